@@ -1,0 +1,32 @@
+"""Data-quality checks on Spark, from Airflow.
+
+Names are imported on first use: a cluster has no Airflow, and parsing a DAG needs no pyspark.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.api import validate as validate
+    from airflow_dq_provider.formats.rule_files import load_rules as load_rules
+    from airflow_dq_provider.hooks.store import DQStoreHook as DQStoreHook
+    from airflow_dq_provider.model.rule import Rule as Rule
+    from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator as DQRuleLevelOperator
+    from airflow_dq_provider.operators.task_group import DQTaskGroup as DQTaskGroup
+
+_MODULES = {
+    "DQRuleLevelOperator": "operators.rule_level",
+    "DQStoreHook": "hooks.store",
+    "DQTaskGroup": "operators.task_group",
+    "Rule": "model.rule",
+    "load_rules": "formats.rule_files",
+    "validate": "api",
+}
+
+__all__ = ["DQRuleLevelOperator", "DQStoreHook", "DQTaskGroup", "Rule", "load_rules", "validate"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Rules, results, runs and settings as plain data. Nothing here does I/O."""

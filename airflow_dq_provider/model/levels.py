@@ -1,0 +1,43 @@
+"""The order that `dq_levels` puts levels in."""
+
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
+
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.rulebook import RuleBook
+
+
+def check_dependencies(book: RuleBook) -> None:
+    """Refuse a cycle, or a dependency on a level that has no rule. Give it all the rules, not a selection."""
+    existing = {rule.rule_level for rule in book}
+    for level in book.levels:
+        if level.rule_level in existing and (absent := sorted(set(level.depends_on) - existing)):
+            raise UsageError(
+                f"Level {level.rule_level} depends on level {absent[0]}, which has no rule. "
+                "Add its rules, or take it out of depends_on."
+            )
+    waves(book)
+
+
+def dependencies(book: RuleBook) -> dict[int, set[int]]:
+    """For each level with a rule, those that it waits for. Levels that are not in the book are ignored."""
+    present = {rule.rule_level for rule in book}
+    declared = {level.rule_level: level.depends_on for level in book.levels}
+    return {level: present.intersection(declared.get(level, ())) for level in present}
+
+
+def waves(book: RuleBook) -> list[list[int]]:
+    """Groups of levels that can run together, earliest first."""
+    order = TopologicalSorter(dependencies(book))
+    try:
+        order.prepare()
+    except CycleError as error:
+        cycle: Iterable[int] = error.args[1]
+        raise UsageError(
+            f"Levels depend on each other in a cycle: {' -> '.join(map(str, cycle))}. Take one out of depends_on."
+        ) from None
+    groups = []
+    while order.is_active():
+        groups.append(sorted(order.get_ready()))
+        order.done(*groups[-1])
+    return groups

@@ -1,0 +1,145 @@
+"""The rows of the control tables: a rule, a level, and what is known of a table."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.errors import explain
+
+MAX_NAME_LENGTH = 255
+
+
+class Severity(StrEnum):
+    CRITICAL = "critical"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Action(StrEnum):
+    REPORT = "report"
+    DROP = "drop"
+
+
+class Stage(StrEnum):
+    SOURCE = "source"
+    OUTPUT = "output"
+
+
+class Scope(StrEnum):
+    PARTITION = "partition"
+    TABLE = "table"
+
+
+def _split_list(value: Any) -> Any:
+    if isinstance(value, int):
+        return [value]
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        return exact_json.loads(value)
+    return [item.strip() for item in value.replace(";", ",").split(",") if item.strip()]
+
+
+Listed = BeforeValidator(_split_list)
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+LevelNumber = Annotated[int, Field(gt=-(2**31), lt=2**31)]
+
+
+class ControlRow(BaseModel):
+    """A row as people type it: padding is dropped, and a blank or NULL cell takes its default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, row: Any) -> Any:
+        return filled_cells(row) if isinstance(row, Mapping) else row
+
+
+def filled_cells(row: Mapping[Any, Any]) -> dict[str, Any]:
+    cells = {str(key): value.strip() if isinstance(value, str) else value for key, value in row.items()}
+    return {key: value for key, value in cells.items() if value is not None and value != ""}
+
+
+class Rule(ControlRow):
+    rule_id: str = Field("", max_length=MAX_NAME_LENGTH)  # A RuleBook derives one where it is empty.
+    rule_level: LevelNumber = 1
+    table_name: Name
+    column_name: Name | None = None
+    expectation_type: Annotated[Name, AnyCase]
+    kwargs: dict[str, Any] = {}
+    severity: Annotated[Severity, AnyCase] = Severity.CRITICAL
+    action: Annotated[Action, AnyCase] = Action.REPORT
+    stage: Annotated[Stage, AnyCase] = Stage.SOURCE
+    scope: Annotated[Scope, AnyCase] = Scope.PARTITION
+    enabled: bool = True
+    description: str | None = None
+    owner: Name | None = None
+    tags: Annotated[tuple[str, ...], Listed] = ()
+    runbook_url: str | None = None
+
+    # Not columns: where the rule was read, and each field that could not be read, with the reason.
+    origin: str = Field("", repr=False)
+    unreadable: dict[str, str] = {}
+
+    @field_validator("kwargs", mode="before")
+    @classmethod
+    def _read_kwargs(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            try:
+                value = exact_json.loads(value)
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f'not valid JSON ({error}); write an object such as {{"min_value": 0}}') from None
+        if not isinstance(value, Mapping | None):
+            raise ValueError('should be an object such as {"min_value": 0}')
+        return exact_json.plain(value or {})
+
+    @classmethod
+    def from_row(cls, row: Mapping[Any, Any], origin: str = "") -> Self:
+        """Never raises: a field that cannot be read takes its default, and is noted in `unreadable`."""
+        cells = filled_cells(row)
+        unreadable = {key: f"unknown key {key!r}; remove it" for key in cells.keys() & {"origin", "unreadable"}}
+        try:
+            return cls.model_validate({**cells, "origin": origin, "unreadable": unreadable})
+        except ValidationError as error:
+            fields = (str(mistake["loc"][0]) for mistake in error.errors())
+            unreadable |= dict(zip(fields, explain(error, RULE_COLUMNS), strict=True))
+        readable = {key: value for key, value in cells.items() if key not in unreadable}
+        placeholders = {"table_name": "?", "expectation_type": "?"}
+        return cls.model_validate({**placeholders, **readable, "origin": origin, "unreadable": unreadable})
+
+    def to_row(self) -> dict[str, Any]:
+        return {column: getattr(self, column) for column in RULE_COLUMNS}
+
+    def __eq__(self, other: object) -> bool:
+        """The same rule read from two places is equal."""
+        return isinstance(other, Rule) and (self.to_row(), self.unreadable) == (other.to_row(), other.unreadable)
+
+    def __hash__(self) -> int:
+        return hash(self.rule_id)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the rule names, in `column_name` or in its kwargs."""
+        named = [self.column_name or self.kwargs.get("column"), *map(self.kwargs.get, ("column_A", "column_B"))]
+        if isinstance(listed := self.kwargs.get("column_list"), list):
+            named += listed
+        return [name for name in named if isinstance(name, str)]
+
+
+RULE_COLUMNS = tuple(name for name in Rule.model_fields if name not in ("origin", "unreadable"))
+
+
+class Level(ControlRow):
+    rule_level: LevelNumber
+    name: Name | None = None
+    depends_on: Annotated[tuple[LevelNumber, ...], Listed] = ()
+
+
+class TableOptions(ControlRow):
+    table_name: Name  # Or a glob.
+    allow_empty: bool = False

@@ -1,0 +1,70 @@
+"""A set of rules, each with an id of its own, and the levels and table options that go with them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
+
+_SUFFIX_ROOM = 40
+
+
+class RuleBook(list[Rule]):
+    def __init__(
+        self,
+        rules: Iterable[Rule | Mapping[str, Any]] = (),
+        levels: Iterable[Level] = (),
+        tables: Iterable[TableOptions] = (),
+    ) -> None:
+        super().__init__(_with_ids([rule if isinstance(rule, Rule) else Rule.from_row(rule) for rule in rules]))
+        self.levels = list(levels)
+        self.tables = list(tables)
+
+    def allows_empty(self, table_name: str) -> bool:
+        """The most specific row decides: the table's own, else the glob with the most fixed characters."""
+        name = table_name.casefold()
+        rows = [row for row in self.tables if fnmatchcase(name, row.table_name.casefold())]
+        rows.sort(key=lambda row: (row.table_name.casefold() == name, sum(c not in "*?" for c in row.table_name)))
+        return bool(rows) and rows[-1].allow_empty
+
+
+def subject_id(rule: Rule) -> str:
+    """An id from what is checked, so that a new bound keeps it."""
+    parts = [rule.table_name, "+".join(rule.columns), rule.expectation_type.removeprefix("expect_")]
+    name = ".".join(filter(None, parts))
+    if len(name) > MAX_NAME_LENGTH - _SUFFIX_ROOM:
+        name = f"{name[: MAX_NAME_LENGTH - _SUFFIX_ROOM]}~{digest(name)}"
+    condition = rule.kwargs.get("row_condition")
+    return f"{name}.if_{digest(condition, 6)}" if condition else name
+
+
+_TIE_BREAKERS: tuple[Callable[[Rule], object], ...] = (
+    lambda rule: rule.kwargs,
+    lambda rule: [rule.rule_level, rule.severity, rule.action, rule.stage],
+)
+
+
+def _with_ids(rules: list[Rule]) -> list[Rule]:
+    ids = [rule.rule_id or subject_id(rule) for rule in rules]
+    for tie_breaker in _TIE_BREAKERS:
+        uses = Counter(ids)
+        ids = [
+            f"{rule_id}.{digest(tie_breaker(rule), 6)}" if uses[rule_id] > 1 and not rule.rule_id else rule_id
+            for rule, rule_id in zip(rules, ids, strict=True)
+        ]
+    first_use: dict[str, Rule] = {}
+    named = []
+    for rule, rule_id in zip(rules, ids, strict=True):
+        unreadable, unique_id, copies = rule.unreadable, rule_id, 1
+        if rule.rule_id and rule_id in first_use:
+            where = first_use[rule_id].origin or "an earlier rule"
+            unreadable = {**unreadable, "rule_id": f"rule_id {rule_id!r} is also used by {where}; give each its own"}
+        while unique_id in first_use:
+            copies += 1
+            unique_id = f"{rule_id[: MAX_NAME_LENGTH - 8]}#{copies}"
+        first_use[unique_id] = rule
+        changes = {"rule_id": unique_id, "unreadable": unreadable}
+        named.append(rule if unique_id == rule.rule_id else rule.model_copy(update=changes))
+    return named

@@ -1,0 +1,102 @@
+"""A run, and its verdict."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, Any, Self
+from uuid import uuid4
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+
+from airflow_dq_provider.model.result import Result, Status, TableStats
+from airflow_dq_provider.model.rule import Name, Severity
+
+UtcTime = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+
+
+class FailOn(StrEnum):
+    CRITICAL = "critical"
+    ANY = "any"
+    NEVER = "never"
+
+    def is_broken_by(self, result: Result) -> bool:
+        if result.success is not False or self is FailOn.NEVER:
+            return False
+        return self is FailOn.ANY or result.severity is Severity.CRITICAL
+
+
+class RunStatus(StrEnum):
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"  # It crashed, and has no verdict.
+
+
+class Run(BaseModel):
+    """A row of `dq_runs`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    run_id: Name = Field(default_factory=lambda: f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid4().hex[:8]}")
+    attempt: int = 1
+    status: RunStatus = RunStatus.RUNNING
+    levels: tuple[int, ...] = ()
+    fail_on: FailOn = FailOn.CRITICAL
+    dag_id: str | None = None
+    dag_run_id: str | None = None
+    task_id: str | None = None
+    map_index: int | None = None
+    try_number: int | None = None
+    started_at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
+    reference_date: UtcTime = Field(default_factory=lambda fields: fields["started_at"])
+    finished_at: UtcTime | None = None
+    error: str | None = None
+
+    def ended(self, status: RunStatus, error: str | None = None) -> Self:
+        return self.model_copy(update={"status": status, "error": error, "finished_at": datetime.now(UTC)})
+
+
+@dataclass(frozen=True)
+class Report:
+    """A run with what it found."""
+
+    run: Run
+    results: list[Result] = field(default_factory=list)
+    stats: list[TableStats] = field(default_factory=list)
+
+    @classmethod
+    def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:
+        results = list(results)
+        if not results:
+            return cls(run.ended(RunStatus.FAILED, "The run left no results."))
+        failed = any(map(run.fail_on.is_broken_by, results))
+        run = run.model_copy(update={"levels": tuple(sorted({result.rule_level for result in results}))})
+        return cls(run.ended(RunStatus.FAILED if failed else RunStatus.PASSED), results, list(stats))
+
+    @property
+    def run_id(self) -> str:
+        return self.run.run_id
+
+    @property
+    def status(self) -> RunStatus:
+        return self.run.status
+
+    @property
+    def success(self) -> bool:
+        return self.run.status is RunStatus.PASSED
+
+    @property
+    def counts(self) -> dict[str, int]:
+        found = Counter(result.status for result in self.results)
+        return {status.value: found[status] for status in Status}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "run_id": self.run_id,
+            "status": self.status,
+            "error": self.run.error,
+            "results": [dict(result) for result in self.results],
+            "stats": [dict(stats) for stats in self.stats],
+        }

@@ -1,0 +1,32 @@
+"""What the operator hands a driver."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.rule import Level, Rule, TableOptions
+from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.settings import SettingsDocument
+
+STORE_URL_SECRET = "DQ_STORE_URL"
+
+
+class JobSpec(BaseModel):
+    """An open run and its rules. Secrets are only names: the driver finds them in its environment or a private file."""
+
+    model_config = ConfigDict(frozen=True)
+
+    run: Run
+    rules: list[Rule]
+    levels: list[Level] = []
+    tables: list[TableOptions] = []
+    settings: SettingsDocument
+    variables: dict[str, str] = {}
+
+    def to_json(self) -> str:
+        return exact_json.dumps(self.model_dump())
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls.model_validate(exact_json.loads(text))
