@@ -1,0 +1,84 @@
+"""What every command shares: its common options, and how it reports an error."""
+
+import os
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ParamSpec
+
+import typer
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.model.settings import Settings
+    from airflow_dq_provider.store import Store
+
+P = ParamSpec("P")
+
+
+class OutputFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings. Default: ./dq.yaml.")]
+StoreOption = Annotated[
+    str | None,
+    typer.Option("--store", metavar="URL", help="The store's SQLAlchemy URL. It may hold ${NAME} for a password."),
+]
+VariablesOption = Annotated[
+    list[str] | None, typer.Option("--var", metavar="K=V", help="A value for ${K} in settings and $PARAMETER in rules.")
+]
+FormatOption = Annotated[OutputFormat, typer.Option("--format", case_sensitive=False, help="How to print.")]
+
+
+def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
+    """Turn our errors into a message and their exit status. Status 1 is kept for a verdict."""
+
+    @wraps(command)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
+        from airflow_dq_provider.model.errors import DQError
+
+        try:
+            command(*args, **kwargs)
+        except DQError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(error.exit_status) from None
+
+    return guarded
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    from airflow_dq_provider.model.errors import UsageError
+
+    split = [item.partition("=") for item in given or ()]
+    if not all(name and equals for name, equals, _ in split):
+        raise UsageError(f"{option} takes NAME=VALUE.")
+    return {name: value for name, _, value in split}
+
+
+def read_settings(config: Path | None, store: str | None, variables: list[str] | None = None) -> "Settings":
+    """The settings file with `--store` on top, and the user's own checks registered."""
+    from airflow_dq_provider.checks.registry import load_check_modules
+    from airflow_dq_provider.formats.settings_file import read_settings_document
+    from airflow_dq_provider.model.settings import SettingsDocument
+
+    values = {**os.environ, **pairs("--var", variables)}
+    document = read_settings_document(config)
+    if store is None:
+        settings = document.resolve(values)
+    else:
+        given = SettingsDocument(content={"store": store}, origin="--store").resolve(values)
+        settings = document.replacing(store=None).resolve(values).model_copy(update={"store": given.store})
+    load_check_modules(settings.check_modules, document.folder)
+    return settings
+
+
+def required_store(settings: "Settings") -> "Store":
+    from airflow_dq_provider.model.errors import UsageError
+    from airflow_dq_provider.store import Store
+
+    if settings.store is None:
+        raise UsageError("This needs a store, and the settings say `store: null`. Pass --store URL.")
+    return Store(settings.store.url)
