@@ -1,0 +1,1 @@
+"""Rule files and settings files in, reports out."""

@@ -1,0 +1,99 @@
+"""YAML that keeps what was typed: only JSON's own spellings of booleans and numbers are anything but text."""
+
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import yaml
+from yaml.constructor import ConstructorError
+
+from airflow_dq_provider.formats.files import read_text
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.errors import UsageError
+
+_TAG = "tag:yaml.org,2002:"
+_WHOLE = r"-?(0|[1-9][0-9]*)"
+_SPELLINGS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "merge": r"<<",
+    "int": _WHOLE,
+    "float": rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+}
+
+
+class YamlMapping(dict[str, Any]):
+    """A mapping that knows its line, and how each of its values was typed."""
+
+    def __init__(self, node: yaml.MappingNode, loader: "_Loader") -> None:
+        super().__init__((key.value, loader.construct_object(value, deep=True)) for key, value in node.value)
+        self.line: int = node.start_mark.line + 1
+        self._nodes = {key.value: value for key, value in node.value}
+
+    def as_typed(self, key: str) -> Any:
+        """The value with numbers and booleans as text, so that the id 1.10 is not 1.1."""
+        return _as_typed(self._nodes[key], self[key])
+
+
+def _as_typed(node: yaml.Node, value: Any) -> Any:
+    if isinstance(value, YamlMapping):
+        return {key: value.as_typed(key) for key in value}
+    if isinstance(value, list):
+        return [_as_typed(*pair) for pair in zip(node.value, value, strict=True)]
+    return node.value if isinstance(node, yaml.ScalarNode) and value is not None else value
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        seen: set[Hashable] = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConstructorError(None, None, "a value that starts with { must be in quotes", key.start_mark)
+            if key.value in seen:
+                raise ConstructorError(None, None, f"the key {key.value!r} is given twice", key.start_mark)
+            seen.add(key.value)
+        super().flatten_mapping(node)
+        node.value = list({key.value: (key, value) for key, value in node.value}.values())
+
+
+def _mapping(loader: _Loader, node: yaml.MappingNode) -> YamlMapping:
+    loader.flatten_mapping(node)
+    return YamlMapping(node, loader)
+
+
+def _fraction(loader: _Loader, node: yaml.ScalarNode) -> Any:
+    return exact_json.number(re.sub(r"\.(?=inf|nan)", "", node.value.lower()).replace("nan", "NaN"))
+
+
+def _unknown_tag(loader: _Loader, node: yaml.Node) -> None:
+    raise ConstructorError(None, None, "a value that starts with ! must be in quotes", node.start_mark)
+
+
+for _kind, _spelling in _SPELLINGS.items():
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_spelling})\Z"), None)
+_Loader.add_constructor(_TAG + "map", _mapping)
+_Loader.add_constructor(_TAG + "float", _fraction)
+_Loader.add_constructor(None, _unknown_tag)
+
+
+def read_yaml(path: Path) -> Any:
+    """Errors give the place and never quote the line, which may hold a password."""
+    try:
+        documents = [part for part in yaml.load_all(read_text(path), _Loader) if part is not None]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        problem = " ".join(filter(None, (error.problem, error.context)))
+        raise UsageError(
+            f"{path}{place}: not valid YAML: {problem}. Indent with spaces, and put text with symbols in 'quotes'."
+        ) from None
+    except (yaml.YAMLError, ValueError, ArithmeticError, KeyError, RecursionError):
+        raise UsageError(
+            f"{path}: not valid YAML. Remove any control character, !!tag or very deep nesting, and save it as UTF-8."
+        ) from None
+    if len(documents) > 1:
+        raise UsageError(f"{path} holds {len(documents)} YAML documents. Remove the `---` between them.")
+    return documents[0] if documents else None

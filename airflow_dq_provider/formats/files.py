@@ -1,0 +1,20 @@
+"""Reading a file that a user named, with errors that say which and why."""
+
+from pathlib import Path
+
+from airflow_dq_provider.model.errors import UsageError
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8 text. Save the file again as UTF-8.") from None
