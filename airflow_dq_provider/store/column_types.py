@@ -1,0 +1,95 @@
+"""Column types that hold the same values on every database."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import DateTime, Dialect, Double, String, Text, TypeDecorator
+from sqlalchemy.dialects import mysql
+
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.rule import Listed
+
+MYSQL = ("mysql", "mariadb")
+LONG_TEXT = Text().with_variant(mysql.LONGTEXT(), *MYSQL)
+TIMESTAMP = DateTime(timezone=True).with_variant(mysql.DATETIME(fsp=6), *MYSQL)
+# MariaDB's default collation would take the ids `a` and `A` for one.
+TABLE_OPTIONS: dict[str, Any] = {
+    f"{dialect}_{option}": value
+    for dialect in MYSQL
+    for option, value in {"engine": "InnoDB", "charset": "utf8mb4", "collate": "utf8mb4_bin"}.items()
+}
+
+_LIST: TypeAdapter[list[Any]] = TypeAdapter(Annotated[list[Any], Listed])
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL refuses NUL, and every driver refuses half of a surrogate pair."""
+    return text.replace("\0", "\ufffd").encode(errors="backslashreplace").decode()
+
+
+class ShortText(TypeDecorator[str]):
+    impl = String
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return None if value is None else _storable(value)
+
+
+class LongText(ShortText):
+    impl = LONG_TEXT  # type: ignore[assignment]
+    cache_ok = True
+
+
+class JsonText(TypeDecorator[Any]):
+    """Text, since the databases' own JSON types round numbers or refuse some strings."""
+
+    impl = LONG_TEXT
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else _storable(exact_json.dumps(value))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else exact_json.loads(value)
+
+
+class CommaText(TypeDecorator[Sequence[Any]]):
+    """`a,b`, or a JSON array where that would not read back the same."""
+
+    impl = LONG_TEXT
+    cache_ok = True
+
+    def process_bind_param(self, value: Sequence[Any] | None, dialect: Dialect) -> str | None:
+        if not value:
+            return None
+        items = [str(item) for item in value]
+        text = ",".join(items)
+        reads_back = "[" not in text and _LIST.validate_python(text) == items
+        return _storable(text if reads_back else exact_json.dumps(items))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Sequence[Any]:
+        return _LIST.validate_python(value or "")
+
+
+class FiniteDouble(TypeDecorator[float]):
+    """NaN and the infinities become NULL: MariaDB has none."""
+
+    impl = Double
+    cache_ok = True
+
+    def process_bind_param(self, value: float | None, dialect: Dialect) -> float | None:
+        return value if value is not None and math.isfinite(value) else None
+
+
+class UtcTimestamp(TypeDecorator[datetime]):
+    impl = TIMESTAMP
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))

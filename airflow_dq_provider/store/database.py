@@ -1,0 +1,131 @@
+"""Reaching a database: its URL, its transactions, and its failures in words that hold no password."""
+
+import random
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
+
+from airflow_dq_provider.model.errors import StoreError, UsageError
+
+T = TypeVar("T")
+
+LOCK_WAIT_SECONDS = 60
+_TRIES = 6
+_POSTGRES_DEADLOCK = "40P01"
+_MYSQL_DEADLOCK = 1213
+
+_DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+}
+_EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
+_MYSQL_OPTIONS = {"connect_timeout": "10", "read_timeout": str(2 * LOCK_WAIT_SECONDS), "charset": "utf8mb4"}
+_DEFAULT_OPTIONS = {
+    "sqlite": {"timeout": str(LOCK_WAIT_SECONDS)},
+    "postgresql": {"connect_timeout": "10", "client_encoding": "utf8"},
+    "mysql": _MYSQL_OPTIONS,
+    "mariadb": _MYSQL_OPTIONS,
+}
+_MALFORMED = (
+    "The store's URL is malformed. Write sqlite:///dq.db, postgresql://USER:PASSWORD@HOST/DATABASE or "
+    "mysql://USER:PASSWORD@HOST/DATABASE, with an @ in the password as %40."
+)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self._url = _completed(url)
+        self._backend = self._url.get_backend_name()
+        try:
+            # No pool: a connection would sit idle, and be cut, while Spark works.
+            self._engine = create_engine(self._url, poolclass=NullPool, hide_parameters=True)
+        except ImportError as error:
+            raise UsageError(
+                f"The store's driver is missing ({error}). Install airflow-dq-provider"
+                f"[{_EXTRAS.get(self._backend)}], and start the URL with {self._backend}://."
+            ) from None
+        except (ArgumentError, ValueError, TypeError):
+            raise UsageError(_MALFORMED) from None
+
+    def read(self, work: Callable[[Connection], T]) -> T:
+        """Run `work` on one snapshot."""
+        with self._explaining_failure(), self._transaction("BEGIN", "REPEATABLE READ") as connection:
+            return work(connection)
+
+    def write(self, work: Callable[[Connection], T]) -> T:
+        """Run `work` in one transaction, and again if it lost a race with another writer."""
+        with self._explaining_failure():
+            for tried in range(1, _TRIES):
+                try:
+                    return self._write_once(work)
+                except DBAPIError as error:
+                    if not _lost_race(error):
+                        raise
+                time.sleep(random.uniform(0, 0.1 * tried))
+            return self._write_once(work)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _write_once(self, work: Callable[[Connection], T]) -> T:
+        # At MariaDB's default level, writers of different runs lock the gaps between each other's rows.
+        with self._transaction("BEGIN IMMEDIATE", "READ COMMITTED") as connection:
+            return work(connection)
+
+    @contextmanager
+    def _transaction(self, sqlite_begin: str, isolation_level: str) -> Iterator[Connection]:
+        with self._engine.connect() as connection:
+            if self._backend == "sqlite":
+                connection.exec_driver_sql(sqlite_begin)
+            else:
+                connection.execution_options(isolation_level=isolation_level).begin()
+            yield connection
+            connection.commit()
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except SQLAlchemyError as error:
+            # Later lines may quote a row.
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            if self._url.password:
+                cause = cause.replace(self._url.password, "***")
+            if self._backend == "sqlite":
+                where, remedy = self._url.database, "its folder exists, and that it is a SQLite file you may write"
+            else:
+                where = self._url.set(query={}).render_as_string(hide_password=True)
+                remedy = "the server is up, the database exists, and the account may log in and write to it"
+            raise StoreError(f"Cannot use the store at {where}: {cause}. Check that {remedy}.") from None
+
+
+def _completed(text: str) -> URL:
+    # With a second @, the end of the password would be taken for the host, and shown in messages.
+    if re.search(r"://[^:/]*:[^@]*@.*@", text):
+        raise UsageError(_MALFORMED)
+    try:
+        url = make_url(text.strip())
+    except (ArgumentError, ValueError):
+        raise UsageError(_MALFORMED) from None
+    url = url.set(drivername=_DRIVERS.get(url.drivername.lower(), url.drivername.lower()))
+    backend = url.get_backend_name()
+    if backend not in _DEFAULT_OPTIONS:
+        raise UsageError(f"The store cannot be {backend!r}. Start its URL with sqlite, postgresql, mysql or mariadb.")
+    if backend == "sqlite" and url.database in (None, "", ":memory:"):
+        raise UsageError("A store in memory would lose its results. Name a file, as in sqlite:///dq.db.")
+    return url.set(query={**_DEFAULT_OPTIONS[backend], **url.query})
+
+
+def _lost_race(error: DBAPIError) -> bool:
+    return (
+        isinstance(error, IntegrityError)
+        or getattr(error.orig, "sqlstate", None) == _POSTGRES_DEADLOCK
+        or getattr(error.orig, "args", ())[:1] == (_MYSQL_DEADLOCK,)
+    )

@@ -1,0 +1,8 @@
+"""Alembic runs this, on the connection that `schema.upgrade` has locked."""
+
+from alembic import context
+
+from airflow_dq_provider.store.tables import VERSION_TABLE
+
+context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+context.run_migrations()

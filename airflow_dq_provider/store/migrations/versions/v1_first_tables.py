@@ -1,0 +1,129 @@
+"""The control tables and the result tables."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, String, Table, UniqueConstraint
+
+from airflow_dq_provider.store.column_types import LONG_TEXT, TABLE_OPTIONS, TIMESTAMP
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    metadata = MetaData()
+    _define_tables(metadata)
+    # MariaDB commits each statement, so an interrupted upgrade may have left any part behind.
+    for table in metadata.sorted_tables:
+        table.create(op.get_bind(), checkfirst=True)
+        for index in table.indexes:
+            index.create(op.get_bind(), checkfirst=True)
+
+
+def _define_tables(metadata: MetaData) -> None:
+    Table(
+        "dq_rules",
+        metadata,
+        Column("id", Integer, primary_key=True),
+        Column("rule_id", String(255)),
+        Column("rule_level", Integer),
+        Column("table_name", String(255), nullable=False),
+        Column("column_name", String(255)),
+        Column("expectation_type", String(255), nullable=False),
+        Column("kwargs", LONG_TEXT),
+        Column("severity", String(32)),
+        Column("action", String(32)),
+        Column("stage", String(32)),
+        Column("scope", String(32)),
+        Column("enabled", Boolean),
+        Column("description", LONG_TEXT),
+        Column("owner", String(255)),
+        Column("tags", LONG_TEXT),
+        Column("runbook_url", LONG_TEXT),
+        UniqueConstraint("rule_id", name="dq_rules_rule_id"),
+        **TABLE_OPTIONS,
+    )
+
+    Table(
+        "dq_levels",
+        metadata,
+        Column("rule_level", Integer, primary_key=True, autoincrement=False),
+        Column("name", String(255)),
+        Column("depends_on", LONG_TEXT),
+        **TABLE_OPTIONS,
+    )
+
+    Table(
+        "dq_tables",
+        metadata,
+        Column("table_name", String(255), primary_key=True),
+        Column("allow_empty", Boolean),
+        **TABLE_OPTIONS,
+    )
+
+    Table(
+        "dq_runs",
+        metadata,
+        Column("run_id", String(255), primary_key=True),
+        Column("attempt", Integer, nullable=False),
+        Column("status", String(32), nullable=False),
+        Column("levels", LONG_TEXT),
+        Column("fail_on", String(32), nullable=False),
+        Column("dag_id", String(255)),
+        Column("dag_run_id", String(255)),
+        Column("task_id", String(255)),
+        Column("map_index", Integer),
+        Column("try_number", Integer),
+        Column("started_at", TIMESTAMP, nullable=False),
+        Column("reference_date", TIMESTAMP, nullable=False),
+        Column("finished_at", TIMESTAMP),
+        Column("error", LONG_TEXT),
+        Index("dq_runs_started_at", "started_at"),
+        **TABLE_OPTIONS,
+    )
+
+    Table(
+        "dq_results",
+        metadata,
+        Column("run_id", String(255), primary_key=True),
+        Column("rule_id", String(512), primary_key=True),
+        Column("rule_level", Integer, nullable=False),
+        Column("table_name", String(255), nullable=False),
+        Column("column_name", LONG_TEXT),
+        Column("expectation_type", String(255), nullable=False),
+        Column("severity", String(32), nullable=False),
+        Column("status", String(32), nullable=False),
+        Column("success", Boolean),
+        Column("element_count", BigInteger),
+        Column("unexpected_count", BigInteger),
+        Column("unexpected_percent", Double, nullable=False),
+        Column("missing_count", BigInteger),
+        Column("observed_value", LONG_TEXT),
+        Column("kwargs", LONG_TEXT, nullable=False),
+        Column("message", LONG_TEXT),
+        Column("reference_date", TIMESTAMP, nullable=False),
+        Column("execution_date", TIMESTAMP, nullable=False),
+        Column("partition_value", String(255)),
+        Column("muted", Boolean, nullable=False),
+        Column("description", LONG_TEXT),
+        Column("owner", String(255)),
+        Column("tags", LONG_TEXT),
+        Column("metric_value", Double),
+        Column("expected_min", Double),
+        Column("expected_max", Double),
+        Column("series_key", String(255)),
+        Column("ordinal", Integer, nullable=False),
+        Index("dq_results_series", "series_key", "reference_date"),
+        **TABLE_OPTIONS,
+    )
+
+    Table(
+        "dq_stats",
+        metadata,
+        Column("run_id", String(255), primary_key=True),
+        Column("table_name", String(255), primary_key=True),
+        Column("input_count", BigInteger, nullable=False),
+        Column("reference_date", TIMESTAMP, nullable=False),
+        Column("execution_date", TIMESTAMP, nullable=False),
+        Column("ordinal", Integer, nullable=False),
+        **TABLE_OPTIONS,
+    )

@@ -1,0 +1,70 @@
+"""Runs and their results. Only a run's current attempt may end it, and only once."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, RowMapping, Table, select
+
+from airflow_dq_provider.model.errors import SupersededError
+from airflow_dq_provider.model.result import Result, TableStats
+from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.store.tables import dq_results, dq_runs, dq_stats
+
+
+def begin_run(connection: Connection, run: Run) -> Run:
+    row = {**dict(run), "status": RunStatus.RUNNING, "finished_at": None, "error": None}
+    this_run = dq_runs.c.run_id == run.run_id
+    restart = dq_runs.update().where(this_run).values({**row, "attempt": dq_runs.c.attempt + 1})
+    if not connection.execute(restart).rowcount:
+        connection.execute(dq_runs.insert(), {**row, "attempt": 1})
+    return Run.model_validate(connection.execute(select(dq_runs).where(this_run)).mappings().one())
+
+
+def end_run(connection: Connection, run: Run) -> bool:
+    is_open = (
+        dq_runs.c.run_id == run.run_id,
+        dq_runs.c.attempt == run.attempt,
+        dq_runs.c.status == RunStatus.RUNNING,
+    )
+    return bool(connection.execute(dq_runs.update().where(*is_open).values(dict(run))).rowcount)
+
+
+def finish_run(connection: Connection, report: Report) -> None:
+    # First, so that the run's row stays locked while its results are replaced.
+    if not end_run(connection, report.run):
+        raise SupersededError(
+            f"Attempt {report.run.attempt} of run {report.run_id!r} is no longer open, so its results were not stored. "
+            "See the latest attempt with `dqctl results`."
+        )
+    _replace_rows(connection, dq_results, report.run_id, report.results)
+    _replace_rows(connection, dq_stats, report.run_id, report.stats)
+
+
+def read_report(connection: Connection, run_id: str) -> Report | None:
+    row = connection.execute(select(dq_runs).where(dq_runs.c.run_id == run_id)).mappings().first()
+    if row is None:
+        return None
+    run = Run.model_validate(row)
+    if run.status in (RunStatus.RUNNING, RunStatus.ERROR):
+        return Report(run)  # Any rows are an earlier attempt's.
+    return Report(
+        run,
+        [Result.model_validate(row) for row in _rows(connection, dq_results, run_id)],
+        [TableStats.model_validate(row) for row in _rows(connection, dq_stats, run_id)],
+    )
+
+
+def recent_runs(connection: Connection, limit: int) -> list[Run]:
+    query = select(dq_runs).order_by(dq_runs.c.started_at.desc(), dq_runs.c.run_id.desc()).limit(limit)
+    return [Run.model_validate(row) for row in connection.execute(query).mappings()]
+
+
+def _replace_rows(connection: Connection, table: Table, run_id: str, rows: Sequence[BaseModel]) -> None:
+    connection.execute(table.delete().where(table.c.run_id == run_id))
+    if rows:
+        connection.execute(table.insert(), [{**dict(row), "ordinal": ordinal} for ordinal, row in enumerate(rows)])
+
+
+def _rows(connection: Connection, table: Table, run_id: str) -> Sequence[RowMapping]:
+    query = select(table).where(table.c.run_id == run_id).order_by(table.c.ordinal)
+    return connection.execute(query).mappings().all()

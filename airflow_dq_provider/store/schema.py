@@ -1,0 +1,46 @@
+"""Creating and migrating the tables."""
+
+from pathlib import Path
+from zlib import crc32
+
+from sqlalchemy import Connection, column, func, inspect, select, table
+
+from airflow_dq_provider.model.errors import StoreError, UsageError
+from airflow_dq_provider.store.column_types import MYSQL
+from airflow_dq_provider.store.database import LOCK_WAIT_SECONDS
+from airflow_dq_provider.store.tables import SCHEMA_VERSION, VERSION_TABLE
+
+
+def is_current(connection: Connection) -> bool:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return False
+    version = connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
+    if version is not None and version not in map(str, range(1, SCHEMA_VERSION + 1)):
+        raise UsageError(
+            f"The store has schema version {version}, and this airflow-dq-provider knows only up to {SCHEMA_VERSION}. "
+            "Upgrade the package."
+        )
+    return version == str(SCHEMA_VERSION)
+
+
+def upgrade(connection: Connection) -> None:
+    _wait_for_other_upgrades(connection)
+    if is_current(connection):
+        return
+    # Slow to import, and seldom needed.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def _wait_for_other_upgrades(connection: Connection) -> None:
+    """The lock ends with the connection. On SQLite a writing transaction already is one."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(crc32(VERSION_TABLE.encode()))))
+    elif connection.dialect.name in MYSQL and not connection.scalar(
+        select(func.get_lock(VERSION_TABLE, LOCK_WAIT_SECONDS))
+    ):
+        raise StoreError("Another process is still migrating the store. Try again when it has finished.")

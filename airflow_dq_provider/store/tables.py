@@ -1,0 +1,129 @@
+"""The tables as they are today. A change here needs a migration, and a higher SCHEMA_VERSION."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, UniqueConstraint
+
+from airflow_dq_provider.store.column_types import (
+    TABLE_OPTIONS,
+    CommaText,
+    FiniteDouble,
+    JsonText,
+    LongText,
+    ShortText,
+    UtcTimestamp,
+)
+
+SCHEMA_VERSION = 1
+VERSION_TABLE = "dq_alembic_version"
+
+_NAME = ShortText(255)
+_WORD = ShortText(32)
+
+metadata = MetaData()
+
+dq_rules = Table(
+    "dq_rules",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("rule_id", _NAME),
+    Column("rule_level", Integer),
+    Column("table_name", _NAME, nullable=False),
+    Column("column_name", _NAME),
+    Column("expectation_type", _NAME, nullable=False),
+    Column("kwargs", JsonText),
+    Column("severity", _WORD),
+    Column("action", _WORD),
+    Column("stage", _WORD),
+    Column("scope", _WORD),
+    Column("enabled", Boolean),
+    Column("description", LongText),
+    Column("owner", _NAME),
+    Column("tags", CommaText),
+    Column("runbook_url", LongText),
+    UniqueConstraint("rule_id", name="dq_rules_rule_id"),
+    **TABLE_OPTIONS,
+)
+
+dq_levels = Table(
+    "dq_levels",
+    metadata,
+    Column("rule_level", Integer, primary_key=True, autoincrement=False),
+    Column("name", _NAME),
+    Column("depends_on", CommaText),
+    **TABLE_OPTIONS,
+)
+
+dq_tables = Table(
+    "dq_tables",
+    metadata,
+    Column("table_name", _NAME, primary_key=True),
+    Column("allow_empty", Boolean),
+    **TABLE_OPTIONS,
+)
+
+dq_runs = Table(
+    "dq_runs",
+    metadata,
+    Column("run_id", _NAME, primary_key=True),
+    Column("attempt", Integer, nullable=False),
+    Column("status", _WORD, nullable=False),
+    Column("levels", CommaText),
+    Column("fail_on", _WORD, nullable=False),
+    Column("dag_id", _NAME),
+    Column("dag_run_id", _NAME),
+    Column("task_id", _NAME),
+    Column("map_index", Integer),
+    Column("try_number", Integer),
+    Column("started_at", UtcTimestamp, nullable=False),
+    Column("reference_date", UtcTimestamp, nullable=False),
+    Column("finished_at", UtcTimestamp),
+    Column("error", LongText),
+    Index("dq_runs_started_at", "started_at"),
+    **TABLE_OPTIONS,
+)
+
+dq_results = Table(
+    "dq_results",
+    metadata,
+    Column("run_id", _NAME, primary_key=True),
+    Column("rule_id", ShortText(512), primary_key=True),  # It may be a table's name and more: `<table>:empty`.
+    Column("rule_level", Integer, nullable=False),
+    Column("table_name", _NAME, nullable=False),
+    Column("column_name", LongText),
+    Column("expectation_type", _NAME, nullable=False),
+    Column("severity", _WORD, nullable=False),
+    Column("status", _WORD, nullable=False),
+    Column("success", Boolean),
+    Column("element_count", BigInteger),
+    Column("unexpected_count", BigInteger),
+    Column("unexpected_percent", FiniteDouble, nullable=False),
+    Column("missing_count", BigInteger),
+    Column("observed_value", JsonText),
+    Column("kwargs", JsonText, nullable=False),
+    Column("message", LongText),
+    Column("reference_date", UtcTimestamp, nullable=False),
+    Column("execution_date", UtcTimestamp, nullable=False),
+    Column("partition_value", _NAME),
+    Column("muted", Boolean, nullable=False),
+    Column("description", LongText),
+    Column("owner", _NAME),
+    Column("tags", CommaText),
+    Column("metric_value", FiniteDouble),
+    Column("expected_min", FiniteDouble),
+    Column("expected_max", FiniteDouble),
+    Column("series_key", _NAME),
+    Column("ordinal", Integer, nullable=False),
+    Index("dq_results_series", "series_key", "reference_date"),
+    **TABLE_OPTIONS,
+)
+
+dq_stats = Table(
+    "dq_stats",
+    metadata,
+    Column("run_id", _NAME, primary_key=True),
+    Column("table_name", _NAME, primary_key=True),
+    Column("input_count", BigInteger, nullable=False),
+    Column("reference_date", UtcTimestamp, nullable=False),
+    Column("execution_date", UtcTimestamp, nullable=False),
+    Column("ordinal", Integer, nullable=False),
+    **TABLE_OPTIONS,
+)

@@ -1,0 +1,136 @@
+"""Real PostgreSQL and MariaDB servers on loopback, and an empty database for each test."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+from sqlalchemy import NullPool, create_engine, make_url
+from sqlalchemy.exc import OperationalError
+
+PASSWORD = "canary-7Qx2-password"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def sql(url, *statements):
+    """Run statements as a person with a SQL client would, and return the rows of the last."""
+    with create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as connection:
+        for statement in statements:
+            result = connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+        return [tuple(row) for row in result] if result.returns_rows else None
+
+
+def _program(name, package):
+    folders = [os.environ["PATH"], "/usr/sbin", *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin")))]
+    found = shutil.which(name, path=os.pathsep.join(folders))
+    return found or pytest.fail(f"{name} is missing. Install it: apt-get install {package}")
+
+
+@contextmanager
+def _server_folder():
+    """A folder, and how to start a process in it. The servers refuse to run as root."""
+    with tempfile.TemporaryDirectory(prefix="dq-server-") as folder:
+        options = {"cwd": folder}
+        if os.geteuid() == 0:
+            shutil.chown(folder, "nobody")
+            options["user"] = "nobody"
+        yield Path(folder), options
+
+
+@contextmanager
+def _serving(command, options, url, stop):
+    log = Path(options["cwd"], "log")
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output, **options) as server:
+        try:
+            deadline = time.monotonic() + 90
+            while not _answers(url):
+                assert server.poll() is None, log.read_text()
+                assert time.monotonic() < deadline, log.read_text()
+                time.sleep(0.1)
+            yield url
+        finally:
+            server.send_signal(stop)
+
+
+def _answers(url):
+    try:
+        return sql(url, "SELECT 1")
+    except OperationalError:
+        return False
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    port = free_port()
+    with _server_folder() as (folder, options):
+        (folder / "password").write_text(PASSWORD)
+        (folder / "password").chmod(0o644)
+        create = ["-D", "data", "-U", "dq", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale"]
+        subprocess.run([_program("initdb", "postgresql"), *create, "--no-sync"], check=True, **options)
+        # A zone other than UTC shows timestamps that depend on it.
+        serve = ["-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F", "-c", "timezone=Asia/Tokyo"]
+        url = f"postgresql+psycopg://dq:{PASSWORD}@127.0.0.1:{port}/postgres"
+        with _serving([_program("postgres", "postgresql"), *serve], options, url, signal.SIGINT):
+            yield url
+
+
+@pytest.fixture(scope="session")
+def mariadb_server():
+    port = free_port()
+    with _server_folder() as (folder, options):
+        common = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
+        subprocess.run([_program("mariadb-install-db", "mariadb-server"), *common], check=True, **options)
+        (folder / "init.sql").write_text(f"GRANT ALL ON *.* TO dq@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n")
+        (folder / "init.sql").chmod(0o644)
+        serve = [
+            "--bind-address=127.0.0.1",
+            f"--port={port}",
+            f"--socket={folder}/socket",
+            f"--init-file={folder}/init.sql",
+            "--skip-name-resolve",
+            "--character-set-server=latin1",
+            "--default-time-zone=+09:00",
+        ]
+        url = f"mysql+pymysql://dq:{PASSWORD}@127.0.0.1:{port}/mysql"
+        with _serving([_program("mariadbd", "mariadb-server"), *common, *serve], options, url, signal.SIGTERM):
+            yield url
+
+
+def _new_database(server):
+    name = f"dq_{uuid4().hex}"
+    sql(server, f"CREATE DATABASE {name}")
+    return make_url(server).set(database=name).render_as_string(hide_password=False)
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/dq.db"
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    return _new_database(postgres_server)
+
+
+@pytest.fixture
+def mariadb_url(mariadb_server):
+    return _new_database(mariadb_server)
+
+
+@pytest.fixture(
+    params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow), pytest.param("mariadb", marks=pytest.mark.slow)]
+)
+def database_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
