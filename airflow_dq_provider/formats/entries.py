@@ -61,3 +61,8 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[Entry]:
             else:
                 fields[header[index]] = cell
         yield Entry(f"{grid.origin}, row {number}", fields, faults)
+
+
+def with_id_prefix(rule: Rule, parts: list[str]) -> Rule:
+    renamed = {**rule.to_row(), "rule_id": ".".join([*parts, rule.rule_id])}
+    return Entry(rule.origin, {}, rule.unreadable).rule(renamed)

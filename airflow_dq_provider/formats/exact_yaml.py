@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -72,8 +73,17 @@ def _unknown_tag(loader: _Loader, node: yaml.Node) -> None:
     raise ConstructorError(None, None, "a value that starts with ! must be in quotes", node.start_mark)
 
 
+class _Dumper(yaml.CSafeDumper):
+    """Quotes the text that either we or an ordinary YAML reader would take for something else."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
 for _kind, _spelling in _SPELLINGS.items():
-    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_spelling})\Z"), None)
+    for _side in (_Loader, _Dumper):
+        _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_spelling})\Z"), None)
+_Dumper.add_representer(Decimal, lambda dumper, value: dumper.represent_scalar(_TAG + "float", str(value)))
 _Loader.add_constructor(_TAG + "map", _mapping)
 _Loader.add_constructor(_TAG + "float", _fraction)
 _Loader.add_constructor(None, _unknown_tag)
@@ -97,3 +107,7 @@ def read_yaml(path: Path) -> Any:
     if len(documents) > 1:
         raise UsageError(f"{path} holds {len(documents)} YAML documents. Remove the `---` between them.")
     return documents[0] if documents else None
+
+
+def yaml_text(document: Any) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

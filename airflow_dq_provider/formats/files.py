@@ -4,6 +4,14 @@ from pathlib import Path
 
 from airflow_dq_provider.model.errors import UsageError
 
+_FORMATS = {"yaml": "yaml", "yml": "yaml", "json": "json", "csv": "csv", "tsv": "csv", "xlsx": "xlsx", "xlsm": "xlsx"}
+
+
+def format_of(path: Path) -> str:
+    if kind := _FORMATS.get(path.suffix.lower().removeprefix(".")):
+        return kind
+    raise UsageError(f"Cannot tell the format of {path}. A rule file ends in .yaml, .json, .csv, .tsv or .xlsx.")
+
 
 def read_bytes(path: Path) -> bytes:
     try:

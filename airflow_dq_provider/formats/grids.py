@@ -14,7 +14,7 @@ from airflow_dq_provider.formats.files import read_bytes, read_text
 from airflow_dq_provider.model.errors import UsageError
 
 _SEPARATORS = ",;\t|"
-_ROWS_TO_FIND_HEADER = 100
+ROWS_TO_FIND_HEADER = 100
 
 
 class Unreadable(str):
@@ -36,7 +36,7 @@ def read_csv(path: Path, header_score: Callable[[list[str]], int]) -> Grid:
         return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
 
     def best_header(separator: str) -> int:
-        return max(map(header_score, islice(records(separator), _ROWS_TO_FIND_HEADER)), default=0)
+        return max(map(header_score, islice(records(separator), ROWS_TO_FIND_HEADER)), default=0)
 
     rows: list[list[str]] = []
     try:

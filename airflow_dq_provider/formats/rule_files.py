@@ -1,50 +1,71 @@
-"""Reading a rule file."""
+"""Reading a rule file, ours or another tool's."""
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from airflow_dq_provider.formats.entries import Entry, entries_under, listed_entries
+from airflow_dq_provider.formats import formulas
+from airflow_dq_provider.formats.entries import Entry, listed_entries
 from airflow_dq_provider.formats.exact_yaml import read_yaml
-from airflow_dq_provider.formats.files import read_text
-from airflow_dq_provider.formats.grids import Grid, column_name, read_csv, read_workbook
+from airflow_dq_provider.formats.files import format_of, read_text
+from airflow_dq_provider.formats.foreign import great_expectations, spark_expectations, sparkdq
+from airflow_dq_provider.formats.grids import read_csv, read_workbook
+from airflow_dq_provider.formats.sections import SECTION_COLUMNS, Sections, grid_sections, header_score
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import UsageError, explain, suggest
-from airflow_dq_provider.model.rule import RULE_COLUMNS, Level, TableOptions
+from airflow_dq_provider.model.rule import Level, Rule, TableOptions, filled_cells
 from airflow_dq_provider.model.rulebook import RuleBook
 
 Row = TypeVar("Row", Level, TableOptions)
-Sections = dict[str, list[Entry]]
-
-_COLUMNS = {"rules": set(RULE_COLUMNS), "levels": set(Level.model_fields), "tables": set(TableOptions.model_fields)}
 
 
-def load_rules(path: str | PathLike[str]) -> RuleBook:
-    """Refuses only a file that cannot be read. An invalid rule comes back with its mistakes in `unreadable`."""
-    sections = _read_sections(Path(path))
+@dataclass(frozen=True)
+class RuleFile:
+    book: RuleBook
+    mistakes: list[str] = field(default_factory=list)  # In its levels and tables. A rule carries its own.
+    foreign: bool = False
+
+
+def load_rules(
+    path: str | PathLike[str], table: str | None = None, variables: Mapping[str, str] | None = None
+) -> RuleBook:
+    """Refuses only a file that cannot be read. An invalid rule comes back with its mistakes in `unreadable`.
+
+    `table` is for rules that name none, and `variables` fill Spark Expectations' `{name}`.
+    """
+    file = read_rule_file(Path(path), table, variables or {})
+    if file.mistakes:
+        raise UsageError("\n".join(file.mistakes))
+    return file.book
+
+
+def read_rule_file(path: Path, table: str | None, variables: Mapping[str, str]) -> RuleFile:
+    origin, kind = str(path), format_of(path)
+    if kind in ("csv", "xlsx"):
+        sections = grid_sections([read_csv(path, header_score)] if kind == "csv" else read_workbook(path), origin)
+    else:
+        document = read_yaml(path) if kind == "yaml" else _read_json(path)
+        if isinstance(document, Mapping) and "expectations" in document:
+            return RuleFile(RuleBook(great_expectations.suite_rules(document, origin, table)), foreign=True)
+        sections = _document_sections(document, origin, variables)
+
+    entries = sections["rules"]
+    is_ours = not entries or any("expectation_type" in entry.fields for entry in entries)
+    if not is_ours and any("check" in entry.fields for entry in entries):
+        rules = sparkdq.config_rules(entries, origin, table)
+    elif not is_ours and any("rule_type" in entry.fields for entry in entries):
+        rules = spark_expectations.table_rules(entries, table, variables)
+    else:
+        is_ours, rules = True, [_our_rule(entry, table, kind) for entry in entries]
     mistakes: list[str] = []
-    levels = _control_rows(Level, sections["levels"], mistakes)
-    tables = _control_rows(TableOptions, sections["tables"], mistakes)
-    if mistakes:
-        raise UsageError("\n".join(mistakes))
-    return RuleBook([entry.rule(entry.as_typed(but=["kwargs"])) for entry in sections["rules"]], levels, tables)
-
-
-def _read_sections(path: Path) -> Sections:
-    match path.suffix.lower():
-        case ".yaml" | ".yml":
-            return _document_sections(read_yaml(path), str(path))
-        case ".json":
-            return _document_sections(_read_json(path), str(path))
-        case ".csv" | ".tsv" | ".txt":
-            return _grid_sections([read_csv(path, _header_score)], path)
-        case ".xlsx" | ".xlsm":
-            return _grid_sections(read_workbook(path), path)
-    raise UsageError(f"Cannot tell the format of {path}. Save it as .yaml, .json, .csv, .tsv or .xlsx.")
+    levels = _control_rows(Level, "rule_level", sections["levels"], mistakes)
+    tables = _control_rows(TableOptions, "table_name", sections["tables"], mistakes)
+    return RuleFile(RuleBook(rules, levels, tables), mistakes, foreign=not is_ours)
 
 
 def _read_json(path: Path) -> Any:
@@ -54,42 +75,37 @@ def _read_json(path: Path) -> Any:
         raise UsageError(f"{path}: not valid JSON: {error}. Mend it there.") from None
 
 
-def _document_sections(document: Any, origin: str) -> Sections:
+def _document_sections(document: Any, origin: str, variables: Mapping[str, str]) -> Sections:
     if not isinstance(document, Mapping):
         document = {"rules": document}
-    if unknown := [key for key in document if key not in _COLUMNS]:
+    elif "product_id" in document:
+        return defaultdict(list, rules=spark_expectations.document_entries(document, origin, variables))
+    elif document.keys() == {"checks"}:
+        document = {"rules": document["checks"]}
+    if unknown := [key for key in document if key not in SECTION_COLUMNS]:
         raise UsageError(
             f"{origin} should be a list of rules, or a mapping with rules, levels and tables. "
-            f"It has the key {unknown[0]!r}{suggest(unknown[0], _COLUMNS)}"
+            f"It has the key {unknown[0]!r}{suggest(unknown[0], SECTION_COLUMNS)}"
         )
-    return {name: listed_entries(document.get(name), origin, name.removesuffix("s")) for name in _COLUMNS}
+    return {name: listed_entries(document.get(name), origin, name.removesuffix("s")) for name in SECTION_COLUMNS}
 
 
-def _header_score(row: list[str]) -> int:
-    names = set(map(column_name, row))
-    return max(len(names & columns) for columns in _COLUMNS.values())
+def _our_rule(entry: Entry, table: str | None, kind: str) -> Rule:
+    cells = filled_cells(entry.as_typed(but=["kwargs"]))
+    if kind == "csv":
+        cells = {key: formulas.restored(cell) for key, cell in cells.items()}
+    return entry.rule({"table_name": table, **cells})
 
 
-def _grid_sections(grids: list[Grid], path: Path) -> Sections:
-    sections: Sections = defaultdict(list)
-    for grid in grids:
-        scores = [_header_score(row) for row in grid.rows[:100]]
-        if max(scores, default=0) >= 2:
-            index = scores.index(max(scores))
-            names = set(map(column_name, grid.rows[index]))
-            sections[max(_COLUMNS, key=lambda name: len(names & _COLUMNS[name]))] += entries_under(grid, index)
-    if not sections:
-        raise UsageError(f"{path} has no header. Add a row that names the columns table_name and expectation_type.")
-    return sections
-
-
-def _control_rows(model: type[Row], entries: list[Entry], mistakes: list[str]) -> list[Row]:
-    rows = []
+def _control_rows(model: type[Row], key: str, entries: list[Entry], mistakes: list[str]) -> list[Row]:
+    rows: dict[object, Row] = {}
     for entry in entries:
         problems = list(entry.faults.values())
         try:
-            rows.append(model.model_validate(entry.as_typed()))
+            row = model.model_validate(entry.as_typed())
+            if rows.setdefault(getattr(row, key), row) != row:
+                problems.append(f"{key} {getattr(row, key)!r} is given twice; keep one")
         except ValidationError as error:
             problems += explain(error, model.model_fields)
         mistakes += [f"{entry.origin}: {problem}" for problem in problems]
-    return rows
+    return list(rows.values())

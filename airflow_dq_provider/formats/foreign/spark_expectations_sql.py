@@ -1,0 +1,113 @@
+"""Spark Expectations' SQL as our checks. A ValueError says why an expectation cannot be carried over."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_dq_provider.formats.foreign.sql_text import bracketed, code_of, identifier
+
+Check = tuple[str, dict[str, Any]]
+
+_NAME = r"(?:[A-Za-z_]\w*|`[^`]+`)"
+_UNIQUENESS = re.compile(
+    rf"""[(\s]* (?:(?P<numbered>row_number\s*\(\s*\)) | count\s*\(\s*[*1]\s*\)) \s*over\s*\(
+    \s*partition\s+by\s+ (?P<keys>{_NAME}(?:\s*,\s*{_NAME})*) (?:\s+order\s+by\s+(?P<order>[^()]+?))? \s*\)
+    [)\s]* (?:==?\s*1 | <=\s*1 | <\s*2) [)\s]*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Not the braces of a regex: {3}, {2,4}, \p{Alpha}, \x{A0}.
+_PLACEHOLDER = re.compile(r"\{(?P<escaped>\{[\w,]+\})\}|(?<!\\[pPxN])\{(?P<name>[A-Za-z_]\w*)\}")
+_QUERY_WORD = re.compile(
+    r"[()]|\bselect\b|\bis\s+(?:not\s+)?distinct\s+from\b|\b(?:from|join)\s+(?P<view>[\w.]++)(?!\s*\()", re.IGNORECASE
+)
+_NO_ALIAS = re.compile(
+    r"\s*(?:[),]|$|(?:where|group|having|order|limit|union|except|minus|intersect|on|using|join|inner|left|right|full"
+    r"|cross|natural|semi|anti|lateral)\b)",
+    re.IGNORECASE,
+)
+
+
+def filled(text: str, variables: Mapping[str, str]) -> str:
+    def value(found: re.Match[str]) -> str:
+        if found["escaped"]:
+            return found["escaped"]
+        if found["name"] not in variables:
+            raise ValueError(
+                f"{found[0]} has no value; pass --var {found['name']}=VALUE, or write {{{found[0]}}} for the text itself"
+            )
+        return variables[found["name"]]
+
+    return _PLACEHOLDER.sub(value, text)
+
+
+def row_check(expectation: str, *, drops: bool) -> Check:
+    if idiom := _UNIQUENESS.fullmatch(expectation):
+        return _uniqueness(idiom, drops)
+    if re.search(r"\bover\s*\(", code_of(expectation), re.IGNORECASE):
+        raise ValueError(
+            "a row rule cannot hold a window, except count(*) or row_number() OVER (PARTITION BY columns) = 1; "
+            "make it a query_dq rule"
+        )
+    return expression_check("expect_rows_to_satisfy", expectation)
+
+
+def expression_check(name: str, expectation: str) -> Check:
+    if re.search(r"\(\s*select\b", code_of(expectation), re.IGNORECASE):
+        raise ValueError(
+            "only a query_dq rule may hold a subquery; make it one, or use expect_column_values_to_exist_in_table"
+        )
+    return name, {"expression": expectation}
+
+
+def _uniqueness(idiom: re.Match[str], drops: bool) -> Check:
+    keys = [key.strip("`") for key in re.findall(_NAME, idiom["keys"])]
+    if not idiom["numbered"]:
+        if {name.strip("`") for name in re.findall(_NAME, idiom["order"] or "")} - set(keys):
+            raise ValueError("with ORDER BY this is a running count; take it out, or write row_number()")
+        return "expect_compound_columns_to_be_unique", {"column_list": keys, "ignore_row_if": "never"}
+    if drops:
+        raise ValueError(
+            "row_number() keeps the first row of each key, and no check here drops only the later ones; "
+            "remove repeats before the check, or write count(*) OVER (PARTITION BY ...) = 1 to drop every copy"
+        )
+    later_copies = f"count(*) - count(DISTINCT struct({', '.join(map(identifier, keys))}))"
+    return "expect_aggregate_to_be_between", {"expression": later_copies, "max_value": 0}
+
+
+def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], batch_names: set[str]) -> Check:
+    """`expectation` is a condition, then optionally @alias@subquery for each {alias} in it."""
+    cuts = [found.start() for found in re.finditer(re.escape(delimiter), code_of(expectation))]
+    starts = [0, *(cut + len(delimiter) for cut in cuts)]
+    condition, *rest = (expectation[start:end] for start, end in zip(starts, [*cuts, None], strict=True))
+    if len(rest) % 2:
+        raise ValueError(f"write its subqueries as {delimiter}alias{delimiter}query, or set query_dq_delimiter")
+    aliases = {alias.strip(): filled(query, variables) for alias, query in zip(rest[::2], rest[1::2], strict=True)}
+    condition = _with_sources(filled(condition, {**aliases, **variables}).strip(), batch_names)
+    query = f"SELECT 1 AS unmet WHERE {bracketed(condition)} IS NOT TRUE"
+    return "unexpected_rows_expectation", {"unexpected_rows_query": query}
+
+
+def _with_sources(sql: str, batch_names: set[str]) -> str:
+    """Each view after FROM or JOIN as a {source}."""
+    code = code_of(sql)
+    defined = {name.lower() for name in re.findall(r"(\w+)\s+as\s*\(", code, re.IGNORECASE)}
+    in_select = [False]  # For each open bracket, since extract(year FROM day) names no view.
+    views = []
+    for word in _QUERY_WORD.finditer(code):
+        if word[0] == "(":
+            in_select.append(False)
+        elif word[0] == ")":
+            in_select = in_select[:-1] or [False]
+        elif word[0].lower() == "select":
+            in_select[-1] = True
+        elif word["view"] and in_select[-1] and word["view"].lower() not in defined:
+            views.append(word.span("view"))
+    for start, end in reversed(views):
+        name = sql[start:end].replace("`", "")
+        source = "{batch}" if name.lower() in batch_names else f"{{{name}}}"
+        # Its columns may be written as view.column, so the view's name stays as an alias.
+        short = name.rpartition(".")[2]
+        if re.search(rf"\b{re.escape(short)}\.", code, re.IGNORECASE) and _NO_ALIAS.match(code, end):
+            source += f" AS {identifier(short)}"
+        sql = sql[:start] + source + sql[end:]
+    return sql

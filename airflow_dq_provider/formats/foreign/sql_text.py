@@ -1,0 +1,42 @@
+"""Writing names and values into Spark SQL, and looking at SQL that others wrote."""
+
+import re
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import accumulate
+
+Value = bool | int | float | Decimal | str | date
+
+_NOT_CODE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+
+
+def identifier(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def literal(value: Value) -> str:
+    match value:
+        case datetime():
+            return f"TIMESTAMP '{value}'"
+        case date():
+            return f"DATE '{value}'"
+        case str():  # Spark fills in ${name} even between quotes.
+            return "'" + value.replace("\\", "\\\\").replace("'", "\\'").replace("${", "\\u0024{") + "'"
+    return str(value)
+
+
+def code_of(sql: str) -> str:
+    """The text at the same length, with strings and comments blanked and quoted names as `___`."""
+
+    def blank(found: re.Match[str]) -> str:
+        return ("_" if found[0].startswith("`") else " ") * len(found[0])
+
+    return _NOT_CODE.sub(blank, sql)
+
+
+def bracketed(sql: str) -> str:
+    """SQL as one operand, which cannot reach out of its brackets."""
+    depths = [0, *accumulate((char == "(") - (char == ")") for char in code_of(sql))]
+    if min(depths) < 0 or depths[-1]:
+        raise ValueError("the brackets of its SQL do not match; mend them")
+    return f"({sql}\n)" if "--" in sql else f"({sql})"
