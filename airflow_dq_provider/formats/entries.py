@@ -64,5 +64,6 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[Entry]:
 
 
 def with_id_prefix(rule: Rule, parts: list[str]) -> Rule:
+    """Read again, as the longer id may be too long."""
     renamed = {**rule.to_row(), "rule_id": ".".join([*parts, rule.rule_id])}
     return Entry(rule.origin, {}, rule.unreadable).rule(renamed)

@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow_dq_provider.formats import formulas
 from airflow_dq_provider.formats.exact_yaml import yaml_text
+from airflow_dq_provider.formats.review import located
 from airflow_dq_provider.formats.rule_files import load_rules
 from airflow_dq_provider.formats.sections import SECTION_COLUMNS
 from airflow_dq_provider.model import exact_json
@@ -21,6 +22,9 @@ Sections = dict[str, Sequence[ControlRow]]
 
 def exported(book: RuleBook, kind: str) -> bytes:
     """The book as a yaml, json, csv or xlsx file. A CSV file holds only the rules."""
+    if unreadable := [rule for rule in book if rule.unreadable]:
+        lines = [line for rule in unreadable for line in located(rule, rule.unreadable.values())]
+        raise UsageError("\n".join(["Nothing was exported, as these rules would change. Correct them first.", *lines]))
     sections: Sections = {
         "rules": sorted(book, key=lambda rule: (rule.rule_level, rule.table_name, rule.rule_id)),
         "levels": sorted(book.levels, key=lambda level: level.rule_level),
@@ -73,7 +77,8 @@ def _csv(sections: Sections) -> bytes:
         [formulas.defused(cell) if isinstance(cell, str) else cell for cell in row]
         for row in _grid(sections["rules"], "rules")
     )
-    return text.getvalue().encode()
+    # Excel takes a file for UTF-8 only if it has a byte order mark.
+    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
 
 def _workbook(sections: Sections) -> bytes:

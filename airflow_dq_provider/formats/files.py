@@ -1,4 +1,4 @@
-"""Reading a file that a user named, with errors that say which and why."""
+"""Reading and writing a file that a user named, with errors that say which and why."""
 
 from pathlib import Path
 
@@ -26,3 +26,13 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: this is not UTF-8 text. Save the file again as UTF-8.") from None
+
+
+def write_bytes(path: Path, content: bytes, *, replace: bool) -> None:
+    try:
+        with path.open("wb" if replace else "xb") as file:
+            file.write(content)
+    except FileExistsError:
+        raise UsageError(f"{path} exists. Name another file, or pass --force to replace it.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Check the path and its permissions.") from None

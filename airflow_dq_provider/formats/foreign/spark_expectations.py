@@ -120,10 +120,11 @@ def _our_rows(row: _Row, variables: Mapping[str, str]) -> list[dict[str, Any]]:
 
 
 def _check(row: _Row, table: str, stage: Stage, variables: Mapping[str, str]) -> sql.Check:
+    # Spark Expectations offers the rows that are left as <table>_view.
+    batch_names = {f"{table.rpartition('.')[2]}_view".lower(), *([table.lower()] if stage == Stage.SOURCE else [])}
     if row.rule_type == "query_dq":
-        batch_names = {f"{table.rpartition('.')[2]}_view".lower(), *([table.lower()] if stage == Stage.SOURCE else [])}
         return sql.query_check(row.expectation, row.query_dq_delimiter, variables, batch_names)
     expectation = sql.filled(row.expectation, variables)
     if row.rule_type == "agg_dq":
-        return sql.expression_check("expect_aggregate_to_satisfy", expectation)
-    return sql.row_check(expectation, drops=row.action_if_failed == "drop")
+        return sql.aggregate_check(expectation, batch_names)
+    return sql.row_check(expectation, batch_names, drops=row.action_if_failed == "drop")

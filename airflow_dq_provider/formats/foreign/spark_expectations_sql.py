@@ -15,6 +15,7 @@ _UNIQUENESS = re.compile(
     [)\s]* (?:==?\s*1 | <=\s*1 | <\s*2) [)\s]*""",
     re.IGNORECASE | re.VERBOSE,
 )
+_BEYOND_ROW = re.compile(r"\bover\s*\(|\(\s*(?:select|with)\b", re.IGNORECASE)
 # Not the braces of a regex: {3}, {2,4}, \p{Alpha}, \x{A0}.
 _PLACEHOLDER = re.compile(r"\{(?P<escaped>\{[\w,]+\})\}|(?<!\\[pPxN])\{(?P<name>[A-Za-z_]\w*)\}")
 _QUERY_WORD = re.compile(
@@ -31,47 +32,37 @@ def filled(text: str, variables: Mapping[str, str]) -> str:
     def value(found: re.Match[str]) -> str:
         if found["escaped"]:
             return found["escaped"]
-        if found["name"] not in variables:
-            raise ValueError(
-                f"{found[0]} has no value; pass --var {found['name']}=VALUE, or write {{{found[0]}}} for the text itself"
-            )
-        return variables[found["name"]]
+        if (name := found["name"]) not in variables:
+            raise ValueError(f"{found[0]} has no value; pass --var {name}=VALUE, or write {{{found[0]}}} for the text")
+        return variables[name]
 
     return _PLACEHOLDER.sub(value, text)
 
 
-def row_check(expectation: str, *, drops: bool) -> Check:
-    if idiom := _UNIQUENESS.fullmatch(expectation):
-        return _uniqueness(idiom, drops)
-    if re.search(r"\bover\s*\(", code_of(expectation), re.IGNORECASE):
-        raise ValueError(
-            "a row rule cannot hold a window, except count(*) or row_number() OVER (PARTITION BY columns) = 1; "
-            "make it a query_dq rule"
-        )
-    return expression_check("expect_rows_to_satisfy", expectation)
-
-
-def expression_check(name: str, expectation: str) -> Check:
-    if re.search(r"\(\s*select\b", code_of(expectation), re.IGNORECASE):
-        raise ValueError(
-            "only a query_dq rule may hold a subquery; make it one, or use expect_column_values_to_exist_in_table"
-        )
-    return name, {"expression": expectation}
-
-
-def _uniqueness(idiom: re.Match[str], drops: bool) -> Check:
-    keys = [key.strip("`") for key in re.findall(_NAME, idiom["keys"])]
-    if not idiom["numbered"]:
-        if {name.strip("`") for name in re.findall(_NAME, idiom["order"] or "")} - set(keys):
-            raise ValueError("with ORDER BY this is a running count; take it out, or write row_number()")
+def row_check(expectation: str, batch_names: set[str], *, drops: bool) -> Check:
+    if not _BEYOND_ROW.search(code_of(expectation)):
+        return "expect_rows_to_satisfy", {"expression": expectation}
+    idiom = _UNIQUENESS.fullmatch(expectation)
+    keys = _names(idiom["keys"]) if idiom else []
+    # Ordered by another column, a count is a running count.
+    if idiom and not idiom["numbered"] and set(_names(idiom["order"] or "")) <= set(keys):
         return "expect_compound_columns_to_be_unique", {"column_list": keys, "ignore_row_if": "never"}
     if drops:
         raise ValueError(
-            "row_number() keeps the first row of each key, and no check here drops only the later ones; "
-            "remove repeats before the check, or write count(*) OVER (PARTITION BY ...) = 1 to drop every copy"
+            "a rule with a window or a subquery cannot drop rows, except count(*) OVER (PARTITION BY columns) = 1, "
+            "which drops every copy; write that, or set action_if_failed to fail or ignore"
         )
-    later_copies = f"count(*) - count(DISTINCT struct({', '.join(map(identifier, keys))}))"
-    return "expect_aggregate_to_be_between", {"expression": later_copies, "max_value": 0}
+    if idiom and idiom["numbered"]:
+        later_copies = f"count(*) - count(DISTINCT struct({', '.join(map(identifier, keys))}))"
+        return "expect_aggregate_to_be_between", {"expression": later_copies, "max_value": 0}
+    judged = f"SELECT *, {bracketed(_with_sources(expectation, batch_names))} AS dq_met FROM {{batch}}"
+    return _query(f"SELECT * FROM ({judged}) WHERE dq_met IS NOT TRUE")
+
+
+def aggregate_check(expectation: str, batch_names: set[str]) -> Check:
+    if not _BEYOND_ROW.search(code_of(expectation)):
+        return "expect_aggregate_to_satisfy", {"expression": expectation}
+    return _unmet(f"SELECT {bracketed(_with_sources(expectation, batch_names))} FROM {{batch}}")
 
 
 def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], batch_names: set[str]) -> Check:
@@ -82,9 +73,19 @@ def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], 
     if len(rest) % 2:
         raise ValueError(f"write its subqueries as {delimiter}alias{delimiter}query, or set query_dq_delimiter")
     aliases = {alias.strip(): filled(query, variables) for alias, query in zip(rest[::2], rest[1::2], strict=True)}
-    condition = _with_sources(filled(condition, {**aliases, **variables}).strip(), batch_names)
-    query = f"SELECT 1 AS unmet WHERE {bracketed(condition)} IS NOT TRUE"
+    return _unmet(_with_sources(filled(condition, {**aliases, **variables}).strip(), batch_names))
+
+
+def _unmet(condition: str) -> Check:
+    return _query(f"SELECT 1 AS unmet WHERE {bracketed(condition)} IS NOT TRUE")
+
+
+def _query(query: str) -> Check:
     return "unexpected_rows_expectation", {"unexpected_rows_query": query}
+
+
+def _names(listed: str) -> list[str]:
+    return [name.strip("`") for name in re.findall(_NAME, listed)]
 
 
 def _with_sources(sql: str, batch_names: set[str]) -> str:

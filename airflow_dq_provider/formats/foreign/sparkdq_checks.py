@@ -24,9 +24,9 @@ def _check(name: str, **kwargs: Any) -> list[Check]:
     return [(f"expect_{name}", {key: value for key, value in kwargs.items() if value is not None})]
 
 
-def _rows(*tests: str, joined_by: str = "AND") -> list[Check]:
+def _rows(*tests: str) -> list[Check]:
     terms = tests if len(tests) == 1 else [f"({test})" for test in tests]
-    return _check("rows_to_satisfy", expression=f" {joined_by} ".join(terms))
+    return _check("rows_to_satisfy", expression=" AND ".join(terms))
 
 
 def _bounds(low: Value | None, high: Value | None, inclusive: tuple[bool, bool]) -> dict[str, Any]:
@@ -50,24 +50,23 @@ def _has_one_value(columns: Columns) -> list[Check]:
     return _rows(" + ".join(f"int({identifier(column)} IS NOT NULL)" for column in columns) + " = 1")
 
 
-def _membership(members: Members, check: str, operator: str) -> list[Check]:
+def _membership(members: Members, check: str, is_member: str) -> list[Check]:
     if len(members) == 1:
         [(column, values)] = members.items()
         return _check(check, column=column, value_set=values)
     tests = []
     for column, values in members.items():
         name = ".".join(map(identifier, column.split(".")))
-        listed = ", ".join(literal(value) for value in values if value is not None)
-        tests.append(f"{name} IS NULL OR {name} {operator} ({listed or 'NULL'})")
-    return _rows(*tests, joined_by="OR")  # Unlike its other checks, these two fail a row only if every column does.
+        tests.append(f"{name} IS NULL OR ({name} IN ({', '.join(map(literal, values))})) IS {is_member}")
+    return _rows(*tests)
 
 
 def _contained(allowed_values: Members) -> list[Check]:
-    return _membership(allowed_values, "column_values_to_be_in_set", "IN")
+    return _membership(allowed_values, "column_values_to_be_in_set", "TRUE")
 
 
 def _not_contained(forbidden_values: Members) -> list[Check]:
-    return _membership(forbidden_values, "column_values_to_not_be_in_set", "NOT IN")
+    return _membership(forbidden_values, "column_values_to_not_be_in_set", "NOT TRUE")
 
 
 def _range(columns: Columns, low: Any, high: Any, inclusive: tuple[bool, bool], cast: str | None) -> list[Check]:

@@ -14,8 +14,10 @@ def identifier(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def literal(value: Value) -> str:
+def literal(value: Value | None) -> str:
     match value:
+        case None:
+            return "NULL"
         case datetime():
             return f"TIMESTAMP '{value}'"
         case date():

@@ -1,0 +1,182 @@
+"""`dqctl rules`: rule files into the store, out of it, and checked without Spark."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from airflow_dq_provider.cli.options import (
+    ConfigOption,
+    StoreOption,
+    VariablesOption,
+    pairs,
+    read_settings,
+    reporting_errors,
+    required_store,
+)
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.formats.rule_files import RuleFile
+    from airflow_dq_provider.model.rulebook import RuleBook
+    from airflow_dq_provider.model.settings import Settings
+    from airflow_dq_provider.store import RuleChanges
+
+rules_app = typer.Typer(help="Import, export and validate rules.", no_args_is_help=True)
+
+
+class FileFormat(StrEnum):
+    YAML = "yaml"
+    JSON = "json"
+    CSV = "csv"
+    XLSX = "xlsx"
+
+
+TableOption = Annotated[str | None, typer.Option("--table", metavar="NAME", help="The table of rules that name none.")]
+
+
+@rules_app.command("import")
+@reporting_errors
+def import_rules(
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML, JSON, CSV or xlsx.")],
+    table: TableOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")] = False,
+    variables: VariablesOption = None,
+    config: ConfigOption = None,
+    store_url: StoreOption = None,
+) -> None:
+    """Add or update rules by id, all or nothing.
+
+    Also reads Great Expectations suites, SparkDQ configs and Spark Expectations rule tables.
+    """
+    from airflow_dq_provider.formats.review import counted, joined
+    from airflow_dq_provider.model.levels import check_dependencies
+    from airflow_dq_provider.model.rulebook import RuleBook
+
+    settings = read_settings(config, store_url, variables)
+    files = _valid_files(paths, table, variables)
+    with closing(required_store(settings)) as store:
+        stored = store.read_rules()
+        book = joined(files, stored)
+        imported = {rule.rule_id for rule in book}
+        kept = [rule for rule in stored if rule.rule_id not in imported]
+        check_dependencies(RuleBook([*kept, *book], [*stored.levels, *book.levels]))
+        changes = store.import_rules(book, dry_run=dry_run)
+    for line in _diff(changes, in_full=dry_run):
+        print(line)
+    counts = f"{len(changes.added)} added, {len(changes.changed)} changed, {changes.unchanged} unchanged."
+    print(f"Dry run, nothing stored: {counts}" if dry_run else f"Imported {counted(len(book), 'rule')}: {counts}")
+    tables = {rule.table_name for rule in book}
+    _note(
+        "Stored for the same tables but not in the files, and kept", [r.rule_id for r in kept if r.table_name in tables]
+    )
+    _note_queries(book, settings)
+
+
+@rules_app.command("export")
+@reporting_errors
+def export_rules(
+    path: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: standard output.")] = None,
+    kind: Annotated[
+        FileFormat | None,
+        typer.Option("--format", case_sensitive=False, help="Default: by the file's extension, else yaml."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    variables: VariablesOption = None,
+    config: ConfigOption = None,
+    store_url: StoreOption = None,
+) -> None:
+    """Write the store's rules, levels and tables as a file that imports as the same."""
+    from airflow_dq_provider.formats.export import exported
+    from airflow_dq_provider.formats.files import write_bytes
+    from airflow_dq_provider.model.errors import UsageError
+
+    if kind is None:
+        extension = path.suffix.lower().removeprefix(".").replace("yml", "yaml") if path else FileFormat.YAML
+        if extension not in list(FileFormat):
+            raise UsageError(f"End the name {path} in .yaml, .json, .csv or .xlsx, or pass --format.")
+        kind = FileFormat(extension)
+    if kind == FileFormat.XLSX and path is None and sys.stdout.isatty():
+        raise UsageError("A workbook cannot be printed. Name a file, as in: dqctl rules export rules.xlsx")
+    book = _stored_rules(read_settings(config, store_url, variables))
+    content = exported(book, kind)
+    if path:
+        write_bytes(path, content, replace=force)
+    else:
+        typer.echo(content, nl=False)
+    if kind == FileFormat.CSV and (book.levels or book.tables):
+        print("A CSV file holds only rules. For the levels and tables too, export YAML, JSON or xlsx.", file=sys.stderr)
+
+
+@rules_app.command("validate")
+@reporting_errors
+def validate_rules(
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="Default: the store's rules.")] = None,
+    table: TableOption = None,
+    variables: VariablesOption = None,
+    config: ConfigOption = None,
+    store_url: StoreOption = None,
+) -> None:
+    """List every mistake that can be found without Spark."""
+    from airflow_dq_provider.formats.review import counted, joined, refuse_invalid
+    from airflow_dq_provider.model.levels import check_dependencies
+
+    settings = read_settings(config, store_url, variables)
+    if paths:
+        book = joined(_valid_files(paths, table, variables))
+    else:
+        book = _stored_rules(settings)
+        refuse_invalid(book)
+    check_dependencies(book)
+    print(f"No mistake in {counted(len(book), 'rule')}.")
+    _note_queries(book, settings)
+
+
+def _valid_files(paths: list[Path], table: str | None, variables: list[str] | None) -> list["RuleFile"]:
+    from airflow_dq_provider.formats.review import valid_files
+    from airflow_dq_provider.model.errors import UsageError
+
+    if table and "=" in table:
+        raise UsageError("Here --table takes only a name. Give the table's path under `sources` in dq.yaml.")
+    return valid_files(paths, table, pairs("--var", variables))
+
+
+def _stored_rules(settings: "Settings") -> "RuleBook":
+    from airflow_dq_provider.model.errors import UsageError
+
+    with closing(required_store(settings)) as store:
+        if book := store.read_rules():
+            return book
+    raise UsageError("The store holds no rule. Check --store and --config, or add some with: dqctl rules import FILE")
+
+
+def _diff(changes: "RuleChanges", *, in_full: bool) -> Iterator[str]:
+    """What is overwritten is always shown. What is added is shown only `in_full`."""
+    from airflow_dq_provider.model.exact_json import dumps
+
+    for rule in changes.added if in_full else ():
+        yield f"+ {rule.rule_id}"
+        for column, value in rule.model_dump(exclude_defaults=True, exclude={"rule_id", "origin"}).items():
+            yield f"    {column}: {dumps(value)}"
+    for old, new in changes.changed:
+        yield f"~ {new.rule_id}"
+        for column, value in new.to_row().items():
+            before = "(unreadable)" if column in old.unreadable else dumps(getattr(old, column))
+            if before != dumps(value):
+                yield f"    {column}: {before} -> {dumps(value)}"
+    yield from changes.other_changes
+
+
+def _note_queries(book: "RuleBook", settings: "Settings") -> None:
+    if not settings.allow_sql_queries:
+        queries = [rule.rule_id for rule in book if rule.kwargs.keys() & {"unexpected_rows_query", "base_query"}]
+        _note("Whole queries, which run only with `allow_sql_queries: true` in the settings", queries)
+
+
+def _note(text: str, rule_ids: list[str], most: int = 10) -> None:
+    if rule_ids:
+        more = f" and {len(rule_ids) - most} more" if len(rule_ids) > most else ""
+        print(f"{text}: {', '.join(rule_ids[:most])}{more}", file=sys.stderr)

@@ -1,0 +1,53 @@
+"""Every mistake in some rule files at once, before any of their rules is stored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from airflow_dq_provider.checks.registry import problems_of
+from airflow_dq_provider.formats.entries import with_id_prefix
+from airflow_dq_provider.formats.rule_files import RuleFile, read_rule_file
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.rulebook import RuleBook
+
+
+def valid_files(paths: Sequence[Path], table: str | None, variables: Mapping[str, str]) -> list[RuleFile]:
+    files, mistakes = [], []
+    for path in paths:
+        try:
+            file = read_rule_file(path, table, variables)
+        except UsageError as error:
+            mistakes.append(str(error))
+            continue
+        files.append(file)
+        mistakes += file.mistakes
+        if not (file.book or file.book.levels or file.book.tables or file.mistakes):
+            mistakes.append(f"{path} holds no rule. Add one, or name another file.")
+    refuse_invalid(joined(files), mistakes)
+    return files
+
+
+def refuse_invalid(rules: Iterable[Rule], other_mistakes: Sequence[str] = ()) -> None:
+    mistakes = [*(line for rule in rules for line in located(rule, problems_of(rule))), *other_mistakes]
+    if mistakes:
+        raise UsageError("\n  ".join([f"{counted(len(mistakes), 'mistake')}:", *mistakes]))
+
+
+def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:
+    """Other tools' ids are unique only within a table, so one that another table uses is given its table's name."""
+    table_of = {rule.rule_id: rule.table_name for rule in stored}
+    rules = []
+    for file in files:
+        for rule in file.book:
+            is_taken = table_of.setdefault(rule.rule_id, rule.table_name) != rule.table_name
+            rules.append(with_id_prefix(rule, [rule.table_name]) if file.foreign and is_taken else rule)
+    levels = [level for file in files for level in file.book.levels]
+    return RuleBook(rules, levels, [table for file in files for table in file.book.tables])
+
+
+def located(rule: Rule, problems: Iterable[str]) -> list[str]:
+    return [f"{rule.origin}: rule {rule.rule_id!r}: {problem}" for problem in problems]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
