@@ -1,0 +1,1 @@
+"""Times this package against its peers and hand-written Spark. Run `make bench`."""

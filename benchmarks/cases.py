@@ -1,0 +1,123 @@
+"""What is compared with what, and the targets."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from benchmarks import airflow_task, runners, workloads
+from benchmarks.comparison import Comparison, Faster, Side, Within
+from benchmarks.runners import InSession
+from benchmarks.work import Work
+
+# Room for noise, where the aim is that a figure stays the same.
+FLAT_MEMORY = Within(1.25)
+ONE_READ = Within(1.05)
+
+
+def lineitem(scale: float) -> list[Comparison]:
+    work = workloads.lineitem(scale)
+    ours = _validate("40 row rules on lineitem, warm", work)
+    return [
+        Comparison(ours, _soda(work), Faster(2)),
+        Comparison(ours, Side("Great Expectations", InSession("gx:suite", "gx"), work), Faster(8)),
+        Comparison(ours, _by_hand("one aggregate", work)),
+        Comparison(_validate(f"{ours.name}, from a path", replace(work, by_path=True)), _soda(work), Faster(2)),
+    ]
+
+
+def process(scale: float) -> list[Comparison]:
+    work = workloads.lineitem(scale)
+    ours = Side("40 row rules on lineitem, whole process", runners.dqctl_on_lineitem, work)
+    return [Comparison(ours, Side("a Soda Core script", runners.soda_script, work), Faster(1.4))]
+
+
+def events(scale: float) -> list[Comparison]:
+    work = workloads.events(scale)
+    return [Comparison(_validate(f"{len(work.rules)} rules on events, Parquet", work), _soda(work), Faster(2))]
+
+
+def csv(scale: float) -> list[Comparison]:
+    work = workloads.payments(scale)
+    ours = _validate(f"{len(work.rules)} rules on payments, CSV", work)
+    return [
+        Comparison(ours, _soda(work)),
+        Comparison(ours, _read(work)),
+        Comparison(ours, _read(work), ONE_READ, "read"),
+    ]
+
+
+def keys(scale: float) -> list[Comparison]:
+    return [
+        Comparison(_validate(name, work), _by_hand(plan, work), Within(1))
+        for name, plan, work in [
+            ("A compound key is unique", "one GROUP BY", workloads.lineitem(scale, level=2)),
+            ("Three rules on one text key", "one GROUP BY", workloads.rules_on_one_key(scale)),
+            ("A foreign key", "an anti join", workloads.foreign_key(scale)),
+        ]
+    ]
+
+
+def wide(scale: float) -> list[Comparison]:
+    ours = _wide(scale, columns=500)
+    return [Comparison(ours, _read(workloads.wide(scale)), Within(3))]
+
+
+def large_set(scale: float) -> list[Comparison]:
+    work = workloads.large_set(scale)
+    join = Side("a broadcast join by hand", InSession("by_hand:broadcast_join"), work)
+    return [Comparison(_validate("A set of 200,000 values", work), join, Within(2))]
+
+
+def small_tables(scale: float) -> list[Comparison]:
+    work = workloads.small_tables(scale)
+    ours = _validate("50 small tables, 10 rules each", work)
+    return [
+        Comparison(ours, Side("validate() on each in turn", InSession("ours:in_turn"), work), Faster(1.5)),
+        Comparison(ours, _by_hand("an aggregate on each in turn", work), Faster(1.5)),
+    ]
+
+
+def more_rows(scale: float) -> list[Comparison]:
+    more = _validate("Ten times the rows of lineitem", replace(workloads.lineitem_ten_times(scale), watch_memory=True))
+    fewer = _validate("a tenth of the rows", replace(workloads.lineitem(scale), watch_memory=True))
+    return _growth(more, fewer, FLAT_MEMORY)
+
+
+def more_rules(scale: float) -> list[Comparison]:
+    return _growth(_wide(scale, columns=500), _wide(scale, columns=50), None)
+
+
+def airflow(scale: float) -> list[Comparison]:
+    work = workloads.small_tables(scale, count=1)
+    ours = Side("A small level as an Airflow task, over Spark Connect", airflow_task.over_connect, work)
+    return [Comparison(ours, Side("the task with spark-submit", airflow_task.by_spark_submit, work), Faster(5))]
+
+
+CASES: dict[str, Callable[[float], list[Comparison]]] = {
+    case.__name__.replace("_", "-"): case
+    for case in (lineitem, process, events, csv, keys, wide, large_set, small_tables, more_rows, more_rules, airflow)
+}
+
+
+def _growth(more: Side, fewer: Side, memory: Within | None) -> list[Comparison]:
+    return [Comparison(more, fewer, Within(11)), *(Comparison(more, fewer, memory, of) for of in ("python", "jvm"))]
+
+
+def _wide(scale: float, columns: int) -> Side:
+    work = replace(workloads.wide(scale, columns), watch_memory=True)
+    return _validate(f"{len(work.rules):,} rules on {columns} columns", work)
+
+
+def _validate(name: str, work: Work) -> Side:
+    return Side(name, InSession("ours:together"), work)
+
+
+def _soda(work: Work) -> Side:
+    return Side("Soda Core", runners.soda, work)
+
+
+def _by_hand(plan: str, work: Work) -> Side:
+    return Side(f"{plan}, by hand", InSession("by_hand:queries"), work)
+
+
+def _read(work: Work) -> Side:
+    return Side("reading every column", InSession("by_hand:read"), work)

@@ -1,0 +1,1 @@
+"""The tables. The `make_` scripts run in the environment that has DuckDB."""

@@ -1,0 +1,72 @@
+# mypy: disable-error-code="union-attr"
+"""What every tool on Spark shares: the session, the tables and the clock."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from pyspark.sql import DataFrame, SparkSession
+
+from benchmarks.work import Answers, Table, Trial, Work, repeated
+
+MEGABYTE = 2**20
+
+
+class Frames(dict[str, DataFrame]):
+    """Tables by name, each opened at first use."""
+
+    def __init__(self, spark: SparkSession, tables: dict[str, Table]) -> None:
+        self.spark = spark
+        self.tables = tables
+
+    def __missing__(self, name: str) -> DataFrame:
+        table = self.tables[name]
+        if table.csv_schema:
+            self[name] = self.spark.read.csv(table.path, table.csv_schema, header=True, escape='"')
+        else:
+            self[name] = self.spark.read.parquet(table.path)
+        return self[name]
+
+
+Tool = Callable[[SparkSession, Work, Frames], Answers | None]
+
+
+def time_on_spark(tool: Tool, work: Work, repeats: int | None) -> list[Trial]:
+    spark = SparkSession.builder.getOrCreate()
+    trials = repeated(lambda: _timed(tool, spark, work), repeats)
+    if work.watch_memory:
+        trials[-1].figures |= _peak_memory(spark, lambda: _timed(tool, spark, work))
+    return trials
+
+
+def _timed(tool: Tool, spark: SparkSession, work: Work) -> Trial:
+    spark.catalog.clearCache()  # Every run starts from the files.
+    frames = Frames(spark, work.tables)
+    if not work.by_path:
+        frames.update({name: frames[name] for name in work.tables})
+    read_before, start = _megabytes_read(spark), time.perf_counter()
+    answers = tool(spark, work, frames)
+    return Trial(answers, {"seconds": time.perf_counter() - start, "read": _megabytes_read(spark) - read_before})
+
+
+def _megabytes_read(spark: SparkSession) -> float:
+    file_systems = spark._jvm.org.apache.hadoop.fs.FileSystem.getAllStatistics()
+    return float(sum(statistics.getBytesRead() for statistics in file_systems) / MEGABYTE)
+
+
+def _peak_memory(spark: SparkSession, run: Callable[[], object]) -> dict[str, float]:
+    """A JVM fills whatever heap it is given, so count only what survives a collection, every half second of a run."""
+    management = spark._jvm.java.lang.management.ManagementFactory
+    pools = management.getMemoryPoolMXBeans()
+    live = []
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(run)
+        while not running.done():
+            wait([running], timeout=0.5)
+            management.getMemoryMXBean().gc()
+            live.append(sum(usage.getUsed() for pool in pools if (usage := pool.getCollectionUsage())))
+        running.result()
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"jvm": max(live) / MEGABYTE, "python": resident / MEGABYTE}

@@ -1,0 +1,61 @@
+"""What a tool is asked to do, and what it answers. Peers import this too, so it needs only the standard library."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+Rule = dict[str, Any]
+# By rule id: the unexpected rows of a row rule, or the observed value of an aggregate.
+Answers = dict[str, float | None]
+
+USUAL_REPEATS = 3
+USUAL_PATIENCE_SECONDS = 25
+
+
+@dataclass(frozen=True)
+class Table:
+    path: str
+    csv_schema: str | None = None  # Parquet without one.
+
+
+@dataclass(frozen=True)
+class Work:
+    tables: dict[str, Table]
+    rules: list[Rule]
+    by_path: bool = False  # Opening the tables is part of the work. Otherwise the tool is handed DataFrames.
+    watch_memory: bool = False
+
+
+@dataclass
+class Trial:
+    """One run of one tool."""
+
+    answers: Answers | None  # None from a tool that only reads.
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+def repeated(trial: Callable[[], Trial], repeats: int | None) -> list[Trial]:
+    """A run that warms up, then those that count. Unless told how many, a slow tool gets fewer."""
+    first = trial()
+    counted: list[Trial] = []
+    while len(counted) < (USUAL_REPEATS if repeats is None else repeats):
+        counted.append(trial())
+        if repeats is None and sum(run.figures["seconds"] for run in counted) > USUAL_PATIENCE_SECONDS:
+            break
+    return [first, *counted]
+
+
+def typical(trials: list[Trial], figure: str) -> float:
+    return median(trial.figures[figure] for trial in trials[1:] if figure in trial.figures)
+
+
+def answer_of(result: Mapping[str, Any]) -> float | None:
+    """From a result of ours or of Great Expectations, which name their fields alike."""
+    found = result.get("observed_value") if is_aggregate(result["expectation_type"]) else result.get("unexpected_count")
+    return None if found is None else float(found)
+
+
+def is_aggregate(expectation_type: str) -> bool:
+    return not re.match("expect_(column_values|column_value_lengths|column_pair|compound_columns)_", expectation_type)

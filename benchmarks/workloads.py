@@ -1,0 +1,120 @@
+"""The tables and rules that are timed. `scale` multiplies the rows of every table."""
+
+import random
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from airflow_dq_provider import load_rules
+from airflow_dq_provider.model.exact_json import digest
+from benchmarks.work import Rule, Table, Work
+from benchmarks.workspace import HOME, SOURCE, made_once, python_of, run
+
+LINEITEM_RULES = SOURCE / "rules" / "lineitem.csv"
+PAYMENTS_SCHEMA = (
+    "payment_id STRING, booked_at TIMESTAMP, value_date DATE, account STRING, merchant STRING, currency STRING, "
+    "amount DECIMAL(12, 2), fx_rate DOUBLE, is_refund BOOLEAN, channel STRING, postcode STRING, instalments INT, "
+    "memo STRING"
+)
+
+
+def lineitem(scale: float, level: int = 1) -> Work:
+    script = SOURCE / "data" / "make_lineitem.py"
+    folder = made_once(
+        _folder("lineitem", scale, script), lambda out: run(python_of("duckdb"), script, out, scale, folder=out)
+    )
+    rules = [rule for rule in _rules_in(LINEITEM_RULES) if rule["rule_level"] == level]
+    return Work({"lineitem": Table(str(folder))}, rules)
+
+
+def lineitem_ten_times(scale: float) -> Work:
+    """Each file is linked ten times, which takes no disk."""
+    once = lineitem(scale)
+    source = Path(once.tables["lineitem"].path)
+
+    def link(out: Path) -> None:
+        for file in source.glob("*.parquet"):
+            for copy in range(10):
+                (out / f"{copy}-{file.name}").hardlink_to(file)
+
+    return replace(once, tables={"lineitem": Table(str(made_once(source.with_name(f"{source.name}-x10"), link)))})
+
+
+def events(scale: float) -> Work:
+    folder = _made_up("events", 4_000_000, scale, files=4)
+    return Work({"events": Table(str(folder))}, _rules_in(SOURCE / "rules" / "events.yaml"))
+
+
+def payments(scale: float) -> Work:
+    file = _made_up("payments", 1_500_000, scale, file_format="csv") / "part-0.csv"
+    rules = _rules_in(SOURCE / "rules" / "payments.yaml")
+    return Work({"payments": Table(str(file), PAYMENTS_SCHEMA)}, rules, by_path=True)
+
+
+def rules_on_one_key(scale: float) -> Work:
+    rules = [
+        _rule("events", "event_id", "expect_column_values_to_be_unique"),
+        _rule("events", "event_id", "expect_column_unique_value_count_to_be_between", min_value=1000),
+        _rule("events", "event_id", "expect_column_proportion_of_unique_values_to_be_between", min_value=0.99),
+    ]
+    return replace(events(scale), rules=rules)
+
+
+def foreign_key(scale: float) -> Work:
+    tables = lineitem(scale).tables | {"orders": Table(str(_made_up("orders", 1_500_000, scale)))}
+    parent = {"other_table": "orders", "other_column": "o_orderkey"}
+    return Work(tables, [_rule("lineitem", "l_orderkey", "expect_column_values_to_exist_in_table", **parent)])
+
+
+def wide(scale: float, columns: int = 500) -> Work:
+    """Four ranges for each column: one that holds, and three that some rows break."""
+    draw = random.Random(0).randrange
+    rules = [
+        _rule("wide", f"c{column}", "expect_column_values_to_be_between", min_value=low, max_value=high)
+        for column in range(columns)
+        for low, high in [(0, 999), *((margin + draw(10), 999 - draw(100)) for margin in (1, 20, 100))]
+    ]
+    return Work({"wide": Table(str(_made_up("wide", 200_000, scale, files=4)))}, rules)
+
+
+def large_set(scale: float) -> Work:
+    allowed = random.Random(0).sample(range(1, 202_000), 200_000)
+    rule = _rule("lineitem", "l_partkey", "expect_column_values_to_be_in_set", value_set=allowed)
+    return replace(lineitem(scale), rules=[rule])
+
+
+def small_tables(scale: float, count: int = 50) -> Work:
+    folder = _made_up("events", 50 * 10_000, scale, files=50)
+    tables = {f"small_{number}": Table(str(folder / f"part-{number}.parquet")) for number in range(count)}
+    ten = _rules_in(SOURCE / "rules" / "events.yaml")[:10]
+    rules = [rule | {"table_name": name, "rule_id": f"{name}.{rule['rule_id']}"} for name in tables for rule in ten]
+    return Work(tables, rules, by_path=True)
+
+
+def _made_up(query: str, rows: int, scale: float, files: int = 1, file_format: str = "parquet") -> Path:
+    script = SOURCE / "data" / "make_table.py"
+    rows = max(files, round(rows * scale))
+    return made_once(
+        _folder(f"{query}_in_{files}", scale, script, script.with_name(f"{query}.sql")),
+        lambda out: run(python_of("duckdb"), script, query, out, rows, files, file_format, folder=out),
+    )
+
+
+def _folder(name: str, scale: float, *recipe: Path) -> Path:
+    """Named after its recipe too, so that a changed one is never timed on old data."""
+    return HOME / "data" / f"scale-{scale:g}" / f"{name}-{digest([file.read_text() for file in recipe])}"
+
+
+def _rules_in(file: Path) -> list[Rule]:
+    columns = {"rule_id", "rule_level", "table_name", "column_name", "expectation_type", "kwargs"}
+    return [rule.model_dump(include=columns) for rule in load_rules(file)]
+
+
+def _rule(table: str, column: str, expectation_type: str, **kwargs: Any) -> Rule:
+    return {
+        "rule_id": f"{column}.{digest([expectation_type, kwargs])}",
+        "table_name": table,
+        "column_name": column,
+        "expectation_type": expectation_type,
+        "kwargs": kwargs,
+    }

@@ -1,0 +1,78 @@
+"""The folder `.bench`: what is made once and kept, and how a command runs there."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from airflow_dq_provider.model.exact_json import digest
+
+SOURCE = Path(__file__).resolve().parent
+HOME = SOURCE.parent / ".bench"
+OUR_PROGRAMS = Path(sys.executable).parent
+
+PYSPARK = f"pyspark=={version('pyspark')}"
+PACKAGES = {
+    "soda": ("soda-sparkdf==4.28.0", PYSPARK),
+    "gx": ("great-expectations==1.25.0", PYSPARK),
+    "duckdb": ("duckdb==2.0.1", "tpchgen-cli==4.0.0"),
+}
+
+
+class BenchmarkError(Exception):
+    pass
+
+
+def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
+    """A folder that was left half made is made again."""
+    finished = folder.with_name(f"{folder.name}.done")
+    if not (finished.exists() and folder.exists()):
+        print(f"Making {folder}", file=sys.stderr)
+        finished.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        make(folder)
+        finished.touch()
+    return folder
+
+
+def python_of(environment: str) -> Path:
+    """The interpreter of one of `PACKAGES`, which is installed at first use."""
+
+    def install(folder: Path) -> None:
+        uv = os.environ.get("UV", "uv")
+        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
+        subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *PACKAGES[environment]], check=True)
+
+    return made_once(HOME / "envs" / f"{environment}-{digest(PACKAGES[environment])}", install) / "bin" / "python"
+
+
+def variables_for(program: Path) -> dict[str, str]:
+    """The same Spark settings for every tool, none of the user's own, and no telemetry."""
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("SPARK_", "PYSPARK_", "AIRFLOW"))
+    }
+    return inherited | {
+        "PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(SOURCE.parent),
+        "SPARK_CONF_DIR": str(SOURCE),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "TZ": "UTC",
+        "SODA_CORE_TELEMETRY_ENABLED": "false",
+        "GX_ANALYTICS_ENABLED": "false",
+    }
+
+
+def run(program: Path, *arguments: object, folder: Path, variables: Mapping[str, str] = {}) -> str:
+    """Run a program in `folder` and return what it printed. Its log is shown only if it fails."""
+    command = [str(part) for part in (program, *arguments)]
+    environment = {**variables_for(program), **variables}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise BenchmarkError(
+            f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}\n`{' '.join(command)}` exited with {done.returncode}."
+        )
+    return done.stdout
