@@ -1,0 +1,169 @@
+"""What every check is made of.
+
+A check's `evaluate` is a generator: it yields the measures that it needs, is sent their values, and returns an
+outcome. The engine advances all checks of a table together, so each round of asking shares its scans.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from airflow_dq_provider.checks.bounds import Bound, Bounds
+from airflow_dq_provider.checks.columns import DOUBLE, ColumnType, Kind, Value
+from airflow_dq_provider.checks.conditions import RowCondition
+from airflow_dq_provider.checks.measures import Count, Measure, RowMeasure
+from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, any_of, is_null, present, sql, untrue
+from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.model import exact_json
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    success: bool
+    message: str | None = None  # Kept only for a failure.
+    observed_value: Any = None
+    element_count: int | None = None
+    unexpected_count: int | None = None
+    unexpected_percent: float = 0.0
+    missing_count: int | None = None
+    expected: Bounds | None = None
+    failing_rows: RowMeasure | None = None
+
+
+Asking = Generator[Sequence[Measure], Sequence[Any], T]
+Evaluation = Asking[Outcome]
+
+
+class Check(Protocol):
+    def evaluate(self, table: Table) -> Evaluation: ...
+
+
+class CheckConfig(BaseModel):
+    """A check's kwargs, validated before Spark starts. A built-in config is also its own logic."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    reads_text: ClassVar[bool] = False  # It judges how `column` is spelled.
+
+    def to_check(self) -> Check:
+        return self
+
+    def evaluate(self, table: Table) -> Evaluation:
+        raise NotImplementedError
+
+    @property
+    def decides_emptiness(self) -> bool:
+        """Whether it says if the table may have no rows."""
+        return False
+
+
+class Conditional(CheckConfig):
+    row_condition: RowCondition = None
+    condition_parser: Literal["spark", "great_expectations", "great_expectations__experimental__"] | None = None
+
+    def rows(self, table: Table) -> Sql:
+        return self.row_condition.test(table) if self.row_condition else TRUE
+
+
+class Ranged(CheckConfig):
+    min_value: Bound | None = None
+    max_value: Bound | None = None
+    strict_min: bool = False
+    strict_max: bool = False
+
+    needs_a_bound: ClassVar[bool] = False
+    takes_dates: ClassVar[bool] = False
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.min_value, self.max_value, self.strict_min, self.strict_max)
+
+    @model_validator(mode="after")
+    def _bounds_make_sense(self) -> Self:
+        if self.needs_a_bound and self.min_value is None and self.max_value is None:
+            raise ValueError("give min_value, max_value or both")
+        if self.bounds.are_dates and not self.takes_dates:
+            raise ValueError("min_value and max_value should be numbers")
+        return self
+
+
+def judged(observed: Any, bounds: Bounds, table: Table, precision: ColumnType = DOUBLE) -> Outcome:
+    """A value that is null or NaN is in no range."""
+    success = bounds.contain(observed, table.zone, precision)
+    if observed is None or observed != observed:
+        return Outcome(False, f"there is no value, or it is NaN; expected {bounds}", expected=bounds)
+    if isinstance(observed, Fraction):
+        observed = float(observed) if abs(observed) < 2**53 else Decimal(observed.numerator) / observed.denominator
+    return Outcome(success, f"observed {exact_json.plain(observed)}; expected {bounds}", observed, expected=bounds)
+
+
+def share_outcome(
+    mostly: float, elements: int, missing: int, unexpected: int, failing: RowMeasure | None = None
+) -> Outcome:
+    considered = elements - missing
+    percent = unexpected / considered * 100 if considered else 0.0
+    allowed = f"; mostly allows {100 - mostly * 100:.6g}%" if mostly < 1 else ""
+    return Outcome(
+        success=not considered or (considered - unexpected) / considered >= mostly,
+        message=f"unexpected in {unexpected:,} of {considered:,} rows ({percent:.3g}%){allowed}",
+        element_count=elements,
+        unexpected_count=unexpected,
+        unexpected_percent=percent,
+        missing_count=missing,
+        failing_rows=failing,
+    )
+
+
+class RowCheck(Conditional):
+    """Judges rows one by one, and passes if the share `mostly` of those that it considers do."""
+
+    mostly: float = Field(1.0, ge=0, le=1)
+
+    def count_rows(self, table: Table, considered: Sql, passes: Sql) -> Evaluation:
+        return self.count_failing(table, considered, Count(all_of(self.rows(table), considered, untrue(passes))))
+
+    def count_failing(self, table: Table, considered: Sql, failing: RowMeasure) -> Evaluation:
+        rows = self.rows(table)
+        elements, missing, unexpected = yield Count(rows), Count(all_of(rows, untrue(considered))), failing
+        return share_outcome(self.mostly, elements, missing, unexpected, failing)
+
+
+class ValueCheck(RowCheck):
+    """Tests each value of a column that is not null."""
+
+    column: str
+    each_element: bool = False
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        raise NotImplementedError
+
+    def evaluate(self, table: Table) -> Evaluation:
+        column = table.written(self.column) if self.reads_text else table.column(self.column)
+        test = self.elements_pass(column, table) if self.each_element else self.passes(column, table)
+        return self.count_rows(table, present(column), test)
+
+    def elements_pass(self, array: Value, table: Table) -> Sql:
+        return every_element(array, any_of(is_null(element_of(array)), self.passes(element_of(array), table)))
+
+
+def element_of(array: Value) -> Value:
+    element_type = array.require(Kind.ARRAY, needs="an array, as each_element is set").type.element
+    assert element_type
+    return Value("dq_element", type=element_type, label=f"an element of {array.label}")
+
+
+def every_element(array: Value, test: Sql) -> Sql:
+    return sql("forall({}, {} -> ({}) IS TRUE)", array, element_of(array), test)
+
+
+def ignoring(when: str, values: Sequence[Sql]) -> Sql:
+    """The rows that GX's `ignore_row_if` leaves to be considered."""
+    if when in ("never", "neither"):
+        return TRUE
+    return (all_of if when.startswith(("any", "either")) else any_of)(*map(present, values))

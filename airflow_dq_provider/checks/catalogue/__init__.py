@@ -1,0 +1,18 @@
+"""The built-in checks, one module for each family. Importing this registers them."""
+
+from airflow_dq_provider.checks.catalogue import (  # noqa: F401
+    across_columns,
+    distinct,
+    distribution,
+    expressions,
+    keys,
+    order,
+    outliers,
+    parsing,
+    queries,
+    schema,
+    statistics,
+    text,
+    values,
+    volume,
+)

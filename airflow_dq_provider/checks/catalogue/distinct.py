@@ -1,0 +1,107 @@
+"""A column's distinct values."""
+
+from fractions import Fraction
+from typing import ClassVar
+
+from pydantic import Field
+
+from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, judged
+from airflow_dq_provider.checks.columns import Value
+from airflow_dq_provider.checks.measures import Count, Frequencies, Grouped, group_size
+from airflow_dq_provider.checks.members import ValueSet, among, read_members
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, present, sql
+from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.model import exact_json
+
+_MOST_MODES_SHOWN = 1000
+
+
+def distinct_count(value: Value, rows: Sql, which: Sql = TRUE) -> Grouped:
+    """The number of distinct values in `rows` for which `which` is true."""
+    occurs = sql("{} > 0", group_size(all_of(rows, present(value))))
+    return Grouped((value,), sql("count_if({})", all_of(occurs, which)))
+
+
+@register_check_config("expect_column_unique_value_count_to_be_between")
+class DistinctCount(Ranged, Conditional):
+    """The exact number of distinct values is in a range."""
+
+    column: str
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (distinct,) = yield (distinct_count(table.column(self.column), self.rows(table)),)
+        return judged(distinct, self.bounds, table)
+
+
+@register_check_config("expect_column_proportion_of_unique_values_to_be_between")
+class DistinctShare(Ranged, Conditional):
+    """Distinct values divided by values is in a range."""
+
+    column: str
+
+    def evaluate(self, table: Table) -> Evaluation:
+        value, rows = table.column(self.column), self.rows(table)
+        distinct, count = yield distinct_count(value, rows), Count(all_of(rows, present(value)))
+        return judged(Fraction(distinct, count or 1), self.bounds, table)
+
+
+@register_check_config("expect_column_most_common_value_to_be_in_set")
+class MostCommon(Conditional):
+    """The commonest value is listed. A tie fails, unless `ties_okay` and one of the tied is listed."""
+
+    column: str
+    value_set: ValueSet
+    ties_okay: bool = False
+
+    def evaluate(self, table: Table) -> Evaluation:
+        value = table.column(self.column)
+        where, is_listed = all_of(self.rows(table), present(value)), among(value, self.value_set, table.zone)
+        (commonest,) = yield (Frequencies(value, where, _MOST_MODES_SHOWN, preferred=is_listed),)
+        modes = [mode for mode, count, _ in commonest if count == commonest[0][1]]
+        modes.sort(key=lambda mode: (mode != mode, mode))
+        success = bool(modes) and bool(commonest[0][2]) and (self.ties_okay or len(modes) == 1)
+        return Outcome(success, f"the commonest: {exact_json.dumps(modes[:10])}", modes)
+
+
+class DistinctAgainstSet(Conditional):
+    column: str
+    value_set: ValueSet
+
+    refuses_others: ClassVar[bool] = False
+    needs_all: ClassVar[bool] = False
+
+    def evaluate(self, table: Table) -> Evaluation:
+        value, rows = table.column(self.column), self.rows(table)
+        given = [member for member in self.value_set if member is not None]
+        members = zip(given, read_members(value, given, table.zone), strict=True)
+        wanted = len({("unreadable", raw) if member is None else member for raw, member in members})
+        distinct, found = yield distinct_count(value, rows), distinct_count(value, rows, among(value, given, table.zone))
+        others = distinct - found if self.refuses_others else None
+        absent = wanted - found if self.needs_all else None
+        faults = {"distinct values that are not listed": others, "listed values that do not occur": absent}
+        message = "; ".join(f"{fault}: {count:,}" for fault, count in faults.items() if count)
+        return Outcome(not message, message, unexpected_count=others, missing_count=absent)
+
+
+@register_check_config("expect_column_distinct_values_to_be_in_set")
+class DistinctInSet(DistinctAgainstSet):
+    """Every value is listed. `unexpected_count` counts the distinct others."""
+
+    value_set: ValueSet = Field(min_length=1)
+
+    refuses_others = True
+
+
+@register_check_config("expect_column_distinct_values_to_contain_set")
+class DistinctContainSet(DistinctAgainstSet):
+    """Every listed value occurs. `missing_count` counts those that do not."""
+
+    needs_all = True
+
+
+@register_check_config("expect_column_distinct_values_to_equal_set")
+class DistinctEqualSet(DistinctAgainstSet):
+    """The values are exactly those listed."""
+
+    refuses_others = needs_all = True

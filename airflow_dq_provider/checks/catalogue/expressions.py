@@ -1,0 +1,107 @@
+"""Rules written as one Spark SQL expression."""
+
+import operator
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from pydantic import Field
+
+from airflow_dq_provider.checks import scales
+from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, RowCheck, judged
+from airflow_dq_provider.checks.computed import Expression
+from airflow_dq_provider.checks.conditions import Operator, RowCondition
+from airflow_dq_provider.checks.guard import ExpressionText
+from airflow_dq_provider.checks.measures import Elsewhere, OpaqueAggregate
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import TRUE
+from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.errors import RuleError
+
+_COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+@register_check_config("expect_rows_to_satisfy")
+class RowsSatisfy(RowCheck):
+    """`expression` is true on each row. NULL is unexpected."""
+
+    expression: ExpressionText
+
+    def evaluate(self, table: Table) -> Evaluation:
+        passes = Expression(args=(self.rows(table),), source=self.expression, key="expression")
+        return self.count_rows(table, TRUE, passes)
+
+
+class AggregateExpression(Conditional):
+    expression: ExpressionText
+
+    def measure(self, table: Table) -> OpaqueAggregate:
+        return OpaqueAggregate(Expression(source=self.expression, key="expression"), self.rows(table))
+
+
+@register_check_config("expect_aggregate_to_satisfy")
+class AggregateSatisfies(AggregateExpression):
+    """An expression over aggregates, such as `sum(paid) <= sum(due)`, is true."""
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (observed,) = yield (self.measure(table),)
+        if not isinstance(observed, bool | None):
+            raise RuleError("expression: should be true or false; compare it, or use expect_aggregate_to_be_between")
+        return Outcome(observed is True, f"the expression is {'NULL' if observed is None else 'false'}", observed)
+
+
+@register_check_config("expect_aggregate_to_be_between")
+class AggregateBetween(Ranged, AggregateExpression):
+    """An expression over aggregates, such as `sum(paid) / count(*)`, is in a range."""
+
+    takes_dates = True
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (observed,) = yield (self.measure(table),)
+        return judged(observed, self.bounds, table)
+
+
+@register_check_config("expect_aggregate_to_match_other_table")
+class AggregateMatchesOther(AggregateExpression):
+    """An aggregate compares so with one of another table. Within `tolerance` of the other, the two are equal."""
+
+    other_table: str
+    other_expression: ExpressionText | None = None
+    other_row_condition: RowCondition = None
+    comparison: Operator = "=="
+    tolerance: float = Field(0, ge=0, allow_inf_nan=False)
+
+    def evaluate(self, table: Table) -> Evaluation:
+        other = table.other(self.other_table)
+        other_value = Expression(source=self.other_expression or self.expression, key="other_expression")
+        other_rows = self.other_row_condition.test(other) if self.other_row_condition else TRUE
+        here, there = yield self.measure(table), Elsewhere(other, OpaqueAggregate(other_value, other_rows))
+        message = f"observed {exact_json.dumps(here)}; expected {self.comparison} {exact_json.dumps(there)}"
+        return Outcome(self._holds(here, there, table), message, {"self": here, "other": there})
+
+    def _holds(self, here: Any, there: Any, table: Table) -> bool:
+        if any(value is None or value != value for value in (here, there)):
+            return False
+        numbers = [number for value in (here, there) if (number := _exact(value)) is not None]
+        if len(numbers) == 2:
+            here, there = numbers
+            here = there if abs(here - there) <= abs(there) * Fraction(str(self.tolerance)) else here
+        elif not isinstance(here, str) and (a := scales.read_moment(here)) and (b := scales.read_moment(there)):
+            here, there = scales.microseconds(a, table.zone), scales.microseconds(b, table.zone)
+        try:
+            return bool(_COMPARISONS[self.comparison](here, there))
+        except TypeError:
+            raise RuleError("the two expressions give different kinds of value; cast one") from None
+
+
+def _exact(value: Any) -> Fraction | None:
+    is_number = type(value) in (int, float, Decimal) and Decimal(value).is_finite()
+    return Fraction(str(value)) if is_number else None

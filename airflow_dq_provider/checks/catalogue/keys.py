@@ -1,0 +1,116 @@
+"""Unique keys, foreign keys, and rows matched on a key."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring, share_outcome
+from airflow_dq_provider.checks.catalogue.across_columns import IgnoreRowIf
+from airflow_dq_provider.checks.columns import Kind
+from airflow_dq_provider.checks.comparing import comparable
+from airflow_dq_provider.checks.computed import Lookup
+from airflow_dq_provider.checks.conditions import RowCondition
+from airflow_dq_provider.checks.measures import Count, Duplicates, Elsewhere, Orphans
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, is_null, present
+from airflow_dq_provider.checks.table import Table
+
+
+@register_check_config("expect_column_values_to_be_unique")
+class Unique(RowCheck):
+    """No value is repeated. Every row of a repeated value is unexpected."""
+
+    column: str
+
+    def evaluate(self, table: Table) -> Evaluation:
+        key = table.column(self.column)
+        return self.count_failing(table, present(key), Duplicates(all_of(self.rows(table), present(key)), (key,)))
+
+
+@register_check_config("expect_compound_columns_to_be_unique")
+class CompoundUnique(RowCheck):
+    """No combination of the columns is repeated. Nulls equal each other."""
+
+    column_list: list[str] = Field(min_length=1)
+    ignore_row_if: IgnoreRowIf = "all_values_are_missing"
+
+    def evaluate(self, table: Table) -> Evaluation:
+        keys = tuple(map(table.column, self.column_list))
+        considered = ignoring(self.ignore_row_if, keys)
+        return self.count_failing(table, considered, Duplicates(all_of(self.rows(table), considered), keys))
+
+
+@register_check_config("expect_column_values_to_exist_in_table")
+class ForeignKey(RowCheck):
+    """Each value is in a column of another table, by default the column of the same name."""
+
+    column: str
+    other_table: str
+    other_column: str | None = None
+
+    def evaluate(self, table: Table) -> Evaluation:
+        found = lookup(table, [self.column], table.other(self.other_table), [self.other_column or self.column])
+        considered = present(table.column(self.column))
+        return self.count_failing(table, considered, Orphans(all_of(self.rows(table), considered), found))
+
+
+@register_check_config("expect_compound_columns_to_exist_in_table")
+class CompoundForeignKey(RowCheck):
+    """Each combination of the columns is in another table. A key with a null in it is found nowhere."""
+
+    column_list: list[str] = Field(min_length=1)
+    other_table: str
+    other_column_list: list[str] | None = None
+    ignore_row_if: IgnoreRowIf = "any_value_is_missing"
+
+    @model_validator(mode="after")
+    def _as_many_columns(self) -> Self:
+        if self.other_column_list is not None and len(self.other_column_list) != len(self.column_list):
+            raise ValueError("column_list and other_column_list should be of one length")
+        return self
+
+    def evaluate(self, table: Table) -> Evaluation:
+        other = table.other(self.other_table)
+        found = lookup(table, self.column_list, other, self.other_column_list or self.column_list)
+        considered = ignoring(self.ignore_row_if, [*map(table.column, self.column_list)])
+        return self.count_failing(table, considered, Orphans(all_of(self.rows(table), considered), found))
+
+
+@register_check_config("expect_table_rows_to_match_other_table")
+class RowsMatch(RowCheck):
+    """Each row has one in another table with the same key and `column_list` (default: all), and no key is only there."""
+
+    other_table: str
+    key_columns: list[str] = Field(min_length=1)
+    column_list: list[str] | None = None
+    other_row_condition: RowCondition = None
+
+    def evaluate(self, table: Table) -> Evaluation:
+        other, rows = table.other(self.other_table), self.rows(table)
+        other_rows = self.other_row_condition.test(other) if self.other_row_condition else TRUE
+        compared = [*self.key_columns, *(table.column_names if self.column_list is None else self.column_list)]
+        match = replace(lookup(table, compared, other, compared, nulls_match=True), other_where=other_rows)
+        unmatched = Orphans(rows, match)
+        extra = Orphans(other_rows, lookup(other, self.key_columns, table, self.key_columns, nulls_match=True))
+        elements, unexpected, only_there = yield Count(rows), unmatched, Elsewhere(other, extra)
+        return replace(
+            share_outcome(self.mostly, elements, 0, unexpected, unmatched),
+            success=share_outcome(self.mostly, elements + only_there, 0, unexpected + only_there).success,
+            observed_value={"unmatched": unexpected, "only_in_other": only_there},
+            message=f"{unexpected:,} of {elements:,} rows have no equal in {other.name}; {only_there:,} are only there",
+        )
+
+
+def lookup(
+    table: Table, names: Sequence[str], other: Table, other_names: Sequence[str], *, nulls_match: bool = False
+) -> Lookup:
+    pairs: dict[tuple[Sql, Sql], None] = {}
+    for name, other_name in zip(names, other_names, strict=True):
+        here, there = table.column(name), other.column(other_name)
+        pairs[comparable(here, there)] = None
+        if nulls_match and here.kind is not there.kind and Kind.TEXT in (here.kind, there.kind):
+            pairs[is_null(here), is_null(there)] = None  # Text that does not parse must not pass for a null.
+    keys, other_keys = zip(*pairs, strict=True)
+    return Lookup(args=keys, other=other, other_keys=other_keys, nulls_match=nulls_match)

@@ -1,0 +1,77 @@
+"""Values far from the others. NaN and infinities shape no mean, spread or fence, and NaN is unexpected."""
+
+import math
+from decimal import Decimal, localcontext
+from fractions import Fraction
+from typing import Literal
+
+from pydantic import Field
+
+from airflow_dq_provider.checks import numbers
+from airflow_dq_provider.checks.base import Asking, Evaluation, RowCheck
+from airflow_dq_provider.checks.bounds import Bounds
+from airflow_dq_provider.checks.columns import DOUBLE, NUMBERS, Kind, Value
+from airflow_dq_provider.checks.measures import Aggregate
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, only, present, sql, untrue
+from airflow_dq_provider.checks.table import Table
+
+
+class SpreadCheck(RowCheck):
+    column: str
+
+    def passes(self, value: Value, finite: Sql, table: Table) -> Asking[Sql]:
+        raise NotImplementedError
+
+    def evaluate(self, table: Table) -> Evaluation:
+        column = table.column(self.column).require(*NUMBERS, Kind.TEXT, needs="numbers")
+        value = column.cast(DOUBLE) if column.kind in (Kind.TEXT, Kind.FLOAT) else column
+        finite = sql("abs({}) < {}", value, math.inf) if value.kind is Kind.FLOAT else present(value)
+        passes = yield from self.passes(value, finite, table)
+        return (yield from self.count_rows(table, present(column), all_of(passes, untrue(value.is_nan))))
+
+    def distance_and_spread(self, value: Value, finite: Sql, table: Table) -> Asking[tuple[Sql, float | None]]:
+        number = value.cast(DOUBLE)
+        counted = only(number, all_of(self.rows(table), finite))
+        mean, spread = yield Aggregate(sql("avg({})", counted)), Aggregate(sql("stddev_samp({})", counted))
+        return sql("({} - {})", number, mean), spread
+
+
+@register_check_config("expect_column_value_z_scores_to_be_less_than")
+class ZScores(SpreadCheck):
+    """Each value is less than `threshold` sample standard deviations above the mean, or from it if `double_sided`."""
+
+    threshold: float
+    double_sided: bool
+
+    def passes(self, value: Value, finite: Sql, table: Table) -> Asking[Sql]:
+        distance, spread = yield from self.distance_and_spread(value, finite, table)
+        if not spread:
+            return finite
+        if self.double_sided:
+            return sql("abs({} / {}) < {}", distance, spread, abs(self.threshold))
+        return sql("{} / {} < {}", distance, spread, self.threshold)
+
+
+@register_check_config("expect_column_values_to_not_be_outliers")
+class NotOutliers(SpreadCheck):
+    """Each value is within `multiplier` interquartile ranges of the quartiles, or standard deviations of the mean."""
+
+    method: Literal["iqr", "std"] = "iqr"
+    multiplier: float = Field(1.5, ge=0, allow_inf_nan=False)
+
+    def passes(self, value: Value, finite: Sql, table: Table) -> Asking[Sql]:
+        if self.method == "std":
+            distance, spread = yield from self.distance_and_spread(value, finite, table)
+            return sql("abs({}) < {}", distance, self.multiplier * spread) if spread else finite
+        rows = all_of(self.rows(table), finite)
+        first, third = yield from numbers.interpolated(value, rows, [Fraction(1, 4), Fraction(3, 4)])
+        if first is None:
+            return FALSE
+        reach = (third - first) * Fraction(str(self.multiplier))
+        return all_of(finite, Bounds(_decimal(first - reach), _decimal(third + reach)).test(value, table.zone))
+
+
+def _decimal(number: Fraction | float) -> Decimal:
+    with localcontext(prec=100):
+        return Decimal(number) if isinstance(number, float) else Decimal(number.numerator) / number.denominator

@@ -1,0 +1,130 @@
+"""Text that must parse: dates and JSON."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from pydantic import field_validator
+
+from airflow_dq_provider.checks import strftime
+from airflow_dq_provider.checks.base import ValueCheck, element_of
+from airflow_dq_provider.checks.columns import Kind, Value
+from airflow_dq_provider.checks.computed import PythonTest
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import FALSE, Sql, only
+from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.model import exact_json
+
+_DATE_TEXT = "text (a date or timestamp column is already parsed)"
+
+
+class ParsedInPython(ValueCheck):
+    """Where Python's own parser is the definition. Its functions are nested, so executors need not import ours."""
+
+    reads_text = True
+
+    def parser(self) -> Callable[[str], object]:
+        """A function that raises ValueError on a bad value."""
+        raise NotImplementedError
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return self._python_test(value, table) if value.kind is Kind.TEXT else FALSE
+
+    def elements_pass(self, array: Value, table: Table) -> Sql:
+        element_of(array).require(Kind.TEXT, needs="text")
+        return self._python_test(array, table)
+
+    def _python_test(self, value: Value, table: Table) -> Sql:
+        parse = self.parser()
+
+        def parses(cell: Any) -> bool:
+            try:
+                for text in cell if isinstance(cell, list) else [cell]:
+                    if text is not None:
+                        parse(text)
+            except (ValueError, ArithmeticError, RecursionError):
+                return False
+            return True
+
+        identity = f"{type(self).__name__}{dict(self)!r}"
+        return PythonTest(args=(only(value, self.rows(table)),), identity=identity, function=parses)
+
+
+@register_check_config("expect_column_values_to_match_strftime_format")
+class MatchStrftime(ParsedInPython):
+    """Each text is a real date or time in a format of Python's `strptime`."""
+
+    strftime_format: str
+
+    @field_validator("strftime_format")
+    @classmethod
+    def _known_directives(cls, date_format: str) -> str:
+        used = strftime.directives(date_format)
+        if not used or len(set(used)) < len(used) or not set(used) <= set("aAbBcdfGHIjmMpSuUVwWxXyYzZ"):
+            raise ValueError("should be a strptime format such as %Y-%m-%d, with each directive once")
+        return date_format
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        value.require(Kind.TEXT, needs=_DATE_TEXT)
+        return strftime.follows_format(value, self.strftime_format) or super().passes(value, table)
+
+    def parser(self) -> Callable[[str], object]:
+        date_format = self.strftime_format
+        return lambda text: datetime.strptime(text, date_format)  # noqa: DTZ007
+
+
+@register_check_config("expect_column_values_to_be_dateutil_parseable")
+class DateutilParseable(ParsedInPython):
+    """Each text is a date or time in any spelling that `dateutil` reads."""
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return super().passes(value.require(Kind.TEXT, needs=_DATE_TEXT), table)
+
+    def parser(self) -> Callable[[str], object]:
+        from dateutil.parser import parse
+
+        # A fixed default, or "31" would be a date in some months only.
+        return lambda text: parse(text, default=datetime(2000, 1, 1), ignoretz=True)  # noqa: DTZ001
+
+
+@register_check_config("expect_column_values_to_be_json_parseable")
+class JsonParseable(ParsedInPython):
+    """Each value is text that holds JSON."""
+
+    def parser(self) -> Callable[[str], object]:
+        return json.loads
+
+
+@register_check_config("expect_column_values_to_match_json_schema")
+class MatchJsonSchema(ParsedInPython):
+    """Each value is text that holds JSON of this JSON Schema. A `$ref` is never fetched."""
+
+    json_schema: dict[str, Any]
+
+    @field_validator("json_schema")
+    @classmethod
+    def _is_a_schema(cls, schema: dict[str, Any]) -> Any:
+        from jsonschema import SchemaError, validators
+
+        schema = json.loads(exact_json.dumps(schema))
+        try:
+            validators.validator_for(schema).check_schema(schema)
+        except SchemaError as error:
+            raise ValueError(f"is not a JSON Schema ({error.message}); correct it") from None
+        return schema
+
+    def parser(self) -> Callable[[str], object]:
+        schema = self.json_schema
+        validator: list[Any] = []  # Built on the executor, as it cannot be pickled.
+
+        def parse(text: str) -> None:
+            if not validator:
+                from jsonschema import validators
+                from referencing import Registry
+
+                validator.append(validators.validator_for(schema)(schema, registry=Registry()))
+            if not validator[0].is_valid(json.loads(text)):
+                raise ValueError
+
+        return parse

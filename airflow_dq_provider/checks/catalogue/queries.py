@@ -1,0 +1,35 @@
+"""Rules written as whole queries. They need `allow_sql_queries`."""
+
+from pydantic import Field
+
+from airflow_dq_provider.checks.base import CheckConfig, Evaluation, Outcome, share_outcome
+from airflow_dq_provider.checks.guard import QueryText
+from airflow_dq_provider.checks.measures import CommonRows, Query
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.table import Table
+
+
+@register_check_config("unexpected_rows_expectation")
+class UnexpectedRows(CheckConfig):
+    """A query gives no rows. `{batch}` is the rule's table, and other tables go by their names."""
+
+    unexpected_rows_query: QueryText
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (count,) = yield (Query(self.unexpected_rows_query),)
+        return Outcome(count == 0, f"the query gives {count:,} rows", count, unexpected_count=count)
+
+
+@register_check_config("expect_query_results_to_match_comparison")
+class QueriesMatch(CheckConfig):
+    """Two queries give the same rows, in any order. In the second, `{batch}` is `comparison_data_source_name`."""
+
+    base_query: QueryText
+    comparison_data_source_name: str
+    comparison_query: QueryText
+    mostly: float = Field(1.0, ge=0, le=1)
+
+    def evaluate(self, table: Table) -> Evaluation:
+        base, comparison = Query(self.base_query), Query(self.comparison_query, self.comparison_data_source_name)
+        *sizes, common = yield base, comparison, CommonRows(base, comparison)
+        return share_outcome(self.mostly, max(sizes), 0, max(sizes) - common)

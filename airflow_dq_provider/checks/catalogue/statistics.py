@@ -1,0 +1,181 @@
+"""One statistic of a column against a range."""
+
+import math
+from datetime import date
+from fractions import Fraction
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from airflow_dq_provider.checks import numbers
+from airflow_dq_provider.checks.base import Asking, Conditional, Evaluation, Outcome, Ranged, judged
+from airflow_dq_provider.checks.bounds import Bound, Bounds
+from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.measures import Aggregate, Count, Ranked
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql
+from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.duration import parse_duration
+from airflow_dq_provider.model.errors import RuleError
+
+
+class ColumnSummary(Conditional):
+    """Judges a column as a whole. A text column is parsed, and fails if any of it does not parse."""
+
+    column: str
+
+    @property
+    def reads_dates(self) -> bool:
+        return False
+
+    def judge(self, value: Value, rows: Sql, table: Table) -> Evaluation:
+        raise NotImplementedError
+
+    def evaluate(self, table: Table) -> Evaluation:
+        column, rows = table.column(self.column), self.rows(table)
+        if column.kind is not Kind.TEXT:
+            return (yield from self.judge(column, rows, table))
+        value = column.cast(TIMESTAMP) if self.reads_dates else (yield from numbers.as_number(column, rows))
+        (unparsed,) = yield (Count(all_of(rows, present(column), is_null(value))),)
+        if unparsed:
+            wanted = "an ISO date" if self.reads_dates else "a number"
+            return Outcome(False, f"the text is not {wanted} in {unparsed:,} rows", unexpected_count=unparsed)
+        return (yield from self.judge(value, rows, table))
+
+
+class Statistic(Ranged, ColumnSummary):
+    @property
+    def reads_dates(self) -> bool:
+        return self.bounds.are_dates
+
+    def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
+        raise NotImplementedError
+
+    def judge(self, value: Value, rows: Sql, table: Table) -> Evaluation:
+        self.bounds.require_fit(value)
+        if not self.takes_dates:
+            value.require(*NUMBERS, needs="numbers")
+        return judged((yield from self.statistic(value, rows)), self.bounds, table, value.type)
+
+
+class Extreme(Statistic):
+    takes_dates = True
+    function: ClassVar[str]
+
+    def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
+        return (yield (Aggregate(sql(f"{self.function}({{}})", only(value, rows))),))[0]
+
+
+@register_check_config("expect_column_min_to_be_between")
+class Min(Extreme):
+    """The least number, date or time is in a range. NaN is ignored."""
+
+    function = "min"
+
+
+@register_check_config("expect_column_max_to_be_between")
+class Max(Extreme):
+    """The greatest number, date or time is in a range. A NaN fails it."""
+
+    function = "max"
+
+
+@register_check_config("expect_column_sum_to_be_between")
+class Sum(Statistic):
+    """The sum is in a range. It is exact for integers and decimals."""
+
+    def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
+        return (yield from numbers.count_and_sum(value, rows))[1]
+
+
+@register_check_config("expect_column_mean_to_be_between")
+class Mean(Statistic):
+    """The mean is in a range."""
+
+    def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
+        count, total = yield from numbers.count_and_sum(value, rows)
+        return (total if isinstance(total, float) else Fraction(total)) / count if count else None
+
+
+@register_check_config("expect_column_stdev_to_be_between")
+class Stdev(Statistic):
+    """The sample standard deviation is in a range. It needs two values."""
+
+    def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
+        return (yield (Aggregate(sql("stddev_samp({})", only(value.cast(DOUBLE), rows))),))[0]
+
+
+@register_check_config("expect_column_median_to_be_between")
+class Median(Statistic):
+    """The exact median is in a range. NaN is ignored."""
+
+    def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
+        return (yield from numbers.interpolated(value, rows, [Fraction(1, 2)]))[0]
+
+
+class QuantileRanges(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    quantiles: list[Annotated[float, Field(ge=0, le=1)]] = Field(min_length=1)
+    value_ranges: list[tuple[Bound | None, Bound | None]]
+
+    @property
+    def bounds(self) -> list[Bounds]:
+        return [Bounds(*ends) for ends in self.value_ranges]
+
+    @model_validator(mode="after")
+    def _a_range_for_each(self) -> Self:
+        if len(self.bounds) != len(self.quantiles):
+            raise ValueError("give one of value_ranges for each of quantiles")
+        return self
+
+
+@register_check_config("expect_column_quantile_values_to_be_between")
+class Quantiles(ColumnSummary):
+    """Each quantile q, the value at rank ceil(q x n), is in its range. It is always exact."""
+
+    quantile_ranges: QuantileRanges
+    allow_relative_error: bool | float | str = False
+
+    @property
+    def reads_dates(self) -> bool:
+        return any(bounds.are_dates for bounds in self.quantile_ranges.bounds)
+
+    def judge(self, value: Value, rows: Sql, table: Table) -> Evaluation:
+        shares, ranges = self.quantile_ranges.quantiles, self.quantile_ranges.bounds
+        for bounds in ranges:
+            bounds.require_fit(value)
+        count, where = yield from numbers.count_comparable(value, rows)
+        (found,) = yield (Ranked(value, where, tuple(max(math.ceil(Fraction(str(q)) * count), 1) for q in shares)),)
+        outside = [
+            f"quantile {share} is {exact_json.plain(observed)}, expected {bounds}"
+            for share, observed, bounds in zip(shares, found, ranges, strict=True)
+            if not bounds.contain(observed, table.zone, value.type)
+        ]
+        return Outcome(not outside, "; ".join(outside), {"quantiles": shares, "values": found})
+
+
+@register_check_config("expect_column_to_be_fresh")
+class Fresh(ColumnSummary):
+    """The newest date or time is at most `max_age`, such as `36h`, before the reference date."""
+
+    max_age: str
+
+    @field_validator("max_age")
+    @classmethod
+    def _is_a_duration(cls, text: str) -> str:
+        parse_duration(text)
+        return text
+
+    @property
+    def reads_dates(self) -> bool:
+        return True
+
+    def judge(self, value: Value, rows: Sql, table: Table) -> Evaluation:
+        try:
+            oldest: date = (table.reference_date - parse_duration(self.max_age)).astimezone(table.zone)
+        except (OverflowError, ValueError):
+            raise RuleError("max_age reaches back before the year 1; shorten it") from None
+        (newest,) = yield (Aggregate(sql("max({})", only(value.require(*MOMENTS, needs="dates or times"), rows))),)
+        return judged(newest, Bounds(oldest), table)

@@ -1,0 +1,130 @@
+"""Patterns and lengths."""
+
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from airflow_dq_provider.checks.base import Ranged, ValueCheck
+from airflow_dq_provider.checks.bounds import Bounds
+from airflow_dq_provider.checks.columns import INT, Kind, Value
+from airflow_dq_provider.checks.patterns import Regex, is_like, matches
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import Sql, all_of, any_of, untrue
+from airflow_dq_provider.checks.table import Table
+
+_COMBINE = {"any": any_of, "all": all_of}
+
+
+class TextCheck(ValueCheck):
+    reads_text = True
+
+
+@register_check_config("expect_column_values_to_match_regex")
+class MatchRegex(TextCheck):
+    """A Java regular expression is found in each value. Anchor it with `^` and `$` to match the whole."""
+
+    regex: Regex = "(?s).*"
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return matches(value, self.regex)
+
+
+@register_check_config("expect_column_values_to_not_match_regex")
+class NotMatchRegex(TextCheck):
+    """The regular expression is found in no value."""
+
+    regex: Regex
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return untrue(matches(value, self.regex))
+
+
+@register_check_config("expect_column_values_to_match_regex_list")
+class MatchRegexList(TextCheck):
+    """Any, or all, of the regular expressions are found in each value."""
+
+    regex_list: list[Regex] = Field(min_length=1)
+    match_on: Literal["any", "all"] = "any"
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return _COMBINE[self.match_on](*(matches(value, regex) for regex in self.regex_list))
+
+
+@register_check_config("expect_column_values_to_not_match_regex_list")
+class NotMatchRegexList(TextCheck):
+    """None of the regular expressions is found in any value."""
+
+    regex_list: list[Regex] = Field(min_length=1)
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return untrue(any_of(*(matches(value, regex) for regex in self.regex_list)))
+
+
+class LikeCheck(TextCheck):
+    escape: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+
+
+@register_check_config("expect_column_values_to_match_like_pattern")
+class MatchLike(LikeCheck):
+    """Each whole value matches an SQL LIKE pattern."""
+
+    like_pattern: str
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return is_like(value, self.like_pattern, self.escape)
+
+
+@register_check_config("expect_column_values_to_not_match_like_pattern")
+class NotMatchLike(MatchLike):
+    """No value matches the LIKE pattern."""
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return untrue(super().passes(value, table))
+
+
+@register_check_config("expect_column_values_to_match_like_pattern_list")
+class MatchLikeList(LikeCheck):
+    """Each value matches any, or all, of the LIKE patterns."""
+
+    like_pattern_list: list[str] = Field(min_length=1)
+    match_on: Literal["any", "all"] = "any"
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return _COMBINE[self.match_on](*(is_like(value, pattern, self.escape) for pattern in self.like_pattern_list))
+
+
+@register_check_config("expect_column_values_to_not_match_like_pattern_list")
+class NotMatchLikeList(LikeCheck):
+    """No value matches any of the LIKE patterns."""
+
+    like_pattern_list: list[str] = Field(min_length=1)
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return untrue(any_of(*(is_like(value, pattern, self.escape) for pattern in self.like_pattern_list)))
+
+
+@register_check_config("expect_column_value_lengths_to_be_between")
+class LengthBetween(Ranged, TextCheck):
+    """Each value's number of characters, or an array's size, is in a range."""
+
+    needs_a_bound = True
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return self.bounds.test(_length(value), table.zone)
+
+
+@register_check_config("expect_column_value_lengths_to_equal")
+class LengthEqual(TextCheck):
+    """Each value has this many characters, or each array this size."""
+
+    value: int = Field(ge=0)
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return Bounds(Decimal(self.value), Decimal(self.value)).test(_length(value), table.zone)
+
+
+def _length(value: Value) -> Value:
+    if value.kind in (Kind.ARRAY, Kind.MAP):
+        return value.derived(INT, "size({})")
+    return (value if value.kind is Kind.BINARY else value.as_text()).derived(INT, "length({})")

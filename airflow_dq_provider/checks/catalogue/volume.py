@@ -1,0 +1,65 @@
+"""How many rows and values there are."""
+
+from decimal import Decimal
+from fractions import Fraction
+
+from pydantic import Field
+
+from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, judged
+from airflow_dq_provider.checks.bounds import Bounds
+from airflow_dq_provider.checks.measures import ALL_ROWS, Count, Elsewhere
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import all_of, is_null
+from airflow_dq_provider.checks.table import Table
+
+
+@register_check_config("expect_table_row_count_to_be_between")
+class RowCountBetween(Ranged, Conditional):
+    """The number of rows is in a range."""
+
+    @property
+    def decides_emptiness(self) -> bool:
+        return not self.row_condition and (self.min_value is not None or self.max_value == 0)
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (count,) = yield (Count(self.rows(table)),)
+        return judged(count, self.bounds, table)
+
+
+@register_check_config("expect_table_row_count_to_equal")
+class RowCountEqual(Conditional):
+    """There are exactly this many rows."""
+
+    value: int = Field(ge=0)
+
+    @property
+    def decides_emptiness(self) -> bool:
+        return not self.row_condition
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (count,) = yield (Count(self.rows(table)),)
+        return judged(count, Bounds(Decimal(self.value), Decimal(self.value)), table)
+
+
+@register_check_config("expect_table_row_count_to_equal_other_table")
+class RowCountEqualOther(Conditional):
+    """There are as many rows as in the whole of another table."""
+
+    other_table_name: str
+
+    def evaluate(self, table: Table) -> Evaluation:
+        here, there = yield Count(self.rows(table)), Elsewhere(table.other(self.other_table_name), ALL_ROWS)
+        message = f"{here:,} rows, and {there:,} in {self.other_table_name}"
+        return Outcome(here == there, message, {"self": here, "other": there})
+
+
+@register_check_config("expect_column_proportion_of_non_null_values_to_be_between")
+class NonNullShare(Ranged, Conditional):
+    """The share of rows that have a value is in a range."""
+
+    column: str
+
+    def evaluate(self, table: Table) -> Evaluation:
+        rows = self.rows(table)
+        count, missing = yield Count(rows), Count(all_of(rows, is_null(table.column(self.column))))
+        return judged(Fraction(count - missing, count or 1), self.bounds, table)

@@ -1,0 +1,46 @@
+"""What can be refused in a rule's SQL from its text alone. Spark's analyser checks the rest, in `engine.vetting`."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+QUOTED_OR_COMMENT = re.compile(
+    r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL
+)
+
+# Sought inside quotes and comments too: a difference between this scanner and Spark's must not let one through.
+_NEXT = r"`?[\s\x00-\x20\u180e\u200b]*(?:/\*|--|%s)"
+_FORBIDDEN = {
+    r"(?<![a-z_])(?:reflect|try_reflect|java_method|identifier)" + _NEXT % r"\(": "call into the JVM",
+    r"\$\{\s*[a-z]": "read variables or the environment with ${...}; use $PARAMETER",
+}
+_SCRIPT = r"(?<![a-z_])(?:transform|map|reduce)\b.*(?<![a-z_])using" + _NEXT % r"""r?['"]"""
+_SUBQUERY = re.compile(r"(?:^|\()\s*(?:select\b|(?:from|table)\s+[a-z_`])", re.IGNORECASE)
+
+
+def _refuse(text: str, forbidden: dict[str, str]) -> None:
+    for pattern, deed in forbidden.items():
+        if re.search(pattern, text, re.IGNORECASE | re.DOTALL):
+            raise ValueError(f"may not {deed}")
+
+
+def check_expression(text: str) -> str:
+    _refuse(text, _FORBIDDEN)
+    bare = QUOTED_OR_COMMENT.sub(lambda found: " " if found[0][0] in "-/" else "`", text)
+    if _SUBQUERY.search(bare):
+        raise ValueError("may not hold a query; write one expression, or use unexpected_rows_expectation")
+    if bare.count("(") != bare.count(")"):
+        raise ValueError("has a bracket without its partner; add or remove one")
+    return text
+
+
+def _check_query(text: str) -> str:
+    _refuse(text, {**_FORBIDDEN, _SCRIPT: "run a script"})
+    if not re.match(r"[\s(]*(?:select|with|from|table|values)\b", QUOTED_OR_COMMENT.sub(" ", text), re.IGNORECASE):
+        raise ValueError("may only read; write a SELECT")
+    return text.rstrip().rstrip(";")
+
+
+ExpressionText = Annotated[str, Field(min_length=1), AfterValidator(check_expression)]
+QueryText = Annotated[str, AfterValidator(_check_query)]

@@ -1,0 +1,81 @@
+"""A rule's set of values, read in a column's type."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator
+
+from airflow_dq_provider.checks import scales
+from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS, Kind, Value
+from airflow_dq_provider.checks.sql import FALSE, Sql, literal
+from airflow_dq_provider.model.errors import RuleError
+
+Member = int | str  # As `scales.spelling` takes it. A boolean is an int.
+
+_LOOKS_LIKE_A_DATE = re.compile(r"\d+[-/. ]\w+[-/. ,]+\d+|[A-Za-z]{3,9}\.? \d+,? \d+")
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def _single_values(values: list[Any]) -> list[Any]:
+    if not {list, dict}.isdisjoint(map(type, values)):
+        raise ValueError("should list single values, not lists or objects")
+    return values
+
+
+ValueSet = Annotated[list[Any], AfterValidator(_single_values)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InSet(Sql):
+    """`args[0]` is one of `members`, each of which `template` makes a value of its type."""
+
+    members: tuple[Member, ...]
+
+    @cached_property
+    def text(self) -> str:
+        values = ", ".join(self.template.format(literal(member).text) for member in self.members)
+        return f"({self.args[0].text} IN ({values}))"
+
+
+def among(value: Value, values: Iterable[Any], zone: ZoneInfo) -> Sql:
+    members = tuple(dict.fromkeys(member for member in read_members(value, values, zone) if member is not None))
+    return InSet(scales.spelling(value.type), (value,), members=members) if members else FALSE
+
+
+def read_members(value: Value, values: Iterable[Any], zone: ZoneInfo) -> list[Member | None]:
+    """None for a null, and for a value that the column cannot hold: 1.5 is in no integer column."""
+    value.require(*NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN, needs="single values (for an array, set each_element)")
+    if value.kind is Kind.TEXT:
+        return [given if given is None or type(given) is str else _as_text(given) for given in values]
+    if value.kind is Kind.BOOLEAN:
+        return [_BOOLEANS.get(_as_text(given).strip().lower()) for given in values]
+    if value.kind is Kind.FLOAT:
+        return [_float_member(value, given) for given in values]
+    least, most = scales.step_limits(value.type)
+    is_integer = value.kind is Kind.INTEGER
+    counts = (given if is_integer and type(given) is int else _whole_steps(value, given, zone) for given in values)
+    return [None if n is None or not least <= n <= most else scales.spelled(n, value.type) for n in counts]
+
+
+def _as_text(given: Any) -> str:
+    return str(given).lower() if isinstance(given, bool) else str(given)
+
+
+def _float_member(value: Value, given: Any) -> str | None:
+    number = scales.read_number(given)
+    nearest = None if number is None else scales.nearest_float(number, value.type)
+    return None if nearest is None else repr(nearest + 0.0)
+
+
+def _whole_steps(value: Value, given: Any, zone: ZoneInfo) -> int | None:
+    read = scales.read_moment(given) if value.kind in MOMENTS else scales.read_number(given)
+    if read is None and value.kind in MOMENTS and _LOOKS_LIKE_A_DATE.match(str(given).strip()):
+        raise RuleError(f"{given!r} is not an ISO date, and {value.label} holds dates; write it as in 2024-01-31")
+    if read is None or read != read:
+        return None
+    count = scales.steps(read, value.type, zone)
+    return count.numerator if count.denominator == 1 else None

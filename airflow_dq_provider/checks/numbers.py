@@ -1,0 +1,67 @@
+"""Exact statistics of a column, for checks to ask for with `yield from`."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from airflow_dq_provider.checks.base import Asking
+from airflow_dq_provider.checks.columns import BIGINT, DOUBLE, ColumnType, Kind, Value
+from airflow_dq_provider.checks.measures import Aggregate, Count, Ranked
+from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql, untrue
+
+_WIDE_DECIMAL = ColumnType.decimal(38, 18)
+
+
+def as_number(text: Value, rows: Sql) -> Asking[Value]:
+    """Text parsed into the most exact type that holds all of its numbers."""
+    rough, decimal = text.cast(DOUBLE), text.cast(_WIDE_DECIMAL)
+    not_whole, not_decimal = yield (
+        Count(all_of(rows, present(rough), is_null(text.cast(BIGINT)))),
+        Count(all_of(rows, present(rough), untrue(sql("{} = {}", decimal.cast(DOUBLE), rough)))),
+    )
+    return text.cast(BIGINT) if not not_whole else decimal if not not_decimal else rough
+
+
+def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
+    """The sum is exact for integers and decimals, however large, and None if there are no values."""
+    counted = only(value, rows)
+    elements, missing, total = yield (
+        Count(rows),
+        Count(all_of(rows, is_null(value))),
+        Aggregate(sql("try_sum({})", counted)),
+    )
+    count = elements - missing
+    if count and total is None:
+        # It overflowed, so sum the leading 18 digits and the rest apart.
+        unit = Decimal(10) ** (value.type.precision - value.type.scale - 18)
+        divisor = Sql(f"{unit:f}BD")
+        leading, rest = yield (
+            Aggregate(sql("sum(CAST({} div {} AS DECIMAL(20, 0)))", counted, divisor)),
+            Aggregate(sql("sum({} % {})", counted, divisor)),
+        )
+        steps = int((Fraction(leading) * Fraction(unit) + Fraction(rest)) * 10**value.type.scale)
+        total = steps if value.kind is Kind.INTEGER else Decimal(f"{steps}e-{value.type.scale}")
+    return count, total
+
+
+def count_comparable(value: Value, rows: Sql) -> Asking[tuple[int, Sql]]:
+    """The rows whose value has a place in an order, which null and NaN have not, and their number."""
+    where = all_of(rows, present(value), untrue(value.is_nan))
+    (count,) = yield (Count(where),)
+    return count, where
+
+
+def interpolated(value: Value, rows: Sql, shares: Sequence[Fraction]) -> Asking[list[Any]]:
+    """Quantiles that lie between their two neighbours. None where there are no values."""
+    count, where = yield from count_comparable(value, rows)
+    if not count:
+        return [None] * len(shares)
+    places = [divmod(share * (count - 1), 1) for share in shares]
+    ranks = tuple(rank for whole, part in places for rank in (whole + 1, whole + 1 + bool(part)))
+    (found,) = yield (Ranked(value, where, ranks),)
+    exact = [each if isinstance(each, float) else Fraction(each) for each in found]
+    return [
+        below if below == above else below * (1 - part) + above * part
+        for below, above, (_, part) in zip(exact[::2], exact[1::2], places, strict=True)
+    ]

@@ -1,0 +1,131 @@
+"""Finding a check by its name, and validating a rule's kwargs for it. No Spark is needed."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from airflow_dq_provider.checks.base import Check, CheckConfig, RowCheck
+from airflow_dq_provider.checks.custom import require_check_class
+from airflow_dq_provider.checks.parameters import Parameters, UnsetVariableError
+from airflow_dq_provider.model.errors import RuleError, UsageError, explain, suggest
+from airflow_dq_provider.model.rule import Action, Rule, Stage
+
+C = TypeVar("C", bound=type[CheckConfig])
+
+ENTRY_POINT_GROUP = "airflow_dq_provider.checks"
+# GX takes these on every expectation. They change no result.
+IGNORED_KWARGS = ("meta", "notes", "description", "id", "result_format", "catch_exceptions", "batch_id", "windows")
+
+_configs: dict[str, type[CheckConfig]] = {}
+
+
+def register_check_config(check_name: str) -> Callable[[C], C]:
+    """Make a config class what rules with this `expectation_type` run."""
+
+    def register(config: C) -> C:
+        require_check_class(config)
+        earlier = _configs.get(check_name.lower(), config)
+        if (earlier.__module__, earlier.__qualname__) != (config.__module__, config.__qualname__):
+            raise ValueError(f"the check name {check_name!r} is taken by {earlier.__module__}; choose another")
+        _configs[check_name.lower()] = config
+        return config
+
+    return register
+
+
+def registered_checks() -> Mapping[str, type[CheckConfig]]:
+    _load_installed_checks()
+    return _configs
+
+
+def load_check_modules(modules: Iterable[str], folder: Path | None = None) -> None:
+    """Import users' checks. A module may also lie in `folder`, beside the settings."""
+    _load_installed_checks()
+    for module in modules:
+        if folder and str(folder) not in sys.path:
+            sys.path.append(str(folder))
+        _import_checks(module, "check_modules")
+
+
+@cache
+def _load_installed_checks() -> None:
+    import_module("airflow_dq_provider.checks.catalogue")
+    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+        _import_checks(entry_point.module, f"the entry point {entry_point.name!r}")
+
+
+def _import_checks(module: str, named_by: str) -> None:
+    try:
+        import_module(module)
+    except Exception as error:
+        raise UsageError(
+            f"Cannot import {module!r}, named by {named_by}: {type(error).__name__}: {error}. Install or correct it."
+        ) from error
+
+
+class CheckFactory:
+    """Builds checks from raw mappings: `{"check": name, **kwargs}`."""
+
+    @classmethod
+    def from_dict(cls, raw: Mapping[str, Any]) -> Check:
+        kwargs = dict(raw)
+        name = str(kwargs.pop("check", ""))
+        return config_of(Rule.from_row({"table_name": "?", "expectation_type": name, "kwargs": kwargs})).to_check()
+
+    @classmethod
+    def from_list(cls, raws: Iterable[Mapping[str, Any]]) -> list[Check]:
+        return [cls.from_dict(raw) for raw in raws]
+
+
+def config_of(rule: Rule) -> CheckConfig:
+    """The validated kwargs of a rule whose parameters are filled in."""
+    config, problems = _validated(rule, deferred=set())
+    if config is None or problems:
+        raise RuleError("; ".join(problems))
+    return config
+
+
+def problems_of(rule: Rule) -> list[str]:
+    """Every mistake that shows without the data. Kwargs that wait for a variable are left to the run."""
+    parameters = Parameters({}, datetime.now(UTC))
+    kwargs, deferred, problems = {}, set(), []
+    for key, value in rule.kwargs.items():
+        try:
+            kwargs[key] = parameters.filled(value)
+        except RuleError as error:
+            kwargs[key] = value
+            deferred.add(key)
+            problems += [] if isinstance(error, UnsetVariableError) else [f"{key}: {error}"]
+    return problems + _validated(rule.model_copy(update={"kwargs": kwargs}), deferred)[1]
+
+
+def _validated(rule: Rule, deferred: set[str]) -> tuple[CheckConfig | None, list[str]]:
+    problems = list(rule.unreadable.values())
+    config_class = registered_checks().get(rule.expectation_type)
+    if config_class is None and "expectation_type" not in rule.unreadable:
+        remedy = suggest(rule.expectation_type, _configs) or "; `dqctl checks` lists them"
+        problems.append(f"unknown expectation_type {rule.expectation_type!r}{remedy}")
+    if config_class is None or "kwargs" in rule.unreadable:
+        return None, problems
+    known = config_class.model_fields
+    kwargs = {key: value for key, value in rule.kwargs.items() if key in known or key not in IGNORED_KWARGS}
+    # A null stands for the default, as GX writes it.
+    kwargs = {key: value for key, value in kwargs.items() if value is not None or key not in known}
+    if "column" in known and rule.column_name and kwargs.setdefault("column", rule.column_name) != rule.column_name:
+        problems.append("column_name and the kwarg 'column' differ; keep one")
+    if rule.action is Action.DROP and not (issubclass(config_class, RowCheck) and rule.stage is Stage.SOURCE):
+        problems.append("action: only a row check at the stage 'source' can drop rows; use 'report'")
+    try:
+        return config_class.model_validate(kwargs), problems
+    except ValidationError as error:
+        for mistake, line in zip(error.errors(), explain(error, known), strict=True):
+            if mistake["type"] == "extra_forbidden" or deferred.isdisjoint(mistake["loc"][:1]):
+                problems.append(line.replace("'column' is", "column_name is").replace(".pass_through.sql:", ":"))
+        return None, problems

@@ -1,0 +1,132 @@
+"""Spark SQL as a frozen tree, which the planner can compare and rewrite, and send to Spark in one call.
+
+Templates are written in this package and nowhere else. A rule's values enter only as literals.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+_PLAIN_TEXT = re.compile(r"[ !#%&(-\[\]-~]*")  # ASCII without quotes, `$` and `\`.
+
+
+@dataclass(frozen=True)
+class Sql:
+    template: str
+    args: tuple["Sql", ...] = ()
+
+    @cached_property
+    def text(self) -> str:
+        return self.template.format(*(arg.text for arg in self.args)) if self.args else self.template
+
+    def walk(self) -> Iterator["Sql"]:
+        """Every node, each after the nodes that it is made of."""
+        for arg in self.args:
+            yield from arg.walk()
+        yield self
+
+    def rewritten(self, change: Callable[["Sql"], "Sql | None"]) -> "Sql":
+        """The tree with each outermost node replaced for which `change` gives another."""
+        if (changed := change(self)) is not None:
+            return changed
+        args = tuple(arg.rewritten(change) for arg in self.args)
+        return self if all(new is old for new, old in zip(args, self.args, strict=True)) else self.made_of(args)
+
+    def made_of(self, args: tuple["Sql", ...]) -> "Sql":
+        return replace(self, args=args)
+
+
+Operand = Sql | str | int | float | None
+
+TRUE = Sql("true")
+FALSE = Sql("false")
+
+
+def sql(template: str, *operands: Operand) -> Sql:
+    return Sql(template, tuple(map(literal, operands)))
+
+
+def literal(value: Operand) -> Sql:
+    match value:
+        case Sql():
+            return value
+        case None:
+            return Sql("NULL")
+        case bool():
+            return TRUE if value else FALSE
+        case int():
+            return Sql(str(value) if -(2**31) < value < 2**31 else f"{value}L")
+        case float():
+            return Sql(f"CAST('{value!r}' AS DOUBLE)")
+    if _PLAIN_TEXT.fullmatch(value):
+        return Sql(f"'{value}'")
+    # Session settings change how Spark reads escapes, so any other text goes as bytes.
+    return Sql(f"CAST(X'{value.encode(errors='replace').hex()}' AS STRING)")
+
+
+def listed(operands: Iterable[Operand]) -> Sql:
+    args = tuple(map(literal, operands))
+    return Sql(", ".join(["{}"] * len(args)), args)
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+class AllOf(Sql):
+    def made_of(self, args: tuple[Sql, ...]) -> Sql:
+        return all_of(*args)
+
+
+class AnyOf(Sql):
+    def made_of(self, args: tuple[Sql, ...]) -> Sql:
+        return any_of(*args)
+
+
+class Untrue(Sql):
+    def made_of(self, args: tuple[Sql, ...]) -> Sql:
+        return untrue(*args)
+
+
+class IsNull(Sql):
+    pass
+
+
+def all_of(*tests: Sql) -> Sql:
+    return _joined(AllOf, " AND ", tests, neutral=TRUE, deciding=FALSE)
+
+
+def any_of(*tests: Sql) -> Sql:
+    return _joined(AnyOf, " OR ", tests, neutral=FALSE, deciding=TRUE)
+
+
+def untrue(test: Sql) -> Sql:
+    """False or NULL. It is the only negation, so that NULL never passes by accident."""
+    if test is TRUE or test is FALSE:
+        return literal(test is FALSE)
+    if isinstance(test, Untrue) and isinstance(test.args[0], IsNull):
+        return test.args[0]
+    return Untrue("(NOT {})" if isinstance(test, IsNull) else "(({}) IS NOT TRUE)", (test,))
+
+
+def is_null(value: Sql) -> Sql:
+    return IsNull("({} IS NULL)", (value,))
+
+
+def present(value: Sql) -> Sql:
+    return untrue(is_null(value))
+
+
+def only(value: Sql, where: Sql) -> Sql:
+    """The value on the rows of `where` and NULL on the others, which aggregates skip."""
+    return value if where is TRUE else sql("IF({}, {}, NULL)", where, value)
+
+
+def _joined(node: type[Sql], operator: str, tests: tuple[Sql, ...], neutral: Sql, deciding: Sql) -> Sql:
+    if any(test is deciding for test in tests):
+        return deciding
+    kept = tuple(test for test in tests if test is not neutral)
+    if len(kept) < 2:
+        return kept[0] if kept else neutral
+    return node(f"({operator.join(['{}'] * len(kept))})", kept)

@@ -1,0 +1,83 @@
+"""What a check may know of a table before any row is read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.checks.columns import STRING, ColumnType, Field
+from airflow_dq_provider.checks.sql import quoted
+from airflow_dq_provider.model.errors import RuleError, suggest
+from airflow_dq_provider.model.settings import Settings
+
+if TYPE_CHECKING:
+    from pyspark.sql.types import StructField, StructType
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    schema: "StructType"
+    settings: Settings
+    reference_date: datetime
+    other: Callable[[str], "Table"]
+    as_written: Mapping[str, str] = field(default_factory=dict)  # Column with a guessed type -> its text's column.
+    missing_column_hint: str = ""
+
+    @cached_property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.settings.time_zone)
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        return self.schema.fieldNames()
+
+    def folded(self, name: str) -> str:
+        """The name as columns are matched."""
+        return name if self.settings.case_sensitive else name.lower()
+
+    def find(self, name: str) -> list["StructField"] | None:
+        """The steps to a column or struct field. A column of exactly that name wins over a path."""
+        return self._find(name, self._by_name)
+
+    def steps_to(self, name: str) -> list["StructField"]:
+        if (steps := self.find(name)) is None:
+            remedy = self.missing_column_hint or suggest(name, self.column_names) or "; correct the name"
+            raise RuleError(f"table {self.name!r} has no column {name!r}{remedy}")
+        return steps
+
+    def column(self, name: str) -> Field:
+        steps = self.steps_to(name)
+        path = tuple(step.name for step in steps)
+        column_type = ColumnType.of(steps[-1].dataType)
+        return Field(".".join(map(quoted, path)), type=column_type, label=f"column {name!r}", path=path)
+
+    def written(self, name: str) -> Field:
+        """The column as its file spells it, where its type was only guessed: `007` stays three characters."""
+        column = self.column(name)
+        twin = self.as_written.get(column.path[0])
+        return Field(quoted(twin), type=STRING, label=column.label, path=(twin,)) if twin else column
+
+    @cached_property
+    def _by_name(self) -> dict[str, list["StructField"]]:
+        return self._index(self.schema.fields)
+
+    def _index(self, fields: Sequence["StructField"]) -> dict[str, list["StructField"]]:
+        index: dict[str, list[StructField]] = {}
+        for each in fields:
+            index.setdefault(self.folded(each.name), []).append(each)
+        return index
+
+    def _find(self, name: str, index: dict[str, list["StructField"]]) -> list["StructField"] | None:
+        if found := index.get(self.folded(name)):
+            if len(found) > 1:
+                raise RuleError(f"table {self.name!r} has several columns {name!r}; rename one, or set case_sensitive")
+            return found
+        for dot in (position for position, character in enumerate(name) if character == "."):
+            for parent in index.get(self.folded(name[:dot]), ()):
+                struct: Any = parent.dataType
+                if struct.typeName() == "struct" and (rest := self._find(name[dot + 1 :], self._index(struct.fields))):
+                    return [parent, *rest]
+        return None

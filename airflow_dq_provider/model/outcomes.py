@@ -1,0 +1,36 @@
+"""Turning what happened to a rule into its row of `dq_results`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from airflow_dq_provider.model.result import Result, Status
+from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule
+from airflow_dq_provider.model.run import Run
+
+_SUCCESS = {Status.PASSED: True, Status.FAILED: False, Status.ERROR: False, Status.SKIPPED: None}
+
+
+def result_of(run: Run, rule: Rule, status: Status, **found: Any) -> Result:
+    column = rule.column_name or rule.kwargs.get("column")
+    return Result(
+        run_id=run.run_id,
+        rule_id=rule.rule_id,
+        rule_level=rule.rule_level,
+        table_name=rule.table_name,
+        column_name=column[:MAX_NAME_LENGTH] if isinstance(column, str) else None,
+        expectation_type=rule.expectation_type,
+        severity=rule.severity,
+        status=status,
+        success=_SUCCESS[status],
+        kwargs=rule.kwargs,
+        reference_date=run.reference_date,
+        execution_date=run.started_at,
+        description=rule.description,
+        owner=rule.owner,
+        tags=list(rule.tags),
+        **found,
+    )
+
+
+def skipped_results(run: Run, rules: Iterable[Rule], message: str) -> list[Result]:
+    return [result_of(run, rule, Status.SKIPPED, message=message) for rule in rules]
