@@ -81,4 +81,4 @@ def required_store(settings: "Settings") -> "Store":
 
     if settings.store is None:
         raise UsageError("This needs a store, and the settings say `store: null`. Pass --store URL.")
-    return Store(settings.store.url)
+    return Store.from_settings(settings.store)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.rule import Level
 from airflow_dq_provider.model.rulebook import RuleBook
 
 
@@ -41,3 +43,12 @@ def waves(book: RuleBook) -> list[list[int]]:
         groups.append(sorted(order.get_ready()))
         order.done(*groups[-1])
     return groups
+
+
+def in_sequence(book: RuleBook) -> RuleBook:
+    """Each level also depends on the one below it."""
+    numbers = sorted({rule.rule_level for rule in book})
+    levels = {number: Level(rule_level=number) for number in numbers} | {row.rule_level: row for row in book.levels}
+    for below, number in pairwise(numbers):
+        levels[number] = levels[number].model_copy(update={"depends_on": (*levels[number].depends_on, below)})
+    return RuleBook(book, levels.values(), book.tables)

@@ -62,11 +62,16 @@ class Source(_Section):
 
 class StoreSettings(_Section):
     url: str = Field(DEFAULT_STORE_URL, repr=False)
+    auto_migrate: bool = True
 
     @model_validator(mode="before")
     @classmethod
     def _from_url(cls, store: Any) -> Any:
         return {"url": store} if isinstance(store, str) else store
+
+    def require_server(self) -> None:
+        if self.url.strip().lower().startswith("sqlite"):
+            raise UsageError("A driver on another machine cannot reach a SQLite store. Use PostgreSQL or MariaDB.")
 
     def starting_at(self, folder: Path) -> Self:
         relative = re.fullmatch(r"(sqlite[\w+]*:///)([^/:].*)", self.url)
@@ -117,6 +122,9 @@ class SettingsDocument(BaseModel):
 
     def replacing(self, **keys: Any) -> Self:
         return self.model_copy(update={"content": {**self.content, **keys}})
+
+    def variable_names(self) -> set[str]:
+        return set(_VARIABLE.findall(repr(self.content)))
 
     def _filled(self, value: Any, variables: Mapping[str, str]) -> Any:
         if isinstance(value, Mapping):

@@ -1,9 +1,10 @@
 """Runs and their results. Only a run's current attempt may end it, and only once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from datetime import datetime
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, RowMapping, Table, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Table, select
 
 from airflow_dq_provider.model.errors import SupersededError
 from airflow_dq_provider.model.result import Result, TableStats
@@ -41,22 +42,39 @@ def finish_run(connection: Connection, report: Report) -> None:
 
 
 def read_report(connection: Connection, run_id: str) -> Report | None:
-    row = connection.execute(select(dq_runs).where(dq_runs.c.run_id == run_id)).mappings().first()
-    if row is None:
-        return None
-    run = Run.model_validate(row)
+    return next(iter(_reports(connection, dq_runs.c.run_id == run_id)), None)
+
+
+def _with_rows(connection: Connection, run: Run) -> Report:
     if run.status in (RunStatus.RUNNING, RunStatus.ERROR):
         return Report(run)  # Any rows are an earlier attempt's.
     return Report(
         run,
-        [Result.model_validate(row) for row in _rows(connection, dq_results, run_id)],
-        [TableStats.model_validate(row) for row in _rows(connection, dq_stats, run_id)],
+        [Result.model_validate(row) for row in _rows(connection, dq_results, run.run_id)],
+        [TableStats.model_validate(row) for row in _rows(connection, dq_stats, run.run_id)],
     )
 
 
-def recent_runs(connection: Connection, limit: int) -> list[Run]:
-    query = select(dq_runs).order_by(dq_runs.c.started_at.desc(), dq_runs.c.run_id.desc()).limit(limit)
-    return [Run.model_validate(row) for row in connection.execute(query).mappings()]
+def recent_runs(connection: Connection, limit: int | None, *conditions: ColumnElement[bool]) -> list[Run]:
+    query = select(dq_runs).where(*conditions).order_by(dq_runs.c.started_at.desc(), dq_runs.c.run_id.desc())
+    return [Run.model_validate(row) for row in connection.execute(query.limit(limit)).mappings()]
+
+
+def reports_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> list[Report]:
+    return _reports(connection, dq_runs.c.dag_id == dag_id, dq_runs.c.dag_run_id == dag_run_id)
+
+
+def reports_between(connection: Connection, start: datetime, end: datetime, tables: Collection[str]) -> list[Report]:
+    of_the_tables = select(dq_results.c.run_id).where(
+        dq_results.c.run_id == dq_runs.c.run_id, dq_results.c.table_name.in_(tables)
+    )
+    return _reports(
+        connection, dq_runs.c.reference_date >= start, dq_runs.c.reference_date < end, of_the_tables.exists()
+    )
+
+
+def _reports(connection: Connection, *conditions: ColumnElement[bool]) -> list[Report]:
+    return [_with_rows(connection, run) for run in reversed(recent_runs(connection, None, *conditions))]
 
 
 def _replace_rows(connection: Connection, table: Table, run_id: str, rows: Sequence[BaseModel]) -> None:

@@ -1,5 +1,6 @@
 """Creating and migrating the tables."""
 
+from io import StringIO
 from pathlib import Path
 from zlib import crc32
 
@@ -12,28 +13,42 @@ from airflow_dq_provider.store.tables import SCHEMA_VERSION, VERSION_TABLE
 
 
 def is_current(connection: Connection) -> bool:
+    return _version(connection) == str(SCHEMA_VERSION)
+
+
+def _version(connection: Connection) -> str | None:
     if not inspect(connection).has_table(VERSION_TABLE):
-        return False
-    version = connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
+        return None
+    version: str | None = connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
     if version is not None and version not in map(str, range(1, SCHEMA_VERSION + 1)):
         raise UsageError(
             f"The store has schema version {version}, and this airflow-dq-provider knows only up to {SCHEMA_VERSION}. "
             "Upgrade the package."
         )
-    return version == str(SCHEMA_VERSION)
+    return version
 
 
 def upgrade(connection: Connection) -> None:
     _wait_for_other_upgrades(connection)
-    if is_current(connection):
-        return
+    if not is_current(connection):
+        _run_alembic(connection, "head")
+
+
+def upgrade_sql(connection: Connection) -> str:
+    statements = StringIO()
+    if not is_current(connection):
+        _run_alembic(connection, f"{_version(connection) or 'base'}:head", print_to=statements)
+    return statements.getvalue()
+
+
+def _run_alembic(connection: Connection, revisions: str, print_to: StringIO | None = None) -> None:
     # Slow to import, and seldom needed.
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": connection})
+    config = Config(output_buffer=print_to, attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, revisions, sql=print_to is not None)
 
 
 def _wait_for_other_upgrades(connection: Connection) -> None:

@@ -1,24 +1,50 @@
 """The store's operations, each one transaction."""
 
+from collections.abc import Collection
+from datetime import datetime
 from functools import cached_property
+from typing import Self
 
+from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.model.settings import StoreSettings
 from airflow_dq_provider.store import rules, runs, schema
 from airflow_dq_provider.store.database import Database
 
 
 class Store:
-    """Connects, and creates or migrates its tables, on first use."""
+    """Connects on first use, and then creates or migrates its tables unless `auto_migrate` is off."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, auto_migrate: bool = True) -> None:
         self._database = Database(url)
+        self._auto_migrate = auto_migrate
+
+    @classmethod
+    def from_settings(cls, settings: StoreSettings) -> Self:
+        return cls(settings.url, auto_migrate=settings.auto_migrate)
 
     @cached_property
     def _migrated(self) -> Database:
-        if not self._database.read(schema.is_current):
-            self._database.write(schema.upgrade)
+        if self._auto_migrate:
+            self.upgrade()
+        elif not self._database.read(schema.is_current):
+            raise UsageError(
+                "The store's tables are missing or out of date, and this process may not migrate them. Run "
+                "`dqctl store upgrade` with an account that may, or give it the output of `dqctl store upgrade --sql`."
+            )
         return self._database
+
+    def upgrade(self) -> bool:
+        """Create or migrate the tables, and say whether there was anything to do."""
+        outdated = not self._database.read(schema.is_current)
+        if outdated:
+            self._database.write(schema.upgrade)
+        return outdated
+
+    def upgrade_sql(self) -> str:
+        """The statements that `upgrade` would run. The store is only read."""
+        return self._database.read(schema.upgrade_sql)
 
     def read_rules(self) -> RuleBook:
         """Every rule, disabled and unreadable ones too."""
@@ -47,6 +73,14 @@ class Store:
     def recent_runs(self, limit: int) -> list[Run]:
         """Newest first."""
         return self._migrated.read(lambda connection: runs.recent_runs(connection, limit))
+
+    def reports_of_dag_run(self, dag_id: str, dag_run_id: str) -> list[Report]:
+        """Oldest first."""
+        return self._migrated.read(lambda connection: runs.reports_of_dag_run(connection, dag_id, dag_run_id))
+
+    def reports_between(self, start: datetime, end: datetime, tables: Collection[str]) -> list[Report]:
+        """The runs that checked one of the tables for a reference date from `start` up to `end`, oldest first."""
+        return self._migrated.read(lambda connection: runs.reports_between(connection, start, end, tables))
 
     def close(self) -> None:
         self._database.close()

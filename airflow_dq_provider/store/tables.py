@@ -78,6 +78,8 @@ dq_runs = Table(
     Column("finished_at", UtcTimestamp),
     Column("error", LongText),
     Index("dq_runs_started_at", "started_at"),
+    Index("dq_runs_reference_date", "reference_date"),
+    Index("dq_runs_dag_run", "dag_id", "dag_run_id"),
     **TABLE_OPTIONS,
 )
 

@@ -5,4 +5,5 @@ from alembic import context
 from airflow_dq_provider.store.tables import VERSION_TABLE
 
 context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
-context.run_migrations()
+with context.begin_transaction():
+    context.run_migrations()

@@ -78,6 +78,8 @@ def _define_tables(metadata: MetaData) -> None:
         Column("finished_at", TIMESTAMP),
         Column("error", LONG_TEXT),
         Index("dq_runs_started_at", "started_at"),
+        Index("dq_runs_reference_date", "reference_date"),
+        Index("dq_runs_dag_run", "dag_id", "dag_run_id"),
         **TABLE_OPTIONS,
     )
 

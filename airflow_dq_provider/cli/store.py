@@ -1,0 +1,24 @@
+"""`dqctl store`."""
+
+from typing import Annotated
+
+import typer
+
+from airflow_dq_provider.cli.options import ConfigOption, StoreOption, read_settings, reporting_errors, required_store
+
+store_app = typer.Typer(help="Look after the store's tables.", no_args_is_help=True)
+
+
+@store_app.command()
+@reporting_errors
+def upgrade(
+    sql: Annotated[bool, typer.Option("--sql", help="Print the statements, and change nothing.")] = False,
+    config: ConfigOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Create or migrate the tables, whatever `auto_migrate` says."""
+    opened = required_store(read_settings(config, store))
+    if sql:
+        print(opened.upgrade_sql() or "-- The store is up to date.")
+    else:
+        print("Upgraded the store." if opened.upgrade() else "The store is up to date.")

@@ -1,0 +1,28 @@
+"""What stored runs say of a set of rules, as those who wait for checked data ask."""
+
+from collections.abc import Iterable
+
+from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.run import FailOn, Report
+
+
+class Gate:
+    """Each rule's latest result counts. `reports` come oldest first."""
+
+    def __init__(self, reports: Iterable[Report], fail_on: FailOn) -> None:
+        # `never` keeps a task green. It does not make the data good.
+        fail_on = FailOn.CRITICAL if fail_on is FailOn.NEVER else fail_on
+        self._faults: dict[str, str | None] = {}
+        for report in reports:
+            broken = {result.rule_id for result in report.results if fail_on.is_broken_by(result)}
+            levels_run = {result.rule_level for result in report.results if result.status is not Status.SKIPPED}
+            for result in report.results:
+                held_back = not report.success and result.rule_level not in levels_run
+                fault = min(broken & {result.rule_id, f"{result.table_name}:empty"}, default=None)
+                self._faults[result.rule_id] = f"{result.rule_id} (held back)" if held_back else fault
+
+    def failed(self, rule_ids: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self._faults.get, rule_ids))))
+
+    def unchecked(self, rule_ids: Iterable[str]) -> list[str]:
+        return [rule_id for rule_id in rule_ids if rule_id not in self._faults]

@@ -1,0 +1,54 @@
+"""What Airflow lists for this provider. Every `airflow` command reads it, so it imports nothing."""
+
+from typing import Any
+
+_PACKAGE = "airflow_dq_provider"
+_INTEGRATION = "Data quality"
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "airflow-dq-provider",
+        "name": _INTEGRATION,
+        "description": "Run data-quality rules from a control table on Spark, by rule level.",
+        "hooks": _modules("hooks.store", "hooks.cde"),
+        "operators": _modules("operators.rule_level", "operators.cde"),
+        "sensors": _modules("sensors.verdict"),
+        "triggers": _modules("triggers.verdict", "triggers.cde"),
+        "connection-types": [
+            {
+                "connection-type": "dq",
+                "hook-name": "Data quality store",
+                "hook-class-name": f"{_PACKAGE}.hooks.store.DQStoreHook",
+                "ui-field-behaviour": {
+                    "hidden-fields": ["port", "schema"],
+                    "relabeling": {"host": "Database URL, without the password"},
+                    "placeholders": {"host": "postgresql://db.example.com:5432/dq?sslmode=require"},
+                },
+                "conn-fields": {
+                    "auto_migrate": {
+                        "label": "Create and migrate the tables automatically",
+                        "schema": {"type": ["boolean", "null"], "default": True},
+                    },
+                },
+            },
+            {
+                "connection-type": "dq_cde",
+                "hook-name": "Data quality on Cloudera Data Engineering",
+                "hook-class-name": f"{_PACKAGE}.hooks.cde.DQCdeHook",
+                "ui-field-behaviour": {
+                    "hidden-fields": ["port", "schema"],
+                    "relabeling": {"host": "Jobs API URL", "login": "Workload user", "password": "Workload password"},
+                    "placeholders": {"host": "https://VC.cde-ID.example.com/dex/api/v1"},
+                },
+                "conn-fields": {
+                    "ca_cert_path": {"label": "CA certificate file", "schema": {"type": ["string", "null"]}},
+                    "auth_url": {"label": "Token URL, if not the usual one", "schema": {"type": ["string", "null"]}},
+                },
+            },
+        ],
+    }
+
+
+def _modules(*names: str) -> list[dict[str, Any]]:
+    return [{"integration-name": _INTEGRATION, "python-modules": [f"{_PACKAGE}.{name}" for name in names]}]
