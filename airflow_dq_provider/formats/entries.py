@@ -10,6 +10,8 @@ from airflow_dq_provider.formats.grids import Grid, Unreadable, column_name
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.rule import Rule
 
+_REMARKS = {"comment", "comments", "note", "notes", "remark", "remarks"}
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -46,8 +48,11 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[Entry]:
     header = [column_name(cell) for cell in grid.rows[header_index]]
     if repeated := [name for name, uses in Counter(header).items() if name and uses > 1]:
         raise UsageError(f"{grid.origin}, row {header_index + 1}: two columns are named {repeated[0]!r}. Remove one.")
+    # A dump of dq_rules has the generated `id` too. Any other unknown column might be meant to change the rule.
+    asides = _REMARKS | ({"id"} if "rule_id" in header else set())
+    unread = {index for index, name in enumerate(header) if name in asides}
     for number, row in enumerate(grid.rows[header_index + 1 :], start=header_index + 2):
-        cells = {index: cell for index, cell in enumerate(row) if cell.strip()}
+        cells = {index: cell for index, cell in enumerate(row) if cell.strip() and index not in unread}
         if not cells or row == grid.rows[header_index]:
             continue
         fields, faults = {}, {}

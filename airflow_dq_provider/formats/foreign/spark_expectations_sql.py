@@ -18,9 +18,8 @@ _UNIQUENESS = re.compile(
 _BEYOND_ROW = re.compile(r"\bover\s*\(|\(\s*(?:select|with)\b", re.IGNORECASE)
 # Not the braces of a regex: {3}, {2,4}, \p{Alpha}, \x{A0}.
 _PLACEHOLDER = re.compile(r"\{(?P<escaped>\{[\w,]+\})\}|(?<!\\[pPxN])\{(?P<name>[A-Za-z_]\w*)\}")
-_QUERY_WORD = re.compile(
-    r"[()]|\bselect\b|\bis\s+(?:not\s+)?distinct\s+from\b|\b(?:from|join)\s+(?P<view>[\w.]++)(?!\s*\()", re.IGNORECASE
-)
+_TOKEN = re.compile(r"is\s+(?:not\s+)?distinct\s+from\b|lateral\s+view\b|[\w.]+(?P<call>(?=\s*\())?|\S", re.IGNORECASE)
+_AFTER_FROM = {"where", "group", "having", "order", "sort", "cluster", "distribute", "limit", "window", "lateral view"}
 _NO_ALIAS = re.compile(
     r"\s*(?:[),]|$|(?:where|group|having|order|limit|union|except|minus|intersect|on|using|join|inner|left|right|full"
     r"|cross|natural|semi|anti|lateral)\b)",
@@ -88,22 +87,30 @@ def _names(listed: str) -> list[str]:
     return [name.strip("`") for name in re.findall(_NAME, listed)]
 
 
-def _with_sources(sql: str, batch_names: set[str]) -> str:
-    """Each view after FROM or JOIN as a {source}."""
-    code = code_of(sql)
+def _views(code: str) -> list[tuple[int, int]]:
+    """Where the SQL names a view: after FROM, after JOIN, or after a comma between them."""
     defined = {name.lower() for name in re.findall(r"(\w+)\s+as\s*\(", code, re.IGNORECASE)}
-    in_select = [False]  # For each open bracket, since extract(year FROM day) names no view.
-    views = []
-    for word in _QUERY_WORD.finditer(code):
-        if word[0] == "(":
-            in_select.append(False)
-        elif word[0] == ")":
-            in_select = in_select[:-1] or [False]
-        elif word[0].lower() == "select":
-            in_select[-1] = True
-        elif word["view"] and in_select[-1] and word["view"].lower() not in defined:
-            views.append(word.span("view"))
-    for start, end in reversed(views):
+    clauses = [""]  # For each open bracket, since extract(year FROM day) names no view.
+    views, previous = [], ""
+    for token in _TOKEN.finditer(code):
+        word = " ".join(token[0].lower().split())
+        if word == "(":
+            clauses.append("")
+        elif word == ")":
+            clauses = clauses[:-1] or [""]
+        elif clauses[-1] == "from" and previous in ("from", "join", ","):
+            if token["call"] is None and word not in {*defined, "values", "lateral"}:
+                views.append(token.span())
+        elif word == "select" or (clauses[-1] and word in {"from", *_AFTER_FROM}):
+            clauses[-1] = word
+        previous = word
+    return views
+
+
+def _with_sources(sql: str, batch_names: set[str]) -> str:
+    """Each view as a {source}."""
+    code = code_of(sql)
+    for start, end in reversed(_views(code)):
         name = sql[start:end].replace("`", "")
         source = "{batch}" if name.lower() in batch_names else f"{{{name}}}"
         # Its columns may be written as view.column, so the view's name stays as an alias.

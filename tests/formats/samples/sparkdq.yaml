@@ -1,0 +1,48 @@
+- {check: null-check, check-id: null_one, columns: [qty]}
+- {check: null-check, check-id: null_two, columns: [qty, id], severity: WARNING}
+- {check: not-null-check, check-id: not_null_one, columns: [id]}
+- {check: not-null-check, check-id: not_null_two, columns: [id, price]}
+- {check: exactly-one-not-null-check, check-id: exactly_one, columns: [id, qty]}
+- {check: is-contained-in-check, check-id: in_one, allowed-values: {state: [new, paid]}}
+- {check: is-contained-in-check, check-id: in_two, allowed-values: {state: [new, paid, it's], qty: [0, 1, 10]}}
+- {check: is-not-contained-in-check, check-id: not_in_one, forbidden-values: {state: [lost]}}
+- {check: is-not-contained-in-check, check-id: not_in_two, forbidden-values: {state: [lost, null], qty: [0]}}
+- {check: numeric-min-check, check-id: min, columns: [qty], min-value: 0}
+- {check: numeric-min-check, check-id: min_inclusive, columns: [qty], min_value: 0, inclusive: true}
+- {check: numeric-max-check, check-id: max, columns: [price], max-value: 10}
+- {check: numeric-max-check, check-id: max_two, columns: [qty, price], max-value: 10}
+- {check: numeric-between-check, check-id: between, columns: [qty], min-value: 0, max-value: 10}
+- {check: numeric-between-check, check-id: between_two, columns: [qty, price], min-value: 0, max-value: 10, inclusive: [true, false]}
+- {check: date-min-check, check-id: date_min, columns: [day], min-value: '2024-01-02'}
+- {check: date-max-check, check-id: date_max_of_time, columns: [at], max-value: '2024-01-02', inclusive: true}
+- {check: date-between-check, check-id: date_between, columns: [day, at], min-value: '2024-01-01', max-value: '2024-01-04'}
+- {check: timestamp-min-check, check-id: time_min, columns: [at], min-value: '2024-01-02 09:00:00'}
+- {check: timestamp-min-check, check-id: time_min_of_date, columns: [day], min-value: '2024-01-02 09:00:00', inclusive: true}
+- {check: timestamp-max-check, check-id: time_max, columns: [at], max-value: '2024-01-03', inclusive: true}
+- {check: timestamp-between-check, check-id: time_between, columns: [at, day], min-value: '2024-01-02T00:00:00', max-value: '2024-01-03T09:00:00', inclusive: [true, true]}
+- {check: string-min-length-check, check-id: min_length, column: code, min-length: 2}
+- {check: string-max-length-check, check-id: max_length, column: code, max-length: 3, inclusive: false}
+- {check: string-length-between-check, check-id: length, column: code, min-length: 2, max-length: 3}
+- {check: regex-match-check, check-id: regex, column: code, pattern: '^ab', ignore-case: true}
+- {check: regex-match-check, check-id: regex_or_null, column: code, pattern: '^\w{2}$', treat-null-as-failure: true}
+- {check: column-less-than-check, check-id: less, column: qty, limit: price}
+- {check: column-greater-than-check, check-id: greater, column: qty, limit: price * 2 - 5, inclusive: true}
+- {check: row-count-min-check, check-id: count_min, min-count: 6}
+- {check: row-count-max-check, check-id: count_max, max-count: 5}
+- {check: row-count-exact-check, check-id: count_exact, expected-count: 6}
+- {check: row-count-between-check, check-id: count_between, min-count: 1, max-count: 6}
+- {check: column-presence-check, check-id: present, required-columns: [id, qty]}
+- {check: column-presence-check, check-id: absent, required-columns: [id, total]}
+- {check: schema-check, check-id: schema_loose, expected-schema: {id: int, price: double}, strict: false}
+- {check: schema-check, check-id: schema_strict, expected-schema: {id: int, price: double}}
+- {check: columns-are-complete-check, check-id: complete, columns: [qty, price]}
+- {check: completeness-ratio-check, check-id: mostly_complete, column: qty, min-ratio: 0.8}
+- {check: completeness-ratio-check, check-id: too_incomplete, column: id, min-ratio: 0.8}
+- {check: unique-rows-check, check-id: unique_rows}
+- {check: unique-rows-check, check-id: unique_id, subset-columns: [id]}
+- {check: unique-rows-check, check-id: unique_pair, subset-columns: [id, qty]}
+- {check: unique-ratio-check, check-id: unique_ratio, column: id, min-ratio: 0.75}
+- {check: distinct-ratio-check, check-id: distinct_ratio, column: id, min-ratio: 0.75}
+- {check: freshness-check, check-id: stale, column: at, interval: 1, period: month}
+- {check: freshness-check, check-id: fresh, column: at, interval: 100, period: year}
+- {check: foreign-key-check, check-id: customer, column: customer, reference_dataset: customers, reference_column: id}

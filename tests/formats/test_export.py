@@ -1,0 +1,97 @@
+import csv
+import io
+from decimal import Decimal
+
+import pytest
+import yaml
+from openpyxl import load_workbook
+
+from airflow_dq_provider import Rule, load_rules
+from airflow_dq_provider.formats.export import exported
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.exact_json import dumps
+from airflow_dq_provider.model.rule import Level, TableOptions
+from airflow_dq_provider.model.rulebook import RuleBook
+
+FORMULAS = ["=1+1", "+1", "-1", "@audit", "'=1", '=HYPERLINK("x")']
+TEXTS = [
+    *FORMULAS,
+    "'a",
+    "007",
+    "1.10",
+    "1e3",
+    "no",
+    "null",
+    "true",
+    "2024-01-02",
+    "#N/A",
+    "é 日本",
+    'a,"b";\nc',
+    "a\r\nb",
+    "_x0041_",
+]
+VALUES = [
+    *TEXTS,
+    " a ",
+    "",
+    1,
+    1.0,
+    True,
+    None,
+    1e22,
+    1e-7,
+    2**70,
+    Decimal("0.10000000000000000001"),
+    Decimal("1E+400"),
+]
+
+
+def rule(rule_id, **fields):
+    return Rule(rule_id=rule_id, **{"table_name": "t", "expectation_type": "expect_x", **fields})
+
+
+BOOK = RuleBook(
+    [
+        *(rule(text, table_name=text, column_name=text, description=text, owner=text, tags=[text]) for text in TEXTS),
+        rule("values", kwargs={"value_set": VALUES, "nested": {"1": {}, "<<": []}}, tags=["a", "b"]),
+        rule("flags", rule_level=-2, severity="info", action="drop", stage="output", scope="table", enabled=False),
+    ],
+    [Level(rule_level=1, name="=first", depends_on=[-2, 3])],
+    [TableOptions(table_name="*", allow_empty=True)],
+)
+
+
+@pytest.mark.parametrize("kind", ["yaml", "json", "csv", "xlsx"])
+def test_an_export_reads_back_as_the_same(write, kind):
+    book = load_rules(write(f"r.{kind}", exported(BOOK, kind)))
+    assert set(book) == set(BOOK)
+    assert {dumps(rule.kwargs) for rule in book} == {dumps(rule.kwargs) for rule in BOOK}
+    assert (book.levels, book.tables) == (([], []) if kind == "csv" else (BOOK.levels, BOOK.tables))
+
+
+def test_an_ordinary_yaml_reader_sees_the_same_text():
+    assert {row.get("description") for row in yaml.safe_load(exported(BOOK, "yaml"))["rules"]} == {*TEXTS, None}
+
+
+def test_no_csv_cell_starts_a_formula():
+    text = exported(BOOK, "csv").decode()
+    assert text.startswith("\ufeff")
+    cells = {cell for row in csv.reader(io.StringIO(text)) for cell in row}
+    assert {cell for cell in cells if cell.startswith(("=", "+", "-", "@"))} == {"-2"}
+
+
+def test_no_workbook_cell_is_a_formula():
+    cells = [cell for sheet in load_workbook(io.BytesIO(exported(BOOK, "xlsx"))) for row in sheet for cell in row]
+    assert {cell.data_type for cell in cells} == {"s", "n"}
+    assert {cell.value for cell in cells} >= set(FORMULAS)
+
+
+@pytest.mark.parametrize("fields", [{"kwargs": {"value_set": list(range(9000))}}, {"description": "a\x1bb"}])
+def test_a_rule_that_a_workbook_would_change_is_refused(fields):
+    with pytest.raises(UsageError, match="Rule 'odd' would not read back"):
+        exported(RuleBook([rule("odd", **fields)]), "xlsx")
+
+
+def test_an_unreadable_field_is_not_exported_as_its_default():
+    with pytest.raises(UsageError, match="rule 'a': severity: should be"):
+        exported(RuleBook([{**rule("a").to_row(), "severity": "high"}]), "yaml")
