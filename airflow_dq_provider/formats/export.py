@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +19,8 @@ from airflow_dq_provider.model.rule import ControlRow
 from airflow_dq_provider.model.rulebook import RuleBook
 
 Sections = dict[str, Sequence[ControlRow]]
+
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def exported(book: RuleBook, kind: str) -> bytes:
@@ -83,7 +86,6 @@ def _csv(sections: Sections) -> bytes:
 
 def _workbook(sections: Sections) -> bytes:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     workbook = Workbook()
     workbook.remove(workbook.worksheets[0])
@@ -93,7 +95,7 @@ def _workbook(sections: Sections) -> bytes:
         for number, row in enumerate(_grid(rows, name), start=1):
             for column, value in enumerate(row, start=1):
                 if isinstance(value, str):
-                    cell = sheet.cell(number, column, ILLEGAL_CHARACTERS_RE.sub("", value))
+                    cell = sheet.cell(number, column, _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value))
                     cell.data_type, cell.number_format = "s", "@"  # Text now, and after someone edits it.
                 elif value is not None:
                     sheet.cell(number, column, value)

@@ -76,7 +76,9 @@ def _cell_text(saved: Any, typed: Any) -> str:
         return Unreadable(
             f"cell {saved.coordinate} is a formula with no saved result; type its value, or save the file from Excel"
         )
-    return "" if saved.value is None else str(saved.value)
+    text = "" if saved.value is None else str(saved.value)
+    # Excel saves a carriage return as _x000D_, and openpyxl leaves it so.
+    return re.sub(r"_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), text)
 
 
 def column_name(heading: str) -> str:

@@ -28,6 +28,7 @@ TEXTS = [
     "é 日本",
     'a,"b";\nc',
     "a\r\nb",
+    "a\x1bb",
     "_x0041_",
 ]
 VALUES = [
@@ -86,7 +87,7 @@ def test_no_workbook_cell_is_a_formula():
     assert {cell.value for cell in cells} >= set(FORMULAS)
 
 
-@pytest.mark.parametrize("fields", [{"kwargs": {"value_set": list(range(9000))}}, {"description": "a\x1bb"}])
+@pytest.mark.parametrize("fields", [{"kwargs": {"value_set": list(range(9000))}}, {"description": "a\uffffb"}])
 def test_a_rule_that_a_workbook_would_change_is_refused(fields):
     with pytest.raises(UsageError, match="Rule 'odd' would not read back"):
         exported(RuleBook([rule("odd", **fields)]), "xlsx")
