@@ -34,15 +34,21 @@ def refuse_invalid(rules: Iterable[Rule], other_mistakes: Sequence[str] = ()) ->
 
 
 def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:
-    """Other tools' ids are unique only within a table, so one that another table uses is given its table's name."""
-    table_of = {rule.rule_id: rule.table_name for rule in stored}
+    """Other tools' ids are unique only in a table, suite or product. One that is taken gets that name in front."""
+    homes = {rule.rule_id: _home(rule) for rule in stored}
     rules = []
     for file in files:
         for rule in file.book:
-            is_taken = table_of.setdefault(rule.rule_id, rule.table_name) != rule.table_name
-            rules.append(with_id_prefix(rule, [rule.table_name]) if file.foreign and is_taken else rule)
+            home = _home(rule)
+            apart = [name for kind, name in home.items() if homes.setdefault(rule.rule_id, home).get(kind) != name]
+            rules.append(with_id_prefix(rule, apart) if file.foreign and apart else rule)
     levels = [level for file in files for level in file.book.levels]
     return RuleBook(rules, levels, [table for file in files for table in file.book.tables])
+
+
+def _home(rule: Rule) -> dict[str, str]:
+    labels = (tag.partition(":") for tag in rule.tags)
+    return {kind: name for kind, _, name in labels if kind in ("suite", "product")} | {"table": rule.table_name}
 
 
 def located(rule: Rule, problems: Iterable[str]) -> list[str]:

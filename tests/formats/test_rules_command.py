@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -93,6 +94,18 @@ def test_a_foreign_id_does_not_overwrite_another_tables_rule(write):
     for table in ("orders", "items", "items", "orders"):
         dqctl(f"import checks.yaml --table {table}")
     assert [(rule.rule_id, rule.table_name) for rule in stored()] == [("present", "orders"), ("items.present", "items")]
+
+
+def test_two_suites_for_one_table_keep_both_their_rules(write):
+    for name, most in [("warning", 5), ("failure", 9)]:
+        expectation = {"type": "expect_table_row_count_to_be_between", "kwargs": {"max_value": most}}
+        write(f"{name}.json", json.dumps({"name": name, "expectations": [expectation]}))
+    for files in ("warning.json", "failure.json", "failure.json warning.json"):
+        dqctl(f"import {files} --table orders")
+    assert {rule.rule_id: rule.kwargs["max_value"] for rule in stored()} == {
+        "orders.table_row_count_to_be_between": 5,
+        "failure.orders.table_row_count_to_be_between": 9,
+    }
 
 
 def test_a_query_that_the_settings_forbid_is_pointed_out(write):

@@ -14,17 +14,18 @@ _PARSING = {f"expect_column_{subject}_to_be_between" for subject in ("values", "
 
 
 def suite_rules(suite: Mapping[str, Any], origin: str, table: str | None) -> list[Rule]:
-    table = table or suite.get("expectation_suite_name") or suite.get("name")
+    name = suite.get("expectation_suite_name") or suite.get("name")
+    shared = {"table_name": table or name, "tags": [f"suite:{name}"] if name else []}
     parameters = suite.get("evaluation_parameters") or suite.get("suite_parameters")
     entries = listed_entries(suite["expectations"], origin, "expectation")
-    return [_rule(entry, table, parameters if isinstance(parameters, Mapping) else {}) for entry in entries]
+    return [_rule(entry, shared, parameters if isinstance(parameters, Mapping) else {}) for entry in entries]
 
 
-def _rule(entry: Entry, table: str | None, parameters: Mapping[str, Any]) -> Rule:
+def _rule(entry: Entry, shared: Mapping[str, Any], parameters: Mapping[str, Any]) -> Rule:
     row = {key: value for key, value in entry.fields.items() if key not in _BOOKKEEPING}
-    row = {"table_name": table, "expectation_type": row.pop("type", None), **row}
+    row = {**shared, "expectation_type": row.pop("type", None), **row}
     remarks = {key: remark for key in ("meta", "notes") if (remark := row.pop(key, None))}
-    faults = {} if table else {"table_name": "the suite has no name; name its table with --table NAME"}
+    faults = {} if row["table_name"] else {"table_name": "the suite has no name; name its table with --table NAME"}
     given = row.get("kwargs") or {}
     if not isinstance(given, Mapping):
         return entry.rule(row, **faults)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_dq_provider.formats.foreign.sql_text import bracketed, code_of, identifier
+from airflow_dq_provider.checks.sql import quoted
+from airflow_dq_provider.formats.foreign.sql_text import bracketed, code_of
 
 Check = tuple[str, dict[str, Any]]
 
@@ -52,7 +53,7 @@ def row_check(expectation: str, batch_names: set[str], *, drops: bool) -> Check:
             "which drops every copy; write that, or set action_if_failed to fail or ignore"
         )
     if idiom and idiom["numbered"]:
-        later_copies = f"count(*) - count(DISTINCT struct({', '.join(map(identifier, keys))}))"
+        later_copies = f"count(*) - count(DISTINCT struct({', '.join(map(quoted, keys))}))"
         return "expect_aggregate_to_be_between", {"expression": later_copies, "max_value": 0}
     judged = f"SELECT *, {bracketed(_with_sources(expectation, batch_names))} AS dq_met FROM {{batch}}"
     return _query(f"SELECT * FROM ({judged}) WHERE dq_met IS NOT TRUE")
@@ -116,6 +117,6 @@ def _with_sources(sql: str, batch_names: set[str]) -> str:
         # Its columns may be written as view.column, so the view's name stays as an alias.
         short = name.rpartition(".")[2]
         if re.search(rf"\b{re.escape(short)}\.", code, re.IGNORECASE) and _NO_ALIAS.match(code, end):
-            source += f" AS {identifier(short)}"
+            source += f" AS {quoted(short)}"
         sql = sql[:start] + source + sql[end:]
     return sql

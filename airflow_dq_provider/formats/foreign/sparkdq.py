@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
+from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.formats.entries import Entry
 from airflow_dq_provider.formats.foreign.sparkdq_checks import AGGREGATE_CHECKS, ROW_CHECKS, Conversion
 from airflow_dq_provider.model.errors import UsageError, explain, suggest
@@ -51,8 +52,6 @@ def _rules(entry: Entry, table: str) -> list[Rule]:
 
 def _custom_rule(entry: Entry, row: dict[str, Any]) -> Rule:
     """A team's own check keeps its name and parameters, and is valid once it is registered here."""
-    from airflow_dq_provider.checks.registry import registered_checks
-
     name = row["expectation_type"]
     if name in registered_checks():
         return entry.rule(row)

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from airflow_dq_provider.formats.foreign.sql_text import Value, bracketed, identifier, literal
+from airflow_dq_provider.checks.sql import quoted
+from airflow_dq_provider.formats.foreign.sql_text import Value, bracketed, literal
 
 Check = tuple[str, dict[str, Any]]
 Conversion = Callable[..., list[Check]]
@@ -37,17 +38,17 @@ def _bounds(low: Value | None, high: Value | None, inclusive: tuple[bool, bool])
 def _has_values(columns: Columns) -> list[Check]:
     if len(columns) == 1:
         return _check("column_values_to_not_be_null", column=columns[0])
-    return _rows(*(f"{identifier(column)} IS NOT NULL" for column in columns))
+    return _rows(*(f"{quoted(column)} IS NOT NULL" for column in columns))
 
 
 def _has_no_values(columns: Columns) -> list[Check]:
     if len(columns) == 1:
         return _check("column_values_to_be_null", column=columns[0])
-    return _rows(*(f"{identifier(column)} IS NULL" for column in columns))
+    return _rows(*(f"{quoted(column)} IS NULL" for column in columns))
 
 
 def _has_one_value(columns: Columns) -> list[Check]:
-    return _rows(" + ".join(f"int({identifier(column)} IS NOT NULL)" for column in columns) + " = 1")
+    return _rows(" + ".join(f"int({quoted(column)} IS NOT NULL)" for column in columns) + " = 1")
 
 
 def _membership(members: Members, check: str, is_member: str) -> list[Check]:
@@ -56,7 +57,7 @@ def _membership(members: Members, check: str, is_member: str) -> list[Check]:
         return _check(check, column=column, value_set=values)
     tests = []
     for column, values in members.items():
-        name = ".".join(map(identifier, column.split(".")))
+        name = ".".join(map(quoted, column.split(".")))
         tests.append(f"{name} IS NULL OR ({name} IN ({', '.join(map(literal, values))})) IS {is_member}")
     return _rows(*tests)
 
@@ -78,7 +79,7 @@ def _range(columns: Columns, low: Any, high: Any, inclusive: tuple[bool, bool], 
         if bound is not None
     ]
     tests = []
-    for name in map(identifier, columns):
+    for name in map(quoted, columns):
         value = f"try_cast({name} AS {cast})" if cast else name
         tests.append(f"{name} IS NULL OR " + " AND ".join(f"{value} {limit}" for limit in limits))
     return _rows(*tests)
@@ -114,12 +115,12 @@ def _max_length(column: str, max_length: int, inclusive: bool = True) -> list[Ch
 def _regex(column: str, pattern: str, ignore_case: bool = False, treat_null_as_failure: bool = False) -> list[Check]:
     regex = f"(?i){pattern}" if ignore_case else pattern
     if treat_null_as_failure:
-        return _rows(f"{identifier(column)} RLIKE {literal(regex)}")
+        return _rows(f"{quoted(column)} RLIKE {literal(regex)}")
     return _check("column_values_to_match_regex", column=column, regex=regex)
 
 
 def _comparison(sign: str, /, column: str, limit: str, inclusive: bool = False) -> list[Check]:
-    return _rows(f"{identifier(column)} {sign}{'=' * inclusive} {bracketed(limit)}")
+    return _rows(f"{quoted(column)} {sign}{'=' * inclusive} {bracketed(limit)}")
 
 
 def _count_between(min_count: int, max_count: int) -> list[Check]:
@@ -157,7 +158,7 @@ def _unique_rows(subset_columns: list[str] | None = None) -> list[Check]:
 
 
 def _unique_ratio(column: str, min_ratio: float) -> list[Check]:
-    ratio = f"count(DISTINCT {identifier(column)}) / greatest(count(*), 1)"
+    ratio = f"count(DISTINCT {quoted(column)}) / greatest(count(*), 1)"
     return _check("aggregate_to_be_between", expression=ratio, min_value=min_ratio)
 
 

@@ -1,20 +1,17 @@
-"""Writing names and values into Spark SQL, and looking at SQL that others wrote."""
+"""Writing values into Spark SQL, and looking at SQL that others wrote."""
 
-import re
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import accumulate
+from re import Match
+
+from airflow_dq_provider.checks.guard import QUOTED_OR_COMMENT
 
 Value = bool | int | float | Decimal | str | date
 
-_NOT_CODE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
-
-
-def identifier(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
 
 def literal(value: Value | None) -> str:
+    """As a person would write it, since the rule is stored for people to edit."""
     match value:
         case None:
             return "NULL"
@@ -30,10 +27,10 @@ def literal(value: Value | None) -> str:
 def code_of(sql: str) -> str:
     """The text at the same length, with strings and comments blanked and quoted names as `___`."""
 
-    def blank(found: re.Match[str]) -> str:
+    def blank(found: Match[str]) -> str:
         return ("_" if found[0].startswith("`") else " ") * len(found[0])
 
-    return _NOT_CODE.sub(blank, sql)
+    return QUOTED_OR_COMMENT.sub(blank, sql)
 
 
 def bracketed(sql: str) -> str:
