@@ -8,22 +8,44 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from airflow_dq_provider.api import validate as validate
+    from airflow_dq_provider.dag_factory import dags_from_yaml as dags_from_yaml
     from airflow_dq_provider.formats.rule_files import load_rules as load_rules
     from airflow_dq_provider.hooks.store import DQStoreHook as DQStoreHook
     from airflow_dq_provider.model.rule import Rule as Rule
+    from airflow_dq_provider.operators.assets import checked_table as checked_table
+    from airflow_dq_provider.operators.cde import DQCdeOperator as DQCdeOperator
     from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator as DQRuleLevelOperator
+    from airflow_dq_provider.operators.selecting import selection_form as selection_form
     from airflow_dq_provider.operators.task_group import DQTaskGroup as DQTaskGroup
+    from airflow_dq_provider.sensors.verdict import DQVerdictSensor as DQVerdictSensor
 
 _MODULES = {
+    "DQCdeOperator": "operators.cde",
     "DQRuleLevelOperator": "operators.rule_level",
     "DQStoreHook": "hooks.store",
     "DQTaskGroup": "operators.task_group",
+    "DQVerdictSensor": "sensors.verdict",
     "Rule": "model.rule",
+    "checked_table": "operators.assets",
+    "dags_from_yaml": "dag_factory",
     "load_rules": "formats.rule_files",
+    "selection_form": "operators.selecting",
     "validate": "api",
 }
 
-__all__ = ["DQRuleLevelOperator", "DQStoreHook", "DQTaskGroup", "Rule", "load_rules", "validate"]
+__all__ = [
+    "DQCdeOperator",
+    "DQRuleLevelOperator",
+    "DQStoreHook",
+    "DQTaskGroup",
+    "DQVerdictSensor",
+    "Rule",
+    "checked_table",
+    "dags_from_yaml",
+    "load_rules",
+    "selection_form",
+    "validate",
+]
 
 
 def __getattr__(name: str) -> Any:

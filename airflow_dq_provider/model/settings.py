@@ -97,6 +97,19 @@ class Settings(_Section):
             raise ValueError("unknown time zone; use a name such as Europe/Paris") from None
         return name
 
+    def with_tables(self, paths: Mapping[str, str]) -> Self:
+        """Tables given by path. One that is already a source keeps its options, if its format stays."""
+        sources = dict(self.sources)
+        for name, path in paths.items():
+            earlier = sources.get(name)
+            try:
+                given = Source.model_validate(path).starting_at(Path.cwd())
+            except ValidationError as error:
+                raise UsageError(f"table {name!r}: {'; '.join(explain(error))}") from None
+            is_alike = earlier is not None and earlier.format == given.format
+            sources[name] = earlier.model_copy(update={"path": given.path}) if earlier and is_alike else given
+        return self.model_copy(update={"sources": sources})
+
 
 class SettingsDocument(BaseModel):
     """Settings as written, with `${NAME}` still standing for each secret, so that they can be handed to a driver."""

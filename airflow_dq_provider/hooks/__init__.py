@@ -1,0 +1,1 @@
+"""Airflow connections, and the services behind them."""

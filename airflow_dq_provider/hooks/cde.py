@@ -1,0 +1,167 @@
+"""The Jobs API of Cloudera Data Engineering."""
+
+import ssl
+import time
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import count
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from airflow.sdk import BaseHook, Connection
+from airflow.sdk.log import mask_secret
+
+from airflow_dq_provider.hooks.connections import find_connection
+from airflow_dq_provider.model.errors import DQError, SparkError, UsageError
+
+DEFAULT_CDE_CONNECTION = "dq_cde_default"
+UNFINISHED = ("starting", "running")
+
+ATTEMPTS = 9
+RATE_LIMIT_WAIT_SECONDS = 4
+RATE_LIMIT_PATIENCE_SECONDS = 2 * 60 * 60
+KILL_WAIT_SECONDS = 10
+
+_TOKEN_PATH = "/gateway/authtkn/knoxtoken/api/v1/token"
+_TOKEN_MARGIN_SECONDS = 60
+_REQUEST_SECONDS = 300
+
+
+class DQCdeHook(BaseHook):
+    """Logs in with a workload user and password."""
+
+    conn_name_attr = "cde_conn_id"
+    default_conn_name = DEFAULT_CDE_CONNECTION
+    conn_type = "dq_cde"
+    hook_name = "Data quality on Cloudera Data Engineering"
+
+    def __init__(self, cde_conn_id: str = DEFAULT_CDE_CONNECTION) -> None:
+        super().__init__()
+        self.cde_conn_id = cde_conn_id
+        self._token = ""
+        self._token_ends = 0.0
+
+    def submit(self, job_name: str, spark_overrides: Mapping[str, Any], request_id: str) -> int:
+        """Returns the job run's id. With the same `request_id`, a request that is sent again starts nothing new."""
+        body = {"variables": {}, "overrides": {"spark": spark_overrides}, "user": None, "requestID": request_id}
+        return int(_field(self._call("POST", f"/jobs/{quote(job_name, safe='')}/run", json=body), "id"))
+
+    def status(self, job_run_id: int) -> str:
+        return str(_field(self._call("GET", f"/job-runs/{job_run_id}"), "status"))
+
+    def kill(self, job_run_id: int) -> None:
+        """Tries once and briefly, and only logs a failure: the task is already ending."""
+        self.log.warning("Stopping CDE job run %d.", job_run_id)
+        try:
+            self._call("POST", f"/job-runs/{job_run_id}/kill", patient=False)
+        except DQError as error:
+            self.log.error("%s Stop it with `cde run kill --id %d`.", error, job_run_id)
+
+    def test_connection(self) -> tuple[bool, str]:
+        try:
+            return True, f"Reached {_field(self._call('GET', '/info', patient=False), 'appName')}."
+        except DQError as error:
+            return False, str(error)
+
+    @cached_property
+    def api_url(self) -> httpx.URL:
+        url = self._checked_url(self._connection.host or "")
+        return url.copy_with(path="/api/v1" if _is_in_cluster(url) else url.path.rstrip("/") or "/dex/api/v1")
+
+    @cached_property
+    def token_url(self) -> httpx.URL:
+        if given := self._extra.get("auth_url"):
+            return self._checked_url(given)
+        return self.api_url.copy_with(host=f"service.{self.api_url.host.partition('.')[2]}", path=_TOKEN_PATH)
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return find_connection(self.cde_conn_id)
+
+    @cached_property
+    def _extra(self) -> dict[str, Any]:
+        return self._connection.extra_dejson
+
+    def _checked_url(self, text: str) -> httpx.URL:
+        try:
+            url = httpx.URL(text.strip() if "://" in text else f"https://{text.strip()}")
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        stays_inside = url.host in ("localhost", "127.0.0.1", "::1") or _is_in_cluster(url)
+        if not url.host or url.userinfo or not (url.scheme == "https" or (url.scheme == "http" and stays_inside)):
+            raise UsageError(
+                f"Connection {self.cde_conn_id!r} needs an https:// URL with no password in it, "
+                "such as the virtual cluster's Jobs API URL."
+            )
+        return url
+
+    def _call(self, method: str, path: str, *, patient: bool = True, json: object = None) -> httpx.Response:
+        url = f"{self.api_url}{path}"
+        reply = self._send(method, url, patient, json=json, headers=self._authorization(patient))
+        if reply.status_code == httpx.codes.UNAUTHORIZED:  # The token was revoked, or ran out during the retries.
+            self._token_ends = 0
+            reply = self._send(method, url, patient, json=json, headers=self._authorization(patient))
+        already_submitted = reply.status_code == httpx.codes.CONFLICT and json is not None
+        return reply if already_submitted else _successful(reply)
+
+    def _authorization(self, patient: bool) -> dict[str, str]:
+        if _is_in_cluster(self.api_url):
+            return {}
+        if time.time() > self._token_ends - _TOKEN_MARGIN_SECONDS:
+            login = (self._connection.login or "", self._connection.password or "")
+            reply = _successful(self._send("GET", str(self.token_url), patient, auth=login))
+            self._token = _field(reply, "access_token")
+            mask_secret(self._token)
+            self._token_ends = int(_field(reply, "expires_in")) / 1000  # A time in milliseconds, despite its name.
+        return {"Authorization": f"Bearer {self._token}"}
+
+    def _send(self, method: str, url: str, patient: bool, **request: Any) -> httpx.Response:
+        failures = count(1)
+        gives_up_at = time.monotonic() + RATE_LIMIT_PATIENCE_SECONDS
+        timeout = _REQUEST_SECONDS if patient else KILL_WAIT_SECONDS
+        while True:
+            try:
+                reply = httpx.request(method, url, verify=self._trust, timeout=timeout, **request)
+                cause = f"HTTP {reply.status_code}"
+            except httpx.TransportError as error:
+                reply, cause = None, f"{type(error).__name__}: {error}"
+            if reply is not None and reply.status_code == httpx.codes.TOO_MANY_REQUESTS:
+                asked = reply.headers.get("Retry-After", "")
+                wait = max(int(asked), 1) if asked.isdecimal() else RATE_LIMIT_WAIT_SECONDS
+                goes_on = time.monotonic() + wait < gives_up_at
+            elif reply is None or reply.is_server_error:
+                failed = next(failures)
+                wait, goes_on = 2 ** (failed - 1), failed < ATTEMPTS
+            else:
+                return reply
+            if not (patient and goes_on):
+                raise SparkError(f"CDE did not answer {method} {url} ({cause}).")
+            self.log.warning("CDE did not answer %s %s (%s). Trying again in %d s.", method, url, cause, wait)
+            time.sleep(wait)
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(cafile=self._extra.get("ca_cert_path") or None)
+        except OSError as error:
+            raise UsageError(f"Cannot read ca_cert_path of connection {self.cde_conn_id!r}: {error}") from None
+
+
+def _is_in_cluster(url: httpx.URL) -> bool:
+    return url.host.endswith((".svc", ".svc.cluster.local"))
+
+
+def _successful(reply: httpx.Response) -> httpx.Response:
+    if reply.is_success:
+        return reply
+    refused = reply.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN)
+    remedy = "the workload user and password" if refused else "the Jobs API URL, job_name and the overrides"
+    raise UsageError(f"CDE answered {reply.request.method} {reply.url} with HTTP {reply.status_code}. Check {remedy}.")
+
+
+def _field(reply: httpx.Response, name: str) -> Any:
+    try:
+        return reply.json()[name]
+    except (ValueError, KeyError, TypeError):
+        raise SparkError(f"CDE's answer to {reply.url} has no {name!r}. Check the connection's URL.") from None

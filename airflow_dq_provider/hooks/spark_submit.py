@@ -1,0 +1,186 @@
+"""Submitting a job spec with the Spark provider's hook."""
+
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+from typing import Any
+
+from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
+from airflow.providers.common.compat.sdk import AirflowException
+from airflow.sdk import Connection
+
+from airflow_dq_provider.engine.launch import java_options
+from airflow_dq_provider.hooks.process_tree import ProcessTree
+from airflow_dq_provider.hooks.spark_target import bundled_spark_home, cluster_spark_submit
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.errors import SparkError, UsageError
+from airflow_dq_provider.model.settings import Settings, StoreSettings
+from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
+from airflow_dq_provider.shipping.code import job_script, write_code_archive
+
+KILL_WAIT_SECONDS = 20
+
+_DEPENDENCIES = "dq_dependencies"
+_MOUNTED_SECRETS = "/etc/dq-secrets"
+# Too late once the driver's JVM runs, so these go from the settings to the command line.
+_READ_AT_LAUNCH = ("spark.driver.memory", "spark.driver.extraClassPath", "spark.jars", "spark.jars.packages")
+
+
+class DQSparkSubmitHook(SparkSubmitHook):
+    """`options` are SparkSubmitHook's arguments. It uses that hook's private fields, as its own operator does."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        *,
+        dependencies: str | None = None,
+        kubernetes_secret: str | None = None,
+        **options: Any,
+    ) -> None:
+        if "k8s" in f"{connection.conn_type}{connection.host}" and not find_spec("kubernetes"):
+            raise UsageError("Kubernetes needs its provider. Install airflow-dq-provider[kubernetes].")
+        self._given_connection = connection
+        self._dependencies = dependencies
+        self._kubernetes_secret = kubernetes_secret
+        self._processes = ProcessTree()
+        try:
+            super().__init__(conn_id=connection.conn_id, **options)
+        except ValueError as error:
+            raise UsageError(f"Connection {connection.conn_id!r}: {error}") from None
+        self._is_local = self._connection["master"].startswith("local")
+        # Always stated, so that spark-defaults.conf cannot move the driver away from the files meant for it.
+        self._connection["deploy_mode"] = (
+            self._connection["deploy_mode"] or self._conf.get("spark.submit.deployMode") or "client"
+        )
+        self._driver_is_remote = self._connection["deploy_mode"] == "cluster"
+        if self._driver_is_remote and not (self._is_yarn or self._is_kubernetes):
+            raise UsageError("Spark runs Python in cluster mode only on YARN and Kubernetes. Use deploy mode client.")
+        self._binary = self._find_binary(options.get("spark_binary"))
+
+    def get_connection(self, conn_id: str) -> Connection:  # type: ignore[override]
+        """Already looked up: the Spark provider would take a missing one for YARN."""
+        return self._given_connection
+
+    @property
+    def ships_secrets(self) -> bool:
+        """Kubernetes would leave a shipped file in its upload bucket."""
+        return not (self._is_kubernetes and self._driver_is_remote)
+
+    def run_spec(self, spec: JobSpec, secrets: Mapping[str, str], settings: Settings) -> None:
+        """Returns when the driver has ended, and leaves no process and no file."""
+        if self._driver_is_remote:
+            StoreSettings(url=secrets[STORE_URL_SECRET]).require_server()
+        at_launch = {key: value for key, value in settings.spark_options.items() if key in _READ_AT_LAUNCH}
+        self._conf = {**self._default_conf(), **at_launch, **self._conf}
+        with TemporaryDirectory(prefix="dq-") as private:
+            folder = Path(private)
+            self._application_args = ["--spec", self._hand_over(folder / "dq_spec.json", spec.to_json())]
+            if self.ships_secrets:
+                secrets_file = self._hand_over(folder / "dq_secrets.json", exact_json.dumps(secrets))
+                self._application_args += ["--secrets", secrets_file]
+            elif self._kubernetes_secret:
+                self._conf[f"spark.kubernetes.driver.secrets.{self._kubernetes_secret}"] = _MOUNTED_SECRETS
+                self._application_args += ["--secrets", _MOUNTED_SECRETS]
+            code = folder / "dq_code.zip"
+            write_code_archive(code, settings.check_modules, spec.settings.folder, with_package=not self._is_local)
+            self._py_files = self._joined(self._py_files, "spark.submit.pyFiles", code)
+            if self._dependencies:
+                self._archives = self._joined(self._archives, "spark.archives", f"{self._dependencies}#{_DEPENDENCIES}")
+            self._submit_from(folder)
+
+    def on_kill(self) -> None:
+        if self._submit_sp and self._submit_sp.poll() is None:
+            self._kill_remote_driver()
+        self._processes.end()
+
+    def _submit_from(self, folder: Path) -> None:
+        """In a folder of its own, since tasks that run together would fight over Spark's metastore_db."""
+        try:
+            self.submit(str(job_script()), cwd=folder, errors="replace")
+        except AirflowException as error:
+            raise self._failure(error) from None
+        except OSError as error:
+            raise UsageError(f"Cannot start {self._binary}: {error.strerror}. Check spark_binary.") from None
+        finally:
+            self.on_kill()
+
+    def _failure(self, error: AirflowException) -> UsageError | SparkError:
+        if self._submit_sp is None:
+            return UsageError(str(error))
+        status = self._submit_sp.returncode or self._spark_exit_code
+        if status == UsageError.exit_status:
+            return UsageError("The Spark driver refused its settings; see its output in the task's log.")
+        ending = f"exited with status {status}"
+        for stop in (signal.SIGKILL, signal.SIGTERM):
+            if status in (-stop, 128 + stop):
+                ending = f"was killed by {stop.name} (a stopped task, or a lack of memory)"
+        return SparkError(f"The Spark driver {ending}; see its output in the task's log.")
+
+    def _kill_remote_driver(self) -> None:
+        application = self._yarn_application_id or self._kubernetes_driver_pod
+        if not application:
+            return
+        self.log.warning("Stopping %s. If it is still running afterwards, stop it on the cluster.", application)
+        killing = Thread(target=super().on_kill, daemon=True)
+        killing.start()
+        killing.join(KILL_WAIT_SECONDS)
+        if killing.is_alive():
+            self.log.error("The cluster did not answer the request to stop %s.", application)
+
+    def _find_binary(self, named: str | None) -> Path:
+        if named and os.sep in named:
+            return Path(named).absolute()
+        if self._is_local and not named:
+            return bundled_spark_home() / "bin/spark-submit"
+        return cluster_spark_submit(self._connection["spark_binary"])
+
+    def _get_spark_binary_path(self) -> list[str]:
+        return [str(self._binary)]
+
+    def _build_spark_submit_command(self, application: str) -> list[str]:
+        command = super()._build_spark_submit_command(application)
+        self._env = {**self._processes.environment, **(self._env or {})}
+        # Each spark-submit finds its own home, unless SPARK_HOME or another Python's pyspark misleads it.
+        if not self._binary.is_relative_to(os.environ.get("SPARK_HOME", "")):
+            self._env.setdefault("SPARK_HOME", "")
+        self._env.setdefault("PATH", os.pathsep.join([str(self._binary.parent), *os.get_exec_path()]))
+        return command
+
+    def _default_conf(self) -> dict[str, str]:
+        conf = {}
+        if not self._driver_is_remote:
+            conf["spark.pyspark.driver.python"] = sys.executable
+        if self._is_local:
+            conf["spark.pyspark.python"] = sys.executable
+            conf["spark.driver.defaultJavaOptions"] = " ".join(java_options())
+        else:
+            conf["spark.sql.catalogImplementation"] = "hive"
+        if self._dependencies:
+            conf["spark.executorEnv.PYTHONPATH"] = _DEPENDENCIES
+        if self._driver_is_remote and self._is_yarn:
+            conf["spark.yarn.submit.waitAppCompletion"] = "true"
+            conf["spark.yarn.maxAppAttempts"] = "1"  # A new try is Airflow's to start.
+        if self._driver_is_remote and self._is_kubernetes:
+            conf["spark.kubernetes.submission.waitAppCompletion"] = "true"
+        if self._driver_is_remote and self._dependencies:
+            prefix = "spark.yarn.appMasterEnv" if self._is_yarn else "spark.kubernetes.driverEnv"
+            conf[f"{prefix}.PYTHONPATH"] = _DEPENDENCIES
+        return conf
+
+    def _hand_over(self, path: Path, text: str) -> str:
+        """Write a private file, and return the name by which the driver finds it."""
+        path.touch(mode=0o600)
+        path.write_text(text, encoding="utf-8")
+        if not self._driver_is_remote:
+            return str(path)
+        self._files = self._joined(self._files, "spark.files", path)
+        return path.name
+
+    def _joined(self, option: str | None, conf_key: str, addition: object) -> str:
+        """spark-submit ignores the setting where the option is given."""
+        return ",".join(filter(None, (option or self._conf.get(conf_key), str(addition))))

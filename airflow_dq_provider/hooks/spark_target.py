@@ -1,0 +1,58 @@
+"""Where Spark runs, from a connection, and which `spark-submit` reaches it."""
+
+import os
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
+from airflow.sdk import Connection
+
+from airflow_dq_provider.hooks.connections import find_connection
+from airflow_dq_provider.model.errors import UsageError
+
+
+def spark_connection(conn_id: str | None) -> Connection:
+    if conn_id is None:
+        return Connection(conn_id="local", conn_type="spark", host="local[*]")
+    return find_connection(conn_id)
+
+
+def connect_url(connection: Connection) -> str | None:
+    """The `sc://` URL, if the connection names a Spark Connect server."""
+    host = connection.host or ""
+    if host.startswith("sc://") and "/;" in host:
+        return host
+    if host.startswith("sc://") or connection.conn_type in ("sc", "spark_connect"):
+        return SparkConnectHook(connection.conn_id).get_connection_url()
+    return None
+
+
+def bundled_spark_home() -> Path:
+    """The Spark that pip installed. Finding it does not import it."""
+    spec = find_spec("pyspark")
+    assert spec
+    assert spec.origin
+    return Path(spec.origin).parent
+
+
+def cluster_spark_submit(name: str) -> Path:
+    """From SPARK_HOME, else from PATH. The one that pip put there lacks the cluster's version and settings."""
+    if (home := os.environ.get("SPARK_HOME")) and (found := shutil.which(name, path=Path(home, "bin"))):
+        return Path(found).absolute()
+    for folder in os.get_exec_path():
+        found = shutil.which(name, path=folder)
+        if found and not _is_from_pip(Path(found).resolve()):
+            return Path(found).absolute()
+    raise UsageError(
+        f"Found no {name} of the cluster's own; the one that pip installs is only for local runs. "
+        "Set SPARK_HOME on the worker, put the cluster's on PATH, or pass spark_binary."
+    )
+
+
+def _is_from_pip(program: Path) -> bool:
+    return (
+        program.with_name("find_spark_home.py").exists()
+        or program.parent.with_name("find_spark_home.py").exists()
+        or program.parent.name == "shims"  # pyenv's and asdf's stand-ins for pip's scripts.
+    )

@@ -1,0 +1,1 @@
+"""Tasks that check data, and the group that orders them."""

@@ -1,0 +1,33 @@
+"""Asset events for tables that passed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from airflow.sdk import Asset, AssetAlias, Context
+
+from airflow_dq_provider.model.gate import Gate
+from airflow_dq_provider.model.result import Result
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.run import FailOn, Report
+
+CHECKED_TABLES = AssetAlias("dq-checked-tables")
+
+
+def checked_table(table_name: str) -> Asset:
+    """The asset to schedule a DAG on. Its name ignores case, as table names do."""
+    return Asset(f"dq.checked.{table_name.strip().lower()}")
+
+
+def publish_passed_tables(
+    context: Context, rules: Iterable[Rule | Result], reports: Sequence[Report], fail_on: FailOn
+) -> list[str]:
+    """A table has passed once each of its rules has a result, and none of them fails it."""
+    rule_ids = defaultdict(list)
+    for rule in rules:
+        rule_ids[rule.table_name.lower()].append(rule.rule_id)
+    gate = Gate(reports, fail_on)
+    passed = [table for table, ids in rule_ids.items() if not gate.failed(ids) and not gate.unchecked(ids)]
+    for table in passed:
+        extra = {"table": table, "reference_date": reports[0].run.reference_date.isoformat()}
+        context["outlet_events"][CHECKED_TABLES].add(checked_table(table), extra={**extra})
+    return passed

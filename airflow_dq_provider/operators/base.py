@@ -1,0 +1,121 @@
+"""What all our tasks share: which store, which rules, which date."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from airflow.providers.common.compat.sdk import AirflowException, AirflowFailException, conf
+from airflow.sdk import BaseOperator, Context
+
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
+from airflow_dq_provider.model.errors import DQError, UsageError
+from airflow_dq_provider.model.run import FailOn
+from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.operators.selecting import FORM_FIELDS, form_answers, strict_selection
+
+Names = Collection[str] | str | None
+
+
+@contextmanager
+def failing_the_task() -> Iterator[None]:
+    """Only a failure of Spark or the store is worth a retry."""
+    try:
+        yield
+    except DQError as error:
+        may_pass = error.exit_status == DQError.exit_status
+        raise (AirflowException if may_pass else AirflowFailException)(str(error)) from None
+
+
+def deferrable_by_default() -> bool:
+    return bool(conf.getboolean("operators", "default_deferrable", fallback=False))
+
+
+class DQBaseOperator(BaseOperator):
+    template_fields: Sequence[str] = (
+        "rule_level",
+        "tables",
+        "rule_ids",
+        "tags",
+        "owners",
+        "config",
+        "dq_conn_id",
+        "fail_on",
+        "variables",
+        "reference_date",
+    )
+
+    def __init__(
+        self,
+        *,
+        rule_level: Collection[int | str] | int | str | None = None,
+        tables: Names = None,
+        rule_ids: Names = None,
+        tags: Names = None,
+        owners: Names = None,
+        from_form: bool = False,
+        config: str | Path | None = None,
+        dq_conn_id: str | None = DEFAULT_CONNECTION,
+        fail_on: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+        reference_date: datetime | str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.rule_level = rule_level
+        self.tables = tables
+        self.rule_ids = rule_ids
+        self.tags = tags
+        self.owners = owners
+        self.from_form = from_form
+        self.config = str(config) if isinstance(config, Path) else config
+        self.dq_conn_id = dq_conn_id
+        self.fail_on = fail_on
+        self.variables = variables
+        self.reference_date = reference_date
+        # Noted before templates are rendered, since one that yields None must not select everything.
+        self._filters = [name for name, value in self._selecting_arguments().items() if value is not None]
+        if from_form and (fixed := [name for name in self._filters if name in FORM_FIELDS]):
+            raise ValueError(f"With from_form, the trigger form picks the {fixed[0]}. Leave that argument out.")
+
+    def selection(self, context: Context) -> Selection:
+        given = {name: value for name, value in self._selecting_arguments().items() if name in self._filters}
+        return strict_selection(given | (form_answers(context, self.dag) if self.from_form else {}))
+
+    def settings(self) -> TaskSettings:
+        variables = {name: str(value) for name, value in (self.variables or {}).items()}
+        return TaskSettings.read(self.settings_file(), self.dq_conn_id, variables)
+
+    def settings_file(self) -> Path | None:
+        """A relative path starts at the DAG file, since a worker's own folder is nobody's choice."""
+        folder = Path(self.dag.fileloc).parent if self.has_dag() else Path.cwd()
+        if self.config is not None:
+            return folder / Path(self.config).expanduser()
+        return folder / "dq.yaml" if (folder / "dq.yaml").exists() else None
+
+    def failure_rule(self, settings: TaskSettings) -> FailOn:
+        try:
+            return settings.fail_on if self.fail_on is None else FailOn(str(self.fail_on).strip().lower())
+        except ValueError:
+            raise UsageError(f"fail_on is {self.fail_on!r}; use one of: {', '.join(FailOn)}.") from None
+
+    def reference_time(self, context: Context, settings: TaskSettings) -> datetime:
+        """By default the same for every task and try of a DAG run."""
+        if self.reference_date is None:
+            return context["dag_run"].logical_date or context["dag_run"].run_after
+        try:
+            given = datetime.fromisoformat(str(self.reference_date).strip())
+        except ValueError:
+            raise UsageError(f"reference_date is {self.reference_date!r}; write it as 2025-01-31T06:00.") from None
+        return given if given.tzinfo else given.replace(tzinfo=settings.zone)
+
+    def _selecting_arguments(self) -> dict[str, Any]:
+        return {
+            "levels": self.rule_level,
+            "tables": self.tables,
+            "rule_ids": self.rule_ids,
+            "tags": self.tags,
+            "owners": self.owners,
+        }

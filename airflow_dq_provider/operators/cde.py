@@ -1,0 +1,133 @@
+"""Checking rule levels with a job on Cloudera Data Engineering."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from airflow.sdk import Context
+
+from airflow_dq_provider.hooks.cde import DEFAULT_CDE_CONNECTION, UNFINISHED, DQCdeHook
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.model.errors import DQError, SparkError
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.operators.base import deferrable_by_default, failing_the_task
+from airflow_dq_provider.operators.checking import DQCheckOperator
+from airflow_dq_provider.triggers.cde import DQCdeTrigger
+
+_JOB_RUN = "cde_job_run"
+_CREDENTIALS_FOLDER = "/etc/dex/secrets"
+
+
+class DQCdeOperator(DQCheckOperator):
+    """No file can be handed to a CDE job, so its driver reads the rules and `job_config` itself."""
+
+    template_fields: Sequence[str] = (*DQCheckOperator.template_fields, "job_name", "cde_conn_id", "spark_overrides")
+
+    def __init__(
+        self,
+        *,
+        job_name: str,
+        cde_conn_id: str = DEFAULT_CDE_CONNECTION,
+        job_config: str = "/app/mount/dq.yaml",
+        workload_credential: str | None = None,
+        spark_overrides: Mapping[str, Any] | None = None,
+        poll_interval: float = 10,
+        deferrable: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if "args" in (spark_overrides or {}):
+            raise ValueError("The operator sets the job's args. Select rules with rule_level, tables or rule_ids.")
+        self.job_name = job_name
+        self.cde_conn_id = cde_conn_id
+        self.job_config = job_config
+        self.workload_credential = workload_credential
+        self.spark_overrides = spark_overrides
+        self.poll_interval = poll_interval
+        self.deferrable = deferrable_by_default() if deferrable is None else deferrable
+        self._unfinished_job: int | None = None
+
+    @cached_property
+    def hook(self) -> DQCdeHook:
+        return DQCdeHook(self.cde_conn_id)
+
+    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
+        settings.store_settings.require_server()
+        overrides = {**(self.spark_overrides or {}), "args": self._job_arguments(context, settings, run)}
+        # With the map index, or CDE would take levels that start in the same second for one request.
+        request = (run.dag_id, run.dag_run_id, f"{run.task_id}.{run.map_index}", run.try_number, int(time.time()))
+        job = self._unfinished_job = self.hook.submit(self.job_name, overrides, "#".join(map(str, request)))
+        try:
+            self.log.info("Started CDE job run %d of %s.", job, self.job_name)
+            context["ti"].xcom_push(key=_JOB_RUN, value={"id": job, "run": run.model_dump_json()})
+            if self.deferrable:
+                return Report(run)
+            while (status := self.hook.status(job)) in UNFINISHED:
+                time.sleep(self.poll_interval)
+        except BaseException:
+            self.on_kill()
+            raise
+        self._unfinished_job = None
+        return self._report_of_job(settings, run, job, status)
+
+    def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
+        if report.status is RunStatus.RUNNING and self._unfinished_job is not None:
+            trigger = DQCdeTrigger(self.cde_conn_id, self._unfinished_job, self.poll_interval)
+            self.defer(trigger=trigger, method_name="execute_complete", timeout=self.execution_timeout)
+        return super().conclude(context, settings, report)
+
+    def execute_complete(self, context: Context, event: dict[str, str]) -> dict[str, Any]:
+        job, run = self._deferred_job(context)
+        with failing_the_task():
+            settings = self.settings()
+            try:
+                report = self._report_of_job(settings, run, job, event["status"])
+            except SparkError as error:
+                settings.store.record_crash(run, str(error))
+                raise
+            return self.conclude(context, settings, report)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        """Airflow resumes with another method when the wait timed out or failed, and stops nothing itself."""
+        if next_method != "execute_complete":
+            job, run = self._deferred_job(context)
+            self.hook.kill(job)
+            with suppress(DQError):
+                self.settings().store.record_crash(run, f"The wait for CDE job run {job} timed out or failed.")
+        return super().resume_execution(next_method, next_kwargs, context)
+
+    def on_kill(self) -> None:
+        job, self._unfinished_job = self._unfinished_job, None
+        if job is not None:
+            self.hook.kill(job)
+
+    def _deferred_job(self, context: Context) -> tuple[int, Run]:
+        ti = context["ti"]
+        job = ti.xcom_pull(task_ids=ti.task_id, key=_JOB_RUN, map_indexes=ti.map_index)
+        return job["id"], Run.model_validate_json(job["run"])
+
+    def _report_of_job(self, settings: TaskSettings, run: Run, job: int, status: str) -> Report:
+        with self.naming_the_drivers_error(settings.store, run):
+            if status != "succeeded":
+                raise SparkError(f"CDE job run {job} ended as {status!r}. See `cde run logs --id {job}`.")
+        return self.stored_report(settings.store, run)
+
+    def _job_arguments(self, context: Context, settings: TaskSettings, run: Run) -> list[str]:
+        selection = self.selection(context)
+        options: dict[str, Sequence[object]] = {
+            "--rule-level": selection.levels,
+            "--only-table": selection.tables,
+            "--rule-id": selection.rule_ids,
+            "--tag": selection.tags,
+            "--owner": selection.owners,
+            "--var": [f"{name}={value}" for name, value in settings.variables.items()],
+            "--config": [self.job_config],
+            "--secrets": [f"{_CREDENTIALS_FOLDER}/{self.workload_credential}"] if self.workload_credential else [],
+            "--run-id": [run.run_id],
+            "--attempt": [run.attempt],
+        }
+        arguments = [part for option, values in options.items() for value in values for part in (option, str(value))]
+        return [*arguments, "--sequential"] if self.sequential else arguments

@@ -1,0 +1,148 @@
+"""A task that checks data, wherever Spark runs: open the run, have it driven, and give the verdict."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
+from airflow.sdk import Context
+
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError, UsageError
+from airflow_dq_provider.model.levels import in_sequence
+from airflow_dq_provider.model.outcomes import skipped_results
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
+from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
+from airflow_dq_provider.operators.plan import Outcome, PlannedLevel, run_id_of
+from airflow_dq_provider.store import Store
+
+if TYPE_CHECKING:
+    from airflow.providers.openlineage.extractors import OperatorLineage
+
+NAMED_AT_MOST = 20
+
+
+class DQCheckOperator(DQBaseOperator):
+    """`planned` is for DQTaskGroup. It holds text from the store, so it is not a template."""
+
+    ui_color = "#d7eee5"
+
+    def __init__(
+        self,
+        *,
+        sequential: bool = False,
+        publish_assets: bool = False,
+        lineage_namespace: str = "spark_catalog",
+        planned: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.sequential = sequential
+        self.publish_assets = publish_assets
+        self.lineage_namespace = lineage_namespace
+        self.planned = planned
+        self._concluded: tuple[Report, TaskSettings] | None = None
+        if publish_assets:
+            self.outlets = [*self.outlets, CHECKED_TABLES]
+
+    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
+        """Have a driver check the rules and store the results."""
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from airflow_dq_provider.job import run_job
+
+        with failing_the_task():
+            settings = self.settings()
+            driver = partial(self._drive_unless_held_back, context, settings)
+            report = run_job(self._new_run(context, settings), self.selection(context), settings.store, driver)
+            return self.conclude(context, settings, report)
+
+    def selection(self, context: Context) -> Selection:
+        selection = super().selection(context)
+        return selection.model_copy(update={"levels": (self.planned["level"],)}) if self.planned else selection
+
+    @contextmanager
+    def naming_the_drivers_error(self, store: Store, run: Run) -> Iterator[None]:
+        """A driver's own account, if it left one, says more than its exit status."""
+        try:
+            yield
+        except (SparkError, UsageError) as error:
+            with suppress(StoreError):
+                report = store.read_report(run.run_id)
+                if report and report.run.attempt == run.attempt and report.status is RunStatus.ERROR:
+                    raise type(error)(f"{report.run.error}\n{error}") from None
+            raise
+
+    def stored_report(self, store: Store, run: Run) -> Report:
+        """Neither an earlier green nor another try may decide this one."""
+        report = store.read_report(run.run_id)
+        if report is None or report.run.attempt != run.attempt:
+            raise SupersededError(f"Another try has taken over run {run.run_id!r}, so this one has no verdict.")
+        if report.status is RunStatus.RUNNING:
+            raise SparkError("The Spark driver ended without storing results. Check that it uses this task's store.")
+        if report.status is RunStatus.ERROR:
+            raise SparkError(report.run.error)
+        return report
+
+    def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
+        from airflow_dq_provider.formats.console import render_report, summary
+
+        self._concluded = report, settings
+        for line in render_report(report, problems_only=True).splitlines():
+            self.log.info("%s", line)
+        problems = [result.rule_id for result in report.results if result.success is False]
+        brief = {
+            "run_id": report.run_id,
+            "attempt": report.run.attempt,
+            "status": report.status.value,
+            "reference_date": report.run.reference_date.isoformat(),
+            "counts": report.counts,
+            "failed_rules": problems[:NAMED_AT_MOST],
+        }
+        if report.success:
+            if self.publish_assets:
+                publish_passed_tables(context, report.results, [report], report.run.fail_on)
+            return brief
+        context["ti"].xcom_push(key="return_value", value=brief)
+        if self.planned and report.results and report.run.error:
+            raise AirflowSkipException(report.run.error)
+        breaking = [result.rule_id for result in report.results if report.run.fail_on.is_broken_by(result)]
+        named = ", ".join(breaking[:NAMED_AT_MOST])
+        raise AirflowFailException(report.run.error or f"{summary(report)} The task fails on: {named}")
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> "OperatorLineage[Any, Any] | None":
+        """OpenLineage also calls this for a failed task."""
+        from airflow_dq_provider.operators.lineage import lineage_of
+
+        return lineage_of(*self._concluded, self.lineage_namespace) if self._concluded else None
+
+    def _new_run(self, context: Context, settings: TaskSettings) -> Run:
+        ti = context["ti"]
+        map_index = -1 if ti.map_index is None else ti.map_index
+        own_name = ti.task_id if map_index < 0 else f"{ti.task_id}/{map_index}"
+        return Run(
+            run_id=run_id_of(context, self.planned["run_name"] if self.planned else own_name),
+            fail_on=self.failure_rule(settings),
+            dag_id=ti.dag_id,
+            dag_run_id=ti.run_id,
+            task_id=ti.task_id,
+            map_index=map_index,
+            try_number=ti.try_number,
+            reference_date=self.reference_time(context, settings),
+        )
+
+    def _drive_unless_held_back(self, context: Context, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
+        store = settings.store
+        waits_for = PlannedLevel.model_validate(self.planned).waits_for if self.planned else []
+        if problems := [problem for task in waits_for if (problem := Outcome.of(task, context, store).problem)]:
+            reason = f"Held back: {', and '.join(problems)}."
+            report = Report(run.ended(RunStatus.FAILED, reason), skipped_results(run, rules, reason))
+            store.finish_run(report)
+            return report
+        self.log.info("Run %s, attempt %d: %d rules.", run.run_id, run.attempt, len(rules))
+        return self.drive(context, settings, run, in_sequence(rules) if self.sequential else rules)

@@ -1,0 +1,65 @@
+"""A report as OpenLineage's data-quality facets. Only OpenLineage's own listener imports this."""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from airflow.providers.openlineage.extractors import OperatorLineage
+from openlineage.client.event_v2 import InputDataset
+from openlineage.client.facet_v2 import data_quality_assertions_dataset as assertions
+from openlineage.client.facet_v2 import data_quality_metrics_input_dataset as metrics
+
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.result import Result
+from airflow_dq_provider.model.rule import Severity
+from airflow_dq_provider.model.run import Report
+
+
+def lineage_of(report: Report, settings: TaskSettings, catalog_namespace: str) -> "OperatorLineage[Any, Any]":
+    paths = {}
+    with suppress(UsageError):  # Its variables may be known only to the cluster.
+        paths = {name.lower(): source.path for name, source in settings.in_full().sources.items()}
+    row_counts = {stats.table_name.lower(): stats.input_count for stats in report.stats}
+    checked = defaultdict(list)
+    for result in report.results:
+        if result.success is not None:
+            checked[result.table_name.lower()].append(_assertion(result))
+    inputs = [
+        InputDataset(
+            *(_file_name(paths[table]) if table in paths else (catalog_namespace, table)),
+            inputFacets={
+                "dataQualityAssertions": assertions.DataQualityAssertionsDatasetFacet(assertions=table_assertions),
+                "dataQualityMetrics": metrics.DataQualityMetricsInputDatasetFacet({}, rowCount=row_counts.get(table)),
+            },
+        )
+        for table, table_assertions in checked.items()
+    ]
+    return OperatorLineage(inputs=inputs)
+
+
+def _assertion(result: Result) -> assertions.Assertion:
+    """With counts only: an observed value may be a cell of the table."""
+    return assertions.Assertion(
+        assertion=result.expectation_type,
+        success=bool(result.success),
+        column=result.column_name,
+        severity="error" if result.severity is Severity.CRITICAL else "warn",
+        name=result.rule_id,
+        description=result.description,
+        expected=exact_json.dumps(result.kwargs),
+        actual=None if result.unexpected_count is None else f"{result.unexpected_count} unexpected",
+    )
+
+
+def _file_name(path: str) -> tuple[str, str]:
+    """The namespace and the name, by OpenLineage's conventions."""
+    url = urlsplit(path)
+    if url.scheme in ("", "file"):
+        return "file", url.path if url.scheme else path
+    host = url.netloc.rpartition("@")[2] if url.password else url.netloc
+    if url.scheme in ("s3", "s3a", "s3n"):
+        return f"s3://{host}", url.path.lstrip("/")
+    return f"{url.scheme}://{host}", url.path.lstrip("/") if url.scheme == "gs" else url.path

@@ -1,0 +1,57 @@
+"""A task group's plan: which task instance checks each level, and what became of it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from airflow.sdk import Context
+from pydantic import BaseModel
+
+from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.model.rule import MAX_NAME_LENGTH
+from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.store import Store
+
+
+class LevelTask(BaseModel):
+    level: int
+    task_id: str
+    map_index: int = -1
+
+
+class PlannedLevel(LevelTask):
+    label: str
+    run_name: str  # By level, so that a new plan replaces the level's results in whichever wave it now is.
+    waits_for: list[LevelTask]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report | None  # Only of the latest try.
+    problem: str | None
+
+    @classmethod
+    def of(cls, task: LevelTask, context: Context, store: Store) -> Self:
+        """Airflow and the store must agree: either alone may still show an earlier try."""
+        state = task_state(context, task.task_id, task.map_index)
+        if state == "skipped":
+            return cls(None, f"level {task.level} was held back")
+        summary = None
+        if state in ("success", "failed"):
+            summary = context["ti"].xcom_pull(task_ids=task.task_id, map_indexes=task.map_index)
+        report = store.read_report(summary["run_id"]) if summary else None
+        if not (summary and report and report.results and report.run.attempt == summary["attempt"]):
+            return cls(None, f"level {task.level} left no results")
+        return cls(report, None if report.success and state == "success" else f"level {task.level} failed")
+
+
+def task_state(context: Context, task_id: str, map_index: int = -1) -> str | None:
+    ti = context["ti"]
+    states = ti.get_task_states(dag_id=ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id]).get(ti.run_id, {})
+    state: str | None = states.get(task_id if map_index < 0 else f"{task_id}_{map_index}")
+    return state
+
+
+def run_id_of(context: Context, name: str) -> str:
+    """The same for every try."""
+    run_id = f"{context['ti'].dag_id}/{context['ti'].run_id}/{name}"
+    return run_id if len(run_id) <= MAX_NAME_LENGTH else f"{run_id[: MAX_NAME_LENGTH - 17]}~{digest(run_id, 16)}"

@@ -1,0 +1,126 @@
+"""The tasks around the levels of a task group: plan, pick a wave, publish assets, give the verdict."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
+from airflow.sdk import BaseOperator, Context
+
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.levels import check_dependencies, dependencies, in_sequence, waves
+from airflow_dq_provider.operators.assets import publish_passed_tables
+from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
+from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, task_state
+
+_LABEL_LENGTH = 250  # Airflow's column for it.
+
+
+class DQPlanOperator(DQBaseOperator):
+    """Reads the control tables, and returns the levels of each wave."""
+
+    def __init__(self, *, wave_task_ids: Sequence[str], run_prefix: str, sequential: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.wave_task_ids = wave_task_ids
+        self.run_prefix = run_prefix
+        self.sequential = sequential
+
+    def execute(self, context: Context) -> list[list[dict[str, Any]]]:
+        with failing_the_task():
+            every_rule = self.settings().store.read_rules()
+            rules = self.selection(context).apply(every_rule)
+            check_dependencies(every_rule)
+            rules = in_sequence(rules) if self.sequential else rules
+            order = waves(rules)
+            if len(order) > len(self.wave_task_ids):
+                raise UsageError(
+                    f"The levels depend on each other {len(order)} deep, and the task group has "
+                    f"{len(self.wave_task_ids)} waves. Pass max_waves={len(order)}, or shorten depends_on."
+                )
+        tasks = {
+            level: LevelTask(level=level, task_id=task_id, map_index=index)
+            for task_id, wave in zip(self.wave_task_ids, order, strict=False)
+            for index, level in enumerate(wave)
+        }
+        names = {row.rule_level: f": {row.name}" for row in rules.levels if row.name}
+        needs = dependencies(rules)
+        planned = {
+            level: PlannedLevel(
+                **dict(task),
+                label=f"level {level}{names.get(level, '')}"[:_LABEL_LENGTH],
+                run_name=f"{self.run_prefix}{level}",
+                waits_for=[tasks[needed] for needed in sorted(needs[level])],
+            ).model_dump()
+            for level, task in tasks.items()
+        }
+        self.log.info("Levels by wave: %s", order)
+        return [[planned[level] for level in wave] for wave in order]
+
+
+class DQPickWaveOperator(BaseOperator):
+    """Airflow maps only over a task's whole result, so each wave needs one of these."""
+
+    def __init__(self, *, plan_task_id: str, wave: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+        self.wave = wave
+
+    def execute(self, context: Context) -> list[dict[str, Any]]:
+        plan = context["ti"].xcom_pull(task_ids=self.plan_task_id)
+        return list(plan[self.wave]) if self.wave < len(plan) else []
+
+
+class _AfterLevels(DQBaseOperator):
+    """Runs however the levels ended. They are those of the plan task, or else the fixed ones."""
+
+    def __init__(self, *, plan_task_id: str | None, fixed_tasks: Sequence[tuple[int, str]], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+        self.fixed_tasks = fixed_tasks
+
+    def level_tasks(self, context: Context) -> list[LevelTask]:
+        """Passes on a skip from before the group, and gives nothing if no plan was made."""
+        first_task_id = self.plan_task_id or self.fixed_tasks[0][1]
+        state = task_state(context, first_task_id)
+        if state == "skipped":
+            raise AirflowSkipException("The checks were skipped.")
+        if not self.plan_task_id:
+            return [LevelTask(level=level, task_id=task_id) for level, task_id in self.fixed_tasks]
+        plan = context["ti"].xcom_pull(task_ids=self.plan_task_id) if state == "success" else None
+        return [LevelTask.model_validate(level) for wave in plan or () for level in wave]
+
+
+class DQPublishOperator(_AfterLevels):
+    """A task of its own, because Airflow drops the events of a task that fails."""
+
+    def execute(self, context: Context) -> list[str]:
+        if not (tasks := self.level_tasks(context)):
+            raise AirflowSkipException("Nothing was checked.")
+        with failing_the_task():
+            settings = self.settings()
+            store = settings.store
+            selection = self.selection(context)
+            if self.fixed_tasks:
+                selection = selection.model_copy(update={"levels": tuple(task.level for task in tasks)})
+            reports = [report for task in tasks if (report := Outcome.of(task, context, store).report)]
+            rules = selection.apply(store.read_rules())
+            return publish_passed_tables(context, rules, reports, self.failure_rule(settings))
+
+
+class DQVerdictOperator(_AfterLevels):
+    def __init__(self, *, publish_task_id: str | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.publish_task_id = publish_task_id
+
+    def execute(self, context: Context) -> list[str]:
+        """Returns the ids of the levels' runs."""
+        if not (tasks := self.level_tasks(context)):
+            raise AirflowFailException(f"Nothing was checked: {self.plan_task_id}, or a task before it, failed.")
+        with failing_the_task():
+            store = self.settings().store
+            outcomes = [Outcome.of(task, context, store) for task in tasks]
+        problems = [outcome.problem for outcome in outcomes if outcome.problem]
+        if self.publish_task_id and task_state(context, self.publish_task_id) != "success":
+            problems.append("the assets were not published")
+        if problems:
+            raise AirflowFailException(f"The checks did not pass: {'; '.join(problems)}. See those tasks' logs.")
+        return [outcome.report.run_id for outcome in outcomes if outcome.report]

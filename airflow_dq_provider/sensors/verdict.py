@@ -1,0 +1,77 @@
+"""A gate that opens when the data of a reference date has passed its checks."""
+
+from datetime import datetime, time, timedelta
+from typing import Any, Literal
+
+from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
+from airflow.sdk import BaseSensorOperator, Context
+
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.operators.base import DQBaseOperator, deferrable_by_default, failing_the_task
+from airflow_dq_provider.operators.checking import NAMED_AT_MOST
+from airflow_dq_provider.triggers.verdict import DQVerdictTrigger, VerdictQuery
+
+
+class DQVerdictSensor(DQBaseOperator, BaseSensorOperator):
+    """Waits until every selected rule has a result for the reference date, from any DAG or from `dqctl`."""
+
+    def __init__(
+        self,
+        *,
+        match: Literal["day", "exact"] = "day",
+        wait_for_repair: bool = False,
+        deferrable: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if match not in ("day", "exact"):
+            raise ValueError(f"match is {match!r}; use 'day' or 'exact'.")
+        self.match = match
+        self.wait_for_repair = wait_for_repair
+        self.deferrable = deferrable_by_default() if deferrable is None else deferrable
+
+    def execute(self, context: Context) -> None:
+        if not self.deferrable:
+            super().execute(context)
+        elif not self.poke(context):
+            self.defer(
+                trigger=DQVerdictTrigger(self._query(context).model_dump_json(), self.poke_interval),
+                method_name="execute_complete",
+                timeout=timedelta(seconds=self.timeout),
+            )
+
+    def poke(self, context: Context) -> bool:
+        with failing_the_task():
+            query = self._query(context)
+            self.log.info("Looking for results of %s from %s to %s.", query.selection, query.start, query.end)
+            failed = query.failed_rules()
+        self._refuse(failed)
+        return failed is not None
+
+    def execute_complete(self, context: Context, event: dict[str, list[str]]) -> None:
+        self._refuse(event["failed"])
+
+    def _refuse(self, failed: list[str] | None) -> None:
+        if failed:
+            ending = AirflowSkipException if self.soft_fail or self.never_fail else AirflowFailException
+            raise ending(f"The data did not pass: {', '.join(failed[:NAMED_AT_MOST])}. See `dqctl results`.")
+
+    def _query(self, context: Context) -> VerdictQuery:
+        settings = self.settings()
+        start, end = self._period(self.reference_time(context, settings), settings)
+        return VerdictQuery(
+            config=self.settings_file(),
+            dq_conn_id=self.dq_conn_id,
+            variables=settings.variables,
+            selection=self.selection(context),
+            fail_on=self.failure_rule(settings),
+            start=start,
+            end=end,
+            wait_for_repair=self.wait_for_repair,
+        )
+
+    def _period(self, reference: datetime, settings: TaskSettings) -> tuple[datetime, datetime]:
+        if self.match == "exact":
+            return reference, reference + timedelta(microseconds=1)
+        midnight = datetime.combine(reference.astimezone(settings.zone).date(), time(), settings.zone)
+        return midnight, midnight + timedelta(days=1)

@@ -1,0 +1,1 @@
+"""The files that a cluster needs. Nothing here imports Airflow."""

@@ -1,0 +1,6 @@
+#!/bin/sh
+# Installs the job without Airflow. The arguments are further requirements, such as pyspark==4.3.0.
+set -eu
+source=$(cd "$(dirname "$0")/.." && pwd)
+${PIP:-pip} install -r "$source/spark_jobs/requirements.txt" "psycopg[binary]>=3.2" "pymysql>=1.1" "$@"
+${PIP:-pip} install --no-deps "$source"

@@ -1,0 +1,37 @@
+"""Real operators and hooks in this process. Only the task's context is a stand-in; tests/end_to_end has Airflow's."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+# Airflow reads this when it is first imported.
+os.environ["AIRFLOW_HOME"] = tempfile.mkdtemp(prefix="dq-airflow-")
+atexit.register(shutil.rmtree, os.environ["AIRFLOW_HOME"], ignore_errors=True)
+
+import pytest
+
+from airflow_dq_provider.store import Store
+from tests.support import shop
+
+
+@pytest.fixture
+def config(tmp_path):
+    return shop.lay_out(tmp_path)
+
+
+@pytest.fixture
+def store(sqlite_url, monkeypatch):
+    return _connected(sqlite_url, monkeypatch)
+
+
+@pytest.fixture
+def server_store(postgres_url, monkeypatch):
+    return _connected(postgres_url.replace("+psycopg", ""), monkeypatch)
+
+
+def _connected(url, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_DQ_DEFAULT", url)
+    store = Store(url)
+    store.import_rules(shop.rule_book())
+    return store
