@@ -16,7 +16,7 @@ _FORBIDDEN = {
     r"\$\{\s*[a-z]": "read variables or the environment with ${...}; use $PARAMETER",
 }
 _SCRIPT = r"(?<![a-z_])(?:transform|map|reduce)\b.*(?<![a-z_])using" + _NEXT % r"""r?['"]"""
-_SUBQUERY = re.compile(r"(?:^|\()\s*(?:select\b|(?:from|table)\s+[a-z_`])", re.IGNORECASE)
+_SUBQUERY = re.compile(r"(?<![\w.])select\b|(?:^|\()\s*(?:from|table)\s+[a-z_`]", re.IGNORECASE)
 
 
 def _refuse(text: str, forbidden: dict[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from enum import StrEnum
 from functools import wraps
@@ -82,3 +83,12 @@ def required_store(settings: "Settings") -> "Store":
     if settings.store is None:
         raise UsageError("This needs a store, and the settings say `store: null`. Pass --store URL.")
     return Store.from_settings(settings.store)
+
+
+def finishing(app: typer.Typer) -> None:
+    """Run a command line. A crash exits with 3, as Python's own 1 would read as a verdict."""
+    try:
+        typer.main.get_command(app)()
+    except Exception:
+        traceback.print_exc()
+        sys.exit(3)

@@ -76,7 +76,10 @@ class DistinctAgainstSet(Conditional):
         given = [member for member in self.value_set if member is not None]
         members = zip(given, read_members(value, given, table.zone), strict=True)
         wanted = len({("unreadable", raw) if member is None else member for raw, member in members})
-        distinct, found = yield distinct_count(value, rows), distinct_count(value, rows, among(value, given, table.zone))
+        distinct, found = yield (
+            distinct_count(value, rows),
+            distinct_count(value, rows, among(value, given, table.zone)),
+        )
         others = distinct - found if self.refuses_others else None
         absent = wanted - found if self.needs_all else None
         faults = {"distinct values that are not listed": others, "listed values that do not occur": absent}

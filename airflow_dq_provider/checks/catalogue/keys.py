@@ -80,7 +80,7 @@ class CompoundForeignKey(RowCheck):
 
 @register_check_config("expect_table_rows_to_match_other_table")
 class RowsMatch(RowCheck):
-    """Each row has one in another table with the same key and `column_list` (default: all), and no key is only there."""
+    """Another table has each row, by key and `column_list` (default: all columns), and no other key."""
 
     other_table: str
     key_columns: list[str] = Field(min_length=1)

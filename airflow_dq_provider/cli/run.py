@@ -1,0 +1,115 @@
+"""`dqctl run`, which is also all that the shared script does."""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from shutil import get_terminal_size
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from airflow_dq_provider.cli.options import (
+    ConfigOption,
+    FormatOption,
+    OutputFormat,
+    StoreOption,
+    VariablesOption,
+    finishing,
+    pairs,
+    read_settings,
+    reporting_errors,
+)
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.model.run import Report
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text)
+
+
+@reporting_errors
+def run(
+    config: ConfigOption = None,
+    rules: Annotated[Path | None, _option("--rules", "FILE", "A rule file. Default: the store's rules.")] = None,
+    tables: Annotated[list[str] | None, _option("--table", "NAME=PATH", "Files to know by a table name.")] = None,
+    store: StoreOption = None,
+    where: Annotated[str | None, _option("--spark", "WHERE", "A master URL or sc://. Default: local[*].")] = None,
+    levels: Annotated[list[int] | None, _option("--rule-level", "N", "Only this level.")] = None,
+    only_tables: Annotated[list[str] | None, _option("--only-table", "NAME", "Only this table's rules.")] = None,
+    rule_ids: Annotated[list[str] | None, _option("--rule-id", "ID", "Only this rule.")] = None,
+    tags: Annotated[list[str] | None, _option("--tag", "TAG", "Only rules with this tag.")] = None,
+    owners: Annotated[list[str] | None, _option("--owner", "NAME", "Only this owner's rules.")] = None,
+    sequential: Annotated[bool, typer.Option("--sequential", help="Each level depends on the one below.")] = False,
+    reference_date: Annotated[str | None, _option("--reference-date", "ISO", "What is checked. Default: now.")] = None,
+    run_id: Annotated[str | None, _option("--run-id", "ID", "Running an id again replaces its results.")] = None,
+    variables: VariablesOption = None,
+    fail_on: Annotated[str | None, _option("--fail-on", "WHEN", "critical (default), any or never.")] = None,
+    output_format: FormatOption = OutputFormat.TABLE,
+    explain: Annotated[bool, typer.Option("--explain", help="Also show each scan, and the rules in it.")] = False,
+    spec: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    secrets: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    attempt: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Check the data and store the results. Exits 0 if it passed, 1 if not, 2 for bad usage, 3 for a crash."""
+    from airflow_dq_provider import job
+    from airflow_dq_provider.cli import spec as driver
+    from airflow_dq_provider.formats.rule_files import load_rules
+    from airflow_dq_provider.model.levels import in_sequence
+    from airflow_dq_provider.model.opening import new_run, new_selection
+    from airflow_dq_provider.model.rulebook import RuleBook
+    from airflow_dq_provider.model.run import Run
+    from airflow_dq_provider.store import Store
+
+    _show_progress(output_format, explain=explain)
+    if secrets:
+        os.environ.update(driver.read_secrets(secrets))
+    if spec:
+        _print(driver.run_spec(spec, where), output_format)
+        return
+    settings = read_settings(config, store, variables).with_tables(pairs("--table", tables))
+    selection = new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners)
+    started = new_run(settings, reference_date, run_id=run_id, fail_on=fail_on and fail_on.lower())
+    book = load_rules(rules) if rules else None
+    opened = Store.from_settings(settings.store) if settings.store else None
+
+    def drive(opened_run: Run, chosen: RuleBook) -> "Report":
+        ordered = in_sequence(chosen) if sequential else chosen
+        return job.drive(opened_run, ordered, settings, opened, pairs("--var", variables), where)
+
+    report = job.run_job(started, selection, opened, drive, book)
+    _print(report, output_format)
+    if not report.success:
+        raise typer.Exit(1)
+
+
+def script_main() -> None:
+    script = typer.Typer(add_completion=False)
+    script.command()(run)
+    finishing(script)
+
+
+def _show_progress(output_format: OutputFormat, *, explain: bool) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the run is recorded as stopped.
+    is_json = output_format is OutputFormat.JSON
+    streams = {"progress": sys.stderr, "plan": (sys.stderr if is_json else sys.stdout) if explain else None}
+    # spark-submit pours the script's standard error into its standard output.
+    is_silent = is_json and "PYSPARK_GATEWAY_PORT" in os.environ
+    for name, stream in streams.items():
+        logger = logging.getLogger(f"airflow_dq_provider.{name}")
+        logger.handlers = [logging.StreamHandler(stream)] if stream and not is_silent else []
+        logger.setLevel(logging.DEBUG if logger.handlers else logging.NOTSET)
+
+
+def _print(report: "Report", output_format: OutputFormat) -> None:
+    from airflow_dq_provider.formats.console import render_report
+    from airflow_dq_provider.model import exact_json
+
+    if output_format is OutputFormat.TABLE:
+        print(render_report(report, width=get_terminal_size((120, 0)).columns))
+        return
+    print(exact_json.dumps(report.to_dict()))
+    if report.run.error and "PYSPARK_GATEWAY_PORT" not in os.environ:
+        print(report.run.error, file=sys.stderr)

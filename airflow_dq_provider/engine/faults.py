@@ -1,0 +1,56 @@
+"""Whose fault a Spark error is, in words that quote no cell."""
+
+import re
+
+from pyspark.errors import AnalysisException
+
+from airflow_dq_provider.model.errors import DQError, RuleError, SparkError
+
+_SPARK_ITSELF = re.compile(
+    r"ExecutorLostFailure|OutOfMemoryError|FetchFailed|No space left on device|SparkContext (?:was|has been) shut ?down"
+    r"|stopped SparkContext|Job \d+ cancelled|SPARK_JOB_CANCELLED|OPERATION_CANCELED|TaskResultLost"
+    r"|Master removed our application|Py4JNetworkError|Py4JError|ConnectionRefusedError|RetriesExceeded"
+    r"|RETRIES_EXCEEDED|StatusCode\.UNAVAILABLE|INVALID_HANDLE"
+)
+_UNREADABLE = re.compile(r"FAILED_READ_FILE[.\w]*|CANNOT_READ_FILE_FOOTER|FileNotFoundException")
+_CONDITION = re.compile(r"\[([A-Z][A-Z_\d.]{3,})\]")
+_MAX_LENGTH = 400
+
+
+class UnreadableTableError(RuleError):
+    """No rule of the table can be measured, so it is no use to try them apart."""
+
+
+def blame(error: Exception) -> RuleError:
+    """The error for the rules concerned. Raises SparkError if it is Spark that failed, as a retry may then help."""
+    if isinstance(error, RuleError):
+        return error
+    if isinstance(error, DQError):
+        raise error
+    text = _text_of(error)
+    if isinstance(error, AnalysisException):
+        return RuleError(first_line(error))
+    if failure := _SPARK_ITSELF.search(text):
+        raise SparkError(f"Spark failed ({failure[0]}). Look at the cluster or its log, and run again.") from None
+    if unreadable := _UNREADABLE.search(text):
+        file = re.search(r"file:? (\w+:/\S+?)\.?\s", text)
+        cause = "its header is not that of the other files" if "CSV header does not conform" in text else unreadable[0]
+        return UnreadableTableError(f"{file[1] if file else 'a file'} cannot be read ({cause}); repair or remove it")
+    condition = _CONDITION.search(text.partition("\n")[0]) or re.search(r"(\w+(?:Exception|Error)):", text)
+    return RuleError(
+        f"Spark could not evaluate it on some row ({condition[1] if condition else type(error).__name__}); "
+        "guard the rule against such values, as with try_cast or a row_condition"
+    )
+
+
+def first_line(error: Exception) -> str:
+    """For errors from before any row is read. The lines after the first hold the plan."""
+    line = str(getattr(error, "java_exception", None) or error).strip().partition("\n")[0]
+    return re.sub(r"\s*SQLSTATE: \w+.*|;$", "", line)[:_MAX_LENGTH]
+
+
+def _text_of(error: Exception) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # The message is fetched from the JVM, which is gone.
+        return "Py4JNetworkError"

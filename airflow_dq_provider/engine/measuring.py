@@ -1,0 +1,68 @@
+"""Taking a round of measures of one table."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from airflow_dq_provider.checks.measures import Count, Elsewhere, Measure
+from airflow_dq_provider.checks.sql import FALSE
+from airflow_dq_provider.engine import planner
+from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.isolation import isolating
+from airflow_dq_provider.engine.scans import Scan
+from airflow_dq_provider.engine.shortcuts.plan import planned
+from airflow_dq_provider.engine.threads import side_by_side
+from airflow_dq_provider.engine.vetting import refusals
+
+
+@dataclass(frozen=True)
+class Step:
+    """What was done, for `--explain`."""
+
+    title: str
+    seconds: float
+    measures: list[Measure]
+
+
+@dataclass
+class Measurer:
+    """Remembers each value, so that nothing is measured twice in a run. A value may be a RuleError."""
+
+    dataset: Dataset
+    values: dict[Measure, Any] = field(default_factory=lambda: {Count(FALSE): 0})
+
+    def take(self, measures: Iterable[Measure]) -> list[Step]:
+        new = [measure for measure in dict.fromkeys(measures) if measure not in self.values]
+        steps = self._take_elsewhere([measure for measure in new if isinstance(measure, Elsewhere)])
+        self.values |= refusals(self.dataset, [measure for measure in new if measure not in self.values])
+        forms = planner.sharing_shuffles([measure for measure in new if measure not in self.values])
+        if not forms:
+            return steps
+        plan = planned(self.dataset, list(dict.fromkeys(forms.values())))
+        asked_as = defaultdict(list)
+        for measure, form in forms.items():
+            asked_as[plan.forms[form]].append(measure)
+        answers = [(plan.known_from, 0.0, plan.known), *side_by_side(self.dataset.tables.spark, self._run, plan.scans)]
+        for title, seconds, values in answers:
+            if found := {measure: value for form, value in values.items() for measure in asked_as[form]}:
+                self.values |= found
+                steps.append(Step(title, seconds, list(found)))
+        return steps
+
+    def _run(self, scan: Scan) -> tuple[str, float, dict[Measure, Any]]:
+        start = time.perf_counter()
+        values = isolating(partial(scan.take, self.dataset), scan.measures)
+        return scan.title, time.perf_counter() - start, dict(zip(scan.measures, values, strict=True))
+
+    def _take_elsewhere(self, measures: list[Elsewhere]) -> list[Step]:
+        steps = []
+        for table in dict.fromkeys(measure.table for measure in measures):
+            there, other = [each for each in measures if each.table is table], Measurer(self.dataset.tables.of(table))
+            for step in other.take(each.measure for each in there):
+                served: list[Measure] = [each for each in there if each.measure in step.measures]
+                steps.append(Step(f"{step.title} of {table.name}", step.seconds, served))
+            self.values |= {each: other.values[each.measure] for each in there}
+        return steps

@@ -1,0 +1,142 @@
+"""Starting Spark, and the session settings that results depend on."""
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from airflow_dq_provider.engine.faults import first_line
+from airflow_dq_provider.engine.launch import java_options
+from airflow_dq_provider.model.errors import SparkError
+from airflow_dq_provider.model.settings import Settings
+
+_CONNECT_TIMEOUT_SECONDS = 15
+_ERROR_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
+_one_run_at_a_time = threading.RLock()
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def is_local(spark: SparkSession) -> bool:
+    """Whether the executors run in a JVM on this machine."""
+    return not is_connect(spark) and spark.sparkContext.master.split("[")[0] == "local"
+
+
+def is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+@contextmanager
+def spark_session(where: str | None, settings: Settings) -> Iterator[SparkSession]:
+    """A session at a master or Connect URL. With neither: the running one, that of `spark-submit`, or a local one."""
+    if where is None and (running := SparkSession.getActiveSession()):
+        yield running
+        return
+    logging.getLogger("airflow_dq_provider.progress").info("Starting Spark")
+    try:
+        spark = _connect(where, settings) if where and where.startswith("sc://") else _start(where, settings)
+    except Exception as error:
+        place = (where or "local[*]").partition(";")[0]  # A token may follow.
+        cause = first_line(error).replace(where or place, place) or "no answer"
+        raise SparkError(
+            f"Spark did not start at {place}: {cause}. Check the address, and that Java 17 or later is installed."
+        ) from None
+    try:
+        yield spark
+    finally:
+        with suppress(Exception):
+            spark.stop()
+
+
+def _connect(url: str, settings: Settings) -> SparkSession:
+    import grpc
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+    # The client alone would retry for ten minutes.
+    with DefaultChannelBuilder(url).toChannel() as channel:
+        grpc.channel_ready_future(channel).result(timeout=_CONNECT_TIMEOUT_SECONDS)
+    spark: Any = ConnectSession.builder.remote(url).config(map=dict(settings.spark_options)).create()
+    return spark  # type: ignore[no-any-return]
+
+
+def _start(master: str | None, settings: Settings) -> SparkSession:
+    options = {"spark.ui.showConsoleProgress": "false"}
+    if not is_submitted():
+        master = master or settings.spark_options.get("spark.master", "local[*]")
+        options["spark.app.name"] = "dq"
+    if master and master.split("[")[0] == "local":
+        options |= {
+            "spark.ui.enabled": "false",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.memory": "4g",
+            "spark.driver.defaultJavaOptions": " ".join(java_options()),
+            "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+        }
+    if _has_hive_metastore(settings):
+        options["spark.sql.catalogImplementation"] = "hive"
+    options |= settings.spark_options | ({"spark.master": master} if master else {})
+    spark = SparkSession.builder.config(map=dict(options)).getOrCreate()
+    if not spark.sparkContext.getConf().contains("spark.log.level"):
+        spark.sparkContext.setLogLevel("FATAL")  # Spark logs a failed task with the cell that it failed on.
+    return spark
+
+
+def _has_hive_metastore(settings: Settings) -> bool:
+    folders = [os.environ.get(name) for name in ("SPARK_CONF_DIR", "HADOOP_CONF_DIR", "HIVE_CONF_DIR")]
+    folders.append(f"{os.environ.get('SPARK_HOME')}/conf")
+    is_named = any(key.endswith("hive.metastore.uris") for key in settings.spark_options)
+    return is_named or any(Path(folder, "hive-site.xml").exists() for folder in folders if folder)
+
+
+@contextmanager
+def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
+    """Set the session up for a run, and afterwards leave it as it was."""
+    options = {
+        "spark.sql.session.timeZone": settings.time_zone,
+        "spark.sql.caseSensitive": str(settings.case_sensitive).lower(),
+        "spark.sql.variable.substitute": "false",
+        "spark.sql.csv.parser.columnPruning.enabled": "false",  # Or a record with too few cells goes unnoticed.
+    }
+    with _one_run_at_a_time, ExitStack() as stack:
+        stack.enter_context(configured(spark, options))
+        for logger in _error_loggers():
+            stack.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True  # They print errors whole, cells and all.
+        if is_local(spark) and "PYSPARK_PYTHON" not in os.environ:
+            context: Any = spark.sparkContext
+            stack.callback(setattr, context, "pythonExec", context.pythonExec)
+            context.pythonExec = sys.executable  # Not whichever `python3` is first on PATH.
+        yield
+
+
+def _error_loggers() -> list[logging.Logger]:
+    with suppress(ImportError):  # Spark 3.5 has none.
+        from pyspark.logger import PySparkLogger
+
+        return [PySparkLogger.getLogger(name) for name in _ERROR_LOGGERS]
+    return []
+
+
+@contextmanager
+def configured(spark: SparkSession, options: Mapping[str, str]) -> Iterator[None]:
+    before = {key: spark.conf.get(key, None) for key in options}
+    try:
+        for key, value in options.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        with suppress(Exception):  # If Spark is gone, the error that says so matters more.
+            for key, earlier in before.items():
+                if earlier is None:
+                    spark.conf.unset(key)
+                else:
+                    spark.conf.set(key, earlier)

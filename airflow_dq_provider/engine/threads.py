@@ -1,0 +1,31 @@
+"""Running Spark queries side by side, so that planning one overlaps with scanning another."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import pyspark
+from pyspark.sql import SparkSession
+
+from airflow_dq_provider.engine.session import is_connect
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_THREADS = 4
+
+
+def side_by_side(spark: SparkSession, work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    if len(items) < 2:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="dq")
+    try:
+        futures = [pool.submit(_in_callers_job_group(spark, work), item) for item in items]
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _in_callers_job_group(spark: SparkSession, work: Callable[[Item], Answer]) -> Any:
+    inherit: Any = pyspark.inheritable_thread_target
+    return inherit(spark)(work) if is_connect(spark) or pyspark.__version__ >= "4" else inherit(work)
