@@ -78,6 +78,7 @@ class Ranged(CheckConfig):
     strict_max: bool = False
 
     needs_a_bound: ClassVar[bool] = False
+    needs_bounds_in_order: ClassVar[bool] = True
     takes_dates: ClassVar[bool] = False
 
     @property
@@ -88,6 +89,7 @@ class Ranged(CheckConfig):
     def _bounds_make_sense(self) -> Self:
         if self.needs_a_bound and self.min_value is None and self.max_value is None:
             raise ValueError("give min_value, max_value or both")
+        self.bounds.require_sense(in_order=self.needs_bounds_in_order)
         if self.bounds.are_dates and not self.takes_dates:
             raise ValueError("min_value and max_value should be numbers")
         return self

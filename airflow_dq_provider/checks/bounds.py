@@ -53,13 +53,13 @@ class Bounds:
     strict_low: bool = False
     strict_high: bool = False
 
-    def __post_init__(self) -> None:
+    def require_sense(self, *, in_order: bool = True) -> None:
         if self.low is None or self.high is None:
             return
         if isinstance(self.low, date) != isinstance(self.high, date):
             raise ValueError("one bound is a number and the other a date; make them alike")
         is_comparable = bool(getattr(self.low, "tzinfo", None)) == bool(getattr(self.high, "tzinfo", None))
-        if is_comparable and _order(self.low, self.high, DOUBLE, _UTC) > 0:
+        if in_order and is_comparable and _order(self.low, self.high, DOUBLE, _UTC) > 0:
             raise ValueError("min_value is above max_value; swap them")
 
     @property

@@ -25,11 +25,6 @@ def comparable(value):
     return float(value) if isinstance(value, Decimal) else value
 
 
-def is_upside_down(case):
-    bounds = [case["kwargs"].get(key) for key in ("min_value", "max_value")]
-    return all(isinstance(bound, int | float) for bound in bounds) and bounds[0] > bounds[1]
-
-
 @pytest.mark.skipif(not GX_CASES.exists(), reason="Great Expectations' cases are not beside the checkout")
 @pytest.mark.usefixtures("ansi")
 def test_great_expectations_cases(spark):
@@ -43,7 +38,7 @@ def test_great_expectations_cases(spark):
         (case["id"], key, getattr(result, key), expected, result.message)
         for case, result in zip(cases, check(spark, rules, tables), strict=True)
         for key, expected in case["expect"].items()
-        if comparable(getattr(result, key)) != close(expected) or (result.status == "error" and not is_upside_down(case))
+        if comparable(getattr(result, key)) != close(expected) or result.status == "error"
     ]
 
     assert len(cases) == 386

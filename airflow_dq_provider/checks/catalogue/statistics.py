@@ -128,6 +128,8 @@ class QuantileRanges(BaseModel):
     def _a_range_for_each(self) -> Self:
         if len(self.bounds) != len(self.quantiles):
             raise ValueError("give one of value_ranges for each of quantiles")
+        for bounds in self.bounds:
+            bounds.require_sense()
         return self
 
 

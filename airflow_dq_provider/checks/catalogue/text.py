@@ -109,6 +109,7 @@ class LengthBetween(Ranged, TextCheck):
     """Each value's number of characters, or an array's size, is in a range."""
 
     needs_a_bound = True
+    needs_bounds_in_order = False  # As in GX, every value is then unexpected.
 
     def passes(self, value: Value, table: Table) -> Sql:
         return self.bounds.test(_length(value), table.zone)
