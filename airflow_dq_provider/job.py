@@ -22,7 +22,7 @@ def run_job(
     run = run.model_copy(update={"levels": selection.levels})
     if store:
         run = store.begin_run(run)
-    with _recording_crash(run, store):
+    with recording_crash(run, store):
         if rules is None:
             rules = store.read_rules() if store else RuleBook()
         try:
@@ -45,7 +45,7 @@ def drive(
     from airflow_dq_provider.engine.evaluation import evaluate
     from airflow_dq_provider.engine.session import spark_session
 
-    with _recording_crash(run, store):
+    with recording_crash(run, store):
         load_check_modules(settings.check_modules)
         with spark_session(where, settings) as spark:
             report = evaluate(spark, run, rules, settings, variables=variables)
@@ -59,7 +59,7 @@ def _stored(report: Report, store: Store | None) -> Report:
 
 
 @contextmanager
-def _recording_crash(run: Run, store: Store | None) -> Iterator[None]:
+def recording_crash(run: Run, store: Store | None) -> Iterator[None]:
     try:
         yield
     except BaseException as error:

@@ -79,6 +79,9 @@ def run(
         ordered = in_sequence(chosen) if sequential else chosen
         return job.drive(opened_run, ordered, settings, opened, pairs("--var", variables), where)
 
+    if attempt is not None:
+        _print(driver.run_attempt(started.run_id, attempt, selection, settings.store, drive), output_format)
+        return
     report = job.run_job(started, selection, opened, drive, book)
     _print(report, output_format)
     if not report.success:

@@ -6,9 +6,10 @@ from pathlib import Path
 from airflow_dq_provider import job
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.errors import SupersededError, UsageError
 from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.model.run import Report, RunStatus
+from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
 from airflow_dq_provider.store import Store
@@ -31,7 +32,22 @@ def run_spec(path: Path, where: str | None) -> Report:
         raise UsageError(f"Cannot read the spec {path} ({type(error).__name__}). The operator writes it.") from None
     if STORE_URL_SECRET not in os.environ:
         raise UsageError(f"The driver has no {STORE_URL_SECRET}. Set it in its environment, or pass --secrets.")
-    store = Store.from_settings(StoreSettings(url=os.environ[STORE_URL_SECRET]))
-    settings = spec.settings.replacing(store=None).resolve({**os.environ, **spec.variables})
-    load_check_modules(settings.check_modules, spec.settings.folder)
+    store = Store(os.environ[STORE_URL_SECRET], auto_migrate=False)
+    with job.recording_crash(spec.run, store):
+        settings = spec.settings.replacing(store=None).resolve({**os.environ, **spec.variables})
+        load_check_modules(settings.check_modules, spec.settings.folder)
     return job.drive(spec.run, RuleBook(spec.rules, spec.levels, spec.tables), settings, store, spec.variables, where)
+
+
+def run_attempt(
+    run_id: str, attempt: int, selection: Selection, store: StoreSettings | None, drive: job.Driver
+) -> Report:
+    """Where no spec can be shipped: find the open run in the store, and read the rules there."""
+    store = store or StoreSettings()
+    store.require_server()
+    opened = Store(store.url, auto_migrate=False)
+    report = opened.read_report(run_id)
+    if not report or (report.run.attempt, report.status) != (attempt, RunStatus.RUNNING):
+        raise SupersededError(f"Attempt {attempt} of run {run_id!r} is not open. Is this the store that the task uses?")
+    with job.recording_crash(report.run, opened):
+        return drive(report.run, selection.apply(opened.read_rules()))

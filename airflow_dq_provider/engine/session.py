@@ -12,7 +12,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.engine.faults import first_line
-from airflow_dq_provider.engine.launch import java_options
+from airflow_dq_provider.engine.launch import local_options
 from airflow_dq_provider.model.errors import SparkError
 from airflow_dq_provider.model.settings import Settings
 
@@ -74,13 +74,7 @@ def _start(master: str | None, settings: Settings) -> SparkSession:
         master = master or settings.spark_options.get("spark.master", "local[*]")
         options["spark.app.name"] = "dq"
     if master and master.split("[")[0] == "local":
-        options |= {
-            "spark.ui.enabled": "false",
-            "spark.driver.host": "127.0.0.1",
-            "spark.driver.memory": "4g",
-            "spark.driver.defaultJavaOptions": " ".join(java_options()),
-            "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
-        }
+        options |= local_options()
     if _has_hive_metastore(settings):
         options["spark.sql.catalogImplementation"] = "hive"
     options |= settings.spark_options | ({"spark.master": master} if master else {})

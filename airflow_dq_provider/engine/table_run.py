@@ -15,6 +15,7 @@ from airflow_dq_provider.engine.judging import Evaluate, judge
 from airflow_dq_provider.engine.measuring import Measurer
 from airflow_dq_provider.engine.reporting import as_result
 from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Result, TableStats
 from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Action, Rule, Stage
 from airflow_dq_provider.model.run import Run
@@ -66,15 +67,13 @@ class TableRun:
         dataset = self._source.dataset
         name = dataset.table.name
 
-        def rule(fault: str, expectation_type: str) -> Rule:
+        def rule(fault: str) -> Rule:
             rule_id = f"{name[: MAX_NAME_LENGTH - 10]}:{fault}"
-            return Rule(rule_id=rule_id, rule_level=level, table_name=name, expectation_type=expectation_type)
+            return Rule(rule_id=rule_id, rule_level=level, table_name=name, expectation_type=TABLE_FAULTS[fault])
 
-        checks: dict[Rule, Evaluate] = {
-            rule("malformed", "expect_records_to_parse"): partial(integrity.records_parse, dataset)
-        }
+        checks: dict[Rule, Evaluate] = {rule("malformed"): partial(integrity.records_parse, dataset)}
         if not self._may_be_empty:
-            checks[rule("empty", "expect_table_to_have_rows")] = integrity.has_rows
+            checks[rule("empty")] = integrity.has_rows
         return checks
 
     def _output(self) -> Measurer:

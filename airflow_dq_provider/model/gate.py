@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Status
 from airflow_dq_provider.model.run import FailOn, Report
 
@@ -15,10 +16,15 @@ class Gate:
         self._faults: dict[str, str | None] = {}
         for report in reports:
             broken = {result.rule_id for result in report.results if fail_on.is_broken_by(result)}
+            of_tables = {
+                result.table_name.lower(): result.rule_id
+                for result in report.results
+                if result.rule_id in broken and result.expectation_type in TABLE_FAULTS.values()
+            }
             levels_run = {result.rule_level for result in report.results if result.status is not Status.SKIPPED}
             for result in report.results:
                 held_back = not report.success and result.rule_level not in levels_run
-                fault = min(broken & {result.rule_id, f"{result.table_name}:empty"}, default=None)
+                fault = result.rule_id if result.rule_id in broken else of_tables.get(result.table_name.lower())
                 self._faults[result.rule_id] = f"{result.rule_id} (held back)" if held_back else fault
 
     def failed(self, rule_ids: Iterable[str]) -> list[str]:

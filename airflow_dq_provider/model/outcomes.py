@@ -7,6 +7,8 @@ from airflow_dq_provider.model.result import Result, Status
 from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule
 from airflow_dq_provider.model.run import Run
 
+# What is checked of every table with no rule asking: the end of the result's id, and its expectation_type.
+TABLE_FAULTS = {"malformed": "expect_records_to_parse", "empty": "expect_table_to_have_rows"}
 _SUCCESS = {Status.PASSED: True, Status.FAILED: False, Status.ERROR: False, Status.SKIPPED: None}
 
 
