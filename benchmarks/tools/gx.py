@@ -12,7 +12,8 @@ from benchmarks.work import Answers, Rule, Work, answer_of
 def suite(spark: SparkSession, work: Work, frames: Frames) -> Answers:
     (table,) = work.tables
     context = gx.get_context(mode="ephemeral")
-    asset = context.data_sources.add_spark("spark").add_dataframe_asset(table)
+    # By default it caches the table first, which takes longer than reading Parquet again.
+    asset = context.data_sources.add_spark("spark", persist=False).add_dataframe_asset(table)
     batch = asset.add_batch_definition_whole_dataframe("whole").get_batch({"dataframe": frames[table]})
     expectations = gx.ExpectationSuite(table, expectations=[_expectation(rule) for rule in work.rules])
     report = batch.validate(expectations, result_format={"result_format": "BASIC", "partial_unexpected_count": 0})

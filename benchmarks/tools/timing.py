@@ -52,6 +52,7 @@ def _timed(tool: Tool, spark: SparkSession, work: Work) -> Trial:
 
 
 def _megabytes_read(spark: SparkSession) -> float:
+    """True for text files only: Hadoop does not count the vectored reads of Parquet."""
     file_systems = spark._jvm.org.apache.hadoop.fs.FileSystem.getAllStatistics()
     return float(sum(statistics.getBytesRead() for statistics in file_systems) / MEGABYTE)
 
