@@ -40,7 +40,7 @@ def listed_entries(items: Any, origin: str, noun: str) -> list[Entry]:
         if isinstance(item, Mapping):
             entries.append(Entry(place, item))
         elif item is not None:
-            entries.append(Entry(place, {}, {noun: f"a {noun} should be a mapping of its fields to their values"}))
+            entries.append(Entry(place, {}, {noun: f"each {noun} should be a mapping of its fields to their values"}))
     return entries
 
 

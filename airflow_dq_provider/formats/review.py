@@ -52,7 +52,9 @@ def _home(rule: Rule) -> dict[str, str]:
 
 
 def located(rule: Rule, problems: Iterable[str]) -> list[str]:
-    return [f"{rule.origin}: rule {rule.rule_id!r}: {problem}" for problem in problems]
+    # An id derived from an unreadable table name tells nothing.
+    place = rule.origin if rule.rule_id.startswith("?.") else f"{rule.origin}: rule {rule.rule_id!r}"
+    return [f"{place}: {problem}" for problem in problems]
 
 
 def counted(count: int, noun: str) -> str:

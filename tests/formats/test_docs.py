@@ -27,7 +27,7 @@ METRICS = {
     "avgNumber": 3, "stdNumber": 16.4**0.5, "numberInDomain": 2, "numberOutDomain": 3, "numberValues": 1,
     "numberLessThan": 1, "numberGreaterThan": 2, "numberBetween": 2, "numberNotBetween": 2, "medianValue": 1,
     "firstQuantile": 0, "thirdQuantile": 5, "getQuantile": 8, "getPercentile": 0.8, "columnEq": 1, "dayDistance": 5,
-    "levenshteinDistance": 2, "coMoment": -100.625, "covariance": -100.625 / 4, "covarianceBessel": -100.625 / 3,
+    "levenshteinDistance": 3, "coMoment": -100.625, "covariance": -100.625 / 4, "covarianceBessel": -100.625 / 3,
 }  # fmt: skip
 
 

@@ -79,8 +79,11 @@ def test_a_parameter_that_the_suite_lacks_is_left_for_the_run(write):
     assert rule.kwargs["max_value"] == {"$PARAMETER": "most"}
 
 
-@pytest.mark.parametrize("key", ["auto", "parse_strings_as_datetimes"])
-def test_what_would_change_its_meaning_is_a_mistake(write, key):
-    expectation = {"expectation_type": "expect_column_values_to_be_increasing", "kwargs": {"column": "a", key: True}}
+@pytest.mark.parametrize(
+    "kwargs",
+    [{"auto": True}, {"parse_strings_as_datetimes": True}, {"row_condition": "b != 1", "condition_parser": "pandas"}],
+)
+def test_what_would_change_its_meaning_is_a_mistake(write, kwargs):
+    expectation = {"expectation_type": "expect_column_values_to_be_increasing", "kwargs": {"column": "a", **kwargs}}
     [rule] = load_rules(write("suite.json", json.dumps({**OLD_SUITE, "expectations": [expectation]})))
-    assert list(rule.unreadable) == [key]
+    assert list(rule.unreadable) == list(kwargs)[:1]

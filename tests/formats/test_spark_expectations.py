@@ -12,7 +12,7 @@ ROW_EXPECTATIONS = [
     "code rlike '^[A-Z]{2}$'",
     "state != 'over (select' -- a remark",
     "count(*) over(partition by id order by 1)=1",
-    "(COUNT(1) OVER (PARTITION BY `id`, customer) = 1)",
+    "(COUNT(1) OVER (PARTITION BY `state`, customer) = 1)",
     "count(*) over (partition by id order by qty) = 1",
     "sum(qty) over (partition by customer) < 9",
     "customer in (select id from customers where id > 7)",
@@ -62,6 +62,24 @@ def test_converted_rules_keep_their_meaning(convert, shop, spark):
         result = results[rule.rule_id]
         counted = result.observed_value if result.unexpected_count is None else result.unexpected_count
         assert (result.success, counted) == (False, failing), text
+
+
+@pytest.mark.spark
+def test_target_rules_see_the_rows_that_are_left(convert, shop, spark):
+    both = {"enable_for_target_dq_validation": True}
+    rules = convert(
+        row("positive", "qty > 0", action_if_failed="drop"),
+        row("count", "count(*) = 3", "agg_dq", **both),
+        row("query", "(select count(*) from orders) - (select count(*) from orders_view) = 3", "query_dq", **both),
+    )
+    results = validate(rules, shop, spark=spark, settings={"allow_sql_queries": True}).results
+    assert {r.rule_id: r.status for r in results} == {
+        "positive": "failed",
+        "count": "failed",
+        "count.output": "passed",
+        "query": "failed",
+        "query.output": "passed",
+    }
 
 
 def test_a_table_exported_as_csv_gives_every_field(write):

@@ -37,6 +37,13 @@ def _rule(entry: Entry, shared: Mapping[str, Any], parameters: Mapping[str, Any]
             "parse_strings_as_datetimes: this check would compare the text itself; "
             "give the column a date type in the source's schema, and remove the key"
         )
+    if kwargs.get("condition_parser") == "pandas":
+        del kwargs["condition_parser"]
+        if kwargs.get("row_condition"):
+            faults["row_condition"] = (
+                "row_condition: pandas reads nulls, & and | otherwise than Spark; "
+                "write it in Spark SQL, and set condition_parser to spark"
+            )
     if isinstance(column := kwargs.get("column"), str) and column == column.strip():
         row["column_name"] = kwargs.pop("column")
     for key in kwargs.keys() & {"severity", "description"}:
