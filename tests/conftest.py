@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-pytest_plugins = ["tests.support.databases"]
+pytest_plugins = ["tests.support.databases", "tests.support.installs"]
 
 # An odd zone for Python and the JVM alike, so that no result can lean on the machine being in UTC.
 MACHINE_ZONE = "Asia/Kathmandu"
