@@ -52,5 +52,5 @@ def _chosen_reports(store: "Store", run_id: str | None, last: int | None) -> lis
         raise UsageError(f"The store has no run {run_id!r}. See the latest with `dqctl results --last 10`.")
     runs = store.recent_runs(last or 1)
     if runs and not last and runs[0].dag_id and runs[0].dag_run_id:
-        return store.reports_of_dag_run(runs[0].dag_id, runs[0].dag_run_id)
+        return sorted(store.reports_of_dag_run(runs[0].dag_id, runs[0].dag_run_id), key=lambda each: each.run.levels)
     return [report for run in reversed(runs) if (report := store.read_report(run.run_id))]

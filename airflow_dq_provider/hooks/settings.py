@@ -3,10 +3,8 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import tzinfo
 from pathlib import Path
 from typing import Self
-from zoneinfo import ZoneInfo
 
 from airflow.sdk.log import mask_secret
 
@@ -28,7 +26,7 @@ class TaskSettings:
     variables: dict[str, str]
     store_settings: StoreSettings = field(repr=False)
     fail_on: FailOn
-    zone: tzinfo
+    time_zone: str
 
     @classmethod
     def read(cls, config: Path | None, dq_conn_id: str | None, variables: Mapping[str, str]) -> Self:
@@ -37,7 +35,7 @@ class TaskSettings:
         mask_secret({name: values.get(name) for name in document.variable_names()})
         own = _resolved(document, values, _entries(document, "fail_on", "time_zone"))
         store = _store_settings(document, values, dq_conn_id)
-        return cls(document.replacing(store=None), dict(variables), store, own.fail_on, ZoneInfo(own.time_zone))
+        return cls(document.replacing(store=None), dict(variables), store, own.fail_on, own.time_zone)
 
     @property
     def store(self) -> Store:

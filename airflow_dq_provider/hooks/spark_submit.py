@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
+from threading import RLock, Thread
 from typing import Any
 
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.common.compat.sdk import AirflowException
 from airflow.sdk import Connection
 
-from airflow_dq_provider.engine.launch import java_options
+from airflow_dq_provider.engine.launch import local_options
 from airflow_dq_provider.hooks.process_tree import ProcessTree
 from airflow_dq_provider.hooks.spark_target import bundled_spark_home, cluster_spark_submit
 from airflow_dq_provider.model import exact_json
@@ -48,11 +48,12 @@ class DQSparkSubmitHook(SparkSubmitHook):
         self._dependencies = dependencies
         self._kubernetes_secret = kubernetes_secret
         self._processes = ProcessTree()
+        self._stopping = RLock()
         try:
             super().__init__(conn_id=connection.conn_id, **options)
         except ValueError as error:
             raise UsageError(f"Connection {connection.conn_id!r}: {error}") from None
-        self._is_local = self._connection["master"].startswith("local")
+        self._is_local = self._connection["master"].partition("[")[0] == "local"
         # Always stated, so that spark-defaults.conf cannot move the driver away from the files meant for it.
         self._connection["deploy_mode"] = (
             self._connection["deploy_mode"] or self._conf.get("spark.submit.deployMode") or "client"
@@ -94,9 +95,10 @@ class DQSparkSubmitHook(SparkSubmitHook):
             self._submit_from(folder)
 
     def on_kill(self) -> None:
-        if self._submit_sp and self._submit_sp.poll() is None:
-            self._kill_remote_driver()
-        self._processes.end()
+        with self._stopping:  # Or the end of `spark-submit` would cut short the request to the cluster.
+            if self._submit_sp and self._submit_sp.poll() is None:
+                self._kill_remote_driver()
+            self._processes.end()
 
     def _submit_from(self, folder: Path) -> None:
         """In a folder of its own, since tasks that run together would fight over Spark's metastore_db."""
@@ -156,8 +158,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
         if not self._driver_is_remote:
             conf["spark.pyspark.driver.python"] = sys.executable
         if self._is_local:
-            conf["spark.pyspark.python"] = sys.executable
-            conf["spark.driver.defaultJavaOptions"] = " ".join(java_options())
+            conf |= {**local_options(), "spark.pyspark.python": sys.executable}
         else:
             conf["spark.sql.catalogImplementation"] = "hive"
         if self._dependencies:

@@ -12,6 +12,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
 from airflow_dq_provider.model.errors import DQError, UsageError
+from airflow_dq_provider.model.opening import read_time
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.operators.selecting import FORM_FIELDS, form_answers, strict_selection
@@ -105,11 +106,7 @@ class DQBaseOperator(BaseOperator):
         """By default the same for every task and try of a DAG run."""
         if self.reference_date is None:
             return context["dag_run"].logical_date or context["dag_run"].run_after
-        try:
-            given = datetime.fromisoformat(str(self.reference_date).strip())
-        except ValueError:
-            raise UsageError(f"reference_date is {self.reference_date!r}; write it as 2025-01-31T06:00.") from None
-        return given if given.tzinfo else given.replace(tzinfo=settings.zone)
+        return read_time(self.reference_date, settings.time_zone)
 
     def _selecting_arguments(self) -> dict[str, Any]:
         return {

@@ -2,6 +2,7 @@
 
 from datetime import datetime, time, timedelta
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
 from airflow.sdk import BaseSensorOperator, Context
@@ -73,5 +74,6 @@ class DQVerdictSensor(DQBaseOperator, BaseSensorOperator):
     def _period(self, reference: datetime, settings: TaskSettings) -> tuple[datetime, datetime]:
         if self.match == "exact":
             return reference, reference + timedelta(microseconds=1)
-        midnight = datetime.combine(reference.astimezone(settings.zone).date(), time(), settings.zone)
+        zone = ZoneInfo(settings.time_zone)
+        midnight = datetime.combine(reference.astimezone(zone).date(), time(), zone)
         return midnight, midnight + timedelta(days=1)

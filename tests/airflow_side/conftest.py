@@ -21,6 +21,18 @@ def config(tmp_path):
 
 
 @pytest.fixture
+def task_log(capfd):
+    """A function that gives all that was logged so far."""
+    parts = []
+
+    def read():
+        parts.extend(capfd.readouterr())
+        return "".join(parts)
+
+    return read
+
+
+@pytest.fixture
 def store(sqlite_url, monkeypatch):
     return _connected(sqlite_url, monkeypatch)
 

@@ -1,5 +1,6 @@
 """Running one operator as Airflow's task runner does: render its templates, then execute it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -29,6 +30,14 @@ class Task:
     def run(self):
         self.operator.render_template_fields(self.context)
         return self.operator.execute(self.context)
+
+    @contextmanager
+    def in_background(self):
+        with ThreadPoolExecutor() as pool:
+            try:
+                yield pool.submit(self.run)
+            finally:
+                self.operator.on_kill()
 
 
 def fails_for_good(message):

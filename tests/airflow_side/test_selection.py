@@ -76,7 +76,7 @@ def test_a_run_that_cannot_check_is_red_in_the_task_and_the_store(store, argumen
     [
         ({"config": "absent.yaml"}, "Cannot read .*absent.yaml"),
         ({"fail_on": "sometimes"}, "use one of: critical, any, never"),
-        ({"reference_date": "yesterday"}, "write it as"),
+        ({"reference_date": "yesterday"}, "not an ISO date"),
         ({"dq_conn_id": "dq_prod"}, "'dq_prod' does not exist"),
     ],
 )

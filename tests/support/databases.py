@@ -108,7 +108,7 @@ def mariadb_server():
             yield url
 
 
-def _new_database(server):
+def new_database(server):
     name = f"dq_{uuid4().hex}"
     sql(server, f"CREATE DATABASE {name}")
     return make_url(server).set(database=name).render_as_string(hide_password=False)
@@ -121,12 +121,12 @@ def sqlite_url(tmp_path):
 
 @pytest.fixture
 def postgres_url(postgres_server):
-    return _new_database(postgres_server)
+    return new_database(postgres_server)
 
 
 @pytest.fixture
 def mariadb_url(mariadb_server):
-    return _new_database(mariadb_server)
+    return new_database(mariadb_server)
 
 
 @pytest.fixture(

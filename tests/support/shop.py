@@ -1,12 +1,17 @@
-"""Two tiny tables, with a rule on each of three levels."""
+"""Tiny tables, with a rule on each of three levels."""
 
-from airflow_dq_provider.model.result import Result, Status
-from airflow_dq_provider.model.rule import Level
+import shutil
+
+from airflow_dq_provider.model.outcomes import TABLE_FAULTS, result_of
+from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.rule import Level, Rule
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
+from tests.support.processes import ROOT
 
 NOT_NULL = "expect_column_values_to_not_be_null"
 SETTINGS = "sources: {orders: orders.csv, customers: customers.csv, returns: returns.csv}\n"
+OWN_CHECKS = "check_modules: [shop_checks]\n"
 
 
 def rule(rule_id, level=1, table="orders", column="id", **fields):
@@ -25,25 +30,18 @@ def lay_out(folder):
     (folder / "orders.csv").write_text("id,amount,note\n1,10,a\n2,20,\n3,30,c\n")
     (folder / "customers.csv").write_text("id,note\n1,\n2,b\n")
     (folder / "returns.csv").write_text("id,note\n")
+    shutil.copy(ROOT / "tests/data/shop_checks.py", folder)
     (folder / "dq.yaml").write_text(SETTINGS)
     return folder / "dq.yaml"
 
 
 def record(store, statuses, **run_fields):
-    """Store a finished run whose rules ended as `statuses` says. A rule that the store lacks is the table's own."""
-    rules = {known.rule_id: known.to_row() for known in store.read_rules()}
+    """Store a finished run whose rules ended as `statuses` says."""
+    empty = Rule(rule_id="orders:empty", table_name="orders", expectation_type=TABLE_FAULTS["empty"])
+    rules = {known.rule_id: known for known in [*store.read_rules(), empty]}
     run = store.begin_run(Run(**run_fields))
-    results = [
-        Result(
-            **{"severity": "critical", **rules.get(rule_id, rule(rule_id))},
-            run_id=run.run_id,
-            status=status,
-            success=None if status == Status.SKIPPED else status == Status.PASSED,
-            reference_date=run.reference_date,
-            execution_date=run.started_at,
-        )
-        for rule_id, status in statuses.items()
-    ]
-    report = Report.judged(run, results)
+    report = Report.judged(
+        run, [result_of(run, rules[rule_id], Status(status)) for rule_id, status in statuses.items()]
+    )
     store.finish_run(report)
     return report

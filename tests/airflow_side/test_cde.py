@@ -1,0 +1,158 @@
+"""The CDE hook and operator, against a local stand-in. tests/end_to_end runs the real script behind it."""
+
+import asyncio
+import json
+from types import SimpleNamespace
+
+import pytest
+from airflow.sdk.exceptions import TaskDeferralTimeout, TaskDeferred
+
+from airflow_dq_provider import DQCdeOperator
+from airflow_dq_provider.hooks import cde
+from airflow_dq_provider.hooks.cde import DQCdeHook
+from airflow_dq_provider.model.errors import SparkError, UsageError
+from airflow_dq_provider.triggers.cde import DQCdeTrigger
+from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good, fails_to_retry
+from tests.support import shop
+from tests.support.cde_server import TOKEN_PATH, serving_cde
+from tests.support.databases import PASSWORD, free_port
+from tests.support.processes import wait_until
+
+CONNECTION = "AIRFLOW_CONN_DQ_CDE_DEFAULT"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with serving_cde(lambda args: "running") as server:
+        monkeypatch.setenv(CONNECTION, server.connection())
+        yield server
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The hook's pauses, which take no time."""
+    waits = []
+    clock = SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits), time=cde.time.time)
+    monkeypatch.setattr(cde, "time", clock)
+    return waits
+
+
+def submit(job_name="dq"):
+    return DQCdeHook().submit(job_name, {"args": []}, "request")
+
+
+def cde_task(**arguments):
+    return Task(DQCdeOperator, job_name="dq", poll_interval=0.05, **arguments)
+
+
+def test_the_urls_follow_from_the_host(monkeypatch):
+    def hook_at(host):
+        monkeypatch.setenv(CONNECTION, json.dumps({"conn_type": "dq_cde", "host": host}))
+        return DQCdeHook()
+
+    hook = hook_at("https://vc1.cde-abc.example.invalid/dex/api/v1/")
+    assert hook.api_url == "https://vc1.cde-abc.example.invalid/dex/api/v1"
+    assert hook.token_url == f"https://service.cde-abc.example.invalid{TOKEN_PATH}"
+    assert hook_at("http://dex-app.dex.svc:8080").api_url == "http://dex-app.dex.svc:8080/api/v1"
+    for host in ("http://vc1.example.invalid", "", "https://dq:pw@vc1.example.invalid"):
+        with pytest.raises(UsageError, match="needs an https:// URL"):
+            _ = hook_at(host).api_url
+
+
+def test_a_token_is_kept_until_it_ends_or_is_refused(server):
+    hook = DQCdeHook()
+    assert [hook.test_connection(), hook.test_connection()] == [(True, "Reached test-cluster.")] * 2
+    assert server.tokens == ["token-0"]
+    server.tokens, server.token_seconds = ["revoked"], 30
+    assert [hook.test_connection()[0], hook.test_connection()[0]] == [True, True]
+    assert server.tokens == ["revoked", "token-1", "token-2"]
+
+
+def test_a_submit_that_is_sent_again_starts_one_run(server, waits):
+    server.faults = [(503, {}), (429, {"Retry-After": "7"}), (429, {}), (500, {})]
+    assert submit() == 1
+    assert (waits, len(server.submitted)) == ([1, 7, 4, 2], 1)
+
+
+@pytest.mark.parametrize(("fault", "requests"), [((502, {}), 9), ((429, {"Retry-After": "3000"}), 3)])
+def test_retries_end(server, waits, fault, requests):
+    server.faults = [fault] * 20
+    with pytest.raises(SparkError, match=f"HTTP {fault[0]}"):
+        submit()
+    assert len(server.requests) == requests
+
+
+def test_a_server_that_is_down_is_tried_nine_times(server, waits, monkeypatch):
+    monkeypatch.setenv(CONNECTION, server.connection(host=f"http://127.0.0.1:{free_port()}"))
+    with pytest.raises(SparkError, match="ConnectError"):
+        submit()
+    assert waits == [1, 2, 4, 8, 16, 32, 64, 128]
+
+
+def test_a_refusal_is_not_retried(server, waits, monkeypatch):
+    with pytest.raises(UsageError, match=r"404.*job_name"):
+        submit("dq/../dq")
+    monkeypatch.setenv(CONNECTION, server.connection(password="wrong"))
+    with pytest.raises(UsageError, match=r"401.*workload user and password"):
+        submit()
+    assert waits == []
+
+
+def test_a_sqlite_store_is_refused(server, store):
+    with fails_for_good("cannot reach a SQLite"):
+        cde_task().run()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("status", "message"), [("succeeded", "without storing results"), ("failed", "1 ended as 'failed'"), ("?", "ended")]
+)
+def test_a_job_that_leaves_no_results_is_red(server, server_store, status, message):
+    shop.record(server_store, {"order_id": "passed"}, run_id=RUN_ID)
+    server.job = lambda args: status
+    with fails_to_retry(message):
+        cde_task(rule_level=[1, 3], workload_credential="dq", spark_overrides={"numExecutors": 4}).run()
+    assert server.submitted[0]["overrides"]["spark"] == {
+        "numExecutors": 4,
+        "args": [
+            *("--rule-level", "1", "--rule-level", "3", "--config", "/app/mount/dq.yaml"),
+            *("--secrets", "/etc/dex/secrets/dq", "--run-id", RUN_ID, "--attempt", "2"),
+        ],
+    }
+    assert PASSWORD not in json.dumps(server.submitted)
+
+
+@pytest.mark.slow
+def test_a_killed_task_kills_its_job(server, server_store):
+    task = cde_task()
+    with task.in_background() as running:
+        wait_until(lambda: "GET /job-runs/1" in server.requests)
+        task.operator.on_kill()
+        with fails_to_retry("ended as 'killed'"):
+            running.result()
+
+
+@pytest.mark.slow
+def test_a_polling_error_kills_the_job_and_names_it_if_that_fails(server, server_store, task_log):
+    task = cde_task()
+    task.context["ti"].xcom_push = lambda **_: server.faults.extend([(403, {}), (503, {})])
+    with fails_for_good("403"):
+        task.run()
+    assert server.requests[-1] == "POST /job-runs/1/kill"
+    assert "cde run kill --id 1" in task_log()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["timeout", "user"])
+def test_a_deferred_job_is_killed_too(server, server_store, ending):
+    task = cde_task(deferrable=True)
+    with pytest.raises(TaskDeferred) as deferred:
+        task.run()
+    assert server_store.read_report(RUN_ID).status == "running"
+    if ending == "user":
+        asyncio.run(DQCdeTrigger(**deferred.value.trigger.serialize()[1]).on_kill())
+    else:
+        with pytest.raises(TaskDeferralTimeout):
+            cde_task().operator.resume_execution("__fail__", {"error": "Trigger timeout"}, task.context)
+        assert server_store.read_report(RUN_ID).status == "error"
+    assert server.statuses == {1: "killed"}

@@ -1,0 +1,190 @@
+"""What is handed to YARN and Kubernetes. A recording script stands in for the cluster's spark-submit."""
+
+import json
+import os
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from airflow_dq_provider.hooks import spark_submit
+from airflow_dq_provider.model.spec import JobSpec
+from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good, fails_to_retry
+from tests.support import shop
+from tests.support.databases import PASSWORD, free_port
+from tests.support.processes import PROGRAMS, is_alive, wait_until
+from tests.support.spark_servers import BUNDLED_SPARK
+
+RECORDER = """
+import json, os, sys, time, zipfile
+from pathlib import Path
+files = {file.name: [oct(file.stat().st_mode)[-3:], file.read_text()] for file in Path().glob("*.json")}
+code = zipfile.ZipFile("dq_code.zip").namelist()
+record = {"argv": sys.argv, "files": files, "code": code, "folder": os.getcwd(), "env": dict(os.environ)}
+Path(sys.argv[0]).with_name("record.json").write_text(json.dumps({**record, "pid": os.getpid()}))
+print(os.environ.get("PRINT", "exit code: 0"), flush=True)
+time.sleep(int(os.environ.get("SLEEP", 0)))
+sys.exit(int(os.environ.get("STATUS", 0)))
+"""
+NO_RESULTS = "ended without storing results"
+
+
+class Cluster:
+    def __init__(self, folder, monkeypatch):
+        self.programs = folder / "cluster/bin"
+        self.programs.mkdir(parents=True)
+        self.add_program("spark-submit", RECORDER)
+        self._monkeypatch = monkeypatch
+        monkeypatch.delenv("SPARK_HOME", raising=False)
+        monkeypatch.setenv("PATH", os.pathsep.join(map(str, [PROGRAMS, BUNDLED_SPARK / "bin", self.programs])))
+
+    def add_program(self, name, code):
+        (self.programs / name).write_text(f"#!{sys.executable}\n{code}")
+        (self.programs / name).chmod(0o755)
+
+    def task(self, master, mode=None, **arguments):
+        connection = {"conn_type": "spark", "host": master, "extra": {"deploy-mode": mode, "namespace": "dq"}}
+        self._monkeypatch.setenv("AIRFLOW_CONN_CLUSTER", json.dumps(connection))
+        return Task(spark_conn_id="cluster", **arguments)
+
+    def submitted(self, *where, **arguments):
+        with fails_to_retry(NO_RESULTS):
+            self.task(*where, **arguments).run()
+        return self.record()
+
+    def record(self):
+        record = SimpleNamespace(**json.loads((self.programs / "record.json").read_text()))
+        pairs = list(zip(record.argv[1:], record.argv[2:], strict=False))
+        record.options = dict(pairs)
+        record.conf = dict(value.split("=", 1) for option, value in pairs if option == "--conf")
+        return record
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    return Cluster(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def kubernetes():
+    return f"k8s://https://127.0.0.1:{free_port()}"
+
+
+@pytest.mark.slow
+def test_yarn_in_cluster_mode_is_shipped_everything(cluster, server_store, config, monkeypatch):
+    config.write_text(shop.SETTINGS + "check_modules: [mine.checks]\nspark_options: {fs.key: '${LAKE_KEY}'}")
+    for name in ("mine/checks.py", "mine/.env", "dq_templates/mail.html"):
+        (config.parent / name).parent.mkdir(exist_ok=True)
+        (config.parent / name).touch()
+    monkeypatch.setenv("LAKE_KEY", PASSWORD)
+    passed_on = {"jars": "/a.jar", "principal": "dq@X", "keytab": "/k", "proxy_user": "etl", "executor_memory": "4g"}
+    record = cluster.submitted(
+        "yarn",
+        "cluster",
+        config=config,
+        rule_level=1,
+        conf={"spark.files": "/hive-site.xml", "spark.speculation": True},
+        dependencies="hdfs:///dq.tar.gz",
+        yarn_queue="{{ ti.dag_id }}",
+        **passed_on,
+    )
+    assert {f"--{name.replace('_', '-')}": value for name, value in passed_on.items()}.items() <= record.options.items()
+    assert {
+        "--master": "yarn",
+        "--deploy-mode": "cluster",
+        "--queue": "shop",
+        "--files": f"/hive-site.xml,{record.folder}/dq_spec.json,{record.folder}/dq_secrets.json",
+        "--py-files": f"{record.folder}/dq_code.zip",
+        "--archives": "hdfs:///dq.tar.gz#dq_dependencies",
+    }.items() <= record.options.items()
+    assert record.argv[-5].endswith("spark_jobs/dq_job.py")
+    assert record.argv[-4:] == ["--spec", "dq_spec.json", "--secrets", "dq_secrets.json"]
+    assert record.conf["spark.speculation"] == "true"
+    assert record.conf["spark.yarn.appMasterEnv.PYTHONPATH"] == "dq_dependencies"
+    assert "spark.pyspark.driver.python" not in record.conf
+    assert {"airflow_dq_provider/job.py", "mine/checks.py", "dq_templates/mail.html"} <= set(record.code)
+    assert "mine/.env" not in record.code
+
+    (spec_mode, spec), (secrets_mode, secrets) = record.files["dq_spec.json"], record.files["dq_secrets.json"]
+    assert (spec_mode, secrets_mode) == ("600", "600")
+    assert [rule.rule_id for rule in JobSpec.from_json(spec).rules] == ["order_id"]
+    assert {name: PASSWORD in value for name, value in json.loads(secrets).items()} == {
+        "LAKE_KEY": True,
+        "DQ_STORE_URL": True,
+    }
+    assert PASSWORD not in spec + str(record.argv)
+    assert not os.path.lexists(record.folder)
+
+
+@pytest.mark.slow
+def test_kubernetes_in_cluster_mode_mounts_its_secrets(cluster, server_store, config, kubernetes):
+    config.write_text(shop.SETTINGS + "spark_options: {fs.key: '${KNOWN_TO_THE_CLUSTER}'}")
+    record = cluster.submitted(kubernetes, "cluster", config=config, kubernetes_secret="dq")
+    assert (record.options["--master"], record.conf["spark.kubernetes.namespace"]) == (kubernetes, "dq")
+    assert record.options["--files"] == f"{record.folder}/dq_spec.json"
+    assert record.options["--secrets"] == record.conf["spark.kubernetes.driver.secrets.dq"]
+    assert PASSWORD not in str([record.files, record.argv])
+
+
+@pytest.mark.parametrize("master", ["yarn", "kubernetes", "spark://127.0.0.1:1"])
+def test_in_client_mode_the_files_stay_on_the_worker(cluster, store, config, kubernetes, master):
+    config.write_text("spark_options: {spark.driver.memory: 3g, fs.key: literal}")
+    record = cluster.submitted(kubernetes if master == "kubernetes" else master, config=config)
+    assert record.options["--deploy-mode"] == "client"
+    assert record.options["--secrets"] == f"{record.folder}/dq_secrets.json"
+    assert "--files" not in record.options
+    assert record.conf["spark.pyspark.driver.python"] == sys.executable
+    assert (record.conf["spark.driver.memory"], record.conf.get("fs.key")) == ("3g", None)
+
+
+@pytest.mark.parametrize(
+    ("master", "message"), [("yarn", "cannot reach a SQLite"), ("spark://127.0.0.1:1", "Use deploy mode client")]
+)
+def test_what_cluster_mode_cannot_do(cluster, store, master, message):
+    with fails_for_good(message):
+        cluster.task(master, "cluster").run()
+
+
+def test_pips_spark_submit_is_never_taken_for_a_cluster(cluster, store, monkeypatch):
+    monkeypatch.setenv("PATH", str(PROGRAMS))
+    with fails_for_good("Set SPARK_HOME"):
+        cluster.task("yarn").run()
+    monkeypatch.setenv("SPARK_HOME", str(cluster.programs.parent))
+    assert cluster.submitted("yarn").env["SPARK_HOME"] == str(cluster.programs.parent)
+    monkeypatch.setenv("SPARK_HOME", str(BUNDLED_SPARK))
+    assert cluster.submitted("yarn", spark_binary=str(cluster.programs / "spark-submit")).env["SPARK_HOME"] == ""
+    with fails_for_good("Cannot start /absent/spark-submit"):
+        cluster.task("yarn", spark_binary="/absent/spark-submit").run()
+
+
+@pytest.mark.parametrize(
+    ("status", "fails", "message"),
+    [("0", fails_to_retry, NO_RESULTS), ("1", fails_to_retry, "status 1"), ("2", fails_for_good, "its settings")],
+)
+def test_an_earlier_green_never_stands_in_for_results(cluster, store, status, fails, message):
+    shop.record(store, {"order_id": "passed"}, run_id=RUN_ID)
+    with fails(message):
+        cluster.task("yarn", env_vars={"STATUS": status}).run()
+    assert store.read_report(RUN_ID).status == "error"
+
+
+@pytest.mark.slow
+def test_a_kill_that_yarn_does_not_answer_still_ends_the_task(cluster, server_store, monkeypatch, task_log):
+    asked = cluster.programs / "asked.json"
+    cluster.add_program(
+        "yarn",
+        f"import json, os, sys, time\nopen('{asked}', 'w').write(json.dumps([os.getpid(), *sys.argv[1:]]))\n"
+        "time.sleep(900)",
+    )
+    monkeypatch.setattr(spark_submit, "KILL_WAIT_SECONDS", 3)
+    task = cluster.task("yarn", "cluster", env_vars={"PRINT": "Submitted application_17_42", "SLEEP": "900"})
+    with task.in_background() as running:
+        wait_until(lambda: "application id: application_17_42" in task_log())
+        task.operator.on_kill()
+        with fails_to_retry("was killed"):
+            running.result()
+    pid, *arguments = json.loads(asked.read_text())
+    assert arguments == ["application", "-kill", "application_17_42"]
+    assert "The cluster did not answer the request to stop application_17_42." in task_log()
+    assert not any(is_alive(process) for process in psutil.process_iter() if process.pid in (pid, cluster.record().pid))

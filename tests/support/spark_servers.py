@@ -1,0 +1,53 @@
+"""Real Spark servers from PyPI's Spark, on loopback."""
+
+import os
+import sys
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from tests.support.databases import free_port
+from tests.support.processes import running, wait_for_line
+
+BUNDLED_SPARK = Path(find_spec("pyspark").origin).parent
+LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1"}
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+@contextmanager
+def connect_server(folder):
+    port = free_port()
+    conf = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+        "spark.driver.extraJavaOptions": QUICK_START,
+        "spark.sql.shuffle.partitions": 2,
+        "spark.ui.enabled": "false",
+    }
+    command = [BUNDLED_SPARK / "bin/spark-submit", "--master", "local[4]"]
+    command += [part for key, value in conf.items() for part in ("--conf", f"{key}={value}")]
+    command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+    env = {**os.environ, **LOOPBACK, "SPARK_HOME": str(BUNDLED_SPARK), "PYSPARK_PYTHON": sys.executable}
+    with running(command, folder / "connect.log", cwd=folder, env=env):
+        wait_for_line(folder / "connect.log", "Spark Connect server started")
+        yield f"sc://127.0.0.1:{port}"
+
+
+@contextmanager
+def standalone_cluster(spark_home, folder):
+    """A master and a worker, which inherit nothing of this process's environment."""
+    port = free_port()
+    url = f"spark://127.0.0.1:{port}"
+    env = {name: os.environ[name] for name in ("PATH", "JAVA_HOME") if name in os.environ} | LOOPBACK
+    env |= {"SPARK_HOME": str(spark_home), "SPARK_DAEMON_JAVA_OPTS": f"{QUICK_START} -Dspark.master.rest.enabled=false"}
+
+    def daemon(name, *arguments):
+        main = f"org.apache.spark.deploy.{name.lower()}.{name}"
+        command = [spark_home / "bin/spark-class", main, "--host", "127.0.0.1", "--webui-port", free_port(), *arguments]
+        return running(command, folder / f"{name}.log", cwd=folder, env=env)
+
+    with daemon("Master", "--port", port):
+        wait_for_line(folder / "Master.log", "elected leader")
+        with daemon("Worker", "--cores", 2, "--memory", "2g", "--work-dir", folder / "work", url):
+            wait_for_line(folder / "Worker.log", "Successfully registered")
+            yield url
