@@ -10,7 +10,7 @@ from airflow_dq_provider.model.errors import suggest
 from benchmarks import report
 from benchmarks.cases import CASES
 from benchmarks.measuring import Measurer
-from benchmarks.workspace import BenchmarkError
+from benchmarks.work import BenchmarkError
 
 
 def main() -> int:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from benchmarks.work import Trial, Work, repeated
-from benchmarks.workspace import OUR_PROGRAMS, SOURCE, BenchmarkError, run, variables_for
+from benchmarks.work import BenchmarkError, Trial, Work, answer_of, repeated
+from benchmarks.workspace import OUR_PROGRAMS, SOURCE, run, variables_for
 
 SERVER_START_SECONDS = 120
 
@@ -45,8 +45,10 @@ def _task_runs(spark_host: str, work: Work, repeats: int | None, folder: Path) -
         if not seconds.exists():
             raise BenchmarkError(f"{log[-6000:]}\nThe task failed.")
         with closing(sqlite3.connect(store)) as database, database:
+            database.row_factory = sqlite3.Row
             # Taken out, so that the next run cannot pass on this one's results.
-            answers = dict(database.execute("DELETE FROM dq_results RETURNING rule_id, unexpected_count"))
+            results = database.execute("DELETE FROM dq_results RETURNING *").fetchall()
+        answers = {row["rule_id"]: answer_of(dict(row)) for row in results}
         return Trial(answers, {"seconds": float(seconds.read_text())})
 
     return repeated(trial, repeats)

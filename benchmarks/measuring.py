@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.comparison import Side
 from benchmarks.runners import Runner, reference
-from benchmarks.work import Answers, Trial, Work, is_aggregate, typical
-from benchmarks.workspace import HOME, BenchmarkError
+from benchmarks.work import Answers, BenchmarkError, Trial, Work, is_aggregate, typical
+from benchmarks.workspace import HOME
 
 
 @dataclass

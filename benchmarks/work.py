@@ -14,6 +14,10 @@ USUAL_REPEATS = 3
 USUAL_PATIENCE_SECONDS = 25
 
 
+class BenchmarkError(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Table:
     path: str
@@ -53,6 +57,8 @@ def typical(trials: list[Trial], figure: str) -> float:
 
 def answer_of(result: Mapping[str, Any]) -> float | None:
     """From a result of ours or of Great Expectations, which name their fields alike."""
+    if result.get("status") == "error":
+        raise BenchmarkError(result["message"])
     found = result.get("observed_value") if is_aggregate(result["expectation_type"]) else result.get("unexpected_count")
     return None if found is None else float(found)
 

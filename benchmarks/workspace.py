@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from airflow_dq_provider.model.exact_json import digest
+from benchmarks.work import BenchmarkError
 
 SOURCE = Path(__file__).resolve().parent
 HOME = SOURCE.parent / ".bench"
@@ -20,10 +21,6 @@ PACKAGES = {
     "gx": ("great-expectations==1.25.0", PYSPARK),
     "duckdb": ("duckdb==2.0.1", "tpchgen-cli==4.0.0"),
 }
-
-
-class BenchmarkError(Exception):
-    pass
 
 
 def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
