@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+
 pytest_plugins = ["tests.support.databases", "tests.support.installs"]
 
 # An odd zone for Python and the JVM alike, so that no result can lean on the machine being in UTC.

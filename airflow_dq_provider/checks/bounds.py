@@ -13,7 +13,7 @@ from pydantic import PlainValidator
 
 from airflow_dq_provider.checks import scales
 from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, TIMESTAMP, ColumnType, Kind, Value
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, present, sql, untrue
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, literal, present, sql, untrue
 from airflow_dq_provider.model.errors import RuleError
 
 _UTC = ZoneInfo("UTC")
@@ -36,6 +36,10 @@ def _read_number(given: Any) -> Decimal:
 
 Bound = Annotated[Decimal | date, PlainValidator(read_bound)]
 Number = Annotated[Decimal, PlainValidator(_read_number)]
+
+
+class End(Sql):
+    """A bound, as a constant of the value's own type."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,13 +113,13 @@ class Bounds:
         if not ends:
             return present(value)
         template = " AND ".join(f"{{0}} {operator} {{{place}}}" for place, (operator, _) in enumerate(ends, 1))
-        literals = (sql(scales.spelling(value.type), scales.spelled(end, value.type)) for _, end in ends)
+        literals = (End(sql(scales.spelling(value.type), scales.spelled(end, value.type)).text) for _, end in ends)
         return Range(f"({template})", (value, *literals), low=low, high=high)
 
     def _test_float(self, value: Value) -> Sql:
         tests = [untrue(value.is_nan)] if self.high is None else []  # Spark sorts NaN above every number.
         for bound, side, strict in self._ends():
-            nearest = _float_bound(bound, value.type)
+            nearest = End(literal(_float_bound(bound, value.type)).text)
             tests.append(sql(f"{{}} {_operator(side, strict)} {{}}", value, nearest))
         return all_of(*tests)
 

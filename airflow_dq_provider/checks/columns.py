@@ -114,6 +114,10 @@ class Value(Sql):
         return self
 
 
+class Characters(Value):
+    """The number of characters in the text `args[0]`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Field(Value):
     """A column of the table, or a field of a struct in it."""

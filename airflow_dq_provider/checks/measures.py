@@ -1,6 +1,8 @@
 """What checks ask for. Measures are frozen data, so equal ones are taken once and many share a scan."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from airflow_dq_provider.checks.computed import Custom, Expression, GroupSize, Lookup, Repeats
 from airflow_dq_provider.checks.sql import FALSE, TRUE, Sql, all_of, sql, untrue
@@ -12,6 +14,10 @@ class Measure:
     def trees(self) -> list[Sql]:
         """The SQL that it is made of."""
         return [part for value in vars(self).values() for part in _parts(value) if isinstance(part, Sql)]
+
+    def rewritten(self, change: Callable[[Sql], Sql | None]) -> Self:
+        trees: dict[str, Any] = {key: old.rewritten(change) for key, old in vars(self).items() if isinstance(old, Sql)}
+        return self if all(new is getattr(self, key) for key, new in trees.items()) else replace(self, **trees)
 
 
 def _parts(value: object) -> tuple[object, ...]:

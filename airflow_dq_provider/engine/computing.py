@@ -46,7 +46,8 @@ def with_computed(dataset: Dataset, trees: Iterable[Sql], frame: DataFrame | Non
 def rows_of(dataset: Dataset, where: Sql, trees: Iterable[Sql] = ()) -> DataFrame:
     """The rows of `where`, ready for `trees`."""
     frame = with_computed(dataset, [where, *trees])
-    return frame if where is TRUE else frame.where(where.text)
+    # Hidden from the file reader, which would skip rows by statistics that leave NaN out.
+    return frame if where is TRUE else frame.where(f"coalesce({where.text}, false)")
 
 
 def without_match(dataset: Dataset, frame: DataFrame, lookup: Lookup) -> DataFrame:
@@ -88,7 +89,7 @@ def _column(dataset: Dataset, node: Computed) -> Column:
             return F.expr(f"count(1) OVER (PARTITION BY {listed(node.args).text})")
         case Position():
             # Spark hands out the largest files first, so its own numbering alone is not the stored order.
-            place = "input_file_name(), input_file_block_start(), " if dataset.reading.is_files else ""
+            place = "input_file_name(), input_file_block_start(), " if dataset.reading.file_format else ""
             return F.expr(f"struct({place}monotonically_increasing_id())")
         case Previous(args=(value, takes_part, *order)):
             ties = f"{value.text} {'DESC' if node.descending_ties else 'ASC'}"

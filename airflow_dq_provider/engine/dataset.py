@@ -19,7 +19,8 @@ class Reading:
     """What a source gives. The frame may have hidden columns besides the table's own."""
 
     frame: DataFrame
-    is_files: bool = False
+    file_format: str | None = None  # Set if the frame is all rows of files that we opened.
+    is_stored: bool = False  # Its first rows come cheaply, which those of a query may not.
     malformed: Sql = FALSE  # True for a record that did not parse.
     may_hide_records: Sql = FALSE  # True for a CSV record that an unclosed quote would have made.
     lines: DataFrame | None = None

@@ -45,16 +45,17 @@ class Measurer:
         asked_as = defaultdict(list)
         for measure, form in forms.items():
             asked_as[plan.forms[form]].append(measure)
-        answers = [(plan.known_from, 0.0, plan.known), *side_by_side(self.dataset.tables.spark, self._run, plan.scans)]
-        for title, seconds, values in answers:
+        scanned = side_by_side(self.dataset.tables.spark, partial(self._run, plan.dataset), plan.scans)
+        for title, seconds, values in [("file statistics", 0.0, plan.known), *scanned]:
             if found := {measure: value for form, value in values.items() for measure in asked_as[form]}:
                 self.values |= found
                 steps.append(Step(title, seconds, list(found)))
         return steps
 
-    def _run(self, scan: Scan) -> tuple[str, float, dict[Measure, Any]]:
+    @staticmethod
+    def _run(dataset: Dataset, scan: Scan) -> tuple[str, float, dict[Measure, Any]]:
         start = time.perf_counter()
-        values = isolating(partial(scan.take, self.dataset), scan.measures)
+        values = isolating(partial(scan.take, dataset), scan.measures)
         return scan.title, time.perf_counter() - start, dict(zip(scan.measures, values, strict=True))
 
     def _take_elsewhere(self, measures: list[Elsewhere]) -> list[Step]:

@@ -15,4 +15,5 @@ def read_source(spark: SparkSession, source: Source, text_columns: Collection[st
     if source.format == "json":
         return read_json(spark, source)
     frame = spark.read.load(source.path, source.format, source.declared_schema, **source.options)
-    return Reading(frame, is_files=source.format in ("parquet", "orc"))
+    is_files = source.format in ("parquet", "orc")
+    return Reading(frame, source.format if is_files else None, is_stored=is_files)

@@ -1,7 +1,7 @@
 """All that one run does with one table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from airflow_dq_provider.checks.base import CheckConfig, Evaluation, Outcome
@@ -10,7 +10,7 @@ from airflow_dq_provider.checks.sql import FALSE, Sql, any_of, quoted, untrue
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine import integrity
 from airflow_dq_provider.engine.computing import rows_of
-from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.dataset import Dataset, Reading
 from airflow_dq_provider.engine.judging import Evaluate, judge
 from airflow_dq_provider.engine.measuring import Measurer
 from airflow_dq_provider.engine.reporting import as_result
@@ -82,7 +82,8 @@ class TableRun:
         if dropped is FALSE:
             return self._source
         kept = rows_of(dataset, untrue(dropped)).selectExpr(*map(quoted, dataset.frame.columns))
-        return Measurer(dataset.tables.register(dataset.table.name, replace(dataset.reading, frame=kept)))
+        reading = Reading(kept, as_written=dataset.reading.as_written)
+        return Measurer(dataset.tables.register(dataset.table.name, reading))
 
 
 def _checks(rules: Sequence[Prepared], stage: Stage) -> dict[str, Evaluate]:

@@ -17,6 +17,8 @@ from airflow_dq_provider.engine.sources import read_source
 from airflow_dq_provider.model.errors import RuleError, suggest
 from airflow_dq_provider.model.settings import Settings
 
+_STORED = ("MANAGED", "EXTERNAL")
+
 
 class Tables:
     def __init__(
@@ -79,7 +81,7 @@ class Tables:
         if not self._is_in_catalog(name):
             remedy = suggest(name, self.source_names) or "; name it under `sources`, or with --table NAME=PATH"
             raise RuleError(f"it is neither a source nor in the Spark catalog{remedy}")
-        return Reading(self.spark.table(name))
+        return Reading(self.spark.table(name), is_stored=self.spark.catalog.getTable(name).tableType in _STORED)
 
     def _is_in_catalog(self, name: str) -> bool:
         """Asked first, because `spark.table` would also read a path such as parquet.`/secret`."""

@@ -37,7 +37,7 @@ def read_json(spark: SparkSession, source: Source) -> Reading:
     names = [name for name in frame.columns if name != _RAW_RECORD]
     if not names:
         raise RuleError("it has no JSON record; write one object a line, or set the option multiLine")
-    return Reading(frame, is_files=True, malformed=_is_malformed(names) if _RAW_RECORD in frame.columns else FALSE)
+    return Reading(frame, "json", True, _is_malformed(names) if _RAW_RECORD in frame.columns else FALSE)
 
 
 def read_delimited(spark: SparkSession, source: Source, text_columns: Collection[str]) -> Reading:
@@ -71,7 +71,8 @@ def read_delimited(spark: SparkSession, source: Source, text_columns: Collection
     twins = [F.col(quoted(name)).alias(twin) for name, twin in as_written.items()]
     # Spark converts only the cells that a query uses. Guessed types fit every cell; declared ones must be tried.
     tried = [as_written.get(name, name) for name in wanted.fieldNames()[: 1 if is_guessed else None]]
-    reading = Reading(frame.select(*columns, *twins, _RAW_RECORD), True, _is_malformed(tried), as_written=as_written)
+    reading = Reading(frame.select(*columns, *twins, _RAW_RECORD), "csv", True, _is_malformed(tried))
+    reading = replace(reading, as_written=as_written)
 
     last = stored.fields[-1]
     if last.dataType == StringType() and last.name.strip() in wanted.names and options["escape"] == '"':

@@ -40,6 +40,8 @@ def plain(value: Any) -> Any:
             return value.hex()
         case Mapping():
             return {str(key): plain(item) for key, item in value.items()}
+        case list() if set(map(type, value)) <= {int, str}:
+            return list(value)  # A large value set is worth not walking.
         case list() | tuple() | range():
             return [plain(item) for item in value]
         case set() | frozenset():

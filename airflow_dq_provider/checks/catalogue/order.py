@@ -15,7 +15,9 @@ from airflow_dq_provider.checks.table import Table
 class OrderCheck(RowCheck):
     column: str
     strictly: bool = False
-    order_by: Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
+    order_by: Annotated[
+        tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+    ] = ()
 
     direction: ClassVar[str]
 

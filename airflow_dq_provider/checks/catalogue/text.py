@@ -7,7 +7,7 @@ from pydantic import Field
 
 from airflow_dq_provider.checks.base import Ranged, ValueCheck
 from airflow_dq_provider.checks.bounds import Bounds
-from airflow_dq_provider.checks.columns import INT, Kind, Value
+from airflow_dq_provider.checks.columns import INT, Characters, Kind, Value
 from airflow_dq_provider.checks.patterns import Regex, is_like, matches
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import Sql, all_of, any_of, untrue
@@ -128,4 +128,6 @@ class LengthEqual(TextCheck):
 def _length(value: Value) -> Value:
     if value.kind in (Kind.ARRAY, Kind.MAP):
         return value.derived(INT, "size({})")
-    return (value if value.kind is Kind.BINARY else value.as_text()).derived(INT, "length({})")
+    if value.kind is Kind.BINARY:
+        return value.derived(INT, "length({})")
+    return Characters("length({})", (value.as_text(),), type=INT, label=value.label)

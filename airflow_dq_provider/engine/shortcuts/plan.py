@@ -1,16 +1,66 @@
-from dataclasses import dataclass
+"""Which shortcuts a round of measures takes, and in what order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
+from airflow_dq_provider.checks.columns import Field
+from airflow_dq_provider.checks.measures import Measure
+from airflow_dq_provider.checks.sql import Sql
 from airflow_dq_provider.engine import planner
+from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.scans import Scan
+from airflow_dq_provider.engine.shortcuts import (
+    byte_lengths,
+    character_classes,
+    common_values,
+    footers,
+    large_sets,
+    like_columns,
+)
+from airflow_dq_provider.engine.shortcuts.layout import Layout, layout_of
+
+# Spark stops fusing a query into one loop at 100 fields. Columns cost nothing to skip, so there a scan stays below.
+MOST_IN_A_COLUMNAR_SCAN = 95
+MOST_IN_A_SCAN = 250
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
-    forms: Any
-    known: Any
-    scans: Any
-    known_from: str = "file statistics"
+    dataset: Dataset
+    forms: dict[Measure, Measure]  # What is taken for each measure that was asked for.
+    known: dict[Measure, Any]
+    scans: list[Scan]
 
 
-def planned(dataset, measures):
-    return Plan({m: m for m in measures}, {}, planner.fused(measures))
+def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
+    layout = layout_of(dataset)
+    forms = {measure: measure for measure in measures}
+    known: dict[Measure, Any] = {}
+
+    def rewrite(change: Callable[[Sql], Sql | None]) -> None:
+        forms.update({measure: form.rewritten(change) for measure, form in forms.items() if form not in known})
+
+    rewrite(large_sets.as_join)
+    if layout.is_small:
+        # One task and no shuffle: scheduling is all that a small table costs.
+        dataset = replace(dataset, reading=replace(dataset.reading, frame=dataset.frame.coalesce(1)))
+    else:
+        if layout.parquet_files and (found := footers.read_footers(dataset, layout.parquet_files, forms.values())):
+            forms, known = {measure: found.simplified(form) for measure, form in forms.items()}, {**found.counts()}
+        if layout.is_stored:
+            rewrite(common_values.with_known_answers(dataset, forms.values()).get)
+        rewrite(lambda node: byte_lengths.by_bytes_first(node) or character_classes.spelled_out(node))
+    fused = planner.fused(form for form in dict.fromkeys(forms.values()) if form not in known)
+    return Plan(dataset, forms, known, [part for scan in fused for part in _parts(scan, layout)])
+
+
+def _parts(scan: Scan, layout: Layout) -> list[Scan]:
+    if scan.title != planner.SHARED_SCAN:
+        return [scan]
+    most = MOST_IN_A_COLUMNAR_SCAN if layout.is_columnar and not layout.is_small else MOST_IN_A_SCAN
+    if len(scan.measures) <= most:
+        return [scan]
+    unpivoted, rest = like_columns.unpivoted(scan.measures)
+    rest.sort(key=lambda each: [node.text for tree in each.trees() for node in tree.walk() if isinstance(node, Field)])
+    return [*unpivoted, *(replace(scan, measures=rest[start : start + most]) for start in range(0, len(rest), most))]

@@ -1,0 +1,51 @@
+# Each target sets up what it needs: Java, uv in .tools, and the locked packages in .venv.
+PYTHON ?= python3
+export UV := $(CURDIR)/.tools/bin/uv
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test test-quick lint bench docs lock java servers
+
+demo: java $(READY)
+	$(BIN)/python demo/run_demo.py
+
+test: java servers lint
+	$(BIN)/pytest
+
+test-quick: java lint
+	$(BIN)/pytest -m "not slow"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make bench ARGS="lineitem --repeats 5"
+bench: java $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The table of checks is generated from the registry.
+docs: $(READY)
+	sed -i.old '/^<!-- generated/q' docs/checks.md && rm docs/checks.md.old
+	$(BIN)/python -m airflow_dq_provider.checks.describing >> docs/checks.md
+
+lock: $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml --output-file requirements-dev.txt
+
+java:
+	@.ci/require "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" default-jre-headless "Java 17 or later"
+
+servers:
+	@.ci/require "/usr/lib/postgresql/*/bin/postgres" postgresql "PostgreSQL"
+	@.ci/require /usr/sbin/mariadbd mariadb-server "MariaDB"
+
+$(UV):
+	@$(PYTHON) -m venv .tools || { echo "Install Python 3.11 or later with venv (Debian: python3-venv)."; exit 1; }
+	.tools/bin/pip install --quiet --disable-pip-version-check uv
+
+$(READY): requirements-dev.txt pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+	$(UV) pip install --quiet --python .venv --requirement requirements-dev.txt --editable .
+	touch $@

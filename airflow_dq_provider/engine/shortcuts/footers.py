@@ -1,0 +1,117 @@
+"""Answering from Parquet footers what they prove: row counts, null counts, and that a range holds.
+
+Only whole-number statistics count as proof. Those of floats leave NaN out, and those of text may be cut short.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from airflow_dq_provider.checks.bounds import Range
+from airflow_dq_provider.checks.columns import MOMENTS, Field, Kind
+from airflow_dq_provider.checks.measures import Count, Measure
+from airflow_dq_provider.checks.sql import FALSE, TRUE, AllOf, IsNull, Sql, is_null, present, untrue
+from airflow_dq_provider.engine.dataset import Dataset
+
+_MOST_CHUNKS = 50_000
+# Before 1900 Spark may move a value from an older writer's calendar.
+_FIRST_DAY = -25_567
+_MICROSECONDS_A_DAY = 86_400_000_000
+
+
+@dataclass
+class Footers:
+    rows: int = 0
+    nulls: dict[Field, int] = field(default_factory=dict)
+    extremes: dict[Field, tuple[int, int]] = field(default_factory=dict)
+
+    def simplified(self, measure: Measure) -> Measure:
+        if not isinstance(measure, Count):
+            return measure
+        where = measure.where.rewritten(self._proved)
+        is_impossible = isinstance(where, AllOf) and any(
+            untrue(test) in where.args for test in where.args if isinstance(test, IsNull)
+        )
+        return Count(FALSE if is_impossible else where)
+
+    def counts(self) -> dict[Measure, int]:
+        known: dict[Measure, int] = {Count(TRUE): self.rows, Count(FALSE): 0}
+        for column, nulls in self.nulls.items():
+            known |= {Count(is_null(column)): nulls, Count(present(column)): self.rows - nulls}
+        return known
+
+    def _proved(self, node: Sql) -> Sql | None:
+        if not isinstance(node, IsNull | Range) or not isinstance(column := node.args[0], Field):
+            return None
+        if isinstance(node, IsNull):
+            return FALSE if self.nulls.get(column) == 0 else None
+        least, most = self.extremes.get(column, (node.low - 1, 0))
+        return present(column).rewritten(self._proved) if node.low <= least and most <= node.high else None
+
+
+def read_footers(dataset: Dataset, files: Iterable[Path], measures: Iterable[Measure]) -> Footers | None:
+    """None if any footer is unreadable, or if reading them would take long."""
+    import pyarrow
+    from pyarrow import parquet
+
+    nodes = (node for each in measures if isinstance(each, Count) for node in each.where.walk())
+    columns = {node for node in nodes if isinstance(node, Field) and len(node.path) == 1}
+    # Metadata can give a column a default or another identity, and a folder's name can override a file's value.
+    folders = {part.partition("=")[0].lower() for file in files for part in file.parts if "=" in part}
+    doubtful = folders | {each.name.lower() for each in dataset.table.schema if each.metadata}
+    columns = {column for column in columns if column.path[0].lower() not in doubtful}
+    footers, chunks, looked_at = Footers(), defaultdict(list), 0
+    for file in files:
+        try:
+            metadata = parquet.read_metadata(file)
+            places = _places(metadata.schema, columns)
+        except (pyarrow.ArrowException, OSError):
+            return None
+        columns = set(places)
+        if (looked_at := looked_at + metadata.num_row_groups * len(columns)) > _MOST_CHUNKS:
+            return None
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            footers.rows += group.num_rows
+            for column, place in places.items():
+                chunks[column].append((group.num_rows, group.column(place).statistics))
+    for column in columns:
+        if all(found is not None and found.has_null_count and found.null_count >= 0 for _, found in chunks[column]):
+            footers.nulls[column] = sum(found.null_count for _, found in chunks[column])
+            if extremes := _extremes(column, [found for rows, found in chunks[column] if found.null_count < rows]):
+                footers.extremes[column] = extremes
+    return footers
+
+
+def _places(schema: Any, columns: set[Field]) -> dict[Field, int]:
+    """Where the file has each column, under exactly its name and in exactly its type."""
+    leaves = [schema.column(place) for place in range(len(schema))]
+    flat = {leaf.path: place for place, leaf in enumerate(leaves) if leaf.path == leaf.name}
+    stored = schema.to_arrow_schema()
+    if len({name.lower() for name in stored.names}) < len(stored.names):
+        return {}
+    types = {each.name: _spark_name(each.type) for each in stored}
+    return {c: flat[c.path[0]] for c in columns if c.path[0] in flat and types.get(c.path[0]) == c.type.name}
+
+
+def _spark_name(arrow_type: Any) -> str:
+    name = str(arrow_type)
+    if name.startswith("decimal"):
+        return f"decimal({arrow_type.precision},{arrow_type.scale})"
+    if name.startswith("timestamp[us"):
+        return "timestamp" if arrow_type.tz else "timestamp_ntz"
+    names = {"int8": "tinyint", "int16": "smallint", "int32": "int", "int64": "bigint", "date32[day]": "date"}
+    return (names | {"bool": "boolean", "large_string": "string"}).get(name, name)
+
+
+def _extremes(column: Field, statistics: list[Any]) -> tuple[int, int] | None:
+    is_whole = column.kind in (Kind.INTEGER, Kind.DECIMAL, *MOMENTS)
+    if not is_whole or not statistics or not all(found.has_min_max for found in statistics):
+        return None
+    if statistics[0].physical_type in ("INT96", "BYTE_ARRAY"):
+        return None
+    raw = [value for found in statistics for value in (found.min_raw, found.max_raw)]
+    steps = [int.from_bytes(value, signed=True) if isinstance(value, bytes) else value for value in raw]
+    earliest = _FIRST_DAY * (1 if column.kind is Kind.DATE else _MICROSECONDS_A_DAY)
+    return None if column.kind in MOMENTS and min(steps) <= earliest else (min(steps), max(steps))
