@@ -60,7 +60,8 @@ def group(dataset: Dataset, measures: Sequence[Grouped]) -> list[Any]:
         .groupBy(*(F.expr(key.text).alias(name.text) for key, name in keys.items()))
         .agg(*(F.expr(counting(size.args[0] if len(sizes) > 1 else TRUE).text).alias(size.text) for size in sizes))
     )
-    summaries = [measure.summary.rewritten({**keys, **sizes}.get) for measure in measures]  # type: ignore[dict-item]
+    renamed: dict[Sql, Sql] = dict([*keys.items(), *sizes.items()])
+    summaries = [measure.summary.rewritten(renamed.get) for measure in measures]
     return one_row(dataset, with_computed(dataset, summaries, groups), summaries)
 
 

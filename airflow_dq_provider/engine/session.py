@@ -27,7 +27,7 @@ def is_connect(spark: SparkSession) -> bool:
 
 def is_local(spark: SparkSession) -> bool:
     """Whether the executors run in a JVM on this machine."""
-    return not is_connect(spark) and spark.sparkContext.master.split("[")[0] == "local"
+    return not is_connect(spark) and str(spark.sparkContext.master).split("[")[0] == "local"
 
 
 def is_submitted() -> bool:

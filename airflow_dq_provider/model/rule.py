@@ -66,7 +66,7 @@ def filled_cells(row: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 class Rule(ControlRow):
-    rule_id: str = Field("", max_length=MAX_NAME_LENGTH)  # A RuleBook derives one where it is empty.
+    rule_id: str = Field(default="", max_length=MAX_NAME_LENGTH)  # A RuleBook derives one where it is empty.
     rule_level: LevelNumber = 1
     table_name: Name
     column_name: Name | None = None
@@ -83,7 +83,7 @@ class Rule(ControlRow):
     runbook_url: str | None = None
 
     # Not columns: where the rule was read, and each field that could not be read, with the reason.
-    origin: str = Field("", repr=False)
+    origin: str = Field(default="", repr=False)
     unreadable: dict[str, str] = {}
 
     @field_validator("kwargs", mode="before")

@@ -39,7 +39,7 @@ class Source(_Section):
 
     path: str = Field(min_length=1)
     format: Annotated[str, AnyCase]
-    options: dict[str, SparkOption] = Field({}, repr=False)
+    options: dict[str, SparkOption] = Field(default={}, repr=False)
     declared_schema: str | None = Field(None, alias="schema")
 
     @model_validator(mode="before")
@@ -61,7 +61,7 @@ class Source(_Section):
 
 
 class StoreSettings(_Section):
-    url: str = Field(DEFAULT_STORE_URL, repr=False)
+    url: str = Field(default=DEFAULT_STORE_URL, repr=False)
     auto_migrate: bool = True
 
     @model_validator(mode="before")
@@ -86,7 +86,7 @@ class Settings(_Section):
     case_sensitive: bool = False
     allow_sql_queries: bool = False
     check_modules: tuple[str, ...] = ()
-    spark_options: dict[str, SparkOption] = Field({}, repr=False)
+    spark_options: dict[str, SparkOption] = Field(default={}, repr=False)
 
     @field_validator("time_zone")
     @classmethod
@@ -116,7 +116,7 @@ class SettingsDocument(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    content: dict[str, Any] = Field({}, repr=False)
+    content: dict[str, Any] = Field(default={}, repr=False)
     folder: Path = Field(default_factory=Path.cwd)
     origin: str = "settings"
 

@@ -103,7 +103,7 @@ class KlDivergence(Conditional):
 
     def _over_bins(self, partition: Partition, value: Value, where: Sql, count: int, table: Table) -> Asking[float]:
         value = value.cast(DOUBLE) if value.kind is Kind.TEXT else value.require(*NUMBERS, needs="numbers")
-        *edges, last = partition.bins or ()
+        *edges, last = partition.bins or []
         below = [Bounds(high=edge, strict_high=True) for edge in edges]
         tests = [bounds.test(value, table.zone) for bounds in [*below, Bounds(high=last)]]
         (frequencies,) = yield (_histogram(tests, where),)

@@ -8,7 +8,7 @@ from airflow_dq_provider.checks.base import Evaluation, RowCheck
 from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS
 from airflow_dq_provider.checks.computed import Position, Previous
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import all_of, any_of, is_null, present, sql, untrue
+from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, present, sql, untrue
 from airflow_dq_provider.checks.table import Table
 
 
@@ -24,7 +24,7 @@ class OrderCheck(RowCheck):
     def evaluate(self, table: Table) -> Evaluation:
         value = table.column(self.column).require(*NUMBERS, *MOMENTS, needs="numbers, dates or timestamps")
         takes_part = sql("({}) IS TRUE", all_of(self.rows(table), present(value), untrue(value.is_nan)))
-        order = [*map(table.column, self.order_by)] or [Position()]
+        order: list[Sql] = [*map(table.column, self.order_by)] or [Position()]
         previous = Previous(args=(value, takes_part, *order), descending_ties=self.direction == "<")
         follows = sql(f"{{}} {self.direction}{'' if self.strictly else '='} {{}}", value, previous)
         return self.count_rows(table, present(value), any_of(value.is_nan, is_null(previous), follows))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.bounds import End
@@ -28,7 +29,7 @@ _VALUE, _END = Sql("dq_value"), Sql("\0")
 class _Shaped:
     column: Field
     shape: str  # The test's SQL, less its column and bounds.
-    ends: list[Sql]
+    ends: list[End]
 
 
 def unpivoted(measures: Sequence[Measure]) -> tuple[list[Scan], list[Measure]]:
@@ -86,7 +87,7 @@ def _take(shaped: dict[Measure, _Shaped], dataset: Dataset, measures: Sequence[M
         found = shaped[measure]
         uses[found.column, found.shape] += 1
         slots[found.shape, uses[found.column, found.shape]][found.column] = measure
-    counts = []
+    counts: list[Column] = []
     for (shape, _), by_column in slots.items():
         filler = next(iter(by_column.values()))
         ends = zip(*(shaped[by_column.get(column, filler)].ends for column in columns), strict=True)
