@@ -1,6 +1,6 @@
 """Spark with no library on top."""
 
-import pyarrow  # type: ignore[import-untyped]
+import pyarrow
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
