@@ -59,13 +59,11 @@ def spark_session(where: str | None, settings: Settings) -> Iterator[SparkSessio
 def _connect(url: str, settings: Settings) -> SparkSession:
     import grpc
     from pyspark.sql.connect.client import DefaultChannelBuilder
-    from pyspark.sql.connect.session import SparkSession as ConnectSession
 
     # The client alone would retry for ten minutes.
     with DefaultChannelBuilder(url).toChannel() as channel:
         grpc.channel_ready_future(channel).result(timeout=_CONNECT_TIMEOUT_SECONDS)
-    spark: Any = ConnectSession.builder.remote(url).config(map=dict(settings.spark_options)).create()
-    return spark  # type: ignore[no-any-return]
+    return SparkSession.builder.remote(url).config(map=dict(settings.spark_options)).create()
 
 
 def _start(master: str | None, settings: Settings) -> SparkSession:
