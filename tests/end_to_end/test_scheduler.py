@@ -20,7 +20,7 @@ from tests.support.cde_server import serving_cde
 from tests.support.databases import PASSWORD, free_port, new_database, sql
 from tests.support.deployment import deployment
 from tests.support.processes import ROOT, is_alive, wait_until
-from tests.support.spark_servers import LOOPBACK, QUICK_START, connect_server
+from tests.support.spark_servers import LOOPBACK, connect_server
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +47,7 @@ def airflow(home, postgres_server, connect_url):
         **LOOPBACK,
         "DQ_CONFIG": str(home / "dq.yaml"),
         "CDE_CONFIG": str(home / "cde.yaml"),
-        "SPARK_SUBMIT_OPTS": QUICK_START,
+        "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1",
         "AIRFLOW__OPENLINEAGE__SELECTIVE_ENABLE": "true",
         "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps({"type": "file", "log_file_path": f"{home}/lineage"}),
         "AIRFLOW__OPENLINEAGE__EXECUTION_TIMEOUT": "120",

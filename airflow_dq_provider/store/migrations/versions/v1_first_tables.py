@@ -1,6 +1,6 @@
 """The control tables and the result tables."""
 
-from alembic import op
+from alembic import context, op
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, String, Table, UniqueConstraint
 
 from airflow_dq_provider.store.column_types import LONG_TEXT, TABLE_OPTIONS, TIMESTAMP
@@ -15,7 +15,7 @@ def upgrade() -> None:
     # MariaDB commits each statement, so an interrupted upgrade may have left any part behind.
     for table in metadata.sorted_tables:
         table.create(op.get_bind(), checkfirst=True)
-        for index in table.indexes:
+        for index in () if context.is_offline_mode() else table.indexes:  # Printed with their table.
             index.create(op.get_bind(), checkfirst=True)
 
 

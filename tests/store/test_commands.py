@@ -1,0 +1,85 @@
+"""`dqctl results`, `dqctl store upgrade` and `dqctl pack`."""
+
+import json
+import tomllib
+
+import pytest
+from sqlalchemy import make_url
+from typer.testing import CliRunner
+
+from airflow_dq_provider.cli.app import app
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.shipping.dependencies import job_requirements
+from airflow_dq_provider.store import Store
+from tests.support import shop
+from tests.support.databases import PASSWORD, sql
+from tests.support.processes import ROOT
+
+
+def dqctl(*arguments, status=0):
+    done = CliRunner().invoke(app, arguments)
+    assert done.exit_code == status, done.output
+    return done.stdout if status == 0 else done.stderr
+
+
+def test_results_shows_the_latest_run_or_its_dag_run(sqlite_url):
+    def shown(*arguments):
+        found = json.loads(dqctl("results", *arguments, "--store", sqlite_url, "--format", "json"))
+        return [run["run_id"] for run in found.get("runs", [found])]
+
+    assert (shown(), dqctl("results", "--store", sqlite_url)) == ([], "The store has no runs yet.\n")
+    store = Store(sqlite_url)
+    store.import_rules(shop.rule_book())
+    shop.record(store, {"order_id": "passed"}, run_id="other", dag_id="other", dag_run_id="noon")
+    shop.record(store, {"customer_id": "failed"}, run_id="two", dag_id="shop", dag_run_id="noon")
+    shop.record(store, {"order_id": "passed"}, run_id="one", dag_id="shop", dag_run_id="noon")
+    assert shown() == ["one", "two"]
+    assert "FAILED (critical)" in dqctl("results", "--store", sqlite_url)
+    shop.record(store, {"amount": "passed"}, run_id="by-hand")
+    assert (shown(), shown("two"), shown("--last", "2")) == (["by-hand"], ["two"], ["one", "by-hand"])
+    assert "no run 'three'" in dqctl("results", "three", "--store", sqlite_url, status=2)
+
+
+def test_the_printed_sql_makes_the_store_that_may_not_migrate_itself(database_url):
+    with pytest.raises(UsageError, match="dqctl store upgrade"):
+        Store(database_url, auto_migrate=False).read_rules()
+    script = dqctl("store", "upgrade", "--sql", "--store", database_url)
+    with pytest.raises(UsageError, match="dqctl store upgrade"):
+        Store(database_url, auto_migrate=False).read_rules()
+    sql(database_url, *filter(str.strip, script.split(";")))
+    assert len(Store(database_url, auto_migrate=False).import_rules(shop.rule_book()).added) == 3
+    assert dqctl("store", "upgrade", "--sql", "--store", database_url) == "-- The store is up to date.\n"
+
+
+@pytest.mark.slow
+def test_an_account_with_only_row_rights_runs_on_an_upgraded_store(postgres_url, tmp_path):
+    role = make_url(postgres_url).database
+    config = tmp_path / "dq.yaml"
+    runtime_url = postgres_url.replace("//dq:", f"//{role}:")
+    config.write_text(f"store: {{url: '{runtime_url}', auto_migrate: false}}")
+    sql(postgres_url, f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
+    assert "dqctl store upgrade" in dqctl("results", "--config", str(config), status=2)
+    assert dqctl("store", "upgrade", "--config", str(config), "--store", postgres_url) == "Upgraded the store.\n"
+    Store(postgres_url).import_rules(shop.rule_book())
+    sql(postgres_url, f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role}")
+    shop.record(Store(runtime_url, auto_migrate=False), {"amount": "passed"}, run_id="r")
+    assert "Run r passed" in dqctl("results", "--config", str(config))
+
+
+def test_the_jobs_requirements_are_the_packages_without_the_airflow_side():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    airflow_side = ("apache-airflow", "croniter", "httpx", "packaging", "psutil", "pyspark")
+    assert job_requirements() == [line for line in declared if not line.startswith(airflow_side)]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("deps.zip", (), ".tar.gz"),
+        ("deps.tgz", ("--with", "absent"), "not installed"),
+        ("no/deps.tgz", (), "Cannot write"),
+    ],
+)
+def test_a_pack_that_cannot_be_built_leaves_no_file(tmp_path, name, options, message):
+    assert message in dqctl("pack", str(tmp_path / name), *options, status=2)
+    assert list(tmp_path.iterdir()) == []
