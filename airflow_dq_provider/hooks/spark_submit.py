@@ -159,6 +159,8 @@ class DQSparkSubmitHook(SparkSubmitHook):
             conf["spark.pyspark.driver.python"] = sys.executable
         if self._is_local:
             conf |= {**local_options(), "spark.pyspark.python": sys.executable}
+            if "spark.driver.extraJavaOptions" in self._conf:  # A JVM refuses to start with two collectors.
+                del conf["spark.driver.defaultJavaOptions"]
         else:
             conf["spark.sql.catalogImplementation"] = "hive"
         if self._dependencies:

@@ -59,7 +59,7 @@ class _Builder:
     def __init__(self, group: TaskGroup, operator: type[DQCheckOperator], arguments: dict[str, Any]) -> None:
         self._group = group
         self._operator = operator
-        place: dict[str, Any] = {"dag": group.dag, "task_group": group}
+        place: dict[str, Any] = {"dag": group.dag, "task_group": group, "do_xcom_push": True}
         self._for_levels = arguments | place
         self._for_readers = _among(arguments, _FOR_TASKS_THAT_READ_THE_STORE) | place
         self._for_picks = _among(arguments, _FOR_EVERY_TASK) | place

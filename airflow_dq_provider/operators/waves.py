@@ -79,13 +79,13 @@ class _AfterLevels(DQBaseOperator):
 
     def level_tasks(self, context: Context) -> list[LevelTask]:
         """Passes on a skip from before the group, and gives nothing if no plan was made."""
-        first_task_id = self.plan_task_id or self.fixed_tasks[0][1]
-        state = task_state(context, first_task_id)
-        if state == "skipped":
+        task_ids = [self.plan_task_id] if self.plan_task_id else [task_id for _, task_id in self.fixed_tasks]
+        states = {task_state(context, task_id) for task_id in task_ids}
+        if states == {"skipped"}:
             raise AirflowSkipException("The checks were skipped.")
         if not self.plan_task_id:
             return [LevelTask(level=level, task_id=task_id) for level, task_id in self.fixed_tasks]
-        plan = context["ti"].xcom_pull(task_ids=self.plan_task_id) if state == "success" else None
+        plan = context["ti"].xcom_pull(task_ids=self.plan_task_id) if states == {"success"} else None
         return [LevelTask.model_validate(level) for wave in plan or () for level in wave]
 
 

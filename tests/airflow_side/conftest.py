@@ -1,14 +1,5 @@
 """Real operators and hooks in this process. Only the task's context is a stand-in; tests/end_to_end has Airflow's."""
 
-import atexit
-import os
-import shutil
-import tempfile
-
-# Airflow reads this when it is first imported.
-os.environ["AIRFLOW_HOME"] = tempfile.mkdtemp(prefix="dq-airflow-")
-atexit.register(shutil.rmtree, os.environ["AIRFLOW_HOME"], ignore_errors=True)
-
 import pytest
 
 from airflow_dq_provider.store import Store

@@ -91,7 +91,8 @@ def test_a_killed_driver_is_red_after_an_earlier_green_and_leaves_nothing(store,
     config.with_name("hangs.py").write_text(HANGS_IN_THE_DRIVER.format(str(pid_file)))
     task = Task(config=config, conf=QUICK, fail_on="never")
     with task.in_background() as running:
-        python = psutil.Process(int(wait_until(lambda: pid_file.exists() and pid_file.read_text())))
+        wait_until(lambda: running.done() or (pid_file.exists() and pid_file.read_text()))
+        python = psutil.Process(int(pid_file.read_text()))
         jvm = python.parent()
         {"python": python.kill, "jvm": jvm.kill, "task": task.operator.on_kill}[victim]()
         with fails_to_retry("The Spark driver was killed by SIG"):
@@ -129,7 +130,7 @@ def test_a_standalone_cluster_is_shipped_what_it_lacks(request, version, store, 
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{tmp_path}/metastore;create=true",
         "spark.sql.shuffle.partitions": 2,
     }
-    create = f"CREATE TABLE sales (id INT, amount INT, note STRING) USING csv OPTIONS (path '{tmp_path}/orders.csv', header true)"
+    create = f"CREATE TABLE sales USING csv OPTIONS (path '{tmp_path}/orders.csv', header true, inferSchema true)"
     options = [part for key, value in conf.items() for part in ("--conf", f"{key}={value}")]
     run(home / "bin/spark-sql", *options, "-e", create, cwd=tmp_path)
     config.write_text(shop.OWN_CHECKS)
