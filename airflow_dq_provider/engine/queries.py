@@ -48,4 +48,4 @@ def _frame(dataset: Dataset, query: Query) -> DataFrame:
 
 def own_columns(dataset: Dataset) -> DataFrame:
     """Never the frame itself: dropping a view of a frame would also drop it from its owner's cache."""
-    return dataset.frame.selectExpr(*map(quoted, dataset.table.column_names))
+    return dataset.frame.selectExpr(*map(quoted, dataset.table.column_names)).where("true")

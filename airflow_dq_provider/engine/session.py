@@ -4,8 +4,10 @@ import logging
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -76,10 +78,19 @@ def _start(master: str | None, settings: Settings) -> SparkSession:
     if _has_hive_metastore(settings):
         options["spark.sql.catalogImplementation"] = "hive"
     options |= settings.spark_options | ({"spark.master": master} if master else {})
+    threading.Thread(target=_import_ahead, daemon=True).start()
     spark = SparkSession.builder.config(map=dict(options)).getOrCreate()
     if not spark.sparkContext.getConf().contains("spark.log.level"):
         spark.sparkContext.setLogLevel("FATAL")  # Spark logs a failed task with the cell that it failed on.
     return spark
+
+
+def _import_ahead() -> None:
+    """pyspark imports pandas on its first call into the JVM. That second is better spent while the JVM starts."""
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # We hand it no pandas.
+    with suppress(ImportError):
+        import_module("pyspark.testing.utils")
+        import_module("pyarrow.parquet")
 
 
 def _has_hive_metastore(settings: Settings) -> bool:

@@ -18,7 +18,7 @@ def frame(spark, ddl, rows):
     """Through Arrow, which starts no Python worker and reads no time zone."""
     schema = spark.createDataFrame([], ddl).schema
     columns = list(zip(*rows, strict=True)) or [[] for _ in schema]
-    return spark.createDataFrame(pa.table(columns, schema=to_arrow_schema(schema)), schema)
+    return spark.createDataFrame(pa.table(columns, schema=to_arrow_schema(schema, timezone="UTC")), schema)
 
 
 def check(spark, rules, tables, **options):

@@ -17,8 +17,8 @@ def spelled_out(node: Sql) -> Sql | None:
     if not isinstance(node, Pattern):
         return None
     parts = _PART.findall(node.regex)
-    if "".join(parts) != node.regex:
-        return None  # It has flags, quoting or nested classes, which change how a class is read.
+    if "".join(parts) != node.regex or any(ends[0] > ends[2] for ends in re.findall(_RANGE, node.regex)):
+        return None  # It has flags, quoting, nested classes or a backward range, which change how a class is read.
     regex = "".join(re.sub(_MEMBER, _listed, part) if _CLASS.fullmatch(part) else part for part in parts)
     return Pattern(node.template, (node.args[0], literal(regex)), regex=regex)
 

@@ -1,0 +1,160 @@
+"""Speed never changes an answer: with every shortcut forced on, results are those of the plain plan."""
+
+import logging
+import math
+import random
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from airflow_dq_provider.checks.patterns import Pattern
+from airflow_dq_provider.checks.sql import Sql
+from airflow_dq_provider.engine import measuring, planner
+from airflow_dq_provider.engine.shortcuts import (
+    character_classes,
+    common_values,
+    large_sets,
+    layout,
+    like_columns,
+    plan,
+)
+from tests.support.checking import check, counting_jobs, rule
+
+REGEXES = ["^[a-c]+$", r"^[^a-c\d]", r"[\w-]{3}", "(?i)^[a-c]+$", r"\[a-c]", "[a-z&&[^b]]", "[+-9a-b]$"]
+POOLS = {
+    "n": (pa.int32(), [-5, 0, 3, 9]),
+    "m": (pa.int32(), [1, 2, 7, None]),
+    "unsigned": (pa.uint32(), [1, 2**32 - 1]),
+    "money": (pa.decimal128(20, 2), [Decimal("-1.25"), Decimal("0.00"), Decimal("8.99"), None]),
+    "real": (pa.float64(), [0.0, 1.5, math.nan, None]),
+    "day": (pa.date32(), [date(2024, 1, 1), date(2024, 3, 1)]),
+    "at": (pa.timestamp("us", "UTC"), [datetime(2024, 1, 1, tzinfo=UTC) + timedelta(days=n) for n in (0, 60)]),
+    "text": (pa.string(), ["abc"] * 12 + ["cab", "ABC", "é😀é", "a-1", "[a-c]", "", "z" * 5000, None]),
+    "void": (pa.int64(), [None]),
+}
+
+
+def write(draw, path, without=(), **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = {name: pa.array(draw.choices(pool, k=60), kind) for name, (kind, pool) in POOLS.items()}
+    table = pa.table({name: values for name, values in columns.items() if name not in without})
+    pq.write_table(table, path, row_group_size=7, **options)
+
+
+def tables_in(spark, folder, draw):
+    for part in "ab":
+        write(draw, folder / f"whole/{part}.parquet")
+        write(draw, folder / f"unmeasured/{part}.parquet", write_statistics=part == "a")
+        write(draw, folder / f"mixed/{part}.parquet", without=["n"] if part == "b" else [])
+        write(draw, folder / f"parted/n={50 + ord(part)}/0.parquet")  # The folder's value wins over the file's.
+    whole = spark.read.parquet(str(folder / "whole"))
+    return {name: folder / name for name in ("unmeasured", "mixed", "parted")} | {
+        "whole": whole,
+        "filtered": whole.where("m = 1"),
+        "changed": whole.withColumn("n", whole.n * 100),
+    }
+
+
+def rules_for(table, draw):
+    between = "column_values_to_be_between"
+    rules = [rule("column_values_to_not_be_null", column, table) for column in POOLS]
+    for column in ("n", "m", "unsigned", "money", "real", "void"):
+        rules.append(rule(between, column, table, min_value=-5, max_value=9))
+        rules.append(rule(between, column, table, max_value=draw.choice([2, 8.99, 9]), strict_max=True))
+    rules += [
+        rule(between, column, table, max_value=f"2024-03-0{n}", strict_max=True)
+        for column in ("day", "at")
+        for n in "12"
+    ]
+    rules += [
+        rule(f"column_values_to_{draw.choice(['', 'not_'])}match_regex", "text", table, regex=each) for each in REGEXES
+    ]
+    rules += [
+        rule("column_value_lengths_to_be_between", "text", table, min_value=low, max_value=9) for low in (1, 3, 4)
+    ]
+    sets = {"text": ["cab", "é😀é", "'"], "real": ["NaN", 0], "day": ["2024-03-01", "2025-01-01"], "money": [8.99, 1]}
+    rules += [rule("column_values_to_be_in_set", column, table, value_set=values) for column, values in sets.items()]
+    return [
+        *rules,
+        rule("column_values_to_be_unique", "n", table, row_condition="real > 100"),
+        rule("column_values_to_not_be_null", "m", table, row_condition="real > 100"),
+        rule("column_distinct_values_to_be_in_set", "m", table, value_set=[1, 2]),
+    ]
+
+
+def answers(spark, rules, tables):
+    results = check(spark, rules, tables)
+    assert [result.message for result in results if result.status == "error"] == []
+    return [
+        (str(each), r.element_count, r.missing_count, r.unexpected_count)
+        for each, r in zip(rules, results, strict=True)
+    ]
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(layout, "SMALL_BYTES", 0)
+    monkeypatch.setattr(large_sets, "MIN_MEMBERS", 2)
+    return monkeypatch
+
+
+def test_each_shortcut_gives_the_plain_plans_results(spark, tmp_path, as_if_large, caplog):
+    draw = random.Random(4)
+    tables = tables_in(spark, tmp_path, draw)
+    rules = [each for table in tables for each in rules_for(table, draw)]
+    spared, real = [], common_values.with_known_answers
+    as_if_large.setattr(common_values, "with_known_answers", lambda *args: spared.append(real(*args)) or spared[-1])
+    with caplog.at_level(logging.DEBUG, "airflow_dq_provider.plan"):
+        quick = answers(spark, rules, tables)
+    as_if_large.setattr(like_columns, "MIN_COLUMNS", 1)
+    as_if_large.setattr(plan, "MOST_IN_A_COLUMNAR_SCAN", 20)
+    whole = [each for each in rules if each["table_name"] == "whole"]
+    with caplog.at_level(logging.DEBUG, "airflow_dq_provider.plan"):
+        unpivoted = answers(spark, whole, tables)
+    as_if_large.undo()
+    small = answers(spark, whole, tables)
+    as_if_large.setattr(
+        measuring,
+        "planned",
+        lambda data, asked: plan.Plan(data, {each: each for each in asked}, {}, planner.fused(asked)),
+    )
+    plain = answers(spark, rules, tables)
+
+    assert quick == plain
+    assert unpivoted == small == [answer for each, answer in zip(rules, plain, strict=True) if each in whole]
+    steps = {record.args[:2] for record in caplog.records if record.name.endswith("plan")}
+    assert {name for name, title in steps if title == "file statistics"} == {"whole", "unmeasured", "mixed", "parted"}
+    assert any("like columns" in title for _, title in steps)
+    assert any(spared)
+    in_groups, in_the_scan = plain[len(whole) - 3], plain[len(whole) - 2]
+    assert in_groups[3] == in_the_scan[1] > 0, "a filter lost the NaN rows, which statistics do not show"
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_rules_that_footers_prove_start_no_job(spark, tmp_path):
+    write(random.Random(0), tmp_path / "t.parquet")
+    tables = {"t": spark.read.parquet(str(tmp_path / "t.parquet"))}
+    rules = [rule("column_values_to_be_between", column, min_value=-5, max_value=9) for column in ("n", "money")]
+
+    with counting_jobs(spark) as jobs:
+        results = check(spark, [*rules, rule("column_values_to_not_be_null", "void")], tables)
+
+    assert ([result.unexpected_count for result in results], jobs) == ([0, 0, 60], [])
+
+
+@pytest.mark.parametrize(
+    ("regex", "spelled"),
+    [
+        ("^[a-c0-2_-]+x-z$", "^[abc012_-]+x-z$"),
+        (r"\[a-c]", r"\[a-c]"),
+        ("[a-c-9]", None),
+        ("(?x)[a-c]", None),
+        ("[c-a]", None),
+    ],
+)
+def test_only_plain_classes_are_spelled_out(regex, spelled):
+    found = character_classes.spelled_out(Pattern("{} RLIKE {}", (Sql("a"), Sql("b")), regex=regex))
+    assert (found and found.regex) == spelled

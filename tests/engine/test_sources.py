@@ -1,0 +1,105 @@
+import gzip
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from airflow_dq_provider import validate
+from tests.support.checking import PASSED, error, mismatches, rule, unexpected
+
+CLEAN = 'id,note,zip,day\n1,"say ""hi"", then\nleave",01234,2024-01-31\n2,,99999,2024-02-01\n'
+AS_SAVED = {
+    "clean.csv": CLEAN,
+    "windows.CSV": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons.csv": CLEAN.replace(",", ";").replace('"";', '"",'),
+    "tabs.tsv": CLEAN.replace(",", "\t").replace('""\t', '"",'),
+    "gaps.csv": "\n" + CLEAN.replace("\n2", "\n\n2") + "\n\n",
+    "header.csv": CLEAN.replace("id,note,zip", "ID, Note ,Zip"),
+    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "lines.jsonl": '{"id": 1, "note": "say \\"hi\\", then\\nleave", "zip": "01234", "day": "2024-01-31"}\n\n'
+    '{"id": 2, "zip": "99999", "day": "2024-02-01"}\n',
+    "array.json": '[\n {"id": 1, "note": "say \\"hi\\", then\\nleave",\n "zip": "01234", "day": "2024-01-31"},\n'
+    '{"id": 2, "zip": "99999", "day": "2024-02-01"}\n]\n',
+}
+
+
+def written(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return {name: folder / name for name in files}
+
+
+def test_files_as_people_save_them_give_the_same_results(spark, tmp_path):
+    rules = [
+        each
+        for name in AS_SAVED
+        for each in (
+            rule("table_row_count_to_equal", table=name, value=2),
+            rule("column_sum_to_be_between", "id", name, min_value=3, max_value=3),
+            rule("column_values_to_match_regex", "note", name, regex=r'^say "hi", then\r?\nleave$'),
+            rule("column_value_lengths_to_equal", "zip", name, value=5),
+            rule("column_min_to_be_between", "zip", name, min_value=1234, max_value=1234),
+            rule("column_values_to_match_strftime_format", "day", name, strftime_format="%Y-%m-%d"),
+            rule("column_values_to_be_between", "day", name, max_value="2024-02-01"),
+        )
+    ]
+    report = validate(rules, written(tmp_path, AS_SAVED), spark=spark)
+    assert [(result.rule_id, result.message) for result in report.results if not result.success] == []
+
+
+def test_a_malformed_record_is_counted_and_fails_the_run(spark, tmp_path):
+    files = {
+        "ragged.csv": "a,b\n1,x\n2\n3,y,z\n",
+        "unclosed.csv": 'a,b\n1,"x\n2,y\n3,z\n',
+        "typed.csv": "a,b\n1,2\n2,two\n",
+        "broken.json": '{"a": 1}\n{"a": \n{"a": 3}\n',
+        "titled.csv": "Sales report\na,b\n1,2\n",
+    }
+    sources = {name: str(path) for name, path in written(tmp_path, files).items()}
+    sources["typed.csv"] = {"path": sources["typed.csv"], "schema": "a INT, b INT"}
+    rules = [rule("column_values_to_be_between", "a", name, min_value=0) for name in files]
+
+    report = validate(rules, spark=spark, settings={"sources": sources})
+
+    faults = {result.rule_id: result.unexpected_count for result in report.results[len(rules) :]}
+    assert faults == {f"{name}:malformed": count for name, count in zip(files, [2, 1, 1, 1, 2], strict=True)}
+    assert "remove any title above the header" in report.results[len(rules) - 1].message
+    assert not report.success
+
+
+def test_other_sources_and_those_that_cannot_be_read(spark, tmp_path):
+    files = {"swapped.csv": "b,extra,a\nx,0,1\n", "mixed/1.csv": "a,b\n1,2\n", "mixed/2.csv": "b,a\n2,1\n"}
+    written(tmp_path, files | {"corrupt.parquet": "PAR1 no", "empty.csv": ""})
+    (tmp_path / "ordered").mkdir()
+    for name, values in [("1", [1]), ("2", range(2, 5000))]:  # Spark would read the larger file first.
+        pq.write_table(pa.table({"a": list(values)}), tmp_path / f"ordered/{name}.parquet")
+    spark.range(3).write.saveAsTable("in_the_catalog")
+    sources = {name: str(tmp_path / name) for name in ("ordered", "corrupt.parquet", "absent.csv", "empty.csv")}
+    sources["swapped"] = {"path": str(tmp_path / "swapped.csv"), "schema": "a INT, b STRING"}
+    sources["renamed"] = {"path": str(tmp_path / "swapped.csv"), "schema": "a INT, c STRING"}
+    sources["mixed"] = {"path": str(tmp_path / "mixed"), "format": "csv"}
+
+    def is_one(table):
+        return rule("column_values_to_be_in_set", "a", table, value_set=[1])
+
+    cases = [
+        (is_one("swapped"), unexpected(0)),
+        (is_one("renamed"), error("the schema has c")),
+        (is_one("mixed"), error("its header is not that of the other files")),
+        (is_one("corrupt.parquet"), error("cannot be read")),
+        (is_one("absent.csv"), error("PATH_NOT_FOUND")),
+        (is_one("empty.csv"), error("the file is empty")),
+        (rule("column_values_to_be_increasing", "a", "ordered"), unexpected(0)),
+        (rule("table_row_count_to_equal", table="default.In_The_Catalog", value=3), PASSED),
+    ]
+    try:
+        assert mismatches(spark, cases, {}, settings={"sources": sources}) == []
+    finally:
+        spark.sql("DROP TABLE in_the_catalog")
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.txt"])
+def test_an_unknown_extension_is_refused(name):
+    with pytest.raises(Exception, match="cannot tell the format"):
+        validate([], {"t": name})
