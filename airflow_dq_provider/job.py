@@ -47,7 +47,7 @@ def drive(
 
     with recording_crash(run, store):
         load_check_modules(settings.check_modules)
-        with spark_session(where, settings) as spark:
+        with spark_session(where, settings, (rule.table_name for rule in rules)) as spark:
             report = evaluate(spark, run, rules, settings, variables=variables)
             return _stored(report, store)
 

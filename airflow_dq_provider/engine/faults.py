@@ -36,6 +36,8 @@ def blame(error: Exception) -> RuleError:
         file = re.search(r"file:? (\w+:/\S+?)\.?\s", text)
         cause = "its header is not that of the other files" if "CSV header does not conform" in text else unreadable[0]
         return UnreadableTableError(f"{file[1] if file else 'a file'} cannot be read ({cause}); repair or remove it")
+    if not type(error).__module__.startswith(("pyspark", "py4j")):
+        return RuleError(f"measuring it raised {type(error).__name__} in Python; if the rule is sound, report this")
     condition = _CONDITION.search(text.partition("\n")[0]) or re.search(r"(\w+(?:Exception|Error)):", text)
     return RuleError(
         f"Spark could not evaluate it on some row ({condition[1] if condition else type(error).__name__}); "

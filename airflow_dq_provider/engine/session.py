@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
@@ -37,14 +37,14 @@ def is_submitted() -> bool:
 
 
 @contextmanager
-def spark_session(where: str | None, settings: Settings) -> Iterator[SparkSession]:
+def spark_session(where: str | None, settings: Settings, tables: Iterable[str] = ()) -> Iterator[SparkSession]:
     """A session at a master or Connect URL. With neither: the running one, that of `spark-submit`, or a local one."""
     if where is None and (running := SparkSession.getActiveSession()):
         yield running
         return
     logging.getLogger("airflow_dq_provider.progress").info("Starting Spark")
     try:
-        spark = _connect(where, settings) if where and where.startswith("sc://") else _start(where, settings)
+        spark = _connect(where, settings) if where and where.startswith("sc://") else _start(where, settings, tables)
     except Exception as error:
         place = (where or "local[*]").partition(";")[0]  # A token may follow.
         cause = first_line(error).replace(where or place, place) or "no answer"
@@ -68,13 +68,15 @@ def _connect(url: str, settings: Settings) -> SparkSession:
     return SparkSession.builder.remote(url).config(map=dict(settings.spark_options)).create()
 
 
-def _start(master: str | None, settings: Settings) -> SparkSession:
+def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> SparkSession:
     options = {"spark.ui.showConsoleProgress": "false"}
     if not is_submitted():
         master = master or settings.spark_options.get("spark.master", "local[*]")
         options["spark.app.name"] = "dq"
     if master and master.split("[")[0] == "local":
-        options |= local_options()
+        options |= local_options(settings, tables, may_save_archive=not is_submitted())
+        if "SPARK_CONF_DIR" in os.environ:
+            del options["spark.driver.memory"]  # Leave it to spark-defaults.conf.
     if _has_hive_metastore(settings):
         options["spark.sql.catalogImplementation"] = "hive"
     options |= settings.spark_options | ({"spark.master": master} if master else {})
