@@ -1,5 +1,6 @@
 """Checking rule levels with `spark-submit`, or on a Spark Connect server."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -115,6 +116,8 @@ class DQRuleLevelOperator(DQCheckOperator):
         return self.stored_report(settings.store, run)
 
     def _drive_here(self, url: str, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
+        from pyspark import cloudpickle
+
         from airflow_dq_provider import job
         from airflow_dq_provider.checks.registry import load_check_modules
 
@@ -125,6 +128,8 @@ class DQRuleLevelOperator(DQCheckOperator):
             )
         full = settings.in_full()
         load_check_modules(full.check_modules, settings.document.folder)
+        for module in full.check_modules:  # The server cannot import them, so their functions travel whole.
+            cloudpickle.register_pickle_by_value(sys.modules[module.partition(".")[0]])
         full = full.model_copy(update={"spark_options": full.spark_options | self._conf()})
         self._stop = _leave
         return job.drive(run, rules, full, settings.store, settings.variables, url)

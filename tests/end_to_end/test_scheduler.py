@@ -131,7 +131,7 @@ def test_levels_come_from_the_tables_and_only_dependents_are_held_back(airflow, 
     assert {rule_id for rule_id, status in statuses(postgres_url).items() if status == "skipped"} == {"fourth", "fifth"}
     events = airflow.call("GET", "assets/events", params={"source_run_id": dag_run.run_id})["asset_events"]
     assert [event["name"] for event in events] == ["dq.checked.orders"]
-    wait_until(lambda: airflow.call("GET", "dags/consumer/dagRuns")["dag_runs"])
+    assert airflow.call("GET", "dags/consumer/assets/queuedEvents")["total_entries"] == 1
     assert_no_password_shows(airflow, dag_run)
 
     sql(postgres_url, "DELETE FROM dq_rules WHERE rule_id = 'note'")

@@ -12,12 +12,12 @@ ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(sys.executable).parent
 
 
-def wait_until(probe, seconds=240, explain=lambda: "timed out"):
+def wait_until(probe, seconds=150, explain=lambda: "timed out"):
     """The probe's first true answer."""
     deadline = time.monotonic() + seconds
     while not (answer := probe()):
         assert time.monotonic() < deadline, explain()
-        time.sleep(0.2)
+        time.sleep(0.4)
     return answer
 
 
