@@ -114,7 +114,7 @@ class _Evaluation:
         key = self._tables.key(name)
         if key not in self._table_runs:
             is_decided = any(e.config.decides_emptiness and e.rule.stage is Stage.SOURCE for e in self._valid[key])
-            may_be_empty = is_decided or self._book.allows_empty(name)
+            may_be_empty = is_decided or self._book.options_of(name).allow_empty
             self._table_runs[key] = TableRun(self._run, self._tables.open(name), may_be_empty=may_be_empty)
         return self._table_runs[key]
 

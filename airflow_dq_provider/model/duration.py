@@ -1,7 +1,7 @@
 """Lengths of time as people write them: `36h`, `1d 12h`, `2 weeks`."""
 
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from dateutil.relativedelta import relativedelta
 
@@ -27,3 +27,15 @@ def parse_duration(text: str) -> relativedelta:
         else:
             raise ValueError("months and years should be whole; use days for a part of one")
     return total
+
+
+def shifted(moment: datetime, offset: str | None) -> datetime:
+    """`offset` is a duration with an optional sign. It moves the clock on the wall, so `-1d` is always yesterday."""
+    text = (offset or "0").strip()
+    if text == "0":
+        return moment
+    length = parse_duration(text[1:] if text.startswith(("+", "-")) else text)
+    try:
+        return moment - length if text.startswith("-") else moment + length
+    except (OverflowError, ValueError):
+        raise ValueError("should stay within the calendar") from None

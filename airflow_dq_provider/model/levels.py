@@ -51,4 +51,4 @@ def in_sequence(book: RuleBook) -> RuleBook:
     levels = {number: Level(rule_level=number) for number in numbers} | {row.rule_level: row for row in book.levels}
     for below, number in pairwise(numbers):
         levels[number] = levels[number].model_copy(update={"depends_on": (*levels[number].depends_on, below)})
-    return RuleBook(book, levels.values(), book.tables)
+    return RuleBook(book, levels.values(), book.tables, book.left_out)

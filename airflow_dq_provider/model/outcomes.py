@@ -22,6 +22,8 @@ def result_of(run: Run, rule: Rule, status: Status, **found: Any) -> Result:
         column_name=column[:MAX_NAME_LENGTH] if isinstance(column, str) else None,
         expectation_type=rule.expectation_type,
         severity=rule.severity,
+        action=rule.action,
+        stage=rule.stage,
         status=status,
         success=_SUCCESS[status],
         kwargs=rule.kwargs,
@@ -30,6 +32,7 @@ def result_of(run: Run, rule: Rule, status: Status, **found: Any) -> Result:
         description=rule.description,
         owner=rule.owner,
         tags=list(rule.tags),
+        runbook_url=rule.runbook_url,
         **found,
     )
 

@@ -1,4 +1,4 @@
-"""The rows of `dq_results` and `dq_stats`."""
+"""The rows of `dq_results`, `dq_stats` and `dq_errors`."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from airflow_dq_provider.model.rule import Severity
+from airflow_dq_provider.model.rule import Action, Severity, Stage
 
 
 class Status(StrEnum):
@@ -26,6 +26,8 @@ class Result(BaseModel):
     column_name: str | None = None
     expectation_type: str
     severity: Severity
+    action: Action = Action.REPORT
+    stage: Stage = Stage.SOURCE
     status: Status
     success: bool | None
     element_count: int | None = None
@@ -42,6 +44,7 @@ class Result(BaseModel):
     description: str | None = None
     owner: str | None = None
     tags: list[str] = []
+    runbook_url: str | None = None
     metric_value: float | None = None
     expected_min: float | None = None
     expected_max: float | None = None
@@ -54,5 +57,26 @@ class TableStats(BaseModel):
     run_id: str
     table_name: str
     input_count: int
+    error_count: int | None = None  # Rows that failed any rule. None where that would take a costly pass of its own.
+    output_count: int | None = None  # Rows that no drop rule failed. None if the run lacked a drop rule.
+    error_percentage: float | None = None
+    success_percentage: float | None = None
+    output_percentage: float | None = None
+    dropped_percentage: float | None = None
+    drop_threshold_reached: bool = False
+    partition_column: str | None = None
+    partition_format: str | None = None
+    partition_value: str | None = None
     reference_date: datetime
     execution_date: datetime
+
+
+class Sample(BaseModel):
+    """A failing row, or the part of it that names it and shows the fault."""
+
+    model_config = ConfigDict(frozen=True)
+
+    run_id: str
+    rule_id: str
+    table_name: str
+    row_data: dict[str, Any] | str  # Text if it is encrypted.

@@ -1,12 +1,14 @@
 """The rows of the control tables: a rule, a level, and what is known of a table."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.duration import shifted
 from airflow_dq_provider.model.errors import explain
 
 MAX_NAME_LENGTH = 255
@@ -142,4 +144,22 @@ class Level(ControlRow):
 
 class TableOptions(ControlRow):
     table_name: Name  # Or a glob.
+    partition_column: Name | None = None
+    partition_format: Name = "%Y-%m-%d"
+    partition_offset: Name | None = None
     allow_empty: bool = False
+    owner: Name | None = None
+    rule_sets: Annotated[tuple[str, ...], Listed] = ()
+
+    @field_validator("partition_offset")
+    @classmethod
+    def _is_an_offset(cls, offset: str | None) -> str | None:
+        shifted(datetime.now(UTC), offset)
+        return offset
+
+    @model_validator(mode="after")
+    def _a_format_for_each_column(self) -> Self:
+        columns = (self.partition_column or "").count(",") + 1
+        if "%" not in self.partition_format or (columns > 1 and self.partition_format.count(",") + 1 != columns):
+            raise ValueError("partition_format should be a strftime format such as %Y-%m-%d, one for each column")
+        return self

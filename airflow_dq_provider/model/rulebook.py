@@ -17,17 +17,19 @@ class RuleBook(list[Rule]):
         rules: Iterable[Rule | Mapping[str, Any]] = (),
         levels: Iterable[Level] = (),
         tables: Iterable[TableOptions] = (),
+        left_out: Iterable[Rule] = (),
     ) -> None:
         super().__init__(_with_ids([rule if isinstance(rule, Rule) else Rule.from_row(rule) for rule in rules]))
         self.levels = list(levels)
         self.tables = list(tables)
+        self.left_out = list(left_out)  # Of a selection: the rules without which it may not write a table's outputs.
 
-    def allows_empty(self, table_name: str) -> bool:
+    def options_of(self, table_name: str) -> TableOptions:
         """The most specific row decides: the table's own, else the glob with the most fixed characters."""
         name = table_name.casefold()
         rows = [row for row in self.tables if fnmatchcase(name, row.table_name.casefold())]
         rows.sort(key=lambda row: (row.table_name.casefold() == name, sum(c not in "*?" for c in row.table_name)))
-        return bool(rows) and rows[-1].allow_empty
+        return rows[-1] if rows else TableOptions(table_name=table_name)
 
 
 def subject_id(rule: Rule) -> str:

@@ -1,7 +1,7 @@
 """A run, and its verdict."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
-from airflow_dq_provider.model.result import Result, Status, TableStats
+from airflow_dq_provider.model.result import Result, Sample, Status, TableStats
 from airflow_dq_provider.model.rule import Name, Severity
 
 UtcTime = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
@@ -22,7 +22,7 @@ class FailOn(StrEnum):
     NEVER = "never"
 
     def is_broken_by(self, result: Result) -> bool:
-        if result.success is not False or self is FailOn.NEVER:
+        if result.success is not False or result.muted or self is FailOn.NEVER:
             return False
         return self is FailOn.ANY or result.severity is Severity.CRITICAL
 
@@ -53,6 +53,8 @@ class Run(BaseModel):
     reference_date: UtcTime = Field(default_factory=lambda fields: fields["started_at"])
     finished_at: UtcTime | None = None
     error: str | None = None
+    given_tables: dict[str, str] | None = None  # The paths of `--table`.
+    settings: dict[str, Any] | None = Field(default=None, repr=False)  # Secrets are encrypted or redacted.
 
     def ended(self, status: RunStatus, error: str | None = None) -> Self:
         return self.model_copy(update={"status": status, "error": error, "finished_at": datetime.now(UTC)})
@@ -65,6 +67,9 @@ class Report:
     run: Run
     results: list[Result] = field(default_factory=list)
     stats: list[TableStats] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list, repr=False)
+    # From `validate`: by table, its passed, failed and warned rows as DataFrames.
+    rows: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Annotated
 
+from airflow_dq_provider.model.dropping import left_out, level_conflicts
 from airflow_dq_provider.model.errors import DQError, suggest
 from airflow_dq_provider.model.rule import ControlRow, LevelNumber, Listed, Rule
 from airflow_dq_provider.model.rulebook import RuleBook
@@ -43,7 +44,14 @@ class Selection(ControlRow):
             raise NothingSelectedError(f"No rule selected: {'; '.join(unknown)}")
         if not chosen:
             raise NothingSelectedError(f"No rule selected: none matches all of {self}. Widen the selection.")
-        return RuleBook(chosen, book.levels, book.tables)
+        conflicts = level_conflicts(enabled)
+        chosen = [
+            rule.model_copy(update={"unreadable": {**rule.unreadable, "stage": conflicts[rule.rule_id]}})
+            if rule.rule_id in conflicts
+            else rule
+            for rule in chosen
+        ]
+        return RuleBook(chosen, book.levels, book.tables, left_out(enabled, chosen))
 
     def _filters(self) -> list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]]:
         filters: list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]] = [

@@ -2,65 +2,27 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from airflow_dq_provider.model.errors import UsageError, explain
+from airflow_dq_provider.model.placeholders import REFERENCE_DATE
 from airflow_dq_provider.model.rule import AnyCase
 from airflow_dq_provider.model.run import FailOn
+from airflow_dq_provider.model.section import Section, SparkOption, anchored
+from airflow_dq_provider.model.sources import Output, Source
 
 DEFAULT_STORE_URL = "sqlite:///dq.db"
+MAX_SAMPLE_SIZE = 10_000
 
-_FORMATS = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".json": "json",
-    ".jsonl": "json",
-    ".ndjson": "json",
-    ".parquet": "parquet",
-    ".orc": "orc",
-    "": "parquet",
-}
-_COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
-
-SparkOption = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+# The reference date is filled in when a source is opened.
+_VARIABLE = re.compile(rf"\$\{{(?!{REFERENCE_DATE}\}})(\w+)\}}")
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, hide_input_in_errors=True)
-
-
-class Source(_Section):
-    """Files that rules know by a table name."""
-
-    path: str = Field(min_length=1)
-    format: Annotated[str, AnyCase]
-    options: dict[str, SparkOption] = Field(default={}, repr=False)
-    declared_schema: str | None = Field(None, alias="schema")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _format_from_extension(cls, source: Any) -> Any:
-        if isinstance(source, str):
-            source = {"path": source}
-        if not isinstance(source, Mapping) or "format" in source:
-            return source
-        path = PurePosixPath(str(source.get("path", "")).lower())
-        extension = (path.with_suffix("") if path.suffix in _COMPRESSIONS else path).suffix
-        if extension not in _FORMATS and "=" not in path.name:
-            raise ValueError(f"cannot tell the format of a {extension} file; name it as a source with a `format`")
-        return {**source, "format": _FORMATS.get(extension, "parquet")}
-
-    def starting_at(self, folder: Path) -> Self:
-        is_uri = re.match(r"[A-Za-z][\w+.-]*:/", self.path)
-        return self if is_uri else self.model_copy(update={"path": str(folder / Path(self.path).expanduser())})
-
-
-class StoreSettings(_Section):
+class StoreSettings(Section):
     url: str = Field(default=DEFAULT_STORE_URL, repr=False)
     auto_migrate: bool = True
 
@@ -78,11 +40,36 @@ class StoreSettings(_Section):
         return self.model_copy(update={"url": f"{relative[1]}{folder / relative[2]}"}) if relative else self
 
 
-class Settings(_Section):
+class SampleSettings(Section):
+    """Failing rows to keep. They go to `dq_errors`, or to the folder `path` if that is given."""
+
+    enabled: bool = False
+    size: int = Field(default=100, ge=0, le=MAX_SAMPLE_SIZE)  # For each rule.
+    path: str | None = None
+
+    def starting_at(self, folder: Path) -> Self:
+        return self.model_copy(update={"path": self.path and anchored(self.path, folder)})
+
+
+class LakeSettings(Section):
+    """Tables of the Spark catalog."""
+
+    rules_table: str | None = None
+    results_table: str | None = None
+
+
+class Settings(Section):
+    application_name: str = "dq"
     store: StoreSettings | None = StoreSettings()
     fail_on: Annotated[FailOn, AnyCase] = FailOn.CRITICAL
     sources: dict[str, Source] = {}
     time_zone: str = "UTC"
+    reference_date_format: str = "%Y-%m-%d"
+    hold_back: Annotated[Literal["level", "table"], AnyCase] = "level"
+    drop_threshold: float | None = Field(default=None, ge=0, le=100)  # Per cent of a table's rows.
+    output_partitions: int | None = Field(default=None, ge=1)
+    samples: SampleSettings = SampleSettings()
+    lake: LakeSettings = LakeSettings()
     case_sensitive: bool = False
     allow_sql_queries: bool = False
     check_modules: tuple[str, ...] = ()
@@ -98,7 +85,7 @@ class Settings(_Section):
         return name
 
     def with_tables(self, paths: Mapping[str, str]) -> Self:
-        """Tables given by path. One that is already a source keeps its options, if its format stays."""
+        """Tables given by path. One that is already a source keeps its other settings."""
         sources = dict(self.sources)
         for name, path in paths.items():
             earlier = sources.get(name)
@@ -106,8 +93,7 @@ class Settings(_Section):
                 given = Source.model_validate(path).starting_at(Path.cwd())
             except ValidationError as error:
                 raise UsageError(f"table {name!r}: {'; '.join(explain(error))}") from None
-            is_alike = earlier is not None and earlier.format == given.format
-            sources[name] = earlier.model_copy(update={"path": given.path}) if earlier and is_alike else given
+            sources[name] = earlier.moved_to(given) if earlier else given
         return self.model_copy(update={"sources": sources})
 
 
@@ -125,13 +111,15 @@ class SettingsDocument(BaseModel):
         try:
             settings = Settings.model_validate(self._filled(self.content, variables))
         except ValidationError as error:
-            keys = [*Settings.model_fields, *StoreSettings.model_fields, "path", "format", "options", "schema"]
+            sections = (Settings, StoreSettings, SampleSettings, LakeSettings, Source, Output)
+            keys = [field.alias or name for section in sections for name, field in section.model_fields.items()]
             raise UsageError("\n".join(f"{self.origin}: {line}" for line in explain(error, keys))) from None
-        anchored = {
+        places = {
+            "samples": settings.samples.starting_at(self.folder),
             "store": settings.store and settings.store.starting_at(self.folder),
             "sources": {name: source.starting_at(self.folder) for name, source in settings.sources.items()},
         }
-        return settings.model_copy(update=anchored)
+        return settings.model_copy(update=places)
 
     def replacing(self, **keys: Any) -> Self:
         return self.model_copy(update={"content": {**self.content, **keys}})

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.rule import Level, Rule, TableOptions
 from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import SettingsDocument
 
 STORE_URL_SECRET = "DQ_STORE_URL"
@@ -21,6 +22,9 @@ class JobSpec(BaseModel):
     rules: list[Rule]
     levels: list[Level] = []
     tables: list[TableOptions] = []
+    left_out: list[Rule] = []
+    selection: Selection | None = None  # Instead of rules, where they are in the lake and the driver reads them.
+    sequential: bool = False
     settings: SettingsDocument
     variables: dict[str, str] = {}
 

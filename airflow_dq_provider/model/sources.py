@@ -1,0 +1,92 @@
+"""Where a table's rows come from, and where its clean and quarantined rows go."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from airflow_dq_provider.model.rule import AnyCase, Listed
+from airflow_dq_provider.model.section import Section, SparkOption, anchored
+
+_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".parquet": "parquet",
+    ".orc": "orc",
+    "": "parquet",
+}
+_COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+
+
+class _Files(Section):
+    options: dict[str, SparkOption] = Field(default={}, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _format_from_extension(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            given = {"path": given}
+        if not isinstance(given, Mapping) or "format" in given or not given.get("path"):
+            return given
+        path = PurePosixPath(str(given["path"]).lower())
+        extension = (path.with_suffix("") if path.suffix in _COMPRESSIONS else path).suffix
+        if extension not in _FORMATS and "=" not in path.name:
+            raise ValueError(f"cannot tell the format of a {extension} file; name it as a source with a `format`")
+        return {**given, "format": _FORMATS.get(extension, "parquet")}
+
+
+class Output(_Files):
+    """A folder that Spark writes."""
+
+    path: str = Field(min_length=1)
+    format: Annotated[str, AnyCase] = "parquet"
+
+    def starting_at(self, folder: Path) -> Self:
+        return self.model_copy(update={"path": anchored(self.path, folder)})
+
+
+class Source(_Files):
+    """Files, a catalog table, SQL over other sources, or whatever a Spark format reads by its options."""
+
+    path: str | None = Field(default=None, min_length=1)
+    format: Annotated[str, AnyCase] | None = None
+    table: str | None = None
+    sql: str | None = None
+    declared_schema: str | None = Field(default=None, alias="schema")
+    filter: str | None = None
+    key_fields: Annotated[tuple[str, ...], Listed] = ()
+    clean: Output | None = None
+    quarantine: Output | None = None
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(map(bool, (self.format, self.table, self.sql))) > 1:
+            raise ValueError("give only one of path (or format), table and sql")
+        if not self.format and (self.options or self.declared_schema):
+            raise ValueError("options and schema need a path or a format")
+        if self.format in _FORMATS.values() and not self.path:
+            raise ValueError("'path' is required; add it")
+        return self
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [output for output in (self.clean, self.quarantine) if output]
+
+    def starting_at(self, folder: Path) -> Self:
+        places = {
+            "path": self.path and anchored(self.path, folder),
+            "clean": self.clean and self.clean.starting_at(folder),
+            "quarantine": self.quarantine and self.quarantine.starting_at(folder),
+        }
+        return self.model_copy(update=places)
+
+    def moved_to(self, given: "Source") -> Self:
+        """The same table in other files. Its options stay if its format does."""
+        reading = {} if given.format == self.format else {"options": {}, "declared_schema": None}
+        return self.model_copy(
+            update={"path": given.path, "format": given.format, "table": None, "sql": None} | reading
+        )
