@@ -7,6 +7,7 @@ from airflow.sdk import DAG
 
 from airflow_dq_provider import selection_form
 from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.operators.waves import DQPlanOperator
 from tests.airflow_side.tasks import NOON, RUN_ID, Task, fails_for_good, fails_to_retry
 from tests.support import shop
 from tests.support.databases import PASSWORD, free_port
@@ -130,3 +131,34 @@ def test_long_names_keep_distinct_run_ids(store):
         with fails_for_good("rule_level 9"):
             task.run()
     assert [len(run.run_id) for run in store.recent_runs(5)] == [255, 255]
+
+
+@pytest.mark.parametrize(
+    ("depends_on", "sequential", "message"),
+    [
+        ({1: [2], 2: [1]}, False, "in a cycle"),
+        ({1: [2]}, True, "in a cycle"),
+        ({3: [7]}, False, "7, which has no rule"),
+    ],
+)
+def test_a_plan_that_cannot_be_made_says_why(store, depends_on, sequential, message):
+    store.import_rules(shop.rule_book(depends_on=depends_on))
+    with fails_for_good(message):
+        Task(DQPlanOperator, wave_task_ids="abc", run_prefix="", sequential=sequential).run()
+
+
+def test_a_plan_leaves_out_levels_that_are_not_selected(store):
+    store.import_rules(shop.rule_book(depends_on={3: [2]}))
+    for sequential, expected in ((False, [[1, 3]]), (True, [[1], [3]])):
+        plan = Task(DQPlanOperator, wave_task_ids="abc", run_prefix="", sequential=sequential, tables="orders").run()
+        assert [[planned["level"] for planned in wave] for wave in plan] == expected
+
+
+@pytest.mark.parametrize(
+    "connection",
+    ["sc://127.0.0.1:1", "spark-connect://127.0.0.1:1", '{"conn_type": "spark", "host": "sc://127.0.0.1"}'],
+)
+def test_a_connect_server_takes_no_submit_options(store, monkeypatch, connection):
+    monkeypatch.setenv("AIRFLOW_CONN_SERVER", connection)
+    with fails_for_good("jars cannot apply"):
+        Task(spark_conn_id="server", jars="/a.jar").run()
