@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -125,6 +126,10 @@ class Rule(ControlRow):
         return hash(self.rule_id)
 
     @property
+    def rule_set(self) -> str | None:
+        return self.table_name[1:] if self.table_name.startswith("@") else None
+
+    @property
     def columns(self) -> list[str]:
         """The columns that the rule names, in `column_name` or in its kwargs."""
         named = [self.column_name or self.kwargs.get("column"), *map(self.kwargs.get, ("column_A", "column_B"))]
@@ -150,6 +155,13 @@ class TableOptions(ControlRow):
     allow_empty: bool = False
     owner: Name | None = None
     rule_sets: Annotated[tuple[str, ...], Listed] = ()
+
+    @property
+    def is_glob(self) -> bool:
+        return any(symbol in self.table_name for symbol in "*?[")
+
+    def matches(self, table_name: str) -> bool:
+        return fnmatchcase(table_name.casefold(), self.table_name.casefold())
 
     @field_validator("partition_offset")
     @classmethod

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from fnmatch import fnmatchcase
 from typing import Any
 
 from airflow_dq_provider.model.exact_json import digest
@@ -27,9 +26,16 @@ class RuleBook(list[Rule]):
     def options_of(self, table_name: str) -> TableOptions:
         """The most specific row decides: the table's own, else the glob with the most fixed characters."""
         name = table_name.casefold()
-        rows = [row for row in self.tables if fnmatchcase(name, row.table_name.casefold())]
-        rows.sort(key=lambda row: (row.table_name.casefold() == name, sum(c not in "*?" for c in row.table_name)))
+        rows = [row for row in self.tables if row.table_name.casefold() == name]
+        rows = rows or [row for row in self.tables if row.matches(name)]
+        rows.sort(key=lambda row: (sum(c not in "*?" for c in row.table_name), row.table_name))
         return rows[-1] if rows else TableOptions(table_name=table_name)
+
+
+def id_on_table(table_name: str, rule_id: str) -> str:
+    """The id under which a rule of a set runs."""
+    name = f"{table_name}:{rule_id}"
+    return name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 9]}~{digest(name)}"
 
 
 def subject_id(rule: Rule) -> str:
@@ -49,7 +55,13 @@ _TIE_BREAKERS: tuple[Callable[[Rule], object], ...] = (
 
 
 def _with_ids(rules: list[Rule]) -> list[Rule]:
-    ids = [rule.rule_id or subject_id(rule) for rule in rules]
+    of_sets = {rule.rule_id for rule in rules if rule.rule_set and rule.rule_id}
+    ids = [
+        id_on_table(rule.table_name, rule.rule_id)  # A table's own rule overrides that of a set.
+        if rule.rule_id in of_sets and not rule.rule_set
+        else rule.rule_id or subject_id(rule)
+        for rule in rules
+    ]
     for tie_breaker in _TIE_BREAKERS:
         uses = Counter(ids)
         ids = [

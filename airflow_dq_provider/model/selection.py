@@ -1,11 +1,13 @@
 """Which rules a run takes. Every interface selects through this one class."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated
 
 from airflow_dq_provider.model.dropping import left_out, level_conflicts
 from airflow_dq_provider.model.errors import DQError, suggest
+from airflow_dq_provider.model.levels import check_dependencies
 from airflow_dq_provider.model.rule import ControlRow, LevelNumber, Listed, Rule
+from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.model.rulebook import RuleBook
 
 
@@ -24,7 +26,15 @@ class Selection(ControlRow):
     tags: Annotated[tuple[str, ...], Listed] = ()
     owners: Annotated[tuple[str, ...], Listed] = ()
 
+    def choose(self, written: RuleBook, sources: Iterable[str], variables: Mapping[str, str]) -> RuleBook:
+        """From all the rules as they are written. `sources` are the names of the tables in the settings."""
+        book = expanded(written, [*sources, *self.tables], variables, every_table=not self.tables)
+        chosen = self.apply(book)
+        check_dependencies(written)
+        return chosen
+
     def apply(self, book: RuleBook) -> RuleBook:
+        """From rules that are already expanded."""
         enabled = [rule for rule in book if rule.enabled]
         if not enabled:
             cause = "every rule is disabled" if book else "there are no rules"

@@ -79,7 +79,7 @@ def test_a_workbook_holds_levels_and_tables_beside_notes(write):
     book = load_rules(write("r.xlsx", content))
     assert book == RULES
     assert [(level.rule_level, level.depends_on) for level in book.levels] == [(2, (1,))]
-    assert book.allows_empty("orders")
+    assert book.options_of("orders").allow_empty
 
 
 def test_a_merged_cell_counts_for_each_of_its_rows(write):
