@@ -116,7 +116,7 @@ def dags_from_yaml(path: str | Path, **defaults: Any) -> dict[str, DAG]:
     dags = {}
     for dag_id, entry in document["dags"].items():
         try:
-            schedule = Schedule.model_validate({**defaults, **(document.get("defaults") or {}), **(entry or {})})
+            schedule = Schedule.model_validate(defaults | _mapping(document.get("defaults")) | _mapping(entry))
             dags[dag_id] = schedule.to_dag(dag_id, path.parent)
         except ValidationError as error:
             mistakes += [f"DAG {dag_id!r}: {line}" for line in explain(error, Schedule.model_fields)]
@@ -125,3 +125,9 @@ def dags_from_yaml(path: str | Path, **defaults: Any) -> dict[str, DAG]:
     if mistakes:
         raise UsageError("\n".join(f"{path}: {mistake}" for mistake in mistakes))
     return dags
+
+
+def _mapping(entry: object) -> dict[str, Any]:
+    if not isinstance(entry, Mapping | None):
+        raise ValueError(f"{entry!r} should be keys with values, and a plain space after each colon")
+    return dict(entry or {})

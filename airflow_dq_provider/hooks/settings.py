@@ -12,7 +12,9 @@ from airflow_dq_provider.formats.settings_file import read_settings_document
 from airflow_dq_provider.hooks.connections import MissingConnectionError
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION, DQStoreHook
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import FailOn
+from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import Settings, SettingsDocument, StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET
 from airflow_dq_provider.store import Store
@@ -40,6 +42,10 @@ class TaskSettings:
     @property
     def store(self) -> Store:
         return Store.from_settings(self.store_settings)
+
+    def read_rules(self, selection: Selection) -> RuleBook:
+        """The rules that a run with this selection would check."""
+        return selection.choose(self.store.read_rules(), self.document.content.get("sources") or (), self.variables)
 
     def in_full(self) -> Settings:
         return self.document.resolve({**os.environ, **self.variables})

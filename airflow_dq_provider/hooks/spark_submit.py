@@ -77,7 +77,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
         if self._driver_is_remote:
             StoreSettings(url=secrets[STORE_URL_SECRET]).require_server()
         at_launch = {key: value for key, value in settings.spark_options.items() if key in _READ_AT_LAUNCH}
-        self._conf = {**self._default_conf(), **at_launch, **self._conf}
+        self._conf = {**self._default_conf(spec, settings), **at_launch, **self._conf}
         with TemporaryDirectory(prefix="dq-") as private:
             folder = Path(private)
             self._application_args = ["--spec", self._hand_over(folder / "dq_spec.json", spec.to_json())]
@@ -153,14 +153,14 @@ class DQSparkSubmitHook(SparkSubmitHook):
         self._env.setdefault("PATH", os.pathsep.join([str(self._binary.parent), *os.get_exec_path()]))
         return command
 
-    def _default_conf(self) -> dict[str, str]:
+    def _default_conf(self, spec: JobSpec, settings: Settings) -> dict[str, str]:
         conf = {}
         if not self._driver_is_remote:
             conf["spark.pyspark.driver.python"] = sys.executable
         if self._is_local:
-            conf |= {**local_options(), "spark.pyspark.python": sys.executable}
-            if "spark.driver.extraJavaOptions" in self._conf:  # A JVM refuses to start with two collectors.
-                del conf["spark.driver.defaultJavaOptions"]
+            at_launch = settings.model_copy(update={"spark_options": self._conf})
+            conf |= local_options(at_launch, (rule.table_name for rule in spec.rules))
+            conf["spark.pyspark.python"] = sys.executable
         else:
             conf["spark.sql.catalogImplementation"] = "hive"
         if self._dependencies:

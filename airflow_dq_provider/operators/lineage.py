@@ -19,9 +19,10 @@ from airflow_dq_provider.model.run import Report
 
 
 def lineage_of(report: Report, settings: TaskSettings, catalog_namespace: str) -> "OperatorLineage[Any, Any]":
-    paths = {}
+    names = {}
     with suppress(UsageError):  # Its variables may be known only to the cluster.
-        paths = {name.lower(): source.path for name, source in settings.in_full().sources.items()}
+        for name, source in settings.in_full().sources.items():
+            names[name.lower()] = _file_name(source.path) if source.path else (catalog_namespace, source.table or name)
     row_counts = {stats.table_name.lower(): stats.input_count for stats in report.stats}
     checked = defaultdict(list)
     for result in report.results:
@@ -29,7 +30,7 @@ def lineage_of(report: Report, settings: TaskSettings, catalog_namespace: str) -
             checked[result.table_name.lower()].append(_assertion(result))
     inputs = [
         InputDataset(
-            *(_file_name(paths[table]) if table in paths else (catalog_namespace, table)),
+            *names.get(table, (catalog_namespace, table)),
             inputFacets={
                 "dataQualityAssertions": assertions.DataQualityAssertionsDatasetFacet(assertions=table_assertions),
                 "dataQualityMetrics": metrics.DataQualityMetricsInputDatasetFacet({}, rowCount=row_counts.get(table)),

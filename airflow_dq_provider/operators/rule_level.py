@@ -129,7 +129,8 @@ class DQRuleLevelOperator(DQCheckOperator):
         full = settings.in_full()
         load_check_modules(full.check_modules, settings.document.folder)
         for module in full.check_modules:  # The server cannot import them, so their functions travel whole.
-            cloudpickle.register_pickle_by_value(sys.modules[module.partition(".")[0]])
+            package = sys.modules[module.partition(".")[0]]
+            cloudpickle.register_pickle_by_value(package)  # type: ignore[no-untyped-call]
         full = full.model_copy(update={"spark_options": full.spark_options | self._conf()})
         self._stop = _leave
         return job.drive(run, rules, full, settings.store, settings.variables, url)

@@ -72,10 +72,11 @@ class _Builder:
         levels = list(chain(*listed))
         if not listed or not all(listed) or len(set(levels)) < len(levels) or {*map(type, levels)} != {int}:
             raise ValueError(f"stages is {stages!r}. List each level once, as in [[1, 2], [3]].")
+        arguments = _among(self._for_levels, self._for_levels.keys() - {"rule_level"})
         previous: list[DQCheckOperator] = []
         for stage in listed:
-            arguments = self._for_levels | {"trigger_rule": "all_success" if previous else trigger_rule}
-            tasks = [self._operator(task_id=f"level_{level}", **arguments | {"rule_level": level}) for level in stage]
+            rule = "all_success" if previous else trigger_rule
+            tasks = [self._operator(task_id=f"level_{n}", rule_level=n, trigger_rule=rule, **arguments) for n in stage]
             cross_downstream(previous, tasks)
             self._level_tasks += tasks
             self._fixed_tasks += [(level, task.task_id) for level, task in zip(stage, tasks, strict=True)]
@@ -109,7 +110,7 @@ class _Builder:
 
     def add_verdict(self, publish_assets: bool, outlets: Sequence[Any]) -> None:
         """The group's only leaf, so that nothing green can stand in for it."""
-        arguments = self._for_readers | {
+        arguments: dict[str, Any] = self._for_readers | {
             "plan_task_id": self._plan_task_id,
             "fixed_tasks": self._fixed_tasks,
             "trigger_rule": "all_done",

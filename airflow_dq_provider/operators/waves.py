@@ -7,7 +7,7 @@ from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSki
 from airflow.sdk import BaseOperator, Context
 
 from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.levels import check_dependencies, dependencies, in_sequence, waves
+from airflow_dq_provider.model.levels import dependencies, in_sequence, waves
 from airflow_dq_provider.operators.assets import publish_passed_tables
 from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
 from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, task_state
@@ -26,9 +26,7 @@ class DQPlanOperator(DQBaseOperator):
 
     def execute(self, context: Context) -> list[list[dict[str, Any]]]:
         with failing_the_task():
-            every_rule = self.settings().store.read_rules()
-            rules = self.selection(context).apply(every_rule)
-            check_dependencies(every_rule)
+            rules = self.settings().read_rules(self.selection(context))
             rules = in_sequence(rules) if self.sequential else rules
             order = waves(rules)
             if len(order) > len(self.wave_task_ids):
@@ -102,7 +100,7 @@ class DQPublishOperator(_AfterLevels):
             if self.fixed_tasks:
                 selection = selection.model_copy(update={"levels": tuple(task.level for task in tasks)})
             reports = [report for task in tasks if (report := Outcome.of(task, context, store).report)]
-            rules = selection.apply(store.read_rules())
+            rules = settings.read_rules(selection)
             return publish_passed_tables(context, rules, reports, self.failure_rule(settings))
 
 

@@ -30,9 +30,10 @@ class VerdictQuery(BaseModel):
 
     def failed_rules(self) -> list[str] | None:
         """Empty if every rule passed, and None while there is no verdict."""
-        store = TaskSettings.read(self.config, self.dq_conn_id, self.variables).store
-        rules = self.selection.apply(store.read_rules())
-        gate = Gate(store.reports_between(self.start, self.end, {rule.table_name for rule in rules}), self.fail_on)
+        settings = TaskSettings.read(self.config, self.dq_conn_id, self.variables)
+        rules = settings.read_rules(self.selection)
+        tables = {rule.table_name for rule in rules}
+        gate = Gate(settings.store.reports_between(self.start, self.end, tables), self.fail_on)
         rule_ids = [rule.rule_id for rule in rules]
         if failed := gate.failed(rule_ids):
             return None if self.wait_for_repair else failed

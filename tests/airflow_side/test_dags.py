@@ -115,6 +115,7 @@ dags:
   c: {cron: "@daily", assets: [x]}
   d: {time_zone: Mars/Olympus}
   e f: {}
+  h: cron:daily
   g: {options: {tabel: x}}
 """)
     with pytest.raises(UsageError) as caught:
@@ -122,6 +123,7 @@ dags:
     for part in ("'defaults'?", "not a cron", "'levels'?", "levels: is empty", "'b': tables", "not both", "Mars"):
         assert part in str(caught.value)
     assert "DAG 'e f'" in str(caught.value)
+    assert "space after each colon" in str(caught.value)
     assert "tabel" in str(caught.value)
 
 

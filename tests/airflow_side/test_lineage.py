@@ -9,6 +9,7 @@ from tests.support import shop
     ("sources", "name"),
     [
         ("{}", ("hive://metastore", "orders")),
+        ("{orders: {table: sales.orders}}", ("hive://metastore", "sales.orders")),
         ("{Orders: /lake/orders}", ("file", "/lake/orders")),
         ("{orders: 's3a://key:secret@lake/shop/orders'}", ("s3://lake", "shop/orders")),
         ("{orders: 'hdfs://node:8020/orders'}", ("hdfs://node:8020", "/orders")),
