@@ -91,7 +91,7 @@ class DQBaseOperator(BaseOperator):
 
     def settings_file(self) -> Path | None:
         """A relative path starts at the DAG file, since a worker's own folder is nobody's choice."""
-        folder = Path(self.dag.fileloc).parent if self.has_dag() else Path.cwd()
+        folder = Path(self.dag.fileloc).parent if self.get_dag() else Path.cwd()
         if self.config is not None:
             return folder / Path(self.config).expanduser()
         return folder / "dq.yaml" if (folder / "dq.yaml").exists() else None

@@ -12,7 +12,7 @@ from airflow_dq_provider.hooks.cde import UNFINISHED, DQCdeHook
 
 class DQCdeTrigger(BaseTrigger):
     def __init__(self, cde_conn_id: str, job_run_id: int, poll_interval: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.cde_conn_id = cde_conn_id
         self.job_run_id = job_run_id
         self.poll_interval = poll_interval

@@ -42,7 +42,7 @@ class VerdictQuery(BaseModel):
 
 class DQVerdictTrigger(BaseTrigger):
     def __init__(self, query: str, poll_interval: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.query = query
         self.poll_interval = poll_interval
 
