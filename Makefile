@@ -39,6 +39,7 @@ java:
 
 servers:
 	@.ci/require "/usr/lib/postgresql/*/bin/postgres" postgresql "PostgreSQL"
+	@.ci/require /usr/share/java/postgresql.jar libpostgresql-jdbc-java "PostgreSQL's JDBC driver"
 	@.ci/require /usr/sbin/mariadbd mariadb-server "MariaDB"
 
 $(UV):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.model.opening import new_run
 from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, RunStatus
 from airflow_dq_provider.model.selection import NothingSelectedError, Selection
@@ -30,7 +31,7 @@ def validate(
     """Check `tables`, each a DataFrame or a path, and any others that `settings` or the Spark catalog name.
 
     `settings` has the keys of `dq.yaml`. Without `spark`, the session is that of a given DataFrame, else the running
-    one, else a local one for this call.
+    one, else a new local one, which stays open for `report.rows`.
     """
     from airflow_dq_provider.engine.evaluation import evaluate
     from airflow_dq_provider.engine.session import spark_session
@@ -43,9 +44,9 @@ def validate(
     run = new_run(resolved, reference_date)
     book = RuleBook(rules, rules.levels, rules.tables) if isinstance(rules, RuleBook) else RuleBook(rules)
     try:
-        selected = Selection().apply(book)
+        selected = Selection().apply(expanded(book, [*frames, *resolved.sources], variables or {}))
     except NothingSelectedError as error:
         return Report(run.ended(RunStatus.FAILED, str(error)))
     spark = spark or next((frame.sparkSession for frame in frames.values()), None)
-    with nullcontext(spark) if spark else spark_session(None, resolved) as session:
+    with nullcontext(spark) if spark else spark_session(None, resolved, keep=True) as session:
         return evaluate(session, run, selected, resolved, variables=variables or {}, frames=frames)

@@ -128,7 +128,8 @@ class RowCheck(Conditional):
     mostly: float = Field(1.0, ge=0, le=1)
 
     def count_rows(self, table: Table, considered: Sql, passes: Sql) -> Evaluation:
-        return self.count_failing(table, considered, Count(all_of(self.rows(table), considered, untrue(passes))))
+        failing = Count(all_of(self.rows(table), considered, untrue(passes)), are_unexpected=True)
+        return self.count_failing(table, considered, failing)
 
     def count_failing(self, table: Table, considered: Sql, failing: RowMeasure) -> Evaluation:
         rows = self.rows(table)

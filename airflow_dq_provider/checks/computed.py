@@ -65,6 +65,13 @@ class Repeats(Computed):
     """How many rows have the same `args`."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class CopyNumber(Computed):
+    """The row's place, from 1, among those with the same first `args`. The last `args` order them."""
+
+    directions: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Position(Computed):
     """Sorts the rows as they are stored."""

@@ -35,7 +35,7 @@ def check_expression(text: str) -> str:
     return text
 
 
-def _check_query(text: str) -> str:
+def check_query(text: str) -> str:
     _refuse(text, {**_FORBIDDEN, _SCRIPT: "run a script"})
     if not re.match(r"[\s(]*(?:select|with|from|table|values)\b", QUOTED_OR_COMMENT.sub(" ", text), re.IGNORECASE):
         raise ValueError("may only read; write a SELECT")
@@ -43,4 +43,4 @@ def _check_query(text: str) -> str:
 
 
 ExpressionText = Annotated[str, Field(min_length=1), AfterValidator(check_expression)]
-QueryText = Annotated[str, AfterValidator(_check_query)]
+QueryText = Annotated[str, AfterValidator(check_query)]

@@ -1,10 +1,10 @@
 """What checks ask for. Measures are frozen data, so equal ones are taken once and many share a scan."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from airflow_dq_provider.checks.computed import Custom, Expression, GroupSize, Lookup, Repeats
+from airflow_dq_provider.checks.computed import CopyNumber, Custom, Expression, GroupSize, Lookup, Position, Repeats
 from airflow_dq_provider.checks.sql import FALSE, TRUE, Sql, all_of, sql, untrue
 from airflow_dq_provider.checks.table import Table
 
@@ -37,7 +37,7 @@ class RowMeasure(Measure):
 
 @dataclass(frozen=True)
 class Count(RowMeasure):
-    pass
+    are_unexpected: bool = field(default=False, compare=False)
 
 
 ALL_ROWS = Count(TRUE)
@@ -52,6 +52,20 @@ class Duplicates(RowMeasure):
     @property
     def flag(self) -> Sql:
         return all_of(self.where, sql("{} > 1", Repeats(args=(sql("({}) IS TRUE", self.where), *self.keys))))
+
+
+@dataclass(frozen=True)
+class LaterCopies(RowMeasure):
+    """The rows of `where` whose key is on an earlier one of them."""
+
+    keys: tuple[Sql, ...]
+    order: tuple[Sql, ...]
+    directions: tuple[str, ...]
+
+    @property
+    def flag(self) -> Sql:
+        args = (sql("({}) IS TRUE", self.where), *self.keys, *self.order, Position())
+        return all_of(self.where, sql("{} > 1", CopyNumber(args=args, directions=(*self.directions, "ASC"))))
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,11 @@ class Table:
     schema: "StructType"
     settings: Settings
     reference_date: datetime
-    other: Callable[[str], "Table"]
+    other: Callable[[str], "Table"]  # Its partition, if it has one.
+    whole: Callable[[str], "Table"]
     as_written: Mapping[str, str] = field(default_factory=dict)  # Column with a guessed type -> its text's column.
     missing_column_hint: str = ""
+    identity: object = field(default_factory=object)
 
     @cached_property
     def zone(self) -> ZoneInfo:

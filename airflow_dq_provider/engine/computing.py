@@ -1,6 +1,7 @@
 """Adding computed nodes to a frame as hidden columns, so that any tree can then be used as SQL text."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -9,6 +10,7 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.computed import (
     Computed,
+    CopyNumber,
     Custom,
     Expression,
     Lookup,
@@ -19,18 +21,29 @@ from airflow_dq_provider.checks.computed import (
 )
 from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, listed
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.shortcuts import large_sets
 from airflow_dq_provider.engine.vetting import column_of, require_sound
+
+
+@dataclass(frozen=True, kw_only=True)
+class Broadcast(Computed):
+    """True where `args` are among a few distinct keys, else NULL."""
+
+    nulls_match: bool = False
+
+    def keys(self, dataset: Dataset) -> DataFrame:
+        raise NotImplementedError
 
 
 def with_computed(dataset: Dataset, trees: Iterable[Sql], frame: DataFrame | None = None) -> DataFrame:
     frame = dataset.frame if frame is None else frame
     nodes = {node.text: node for tree in trees for node in tree.walk() if isinstance(node, Computed)}
+    if Position().text in nodes and Position().text in frame.columns:  # Taken before rows were dropped.
+        del nodes[Position().text]
     require_sound(dataset, nodes.values())
     for _, layer in groupby(sorted(nodes.values(), key=_depth), _depth):
         joins, columns = [], []
         for node in layer:
-            if isinstance(node, Lookup | large_sets.Listed):
+            if isinstance(node, Lookup | Broadcast):
                 joins.append(node)
             else:
                 columns.append(_column(dataset, node).alias(node.text))
@@ -54,9 +67,9 @@ def without_match(dataset: Dataset, frame: DataFrame, lookup: Lookup) -> DataFra
     return frame.join(_keys_of(dataset, lookup), _matching(lookup), "left_anti")
 
 
-def _keys_of(dataset: Dataset, node: Lookup | large_sets.Listed) -> DataFrame:
-    if isinstance(node, large_sets.Listed):
-        return large_sets.members_of(dataset, node).toDF(*_key_names(node))
+def _keys_of(dataset: Dataset, node: Lookup | Broadcast) -> DataFrame:
+    if isinstance(node, Broadcast):
+        return node.keys(dataset).toDF(*_key_names(node))
     other = rows_of(dataset.tables.of(node.other), node.other_where, node.other_keys)
     return other.selectExpr(*(key.text for key in node.other_keys)).toDF(*_key_names(node))
 
@@ -65,8 +78,8 @@ def _key_names(node: Computed) -> Sequence[str]:
     return [f"{node.text}_{place}" for place in range(len(node.args))]
 
 
-def _matching(node: Lookup | large_sets.Listed) -> Column:
-    equals = "<=>" if isinstance(node, Lookup) and node.nulls_match else "="
+def _matching(node: Lookup | Broadcast) -> Column:
+    equals = "<=>" if node.nulls_match else "="
     pairs = zip(node.args, _key_names(node), strict=True)
     return F.expr(" AND ".join(f"({key.text}) {equals} {name}" for key, name in pairs))
 
@@ -87,6 +100,10 @@ def _column(dataset: Dataset, node: Computed) -> Column:
             return function(F.expr(node.args[0].text))  # type: ignore[no-any-return]
         case Repeats():
             return F.expr(f"count(1) OVER (PARTITION BY {listed(node.args).text})")
+        case CopyNumber(args=args, directions=directions):
+            keys, ordering = args[: -len(directions)], zip(args[-len(directions) :], directions, strict=True)
+            sorted_by = ", ".join(f"{value.text} {direction}" for value, direction in ordering)
+            return F.expr(f"row_number() OVER (PARTITION BY {listed(keys).text} ORDER BY {sorted_by})")
         case Position():
             # Spark hands out the largest files first, so its own numbering alone is not the stored order.
             place = "input_file_name(), input_file_block_start(), " if dataset.reading.file_format else ""

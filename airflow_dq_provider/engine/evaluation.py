@@ -3,29 +3,39 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from airflow_dq_provider.checks.parameters import Parameters
-from airflow_dq_provider.checks.registry import config_of
-from airflow_dq_provider.engine.faults import blame
+from airflow_dq_provider.engine.faults import blaming
+from airflow_dq_provider.engine.outputs import write_outputs
+from airflow_dq_provider.engine.preparing import Prepared, prepare
 from airflow_dq_provider.engine.reporting import as_result
 from airflow_dq_provider.engine.session import run_settings
-from airflow_dq_provider.engine.table_run import Prepared, TableRun
+from airflow_dq_provider.engine.split_rows import SplitRows
+from airflow_dq_provider.engine.table_run import TableRun
 from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.engine.threads import side_by_side
-from airflow_dq_provider.model.errors import DQError, RuleError
+from airflow_dq_provider.model.dropping import shapes_output
+from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.levels import dependencies, waves
 from airflow_dq_provider.model.outcomes import skipped_results
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import Rule, Stage
+from airflow_dq_provider.model.partition import Partition
+from airflow_dq_provider.model.result import Result, Status
+from airflow_dq_provider.model.rule import Action, Rule, Scope, Stage
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.settings import Settings
 
+if TYPE_CHECKING:
+    from airflow_dq_provider.model.mute import Mute
+
 progress_log = logging.getLogger("airflow_dq_provider.progress")
+
+Place = tuple[str, Partition | None]  # A table's key, and the part of it that a rule reads.
 
 
 def evaluate(
@@ -36,92 +46,154 @@ def evaluate(
     *,
     variables: Mapping[str, Any],
     frames: Mapping[str, DataFrame] | None = None,
+    mutes: Collection["Mute"] = (),
+    before_writing: Callable[[], None] | None = None,
 ) -> Report:
-    """`frames` are tables that the caller already has."""
-    try:
-        with run_settings(spark, settings):
-            tables = Tables(spark, settings, run.reference_date, frames or {})
-            return _Evaluation(run, rules, tables, variables).report()
-    except DQError:
-        raise
-    except Exception as error:
-        blame(error)
-        raise
+    """Judge, and then write the outputs. `frames` are tables that the caller already has."""
+    partition_of = cache(lambda name: Partition.of(rules.options_of(name), run.reference_date, settings.time_zone))
+    with blaming(), run_settings(spark, settings):
+        tables = Tables(spark, settings, run.reference_date, frames or {}, partition_of)
+        evaluation = _Evaluation(run, rules, tables, variables, mutes)
+        report = evaluation.report()
+        if writing := evaluation.writing():
+            if before_writing:
+                before_writing()
+            for each in writing:
+                write_outputs(run.run_id, each.dataset, each.partition, each.drops, has_passed=report.success)
+                progress_log.info("%s: outputs written", each.dataset.table.name)
+        return replace(report, run=report.run.ended(report.status, report.run.error))
 
 
 class _Evaluation:
-    def __init__(self, run: Run, book: RuleBook, tables: Tables, variables: Mapping[str, Any]) -> None:
+    def __init__(
+        self, run: Run, book: RuleBook, tables: Tables, variables: Mapping[str, Any], mutes: Collection["Mute"]
+    ) -> None:
         self._run = run
         self._book = book
         self._tables = tables
-        self._table_runs: dict[str, TableRun] = {}
+        self._mutes = mutes
+        self._table_runs: dict[Place, TableRun] = {}
         self._results: dict[str, Result] = {}
-        parameters = Parameters({"reference_date": run.reference_date, **variables}, run.started_at)
-        self._prepared = {rule.rule_id: _prepare(rule, parameters) for rule in book}
-        self._valid: dict[str, list[Prepared]] = defaultdict(list)
-        for each in self._prepared.values():
-            if isinstance(each, Prepared):
-                self._valid[tables.key(each.rule.table_name)].append(each)
-        for key, valid in self._valid.items():
-            tables.keep_text_of(key, (name for each in valid if each.config.reads_text for name in each.rule.columns))
+        self._lacking: dict[str, list[Rule]] = defaultdict(list)  # By table, what its outputs need and did not run.
+        for rule in book.left_out:
+            self._lacking[tables.key(rule.table_name)].append(rule)
+        self._prepared = prepare(run, book, tables, variables)
+        self._counted = {
+            self._place(each.rule)
+            for each in self._prepared.values()
+            if isinstance(each, Prepared) and each.decides_emptiness
+        }
 
     def report(self) -> Report:
-        waits_for, failed = dependencies(self._book), set[int]()
+        self._check_levels()
+        runs = [
+            self._table_runs[place]
+            for place in dict.fromkeys(map(self._place, self._book))
+            if place in self._table_runs
+        ]
+        faults = {fault.rule_id: self._marked(fault, each.partition) for each in runs for fault in each.faults}
+        # One row of statistics for each table: its partition's, if that was read.
+        main = {each.dataset.table.name.lower(): each for each in sorted(runs, key=lambda each: bool(each.partition))}
+        stats = side_by_side(
+            self._tables.spark,
+            lambda each: each.stats(has_every_drop_rule=self._has_every_drop_rule(each.dataset.table.name)),
+            [each for each in runs if each in main.values()],
+        )
+        results = [*(self._results[rule.rule_id] for rule in self._book), *faults.values()]
+        sampling = runs if self._tables.settings.samples.enabled else []
+        return replace(
+            Report.judged(self._run, results, filter(None, stats)),
+            samples=[
+                sample for found in side_by_side(self._tables.spark, TableRun.samples, sampling) for sample in found
+            ],
+            rows={each.dataset.table.name: SplitRows(each) for each in main.values()},
+        )
+
+    def writing(self) -> list[TableRun]:
+        """Those whose outputs this run writes."""
+        return [
+            each
+            for (key, partition), each in self._table_runs.items()
+            if (source := self._tables.source(key)) and source.outputs and not self._lacking[key]
+            if partition == self._tables.partition_of(each.dataset.table.name) and each.is_readable
+        ]
+
+    def _check_levels(self) -> None:
+        by_level: dict[int, list[Rule]] = defaultdict(list)
+        for rule in self._book:
+            by_level[rule.rule_level].append(rule)
+        waits_for = dependencies(self._book)
+        failed: dict[int, set[str]] = defaultdict(set)  # The tables that did not pass a level.
         for wave in waves(self._book):
             ready = []
             for level in wave:
-                rules = [rule for rule in self._book if rule.rule_level == level]
-                if blocking := sorted(waits_for[level] & failed):
-                    message = f"not run, as level {blocking[0]} did not pass"
-                    self._results |= {each.rule_id: each for each in skipped_results(self._run, rules, message)}
-                    failed.add(level)
-                else:
-                    ready += rules
+                blocking = {key: other for other in sorted(waits_for[level]) for key in failed[other]}
+                failed[level] |= blocking.keys()
+                for rule in by_level[level]:
+                    key = self._tables.key(rule.table_name)
+                    if key in blocking or (blocking and self._tables.settings.hold_back == "level"):
+                        self._skip(rule, blocking.get(key, min(blocking.values())))
+                    else:
+                        ready.append(rule)
             self._check(ready)
-            failed |= {rule.rule_level for rule in ready if self._fails(rule)}
-        table_runs = [self._table_runs[key] for key in self._valid if key in self._table_runs]
-        faults = [fault for table_run in table_runs for fault in table_run.faults]
-        stats = [found for table_run in table_runs if (found := table_run.stats())]
-        return Report.judged(self._run, [*(self._results[rule.rule_id] for rule in self._book), *faults], stats)
+            for rule in filter(self._fails, ready):
+                failed[rule.rule_level].add(self._tables.key(rule.table_name))
+
+    def _skip(self, rule: Rule, failed_level: int) -> None:
+        self._record(rule, *skipped_results(self._run, [rule], f"not run, as level {failed_level} did not pass"))
+
+    def _record(self, rule: Rule, result: Result) -> None:
+        self._results[rule.rule_id] = self._marked(result, self._place(rule)[1])
+        if shapes_output(rule) and (result.status is Status.SKIPPED or "stage" in rule.unreadable):
+            self._lacking[self._tables.key(rule.table_name)].append(rule)
+
+    def _marked(self, result: Result, partition: Partition | None) -> Result:
+        is_muted = any(mute.covers(result.rule_id, result.table_name) for mute in self._mutes)
+        marks = {"muted": is_muted, "partition_value": partition and partition.value}
+        return result.model_copy(update=marks) if is_muted or partition else result
+
+    def _place(self, rule: Rule) -> Place:
+        partition = None if rule.scope is Scope.TABLE else self._tables.partition_of(rule.table_name)
+        return self._tables.key(rule.table_name), partition
+
+    def _has_every_drop_rule(self, name: str) -> bool:
+        return all(rule.action is not Action.DROP for rule in self._lacking[self._tables.key(name)])
 
     def _fails(self, rule: Rule) -> bool:
         """A fault of its table fails the rule's level too."""
-        table_run = self._table_runs.get(self._tables.key(rule.table_name))
-        results = [self._results[rule.rule_id], *(table_run.faults if table_run else ())]
-        return any(map(self._run.fail_on.is_broken_by, results))
+        table_run = self._table_runs.get(self._place(rule))
+        faults = (self._marked(fault, None) for fault in (table_run.faults if table_run else ()))
+        return any(map(self._run.fail_on.is_broken_by, [self._results[rule.rule_id], *faults]))
 
     def _check(self, rules: list[Rule]) -> None:
-        by_table: dict[str, list[Prepared]] = defaultdict(list)
+        by_place: dict[Place, list[Prepared]] = defaultdict(list)
         for rule in rules:
-            if isinstance(prepared := self._prepared[rule.rule_id], Prepared):
-                by_table[self._tables.key(rule.table_name)].append(prepared)
+            if isinstance(prepared := self._refusal(rule) or self._prepared[rule.rule_id], Prepared):
+                by_place[self._place(rule)].append(prepared)
             else:
-                self._results[rule.rule_id] = as_result(self._run, rule, prepared)
-        for results in side_by_side(self._tables.spark, self._check_table, list(by_table.values())):
-            self._results |= {result.rule_id: result for result in results}
+                self._record(rule, as_result(self._run, rule, prepared))
+        groups = list(by_place.values())
+        for group, results in zip(groups, side_by_side(self._tables.spark, self._check_table, groups), strict=True):
+            for each, result in zip(group, results, strict=True):
+                self._record(each.rule, result)
+
+    def _refusal(self, rule: Rule) -> RuleError | None:
+        if rule.stage is Stage.OUTPUT and not self._has_every_drop_rule(rule.table_name):
+            return RuleError("stage: it judges what the table's drop rules leave; select them too")
+        if shapes_output(rule) and rule.scope is Scope.TABLE and self._tables.partition_of(rule.table_name):
+            return RuleError("scope: outputs hold one partition, so a drop or output rule cannot read the whole table")
+        return None
 
     def _check_table(self, rules: list[Prepared]) -> list[Result]:
-        name, start = rules[0].rule.table_name, time.perf_counter()
+        name, place, start = rules[0].rule.table_name, self._place(rules[0].rule), time.perf_counter()
         try:
-            results = self._table_run(name).check(rules)
+            if place not in self._table_runs:
+                may_be_empty = place in self._counted or self._book.options_of(name).allow_empty
+                dataset = self._tables.open(name, whole=place[1] is None)
+                self._table_runs[place] = TableRun(self._run, dataset, place[1], may_be_empty=may_be_empty)
+            results = self._table_runs[place].check(rules)
         except RuleError as error:
             results = [as_result(self._run, each.rule, error) for each in rules]
         passed = sum(result.success is True for result in results)
         progress_log.info("%s: %d of %d rules passed (%.1f s)", name, passed, len(rules), time.perf_counter() - start)
         return results
-
-    def _table_run(self, name: str) -> TableRun:
-        key = self._tables.key(name)
-        if key not in self._table_runs:
-            is_decided = any(e.config.decides_emptiness and e.rule.stage is Stage.SOURCE for e in self._valid[key])
-            may_be_empty = is_decided or self._book.options_of(name).allow_empty
-            self._table_runs[key] = TableRun(self._run, self._tables.open(name), may_be_empty=may_be_empty)
-        return self._table_runs[key]
-
-
-def _prepare(rule: Rule, parameters: Parameters) -> Prepared | RuleError:
-    try:
-        filled = rule.model_copy(update={"kwargs": parameters.filled(rule.kwargs)})
-        return Prepared(filled, config_of(filled))
-    except RuleError as error:
-        return error

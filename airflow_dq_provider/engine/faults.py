@@ -1,10 +1,13 @@
 """Whose fault a Spark error is, in words that quote no cell."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pyspark.errors import AnalysisException
 
 from airflow_dq_provider.model.errors import DQError, RuleError, SparkError
+from airflow_dq_provider.model.sources import Source
 
 _SPARK_ITSELF = re.compile(
     r"ExecutorLostFailure|OutOfMemoryError|FetchFailed|No space left on device|SparkContext (?:was|has been) shut ?down"
@@ -14,6 +17,7 @@ _SPARK_ITSELF = re.compile(
 )
 _UNREADABLE = re.compile(r"FAILED_READ_FILE[.\w]*|CANNOT_READ_FILE_FOOTER|FileNotFoundException")
 _CONDITION = re.compile(r"\[([A-Z][A-Z_\d.]{3,})\]")
+_SECRET_OPTION = re.compile("password|secret|token|key|url|credential", re.IGNORECASE)
 _MAX_LENGTH = 400
 
 
@@ -38,11 +42,43 @@ def blame(error: Exception) -> RuleError:
         return UnreadableTableError(f"{file[1] if file else 'a file'} cannot be read ({cause}); repair or remove it")
     if not type(error).__module__.startswith(("pyspark", "py4j")):
         return RuleError(f"measuring it raised {type(error).__name__} in Python; if the rule is sound, report this")
-    condition = _CONDITION.search(text.partition("\n")[0]) or re.search(r"(\w+(?:Exception|Error)):", text)
     return RuleError(
-        f"Spark could not evaluate it on some row ({condition[1] if condition else type(error).__name__}); "
+        f"Spark could not evaluate it on some row ({cause_of(error)}); "
         "guard the rule against such values, as with try_cast or a row_condition"
     )
+
+
+def blame_opening(error: Exception, source: Source | None) -> str:
+    """Why a table did not open. A database's own words are kept, less anything of the source's options."""
+    message = str(blame(error))
+    if source and source.options and not source.path:
+        message = message if isinstance(error, RuleError) else first_line(error)
+    for name, value in source.options.items() if source else ():
+        if value and _SECRET_OPTION.search(name):
+            message = message.replace(value, "***")
+    return message
+
+
+@contextmanager
+def blaming() -> Iterator[None]:
+    """For work that belongs to no one rule."""
+    try:
+        yield
+    except DQError:
+        raise
+    except Exception as error:
+        if not type(error).__module__.startswith(("pyspark", "py4j")):
+            raise
+        raise SparkError(f"Spark failed: {blame(error)}.") from None
+
+
+def cause_of(error: Exception) -> str:
+    """Its name only, unless it arose before any row was read."""
+    if isinstance(error, AnalysisException | OSError):
+        return first_line(error)
+    text = _text_of(error)
+    found = _SPARK_ITSELF.search(text) or _CONDITION.search(text[:1000]) or re.search(r"(\w+Exception):", text)
+    return found[found.lastindex or 0] if found else type(error).__name__
 
 
 def first_line(error: Exception) -> str:

@@ -1,28 +1,42 @@
 """What is checked of every table, with no rule asking: that it has rows, and that its records parse."""
 
+from dataclasses import replace
+
 from airflow_dq_provider.checks.base import Evaluation, Outcome, share_outcome
-from airflow_dq_provider.checks.measures import ALL_ROWS, Aggregate, Count, Elsewhere
+from airflow_dq_provider.checks.measures import ALL_ROWS, Aggregate, Count, Elsewhere, Measure
 from airflow_dq_provider.checks.sql import Sql
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine.dataset import Dataset, Reading
+from airflow_dq_provider.model.partition import Partition
 
 _QUOTES = Aggregate(Sql("""sum(length(value) - length(replace(value, '"')))"""))
 
 
-def has_rows(_: Table) -> Evaluation:
+def has_rows(partition: Partition | None, _: Table) -> Evaluation:
     (count,) = yield (ALL_ROWS,)
-    remedy = "the table has no rows; load it, or allow that with allow_empty in dq_tables"
+    subject = f"the partition {partition.column}={partition.value}" if partition else "the table"
+    remedy = f"{subject} has no rows; load it, or allow that with allow_empty in dq_tables"
     return Outcome(count > 0, remedy, count, element_count=count)
 
 
-def records_parse(dataset: Dataset, _: Table) -> Evaluation:
+def records_parse(dataset: Dataset, checked: Table) -> Evaluation:
+    """Those of the files that a query reads, too."""
     reading = dataset.reading
-    count, malformed, suspects = yield ALL_ROWS, Count(reading.malformed), Count(reading.may_hide_records)
+    for parent in reading.parents:
+        if not (outcome := (yield from records_parse(parent, checked))).success:
+            return replace(outcome, message=f"in {parent.table.name}, {outcome.message}", failing_rows=None)
+    failing = Count(reading.malformed)
+    measures: list[Measure] = [ALL_ROWS, failing, Count(reading.may_hide_records)]
+    if dataset.table is not checked:
+        if reading.file_format not in ("csv", "json"):
+            return Outcome(True)
+        measures = [Elsewhere(dataset.table, measure) for measure in measures]
+    count, malformed, suspects = yield measures
     cause = "have too few or too many cells, or a value of the wrong type"
     if suspects and not malformed and reading.lines is not None:
         lines = dataset.tables.register(f"the lines of {dataset.table.name}", Reading(reading.lines))
         (quotes,) = yield (Elsewhere(lines.table, _QUOTES),)
         malformed, cause = quotes % 2, "open a quote and never close it, which hides the records after them"
-    counts = share_outcome(1, count, 0, malformed)
+        failing = Count(reading.may_hide_records)
     message = f"{malformed:,} of {count:,} records {cause}{reading.missing_column_hint or '; repair the file'}"
-    return Outcome(not malformed, message, None, count, malformed, counts.unexpected_percent)
+    return replace(share_outcome(1, count, 0, malformed, failing), message=message)

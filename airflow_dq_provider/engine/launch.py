@@ -37,13 +37,16 @@ def local_options(
 
 
 def _is_small_job(settings: Settings, tables: Iterable[str]) -> bool:
-    paths = [Path(source.path) for source in settings.sources.values()]
+    paths = [source.path or "" for source in settings.sources.values()]
     names = {name.lower() for name in tables}
     if not names or not names <= {name.lower() for name in settings.sources} or not all(map(os.path.exists, paths)):
         return False
     try:
         files = list(
-            islice((file for path in paths for file in (path, *islice(path.rglob("*"), _MOST_FILES))), _MOST_FILES)
+            islice(
+                (file for path in map(Path, paths) for file in (path, *islice(path.rglob("*"), _MOST_FILES))),
+                _MOST_FILES,
+            )
         )
         return len(files) < _MOST_FILES and sum(file.stat().st_size for file in files) < _SMALL_JOB_BYTES
     except OSError:

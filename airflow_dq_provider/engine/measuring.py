@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from airflow_dq_provider.checks.measures import Count, Elsewhere, Measure
-from airflow_dq_provider.checks.sql import FALSE
+from airflow_dq_provider.checks.sql import FALSE, any_of
 from airflow_dq_provider.engine import planner
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.isolation import isolating
@@ -16,6 +16,8 @@ from airflow_dq_provider.engine.scans import Scan
 from airflow_dq_provider.engine.shortcuts.plan import planned
 from airflow_dq_provider.engine.threads import side_by_side
 from airflow_dq_provider.engine.vetting import refusals
+
+MOST_IN_A_UNION = 80
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,16 @@ class Measurer:
 
     dataset: Dataset
     values: dict[Measure, Any] = field(default_factory=lambda: {Count(FALSE): 0})
+    unions: dict[Measure, list[Count]] = field(default_factory=dict)
+
+    def union_of(self, counts: Iterable[Count]) -> list[Measure]:
+        """A measure of the rows that are in any of them. In their scan it costs little, as it shares their tests."""
+        parts = list(dict.fromkeys(counts))
+        if not 1 < len(parts) <= MOST_IN_A_UNION:
+            return []
+        union = Count(any_of(*(part.where for part in parts)))
+        self.unions[union] = parts
+        return [union]
 
     def take(self, measures: Iterable[Measure]) -> list[Step]:
         new = [measure for measure in dict.fromkeys(measures) if measure not in self.values]

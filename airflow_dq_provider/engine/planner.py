@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
-from airflow_dq_provider.checks.computed import Lookup, Previous, Repeats
+from airflow_dq_provider.checks.computed import CopyNumber, Lookup, Previous, Repeats
 from airflow_dq_provider.checks.measures import (
     Aggregate,
     Count,
     Duplicates,
     Frequencies,
     Grouped,
+    LaterCopies,
     Measure,
     OpaqueAggregate,
     Orphans,
@@ -29,12 +30,17 @@ Place = tuple[str, Callable[..., Any], Hashable]
 
 def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
     """Each measure in the form in which it is taken: those of one key as summaries of its groups."""
-    grouped = {frozenset(measure.keys) for measure in measures if isinstance(measure, Grouped | Duplicates)}
+    grouped = {
+        frozenset(measure.keys) for measure in measures if isinstance(measure, Grouped | Duplicates | LaterCopies)
+    }
     forms: dict[Measure, Measure] = {}
     for measure in measures:
         if isinstance(measure, Duplicates):
             repeated = sql("coalesce(sum(IF({0} > 1, {0}, 0)), 0)", group_size(measure.where))
             forms[measure] = Grouped(measure.keys, repeated)
+        elif isinstance(measure, LaterCopies):
+            later = sql("coalesce(sum(greatest({} - 1, 0)), 0)", group_size(measure.where))
+            forms[measure] = Grouped(measure.keys, later)
         elif isinstance(measure, Orphans) and frozenset(measure.lookup.args) in grouped:
             unmatched = sql("coalesce(sum(IF({} IS NULL, {}, 0)), 0)", measure.lookup, group_size(measure.where))
             forms[measure] = Grouped(measure.lookup.args, unmatched)
@@ -57,7 +63,7 @@ def _place_of(measure: Measure) -> Place:
             return "filtered scan", scans.aggregate, where
         case Count() | Aggregate() | OpaqueAggregate():
             # A sort or join would drag along every column that the shared scan reads.
-            moving = frozenset(node for tree in measure.trees() for node in tree.walk() if _moves_rows(node))
+            moving = moves_rows(measure)
             return "sorted scan" if moving else SHARED_SCAN, scans.aggregate, moving
         case Grouped(keys=keys):
             return "grouping", scans.group, frozenset(keys)
@@ -70,5 +76,7 @@ def _place_of(measure: Measure) -> Place:
     return "query", count_query, measure
 
 
-def _moves_rows(node: Sql) -> bool:
-    return isinstance(node, Previous | Repeats | Lookup)
+def moves_rows(measure: Measure) -> frozenset[Sql]:
+    """Its nodes that need a sort or a join."""
+    nodes = (node for tree in measure.trees() for node in tree.walk())
+    return frozenset(node for node in nodes if isinstance(node, Previous | Repeats | CopyNumber | Lookup))

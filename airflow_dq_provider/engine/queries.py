@@ -2,50 +2,61 @@
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame
 
 from airflow_dq_provider.checks.guard import QUOTED_OR_COMMENT
 from airflow_dq_provider.checks.measures import CommonRows, Query
 from airflow_dq_provider.checks.sql import quoted
-from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.dataset import Dataset, own_columns
 from airflow_dq_provider.model.errors import RuleError
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.engine.tables import Tables
 
 _PLACEHOLDER = re.compile(rf"{QUOTED_OR_COMMENT.pattern}|\{{(?P<table>[\w.]+)\}}", re.DOTALL)
 
 
 def count_query(dataset: Dataset, measures: Sequence[Query | CommonRows]) -> list[int]:
+    def frame(query: Query) -> DataFrame:
+        return frame_of(dataset.tables, query.text, dataset.tables.open(query.batch) if query.batch else dataset)[0]
+
     (measure,) = measures
-    if isinstance(measure, Query):
-        return [_frame(dataset, measure).count()]
-    return [_frame(dataset, measure.first).intersectAll(_frame(dataset, measure.second)).count()]
+    rows = frame(measure) if isinstance(measure, Query) else frame(measure.first).intersectAll(frame(measure.second))
+    return [rows.count()]
 
 
-def _frame(dataset: Dataset, query: Query) -> DataFrame:
-    tables = dataset.tables
+def require_allowed(tables: "Tables") -> None:
     if not tables.settings.allow_sql_queries:
-        raise RuleError("whole queries are switched off; set `allow_sql_queries: true`, or use expect_rows_to_satisfy")
-    named: dict[str, Dataset] = {}
+        raise RuleError("whole queries are switched off; set `allow_sql_queries: true` in the settings")
+
+
+def sources_in(tables: "Tables", text: str) -> list[str]:
+    before = r"(?:\b(?:from|join|table)\s|[,{])\s*`?"
+    return [name for name in tables.source_names if re.search(rf"{before}{re.escape(name)}(?![\w.])", text, re.I)]
+
+
+def frame_of(
+    tables: "Tables", text: str, batch: Dataset | None = None, other_than: str = ""
+) -> tuple[DataFrame, tuple[Dataset, ...]]:
+    """The query's rows, and the sources that it reads. All but `{batch}` are read whole."""
+    require_allowed(tables)
+    named = {name: tables.open(name, whole=True) for name in sources_in(tables, text) if name != other_than}
 
     def as_name(found: re.Match[str]) -> str:
-        if not found["table"]:
-            return found[0]
-        name = query.batch if found["table"] == "batch" else found["table"]
+        if not (name := found["table"]) or tables.key(name) == other_than:
+            return name or found[0]
         alias = f"dq_table_{len(named)}"
-        named[alias] = tables.open(name) if name else dataset
+        named[alias] = batch if batch and name == "batch" else tables.open(name, whole=True)
         return alias
 
-    text = _PLACEHOLDER.sub(as_name, query.text)
-    for name in tables.source_names:
-        if re.search(rf"(?:from|join|table|,)\s*`?{re.escape(name)}(?![\w.])", text, re.IGNORECASE):
-            named[name] = tables.open(name)
     # As a subquery it can only read, whatever it says.
-    wrapped = f"SELECT * FROM (\n{text}\n)".replace("{", "{{").replace("}", "}}")
+    wrapped = f"SELECT * FROM (\n{_PLACEHOLDER.sub(as_name, text)}\n)"
+    if not named:
+        return tables.spark.sql(wrapped), ()
     definitions = ", ".join(f"{quoted(name)} AS (SELECT * FROM {{t{place}}})" for place, name in enumerate(named))
-    frames = {f"t{place}": own_columns(each) for place, each in enumerate(named.values())}
-    return tables.spark.sql(f"WITH {definitions} {wrapped}" if named else wrapped.format(), **frames)  # type: ignore[arg-type]
-
-
-def own_columns(dataset: Dataset) -> DataFrame:
-    """Never the frame itself: dropping a view of a frame would also drop it from its owner's cache."""
-    return dataset.frame.selectExpr(*map(quoted, dataset.table.column_names)).where("true")
+    # Never a frame itself: Spark drops the view that it makes of it, and with that its owner's cache.
+    frames: Any = {f"t{place}": own_columns(each.frame).where("true") for place, each in enumerate(named.values())}
+    escaped = wrapped.replace("{", "{{").replace("}", "}}")
+    return tables.spark.sql(f"WITH {definitions} {escaped}", **frames), tuple(dict.fromkeys(named.values()))

@@ -37,7 +37,9 @@ def is_submitted() -> bool:
 
 
 @contextmanager
-def spark_session(where: str | None, settings: Settings, tables: Iterable[str] = ()) -> Iterator[SparkSession]:
+def spark_session(
+    where: str | None, settings: Settings, tables: Iterable[str] = (), *, keep: bool = False
+) -> Iterator[SparkSession]:
     """A session at a master or Connect URL. With neither: the running one, that of `spark-submit`, or a local one."""
     if where is None and (running := SparkSession.getActiveSession()):
         yield running
@@ -55,7 +57,8 @@ def spark_session(where: str | None, settings: Settings, tables: Iterable[str] =
         yield spark
     finally:
         with suppress(Exception):
-            spark.stop()
+            if not keep:
+                spark.stop()
 
 
 def _connect(url: str, settings: Settings) -> SparkSession:
@@ -72,7 +75,7 @@ def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> Spa
     options = {"spark.ui.showConsoleProgress": "false"}
     if not is_submitted():
         master = master or settings.spark_options.get("spark.master", "local[*]")
-        options["spark.app.name"] = "dq"
+        options["spark.app.name"] = settings.application_name
     if master and master.split("[")[0] == "local":
         options |= local_options(settings, tables, may_save_archive=not is_submitted())
         if "SPARK_CONF_DIR" in os.environ:
@@ -116,10 +119,18 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
         for logger in _error_loggers():
             stack.callback(setattr, logger, "disabled", logger.disabled)
             logger.disabled = True  # They print errors whole, cells and all.
+        stack.enter_context(own_python(spark))
+        yield
+
+
+@contextmanager
+def own_python(spark: SparkSession) -> Iterator[None]:
+    """Local executors run this Python, not whichever `python3` is first on PATH."""
+    with ExitStack() as stack:
         if is_local(spark) and "PYSPARK_PYTHON" not in os.environ:
             context: Any = spark.sparkContext
             stack.callback(setattr, context, "pythonExec", context.pythonExec)
-            context.pythonExec = sys.executable  # Not whichever `python3` is first on PATH.
+            context.pythonExec = sys.executable
         yield
 
 

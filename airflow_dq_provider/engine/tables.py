@@ -2,57 +2,66 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.engine import partitions
 from airflow_dq_provider.engine.dataset import Dataset, Reading
-from airflow_dq_provider.engine.faults import blame
-from airflow_dq_provider.engine.sources import read_source
-from airflow_dq_provider.model.errors import RuleError, suggest
+from airflow_dq_provider.engine.faults import blame_opening
+from airflow_dq_provider.engine.sources import read_catalog_table, read_partition_folder, read_source
+from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.settings import Settings
-
-_STORED = ("MANAGED", "EXTERNAL")
+from airflow_dq_provider.model.sources import Source
 
 
 class Tables:
     def __init__(
-        self, spark: SparkSession, settings: Settings, reference_date: datetime, frames: Mapping[str, DataFrame]
+        self,
+        spark: SparkSession,
+        settings: Settings,
+        reference_date: datetime,
+        frames: Mapping[str, DataFrame],
+        partition_of: Callable[[str], Partition | None] = lambda _: None,
     ) -> None:
         self.spark = spark
         self.settings = settings
+        self.reference_date = reference_date
+        self.partition_of = partition_of
         self.source_names = [*frames, *settings.sources]
-        self._reference_date = reference_date
+        self.text_columns: dict[str, set[str]] = defaultdict(set)
         self._frames = frames
-        self._text_columns: dict[str, set[str]] = defaultdict(set)
-        self._by_name: dict[str, Dataset | RuleError] = {}
-        self._by_table: dict[Table, Dataset] = {}
-        self._locks: dict[str, threading.RLock] = {}
+        self._keys = {name.lower(): name for name in self.source_names} | {name: name for name in self.source_names}
+        self._opened: dict[object, Dataset | RuleError] = {}
+        self._datasets: dict[object, Dataset] = {}
+        self._locks: dict[object, threading.RLock] = {}
 
     def key(self, name: str) -> str:
         """One name for all spellings of a table."""
-        if name in self._frames or name in self.settings.sources:
-            return name
-        return next((known for known in self.source_names if known.lower() == name.lower()), name.lower())
+        return self._keys.get(name) or self._keys.get(name.lower(), name.lower())
+
+    def source(self, name: str) -> Source | None:
+        return self.settings.sources.get(self.key(name))
 
     def keep_text_of(self, name: str, columns: Iterable[str]) -> None:
         """Say, before the table is opened, which columns are needed as their file spells them."""
-        self._text_columns[self.key(name)].update(column.lower() for column in columns)
+        self.text_columns[self.key(name)].update(column.lower() for column in columns)
 
-    def open(self, name: str) -> Dataset:
-        key = self.key(name)
-        with self._locks.setdefault(key, threading.RLock()):
-            if key not in self._by_name:
+    def open(self, name: str, *, whole: bool = False) -> Dataset:
+        partition = None if whole else self.partition_of(name)
+        place = self.key(name), partition
+        with self._locks.setdefault(place, threading.RLock()):
+            if place not in self._opened:
                 try:
-                    self._by_name[key] = self.register(name, self._read(key, name))
+                    self._opened[place] = self.register(name, self._read(name, partition))
                 except Exception as error:
-                    self._by_name[key] = RuleError(f"table {name!r}: {blame(error)}")
-        if isinstance(opened := self._by_name[key], RuleError):
+                    self._opened[place] = RuleError(f"table {name!r}: {blame_opening(error, self.source(name))}")
+        if isinstance(opened := self._opened[place], RuleError):
             raise opened
         return opened
 
@@ -62,30 +71,25 @@ class Tables:
             name,
             schema,
             self.settings,
-            self._reference_date,
+            self.reference_date,
             other=lambda other_name: self.open(other_name).table,
+            whole=lambda other_name: self.open(other_name, whole=True).table,
             as_written=reading.as_written,
             missing_column_hint=reading.missing_column_hint,
         )
-        self._by_table[table] = Dataset(table, reading, self)
-        return self._by_table[table]
+        self._datasets[table.identity] = Dataset(table, reading, self)
+        return self.of(table)
 
     def of(self, table: Table) -> Dataset:
-        return self._by_table[table]
+        return self._datasets[table.identity]
 
-    def _read(self, key: str, name: str) -> Reading:
+    def _read(self, name: str, partition: Partition | None) -> Reading:
+        key, source = self.key(name), self.source(name)
+        if partition:
+            if source and key not in self._frames and (found := read_partition_folder(self, key, source, partition)):
+                return found
+            whole = self.open(name, whole=True)
+            return whole.reading.where(partitions.rows_in(partition, whole.table).text)
         if key in self._frames:
             return Reading(self._frames[key])
-        if key in self.settings.sources:
-            return read_source(self.spark, self.settings.sources[key], self._text_columns[key])
-        if not self._is_in_catalog(name):
-            remedy = suggest(name, self.source_names) or "; name it under `sources`, or with --table NAME=PATH"
-            raise RuleError(f"it is neither a source nor in the Spark catalog{remedy}")
-        return Reading(self.spark.table(name), is_stored=self.spark.catalog.getTable(name).tableType in _STORED)
-
-    def _is_in_catalog(self, name: str) -> bool:
-        """Asked first, because `spark.table` would also read a path such as parquet.`/secret`."""
-        try:
-            return self.spark.catalog.tableExists(name)
-        except AnalysisException:
-            return False
+        return read_source(self, key, source) if source else read_catalog_table(self, name)

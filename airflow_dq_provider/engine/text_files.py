@@ -10,14 +10,13 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql import FALSE, Sql, listed, quoted, sql
-from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
 from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.settings import Source
+from airflow_dq_provider.model.sources import Source
 
-_RAW_RECORD = f"{HIDDEN_PREFIX}malformed"
-_MARKING = {"columnnameofcorruptrecord": _RAW_RECORD}
+_MARKING = {"columnnameofcorruptrecord": RAW_RECORD}
 # With Spark's own defaults, `""` inside quotes and quoted line breaks are silently misread.
-_CSV_DEFAULTS = {"header": "true", "inferschema": "true", "escape": '"', "multiline": "true"}
+_CSV_DEFAULTS = {"header": "true", "inferschema": "true", "escape": '"', "multiline": "true", "columnpruning": "false"}
 _CELL_OPTIONS = re.compile(r".*format|locale|timezone|nanvalue|.*inf")
 _SEPARATORS = ",;\t|"
 
@@ -25,7 +24,7 @@ _SEPARATORS = ",;\t|"
 def read_json(spark: SparkSession, source: Source) -> Reading:
     options = _lower_keys(source.options) | _MARKING
     if "multiline" not in options:
-        lines = spark.read.text(source.path).where("trim(value) != ''")
+        lines = spark.read.text(str(source.path)).where("trim(value) != ''")
         first = lines.selectExpr("left(trim(value), 9)", "right(trim(value), 1)").head()
         if first and first[0].lstrip("\ufeff \t").startswith("[") and first[1] != "]":
             options["multiline"] = "true"  # One array over many lines.
@@ -34,10 +33,10 @@ def read_json(spark: SparkSession, source: Source) -> Reading:
         frame = spark.read.load(source.path, "json", _with_mark(schema), **options)
     else:
         frame = spark.read.load(source.path, "json", **options)
-    names = [name for name in frame.columns if name != _RAW_RECORD]
+    names = [name for name in frame.columns if name != RAW_RECORD]
     if not names:
         raise RuleError("it has no JSON record; write one object a line, or set the option multiLine")
-    return Reading(frame, "json", True, _is_malformed(names) if _RAW_RECORD in frame.columns else FALSE)
+    return Reading(frame, "json", True, _is_malformed(names) if RAW_RECORD in frame.columns else FALSE)
 
 
 def read_delimited(spark: SparkSession, source: Source, text_columns: Collection[str]) -> Reading:
@@ -71,13 +70,13 @@ def read_delimited(spark: SparkSession, source: Source, text_columns: Collection
     twins = [F.col(quoted(name)).alias(twin) for name, twin in as_written.items()]
     # Spark converts only the cells that a query uses. Guessed types fit every cell; declared ones must be tried.
     tried = [as_written.get(name, name) for name in wanted.fieldNames()[: 1 if is_guessed else None]]
-    reading = Reading(frame.select(*columns, *twins, _RAW_RECORD), "csv", True, _is_malformed(tried))
+    reading = Reading(frame.select(*columns, *twins, RAW_RECORD), "csv", True, _is_malformed(tried))
     reading = replace(reading, as_written=as_written)
 
     last = stored.fields[-1]
     if last.dataType == StringType() and last.name.strip() in wanted.names and options["escape"] == '"':
         spans_lines = sql("contains({}, {})", Sql(quoted(last.name.strip())), "\n")
-        reading = replace(reading, may_hide_records=spans_lines, lines=spark.read.text(source.path))
+        reading = replace(reading, may_hide_records=spans_lines, lines=spark.read.text(str(source.path)))
     if not is_positional and (len(header) == 1 or re.fullmatch(r"_c\d+", header[-1])):
         hint = f"; its first line gives the columns {header[:3]}, so remove any title above the header"
         reading = replace(reading, missing_column_hint=hint)
@@ -112,11 +111,11 @@ def _typed(field: StructField, options: dict[str, str]) -> Column:
 def _is_malformed(names: list[str]) -> Sql:
     """Names the columns in a way that Spark cannot optimise away, and evaluates only for marked records."""
     cells = listed(Sql(quoted(name)) for name in names)
-    return sql(f"IF({_RAW_RECORD} IS NULL, false, length(CAST(struct({{}}) AS STRING)) > 0)", cells)
+    return sql(f"IF({RAW_RECORD} IS NULL, false, length(CAST(struct({{}}) AS STRING)) > 0)", cells)
 
 
 def _with_mark(schema: StructType) -> StructType:
-    return StructType([*schema, StructField(_RAW_RECORD, StringType())])
+    return StructType([*schema, StructField(RAW_RECORD, StringType())])
 
 
 def _parsed(spark: SparkSession, ddl: str) -> StructType:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from airflow_dq_provider.model.rule import Action, Rule, Stage
 
 
-def _shapes_output(rule: Rule) -> bool:
+def shapes_output(rule: Rule) -> bool:
     return rule.action is Action.DROP or rule.stage is Stage.OUTPUT
 
 
@@ -21,7 +21,7 @@ def _by_table(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
 def level_conflicts(rules: Iterable[Rule]) -> dict[str, str]:
     """By rule id, the mistake of each drop or output rule whose table has others at another level."""
     conflicts = {}
-    for its in _by_table(filter(_shapes_output, rules)).values():
+    for its in _by_table(filter(shapes_output, rules)).values():
         if len(levels := sorted({rule.rule_level for rule in its})) > 1:
             mistake = (
                 f"rule_level: the drop and output rules of {its[0].table_name} are at the levels "
@@ -40,6 +40,6 @@ def left_out(every_rule: Iterable[Rule], selected: Iterable[Rule]) -> list[Rule]
     lacking = []
     for table, its in _by_table(rule for rule in every_rule if rule.table_name.lower() in chosen).items():
         last_level, ids = max(rule.rule_level for rule in its), {rule.rule_id for rule in chosen[table]}
-        needed = [*filter(_shapes_output, its)] or [rule for rule in its if rule.rule_level == last_level]
+        needed = [*filter(shapes_output, its)] or [rule for rule in its if rule.rule_level == last_level]
         lacking += [rule for rule in needed if rule.rule_id not in ids]
     return lacking

@@ -1,5 +1,6 @@
 """Where a table's rows come from, and where its clean and quarantined rows go."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
@@ -19,6 +20,7 @@ _FORMATS = {
     ".orc": "orc",
     "": "parquet",
 }
+_UNSAFE_IN_A_FOLDER = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
 
 
@@ -90,3 +92,8 @@ class Source(_Files):
         return self.model_copy(
             update={"path": given.path, "format": given.format, "table": None, "sql": None} | reading
         )
+
+
+def partition_folder(column: str, value: str) -> str:
+    """As Spark and Hive name it, so that a value can neither leave the folder nor be read as a glob."""
+    return "=".join(_UNSAFE_IN_A_FOLDER.sub(lambda found: f"%{ord(found[0]):02X}", part) for part in (column, value))

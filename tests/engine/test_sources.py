@@ -3,9 +3,16 @@ import gzip
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sqlalchemy import make_url
 
 from airflow_dq_provider import validate
-from tests.support.checking import PASSED, error, mismatches, rule, unexpected
+from airflow_dq_provider.engine import lake
+from airflow_dq_provider.engine.live import live_problems
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.settings import Settings
+from tests.support.checking import PASSED, counting_jobs, error, frame, mismatches, rule, unexpected
+from tests.support.databases import sql
 
 CLEAN = 'id,note,zip,day\n1,"say ""hi"", then\nleave",01234,2024-01-31\n2,,99999,2024-02-01\n'
 AS_SAVED = {
@@ -101,5 +108,92 @@ def test_other_sources_and_those_that_cannot_be_read(spark, tmp_path):
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.txt"])
 def test_an_unknown_extension_is_refused(name):
-    with pytest.raises(Exception, match="cannot tell the format"):
+    with pytest.raises(UsageError, match="cannot tell the format"):
         validate([], {"t": name})
+
+
+def test_dates_filters_and_queries_over_sources(spark, tmp_path):
+    written(tmp_path, {"2024/0130.csv": "a,day\n1,2024-01-31\n2,2024-01-31\n3,2024-01-01\n", "ragged.csv": "a,b\n1\n"})
+    spark.range(5).write.orc(str(tmp_path / "numbers"))
+    spark.range(7).createOrReplaceTempView("viewed")
+    sources = {
+        "dated": {"path": f"{tmp_path}/${{reference_date-1d:%Y/%m%d}}.csv", "filter": "day = '${reference_date}'"},
+        "numbers": {"path": str(tmp_path / "numbers"), "format": "orc"},
+        "joined": {"sql": "SELECT a FROM dated JOIN numbers ON a = id WHERE id > 1"},
+        "viewed": {"sql": "SELECT * FROM viewed WHERE id < 4"},
+        "renamed": {"table": "viewed", "filter": "id > 0"},
+        "unmatched": f"{tmp_path}/20*/none*.csv",
+        "ragged": str(tmp_path / "ragged.csv"),
+        "over_ragged": {"sql": "SELECT a FROM ragged"},
+    }
+    counts = {"dated": 2, "numbers": 5, "joined": 1, "viewed": 4, "renamed": 6, "over_ragged": 1}
+    rules = [rule("table_row_count_to_equal", table=name, value=count) for name, count in counts.items()]
+    rules.append(rule("table_row_count_to_equal", table="unmatched", value=0))
+    settings = {"sources": sources, "allow_sql_queries": True}
+    cycle = {"sources": {"a": {"sql": "SELECT * FROM t"}, "t": {"sql": "SELECT * FROM a"}}, "allow_sql_queries": True}
+
+    report = validate(rules, spark=spark, settings=settings, reference_date="2024-01-31")
+
+    assert [result.status for result in report.results] == ["passed"] * 6 + ["error", "failed"]
+    assert report.results[-1].message.startswith("in ragged, 1 of 1 records")
+    assert mismatches(spark, [(rules[2], error("allow_sql_queries"))], {}, settings={"sources": sources}) == []
+    assert mismatches(spark, [(rule("column_to_exist", "x"), error("in a cycle"))], {}, settings=cycle) == []
+    spark.catalog.dropTempView("viewed")
+
+
+@pytest.mark.slow
+def test_jdbc_tables_and_queries(spark, postgres_url):
+    sql(postgres_url, "CREATE TABLE prices (amount numeric(10, 2))", "INSERT INTO prices VALUES (0.10), (0.20), (NULL)")
+    url = make_url(postgres_url)
+    login = {
+        "url": f"jdbc:postgresql://127.0.0.1:{url.port}/{url.database}",
+        "user": url.username,
+        "password": url.password,
+    }
+    sources = {
+        "t": {"format": "jdbc", "options": login | {"dbtable": "prices"}},
+        "q": {"format": "jdbc", "options": login | {"query": "SELECT * FROM prices WHERE amount > 0.15"}},
+        "locked": {"format": "jdbc", "options": login | {"dbtable": "prices", "user": "canary", "password": "canary"}},
+    }
+    cases = [
+        (rule("column_sum_to_be_between", "amount", min_value=0.3, max_value=0.3), PASSED),
+        (rule("table_row_count_to_equal", table="q", value=1), PASSED),
+        (rule("column_to_exist", "amount", "locked"), error('password authentication failed for user "***"')),
+    ]
+    assert mismatches(spark, cases, {}, settings={"sources": sources, "allow_sql_queries": True}) == []
+
+
+def test_rules_and_results_in_the_catalog(spark):
+    control = [("big", "t", "id", "expect_column_values_to_be_between", '{"min_value": 1}', None, "x")]
+    ddl = "RULE_ID string, table_name string, column_name string, expectation_type string, kwargs string"
+    frame(spark, f"{ddl}, rule_level int, loaded_by string", control).createOrReplaceTempView("control")
+
+    report = validate(lake.read_rules(spark, "control"), {"t": spark.range(3)})
+    for _ in range(2):
+        lake.append_results(spark, "outcomes", report)
+
+    stored = spark.table("outcomes").selectExpr("rule_id", "status", "unexpected_count", "kwargs", "attempt").collect()
+    spark.sql("DROP TABLE outcomes")
+    spark.catalog.dropTempView("control")
+    assert list(map(tuple, stored)) == [("big", "failed", 1, '{"min_value": 1}', 1)] * 2
+    with pytest.raises(UsageError, match="Cannot read the rules in control"):
+        lake.read_rules(spark, "control")
+
+
+def test_live_validation_finds_mistakes_and_scans_nothing(spark):
+    spark.range(3).selectExpr("id", "raise_error('scanned') IS NULL AS flag").createOrReplaceTempView("t")
+    rules = [
+        rule("column_values_to_be_in_set", "flag", value_set=[True]),
+        rule("column_values_to_not_be_null", "idd"),
+        rule("column_values_to_be_between", "flag", min_value=1),
+        rule("rows_to_satisfy", expression="ghost > 1"),
+        rule("column_values_to_exist_in_table", "id", other_table="absent"),
+    ]
+    book = RuleBook({**each, "rule_id": place} for place, each in enumerate(rules))
+
+    with counting_jobs(spark) as jobs:
+        problems = live_problems(spark, book, Settings(), {})
+
+    spark.catalog.dropTempView("t")
+    assert (list(problems), jobs) == (["1", "2", "3", "4"], [])
+    assert "did you mean 'id'?" in problems["1"]

@@ -126,7 +126,7 @@ def test_a_rule_file_takes_its_defaults_and_the_chosen_environment(write):
 @pytest.mark.parametrize(
     ("refused", "cause"),
     [
-        (row("a", "row_number() over (partition by id order by 1) = 1", action_if_failed="drop"), "cannot drop rows"),
+        (row("a", "rank() over (partition by id order by qty) = 1", action_if_failed="drop"), "cannot drop rows"),
         (row("a", "sum(qty) > 0", "agg_dq", action_if_failed="drop"), "only a row_dq rule can drop"),
         (row("a", "qty > {most}"), "--var most=VALUE"),
         (row("a", "true) OR (true", "query_dq"), "brackets of its SQL do not match"),

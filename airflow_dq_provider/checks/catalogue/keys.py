@@ -1,8 +1,9 @@
 """Unique keys, foreign keys, and rows matched on a key."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -12,10 +13,11 @@ from airflow_dq_provider.checks.columns import Kind
 from airflow_dq_provider.checks.comparing import comparable
 from airflow_dq_provider.checks.computed import Lookup
 from airflow_dq_provider.checks.conditions import RowCondition
-from airflow_dq_provider.checks.measures import Count, Duplicates, Elsewhere, Orphans
+from airflow_dq_provider.checks.measures import Count, Duplicates, Elsewhere, LaterCopies, Orphans
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, is_null, present
 from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.model.rule import Listed
 
 
 @register_check_config("expect_column_values_to_be_unique")
@@ -31,15 +33,22 @@ class Unique(RowCheck):
 
 @register_check_config("expect_compound_columns_to_be_unique")
 class CompoundUnique(RowCheck):
-    """No combination of the columns is repeated. Nulls equal each other."""
+    """No combination of the columns is repeated. With `keep_first`, the first copy by `order_by` is not unexpected."""
 
     column_list: list[str] = Field(min_length=1)
     ignore_row_if: IgnoreRowIf = "all_values_are_missing"
+    keep_first: bool = False
+    order_by: Annotated[tuple[str, ...], Listed] = ()  # Each may end with ` desc`.
 
     def evaluate(self, table: Table) -> Evaluation:
         keys = tuple(map(table.column, self.column_list))
         considered = ignoring(self.ignore_row_if, keys)
-        return self.count_failing(table, considered, Duplicates(all_of(self.rows(table), considered), keys))
+        where = all_of(self.rows(table), considered)
+        if not self.keep_first:
+            return self.count_failing(table, considered, Duplicates(where, keys))
+        order = tuple(table.column(re.sub(r"(?i)\s+(asc|desc)$", "", each)) for each in self.order_by)
+        directions = tuple("DESC" if each.lower().endswith(" desc") else "ASC" for each in self.order_by)
+        return self.count_failing(table, considered, LaterCopies(where, keys, order, directions))
 
 
 @register_check_config("expect_column_values_to_exist_in_table")
@@ -51,7 +60,7 @@ class ForeignKey(RowCheck):
     other_column: str | None = None
 
     def evaluate(self, table: Table) -> Evaluation:
-        found = lookup(table, [self.column], table.other(self.other_table), [self.other_column or self.column])
+        found = lookup(table, [self.column], table.whole(self.other_table), [self.other_column or self.column])
         considered = present(table.column(self.column))
         return self.count_failing(table, considered, Orphans(all_of(self.rows(table), considered), found))
 
@@ -72,7 +81,7 @@ class CompoundForeignKey(RowCheck):
         return self
 
     def evaluate(self, table: Table) -> Evaluation:
-        other = table.other(self.other_table)
+        other = table.whole(self.other_table)
         found = lookup(table, self.column_list, other, self.other_column_list or self.column_list)
         considered = ignoring(self.ignore_row_if, [*map(table.column, self.column_list)])
         return self.count_failing(table, considered, Orphans(all_of(self.rows(table), considered), found))

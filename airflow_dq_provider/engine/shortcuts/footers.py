@@ -30,11 +30,7 @@ class Footers:
     def simplified(self, measure: Measure) -> Measure:
         if not isinstance(measure, Count):
             return measure
-        where = measure.where.rewritten(self._proved)
-        is_impossible = isinstance(where, AllOf) and any(
-            untrue(test) in where.args for test in where.args if isinstance(test, IsNull)
-        )
-        return Count(FALSE if is_impossible else where)
+        return Count(measure.where.rewritten(self._proved).rewritten(_impossible))
 
     def counts(self) -> dict[Measure, int]:
         known: dict[Measure, int] = {Count(TRUE): self.rows, Count(FALSE): 0}
@@ -49,6 +45,12 @@ class Footers:
             return FALSE if self.nulls.get(column) == 0 else None
         least, most = self.extremes.get(column, (node.low - 1, 0))
         return present(column).rewritten(self._proved) if node.low <= least and most <= node.high else None
+
+
+def _impossible(node: Sql) -> Sql | None:
+    """What a proved range leaves of its rule: a value that is both there and null."""
+    nulls = [test for test in node.args if isinstance(test, IsNull)] if isinstance(node, AllOf) else []
+    return FALSE if any(untrue(test) in node.args for test in nulls) else None
 
 
 def read_footers(dataset: Dataset, files: Iterable[Path], measures: Iterable[Measure]) -> Footers | None:

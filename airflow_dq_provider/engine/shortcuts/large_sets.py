@@ -1,38 +1,35 @@
 """A large set of values becomes a broadcast join: as SQL text it would take longer to plan than to scan."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.columns import Field
-from airflow_dq_provider.checks.computed import Computed
 from airflow_dq_provider.checks.members import InSet
 from airflow_dq_provider.checks.sql import Sql, sql
+from airflow_dq_provider.engine.computing import Broadcast
 from airflow_dq_provider.engine.dataset import Dataset
 
 MIN_MEMBERS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listed(Computed):
-    """True where `args[0]` is a member, else NULL."""
-
+class _Listed(Broadcast):
     spelling: str
-    members_json: str = field(repr=True)
+    members_json: str
+
+    def keys(self, dataset: Dataset) -> DataFrame:
+        element = "string" if self.members_json.startswith('["') else "bigint"
+        # Tied to a row, so that the optimiser does not unfold the text into a literal for each member.
+        text = F.when(F.col("id") == 0, F.lit(self.members_json))
+        members = dataset.tables.spark.range(0, 1, 1, 1).select(F.explode(F.from_json(text, f"array<{element}>")))
+        return members.selectExpr(self.spelling.format("col"))
 
 
 def as_join(node: Sql) -> Sql | None:
     if not isinstance(node, InSet) or len(node.members) < MIN_MEMBERS or not isinstance(node.args[0], Field):
         return None
-    listed = Listed(args=node.args, spelling=node.template, members_json=json.dumps(node.members))
+    listed = _Listed(args=node.args, spelling=node.template, members_json=json.dumps(node.members))
     return sql("({} IS NOT NULL)", listed)
-
-
-def members_of(dataset: Dataset, node: Listed) -> DataFrame:
-    element = "string" if node.members_json.startswith('["') else "bigint"
-    # Tied to a row, so that the optimiser does not unfold the text into a literal for each member.
-    text = F.when(F.col("id") == 0, F.lit(node.members_json))
-    members = dataset.tables.spark.range(0, 1, 1, 1).select(F.explode(F.from_json(text, f"array<{element}>")))
-    return members.selectExpr(node.spelling.format("col"))

@@ -40,7 +40,7 @@ def _look(dataset: Dataset) -> Layout:
         is_stored,
         is_small=is_stored and bool(files) and sum(file.stat().st_size for file in files) < SMALL_BYTES,
         is_columnar=is_parquet or reading.file_format == "orc",
-        parquet_files=files if is_parquet else (),
+        parquet_files=files if is_parquet and not reading.is_filtered else (),
     )
 
 

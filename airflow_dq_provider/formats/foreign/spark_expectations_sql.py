@@ -47,14 +47,16 @@ def row_check(expectation: str, batch_names: set[str], *, drops: bool) -> Check:
     # Ordered by another column, a count is a running count.
     if idiom and not idiom["numbered"] and set(_names(idiom["order"] or "")) <= set(keys):
         return "expect_compound_columns_to_be_unique", {"column_list": keys, "ignore_row_if": "never"}
+    order = [each.strip() for each in (idiom["order"] or "1").split(",")] if idiom else []
+    if idiom and idiom["numbered"] and all(re.fullmatch(rf"(?i)\d+|{_NAME}(\s+(asc|desc))?", each) for each in order):
+        order_by = [" ".join(_names(each)) for each in order if not each.isdigit()]
+        kwargs = {"column_list": keys, "ignore_row_if": "never", "keep_first": True}
+        return "expect_compound_columns_to_be_unique", kwargs | ({"order_by": order_by} if order_by else {})
     if drops:
         raise ValueError(
-            "a rule with a window or a subquery cannot drop rows, except count(*) OVER (PARTITION BY columns) = 1, "
-            "which drops every copy; write that, or set action_if_failed to fail or ignore"
+            "a rule with a window or a subquery cannot drop rows, except count(*) or row_number() "
+            "OVER (PARTITION BY columns ORDER BY columns) = 1; write that, or set action_if_failed to fail or ignore"
         )
-    if idiom and idiom["numbered"]:
-        later_copies = f"count(*) - count(DISTINCT struct({', '.join(map(quoted, keys))}))"
-        return "expect_aggregate_to_be_between", {"expression": later_copies, "max_value": 0}
     judged = f"SELECT *, {bracketed(_with_sources(expectation, batch_names))} AS dq_met FROM {{batch}}"
     return _query(f"SELECT * FROM ({judged}) WHERE dq_met IS NOT TRUE")
 

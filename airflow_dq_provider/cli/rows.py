@@ -1,0 +1,117 @@
+"""`dqctl rows`."""
+
+import csv
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from shutil import get_terminal_size
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from airflow_dq_provider.cli.options import (
+    ConfigOption,
+    FormatOption,
+    OutputFormat,
+    StoreOption,
+    VariablesOption,
+    pairs,
+    read_settings,
+    reporting_errors,
+    required_store,
+)
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.model.result import Result
+    from airflow_dq_provider.model.run import Report
+
+_PRINTED_BY_DEFAULT = 100
+_MOST_PRINTED = 100_000
+
+
+@reporting_errors
+def rows(
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID")],
+    rule_id: Annotated[str, typer.Argument(metavar="RULE_ID")],
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=_MOST_PRINTED, metavar="N", help="Default: 100, or all for --output.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a new .csv or .jsonl file.")] = None,
+    output_format: FormatOption = OutputFormat.TABLE,
+    tables: Annotated[list[str] | None, typer.Option("--table", metavar="NAME=PATH", help="If files moved.")] = None,
+    where: Annotated[str | None, typer.Option("--spark", metavar="WHERE", help="A master URL or sc://.")] = None,
+    variables: VariablesOption = None,
+    config: ConfigOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Read the rows that fail a rule again from the source, with the rule and partition as they were run."""
+    from airflow_dq_provider.engine.rereading import Rereading
+    from airflow_dq_provider.engine.session import spark_session
+    from airflow_dq_provider.model.errors import UsageError
+
+    if output and (output.suffix.lower() not in (".csv", ".jsonl") or output.exists() or not output.parent.is_dir()):
+        raise UsageError("--output takes a .csv or .jsonl file that does not exist yet, in a folder that does.")
+    settings = read_settings(config, store, variables)
+    opened = required_store(settings)
+    if not (report := opened.read_report(run_id)):
+        raise UsageError(f"The store has no run {run_id!r}. See the latest with `dqctl results --last 10`.")
+    result = _row_result(report, rule_id)
+    settings = settings.with_tables((report.run.given_tables or {}) | pairs("--table", tables))
+    with spark_session(where, settings, [result.table_name]) as spark:
+        reading = Rereading(spark, settings, report, result, opened.read_rules())
+        if output:
+            shown = _write(output, reading.rows(limit))
+        else:
+            found = list(reading.rows(limit or _PRINTED_BY_DEFAULT))
+            shown = len(found)
+            _print({"run_id": run_id, "rule_id": rule_id, "unexpected_count": reading.count}, found, output_format)
+    changed = f"; the run found {result.unexpected_count:,}" if reading.count != result.unexpected_count else ""
+    print(f"{shown:,} of the {reading.count:,} rows that fail now{changed}.", file=sys.stderr)
+
+
+def _row_result(report: "Report", rule_id: str) -> "Result":
+    from airflow_dq_provider.model.errors import UsageError, suggest
+
+    results = {result.rule_id: result for result in report.results}
+    if not (result := results.get(rule_id)):
+        raise UsageError(f"Run {report.run_id!r} has no result of {rule_id!r}{suggest(rule_id, results) or '.'}")
+    if result.element_count is None or result.unexpected_count is None:
+        reason = result.message if result.success is None or result.status == "error" else "it judges the table whole"
+        raise UsageError(f"The rule {rule_id!r} has no failing rows: {reason}.")
+    return result
+
+
+def _print(heading: dict[str, Any], found: list[dict[str, Any]], output_format: OutputFormat) -> None:
+    from airflow_dq_provider.formats.console import printable, render_table
+    from airflow_dq_provider.model import exact_json
+
+    if output_format is OutputFormat.JSON:
+        print(exact_json.dumps({**heading, "rows": found}))
+    elif found:
+        cells = [
+            [value if isinstance(value, str) else exact_json.dumps(value) for value in row.values()] for row in found
+        ]
+        width = max(get_terminal_size((120, 0)).columns, 14 * len(found[0]))
+        print(render_table([*map(printable, found[0])], cells, width), end="")
+
+
+def _write(path: Path, found: Iterable[dict[str, Any]]) -> int:
+    from airflow_dq_provider.formats.formulas import defused
+    from airflow_dq_provider.model import exact_json
+
+    def cell(value: Any) -> str:
+        return "" if value is None else defused(value) if isinstance(value, str) else exact_json.dumps(value)
+
+    count = 0
+    try:
+        with path.open("x", encoding="utf-8", newline="") as file:
+            table = csv.writer(file)
+            for count, row in enumerate(found, 1):
+                if path.suffix.lower() == ".jsonl":
+                    print(exact_json.dumps(row), file=file)
+                else:
+                    table.writerows([map(cell, row), map(cell, row.values())][count > 1 :])
+    except BaseException:
+        path.unlink(missing_ok=True)  # Part of the rows must not pass for all.
+        raise
+    return count

@@ -1,0 +1,72 @@
+"""The rows that failed rules. Counts, samples and outputs all come from the same flags, so they cannot disagree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.checks.computed import Position
+from airflow_dq_provider.checks.measures import Count, RowMeasure
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, listed, quoted, sql, untrue
+from airflow_dq_provider.engine.computing import rows_of
+from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset, Reading, own_columns
+from airflow_dq_provider.engine.shortcuts import repeated_keys
+from airflow_dq_provider.engine.shortcuts.plan import planned
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.rule import Rule
+
+RULE_IDS = "dq_rule_ids"
+RUN_ID = "dq_run_id"
+RAW_RECORD_SHOWN = "dq_raw_record"
+
+
+@dataclass(frozen=True)
+class Failing:
+    """A rule that some rows failed."""
+
+    rule: Rule
+    rows: RowMeasure
+    count: int
+
+    @property
+    def flag(self) -> Sql:
+        return repeated_keys.flag_of(self.rows, self.count)
+
+
+def flags_of(dataset: Dataset, failing: Sequence[Failing]) -> list[Sql]:
+    """In their quickest form."""
+    counts = [Count(each.flag) for each in failing]
+    forms = planned(dataset, [*counts]).forms if counts else {}
+    return [forms[count].trees()[0] for count in counts]
+
+
+def kept(dataset: Dataset, drops: Sequence[Failing]) -> Dataset:
+    """The table without the rows that failed a drop rule."""
+    rows = rows_of(dataset, untrue(any_of(*flags_of(dataset, drops))), [Position()])
+    frame = rows.selectExpr(*map(quoted, dataset.frame.columns), Position().text)
+    return dataset.tables.register(dataset.table.name, Reading(frame, as_written=dataset.reading.as_written))
+
+
+def passed(dataset: Dataset, drops: Sequence[Failing]) -> DataFrame:
+    return own_columns(rows_of(dataset, untrue(any_of(*flags_of(dataset, drops)))))
+
+
+def with_reasons(dataset: Dataset, failing: Sequence[Failing], unless: Sequence[Failing] = ()) -> DataFrame:
+    """Each row that failed one of `failing` and none of `unless`, with the ids of all that it failed."""
+    if taken := {RULE_IDS, RUN_ID}.intersection(name.lower() for name in dataset.table.column_names):
+        raise UsageError(f"{dataset.table.name} has a column {taken.pop()}, which failed rows are given. Rename it.")
+    flags = flags_of(dataset, [*failing, *unless])
+    own, others = flags[: len(failing)], flags[len(failing) :]
+    ids = listed(sql("IF({}, {}, NULL)", flag, each.rule.rule_id) for flag, each in zip(own, failing, strict=True))
+    rows = rows_of(dataset, all_of(any_of(*own), untrue(any_of(*others))))
+    if dataset.reading.malformed is not FALSE:
+        rows = rows.withColumn(RAW_RECORD_SHOWN, F.col(RAW_RECORD))  # Its cells may have been read as nulls.
+    return own_columns(rows.withColumn(RULE_IDS, F.expr(f"CAST(array_compact(array({ids.text})) AS ARRAY<STRING>)")))
+
+
+def as_json(columns: Sequence[tuple[str, Sql]]) -> Sql:
+    """A row as exact JSON text, of these names and values."""
+    clock = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+    options = listed(["ignoreNullFields", "false", "timestampFormat", f"{clock}XXX", "timestampNTZFormat", clock])
+    return sql("to_json(named_struct({}), map({}))", listed(part for column in columns for part in column), options)

@@ -1,0 +1,97 @@
+"""Writing a table's clean and quarantined rows, and samples."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.engine import failing, partitions
+from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.failing import RULE_IDS, RUN_ID, Failing
+from airflow_dq_provider.engine.faults import cause_of
+from airflow_dq_provider.engine.overwriting import local_path, require_safe
+from airflow_dq_provider.engine.session import is_local, own_python
+from airflow_dq_provider.engine.sources import for_the_date
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.errors import SparkError
+from airflow_dq_provider.model.partition import Partition
+from airflow_dq_provider.model.result import Sample
+from airflow_dq_provider.model.sources import Output, partition_folder
+
+# So that text comes back as it was. By default Spark trims it, and escapes quotes as no other reader expects.
+_CSV_DEFAULTS = {
+    "header": "true",
+    "escape": '"',
+    "ignoreLeadingWhiteSpace": "false",
+    "ignoreTrailingWhiteSpace": "false",
+}
+_MICROSECONDS = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+_TEXT_DEFAULTS = {"timestampFormat": f"{_MICROSECONDS}XXX", "timestampNTZFormat": _MICROSECONDS}
+_DEFAULTS = {"csv": _CSV_DEFAULTS | _TEXT_DEFAULTS, "json": {"ignoreNullFields": "false"} | _TEXT_DEFAULTS}
+
+
+def write_outputs(
+    run_id: str, dataset: Dataset, partition: Partition | None, drops: Sequence[Failing], *, has_passed: bool
+) -> None:
+    """The quarantine first, and whatever the verdict: no row is ever out of the clean output and nowhere else."""
+    tables = dataset.tables
+    source = tables.source(dataset.table.name)
+    if not source or not source.outputs:
+        return
+    require_safe(dataset, source)
+    writes = []
+    if source.quarantine:
+        rows = failing.with_reasons(dataset, drops)
+        if source.quarantine.format == "csv":
+            rows = rows.withColumn(RULE_IDS, F.to_json(RULE_IDS))
+        writes.append((rows, source.quarantine, partition_folder(RUN_ID, run_id)))
+    if source.clean and has_passed:
+        folder, implied = partitions.output_folder(partition, dataset.table) if partition else ("", [])
+        writes.append((failing.passed(dataset, drops).drop(*implied), source.clean, folder))
+    for rows, output, folder in writes:
+        count = tables.settings.output_partitions
+        _replace(rows.repartition(count) if count else rows, output, f"{for_the_date(output.path, tables)}/{folder}")
+
+
+def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence[Sample]) -> None:
+    """Encrypt them first: the key must not enter a Spark plan."""
+    rows = [
+        (each.rule_id, each.table_name, data if isinstance(data := each.row_data, str) else exact_json.dumps(data))
+        for each in samples
+    ]
+    with own_python(spark):
+        frame = spark.createDataFrame(rows, "rule_id STRING, table_name STRING, row_data STRING").coalesce(1)
+        _replace(frame, Output(path=path, format="json"), f"{path}/{partition_folder(RUN_ID, run_id)}")
+
+
+def _replace(rows: DataFrame, output: Output, path: str) -> None:
+    def write(target: str) -> None:
+        rows.write.save(target, output.format, "overwrite", **(_DEFAULTS.get(output.format, {}) | output.options))
+
+    is_plain_files = output.format in ("parquet", "orc", *_DEFAULTS)
+    try:
+        if is_plain_files and is_local(rows.sparkSession) and (folder := local_path(path)):
+            with _staged(folder) as new:
+                write(str(new))
+        else:
+            write(path)
+    except Exception as error:
+        raise SparkError(f"Cannot write {path} ({cause_of(error)}). Check its format, space and rights.") from None
+
+
+@contextmanager
+def _staged(folder: Path) -> Iterator[Path]:
+    """Spark deletes before it writes. Keep the old rows until the new ones are whole."""
+    new, old = (folder.with_name(f".dq-{uuid4().hex}") for _ in range(2))
+    try:
+        yield new
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(new, ignore_errors=True)

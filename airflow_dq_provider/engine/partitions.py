@@ -1,0 +1,67 @@
+"""A partition as a condition on rows, and as a folder."""
+
+from datetime import datetime
+
+from dateutil.relativedelta import relativedelta
+
+from airflow_dq_provider.checks.bounds import Bounds
+from airflow_dq_provider.checks.columns import MOMENTS, Kind
+from airflow_dq_provider.checks.members import among
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of
+from airflow_dq_provider.checks.strftime import directives
+from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.partition import Partition
+from airflow_dq_provider.model.sources import partition_folder
+
+_DAY = relativedelta(days=1)
+_SPANS = {
+    "S": relativedelta(seconds=1),
+    "M": relativedelta(minutes=1),
+    "H": relativedelta(hours=1),
+    "dj": _DAY,
+    "mbB": relativedelta(months=1),
+    "Yy": relativedelta(years=1),
+}
+
+
+def rows_in(partition: Partition, table: Table) -> Sql:
+    """Plain comparisons, by which Spark and a metastore skip the other partitions."""
+    tests = []
+    for part in partition.parts:
+        column = table.column(part.column)
+        if column.kind in MOMENTS:
+            start, span = _period(part)
+            test = Bounds(start, start + span, strict_high=True).test(column, table.zone)
+        else:
+            test = among(column, [part.value], table.zone)
+        if test is FALSE:
+            raise RuleError(f"{column.label} is {column.type.name}, so never {part.value!r}; correct partition_format")
+        tests.append(test)
+    return all_of(*tests)
+
+
+def folder_of(partition: Partition) -> str:
+    return "/".join(partition_folder(part.column, part.value) for part in partition.parts)
+
+
+def output_folder(partition: Partition, table: Table) -> tuple[str, list[str]]:
+    """The partition's folder in an output, and the columns that its name stands for."""
+    names, implied = [], []
+    for part in partition.parts:
+        column = table.column(part.column)
+        is_one_day = column.kind is Kind.DATE and _period(part)[1] == _DAY
+        if len(column.path) == 1 and (is_one_day or column.kind not in MOMENTS):
+            names.append(partition_folder(column.path[0], str(_period(part)[0].date()) if is_one_day else part.value))
+            implied.append(column.path[0])
+        else:  # The column says more than the folder could.
+            names.append(partition_folder(f"dq_{column.path[-1]}", part.value))
+    return "/".join(names), implied
+
+
+def _period(part: Partition) -> tuple[datetime, relativedelta]:
+    used = set(directives(part.format))
+    if used.isdisjoint("Yy") or not used <= set("".join(_SPANS)):
+        raise RuleError(f"partition_format {part.format!r} names no period of {part.column!r}; use one like %Y-%m-%d")
+    span = next(span for letters, span in _SPANS.items() if not used.isdisjoint(letters))
+    return datetime.strptime(part.value, part.format), span  # noqa: DTZ007

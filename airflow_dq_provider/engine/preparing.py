@@ -1,0 +1,48 @@
+"""From a rule to a check that is ready to run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from airflow_dq_provider.checks.base import CheckConfig, Evaluation
+from airflow_dq_provider.checks.parameters import Parameters
+from airflow_dq_provider.checks.registry import config_of
+from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.engine.tables import Tables
+from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.rule import Rule, Scope, Stage
+from airflow_dq_provider.model.run import Run
+
+
+@dataclass(frozen=True)
+class Prepared:
+    rule: Rule  # With its parameters filled in.
+    config: CheckConfig
+
+    def evaluate(self, table: Table) -> Evaluation:
+        if self.rule.scope is Scope.TABLE:
+            table = replace(table, other=table.whole)
+        return self.config.to_check().evaluate(table)
+
+    @property
+    def decides_emptiness(self) -> bool:
+        return self.config.decides_emptiness and self.rule.stage is Stage.SOURCE
+
+
+def prepare(
+    run: Run, rules: Iterable[Rule], tables: Tables, variables: Mapping[str, Any]
+) -> dict[str, Prepared | RuleError]:
+    """By rule id. Call it before any table is opened."""
+    parameters = Parameters({"reference_date": run.reference_date, **variables}, run.started_at)
+    prepared: dict[str, Prepared | RuleError] = {}
+    for rule in rules:
+        try:
+            filled = rule.model_copy(update={"kwargs": parameters.filled(rule.kwargs)})
+            config = config_of(filled)
+        except RuleError as error:
+            prepared[rule.rule_id] = error
+            continue
+        prepared[rule.rule_id] = Prepared(filled, config)
+        if config.reads_text:
+            tables.keep_text_of(rule.table_name, filled.columns)
+    return prepared

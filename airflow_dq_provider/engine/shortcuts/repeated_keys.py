@@ -1,0 +1,29 @@
+"""Picking out a few duplicates by their keys, rather than by sorting every whole row."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from airflow_dq_provider.checks.measures import Duplicates, RowMeasure
+from airflow_dq_provider.checks.sql import Sql, all_of, present
+from airflow_dq_provider.engine.computing import Broadcast, rows_of
+from airflow_dq_provider.engine.dataset import Dataset
+
+MOST_ROWS = 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Repeated(Broadcast):
+    duplicates: Duplicates
+    nulls_match: bool = True
+
+    def keys(self, dataset: Dataset) -> DataFrame:
+        names = [f"key_{place}" for place in range(len(self.args))]
+        rows = rows_of(dataset, self.duplicates.where).selectExpr(*(key.text for key in self.duplicates.keys))
+        return rows.toDF(*names).groupBy(names).count().where("count > 1").drop("count")
+
+
+def flag_of(rows: RowMeasure, count: int) -> Sql:
+    if not isinstance(rows, Duplicates) or count > MOST_ROWS:
+        return rows.flag
+    return all_of(rows.where, present(_Repeated(args=rows.keys, duplicates=rows)))
