@@ -8,12 +8,13 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.computed import Position
 from airflow_dq_provider.checks.measures import Count, RowMeasure
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, listed, quoted, sql, untrue
+from airflow_dq_provider.checks.sql import Sql, all_of, any_of, listed, quoted, sql, untrue
 from airflow_dq_provider.engine.computing import rows_of
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset, Reading, own_columns
 from airflow_dq_provider.engine.shortcuts import repeated_keys
 from airflow_dq_provider.engine.shortcuts.plan import planned
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.rule import Rule
 
 RULE_IDS = "dq_rule_ids"
@@ -60,7 +61,7 @@ def with_reasons(dataset: Dataset, failing: Sequence[Failing], unless: Sequence[
     own, others = flags[: len(failing)], flags[len(failing) :]
     ids = listed(sql("IF({}, {}, NULL)", flag, each.rule.rule_id) for flag, each in zip(own, failing, strict=True))
     rows = rows_of(dataset, all_of(any_of(*own), untrue(any_of(*others))))
-    if dataset.reading.malformed is not FALSE:
+    if any(each.rule.expectation_type == TABLE_FAULTS["malformed"] for each in failing):
         rows = rows.withColumn(RAW_RECORD_SHOWN, F.col(RAW_RECORD))  # Its cells may have been read as nulls.
     return own_columns(rows.withColumn(RULE_IDS, F.expr(f"CAST(array_compact(array({ids.text})) AS ARRAY<STRING>)")))
 

@@ -11,7 +11,7 @@ from airflow_dq_provider.engine.live import live_problems
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.settings import Settings
-from tests.support.checking import PASSED, counting_jobs, error, frame, mismatches, rule, unexpected
+from tests.support.checking import PASSED, check, counting_jobs, error, frame, mismatches, rule, unexpected
 from tests.support.databases import sql
 
 CLEAN = 'id,note,zip,day\n1,"say ""hi"", then\nleave",01234,2024-01-31\n2,,99999,2024-02-01\n'
@@ -158,9 +158,10 @@ def test_jdbc_tables_and_queries(spark, postgres_url):
     cases = [
         (rule("column_sum_to_be_between", "amount", min_value=0.3, max_value=0.3), PASSED),
         (rule("table_row_count_to_equal", table="q", value=1), PASSED),
-        (rule("column_to_exist", "amount", "locked"), error('password authentication failed for user "***"')),
+        (rule("column_to_exist", "amount", "locked"), error("table 'locked'")),
     ]
     assert mismatches(spark, cases, {}, settings={"sources": sources, "allow_sql_queries": True}) == []
+    assert "canary" not in check(spark, [cases[2][0]], {}, settings={"sources": sources})[0].message
 
 
 def test_rules_and_results_in_the_catalog(spark):
