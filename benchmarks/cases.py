@@ -92,9 +92,28 @@ def airflow(scale: float) -> list[Comparison]:
     return [Comparison(ours, Side("the task with spark-submit", airflow_task.by_spark_submit, work), Faster(5))]
 
 
+def bad_rows(scale: float) -> list[Comparison]:
+    work = workloads.lineitem(scale)
+    outputs = Side("Counts, clean output and quarantine for lineitem", InSession("ours:with_outputs"), work)
+    sampling = Side("40 row rules on lineitem, with samples", InSession("ours:with_samples"), work)
+    return [
+        Comparison(outputs, Side("a plain copy", InSession("by_hand:copy"), work), Within(2.5)),
+        Comparison(sampling, _validate("without", work), Within(1.3)),
+    ]
+
+
+def platform(scale: float) -> list[Comparison]:
+    run = InSession("ours:by_partition")
+    everything = Side("4,000 rules on a partition of each of 300 tables", run, workloads.platform(scale))
+    return [Comparison(everything, Side("a tenth of the tables", run, workloads.platform(scale, 30)), Within(11))]
+
+
 CASES: dict[str, Callable[[float], list[Comparison]]] = {
     case.__name__.replace("_", "-"): case
-    for case in (lineitem, process, events, csv, keys, wide, large_set, small_tables, more_rows, more_rules, airflow)
+    for case in (
+        *(lineitem, process, events, csv, keys, wide, large_set, small_tables, more_rows, more_rules),
+        *(airflow, bad_rows, platform),
+    )
 }
 
 

@@ -10,6 +10,7 @@ Rule = dict[str, Any]
 # By rule id: the unexpected rows of a row rule, or the observed value of an aggregate.
 Answers = dict[str, float | None]
 
+PARTITION_DAY = "2026-03-07"
 USUAL_REPEATS = 3
 USUAL_PATIENCE_SECONDS = 25
 

@@ -2,12 +2,13 @@
 
 import random
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from airflow_dq_provider import load_rules
 from airflow_dq_provider.model.exact_json import digest
-from benchmarks.work import Rule, Table, Work
+from benchmarks.work import PARTITION_DAY, Rule, Table, Work
 from benchmarks.workspace import HOME, SOURCE, made_once, python_of, run
 
 LINEITEM_RULES = SOURCE / "rules" / "lineitem.csv"
@@ -88,6 +89,26 @@ def small_tables(scale: float, count: int = 50) -> Work:
     tables = {f"small_{number}": Table(str(folder / f"part-{number}.parquet")) for number in range(count)}
     ten = _rules_in(SOURCE / "rules" / "events.yaml")[:10]
     rules = [rule | {"table_name": name, "rule_id": f"{name}.{rule['rule_id']}"} for name in tables for rule in ten]
+    return Work(tables, rules, by_path=True)
+
+
+def platform(scale: float, count: int = 300) -> Work:
+    """Tables with a week of daily partitions each, and 40 rules for every three tables."""
+    files = [Path(table.path) for table in small_tables(scale).tables.values()]
+
+    def link(out: Path) -> None:
+        for number, day in product(range(300), range(1, 8)):
+            (folder := out / f"table_{number}/day={PARTITION_DAY[:-1]}{day}").mkdir(parents=True)
+            (folder / "part-0.parquet").hardlink_to(files[(number + day) % len(files)])
+
+    root = made_once(files[0].parent.with_name(f"{files[0].parent.name}-platform"), link)
+    tables = {f"table_{number}": Table(f"{root}/table_{number}/day={PARTITION_DAY}") for number in range(count)}
+    every_rule = _rules_in(SOURCE / "rules" / "events.yaml")
+    rules = [
+        rule | {"table_name": name, "rule_id": f"{name}.{rule['rule_id']}"}
+        for number, name in enumerate(tables)
+        for rule in every_rule[: 13 + (number % 3 == 0)]
+    ]
     return Work(tables, rules, by_path=True)
 
 

@@ -26,3 +26,8 @@ def broadcast_join(spark: SparkSession, work: Work, frames: Frames) -> Answers:
 def read(spark: SparkSession, work: Work, frames: Frames) -> None:
     for name in work.tables:
         frames[name].write.format("noop").mode("overwrite").save()
+
+
+def copy(spark: SparkSession, work: Work, frames: Frames) -> None:
+    for name in work.tables:
+        frames[name].write.parquet(name, mode="overwrite")

@@ -1,10 +1,15 @@
 """This package's `validate`."""
 
+from pathlib import Path
+
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider import validate
+from airflow_dq_provider.model.rule import TableOptions
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import Report
 from benchmarks.tools.timing import Frames
-from benchmarks.work import Answers, Work, answer_of
+from benchmarks.work import PARTITION_DAY, Answers, Work, answer_of
 
 
 def together(spark: SparkSession, work: Work, frames: Frames) -> Answers:
@@ -19,6 +24,28 @@ def together(spark: SparkSession, work: Work, frames: Frames) -> Answers:
         if name not in declared
     }
     report = validate(work.rules, tables, spark=spark, settings={"sources": declared})
+    return _answers(report)
+
+
+def with_outputs(spark: SparkSession, work: Work, frames: Frames) -> Answers:
+    """Every rule drops rows."""
+    sources = {name: {"path": each.path, "clean": "clean", "quarantine": "bad"} for name, each in work.tables.items()}
+    rules = [rule | {"action": "drop"} for rule in work.rules]
+    return _answers(validate(rules, spark=spark, settings={"sources": sources, "fail_on": "never"}))
+
+
+def with_samples(spark: SparkSession, work: Work, frames: Frames) -> Answers:
+    return _answers(validate(work.rules, frames, settings={"samples": {"enabled": True}}))
+
+
+def by_partition(spark: SparkSession, work: Work, frames: Frames) -> Answers:
+    """The work names each table's partition, and `validate` has to find it."""
+    roots = {name: Path(table.path).parent for name, table in work.tables.items()}
+    book = RuleBook(work.rules, tables=[TableOptions(table_name="*", partition_column="day")])
+    return _answers(validate(book, roots, spark=spark, reference_date=PARTITION_DAY))
+
+
+def _answers(report: Report) -> Answers:
     return {result.rule_id: answer_of(dict(result)) for result in report.results}
 
 
