@@ -1,61 +1,102 @@
 """Running a job. The entry script, the command line and the operator all come through here."""
 
-from collections.abc import Callable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from airflow_dq_provider.checks.registry import load_check_modules
-from airflow_dq_provider.model.errors import DQError, StoreError
-from airflow_dq_provider.model.levels import check_dependencies
+from airflow_dq_provider.formats.console import dates
+from airflow_dq_provider.model.errors import DQError, StoreError, UsageError
+from airflow_dq_provider.model.levels import in_sequence
+from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.selection import NothingSelectedError, Selection
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.store import Store
+from airflow_dq_provider.store.sealing import saved_settings, sealed_samples
 
-Driver = Callable[[Run, RuleBook], Report]
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+Rules = RuleBook | Selection  # A selection stands for rules in the lake, which only a driver can read.
+Driver = Callable[[Run, Rules], Report]
+
+_log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def run_job(
-    run: Run, selection: Selection, store: Store | None, driver: Driver, rules: RuleBook | None = None
+    run: Run, selection: Selection, store: Store | None, driver: Driver, choose: Callable[[], Rules] | None = None
 ) -> Report:
-    """Open the run, select its rules and have `driver` check them. Without `rules` they are read from the store."""
+    """Open the run, `choose` its rules and have `driver` check them."""
     run = run.model_copy(update={"levels": selection.levels})
     if store:
         run = store.begin_run(run)
     with recording_crash(run, store):
-        if rules is None:
-            rules = store.read_rules() if store else RuleBook()
         try:
-            selected = selection.apply(rules)
+            rules = choose() if choose else selection.choose(store.read_rules() if store else RuleBook(), (), {})
         except NothingSelectedError as error:
-            return _stored(Report(run.ended(RunStatus.FAILED, str(error))), store)
-        check_dependencies(rules)
-        return driver(run, selected)
+            return _nothing_selected(run, error, store)
+        return driver(run, rules)
 
 
 def drive(
     run: Run,
-    rules: RuleBook,
+    rules: Rules,
     settings: Settings,
     store: Store | None,
     variables: Mapping[str, str],
     where: str | None = None,
+    *,
+    sequential: bool = False,
+    held_back: Collection[str] = (),
 ) -> Report:
-    """Be the driver of an open run: start Spark at `where`, check the rules and store the results."""
-    from airflow_dq_provider.engine.evaluation import evaluate
+    """Be the driver of an open run: start Spark at `where`, check the rules and store the results.
+
+    The tables of `held_back` failed an earlier task, so their rules are skipped.
+    """
     from airflow_dq_provider.engine.session import spark_session
 
+    run = run.model_copy(update={"settings": saved_settings(settings)})
+    _log.info("%s", dates(run, settings))
+    for notice in settings.notices():
+        _log.warning("%s", notice)
     with recording_crash(run, store):
         load_check_modules(settings.check_modules)
-        with spark_session(where, settings, (rule.table_name for rule in rules)) as spark:
-            report = evaluate(spark, run, rules, settings, variables=variables)
-            return _stored(report, store)
+        tables = [rule.table_name for rule in rules] if isinstance(rules, RuleBook) else []
+        with spark_session(where, settings, tables) as spark:
+            if isinstance(rules, Selection):
+                try:
+                    rules = rules.choose(_lake_rules(spark, settings, store), settings.sources, variables)
+                except NothingSelectedError as error:
+                    return _nothing_selected(run, error, store)
+            rules = in_sequence(rules) if sequential else rules
+            return _saved(spark, _checked(spark, run, rules, settings, store, variables, held_back), settings, store)
 
 
-def _stored(report: Report, store: Store | None) -> Report:
-    if store:
-        store.finish_run(report)
-    return report
+def rules_in_lake(settings: Settings, store: Store | None, where: str | None) -> RuleBook:
+    from airflow_dq_provider.engine.session import spark_session
+
+    with spark_session(where, settings) as spark:
+        return _lake_rules(spark, settings, store)
+
+
+def live_problems(
+    written: RuleBook, settings: Settings, variables: Mapping[str, str], where: str | None
+) -> list[tuple[Rule, str]]:
+    """The mistakes that the tables' schemas show."""
+    from airflow_dq_provider.engine import live
+    from airflow_dq_provider.engine.session import spark_session
+
+    book = expanded(written, settings.sources, variables, every_table=False)
+    with spark_session(where, settings, (rule.table_name for rule in book)) as spark:
+        problems = live.live_problems(spark, book, settings, variables)
+    return [(rule, problems[rule.rule_id]) for rule in book if rule.rule_id in problems]
 
 
 @contextmanager
@@ -69,3 +110,68 @@ def recording_crash(run: Run, store: Store | None) -> Iterator[None]:
             if store:
                 store.record_crash(run, cause)
         raise
+
+
+def _lake_rules(spark: "SparkSession", settings: Settings, store: Store | None) -> RuleBook:
+    """The levels and the tables' options are still the store's."""
+    from airflow_dq_provider.engine.lake import read_rules
+
+    if not settings.lake.rules_table:
+        raise UsageError("The rules are to come from the lake, but the driver's settings have no lake.rules_table.")
+    stored = store.read_rules() if store else RuleBook()
+    return RuleBook(read_rules(spark, settings.lake.rules_table), stored.levels, stored.tables)
+
+
+def _checked(
+    spark: "SparkSession",
+    run: Run,
+    rules: RuleBook,
+    settings: Settings,
+    store: Store | None,
+    variables: Mapping[str, str],
+    held_back: Collection[str],
+) -> Report:
+    from airflow_dq_provider.engine.evaluation import evaluate
+
+    held = [rule for rule in rules if rule.table_name.lower() in held_back]
+    free = [rule for rule in rules if rule.table_name.lower() not in held_back]
+    report = evaluate(
+        spark,
+        run,
+        RuleBook(free, rules.levels, rules.tables, rules.left_out),
+        settings,
+        variables=variables,
+        mutes=store.open_mutes() if store else (),
+        before_writing=partial(store.require_open, run) if store else None,
+    )
+    if not held:
+        return report
+    skipped = skipped_results(run, held, f"{HELD_BACK} the table did not pass an earlier level")
+    return replace(Report.judged(run, [*report.results, *skipped], report.stats), samples=report.samples)
+
+
+def _saved(spark: "SparkSession", report: Report, settings: Settings, store: Store | None) -> Report:
+    """The store comes last, since a finished run must mean that all else was written."""
+    from airflow_dq_provider.engine.lake import append_results
+    from airflow_dq_provider.engine.outputs import write_samples
+
+    samples = sealed_samples(report.samples, settings.encryption)
+    samples_path = settings.samples.enabled and settings.samples.path
+    if store and (samples_path or settings.lake.results_table):
+        store.require_open(report.run)
+    if samples_path:
+        write_samples(spark, samples_path, report.run_id, samples)
+    if settings.lake.results_table:
+        append_results(spark, settings.lake.results_table, report)
+    if store:
+        store.finish_run(replace(report, samples=[] if samples_path else samples))
+    elif samples and not samples_path:
+        _log.warning("The samples were not kept, as there is no store. Set samples.path.")
+    return report
+
+
+def _nothing_selected(run: Run, error: NothingSelectedError, store: Store | None) -> Report:
+    report = Report(run.ended(RunStatus.FAILED, str(error)))
+    if store:
+        store.finish_run(report)
+    return report

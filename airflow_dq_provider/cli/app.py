@@ -3,15 +3,17 @@
 import typer
 
 from airflow_dq_provider.cli.checks import checks
+from airflow_dq_provider.cli.mute import mute
 from airflow_dq_provider.cli.options import finishing
 from airflow_dq_provider.cli.pack import pack
 from airflow_dq_provider.cli.results import results
+from airflow_dq_provider.cli.rows import rows
 from airflow_dq_provider.cli.rules import rules_app
 from airflow_dq_provider.cli.run import run
 from airflow_dq_provider.cli.store import store_app
 
 app = typer.Typer(help="Data-quality checks on Spark.", no_args_is_help=True, add_completion=False)
-for command in (run, results, checks, pack):
+for command in (run, results, rows, mute, checks, pack):
     app.command()(command)
 app.add_typer(rules_app, name="rules")
 app.add_typer(store_app, name="store")

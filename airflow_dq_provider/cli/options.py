@@ -23,13 +23,19 @@ class OutputFormat(StrEnum):
     JSON = "json"
 
 
-ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings. Default: ./dq.yaml.")]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Settings, as YAML or HOCON. Default: ./dq.yaml.")
+]
 StoreOption = Annotated[
     str | None,
     typer.Option("--store", metavar="URL", help="The store's SQLAlchemy URL. It may hold ${NAME} for a password."),
 ]
 VariablesOption = Annotated[
-    list[str] | None, typer.Option("--var", metavar="K=V", help="A value for ${K} in settings and $PARAMETER in rules.")
+    list[str] | None,
+    typer.Option("--var", metavar="K=V", help="A value for ${K} in settings and table names, and $PARAMETER."),
+]
+SparkOption = Annotated[
+    str | None, typer.Option("--spark", metavar="WHERE", help="A master URL or sc://. Default: local[*].")
 ]
 FormatOption = Annotated[OutputFormat, typer.Option("--format", case_sensitive=False, help="How to print.")]
 
@@ -66,7 +72,7 @@ def read_settings(config: Path | None, store: str | None, variables: list[str] |
     from airflow_dq_provider.model.settings import SettingsDocument
 
     values = {**os.environ, **pairs("--var", variables)}
-    document = read_settings_document(config)
+    document = read_settings_document(config, values)
     if store is None:
         settings = document.resolve(values)
     else:

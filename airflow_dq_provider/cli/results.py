@@ -17,7 +17,9 @@ from airflow_dq_provider.cli.options import (
 from airflow_dq_provider.model.errors import UsageError
 
 if TYPE_CHECKING:
+    from airflow_dq_provider.model.result import Sample
     from airflow_dq_provider.model.run import Report
+    from airflow_dq_provider.model.settings import Settings
     from airflow_dq_provider.store import Store
 
 
@@ -25,24 +27,52 @@ if TYPE_CHECKING:
 def results(
     run_id: Annotated[str | None, typer.Argument(metavar="[RUN_ID]", help="The run to show.")] = None,
     last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show the latest N runs.")] = None,
+    errors: Annotated[bool, typer.Option("--errors", help="Also show the samples of failing rows.")] = False,
+    with_settings: Annotated[bool, typer.Option("--settings", help="Also show the saved settings.")] = False,
+    decrypt: Annotated[bool, typer.Option("--reveal", help="Show the saved settings with their secrets.")] = False,
     output_format: FormatOption = OutputFormat.TABLE,
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
     """Show stored results: by default of the latest run, or of all runs of its DAG run."""
-    from airflow_dq_provider.formats.console import render_report
+    from airflow_dq_provider.formats.console import dates, next_steps, render_report, render_samples
     from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.store.sealing import readable_settings
 
     if run_id is not None and last:
         raise UsageError("Give a RUN_ID or --last, not both.")
-    reports = _chosen_reports(required_store(read_settings(config, store)), run_id, last)
+    settings = read_settings(config, store)
+    opened = required_store(settings)
+    objects, texts = [], []
+    for report in _chosen_reports(opened, run_id, last):
+        found = report.to_dict()
+        lines = [dates(report.run, settings), render_report(report, width=get_terminal_size((120, 0)).columns)]
+        if errors:
+            samples = _samples(report, opened, settings)
+            found["errors"] = [dict(sample) for sample in samples]
+            lines.append(render_samples(samples) or "The run has no samples. They need `samples: {enabled: true}`.")
+        if with_settings or decrypt:
+            saved = report.run.settings or {}
+            found["settings"] = readable_settings(saved, settings.encryption) if decrypt else saved
+            lines.append(exact_json.dumps(found["settings"], indent=2))
+        objects.append(found)
+        texts.append("\n".join([*lines, *next_steps(report.results)]))
     if output_format is OutputFormat.TABLE:
-        width = get_terminal_size((120, 0)).columns
-        print("\n\n".join(render_report(report, width=width) for report in reports) or "The store has no runs yet.")
-    elif run_id is None:
-        print(exact_json.dumps({"runs": [report.to_dict() for report in reports]}))
+        print("\n\n".join(texts) or "The store has no runs yet.")
     else:
-        print(exact_json.dumps(reports[0].to_dict()))
+        print(exact_json.dumps({"runs": objects} if run_id is None else objects[0]))
+
+
+def _samples(report: "Report", store: "Store", settings: "Settings") -> list["Sample"]:
+    from airflow_dq_provider.formats.sample_files import read_sample_files
+    from airflow_dq_provider.store.sealing import readable_samples
+
+    # Any others are an earlier attempt's.
+    with_bad_rows = {result.rule_id for result in report.results if result.unexpected_count}
+    samples = store.read_samples(report.run_id)
+    if not samples and settings.samples.path:
+        samples = read_sample_files(settings.samples.path, report.run_id)
+    return readable_samples((sample for sample in samples if sample.rule_id in with_bad_rows), settings.encryption)
 
 
 def _chosen_reports(store: "Store", run_id: str | None, last: int | None) -> list["Report"]:

@@ -1,4 +1,4 @@
-"""`dqctl rules`: rule files into the store, out of it, and checked without Spark."""
+"""`dqctl rules`: rule files into the store, out of it, and checked."""
 
 import sys
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import typer
 
 from airflow_dq_provider.cli.options import (
     ConfigOption,
+    SparkOption,
     StoreOption,
     VariablesOption,
     pairs,
@@ -41,9 +42,12 @@ TableOption = Annotated[str | None, typer.Option("--table", metavar="NAME", help
 @rules_app.command("import")
 @reporting_errors
 def import_rules(
-    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML, JSON, CSV or xlsx.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="YAML, JSON, CSV or xlsx files, or folders.")],
     table: TableOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")] = False,
+    sync: Annotated[bool, typer.Option("--sync", help="Also retire the imported rules that are gone.")] = False,
+    owner: Annotated[str | None, typer.Option(metavar="NAME", help="With --sync: retire only this owner's.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="With --sync: overwrite edits made in the table.")] = False,
     variables: VariablesOption = None,
     config: ConfigOption = None,
     store_url: StoreOption = None,
@@ -52,28 +56,36 @@ def import_rules(
 
     Also reads Great Expectations suites, SparkDQ configs and Spark Expectations rule tables.
     """
-    from airflow_dq_provider.formats.review import counted, joined
-    from airflow_dq_provider.model.levels import check_dependencies
-    from airflow_dq_provider.model.rulebook import RuleBook
+    from airflow_dq_provider.formats.review import counted, joined, refuse_inconsistent
+    from airflow_dq_provider.model.errors import UsageError
+    from airflow_dq_provider.store import Sync
 
+    if not sync and (owner is not None or force):
+        raise UsageError("--owner and --force go with --sync. Add it, or leave them out.")
+    if owner is not None and not owner.strip():
+        raise UsageError("--owner is empty. Name an owner, or leave it out to sync every rule.")
     settings = read_settings(config, store_url, variables)
     files = _valid_files(paths, table, variables)
+
+    def check(every_rule: "RuleBook") -> None:
+        refuse_inconsistent(every_rule, settings.sources)
+        _note_idle_globs(every_rule, settings)
+
     with closing(required_store(settings)) as store:
         stored = store.read_rules()
         book = joined(files, stored)
-        imported = {rule.rule_id for rule in book}
-        kept = [rule for rule in stored if rule.rule_id not in imported]
-        check_dependencies(RuleBook([*kept, *book], [*stored.levels, *book.levels]))
-        changes = store.import_rules(book, dry_run=dry_run)
+        changes = store.import_rules(book, dry_run=dry_run, sync=Sync(owner, force) if sync else None, check=check)
     for line in _diff(changes, in_full=dry_run):
         print(line)
-    counts = f"{len(changes.added)} added, {len(changes.changed)} changed, {changes.unchanged} unchanged."
+    counts = f"{len(changes.added)} added, {len(changes.changed)} changed, {changes.unchanged} unchanged"
+    counts += f", {len(changes.retired)} retired." if sync else "."
     print(f"Dry run, nothing stored: {counts}" if dry_run else f"Imported {counted(len(book), 'rule')}: {counts}")
-    tables = {rule.table_name for rule in book}
-    _note(
-        "Stored for the same tables but not in the files, and kept", [r.rule_id for r in kept if r.table_name in tables]
-    )
+    tables, settled = {rule.table_name for rule in book}, {rule.rule_id for rule in (*book, *changes.retired)}
+    kept = [r.rule_id for r in stored if r.enabled and r.table_name in tables and r.rule_id not in settled]
+    _note("Stored for the same tables but not in the files, and kept", kept)
     _note_queries(book, settings)
+    if settings.lake.rules_table:
+        print(f"Runs read their rules from {settings.lake.rules_table}, not from the store.", file=sys.stderr)
 
 
 @rules_app.command("export")
@@ -114,24 +126,31 @@ def export_rules(
 @rules_app.command("validate")
 @reporting_errors
 def validate_rules(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="Default: the store's rules.")] = None,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Default: the store's rules.")] = None,
     table: TableOption = None,
+    live: Annotated[bool, typer.Option("--live", help="Also check tables, columns and types, with Spark.")] = False,
+    where: SparkOption = None,
     variables: VariablesOption = None,
     config: ConfigOption = None,
     store_url: StoreOption = None,
 ) -> None:
-    """List every mistake that can be found without Spark."""
-    from airflow_dq_provider.formats.review import counted, joined, refuse_invalid
-    from airflow_dq_provider.model.levels import check_dependencies
+    """List every mistake that can be found without reading data."""
+    from airflow_dq_provider import job
+    from airflow_dq_provider.formats.review import counted, joined, located, refuse_inconsistent, refuse_invalid
 
     settings = read_settings(config, store_url, variables)
     if paths:
         book = joined(_valid_files(paths, table, variables))
     else:
-        book = _stored_rules(settings)
+        store = required_store(settings) if settings.store else None
+        book = job.rules_in_lake(settings, store, where) if settings.lake.rules_table else _stored_rules(settings)
         refuse_invalid(book)
-    check_dependencies(book)
+    refuse_inconsistent(book, settings.sources)
+    if live:
+        problems = job.live_problems(book, settings, pairs("--var", variables), where)
+        refuse_invalid((), [line for rule, problem in problems for line in located(rule, [problem])])
     print(f"No mistake in {counted(len(book), 'rule')}.")
+    _note_idle_globs(book, settings)
     _note_queries(book, settings)
 
 
@@ -167,7 +186,16 @@ def _diff(changes: "RuleChanges", *, in_full: bool) -> Iterator[str]:
             before = "(unreadable)" if column in old.unreadable else dumps(getattr(old, column))
             if before != dumps(value):
                 yield f"    {column}: {before} -> {dumps(value)}"
+    yield from (f"- {rule.rule_id}" for rule in changes.retired)
     yield from changes.other_changes
+
+
+def _note_idle_globs(book: "RuleBook", settings: "Settings") -> None:
+    """No mistake yet, as a run can name further tables."""
+    from airflow_dq_provider.model.rule_sets import idle_globs
+
+    for message in idle_globs(book, settings.sources):
+        print(message, file=sys.stderr)
 
 
 def _note_queries(book: "RuleBook", settings: "Settings") -> None:

@@ -14,6 +14,7 @@ from airflow_dq_provider.cli.options import (
     ConfigOption,
     FormatOption,
     OutputFormat,
+    SparkOption,
     StoreOption,
     VariablesOption,
     finishing,
@@ -36,7 +37,7 @@ def run(
     rules: Annotated[Path | None, _option("--rules", "FILE", "A rule file. Default: the store's rules.")] = None,
     tables: Annotated[list[str] | None, _option("--table", "NAME=PATH", "Files to know by a table name.")] = None,
     store: StoreOption = None,
-    where: Annotated[str | None, _option("--spark", "WHERE", "A master URL or sc://. Default: local[*].")] = None,
+    where: SparkOption = None,
     levels: Annotated[list[int] | None, _option("--rule-level", "N", "Only this level.")] = None,
     only_tables: Annotated[list[str] | None, _option("--only-table", "NAME", "Only this table's rules.")] = None,
     rule_ids: Annotated[list[str] | None, _option("--rule-id", "ID", "Only this rule.")] = None,
@@ -51,13 +52,13 @@ def run(
     explain: Annotated[bool, typer.Option("--explain", help="Also show each scan, and the rules in it.")] = False,
     spec: Annotated[Path | None, typer.Option(hidden=True)] = None,
     secrets: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    held_back: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
     attempt: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Check the data and store the results. Exits 0 if it passed, 1 if not, 2 for bad usage, 3 for a crash."""
     from airflow_dq_provider import job
     from airflow_dq_provider.cli import spec as driver
     from airflow_dq_provider.formats.rule_files import load_rules
-    from airflow_dq_provider.model.levels import in_sequence
     from airflow_dq_provider.model.opening import new_run, new_selection
     from airflow_dq_provider.model.rulebook import RuleBook
     from airflow_dq_provider.model.run import Run
@@ -69,21 +70,31 @@ def run(
     if spec:
         _print(driver.run_spec(spec, where), output_format)
         return
-    settings = read_settings(config, store, variables).with_tables(pairs("--table", tables))
+    paths, values = pairs("--table", tables), pairs("--var", variables)
+    settings = read_settings(config, store, variables).with_tables(paths)
     selection = new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners)
-    started = new_run(settings, reference_date, run_id=run_id, fail_on=fail_on and fail_on.lower())
-    book = load_rules(rules) if rules else None
+    given_tables = {name: settings.sources[name].path for name in paths} or None
+    started = new_run(
+        settings, reference_date, run_id=run_id, fail_on=fail_on and fail_on.lower(), given_tables=given_tables
+    )
+    book = load_rules(rules, variables=values) if rules else None
     opened = Store.from_settings(settings.store) if settings.store else None
 
-    def drive(opened_run: Run, chosen: RuleBook) -> "Report":
-        ordered = in_sequence(chosen) if sequential else chosen
-        return job.drive(opened_run, ordered, settings, opened, pairs("--var", variables), where)
+    def choose() -> job.Rules:
+        if book is None and settings.lake.rules_table:
+            return selection
+        written = book if book is not None else opened.read_rules() if opened else RuleBook()
+        return selection.choose(written, settings.sources, values)
+
+    def drive(open_run: Run, chosen: job.Rules) -> "Report":
+        held = held_back or ()
+        return job.drive(open_run, chosen, settings, opened, values, where, sequential=sequential, held_back=held)
 
     if attempt is not None:
         _print(driver.run_attempt(started.run_id, attempt, selection, settings.store, drive), output_format)
         return
-    report = job.run_job(started, selection, opened, drive, book)
-    _print(report, output_format)
+    report = job.run_job(started, selection, opened, drive, choose)
+    _print(report, output_format, is_stored=opened is not None)
     if not report.success:
         raise typer.Exit(1)
 
@@ -106,12 +117,13 @@ def _show_progress(output_format: OutputFormat, *, explain: bool) -> None:
         logger.setLevel(logging.DEBUG if logger.handlers else logging.NOTSET)
 
 
-def _print(report: "Report", output_format: OutputFormat) -> None:
-    from airflow_dq_provider.formats.console import render_report
+def _print(report: "Report", output_format: OutputFormat, *, is_stored: bool = True) -> None:
+    from airflow_dq_provider.formats.console import next_steps, render_report
     from airflow_dq_provider.model import exact_json
 
     if output_format is OutputFormat.TABLE:
-        print(render_report(report, width=get_terminal_size((120, 0)).columns))
+        steps = next_steps(report.results, is_stored=is_stored)
+        print(render_report(report, width=get_terminal_size((120, 0)).columns), *steps, sep="\n")
         return
     print(exact_json.dumps(report.to_dict()))
     if report.run.error and "PYSPARK_GATEWAY_PORT" not in os.environ:

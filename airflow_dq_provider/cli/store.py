@@ -6,7 +6,7 @@ import typer
 
 from airflow_dq_provider.cli.options import ConfigOption, StoreOption, read_settings, reporting_errors, required_store
 
-store_app = typer.Typer(help="Look after the store's tables.", no_args_is_help=True)
+store_app = typer.Typer(help="Look after the store's tables and keys.", no_args_is_help=True)
 
 
 @store_app.command()
@@ -22,3 +22,15 @@ def upgrade(
         print(opened.upgrade_sql() or "-- The store is up to date.")
     else:
         print("Upgraded the store." if opened.upgrade() else "The store is up to date.")
+
+
+@store_app.command("rotate-key")
+@reporting_errors
+def rotate_key(config: ConfigOption = None, store: StoreOption = None) -> None:
+    """Encrypt all that is encrypted in the store again, from `encryption.old_secrets` to `encryption.secret`."""
+    settings = read_settings(config, store)
+    print(
+        f"Values encrypted again with the current secret: {required_store(settings).rotate_key(settings.encryption)}."
+    )
+    if settings.samples.path:
+        print("The files under samples.path are as they were. Keep the old secret for as long as you keep them.")

@@ -36,3 +36,14 @@ def write_bytes(path: Path, content: bytes, *, replace: bool) -> None:
         raise UsageError(f"{path} exists. Name another file, or pass --force to replace it.") from None
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def rule_files_in(folder: Path) -> list[Path]:
+    """At any depth, but for hidden files, Excel's lock files and settings."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower().removeprefix(".") in _FORMATS
+        and path.name != "dq.yaml"
+        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+    )

@@ -5,15 +5,21 @@ from pathlib import Path
 
 from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.formats.entries import with_id_prefix
+from airflow_dq_provider.formats.files import rule_files_in
 from airflow_dq_provider.formats.rule_files import RuleFile, read_rule_file
+from airflow_dq_provider.model.dropping import level_conflicts
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.levels import check_dependencies
 from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.model.rulebook import RuleBook
 
 
 def valid_files(paths: Sequence[Path], table: str | None, variables: Mapping[str, str]) -> list[RuleFile]:
-    files, mistakes = [], []
-    for path in paths:
+    """A folder stands for the rule files in it."""
+    found = {given: rule_files_in(given) if given.is_dir() else [given] for given in paths}
+    files, mistakes = [], [f"{given} holds no rule file. Name another folder." for given in found if not found[given]]
+    for path in (path for its in found.values() for path in its):
         try:
             file = read_rule_file(path, table, variables)
         except UsageError as error:
@@ -31,6 +37,17 @@ def refuse_invalid(rules: Iterable[Rule], other_mistakes: Sequence[str] = ()) ->
     mistakes = [*(line for rule in rules for line in located(rule, problems_of(rule))), *other_mistakes]
     if mistakes:
         raise UsageError("\n  ".join([f"{counted(len(mistakes), 'mistake')}:", *mistakes]))
+
+
+def refuse_inconsistent(book: RuleBook, sources: Iterable[str]) -> None:
+    """The mistakes that show only among all the rules."""
+    check_dependencies(book)
+    rules = expanded(book, sources, every_table=False)
+    conflicts = level_conflicts(rules)
+    mistakes = [
+        line for rule in rules if rule.rule_id in conflicts for line in located(rule, [conflicts[rule.rule_id]])
+    ]
+    refuse_invalid((), mistakes)
 
 
 def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:

@@ -20,6 +20,7 @@ from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import UsageError, explain, suggest
 from airflow_dq_provider.model.rule import Level, Rule, TableOptions, filled_cells
 from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.table_names import rule_with, table_with
 
 Row = TypeVar("Row", Level, TableOptions)
 
@@ -36,7 +37,7 @@ def load_rules(
 ) -> RuleBook:
     """Refuses only a file that cannot be read. An invalid rule comes back with its mistakes in `unreadable`.
 
-    `table` is for rules that name none, and `variables` fill Spark Expectations' `{name}`.
+    `table` is for rules that name none, and `variables` fill `${name}` in table names and Spark Expectations' `{name}`.
     """
     file = read_rule_file(Path(path), table, variables or {})
     if file.mistakes:
@@ -65,7 +66,10 @@ def read_rule_file(path: Path, table: str | None, variables: Mapping[str, str]) 
     mistakes: list[str] = []
     levels = _control_rows(Level, "rule_level", sections["levels"], mistakes)
     tables = _control_rows(TableOptions, "table_name", sections["tables"], mistakes)
-    return RuleFile(RuleBook(rules, levels, tables), mistakes, foreign=not is_ours)
+    book = RuleBook(
+        (rule_with(variables, rule) for rule in rules), levels, (table_with(variables, row) for row in tables)
+    )
+    return RuleFile(book, mistakes, foreign=not is_ours)
 
 
 def _read_json(path: Path) -> Any:

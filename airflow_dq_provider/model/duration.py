@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from dateutil.relativedelta import relativedelta
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks", "mo": "months", "y": "years"}
-_SPELLINGS = {"sec": "seconds", "min": "minutes", "hr": "hours", **_UNITS}
+_SPELLINGS = {"sec": "seconds", "min": "minutes", "hr": "hours", "secs": "seconds", "mins": "minutes", **_UNITS}
 _SPELLINGS |= {spelling: unit for unit in _UNITS.values() for spelling in (unit, unit[:-1])}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS
+from airflow_dq_provider.model.outcomes import HELD_BACK, TABLE_FAULTS
 from airflow_dq_provider.model.result import Status
 from airflow_dq_provider.model.run import FailOn, Report
 
@@ -24,6 +24,7 @@ class Gate:
             levels_run = {result.rule_level for result in report.results if result.status is not Status.SKIPPED}
             for result in report.results:
                 held_back = not report.success and result.rule_level not in levels_run
+                held_back |= result.status is Status.SKIPPED and (result.message or "").startswith(HELD_BACK)
                 fault = result.rule_id if result.rule_id in broken else of_tables.get(result.table_name.lower())
                 self._faults[result.rule_id] = f"{result.rule_id} (held back)" if held_back else fault
 

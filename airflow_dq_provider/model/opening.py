@@ -1,5 +1,6 @@
 """A new run from what a user typed."""
 
+from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,7 +15,7 @@ from airflow_dq_provider.model.settings import Settings
 
 def new_run(settings: Settings, reference_date: date | str | None = None, **fields: Any) -> Run:
     """Fields that are None take their defaults."""
-    moment = None if reference_date is None else read_time(reference_date, settings.time_zone)
+    moment = None if reference_date is None else read_reference_date(reference_date, settings)
     given = {key: value for key, value in {"reference_date": moment, **fields}.items() if value is not None}
     try:
         return Run.model_validate({"fail_on": settings.fail_on, **given})
@@ -27,6 +28,17 @@ def new_selection(**lists: Any) -> Selection:
         return Selection.model_validate(lists)
     except ValidationError as error:
         raise UsageError("; ".join(explain(error))) from None
+
+
+def read_reference_date(given: date | str, settings: Settings) -> datetime:
+    """ISO, or in the configured format."""
+    text, pattern = str(given).strip(), settings.reference_date_format
+    with suppress(ValueError):
+        moment = datetime.strptime(text, pattern)  # noqa: DTZ007
+        # strptime also takes fields that are cut short, and would read 20240131 by %Y%m%d%H as the 3rd.
+        if len(moment.strftime(pattern.replace("%f", ""))) <= len(text):
+            given = moment
+    return read_time(given, settings.time_zone)
 
 
 def read_time(given: date | str, time_zone: str) -> datetime:

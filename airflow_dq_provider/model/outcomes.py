@@ -9,6 +9,7 @@ from airflow_dq_provider.model.run import Run
 
 # What is checked of every table with no rule asking: the end of the result's id, and its expectation_type.
 TABLE_FAULTS = {"malformed": "expect_records_to_parse", "empty": "expect_table_to_have_rows"}
+HELD_BACK = "not run, as"  # How the message of a result starts that a failed level kept from running.
 _SUCCESS = {Status.PASSED: True, Status.FAILED: False, Status.ERROR: False, Status.SKIPPED: None}
 
 

@@ -4,26 +4,33 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr, ValidationError, model_validator
 
 from airflow_dq_provider.model.errors import UsageError, explain
+from airflow_dq_provider.model.listeners import EmailListener, Listener, MattermostListener
 from airflow_dq_provider.model.placeholders import REFERENCE_DATE
-from airflow_dq_provider.model.rule import AnyCase
+from airflow_dq_provider.model.rule import AnyCase, Listed
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.section import Section, SparkOption, anchored
 from airflow_dq_provider.model.sources import Output, Source
+from airflow_dq_provider.model.streaming import StreamingSettings
+from airflow_dq_provider.model.times import DateFormat, TimeZone
 
 DEFAULT_STORE_URL = "sqlite:///dq.db"
 MAX_SAMPLE_SIZE = 10_000
+CONNECTION_PREFIX = "conn."  # ${conn.ID.FIELD} is a field of an Airflow connection.
+_SHORTEST_SECRET = 6
 
 # The reference date is filled in when a source is opened.
-_VARIABLE = re.compile(rf"\$\{{(?!{REFERENCE_DATE}\}})(\w+)\}}")
+_VARIABLE = re.compile(rf"\$\{{(?!{REFERENCE_DATE}[-}}])(\w[\w-]*|conn\.[\w.-]+)\}}")
 
 
 class StoreSettings(Section):
     url: str = Field(default=DEFAULT_STORE_URL, repr=False)
+    username: str | None = None
+    password: SecretStr | None = None
+    schema_name: str | None = Field(default=None, alias="schema")
     auto_migrate: bool = True
 
     @model_validator(mode="before")
@@ -51,6 +58,22 @@ class SampleSettings(Section):
         return self.model_copy(update={"path": self.path and anchored(self.path, folder)})
 
 
+Secret = Annotated[SecretStr, Field(min_length=32)]
+
+
+class EncryptionSettings(Section):
+    secret: Secret | None = None
+    old_secrets: tuple[Secret, ...] = ()  # Only to decrypt.
+    key_fields: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Listed] = ()
+    encrypt_samples: bool = True
+
+    @model_validator(mode="after")
+    def _has_a_secret_if_asked(self) -> Self:
+        if self.encrypt_samples and "encrypt_samples" in self.model_fields_set and not self.secret:
+            raise ValueError("encrypt_samples needs a secret; add one")
+        return self
+
+
 class LakeSettings(Section):
     """Tables of the Spark catalog."""
 
@@ -62,9 +85,10 @@ class Settings(Section):
     application_name: str = "dq"
     store: StoreSettings | None = StoreSettings()
     fail_on: Annotated[FailOn, AnyCase] = FailOn.CRITICAL
-    sources: dict[str, Source] = {}
-    time_zone: str = "UTC"
-    reference_date_format: str = "%Y-%m-%d"
+    sources: dict[str, Source] = Field(default={})
+    time_zone: TimeZone = "UTC"
+    reference_date_format: DateFormat = "%Y-%m-%d"
+    execution_date_format: DateFormat = "%Y-%m-%d %H:%M:%S"
     hold_back: Annotated[Literal["level", "table"], AnyCase] = "level"
     drop_threshold: float | None = Field(default=None, ge=0, le=100)  # Per cent of a table's rows.
     output_partitions: int | None = Field(default=None, ge=1)
@@ -74,15 +98,26 @@ class Settings(Section):
     allow_sql_queries: bool = False
     check_modules: tuple[str, ...] = ()
     spark_options: dict[str, SparkOption] = Field(default={}, repr=False)
+    encryption: EncryptionSettings = EncryptionSettings()
+    listeners: tuple[Listener, ...] = ()
+    allow_notifications: bool = True
+    aggregated_kafka_output: bool = False
+    streaming: StreamingSettings | None = None
 
-    @field_validator("time_zone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError("unknown time zone; use a name such as Europe/Paris") from None
-        return name
+    _variable_values: frozenset[str] = PrivateAttr(frozenset())
+
+    def has_secret_in(self, text: str) -> bool:
+        """Whether it holds what came from a `${NAME}`, which may be a secret under any key."""
+        return any(value in text for value in self._variable_values if len(value) >= _SHORTEST_SECRET)
+
+    def notices(self) -> list[str]:
+        """What is set, and has no effect."""
+        idle = {
+            "Nothing is sent to `listeners` yet: they are only validated.": self.listeners,
+            "Nothing is sent to Kafka yet: `aggregated_kafka_output` has no effect.": self.aggregated_kafka_output,
+            "Streams are not checked yet: `streaming` is only validated.": self.streaming,
+        }
+        return [notice for notice, is_set in idle.items() if is_set]
 
     def with_tables(self, paths: Mapping[str, str]) -> Self:
         """Tables given by path. One that is already a source keeps its other settings."""
@@ -95,6 +130,12 @@ class Settings(Section):
                 raise UsageError(f"table {name!r}: {'; '.join(explain(error))}") from None
             sources[name] = earlier.moved_to(given) if earlier else given
         return self.model_copy(update={"sources": sources})
+
+
+_SECTIONS = (
+    *(Settings, StoreSettings, SampleSettings, LakeSettings, EncryptionSettings, StreamingSettings),
+    *(Source, Output, EmailListener, MattermostListener),
+)
 
 
 class SettingsDocument(BaseModel):
@@ -111,10 +152,11 @@ class SettingsDocument(BaseModel):
         try:
             settings = Settings.model_validate(self._filled(self.content, variables))
         except ValidationError as error:
-            sections = (Settings, StoreSettings, SampleSettings, LakeSettings, Source, Output)
-            keys = [field.alias or name for section in sections for name, field in section.model_fields.items()]
+            keys = [field.alias or name for section in _SECTIONS for name, field in section.model_fields.items()]
             raise UsageError("\n".join(f"{self.origin}: {line}" for line in explain(error, keys))) from None
+        settings._variable_values = frozenset(variables[name] for name in self.variable_names() & variables.keys())
         places = {
+            "streaming": settings.streaming and settings.streaming.starting_at(self.folder),
             "samples": settings.samples.starting_at(self.folder),
             "store": settings.store and settings.store.starting_at(self.folder),
             "sources": {name: source.starting_at(self.folder) for name, source in settings.sources.items()},
@@ -135,5 +177,6 @@ class SettingsDocument(BaseModel):
         if not isinstance(value, str):
             return value
         if unset := [name for name in _VARIABLE.findall(value) if name not in variables]:
-            raise UsageError(f"{self.origin}: ${{{unset[0]}}} is not set. Export it, or pass --var {unset[0]}=VALUE.")
+            remedy = "Run it from Airflow" if unset[0].startswith(CONNECTION_PREFIX) else "Export it"
+            raise UsageError(f"{self.origin}: ${{{unset[0]}}} is not set. {remedy}, or pass --var {unset[0]}=VALUE.")
         return _VARIABLE.sub(lambda found: variables[found[1]], value)

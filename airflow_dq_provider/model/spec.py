@@ -25,6 +25,7 @@ class JobSpec(BaseModel):
     left_out: list[Rule] = []
     selection: Selection | None = None  # Instead of rules, where they are in the lake and the driver reads them.
     sequential: bool = False
+    held_back: list[str] = []  # Tables that failed an earlier task.
     settings: SettingsDocument
     variables: dict[str, str] = {}
 

@@ -1,6 +1,6 @@
 """The control and result tables, in SQLite, PostgreSQL or MariaDB."""
 
-from airflow_dq_provider.store.rules import RuleChanges
+from airflow_dq_provider.store.rules import RuleChanges, Sync
 from airflow_dq_provider.store.store import Store
 
-__all__ = ["RuleChanges", "Store"]
+__all__ = ["RuleChanges", "Store", "Sync"]

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
+from sqlalchemy import URL, Connection, NullPool, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
 
 from airflow_dq_provider.model.errors import StoreError, UsageError
+from airflow_dq_provider.model.settings import StoreSettings
 
 T = TypeVar("T")
 
@@ -43,6 +44,12 @@ class Database:
     def __init__(self, url: str) -> None:
         self._url = _completed(url)
         self._backend = self._url.get_backend_name()
+        self.schema = next(iter(self._url.normalized_query.get("schema", ())), None)
+        self._url = self._url.difference_update_query(["schema"])
+        if self.schema and self._backend == "sqlite":
+            raise UsageError("SQLite has no schemas. Remove store.schema, or use PostgreSQL.")
+        if self.schema and self._backend != "postgresql":  # There a schema is a database.
+            self._url, self.schema = self._url.set(database=self.schema), None
         try:
             # No pool: a connection would sit idle, and be cut, while Spark works.
             self._engine = create_engine(self._url, poolclass=NullPool, hide_parameters=True)
@@ -86,6 +93,8 @@ class Database:
                 connection.exec_driver_sql(sqlite_begin)
             else:
                 connection.execution_options(isolation_level=isolation_level).begin()
+            if self.schema:  # For this transaction only, as a pooler may hand the connection on.
+                connection.execute(select(func.set_config("search_path", func.quote_ident(self.schema), True)))
             yield connection
             connection.commit()
 
@@ -104,6 +113,16 @@ class Database:
                 where = self._url.set(query={}).render_as_string(hide_password=True)
                 remedy = "the server is up, the database exists, and the account may log in and write to it"
             raise StoreError(f"Cannot use the store at {where}: {cause}. Check that {remedy}.") from None
+
+
+def full_url(settings: StoreSettings) -> str:
+    """With the login and the schema, so that one secret tells a driver all."""
+    if not (settings.username or settings.password or settings.schema_name):
+        return settings.url
+    password = settings.password.get_secret_value() if settings.password else None
+    url = _completed(settings.url).set(username=settings.username, password=password)
+    url = url.update_query_dict({"schema": settings.schema_name} if settings.schema_name else {})
+    return url.render_as_string(hide_password=False)
 
 
 def _completed(text: str) -> URL:

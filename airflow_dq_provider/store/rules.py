@@ -1,11 +1,11 @@
 """Reading and updating the control tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from sqlalchemy import Connection, RowMapping, Table, column, select
+from sqlalchemy import Connection, RowMapping, Table, bindparam, column, select
 from sqlalchemy.types import NullType
 
 from airflow_dq_provider.model.errors import UsageError, explain
@@ -16,6 +16,8 @@ from airflow_dq_provider.store.tables import dq_levels, dq_rules, dq_tables
 
 R = TypeVar("R", bound=ControlRow)
 
+_DIGESTS = select(dq_rules.c.id, dq_rules.c.imported_digest)
+
 
 @dataclass
 class RuleChanges:
@@ -23,56 +25,133 @@ class RuleChanges:
     changed: list[tuple[Rule, Rule]] = field(default_factory=list)  # Old, then new.
     unchanged: int = 0
     other_changes: list[str] = field(default_factory=list)
+    retired: list[Rule] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Sync:
+    """The files are all the rules there are, or all those of `owner`."""
+
+    owner: str | None = None
+    force: bool = False
 
 
 def read_rules(connection: Connection) -> RuleBook:
     return RuleBook(
         _rules_by_key(connection).values(),
-        _validated(Level, dq_levels, _rows_as_typed(connection, dq_levels)),
-        _validated(TableOptions, dq_tables, _rows_as_typed(connection, dq_tables)),
+        _validated(Level, dq_levels, rows_as_typed(connection, dq_levels)),
+        _tables(connection),
     )
 
 
-def import_rules(connection: Connection, book: RuleBook, *, dry_run: bool) -> RuleChanges:
+def import_rules(
+    connection: Connection,
+    book: RuleBook,
+    *,
+    dry_run: bool,
+    sync: Sync | None,
+    check: Callable[[RuleBook], None] | None,
+) -> RuleChanges:
     if mistakes := [f"rule {rule.rule_id!r}: {reason}" for rule in book for reason in rule.unreadable.values()]:
         raise UsageError("\n".join(["Nothing was imported.", *mistakes]))
-    changes = _upsert_rules(connection, book)
+    connection.execute(select(dq_rules.c.id).with_for_update())  # So that no edit slips in after the comparison.
+    stored = _rules_by_key(connection)
+    digests = {stored[row.id].rule_id: row.imported_digest for row in connection.execute(_DIGESTS) if row.id in stored}
+    changes = _compared(stored.values(), book)
+    if sync:
+        _plan_sync(changes, sync, RuleBook(stored.values(), tables=_tables(connection)), book, digests)
+    _write_rules(connection, stored, digests, book, changes)
     changes.other_changes += _upsert_rows(connection, dq_levels, "level", book.levels)
     changes.other_changes += _upsert_rows(connection, dq_tables, "table", book.tables)
+    if check:
+        check(read_rules(connection))
     if dry_run:
         connection.rollback()
     return changes
 
 
-def _upsert_rules(connection: Connection, book: RuleBook) -> RuleChanges:
-    stored = _rules_by_key(connection)
-    key_of = {rule.rule_id: key for key, rule in stored.items()}
+def _digest(rule: Rule) -> str:
+    """Of its JSON, since Python takes 1 and true for equal."""
+    return digest([rule.to_row(), rule.unreadable], 64)
+
+
+def _compared(stored: Iterable[Rule], book: RuleBook) -> RuleChanges:
+    by_id = {rule.rule_id: rule for rule in stored}
     changes = RuleChanges()
     for rule in book:
-        if rule.rule_id not in key_of:
+        if rule.rule_id not in by_id:
             changes.added.append(rule)
-        # As JSON, since Python takes 1 and true for equal.
-        elif (old := stored[key_of[rule.rule_id]]).unreadable or digest(old.to_row(), 64) != digest(rule.to_row(), 64):
-            changes.changed.append((old, rule))
+        elif _digest(by_id[rule.rule_id]) != _digest(rule):
+            changes.changed.append((by_id[rule.rule_id], rule))
         else:
             changes.unchanged += 1
+    return changes
+
+
+def _plan_sync(
+    changes: RuleChanges, sync: Sync, stored: RuleBook, book: RuleBook, digests: Mapping[str, str | None]
+) -> None:
+    """Only a rule that was once imported can be gone from the files."""
+    tables = RuleBook(tables=[*stored.tables, *book.tables])
+
+    def owner(rule: Rule, known: RuleBook) -> str:
+        return (rule.owner or known.options_of(rule.table_name).owner or "").lower()
+
+    ids, ours = {rule.rule_id for rule in book}, sync.owner and sync.owner.strip().lower()
+    gone = [rule for rule in stored if rule.rule_id not in ids and rule.enabled and digests[rule.rule_id]]
+    changes.retired = [rule for rule in gone if ours is None or owner(rule, stored) == ours]
+    refusals = [
+        f"rule {old.rule_id!r} was edited in the table"
+        for old in (*(old for old, _ in changes.changed), *changes.retired)
+        if digests[old.rule_id] != _digest(old)
+    ]
+    refusals += [
+        f"rule {old.rule_id!r} belongs to {owner(old, stored)}"
+        for old, new in changes.changed
+        if ours and owner(old, stored) not in ("", ours, owner(new, tables))
+    ]
+    if refusals and not sync.force:
+        remedy = "Nothing was imported. Bring the files in line (see `dqctl rules export`), or pass --force:"
+        raise UsageError("\n  ".join([remedy, *refusals]))
+
+
+def _write_rules(
+    connection: Connection,
+    stored: Mapping[int, Rule],
+    digests: Mapping[str, str | None],
+    book: RuleBook,
+    changes: RuleChanges,
+) -> None:
+    key_of = {rule.rule_id: key for key, rule in stored.items()}
+    update = dq_rules.update().where(dq_rules.c.id == bindparam("key"))
 
     # A derived id depends on the other rules of its subject. Write those down before one of them changes.
     subjects = {subject_id(old) for old, _ in changes.changed}
-    for key, rule in stored.items():
-        if subject_id(rule) in subjects:
-            has_no_id = dq_rules.c.rule_id.is_(None) | (dq_rules.c.rule_id == "")
-            connection.execute(dq_rules.update().where(dq_rules.c.id == key, has_no_id), {"rule_id": rule.rule_id})
-    for _, rule in changes.changed:
-        connection.execute(dq_rules.update().where(dq_rules.c.id == key_of[rule.rule_id]), rule.to_row())
+    if named := [{"key": key, "rule_id": rule.rule_id} for key, rule in stored.items() if subject_id(rule) in subjects]:
+        connection.execute(update.where(dq_rules.c.rule_id.is_(None) | (dq_rules.c.rule_id == "")), named)
+
+    retired = [rule.model_copy(update={"enabled": False}) for rule in changes.retired]
+    rows = [{**rule.to_row(), "imported_digest": _digest(rule)} for rule in (*book, *retired)]
+    rewritten = {new.rule_id for _, new in changes.changed}
+    outdated = [
+        {**row, "key": key_of[rule_id]}
+        for row in rows
+        if (rule_id := row["rule_id"]) in key_of
+        and (rule_id in rewritten or digests[rule_id] != row["imported_digest"])
+    ]
+    if outdated:
+        connection.execute(update, outdated)
     if changes.added:
-        connection.execute(dq_rules.insert(), [rule.to_row() for rule in changes.added])
-    return changes
+        connection.execute(dq_rules.insert(), [row for row in rows if row["rule_id"] not in key_of])
+
+
+def _tables(connection: Connection) -> list[TableOptions]:
+    return _validated(TableOptions, dq_tables, rows_as_typed(connection, dq_tables))
 
 
 def _upsert_rows(connection: Connection, table: Table, noun: str, rows: Iterable[ControlRow]) -> list[str]:
     (key,) = table.primary_key
-    stored: dict[Any, Any] = {row[key.name]: row for row in _rows_as_typed(connection, table)}
+    stored: dict[Any, Any] = {row[key.name]: row for row in rows_as_typed(connection, table)}
     lines = []
     for row in rows:
         name = getattr(row, key.name)
@@ -94,12 +173,12 @@ def _says_the_same(stored: RowMapping, row: ControlRow) -> bool:
 
 
 def _rules_by_key(connection: Connection) -> dict[int, Rule]:
-    rows = _rows_as_typed(connection, dq_rules)
+    rows = rows_as_typed(connection, dq_rules)
     rules = (Rule.from_row({name: row[name] for name in RULE_COLUMNS}, f"dq_rules id {row['id']}") for row in rows)
     return dict(zip((row["id"] for row in rows), RuleBook(rules), strict=True))
 
 
-def _rows_as_typed(connection: Connection, table: Table) -> Sequence[RowMapping]:
+def rows_as_typed(connection: Connection, table: Table) -> Sequence[RowMapping]:
     """Without the columns' conversions, which would fail on one bad cell, and read SQLite's 'false' as true."""
     query = select(*(column(typed.name, NullType()) for typed in table.columns)).select_from(table)
     return connection.execute(query.order_by(*table.primary_key)).mappings().all()

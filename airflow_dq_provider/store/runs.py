@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, RowMapping, Table, select
 
 from airflow_dq_provider.model.errors import SupersededError
-from airflow_dq_provider.model.result import Result, TableStats
+from airflow_dq_provider.model.result import Result, Sample, TableStats
 from airflow_dq_provider.model.run import Report, Run, RunStatus
-from airflow_dq_provider.store.tables import dq_results, dq_runs, dq_stats
+from airflow_dq_provider.store.tables import dq_errors, dq_results, dq_runs, dq_stats
 
 
 def begin_run(connection: Connection, run: Run) -> Run:
@@ -22,23 +22,42 @@ def begin_run(connection: Connection, run: Run) -> Run:
 
 
 def end_run(connection: Connection, run: Run) -> bool:
-    is_open = (
-        dq_runs.c.run_id == run.run_id,
-        dq_runs.c.attempt == run.attempt,
-        dq_runs.c.status == RunStatus.RUNNING,
+    return bool(connection.execute(dq_runs.update().where(_is_open(run)).values(dict(run))).rowcount)
+
+
+def require_open(connection: Connection, run: Run) -> None:
+    if not connection.scalar(select(dq_runs.c.attempt).where(_is_open(run))):
+        raise _superseded(run)
+
+
+def _is_open(run: Run) -> ColumnElement[bool]:
+    return (
+        (dq_runs.c.run_id == run.run_id) & (dq_runs.c.attempt == run.attempt) & (dq_runs.c.status == RunStatus.RUNNING)
     )
-    return bool(connection.execute(dq_runs.update().where(*is_open).values(dict(run))).rowcount)
+
+
+def _superseded(run: Run) -> SupersededError:
+    return SupersededError(
+        f"Attempt {run.attempt} of run {run.run_id!r} is no longer open, so its results were not stored. "
+        "See the latest attempt with `dqctl results`."
+    )
 
 
 def finish_run(connection: Connection, report: Report) -> None:
     # First, so that the run's row stays locked while its results are replaced.
     if not end_run(connection, report.run):
-        raise SupersededError(
-            f"Attempt {report.run.attempt} of run {report.run_id!r} is no longer open, so its results were not stored. "
-            "See the latest attempt with `dqctl results`."
-        )
+        raise _superseded(report.run)
     _replace_rows(connection, dq_results, report.run_id, report.results)
     _replace_rows(connection, dq_stats, report.run_id, report.stats)
+    _replace_rows(connection, dq_errors, report.run_id, report.samples)
+
+
+def read_samples(connection: Connection, run_id: str) -> list[Sample]:
+    return [Sample.model_validate(row) for row in _rows(connection, dq_errors, run_id)]
+
+
+def run_ids(connection: Connection) -> Sequence[str]:
+    return connection.scalars(select(dq_runs.c.run_id).order_by(dq_runs.c.started_at)).all()
 
 
 def read_report(connection: Connection, run_id: str) -> Report | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from zlib import crc32
 
 from sqlalchemy import Connection, column, func, inspect, select, table
+from sqlalchemy.schema import CreateSchema
 
 from airflow_dq_provider.model.errors import StoreError, UsageError
 from airflow_dq_provider.store.column_types import MYSQL
@@ -28,15 +29,20 @@ def _version(connection: Connection) -> str | None:
     return version
 
 
-def upgrade(connection: Connection) -> None:
+def upgrade(connection: Connection, schema: str | None) -> None:
     _wait_for_other_upgrades(connection)
+    if schema and not inspect(connection).has_schema(schema):  # IF NOT EXISTS would still need the right to create.
+        connection.execute(CreateSchema(schema))
     if not is_current(connection):
         _run_alembic(connection, "head")
 
 
-def upgrade_sql(connection: Connection) -> str:
+def upgrade_sql(connection: Connection, schema: str | None) -> str:
     statements = StringIO()
     if not is_current(connection):
+        if schema:
+            name = connection.dialect.identifier_preparer.quote_schema(schema)
+            statements.write(f"CREATE SCHEMA IF NOT EXISTS {name};\nSET search_path TO {name};\n\n")
         _run_alembic(connection, f"{_version(connection) or 'base'}:head", print_to=statements)
     return statements.getvalue()
 

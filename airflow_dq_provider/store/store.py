@@ -1,16 +1,19 @@
 """The store's operations, each one transaction."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.model.result import Sample
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
-from airflow_dq_provider.model.settings import StoreSettings
-from airflow_dq_provider.store import rules, runs, schema
-from airflow_dq_provider.store.database import Database
+from airflow_dq_provider.model.settings import EncryptionSettings, StoreSettings
+from airflow_dq_provider.store import mutes, rules, runs, schema, sealing
+from airflow_dq_provider.store.database import Database, full_url
+from airflow_dq_provider.store.encryption import Cipher
 
 
 class Store:
@@ -22,7 +25,7 @@ class Store:
 
     @classmethod
     def from_settings(cls, settings: StoreSettings) -> Self:
-        return cls(settings.url, auto_migrate=settings.auto_migrate)
+        return cls(full_url(settings), auto_migrate=settings.auto_migrate)
 
     @cached_property
     def _migrated(self) -> Database:
@@ -39,20 +42,47 @@ class Store:
         """Create or migrate the tables, and say whether there was anything to do."""
         outdated = not self._database.read(schema.is_current)
         if outdated:
-            self._database.write(schema.upgrade)
+            self._database.write(partial(schema.upgrade, schema=self._database.schema))
         return outdated
 
     def upgrade_sql(self) -> str:
         """The statements that `upgrade` would run. The store is only read."""
-        return self._database.read(schema.upgrade_sql)
+        return self._database.read(partial(schema.upgrade_sql, schema=self._database.schema))
 
     def read_rules(self) -> RuleBook:
         """Every rule, disabled and unreadable ones too."""
         return self._migrated.read(rules.read_rules)
 
-    def import_rules(self, book: RuleBook, *, dry_run: bool = False) -> rules.RuleChanges:
-        """Add or update by id. Nothing is deleted."""
-        return self._migrated.write(lambda connection: rules.import_rules(connection, book, dry_run=dry_run))
+    def import_rules(
+        self,
+        book: RuleBook,
+        *,
+        dry_run: bool = False,
+        sync: rules.Sync | None = None,
+        check: Callable[[RuleBook], None] | None = None,
+    ) -> rules.RuleChanges:
+        """Add or update by id. Nothing is deleted. `check` sees all rules as they would be, and may refuse them."""
+        return self._migrated.write(partial(rules.import_rules, book=book, dry_run=dry_run, sync=sync, check=check))
+
+    def open_mutes(self) -> list[Mute]:
+        """Those that have not ended, by the clock."""
+        return list(self._migrated.read(mutes.open_mutes).values())
+
+    def add_mute(self, mute: Mute) -> None:
+        self._migrated.write(partial(mutes.add_mute, mute=mute))
+
+    def require_open(self, run: Run) -> None:
+        """Raise SupersededError unless this is the run's open attempt."""
+        self._migrated.read(partial(runs.require_open, run=run))
+
+    def read_samples(self, run_id: str) -> list[Sample]:
+        """As they are stored, so perhaps encrypted."""
+        return self._migrated.read(partial(runs.read_samples, run_id=run_id))
+
+    def rotate_key(self, encryption: EncryptionSettings) -> int:
+        """Encrypt each encrypted value again with the current secret, one run in a transaction. Returns how many."""
+        rotate = partial(sealing.rotate_run, cipher=Cipher(encryption))
+        return sum(self._migrated.write(partial(rotate, run_id=each)) for each in self._migrated.read(runs.run_ids))
 
     def begin_run(self, run: Run) -> Run:
         """The run with its new attempt, which supersedes every earlier one."""

@@ -39,6 +39,7 @@ dq_rules = Table(
     Column("owner", _NAME),
     Column("tags", CommaText),
     Column("runbook_url", LongText),
+    Column("imported_digest", _NAME),  # Of the rule as it was last imported, to tell an edit in the table.
     UniqueConstraint("rule_id", name="dq_rules_rule_id"),
     **TABLE_OPTIONS,
 )
@@ -124,6 +125,7 @@ dq_results = Table(
     Column("stage", _WORD, nullable=False),
     Column("runbook_url", LongText),
     Column("ordinal", Integer, nullable=False),
+    Index("dq_results_reference_date", "reference_date"),
     Index("dq_results_series", "series_key", "reference_date"),
     **TABLE_OPTIONS,
 )
@@ -147,5 +149,28 @@ dq_stats = Table(
     Column("reference_date", UtcTimestamp, nullable=False),
     Column("execution_date", UtcTimestamp, nullable=False),
     Column("ordinal", Integer, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+dq_mutes = Table(
+    "dq_mutes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("rule_id", ShortText(512)),
+    Column("table_name", _NAME),
+    Column("until", UtcTimestamp, nullable=False),
+    Column("reason", LongText, nullable=False),
+    Column("muted_by", _NAME),
+    **TABLE_OPTIONS,
+)
+
+dq_errors = Table(
+    "dq_errors",
+    metadata,
+    Column("run_id", _NAME, primary_key=True),
+    Column("ordinal", Integer, primary_key=True, autoincrement=False),
+    Column("rule_id", ShortText(512), nullable=False),
+    Column("table_name", _NAME, nullable=False),
+    Column("row_data", JsonText, nullable=False),
     **TABLE_OPTIONS,
 )

@@ -53,7 +53,7 @@ def test_the_table_says_what_failed(dqctl):
 
     assert done.exit_code == 0
     assert done.stdout.splitlines()[0].startswith("t: shared scan")
-    assert done.stdout.splitlines()[-2].split()[:5] == ["2", "[red]small", "t", "FAILED", "(warning)"]
+    assert done.stdout.splitlines()[3].split()[:5] == ["2", "[red]small", "t", "FAILED", "(warning)"]
     assert "observed 2; expected at most 1" in done.stdout
 
 
@@ -81,3 +81,55 @@ def test_the_readmes_example(dqctl, tmp_path):
     command, _, output = blocks["console"].partition("\n")
 
     assert dqctl(*command.split()[2:]).stdout == output
+
+
+@pytest.mark.parametrize("samples", ["{enabled: true}", "{enabled: true, path: samples}"])
+def test_a_muted_rule_of_a_set_is_measured_and_its_samples_are_encrypted(dqctl, tmp_path, samples):
+    (tmp_path / "t.csv").write_text("id,x\nfirst,1\nprivate,\n")
+    (tmp_path / "rules.yaml").write_text(
+        "rules: [{rule_id: x, table_name: '@all', column_name: x, expectation_type: expect_column_values_to_not_be_null}]\n"
+        "tables: [{table_name: '${env}_*', rule_sets: all}]"
+    )
+    (tmp_path / "dq.yaml").write_text(
+        f"samples: {samples}\nencryption: {{secret: {'s' * 32}}}\nstreaming: {{}}\nreference_date_format: dd.MM.yyyy\n"
+        "sources: {test_t: {path: elsewhere.csv, key_fields: id}}"
+    )
+    dqctl("mute", "--only-table", "test_t", "--until", "2999-01-01", "--reason", "known")
+    options = ["--table", "test_t=t.csv", "--var", "env=test", "--run-id", "a/b", "--reference-date", "31.01.2024"]
+    done = dqctl("run", "--rules", "rules.yaml", *options)
+
+    assert (done.exit_code, "failed (muted)" in done.stdout) == (0, True), done.output
+    assert "Reference date 31.01.2024" in done.stderr
+    assert "Streams are not checked yet" in done.stderr
+    kept = [tmp_path / "dq.db", *tmp_path.glob("samples/*/*.json")]
+    assert [(b"dqenc:" in file.read_bytes(), b"private" in file.read_bytes()) for file in kept][-1] == (True, False)
+    shown = json.loads(dqctl("results", "a/b", "--errors", "--settings", "--format", "json").stdout)
+    assert [(each["rule_id"], each["row_data"]) for each in shown["errors"]] == [
+        ("test_t:x", {"id": "private", "x": None})
+    ]
+    assert shown["settings"]["sources"]["test_t"]["path"] == str(tmp_path / "t.csv")
+    assert "private" in dqctl("rows", "a/b", "test_t:x").stdout
+
+
+def test_rules_from_the_lake_and_results_to_it_with_no_store(dqctl, spark, tmp_path):
+    spark.sql(
+        "CREATE OR REPLACE TEMP VIEW lake_rules AS SELECT 't' table_name, column_name, rule_level, "
+        "'expect_column_values_to_not_be_null' expectation_type FROM VALUES ('x', 1), ('gone', 2) v(column_name, rule_level)"
+    )
+    (tmp_path / "dq.yaml").write_text(
+        "store: null\nsources: {t: t.csv}\nlake: {rules_table: lake_rules, results_table: cli_lake_results}"
+    )
+    assert [dqctl("run", "--rule-level", level).exit_code for level in "19"] == [0, 1]
+    assert [(row.column_name, row.status) for row in spark.table("cli_lake_results").collect()] == [("x", "passed")]
+    assert not (tmp_path / "dq.db").exists()
+    assert dqctl("rules", "validate").exit_code == 0
+    live = dqctl("rules", "validate", "--live")
+    assert (live.exit_code, "1 mistake" in live.stderr, "gone" in live.stderr) == (2, True, True), live.output
+    spark.sql("DROP TABLE cli_lake_results")
+
+
+def test_a_held_back_table_is_skipped_and_the_others_are_checked(dqctl, tmp_path):
+    (tmp_path / "rules.yaml").write_text(RULES.replace("table_name: t", "table_name: Held", 1))
+    for held, statuses in [([], ["passed", "skipped"]), (["--rule-level", "1"], ["skipped"])]:
+        done = dqctl(*RUN, "--var", "most=2", "--held-back", "held", "--format", "json", *held)
+        assert [result["status"] for result in json.loads(done.stdout)["results"]] == statuses

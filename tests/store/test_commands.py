@@ -5,21 +5,14 @@ import tomllib
 
 import pytest
 from sqlalchemy import make_url
-from typer.testing import CliRunner
 
-from airflow_dq_provider.cli.app import app
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.shipping.dependencies import job_requirements
 from airflow_dq_provider.store import Store
 from tests.support import shop
+from tests.support.commands import dqctl
 from tests.support.databases import PASSWORD, sql
 from tests.support.processes import ROOT
-
-
-def dqctl(*arguments, status=0):
-    done = CliRunner().invoke(app, arguments)
-    assert done.exit_code == status, done.output
-    return done.stdout if status == 0 else done.stderr
 
 
 def test_results_shows_the_latest_run_or_its_dag_run(sqlite_url):

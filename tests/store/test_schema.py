@@ -6,7 +6,8 @@ from sqlalchemy import MetaData, NullPool, create_engine
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.result import Result, TableStats
+from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.model.result import Result, Sample, TableStats
 from airflow_dq_provider.model.rule import RULE_COLUMNS, Level, TableOptions
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.store import Store, tables
@@ -37,6 +38,7 @@ def test_migrations_build_the_defined_tables(database_url):
     engine = create_engine(database_url, poolclass=NullPool)
     Store(database_url).read_rules()
     migrated = definitions(engine)
+    sql(database_url, "DROP VIEW dq_latest_results")
     tables.metadata.drop_all(engine)
     tables.metadata.create_all(engine)
     assert migrated == definitions(engine)
@@ -44,13 +46,18 @@ def test_migrations_build_the_defined_tables(database_url):
 
 
 def test_tables_have_the_columns_of_the_model():
-    assert {name: set(table.c.keys()) - {"id", "ordinal"} for name, table in tables.metadata.tables.items()} == {
+    assert {
+        name: set(table.c.keys()) - {"id", "ordinal", "imported_digest"}
+        for name, table in tables.metadata.tables.items()
+    } == {
         "dq_rules": set(RULE_COLUMNS),
         "dq_levels": set(Level.model_fields),
         "dq_tables": set(TableOptions.model_fields),
         "dq_runs": set(Run.model_fields),
         "dq_results": set(Result.model_fields),
         "dq_stats": set(TableStats.model_fields),
+        "dq_errors": set(Sample.model_fields),
+        "dq_mutes": set(Mute.model_fields),
     }
 
 

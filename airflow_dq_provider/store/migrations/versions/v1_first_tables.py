@@ -8,6 +8,19 @@ from airflow_dq_provider.store.column_types import LONG_TEXT, TABLE_OPTIONS, TIM
 revision = "1"
 down_revision = None
 
+# A fault of a whole table has a result only when it fails, so any later check of that table supersedes it.
+_LATEST_RESULTS = """dq_latest_results AS
+SELECT {columns} FROM (
+    SELECT r.*,
+        ROW_NUMBER() OVER (PARTITION BY reference_date, rule_id ORDER BY execution_date DESC, run_id DESC) AS recency,
+        MAX(CASE WHEN status IN ('passed', 'failed') THEN execution_date END)
+            OVER (PARTITION BY reference_date, LOWER(table_name)) AS table_checked
+    FROM dq_results r
+) ranked
+WHERE recency = 1 AND (
+    expectation_type NOT IN ('expect_records_to_parse', 'expect_table_to_have_rows') OR execution_date >= table_checked
+)"""
+
 
 def upgrade() -> None:
     metadata = MetaData()
@@ -17,6 +30,8 @@ def upgrade() -> None:
         table.create(op.get_bind(), checkfirst=True)
         for index in () if context.is_offline_mode() else table.indexes:  # Printed with their table.
             index.create(op.get_bind(), checkfirst=True)
+    create = "CREATE VIEW IF NOT EXISTS" if op.get_bind().dialect.name == "sqlite" else "CREATE OR REPLACE VIEW"
+    op.execute(f"{create} {_LATEST_RESULTS.format(columns=', '.join(metadata.tables['dq_results'].c.keys()))}")
 
 
 def _define_tables(metadata: MetaData) -> None:
@@ -39,6 +54,7 @@ def _define_tables(metadata: MetaData) -> None:
         Column("owner", String(255)),
         Column("tags", LONG_TEXT),
         Column("runbook_url", LONG_TEXT),
+        Column("imported_digest", String(255)),
         UniqueConstraint("rule_id", name="dq_rules_rule_id"),
         **TABLE_OPTIONS,
     )
@@ -124,6 +140,7 @@ def _define_tables(metadata: MetaData) -> None:
         Column("stage", String(32), nullable=False),
         Column("runbook_url", LONG_TEXT),
         Column("ordinal", Integer, nullable=False),
+        Index("dq_results_reference_date", "reference_date"),
         Index("dq_results_series", "series_key", "reference_date"),
         **TABLE_OPTIONS,
     )
@@ -147,5 +164,28 @@ def _define_tables(metadata: MetaData) -> None:
         Column("reference_date", TIMESTAMP, nullable=False),
         Column("execution_date", TIMESTAMP, nullable=False),
         Column("ordinal", Integer, nullable=False),
+        **TABLE_OPTIONS,
+    )
+
+    Table(
+        "dq_mutes",
+        metadata,
+        Column("id", Integer, primary_key=True),
+        Column("rule_id", String(512)),
+        Column("table_name", String(255)),
+        Column("until", TIMESTAMP, nullable=False),
+        Column("reason", LONG_TEXT, nullable=False),
+        Column("muted_by", String(255)),
+        **TABLE_OPTIONS,
+    )
+
+    Table(
+        "dq_errors",
+        metadata,
+        Column("run_id", String(255), primary_key=True),
+        Column("ordinal", Integer, primary_key=True, autoincrement=False),
+        Column("rule_id", String(512), nullable=False),
+        Column("table_name", String(255), nullable=False),
+        Column("row_data", LONG_TEXT, nullable=False),
         **TABLE_OPTIONS,
     )

@@ -1,0 +1,63 @@
+"""`dqctl mute`."""
+
+import sys
+from datetime import UTC, datetime
+from getpass import getuser
+from typing import Annotated
+
+import typer
+
+from airflow_dq_provider.cli.options import (
+    ConfigOption,
+    StoreOption,
+    VariablesOption,
+    pairs,
+    read_settings,
+    reporting_errors,
+    required_store,
+)
+
+
+@reporting_errors
+def mute(
+    until: Annotated[str, typer.Option(metavar="ISO", help="When the mute ends. A past time ends it now.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever is on call next.")],
+    rule_id: Annotated[str | None, typer.Option("--rule-id", metavar="ID", help="The rule to mute.")] = None,
+    table: Annotated[str | None, typer.Option("--only-table", metavar="NAME", help="The table to mute.")] = None,
+    muted_by: Annotated[str | None, typer.Option("--by", metavar="NAME", help="Default: your login.")] = None,
+    variables: VariablesOption = None,
+    config: ConfigOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Keep a rule, or a table's rules, from failing runs for a time. They are still measured and stored."""
+    from pydantic import ValidationError
+
+    from airflow_dq_provider.model.errors import DQError, UsageError, explain
+    from airflow_dq_provider.model.mute import Mute
+    from airflow_dq_provider.model.opening import new_selection, read_time
+    from airflow_dq_provider.model.outcomes import TABLE_FAULTS
+
+    if bool(rule_id) == bool(table):
+        raise UsageError("Give one of --rule-id and --only-table.")
+    settings = read_settings(config, store, variables)
+    end = read_time(until, settings.time_zone)
+    try:
+        new = Mute(rule_id=rule_id, table_name=table, until=end, reason=reason, muted_by=muted_by or getuser())
+    except ValidationError as error:
+        raise UsageError("; ".join(explain(error))) from None
+    opened = required_store(settings)
+    opened.add_mute(new)
+    if end > datetime.now(UTC):
+        print(f"Muted {rule_id or table} until {end.isoformat()}.")
+    else:
+        print(f"{end.isoformat()} has passed, so {rule_id or table} is not muted.")
+
+    # Only a note, since the rule may be in a file or in the lake.
+    owner, _, fault = (rule_id or "").rpartition(":")
+    table = owner if fault in TABLE_FAULTS else table
+    selection = new_selection(tables=[table]) if table else new_selection(rule_ids=[rule_id])
+    try:
+        if book := opened.read_rules():
+            selection.choose(book, settings.sources, pairs("--var", variables))
+    except DQError as error:
+        print(f"Check the name against the store. {error}", file=sys.stderr)

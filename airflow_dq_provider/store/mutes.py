@@ -1,0 +1,36 @@
+"""Reading and adding mutes."""
+
+import logging
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
+from sqlalchemy import Connection
+
+from airflow_dq_provider.model.errors import explain
+from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.store.rules import rows_as_typed
+from airflow_dq_provider.store.tables import dq_mutes
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+def open_mutes(connection: Connection) -> dict[int, Mute]:
+    """A row that cannot be read mutes nothing, and stops nobody's run."""
+    mutes = {}
+    for row in rows_as_typed(connection, dq_mutes):
+        try:
+            mutes[row["id"]] = Mute.model_validate({name: row[name] for name in Mute.model_fields})
+        except ValidationError as error:
+            _log.warning("dq_mutes id %s mutes nothing: %s", row["id"], "; ".join(explain(error)))
+    return {key: mute for key, mute in mutes.items() if mute.until > datetime.now(UTC)}
+
+
+def add_mute(connection: Connection, mute: Mute) -> None:
+    """It ends the open mutes of the same target, whose rows stay as a record."""
+    earlier = [key for key, other in open_mutes(connection).items() if _target(other) == _target(mute)]
+    connection.execute(dq_mutes.update().where(dq_mutes.c.id.in_(earlier)), {"until": datetime.now(UTC)})
+    connection.execute(dq_mutes.insert(), dict(mute))
+
+
+def _target(mute: Mute) -> tuple[str | None, str]:
+    return mute.rule_id, (mute.table_name or "").lower()

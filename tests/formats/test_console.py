@@ -1,0 +1,28 @@
+import shlex
+
+from airflow_dq_provider.formats.console import next_steps, render_report
+from airflow_dq_provider.model.outcomes import result_of
+from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.run import Report, Run
+from tests.support.shop import rule
+
+RUN = Run(run_id="dag/manual 1")
+
+
+def failed(rule_id, runbook_url=None, **found):
+    return result_of(RUN, Rule.from_row(rule(rule_id, runbook_url=runbook_url)), Status.FAILED, **found)
+
+
+def test_a_failure_gets_a_command_that_a_shell_reads_back_and_its_runbook():
+    results = [failed("-it's $(x)", unexpected_count=1), failed("mean", "https://wiki/a\nb")]
+    command, runbook = next_steps([*results, failed("quiet", "https://wiki/c", unexpected_count=1, muted=True)])
+    assert shlex.split(command) == ["dqctl", "rows", "--", "dag/manual 1", "-it's $(x)"]
+    assert runbook == "Runbook of mean: https://wiki/a b"
+    assert next_steps(results, is_stored=False) == [runbook]
+
+
+def test_a_muted_failure_is_shown_as_muted():
+    text = render_report(Report.judged(RUN, [failed("quiet", muted=True)]), problems_only=True)
+    assert "failed (muted)" in text
+    assert text.endswith("passed: 1 failed (1 muted)")

@@ -1,0 +1,138 @@
+"""Mutes, rules through git, the dashboard view, and a store in a schema."""
+
+import json
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from sqlalchemy import make_url
+
+from airflow_dq_provider.model.errors import SupersededError
+from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.store import Store
+from tests.support import shop
+from tests.support.commands import dqctl
+from tests.support.databases import PASSWORD, sql
+from tests.support.shop import rule
+
+
+@pytest.fixture
+def store(database_url):
+    return Store(database_url)
+
+
+def test_mutes_by_command_and_by_sql(store, database_url):
+    def muted():
+        rules = shop.rule_book()
+        return [r.rule_id for r in rules if any(mute.covers(r.rule_id, r.table_name) for mute in store.open_mutes())]
+
+    mute = ("mute", "--store", database_url, "--reason", "known", "--rule-id", "amount", "--until")
+    assert dqctl(*mute, "2999-01-01") == "Muted amount until 2999-01-01T00:00:00+00:00.\n"
+    quote = "`" if "mysql" in database_url else '"'
+    insert = f"INSERT INTO dq_mutes (table_name, {quote}until{quote}, reason) VALUES "
+    sql(database_url, insert + "('CUSTOMERS', '2999-01-01', 'x'), ('orders', '2001-01-01 12:00:00', 'ended')")
+    sql(database_url, insert + "(NULL, '2999-01-01', 'no target'), ('orders', '2999-01-01', ' ')")
+    assert muted() == ["customer_id", "amount"]
+    assert "not muted" in dqctl(*mute, "2001-01-01")
+    assert muted() == ["customer_id"]
+
+
+def test_a_mute_ends_by_the_clock_and_needs_a_target_and_a_reason(sqlite_url):
+    store = Store(sqlite_url)
+    store.add_mute(Mute(rule_id="a", until=datetime.now(UTC) + timedelta(seconds=0.3), reason="brief"))
+    time.sleep(0.3)
+    assert store.open_mutes() == []
+    mute = ("mute", "--store", sqlite_url, "--until", "2999-01-01", "--reason")
+    assert "one of --rule-id" in dqctl(*mute, "why", status=2)
+    assert "'reason' is required" in dqctl(*mute, " ", "--rule-id", "a", status=2)
+
+
+def test_sync_retires_what_is_gone_and_keeps_edits_unless_forced(store, database_url, tmp_path):
+    def sync(rules, *options, status=0):
+        (folder / "team" / "rules.json").write_text(json.dumps(rules))
+        return dqctl("rules", "import", "--sync", folder, "--store", database_url, *options, status=status)
+
+    def enabled():
+        return {each.rule_id: each.severity for each in store.read_rules() if each.enabled}
+
+    folder = tmp_path / "rules"
+    (folder / "team").mkdir(parents=True)
+    assert "holds no rule file" in dqctl("rules", "import", "--sync", folder, "--store", database_url, status=2)
+    (folder / "tables.yaml").write_text("tables: [{table_name: orders, owner: sales}]")
+    (folder / ".hidden.yaml").write_text("not: rules")
+    a, b, theirs = rule("a"), rule("b"), rule("theirs", table="people", owner="hr")
+    sync([a, b, theirs])
+    columns = "rule_id, table_name, column_name, expectation_type"
+    sql(database_url, f"INSERT INTO dq_rules ({columns}) VALUES ('by_hand', 'orders', 'id', '{shop.NOT_NULL}')")
+
+    assert "- b\n" in sync([a], "--owner", "Sales", "--dry-run")
+    assert "b" in enabled()
+    assert "1 retired" in sync([a], "--owner", "Sales")
+    assert set(enabled()) == {"a", "theirs", "by_hand"}
+    assert "belongs to hr" in sync([a, rule("theirs")], "--owner", "sales", status=2)
+
+    sql(database_url, "UPDATE dq_rules SET severity = 'info' WHERE rule_id IN ('a', 'theirs')")
+    refusal = sync([a, b], status=2)
+    assert ("'a' was edited" in refusal, "'theirs' was edited" in refusal, "b" in enabled()) == (True, True, False)
+    sync([a | {"severity": "info"}, b], "--owner", "sales")  # The edit has reached the files, and `b` is back.
+    sync([a, b], "--owner", "sales")
+    sync([a, b], "--force")
+    assert enabled() == {"a": "critical", "b": "critical", "by_hand": "critical"}
+
+
+def test_an_import_that_breaks_the_stored_rules_stores_nothing(sqlite_url, tmp_path):
+    def imported(document, *options, status=0):
+        (tmp_path / "rules.json").write_text(json.dumps(document))
+        return dqctl("rules", "import", tmp_path / "rules.json", "--store", sqlite_url, *options, status=status)
+
+    imported(
+        [rule("a", table="${env}.orders", action="drop"), rule("b", 2, "@late", action="drop")], "--var", "env=prod"
+    )
+    assert "at the levels 1, 2" in imported([rule("c", 2, "prod.orders", stage="output")], status=2)
+    assert "at the levels 1, 2" in imported({"tables": [{"table_name": "prod.*", "rule_sets": "late"}]}, status=2)
+    assert "has no rules" in imported({"tables": [{"table_name": "prod.*", "rule_sets": "absent"}]}, status=2)
+    stored = Store(sqlite_url).read_rules()
+    assert ([each.rule_id for each in Selection(tables="prod.orders").choose(stored, (), {})], stored.tables) == (
+        ["a"],
+        [],
+    )
+
+
+def test_the_view_has_the_latest_result_of_each_rule_and_date(store, database_url):
+    store.import_rules(shop.rule_book())
+    first, second = (datetime(2024, 1, day, tzinfo=UTC) for day in (1, 2))
+    empty = {"order_id": "passed", "amount": "passed", "orders:empty": "failed"}
+    shop.record(store, empty, run_id="z", reference_date=first)
+    shop.record(store, {"order_id": "passed"}, run_id="backfill", reference_date=first)
+    shop.record(store, {"order_id": "failed"}, run_id="retried", reference_date=second)
+    shop.record(store, empty, run_id="retried", reference_date=second)
+    assert sql(database_url, "SELECT run_id, rule_id, status FROM dq_latest_results ORDER BY run_id, ordinal") == [
+        ("backfill", "order_id", "passed"),
+        *(("retried", *each) for each in empty.items()),
+        ("z", "amount", "passed"),
+    ]
+
+
+def test_only_the_open_attempt_may_write(sqlite_url):
+    store = Store(sqlite_url)
+    first = store.begin_run(Run())
+    store.require_open(first)
+    store.begin_run(first)
+    with pytest.raises(SupersededError):
+        store.require_open(first)
+
+
+@pytest.mark.slow
+def test_a_schema_keeps_a_store_apart_from_the_one_in_public(postgres_url, tmp_path):
+    Store(postgres_url).import_rules(shop.rule_book())
+    url, config = make_url(postgres_url), tmp_path / "application.conf"
+    storage = {"dbType": "postgres", "url": f"{url.host}:{url.port}/{url.database}", "schema": "Data Quality"}
+    config.write_text(json.dumps({"appConfig": {"storage": {**storage, "username": "dq", "password": PASSWORD}}}))
+    (tmp_path / "rules.json").write_text(json.dumps([rule("apart")]))
+    assert 'SET search_path TO "Data Quality"' in dqctl("store", "upgrade", "--sql", "--config", config)
+    dqctl("rules", "import", tmp_path / "rules.json", "--config", config)
+    assert sql(postgres_url, 'SELECT rule_id FROM "Data Quality".dq_rules') == [("apart",)]
+    assert sql(postgres_url, 'SELECT count(*) FROM "Data Quality".dq_latest_results') == [(0,)]
+    assert len(Store(postgres_url).read_rules()) == 3
