@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Mapping
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from dateutil.relativedelta import relativedelta
 from pyhocon import ConfigFactory, ConfigParser
 from pyhocon.exceptions import ConfigException
 from pyparsing import ParseBaseException
@@ -52,6 +53,7 @@ def _as_text(value: Any) -> Any:
         return {key.strip('"'): _as_text(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_as_text(item) for item in value]
-    if isinstance(value, timedelta):
-        return f"{value // timedelta(milliseconds=1)}ms"
+    if isinstance(value, timedelta | relativedelta):  # The parser reads an unquoted 10m.
+        start = datetime(2000, 1, 1, tzinfo=UTC)
+        return f"{(start + value - start) // timedelta(milliseconds=1)}ms"
     return value if value is None else str(value).lower() if isinstance(value, bool) else str(value)

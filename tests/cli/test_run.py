@@ -87,7 +87,8 @@ def test_the_readmes_example(dqctl, tmp_path):
 def test_a_muted_rule_of_a_set_is_measured_and_its_samples_are_encrypted(dqctl, tmp_path, samples):
     (tmp_path / "t.csv").write_text("id,x\nfirst,1\nprivate,\n")
     (tmp_path / "rules.yaml").write_text(
-        "rules: [{rule_id: x, table_name: '@all', column_name: x, expectation_type: expect_column_values_to_not_be_null}]\n"
+        "rules: [{rule_id: x, table_name: '@all', column_name: x,"
+        " expectation_type: expect_column_values_to_not_be_null}]\n"
         "tables: [{table_name: '${env}_*', rule_sets: all}]"
     )
     (tmp_path / "dq.yaml").write_text(
@@ -114,7 +115,8 @@ def test_a_muted_rule_of_a_set_is_measured_and_its_samples_are_encrypted(dqctl, 
 def test_rules_from_the_lake_and_results_to_it_with_no_store(dqctl, spark, tmp_path):
     spark.sql(
         "CREATE OR REPLACE TEMP VIEW lake_rules AS SELECT 't' table_name, column_name, rule_level, "
-        "'expect_column_values_to_not_be_null' expectation_type FROM VALUES ('x', 1), ('gone', 2) v(column_name, rule_level)"
+        "'expect_column_values_to_not_be_null' expectation_type "
+        "FROM VALUES ('x', 1), ('gone', 2) v(column_name, rule_level)"
     )
     (tmp_path / "dq.yaml").write_text(
         "store: null\nsources: {t: t.csv}\nlake: {rules_table: lake_rules, results_table: cli_lake_results}"

@@ -58,4 +58,4 @@ def test_the_docs_list_every_setting():
     text = (ROOT / "docs/settings.md").read_text()
     sections = (section for section in _SECTIONS if section not in (Source, Output))
     keys = {field.alias or name for section in sections for name, field in section.model_fields.items()}
-    assert {key for key in keys if not re.search(rf"[`.]{key}`", text)} == set()
+    assert {key for key in keys if not re.search(rf"[`.]{key}[`.]", text)} == set()
