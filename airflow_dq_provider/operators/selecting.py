@@ -39,8 +39,8 @@ def strict_selection(filters: Mapping[str, Any]) -> Selection:
         selection = Selection.model_validate({name: _unrendered(value) for name, value in filters.items()})
     except ValidationError as error:
         raise UsageError(f"The selection cannot be read: {'; '.join(explain(error))}") from None
-    if empty := [name for name in filters if not getattr(selection, name)]:
-        raise UsageError(f"No rule selected: the list of {empty[0]} is empty. To take all, leave the argument out.")
+    if empty := [name for name in filters if not (values := getattr(selection, name)) or "" in values]:
+        raise UsageError(f"No rule selected: {empty[0]} is empty or has a blank. To take all, leave the argument out.")
     return selection
 
 
