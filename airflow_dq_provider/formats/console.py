@@ -51,8 +51,8 @@ def next_steps(results: Iterable[Result], *, is_stored: bool = True) -> list[str
     """For each failure, the command that fetches its rows, and its runbook."""
     steps = []
     for result in (result for result in results if result.success is False and not result.muted):
-        lines = []
-        if is_stored and result.unexpected_count and result.expectation_type not in TABLE_FAULTS.values():
+        lines, has_rows = [], result.unexpected_count and result.element_count
+        if is_stored and has_rows and result.expectation_type not in TABLE_FAULTS.values():
             ids = [result.run_id, result.rule_id]
             lines.append(shlex.join(["dqctl", "rows", *["--"] * any(each.startswith("-") for each in ids), *ids]))
         if result.runbook_url:
@@ -88,7 +88,7 @@ def _status(result: Result) -> str:
 
 def _stats_row(stats: TableStats) -> list[str]:
     def share(count: int | None, percentage: float | None) -> str:
-        return "" if count is None else f"{count:,} ({percentage or 0:g}%)"
+        return "" if count is None else f"{count:,} ({percentage or 0:.4g}%)"
 
     kept = share(stats.output_count, stats.output_percentage)
     kept += ", drop threshold reached" * stats.drop_threshold_reached

@@ -15,7 +15,7 @@ def failed(rule_id, runbook_url=None, **found):
 
 
 def test_a_failure_gets_a_command_that_a_shell_reads_back_and_its_runbook():
-    results = [failed("-it's $(x)", unexpected_count=1), failed("mean", "https://wiki/a\nb")]
+    results = [failed("-it's $(x)", unexpected_count=1, element_count=2), failed("mean", "https://wiki/a\nb")]
     command, runbook = next_steps([*results, failed("quiet", "https://wiki/c", unexpected_count=1, muted=True)])
     assert shlex.split(command) == ["dqctl", "rows", "--", "dag/manual 1", "-it's $(x)"]
     assert runbook == "Runbook of mean: https://wiki/a b"
