@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pendulum
 from airflow.sdk import DAG, Asset
@@ -21,7 +21,7 @@ from airflow_dq_provider.operators.task_group import DQTaskGroup
 
 Names = Annotated[list[str], Listed]
 
-_OPERATOR_ARGUMENTS = ("tables", "rule_ids", "tags", "owners", "fail_on", "sequential", "publish_assets")
+_OPERATOR_ARGUMENTS = ("tables", "rule_ids", "tags", "owners", "fail_on", "sequential", "hold_back", "publish_assets")
 _TASK_ARGUMENTS = ("owner", "pool", "retries", "dq_conn_id", "spark_conn_id")
 
 
@@ -43,6 +43,7 @@ class Schedule(BaseModel):
     stages: list[Annotated[list[int], Listed]] | None = None
     task_per_level: bool = False
     sequential: bool = False
+    hold_back: Literal["level", "table"] | None = None
     publish_assets: bool = False
     fail_on: FailOn | None = None
     owner: str = "airflow"

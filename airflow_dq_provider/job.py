@@ -18,6 +18,7 @@ from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.selection import NothingSelectedError, Selection
 from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.sealing import saved_settings, sealed_samples
 
@@ -30,16 +31,14 @@ Driver = Callable[[Run, Rules], Report]
 _log = logging.getLogger("airflow_dq_provider.progress")
 
 
-def run_job(
-    run: Run, selection: Selection, store: Store | None, driver: Driver, choose: Callable[[], Rules] | None = None
-) -> Report:
+def run_job(run: Run, selection: Selection, store: Store | None, driver: Driver, choose: Callable[[], Rules]) -> Report:
     """Open the run, `choose` its rules and have `driver` check them."""
     run = run.model_copy(update={"levels": selection.levels})
     if store:
         run = store.begin_run(run)
     with recording_crash(run, store):
         try:
-            rules = choose() if choose else selection.choose(store.read_rules() if store else RuleBook(), (), {})
+            rules = choose()
         except NothingSelectedError as error:
             return _nothing_selected(run, error, store)
         return driver(run, rules)
@@ -77,6 +76,14 @@ def drive(
                     return _nothing_selected(run, error, store)
             rules = in_sequence(rules) if sequential else rules
             return _saved(spark, _checked(spark, run, rules, settings, store, variables, held_back), settings, store)
+
+
+def drive_spec(spec: JobSpec, settings: Settings, store: Store, where: str | None) -> Report:
+    """`settings` are the spec's, with their secrets filled in."""
+    rules = spec.selection or RuleBook(spec.rules, spec.levels, spec.tables, spec.left_out)
+    return drive(
+        spec.run, rules, settings, store, spec.variables, where, sequential=spec.sequential, held_back=spec.held_back
+    )
 
 
 def rules_in_lake(settings: Settings, store: Store | None, where: str | None) -> RuleBook:

@@ -91,7 +91,7 @@ def run(
         return job.drive(open_run, chosen, settings, opened, values, where, sequential=sequential, held_back=held)
 
     if attempt is not None:
-        _print(driver.run_attempt(started.run_id, attempt, selection, settings.store, drive), output_format)
+        _print(driver.run_attempt(started.run_id, attempt, settings.store, drive, choose), output_format)
         return
     report = job.run_job(started, selection, opened, drive, choose)
     _print(report, output_format, is_stored=opened is not None)

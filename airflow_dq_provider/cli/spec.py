@@ -1,15 +1,14 @@
 """The driver's side of a run that an operator has opened."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from airflow_dq_provider import job
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import SupersededError, UsageError
-from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, RunStatus
-from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
 from airflow_dq_provider.store import Store
@@ -36,18 +35,18 @@ def run_spec(path: Path, where: str | None) -> Report:
     with job.recording_crash(spec.run, store):
         settings = spec.settings.replacing(store=None).resolve({**os.environ, **spec.variables})
         load_check_modules(settings.check_modules, spec.settings.folder)
-    return job.drive(spec.run, RuleBook(spec.rules, spec.levels, spec.tables), settings, store, spec.variables, where)
+    return job.drive_spec(spec, settings, store, where)
 
 
 def run_attempt(
-    run_id: str, attempt: int, selection: Selection, store: StoreSettings | None, drive: job.Driver
+    run_id: str, attempt: int, store: StoreSettings | None, drive: job.Driver, choose: Callable[[], job.Rules]
 ) -> Report:
     """Where no spec can be shipped: find the open run in the store, and read the rules there."""
     store = store or StoreSettings()
     store.require_server()
-    opened = Store(store.url, auto_migrate=False)
+    opened = Store.from_settings(store.model_copy(update={"auto_migrate": False}))
     report = opened.read_report(run_id)
     if not report or (report.run.attempt, report.status) != (attempt, RunStatus.RUNNING):
         raise SupersededError(f"Attempt {attempt} of run {run_id!r} is not open. Is this the store that the task uses?")
     with job.recording_crash(report.run, opened):
-        return drive(report.run, selection.apply(opened.read_rules()))
+        return drive(report.run, choose())

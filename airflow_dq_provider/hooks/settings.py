@@ -9,15 +9,18 @@ from typing import Self
 from airflow.sdk.log import mask_secret
 
 from airflow_dq_provider.formats.settings_file import read_settings_document
-from airflow_dq_provider.hooks.connections import MissingConnectionError
+from airflow_dq_provider.hooks.connections import MissingConnectionError, find_connection
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION, DQStoreHook
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.settings import Settings, SettingsDocument, StoreSettings
+from airflow_dq_provider.model.settings import CONNECTION_PREFIX, Settings, SettingsDocument, StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET
 from airflow_dq_provider.store import Store
+from airflow_dq_provider.store.database import full_url
+
+_FOR_THE_WORKER = ("fail_on", "hold_back", "time_zone", "reference_date_format")
+_CONNECTION_FIELDS = ("password", "login", "host", "port", "schema")
 
 
 @dataclass(frozen=True)
@@ -27,38 +30,64 @@ class TaskSettings:
     document: SettingsDocument  # Without its store.
     variables: dict[str, str]
     store_settings: StoreSettings = field(repr=False)
-    fail_on: FailOn
-    time_zone: str
+    own: Settings  # Only the keys of _FOR_THE_WORKER.
+    from_connections: dict[str, str] = field(repr=False)
 
     @classmethod
-    def read(cls, config: Path | None, dq_conn_id: str | None, variables: Mapping[str, str]) -> Self:
-        document = read_settings_document(config) if config else SettingsDocument()
-        values = {**os.environ, **variables}
+    def read(cls, config: Path | None, dq_conn_id: str | None, variables: Mapping[str, str], **overrides: str) -> Self:
+        document = read_settings_document(config, {*os.environ, *variables}) if config else SettingsDocument()
+        document = document.replacing(**overrides)
+        names = document.variable_names() - variables.keys()
+        connected = {name: _connection_field(name) for name in names if name.startswith(CONNECTION_PREFIX)}
+        values = {**os.environ, **connected, **variables}
         mask_secret({name: values.get(name) for name in document.variable_names()})
-        own = _resolved(document, values, _entries(document, "fail_on", "time_zone"))
+        own = _resolved(document, values, _entries(document, *_FOR_THE_WORKER))
         store = _store_settings(document, values, dq_conn_id)
-        return cls(document.replacing(store=None), dict(variables), store, own.fail_on, own.time_zone)
+        return cls(document.replacing(store=None), dict(variables), store, own, connected)
 
     @property
     def store(self) -> Store:
         return Store.from_settings(self.store_settings)
 
+    @property
+    def rules_are_in_lake(self) -> bool:
+        lake = self.document.content.get("lake")
+        return isinstance(lake, Mapping) and bool(lake.get("rules_table"))
+
     def read_rules(self, selection: Selection) -> RuleBook:
         """The rules that a run with this selection would check."""
+        if self.rules_are_in_lake:
+            raise UsageError(
+                "Only a Spark driver can read lake.rules_table, and this task has none. Use DQRuleLevelOperator, or a "
+                "DQTaskGroup with stages and without publish_assets; or keep the rules in the store."
+            )
         return selection.choose(self.store.read_rules(), self.document.content.get("sources") or (), self.variables)
 
     def in_full(self) -> Settings:
-        return self.document.resolve({**os.environ, **self.variables})
+        return self.document.resolve(self._values)
 
     def only(self, *keys: str) -> Settings:
-        return _resolved(self.document, {**os.environ, **self.variables}, _entries(self.document, *keys))
+        return _resolved(self.document, self._values, _entries(self.document, *keys))
 
     def secrets(self) -> dict[str, str]:
-        """What a driver needs from this worker's environment, and the store."""
-        names = self.document.variable_names() - self.variables.keys()
-        return {name: os.environ[name] for name in names & os.environ.keys()} | {
-            STORE_URL_SECRET: self.store_settings.url
+        """What a driver needs from this worker's environment and connections, and the store."""
+        values, names = self._values, self.document.variable_names() - self.variables.keys()
+        return {name: values[name] for name in names & values.keys()} | {
+            STORE_URL_SECRET: full_url(self.store_settings)
         }
+
+    @property
+    def _values(self) -> dict[str, str]:
+        return {**os.environ, **self.from_connections, **self.variables}
+
+
+def _connection_field(name: str) -> str:
+    conn_id, _, key = name.removeprefix(CONNECTION_PREFIX).rpartition(".")
+    if key not in _CONNECTION_FIELDS or not conn_id:
+        raise UsageError(f"Write ${{{name}}} as ${{conn.ID.FIELD}}, with one of {', '.join(_CONNECTION_FIELDS)}.")
+    if (value := getattr(find_connection(conn_id), key)) in (None, ""):
+        raise UsageError(f"The Airflow connection {conn_id!r} has no {key}. Add it there.")
+    return str(value)
 
 
 def _entries(document: SettingsDocument, *keys: str) -> dict[str, object]:
@@ -72,7 +101,8 @@ def _resolved(document: SettingsDocument, values: Mapping[str, str], content: Ma
 def _store_settings(document: SettingsDocument, values: Mapping[str, str], dq_conn_id: str | None) -> StoreSettings:
     written = document.content.get("store")
     section = dict(written) if isinstance(written, Mapping) else {"url": written}
-    url = section.pop("url", None)
+    url = section.get("url")
+    section = {key: value for key, value in section.items() if key not in ("url", "username", "password")}
     try:
         connected = DQStoreHook(dq_conn_id).get_settings() if dq_conn_id is not None else None
     except MissingConnectionError:

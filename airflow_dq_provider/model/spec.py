@@ -1,11 +1,12 @@
 """What the operator hands a driver."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.rule import Level, Rule, TableOptions
+from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import SettingsDocument
@@ -28,6 +29,12 @@ class JobSpec(BaseModel):
     held_back: list[str] = []  # Tables that failed an earlier task.
     settings: SettingsDocument
     variables: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, rules: RuleBook | Selection, **fields: Any) -> Self:
+        if isinstance(rules, Selection):
+            return cls(rules=[], selection=rules, **fields)
+        return cls(rules=rules, levels=rules.levels, tables=rules.tables, left_out=rules.left_out, **fields)
 
     def to_json(self) -> str:
         return exact_json.dumps(self.model_dump())

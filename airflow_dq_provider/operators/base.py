@@ -12,7 +12,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
 from airflow_dq_provider.model.errors import DQError, UsageError
-from airflow_dq_provider.model.opening import read_time
+from airflow_dq_provider.model.opening import read_reference_date
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.operators.selecting import FORM_FIELDS, form_answers, strict_selection
@@ -85,9 +85,9 @@ class DQBaseOperator(BaseOperator):
         given = {name: value for name, value in self._selecting_arguments().items() if name in self._filters}
         return strict_selection(given | (form_answers(context, self.dag) if self.from_form else {}))
 
-    def settings(self) -> TaskSettings:
+    def settings(self, **overrides: str) -> TaskSettings:
         variables = {name: str(value) for name, value in (self.variables or {}).items()}
-        return TaskSettings.read(self.settings_file(), self.dq_conn_id, variables)
+        return TaskSettings.read(self.settings_file(), self.dq_conn_id, variables, **overrides)
 
     def settings_file(self) -> Path | None:
         """A relative path starts at the DAG file, since a worker's own folder is nobody's choice."""
@@ -98,7 +98,7 @@ class DQBaseOperator(BaseOperator):
 
     def failure_rule(self, settings: TaskSettings) -> FailOn:
         try:
-            return settings.fail_on if self.fail_on is None else FailOn(str(self.fail_on).strip().lower())
+            return settings.own.fail_on if self.fail_on is None else FailOn(str(self.fail_on).strip().lower())
         except ValueError:
             raise UsageError(f"fail_on is {self.fail_on!r}; use one of: {', '.join(FailOn)}.") from None
 
@@ -106,7 +106,7 @@ class DQBaseOperator(BaseOperator):
         """By default the same for every task and try of a DAG run."""
         if self.reference_date is None:
             return context["dag_run"].logical_date or context["dag_run"].run_after
-        return read_time(self.reference_date, settings.time_zone)
+        return read_reference_date(self.reference_date, settings.own)
 
     def _selecting_arguments(self) -> dict[str, Any]:
         return {

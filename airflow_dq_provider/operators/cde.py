@@ -4,18 +4,20 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
 
 from airflow_dq_provider.hooks.cde import DEFAULT_CDE_CONNECTION, UNFINISHED, DQCdeHook
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.model.errors import DQError, SparkError
-from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.operators.base import deferrable_by_default, failing_the_task
 from airflow_dq_provider.operators.checking import DQCheckOperator
 from airflow_dq_provider.triggers.cde import DQCdeTrigger
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.job import Rules
 
 _JOB_RUN = "cde_job_run"
 _CREDENTIALS_FOLDER = "/etc/dex/secrets"
@@ -54,9 +56,9 @@ class DQCdeOperator(DQCheckOperator):
     def hook(self) -> DQCdeHook:
         return DQCdeHook(self.cde_conn_id)
 
-    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
+    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules", held_back: list[str]) -> Report:
         settings.store_settings.require_server()
-        overrides = {**(self.spark_overrides or {}), "args": self._job_arguments(context, settings, run)}
+        overrides = {**(self.spark_overrides or {}), "args": self._job_arguments(context, settings, run, held_back)}
         # With the map index, or CDE would take levels that start in the same second for one request.
         request = (run.dag_id, run.dag_run_id, f"{run.task_id}.{run.map_index}", run.try_number, int(time.time()))
         job = self._unfinished_job = self.hook.submit(self.job_name, overrides, "#".join(map(str, request)))
@@ -115,7 +117,7 @@ class DQCdeOperator(DQCheckOperator):
                 raise SparkError(f"CDE job run {job} ended as {status!r}. See `cde run logs --id {job}`.")
         return self.stored_report(settings.store, run)
 
-    def _job_arguments(self, context: Context, settings: TaskSettings, run: Run) -> list[str]:
+    def _job_arguments(self, context: Context, settings: TaskSettings, run: Run, held_back: list[str]) -> list[str]:
         selection = self.selection(context)
         options: dict[str, Sequence[object]] = {
             "--rule-level": selection.levels,
@@ -123,6 +125,7 @@ class DQCdeOperator(DQCheckOperator):
             "--rule-id": selection.rule_ids,
             "--tag": selection.tags,
             "--owner": selection.owners,
+            "--held-back": held_back,
             "--var": [f"{name}={value}" for name, value in settings.variables.items()],
             "--config": [self.job_config],
             "--secrets": [f"{_CREDENTIALS_FOLDER}/{self.workload_credential}"] if self.workload_credential else [],

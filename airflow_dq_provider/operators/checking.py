@@ -10,20 +10,22 @@ from airflow.sdk import Context
 
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError, UsageError
-from airflow_dq_provider.model.levels import in_sequence
 from airflow_dq_provider.model.outcomes import skipped_results
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
 from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
-from airflow_dq_provider.operators.plan import Outcome, PlannedLevel, run_id_of
+from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, failed_tables, run_id_of, task_state
 from airflow_dq_provider.store import Store
 
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
 
+    from airflow_dq_provider.job import Rules
+
 NAMED_AT_MOST = 20
+_HELD_BACK = "Held back"
 
 
 class DQCheckOperator(DQBaseOperator):
@@ -35,6 +37,7 @@ class DQCheckOperator(DQBaseOperator):
         self,
         *,
         sequential: bool = False,
+        hold_back: str | None = None,
         publish_assets: bool = False,
         lineage_namespace: str = "spark_catalog",
         planned: dict[str, Any] | None = None,
@@ -42,6 +45,7 @@ class DQCheckOperator(DQBaseOperator):
     ) -> None:
         super().__init__(**kwargs)
         self.sequential = sequential
+        self.hold_back = hold_back
         self.publish_assets = publish_assets
         self.lineage_namespace = lineage_namespace
         self.planned = planned
@@ -49,18 +53,30 @@ class DQCheckOperator(DQBaseOperator):
         if publish_assets:
             self.outlets = [*self.outlets, CHECKED_TABLES]
 
-    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
-        """Have a driver check the rules and store the results."""
+    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules", held_back: list[str]) -> Report:
+        """Have a driver check the rules, but for those of the tables `held_back`, and store the results."""
         raise NotImplementedError
 
     def execute(self, context: Context) -> dict[str, Any]:
         from airflow_dq_provider.job import run_job
 
+        states = {task_state(context, task.task_id, task.map_index) for task in self._waits_for()}
+        if states and states <= {"skipped", "upstream_failed"}:
+            raise AirflowSkipException("The levels before this one did not run.")
         with failing_the_task():
-            settings = self.settings()
+            settings, selection = self.settings(), self.selection(context)
             driver = partial(self._drive_unless_held_back, context, settings)
-            report = run_job(self._new_run(context, settings), self.selection(context), settings.store, driver)
+            report = run_job(
+                self._new_run(context, settings),
+                selection,
+                settings.store,
+                driver,
+                choose=lambda: selection if settings.rules_are_in_lake else settings.read_rules(selection),
+            )
             return self.conclude(context, settings, report)
+
+    def settings(self, **overrides: str) -> TaskSettings:
+        return super().settings(**overrides, **({"hold_back": self.hold_back} if self.hold_back else {}))
 
     def selection(self, context: Context) -> Selection:
         selection = super().selection(context)
@@ -90,10 +106,10 @@ class DQCheckOperator(DQBaseOperator):
         return report
 
     def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
-        from airflow_dq_provider.formats.console import render_report, summary
+        from airflow_dq_provider.formats.console import next_steps, render_report, summary
 
         self._concluded = report, settings
-        for line in render_report(report, problems_only=True).splitlines():
+        for line in [*render_report(report, problems_only=True).splitlines(), *next_steps(report.results)]:
             self.log.info("%s", line)
         problems = [result.rule_id for result in report.results if result.success is False]
         brief = {
@@ -109,11 +125,12 @@ class DQCheckOperator(DQBaseOperator):
                 publish_passed_tables(context, report.results, [report], report.run.fail_on)
             return brief
         context["ti"].xcom_push(key="return_value", value=brief)
-        if self.planned and report.results and report.run.error:
+        if self.planned and (report.run.error or "").startswith(_HELD_BACK):
             raise AirflowSkipException(report.run.error)
-        breaking = [result.rule_id for result in report.results if report.run.fail_on.is_broken_by(result)]
-        named = ", ".join(breaking[:NAMED_AT_MOST])
-        raise AirflowFailException(report.run.error or f"{summary(report)} The task fails on: {named}")
+        breaking = [result for result in report.results if report.run.fail_on.is_broken_by(result)]
+        named = ", ".join(result.rule_id for result in breaking[:NAMED_AT_MOST])
+        cause = report.run.error or f"{summary(report)} The task fails on: {named}"
+        raise AirflowFailException("\n".join([cause, *next_steps(breaking)]))
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> "OperatorLineage[Any, Any] | None":
         """OpenLineage also calls this for a failed task."""
@@ -136,13 +153,19 @@ class DQCheckOperator(DQBaseOperator):
             reference_date=self.reference_time(context, settings),
         )
 
-    def _drive_unless_held_back(self, context: Context, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
-        store = settings.store
-        waits_for = PlannedLevel.model_validate(self.planned).waits_for if self.planned else []
-        if problems := [problem for task in waits_for if (problem := Outcome.of(task, context, store).problem)]:
-            reason = f"Held back: {', and '.join(problems)}."
-            report = Report(run.ended(RunStatus.FAILED, reason), skipped_results(run, rules, reason))
+    def _waits_for(self) -> list[LevelTask]:
+        return PlannedLevel.model_validate(self.planned).waits_for if self.planned else []
+
+    def _drive_unless_held_back(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules") -> Report:
+        store, known = settings.store, rules if isinstance(rules, RuleBook) else []
+        outcomes = [Outcome.of(task, context, store) for task in self._waits_for()]
+        problems = [outcome.problem for outcome in outcomes if outcome.problem]
+        held_back = failed_tables(outcomes) if settings.own.hold_back == "table" else []
+        none_is_left = known and all(rule.table_name.lower() in held_back for rule in known)
+        if problems and (not held_back or none_is_left):
+            reason = f"{_HELD_BACK}: {', and '.join(problems)}."
+            report = Report(run.ended(RunStatus.FAILED, reason), skipped_results(run, known, reason))
             store.finish_run(report)
             return report
-        self.log.info("Run %s, attempt %d: %d rules.", run.run_id, run.attempt, len(rules))
-        return self.drive(context, settings, run, in_sequence(rules) if self.sequential else rules)
+        self.log.info("Run %s, attempt %d: %s rules.", run.run_id, run.attempt, len(known) or "the lake's")
+        return self.drive(context, settings, run, rules, held_back)

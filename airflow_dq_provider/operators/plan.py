@@ -1,5 +1,6 @@
 """A task group's plan: which task instance checks each level, and what became of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,20 +22,21 @@ class LevelTask(BaseModel):
 class PlannedLevel(LevelTask):
     label: str
     run_name: str  # By level, so that a new plan replaces the level's results in whichever wave it now is.
-    waits_for: list[LevelTask]
+    waits_for: list[LevelTask]  # Also those that it waits for through others.
 
 
 @dataclass(frozen=True)
 class Outcome:
     report: Report | None  # Only of the latest try.
     problem: str | None
+    was_skipped: bool = False
 
     @classmethod
     def of(cls, task: LevelTask, context: Context, store: Store) -> Self:
         """Airflow and the store must agree: either alone may still show an earlier try."""
         state = task_state(context, task.task_id, task.map_index)
         if state == "skipped":
-            return cls(None, f"level {task.level} was held back")
+            return cls(None, f"level {task.level} was held back", was_skipped=True)
         summary = None
         if state in ("success", "failed"):
             summary = context["ti"].xcom_pull(task_ids=task.task_id, map_indexes=task.map_index)
@@ -42,6 +44,19 @@ class Outcome:
         if not (summary and report and report.results and report.run.attempt == summary["attempt"]):
             return cls(None, f"level {task.level} left no results")
         return cls(report, None if report.success and state == "success" else f"level {task.level} failed")
+
+
+def failed_tables(outcomes: Iterable[Outcome]) -> list[str]:
+    """In lower case. Empty if some level's problem is not that of certain tables, as with a crash."""
+    tables: set[str] = set()
+    for outcome in outcomes:
+        if outcome.problem and not outcome.was_skipped:
+            report = outcome.report
+            its = {r.table_name.lower() for r in report.results if report.run.fail_on.is_broken_by(r)} if report else ()
+            if not its:
+                return []
+            tables.update(its)
+    return sorted(tables)
 
 
 def task_state(context: Context, task_id: str, map_index: int = -1) -> str | None:

@@ -2,16 +2,18 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Connection, Context
 
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.operators.checking import DQCheckOperator
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.job import Rules
 
 
 class DQRuleLevelOperator(DQCheckOperator):
@@ -82,14 +84,22 @@ class DQRuleLevelOperator(DQCheckOperator):
         self.submit_options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         self._stop: Callable[[], None] | None = None
 
-    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
+    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules", held_back: list[str]) -> Report:
         from airflow_dq_provider.hooks.spark_target import connect_url, spark_connection
 
         connection = spark_connection(self.spark_conn_id)
+        spec = JobSpec.of(
+            rules,
+            run=run,
+            sequential=self.sequential,
+            held_back=held_back,
+            settings=settings.document,
+            variables=settings.variables,
+        )
         try:
             if url := connect_url(connection):
-                return self._drive_here(url, settings, run, rules)
-            return self._submit(connection, settings, run, rules)
+                return self._drive_here(url, settings, spec)
+            return self._submit(connection, settings, spec)
         finally:
             self._stop = None
 
@@ -97,25 +107,17 @@ class DQRuleLevelOperator(DQCheckOperator):
         if self._stop:
             self._stop()
 
-    def _submit(self, connection: Connection, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
+    def _submit(self, connection: Connection, settings: TaskSettings, spec: JobSpec) -> Report:
         from airflow_dq_provider.hooks.spark_submit import DQSparkSubmitHook
 
-        hook = DQSparkSubmitHook(connection, name=f"dq {run.run_id}", conf=self._conf(), **self.submit_options)
+        hook = DQSparkSubmitHook(connection, name=f"dq {spec.run.run_id}", conf=self._conf(), **self.submit_options)
         known = settings.in_full() if hook.ships_secrets else settings.only("check_modules")
-        spec = JobSpec(
-            run=run,
-            rules=rules,
-            levels=rules.levels,
-            tables=rules.tables,
-            settings=settings.document,
-            variables=settings.variables,
-        )
         self._stop = hook.on_kill
-        with self.naming_the_drivers_error(settings.store, run):
+        with self.naming_the_drivers_error(settings.store, spec.run):
             hook.run_spec(spec, settings.secrets(), known)
-        return self.stored_report(settings.store, run)
+        return self.stored_report(settings.store, spec.run)
 
-    def _drive_here(self, url: str, settings: TaskSettings, run: Run, rules: RuleBook) -> Report:
+    def _drive_here(self, url: str, settings: TaskSettings, spec: JobSpec) -> Report:
         from pyspark import cloudpickle
 
         from airflow_dq_provider import job
@@ -133,7 +135,7 @@ class DQRuleLevelOperator(DQCheckOperator):
             cloudpickle.register_pickle_by_value(package)  # type: ignore[no-untyped-call]
         full = full.model_copy(update={"spark_options": full.spark_options | self._conf()})
         self._stop = _leave
-        return job.drive(run, rules, full, settings.store, settings.variables, url)
+        return job.drive_spec(spec, full, settings.store, url)
 
     def _conf(self) -> dict[str, str]:
         conf = self.conf or {}

@@ -10,6 +10,7 @@ from airflow.sdk import TaskGroup, cross_downstream
 from airflow_dq_provider.operators.assets import CHECKED_TABLES
 from airflow_dq_provider.operators.base import DQBaseOperator
 from airflow_dq_provider.operators.checking import DQCheckOperator
+from airflow_dq_provider.operators.plan import LevelTask, PlannedLevel
 from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator
 from airflow_dq_provider.operators.waves import (
     DQPickWaveOperator,
@@ -51,7 +52,7 @@ class DQTaskGroup(TaskGroup):
             raise ValueError("stages names the levels and their order. Leave out rule_level and sequential.")
         else:
             builder.add_stages(stages, trigger_rule)
-        if stages is None or publish_assets or outlets:
+        if stages is None or publish_assets or outlets or builder.holds_back_by_table:
             builder.add_verdict(publish_assets, outlets)
 
 
@@ -63,6 +64,7 @@ class _Builder:
         self._for_levels = arguments | place
         self._for_readers = _among(arguments, _FOR_TASKS_THAT_READ_THE_STORE) | place
         self._for_picks = _among(arguments, _FOR_EVERY_TASK) | place
+        self.holds_back_by_table = str(arguments.get("hold_back")).lower() == "table"
         self._level_tasks: list[Any] = []
         self._plan_task_id: str | None = None
         self._fixed_tasks: list[tuple[int, str]] = []
@@ -73,14 +75,31 @@ class _Builder:
         if not listed or not all(listed) or len(set(levels)) < len(levels) or {*map(type, levels)} != {int}:
             raise ValueError(f"stages is {stages!r}. List each level once, as in [[1, 2], [3]].")
         arguments = _among(self._for_levels, self._for_levels.keys() - {"rule_level"})
+        later_rule = "all_done" if self.holds_back_by_table else "all_success"
         previous: list[DQCheckOperator] = []
         for stage in listed:
-            rule = "all_success" if previous else trigger_rule
-            tasks = [self._operator(task_id=f"level_{n}", rule_level=n, trigger_rule=rule, **arguments) for n in stage]
+            tasks = [
+                self._operator(
+                    task_id=f"level_{level}",
+                    rule_level=level,
+                    trigger_rule=later_rule if previous else trigger_rule,
+                    planned=self._planned(level) if self.holds_back_by_table else None,
+                    **arguments,
+                )
+                for level in stage
+            ]
             cross_downstream(previous, tasks)
             self._level_tasks += tasks
             self._fixed_tasks += [(level, task.task_id) for level, task in zip(stage, tasks, strict=True)]
             previous = tasks
+
+    def _planned(self, level: int) -> dict[str, Any]:
+        """So that the task itself looks at what became of the earlier stages."""
+        task_id = self._group.child_id(f"level_{level}")
+        earlier = [LevelTask(level=number, task_id=its_id) for number, its_id in self._fixed_tasks]
+        return PlannedLevel(
+            level=level, task_id=task_id, label=task_id, run_name=task_id, waits_for=earlier
+        ).model_dump()
 
     def add_waves(self, count: int, sequential: bool, trigger_rule: str) -> None:
         names = [f"wave_{number}" for number in range(1, count + 1)]

@@ -41,6 +41,8 @@ class DQPlanOperator(DQBaseOperator):
         }
         names = {row.rule_level: f": {row.name}" for row in rules.levels if row.name}
         needs = dependencies(rules)
+        for level in tasks:  # Earliest first.
+            needs[level] = needs[level].union(*(needs[needed] for needed in needs[level]))
         planned = {
             level: PlannedLevel(
                 **dict(task),

@@ -74,6 +74,6 @@ class DQVerdictSensor(DQBaseOperator, BaseSensorOperator):
     def _period(self, reference: datetime, settings: TaskSettings) -> tuple[datetime, datetime]:
         if self.match == "exact":
             return reference, reference + timedelta(microseconds=1)
-        zone = ZoneInfo(settings.time_zone)
+        zone = ZoneInfo(settings.own.time_zone)
         midnight = datetime.combine(reference.astimezone(zone).date(), time(), zone)
         return midnight, midnight + timedelta(days=1)

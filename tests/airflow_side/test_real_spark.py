@@ -55,7 +55,8 @@ def test_a_local_run_needs_no_path_and_leaks_no_password(server_store, config, m
     assert [event.dest_asset_key.name for event in published] == [
         checked_table(t).name for t in ("orders", "customers")
     ]
-    row, last = task_log().strip().splitlines()[-2:]
+    row, last, command = task_log().strip().splitlines()[-3:]
+    assert f"dqctl rows {RUN_ID} note" in command
     assert ("FAILED (warning)" in row, "3 passed, 1 failed" in last) == (True, True)
     ours = "\n".join(line for line in command_lines if "dq_job.py" in line)
     event_log = "".join(file.read_text() for file in events.rglob("events_*"))

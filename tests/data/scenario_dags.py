@@ -30,6 +30,7 @@ def between_two_tasks(dag_id, **arguments):
 levels = between_two_tasks("levels", publish_assets=True, **ON_CONNECT, **RETRIED)
 sequential = between_two_tasks("sequential", sequential=True, max_waves=2, **ON_CONNECT)
 stages = between_two_tasks("stages", stages=[[1, 2], [3]], publish_assets=True, **ON_CONNECT)
+by_table = between_two_tasks("by_table", stages=[1, 2, 3], hold_back="table", **ON_CONNECT)
 cde = between_two_tasks(
     "cde",
     operator=DQCdeOperator,

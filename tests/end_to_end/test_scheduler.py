@@ -140,6 +140,16 @@ def test_levels_come_from_the_tables_and_only_dependents_are_held_back(airflow, 
     assert list(statuses(postgres_url).values()) == ["passed"] * 5
 
 
+def test_a_failed_table_does_not_hold_back_the_others(airflow, connected, postgres_url):
+    store = connected(shop.rule_book(shop.rule("note", column="note"), shop.rule("theirs", 3, "customers")))
+    dag_run, skipped = airflow.trigger("by_table", store=store), airflow.trigger("by_table", store=store, load="skips")
+    assert (dag_run.ending(), dag_run.states()["after"]) == ("failed", "upstream_failed")
+    assert dag_run.states("dq.level") == {"dq.level_1": "failed", "dq.level_2": "success", "dq.level_3": "success"}
+    assert (statuses(postgres_url)["amount"], statuses(postgres_url)["theirs"]) == ("skipped", "passed")
+    assert "dqctl rows" in dag_run.log("dq.level_1")
+    assert (skipped.ending(), skipped.states()["after"]) == ("success", "skipped")
+
+
 def test_nothing_checked_is_never_green(airflow, connected):
     store = connected(shop.rule_book())
     failed = [airflow.trigger(dag_id, store=store, load="fails") for dag_id in ("levels", "stages")]
