@@ -45,7 +45,7 @@ class Dataset:
     reading: Reading
     tables: "Tables"
     # What is learnt of it during one run.
-    vetted: dict[tuple[str, str], RuleError | None] = field(default_factory=dict)
+    vetted: dict[tuple[str, str], RuleError | None]
     facts: dict[object, Any] = field(default_factory=dict)
 
     @property

@@ -14,7 +14,7 @@ from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.failing import RULE_IDS, RUN_ID, Failing
 from airflow_dq_provider.engine.faults import cause_of
 from airflow_dq_provider.engine.overwriting import local_path, require_safe
-from airflow_dq_provider.engine.session import is_local, own_python
+from airflow_dq_provider.engine.session import has_local_paths, own_python
 from airflow_dq_provider.engine.sources import for_the_date
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import SparkError
@@ -74,7 +74,7 @@ def _replace(rows: DataFrame, output: Output, path: str) -> None:
 
     is_plain_files = output.format in ("parquet", "orc", *_DEFAULTS)
     try:
-        if is_plain_files and is_local(rows.sparkSession) and (folder := local_path(path)):
+        if is_plain_files and has_local_paths(rows.sparkSession) and (folder := local_path(path)):
             with _staged(folder) as new:
                 write(str(new))
         else:

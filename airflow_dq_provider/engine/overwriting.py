@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.session import is_local
+from airflow_dq_provider.engine.session import has_local_paths
 from airflow_dq_provider.engine.sources import for_the_date
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.sources import Output, Source
@@ -52,7 +52,7 @@ def require_safe(dataset: Dataset, source: Source) -> None:
                 if theirs is not output and overlaps(output.path, theirs.path)
             ),
         ]
-        if not clashes and is_local(tables.spark) and output is source.clean:
+        if not clashes and has_local_paths(tables.spark) and output is source.clean:
             clashes += _foreign_files(local_path(for_the_date(output.path, tables)), output)
         if clashes:
             raise UsageError(f"The output {output.path} would overwrite {clashes[0]}. Give it a folder of its own.")

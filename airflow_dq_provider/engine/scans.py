@@ -96,8 +96,12 @@ def _frequencies(dataset: Dataset, measure: Ranked | Frequencies) -> DataFrame:
 
 def one_row(dataset: Dataset, frame: DataFrame, aggregates: Sequence[Sql | Column]) -> list[Any]:
     # Named, or Spark would spell each whole expression out as its column's name.
-    columns = (
-        F.expr(f"{each.text} AS m{place}") if isinstance(each, Sql) else each.alias(f"m{place}")
+    named = [
+        f"{each.text} AS m{place}" if isinstance(each, Sql) else each.alias(f"m{place}")
         for place, each in enumerate(aggregates)
-    )
-    return collect(frame.agg(*columns), dataset.table.zone)[0]
+    ]
+    if len(texts := [each for each in named if isinstance(each, str)]) == len(named):
+        return collect(frame.selectExpr(*texts), dataset.table.zone)[0]  # One call into Spark, not one for each.
+    return collect(frame.agg(*(F.expr(each) if isinstance(each, str) else each for each in named)), dataset.table.zone)[
+        0
+    ]

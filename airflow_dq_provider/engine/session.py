@@ -32,6 +32,13 @@ def is_local(spark: SparkSession) -> bool:
     return not is_connect(spark) and str(spark.sparkContext.master).split("[")[0] == "local"
 
 
+def has_local_paths(spark: SparkSession) -> bool:
+    """Whether a bare path is a file of this machine. With a Hadoop configuration it may be one of HDFS."""
+    return is_local(spark) and not (
+        "HADOOP_CONF_DIR" in os.environ or spark.conf.get("spark.hadoop.fs.defaultFS", None)
+    )
+
+
 def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 

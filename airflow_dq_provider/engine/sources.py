@@ -9,6 +9,7 @@ from pyspark.errors import AnalysisException
 from airflow_dq_provider.checks.guard import check_query
 from airflow_dq_provider.engine import partitions, queries
 from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
 from airflow_dq_provider.engine.text_files import read_delimited, read_json
 from airflow_dq_provider.model.errors import RuleError, suggest
 from airflow_dq_provider.model.partition import Partition
@@ -78,7 +79,8 @@ def _read_by_format(tables: "Tables", source: Source) -> Reading:
         options.setdefault("fetchsize", "10000")  # Or a driver may hold the whole table in memory.
         if driver := _JDBC_DRIVERS.get(":".join(options.get("url", "").split(":")[:2])):
             options.setdefault("driver", driver)
-    frame = tables.spark.read.load(source.path, source.format, source.declared_schema, **options)
+    schema = source.declared_schema or known_schema(tables.spark, source)
+    frame = tables.spark.read.load(source.path, source.format, schema, **options)
     is_files = source.format in ("parquet", "orc")
     return Reading(frame, source.format if is_files else None, is_stored=is_files)
 

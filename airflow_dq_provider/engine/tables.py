@@ -39,6 +39,8 @@ class Tables:
         self._keys = {name.lower(): name for name in self.source_names} | {name: name for name in self.source_names}
         self._opened: dict[object, Dataset | RuleError] = {}
         self._datasets: dict[object, Dataset] = {}
+        # Tables with the same columns need their expressions tried only once.
+        self._vetted: dict[str, dict[tuple[str, str], RuleError | None]] = {}
         self._locks: dict[object, threading.RLock] = {}
 
     def key(self, name: str) -> str:
@@ -77,7 +79,9 @@ class Tables:
             as_written=reading.as_written,
             missing_column_hint=reading.missing_column_hint,
         )
-        self._datasets[table.identity] = Dataset(table, reading, self)
+        self._datasets[table.identity] = Dataset(
+            table, reading, self, self._vetted.setdefault(reading.frame.schema.json(), {})
+        )
         return self.of(table)
 
     def of(self, table: Table) -> Dataset:

@@ -21,6 +21,8 @@ from airflow_dq_provider.engine.shortcuts import (
     like_columns,
     plan,
 )
+from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
+from airflow_dq_provider.model.sources import Source
 from tests.support.checking import check, counting_jobs, rule
 
 REGEXES = ["^[a-c]+$", r"^[^a-c\d]", r"[\w-]{3}", "(?i)^[a-c]+$", r"\[a-c]", "[a-z&&[^b]]", "[+-9a-b]$"]
@@ -158,3 +160,17 @@ def test_rules_that_footers_prove_start_no_job(spark, tmp_path):
 def test_only_plain_classes_are_spelled_out(regex, spelled):
     found = character_classes.spelled_out(Pattern("{} RLIKE {}", (Sql("a"), Sql("b")), regex=regex))
     assert (found and found.regex) == spelled
+
+
+def test_a_schema_read_here_is_the_one_that_spark_would_infer(spark, tmp_path):
+    write(random.Random(0), tmp_path / "plain/0.parquet", without=["unsigned"])
+    write(random.Random(0), tmp_path / "unsigned/0.parquet")
+    for name in "01":
+        write(random.Random(0), tmp_path / f"two/{name}.parquet", without=["unsigned"])
+    spark.sql("SELECT INTERVAL 1 YEAR AS span, array(1) AS items").write.parquet(str(tmp_path / "sparks"))
+
+    found = {path.name: known_schema(spark, Source(path=str(path))) for path in tmp_path.iterdir()}
+
+    assert (found["unsigned"], found["two"]) == (None, None)
+    for name in ("plain", "sparks"):
+        assert found[name].simpleString() == spark.read.parquet(str(tmp_path / name)).schema.simpleString()

@@ -14,6 +14,7 @@ from airflow_dq_provider.checks.columns import MOMENTS, Field, Kind
 from airflow_dq_provider.checks.measures import Count, Measure
 from airflow_dq_provider.checks.sql import FALSE, TRUE, AllOf, IsNull, Sql, is_null, present, untrue
 from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.shortcuts.known_schema import spark_type
 
 _MOST_CHUNKS = 50_000
 # Before 1900 Spark may move a value from an older writer's calendar.
@@ -93,18 +94,8 @@ def _places(schema: Any, columns: set[Field]) -> dict[Field, int]:
     stored = schema.to_arrow_schema()
     if len({name.lower() for name in stored.names}) < len(stored.names):
         return {}
-    types = {each.name: _spark_name(each.type) for each in stored}
+    types = {each.name: found.simpleString() for each in stored if (found := spark_type(each.type))}
     return {c: flat[c.path[0]] for c in columns if c.path[0] in flat and types.get(c.path[0]) == c.type.name}
-
-
-def _spark_name(arrow_type: Any) -> str:
-    name = str(arrow_type)
-    if name.startswith("decimal"):
-        return f"decimal({arrow_type.precision},{arrow_type.scale})"
-    if name.startswith("timestamp[us"):
-        return "timestamp" if arrow_type.tz else "timestamp_ntz"
-    names = {"int8": "tinyint", "int16": "smallint", "int32": "int", "int64": "bigint", "date32[day]": "date"}
-    return (names | {"bool": "boolean", "large_string": "string"}).get(name, name)
 
 
 def _extremes(column: Field, statistics: list[Any]) -> tuple[int, int] | None:

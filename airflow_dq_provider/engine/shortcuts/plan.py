@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from airflow_dq_provider.checks.columns import Field
+from airflow_dq_provider.checks.columns import Characters, Field
 from airflow_dq_provider.checks.measures import Measure
+from airflow_dq_provider.checks.members import InSet
+from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql
 from airflow_dq_provider.engine import planner
 from airflow_dq_provider.engine.dataset import Dataset
@@ -41,16 +43,19 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
     def rewrite(change: Callable[[Sql], Sql | None]) -> None:
         forms.update({measure: form.rewritten(change) for measure, form in forms.items() if form not in known})
 
-    rewrite(large_sets.as_join)
+    nodes = {type(node) for measure in measures for tree in measure.trees() for node in tree.walk()}
+    if InSet in nodes:
+        rewrite(large_sets.as_join)
     if layout.is_small:
         # One task and no shuffle: scheduling is all that a small table costs.
         dataset = replace(dataset, reading=replace(dataset.reading, frame=dataset.frame.coalesce(1)))
     else:
         if layout.parquet_files and (found := footers.read_footers(dataset, layout.parquet_files, forms.values())):
             forms, known = {measure: found.simplified(form) for measure, form in forms.items()}, {**found.counts()}
-        if layout.is_stored:
+        if layout.is_stored and Pattern in nodes:
             rewrite(common_values.with_known_answers(dataset, forms.values()).get)
-        rewrite(lambda node: byte_lengths.by_bytes_first(node) or character_classes.spelled_out(node))
+        if not nodes.isdisjoint([Pattern, Characters]):
+            rewrite(lambda node: byte_lengths.by_bytes_first(node) or character_classes.spelled_out(node))
     fused = planner.fused(form for form in dict.fromkeys(forms.values()) if form not in known)
     return Plan(dataset, forms, known, [part for scan in fused for part in _parts(scan, layout)])
 
