@@ -113,8 +113,10 @@ def _show_progress(output_format: OutputFormat, *, explain: bool) -> None:
     is_silent = is_json and "PYSPARK_GATEWAY_PORT" in os.environ
     for name, stream in streams.items():
         logger = logging.getLogger(f"airflow_dq_provider.{name}")
-        logger.handlers = [logging.StreamHandler(stream)] if stream and not is_silent else []
-        logger.setLevel(logging.DEBUG if logger.handlers else logging.NOTSET)
+        is_shown = stream and not is_silent
+        # With no handler at all, Python would print warnings to standard error.
+        logger.handlers = [logging.StreamHandler(stream) if is_shown else logging.NullHandler()]
+        logger.setLevel(logging.DEBUG if is_shown else logging.NOTSET)
 
 
 def _print(report: "Report", output_format: OutputFormat, *, is_stored: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""The examples of docs/moving.md and docs/rules.md."""
+"""The examples of docs/moving.md, docs/rules.md and docs/platform.md."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,7 @@ import yaml
 from airflow_dq_provider import Rule, load_rules, validate
 from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.formats.foreign.sparkdq_checks import AGGREGATE_CHECKS, ROW_CHECKS
+from airflow_dq_provider.model.selection import Selection
 
 DOCS = Path(__file__).parents[2] / "docs"
 TABLE = (DOCS / "moving.md").read_text().rpartition("|---|\n")[2]
@@ -35,6 +36,13 @@ def test_every_example_is_a_valid_rule(write):
     [example] = re.findall(r"```yaml\n(.*?)```", (DOCS / "rules.md").read_text(), re.DOTALL)
     rules = [*EXAMPLES, *load_rules(write("rules.yaml", example))]
     assert {rule.rule_id: problems for rule in rules if (problems := problems_of(rule))} == {}
+
+
+def test_the_example_of_rule_sets_runs_as_it_says(write):
+    [example] = re.findall(r"```yaml\n(.*?)```", (DOCS / "platform.md").read_text(), re.DOTALL)
+    rules = Selection(owners="sales").choose(load_rules(write("rules.yaml", example)), (), {})
+    columns = {rule.rule_id: rule.column_name for rule in rules}
+    assert columns == {"sales.orders:has_id": "id", "sales.returns:has_id": "return_id"}
 
 
 def test_the_table_has_all_of_sparkdqs_checks():

@@ -30,8 +30,7 @@ def test_mutes_by_command_and_by_sql(store, database_url):
 
     mute = ("mute", "--store", database_url, "--reason", "known", "--rule-id", "amount", "--until")
     assert dqctl(*mute, "2999-01-01") == "Muted amount until 2999-01-01T00:00:00+00:00.\n"
-    quote = "`" if "mysql" in database_url else '"'
-    insert = f"INSERT INTO dq_mutes (table_name, {quote}until{quote}, reason) VALUES "
+    insert = "INSERT INTO dq_mutes (table_name, until, reason) VALUES "
     sql(database_url, insert + "('CUSTOMERS', '2999-01-01', 'x'), ('orders', '2001-01-01 12:00:00', 'ended')")
     sql(database_url, insert + "(NULL, '2999-01-01', 'no target'), ('orders', '2999-01-01', ' ')")
     assert muted() == ["customer_id", "amount"]
