@@ -14,7 +14,7 @@ from airflow_dq_provider.checks.columns import MOMENTS, Field, Kind
 from airflow_dq_provider.checks.measures import Count, Measure
 from airflow_dq_provider.checks.sql import FALSE, TRUE, AllOf, IsNull, Sql, is_null, present, untrue
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.shortcuts.known_schema import spark_type
+from airflow_dq_provider.engine.shortcuts.known_schema import HAS_PYARROW, spark_type
 
 _MOST_CHUNKS = 50_000
 # Before 1900 Spark may move a value from an older writer's calendar.
@@ -56,6 +56,8 @@ def _impossible(node: Sql) -> Sql | None:
 
 def read_footers(dataset: Dataset, files: Iterable[Path], measures: Iterable[Measure]) -> Footers | None:
     """None if any footer is unreadable, or if reading them would take long."""
+    if not HAS_PYARROW:
+        return None
     import pyarrow
     from pyarrow import parquet
 

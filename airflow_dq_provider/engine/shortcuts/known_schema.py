@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from pyspark.sql import SparkSession, types
 from airflow_dq_provider.engine.session import has_local_paths
 from airflow_dq_provider.model.sources import Source
 
+HAS_PYARROW = find_spec("pyarrow") is not None  # The Spark side does not require it.
 _WRITTEN_BY_SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 _PLAIN_TYPES = {
     "bool": types.BooleanType(),
@@ -35,7 +37,8 @@ def spark_type(arrow_type: Any) -> types.DataType | None:
 
 
 def known_schema(spark: SparkSession, source: Source) -> types.StructType | None:
-    if source.format != "parquet" or source.options.keys() - {"basePath"} or not has_local_paths(spark):
+    is_plain = source.format == "parquet" and source.options.keys() <= {"basePath"}
+    if not (is_plain and HAS_PYARROW and has_local_paths(spark)):
         return None
     import pyarrow
     from pyarrow import parquet

@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+from tests.cli.test_run import dqctl  # noqa: F401
+
+RULES = """
+rules:
+  - {rule_id: small, table_name: t, column_name: n, expectation_type: expect_column_values_to_be_between,
+     kwargs: {max_value: {$PARAMETER: most}}, action: drop}
+  - {rule_id: once, table_name: t, column_name: note, expectation_type: expect_column_values_to_be_unique, stage: output}
+  - {rule_id: mean, table_name: t, column_name: n, expectation_type: expect_column_mean_to_be_between}
+tables:
+  - {table_name: t, partition_column: day}
+"""
+TABLE = "day,n,note\n2024-01-01,1,a\n2024-01-01,2,a\n2024-01-01,7,=SUM(A1)\n2024-01-01,8,a\n2024-01-02,9,b\n"
+
+
+@pytest.fixture
+def rows(dqctl, tmp_path):  # noqa: F811
+    (tmp_path / "rules.yaml").write_text(RULES)
+    (tmp_path / "t.csv").write_text(TABLE)
+    options = ["--table", "t=t.csv", "--var", "most=5", "--reference-date", "2024-01-01", "--run-id", "one"]
+    assert dqctl("run", "--rules", "rules.yaml", *options).exit_code == 1
+    (tmp_path / "rules.yaml").unlink()
+    return lambda *arguments: dqctl("rows", "one", *arguments)
+
+
+def test_rows_are_read_with_the_rule_and_partition_as_they_were_run(rows, tmp_path):
+    def numbers(rule_id):
+        return sorted(row["n"] for row in json.loads(rows(rule_id, "--format", "json").stdout)["rows"])
+
+    assert (numbers("small"), numbers("once")) == ([7, 8], [1, 2])
+
+    (tmp_path / "t.csv").write_text(TABLE + "2024-01-01,6,c\n")
+    limited = rows("small", "--limit", "1")
+    assert limited.stdout.splitlines()[-1].split() == ["2024-01-01", "7", "=SUM(A1)"]
+    assert "1 of the 3 rows that fail now; the run found 2" in limited.stderr
+
+    assert rows("small", "--output", "bad.csv").exit_code == 0
+    assert (tmp_path / "bad.csv").read_text().splitlines()[:2] == ["day,n,note", "2024-01-01,7,'=SUM(A1)"]
+
+    refusals = [rows("mean"), rows("smal"), rows("small", "--output", "bad.csv")]
+    assert [each.exit_code for each in refusals] == [2, 2, 2]
+    for each, cause in zip(refusals, ["judges the table whole", "did you mean 'small'?", "not exist yet"], strict=True):
+        assert cause in each.stderr

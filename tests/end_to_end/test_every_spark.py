@@ -1,0 +1,100 @@
+"""Every check, output and sample comes out the same on Spark 4, over Spark Connect, and on Spark 3.5."""
+
+import json
+import os
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from airflow_dq_provider import validate
+from airflow_dq_provider.checks.registry import registered_checks
+from airflow_dq_provider.model import exact_json
+from tests.support.checking import rule
+from tests.support.installs import spark_home_of
+from tests.support.processes import PROGRAMS, ROOT, run
+from tests.support.spark_servers import connect_server
+
+pytestmark = pytest.mark.slow
+
+LISTED = yaml.safe_load((ROOT / "tests/data/every_check.yaml").read_text())
+RULES = [
+    *(rule(name, column, **kwargs) for name, column, kwargs in LISTED),
+    rule("column_values_to_be_in_set", "id", value_set=[*range(2, 5000)], fields={"action": "drop"}),
+    rule("column_values_to_be_unique", "qty", row_condition="id > 0", fields={"action": "drop"}),
+    rule("table_row_count_to_equal", value=2, fields={"stage": "output"}),
+    rule("rows_to_satisfy", expression="raise_error(code) IS NULL", fields={"rule_id": "breaks"}),
+    rule("rows_to_satisfy", expression="id IN (VALUES 1)", fields={"rule_id": "subquery"}),
+    rule("column_to_exist", "id", "absent", fields={"rule_id": "absent"}),
+]
+TABLE = {
+    "id": [1, 2, 3, 4],
+    "qty": [1, 1, 2**63 - 1, 3],
+    "price": [1.0, 2.5, float("nan"), 0.5],
+    "code": ["1", "30 Feb 2024", "l'a%", None],
+    "day": [date(2024, 1, 1), date(2024, 1, 2), None, None],
+    "at": [datetime(2024, 1, day, 20, tzinfo=UTC) for day in (1, 1, 3, 2)],
+    "items": [[1], [1, 2], [], None],
+}
+RUN = ["--rules", "rules.json", "--reference-date", "2024-01-04", "--format", "json"]
+
+
+def lay_out(folder):
+    pq.write_table(pa.table(TABLE), folder / "t.parquet")
+    (folder / "other.csv").write_text("id;code\n1;1\n2;x\n9;y\n")
+    (folder / "rules.json").write_text(json.dumps(RULES))
+    outputs = {"clean": str(folder / "clean"), "quarantine": str(folder / "bad")}
+    settings = {
+        "sources": {"t": {"path": str(folder / "t.parquet"), **outputs}, "other": str(folder / "other.csv")},
+        "time_zone": "Asia/Tokyo",
+        "allow_sql_queries": True,
+        "fail_on": "never",
+        "samples": {"enabled": True},
+    }
+    (folder / "dq.yaml").write_text(json.dumps(settings))
+    return settings
+
+
+def outcome(folder, report):
+    kept = ("rule_id", "status", "element_count", "unexpected_count", "missing_count", "observed_value")
+    return {
+        "results": [[result[key] for key in kept] for result in report["results"]],
+        "stats": [(stats["error_count"], stats["output_count"]) for stats in report["stats"]],
+        "clean": sorted(pq.read_table(folder / "clean")["id"].to_pylist()),
+        "bad": sorted(
+            zip(*pq.read_table(folder / "bad", columns=["id", "dq_rule_ids"]).to_pydict().values(), strict=True)
+        ),
+    }
+
+
+@pytest.fixture(scope="module")
+def expected(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("in_process")
+    report = validate(RULES, spark=spark, settings=lay_out(folder), reference_date="2024-01-04")
+    assert [result.rule_id for result in report.results if result.status == "error"] == ["breaks", "subquery", "absent"]
+    return outcome(folder, json.loads(exact_json.dumps(report.to_dict())))
+
+
+def test_no_check_is_left_out():
+    built_in = {name for name in registered_checks() if name.startswith(("expect_", "unexpected_"))}
+    assert {each["expectation_type"] for each in RULES} == built_in
+
+
+def test_over_spark_connect(expected, tmp_path):
+    lay_out(tmp_path)
+    with connect_server(tmp_path) as url:
+        done = run(PROGRAMS / "dqctl", "run", *RUN, "--spark", url, cwd=tmp_path)
+    assert outcome(tmp_path, json.loads(done.stdout)) == expected
+    assert "30 Feb" not in done.stderr
+
+
+def test_on_spark_35(expected, spark_35_environment, tmp_path):
+    lay_out(tmp_path)
+    home = spark_home_of(spark_35_environment)
+    env = {**os.environ, "SPARK_HOME": str(home), "PYSPARK_PYTHON": str(spark_35_environment / "bin/python")}
+    script = home.with_name("airflow_dq_provider") / "spark_jobs/dq_job.py"
+    quick = ["--conf", "spark.sql.shuffle.partitions=2", "--driver-java-options", "-XX:TieredStopAtLevel=1"]
+    done = run(home / "bin/spark-submit", *quick, script, *RUN, cwd=tmp_path, env=env)
+    assert outcome(tmp_path, json.loads(done.stdout)) == expected
