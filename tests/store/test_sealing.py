@@ -66,7 +66,7 @@ def test_samples_are_stored_encrypted_shown_rotated_and_replaced(database_url, t
     run = store.begin_run(Run(run_id="r", settings={"token": Cipher(settings.encryption).encrypt("hunter2")}))
     samples = sealed_samples([Sample(run_id="r", rule_id="a", table_name="t", row_data=ROW)] * 2, settings.encryption)
     store.finish_run(replace(report(run, "a", unexpected_count=2, element_count=2), samples=samples))
-    assert ["Zo" in row for (row,) in sql(database_url, "SELECT row_data FROM dq_errors")] == [False, False]
+    assert [row[:10] for (row,) in sql(database_url, "SELECT row_data FROM dq_errors")] == ['"dqenc:v1:'] * 2
     assert "Set encryption.secret" in with_keys("results", "--errors", status=2)
     assert "key is wrong" in with_keys("store", "rotate-key", secret=NEW, status=2)
 
