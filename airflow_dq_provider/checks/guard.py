@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 QUOTED_OR_COMMENT = re.compile(
-    r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL
+    r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--(?:\\\n|[^\r\n])*|/\*.*?\*/""",
+    re.DOTALL,
 )
 
 # Sought inside quotes and comments too: a difference between this scanner and Spark's must not let one through.
@@ -16,7 +17,8 @@ _FORBIDDEN = {
     r"\$\{\s*[a-z]": "read variables or the environment with ${...}; use $PARAMETER",
 }
 _SCRIPT = r"(?<![a-z_])(?:transform|map|reduce)\b.*(?<![a-z_])using" + _NEXT % r"""r?['"]"""
-_SUBQUERY = re.compile(r"(?<![\w.])select\b|(?:^|\()\s*(?:from|table)\s+[a-z_`]", re.IGNORECASE)
+# Spark 3.5's analyser lets a subquery through, so there this is the guard. Each starts with one of these words.
+_SUBQUERY = re.compile(r"(?<![\w.])(?:select|using)\b|(?:^|\()\s*(?:from|table|values|with)\b(?!\s*[=<>!,)])", re.I)
 
 
 def _refuse(text: str, forbidden: dict[str, str]) -> None:
@@ -27,6 +29,8 @@ def _refuse(text: str, forbidden: dict[str, str]) -> None:
 
 def check_expression(text: str) -> str:
     _refuse(text, _FORBIDDEN)
+    if any(re.match(r"/\*(\+|.*/\*)", found[0], re.DOTALL) for found in QUOTED_OR_COMMENT.finditer(text)):
+        raise ValueError("may not hold a hint, or a comment inside a comment")
     bare = QUOTED_OR_COMMENT.sub(lambda found: " " if found[0][0] in "-/" else "`", text)
     if _SUBQUERY.search(bare):
         raise ValueError("may not hold a query; write one expression, or use unexpected_rows_expectation")

@@ -22,7 +22,7 @@ from airflow_dq_provider.engine.threads import side_by_side
 from airflow_dq_provider.model.dropping import shapes_output
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.levels import dependencies, waves
-from airflow_dq_provider.model.outcomes import skipped_results
+from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.result import Result, Status
 from airflow_dq_provider.model.rule import Action, Rule, Scope, Stage
@@ -140,7 +140,7 @@ class _Evaluation:
                 failed[rule.rule_level].add(self._tables.key(rule.table_name))
 
     def _skip(self, rule: Rule, failed_level: int) -> None:
-        self._record(rule, *skipped_results(self._run, [rule], f"not run, as level {failed_level} did not pass"))
+        self._record(rule, *skipped_results(self._run, [rule], f"{HELD_BACK} level {failed_level} did not pass"))
 
     def _record(self, rule: Rule, result: Result) -> None:
         self._results[rule.rule_id] = self._marked(result, self._place(rule)[1])

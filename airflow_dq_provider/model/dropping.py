@@ -20,7 +20,7 @@ def _by_table(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
 
 def level_conflicts(rules: Iterable[Rule]) -> dict[str, str]:
     """By rule id, the mistake of each drop or output rule whose table has others at another level."""
-    conflicts = {}
+    conflicts: dict[str, str] = {}
     for its in _by_table(filter(shapes_output, rules)).values():
         if len(levels := sorted({rule.rule_level for rule in its})) > 1:
             mistake = (

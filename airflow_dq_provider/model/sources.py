@@ -88,7 +88,7 @@ class Source(_Files):
 
     def moved_to(self, given: "Source") -> Self:
         """The same table in other files. Its options stay if its format does."""
-        reading = {} if given.format == self.format else {"options": {}, "declared_schema": None}
+        reading: dict[str, Any] = {} if given.format == self.format else {"options": {}, "declared_schema": None}
         return self.model_copy(
             update={"path": given.path, "format": given.format, "table": None, "sql": None} | reading
         )

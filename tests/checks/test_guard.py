@@ -12,6 +12,11 @@ QUERIES = [
     "x = (/* */ SELECT max(id) FROM range(3))",
     "EXISTS (TABLE t)",
     "x IN (FROM range(3) SELECT id)",
+    "x IN (VALUES 1)",
+    "EXISTS (FROM`t`)",
+    "x > 0 -- \r AND x IN (SELECT 1)",
+    "x /* /* */ ' */ IN (SELECT 1) -- '",
+    "x IN (MAP 1 USING 'true' AS y)",
     "x IN (WITH a AS (VALUES 1) SELECT * FROM a)",
 ]
 CALLS = [
@@ -40,7 +45,14 @@ def test_a_whole_query_can_only_read(text):
 def test_sparks_analyser_refuses_them_without_the_scanner(spark, monkeypatch):
     monkeypatch.setattr(guard, "_FORBIDDEN", {})
     monkeypatch.setattr(guard, "_SUBQUERY", guard.re.compile("(?!)"))
-    texts = [*QUERIES, "x IN (VALUES 1)", *CALLS, OTHERS[1], "rand() < 2", "count(*) OVER () > 0", "max(x) > 0"]
+    texts = [
+        *(text for text in QUERIES if "/* /*" not in text),
+        *CALLS,
+        OTHERS[1],
+        "rand() < 2",
+        "count(*) OVER () > 0",
+        "max(x) > 0",
+    ]
     cases = [(rule("rows_to_satisfy", expression=text), error("expression:")) for text in texts]
     cases += [
         (rule("aggregate_to_satisfy", expression="max(x) < (SELECT 5)"), error("may not hold a query")),

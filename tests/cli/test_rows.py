@@ -8,7 +8,8 @@ RULES = """
 rules:
   - {rule_id: small, table_name: t, column_name: n, expectation_type: expect_column_values_to_be_between,
      kwargs: {max_value: {$PARAMETER: most}}, action: drop}
-  - {rule_id: once, table_name: t, column_name: note, expectation_type: expect_column_values_to_be_unique, stage: output}
+  - {rule_id: once, table_name: t, column_name: note, expectation_type: expect_column_values_to_be_unique,
+     stage: output}
   - {rule_id: mean, table_name: t, column_name: n, expectation_type: expect_column_mean_to_be_between}
 tables:
   - {table_name: t, partition_column: day}

@@ -69,6 +69,11 @@ def outcome(folder, report):
     }
 
 
+def assert_same(found, expected):
+    assert [pair for pair in zip(found["results"], expected["results"], strict=True) if pair[0] != pair[1]] == []
+    assert found == expected
+
+
 @pytest.fixture(scope="module")
 def expected(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("in_process")
@@ -86,7 +91,7 @@ def test_over_spark_connect(expected, tmp_path):
     lay_out(tmp_path)
     with connect_server(tmp_path) as url:
         done = run(PROGRAMS / "dqctl", "run", *RUN, "--spark", url, cwd=tmp_path)
-    assert outcome(tmp_path, json.loads(done.stdout)) == expected
+    assert_same(outcome(tmp_path, json.loads(done.stdout)), expected)
     assert "30 Feb" not in done.stderr
 
 
@@ -97,4 +102,4 @@ def test_on_spark_35(expected, spark_35_environment, tmp_path):
     script = home.with_name("airflow_dq_provider") / "spark_jobs/dq_job.py"
     quick = ["--conf", "spark.sql.shuffle.partitions=2", "--driver-java-options", "-XX:TieredStopAtLevel=1"]
     done = run(home / "bin/spark-submit", *quick, script, *RUN, cwd=tmp_path, env=env)
-    assert outcome(tmp_path, json.loads(done.stdout)) == expected
+    assert_same(outcome(tmp_path, json.loads(done.stdout)), expected)
