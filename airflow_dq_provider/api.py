@@ -1,6 +1,5 @@
 """Checking data from Python, with no Airflow and no store."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from datetime import date
@@ -42,8 +41,6 @@ def validate(
     values = {**environ, **{name: str(value) for name, value in (variables or {}).items()}}
     resolved = SettingsDocument(content=dict(settings or {})).resolve(values).with_tables(paths)
     load_check_modules(resolved.check_modules)
-    for notice in resolved.notices():
-        logging.getLogger("airflow_dq_provider.progress").warning("%s", notice)
     run = new_run(resolved, reference_date)
     book = RuleBook(rules, rules.levels, rules.tables) if isinstance(rules, RuleBook) else RuleBook(rules)
     try:

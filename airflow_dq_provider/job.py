@@ -20,10 +20,11 @@ from airflow_dq_provider.model.selection import NothingSelectedError, Selection
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.store import Store
+from airflow_dq_provider.store.history import StoredHistory
 from airflow_dq_provider.store.sealing import saved_settings, sealed_samples
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
 Rules = RuleBook | Selection  # A selection stands for rules in the lake, which only a driver can read.
 Driver = Callable[[Run, Rules], Report]
@@ -63,8 +64,6 @@ def drive(
 
     run = run.model_copy(update={"settings": saved_settings(settings)})
     _log.info("%s", dates(run, settings))
-    for notice in settings.notices():
-        _log.warning("%s", notice)
     with recording_crash(run, store):
         load_check_modules(settings.check_modules)
         tables = [rule.table_name for rule in rules] if isinstance(rules, RuleBook) else []
@@ -75,7 +74,24 @@ def drive(
                 except NothingSelectedError as error:
                     return _nothing_selected(run, error, store)
             rules = in_sequence(rules) if sequential else rules
-            return _saved(spark, _checked(spark, run, rules, settings, store, variables, held_back), settings, store)
+            return drive_on(spark, run, rules, settings, store, variables, held_back=held_back)
+
+
+def drive_on(
+    spark: "SparkSession",
+    run: Run,
+    rules: RuleBook,
+    settings: Settings,
+    store: Store | None,
+    variables: Mapping[str, str],
+    *,
+    held_back: Collection[str] = (),
+    frames: Mapping[str, "DataFrame"] | None = None,
+    amend: Callable[[Report], Report] = lambda report: report,
+) -> Report:
+    """Check an open run in a running session, and store the report as `amend` leaves it."""
+    report = _checked(spark, run, rules, settings, store, variables, held_back, frames)
+    return _saved(spark, amend(report), settings, store)
 
 
 def drive_spec(spec: JobSpec, settings: Settings, store: Store, where: str | None) -> Report:
@@ -137,6 +153,7 @@ def _checked(
     store: Store | None,
     variables: Mapping[str, str],
     held_back: Collection[str],
+    frames: Mapping[str, "DataFrame"] | None,
 ) -> Report:
     from airflow_dq_provider.engine.evaluation import evaluate
 
@@ -148,6 +165,8 @@ def _checked(
         RuleBook(free, rules.levels, rules.tables, rules.left_out),
         settings,
         variables=variables,
+        frames=frames,
+        history=StoredHistory(store) if store else None,
         mutes=store.open_mutes() if store else (),
         before_writing=partial(store.require_open, run) if store else None,
     )

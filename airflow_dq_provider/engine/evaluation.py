@@ -21,6 +21,7 @@ from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.engine.threads import side_by_side
 from airflow_dq_provider.model.dropping import shapes_output
 from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.history import History
 from airflow_dq_provider.model.levels import dependencies, waves
 from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results
 from airflow_dq_provider.model.partition import Partition
@@ -46,6 +47,7 @@ def evaluate(
     *,
     variables: Mapping[str, Any],
     frames: Mapping[str, DataFrame] | None = None,
+    history: History | None = None,
     mutes: Collection["Mute"] = (),
     before_writing: Callable[[], None] | None = None,
 ) -> Report:
@@ -53,7 +55,7 @@ def evaluate(
     partition_of = cache(lambda name: Partition.of(rules.options_of(name), run.reference_date, settings.time_zone))
     with blaming(), run_settings(spark, settings):
         tables = Tables(spark, settings, run.reference_date, frames or {}, partition_of)
-        evaluation = _Evaluation(run, rules, tables, variables, mutes)
+        evaluation = _Evaluation(run, rules, tables, variables, mutes, history)
         report = evaluation.report()
         if writing := evaluation.writing():
             if before_writing:
@@ -66,7 +68,13 @@ def evaluate(
 
 class _Evaluation:
     def __init__(
-        self, run: Run, book: RuleBook, tables: Tables, variables: Mapping[str, Any], mutes: Collection["Mute"]
+        self,
+        run: Run,
+        book: RuleBook,
+        tables: Tables,
+        variables: Mapping[str, Any],
+        mutes: Collection["Mute"],
+        history: History | None,
     ) -> None:
         self._run = run
         self._book = book
@@ -77,7 +85,7 @@ class _Evaluation:
         self._lacking: dict[str, list[Rule]] = defaultdict(list)  # By table, what its outputs need and did not run.
         for rule in book.left_out:
             self._lacking[tables.key(rule.table_name)].append(rule)
-        self._prepared = prepare(run, book, tables, variables)
+        self._prepared = prepare(run, book, tables, variables, history)
         self._counted = {
             self._place(each.rule)
             for each in self._prepared.values()

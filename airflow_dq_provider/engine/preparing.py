@@ -10,6 +10,7 @@ from airflow_dq_provider.checks.registry import config_of
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.history import History
 from airflow_dq_provider.model.rule import Rule, Scope, Stage
 from airflow_dq_provider.model.run import Run
 
@@ -30,7 +31,7 @@ class Prepared:
 
 
 def prepare(
-    run: Run, rules: Iterable[Rule], tables: Tables, variables: Mapping[str, Any]
+    run: Run, rules: Iterable[Rule], tables: Tables, variables: Mapping[str, Any], history: History | None = None
 ) -> dict[str, Prepared | RuleError]:
     """By rule id. Call it before any table is opened."""
     parameters = Parameters({"reference_date": run.reference_date, **variables}, run.started_at)

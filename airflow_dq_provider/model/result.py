@@ -64,6 +64,7 @@ class TableStats(BaseModel):
     output_percentage: float | None = None
     dropped_percentage: float | None = None
     drop_threshold_reached: bool = False
+    late_count: int | None = None  # Of a stream: rows that came after their own window had closed.
     partition_column: str | None = None
     partition_format: str | None = None
     partition_value: str | None = None

@@ -49,10 +49,13 @@ class Run(BaseModel):
     task_id: str | None = None
     map_index: int | None = None
     try_number: int | None = None
+    task_url: str | None = None  # Of the task's page in Airflow.
+    is_backfill: bool = False
     started_at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
     reference_date: UtcTime = Field(default_factory=lambda fields: fields["started_at"])
     finished_at: UtcTime | None = None
     error: str | None = None
+    listener_errors: tuple[str, ...] | None = None
     given_tables: dict[str, str] | None = None  # The paths of `--table`.
     settings: dict[str, Any] | None = Field(default=None, repr=False)  # Secrets are encrypted or redacted.
 

@@ -110,15 +110,6 @@ class Settings(Section):
         """Whether it holds what came from a `${NAME}`, which may be a secret under any key."""
         return any(value in text for value in self._variable_values if len(value) >= _SHORTEST_SECRET)
 
-    def notices(self) -> list[str]:
-        """What is set, and has no effect."""
-        idle = {
-            "Nothing is sent to `listeners` yet: they are only validated.": self.listeners,
-            "Nothing is sent to Kafka yet: `aggregated_kafka_output` has no effect.": self.aggregated_kafka_output,
-            "Streams are not checked yet: `streaming` is only validated.": self.streaming,
-        }
-        return [notice for notice, is_set in idle.items() if is_set]
-
     def with_tables(self, paths: Mapping[str, str]) -> Self:
         """Tables given by path. One that is already a source keeps its other settings."""
         sources = dict(self.sources)

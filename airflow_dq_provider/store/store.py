@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Self
+from typing import Self, TypeVar
+
+from sqlalchemy import Connection
 
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.mute import Mute
@@ -14,6 +16,8 @@ from airflow_dq_provider.model.settings import EncryptionSettings, StoreSettings
 from airflow_dq_provider.store import mutes, rules, runs, schema, sealing
 from airflow_dq_provider.store.database import Database, full_url
 from airflow_dq_provider.store.encryption import Cipher
+
+T = TypeVar("T")
 
 
 class Store:
@@ -48,6 +52,14 @@ class Store:
     def upgrade_sql(self) -> str:
         """The statements that `upgrade` would run. The store is only read."""
         return self._database.read(partial(schema.upgrade_sql, schema=self._database.schema))
+
+    def read(self, work: Callable[[Connection], T]) -> T:
+        """Run `work` on one snapshot."""
+        return self._migrated.read(work)
+
+    def write(self, work: Callable[[Connection], T]) -> T:
+        """Run `work` in one transaction, and again if it lost a race with another writer."""
+        return self._migrated.write(work)
 
     def read_rules(self) -> RuleBook:
         """Every rule, disabled and unreadable ones too."""

@@ -56,13 +56,12 @@ def test_every_checkita_setting_reaches_its_equal(monkeypatch):
     assert dict(settings) == dict(SettingsDocument(content=ours, folder=SAMPLES).resolve({}))
     assert make_url(full_url(settings.store)).password == "p@ss/w:rd%"
     assert [secret for secret in ("p@ss", "bot-token", "mail-password", "an-example") if secret in repr(settings)] == []
-    assert len(settings.notices()) == 3
 
 
 def test_where_the_file_is_silent_our_defaults_hold(write, tmp_path):
     settings = read_settings_document(write("application.conf", "appConfig { enablers {} }")).resolve({})
     assert settings == SettingsDocument(folder=tmp_path).resolve({})
-    assert (settings.fail_on, settings.notices()) == ("critical", [])
+    assert settings.fail_on == "critical"
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ def test_tables_have_the_columns_of_the_model():
     assert {
         name: set(table.c.keys()) - {"id", "ordinal", "imported_digest"}
         for name, table in tables.metadata.tables.items()
+        if name != "dq_notices"
     } == {
         "dq_rules": set(RULE_COLUMNS),
         "dq_levels": set(Level.model_fields),
