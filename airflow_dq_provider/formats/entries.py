@@ -8,6 +8,7 @@ from typing import Any
 from airflow_dq_provider.formats.exact_yaml import YamlMapping
 from airflow_dq_provider.formats.grids import Grid, Unreadable, column_name
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.limits import require_few_enough_rules
 from airflow_dq_provider.model.rule import Rule
 
 _REMARKS = {"comment", "comments", "note", "notes", "remark", "remarks"}
@@ -34,6 +35,7 @@ class Entry:
 def listed_entries(items: Any, origin: str, noun: str) -> list[Entry]:
     if not isinstance(items, list | None):
         raise UsageError(f"{origin}: the {noun}s should be a list. In YAML, start each {noun} with `- `.")
+    require_few_enough_rules(len(items or ()), origin)
     entries = []
     for number, item in enumerate(items or (), start=1):
         place = f"{origin}, line {item.line}" if isinstance(item, YamlMapping) else f"{origin}, {noun} {number}"
@@ -48,6 +50,7 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[Entry]:
     header = [column_name(cell) for cell in grid.rows[header_index]]
     if repeated := [name for name, uses in Counter(header).items() if name and uses > 1]:
         raise UsageError(f"{grid.origin}, row {header_index + 1}: two columns are named {repeated[0]!r}. Remove one.")
+    require_few_enough_rules(sum(map(any, grid.rows[header_index + 1 :])), grid.origin)
     # A dump of dq_rules has the generated `id` too. Any other unknown column might be meant to change the rule.
     asides = _REMARKS | ({"id"} if "rule_id" in header else set())
     unread = {index for index, name in enumerate(header) if name in asides}

@@ -9,9 +9,10 @@ from typing import Any
 import yaml
 from yaml.constructor import ConstructorError
 
-from airflow_dq_provider.formats.files import read_text
+from airflow_dq_provider.formats.files import read_text, too_large
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.limits import MAX_FILE_BYTES, MAX_FILE_VALUES, MAX_NESTING
 
 _TAG = "tag:yaml.org,2002:"
 _WHOLE = r"-?(0|[1-9][0-9]*)"
@@ -92,7 +93,9 @@ _Loader.add_constructor(None, _unknown_tag)
 def read_yaml(path: Path) -> Any:
     """Errors give the place and never quote the line, which may hold a password."""
     try:
-        documents = [part for part in yaml.load_all(read_text(path), _Loader) if part is not None]
+        text = read_text(path)
+        _require_modest(text, path)
+        documents = [part for part in yaml.load_all(text, _Loader) if part is not None]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -102,11 +105,39 @@ def read_yaml(path: Path) -> Any:
         ) from None
     except (yaml.YAMLError, ValueError, ArithmeticError, KeyError, RecursionError):
         raise UsageError(
-            f"{path}: not valid YAML. Remove any control character, !!tag or very deep nesting, and save it as UTF-8."
+            f"{path}: not valid YAML. Remove any control character or !!tag, and save it as UTF-8."
         ) from None
     if len(documents) > 1:
         raise UsageError(f"{path} holds {len(documents)} YAML documents. Remove the `---` between them.")
     return documents[0] if documents else None
+
+
+def _require_modest(text: str, path: Path) -> None:
+    """From the parser's events, before anything is built: its C code would overflow the stack on deep nesting."""
+    values = characters = 0
+    opened: list[tuple[str | None, int, int]] = []
+    anchored: dict[str | None, tuple[int, int]] = {}
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            size = anchored[event.anchor] = 1, len(event.value)
+        elif isinstance(event, yaml.AliasEvent):
+            if any(event.anchor == anchor for anchor, _, _ in opened):
+                raise UsageError(f"{path}: the alias *{event.anchor} is inside its own anchor. Remove it.")
+            size = anchored.get(event.anchor, (0, 0))
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters))
+            size = 1, 0
+            if len(opened) > MAX_NESTING:
+                raise too_large(path, f"is nested more than {MAX_NESTING} deep", "Flatten it")
+        else:
+            if isinstance(event, yaml.CollectionEndEvent):
+                anchor, earlier_values, earlier_characters = opened.pop()
+                anchored[anchor] = values - earlier_values, characters - earlier_characters
+            continue
+        values, characters = values + size[0], characters + size[1]
+        if values > MAX_FILE_VALUES or characters > MAX_FILE_BYTES:
+            most = f"{MAX_FILE_VALUES:,} values or {MAX_FILE_BYTES >> 20} MiB"
+            raise too_large(path, f"holds more than {most} with its aliases written out")
 
 
 def yaml_text(document: Any) -> str:

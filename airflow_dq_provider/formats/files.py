@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.limits import MAX_FILE_BYTES
 
 _FORMATS = {"yaml": "yaml", "yml": "yaml", "json": "json", "csv": "csv", "tsv": "csv", "xlsx": "xlsx", "xlsm": "xlsx"}
 
@@ -15,9 +16,17 @@ def format_of(path: Path) -> str:
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise too_large(path, f"is larger than {MAX_FILE_BYTES >> 20} MiB")
+    return content
+
+
+def too_large(path: Path, how: str, remedy: str = "Split it into several files") -> UsageError:
+    return UsageError(f"{path} {how}, which is the limit. {remedy}.")
 
 
 def read_text(path: Path) -> str:

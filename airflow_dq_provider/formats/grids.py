@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterable
@@ -9,12 +10,16 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
-from airflow_dq_provider.formats.files import read_bytes, read_text
+from airflow_dq_provider.formats.files import read_bytes, read_text, too_large
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.limits import MAX_FILE_ROWS, MAX_FILE_VALUES, MAX_UNPACKED_BYTES
 
 _SEPARATORS = ",;\t|"
 ROWS_TO_FIND_HEADER = 100
+# While it loads a sheet, openpyxl makes every cell of these ranges.
+_FILLED_RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref\s*=\s*["']([^"']+)""")
 
 
 class Unreadable(str):
@@ -41,12 +46,14 @@ def read_csv(path: Path, header_score: Callable[[list[str]], int]) -> Grid:
     rows: list[list[str]] = []
     try:
         # Strict, or a quote that is never closed would swallow the rules after it.
-        rows.extend(records(max(_SEPARATORS, key=best_header), strict=True))
+        rows.extend(islice(records(max(_SEPARATORS, key=best_header), strict=True), MAX_FILE_ROWS + 1))
     except csv.Error:
         raise UsageError(
             f"{path}, row {len(rows) + 1}: a quoted cell does not end at a separator. "
             'Close its quote, and double each quote inside it: "{""min_value"": 0}".'
         ) from None
+    if len(rows) > MAX_FILE_ROWS:
+        raise too_large(path, f"has more than {MAX_FILE_ROWS:,} rows")
     return Grid(str(path), rows)
 
 
@@ -55,10 +62,14 @@ def read_workbook(path: Path) -> list[Grid]:
 
     content = read_bytes(path)
     try:
+        _require_modest_archive(content, path)
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
             saved, typed = (load_workbook(io.BytesIO(content), data_only=flag) for flag in (True, False))
+    except UsageError:
+        raise
     except Exception:  # openpyxl lets through whatever its zip and XML readers raise.
         raise UsageError(f"{path} is not an xlsx workbook. Save it again as .xlsx, without a password.") from None
+    _require_few_enough_cells(sum(sheet.max_row * sheet.max_column for sheet in saved.worksheets), path)
     grids = []
     for sheet, formulas in zip(saved.worksheets, typed.worksheets, strict=True):
         rows = [list(map(_cell_text, *pair)) for pair in zip(sheet.iter_rows(), formulas.iter_rows(), strict=True)]
@@ -67,6 +78,22 @@ def read_workbook(path: Path) -> list[Grid]:
                 row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
         grids.append(Grid(f"{path}, sheet {sheet.title!r}", rows))
     return grids
+
+
+def _require_modest_archive(content: bytes, path: Path) -> None:
+    from openpyxl.worksheet.cell_range import CellRange
+
+    with ZipFile(io.BytesIO(content)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise too_large(path, f"unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+        spans = [span for member in archive.infolist() for span in _FILLED_RANGE.findall(archive.read(member))]
+    _require_few_enough_cells(sum(math.prod(CellRange(span.decode()).size.values()) for span in spans), path)
+
+
+def _require_few_enough_cells(count: int, path: Path) -> None:
+    if count > MAX_FILE_VALUES:
+        remedy = "Delete the empty rows and columns after the rules, or save it as CSV"
+        raise too_large(path, f"spans more than {MAX_FILE_VALUES:,} cells", remedy)
 
 
 def _cell_text(saved: Any, typed: Any) -> str:

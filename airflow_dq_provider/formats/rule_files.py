@@ -12,12 +12,13 @@ from pydantic import ValidationError
 from airflow_dq_provider.formats import formulas
 from airflow_dq_provider.formats.entries import Entry, listed_entries
 from airflow_dq_provider.formats.exact_yaml import read_yaml
-from airflow_dq_provider.formats.files import format_of, read_text
+from airflow_dq_provider.formats.files import format_of, read_text, too_large
 from airflow_dq_provider.formats.foreign import great_expectations, spark_expectations, sparkdq
 from airflow_dq_provider.formats.grids import read_csv, read_workbook
 from airflow_dq_provider.formats.sections import SECTION_COLUMNS, Sections, grid_sections, header_score
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import UsageError, explain, suggest
+from airflow_dq_provider.model.limits import MAX_NESTING
 from airflow_dq_provider.model.rule import Level, Rule, TableOptions, filled_cells
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.table_names import rule_with, table_with
@@ -75,7 +76,9 @@ def read_rule_file(path: Path, table: str | None, variables: Mapping[str, str]) 
 def _read_json(path: Path) -> Any:
     try:
         return exact_json.loads(read_text(path))
-    except (ValueError, ArithmeticError, RecursionError) as error:
+    except RecursionError:
+        raise too_large(path, f"is nested more than {MAX_NESTING} deep", "Flatten it") from None
+    except (ValueError, ArithmeticError) as error:
         raise UsageError(f"{path}: not valid JSON: {error}. Mend it there.") from None
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.duration import shifted
 from airflow_dq_provider.model.errors import explain
+from airflow_dq_provider.model.limits import require_modest_kwargs
 
 MAX_NAME_LENGTH = 255
 
@@ -99,6 +100,7 @@ class Rule(ControlRow):
                 raise ValueError(f'not valid JSON ({error}); write an object such as {{"min_value": 0}}') from None
         if not isinstance(value, Mapping | None):
             raise ValueError('should be an object such as {"min_value": 0}')
+        require_modest_kwargs(value or {})
         return exact_json.plain(value or {})
 
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.model.limits import require_few_enough_rules
 from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
 
 _SUFFIX_ROOM = 40
@@ -18,6 +19,8 @@ class RuleBook(list[Rule]):
         tables: Iterable[TableOptions] = (),
         left_out: Iterable[Rule] = (),
     ) -> None:
+        rules = list(rules)
+        require_few_enough_rules(len(rules), "The control table, with its rule sets written out,")
         super().__init__(_with_ids([rule if isinstance(rule, Rule) else Rule.from_row(rule) for rule in rules]))
         self.levels = list(levels)
         self.tables = list(tables)
