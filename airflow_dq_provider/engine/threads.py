@@ -20,12 +20,12 @@ def side_by_side(spark: SparkSession, work: Callable[[Item], Answer], items: Seq
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="dq")
     try:
-        futures = [pool.submit(_in_callers_job_group(spark, work), item) for item in items]
+        futures = [pool.submit(in_callers_job_group(spark, work), item) for item in items]
         return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _in_callers_job_group(spark: SparkSession, work: Callable[[Item], Answer]) -> Any:
+def in_callers_job_group(spark: SparkSession, work: Callable[..., Any]) -> Any:
     inherit: Any = pyspark.inheritable_thread_target
     return inherit(spark)(work) if is_connect(spark) or pyspark.__version__ >= "4" else inherit(work)

@@ -1,0 +1,63 @@
+"""`dqctl init`."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airflow_dq_provider.cli.options import ConfigOption, StoreOption, read_settings, reporting_errors, required_store
+
+_STARTER = Path(__file__).parents[1] / "starter"
+_DEFAULT_STORE = '"sqlite:///dq.db"'
+
+
+@reporting_errors
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
+    config: ConfigOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Write a small project to start from: data, rules, settings and a DAG."""
+    from airflow_dq_provider.formats.rule_files import load_rules
+    from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.model.errors import UsageError
+
+    if config:
+        raise UsageError("init writes a dq.yaml of its own. Leave --config out, and name another store with --store.")
+    files = [path.relative_to(_STARTER) for path in _STARTER.rglob("*") if path.suffix in (".yaml", ".csv", ".py")]
+    if taken := [str(name) for name in sorted([*files, Path("dq.db")]) if (folder / name).exists()]:
+        raise UsageError(f"{folder} already has {', '.join(taken)}. Name a new folder.")
+    rules = load_rules(_STARTER / "rules.yaml")
+    settings_text = (_STARTER / "dq.yaml").read_text()
+    if store:
+        settings_text = settings_text.replace(_DEFAULT_STORE, exact_json.dumps(_checked_store(store)))
+    try:
+        for name in files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(_STARTER / name, folder / name)
+        (folder / "dq.yaml").write_text(settings_text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}. Name a folder that you may write.") from None
+    required_store(read_settings(folder / "dq.yaml", None)).import_rules(rules)
+    print(
+        f"Wrote {', '.join(sorted(map(str, files)))}, and imported {len(rules)} rules. Next:\n",
+        f"  cd {shlex.quote(str(folder))}",
+        "  dqctl run",
+        '  airflow db migrate && AIRFLOW__CORE__DAGS_FOLDER="$PWD/dags" airflow dags test dq_checks',
+        sep="\n",
+    )
+
+
+def _checked_store(url: str) -> str:
+    """The URL for the settings file. The examples must not join a team's real rules."""
+    from airflow_dq_provider.model.errors import UsageError
+    from airflow_dq_provider.model.settings import SettingsDocument, StoreSettings
+    from airflow_dq_provider.store import Store
+
+    document = SettingsDocument(content={"store": url}, origin="--store")
+    if Store.from_settings(document.resolve(os.environ).store or StoreSettings()).read_rules():
+        raise UsageError("That store already has rules, and the examples would run with them. Name an empty one.")
+    return StoreSettings(url=url).starting_at(Path.cwd()).url
