@@ -1,6 +1,15 @@
-"""The script that `spark-submit` runs. It takes the options of `dqctl run`, or `--spec FILE` from the operator."""
+"""The script that `spark-submit` runs. It takes the options of `dqctl run`, or `--spec FILE` from the operator.
 
-from airflow_dq_provider.cli.run import script_main
+With `stream` as its first argument it is `dqctl stream`.
+"""
+
+import sys
+
+from airflow_dq_provider.cli import run, stream
 
 if __name__ == "__main__":
-    script_main()
+    if sys.argv[1:2] == ["stream"]:
+        del sys.argv[1]
+        stream.script_main()
+    else:
+        run.script_main()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from airflow_dq_provider.engine.tables import Tables
 
 RAW_RECORD = f"{HIDDEN_PREFIX}malformed"
+MARKED_AS_MALFORMED = Sql(f"{RAW_RECORD} IS NOT NULL")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Writing a table's clean and quarantined rows, and samples."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from uuid import uuid4
 
@@ -10,17 +11,18 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.engine import failing, partitions
-from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.failing import RULE_IDS, RUN_ID, Failing
+from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset, own_columns
+from airflow_dq_provider.engine.failing import RAW_RECORD_SHOWN, RULE_IDS, RUN_ID, Failing
 from airflow_dq_provider.engine.faults import cause_of
 from airflow_dq_provider.engine.overwriting import local_path, require_safe
 from airflow_dq_provider.engine.session import has_local_paths, own_python
 from airflow_dq_provider.engine.sources import for_the_date
+from airflow_dq_provider.engine.windows import read_spool
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import SparkError
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.result import Sample
-from airflow_dq_provider.model.sources import Output, partition_folder
+from airflow_dq_provider.model.sources import Output, SourceInWindow, partition_folder
 
 # So that text comes back as it was. By default Spark trims it, and escapes quotes as no other reader expects.
 _CSV_DEFAULTS = {
@@ -45,9 +47,7 @@ def write_outputs(
     require_safe(dataset, source)
     writes = []
     if source.quarantine:
-        rows = failing.with_reasons(dataset, drops)
-        if source.quarantine.format == "csv":
-            rows = rows.withColumn(RULE_IDS, F.to_json(RULE_IDS))
+        rows = _fit_for(source.quarantine, failing.with_reasons(dataset, drops))
         writes.append((rows, source.quarantine, partition_folder(RUN_ID, run_id)))
     if source.clean and has_passed:
         folder, implied = partitions.output_folder(partition, dataset.table) if partition else ("", [])
@@ -55,6 +55,27 @@ def write_outputs(
     for rows, output, folder in writes:
         count = tables.settings.output_partitions
         _replace(rows.repartition(count) if count else rows, output, f"{for_the_date(output.path, tables)}/{folder}")
+
+
+def quarantine_unjudged(run_id: str, dataset: Dataset, folders: Mapping[str, Path]) -> None:
+    """The rows of a stream that are in no window. `folders` are their spools, by what to give as the rule's id."""
+    tables = dataset.tables
+    source = tables.source(dataset.table.name)
+    if not isinstance(source, SourceInWindow) or not source.quarantine or not folders:
+        return
+    require_safe(dataset, source)
+    parts = (
+        read_spool(tables.spark, folder, source.columns).withColumn(RULE_IDS, F.array(F.lit(rule_id)))
+        for rule_id, folder in folders.items()
+    )
+    rows = own_columns(reduce(lambda a, b: a.union(b), parts).withColumnRenamed(RAW_RECORD, RAW_RECORD_SHOWN))
+    folder = partition_folder(RUN_ID, f"{run_id}-unjudged")
+    path = f"{for_the_date(source.quarantine.path, tables)}/{folder}"
+    _replace(_fit_for(source.quarantine, rows), source.quarantine, path)
+
+
+def _fit_for(quarantine: Output, rows: DataFrame) -> DataFrame:
+    return rows.withColumn(RULE_IDS, F.to_json(RULE_IDS)) if quarantine.format == "csv" else rows
 
 
 def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence[Sample]) -> None:

@@ -9,9 +9,9 @@ from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.session import has_local_paths
 from airflow_dq_provider.engine.sources import for_the_date
 from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.sources import Output, Source
+from airflow_dq_provider.model.sources import WINDOW_FOLDER, Output, Source
 
-_WRITTEN_BY_SPARK = re.compile(r"part-.*|\..*\.crc|\.dq-.*|_.*|.*=.*")
+_WRITTEN_BY_SPARK = re.compile(rf"part-.*|\..*\.crc|\.dq-.*|_.*|(?!{WINDOW_FOLDER}=).*=.*")
 
 
 def local_path(path: str) -> Path | None:

@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo
 from pyspark.errors import AnalysisException
 
 from airflow_dq_provider.checks.guard import check_query
-from airflow_dq_provider.engine import partitions, queries
+from airflow_dq_provider.engine import kafka, partitions, queries, windows
 from airflow_dq_provider.engine.dataset import Reading
 from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
 from airflow_dq_provider.engine.text_files import read_delimited, read_json
 from airflow_dq_provider.model.errors import RuleError, suggest
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.placeholders import dated
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.model.sources import Source, SourceInWindow
 
 if TYPE_CHECKING:
     from airflow_dq_provider.engine.tables import Tables
@@ -30,6 +30,15 @@ def for_the_date(text: str, tables: "Tables") -> str:
 
 
 def read_source(tables: "Tables", key: str, source: Source) -> Reading:
+    """For the run of a window, its rows only."""
+    if not isinstance(source, SourceInWindow):
+        return read_all_of(tables, key, source)
+    if source.spool:
+        return windows.read_window(tables.spark, source.spool, source.columns)
+    return windows.found_again(read_all_of(tables, key, source), source)
+
+
+def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
     options = {name: for_the_date(value, tables) for name, value in source.options.items()}
     source = source.model_copy(update={"path": source.path and for_the_date(source.path, tables), "options": options})
     if source.sql:
@@ -38,6 +47,8 @@ def read_source(tables: "Tables", key: str, source: Source) -> Reading:
         reading = read_delimited(tables.spark, source, tables.text_columns[key])
     elif source.format == "json":
         reading = read_json(tables.spark, source)
+    elif source.format == "kafka":
+        reading = kafka.decoded(tables.spark.read.load(format="kafka", **kafka.connector_options(source)), source)
     elif source.format:
         reading = _read_by_format(tables, source)
     else:

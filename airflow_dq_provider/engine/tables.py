@@ -13,11 +13,11 @@ from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine import partitions
 from airflow_dq_provider.engine.dataset import Dataset, Reading
 from airflow_dq_provider.engine.faults import blame_opening
-from airflow_dq_provider.engine.sources import read_catalog_table, read_partition_folder, read_source
+from airflow_dq_provider.engine.sources import read_all_of, read_catalog_table, read_partition_folder, read_source
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.settings import Settings
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.model.sources import Source, SourceInWindow
 
 
 class Tables:
@@ -56,11 +56,20 @@ class Tables:
 
     def open(self, name: str, *, whole: bool = False) -> Dataset:
         partition = None if whole else self.partition_of(name)
-        place = self.key(name), partition
+        return self._once(name, partition, lambda: self._read(name, partition))
+
+    def _for_look_ups(self, name: str) -> Dataset:
+        """A key may have arrived in any window of a stream."""
+        if isinstance(source := self.source(name), SourceInWindow):
+            return self._once(name, "every window", lambda: read_all_of(self, self.key(name), source))
+        return self.open(name, whole=True)
+
+    def _once(self, name: str, part: object, read: Callable[[], Reading]) -> Dataset:
+        place = self.key(name), part
         with self._locks.setdefault(place, threading.RLock()):
             if place not in self._opened:
                 try:
-                    self._opened[place] = self.register(name, self._read(name, partition))
+                    self._opened[place] = self.register(name, read())
                 except Exception as error:
                     self._opened[place] = RuleError(f"table {name!r}: {blame_opening(error, self.source(name))}")
         if isinstance(opened := self._opened[place], RuleError):
@@ -75,7 +84,7 @@ class Tables:
             self.settings,
             self.reference_date,
             other=lambda other_name: self.open(other_name).table,
-            whole=lambda other_name: self.open(other_name, whole=True).table,
+            whole=lambda other_name: self._for_look_ups(other_name).table,
             as_written=reading.as_written,
             missing_column_hint=reading.missing_column_hint,
         )

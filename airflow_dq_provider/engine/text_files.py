@@ -14,23 +14,23 @@ from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.sources import Source
 
-_MARKING = {"columnnameofcorruptrecord": RAW_RECORD}
+MARKING = {"columnnameofcorruptrecord": RAW_RECORD}
 # With Spark's own defaults, `""` inside quotes and quoted line breaks are silently misread.
 _CSV_DEFAULTS = {"header": "true", "inferschema": "true", "escape": '"', "multiline": "true", "columnpruning": "false"}
 _CELL_OPTIONS = re.compile(r".*format|locale|timezone|nanvalue|.*inf")
 _SEPARATORS = ",;\t|"
 
 
-def read_json(spark: SparkSession, source: Source) -> Reading:
-    options = _lower_keys(source.options) | _MARKING
+def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -> Reading:
+    options = lower_keys(source.options) | MARKING
     if "multiline" not in options:
         lines = spark.read.text(str(source.path)).where("trim(value) != ''")
         first = lines.selectExpr("left(trim(value), 9)", "right(trim(value), 1)").head()
         if first and first[0].lstrip("\ufeff \t").startswith("[") and first[1] != "]":
             options["multiline"] = "true"  # One array over many lines.
     if source.declared_schema:
-        schema = _parsed(spark, source.declared_schema)
-        frame = spark.read.load(source.path, "json", _with_mark(schema), **options)
+        schema = parsed_schema(spark, source.declared_schema)
+        frame = (spark.readStream if streaming else spark.read).load(source.path, "json", with_mark(schema), **options)
     else:
         frame = spark.read.load(source.path, "json", **options)
     names = [name for name in frame.columns if name != RAW_RECORD]
@@ -39,8 +39,10 @@ def read_json(spark: SparkSession, source: Source) -> Reading:
     return Reading(frame, "json", True, _is_malformed(names) if RAW_RECORD in frame.columns else FALSE)
 
 
-def read_delimited(spark: SparkSession, source: Source, text_columns: Collection[str]) -> Reading:
-    options = _CSV_DEFAULTS | _lower_keys(source.options) | _MARKING
+def read_delimited(
+    spark: SparkSession, source: Source, text_columns: Collection[str], *, streaming: bool = False
+) -> Reading:
+    options = _CSV_DEFAULTS | lower_keys(source.options) | MARKING
     untyped = _untyped(spark, source, options)
     if options.keys().isdisjoint({"sep", "delimiter"}) and options["header"] == "true":
         first_line = ",".join(untyped.columns)
@@ -52,18 +54,18 @@ def read_delimited(spark: SparkSession, source: Source, text_columns: Collection
         return Reading(untyped, missing_column_hint="; the file is empty")
     is_positional = options["header"] != "true"
     if source.declared_schema:
-        wanted = _parsed(spark, source.declared_schema)
+        wanted = parsed_schema(spark, source.declared_schema)
         stored = wanted if is_positional else _in_order_of(header, wanted)
     else:
         stored = spark.read.load(source.path, "csv", **options).schema
         wanted = StructType([StructField(field.name.strip(), field.dataType) for field in stored])
-    if stored.fieldNames() == header and len(untyped.inputFiles()) > 1:
+    if stored.fieldNames() == header and (streaming or len(untyped.inputFiles()) > 1):
         options.setdefault("enforceschema", "false")  # Or a file with its columns in another order is misread.
 
     is_guessed = not source.declared_schema
     kept = {f.name for f in wanted if is_guessed and f.name.lower() in text_columns and f.dataType != StringType()}
     as_read = StructType([StructField(f.name, StringType()) if f.name.strip() in kept else f for f in stored])
-    frame = spark.read.load(source.path, "csv", _with_mark(as_read), **options)
+    frame = (spark.readStream if streaming else spark.read).load(source.path, "csv", with_mark(as_read), **options)
     frame = frame.toDF(*(name.strip() for name in frame.columns))
     as_written = {name: f"{HIDDEN_PREFIX}text_{place}" for place, name in enumerate(kept)}
     columns = [_typed(field, options) if field.name in kept else F.col(quoted(field.name)) for field in wanted]
@@ -114,15 +116,15 @@ def _is_malformed(names: list[str]) -> Sql:
     return sql(f"IF({RAW_RECORD} IS NULL, false, length(CAST(struct({{}}) AS STRING)) > 0)", cells)
 
 
-def _with_mark(schema: StructType) -> StructType:
+def with_mark(schema: StructType) -> StructType:
     return StructType([*schema, StructField(RAW_RECORD, StringType())])
 
 
-def _parsed(spark: SparkSession, ddl: str) -> StructType:
+def parsed_schema(spark: SparkSession, ddl: str) -> StructType:
     return spark.createDataFrame([], ddl).schema
 
 
-def _lower_keys(options: dict[str, str]) -> dict[str, str]:
+def lower_keys(options: dict[str, str]) -> dict[str, str]:
     return {
         key.lower(): value.lower() if value.lower() in ("true", "false") else value for key, value in options.items()
     }

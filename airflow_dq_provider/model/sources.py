@@ -22,6 +22,10 @@ _FORMATS = {
 }
 _UNSAFE_IN_A_FOLDER = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+KAFKA_TOPICS = ("subscribe", "subscribepattern", "assign")
+WINDOW_FOLDER = "dq_window"  # In a clean output.
+
+Columns = dict[str, Any]  # Each name with its type, in Spark's JSON.
 
 
 class _Files(Section):
@@ -60,6 +64,7 @@ class Source(_Files):
     sql: str | None = None
     declared_schema: str | None = Field(default=None, alias="schema")
     filter: str | None = None
+    event_time: str | None = Field(default=None, min_length=1)  # For a stream: a column, or SQL.
     key_fields: Annotated[tuple[str, ...], Listed] = ()
     clean: Output | None = None
     quarantine: Output | None = None
@@ -72,6 +77,14 @@ class Source(_Files):
             raise ValueError("options and schema need a path or a format")
         if self.format in _FORMATS.values() and not self.path:
             raise ValueError("'path' is required; add it")
+        return self
+
+    @model_validator(mode="after")
+    def _names_a_broker_and_topics(self) -> Self:
+        given = {name.lower() for name in self.options}
+        is_named = "kafka.bootstrap.servers" in given and len(given.intersection(KAFKA_TOPICS)) == 1
+        if self.format == "kafka" and not is_named:
+            raise ValueError("options needs kafka.bootstrap.servers, and one of subscribe, subscribePattern and assign")
         return self
 
     @property
@@ -92,6 +105,15 @@ class Source(_Files):
         return self.model_copy(
             update={"path": given.path, "format": given.format, "table": None, "sql": None} | reading
         )
+
+
+class SourceInWindow(Source):
+    """A stream's source, for the run of one window. Times are seconds since 1970."""
+
+    start: int
+    end: int
+    spool: Path | None = None  # None once the window has been judged.
+    columns: Columns = Field(default={})
 
 
 def partition_folder(column: str, value: str) -> str:

@@ -1,0 +1,126 @@
+"""`dqctl stream`."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from airflow_dq_provider.cli.options import (
+    ConfigOption,
+    FormatOption,
+    OutputFormat,
+    SparkOption,
+    StoreOption,
+    VariablesOption,
+    finishing,
+    pairs,
+    read_settings,
+    reporting_errors,
+)
+from airflow_dq_provider.cli.run import _option, _print, _show_progress
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.model.run import Report
+    from airflow_dq_provider.streams.request import StreamRequest
+    from airflow_dq_provider.streams.stream import RunningStream
+
+
+@reporting_errors
+def stream(
+    available_now: Annotated[
+        bool, typer.Option("--available-now", help="Take what has arrived, judge the closed windows, and exit.")
+    ] = False,
+    config: ConfigOption = None,
+    checkpoint_dir: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Default: streaming.checkpoint_dir.")
+    ] = None,
+    rules: Annotated[Path | None, _option("--rules", "FILE", "A rule file. Default: the store's rules.")] = None,
+    tables: Annotated[list[str] | None, _option("--table", "NAME=PATH", "Files to know by a table name.")] = None,
+    store: StoreOption = None,
+    where: SparkOption = None,
+    levels: Annotated[list[int] | None, _option("--rule-level", "N", "Only this level.")] = None,
+    only_tables: Annotated[list[str] | None, _option("--only-table", "NAME", "Only this table's rules.")] = None,
+    rule_ids: Annotated[list[str] | None, _option("--rule-id", "ID", "Only this rule.")] = None,
+    tags: Annotated[list[str] | None, _option("--tag", "TAG", "Only rules with this tag.")] = None,
+    owners: Annotated[list[str] | None, _option("--owner", "NAME", "Only this owner's rules.")] = None,
+    sequential: Annotated[bool, typer.Option("--sequential", help="Each level depends on the one below.")] = False,
+    variables: VariablesOption = None,
+    fail_on: Annotated[str | None, _option("--fail-on", "WHEN", "critical (default), any or never.")] = None,
+    output_format: FormatOption = OutputFormat.TABLE,
+    spec: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    secrets: Annotated[Path | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Check streams, a run for each window. Exits 0 if all passed, 1 if not, 2 for bad usage, 3 for a crash."""
+    from airflow_dq_provider.cli import spec as driver
+    from airflow_dq_provider.formats.rule_files import load_rules
+    from airflow_dq_provider.model.opening import new_run, new_selection
+    from airflow_dq_provider.model.streaming import StreamingSettings
+    from airflow_dq_provider.store import Store
+    from airflow_dq_provider.streams.request import StreamRequest
+
+    _show_progress(output_format, explain=False)
+    if secrets:
+        os.environ.update(driver.read_secrets(secrets))
+    if spec:  # The operator reads the verdict from the store.
+        _check(StreamRequest.of_spec(*driver.read_spec(spec)), where, output_format, available_now=True)
+        return
+    settings, values = read_settings(config, store, variables), pairs("--var", variables)
+    settings = settings.with_tables(pairs("--table", tables))
+    if checkpoint_dir:
+        streaming = (settings.streaming or StreamingSettings()).model_copy(update={"checkpoint_dir": checkpoint_dir})
+        settings = settings.model_copy(update={"streaming": streaming.starting_at(Path.cwd())})
+    request = StreamRequest(
+        settings,
+        Store.from_settings(settings.store) if settings.store else None,
+        new_run(settings, fail_on=fail_on and fail_on.lower()),
+        new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners),
+        load_rules(rules, variables=values) if rules else None,
+        values,
+        sequential,
+    )
+    if not _check(request, where, output_format, available_now=available_now):
+        raise typer.Exit(1)
+
+
+def script_main() -> None:
+    script = typer.Typer(add_completion=False)
+    script.command()(stream)
+    finishing(script)
+
+
+def _check(request: "StreamRequest", where: str | None, output_format: OutputFormat, *, available_now: bool) -> bool:
+    """Whether every window passed."""
+    from airflow_dq_provider.streams.stream import started
+
+    with started(request, where, is_brief=available_now) as running:
+        if available_now:
+            return _take_pass(running, output_format, is_last=True)
+        all_passed = True
+        with suppress(KeyboardInterrupt):  # The way to end it. SIGTERM raises this too.
+            while True:
+                next_at = time.monotonic() + request.streaming.trigger.total_seconds()
+                all_passed &= _take_pass(running, output_format, is_last=False)
+                time.sleep(max(next_at - time.monotonic(), 0))
+        return all_passed and not running.checkpoint.ledger.failed_runs
+
+
+def _take_pass(running: "RunningStream", output_format: OutputFormat, *, is_last: bool) -> bool:
+    from airflow_dq_provider.model import exact_json
+
+    runs: list[dict[str, Any]] = []
+
+    def show(report: "Report") -> None:
+        if output_format is OutputFormat.JSON:
+            runs.append({"reference_date": report.run.reference_date, **report.to_dict()})
+        else:
+            _print(report, output_format, is_stored=running.request.store is not None)
+
+    done = running.take_pass(show)
+    if is_last or done.has_news:
+        is_json = output_format is OutputFormat.JSON
+        print(exact_json.dumps({**done.to_dict(), "runs": runs}) if is_json else done.summary(), flush=True)
+    running.acknowledge()
+    return not done.failed_runs

@@ -1,0 +1,148 @@
+"""A stream's folder.
+
+    stream.json                     the ledger
+    sources/<n>/progress/           Spark's record of what it has read
+    sources/<n>/landing/<batch>/    rows that Spark has written, in a folder for each slot
+    sources/<n>/spool/<slot>/       rows that wait
+
+Saving the ledger is the one step that commits. `tidy` then makes the folders match it, and can be done again.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from airflow_dq_provider.model.errors import DQError, UsageError
+from airflow_dq_provider.streams.changes import differences
+from airflow_dq_provider.streams.ledger import FORMAT_VERSION, Ledger, SourceState
+from airflow_dq_provider.streams.timeline import slot_for
+
+_LEDGER, _NEXT_LEDGER, _LOCK = "stream.json", "stream.json.new", "lock"
+_START_ANEW = "or name a new checkpoint_dir, which reads the sources again from their start"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    ledger: Ledger
+
+    @classmethod
+    @contextmanager
+    def opened(cls, folder: Path, wanted: Ledger) -> Iterator[Self]:
+        """For this process alone. `wanted` is how it starts if the folder is new."""
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = (folder / _LOCK).open("a")
+        except OSError as error:
+            raise UsageError(f"Cannot use {folder} as checkpoint_dir: {error.strerror}.") from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # The system lets go of it however we end.
+            except BlockingIOError:
+                raise DQError(
+                    f"Another stream is running on the checkpoint {folder}. Wait for it, or give each its own."
+                ) from None
+            checkpoint = cls(folder, _saved_ledger(folder) or wanted)
+            checkpoint.require_unchanged(differences(checkpoint.ledger, wanted))
+            checkpoint._require_spark_in_step()
+            checkpoint.commit()
+            checkpoint._require_whole_spool()
+            yield checkpoint
+
+    def progress(self, source: SourceState) -> Path:
+        return self.folder / "sources" / source.folder / "progress"
+
+    def landing(self, source: SourceState) -> Path:
+        return self.progress(source).with_name("landing")
+
+    def spool(self, source: SourceState, slot: object = "") -> Path:
+        return self.progress(source).with_name("spool") / str(slot)
+
+    def landed(self, source: SourceState) -> list[Path]:
+        return [self.landing(source) / str(batch) for batch in _numbers_in(self.landing(source))]
+
+    def commit(self) -> None:
+        self.save()
+        self.tidy()
+
+    def save(self) -> None:
+        with (self.folder / _NEXT_LEDGER).open("w", encoding="utf-8") as file:
+            file.write(self.ledger.model_dump_json(indent=1))
+            file.flush()
+            os.fsync(file.fileno())
+        (self.folder / _NEXT_LEDGER).replace(self.folder / _LEDGER)
+
+    def tidy(self) -> None:
+        for source in self.ledger.sources.values():
+            for batch in self.landed(source):
+                if int(batch.name) <= source.last_batch:
+                    self._move_in(source, batch)
+            for folder in self.spool(source).glob("*"):
+                if folder.name not in source.piles:
+                    shutil.rmtree(folder)
+            for folder in self.landing(source).glob("unfinished-*"):
+                shutil.rmtree(folder, ignore_errors=True)  # A killed stream's Spark may still be writing.
+
+    def require_unchanged(self, changes: Iterable[str]) -> None:
+        if listed := "; ".join(changes):
+            raise UsageError(f"The checkpoint {self.folder} cannot go on, as {listed}. Undo that, {_START_ANEW}.")
+
+    def _move_in(self, source: SourceState, batch: Path) -> None:
+        for slot, files in files_by_slot(batch).items():
+            (target := self.spool(source, slot_for(self.ledger, slot))).mkdir(parents=True, exist_ok=True)
+            for file in files:
+                file.rename(target / f"{batch.name}-{slot}-{file.name}")
+        shutil.rmtree(batch)
+
+    def _require_whole_spool(self) -> None:
+        for source in self.ledger.sources.values():
+            for slot, pile in source.piles.items():
+                if size_of(self.spool(source, slot).glob("*.parquet")) != pile.size:
+                    raise _damaged(self.folder, f"the rows in {self.spool(source, slot)} are not those it left there")
+
+    def _require_spark_in_step(self) -> None:
+        """If Spark's record and ours disagree, rows would be read twice or never."""
+        for name, source in self.ledger.sources.items():
+            progress = self.progress(source)
+            begun, done = (max(_numbers_in(progress / log), default=-1) for log in ("offsets", "commits"))
+            ours = max([source.last_batch, *_numbers_in(self.landing(source))])
+            reads_files = source.origin["format"] in ("csv", "json", "parquet", "orc", "text")
+            if not done <= ours <= begun or (reads_files and begun >= 0 and not any(progress.glob("sources/0/[0-9]*"))):
+                raise _damaged(self.folder, f"Spark's record of what it has read of {name} does not fit {_LEDGER}")
+
+
+def files_by_slot(batch: Path) -> dict[str, list[Path]]:
+    return {folder.name.partition("=")[2]: list(folder.glob("part-*.parquet")) for folder in batch.glob("*=*")}
+
+
+def size_of(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
+
+
+def _numbers_in(folder: Path) -> list[int]:
+    return sorted(int(entry.name) for entry in folder.glob("*") if entry.name.isdigit())
+
+
+def _saved_ledger(folder: Path) -> Ledger | None:
+    names = {entry.name for entry in folder.iterdir()} - {_LOCK, _NEXT_LEDGER, "lost+found"}
+    if not any(not name.startswith(".") for name in names):
+        return None
+    if _LEDGER not in names:
+        raise _damaged(folder, f"it is not empty, and has no {_LEDGER}")
+    try:
+        content = json.loads((folder / _LEDGER).read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"The checkpoint {folder} was written by a later release. Upgrade, {_START_ANEW}.")
+        return Ledger.model_validate(content)
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise _damaged(folder, f"{_LEDGER} is damaged ({type(error).__name__})") from None
+
+
+def _damaged(folder: Path, cause: str) -> UsageError:
+    return UsageError(f"Cannot read the checkpoint {folder}: {cause}. Restore all of it from a copy, {_START_ANEW}.")

@@ -1,0 +1,93 @@
+"""Which sources are streams, and which rules can run on them."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from airflow_dq_provider.checks.catalogue.order import OrderCheck
+from airflow_dq_provider.checks.registry import registered_checks
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.placeholders import REFERENCE_DATE
+from airflow_dq_provider.model.rule import Rule, Scope
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.model.sources import Source
+
+_NAMED_AT_MOST = 20
+
+
+def checkpoint_folder(settings: Settings) -> Path:
+    given = settings.streaming and settings.streaming.checkpoint_dir
+    if not given:
+        raise UsageError("A stream needs a folder to keep its place in. Set streaming.checkpoint_dir.")
+    if not (folder := Path(given.removeprefix("file:"))).is_absolute():
+        raise UsageError(
+            f"streaming.checkpoint_dir cannot be on {given.partition(':')[0]}: a stream locks and renames files there. "
+            "Name a local folder, or one that is mounted at the same path on every machine."
+        )
+    return folder.resolve()
+
+
+def streamed_sources(rules: RuleBook, settings: Settings) -> dict[str, Source]:
+    """Those that have rules. Refuses every rule that cannot run on a stream."""
+    checked = {source_name(rule, settings.sources) for rule in rules}
+    sources = {name: source for name, source in settings.sources.items() if name in checked}
+    refused = [f"rule {rule.rule_id!r}: {cause}" for rule in rules if (cause := _refusal(rule, sources))]
+    if refused or not sources:
+        more = [f"and {len(refused) - _NAMED_AT_MOST} more"] * (len(refused) > _NAMED_AT_MOST)
+        remedy = "Correct them, or leave them out with a selection such as --only-table."
+        causes = refused[:_NAMED_AT_MOST] or ["none of them names its table"]
+        raise UsageError("\n".join(["These rules cannot run on a stream:", *causes, *more, remedy]))
+    checkpoint = checkpoint_folder(settings)
+    for name, source in sources.items():
+        if source.format in ("csv", "json") and not source.declared_schema:
+            raise UsageError(f"The stream {name!r} needs a `schema`: types cannot be guessed from files yet to come.")
+        if source.path and checkpoint.is_relative_to(Path(source.path).resolve()):
+            raise UsageError(f"streaming.checkpoint_dir lies in the source {name!r}. Give it a folder of its own.")
+    return sources
+
+
+def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
+    """A window takes the place of a partition. A rule that came after the start and cannot run gets `error`."""
+    whole = [
+        rules.options_of(name).model_copy(update={"table_name": name, "partition_column": None}) for name in sources
+    ]
+    others = [row for row in rules.tables if row.table_name.lower() not in map(str.lower, sources)]
+    marked = [
+        rule.model_copy(update={"unreadable": {**rule.unreadable, "stream": cause}})
+        if (cause := _refusal(rule, sources))
+        else rule
+        for rule in rules
+    ]
+    return RuleBook(marked, rules.levels, [*others, *whole], rules.left_out)
+
+
+def source_name(rule: Rule, names: Collection[str]) -> str | None:
+    if rule.table_name in names:
+        return rule.table_name
+    return next((name for name in names if name.lower() == rule.table_name.lower()), None)
+
+
+def _refusal(rule: Rule, sources: Mapping[str, Source]) -> str | None:
+    if "table_name" in rule.unreadable:
+        return None
+    if not (name := source_name(rule, sources)):
+        return f"its table {rule.table_name!r} is not among the stream's `sources`"
+    if cause := _why_no_stream(sources[name]):
+        return f"its source {name!r} {cause}"
+    if rule.scope is Scope.TABLE:
+        return "`scope: table` reads the whole table, and a stream has only its window"
+    if issubclass(registered_checks().get(rule.expectation_type, object), OrderCheck) and not rule.kwargs.get(
+        "order_by"
+    ):
+        return "a window's rows have no stored order; give it `order_by`"
+    return None
+
+
+def _why_no_stream(source: Source) -> str | None:
+    if source.sql or source.format == "jdbc":
+        return "is a query, which Spark cannot read as a stream"
+    if f"${{{REFERENCE_DATE}" in f"{source.path}{source.table}{source.filter}{source.options}":
+        return "depends on the reference date, which is known only once a window has closed"
+    if source.path and Path(source.path).is_file():
+        return "is one file; a stream reads a folder that new files come into"
+    return None

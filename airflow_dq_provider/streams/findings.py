@@ -1,0 +1,75 @@
+"""What a window's report says besides the results of its rules."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.model.outcomes import TABLE_FAULTS, result_of
+from airflow_dq_provider.model.result import Result, Status, TableStats
+from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule, Severity
+from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.streaming import Unjudged
+
+_CAUSES = {
+    Unjudged.LATE: "came late, after the window had closed; raise streaming.watermark to wait longer",
+    Unjudged.MALFORMED: "did not parse, and so had no event time; repair the writer",
+    Unjudged.NO_EVENT_TIME: "had no event time, or one before 1900; repair the writer, or give the source a filter",
+    Unjudged.FUTURE: "had a time more than an hour in the future; check the writer's clock and time zone",
+}
+_CHECKS = {
+    Unjudged.MALFORMED: (TABLE_FAULTS["malformed"], Severity.CRITICAL),
+    Unjudged.NO_EVENT_TIME: ("expect_rows_to_have_an_event_time", Severity.CRITICAL),
+    Unjudged.FUTURE: ("expect_event_times_not_to_be_in_the_future", Severity.WARNING),
+}
+
+
+@dataclass(frozen=True)
+class Findings:
+    run: Run
+    level: int
+    unjudged: Mapping[str, Mapping[Unjudged, int]]  # For each source.
+    skipped: Sequence[Result]
+    emptiness: str  # What to say of a source that has no rows.
+    mutes: Collection[Mute]
+
+    def added_to(self, report: Report) -> Report:
+        results = {result.rule_id: self._reworded(result) for result in [*report.results, *self.skipped]}
+        stats = {each.table_name.lower(): each for each in report.stats}
+        for name, counts in self.unjudged.items():
+            for reason in filter(counts.__contains__, _CHECKS):
+                fault = self._fault(name, reason, counts[reason], results)
+                results[fault.rule_id] = fault
+            known = stats.get(name.lower()) or self._no_rows(name)
+            stats[name.lower()] = known.model_copy(update={"late_count": counts.get(Unjudged.LATE, 0)})
+        judged = Report.judged(report.run, results.values(), stats.values())
+        return replace(report, run=judged.run, results=judged.results, stats=judged.stats)
+
+    def _reworded(self, result: Result) -> Result:
+        if result.expectation_type != TABLE_FAULTS["empty"] or result.status is not Status.FAILED:
+            return result
+        remedy = "look for an outage, or set streaming.allow_empty_windows"
+        return result.model_copy(update={"message": f"{self.emptiness}; {remedy}"})
+
+    def _fault(self, name: str, reason: Unjudged, count: int, results: Mapping[str, Result]) -> Result:
+        rule_id, (check, severity) = fault_id(name, reason), _CHECKS[reason]
+        message = why_unjudged(reason, count)
+        if own := next((each for key, each in results.items() if key.lower() == rule_id.lower()), None):
+            # The window has malformed records of its own.
+            total, rows = (own.unexpected_count or 0) + count, (own.element_count or 0) + count
+            counts = {"unexpected_count": total, "element_count": rows, "unexpected_percent": total / rows * 100}
+            return own.model_copy(update={**counts, "message": f"{own.message}. Besides, {message}"})
+        rule = Rule(rule_id=rule_id, rule_level=self.level, table_name=name, expectation_type=check, severity=severity)
+        is_muted = any(mute.covers(rule_id, name) for mute in self.mutes)
+        return result_of(self.run, rule, Status.FAILED, unexpected_count=count, message=message, muted=is_muted)
+
+    def _no_rows(self, name: str) -> TableStats:
+        dates = {"reference_date": self.run.reference_date, "execution_date": self.run.started_at}
+        return TableStats.model_validate({"run_id": self.run.run_id, "table_name": name, "input_count": 0, **dates})
+
+
+def fault_id(name: str, reason: Unjudged) -> str:
+    return f"{name[: MAX_NAME_LENGTH - len(reason) - 1]}:{reason}"
+
+
+def why_unjudged(reason: Unjudged, count: int) -> str:
+    return f"{count:,} {'row' if count == 1 else 'rows'} not judged: {_CAUSES[reason]}"

@@ -1,0 +1,47 @@
+"""What one pass of a stream did."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_dq_provider.model.run import RunStatus
+from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.streams.window_ids import moment
+
+_NAMED_AT_MOST = 5
+_IN_WORDS = {
+    Unjudged.LATE: "late",
+    Unjudged.MALFORMED: "malformed",
+    Unjudged.NO_EVENT_TIME: "with no event time",
+    Unjudged.FUTURE: "dated in the future",
+}
+
+
+@dataclass(frozen=True)
+class Pass:
+    rows_read: int
+    unjudged: dict[Unjudged, int]  # Of those rows.
+    windows_judged: int
+    failed_runs: list[str]  # With those of an earlier pass that was cut short.
+    open_windows: list[int]
+    closed_until: int | None
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.windows_judged or self.failed_runs or any(self.unjudged.values()))
+
+    def summary(self) -> str:
+        unjudged = "".join(f", {count:,} {_IN_WORDS[reason]}" for reason, count in self.unjudged.items() if count)
+        named = ", ".join(self.failed_runs[:_NAMED_AT_MOST]) + ", ..." * (len(self.failed_runs) > _NAMED_AT_MOST)
+        failed = f", {len(self.failed_runs):,} failed ({named})" if named else ""
+        windows = f"{self.windows_judged:,} judged{failed}, {len(self.open_windows):,} open"
+        return f"Rows: {self.rows_read:,} read{unjudged}. Windows: {windows}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "status": RunStatus.FAILED if self.failed_runs else RunStatus.PASSED,
+            "failed_runs": self.failed_runs,
+            "read_count": self.rows_read,
+            **{f"{reason}_count": count for reason, count in self.unjudged.items()},
+            "open_windows": list(map(moment, self.open_windows)),
+            "closed_until": None if self.closed_until is None else moment(self.closed_until),
+        }

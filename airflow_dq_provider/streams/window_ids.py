@@ -1,0 +1,41 @@
+"""A window's run has an id from which the window can be told again."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.model.sources import SourceInWindow
+from airflow_dq_provider.streams.ledger import Ledger
+
+_RUN_ID = re.compile(r"stream-[0-9a-f]{8}-\d{8}T\d{6}Z-(?P<seconds>\d+)s")
+
+
+def moment(seconds: float) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+
+
+def stamp(start: int) -> str:
+    return f"{moment(start):%Y%m%dT%H%M%SZ}"
+
+
+def run_id_of(ledger: Ledger, start: int) -> str:
+    """The same after a restart, so that the window's results are replaced, never doubled."""
+    return f"stream-{ledger.stream_id}-{stamp(start)}-{ledger.window}s"
+
+
+def is_of_a_window(run_id: str) -> bool:
+    return bool(_RUN_ID.fullmatch(run_id))
+
+
+def as_the_run_read_them(settings: Settings, report: Report) -> Settings:
+    """If it was a window's run, its sources are narrowed to that window."""
+    if not (found := _RUN_ID.fullmatch(report.run_id)):
+        return settings
+    start, checked = int(report.run.reference_date.timestamp()), {stats.table_name.lower() for stats in report.stats}
+    narrowed = {
+        name: SourceInWindow.model_construct(**dict(source), start=start, end=start + int(found["seconds"]))
+        for name, source in settings.sources.items()
+        if name.lower() in checked
+    }
+    return settings.model_copy(update={"sources": settings.sources | narrowed})
