@@ -25,8 +25,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Outcome:
-    success: bool
-    message: str | None = None  # Kept only for a failure.
+    success: bool | None  # None if it cannot be judged yet.
+    message: str | None = None  # Not kept for a success.
     observed_value: Any = None
     element_count: int | None = None
     unexpected_count: int | None = None
@@ -34,6 +34,7 @@ class Outcome:
     missing_count: int | None = None
     expected: Bounds | None = None
     failing_rows: RowMeasure | None = None
+    series_key: str | None = None  # By default it follows from the rule's kwargs.
 
 
 Asking = Generator[Sequence[Measure], Sequence[Any], T]

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from airflow_dq_provider.checks.base import CheckConfig, Evaluation
+from airflow_dq_provider.checks.catalogue.trends import FollowsTrend, Trend
 from airflow_dq_provider.checks.parameters import Parameters
 from airflow_dq_provider.checks.registry import config_of
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine.tables import Tables
+from airflow_dq_provider.engine.trends import Trends
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import History
 from airflow_dq_provider.model.rule import Rule, Scope, Stage
@@ -19,11 +21,12 @@ from airflow_dq_provider.model.run import Run
 class Prepared:
     rule: Rule  # With its parameters filled in.
     config: CheckConfig
+    trend: Trend | None = None
 
     def evaluate(self, table: Table) -> Evaluation:
         if self.rule.scope is Scope.TABLE:
             table = replace(table, other=table.whole)
-        return self.config.to_check().evaluate(table)
+        return (self.trend or self.config.to_check()).evaluate(table)
 
     @property
     def decides_emptiness(self) -> bool:
@@ -36,14 +39,21 @@ def prepare(
     """By rule id. Call it before any table is opened."""
     parameters = Parameters({"reference_date": run.reference_date, **variables}, run.started_at)
     prepared: dict[str, Prepared | RuleError] = {}
+    trends = Trends(run, tables.settings, variables)
     for rule in rules:
         try:
             filled = rule.model_copy(update={"kwargs": parameters.filled(rule.kwargs)})
             config = config_of(filled)
+            if isinstance(config, FollowsTrend):
+                trends.add(rule, config, tables.partition_of(rule.table_name))
         except RuleError as error:
             prepared[rule.rule_id] = error
             continue
         prepared[rule.rule_id] = Prepared(filled, config)
         if config.reads_text:
             tables.keep_text_of(rule.table_name, filled.columns)
-    return prepared
+    checks = trends.checks(history)
+    return {
+        rule_id: replace(each, trend=checks[rule_id]) if isinstance(each, Prepared) and rule_id in checks else each
+        for rule_id, each in prepared.items()
+    }

@@ -22,7 +22,7 @@ def as_result(run: Run, rule: Rule, outcome: Outcome | RuleError) -> Result:
     return result_of(
         run,
         rule,
-        Status.PASSED if outcome.success else Status.FAILED,
+        Status.SKIPPED if outcome.success is None else Status.PASSED if outcome.success else Status.FAILED,
         message=None if outcome.success else outcome.message,
         element_count=outcome.element_count,
         unexpected_count=outcome.unexpected_count,
@@ -32,7 +32,7 @@ def as_result(run: Run, rule: Rule, outcome: Outcome | RuleError) -> Result:
         metric_value=metric,
         expected_min=expected and _finite(expected.low),
         expected_max=expected and _finite(expected.high),
-        series_key=None if metric is None else series_key(rule),
+        series_key=None if metric is None else outcome.series_key or series_key(rule),
     )
 
 

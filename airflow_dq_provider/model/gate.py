@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from airflow_dq_provider.model.outcomes import HELD_BACK, TABLE_FAULTS
+from airflow_dq_provider.model.outcomes import HELD_BACK, TABLE_FAULTS, was_not_run
 from airflow_dq_provider.model.result import Status
 from airflow_dq_provider.model.run import FailOn, Report
 
@@ -21,7 +21,7 @@ class Gate:
                 for result in report.results
                 if result.rule_id in broken and result.expectation_type in TABLE_FAULTS.values()
             }
-            levels_run = {result.rule_level for result in report.results if result.status is not Status.SKIPPED}
+            levels_run = {result.rule_level for result in report.results if not was_not_run(result)}
             for result in report.results:
                 held_back = not report.success and result.rule_level not in levels_run
                 held_back |= result.status is Status.SKIPPED and (result.message or "").startswith(HELD_BACK)

@@ -38,5 +38,10 @@ def result_of(run: Run, rule: Rule, status: Status, **found: Any) -> Result:
     )
 
 
+def was_not_run(result: Result) -> bool:
+    """A trend rule with too little history is skipped too, but it was measured, and holds nothing back."""
+    return result.status is Status.SKIPPED and result.metric_value is None
+
+
 def skipped_results(run: Run, rules: Iterable[Rule], message: str) -> list[Result]:
     return [result_of(run, rule, Status.SKIPPED, message=message) for rule in rules]

@@ -68,3 +68,4 @@
 - [table_rows_to_match_other_table, null, {other_table: other, key_columns: [id], column_list: [code]}]
 - [column_to_be_fresh, at, {max_age: 1d}]
 - [table_schema_to_match, null, {columns: {id: bigint}}]
+- [metric_to_follow_trend, qty, {metric: mean, row_condition: "id < 3"}]

@@ -13,6 +13,7 @@ from airflow_dq_provider.checks.catalogue import (  # noqa: F401
     schema,
     statistics,
     text,
+    trends,
     values,
     volume,
 )

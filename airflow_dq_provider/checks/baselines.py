@@ -1,0 +1,77 @@
+"""What a series' earlier values lead one to expect. Fractions keep a value that is exactly on a bound inside it."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from fractions import Fraction
+
+from airflow_dq_provider.model.history import Point
+
+_STRAY_SCATTERS = 10
+_STRAY_SHARE = 0.2
+
+
+def trusted(window: Sequence[Point], size: int) -> list[Point]:
+    """The values that did not fail, unless most of the window did: those are then the new normal."""
+    failures = [place for place, point in enumerate(window) if point.failed]
+    if len(failures) <= size // 2:
+        return [point for point in window if not point.failed]
+    # A stray spike among them is no part of it, and neither is what passed before they were most.
+    middle = statistics.median(window[place].value for place in failures)
+    scatter = statistics.median(abs(window[place].value - middle) for place in failures)
+    reach, turn = max(_STRAY_SCATTERS * scatter, _STRAY_SHARE * abs(middle)), failures[size // 2]
+    return [
+        point
+        for place, point in enumerate(window)
+        if (abs(point.value - middle) <= reach if point.failed else place > turn)
+    ]
+
+
+def exact(number: float) -> Fraction:
+    """As it is written, so that 0.1 is a tenth."""
+    return Fraction(str(number))
+
+
+def deviation(points: Sequence[Point]) -> Fraction:
+    return exact(statistics.stdev(point.value for point in points))
+
+
+def _average(points: Sequence[Point], _: datetime) -> Fraction:
+    return statistics.mean(exact(point.value) for point in points)
+
+
+def _median(points: Sequence[Point], _: datetime) -> Fraction:
+    return statistics.median(exact(point.value) for point in points)
+
+
+def _previous(points: Sequence[Point], _: datetime) -> Fraction:
+    return exact(points[-1].value)
+
+
+def _on_the_line(points: Sequence[Point], moment: datetime) -> Fraction:
+    """By least squares over time, so that a missed run does not bend it."""
+    times = [Fraction((point.reference_date - moment) // timedelta.resolution) for point in points]
+    middle = statistics.mean(times)
+    rise = sum((time - middle) * exact(point.value) for time, point in zip(times, points, strict=True))
+    return _average(points, moment) - middle * rise / sum((time - middle) ** 2 for time in times)
+
+
+@dataclass(frozen=True)
+class Method:
+    expected: Callable[[Sequence[Point], datetime], Fraction]
+    wording: str
+    default_window: int
+    warm_up: int = 1  # The values that it waits for, if the window holds as many.
+    fewest: int = 1  # Those without which it cannot be worked out.
+    synonyms: str = ""
+
+
+METHODS = {
+    "average": Method(_average, "the average of", 7, synonyms="mean avg moving_average"),
+    "median": Method(_median, "the median of", 7),
+    "previous": Method(_previous, "the last of", 7, synonyms="last prev"),
+    "zscore": Method(_average, "the average and spread of", 30, warm_up=5, fewest=2, synonyms="z"),
+    "linear": Method(_on_the_line, "the line through", 14, warm_up=3, fewest=2, synonyms="linreg linear_regression"),
+    "seasonal": Method(_median, "the seasonal median of", 6, warm_up=2),
+}

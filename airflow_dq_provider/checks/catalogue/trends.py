@@ -1,0 +1,228 @@
+"""A number against its own history."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
+
+from airflow_dq_provider.checks import baselines, scales
+from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
+from airflow_dq_provider.checks.baselines import METHODS, exact
+from airflow_dq_provider.checks.bounds import Bounds
+from airflow_dq_provider.checks.catalogue.expressions import AggregateBetween
+from airflow_dq_provider.checks.guard import ExpressionText
+from airflow_dq_provider.checks.metrics import METRICS, ROW_COUNT, metric_named
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.windows import Length, SeasonalWindow, Window, is_nothing
+from airflow_dq_provider.model.errors import RuleError, suggest
+from airflow_dq_provider.model.history import Point
+
+TREND_CHECK = "expect_metric_to_follow_trend"
+
+_DEFAULT_TOLERANCE = 0.2
+_DEFAULT_SIGMAS = 3
+_MOST_TOLERANCE = 10  # More is surely meant as per cent.
+_ROUNDING = Fraction(1, 10**12)  # Spark adds floats in any order, so equal data may differ by this share.
+_SIDES = {"lower": "below", "down": "below", "upper": "above", "up": "above"}
+_SEASONS = {"hour": "1h", "day": "1d", "daily": "1d", "week": "1w", "month": "1mo", "year": "1y"}
+
+
+def _read_fraction(given: Any) -> float:
+    text = str(given).strip()
+    number = scales.read_number(text.removesuffix("%").strip())
+    if number is None or not math.isfinite(number) or number < 0:
+        raise ValueError("should be a fraction of 0 or more, such as 0.2 or 20%")
+    if text.endswith("%"):
+        return float(number / 100)
+    if number > _MOST_TOLERANCE:
+        raise ValueError(f"is a fraction; write {number / 100} or {number}%, or {number * 100}% if you mean it")
+    return float(number)
+
+
+def _read_side(given: Any) -> str:
+    side = str(given).strip().lower()
+    return _SIDES.get(side, side)
+
+
+Tolerance = Annotated[float, PlainValidator(_read_fraction)]
+
+
+@register_check_config(TREND_CHECK)
+class FollowsTrend(Conditional):
+    """A `metric` or `expression` is near what its [earlier values](trends.md) lead one to expect."""
+
+    metric: str | None = None
+    column: str | None = None
+    expression: ExpressionText | None = None
+    method: str = "average"
+    window: Length | None = None
+    offset: Length = 0
+    season: Length = "1w"
+    min_history: int | None = Field(None, ge=1)
+    tolerance: Tolerance | None = None
+    tolerance_below: Tolerance | None = None
+    tolerance_above: Tolerance | None = None
+    absolute_tolerance: float = Field(0, ge=0, allow_inf_nan=False)
+    sigmas: float | None = Field(None, gt=0, allow_inf_nan=False)
+    side: Annotated[Literal["both", "below", "above"], BeforeValidator(_read_side)] = "both"
+
+    @field_validator("metric")
+    @classmethod
+    def _is_a_metric(cls, given: str) -> str:
+        if metric_named(given) is None:
+            raise ValueError(f"unknown metric {given!r}{suggest(given, METRICS)}")
+        return given.strip()
+
+    @field_validator("method")
+    @classmethod
+    def _is_a_method(cls, given: str) -> str:
+        for name, method in METHODS.items():
+            if re.sub(r"[\W_]", "", given.lower()) in (name, *method.synonyms.replace("_", "").split()):
+                return name
+        raise ValueError(f"unknown method {given!r}{suggest(given, METHODS)}")
+
+    @field_validator("season", mode="before")
+    @classmethod
+    def _season_by_name(cls, given: Any) -> Any:
+        word = str(given).strip().lower()
+        return _SEASONS.get(word) or _SEASONS.get(word.removesuffix("ly"), given)
+
+    @model_validator(mode="after")
+    def _says_what_to_measure(self) -> Self:
+        if (self.metric is None) == (self.expression is None):
+            raise ValueError("give either metric, such as row_count or mean, or an aggregate as expression")
+        if self.measured not in (None, ROW_COUNT) and not self.column:
+            raise ValueError(f"column_name is required for the metric {self.measured}; add it")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        for key, method in (("season", "seasonal"), ("sigmas", "zscore")):
+            if key in self.model_fields_set and self.method != method:
+                raise ValueError(f"{key} is only for the method {method}; set that method, or remove it")
+        if isinstance(self.season, int) or is_nothing(self.season):
+            raise ValueError("season should be a length of time, such as 1d or 1w")
+        fewest = 2 * METHODS[self.method].fewest - 1  # Enough are left when just under half have failed.
+        if is_nothing(self._size) or (isinstance(self._size, int) and self._size < max(fewest, self._needed)):
+            raise ValueError(f"window is too short to hold {_values(max(fewest, self._needed))}; lengthen it")
+        if self._margins(Fraction(0), Fraction(0)) == [None, None]:
+            raise ValueError(f"side is {self.side}, and that side has no tolerance; give it one")
+        return self
+
+    @property
+    def measured(self) -> str | None:
+        """The metric by its own name."""
+        is_bare_count = not self.column and (self.metric or "").lower() == "count"
+        return ROW_COUNT if is_bare_count else self.metric and metric_named(self.metric)
+
+    def window_at(self, reference_date: datetime, time_zone: str) -> Window:
+        moment = reference_date.astimezone(ZoneInfo(time_zone))
+        if self.method == "seasonal":
+            return SeasonalWindow(moment, self._size, self.offset, str(self.season))
+        return Window(moment, self._size, self.offset)
+
+    def evaluate(self, table: Table) -> Evaluation:
+        return Trend(self).evaluate(table)
+
+    def measure(self, table: Table) -> Evaluation:
+        if self.measured:
+            return METRICS[self.measured].take(self, self.column or "", table)
+        return AggregateBetween(expression=str(self.expression), row_condition=self.row_condition).evaluate(table)
+
+    def judge(self, observed: Any, window: Sequence[Point], moment: datetime) -> Outcome:
+        method = METHODS[self.method]
+        baseline = baselines.trusted(window, self._size if isinstance(self._size, int) else len(window))
+        if len(window) < self._needed or len(baseline) < method.fewest:
+            return Outcome(None, self._shortage(len(window if len(window) < self._needed else baseline)), observed)
+        expected = method.expected(baseline, moment)
+        below, above = self._margins(expected, baselines.deviation(baseline) if self.method == "zscore" else None)
+        change = exact(observed) - expected
+        margin = below if change < 0 else above
+        bounds = Bounds(
+            None if below is None else _decimal(expected - below), None if above is None else _decimal(expected + above)
+        )
+        shown = Bounds(*(end and _rounded(end) for end in (bounds.low, bounds.high)))
+        message = f"observed {_rounded(observed)}; expected {shown}, from {method.wording} {_values(len(baseline))}"
+        rounding = abs(expected) * _ROUNDING if isinstance(observed, float) else 0
+        return Outcome(margin is None or abs(change) <= margin + rounding, message, observed, expected=bounds)
+
+    @property
+    def _size(self) -> int | str:
+        return max(METHODS[self.method].default_window, self.min_history or 0) if self.window is None else self.window
+
+    @property
+    def _needed(self) -> int:
+        method = METHODS[self.method]
+        warm_up = min(method.warm_up, self._size) if isinstance(self._size, int) else method.warm_up
+        return max(self.min_history or warm_up, method.fewest)
+
+    def _shortage(self, count: int) -> str:
+        where = f", each a whole season of {self.season} back" if self.method == "seasonal" else ""
+        where += f" within {self._size}" if isinstance(self._size, str) else ""
+        where += "" if is_nothing(self.offset) else f" beyond the offset of {self.offset}"
+        return f"too little history: {self.method} needs {_values(self._needed)}{where}, and has {count}"
+
+    def _margins(self, expected: Fraction, deviation: Fraction | None) -> list[Fraction | None]:
+        """How far the value may be below what is expected, and above. None is no limit."""
+        own = {"below": self.tolerance_below, "above": self.tolerance_above}
+        is_one_sided = self.tolerance is None and any(share is not None for share in own.values())
+        margins: list[Fraction | None] = []
+        for side, share in own.items():
+            is_open = self.side not in ("both", side) or (is_one_sided and share is None)
+            given = self.tolerance if share is None else share
+            margins.append(None if is_open else self._margin(given, abs(expected), deviation))
+        return margins
+
+    def _margin(self, tolerance: float | None, size: Fraction, deviation: Fraction | None) -> Fraction:
+        least = exact(self.absolute_tolerance)
+        if deviation is None:
+            default = 0 if least else _DEFAULT_TOLERANCE
+            return max(least, size * exact(default if tolerance is None else tolerance))
+        if self.sigmas is None and tolerance is not None and tolerance >= 1:
+            return max(least, deviation * exact(tolerance))  # Nobody who writes 3 beside zscore means 300%.
+        return max(least, deviation * exact(self.sigmas or _DEFAULT_SIGMAS), size * exact(tolerance or 0))
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A trend rule with its window of history, which is None where there is no store."""
+
+    config: FollowsTrend
+    series_key: str | None = None
+    window: Sequence[Point] | None = None
+
+    def evaluate(self, table: Table) -> Evaluation:
+        measured = yield from self.config.measure(table)
+        observed = measured.observed_value
+        if measured.unexpected_count:  # Text that does not parse.
+            return measured
+        if observed is not None and type(observed) not in (int, float, Decimal):
+            raise RuleError(f"the value is {type(observed).__name__}, and a trend needs a number; measure another")
+        if observed is None or not math.isfinite(observed):
+            return Outcome(False, "there is no value, or it is NaN or infinite")
+        if self.window is None:
+            outcome = Outcome(None, "a trend needs a store for its history; run it with one, as by --store", observed)
+        else:
+            outcome = self.config.judge(observed, self.window, table.reference_date)
+        return replace(outcome, series_key=self.series_key)
+
+
+def _values(count: int) -> str:
+    return f"{count} earlier value{'s' * (count != 1)}"
+
+
+def _decimal(number: Fraction) -> Decimal:
+    return Decimal(number.numerator) / number.denominator
+
+
+def _rounded(number: Any) -> Decimal:
+    """Every digit before the point, and at least six in all."""
+    return Decimal(f"{number:.0f}" if abs(number) >= 10**5 else f"{float(number):.6g}")

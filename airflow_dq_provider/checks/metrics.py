@@ -1,0 +1,111 @@
+"""The numbers that a trend rule can follow. Each asks for the measures of the fixed check on it, and so shares them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
+from airflow_dq_provider.checks.catalogue import distinct, statistics
+from airflow_dq_provider.checks.columns import Value
+from airflow_dq_provider.checks.measures import Aggregate, Count
+from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql
+from airflow_dq_provider.checks.table import Table
+
+Take = Callable[[Conditional, str, Table], Evaluation]  # Its outcome's observed value is the metric.
+
+
+@dataclass(frozen=True)
+class Metric:
+    take: Take
+    synonyms: str = ""
+
+
+def _rows(rule: Conditional, _: str, table: Table) -> Evaluation:
+    (count,) = yield (Count(rule.rows(table)),)
+    return Outcome(True, observed_value=count)
+
+
+def _of_nulls(formula: Callable[[int, int], float]) -> Take:
+    def take(rule: Conditional, column: str, table: Table) -> Evaluation:
+        rows = rule.rows(table)
+        count, nulls = yield Count(rows), Count(all_of(rows, is_null(table.column(column))))
+        return Outcome(True, observed_value=formula(nulls, count))
+
+    return take
+
+
+def _duplicates(rule: Conditional, column: str, table: Table) -> Evaluation:
+    value, rows = table.column(column), rule.rows(table)
+    count, different = yield Count(all_of(rows, present(value))), distinct.distinct_count(value, rows)
+    return Outcome(True, observed_value=count - different)
+
+
+def _aggregate(template: str, of: Callable[[Value], Sql] = lambda value: value) -> Take:
+    def take(rule: Conditional, column: str, table: Table) -> Evaluation:
+        (found,) = yield (Aggregate(sql(template, only(of(table.column(column)), rule.rows(table)))),)
+        return Outcome(True, observed_value=found)
+
+    return take
+
+
+def _as_in(check: Callable[..., Conditional]) -> Take:
+    return lambda rule, column, table: check(column=column, row_condition=rule.row_condition).evaluate(table)
+
+
+ROW_COUNT = "row_count"
+METRICS = {
+    ROW_COUNT: Metric(_rows, "rows volume size num_rows record_count table_row_count"),
+    "null_count": Metric(_of_nulls(lambda nulls, _: nulls), "nulls null_values"),
+    "null_share": Metric(_of_nulls(lambda nulls, rows: nulls / (rows or 1)), "emptiness"),
+    "null_percent": Metric(_of_nulls(lambda nulls, rows: 100 * nulls / (rows or 1))),
+    "non_null_count": Metric(_of_nulls(lambda nulls, rows: rows - nulls), "count value_count"),
+    "non_null_share": Metric(_of_nulls(lambda nulls, rows: (rows - nulls) / (rows or 1)), "completeness"),
+    "distinct_count": Metric(_as_in(distinct.DistinctCount), "distinct distinct_values cardinality n_distinct nunique"),
+    "approx_distinct_count": Metric(_aggregate("approx_count_distinct({}, 0.02)"), "approximate_distinct_values"),
+    "distinct_share": Metric(_as_in(distinct.DistinctShare), "distinctness uniqueness"),
+    "duplicate_count": Metric(_duplicates, "duplicates duplicate_values"),
+    "min": Metric(_as_in(statistics.Min), "min_number"),
+    "max": Metric(_as_in(statistics.Max), "max_number"),
+    "sum": Metric(_as_in(statistics.Sum), "total sum_number"),
+    "mean": Metric(_as_in(statistics.Mean), "avg_number"),
+    "median": Metric(_as_in(statistics.Median), "median_value"),
+    "stdev": Metric(_as_in(statistics.Stdev), "std stddev std_dev standard_deviation"),
+    "mean_length": Metric(_aggregate("avg(length({}))", Value.as_text), "avg_string"),
+}
+
+_SAME_WORDS = {
+    word: meaning
+    for meaning, words in {
+        "share": "rate ratio fraction proportion",
+        "percent": "percentage pct",
+        "null": "missing nulls",
+        "non": "not",
+        "distinct": "unique",
+        "mean": "avg average",
+        "min": "minimum",
+        "max": "maximum",
+        "approx": "approximate",
+        "row": "rows",
+    }.items()
+    for word in words.split()
+}
+
+
+def _spellings(name: str) -> tuple[str, frozenset[str]]:
+    """Its letters alone, and its words in any order."""
+    words = re.findall(r"[a-z\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    meant = frozenset(_SAME_WORDS.get(word, word) for word in words) - {"of", "column"}
+    return "".join(words), meant - {"value", "values"} if len(meant) > 2 else meant
+
+
+# The first to claim a spelling keeps it.
+_NAMES = {
+    spelling: name
+    for name, metric in reversed(METRICS.items())
+    for synonym in (name, *metric.synonyms.split())
+    for spelling in _spellings(synonym)
+}
+
+
+def metric_named(given: str) -> str | None:
+    return next(filter(None, map(_NAMES.get, _spellings(given))), None)

@@ -1,0 +1,135 @@
+"""Which earlier values a trend rule looks at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import Annotated, Any
+
+from dateutil.relativedelta import relativedelta
+from pydantic import PlainValidator
+
+from airflow_dq_provider.checks import scales
+from airflow_dq_provider.model.duration import parse_duration
+from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.history import Point, Span
+
+MOST_RUNS = 100_000
+MOST_SEASONS = 400
+_DAY = timedelta(days=1)
+
+
+def _read_length(given: Any) -> int | str:
+    text = str(given).strip().lower()
+    number = scales.read_number(text.removesuffix("s").removesuffix("run").strip() if "run" in text else text)
+    if number is None:
+        try:
+            parse_duration(text)
+        except ValueError as error:
+            raise ValueError(str(error).replace("should be a", "should be a number of runs, or a")) from None
+        return text
+    if not (number.is_finite() and 0 <= number <= MOST_RUNS and number == int(number)):
+        raise ValueError(f"should be a whole number of runs up to {MOST_RUNS:,}, or a length of time such as 28d")
+    return int(number)
+
+
+Length = Annotated[int | str, PlainValidator(_read_length)]  # A number of runs, or a duration.
+
+
+def is_nothing(length: int | str) -> bool:
+    return not (length if isinstance(length, int) else parse_duration(length))
+
+
+@dataclass(frozen=True)
+class Window:
+    """The latest values before `moment`, which is in the configured zone."""
+
+    moment: datetime
+    size: int | str
+    offset: int | str
+
+    def spans(self) -> list[Span]:
+        """They hold all that `select` may choose."""
+        end = _before(self.moment, self.offset)
+        if isinstance(self.size, int):
+            # One more, as an earlier attempt of this very run may be among them.
+            return [Span(end.astimezone(UTC), latest=self.size + self._left_out + 1)]
+        return [Span(end.astimezone(UTC), _before(end, self.size).astimezone(UTC))]
+
+    def select(self, points: Sequence[Point]) -> list[Point]:
+        (span,) = self.spans()
+        inside = _within(span, points)
+        inside = inside[: max(len(inside) - self._left_out, 0)]
+        return inside[-self.size :] if isinstance(self.size, int) else inside
+
+    @property
+    def _left_out(self) -> int:
+        return self.offset if isinstance(self.offset, int) else 0
+
+
+@dataclass(frozen=True)
+class SeasonalWindow(Window):
+    """One value from each earlier season: that of the run nearest to the same point in it."""
+
+    season: str
+
+    def spans(self) -> list[Span]:
+        return [self._just_before(), *map(self._around, self._targets())]
+
+    def select(self, points: Sequence[Point]) -> list[Point]:
+        slack, chosen = self._slack(points), []
+        for target in reversed(self._targets()):
+            distances = {abs(point.reference_date - target): point for point in _within(self._around(target), points)}
+            if distances and min(distances) < slack:
+                chosen.append(distances[min(distances)])
+        return chosen
+
+    def _targets(self) -> list[datetime]:
+        """Newest first."""
+        end = _before(self.moment, self.offset)
+        targets: list[datetime] = []
+        for seasons in range(1 + self._left_out, MOST_SEASONS + 2):
+            target = _before(self.moment, self.season, seasons)
+            if len(targets) == self.size or (isinstance(self.size, str) and target < _before(end, self.size)):
+                return targets
+            if target < end:
+                targets.append(target)
+        raise RuleError(f"window: with its offset, it reaches back over {MOST_SEASONS} seasons; shorten it")
+
+    @property
+    def _width(self) -> timedelta:
+        """Of the time around a target in which a run may stand for it."""
+        length = self.moment - _before(self.moment, self.season)
+        return _DAY if length >= 2 * _DAY else length / 7
+
+    def _around(self, target: datetime) -> Span:
+        if self._width == _DAY:
+            midnight = target.replace(hour=0, minute=0, second=0, microsecond=0)
+            return Span((midnight + _DAY).astimezone(UTC), midnight.astimezone(UTC))
+        return Span(target.astimezone(UTC) + self._width / 2, target.astimezone(UTC) - self._width / 2)
+
+    def _just_before(self) -> Span:
+        now = self.moment.astimezone(UTC)
+        return Span(now, now - self._width)
+
+    def _slack(self, points: Sequence[Point]) -> timedelta:
+        """A daily run stands for its whole day, but an hourly one not for the next hour."""
+        span = self._just_before()
+        moments = [span.end - self._width, *(point.reference_date for point in _within(span, points)), span.end]
+        pause = max(later - earlier for earlier, later in pairwise(moments))
+        return pause if pause <= self._width / 2 else timedelta.max
+
+
+def _within(span: Span, points: Sequence[Point]) -> list[Point]:
+    return [each for each in points if (span.start or each.reference_date) <= each.reference_date < span.end]
+
+
+def _before(moment: datetime, length: int | str, times: int = 1) -> datetime:
+    """Whole days follow the clock on the wall, and anything else the time that passed. Runs take no time."""
+    duration = relativedelta() if isinstance(length, int) else parse_duration(length) * times
+    try:
+        if duration.hours or duration.minutes or duration.seconds:
+            return (moment.astimezone(UTC) - duration).astimezone(moment.tzinfo)
+        return moment - duration if duration else moment
+    except (OverflowError, ValueError):
+        raise RuleError("window: it reaches back before the year 1; shorten it") from None

@@ -1,0 +1,14 @@
+import logging
+import signal
+
+import pytest
+
+
+@pytest.fixture
+def in_folder(tmp_path, monkeypatch):
+    """For commands that run in this process."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    yield tmp_path
+    for name in ("progress", "plan"):
+        logging.getLogger(f"airflow_dq_provider.{name}").handlers.clear()
