@@ -1,9 +1,10 @@
 """`dqctl results`."""
 
 from shutil import get_terminal_size
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from airflow_dq_provider.cli.options import (
     ConfigOption,
@@ -14,6 +15,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
+from airflow_dq_provider.cli.prune import prune
 from airflow_dq_provider.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,6 +25,18 @@ if TYPE_CHECKING:
     from airflow_dq_provider.store import Store
 
 
+class _ShowingByDefault(TyperGroup):
+    """`dqctl results RUN_ID` is short for `dqctl results show RUN_ID`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args if args and args[0] in self.commands else ["show", *args])
+
+
+results_app = typer.Typer(cls=_ShowingByDefault, help="Show stored results, or `prune` old ones.")
+results_app.command()(prune)
+
+
+@results_app.command("show")
 @reporting_errors
 def results(
     run_id: Annotated[str | None, typer.Argument(metavar="[RUN_ID]", help="The run to show.")] = None,
@@ -34,7 +48,10 @@ def results(
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Show stored results: by default of the latest run, or of all runs of its DAG run."""
+    """Show stored results: by default of the latest run, or of all runs of its DAG run.
+
+    `dqctl results prune` removes old ones.
+    """
     from airflow_dq_provider.formats.console import dates, next_steps, render_report, render_samples
     from airflow_dq_provider.model import exact_json
     from airflow_dq_provider.store.sealing import readable_settings
@@ -79,6 +96,8 @@ def _chosen_reports(store: "Store", run_id: str | None, last: int | None) -> lis
     if run_id is not None:
         if report := store.read_report(run_id):
             return [report]
+        if run_id == "prune":
+            raise UsageError("Put the options last: `dqctl results prune --store ...`.")
         raise UsageError(f"The store has no run {run_id!r}. See the latest with `dqctl results --last 10`.")
     runs = store.recent_runs(last or 1)
     if runs and not last and runs[0].dag_id and runs[0].dag_run_id:

@@ -1,0 +1,118 @@
+"""Removing old runs, except those that trend rules still look at."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import ColumnElement, Connection, Table, func, select
+
+from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK, FollowsTrend
+from airflow_dq_provider.checks.registry import config_of
+from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.history import Span
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.run import RunStatus
+from airflow_dq_provider.store.history import read_points
+from airflow_dq_provider.store.rules import read_rules
+from airflow_dq_provider.store.store import Store
+from airflow_dq_provider.store.tables import dq_errors, dq_notices, dq_results, dq_runs, metadata
+
+_RUNS_IN_A_TRANSACTION = 50  # So that a run which ends meanwhile never waits long for its lock.
+
+
+@dataclass
+class Pruned:
+    runs: list[str] = field(default_factory=list)
+    kept_for_trends: list[str] = field(default_factory=list)
+    without_samples: list[str] = field(default_factory=list)  # The runs that lose any that they have.
+    rows: Counter[str] = field(default_factory=Counter)  # By table.
+
+
+def prune(store: Store, before: datetime | None, samples_before: datetime, time_zone: str, *, dry_run: bool) -> Pruned:
+    """Runs are as old as their reference date. Each goes whole or stays whole, but for its samples."""
+    pruned, transact = Pruned(), store.read if dry_run else store.write
+
+    def remove(run_ids: Sequence[str], cutoff: datetime, tables: list[Table]) -> list[str]:
+        removed = []
+        for start in range(0, len(run_ids), _RUNS_IN_A_TRANSACTION):
+            batch = run_ids[start : start + _RUNS_IN_A_TRANSACTION]
+            still_old, rows = transact(partial(_remove, batch=batch, before=cutoff, tables=tables, dry_run=dry_run))
+            removed += still_old
+            pruned.rows.update(rows)
+        return removed
+
+    if before:
+        old = store.read(partial(_old_runs, before=before))
+        needed = store.read(partial(_needed_by_trends, before=before, time_zone=time_zone))
+        of_runs = [table for table in reversed(metadata.sorted_tables) if "run_id" in table.c]
+        pruned.kept_for_trends = [run_id for run_id in old if run_id in needed]
+        pruned.runs = remove([run_id for run_id in old if run_id not in needed], before, of_runs)
+        # Those that were still open when their run went.
+        orphans = dq_notices.c.run_id.not_in(select(dq_runs.c.run_id)) & (dq_notices.c.reference_date < before)
+        pruned.rows[dq_notices.name] += transact(partial(_delete, table=dq_notices, rows=orphans, dry_run=dry_run))
+    gone = set(pruned.runs)
+    staying = [run_id for run_id in store.read(partial(_old_runs, before=samples_before)) if run_id not in gone]
+    pruned.without_samples = [*pruned.runs, *remove(staying, samples_before, [dq_errors])]
+    return pruned
+
+
+def _is_old(before: datetime) -> ColumnElement[bool]:
+    return (dq_runs.c.reference_date < before) & (dq_runs.c.status != RunStatus.RUNNING)
+
+
+def _old_runs(connection: Connection, before: datetime) -> Sequence[str]:
+    return connection.scalars(select(dq_runs.c.run_id).where(_is_old(before)).order_by(dq_runs.c.reference_date)).all()
+
+
+def _remove(
+    connection: Connection, batch: Sequence[str], before: datetime, tables: list[Table], *, dry_run: bool
+) -> tuple[Sequence[str], dict[str, int]]:
+    # Asked again and locked, as one may have been started anew.
+    query = select(dq_runs.c.run_id).where(dq_runs.c.run_id.in_(batch), _is_old(before))
+    run_ids = connection.scalars(query if dry_run else query.with_for_update()).all()
+    rows = {table.name: _delete(connection, table, table.c.run_id.in_(run_ids), dry_run=dry_run) for table in tables}
+    return run_ids, rows
+
+
+def _delete(connection: Connection, table: Table, rows: ColumnElement[bool], *, dry_run: bool) -> int:
+    if table is dq_notices:
+        rows &= ~dq_notices.c.is_open  # A recovery must still find what it ends.
+    if dry_run:
+        return connection.execute(select(func.count()).select_from(table).where(rows)).scalar_one()
+    return connection.execute(table.delete().where(rows)).rowcount
+
+
+def _needed_by_trends(connection: Connection, before: datetime, time_zone: str) -> set[str]:
+    """The runs that the next run would look at, or a rerun of the latest or of any that is not old."""
+    stored = {rule.rule_id: rule for rule in read_rules(connection) if rule.expectation_type == TREND_CHECK}
+    wanted: dict[str, list[Span]] = defaultdict(list)
+    for key, latest, as_run in _latest_trend_rules(connection):
+        for rule in filter(None, [as_run, stored.get(as_run.rule_id)]):  # Its window may have grown since.
+            with suppress(RuleError):
+                config = config_of(rule)
+                assert isinstance(config, FollowsTrend)
+                spans = config.window_at(min(before, latest), time_zone).spans()
+                wanted[key] += [*spans, Span(before, min(span.start or span.end for span in spans))]
+    return {point.run_id for points in read_points(connection, wanted).values() for point in points}
+
+
+def _latest_trend_rules(connection: Connection) -> list[tuple[str, datetime, Rule]]:
+    """From the results, since rules may live in files or in the lake."""
+    results = dq_results.c
+    latest = (
+        select(results.series_key, results.rule_id, func.max(results.reference_date).label("reference_date"))
+        .where(results.expectation_type == TREND_CHECK, results.series_key.is_not(None))
+        .group_by(results.series_key, results.rule_id)
+        .subquery()
+    )
+    fields = [results[name] for name in ("rule_id", "table_name", "column_name", "expectation_type", "kwargs")]
+    query = select(results.series_key, results.reference_date, *fields).where(
+        *(results[column.name] == column for column in latest.c)
+    )
+    return [
+        (row["series_key"], row["reference_date"], Rule.from_row({each.name: row[each.name] for each in fields}))
+        for row in connection.execute(query).mappings()
+    ]
