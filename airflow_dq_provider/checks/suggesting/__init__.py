@@ -1,0 +1,1 @@
+"""From a table's data to rules that it passes."""
