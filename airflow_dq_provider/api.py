@@ -1,6 +1,6 @@
 """Checking data from Python, with no Airflow and no store."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from datetime import date
 from os import PathLike, environ, fspath
@@ -43,10 +43,22 @@ def validate(
     load_check_modules(resolved.check_modules)
     run = new_run(resolved, reference_date)
     book = RuleBook(rules, rules.levels, rules.tables) if isinstance(rules, RuleBook) else RuleBook(rules)
+    announcer = None
+    if resolved.listeners:
+        from airflow_dq_provider.listeners.announcer import Announcer
+
+        announcer = Announcer(run, resolved)
     try:
         selected = Selection().apply(expanded(book, [*frames, *resolved.sources], variables or {}))
     except NothingSelectedError as error:
-        return Report(run.ended(RunStatus.FAILED, str(error)))
-    spark = spark or next((frame.sparkSession for frame in frames.values()), None)
-    with nullcontext(spark) if spark else spark_session(None, resolved, keep=True) as session:
-        return evaluate(session, run, selected, resolved, variables=variables or {}, frames=frames)
+        report = Report(run.ended(RunStatus.FAILED, str(error)))
+        return announcer.end(report) if announcer else report
+    given = spark or next((frame.sparkSession for frame in frames.values()), None)
+
+    def check(on_checkpoint: Callable[[Report], None] | None = None) -> Report:
+        with nullcontext(given) if given else spark_session(None, resolved, keep=True) as session:
+            return evaluate(
+                session, run, selected, resolved, variables=variables or {}, frames=frames, on_checkpoint=on_checkpoint
+            )
+
+    return announcer.around(selected, check) if announcer else check()

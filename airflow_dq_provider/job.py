@@ -9,22 +9,25 @@ from typing import TYPE_CHECKING
 
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.formats.console import dates
-from airflow_dq_provider.model.errors import DQError, StoreError, UsageError
+from airflow_dq_provider.model.errors import StoreError, UsageError
 from airflow_dq_provider.model.levels import in_sequence
 from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results
 from airflow_dq_provider.model.rule import Rule
 from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
 from airflow_dq_provider.model.selection import NothingSelectedError, Selection
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.history import StoredHistory
+from airflow_dq_provider.store.notices import StoredNotices
 from airflow_dq_provider.store.sealing import saved_settings, sealed_samples
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+    from airflow_dq_provider.listeners.announcer import Announcer
 
 Rules = RuleBook | Selection  # A selection stands for rules in the lake, which only a driver can read.
 Driver = Callable[[Run, Rules], Report]
@@ -32,16 +35,24 @@ Driver = Callable[[Run, Rules], Report]
 _log = logging.getLogger("airflow_dq_provider.progress")
 
 
-def run_job(run: Run, selection: Selection, store: Store | None, driver: Driver, choose: Callable[[], Rules]) -> Report:
-    """Open the run, `choose` its rules and have `driver` check them."""
+def run_job(
+    run: Run,
+    selection: Selection,
+    store: Store | None,
+    driver: Driver,
+    choose: Callable[[], Rules],
+    settings: Settings | None = None,
+) -> Report:
+    """Open the run, `choose` its rules and have `driver` check them. The listeners of `settings` hear if that fails."""
     run = run.model_copy(update={"levels": selection.levels})
     if store:
-        run = store.begin_run(run)
-    with recording_crash(run, store):
+        with recording_crash(run, None, settings):
+            run = store.begin_run(run)
+    with recording_crash(run, store, settings):
         try:
             rules = choose()
         except NothingSelectedError as error:
-            return _nothing_selected(run, error, store)
+            return _nothing_selected(run, error, settings, store)
         return driver(run, rules)
 
 
@@ -64,7 +75,7 @@ def drive(
 
     run = run.model_copy(update={"settings": saved_settings(settings)})
     _log.info("%s", dates(run, settings))
-    with recording_crash(run, store):
+    with recording_crash(run, store, settings):
         load_check_modules(settings.check_modules)
         tables = [rule.table_name for rule in rules] if isinstance(rules, RuleBook) else []
         with spark_session(where, settings, tables) as spark:
@@ -72,7 +83,7 @@ def drive(
                 try:
                     rules = rules.choose(_lake_rules(spark, settings, store), settings.sources, variables)
                 except NothingSelectedError as error:
-                    return _nothing_selected(run, error, store)
+                    return _nothing_selected(run, error, settings, store)
             rules = in_sequence(rules) if sequential else rules
             return drive_on(spark, run, rules, settings, store, variables, held_back=held_back)
 
@@ -89,9 +100,14 @@ def drive_on(
     frames: Mapping[str, "DataFrame"] | None = None,
     amend: Callable[[Report], Report] = lambda report: report,
 ) -> Report:
-    """Check an open run in a running session, and store the report as `amend` leaves it."""
-    report = _checked(spark, run, rules, settings, store, variables, held_back, frames)
-    return _saved(spark, amend(report), settings, store)
+    """Check an open run in a running session, store the report as `amend` leaves it, and tell the listeners."""
+
+    def check(on_checkpoint: Callable[[Report], None] | None = None) -> Report:
+        with recording_crash(run, store):
+            report = _checked(spark, run, rules, settings, store, variables, held_back, frames, on_checkpoint)
+            return _saved(spark, amend(report), settings, store)
+
+    return _announcer(run, settings, store).around(rules, check) if settings.listeners else check()
 
 
 def drive_spec(spec: JobSpec, settings: Settings, store: Store, where: str | None) -> Report:
@@ -123,16 +139,32 @@ def live_problems(
 
 
 @contextmanager
-def recording_crash(run: Run, store: Store | None) -> Iterator[None]:
+def recording_crash(run: Run, store: Store | None, settings: Settings | None = None) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        # Only our own messages are known to hold neither secrets nor cells.
-        cause = str(error) if isinstance(error, DQError) else f"Stopped by {type(error).__name__}; see the run's log."
         with suppress(StoreError):
             if store:
-                store.record_crash(run, cause)
+                store.record_crash(run, crash_cause(error))
+        if settings:
+            announce_crash(run, error, settings, store)
         raise
+
+
+def announce_crash(run: Run, error: BaseException, settings: Settings, store: Store | None) -> None:
+    if settings.listeners:
+        _announcer(run, settings, store).crash(error)
+
+
+def announce(report: Report, settings: Settings, store: Store | None) -> Report:
+    """Tell the listeners of a run that has ended. The report comes back with their errors."""
+    return _announcer(report.run, settings, store).end(report) if settings.listeners else report
+
+
+def _announcer(run: Run, settings: Settings, store: Store | None) -> "Announcer":
+    from airflow_dq_provider.listeners.announcer import Announcer
+
+    return Announcer(run, settings, StoredNotices(store) if store else None)
 
 
 def _lake_rules(spark: "SparkSession", settings: Settings, store: Store | None) -> RuleBook:
@@ -154,6 +186,7 @@ def _checked(
     variables: Mapping[str, str],
     held_back: Collection[str],
     frames: Mapping[str, "DataFrame"] | None,
+    on_checkpoint: Callable[[Report], None] | None,
 ) -> Report:
     from airflow_dq_provider.engine.evaluation import evaluate
 
@@ -169,11 +202,13 @@ def _checked(
         history=StoredHistory(store) if store else None,
         mutes=store.open_mutes() if store else (),
         before_writing=partial(store.require_open, run) if store else None,
+        on_checkpoint=on_checkpoint,
     )
     if not held:
         return report
     skipped = skipped_results(run, held, f"{HELD_BACK} the table did not pass an earlier level")
-    return replace(Report.judged(run, [*report.results, *skipped], report.stats), samples=report.samples)
+    judged = Report.judged(run, [*report.results, *skipped])
+    return replace(report, run=judged.run, results=judged.results)
 
 
 def _saved(spark: "SparkSession", report: Report, settings: Settings, store: Store | None) -> Report:
@@ -196,8 +231,8 @@ def _saved(spark: "SparkSession", report: Report, settings: Settings, store: Sto
     return report
 
 
-def _nothing_selected(run: Run, error: NothingSelectedError, store: Store | None) -> Report:
+def _nothing_selected(run: Run, error: NothingSelectedError, settings: Settings | None, store: Store | None) -> Report:
     report = Report(run.ended(RunStatus.FAILED, str(error)))
     if store:
         store.finish_run(report)
-    return report
+    return announce(report, settings, store) if settings else report

@@ -27,7 +27,7 @@ x-airflow: &airflow
     - *data
     - ./dags:/opt/airflow/dags:ro
     - ../dags_examples/from_yaml/schedules.yaml:/opt/dq/schedules.yaml:ro
-    - ../demo/dq.yaml:/opt/dq/dq.yaml:ro
+    - ./dq.yaml:/opt/dq/dq.yaml:ro
     - ../demo/flights_rules.csv:/opt/dq/rules.csv:ro
     - logs:/opt/airflow/logs
   depends_on:

@@ -2,4 +2,4 @@
 # Installs the provider beside the Airflow that AIRFLOW_VERSION names.
 set -eu
 source=$(cd "$(dirname "$0")/.." && pwd)
-${PIP:-pip} install "apache-airflow==$AIRFLOW_VERSION" "${source}[postgres,mysql]"
+${PIP:-pip} install "apache-airflow==$AIRFLOW_VERSION" "${source}[postgres,mysql,kafka]"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ParamSpec
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 
 import typer
 
@@ -21,6 +21,10 @@ P = ParamSpec("P")
 class OutputFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
+
+
+def option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text)
 
 
 ConfigOption = Annotated[
@@ -38,6 +42,15 @@ SparkOption = Annotated[
     str | None, typer.Option("--spark", metavar="WHERE", help="A master URL or sc://. Default: local[*].")
 ]
 FormatOption = Annotated[OutputFormat, typer.Option("--format", case_sensitive=False, help="How to print.")]
+RulesOption = Annotated[Path | None, option("--rules", "FILE", "A rule file. Default: the store's rules.")]
+TablesOption = Annotated[list[str] | None, option("--table", "NAME=PATH", "Files to know by a table name.")]
+LevelsOption = Annotated[list[int] | None, option("--rule-level", "N", "Only this level.")]
+OnlyTablesOption = Annotated[list[str] | None, option("--only-table", "NAME", "Only this table's rules.")]
+RuleIdsOption = Annotated[list[str] | None, option("--rule-id", "ID", "Only this rule.")]
+TagsOption = Annotated[list[str] | None, option("--tag", "TAG", "Only rules with this tag.")]
+OwnersOption = Annotated[list[str] | None, option("--owner", "NAME", "Only this owner's rules.")]
+SequentialOption = Annotated[bool, typer.Option("--sequential", help="Each level depends on the one below.")]
+FailOnOption = Annotated[str | None, option("--fail-on", "WHEN", "critical (default), any or never.")]
 
 
 def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:

@@ -6,18 +6,28 @@ import signal
 import sys
 from pathlib import Path
 from shutil import get_terminal_size
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from airflow_dq_provider.cli.options import (
     ConfigOption,
+    FailOnOption,
     FormatOption,
+    LevelsOption,
+    OnlyTablesOption,
     OutputFormat,
+    OwnersOption,
+    RuleIdsOption,
+    RulesOption,
+    SequentialOption,
     SparkOption,
     StoreOption,
+    TablesOption,
+    TagsOption,
     VariablesOption,
     finishing,
+    option,
     pairs,
     read_settings,
     reporting_errors,
@@ -27,27 +37,23 @@ if TYPE_CHECKING:
     from airflow_dq_provider.model.run import Report
 
 
-def _option(name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text)
-
-
 @reporting_errors
 def run(
     config: ConfigOption = None,
-    rules: Annotated[Path | None, _option("--rules", "FILE", "A rule file. Default: the store's rules.")] = None,
-    tables: Annotated[list[str] | None, _option("--table", "NAME=PATH", "Files to know by a table name.")] = None,
+    rules: RulesOption = None,
+    tables: TablesOption = None,
     store: StoreOption = None,
     where: SparkOption = None,
-    levels: Annotated[list[int] | None, _option("--rule-level", "N", "Only this level.")] = None,
-    only_tables: Annotated[list[str] | None, _option("--only-table", "NAME", "Only this table's rules.")] = None,
-    rule_ids: Annotated[list[str] | None, _option("--rule-id", "ID", "Only this rule.")] = None,
-    tags: Annotated[list[str] | None, _option("--tag", "TAG", "Only rules with this tag.")] = None,
-    owners: Annotated[list[str] | None, _option("--owner", "NAME", "Only this owner's rules.")] = None,
-    sequential: Annotated[bool, typer.Option("--sequential", help="Each level depends on the one below.")] = False,
-    reference_date: Annotated[str | None, _option("--reference-date", "ISO", "What is checked. Default: now.")] = None,
-    run_id: Annotated[str | None, _option("--run-id", "ID", "Running an id again replaces its results.")] = None,
+    levels: LevelsOption = None,
+    only_tables: OnlyTablesOption = None,
+    rule_ids: RuleIdsOption = None,
+    tags: TagsOption = None,
+    owners: OwnersOption = None,
+    sequential: SequentialOption = False,
+    reference_date: Annotated[str | None, option("--reference-date", "ISO", "What is checked. Default: now.")] = None,
+    run_id: Annotated[str | None, option("--run-id", "ID", "Running an id again replaces its results.")] = None,
     variables: VariablesOption = None,
-    fail_on: Annotated[str | None, _option("--fail-on", "WHEN", "critical (default), any or never.")] = None,
+    fail_on: FailOnOption = None,
     output_format: FormatOption = OutputFormat.TABLE,
     explain: Annotated[bool, typer.Option("--explain", help="Also show each scan, and the rules in it.")] = False,
     spec: Annotated[Path | None, typer.Option(hidden=True)] = None,
@@ -64,11 +70,11 @@ def run(
     from airflow_dq_provider.model.run import Run
     from airflow_dq_provider.store import Store
 
-    _show_progress(output_format, explain=explain)
+    show_progress(output_format, explain=explain)
     if secrets:
         os.environ.update(driver.read_secrets(secrets))
     if spec:
-        _print(driver.run_spec(spec, where), output_format)
+        print_report(driver.run_spec(spec, where), output_format)
         return
     paths, values = pairs("--table", tables), pairs("--var", variables)
     settings = read_settings(config, store, variables).with_tables(paths)
@@ -91,10 +97,10 @@ def run(
         return job.drive(open_run, chosen, settings, opened, values, where, sequential=sequential, held_back=held)
 
     if attempt is not None:
-        _print(driver.run_attempt(started.run_id, attempt, settings.store, drive, choose), output_format)
+        print_report(driver.run_attempt(started.run_id, attempt, settings, drive, choose), output_format)
         return
-    report = job.run_job(started, selection, opened, drive, choose)
-    _print(report, output_format, is_stored=opened is not None)
+    report = job.run_job(started, selection, opened, drive, choose, settings)
+    print_report(report, output_format, is_stored=opened is not None)
     if not report.success:
         raise typer.Exit(1)
 
@@ -105,7 +111,7 @@ def script_main() -> None:
     finishing(script)
 
 
-def _show_progress(output_format: OutputFormat, *, explain: bool) -> None:
+def show_progress(output_format: OutputFormat, *, explain: bool) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the run is recorded as stopped.
     is_json = output_format is OutputFormat.JSON
     streams = {"progress": sys.stderr, "plan": (sys.stderr if is_json else sys.stdout) if explain else None}
@@ -119,7 +125,7 @@ def _show_progress(output_format: OutputFormat, *, explain: bool) -> None:
         logger.setLevel(logging.DEBUG if is_shown else logging.NOTSET)
 
 
-def _print(report: "Report", output_format: OutputFormat, *, is_stored: bool = True) -> None:
+def print_report(report: "Report", output_format: OutputFormat, *, is_stored: bool = True) -> None:
     from airflow_dq_provider.formats.console import next_steps, render_report
     from airflow_dq_provider.model import exact_json
 

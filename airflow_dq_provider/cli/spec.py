@@ -9,7 +9,7 @@ from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import SupersededError, UsageError
 from airflow_dq_provider.model.run import Report, RunStatus
-from airflow_dq_provider.model.settings import StoreSettings
+from airflow_dq_provider.model.settings import Settings, StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
 from airflow_dq_provider.store import Store
 
@@ -24,7 +24,7 @@ def read_secrets(path: Path) -> dict[str, str]:
         raise UsageError(f"Cannot read the secrets in {path} ({type(error).__name__}).") from None
 
 
-def run_spec(path: Path, where: str | None) -> Report:
+def read_spec(path: Path) -> tuple[JobSpec, Settings, Store]:
     try:
         spec = JobSpec.from_json(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
@@ -35,18 +35,22 @@ def run_spec(path: Path, where: str | None) -> Report:
     with job.recording_crash(spec.run, store):
         settings = spec.settings.replacing(store=None).resolve({**os.environ, **spec.variables})
         load_check_modules(settings.check_modules, spec.settings.folder)
-    return job.drive_spec(spec, settings, store, where)
+    return spec, settings, store
+
+
+def run_spec(path: Path, where: str | None) -> Report:
+    return job.drive_spec(*read_spec(path), where)
 
 
 def run_attempt(
-    run_id: str, attempt: int, store: StoreSettings | None, drive: job.Driver, choose: Callable[[], job.Rules]
+    run_id: str, attempt: int, settings: Settings, drive: job.Driver, choose: Callable[[], job.Rules]
 ) -> Report:
     """Where no spec can be shipped: find the open run in the store, and read the rules there."""
-    store = store or StoreSettings()
+    store = settings.store or StoreSettings()
     store.require_server()
     opened = Store.from_settings(store.model_copy(update={"auto_migrate": False}))
     report = opened.read_report(run_id)
     if not report or (report.run.attempt, report.status) != (attempt, RunStatus.RUNNING):
         raise SupersededError(f"Attempt {attempt} of run {run_id!r} is not open. Is this the store that the task uses?")
-    with job.recording_crash(report.run, opened):
+    with job.recording_crash(report.run, opened, settings):
         return drive(report.run, choose())

@@ -8,19 +8,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from airflow_dq_provider.cli import run
 from airflow_dq_provider.cli.options import (
     ConfigOption,
+    FailOnOption,
     FormatOption,
+    LevelsOption,
+    OnlyTablesOption,
     OutputFormat,
+    OwnersOption,
+    RuleIdsOption,
+    RulesOption,
+    SequentialOption,
     SparkOption,
     StoreOption,
+    TablesOption,
+    TagsOption,
     VariablesOption,
     finishing,
     pairs,
     read_settings,
     reporting_errors,
 )
-from airflow_dq_provider.cli.run import _option, _print, _show_progress
 
 if TYPE_CHECKING:
     from airflow_dq_provider.model.run import Report
@@ -37,18 +46,18 @@ def stream(
     checkpoint_dir: Annotated[
         str | None, typer.Option(metavar="DIR", help="Default: streaming.checkpoint_dir.")
     ] = None,
-    rules: Annotated[Path | None, _option("--rules", "FILE", "A rule file. Default: the store's rules.")] = None,
-    tables: Annotated[list[str] | None, _option("--table", "NAME=PATH", "Files to know by a table name.")] = None,
+    rules: RulesOption = None,
+    tables: TablesOption = None,
     store: StoreOption = None,
     where: SparkOption = None,
-    levels: Annotated[list[int] | None, _option("--rule-level", "N", "Only this level.")] = None,
-    only_tables: Annotated[list[str] | None, _option("--only-table", "NAME", "Only this table's rules.")] = None,
-    rule_ids: Annotated[list[str] | None, _option("--rule-id", "ID", "Only this rule.")] = None,
-    tags: Annotated[list[str] | None, _option("--tag", "TAG", "Only rules with this tag.")] = None,
-    owners: Annotated[list[str] | None, _option("--owner", "NAME", "Only this owner's rules.")] = None,
-    sequential: Annotated[bool, typer.Option("--sequential", help="Each level depends on the one below.")] = False,
+    levels: LevelsOption = None,
+    only_tables: OnlyTablesOption = None,
+    rule_ids: RuleIdsOption = None,
+    tags: TagsOption = None,
+    owners: OwnersOption = None,
+    sequential: SequentialOption = False,
     variables: VariablesOption = None,
-    fail_on: Annotated[str | None, _option("--fail-on", "WHEN", "critical (default), any or never.")] = None,
+    fail_on: FailOnOption = None,
     output_format: FormatOption = OutputFormat.TABLE,
     spec: Annotated[Path | None, typer.Option(hidden=True)] = None,
     secrets: Annotated[Path | None, typer.Option(hidden=True)] = None,
@@ -61,7 +70,7 @@ def stream(
     from airflow_dq_provider.store import Store
     from airflow_dq_provider.streams.request import StreamRequest
 
-    _show_progress(output_format, explain=False)
+    run.show_progress(output_format, explain=False)
     if secrets:
         os.environ.update(driver.read_secrets(secrets))
     if spec:  # The operator reads the verdict from the store.
@@ -116,7 +125,7 @@ def _take_pass(running: "RunningStream", output_format: OutputFormat, *, is_last
         if output_format is OutputFormat.JSON:
             runs.append({"reference_date": report.run.reference_date, **report.to_dict()})
         else:
-            _print(report, output_format, is_stored=running.request.store is not None)
+            run.print_report(report, output_format, is_stored=running.request.store is not None)
 
     done = running.take_pass(show)
     if is_last or done.has_news:

@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -14,6 +15,7 @@ from airflow_dq_provider.engine.faults import blaming
 from airflow_dq_provider.engine.outputs import write_outputs
 from airflow_dq_provider.engine.preparing import Prepared, prepare
 from airflow_dq_provider.engine.reporting import as_result
+from airflow_dq_provider.engine.sending import FailingRows
 from airflow_dq_provider.engine.session import run_settings
 from airflow_dq_provider.engine.split_rows import SplitRows
 from airflow_dq_provider.engine.table_run import TableRun
@@ -23,9 +25,9 @@ from airflow_dq_provider.model.dropping import shapes_output
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import History
 from airflow_dq_provider.model.levels import dependencies, waves
-from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results
+from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results, was_not_run
 from airflow_dq_provider.model.partition import Partition
-from airflow_dq_provider.model.result import Result, Status
+from airflow_dq_provider.model.result import Result, TableStats
 from airflow_dq_provider.model.rule import Action, Rule, Scope, Stage
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
@@ -50,12 +52,16 @@ def evaluate(
     history: History | None = None,
     mutes: Collection["Mute"] = (),
     before_writing: Callable[[], None] | None = None,
+    on_checkpoint: Callable[[Report], None] | None = None,
 ) -> Report:
-    """Judge, and then write the outputs. `frames` are tables that the caller already has."""
+    """Judge, and then write the outputs. `frames` are tables that the caller already has.
+
+    `on_checkpoint` gets each table's results and statistics once its last rule is judged, in any thread.
+    """
     partition_of = cache(lambda name: Partition.of(rules.options_of(name), run.reference_date, settings.time_zone))
     with blaming(), run_settings(spark, settings):
         tables = Tables(spark, settings, run.reference_date, frames or {}, partition_of)
-        evaluation = _Evaluation(run, rules, tables, variables, mutes, history)
+        evaluation = _Evaluation(run, rules, tables, variables, mutes, history, on_checkpoint)
         report = evaluation.report()
         if writing := evaluation.writing():
             if before_writing:
@@ -75,11 +81,15 @@ class _Evaluation:
         variables: Mapping[str, Any],
         mutes: Collection["Mute"],
         history: History | None,
+        on_checkpoint: Callable[[Report], None] | None,
     ) -> None:
         self._run = run
         self._book = book
         self._tables = tables
         self._mutes = mutes
+        self._on_checkpoint = on_checkpoint
+        self._unjudged = Counter(tables.key(rule.table_name) for rule in book)
+        self._counting = Lock()
         self._table_runs: dict[Place, TableRun] = {}
         self._results: dict[str, Result] = {}
         self._lacking: dict[str, list[Rule]] = defaultdict(list)  # By table, what its outputs need and did not run.
@@ -94,27 +104,22 @@ class _Evaluation:
 
     def report(self) -> Report:
         self._check_levels()
-        runs = [
-            self._table_runs[place]
-            for place in dict.fromkeys(map(self._place, self._book))
-            if place in self._table_runs
-        ]
-        faults = {fault.rule_id: self._marked(fault, each.partition) for each in runs for fault in each.faults}
-        # One row of statistics for each table: its partition's, if that was read.
-        main = {each.dataset.table.name.lower(): each for each in sorted(runs, key=lambda each: bool(each.partition))}
-        stats = side_by_side(
-            self._tables.spark,
-            lambda each: each.stats(has_every_drop_rule=self._has_every_drop_rule(each.dataset.table.name)),
-            [each for each in runs if each in main.values()],
-        )
-        results = [*(self._results[rule.rule_id] for rule in self._book), *faults.values()]
+        runs = self._runs_of(self._book)
+        main = _main_runs(runs)
+        stats = side_by_side(self._tables.spark, self._stats, main)
         sampling = runs if self._tables.settings.samples.enabled else []
         return replace(
-            Report.judged(self._run, results, filter(None, stats)),
+            Report.judged(self._run, self._results_of(self._book), filter(None, stats)),
             samples=[
                 sample for found in side_by_side(self._tables.spark, TableRun.samples, sampling) for sample in found
             ],
-            rows={each.dataset.table.name: SplitRows(each) for each in main.values()},
+            rows={each.dataset.table.name: SplitRows(each) for each in main},
+            failing_rows=[
+                FailingRows(dataset, failing)
+                for each in runs
+                for dataset, failing in ((each.dataset, each.failing), (each.output, each.failing_in_output))
+                if failing
+            ],
         )
 
     def writing(self) -> list[TableRun]:
@@ -125,6 +130,19 @@ class _Evaluation:
             if (source := self._tables.source(key)) and source.outputs and not self._lacking[key]
             if partition == self._tables.partition_of(each.dataset.table.name) and each.is_readable
         ]
+
+    def _runs_of(self, rules: list[Rule]) -> list[TableRun]:
+        places = dict.fromkeys(map(self._place, rules))
+        return [self._table_runs[place] for place in places if place in self._table_runs]
+
+    def _results_of(self, rules: list[Rule]) -> list[Result]:
+        """With the faults of their tables."""
+        runs = self._runs_of(rules)
+        faults = {fault.rule_id: self._marked(fault, each.partition) for each in runs for fault in each.faults}
+        return [*(self._results[rule.rule_id] for rule in rules), *faults.values()]
+
+    def _stats(self, table_run: TableRun) -> TableStats | None:
+        return table_run.stats(has_every_drop_rule=self._has_every_drop_rule(table_run.dataset.table.name))
 
     def _check_levels(self) -> None:
         by_level: dict[int, list[Rule]] = defaultdict(list)
@@ -152,8 +170,17 @@ class _Evaluation:
 
     def _record(self, rule: Rule, result: Result) -> None:
         self._results[rule.rule_id] = self._marked(result, self._place(rule)[1])
-        if shapes_output(rule) and (result.status is Status.SKIPPED or "stage" in rule.unreadable):
+        if shapes_output(rule) and (was_not_run(result) or "stage" in rule.unreadable):
             self._lacking[self._tables.key(rule.table_name)].append(rule)
+        if self._on_checkpoint and self._was_the_last(key := self._tables.key(rule.table_name)):
+            rules = [each for each in self._book if self._tables.key(each.table_name) == key]
+            stats = filter(None, map(self._stats, _main_runs(self._runs_of(rules))))
+            self._on_checkpoint(Report(self._run, self._results_of(rules), list(stats)))
+
+    def _was_the_last(self, key: str) -> bool:
+        with self._counting:
+            self._unjudged[key] -= 1
+            return not self._unjudged[key]
 
     def _marked(self, result: Result, partition: Partition | None) -> Result:
         is_muted = any(mute.covers(result.rule_id, result.table_name) for mute in self._mutes)
@@ -180,10 +207,7 @@ class _Evaluation:
                 by_place[self._place(rule)].append(prepared)
             else:
                 self._record(rule, as_result(self._run, rule, prepared))
-        groups = list(by_place.values())
-        for group, results in zip(groups, side_by_side(self._tables.spark, self._check_table, groups), strict=True):
-            for each, result in zip(group, results, strict=True):
-                self._record(each.rule, result)
+        side_by_side(self._tables.spark, self._check_table, list(by_place.values()))
 
     def _refusal(self, rule: Rule) -> RuleError | None:
         if rule.stage is Stage.OUTPUT and not self._has_every_drop_rule(rule.table_name):
@@ -192,7 +216,7 @@ class _Evaluation:
             return RuleError("scope: outputs hold one partition, so a drop or output rule cannot read the whole table")
         return None
 
-    def _check_table(self, rules: list[Prepared]) -> list[Result]:
+    def _check_table(self, rules: list[Prepared]) -> None:
         name, place, start = rules[0].rule.table_name, self._place(rules[0].rule), time.perf_counter()
         try:
             if place not in self._table_runs:
@@ -204,4 +228,11 @@ class _Evaluation:
             results = [as_result(self._run, each.rule, error) for each in rules]
         passed = sum(result.success is True for result in results)
         progress_log.info("%s: %d of %d rules passed (%.1f s)", name, passed, len(rules), time.perf_counter() - start)
-        return results
+        for each, result in zip(rules, results, strict=True):
+            self._record(each.rule, result)
+
+
+def _main_runs(runs: list[TableRun]) -> list[TableRun]:
+    """One for each table, which gives its row of statistics: its partition's, if that was read."""
+    main = {each.dataset.table.name.lower(): each for each in sorted(runs, key=lambda each: bool(each.partition))}
+    return [each for each in runs if each in main.values()]

@@ -42,10 +42,27 @@ def read_hocon_settings(path: Path, variables: Collection[str]) -> dict[str, Any
         ) from None
     converted = checkita.settings_of(content.pop("appConfig", {}), str(path))
     helpers = {name.partition(".")[0] for _, name in used} - Settings.model_fields.keys()
+    if "listeners" in converted:
+        content["listeners"] = _on_servers(content.get("listeners"), converted["listeners"], path)
     for key in content.keys() - helpers:
         both = isinstance(content[key], dict) and isinstance(converted.get(key), dict)
         converted[key] = converted[key] | content[key] if both else content[key]
     return converted
+
+
+def _on_servers(entries: Any, servers: list[dict[str, Any]], path: Path) -> list[dict[str, Any]]:
+    """`appConfig` names the mail and Mattermost servers, and `listeners` beside it says who hears what there."""
+    entries = [entries] if isinstance(entries, Mapping) else entries or []
+    if not isinstance(entries, list) or not all(isinstance(entry, Mapping) for entry in entries):
+        raise UsageError(f"{path}: listeners should be a list of entries, such as [{{type: email, to: ...}}].")
+    by_type = {server["type"]: server for server in servers}
+    types = [str(entry.get("type")).lower() for entry in entries]
+    # One with a host of its own must not get the other server's password.
+    filled = [
+        {**({} if entry.keys() & {"host", "conn_id"} else by_type.get(kind, {})), **entry}
+        for kind, entry in zip(types, entries, strict=True)
+    ]
+    return [*filled, *({**server, "to": []} for server in servers if server["type"] not in types)]
 
 
 def _as_text(value: Any) -> Any:

@@ -1,17 +1,20 @@
 """A task's settings: the settings file, with the store's connection on top."""
 
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from airflow.sdk.log import mask_secret
 
 from airflow_dq_provider.formats.settings_file import read_settings_document
 from airflow_dq_provider.hooks.connections import MissingConnectionError, find_connection
+from airflow_dq_provider.hooks.smtp import with_smtp_connection
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION, DQStoreHook
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.listeners import Entry, named
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import CONNECTION_PREFIX, Settings, SettingsDocument, StoreSettings
@@ -20,7 +23,13 @@ from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.database import full_url
 
 _FOR_THE_WORKER = ("fail_on", "hold_back", "time_zone", "reference_date_format")
+_FOR_MESSAGES = (
+    *("application_name", "product_id", "dq_env", "allow_notifications", "aggregated_kafka_output"),
+    *("time_zone", "reference_date_format", "execution_date_format"),
+)
 _CONNECTION_FIELDS = ("password", "login", "host", "port", "schema")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,12 +44,8 @@ class TaskSettings:
 
     @classmethod
     def read(cls, config: Path | None, dq_conn_id: str | None, variables: Mapping[str, str], **overrides: str) -> Self:
-        document = read_settings_document(config, {*os.environ, *variables}) if config else SettingsDocument()
-        document = document.replacing(**overrides)
-        names = document.variable_names() - variables.keys()
-        connected = {name: _connection_field(name) for name in names if name.startswith(CONNECTION_PREFIX)}
+        document, connected = _with_connections(_document(config, variables).replacing(**overrides), variables)
         values = {**os.environ, **connected, **variables}
-        mask_secret({name: values.get(name) for name in document.variable_names()})
         own = _resolved(document, values, _entries(document, *_FOR_THE_WORKER))
         store = _store_settings(document, values, dq_conn_id)
         return cls(document.replacing(store=None), dict(variables), store, own, connected)
@@ -69,6 +74,15 @@ class TaskSettings:
     def only(self, *keys: str) -> Settings:
         return _resolved(self.document, self._values, _entries(self.document, *keys))
 
+    def code_only(self) -> Settings:
+        """Only the keys that name modules of the user's."""
+        types = [{"type": entry.get("type")} for entry in self._listeners if set(str(entry.get("type"))) & {".", ":"}]
+        return _resolved(self.document, self._values, {**_entries(self.document, "check_modules"), "listeners": types})
+
+    @property
+    def _listeners(self) -> list[Mapping[str, Any]]:
+        return [entry for entry in self.document.content.get("listeners") or () if isinstance(entry, Mapping)]
+
     def secrets(self) -> dict[str, str]:
         """What a driver needs from this worker's environment and connections, and the store."""
         values, names = self._values, self.document.variable_names() - self.variables.keys()
@@ -79,6 +93,58 @@ class TaskSettings:
     @property
     def _values(self) -> dict[str, str]:
         return {**os.environ, **self.from_connections, **self.variables}
+
+
+def settings_file(dag_folder: Path, config: str | Path | None) -> Path | None:
+    if config is not None:
+        return dag_folder / Path(config).expanduser()
+    return dag_folder / "dq.yaml" if (dag_folder / "dq.yaml").exists() else None
+
+
+def listener_settings(
+    config: Path | None, variables: Mapping[str, str], entries: Sequence[Mapping[str, Any]] | None = None
+) -> Settings | None:
+    """What this worker needs to send messages, with `entries` or the file's listeners. None if it can send none.
+
+    A listener that it cannot set up, as its secret is known to the cluster alone, is logged and left out.
+    """
+    try:
+        document = _document(config, variables)
+        written = named(document.content.get("listeners") if entries is None else entries)
+        settings = _on_this_worker(document, variables, _entries(document, *_FOR_MESSAGES)) if written else None
+    except (UsageError, ValueError) as error:
+        _log.error("No listener can be told. %s", error)
+        return None
+    listeners: list[Entry] = []
+    for entry in written:
+        try:
+            listeners += _on_this_worker(document, variables, {"listeners": [entry]}).listeners
+        except UsageError as error:
+            _log.error("Listener %r cannot be told from this worker. %s", entry["name"], error)
+    return settings.model_copy(update={"listeners": tuple(listeners)}) if settings and listeners else None
+
+
+def _on_this_worker(document: SettingsDocument, variables: Mapping[str, str], content: dict[str, object]) -> Settings:
+    part, connected = _with_connections(document.model_copy(update={"content": content}), variables)
+    return part.resolve({**os.environ, **connected, **variables})
+
+
+def _document(config: Path | None, variables: Mapping[str, str]) -> SettingsDocument:
+    return read_settings_document(config, {*os.environ, *variables}) if config else SettingsDocument()
+
+
+def _with_connections(
+    document: SettingsDocument, variables: Mapping[str, str]
+) -> tuple[SettingsDocument, dict[str, str]]:
+    """The document with its SMTP connections spelt out, and the values of its `${conn...}`."""
+    if listeners := document.content.get("listeners"):
+        listed = listeners if isinstance(listeners, list) else [listeners]
+        document = document.replacing(listeners=[with_smtp_connection(entry) for entry in listed])
+    names = document.variable_names() - variables.keys()
+    connected = {name: _connection_field(name) for name in names if name.startswith(CONNECTION_PREFIX)}
+    values = {**os.environ, **connected, **variables}
+    mask_secret({name: values.get(name) for name in document.variable_names()})
+    return document, connected
 
 
 def _connection_field(name: str) -> str:

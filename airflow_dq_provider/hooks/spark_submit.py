@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +19,7 @@ from airflow_dq_provider.hooks.process_tree import ProcessTree
 from airflow_dq_provider.hooks.spark_target import bundled_spark_home, cluster_spark_submit
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import SparkError, UsageError
+from airflow_dq_provider.model.listeners import CODE_ARCHIVE
 from airflow_dq_provider.model.settings import Settings, StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
 from airflow_dq_provider.shipping.code import job_script, write_code_archive
@@ -72,7 +73,9 @@ class DQSparkSubmitHook(SparkSubmitHook):
         """Kubernetes would leave a shipped file in its upload bucket."""
         return not (self._is_kubernetes and self._driver_is_remote)
 
-    def run_spec(self, spec: JobSpec, secrets: Mapping[str, str], settings: Settings) -> None:
+    def run_spec(
+        self, spec: JobSpec, secrets: Mapping[str, str], settings: Settings, command: Sequence[str] = ()
+    ) -> None:
         """Returns when the driver has ended, and leaves no process and no file."""
         if self._driver_is_remote:
             StoreSettings(url=secrets[STORE_URL_SECRET]).require_server()
@@ -80,15 +83,15 @@ class DQSparkSubmitHook(SparkSubmitHook):
         self._conf = {**self._default_conf(spec, settings), **at_launch, **self._conf}
         with TemporaryDirectory(prefix="dq-") as private:
             folder = Path(private)
-            self._application_args = ["--spec", self._hand_over(folder / "dq_spec.json", spec.to_json())]
+            self._application_args = [*command, "--spec", self._hand_over(folder / "dq_spec.json", spec.to_json())]
             if self.ships_secrets:
                 secrets_file = self._hand_over(folder / "dq_secrets.json", exact_json.dumps(secrets))
                 self._application_args += ["--secrets", secrets_file]
             elif self._kubernetes_secret:
                 self._conf[f"spark.kubernetes.driver.secrets.{self._kubernetes_secret}"] = _MOUNTED_SECRETS
                 self._application_args += ["--secrets", _MOUNTED_SECRETS]
-            code = folder / "dq_code.zip"
-            write_code_archive(code, settings.check_modules, spec.settings.folder, with_package=not self._is_local)
+            code = folder / CODE_ARCHIVE
+            write_code_archive(code, settings, spec.settings.folder, with_package=not self._is_local)
             self._py_files = self._joined(self._py_files, "spark.submit.pyFiles", code)
             if self._dependencies:
                 self._archives = self._joined(self._archives, "spark.archives", f"{self._dependencies}#{_DEPENDENCIES}")

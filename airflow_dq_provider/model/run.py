@@ -1,7 +1,7 @@
 """A run, and its verdict."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
+from airflow_dq_provider.model.errors import DQError
 from airflow_dq_provider.model.result import Result, Sample, Status, TableStats
 from airflow_dq_provider.model.rule import Name, Severity
 
@@ -63,6 +64,11 @@ class Run(BaseModel):
         return self.model_copy(update={"status": status, "error": error, "finished_at": datetime.now(UTC)})
 
 
+def crash_cause(error: BaseException) -> str:
+    """Only our own messages are known to hold neither secrets nor cells."""
+    return str(error) if isinstance(error, DQError) else f"Stopped by {type(error).__name__}; see the run's log."
+
+
 @dataclass(frozen=True)
 class Report:
     """A run with what it found."""
@@ -73,6 +79,7 @@ class Report:
     samples: list[Sample] = field(default_factory=list, repr=False)
     # From `validate`: by table, its passed, failed and warned rows as DataFrames.
     rows: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    failing_rows: Sequence[Any] = field(default=(), repr=False, compare=False)  # For the listeners that send rows.
 
     @classmethod
     def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:
@@ -105,6 +112,7 @@ class Report:
             "run_id": self.run_id,
             "status": self.status,
             "error": self.run.error,
+            **({"listener_errors": self.run.listener_errors} if self.run.listener_errors else {}),
             "results": [dict(result) for result in self.results],
             "stats": [dict(stats) for stats in self.stats],
         }

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr, ValidationError, model_validator
 
 from airflow_dq_provider.model.errors import UsageError, explain
-from airflow_dq_provider.model.listeners import EmailListener, Listener, MattermostListener
+from airflow_dq_provider.model.listeners import BUILT_IN, Entries, PluginEntry
 from airflow_dq_provider.model.placeholders import REFERENCE_DATE
 from airflow_dq_provider.model.rule import AnyCase, Listed
 from airflow_dq_provider.model.run import FailOn
@@ -20,6 +20,10 @@ from airflow_dq_provider.model.times import DateFormat, TimeZone
 DEFAULT_STORE_URL = "sqlite:///dq.db"
 MAX_SAMPLE_SIZE = 10_000
 CONNECTION_PREFIX = "conn."  # ${conn.ID.FIELD} is a field of an Airflow connection.
+REDACTED = "***"
+SENSITIVE_KEY = (
+    r"passw|passphrase|pwd|secret|token|credential|authoriz|jaas|oauthbearer|user\.info|[a-z][._-]?key(?![a-z_])"
+)
 _SHORTEST_SECRET = 6
 
 # The reference date is filled in when a source is opened.
@@ -83,6 +87,8 @@ class LakeSettings(Section):
 
 class Settings(Section):
     application_name: str = "dq"
+    product_id: str | None = None  # For messages. By default the application's name.
+    dq_env: str | None = None
     store: StoreSettings | None = StoreSettings()
     fail_on: Annotated[FailOn, AnyCase] = FailOn.CRITICAL
     sources: dict[str, Source] = Field(default={})
@@ -99,16 +105,23 @@ class Settings(Section):
     check_modules: tuple[str, ...] = ()
     spark_options: dict[str, SparkOption] = Field(default={}, repr=False)
     encryption: EncryptionSettings = EncryptionSettings()
-    listeners: tuple[Listener, ...] = ()
+    listeners: Entries = ()
     allow_notifications: bool = True
     aggregated_kafka_output: bool = False
     streaming: StreamingSettings | None = None
 
     _variable_values: frozenset[str] = PrivateAttr(frozenset())
 
+    @property
+    def listener_modules(self) -> list[str]:
+        return [entry.module for entry in self.listeners if isinstance(entry, PluginEntry) and entry.module]
+
+    def secret_values(self) -> list[str]:
+        """What came from a `${NAME}`, which may be a secret under any key."""
+        return [value for value in self._variable_values if len(value) >= _SHORTEST_SECRET]
+
     def has_secret_in(self, text: str) -> bool:
-        """Whether it holds what came from a `${NAME}`, which may be a secret under any key."""
-        return any(value in text for value in self._variable_values if len(value) >= _SHORTEST_SECRET)
+        return any(value in text for value in self.secret_values())
 
     def with_tables(self, paths: Mapping[str, str]) -> Self:
         """Tables given by path. One that is already a source keeps its other settings."""
@@ -123,9 +136,9 @@ class Settings(Section):
         return self.model_copy(update={"sources": sources})
 
 
-_SECTIONS = (
+_SECTIONS: tuple[type[Section], ...] = (
     *(Settings, StoreSettings, SampleSettings, LakeSettings, EncryptionSettings, StreamingSettings),
-    *(Source, Output, EmailListener, MattermostListener),
+    *(Source, Output, *BUILT_IN.values()),
 )
 
 
@@ -148,6 +161,7 @@ class SettingsDocument(BaseModel):
         settings._variable_values = frozenset(variables[name] for name in self.variable_names() & variables.keys())
         places = {
             "streaming": settings.streaming and settings.streaming.starting_at(self.folder),
+            "listeners": tuple(entry.starting_at(self.folder) for entry in settings.listeners),
             "samples": settings.samples.starting_at(self.folder),
             "store": settings.store and settings.store.starting_at(self.folder),
             "sources": {name: source.starting_at(self.folder) for name, source in settings.sources.items()},

@@ -12,6 +12,7 @@ from airflow_dq_provider.hooks.cde import DEFAULT_CDE_CONNECTION, UNFINISHED, DQ
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.model.errors import DQError, SparkError
 from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.base import deferrable_by_default, failing_the_task
 from airflow_dq_provider.operators.checking import DQCheckOperator
 from airflow_dq_provider.triggers.cde import DQCdeTrigger
@@ -83,7 +84,7 @@ class DQCdeOperator(DQCheckOperator):
 
     def execute_complete(self, context: Context, event: dict[str, str]) -> dict[str, Any]:
         job, run = self._deferred_job(context)
-        with failing_the_task():
+        with failing_the_task(), alerting(self, context, self.run_name):
             settings = self.settings()
             try:
                 report = self._report_of_job(settings, run, job, event["status"])
@@ -97,8 +98,11 @@ class DQCdeOperator(DQCheckOperator):
         if next_method != "execute_complete":
             job, run = self._deferred_job(context)
             self.hook.kill(job)
+            cause = f"The wait for CDE job run {job} timed out or failed."
             with suppress(DQError):
-                self.settings().store.record_crash(run, f"The wait for CDE job run {job} timed out or failed.")
+                self.settings().store.record_crash(run, cause)
+            with suppress(SparkError), alerting(self, context, self.run_name):
+                raise SparkError(cause)
         return super().resume_execution(next_method, next_kwargs, context)
 
     def on_kill(self) -> None:

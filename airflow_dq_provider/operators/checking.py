@@ -14,9 +14,10 @@ from airflow_dq_provider.model.outcomes import skipped_results
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.operators.alerting import alert_of_no_results, alerting, task_run
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
 from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
-from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, failed_tables, run_id_of, task_state
+from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, failed_tables, task_state
 from airflow_dq_provider.store import Store
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class DQCheckOperator(DQBaseOperator):
         states = {task_state(context, task.task_id, task.map_index) for task in self._waits_for()}
         if states and states <= {"skipped", "upstream_failed"}:
             raise AirflowSkipException("The levels before this one did not run.")
-        with failing_the_task():
+        with failing_the_task(), alerting(self, context, self.run_name):
             settings, selection = self.settings(), self.selection(context)
             driver = partial(self._drive_unless_held_back, context, settings)
             report = run_job(
@@ -77,6 +78,10 @@ class DQCheckOperator(DQBaseOperator):
 
     def settings(self, **overrides: str) -> TaskSettings:
         return super().settings(**overrides, **({"hold_back": self.hold_back} if self.hold_back else {}))
+
+    @property
+    def run_name(self) -> str | None:
+        return self.planned["run_name"] if self.planned else None
 
     def selection(self, context: Context) -> Selection:
         selection = super().selection(context)
@@ -108,7 +113,12 @@ class DQCheckOperator(DQBaseOperator):
     def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
         from airflow_dq_provider.formats.console import next_steps, render_report, summary
 
+        is_held_back = (report.run.error or "").startswith(_HELD_BACK)
+        if report.run.error and not is_held_back:
+            report = alert_of_no_results(self, report)
         self._concluded = report, settings
+        for error in report.run.listener_errors or ():
+            self.log.error("%s", error)
         for line in [*render_report(report, problems_only=True).splitlines(), *next_steps(report.results)]:
             self.log.info("%s", line)
         problems = [result.rule_id for result in report.results if result.success is False]
@@ -125,7 +135,7 @@ class DQCheckOperator(DQBaseOperator):
                 publish_passed_tables(context, report.results, [report], report.run.fail_on)
             return brief
         context["ti"].xcom_push(key="return_value", value=brief)
-        if self.planned and (report.run.error or "").startswith(_HELD_BACK):
+        if self.planned and is_held_back:
             raise AirflowSkipException(report.run.error)
         breaking = [result for result in report.results if report.run.fail_on.is_broken_by(result)]
         named = ", ".join(result.rule_id for result in breaking[:NAMED_AT_MOST])
@@ -139,19 +149,8 @@ class DQCheckOperator(DQBaseOperator):
         return lineage_of(*self._concluded, self.lineage_namespace) if self._concluded else None
 
     def _new_run(self, context: Context, settings: TaskSettings) -> Run:
-        ti = context["ti"]
-        map_index = -1 if ti.map_index is None else ti.map_index
-        own_name = ti.task_id if map_index < 0 else f"{ti.task_id}/{map_index}"
-        return Run(
-            run_id=run_id_of(context, self.planned["run_name"] if self.planned else own_name),
-            fail_on=self.failure_rule(settings),
-            dag_id=ti.dag_id,
-            dag_run_id=ti.run_id,
-            task_id=ti.task_id,
-            map_index=map_index,
-            try_number=ti.try_number,
-            reference_date=self.reference_time(context, settings),
-        )
+        own = {"fail_on": self.failure_rule(settings), "reference_date": self.reference_time(context, settings)}
+        return Run.model_validate({**dict(task_run(context, self.run_name)), **own})
 
     def _waits_for(self) -> list[LevelTask]:
         return PlannedLevel.model_validate(self.planned).waits_for if self.planned else []

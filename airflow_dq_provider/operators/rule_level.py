@@ -9,6 +9,7 @@ from airflow.sdk import Connection, Context
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.operators.checking import DQCheckOperator
 
@@ -86,6 +87,7 @@ class DQRuleLevelOperator(DQCheckOperator):
 
     def drive(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules", held_back: list[str]) -> Report:
         from airflow_dq_provider.hooks.spark_target import connect_url, spark_connection
+        from airflow_dq_provider.job import drive_spec
 
         connection = spark_connection(self.spark_conn_id)
         spec = JobSpec.of(
@@ -98,8 +100,9 @@ class DQRuleLevelOperator(DQCheckOperator):
         )
         try:
             if url := connect_url(connection):
-                return self._drive_here(url, settings, spec)
-            return self._submit(connection, settings, spec)
+                return drive_spec(spec, self.settings_over_connect(settings), settings.store, url)
+            self.submit_spec(connection, settings, spec)
+            return self.stored_report(settings.store, run)
         finally:
             self._stop = None
 
@@ -107,20 +110,21 @@ class DQRuleLevelOperator(DQCheckOperator):
         if self._stop:
             self._stop()
 
-    def _submit(self, connection: Connection, settings: TaskSettings, spec: JobSpec) -> Report:
+    def submit_spec(
+        self, connection: Connection, settings: TaskSettings, spec: JobSpec, command: Sequence[str] = ()
+    ) -> None:
         from airflow_dq_provider.hooks.spark_submit import DQSparkSubmitHook
 
         hook = DQSparkSubmitHook(connection, name=f"dq {spec.run.run_id}", conf=self._conf(), **self.submit_options)
-        known = settings.in_full() if hook.ships_secrets else settings.only("check_modules")
+        known = settings.in_full() if hook.ships_secrets else settings.code_only()
         self._stop = hook.on_kill
         with self.naming_the_drivers_error(settings.store, spec.run):
-            hook.run_spec(spec, settings.secrets(), known)
-        return self.stored_report(settings.store, spec.run)
+            hook.run_spec(spec, settings.secrets(), known, command)
 
-    def _drive_here(self, url: str, settings: TaskSettings, spec: JobSpec) -> Report:
+    def settings_over_connect(self, settings: TaskSettings) -> Settings:
+        """Makes this process ready to be the driver."""
         from pyspark import cloudpickle
 
-        from airflow_dq_provider import job
         from airflow_dq_provider.checks.registry import load_check_modules
 
         if self.submit_options:
@@ -133,9 +137,8 @@ class DQRuleLevelOperator(DQCheckOperator):
         for module in full.check_modules:  # The server cannot import them, so their functions travel whole.
             package = sys.modules[module.partition(".")[0]]
             cloudpickle.register_pickle_by_value(package)  # type: ignore[no-untyped-call]
-        full = full.model_copy(update={"spark_options": full.spark_options | self._conf()})
         self._stop = _leave
-        return job.drive_spec(spec, full, settings.store, url)
+        return full.model_copy(update={"spark_options": full.spark_options | self._conf()})
 
     def _conf(self) -> dict[str, str]:
         conf = self.conf or {}

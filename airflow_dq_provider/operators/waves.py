@@ -8,6 +8,7 @@ from airflow.sdk import BaseOperator, Context
 
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.levels import dependencies, in_sequence, waves
+from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.assets import publish_passed_tables
 from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
 from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, task_state
@@ -25,7 +26,7 @@ class DQPlanOperator(DQBaseOperator):
         self.sequential = sequential
 
     def execute(self, context: Context) -> list[list[dict[str, Any]]]:
-        with failing_the_task():
+        with failing_the_task(), alerting(self, context):
             rules = self.settings().read_rules(self.selection(context))
             rules = in_sequence(rules) if self.sequential else rules
             order = waves(rules)

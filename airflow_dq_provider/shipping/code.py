@@ -1,16 +1,18 @@
 """Our own code and the user's, for `spark-submit`."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from zipfile import ZipFile
 
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.listeners import TEMPLATES_FOLDER
+from airflow_dq_provider.model.settings import Settings
 
 PACKAGE_FOLDER = Path(__file__).parents[1]
-TEMPLATES_FOLDER = "dq_templates"
 
 
 def job_script() -> Path:
@@ -19,9 +21,12 @@ def job_script() -> Path:
     return installed if installed.exists() else PACKAGE_FOLDER.parent / "spark_jobs/dq_job.py"
 
 
-def write_code_archive(path: Path, check_modules: Iterable[str], settings_folder: Path, *, with_package: bool) -> None:
-    """A zip for --py-files, with the user's checks and templates."""
-    roots = {root for module in check_modules for root in _module_roots(module, settings_folder)}
+def write_code_archive(path: Path, settings: Settings, settings_folder: Path, *, with_package: bool) -> None:
+    """A zip for --py-files, with the user's checks, listeners and templates."""
+    roots = {root for module in settings.check_modules for root in _module_roots(module, settings_folder)}
+    for module in settings.listener_modules:
+        with suppress(UsageError):  # The cluster may have it. If not, the driver says so and goes on.
+            roots.update(_module_roots(module, settings_folder))
     roots |= {settings_folder / TEMPLATES_FOLDER, *([PACKAGE_FOLDER] if with_package else [])}
     with ZipFile(path, "w", strict_timestamps=False) as archive:
         for root in sorted(roots):

@@ -9,21 +9,18 @@ from sqlalchemy import Connection, bindparam, select
 
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.result import Sample
-from airflow_dq_provider.model.settings import EncryptionSettings, Settings
+from airflow_dq_provider.model.settings import REDACTED, SENSITIVE_KEY, EncryptionSettings, Settings
 from airflow_dq_provider.store.encryption import Cipher, is_encrypted
 from airflow_dq_provider.store.tables import dq_errors, dq_runs
 
-REDACTED = "***"
-
-_SENSITIVE = r"passw|passphrase|pwd|secret|token|credential|authoriz|jaas|user\.info|[a-z][._-]?key(?![a-z_])"
 # user:password@host, Oracle's user/password@host, and password=... in a query or a connection string.
-_HOLDS_CREDENTIALS = re.compile(rf"[:/][^\s/@]*@|://[^\s/:]*:.*@|(?:{_SENSITIVE}|\bsig)\w*\s*=", re.IGNORECASE)
+_HOLDS_CREDENTIALS = re.compile(rf"[:/][^\s/@]*@|://[^\s/:]*:.*@|(?:{SENSITIVE_KEY}|\bsig)\w*\s*=", re.IGNORECASE)
 
 
 def saved_settings(settings: Settings) -> dict[str, Any]:
     """For `dq_runs`. Each sensitive value is encrypted, or redacted where there is no secret."""
     encryption = settings.encryption
-    sensitive_key = re.compile("|".join([_SENSITIVE, *map(re.escape, encryption.key_fields)]), re.IGNORECASE)
+    sensitive_key = re.compile("|".join([SENSITIVE_KEY, *map(re.escape, encryption.key_fields)]), re.IGNORECASE)
     hide = Cipher(encryption).encrypt if encryption.secret else lambda _: REDACTED
 
     def saved(key: str, value: Any) -> Any:

@@ -14,14 +14,17 @@ from airflow_dq_provider import DQRuleLevelOperator
 
 NOON = datetime(2025, 3, 2, 12, tzinfo=UTC)
 RUN_ID = "shop/noon/dq"
+TASK_URL = "http://localhost:8080/dags/shop/runs/noon/tasks/dq"
 
 
 class Task:
     def __init__(self, operator=DQRuleLevelOperator, *, dag=None, dag_run=None, **arguments):
         self.operator = operator(task_id="dq", dag=dag or DAG("shop"), **arguments)
         self.xcom = {}
-        dag_run = SimpleNamespace(**{"logical_date": NOON, "run_after": NOON, "conf": {}, **(dag_run or {})})
+        usual = {"logical_date": NOON, "run_after": NOON, "conf": {}, "run_type": "scheduled"}
+        dag_run = SimpleNamespace(**usual | (dag_run or {}))
         ti = SimpleNamespace(dag_id="shop", run_id="noon", task_id="dq", map_index=-1, try_number=1)
+        ti.max_tries, ti.log_url = 0, TASK_URL
         ti.xcom_push = lambda key, value: self.xcom.update({key: value})
         ti.xcom_pull = lambda key, **_: self.xcom[key]
         params = {**self.operator.params, **dag_run.conf}

@@ -20,6 +20,7 @@ def test_every_checkita_setting_reaches_its_equal(monkeypatch):
     assert document.variable_names() == set(VARIABLES)
     settings = document.resolve(VARIABLES)
     email = {"type": "email", "host": "smtp.example.com", "port": 465, "security": "ssl", "sender": "dq@example.com"}
+    login = {"sender_name": "Data quality", "username": "mailer", "password": "mail-password"}
     ours = {
         "application_name": "Payments checks",
         "time_zone": "Etc/GMT-3",
@@ -47,8 +48,9 @@ def test_every_checkita_setting_reaches_its_equal(monkeypatch):
             "schema": "quality",
         },
         "listeners": [
-            {**email, "sender_name": "Data quality", "username": "mailer", "password": "mail-password"},
-            {"type": "mattermost", "host": "https://chat.example.com", "token": "bot-token"},
+            {**email, **login, "to": "team@example.com"},
+            {"type": "email", "host": "other", "sender": "a@example.com", "to": "b@example.com"},
+            {"type": "mattermost", "host": "https://chat.example.com", "token": "bot-token", "to": []},
         ],
         "encryption": {"secret": "an-example-secret-of-thirty-two-characters", "key_fields": ["username", "url"]},
         "sources": {"orders": "orders.csv"},

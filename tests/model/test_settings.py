@@ -45,6 +45,17 @@ def test_a_reference_date_is_iso_or_in_the_configured_format(pattern, typed, mea
         ({"streaming": {"window": "1mo"}}, "fixed length"),
         ({"streaming": {"watermak": "1m"}}, "did you mean 'watermark'"),
         ({"listeners": [{"type": "mattermost", "host": "h", "tokn": "hunter2"}]}, "did you mean 'token'"),
+        ({"listeners": {"type": "emial"}}, "did you mean 'email'"),
+        ({"listeners": [{"to": "hunter2"}]}, "'type' is required; use one of: email"),
+        ({"listeners": "email"}, "should be a list of entries"),
+        ({"listeners": [{"type": "slack"}]}, "'listeners.0.to' is required"),
+        ({"listeners": [{"type": "slack", "to": None}]}, "in quotes"),
+        ({"listeners": [{"type": "slack", "to": "hunter2", "events": "failed"}]}, "'failure'"),
+        ({"listeners": [{"type": "slack", "to": "hunter2", "owners": {"a": "hunter2"}}]}, "under to_owners"),
+        ({"listeners": [{"type": "email", "to": "a@b.c\nBcc: hunter2@b.c"}]}, "should be a mail address"),
+        ({"listeners": [{"type": "email", "to": "a@b.c"}]}, "give host and sender"),
+        ({"listeners": [{"type": "kafka", "bootstrap_servers": "k"}]}, "give topic"),
+        ({"listeners": [{"type": "kafka_errors", "bootstrap_servers": "k", "topic": "t", "format": "avro"}]}, "needs"),
         ({"store": {"password": "${conn.dq.password}"}}, "Run it from Airflow"),
     ],
 )
@@ -55,7 +66,7 @@ def test_a_mistake_is_named_without_its_value(content, cause):
 
 
 def test_the_docs_list_every_setting():
-    text = (ROOT / "docs/settings.md").read_text()
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("settings", "alerts", "kafka", "streams"))
     sections = (section for section in _SECTIONS if section not in (Source, Output))
     keys = {field.alias or name for section in sections for name, field in section.model_fields.items()}
     assert {key for key in keys if not re.search(rf"[`.]{key}[`.]", text)} == set()

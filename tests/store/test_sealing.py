@@ -21,7 +21,12 @@ ROW = {"name": "Zoë", "total": Decimal("12345678901234567890.01")}
 WITH_SECRETS = {
     "store": "postgresql://dq:hunter1@db/dq",
     "spark_options": {"fs.s3a.access.key": "hunter2", "fs.azure.account.key.lake": "hunter3", "any": "${FROM_OUTSIDE}"},
-    "listeners": [{"type": "mattermost", "host": "chat", "token": "hunter5"}],
+    "listeners": [
+        {"type": "mattermost", "host": "chat", "token": "hunter5", "to": "#dq"},
+        {"type": "slack", "to": "slack://T/B/hunter10", "to_owners": {"a": "https://example.com/hunter11"}},
+        {"type": "kafka", "bootstrap_servers": "k", "topic": "t", "options": {"sasl.oauthbearer.config": "hunter12"}},
+        {"type": "mine.Pager", "anything": {"deep": ["hunter13"]}},
+    ],
     "sources": {
         "a": {"format": "jdbc", "options": {"url": "jdbc:postgresql://db/x?user=u&password=hunter6", "PWD": "hunter7"}},
         "b": {"format": "jdbc", "options": {"url": "jdbc:oracle:thin:me/hunter8@db:1521", "login": "hunter9"}},
@@ -53,7 +58,7 @@ def test_saved_settings_hold_no_secret(secret):
     assert (saved["sources"]["c"]["path"], saved["sources"]["c"]["key_fields"]) == ("/data/c.csv", ["id"])
     readable = json.dumps(readable_settings(saved, settings.encryption))
     assert (readable.count("hunter"), readable.count("***"), OLD in readable) == (
-        (9, 0, False) if secret else (0, 9, False)
+        (13, 0, False) if secret else (0, 13, False)
     )
 
 

@@ -1,0 +1,47 @@
+"""Files that go with a message."""
+
+import csv
+from collections.abc import Collection, Iterable, Sequence
+from io import StringIO
+
+from airflow_dq_provider.formats.formulas import defused
+from airflow_dq_provider.listeners.base import Event
+from airflow_dq_provider.listeners.view import cut, finding, worst_first
+from airflow_dq_provider.model import exact_json
+
+_MOST_BYTES = 3_000_000  # Two of them, encoded, stay below the 10 MB that mail servers commonly take.
+_COLUMNS = (
+    *("rule_id", "table_name", "column_name", "expectation_type", "severity", "status", "element_count"),
+    *("unexpected_count", "expected_min", "expected_max", "owner", "runbook_url"),
+)
+
+
+def attachments(event: Event, wanted: Collection[str]) -> dict[str, bytes]:
+    """By file name. A report has samples only where the settings keep them."""
+    files = {}
+    if "results" in wanted and event.results:
+        rows = (
+            [*(getattr(each, name) for name in _COLUMNS), cut(finding(each))] for each in worst_first(event.results)
+        )
+        files["results.csv"] = _csv([*_COLUMNS, "finding"], rows)
+    rule_ids = {each.rule_id for each in event.results if not each.muted}
+    if "samples" in wanted and (samples := [each for each in event.report.samples if each.rule_id in rule_ids]):
+        cells = ([each.rule_id, each.table_name, exact_json.dumps(each.row_data)] for each in samples)
+        files["samples.csv"] = _csv(["rule_id", "table_name", "row_data"], cells)
+    return files
+
+
+def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    lines, size = [_line(header)], 0
+    for line in map(_line, rows):
+        if (size := size + len(line)) > _MOST_BYTES:
+            lines.append(_line(["The rest did not fit. See `dqctl results`."]))
+            break
+        lines.append(line)
+    return b"\xef\xbb\xbf" + b"".join(lines)  # The mark makes Excel read UTF-8.
+
+
+def _line(cells: Sequence[object]) -> bytes:
+    text = StringIO()
+    csv.writer(text).writerow(defused(cell) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue().encode(errors="replace")

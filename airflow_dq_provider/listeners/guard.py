@@ -1,0 +1,88 @@
+"""Calling a plugin so that, whatever it does, the run goes on and no secret is shown."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from threading import Thread
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic import SecretStr
+
+from airflow_dq_provider.formats.console import printable
+from airflow_dq_provider.listeners.base import Listener, ListenerError, RowSender
+from airflow_dq_provider.listeners.loading import load
+from airflow_dq_provider.model.errors import DQError
+from airflow_dq_provider.model.listeners import Entry
+from airflow_dq_provider.model.settings import REDACTED, SENSITIVE_KEY, Settings
+
+_MOST_TIMEOUTS = 2
+_LONGEST_ERROR = 600
+_SHORTEST_SECRET = 4
+_SHORTEST_PART_OF_A_URL = 8
+
+
+class Guarded:
+    def __init__(self, entry: Entry, settings: Settings) -> None:
+        self.entry = entry
+        self.plugin: Listener | RowSender | None = None
+        self.errors: list[str] = []
+        self._settings = settings
+        self._timeouts = 0
+
+    def load(self) -> None:
+        self.call("loading", lambda: setattr(self, "plugin", load(self.entry, self._settings)))
+
+    def call(self, doing: str, work: Callable[[], None]) -> bool:
+        """Whether it got through in time. What went wrong is added to `errors`."""
+        if self._timeouts >= _MOST_TIMEOUTS:
+            return False
+        outcome: list[BaseException | None] = []
+
+        def attempt() -> None:
+            try:
+                work()
+            except BaseException as error:
+                outcome.append(error)
+            else:
+                outcome.append(None)
+
+        # A daemon, so that one that hangs cannot keep the process alive.
+        thread = Thread(target=attempt, name=f"dq listener {self.entry.name}", daemon=True)
+        thread.start()
+        thread.join(self.entry.seconds)
+        if not outcome:
+            self._timeouts += 1
+            late = f"timed out after {self.entry.seconds:g} s. Check its server, or raise its timeout"
+            self.note(doing, ListenerError(late))
+            return False
+        if (error := outcome[0]) is not None:
+            self.note(doing, error)
+        return error is None or (isinstance(error, ListenerError) and error.was_sent)
+
+    def note(self, doing: str, error: BaseException) -> None:
+        self.errors.append(f"Listener {self.entry.name!r} failed on {doing}: {self._cause(error).rstrip('.')}.")
+
+    def _cause(self, error: BaseException) -> str:
+        text = str(error)
+        if not isinstance(error, DQError):  # A sender's own words may quote a row.
+            text = type(error).__name__ + ("" if isinstance(self.plugin, RowSender) else f": {text}")
+        text = re.sub(r"(://)[^\s/@]*@", rf"\1{REDACTED}@", text)
+        for secret in sorted({*_secrets(self.entry.model_dump()), *self._settings.secret_values()}, key=len)[::-1]:
+            text = text.replace(secret, REDACTED)
+        return printable(text)[:_LONGEST_ERROR]
+
+
+def _secrets(value: Any, key: str = "") -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _secrets(item, name)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secrets(item, key)
+    elif isinstance(value, SecretStr) or (isinstance(value, str) and re.search(SENSITIVE_KEY, key, re.IGNORECASE)):
+        secret = value if isinstance(value, str) else value.get_secret_value()
+        if len(secret) >= _SHORTEST_SECRET:
+            yield secret
+        # Libraries quote parts of a URL.
+        parts = re.split(r"[/:@?&=]", secret.partition("://")[2])
+        yield from (form for part in parts if len(part) >= _SHORTEST_PART_OF_A_URL for form in (part, unquote(part)))

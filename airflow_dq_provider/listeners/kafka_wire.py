@@ -1,0 +1,97 @@
+"""Encoding and delivering Kafka messages. It travels whole to the executors, so it imports nothing of ours."""
+
+import hashlib
+import json
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from io import BytesIO
+from typing import Any
+
+_FLUSH_SECONDS = 0.2
+
+
+def avro_encoder(schema: Any, schema_id: int) -> Callable[[Any], bytes]:
+    """In the schema registry's framing."""
+    import fastavro
+
+    parsed, header = fastavro.parse_schema(schema), b"\0" + schema_id.to_bytes(4, "big")
+
+    def encode(value: Any) -> bytes:
+        body = BytesIO()
+        fastavro.schemaless_writer(body, parsed, value)
+        return header + body.getvalue()
+
+    return encode
+
+
+class Delivery:
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        from confluent_kafka import Producer
+
+        troubles = self._troubles = deque[str](maxlen=1)
+
+        def note(error: Any) -> None:  # No method, or the producer would keep itself and its threads alive.
+            if error.name() != "_ALL_BROKERS_DOWN":  # It follows the error that says why.
+                troubles.append(error.str())
+
+        self.producer = Producer({**config, "error_cb": note})
+
+    @property
+    def last_trouble(self) -> str:
+        return "".join(self._troubles)
+
+    def send(self, topic: str, messages: Iterable[tuple[bytes, bytes]]) -> tuple[int, str]:
+        """Wait for the broker's word on each. Returns how many were not delivered, and why."""
+        from confluent_kafka import KafkaException
+
+        errors: list[Any] = []
+
+        def note(error: Any, _: Any) -> None:
+            if error:
+                errors.append(error)
+
+        for key, value in messages:
+            while True:
+                try:
+                    self.producer.produce(topic, value, key, on_delivery=note)
+                except BufferError:
+                    self.producer.poll(_FLUSH_SECONDS)
+                    continue
+                except KafkaException as error:
+                    errors.append(error.args[0])
+                break
+        while self.producer.flush(_FLUSH_SECONDS):  # Each message has a time limit of its own.
+            pass
+        return len(errors), "; ".join(filter(None, [errors[0].str(), self.last_trouble])) if errors else ""
+
+
+def send_rows(
+    rows: Iterable[tuple[list[str], str | None, str]],
+    config: Mapping[str, Any],
+    topic: str,
+    of_rules: Mapping[str, Mapping[str, Any]],
+    schemas: tuple[tuple[Any, int], tuple[Any, int]] | None,
+) -> str | None:
+    """One message for each row and rule. If some are not delivered, their count and the cause, as JSON."""
+    rows = list(rows)
+    try:
+        key_of, value_of = (avro_encoder(*each) for each in schemas) if schemas else (str.encode, _with_raw_row)
+        delivery = Delivery(config)
+    except Exception as error:  # Raising would make Spark send the other batches again.
+        cause = f"{error}; install the extra `kafka` on the executors" if isinstance(error, ImportError) else str(error)
+        return json.dumps([sum(len(rule_ids) for rule_ids, _, _ in rows), cause])
+
+    def messages() -> Iterable[tuple[bytes, bytes]]:
+        for rule_ids, key, cells in rows:
+            record_id = key or hashlib.sha256(cells.encode()).hexdigest()
+            for rule_id in rule_ids:
+                yield key_of(record_id), value_of({**of_rules[rule_id], "record_id": record_id, "row": cells})
+
+    lost, cause = delivery.send(topic, messages())
+    return json.dumps([lost, cause]) if lost else None
+
+
+def _with_raw_row(message: Mapping[str, Any]) -> bytes:
+    """The row stays as Spark wrote it, so that it keeps every digit."""
+    rest = json.dumps({key: value for key, value in message.items() if key != "row"}, ensure_ascii=False)
+    return f'{rest[:-1]}, "row": {message["row"]}}}'.encode()

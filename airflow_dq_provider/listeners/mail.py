@@ -1,0 +1,125 @@
+"""Email, over SMTP."""
+
+import smtplib
+import ssl
+from collections.abc import Iterator
+from dataclasses import replace
+from email.message import EmailMessage
+from email.utils import formataddr, formatdate, make_msgid, parseaddr
+from typing import Any
+
+from airflow_dq_provider.listeners import summaries
+from airflow_dq_provider.listeners.attachments import attachments
+from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, Listener, ListenerError
+from airflow_dq_provider.listeners.rendering import Renderer
+from airflow_dq_provider.listeners.routing import share_of
+from airflow_dq_provider.listeners.view import cut, view
+from airflow_dq_provider.model.errors import suggest
+from airflow_dq_provider.model.listeners import EmailEntry
+from airflow_dq_provider.model.settings import Settings
+
+_PORTS = {"starttls": 587, "ssl": 465, "none": 25}
+_MOST_RULES = 25
+_MOST_MAILS = 25  # Of the custom kind. More tables than that get one report.
+_LONGEST_SUBJECT = 200
+
+
+class Email(Listener):
+    entry: EmailEntry
+
+    def __init__(self, entry: EmailEntry, settings: Settings) -> None:
+        super().__init__(entry, settings)
+        if entry.conn_id:
+            raise ListenerError("only an Airflow task can read conn_id. Outside one, give host and sender instead")
+        self._renderer = Renderer(entry.folder)
+
+    @property
+    def shows_listener_errors(self) -> bool:
+        return not self.entry.template
+
+    def notify(self, event: Event) -> None:
+        self._send(list(self._messages(event)))
+        self._renderer.raise_mistakes()
+        if unknown := next((name for name in self.entry.fields if name not in summaries.FIELDS), None):
+            raise ListenerError(f"unknown field {unknown!r}{suggest(unknown, summaries.FIELDS)}", was_sent=True)
+
+    def _messages(self, event: Event) -> Iterator[EmailMessage]:
+        kind = self.entry.kind
+        if event.name == LISTENER_ERROR or (kind != "basic" and not event.results):
+            yield self._message(event, "basic", {})
+        elif kind == "basic":
+            yield self._message(event, kind, {})
+        elif kind == "report" or len(event.tables) > _MOST_MAILS:
+            yield self._message(event, "report", {"sections": summaries.report_sections(event.report)})
+        else:
+            yield from (self._of_table(event, name) for name in event.tables)
+
+    def _of_table(self, event: Event, name: str) -> EmailMessage:
+        share = share_of(
+            event.report, [each for each in event.report.results if each.table_name.lower() == name.lower()]
+        )
+        about = [each for each in event.results if each.table_name.lower() == name.lower()]
+        statistics = summaries.table_statistics(name, share, self.settings)
+        fields = [[key, summaries.shown(statistics.get(key))] for key in self.entry.fields or summaries.USUAL_FIELDS]
+        values = {key: value for key, value in statistics.items() if key != "reference_date"} | {"fields": fields}
+        return self._message(replace(event, report=share, results=about, tables=[name]), "custom", values)
+
+    def _message(self, event: Event, kind: str, further: dict[str, Any]) -> EmailMessage:
+        entry, values = self.entry, view(event, self.settings, _MOST_RULES) | further
+        is_cut = values["more_rules"] or any(section["more"] for section in further.get("sections", ()))
+        files = attachments(event, [*entry.attach, *["results"] * bool(is_cut)])
+        values["attachments"] = list(files)
+        # The user's templates expect the values of their own kind.
+        is_own = kind == entry.kind and event.name != LISTENER_ERROR
+        render = self._renderer.render
+        name, address = parseaddr(str(entry.sender))
+        message = EmailMessage()
+        subject = render("text", entry.subject if is_own else None, "subject.txt", values)
+        message["Subject"] = _header(cut(subject, _LONGEST_SUBJECT))
+        message["From"] = formataddr((_header(entry.sender_name or name), address))
+        message["To"] = ", ".join(event.to)
+        message["Date"] = formatdate()
+        message["Message-ID"] = make_msgid(domain=address.rpartition("@")[2])
+        message["Auto-Submitted"] = "auto-generated"
+        text = render("text", entry.text_template if is_own else None, f"{kind}.txt", values)
+        html = render("html", entry.template if is_own else None, f"{kind}.html", values)
+        message.set_content(text, cte="quoted-printable")
+        message.add_alternative(html, subtype="html", cte="quoted-printable")
+        for file_name, content in files.items():
+            message.add_attachment(content, maintype="text", subtype="csv", filename=file_name)
+        return message
+
+    def _send(self, messages: list[EmailMessage]) -> None:
+        entry = self.entry
+        host, port = str(entry.host), entry.port or _PORTS[entry.security]
+        try:
+            tls = None if entry.security == "none" else ssl.create_default_context(cafile=entry.ca_file)
+            with (
+                smtplib.SMTP_SSL(host, port, timeout=entry.seconds, context=tls)
+                if entry.security == "ssl"
+                else smtplib.SMTP(host, port, timeout=entry.seconds)
+            ) as server:
+                if entry.security == "starttls":
+                    server.starttls(context=tls)
+                if entry.username and entry.password:
+                    server.login(entry.username, entry.password.get_secret_value())
+                refused = {address for message in messages for address in server.send_message(message)}
+        except OSError as error:
+            raise ListenerError(f"cannot send through {host}:{port} ({error}). {_remedy(error)}") from None
+        if refused:
+            raise ListenerError(f"{host} refused {', '.join(sorted(refused))}. Correct the address", was_sent=True)
+
+
+def _header(text: str) -> str:
+    """One line, in which nothing reads as an encoded word."""
+    return " ".join(text.split()).replace("=?", "= ?")
+
+
+def _remedy(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "Use the host's name on its certificate, or name its authority in ca_file"
+    if isinstance(error, smtplib.SMTPAuthenticationError):
+        return "Check username and password"
+    if isinstance(error, smtplib.SMTPRecipientsRefused | smtplib.SMTPSenderRefused):
+        return "Check the addresses, and whether the server needs a login"
+    return "Check ca_file" if isinstance(error, FileNotFoundError) else "Check host, port and security"

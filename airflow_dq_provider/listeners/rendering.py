@@ -1,0 +1,139 @@
+"""Jinja, sandboxed. Every value is escaped for where it goes."""
+
+import re
+import sys
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from jinja2 import (
+    ChainableUndefined,
+    ChoiceLoader,
+    FileSystemLoader,
+    FunctionLoader,
+    PackageLoader,
+    PrefixLoader,
+    Template,
+    TemplateNotFound,
+    TemplateSyntaxError,
+    pass_context,
+)
+from jinja2.exceptions import SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import missing
+from markupsafe import Markup
+
+from airflow_dq_provider.formats.console import printable
+from airflow_dq_provider.listeners.base import ListenerError
+from airflow_dq_provider.model.listeners import CODE_ARCHIVE, TEMPLATES_FOLDER
+
+Dialect = Literal["html", "text", "chat", "markdown"]
+
+_INVISIBLE = "\u200b"
+# @all, and Slack's <!here> and Teams' <at>. A mail address stays whole.
+_MENTION = re.compile(r"(?<![^\W_])@(?=\w)|<(?=[!@#]|/?at>)", re.IGNORECASE)
+_MARKDOWN = re.compile(r"[\\`*\[\]<>#|~&$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def _text(value: Any) -> str:
+    return printable(str(value))
+
+
+def _chat(value: Any) -> str:
+    return _MENTION.sub(rf"\g<0>{_INVISIBLE}", _text(value))
+
+
+def _markdown(value: Any) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", _chat(value))
+
+
+def _code(value: Any) -> Markup:
+    """A span of Markdown in which nothing needs a backslash."""
+    text = _chat(value)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return Markup(f"{fence} {text} {fence}" if "`" in text else f"`{text}`")
+
+
+_ESCAPES: dict[Dialect, Callable[[Any], str]] = {
+    "html": Markup.escape,
+    "text": _text,
+    "chat": _chat,
+    "markdown": _markdown,
+}
+
+
+class _Undefined(ChainableUndefined):
+    """An item that this run lacks, such as a second result, is blank. A name that no run has is a mistake."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        is_unknown_name = self._undefined_obj is missing and self._undefined_name
+        if is_unknown_name or self._undefined_exception is SecurityError:
+            self._fail_with_undefined_error()
+        return ""
+
+
+class Renderer:
+    """A user's template that fails must not cost the alert: ours stands in, and `raise_mistakes` tells afterwards."""
+
+    def __init__(self, folder: Path) -> None:
+        ours = PrefixLoader({"default": PackageLoader(__package__)})
+        theirs = FileSystemLoader(folder / TEMPLATES_FOLDER, encoding="utf-8-sig")
+        loader = ChoiceLoader([ours, FunctionLoader(_shipped), theirs])
+        self._environments = {dialect: _environment(loader, escape) for dialect, escape in _ESCAPES.items()}
+        self._mistakes: dict[str, None] = {}
+
+    def render(self, dialect: Dialect, own: str | None, default: str, values: Mapping[str, Any]) -> str:
+        """`own` is a template's text, or the name of its file."""
+        environment = self._environments[dialect]
+        if own:
+            name = own.removeprefix("./") if re.fullmatch(r"[\w./-]+\.\w+", own) else None
+            try:
+                return self._own(environment, own, name).render(values).strip()
+            except Exception as error:
+                self._mistakes[f"{f'template {name}' if name else 'an inline template'}: {_explained(error)}"] = None
+        return environment.get_template(f"default/{default}").render(values).strip()
+
+    def raise_mistakes(self) -> None:
+        mistakes, self._mistakes = self._mistakes, {}
+        if mistakes:
+            raise ListenerError(f"{'; '.join(mistakes)}. The default template was sent instead", was_sent=True)
+
+    @staticmethod
+    def _own(environment: ImmutableSandboxedEnvironment, text: str, name: str | None) -> Template:
+        return (
+            environment.get_template(name.removeprefix(f"{TEMPLATES_FOLDER}/"))
+            if name
+            else environment.from_string(text)
+        )
+
+
+def _environment(loader: ChoiceLoader, escape: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
+    @pass_context  # Or Jinja would escape constants as HTML before they come here.
+    def finalize(_: Any, value: Any) -> Markup:
+        return value if isinstance(value, Markup) else Markup(escape("" if value is None else value))
+
+    environment = ImmutableSandboxedEnvironment(
+        loader=loader, autoescape=True, finalize=finalize, undefined=_Undefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"code": _code, "number": lambda value: "" if value is None else f"{value:,}"}
+    return environment
+
+
+def _shipped(name: str) -> str | None:
+    """From the archive that an operator hands to spark-submit."""
+    for archive in (each for each in sys.path if each.endswith(CODE_ARCHIVE) and zipfile.is_zipfile(each)):
+        with zipfile.ZipFile(archive) as files:
+            if (path := f"{TEMPLATES_FOLDER}/{name}") in files.namelist():
+                return files.read(path).decode("utf-8-sig")
+    return None
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, TemplateNotFound):
+        return f"found no {error.name}; put it in the folder {TEMPLATES_FOLDER} beside the settings file"
+    if isinstance(error, TemplateSyntaxError):
+        return f"line {error.lineno}: {error.message}"
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,144 @@
+"""The values of the two longer kinds of mail: the report of a run, and the statistics of a table."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.checks.base import RowCheck
+from airflow_dq_provider.checks.registry import registered_checks
+from airflow_dq_provider.listeners.view import counted, counts_section, cut, finding, section, worst_first
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.result import Result, Status, TableStats
+from airflow_dq_provider.model.rule import Action, Stage
+from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.model.settings import Settings
+
+_MOST_ROWS = 100  # Of each table in a report. Mail programs cut a longer page short.
+
+# With the names of Spark Expectations' statistics, so that its templates work.
+_STAGES = ("source_agg_dq", "source_query_dq", "row_dq", "final_agg_dq", "final_query_dq")
+_COUNTS = ("input_count", "error_count", "output_count", "output_percentage", "success_percentage", "error_percentage")
+USUAL_FIELDS = ("product_id", "table_name", *_COUNTS, "dq_status", "meta_dq_run_id", "meta_dq_run_datetime", "dq_env")
+FIELDS = (
+    *USUAL_FIELDS,
+    *(f"{stage}_results" for stage in _STAGES if stage != "row_dq"),
+    *("row_dq_res_summary", "row_dq_error_threshold", "dq_run_time", "dq_rules", "meta_dq_run_date"),
+    *TableStats.model_fields,
+)
+
+
+def report_sections(report: Report) -> list[dict[str, Any]]:
+    by_check: dict[str, Counter[Status]] = defaultdict(Counter)
+    for result in report.results:
+        by_check[result.expectation_type][result.status] += 1
+    checks = [[check, found.total(), *(found[status] for status in Status)] for check, found in by_check.items()]
+    rules = [
+        [
+            *(each.rule_id, each.table_name, each.column_name, f"{each.status}{' (muted)' * each.muted}"),
+            *(each.element_count, each.unexpected_count if each.element_count is not None else None),
+            cut(finding(each), 120) if each.element_count is None else f"{100 - each.unexpected_percent:.6g}% valid",
+        ]
+        for each in worst_first(report.results)
+    ]
+    sections = [
+        counts_section(report.stats, _MOST_ROWS),
+        section("By check", ["Check", "Rules", *(status.title() for status in Status)], checks, _MOST_ROWS),
+        section(
+            "By rule and column",
+            ["Rule", "Table", "Column", "Status", "Rows", "Unexpected", "Found"],
+            rules,
+            _MOST_ROWS,
+        ),
+    ]
+    return [each for each in sections if each["rows"]]
+
+
+def table_statistics(table_name: str, report: Report, settings: Settings) -> dict[str, Any]:
+    """Each of FIELDS. `report` holds only that table."""
+    run, stats = report.run, exact_json.plain(report.stats[0].model_dump()) if report.stats else {}
+    by_stage: dict[str, list[Result]] = {stage: [] for stage in _STAGES}
+    for result in report.results:
+        by_stage[_stage(result)].append(result)
+    rows, started = (
+        [_described(each) for each in by_stage["row_dq"]],
+        run.started_at.astimezone(ZoneInfo(settings.time_zone)),
+    )
+    sizes = {stage: len(results) for stage, results in by_stage.items()}
+    return {
+        **{name: stats.get(name) for name in TableStats.model_fields},
+        **{name: round(value, 2) for name, value in stats.items() if name.endswith("_percentage") and value},
+        "product_id": settings.product_id or settings.application_name,
+        "dq_env": settings.dq_env,
+        "table_name": table_name,
+        **{f"{stage}_results": [*map(_described, by_stage[stage])] for stage in _STAGES if stage != "row_dq"},
+        "row_dq_res_summary": rows,
+        "row_dq_error_threshold": [
+            {
+                **each,
+                "rule_name": each["rule"],
+                "error_drop_threshold": settings.drop_threshold,
+                "error_drop_percentage": round(each["failed_row_count"] / (stats.get("input_count") or 1) * 100, 2),
+            }
+            for each in rows
+            if each["failed_row_count"]
+        ],
+        "dq_status": {stage: _status(results) for stage, results in by_stage.items()}
+        | {"run_status": run.status.title()},
+        "dq_run_time": {"run_time": run.finished_at and round((run.finished_at - run.started_at).total_seconds(), 1)},
+        "dq_rules": {
+            "rules": {"num_dq_rules": len(report.results), "num_row_dq_rules": sizes["row_dq"]},
+            **{
+                f"{kind}_rules": {
+                    f"num_{kind}_rules": sizes[f"source_{kind}"] + sizes[f"final_{kind}"],
+                    **{f"num_{stage}_{kind}_rules": sizes[f"{stage}_{kind}"] for stage in ("source", "final")},
+                }
+                for kind in ("agg_dq", "query_dq")
+            },
+        },
+        "meta_dq_run_id": run.run_id,
+        "meta_dq_run_date": started.date().isoformat(),
+        "meta_dq_run_datetime": started.strftime(settings.execution_date_format),
+    }
+
+
+def shown(value: Any) -> list[str]:
+    """A field of the statistics as a few lines."""
+    if isinstance(value, list):
+        worst = sorted(value, key=lambda each: each["status"] == "pass")[:10]
+        lines = [
+            cut(f"{each['rule']}: {each['status']}" + f", {each['finding']}" * bool(each["finding"])) for each in worst
+        ]
+        return lines + [f"and {counted(len(value) - len(worst), 'more rule')}"] * (len(value) > len(worst)) or ["none"]
+    if isinstance(value, dict):
+        nested = (line for item in value.values() if isinstance(item, dict) for line in shown(item))
+        return [*(f"{key}: {item}" for key, item in value.items() if not isinstance(item, dict)), *nested]
+    return ["" if value is None else f"{value:,}" if type(value) is int else str(value)]
+
+
+def _stage(result: Result) -> str:
+    config = registered_checks().get(result.expectation_type)
+    if result.element_count is not None or (config and issubclass(config, RowCheck)):
+        return "row_dq"
+    kind = "query" if config and config.__module__.endswith(".queries") else "agg"
+    return f"{'source' if result.stage is Stage.SOURCE else 'final'}_{kind}_dq"
+
+
+def _described(result: Result) -> dict[str, Any]:
+    lenient = "fail" if result.severity == "critical" else "ignore"
+    return {
+        "rule": result.rule_id,
+        "rule_type": _stage(result).removeprefix("source_").removeprefix("final_"),
+        "column_name": result.column_name,
+        "description": result.description,
+        "tag": ",".join(result.tags),
+        "status": {Status.PASSED: "pass", Status.FAILED: "fail"}.get(result.status, result.status.value),
+        "action_if_failed": "drop" if result.action is Action.DROP else lenient,
+        "failed_row_count": result.unexpected_count or 0,
+        "finding": cut(finding(result)),
+    }
+
+
+def _status(results: Sequence[Result]) -> str:
+    outcomes = {each.success for each in results}
+    return "Failed" if False in outcomes else "Passed" if True in outcomes else "Skipped"

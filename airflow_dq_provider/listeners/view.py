@@ -1,0 +1,163 @@
+"""An event as the plain values that templates see."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.formats.console import next_steps
+from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event
+from airflow_dq_provider.listeners.incidents import job_of
+from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.result import Result, Status, TableStats
+from airflow_dq_provider.model.rule import Severity
+from airflow_dq_provider.model.settings import Settings
+
+_LONGEST_TEXT = 400
+_LONGEST_ERROR = 1500
+_LONGEST_LINK = 1000
+_TABLES_NAMED = 3
+_MOST_TABLES = 30
+_MOST_LISTENER_ERRORS = 5
+_TONES = {"failure": "bad", "warning": "warn", "drop_threshold": "warn", LISTENER_ERROR: "warn", "recovery": "good"}
+
+
+def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
+    """Lists are cut to a length that a message can hold."""
+    run, zone = event.run, ZoneInfo(settings.time_zone)
+    is_summary = event.name in ("checkpoint", "completion")
+    rules = worst_first([each for each in event.results if not is_summary or _is_problem(each)])
+    tables = {name.lower() for name in event.tables}
+    stats = [each for each in event.report.stats if each.table_name.lower() in tables]
+    values: dict[str, Any] = {
+        "event": event.name,
+        "title": _title(event, settings),
+        "tone": _TONES.get(event.name) or ("plain" if event.name == "start" else "warn" if rules else "good"),
+        "status": run.status.value,
+        "run_id": run.run_id,
+        "run_date": run.started_at.astimezone(zone).strftime(settings.execution_date_format),
+        "reference_date": run.reference_date.astimezone(zone).strftime(settings.reference_date_format),
+        "product_id": settings.product_id or settings.application_name,
+        "dq_env": settings.dq_env,
+        "dag_id": run.dag_id,
+        "task_id": run.task_id,
+        "task_url": link(run.task_url),
+        "error": cut(run.error, _LONGEST_ERROR) if run.error and event.name != LISTENER_ERROR else None,
+        "table_name": _listed(event.tables),
+        "counts": event.report.counts,
+        "rules": [rule_view(each, is_stored=event.is_stored) for each in rules[:most_rules]],
+        "more_rules": max(len(rules) - most_rules, 0),
+        "rules_by_table": Counter(each.table_name for each in rules).most_common(min(most_rules, _MOST_TABLES)),
+        "tables": [exact_json.plain(each.model_dump()) for each in stats[:_MOST_TABLES]],
+        "table_counts": counts_section(stats, _MOST_TABLES),
+        "is_stored": event.is_stored,
+        "listener_errors": list(run.listener_errors or ())[:_MOST_LISTENER_ERRORS],
+    }
+    if event.name == "completion" and run.status == "failed":
+        values["tone"] = "bad"
+    labels = ("table_name", "run_id", "run_date", "reference_date", "product_id", "dq_env", "status", "error")
+    rows = [[label, values[label]] for label in labels if values[label]]
+    return values | {"rows": rows + [[each["rule_id"], each["finding"]] for each in values["rules"]]}
+
+
+def rule_view(result: Result, *, is_stored: bool = False) -> dict[str, Any]:
+    steps = next_steps([result], is_stored=is_stored)
+    return exact_json.plain(result.model_dump(exclude={"kwargs"})) | {  # type: ignore[no-any-return]
+        "finding": cut(finding(result)),
+        "description": result.description and cut(result.description),
+        "rows_command": next((step for step in steps if step.startswith("dqctl")), None),
+        "runbook": result.runbook_url and cut(result.runbook_url),
+        "runbook_url": link(result.runbook_url),
+    }
+
+
+def section(title: str, headers: list[str], rows: list[list[Any]], most: int) -> dict[str, Any]:
+    """A table for a mail, without its blank columns."""
+    kept = [place for place in range(len(headers)) if any(row[place] is not None for row in rows)]
+    shown = [[row[place] for place in kept] for row in rows[:most]]
+    return {
+        "title": title,
+        "headers": [headers[place] for place in kept],
+        "rows": shown,
+        "more": len(rows) - len(shown),
+    }
+
+
+def counts_section(stats: Sequence[TableStats], most: int) -> dict[str, Any]:
+    rows: list[list[Any]] = [
+        [each.table_name, each.partition_value, each.input_count, each.error_count, each.output_count]
+        for each in sorted(stats, key=lambda each: -(each.error_count or 0))
+    ]
+    return section("Tables", ["Table", "Partition", "Rows", "Failed a rule", "Kept"], rows, most)
+
+
+def finding(result: Result) -> str:
+    if result.message:
+        return result.message.removeprefix(f"rule {result.rule_id!r}: ")
+    if result.unexpected_count and result.element_count:
+        return f"unexpected in {result.unexpected_count:,} of {result.element_count:,} rows"
+    return "" if result.observed_value is None else f"observed {exact_json.dumps(result.observed_value)}"
+
+
+def worst_first(results: Sequence[Result]) -> list[Result]:
+    severities = list(Severity)
+    return sorted(
+        results,
+        key=lambda each: (
+            not _is_problem(each),
+            each.status is Status.PASSED,
+            severities.index(each.severity),
+            -(each.unexpected_count or 0),
+        ),
+    )
+
+
+def link(url: str | None) -> str | None:
+    """Only a web address, and one that cannot end the link that it stands in."""
+    is_web = url and url.lower().startswith(("http://", "https://")) and len(url) <= _LONGEST_LINK
+    return quote(url, safe="%/:?#=&+,;~") if url and is_web else None
+
+
+def cut(text: str, length: int = _LONGEST_TEXT) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _is_problem(result: Result) -> bool:
+    return result.success is False and not result.muted
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _TABLES_NAMED
+    return ", ".join(names[:_TABLES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _title(event: Event, settings: Settings) -> str:
+    results, job = event.results, job_of(event.run, settings.application_name)
+    tables, rules = _listed(event.tables), counted(len(results), "rule")
+    passed = f"{sum(each.success is True for each in results):,} of {rules} passed"
+    match event.name:
+        case "start":
+            return f"Started: checking {tables or job}"
+        case "checkpoint":
+            return f"Checked {tables}: {passed}"
+        case "completion":
+            return f"Run {event.run.status}: {passed} on {tables}" if results else f"Run {event.run.status}: {job}"
+        case "failure" | "warning" if results:
+            word, only = "Failed" if event.name == "failure" else "Warning", results[0]
+            if len(results) > 1:
+                return f"{word}: {rules} on {tables}"
+            rows = f" ({counted(only.unexpected_count, 'row')})" if only.unexpected_count and only.element_count else ""
+            return f"{word}: {only.rule_id} on {tables}{rows}"
+        case "failure":
+            return f"Failed: {job}" + " left no results" * (not event.report.results)
+        case "drop_threshold":
+            shares = [each.dropped_percentage or 0 for each in event.report.stats if each.drop_threshold_reached]
+            return f"Dropped {'up to ' * (len(shares) > 1)}{max(shares):.3g}% of the rows of {tables}"
+        case "recovery":
+            return f"Recovered: {rules} on {tables}" if results else f"Recovered: {tables or job}"
+    return f"A listener failed in {job}"

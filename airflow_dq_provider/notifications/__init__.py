@@ -1,0 +1,1 @@
+"""The listeners' messages as callbacks of a task or a DAG."""

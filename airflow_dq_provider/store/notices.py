@@ -1,0 +1,43 @@
+"""The store's memory of what listeners were told, and of those that failed."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection, select
+
+from airflow_dq_provider.model.notice import Notice
+from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.store.store import Store
+from airflow_dq_provider.store.tables import dq_notices, dq_runs
+
+
+class StoredNotices:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def keys_of(self, run_id: str) -> set[str]:
+        query = select(dq_notices.c.notice_key).where(dq_notices.c.run_id == run_id)
+        return self._store.read(lambda connection: set(connection.scalars(query)))
+
+    def open_incidents(self, listeners: Collection[str]) -> list[Notice]:
+        """Oldest first."""
+        query = select(dq_notices).where(dq_notices.c.is_open, dq_notices.c.listener.in_(listeners))
+        rows = self._store.read(lambda connection: connection.execute(query).mappings().all())
+        return sorted(map(Notice.model_validate, rows), key=lambda notice: notice.sent_at)
+
+    def save(self, notice: Notice) -> None:
+        def replace(connection: Connection) -> None:
+            connection.execute(dq_notices.delete().where(dq_notices.c.notice_key == notice.notice_key))
+            connection.execute(dq_notices.insert(), dict(notice))
+
+        self._store.write(replace)
+
+    def add_errors(self, run: Run, errors: Sequence[str]) -> None:
+        """To the run's attempt, which may have ended."""
+        this_attempt = (dq_runs.c.run_id == run.run_id) & (dq_runs.c.attempt == run.attempt)
+
+        def add(connection: Connection) -> None:
+            earlier = connection.scalar(select(dq_runs.c.listener_errors).where(this_attempt).with_for_update())
+            together = list(dict.fromkeys([*(earlier or ()), *errors]))
+            connection.execute(dq_runs.update().where(this_attempt), {"listener_errors": together})
+
+        self._store.write(add)

@@ -1,0 +1,159 @@
+"""Who is told what, and how often."""
+
+import sys
+from datetime import UTC, datetime
+
+import pytest
+
+from airflow_dq_provider import job
+from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError
+from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.selection import NothingSelectedError, Selection
+from airflow_dq_provider.store import Store
+from tests.listeners.runs import HEARD, finding, plugin, settings_of, tell, told
+from tests.support.databases import free_port
+from tests.support.processes import run as run_program
+
+AT_THE_END = ["completion", "failure", "warning", "drop_threshold", "recovery"]
+BAD, GOOD = finding("a"), finding("a", "passed")
+
+
+def day(number):
+    return datetime(2025, 3, number, tzinfo=UTC)
+
+
+def crash(settings, store, error, **run_fields):
+    def driver(run, _):
+        with job.recording_crash(run, store, settings):
+            raise error
+
+    with pytest.raises(type(error)):
+        job.run_job(Run(**run_fields), Selection(), store, driver, Selection, settings)
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "failures", "warnings"),
+    [("critical", "ad", "b"), ("never", "ad", "b"), ("any", "abd", "")],
+)
+def test_each_failed_rule_is_a_failure_or_a_warning_unless_it_is_muted(fail_on, failures, warnings):
+    findings = [BAD, finding("b", severity="info"), finding("c", found={"muted": True}), finding("d", "error")]
+    tell(settings_of(plugin(events=AT_THE_END)), *findings, fail_on=fail_on)
+    assert told() == [("failure", *failures), *[("warning", *warnings)] * bool(warnings), ("completion", *"abcd")]
+
+
+def test_the_drop_threshold_names_the_rules_that_dropped_rows():
+    settings, reached = settings_of(plugin(events="drop_threshold")), {"drop_threshold_reached": True}
+    tell(settings, BAD, finding("b", action="drop"), stats=reached)
+    tell(settings, finding("c", action="drop", found={"muted": True}), stats=reached)
+    tell(settings, finding("d", action="drop"))
+    assert told() == [("drop_threshold", "b")]
+
+
+def test_each_team_hears_of_its_own_rules_and_of_its_empty_table():
+    routes = plugin(to="rest", to_owners={"Pay": "pay", "billing": "pay", "crm": "crm"})
+    empty = finding("customers:empty", table="customers", column=None, expectation_type="expect_table_to_have_rows")
+    findings = [finding("a", owner="pay"), finding("b", owner="billing"), finding("c", owner="other"), finding("d")]
+    tell(settings_of(routes), *findings, finding("e", "passed", table="customers", owner="crm"), empty)
+    assert told() == [
+        ("failure", "pay", "a", "b"),
+        ("failure", "rest", "c", "d"),
+        ("failure", "crm", "customers:empty"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [{"rule_level": 2}, {"tables": "RETURNS"}, {"rule_ids": "b,absent"}, {"tags": "Money"}, {"owners": "pay"}],
+)
+def test_a_listener_takes_the_usual_selector(selector):
+    tell(settings_of(plugin(**selector)), BAD, finding("b", level=2, table="returns", tags="money", owner="pay"))
+    assert told() == [("failure", "b")]
+
+
+def test_backfills_and_the_switch_silence_people(inbox):
+    tell(settings_of(inbox.entry, plugin(to="no"), plugin(to="asked", backfills=True)), BAD, is_backfill=True)
+    tell(settings_of(inbox.entry, plugin(to="plugin"), allow_notifications=False), BAD)
+    assert (inbox, told()) == ([], [("failure", "asked", "a"), ("failure", "plugin", "a")])
+
+
+def test_a_retry_tells_only_what_is_new_and_a_recovery_ends_the_incident(database_url):
+    settings, store = settings_of(plugin(events=["failure", "recovery"])), Store(database_url)
+    for _ in range(2):
+        crash(settings, store, SparkError("Lost."), run_id="r")
+    for _ in range(2):
+        tell(settings, BAD, store=store, run_id="r")
+    tell(settings, BAD, finding("b"), store=store)
+    tell(settings, GOOD, store=store)
+    for _ in range(2):
+        tell(settings, finding("b", "passed"), store=store)
+    assert len({event.incident for event in HEARD}) == 1
+    assert told() == [("failure",), ("failure", "a"), ("failure", "a", "b"), ("recovery", "b")]
+    tell(settings, BAD, store=store, run_id="r")
+    assert told() == [("failure", "a")]
+
+
+def test_only_the_same_rule_passing_on_newer_data_is_a_recovery(store):
+    settings = settings_of(plugin(events="recovery"))
+    empty = finding("orders:empty", column=None, expectation_type="expect_table_to_have_rows")
+    tell(settings, BAD, empty, store=store, reference_date=day(2))
+    tell(settings, GOOD, store=store, reference_date=day(1))
+    tell(settings, finding("b", "passed"), store=store, reference_date=day(3))
+    tell(settings, finding("a", found={"muted": True}), store=store, reference_date=day(3))
+    tell(settings, finding("a", "skipped"), store=store, reference_date=day(3))
+    assert told() == []
+    tell(settings, GOOD, store=store, reference_date=day(3))
+    assert told() == [("recovery", "a")]
+
+
+def test_a_message_that_was_not_delivered_is_still_owed(store, inbox):
+    up = {**inbox.entry, "events": ["failure", "recovery"]}
+    for rule in (BAD, GOOD):
+        for entry in ({**up, "port": free_port()}, up):
+            tell(settings_of(entry), rule, store=store, run_id="r")
+    assert inbox.subjects == ["Failed: a on orders (3 rows)", "Recovered: 1 rule on orders"]
+
+
+def test_a_run_that_fails_as_a_whole_is_told_once_with_or_without_a_store(store, tmp_path):
+    def nothing():
+        raise NothingSelectedError("No rule selected.")
+
+    settings = settings_of(plugin(to="rest", to_owners={"pay": "pay"}, tables="orders", events=AT_THE_END))
+    crash(settings, None, ValueError("a cell"))
+    crash(settings, store, SupersededError("Another try goes on."))
+    job.run_job(Run(), Selection(), store, None, nothing, settings)
+    crash(settings, Store(f"sqlite:///{tmp_path}/absent/dq.db"), StoreError())
+    causes = [event.run.error[:21] for event in HEARD]
+    assert causes == ["Stopped by ValueError", "No rule selected.", "Cannot use the store "]
+    assert told() == [("failure", "rest")] * 3
+
+
+def test_broken_listeners_are_recorded_and_reported_and_change_nothing(store, inbox, caplog):
+    broken = [plugin("Thrower", name="thrower", key="hunter2"), plugin("Sleeper", name="sleeper", timeout="50ms")]
+    settings = settings_of(plugin(), *broken, {"type": "absent.Class"}, inbox.entry)
+    report = tell(settings, BAD, store=store)
+    errors = report.run.listener_errors
+    assert [error.split(". ")[0] for error in errors] == [
+        "Listener 'absent.Class' failed on loading: cannot import absent.Class (No module named 'absent')",
+        "Listener 'thrower' failed on failure: SystemExit: no luck with ***.",
+        "Listener 'sleeper' failed on failure: timed out after 0.05 s",
+    ]
+    stored = store.read_report(report.run_id)
+    assert (stored.run.listener_errors, stored.status, stored.results) == (errors, "failed", report.results)
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == list(errors)
+    assert (HEARD[1].run.listener_errors, told()) == (errors, [("failure", "a"), ("listener_error",)])
+    assert [all(error in mail.text for error in errors) for mail in inbox] == [True]
+
+
+def test_a_listener_may_be_an_entry_point(tmp_path, monkeypatch):
+    (info := tmp_path / "pager-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: pager\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[airflow_dq_provider.listeners]\npager = tests.listeners.runs:Recorder\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    tell(settings_of({"type": "pager"}), BAD)
+    assert told() == [("failure", "a")]
+
+
+def test_a_job_imports_nothing_of_listeners_until_it_has_one():
+    code = "import sys, airflow_dq_provider.job, airflow_dq_provider.api; print(*sys.modules)"
+    modules = set(run_program(sys.executable, "-c", code).stdout.split())
+    assert modules & {"airflow_dq_provider.listeners", "jinja2", "httpx", "apprise", "smtplib"} == set()
