@@ -2,7 +2,6 @@
 
 import sys
 from datetime import UTC, datetime
-from getpass import getuser
 from typing import Annotated
 
 import typer
@@ -32,6 +31,7 @@ def mute(
     """Keep a rule, or a table's rules, from failing runs for a time. They are still measured and stored."""
     from pydantic import ValidationError
 
+    from airflow_dq_provider.model.changes import Author
     from airflow_dq_provider.model.errors import DQError, UsageError, explain
     from airflow_dq_provider.model.mute import Mute
     from airflow_dq_provider.model.opening import new_selection, read_time
@@ -41,8 +41,9 @@ def mute(
         raise UsageError("Give one of --rule-id and --only-table.")
     settings = read_settings(config, store, variables)
     end = read_time(until, settings.time_zone)
+    author = Author.of_this_process(muted_by)
     try:
-        new = Mute(rule_id=rule_id, table_name=table, until=end, reason=reason, muted_by=muted_by or getuser())
+        new = Mute(rule_id=rule_id, table_name=table, until=end, reason=reason, muted_by=author.name)
     except ValidationError as error:
         raise UsageError("; ".join(explain(error))) from None
     opened = required_store(settings)

@@ -48,6 +48,7 @@ def import_rules(
     sync: Annotated[bool, typer.Option("--sync", help="Also retire the imported rules that are gone.")] = False,
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="With --sync: retire only this owner's.")] = None,
     force: Annotated[bool, typer.Option("--force", help="With --sync: overwrite edits made in the table.")] = False,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="For the history. Default: your login.")] = None,
     variables: VariablesOption = None,
     config: ConfigOption = None,
     store_url: StoreOption = None,
@@ -74,7 +75,9 @@ def import_rules(
     with closing(required_store(settings)) as store:
         stored = store.read_rules()
         book = joined(files, stored)
-        changes = store.import_rules(book, dry_run=dry_run, sync=Sync(owner, force) if sync else None, check=check)
+        changes = store.import_rules(
+            book, dry_run=dry_run, sync=Sync(owner, force) if sync else None, check=check, by=by
+        )
     for line in _diff(changes, in_full=dry_run):
         print(line)
     counts = f"{len(changes.added)} added, {len(changes.changed)} changed, {changes.unchanged} unchanged"

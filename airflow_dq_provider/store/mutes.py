@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
+from airflow_dq_provider.model.changes import Author
 from airflow_dq_provider.model.errors import explain
 from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.store.changes import record_mute
 from airflow_dq_provider.store.rules import rows_as_typed
 from airflow_dq_provider.store.tables import dq_mutes
 
@@ -25,11 +27,12 @@ def open_mutes(connection: Connection) -> dict[int, Mute]:
     return {key: mute for key, mute in mutes.items() if mute.until > datetime.now(UTC)}
 
 
-def add_mute(connection: Connection, mute: Mute) -> None:
+def add_mute(connection: Connection, mute: Mute, author: Author) -> None:
     """It ends the open mutes of the same target, whose rows stay as a record."""
     earlier = [key for key, other in open_mutes(connection).items() if _target(other) == _target(mute)]
     connection.execute(dq_mutes.update().where(dq_mutes.c.id.in_(earlier)), {"until": datetime.now(UTC)})
     connection.execute(dq_mutes.insert(), dict(mute))
+    record_mute(connection, author, mute)
 
 
 def _target(mute: Mute) -> tuple[str | None, str]:

@@ -8,15 +8,18 @@ from pydantic import ValidationError
 from sqlalchemy import Connection, RowMapping, Table, bindparam, column, select
 from sqlalchemy.types import NullType
 
+from airflow_dq_provider.model.changes import Author
 from airflow_dq_provider.model.errors import UsageError, explain
 from airflow_dq_provider.model.exact_json import digest
 from airflow_dq_provider.model.rule import RULE_COLUMNS, ControlRow, Level, Rule, TableOptions
 from airflow_dq_provider.model.rulebook import RuleBook, subject_id
+from airflow_dq_provider.store.changes import record_rules
 from airflow_dq_provider.store.tables import dq_levels, dq_rules, dq_tables
 
 R = TypeVar("R", bound=ControlRow)
 
 _DIGESTS = select(dq_rules.c.id, dq_rules.c.imported_digest)
+_UPDATE = dq_rules.update().where(dq_rules.c.id == bindparam("key"))
 
 
 @dataclass
@@ -51,16 +54,16 @@ def import_rules(
     dry_run: bool,
     sync: Sync | None,
     check: Callable[[RuleBook], None] | None,
+    author: Author,
 ) -> RuleChanges:
     if mistakes := [f"rule {rule.rule_id!r}: {reason}" for rule in book for reason in rule.unreadable.values()]:
         raise UsageError("\n".join(["Nothing was imported.", *mistakes]))
-    connection.execute(select(dq_rules.c.id).with_for_update())  # So that no edit slips in after the comparison.
-    stored = _rules_by_key(connection)
+    stored = lock_rules(connection)
     digests = {stored[row.id].rule_id: row.imported_digest for row in connection.execute(_DIGESTS) if row.id in stored}
     changes = _compared(stored.values(), book)
     if sync:
         _plan_sync(changes, sync, RuleBook(stored.values(), tables=_tables(connection)), book, digests)
-    _write_rules(connection, stored, digests, book, changes)
+    _write_rules(connection, stored, digests, book, changes, author)
     changes.other_changes += _upsert_rows(connection, dq_levels, "level", book.levels)
     changes.other_changes += _upsert_rows(connection, dq_tables, "table", book.tables)
     if check:
@@ -70,7 +73,28 @@ def import_rules(
     return changes
 
 
-def _digest(rule: Rule) -> str:
+def lock_rules(connection: Connection) -> dict[int, Rule]:
+    """By their rows' keys. No edit can slip in before the transaction ends."""
+    connection.execute(select(dq_rules.c.id).with_for_update())
+    return _rules_by_key(connection)
+
+
+def pin_ids(connection: Connection, stored: Mapping[int, Rule], changing: Iterable[Rule]) -> None:
+    """A derived id depends on the other rules of its subject. Write those down before one of them changes."""
+    subjects = set(map(subject_id, changing))
+    if named := [{"key": key, "rule_id": rule.rule_id} for key, rule in stored.items() if subject_id(rule) in subjects]:
+        connection.execute(_UPDATE.where(dq_rules.c.rule_id.is_(None) | (dq_rules.c.rule_id == "")), named)
+
+
+def former_row(connection: Connection, key: int, rule: Rule) -> dict[str, Any]:
+    """For the record of changes. A cell that cannot be read is there as it was typed."""
+    if not rule.unreadable:
+        return rule.to_row()
+    typed = next(row for row in rows_as_typed(connection, dq_rules) if row["id"] == key)
+    return rule.to_row() | {name: typed[name] for name in rule.unreadable}
+
+
+def version_of(rule: Rule) -> str:
     """Of its JSON, since Python takes 1 and true for equal."""
     return digest([rule.to_row(), rule.unreadable], 64)
 
@@ -81,7 +105,7 @@ def _compared(stored: Iterable[Rule], book: RuleBook) -> RuleChanges:
     for rule in book:
         if rule.rule_id not in by_id:
             changes.added.append(rule)
-        elif _digest(by_id[rule.rule_id]) != _digest(rule):
+        elif version_of(by_id[rule.rule_id]) != version_of(rule):
             changes.changed.append((by_id[rule.rule_id], rule))
         else:
             changes.unchanged += 1
@@ -103,7 +127,7 @@ def _plan_sync(
     refusals = [
         f"rule {old.rule_id!r} was edited in the table"
         for old in (*(old for old, _ in changes.changed), *changes.retired)
-        if digests[old.rule_id] != _digest(old)
+        if digests[old.rule_id] != version_of(old)
     ]
     refusals += [
         f"rule {old.rule_id!r} belongs to {owner(old, stored)}"
@@ -121,17 +145,15 @@ def _write_rules(
     digests: Mapping[str, str | None],
     book: RuleBook,
     changes: RuleChanges,
+    author: Author,
 ) -> None:
     key_of = {rule.rule_id: key for key, rule in stored.items()}
-    update = dq_rules.update().where(dq_rules.c.id == bindparam("key"))
-
-    # A derived id depends on the other rules of its subject. Write those down before one of them changes.
-    subjects = {subject_id(old) for old, _ in changes.changed}
-    if named := [{"key": key, "rule_id": rule.rule_id} for key, rule in stored.items() if subject_id(rule) in subjects]:
-        connection.execute(update.where(dq_rules.c.rule_id.is_(None) | (dq_rules.c.rule_id == "")), named)
-
+    pin_ids(connection, stored, (old for old, _ in changes.changed))
     retired = [rule.model_copy(update={"enabled": False}) for rule in changes.retired]
-    rows = [{**rule.to_row(), "imported_digest": _digest(rule)} for rule in (*book, *retired)]
+    replaced = [*changes.changed, *zip(changes.retired, retired, strict=True)]
+    former = [(former_row(connection, key_of[old.rule_id], old), new) for old, new in replaced]
+    record_rules(connection, author, [*((None, rule) for rule in changes.added), *former])
+    rows = [{**rule.to_row(), "imported_digest": version_of(rule)} for rule in (*book, *retired)]
     rewritten = {new.rule_id for _, new in changes.changed}
     outdated = [
         {**row, "key": key_of[rule_id]}
@@ -140,7 +162,7 @@ def _write_rules(
         and (rule_id in rewritten or digests[rule_id] != row["imported_digest"])
     ]
     if outdated:
-        connection.execute(update, outdated)
+        connection.execute(_UPDATE, outdated)
     if changes.added:
         connection.execute(dq_rules.insert(), [row for row in rows if row["rule_id"] not in key_of])
 

@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, RowMapping, Table, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, func, select, true
 
 from airflow_dq_provider.model.errors import SupersededError
+from airflow_dq_provider.model.health import Audience
 from airflow_dq_provider.model.result import Result, Sample, TableStats
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.store.tables import dq_errors, dq_results, dq_runs, dq_stats
@@ -56,6 +57,14 @@ def read_samples(connection: Connection, run_id: str) -> list[Sample]:
     return [Sample.model_validate(row) for row in _rows(connection, dq_errors, run_id)]
 
 
+def sampled_rules(connection: Connection, report: Report) -> set[str]:
+    """Those that have samples in the store, or may have some in the folder that the run's settings named."""
+    saved = (report.run.settings or {}).get("samples", {})
+    if saved.get("enabled") and saved.get("path"):
+        return {result.rule_id for result in report.results}
+    return set(connection.scalars(select(dq_errors.c.rule_id).where(dq_errors.c.run_id == report.run_id).distinct()))
+
+
 def run_ids(connection: Connection) -> Sequence[str]:
     return connection.scalars(select(dq_runs.c.run_id).order_by(dq_runs.c.started_at)).all()
 
@@ -74,9 +83,42 @@ def _with_rows(connection: Connection, run: Run) -> Report:
     )
 
 
-def recent_runs(connection: Connection, limit: int | None, *conditions: ColumnElement[bool]) -> list[Run]:
+def recent_runs(
+    connection: Connection, limit: int | None, *conditions: ColumnElement[bool], offset: int = 0
+) -> list[Run]:
     query = select(dq_runs).where(*conditions).order_by(dq_runs.c.started_at.desc(), dq_runs.c.run_id.desc())
-    return [Run.model_validate(row) for row in connection.execute(query.limit(limit)).mappings()]
+    return [Run.model_validate(row) for row in connection.execute(query.limit(limit).offset(offset or None)).mappings()]
+
+
+def seen_by(audience: Audience) -> ColumnElement[bool]:
+    return true() if audience.dag_ids is None else dq_runs.c.dag_id.in_(audience.dag_ids)
+
+
+def last_of_each_task(audience: Audience, since: datetime, *conditions: ColumnElement[bool]) -> Select[str]:
+    """The runs' ids. Those from the command line count as one task's."""
+    task = dq_runs.c.dag_id, dq_runs.c.task_id, dq_runs.c.map_index
+    age = func.row_number().over(partition_by=task, order_by=dq_runs.c.started_at.desc()).label("age")
+    runs = select(dq_runs.c.run_id, age).where(seen_by(audience), dq_runs.c.started_at >= since, *conditions).subquery()
+    return select(runs.c.run_id).where(runs.c.age == 1)
+
+
+def runs_page(connection: Connection, audience: Audience, status: str, limit: int, offset: int = 0) -> list[Run]:
+    has_status = dq_runs.c.status == status if status else true()
+    return recent_runs(connection, limit, seen_by(audience), has_status, offset=offset)
+
+
+def broken_runs(connection: Connection, audience: Audience, since: datetime, limit: int) -> list[Run]:
+    """Of the tasks whose last run left an error in place of a verdict."""
+    is_last = dq_runs.c.run_id.in_(last_of_each_task(audience, since))
+    return recent_runs(connection, limit, is_last, dq_runs.c.error.is_not(None))
+
+
+def latest_reports(connection: Connection) -> list[Report]:
+    runs = recent_runs(connection, 1)
+    if runs and runs[0].dag_id and runs[0].dag_run_id:
+        reports = reports_of_dag_run(connection, runs[0].dag_id, runs[0].dag_run_id)
+        return sorted(reports, key=lambda report: report.run.levels)
+    return [_with_rows(connection, run) for run in runs]
 
 
 def reports_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> list[Report]:

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from sqlalchemy import Connection
 
+from airflow_dq_provider.model.changes import Author
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.mute import Mute
 from airflow_dq_provider.model.result import Sample
@@ -72,16 +73,18 @@ class Store:
         dry_run: bool = False,
         sync: rules.Sync | None = None,
         check: Callable[[RuleBook], None] | None = None,
+        by: str | None = None,
     ) -> rules.RuleChanges:
         """Add or update by id. Nothing is deleted. `check` sees all rules as they would be, and may refuse them."""
-        return self._migrated.write(partial(rules.import_rules, book=book, dry_run=dry_run, sync=sync, check=check))
+        work = partial(rules.import_rules, book=book, dry_run=dry_run, sync=sync, check=check)
+        return self._migrated.write(partial(work, author=Author.of_this_process(by)))
 
     def open_mutes(self) -> list[Mute]:
         """Those that have not ended, by the clock."""
         return list(self._migrated.read(mutes.open_mutes).values())
 
     def add_mute(self, mute: Mute) -> None:
-        self._migrated.write(partial(mutes.add_mute, mute=mute))
+        self._migrated.write(partial(mutes.add_mute, mute=mute, author=Author.of_this_process(mute.muted_by)))
 
     def require_open(self, run: Run) -> None:
         """Raise SupersededError unless this is the run's open attempt."""
@@ -112,9 +115,19 @@ class Store:
         """The current attempt. It has no results while it runs, or if it crashed."""
         return self._migrated.read(lambda connection: runs.read_report(connection, run_id))
 
+    def named_report(self, run_id: str) -> Report:
+        """For a run that a user asked for."""
+        if report := self.read_report(run_id):
+            return report
+        raise UsageError(f"The store has no run {run_id!r}. See the latest with `dqctl results --last 10`.")
+
     def recent_runs(self, limit: int) -> list[Run]:
         """Newest first."""
         return self._migrated.read(lambda connection: runs.recent_runs(connection, limit))
+
+    def latest_reports(self) -> list[Report]:
+        """The latest run, with the others of its DAG run, by level."""
+        return self._migrated.read(runs.latest_reports)
 
     def reports_of_dag_run(self, dag_id: str, dag_run_id: str) -> list[Report]:
         """Oldest first."""

@@ -1,6 +1,6 @@
 """The tables as they are today. A change here needs a migration, and a higher SCHEMA_VERSION."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, UniqueConstraint
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, UniqueConstraint, false, func
 
 from airflow_dq_provider.store.column_types import (
     TABLE_OPTIONS,
@@ -70,19 +70,19 @@ dq_runs = Table(
     "dq_runs",
     metadata,
     Column("run_id", _NAME, primary_key=True),
-    Column("attempt", Integer, nullable=False),
+    Column("attempt", Integer, nullable=False, server_default="1"),
     Column("status", _WORD, nullable=False),
     Column("levels", CommaText),
-    Column("fail_on", _WORD, nullable=False),
+    Column("fail_on", _WORD, nullable=False, server_default="critical"),
     Column("dag_id", _NAME),
     Column("dag_run_id", _NAME),
     Column("task_id", _NAME),
     Column("map_index", Integer),
     Column("try_number", Integer),
     Column("task_url", LongText),
-    Column("is_backfill", Boolean, nullable=False),
-    Column("started_at", UtcTimestamp, nullable=False),
-    Column("reference_date", UtcTimestamp, nullable=False),
+    Column("is_backfill", Boolean, nullable=False, server_default=false()),
+    Column("started_at", UtcTimestamp, nullable=False, server_default=func.now()),
+    Column("reference_date", UtcTimestamp, nullable=False, server_default=func.now()),
     Column("finished_at", UtcTimestamp),
     Column("error", LongText),
     Column("listener_errors", JsonText),
@@ -116,7 +116,7 @@ dq_results = Table(
     Column("reference_date", UtcTimestamp, nullable=False),
     Column("execution_date", UtcTimestamp, nullable=False),
     Column("partition_value", _NAME),
-    Column("muted", Boolean, nullable=False),
+    Column("muted", Boolean, nullable=False, server_default=false()),
     Column("description", LongText),
     Column("owner", _NAME),
     Column("tags", CommaText),
@@ -124,12 +124,13 @@ dq_results = Table(
     Column("expected_min", FiniteDouble),
     Column("expected_max", FiniteDouble),
     Column("series_key", _NAME),
-    Column("action", _WORD, nullable=False),
-    Column("stage", _WORD, nullable=False),
+    Column("action", _WORD, nullable=False, server_default="report"),
+    Column("stage", _WORD, nullable=False, server_default="source"),
     Column("runbook_url", LongText),
-    Column("ordinal", Integer, nullable=False),
+    Column("ordinal", Integer, nullable=False, server_default="0"),
     Index("dq_results_reference_date", "reference_date"),
     Index("dq_results_series", "series_key", "reference_date"),
+    Index("dq_results_rule", "rule_id", "reference_date", "execution_date", "status"),
     **TABLE_OPTIONS,
 )
 
@@ -145,14 +146,14 @@ dq_stats = Table(
     Column("success_percentage", FiniteDouble),
     Column("output_percentage", FiniteDouble),
     Column("dropped_percentage", FiniteDouble),
-    Column("drop_threshold_reached", Boolean, nullable=False),
+    Column("drop_threshold_reached", Boolean, nullable=False, server_default=false()),
     Column("late_count", BigInteger),
     Column("partition_column", _NAME),
     Column("partition_format", _NAME),
     Column("partition_value", _NAME),
     Column("reference_date", UtcTimestamp, nullable=False),
     Column("execution_date", UtcTimestamp, nullable=False),
-    Column("ordinal", Integer, nullable=False),
+    Column("ordinal", Integer, nullable=False, server_default="0"),
     **TABLE_OPTIONS,
 )
 
@@ -194,5 +195,21 @@ dq_notices = Table(
     Column("sent_at", UtcTimestamp, nullable=False),
     Index("dq_notices_run", "run_id"),
     Index("dq_notices_open", "is_open", "listener"),
+    **TABLE_OPTIONS,
+)
+
+dq_changes = Table(
+    "dq_changes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("rule_id", ShortText(512)),
+    Column("table_name", _NAME),
+    Column("event", _WORD, nullable=False),
+    Column("old_values", JsonText, nullable=False),
+    Column("new_values", JsonText, nullable=False),
+    Column("changed_by", _NAME, nullable=False),
+    Column("changed_in", _WORD, nullable=False),
+    Column("changed_at", UtcTimestamp, nullable=False),
+    Index("dq_changes_rule", "rule_id"),
     **TABLE_OPTIONS,
 )

@@ -5,6 +5,7 @@ import pytest
 from sqlalchemy import MetaData, NullPool, create_engine
 from sqlalchemy.schema import CreateIndex, CreateTable
 
+from airflow_dq_provider.model.changes import Change
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.mute import Mute
 from airflow_dq_provider.model.result import Result, Sample, TableStats
@@ -59,6 +60,7 @@ def test_tables_have_the_columns_of_the_model():
         "dq_stats": set(TableStats.model_fields),
         "dq_errors": set(Sample.model_fields),
         "dq_mutes": set(Mute.model_fields),
+        "dq_changes": set(Change.model_fields),
     }
 
 

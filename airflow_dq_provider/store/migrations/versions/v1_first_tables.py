@@ -1,7 +1,20 @@
 """The control tables and the result tables."""
 
 from alembic import context, op
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, String, Table, UniqueConstraint
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+    false,
+    func,
+)
 
 from airflow_dq_provider.store.column_types import LONG_TEXT, TABLE_OPTIONS, TIMESTAMP
 
@@ -85,19 +98,19 @@ def _define_tables(metadata: MetaData) -> None:
         "dq_runs",
         metadata,
         Column("run_id", String(255), primary_key=True),
-        Column("attempt", Integer, nullable=False),
+        Column("attempt", Integer, nullable=False, server_default="1"),
         Column("status", String(32), nullable=False),
         Column("levels", LONG_TEXT),
-        Column("fail_on", String(32), nullable=False),
+        Column("fail_on", String(32), nullable=False, server_default="critical"),
         Column("dag_id", String(255)),
         Column("dag_run_id", String(255)),
         Column("task_id", String(255)),
         Column("map_index", Integer),
         Column("try_number", Integer),
         Column("task_url", LONG_TEXT),
-        Column("is_backfill", Boolean, nullable=False),
-        Column("started_at", TIMESTAMP, nullable=False),
-        Column("reference_date", TIMESTAMP, nullable=False),
+        Column("is_backfill", Boolean, nullable=False, server_default=false()),
+        Column("started_at", TIMESTAMP, nullable=False, server_default=func.now()),
+        Column("reference_date", TIMESTAMP, nullable=False, server_default=func.now()),
         Column("finished_at", TIMESTAMP),
         Column("error", LONG_TEXT),
         Column("listener_errors", LONG_TEXT),
@@ -131,7 +144,7 @@ def _define_tables(metadata: MetaData) -> None:
         Column("reference_date", TIMESTAMP, nullable=False),
         Column("execution_date", TIMESTAMP, nullable=False),
         Column("partition_value", String(255)),
-        Column("muted", Boolean, nullable=False),
+        Column("muted", Boolean, nullable=False, server_default=false()),
         Column("description", LONG_TEXT),
         Column("owner", String(255)),
         Column("tags", LONG_TEXT),
@@ -139,12 +152,13 @@ def _define_tables(metadata: MetaData) -> None:
         Column("expected_min", Double),
         Column("expected_max", Double),
         Column("series_key", String(255)),
-        Column("action", String(32), nullable=False),
-        Column("stage", String(32), nullable=False),
+        Column("action", String(32), nullable=False, server_default="report"),
+        Column("stage", String(32), nullable=False, server_default="source"),
         Column("runbook_url", LONG_TEXT),
-        Column("ordinal", Integer, nullable=False),
+        Column("ordinal", Integer, nullable=False, server_default="0"),
         Index("dq_results_reference_date", "reference_date"),
         Index("dq_results_series", "series_key", "reference_date"),
+        Index("dq_results_rule", "rule_id", "reference_date", "execution_date", "status"),
         **TABLE_OPTIONS,
     )
 
@@ -160,14 +174,14 @@ def _define_tables(metadata: MetaData) -> None:
         Column("success_percentage", Double),
         Column("output_percentage", Double),
         Column("dropped_percentage", Double),
-        Column("drop_threshold_reached", Boolean, nullable=False),
+        Column("drop_threshold_reached", Boolean, nullable=False, server_default=false()),
         Column("late_count", BigInteger),
         Column("partition_column", String(255)),
         Column("partition_format", String(255)),
         Column("partition_value", String(255)),
         Column("reference_date", TIMESTAMP, nullable=False),
         Column("execution_date", TIMESTAMP, nullable=False),
-        Column("ordinal", Integer, nullable=False),
+        Column("ordinal", Integer, nullable=False, server_default="0"),
         **TABLE_OPTIONS,
     )
 
@@ -208,5 +222,21 @@ def _define_tables(metadata: MetaData) -> None:
         Column("sent_at", TIMESTAMP, nullable=False),
         Index("dq_notices_run", "run_id"),
         Index("dq_notices_open", "is_open", "listener"),
+        **TABLE_OPTIONS,
+    )
+
+    Table(
+        "dq_changes",
+        metadata,
+        Column("id", Integer, primary_key=True),
+        Column("rule_id", String(512)),
+        Column("table_name", String(255)),
+        Column("event", String(32), nullable=False),
+        Column("old_values", LONG_TEXT, nullable=False),
+        Column("new_values", LONG_TEXT, nullable=False),
+        Column("changed_by", String(255), nullable=False),
+        Column("changed_in", String(32), nullable=False),
+        Column("changed_at", TIMESTAMP, nullable=False),
+        Index("dq_changes_rule", "rule_id"),
         **TABLE_OPTIONS,
     )

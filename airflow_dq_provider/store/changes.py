@@ -1,0 +1,59 @@
+"""The record of who changed what."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from airflow_dq_provider.model.changes import Author, Change
+from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule
+from airflow_dq_provider.store.tables import dq_changes
+
+Row = Mapping[str, Any]
+
+
+def record_rules(connection: Connection, author: Author, changed: Iterable[tuple[Row | None, Rule]]) -> None:
+    """Each with its row as it was, or None if it is new."""
+    if rows := [row for old, new in changed if (row := _difference(old, new))["new_values"]]:
+        connection.execute(dq_changes.insert().values(_signed(author)), rows)
+
+
+def record_mute(connection: Connection, author: Author, mute: Mute) -> None:
+    is_open = mute.until > datetime.now(UTC)
+    row = {
+        "rule_id": mute.rule_id,
+        "table_name": mute.table_name,
+        "event": "muted" if is_open else "unmuted",
+        "old_values": {},
+        "new_values": mute.model_dump(include={"until", "reason"} if is_open else {"reason"}),
+    }
+    connection.execute(dq_changes.insert(), row | _signed(author))
+
+
+def recent_changes(connection: Connection, limit: int, offset: int = 0, rule_id: str | None = None) -> list[Change]:
+    query = select(dq_changes).order_by(dq_changes.c.id.desc()).limit(limit).offset(offset)
+    query = query if rule_id is None else query.where(dq_changes.c.rule_id == rule_id)
+    return [Change.model_validate(row) for row in connection.execute(query).mappings()]
+
+
+def _difference(old: Row | None, new: Rule) -> dict[str, Any]:
+    row = new.to_row()
+    if old is None:
+        event, columns = "added", list(new.model_dump(exclude_defaults=True, include={*row} - {"rule_id"}))
+    else:
+        columns = [column for column in row if digest(row[column]) != digest(old[column])]
+        event = "edited" if columns != ["enabled"] else "enabled" if new.enabled else "disabled"
+    return {
+        "rule_id": new.rule_id,
+        "table_name": new.table_name,
+        "event": event,
+        "old_values": {column: old[column] for column in columns} if old else {},
+        "new_values": {column: row[column] for column in columns},
+    }
+
+
+def _signed(author: Author) -> dict[str, Any]:
+    return {"changed_by": author.name[:MAX_NAME_LENGTH], "changed_in": author.tool, "changed_at": datetime.now(UTC)}

@@ -1,0 +1,116 @@
+"""Results across runs. Each query goes by an index to the few rows that it needs, however many there are."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, func, select, true, tuple_
+
+from airflow_dq_provider.model.health import Audience, Point
+from airflow_dq_provider.model.result import Result, Status
+from airflow_dq_provider.store.column_types import MYSQL
+from airflow_dq_provider.store.runs import last_of_each_task, seen_by
+from airflow_dq_provider.store.tables import dq_results, dq_runs
+
+# A run for a date further ahead is a slip, and must not pass for the latest until that date comes.
+_FUTURE = timedelta(days=1)
+_RUNS_LOOKED_BACK = timedelta(days=31)
+
+WITH_RUNS = dq_results.outerjoin(dq_runs, dq_runs.c.run_id == dq_results.c.run_id)
+POINTS = select(*(dq_results.c[name] for name in Point._fields[:-1]), dq_runs.c.dag_id).select_from(WITH_RUNS)
+
+
+def points(connection: Connection, query: Select[Any]) -> list[Point]:
+    return [Point._make(row) for row in connection.execute(query).all()]
+
+
+def latest_points(connection: Connection) -> list[Point]:
+    """Of each rule, the result with the latest reference date. Being held back does not hide a failure."""
+    ids, own = _rule_ids(connection), dq_results.alias()
+    latest_run = (
+        select(own.c.run_id)
+        .where(own.c.rule_id == ids.c.rule_id, _was_run(own))
+        .where(own.c.reference_date < datetime.now(UTC) + _FUTURE)
+        .order_by(own.c.reference_date.desc(), own.c.execution_date.desc())
+        .limit(1)
+    )
+    # DISTINCT keeps a planner from merging the two steps, and running the first for each row of a rule.
+    latest = select(ids.c.rule_id, latest_run.scalar_subquery().label("run_id")).distinct().subquery()
+    is_latest = and_(dq_results.c.run_id == latest.c.run_id, dq_results.c.rule_id == latest.c.rule_id)
+    return points(connection, POINTS.join(latest, is_latest))
+
+
+def as_seen_by(connection: Connection, latest: Sequence[Point], audience: Audience) -> list[Point]:
+    """Where a rule's latest result is hidden, that of the last run of a task in sight stands in."""
+    seen = {point.rule_id: point for point in latest if audience.sees(point.dag_id)}
+    if len(seen) == len(latest):
+        return list(latest)
+    has_verdict = dq_runs.c.finished_at.is_not(None) & dq_runs.c.error.is_(None)
+    last_runs = last_of_each_task(audience, datetime.now(UTC) - _RUNS_LOOKED_BACK, has_verdict)
+    query = POINTS.where(dq_results.c.run_id.in_(last_runs), _was_run(dq_results))
+    standing_in = {point.rule_id: point for point in sorted(points(connection, query), key=lambda each: each.moment)}
+    return list((standing_in | seen).values())
+
+
+def rule_history(
+    connection: Connection, rule_id: str, audience: Audience, limit: int, until: datetime | None = None
+) -> list[Point]:
+    """The latest, oldest first."""
+    query = POINTS.where(dq_results.c.rule_id == rule_id, seen_by(audience))
+    query = query.where(dq_results.c.reference_date <= until if until else true())
+    query = query.order_by(dq_results.c.reference_date.desc(), dq_results.c.execution_date.desc())
+    return points(connection, query.limit(limit))[::-1]
+
+
+def in_full(connection: Connection, some: Collection[Point]) -> list[Result]:
+    keys = [(point.run_id, point.rule_id) for point in some]
+    rows = connection.execute(
+        select(dq_results).where(
+            dq_results.c.run_id.in_({run_id for run_id, _ in keys}),  # SQLite uses no index for the pairs.
+            tuple_(dq_results.c.run_id, dq_results.c.rule_id).in_(keys),
+        )
+    )
+    found = {(row["run_id"], row["rule_id"]): Result.model_validate(row) for row in rows.mappings()}
+    return [found[key] for key in keys]
+
+
+def failing_since(connection: Connection, failures: Iterable[Point], audience: Audience) -> dict[str, datetime]:
+    """By rule, the reference date of its first failure since it last passed. Not for the faults of a table."""
+    keys = [(point.run_id, point.rule_id) for point in failures if not point.is_table_fault]
+    now, passed, failed = (dq_results.alias() for _ in range(3))
+
+    def dates(own: FromClause, *statuses: Status) -> Select[Any]:
+        query = select(own.c.reference_date).where(own.c.rule_id == now.c.rule_id, own.c.status.in_(statuses))
+        if audience.dag_ids is not None:
+            dag_id = select(dq_runs.c.dag_id).where(dq_runs.c.run_id == own.c.run_id).scalar_subquery()
+            query = query.where(dag_id.in_(audience.dag_ids))
+        return query.correlate(now).limit(1)
+
+    last_pass = dates(passed, Status.PASSED).where(passed.c.reference_date < now.c.reference_date)
+    last_pass = last_pass.order_by(passed.c.reference_date.desc())
+    after = func.coalesce(last_pass.scalar_subquery(), datetime(1000, 1, 1, tzinfo=UTC))
+    first = dates(failed, Status.FAILED, Status.ERROR).where(failed.c.reference_date > after)
+    query = select(now.c.rule_id, first.order_by(failed.c.reference_date).scalar_subquery()).where(
+        now.c.run_id.in_({run_id for run_id, _ in keys}), tuple_(now.c.run_id, now.c.rule_id).in_(keys)
+    )
+    return dict(connection.execute(query).all())
+
+
+def without_compiling(connection: Connection) -> None:
+    """PostgreSQL takes these queries for costly, and would compile them for longer than they run."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.set_config("jit", "off", True)))
+
+
+def _was_run(results: FromClause) -> ColumnElement[bool]:
+    return (results.c.status != Status.SKIPPED) | results.c.metric_value.is_not(None)
+
+
+def _rule_ids(connection: Connection) -> FromClause:
+    """From one id to the next in the index. MariaDB does that by itself, and would cut a recursion short."""
+    rule_id = dq_results.alias().c.rule_id
+    if connection.dialect.name in MYSQL:
+        return select(rule_id).distinct().subquery()
+    ids = select(func.min(rule_id).label("rule_id")).cte("ids", recursive=True)
+    following: ColumnElement[Any] = select(func.min(rule_id)).where(rule_id > ids.c.rule_id).scalar_subquery()
+    return ids.union_all(select(following).where(ids.c.rule_id.is_not(None)))

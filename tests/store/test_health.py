@@ -1,0 +1,152 @@
+"""The queries behind the pages and the report, on every database."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from airflow_dq_provider.model.changes import Author
+from airflow_dq_provider.model.health import EVERYONE, Audience, Grouping, Period, Scorecard
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.store import Store, Sync, points, runs
+from airflow_dq_provider.store.changes import recent_changes
+from airflow_dq_provider.store.editing import EditConflictError, add_rule, replace_rule
+from airflow_dq_provider.store.incidents import incidents_in
+from airflow_dq_provider.store.rules import version_of
+from airflow_dq_provider.store.tallies import Tallies
+from tests.support import shop
+from tests.support.databases import sql
+from tests.support.results import NOW, stored_run
+
+WEEK = Period.last_days(7, NOW, ZoneInfo("UTC"))
+AUTHOR = Author("editor", "Airflow")
+
+
+@pytest.fixture
+def store(database_url):
+    store = Store(database_url)
+    store.import_rules(shop.rule_book())
+    return store
+
+
+def accept(book):
+    pass
+
+
+def test_the_latest_results_and_since_when_they_fail(store):
+    store.import_rules(RuleBook(shop.rule(f"n{n}") for n in range(1100)))
+    sales = {"dag_id": "sales", "task_id": "dq"}
+    stored_run(store, {f"n{n}": "passed" for n in range(1100)} | {"amount": "failed"}, 9, **sales)
+    stored_run(store, {"amount": "passed", "order_id": "failed"}, 8, dag_id="hr")
+    stored_run(store, {"amount": "error", "order_id": "failed"}, 3, run_id="ours", **sales)
+    stored_run(store, {"amount": "failed", "order_id": "skipped"}, 2, run_id="theirs", dag_id="hr")
+    store.record_crash(store.begin_run(Run(run_id="crashed", **sales)), "No Spark")
+
+    def seen(connection, audience):
+        latest = points.as_seen_by(connection, points.latest_points(connection), audience)
+        assert len(latest) == 1102
+        bad = [point for point in latest if point.is_bad]
+        since = points.failing_since(connection, bad, audience)
+        return {r.rule_id: (r.run_id, (NOW - since[r.rule_id]).days) for r in points.in_full(connection, bad)}
+
+    assert store.read(lambda db: seen(db, EVERYONE)) == {"amount": ("theirs", 3), "order_id": ("ours", 8)}
+    only_sales = Audience(frozenset({"sales"}))
+    assert store.read(lambda db: seen(db, only_sales)) == {"amount": ("ours", 9), "order_id": ("ours", 3)}
+    history = store.read(lambda db: points.rule_history(db, "amount", EVERYONE, 2, NOW - timedelta(days=3)))
+    assert [point.status for point in history] == ["passed", "error"]
+    assert [run.run_id for run in store.read(lambda db: runs.broken_runs(db, only_sales, WEEK.start, 5))] == ["crashed"]
+    assert store.read(lambda db: (points.in_full(db, []), points.failing_since(db, [], EVERYONE))) == ([], {})
+
+
+def test_a_kept_day_follows_reruns_and_deletions(store, database_url):
+    store.import_rules(RuleBook(shop.rule(f"n{n}") for n in range(600)))
+    tallies = Tallies()
+
+    def passed_by_day():
+        days = store.read(lambda connection: tallies.by_day(connection, WEEK, EVERYONE))
+        return Scorecard.of(WEEK, Grouping.TABLE, days).total.passed_by_day
+
+    stored_run(store, {f"n{n}": "passed" for n in range(600)}, 2, run_id="big")
+    stored_run(store, {"amount": "passed"}, 2, run_id="small")
+    assert passed_by_day() == passed_by_day() == [0, 0, 0, 0, 601, 0, 0]
+    stored_run(store, {"amount": "failed"}, 2, run_id="small")
+    assert passed_by_day()[4] == 600
+    sql(database_url, *(f"DELETE FROM {table} WHERE run_id = 'big'" for table in ("dq_results", "dq_runs")))
+    assert passed_by_day()[4] == 0
+
+
+def test_days_are_those_of_the_zone(store):
+    paris = Period.last_days(2, datetime(2025, 3, 31, 12, tzinfo=UTC), ZoneInfo("Europe/Paris"))  # The clocks change.
+    for day, hour in ((29, 22), (29, 23), (30, 21), (30, 22)):
+        stored_run(store, {"amount": "passed"}, reference_date=datetime(2025, 3, day, hour, tzinfo=UTC))
+    days = store.read(lambda connection: Tallies().by_day(connection, paris, EVERYONE))
+    assert [[tally.judged for tally in day] for day in days] == [[2], [1]]
+
+
+def test_incidents_last_from_the_first_failure_to_the_next_pass(store):
+    stored_run(store, {"amount": "failed", "order_id": "failed"}, 20)
+    stored_run(store, {"order_id": "passed"}, 19)
+    stored_run(store, {"amount": "error", "order_id": "passed", "orders:empty": "failed"}, 6)
+    stored_run(store, {"amount": "skipped", "order_id": "passed", "orders:empty": "failed"}, 5)
+    stored_run(store, {"amount": "passed", "order_id": "failed", "customer_id": "passed"}, 4)
+    stored_run(store, {"order_id": "passed"}, 3.75, reference_date=NOW - timedelta(days=4))
+    stored_run(store, {"amount": "failed"}, 1)
+    found = store.read(lambda connection: incidents_in(connection, WEEK))
+    assert [(each.last_failure.rule_id, each.duration) for each in found] == [
+        ("amount", timedelta(days=16)),
+        ("amount", None),
+        ("order_id", timedelta(hours=6)),
+        ("orders:empty", timedelta(days=2)),
+    ]
+
+
+def test_results_by_plain_sql_need_only_the_documented_columns(store, database_url):
+    columns = "run_id, rule_id, rule_level, table_name, expectation_type, severity, status, success, kwargs"
+    values = "'r', 'a', 1, 't', 'expect_x', 'critical', 'failed', false, '{}', 0, '2025-01-01', '2025-01-01'"
+    sql(
+        database_url,
+        "INSERT INTO dq_runs (run_id, status) VALUES ('r', 'failed')",
+        f"INSERT INTO dq_results ({columns}, unexpected_percent, reference_date, execution_date) VALUES ({values})",
+    )
+    assert store.named_report("r").counts["failed"] == 1
+
+
+def test_of_editors_who_save_at_once_only_one_wins(store):
+    rule = store.read_rules()[0]
+
+    def save(owner):
+        edited = rule.model_copy(update={"owner": owner})
+        try:
+            store.write(lambda connection: replace_rule(connection, edited, version_of(rule), AUTHOR, accept))
+        except EditConflictError:
+            return None
+        return owner
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(filter(None, pool.map(save, "abcd"))) == [store.read_rules()[0].owner]
+
+
+def test_derived_ids_stay_when_a_rule_is_added_or_edited(store, database_url):
+    insert = "INSERT INTO dq_rules (table_name, expectation_type, kwargs) VALUES ('t', 'expect_x', '{\"n\": %s}')"
+    sql(database_url, insert % 1, insert % 2)
+    before = store.read_rules()
+    edited = before[-1].model_copy(update={"table_name": "u"})
+    store.write(lambda connection: replace_rule(connection, edited, version_of(before[-1]), AUTHOR, accept))
+    new = Rule(table_name="t", expectation_type="expect_x")
+    added = store.write(lambda connection: add_rule(connection, new, AUTHOR, accept))
+    assert store.read_rules() == [*before[:-1], edited, added]
+
+
+def test_imports_are_recorded_and_dry_runs_are_not(store):
+    book = RuleBook([shop.rule("order_id", kwargs={"mostly": 0.5}), shop.rule("amount", 3, column="amount")])
+    store.import_rules(book, dry_run=True)
+    store.import_rules(book, sync=Sync(), by="pipeline")
+    changes = store.read(lambda connection: recent_changes(connection, 9))
+    assert [(change.rule_id, change.event, change.changed_by, change.differences) for change in changes[:2]] == [
+        ("customer_id", "disabled", "pipeline", [("enabled", True, False)]),
+        ("order_id", "edited", "pipeline", [("mostly", None, 0.5)]),
+    ]
+    assert [change.event for change in changes[2:]] == ["added"] * 3

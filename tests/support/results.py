@@ -1,0 +1,29 @@
+"""Stored runs with the results that a test dictates."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from airflow_dq_provider.model.outcomes import TABLE_FAULTS, result_of
+from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.rule_sets import expanded
+from airflow_dq_provider.model.run import Report, Run
+
+NOW = datetime.now(UTC).replace(microsecond=0)
+EMPTY = Rule(rule_id="orders:empty", table_name="orders", expectation_type=TABLE_FAULTS["empty"])
+
+
+def stored_run(store, outcomes, days_ago=0, *, samples=(), more_rules=(), **run_fields):
+    """An outcome is a status, or a status with other columns of its result."""
+    rules = {rule.rule_id: rule for rule in [*expanded(store.read_rules()), EMPTY, *more_rules]}
+    run = store.begin_run(Run(**{"started_at": NOW - timedelta(days=days_ago), **run_fields}))
+    outcomes = {rule_id: (it, {}) if isinstance(it, str) else it for rule_id, it in outcomes.items()}
+    results = [result_of(run, rules[key], Status(status), **found) for key, (status, found) in outcomes.items()]
+    report = replace(Report.judged(run, results), samples=list(samples))
+    store.finish_run(report)
+    return report
+
+
+def bad_rows(count, of=100, **found):
+    counts = {"unexpected_count": count, "element_count": of, "unexpected_percent": 100 * count / of}
+    return "failed", {**counts, "message": f"unexpected in {count} rows", **found}
