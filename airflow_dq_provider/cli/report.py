@@ -1,0 +1,146 @@
+"""`dqctl report`."""
+
+import sys
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from shutil import get_terminal_size
+from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+
+from airflow_dq_provider.cli.options import (
+    ConfigOption,
+    StoreOption,
+    VariablesOption,
+    read_settings,
+    reporting_errors,
+    required_store,
+)
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.store import Store
+
+_HISTORY = 30  # Results of each rule, and days of the pass rate.
+_MOST_DAYS = 3700
+
+
+class ReportFormat(StrEnum):
+    HTML = "html"
+    CSV = "csv"
+    JUNIT = "junit"
+    TABLE = "table"
+
+
+class By(StrEnum):
+    OWNER = "owner"
+    TABLE = "table"
+    LEVEL = "level"
+
+
+_EXTENSIONS = {".html": "html", ".htm": "html", ".csv": "csv", ".xml": "junit", ".txt": "table"}
+
+
+@reporting_errors
+def report(
+    named: Annotated[str | None, typer.Argument(metavar="[RUN_ID]", help="Default: the latest run.")] = None,
+    run_id: Annotated[str | None, typer.Option("--run-id", metavar="ID", help="The same as RUN_ID.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    kind: Annotated[
+        ReportFormat | None,
+        typer.Option("--format", case_sensitive=False, help="Default: by the file's extension, else table."),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="A scorecard from this date, or of this long: 30d.")
+    ] = None,
+    by: Annotated[By | None, typer.Option(case_sensitive=False, help="The scorecard's rows. Default: owner.")] = None,
+    variables: VariablesOption = None,
+    config: ConfigOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Write a run with its history, or a scorecard of pass rate and time to recover, as HTML, CSV or JUnit XML."""
+    from airflow_dq_provider.formats.files import write_bytes
+    from airflow_dq_provider.model.errors import UsageError
+
+    is_scorecard = since is not None or by is not None
+    if sum([named is not None, run_id is not None, is_scorecard]) > 1:
+        raise UsageError("Name one run, or ask for a scorecard with --since and --by, but not both.")
+    if kind is None and output and output.suffix.lower() not in _EXTENSIONS:
+        raise UsageError(f"End the name {output} in .html, .csv, .xml or .txt, or pass --format.")
+    kind = kind or ReportFormat(_EXTENSIONS[output.suffix.lower()] if output else "table")
+    if is_scorecard and kind is ReportFormat.JUNIT:
+        raise UsageError("JUnit XML holds one run. Leave out --since and --by, or write HTML or CSV.")
+    settings = read_settings(config, store, variables)
+    opened, zone = required_store(settings), ZoneInfo(settings.time_zone)
+    if is_scorecard:
+        content = _scorecard(opened, _start("30d" if since is None else since, zone), by or By.OWNER, zone, kind)
+    else:
+        content = _run(opened, run_id if named is None else named, zone, kind)
+    if output:
+        write_bytes(output, content, replace=True)
+        print(f"Wrote {output}.", file=sys.stderr)
+    else:
+        typer.echo(content, nl=False)
+
+
+def _start(since: str, zone: ZoneInfo) -> datetime:
+    from airflow_dq_provider.model.duration import shifted
+    from airflow_dq_provider.model.errors import UsageError
+    from airflow_dq_provider.model.opening import read_time
+
+    now = datetime.now(zone)
+    try:
+        start = shifted(now, f"-{since.strip().removeprefix('-')}")
+    except ValueError:
+        try:
+            start = read_time(since, zone.key)
+        except UsageError:
+            raise UsageError("--since takes a length of time such as 30d, or a date such as 2024-01-31.") from None
+    if not 0 <= (now - start).days <= _MOST_DAYS:
+        raise UsageError("--since should be in the past, by ten years at most.")
+    return start
+
+
+def _scorecard(store: "Store", start: datetime, by: By, zone: ZoneInfo, kind: ReportFormat) -> bytes:
+    from airflow_dq_provider.formats.reports import html, sheets
+    from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
+    from airflow_dq_provider.store.incidents import incidents_in
+    from airflow_dq_provider.store.tallies import Tallies
+
+    period = Period.between(start, datetime.now(UTC), zone)
+    days, incidents = store.read(lambda db: (Tallies().by_day(db, period, EVERYONE), incidents_in(db, period)))
+    card = Scorecard.of(period, Grouping(by), days, incidents)
+    if not card.scores:
+        print(f"No result has a reference date since {period.days[0]}. Reach further with --since.", file=sys.stderr)
+    if kind is ReportFormat.TABLE:
+        return sheets.scorecard_text(card, get_terminal_size((120, 0)).columns).encode()
+    return sheets.scorecard_csv(card) if kind is ReportFormat.CSV else html.scorecard_report(card)
+
+
+def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat) -> bytes:
+    from airflow_dq_provider.formats.console import render_report
+    from airflow_dq_provider.formats.reports import html, junit, sheets
+    from airflow_dq_provider.model.errors import UsageError
+    from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
+    from airflow_dq_provider.store.points import rule_history
+    from airflow_dq_provider.store.tallies import Tallies
+
+    reports = store.latest_reports() if run_id is None else [store.named_report(run_id)]
+    if not reports and kind is not ReportFormat.HTML:  # CI would take an empty file for a pass.
+        raise UsageError("The store has no runs yet. Start one with `dqctl run`, or check --store and --config.")
+    if kind is ReportFormat.TABLE:
+        width = get_terminal_size((120, 0)).columns
+        return "\n".join(f"{render_report(each, width=width)}\n" for each in reports).encode()
+    if kind is not ReportFormat.HTML:
+        return sheets.results_csv(reports) if kind is ReportFormat.CSV else junit.junit_xml(reports)
+    end = max((each.run.reference_date for each in reports), default=datetime.now(UTC))
+    period, dates = (
+        Period.last_days(_HISTORY, end, zone),
+        {r.rule_id: r.reference_date for e in reports for r in e.results},
+    )
+    histories = store.read(lambda db: {key: rule_history(db, key, EVERYONE, _HISTORY, dates[key]) for key in dates})
+    days = store.read(lambda db: Tallies().by_day(db, period, EVERYONE))
+    return html.run_report(reports, histories, Scorecard.of(period, Grouping.TABLE, days))

@@ -1,0 +1,54 @@
+"""The templates, and the reports that are one HTML file."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+
+from airflow_dq_provider.formats.reports import charts, wording
+from airflow_dq_provider.model.health import Point, Scorecard, worst_first
+from airflow_dq_provider.model.result import Result
+from airflow_dq_provider.model.run import Report
+
+
+def environment(*packages: str) -> Environment:
+    """With the shared templates, and those of `packages`. Each needs the variable `zone`."""
+    jinja = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __name__.rpartition(".")[0])]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    jinja.globals |= {"say": wording, "charts": charts, "pages": None}
+    jinja.filters |= {"local": _local, "in_order": in_order}
+    return jinja
+
+
+def in_order(results: Sequence[Result]) -> list[Result]:
+    """Problems first, the worst at the top and the muted ones last. Then the rest, by level."""
+    problems = sorted((r for r in results if r.success is False), key=lambda r: (r.muted, worst_first(r)))
+    return problems + sorted((r for r in results if r.success is not False), key=lambda r: r.rule_level)
+
+
+def run_report(reports: Sequence[Report], histories: Mapping[str, Sequence[Point]], card: Scorecard) -> bytes:
+    return _file("report.html", card, reports=reports, histories=histories)
+
+
+def scorecard_report(card: Scorecard) -> bytes:
+    return _file("scorecard.html", card)
+
+
+def _file(template: str, card: Scorecard, **values: Any) -> bytes:
+    text = (
+        environment().get_template(template).render(card=card, zone=card.period.zone, now=datetime.now(UTC), **values)
+    )
+    return text.encode(errors="backslashreplace")
+
+
+@pass_context
+def _local(context: Context, moment: datetime) -> str:
+    return f"{moment.astimezone(context['zone']):%Y-%m-%d %H:%M}"
