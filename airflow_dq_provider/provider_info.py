@@ -2,6 +2,9 @@
 
 from typing import Any
 
+PAGES_PATH = "/dq"
+PAGES_TITLE = "Data Quality"
+
 _PACKAGE = "airflow_dq_provider"
 _INTEGRATION = "Data quality"
 
@@ -12,9 +15,24 @@ def get_provider_info() -> dict[str, Any]:
         "name": _INTEGRATION,
         "description": "Run data-quality rules from a control table on Spark, by rule level.",
         "hooks": _modules("hooks.store", "hooks.cde"),
-        "operators": _modules("operators.rule_level", "operators.cde"),
+        "operators": _modules("operators.rule_level", "operators.cde", "operators.stream"),
         "sensors": _modules("sensors.verdict"),
         "triggers": _modules("triggers.verdict", "triggers.cde"),
+        "notifications": [
+            f"{_PACKAGE}.notifications.notifiers.DQ{kind}Notifier" for kind in ("", "Email", "Mattermost", "Apprise")
+        ],
+        "extra-links": [f"{_PACKAGE}.operators.link.DQResultsLink"],
+        "config": {
+            "dq": {
+                "description": f"The {PAGES_TITLE} pages.",
+                "options": {
+                    "conn_id": _option("The connection of the store that the pages show.", "dq_default"),
+                    "config": _option("The settings file. By default $DQ_CONFIG, else dq.yaml in the DAGs folder.", ""),
+                    "ad_hoc_dag_id": _option("The DAG of Run now. Who may edit it may edit rules.", "dq_ad_hoc"),
+                    "stale_after": _option("A table is overdue when it was not checked for this long.", "2d"),
+                },
+            },
+        },
         "connection-types": [
             {
                 "connection-type": "dq",
@@ -48,6 +66,10 @@ def get_provider_info() -> dict[str, Any]:
             },
         ],
     }
+
+
+def _option(description: str, default: str) -> dict[str, Any]:
+    return {"description": description, "version_added": "0.1.0", "type": "string", "example": None, "default": default}
 
 
 def _modules(*names: str) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from airflow_dq_provider.model.errors import DQError, UsageError
 from airflow_dq_provider.model.opening import read_reference_date
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.operators.link import DQResultsLink
 from airflow_dq_provider.operators.selecting import FORM_FIELDS, form_answers, strict_selection
 
 Names = Collection[str] | str | None
@@ -35,6 +36,7 @@ def deferrable_by_default() -> bool:
 
 
 class DQBaseOperator(BaseOperator):
+    operator_extra_links = (DQResultsLink(),)
     template_fields: Sequence[str] = (
         "rule_level",
         "tables",

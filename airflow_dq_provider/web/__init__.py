@@ -1,0 +1,1 @@
+"""The Data Quality pages in Airflow's UI."""

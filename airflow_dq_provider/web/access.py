@@ -1,0 +1,71 @@
+"""What a user may see and do, as Airflow's auth manager decides it."""
+
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.base_auth_manager import ResourceMethod
+from airflow.api_fastapi.auth.managers.models.base_user import BaseUser
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
+from airflow.configuration import conf
+from airflow.models.dag import DagModel
+from airflow.utils.session import create_session
+from fastapi import HTTPException, Request
+from sqlalchemy import select
+
+from airflow_dq_provider.model.health import EVERYONE, Audience
+
+_NO_SUCH_DAG = "dq--any--other--dag"  # Only a right to all DAGs covers it.
+
+
+def ad_hoc_dag_id() -> str:
+    return str(conf.get("dq", "ad_hoc_dag_id"))
+
+
+class Rights:
+    def __init__(self, user: BaseUser) -> None:
+        self.user = user
+
+    @cached_property
+    def may_enter(self) -> bool:
+        return self._may("GET", None, DagAccessEntity.RUN)
+
+    @cached_property
+    def audience(self) -> Audience:
+        """A run with no DAG, or of a deleted one, could be anyone's: it takes the right to read every DAG."""
+        readable = get_auth_manager().get_authorized_dag_ids(user=self.user)
+        with create_session() as session:
+            reads_all = readable.issuperset(session.scalars(select(DagModel.dag_id)))
+        return EVERYONE if reads_all and self._may("GET", _NO_SUCH_DAG) else Audience(frozenset(readable))
+
+    @cached_property
+    def may_edit(self) -> bool:
+        return self._may("PUT", ad_hoc_dag_id())
+
+    @cached_property
+    def may_run(self) -> bool:
+        return self._may("POST", ad_hoc_dag_id(), DagAccessEntity.RUN)
+
+    def may_see_samples(self, dag_id: str | None) -> bool:
+        return self.audience.sees(dag_id) and self._may("PUT", dag_id or _NO_SUCH_DAG)
+
+    def _may(self, method: ResourceMethod, dag_id: str | None, entity: DagAccessEntity | None = None) -> bool:
+        details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id) if dag_id else None)
+        manager = get_auth_manager()
+        return manager.is_authorized_dag(method=method, access_entity=entity, details=details, user=self.user)
+
+
+def refuse_cross_site(request: Request) -> None:
+    """A browser sends Airflow's cookie for a neighbouring site too, so a write must show where it comes from."""
+    if request.method == "GET":
+        return
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site is not None:
+        is_ours = site == "same-origin"
+    elif origin is not None:  # Over plain HTTP a browser sends only this.
+        base = urlsplit(conf.get("api", "base_url", fallback=""))
+        is_ours = origin.partition("://")[2] in {request.headers.get("host"), base.netloc} - {""}
+    else:  # Not a browser, so it needs a token of its own.
+        is_ours = request.headers.get("authorization", "").lower().startswith("bearer ")
+    if not is_ours:
+        raise HTTPException(403, "This request did not come from a page of this Airflow. Open the form again.")

@@ -1,0 +1,51 @@
+"""What fails now, and pass rates over time."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from sqlalchemy import Connection
+
+from airflow_dq_provider.model.health import Grouping, Period, Scorecard
+from airflow_dq_provider.store.points import failing_since, in_full
+from airflow_dq_provider.store.runs import broken_runs
+from airflow_dq_provider.web.standing import Standing
+from airflow_dq_provider.web.visit import Page, PageNumber, Visit
+
+router = APIRouter()
+
+Days = Annotated[int, Query(ge=1, le=90)]
+_DAYS = 14
+_FAILURES_ON_A_PAGE = 15
+_MOST_BROKEN_RUNS = 5
+
+
+@router.get("/")
+def overview(visit: Visit, days: Days = _DAYS, page: PageNumber = 1) -> Response:
+    site, audience, now = visit.site, visit.rights.audience, datetime.now(UTC)
+    period = Period.last_days(days, now, site.zone)
+
+    def gather(connection: Connection) -> dict[str, Any]:
+        standing = Standing(connection, site.sources, audience)
+        failing = standing.failing(period.start)
+        shown = Page.of(failing, page, _FAILURES_ON_A_PAGE)
+        tallies = site.tallies.by_day(connection, period, audience)
+        return {
+            "standing": standing,
+            "unmuted": [point for point in failing if not standing.mute_of(point)],
+            "failures": shown,
+            "results": in_full(connection, shown.items),
+            "since": failing_since(connection, shown.items, audience),
+            "overdue": standing.overdue(site.stale_before(now), period.start),
+            "broken": broken_runs(connection, audience, period.start, _MOST_BROKEN_RUNS),
+            "cards": [Scorecard.of(period, by, tallies) for by in reversed(Grouping)],
+        }
+
+    return visit.show("overview.html", days=days, **visit.read(gather))
+
+
+@router.get("/rates")
+def rates(visit: Visit, by: Grouping = Grouping.TABLE, days: Days = _DAYS) -> Response:
+    period = Period.last_days(days, datetime.now(UTC), visit.site.zone)
+    tallies = visit.read(lambda connection: visit.site.tallies.by_day(connection, period, visit.rights.audience))
+    return visit.show("rates.html", days=days, card=Scorecard.of(period, by, tallies))

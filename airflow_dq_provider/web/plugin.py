@@ -1,0 +1,44 @@
+"""The plugin. Every Airflow process loads it, so the pages are imported only when the API server asks for them."""
+
+import logging
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from airflow.providers.common.compat.sdk import AirflowPlugin, conf
+
+from airflow_dq_provider.provider_info import PAGES_PATH, PAGES_TITLE
+
+
+def _icon(colour: str) -> str:
+    return "data:image/svg+xml," + quote(
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" stroke-width="2" '
+        'stroke-linecap="round" stroke-linejoin="round"><rect x="3" y="3" width="18" height="18" rx="3"/>'
+        '<path d="M3 8.5h18M8 14.5l3 3 5-5.5"/></svg>'
+    )
+
+
+class _AppOnDemand:
+    def __get__(self, *_: object) -> list[dict[str, Any]]:
+        try:
+            from airflow_dq_provider.web.app import create_app
+        except ImportError:
+            # The pages lean on Airflow's internals, and a release that moves one must not stop the API server.
+            logging.getLogger(__name__).exception("The %s pages cannot be loaded.", PAGES_TITLE)
+            return []
+        return [{"name": PAGES_TITLE, "app": create_app(), "url_prefix": PAGES_PATH}]
+
+
+class DQPlugin(AirflowPlugin):
+    name = "data_quality"
+    fastapi_apps: Any = _AppOnDemand()
+    external_views = [  # noqa: RUF012
+        {
+            "name": PAGES_TITLE,
+            "href": f"{urlsplit(conf.get('api', 'base_url', fallback='')).path.rstrip('/')}{PAGES_PATH}/",
+            "destination": "nav",
+            "url_route": "data-quality",
+            "nav_top_level": True,
+            "icon": _icon("#3f5b88"),
+            "icon_dark_mode": _icon("#c1d5ec"),
+        }
+    ]

@@ -1,0 +1,66 @@
+"""A template as a response, and the addresses that it links to."""
+
+import re
+from base64 import b64encode
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup, escape
+
+from airflow_dq_provider.formats.reports.html import environment
+from airflow_dq_provider.provider_info import PAGES_PATH
+
+
+def _prose(docstring: str) -> Markup:
+    """A check's description is Markdown for the docs: its code stays code, and its links become text."""
+    unlinked = re.sub(r"\[([^]]+)]\([^)]+\)", r"\1", docstring)
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(unlinked)))
+
+
+_TEMPLATES = environment(__name__.rpartition(".")[0])
+_TEMPLATES.filters["prose"] = _prose
+_TEMPLATES.tests["about"] = lambda mistake, key: re.match(rf"'?{re.escape(key)}\b", mistake)
+_SCRIPT = b64encode(sha256(_TEMPLATES.get_template("framing.js").render().encode()).digest()).decode()
+_HEADERS = {
+    # Should any text ever escape its escaping, it still cannot run, load or send anything.
+    "Content-Security-Policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{_SCRIPT}'; "
+    "form-action 'self'; frame-ancestors 'self'; base-uri 'none'",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+@dataclass(frozen=True)
+class Pages:
+    """Ids go in the query, since they may hold slashes."""
+
+    request: Request
+
+    def url(self, page: str, /, **query: object) -> str:
+        given = urlencode({key: value for key, value in query.items() if value not in (None, "")})
+        return f"{self.request.scope['root_path']}/{page}{'?' * bool(given)}{given}"
+
+    def here(self, **changes: object) -> str:
+        page = self.request.url.path.rpartition("/")[2]
+        return self.url(page, **{**self.request.query_params, "done": None, **changes})
+
+    def airflow_url(
+        self,
+        dag_id: str | None = None,
+        dag_run_id: str | None = None,
+        task_id: str | None = None,
+        map_index: int | None = None,
+    ) -> str:
+        mapped = None if map_index in (None, -1) else str(map_index)
+        steps = {"dags": dag_id, "runs": dag_run_id, "tasks": task_id, "mapped": mapped}
+        path = "/".join(f"{step}/{quote(name, safe='')}" for step, name in steps.items() if name)
+        return f"{self.request.scope['root_path'].removesuffix(PAGES_PATH)}/{path}"
+
+
+def rendered(request: Request, template: str, status: int, **values: Any) -> HTMLResponse:
+    text = _TEMPLATES.get_template(template).render(pages=Pages(request), query=request.query_params, **values)
+    return HTMLResponse(text.encode(errors="backslashreplace"), status, _HEADERS)

@@ -1,0 +1,94 @@
+"""Finding a rule, and its history."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from sqlalchemy import Connection
+
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.store.changes import recent_changes
+from airflow_dq_provider.store.points import in_full, rule_history
+from airflow_dq_provider.web.standing import Catalogue, Standing
+from airflow_dq_provider.web.visit import Page, PageNumber, Visit
+
+router = APIRouter()
+
+_FILTERS = {"table": "table_name", "level": "rule_level", "owner": "owner", "severity": "severity"}
+_OUTCOMES = {"passed": "passing", "failed": "failing", "error": "failing"}
+_STATES = ["failing", "passing", "unchecked", "muted", "disabled"]
+_RULES_ON_A_PAGE = 50
+_CHANGES_ON_A_PAGE = 50
+
+
+@router.get("/rules")
+def rules(
+    visit: Visit,
+    q: str = "",
+    table: str = "",
+    level: str = "",
+    owner: str = "",
+    severity: str = "",
+    state: str = "",
+    page: PageNumber = 1,
+) -> Response:
+    standing = visit.read(lambda connection: Standing(connection, visit.site.sources, visit.rights.audience))
+    every = sorted(standing.rules.values(), key=lambda rule: (rule.table_name.lower(), rule.rule_level, rule.rule_id))
+    texts = {"q": q, "table": table, "level": level, "owner": owner, "severity": severity, "state": state}
+    wanted, words = {column: texts[name].lower() for name, column in _FILTERS.items() if texts[name]}, q.lower().split()
+    found = [
+        rule
+        for rule in every
+        if all(str(getattr(rule, name)).lower() == text for name, text in wanted.items())
+        and (not state or state in _states(rule, standing))
+        and all(word in _searched(rule) for word in words)
+    ]
+    offered = {column: sorted({getattr(rule, column) for rule in every} - {None}) for column in _FILTERS.values()}
+    choices = {name: list(map(str, offered[column])) for name, column in _FILTERS.items()} | {"state": _STATES}
+    menus = [(name, name.capitalize(), {"": "All", **{each: each for each in its}}) for name, its in choices.items()]
+    shown = Page.of(found, page, _RULES_ON_A_PAGE)
+    return visit.show("rules.html", standing=standing, rules=shown, count=len(found), filters=menus, texts=texts)
+
+
+@router.get("/rule")
+def rule(
+    visit: Visit, rule_id: Annotated[str, Query(alias="id")], last: Annotated[int, Query(ge=1, le=500)] = 60
+) -> Response:
+    """Also one that only results know, as it is in a file or the lake, or was deleted."""
+
+    def gather(connection: Connection) -> dict[str, Any]:
+        catalogue = Catalogue(connection, visit.site.sources)
+        history = rule_history(connection, rule_id, visit.rights.audience, last)
+        known = catalogue.rules.get(rule_id)
+        if not (known or history):
+            raise HTTPException(404, "There is no such rule. Search for it under Rules.")
+        return {
+            "rule": known or in_full(connection, history[-1:])[0],
+            "stored": known and catalogue.source_of(known),
+            "mute": catalogue.mute_of(known or history[-1]),
+            "history": history,
+            "latest": next(iter(in_full(connection, history[-1:])), None),
+            "changes": recent_changes(connection, _CHANGES_ON_A_PAGE, rule_id=rule_id),
+        }
+
+    return visit.show("rule.html", last=last, **visit.read(gather))
+
+
+@router.get("/changes")
+def changes(visit: Visit, page: PageNumber = 1) -> Response:
+    def fetch(limit: int, offset: int) -> Any:
+        return visit.read(lambda connection: recent_changes(connection, limit, offset))
+
+    return visit.show("changes.html", changes=Page.fetched(fetch, page, _CHANGES_ON_A_PAGE))
+
+
+def _searched(rule: Rule) -> str:
+    texts = rule.rule_id, rule.table_name, rule.expectation_type, rule.description, rule.owner
+    return " ".join(filter(None, [*texts, *rule.columns, *rule.tags])).lower()
+
+
+def _states(rule: Rule, standing: Standing) -> set[str]:
+    if not rule.enabled:
+        return {"disabled"}
+    latest = standing.latest.get(rule.rule_id)
+    outcome = _OUTCOMES.get(latest.status if latest else "", "unchecked")
+    return {outcome, "muted"} if standing.mute_of(rule) else {outcome}

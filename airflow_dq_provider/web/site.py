@@ -1,0 +1,54 @@
+"""The store and the settings that the pages show, from the section [dq] of Airflow's configuration."""
+
+import os
+from datetime import datetime
+from functools import cached_property, lru_cache
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from airflow.configuration import conf
+
+from airflow_dq_provider.checks.registry import load_check_modules
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.model.duration import parse_duration
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.settings import StoreSettings
+from airflow_dq_provider.store import Store
+from airflow_dq_provider.store.tallies import Tallies
+
+
+class Site:
+    """Read for each request, so that a new connection needs no restart."""
+
+    def __init__(self) -> None:
+        self.settings = TaskSettings.read(_settings_file(), conf.get("dq", "conn_id"), {})
+        self.store, self.tallies = _opened(self.settings.store_settings)
+        self.zone = ZoneInfo(self.settings.own.time_zone)
+
+    @cached_property
+    def sources(self) -> list[str]:
+        return list(self.settings.document.content.get("sources") or ())
+
+    def load_checks(self) -> None:
+        load_check_modules(self.settings.only("check_modules").check_modules, self.settings.document.folder)
+
+    def stale_before(self, now: datetime) -> datetime:
+        try:
+            return now - parse_duration(conf.get_mandatory_value("dq", "stale_after"))
+        except (ValueError, OverflowError) as error:
+            raise UsageError(f"In Airflow's configuration, [dq] stale_after {error}.") from None
+
+
+def _settings_file() -> Path | None:
+    if named := conf.get("dq", "config") or os.environ.get("DQ_CONFIG"):
+        return _dags_folder() / Path(named).expanduser()
+    return beside_dags if (beside_dags := _dags_folder() / "dq.yaml").exists() else None
+
+
+def _dags_folder() -> Path:
+    return Path(conf.get_mandatory_value("core", "dags_folder")).expanduser()
+
+
+@lru_cache(maxsize=1)
+def _opened(settings: StoreSettings) -> tuple[Store, Tallies]:
+    return Store.from_settings(settings), Tallies()

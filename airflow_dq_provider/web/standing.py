@@ -1,0 +1,100 @@
+"""How every rule stands now, for one user."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.health import Audience, Point, worst_first
+from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.rule_sets import expanded
+from airflow_dq_provider.store.mutes import open_mutes
+from airflow_dq_provider.store.points import as_seen_by, latest_points
+from airflow_dq_provider.store.rules import read_rules
+
+
+class Catalogue:
+    """The rules as they are written, and as they run."""
+
+    def __init__(self, connection: Connection, sources: list[str]) -> None:
+        self.book = read_rules(connection)
+        self.written = {rule.rule_id: rule for rule in self.book}
+        self.mutes = sorted(open_mutes(connection).values(), key=lambda mute: mute.until)
+        self.mistake: str | None = None
+        try:
+            running = expanded(self.book, sources, every_table=False)
+        except UsageError as error:  # The pages are where it can be mended.
+            running, self.mistake = self.book, str(error)
+        self.rules = self.written | {rule.rule_id: rule for rule in running}
+
+    def source_of(self, rule: Rule) -> Rule | None:
+        """The stored rule: the same one, or that of a rule set."""
+        return self.written.get(rule.rule_id) or self.written.get(rule.rule_id.removeprefix(f"{rule.table_name}:"))
+
+    def mute_of(self, rule: Rule | Point) -> Mute | None:
+        return next((mute for mute in reversed(self.mutes) if mute.covers(rule.rule_id, rule.table_name)), None)
+
+
+@dataclass(frozen=True)
+class Overdue:
+    table_name: str
+    checked_at: datetime | None
+    owner: str | None
+
+
+class Standing(Catalogue):
+    def __init__(self, connection: Connection, sources: list[str], audience: Audience) -> None:
+        super().__init__(connection, sources)
+        self._of_everyone = latest_points(connection)
+        self.latest = {point.rule_id: point for point in as_seen_by(connection, self._of_everyone, audience)}
+
+    def current(self, since: datetime) -> list[Point]:
+        """The latest results that still count. A rule that the store does not have counts if it ran `since`."""
+
+        def counts(point: Point) -> bool:
+            if point.is_table_fault:
+                checks = self._checks.get(point.table_name.lower(), ())
+                if any(other.moment > point.moment for other in checks):
+                    return False
+                return point.table_name.lower() in self._tables or point.execution_date >= since
+            rule = self.rules.get(point.rule_id)
+            return rule.enabled if rule else point.execution_date >= since
+
+        return [point for point in self.latest.values() if counts(point)]
+
+    def failing(self, since: datetime) -> list[Point]:
+        bad = (point for point in self.current(since) if point.is_bad)
+        return sorted(bad, key=lambda point: (self.mute_of(point) is not None, worst_first(point)))
+
+    def overdue(self, stale_before: datetime, since: datetime) -> list[Overdue]:
+        """The longest unchecked first, after those that have enabled rules and were never checked."""
+        in_sight = {point.table_name.lower(): point for point in self.current(since)}
+        never = [
+            Overdue(rule.table_name, None, rule.owner)
+            for name, rule in sorted(self._tables.items())
+            if name not in self._checks and name not in in_sight and "${" not in name
+        ]
+        dates = {name: max(point.execution_date for point in checks) for name, checks in self._checks.items()}
+        return never + [
+            Overdue(point.table_name, dates.get(name), point.owner)
+            for name, point in sorted(in_sight.items(), key=lambda pair: dates.get(pair[0], since))
+            if name not in dates or dates[name] < stale_before
+        ]
+
+    @cached_property
+    def _checks(self) -> dict[str, list[Point]]:
+        """By table, the latest results that read its data."""
+        checks = defaultdict(list)
+        for point in self._of_everyone:
+            if point.status != Status.ERROR:
+                checks[point.table_name.lower()].append(point)
+        return dict(checks)
+
+    @cached_property
+    def _tables(self) -> dict[str, Rule]:
+        return {rule.table_name.lower(): rule for rule in self.rules.values() if rule.enabled and not rule.rule_set}
