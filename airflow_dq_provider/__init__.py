@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from airflow_dq_provider.operators.cde import DQCdeOperator as DQCdeOperator
     from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator as DQRuleLevelOperator
     from airflow_dq_provider.operators.selecting import selection_form as selection_form
+    from airflow_dq_provider.operators.stream import DQStreamOperator as DQStreamOperator
     from airflow_dq_provider.operators.task_group import DQTaskGroup as DQTaskGroup
     from airflow_dq_provider.sensors.verdict import DQVerdictSensor as DQVerdictSensor
 
@@ -23,6 +24,7 @@ _MODULES = {
     "DQCdeOperator": "operators.cde",
     "DQRuleLevelOperator": "operators.rule_level",
     "DQStoreHook": "hooks.store",
+    "DQStreamOperator": "operators.stream",
     "DQTaskGroup": "operators.task_group",
     "DQVerdictSensor": "sensors.verdict",
     "Rule": "model.rule",
@@ -37,6 +39,7 @@ __all__ = [
     "DQCdeOperator",
     "DQRuleLevelOperator",
     "DQStoreHook",
+    "DQStreamOperator",
     "DQTaskGroup",
     "DQVerdictSensor",
     "Rule",

@@ -50,6 +50,7 @@ def rows(
     from airflow_dq_provider.model.errors import UsageError
     from airflow_dq_provider.model.rulebook import RuleBook
     from airflow_dq_provider.model.table_names import table_with
+    from airflow_dq_provider.streams.window_ids import as_the_run_read_them
 
     if output and (output.suffix.lower() not in (".csv", ".jsonl") or output.exists() or not output.parent.is_dir()):
         raise UsageError("--output takes a .csv or .jsonl file that does not exist yet, in a folder that does.")
@@ -59,6 +60,7 @@ def rows(
         raise UsageError(f"The store has no run {run_id!r}. See the latest with `dqctl results --last 10`.")
     result = _row_result(report, rule_id)
     settings = settings.with_tables((report.run.given_tables or {}) | pairs("--table", tables))
+    settings = as_the_run_read_them(settings, report)
     known = pairs("--var", variables)
     book = RuleBook(tables=[table_with(known, row) for row in opened.read_rules().tables])
     with spark_session(where, settings, [result.table_name]) as spark:

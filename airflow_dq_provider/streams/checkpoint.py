@@ -48,7 +48,11 @@ class Checkpoint:
                 raise DQError(
                     f"Another stream is running on the checkpoint {folder}. Wait for it, or give each its own."
                 ) from None
-            checkpoint = cls(folder, _saved_ledger(folder) or wanted)
+            ledger = _saved_ledger(folder) or wanted
+            if ledger.is_blank and any(differences(ledger, wanted)):  # So a slip in the first settings costs nothing.
+                shutil.rmtree(folder / "sources", ignore_errors=True)
+                ledger = wanted
+            checkpoint = cls(folder, ledger)
             checkpoint.require_unchanged(differences(checkpoint.ledger, wanted))
             checkpoint._require_spark_in_step()
             checkpoint.commit()

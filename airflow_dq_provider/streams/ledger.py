@@ -66,6 +66,11 @@ class Ledger(_Saved):
         return int(time // self.window) * self.window
 
     @property
+    def is_blank(self) -> bool:
+        """It has neither read nor judged anything."""
+        return self.next_window is None and all(source.last_batch < 0 for source in self.sources.values())
+
+    @property
     def windows(self) -> list[int]:
         """Those that have rows waiting, oldest first."""
         return sorted({start for source in self.sources.values() for start in source.windows})

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from airflow_dq_provider import job
 from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.model.streaming import Unjudged
 from airflow_dq_provider.streams import timeline
@@ -40,9 +41,13 @@ def started(request: StreamRequest, where: str | None, *, is_brief: bool) -> Ite
         sources = streamed_sources(request.read_rules(), settings)
         wanted = new_ledger(request.streaming, settings.time_zone, request.selection, sources, time.time())
         checkpoint = stack.enter_context(Checkpoint.opened(folder, wanted))
-        spark = spark or stack.enter_context(spark_session(where, settings, sources if is_brief else ()))
-        require_shared(spark, folder / "probe")
-        yield RunningStream(spark, request, checkpoint)
+        try:
+            spark = spark or stack.enter_context(spark_session(where, settings, sources if is_brief else ()))
+            require_shared(spark, folder / "probe")
+            yield RunningStream(spark, request, checkpoint)
+        except Exception as error:  # A stream that has stopped would otherwise be an outage that nobody hears of.
+            job.announce_crash(request.run, error, settings, request.store)
+            raise
 
 
 @dataclass(frozen=True)

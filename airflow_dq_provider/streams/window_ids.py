@@ -24,10 +24,6 @@ def run_id_of(ledger: Ledger, start: int) -> str:
     return f"stream-{ledger.stream_id}-{stamp(start)}-{ledger.window}s"
 
 
-def is_of_a_window(run_id: str) -> bool:
-    return bool(_RUN_ID.fullmatch(run_id))
-
-
 def as_the_run_read_them(settings: Settings, report: Report) -> Settings:
     """If it was a window's run, its sources are narrowed to that window."""
     if not (found := _RUN_ID.fullmatch(report.run_id)):

@@ -38,10 +38,18 @@ class WindowRun:
                 "run_id": run_id_of(self.checkpoint.ledger, start),
                 "reference_date": moment(start),
                 "started_at": datetime.now(UTC),
+                "is_backfill": False,  # Whatever started it, no other run will tell of this window.
                 "settings": saved_settings(request.settings),
             }
         )
-        return job.run_job(run, request.selection, request.store, lambda run, _: self._drive(run, rules), lambda: rules)
+        return job.run_job(
+            run,
+            request.selection,
+            request.store,
+            lambda run, _: self._drive(run, rules),
+            lambda: rules,
+            request.settings,
+        )
 
     def _drive(self, run: Run, rules: RuleBook) -> Report:
         store, sources, settings = self.request.store, self.checkpoint.ledger.sources, self._settings()

@@ -79,6 +79,7 @@ def test_yaml_gives_the_four_example_dags():
         return {dag.dag_id: (dag.schedule, upstreams(dag), list(dag.params)) for dag in dags if isinstance(dag, DAG)}
 
     in_python = outline(runpy.run_path(str(path))["dag"] for path in EXAMPLES.glob("*.py"))
+    assert in_python.pop("dq_stream") == ("*/10 * * * *", {"dq": []}, [])
     assert in_python == outline(runpy.run_path(str(EXAMPLES / "from_yaml/dq_schedules.py")).values())
     assert {dag_id: schedule for dag_id, (schedule, *_) in in_python.items()} == {
         "dq_all_rules": "0 6 * * *",

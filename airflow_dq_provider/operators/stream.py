@@ -1,0 +1,105 @@
+"""Checking what has arrived in streams since the last task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from airflow.providers.common.compat.sdk import AirflowFailException
+from airflow.sdk import Context
+
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.model.errors import SparkError
+from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.model.spec import JobSpec
+from airflow_dq_provider.operators.alerting import alerting
+from airflow_dq_provider.operators.assets import publish_passed_tables
+from airflow_dq_provider.operators.base import failing_the_task
+from airflow_dq_provider.operators.checking import NAMED_AT_MOST
+from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator
+
+
+class DQStreamOperator(DQRuleLevelOperator):
+    """`dqctl stream --available-now` as a task. It fails if a window that it closed has failed."""
+
+    template_fields: Sequence[str] = (*DQRuleLevelOperator.template_fields, "checkpoint_dir")
+
+    def __init__(self, *, checkpoint_dir: str | Path | None = None, **kwargs: Any) -> None:
+        if kwargs.get("reference_date") is not None:
+            raise ValueError("A window's reference date is its start. Leave out reference_date.")
+        kwargs.setdefault("max_active_tis_per_dag", 1)  # A second would find the checkpoint locked.
+        super().__init__(**kwargs)
+        self.checkpoint_dir = checkpoint_dir and str(checkpoint_dir)
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        with failing_the_task(), alerting(self, context):
+            settings, selection = self.settings(), self.selection(context)
+            run = self._new_run(context, settings)
+            # The driver reads them again. This refuses an empty selection early, and migrates the store.
+            settings.store.read_rules() if settings.rules_are_in_lake else settings.read_rules(selection)
+            spec = JobSpec.of(
+                selection,
+                run=run,
+                sequential=self.sequential,
+                settings=settings.document,
+                variables=settings.variables,
+            )
+            self._take_pass(settings, spec)
+            return self._conclude(context, self._windows(settings, run))
+
+    def settings(self, **overrides: str) -> TaskSettings:
+        settings = super().settings(**overrides)
+        written = settings.document.content.get("streaming") or {}
+        if not self.checkpoint_dir or not isinstance(written, Mapping):
+            return settings
+        streaming = {**written, "checkpoint_dir": self.checkpoint_dir}
+        return replace(settings, document=settings.document.replacing(streaming=streaming))
+
+    def _take_pass(self, settings: TaskSettings, spec: JobSpec) -> None:
+        from airflow_dq_provider.hooks.spark_target import connect_url, spark_connection
+        from airflow_dq_provider.streams.request import StreamRequest
+        from airflow_dq_provider.streams.stream import started
+
+        connection = spark_connection(self.spark_conn_id)
+        try:
+            if url := connect_url(connection):
+                request = StreamRequest.of_spec(spec, self.settings_over_connect(settings), settings.store)
+                with started(request, url, is_brief=True) as running:
+                    self.log.info("%s", running.take_pass(lambda _: None).summary())
+                    running.acknowledge()
+            else:
+                self.submit_spec(connection, settings, spec, ["stream"])
+        finally:
+            self._stop = None
+
+    def _windows(self, settings: TaskSettings, run: Run) -> list[Report]:
+        """Those of earlier tries too: a retry must not pass because the bad window is already behind it."""
+        of_dag_run = settings.store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
+        reports = [
+            each for each in of_dag_run if (each.run.task_id, each.run.map_index) == (run.task_id, run.map_index)
+        ]
+        if unfinished := [each.run_id for each in reports if each.status in (RunStatus.RUNNING, RunStatus.ERROR)]:
+            raise SparkError(f"The Spark driver ended without storing the results of {unfinished[0]}.")
+        return sorted(reports, key=lambda report: report.run.reference_date)
+
+    def _conclude(self, context: Context, reports: list[Report]) -> dict[str, Any]:
+        from airflow_dq_provider.formats.console import next_steps, render_report, summary
+
+        for report in reports:
+            for line in [*render_report(report, problems_only=True).splitlines(), *next_steps(report.results)]:
+                self.log.info("%s", line)
+        failed = [report for report in reports if not report.success]
+        brief = {
+            "status": (RunStatus.FAILED if failed else RunStatus.PASSED).value,
+            "windows": len(reports),
+            "last_window": reports[-1].run.reference_date.isoformat() if reports else None,
+            "failed_runs": [report.run_id for report in failed[:NAMED_AT_MOST]],
+            "late_count": sum(stats.late_count or 0 for report in reports for stats in report.stats),
+        }
+        if not failed:
+            if self.publish_assets and reports:
+                publish_passed_tables(context, reports[-1].results, reports[-1:], reports[-1].run.fail_on)
+            return brief
+        context["ti"].xcom_push(key="return_value", value=brief)
+        heading = f"{len(failed):,} of {len(reports):,} windows failed."
+        raise AirflowFailException("\n".join([heading, *map(summary, failed[:NAMED_AT_MOST])]))

@@ -1,0 +1,45 @@
+"""Spark's Kafka connector is not installed, so these test what it is given, and rows of the shape that it gives."""
+
+from datetime import UTC, datetime
+
+from airflow_dq_provider.engine import kafka
+from airflow_dq_provider.model.sources import Source
+from tests.support.checking import frame
+
+OPTIONS = {"kafka.bootstrap.servers": "127.0.0.1:1", "subscribe": "orders", "kafka.sasl.jaas.config": "hunter2"}
+MESSAGE = "key BINARY, value BINARY, topic STRING, partition INT, offset BIGINT, timestamp TIMESTAMP, timestampType INT"
+SENT = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+def source(schema=None, **options):
+    return Source.model_validate({"format": "kafka", "schema": schema, "options": OPTIONS | options})
+
+
+def messages(spark, *values):
+    return frame(spark, MESSAGE, [(b"k", value, "orders", 0, place, SENT, 0) for place, value in enumerate(values)])
+
+
+def test_a_topic_is_read_from_its_start_unless_the_options_say_otherwise():
+    committed = {"kafka.isolation.level": "read_committed"}
+    assert kafka.connector_options(source()) == OPTIONS | committed | {"startingoffsets": "earliest"}
+    latest = {"startingOffsets": "latest"}
+    assert kafka.connector_options(source(**latest)) == OPTIONS | committed | latest
+
+
+def test_values_are_json_and_those_that_do_not_parse_are_marked(spark):
+    values = [b'{"id": 1, "day": "02.01.2024"}', b'{"id": "x"}', b"\xff\x00", b" ", b"[1]", None]
+    reading = kafka.decoded(messages(spark, *values), source("id BIGINT, day DATE", dateFormat="dd.MM.yyyy"))
+    rows = reading.frame.selectExpr("kafka_offset", "id", "string(day)", reading.malformed.text).collect()
+    assert sorted(map(tuple, rows)) == [
+        (0, 1, "2024-01-02", False),
+        *((offset, None, None, True) for offset in (1, 2, 3, 4)),
+        (5, None, None, False),
+    ]
+    assert "hunter2" not in reading.frame._jdf.queryExecution().toString()
+
+
+def test_without_a_schema_the_value_is_text(spark):
+    rows = kafka.decoded(messages(spark, "é".encode()), source()).frame
+    assert rows.selectExpr("value", "kafka_key", "kafka_topic", "unix_seconds(kafka_timestamp)").collect() == [
+        ("é", "k", "orders", SENT.timestamp())
+    ]

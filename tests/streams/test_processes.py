@@ -1,0 +1,52 @@
+"""A stream as a process of its own, and as an Airflow task."""
+
+import os
+
+import pytest
+
+from airflow_dq_provider import DQStreamOperator
+from tests.airflow_side.tasks import Task, fails_for_good
+from tests.streams.shop import at, order
+from tests.support.processes import PROGRAMS, running, wait_until
+from tests.support.spark_servers import QUICK_START
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_running_stream_holds_its_checkpoint_and_survives_kill_9(shop, spark):
+    shop.configure(streaming={"trigger": "100ms"})
+    log = shop.folder / "log"
+    shop.arrive(order(1), order(16))
+    env = {**os.environ, "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1"}
+    with running([PROGRAMS / "dqctl", "stream"], log, cwd=shop.folder, env=env):  # It ends with SIGKILL.
+        wait_until(shop.counts, explain=log.read_text)
+        assert "Another stream is running" in shop.stream(status=3)
+        shop.arrive(*(order(10 * window + 6) for window in range(2, 13) for _ in range(window)))
+        wait_until(lambda: len(shop.counts()) > 2, explain=log.read_text)
+    shop.stream()
+    assert shop.counts() == {0: 1, 10: 1} | {10 * window: window for window in range(2, 12)}
+    assert [len(report.results) for report in shop.reports().values()] == [1] * 12
+
+
+def test_the_operator_fails_on_a_window_that_an_earlier_try_closed(shop, monkeypatch):
+    shop.configure(streaming={"checkpoint_dir": None}, store="sqlite:///dq.db")
+    shop.arrive(order(1), order(11, None), order(26))
+    task = Task(
+        DQStreamOperator, config=shop.config, checkpoint_dir="own", conf={"spark.driver.extraJavaOptions": QUICK_START}
+    )
+    with fails_for_good("1 of 2 windows failed"):
+        task.run()
+    assert task.xcom["return_value"] == {
+        "status": "failed",
+        "windows": 2,
+        "last_window": at(10).isoformat(),
+        "failed_runs": [shop.reports()[10].run_id],
+        "late_count": 0,
+    }
+    assert (shop.folder / "own/stream.json").exists()
+
+    monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)  # Nothing more has arrived.
+    with fails_for_good("1 of 2 windows failed"):
+        task.run()
+    task.context["ti"].run_id = "ten minutes later"
+    assert task.run()["windows"] == 0

@@ -1,0 +1,136 @@
+"""Windows, the watermark and idleness, with no Spark. Times are minutes."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.model.streaming import Arrival, StreamingSettings
+from airflow_dq_provider.streams import timeline
+from airflow_dq_provider.streams.changes import new_ledger
+from airflow_dq_provider.streams.ledger import Ledger
+
+YEAR = 365 * 24 * 60
+
+
+class Stream:
+    """Windows of 10, a delay of 5, and idle after 60."""
+
+    def __init__(self, *timed, untimed=(), start=100):
+        sources = {name: Source(path="in", event_time="at" if name in timed else None) for name in (*timed, *untimed)}
+        self.settings = StreamingSettings()
+        self.ledger = new_ledger(self.settings, "UTC", Selection(), sources, start * 60)
+        self.late = 0
+        self.spans = {}
+
+    def at(self, now, **times):
+        """The windows that a pass judges, with their rows."""
+        ledger = self.ledger = Ledger.model_validate_json(self.ledger.model_dump_json())
+        for name, minutes in times.items():
+            arrivals = [Arrival(str(ledger.start_of(minute * 60)), 1, minute * 60) for minute in minutes]
+            timeline.take_in(ledger, ledger.sources[name], arrivals, Counter(), now * 60)
+        timeline.advance(ledger, self.settings, now * 60)
+        judged = {}
+        while due := timeline.next_due(ledger):
+            piles = [source.piles.get(str(due.start)) for source in ledger.sources.values()]
+            judged[due.start // 60] = sum(pile.rows for pile in piles if pile)
+            self.spans[due.start // 60] = due.count
+            self.late += sum(source.unjudged.get("late", 0) for source in ledger.sources.values())
+            timeline.settle(ledger, due)
+        return judged
+
+
+def test_a_window_closes_when_the_watermark_reaches_its_end():
+    stream = Stream("a")
+    assert stream.at(100, a=[0, 9.99, 14.99]) == {}
+    assert stream.at(101, a=[15]) == {0: 2}
+    assert stream.at(102) == {}
+
+
+def test_a_row_is_late_only_if_its_window_has_closed():
+    stream = Stream("a")
+    assert stream.at(100, a=[1, 24]) == {0: 1}
+    assert stream.at(101, a=[9, -500, 10, 25]) == {10: 1}
+    assert stream.late == 2
+
+
+def test_a_backlog_is_judged_whole_in_any_order_and_before_1970_too():
+    stream = Stream("a", start=YEAR)
+    assert stream.at(YEAR + 90, a=[36, 1, -15, 22, -1, 12]) == {-20: 1, -10: 1, 0: 1, 10: 1, 20: 1}
+    assert stream.late == 0
+
+
+def test_a_row_ahead_of_the_clock_moves_the_watermark_only_to_the_clock():
+    assert Stream("a").at(100, a=[85, 95, 150]) == {80: 1}
+
+
+@pytest.mark.parametrize(("gap", "runs"), [(100, 100), (101, 1), (YEAR // 10, 1)])
+def test_a_long_gap_gets_one_run(gap, runs):
+    stream, after = Stream("a", start=2 * YEAR), 10 + gap * 10
+    judged = stream.at(2 * YEAR, a=[0, after, after + 15])
+    assert list(judged.values()) == [1, *[0] * runs, 1]
+    assert sum(stream.spans.values()) == gap + 2
+
+
+def test_an_idle_watermark_moves_with_the_clock():
+    stream = Stream("a")
+    assert stream.at(100, a=[2]) == stream.at(159) == {}
+    assert stream.at(160) == {0: 1, 10: 0, 20: 0, 30: 0, 40: 0}
+    assert stream.at(163) == {50: 0}
+
+
+def test_a_source_that_fell_behind_an_idle_watermark_catches_up():
+    stream = Stream("a")
+    stream.at(100, a=[2])
+    stream.at(160)
+    judged = {}
+    for step in range(1, 8):
+        judged |= stream.at(160 + 10 * step, a=[2 + 10 * step])
+    assert (judged, stream.late) == ({50: 1}, 4)
+
+
+def test_the_slowest_source_decides_until_it_is_idle():
+    stream = Stream("fast", "slow", "silent")
+    assert stream.at(100, fast=[1, 46], slow=[2]) == {}
+    assert stream.at(150, slow=[16]) == {}
+    assert stream.at(160, fast=[47]) == {0: 2}
+    assert stream.at(210, fast=[48]) == {10: 1, 20: 0, 30: 0}
+
+
+def test_a_stream_that_never_gets_a_row_is_an_outage_from_its_start():
+    stream = Stream("a")
+    assert stream.at(159) == {}
+    assert stream.at(160) == {100: 0, 110: 0, 120: 0, 130: 0, 140: 0}
+
+
+def test_waiting_for_a_first_backlog_does_not_make_it_late():
+    stream = Stream("a")
+    stream.settings = StreamingSettings(idle_timeout="1m")
+    assert stream.at(105) == {}
+    assert stream.at(106, a=[1, 15]) == {0: 1}
+
+
+def test_processing_time_blames_no_window_in_which_rows_may_have_waited():
+    stream = Stream(untimed=["a"])
+    assert stream.at(101, a=[101]) == {}
+    assert stream.at(131, a=[131]) == {100: 1}
+    assert stream.at(161) == {130: 1, 140: 0, 150: 0}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_row_is_judged_or_late_once_and_the_state_does_not_grow(seed):
+    draw, stream = random.Random(seed), Stream("a", "b")
+    now, sent, judged, sizes = 100, 0, [], []
+    for _ in range(400):
+        now += draw.choice([1, 1, 3, 7, 90])
+        times = {name: [now - draw.expovariate(0.2) for _ in range(draw.choice([0, 0, 5]))] for name in "ab"}
+        sent += sum(map(len, times.values()))
+        judged += stream.at(now, **times).items()
+        sizes.append(len(stream.ledger.model_dump_json()))
+    judged += stream.at(now + 200).items()
+    starts = [start for start, _ in judged]
+    assert starts == list(range(starts[0], starts[-1] + 1, 10))
+    assert 0 < stream.late == sent - sum(rows for _, rows in judged)
+    assert max(sizes) < 1500
