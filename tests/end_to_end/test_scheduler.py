@@ -2,77 +2,21 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
-from uuid import uuid4
 
 import psutil
 import pytest
-from sqlalchemy import make_url
 
 from airflow_dq_provider.model.rule import Level
 from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.store import Store
 from tests.support import shop
 from tests.support.cde_server import serving_cde
-from tests.support.databases import PASSWORD, free_port, new_database, sql
-from tests.support.deployment import deployment
+from tests.support.databases import PASSWORD, free_port, sql
 from tests.support.processes import ROOT, is_alive, wait_until
-from tests.support.spark_servers import LOOPBACK, connect_server
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    home = tmp_path_factory.mktemp("airflow")
-    shutil.copytree(ROOT / "dags_examples", home / "dags")
-    shutil.copy(ROOT / "tests/data/scenario_dags.py", home / "dags")
-    shop.lay_out(home).write_text(shop.SETTINGS + shop.OWN_CHECKS)
-    (home / "cde.yaml").write_text(shop.SETTINGS + "store: ${DQ_STORE_URL}")
-    return home
-
-
-@pytest.fixture(scope="module")
-def connect_url(home):
-    with connect_server(home) as url:
-        yield url
-
-
-@pytest.fixture(scope="module")
-def airflow(home, postgres_server, connect_url):
-    variables = {
-        **LOOPBACK,
-        "DQ_CONFIG": str(home / "dq.yaml"),
-        "CDE_CONFIG": str(home / "cde.yaml"),
-        "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1",
-        "AIRFLOW__OPENLINEAGE__SELECTIVE_ENABLE": "true",
-        "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps({"type": "file", "log_file_path": f"{home}/lineage"}),
-        "AIRFLOW__OPENLINEAGE__EXECUTION_TIMEOUT": "120",
-    }
-    with deployment(home, new_database(postgres_server), variables) as started:
-        add_connection(started, "connect", conn_type="spark_connect", host=connect_url)
-        yield started
-
-
-def add_connection(airflow, conn_id, **fields):
-    fields["extra"] = json.dumps(fields.get("extra", {}))
-    airflow.call("POST", "connections", json={"connection_id": conn_id, **fields})
-    return conn_id
-
-
-@pytest.fixture
-def connected(airflow, postgres_url):
-    """Fills this test's store, and returns the id of a connection to it."""
-
-    def connect(book, conn_id=None):
-        Store(postgres_url).import_rules(book)
-        host = make_url(postgres_url)._replace(username=None, password=None).render_as_string()
-        return add_connection(airflow, conn_id or uuid4().hex, conn_type="dq", host=host, login="dq", password=PASSWORD)
-
-    return connect
 
 
 def statuses(url):
@@ -163,7 +107,7 @@ def test_nothing_checked_is_never_green(airflow, connected):
 
 
 def test_an_unreachable_store_is_retried_and_red(airflow):
-    down = add_connection(airflow, "down", conn_type="postgres", host="127.0.0.1", port=free_port(), password=PASSWORD)
+    down = airflow.add_connection("down", conn_type="postgres", host="127.0.0.1", port=free_port(), password=PASSWORD)
     dag_run = airflow.trigger("no_store", store=down)
     assert (dag_run.ending(), dag_run.tasks()["dq"]["try_number"]) == ("failed", 2)
     assert "Cannot use the store" in dag_run.log("dq")
@@ -203,7 +147,7 @@ def test_a_deferred_cde_group_runs_the_shared_script(airflow, connected, postgre
 
     book = shop.rule_book(shop.rule("note", 2, "customers", "note"), depends_on={3: [2]})
     with serving_cde(script) as server:
-        add_connection(airflow, "dq_cde_default", **json.loads(server.connection()))
+        airflow.add_connection("dq_cde_default", **json.loads(server.connection()))
         dag_run = airflow.trigger("cde", store=connected(book))
         assert dag_run.ending() == "failed"
     assert dag_run.states("level") == {"level 1": "success", "level 2": "failed", "level 3": "skipped"}

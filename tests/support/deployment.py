@@ -21,6 +21,13 @@ class Deployment:
         assert reply.is_success, reply.text
         return reply.json()
 
+    def add_connection(self, conn_id, **fields):
+        """In place of any that has this id."""
+        self.client.delete(f"/api/v2/connections/{conn_id}")
+        fields["extra"] = json.dumps(fields.get("extra", {}))
+        self.call("POST", "connections", json={"connection_id": conn_id, **fields})
+        return conn_id
+
     def trigger(self, dag_id, logical_date=None, **conf):
         wait_until(lambda: self.client.get(f"/api/v2/dags/{dag_id}").is_success, explain=self._import_errors)
         self.call("PATCH", f"dags/{dag_id}", json={"is_paused": False})
@@ -97,8 +104,12 @@ def deployment(home, database_url, variables):
         yield Deployment(home, client)
 
 
-def _token(client, home):
+def admin_password(home):
     """Of the admin that this new Airflow made for itself."""
+    return json.loads((home / "simple_auth_manager_passwords.json.generated").read_text())["admin"]
+
+
+def _token(client, home):
     with suppress(httpx.TransportError, FileNotFoundError, ValueError):
-        password = json.loads((home / "simple_auth_manager_passwords.json.generated").read_text())["admin"]
+        password = admin_password(home)
         return client.post("/auth/token", json={"username": "admin", "password": password}).json()["access_token"]

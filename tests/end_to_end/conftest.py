@@ -1,0 +1,59 @@
+"""One Airflow for every test that needs a real scheduler or API server."""
+
+import json
+import shutil
+from uuid import uuid4
+
+import pytest
+from sqlalchemy import make_url
+
+from airflow_dq_provider.store import Store
+from tests.support import shop
+from tests.support.databases import PASSWORD, new_database
+from tests.support.deployment import deployment
+from tests.support.processes import ROOT
+from tests.support.spark_servers import LOOPBACK, connect_server
+
+
+@pytest.fixture(scope="package")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("airflow")
+    shutil.copytree(ROOT / "dags_examples", home / "dags")
+    shutil.copy(ROOT / "tests/data/scenario_dags.py", home / "dags")
+    shop.lay_out(home).write_text(shop.SETTINGS + shop.OWN_CHECKS)
+    (home / "cde.yaml").write_text(shop.SETTINGS + "store: ${DQ_STORE_URL}")
+    return home
+
+
+@pytest.fixture(scope="package")
+def connect_url(home):
+    with connect_server(home) as url:
+        yield url
+
+
+@pytest.fixture(scope="package")
+def airflow(home, postgres_server, connect_url):
+    variables = {
+        **LOOPBACK,
+        "DQ_CONFIG": str(home / "dq.yaml"),
+        "CDE_CONFIG": str(home / "cde.yaml"),
+        "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1",
+        "AIRFLOW__OPENLINEAGE__SELECTIVE_ENABLE": "true",
+        "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps({"type": "file", "log_file_path": f"{home}/lineage"}),
+        "AIRFLOW__OPENLINEAGE__EXECUTION_TIMEOUT": "120",
+    }
+    with deployment(home, new_database(postgres_server), variables) as started:
+        started.add_connection("connect", conn_type="spark_connect", host=connect_url)
+        yield started
+
+
+@pytest.fixture
+def connected(airflow, postgres_url):
+    """Fills this test's store, and returns the id of a connection to it."""
+
+    def connect(book, conn_id=None):
+        Store(postgres_url).import_rules(book)
+        host = make_url(postgres_url)._replace(username=None, password=None).render_as_string()
+        return airflow.add_connection(conn_id or uuid4().hex, conn_type="dq", host=host, login="dq", password=PASSWORD)
+
+    return connect
