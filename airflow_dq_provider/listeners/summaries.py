@@ -37,7 +37,7 @@ def report_sections(report: Report) -> list[dict[str, Any]]:
         [
             *(each.rule_id, each.table_name, each.column_name, f"{each.status}{' (muted)' * each.muted}"),
             *(each.element_count, each.unexpected_count if each.element_count is not None else None),
-            cut(finding(each), 120) if each.element_count is None else f"{100 - each.unexpected_percent:.6g}% valid",
+            cut(finding(each), 120) if each.element_count is None else f"{_valid(each):g}% valid",
         ]
         for each in worst_first(report.results)
     ]
@@ -142,3 +142,8 @@ def _described(result: Result) -> dict[str, Any]:
 def _status(results: Sequence[Result]) -> str:
     outcomes = {each.success for each in results}
     return "Failed" if False in outcomes else "Passed" if True in outcomes else "Skipped"
+
+
+def _valid(result: Result) -> float:
+    """Never rounded up to all."""
+    return min(round(100 - result.unexpected_percent, 2), 99.99 if result.unexpected_count else 100)

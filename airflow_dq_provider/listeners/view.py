@@ -18,6 +18,7 @@ _LONGEST_TEXT = 400
 _LONGEST_ERROR = 1500
 _LONGEST_LINK = 1000
 _TABLES_NAMED = 3
+_WORST_TABLES = 8
 _MOST_TABLES = 30
 _MOST_LISTENER_ERRORS = 5
 _TONES = {"failure": "bad", "warning": "warn", "drop_threshold": "warn", LISTENER_ERROR: "warn", "recovery": "good"}
@@ -48,7 +49,7 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
         "counts": event.report.counts,
         "rules": [rule_view(each, is_stored=event.is_stored) for each in rules[:most_rules]],
         "more_rules": max(len(rules) - most_rules, 0),
-        "rules_by_table": Counter(each.table_name for each in rules).most_common(min(most_rules, _MOST_TABLES)),
+        "rules_by_table": Counter(each.table_name for each in rules).most_common(_WORST_TABLES),
         "tables": [exact_json.plain(each.model_dump()) for each in stats[:_MOST_TABLES]],
         "table_counts": counts_section(stats, _MOST_TABLES),
         "is_stored": event.is_stored,

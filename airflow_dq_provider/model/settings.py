@@ -138,7 +138,8 @@ class Settings(Section):
 
 _SECTIONS: tuple[type[Section], ...] = (
     *(Settings, StoreSettings, SampleSettings, LakeSettings, EncryptionSettings, StreamingSettings),
-    *(Source, Output, *BUILT_IN.values()),
+    *(Source, Output),
+    *BUILT_IN.values(),
 )
 
 

@@ -27,6 +27,9 @@ class DQNotifier(BaseNotifier):
         self.config = config
         self.dq_conn_id = dq_conn_id
 
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        """There are none, and under `airflow dags test` a DAG's callback gets a DAG that cannot render."""
+
     def notify(self, context: Context) -> None:
         from airflow_dq_provider.job import announce
         from airflow_dq_provider.notifications.outcome import has_failed, report_of

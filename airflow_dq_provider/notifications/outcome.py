@@ -5,10 +5,10 @@ from typing import Any
 
 from airflow.sdk import Context
 
+from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
 from airflow_dq_provider.model.errors import DQError
 from airflow_dq_provider.model.rule import MAX_NAME_LENGTH
 from airflow_dq_provider.model.run import FailOn, Report, Run, RunStatus
-from airflow_dq_provider.operators.alerting import task_run
 from airflow_dq_provider.store import Store
 
 
@@ -22,10 +22,10 @@ def report_of(context: Context, store: Store | None) -> Report:
     """The stored results. If it failed and they do not say why, the report has an error."""
     run, reports = _dag_run(context) if _is_of_dag(context) else task_run(context), []
     with suppress(DQError):
-        reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id)) if store else []
-    if run.task_id:
-        this_try = (run.task_id, run.map_index, run.try_number)
-        reports = [each for each in reports if (each.run.task_id, each.run.map_index, each.run.try_number) == this_try]
+        if store and run.task_id:
+            reports = reports_of_try(store, run)
+        elif store:
+            reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
     run = reports[0].run if run.task_id and len(reports) == 1 else _spanning(run, reports)
     # Of a stream's windows, or of tasks that check the same rule, a bad result counts.
     in_order = sorted((result for each in reports for result in each.results), key=lambda each: each.success is False)

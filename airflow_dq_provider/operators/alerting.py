@@ -7,28 +7,11 @@ from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSki
 from airflow.sdk import Context
 
 from airflow_dq_provider.hooks.settings import listener_settings
+from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
 from airflow_dq_provider.model.errors import DQError, StoreError
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.operators.base import DQBaseOperator
-from airflow_dq_provider.operators.plan import run_id_of
-
-
-def task_run(context: Context, name: str | None = None) -> Run:
-    """The run of a task instance, not yet opened. `name` is the end of its id, by default the task's."""
-    ti, dag_run = context["ti"], context["dag_run"]
-    map_index = -1 if ti.map_index is None else ti.map_index
-    return Run(
-        run_id=run_id_of(context, name or (ti.task_id if map_index < 0 else f"{ti.task_id}/{map_index}")),
-        dag_id=ti.dag_id,
-        dag_run_id=ti.run_id,
-        task_id=ti.task_id,
-        map_index=map_index,
-        try_number=ti.try_number,
-        task_url=ti.log_url,
-        is_backfill=dag_run.run_type == "backfill",
-        reference_date=dag_run.logical_date or dag_run.run_after,
-    )
 
 
 @contextmanager
@@ -44,11 +27,11 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
         if not is_left_to_a_retry and (settings := _listener_settings(task)):
             from airflow_dq_provider.job import announce_crash
 
-            run, store = task_run(context, name).model_copy(update={"attempt": 0}), None
+            run, store = task_run(context, name).model_copy(update={"attempt": 0}), None  # No stored one has it.
             with suppress(DQError):
                 store = task.settings().store
-                if (stored := store.read_report(run.run_id)) and stored.run.try_number == run.try_number:
-                    run = stored.run
+                # The last, as a stream's task has a run for each window.
+                run = [run, *(each.run for each in reports_of_try(store, run))][-1]
             announce_crash(run, error, settings, store)
         raise
 

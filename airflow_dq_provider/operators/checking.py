@@ -9,12 +9,13 @@ from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSki
 from airflow.sdk import Context
 
 from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.hooks.task_runs import task_run
 from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError, UsageError
 from airflow_dq_provider.model.outcomes import skipped_results
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.operators.alerting import alert_of_no_results, alerting, task_run
+from airflow_dq_provider.operators.alerting import alert_of_no_results, alerting
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
 from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
 from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, failed_tables, task_state

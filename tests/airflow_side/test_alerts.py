@@ -108,7 +108,7 @@ def test_notifiers_tell_of_a_task_or_of_a_dag_run(store, inbox):
 def test_the_files_listeners_hear_once_of_a_worker_that_died(config, store, inbox):
     context = callback_context(None) | {"dag": SimpleNamespace(fileloc=config.with_name("dag.py"))}
     for _ in range(2):
-        DQNotifier().notify(context)
+        DQNotifier()(context)
     assert inbox.subjects == [CRASHED]
     with pytest.raises(DQError, match="Check host"):
         DQNotifier(listeners=[inbox.entry | {"port": free_port()}]).notify(context)

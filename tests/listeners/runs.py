@@ -1,5 +1,6 @@
 """Finished runs to tell of, and plugins that listen."""
 
+import time
 from threading import Event as Signal
 
 from airflow_dq_provider import job
@@ -35,6 +36,11 @@ class Sleeper(Listener):
 class RowKeeper(RowSender):
     def send(self, rows, report):
         HEARD.append((rows.table_name, sorted(map(tuple, rows.frame.select("id", "dq_rule_ids").collect()))))
+
+
+class SlowSender(RowSender):
+    def send(self, rows, report):
+        rows.on_executors(lambda _: time.sleep(600))
 
 
 def plugin(kind="Recorder", **entry):

@@ -9,6 +9,7 @@ from tests.listeners.runs import HEARD, plugin
 from tests.support import shop
 from tests.support.checking import counting_jobs, frame
 from tests.support.commands import dqctl
+from tests.support.processes import wait_until
 
 EVERY_EVENT = ["start", "checkpoint", "completion", "failure", "warning", "drop_threshold", "recovery"]
 
@@ -31,6 +32,13 @@ def test_a_table_is_done_after_its_last_level_and_listening_costs_no_spark_job(s
         ("completion", "orders", "customers", "returns"),
     ]
     assert HEARD[2].report.stats == HEARD[-1].report.stats[:1]
+
+
+def test_a_sender_that_hangs_is_timed_out_and_its_spark_job_cancelled(spark):
+    tables = {"orders": frame(spark, "id INT", [(None,)])}
+    report = validate([shop.rule("a")], tables, settings={"listeners": plugin("SlowSender", timeout=2)})
+    assert ("timed out after 2 s" in report.run.listener_errors[0], report.results[0].unexpected_count) == (True, 1)
+    wait_until(lambda: not spark.sparkContext.statusTracker().getActiveJobsIds(), 30)
 
 
 def test_a_checkita_file_alerts_from_the_command_line_after_the_results_are_stored(spark, inbox, tmp_path):

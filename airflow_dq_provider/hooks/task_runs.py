@@ -1,0 +1,40 @@
+"""The runs of a task instance."""
+
+from operator import attrgetter
+
+from airflow.sdk import Context
+
+from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.model.rule import MAX_NAME_LENGTH
+from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.store import Store
+
+
+def task_run(context: Context, name: str | None = None) -> Run:
+    """The run of a task instance, not yet opened. `name` is the end of its id, by default the task's."""
+    ti, dag_run = context["ti"], context["dag_run"]
+    map_index = -1 if ti.map_index is None else ti.map_index
+    return Run(
+        run_id=_run_id(context, name or (ti.task_id if map_index < 0 else f"{ti.task_id}/{map_index}")),
+        dag_id=ti.dag_id,
+        dag_run_id=ti.run_id,
+        task_id=ti.task_id,
+        map_index=map_index,
+        try_number=ti.try_number,
+        task_url=ti.log_url,
+        is_backfill=dag_run.run_type == "backfill",
+        reference_date=dag_run.logical_date or dag_run.run_after,
+    )
+
+
+def reports_of_try(store: Store, run: Run) -> list[Report]:
+    """What this try of the run's task has stored, oldest first."""
+    this_try = attrgetter("task_id", "map_index", "try_number")
+    reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
+    return [each for each in reports if this_try(each.run) == this_try(run)]
+
+
+def _run_id(context: Context, name: str) -> str:
+    """The same for every try."""
+    run_id = f"{context['ti'].dag_id}/{context['ti'].run_id}/{name}"
+    return run_id if len(run_id) <= MAX_NAME_LENGTH else f"{run_id[: MAX_NAME_LENGTH - 17]}~{digest(run_id, 16)}"
