@@ -75,21 +75,24 @@ def in_full(connection: Connection, some: Collection[Point]) -> list[Result]:
 
 
 def failing_since(connection: Connection, failures: Iterable[Point], audience: Audience) -> dict[str, datetime]:
-    """By rule, the reference date of its first failure since it last passed. Not for the faults of a table."""
+    """By rule, the reference date of its first failure in sight since it last passed. Not for a table's faults."""
     keys = [(point.run_id, point.rule_id) for point in failures if not point.is_table_fault]
     now, passed, failed = (dq_results.alias() for _ in range(3))
 
-    def dates(own: FromClause, *statuses: Status) -> Select[Any]:
-        query = select(own.c.reference_date).where(own.c.rule_id == now.c.rule_id, own.c.status.in_(statuses))
-        if audience.dag_ids is not None:
-            dag_id = select(dq_runs.c.dag_id).where(dq_runs.c.run_id == own.c.run_id).scalar_subquery()
-            query = query.where(dag_id.in_(audience.dag_ids))
-        return query.correlate(now).limit(1)
-
-    last_pass = dates(passed, Status.PASSED).where(passed.c.reference_date < now.c.reference_date)
-    last_pass = last_pass.order_by(passed.c.reference_date.desc())
+    last_pass = (
+        select(passed.c.reference_date)
+        .where(passed.c.rule_id == now.c.rule_id, passed.c.status == Status.PASSED)
+        .where(passed.c.reference_date < now.c.reference_date)
+        .order_by(passed.c.reference_date.desc())
+        .limit(1)
+        .correlate(now)
+    )
     after = func.coalesce(last_pass.scalar_subquery(), datetime(1000, 1, 1, tzinfo=UTC))
-    first = dates(failed, Status.FAILED, Status.ERROR).where(failed.c.reference_date > after)
+    first = select(failed.c.reference_date).where(failed.c.rule_id == now.c.rule_id, failed.c.reference_date > after)
+    first = first.where(failed.c.status.in_([Status.FAILED, Status.ERROR])).correlate(now).limit(1)
+    if audience.dag_ids is not None:
+        dag_id = select(dq_runs.c.dag_id).where(dq_runs.c.run_id == failed.c.run_id).scalar_subquery()
+        first = first.where(dag_id.in_(audience.dag_ids))
     query = select(now.c.rule_id, first.order_by(failed.c.reference_date).scalar_subquery()).where(
         now.c.run_id.in_({run_id for run_id, _ in keys}), tuple_(now.c.run_id, now.c.rule_id).in_(keys)
     )

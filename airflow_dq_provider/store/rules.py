@@ -47,6 +47,13 @@ def read_rules(connection: Connection) -> RuleBook:
     )
 
 
+def control_cells(connection: Connection) -> list[tuple[Any, ...]]:
+    """All that `read_rules` reads, as it is stored."""
+    return [
+        tuple(row.values()) for table in (dq_rules, dq_levels, dq_tables) for row in rows_as_typed(connection, table)
+    ]
+
+
 def import_rules(
     connection: Connection,
     book: RuleBook,

@@ -1,6 +1,10 @@
 """The pages as one application. Airflow leaves a plugin's routes open, so the login is required here, for all."""
 
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from http import HTTPStatus
+from threading import Thread
 from zoneinfo import ZoneInfo
 
 from airflow.api_fastapi.core_api.security import get_user
@@ -11,16 +15,25 @@ from starlette.exceptions import HTTPException
 from airflow_dq_provider.model.errors import DQError
 from airflow_dq_provider.web import editing, launching, muting, overview, rules, runs
 from airflow_dq_provider.web.access import refuse_cross_site
-from airflow_dq_provider.web.rendering import rendered
+from airflow_dq_provider.web.rendering import compile_templates, rendered
 
 
 def create_app() -> FastAPI:
-    app = FastAPI(openapi_url=None, dependencies=[Depends(get_user), Depends(refuse_cross_site)])
+    app = FastAPI(openapi_url=None, lifespan=_warmed_up, dependencies=[Depends(get_user), Depends(refuse_cross_site)])
     for part in (overview, runs, rules, editing, muting, launching):
         app.include_router(part.router)
     for kind in (HTTPException, RequestValidationError, DQError):
         app.add_exception_handler(kind, _explain)
     return app
+
+
+@asynccontextmanager
+async def _warmed_up(_: FastAPI) -> AsyncIterator[None]:
+    compile_templates()
+    # Otherwise about every tenth page waits 400 ms for the collector to walk all that Airflow has imported.
+    gc.freeze()
+    Thread(target=overview.count_ahead, daemon=True).start()
+    yield
 
 
 def _explain(request: Request, error: Exception) -> Response:

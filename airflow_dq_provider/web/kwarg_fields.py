@@ -17,6 +17,9 @@ _NOT_SHOWN = ("column", "condition_parser")  # The first is the rule's column_na
 _HINTS = {
     "mostly": "The share of rows that must pass, from 0 to 1.",
     "row_condition": "Check only these rows: a Spark SQL condition such as status = 'open'.",
+    "metric": "Such as row_count, null_share or mean.",
+    "window": "A number of runs, or a time such as 28d.",
+    "max_age": "Such as 36h, before the reference date.",
     "each_element": "Test each element of an array.",
     "strict_min": "Whether min_value itself is out of range.",
     "strict_max": "Whether max_value itself is out of range.",
@@ -71,7 +74,7 @@ class KwargField:
 
 def kwarg_fields(config: type[CheckConfig]) -> list[KwargField]:
     fields = [_field(name, info) for name, info in config.model_fields.items() if name not in _NOT_SHOWN]
-    return sorted(fields, key=lambda field: (field.name in _SHARED_LAST, not field.is_required))
+    return sorted(fields, key=lambda field: (not field.is_required, field.is_long, field.name in _SHARED_LAST))
 
 
 def _field(name: str, info: FieldInfo) -> KwargField:

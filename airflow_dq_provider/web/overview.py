@@ -1,23 +1,34 @@
 """What fails now, and pass rates over time."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from sqlalchemy import Connection
 
-from airflow_dq_provider.model.health import Grouping, Period, Scorecard
+from airflow_dq_provider.model.errors import DQError
+from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
 from airflow_dq_provider.store.points import failing_since, in_full
 from airflow_dq_provider.store.runs import broken_runs
+from airflow_dq_provider.web.site import Site
 from airflow_dq_provider.web.standing import Standing
 from airflow_dq_provider.web.visit import Page, PageNumber, Visit
 
 router = APIRouter()
 
-Days = Annotated[int, Query(ge=1, le=90)]
-_DAYS = 14
+_DAYS, _MOST_DAYS = 14, 90
+Days = Annotated[int, Query(ge=1, le=_MOST_DAYS)]
 _FAILURES_ON_A_PAGE = 15
 _MOST_BROKEN_RUNS = 5
+
+
+def count_ahead() -> None:
+    """So that the first visitor does not wait for it. If there is no store, that visitor is told."""
+    with suppress(DQError):
+        site = Site()
+        period = Period.last_days(_MOST_DAYS, datetime.now(UTC), site.zone)
+        site.store.read(lambda connection: site.tallies.by_day(connection, period, EVERYONE))
 
 
 @router.get("/")

@@ -9,11 +9,12 @@ from airflow.providers.common.compat.sdk import AirflowPlugin, conf
 from airflow_dq_provider.provider_info import PAGES_PATH, PAGES_TITLE
 
 
-def _icon(colour: str) -> str:
+def _icon(colour: str, fill: str) -> str:
+    """Filled, as it keeps its colour on the dark button of the open page."""
     return "data:image/svg+xml," + quote(
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" stroke-width="2" '
-        'stroke-linecap="round" stroke-linejoin="round"><rect x="3" y="3" width="18" height="18" rx="3"/>'
-        '<path d="M3 8.5h18M8 14.5l3 3 5-5.5"/></svg>'
+        'stroke-linecap="round" stroke-linejoin="round"><rect x="3" y="3" width="18" height="18" rx="3" '
+        f'fill="{fill}"/><path d="M3 8.5h18M8 14.5l3 3 5-5.5"/></svg>'
     )
 
 
@@ -38,7 +39,7 @@ class DQPlugin(AirflowPlugin):
             "destination": "nav",
             "url_route": "data-quality",
             "nav_top_level": True,
-            "icon": _icon("#3f5b88"),
-            "icon_dark_mode": _icon("#c1d5ec"),
+            "icon": _icon("#3f5b88", "#dce7f5"),
+            "icon_dark_mode": _icon("#c1d5ec", "none"),
         }
     ]

@@ -18,7 +18,7 @@ from airflow_dq_provider.provider_info import PAGES_PATH
 def _prose(docstring: str) -> Markup:
     """A check's description is Markdown for the docs: its code stays code, and its links become text."""
     unlinked = re.sub(r"\[([^]]+)]\([^)]+\)", r"\1", docstring)
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(unlinked)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(unlinked))))
 
 
 _TEMPLATES = environment(__name__.rpartition(".")[0])
@@ -59,6 +59,11 @@ class Pages:
         steps = {"dags": dag_id, "runs": dag_run_id, "tasks": task_id, "mapped": mapped}
         path = "/".join(f"{step}/{quote(name, safe='')}" for step, name in steps.items() if name)
         return f"{self.request.scope['root_path'].removesuffix(PAGES_PATH)}/{path}"
+
+
+def compile_templates() -> None:
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
 
 
 def rendered(request: Request, template: str, status: int, **values: Any) -> HTMLResponse:

@@ -13,24 +13,38 @@ from airflow_dq_provider.model.mute import Mute
 from airflow_dq_provider.model.result import Status
 from airflow_dq_provider.model.rule import Rule
 from airflow_dq_provider.model.rule_sets import expanded
+from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.store.mutes import open_mutes
 from airflow_dq_provider.store.points import as_seen_by, latest_points
-from airflow_dq_provider.store.rules import read_rules
+from airflow_dq_provider.store.rules import control_cells, read_rules
+
+_Read = tuple[RuleBook, RuleBook, str | None]
+_last_read: dict[tuple[object, ...], _Read] = {}  # Validating thousands of rules takes longer than the rest of a page.
+
+
+def _read(connection: Connection, sources: list[str]) -> _Read:
+    """The rules as written, as they run, and what keeps them from running."""
+    cells = (*sources, *control_cells(connection))
+    if found := _last_read.get(cells):
+        return found
+    book = read_rules(connection)
+    try:
+        found = book, expanded(book, sources, every_table=False), None
+    except UsageError as error:  # The pages are where it can be mended.
+        found = book, book, str(error)
+    _last_read.clear()
+    _last_read[cells] = found
+    return found
 
 
 class Catalogue:
     """The rules as they are written, and as they run."""
 
     def __init__(self, connection: Connection, sources: list[str]) -> None:
-        self.book = read_rules(connection)
+        self.book, running, self.mistake = _read(connection, sources)
         self.written = {rule.rule_id: rule for rule in self.book}
-        self.mutes = sorted(open_mutes(connection).values(), key=lambda mute: mute.until)
-        self.mistake: str | None = None
-        try:
-            running = expanded(self.book, sources, every_table=False)
-        except UsageError as error:  # The pages are where it can be mended.
-            running, self.mistake = self.book, str(error)
         self.rules = self.written | {rule.rule_id: rule for rule in running}
+        self.mutes = sorted(open_mutes(connection).values(), key=lambda mute: mute.until)
 
     def source_of(self, rule: Rule) -> Rule | None:
         """The stored rule: the same one, or that of a rule set."""

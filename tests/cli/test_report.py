@@ -27,6 +27,7 @@ def store(sqlite_url, tmp_path, monkeypatch):
 
 
 def test_the_html_file_stands_alone_and_has_the_history_up_to_its_run(store, sqlite_url, tmp_path):
+    stored_run(store, {"soft": bad_rows(0)}, 4)
     stored_run(store, {"soft": bad_rows(1), "a": "failed"}, 3)
     stored_run(store, {"soft": bad_rows(2), "a": "passed"}, 2, run_id="named")
     for task, rule_id in enumerate(("soft", "b")):
@@ -34,8 +35,8 @@ def test_the_html_file_stands_alone_and_has_the_history_up_to_its_run(store, sql
     dqctl("report", "--output", "report.HTML", "--store", sqlite_url)
     latest, named = (tmp_path / "report.HTML").read_text(), dqctl("report", "named", "--format", "html")
     assert re.findall(r"<h2>(task_\d)", latest) == ["task_0", "task_1"]
-    assert re.findall(r"<title>[^<]*failed, (\d) unexpected", latest) == ["1", "2", "3"]
-    assert re.findall(r"<title>[^<]*failed, (\d) unexpected", named) == ["1", "2"]
+    assert re.findall(r"<title>[^<]*failed, (\d) unexpected", latest) == ["0", "1", "2", "3"]
+    assert re.findall(r"<title>[^<]*failed, (\d) unexpected", named) == ["0", "1", "2"]
     assert "1 of the last 2 results failed" in named
     assert "&lt;script&gt;" in latest
     assert not re.search(r"<script|<link|src=|href=|url\(|@import", latest)

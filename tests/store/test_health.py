@@ -54,7 +54,7 @@ def test_the_latest_results_and_since_when_they_fail(store):
 
     assert store.read(lambda db: seen(db, EVERYONE)) == {"amount": ("theirs", 3), "order_id": ("ours", 8)}
     only_sales = Audience(frozenset({"sales"}))
-    assert store.read(lambda db: seen(db, only_sales)) == {"amount": ("ours", 9), "order_id": ("ours", 3)}
+    assert store.read(lambda db: seen(db, only_sales)) == {"amount": ("ours", 3), "order_id": ("ours", 3)}
     history = store.read(lambda db: points.rule_history(db, "amount", EVERYONE, 2, NOW - timedelta(days=3)))
     assert [point.status for point in history] == ["passed", "error"]
     assert [run.run_id for run in store.read(lambda db: runs.broken_runs(db, only_sales, WEEK.start, 5))] == ["crashed"]

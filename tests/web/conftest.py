@@ -23,6 +23,8 @@ def api():
     from airflow.utils.db import initdb
 
     dags = Path(settings.DAGS_FOLDER)
+    for place in (settings.SQL_ALCHEMY_CONN, settings.DAGS_FOLDER):
+        assert "dq-airflow-" in place, "This would write to your own Airflow. Unset the AIRFLOW__ variables."
     dags.mkdir(exist_ok=True)
     shutil.copy(ROOT / "dags_examples/dq_ad_hoc.py", dags)
     (dags / "two.py").write_text(TWO_DAGS)

@@ -64,6 +64,7 @@ def test_typed_kwargs(check, key, typed, value):
 @pytest.mark.slow
 class TestPages:
     def test_a_rule_is_added_once_it_is_valid(self, store, editor):
+        assert "add up to exactly sum_total ." in editor.get("add").text
         (link,) = (link for link in editor.get("add").links if link.endswith(IN_SET))
         typed = {"table_name": "orders", "kwargs.value_set": "a, b", "kwargs.mostly": "95", "rule_level": "one"}
         refused = editor.get(link).send(typed, status=422)

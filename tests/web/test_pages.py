@@ -58,6 +58,7 @@ def test_the_overview_lists_what_fails_now_worst_first(store, editor):
     assert "Pass rate 15.3% of 13 results in 14 days" in page.text
     assert "sales › gate left no verdict" in page.text
     assert "The vendor knows" in page.text
+    assert "a result only when it fails" in editor.get("rule", id="orders:empty").text
 
 
 def test_tables_not_checked_lately(store, editor, monkeypatch):
@@ -92,7 +93,9 @@ def test_a_rule_has_its_history_with_the_expected_range(store, editor, settings_
     for days_ago, status, value in ((3, "skipped", 100), (2, "passed", 110), (1, "failed", 40)):
         bounds = {"expected_min": 80, "expected_max": 120} if days_ago < 3 else {}
         stored_run(store, {"amount": (status, {"metric_value": value, **bounds})}, days_ago)
+    store.add_mute(Mute(rule_id="amount", until="9999-12-31T23:59:59", reason="For ever"))
     page = editor.get("rule", id="amount")
+    assert "Muted until 9999-12-31" in page.text
     assert f"{NOW - timedelta(hours=15):%Y-%m-%d %H:%M}: failed, 40, expected 80 to 120" in page.text
     assert 'class="band" d="M33.33 0.0H66.67V50.0H33.33ZM66.67 0.0H100.00V50.0H66.67Z"' in page.html
     editor.get("rule", 404, id="absent")

@@ -1,6 +1,7 @@
 """The templates, and the reports that are one HTML file."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -51,4 +52,6 @@ def _file(template: str, card: Scorecard, **values: Any) -> bytes:
 
 @pass_context
 def _local(context: Context, moment: datetime) -> str:
-    return f"{moment.astimezone(context['zone']):%Y-%m-%d %H:%M}"
+    with suppress(OverflowError):  # People mute until 9999-12-31 23:59.
+        moment = moment.astimezone(context["zone"])
+    return f"{moment:%Y-%m-%d %H:%M}"
