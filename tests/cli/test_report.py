@@ -34,7 +34,7 @@ def test_the_html_file_stands_alone_and_has_the_history_up_to_its_run(store, sql
         stored_run(store, {rule_id: bad_rows(3)}, 1 - task / 10, dag_id="d", dag_run_id="r", task_id=f"task_{task}")
     dqctl("report", "--output", "report.HTML", "--store", sqlite_url)
     latest, named = (tmp_path / "report.HTML").read_text(), dqctl("report", "named", "--format", "html")
-    assert re.findall(r"<h2>(task_\d)", latest) == ["task_0", "task_1"]
+    assert re.findall(r"<h2>Task (task_\d)", latest) == ["task_0", "task_1"]
     assert re.findall(r"<title>[^<]*failed, (\d) unexpected", latest) == ["0", "1", "2", "3"]
     assert re.findall(r"<title>[^<]*failed, (\d) unexpected", named) == ["0", "1", "2"]
     assert "1 of the last 2 results failed" in named

@@ -139,3 +139,10 @@ def test_run_now_fills_in_the_ad_hoc_dags_form(store, editor, monkeypatch):
     for dag_id, remedy in (("sales", "is paused"), ("absent", "Copy dags_examples/dq_ad_hoc.py")):
         monkeypatch.setenv("AIRFLOW__DQ__AD_HOC_DAG_ID", dag_id)
         assert remedy in form.send(status=422).text
+
+
+def test_links_keep_the_path_that_airflow_is_served_under(api, store, editor, monkeypatch):
+    monkeypatch.setattr(api, "root_path", "/airflow")
+    page = editor.get("/airflow/dq/edit", id="amount").send()
+    assert page.url.path == "/airflow/dq/rule"
+    assert {link.partition("dq/")[0] for link in page.links} == {"#main", "/airflow/"}

@@ -1,0 +1,134 @@
+"""Airflow on loopback, with three weeks of checks of New York's flights to look at. Usage: run_ui.py [FOLDER [PORT]]"""
+
+import csv
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+import psutil
+from run_demo import DEMO, environment, lay_out_flights, step
+
+from airflow_dq_provider import job
+from airflow_dq_provider.cli.options import read_settings, required_store
+from airflow_dq_provider.engine.session import spark_session
+from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.selection import Selection
+
+BLIZZARD = date(2013, 2, 8)  # It plays today, so that something is wrong.
+DAYS = 21
+MORE_SETTINGS = """\
+  departures: {path: data/departures.csv, options: {nullValue: NA}, key_fields: [day, carrier, flight, dest]}
+samples: {enabled: true, size: 20}
+"""
+
+
+def lay_out_departures(folder: Path, today: date) -> None:
+    """The real flights around the blizzard, with their dates moved to the weeks around today."""
+    columns = ["carrier", "flight", "origin", "dest", "dep_time", "dep_delay"]
+    with (folder / "data/flights.csv").open() as flights, (folder / "data/departures.csv").open("w") as departures:
+        writer = csv.writer(departures)
+        writer.writerow(["day", *columns])
+        for row in csv.DictReader(flights):
+            distance = date(int(row["year"]), int(row["month"]), int(row["day"])) - BLIZZARD
+            if abs(distance.days) <= DAYS:
+                writer.writerow([today + distance, *(row[name] for name in columns)])
+
+
+def check_past_days(config: Path, now: datetime) -> None:
+    """The departures on each day, and the whole year's tables on the last two."""
+    settings = read_settings(config, None)
+    store = required_store(settings)
+    with spark_session(None, settings) as spark:
+        for days_ago in reversed(range(DAYS)):
+            selection = Selection(tables=("departures",) if days_ago > 1 else ())
+            rules = selection.choose(store.read_rules(), settings.sources, {})
+            run = store.begin_run(Run(reference_date=now - timedelta(days=days_ago)))
+            report = job.drive_on(spark, run, rules, settings, store, {})
+            print(f"   {run.reference_date:%Y-%m-%d} {report.status}", flush=True)
+
+
+def prepare(folder: Path) -> bool:
+    now, config = datetime.now(UTC), lay_out_flights(folder)
+    config.write_text(config.read_text() + MORE_SETTINGS)
+    lay_out_departures(folder, now.date())
+    rules = [str(DEMO / name) for name in ("flights_rules.csv", "departures_rules.yaml")]
+    if not step(folder, "Load the rules", "dqctl", "rules", "import", *rules):
+        return False
+    print(f"\n== Check the last {DAYS} days", flush=True)
+    check_past_days(config, now)
+    return step(folder, "Set up Airflow", "airflow", "db", "migrate", log="migrate.log")
+
+
+def serve(folder: Path, port: int) -> int:
+    """Not `airflow standalone`, whose log servers listen on every interface."""
+    url, password, passwords = f"http://127.0.0.1:{port}", secrets.token_urlsafe(9), folder / "passwords.json"
+    passwords.touch(0o600)
+    passwords.write_text(json.dumps({"admin": password, "viewer": password}))
+    variables = environment(folder) | {
+        "AIRFLOW__API__BASE_URL": url,
+        "AIRFLOW__CORE__PARALLELISM": "2",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(passwords),
+    }
+    parts = {
+        "api-server": ["--host", "127.0.0.1", "--port", str(port)],
+        "dag-processor": [],
+        "scheduler": ["--skip-serve-logs"],
+    }
+    with ExitStack() as stack:
+        started = {}
+        for part, options in parts.items():
+            command = [str(Path(sys.executable).with_name("airflow")), part, *options]
+            log = stack.enter_context((folder / f"{part}.log").open("w"))
+            started[part] = psutil.Popen(command, cwd=folder, env=variables, stdout=log, stderr=subprocess.STDOUT)
+            stack.callback(partial(stop, started[part]))
+        print("\n== Start Airflow", flush=True)
+        is_announced = False
+        while not (ended := [part for part, process in started.items() if process.poll() is not None]):
+            if not is_announced and (is_announced := is_listening(port)):
+                print(f"Open {url} and choose Data Quality. Log in as admin or viewer, with the password {password}")
+                print("Stop with Ctrl-C.", flush=True)
+            time.sleep(0.5)
+    print(f"Airflow's {ended[0]} has stopped. See {folder / ended[0]}.log")
+    return 1
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def stop(process: psutil.Process) -> None:
+    with suppress(psutil.NoSuchProcess):
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+
+
+def main(folder: Path, port: int) -> int:
+    if is_listening(port):
+        print(f"Port {port} is in use. Name another, as in: make ui PORT=8081")
+        return 1
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not (folder / "ready").exists():
+        if not prepare(folder):
+            return 1
+        (folder / "ready").touch()
+    with suppress(KeyboardInterrupt):
+        return serve(folder, port)
+    return 0
+
+
+if __name__ == "__main__":
+    given_folder, given_port = [*sys.argv[1:], None, None][:2]
+    sys.exit(main(Path(given_folder or DEMO.parent / ".demo/ui").absolute(), int(given_port or 8080)))
