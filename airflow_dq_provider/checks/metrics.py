@@ -91,11 +91,11 @@ _SAME_WORDS = {
 }
 
 
-def _spellings(name: str) -> tuple[str, frozenset[str]]:
+def _spellings(name: str) -> list[object]:
     """Its letters alone, and its words in any order."""
     words = re.findall(r"[a-z\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     meant = frozenset(_SAME_WORDS.get(word, word) for word in words) - {"of", "column"}
-    return "".join(words), meant - {"value", "values"} if len(meant) > 2 else meant
+    return ["".join(words), meant - {"value", "values"} if len(meant) > 2 else meant]
 
 
 # The first to claim a spelling keeps it.

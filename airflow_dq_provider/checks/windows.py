@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -74,16 +75,17 @@ class SeasonalWindow(Window):
     season: str
 
     def spans(self) -> list[Span]:
-        return [self._just_before(), *map(self._around, self._targets())]
+        return [self._just_before(), *map(self._around, self._targets)]
 
     def select(self, points: Sequence[Point]) -> list[Point]:
         slack, chosen = self._slack(points), []
-        for target in reversed(self._targets()):
+        for target in reversed(self._targets):
             distances = {abs(point.reference_date - target): point for point in _within(self._around(target), points)}
             if distances and min(distances) < slack:
                 chosen.append(distances[min(distances)])
         return chosen
 
+    @cached_property
     def _targets(self) -> list[datetime]:
         """Newest first."""
         end = _before(self.moment, self.offset)
@@ -96,7 +98,7 @@ class SeasonalWindow(Window):
                 targets.append(target)
         raise RuleError(f"window: with its offset, it reaches back over {MOST_SEASONS} seasons; shorten it")
 
-    @property
+    @cached_property
     def _width(self) -> timedelta:
         """Of the time around a target in which a run may stand for it."""
         length = self.moment - _before(self.moment, self.season)

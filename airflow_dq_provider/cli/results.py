@@ -19,9 +19,7 @@ from airflow_dq_provider.cli.prune import prune
 from airflow_dq_provider.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.model.result import Sample
     from airflow_dq_provider.model.run import Report
-    from airflow_dq_provider.model.settings import Settings
     from airflow_dq_provider.store import Store
 
 
@@ -54,6 +52,7 @@ def results(
     """
     from airflow_dq_provider.formats.console import dates, next_steps, render_report, render_samples
     from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.store.samples import samples_of
     from airflow_dq_provider.store.sealing import readable_settings
 
     if run_id is not None and last:
@@ -65,7 +64,7 @@ def results(
         found = report.to_dict()
         lines = [dates(report.run, settings), render_report(report, width=get_terminal_size((120, 0)).columns)]
         if errors:
-            samples = _samples(report, opened, settings)
+            samples = samples_of(report, opened, settings)
             found["errors"] = [dict(sample) for sample in samples]
             lines.append(render_samples(samples) or "The run has no samples. They need `samples: {enabled: true}`.")
         if with_settings or decrypt:
@@ -80,26 +79,11 @@ def results(
         print(exact_json.dumps({"runs": objects} if run_id is None else objects[0]))
 
 
-def _samples(report: "Report", store: "Store", settings: "Settings") -> list["Sample"]:
-    from airflow_dq_provider.formats.sample_files import read_sample_files
-    from airflow_dq_provider.store.sealing import readable_samples
-
-    # Any others are an earlier attempt's.
-    with_bad_rows = {result.rule_id for result in report.results if result.unexpected_count}
-    samples = store.read_samples(report.run_id)
-    if not samples and settings.samples.path:
-        samples = read_sample_files(settings.samples.path, report.run_id)
-    return readable_samples((sample for sample in samples if sample.rule_id in with_bad_rows), settings.encryption)
-
-
 def _chosen_reports(store: "Store", run_id: str | None, last: int | None) -> list["Report"]:
+    if run_id == "prune":
+        raise UsageError("Put the options last: `dqctl results prune --store ...`.")
     if run_id is not None:
-        if report := store.read_report(run_id):
-            return [report]
-        if run_id == "prune":
-            raise UsageError("Put the options last: `dqctl results prune --store ...`.")
-        raise UsageError(f"The store has no run {run_id!r}. See the latest with `dqctl results --last 10`.")
-    runs = store.recent_runs(last or 1)
-    if runs and not last and runs[0].dag_id and runs[0].dag_run_id:
-        return sorted(store.reports_of_dag_run(runs[0].dag_id, runs[0].dag_run_id), key=lambda each: each.run.levels)
-    return [report for run in reversed(runs) if (report := store.read_report(run.run_id))]
+        return [store.named_report(run_id)]
+    if not last:
+        return store.latest_reports()
+    return [report for run in reversed(store.recent_runs(last)) if (report := store.read_report(run.run_id))]

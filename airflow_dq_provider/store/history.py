@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Integer, ScalarSelect, Select, String, case, 
 
 from airflow_dq_provider.model.history import Point, Span
 from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_results
 
@@ -30,6 +31,7 @@ class StoredHistory:
 
 
 def read_points(connection: Connection, wanted: Mapping[str, Collection[Span]]) -> dict[str, list[Point]]:
+    without_compiling(connection)
     pairs = [(span, key) for key, spans in wanted.items() for span in spans]
     dated = [pair for pair in pairs if not pair[0].latest]
     for batch in _batches([pair for pair in pairs if pair[0].latest]):

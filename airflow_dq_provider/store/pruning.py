@@ -36,7 +36,7 @@ def prune(store: Store, before: datetime | None, samples_before: datetime, time_
     pruned, transact = Pruned(), store.read if dry_run else store.write
 
     def remove(run_ids: Sequence[str], cutoff: datetime, tables: list[Table]) -> list[str]:
-        removed = []
+        removed: list[str] = []
         for start in range(0, len(run_ids), _RUNS_IN_A_TRANSACTION):
             batch = run_ids[start : start + _RUNS_IN_A_TRANSACTION]
             still_old, rows = transact(partial(_remove, batch=batch, before=cutoff, tables=tables, dry_run=dry_run))

@@ -149,7 +149,7 @@ class FollowsTrend(Conditional):
         bounds = Bounds(
             None if below is None else _decimal(expected - below), None if above is None else _decimal(expected + above)
         )
-        shown = Bounds(*(end and _rounded(end) for end in (bounds.low, bounds.high)))
+        shown = Bounds(bounds.low and _rounded(bounds.low), bounds.high and _rounded(bounds.high))
         message = f"observed {_rounded(observed)}; expected {shown}, from {method.wording} {_values(len(baseline))}"
         rounding = abs(expected) * _ROUNDING if isinstance(observed, float) else 0
         return Outcome(margin is None or abs(change) <= margin + rounding, message, observed, expected=bounds)
