@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider import job
 from airflow_dq_provider.model.outcomes import skipped_results
@@ -91,7 +91,7 @@ class WindowRun:
         sources = dict(settings.sources)
         for name, state in ledger.sources.items():
             (spool := self.checkpoint.spool(state, start)).mkdir(parents=True, exist_ok=True)
-            fields = dict(sources[name]) | {"spool": spool, "columns": state.columns}
+            fields: dict[str, Any] = dict(sources[name]) | {"spool": spool, "columns": state.columns}
             if clean := sources[name].clean:
                 fields["clean"] = clean.model_copy(update={"path": f"{clean.path}/{WINDOW_FOLDER}={stamp(start)}"})
             sources[name] = SourceInWindow.model_construct(**fields, start=start, end=start + ledger.window)

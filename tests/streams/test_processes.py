@@ -7,8 +7,9 @@ import pytest
 from airflow_dq_provider import DQStreamOperator
 from tests.airflow_side.tasks import Task, fails_for_good
 from tests.streams.shop import at, order
-from tests.support.processes import PROGRAMS, running, wait_until
-from tests.support.spark_servers import QUICK_START
+from tests.support.installs import spark_home_of
+from tests.support.processes import PROGRAMS, run, running, wait_until
+from tests.support.spark_servers import QUICK_START, connect_server
 
 pytestmark = pytest.mark.slow
 
@@ -50,3 +51,22 @@ def test_the_operator_fails_on_a_window_that_an_earlier_try_closed(shop, monkeyp
         task.run()
     task.context["ti"].run_id = "ten minutes later"
     assert task.run()["windows"] == 0
+
+
+def test_over_spark_connect(shop):
+    shop.arrive(order(1), order(11, None), order(26), "not JSON")
+    with connect_server(shop.folder) as url:
+        run(PROGRAMS / "dqctl", "stream", "--available-now", "--spark", url, cwd=shop.folder, status=1)
+    assert shop.counts() == {0: 1, 10: 1}
+    assert shop.results(0)["orders:malformed"].unexpected_count == 1
+
+
+def test_on_spark_35_with_no_airflow(shop, spark_35_environment):
+    shop.arrive(order(1), order(11, None), order(26), "not JSON")
+    home = spark_home_of(spark_35_environment)
+    env = {**os.environ, "SPARK_HOME": str(home), "PYSPARK_PYTHON": str(spark_35_environment / "bin/python")}
+    script = home.with_name("airflow_dq_provider") / "spark_jobs/dq_job.py"
+    submit = [home / "bin/spark-submit", "--driver-java-options", QUICK_START]
+    run(*submit, script, "stream", "--available-now", cwd=shop.folder, env=env, status=1)
+    assert shop.counts() == {0: 1, 10: 1}
+    assert shop.results(0)["orders:malformed"].unexpected_count == 1
