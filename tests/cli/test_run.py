@@ -101,7 +101,6 @@ def test_a_muted_rule_of_a_set_is_measured_and_its_samples_are_encrypted(dqctl, 
 
     assert (done.exit_code, "failed (muted)" in done.stdout) == (0, True), done.output
     assert "Reference date 31.01.2024" in done.stderr
-    assert "Streams are not checked yet" in done.stderr
     kept = [tmp_path / "dq.db", *tmp_path.glob("samples/*/*.json")]
     assert [(b"dqenc:" in file.read_bytes(), b"private" in file.read_bytes()) for file in kept][-1] == (True, False)
     shown = json.loads(dqctl("results", "a/b", "--errors", "--settings", "--format", "json").stdout)
