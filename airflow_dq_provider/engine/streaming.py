@@ -22,11 +22,20 @@ from airflow_dq_provider.engine.windows import SUSPECT_FILE, event_microseconds,
 from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.sources import Columns, Source
-from airflow_dq_provider.model.streaming import EARLIEST_EVENT, MOST_SECONDS_AHEAD, Arrival, Unjudged
+from airflow_dq_provider.model.streaming import (
+    EARLIEST_EVENT,
+    MOST_SECONDS_AHEAD,
+    SLOT_NUMBERS,
+    Arrival,
+    Unjudged,
+    slot_named,
+)
 
 _TIME, _SLOT = f"{HIDDEN_PREFIX}time", f"{HIDDEN_PREFIX}slot"
 # By default Spark silently passes over a file that is dated a week before the newest.
 _FILE_DEFAULTS = {"maxfileage": "36500d"}
+# Each window's file would otherwise fill a large dictionary for each column of many values, only to give it up.
+_PARQUET_OPTIONS = {"parquet.dictionary.page.size": "16384"}
 _SPOOLING = {
     "spark.sql.maxConcurrentOutputFileWriters": "16",  # Spares a sort by window.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -78,7 +87,7 @@ class Stream:
         def write(rows: DataFrame, batch: int) -> None:
             if batch > last_batch and not (landing / str(batch)).exists():
                 unfinished = landing / f"unfinished-{uuid4().hex}"
-                rows.write.parquet(f"file:{unfinished}", partitionBy=_SLOT)
+                rows.write.options(**_PARQUET_OPTIONS).parquet(f"file:{unfinished}", partitionBy=_SLOT)
                 unfinished.rename(landing / str(batch))
 
         writer = self.rows.writeStream.foreachBatch(write).trigger(availableNow=True)
@@ -122,10 +131,10 @@ def open_stream(
         rows = rows.withColumn(SUSPECT_FILE, F.when(F.expr(reading.may_hide_records.text), F.input_file_name()))
     start = f"({_TIME} - pmod({_TIME}, {window * 10**6})) DIV 1000000"
     slot = f"""CASE
-        WHEN {_TIME} > {int(now + MOST_SECONDS_AHEAD) * 10**6} THEN '{Unjudged.FUTURE}'
-        WHEN {_TIME} >= {EARLIEST_EVENT * 10**6} THEN CAST({start} AS STRING)
-        WHEN {reading.malformed.text} THEN '{Unjudged.MALFORMED}'
-        ELSE '{Unjudged.NO_EVENT_TIME}' END"""
+        WHEN {_TIME} > {int(now + MOST_SECONDS_AHEAD) * 10**6} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}
+        WHEN {_TIME} >= {EARLIEST_EVENT * 10**6} THEN {start}
+        WHEN {reading.malformed.text} THEN {SLOT_NUMBERS[Unjudged.MALFORMED]}
+        ELSE {SLOT_NUMBERS[Unjudged.NO_EVENT_TIME]} END"""
     return Stream(name, rows.withColumn(_SLOT, F.expr(slot)))
 
 
@@ -133,9 +142,9 @@ def survey(spark: SparkSession, batch: Path) -> list[Arrival]:
     """What a landed batch holds."""
     if not any(batch.glob("*=*")):
         return []
-    rows = spark.read.schema(f"{_TIME} BIGINT, {_SLOT} STRING").parquet(literal_path(f"file:{batch}"))
+    rows = spark.read.schema(f"{_TIME} BIGINT, {_SLOT} BIGINT").parquet(literal_path(f"file:{batch}"))
     return [
-        Arrival(slot, count, (newest or 0) / 10**6)
+        Arrival(slot_named(slot), count, (newest or 0) / 10**6)
         for slot, count, newest in rows.groupBy(_SLOT).agg(F.count("*"), F.max(_TIME)).collect()
     ]
 

@@ -24,6 +24,14 @@ class Unjudged(StrEnum):
     FUTURE = "future"
 
 
+# Spark writes folders faster by number than by text. No window starts this early.
+SLOT_NUMBERS = {Unjudged.MALFORMED: -(10**12), Unjudged.NO_EVENT_TIME: -(10**13), Unjudged.FUTURE: -(10**14)}
+
+
+def slot_named(number: int) -> str:
+    return next((reason.value for reason, its in SLOT_NUMBERS.items() if its == number), str(number))
+
+
 class Arrival(NamedTuple):
     """Some rows of one micro-batch. Times are seconds since 1970."""
 

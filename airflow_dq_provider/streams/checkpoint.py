@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Self
 
 from airflow_dq_provider.model.errors import DQError, UsageError
+from airflow_dq_provider.model.streaming import slot_named
 from airflow_dq_provider.streams.changes import differences
 from airflow_dq_provider.streams.ledger import FORMAT_VERSION, Ledger, SourceState
 from airflow_dq_provider.streams.timeline import slot_for
@@ -122,7 +123,10 @@ class Checkpoint:
 
 
 def files_by_slot(batch: Path) -> dict[str, list[Path]]:
-    return {folder.name.partition("=")[2]: list(folder.glob("part-*.parquet")) for folder in batch.glob("*=*")}
+    return {
+        slot_named(int(folder.name.partition("=")[2])): list(folder.glob("part-*.parquet"))
+        for folder in batch.glob("*=*")
+    }
 
 
 def size_of(files: Iterable[Path]) -> int:

@@ -107,7 +107,8 @@ def test_a_windows_results_are_those_of_a_batch_run_on_its_rows(shop, spark, see
         shop.stream("--rules", shop.folder / "rules.json")
 
     def findings(report):
-        return [exact_json.dumps(result.model_dump(exclude={"run_id", "execution_date"})) for result in report.results]
+        rows = [result.model_dump(exclude={"run_id", "execution_date"}) for result in report.results]
+        return json.loads(exact_json.dumps(rows))
 
     assert list(shop.reports()) == [0, 10, 20]
     for minute, report in shop.reports().items():
