@@ -89,10 +89,10 @@ def failing_since(connection: Connection, failures: Iterable[Point], audience: A
     )
     after = func.coalesce(last_pass.scalar_subquery(), datetime(1000, 1, 1, tzinfo=UTC))
     first = select(failed.c.reference_date).where(failed.c.rule_id == now.c.rule_id, failed.c.reference_date > after)
-    first = first.where(failed.c.status.in_([Status.FAILED, Status.ERROR])).correlate(now).limit(1)
+    # With IN, PostgreSQL would read and sort every failure.
+    first = first.where(failed.c.status.not_in([Status.PASSED, Status.SKIPPED])).correlate(now).limit(1)
     if audience.dag_ids is not None:
-        dag_id = select(dq_runs.c.dag_id).where(dq_runs.c.run_id == failed.c.run_id).scalar_subquery()
-        first = first.where(dag_id.in_(audience.dag_ids))
+        first = first.where(select(seen_by(audience)).where(dq_runs.c.run_id == failed.c.run_id).scalar_subquery())
     query = select(now.c.rule_id, first.order_by(failed.c.reference_date).scalar_subquery()).where(
         now.c.run_id.in_({run_id for run_id, _ in keys}), tuple_(now.c.run_id, now.c.rule_id).in_(keys)
     )
