@@ -62,7 +62,7 @@ _FILL_RESULTS = """
 
 def main() -> int:
     parser = ArgumentParser(prog="python -m benchmarks.pages", description=__doc__)
-    parser.add_argument("--store", required=True, metavar="URL", help="An empty PostgreSQL database. It takes 3 GB.")
+    parser.add_argument("--store", required=True, metavar="URL", help="An empty PostgreSQL database. It takes 4 GB.")
     parser.add_argument("--runs-a-day", type=int, default=4, metavar="N", help="Of every rule. Default: 4.")
     options = parser.parse_args()
     try:
