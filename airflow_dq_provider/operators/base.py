@@ -9,7 +9,7 @@ from typing import Any
 from airflow.providers.common.compat.sdk import AirflowException, AirflowFailException, conf
 from airflow.sdk import BaseOperator, Context
 
-from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.hooks.settings import TaskSettings, settings_file
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
 from airflow_dq_provider.model.errors import DQError, UsageError
 from airflow_dq_provider.model.opening import read_reference_date
@@ -94,9 +94,7 @@ class DQBaseOperator(BaseOperator):
     def settings_file(self) -> Path | None:
         """A relative path starts at the DAG file, since a worker's own folder is nobody's choice."""
         folder = Path(self.dag.fileloc).parent if self.get_dag() else Path.cwd()
-        if self.config is not None:
-            return folder / Path(self.config).expanduser()
-        return folder / "dq.yaml" if (folder / "dq.yaml").exists() else None
+        return settings_file(folder, self.config)
 
     def failure_rule(self, settings: TaskSettings) -> FailOn:
         try:

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from airflow.configuration import conf
 
 from airflow_dq_provider.checks.registry import load_check_modules
-from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.hooks.settings import TaskSettings, settings_file
 from airflow_dq_provider.model.duration import parse_duration
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.settings import StoreSettings
@@ -40,13 +40,8 @@ class Site:
 
 
 def _settings_file() -> Path | None:
-    if named := conf.get("dq", "config") or os.environ.get("DQ_CONFIG"):
-        return _dags_folder() / Path(named).expanduser()
-    return beside_dags if (beside_dags := _dags_folder() / "dq.yaml").exists() else None
-
-
-def _dags_folder() -> Path:
-    return Path(conf.get_mandatory_value("core", "dags_folder")).expanduser()
+    dags_folder = Path(conf.get_mandatory_value("core", "dags_folder")).expanduser()
+    return settings_file(dags_folder, conf.get("dq", "config") or os.environ.get("DQ_CONFIG") or None)
 
 
 @lru_cache(maxsize=1)
