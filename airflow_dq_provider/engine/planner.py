@@ -24,6 +24,8 @@ from airflow_dq_provider.engine.queries import count_query
 from airflow_dq_provider.engine.scans import Scan
 
 SHARED_SCAN = "shared scan"
+# To join a table's own groups, Spark infers a filter for every mix of the keys' old and new names: 2^n of them.
+MOST_KEYS_TO_REJOIN = 6
 
 Place = tuple[str, Callable[..., Any], Hashable]
 
@@ -33,6 +35,7 @@ def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
     grouped = {
         frozenset(measure.keys) for measure in measures if isinstance(measure, Grouped | Duplicates | LaterCopies)
     }
+    grouped = {keys for keys in grouped if len(keys) <= MOST_KEYS_TO_REJOIN}
     forms: dict[Measure, Measure] = {}
     for measure in measures:
         if isinstance(measure, Duplicates):

@@ -125,3 +125,17 @@ def test_the_callers_session_is_left_as_it_was(spark):
     assert spark.conf.getAll == before
     assert cached.storageLevel.useMemory
     cached.unpersist()
+
+
+def test_keys_of_many_columns_are_planned_in_time(spark):
+    columns = [f"c{place}" for place in range(24)]
+    cells = [f"IF(id = 91 AND {place} = 1, NULL, id % 90 * {place} % 97) AS c{place}" for place in range(24)]
+    tables = {"t": spark.range(92).selectExpr(*cells), "other": spark.range(80).selectExpr(*cells)}
+    rules = [
+        rule("column_values_to_not_be_null", "c1"),
+        rule("compound_columns_to_be_unique", column_list=columns),
+        rule("compound_columns_to_exist_in_table", column_list=columns, other_table="other"),
+    ]
+    report = validate(rules, tables, spark=spark, settings={"timeout": "2m"})
+    assert [result.unexpected_count for result in report.results] == [1, 2, 10]
+    assert report.stats[0].error_count == 13

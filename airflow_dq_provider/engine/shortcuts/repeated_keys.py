@@ -8,6 +8,7 @@ from airflow_dq_provider.checks.measures import Duplicates, RowMeasure
 from airflow_dq_provider.checks.sql import Sql, all_of, present
 from airflow_dq_provider.engine.computing import Broadcast, rows_of
 from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.planner import MOST_KEYS_TO_REJOIN
 
 MOST_ROWS = 200_000
 
@@ -24,6 +25,6 @@ class _Repeated(Broadcast):
 
 
 def flag_of(rows: RowMeasure, count: int) -> Sql:
-    if not isinstance(rows, Duplicates) or count > MOST_ROWS:
+    if not isinstance(rows, Duplicates) or count > MOST_ROWS or len(rows.keys) > MOST_KEYS_TO_REJOIN:
         return rows.flag
     return all_of(rows.where, present(_Repeated(args=rows.keys, duplicates=rows)))
