@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 QUOTED_OR_COMMENT = re.compile(
-    r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--(?:\\\n|[^\r\n])*|/\*.*?\*/""",
+    r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--(?:\\\n|[^\r\n])*|/\*.*?\*/"""
+    r"""|(?P<unclosed>['"]|/\*).*""",
     re.DOTALL,
 )
 
@@ -16,7 +17,7 @@ _FORBIDDEN = {
     r"(?<![a-z_])(?:reflect|try_reflect|java_method|identifier)" + _NEXT % r"\(": "call into the JVM",
     r"\$\{\s*[a-z]": "read variables or the environment with ${...}; use $PARAMETER",
 }
-_SCRIPT = r"(?<![a-z_])(?:transform|map|reduce)\b.*(?<![a-z_])using" + _NEXT % r"""r?['"]"""
+_SCRIPT = r"\A(?>.*?(?<![a-z_])(?:transform|map|reduce)\b).*(?<![a-z_])using" + _NEXT % r"""r?['"]"""
 # Spark 3.5's analyser lets a subquery through, so there this is the guard. Each starts with one of these words.
 _SUBQUERY = re.compile(r"(?<![\w.])(?:select|using)\b|(?:^|\()\s*(?:from|table|values|with)\b(?!\s*[=<>!,)])", re.I)
 
@@ -25,6 +26,8 @@ def _refuse(text: str, forbidden: dict[str, str]) -> None:
     for pattern, deed in forbidden.items():
         if re.search(pattern, text, re.IGNORECASE | re.DOTALL):
             raise ValueError(f"may not {deed}")
+    if any(found["unclosed"] for found in QUOTED_OR_COMMENT.finditer(text)):
+        raise ValueError("has a quote or a comment that is never closed; close it")
 
 
 def check_expression(text: str) -> str:

@@ -92,7 +92,7 @@ def _names(listed: str) -> list[str]:
 
 def _views(code: str) -> list[tuple[int, int]]:
     """Where the SQL names a view: after FROM, after JOIN, or after a comma between them."""
-    defined = {name.lower() for name in re.findall(r"(\w+)\s+as\s*\(", code, re.IGNORECASE)}
+    defined = {name.lower() for name in re.findall(r"\b(\w+)\s+as\s*\(", code, re.IGNORECASE)}
     clauses = [""]  # For each open bracket, since extract(year FROM day) names no view.
     views, previous = [], ""
     for token in _TOKEN.finditer(code):
