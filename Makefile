@@ -4,10 +4,14 @@ export UV := $(CURDIR)/.tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-quick lint bench docs lock java servers
+.PHONY: demo ui test test-quick lint bench docs lock java servers
 
 demo: java $(READY)
 	$(BIN)/python demo/run_demo.py
+
+# make ui PORT=8081
+ui: java $(READY)
+	$(BIN)/python -m demo.run_ui .demo/ui $(PORT)
 
 test: java servers lint
 	$(BIN)/pytest
@@ -41,6 +45,7 @@ servers:
 	@.ci/require "/usr/lib/postgresql/*/bin/postgres" postgresql "PostgreSQL"
 	@.ci/require /usr/share/java/postgresql.jar libpostgresql-jdbc-java "PostgreSQL's JDBC driver"
 	@.ci/require /usr/sbin/mariadbd mariadb-server "MariaDB"
+	@.ci/require chromium chromium "Chromium"
 
 $(UV):
 	@$(PYTHON) -m venv .tools || { echo "Install Python 3.11 or later with venv (Debian: python3-venv)."; exit 1; }

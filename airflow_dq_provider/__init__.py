@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from airflow_dq_provider.formats.rule_files import load_rules as load_rules
     from airflow_dq_provider.hooks.store import DQStoreHook as DQStoreHook
     from airflow_dq_provider.model.rule import Rule as Rule
+    from airflow_dq_provider.notifications.notifiers import DQAppriseNotifier as DQAppriseNotifier
+    from airflow_dq_provider.notifications.notifiers import DQEmailNotifier as DQEmailNotifier
+    from airflow_dq_provider.notifications.notifiers import DQMattermostNotifier as DQMattermostNotifier
+    from airflow_dq_provider.notifications.notifiers import DQNotifier as DQNotifier
     from airflow_dq_provider.operators.assets import checked_table as checked_table
     from airflow_dq_provider.operators.cde import DQCdeOperator as DQCdeOperator
     from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator as DQRuleLevelOperator
@@ -21,7 +25,11 @@ if TYPE_CHECKING:
     from airflow_dq_provider.sensors.verdict import DQVerdictSensor as DQVerdictSensor
 
 _MODULES = {
+    "DQAppriseNotifier": "notifications.notifiers",
     "DQCdeOperator": "operators.cde",
+    "DQEmailNotifier": "notifications.notifiers",
+    "DQMattermostNotifier": "notifications.notifiers",
+    "DQNotifier": "notifications.notifiers",
     "DQRuleLevelOperator": "operators.rule_level",
     "DQStoreHook": "hooks.store",
     "DQStreamOperator": "operators.stream",
@@ -35,20 +43,7 @@ _MODULES = {
     "validate": "api",
 }
 
-__all__ = [
-    "DQCdeOperator",
-    "DQRuleLevelOperator",
-    "DQStoreHook",
-    "DQStreamOperator",
-    "DQTaskGroup",
-    "DQVerdictSensor",
-    "Rule",
-    "checked_table",
-    "dags_from_yaml",
-    "load_rules",
-    "selection_form",
-    "validate",
-]
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from benchmarks import airflow_task, runners, workloads
 from benchmarks.comparison import Comparison, Faster, Side, Within
 from benchmarks.runners import InSession
+from benchmarks.streams import stream
 from benchmarks.work import Work
 
 # Room for noise, where the aim is that a figure stays the same.
@@ -112,7 +113,7 @@ CASES: dict[str, Callable[[float], list[Comparison]]] = {
     case.__name__.replace("_", "-"): case
     for case in (
         *(lineitem, process, events, csv, keys, wide, large_set, small_tables, more_rows, more_rules),
-        *(airflow, bad_rows, platform),
+        *(airflow, bad_rows, platform, stream),
     )
 }
 

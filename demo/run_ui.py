@@ -1,4 +1,4 @@
-"""Airflow on loopback, with three weeks of checks of New York's flights to look at. Usage: run_ui.py [FOLDER [PORT]]"""
+"""Airflow on loopback, with three weeks of checks of New York's flights to look at. Arguments: [FOLDER [PORT]]"""
 
 import csv
 import json
@@ -15,13 +15,13 @@ from functools import partial
 from pathlib import Path
 
 import psutil
-from run_demo import DEMO, environment, lay_out_flights, step
 
 from airflow_dq_provider import job
 from airflow_dq_provider.cli.options import read_settings, required_store
 from airflow_dq_provider.engine.session import spark_session
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.selection import Selection
+from demo.run_demo import DEMO, environment, lay_out_flights, step
 
 BLIZZARD = date(2013, 2, 8)  # It plays today, so that something is wrong.
 DAYS = 21

@@ -3,18 +3,24 @@
 import typer
 
 from airflow_dq_provider.cli.checks import checks
+from airflow_dq_provider.cli.doctor import doctor
+from airflow_dq_provider.cli.init import init
 from airflow_dq_provider.cli.mute import mute
 from airflow_dq_provider.cli.options import finishing
 from airflow_dq_provider.cli.pack import pack
-from airflow_dq_provider.cli.results import results
+from airflow_dq_provider.cli.report import report
+from airflow_dq_provider.cli.results import results_app
 from airflow_dq_provider.cli.rows import rows
 from airflow_dq_provider.cli.rules import rules_app
 from airflow_dq_provider.cli.run import run
 from airflow_dq_provider.cli.store import store_app
+from airflow_dq_provider.cli.stream import stream
+from airflow_dq_provider.cli.suggest import suggest
 
 app = typer.Typer(help="Data-quality checks on Spark.", no_args_is_help=True, add_completion=False)
-for command in (run, results, rows, mute, checks, pack):
+for command in (init, run, stream, rows, report, mute, suggest, checks, doctor, pack):
     app.command()(command)
+app.add_typer(results_app, name="results")
 app.add_typer(rules_app, name="rules")
 app.add_typer(store_app, name="store")
 

@@ -7,8 +7,6 @@ from typing import Self
 from airflow.sdk import Context
 from pydantic import BaseModel
 
-from airflow_dq_provider.model.exact_json import digest
-from airflow_dq_provider.model.rule import MAX_NAME_LENGTH
 from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.store import Store
 
@@ -64,9 +62,3 @@ def task_state(context: Context, task_id: str, map_index: int = -1) -> str | Non
     states = ti.get_task_states(dag_id=ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id]).get(ti.run_id, {})
     state: str | None = states.get(task_id if map_index < 0 else f"{task_id}_{map_index}")
     return state
-
-
-def run_id_of(context: Context, name: str) -> str:
-    """The same for every try."""
-    run_id = f"{context['ti'].dag_id}/{context['ti'].run_id}/{name}"
-    return run_id if len(run_id) <= MAX_NAME_LENGTH else f"{run_id[: MAX_NAME_LENGTH - 17]}~{digest(run_id, 16)}"
