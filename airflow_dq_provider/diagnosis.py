@@ -5,22 +5,23 @@ import re
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from glob import iglob
 from importlib.metadata import distributions
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider import job
 from airflow_dq_provider.formats.review import counted, located, refuse_inconsistent, refuse_invalid
 from airflow_dq_provider.model.errors import DQError, SparkError, UsageError
 from airflow_dq_provider.model.placeholders import dated
+from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.sources import Source
 from airflow_dq_provider.store import Store
 
+_PATIENCE = timedelta(seconds=60)
 _OLDEST_JAVA = {"3": 8, "4": 17}  # By Spark's major version.
 _INSTALL_JAVA = "Install Java 17 or later (Debian: apt-get install default-jre-headless), or point JAVA_HOME at it."
 
@@ -136,12 +137,14 @@ def _source(source: Source, settings: Settings, *, is_here: bool) -> str:
 
 def _spark(book: RuleBook, settings: Settings, variables: Mapping[str, str], where: str) -> str:
     from airflow_dq_provider.engine.faults import blaming
+    from airflow_dq_provider.engine.live import live_problems
     from airflow_dq_provider.engine.session import spark_session
-    from airflow_dq_provider.engine.watchdog import within
+    from airflow_dq_provider.engine.watchdog import Watchdog
 
-    with spark_session(where, settings) as spark, blaming():
-        silence = "A tiny job did not end in 60 s. Check that the cluster has a worker with free cores and memory."
-        within(spark, 60, spark.range(100).selectExpr("sum(id)").collect, lambda: silence)
-        problems = job.live_problems(book, settings, variables, None)
-        refuse_invalid((), [line for rule, problem in problems for line in located(rule, [problem])])
-        return f"version {spark.version} ran a job, and found the tables and columns of {counted(len(book), 'rule')}"
+    rules = expanded(book, settings.sources, variables, every_table=False)
+    with spark_session(where, settings, (rule.table_name for rule in rules)) as spark, blaming():
+        watchdog = Watchdog(spark, _PATIENCE, remedy="Check that the cluster has a worker with free cores and memory.")
+        watchdog.watch(spark.range(100).selectExpr("sum(id)").collect, lambda: "waiting for a tiny job")
+        problems = live_problems(spark, rules, settings, variables)
+        refuse_invalid((), [line for r in rules if r.rule_id in problems for line in located(r, [problems[r.rule_id]])])
+        return f"version {spark.version} ran a job, and found the tables and columns of {counted(len(rules), 'rule')}"

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.history import StoredHistory
 from airflow_dq_provider.store.notices import StoredNotices
 from airflow_dq_provider.store.sealing import saved_settings, sealed_samples
+from airflow_dq_provider.store.unsaved import keeping
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -48,7 +49,7 @@ def run_job(
     if store:
         with recording_crash(run, None, settings):
             run = store.begin_run(run)
-    with recording_crash(run, store, settings):
+    with recording_crash(run, store, settings), store.beating(run) if store else nullcontext():
         try:
             rules = choose()
         except NothingSelectedError as error:
@@ -218,14 +219,17 @@ def _saved(spark: "SparkSession", report: Report, settings: Settings, store: Sto
 
     samples = sealed_samples(report.samples, settings.encryption)
     samples_path = settings.samples.enabled and settings.samples.path
+    stored = replace(report, samples=[] if samples_path else samples)
     if store and (samples_path or settings.lake.results_table):
-        store.require_open(report.run)
+        with keeping(stored):
+            store.require_open(report.run)
     if samples_path:
         write_samples(spark, samples_path, report.run_id, samples)
     if settings.lake.results_table:
         append_results(spark, settings.lake.results_table, report)
     if store:
-        store.finish_run(replace(report, samples=[] if samples_path else samples))
+        with keeping(stored):
+            store.finish_run(stored)
     elif samples and not samples_path:
         _log.warning("The samples were not kept, as there is no store. Set samples.path.")
     return report

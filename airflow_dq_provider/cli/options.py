@@ -65,6 +65,9 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
         except DQError as error:
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(error.exit_status) from None
+        except KeyboardInterrupt:
+            print("Stopped.", file=sys.stderr)
+            raise typer.Exit(130) from None
 
     return guarded
 

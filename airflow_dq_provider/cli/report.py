@@ -78,6 +78,7 @@ def report(
     if is_scorecard:
         content = _scorecard(opened, _start("30d" if since is None else since, zone), by or By.OWNER, zone, kind)
     else:
+        opened.end_lost_runs()
         content = _run(opened, run_id if named is None else named, zone, kind)
     if output:
         write_bytes(output, content, replace=True)

@@ -59,6 +59,7 @@ def results(
         raise UsageError("Give a RUN_ID or --last, not both.")
     settings = read_settings(config, store)
     opened = required_store(settings)
+    opened.end_lost_runs()
     objects, texts = [], []
     for report in _chosen_reports(opened, run_id, last):
         found = report.to_dict()

@@ -113,6 +113,9 @@ def script_main() -> None:
 
 def show_progress(output_format: OutputFormat, *, explain: bool) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the run is recorded as stopped.
+    # py4j logs a traceback for each call into the JVM that is cut short, some of them to the root logger.
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)
+    logging.getLogger().addFilter(_is_not_py4js)
     is_json = output_format is OutputFormat.JSON
     streams = {"progress": sys.stderr, "plan": (sys.stderr if is_json else sys.stdout) if explain else None}
     # spark-submit pours the script's standard error into its standard output.
@@ -123,6 +126,10 @@ def show_progress(output_format: OutputFormat, *, explain: bool) -> None:
         # With no handler at all, Python would print warnings to standard error.
         logger.handlers = [logging.StreamHandler(stream) if is_shown else logging.NullHandler()]
         logger.setLevel(logging.DEBUG if is_shown else logging.NOTSET)
+
+
+def _is_not_py4js(record: logging.LogRecord) -> bool:
+    return "py4j" not in Path(record.pathname).parts
 
 
 def print_report(report: "Report", output_format: OutputFormat, *, is_stored: bool = True) -> None:

@@ -8,7 +8,7 @@ from airflow_dq_provider import job
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import SupersededError, UsageError
-from airflow_dq_provider.model.run import Report, RunStatus
+from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.settings import Settings, StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
 from airflow_dq_provider.store import Store
@@ -49,8 +49,9 @@ def run_attempt(
     store = settings.store or StoreSettings()
     store.require_server()
     opened = Store.from_settings(store.model_copy(update={"auto_migrate": False}))
+    opened.beat(Run(run_id=run_id, attempt=attempt))  # It may have waited long for its cluster.
     report = opened.read_report(run_id)
     if not report or (report.run.attempt, report.status) != (attempt, RunStatus.RUNNING):
         raise SupersededError(f"Attempt {attempt} of run {run_id!r} is not open. Is this the store that the task uses?")
-    with job.recording_crash(report.run, opened, settings):
+    with job.recording_crash(report.run, opened, settings), opened.beating(report.run):
         return drive(report.run, choose())

@@ -1,5 +1,6 @@
 """`dqctl store`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,6 +23,20 @@ def upgrade(
         print(opened.upgrade_sql() or "-- The store is up to date.")
     else:
         print("Upgraded the store." if opened.upgrade() else "The store is up to date.")
+
+
+@store_app.command()
+@reporting_errors
+def recover(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="The file that the run's error named.")],
+    config: ConfigOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Store the results that a run kept in a file, as the store was down. The file is then removed."""
+    from airflow_dq_provider.formats.console import summary
+    from airflow_dq_provider.store.unsaved import store_kept
+
+    print(f"Stored. {summary(store_kept(required_store(read_settings(config, store)), path))}")
 
 
 @store_app.command("rotate-key")

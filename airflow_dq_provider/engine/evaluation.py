@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from airflow_dq_provider.engine.split_rows import SplitRows
 from airflow_dq_provider.engine.table_run import TableRun
 from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.engine.threads import side_by_side
+from airflow_dq_provider.engine.watchdog import Watchdog, naming
 from airflow_dq_provider.model.dropping import shapes_output
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import History
@@ -62,12 +63,15 @@ def evaluate(
     with blaming(), run_settings(spark, settings):
         tables = Tables(spark, settings, run.reference_date, frames or {}, partition_of)
         evaluation = _Evaluation(run, rules, tables, variables, mutes, history, on_checkpoint)
-        report = evaluation.report()
+        watchdog = Watchdog(spark, settings.timeout)
+        report = watchdog.watch(evaluation.report, evaluation.in_progress)
         if writing := evaluation.writing():
             if before_writing:
                 before_writing()
             for each in writing:
-                write_outputs(run.run_id, each.dataset, each.partition, each.drops, has_passed=report.success)
+                write = partial(write_outputs, run.run_id, each.dataset, each.partition, each.drops)
+                doing = partial("writing the outputs of {}".format, each.dataset.table.name)
+                watchdog.watch(partial(write, has_passed=report.success), doing)
                 progress_log.info("%s: outputs written", each.dataset.table.name)
         return replace(report, run=report.run.ended(report.status, report.run.error))
 
@@ -91,6 +95,7 @@ class _Evaluation:
         self._unjudged = Counter(tables.key(rule.table_name) for rule in book)
         self._counting = Lock()
         self._table_runs: dict[Place, TableRun] = {}
+        self._started: list[Rule] = []
         self._results: dict[str, Result] = {}
         self._lacking: dict[str, list[Rule]] = defaultdict(list)  # By table, what its outputs need and did not run.
         for rule in book.left_out:
@@ -121,6 +126,10 @@ class _Evaluation:
                 if failing
             ],
         )
+
+    def in_progress(self) -> str:
+        rules = [rule for rule in self._started if rule.rule_id not in self._results]
+        return naming(rules) if rules else "taking statistics and samples"
 
     def writing(self) -> list[TableRun]:
         """Those whose outputs this run writes."""
@@ -218,6 +227,7 @@ class _Evaluation:
 
     def _check_table(self, rules: list[Prepared]) -> None:
         name, place, start = rules[0].rule.table_name, self._place(rules[0].rule), time.perf_counter()
+        self._started += [each.rule for each in rules]
         try:
             if place not in self._table_runs:
                 may_be_empty = place in self._counted or self._book.options_of(name).allow_empty

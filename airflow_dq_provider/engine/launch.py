@@ -20,8 +20,7 @@ def local_options(
     settings: Settings | None = None, tables: Iterable[str] = (), *, may_save_archive: bool = False
 ) -> dict[str, str]:
     """Spark options for a local run on these tables."""
-    # Standard output is kept for results.
-    flags = ["-Xlog:disable", "-Xlog:all=warning,cds*=off:stderr", *_class_archive(may_save=may_save_archive)]
+    flags = ["-Xlog:cds*=off", *_class_archive(may_save=may_save_archive)]
     if not settings or "spark.driver.extraJavaOptions" not in settings.spark_options:  # It may name another collector.
         flags.append("-XX:+UseParallelGC")
     if settings and _is_small_job(settings, tables):

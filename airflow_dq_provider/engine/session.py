@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import threading
 import warnings
@@ -91,10 +92,23 @@ def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> Spa
         options["spark.sql.catalogImplementation"] = "hive"
     options |= settings.spark_options | ({"spark.master": master} if master else {})
     threading.Thread(target=_import_ahead, daemon=True).start()
-    spark = SparkSession.builder.config(map=dict(options)).getOrCreate()
+    with _leaving_the_terminal_alone():
+        spark = SparkSession.builder.config(map=dict(options)).getOrCreate()
     if not spark.sparkContext.getConf().contains("spark.log.level"):
         spark.sparkContext.setLogLevel("FATAL")  # Spark logs a failed task with the cell that it failed on.
     return spark
+
+
+@contextmanager
+def _leaving_the_terminal_alone() -> Iterator[None]:
+    """A JVM must not print among the results, and pyspark's handler of Ctrl-C breaks the call that it interrupts."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        stack.callback(os.close, output := os.dup(1))
+        stack.callback(os.dup2, output, 1)
+        os.dup2(2, 1)
+        yield
 
 
 def _import_ahead() -> None:

@@ -1,36 +1,66 @@
 """Giving up on Spark work that takes too long."""
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from datetime import timedelta
 from typing import TypeVar
+from uuid import uuid4
 
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.engine.session import is_connect
 from airflow_dq_provider.engine.threads import in_callers_job_group
-from airflow_dq_provider.model.errors import TimedOutError
+from airflow_dq_provider.model.errors import SparkError
+from airflow_dq_provider.model.rule import Rule
 
 Answer = TypeVar("Answer")
 
+_NAMED_AT_MOST = 50
+_MAY_NEVER_END = ("regex", "expression", "query", "condition")
+_REMEDY = "Look for a regex that backtracks or a costly expression, or raise `timeout` in the settings."
 
-def within(spark: SparkSession, seconds: float, work: Callable[[], Answer], explain: Callable[[], str]) -> Answer:
-    """The work runs in a thread that can be left behind, since nothing interrupts a regex in the JVM."""
-    outcome: Future[Answer] = Future()
 
-    def attempt() -> None:
+class Watchdog:
+    """All that it watches must end within `limit` from now."""
+
+    def __init__(self, spark: SparkSession, limit: timedelta | None, remedy: str = _REMEDY) -> None:
+        self._spark = spark
+        self._seconds = limit.total_seconds() if limit else None
+        self._remedy = remedy
+        self._start = time.monotonic()
+
+    def watch(self, work: Callable[[], Answer], doing: Callable[[], str]) -> Answer:
+        """The work runs in a thread that can be left behind, since nothing interrupts a regex in the JVM."""
+        if self._seconds is None:
+            return work()
+        spark, tag = self._spark, f"dq-{uuid4().hex}"
+        outcome: Future[Answer] = Future()
+
+        def attempt() -> None:
+            try:
+                (spark.addTag if is_connect(spark) else spark.sparkContext.addJobTag)(tag)
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        worker = threading.Thread(target=in_callers_job_group(spark, attempt), daemon=True)
+        worker.start()
         try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
+            worker.join(self._start + self._seconds - time.monotonic())
+            if outcome.done():
+                return outcome.result()
+            raise SparkError(f"Stopped at the timeout of {self._seconds:g} s, while {doing()}. {self._remedy}")
+        finally:
+            with suppress(Exception):
+                if not outcome.done():
+                    (spark.interruptTag if is_connect(spark) else spark.sparkContext.cancelJobsWithTag)(tag)
 
-    worker = threading.Thread(target=in_callers_job_group(spark, attempt), daemon=True)
-    worker.start()
-    worker.join(max(seconds, 0))
-    if outcome.done():
-        return outcome.result()
-    message = explain()
-    with suppress(Exception):
-        spark.interruptAll() if is_connect(spark) else spark.sparkContext.cancelAllJobs()
-    raise TimedOutError(message)
+
+def naming(rules: Sequence[Rule]) -> str:
+    """Rules in progress share their scans, so the likely culprits come first."""
+    ordered = sorted(rules, key=lambda rule: not any(word in key for key in rule.kwargs for word in _MAY_NEVER_END))
+    more = f" and {len(rules) - _NAMED_AT_MOST} more" if len(rules) > _NAMED_AT_MOST else ""
+    return f"checking {', '.join(rule.rule_id for rule in ordered[:_NAMED_AT_MOST])}{more}"

@@ -28,10 +28,6 @@ class SparkError(DQError):
     pass
 
 
-class TimedOutError(SparkError):
-    pass
-
-
 class RuleError(DQError):
     """One rule cannot be evaluated. It becomes that rule's `error` result, and the others still run."""
 

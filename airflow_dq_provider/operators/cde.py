@@ -78,6 +78,7 @@ class DQCdeOperator(DQCheckOperator):
 
     def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
         if report.status is RunStatus.RUNNING and self._unfinished_job is not None:
+            settings.store.beat(report.run, is_handed_over=True)
             trigger = DQCdeTrigger(self.cde_conn_id, self._unfinished_job, self.poll_interval)
             self.defer(trigger=trigger, method_name="execute_complete", timeout=self.execution_timeout)
         return super().conclude(context, settings, report)

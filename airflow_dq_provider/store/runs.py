@@ -10,16 +10,21 @@ from airflow_dq_provider.model.errors import SupersededError
 from airflow_dq_provider.model.health import Audience
 from airflow_dq_provider.model.result import Result, Sample, TableStats
 from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.store.liveness import IS_UNFINISHED, sign_of_life
 from airflow_dq_provider.store.tables import dq_errors, dq_results, dq_runs, dq_stats
 
 
 def begin_run(connection: Connection, run: Run) -> Run:
-    row = {**dict(run), "status": RunStatus.RUNNING, "finished_at": None, "error": None}
+    row = {**dict(run), **sign_of_life()}
     this_run = dq_runs.c.run_id == run.run_id
     restart = dq_runs.update().where(this_run).values({**row, "attempt": dq_runs.c.attempt + 1})
     if not connection.execute(restart).rowcount:
         connection.execute(dq_runs.insert(), {**row, "attempt": 1})
     return Run.model_validate(connection.execute(select(dq_runs).where(this_run)).mappings().one())
+
+
+def beat(connection: Connection, run: Run, *, is_handed_over: bool) -> None:
+    connection.execute(dq_runs.update().where(_is_open(run)).values(sign_of_life(is_handed_over=is_handed_over)))
 
 
 def end_run(connection: Connection, run: Run) -> bool:
@@ -32,9 +37,7 @@ def require_open(connection: Connection, run: Run) -> None:
 
 
 def _is_open(run: Run) -> ColumnElement[bool]:
-    return (
-        (dq_runs.c.run_id == run.run_id) & (dq_runs.c.attempt == run.attempt) & (dq_runs.c.status == RunStatus.RUNNING)
-    )
+    return (dq_runs.c.run_id == run.run_id) & (dq_runs.c.attempt == run.attempt) & IS_UNFINISHED
 
 
 def _superseded(run: Run) -> SupersededError:

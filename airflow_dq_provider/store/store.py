@@ -1,6 +1,8 @@
 """The store's operations, each one transaction."""
 
-from collections.abc import Callable, Collection
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property, partial
 from typing import Self, TypeVar
@@ -8,13 +10,13 @@ from typing import Self, TypeVar
 from sqlalchemy import Connection
 
 from airflow_dq_provider.model.changes import Author
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.errors import StoreError, UsageError
 from airflow_dq_provider.model.mute import Mute
 from airflow_dq_provider.model.result import Sample
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.settings import EncryptionSettings, StoreSettings
-from airflow_dq_provider.store import mutes, rules, runs, schema, sealing
+from airflow_dq_provider.store import liveness, mutes, rules, runs, schema, sealing
 from airflow_dq_provider.store.database import Database, full_url
 from airflow_dq_provider.store.encryption import Cipher
 
@@ -101,7 +103,35 @@ class Store:
 
     def begin_run(self, run: Run) -> Run:
         """The run with its new attempt, which supersedes every earlier one."""
-        return self._migrated.write(lambda connection: runs.begin_run(connection, run))
+        begun = self._migrated.write(lambda connection: runs.begin_run(connection, run))
+        self.end_lost_runs()
+        return begun
+
+    def beat(self, run: Run, *, is_handed_over: bool = False) -> None:
+        """Say that the run's attempt is still going. A beat that is missed harms nothing."""
+        with suppress(StoreError):
+            self._migrated.write(partial(runs.beat, run=run, is_handed_over=is_handed_over))
+
+    @contextmanager
+    def beating(self, run: Run) -> Iterator[None]:
+        has_ended = threading.Event()
+
+        def keep_beating() -> None:
+            while not has_ended.wait(liveness.HEARTBEAT_SECONDS):
+                self.beat(run)
+
+        threading.Thread(target=keep_beating, daemon=True).start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+
+    def end_lost_runs(self) -> None:
+        """Record as crashed the runs whose process has died, if this account may write."""
+        database = self._migrated
+        with suppress(StoreError):
+            for run in database.read(liveness.lost_runs):
+                database.write(partial(liveness.end_as_lost, run=run))
 
     def finish_run(self, report: Report) -> None:
         """Replace the run's results, or raise SupersededError if its attempt is no longer open."""

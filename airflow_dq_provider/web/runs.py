@@ -23,6 +23,7 @@ def runs(visit: Visit, status: str = "", page: PageNumber = 1) -> Response:
     def fetch(limit: int, offset: int) -> Any:
         return visit.read(lambda connection: runs_page(connection, visit.rights.audience, status, limit, offset))
 
+    visit.site.store.end_lost_runs()
     return visit.show("runs.html", runs=Page.fetched(fetch, page, _RUNS_ON_A_PAGE))
 
 

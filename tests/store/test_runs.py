@@ -103,3 +103,16 @@ def test_racing_attempts_are_distinct_and_never_mix(store):
 
     with ThreadPoolExecutor(6) as pool:
         assert sorted(pool.map(attempt, range(24))) == sorted([*range(1, 13)] * 2)
+
+
+def test_a_silent_run_ends_as_lost_and_its_attempt_can_still_finish(store, database_url):
+    silent, beating, fresh = (store.begin_run(Run(run_id=name)) for name in ("silent", "beating", "fresh"))
+    sql(database_url, "UPDATE dq_runs SET heartbeat_at = '2020-01-01 00:00:00.000000' WHERE run_id <> 'fresh'")
+    store.beat(beating)
+    store.beat(fresh, is_handed_over=True)
+    store.begin_run(Run(run_id="next"))
+    assert [run.run_id for run in store.recent_runs(4) if run.status != "running"] == ["silent"]
+    assert "not been heard from" in store.read_report("silent").run.error
+    store.finish_run(report(silent, "a"))
+    store.beat(silent)
+    assert [result.rule_id for result in store.read_report("silent").results] == ["a"]

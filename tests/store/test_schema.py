@@ -48,7 +48,7 @@ def test_migrations_build_the_defined_tables(database_url):
 
 def test_tables_have_the_columns_of_the_model():
     assert {
-        name: set(table.c.keys()) - {"id", "ordinal", "imported_digest"}
+        name: set(table.c.keys()) - {"id", "ordinal", "imported_digest", "process", "heartbeat_at"}
         for name, table in tables.metadata.tables.items()
         if name != "dq_notices"
     } == {

@@ -1,5 +1,8 @@
 """`dqctl` in this process."""
 
+import logging
+import signal
+
 from typer.testing import CliRunner
 
 from airflow_dq_provider.cli.app import app
@@ -7,6 +10,12 @@ from airflow_dq_provider.cli.app import app
 
 def dqctl(*arguments, status=0):
     """What it printed: on standard output, or on standard error if it refused."""
-    done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        for name in ("progress", "plan"):  # Their streams are closed.
+            logging.getLogger(f"airflow_dq_provider.{name}").handlers.clear()
     assert done.exit_code == status, done.output
     return done.stdout if status < 2 else done.stderr

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -71,8 +72,9 @@ def _answers(url):
         return False
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+@contextmanager
+def new_postgres():
+    """Gives a context in which the server runs, and at whose end it gets a signal. It can be entered again."""
     port = free_port()
     with _server_folder() as (folder, options):
         (folder / "password").write_text(PASSWORD)
@@ -82,8 +84,13 @@ def postgres_server():
         # A zone other than UTC shows timestamps that depend on it.
         serve = ["-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F", "-c", "timezone=Asia/Tokyo"]
         url = f"postgresql+psycopg://dq:{PASSWORD}@127.0.0.1:{port}/postgres"
-        with _serving([_program("postgres", "postgresql"), *serve], options, url, signal.SIGINT):
-            yield url
+        yield partial(_serving, [_program("postgres", "postgresql"), *serve], options, url)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with new_postgres() as serving, serving(signal.SIGINT) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

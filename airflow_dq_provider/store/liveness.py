@@ -1,0 +1,60 @@
+"""Telling a run that is still going from one whose process has died."""
+
+import os
+import socket
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from airflow_dq_provider.model.run import RunStatus
+from airflow_dq_provider.store.tables import dq_runs
+
+HEARTBEAT_SECONDS = 30
+LOST = "Its process is gone, or has not been heard from for ten minutes. Run it again."
+_SILENCE = timedelta(minutes=10)
+
+# Taking a run for lost is a guess, so its attempt may still carry on.
+IS_UNFINISHED = (dq_runs.c.status == RunStatus.RUNNING) | (dq_runs.c.error == LOST)
+
+
+def sign_of_life(*, is_handed_over: bool = False) -> dict[str, Any]:
+    """The columns of a run that this process is working on, or has just left to another."""
+    process = None if is_handed_over else f"{_machine()} {os.getpid()}"
+    alive = {"status": RunStatus.RUNNING, "finished_at": None, "error": None}
+    return {**alive, "process": process, "heartbeat_at": datetime.now(UTC)}
+
+
+def lost_runs(connection: Connection) -> list[ColumnElement[bool]]:
+    """For each, a condition that no longer holds if it has shown life since."""
+    last_heard = func.coalesce(dq_runs.c.heartbeat_at, dq_runs.c.started_at)
+    is_running, silent_since = dq_runs.c.status == RunStatus.RUNNING, datetime.now(UTC) - _SILENCE
+    query = select(dq_runs.c.run_id, dq_runs.c.attempt, dq_runs.c.process, last_heard.label("heard")).where(is_running)
+    return [
+        is_running & (dq_runs.c.run_id == run.run_id) & (dq_runs.c.attempt == run.attempt) & (last_heard <= run.heard)
+        for run in connection.execute(query)
+        if run.heard < silent_since or _has_ended_here(run.process or "")
+    ]
+
+
+def end_as_lost(connection: Connection, run: ColumnElement[bool]) -> None:
+    ending = {"status": RunStatus.ERROR, "error": LOST, "finished_at": datetime.now(UTC)}
+    connection.execute(dq_runs.update().where(run).values(ending))
+
+
+def _machine() -> str:
+    """Containers may share a host name, and not their process ids."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()[:200]}/{namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def _has_ended_here(process: str) -> bool:
+    machine, _, pid = process.rpartition(" ")
+    if machine != _machine() or os.name != "posix":
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
