@@ -40,7 +40,7 @@ def _excess(value: Any, depth: int) -> str | None:
             f"has {len(value):,} values, and the limit is {MAX_LIST_LENGTH:,}; "
             "keep them in a table, and use expect_column_values_to_exist_in_table"
         )
-    items = value.values() if isinstance(value, dict) else value
+    items: Any = value.values() if isinstance(value, dict) else value
     kinds = set(map(type, items))  # A large value set is worth not walking.
     if kinds <= {int, float}:
         return None
