@@ -14,6 +14,10 @@ from airflow_dq_provider.checks.columns import FLOAT, ColumnType, Kind
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_FIRST_MICROSECOND, _LAST_MICROSECOND = (
+    (end.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+    for end in (datetime.min, datetime.max)  # noqa: DTZ901
+)
 _DAY = 86_400_000_000
 _FAR = Decimal("1e400")  # Beyond every type, and still quick to work with exactly.
 
@@ -47,7 +51,7 @@ def microseconds(moment: date, zone: ZoneInfo) -> int:
 
 
 def moment_at(count: int, zone: ZoneInfo) -> datetime:
-    instant = _EPOCH + count * _MICROSECOND
+    instant = _EPOCH + max(_FIRST_MICROSECOND, min(count, _LAST_MICROSECOND)) * _MICROSECOND
     # The usual stand-ins for "never" and "always" would leave the calendar in another zone.
     return instant if instant.date() in (date.min, date.max) else instant.astimezone(zone)
 

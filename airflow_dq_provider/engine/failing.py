@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.computed import Position
 from airflow_dq_provider.checks.measures import Count, RowMeasure
-from airflow_dq_provider.checks.sql import Sql, all_of, any_of, listed, quoted, sql, untrue
+from airflow_dq_provider.checks.sql import Sql, all_of, any_of, listed, sql, untrue
 from airflow_dq_provider.engine.computing import rows_of
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset, Reading, own_columns
 from airflow_dq_provider.engine.shortcuts import repeated_keys
@@ -45,7 +45,7 @@ def flags_of(dataset: Dataset, failing: Sequence[Failing]) -> list[Sql]:
 def kept(dataset: Dataset, drops: Sequence[Failing]) -> Dataset:
     """The table without the rows that failed a drop rule."""
     rows = rows_of(dataset, untrue(any_of(*flags_of(dataset, drops))), [Position()])
-    frame = rows.selectExpr(*map(quoted, dataset.frame.columns), Position().text)
+    frame = rows.drop(*set(rows.columns) - {*dataset.frame.columns, Position().text})
     return dataset.tables.register(dataset.table.name, Reading(frame, as_written=dataset.reading.as_written))
 
 

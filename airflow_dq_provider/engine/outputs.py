@@ -10,6 +10,7 @@ from uuid import uuid4
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from airflow_dq_provider.checks.sql import quoted
 from airflow_dq_provider.engine import failing, partitions
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset, own_columns
 from airflow_dq_provider.engine.failing import RAW_RECORD_SHOWN, RULE_IDS, RUN_ID, Failing
@@ -47,7 +48,7 @@ def write_outputs(
     require_safe(dataset, source)
     writes = []
     if source.quarantine:
-        rows = _fit_for(source.quarantine, failing.with_reasons(dataset, drops))
+        rows = failing.with_reasons(dataset, drops)
         writes.append((rows, source.quarantine, partition_folder(RUN_ID, run_id)))
     if source.clean and has_passed:
         folder, implied = partitions.output_folder(partition, dataset.table) if partition else ("", [])
@@ -71,11 +72,12 @@ def quarantine_unjudged(run_id: str, dataset: Dataset, folders: Mapping[str, Pat
     rows = own_columns(reduce(lambda a, b: a.union(b), parts).withColumnRenamed(RAW_RECORD, RAW_RECORD_SHOWN))
     folder = partition_folder(RUN_ID, f"{run_id}-unjudged")
     path = f"{for_the_date(source.quarantine.path, tables)}/{folder}"
-    _replace(_fit_for(source.quarantine, rows), source.quarantine, path)
+    _replace(rows, source.quarantine, path)
 
 
-def _fit_for(quarantine: Output, rows: DataFrame) -> DataFrame:
-    return rows.withColumn(RULE_IDS, F.to_json(RULE_IDS)) if quarantine.format == "csv" else rows
+def _flat(rows: DataFrame) -> DataFrame:
+    nested = [field.name for field in rows.schema if field.dataType.typeName() in ("array", "map", "struct")]
+    return rows.withColumns({name: F.to_json(quoted(name)) for name in nested}) if nested else rows
 
 
 def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence[Sample]) -> None:
@@ -90,6 +92,8 @@ def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence
 
 
 def _replace(rows: DataFrame, output: Output, path: str) -> None:
+    rows = _flat(rows) if output.format == "csv" else rows
+
     def write(target: str) -> None:
         rows.write.save(target, output.format, "overwrite", **(_DEFAULTS.get(output.format, {}) | output.options))
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from airflow_dq_provider.checks.base import CheckConfig, Evaluation
 from airflow_dq_provider.checks.catalogue.trends import FollowsTrend, Trend
+from airflow_dq_provider.checks.clock import stopped_at
 from airflow_dq_provider.checks.parameters import Parameters
 from airflow_dq_provider.checks.registry import config_of
 from airflow_dq_provider.checks.table import Table
@@ -13,7 +15,7 @@ from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.engine.trends import Trends
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import History
-from airflow_dq_provider.model.rule import Rule, Scope, Stage
+from airflow_dq_provider.model.rule import Action, Rule, Scope, Stage
 from airflow_dq_provider.model.run import Run
 
 
@@ -21,12 +23,17 @@ from airflow_dq_provider.model.run import Run
 class Prepared:
     rule: Rule  # With its parameters filled in.
     config: CheckConfig
+    started_at: datetime
     trend: Trend | None = None
 
     def evaluate(self, table: Table) -> Evaluation:
         if self.rule.scope is Scope.TABLE:
             table = replace(table, other=table.whole)
-        return (self.trend or self.config.to_check()).evaluate(table)
+        config, kwargs = self.config, self.rule.kwargs
+        if self.rule.action is Action.DROP:
+            stopped = stopped_at(self.started_at, kwargs, table.column_names)
+            config = config if stopped == kwargs else config_of(self.rule.model_copy(update={"kwargs": stopped}))
+        return (self.trend or config.to_check()).evaluate(table)
 
     @property
     def decides_emptiness(self) -> bool:
@@ -49,7 +56,7 @@ def prepare(
         except RuleError as error:
             prepared[rule.rule_id] = error
             continue
-        prepared[rule.rule_id] = Prepared(filled, config)
+        prepared[rule.rule_id] = Prepared(filled, config, run.started_at)
         if config.reads_text:
             tables.keep_text_of(rule.table_name, filled.columns)
     checks = trends.checks(history)

@@ -23,7 +23,7 @@ PLAN = {"wave_task_ids": ["a", "b", "c"], "run_prefix": "", "sequential": True}
 def here(spark, monkeypatch, tmp_path):
     """In place of spark-submit, the shared script's command runs on the shared session."""
 
-    def run_spec(_, spec: JobSpec, secrets, settings):
+    def run_spec(_, spec: JobSpec, secrets, settings, command):
         (tmp_path / "spec.json").write_text(spec.to_json())
         with monkeypatch.context() as patch:
             patch.setattr("airflow_dq_provider.cli.run._show_progress", lambda *_, **__: None)

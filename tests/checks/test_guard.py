@@ -75,3 +75,9 @@ def test_ordinary_rules_and_odd_text_pass(spark):
         (rule("column_values_to_match_json_schema", "selected", json_schema={"$ref": "file:///none"}), unexpected(5)),
     ]
     assert mismatches(spark, cases, {"t": table}) == []
+
+
+@pytest.mark.parametrize("text", ["a = 'b", "a /* b", "'\\" * 40_000, "/* " * 30_000], ids=lambda text: text[:6])
+def test_a_quote_or_comment_that_is_never_closed(text):
+    with pytest.raises(ValueError, match="never closed"):
+        guard.check_expression(text)

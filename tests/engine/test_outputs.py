@@ -1,6 +1,7 @@
 """Clean and quarantine outputs, statistics and samples."""
 
 import csv
+import time
 
 import pyarrow.parquet as pq
 import pytest
@@ -186,3 +187,23 @@ def test_samples_hold_keys_and_the_rules_columns_up_to_the_size(run, monkeypatch
     found = run(rules=rules, source=source, samples={"enabled": True, "size": 1}).samples
 
     assert [(each.rule_id, each.row_data) for each in found] == [("all", {"id": 1}), ("modest", {"id": 6, "qty": 600})]
+
+
+def test_a_drop_rule_reads_the_clock_once(spark):
+    # A row for each millisecond from now on: any later reading would let more of them through.
+    start = int(time.time() * 1000)
+    rows = spark.range(start - 100, start + 60_000).selectExpr("timestamp_millis(id) AS at", "'now()' AS note")
+    expression = "at <= CURRENT_TIMESTAMP AND at <= now( ) AND at > current_date - 2 AND note = 'now()'"
+    report = validate([dropping("past", "rows_to_satisfy", None, expression=expression)], {"t": rows})
+    kept = int(report.run.started_at.timestamp() * 1000) - start + 101
+    assert (report.stats[0].output_count, report.rows["t"].passed.count()) == (kept, kept)
+    assert report.results[0].kwargs["expression"] == expression
+
+
+def test_nested_columns_go_to_csv_as_json_and_twin_names_are_kept(spark, tmp_path):
+    rules = [dropping("has_id", "column_values_to_not_be_null", "id"), RULES[-1]]
+    nested = spark.range(4).selectExpr("nullif(id, 0) AS id", "array(1, 2) AS tags")
+    validate(rules, {"t": nested}, settings={"sources": {"t": {"quarantine": str(tmp_path / "bad.csv")}}})
+    lines = [line for file in tmp_path.rglob("part-*.csv") for line in file.read_text().splitlines()]
+    assert ',"[1,2]","[""has_id""]"' in lines
+    assert validate(rules, {"t": nested.selectExpr("id", "1 AS x", "2 AS x")}).success

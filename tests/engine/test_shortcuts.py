@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from airflow_dq_provider import validate
 from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql
 from airflow_dq_provider.engine import measuring, planner
@@ -174,3 +175,12 @@ def test_a_schema_read_here_is_the_one_that_spark_would_infer(spark, tmp_path):
     assert (found["unsigned"], found["two"]) == (None, None)
     for name in ("plain", "sparks"):
         assert found[name].simpleString() == spark.read.parquet(str(tmp_path / name)).schema.simpleString()
+
+
+def test_a_large_set_is_padded_for_a_char_column_as_a_small_one_is(spark):
+    spark.sql("CREATE TABLE codes (code CHAR(5)) USING parquet")
+    spark.sql("INSERT INTO codes VALUES ('ab')")
+    sets = [["ab"], ["ab", *map(str, range(3000))]]
+    rules = [rule("column_values_to_be_in_set", "code", "codes", value_set=values) for values in sets]
+    assert [result.unexpected_count for result in validate(rules, spark=spark).results] == [0, 0]
+    spark.sql("DROP TABLE codes")

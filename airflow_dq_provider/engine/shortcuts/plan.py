@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from airflow_dq_provider.checks.columns import Characters, Field
@@ -45,7 +46,7 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
 
     nodes = {type(node) for measure in measures for tree in measure.trees() for node in tree.walk()}
     if InSet in nodes:
-        rewrite(large_sets.as_join)
+        rewrite(partial(large_sets.as_join, dataset))
     if layout.is_small:
         # One task and no shuffle: scheduling is all that a small table costs.
         dataset = replace(dataset, reading=replace(dataset.reading, frame=dataset.frame.coalesce(1)))
