@@ -1,5 +1,6 @@
 """What a check may know of a table before any row is read."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -15,6 +16,8 @@ from airflow_dq_provider.model.settings import Settings
 if TYPE_CHECKING:
     from pyspark.sql.types import StructField, StructType
 
+_LIKE_A_NAME = re.compile(r"[^\W\d][\w ]*")
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -25,7 +28,8 @@ class Table:
     other: Callable[[str], "Table"]  # Its partition, if it has one.
     whole: Callable[[str], "Table"]
     as_written: Mapping[str, str] = field(default_factory=dict)  # Column with a guessed type -> its text's column.
-    missing_column_hint: str = ""
+    missing_column_hint: str = ""  # Given in place of the columns' names, which may then be a row of data.
+    is_blank: bool = False  # It has no rows and names no columns, so it may be said to have any.
     identity: object = field(default_factory=object)
 
     @cached_property
@@ -46,11 +50,18 @@ class Table:
 
     def steps_to(self, name: str) -> list["StructField"]:
         if (steps := self.find(name)) is None:
-            remedy = self.missing_column_hint or suggest(name, self.column_names) or "; correct the name"
-            raise RuleError(f"table {self.name!r} has no column {name!r}{remedy}")
+            raise RuleError(f"table {self.name!r} has no column {name!r}{self._remedy_for(name)}")
         return steps
 
+    def _remedy_for(self, name: str) -> str:
+        if not self.missing_column_hint:
+            return suggest(name, self.column_names) or "; correct the name"
+        near = suggest(name, filter(_LIKE_A_NAME.fullmatch, self.column_names))
+        return near if near.startswith("; did you mean") else self.missing_column_hint
+
     def column(self, name: str) -> Field:
+        if self.is_blank:
+            return Field("CAST(NULL AS STRING)", type=STRING, label=f"column {name!r}", path=(name,))
         steps = self.steps_to(name)
         path = tuple(step.name for step in steps)
         column_type = ColumnType.of(steps[-1].dataType)

@@ -30,6 +30,9 @@ class Reading:
     malformed: Sql = FALSE  # True for a record that did not parse.
     may_hide_records: Sql = FALSE  # True for a CSV record that an unclosed quote would have made.
     lines: DataFrame | None = None
+    separator: str = r"[,;\t|]"  # Of the cells in `lines`, as a pattern.
+    remedies: Mapping[str, Sql] = field(default_factory=dict)  # Each with the malformed records that it is for.
+    is_blank: bool = False  # A file with nothing in it, not even the names of its columns.
     as_written: Mapping[str, str] = field(default_factory=dict)
     missing_column_hint: str = ""
     parents: tuple["Dataset", ...] = ()  # The sources that a query reads.

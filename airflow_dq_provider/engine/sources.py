@@ -8,9 +8,12 @@ from pyspark.errors import AnalysisException
 
 from airflow_dq_provider.checks.guard import check_query
 from airflow_dq_provider.engine import kafka, partitions, queries, windows
+from airflow_dq_provider.engine.csv_files import read_delimited
 from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.engine.folders import FILE_FORMATS, as_meant
+from airflow_dq_provider.engine.json_files import read_json
 from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
-from airflow_dq_provider.engine.text_files import read_delimited, read_json
+from airflow_dq_provider.engine.text_files import lower_keys
 from airflow_dq_provider.model.errors import RuleError, suggest
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.placeholders import dated
@@ -40,7 +43,10 @@ def read_source(tables: "Tables", key: str, source: Source) -> Reading:
 
 def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
     options = {name: for_the_date(value, tables) for name, value in source.options.items()}
+    if source.format in ("csv", "json"):  # The rows may be read after the session has its own zone back.
+        options = {"timezone": tables.settings.time_zone} | lower_keys(options)
     source = source.model_copy(update={"path": source.path and for_the_date(source.path, tables), "options": options})
+    source = as_meant(tables.spark, source)
     if source.sql:
         reading = _read_query(tables, key, source.sql)
     elif source.format == "csv":
@@ -58,7 +64,7 @@ def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
 
 def read_partition_folder(tables: "Tables", key: str, source: Source, partition: Partition) -> Reading | None:
     """None if there is no such folder. Given the whole table, Spark would list and sample the other partitions."""
-    if source.format not in ("csv", "json", "parquet", "orc") or not source.path or set(source.path) & set("*?["):
+    if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
         return None
     root = for_the_date(source.path, tables)
     place = {"path": f"{root}/{partitions.folder_of(partition)}", "options": {"basePath": root, **source.options}}
@@ -91,8 +97,18 @@ def _read_by_format(tables: "Tables", source: Source) -> Reading:
         if driver := _JDBC_DRIVERS.get(":".join(options.get("url", "").split(":")[:2])):
             options.setdefault("driver", driver)
     schema = source.declared_schema or known_schema(tables.spark, source)
-    frame = tables.spark.read.load(source.path, source.format, schema, **options)
     is_files = source.format in ("parquet", "orc")
+    if is_files and source.outputs:  # Or the outputs have only the columns of one file.
+        options = {"mergeschema": "true"} | lower_keys(options)
+    try:
+        frame = tables.spark.read.load(source.path, source.format, schema, **options)
+    except Exception as error:
+        if "TIMESTAMP(NANOS" not in str(error):
+            raise
+        raise RuleError(
+            "Spark cannot read its timestamps in nanoseconds; write them in microseconds (in pandas, with "
+            "coerce_timestamps='us'), or read them as integers with spark.sql.legacy.parquet.nanosAsLong"
+        ) from None
     return Reading(frame, source.format if is_files else None, is_stored=is_files)
 
 

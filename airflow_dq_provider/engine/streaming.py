@@ -14,10 +14,12 @@ from pyspark.sql.types import StructType
 from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql import FALSE
 from airflow_dq_provider.engine import kafka
+from airflow_dq_provider.engine.csv_files import read_delimited
 from airflow_dq_provider.engine.dataset import Reading
 from airflow_dq_provider.engine.faults import UnreadableTableError, blame, blame_opening, blaming, cause_of
+from airflow_dq_provider.engine.folders import as_meant
+from airflow_dq_provider.engine.json_files import read_json
 from airflow_dq_provider.engine.session import configured, is_local, run_settings
-from airflow_dq_provider.engine.text_files import read_delimited, read_json
 from airflow_dq_provider.engine.windows import SUSPECT_FILE, event_microseconds, literal_path, schema_of
 from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.settings import Settings
@@ -127,7 +129,7 @@ def open_stream(
         remedy = "; add Spark's Kafka connector to spark.jars.packages" * ("data source: kafka" in str(error))
         raise UsageError(f"Cannot open the stream {name!r}: {blame_opening(error, source)}{remedy}") from None
     rows = reading.frame.withColumn(_TIME, F.expr(time))
-    if reading.may_hide_records is not FALSE:
+    if reading.may_hide_records is not FALSE and reading.lines is not None:
         rows = rows.withColumn(SUSPECT_FILE, F.when(F.expr(reading.may_hide_records.text), F.input_file_name()))
     start = f"({_TIME} - pmod({_TIME}, {window * 10**6})) DIV 1000000"
     slot = f"""CASE
@@ -154,7 +156,7 @@ def _read(spark: SparkSession, name: str, source: Source, known: Columns) -> Rea
         return kafka.decoded(spark.readStream.load(format="kafka", **kafka.connector_options(source)), source)
     given = {option.lower() for option in source.options}
     options = {option: value for option, value in _FILE_DEFAULTS.items() if option not in given} | source.options
-    source = source.model_copy(update={"options": options})
+    source = as_meant(spark, source.model_copy(update={"options": options}))
     if source.format == "csv":
         return read_delimited(spark, source, (), streaming=True)
     if source.format == "json":

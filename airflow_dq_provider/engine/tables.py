@@ -87,6 +87,7 @@ class Tables:
             whole=lambda other_name: self._for_look_ups(other_name).table,
             as_written=reading.as_written,
             missing_column_hint=reading.missing_column_hint,
+            is_blank=reading.is_blank,
         )
         self._datasets[table.identity] = Dataset(
             table, reading, self, self._vetted.setdefault(reading.frame.schema.json(), {})

@@ -96,7 +96,7 @@ def test_other_sources_and_those_that_cannot_be_read(spark, tmp_path):
         (is_one("mixed"), error("its header is not that of the other files")),
         (is_one("corrupt.parquet"), error("cannot be read")),
         (is_one("absent.csv"), error("PATH_NOT_FOUND")),
-        (is_one("empty.csv"), error("the file is empty")),
+        (rule("column_to_exist", "a", "empty.csv"), {"status": "failed", "message": "the file is empty"}),
         (rule("column_values_to_be_increasing", "a", "ordered"), unexpected(0)),
         (rule("table_row_count_to_equal", table="default.In_The_Catalog", value=3), PASSED),
     ]

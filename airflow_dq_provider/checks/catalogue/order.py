@@ -5,8 +5,9 @@ from typing import Annotated, ClassVar
 from pydantic import BeforeValidator
 
 from airflow_dq_provider.checks.base import Evaluation, RowCheck
-from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS
+from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS, ColumnType, Kind, Value
 from airflow_dq_provider.checks.computed import Position, Previous
+from airflow_dq_provider.checks.measures import Count
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, present, sql, untrue
 from airflow_dq_provider.checks.table import Table
@@ -22,12 +23,17 @@ class OrderCheck(RowCheck):
     direction: ClassVar[str]
 
     def evaluate(self, table: Table) -> Evaluation:
-        value = table.column(self.column).require(*NUMBERS, *MOMENTS, needs="numbers, dates or timestamps")
+        value: Value = table.column(self.column)
+        if value.kind is Kind.TEXT:  # As a file's column is when it has no values, or numbers such as 007.
+            number = value.cast(ColumnType.decimal(38, 12))
+            (others,) = yield (Count(all_of(present(value), is_null(number))),)
+            value = value if others else number
+        value.require(*NUMBERS, *MOMENTS, needs="numbers, dates or timestamps")
         takes_part = sql("({}) IS TRUE", all_of(self.rows(table), present(value), untrue(value.is_nan)))
         order: list[Sql] = [*map(table.column, self.order_by)] or [Position()]
         previous = Previous(args=(value, takes_part, *order), descending_ties=self.direction == "<")
         follows = sql(f"{{}} {self.direction}{'' if self.strictly else '='} {{}}", value, previous)
-        return self.count_rows(table, present(value), any_of(value.is_nan, is_null(previous), follows))
+        return (yield from self.count_rows(table, present(value), any_of(value.is_nan, is_null(previous), follows)))
 
 
 @register_check_config("expect_column_values_to_be_increasing")
