@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -35,6 +36,7 @@ SENSITIVE_KEY = (
     r"passw|passphrase|pwd|secret|token|credential|authoriz|jaas|oauthbearer|user\.info|[a-z][._-]?key(?![a-z_])"
 )
 _SHORTEST_SECRET = 6
+_CHOOSING_ROWS = ("path", "table", "sql", "filter")  # Keys of a source, with its options.
 
 # The reference date is filled in when a source is opened.
 _VARIABLE = re.compile(rf"\$\{{(?!{REFERENCE_DATE}[-}}])(\w[\w-]*|conn\.[\w.-]+)\}}")
@@ -125,6 +127,7 @@ class Settings(Section):
     streaming: StreamingSettings | None = None
 
     _variable_values: frozenset[str] = PrivateAttr(frozenset())
+    _source_variables: dict[str, dict[str, str]] = PrivateAttr({})
 
     @property
     def listener_modules(self) -> list[str]:
@@ -136,6 +139,28 @@ class Settings(Section):
 
     def has_secret_in(self, text: str) -> bool:
         return any(value in text for value in self.secret_values())
+
+    def variables_of_source(self, table_name: str) -> dict[str, str]:
+        """Those that say which data the table is, also through the sources that its SQL names.
+
+        Not dates, since each day's part of a table is still that table.
+        """
+        if not self._source_variables:
+            return {}
+        read = [name for name in self.sources if name.lower() == table_name.lower()]
+        for name in read:
+            words = set(re.findall(r"[\w.-]+", (self.sources[name].sql or "").lower()))
+            read += [other for other in self.sources if other.lower() in words and other not in read]
+        used = (pair for name in read for pair in self._source_variables.get(name, {}).items())
+        return {name: value for name, value in used if not self._is_date(value)}
+
+    def _is_date(self, text: str) -> bool:
+        with suppress(ValueError):
+            return bool(datetime.fromisoformat(text))
+        for pattern in (self.reference_date_format, "%Y/%m/%d", "%Y-%m"):
+            with suppress(ValueError):
+                return bool(datetime.strptime(text, pattern))  # noqa: DTZ007
+        return False
 
     def with_tables(self, paths: Mapping[str, str]) -> Self:
         """Tables given by path. One that is already a source keeps its other settings."""
@@ -157,6 +182,19 @@ _SECTIONS: tuple[type[Section], ...] = (
 )
 
 
+def _choosing_variables(source: Any) -> set[str]:
+    """In the keys of a written source that choose its rows. A new password reads the same data."""
+    written = source if isinstance(source, Mapping) else {"path": source}
+    options = [text for key, text in written.get("options", {}).items() if not _is_sensitive(key)]
+    in_options = {name for name in _VARIABLE.findall(repr(options)) if not _is_sensitive(name)}
+    names = {*in_options, *_VARIABLE.findall(repr([written.get(key) for key in _CHOOSING_ROWS]))}
+    return {name for name in names if not name.startswith(CONNECTION_PREFIX)}
+
+
+def _is_sensitive(name: object) -> bool:
+    return bool(re.search(SENSITIVE_KEY, str(name), re.IGNORECASE))
+
+
 class SettingsDocument(BaseModel):
     """Settings as written, with `${NAME}` still standing for each secret, so that they can be handed to a driver."""
 
@@ -174,6 +212,11 @@ class SettingsDocument(BaseModel):
             keys = [field.alias or name for section in _SECTIONS for name, field in section.model_fields.items()]
             raise UsageError("\n".join(f"{self.origin}: {line}" for line in explain(error, keys))) from None
         settings._variable_values = frozenset(variables[name] for name in self.variable_names() & variables.keys())
+        settings._source_variables = {
+            name: {variable: variables[variable] for variable in used}
+            for name, source in self.content.get("sources", {}).items()
+            if (used := _choosing_variables(source))
+        }
         places = {
             "streaming": settings.streaming and settings.streaming.starting_at(self.folder),
             "listeners": tuple(entry.starting_at(self.folder) for entry in settings.listeners),
