@@ -1,7 +1,6 @@
 """`dqctl results prune`."""
 
 import shutil
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +36,7 @@ def prune(
 ) -> None:
     """Remove old runs and samples. The runs that trend rules still need are kept."""
     from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.model.ages import past_moment
     from airflow_dq_provider.model.sources import partition_folder
     from airflow_dq_provider.store import pruning
 
@@ -45,8 +45,11 @@ def prune(
             raise UsageError("Say what is old, as with --older-than 90d. Add --dry-run to see what would go.")
         age = _AGE_OF_A_PREVIEW
     settings = read_settings(config, store)
-    before = _cutoff("--older-than", age, settings.time_zone)
-    samples_before = max(filter(None, [before, _cutoff("--samples-older-than", samples_age, settings.time_zone)]))
+    before, of_samples = (
+        None if given is None else past_moment(option, given, settings.time_zone, _AGE_OF_A_PREVIEW)
+        for option, given in (("--older-than", age), ("--samples-older-than", samples_age))
+    )
+    samples_before = max(filter(None, [before, of_samples]))
     pruned = pruning.prune(required_store(settings), before, samples_before, settings.time_zone, dry_run=dry_run)
 
     root = settings.samples.path and Path(settings.samples.path.removeprefix("file:"))
@@ -71,18 +74,3 @@ def prune(
         print(f"Old runs kept for trend rules, without their samples: {len(pruned.kept_for_trends):,}")
     if not all(folder.is_absolute() for folder in folders):
         print("samples.path is not on this machine, so its files stay. Expire them with that storage's own rules.")
-
-
-def _cutoff(option: str, age: str | None, time_zone: str) -> datetime | None:
-    from airflow_dq_provider.model.duration import shifted
-    from airflow_dq_provider.model.opening import read_time
-
-    if age is None:
-        return None
-    try:
-        return shifted(datetime.now(UTC), f"-{age}")
-    except ValueError:
-        try:
-            return read_time(age, time_zone)
-        except UsageError:
-            raise UsageError(f"{option} takes an age such as 90d or 6mo, or a date such as 2024-01-31.") from None

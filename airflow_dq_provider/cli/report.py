@@ -88,19 +88,11 @@ def report(
 
 
 def _start(since: str, zone: ZoneInfo) -> datetime:
-    from airflow_dq_provider.model.duration import shifted
+    from airflow_dq_provider.model.ages import past_moment
     from airflow_dq_provider.model.errors import UsageError
-    from airflow_dq_provider.model.opening import read_time
 
-    now = datetime.now(zone)
-    try:
-        start = shifted(now, f"-{since.strip().removeprefix('-')}")
-    except ValueError:
-        try:
-            start = read_time(since, zone.key)
-        except UsageError:
-            raise UsageError("--since takes a length of time such as 30d, or a date such as 2024-01-31.") from None
-    if not 0 <= (now - start).days <= _MOST_DAYS:
+    start = past_moment("--since", since.strip().removeprefix("-"), zone.key, "30d")
+    if (datetime.now(zone) - start).days > _MOST_DAYS:
         raise UsageError("--since should be in the past, by ten years at most.")
     return start
 

@@ -1,5 +1,6 @@
 """Removing old runs, except those that trend rules still look at."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from airflow_dq_provider.checks.registry import config_of
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import Span
 from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.rulebook import id_on_table
 from airflow_dq_provider.model.run import RunStatus
 from airflow_dq_provider.store.history import read_points
 from airflow_dq_provider.store.rules import read_rules
@@ -21,6 +23,7 @@ from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_errors, dq_notices, dq_results, dq_runs, metadata
 
 _RUNS_IN_A_TRANSACTION = 50  # So that a run which ends meanwhile never waits long for its lock.
+_VARIABLE = re.compile(r"\$\{\w+\}")
 
 
 @dataclass
@@ -88,15 +91,23 @@ def _delete(connection: Connection, table: Table, rows: ColumnElement[bool], *, 
 def _needed_by_trends(connection: Connection, before: datetime, time_zone: str) -> set[str]:
     """The runs that the next run would look at, or a rerun of the latest or of any that is not old."""
     stored = {rule.rule_id: rule for rule in read_rules(connection) if rule.expectation_type == TREND_CHECK}
+    renamed = [rule for rule in stored.values() if rule.rule_set or _VARIABLE.search(rule.rule_id)]
     wanted: dict[str, list[Span]] = defaultdict(list)
     for key, latest, as_run in _latest_trend_rules(connection):
-        for rule in filter(None, [as_run, stored.get(as_run.rule_id)]):  # Its window may have grown since.
+        written = [stored.get(as_run.rule_id), *(rule for rule in renamed if _runs_as(rule, as_run))]
+        for rule in filter(None, [as_run, *written]):  # Its window may have grown since.
             with suppress(RuleError):
                 config = config_of(rule)
                 assert isinstance(config, FollowsTrend)
                 spans = config.window_at(min(before, latest), time_zone).spans()
                 wanted[key] += [*spans, Span(before, min(span.start or span.end for span in spans))]
     return {point.run_id for points in read_points(connection, wanted).values() for point in points}
+
+
+def _runs_as(written: Rule, as_run: Rule) -> bool:
+    """A rule of a set runs under its table's name, and an id may hold variables."""
+    rule_id = id_on_table(as_run.table_name, written.rule_id) if written.rule_set else written.rule_id
+    return bool(re.fullmatch(".*".join(map(re.escape, _VARIABLE.split(rule_id))), as_run.rule_id))
 
 
 def _latest_trend_rules(connection: Connection) -> list[tuple[str, datetime, Rule]]:
