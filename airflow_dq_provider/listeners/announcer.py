@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from threading import Lock
@@ -11,7 +11,7 @@ from typing import TypeVar
 from airflow_dq_provider.listeners import incidents
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, FailingRows, Listener, RowSender
 from airflow_dq_provider.listeners.guard import Guarded
-from airflow_dq_provider.listeners.incidents import Incidents, cause_of
+from airflow_dq_provider.listeners.incidents import Causes, Incidents, among
 from airflow_dq_provider.listeners.routing import Addresses, by_addresses, share_of, shares, table_names
 from airflow_dq_provider.model.errors import DQError, SupersededError
 from airflow_dq_provider.model.exact_json import digest
@@ -27,6 +27,7 @@ OnCheckpoint = Callable[[Report], None]
 
 _ANNOUNCED = "_dq_announced"  # Marks an exception, which may pass several places that would each tell of it.
 _KEY_LENGTH = 32
+_THE_RUN = ""  # Among the rules of an alert, stands for a run that failed as a whole.
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
@@ -40,12 +41,13 @@ class Announcer:
         self._notices = notices
         self._is_stored = notices is not None
         self._one_at_a_time = Lock()
+        self._started_on: list[str] = []
         self._errors: list[str] = []
         self._errors_shown: dict[str, set[str]] = defaultdict(set)
 
     @cached_property
-    def _sent(self) -> set[str]:
-        return self._with_store(lambda store: store.keys_of(self._run.run_id)) or set()
+    def _sent(self) -> dict[str, list[str] | None]:
+        return self._with_store(lambda store: store.sent_in(self._run.run_id)) or {}
 
     @cached_property
     def _plugins(self) -> list[Guarded]:
@@ -71,6 +73,7 @@ class Announcer:
         return self.end(report)
 
     def start(self, rules: Sequence[Rule]) -> None:
+        self._started_on = table_names(rules)
         for listener in self._listeners:
             for to, its in by_addresses(listener.entry, rules).items():
                 self._tell(listener, Event("start", Report(self._run), to, tables=table_names(its)))
@@ -87,9 +90,9 @@ class Announcer:
         told = replace(report, samples=[]) if encryption.secret and encryption.encrypt_samples else report
         names = [each.entry.name for each in self._listeners]
         earlier = self._with_store(lambda store: store.open_incidents(names)) or []
-        job = incidents.job_of(report.run, self._settings.application_name)
+        causes = Causes(report, self._settings, self._started_on)
         for listener in self._listeners:
-            self._tell_verdict(listener, told, Incidents(listener.entry.name, earlier, report, job))
+            self._tell_verdict(listener, told, Incidents(listener.entry.name, earlier, report.run, causes))
         for each in self._plugins:  # After the alerts, which must not wait for rows.
             for rows in report.failing_rows:
                 self._send_rows(each, rows, told)
@@ -133,56 +136,80 @@ class Announcer:
             for name, results in troubles:
                 incident = its.join(name, _digest(to), results)
                 event = replace(_event(name, share, to, results), incident=incident)
-                self._tell(listener, event, [incident, _outcome(results)])
+                self._tell(listener, event, incident, _outcome(results) or [_THE_RUN])
             if drops := incidents.heavy_drops(share):
-                self._tell(listener, _event("drop_threshold", share, to, drops), table_names(drops))
+                self._tell(listener, _event("drop_threshold", share, to, drops), named=table_names(drops))
             if share.results or not report.run.error:
                 completion = _event("completion", share, to, share.results)
                 self._tell(listener, completion, [report.status, _outcome(share.results)])
         for open_incident in its.changed():
             self._save(open_incident)
-        self._tell_recoveries(listener, report, its.ended())
+        self._tell_recoveries(listener, report, its)
 
-    def _tell_recoveries(self, listener: Guarded, report: Report, ended: list[Notice]) -> None:
+    def _tell_recoveries(self, listener: Guarded, report: Report, its: Incidents) -> None:
         entry = listener.entry
-        recipients = {_digest(to): to for to in map(entry.addresses, [None, *entry.to_owners])}
-        for incident in ended:
+        groups = list(map(entry.addresses, [None, *entry.to_owners]))
+        recipients = {_digest(to): to for to in [*groups, *((address,) for group in groups for address in group)]}
+        # Last come those still owed to one address, which may be down for good.
+        for incident in sorted(its.ended(), key=lambda each: each.event == "recovery"):
             if (to := recipients.get(incident.subject)) is None:
                 continue  # Other settings that share the store have a listener of this name.
-            causes = set(incident.details or ())
-            results = [each for each in report.results if cause_of(each) in causes]
+            causes, key = incident.details or (), incident.notice_key.partition("/")[0]
+            mended = among(map(its.causes.of, report.results), causes)
+            results = [each for each in report.results if its.causes.of(each) in mended]
             tables = [name for name in table_names(report.results) if any(_is_on_table(c, name) for c in causes)]
-            event = Event("recovery", share_of(report, results), to, results, tables, incident.notice_key)
-            if self._tell(listener, event, incident.notice_key):  # Or the next run tries again.
-                self._save(incident.model_copy(update={"is_open": False}))
+            missed = self._tell(listener, Event("recovery", share_of(report, results), to, results, tables, key), key)
+            if missed == [to]:
+                continue  # The next run tries again.
+            for subject in map(_digest, missed):
+                owed = {"notice_key": f"{key}/{subject}", "event": "recovery", "subject": subject}
+                self._save(incident.model_copy(update=owed))
+            self._save(incident.model_copy(update={"is_open": False}))
 
-    def _tell(self, listener: Guarded, event: Event, matter: object = None) -> bool:
-        """False if it is still owed. `matter` is what makes it differ from an earlier try's event of that name."""
+    def _tell(
+        self, listener: Guarded, event: Event, matter: object = None, named: Collection[str] = ()
+    ) -> list[Addresses]:
+        """Those who are still owed it.
+
+        It repeats an earlier try's event of that name unless `matter` differs, or some of `named` is new.
+        """
         entry, plugin = listener.entry, listener.plugin
         if event.name not in (*entry.events, LISTENER_ERROR) or (entry.is_notification and not event.to):
-            return True
-        attempt = self._run.attempt if entry.is_feed else None
-        key = _digest([self._run.run_id, attempt, entry.name, event.to, event.name, matter])
-        if key in self._sent:
+            return []
+        assert isinstance(plugin, Listener)
+        parts: list[Addresses] = [(address,) for address in event.to] if plugin.takes_one_address else [event.to]
+        event = replace(event, report=self._with_errors(event.report), is_stored=self._is_stored)
+        matter = [event.to, matter]  # One address may hear for several owners.
+        return [to for to in parts if not self._deliver(listener, plugin, replace(event, to=to), matter, named)]
+
+    def _deliver(
+        self, listener: Guarded, plugin: Listener, event: Event, matter: object, named: Collection[str]
+    ) -> bool:
+        entry, run = listener.entry, self._run
+        attempt = run.attempt if entry.is_feed else None
+        # A date that nobody gave is the clock's, and moves with each try.
+        date = run.reference_date.date() if run.reference_date == run.started_at else run.reference_date
+        key = _digest([run.run_id, date.isoformat(), attempt, entry.name, event.to, event.name, matter])
+        told = set(self._sent.get(key) or ())
+        if key in self._sent and told.issuperset(named):
             self._errors_shown[entry.name].update(self._errors)
             return True
-        assert isinstance(plugin, Listener)
-        event = replace(event, report=self._with_errors(event.report), is_stored=self._is_stored)
         was_sent = listener.call(event.name, partial(plugin.notify, event))
         self._note_errors(listener)
         if not was_sent:
             return False
         if plugin.shows_listener_errors:
             self._errors_shown[entry.name].update(self._errors)
-        self._sent.add(key)
+        self._sent[key] = sorted(told.union(named)) or None
         self._save(
             Notice(
                 notice_key=key,
-                run_id=self._run.run_id,
+                run_id=run.run_id,
                 listener=entry.name,
                 event=event.name,
                 subject=_digest(event.to),
-                reference_date=self._run.reference_date,
+                details=self._sent[key],
+                reference_date=run.reference_date,
             )
         )
         return True

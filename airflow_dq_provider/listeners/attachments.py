@@ -1,10 +1,8 @@
 """Files that go with a message."""
 
-import csv
 from collections.abc import Collection, Iterable, Sequence
-from io import StringIO
 
-from airflow_dq_provider.formats.formulas import defused
+from airflow_dq_provider.formats.reports.sheets import csv_line
 from airflow_dq_provider.listeners.base import Event
 from airflow_dq_provider.listeners.view import cut, finding, worst_first
 from airflow_dq_provider.model import exact_json
@@ -32,16 +30,10 @@ def attachments(event: Event, wanted: Collection[str]) -> dict[str, bytes]:
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    lines, size = [_line(header)], 0
-    for line in map(_line, rows):
+    lines, size = [csv_line(header)], 0
+    for line in map(csv_line, rows):
         if (size := size + len(line)) > _MOST_BYTES:
-            lines.append(_line(["The rest did not fit. See `dqctl results`."]))
+            lines.append(csv_line(["The rest did not fit. See `dqctl results`."]))
             break
         lines.append(line)
     return b"\xef\xbb\xbf" + b"".join(lines)  # The mark makes Excel read UTF-8.
-
-
-def _line(cells: Sequence[object]) -> bytes:
-    text = StringIO()
-    csv.writer(text).writerow(defused(cell) if isinstance(cell, str) else cell for cell in cells)
-    return text.getvalue().encode(errors="replace")

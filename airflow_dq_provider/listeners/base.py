@@ -70,6 +70,8 @@ class Plugin:
 
 
 class Listener(Plugin):
+    takes_one_address = False  # It is called for each address, so that a retry tells only those that it missed.
+
     @property
     def shows_listener_errors(self) -> bool:
         """Whether each message holds those so far, so that they need none of their own."""

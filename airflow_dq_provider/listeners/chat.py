@@ -12,6 +12,8 @@ _RULES_SHOWN = (10, 5, 3, 2, 1, 0)
 
 
 class Chat(Listener):
+    takes_one_address = True
+
     def __init__(self, entry: MessageEntry, settings: Settings) -> None:
         super().__init__(entry, settings)
         self.renderer = Renderer(entry.folder)

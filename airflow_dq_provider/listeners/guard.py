@@ -15,6 +15,8 @@ from airflow_dq_provider.model.errors import DQError
 from airflow_dq_provider.model.listeners import Entry
 from airflow_dq_provider.model.settings import REDACTED, SENSITIVE_KEY, Settings
 
+THREAD_PREFIX = "dq listener"
+
 _MOST_TIMEOUTS = 2
 _LONGEST_ERROR = 600
 _SHORTEST_SECRET = 4
@@ -47,7 +49,7 @@ class Guarded:
                 outcome.append(None)
 
         # A daemon, so that one that hangs cannot keep the process alive.
-        thread = Thread(target=attempt, name=f"dq listener {self.entry.name}", daemon=True)
+        thread = Thread(target=attempt, name=f"{THREAD_PREFIX} {self.entry.name}", daemon=True)
         thread.start()
         thread.join(self.entry.seconds)
         if not outcome:
@@ -64,7 +66,9 @@ class Guarded:
 
     def _cause(self, error: BaseException) -> str:
         text = str(error)
-        if not isinstance(error, DQError):  # A sender's own words may quote a row.
+        if isinstance(error, UnicodeEncodeError):  # It quotes a character, which may be a secret's.
+            text = f"some text is not {error.encoding}. Look for accents in its token, login and addresses"
+        elif not isinstance(error, DQError):  # A sender's own words may quote a row.
             text = type(error).__name__ + ("" if isinstance(self.plugin, RowSender) else f": {text}")
         text = re.sub(r"(://)[^\s/@]*@", rf"\1{REDACTED}@", text)
         for secret in sorted({*_secrets(self.entry.model_dump()), *self._settings.secret_values()}, key=len)[::-1]:

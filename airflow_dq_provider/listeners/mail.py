@@ -2,10 +2,12 @@
 
 import smtplib
 import ssl
+from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import replace
+from email.headerregistry import Address
 from email.message import EmailMessage
-from email.utils import formataddr, formatdate, make_msgid, parseaddr
+from email.utils import formatdate, make_msgid, unquote
 from typing import Any
 
 from airflow_dq_provider.listeners import summaries
@@ -22,6 +24,7 @@ _PORTS = {"starttls": 587, "ssl": 465, "none": 25}
 _MOST_RULES = 25
 _MOST_MAILS = 25  # Of the custom kind. More tables than that get one report.
 _LONGEST_SUBJECT = 200
+_GO_ON, _LOGGED_IN = 334, 235
 
 
 class Email(Listener):
@@ -38,7 +41,7 @@ class Email(Listener):
         return not self.entry.template
 
     def notify(self, event: Event) -> None:
-        self._send(list(self._messages(event)))
+        self._send(list(self._messages(event)), [_mailbox(each).addr_spec for each in event.to])
         self._renderer.raise_mistakes()
         if unknown := next((name for name in self.entry.fields if name not in summaries.FIELDS), None):
             raise ListenerError(f"unknown field {unknown!r}{suggest(unknown, summaries.FIELDS)}", was_sent=True)
@@ -72,14 +75,14 @@ class Email(Listener):
         # The user's templates expect the values of their own kind.
         is_own = kind == entry.kind and event.name != LISTENER_ERROR
         render = self._renderer.render
-        name, address = parseaddr(str(entry.sender))
+        sender = _mailbox(str(entry.sender), entry.sender_name)
         message = EmailMessage()
         subject = render("text", entry.subject if is_own else None, "subject.txt", values)
         message["Subject"] = _header(cut(subject, _LONGEST_SUBJECT))
-        message["From"] = formataddr((_header(entry.sender_name or name), address))
-        message["To"] = ", ".join(event.to)
+        message["From"] = sender
+        message["To"] = [_mailbox(each) for each in event.to]
         message["Date"] = formatdate()
-        message["Message-ID"] = make_msgid(domain=address.rpartition("@")[2])
+        message["Message-ID"] = make_msgid(domain=sender.domain)
         message["Auto-Submitted"] = "auto-generated"
         text = render("text", entry.text_template if is_own else None, f"{kind}.txt", values)
         html = render("html", entry.template if is_own else None, f"{kind}.html", values)
@@ -89,7 +92,7 @@ class Email(Listener):
             message.add_attachment(content, maintype="text", subtype="csv", filename=file_name)
         return message
 
-    def _send(self, messages: list[EmailMessage]) -> None:
+    def _send(self, messages: list[EmailMessage], to: list[str]) -> None:
         entry = self.entry
         host, port = str(entry.host), entry.port or _PORTS[entry.security]
         try:
@@ -102,12 +105,34 @@ class Email(Listener):
                 if entry.security == "starttls":
                     server.starttls(context=tls)
                 if entry.username and entry.password:
-                    server.login(entry.username, entry.password.get_secret_value())
-                refused = {address for message in messages for address in server.send_message(message)}
+                    _log_in(server, entry.username, entry.password.get_secret_value())
+                refused = {address for message in messages for address in server.send_message(message, to_addrs=to)}
         except OSError as error:
             raise ListenerError(f"cannot send through {host}:{port} ({error}). {_remedy(error)}") from None
         if refused:
             raise ListenerError(f"{host} refused {', '.join(sorted(refused))}. Correct the address", was_sent=True)
+
+
+def _mailbox(text: str, name: str | None = None) -> Address:
+    """The name before `<` is free text here, while a mail parser reads brackets, colons and commas in it as syntax."""
+    written_name, _, address = text.removesuffix(">").rpartition("<")
+    username, _, domain = address.rpartition("@")
+    return Address(_header(name or unquote(written_name.strip())), username, domain)
+
+
+def _log_in(server: smtplib.SMTP, username: str, password: str) -> None:
+    if f"{username}{password}".isascii():
+        server.login(username, password)
+        return
+    # The standard says UTF-8, and smtplib sends only ASCII.
+    server.ehlo_or_helo_if_needed()
+    is_plain = "PLAIN" in server.esmtp_features.get("auth", "").upper().split()
+    code, answer = server.docmd("AUTH", "PLAIN" if is_plain else "LOGIN")
+    for reply in [f"\0{username}\0{password}"] if is_plain else [username, password]:
+        if code == _GO_ON:
+            code, answer = server.docmd(b64encode(reply.encode()).decode())
+    if code != _LOGGED_IN:
+        raise smtplib.SMTPAuthenticationError(code, answer)
 
 
 def _header(text: str) -> str:

@@ -23,16 +23,9 @@ class Mattermost(Chat):
     def notify(self, event: Event) -> None:
         text, values = self.fitted(event, "markdown", "mattermost.md", _LONGEST_POST)
         files = attachments(event, [*self.entry.attach, *["results"] * bool(values["more_rules"])])
-        problems = []
+        (recipient,) = event.to
         with self._client() as client:
-            bot = _Bot(client)
-            for recipient in event.to:
-                try:
-                    bot.post(recipient, text, files)
-                except ListenerError as error:
-                    problems.append(str(error))
-        if problems:
-            raise ListenerError("; ".join(dict.fromkeys(problems)), was_sent=len(problems) < len(event.to))
+            _Bot(client).post(recipient, text, files)
         self.renderer.raise_mistakes()
 
     def _client(self) -> httpx.Client:
@@ -62,7 +55,7 @@ class _Bot:
             refusal = error
         self._ask("POST", "/posts", json={"channel_id": channel, "message": text, "file_ids": file_ids})
         if refusal:
-            raise refusal
+            raise ListenerError(str(refusal), was_sent=True)
 
     @cached_property
     def _id(self) -> str:

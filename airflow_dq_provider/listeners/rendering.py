@@ -26,6 +26,7 @@ from markupsafe import Markup
 
 from airflow_dq_provider.formats.console import printable
 from airflow_dq_provider.listeners.base import ListenerError
+from airflow_dq_provider.listeners.view import link
 from airflow_dq_provider.model.listeners import CODE_ARCHIVE, TEMPLATES_FOLDER
 
 Dialect = Literal["html", "text", "chat", "markdown"]
@@ -118,7 +119,12 @@ def _environment(loader: ChoiceLoader, escape: Callable[[Any], str]) -> Immutabl
     environment = ImmutableSandboxedEnvironment(
         loader=loader, autoescape=True, finalize=finalize, undefined=_Undefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"code": _code, "number": lambda value: "" if value is None else f"{value:,}"}
+    environment.filters |= {
+        "code": _code,
+        "number": lambda value: "" if value is None else f"{value:,}",
+        # Escapes would break an address that stands bare in Markdown.
+        "address": lambda url: Markup(f"<{link(url)}>") if escape is _markdown and link(url) else url,
+    }
     return environment
 
 

@@ -1,42 +1,63 @@
 """Slack, Teams, PagerDuty, webhooks and the other services of apprise."""
 
+import logging
+import ssl
 from typing import Any
-from urllib.parse import urlsplit
 
+import httpx
 from apprise import Apprise, NotifyFormat, NotifyType
 from apprise.common import OverflowMode
 from apprise.plugins.pagerduty import NotifyPagerDuty, PagerDutyAction
 
-from airflow_dq_provider.listeners.base import Event, ListenerError
+from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, ListenerError
 from airflow_dq_provider.listeners.chat import Chat
+from airflow_dq_provider.listeners.guard import THREAD_PREFIX
+from airflow_dq_provider.listeners.rendering import Dialect
 from airflow_dq_provider.model.listeners import AppriseEntry
 
 _LONGEST_MESSAGE = 4000
 _ROOM_FOR_ESCAPES = 0.85
 _TYPES = {"bad": NotifyType.FAILURE, "warn": NotifyType.WARNING, "good": NotifyType.SUCCESS, "plain": NotifyType.INFO}
-_NO_REASON_TO_PAGE = ("start", "checkpoint", "completion")
+_NO_REASON_TO_PAGE = ("start", "checkpoint", "completion", LISTENER_ERROR)
+# Modules of apprise whose services read Markdown in what it hands them, unescaped, as plain text.
+_READING_MARKDOWN = ("discord", "guilded", "fluxer", "mattermost", "zulip", "revolt", "ryver", "nextcloudtalk")
+
+# It logs the URL of each request, and a webhook's is a secret.
+logging.getLogger("httpx").addFilter(lambda record: not str(record.threadName).startswith(THREAD_PREFIX))
 
 
 class Services(Chat):
     entry: AppriseEntry
 
     def notify(self, event: Event) -> None:
-        problems = [
-            f"URL {place}: {problem}" for place, url in enumerate(event.to, 1) if (problem := self._send(url, event))
-        ]
-        if problems:
-            raise ListenerError("; ".join(problems), was_sent=len(problems) < len(event.to))
-        self.renderer.raise_mistakes()
-
-    def _send(self, url: str, event: Event) -> str | None:
-        """What went wrong, if anything."""
-        service: Any = Apprise.instantiate(_as_json_url(url) if self.entry.type == "webhook" else url.strip())
-        if service is None:
-            return "apprise knows no such service. Write it as its documentation does, or use type: webhook"
+        (url,), entry = event.to, self.entry
         # Apprise does not escape a title, so it holds no text of a rule.
         title = f"Data quality: {event.name.replace('_', ' ')}"
+        is_plain = entry.type == "webhook" and url.strip().lower().startswith(("http://", "https://"))
+        if problem := (self._post if is_plain else self._send)(url.strip(), title, event):
+            urls = [each for owner in (None, *entry.to_owners) for each in entry.addresses(owner)]
+            raise ListenerError(f"URL {urls.index(url) + 1}: {problem}")
+        self.renderer.raise_mistakes()
+
+    def _post(self, url: str, title: str, event: Event) -> str | None:
+        """The JSON of apprise, which would rewrite the URL and so break its signature."""
+        text, values = self.fitted(event, "chat", "chat.txt", _LONGEST_MESSAGE - len(title))
+        body = {"version": "1.0", "title": title, "message": text, "attachments": [], "type": _TYPES[values["tone"]]}
+        try:
+            answer = httpx.post(url, json=body, timeout=self.entry.seconds, verify=ssl.create_default_context())
+        except httpx.InvalidURL:
+            return "it is no valid address. Check its host and port"
+        except httpx.HTTPError as error:
+            return f"no answer ({error}). Check the address"
+        return None if answer.is_success else f"it answered {answer.status_code}. Check the address"
+
+    def _send(self, url: str, title: str, event: Event) -> str | None:
+        """What went wrong, if anything."""
+        service: Any = Apprise.instantiate(url)
+        if service is None:
+            return "apprise knows no such service. Write it as its documentation does, or use type: webhook"
         length = min(service.body_maxlen if service.body_maxlen > 0 else _LONGEST_MESSAGE, _LONGEST_MESSAGE)
-        text, values = self.fitted(event, "chat", "chat.txt", int(length * _ROOM_FOR_ESCAPES) - len(title))
+        text, values = self.fitted(event, _dialect(service), "chat.txt", int(length * _ROOM_FOR_ESCAPES) - len(title))
         service.overflow_mode = OverflowMode.TRUNCATE
         if isinstance(service, NotifyPagerDuty):
             if event.name in _NO_REASON_TO_PAGE:
@@ -49,10 +70,6 @@ class Services(Chat):
         return None if result else " ".join(each.message for each in result.logs()) or "it was not delivered"
 
 
-def _as_json_url(url: str) -> str:
-    """Apprise passes on only the parameters that start with a dash."""
-    parts = urlsplit(url.strip())
-    if parts.scheme not in ("http", "https"):
-        return url
-    query = "&".join(f"-{pair}" for pair in parts.query.split("&") if pair)
-    return parts._replace(scheme=parts.scheme.replace("http", "json"), query=query).geturl()
+def _dialect(service: Any) -> Dialect:
+    is_unescaped = service.resolve_format(NotifyFormat.TEXT) == NotifyFormat.TEXT
+    return "markdown" if is_unescaped and type(service).__module__.rpartition(".")[2] in _READING_MARKDOWN else "chat"

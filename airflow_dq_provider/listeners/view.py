@@ -7,11 +7,11 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.formats.console import next_steps
+from airflow_dq_provider.formats.reports import wording
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event
 from airflow_dq_provider.listeners.incidents import job_of
-from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model import exact_json, health
 from airflow_dq_provider.model.result import Result, Status, TableStats
-from airflow_dq_provider.model.rule import Severity
 from airflow_dq_provider.model.settings import Settings
 
 _LONGEST_TEXT = 400
@@ -95,29 +95,23 @@ def counts_section(stats: Sequence[TableStats], most: int) -> dict[str, Any]:
 
 def finding(result: Result) -> str:
     if result.message:
-        return result.message.removeprefix(f"rule {result.rule_id!r}: ")
+        return wording.message(result)
     if result.unexpected_count and result.element_count:
         return f"unexpected in {result.unexpected_count:,} of {result.element_count:,} rows"
     return "" if result.observed_value is None else f"observed {exact_json.dumps(result.observed_value)}"
 
 
 def worst_first(results: Sequence[Result]) -> list[Result]:
-    severities = list(Severity)
+    """Problems, then what was muted or skipped, then what passed."""
     return sorted(
-        results,
-        key=lambda each: (
-            not _is_problem(each),
-            each.status is Status.PASSED,
-            severities.index(each.severity),
-            -(each.unexpected_count or 0),
-        ),
+        results, key=lambda each: (not _is_problem(each), each.status is Status.PASSED, health.worst_first(each))
     )
 
 
 def link(url: str | None) -> str | None:
     """Only a web address, and one that cannot end the link that it stands in."""
-    is_web = url and url.lower().startswith(("http://", "https://")) and len(url) <= _LONGEST_LINK
-    return quote(url, safe="%/:?#=&+,;~") if url and is_web else None
+    quoted = quote(url, safe="%/:?#=&+,;~") if url and len(url) <= _LONGEST_LINK else None
+    return quoted if wording.is_web_address(quoted) else None
 
 
 def cut(text: str, length: int = _LONGEST_TEXT) -> str:

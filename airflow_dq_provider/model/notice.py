@@ -20,13 +20,13 @@ class Notice(BaseModel):
     event: str
     subject: str  # A digest of the recipients, whose addresses may be secrets.
     is_open: bool = False
-    details: list[str] | None = None  # An incident's causes.
+    details: list[str] | None = None  # An incident's causes, or the rules that an alert named.
     reference_date: datetime
     sent_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
 class Notices(Protocol):
-    def keys_of(self, run_id: str) -> set[str]: ...
+    def sent_in(self, run_id: str) -> dict[str, list[str] | None]: ...
 
     def open_incidents(self, listeners: Collection[str]) -> list[Notice]: ...
 

@@ -14,9 +14,10 @@ class StoredNotices:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def keys_of(self, run_id: str) -> set[str]:
-        query = select(dq_notices.c.notice_key).where(dq_notices.c.run_id == run_id)
-        return self._store.read(lambda connection: set(connection.scalars(query)))
+    def sent_in(self, run_id: str) -> dict[str, list[str] | None]:
+        """The details of each notice, by its key."""
+        query = select(dq_notices.c.notice_key, dq_notices.c.details).where(dq_notices.c.run_id == run_id)
+        return self._store.read(lambda connection: {row.notice_key: row.details for row in connection.execute(query)})
 
     def open_incidents(self, listeners: Collection[str]) -> list[Notice]:
         """Oldest first."""

@@ -47,9 +47,9 @@ def plugin(kind="Recorder", **entry):
     return {"type": f"{__name__}.{kind}", **entry}
 
 
-def settings_of(*listeners, folder=None, **content):
+def settings_of(*listeners, folder=None, variables=None, **content):
     place = {"folder": folder} if folder else {}
-    return SettingsDocument(content={"listeners": list(listeners), **content}, **place).resolve({})
+    return SettingsDocument(content={"listeners": list(listeners), **content}, **place).resolve(variables or {})
 
 
 def finding(rule_id, status="failed", *, found=None, **fields):

@@ -43,7 +43,7 @@ class Inbox(list):
 
 
 @contextmanager
-def smtp_server(security="none", folder=None):
+def smtp_server(security="none", folder=None, password=PASSWORD, **further):
     """With TLS it also wants a login."""
     inbox, port, options = Inbox(), free_port(), {}
     inbox.entry = {"type": "email", "host": "127.0.0.1", "port": port, "security": security}
@@ -52,13 +52,13 @@ def smtp_server(security="none", folder=None):
         authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         authority.issue_cert("127.0.0.1").configure_cert(context)
         authority.cert_pem.write_to_path(folder / "ca.pem")
-        inbox.entry |= {"ca_file": str(folder / "ca.pem"), "username": "dq", "password": PASSWORD}
+        inbox.entry |= {"ca_file": str(folder / "ca.pem"), "username": "dq", "password": password}
         options = {"ssl_context": context, "auth_require_tls": False} if security == "ssl" else {"tls_context": context}
         options["auth_required"] = security == "starttls"
         options["authenticator"] = lambda *given: AuthResult(
-            success=tuple(given[-1]) == (b"dq", PASSWORD.encode()), handled=False
+            success=tuple(given[-1]) == (b"dq", password.encode()), handled=False
         )
-    controller = Controller(inbox, "127.0.0.1", port, server_hostname="mail", **options)
+    controller = Controller(inbox, "127.0.0.1", port, server_hostname="mail", **options, **further)
     controller.start()
     try:
         yield inbox

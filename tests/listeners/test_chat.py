@@ -1,6 +1,7 @@
 """Mattermost against a local stand-in, and apprise's services with their transport replaced."""
 
 import json
+import logging
 import re
 from io import BytesIO
 
@@ -9,7 +10,7 @@ import requests
 from markdown_it import MarkdownIt
 
 from tests.listeners import servers
-from tests.listeners.runs import HOSTILE, finding, many_failures, settings_of, tell
+from tests.listeners.runs import HOSTILE, finding, many_failures, plugin, settings_of, tell
 
 SLACK = "https://hooks.slack.com/services/T1JJ3T3L2/A1BRTD4JD/hunter2hunter2hunter2"
 TEAMS = "workflows://teams.example.com:443/abc123/hunter2hunter2"
@@ -43,7 +44,7 @@ def test_mattermost_posts_to_channels_and_people_with_attachments(mattermost, st
     to = ["#absent", "#Data", "@oncall", "@stranger", "twice", "#shop/twice"]
     entry = {**mattermost.entry, "to": to, "attach": "results"}
     rule = finding("order_id", owner="payments", runbook_url="https://wiki.example.com/a_(b)")
-    first, second = tell(settings_of(entry, entry | {"token": "wrong-hunter2"}), rule, store=store).run.listener_errors
+    errors = tell(settings_of(entry, entry | {"token": "wrong-hunter2"}), rule, store=store).run.listener_errors
     assert [post["channel_id"] for post in mattermost.posts] == ["data0", "bot+id-oncall", "twice2"]
     assert [post["file_ids"] for post in mattermost.posts] == [[name] for name in mattermost.files]
     facts = [
@@ -54,8 +55,8 @@ def test_mattermost_posts_to_channels_and_people_with_attachments(mattermost, st
         "dqctl rows",
     ]
     assert [fact for fact in facts if fact not in mattermost.posts[0]["message"]] == []
-    assert re.search("no channel 'absent'.*no user 'stranger'.*#team/twice", first)
-    assert ("Check the token" in second, "hunter2" in second) == (True, False)
+    assert re.search("no channel 'absent'.*no user 'stranger'.*#team/twice", " ".join(errors[:3]))
+    assert ("Check the token" in errors[-1], "hunter2" in str(errors)) == (True, False)
 
 
 @pytest.mark.parametrize("template", [None, "{{ rules[0].owner }} **{{ table_name }}**"])
@@ -105,8 +106,70 @@ def test_a_webhook_gets_json_and_its_url_stays_secret():
 
     with servers.http_server(answer) as url:
         to = [f"{url}/hook?sig=hunter2", f"{url}/hunter2hunter2", "nosuch://hunter2hunter2"]
-        (error,) = tell(settings_of({"type": "webhook", "to": to}), finding("a")).run.listener_errors
+        error = " ".join(tell(settings_of({"type": "webhook", "to": to}), finding("a")).run.listener_errors)
     path, query, body = calls[0]
     assert (path, query, body["type"]) == ("/hook", {"sig": "hunter2"}, "failure")
     assert body["message"].startswith("Failed: a on orders (3 rows)")
     assert (bool(re.search("URL 2: .*500.*URL 3: apprise knows no", error)), "hunter2" in error) == (True, False)
+
+
+def test_a_webhooks_url_is_posted_to_as_written_and_not_logged(monkeypatch, caplog):
+    targets, seen = ["/a%2Fb/x@y/?Sig=a%2Bb%3D&x=a+b&t=hunter2%2541", "/h?flag&k=1&k=2;c=d"], []
+    monkeypatch.setattr(servers.BaseHTTPRequestHandler, "log_request", lambda self, *_: seen.append(self.path))
+    with servers.http_server(lambda *_: (200, {})) as url, caplog.at_level(logging.DEBUG):
+        tell(settings_of({"type": "webhook", "to": [url + target for target in targets]}), finding("a"))
+    assert (seen, "hunter2" in caplog.text) == (targets, False)
+
+
+def test_an_address_that_was_down_is_told_later_and_the_others_once(store):
+    down, heard = set(), []
+
+    def answer(method, path, query, headers, body):
+        if path in down:
+            return 500, {}
+        heard.append(f"{path} {json.loads(body)['type']}")
+        return 200, {}
+
+    def reached(status, run_id, *unreachable):
+        heard.clear(), down.clear(), down.update(unreachable)
+        tell(settings, finding("a", status), store=store, run_id=run_id)
+        return heard
+
+    with servers.http_server(answer) as url:
+        settings = settings_of({"type": "webhook", "to": [f"{url}/a", f"{url}/b"]})
+        assert reached("failed", "1", "/b") == ["/a failure"]
+        assert reached("failed", "1") == ["/b failure"]
+        assert reached("passed", "2", "/b") == ["/a success"]
+        assert reached("passed", "3", "/b") == []
+        assert reached("failed", "4", "/b") == ["/a failure"]
+        assert reached("passed", "5") == ["/a success", "/b success", "/b success"]
+        assert reached("passed", "6") == []
+
+
+def test_mattermost_owes_only_whom_it_missed_and_tells_a_shared_channel_for_each_owner(mattermost, store):
+    to_owners = {"crm": ["#data", "#absent"]}
+    settings = settings_of(mattermost.entry | {"events": "completion", "to_owners": to_owners})
+    rules = [finding("a", "passed"), finding("b", "passed", owner="crm")]
+    errors = [tell(settings, *rules, store=store, run_id="r").run.listener_errors for _ in range(2)]
+    assert (len(mattermost.posts), ["no channel 'absent'" in str(each) for each in errors]) == (2, [True, True])
+
+
+def test_an_error_shows_no_character_of_a_token(mattermost):
+    (error,) = tell(settings_of(mattermost.entry | {"token": "t\xe4ken"}), finding("a")).run.listener_errors
+    assert ("accents" in error, "e4" in error, "\xe4" in error) == (True, False, False)
+
+
+def test_another_listeners_error_pages_nobody(posted):
+    settings = settings_of(plugin("Thrower", key="k", events="completion"), {"type": "pagerduty", "to": PAGERDUTY})
+    assert (len(tell(settings, finding("a", "passed")).run.listener_errors), posted) == (1, [])
+
+
+def test_services_that_read_markdown_in_plain_text_get_it_escaped(posted):
+    discord, task = f"discord://{'1' * 20}/{'a' * 64}", "https://airflow.example.com/manual__1?a=1&b=2"
+    to = [discord, f"{discord}?format=markdown", "mmost://127.0.0.1/token"]
+    rule = finding("a", found={"message": "[go](http://evil.example) *bold*"})
+    tell(settings_of({"type": "apprise", "to": to}), rule, task_url=task)
+    plain, embedded, hook = posted
+    for markdown in (plain["content"], embedded["embeds"][0]["description"], hook["text"]):
+        assert "[go](http://evil.example) *bold*" in MarkdownIt().render(markdown)
+    assert f"<{task}>" in plain["content"]

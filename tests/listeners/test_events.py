@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_dq_provider import job
+from airflow_dq_provider.listeners.announcer import Announcer
 from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.selection import NothingSelectedError, Selection
 from airflow_dq_provider.store import Store
+from airflow_dq_provider.store.notices import StoredNotices
 from tests.listeners.runs import HEARD, finding, plugin, settings_of, tell, told
 from tests.support.databases import free_port
 from tests.support.processes import run as run_program
@@ -90,6 +92,62 @@ def test_a_retry_tells_only_what_is_new_and_a_recovery_ends_the_incident(databas
     assert told() == [("failure",), ("failure", "a"), ("failure", "a", "b"), ("recovery", "b")]
     tell(settings, BAD, store=store, run_id="r")
     assert told() == [("failure", "a")]
+
+
+def test_a_retry_alerts_only_if_a_rule_is_new_to_the_run(store):
+    for failing in ("ab", "a", "ba", "ac", "bc"):
+        findings = [finding(rule, "failed" if rule in failing else "passed") for rule in "abc"]
+        tell(settings_of(plugin()), *findings, store=store, run_id="r")
+    assert told() == [("failure", "a", "b"), ("failure", "a", "c")]
+
+
+def test_a_run_id_that_is_used_for_another_date_alerts_again(store):
+    def alerts(**dates):
+        tell(settings_of(plugin()), BAD, store=store, run_id="nightly", **dates)
+        return len(told())
+
+    assert [alerts(reference_date=date) for date in (day(1), day(1), day(1).replace(hour=1), day(2))] == [1, 0, 1, 1]
+    assert [alerts(started_at=clock) for clock in (day(3), day(3).replace(hour=1), day(4))] == [1, 0, 1]
+
+
+def test_a_pass_on_other_data_of_that_name_is_no_recovery(store, monkeypatch):
+    def events(rule, region, **run_fields):
+        monkeypatch.setenv("ROOT", root := f"/rotated/{datetime.now(UTC):%f}")
+        variables, sources = {"region": region, "ROOT": root}, {"Orders": "${ROOT}/${region}.csv"}
+        settings = settings_of(plugin(events="failure,recovery"), sources=sources, variables=variables)
+        tell(settings, rule, store=store, **run_fields)
+        return [name for name, _ in told()]
+
+    assert [events(BAD, "eu"), events(GOOD, "us"), events(GOOD, "eu")] == [["failure"], [], ["recovery"]]
+    assert [events(BAD, "eu", dag_id="x"), events(GOOD, "eu", dag_id="y")] == [["failure"], []]
+    assert events(GOOD, "eu") == ["recovery"]
+
+
+def test_a_notifier_that_knows_no_variables_repeats_nothing(store):
+    listener = plugin(events="failure,recovery")
+    of_driver = settings_of(listener, sources={"orders": "${region}.csv"}, variables={"region": "eu"})
+    job.announce(tell(of_driver, BAD, store=store), settings_of(listener), store)
+    tell(of_driver, GOOD, store=store)
+    assert told() == [("failure", "a"), ("recovery", "a")]
+
+
+@pytest.mark.parametrize("given_tables", [None, {"orders": "o.csv", "lookup": "l.csv"}])
+def test_a_crash_outside_airflow_is_mended_by_a_run_on_its_tables(store, given_tables):
+    settings = settings_of(plugin(events="failure,recovery"))
+    announcer = Announcer(Run(given_tables=given_tables), settings, StoredNotices(store))
+    announcer.start([] if given_tables else [BAD[0]])
+    announcer.crash(SparkError("Lost."))
+    tell(settings, finding("b", "passed", table="other"), store=store)
+    assert told() == [("failure",)]
+    tell(settings, GOOD, store=store, given_tables=given_tables)
+    assert told() == [("recovery",)]
+
+
+def test_a_failure_with_a_mistyped_year_can_recover(store):
+    settings = settings_of(plugin(events="recovery"))
+    tell(settings, BAD, store=store, reference_date=day(1).replace(year=2205))
+    tell(settings, GOOD, store=store)
+    assert told() == [("recovery", "a")]
 
 
 def test_only_the_same_rule_passing_on_newer_data_is_a_recovery(store):

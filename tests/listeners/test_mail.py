@@ -32,6 +32,29 @@ def test_the_certificate_and_the_login_are_checked(security, tmp_path):
     assert "hunter2" not in str(errors)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("not_offered", ["PLAIN", "LOGIN"])
+def test_a_password_need_not_be_ascii(not_offered, tmp_path):
+    with servers.smtp_server("starttls", tmp_path, "pässwörd", auth_exclude_mechanism=[not_offered]) as inbox:
+        (error,) = tell(settings_of(inbox.entry, inbox.entry | {"password": "wröng"}), finding("a")).run.listener_errors
+    assert (inbox.subjects[0], "Check username and password" in error) == ("Failed: a on orders (3 rows)", True)
+
+
+def test_the_name_before_an_address_is_free_text(inbox):
+    names = ["DQ [prod]", "Data: EU", "Doe, Jo", "Jörg (Ö"]
+    to = [f"{name} <{place}@example.com>" for place, name in enumerate(names)] + ['"Doe, Al" <4@example.com>']
+    tell(settings_of(inbox.entry | {"to": to, "sender": "DQ [prod] <dq@example.com>"}), finding("a"))
+    (mail,) = inbox
+    assert mail.recipients == [f"{place}@example.com" for place in range(5)]
+    assert [each.display_name for each in mail["To"].addresses] == [*names, "Doe, Al"]
+    assert mail["From"] == '"DQ [prod]" <dq@example.com>'
+
+
+def test_padding_hides_no_formula_in_an_attachment(inbox):
+    tell(settings_of(inbox.entry | {"attach": "results"}), finding("a", found={"message": " \t=1+1"}))
+    assert inbox[0].files["results.csv"].endswith(b",'=1+1\r\n")
+
+
 def test_by_default_nothing_is_sent_in_the_clear(inbox):
     entry = {key: value for key, value in inbox.entry.items() if key != "security"}
     assert "STARTTLS" in tell(settings_of(entry), finding("a")).run.listener_errors[0]

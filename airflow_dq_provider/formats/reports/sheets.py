@@ -49,10 +49,14 @@ def results_csv(reports: Iterable[Report]) -> bytes:
     return _csv(list(Result.model_fields), (dict(result).values() for report in reports for result in report.results))
 
 
-def _csv(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
+def csv_line(cells: Iterable[Any]) -> bytes:
     text = StringIO()
-    csv.writer(text).writerows([headings, *(map(_cell, row) for row in rows)])
+    csv.writer(text).writerow(map(_cell, cells))
     return text.getvalue().encode(errors="backslashreplace")
+
+
+def _csv(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
+    return b"".join(map(csv_line, [headings, *rows]))
 
 
 def _cell(value: Any) -> str:
