@@ -8,7 +8,12 @@ from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule
 from airflow_dq_provider.model.run import Run
 
 # What is checked of every table with no rule asking: the end of the result's id, and its expectation_type.
-TABLE_FAULTS = {"malformed": "expect_records_to_parse", "empty": "expect_table_to_have_rows"}
+TABLE_FAULTS = {
+    "malformed": "expect_records_to_parse",
+    "empty": "expect_table_to_have_rows",
+    "no_event_time": "expect_rows_to_have_an_event_time",  # This and the next, of streams only.
+    "future": "expect_event_times_not_to_be_in_the_future",
+}
 HELD_BACK = "not run, as"  # How the message of a result starts that a failed level kept from running.
 _SUCCESS = {Status.PASSED: True, Status.FAILED: False, Status.ERROR: False, Status.SKIPPED: None}
 

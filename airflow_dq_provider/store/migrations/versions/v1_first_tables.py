@@ -31,7 +31,10 @@ SELECT {columns} FROM (
     FROM dq_results r
 ) ranked
 WHERE recency = 1 AND (
-    expectation_type NOT IN ('expect_records_to_parse', 'expect_table_to_have_rows') OR execution_date >= table_checked
+    expectation_type NOT IN (
+        'expect_records_to_parse', 'expect_table_to_have_rows',
+        'expect_rows_to_have_an_event_time', 'expect_event_times_not_to_be_in_the_future'
+    ) OR execution_date >= table_checked
 )"""
 
 
