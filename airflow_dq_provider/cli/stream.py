@@ -101,7 +101,7 @@ def script_main() -> None:
 
 
 def _check(request: "StreamRequest", where: str | None, output_format: OutputFormat, *, available_now: bool) -> bool:
-    """Whether every window passed."""
+    """Whether nothing failed."""
     from airflow_dq_provider.streams.stream import started
 
     with started(request, where, is_brief=available_now) as running:
@@ -132,4 +132,4 @@ def _take_pass(running: "RunningStream", output_format: OutputFormat, *, is_last
         is_json = output_format is OutputFormat.JSON
         print(exact_json.dumps({**done.to_dict(), "runs": runs}) if is_json else done.summary(), flush=True)
     running.acknowledge()
-    return not done.failed_runs
+    return done.success

@@ -9,7 +9,7 @@ from airflow.providers.common.compat.sdk import AirflowFailException
 from airflow.sdk import Context
 
 from airflow_dq_provider.hooks.settings import TaskSettings
-from airflow_dq_provider.model.errors import SparkError
+from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.operators.alerting import alerting
@@ -20,7 +20,7 @@ from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator
 
 
 class DQStreamOperator(DQRuleLevelOperator):
-    """`dqctl stream --available-now` as a task. It fails if a window that it closed has failed."""
+    """`dqctl stream --available-now` as a task. It fails on a failed window, or on rows that fit in none."""
 
     template_fields: Sequence[str] = (*DQRuleLevelOperator.template_fields, "checkpoint_dir")
 
@@ -45,7 +45,7 @@ class DQStreamOperator(DQRuleLevelOperator):
                 variables=settings.variables,
             )
             self._take_pass(settings, spec)
-            return self._conclude(context, self._windows(settings, run))
+            return self._conclude(context, self._windows(settings, run), *self._waiting(settings, run))
 
     def settings(self, **overrides: str) -> TaskSettings:
         settings = super().settings(**overrides)
@@ -82,7 +82,25 @@ class DQStreamOperator(DQRuleLevelOperator):
             raise SparkError(f"The Spark driver ended without storing the results of {unfinished[0]}.")
         return sorted(reports, key=lambda report: report.run.reference_date)
 
-    def _conclude(self, context: Context, reports: list[Report]) -> dict[str, Any]:
+    def _waiting(self, settings: TaskSettings, run: Run) -> tuple[dict[str, int], list[str]]:
+        """The rows that are in no window and in no run yet, and the failures among them. The store has neither."""
+        from airflow_dq_provider.streams.checkpoint import saved_ledger
+        from airflow_dq_provider.streams.choosing import checkpoint_folder
+        from airflow_dq_provider.streams.findings import fault_id, waiting_failures
+
+        folder = checkpoint_folder(settings.only("streaming"))
+        if not (ledger := folder.is_dir() and saved_ledger(folder)):
+            raise UsageError(f"This worker cannot see the checkpoint {folder}. Mount it here as on Spark's driver.")
+        counts = {
+            fault_id(name, reason): count
+            for name, source in ledger.sources.items()
+            for reason, count in source.unjudged.items()
+        }
+        return counts, waiting_failures(ledger, run, settings.store)
+
+    def _conclude(
+        self, context: Context, reports: list[Report], waiting_rows: dict[str, int], waiting_failures: list[str]
+    ) -> dict[str, Any]:
         from airflow_dq_provider.formats.console import next_steps, render_report, summary
 
         for report in reports:
@@ -90,16 +108,17 @@ class DQStreamOperator(DQRuleLevelOperator):
                 self.log.info("%s", line)
         failed = [report for report in reports if not report.success]
         brief = {
-            "status": (RunStatus.FAILED if failed else RunStatus.PASSED).value,
+            "status": (RunStatus.FAILED if failed or waiting_failures else RunStatus.PASSED).value,
             "windows": len(reports),
             "last_window": reports[-1].run.reference_date.isoformat() if reports else None,
             "failed_runs": [report.run_id for report in failed[:NAMED_AT_MOST]],
             "late_count": sum(stats.late_count or 0 for report in reports for stats in report.stats),
+            "waiting_rows": waiting_rows,
         }
-        if not failed:
+        if not (failed or waiting_failures):
             if self.publish_assets and reports:
                 publish_passed_tables(context, reports[-1].results, reports[-1:], reports[-1].run.fail_on)
             return brief
         context["ti"].xcom_push(key="return_value", value=brief)
-        heading = f"{len(failed):,} of {len(reports):,} windows failed."
-        raise AirflowFailException("\n".join([heading, *map(summary, failed[:NAMED_AT_MOST])]))
+        heading = [f"{len(failed):,} of {len(reports):,} windows failed."] if failed else []
+        raise AirflowFailException("\n".join([*heading, *map(summary, failed[:NAMED_AT_MOST]), *waiting_failures]))

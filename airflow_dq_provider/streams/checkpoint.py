@@ -49,7 +49,7 @@ class Checkpoint:
                 raise DQError(
                     f"Another stream is running on the checkpoint {folder}. Wait for it, or give each its own."
                 ) from None
-            ledger = _saved_ledger(folder) or wanted
+            ledger = saved_ledger(folder) or wanted
             if ledger.is_blank and any(differences(ledger, wanted)):  # So a slip in the first settings costs nothing.
                 shutil.rmtree(folder / "sources", ignore_errors=True)
                 ledger = wanted
@@ -137,7 +137,7 @@ def _numbers_in(folder: Path) -> list[int]:
     return sorted(int(entry.name) for entry in folder.glob("*") if entry.name.isdigit())
 
 
-def _saved_ledger(folder: Path) -> Ledger | None:
+def saved_ledger(folder: Path) -> Ledger | None:
     names = {entry.name for entry in folder.iterdir()} - {_LOCK, _NEXT_LEDGER, "lost+found"}
     if not any(not name.startswith(".") for name in names):
         return None

@@ -1,11 +1,13 @@
 """Which sources are streams, and which rules can run on them."""
 
 from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 from airflow_dq_provider.checks.catalogue.order import OrderCheck
-from airflow_dq_provider.checks.registry import registered_checks
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.checks.parameters import Parameters
+from airflow_dq_provider.checks.registry import config_of, registered_checks
+from airflow_dq_provider.model.errors import RuleError, UsageError
 from airflow_dq_provider.model.placeholders import REFERENCE_DATE
 from airflow_dq_provider.model.rule import Rule, Scope
 from airflow_dq_provider.model.rulebook import RuleBook
@@ -27,11 +29,15 @@ def checkpoint_folder(settings: Settings) -> Path:
     return folder.resolve()
 
 
-def streamed_sources(rules: RuleBook, settings: Settings) -> dict[str, Source]:
-    """Those that have rules. Refuses every rule that cannot run on a stream."""
+def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str, str]) -> dict[str, Source]:
+    """Those that have rules. Refuses every rule that is invalid or cannot run on a stream."""
     checked = {source_name(rule, settings.sources) for rule in rules}
     sources = {name: source for name, source in settings.sources.items() if name in checked}
-    refused = [f"rule {rule.rule_id!r}: {cause}" for rule in rules if (cause := _refusal(rule, sources))]
+    refused = [
+        f"rule {rule.rule_id!r}: {cause}"
+        for rule in rules
+        if (cause := _mistakes(rule, variables) or _refusal(rule, sources))
+    ]
     if refused or not sources:
         more = [f"and {len(refused) - _NAMED_AT_MOST} more"] * (len(refused) > _NAMED_AT_MOST)
         remedy = "Correct them, or leave them out with a selection such as --only-table."
@@ -65,6 +71,17 @@ def source_name(rule: Rule, names: Collection[str]) -> str | None:
     if rule.table_name in names:
         return rule.table_name
     return next((name for name in names if name.lower() == rule.table_name.lower()), None)
+
+
+def _mistakes(rule: Rule, variables: Mapping[str, str]) -> str | None:
+    """They would give every window `error`, and a window is judged only once."""
+    now = datetime.now(UTC)
+    try:
+        kwargs = Parameters({REFERENCE_DATE: now, **variables}, now).filled(rule.kwargs)
+        config_of(rule.model_copy(update={"kwargs": kwargs}))
+    except RuleError as error:
+        return str(error)
+    return None
 
 
 def _refusal(rule: Rule, sources: Mapping[str, Source]) -> str | None:

@@ -1,6 +1,6 @@
 """What a window's report says besides the results of its rules."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from airflow_dq_provider.model.mute import Mute
@@ -9,6 +9,8 @@ from airflow_dq_provider.model.result import Result, Status, TableStats
 from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule, Severity
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.store import Store
+from airflow_dq_provider.streams.ledger import Ledger
 
 _CAUSES = {
     Unjudged.LATE: "came late, after the window had closed; raise streaming.watermark to wait longer",
@@ -16,10 +18,10 @@ _CAUSES = {
     Unjudged.NO_EVENT_TIME: "had no event time, or one before 1900; repair the writer, or give the source a filter",
     Unjudged.FUTURE: "had a time more than an hour in the future; check the writer's clock and time zone",
 }
-_CHECKS = {
-    Unjudged.MALFORMED: (TABLE_FAULTS["malformed"], Severity.CRITICAL),
-    Unjudged.NO_EVENT_TIME: ("expect_rows_to_have_an_event_time", Severity.CRITICAL),
-    Unjudged.FUTURE: ("expect_event_times_not_to_be_in_the_future", Severity.WARNING),
+_SEVERITIES = {
+    Unjudged.MALFORMED: Severity.CRITICAL,
+    Unjudged.NO_EVENT_TIME: Severity.CRITICAL,
+    Unjudged.FUTURE: Severity.WARNING,
 }
 
 
@@ -36,9 +38,9 @@ class Findings:
         results = {result.rule_id: self._reworded(result) for result in [*report.results, *self.skipped]}
         stats = {each.table_name.lower(): each for each in report.stats}
         for name, counts in self.unjudged.items():
-            for reason in filter(counts.__contains__, _CHECKS):
-                fault = self._fault(name, reason, counts[reason], results)
-                results[fault.rule_id] = fault
+            for fault in _faults(self.run, name, counts, self.mutes):
+                merged = self._merged(fault, results)
+                results[merged.rule_id] = merged
             known = stats.get(name.lower()) or self._no_rows(name)
             stats[name.lower()] = known.model_copy(update={"late_count": counts.get(Unjudged.LATE, 0)})
         judged = Report.judged(report.run, results.values(), stats.values())
@@ -50,21 +52,36 @@ class Findings:
         remedy = "look for an outage, or set streaming.allow_empty_windows"
         return result.model_copy(update={"message": f"{self.emptiness}; {remedy}"})
 
-    def _fault(self, name: str, reason: Unjudged, count: int, results: Mapping[str, Result]) -> Result:
-        rule_id, (check, severity) = fault_id(name, reason), _CHECKS[reason]
-        message = why_unjudged(reason, count)
-        if own := next((each for key, each in results.items() if key.lower() == rule_id.lower()), None):
+    def _merged(self, fault: Result, results: Mapping[str, Result]) -> Result:
+        count = fault.unexpected_count or 0
+        if own := next((each for key, each in results.items() if key.lower() == fault.rule_id.lower()), None):
             # The window has malformed records of its own.
             total, rows = (own.unexpected_count or 0) + count, (own.element_count or 0) + count
             counts = {"unexpected_count": total, "element_count": rows, "unexpected_percent": total / rows * 100}
-            return own.model_copy(update={**counts, "message": f"{own.message}. Besides, {message}"})
-        rule = Rule(rule_id=rule_id, rule_level=self.level, table_name=name, expectation_type=check, severity=severity)
-        is_muted = any(mute.covers(rule_id, name) for mute in self.mutes)
-        return result_of(self.run, rule, Status.FAILED, unexpected_count=count, message=message, muted=is_muted)
+            return own.model_copy(update={**counts, "message": f"{own.message}. Besides, {fault.message}"})
+        return fault.model_copy(update={"rule_level": self.level})
 
     def _no_rows(self, name: str) -> TableStats:
         dates = {"reference_date": self.run.reference_date, "execution_date": self.run.started_at}
         return TableStats.model_validate({"run_id": self.run.run_id, "table_name": name, "input_count": 0, **dates})
+
+
+def waiting_failures(ledger: Ledger, run: Run, store: Store | None) -> list[str]:
+    """What the next window's run will fail for. A pass does not wait for it, as it may be long in coming."""
+    waiting = {name: source.unjudged for name, source in ledger.sources.items() if source.unjudged}
+    mutes = store.open_mutes() if store and waiting else ()
+    faults = (fault for name, counts in waiting.items() for fault in _faults(run, name, counts, mutes))
+    return [f"{fault.rule_id}: {fault.message}" for fault in faults if run.fail_on.is_broken_by(fault)]
+
+
+def _faults(run: Run, name: str, counts: Mapping[Unjudged, int], mutes: Collection[Mute]) -> Iterator[Result]:
+    for reason in filter(counts.__contains__, _SEVERITIES):
+        rule_id, count = fault_id(name, reason), counts[reason]
+        rule = Rule(
+            rule_id=rule_id, table_name=name, expectation_type=TABLE_FAULTS[reason], severity=_SEVERITIES[reason]
+        )
+        message, is_muted = why_unjudged(reason, count), any(mute.covers(rule_id, name) for mute in mutes)
+        yield result_of(run, rule, Status.FAILED, unexpected_count=count, message=message, muted=is_muted)
 
 
 def fault_id(name: str, reason: Unjudged) -> str:

@@ -30,8 +30,8 @@ class SourceState(_Saved):
     origin: dict[str, str | None]  # What decides which rows it has, and their times.
     columns: Columns = {}
     last_batch: int = -1
-    newest: float | None = None  # The greatest event time.
-    heard_at: float  # When rows last came.
+    newest: float | None = None  # The greatest event time, strays aside.
+    heard_at: float  # When rows last came that were on time, or catching up.
     piles: dict[str, Pile] = {}  # By slot: the start of a window, or why rows have none.
     # By processing time: stretches in which rows may have come while nothing was reading.
     unwatched: list[tuple[int, int]] = []

@@ -24,6 +24,11 @@ class Pass:
     failed_runs: list[str]  # With those of an earlier pass that was cut short.
     open_windows: list[int]
     closed_until: int | None
+    waiting_failures: list[str]  # Of rows that are in no window, and that no run has recorded yet.
+
+    @property
+    def success(self) -> bool:
+        return not (self.failed_runs or self.waiting_failures)
 
     @property
     def has_news(self) -> bool:
@@ -34,12 +39,14 @@ class Pass:
         named = ", ".join(self.failed_runs[:_NAMED_AT_MOST]) + ", ..." * (len(self.failed_runs) > _NAMED_AT_MOST)
         failed = f", {len(self.failed_runs):,} failed ({named})" if named else ""
         windows = f"{self.windows_judged:,} judged{failed}, {len(self.open_windows):,} open"
-        return f"Rows: {self.rows_read:,} read{unjudged}. Windows: {windows}."
+        counts = f"Rows: {self.rows_read:,} read{unjudged}. Windows: {windows}."
+        return "\n".join([counts, *(f"Failed: {failure}" for failure in self.waiting_failures)])
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "status": RunStatus.FAILED if self.failed_runs else RunStatus.PASSED,
+            "status": RunStatus.PASSED if self.success else RunStatus.FAILED,
             "failed_runs": self.failed_runs,
+            "waiting_failures": self.waiting_failures,
             "read_count": self.rows_read,
             **{f"{reason}_count": count for reason, count in self.unjudged.items()},
             "open_windows": list(map(moment, self.open_windows)),

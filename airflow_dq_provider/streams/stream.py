@@ -15,7 +15,7 @@ from airflow_dq_provider.streams import timeline
 from airflow_dq_provider.streams.changes import lost_columns, new_ledger
 from airflow_dq_provider.streams.checkpoint import Checkpoint, files_by_slot, size_of
 from airflow_dq_provider.streams.choosing import checkpoint_folder, for_windows, streamed_sources
-from airflow_dq_provider.streams.findings import why_unjudged
+from airflow_dq_provider.streams.findings import waiting_failures, why_unjudged
 from airflow_dq_provider.streams.ledger import SourceState, is_window
 from airflow_dq_provider.streams.passes import Pass
 from airflow_dq_provider.streams.request import StreamRequest
@@ -38,7 +38,7 @@ def started(request: StreamRequest, where: str | None, *, is_brief: bool) -> Ite
     with ExitStack() as stack:
         if request.rules_are_in_lake:
             spark = stack.enter_context(spark_session(where, settings))
-        sources = streamed_sources(request.read_rules(), settings)
+        sources = streamed_sources(request.read_rules(), settings, request.variables)
         wanted = new_ledger(request.streaming, settings.time_zone, request.selection, sources, time.time())
         checkpoint = stack.enter_context(Checkpoint.opened(folder, wanted))
         try:
@@ -66,7 +66,8 @@ class RunningStream:
         self.checkpoint.commit()
         judged = self._judge_closed_windows(show)
         unjudged = {reason: read[reason] for reason in Unjudged}
-        return Pass(read.total(), unjudged, judged, list(ledger.failed_runs), ledger.windows, ledger.closed_until)
+        failed, waiting = list(ledger.failed_runs), waiting_failures(ledger, self.request.run, self.request.store)
+        return Pass(read.total(), unjudged, judged, failed, ledger.windows, ledger.closed_until, waiting)
 
     def acknowledge(self) -> None:
         """The pass's verdict has been given. Until then a restart gives it again."""

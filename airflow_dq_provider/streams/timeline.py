@@ -1,12 +1,15 @@
 """When rows are late, windows close and sources are idle. Plain arithmetic on the ledger."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from math import inf
 
 from airflow_dq_provider.model.streaming import Arrival, StreamingSettings, Unjudged
 from airflow_dq_provider.streams.ledger import Ledger, Pile, SourceState, is_window
 
 MOST_EMPTY_RUNS = 100  # A longer stretch of empty windows gets one run.
+_FAR_SECONDS, _FAR_WINDOWS = 7 * 24 * 3600, 100  # A jump in event time is far if it exceeds both.
 
 
 @dataclass(frozen=True)
@@ -24,17 +27,21 @@ def slot_for(ledger: Ledger, slot: str) -> str:
 
 
 def take_in(
-    ledger: Ledger, source: SourceState, arrivals: Iterable[Arrival], sizes: Mapping[str, int], now: float
+    ledger: Ledger, source: SourceState, arrivals: Collection[Arrival], sizes: Mapping[str, int], now: float
 ) -> None:
+    strays = _strays(ledger, source, arrivals)
+    if ledger.next_window is None and source.windows and strays.issuperset(source.windows):
+        source.newest = ledger.closed_until = None  # Its very first row was the stray. No window has a run yet.
     for arrival in arrivals:
-        pile = source.piles.setdefault(slot_for(ledger, arrival.slot), Pile())
+        pile = source.piles.setdefault(slot := slot_for(ledger, arrival.slot), Pile())
         pile.rows += arrival.rows
         pile.size += sizes[arrival.slot]
-        if not is_window(arrival.slot):
+        if not is_window(arrival.slot) or int(arrival.slot) in strays:
             continue
-        # Late rows too show life. Or a source that has fallen behind an idle watermark could never catch up.
-        source.heard_at = now
         newest = min(arrival.newest, now)
+        # Late rows show life only while they catch up, as after an idle watermark. Others would hold every window open.
+        if is_window(slot) or source.newest is None or newest > source.newest:
+            source.heard_at = now
         source.newest = newest if source.newest is None else max(source.newest, newest)
         unwatched = ledger.start_of(ledger.read_at) + ledger.window, int(arrival.slot)
         if not source.has_event_time and unwatched[0] < unwatched[1]:
@@ -96,6 +103,24 @@ def settle(ledger: Ledger, due: Due) -> None:
     for source in ledger.sources.values():
         source.piles = {slot: pile for slot, pile in source.piles.items() if is_window(slot) and int(slot) >= until}
         source.unwatched = [(begin, end) for begin, end in source.unwatched if end > until]
+
+
+def _strays(ledger: Ledger, source: SourceState, arrivals: Collection[Arrival]) -> set[int]:
+    """The windows of lone rows that are far ahead of the stream. Such a row waits there, and moves no watermark."""
+    rows = Counter({start: source.piles[str(start)].rows for start in source.windows})
+    for arrival in arrivals:
+        if is_window(arrival.slot):
+            rows[int(arrival.slot)] += arrival.rows
+    if not (rows and source.has_event_time):
+        return set()
+    known = [time for time in (ledger.closed_until, source.newest) if time is not None]
+    reached = min(rows) if ledger.next_window is None else max(known)
+    far, starts = max(_FAR_SECONDS, _FAR_WINDOWS * ledger.window), sorted(rows)
+    return {
+        start
+        for before, start, after in zip([-inf, *starts], starts, [*starts[1:], inf], strict=False)
+        if rows[start] == 1 and min(start - reached, start - before, after - start) > far
+    }
 
 
 def _is_idle(source: SourceState, settings: StreamingSettings, now: float) -> bool:

@@ -43,6 +43,7 @@ def test_the_operator_fails_on_a_window_that_an_earlier_try_closed(shop, monkeyp
         "last_window": at(10).isoformat(),
         "failed_runs": [shop.reports()[10].run_id],
         "late_count": 0,
+        "waiting_rows": {},
     }
     assert (shop.folder / "own/stream.json").exists()
 

@@ -22,13 +22,17 @@ def test_each_rule_that_cannot_run_is_named(shop):
         rule("whole", scope="table"),
         rule("rising", **rising),
         rule("rising_by_time", **rising, kwargs={"order_by": "at"}),
+        rule("typo", kwargs={"min": 1}),
+        rule("unset", kwargs={"mostly": {"$PARAMETER": "other"}}),
+        rule("set", kwargs={"mostly": {"$PARAMETER": "share"}}),
         *(rule(table, table=table) for table in ("hive", "joined", "dated", "lone")),
     ]
     shop.store.import_rules(RuleBook(rules))
     sources = {"joined": {"sql": "SELECT 1"}, "dated": "in/${reference_date}", "lone": ORDERS | {"path": "dq.yaml"}}
     shop.configure(sources=sources)
-    named = [line.split("'")[1] for line in shop.stream(status=2).splitlines() if line.startswith("rule ")]
-    assert sorted(named) == ["dated", "hive", "joined", "lone", "rising", "whole"]
+    refusal = shop.stream("--var", "share=0.5", status=2)
+    named = [line.split("'")[1] for line in refusal.splitlines() if line.startswith("rule ")]
+    assert sorted(named) == ["dated", "hive", "joined", "lone", "rising", "typo", "unset", "whole"]
     assert not (shop.folder / "state").exists()
 
 

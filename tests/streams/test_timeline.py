@@ -91,6 +91,48 @@ def test_a_source_that_fell_behind_an_idle_watermark_catches_up():
     assert (judged, stream.late) == ({50: 1}, 4)
 
 
+def test_a_source_of_late_rows_alone_becomes_idle():
+    stream = Stream("a", "b")
+    stream.at(100, a=[100], b=[100])
+    judged = {}
+    for now in range(110, 310, 10):
+        judged |= stream.at(now, a=[now], b=[-1000])
+    assert (list(judged), stream.late) == (list(range(100, 290, 10)), 20)
+
+
+@pytest.mark.parametrize("stray", [2 * YEAR, 3 * YEAR + 50])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_lone_row_far_ahead_closes_nothing_and_keeps_its_window(stray, place):
+    stream, now, passes = Stream("a", start=3 * YEAR), 3 * YEAR, [[], [1, 16], [12, 26]]
+    passes[place].append(stray)
+    assert [stream.at(now, a=minutes) for minutes in passes] == [{}, {0: 1}, {10: 2}]
+    assert stream.at(now, a=[YEAR]) == {}, "another stray confirms nothing"
+    assert (stream.late, stream.ledger.windows) == (0, [20 * 60, YEAR * 60, stray * 60])
+
+
+def test_a_second_row_confirms_a_far_jump():
+    stream = Stream("a", start=2 * YEAR)
+    assert stream.at(2 * YEAR, a=[1, YEAR]) == {}
+    assert stream.at(2 * YEAR, a=[YEAR + 15]) == {0: 1, 10: 0, YEAR: 1}
+
+
+@pytest.mark.parametrize(
+    ("window", "days", "closes"), [(600, 7, True), (600, 8, False), (86400, 100, True), (86400, 101, False)]
+)
+def test_only_a_jump_of_over_a_week_and_over_100_windows_is_in_doubt(window, days, closes):
+    stream = Stream("a", start=YEAR)
+    stream.ledger.window = window
+    assert (0 in stream.at(YEAR, a=[1, days * 24 * 60])) is closes
+
+
+def test_the_first_row_after_a_long_outage_is_no_stray():
+    stream = Stream("a")
+    stream.at(100, a=[100])
+    stream.at(YEAR)
+    stream.at(YEAR + 1, a=[YEAR + 1])
+    assert stream.at(YEAR + 30) == {}, "it is no longer idle"
+
+
 def test_the_slowest_source_decides_until_it_is_idle():
     stream = Stream("fast", "slow", "silent")
     assert stream.at(100, fast=[1, 46], slow=[2]) == {}

@@ -5,6 +5,8 @@ import os
 import random
 import shutil
 import time
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -121,6 +123,32 @@ def test_a_windows_results_are_those_of_a_batch_run_on_its_rows(shop, spark, see
         assert {result.status for result in report.results} == {"passed", "failed"}
 
 
+def test_rows_in_no_window_fail_a_pass_that_closes_none(shop):
+    shop.arrive("not JSON", {"id": 1})
+    done = shop.stream(status=1)
+    assert (done["status"], done["runs"]) == ("failed", [])
+    assert [line.split()[0] for line in done["waiting_failures"]] == ["orders:malformed:", "orders:no_event_time:"]
+
+
+def test_a_running_stream_ends_without_a_crash_on_ctrl_c_and_when_no_rule_is_left(shop, monkeypatch):
+    def between_passes(action):
+        monkeypatch.setattr(
+            "airflow_dq_provider.cli.stream.time", SimpleNamespace(monotonic=time.monotonic, sleep=action)
+        )
+
+    def disable(_):
+        shop.store.import_rules(RuleBook([rule("id", enabled=False)]))
+        shop.arrive(order(1), order(16))
+
+    between_passes(Mock(side_effect=KeyboardInterrupt))
+    assert dqctl("stream", "--config", shop.config) == ""
+    between_passes(disable)
+    dqctl("stream", "--config", shop.config, status=1)
+    shop.store.import_rules(RuleBook([rule("id", enabled=True)]))
+    shop.stream()
+    assert shop.counts() == {0: 1}
+
+
 class Killed(BaseException):
     pass
 
@@ -191,7 +219,7 @@ def test_an_idle_source_is_skipped_where_allowed_and_keys_are_found_in_any_windo
     second = int(at(12).timestamp())
     spark.sql(f"SELECT 7 AS id, {second} AS second").write.parquet(str(shop.folder / "returns"), mode="append")
     shop.stream()
-    shop.arrive(order(365 * 24 * 60 + 6))
+    shop.arrive(order(365 * 24 * 60 + 6), order(365 * 24 * 60 + 7))
     shop.stream()
     assert {minute: [each.status for each in report.results] for minute, report in shop.reports().items()} == {
         0: ["passed", "skipped"],

@@ -1,0 +1,73 @@
+"""What becomes of rows that are in no window, with no Spark."""
+
+from datetime import timedelta
+
+import pytest
+from typer.testing import CliRunner
+
+from airflow_dq_provider import DQStreamOperator
+from airflow_dq_provider.cli.app import app
+from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.streams.checkpoint import saved_ledger
+from airflow_dq_provider.streams.findings import Findings, waiting_failures
+from airflow_dq_provider.streams.ledger import Pile
+from tests.airflow_side.tasks import Task, fails_for_good
+from tests.support.commands import dqctl
+from tests.support.databases import sql
+from tests.support.results import NOW, stored_run
+
+
+def leave_waiting(shop, reason):
+    ledger = saved_ledger(shop.folder / "state")
+    ledger.sources["orders"].piles[reason] = Pile(rows=2)
+    (shop.folder / "state/stream.json").write_text(ledger.model_dump_json())
+    return ledger
+
+
+@pytest.mark.parametrize(
+    ("reason", "fail_on", "muted", "fails"),
+    [
+        ("malformed", "critical", None, True),
+        ("no_event_time", "critical", "orders:malformed", True),
+        ("no_event_time", "critical", "orders:no_event_time", False),
+        ("malformed", "never", None, False),
+        ("future", "critical", None, False),
+        ("future", "any", None, True),
+        ("late", "any", None, False),
+    ],
+)
+def test_waiting_rows_fail_as_their_result_will(started_shop, reason, fail_on, muted, fails):
+    if muted:
+        started_shop.store.add_mute(Mute(rule_id=muted, until=NOW + timedelta(days=1), reason="Known"))
+    ledger = leave_waiting(started_shop, reason)
+    assert len(waiting_failures(ledger, Run(fail_on=fail_on), started_shop.store)) == fails
+
+
+def test_the_operator_tells_of_waiting_rows_though_no_window_closed(started_shop, monkeypatch):
+    monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)
+    started_shop.configure(store="sqlite:///dq.db")
+    task = Task(DQStreamOperator, config=started_shop.config)
+    assert task.run()["waiting_rows"] == {"orders:late": 1}
+    leave_waiting(started_shop, "no_event_time")
+    with fails_for_good("orders:no_event_time: 2 rows not judged"):
+        task.run()
+    assert task.xcom["return_value"]["status"] == "failed"
+    with fails_for_good("cannot see the checkpoint"):
+        Task(DQStreamOperator, config=started_shop.config, checkpoint_dir="elsewhere").run()
+
+
+@pytest.mark.parametrize("reason", [Unjudged.MALFORMED, Unjudged.NO_EVENT_TIME, Unjudged.FUTURE])
+def test_a_clean_run_ends_the_fault_and_it_can_be_muted(shop, reason):
+    day = NOW - timedelta(days=2)
+    run = shop.store.begin_run(Run(started_at=day))
+    shop.store.finish_run(Findings(run, 1, {"orders": {reason: 1}}, [], "", []).added_to(Report(run)))
+    stored_run(shop.store, {"id": "passed"}, 1, reference_date=day)
+    scores = dqctl("report", "--config", shop.config, "--by", "table", "--format", "csv").splitlines()
+    score = dict(zip(*(line.split(",") for line in scores), strict=True))
+    assert (score["recovered"], score["still_failing"]) == ("1", "0")
+    assert len(sql(f"sqlite:///{shop.folder}/dq.db", "SELECT rule_id FROM dq_latest_results")) == 1
+    mute = ["--rule-id", f"orders:{reason}", "--until", "2999-01-01", "--reason", "Known"]
+    done = CliRunner().invoke(app, ["mute", "--config", str(shop.config), *mute])
+    assert (done.exit_code, done.stderr) == (0, "")
