@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -85,7 +86,18 @@ def test_a_run_shows_each_finding_and_the_task_links_to_it(store, editor):
     assert "dqctl rows 'a b/c' amount" in page.text
     assert {"https://wiki.test/a", "/dags/sales/runs/manual__12%3A00%2B00%3A00/tasks/dq"} <= set(page.links)
     ti.task_id = "verdict"
-    assert "Failed dq 1 1 1 0 0 Passed other 2 1 0 0 0" in editor.get(link.get_link(None, ti_key=ti)).text
+    listed = editor.get(link.get_link(None, ti_key=ti)).text
+    assert re.search("Failed dq 1 1 1 0 0 .* Passed other 2 1 0 0 0", listed)
+
+
+def test_a_task_with_a_run_for_each_window_lists_them_failures_first(store, editor):
+    task = {"dag_id": "sales", "dag_run_id": "noon", "task_id": "dq", "map_index": -1}
+    for days_ago, status in ((3, "passed"), (2, "failed"), (1, "passed")):
+        stored_run(store, {"amount": status}, days_ago, run_id=f"w{days_ago}", **task)
+    stored_run(store, {"amount": "failed"}, **task | {"task_id": "other"})
+    page = editor.get("dag-run", **task)
+    assert [link.partition("=")[2] for link in page.links if link.startswith("/dq/run?")] == ["w2", "w3", "w1"]
+    assert f"Failed dq 3 0 1 0 0 {NOW - timedelta(days=2):%Y-%m-%d %H:%M}" in page.text
 
 
 def test_a_rule_has_its_history_with_the_expected_range(store, editor, settings_file):
