@@ -1,5 +1,6 @@
 """What every command shares: its common options, and how it reports an error."""
 
+import gc
 import os
 import sys
 import traceback
@@ -109,6 +110,7 @@ def required_store(settings: "Settings") -> "Store":
 
 def finishing(app: typer.Typer) -> None:
     """Run a command line. A crash exits with 3, as Python's own 1 would read as a verdict."""
+    gc.set_threshold(100_000)  # A large rule file is millions of objects, and none of them is garbage.
     try:
         typer.main.get_command(app)()
     except Exception:

@@ -13,11 +13,13 @@ from rich.text import Text
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Result, Sample, Status, TableStats
+from airflow_dq_provider.model.rule import Severity
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.settings import Settings
 
 _MAX_OBSERVED_LENGTH = 200
 _MOST_NEXT_STEPS = 20
+_MOST_ROWS = 1000
 
 
 def summary(report: Report) -> str:
@@ -29,15 +31,25 @@ def summary(report: Report) -> str:
 
 def render_report(report: Report, *, problems_only: bool = False, width: int = 120) -> str:
     """A table of results by level, one of statistics, and the summary as its last line."""
-    shown = [result for result in report.results if not (problems_only and result.status is Status.PASSED)]
+    is_long = len(report.results) > _MOST_ROWS
+    shown = [each for each in report.results if not ((problems_only or is_long) and each.status is Status.PASSED)]
     rows = [
         [str(result.rule_level), result.rule_id, result.table_name, _status(result), _finding(result)]
-        for result in sorted(shown, key=lambda result: result.rule_level)
+        for result in sorted(_worst(shown), key=lambda result: result.rule_level)
     ]
     table = render_table(["Level", "Rule", "Table", "Status", "Found"], rows, width) if rows else ""
-    stats = [_stats_row(each) for each in report.stats if each.dropped_percentage or not problems_only]
+    if len(rows) < len(shown if problems_only else report.results):
+        table += f"{len(report.results) - len(rows):,} further results are not shown. `--format json` has them all.\n"
+    stats = [_stats_row(each) for each in report.stats if each.dropped_percentage or not (problems_only or is_long)]
     headings = ["Table", "Partition", "Rows", "Failed a rule", "Kept"]
     return table + (f"\n{render_table(headings, stats, width)}\n" if stats else "") + summary(report)
+
+
+def _worst(results: list[Result]) -> list[Result]:
+    if len(results) <= _MOST_ROWS:
+        return results
+    ranked = sorted(results, key=lambda each: (each.success is not False, each.severity is not Severity.CRITICAL))
+    return ranked[:_MOST_ROWS]
 
 
 def dates(run: Run, settings: Settings) -> str:

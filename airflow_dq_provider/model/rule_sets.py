@@ -42,7 +42,7 @@ def idle_globs(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
         f"The tables {row.table_name!r} have rule sets, but no table of that pattern is known: the catalog is not "
         "searched. Give each a row of its own in dq_tables, or name it as a source or in the selection."
         for row in book.tables
-        if row.rule_sets and not any(map(row.matches, tables))
+        if row.rule_sets and row.is_glob and not any(map(row.matches, tables))
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from airflow_dq_provider.model.exact_json import digest
@@ -29,10 +30,14 @@ class RuleBook(list[Rule]):
     def options_of(self, table_name: str) -> TableOptions:
         """The most specific row decides: the table's own, else the glob with the most fixed characters."""
         name = table_name.casefold()
-        rows = [row for row in self.tables if row.table_name.casefold() == name]
-        rows = rows or [row for row in self.tables if row.matches(name)]
-        rows.sort(key=lambda row: (sum(c not in "*?" for c in row.table_name), row.table_name))
-        return rows[-1] if rows else TableOptions(table_name=table_name)
+        by_name, globs = self._options
+        found = by_name.get(name) or next((row for row in globs if row.matches(name)), None)
+        return found or TableOptions(table_name=table_name)
+
+    @cached_property
+    def _options(self) -> tuple[dict[str, TableOptions], list[TableOptions]]:
+        rows = sorted(self.tables, key=lambda row: (sum(c not in "*?" for c in row.table_name), row.table_name))
+        return {row.table_name.casefold(): row for row in rows}, [row for row in reversed(rows) if row.is_glob]
 
 
 def id_on_table(table_name: str, rule_id: str) -> str:

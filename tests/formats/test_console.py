@@ -26,3 +26,11 @@ def test_a_muted_failure_is_shown_as_muted():
     text = render_report(Report.judged(RUN, [failed("quiet", muted=True)]), problems_only=True)
     assert "failed (muted)" in text
     assert text.endswith("passed: 1 failed (1 muted)")
+
+
+def test_of_very_many_results_the_worst_are_shown():
+    passed = result_of(RUN, Rule.from_row(rule("fine")), Status.PASSED)
+    skipped = result_of(RUN, Rule.from_row(rule("held")), Status.SKIPPED)
+    text = render_report(Report.judged(RUN, [passed, *[skipped] * 1005, failed("broken")]))
+    assert ("broken" in text, "fine" in text, text.count("held")) == (True, False, 999)
+    assert "7 further results are not shown" in text
