@@ -48,10 +48,12 @@ _KIND = sql(
     UNDECODED,
 )
 _IS_PLAIN_NUMBER = f"kind <= {_Cell.FRACTION}"
+# Up to 17 digits, mostly after the point, are how programs print a double: 48.053808600000004.
+_IS_A_PRINTED_DOUBLE = sql("cell RLIKE {}", r"^-?(0\.0*\d{1,17}|(?=.{1,18}\z)\d+\.\d{10,})\z")
 _MEASURES = (
     "max(untidy) AS untidy",
     # A double holds any 15 digits.
-    f"""max({_IS_PLAIN_NUMBER} AND length(cell) > 15 AND
+    f"""max({_IS_PLAIN_NUMBER} AND length(cell) > 15 AND NOT {_IS_A_PRINTED_DOUBLE.text} AND
         (try_cast(cell AS DECIMAL(38, 20)) = try_cast(try_cast(cell AS DOUBLE) AS DECIMAL(38, 20))) IS NOT TRUE
     ) AS is_long""",
     f"max(IF({_IS_PLAIN_NUMBER}, length(substring_index(cell, '.', 1)), 0)) AS digits",

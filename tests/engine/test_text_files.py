@@ -42,7 +42,7 @@ def test_a_type_is_guessed_only_where_it_loses_nothing(spark, tmp_path):
     columns = {
         "id": ("1", "-2", "int"),
         "big": ("1", "9007199254740993", "bigint"),
-        "ratio": ("0.30000000000000004", "1", "double"),
+        "ratio": ("0.10000000000000001", "-48.053808600000004", "double"),
         "tiny": ("1.5e-07", "NaN", "double"),
         "amount": ("12345678901234567.89", "1.1", "decimal(19,2)"),
         "flag": ("TRUE", "false", "boolean"),
