@@ -197,7 +197,7 @@ def test_broken_listeners_are_recorded_and_reported_and_change_nothing(store, in
     ]
     stored = store.read_report(report.run_id)
     assert (stored.run.listener_errors, stored.status, stored.results) == (errors, "failed", report.results)
-    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == list(errors)
+    assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == list(errors)
     assert (HEARD[1].run.listener_errors, told()) == (errors, [("failure", "a"), ("listener_error",)])
     assert [all(error in mail.text for error in errors) for mail in inbox] == [True]
 
