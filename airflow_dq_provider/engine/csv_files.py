@@ -176,7 +176,7 @@ def _guesses(files: _Files) -> dict[str, Guess]:
         return {field.name: Guess(_TEXT) for field in fields}
     cells = files.texts(fields)
     rows = files.read(fields).where(f"{RAW_RECORD} IS NULL")
-    found = guesses(rows, [Sql(quoted(name)) for name in cells], list(cells.values()))
+    found = guesses(rows, list(cells.values()), Sql(quoted(fields[-1].name)))
     if spelled := {name for option in files.options for name in SPELLED_BY.get(option, ())}:
         options = files.options | {"enforceschema": "true"}
         found = [

@@ -1,7 +1,7 @@
 """Guessing a CSV's types from all of its cells. Spark's own guess rewrites `01234`, `12F`, `08:30` and long amounts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
 from pyspark.sql import DataFrame, Row, types
@@ -28,7 +28,7 @@ _PLAIN_NUMBER = r"^-?((0|[1-9]\d*)(\.\d*)?|\.\d+)"
 _KIND = sql(
     f"""CASE
     WHEN cell RLIKE {{}} THEN CASE
-        WHEN length(cell) < 10 OR try_cast(cell AS INT) IS NOT NULL THEN {_Cell.INT}
+        WHEN octet_length(cell) < 10 OR try_cast(cell AS INT) IS NOT NULL THEN {_Cell.INT}
         WHEN try_cast(cell AS BIGINT) IS NOT NULL THEN {_Cell.BIGINT} ELSE {_Cell.FRACTION} END
     WHEN cell RLIKE {{}} THEN CASE
         WHEN cell RLIKE {{}} THEN {_Cell.FRACTION}
@@ -37,7 +37,7 @@ _KIND = sql(
         WHEN cell RLIKE {{}} AND try_cast(cell AS DATE) IS NOT NULL THEN {_Cell.DATE}
         WHEN cell RLIKE {{}} AND try_cast(cell AS TIMESTAMP) IS NOT NULL THEN {_Cell.TIMESTAMP}
         WHEN contains(cell, {{}}) THEN {_Cell.UNDECODED} ELSE {_Cell.TEXT} END
-    WHEN cell IS NOT NULL THEN {_Cell.TEXT} END""",
+    ELSE {_Cell.TEXT} END""",
     rf"{_WHOLE}\z",
     rf"^([-.\d]|NaN|Inf|(?i:true|false)\z|[^{UNDECODED}]*+{UNDECODED})",  # Spares most text the other patterns.
     rf"{_PLAIN_NUMBER}\z",
@@ -51,12 +51,12 @@ _IS_PLAIN_NUMBER = f"kind <= {_Cell.FRACTION}"
 # Up to 17 digits, mostly after the point, are how programs print a double: 48.053808600000004.
 _IS_A_PRINTED_DOUBLE = sql("cell RLIKE {}", r"^-?(0\.0*\d{1,17}|(?=.{1,18}\z)\d+\.\d{10,})\z")
 _MEASURES = (
-    "max(untidy) AS untidy",
+    "max(octet_length(col) > octet_length(cell)) AS untidy",
     # A double holds any 15 digits.
-    f"""max({_IS_PLAIN_NUMBER} AND length(cell) > 15 AND NOT {_IS_A_PRINTED_DOUBLE.text} AND
+    f"""max({_IS_PLAIN_NUMBER} AND octet_length(cell) > 15 AND NOT {_IS_A_PRINTED_DOUBLE.text} AND
         (try_cast(cell AS DECIMAL(38, 20)) = try_cast(try_cast(cell AS DOUBLE) AS DECIMAL(38, 20))) IS NOT TRUE
     ) AS is_long""",
-    f"max(IF({_IS_PLAIN_NUMBER}, length(substring_index(cell, '.', 1)), 0)) AS digits",
+    f"max(octet_length(IF(kind = {_Cell.FRACTION}, substring_index(cell, '.', 1), cell))) AS digits",
     f"max(IF(kind = {_Cell.FRACTION} AND contains(cell, '.'), length(substring_index(cell, '.', -1)), 0)) AS scale",
 )
 # The first that holds all of a column's cells.
@@ -86,27 +86,27 @@ class Guess:
     may_be_undecoded: bool = True
 
 
-def guesses(rows: DataFrame, as_read: Sequence[Sql], cells: Sequence[Sql]) -> list[Guess]:
-    """One for each column, in one scan. `cells` are those `as_read`, less any line ending."""
-    pairs = listed(
-        sql("named_struct('raw', {}, 'cell', trim({}))", raw, cell) for raw, cell in zip(as_read, cells, strict=True)
-    )
+def guesses(rows: DataFrame, cells: Sequence[Sql], last_as_read: Sql) -> list[Guess]:
+    """One for each column, in one scan. The last of `cells` has lost any line ending that it was read with."""
+    was_cut = sql("IF({} <=> {}, NULL, ' ')", cells[-1], last_as_read)
     found = (
-        rows.selectExpr(f"posexplode(array({pairs.text}))")
-        .selectExpr("pos", "col.cell AS cell", "NOT col.raw <=> col.cell AS untidy")
+        rows.selectExpr(f"posexplode(array({listed([*cells, was_cut]).text}))")
+        .where("col IS NOT NULL")
+        .selectExpr("*", "trim(col) AS cell")
         .selectExpr("*", f"{_KIND.text} AS kind")
         .groupBy("pos", "kind")
         .agg(*map(F.expr, _MEASURES))
         .collect()
     )
-    by_column: list[list[Row]] = [[] for _ in cells]
+    by_column: list[list[Row]] = [[] for _ in range(len(cells) + 1)]
     for row in found:
         by_column[row.pos].append(row)
-    return [_guess(column) for column in by_column]
+    *others, last, cut = map(_guess, by_column)
+    return [*others, replace(last, is_untidy=last.is_untidy or cut.is_untidy)]
 
 
 def _guess(found: list[Row]) -> Guess:
-    kinds = {row.kind for row in found if row.kind}
+    kinds = {row.kind for row in found}
     data_type = next((data_type for held, data_type in _TYPES if kinds <= held), types.StringType())
     if data_type == types.DoubleType() and _Cell.FLOAT not in kinds:
         digits, scale = max(row.digits for row in found), max(row.scale for row in found)

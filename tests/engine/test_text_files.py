@@ -69,9 +69,9 @@ def test_a_type_is_guessed_only_where_it_loses_nothing(spark, tmp_path):
 
 
 def test_untidy_files_give_the_rows_of_tidy_ones(spark, tmp_path):
-    tidy = [(1, "a"), (2, None)]
     cases = {
-        "endings": ({".csv": "id,v\n1,a\r\n2,\r\n"}, tidy),
+        "endings": ({".csv": "id,v\n1,a\r\n2,\r\n"}, [(1, "a"), (2, None)]),
+        "numbers": ({".csv": "id,v\n1,5\r\n2,\r\n"}, [(1, 5), (2, None)]),
         "padded": ({".csv": 'id, v, v\n1, "a, b", 9007199254740993\n  \n'}, [(1, "a, b", 9007199254740993)]),
         "inches": ({".csv": 'id,v\n1,5" pipe\n2,"two,\n"\n'}, [(1, '5" pipe'), (2, "two,\n")]),
         "unnamed": ({"/a.csv": ",id\n0,1\n", "/b.csv": ",id\n0,2\n"}, [(0, 1), (0, 2)]),
