@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -13,6 +15,7 @@ from airflow_dq_provider.checks.sql import FALSE, TRUE, Sql, all_of, any_of, is_
 from airflow_dq_provider.engine import csv_header
 from airflow_dq_provider.engine.csv_types import SPELLED_BY, Guess, guesses
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
+from airflow_dq_provider.engine.shortcuts.layout import SMALL_BYTES
 from airflow_dq_provider.engine.text_files import (
     MARKING,
     UNDECODED,
@@ -176,6 +179,9 @@ def _guesses(files: _Files) -> dict[str, Guess]:
         return {field.name: Guess(_TEXT) for field in fields}
     cells = files.texts(fields)
     rows = files.read(fields).where(f"{RAW_RECORD} IS NULL")
+    with suppress(OSError):
+        if Path(files.path).stat().st_size < SMALL_BYTES and Path(files.path).is_file():
+            rows = rows.coalesce(1)  # One job, with no shuffle.
     found = guesses(rows, list(cells.values()), Sql(quoted(fields[-1].name)))
     if spelled := {name for option in files.options for name in SPELLED_BY.get(option, ())}:
         options = files.options | {"enforceschema": "true"}

@@ -92,6 +92,7 @@ def guesses(rows: DataFrame, cells: Sequence[Sql], last_as_read: Sql) -> list[Gu
     found = (
         rows.selectExpr(f"posexplode(array({listed([*cells, was_cut]).text}))")
         .where("col IS NOT NULL")
+        .distinct()  # Cheaper than the patterns, which then also run on every core.
         .selectExpr("*", "trim(col) AS cell")
         .selectExpr("*", f"{_KIND.text} AS kind")
         .groupBy("pos", "kind")
