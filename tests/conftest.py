@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 import time
@@ -40,6 +41,7 @@ def spark(tmp_path_factory):
         session = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
     yield session
     session.stop()
+    logging.getLogger("py4j").setLevel(logging.ERROR)  # It says goodbye after pytest has closed the streams.
 
 
 @pytest.fixture(params=["true", "false"], ids=["ansi", "not_ansi"])

@@ -26,7 +26,6 @@ def here(spark, monkeypatch, tmp_path):
     def run_spec(_, spec: JobSpec, secrets, settings, command):
         (tmp_path / "spec.json").write_text(spec.to_json())
         with monkeypatch.context() as patch:
-            patch.setattr("airflow_dq_provider.cli.run._show_progress", lambda *_, **__: None)
             for name, value in secrets.items():
                 patch.setenv(name, value)
             dqctl("run", "--spec", tmp_path / "spec.json")
