@@ -56,3 +56,17 @@ def test_every_example_runs_and_checkitas_metrics_have_their_values(shop, spark)
     results = validate(EXAMPLES, shop, spark=spark, settings={"allow_sql_queries": True}).results
     assert {result.rule_id: result.message for result in results if result.status == "error"} == {}
     assert {r.rule_id: float(r.observed_value) for r in results if r.rule_id in METRICS} == pytest.approx(METRICS)
+
+
+def test_every_link_leads_to_a_page_and_heading():
+    def headings(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+    broken = []
+    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
+        for name, heading in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or (heading and heading not in headings(target)):
+                broken.append(f"{page.name}: {name}#{heading}")
+    assert broken == []
