@@ -1,11 +1,14 @@
 import logging
 import os
+import signal
 import sys
 import time
 
 import pytest
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+# Started in the background, this process and its children would ignore the Ctrl-C that tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.support.databases", "tests.support.installs"]
 

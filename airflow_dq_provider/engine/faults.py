@@ -27,6 +27,7 @@ class UnreadableTableError(RuleError):
 
 def blame(error: Exception) -> RuleError:
     """The error for the rules concerned. Raises SparkError if it is Spark that failed, as a retry may then help."""
+    _pass_on_an_interrupt(error)
     if isinstance(error, RuleError):
         return error
     if isinstance(error, DQError):
@@ -46,6 +47,14 @@ def blame(error: Exception) -> RuleError:
         f"Spark could not evaluate it on some row ({cause_of(error)}); "
         "guard the rule against such values, as with try_cast or a row_condition"
     )
+
+
+def _pass_on_an_interrupt(error: BaseException | None) -> None:
+    """py4j tidies up after Ctrl-C, and if that fails it raises its own error in place of the interrupt."""
+    while error is not None:
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        error = error.__context__
 
 
 def blame_opening(error: Exception, source: Source | None) -> str:

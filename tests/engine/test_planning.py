@@ -139,3 +139,10 @@ def test_keys_of_many_columns_are_planned_in_time(spark):
     report = validate(rules, tables, spark=spark, settings={"timeout": "2m"})
     assert [result.unexpected_count for result in report.results] == [1, 2, 10]
     assert report.stats[0].error_count == 13
+
+
+def test_an_interrupt_that_py4j_has_masked_is_still_an_interrupt():
+    masking = ConnectionResetError()
+    masking.__context__ = KeyboardInterrupt()
+    with pytest.raises(KeyboardInterrupt):
+        blame(masking)
