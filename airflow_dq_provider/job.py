@@ -26,7 +26,7 @@ from airflow_dq_provider.store.sealing import saved_settings, sealed_samples
 from airflow_dq_provider.store.unsaved import keeping
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import SparkSession
 
     from airflow_dq_provider.listeners.announcer import Announcer
 
@@ -98,14 +98,13 @@ def drive_on(
     variables: Mapping[str, str],
     *,
     held_back: Collection[str] = (),
-    frames: Mapping[str, "DataFrame"] | None = None,
     amend: Callable[[Report], Report] = lambda report: report,
 ) -> Report:
     """Check an open run in a running session, store the report as `amend` leaves it, and tell the listeners."""
 
     def check(on_checkpoint: Callable[[Report], None] | None = None) -> Report:
         with recording_crash(run, store):
-            report = _checked(spark, run, rules, settings, store, variables, held_back, frames, on_checkpoint)
+            report = _checked(spark, run, rules, settings, store, variables, held_back, on_checkpoint)
             return _saved(spark, amend(report), settings, store)
 
     return _announcer(run, settings, store).around(rules, check) if settings.listeners else check()
@@ -186,7 +185,6 @@ def _checked(
     store: Store | None,
     variables: Mapping[str, str],
     held_back: Collection[str],
-    frames: Mapping[str, "DataFrame"] | None,
     on_checkpoint: Callable[[Report], None] | None,
 ) -> Report:
     from airflow_dq_provider.engine.evaluation import evaluate
@@ -199,7 +197,6 @@ def _checked(
         RuleBook(free, rules.levels, rules.tables, rules.left_out),
         settings,
         variables=variables,
-        frames=frames,
         history=StoredHistory(store) if store else None,
         mutes=store.open_mutes() if store else (),
         before_writing=partial(store.require_open, run) if store else None,

@@ -5,11 +5,13 @@ With `stream` as its first argument it is `dqctl stream`.
 
 import sys
 
-from airflow_dq_provider.cli import run, stream
+from airflow_dq_provider.cli.options import as_script
+from airflow_dq_provider.cli.run import run
+from airflow_dq_provider.cli.stream import stream
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["stream"]:
         del sys.argv[1]
-        stream.script_main()
+        as_script(stream)
     else:
-        run.script_main()
+        as_script(run)

@@ -108,6 +108,13 @@ def required_store(settings: "Settings") -> "Store":
     return Store.from_settings(settings.store)
 
 
+def as_script(command: Callable[..., None]) -> None:
+    """Run one command as a whole program."""
+    script = typer.Typer(add_completion=False)
+    script.command()(command)
+    finishing(script)
+
+
 def finishing(app: typer.Typer) -> None:
     """Run a command line. A crash exits with 3, as Python's own 1 would read as a verdict."""
     gc.set_threshold(100_000)  # A large rule file is millions of objects, and none of them is garbage.

@@ -56,8 +56,7 @@ def rows(
         raise UsageError("--output takes a .csv or .jsonl file that does not exist yet, in a folder that does.")
     settings = read_settings(config, store, variables)
     opened = required_store(settings)
-    if not (report := opened.read_report(run_id)):
-        raise UsageError(f"The store has no run {run_id!r}. See the latest with `dqctl results --last 10`.")
+    report = opened.named_report(run_id)
     result = _row_result(report, rule_id)
     settings = settings.with_tables((report.run.given_tables or {}) | pairs("--table", tables))
     settings = as_the_run_read_them(settings, report)

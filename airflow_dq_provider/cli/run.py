@@ -26,7 +26,6 @@ from airflow_dq_provider.cli.options import (
     TablesOption,
     TagsOption,
     VariablesOption,
-    finishing,
     option,
     pairs,
     read_settings,
@@ -103,12 +102,6 @@ def run(
     print_report(report, output_format, is_stored=opened is not None)
     if not report.success:
         raise typer.Exit(1)
-
-
-def script_main() -> None:
-    script = typer.Typer(add_completion=False)
-    script.command()(run)
-    finishing(script)
 
 
 def show_progress(output_format: OutputFormat, *, explain: bool) -> None:

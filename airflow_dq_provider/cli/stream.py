@@ -25,7 +25,6 @@ from airflow_dq_provider.cli.options import (
     TablesOption,
     TagsOption,
     VariablesOption,
-    finishing,
     pairs,
     read_settings,
     reporting_errors,
@@ -92,12 +91,6 @@ def stream(
     )
     if not _check(request, where, output_format, available_now=available_now):
         raise typer.Exit(1)
-
-
-def script_main() -> None:
-    script = typer.Typer(add_completion=False)
-    script.command()(stream)
-    finishing(script)
 
 
 def _check(request: "StreamRequest", where: str | None, output_format: OutputFormat, *, available_now: bool) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache, partial
@@ -92,7 +92,10 @@ class _Evaluation:
         self._tables = tables
         self._mutes = mutes
         self._on_checkpoint = on_checkpoint
-        self._unjudged = Counter(tables.key(rule.table_name) for rule in book)
+        self._rules_of: dict[str, list[Rule]] = defaultdict(list)  # By table.
+        for rule in book:
+            self._rules_of[tables.key(rule.table_name)].append(rule)
+        self._unjudged = {key: len(rules) for key, rules in self._rules_of.items()}
         self._counting = Lock()
         self._table_runs: dict[Place, TableRun] = {}
         self._started: list[Rule] = []
@@ -182,7 +185,7 @@ class _Evaluation:
         if shapes_output(rule) and (was_not_run(result) or "stage" in rule.unreadable):
             self._lacking[self._tables.key(rule.table_name)].append(rule)
         if self._on_checkpoint and self._was_the_last(key := self._tables.key(rule.table_name)):
-            rules = [each for each in self._book if self._tables.key(each.table_name) == key]
+            rules = self._rules_of[key]
             stats = filter(None, map(self._stats, _main_runs(self._runs_of(rules))))
             self._on_checkpoint(Report(self._run, self._results_of(rules), list(stats)))
 

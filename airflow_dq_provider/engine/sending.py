@@ -2,10 +2,9 @@
 
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
-from uuid import uuid4
 
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame
@@ -15,7 +14,8 @@ from airflow_dq_provider.checks.sql import Sql, quoted
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.failing import RULE_IDS, Failing, as_json, with_reasons
 from airflow_dq_provider.engine.faults import blaming
-from airflow_dq_provider.engine.session import is_connect, run_settings
+from airflow_dq_provider.engine.session import run_settings
+from airflow_dq_provider.engine.threads import JobTag
 
 _ROWS_A_BATCH = 5000
 
@@ -61,15 +61,10 @@ class FailingRows:
 
     @contextmanager
     def reading(self) -> Iterator[Callable[[], None]]:
-        spark, tag = self.dataset.tables.spark, f"dq-{uuid4().hex}"
-        add_tag, cancel = (
-            (spark.addTag, spark.interruptTag)
-            if is_connect(spark)
-            else (spark.sparkContext.addJobTag, spark.sparkContext.cancelJobsWithTag)
-        )
-        with run_settings(spark, self.dataset.tables.settings):
+        tables = self.dataset.tables
+        tag = JobTag(tables.spark)
+        with run_settings(tables.spark, tables.settings):
             try:
-                yield lambda: add_tag(tag)
+                yield tag.add_to_this_thread
             finally:
-                with suppress(Exception):  # If Spark is gone, so are the jobs.
-                    cancel(tag)
+                tag.cancel_jobs()

@@ -4,15 +4,12 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from datetime import timedelta
 from typing import TypeVar
-from uuid import uuid4
 
 from pyspark.sql import SparkSession
 
-from airflow_dq_provider.engine.session import is_connect
-from airflow_dq_provider.engine.threads import in_callers_job_group
+from airflow_dq_provider.engine.threads import JobTag, in_callers_job_group
 from airflow_dq_provider.model.errors import SparkError
 from airflow_dq_provider.model.rule import Rule
 
@@ -36,17 +33,17 @@ class Watchdog:
         """The work runs in a thread that can be left behind, since nothing interrupts a regex in the JVM."""
         if self._seconds is None:
             return work()
-        spark, tag = self._spark, f"dq-{uuid4().hex}"
+        tag = JobTag(self._spark)
         outcome: Future[Answer] = Future()
 
         def attempt() -> None:
             try:
-                (spark.addTag if is_connect(spark) else spark.sparkContext.addJobTag)(tag)
+                tag.add_to_this_thread()
                 outcome.set_result(work())
             except BaseException as error:
                 outcome.set_exception(error)
 
-        worker = threading.Thread(target=in_callers_job_group(spark, attempt), daemon=True)
+        worker = threading.Thread(target=in_callers_job_group(self._spark, attempt), daemon=True)
         worker.start()
         try:
             worker.join(self._start + self._seconds - time.monotonic())
@@ -54,9 +51,8 @@ class Watchdog:
                 return outcome.result()
             raise SparkError(f"Stopped at the timeout of {self._seconds:g} s, while {doing()}. {self._remedy}")
         finally:
-            with suppress(Exception):
-                if not outcome.done():
-                    (spark.interruptTag if is_connect(spark) else spark.sparkContext.cancelJobsWithTag)(tag)
+            if not outcome.done():
+                tag.cancel_jobs()
 
 
 def naming(rules: Sequence[Rule]) -> str:

@@ -19,9 +19,7 @@ _WITH_ENDING = re.compile(r"(.*) @([0-9a-f]*)/([0-9a-f]*)", re.DOTALL)
 
 
 def failures(report: Report) -> list[Result]:
-    """`never` keeps a task green. People are still told."""
-    fail_on = FailOn.CRITICAL if report.run.fail_on is FailOn.NEVER else report.run.fail_on
-    return list(filter(fail_on.is_broken_by, report.results))
+    return list(filter(report.run.fail_on.for_the_data.is_broken_by, report.results))
 
 
 def warnings(report: Report) -> list[Result]:

@@ -11,11 +11,9 @@ class Gate:
     """Each rule's latest result counts. `reports` come oldest first."""
 
     def __init__(self, reports: Iterable[Report], fail_on: FailOn) -> None:
-        # `never` keeps a task green. It does not make the data good.
-        fail_on = FailOn.CRITICAL if fail_on is FailOn.NEVER else fail_on
         self._faults: dict[str, str | None] = {}
         for report in reports:
-            broken = {result.rule_id for result in report.results if fail_on.is_broken_by(result)}
+            broken = {result.rule_id for result in report.results if fail_on.for_the_data.is_broken_by(result)}
             of_tables = {
                 result.table_name.lower(): result.rule_id
                 for result in report.results

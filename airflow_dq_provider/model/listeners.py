@@ -25,7 +25,7 @@ from airflow_dq_provider.model.errors import suggest
 from airflow_dq_provider.model.result import Result
 from airflow_dq_provider.model.rule import AnyCase, LevelNumber, Listed, Rule
 from airflow_dq_provider.model.section import Section, SparkOption, anchored
-from airflow_dq_provider.model.streaming import Interval
+from airflow_dq_provider.model.streaming import BareSeconds, Interval
 
 ENTRY_POINT_GROUP = "airflow_dq_provider.listeners"
 TEMPLATES_FOLDER = "dq_templates"
@@ -35,11 +35,7 @@ EventName = Literal["start", "checkpoint", "completion", "failure", "warning", "
 Events = Annotated[tuple[Annotated[EventName, AnyCase], ...], Listed, Field(min_length=1)]
 Names = Annotated[tuple[str, ...], Listed]
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
-Timeout = Annotated[
-    Interval,
-    BeforeValidator(lambda given: f"{given}s" if re.fullmatch(r"[\d.]+", str(given)) else given),
-    Field(gt=timedelta(0), le=timedelta(days=1)),
-]
+Timeout = Annotated[Interval, BareSeconds, Field(gt=timedelta(0), le=timedelta(days=1))]
 
 _MAILBOX = r"[^\s@<>,;]+@[^\s@<>,;]+"
 

@@ -22,6 +22,11 @@ class FailOn(StrEnum):
     ANY = "any"
     NEVER = "never"
 
+    @property
+    def for_the_data(self) -> "FailOn":
+        """`never` keeps a task green. It does not make the data good."""
+        return FailOn.CRITICAL if self is FailOn.NEVER else self
+
     def is_broken_by(self, result: Result) -> bool:
         if result.success is not False or result.muted or self is FailOn.NEVER:
             return False

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     PrivateAttr,
@@ -25,7 +24,7 @@ from airflow_dq_provider.model.rule import AnyCase, Listed
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.section import Section, SparkOption, anchored
 from airflow_dq_provider.model.sources import Output, Source
-from airflow_dq_provider.model.streaming import Interval, StreamingSettings
+from airflow_dq_provider.model.streaming import BareSeconds, Interval, StreamingSettings
 from airflow_dq_provider.model.times import DateFormat, TimeZone
 
 DEFAULT_STORE_URL = "sqlite:///dq.db"
@@ -97,9 +96,6 @@ class LakeSettings(Section):
     results_table: str | None = None
 
 
-_BareSeconds = BeforeValidator(lambda given: f"{given}s" if re.fullmatch(r"[\d.]+", str(given)) else given)
-
-
 class Settings(Section):
     application_name: str = "dq"
     product_id: str | None = None  # For messages. By default the application's name.
@@ -111,7 +107,7 @@ class Settings(Section):
     reference_date_format: DateFormat = "%Y-%m-%d"
     execution_date_format: DateFormat = "%Y-%m-%d %H:%M:%S"
     hold_back: Annotated[Literal["level", "table"], AnyCase] = "level"
-    timeout: Annotated[Interval, _BareSeconds, Field(gt=timedelta(0), le=timedelta(days=365))] | None = None
+    timeout: Annotated[Interval, BareSeconds, Field(gt=timedelta(0), le=timedelta(days=365))] | None = None
     drop_threshold: float | None = Field(default=None, ge=0, le=100)  # Per cent of a table's rows.
     output_partitions: int | None = Field(default=None, ge=1)
     samples: SampleSettings = SampleSettings()

@@ -54,6 +54,7 @@ def _fixed_length(text: Any) -> Any:
 
 
 Interval = Annotated[timedelta, BeforeValidator(_fixed_length)]
+BareSeconds = BeforeValidator(lambda given: f"{given}s" if re.fullmatch(r"[\d.]+", str(given)) else given)
 
 
 class StreamingSettings(Section):

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from airflow_dq_provider.formats.console import next_steps, printable
 from airflow_dq_provider.formats.reports import wording
 from airflow_dq_provider.model.result import Result, Status
-from airflow_dq_provider.model.run import FailOn, Report, Run
+from airflow_dq_provider.model.run import Report, Run
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -42,7 +42,7 @@ def _case(suite: Element, result: Result, run: Run) -> None:
     case = _add(suite, "testcase", classname=result.table_name, name=result.rule_id)
     text = wording.message(result) or result.status
     # A CI job runs with `never` to get as far as this report.
-    if (FailOn.ANY if run.fail_on is FailOn.ANY else FailOn.CRITICAL).is_broken_by(result):
+    if run.fail_on.for_the_data.is_broken_by(result):
         problem = _add(
             case, "error" if result.status is Status.ERROR else "failure", message=text, type=result.severity
         )
