@@ -57,6 +57,15 @@ def run_job(
         return driver(run, rules)
 
 
+def choose_rules(
+    selection: Selection, given: RuleBook | None, settings: Settings, store: Store | None, variables: Mapping[str, str]
+) -> RuleBook:
+    """From those that are given, or else from the store's."""
+    if given is None:
+        given = store.read_rules() if store else RuleBook()
+    return selection.choose(given, settings.sources, variables)
+
+
 def drive(
     run: Run,
     rules: Rules,

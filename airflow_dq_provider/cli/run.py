@@ -65,7 +65,6 @@ def run(
     from airflow_dq_provider.cli import spec as driver
     from airflow_dq_provider.formats.rule_files import load_rules
     from airflow_dq_provider.model.opening import new_run, new_selection
-    from airflow_dq_provider.model.rulebook import RuleBook
     from airflow_dq_provider.model.run import Run
     from airflow_dq_provider.store import Store
 
@@ -88,8 +87,7 @@ def run(
     def choose() -> job.Rules:
         if book is None and settings.lake.rules_table:
             return selection
-        written = book if book is not None else opened.read_rules() if opened else RuleBook()
-        return selection.choose(written, settings.sources, values)
+        return job.choose_rules(selection, book, settings, opened, values)
 
     def drive(open_run: Run, chosen: job.Rules) -> "Report":
         held = held_back or ()

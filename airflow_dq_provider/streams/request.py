@@ -40,11 +40,6 @@ class StreamRequest:
 
     def read_rules(self) -> RuleBook:
         """As they are now. For those in the lake, Spark must be running."""
-        if self.rules_are_in_lake:
-            written = job.rules_in_lake(self.settings, self.store, None)
-        elif self.written is not None:
-            written = self.written
-        else:
-            written = self.store.read_rules() if self.store else RuleBook()
-        chosen = self.selection.choose(written, self.settings.sources, self.variables)
+        given = job.rules_in_lake(self.settings, self.store, None) if self.rules_are_in_lake else self.written
+        chosen = job.choose_rules(self.selection, given, self.settings, self.store, self.variables)
         return in_sequence(chosen) if self.sequential else chosen
