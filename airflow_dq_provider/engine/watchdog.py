@@ -1,6 +1,5 @@
 """Giving up on Spark work that takes too long."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -10,6 +9,7 @@ from typing import TypeVar
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.engine.threads import JobTag, in_callers_job_group
+from airflow_dq_provider.model.background import waited_for
 from airflow_dq_provider.model.errors import SparkError
 from airflow_dq_provider.model.rule import Rule
 
@@ -34,25 +34,20 @@ class Watchdog:
         if self._seconds is None:
             return work()
         tag = JobTag(self._spark)
-        outcome: Future[Answer] = Future()
 
-        def attempt() -> None:
-            try:
-                tag.add_to_this_thread()
-                outcome.set_result(work())
-            except BaseException as error:
-                outcome.set_exception(error)
+        def tagged() -> Answer:
+            tag.add_to_this_thread()
+            return work()
 
-        worker = threading.Thread(target=in_callers_job_group(self._spark, attempt), daemon=True)
-        worker.start()
+        seconds_left = self._start + self._seconds - time.monotonic()
         try:
-            worker.join(self._start + self._seconds - time.monotonic())
-            if outcome.done():
-                return outcome.result()
-            raise SparkError(f"Stopped at the timeout of {self._seconds:g} s, while {doing()}. {self._remedy}")
-        finally:
+            outcome: Future[Answer] = waited_for(in_callers_job_group(self._spark, tagged), seconds_left)
             if not outcome.done():
-                tag.cancel_jobs()
+                raise SparkError(f"Stopped at the timeout of {self._seconds:g} s, while {doing()}. {self._remedy}")
+        except BaseException:  # Also Ctrl-C.
+            tag.cancel_jobs()
+            raise
+        return outcome.result()
 
 
 def naming(rules: Sequence[Rule]) -> str:

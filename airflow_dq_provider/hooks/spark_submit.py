@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import RLock, Thread
+from threading import RLock
 from typing import Any
 
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
@@ -18,6 +18,7 @@ from airflow_dq_provider.engine.launch import local_options
 from airflow_dq_provider.hooks.process_tree import ProcessTree
 from airflow_dq_provider.hooks.spark_target import bundled_spark_home, cluster_spark_submit
 from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.background import waited_for
 from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.listeners import CODE_ARCHIVE
 from airflow_dq_provider.model.settings import Settings, StoreSettings
@@ -131,11 +132,11 @@ class DQSparkSubmitHook(SparkSubmitHook):
         if not application:
             return
         self.log.warning("Stopping %s. If it is still running afterwards, stop it on the cluster.", application)
-        killing = Thread(target=super().on_kill, daemon=True)
-        killing.start()
-        killing.join(KILL_WAIT_SECONDS)
-        if killing.is_alive():
+        killing = waited_for(super().on_kill, KILL_WAIT_SECONDS)
+        if not killing.done():
             self.log.error("The cluster did not answer the request to stop %s.", application)
+        elif error := killing.exception():
+            self.log.error("The request to stop %s failed.", application, exc_info=error)
 
     def _find_binary(self, named: str | None) -> Path:
         if named and os.sep in named:
