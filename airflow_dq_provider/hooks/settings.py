@@ -14,7 +14,8 @@ from airflow_dq_provider.hooks.connections import MissingConnectionError, find_c
 from airflow_dq_provider.hooks.smtp import with_smtp_connection
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION, DQStoreHook
 from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.listeners import Entry, named
+from airflow_dq_provider.model.listener_list import named
+from airflow_dq_provider.model.listeners import Entry
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import CONNECTION_PREFIX, Settings, SettingsDocument, StoreSettings
@@ -59,6 +60,10 @@ class TaskSettings:
         lake = self.document.content.get("lake")
         return isinstance(lake, Mapping) and bool(lake.get("rules_table"))
 
+    @property
+    def source_names(self) -> list[str]:
+        return list(self.document.content.get("sources") or ())
+
     def read_rules(self, selection: Selection) -> RuleBook:
         """The rules that a run with this selection would check."""
         if self.rules_are_in_lake:
@@ -66,7 +71,7 @@ class TaskSettings:
                 "Only a Spark driver can read lake.rules_table, and this task has none. Use DQRuleLevelOperator, or a "
                 "DQTaskGroup with stages and without publish_assets; or keep the rules in the store."
             )
-        return selection.choose(self.store.read_rules(), self.document.content.get("sources") or (), self.variables)
+        return selection.choose(self.store.read_rules(), self.source_names, self.variables)
 
     def in_full(self) -> Settings:
         return self.document.resolve(self._values)

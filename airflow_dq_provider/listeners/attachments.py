@@ -14,10 +14,10 @@ _COLUMNS = (
 )
 
 
-def attachments(event: Event, wanted: Collection[str]) -> dict[str, bytes]:
-    """By file name. A report has samples only where the settings keep them."""
+def attachments(event: Event, wanted: Collection[str], *, is_cut: bool) -> dict[str, bytes]:
+    """By file name. A message that `is_cut` short gets the results. Samples exist only if the settings keep them."""
     files = {}
-    if "results" in wanted and event.results:
+    if ("results" in wanted or is_cut) and event.results:
         rows = (
             [*(getattr(each, name) for name in _COLUMNS), cut(finding(each))] for each in worst_first(event.results)
         )

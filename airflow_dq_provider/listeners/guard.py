@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from threading import Thread
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,6 +10,8 @@ from pydantic import SecretStr
 from airflow_dq_provider.formats.console import printable
 from airflow_dq_provider.listeners.base import Listener, ListenerError, RowSender
 from airflow_dq_provider.listeners.loading import load
+from airflow_dq_provider.listeners.routing import Routes
+from airflow_dq_provider.model.background import waited_for
 from airflow_dq_provider.model.errors import DQError
 from airflow_dq_provider.model.listeners import Entry
 from airflow_dq_provider.model.settings import REDACTED, SENSITIVE_KEY, Settings
@@ -26,6 +27,7 @@ _SHORTEST_PART_OF_A_URL = 8
 class Guarded:
     def __init__(self, entry: Entry, settings: Settings) -> None:
         self.entry = entry
+        self.routes = Routes(entry)
         self.plugin: Listener | RowSender | None = None
         self.errors: list[str] = []
         self._settings = settings
@@ -38,26 +40,13 @@ class Guarded:
         """Whether it got through in time. What went wrong is added to `errors`."""
         if self._timeouts >= _MOST_TIMEOUTS:
             return False
-        outcome: list[BaseException | None] = []
-
-        def attempt() -> None:
-            try:
-                work()
-            except BaseException as error:
-                outcome.append(error)
-            else:
-                outcome.append(None)
-
-        # A daemon, so that one that hangs cannot keep the process alive.
-        thread = Thread(target=attempt, name=f"{THREAD_PREFIX} {self.entry.name}", daemon=True)
-        thread.start()
-        thread.join(self.entry.seconds)
-        if not outcome:
+        outcome = waited_for(work, self.entry.seconds, f"{THREAD_PREFIX} {self.entry.name}")
+        if not outcome.done():
             self._timeouts += 1
             late = f"timed out after {self.entry.seconds:g} s. Check its server, or raise its timeout"
             self.note(doing, ListenerError(late))
             return False
-        if (error := outcome[0]) is not None:
+        if (error := outcome.exception()) is not None:
             self.note(doing, error)
         return error is None or (isinstance(error, ListenerError) and error.was_sent)
 
@@ -71,7 +60,8 @@ class Guarded:
         elif not isinstance(error, DQError):  # A sender's own words may quote a row.
             text = type(error).__name__ + ("" if isinstance(self.plugin, RowSender) else f": {text}")
         text = re.sub(r"(://)[^\s/@]*@", rf"\1{REDACTED}@", text)
-        for secret in sorted({*_secrets(self.entry.model_dump()), *self._settings.secret_values()}, key=len)[::-1]:
+        secrets = {*_secrets(self.entry.model_dump()), *self._settings.secret_values()}
+        for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, REDACTED)
         return printable(text)[:_LONGEST_ERROR]
 

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 
 from airflow_dq_provider.listeners.base import Listener, ListenerError, RowSender
 from airflow_dq_provider.model import listeners as entries
+from airflow_dq_provider.model.listener_list import ENTRY_POINT_GROUP
 from airflow_dq_provider.model.settings import Settings
 
 # By name, so that a run imports only the libraries of the listeners that it has.
@@ -34,7 +35,7 @@ def _users_class(entry: entries.PluginEntry) -> object:
     try:
         if entry.module:
             return resolve_name(entry.type)
-        return entry_points(group=entries.ENTRY_POINT_GROUP)[entry.type].load()
+        return entry_points(group=ENTRY_POINT_GROUP)[entry.type].load()
     except (ImportError, AttributeError) as error:
         raise ListenerError(
             f"cannot import {entry.type} ({error}). Put its module beside the settings file, or install it"

@@ -12,8 +12,8 @@ from typing import Any
 
 from airflow_dq_provider.listeners import summaries
 from airflow_dq_provider.listeners.attachments import attachments
-from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, Listener, ListenerError
-from airflow_dq_provider.listeners.rendering import Renderer
+from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, ListenerError
+from airflow_dq_provider.listeners.messengers import Messenger
 from airflow_dq_provider.listeners.routing import share_of
 from airflow_dq_provider.listeners.view import cut, view
 from airflow_dq_provider.model.errors import suggest
@@ -27,31 +27,24 @@ _LONGEST_SUBJECT = 200
 _GO_ON, _LOGGED_IN = 334, 235
 
 
-class Email(Listener):
+class Email(Messenger):
     entry: EmailEntry
 
     def __init__(self, entry: EmailEntry, settings: Settings) -> None:
         super().__init__(entry, settings)
         if entry.conn_id:
             raise ListenerError("only an Airflow task can read conn_id. Outside one, give host and sender instead")
-        self._renderer = Renderer(entry.folder)
-
-    @property
-    def shows_listener_errors(self) -> bool:
-        return not self.entry.template
 
     def notify(self, event: Event) -> None:
         self._send(list(self._messages(event)), [_mailbox(each).addr_spec for each in event.to])
-        self._renderer.raise_mistakes()
+        self.renderer.raise_mistakes()
         if unknown := next((name for name in self.entry.fields if name not in summaries.FIELDS), None):
             raise ListenerError(f"unknown field {unknown!r}{suggest(unknown, summaries.FIELDS)}", was_sent=True)
 
     def _messages(self, event: Event) -> Iterator[EmailMessage]:
         kind = self.entry.kind
-        if event.name == LISTENER_ERROR or (kind != "basic" and not event.results):
+        if kind == "basic" or event.name == LISTENER_ERROR or not event.results:
             yield self._message(event, "basic", {})
-        elif kind == "basic":
-            yield self._message(event, kind, {})
         elif kind == "report" or len(event.tables) > _MOST_MAILS:
             yield self._message(event, "report", {"sections": summaries.report_sections(event.report)})
         else:
@@ -69,12 +62,12 @@ class Email(Listener):
 
     def _message(self, event: Event, kind: str, further: dict[str, Any]) -> EmailMessage:
         entry, values = self.entry, view(event, self.settings, _MOST_RULES) | further
-        is_cut = values["more_rules"] or any(section["more"] for section in further.get("sections", ()))
-        files = attachments(event, [*entry.attach, *["results"] * bool(is_cut)])
+        is_cut = values["more_rules"] > 0 or any(section["more"] for section in further.get("sections", ()))
+        files = attachments(event, entry.attach, is_cut=is_cut)
         values["attachments"] = list(files)
         # The user's templates expect the values of their own kind.
         is_own = kind == entry.kind and event.name != LISTENER_ERROR
-        render = self._renderer.render
+        render = self.renderer.render
         sender = _mailbox(str(entry.sender), entry.sender_name)
         message = EmailMessage()
         subject = render("text", entry.subject if is_own else None, "subject.txt", values)

@@ -9,7 +9,7 @@ import httpx
 
 from airflow_dq_provider.listeners.attachments import attachments
 from airflow_dq_provider.listeners.base import Event, ListenerError
-from airflow_dq_provider.listeners.chat import Chat
+from airflow_dq_provider.listeners.messengers import Chat
 from airflow_dq_provider.model.errors import suggest
 from airflow_dq_provider.model.listeners import MattermostEntry
 
@@ -22,7 +22,7 @@ class Mattermost(Chat):
 
     def notify(self, event: Event) -> None:
         text, values = self.fitted(event, "markdown", "mattermost.md", _LONGEST_POST)
-        files = attachments(event, [*self.entry.attach, *["results"] * bool(values["more_rules"])])
+        files = attachments(event, self.entry.attach, is_cut=values["more_rules"] > 0)
         (recipient,) = event.to
         with self._client() as client:
             _Bot(client).post(recipient, text, files)

@@ -10,8 +10,8 @@ from apprise.common import OverflowMode
 from apprise.plugins.pagerduty import NotifyPagerDuty, PagerDutyAction
 
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, ListenerError
-from airflow_dq_provider.listeners.chat import Chat
 from airflow_dq_provider.listeners.guard import THREAD_PREFIX
+from airflow_dq_provider.listeners.messengers import Chat
 from airflow_dq_provider.listeners.rendering import Dialect
 from airflow_dq_provider.model.listeners import AppriseEntry
 

@@ -33,14 +33,7 @@ def report_sections(report: Report) -> list[dict[str, Any]]:
     for result in report.results:
         by_check[result.expectation_type][result.status] += 1
     checks = [[check, found.total(), *(found[status] for status in Status)] for check, found in by_check.items()]
-    rules = [
-        [
-            *(each.rule_id, each.table_name, each.column_name, f"{each.status}{' (muted)' * each.muted}"),
-            *(each.element_count, each.unexpected_count if each.element_count is not None else None),
-            cut(finding(each), 120) if each.element_count is None else f"{_valid(each):g}% valid",
-        ]
-        for each in worst_first(report.results)
-    ]
+    rules = [_row(result) for result in worst_first(report.results)]
     sections = [
         counts_section(report.stats, _MOST_ROWS),
         section("By check", ["Check", "Rules", *(status.title() for status in Status)], checks, _MOST_ROWS),
@@ -54,16 +47,22 @@ def report_sections(report: Report) -> list[dict[str, Any]]:
     return [each for each in sections if each["rows"]]
 
 
+def _row(result: Result) -> list[Any]:
+    status = f"{result.status} (muted)" if result.muted else str(result.status)
+    head = [result.rule_id, result.table_name, result.column_name, status]
+    if result.element_count is None:
+        return [*head, None, None, cut(finding(result), 120)]
+    return [*head, result.element_count, result.unexpected_count, f"{_valid(result):g}% valid"]
+
+
 def table_statistics(table_name: str, report: Report, settings: Settings) -> dict[str, Any]:
     """Each of FIELDS. `report` holds only that table."""
     run, stats = report.run, exact_json.plain(report.stats[0].model_dump()) if report.stats else {}
     by_stage: dict[str, list[Result]] = {stage: [] for stage in _STAGES}
     for result in report.results:
         by_stage[_stage(result)].append(result)
-    rows, started = (
-        [_described(each) for each in by_stage["row_dq"]],
-        run.started_at.astimezone(ZoneInfo(settings.time_zone)),
-    )
+    rows = [_described(each) for each in by_stage["row_dq"]]
+    started = run.started_at.astimezone(ZoneInfo(settings.time_zone))
     sizes = {stage: len(results) for stage, results in by_stage.items()}
     return {
         **{name: stats.get(name) for name in TableStats.model_fields},
@@ -106,14 +105,19 @@ def shown(value: Any) -> list[str]:
     """A field of the statistics as a few lines."""
     if isinstance(value, list):
         worst = sorted(value, key=lambda each: each["status"] == "pass")[:10]
-        lines = [
-            cut(f"{each['rule']}: {each['status']}" + f", {each['finding']}" * bool(each["finding"])) for each in worst
-        ]
-        return lines + [f"and {counted(len(value) - len(worst), 'more rule')}"] * (len(value) > len(worst)) or ["none"]
+        lines = [_line(each) for each in worst]
+        if more := len(value) - len(worst):
+            lines.append(f"and {counted(more, 'more rule')}")
+        return lines or ["none"]
     if isinstance(value, dict):
         nested = (line for item in value.values() if isinstance(item, dict) for line in shown(item))
         return [*(f"{key}: {item}" for key, item in value.items() if not isinstance(item, dict)), *nested]
     return ["" if value is None else f"{value:,}" if type(value) is int else str(value)]
+
+
+def _line(described: dict[str, Any]) -> str:
+    outcome = ", ".join(filter(None, (described["status"], described["finding"])))
+    return cut(f"{described['rule']}: {outcome}")
 
 
 def _stage(result: Result) -> str:

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from airflow_dq_provider.formats.console import next_steps
 from airflow_dq_provider.formats.reports import wording
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event
-from airflow_dq_provider.listeners.incidents import job_of
+from airflow_dq_provider.listeners.causes import job_of
 from airflow_dq_provider.model import exact_json, health
 from airflow_dq_provider.model.result import Result, Status, TableStats
 from airflow_dq_provider.model.settings import Settings
@@ -47,7 +47,7 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
         "error": cut(run.error, _LONGEST_ERROR) if run.error and event.name != LISTENER_ERROR else None,
         "table_name": _listed(event.tables),
         "counts": event.report.counts,
-        "rules": [rule_view(each, is_stored=event.is_stored) for each in rules[:most_rules]],
+        "rules": [_rule_view(each, is_stored=event.is_stored) for each in rules[:most_rules]],
         "more_rules": max(len(rules) - most_rules, 0),
         "rules_by_table": Counter(each.table_name for each in rules).most_common(_WORST_TABLES),
         "tables": [exact_json.plain(each.model_dump()) for each in stats[:_MOST_TABLES]],
@@ -62,7 +62,13 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
     return values | {"rows": rows + [[each["rule_id"], each["finding"]] for each in values["rules"]]}
 
 
-def rule_view(result: Result, *, is_stored: bool = False) -> dict[str, Any]:
+def with_fewer_rules(values: dict[str, Any], most_rules: int) -> dict[str, Any]:
+    fewer = max(len(values["rules"]) - most_rules, 0)
+    rows = values["rows"][: len(values["rows"]) - fewer]  # They end with one for each rule.
+    return values | {"rules": values["rules"][:most_rules], "more_rules": values["more_rules"] + fewer, "rows": rows}
+
+
+def _rule_view(result: Result, *, is_stored: bool) -> dict[str, Any]:
     steps = next_steps([result], is_stored=is_stored)
     return exact_json.plain(result.model_dump(exclude={"kwargs"})) | {  # type: ignore[no-any-return]
         "finding": cut(finding(result)),

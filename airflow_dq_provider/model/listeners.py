@@ -1,7 +1,6 @@
-"""The entries of `listeners:` in the settings."""
+"""What an entry of `listeners:` in the settings can say, for each type."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -14,20 +13,16 @@ from pydantic import (
     Field,
     PrivateAttr,
     SecretStr,
-    SerializeAsAny,
     field_serializer,
     field_validator,
     model_validator,
 )
 
 from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.errors import suggest
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import AnyCase, LevelNumber, Listed, Rule
+from airflow_dq_provider.model.rule import AnyCase, LevelNumber, Listed
 from airflow_dq_provider.model.section import Section, SparkOption, anchored
 from airflow_dq_provider.model.streaming import BareSeconds, Interval
 
-ENTRY_POINT_GROUP = "airflow_dq_provider.listeners"
 TEMPLATES_FOLDER = "dq_templates"
 CODE_ARCHIVE = "dq_code.zip"  # Holds that folder on a cluster.
 
@@ -103,20 +98,6 @@ class Entry(Section):
         moved = self.model_copy(update={"ca_file": anchored(ca_file, folder)} if ca_file else {})
         moved._folder = folder
         return moved
-
-    def selects(self, rule: Rule | Result) -> bool:
-        """As a run's selection does, but a name that no rule has is no mistake."""
-
-        def matches(wanted: tuple[str, ...], *values: str | None) -> bool:
-            return not wanted or any(name.lower() == (value or "").lower() for name in wanted for value in values)
-
-        return (
-            (not self.rule_level or rule.rule_level in self.rule_level)
-            and (not self.rule_ids or rule.rule_id in self.rule_ids)
-            and matches(self.tables, rule.table_name)
-            and matches(self.tags, *rule.tags)
-            and matches(self.owners, rule.owner)
-        )
 
     def addresses(self, owner: str | None = None) -> tuple[str, ...]:
         own = (its for name, its in self.to_owners.items() if owner and name.lower() == owner.lower())
@@ -262,42 +243,3 @@ class PluginEntry(Entry):
     def module(self) -> str | None:
         """None for an entry point."""
         return self.type.rpartition(":" if ":" in self.type else ".")[0] or None
-
-
-BUILT_IN: dict[str, type[Entry]] = {
-    "email": EmailEntry,
-    "mattermost": MattermostEntry,
-    **dict.fromkeys(("apprise", "slack", "teams", "pagerduty", "webhook"), AppriseEntry),
-    "kafka": KafkaEventsEntry,
-    "kafka_errors": KafkaErrorsEntry,
-}
-
-
-def named(entries: Any) -> Any:
-    """Each entry as written, with a name of its own: by default its type, as in `email` and `email#2`."""
-    entries = [entries] if isinstance(entries, Mapping) else entries or []
-    if not isinstance(entries, list | tuple) or not all(isinstance(entry, Mapping) for entry in entries):
-        raise ValueError("should be a list of entries, such as [{type: email, ...}]")
-    uses: Counter[str] = Counter()
-    renamed = []
-    for entry in entries:
-        name = str(entry.get("name") or entry.get("type"))
-        uses[name] += 1
-        renamed.append({**entry, "name": name if uses[name] == 1 else f"{name}#{uses[name]}"})
-    return renamed
-
-
-def _of_its_type(entry: Mapping[str, Any]) -> Entry:
-    kind = str(entry.get("type") or "").strip()
-    if kind.lower() in BUILT_IN:
-        return BUILT_IN[kind.lower()].model_validate({**entry, "type": kind.lower()})
-    if not re.fullmatch(r"[\w.]+[.:]\w+", kind):
-        from importlib.metadata import entry_points
-
-        if kind not in (installed := entry_points(group=ENTRY_POINT_GROUP).names):
-            problem = f"unknown type {kind!r}" if kind else "'type' is required"
-            raise ValueError(f"{problem}{suggest(kind or '?', [*BUILT_IN, *installed])}")
-    return PluginEntry.model_validate({**entry, "type": kind})
-
-
-Entries = Annotated[tuple[Annotated[SerializeAsAny[Entry], BeforeValidator(_of_its_type)], ...], BeforeValidator(named)]

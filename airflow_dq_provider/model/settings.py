@@ -18,7 +18,8 @@ from pydantic import (
 )
 
 from airflow_dq_provider.model.errors import UsageError, explain
-from airflow_dq_provider.model.listeners import BUILT_IN, Entries, PluginEntry
+from airflow_dq_provider.model.listener_list import BUILT_IN, Entries
+from airflow_dq_provider.model.listeners import PluginEntry
 from airflow_dq_provider.model.placeholders import REFERENCE_DATE
 from airflow_dq_provider.model.rule import AnyCase, Listed
 from airflow_dq_provider.model.run import FailOn
