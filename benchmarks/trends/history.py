@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, event, text
 
-from airflow_dq_provider.checks.baselines import METHODS
 from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK, Trend
+from airflow_dq_provider.checks.trending.baselines import METHODS
 from airflow_dq_provider.engine.preparing import Prepared
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
