@@ -2,26 +2,38 @@
 
 import re
 from datetime import datetime, timedelta
+from typing import Annotated, Any
 
 from dateutil.relativedelta import relativedelta
+from pydantic import BeforeValidator
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks", "mo": "months", "y": "years"}
 _SPELLINGS = {"sec": "seconds", "min": "minutes", "hr": "hours", "secs": "seconds", "mins": "minutes", **_UNITS}
 _SPELLINGS |= {spelling: unit for unit in _UNITS.values() for spelling in (unit, unit[:-1])}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*"
+_OF_THE_CALENDAR = ("months", "years")
+_LONGEST_INTERVAL = timedelta(days=366_000)  # A date less this is still in the calendar.
 
 
-def parse_duration(text: str) -> relativedelta:
-    """Months and years follow the calendar; the other units are fixed lengths."""
+def _parts(text: str) -> list[tuple[str, str]]:
+    """Each amount, with its unit's full name."""
     written = text.strip().lower()
     parts = re.findall(_PART, written)
     if not re.fullmatch(f"(?:{_PART})+", written) or any(unit not in _SPELLINGS for _, unit in parts):
         raise ValueError(f"should be a length of time such as 36h; the units are {', '.join(_UNITS)}")
+    return [(amount, _SPELLINGS[spelling]) for amount, spelling in parts]
+
+
+def _seconds(amount: str, unit: str) -> float:
+    return timedelta(**{unit: 1}).total_seconds() * float(amount)
+
+
+def parse_duration(text: str) -> relativedelta:
+    """Months and years follow the calendar; the other units are fixed lengths."""
     total = relativedelta()
-    for amount, spelling in parts:
-        unit = _SPELLINGS[spelling]
-        if unit not in ("months", "years"):
-            total += relativedelta(seconds=round(timedelta(**{unit: 1}).total_seconds() * float(amount)))
+    for amount, unit in _parts(text):
+        if unit not in _OF_THE_CALENDAR:
+            total += relativedelta(seconds=round(_seconds(amount, unit)))
         elif amount.isdigit():
             total += relativedelta(months=int(amount) * (12 if unit == "years" else 1))
         else:
@@ -39,3 +51,28 @@ def shifted(moment: datetime, offset: str | None) -> datetime:
         return moment - length if text.startswith("-") else moment + length
     except (OverflowError, ValueError):
         raise ValueError("should stay within the calendar") from None
+
+
+def _fixed_length(given: Any) -> timedelta:
+    if isinstance(given, timedelta):
+        return given
+    text = str(given).strip()
+    if text == "0":
+        return timedelta(0)
+    if short := re.fullmatch(r"(\d{1,9})\s*(ms|millis?|milliseconds?)", text):
+        return timedelta(milliseconds=int(short[1]))
+    parts = _parts(text)
+    if any(unit in _OF_THE_CALENDAR for _, unit in parts):
+        raise ValueError("should be a fixed length; use days, not months or years")
+    seconds = sum(_seconds(amount, unit) for amount, unit in parts)
+    if seconds > _LONGEST_INTERVAL.total_seconds():
+        raise ValueError("should be at most a thousand years")
+    return timedelta(seconds=seconds)
+
+
+def _with_unit(given: Any) -> Any:
+    return f"{given}s" if re.fullmatch(r"[\d.]+", str(given)) else given
+
+
+Interval = Annotated[timedelta, BeforeValidator(_fixed_length)]
+BareSeconds = BeforeValidator(_with_unit)  # For an Interval that may also be a number of seconds.

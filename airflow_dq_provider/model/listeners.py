@@ -19,9 +19,9 @@ from pydantic import (
 )
 
 from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.duration import BareSeconds, Interval
 from airflow_dq_provider.model.rule import AnyCase, LevelNumber, Listed
 from airflow_dq_provider.model.section import Section, SparkOption, anchored
-from airflow_dq_provider.model.streaming import BareSeconds, Interval
 
 TEMPLATES_FOLDER = "dq_templates"
 CODE_ARCHIVE = "dq_code.zip"  # Holds that folder on a cluster.

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from airflow_dq_provider.model.duration import BareSeconds, Interval
 from airflow_dq_provider.model.errors import UsageError, explain
 from airflow_dq_provider.model.listener_list import BUILT_IN, Entries
 from airflow_dq_provider.model.listeners import PluginEntry
@@ -25,7 +26,7 @@ from airflow_dq_provider.model.rule import AnyCase, Listed
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.section import Section, SparkOption, anchored
 from airflow_dq_provider.model.sources import Output, Source
-from airflow_dq_provider.model.streaming import BareSeconds, Interval, StreamingSettings
+from airflow_dq_provider.model.streaming import StreamingSettings
 from airflow_dq_provider.model.times import DateFormat, TimeZone
 
 DEFAULT_STORE_URL = "sqlite:///dq.db"

@@ -1,14 +1,13 @@
 """The section `streaming:` of the settings, and what a stream's parts say to each other."""
 
-import re
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
-from airflow_dq_provider.model.duration import parse_duration
+from airflow_dq_provider.model.duration import Interval
 from airflow_dq_provider.model.section import Section, anchored
 
 MOST_SECONDS_AHEAD = 3600  # Of the clock. A row that is dated later than that gets no window.
@@ -38,23 +37,6 @@ class Arrival(NamedTuple):
     slot: str  # The start of their window, or why they have none.
     rows: int
     newest: float
-
-
-def _fixed_length(text: Any) -> Any:
-    if isinstance(text, timedelta):
-        return text
-    if str(text).strip() == "0":
-        return timedelta(0)
-    if short := re.fullmatch(r"(\d{1,9})\s*(ms|millis?|milliseconds?)", str(text).strip()):
-        return timedelta(milliseconds=int(short[1]))
-    length = parse_duration(str(text))
-    if length.months or length.years:
-        raise ValueError("should be a fixed length; use days, not months or years")
-    return timedelta(days=length.days, hours=length.hours, minutes=length.minutes, seconds=length.seconds)
-
-
-Interval = Annotated[timedelta, BeforeValidator(_fixed_length)]
-BareSeconds = BeforeValidator(lambda given: f"{given}s" if re.fullmatch(r"[\d.]+", str(given)) else given)
 
 
 class StreamingSettings(Section):

@@ -45,6 +45,8 @@ def test_each_rule_that_cannot_run_is_named(shop):
         ({"streaming": {"checkpoint_dir": "dq.yaml"}}, "Cannot use"),
         ({"streaming": {"checkpoint_dir": "."}}, "not empty, and has no stream.json"),
         ({"streaming": {"window": "500ms"}}, "whole seconds"),
+        ({"streaming": {"window": "1.5s"}}, "whole seconds"),
+        ({"streaming": {"watermark": "999999999w"}}, "at most a thousand years"),
         ({"streaming": {"idle_timeout": "0s"}}, "idle_timeout"),
         ({"orders": {"schema": None}}, "needs a `schema`"),
         ({"orders": {"format": "kafka", "path": None}}, "kafka.bootstrap.servers"),
