@@ -29,7 +29,7 @@ class Entry:
     def rule(self, row: Mapping[str, Any], **faults: str) -> Rule:
         rule = Rule.from_row(row, self.origin)
         faults |= self.faults
-        return rule.model_copy(update={"unreadable": rule.unreadable | faults}) if faults else rule
+        return rule.with_mistakes(faults) if faults else rule
 
 
 def listed_entries(items: Any, origin: str, noun: str) -> list[Entry]:

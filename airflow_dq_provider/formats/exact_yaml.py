@@ -15,13 +15,16 @@ from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.limits import MAX_FILE_BYTES, MAX_FILE_VALUES, MAX_NESTING
 
 _TAG = "tag:yaml.org,2002:"
+_TEXT = _TAG + "str"
 _WHOLE = r"-?(0|[1-9][0-9]*)"
+_FRACTION = rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
+# Each with the characters that it can start with, so that other text is tried against none.
 _SPELLINGS = {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "merge": r"<<",
-    "int": _WHOLE,
-    "float": rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+    "null": (r"~|null|Null|NULL|", [*"~nN", ""]),
+    "bool": (r"true|True|TRUE|false|False|FALSE", [*"tTfF"]),
+    "merge": (r"<<", ["<"]),
+    "int": (_WHOLE, [*"-0123456789"]),
+    "float": (_FRACTION, [*"-+.0123456789"]),
 }
 
 
@@ -29,13 +32,18 @@ class YamlMapping(dict[str, Any]):
     """A mapping that knows its line, and how each of its values was typed."""
 
     def __init__(self, node: yaml.MappingNode, loader: "_Loader") -> None:
-        super().__init__((key.value, loader.construct_object(value, deep=True)) for key, value in node.value)
         self.line: int = node.start_mark.line + 1
         self._nodes = {key.value: value for key, value in node.value}
+        for key, value in self._nodes.items():
+            self[key] = value.value if _is_text(value) else loader.construct_object(value, deep=True)
 
     def as_typed(self, key: str) -> Any:
         """The value with numbers and booleans as text, so that the id 1.10 is not 1.1."""
         return _as_typed(self._nodes[key], self[key])
+
+
+def _is_text(node: yaml.Node) -> bool:
+    return node.tag == _TEXT and isinstance(node, yaml.ScalarNode)
 
 
 def _as_typed(node: yaml.Node, value: Any) -> Any:
@@ -57,8 +65,9 @@ class _Loader(yaml.CSafeLoader):
             if key.value in seen:
                 raise ConstructorError(None, None, f"the key {key.value!r} is given twice", key.start_mark)
             seen.add(key.value)
-        super().flatten_mapping(node)
-        node.value = list({key.value: (key, value) for key, value in node.value}.values())
+        if "<<" in seen:
+            super().flatten_mapping(node)
+            node.value = list({key.value: (key, value) for key, value in node.value}.values())
 
 
 def _mapping(loader: _Loader, node: yaml.MappingNode) -> YamlMapping:
@@ -81,9 +90,9 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-for _kind, _spelling in _SPELLINGS.items():
+for _kind, (_spelling, _starts) in _SPELLINGS.items():
     for _side in (_Loader, _Dumper):
-        _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_spelling})\Z"), None)
+        _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_spelling})\Z"), _starts)
 _Dumper.add_representer(Decimal, lambda dumper, value: dumper.represent_scalar(_TAG + "float", str(value)))
 _Loader.add_constructor(_TAG + "map", _mapping)
 _Loader.add_constructor(_TAG + "float", _fraction)

@@ -20,6 +20,8 @@ _SEPARATORS = ",;\t|"
 ROWS_TO_FIND_HEADER = 100
 # While it loads a sheet, openpyxl makes every cell of these ranges.
 _FILLED_RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref\s*=\s*["']([^"']+)""")
+# Excel saves a carriage return as _x000D_, and openpyxl leaves it so.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
 
 
 class Unreadable(str):
@@ -64,12 +66,14 @@ def read_workbook(path: Path) -> list[Grid]:
     try:
         _require_modest_archive(content, path)
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
-            saved, typed = (load_workbook(io.BytesIO(content), data_only=flag) for flag in (True, False))
+            typed = load_workbook(io.BytesIO(content))
+            _require_few_enough_cells(sum(sheet.max_row * sheet.max_column for sheet in typed.worksheets), path)
+            has_formulas = any(cell.data_type == "f" for sheet in typed.worksheets for row in sheet for cell in row)
+            saved = load_workbook(io.BytesIO(content), data_only=True) if has_formulas else typed
     except UsageError:
         raise
     except Exception:  # openpyxl lets through whatever its zip and XML readers raise.
         raise UsageError(f"{path} is not an xlsx workbook. Save it again as .xlsx, without a password.") from None
-    _require_few_enough_cells(sum(sheet.max_row * sheet.max_column for sheet in saved.worksheets), path)
     grids = []
     for sheet, formulas in zip(saved.worksheets, typed.worksheets, strict=True):
         rows = [list(map(_cell_text, *pair)) for pair in zip(sheet.iter_rows(), formulas.iter_rows(), strict=True)]
@@ -103,9 +107,7 @@ def _cell_text(saved: Any, typed: Any) -> str:
         return Unreadable(
             f"cell {saved.coordinate} is a formula with no saved result; type its value, or save the file from Excel"
         )
-    text = "" if saved.value is None else str(saved.value)
-    # Excel saves a carriage return as _x000D_, and openpyxl leaves it so.
-    return re.sub(r"_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), text)
+    return "" if saved.value is None else _ESCAPE.sub(lambda found: chr(int(found[1], 16)), str(saved.value))
 
 
 def column_name(heading: str) -> str:

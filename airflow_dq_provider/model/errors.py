@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class DQError(Exception):
@@ -44,7 +46,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"; use one of: {', '.join(by_folded.values())}" if 0 < len(by_folded) <= 25 else ""
 
 
-def explain(error: ValidationError, known_keys: Iterable[str] = ()) -> list[str]:
+def explain(error: "ValidationError", known_keys: Iterable[str] = ()) -> list[str]:
     """One line for each mistake. Values are left out, as they may be secrets."""
     lines = []
     for mistake in error.errors():

@@ -17,8 +17,21 @@ def number(text: str) -> float | Decimal:
     return float(exact) if Decimal(repr(float(exact))) == exact else exact
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"the key {key!r} is given twice")
+        mapping[key] = value
+    return mapping
+
+
+# Making one takes longer than a rule's kwargs do.
+_DECODER = simplejson.JSONDecoder(parse_float=number, allow_nan=True, object_pairs_hook=_without_repeats)
+
+
 def loads(text: str) -> Any:
-    return simplejson.loads(text, parse_float=number, allow_nan=True, object_pairs_hook=_without_repeats)
+    return _DECODER.decode(text)
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:
@@ -27,19 +40,21 @@ def dumps(value: Any, *, indent: int | None = None) -> str:
 
 def plain(value: Any) -> Any:
     """The value in JSON's own kinds, plus decimals. Dates become ISO text, and NaN and infinities their names."""
+    if value is None or isinstance(value, (str, int)):  # Most values, and `match` is slow.
+        return value
     match value:
-        case float() | Decimal() if not Decimal(value).is_finite():
-            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-        case None | bool() | int() | float() | Decimal() | str():
+        case dict() | Mapping():
+            return {str(key): plain(item) for key, item in value.items()}
+        case float() | Decimal() if Decimal(value).is_finite():
             return value
+        case float() | Decimal():
+            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
         case Fraction():
             return float(value)
         case date():
             return value.isoformat()
         case bytes() | bytearray():
             return value.hex()
-        case Mapping():
-            return {str(key): plain(item) for key, item in value.items()}
         case list() if set(map(type, value)) <= {int, str}:
             return list(value)  # A large value set is worth not walking.
         case list() | tuple() | range():
@@ -51,12 +66,3 @@ def plain(value: Any) -> Any:
 
 def digest(value: Any, length: int = 8) -> str:
     return hashlib.sha256(simplejson.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:length]
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise ValueError(f"the key {key!r} is given twice")
-        mapping[key] = value
-    return mapping

@@ -31,7 +31,7 @@ def require_modest_kwargs(kwargs: Mapping[str, Any]) -> None:
 def _excess(value: Any, depth: int) -> str | None:
     if isinstance(value, str) and len(value) > MAX_TEXT_LENGTH:
         return f"has a text of {len(value):,} characters, and the limit is {MAX_TEXT_LENGTH:,}; split the rule"
-    if not isinstance(value, dict | list | tuple | set | frozenset | range):
+    if not isinstance(value, (dict, list, tuple, set, frozenset, range)):
         return None
     if depth > MAX_NESTING:
         return f"is nested more than {MAX_NESTING} deep; flatten it"

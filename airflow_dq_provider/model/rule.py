@@ -14,6 +14,7 @@ from airflow_dq_provider.model.errors import explain
 from airflow_dq_provider.model.limits import require_modest_kwargs
 
 MAX_NAME_LENGTH = 255
+_NOT_COLUMNS = ("origin", "unreadable")
 
 
 class Severity(StrEnum):
@@ -65,8 +66,11 @@ class ControlRow(BaseModel):
 
 
 def filled_cells(row: Mapping[Any, Any]) -> dict[str, Any]:
-    cells = {str(key): value.strip() if isinstance(value, str) else value for key, value in row.items()}
-    return {key: value for key, value in cells.items() if value is not None and value != ""}
+    return {
+        str(key): cell
+        for key, value in row.items()
+        if value is not None and (cell := value.strip() if isinstance(value, str) else value) != ""
+    }
 
 
 class Rule(ControlRow):
@@ -98,7 +102,7 @@ class Rule(ControlRow):
                 value = exact_json.loads(value)
             except (ValueError, RecursionError) as error:
                 raise ValueError(f'not valid JSON ({error}); write an object such as {{"min_value": 0}}') from None
-        if not isinstance(value, Mapping | None):
+        if value is not None and not isinstance(value, Mapping):
             raise ValueError('should be an object such as {"min_value": 0}')
         require_modest_kwargs(value or {})
         return exact_json.plain(value or {})
@@ -106,16 +110,18 @@ class Rule(ControlRow):
     @classmethod
     def from_row(cls, row: Mapping[Any, Any], origin: str = "") -> Self:
         """Never raises: a field that cannot be read takes its default, and is noted in `unreadable`."""
-        cells = filled_cells(row)
-        unreadable = {key: f"unknown key {key!r}; remove it" for key in cells.keys() & {"origin", "unreadable"}}
+        unreadable = {key: f"unknown key {key!r}; remove it" for key in _NOT_COLUMNS if row.get(key) not in (None, "")}
         try:
-            return cls.model_validate({**cells, "origin": origin, "unreadable": unreadable})
+            return cls.model_validate({**row, "origin": origin, "unreadable": unreadable})
         except ValidationError as error:
             fields = (str(mistake["loc"][0]) for mistake in error.errors())
             unreadable |= dict(zip(fields, explain(error, RULE_COLUMNS), strict=True))
-        readable = {key: value for key, value in cells.items() if key not in unreadable}
+        readable = {key: value for key, value in filled_cells(row).items() if key not in unreadable}
         placeholders = {"table_name": "?", "expectation_type": "?"}
         return cls.model_validate({**placeholders, **readable, "origin": origin, "unreadable": unreadable})
+
+    def with_mistakes(self, by_field: Mapping[str, str]) -> Self:
+        return self.model_copy(update={"unreadable": {**self.unreadable, **by_field}})
 
     def to_row(self) -> dict[str, Any]:
         return {column: getattr(self, column) for column in RULE_COLUMNS}
@@ -140,7 +146,7 @@ class Rule(ControlRow):
         return [name for name in named if isinstance(name, str)]
 
 
-RULE_COLUMNS = tuple(name for name in Rule.model_fields if name not in ("origin", "unreadable"))
+RULE_COLUMNS = tuple(name for name in Rule.model_fields if name not in _NOT_COLUMNS)
 
 
 class Level(ControlRow):

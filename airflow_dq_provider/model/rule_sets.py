@@ -25,8 +25,9 @@ def expanded(
     sets = _sets(book)
     rules = [rule for rule in book if not rule.rule_set]
     taken = {(rule.table_name.lower(), rule.rule_id.lower()) for rule in rules}
-    options = {table.lower(): book.options_of(table) for table in _tables(book, known_tables)}
-    for table in _tables(book, known_tables):
+    tables = _tables(book, known_tables)
+    options = {table.lower(): book.options_of(table) for table in tables}
+    for table in tables:
         for name in dict.fromkeys(map(_set_name, options[table.lower()].rule_sets)):
             for rule in sets[name]:
                 rule_id = id_on_table(table, rule.rule_id)
@@ -51,12 +52,13 @@ def _with_variables(book: RuleBook, variables: Mapping[str, Any]) -> RuleBook:
     for row in tables:
         if mistake := unset_variable(row):
             raise UsageError(f"The table {row.table_name!r} of dq_tables: {mistake}.")
-    rules = [rule_with(variables, rule) for rule in book]
-    for index, rule in enumerate(rules):
-        if mistake := unset_variable(rule):
-            field = "table_name" if "${" in rule.table_name else "kwargs"
-            rules[index] = rule.model_copy(update={"unreadable": {**rule.unreadable, field: f"{field}: {mistake}"}})
-    return RuleBook(rules, book.levels, tables)
+    return RuleBook((_filled(rule, variables) if unset_variable(rule) else rule for rule in book), book.levels, tables)
+
+
+def _filled(written: Rule, variables: Mapping[str, Any]) -> Rule:
+    rule = rule_with(variables, written)
+    field = "table_name" if "${" in rule.table_name else "kwargs"
+    return rule.with_mistakes({field: f"{field}: {mistake}"}) if (mistake := unset_variable(rule)) else rule
 
 
 def _sets(book: RuleBook) -> dict[str, list[Rule]]:

@@ -70,6 +70,8 @@ def _with_ids(rules: list[Rule]) -> list[Rule]:
         else rule.rule_id or subject_id(rule)
         for rule in rules
     ]
+    if len(set(ids)) == len(ids) and ids == [rule.rule_id for rule in rules]:
+        return rules  # As they are in every book that is made from another.
     for tie_breaker in _TIE_BREAKERS:
         uses = Counter(ids)
         ids = [

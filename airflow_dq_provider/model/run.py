@@ -1,5 +1,6 @@
 """A run, and its verdict."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from airflow_dq_provider.model.errors import DQError
 from airflow_dq_provider.model.result import Result, Sample, Status, TableStats
 from airflow_dq_provider.model.rule import Name, Severity
+
+WINDOW_RUN_ID = re.compile(r"(?P<stream>stream-[0-9a-f]{8})-\d{8}T\d{6}Z-(?P<seconds>\d+)s")
 
 UtcTime = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
 
@@ -118,6 +121,6 @@ class Report:
             "status": self.status,
             "error": self.run.error,
             **({"listener_errors": self.run.listener_errors} if self.run.listener_errors else {}),
-            "results": [dict(result) for result in self.results],
-            "stats": [dict(stats) for stats in self.stats],
+            "results": [dict(vars(result)) for result in self.results],
+            "stats": [dict(vars(stats)) for stats in self.stats],
         }

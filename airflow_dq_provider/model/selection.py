@@ -56,9 +56,7 @@ class Selection(ControlRow):
             raise NothingSelectedError(f"No rule selected: none matches all of {self}. Widen the selection.")
         conflicts = level_conflicts(enabled)
         chosen = [
-            rule.model_copy(update={"unreadable": {**rule.unreadable, "stage": conflicts[rule.rule_id]}})
-            if rule.rule_id in conflicts
-            else rule
+            rule.with_mistakes({"stage": conflicts[rule.rule_id]}) if rule.rule_id in conflicts else rule
             for rule in chosen
         ]
         return RuleBook(chosen, book.levels, book.tables, left_out(enabled, chosen))

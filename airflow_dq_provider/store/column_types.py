@@ -71,7 +71,7 @@ class CommaText(TypeDecorator[Sequence[Any]]):
         return _storable(text if reads_back else exact_json.dumps(items))
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Sequence[Any]:
-        return _LIST.validate_python(value or "")
+        return _LIST.validate_python(value) if value else []
 
 
 class FiniteDouble(TypeDecorator[float]):

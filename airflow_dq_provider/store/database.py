@@ -5,9 +5,9 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, func, make_url, select
+from sqlalchemy import URL, Connection, NullPool, Select, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
 
 from airflow_dq_provider.model.errors import StoreError, UsageError
@@ -78,9 +78,6 @@ class Database:
                 time.sleep(random.uniform(0, 0.1 * tried))
             return self._write_once(work)
 
-    def close(self) -> None:
-        self._engine.dispose()
-
     def _write_once(self, work: Callable[[Connection], T]) -> T:
         # At MariaDB's default level, writers of different runs lock the gaps between each other's rows.
         with self._transaction("BEGIN IMMEDIATE", "READ COMMITTED") as connection:
@@ -113,6 +110,13 @@ class Database:
                 where = self._url.set(query={}).render_as_string(hide_password=True)
                 remedy = "the server is up, the database exists, and the account may log in and write to it"
             raise StoreError(f"Cannot use the store at {where}: {cause}. Check that {remedy}.") from None
+
+
+def rows_of(connection: Connection, query: Select[Any]) -> list[dict[str, Any]]:
+    """As dicts, which pydantic reads several times as fast as SQLAlchemy's own mappings."""
+    found = connection.execute(query)
+    names = list(found.keys())
+    return [dict(zip(names, row, strict=True)) for row in found.all()]
 
 
 def full_url(settings: StoreSettings) -> str:

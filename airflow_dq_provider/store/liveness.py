@@ -5,6 +5,7 @@ import socket
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
@@ -14,6 +15,7 @@ from airflow_dq_provider.store.tables import dq_runs
 HEARTBEAT_SECONDS = 30
 LOST = "Its process is gone, or has not been heard from for ten minutes. Run it again."
 _SILENCE = timedelta(minutes=10)
+_THIS_START = uuid4().hex[:8]  # Process ids come round again, and in a container at every start.
 
 # Taking a run for lost is a guess, so its attempt may still carry on.
 IS_UNFINISHED = (dq_runs.c.status == RunStatus.RUNNING) | (dq_runs.c.error == LOST)
@@ -21,7 +23,7 @@ IS_UNFINISHED = (dq_runs.c.status == RunStatus.RUNNING) | (dq_runs.c.error == LO
 
 def sign_of_life(*, is_handed_over: bool = False) -> dict[str, Any]:
     """The columns of a run that this process is working on, or has just left to another."""
-    process = None if is_handed_over else f"{_machine()} {os.getpid()}"
+    process = None if is_handed_over else f"{_THIS_START} {_machine()} {os.getpid()}"
     alive = {"status": RunStatus.RUNNING, "finished_at": None, "error": None}
     return {**alive, "process": process, "heartbeat_at": datetime.now(UTC)}
 
@@ -50,8 +52,8 @@ def _machine() -> str:
 
 
 def _has_ended_here(process: str) -> bool:
-    machine, _, pid = process.rpartition(" ")
-    if machine != _machine() or os.name != "posix":
+    where, _, pid = process.rpartition(" ")
+    if where.rpartition(" ")[2] != _machine() or os.name != "posix":
         return False
     try:
         os.kill(int(pid), 0)

@@ -1,11 +1,11 @@
 """Reading and updating the control tables."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from sqlalchemy import Connection, RowMapping, Table, bindparam, column, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, column, select
 from sqlalchemy.types import NullType
 
 from airflow_dq_provider.model.changes import Author
@@ -14,6 +14,7 @@ from airflow_dq_provider.model.exact_json import digest
 from airflow_dq_provider.model.rule import RULE_COLUMNS, ControlRow, Level, Rule, TableOptions
 from airflow_dq_provider.model.rulebook import RuleBook, subject_id
 from airflow_dq_provider.store.changes import record_rules
+from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.tables import dq_levels, dq_rules, dq_tables
 
 R = TypeVar("R", bound=ControlRow)
@@ -63,14 +64,16 @@ def import_rules(
     check: Callable[[RuleBook], None] | None,
     author: Author,
 ) -> RuleChanges:
+    stored = lock_rules(connection)
+    book = _with_overrides_named(book, stored.values())
     if mistakes := [f"rule {rule.rule_id!r}: {reason}" for rule in book for reason in rule.unreadable.values()]:
         raise UsageError("\n".join(["Nothing was imported.", *mistakes]))
-    stored = lock_rules(connection)
     digests = {stored[row.id].rule_id: row.imported_digest for row in connection.execute(_DIGESTS) if row.id in stored}
-    changes = _compared(stored.values(), book)
+    versions = {rule.rule_id: version_of(rule) for rule in book}
+    changes = _compared(stored.values(), book, versions)
     if sync:
         _plan_sync(changes, sync, RuleBook(stored.values(), tables=_tables(connection)), book, digests)
-    _write_rules(connection, stored, digests, book, changes, author)
+    _write_rules(connection, stored, digests, book, versions, changes, author)
     changes.other_changes += _upsert_rows(connection, dq_levels, "level", book.levels)
     changes.other_changes += _upsert_rows(connection, dq_tables, "table", book.tables)
     if check:
@@ -97,7 +100,7 @@ def former_row(connection: Connection, key: int, rule: Rule) -> dict[str, Any]:
     """For the record of changes. A cell that cannot be read is there as it was typed."""
     if not rule.unreadable:
         return rule.to_row()
-    typed = next(row for row in rows_as_typed(connection, dq_rules) if row["id"] == key)
+    [typed] = rows_as_typed(connection, dq_rules, dq_rules.c.id == key)
     return rule.to_row() | {name: typed[name] for name in rule.unreadable}
 
 
@@ -106,13 +109,20 @@ def version_of(rule: Rule) -> str:
     return digest([rule.to_row(), rule.unreadable], 64)
 
 
-def _compared(stored: Iterable[Rule], book: RuleBook) -> RuleChanges:
+def _with_overrides_named(book: RuleBook, stored: Iterable[Rule]) -> RuleBook:
+    """A table's rule with the id of a stored set's rule overrides it there, and must not replace it for every table."""
+    imported = {rule.rule_id for rule in book if rule.rule_set}
+    of_sets = [rule for rule in stored if rule.rule_set and rule.rule_id not in imported]
+    return RuleBook(RuleBook([*of_sets, *book])[len(of_sets) :], book.levels, book.tables) if of_sets else book
+
+
+def _compared(stored: Iterable[Rule], book: RuleBook, versions: Mapping[str, str]) -> RuleChanges:
     by_id = {rule.rule_id: rule for rule in stored}
     changes = RuleChanges()
     for rule in book:
         if rule.rule_id not in by_id:
             changes.added.append(rule)
-        elif version_of(by_id[rule.rule_id]) != version_of(rule):
+        elif version_of(by_id[rule.rule_id]) != versions[rule.rule_id]:
             changes.changed.append((by_id[rule.rule_id], rule))
         else:
             changes.unchanged += 1
@@ -151,27 +161,28 @@ def _write_rules(
     stored: Mapping[int, Rule],
     digests: Mapping[str, str | None],
     book: RuleBook,
+    versions: Mapping[str, str],
     changes: RuleChanges,
     author: Author,
 ) -> None:
+    """By rule id, `digests` has the version that was last imported, and `versions` that of the book."""
     key_of = {rule.rule_id: key for key, rule in stored.items()}
     pin_ids(connection, stored, (old for old, _ in changes.changed))
     retired = [rule.model_copy(update={"enabled": False}) for rule in changes.retired]
     replaced = [*changes.changed, *zip(changes.retired, retired, strict=True)]
     former = [(former_row(connection, key_of[old.rule_id], old), new) for old, new in replaced]
     record_rules(connection, author, [*((None, rule) for rule in changes.added), *former])
-    rows = [{**rule.to_row(), "imported_digest": version_of(rule)} for rule in (*book, *retired)]
-    rewritten = {new.rule_id for _, new in changes.changed}
-    outdated = [
-        {**row, "key": key_of[rule_id]}
-        for row in rows
-        if (rule_id := row["rule_id"]) in key_of
-        and (rule_id in rewritten or digests[rule_id] != row["imported_digest"])
-    ]
-    if outdated:
-        connection.execute(_UPDATE, outdated)
+
+    def row_of(rule: Rule) -> dict[str, Any]:
+        return {**rule.to_row(), "imported_digest": versions.get(rule.rule_id) or version_of(rule)}
+
+    # A rule that was edited in the table to what the file now says is unchanged, but its digest is not.
+    outdated = {new.rule_id for _, new in changes.changed}
+    outdated |= {rule_id for rule_id in key_of.keys() & versions.keys() if digests[rule_id] != versions[rule_id]}
+    if updated := [*(rule for rule in book if rule.rule_id in outdated), *retired]:
+        connection.execute(_UPDATE, [{**row_of(rule), "key": key_of[rule.rule_id]} for rule in updated])
     if changes.added:
-        connection.execute(dq_rules.insert(), [row for row in rows if row["rule_id"] not in key_of])
+        connection.execute(dq_rules.insert(), [row_of(rule) for rule in changes.added])
 
 
 def _tables(connection: Connection) -> list[TableOptions]:
@@ -180,21 +191,21 @@ def _tables(connection: Connection) -> list[TableOptions]:
 
 def _upsert_rows(connection: Connection, table: Table, noun: str, rows: Iterable[ControlRow]) -> list[str]:
     (key,) = table.primary_key
-    stored: dict[Any, Any] = {row[key.name]: row for row in rows_as_typed(connection, table)}
-    lines = []
-    for row in rows:
-        name = getattr(row, key.name)
+    stored = {row[key.name]: row for row in rows_as_typed(connection, table)}
+    added, lines = [], []
+    for name, row in {getattr(row, key.name): row for row in rows}.items():
         if name not in stored:
-            connection.execute(table.insert(), dict(row))
+            added.append(dict(row))
             lines.append(f"{noun} {name} added")
         elif not _says_the_same(stored[name], row):
             connection.execute(table.update().where(key == name), dict(row))
             lines.append(f"{noun} {name} changed")
-        stored[name] = dict(row)
+    if added:
+        connection.execute(table.insert(), added)
     return lines
 
 
-def _says_the_same(stored: RowMapping, row: ControlRow) -> bool:
+def _says_the_same(stored: Mapping[str, Any], row: ControlRow) -> bool:
     try:
         return row.model_validate(stored) == row
     except ValidationError:
@@ -207,13 +218,13 @@ def _rules_by_key(connection: Connection) -> dict[int, Rule]:
     return dict(zip((row["id"] for row in rows), RuleBook(rules), strict=True))
 
 
-def rows_as_typed(connection: Connection, table: Table) -> Sequence[RowMapping]:
+def rows_as_typed(connection: Connection, table: Table, *conditions: ColumnElement[bool]) -> list[dict[str, Any]]:
     """Without the columns' conversions, which would fail on one bad cell, and read SQLite's 'false' as true."""
     query = select(*(column(typed.name, NullType()) for typed in table.columns)).select_from(table)
-    return connection.execute(query.order_by(*table.primary_key)).mappings().all()
+    return rows_of(connection, query.where(*conditions).order_by(*table.primary_key))
 
 
-def _validated(model: type[R], table: Table, rows: Iterable[RowMapping]) -> list[R]:
+def _validated(model: type[R], table: Table, rows: Iterable[Mapping[str, Any]]) -> list[R]:
     (key,) = table.primary_key
     valid, mistakes = [], []
     for row in rows:

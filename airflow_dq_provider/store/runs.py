@@ -2,16 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, func, select, true
+from sqlalchemy import ColumnElement, Connection, Select, Table, func, select, true
 
 from airflow_dq_provider.model.errors import SupersededError
 from airflow_dq_provider.model.health import Audience
 from airflow_dq_provider.model.result import Result, Sample, TableStats
-from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.model.run import WINDOW_RUN_ID, Report, Run, RunStatus
+from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.liveness import IS_UNFINISHED, sign_of_life
 from airflow_dq_provider.store.tables import dq_errors, dq_results, dq_runs, dq_stats
+
+_MOST_WINDOWS = 100
 
 
 def begin_run(connection: Connection, run: Run) -> Run:
@@ -121,7 +125,17 @@ def latest_reports(connection: Connection) -> list[Report]:
     if runs and runs[0].dag_id and runs[0].dag_run_id:
         reports = reports_of_dag_run(connection, runs[0].dag_id, runs[0].dag_run_id)
         return sorted(reports, key=lambda report: report.run.levels)
+    if runs and (window := WINDOW_RUN_ID.fullmatch(runs[0].run_id)):
+        runs = _windows_judged_with(connection, runs[0], window["stream"]) or runs
     return [_with_rows(connection, run) for run in runs]
+
+
+def _windows_judged_with(connection: Connection, run: Run, stream: str) -> list[Run]:
+    """Those of one `dqctl stream`, oldest first. Of very many, those that did not pass are the last to be left out."""
+    process = select(dq_runs.c.process).where(dq_runs.c.run_id == run.run_id).correlate(None).scalar_subquery()
+    query = select(dq_runs).where(dq_runs.c.run_id.startswith(stream), dq_runs.c.process == process)
+    query = query.order_by(dq_runs.c.status == RunStatus.PASSED, dq_runs.c.started_at.desc()).limit(_MOST_WINDOWS)
+    return sorted(map(Run.model_validate, rows_of(connection, query)), key=lambda each: each.started_at)
 
 
 def reports_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> list[Report]:
@@ -144,9 +158,8 @@ def _reports(connection: Connection, *conditions: ColumnElement[bool]) -> list[R
 def _replace_rows(connection: Connection, table: Table, run_id: str, rows: Sequence[BaseModel]) -> None:
     connection.execute(table.delete().where(table.c.run_id == run_id))
     if rows:
-        connection.execute(table.insert(), [{**dict(row), "ordinal": ordinal} for ordinal, row in enumerate(rows)])
+        connection.execute(table.insert(), [{**vars(row), "ordinal": ordinal} for ordinal, row in enumerate(rows)])
 
 
-def _rows(connection: Connection, table: Table, run_id: str) -> Sequence[RowMapping]:
-    query = select(table).where(table.c.run_id == run_id).order_by(table.c.ordinal)
-    return connection.execute(query).mappings().all()
+def _rows(connection: Connection, table: Table, run_id: str) -> list[dict[str, Any]]:
+    return rows_of(connection, select(table).where(table.c.run_id == run_id).order_by(table.c.ordinal))

@@ -156,7 +156,7 @@ class Store:
         return self._migrated.read(lambda connection: runs.recent_runs(connection, limit))
 
     def latest_reports(self) -> list[Report]:
-        """The latest run, with the others of its DAG run, by level."""
+        """The latest run, with the others of its DAG run by level, or the other windows of its `dqctl stream`."""
         return self._migrated.read(runs.latest_reports)
 
     def reports_of_dag_run(self, dag_id: str, dag_run_id: str) -> list[Report]:
@@ -166,6 +166,3 @@ class Store:
     def reports_between(self, start: datetime, end: datetime, tables: Collection[str]) -> list[Report]:
         """The runs that checked one of the tables for a reference date from `start` up to `end`, oldest first."""
         return self._migrated.read(lambda connection: runs.reports_between(connection, start, end, tables))
-
-    def close(self) -> None:
-        self._database.close()
