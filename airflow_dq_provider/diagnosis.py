@@ -12,7 +12,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.formats.review import counted, located, refuse_inconsistent, refuse_invalid
+from airflow_dq_provider.formats.reports.wording import counted
+from airflow_dq_provider.formats.review import refuse_inconsistent, refuse_invalid, refuse_mistakes
 from airflow_dq_provider.model.errors import DQError, SparkError, UsageError
 from airflow_dq_provider.model.placeholders import dated
 from airflow_dq_provider.model.rule_sets import expanded
@@ -22,6 +23,7 @@ from airflow_dq_provider.model.sources import Source
 from airflow_dq_provider.store import Store
 
 _PATIENCE = timedelta(seconds=60)
+_FREE_A_WORKER = "Check that the cluster has a worker with free cores and memory."
 _OLDEST_JAVA = {"3": 8, "4": 17}  # By Spark's major version.
 _INSTALL_JAVA = "Install Java 17 or later (Debian: apt-get install default-jre-headless), or point JAVA_HOME at it."
 
@@ -136,6 +138,14 @@ def _source(source: Source, settings: Settings, *, is_here: bool) -> str:
 
 
 def _spark(book: RuleBook, settings: Settings, variables: Mapping[str, str], where: str) -> str:
+    version = try_on_spark(book, settings, variables, where, with_tiny_job=True)
+    return f"version {version} ran a job, and found the tables and columns of {counted(len(book), 'rule')}"
+
+
+def try_on_spark(
+    book: RuleBook, settings: Settings, variables: Mapping[str, str], where: str | None, *, with_tiny_job: bool = False
+) -> str:
+    """Refuse the mistakes that the tables' schemas show. Returns Spark's version."""
     from airflow_dq_provider.engine.faults import blaming
     from airflow_dq_provider.engine.live import live_problems
     from airflow_dq_provider.engine.session import spark_session
@@ -143,8 +153,8 @@ def _spark(book: RuleBook, settings: Settings, variables: Mapping[str, str], whe
 
     rules = expanded(book, settings.sources, variables, every_table=False)
     with spark_session(where, settings, (rule.table_name for rule in rules)) as spark, blaming():
-        watchdog = Watchdog(spark, _PATIENCE, remedy="Check that the cluster has a worker with free cores and memory.")
-        watchdog.watch(spark.range(100).selectExpr("sum(id)").collect, lambda: "waiting for a tiny job")
-        problems = live_problems(spark, rules, settings, variables)
-        refuse_invalid((), [line for r in rules if r.rule_id in problems for line in located(r, [problems[r.rule_id]])])
-        return f"version {spark.version} ran a job, and found the tables and columns of {counted(len(rules), 'rule')}"
+        if with_tiny_job:
+            watchdog = Watchdog(spark, _PATIENCE, remedy=_FREE_A_WORKER)
+            watchdog.watch(spark.range(100).selectExpr("sum(id)").collect, lambda: "waiting for a tiny job")
+        refuse_mistakes(rules, live_problems(spark, rules, settings, variables))
+        return spark.version

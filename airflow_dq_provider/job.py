@@ -12,8 +12,6 @@ from airflow_dq_provider.formats.console import dates
 from airflow_dq_provider.model.errors import StoreError, UsageError
 from airflow_dq_provider.model.levels import in_sequence
 from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
 from airflow_dq_provider.model.selection import NothingSelectedError, Selection
@@ -132,19 +130,6 @@ def rules_in_lake(settings: Settings, store: Store | None, where: str | None) ->
 
     with spark_session(where, settings) as spark:
         return _lake_rules(spark, settings, store)
-
-
-def live_problems(
-    written: RuleBook, settings: Settings, variables: Mapping[str, str], where: str | None
-) -> list[tuple[Rule, str]]:
-    """The mistakes that the tables' schemas show."""
-    from airflow_dq_provider.engine import live
-    from airflow_dq_provider.engine.session import spark_session
-
-    book = expanded(written, settings.sources, variables, every_table=False)
-    with spark_session(where, settings, (rule.table_name for rule in book)) as spark:
-        problems = live.live_problems(spark, book, settings, variables)
-    return [(rule, problems[rule.rule_id]) for rule in book if rule.rule_id in problems]
 
 
 @contextmanager

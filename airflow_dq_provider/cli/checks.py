@@ -11,6 +11,7 @@ from airflow_dq_provider.cli.options import (
     FormatOption,
     OutputFormat,
     StoreOption,
+    VariablesOption,
     read_settings,
     reporting_errors,
 )
@@ -20,6 +21,7 @@ from airflow_dq_provider.cli.options import (
 def checks(
     word: Annotated[str, typer.Argument(help="Show only checks whose name or meaning has this word.")] = "",
     output_format: FormatOption = OutputFormat.TABLE,
+    variables: VariablesOption = None,
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -27,7 +29,7 @@ def checks(
     from airflow_dq_provider.checks.describing import descriptions
     from airflow_dq_provider.model import exact_json
 
-    read_settings(config, store)
+    read_settings(config, store, variables)
     found = [each for each in descriptions() if word.lower() in f"{each.name} {each.meaning}".lower()]
     if output_format is OutputFormat.JSON:
         print(exact_json.dumps({"checks": [vars(each) for each in found]}))

@@ -15,6 +15,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
+from airflow_dq_provider.model.errors import DQError, UsageError, explain
 
 
 @reporting_errors
@@ -32,7 +33,6 @@ def mute(
     from pydantic import ValidationError
 
     from airflow_dq_provider.model.changes import Author
-    from airflow_dq_provider.model.errors import DQError, UsageError, explain
     from airflow_dq_provider.model.mute import Mute
     from airflow_dq_provider.model.opening import new_selection, read_time
     from airflow_dq_provider.model.outcomes import TABLE_FAULTS

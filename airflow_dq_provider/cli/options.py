@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 
 import typer
 
+from airflow_dq_provider.model.errors import DQError, UsageError
+
 if TYPE_CHECKING:
     from airflow_dq_provider.model.settings import Settings
     from airflow_dq_provider.store import Store
@@ -59,8 +61,6 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
 
     @wraps(command)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
-        from airflow_dq_provider.model.errors import DQError
-
         try:
             command(*args, **kwargs)
         except DQError as error:
@@ -74,8 +74,6 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
 
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:
-    from airflow_dq_provider.model.errors import UsageError
-
     split = [item.partition("=") for item in given or ()]
     if not all(name and equals for name, equals, _ in split):
         raise UsageError(f"{option} takes NAME=VALUE.")
@@ -100,7 +98,6 @@ def read_settings(config: Path | None, store: str | None, variables: list[str] |
 
 
 def required_store(settings: "Settings") -> "Store":
-    from airflow_dq_provider.model.errors import UsageError
     from airflow_dq_provider.store import Store
 
     if settings.store is None:
@@ -123,3 +120,5 @@ def finishing(app: typer.Typer) -> None:
     except Exception:
         traceback.print_exc()
         sys.exit(3)
+    finally:
+        gc.freeze()  # Or Python would search them all again as it exits.

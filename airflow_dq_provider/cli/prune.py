@@ -11,6 +11,7 @@ from airflow_dq_provider.cli.options import (
     FormatOption,
     OutputFormat,
     StoreOption,
+    VariablesOption,
     read_settings,
     reporting_errors,
     required_store,
@@ -31,6 +32,7 @@ def prune(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would go, and change nothing.")] = False,
     output_format: FormatOption = OutputFormat.TABLE,
+    variables: VariablesOption = None,
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -44,7 +46,7 @@ def prune(
         if not dry_run:
             raise UsageError("Say what is old, as with --older-than 90d. Add --dry-run to see what would go.")
         age = _AGE_OF_A_PREVIEW
-    settings = read_settings(config, store)
+    settings = read_settings(config, store, variables)
     before, of_samples = (
         None if given is None else past_moment(option, given, settings.time_zone, _AGE_OF_A_PREVIEW)
         for option, given in (("--older-than", age), ("--samples-older-than", samples_age))

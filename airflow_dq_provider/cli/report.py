@@ -18,6 +18,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
+from airflow_dq_provider.model.errors import UsageError
 
 if TYPE_CHECKING:
     from airflow_dq_provider.store import Store
@@ -63,7 +64,6 @@ def report(
 ) -> None:
     """Write a run with its history, or a scorecard of pass rate and time to recover, as HTML, CSV or JUnit XML."""
     from airflow_dq_provider.formats.files import write_bytes
-    from airflow_dq_provider.model.errors import UsageError
 
     is_scorecard = since is not None or by is not None
     if sum([named is not None, run_id is not None, is_scorecard]) > 1:
@@ -89,7 +89,6 @@ def report(
 
 def _start(since: str, zone: ZoneInfo) -> datetime:
     from airflow_dq_provider.model.ages import past_moment
-    from airflow_dq_provider.model.errors import UsageError
 
     start = past_moment("--since", since.strip().removeprefix("-"), zone.key, "30d")
     if (datetime.now(zone) - start).days > _MOST_DAYS:
@@ -116,9 +115,8 @@ def _scorecard(store: "Store", start: datetime, by: By, zone: ZoneInfo, kind: Re
 def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat) -> bytes:
     from airflow_dq_provider.formats.console import render_report
     from airflow_dq_provider.formats.reports import html, junit, sheets
-    from airflow_dq_provider.model.errors import UsageError
     from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
-    from airflow_dq_provider.store.points import rule_history
+    from airflow_dq_provider.store.points import histories_up_to
     from airflow_dq_provider.store.tallies import Tallies
 
     reports = store.latest_reports() if run_id is None else [store.named_report(run_id)]
@@ -130,10 +128,8 @@ def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat)
     if kind is not ReportFormat.HTML:
         return sheets.results_csv(reports) if kind is ReportFormat.CSV else junit.junit_xml(reports)
     end = max((each.run.reference_date for each in reports), default=datetime.now(UTC))
-    period, dates = (
-        Period.last_days(_HISTORY, end, zone),
-        {r.rule_id: r.reference_date for e in reports for r in e.results},
+    period = Period.last_days(_HISTORY, end, zone)
+    card = Scorecard.of(period, Grouping.TABLE, store.read(lambda db: Tallies().by_day(db, period, EVERYONE)))
+    return html.run_report(
+        reports, lambda run, rules: store.read(lambda db: histories_up_to(db, run, rules, _HISTORY)), card
     )
-    histories = store.read(lambda db: {key: rule_history(db, key, EVERYONE, _HISTORY, dates[key]) for key in dates})
-    days = store.read(lambda db: Tallies().by_day(db, period, EVERYONE))
-    return html.run_report(reports, histories, Scorecard.of(period, Grouping.TABLE, days))

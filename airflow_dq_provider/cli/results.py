@@ -11,6 +11,7 @@ from airflow_dq_provider.cli.options import (
     FormatOption,
     OutputFormat,
     StoreOption,
+    VariablesOption,
     read_settings,
     reporting_errors,
     required_store,
@@ -43,10 +44,11 @@ def results(
     with_settings: Annotated[bool, typer.Option("--settings", help="Also show the saved settings.")] = False,
     decrypt: Annotated[bool, typer.Option("--reveal", help="Show the saved settings with their secrets.")] = False,
     output_format: FormatOption = OutputFormat.TABLE,
+    variables: VariablesOption = None,
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Show stored results: by default of the latest run, or of all runs of its DAG run.
+    """Show stored results: by default of the latest run, with the others of its DAG run or its stream.
 
     `dqctl results prune` removes old ones.
     """
@@ -57,7 +59,7 @@ def results(
 
     if run_id is not None and last:
         raise UsageError("Give a RUN_ID or --last, not both.")
-    settings = read_settings(config, store)
+    settings = read_settings(config, store, variables)
     opened = required_store(settings)
     opened.end_lost_runs()
     objects, texts = [], []

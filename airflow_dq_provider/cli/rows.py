@@ -1,6 +1,5 @@
 """`dqctl rows`."""
 
-import csv
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,6 +19,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
+from airflow_dq_provider.model.errors import UsageError, suggest
 
 if TYPE_CHECKING:
     from airflow_dq_provider.model.result import Result
@@ -47,7 +47,6 @@ def rows(
     """Read the rows that fail a rule again from the source, with the rule and partition as they were run."""
     from airflow_dq_provider.engine.rereading import Rereading
     from airflow_dq_provider.engine.session import spark_session
-    from airflow_dq_provider.model.errors import UsageError
     from airflow_dq_provider.model.rulebook import RuleBook
     from airflow_dq_provider.model.table_names import table_with
     from airflow_dq_provider.streams.window_ids import as_the_run_read_them
@@ -75,8 +74,6 @@ def rows(
 
 
 def _row_result(report: "Report", rule_id: str) -> "Result":
-    from airflow_dq_provider.model.errors import UsageError, suggest
-
     results = {result.rule_id: result for result in report.results}
     if not (result := results.get(rule_id)):
         raise UsageError(f"Run {report.run_id!r} has no result of {rule_id!r}{suggest(rule_id, results) or '.'}")
@@ -101,22 +98,14 @@ def _print(heading: dict[str, Any], found: list[dict[str, Any]], output_format: 
 
 
 def _write(path: Path, found: Iterable[dict[str, Any]]) -> int:
-    from airflow_dq_provider.formats.formulas import defused
+    from airflow_dq_provider.formats.files import writing
+    from airflow_dq_provider.formats.reports.sheets import csv_line
     from airflow_dq_provider.model import exact_json
 
-    def cell(value: Any) -> str:
-        return "" if value is None else defused(value) if isinstance(value, str) else exact_json.dumps(value)
-
-    count = 0
-    try:
-        with path.open("x", encoding="utf-8", newline="") as file:
-            table = csv.writer(file)
-            for count, row in enumerate(found, 1):
-                if path.suffix.lower() == ".jsonl":
-                    print(exact_json.dumps(row), file=file)
-                else:
-                    table.writerows([map(cell, row), map(cell, row.values())][count > 1 :])
-    except BaseException:
-        path.unlink(missing_ok=True)  # Part of the rows must not pass for all.
-        raise
+    count, is_csv = 0, path.suffix.lower() == ".csv"
+    with writing(path, replace=False) as file:
+        for count, row in enumerate(found, 1):
+            if is_csv and count == 1:
+                file.write(csv_line(row))
+            file.write(csv_line(row.values()) if is_csv else f"{exact_json.dumps(row)}\n".encode())
     return count

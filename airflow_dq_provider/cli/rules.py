@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +18,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
+from airflow_dq_provider.model.errors import UsageError
 
 if TYPE_CHECKING:
     from airflow_dq_provider.formats.rule_files import RuleFile
@@ -57,8 +57,9 @@ def import_rules(
 
     Also reads Great Expectations suites, SparkDQ configs and Spark Expectations rule tables.
     """
-    from airflow_dq_provider.formats.review import counted, joined, refuse_inconsistent
-    from airflow_dq_provider.model.errors import UsageError
+    from airflow_dq_provider.formats.console import printable
+    from airflow_dq_provider.formats.reports.wording import counted
+    from airflow_dq_provider.formats.review import joined, refuse_inconsistent
     from airflow_dq_provider.store import Sync
 
     if not sync and (owner is not None or force):
@@ -66,26 +67,20 @@ def import_rules(
     if owner is not None and not owner.strip():
         raise UsageError("--owner is empty. Name an owner, or leave it out to sync every rule.")
     settings = read_settings(config, store_url, variables)
-    files = _valid_files(paths, table, variables)
+    files, store = _valid_files(paths, table, variables), required_store(settings)
+    book = joined(files, store.read_rules() if any(file.foreign for file in files) else ())
 
     def check(every_rule: "RuleBook") -> None:
         refuse_inconsistent(every_rule, settings.sources)
         _note_idle_globs(every_rule, settings)
+        _note_kept(every_rule, book)
 
-    with closing(required_store(settings)) as store:
-        stored = store.read_rules()
-        book = joined(files, stored)
-        changes = store.import_rules(
-            book, dry_run=dry_run, sync=Sync(owner, force) if sync else None, check=check, by=by
-        )
+    changes = store.import_rules(book, dry_run=dry_run, sync=Sync(owner, force) if sync else None, check=check, by=by)
     for line in _diff(changes, in_full=dry_run):
-        print(line)
+        print(printable(line))
     counts = f"{len(changes.added)} added, {len(changes.changed)} changed, {changes.unchanged} unchanged"
     counts += f", {len(changes.retired)} retired." if sync else "."
     print(f"Dry run, nothing stored: {counts}" if dry_run else f"Imported {counted(len(book), 'rule')}: {counts}")
-    tables, settled = {rule.table_name for rule in book}, {rule.rule_id for rule in (*book, *changes.retired)}
-    kept = [r.rule_id for r in stored if r.enabled and r.table_name in tables and r.rule_id not in settled]
-    _note("Stored for the same tables but not in the files, and kept", kept)
     _note_queries(book, settings)
     if settings.lake.rules_table:
         print(f"Runs read their rules from {settings.lake.rules_table}, not from the store.", file=sys.stderr)
@@ -107,7 +102,6 @@ def export_rules(
     """Write the store's rules, levels and tables as a file that imports as the same."""
     from airflow_dq_provider.formats.export import exported
     from airflow_dq_provider.formats.files import write_bytes
-    from airflow_dq_provider.model.errors import UsageError
 
     if kind is None:
         extension = path.suffix.lower().removeprefix(".").replace("yml", "yaml") if path else FileFormat.YAML
@@ -138,20 +132,20 @@ def validate_rules(
     store_url: StoreOption = None,
 ) -> None:
     """List every mistake that can be found without reading data."""
-    from airflow_dq_provider import job
-    from airflow_dq_provider.formats.review import counted, joined, located, refuse_inconsistent, refuse_invalid
+    from airflow_dq_provider.formats.reports.wording import counted
+    from airflow_dq_provider.formats.review import joined, refuse_inconsistent, refuse_invalid
 
     settings = read_settings(config, store_url, variables)
     if paths:
         book = joined(_valid_files(paths, table, variables))
     else:
-        store = required_store(settings) if settings.store else None
-        book = job.rules_in_lake(settings, store, where) if settings.lake.rules_table else _stored_rules(settings)
+        book = _lake_rules(settings, where) if settings.lake.rules_table else _stored_rules(settings)
         refuse_invalid(book)
     refuse_inconsistent(book, settings.sources)
     if live:
-        problems = job.live_problems(book, settings, pairs("--var", variables), where)
-        refuse_invalid((), [line for rule, problem in problems for line in located(rule, [problem])])
+        from airflow_dq_provider.diagnosis import try_on_spark
+
+        try_on_spark(book, settings, pairs("--var", variables), where)
     print(f"No mistake in {counted(len(book), 'rule')}.")
     _note_idle_globs(book, settings)
     _note_queries(book, settings)
@@ -159,19 +153,21 @@ def validate_rules(
 
 def _valid_files(paths: list[Path], table: str | None, variables: list[str] | None) -> list["RuleFile"]:
     from airflow_dq_provider.formats.review import valid_files
-    from airflow_dq_provider.model.errors import UsageError
 
     if table and "=" in table:
         raise UsageError("Here --table takes only a name. Give the table's path under `sources` in dq.yaml.")
     return valid_files(paths, table, pairs("--var", variables))
 
 
-def _stored_rules(settings: "Settings") -> "RuleBook":
-    from airflow_dq_provider.model.errors import UsageError
+def _lake_rules(settings: "Settings", where: str | None) -> "RuleBook":
+    from airflow_dq_provider.job import rules_in_lake
 
-    with closing(required_store(settings)) as store:
-        if book := store.read_rules():
-            return book
+    return rules_in_lake(settings, required_store(settings) if settings.store else None, where)
+
+
+def _stored_rules(settings: "Settings") -> "RuleBook":
+    if book := required_store(settings).read_rules():
+        return book
     raise UsageError("The store holds no rule. Check --store and --config, or add some with: dqctl rules import FILE")
 
 
@@ -201,6 +197,18 @@ def _note_idle_globs(book: "RuleBook", settings: "Settings") -> None:
         print(message, file=sys.stderr)
 
 
+def _note_kept(every_rule: "RuleBook", imported: "RuleBook") -> None:
+    from airflow_dq_provider.model.rulebook import id_on_table
+
+    tables = {rule.table_name for rule in imported}
+    # A rule that overrides one of a stored set has its table in its id from now on.
+    ids = {each for rule in imported for each in (rule.rule_id, id_on_table(rule.table_name, rule.rule_id))}
+    kept = [
+        rule.rule_id for rule in every_rule if rule.enabled and rule.table_name in tables and rule.rule_id not in ids
+    ]
+    _note("Stored for the same tables but not in the files, and kept", kept)
+
+
 def _note_queries(book: "RuleBook", settings: "Settings") -> None:
     if not settings.allow_sql_queries:
         queries = [rule.rule_id for rule in book if rule.kwargs.keys() & {"unexpected_rows_query", "base_query"}]
@@ -208,6 +216,8 @@ def _note_queries(book: "RuleBook", settings: "Settings") -> None:
 
 
 def _note(text: str, rule_ids: list[str], most: int = 10) -> None:
+    from airflow_dq_provider.formats.console import printable
+
     if rule_ids:
         more = f" and {len(rule_ids) - most} more" if len(rule_ids) > most else ""
-        print(f"{text}: {', '.join(rule_ids[:most])}{more}", file=sys.stderr)
+        print(printable(f"{text}: {', '.join(rule_ids[:most])}{more}"), file=sys.stderr)

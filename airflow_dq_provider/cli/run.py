@@ -102,7 +102,7 @@ def run(
         raise typer.Exit(1)
 
 
-def show_progress(output_format: OutputFormat, *, explain: bool) -> None:
+def show_progress(output_format: OutputFormat = OutputFormat.TABLE, *, explain: bool = False) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the run is recorded as stopped.
     # py4j logs a traceback for each call into the JVM that is cut short, some of them to the root logger.
     logging.getLogger("py4j").setLevel(logging.CRITICAL)

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from airflow_dq_provider.cli.options import ConfigOption, StoreOption, read_settings, reporting_errors, required_store
+from airflow_dq_provider.cli.options import (
+    ConfigOption,
+    StoreOption,
+    VariablesOption,
+    read_settings,
+    reporting_errors,
+    required_store,
+)
 
 store_app = typer.Typer(help="Look after the store's tables and keys.", no_args_is_help=True)
 
@@ -14,11 +21,12 @@ store_app = typer.Typer(help="Look after the store's tables and keys.", no_args_
 @reporting_errors
 def upgrade(
     sql: Annotated[bool, typer.Option("--sql", help="Print the statements, and change nothing.")] = False,
+    variables: VariablesOption = None,
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
     """Create or migrate the tables, whatever `auto_migrate` says."""
-    opened = required_store(read_settings(config, store))
+    opened = required_store(read_settings(config, store, variables))
     if sql:
         print(opened.upgrade_sql() or "-- The store is up to date.")
     else:
@@ -29,6 +37,7 @@ def upgrade(
 @reporting_errors
 def recover(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="The file that the run's error named.")],
+    variables: VariablesOption = None,
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
@@ -36,16 +45,16 @@ def recover(
     from airflow_dq_provider.formats.console import summary
     from airflow_dq_provider.store.unsaved import store_kept
 
-    print(f"Stored. {summary(store_kept(required_store(read_settings(config, store)), path))}")
+    report = store_kept(required_store(read_settings(config, store, variables)), path)
+    print(f"Stored. {summary(report)}")
 
 
 @store_app.command("rotate-key")
 @reporting_errors
-def rotate_key(config: ConfigOption = None, store: StoreOption = None) -> None:
+def rotate_key(variables: VariablesOption = None, config: ConfigOption = None, store: StoreOption = None) -> None:
     """Encrypt all that is encrypted in the store again, from `encryption.old_secrets` to `encryption.secret`."""
-    settings = read_settings(config, store)
-    print(
-        f"Values encrypted again with the current secret: {required_store(settings).rotate_key(settings.encryption)}."
-    )
+    settings = read_settings(config, store, variables)
+    count = required_store(settings).rotate_key(settings.encryption)
+    print(f"Values encrypted again with the current secret: {count}.")
     if settings.samples.path:
         print("The files under samples.path are as they were. Keep the old secret for as long as you keep them.")

@@ -1,7 +1,5 @@
 """`dqctl suggest`."""
 
-import logging
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +14,7 @@ from airflow_dq_provider.cli.options import (
     read_settings,
     reporting_errors,
 )
+from airflow_dq_provider.cli.run import show_progress
 from airflow_dq_provider.model.errors import UsageError
 
 
@@ -55,9 +54,7 @@ def suggest(
     from airflow_dq_provider.engine.session import spark_session
     from airflow_dq_provider.engine.suggesting import suggested
 
-    progress = logging.getLogger("airflow_dq_provider.progress")
-    progress.handlers = [logging.StreamHandler(sys.stderr)]
-    progress.setLevel(logging.INFO)
+    show_progress()
     with spark_session(where, settings, names) as spark:
         text = suggested_file(suggested(spark, run, names, settings))
     if output:

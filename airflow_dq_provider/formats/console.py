@@ -1,17 +1,11 @@
 """A report as text, for a terminal or a task's log."""
 
-import shlex
 from collections.abc import Iterable
 from io import StringIO
 from zoneinfo import ZoneInfo
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
+from airflow_dq_provider.formats.reports import wording
 from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Result, Sample, Status, TableStats
 from airflow_dq_provider.model.rule import Severity
 from airflow_dq_provider.model.run import Report, Run
@@ -31,8 +25,8 @@ def summary(report: Report) -> str:
 
 def render_report(report: Report, *, problems_only: bool = False, width: int = 120) -> str:
     """A table of results by level, one of statistics, and the summary as its last line."""
-    is_long = len(report.results) > _MOST_ROWS
-    shown = [each for each in report.results if not ((problems_only or is_long) and each.status is Status.PASSED)]
+    is_brief = problems_only or len(report.results) > _MOST_ROWS
+    shown = [each for each in report.results if not (is_brief and each.status is Status.PASSED)]
     rows = [
         [str(result.rule_level), result.rule_id, result.table_name, _status(result), _finding(result)]
         for result in sorted(_worst(shown), key=lambda result: result.rule_level)
@@ -40,7 +34,7 @@ def render_report(report: Report, *, problems_only: bool = False, width: int = 1
     table = render_table(["Level", "Rule", "Table", "Status", "Found"], rows, width) if rows else ""
     if len(rows) < len(shown if problems_only else report.results):
         table += f"{len(report.results) - len(rows):,} further results are not shown. `--format json` has them all.\n"
-    stats = [_stats_row(each) for each in report.stats if each.dropped_percentage or not (problems_only or is_long)]
+    stats = [_stats_row(each) for each in report.stats if each.dropped_percentage or not is_brief]
     headings = ["Table", "Partition", "Rows", "Failed a rule", "Kept"]
     return table + (f"\n{render_table(headings, stats, width)}\n" if stats else "") + summary(report)
 
@@ -63,13 +57,10 @@ def next_steps(results: Iterable[Result], *, is_stored: bool = True) -> list[str
     """For each failure, the command that fetches its rows, and its runbook."""
     steps = []
     for result in (result for result in results if result.success is False and not result.muted):
-        lines, has_rows = [], result.unexpected_count and result.element_count
-        if is_stored and has_rows and result.expectation_type not in TABLE_FAULTS.values():
-            ids = [result.run_id, result.rule_id]
-            lines.append(shlex.join(["dqctl", "rows", *["--"] * any(each.startswith("-") for each in ids), *ids]))
-        if result.runbook_url:
-            lines.append(f"Runbook of {result.rule_id}: {result.runbook_url}")
-        steps += [lines] if lines else []
+        command = is_stored and wording.rows_command(result)
+        runbook = result.runbook_url and f"Runbook of {result.rule_id}: {result.runbook_url}"
+        if lines := [line for line in (command, runbook) if line]:
+            steps.append(lines)
     return [printable(line) for lines in steps[:_MOST_NEXT_STEPS] for line in lines]
 
 
@@ -78,6 +69,11 @@ def render_samples(samples: Iterable[Sample]) -> str:
 
 
 def render_table(headings: list[str], rows: list[list[str]], width: int = 120) -> str:
+    from rich import box  # Slow to import, and a run that prints JSON has no use for it.
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
     columns = (Column(heading, overflow="fold") for heading in headings)
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
@@ -89,7 +85,7 @@ def render_table(headings: list[str], rows: list[list[str]], width: int = 120) -
 
 def printable(text: str) -> str:
     """Users' text must not move the cursor or start a log line."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
 
 def _status(result: Result) -> str:
@@ -110,7 +106,7 @@ def _stats_row(stats: TableStats) -> list[str]:
 
 def _finding(result: Result) -> str:
     if result.message:
-        return result.message.removeprefix(f"rule {result.rule_id!r}: ")
+        return wording.message(result)
     if result.observed_value is not None:
         return exact_json.dumps(result.observed_value)[:_MAX_OBSERVED_LENGTH]
     if result.element_count is None:

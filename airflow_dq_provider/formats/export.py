@@ -34,6 +34,12 @@ def exported(book: RuleBook, kind: str) -> bytes:
         "tables": sorted(book.tables, key=lambda table: table.table_name),
     }
     content = _WRITERS[kind]({name: rows for name, rows in sections.items() if rows or name == "rules"})
+    if kind in ("csv", "xlsx"):  # YAML and JSON hold any value.
+        _require_same_rules(book, content, kind)
+    return content
+
+
+def _require_same_rules(book: RuleBook, content: bytes, kind: str) -> None:
     with TemporaryDirectory() as folder:
         copy = Path(folder, f"rules.{kind}")
         copy.write_bytes(content)
@@ -43,7 +49,6 @@ def exported(book: RuleBook, kind: str) -> bytes:
             f"Rule {changed[0]!r} would not read back the same from {kind}: a value is too long for a cell, "
             "or holds a character that the format cannot. Export it as YAML or JSON."
         )
-    return content
 
 
 def _document(sections: Sections) -> Any:

@@ -1,6 +1,9 @@
 """Reading and writing a file that a user named, with errors that say which and why."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.limits import MAX_FILE_BYTES
@@ -38,13 +41,26 @@ def read_text(path: Path) -> str:
 
 
 def write_bytes(path: Path, content: bytes, *, replace: bool) -> None:
+    with writing(path, replace=replace) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing(path: Path, *, replace: bool) -> Iterator[BinaryIO]:
+    """A file that is not finished is removed, since a part must not pass for the whole."""
     try:
-        with path.open("wb" if replace else "xb") as file:
-            file.write(content)
+        file = path.open("wb" if replace else "xb")
+        try:
+            with file:
+                yield file
+        except BaseException:
+            if path.is_file() and not path.is_symlink():  # It may be /dev/stdout.
+                path.unlink()
+            raise
     except FileExistsError:
         raise UsageError(f"{path} exists. Name another file, or pass --force to replace it.") from None
     except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Check the path and its permissions.") from None
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Check the path, permissions and space.") from None
 
 
 def rule_files_in(folder: Path) -> list[Path]:

@@ -4,7 +4,8 @@ import re
 
 
 def defused(text: str) -> str:
-    return f"'{text}" if re.match(r"'*[=+\-@]", text) else text
+    """A spreadsheet skips the padding before a formula."""
+    return f"'{text}" if re.match(r"(?:'*|\s*)[=+\-@]", text) else text
 
 
 def restored(text: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.formats.entries import with_id_prefix
 from airflow_dq_provider.formats.files import rule_files_in
+from airflow_dq_provider.formats.reports.wording import counted
 from airflow_dq_provider.formats.rule_files import RuleFile, read_rule_file
 from airflow_dq_provider.model.dropping import level_conflicts
 from airflow_dq_provider.model.errors import UsageError
@@ -43,11 +44,12 @@ def refuse_inconsistent(book: RuleBook, sources: Iterable[str]) -> None:
     """The mistakes that show only among all the rules."""
     check_dependencies(book)
     rules = expanded(book, sources, every_table=False)
-    conflicts = level_conflicts(rules)
-    mistakes = [
-        line for rule in rules if rule.rule_id in conflicts for line in located(rule, [conflicts[rule.rule_id]])
-    ]
-    refuse_invalid((), mistakes)
+    refuse_mistakes(rules, level_conflicts(rules))
+
+
+def refuse_mistakes(rules: Iterable[Rule], by_rule_id: Mapping[str, str]) -> None:
+    mistaken = (rule for rule in rules if rule.rule_id in by_rule_id)
+    refuse_invalid((), [line for rule in mistaken for line in located(rule, [by_rule_id[rule.rule_id]])])
 
 
 def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:
@@ -57,7 +59,8 @@ def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:
     for file in files:
         for rule in file.book:
             home = _home(rule)
-            apart = [name for kind, name in home.items() if homes.setdefault(rule.rule_id, home).get(kind) != name]
+            first_home = homes.setdefault(rule.rule_id, home)
+            apart = [name for kind, name in home.items() if first_home.get(kind) != name]
             rules.append(with_id_prefix(rule, apart) if file.foreign and apart else rule)
     levels = [level for file in files for level in file.book.levels]
     return RuleBook(rules, levels, [table for file in files for table in file.book.tables])
@@ -72,7 +75,3 @@ def located(rule: Rule, problems: Iterable[str]) -> list[str]:
     # An id derived from an unreadable table name tells nothing.
     place = rule.origin if rule.rule_id.startswith("?.") else f"{rule.origin}: rule {rule.rule_id!r}"
     return [f"{place}: {problem}" for problem in problems]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,10 +1,11 @@
 """How long failures lasted."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import groupby
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from airflow_dq_provider.model.health import EVERYONE, Incident, Period, Point
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
@@ -36,14 +37,29 @@ def incidents_in(connection: Connection, period: Period) -> list[Incident]:
         began |= failing_since(connection, (its[0] for its in of_rules[at : at + _RULES_IN_A_QUERY]), EVERYONE)
     found = [incident for its in of_rules for incident in _incidents(its, began[its[0].rule_id])]
 
-    for _, its in groupby(points(connection, in_order.where(is_fault)), lambda point: point.rule_id):
-        faults = {point.run_id: point for point in its}
-        first = next(iter(faults.values()))
-        of_table = in_order.where(func.lower(results.table_name) == func.lower(first.table_name), ~is_fault)
-        checks = points(connection, of_table.where(results.status.in_([Status.PASSED, Status.FAILED])))
-        by_run = {point.run_id: point._replace(status=Status.PASSED) for point in checks} | faults
-        found += _incidents(sorted(by_run.values(), key=lambda point: point.moment), first.reference_date)
-    return found
+    faults = points(connection, in_order.where(is_fault))
+    was_judged = within & ~is_fault & results.status.in_([Status.PASSED, Status.FAILED])
+    return [*found, *_table_incidents(connection, faults, was_judged)] if faults else found
+
+
+def _table_incidents(
+    connection: Connection, faults: list[Point], was_judged: ColumnElement[bool]
+) -> Iterator[Incident]:
+    """A table's fault has no result when it is gone, so any run that judged the table without it is a pass."""
+    results, checks = dq_results.c, defaultdict(list)
+    query = select(results.table_name, results.run_id, results.reference_date, results.execution_date)
+    for table_name, *run in connection.execute(query.where(was_judged).distinct()):
+        checks[table_name.lower()].append(run)
+    for _, its in groupby(faults, lambda point: point.rule_id):
+        failures = {point.run_id: point for point in its}
+        first = next(iter(failures.values()))
+        passes = {
+            run_id: first._replace(run_id=run_id, status=Status.PASSED, reference_date=date, execution_date=executed)
+            for run_id, date, executed in checks[first.table_name.lower()]
+        }
+        yield from _incidents(
+            sorted((passes | failures).values(), key=lambda point: point.moment), first.reference_date
+        )
 
 
 def _incidents(history: list[Point], first_began: datetime | None) -> Iterator[Incident]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, func, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, func, select, tuple_
 
 from airflow_dq_provider.model.health import Audience, Point
 from airflow_dq_provider.model.result import Result, Status
@@ -14,6 +14,7 @@ from airflow_dq_provider.store.tables import dq_results, dq_runs
 
 # A run for a date further ahead is a slip, and must not pass for the latest until that date comes.
 _FUTURE = timedelta(days=1)
+_LONG_AGO = datetime(1000, 1, 1, tzinfo=UTC)
 _RUNS_LOOKED_BACK = timedelta(days=31)
 
 WITH_RUNS = dq_results.outerjoin(dq_runs, dq_runs.c.run_id == dq_results.c.run_id)
@@ -52,14 +53,37 @@ def as_seen_by(connection: Connection, latest: Sequence[Point], audience: Audien
     return list((standing_in | seen).values())
 
 
-def rule_history(
-    connection: Connection, rule_id: str, audience: Audience, limit: int, until: datetime | None = None
-) -> list[Point]:
+def rule_history(connection: Connection, rule_id: str, audience: Audience, limit: int) -> list[Point]:
     """The latest, oldest first."""
     query = POINTS.where(dq_results.c.rule_id == rule_id, seen_by(audience))
-    query = query.where(dq_results.c.reference_date <= until if until else true())
     query = query.order_by(dq_results.c.reference_date.desc(), dq_results.c.execution_date.desc())
     return points(connection, query.limit(limit))[::-1]
+
+
+def histories_up_to(connection: Connection, run_id: str, rule_ids: Sequence[str], limit: int) -> dict[str, list[Point]]:
+    """Of each of these rules of the run, the latest results up to its reference date, oldest first."""
+    without_compiling(connection)
+    now, earlier = dq_results.alias(), dq_results.alias()
+    oldest = (
+        select(earlier.c.reference_date)
+        .where(earlier.c.rule_id == now.c.rule_id, earlier.c.reference_date <= now.c.reference_date)
+        .order_by(earlier.c.reference_date.desc())
+        .offset(limit - 1)
+        .limit(1)
+    )
+    first = func.coalesce(oldest.scalar_subquery(), _LONG_AGO).label("first_date")
+    spans = (
+        select(now.c.rule_id, first, now.c.reference_date.label("last_date"))
+        .where(now.c.run_id == run_id, now.c.rule_id.in_(rule_ids))
+        .distinct()  # As in `latest_points`.
+        .subquery()
+    )
+    in_span = dq_results.c.reference_date.between(spans.c.first_date, spans.c.last_date)
+    found = points(connection, POINTS.join(spans, (dq_results.c.rule_id == spans.c.rule_id) & in_span))
+    histories: dict[str, list[Point]] = {rule_id: [] for rule_id in rule_ids}
+    for point in sorted(found, key=lambda each: each.moment):
+        histories[point.rule_id].append(point)
+    return {rule_id: history[-limit:] for rule_id, history in histories.items()}
 
 
 def in_full(connection: Connection, some: Collection[Point]) -> list[Result]:
@@ -87,7 +111,7 @@ def failing_since(connection: Connection, failures: Iterable[Point], audience: A
         .limit(1)
         .correlate(now)
     )
-    after = func.coalesce(last_pass.scalar_subquery(), datetime(1000, 1, 1, tzinfo=UTC))
+    after = func.coalesce(last_pass.scalar_subquery(), _LONG_AGO)
     first = select(failed.c.reference_date).where(failed.c.rule_id == now.c.rule_id, failed.c.reference_date > after)
     # With IN, PostgreSQL would read and sort every failure.
     first = first.where(failed.c.status.not_in([Status.PASSED, Status.SKIPPED])).correlate(now).limit(1)

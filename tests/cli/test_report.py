@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_dq_provider.formats.reports import charts, wording
+from airflow_dq_provider.formats.reports import charts, html, wording
 from airflow_dq_provider.model.health import Point
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
@@ -82,6 +82,22 @@ def test_junit_is_never_green_without_results(store):
     assert 'errors="1"' in dqctl("report", "--format", "junit")
     store.record_crash(run, "No Spark")
     assert '<error message="No Spark"' in dqctl("report", "--format", "junit")
+
+
+def test_a_streams_last_window_does_not_hide_a_failed_one(store):
+    for minute, status in enumerate(("failed", "passed")):
+        stored_run(store, {"a": status}, 1 - minute / 10, run_id=f"stream-0123abcd-20240101T000{minute}00Z-60s")
+    root = ElementTree.fromstring(dqctl("report", "--format", "junit"))
+    assert (root.get("failures"), len({case.get("name") for case in root.iter("testcase")})) == ("1", 2)
+
+
+def test_of_very_many_results_the_html_has_the_worst(store, monkeypatch):
+    monkeypatch.setattr(html, "_MOST_RESULTS", 2)
+    stored_run(store, {"order_id": "passed", "b": "passed"}, 1, dag_id="d", dag_run_id="r")
+    stored_run(store, {"customer_id": "passed", "amount": "failed"}, dag_id="d", dag_run_id="r")
+    text = dqctl("report", "--format", "html")
+    assert re.findall(r'(?:<h3>|<th scope="row">)(\w+)', text) == ["order_id", "amount"]
+    assert text.count("Results that are not shown: 1.") == 2
 
 
 def test_a_runs_results_as_csv(store):

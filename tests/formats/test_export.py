@@ -4,10 +4,14 @@ from decimal import Decimal
 
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openpyxl import load_workbook
 
 from airflow_dq_provider import Rule, load_rules
 from airflow_dq_provider.formats.export import exported
+from airflow_dq_provider.formats.files import writing
+from airflow_dq_provider.formats.reports.sheets import csv_line
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.exact_json import dumps
 from airflow_dq_provider.model.rule import Level, TableOptions
@@ -68,6 +72,36 @@ def test_an_export_reads_back_as_the_same(write, kind):
     assert set(book) == set(BOOK)
     assert {dumps(rule.kwargs) for rule in book} == {dumps(rule.kwargs) for rule in BOOK}
     assert (book.levels, book.tables) == (([], []) if kind == "csv" else (BOOK.levels, BOOK.tables))
+
+
+ANY_TEXT = st.text() | st.text("-+.01e~<:#&*!'\"\n\r\t\x85\u2028\ufeff ") | st.sampled_from(TEXTS)
+ANY_VALUE = st.recursive(
+    ANY_TEXT | st.none() | st.booleans() | st.integers() | st.floats(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(ANY_TEXT, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@pytest.mark.parametrize("kind", ["yaml", "json"])
+@settings(derandomize=True, deadline=None)
+@given(text=ANY_TEXT, value=ANY_VALUE)
+def test_yaml_and_json_hold_any_value(tmp_path_factory, kind, text, value):
+    book, path = (
+        RuleBook([rule("a", description=text, tags=[text], kwargs={text: value})]),
+        tmp_path_factory.getbasetemp(),
+    )
+    (path / f"any.{kind}").write_bytes(exported(book, kind))
+    assert [dumps(each.to_row()) for each in load_rules(path / f"any.{kind}")] == [dumps(book[0].to_row())]
+
+
+def test_padding_hides_no_formula_and_stays():
+    assert csv_line(["\t=1", " @a", " a"]) == b"'\t=1,' @a, a\r\n"
+
+
+def test_a_file_that_was_not_finished_is_removed(tmp_path):
+    with pytest.raises(UsageError, match="No space left"), writing(tmp_path / "rules.yaml", replace=True):
+        raise OSError(28, "No space left on device")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_ordinary_yaml_reader_sees_the_same_text():

@@ -7,12 +7,36 @@ import pytest
 from sqlalchemy import make_url
 
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.shipping.dependencies import job_requirements
 from airflow_dq_provider.store import Store
 from tests.support import shop
 from tests.support.commands import dqctl
 from tests.support.databases import PASSWORD, sql
 from tests.support.processes import ROOT
+
+
+@pytest.mark.parametrize(
+    "command", ["results", "results prune --dry-run", "checks", "store upgrade", "store rotate-key"]
+)
+def test_a_command_takes_the_variable_that_it_asks_for(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "dq.yaml").write_text("store: sqlite:///${stage}.db")
+    assert "pass --var stage=VALUE" in dqctl(*command.split(), status=2)
+    dqctl(*command.split(), "--var", "stage=test")
+
+
+def test_an_override_that_is_imported_alone_leaves_the_set_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tables = [{"table_name": name, "rule_sets": "audit"} for name in ("orders", "returns")]
+    audit = [shop.rule("has_id", table="@audit"), shop.rule("has_day", table="@audit", column="day")]
+    (tmp_path / "audit.json").write_text(json.dumps({"rules": audit, "tables": tables}))
+    (tmp_path / "team.json").write_text(json.dumps([shop.rule("has_id", table="returns", column="key")]))
+    dqctl("rules", "import", "audit.json")
+    assert "1 added, 0 changed" in dqctl("rules", "import", "team.json")
+    assert "1 unchanged" in dqctl("rules", "import", "team.json")
+    run = {rule.rule_id: rule.column_name for rule in expanded(Store("sqlite:///dq.db").read_rules())}
+    assert (run["orders:has_id"], run["returns:has_id"]) == ("id", "key")
 
 
 def test_results_shows_the_latest_run_or_its_dag_run(sqlite_url):

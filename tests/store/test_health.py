@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -11,7 +12,7 @@ from airflow_dq_provider.model.health import EVERYONE, Audience, Grouping, Perio
 from airflow_dq_provider.model.rule import Rule
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.store import Store, Sync, points, runs
+from airflow_dq_provider.store import Store, Sync, liveness, points, runs
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.editing import EditConflictError, add_rule, replace_rule
 from airflow_dq_provider.store.incidents import incidents_in
@@ -55,8 +56,11 @@ def test_the_latest_results_and_since_when_they_fail(store):
     assert store.read(lambda db: seen(db, EVERYONE)) == {"amount": ("theirs", 3), "order_id": ("ours", 8)}
     only_sales = Audience(frozenset({"sales"}))
     assert store.read(lambda db: seen(db, only_sales)) == {"amount": ("ours", 3), "order_id": ("ours", 3)}
-    history = store.read(lambda db: points.rule_history(db, "amount", EVERYONE, 2, NOW - timedelta(days=3)))
-    assert [point.status for point in history] == ["passed", "error"]
+    history = store.read(lambda db: points.rule_history(db, "amount", EVERYONE, 2))
+    assert [point.status for point in history] == ["error", "failed"]
+    for limit, statuses in {2: ["passed", "error"], 30: ["failed", "passed", "error"]}.items():
+        histories = store.read(partial(points.histories_up_to, run_id="ours", rule_ids=["amount"], limit=limit))
+        assert {key: [point.status for point in its] for key, its in histories.items()} == {"amount": statuses}
     assert [run.run_id for run in store.read(lambda db: runs.broken_runs(db, only_sales, WEEK.start, 5))] == ["crashed"]
     assert store.read(lambda db: (points.in_full(db, []), points.failing_since(db, [], EVERYONE))) == ([], {})
 
@@ -101,6 +105,21 @@ def test_incidents_last_from_the_first_failure_to_the_next_pass(store):
         ("order_id", timedelta(hours=6)),
         ("orders:empty", timedelta(days=2)),
     ]
+
+
+def test_the_latest_runs_are_the_windows_of_one_stream_command(store, monkeypatch):
+    def window(minute, status, stream="0123abcd"):
+        run_id = f"stream-{stream}-20240101T00{minute:02}00Z-60s"
+        return stored_run(store, {"amount": status}, 1 - minute / 100, run_id=run_id).run_id
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(liveness, "_THIS_START", "earlier")  # With the same process id.
+        window(0, "failed")
+    window(1, "failed", stream="ffffffff")
+    judged = [window(2, "failed"), window(3, "passed"), window(4, "passed")]
+    assert [report.run_id for report in store.latest_reports()] == judged
+    monkeypatch.setattr(runs, "_MOST_WINDOWS", 2)
+    assert [report.run_id for report in store.latest_reports()] == [judged[0], judged[2]]
 
 
 def test_results_by_plain_sql_need_only_the_documented_columns(store, database_url):

@@ -1,9 +1,10 @@
 """The templates, and the reports that are one HTML file."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
@@ -12,6 +13,14 @@ from airflow_dq_provider.formats.reports import charts, wording
 from airflow_dq_provider.model.health import Point, Scorecard, worst_first
 from airflow_dq_provider.model.result import Result
 from airflow_dq_provider.model.run import Report
+
+_MOST_RESULTS = 5000  # About 4 MB, which a mail server still takes.
+
+
+class _Part(NamedTuple):
+    report: Report
+    shown: list[Result]
+    histories: Mapping[str, Sequence[Point]]
 
 
 def environment(*packages: str) -> Environment:
@@ -25,7 +34,7 @@ def environment(*packages: str) -> Environment:
         auto_reload=False,
     )
     jinja.globals |= {"say": wording, "charts": charts, "pages": None}
-    jinja.filters |= {"local": _local, "in_order": in_order}
+    jinja.filters |= {"local": _local}
     return jinja
 
 
@@ -35,8 +44,18 @@ def in_order(results: Sequence[Result]) -> list[Result]:
     return problems + sorted((r for r in results if r.success is not False), key=lambda r: r.rule_level)
 
 
-def run_report(reports: Sequence[Report], histories: Mapping[str, Sequence[Point]], card: Scorecard) -> bytes:
-    return _file("report.html", card, reports=reports, histories=histories)
+def run_report(
+    reports: Sequence[Report], histories_of: Callable[[str, list[str]], Mapping[str, Sequence[Point]]], card: Scorecard
+) -> bytes:
+    """`histories_of` takes a run's id and those of some of its rules. Of very many results, the worst are shown."""
+    shown = defaultdict(list)
+    for result in in_order([result for report in reports for result in report.results])[:_MOST_RESULTS]:
+        shown[result.run_id].append(result)
+    parts = []
+    for report in reports:
+        results = shown[report.run_id]
+        parts.append(_Part(report, results, histories_of(report.run_id, [result.rule_id for result in results])))
+    return _file("report.html", card, parts=parts)
 
 
 def scorecard_report(card: Scorecard) -> bytes:

@@ -1,6 +1,6 @@
 """JUnit XML: a suite for each table of a run, and a case for each rule."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -14,6 +14,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 def junit_xml(reports: Sequence[Report]) -> bytes:
     root = Element("testsuites", name="Data quality")
+    uses = Counter(result.rule_id for report in reports for result in report.results)
     for report in reports:
         run, by_table = report.run, defaultdict(list)
         for result in report.results:
@@ -21,7 +22,9 @@ def junit_xml(reports: Sequence[Report]) -> bytes:
         for table, results in by_table.items():
             suite = _suite(root, table, run)
             for result in results:
-                _case(suite, result, run)
+                # Of cases with one name, as in a stream's windows, some CI servers read only the first.
+                name = f"{result.rule_id} in {run.run_id}" if uses[result.rule_id] > 1 else result.rule_id
+                _case(suite, name, result, run)
         if run.error or not report.results:
             case = _add(_suite(root, run.run_id, run), "testcase", classname="run", name=run.run_id)
             _add(case, "error", message=run.error or f"The run has no results; its status is {run.status}.")
@@ -38,8 +41,8 @@ def _suite(root: Element, name: str, run: Run) -> Element:
     return suite
 
 
-def _case(suite: Element, result: Result, run: Run) -> None:
-    case = _add(suite, "testcase", classname=result.table_name, name=result.rule_id)
+def _case(suite: Element, name: str, result: Result, run: Run) -> None:
+    case = _add(suite, "testcase", classname=result.table_name, name=name)
     text = wording.message(result) or result.status
     # A CI job runs with `never` to get as far as this report.
     if run.fail_on.for_the_data.is_broken_by(result):

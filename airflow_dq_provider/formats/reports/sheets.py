@@ -46,7 +46,7 @@ def scorecard_text(card: Scorecard, width: int) -> str:
 
 
 def results_csv(reports: Iterable[Report]) -> bytes:
-    return _csv(list(Result.model_fields), (dict(result).values() for report in reports for result in report.results))
+    return _csv(list(Result.model_fields), (vars(result).values() for report in reports for result in report.results))
 
 
 def csv_line(cells: Iterable[Any]) -> bytes:
@@ -61,5 +61,5 @@ def _csv(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return defused(value.lstrip())  # A spreadsheet skips the padding before a formula.
+        return defused(value)
     return "" if value is None else value.isoformat() if isinstance(value, datetime) else exact_json.dumps(value)

@@ -2,14 +2,15 @@
 
 import math
 import re
+import shlex
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from airflow_dq_provider.formats.console import next_steps
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.health import Point
+from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Result
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -21,6 +22,10 @@ def number(value: float | Decimal | None) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return f"{value:,.2f}".removesuffix(".00") if 1e5 <= math.fabs(value) < 1e15 else f"{value:,.6g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def rate(percent: float | None) -> str:
@@ -94,7 +99,13 @@ def message(result: Result) -> str:
 
 
 def rows_command(result: Result) -> str:
-    return "".join(next_steps([result.model_copy(update={"runbook_url": None, "muted": False})]))
+    """The command that fetches a stored failure's rows, if it has any."""
+    has_rows = result.success is False and result.unexpected_count and result.element_count
+    if not has_rows or result.expectation_type in TABLE_FAULTS.values():
+        return ""
+    ids = [result.run_id, result.rule_id]
+    end_of_options = ["--"] if any(each.startswith("-") for each in ids) else []
+    return shlex.join(["dqctl", "rows", *end_of_options, *ids])
 
 
 def is_web_address(text: str | None) -> bool:
