@@ -1,15 +1,21 @@
-"""Time each command that starts no Spark, as a whole process, on a small project and on a very large one."""
+"""Time what starts no Spark, on a small project and on a very large one: each command, and the steps of a run."""
 
+import argparse
 import statistics
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from airflow_dq_provider.formats.console import render_report
 from airflow_dq_provider.formats.exact_yaml import yaml_text
 from airflow_dq_provider.model.outcomes import result_of
 from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.store import Store
 from benchmarks.workspace import OUR_PROGRAMS, run
 
@@ -17,21 +23,32 @@ SIZES = {"40 rules, 3 tables": (40, 3), "40,000 rules, 3,000 tables": (40_000, 3
 DAYS = 7
 COMMANDS = (
     "--help",
+    "checks",
     "doctor",
     "rules validate rules.yaml",
+    "rules validate",
     "rules import rules.yaml",
     "rules export",
+    "rules export --force rules.csv",
+    "rules export --force rules.xlsx",
+    "rules import rules.csv",
+    "rules import rules.xlsx",
     "mute --rule-id r1 --until 2999-01-01 --reason timing",
     "results",
     "results --format json",
     "report --output report.html",
+    "report --output junit.xml",
+    "report --output results.csv",
     "report --since 30d --by owner",
     "results prune --older-than 3d --dry-run",
+    "store upgrade",
 )
 
+Timings = dict[str, Callable[[], object]]
 
-def lay_out(folder: Path, rule_count: int, table_count: int) -> None:
-    """The rules, and a week of their results in which one in a hundred fails."""
+
+def lay_out(folder: Path, rule_count: int, table_count: int) -> Store:
+    """The rules, and a week of their results."""
     rules = [
         {
             "rule_id": f"r{number}",
@@ -45,35 +62,60 @@ def lay_out(folder: Path, rule_count: int, table_count: int) -> None:
     ]
     tables = [{"table_name": f"lake.t{number}", "owner": f"team{number % 12}"} for number in range(table_count)]
     (folder / "rules.yaml").write_text(yaml_text({"rules": rules, "tables": tables}))
-    run(OUR_PROGRAMS / "dqctl", "rules", "import", "rules.yaml", folder=folder)
+    dqctl("rules import rules.yaml", folder)
     store = Store(f"sqlite:///{folder}/dq.db")
     book = store.read_rules()
     for day in range(DAYS):
-        begun = store.begin_run(Run(reference_date=datetime.now(UTC) - timedelta(days=DAYS - day)))
-        results = (
-            result_of(begun, rule, Status.FAILED if bad else Status.PASSED, element_count=1000, unexpected_count=bad)
-            for number, rule in enumerate(book)
-            for bad in [int(number % 100 == day)]
-        )
-        store.finish_run(Report.judged(begun, results))
+        stored_run(store, book, day)
+    return store
 
 
-def seconds(command: str, folder: Path) -> float:
-    start = time.perf_counter()
+def stored_run(store: Store, book: RuleBook, day: int) -> Report:
+    """One rule in a hundred fails."""
+    begun = store.begin_run(Run(reference_date=datetime.now(UTC) - timedelta(days=DAYS - day)))
+    results = (
+        result_of(begun, rule, Status.FAILED if bad else Status.PASSED, element_count=1000, unexpected_count=bad)
+        for number, rule in enumerate(book)
+        for bad in [int(number % 100 == day)]
+    )
+    report = Report.judged(begun, results)
+    store.finish_run(report)
+    return report
+
+
+def dqctl(command: str, folder: Path) -> None:
     run(OUR_PROGRAMS / "dqctl", *command.split(), folder=folder)
+
+
+def timings(store: Store, folder: Path) -> Timings:
+    book, [report] = store.read_rules(), store.latest_reports()
+    return {
+        **{f"`{command}`": partial(dqctl, command, folder) for command in COMMANDS},
+        "In a run: reading the rules": store.read_rules,
+        "In a run: choosing a level": partial(Selection(levels=(1,)).choose, book, (), {}),
+        "In a run: choosing a table": partial(Selection(tables=("lake.t1",)).choose, book, (), {}),
+        "In a run: making and storing the results": partial(stored_run, store, book, DAYS),
+        "In a run: printing them": partial(render_report, report),
+    }
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
     return time.perf_counter() - start
 
 
 def main() -> None:
-    cells: dict[str, list[str]] = {command: [] for command in COMMANDS}
-    for size in SIZES.values():
-        with TemporaryDirectory() as name:
-            lay_out(Path(name), *size)
-            for command in COMMANDS:
-                cells[command].append(f"{statistics.median(seconds(command, Path(name)) for _ in range(3)):.2f} s")
-    print(f"| `dqctl` | {' | '.join(SIZES)} |\n|---|--:|--:|")
-    for command, times in cells.items():
-        print(f"| `{command}` | {' | '.join(times)} |")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    repeats = parser.parse_args().repeats
+    with TemporaryDirectory() as small, TemporaryDirectory() as large:
+        folders = zip(map(Path, (small, large)), SIZES.values(), strict=True)
+        projects = [timings(lay_out(folder, *size), folder) for folder, size in folders]
+        print(f"| `dqctl` | {' | '.join(SIZES)} |\n|---|--:|--:|")
+        for name in projects[0]:
+            medians = (statistics.median(seconds(each[name]) for _ in range(repeats)) for each in projects)
+            print(f"| {name} | {' | '.join(f'{median:.2f} s' for median in medians)} |", flush=True)
 
 
 if __name__ == "__main__":
