@@ -8,8 +8,7 @@ from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSki
 from airflow.sdk import BaseSensorOperator, Context
 
 from airflow_dq_provider.hooks.settings import TaskSettings
-from airflow_dq_provider.operators.base import DQBaseOperator, deferrable_by_default, failing_the_task
-from airflow_dq_provider.operators.checking import NAMED_AT_MOST
+from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, deferrable_by_default, task_work
 from airflow_dq_provider.triggers.verdict import DQVerdictTrigger, VerdictQuery
 
 
@@ -42,10 +41,10 @@ class DQVerdictSensor(DQBaseOperator, BaseSensorOperator):
             )
 
     def poke(self, context: Context) -> bool:
-        with failing_the_task():
+        with task_work():
             query = self._query(context)
             self.log.info("Looking for results of %s from %s to %s.", query.selection, query.start, query.end)
-            failed = query.failed_rules()
+            failed = query.failed_rules(query.read_rules())
         self._refuse(failed)
         return failed is not None
 

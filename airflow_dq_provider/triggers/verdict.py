@@ -1,7 +1,7 @@
 """Waiting for the verdict on a set of rules."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,11 @@ from pydantic import BaseModel
 
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.model.gate import Gate
+from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.selection import Selection
+
+_POLLS_ON_KEPT_RULES = 9
 
 
 class VerdictQuery(BaseModel):
@@ -28,16 +31,20 @@ class VerdictQuery(BaseModel):
     end: datetime
     wait_for_repair: bool
 
-    def failed_rules(self) -> list[str] | None:
+    def read_rules(self) -> RuleBook:
+        return self._settings().read_rules(self.selection)
+
+    def failed_rules(self, rules: RuleBook) -> list[str] | None:
         """Empty if every rule passed, and None while there is no verdict."""
-        settings = TaskSettings.read(self.config, self.dq_conn_id, self.variables)
-        rules = settings.read_rules(self.selection)
         tables = {rule.table_name for rule in rules}
-        gate = Gate(settings.store.reports_between(self.start, self.end, tables), self.fail_on)
+        gate = Gate(self._settings().store.reports_between(self.start, self.end, tables), self.fail_on)
         rule_ids = [rule.rule_id for rule in rules]
         if failed := gate.failed(rule_ids):
             return None if self.wait_for_repair else failed
         return None if gate.unchecked(rule_ids) else []
+
+    def _settings(self) -> TaskSettings:
+        return TaskSettings.read(self.config, self.dq_conn_id, self.variables)
 
 
 class DQVerdictTrigger(BaseTrigger):
@@ -50,7 +57,19 @@ class DQVerdictTrigger(BaseTrigger):
         return f"{__name__}.{type(self).__name__}", {"query": self.query, "poll_interval": self.poll_interval}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        ask = sync_to_async(VerdictQuery.model_validate_json(self.query).failed_rules, thread_sensitive=False)
-        while (failed := await ask()) is None:
+        polls = _polls(VerdictQuery.model_validate_json(self.query))
+        poll = sync_to_async(polls.__next__, thread_sensitive=False)
+        while (failed := await poll()) is None:
             await asyncio.sleep(self.poll_interval)
         yield TriggerEvent({"failed": failed})
+
+
+def _polls(query: VerdictQuery) -> Iterator[list[str] | None]:
+    """Reading all the rules is most of a poll, and a triggerer has many sensors. Only fresh rules give a verdict."""
+    while True:
+        rules = query.read_rules()
+        yield query.failed_rules(rules)
+        for _ in range(_POLLS_ON_KEPT_RULES):
+            if query.failed_rules(rules) is not None:
+                break
+            yield None

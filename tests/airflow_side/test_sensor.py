@@ -1,12 +1,13 @@
 import asyncio
 from datetime import timedelta
+from itertools import islice
 
 import pytest
 from airflow.sdk.exceptions import AirflowSkipException, TaskDeferred
 
 from airflow_dq_provider import DQVerdictSensor
 from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.triggers.verdict import DQVerdictTrigger
+from airflow_dq_provider.triggers.verdict import DQVerdictTrigger, _polls
 from tests.airflow_side.tasks import NOON, Task, fails_for_good
 from tests.support import shop
 
@@ -66,6 +67,17 @@ def test_a_cleared_run_no_longer_vouches(store):
     shop.record(store, GREEN, run_id="checks", reference_date=NOON)
     store.begin_run(Run(run_id="checks", reference_date=NOON))
     assert not is_open()
+
+
+def test_a_deferred_sensor_follows_the_rules_that_change_while_it_waits(store):
+    task = Task(DQVerdictSensor)
+    polls = _polls(task.operator._query(task.context))
+    assert next(polls) is None
+    store.import_rules(shop.rule_book(shop.rule("new")))
+    shop.record(store, GREEN, reference_date=NOON)
+    assert next(polls) is None
+    store.import_rules(shop.rule_book(shop.rule("new", enabled=False)))
+    assert list(islice(polls, 10)) == [*[None] * 9, []]
 
 
 def test_a_deferred_sensor_hears_of_a_failure(store):
