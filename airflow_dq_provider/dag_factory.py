@@ -21,6 +21,7 @@ from airflow_dq_provider.operators.task_group import DQTaskGroup
 
 Names = Annotated[list[str], Listed]
 
+_SECTIONS = ("dags", "defaults")
 _OPERATOR_ARGUMENTS = ("tables", "rule_ids", "tags", "owners", "fail_on", "sequential", "hold_back", "publish_assets")
 _TASK_ARGUMENTS = ("owner", "pool", "retries", "dq_conn_id", "spark_conn_id")
 
@@ -111,9 +112,7 @@ def dags_from_yaml(path: str | Path, **defaults: Any) -> dict[str, DAG]:
     document = read_yaml(path)
     if not isinstance(document, Mapping) or not isinstance(document.get("dags"), Mapping):
         raise UsageError(f"{path} needs `dags:`, with an entry for each DAG id.")
-    mistakes = [
-        f"unknown key {key!r}{suggest(key, ['dags', 'defaults'])}" for key in {*document} - {"dags", "defaults"}
-    ]
+    mistakes = [f"unknown key {key!r}{suggest(key, _SECTIONS)}" for key in document if key not in _SECTIONS]
     dags = {}
     for dag_id, entry in document["dags"].items():
         try:

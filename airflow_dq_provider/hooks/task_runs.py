@@ -1,7 +1,5 @@
 """The runs of a task instance."""
 
-from operator import attrgetter
-
 from airflow.sdk import Context
 
 from airflow_dq_provider.model.exact_json import digest
@@ -27,11 +25,14 @@ def task_run(context: Context, name: str | None = None) -> Run:
     )
 
 
-def reports_of_try(store: Store, run: Run) -> list[Report]:
-    """What this try of the run's task has stored, oldest first."""
-    this_try = attrgetter("task_id", "map_index", "try_number")
+def reports_of_task(store: Store, run: Run) -> list[Report]:
+    """What the run's task instance has stored in any try, oldest first."""
     reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
-    return [each for each in reports if this_try(each.run) == this_try(run)]
+    return [each for each in reports if (each.run.task_id, each.run.map_index) == (run.task_id, run.map_index)]
+
+
+def reports_of_try(store: Store, run: Run) -> list[Report]:
+    return [each for each in reports_of_task(store, run) if each.run.try_number == run.try_number]
 
 
 def _run_id(context: Context, name: str) -> str:

@@ -6,11 +6,9 @@ from contextlib import contextmanager, suppress
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException, TaskDeferred
 from airflow.sdk import Context
 
-from airflow_dq_provider.hooks.settings import listener_settings
 from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
 from airflow_dq_provider.model.errors import DQError, StoreError
 from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.operators.base import DQBaseOperator
 
 
@@ -24,7 +22,7 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
     except BaseException as error:
         # With the store down nothing remembers an alert, so only the last try sends one.
         is_left_to_a_retry = isinstance(error, StoreError) and context["ti"].try_number <= context["ti"].max_tries
-        if not is_left_to_a_retry and (settings := _listener_settings(task)):
+        if not is_left_to_a_retry and (settings := task.listener_settings()):
             from airflow_dq_provider.job import announce_crash
 
             run, store = task_run(context, name).model_copy(update={"attempt": 0}), None  # No stored one has it.
@@ -37,12 +35,8 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
 
 
 def alert_of_no_results(task: DQBaseOperator, report: Report) -> Report:
-    if not (settings := _listener_settings(task)):
+    if not (settings := task.listener_settings()):
         return report
     from airflow_dq_provider.job import announce
 
     return announce(report, settings, task.settings().store)
-
-
-def _listener_settings(task: DQBaseOperator) -> Settings | None:
-    return listener_settings(task.settings_file(), {name: str(value) for name, value in (task.variables or {}).items()})

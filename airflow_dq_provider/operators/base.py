@@ -1,5 +1,6 @@
 """What all our tasks share: which store, which rules, which date."""
 
+import gc
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -9,26 +10,35 @@ from typing import Any
 from airflow.providers.common.compat.sdk import AirflowException, AirflowFailException, conf
 from airflow.sdk import BaseOperator, Context
 
-from airflow_dq_provider.hooks.settings import TaskSettings, settings_file
+from airflow_dq_provider.hooks.settings import TaskSettings, listener_settings, settings_file
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
 from airflow_dq_provider.model.errors import DQError, UsageError
 from airflow_dq_provider.model.opening import read_reference_date
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.operators.link import DQResultsLink
 from airflow_dq_provider.operators.selecting import FORM_FIELDS, form_answers, strict_selection
+
+NAMED_AT_MOST = 20  # Rules or runs, in a message or in XCom.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 Names = Collection[str] | str | None
 
 
 @contextmanager
-def failing_the_task() -> Iterator[None]:
-    """Only a failure of Spark or the store is worth a retry."""
+def task_work() -> Iterator[None]:
+    """Around what a task does. Of our errors, only a failure of Spark or the store is worth a retry."""
+    # Or importing pyspark, or reading many rules, would set the collector walking all that Airflow has imported.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         yield
     except DQError as error:
         may_pass = error.exit_status == DQError.exit_status
         raise (AirflowException if may_pass else AirflowFailException)(str(error)) from None
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def deferrable_by_default() -> bool:
@@ -88,8 +98,10 @@ class DQBaseOperator(BaseOperator):
         return strict_selection(given | (form_answers(context, self.dag) if self.from_form else {}))
 
     def settings(self, **overrides: str) -> TaskSettings:
-        variables = {name: str(value) for name, value in (self.variables or {}).items()}
-        return TaskSettings.read(self.settings_file(), self.dq_conn_id, variables, **overrides)
+        return TaskSettings.read(self.settings_file(), self.dq_conn_id, self._variables_as_text(), **overrides)
+
+    def listener_settings(self) -> Settings | None:
+        return listener_settings(self.settings_file(), self._variables_as_text())
 
     def settings_file(self) -> Path | None:
         """A relative path starts at the DAG file, since a worker's own folder is nobody's choice."""
@@ -107,6 +119,9 @@ class DQBaseOperator(BaseOperator):
         if self.reference_date is None:
             return context["dag_run"].logical_date or context["dag_run"].run_after
         return read_reference_date(self.reference_date, settings.own)
+
+    def _variables_as_text(self) -> dict[str, str]:
+        return {name: str(value) for name, value in (self.variables or {}).items()}
 
     def _selecting_arguments(self) -> dict[str, Any]:
         return {

@@ -13,7 +13,7 @@ from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.model.errors import DQError, SparkError
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.operators.alerting import alerting
-from airflow_dq_provider.operators.base import deferrable_by_default, failing_the_task
+from airflow_dq_provider.operators.base import deferrable_by_default, task_work
 from airflow_dq_provider.operators.checking import DQCheckOperator
 from airflow_dq_provider.triggers.cde import DQCdeTrigger
 
@@ -85,7 +85,7 @@ class DQCdeOperator(DQCheckOperator):
 
     def execute_complete(self, context: Context, event: dict[str, str]) -> dict[str, Any]:
         job, run = self._deferred_job(context)
-        with failing_the_task(), alerting(self, context, self.run_name):
+        with task_work(), alerting(self, context, self.run_name):
             settings = self.settings()
             try:
                 report = self._report_of_job(settings, run, job, event["status"])

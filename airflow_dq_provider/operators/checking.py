@@ -17,7 +17,7 @@ from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.operators.alerting import alert_of_no_results, alerting
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
-from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
+from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, task_work
 from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, failed_tables, task_state
 from airflow_dq_provider.store import Store
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
     from airflow_dq_provider.job import Rules
 
-NAMED_AT_MOST = 20
 _HELD_BACK = "Held back"
 
 
@@ -65,7 +64,7 @@ class DQCheckOperator(DQBaseOperator):
         states = {task_state(context, task.task_id, task.map_index) for task in self._waits_for()}
         if states and states <= {"skipped", "upstream_failed"}:
             raise AirflowSkipException("The levels before this one did not run.")
-        with failing_the_task(), alerting(self, context, self.run_name):
+        with task_work(), alerting(self, context, self.run_name):
             settings, selection = self.settings(), self.selection(context)
             driver = partial(self._drive_unless_held_back, context, settings)
             report = run_job(
@@ -112,7 +111,7 @@ class DQCheckOperator(DQBaseOperator):
         return report
 
     def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
-        from airflow_dq_provider.formats.console import next_steps, render_report, summary
+        from airflow_dq_provider.formats.console import next_steps, summary
 
         is_held_back = (report.run.error or "").startswith(_HELD_BACK)
         if report.run.error and not is_held_back:
@@ -120,8 +119,7 @@ class DQCheckOperator(DQBaseOperator):
         self._concluded = report, settings
         for error in report.run.listener_errors or ():
             self.log.error("%s", error)
-        for line in [*render_report(report, problems_only=True).splitlines(), *next_steps(report.results)]:
-            self.log.info("%s", line)
+        self.log_problems(report)
         problems = [result.rule_id for result in report.results if result.success is False]
         brief = {
             "run_id": report.run_id,
@@ -143,6 +141,12 @@ class DQCheckOperator(DQBaseOperator):
         cause = report.run.error or f"{summary(report)} The task fails on: {named}"
         raise AirflowFailException("\n".join([cause, *next_steps(breaking)]))
 
+    def log_problems(self, report: Report) -> None:
+        from airflow_dq_provider.formats.console import next_steps, render_report
+
+        for line in [*render_report(report, problems_only=True).splitlines(), *next_steps(report.results)]:
+            self.log.info("%s", line)
+
     def get_openlineage_facets_on_complete(self, task_instance: object) -> "OperatorLineage[Any, Any] | None":
         """OpenLineage also calls this for a failed task."""
         from airflow_dq_provider.operators.lineage import lineage_of
@@ -161,7 +165,7 @@ class DQCheckOperator(DQBaseOperator):
         outcomes = [Outcome.of(task, context, store) for task in self._waits_for()]
         problems = [outcome.problem for outcome in outcomes if outcome.problem]
         held_back = failed_tables(outcomes) if settings.own.hold_back == "table" else []
-        none_is_left = known and all(rule.table_name.lower() in held_back for rule in known)
+        none_is_left = known and {rule.table_name.lower() for rule in known}.issubset(held_back)
         if problems and (not held_back or none_is_left):
             reason = f"{_HELD_BACK}: {', and '.join(problems)}."
             report = Report(run.ended(RunStatus.FAILED, reason), skipped_results(run, known, reason))

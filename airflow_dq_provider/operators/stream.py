@@ -9,13 +9,13 @@ from airflow.providers.common.compat.sdk import AirflowFailException
 from airflow.sdk import Context
 
 from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.hooks.task_runs import reports_of_task
 from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.assets import publish_passed_tables
-from airflow_dq_provider.operators.base import failing_the_task
-from airflow_dq_provider.operators.checking import NAMED_AT_MOST
+from airflow_dq_provider.operators.base import NAMED_AT_MOST, task_work
 from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator
 
 
@@ -32,11 +32,14 @@ class DQStreamOperator(DQRuleLevelOperator):
         self.checkpoint_dir = checkpoint_dir and str(checkpoint_dir)
 
     def execute(self, context: Context) -> dict[str, Any]:
-        with failing_the_task(), alerting(self, context):
+        with task_work(), alerting(self, context):
             settings, selection = self.settings(), self.selection(context)
             run = self._new_run(context, settings)
             # The driver reads them again. This refuses an empty selection early, and migrates the store.
-            settings.store.read_rules() if settings.rules_are_in_lake else settings.read_rules(selection)
+            if settings.rules_are_in_lake:
+                settings.store.read_rules()
+            else:
+                settings.read_rules(selection)
             spec = JobSpec.of(
                 selection,
                 run=run,
@@ -74,10 +77,7 @@ class DQStreamOperator(DQRuleLevelOperator):
 
     def _windows(self, settings: TaskSettings, run: Run) -> list[Report]:
         """Those of earlier tries too: a retry must not pass because the bad window is already behind it."""
-        of_dag_run = settings.store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
-        reports = [
-            each for each in of_dag_run if (each.run.task_id, each.run.map_index) == (run.task_id, run.map_index)
-        ]
+        reports = reports_of_task(settings.store, run)
         if unfinished := [each.run_id for each in reports if each.status in (RunStatus.RUNNING, RunStatus.ERROR)]:
             raise SparkError(f"The Spark driver ended without storing the results of {unfinished[0]}.")
         return sorted(reports, key=lambda report: report.run.reference_date)
@@ -101,11 +101,10 @@ class DQStreamOperator(DQRuleLevelOperator):
     def _conclude(
         self, context: Context, reports: list[Report], waiting_rows: dict[str, int], waiting_failures: list[str]
     ) -> dict[str, Any]:
-        from airflow_dq_provider.formats.console import next_steps, render_report, summary
+        from airflow_dq_provider.formats.console import summary
 
         for report in reports:
-            for line in [*render_report(report, problems_only=True).splitlines(), *next_steps(report.results)]:
-                self.log.info("%s", line)
+            self.log_problems(report)
         failed = [report for report in reports if not report.success]
         brief = {
             "status": (RunStatus.FAILED if failed or waiting_failures else RunStatus.PASSED).value,

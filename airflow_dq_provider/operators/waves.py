@@ -10,7 +10,7 @@ from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.levels import dependencies, in_sequence, waves
 from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.assets import publish_passed_tables
-from airflow_dq_provider.operators.base import DQBaseOperator, failing_the_task
+from airflow_dq_provider.operators.base import DQBaseOperator, task_work
 from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, task_state
 
 _LABEL_LENGTH = 250  # Airflow's column for it.
@@ -26,7 +26,7 @@ class DQPlanOperator(DQBaseOperator):
         self.sequential = sequential
 
     def execute(self, context: Context) -> list[list[dict[str, Any]]]:
-        with failing_the_task(), alerting(self, context):
+        with task_work(), alerting(self, context):
             rules = self.settings().read_rules(self.selection(context))
             rules = in_sequence(rules) if self.sequential else rules
             order = waves(rules)
@@ -96,7 +96,7 @@ class DQPublishOperator(_AfterLevels):
     def execute(self, context: Context) -> list[str]:
         if not (tasks := self.level_tasks(context)):
             raise AirflowSkipException("Nothing was checked.")
-        with failing_the_task():
+        with task_work():
             settings = self.settings()
             store = settings.store
             selection = self.selection(context)
@@ -116,7 +116,7 @@ class DQVerdictOperator(_AfterLevels):
         """Returns the ids of the levels' runs."""
         if not (tasks := self.level_tasks(context)):
             raise AirflowFailException(f"Nothing was checked: {self.plan_task_id}, or a task before it, failed.")
-        with failing_the_task():
+        with task_work():
             store = self.settings().store
             outcomes = [Outcome.of(task, context, store) for task in tasks]
         problems = [outcome.problem for outcome in outcomes if outcome.problem]

@@ -2,7 +2,7 @@
 
 import os
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -24,10 +24,7 @@ class Site:
         self.settings = TaskSettings.read(_settings_file(), conf.get("dq", "conn_id"), {})
         self.store, self.tallies = _opened(self.settings.store_settings)
         self.zone = ZoneInfo(self.settings.own.time_zone)
-
-    @cached_property
-    def sources(self) -> list[str]:
-        return list(self.settings.document.content.get("sources") or ())
+        self.sources = self.settings.source_names
 
     def load_checks(self) -> None:
         load_check_modules(self.settings.only("check_modules").check_modules, self.settings.document.folder)
