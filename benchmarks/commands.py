@@ -1,6 +1,5 @@
 """Time what starts no Spark, on a small project and on a very large one: each command, and the steps of a run."""
 
-import argparse
 import statistics
 import time
 from collections.abc import Callable
@@ -21,6 +20,7 @@ from benchmarks.workspace import OUR_PROGRAMS, run
 
 SIZES = {"40 rules, 3 tables": (40, 3), "40,000 rules, 3,000 tables": (40_000, 3_000)}
 DAYS = 7
+TIMED_ONCE_FROM = 5  # Seconds.
 COMMANDS = (
     "--help",
     "checks",
@@ -105,16 +105,18 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def median_seconds(work: Callable[[], object]) -> float:
+    first = seconds(work)
+    return first if first > TIMED_ONCE_FROM else statistics.median([first, seconds(work), seconds(work)])
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    repeats = parser.parse_args().repeats
     with TemporaryDirectory() as small, TemporaryDirectory() as large:
         folders = zip(map(Path, (small, large)), SIZES.values(), strict=True)
         projects = [timings(lay_out(folder, *size), folder) for folder, size in folders]
         print(f"| `dqctl` | {' | '.join(SIZES)} |\n|---|--:|--:|")
         for name in projects[0]:
-            medians = (statistics.median(seconds(each[name]) for _ in range(repeats)) for each in projects)
+            medians = (median_seconds(each[name]) for each in projects)
             print(f"| {name} | {' | '.join(f'{median:.2f} s' for median in medians)} |", flush=True)
 
 

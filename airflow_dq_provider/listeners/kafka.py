@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from airflow_dq_provider.formats.reports.wording import counted
 from airflow_dq_provider.listeners import kafka_messages as messages
 from airflow_dq_provider.listeners.base import Event, FailingRows, Listener, ListenerError, RowSender
 from airflow_dq_provider.listeners.kafka_messages import Control, FailingRow, Measurement, avro_schema
 from airflow_dq_provider.listeners.kafka_wire import Delivery, avro_encoder, send_rows
-from airflow_dq_provider.listeners.view import counted
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.listeners import KafkaEntry, KafkaErrorsEntry, KafkaEventsEntry
 from airflow_dq_provider.model.result import Result, TableStats

@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.base import RowCheck
 from airflow_dq_provider.checks.registry import registered_checks
-from airflow_dq_provider.listeners.view import counted, counts_section, cut, finding, section, worst_first
+from airflow_dq_provider.formats.reports.wording import counted
+from airflow_dq_provider.listeners.view import counts_section, cut, finding, section, worst_first
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.result import Result, Status, TableStats
 from airflow_dq_provider.model.rule import Action, Stage

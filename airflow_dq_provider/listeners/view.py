@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.formats.console import next_steps
 from airflow_dq_provider.formats.reports import wording
+from airflow_dq_provider.formats.reports.wording import counted
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event
 from airflow_dq_provider.listeners.causes import job_of
 from airflow_dq_provider.model import exact_json, health
@@ -122,10 +123,6 @@ def link(url: str | None) -> str | None:
 
 def cut(text: str, length: int = _LONGEST_TEXT) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _is_problem(result: Result) -> bool:

@@ -1,14 +1,11 @@
 """A window's run has an id from which the window can be told again."""
 
-import re
 from datetime import UTC, datetime, timedelta
 
-from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.model.run import WINDOW_RUN_ID, Report
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.sources import SourceInWindow
 from airflow_dq_provider.streams.ledger import Ledger
-
-_RUN_ID = re.compile(r"stream-[0-9a-f]{8}-\d{8}T\d{6}Z-(?P<seconds>\d+)s")
 
 
 def moment(seconds: float) -> datetime:
@@ -26,7 +23,7 @@ def run_id_of(ledger: Ledger, start: int) -> str:
 
 def as_the_run_read_them(settings: Settings, report: Report) -> Settings:
     """If it was a window's run, its sources are narrowed to that window."""
-    if not (found := _RUN_ID.fullmatch(report.run_id)):
+    if not (found := WINDOW_RUN_ID.fullmatch(report.run_id)):
         return settings
     start, checked = int(report.run.reference_date.timestamp()), {stats.table_name.lower() for stats in report.stats}
     narrowed = {

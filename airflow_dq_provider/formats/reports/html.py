@@ -14,7 +14,7 @@ from airflow_dq_provider.model.health import Point, Scorecard, worst_first
 from airflow_dq_provider.model.result import Result
 from airflow_dq_provider.model.run import Report
 
-_MOST_RESULTS = 5000  # About 4 MB, which a mail server still takes.
+_MOST_RESULTS = 5000  # About 5 MB, which a mail server still takes.
 
 
 class _Part(NamedTuple):
