@@ -4,7 +4,7 @@ A check's `evaluate` is a generator: it yields the measures that it needs, is se
 outcome. The engine advances all checks of a table together, so each round of asking shares its scans.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -39,6 +39,24 @@ class Outcome:
 
 Asking = Generator[Sequence[Measure], Sequence[Any], T]
 Evaluation = Asking[Outcome]
+
+
+def together(askings: Iterable[Asking[T]]) -> Asking[list[T]]:
+    """The answers of several, which ask in the same rounds and so share their scans."""
+    running = dict(enumerate(askings))
+    answers: dict[int, T] = {}
+    values: dict[int, Any] = dict.fromkeys(running)
+    while True:
+        asked = {}
+        for place, its_values in values.items():
+            try:
+                asked[place] = running[place].send(its_values)
+            except StopIteration as finished:
+                answers[place] = finished.value
+        if not asked:
+            return [answers[place] for place in running]
+        found = iter((yield [measure for measures in asked.values() for measure in measures]))
+        values = {place: [next(found) for _ in measures] for place, measures in asked.items()}
 
 
 class Check(Protocol):

@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_dq_provider.checks.guard import QUOTED_OR_COMMENT
 
-_SQL_KEYS = ("expression", "row_condition", "sql", "pass_through_filter", "conditions")
+_SQL_KEYS = ("expression", "row_condition", "other_row_condition", "sql", "pass_through_filter", "conditions")
 _READINGS = {
     "now": "{}",
     "current_timestamp": "{}",

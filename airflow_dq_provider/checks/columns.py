@@ -28,6 +28,7 @@ class Kind(Enum):
 
 NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.LOCAL_TIMESTAMP)
+MOST_DIGITS = 38  # Of a decimal.
 
 _INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
 _KINDS = {
@@ -46,9 +47,10 @@ class ColumnType:
     precision: int = 0
     scale: int = 0
     element: "ColumnType | None" = None
+    padded_to: int = 0  # The n of CHAR(n), which Spark gives as a string with spaces added.
 
     @classmethod
-    def of(cls, data_type: "DataType") -> "ColumnType":
+    def of(cls, data_type: "DataType", padded_to: int = 0) -> "ColumnType":
         details: Any = data_type
         name = data_type.simpleString()
         kind = _KINDS.get(name.split("(")[0].split("<")[0].split(" ")[0], Kind.OTHER)
@@ -56,7 +58,9 @@ class ColumnType:
             return cls.decimal(details.precision, details.scale)
         if kind is Kind.INTEGER:
             return cls(name, kind, len(str(2 ** (_INTEGER_BITS[name] - 1))))
-        return cls(name, kind, element=cls.of(details.elementType) if kind is Kind.ARRAY else None)
+        if kind is Kind.ARRAY:
+            return cls(name, kind, element=cls.of(details.elementType, padded_to))
+        return cls(name, kind, padded_to=padded_to if kind is Kind.TEXT else 0)
 
     @classmethod
     def decimal(cls, precision: int, scale: int) -> Self:
@@ -74,8 +78,9 @@ DOUBLE = ColumnType("double", Kind.FLOAT)
 STRING = ColumnType("string", Kind.TEXT)
 TIMESTAMP = ColumnType("timestamp", Kind.TIMESTAMP)
 
-_NUMBER_TEXT = r"^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
+_NUMBER_TEXT = r"^\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*$"
 _MOMENT_TEXT = r"^\s*\d{4}-\d{1,2}-\d{1,2}([T ].*)?$"
+_ZONE_AFTER_MINUTES = r"(?<=\d)[T ]\d\d?:\d\d(?= ?[Z+-])"  # Spark reads a zone only after seconds.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +108,10 @@ class Value(Sql):
             return self.derived(column_type, f"try_cast({{}} AS {column_type.name})")
         # Spark alone would read "1d" and "NaN" as numbers, and "2024" as a date.
         shape = _NUMBER_TEXT if column_type.kind in NUMBERS else _MOMENT_TEXT if column_type.kind in MOMENTS else ""
-        return self.derived(column_type, f"IF({{0}} RLIKE {{1}}, try_cast({{0}} AS {column_type.name}), NULL)", shape)
+        text = sql("regexp_replace({}, {}, {})", self, _ZONE_AFTER_MINUTES, "$0:00") if shape == _MOMENT_TEXT else self
+        return self.derived(
+            column_type, f"IF({{}} RLIKE {{}}, try_cast({{}} AS {column_type.name}), NULL)", shape, text
+        )
 
     def as_text(self) -> "Value":
         return self if self.kind is Kind.TEXT else self.derived(STRING, "CAST({} AS STRING)")

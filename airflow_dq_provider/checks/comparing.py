@@ -1,14 +1,45 @@
 """Comparing two columns exactly, whatever their types, and alike with ANSI mode on or off."""
 
-from airflow_dq_provider.checks.columns import BIGINT, DOUBLE, MOMENTS, NUMBERS, TIMESTAMP, ColumnType, Kind, Value
+from airflow_dq_provider.checks.columns import (
+    BIGINT,
+    DOUBLE,
+    MOMENTS,
+    MOST_DIGITS,
+    NUMBERS,
+    TIMESTAMP,
+    ColumnType,
+    Kind,
+    Value,
+)
+from airflow_dq_provider.checks.digits import exact_key
 from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, only, present, sql, untrue
 from airflow_dq_provider.model.errors import RuleError
 
 
 def compared(a: Value, operator: str, b: Value) -> Sql:
     """`a operator b`. NaN equals itself, and is neither above nor below anything."""
-    test = sql(f"({{}} {operator} {{}})", *comparable(a, b))
-    return test if operator in ("=", "!=") else all_of(test, untrue(a.is_nan), untrue(b.is_nan))
+    comparison = f"({{}} {operator} {{}})"
+    test = sql(comparison, *comparable(a, b))
+    if operator in ("=", "!="):
+        return test
+    if a.kind is b.kind is Kind.TEXT:
+        return _by_meaning(a, comparison, b, otherwise=test)
+    return all_of(test, untrue(a.is_nan), untrue(b.is_nan))
+
+
+def _by_meaning(a: Value, comparison: str, b: Value, otherwise: Sql) -> Sql:
+    """If either text is a number or an ISO date, both are read so: 9 is below 10, and NA is neither above nor below."""
+    numbers = a.cast(DOUBLE), b.cast(DOUBLE)
+    moments = a.cast(TIMESTAMP), b.cast(TIMESTAMP)
+    by_digits = sql(comparison, exact_key(a), exact_key(b))
+    return sql(
+        "CASE WHEN {} THEN {} WHEN {} THEN {} ELSE {} END",
+        any_of(*map(present, numbers)),
+        sql("IF({} = {}, {}, {})", *numbers, by_digits, sql(comparison, *numbers)),
+        any_of(*map(present, moments)),
+        sql(comparison, *moments),
+        otherwise,
+    )
 
 
 def same(a: Value, b: Value) -> Sql:
@@ -26,6 +57,8 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
     if not can_compare(a, b):
         raise RuleError(f"{a.label} is {a.type.name} and {b.label} is {b.type.name}; compare columns of one kind")
     kinds = {a.kind, b.kind}
+    if kinds == {Kind.TEXT} and a.type.padded_to != b.type.padded_to:
+        return sql("rtrim({})", a), sql("rtrim({})", b)
     if a.type == b.type or (len(kinds) == 1 and a.kind not in (Kind.DECIMAL, Kind.FLOAT)):
         return a, b
     if Kind.BOOLEAN in kinds:
@@ -35,7 +68,7 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
     elif kinds in ({Kind.FLOAT, Kind.DECIMAL}, {Kind.FLOAT, Kind.TEXT}):
         common = a.type if a.kind is Kind.FLOAT else b.type
     elif Kind.FLOAT in kinds and BIGINT in (a.type, b.type):
-        return _pair(a, DOUBLE, BIGINT), _pair(b, DOUBLE, BIGINT)
+        return _double_then_long(a), _double_then_long(b)
     elif Kind.FLOAT in kinds:
         common = DOUBLE
     else:
@@ -44,16 +77,15 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
 
 
 def _exactly(a: Value, b: Value) -> tuple[Sql, Sql]:
-    whole_digits = [value.type.precision - value.type.scale for value in (a, b) if value.kind is not Kind.TEXT]
     scale = max(a.type.scale, b.type.scale)
-    if len(whole_digits) == 2 and max(whole_digits) + scale <= 38:
-        common = ColumnType.decimal(max(whole_digits) + scale, scale)
-        return a.cast(common), b.cast(common)
-    # No one type holds both. A double orders them roughly; where it ties, both fit the narrower one's whole digits.
-    fine = ColumnType.decimal(38, 38 - min(whole_digits))
-    return _pair(a, DOUBLE, fine), _pair(b, DOUBLE, fine)
+    precision = max(value.type.precision - value.type.scale for value in (a, b)) + scale
+    if Kind.TEXT in (a.kind, b.kind) or precision > MOST_DIGITS:
+        return exact_key(a), exact_key(b)
+    common = ColumnType.decimal(precision, scale)
+    return a.cast(common), b.cast(common)
 
 
-def _pair(value: Value, rough: ColumnType, fine: ColumnType) -> Sql:
-    first = value.cast(rough)
-    return only(sql("named_struct('rough', {}, 'fine', {})", first, value.cast(fine)), present(first))
+def _double_then_long(value: Value) -> Sql:
+    """Neither type holds the other. Where the doubles tie, the longs decide."""
+    pair = sql("named_struct('rough', {}, 'fine', {})", value.cast(DOUBLE), value.cast(BIGINT))
+    return only(pair, present(value))

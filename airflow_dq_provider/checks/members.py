@@ -16,6 +16,8 @@ from airflow_dq_provider.model.errors import RuleError
 
 Member = int | str  # As `scales.spelling` takes it. A boolean is an int.
 
+NULL_WORDS = ["NA", "N/A", "n/a", "NULL", "null", "None", "\\N", ""]
+
 _LOOKS_LIKE_A_DATE = re.compile(r"\d+[-/. ]\w+[-/. ,]+\d+|[A-Za-z]{3,9}\.? \d+,? \d+")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -50,7 +52,10 @@ def read_members(value: Value, values: Iterable[Any], zone: ZoneInfo) -> list[Me
     """None for a null, and for a value that the column cannot hold: 1.5 is in no integer column."""
     value.require(*NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN, needs="single values (for an array, set each_element)")
     if value.kind is Kind.TEXT:
-        return [given if given is None or type(given) is str else _as_text(given) for given in values]
+        texts = [given if given is None or type(given) is str else _as_text(given) for given in values]
+        if length := value.type.padded_to:
+            return [None if text is None else text.rstrip(" ").ljust(length) for text in texts]
+        return [*texts]
     if value.kind is Kind.BOOLEAN:
         return [_BOOLEANS.get(_as_text(given).strip().lower()) for given in values]
     if value.kind is Kind.FLOAT:

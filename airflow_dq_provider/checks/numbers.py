@@ -5,22 +5,29 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from airflow_dq_provider.checks import digits
 from airflow_dq_provider.checks.base import Asking
-from airflow_dq_provider.checks.columns import BIGINT, DOUBLE, ColumnType, Kind, Value
+from airflow_dq_provider.checks.columns import BIGINT, DOUBLE, MOST_DIGITS, ColumnType, Kind, Value
 from airflow_dq_provider.checks.measures import Aggregate, Count, Ranked
 from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql, untrue
 
-_WIDE_DECIMAL = ColumnType.decimal(38, 18)
 
-
-def as_number(text: Value, rows: Sql) -> Asking[Value]:
-    """Text parsed into the most exact type that holds all of its numbers."""
-    rough, decimal = text.cast(DOUBLE), text.cast(_WIDE_DECIMAL)
-    not_whole, not_decimal = yield (
-        Count(all_of(rows, present(rough), is_null(text.cast(BIGINT)))),
-        Count(all_of(rows, present(rough), untrue(sql("{} = {}", decimal.cast(DOUBLE), rough)))),
+def as_number(column: Value, rows: Sql) -> Asking[Value]:
+    """Text is parsed into a type that holds all of its numbers exactly, or if there is none into doubles."""
+    if column.kind is not Kind.TEXT:
+        return column
+    is_number = all_of(rows, present(column.cast(DOUBLE)))
+    not_long, whole, places = yield (
+        Count(all_of(is_number, is_null(column.cast(BIGINT)))),
+        Aggregate(sql("max({})", only(digits.whole_digits(column), is_number))),
+        Aggregate(sql("max({})", only(digits.decimal_places(column), is_number))),
     )
-    return text.cast(BIGINT) if not not_whole else decimal if not not_decimal else rough
+    if not not_long:
+        return column.cast(BIGINT)
+    whole, places = max(whole, 1), max(places, 0)
+    if whole + places > MOST_DIGITS:
+        return column.cast(DOUBLE)
+    return column.cast(ColumnType.decimal(int(whole + places), int(places)))
 
 
 def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:

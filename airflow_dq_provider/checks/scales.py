@@ -79,8 +79,7 @@ def spelled(count: int, column_type: ColumnType) -> int | str:
     if column_type.kind is Kind.DECIMAL:
         return f"{Decimal(f'{count}e{-column_type.scale}'):f}"
     if column_type.kind is Kind.LOCAL_TIMESTAMP:
-        last = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
-        return (_EPOCH + min(count, last) * _MICROSECOND).replace(tzinfo=None).isoformat()
+        return (_EPOCH + min(count, _LAST_MICROSECOND) * _MICROSECOND).replace(tzinfo=None).isoformat()
     return count
 
 

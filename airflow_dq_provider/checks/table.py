@@ -64,7 +64,7 @@ class Table:
             return Field("CAST(NULL AS STRING)", type=STRING, label=f"column {name!r}", path=(name,))
         steps = self.steps_to(name)
         path = tuple(step.name for step in steps)
-        column_type = ColumnType.of(steps[-1].dataType)
+        column_type = ColumnType.of(steps[-1].dataType, _char_length(steps))
         return Field(".".join(map(quoted, path)), type=column_type, label=f"column {name!r}", path=path)
 
     def written(self, name: str) -> Field:
@@ -94,3 +94,12 @@ class Table:
                 if struct.typeName() == "struct" and (rest := self._find(name[dot + 1 :], self._index(struct.fields))):
                     return [parent, *rest]
         return None
+
+
+def _char_length(steps: Sequence["StructField"]) -> int:
+    """0 unless the field, or its elements, were declared CHAR(n). Spark notes that on the top-level column alone."""
+    if not (declared := steps[0].metadata.get("__CHAR_VARCHAR_TYPE_STRING")):
+        return 0
+    start = "^" if len(steps) == 1 else f"[<,]{re.escape(steps[-1].name)}:"
+    found = re.search(rf"{start}(?:array<)?char\((\d+)\)", declared)
+    return int(found[1]) if found else 0

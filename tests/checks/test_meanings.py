@@ -164,6 +164,35 @@ def test_whole_queries(spark, tables):
     assert spark.catalog.listTables() == views
 
 
+def test_a_value_too_large_to_square_is_an_outlier(spark):
+    table = frame(spark, "x double", [(float(value),) for value in [*range(20), 1.7e308]])
+    cases = [
+        (rule("column_value_z_scores_to_be_less_than", "x", threshold=3, double_sided=True), unexpected(1)),
+        (rule("column_values_to_not_be_outliers", "x", method="std", multiplier=3), unexpected(1)),
+    ]
+    assert mismatches(spark, cases, {"t": table}) == []
+
+
+def test_the_padding_of_char_columns_is_no_part_of_a_value(spark):
+    columns = "code CHAR(5), text STRING, geo STRUCT<zone: CHAR(3)>, tags ARRAY<CHAR(4)>"
+    spark.sql(f"CREATE TABLE padded ({columns}) USING parquet")
+    spark.sql("INSERT INTO padded VALUES ('ab', 'ab', struct('N'), array('x'))")
+    pair = {"table": "padded", "column_A": "code", "column_B": "text"}
+    cases = [
+        (rule("column_pair_values_to_be_in_set", value_pairs_set=[["ab", "ab"]], **pair), unexpected(0)),
+        (rule("column_pair_values_to_be_equal", **pair), unexpected(0)),
+        (rule("column_pair_values_a_to_be_greater_than_b", **pair), unexpected(1)),
+        (rule("column_values_to_exist_in_table", "code", "padded", other_table="padded", other_column="text"), PASSED),
+        (rule("column_values_to_not_be_in_set", "geo.zone", "padded", value_set=["N"]), unexpected(1)),
+        (rule("column_values_to_not_be_in_set", "tags", "padded", value_set=["x"], each_element=True), unexpected(1)),
+        (rule("column_distinct_values_to_equal_set", "code", "padded", value_set=["ab", "ab "]), PASSED),
+    ]
+    try:
+        assert mismatches(spark, cases, {}) == []
+    finally:
+        spark.sql("DROP TABLE padded")
+
+
 def test_names_can_be_case_sensitive(spark, tables):
     cases = [
         (rule("column_values_to_not_be_null", "ID"), error("did you mean 'id'?")),

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from airflow_dq_provider.checks import scales
-from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring
+from airflow_dq_provider.checks import numbers, scales
+from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring, together
 from airflow_dq_provider.checks.bounds import Number
 from airflow_dq_provider.checks.columns import BIGINT, DOUBLE, FLOAT, NUMBERS, ColumnType, Kind, Value
 from airflow_dq_provider.checks.comparing import can_compare, compared, same
@@ -41,7 +41,7 @@ class PairEqual(PairCheck):
 
 @register_check_config("expect_column_pair_values_a_to_be_greater_than_b")
 class PairGreater(PairCheck):
-    """A is above B. A null or NaN on one side is unexpected."""
+    """A is above B. A null or NaN on one side is unexpected. Numbers and dates in text are compared as such."""
 
     or_equal: bool = False
 
@@ -105,13 +105,19 @@ class SumEqual(MulticolumnCheck):
     column_list: list[str] = Field(min_length=1)
     sum_total: Number
 
-    def passes(self, values: list[Value], table: Table) -> Sql:
-        common = _type_of_sum([value.require(*NUMBERS, Kind.TEXT, needs="numbers") for value in values])
-        cells = [value.derived(common, "IF({} IS NULL, 0, {})", value.cast(common)) for value in values]
+    def evaluate(self, table: Table) -> Evaluation:
+        columns = [table.column(name).require(*NUMBERS, Kind.TEXT, needs="numbers") for name in self.column_list]
+        parsed = yield from together(numbers.as_number(column, self.rows(table)) for column in columns)
+        common = _type_of_sum(parsed)
+        cells = [
+            column.derived(common, "IF({} IS NULL, 0, {})", number.cast(common))
+            for column, number in zip(columns, parsed, strict=True)
+        ]
         total = cells[0]
         for cell in cells[1:]:
             total = total.derived(common, f"try_cast({{}} + {{}} AS {common.name})", cell)
-        return among(total, [self.sum_total], table.zone)
+        passes = among(total, [self.sum_total], table.zone)
+        return (yield from self.count_rows(table, ignoring(self.ignore_row_if, columns), passes))
 
 
 def _type_of_sum(values: list[Value]) -> ColumnType:
@@ -120,4 +126,4 @@ def _type_of_sum(values: list[Value]) -> ColumnType:
     if all(value.kind is Kind.INTEGER and value.type != BIGINT for value in values):
         return BIGINT
     # One digit short of the most, or Spark would round each addition.
-    return ColumnType.decimal(37, min(max(18 if v.kind is Kind.TEXT else v.type.scale for v in values), 36))
+    return ColumnType.decimal(37, min(max(value.type.scale for value in values), 36))

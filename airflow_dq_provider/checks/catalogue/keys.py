@@ -7,14 +7,15 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring, share_outcome
+from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring, share_outcome, together
 from airflow_dq_provider.checks.catalogue.across_columns import IgnoreRowIf
 from airflow_dq_provider.checks.columns import Kind
 from airflow_dq_provider.checks.comparing import comparable
 from airflow_dq_provider.checks.computed import Lookup
 from airflow_dq_provider.checks.conditions import RowCondition
-from airflow_dq_provider.checks.measures import Count, Duplicates, Elsewhere, LaterCopies, Orphans
+from airflow_dq_provider.checks.measures import Count, Duplicates, Elsewhere, LaterCopies, Orphans, RowMeasure
 from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sorting import sort_key
 from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, is_null, present
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.model.rule import Listed
@@ -44,11 +45,13 @@ class CompoundUnique(RowCheck):
         keys = tuple(map(table.column, self.column_list))
         considered = ignoring(self.ignore_row_if, keys)
         where = all_of(self.rows(table), considered)
-        if not self.keep_first:
-            return self.count_failing(table, considered, Duplicates(where, keys))
-        order = tuple(table.column(re.sub(r"(?i)\s+(asc|desc)$", "", each)) for each in self.order_by)
-        directions = tuple("DESC" if each.lower().endswith(" desc") else "ASC" for each in self.order_by)
-        return self.count_failing(table, considered, LaterCopies(where, keys, order, directions))
+        failing: RowMeasure = Duplicates(where, keys)
+        if self.keep_first:
+            names = [re.sub(r"(?i)\s+(asc|desc)$", "", each) for each in self.order_by]
+            directions = tuple("DESC" if re.search(r"(?i)\sdesc$", each) else "ASC" for each in self.order_by)
+            order = yield from together(sort_key(table.column(name), where, table) for name in names)
+            failing = LaterCopies(where, keys, tuple(order), directions)
+        return (yield from self.count_failing(table, considered, failing))
 
 
 @register_check_config("expect_column_values_to_exist_in_table")

@@ -4,13 +4,15 @@ from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator
 
-from airflow_dq_provider.checks.base import Evaluation, RowCheck
-from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS, ColumnType, Kind, Value
+from airflow_dq_provider.checks.base import Evaluation, RowCheck, together
+from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS, Kind
 from airflow_dq_provider.checks.computed import Position, Previous
-from airflow_dq_provider.checks.measures import Count
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, present, sql, untrue
+from airflow_dq_provider.checks.sorting import sort_key
+from airflow_dq_provider.checks.sql import all_of, any_of, is_null, present, sql, untrue
 from airflow_dq_provider.checks.table import Table
+
+_ORDERED = "numbers, dates or timestamps"
 
 
 class OrderCheck(RowCheck):
@@ -23,17 +25,21 @@ class OrderCheck(RowCheck):
     direction: ClassVar[str]
 
     def evaluate(self, table: Table) -> Evaluation:
-        value: Value = table.column(self.column)
-        if value.kind is Kind.TEXT:  # As a file's column is when it has no values, or numbers such as 007.
-            number = value.cast(ColumnType.decimal(38, 12))
-            (others,) = yield (Count(all_of(present(value), is_null(number))),)
-            value = value if others else number
-        value.require(*NUMBERS, *MOMENTS, needs="numbers, dates or timestamps")
-        takes_part = sql("({}) IS TRUE", all_of(self.rows(table), present(value), untrue(value.is_nan)))
-        order: list[Sql] = [*map(table.column, self.order_by)] or [Position()]
-        previous = Previous(args=(value, takes_part, *order), descending_ties=self.direction == "<")
+        column = table.column(self.column).require(*NUMBERS, *MOMENTS, Kind.TEXT, needs=_ORDERED)
+        rows = self.rows(table)
+        value, *order = yield from together(
+            sort_key(each, rows, table) for each in [column, *map(table.column, self.order_by)]
+        )
+        if value is column:  # So any text in it is words.
+            column.require(*NUMBERS, *MOMENTS, needs=_ORDERED)
+        takes_part = all_of(rows, present(value), untrue(column.is_nan))
+        previous = Previous(
+            args=(value, sql("({}) IS TRUE", takes_part), *(order or [Position()])),
+            descending_ties=self.direction == "<",
+        )
         follows = sql(f"{{}} {self.direction}{'' if self.strictly else '='} {{}}", value, previous)
-        return (yield from self.count_rows(table, present(value), any_of(value.is_nan, is_null(previous), follows)))
+        passes = all_of(present(value), any_of(column.is_nan, is_null(previous), follows))
+        return (yield from self.count_rows(table, present(column), passes))
 
 
 @register_check_config("expect_column_values_to_be_increasing")

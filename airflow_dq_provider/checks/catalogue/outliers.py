@@ -16,6 +16,8 @@ from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, only, present, sql, untrue
 from airflow_dq_provider.checks.table import Table
 
+_SHRINKING = 2.0**-600  # The square of any double times this is finite.
+
 
 class SpreadCheck(RowCheck):
     column: str
@@ -31,10 +33,14 @@ class SpreadCheck(RowCheck):
         return (yield from self.count_rows(table, present(column), all_of(passes, untrue(value.is_nan))))
 
     def distance_and_spread(self, value: Value, finite: Sql, table: Table) -> Asking[tuple[Sql, float | None]]:
+        """Both in one unit, which is not the column's if the squares of its values overflow."""
         number = value.cast(DOUBLE)
-        counted = only(number, all_of(self.rows(table), finite))
-        mean, spread = yield Aggregate(sql("avg({})", counted)), Aggregate(sql("stddev_samp({})", counted))
-        return sql("({} - {})", number, mean), spread
+        for scaled in (number, sql("({} * {})", number, _SHRINKING)):
+            counted = only(scaled, all_of(self.rows(table), finite))
+            mean, spread = yield Aggregate(sql("avg({})", counted)), Aggregate(sql("stddev_samp({})", counted))
+            if spread is None or math.isfinite(mean + spread):
+                break
+        return sql("({} - {})", scaled, mean), spread
 
 
 @register_check_config("expect_column_value_z_scores_to_be_less_than")

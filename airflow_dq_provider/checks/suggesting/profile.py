@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from airflow_dq_provider.checks.base import Asking, ignoring
 from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, TIMESTAMP, Field, Kind
 from airflow_dq_provider.checks.measures import ALL_ROWS, Aggregate, Count, Duplicates, Measure
-from airflow_dq_provider.checks.members import among
+from airflow_dq_provider.checks.members import NULL_WORDS, among
 from airflow_dq_provider.checks.patterns import matches
 from airflow_dq_provider.checks.sql import Sql, is_null, listed, only, present, sql
 from airflow_dq_provider.checks.suggesting import names
@@ -18,7 +18,6 @@ from airflow_dq_provider.model.errors import RuleError
 K = TypeVar("K")
 
 MOST_MEMBERS = 30
-NULL_WORDS = ["NA", "N/A", "n/a", "NULL", "null", "None", "\\N", ""]
 MOMENT = "an ISO date or time"
 # The first that fits is chosen.
 PATTERNS = {

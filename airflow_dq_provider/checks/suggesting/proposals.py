@@ -8,8 +8,9 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 from typing import Any, NamedTuple
 
 from airflow_dq_provider.checks.columns import Kind
+from airflow_dq_provider.checks.members import NULL_WORDS
 from airflow_dq_provider.checks.suggesting import names
-from airflow_dq_provider.checks.suggesting.profile import MOST_MEMBERS, NULL_WORDS, PATTERNS, ColumnProfile, Profile
+from airflow_dq_provider.checks.suggesting.profile import MOST_MEMBERS, PATTERNS, ColumnProfile, Profile
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.rule import Rule, Severity
 

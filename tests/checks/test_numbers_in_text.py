@@ -1,0 +1,87 @@
+"""Columns of numbers or dates that are text, as one stray word in a file makes them."""
+
+import operator
+from decimal import Decimal
+from itertools import pairwise, product
+
+import pytest
+
+from airflow_dq_provider import validate
+from tests.support.checking import FAILED, PASSED, error, frame, mismatches, rule, unexpected
+
+LONG = "1." + "0" * 45
+NUMBERS = [
+    *("-1e400", "-10", "-9", f"-{LONG}12", f"-{LONG}1", "-1", "-1e-400", "-0.0", "0", "0e9", "1E-400", "2e-400"),
+    *(".5", "0.50", "0." + "9" * 45, "1", " +1. ", f"{LONG}1", f"{LONG}12", "007", "9", "10", "0.1e2"),
+    *("9" * 40, "1e40", "1" + "0" * 39 + "1", "1e400", "2e400"),
+]
+GREATER = "column_pair_values_a_to_be_greater_than_b"
+
+
+@pytest.mark.usefixtures("ansi")
+def test_every_digit_counts(spark):
+    pairs = [(a, b, Decimal(a) > Decimal(b), Decimal(a) == Decimal(b)) for a, b in product(NUMBERS, repeat=2)]
+    ties = sum(Decimal(a) == Decimal(b) for a, b in pairwise(NUMBERS))
+    tables = {
+        "pairs": frame(spark, "a string, b string, above boolean, equal boolean", pairs),
+        "t": frame(spark, "x string, one int", [(number, 1) for number in NUMBERS]),
+    }
+
+    def count(relation):
+        return sum(not relation(Decimal(number), 1) for number in NUMBERS)
+
+    a_b, x_one = {"table": "pairs", "column_A": "a", "column_B": "b"}, {"column_A": "x", "column_B": "one"}
+    cases = [
+        (rule(GREATER, row_condition="above", **a_b), unexpected(0)),
+        (rule(GREATER, **a_b), unexpected(sum(not above for _, _, above, _ in pairs))),
+        (rule(GREATER, or_equal=True, row_condition="equal", **a_b), unexpected(0)),
+        (rule(GREATER, **x_one), unexpected(count(operator.gt))),
+        (rule("column_pair_values_to_be_equal", **x_one), unexpected(count(operator.eq))),
+        (rule("column_values_to_be_increasing", "x"), unexpected(0)),
+        (rule("column_values_to_be_decreasing", "x"), unexpected(len(NUMBERS) - 1 - ties)),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_statistics_and_sums_round_nothing_that_a_decimal_holds(spark):
+    rows = [("1.0000000000000000000001", "12345678901234567890123", "0"), ("1e0", "1", None)]
+    table = frame(spark, "fine string, large string, zero string", rows)
+    cases = [
+        (rule("column_max_to_be_between", "fine", max_value=1), FAILED),
+        (rule("column_sum_to_be_between", "large"), {"observed_value": 12345678901234567890124}),
+        (rule("multicolumn_sum_to_equal", column_list=["fine", "zero"], sum_total=1), unexpected(1)),
+    ]
+    assert mismatches(spark, cases, {"t": table}) == []
+
+
+def test_two_texts_compare_by_what_they_mean(spark):
+    good = [("10", "9"), ("pear", "apple"), ("2024-1-10", "2024-1-9"), ("2024-01-01T09:00Z", "2024-01-01T10:00+02:00")]
+    bad = [*((b, a) for a, b in good), ("NA", "10"), ("10", ""), ("NA", "2024-01-01")]
+    pair = {"column_A": "a", "column_B": "b"}
+    above = {"type": "column_comparison", "column": "a", "operator": ">", "other_column": "b"}
+    tables = {name: frame(spark, "a string, b string", rows) for name, rows in [("good", good), ("bad", bad)]}
+    cases = [
+        (rule(GREATER, table="good", **pair), unexpected(0)),
+        (rule(GREATER, table="bad", **pair), unexpected(len(bad))),
+        (rule("column_values_to_be_between", "b", "good", max_value="2024-01-01T08:00Z"), unexpected(3)),
+        (rule("table_row_count_to_equal", table="bad", value=0, row_condition=above), PASSED),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_rows_are_ordered_by_what_their_text_means(spark):
+    rows = [("NA", 0, "NA", "1e10"), ("9", 2, "2024-1-9", "a0"), ("10", 1, "2024-1-10", "b0")]
+    table = frame(spark, "version string, n int, day string, code string", rows).selectExpr("*", "1 AS id")
+    cases = [
+        (rule("column_values_to_be_increasing", "n", order_by="version"), unexpected(1)),
+        (rule("column_values_to_be_increasing", "n", order_by="day"), unexpected(1)),
+        (rule("column_values_to_be_increasing", "day", order_by="code"), unexpected(1)),
+        (rule("column_values_to_be_increasing", "version", row_condition="version != 'NA'"), unexpected(0)),
+        (rule("column_values_to_be_increasing", "code"), error("needs numbers, dates or timestamps")),
+    ]
+    newest = {"column_list": ["id"], "keep_first": True, "order_by": "version desc"}
+
+    report = validate([rule("compound_columns_to_be_unique", fields={"action": "drop"}, **newest)], {"t": table})
+
+    assert mismatches(spark, cases, {"t": table}) == []
+    assert [row.version for row in report.rows["t"].passed.collect()] == ["10"]
