@@ -1,7 +1,11 @@
 """Reading JSON that is an object on each line, or one array in each file."""
 
+import re
+from collections.abc import Iterable, Mapping
+
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructField
 
 from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, sql, untrue
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
@@ -19,6 +23,8 @@ from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.sources import Source
 
 _ONE_LAYOUT = "write one object a line in every file, or one array in each"
+_COMMA_IN_A_NUMBER = r'"(?=[-+.,\deE]*+")[^"]*?(\d,|,\d)'
+_WORDS_IN_A_DATE = re.compile("MMM|LLL|[EGaz]")
 # Spark reads the first value of a line or file, and silently passes over the rest. Its reader takes NaN, and its
 # functions do not.
 _STRICT = sql("regexp_replace(regexp_replace(value, {}, ''), 'NaN|Infinity', '1')", r"^\uFEFF|,\s*\z")
@@ -59,9 +65,25 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     names = [field.name for field in fields if field.name not in folder_names]
     if not names:
         raise RuleError("it has no JSON record; write one object a line in UTF-8, or set multiLine or encoding")
-    frame = reader.load(source.path, "json", with_mark(fields), **options)
     remedies = {_ONE_LAYOUT: raw_record_has(r"^\s*[\[\]]\s*$")}
+    strict = refusing_commas(fields, options)
+    if strict and (not is_plain or not lines.where(sql("value RLIKE {}", _COMMA_IN_A_NUMBER).text).isEmpty()):
+        options |= strict
+        remedies["for commas in numbers, set the option locale, as to de-DE"] = raw_record_has(_COMMA_IN_A_NUMBER)
+    frame = reader.load(source.path, "json", with_mark(fields), **options)
     return Reading(frame, "json", True, is_malformed(names), remedies=remedies)
+
+
+def refusing_commas(fields: Iterable[StructField], options: Mapping[str, str]) -> dict[str, str]:
+    """Reader options under which "1,5" is no decimal. By default Spark drops the comma, and reads 15.
+
+    Decimals cannot be read as text and cast, as those of a CSV are: Spark 3.5 would pass bare numbers through a double.
+    Swiss numbers have a point and no commas. That parser also refuses "+1" and "1e3", so use it only if need be.
+    """
+    has_decimals = any("decimal(" in field.dataType.simpleString() for field in fields)
+    formats = (value for key, value in options.items() if key.endswith("format"))
+    needs_english = any(_WORDS_IN_A_DATE.search(date_format) for date_format in formats)
+    return {"locale": "de-CH"} if has_decimals and "locale" not in options and not needs_english else {}
 
 
 def _look_at(lines: DataFrame, is_overfull: Sql) -> tuple[bool, str | None]:

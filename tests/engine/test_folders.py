@@ -1,0 +1,39 @@
+"""Files that Spark would pass over, found as on HDFS or an object store: by Spark's listings alone."""
+
+import pytest
+
+from airflow_dq_provider.engine import folders
+from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.sources import Source
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "options", "left_out"),
+    [
+        ("a.csv b.csv _logs/c.csv", "", {}, None),
+        ("a.csv", "/a.csv", {}, None),
+        ("n=1/a.csv n=2/b.csv", "", {}, None),
+        ("n=1/a.csv", "", {}, None),
+        ("a.csv papers/notes.txt", "", {}, None),
+        ("a.csv old/b.csv", "", {"recursiveFileLookup": "false"}, None),
+        ("a.csv old/b.csv", "", {"pathGlobFilter": "a*"}, None),
+        ("a.csv n=1/b.csv", "/*", {}, None),
+        ("a.csv", "/absent", {}, None),
+        ("a.csv late/b.csv", "", {}, "late/b.csv"),
+        ("t/a.csv", "", {}, "t/a.csv"),
+        ("a.csv n=1/b.csv", "", {}, "a.csv"),
+        ("x/a.csv x/late/b.csv", "/*", {}, "x/late/b.csv"),
+    ],
+)
+def test_what_is_left_out_is_named(spark, tmp_path, monkeypatch, files, path, options, left_out):
+    monkeypatch.setattr(folders, "has_local_paths", lambda _: False)
+    for file in files.split():
+        (tmp_path / "t" / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "t" / file).write_text("id\n1\n")
+    source = Source(path=f"{tmp_path}/t{path}", format="csv", options=options)
+
+    if left_out:
+        with pytest.raises(RuleError, match=f"leave out {tmp_path}/t/{left_out};"):
+            folders.as_meant(spark, source)
+    else:
+        assert folders.as_meant(spark, source) == source

@@ -1,0 +1,34 @@
+"""Spark's JSON reader drops the commas of a decimal in quotes, so that "1,5" is 15."""
+
+from decimal import Decimal
+
+from tests.engine.test_text_files import faults, rows, run
+
+EXACT = "12345678901234567890.12"
+
+
+def test_a_comma_in_a_decimal_is_malformed_unless_a_locale_is_given(spark, tmp_path):
+    good = f'{{"id": 1, "v": {EXACT}}}\n{{"id": 2, "v": "-1.50"}}\n'
+    files = {
+        "comma.json": good + '{"id": 3, "v": "1,5"}\n',
+        "nested.json": '{"id": 1, "v": [{"price": "1,000.5"}]}\n',
+        "plain.json": good + '{"id": 3, "v": "+1e3"}\n',
+        "german.json": '{"id": 1, "v": "1,5"}\n',
+    }
+    flat = {"schema": "id INT, v DECIMAL(22,2)"}
+    sources = {
+        "comma": flat,
+        "nested": {"schema": "id INT, v ARRAY<STRUCT<price: DECIMAL(9,2)>>"},
+        "plain": flat,
+        "german": flat | {"options": {"locale": "de-DE"}},
+    }
+
+    report = run(spark, tmp_path, files, sources)
+
+    assert {name: "set the option locale" in text for name, text in faults(report).items()} == {
+        "comma": True,
+        "nested": True,
+    }
+    assert rows(report, "comma") == [(1, Decimal(EXACT)), (2, Decimal("-1.5"))]
+    assert rows(report, "plain")[2] == (3, 1000)
+    assert rows(report, "german") == [(1, Decimal("1.5"))]
