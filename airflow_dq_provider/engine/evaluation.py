@@ -21,6 +21,7 @@ from airflow_dq_provider.engine.split_rows import SplitRows
 from airflow_dq_provider.engine.table_run import TableRun
 from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.engine.threads import side_by_side
+from airflow_dq_provider.engine.unwritten import keeping_results
 from airflow_dq_provider.engine.watchdog import Watchdog, naming
 from airflow_dq_provider.model.dropping import shapes_output
 from airflow_dq_provider.model.errors import RuleError
@@ -71,7 +72,8 @@ def evaluate(
             for each in writing:
                 write = partial(write_outputs, run.run_id, each.dataset, each.partition, each.drops)
                 doing = partial("writing the outputs of {}".format, each.dataset.table.name)
-                watchdog.watch(partial(write, has_passed=report.success), doing)
+                with keeping_results(report):
+                    watchdog.watch(partial(write, has_passed=report.success), doing)
                 progress_log.info("%s: outputs written", each.dataset.table.name)
         return replace(report, run=report.run.ended(report.status, report.run.error))
 

@@ -1,7 +1,9 @@
 """The rows that failed rules. Counts, samples and outputs all come from the same flags, so they cannot disagree."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -20,6 +22,13 @@ from airflow_dq_provider.model.rule import Rule
 RULE_IDS = "dq_rule_ids"
 RUN_ID = "dq_run_id"
 RAW_RECORD_SHOWN = "dq_raw_record"
+
+_CLOCK = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+# By default Spark writes times to the millisecond, and leaves nulls out of JSON.
+EXACT_TIMES = {"timestampFormat": f"{_CLOCK}XXX", "timestampNTZFormat": _CLOCK}
+EXACT_JSON = {"ignoreNullFields": "false", **EXACT_TIMES}
+
+_log = logging.getLogger("airflow_dq_provider.progress")
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,16 @@ def with_reasons(dataset: Dataset, failing: Sequence[Failing], unless: Sequence[
     return own_columns(rows.withColumn(RULE_IDS, F.expr(f"CAST(array_compact(array({ids.text})) AS ARRAY<STRING>)")))
 
 
+def key_fields(dataset: Dataset) -> list[str]:
+    """Those of its source that the table has. A column that has gone missing must not cost the run its results."""
+    table, source = dataset.table, dataset.tables.source(dataset.table.name)
+    named = source.key_fields if source else ()
+    if missing := [name for name in named if not table.find(name)]:
+        _log.warning("%s has no column %s, so rows are shown without it. Correct key_fields.", table.name, missing[0])
+    return [name for name in named if name not in missing]
+
+
 def as_json(columns: Sequence[tuple[str, Sql]]) -> Sql:
     """A row as exact JSON text, of these names and values."""
-    clock = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
-    options = listed(["ignoreNullFields", "false", "timestampFormat", f"{clock}XXX", "timestampNTZFormat", clock])
-    return sql("to_json(named_struct({}), map({}))", listed(part for column in columns for part in column), options)
+    cells, options = listed(chain.from_iterable(columns)), listed(chain.from_iterable(EXACT_JSON.items()))
+    return sql("to_json(named_struct({}), map({}))", cells, options)

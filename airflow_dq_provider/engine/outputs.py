@@ -13,10 +13,10 @@ from pyspark.sql import functions as F
 from airflow_dq_provider.checks.sql import quoted
 from airflow_dq_provider.engine import failing, partitions
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset, own_columns
-from airflow_dq_provider.engine.failing import RAW_RECORD_SHOWN, RULE_IDS, RUN_ID, Failing
+from airflow_dq_provider.engine.failing import EXACT_JSON, EXACT_TIMES, RAW_RECORD_SHOWN, RULE_IDS, RUN_ID, Failing
 from airflow_dq_provider.engine.faults import cause_of
 from airflow_dq_provider.engine.overwriting import local_path, require_safe
-from airflow_dq_provider.engine.session import has_local_paths, own_python
+from airflow_dq_provider.engine.session import configured, has_local_paths, own_python
 from airflow_dq_provider.engine.sources import for_the_date
 from airflow_dq_provider.engine.windows import read_spool
 from airflow_dq_provider.model import exact_json
@@ -32,9 +32,12 @@ _CSV_DEFAULTS = {
     "ignoreLeadingWhiteSpace": "false",
     "ignoreTrailingWhiteSpace": "false",
 }
-_MICROSECONDS = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
-_TEXT_DEFAULTS = {"timestampFormat": f"{_MICROSECONDS}XXX", "timestampNTZFormat": _MICROSECONDS}
-_DEFAULTS = {"csv": _CSV_DEFAULTS | _TEXT_DEFAULTS, "json": {"ignoreNullFields": "false"} | _TEXT_DEFAULTS}
+_DEFAULTS = {"csv": _CSV_DEFAULTS | EXACT_TIMES, "json": EXACT_JSON}
+_CALENDAR_SETTINGS = (
+    "spark.sql.parquet.datetimeRebaseModeInWrite",
+    "spark.sql.parquet.int96RebaseModeInWrite",
+    "spark.sql.avro.datetimeRebaseModeInWrite",
+)
 
 
 def write_outputs(
@@ -77,7 +80,7 @@ def quarantine_unjudged(run_id: str, dataset: Dataset, folders: Mapping[str, Pat
 
 def _flat(rows: DataFrame) -> DataFrame:
     nested = [field.name for field in rows.schema if field.dataType.typeName() in ("array", "map", "struct")]
-    return rows.withColumns({name: F.to_json(quoted(name)) for name in nested}) if nested else rows
+    return rows.withColumns({name: F.to_json(quoted(name), EXACT_JSON) for name in nested}) if nested else rows
 
 
 def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence[Sample]) -> None:
@@ -93,19 +96,26 @@ def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence
 
 def _replace(rows: DataFrame, output: Output, path: str) -> None:
     rows = _flat(rows) if output.format == "csv" else rows
+    spark = rows.sparkSession
 
     def write(target: str) -> None:
-        rows.write.save(target, output.format, "overwrite", **(_DEFAULTS.get(output.format, {}) | output.options))
+        with configured(spark, _taking_any_date(spark)):
+            rows.write.save(target, output.format, "overwrite", **(_DEFAULTS.get(output.format, {}) | output.options))
 
     is_plain_files = output.format in ("parquet", "orc", *_DEFAULTS)
     try:
-        if is_plain_files and has_local_paths(rows.sparkSession) and (folder := local_path(path)):
+        if is_plain_files and has_local_paths(spark) and (folder := local_path(path)):
             with _staged(folder) as new:
                 write(str(new))
         else:
             write(path)
     except Exception as error:
         raise SparkError(f"Cannot write {path} ({cause_of(error)}). Check its format, space and rights.") from None
+
+
+def _taking_any_date(spark: SparkSession) -> dict[str, str]:
+    """Spark 3.5 refuses a date such as 0001-01-01 until it is given a calendar. A choice of the old one stands."""
+    return {key: "CORRECTED" for key in _CALENDAR_SETTINGS if str(spark.conf.get(key, None)).upper() != "LEGACY"}
 
 
 @contextmanager
@@ -117,6 +127,8 @@ def _staged(folder: Path) -> Iterator[Path]:
         if folder.exists():
             folder.rename(old)
         new.rename(folder)
-        shutil.rmtree(old, ignore_errors=True)
     finally:
-        shutil.rmtree(new, ignore_errors=True)
+        if old.exists() and not folder.exists():  # It was stopped between the two moves.
+            old.rename(folder)
+        for leftover in (old, new):
+            shutil.rmtree(leftover, ignore_errors=True)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from airflow_dq_provider.engine.dataset import Dataset
@@ -20,42 +22,51 @@ def local_path(path: str) -> Path | None:
     return None if re.match(r"[A-Za-z][\w+.-]*:/", path) else Path(path).resolve()
 
 
+@dataclass(frozen=True)
+class _Place:
+    bucket: str  # Or host. Where it is left out, it may be any.
+    folder: PurePosixPath
+
+    @classmethod
+    def of(cls, path: str) -> Self:
+        """A glob stands for the folder in which it searches."""
+        before_glob = re.split(r"/[^/]*[*?\[{]", path)[0]
+        url = urlsplit(before_glob)
+        return cls(url.netloc, PurePosixPath(local_path(before_glob) or "/" + unquote(url.path).strip("/")))
+
+    def holds(self, other: "_Place") -> bool:
+        return self._may_share_bucket(other) and self.folder in other.folder.parents
+
+    def overlaps(self, other: "_Place") -> bool:
+        return self.holds(other) or (self._may_share_bucket(other) and self.folder.is_relative_to(other.folder))
+
+    def _may_share_bucket(self, other: "_Place") -> bool:
+        return not self.bucket or not other.bucket or self.bucket == other.bucket
+
+
 def require_safe(dataset: Dataset, source: Source) -> None:
-    tables = dataset.tables
-
-    def place(path: str) -> PurePosixPath:
-        before_glob = re.split(r"/[^/]*[*?\[{]", for_the_date(path, tables))[0]
-        # Without its scheme and host, which can be spelled in several ways.
-        return PurePosixPath(local_path(before_glob) or "/" + unquote(urlsplit(before_glob).path).strip("/"))
-
-    def bucket(path: str) -> str:
-        return urlsplit(path).netloc
-
-    def overlaps(a: str, b: str, *, strictly_holds: bool = False) -> bool:
-        if bucket(a) and bucket(b) and bucket(a) != bucket(b):
-            return False
-        here, there = place(a), place(b)
-        return here in there.parents or (not strictly_holds and there in (here, *here.parents))
-
     for output in source.outputs:
-        clashes = [
-            *(f"the files of {dataset.table.name}" for path in _inputs(dataset) if overlaps(output.path, path)),
-            *(
-                f"the source {name}"
-                for name, other in tables.settings.sources.items()
-                if other.path and overlaps(output.path, other.path, strictly_holds=True) and not _reads(other, output)
-            ),
-            *(
-                f"an output of {name}"
-                for name, other in tables.settings.sources.items()
-                for theirs in other.outputs
-                if theirs is not output and overlaps(output.path, theirs.path)
-            ),
-        ]
-        if not clashes and has_local_paths(tables.spark) and output is source.clean:
-            clashes += _foreign_files(local_path(for_the_date(output.path, tables)), output)
-        if clashes:
-            raise UsageError(f"The output {output.path} would overwrite {clashes[0]}. Give it a folder of its own.")
+        if victim := next(_overwritten(dataset, output, is_clean=output is source.clean), None):
+            raise UsageError(f"The output {output.path} would overwrite {victim}. Give it a folder of its own.")
+
+
+def _overwritten(dataset: Dataset, output: Output, *, is_clean: bool) -> Iterator[str]:
+    tables = dataset.tables
+    path = for_the_date(output.path, tables)
+    here = _Place.of(path)
+
+    def place(other_path: str) -> _Place:
+        return _Place.of(for_the_date(other_path, tables))
+
+    if any(here.overlaps(place(each)) for each in _inputs(dataset)):
+        yield f"the files of {dataset.table.name}"
+    for name, other in tables.settings.sources.items():
+        if other.path and here.holds(place(other.path)) and not _reads(other, output):
+            yield f"the source {name}"
+        if any(theirs is not output and here.overlaps(place(theirs.path)) for theirs in other.outputs):
+            yield f"an output of {name}"
+    if is_clean and has_local_paths(tables.spark):
+        yield from _foreign_files(local_path(path), output)
 
 
 def _reads(source: Source, output: Output) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from airflow_dq_provider.checks.sql import Sql, any_of, only, quoted
+from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine.computing import rows_of
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset
-from airflow_dq_provider.engine.failing import RAW_RECORD_SHOWN, Failing, as_json, flags_of
+from airflow_dq_provider.engine.failing import RAW_RECORD_SHOWN, Failing, as_json, flags_of, key_fields
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Sample
@@ -19,10 +20,11 @@ def sampled(run_id: str, dataset: Dataset, failing: Sequence[Failing]) -> list[S
     """Each query stops once it has enough rows. Rules that they leave short get another, without the rest."""
     wanted = {each: min(each.count, dataset.tables.settings.samples.size) for each in failing}
     flags = dict(zip(failing, flags_of(dataset, failing), strict=True))
+    keys = key_fields(dataset) if failing else []
     found: dict[Failing, list[str]] = {}
     while short := [each for each in failing if each not in found][:_RULES_A_QUERY]:
         limit = max(2 * sum(wanted[each] for each in short), _FEWEST_ROWS_A_QUERY)
-        cells = (only(as_json(shown_columns(dataset, each.rule)), flags[each]) for each in short)
+        cells = (only(as_json(_shown_columns(dataset.table, keys, each.rule)), flags[each]) for each in short)
         frame = rows_of(dataset, any_of(*(flags[each] for each in short)))
         rows = frame.selectExpr(*(f"{cell.text} AS c{place}" for place, cell in enumerate(cells))).take(limit)
         for place, each in enumerate(short):
@@ -38,10 +40,9 @@ def sampled(run_id: str, dataset: Dataset, failing: Sequence[Failing]) -> list[S
     ]
 
 
-def shown_columns(dataset: Dataset, rule: Rule) -> list[tuple[str, Sql]]:
+def _shown_columns(table: Table, keys: Sequence[str], rule: Rule) -> list[tuple[str, Sql]]:
     """The source's key fields and the rule's columns. A rule that names no column shows them all."""
-    table, source = dataset.table, dataset.tables.source(rule.table_name)
     own = [name for name in rule.columns if table.find(name)] or table.column_names
-    columns = {table.written(name): name for name in [*(source.key_fields if source else ()), *own]}
+    columns = {table.written(name): name for name in [*keys, *own]}
     raw = [(RAW_RECORD_SHOWN, Sql(quoted(RAW_RECORD)))] if rule.expectation_type == TABLE_FAULTS["malformed"] else []
     return [*((name, column) for column, name in columns.items()), *raw]

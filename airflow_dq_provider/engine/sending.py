@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.sql import Sql, quoted
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.failing import RULE_IDS, Failing, as_json, with_reasons
+from airflow_dq_provider.engine.failing import RULE_IDS, Failing, as_json, key_fields, with_reasons
 from airflow_dq_provider.engine.faults import blaming
 from airflow_dq_provider.engine.session import run_settings
 from airflow_dq_provider.engine.threads import JobTag
@@ -47,8 +47,8 @@ class FailingRows:
         # A Connect server cannot import its module.
         cloudpickle.register_pickle_by_value(sys.modules[send.__module__])  # type: ignore[no-untyped-call]
         with blaming():
-            frame, source = self.frame, self.dataset.tables.source(self.table_name)
-            keys = [(name, self.dataset.table.column(name)) for name in (source.key_fields if source else ())]
+            frame = self.frame
+            keys = [(name, self.dataset.table.column(name)) for name in key_fields(self.dataset)]
             cells = as_json([(name, Sql(quoted(name))) for name in frame.columns if name != RULE_IDS])
             key = as_json(keys).text if keys else "CAST(NULL AS STRING)"
             rows = frame.selectExpr(

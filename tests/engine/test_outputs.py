@@ -2,6 +2,7 @@
 
 import csv
 import time
+from datetime import date
 
 import pyarrow.parquet as pq
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from airflow_dq_provider import validate
 from airflow_dq_provider.engine import samples, stats
 from airflow_dq_provider.engine.evaluation import evaluate
+from airflow_dq_provider.engine.session import configured
 from airflow_dq_provider.engine.shortcuts import repeated_keys
 from airflow_dq_provider.model.errors import SparkError, SupersededError, UsageError
 from airflow_dq_provider.model.rulebook import RuleBook
@@ -90,12 +92,14 @@ def test_the_clean_output_changes_only_for_a_whole_passing_current_run(run, tmp_
     apart = run("apart", [RULES[0], RULES[1] | {"rule_level": 2}], fail_on="never")
     with pytest.raises(SupersededError):
         run("late", RULES[1:2], before_writing=superseded)
-    with pytest.raises(SparkError, match="Cannot write"):
+    with pytest.raises(SparkError, match="Cannot write") as unwritten:
         run(
             rules=RULES[1:2],
             source={"clean": {"path": "out/clean", "options": {"compression": "no"}}, "quarantine": None},
         )
 
+    assert unwritten.value.report.status == "error"
+    assert [(result.rule_id, result.unexpected_count) for result in unwritten.value.report.results] == [("once", 2)]
     assert not strict.success
     assert "select them too" in partial.results[1].message
     assert partial.stats[0].output_count is None
@@ -121,6 +125,23 @@ def test_an_output_overwrites_nothing_else(run, tmp_path, outputs, clash):
     with pytest.raises(UsageError, match=clash):
         run(rules=RULES[:1], source=outputs)
     assert (tmp_path / "t.csv").read_text() == ORDERS
+
+
+def test_ancient_dates_are_written_under_the_defaults_of_spark_35(run, spark, tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "id,qty,day,at\n1,1,0001-01-01,1899-01-01 10:00\n2,-1,1582-10-10,1800-01-01 10:00\n"
+    )
+    refusing = {f"spark.sql.parquet.{kind}RebaseModeInWrite": "EXCEPTION" for kind in ("datetime", "int96")}
+
+    with configured(spark, refusing):
+        run(rules=RULES[:1])
+        assert {key: spark.conf.get(key) for key in refusing} == refusing
+
+    rows = read(tmp_path / "out/clean") + read(tmp_path / "out/bad")
+    assert [(row["day"], str(row["at"])) for row in rows] == [
+        (date(1, 1, 1), "1899-01-01 10:00:00"),
+        (date(1582, 10, 10), "1800-01-01 10:00:00"),
+    ]
 
 
 def test_a_malformed_record_is_quarantined_with_its_text(run, tmp_path):
@@ -181,7 +202,7 @@ def test_counting_rows_with_errors_takes_no_pass_of_its_own(spark, monkeypatch):
 
 def test_samples_hold_keys_and_the_rules_columns_up_to_the_size(run, monkeypatch):
     monkeypatch.setattr(samples, "_FEWEST_ROWS_A_QUERY", 1)
-    source = {"key_fields": "id", "clean": None, "quarantine": None}
+    source = {"key_fields": "id, gone", "clean": None, "quarantine": None}
     rules = [rule("column_values_to_be_null", "id", fields={"rule_id": "all"}), RULES[3]]
 
     found = run(rules=rules, source=source, samples={"enabled": True, "size": 1}).samples
