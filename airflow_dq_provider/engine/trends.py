@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from airflow_dq_provider.checks.catalogue.trend_metrics import ROW_COUNT
 from airflow_dq_provider.checks.catalogue.trends import FollowsTrend, Trend
 from airflow_dq_provider.checks.parameters import Parameters
-from airflow_dq_provider.checks.trending.metrics import ROW_COUNT
 from airflow_dq_provider.checks.trending.windows import Window
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.history import History, Span, latest_of_each_date

@@ -3,8 +3,8 @@ import statistics
 import pytest
 
 from airflow_dq_provider import Rule
+from airflow_dq_provider.checks.catalogue.trend_metrics import METRICS, metric_named
 from airflow_dq_provider.checks.registry import problems_of
-from airflow_dq_provider.checks.trending.metrics import METRICS, metric_named
 from tests.trends.series import Series, initials, limits, trend
 
 COUNTS = [100, 130, 90, 120, 110]

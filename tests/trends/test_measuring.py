@@ -3,7 +3,7 @@ import json
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.checks.trending.metrics import METRICS
+from airflow_dq_provider.checks.catalogue.trend_metrics import METRICS
 from tests.support.checking import FAILED, check, counting_jobs, error, frame, mismatches, rule
 from tests.support.commands import dqctl
 from tests.trends.series import trend

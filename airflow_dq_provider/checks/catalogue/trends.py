@@ -16,12 +16,12 @@ from airflow_dq_provider.checks import scales
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
 from airflow_dq_provider.checks.bounds import Bounds
 from airflow_dq_provider.checks.catalogue.expressions import AggregateBetween
+from airflow_dq_provider.checks.catalogue.trend_metrics import METRICS, ROW_COUNT, metric_named
 from airflow_dq_provider.checks.guard import ExpressionText
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.checks.trending import baselines
 from airflow_dq_provider.checks.trending.baselines import METHODS, exact
-from airflow_dq_provider.checks.trending.metrics import METRICS, ROW_COUNT, metric_named
 from airflow_dq_provider.checks.trending.windows import Length, SeasonalWindow, Window, is_nothing
 from airflow_dq_provider.model.errors import RuleError, suggest
 from airflow_dq_provider.model.history import Point

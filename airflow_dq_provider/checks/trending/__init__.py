@@ -1,1 +1,1 @@
-"""What a trend rule follows, which earlier values it looks at, and what they lead it to expect."""
+"""Which earlier values a trend rule looks at, and what they lead it to expect."""
