@@ -2,10 +2,8 @@
 
 import json
 import logging
-import re
 import signal
 import sqlite3
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -72,15 +70,6 @@ def test_the_table_says_what_failed(dqctl):
 def test_exit_status_and_cause(dqctl, arguments, status, cause):
     done = dqctl(*arguments)
     assert (done.exit_code, cause in done.output) == (status, True), done.output
-
-
-def test_the_readmes_example(dqctl, tmp_path):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.S))
-    (tmp_path / "orders.csv").write_text(blocks["csv"])
-    (tmp_path / "rules.yaml").write_text(blocks["yaml"])
-    command, _, output = blocks["console"].partition("\n")
-
-    assert dqctl(*command.split()[2:]).stdout == output
 
 
 @pytest.mark.parametrize("samples", ["{enabled: true}", "{enabled: true, path: samples}"])

@@ -1,15 +1,13 @@
-"""The examples of docs/moving.md, docs/rules.md and docs/platform.md."""
+"""The table of docs/moving.md. The manual's code blocks are in tests/manual."""
 
-import re
 from pathlib import Path
 
 import pytest
 import yaml
 
-from airflow_dq_provider import Rule, load_rules, validate
+from airflow_dq_provider import Rule, validate
 from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.formats.foreign.sparkdq_checks import AGGREGATE_CHECKS, ROW_CHECKS
-from airflow_dq_provider.model.selection import Selection
 
 DOCS = Path(__file__).parents[2] / "docs"
 TABLE = (DOCS / "moving.md").read_text().rpartition("|---|\n")[2]
@@ -32,17 +30,8 @@ METRICS = {
 }  # fmt: skip
 
 
-def test_every_example_is_a_valid_rule(write):
-    [example] = re.findall(r"```yaml\n(.*?)```", (DOCS / "rules.md").read_text(), re.DOTALL)
-    rules = [*EXAMPLES, *load_rules(write("rules.yaml", example))]
-    assert {rule.rule_id: problems for rule in rules if (problems := problems_of(rule))} == {}
-
-
-def test_the_example_of_rule_sets_runs_as_it_says(write):
-    [example] = re.findall(r"```yaml\n(.*?)```", (DOCS / "platform.md").read_text(), re.DOTALL)
-    rules = Selection(owners="sales").choose(load_rules(write("rules.yaml", example)), (), {})
-    columns = {rule.rule_id: rule.column_name for rule in rules}
-    assert columns == {"sales.orders:has_id": "id", "sales.returns:has_id": "return_id"}
+def test_every_example_is_a_valid_rule():
+    assert {rule.rule_id: problems for rule in EXAMPLES if (problems := problems_of(rule))} == {}
 
 
 def test_the_table_has_all_of_sparkdqs_checks():
@@ -56,17 +45,3 @@ def test_every_example_runs_and_checkitas_metrics_have_their_values(shop, spark)
     results = validate(EXAMPLES, shop, spark=spark, settings={"allow_sql_queries": True}).results
     assert {result.rule_id: result.message for result in results if result.status == "error"} == {}
     assert {r.rule_id: float(r.observed_value) for r in results if r.rule_id in METRICS} == pytest.approx(METRICS)
-
-
-def test_every_link_leads_to_a_page_and_heading():
-    def headings(page):
-        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
-
-    broken = []
-    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
-        for name, heading in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-            target = page.parent / name if name else page
-            if not target.exists() or (heading and heading not in headings(target)):
-                broken.append(f"{page.name}: {name}#{heading}")
-    assert broken == []

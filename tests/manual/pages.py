@@ -1,0 +1,79 @@
+"""The manual's code blocks, and how to try each kind."""
+
+import os
+import re
+import shlex
+import tomllib
+from pathlib import Path
+
+import typer
+
+from airflow_dq_provider.cli.app import app
+from airflow_dq_provider.cli.options import read_settings
+from tests.support.commands import dqctl
+from tests.support.processes import ROOT, run
+
+PAGES = {"readme": ROOT / "README.md"} | {page.stem.replace("-", "_"): page for page in ROOT.glob("docs/*.md")}
+_OF_THE_REPOSITORY = re.compile(r"\b(?:docker|spark_jobs)/[\w.-]+")
+
+
+def blocks_of(name):
+    return [text for _, text in re.findall(r"^ *(```+|~~~+).*\n((?:.*\n)*?) *\1$", PAGES[name].read_text(), re.M)]
+
+
+def save(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text)
+
+
+def append(name, text):
+    save(name, Path(name).read_text() + text)
+
+
+def settings(text, name="example.yaml"):
+    save(name, text)
+    return read_settings(Path(name), None)
+
+
+def python(text, **names):
+    """The names that it defines, beside those that the page takes for granted."""
+    exec(text, names)
+    return names
+
+
+def commands(text):
+    lines = (shlex.split(line, comments=True) for line in text.replace("\\\n", "").splitlines())
+    return [[os.path.expandvars(os.path.expanduser(word)) for word in words] for words in lines if words]  # noqa: PTH111
+
+
+def shell(text):
+    """Run lines of `dqctl`, and give what each printed."""
+    printed = []
+    for program, *arguments in commands(text):
+        assert program == "dqctl"
+        printed.append(dqctl(*arguments))
+    return printed
+
+
+def console(text, statuses=(0,)):
+    """Each `$ dqctl` prints what the page shows under it."""
+    for step, status in zip(re.split(r"^\$ ", text, flags=re.M)[1:], statuses, strict=True):
+        line, _, shown = step.partition("\n")
+        [[_, *arguments]] = commands(line)
+        assert dqctl(*arguments, status=status) == shown
+
+
+def dqctl_options(line):
+    """For a command that cannot run here: its options as dqctl reads them."""
+    [[_, name, *arguments]] = commands(line)
+    return typer.main.get_command(app).commands[name].make_context(name, arguments).params
+
+
+def foreign(text):
+    """For other programs' lines: the shell reads them, and what they name of this repository exists."""
+    run("bash", "-n", input=text)
+    assert [path for path in _OF_THE_REPOSITORY.findall(text) if not (ROOT / path).exists()] == []
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
+    assert set(re.findall(r"\bmake ([\w-]+)", text)) <= set(targets)
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert set(re.findall(r"\w+", " ".join(re.findall(r"(?:\.\[|extras: )([\w, ]+)", text)))) <= extras.keys()
