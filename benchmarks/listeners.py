@@ -1,0 +1,115 @@
+"""Time each listener through a whole run, on a small project and on a very large one. The servers are the tests'."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from itertools import product
+from typing import Any
+from uuid import uuid4
+
+from confluent_kafka import Producer
+
+from airflow_dq_provider.listeners.announcer import Announcer
+from airflow_dq_provider.model.result import Result
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.model.settings import Settings, SettingsDocument
+from airflow_dq_provider.store import Store
+from airflow_dq_provider.store.notices import StoredNotices
+from benchmarks.commands import SIZES
+from benchmarks.projects import FEW, MOST, NONE, made_up_report, medians, project
+from benchmarks.work import BenchmarkError
+
+servers = import_module("tests.listeners.servers")  # By name, as the tests have no types.
+
+RUNS = {"1% fail": FEW, "90% fail": MOST, "all recover": NONE}  # One after another.
+ALERTS = {"events": ["failure", "recovery"]}
+
+
+@contextmanager
+def entries() -> Iterator[dict[str, dict[str, Any]]]:
+    """Entries of `listeners:`, each with a server on loopback."""
+    cluster = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    (broker,) = cluster.list_topics(timeout=30).brokers.values()
+    kafka = {"type": "kafka", "bootstrap_servers": f"{broker.host}:{broker.port}"}
+    with (
+        servers.smtp_server() as inbox,
+        servers.http_server(servers.Mattermost()) as mattermost,
+        servers.http_server(lambda *_: (200, {})) as webhook,
+        servers.http_server(servers.Registry()) as registry,
+    ):
+        teams = {f"team{number}": f"team{number}@example.com" for number in range(12)}
+        bot = {"type": "mattermost", "host": mattermost, "token": servers.TOKEN, "to": "#data"}
+        login = {"schema_registry_username": "dq", "schema_registry_password": "hunter2"}
+        avro = {"schema_registry_url": registry, **login}
+        yield {
+            "Email": inbox.entry | ALERTS,
+            "Email to each of twelve teams": inbox.entry | ALERTS | {"to_owners": teams},
+            "Email with the run's report": inbox.entry | {"kind": "report"},
+            "Mattermost": bot | ALERTS,
+            "A service of apprise": {"type": "apprise", "to": webhook.replace("http:", "json:")},
+            "A webhook": {"type": "webhook", "to": webhook},
+            "Kafka, measurements of each table": kafka | {"topic": "control"},
+            "Kafka, results as JSON": kafka | {"results_topic": "results"},
+            "Kafka, results as Avro": kafka | avro | {"results_topic": "avro"},
+        }
+
+
+def of_each_table(report: Report) -> list[Report]:
+    results: dict[str, list[Result]] = defaultdict(list)
+    for result in report.results:
+        results[result.table_name].append(result)
+    return [Report(report.run, results[stats.table_name], [stats]) for stats in report.stats]
+
+
+def seconds(settings: Settings, store: Store, rules: RuleBook, report: Report) -> float:
+    """Of all that a listener adds to a run: its start, each table's checkpoint, and its end."""
+    run = store.begin_run(Run())
+    ended = Report(run.ended(report.status), report.results, report.stats)
+    tables = of_each_table(ended)
+
+    def check(on_checkpoint: Callable[[Report], None] | None) -> Report:
+        if on_checkpoint:
+            for table in tables:
+                on_checkpoint(table)
+        return ended
+
+    notices, start = StoredNotices(store), time.perf_counter()
+    errors = Announcer(run, settings, notices).around(rules, check).run.listener_errors
+    taken = time.perf_counter() - start
+    if errors or not notices.sent_in(run.run_id):
+        raise BenchmarkError(f"{settings.listeners[0].type} delivered nothing, or not all: {errors}")
+    return taken
+
+
+def series(
+    entry: dict[str, Any], store: Store, rules: RuleBook, reports: dict[str, Report]
+) -> Iterator[tuple[str, float]]:
+    settings = SettingsDocument(content={"listeners": entry | {"name": uuid4().hex}}).resolve({})
+    for name, report in reports.items():
+        yield name, seconds(settings, store, rules, report)
+
+
+def main() -> None:
+    cells: dict[str, list[str]] = defaultdict(list)
+    for size in SIZES.values():
+        with project(*size) as folder, entries() as listeners:
+            store = Store(f"sqlite:///{folder}/dq.db")
+            rules = Selection().choose(store.read_rules(), (), {})
+            reports = {name: made_up_report(Run(), rules, failing) for name, failing in RUNS.items()}
+            for name, entry in listeners.items():
+                cells[name] += [
+                    f"{each:.2f} s" for each in medians(partial(series, entry, store, rules, reports)).values()
+                ]
+    headings = [f"{rule_count:,} rules, {run}" for (rule_count, _), run in product(SIZES.values(), RUNS)]
+    print(f"| Listener | {' | '.join(headings)} |\n|---|{'--:|' * len(headings)}")
+    for name, times in cells.items():
+        print(f"| {name} | {' | '.join(times)} |")
+
+
+if __name__ == "__main__":
+    main()
