@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, NullPool, Select, create_engine, func, make_url, select
+from sqlalchemy import URL, Connection, Executable, NullPool, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
 
 from airflow_dq_provider.model.errors import StoreError, UsageError
@@ -112,7 +112,7 @@ class Database:
             raise StoreError(f"Cannot use the store at {where}: {cause}. Check that {remedy}.") from None
 
 
-def rows_of(connection: Connection, query: Select[Any]) -> list[dict[str, Any]]:
+def rows_of(connection: Connection, query: Executable) -> list[dict[str, Any]]:
     """As dicts, which pydantic reads several times as fast as SQLAlchemy's own mappings."""
     found = connection.execute(query)
     names = list(found.keys())
