@@ -53,5 +53,5 @@ $(UV):
 
 $(READY): requirements-dev.txt pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install --quiet --python .venv --requirement requirements-dev.txt --editable .
+	$(UV) pip install --quiet --compile-bytecode --python .venv --requirement requirements-dev.txt --editable .
 	touch $@

@@ -21,6 +21,7 @@ PACKAGES = {
     "gx": ("great-expectations==1.25.0", PYSPARK),
     "duckdb": ("duckdb==2.0.1", "tpchgen-cli==4.0.0"),
 }
+_NOT_INHERITED = ("SPARK_", "PYSPARK_", "AIRFLOW", "PYTHONDONTWRITEBYTECODE")
 
 
 def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
@@ -49,9 +50,7 @@ def python_of(environment: str) -> Path:
 
 def variables_for(program: Path) -> dict[str, str]:
     """The same Spark settings for every tool, none of the user's own, and no telemetry."""
-    inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith(("SPARK_", "PYSPARK_", "AIRFLOW"))
-    }
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     return inherited | {
         "PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(SOURCE.parent),
