@@ -74,8 +74,11 @@ def _connect(url: str, settings: Settings) -> SparkSession:
     from pyspark.sql.connect.client import DefaultChannelBuilder
 
     # The client alone would retry for ten minutes.
-    with DefaultChannelBuilder(url).toChannel() as channel:
+    channel = DefaultChannelBuilder(url).toChannel()
+    try:
         grpc.channel_ready_future(channel).result(timeout=_CONNECT_TIMEOUT_SECONDS)
+    finally:
+        threading.Thread(target=channel.close, daemon=True).start()  # It waits 0.2 s for grpc's next poll.
     return SparkSession.builder.remote(url).config(map=dict(settings.spark_options)).create()
 
 
