@@ -139,7 +139,7 @@ def _numbers_in(folder: Path) -> list[int]:
 
 def saved_ledger(folder: Path) -> Ledger | None:
     names = {entry.name for entry in folder.iterdir()} - {_LOCK, _NEXT_LEDGER, "lost+found"}
-    if not any(not name.startswith(".") for name in names):
+    if all(name.startswith(".") for name in names):
         return None
     if _LEDGER not in names:
         raise _damaged(folder, f"it is not empty, and has no {_LEDGER}")
@@ -147,7 +147,7 @@ def saved_ledger(folder: Path) -> Ledger | None:
         content = json.loads((folder / _LEDGER).read_bytes())
         if content["format_version"] > FORMAT_VERSION:
             raise UsageError(f"The checkpoint {folder} was written by a later release. Upgrade, {_START_ANEW}.")
-        return Ledger.model_validate(content)
+        return Ledger.model_validate(content | {"format_version": FORMAT_VERSION})
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise _damaged(folder, f"{_LEDGER} is damaged ({type(error).__name__})") from None
 

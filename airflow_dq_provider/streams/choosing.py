@@ -31,7 +31,7 @@ def checkpoint_folder(settings: Settings) -> Path:
 
 def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str, str]) -> dict[str, Source]:
     """Those that have rules. Refuses every rule that is invalid or cannot run on a stream."""
-    checked = {source_name(rule, settings.sources) for rule in rules}
+    checked = {source_name(rule.table_name, settings.sources) for rule in rules}
     sources = {name: source for name, source in settings.sources.items() if name in checked}
     refused = [
         f"rule {rule.rule_id!r}: {cause}"
@@ -39,7 +39,7 @@ def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str
         if (cause := _mistakes(rule, variables) or _refusal(rule, sources))
     ]
     if refused or not sources:
-        more = [f"and {len(refused) - _NAMED_AT_MOST} more"] * (len(refused) > _NAMED_AT_MOST)
+        more = [f"and {len(refused) - _NAMED_AT_MOST} more"] if len(refused) > _NAMED_AT_MOST else []
         remedy = "Correct them, or leave them out with a selection such as --only-table."
         causes = refused[:_NAMED_AT_MOST] or ["none of them names its table"]
         raise UsageError("\n".join(["These rules cannot run on a stream:", *causes, *more, remedy]))
@@ -67,10 +67,10 @@ def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
     return RuleBook(marked, rules.levels, [*others, *whole], rules.left_out)
 
 
-def source_name(rule: Rule, names: Collection[str]) -> str | None:
-    if rule.table_name in names:
-        return rule.table_name
-    return next((name for name in names if name.lower() == rule.table_name.lower()), None)
+def source_name(table_name: str, names: Collection[str]) -> str | None:
+    if table_name in names:
+        return table_name
+    return next((name for name in names if name.lower() == table_name.lower()), None)
 
 
 def _mistakes(rule: Rule, variables: Mapping[str, str]) -> str | None:
@@ -87,15 +87,14 @@ def _mistakes(rule: Rule, variables: Mapping[str, str]) -> str | None:
 def _refusal(rule: Rule, sources: Mapping[str, Source]) -> str | None:
     if "table_name" in rule.unreadable:
         return None
-    if not (name := source_name(rule, sources)):
+    if not (name := source_name(rule.table_name, sources)):
         return f"its table {rule.table_name!r} is not among the stream's `sources`"
     if cause := _why_no_stream(sources[name]):
         return f"its source {name!r} {cause}"
     if rule.scope is Scope.TABLE:
         return "`scope: table` reads the whole table, and a stream has only its window"
-    if issubclass(registered_checks().get(rule.expectation_type, object), OrderCheck) and not rule.kwargs.get(
-        "order_by"
-    ):
+    check = registered_checks().get(rule.expectation_type, object)
+    if issubclass(check, OrderCheck) and not rule.kwargs.get("order_by"):
         return "a window's rows have no stored order; give it `order_by`"
     return None
 

@@ -10,6 +10,7 @@ from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule, Severity
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.streaming import Unjudged
 from airflow_dq_provider.store import Store
+from airflow_dq_provider.streams.choosing import source_name
 from airflow_dq_provider.streams.ledger import Ledger
 
 _CAUSES = {
@@ -50,6 +51,8 @@ class Findings:
         if result.expectation_type != TABLE_FAULTS["empty"] or result.status is not Status.FAILED:
             return result
         remedy = "look for an outage, or set streaming.allow_empty_windows"
+        if late := self.unjudged.get(source_name(result.table_name, self.unjudged) or "", {}).get(Unjudged.LATE):
+            remedy = f"{late:,} came late, so check whether the writer's times are stuck or behind"
         return result.model_copy(update={"message": f"{self.emptiness}; {remedy}"})
 
     def _merged(self, fault: Result, results: Mapping[str, Result]) -> Result:

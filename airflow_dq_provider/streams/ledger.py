@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from airflow_dq_provider.model.sources import Columns
 from airflow_dq_provider.model.streaming import Unjudged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Saved(BaseModel):
@@ -31,7 +31,8 @@ class SourceState(_Saved):
     columns: Columns = {}
     last_batch: int = -1
     newest: float | None = None  # The greatest event time, strays aside.
-    heard_at: float  # When rows last came that were on time, or catching up.
+    rose_at: float | None = None  # When that last grew. Format 1 does not have it.
+    heard_at: float  # When it last showed life: by rows that were on time and not stuck, or catching up.
     piles: dict[str, Pile] = {}  # By slot: the start of a window, or why rows have none.
     # By processing time: stretches in which rows may have come while nothing was reading.
     unwatched: list[tuple[int, int]] = []

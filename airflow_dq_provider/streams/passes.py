@@ -36,7 +36,9 @@ class Pass:
 
     def summary(self) -> str:
         unjudged = "".join(f", {count:,} {_IN_WORDS[reason]}" for reason, count in self.unjudged.items() if count)
-        named = ", ".join(self.failed_runs[:_NAMED_AT_MOST]) + ", ..." * (len(self.failed_runs) > _NAMED_AT_MOST)
+        named = ", ".join(self.failed_runs[:_NAMED_AT_MOST])
+        if len(self.failed_runs) > _NAMED_AT_MOST:
+            named += ", ..."
         failed = f", {len(self.failed_runs):,} failed ({named})" if named else ""
         windows = f"{self.windows_judged:,} judged{failed}, {len(self.open_windows):,} open"
         counts = f"Rows: {self.rows_read:,} read{unjudged}. Windows: {windows}."

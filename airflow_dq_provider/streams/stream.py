@@ -92,7 +92,7 @@ class RunningStream:
             for batch in checkpoint.landed(source):
                 arrivals = survey(self.spark, batch)
                 sizes = {slot: size_of(files) for slot, files in files_by_slot(batch).items()}
-                timeline.take_in(ledger, source, arrivals, sizes, now)
+                timeline.take_in(ledger, self.request.streaming, source, arrivals, sizes, now)
                 source.last_batch = int(batch.name)
                 checkpoint.commit()
                 for arrival in arrivals:

@@ -27,8 +27,14 @@ def slot_for(ledger: Ledger, slot: str) -> str:
 
 
 def take_in(
-    ledger: Ledger, source: SourceState, arrivals: Collection[Arrival], sizes: Mapping[str, int], now: float
+    ledger: Ledger,
+    settings: StreamingSettings,
+    source: SourceState,
+    arrivals: Collection[Arrival],
+    sizes: Mapping[str, int],
+    now: float,
 ) -> None:
+    """Count the rows of a micro-batch, and note how far its source has come. `sizes` are in bytes, by slot."""
     strays = _strays(ledger, source, arrivals)
     if ledger.next_window is None and source.windows and strays.issuperset(source.windows):
         source.newest = ledger.closed_until = None  # Its very first row was the stray. No window has a run yet.
@@ -39,10 +45,13 @@ def take_in(
         if not is_window(arrival.slot) or int(arrival.slot) in strays:
             continue
         newest = min(arrival.newest, now)
-        # Late rows show life only while they catch up, as after an idle watermark. Others would hold every window open.
-        if is_window(slot) or source.newest is None or newest > source.newest:
-            source.heard_at = now
-        source.newest = newest if source.newest is None else max(source.newest, newest)
+        if source.newest is None or newest > source.newest:  # Late rows too, which may be catching up.
+            source.newest, source.rose_at, source.heard_at = newest, now, now
+        elif is_window(slot):
+            # Time may stand still while a window's rows come in. After that it is stuck, and would hold all windows.
+            if source.rose_at is None:
+                source.rose_at = now
+            source.heard_at = min(now, source.rose_at + ledger.window + settings.watermark.total_seconds())
         unwatched = ledger.start_of(ledger.read_at) + ledger.window, int(arrival.slot)
         if not source.has_event_time and unwatched[0] < unwatched[1]:
             source.unwatched.append(unwatched)
@@ -69,14 +78,17 @@ def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float 
     """That of the slowest source that is not idle. None while that one has had no row."""
     delay, sources = settings.watermark.total_seconds(), list(ledger.sources.values())
     if awake := [source for source in sources if not _is_idle(source, settings, now)]:
-        marks = [now for source in awake if not source.has_event_time]  # Such a row cannot be late.
-        for source in filter(lambda source: source.has_event_time, awake):
-            if source.newest is None:
+        marks = []
+        for source in awake:
+            if not source.has_event_time:  # Its rows cannot be late.
+                marks.append(now)
+            elif source.newest is None:
                 return None
-            marks.append(source.newest - delay)
+            else:
+                marks.append(source.newest - delay)
         return min(marks)
     moved_on = [source.newest + now - source.heard_at for source in sources if source.newest is not None]
-    return max(moved_on, default=now) - delay * any(source.has_event_time for source in sources)
+    return max(moved_on, default=now) - (delay if any(source.has_event_time for source in sources) else 0)
 
 
 def next_due(ledger: Ledger) -> Due | None:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider import job
@@ -70,19 +69,21 @@ class WindowRun:
 
     @property
     def _emptiness(self) -> str:
-        others = f", nor have the {self.due.count - 1:,} after it, which get no run" * (self.due.count > 1)
-        return f"the window has no rows{others}"
+        if self.due.count == 1:
+            return "the window has no rows"
+        return f"the window has no rows, nor have the {self.due.count - 1:,} after it, which get no run"
 
     def _skipped(self, run: Run, rules: RuleBook) -> list[Result]:
         start, sources, results = self.due.start, self.checkpoint.ledger.sources, []
         for name, source in sources.items():
             if start in source.windows:
                 continue
-            skip = partial(skipped_results, run, [rule for rule in rules if source_name(rule, sources) == name])
+            its_rules = [rule for rule in rules if source_name(rule.table_name, sources) == name]
             if unwatched_until(source, start) > start:
-                results += skip("the source goes by processing time, and was not read during this window")
+                cause = "the source goes by processing time, and was not read during this window"
+                results += skipped_results(run, its_rules, cause)
             elif self.request.streaming.allow_empty_windows:
-                results += skip(self._emptiness)
+                results += skipped_results(run, its_rules, self._emptiness)
         return results
 
     def _settings(self) -> Settings:

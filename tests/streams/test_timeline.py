@@ -30,7 +30,7 @@ class Stream:
         ledger = self.ledger = Ledger.model_validate_json(self.ledger.model_dump_json())
         for name, minutes in times.items():
             arrivals = [Arrival(str(ledger.start_of(minute * 60)), 1, minute * 60) for minute in minutes]
-            timeline.take_in(ledger, ledger.sources[name], arrivals, Counter(), now * 60)
+            timeline.take_in(ledger, self.settings, ledger.sources[name], arrivals, Counter(), now * 60)
         timeline.advance(ledger, self.settings, now * 60)
         judged = {}
         while due := timeline.next_due(ledger):
@@ -98,6 +98,32 @@ def test_a_source_of_late_rows_alone_becomes_idle():
     for now in range(110, 310, 10):
         judged |= stream.at(now, a=[now], b=[-1000])
     assert (list(judged), stream.late) == (list(range(100, 290, 10)), 20)
+
+
+def test_a_source_whose_times_are_stuck_becomes_idle():
+    stream = Stream("a")
+    stream.at(100, a=[100])
+    judged = {now: closed for now in range(105, 190, 5) if (closed := stream.at(now, a=[100]))}
+    assert judged == {175: {100: 16, 110: 0, 120: 0, 130: 0, 140: 0}, 180: {150: 0}}
+    assert stream.at(190, a=[190]) == {160: 0, 170: 0}
+    assert (stream.late, stream.at(205, a=[205])) == (2, {180: 0, 190: 1})
+
+
+def test_a_stuck_source_stops_holding_the_others():
+    stream = Stream("a", "stuck")
+    judged = {now: closed for now in range(100, 180, 5) if (closed := stream.at(now, a=[now], stuck=[100]))}
+    assert {now: list(closed) for now, closed in judged.items()} == {175: list(range(100, 170, 10))}
+
+
+@pytest.mark.parametrize(("window", "delay"), [(24 * 60, 5), (10, 24 * 60)])
+def test_times_that_stand_still_for_a_window_or_the_delay_are_not_stuck(window, delay):
+    """A day's rows, all dated at midnight, come during that day."""
+    stream, day = Stream("a", start=0), 24 * 60
+    stream.ledger.window, stream.settings = window * 60, StreamingSettings(watermark=f"{delay}m")
+    judged = {}
+    for now in range(0, 3 * day + 1, 30):
+        judged |= stream.at(now, a=[now // day * day])
+    assert (judged[0], judged[day], stream.late) == (48, 48, 0)
 
 
 @pytest.mark.parametrize("stray", [2 * YEAR, 3 * YEAR + 50])
