@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.engine.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
+from airflow_dq_provider.engine.options import with_defaults
 from airflow_dq_provider.engine.text_files import MARKING, lower_keys, parsed_schema, with_mark
 from airflow_dq_provider.model.sources import Source
 
@@ -13,8 +14,7 @@ _PLACE = ("topic", "partition", "offset", "timestamp")
 
 
 def connector_options(source: Source) -> dict[str, str]:
-    given = {name.lower() for name in source.options}
-    return {name: value for name, value in _DEFAULTS.items() if name not in given} | source.options
+    return with_defaults(source.options, _DEFAULTS)
 
 
 def decoded(messages: DataFrame, source: Source) -> Reading:

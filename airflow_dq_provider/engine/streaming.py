@@ -19,6 +19,7 @@ from airflow_dq_provider.engine.dataset import Reading
 from airflow_dq_provider.engine.faults import UnreadableTableError, blame, blame_opening, blaming, cause_of
 from airflow_dq_provider.engine.folders import as_meant
 from airflow_dq_provider.engine.json_files import read_json
+from airflow_dq_provider.engine.options import with_defaults
 from airflow_dq_provider.engine.session import configured, is_local, run_settings
 from airflow_dq_provider.engine.windows import SUSPECT_FILE, event_microseconds, literal_path, schema_of
 from airflow_dq_provider.model.errors import SparkError, UsageError
@@ -36,8 +37,14 @@ from airflow_dq_provider.model.streaming import (
 _TIME, _SLOT = f"{HIDDEN_PREFIX}time", f"{HIDDEN_PREFIX}slot"
 # By default Spark silently passes over a file that is dated a week before the newest.
 _FILE_DEFAULTS = {"maxfileage": "36500d"}
-# Each window's file would otherwise fill a large dictionary for each column of many values, only to give it up.
-_PARQUET_OPTIONS = {"parquet.dictionary.page.size": "16384"}
+_PARQUET_OPTIONS = {
+    # Each window's file would otherwise fill a large dictionary for each column of many values, only to give it up.
+    "parquet.dictionary.page.size": "16384",
+    "parquet.size.statistics.enabled": "false",  # Nothing reads them.
+    # Hadoop's usual file system writes a checksum file beside each file, which does not move to the spool with it.
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+}
 _SPOOLING = {
     "spark.sql.maxConcurrentOutputFileWriters": "16",  # Spares a sort by window.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -126,18 +133,23 @@ def open_stream(
     except Exception as error:
         if isinstance(error, AnalysisException) and "UNABLE_TO_INFER_SCHEMA" in str(error):
             return None
-        remedy = "; add Spark's Kafka connector to spark.jars.packages" * ("data source: kafka" in str(error))
+        remedy = "; add Spark's Kafka connector to spark.jars.packages" if "data source: kafka" in str(error) else ""
         raise UsageError(f"Cannot open the stream {name!r}: {blame_opening(error, source)}{remedy}") from None
     rows = reading.frame.withColumn(_TIME, F.expr(time))
     if reading.may_hide_records is not FALSE and reading.lines is not None:
         rows = rows.withColumn(SUSPECT_FILE, F.when(F.expr(reading.may_hide_records.text), F.input_file_name()))
-    start = f"({_TIME} - pmod({_TIME}, {window * 10**6})) DIV 1000000"
-    slot = f"""CASE
-        WHEN {_TIME} > {int(now + MOST_SECONDS_AHEAD) * 10**6} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}
-        WHEN {_TIME} >= {EARLIEST_EVENT * 10**6} THEN {start}
+    return Stream(name, rows.withColumn(_SLOT, F.expr(_slot(reading, window, now))))
+
+
+def _slot(reading: Reading, window: int, now: float) -> str:
+    """SQL for the start of a row's window in seconds, or for one of SLOT_NUMBERS."""
+    # In an array, as Spark would write a bare number into the scan's code and so compile that anew for each pass.
+    latest = f"get(array({int(now + MOST_SECONDS_AHEAD) * 10**6}L), int({_TIME} IS NULL))"
+    return f"""CASE
+        WHEN {_TIME} > {latest} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}
+        WHEN {_TIME} >= {EARLIEST_EVENT * 10**6} THEN ({_TIME} - pmod({_TIME}, {window * 10**6})) DIV 1000000
         WHEN {reading.malformed.text} THEN {SLOT_NUMBERS[Unjudged.MALFORMED]}
         ELSE {SLOT_NUMBERS[Unjudged.NO_EVENT_TIME]} END"""
-    return Stream(name, rows.withColumn(_SLOT, F.expr(slot)))
 
 
 def survey(spark: SparkSession, batch: Path) -> list[Arrival]:
@@ -145,18 +157,19 @@ def survey(spark: SparkSession, batch: Path) -> list[Arrival]:
     if not any(batch.glob("*=*")):
         return []
     rows = spark.read.schema(f"{_TIME} BIGINT, {_SLOT} BIGINT").parquet(literal_path(f"file:{batch}"))
-    return [
-        Arrival(slot_named(slot), count, (newest or 0) / 10**6)
-        for slot, count, newest in rows.groupBy(_SLOT).agg(F.count("*"), F.max(_TIME)).collect()
-    ]
+    with configured(spark, {"spark.sql.shuffle.partitions": "1"}):  # A task sends only one row for each slot.
+        slots = rows.groupBy(_SLOT).agg(F.count("*"), F.max(_TIME)).collect()
+    return [Arrival(slot_named(slot), count, (newest or 0) / 10**6) for slot, count, newest in slots]
 
 
 def _read(spark: SparkSession, name: str, source: Source, known: Columns) -> Reading:
     if source.format == "kafka":
         return kafka.decoded(spark.readStream.load(format="kafka", **kafka.connector_options(source)), source)
-    given = {option.lower() for option in source.options}
-    options = {option: value for option, value in _FILE_DEFAULTS.items() if option not in given} | source.options
-    source = as_meant(spark, source.model_copy(update={"options": options}))
+    meant, defaults = as_meant(spark, source), dict(_FILE_DEFAULTS)
+    if source.path and meant.path != source.path:  # It is escaped, and under a glob Spark loses partition folders.
+        defaults["basepath"] = source.path
+    options = with_defaults(source.options, defaults)
+    source = meant.model_copy(update={"options": options})
     if source.format == "csv":
         return read_delimited(spark, source, (), streaming=True)
     if source.format == "json":

@@ -25,6 +25,10 @@ from tests.support.shop import rule
 pytestmark = pytest.mark.usefixtures("spark")
 
 
+def set_clock(monkeypatch, seconds):
+    monkeypatch.setattr("airflow_dq_provider.streams.stream.time", SimpleNamespace(time=lambda: seconds))
+
+
 def test_windows_close_over_several_starts_and_no_row_is_lost(shop, spark):
     shop.store.import_rules(
         RuleBook([rule("id", action="drop")], tables=[TableOptions(table_name="*", partition_column="day")])
@@ -236,11 +240,40 @@ def test_csv_by_processing_time_in_an_awkward_folder(shop, monkeypatch):
     shop.arrive("ID;note", "1;fine", ';"two', 'lines"')
     shop.arrive("ID;note", '3;"never closed', "4;hidden")
     shop.stream()
-    later = time.time() + 600
-    monkeypatch.setattr("airflow_dq_provider.streams.stream.time", type("Clock", (), {"time": lambda: later}))
+    set_clock(monkeypatch, time.time() + 600)
     (*_, run) = shop.stream(status=1)["runs"]
     found = {result["rule_id"]: (result["unexpected_count"], result["element_count"]) for result in run["results"]}
     assert found == {"id": (1, 3), "orders:malformed": (1, 3)}
+
+
+def test_a_writer_whose_times_are_stuck_fails_the_stream(shop, monkeypatch):
+    for minute, status in [(1, 0), (76, 1), (86, 1)]:
+        set_clock(monkeypatch, at(minute).timestamp())
+        shop.arrive(order(1))
+        shop.stream(status=status)
+    assert shop.counts() == {0: 2, 10: 0, 20: 0, 30: 0, 40: 0, 50: 0}
+    assert "1 came late, so check whether the writer's times are stuck" in shop.results(50)["orders:empty"].message
+
+
+def test_a_file_in_a_subfolder_stops_the_stream_until_it_is_read_too(shop):
+    shop.arrive(order(1))
+    shop.stream()
+    deep = shop.arrive(order(2), order(16), folder="in/later")
+    assert f"Spark would leave out {deep}" in shop.stream(status=2)
+    shop.configure({"options": {"recursiveFileLookup": True}})
+    shop.stream()
+    assert shop.counts() == {0: 2}
+
+
+@pytest.mark.parametrize("folder", ["in", "in [1]"])
+def test_partition_folders_give_a_column(shop, folder):
+    shop.store.import_rules(RuleBook([rule("shop", column="shop")]))
+    shop.configure({"path": folder})
+    (shop.folder / folder).mkdir(exist_ok=True)
+    shop.arrive(order(1), folder=f"{folder}/shop=a")
+    shop.arrive(order(2), order(16), folder=f"{folder}/shop=b")
+    shop.stream()
+    assert (shop.counts(), shop.results(0)["shop"].status) == ({0: 2}, "passed")
 
 
 @pytest.mark.parametrize(
