@@ -138,7 +138,9 @@ def recording_crash(run: Run, store: Store | None, settings: Settings | None = N
         yield
     except BaseException as error:
         with suppress(StoreError):
-            if store:
+            if store and isinstance(judged := getattr(error, "report", None), Report):
+                store.finish_run(replace(judged, samples=[]))  # They are not encrypted yet.
+            elif store:
                 store.record_crash(run, crash_cause(error))
         if settings:
             announce_crash(run, error, settings, store)
@@ -207,6 +209,7 @@ def _saved(spark: "SparkSession", report: Report, settings: Settings, store: Sto
     """The store comes last, since a finished run must mean that all else was written."""
     from airflow_dq_provider.engine.lake import append_results
     from airflow_dq_provider.engine.outputs import write_samples
+    from airflow_dq_provider.engine.unwritten import keeping_results
 
     samples = sealed_samples(report.samples, settings.encryption)
     samples_path = settings.samples.enabled and settings.samples.path
@@ -214,10 +217,11 @@ def _saved(spark: "SparkSession", report: Report, settings: Settings, store: Sto
     if store and (samples_path or settings.lake.results_table):
         with keeping(stored):
             store.require_open(report.run)
-    if samples_path:
-        write_samples(spark, samples_path, report.run_id, samples)
-    if settings.lake.results_table:
-        append_results(spark, settings.lake.results_table, report)
+    with keeping_results(report):
+        if samples_path:
+            write_samples(spark, samples_path, report.run_id, samples)
+        if settings.lake.results_table:
+            append_results(spark, settings.lake.results_table, report)
     if store:
         with keeping(stored):
             store.finish_run(stored)

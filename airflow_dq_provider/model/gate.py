@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from airflow_dq_provider.model.outcomes import HELD_BACK, TABLE_FAULTS, was_not_run
 from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.run import FailOn, Report
+from airflow_dq_provider.model.run import FailOn, Report, RunStatus
 
 
 class Gate:
@@ -13,6 +13,8 @@ class Gate:
     def __init__(self, reports: Iterable[Report], fail_on: FailOn) -> None:
         self._faults: dict[str, str | None] = {}
         for report in reports:
+            if report.status is RunStatus.ERROR:  # Whatever it found, its outputs are not there.
+                continue
             broken = {result.rule_id for result in report.results if fail_on.for_the_data.is_broken_by(result)}
             of_tables = {
                 result.table_name.lower(): result.rule_id

@@ -34,7 +34,8 @@ def report_of(context: Context, store: Store | None) -> Report:
     if not has_failed(context):
         is_bad = any(each.status is RunStatus.FAILED for each in reports)
         return Report(run.ended(RunStatus.FAILED if is_bad else RunStatus.PASSED), results, stats)
-    crashes = [each.run.error for each in reports if each.run.error and not each.results]
+    without_verdict = [each for each in reports if each.status is RunStatus.ERROR or not each.results]
+    crashes = [each.run.error for each in without_verdict if each.run.error]
     if not crashes and any(each.status is RunStatus.FAILED and not each.run.error for each in reports):
         return Report(run.ended(RunStatus.FAILED), results, stats)
     cause = " ".join(dict.fromkeys(crashes)) or f"The {'task' if run.task_id else 'DAG run'} failed; see its log."

@@ -81,13 +81,12 @@ def read_report(connection: Connection, run_id: str) -> Report | None:
 
 
 def _with_rows(connection: Connection, run: Run) -> Report:
-    if run.status in (RunStatus.RUNNING, RunStatus.ERROR):
+    if run.status is RunStatus.RUNNING:
         return Report(run)  # Any rows are an earlier attempt's.
-    return Report(
-        run,
-        [Result.model_validate(row) for row in _rows(connection, dq_results, run.run_id)],
-        [TableStats.model_validate(row) for row in _rows(connection, dq_stats, run.run_id)],
-    )
+    results = [Result.model_validate(row) for row in _rows(connection, dq_results, run.run_id)]
+    if run.status is RunStatus.ERROR and not (results and results[0].execution_date == run.started_at):
+        return Report(run)  # So are they here, unless it crashed only in writing its outputs.
+    return Report(run, results, [TableStats.model_validate(row) for row in _rows(connection, dq_stats, run.run_id)])
 
 
 def recent_runs(

@@ -142,7 +142,7 @@ class Store:
         self._migrated.write(lambda connection: runs.end_run(connection, run.ended(RunStatus.ERROR, message)))
 
     def read_report(self, run_id: str) -> Report | None:
-        """The current attempt. It has no results while it runs, or if it crashed."""
+        """The current attempt. It has no results while it runs, or if it crashed before they were judged."""
         return self._migrated.read(lambda connection: runs.read_report(connection, run_id))
 
     def named_report(self, run_id: str) -> Report:

@@ -15,7 +15,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.gate import Gate
+from airflow_dq_provider.model.run import FailOn, Run
 from airflow_dq_provider.store import Store
 from tests.store.test_runs import report
 from tests.support.checking import rule
@@ -91,7 +92,9 @@ def test_an_output_that_does_not_fit_leaves_the_earlier_one_whole(spark):
         assert "Check its format, space and rights" in dqctl(*run, status=3)
     finally:
         resource.prlimit(jvm, resource.RLIMIT_FSIZE, limits)
-    assert stored()[0][0] == "error"
+    unwritten = Store(STORE).named_report("night")
+    assert (unwritten.status, [result.element_count for result in unwritten.results]) == ("error", [4000])
+    assert Gate([unwritten], FailOn.CRITICAL).unchecked(["present"]) == ["present"]
     assert [path.name for path in Path("out").iterdir()] == ["clean"]
     assert parquet.read_table("out/clean")["x"].to_pylist() == ["old"]
     dqctl(*run)
