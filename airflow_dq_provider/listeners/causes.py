@@ -14,16 +14,6 @@ from airflow_dq_provider.model.settings import Settings
 
 _CRASH = "(crash)"
 _WITH_ENDING = re.compile(r"(.*) @([0-9a-f]*)/([0-9a-f]*)", re.DOTALL)
-# The parts of a path that change with each delivery of the same data.
-_OF_ONE_DELIVERY = re.compile(
-    r"""
-      [0-9a-f]{8} (-[0-9a-f]{4}){3} -[0-9a-f]{12}   # A UUID
-    | \d{6,} (T\d+)?                                # 20250301T0600, or a long batch id
-    | (19|20)\d\d ([-_/.:T\ ]\d\d?(?!\d))+          # 2025-03-01T06:00, or 2025/03
-    | \b (year|month|day|hour) =\d+
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
 
 
 def job_of(run: Run, application_name: str) -> str:
@@ -60,7 +50,7 @@ class Causes:
         self._settings = settings
         self._started_on = started_on
         self._job = job_of(report.run, settings.application_name)
-        self._given_paths = {name.lower(): path for name, path in (report.run.given_tables or {}).items()}
+        self._given = {name.lower() for name in report.run.given_tables or ()}
         self._endings: dict[str, str] = {}
 
     def of(self, result: Result) -> str:
@@ -70,13 +60,13 @@ class Causes:
     @property
     def crash(self) -> set[str]:
         """Outside Airflow all jobs may have one name, and only their tables tell them apart."""
-        tables = () if self._report.run.dag_id else self._started_on or self._given_paths
+        tables = () if self._report.run.dag_id else self._started_on or self._given
         return {self._on(name, _CRASH) for name in tables} or {self._job}
 
     @cached_property
     def ran(self) -> CauseSet:
         """The crashes that this run ends by finishing."""
-        tables = {*self._started_on, *self._given_paths, *self._tables}
+        tables = {*self._started_on, *self._given, *self._tables}
         return CauseSet([self._job, *(self._on(name, _CRASH) for name in tables)])
 
     @cached_property
@@ -110,13 +100,9 @@ class Causes:
     def _on(self, table_name: str, what: str) -> str:
         table = table_name.lower()
         if table not in self._endings:
-            self._endings[table] = self._files(table) + self._place(table)
+            # Outside the place, as a pass on a sample given by `--table` must end nothing that failed without it.
+            self._endings[table] = (" in given files" if table in self._given else "") + self._place(table)
         return f"{table}: {what}{self._endings[table]}"
-
-    def _files(self, table: str) -> str:
-        """Outside the place, as a pass on a sample given by `--table` must end nothing that failed without it."""
-        path = self._given_paths.get(table)
-        return f" in {digest(_OF_ONE_DELIVERY.sub('*', path))}" if path else ""
 
     def _place(self, table: str) -> str:
         used = self._settings.variables_of_source(table)

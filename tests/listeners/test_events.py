@@ -127,18 +127,12 @@ def test_a_pass_on_other_data_of_that_name_is_no_recovery(store, monkeypatch):
     ("bad", "good", "is_same_data"),
     [
         ("/in/eu.csv", "/in/eu.csv", True),
-        ("/in/eu.csv", "/in/us.csv", False),
-        ("/in/shop_1001.csv", "/in/shop_1002.csv", False),
-        (None, "/home/ann/sample.csv", False),
+        ("/in/eu.csv", "/in/eu_fixed.csv", True),
+        (None, "/tmp/sample.csv", False),
         ("/in/eu.csv", None, False),
-        ("/in/eu_2025-03-01.csv", "/in/us_2025-03-02.csv", False),
-        ("/in/eu_2025-03-01.csv", "/in/eu_2025-03-02.csv", True),
-        ("/in/2025/02/28/eu_20250228T2300.csv", "/in/2025/03/01/eu_20250301T0000.csv", True),
-        ("s3a://in/year=2025/month=2/day=28", "s3a://in/year=2025/month=3/day=1", True),
-        ("/in/6f1c2d3e-aa4b-4c5d-8e9f-0a1b2c3d4e5f.csv", "/in/12345678-1b2c-4d3e-9f4a-5b6c7d8e9f0a.csv", True),
     ],
 )
-def test_only_a_pass_on_the_same_files_or_their_next_delivery_is_a_recovery(store, bad, good, is_same_data):
+def test_given_files_and_a_tables_own_source_do_not_mend_each_other(store, bad, good, is_same_data):
     settings = settings_of(plugin(events="recovery"))
     for rule, path in ((BAD, bad), (GOOD, good)):
         tell(settings, rule, store=store, given_tables=path and {"Orders": path})
