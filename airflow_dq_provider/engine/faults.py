@@ -41,6 +41,8 @@ def blame(error: Exception) -> RuleError:
         file = re.search(r"file:? (\w+:/\S+?)\.?\s", text)
         cause = "its header is not that of the other files" if "CSV header does not conform" in text else unreadable[0]
         return UnreadableTableError(f"{file[1] if file else 'a file'} cannot be read ({cause}); repair or remove it")
+    if re.search("CONFLICTING_PARTITION_COLUMN_NAMES|Conflicting partition column names", text):
+        return UnreadableTableError("its partition folders name different columns; move those of another table away")
     if not type(error).__module__.startswith(("pyspark", "py4j")):
         return RuleError(f"measuring it raised {type(error).__name__} in Python; if the rule is sound, report this")
     return RuleError(

@@ -15,7 +15,7 @@ from airflow_dq_provider.engine.windows import literal_path
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.sources import Source
 
-FILE_FORMATS = ("csv", "json", "parquet", "orc")
+FILE_FORMATS = ("csv", "json", "parquet", "orc", "text", "avro", "xml")
 
 
 def as_meant(spark: SparkSession, source: Source) -> Source:

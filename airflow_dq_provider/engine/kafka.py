@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.engine.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
+from airflow_dq_provider.engine.json_files import refusing_commas
 from airflow_dq_provider.engine.options import with_defaults
 from airflow_dq_provider.engine.text_files import MARKING, lower_keys, parsed_schema, with_mark
 from airflow_dq_provider.model.sources import Source
@@ -26,7 +27,7 @@ def decoded(messages: DataFrame, source: Source) -> Reading:
     schema = parsed_schema(messages.sparkSession, source.declared_schema)
     # The client's options hold its password, which must not enter a plan.
     options = {name: value for name, value in lower_keys(source.options).items() if not name.startswith("kafka.")}
-    record = F.from_json(text, with_mark(schema), options | MARKING)
+    record = F.from_json(text, with_mark(schema), options | refusing_commas(schema, options) | MARKING)
     cells = [record.getField(name).alias(name) for name in schema.fieldNames()]
     # A blank value gives no record at all, and so no mark.
     raw = F.when(record.isNull(), text).otherwise(record.getField(RAW_RECORD)).alias(RAW_RECORD)

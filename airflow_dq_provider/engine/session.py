@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import pyspark
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.engine.faults import first_line
@@ -21,6 +22,7 @@ from airflow_dq_provider.model.settings import Settings
 
 _CONNECT_TIMEOUT_SECONDS = 15
 _ERROR_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
+_CALENDAR_SETTINGS = ("spark.sql.parquet.datetimeRebaseModeInRead", "spark.sql.parquet.int96RebaseModeInRead")
 _one_run_at_a_time = threading.RLock()
 
 
@@ -138,6 +140,8 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
         "spark.sql.variable.substitute": "false",
         "spark.sql.csv.parser.columnPruning.enabled": "false",  # Or a record with too few cells goes unnoticed.
     }
+    if pyspark.__version__ < "4":  # It would refuse the ancient dates of files that Spark did not write.
+        options |= {key: spark.conf.get(key, None) or "CORRECTED" for key in _CALENDAR_SETTINGS}
     with _one_run_at_a_time, ExitStack() as stack:
         stack.enter_context(configured(spark, options))
         for logger in _error_loggers():

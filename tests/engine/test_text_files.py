@@ -100,6 +100,8 @@ def test_what_cannot_be_read_as_meant_names_its_cause(spark, tmp_path):
         "swapped": ({"/a.csv": "ID,Lo,Hi\n1,1,9\n", "/b.csv": "ID,Hi,Lo\n2,1,9\n"}, "its header is not that of"),
         "headless": ({".csv": "ann@example.com,4111111111111111\nbob@example.com,42\n"}, "header to false"),
         "nested": ({"/a.csv": "id\n1\n", "/late/b.csv": "id\n2\n"}, "late/b.csv; move that file, or set the option"),
+        "lines": ({"/a.text": "1\n", "/late/b.text": "2\n"}, "late/b.text; move that file"),
+        "unlike": ({"/m=1/a.csv": "id\n1\n", "/n=1/b.csv": "id\n2\n"}, "folders name different columns"),
         "beside": ({"/a.parquet": {"id": [1]}, "/n=1/b.parquet": {"id": [2]}}, "beside/a.parquet"),
         "nanos": ({".parquet": {"id": pa.array([1], pa.timestamp("ns"))}}, "write them in microseconds"),
         "null": ({".json": '[{"id": 1}, null]'}, "1 of 1 records"),

@@ -38,6 +38,12 @@ def test_values_are_json_and_those_that_do_not_parse_are_marked(spark):
     assert "hunter2" not in reading.frame._jdf.queryExecution().toString()
 
 
+def test_a_number_with_a_comma_is_marked_and_not_misread(spark):
+    reading = kafka.decoded(messages(spark, b'{"due": "1,5"}', b'{"due": "1.5"}'), source("due DECIMAL(9,1)"))
+    rows = reading.frame.selectExpr("kafka_offset", "string(due)", reading.malformed.text).collect()
+    assert sorted(map(tuple, rows)) == [(0, None, True), (1, "1.5", False)]
+
+
 def test_without_a_schema_the_value_is_text(spark):
     rows = kafka.decoded(messages(spark, "é".encode()), source()).frame
     assert rows.selectExpr("value", "kafka_key", "kafka_topic", "unix_seconds(kafka_timestamp)").collect() == [
