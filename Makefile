@@ -45,6 +45,7 @@ servers:
 	@.ci/require "/usr/lib/postgresql/*/bin/postgres" postgresql "PostgreSQL"
 	@.ci/require /usr/share/java/postgresql.jar libpostgresql-jdbc-java "PostgreSQL's JDBC driver"
 	@.ci/require /usr/sbin/mariadbd mariadb-server "MariaDB"
+	@.ci/require git git "git"
 	@.ci/require chromium chromium "Chromium"
 
 $(UV):
