@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -13,9 +11,9 @@ from pyspark.sql.types import DecimalType, StringType, StructField
 from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql import FALSE, TRUE, Sql, all_of, any_of, is_null, listed, present, quoted, sql
 from airflow_dq_provider.engine import csv_header
-from airflow_dq_provider.engine.csv_types import SPELLED_BY, Guess, guesses
+from airflow_dq_provider.engine.csv_types import SPELLED_BY, Guess, guess_from, kinds_in
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
-from airflow_dq_provider.engine.shortcuts.layout import SMALL_BYTES
+from airflow_dq_provider.engine.shortcuts import csv_splits, layout, usual_cells
 from airflow_dq_provider.engine.text_files import (
     MARKING,
     UNDECODED,
@@ -44,6 +42,7 @@ class _Files:
     options: dict[str, str]
     header: list[str]
     from_folders: list[StructField]
+    is_small: bool = False
 
     @property
     def separator(self) -> str:
@@ -76,6 +75,10 @@ def read_delimited(
     files = _opened(spark, source, from_folders, has_several=streaming or len(lines.inputFiles()) > 1)
     if not files.header:
         return blank_file(spark, source)
+    local = () if streaming else layout.local_files(lines)
+    files = replace(files, is_small=layout.are_small(local))
+    if csv_splits.may_split(spark, local, lower_keys(source.options), files.separator):
+        files = replace(files, options=files.options | {"multiline": "false"})
     if source.declared_schema:
         reading = _read_declared(files, parsed_schema(spark, source.declared_schema).fields, streaming=streaming)
     else:
@@ -179,10 +182,13 @@ def _guesses(files: _Files) -> dict[str, Guess]:
         return {field.name: Guess(_TEXT) for field in fields}
     cells = files.texts(fields)
     rows = files.read(fields).where(f"{RAW_RECORD} IS NULL")
-    with suppress(OSError):
-        if Path(files.path).stat().st_size < SMALL_BYTES and Path(files.path).is_file():
-            rows = rows.coalesce(1)  # One job, with no shuffle.
-    found = guesses(rows, list(cells.values()), Sql(quoted(fields[-1].name)))
+    was_cut = sql("IF({} <=> {}, NULL, ' ')", cells[fields[-1].name], Sql(quoted(fields[-1].name)))
+    by_place = dict(enumerate([*cells.values(), was_cut]))
+    if files.is_small:
+        *others, last, cut = map(guess_from, kinds_in(rows.coalesce(1), by_place).values())  # One job, no shuffle.
+    else:
+        *others, last, cut = usual_cells.guesses(rows, by_place).values()
+    found = [*others, replace(last, is_untidy=last.is_untidy or cut.is_untidy)]
     if spelled := {name for option in files.options for name in SPELLED_BY.get(option, ())}:
         options = files.options | {"enforceschema": "true"}
         found = [

@@ -1,13 +1,13 @@
 """Guessing a CSV's types from all of its cells. Spark's own guess rewrites `01234`, `12F`, `08:30` and long amounts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from pyspark.sql import DataFrame, Row, types
 from pyspark.sql import functions as F
 
-from airflow_dq_provider.checks.sql import Sql, listed, sql
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, listed, present, sql, untrue
 from airflow_dq_provider.engine.text_files import UNDECODED
 
 
@@ -25,35 +25,39 @@ class _Cell(IntEnum):
 
 _WHOLE, _DAY = r"^-?(0|[1-9]\d*)", r"^\d{4}-\d\d?-\d\d?"
 _PLAIN_NUMBER = r"^-?((0|[1-9]\d*)(\.\d*)?|\.\d+)"
+IS_WHOLE = sql("cell RLIKE {}", rf"{_WHOLE}\z")
+IS_PLAIN_NUMBER = sql("cell RLIKE {}", rf"{_PLAIN_NUMBER}\z")
+IS_BOOLEAN = sql("cell RLIKE {}", r"^(?i:true|false)\z")
+IS_DATE = sql("cell RLIKE {} AND try_cast(cell AS DATE) IS NOT NULL", rf"{_DAY}\z")
+IS_TIMESTAMP = sql("cell RLIKE {} AND try_cast(cell AS TIMESTAMP) IS NOT NULL", rf"{_DAY}[T ]\d\d?:\d\d")
 _KIND = sql(
     f"""CASE
-    WHEN cell RLIKE {{}} THEN CASE
+    WHEN {{}} THEN CASE
         WHEN octet_length(cell) < 10 OR try_cast(cell AS INT) IS NOT NULL THEN {_Cell.INT}
         WHEN try_cast(cell AS BIGINT) IS NOT NULL THEN {_Cell.BIGINT} ELSE {_Cell.FRACTION} END
     WHEN cell RLIKE {{}} THEN CASE
-        WHEN cell RLIKE {{}} THEN {_Cell.FRACTION}
+        WHEN {{}} THEN {_Cell.FRACTION}
         WHEN cell RLIKE {{}} THEN {_Cell.FLOAT}
-        WHEN cell RLIKE {{}} THEN {_Cell.BOOLEAN}
-        WHEN cell RLIKE {{}} AND try_cast(cell AS DATE) IS NOT NULL THEN {_Cell.DATE}
-        WHEN cell RLIKE {{}} AND try_cast(cell AS TIMESTAMP) IS NOT NULL THEN {_Cell.TIMESTAMP}
+        WHEN {{}} THEN {_Cell.BOOLEAN}
+        WHEN {{}} THEN {_Cell.DATE}
+        WHEN {{}} THEN {_Cell.TIMESTAMP}
         WHEN contains(cell, {{}}) THEN {_Cell.UNDECODED} ELSE {_Cell.TEXT} END
     ELSE {_Cell.TEXT} END""",
-    rf"{_WHOLE}\z",
+    IS_WHOLE,
     rf"^([-.\d]|NaN|Inf|(?i:true|false)\z|[^{UNDECODED}]*+{UNDECODED})",  # Spares most text the other patterns.
-    rf"{_PLAIN_NUMBER}\z",
+    IS_PLAIN_NUMBER,
     rf"{_PLAIN_NUMBER}[eE][+-]?0*[12]?\d?\d\z|^(NaN|-?Inf(inity)?)\z|^-?\d\.\d+[eE][+-]?3[0-2]\d\z",
-    r"^(?i:true|false)\z",
-    rf"{_DAY}\z",
-    rf"{_DAY}[T ]\d\d?:\d\d",
+    IS_BOOLEAN,
+    IS_DATE,
+    IS_TIMESTAMP,
     UNDECODED,
 )
-_IS_PLAIN_NUMBER = f"kind <= {_Cell.FRACTION}"
 # Up to 17 digits, mostly after the point, are how programs print a double: 48.053808600000004.
-_IS_A_PRINTED_DOUBLE = sql("cell RLIKE {}", r"^-?(0\.0*\d{1,17}|(?=.{1,18}\z)\d+\.\d{10,})\z")
+IS_A_PRINTED_DOUBLE = sql("cell RLIKE {}", r"^-?(0\.0*\d{1,17}|(?=.{1,18}\z)\d+\.\d{10,})\z")
 _MEASURES = (
-    "max(octet_length(col) > octet_length(cell)) AS untidy",
+    "max(octet_length(padded) > octet_length(cell)) AS untidy",
     # A double holds any 15 digits.
-    f"""max({_IS_PLAIN_NUMBER} AND octet_length(cell) > 15 AND NOT {_IS_A_PRINTED_DOUBLE.text} AND
+    f"""max(kind <= {_Cell.FRACTION} AND octet_length(cell) > 15 AND NOT {IS_A_PRINTED_DOUBLE.text} AND
         (try_cast(cell AS DECIMAL(38, 20)) = try_cast(try_cast(cell AS DOUBLE) AS DECIMAL(38, 20))) IS NOT TRUE
     ) AS is_long""",
     f"max(octet_length(IF(kind = {_Cell.FRACTION}, substring_index(cell, '.', 1), cell))) AS digits",
@@ -86,27 +90,36 @@ class Guess:
     may_be_undecoded: bool = True
 
 
-def guesses(rows: DataFrame, cells: Sequence[Sql], last_as_read: Sql) -> list[Guess]:
-    """One for each column, in one scan. The last of `cells` has lost any line ending that it was read with."""
-    was_cut = sql("IF({} <=> {}, NULL, ' ')", cells[-1], last_as_read)
-    found = (
-        rows.selectExpr(f"posexplode(array({listed([*cells, was_cut]).text}))")
-        .where("col IS NOT NULL")
+Kinds = dict[int, list[Row]]  # By column, a row for each kind of cell in it.
+
+
+def kinds_in(rows: DataFrame, cells: Mapping[int, Sql], passing_over: Sql = FALSE) -> Kinds:
+    """In one scan. `passing_over` tests a `cell` of the column at `place`."""
+    found: Kinds = {place: [] for place in cells}
+    if not cells:
+        return found
+    summaries = (
+        rows.selectExpr(f"posexplode(array({listed(cells.values()).text})) AS (pos, cell)")
+        .selectExpr(f"array({listed(cells).text})[pos] AS place", "cell")
+        .where(all_of(present(Sql("cell")), untrue(passing_over)).text)
         .distinct()  # Cheaper than the patterns, which then also run on every core.
-        .selectExpr("*", "trim(col) AS cell")
+        .selectExpr("place", "cell AS padded", "trim(cell) AS cell")
         .selectExpr("*", f"{_KIND.text} AS kind")
-        .groupBy("pos", "kind")
+        .groupBy("place", "kind")
         .agg(*map(F.expr, _MEASURES))
-        .collect()
     )
-    by_column: list[list[Row]] = [[] for _ in range(len(cells) + 1)]
-    for row in found:
-        by_column[row.pos].append(row)
-    *others, last, cut = map(_guess, by_column)
-    return [*others, replace(last, is_untidy=last.is_untidy or cut.is_untidy)]
+    for row in summaries.collect():
+        found[row.place].append(row)
+    return found
 
 
-def _guess(found: list[Row]) -> Guess:
+def is_surely_text(found: list[Row]) -> bool:
+    """Whatever other cells the column has."""
+    kinds = {row.kind for row in found}
+    return not any(kinds <= held for held, _ in _TYPES)
+
+
+def guess_from(found: list[Row]) -> Guess:
     kinds = {row.kind for row in found}
     data_type = next((data_type for held, data_type in _TYPES if kinds <= held), types.StringType())
     if data_type == types.DoubleType() and _Cell.FLOAT not in kinds:

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
 
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.session import is_local
@@ -32,20 +33,27 @@ def layout_of(dataset: Dataset) -> Layout:
 def _look(dataset: Dataset) -> Layout:
     reading = dataset.reading
     is_catalog_table = reading.is_stored and not reading.file_format
-    # Elsewhere a file: path is not ours to open, and listing a catalog table's files can take minutes.
-    files = _local_files(dataset) if is_local(dataset.tables.spark) and not is_catalog_table else ()
+    # Listing a catalog table's files can take minutes.
+    files = () if is_catalog_table else local_files(dataset.frame)
     is_parquet = reading.file_format == "parquet" or (not reading.is_stored and _is_plain_parquet(dataset, files))
     is_stored = reading.is_stored or is_parquet
     return Layout(
         is_stored,
-        is_small=is_stored and bool(files) and sum(file.stat().st_size for file in files) < SMALL_BYTES,
+        is_small=is_stored and are_small(files),
         is_columnar=is_parquet or reading.file_format == "orc",
         parquet_files=files if is_parquet and not reading.is_filtered else (),
     )
 
 
-def _local_files(dataset: Dataset) -> tuple[Path, ...]:
-    urls = [urlsplit(url) for url in dataset.frame.inputFiles()]
+def are_small(files: tuple[Path, ...]) -> bool:
+    return bool(files) and sum(file.stat().st_size for file in files) < SMALL_BYTES
+
+
+def local_files(frame: DataFrame) -> tuple[Path, ...]:
+    """Empty unless they are few, and all on this machine."""
+    if not is_local(frame.sparkSession):  # A file: path is then not ours to open.
+        return ()
+    urls = [urlsplit(url) for url in frame.inputFiles()]
     files = tuple(Path(unquote(url.path)) for url in urls if url.scheme == "file")
     return files if len(files) == len(urls) <= _MOST_FILES and all(map(Path.is_file, files)) else ()
 

@@ -1,0 +1,81 @@
+"""A large CSV is split among tasks and its types are guessed from fewer cells, and neither changes what is read."""
+
+import random
+
+from airflow_dq_provider.engine.shortcuts import csv_splits, layout, usual_cells
+from tests.engine.test_shortcuts import spy
+from tests.engine.test_text_files import run
+
+TIDY = {
+    "quoted": 'id,v\n1,"a, ""b"""\n,""\n\n3,é\n',
+    "windows": '\ufeff"id";v\r\n1;a\r\n2;\r\n3;" "',
+    "ragged": "id,v\n1,a,b\n2,b\n,\n",
+    "tabs": "id\tv\n1\t\n2\ta b\n",
+}
+UNTIDY = {
+    "broken": 'id,v\n1,"a\n2,"\n3,b\n',
+    "inches": 'id,v,w\n1,5","a\nb,c",6"\n',
+    "unclosed": 'id,v\n1,"a\n2,b\n',
+    "mixed": "id,v\r\n1,a\r\n2,b\n3,c\n",
+    "returns": "id,v\n1,a\rb,c\n",
+    "blank": "id\n1\n  \n2\n",
+    "nulls": "id\tv\n1\ta\n\t\n",
+    "control": "id,v\n1,a\n\x1a\n",
+}
+CELLS = [
+    *("", "7", "-12345", "3000000000", "9007199254740993", "12345678901234567890", "007", " 5", "1.5", "1.25e3"),
+    *("48.053808600000004", "0.123456789012345", "12345678901234567.89", "NaN", "true", "FALSE ", "x"),
+    *("2024-01-31", "2024-02-30", "2024-01-31T10:00:00", "2024-01-31 10:00:00 "),
+]
+
+
+def read(spark, folder, files):
+    folder.mkdir()
+    report = run(spark, folder, {f"{name}.csv": content for name, content in files.items()})
+    tables = {
+        name: (rows.passed.dtypes, sorted(map(repr, rows.passed.collect()))) for name, rows in report.rows.items()
+    }
+    return tables, [(result.rule_id, result.element_count, result.message) for result in report.results]
+
+
+def test_only_files_with_a_record_on_each_line_are_split(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_splits, "LEAST_BYTES", 0)
+    monkeypatch.setattr(csv_splits, "PIECE_BYTES", 12)
+    split = set()
+    for name, content in (TIDY | UNTIDY).items():
+        (file := tmp_path / name).write_bytes(content.encode())
+        if csv_splits.may_split(spark, [file], {}, max(",;\t", key=content.count)):
+            split.add(name)
+    assert split == set(TIDY)
+    assert not csv_splits.may_split(spark, [tmp_path / "quoted"], {"quote": "'"}, ",")
+    assert not csv_splits.may_split(spark, [tmp_path / "quoted", tmp_path / "windows"], {}, ",")
+
+
+def test_a_split_file_gives_the_rows_and_faults_of_a_whole_one(spark, tmp_path, monkeypatch):
+    whole = read(spark, tmp_path / "whole", TIDY)
+    monkeypatch.setattr(csv_splits, "LEAST_BYTES", 0)
+    decisions = spy(monkeypatch, csv_splits, "may_split")
+    spark.conf.set("spark.sql.files.maxPartitionBytes", 10)
+    try:
+        assert read(spark, tmp_path / "split", TIDY) == whole
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    assert decisions == [True] * len(TIDY)
+
+
+def test_types_guessed_from_the_first_rows_on_are_those_of_every_cell(spark, tmp_path, monkeypatch):
+    draw = random.Random(0)
+    columns = [["1"] * 4, *([first, *draw.choices([*CELLS[:13], first], k=2), first] for first in CELLS[:13] * 3)]
+    columns += [[first, first, later, first] for first in CELLS[13:] for later in (first, *draw.sample(CELLS[13:], 3))]
+    columns += [["3000000000", "9007199254740993", "1.5", ""], ["1.5", "0.123456789012", "12345678901234567.89", ""]]
+    header = ["id", *(f"c{place}" for place in range(1, len(columns)))]
+    files = {"t": "\n".join(map(",".join, (header, *zip(*columns, strict=True)))), "endings": "id,v\n1,5\n2,6\r\n"}
+
+    plain = read(spark, tmp_path / "plain", files)
+    monkeypatch.setattr(layout, "SMALL_BYTES", 0)
+    monkeypatch.setattr(usual_cells, "FIRST_ROWS", 1)
+    guessed = spy(monkeypatch, usual_cells, "guesses")
+
+    assert read(spark, tmp_path / "quick", files) == plain
+    assert len(guessed) == len(files)
+    assert [kind for _, kind in plain[0]["t"][0][-2:]] == ["decimal(17,1)", "decimal(29,12)"]
