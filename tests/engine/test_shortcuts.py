@@ -15,7 +15,9 @@ from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql
 from airflow_dq_provider.engine import measuring, planner
 from airflow_dq_provider.engine.shortcuts import (
+    ascii_lengths,
     character_classes,
+    common_matches,
     common_values,
     large_sets,
     layout,
@@ -104,12 +106,24 @@ def as_if_large(monkeypatch):
     return monkeypatch
 
 
+def spy(monkeypatch, module, name):
+    """What each call of the function gave."""
+    given, real = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *args: given.append(real(*args)) or given[-1])
+    return given
+
+
+def without_shortcuts(monkeypatch):
+    monkeypatch.setattr(
+        measuring, "planned", lambda data, asked: plan.Plan(data, {m: m for m in asked}, {}, planner.fused(asked))
+    )
+
+
 def test_each_shortcut_gives_the_plain_plans_results(spark, tmp_path, as_if_large, caplog):
     draw = random.Random(4)
     tables = tables_in(spark, tmp_path, draw)
     rules = [each for table in tables for each in rules_for(table, draw)]
-    spared, real = [], common_values.with_known_answers
-    as_if_large.setattr(common_values, "with_known_answers", lambda *args: spared.append(real(*args)) or spared[-1])
+    spared = spy(as_if_large, common_values, "_spared")
     with caplog.at_level(logging.DEBUG, "airflow_dq_provider.plan"):
         quick = answers(spark, rules, tables)
     as_if_large.setattr(like_columns, "MIN_COLUMNS", 1)
@@ -119,11 +133,7 @@ def test_each_shortcut_gives_the_plain_plans_results(spark, tmp_path, as_if_larg
         unpivoted = answers(spark, whole, tables)
     as_if_large.undo()
     small = answers(spark, whole, tables)
-    as_if_large.setattr(
-        measuring,
-        "planned",
-        lambda data, asked: plan.Plan(data, {each: each for each in asked}, {}, planner.fused(asked)),
-    )
+    without_shortcuts(as_if_large)
     plain = answers(spark, rules, tables)
 
     assert quick == plain
@@ -134,6 +144,38 @@ def test_each_shortcut_gives_the_plain_plans_results(spark, tmp_path, as_if_larg
     assert any(spared)
     in_groups, in_the_scan = plain[len(whole) - 3], plain[len(whole) - 2]
     assert in_groups[3] == in_the_scan[1] > 0, "a filter lost the NaN rows, which statistics do not show"
+
+
+def test_shortcuts_for_patterns_and_lengths_give_the_plain_plans_results(spark, tmp_path, as_if_large):
+    draw = random.Random(7)
+    endings = [b"", b"a", b"b", b"1", b" ", b"\n", b"\xff", b"\xe2\x80", *(each.encode() for each in "é😀\u2028\x85")]
+    texts = [
+        draw.choice([b"ab"] * 9 + [b"", b"1"]) + b"".join(draw.choices(endings, k=draw.randrange(5)))
+        for _ in range(3000)
+    ]
+    regexes = ["^ab", "^a?b", "ab", "^1|b", r"^ab\b", "^ab$", "^ab(?!1)", "^[ab]++1?[ab]", r"^a\D{1}", r"^ab\z"]
+    whole = [r"^[ab1 ]+$", r"^\w*$", "^.*$", "^[^1]*$", "^[abé]*$", r"^\S*$", "^ab|1$", "^?b*$", r"^[\w\s]*$"]
+    columns = {f"c{place}": regex for place, regex in enumerate(whole)}
+    values = pa.array([*texts, None], pa.binary()).view(pa.string())
+    pq.write_table(pa.table(dict.fromkeys(columns, values)), tmp_path / "t.parquet")
+    rules = [rule("column_values_to_match_regex", "c0", regex=regex) for regex in regexes]
+    for column, regex in columns.items():
+        rules.append(rule("column_values_to_match_regex", column, regex=regex))
+        rules += [rule("column_value_lengths_to_be_between", column, min_value=low, max_value=8) for low in (4, 5)]
+    bounds = [{"min_value": n} for n in (0, 1, 2, 3)] + [{"max_value": n} for n in (0, 3, 2**31)]
+    rules += [rule("column_value_lengths_to_be_between", "c1", **each) for each in bounds]
+    matched, counted = spy(as_if_large, common_matches, "_spared"), spy(as_if_large, ascii_lengths, "quicker_tests")
+
+    quick = answers(spark, rules, {"t": tmp_path / "t.parquet"})
+    without_shortcuts(as_if_large)
+
+    assert quick == answers(spark, rules, {"t": tmp_path / "t.parquet"})
+    assert {test.regex for found in matched for test in found} == {"^ab", "^a?b", "ab", "^1|b", r"^a\D{1}"}
+    assert {node.text for found in counted for test in found for node in test.walk()} & {f"`{c}`" for c in columns} == {
+        "`c0`",
+        "`c1`",
+        "`c8`",
+    }
 
 
 @pytest.mark.usefixtures("as_if_large")

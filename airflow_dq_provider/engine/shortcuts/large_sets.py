@@ -1,7 +1,6 @@
 """A large set of values becomes a broadcast join: as SQL text it would take longer to plan than to scan."""
 
 import json
-import re
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -32,7 +31,5 @@ class _Listed(Broadcast):
 def as_join(dataset: Dataset, node: Sql) -> Sql | None:
     if not isinstance(node, InSet) or len(node.members) < MIN_MEMBERS or not isinstance(node.args[0], Field):
         return None
-    if re.search(r"\bchar\(", str(dataset.table.schema[node.args[0].path[0]].metadata)):
-        return None  # Spark pads the members of a list to a CHAR column's length, and not the keys of a join.
     listed = _Listed(args=node.args, spelling=node.template, members_json=json.dumps(node.members))
     return sql("({} IS NOT NULL)", listed)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from airflow_dq_provider.checks.columns import Characters, Field
-from airflow_dq_provider.checks.measures import Measure
+from airflow_dq_provider.checks.measures import Count, Measure
 from airflow_dq_provider.checks.members import InSet
 from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql
@@ -14,9 +14,12 @@ from airflow_dq_provider.engine import planner
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.scans import Scan
 from airflow_dq_provider.engine.shortcuts import (
+    ascii_lengths,
     byte_lengths,
     character_classes,
+    common_matches,
     common_values,
+    first_rows,
     footers,
     large_sets,
     like_columns,
@@ -53,8 +56,13 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
     else:
         if layout.parquet_files and (found := footers.read_footers(dataset, layout.parquet_files, forms.values())):
             forms, known = {measure: found.simplified(form) for measure, form in forms.items()}, {**found.counts()}
-        if layout.is_stored and Pattern in nodes:
-            rewrite(common_values.with_known_answers(dataset, forms.values()).get)
+        if Pattern in nodes:
+            wheres = dict.fromkeys(form.where for form in forms.values() if isinstance(form, Count))
+            rewrite(ascii_lengths.quicker_tests(wheres).get)
+            if layout.is_stored:
+                tests = dict.fromkeys(node for where in wheres for node in where.walk())
+                probes = [*common_matches.probes(tests), *common_values.probes(tests)]
+                rewrite(first_rows.quicker_tests(dataset, probes).get)
         if not nodes.isdisjoint([Pattern, Characters]):
             rewrite(lambda node: byte_lengths.by_bytes_first(node) or character_classes.spelled_out(node))
     fused = planner.fused(form for form in dict.fromkeys(forms.values()) if form not in known)
