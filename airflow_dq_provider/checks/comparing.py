@@ -1,5 +1,7 @@
 """Comparing two columns exactly, whatever their types, and alike with ANSI mode on or off."""
 
+from dataclasses import dataclass
+
 from airflow_dq_provider.checks.columns import (
     BIGINT,
     DOUBLE,
@@ -16,12 +18,21 @@ from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, only, p
 from airflow_dq_provider.model.errors import RuleError
 
 
+@dataclass(frozen=True, kw_only=True)
+class Above(Sql):
+    """`args[0]` is above `args[1]`."""
+
+    or_equal: bool
+
+
 def compared(a: Value, operator: str, b: Value) -> Sql:
     """`a operator b`. NaN equals itself, and is neither above nor below anything."""
     comparison = f"({{}} {operator} {{}})"
     test = sql(comparison, *comparable(a, b))
     if operator in ("=", "!="):
         return test
+    if operator in (">", ">="):
+        test = Above(test.template, test.args, or_equal=operator == ">=")
     if a.kind is b.kind is Kind.TEXT:
         return _by_meaning(a, comparison, b, otherwise=test)
     return all_of(test, untrue(a.is_nan), untrue(b.is_nan))

@@ -38,6 +38,9 @@ POOLS = {
     "day": (pa.date32(), [date(2024, 1, 1), date(2024, 3, 1)]),
     "at": (pa.timestamp("us", "UTC"), [datetime(2024, 1, 1, tzinfo=UTC) + timedelta(days=n) for n in (0, 60)]),
     "text": (pa.string(), ["abc"] * 12 + ["cab", "ABC", "é😀é", "a-1", "[a-c]", "", "z" * 5000, None]),
+    "least": (pa.int32(), [-6, -7]),
+    "nine": (pa.int32(), [9, 12, None]),
+    "cents": (pa.decimal128(20, 0), [Decimal(9), Decimal(1000)]),
     "void": (pa.int64(), [None]),
 }
 
@@ -80,11 +83,17 @@ def rules_for(table, draw):
     rules += [
         rule("column_value_lengths_to_be_between", "text", table, min_value=low, max_value=9) for low in (1, 3, 4)
     ]
+    pairs = [("nine", "n"), ("nine", "m"), ("n", "m"), ("money", "cents"), ("cents", "money"), ("nine", "void")]
+    rules += [
+        rule("column_pair_values_a_to_be_greater_than_b", table=table, column_A=a, column_B=b, or_equal=or_equal)
+        for a, b in pairs
+        for or_equal in (False, True)
+    ]
     sets = {"text": ["cab", "é😀é", "'"], "real": ["NaN", 0], "day": ["2024-03-01", "2025-01-01"], "money": [8.99, 1]}
     rules += [rule("column_values_to_be_in_set", column, table, value_set=values) for column, values in sets.items()]
     return [
         *rules,
-        rule("column_values_to_be_unique", "n", table, row_condition="real > 100"),
+        rule("column_values_to_be_unique", "least", table, row_condition="real > 100"),
         rule("column_values_to_not_be_null", "m", table, row_condition="real > 100"),
         rule("column_distinct_values_to_be_in_set", "m", table, value_set=[1, 2]),
     ]
@@ -183,11 +192,12 @@ def test_rules_that_footers_prove_start_no_job(spark, tmp_path):
     write(random.Random(0), tmp_path / "t.parquet")
     tables = {"t": spark.read.parquet(str(tmp_path / "t.parquet"))}
     rules = [rule("column_values_to_be_between", column, min_value=-5, max_value=9) for column in ("n", "money")]
+    rules.append(rule("column_pair_values_a_to_be_greater_than_b", column_A="n", column_B="least"))
 
     with counting_jobs(spark) as jobs:
         results = check(spark, [*rules, rule("column_values_to_not_be_null", "void")], tables)
 
-    assert ([result.unexpected_count for result in results], jobs) == ([0, 0, 60], [])
+    assert ([result.unexpected_count for result in results], jobs) == ([0, 0, 0, 60], [])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Answering from Parquet footers what they prove: row counts, null counts, and that a range holds.
+"""Answering from Parquet footers what they prove: counts of rows and nulls, ranges, and one column above another.
 
 Only whole-number statistics count as proof. Those of floats leave NaN out, and those of text may be cut short.
 """
@@ -11,8 +11,9 @@ from typing import Any
 
 from airflow_dq_provider.checks.bounds import Range
 from airflow_dq_provider.checks.columns import MOMENTS, Field, Kind
+from airflow_dq_provider.checks.comparing import Above
 from airflow_dq_provider.checks.measures import Count, Measure
-from airflow_dq_provider.checks.sql import FALSE, TRUE, AllOf, IsNull, Sql, is_null, present, untrue
+from airflow_dq_provider.checks.sql import FALSE, TRUE, AllOf, IsNull, Sql, all_of, is_null, present, untrue
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.shortcuts.known_schema import HAS_PYARROW, spark_type
 
@@ -25,7 +26,7 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 @dataclass
 class Footers:
     rows: int = 0
-    nulls: dict[Field, int] = field(default_factory=dict)
+    nulls: dict[Sql, int] = field(default_factory=dict)
     extremes: dict[Field, tuple[int, int]] = field(default_factory=dict)
 
     def simplified(self, measure: Measure) -> Measure:
@@ -40,12 +41,20 @@ class Footers:
         return known
 
     def _proved(self, node: Sql) -> Sql | None:
-        if not isinstance(node, IsNull | Range) or not isinstance(column := node.args[0], Field):
-            return None
         if isinstance(node, IsNull):
-            return FALSE if self.nulls.get(column) == 0 else None
-        least, most = self.extremes.get(column, (node.low - 1, 0))
-        return present(column).rewritten(self._proved) if node.low <= least and most <= node.high else None
+            return FALSE if self.nulls.get(node.args[0]) == 0 else None
+        if not self._holds_for_every_value(node):
+            return None
+        return all_of(*(present(arg) for arg in node.args if isinstance(arg, Field))).rewritten(self._proved)
+
+    def _holds_for_every_value(self, node: Sql) -> bool:
+        match node:
+            case Range(args=(Field() as column, *_)) if column in self.extremes:
+                least, most = self.extremes[column]
+                return node.low <= least and most <= node.high
+            case Above(args=(Field() as a, Field() as b)) if a.type == b.type and {a, b} <= self.extremes.keys():
+                return self.extremes[a][0] + node.or_equal > self.extremes[b][1]
+        return False
 
 
 def _impossible(node: Sql) -> Sql | None:
