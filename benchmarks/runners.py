@@ -51,4 +51,5 @@ def dqctl_on_lineitem(work: Work, repeats: int | None, folder: Path) -> list[Tri
         seconds = time.perf_counter() - start
         return Trial({row["rule_id"]: answer_of(row) for row in json.loads(printed)["results"]}, {"seconds": seconds})
 
+    trial()  # An install's second run saves the class archive, so it takes two to warm up.
     return repeated(trial, repeats)

@@ -16,7 +16,7 @@ import pyspark
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.engine.faults import first_line
-from airflow_dq_provider.engine.launch import local_options
+from airflow_dq_provider.engine.launch import jars_first, local_options
 from airflow_dq_provider.model.errors import SparkError
 from airflow_dq_provider.model.settings import Settings
 
@@ -93,6 +93,7 @@ def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> Spa
         options |= local_options(settings, tables, may_save_archive=not is_submitted())
         if "SPARK_CONF_DIR" in os.environ:
             del options["spark.driver.memory"]  # Leave it to spark-defaults.conf.
+            options |= {} if is_submitted() else jars_first()
     if _has_hive_metastore(settings):
         options["spark.sql.catalogImplementation"] = "hive"
     options |= settings.spark_options | ({"spark.master": master} if master else {})

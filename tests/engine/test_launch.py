@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from airflow_dq_provider.engine import launch
@@ -13,11 +16,24 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
-def test_the_class_archive_is_saved_by_the_second_run_and_used_from_the_third():
-    runs = [flags(may_save_archive=may_save) for may_save in (False, False, True, True, True, False)]
+def test_the_class_archive_is_saved_by_the_second_run_and_used_once_it_is_there():
+    runs = [flags(may_save_archive=may_save) for may_save in (False, False, True, True, True)]
+    assert ["Archive" in each for each in runs] == [False, False, False, True, False]
 
-    assert ["ArchiveClassesAtExit" in each for each in runs] == [False, False, False, True, False, False]
-    assert ["SharedArchiveFile" in each for each in runs] == [False] * 4 + [True] * 2
+    archive = Path(re.search('ArchiveClassesAtExit=(.*?)"', runs[3])[1])
+    archive.touch()
+    assert f"SharedArchiveFile={archive}" in flags()
+
+
+def test_saving_an_archive_removes_those_whose_install_is_gone(tmp_path):
+    (folder := tmp_path / "cache/airflow-dq-provider").mkdir(parents=True)
+    for name, install in {"kept": tmp_path, "lost": tmp_path / "gone"}.items():
+        (folder / f"{name}.jsa").touch()
+        (folder / f"{name}.1.saved").write_text(str(install))
+
+    flags(may_save_archive=True), flags(may_save_archive=True)
+
+    assert [file.name for file in folder.glob("*.jsa")] == ["kept.jsa"]
 
 
 def test_a_cache_that_cannot_be_written_costs_only_the_archive(tmp_path):
