@@ -19,7 +19,8 @@ def lineitem(scale: float) -> list[Comparison]:
     ours = _validate("40 row rules on lineitem, warm", work)
     return [
         Comparison(ours, _soda(work), Faster(2)),
-        Comparison(ours, Side("Great Expectations", InSession("gx:suite", "gx"), work), Faster(8)),
+        Comparison(ours, Side("Great Expectations", InSession("gx:by_default", "gx"), work), Faster(8)),
+        Comparison(ours, Side("Great Expectations, tuned", InSession("gx:tuned", "gx"), work), Faster(8)),
         Comparison(ours, _by_hand("one aggregate", work)),
         Comparison(_validate(f"{ours.name}, from a path", replace(work, by_path=True)), _soda(work), Faster(2)),
     ]
@@ -38,11 +39,13 @@ def events(scale: float) -> list[Comparison]:
 
 def csv(scale: float) -> list[Comparison]:
     work = workloads.payments(scale)
+    guessing = replace(work, guesses_types=True)
     ours = _validate(f"{len(work.rules)} rules on payments, CSV", work)
     return [
         Comparison(ours, _soda(work)),
         Comparison(ours, _read(work)),
         Comparison(ours, _read(work), ONE_READ, "read"),
+        Comparison(_validate(f"{ours.name}, types guessed", guessing), _soda(guessing)),
     ]
 
 

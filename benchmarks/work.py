@@ -30,6 +30,7 @@ class Work:
     tables: dict[str, Table]
     rules: list[Rule]
     by_path: bool = False  # Opening the tables is part of the work. Otherwise the tool is handed DataFrames.
+    guesses_types: bool = False
     watch_memory: bool = False
 
 

@@ -1,5 +1,7 @@
 # mypy: disable-error-code="import-not-found"
-"""Great Expectations: one suite, asked for counts and no samples."""
+"""Great Expectations: one suite."""
+
+from typing import Any
 
 import great_expectations as gx
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
@@ -9,14 +11,23 @@ from benchmarks.tools.timing import Frames
 from benchmarks.work import Answers, Rule, Work, answer_of
 
 
-def suite(spark: SparkSession, work: Work, frames: Frames) -> Answers:
+def by_default(spark: SparkSession, work: Work, frames: Frames) -> Answers:
+    """It caches the table, and fetches samples of the unexpected values."""
+    return _suite(work, frames, {}, {})
+
+
+def tuned(spark: SparkSession, work: Work, frames: Frames) -> Answers:
+    counts_only = {"result_format": "BASIC", "partial_unexpected_count": 0}
+    return _suite(work, frames, {"persist": False}, {"result_format": counts_only})
+
+
+def _suite(work: Work, frames: Frames, source_options: dict[str, Any], options: dict[str, Any]) -> Answers:
     (table,) = work.tables
     context = gx.get_context(mode="ephemeral")
-    # By default it caches the table first, which takes longer than reading Parquet again.
-    asset = context.data_sources.add_spark("spark", persist=False).add_dataframe_asset(table)
+    asset = context.data_sources.add_spark("spark", **source_options).add_dataframe_asset(table)
     batch = asset.add_batch_definition_whole_dataframe("whole").get_batch({"dataframe": frames[table]})
     expectations = gx.ExpectationSuite(table, expectations=[_expectation(rule) for rule in work.rules])
-    report = batch.validate(expectations, result_format={"result_format": "BASIC", "partial_unexpected_count": 0})
+    report = batch.validate(expectations, **options)
     return {
         found.expectation_config.meta["rule_id"]: answer_of(
             {"expectation_type": found.expectation_config.type, **found.result}

@@ -16,7 +16,7 @@ def together(spark: SparkSession, work: Work, frames: Frames) -> Answers:
     declared = {
         name: {"path": table.path, "schema": table.csv_schema}
         for name, table in work.tables.items()
-        if table.csv_schema
+        if table.csv_schema and not work.guesses_types
     }
     tables = {
         name: table.path if work.by_path else frames[name]

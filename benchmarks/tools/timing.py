@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from pyspark.sql import DataFrame, SparkSession
 
-from benchmarks.work import Answers, Table, Trial, Work, repeated
+from benchmarks.work import Answers, Trial, Work, repeated
 
 MEGABYTE = 2**20
 
@@ -17,14 +17,15 @@ MEGABYTE = 2**20
 class Frames(dict[str, DataFrame]):
     """Tables by name, each opened at first use."""
 
-    def __init__(self, spark: SparkSession, tables: dict[str, Table]) -> None:
+    def __init__(self, spark: SparkSession, work: Work) -> None:
         self.spark = spark
-        self.tables = tables
+        self.work = work
 
     def __missing__(self, name: str) -> DataFrame:
-        table = self.tables[name]
+        table = self.work.tables[name]
         if table.csv_schema:
-            self[name] = self.spark.read.csv(table.path, table.csv_schema, header=True, escape='"')
+            schema = None if self.work.guesses_types else table.csv_schema
+            self[name] = self.spark.read.csv(table.path, schema, header=True, escape='"', inferSchema=not schema)
         else:
             self[name] = self.spark.read.parquet(table.path)
         return self[name]
@@ -43,7 +44,7 @@ def time_on_spark(tool: Tool, work: Work, repeats: int | None) -> list[Trial]:
 
 def _timed(tool: Tool, spark: SparkSession, work: Work) -> Trial:
     spark.catalog.clearCache()  # Every run starts from the files.
-    frames = Frames(spark, work.tables)
+    frames = Frames(spark, work)
     if not work.by_path:
         frames.update({name: frames[name] for name in work.tables})
     read_before, start = _megabytes_read(spark), time.perf_counter()
