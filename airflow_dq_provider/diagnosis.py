@@ -120,7 +120,7 @@ def _rules(book: RuleBook, settings: Settings) -> str:
         return "none read from the store; add some with `dqctl rules import FILE`, or run with --rules FILE"
     refuse_invalid(rule for rule in book if rule.enabled)
     refuse_inconsistent(book, settings.sources)
-    return f"{counted(len(book), 'rule')}, all valid"
+    return f"{counted(len(book), 'rule')} in the store, all valid; `dqctl rules import FILE` takes in a file's changes"
 
 
 def _source(source: Source, settings: Settings, *, is_here: bool) -> str:

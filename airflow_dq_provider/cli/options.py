@@ -120,5 +120,3 @@ def finishing(app: typer.Typer) -> None:
     except Exception:
         traceback.print_exc()
         sys.exit(3)
-    finally:
-        gc.freeze()  # Or Python would search them all again as it exits.

@@ -69,7 +69,8 @@ def results(
         if errors:
             samples = samples_of(report, opened, settings)
             found["errors"] = [dict(sample) for sample in samples]
-            lines.append(render_samples(samples) or "The run has no samples. They need `samples: {enabled: true}`.")
+            need = "a run that ends without an error" if report.status == "error" else "`samples: {enabled: true}`"
+            lines.append(render_samples(samples) or f"The run has no samples. They need {need}.")
         if with_settings or decrypt:
             saved = report.run.settings or {}
             found["settings"] = readable_settings(saved, settings.encryption) if decrypt else saved

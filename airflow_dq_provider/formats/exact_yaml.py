@@ -109,9 +109,10 @@ def read_yaml(path: Path) -> Any:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = " ".join(filter(None, (error.problem, error.context)))
-        raise UsageError(
-            f"{path}{place}: not valid YAML: {problem}. Indent with spaces, and put text with symbols in 'quotes'."
-        ) from None
+        remedy = "Indent with spaces, and put text with symbols in 'quotes'"
+        if pasted := [number for number, line in enumerate(text.splitlines(), 1) if "\xa0" in line]:
+            remedy += f". Line {pasted[0]} has a no-break space, which is not a space to YAML"
+        raise UsageError(f"{path}{place}: not valid YAML: {problem}. {remedy}.") from None
     except (yaml.YAMLError, ValueError, ArithmeticError, KeyError, RecursionError):
         raise UsageError(
             f"{path}: not valid YAML. Remove any control character or !!tag, and save it as UTF-8."

@@ -15,6 +15,7 @@ from airflow_dq_provider.formats.rule_files import load_rules
 from airflow_dq_provider.formats.sections import SECTION_COLUMNS
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.limits import MAX_FILE_VALUES
 from airflow_dq_provider.model.rule import ControlRow
 from airflow_dq_provider.model.rulebook import RuleBook
 
@@ -34,7 +35,8 @@ def exported(book: RuleBook, kind: str) -> bytes:
         "tables": sorted(book.tables, key=lambda table: table.table_name),
     }
     content = _WRITERS[kind]({name: rows for name, rows in sections.items() if rows or name == "rules"})
-    if kind in ("csv", "xlsx"):  # YAML and JSON hold any value.
+    # YAML and JSON hold any value, so only a limit can stop them. A value takes three bytes at least.
+    if kind in ("csv", "xlsx") or len(content) > 3 * MAX_FILE_VALUES:
         _require_same_rules(book, content, kind)
     return content
 

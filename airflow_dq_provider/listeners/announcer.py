@@ -18,7 +18,7 @@ from airflow_dq_provider.model.listeners import Entry
 from airflow_dq_provider.model.notice import Notices
 from airflow_dq_provider.model.result import Result
 from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
+from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause, judged_before
 from airflow_dq_provider.model.settings import Settings
 
 OnCheckpoint = Callable[[Report], None]
@@ -72,7 +72,8 @@ class Announcer:
         """The run of a superseded attempt goes on."""
         if not (isinstance(error, SupersededError) or hasattr(error, _ANNOUNCED)):
             setattr(error, _ANNOUNCED, True)
-            self.end(Report(self._run.ended(RunStatus.ERROR, crash_cause(error))))
+            judged = judged_before(error) or Report(self._run.ended(RunStatus.ERROR, crash_cause(error)))
+            self.end(replace(judged, failing_rows=()))
 
     def end(self, report: Report) -> Report:
         """The report, with the errors of listeners."""

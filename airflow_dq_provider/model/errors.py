@@ -55,6 +55,8 @@ def explain(error: "ValidationError", known_keys: Iterable[str] = ()) -> list[st
             lines.append(f"unknown key {where!r}{suggest(str(mistake['loc'][-1]), known_keys) or '; remove it'}")
         elif mistake["type"] == "missing":
             lines.append(f"{where!r} is required; add it")
+        elif mistake["type"] == "model_type" and where:
+            lines.append(f"{where}: {'is empty; fill it in' if mistake['input'] is None else 'should be a mapping'}")
         else:
             text = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")
             lines.append(f"{where}: {text}" if where else text)

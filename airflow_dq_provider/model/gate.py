@@ -13,8 +13,6 @@ class Gate:
     def __init__(self, reports: Iterable[Report], fail_on: FailOn) -> None:
         self._faults: dict[str, str | None] = {}
         for report in reports:
-            if report.status is RunStatus.ERROR:  # Whatever it found, its outputs are not there.
-                continue
             broken = {result.rule_id for result in report.results if fail_on.for_the_data.is_broken_by(result)}
             of_tables = {
                 result.table_name.lower(): result.rule_id
@@ -26,7 +24,8 @@ class Gate:
                 held_back = not report.success and result.rule_level not in levels_run
                 held_back |= result.status is Status.SKIPPED and (result.message or "").startswith(HELD_BACK)
                 fault = result.rule_id if result.rule_id in broken else of_tables.get(result.table_name.lower())
-                self._faults[result.rule_id] = f"{result.rule_id} (held back)" if held_back else fault
+                if fault or report.status is not RunStatus.ERROR:  # A pass whose outputs are not there opens nothing.
+                    self._faults[result.rule_id] = f"{result.rule_id} (held back)" if held_back else fault
 
     def failed(self, rule_ids: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self._faults.get, rule_ids))))

@@ -47,6 +47,8 @@ def take_in(
         newest = min(arrival.newest, now)
         if source.newest is None or newest > source.newest:  # Late rows too, which may be catching up.
             source.newest, source.rose_at, source.heard_at = newest, now, now
+        elif is_window(slot) and settings.allow_empty_windows:
+            source.heard_at = now  # Taken for idle, a stuck source would go unjudged, and nothing would fail.
         elif is_window(slot):
             # Time may stand still while a window's rows come in. After that it is stuck, and would hold all windows.
             if source.rose_at is None:

@@ -127,6 +127,13 @@ def test_a_rule_that_a_workbook_would_change_is_refused(fields):
         exported(RuleBook([rule("odd", **fields)]), "xlsx")
 
 
+def test_a_file_too_large_to_import_is_not_exported():
+    kwargs = {"value_set": [f"{number:x>90000}" for number in range(400)]}
+    rule = Rule(table_name="t", column_name="c", expectation_type="expect_column_values_to_be_in_set", kwargs=kwargs)
+    with pytest.raises(UsageError, match="larger than 32 MiB"):
+        exported(RuleBook([rule]), "json")
+
+
 def test_an_unreadable_field_is_not_exported_as_its_default():
     with pytest.raises(UsageError, match="rule 'a': severity: should be"):
         exported(RuleBook([{**rule("a").to_row(), "severity": "high"}]), "yaml")

@@ -19,11 +19,17 @@ def test_values_arrive_as_typed_and_paths_start_at_the_file(write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("- store", "should be a mapping"), ("store: {url: 'db://me:hunter2@host'", "not valid YAML")]
+    ("text", "cause"),
+    [
+        ("- store", "should be a mapping"),
+        ("store: {url: 'db://me:hunter2@host'", "not valid YAML"),
+        ("fail_on: any\nstore:\xa0null\nsources: {}", "Line 2 has a no-break space"),
+        ("sources:\n  orders:\n", "sources.orders: is empty"),
+    ],
 )
 def test_a_bad_file_is_refused_without_quoting_it(write, text, cause):
     with pytest.raises(UsageError, match=cause) as refusal:
-        read_settings_document(write("dq.yaml", text))
+        read_settings_document(write("dq.yaml", text)).resolve({})
     assert "hunter2" not in str(refusal.value)
 
 

@@ -2,9 +2,14 @@
 
 import json
 
+import pytest
+
 from airflow_dq_provider import validate
+from airflow_dq_provider.model.errors import DQError
+from airflow_dq_provider.model.gate import Gate
 from airflow_dq_provider.model.rule import Level
 from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import FailOn
 from tests.listeners.runs import HEARD, plugin
 from tests.support import shop
 from tests.support.checking import counting_jobs, frame
@@ -58,3 +63,18 @@ def test_a_checkita_file_alerts_from_the_command_line_after_the_results_are_stor
     assert (HEARD, len(printed["results"]), len(printed["listener_errors"])) == ([("orders", [(2, ["note"])])], 2, 1)
     assert "dqctl rows r note" in inbox[0].text
     assert '"amount": 20' in dqctl("rows", "r", "note", *common)
+
+
+def test_a_run_that_cannot_write_its_outputs_still_alerts_and_shuts_the_gate(spark, tmp_path):
+    shop.lay_out(tmp_path)
+    (tmp_path / "file").touch()
+    source = {"path": str(tmp_path / "orders.csv"), "quarantine": str(tmp_path / "file/bad")}
+    settings = {"sources": {"orders": source}, "listeners": [plugin(events="failure")]}
+    rules = [shop.rule("note", column="note", action="drop"), shop.rule("id")]
+    earlier = validate(rules, {"orders": frame(spark, "id INT, note STRING", [(1, "a")])})
+
+    with pytest.raises(DQError) as failure:
+        validate(rules, spark=spark, settings=settings)
+
+    assert [[result.rule_id for result in event.results] for event in HEARD] == [["note"]]
+    assert Gate([earlier, failure.value.report], FailOn.CRITICAL).failed(["note", "id"]) == ["note"]

@@ -109,6 +109,13 @@ def test_a_source_whose_times_are_stuck_becomes_idle():
     assert (stream.late, stream.at(205, a=[205])) == (2, {180: 0, 190: 1})
 
 
+def test_where_empty_windows_pass_the_rows_of_a_stuck_source_wait_to_be_judged():
+    stream = Stream("a")
+    stream.settings = StreamingSettings(allow_empty_windows=True)
+    assert not any(stream.at(now, a=[100]) for now in range(100, 300, 10))
+    assert (stream.at(300, a=[300])[100], stream.late) == (20, 0)
+
+
 def test_a_stuck_source_stops_holding_the_others():
     stream = Stream("a", "stuck")
     judged = {now: closed for now in range(100, 180, 5) if (closed := stream.at(now, a=[now], stuck=[100]))}
