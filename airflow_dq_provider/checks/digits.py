@@ -30,7 +30,9 @@ def exact_key(number: Value) -> Sql:
         _key(-1, sql("-{}", size), mirrored),
         _key(1, size, digits),
     )
-    return only(key, present(number.cast(DOUBLE)))
+    # Most are whole and above zero, and one pattern does for those.
+    plain = _key(1, sql("CAST(length({}) AS DOUBLE)", text), sql("trim(TRAILING '0' FROM {})", text))
+    return sql("IF({} RLIKE {}, {}, {})", text, r"^[1-9]\d*\z", plain, only(key, present(number.cast(DOUBLE))))
 
 
 def _key(sign: int, size: Operand, digits: Operand) -> Sql:

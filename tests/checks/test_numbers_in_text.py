@@ -43,6 +43,12 @@ def test_every_digit_counts(spark):
     assert mismatches(spark, cases, tables) == []
 
 
+def test_one_tiny_cell_leaves_room_for_the_sums_of_other_rows(spark):
+    table = frame(spark, "a string, b int", [("1.1102230246251565e-16", 0), ("500000", 500000), ("NA", 1)])
+    cases = [(rule("multicolumn_sum_to_equal", column_list=["a", "b"], sum_total=1000000), unexpected(2))]
+    assert mismatches(spark, cases, {"t": table}) == []
+
+
 def test_statistics_and_sums_round_nothing_that_a_decimal_holds(spark):
     rows = [("1.0000000000000000000001", "12345678901234567890123", "0"), ("1e0", "1", None)]
     table = frame(spark, "fine string, large string, zero string", rows)

@@ -108,7 +108,9 @@ class SumEqual(MulticolumnCheck):
     def evaluate(self, table: Table) -> Evaluation:
         columns = [table.column(name).require(*NUMBERS, Kind.TEXT, needs="numbers") for name in self.column_list]
         parsed = yield from together(numbers.as_number(column, self.rows(table)) for column in columns)
-        common = _type_of_sum(parsed)
+        from_text = [number.type for number, column in zip(parsed, columns, strict=True) if number is not column]
+        whole_digits = [each.precision - each.scale for each in from_text if each.kind is Kind.DECIMAL]
+        common = _type_of_sum(parsed, max(1, self.sum_total.adjusted() + 1, *whole_digits))
         cells = [
             column.derived(common, "IF({} IS NULL, 0, {})", number.cast(common))
             for column, number in zip(columns, parsed, strict=True)
@@ -120,10 +122,10 @@ class SumEqual(MulticolumnCheck):
         return (yield from self.count_rows(table, ignoring(self.ignore_row_if, columns), passes))
 
 
-def _type_of_sum(values: list[Value]) -> ColumnType:
+def _type_of_sum(values: list[Value], whole_digits: int) -> ColumnType:
     if any(value.kind is Kind.FLOAT for value in values):
         return FLOAT if all(value.type == FLOAT for value in values) else DOUBLE
     if all(value.kind is Kind.INTEGER and value.type != BIGINT for value in values):
         return BIGINT
     # One digit short of the most, or Spark would round each addition.
-    return ColumnType.decimal(37, min(max(value.type.scale for value in values), 36))
+    return ColumnType.decimal(37, min(max(value.type.scale for value in values), max(37 - whole_digits, 0)))
