@@ -13,6 +13,7 @@ from airflow_dq_provider.checks.sql import FALSE, TRUE, Sql, all_of, any_of, is_
 from airflow_dq_provider.engine import csv_header
 from airflow_dq_provider.engine.csv_types import SPELLED_BY, Guess, guess_from, kinds_in
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
+from airflow_dq_provider.engine.options import lower_keys
 from airflow_dq_provider.engine.shortcuts import csv_splits, layout, usual_cells
 from airflow_dq_provider.engine.text_files import (
     MARKING,
@@ -20,7 +21,6 @@ from airflow_dq_provider.engine.text_files import (
     blank_file,
     is_malformed,
     lines_of,
-    lower_keys,
     parsed_schema,
     raw_record_has,
     with_mark,

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import cast
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -48,7 +49,7 @@ def flags_of(dataset: Dataset, failing: Sequence[Failing]) -> list[Sql]:
     """In their quickest form."""
     counts = [Count(each.flag) for each in failing]
     forms = planned(dataset, [*counts]).forms if counts else {}
-    return [forms[count].trees()[0] for count in counts]
+    return [cast(Count, forms[count]).where for count in counts]
 
 
 def kept(dataset: Dataset, drops: Sequence[Failing]) -> Dataset:

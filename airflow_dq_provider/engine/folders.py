@@ -9,9 +9,9 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
+from airflow_dq_provider.engine.options import lower_keys
+from airflow_dq_provider.engine.paths import literal_path
 from airflow_dq_provider.engine.session import has_local_paths
-from airflow_dq_provider.engine.text_files import lower_keys
-from airflow_dq_provider.engine.windows import literal_path
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.sources import Source
 

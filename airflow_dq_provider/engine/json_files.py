@@ -9,12 +9,12 @@ from pyspark.sql.types import StructField
 
 from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, sql, untrue
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
+from airflow_dq_provider.engine.options import lower_keys
 from airflow_dq_provider.engine.text_files import (
     MARKING,
     blank_file,
     is_malformed,
     lines_of,
-    lower_keys,
     parsed_schema,
     raw_record_has,
     with_mark,

@@ -5,8 +5,8 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.engine.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
 from airflow_dq_provider.engine.json_files import refusing_commas
-from airflow_dq_provider.engine.options import with_defaults
-from airflow_dq_provider.engine.text_files import MARKING, lower_keys, parsed_schema, with_mark
+from airflow_dq_provider.engine.options import lower_keys, with_defaults
+from airflow_dq_provider.engine.text_files import MARKING, parsed_schema, with_mark
 from airflow_dq_provider.model.sources import Source
 
 # Spark's own defaults pass over what is in the topic at the first start, and read aborted transactions.

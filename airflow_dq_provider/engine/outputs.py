@@ -15,7 +15,9 @@ from airflow_dq_provider.engine import failing, partitions
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset, own_columns
 from airflow_dq_provider.engine.failing import EXACT_JSON, EXACT_TIMES, RAW_RECORD_SHOWN, RULE_IDS, RUN_ID, Failing
 from airflow_dq_provider.engine.faults import cause_of
-from airflow_dq_provider.engine.overwriting import local_path, require_safe
+from airflow_dq_provider.engine.options import with_defaults
+from airflow_dq_provider.engine.overwriting import require_safe
+from airflow_dq_provider.engine.paths import local_path
 from airflow_dq_provider.engine.session import configured, has_local_paths, own_python
 from airflow_dq_provider.engine.sources import for_the_date
 from airflow_dq_provider.engine.windows import read_spool
@@ -96,11 +98,11 @@ def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence
 
 def _replace(rows: DataFrame, output: Output, path: str) -> None:
     rows = _flat(rows) if output.format == "csv" else rows
-    spark = rows.sparkSession
+    spark, options = rows.sparkSession, with_defaults(output.options, _DEFAULTS.get(output.format, {}))
 
     def write(target: str) -> None:
         with configured(spark, _taking_any_date(spark)):
-            rows.write.save(target, output.format, "overwrite", **(_DEFAULTS.get(output.format, {}) | output.options))
+            rows.write.save(target, output.format, "overwrite", **options)
 
     is_plain_files = output.format in ("parquet", "orc", *_DEFAULTS)
     try:

@@ -8,18 +8,13 @@ from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.paths import local_path
 from airflow_dq_provider.engine.session import has_local_paths
 from airflow_dq_provider.engine.sources import for_the_date
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.sources import WINDOW_FOLDER, Output, Source
 
 _WRITTEN_BY_SPARK = re.compile(rf"part-.*|\..*\.crc|\.dq-.*|_.*|(?!{WINDOW_FOLDER}=).*=.*")
-
-
-def local_path(path: str) -> Path | None:
-    if re.match(r"file:/", path):
-        return Path(unquote(urlsplit(path).path)).resolve()
-    return None if re.match(r"[A-Za-z][\w+.-]*:/", path) else Path(path).resolve()
 
 
 @dataclass(frozen=True)

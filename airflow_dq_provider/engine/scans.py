@@ -100,8 +100,9 @@ def one_row(dataset: Dataset, frame: DataFrame, aggregates: Sequence[Sql | Colum
         f"{each.text} AS m{place}" if isinstance(each, Sql) else each.alias(f"m{place}")
         for place, each in enumerate(aggregates)
     ]
-    if len(texts := [each for each in named if isinstance(each, str)]) == len(named):
-        return collect(frame.selectExpr(*texts), dataset.table.zone)[0]  # One call into Spark, not one for each.
-    return collect(frame.agg(*(F.expr(each) if isinstance(each, str) else each for each in named)), dataset.table.zone)[
-        0
-    ]
+    texts = [each for each in named if isinstance(each, str)]
+    if len(texts) == len(named):
+        summary = frame.selectExpr(*texts)  # One call into Spark, not one for each.
+    else:
+        summary = frame.agg(*(F.expr(each) if isinstance(each, str) else each for each in named))
+    return collect(summary, dataset.table.zone)[0]

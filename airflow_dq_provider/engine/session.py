@@ -15,8 +15,9 @@ from typing import Any
 import pyspark
 from pyspark.sql import SparkSession
 
+from airflow_dq_provider.engine.class_archive import jars_first
 from airflow_dq_provider.engine.faults import first_line
-from airflow_dq_provider.engine.launch import jars_first, local_options
+from airflow_dq_provider.engine.launch import local_options
 from airflow_dq_provider.model.errors import SparkError
 from airflow_dq_provider.model.settings import Settings
 

@@ -12,8 +12,8 @@ from airflow_dq_provider.engine.csv_files import read_delimited
 from airflow_dq_provider.engine.dataset import Reading
 from airflow_dq_provider.engine.folders import FILE_FORMATS, as_meant
 from airflow_dq_provider.engine.json_files import read_json
+from airflow_dq_provider.engine.options import lower_keys
 from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
-from airflow_dq_provider.engine.text_files import lower_keys
 from airflow_dq_provider.model.errors import RuleError, suggest
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.placeholders import dated

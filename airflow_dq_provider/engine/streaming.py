@@ -20,8 +20,9 @@ from airflow_dq_provider.engine.faults import UnreadableTableError, blame, blame
 from airflow_dq_provider.engine.folders import as_meant
 from airflow_dq_provider.engine.json_files import read_json
 from airflow_dq_provider.engine.options import with_defaults
+from airflow_dq_provider.engine.paths import literal_path
 from airflow_dq_provider.engine.session import configured, is_local, run_settings
-from airflow_dq_provider.engine.windows import SUSPECT_FILE, event_microseconds, literal_path, schema_of
+from airflow_dq_provider.engine.windows import SUSPECT_FILE, event_microseconds, schema_of
 from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.sources import Columns, Source

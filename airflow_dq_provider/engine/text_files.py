@@ -9,6 +9,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql import Sql, listed, quoted, sql
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
+from airflow_dq_provider.engine.options import lower_keys
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.sources import Source
 
@@ -51,9 +52,3 @@ def with_mark(schema: Iterable[StructField]) -> StructType:
 
 def parsed_schema(spark: SparkSession, ddl: str) -> StructType:
     return spark.createDataFrame([], ddl).schema
-
-
-def lower_keys(options: dict[str, str]) -> dict[str, str]:
-    return {
-        key.lower(): value.lower() if value.lower() in ("true", "false") else value for key, value in options.items()
-    }

@@ -1,6 +1,5 @@
 """One window of a stream as a table."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql import Sql, quoted
 from airflow_dq_provider.engine.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
 from airflow_dq_provider.engine.faults import first_line
+from airflow_dq_provider.engine.paths import literal_path
 from airflow_dq_provider.model.errors import RuleError, suggest
 from airflow_dq_provider.model.sources import Columns, SourceInWindow
 
@@ -69,8 +69,3 @@ def event_microseconds(frame: DataFrame, event_time: str) -> str:
             f"convert it, as with timestamp_seconds({event_time}) or timestamp_millis({event_time})"
         )
     return f"unix_micros(try_cast({text} AS TIMESTAMP))"
-
-
-def literal_path(path: str) -> str:
-    """Spark reads a path as a glob."""
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)

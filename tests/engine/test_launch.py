@@ -49,3 +49,14 @@ def test_only_a_job_known_to_be_small_goes_without_the_optimising_compiler(tmp_p
     assert "TieredStopAtLevel" not in flags(settings, ["t", "in_the_catalog"])
     monkeypatch.setattr(launch, "_SMALL_JOB_BYTES", 4)
     assert "TieredStopAtLevel" not in flags(settings, ["t"])
+
+
+def test_a_collector_that_is_named_anywhere_else_is_left_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    assert "UseParallelGC" in flags()
+    assert "UseParallelGC" not in flags(Settings(spark_options={"spark.driver.extraJavaOptions": "-XX:+UseZGC"}))
+    (tmp_path / "spark-defaults.conf").write_text("spark.driver.extraJavaOptions -XX:+UseG1GC")
+    assert "UseParallelGC" not in flags()
+    (tmp_path / "spark-defaults.conf").unlink()
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:+UseSerialGC")
+    assert "UseParallelGC" not in flags()

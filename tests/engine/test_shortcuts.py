@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider import validate
+from airflow_dq_provider.checks.columns import STRING, Value
 from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql
 from airflow_dq_provider.engine import measuring, planner
@@ -188,6 +189,40 @@ def test_shortcuts_for_patterns_and_lengths_give_the_plain_plans_results(spark, 
 
 
 @pytest.mark.usefixtures("as_if_large")
+def test_footers_count_no_file_that_spark_only_lists(spark, tmp_path):
+    table, footers = pa.table({"n": [1, 2, 3, None]}), []
+    pq.write_to_dataset(table, tmp_path / "summed_up", metadata_collector=footers)
+    pq.write_metadata(table.schema, tmp_path / "summed_up/_metadata", metadata_collector=footers)
+    (tmp_path / "beside/d=1").mkdir(parents=True)
+    for name in ("old.parquet", "d=1/a.parquet"):
+        pq.write_table(table, tmp_path / "beside" / name)
+    tables = {"summed_up": tmp_path / "summed_up", "beside": spark.read.parquet(str(tmp_path / "beside"))}
+
+    found = answers(spark, [rule("column_values_to_not_be_null", "n", name) for name in tables], tables)
+
+    assert [(rows, unexpected) for _, rows, _, unexpected in found] == [(4, 1), (4, 1)]
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_patterns_on_collated_text_are_left_as_they_are(spark):
+    table = spark.sql("SELECT collate(col1, 'UTF8_LCASE') AS s FROM VALUES ('ABC'), ('ABCDE'), ('ıııı'), ('kırık')")
+    rules = [rule("column_values_to_match_regex", "s", regex=regex) for regex in (r"^[\w]+$", "^[a-z]+$")]
+    rules.append(rule("column_value_lengths_to_be_between", "s", min_value=5, max_value=20))
+    word, _, length = answers(spark, rules, {"t": table})
+    assert (word[3], length[3]) == (2, 2)
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_a_pattern_is_tried_on_no_text_that_its_rule_would_not_try(spark, tmp_path):
+    """On a part of the sentence, or on the row that the condition leaves out, it would backtrack for hours."""
+    texts = {"text": ["lorem ipsum " * 22 + ".", "lorem ipsum " * 16], "is_prose": [True, False]}
+    pq.write_table(pa.table(texts), tmp_path / "t.parquet")
+    rules = [rule("column_values_to_match_regex", "text", regex=r"^([a-z]+ ?){1,100}\.", row_condition="is_prose")]
+    report = validate(rules, {"t": tmp_path / "t.parquet"}, spark=spark, settings={"timeout": "1m"})
+    assert [(result.element_count, result.unexpected_count) for result in report.results] == [(1, 0)]
+
+
+@pytest.mark.usefixtures("as_if_large")
 def test_rules_that_footers_prove_start_no_job(spark, tmp_path):
     write(random.Random(0), tmp_path / "t.parquet")
     tables = {"t": spark.read.parquet(str(tmp_path / "t.parquet"))}
@@ -211,7 +246,9 @@ def test_rules_that_footers_prove_start_no_job(spark, tmp_path):
     ],
 )
 def test_only_plain_classes_are_spelled_out(regex, spelled):
-    found = character_classes.spelled_out(Pattern("{} RLIKE {}", (Sql("a"), Sql("b")), regex=regex))
+    found = character_classes.spelled_out(
+        Pattern("{} RLIKE {}", (Value("a", type=STRING, label="a"), Sql("b")), regex=regex)
+    )
     assert (found and found.regex) == spelled
 
 

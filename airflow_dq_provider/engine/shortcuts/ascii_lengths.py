@@ -7,7 +7,7 @@ from airflow_dq_provider.checks.bounds import Range
 from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql, all_of, any_of, present, sql, untrue
 from airflow_dq_provider.engine.shortcuts.byte_lengths import measured_text
-from airflow_dq_provider.engine.shortcuts.regex_parts import parts_of
+from airflow_dq_provider.engine.shortcuts.regex_parts import is_plain_text, parts_of
 
 # Without groups too: one that repeats can exhaust Java's stack, and the length's rule must not fail with it.
 _MAY_MATCH_OTHER_TEXT = re.compile(r"[.(|]|\[\^|\\(?![dsw])[a-zA-Z0-9]")
@@ -20,7 +20,8 @@ def quicker_tests(wheres: Collection[Sql]) -> dict[Sql, Sql]:
     proofs = {
         node.args[0]: node
         for node in nodes
-        if isinstance(node, Pattern) and matches_only_ascii(node.regex) and _is_tried_on_every_value(node, wheres)
+        if isinstance(node, Pattern) and is_plain_text(node.args[0]) and _matches_only_ascii(node.regex)
+        if _is_tried_on_every_value(node, wheres)
     }
     return {
         node: any_of(all_of(_fits_in_bytes(text, node), proofs[text]), node)
@@ -30,7 +31,7 @@ def quicker_tests(wheres: Collection[Sql]) -> dict[Sql, Sql]:
     }
 
 
-def matches_only_ascii(regex: str) -> bool:
+def _matches_only_ascii(regex: str) -> bool:
     first, *parts = parts_of(regex) or [""]
     is_whole = first == "^" and parts[-1:] == ["$"] and parts[0] not in "?*{"
     return is_whole and regex.isascii() and not any(map(_MAY_MATCH_OTHER_TEXT.match, parts))

@@ -5,13 +5,13 @@ import string
 
 from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql, literal
-from airflow_dq_provider.engine.shortcuts.regex_parts import CLASS, MEMBER, RANGE, parts_of
+from airflow_dq_provider.engine.shortcuts.regex_parts import CLASS, MEMBER, RANGE, is_plain_text, parts_of
 
 _SHORTHANDS = {r"\d": string.digits, r"\w": f"{string.ascii_letters}{string.digits}_"}
 
 
 def spelled_out(node: Sql) -> Sql | None:
-    if not isinstance(node, Pattern) or not (parts := parts_of(node.regex)):
+    if not isinstance(node, Pattern) or not is_plain_text(node.args[0]) or not (parts := parts_of(node.regex)):
         return None
     if any(first > last for first, _, last in re.findall(RANGE, node.regex)):
         return None  # Java refuses a backward range, and would not refuse an empty list.

@@ -2,30 +2,30 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 
-from airflow_dq_provider.checks.columns import STRING, Field
+from airflow_dq_provider.checks.columns import Field
 from airflow_dq_provider.checks.patterns import Pattern
-from airflow_dq_provider.checks.sql import Sql, any_of, sql
-from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, LONGEST_TEXT, Probe, from_hex
-from airflow_dq_provider.engine.shortcuts.regex_parts import parts_of
+from airflow_dq_provider.checks.sql import Sql, any_of, only, present, sql
+from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, Probe, from_hex, is_short
+from airflow_dq_provider.engine.shortcuts.regex_parts import is_plain_text, parts_of
 
 _MOST_TEXTS = {"startswith": 10, "contains": 2}  # Beyond these, the pattern itself is quicker.
 _MAY_LOOK_AROUND = re.compile(r"\$|\\(?![dDsSwWtnr])[a-zA-Z0-9]")
 
 
-def probes(nodes: Iterable[Sql]) -> list[Probe]:
+def probes(reached: Mapping[Sql, Sql]) -> list[Probe]:
     return [
-        Probe(_found_by(node), partial(_spared, node, search))
-        for node in nodes
-        if isinstance(node, Pattern) and isinstance(node.args[0], Field) and node.args[0].type == STRING
-        if (search := search_for(node.regex))
+        Probe(only(_found_by(node), rows), partial(_spared, node, search))
+        for node, rows in reached.items()
+        if isinstance(node, Pattern) and isinstance(node.args[0], Field) and is_plain_text(node.args[0])
+        if (search := _search_for(node.regex))
     ]
 
 
-def search_for(regex: str) -> str | None:
+def _search_for(regex: str) -> str | None:
     """The function that finds, in longer text, a match that is still one there. None if what follows may undo it."""
     parts = parts_of(regex)
     if not parts or any(map(_MAY_LOOK_AROUND.fullmatch, parts)):
@@ -38,8 +38,8 @@ def search_for(regex: str) -> str | None:
 def _found_by(test: Pattern) -> Sql:
     """Empty unless the text that is found is a match on its own."""
     column, regex = test.args
-    found = sql("regexp_extract(left({}, {}), {}, 0)", column, LONGEST_TEXT, regex)
-    return sql("IF({0} IS NULL, NULL, IF({1} RLIKE {2}, hex({1}), ''))", column, found, regex)
+    found = sql("regexp_extract({}, {}, 0)", column, regex)
+    return only(sql("IF({0} AND {1} RLIKE {2}, hex({1}), '')", is_short(found), found, regex), present(column))
 
 
 def _spared(test: Pattern, search: str, seen: Counter[str]) -> dict[Sql, Sql]:

@@ -1,34 +1,34 @@
 """Sparing costly tests the few values that fill most of a text column. The first rows show what each test says."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import partial
 
-from airflow_dq_provider.checks.columns import STRING, Field
+from airflow_dq_provider.checks.columns import Field
 from airflow_dq_provider.checks.members import InSet
 from airflow_dq_provider.checks.patterns import Pattern
-from airflow_dq_provider.checks.sql import Sql, all_of, any_of, listed, sql, untrue
+from airflow_dq_provider.checks.sql import Sql, all_of, any_of, listed, only, sql, untrue
 from airflow_dq_provider.engine.shortcuts.byte_lengths import measured_text
-from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, LONGEST_TEXT, Probe, from_hex
+from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, Probe, from_hex, is_short
+from airflow_dq_provider.engine.shortcuts.regex_parts import is_plain_text
 
 _MOST_VALUES = 10  # Spark compares up to ten in turn; more it hashes, which costs as much as a short pattern.
 
 
-def probes(nodes: Iterable[Sql]) -> list[Probe]:
+def probes(reached: Mapping[Sql, Sql]) -> list[Probe]:
     tests: dict[Field, list[Sql]] = defaultdict(list)
-    for node in nodes:
+    for node in reached:
         if column := _column_tested_by(node):
             tests[column].append(node)
     return [
-        Probe(_value_and_answers(column, its), partial(_spared, column, its))
+        Probe(only(_value_and_answers(column, its), all_of(*rows, is_short(column))), partial(_spared, column, its))
         for column, its in tests.items()
-        if any(isinstance(test, Pattern) for test in its)
+        if (rows := [reached[test] for test in its if isinstance(test, Pattern)])
     ]
 
 
 def _value_and_answers(column: Field, tests: list[Sql]) -> Sql:
-    answers = listed(sql("CAST({} AS STRING)", test) for test in tests)
-    return sql("IF(octet_length({0}) <= {1}, concat_ws(' ', hex({0}), {2}), NULL)", column, LONGEST_TEXT, answers)
+    return sql("concat_ws(' ', hex({}), {})", column, listed(sql("CAST({} AS STRING)", test) for test in tests))
 
 
 def _spared(column: Field, tests: list[Sql], seen: Counter[str]) -> dict[Sql, Sql]:
@@ -46,4 +46,4 @@ def _spared(column: Field, tests: list[Sql], seen: Counter[str]) -> dict[Sql, Sq
 
 def _column_tested_by(node: Sql) -> Field | None:
     tested = node.args[0] if isinstance(node, Pattern | InSet) else measured_text(node)
-    return tested if isinstance(tested, Field) and tested.type == STRING else None
+    return tested if isinstance(tested, Field) and is_plain_text(tested) else None

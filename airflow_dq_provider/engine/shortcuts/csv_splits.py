@@ -50,7 +50,8 @@ def _pieces(file: Path) -> Iterator[range]:
         while start < size:
             stream.seek(start + PIECE_BYTES)
             stream.readline()
-            yield range(start, start := stream.tell())
+            yield range(start, stream.tell())
+            start = stream.tell()
 
 
 def _is_match(file: Path, pattern: str, piece: range) -> bool:

@@ -4,15 +4,16 @@ The rows decide only what is quick. Whatever they did not show is tested in full
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from airflow_dq_provider.checks.sql import Sql
+from airflow_dq_provider.checks.sql import AllOf, Sql, all_of, sql
+from airflow_dq_provider.engine.computing import with_computed
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.faults import blame
 
-LONGEST_TEXT = 200
 LEAST_SHARE = 0.6
+_LONGEST_TEXT = 200
 _ROWS = 1000
 _MOST_PROBES = 100
 
@@ -23,12 +24,28 @@ class Probe:
     learn: Callable[[Counter[str]], dict[Sql, Sql]]  # From how often each cell came, quicker equals of tests.
 
 
+def tests_in(wheres: Iterable[Sql]) -> dict[Sql, Sql]:
+    """Each node, with the rows on which its rule gets as far as trying it. On others a pattern might never finish."""
+    reached: dict[Sql, Sql] = {}
+    for where in wheres:
+        steps = where.args if isinstance(where, AllOf) else (where,)
+        for place, step in enumerate(steps):
+            for node in step.walk():
+                reached.setdefault(node, all_of(*steps[:place]))
+    return reached
+
+
+def is_short(text: Sql) -> Sql:
+    return sql("(octet_length({}) <= {})", text, _LONGEST_TEXT)
+
+
 def quicker_tests(dataset: Dataset, probes: Sequence[Probe]) -> dict[Sql, Sql]:
     """Where two probes have an equal of one test, the later wins."""
     if not 0 < len(probes) <= _MOST_PROBES:
         return {}
     try:
-        rows = dataset.frame.selectExpr(*(f"{probe.cell.text} AS cell" for probe in probes)).take(_ROWS)
+        frame = with_computed(dataset, [probe.cell for probe in probes])
+        rows = frame.selectExpr(*(f"{probe.cell.text} AS cell" for probe in probes)).take(_ROWS)
     except Exception as error:
         blame(error)
         return {}  # The scan will meet it too, and lay it on the right rule.

@@ -41,7 +41,7 @@ def _look(dataset: Dataset) -> Layout:
         is_stored,
         is_small=is_stored and are_small(files),
         is_columnar=is_parquet or reading.file_format == "orc",
-        parquet_files=files if is_parquet and not reading.is_filtered else (),
+        parquet_files=files if is_parquet and not reading.is_filtered and _are_all_read(files) else (),
     )
 
 
@@ -56,6 +56,12 @@ def local_files(frame: DataFrame) -> tuple[Path, ...]:
     urls = [urlsplit(url) for url in frame.inputFiles()]
     files = tuple(Path(unquote(url.path)) for url in urls if url.scheme == "file")
     return files if len(files) == len(urls) <= _MOST_FILES and all(map(Path.is_file, files)) else ()
+
+
+def _are_all_read(files: tuple[Path, ...]) -> bool:
+    """Spark lists summaries such as `_metadata`, and files beside partition folders, and reads no rows of either."""
+    partitions = {tuple(part.partition("=")[0] for part in file.parent.parts if "=" in part) for file in files}
+    return len(partitions) == 1 and not any(file.name.startswith("_") for file in files)
 
 
 def _is_plain_parquet(dataset: Dataset, files: tuple[Path, ...]) -> bool:

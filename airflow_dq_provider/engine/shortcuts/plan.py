@@ -59,8 +59,8 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
         if Pattern in nodes:
             wheres = dict.fromkeys(form.where for form in forms.values() if isinstance(form, Count))
             rewrite(ascii_lengths.quicker_tests(wheres).get)
-            if layout.is_stored:
-                tests = dict.fromkeys(node for where in wheres for node in where.walk())
+            if layout.is_stored and not dataset.reading.is_filtered:  # Its first rows may be a long way off.
+                tests = first_rows.tests_in(wheres)
                 probes = [*common_matches.probes(tests), *common_values.probes(tests)]
                 rewrite(first_rows.quicker_tests(dataset, probes).get)
         if not nodes.isdisjoint([Pattern, Characters]):
