@@ -34,7 +34,7 @@ def validate(
     one, else a new local one, which stays open for `report.rows`.
     """
     from airflow_dq_provider.engine.evaluation import evaluate
-    from airflow_dq_provider.engine.session import spark_session
+    from airflow_dq_provider.engine.runtime.session import spark_session
 
     paths = {name: fspath(table) for name, table in (tables or {}).items() if isinstance(table, str | PathLike)}
     frames = {name: table for name, table in (tables or {}).items() if not isinstance(table, str | PathLike)}

@@ -146,10 +146,10 @@ def try_on_spark(
     book: RuleBook, settings: Settings, variables: Mapping[str, str], where: str | None, *, with_tiny_job: bool = False
 ) -> str:
     """Refuse the mistakes that the tables' schemas show. Returns Spark's version."""
-    from airflow_dq_provider.engine.faults import blaming
     from airflow_dq_provider.engine.live import live_problems
-    from airflow_dq_provider.engine.session import spark_session
-    from airflow_dq_provider.engine.watchdog import Watchdog
+    from airflow_dq_provider.engine.runtime.faults import blaming
+    from airflow_dq_provider.engine.runtime.session import spark_session
+    from airflow_dq_provider.engine.runtime.watchdog import Watchdog
 
     rules = expanded(book, settings.sources, variables, every_table=False)
     with spark_session(where, settings, (rule.table_name for rule in rules)) as spark, blaming():

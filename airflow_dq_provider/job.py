@@ -79,7 +79,7 @@ def drive(
 
     The tables of `held_back` failed an earlier task, so their rules are skipped.
     """
-    from airflow_dq_provider.engine.session import spark_session
+    from airflow_dq_provider.engine.runtime.session import spark_session
 
     run = run.model_copy(update={"settings": saved_settings(settings)})
     _log.info("%s", dates(run, settings))
@@ -126,7 +126,7 @@ def drive_spec(spec: JobSpec, settings: Settings, store: Store, where: str | Non
 
 
 def rules_in_lake(settings: Settings, store: Store | None, where: str | None) -> RuleBook:
-    from airflow_dq_provider.engine.session import spark_session
+    from airflow_dq_provider.engine.runtime.session import spark_session
 
     with spark_session(where, settings) as spark:
         return _lake_rules(spark, settings, store)
@@ -165,7 +165,7 @@ def _announcer(run: Run, settings: Settings, store: Store | None) -> "Announcer"
 
 def _lake_rules(spark: "SparkSession", settings: Settings, store: Store | None) -> RuleBook:
     """The levels and the tables' options are still the store's."""
-    from airflow_dq_provider.engine.lake import read_rules
+    from airflow_dq_provider.engine.writing.lake import read_rules
 
     if not settings.lake.rules_table:
         raise UsageError("The rules are to come from the lake, but the driver's settings have no lake.rules_table.")
@@ -207,9 +207,9 @@ def _checked(
 
 def _saved(spark: "SparkSession", report: Report, settings: Settings, store: Store | None) -> Report:
     """The store comes last, since a finished run must mean that all else was written."""
-    from airflow_dq_provider.engine.lake import append_results
-    from airflow_dq_provider.engine.outputs import write_samples
-    from airflow_dq_provider.engine.unwritten import keeping_results
+    from airflow_dq_provider.engine.writing.lake import append_results
+    from airflow_dq_provider.engine.writing.outputs import write_samples
+    from airflow_dq_provider.engine.writing.unwritten import keeping_results
 
     samples = sealed_samples(report.samples, settings.encryption)
     samples_path = settings.samples.enabled and settings.samples.path

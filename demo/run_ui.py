@@ -18,7 +18,7 @@ import psutil
 
 from airflow_dq_provider import job
 from airflow_dq_provider.cli.options import read_settings, required_store
-from airflow_dq_provider.engine.session import spark_session
+from airflow_dq_provider.engine.runtime.session import spark_session
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.selection import Selection
 from demo.run_demo import DEMO, environment, lay_out_flights, step

@@ -45,8 +45,8 @@ def rows(
     store: StoreOption = None,
 ) -> None:
     """Read the rows that fail a rule again from the source, with the rule and partition as they were run."""
-    from airflow_dq_provider.engine.rereading import Rereading
-    from airflow_dq_provider.engine.session import spark_session
+    from airflow_dq_provider.engine.runtime.session import spark_session
+    from airflow_dq_provider.engine.writing.rereading import Rereading
     from airflow_dq_provider.model.rulebook import RuleBook
     from airflow_dq_provider.model.table_names import table_with
     from airflow_dq_provider.streams.window_ids import as_the_run_read_them

@@ -51,7 +51,7 @@ def suggest(
     settings = read_settings(config, store, variables).with_tables(paths)
     run = new_run(settings, reference_date)
 
-    from airflow_dq_provider.engine.session import spark_session
+    from airflow_dq_provider.engine.runtime.session import spark_session
     from airflow_dq_provider.engine.suggesting import suggested
 
     show_progress()

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from airflow_dq_provider.engine.faults import blaming
-from airflow_dq_provider.engine.outputs import write_outputs
 from airflow_dq_provider.engine.preparing import Prepared, prepare
 from airflow_dq_provider.engine.reporting import as_result
-from airflow_dq_provider.engine.sending import FailingRows
-from airflow_dq_provider.engine.session import run_settings
-from airflow_dq_provider.engine.split_rows import SplitRows
+from airflow_dq_provider.engine.runtime.faults import blaming
+from airflow_dq_provider.engine.runtime.session import run_settings
+from airflow_dq_provider.engine.runtime.threads import side_by_side
+from airflow_dq_provider.engine.runtime.watchdog import Watchdog, naming
 from airflow_dq_provider.engine.table_run import TableRun
 from airflow_dq_provider.engine.tables import Tables
-from airflow_dq_provider.engine.threads import side_by_side
-from airflow_dq_provider.engine.unwritten import keeping_results
-from airflow_dq_provider.engine.watchdog import Watchdog, naming
+from airflow_dq_provider.engine.writing.outputs import write_outputs
+from airflow_dq_provider.engine.writing.sending import FailingRows
+from airflow_dq_provider.engine.writing.split_rows import SplitRows
+from airflow_dq_provider.engine.writing.unwritten import keeping_results
 from airflow_dq_provider.model.dropping import shapes_output
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import History

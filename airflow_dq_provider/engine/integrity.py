@@ -8,7 +8,7 @@ from airflow_dq_provider.checks.measures import ALL_ROWS, Aggregate, Count, Else
 from airflow_dq_provider.checks.sql import all_of, sql
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine.dataset import Dataset, Reading
-from airflow_dq_provider.engine.text_files import ENCODING_REMEDY, UNDECODED, raw_record_has
+from airflow_dq_provider.engine.reading.text_files import ENCODING_REMEDY, UNDECODED, raw_record_has
 from airflow_dq_provider.model.partition import Partition
 
 _IN_QUOTES = '(?:[^"]++|"")*+'

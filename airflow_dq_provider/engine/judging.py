@@ -7,9 +7,9 @@ from typing import Any
 from airflow_dq_provider.checks.base import Evaluation, Outcome
 from airflow_dq_provider.checks.measures import Count, Measure
 from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.engine import planner
-from airflow_dq_provider.engine.faults import first_line
-from airflow_dq_provider.engine.measuring import Measurer, Step
+from airflow_dq_provider.engine.measuring import planner
+from airflow_dq_provider.engine.measuring.measurer import Measurer, Step
+from airflow_dq_provider.engine.runtime.faults import first_line
 from airflow_dq_provider.model.errors import DQError, RuleError
 from airflow_dq_provider.model.rule import Action, Rule
 

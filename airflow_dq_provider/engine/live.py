@@ -6,13 +6,13 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.checks.base import Outcome
-from airflow_dq_provider.engine import partitions
-from airflow_dq_provider.engine.faults import blaming
 from airflow_dq_provider.engine.judging import advance, started
+from airflow_dq_provider.engine.measuring.vetting import refusals
 from airflow_dq_provider.engine.preparing import Prepared, prepare
-from airflow_dq_provider.engine.session import run_settings
+from airflow_dq_provider.engine.reading import partitions
+from airflow_dq_provider.engine.runtime.faults import blaming
+from airflow_dq_provider.engine.runtime.session import run_settings
 from airflow_dq_provider.engine.tables import Tables
-from airflow_dq_provider.engine.vetting import refusals
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.rulebook import RuleBook

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from airflow_dq_provider.checks.measures import ALL_ROWS, Count
 from airflow_dq_provider.checks.sql import any_of
-from airflow_dq_provider.engine.failing import Failing
-from airflow_dq_provider.engine.measuring import MOST_IN_A_UNION, Measurer
+from airflow_dq_provider.engine.measuring.measurer import MOST_IN_A_UNION, Measurer
+from airflow_dq_provider.engine.writing.failing import Failing
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.result import TableStats

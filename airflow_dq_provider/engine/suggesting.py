@@ -10,11 +10,11 @@ from airflow_dq_provider.checks.suggesting.profile import profile
 from airflow_dq_provider.checks.suggesting.proposals import Suggestion, suggestions
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine import integrity
-from airflow_dq_provider.engine.faults import blaming
 from airflow_dq_provider.engine.judging import Evaluate, judge
-from airflow_dq_provider.engine.measuring import Measurer
+from airflow_dq_provider.engine.measuring.measurer import Measurer
 from airflow_dq_provider.engine.preparing import Prepared, prepare
-from airflow_dq_provider.engine.session import run_settings
+from airflow_dq_provider.engine.runtime.faults import blaming
+from airflow_dq_provider.engine.runtime.session import run_settings
 from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.rule import Rule

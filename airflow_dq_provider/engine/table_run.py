@@ -5,15 +5,16 @@ from functools import partial
 
 from airflow_dq_provider.checks.base import Outcome
 from airflow_dq_provider.checks.measures import ALL_ROWS
-from airflow_dq_provider.engine import failing, integrity
+from airflow_dq_provider.engine import integrity
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.failing import Failing
 from airflow_dq_provider.engine.judging import Evaluate, judge
-from airflow_dq_provider.engine.measuring import Measurer
+from airflow_dq_provider.engine.measuring.measurer import Measurer
 from airflow_dq_provider.engine.preparing import Prepared
 from airflow_dq_provider.engine.reporting import as_result
-from airflow_dq_provider.engine.samples import sampled
 from airflow_dq_provider.engine.stats import table_stats
+from airflow_dq_provider.engine.writing import failing
+from airflow_dq_provider.engine.writing.failing import Failing
+from airflow_dq_provider.engine.writing.samples import sampled
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.partition import Partition

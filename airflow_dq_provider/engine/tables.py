@@ -10,10 +10,15 @@ from pyspark.sql.types import StructType
 
 from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.engine import partitions
 from airflow_dq_provider.engine.dataset import Dataset, Reading
-from airflow_dq_provider.engine.faults import blame_opening
-from airflow_dq_provider.engine.sources import read_all_of, read_catalog_table, read_partition_folder, read_source
+from airflow_dq_provider.engine.reading import partitions
+from airflow_dq_provider.engine.reading.sources import (
+    read_all_of,
+    read_catalog_table,
+    read_partition_folder,
+    read_source,
+)
+from airflow_dq_provider.engine.runtime.faults import blame_opening
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.settings import Settings

@@ -14,7 +14,7 @@ from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.common.compat.sdk import AirflowException
 from airflow.sdk import Connection
 
-from airflow_dq_provider.engine.launch import local_options
+from airflow_dq_provider.engine.runtime.launch import local_options
 from airflow_dq_provider.hooks.process_tree import ProcessTree
 from airflow_dq_provider.hooks.spark_target import bundled_spark_home, cluster_spark_submit
 from airflow_dq_provider.model import exact_json

@@ -31,8 +31,8 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 @contextmanager
 def started(request: StreamRequest, where: str | None, *, is_brief: bool) -> Iterator["RunningStream"]:
     """Whatever can be refused without Spark is refused before it starts."""
-    from airflow_dq_provider.engine.session import spark_session
-    from airflow_dq_provider.engine.streaming import require_shared
+    from airflow_dq_provider.engine.reading.streaming import require_shared
+    from airflow_dq_provider.engine.runtime.session import spark_session
 
     settings, folder, spark = request.settings, checkpoint_folder(request.settings), None
     with ExitStack() as stack:
@@ -77,7 +77,7 @@ class RunningStream:
 
     def _read(self, name: str, source: SourceState, now: float) -> Counter[str]:
         """How many rows came, by slot."""
-        from airflow_dq_provider.engine.streaming import open_stream, spooling, survey
+        from airflow_dq_provider.engine.reading.streaming import open_stream, spooling, survey
 
         checkpoint, settings = self.checkpoint, self.request.settings
         ledger = checkpoint.ledger

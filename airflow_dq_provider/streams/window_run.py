@@ -99,9 +99,9 @@ class WindowRun:
         return settings.model_copy(update={"sources": sources})
 
     def _quarantine_unjudged(self, run: Run, settings: Settings) -> None:
-        from airflow_dq_provider.engine.outputs import quarantine_unjudged
-        from airflow_dq_provider.engine.streaming import spooling
+        from airflow_dq_provider.engine.reading.streaming import spooling
         from airflow_dq_provider.engine.tables import Tables
+        from airflow_dq_provider.engine.writing.outputs import quarantine_unjudged
 
         for name, source in self.checkpoint.ledger.sources.items():
             if source.unjudged and settings.sources[name].quarantine:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from airflow_dq_provider.engine.session import spark_session
+from airflow_dq_provider.engine.runtime.session import spark_session
 from airflow_dq_provider.model.settings import Settings
 from benchmarks.trends import history, suggestions, volume
 from benchmarks.work import BenchmarkError

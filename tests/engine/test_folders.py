@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_dq_provider.engine import folders
+from airflow_dq_provider.engine.reading import folders
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.sources import Source
 

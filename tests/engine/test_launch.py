@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_dq_provider.engine import launch
+from airflow_dq_provider.engine.runtime import launch
 from airflow_dq_provider.model.settings import Settings
 
 

@@ -8,10 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine import samples, stats
+from airflow_dq_provider.engine import stats
 from airflow_dq_provider.engine.evaluation import evaluate
-from airflow_dq_provider.engine.session import configured
+from airflow_dq_provider.engine.runtime.session import configured
 from airflow_dq_provider.engine.shortcuts import repeated_keys
+from airflow_dq_provider.engine.writing import samples
 from airflow_dq_provider.model.errors import SparkError, SupersededError, UsageError
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.faults import blame
+from airflow_dq_provider.engine.runtime.faults import blame
 from airflow_dq_provider.model.errors import SparkError
 from airflow_dq_provider.model.rule import Level, TableOptions
 from airflow_dq_provider.model.rulebook import RuleBook

@@ -14,7 +14,7 @@ from airflow_dq_provider import validate
 from airflow_dq_provider.checks.columns import STRING, Value
 from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql
-from airflow_dq_provider.engine import measuring, planner
+from airflow_dq_provider.engine.measuring import measurer, planner
 from airflow_dq_provider.engine.shortcuts import (
     ascii_lengths,
     character_classes,
@@ -125,7 +125,7 @@ def spy(monkeypatch, module, name):
 
 def without_shortcuts(monkeypatch):
     monkeypatch.setattr(
-        measuring, "planned", lambda data, asked: plan.Plan(data, {m: m for m in asked}, {}, planner.fused(asked))
+        measurer, "planned", lambda data, asked: plan.Plan(data, {m: m for m in asked}, {}, planner.fused(asked))
     )
 
 

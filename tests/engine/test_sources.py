@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import make_url
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine import lake
 from airflow_dq_provider.engine.live import live_problems
+from airflow_dq_provider.engine.writing import lake
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.settings import Settings

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from airflow_dq_provider import load_rules, validate
-from airflow_dq_provider.engine.session import configured
+from airflow_dq_provider.engine.runtime.session import configured
 from tests.support.checking import rule
 
 

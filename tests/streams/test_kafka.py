@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from airflow_dq_provider.engine import kafka
+from airflow_dq_provider.engine.reading import kafka
 from airflow_dq_provider.model.sources import Source
 from tests.support.checking import frame
 

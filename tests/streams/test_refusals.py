@@ -14,7 +14,9 @@ from tests.support.shop import rule
 
 @pytest.fixture(autouse=True)
 def _no_spark(monkeypatch):
-    monkeypatch.setattr("airflow_dq_provider.engine.session.spark_session", lambda *_: pytest.fail("Spark started"))
+    monkeypatch.setattr(
+        "airflow_dq_provider.engine.runtime.session.spark_session", lambda *_: pytest.fail("Spark started")
+    )
 
 
 def test_each_rule_that_cannot_run_is_named(shop):

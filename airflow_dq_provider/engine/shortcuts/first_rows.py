@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from airflow_dq_provider.checks.sql import AllOf, Sql, all_of, sql
-from airflow_dq_provider.engine.computing import with_computed
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.faults import blame
+from airflow_dq_provider.engine.measuring.computing import with_computed
+from airflow_dq_provider.engine.runtime.faults import blame
 
 LEAST_SHARE = 0.6
 _LONGEST_TEXT = 200

@@ -9,7 +9,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession, types
 
-from airflow_dq_provider.engine.session import has_local_paths
+from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.model.sources import Source
 
 HAS_PYARROW = find_spec("pyarrow") is not None  # The Spark side does not require it.

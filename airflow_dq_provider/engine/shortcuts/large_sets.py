@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 from airflow_dq_provider.checks.columns import Field
 from airflow_dq_provider.checks.members import InSet
 from airflow_dq_provider.checks.sql import Sql, sql
-from airflow_dq_provider.engine.computing import Broadcast
 from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.measuring.computing import Broadcast
 
 MIN_MEMBERS = 2000
 

@@ -9,7 +9,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.session import is_local
+from airflow_dq_provider.engine.runtime.session import is_local
 
 SMALL_BYTES = 4 * 2**20
 _MOST_FILES = 512

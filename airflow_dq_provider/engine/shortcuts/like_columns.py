@@ -18,7 +18,7 @@ from airflow_dq_provider.checks.computed import Computed
 from airflow_dq_provider.checks.measures import Count, Measure
 from airflow_dq_provider.checks.sql import Sql, listed
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.scans import Scan
+from airflow_dq_provider.engine.measuring.scans import Scan
 
 MIN_COLUMNS = 8
 _COLUMNS_A_SCAN = 50

@@ -10,9 +10,9 @@ from airflow_dq_provider.checks.measures import Count, Measure
 from airflow_dq_provider.checks.members import InSet
 from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql
-from airflow_dq_provider.engine import planner
 from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.scans import Scan
+from airflow_dq_provider.engine.measuring import planner
+from airflow_dq_provider.engine.measuring.scans import Scan
 from airflow_dq_provider.engine.shortcuts import (
     ascii_lengths,
     byte_lengths,

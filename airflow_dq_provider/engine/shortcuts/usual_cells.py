@@ -17,8 +17,8 @@ from pyspark.sql.types import (
 )
 
 from airflow_dq_provider.checks.sql import Sql, all_of, any_of, listed, sql
-from airflow_dq_provider.engine import csv_types
-from airflow_dq_provider.engine.csv_types import Guess, guess_from, is_surely_text, kinds_in
+from airflow_dq_provider.engine.reading import csv_types
+from airflow_dq_provider.engine.reading.csv_types import Guess, guess_from, is_surely_text, kinds_in
 
 FIRST_ROWS = 1000
 

@@ -1,0 +1,1 @@
+"""Taking the measures that checks ask for, in as few Spark jobs as will do."""

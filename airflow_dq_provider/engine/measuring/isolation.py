@@ -1,0 +1,24 @@
+"""Keeping one broken item from taking a shared attempt with it."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from airflow_dq_provider.engine.runtime.faults import UnreadableTableError, blame
+from airflow_dq_provider.model.errors import RuleError
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def isolating(attempt: Callable[[Sequence[Item]], Sequence[Answer]], items: Sequence[Item]) -> list[Answer | RuleError]:
+    """An answer or an error for each item: all are tried together, and by halves where that fails."""
+    if not items:
+        return []
+    try:
+        return list(attempt(items))
+    except Exception as failure:
+        error = blame(failure)
+    if len(items) == 1 or isinstance(error, UnreadableTableError):
+        return [error] * len(items)
+    middle = len(items) // 2
+    return isolating(attempt, items[:middle]) + isolating(attempt, items[middle:])

@@ -1,0 +1,85 @@
+"""Fusing a table's measures into few scans."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+from airflow_dq_provider.checks.computed import CopyNumber, Lookup, Previous, Repeats
+from airflow_dq_provider.checks.measures import (
+    Aggregate,
+    Count,
+    Duplicates,
+    Frequencies,
+    Grouped,
+    LaterCopies,
+    Measure,
+    OpaqueAggregate,
+    Orphans,
+    Ranked,
+    group_size,
+)
+from airflow_dq_provider.checks.sql import TRUE, Sql, sql
+from airflow_dq_provider.engine.measuring import scans
+from airflow_dq_provider.engine.measuring.scans import Scan
+from airflow_dq_provider.engine.reading.queries import count_query
+
+SHARED_SCAN = "shared scan"
+# To join a table's own groups, Spark infers a filter for every mix of the keys' old and new names: 2^n of them.
+MOST_KEYS_TO_REJOIN = 6
+
+Place = tuple[str, Callable[..., Any], Hashable]
+
+
+def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
+    """Each measure in the form in which it is taken: those of one key as summaries of its groups."""
+    grouped = {
+        frozenset(measure.keys) for measure in measures if isinstance(measure, Grouped | Duplicates | LaterCopies)
+    }
+    grouped = {keys for keys in grouped if len(keys) <= MOST_KEYS_TO_REJOIN}
+    forms: dict[Measure, Measure] = {}
+    for measure in measures:
+        if isinstance(measure, Duplicates):
+            repeated = sql("coalesce(sum(IF({0} > 1, {0}, 0)), 0)", group_size(measure.where))
+            forms[measure] = Grouped(measure.keys, repeated)
+        elif isinstance(measure, LaterCopies):
+            later = sql("coalesce(sum(greatest({} - 1, 0)), 0)", group_size(measure.where))
+            forms[measure] = Grouped(measure.keys, later)
+        elif isinstance(measure, Orphans) and frozenset(measure.lookup.args) in grouped:
+            unmatched = sql("coalesce(sum(IF({} IS NULL, {}, 0)), 0)", measure.lookup, group_size(measure.where))
+            forms[measure] = Grouped(measure.lookup.args, unmatched)
+        else:
+            forms[measure] = measure
+    return forms
+
+
+def fused(measures: Iterable[Measure]) -> list[Scan]:
+    places: dict[Place, list[Measure]] = defaultdict(list)
+    for measure in measures:
+        places[_place_of(measure)].append(measure)
+    return [Scan(title, take, sharing) for (title, take, _), sharing in places.items()]
+
+
+def _place_of(measure: Measure) -> Place:
+    """Measures with equal places share a scan."""
+    match measure:
+        case OpaqueAggregate(where=where) if where is not TRUE:
+            return "filtered scan", scans.aggregate, where
+        case Count() | Aggregate() | OpaqueAggregate():
+            # A sort or join would drag along every column that the shared scan reads.
+            moving = moves_rows(measure)
+            return "sorted scan" if moving else SHARED_SCAN, scans.aggregate, moving
+        case Grouped(keys=keys):
+            return "grouping", scans.group, frozenset(keys)
+        case Orphans(lookup=lookup):
+            return f"join with {lookup.other.name}", scans.anti_join, lookup
+        case Ranked(value=value, where=where):
+            return "ranking", scans.rank, (value, where)
+        case Frequencies():
+            return "frequencies", scans.commonest, measure
+    return "query", count_query, measure
+
+
+def moves_rows(measure: Measure) -> frozenset[Sql]:
+    """Its nodes that need a sort or a join."""
+    nodes = (node for tree in measure.trees() for node in tree.walk())
+    return frozenset(node for node in nodes if isinstance(node, Previous | Repeats | CopyNumber | Lookup))

@@ -1,0 +1,108 @@
+"""The Spark queries that take measures. Each takes a list of measures that can share it, and gives their values."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.checks.computed import HIDDEN_PREFIX, GroupSize
+from airflow_dq_provider.checks.measures import (
+    Aggregate,
+    Count,
+    Frequencies,
+    Grouped,
+    Measure,
+    OpaqueAggregate,
+    Orphans,
+    Ranked,
+)
+from airflow_dq_provider.checks.sql import TRUE, Sql, any_of, sql
+from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.measuring.collecting import collect
+from airflow_dq_provider.engine.measuring.computing import rows_of, with_computed, without_match
+from airflow_dq_provider.engine.measuring.vetting import column_of
+
+
+@dataclass(frozen=True)
+class Scan:
+    title: str  # For `--explain`.
+    take: Callable[[Dataset, Sequence[Any]], Sequence[Any]]
+    measures: list[Measure]
+
+
+def aggregate(dataset: Dataset, measures: Sequence[Count | Aggregate | OpaqueAggregate]) -> list[Any]:
+    """One pass with no shuffle of rows. Opaque aggregates in it all have one `where`."""
+    where = next((measure.where for measure in measures if isinstance(measure, OpaqueAggregate)), TRUE)
+    trees = [tree for measure in measures if not isinstance(measure, OpaqueAggregate) for tree in measure.trees()]
+    return one_row(dataset, rows_of(dataset, where, trees), [*map(_aggregate_column, measures)])
+
+
+def _aggregate_column(measure: Count | Aggregate | OpaqueAggregate) -> Sql | Column:
+    if isinstance(measure, Count):
+        return counting(measure.where)
+    return measure.value if isinstance(measure, Aggregate) else column_of(measure.value)
+
+
+def counting(where: Sql) -> Sql:
+    return Sql("count(1)") if where is TRUE else sql("count_if({})", where)
+
+
+def group(dataset: Dataset, measures: Sequence[Grouped]) -> list[Any]:
+    """One shuffle for all measures of a key."""
+    keys = {key: Sql(f"{HIDDEN_PREFIX}key_{place}") for place, key in enumerate(dict.fromkeys(measures[0].keys))}
+    nodes = (node for measure in measures for node in measure.summary.walk())
+    sizes = {node: Sql(node.text) for node in nodes if isinstance(node, GroupSize)}
+    wheres = [size.args[0] for size in sizes]
+    groups = (
+        rows_of(dataset, any_of(*wheres), [*keys, *wheres])
+        .groupBy(*(F.expr(key.text).alias(name.text) for key, name in keys.items()))
+        .agg(*(F.expr(counting(size.args[0] if len(sizes) > 1 else TRUE).text).alias(size.text) for size in sizes))
+    )
+    renamed: dict[Sql, Sql] = dict([*keys.items(), *sizes.items()])
+    summaries = [measure.summary.rewritten(renamed.get) for measure in measures]
+    return one_row(dataset, with_computed(dataset, summaries, groups), summaries)
+
+
+def anti_join(dataset: Dataset, measures: Sequence[Orphans]) -> list[Any]:
+    lookup, wheres = measures[0].lookup, [measure.where for measure in measures]
+    orphans = without_match(dataset, rows_of(dataset, any_of(*wheres), [*wheres, *lookup.args]), lookup)
+    return one_row(dataset, orphans, [counting(where if len(wheres) > 1 else TRUE) for where in wheres])
+
+
+def rank(dataset: Dataset, measures: Sequence[Ranked]) -> list[Any]:
+    ranks = sorted({rank for measure in measures for rank in measure.ranks})
+    running = "sum(count) OVER (ORDER BY value ROWS UNBOUNDED PRECEDING) AS last_rank"
+    ranked = _frequencies(dataset, measures[0]).selectExpr("value", running)
+    values = one_row(dataset, ranked, [sql("min(IF(last_rank >= {}, value, NULL))", rank) for rank in ranks])
+    return [[values[ranks.index(rank)] for rank in measure.ranks] for measure in measures]
+
+
+def commonest(dataset: Dataset, measures: Sequence[Frequencies]) -> list[Any]:
+    (measure,) = measures
+    preferred = measure.preferred.rewritten({measure.value: Sql("value")}.get)
+    counted = with_computed(dataset, [preferred], _frequencies(dataset, measure))
+    ordered = counted.selectExpr("value", "count", f"({preferred.text}) IS TRUE AS preferred").orderBy(
+        F.desc("count"), F.desc("preferred"), "value"
+    )
+    return [collect(ordered.limit(measure.limit), dataset.table.zone)]
+
+
+def _frequencies(dataset: Dataset, measure: Ranked | Frequencies) -> DataFrame:
+    rows = rows_of(dataset, measure.where, [measure.value])
+    return rows.selectExpr(f"{measure.value.text} AS value").groupBy("value").count()
+
+
+def one_row(dataset: Dataset, frame: DataFrame, aggregates: Sequence[Sql | Column]) -> list[Any]:
+    # Named, or Spark would spell each whole expression out as its column's name.
+    named = [
+        f"{each.text} AS m{place}" if isinstance(each, Sql) else each.alias(f"m{place}")
+        for place, each in enumerate(aggregates)
+    ]
+    texts = [each for each in named if isinstance(each, str)]
+    if len(texts) == len(named):
+        summary = frame.selectExpr(*texts)  # One call into Spark, not one for each.
+    else:
+        summary = frame.agg(*(F.expr(each) if isinstance(each, str) else each for each in named))
+    return collect(summary, dataset.table.zone)[0]

@@ -1,0 +1,1 @@
+"""Opening a source as a frame, as its writer meant it."""

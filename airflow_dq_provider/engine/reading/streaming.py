@@ -1,0 +1,183 @@
+"""Reading what is new in a stream, into Parquet folders by window. Spark remembers how far it has read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql import FALSE
+from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.engine.reading import kafka
+from airflow_dq_provider.engine.reading.csv_files import read_delimited
+from airflow_dq_provider.engine.reading.folders import as_meant
+from airflow_dq_provider.engine.reading.json_files import read_json
+from airflow_dq_provider.engine.reading.windows import SUSPECT_FILE, event_microseconds, schema_of
+from airflow_dq_provider.engine.runtime.faults import UnreadableTableError, blame, blame_opening, blaming, cause_of
+from airflow_dq_provider.engine.runtime.options import with_defaults
+from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.engine.runtime.session import configured, is_local, run_settings
+from airflow_dq_provider.model.errors import SparkError, UsageError
+from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.model.sources import Columns, Source
+from airflow_dq_provider.model.streaming import (
+    EARLIEST_EVENT,
+    MOST_SECONDS_AHEAD,
+    SLOT_NUMBERS,
+    Arrival,
+    Unjudged,
+    slot_named,
+)
+
+_TIME, _SLOT = f"{HIDDEN_PREFIX}time", f"{HIDDEN_PREFIX}slot"
+# By default Spark silently passes over a file that is dated a week before the newest.
+_FILE_DEFAULTS = {"maxfileage": "36500d"}
+_PARQUET_OPTIONS = {
+    # Each window's file would otherwise fill a large dictionary for each column of many values, only to give it up.
+    "parquet.dictionary.page.size": "16384",
+    "parquet.size.statistics.enabled": "false",  # Nothing reads them.
+    # Hadoop's usual file system writes a checksum file beside each file, which does not move to the spool with it.
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+}
+_SPOOLING = {
+    "spark.sql.maxConcurrentOutputFileWriters": "16",  # Spares a sort by window.
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.streaming.minBatchesToRetain": "5",
+    "spark.sql.streaming.fileSource.log.cleanupDelay": "0",
+}
+
+
+@contextmanager
+def spooling(spark: SparkSession, settings: Settings) -> Iterator[None]:
+    with blaming(), run_settings(spark, settings), configured(spark, _SPOOLING):
+        yield
+
+
+def require_shared(spark: SparkSession, probe: Path) -> None:
+    """Spark writes the spool, and this process moves and deletes it."""
+    if is_local(spark):
+        return
+    probe.write_text(token := uuid4().hex)
+    try:
+        with suppress(PySparkException):
+            if spark.read.text(literal_path(f"file:{probe}")).collect() == [(token,)]:
+                return
+    finally:
+        probe.unlink()
+    raise UsageError(
+        f"Spark cannot see the checkpoint {probe.parent}. Mount that folder at the same path here, on Spark's driver "
+        "and on its executors, or run the stream on a local Spark."
+    )
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A source whose rows have a slot each: the start of their window, or why they have none."""
+
+    name: str
+    rows: DataFrame
+
+    @property
+    def columns(self) -> Columns:
+        fields = self.rows.schema.jsonValue()["fields"]
+        return {field["name"]: field["type"] for field in fields if field["name"] not in (_TIME, _SLOT)}
+
+    def land(self, progress: Path, landing: Path, last_batch: int) -> None:
+        """Write all that has arrived to `landing`/<batch>. A folder of that name is whole, and is written once."""
+
+        # Over Spark Connect this runs on the server, so it may use nothing of this package.
+        def write(rows: DataFrame, batch: int) -> None:
+            if batch > last_batch and not (landing / str(batch)).exists():
+                unfinished = landing / f"unfinished-{uuid4().hex}"
+                rows.write.options(**_PARQUET_OPTIONS).parquet(f"file:{unfinished}", partitionBy=_SLOT)
+                unfinished.rename(landing / str(batch))
+
+        writer = self.rows.writeStream.foreachBatch(write).trigger(availableNow=True)
+        try:
+            query = writer.start(checkpointLocation=f"file:{progress}")
+            try:
+                while not query.awaitTermination(1):  # Python handles a signal only between these calls.
+                    pass
+            finally:
+                with suppress(Exception):
+                    query.stop()
+        except PySparkException as error:
+            if isinstance(fault := blame(error), UnreadableTableError):
+                raise SparkError(
+                    f"The stream {self.name!r} has stopped, as {str(fault).partition('; ')[0]}. Repair that file, "
+                    "or remove it and run once with the source's option ignoreMissingFiles."
+                ) from None
+            raise SparkError(
+                f"Cannot read the stream {self.name!r} ({cause_of(error)}). Check its source, and that the checkpoint "
+                f"in {progress} is whole; the next start tries the same rows again."
+            ) from None
+
+
+def open_stream(
+    spark: SparkSession, name: str, source: Source, known: Columns, window: int, now: float
+) -> Stream | None:
+    """None while it has no file to take its columns from. `known` are the columns that it had before."""
+    try:
+        reading = _read(spark, name, source, known)
+        if not reading.frame.isStreaming:
+            return None
+        reading = reading.where(source.filter) if source.filter else reading
+        time = event_microseconds(reading.frame, source.event_time) if source.event_time else f"{int(now * 10**6)}L"
+    except Exception as error:
+        if isinstance(error, AnalysisException) and "UNABLE_TO_INFER_SCHEMA" in str(error):
+            return None
+        remedy = "; add Spark's Kafka connector to spark.jars.packages" if "data source: kafka" in str(error) else ""
+        raise UsageError(f"Cannot open the stream {name!r}: {blame_opening(error, source)}{remedy}") from None
+    rows = reading.frame.withColumn(_TIME, F.expr(time))
+    if reading.may_hide_records is not FALSE and reading.lines is not None:
+        rows = rows.withColumn(SUSPECT_FILE, F.when(F.expr(reading.may_hide_records.text), F.input_file_name()))
+    return Stream(name, rows.withColumn(_SLOT, F.expr(_slot(reading, window, now))))
+
+
+def _slot(reading: Reading, window: int, now: float) -> str:
+    """SQL for the start of a row's window in seconds, or for one of SLOT_NUMBERS."""
+    # In an array, as Spark would write a bare number into the scan's code and so compile that anew for each pass.
+    latest = f"get(array({int(now + MOST_SECONDS_AHEAD) * 10**6}L), int({_TIME} IS NULL))"
+    return f"""CASE
+        WHEN {_TIME} > {latest} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}
+        WHEN {_TIME} >= {EARLIEST_EVENT * 10**6} THEN ({_TIME} - pmod({_TIME}, {window * 10**6})) DIV 1000000
+        WHEN {reading.malformed.text} THEN {SLOT_NUMBERS[Unjudged.MALFORMED]}
+        ELSE {SLOT_NUMBERS[Unjudged.NO_EVENT_TIME]} END"""
+
+
+def survey(spark: SparkSession, batch: Path) -> list[Arrival]:
+    """What a landed batch holds."""
+    if not any(batch.glob("*=*")):
+        return []
+    rows = spark.read.schema(f"{_TIME} BIGINT, {_SLOT} BIGINT").parquet(literal_path(f"file:{batch}"))
+    with configured(spark, {"spark.sql.shuffle.partitions": "1"}):  # A task sends only one row for each slot.
+        slots = rows.groupBy(_SLOT).agg(F.count("*"), F.max(_TIME)).collect()
+    return [Arrival(slot_named(slot), count, (newest or 0) / 10**6) for slot, count, newest in slots]
+
+
+def _read(spark: SparkSession, name: str, source: Source, known: Columns) -> Reading:
+    if source.format == "kafka":
+        return kafka.decoded(spark.readStream.load(format="kafka", **kafka.connector_options(source)), source)
+    meant, defaults = as_meant(spark, source), dict(_FILE_DEFAULTS)
+    if source.path and meant.path != source.path:  # It is escaped, and under a glob Spark loses partition folders.
+        defaults["basepath"] = source.path
+    options = with_defaults(source.options, defaults)
+    source = meant.model_copy(update={"options": options})
+    if source.format == "csv":
+        return read_delimited(spark, source, (), streaming=True)
+    if source.format == "json":
+        return read_json(spark, source, streaming=True)
+    if not source.format:
+        return Reading(spark.readStream.options(**options).table(source.table or name))
+    schema: StructType | str | None = source.declared_schema
+    if not schema and source.format in ("parquet", "orc"):
+        schema = schema_of(known) if known else spark.read.load(source.path, source.format, **options).schema
+    return Reading(spark.readStream.load(source.path, source.format, schema, **options))

@@ -1,0 +1,71 @@
+"""One window of a stream as a table."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import DateType, StringType, StructType, TimestampNTZType, TimestampType
+
+from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql import Sql, quoted
+from airflow_dq_provider.engine.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
+from airflow_dq_provider.engine.runtime.faults import first_line
+from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.model.errors import RuleError, suggest
+from airflow_dq_provider.model.sources import Columns, SourceInWindow
+
+# For a CSV record that an unclosed quote may have made: the file that it came from.
+SUSPECT_FILE = f"{HIDDEN_PREFIX}suspect_file"
+
+
+def schema_of(columns: Columns) -> StructType:
+    fields = [{"name": name, "type": kind, "nullable": True, "metadata": {}} for name, kind in columns.items()]
+    return StructType.fromJson({"fields": fields})
+
+
+def read_spool(spark: SparkSession, folder: Path, columns: Columns) -> DataFrame:
+    return spark.read.schema(schema_of(columns)).parquet(literal_path(f"file:{folder}"))
+
+
+def read_window(spark: SparkSession, folder: Path, columns: Columns) -> Reading:
+    if not columns:
+        return Reading(spark.range(0).select(), missing_column_hint="; the stream has had no file yet")
+    frame = read_spool(spark, folder, columns)
+    reading = Reading(frame, "parquet", True)
+    if RAW_RECORD in columns:
+        reading = replace(reading, malformed=MARKED_AS_MALFORMED)
+    if SUSPECT_FILE in columns and (files := frame.select(SUSPECT_FILE).dropna().distinct().collect()):
+        with suppress(AnalysisException):  # The files have been cleared away since.
+            lines = spark.read.text([literal_path(unquote(file)) for (file,) in files])
+            reading = replace(reading, may_hide_records=Sql(f"{SUSPECT_FILE} IS NOT NULL"), lines=lines)
+    return reading
+
+
+def found_again(whole: Reading, source: SourceInWindow) -> Reading:
+    """The window's rows among all of its source's, for when its spool is gone."""
+    if not source.event_time:
+        raise RuleError("its windows go by processing time, so their rows cannot be found again; enable samples")
+    time = event_microseconds(whole.frame, source.event_time)
+    inside = F.expr(f"{time} >= {source.start * 10**6} AND {time} < {source.end * 10**6}")
+    return replace(whole, frame=whole.frame.where(inside), is_filtered=True)
+
+
+def event_microseconds(frame: DataFrame, event_time: str) -> str:
+    """SQL for a row's event time since 1970. It is null for text that is no time."""
+    names = [name for name in frame.columns if not name.startswith(HIDDEN_PREFIX)]
+    text = quoted(event_time) if event_time.lower() in map(str.lower, names) else f"({event_time})"
+    try:
+        kind = frame.selectExpr(text).schema[0].dataType
+    except AnalysisException as error:
+        cause = f"there is no column {event_time!r}{suggest(event_time, names)}"
+        raise RuleError(f"event_time: {cause if event_time.isidentifier() else first_line(error)}") from None
+    if not isinstance(kind, TimestampType | TimestampNTZType | DateType | StringType):
+        raise RuleError(
+            f"event_time: {event_time} is {kind.simpleString()}, not a time; "
+            f"convert it, as with timestamp_seconds({event_time}) or timestamp_millis({event_time})"
+        )
+    return f"unix_micros(try_cast({text} AS TIMESTAMP))"

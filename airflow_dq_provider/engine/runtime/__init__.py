@@ -1,0 +1,1 @@
+"""Spark itself: its start, settings, threads, time limit and errors."""

@@ -1,0 +1,188 @@
+"""Starting Spark, and the session settings that results depend on."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pyspark
+from pyspark.sql import SparkSession
+
+from airflow_dq_provider.engine.runtime.class_archive import jars_first
+from airflow_dq_provider.engine.runtime.faults import first_line
+from airflow_dq_provider.engine.runtime.launch import local_options
+from airflow_dq_provider.model.errors import SparkError
+from airflow_dq_provider.model.settings import Settings
+
+_CONNECT_TIMEOUT_SECONDS = 15
+_ERROR_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
+_CALENDAR_SETTINGS = ("spark.sql.parquet.datetimeRebaseModeInRead", "spark.sql.parquet.int96RebaseModeInRead")
+_one_run_at_a_time = threading.RLock()
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def is_local(spark: SparkSession) -> bool:
+    """Whether the executors run in a JVM on this machine."""
+    return not is_connect(spark) and str(spark.sparkContext.master).split("[")[0] == "local"
+
+
+def has_local_paths(spark: SparkSession) -> bool:
+    """Whether a bare path is a file of this machine. With a Hadoop configuration it may be one of HDFS."""
+    return is_local(spark) and not (
+        "HADOOP_CONF_DIR" in os.environ or spark.conf.get("spark.hadoop.fs.defaultFS", None)
+    )
+
+
+def is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+@contextmanager
+def spark_session(
+    where: str | None, settings: Settings, tables: Iterable[str] = (), *, keep: bool = False
+) -> Iterator[SparkSession]:
+    """A session at a master or Connect URL. With neither: the running one, that of `spark-submit`, or a local one."""
+    if where is None and (running := SparkSession.getActiveSession()):
+        yield running
+        return
+    logging.getLogger("airflow_dq_provider.progress").info("Starting Spark")
+    try:
+        spark = _connect(where, settings) if where and where.startswith("sc://") else _start(where, settings, tables)
+    except Exception as error:
+        place = (where or "local[*]").partition(";")[0]  # A token may follow.
+        cause = first_line(error).replace(where or place, place) or "no answer"
+        raise SparkError(
+            f"Spark did not start at {place}: {cause}. Check the address, and that Java 17 or later is installed."
+        ) from None
+    try:
+        yield spark
+    finally:
+        with suppress(Exception):
+            if not keep:
+                spark.stop()
+
+
+def _connect(url: str, settings: Settings) -> SparkSession:
+    import grpc
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+
+    # The client alone would retry for ten minutes.
+    channel = DefaultChannelBuilder(url).toChannel()
+    try:
+        grpc.channel_ready_future(channel).result(timeout=_CONNECT_TIMEOUT_SECONDS)
+    finally:
+        threading.Thread(target=channel.close, daemon=True).start()  # It waits 0.2 s for grpc's next poll.
+    return SparkSession.builder.remote(url).config(map=dict(settings.spark_options)).create()
+
+
+def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> SparkSession:
+    options = {"spark.ui.showConsoleProgress": "false"}
+    if not is_submitted():
+        master = master or settings.spark_options.get("spark.master", "local[*]")
+        options["spark.app.name"] = settings.application_name
+    if master and master.split("[")[0] == "local":
+        options |= local_options(settings, tables, may_save_archive=not is_submitted())
+        if "SPARK_CONF_DIR" in os.environ:
+            del options["spark.driver.memory"]  # Leave it to spark-defaults.conf.
+            options |= {} if is_submitted() else jars_first()
+    if _has_hive_metastore(settings):
+        options["spark.sql.catalogImplementation"] = "hive"
+    options |= settings.spark_options | ({"spark.master": master} if master else {})
+    threading.Thread(target=_import_ahead, daemon=True).start()
+    with _leaving_the_terminal_alone():
+        spark = SparkSession.builder.config(map=dict(options)).getOrCreate()
+    if not spark.sparkContext.getConf().contains("spark.log.level"):
+        spark.sparkContext.setLogLevel("FATAL")  # Spark logs a failed task with the cell that it failed on.
+    return spark
+
+
+@contextmanager
+def _leaving_the_terminal_alone() -> Iterator[None]:
+    """A JVM must not print among the results, and pyspark's handler of Ctrl-C breaks the call that it interrupts."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        stack.callback(os.close, output := os.dup(1))
+        stack.callback(os.dup2, output, 1)
+        os.dup2(2, 1)
+        yield
+
+
+def _import_ahead() -> None:
+    """pyspark imports pandas on its first call into the JVM. That second is better spent while the JVM starts."""
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # We hand it no pandas.
+    with suppress(ImportError):
+        import_module("pyspark.testing.utils")
+        import_module("pyarrow.parquet")
+
+
+def _has_hive_metastore(settings: Settings) -> bool:
+    folders = [os.environ.get(name) for name in ("SPARK_CONF_DIR", "HADOOP_CONF_DIR", "HIVE_CONF_DIR")]
+    folders.append(f"{os.environ.get('SPARK_HOME')}/conf")
+    is_named = any(key.endswith("hive.metastore.uris") for key in settings.spark_options)
+    return is_named or any(Path(folder, "hive-site.xml").exists() for folder in folders if folder)
+
+
+@contextmanager
+def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
+    """Set the session up for a run, and afterwards leave it as it was."""
+    options = {
+        "spark.sql.session.timeZone": settings.time_zone,
+        "spark.sql.caseSensitive": str(settings.case_sensitive).lower(),
+        "spark.sql.variable.substitute": "false",
+        "spark.sql.csv.parser.columnPruning.enabled": "false",  # Or a record with too few cells goes unnoticed.
+    }
+    if pyspark.__version__ < "4":  # It would refuse the ancient dates of files that Spark did not write.
+        options |= {key: spark.conf.get(key, None) or "CORRECTED" for key in _CALENDAR_SETTINGS}
+    with _one_run_at_a_time, ExitStack() as stack:
+        stack.enter_context(configured(spark, options))
+        for logger in _error_loggers():
+            stack.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True  # They print errors whole, cells and all.
+        stack.enter_context(own_python(spark))
+        yield
+
+
+@contextmanager
+def own_python(spark: SparkSession) -> Iterator[None]:
+    """Local executors run this Python, not whichever `python3` is first on PATH."""
+    with ExitStack() as stack:
+        if is_local(spark) and "PYSPARK_PYTHON" not in os.environ:
+            context: Any = spark.sparkContext
+            stack.callback(setattr, context, "pythonExec", context.pythonExec)
+            context.pythonExec = sys.executable
+        yield
+
+
+def _error_loggers() -> list[logging.Logger]:
+    with suppress(ImportError):  # Spark 3.5 has none.
+        from pyspark.logger import PySparkLogger
+
+        return [PySparkLogger.getLogger(name) for name in _ERROR_LOGGERS]
+    return []
+
+
+@contextmanager
+def configured(spark: SparkSession, options: Mapping[str, str]) -> Iterator[None]:
+    before = {key: spark.conf.get(key, None) for key in options}
+    try:
+        for key, value in options.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        with suppress(Exception):  # If Spark is gone, the error that says so matters more.
+            for key, earlier in before.items():
+                if earlier is None:
+                    spark.conf.unset(key)
+                else:
+                    spark.conf.set(key, earlier)

@@ -1,0 +1,50 @@
+"""Running Spark queries side by side, so that planning one overlaps with scanning another."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import pyspark
+from pyspark.sql import SparkSession
+
+from airflow_dq_provider.engine.runtime.session import is_connect
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_THREADS = 4
+
+
+def side_by_side(spark: SparkSession, work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    if len(items) < 2:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="dq")
+    try:
+        futures = [pool.submit(in_callers_job_group(spark, work), item) for item in items]
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+class JobTag:
+    """Marks the Spark jobs of some threads, so that they can be cancelled and the session's others left alone."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self._spark = spark
+        self._name = f"dq-{uuid4().hex}"
+
+    def add_to_this_thread(self) -> None:
+        spark = self._spark
+        (spark.addTag if is_connect(spark) else spark.sparkContext.addJobTag)(self._name)
+
+    def cancel_jobs(self) -> None:
+        spark = self._spark
+        with suppress(Exception):  # If Spark is gone, so are the jobs.
+            (spark.interruptTag if is_connect(spark) else spark.sparkContext.cancelJobsWithTag)(self._name)
+
+
+def in_callers_job_group(spark: SparkSession, work: Callable[..., Any]) -> Any:
+    inherit: Any = pyspark.inheritable_thread_target
+    return inherit(spark)(work) if is_connect(spark) or pyspark.__version__ >= "4" else inherit(work)
