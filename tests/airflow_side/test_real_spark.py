@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import tarfile
 from pathlib import Path
 
 import psutil
@@ -110,8 +109,7 @@ def packed(tmp_path_factory):
 
 
 def test_the_pack_runs_the_command_line_in_an_empty_python(packed, tmp_path, postgres_url):
-    with tarfile.open(packed) as archive:
-        archive.extractall(tmp_path / "deps", filter="data")
+    shutil.unpack_archive(packed, tmp_path / "deps")
     assert not {"airflow", "pyspark", "py4j"} & {path.name for path in (tmp_path / "deps").iterdir()}
     python = empty_environment(tmp_path / "empty") / "bin/python"
     dqctl = (python, "-c", "from airflow_dq_provider.cli.app import main; main()")

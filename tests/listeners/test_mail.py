@@ -52,7 +52,7 @@ def test_the_name_before_an_address_is_free_text(inbox):
 
 def test_padding_hides_no_formula_in_an_attachment(inbox):
     tell(settings_of(inbox.entry | {"attach": "results"}), finding("a", found={"message": " \t=1+1"}))
-    assert inbox[0].files["results.csv"].endswith(b",'=1+1\r\n")
+    assert inbox[0].files["results.csv"].endswith(b",' \t=1+1\r\n")
 
 
 def test_by_default_nothing_is_sent_in_the_clear(inbox):
