@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.formats.console import dates
-from airflow_dq_provider.model.errors import StoreError, UsageError
+from airflow_dq_provider.model.errors import DQError, StoreError, UsageError
 from airflow_dq_provider.model.levels import in_sequence
 from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results
 from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause, judged_before
+from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
 from airflow_dq_provider.model.selection import NothingSelectedError, Selection
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.spec import JobSpec
@@ -138,8 +138,8 @@ def recording_crash(run: Run, store: Store | None, settings: Settings | None = N
         yield
     except BaseException as error:
         with suppress(StoreError):
-            if store and (judged := judged_before(error)):
-                store.finish_run(replace(judged, samples=[]))  # They are not encrypted yet.
+            if store and isinstance(error, DQError) and error.report:
+                store.finish_run(replace(error.report, samples=[]))  # They are not encrypted yet.
             elif store:
                 store.record_crash(run, crash_cause(error))
         if settings:

@@ -13,12 +13,12 @@ from airflow_dq_provider.listeners.courier import Courier, key_of
 from airflow_dq_provider.listeners.guard import Guarded
 from airflow_dq_provider.listeners.incidents import Incidents
 from airflow_dq_provider.listeners.routing import Addresses, share_of, table_names
-from airflow_dq_provider.model.errors import SupersededError
+from airflow_dq_provider.model.errors import DQError, SupersededError
 from airflow_dq_provider.model.listeners import Entry
 from airflow_dq_provider.model.notice import Notices
 from airflow_dq_provider.model.result import Result
 from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause, judged_before
+from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
 from airflow_dq_provider.model.settings import Settings
 
 OnCheckpoint = Callable[[Report], None]
@@ -72,8 +72,10 @@ class Announcer:
         """The run of a superseded attempt goes on."""
         if not (isinstance(error, SupersededError) or hasattr(error, _ANNOUNCED)):
             setattr(error, _ANNOUNCED, True)
-            judged = judged_before(error) or Report(self._run.ended(RunStatus.ERROR, crash_cause(error)))
-            self.end(replace(judged, failing_rows=()))
+            if isinstance(error, DQError) and error.report:
+                self.end(replace(error.report, failing_rows=()))
+            else:
+                self.end(Report(self._run.ended(RunStatus.ERROR, crash_cause(error))))
 
     def end(self, report: Report) -> Report:
         """The report, with the errors of listeners."""

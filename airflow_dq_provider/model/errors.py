@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+    from airflow_dq_provider.model.run import Report
+
 
 class DQError(Exception):
     exit_status = 3
+    report: "Report | None" = None  # The results of a run that this error ended while it wrote its outputs.
 
 
 class UsageError(DQError):

@@ -124,9 +124,3 @@ class Report:
             "results": [dict(vars(result)) for result in self.results],
             "stats": [dict(vars(stats)) for stats in self.stats],
         }
-
-
-def judged_before(error: BaseException) -> Report | None:
-    """The results of a run that this error ended while it wrote its outputs."""
-    report = getattr(error, "report", None)
-    return report if isinstance(report, Report) else None

@@ -21,7 +21,6 @@ def keeping_results(report: Report) -> Iterator[None]:
     except DQError as error:
         from airflow_dq_provider.formats.console import render_report
 
-        ended = replace(report, run=report.run.ended(RunStatus.ERROR, str(error)))
-        _log.error("%s", render_report(ended, problems_only=True))
-        vars(error)["report"] = ended
+        error.report = replace(report, run=report.run.ended(RunStatus.ERROR, str(error)))
+        _log.error("%s", render_report(error.report, problems_only=True))
         raise
