@@ -62,7 +62,12 @@ def literal(value: Operand) -> Sql:
     if _PLAIN_TEXT.fullmatch(value):
         return Sql(f"'{value}'")
     # Session settings change how Spark reads escapes, so any other text goes as bytes.
-    return Sql(f"CAST(X'{value.encode(errors='replace').hex()}' AS STRING)")
+    return from_hex(value.encode(errors="replace").hex())
+
+
+def from_hex(digits: str) -> Sql:
+    """The text that has these bytes, even if they are not valid UTF-8."""
+    return Sql(f"CAST(X'{digits}' AS STRING)")
 
 
 def listed(operands: Iterable[Operand]) -> Sql:

@@ -2,6 +2,7 @@
 
 import random
 
+from airflow_dq_provider.engine.runtime.session import configured
 from airflow_dq_provider.engine.shortcuts import csv_splits, layout, usual_cells
 from tests.engine.test_shortcuts import spy
 from tests.engine.test_text_files import run
@@ -55,11 +56,8 @@ def test_a_split_file_gives_the_rows_and_faults_of_a_whole_one(spark, tmp_path, 
     whole = read(spark, tmp_path / "whole", TIDY)
     monkeypatch.setattr(csv_splits, "LEAST_BYTES", 0)
     decisions = spy(monkeypatch, csv_splits, "may_split")
-    spark.conf.set("spark.sql.files.maxPartitionBytes", 10)
-    try:
+    with configured(spark, {"spark.sql.files.maxPartitionBytes": "10"}):
         assert read(spark, tmp_path / "split", TIDY) == whole
-    finally:
-        spark.conf.unset("spark.sql.files.maxPartitionBytes")
     assert decisions == [True] * len(TIDY)
 
 

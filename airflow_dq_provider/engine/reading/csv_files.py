@@ -14,6 +14,7 @@ from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
 from airflow_dq_provider.engine.reading import csv_header
 from airflow_dq_provider.engine.reading.csv_types import SPELLED_BY, Guess, guess_from, kinds_in
 from airflow_dq_provider.engine.reading.text_files import (
+    COMMA_REMEDY,
     MARKING,
     UNDECODED,
     blank_file,
@@ -137,7 +138,7 @@ def _read_declared(files: _Files, declared: list[StructField], *, streaming: boo
     remedies, last = {}, fields[-1].name
     if decimals:
         comma = r'"[^"]*\d,\d[^"]*"' if files.separator == "," else r"\d,\d"
-        remedies["for commas in numbers, set the option locale, as to de-DE"] = raw_record_has(comma)
+        remedies[COMMA_REMEDY] = raw_record_has(comma)
     if last in names and last not in texts | decimals:  # The rest of a line ending spoils it, and is not in the mark.
         is_spoilt = all_of(is_null(Sql(quoted(last))), raw_record_has(r"\d\z"))
         remedies["repair the file, or if its line endings are mixed set the option multiLine to false"] = is_spoilt

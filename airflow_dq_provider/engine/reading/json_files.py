@@ -10,6 +10,7 @@ from pyspark.sql.types import StructField
 from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, sql, untrue
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
 from airflow_dq_provider.engine.reading.text_files import (
+    COMMA_REMEDY,
     MARKING,
     blank_file,
     is_malformed,
@@ -69,7 +70,7 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     strict = refusing_commas(fields, options)
     if strict and (not is_plain or not lines.where(sql("value RLIKE {}", _COMMA_IN_A_NUMBER).text).isEmpty()):
         options |= strict
-        remedies["for commas in numbers, set the option locale, as to de-DE"] = raw_record_has(_COMMA_IN_A_NUMBER)
+        remedies[COMMA_REMEDY] = raw_record_has(_COMMA_IN_A_NUMBER)
     frame = reader.load(source.path, "json", with_mark(fields), **options)
     return Reading(frame, "json", True, is_malformed(names), remedies=remedies)
 

@@ -16,6 +16,7 @@ from airflow_dq_provider.model.sources import Source
 MARKING = {"columnnameofcorruptrecord": RAW_RECORD}
 UNDECODED = "\ufffd"  # What a byte becomes that is not of the file's encoding.
 ENCODING_REMEDY = "save the file as UTF-8, or set the option encoding, as to ISO-8859-1 or UTF-16"
+COMMA_REMEDY = "for commas in numbers, set the option locale, as to de-DE"
 _LINE = f"{HIDDEN_PREFIX}line"
 _CHOOSING_FILES = ("basepath", "recursivefilelookup", "pathglobfilter", "modifiedbefore", "modifiedafter", "timezone")
 

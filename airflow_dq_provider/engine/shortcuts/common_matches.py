@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from airflow_dq_provider.checks.columns import Field
 from airflow_dq_provider.checks.patterns import Pattern
-from airflow_dq_provider.checks.sql import Sql, any_of, only, present, sql
-from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, Probe, from_hex, is_short
+from airflow_dq_provider.checks.sql import Sql, any_of, from_hex, only, present, sql
+from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, Probe, is_short
 from airflow_dq_provider.engine.shortcuts.regex_parts import is_plain_text, parts_of
 
 _MOST_TEXTS = {"startswith": 10, "contains": 2}  # Beyond these, the pattern itself is quicker.

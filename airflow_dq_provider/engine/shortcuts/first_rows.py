@@ -20,7 +20,8 @@ _MOST_PROBES = 100
 
 @dataclass(frozen=True)
 class Probe:
-    cell: Sql  # Text, or NULL for a row that says nothing.
+    # NULL for a row that says nothing. Values go as hex, so that invalid UTF-8 cannot pass for other text.
+    cell: Sql
     learn: Callable[[Counter[str]], dict[Sql, Sql]]  # From how often each cell came, quicker equals of tests.
 
 
@@ -53,8 +54,3 @@ def quicker_tests(dataset: Dataset, probes: Sequence[Probe]) -> dict[Sql, Sql]:
     for probe, cells in zip(probes, zip(*rows, strict=True), strict=False):
         quicker |= probe.learn(Counter(cell for cell in cells if cell is not None))
     return quicker
-
-
-def from_hex(digits: str) -> Sql:
-    """Text goes both ways as hex, so that bytes that are not valid UTF-8 cannot pass for other text."""
-    return Sql(f"CAST(X'{digits}' AS STRING)")
