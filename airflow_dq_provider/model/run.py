@@ -60,11 +60,13 @@ class Run(BaseModel):
     try_number: int | None = None
     task_url: str | None = None  # Of the task's page in Airflow.
     is_backfill: bool = False
+    is_trial: bool = False  # It overrides the configured data or rules, so it says nothing about the real table.
     started_at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
     reference_date: UtcTime = Field(default_factory=lambda fields: fields["started_at"])
     finished_at: UtcTime | None = None
     error: str | None = None
     listener_errors: tuple[str, ...] | None = None
+    withheld_outputs: dict[str, str] | None = None  # By table, why the run left its clean output as it was.
     given_tables: dict[str, str] | None = None  # The paths of `--table`.
     settings: dict[str, Any] | None = Field(default=None, repr=False)  # Secrets are encrypted or redacted.
 

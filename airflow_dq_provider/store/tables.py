@@ -12,7 +12,7 @@ from airflow_dq_provider.store.column_types import (
     UtcTimestamp,
 )
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 VERSION_TABLE = "dq_alembic_version"
 
 _NAME = ShortText(255)
@@ -90,6 +90,8 @@ dq_runs = Table(
     Column("listener_errors", JsonText),
     Column("given_tables", JsonText),
     Column("settings", JsonText),
+    Column("is_trial", Boolean, nullable=False, server_default=false()),
+    Column("withheld_outputs", JsonText),
     Index("dq_runs_status", "status"),
     Index("dq_runs_started_at", "started_at"),
     Index("dq_runs_reference_date", "reference_date"),
