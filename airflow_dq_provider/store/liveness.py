@@ -1,14 +1,13 @@
 """Telling a run that is still going from one whose process has died."""
 
 import os
-import socket
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from airflow_dq_provider.model.processes import has_ended, this_machine
 from airflow_dq_provider.model.run import RunStatus
 from airflow_dq_provider.store.tables import dq_runs
 
@@ -23,7 +22,7 @@ IS_UNFINISHED = (dq_runs.c.status == RunStatus.RUNNING) | (dq_runs.c.error == LO
 
 def sign_of_life(*, is_handed_over: bool = False) -> dict[str, Any]:
     """The columns of a run that this process is working on, or has just left to another."""
-    process = None if is_handed_over else f"{_THIS_START} {_machine()} {os.getpid()}"
+    process = None if is_handed_over else f"{_THIS_START} {this_machine()} {os.getpid()}"
     alive = {"status": RunStatus.RUNNING, "finished_at": None, "error": None}
     return {**alive, "process": process, "heartbeat_at": datetime.now(UTC)}
 
@@ -45,18 +44,6 @@ def end_as_lost(connection: Connection, run: ColumnElement[bool]) -> None:
     connection.execute(dq_runs.update().where(run).values(ending))
 
 
-def _machine() -> str:
-    """Containers may share a host name, and not their process ids."""
-    namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()[:200]}/{namespace.stat().st_ino if namespace.exists() else 0}"
-
-
 def _has_ended_here(process: str) -> bool:
     where, _, pid = process.rpartition(" ")
-    if where.rpartition(" ")[2] != _machine() or os.name != "posix":
-        return False
-    try:
-        os.kill(int(pid), 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+    return where.rpartition(" ")[2] == this_machine() and has_ended(int(pid))
