@@ -38,8 +38,8 @@ def validate(
 
     paths = {name: fspath(table) for name, table in (tables or {}).items() if isinstance(table, str | PathLike)}
     frames = {name: table for name, table in (tables or {}).items() if not isinstance(table, str | PathLike)}
-    values = {**environ, **{name: str(value) for name, value in (variables or {}).items()}}
-    resolved = SettingsDocument(content=dict(settings or {})).resolve(values).with_tables(paths)
+    values = {name: str(value) for name, value in (variables or {}).items()}
+    resolved = SettingsDocument(content=dict(settings or {})).resolve(values, environ).with_tables(paths)
     load_check_modules(resolved.check_modules)
     run = new_run(resolved, reference_date)
     book = RuleBook(rules, rules.levels, rules.tables) if isinstance(rules, RuleBook) else RuleBook(rules)

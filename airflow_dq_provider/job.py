@@ -16,6 +16,7 @@ from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
 from airflow_dq_provider.model.selection import NothingSelectedError, Selection
 from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.model.slices import source_labels
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.history import StoredHistory
@@ -81,7 +82,7 @@ def drive(
     """
     from airflow_dq_provider.engine.runtime.session import spark_session
 
-    run = run.model_copy(update={"settings": saved_settings(settings)})
+    run = run.model_copy(update={"settings": saved_settings(settings), "source_variables": source_labels(settings)})
     _log.info("%s", dates(run, settings))
     with recording_crash(run, store, settings):
         load_check_modules(settings.check_modules)

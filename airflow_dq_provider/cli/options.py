@@ -86,13 +86,13 @@ def read_settings(config: Path | None, store: str | None, variables: list[str] |
     from airflow_dq_provider.formats.settings_file import read_settings_document
     from airflow_dq_provider.model.settings import SettingsDocument
 
-    values = {**os.environ, **pairs("--var", variables)}
-    document = read_settings_document(config, values)
+    values = pairs("--var", variables)
+    document = read_settings_document(config, {*os.environ, *values})
     if store is None:
-        settings = document.resolve(values)
+        settings = document.resolve(values, os.environ)
     else:
-        given = SettingsDocument(content={"store": store}, origin="--store").resolve(values)
-        settings = document.replacing(store=None).resolve(values).model_copy(update={"store": given.store})
+        given = SettingsDocument(content={"store": store}, origin="--store").resolve(values, os.environ)
+        settings = document.replacing(store=None).resolve(values, os.environ).model_copy(update={"store": given.store})
     load_check_modules(settings.check_modules, document.folder)
     return settings
 

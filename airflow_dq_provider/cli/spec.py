@@ -33,7 +33,7 @@ def read_spec(path: Path) -> tuple[JobSpec, Settings, Store]:
         raise UsageError(f"The driver has no {STORE_URL_SECRET}. Set it in its environment, or pass --secrets.")
     store = Store(os.environ[STORE_URL_SECRET], auto_migrate=False)
     with job.recording_crash(spec.run, store):
-        settings = spec.settings.replacing(store=None).resolve({**os.environ, **spec.variables})
+        settings = spec.settings.replacing(store=None).resolve(spec.variables, os.environ)
         load_check_modules(settings.check_modules, spec.settings.folder)
     return spec, settings, store
 

@@ -23,7 +23,6 @@ class Trends:
     def __init__(self, run: Run, settings: Settings, variables: Mapping[str, Any]) -> None:
         self._run = run
         self._settings = settings
-        self._given = set(variables)
         # A condition that moves with the reference date measures the same thing each day.
         self._timeless = Parameters({**variables, "reference_date": _ANY_DAY}, _ANY_DAY)
         self._rules: dict[str, tuple[FollowsTrend, str, Window]] = {}
@@ -52,6 +51,5 @@ class Trends:
         texts = [self._timeless.filled(rule.kwargs.get(key) or None) for key in ("expression", "row_condition")]
         part = [partition.column.lower(), partition.format] if partition and rule.scope is Scope.PARTITION else None
         measured = [rule.table_name.lower(), config.measured, column, *texts, rule.stage, part]
-        used = self._settings.variables_of_source(rule.table_name)
-        given = sorted([name, value] for name, value in used.items() if name in self._given)
+        given = sorted(self._settings.variables_of_source(rule.table_name).items())
         return exact_json.digest([*measured, *given], 32)

@@ -19,6 +19,7 @@ from airflow_dq_provider.model.listeners import Entry
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import CONNECTION_PREFIX, Settings, SettingsDocument, StoreSettings
+from airflow_dq_provider.model.slices import source_labels
 from airflow_dq_provider.model.spec import STORE_URL_SECRET
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.database import full_url
@@ -74,10 +75,19 @@ class TaskSettings:
         return selection.choose(self.store.read_rules(), self.source_names, self.variables)
 
     def in_full(self) -> Settings:
-        return self.document.resolve(self._values)
+        return self.document.resolve(self.variables, self._values)
 
     def only(self, *keys: str) -> Settings:
         return _resolved(self.document, self._values, _entries(self.document, *keys))
+
+    def source_labels(self) -> dict[str, str] | None:
+        """For a run that may end before a driver sees it. The sources' secrets are not needed to name its slices."""
+        sources = self.document.model_copy(update={"content": _entries(self.document, "sources", *_FOR_THE_WORKER)})
+        stand_ins = dict.fromkeys(sources.variable_names(), "unknown")
+        try:
+            return source_labels(sources.resolve(self.variables, stand_ins | self._values))
+        except UsageError:  # The driver reports what is wrong with the sources.
+            return None
 
     def code_only(self) -> Settings:
         """Only the keys that name modules of the user's."""
@@ -131,7 +141,7 @@ def listener_settings(
 
 def _on_this_worker(document: SettingsDocument, variables: Mapping[str, str], content: dict[str, object]) -> Settings:
     part, connected = _with_connections(document.model_copy(update={"content": content}), variables)
-    return part.resolve({**os.environ, **connected, **variables})
+    return part.resolve(variables, {**os.environ, **connected})
 
 
 def _document(config: Path | None, variables: Mapping[str, str]) -> SettingsDocument:

@@ -1,6 +1,5 @@
 """What can be wrong in a run, as the texts that an incident keeps."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -105,8 +104,7 @@ class Causes:
         return f"{table}: {what}{self._endings[table]}"
 
     def _place(self, table: str) -> str:
-        used = self._settings.variables_of_source(table)
-        given = sorted((name, value) for name, value in used.items() if os.environ.get(name) != value)
+        given = sorted(self._settings.variables_of_source(table).items())
         dag_id = self._report.run.dag_id
         dag, data = digest(dag_id) if dag_id else "", digest(given) if given else ""
         return f" @{dag}/{data}" if dag or data else ""

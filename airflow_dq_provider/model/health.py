@@ -46,7 +46,9 @@ class Point(NamedTuple):
     expected_max: float | None
     reference_date: datetime
     execution_date: datetime
-    dag_id: str | None
+    partition_value: str | None
+    source_variables: str = ""
+    dag_id: str | None = None
 
     @property
     def is_bad(self) -> bool:

@@ -11,6 +11,7 @@ from airflow_dq_provider.model.errors import UsageError, explain
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.model.slices import source_labels
 
 
 def new_run(settings: Settings, reference_date: date | str | None = None, **fields: Any) -> Run:
@@ -18,7 +19,7 @@ def new_run(settings: Settings, reference_date: date | str | None = None, **fiel
     moment = None if reference_date is None else read_reference_date(reference_date, settings)
     given = {key: value for key, value in {"reference_date": moment, **fields}.items() if value is not None}
     try:
-        return Run.model_validate({"fail_on": settings.fail_on, **given})
+        return Run.model_validate({"fail_on": settings.fail_on, "source_variables": source_labels(settings), **given})
     except ValidationError as error:
         raise UsageError("; ".join(explain(error))) from None
 

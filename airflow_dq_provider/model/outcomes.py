@@ -1,11 +1,14 @@
 """Turning what happened to a rule into its row of `dq_results`."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider.model.result import Result, Status
 from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule
 from airflow_dq_provider.model.run import Run
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.model.health import Point
 
 # What is checked of every table with no rule asking: the end of the result's id, and its expectation_type.
 TABLE_FAULTS = {
@@ -39,13 +42,15 @@ def result_of(run: Run, rule: Rule, status: Status, **found: Any) -> Result:
         owner=rule.owner,
         tags=list(rule.tags),
         runbook_url=rule.runbook_url,
+        source_variables=(run.source_variables or {}).get(rule.table_name.lower(), ""),
+        is_trial=run.is_trial,
         **found,
     )
 
 
-def was_not_run(result: Result) -> bool:
+def was_not_run(result: "Result | Point") -> bool:
     """A trend rule with too little history is skipped too, but it was measured, and holds nothing back."""
-    return result.status is Status.SKIPPED and result.metric_value is None
+    return result.status == Status.SKIPPED and result.metric_value is None
 
 
 def skipped_results(run: Run, rules: Iterable[Rule], message: str) -> list[Result]:

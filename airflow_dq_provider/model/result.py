@@ -49,6 +49,8 @@ class Result(BaseModel):
     expected_min: float | None = None
     expected_max: float | None = None
     series_key: str | None = None
+    source_variables: str = ""  # Such as `region=eu`. With the table and its partition, they name the result's slice.
+    is_trial: bool = False
 
 
 class TableStats(BaseModel):

@@ -67,6 +67,7 @@ class Run(BaseModel):
     error: str | None = None
     listener_errors: tuple[str, ...] | None = None
     withheld_outputs: dict[str, str] | None = None  # By table, why the run left its clean output as it was.
+    source_variables: dict[str, str] | None = None  # By table in lower case, from `slices.source_labels`.
     given_tables: dict[str, str] | None = None  # The paths of `--table`.
     settings: dict[str, Any] | None = Field(default=None, repr=False)  # Secrets are encrypted or redacted.
 

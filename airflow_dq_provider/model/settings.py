@@ -141,7 +141,7 @@ class Settings(Section):
     def variables_of_source(self, table_name: str) -> dict[str, str]:
         """Those that say which data the table is, also through the sources that its SQL names.
 
-        Not dates, since each day's part of a table is still that table.
+        Not dates, since each day's part of a table is still that table, nor the environment, which goes by machine.
         """
         if not self._source_variables:
             return {}
@@ -189,6 +189,11 @@ def _choosing_variables(source: Any) -> set[str]:
     return {name for name in names if not name.startswith(CONNECTION_PREFIX)}
 
 
+def may_be_secret(name: str, value: str) -> bool:
+    """Of a variable."""
+    return len(value) >= _SHORTEST_SECRET or _is_sensitive(name)
+
+
 def _is_sensitive(name: object) -> bool:
     return bool(re.search(SENSITIVE_KEY, str(name), re.IGNORECASE))
 
@@ -202,8 +207,9 @@ class SettingsDocument(BaseModel):
     folder: Path = Field(default_factory=Path.cwd)
     origin: str = "settings"
 
-    def resolve(self, variables: Mapping[str, str]) -> Settings:
+    def resolve(self, given: Mapping[str, str], environment: Mapping[str, str] | None = None) -> Settings:
         """Fill in variables, validate, and start relative paths at the document's folder."""
+        variables = {**(environment or {}), **given}
         try:
             settings = Settings.model_validate(self._filled(self.content, variables))
         except ValidationError as error:
@@ -211,7 +217,7 @@ class SettingsDocument(BaseModel):
             raise UsageError("\n".join(f"{self.origin}: {line}" for line in explain(error, keys))) from None
         settings._variable_values = frozenset(variables[name] for name in self.variable_names() & variables.keys())
         settings._source_variables = {
-            name: {variable: variables[variable] for variable in used}
+            name: {variable: given[variable] for variable in used & given.keys()}
             for name, source in self.content.get("sources", {}).items()
             if (used := _choosing_variables(source))
         }

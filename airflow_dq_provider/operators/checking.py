@@ -154,7 +154,11 @@ class DQCheckOperator(DQBaseOperator):
         return lineage_of(*self._concluded, self.lineage_namespace) if self._concluded else None
 
     def _new_run(self, context: Context, settings: TaskSettings) -> Run:
-        own = {"fail_on": self.failure_rule(settings), "reference_date": self.reference_time(context, settings)}
+        own: dict[str, object] = {
+            "fail_on": self.failure_rule(settings),
+            "reference_date": self.reference_time(context, settings),
+        }
+        own["source_variables"] = settings.source_labels()
         return Run.model_validate({**dict(task_run(context, self.run_name)), **own})
 
     def _waits_for(self) -> list[LevelTask]:

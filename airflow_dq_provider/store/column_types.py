@@ -25,6 +25,11 @@ TABLE_OPTIONS: dict[str, Any] = {
 _LIST: TypeAdapter[list[Any]] = TypeAdapter(Annotated[list[Any], Listed])
 
 
+def key_prefixes(**lengths: int) -> dict[str, Any]:
+    """Options of an index. A key of MariaDB holds 768 characters, so it gets only the start of these columns."""
+    return {f"{dialect}_length": lengths for dialect in MYSQL}
+
+
 def _storable(text: str) -> str:
     """PostgreSQL refuses NUL, and every driver refuses half of a surrogate pair."""
     return text.replace("\0", "\ufffd").encode(errors="backslashreplace").decode()

@@ -55,7 +55,7 @@ def finish_run(connection: Connection, report: Report) -> None:
     # First, so that the run's row stays locked while its results are replaced.
     if not end_run(connection, report.run):
         raise _superseded(report.run)
-    _replace_rows(connection, dq_results, report.run_id, report.results)
+    _replace_rows(connection, dq_results, report.run_id, report.results, is_trial=report.run.is_trial)
     _replace_rows(connection, dq_stats, report.run_id, report.stats)
     _replace_rows(connection, dq_errors, report.run_id, report.samples)
 
@@ -154,10 +154,10 @@ def _reports(connection: Connection, *conditions: ColumnElement[bool]) -> list[R
     return [_with_rows(connection, run) for run in reversed(recent_runs(connection, None, *conditions))]
 
 
-def _replace_rows(connection: Connection, table: Table, run_id: str, rows: Sequence[BaseModel]) -> None:
+def _replace_rows(connection: Connection, table: Table, run_id: str, rows: Sequence[BaseModel], **shared: Any) -> None:
     connection.execute(table.delete().where(table.c.run_id == run_id))
     if rows:
-        connection.execute(table.insert(), [{**vars(row), "ordinal": ordinal} for ordinal, row in enumerate(rows)])
+        connection.execute(table.insert(), [{**vars(row), **shared, "ordinal": at} for at, row in enumerate(rows)])
 
 
 def _rows(connection: Connection, table: Table, run_id: str) -> list[dict[str, Any]]:

@@ -12,11 +12,12 @@ from sqlalchemy import Connection
 from airflow_dq_provider.model.changes import Author
 from airflow_dq_provider.model.errors import StoreError, UsageError
 from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.result import Sample
+from airflow_dq_provider.model.result import Result, Sample
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run, RunStatus
-from airflow_dq_provider.model.settings import EncryptionSettings, StoreSettings
-from airflow_dq_provider.store import liveness, mutes, rules, runs, schema, sealing
+from airflow_dq_provider.model.settings import EncryptionSettings, Settings, StoreSettings
+from airflow_dq_provider.model.slices import source_label
+from airflow_dq_provider.store import liveness, mutes, rules, runs, schema, sealing, slices
 from airflow_dq_provider.store.database import Database, full_url
 from airflow_dq_provider.store.encryption import Cipher
 
@@ -162,6 +163,17 @@ class Store:
     def reports_of_dag_run(self, dag_id: str, dag_run_id: str) -> list[Report]:
         """Oldest first."""
         return self._migrated.read(lambda connection: runs.reports_of_dag_run(connection, dag_id, dag_run_id))
+
+    def standing_results(
+        self, run: Run, settings: Settings, table_name: str, partition_value: str | None
+    ) -> list[Result]:
+        """For each rule and fault of a table, the result of another run that counts for the data which `run` reads.
+
+        A run with no reference date reads an unpartitioned table as it is now, so there every reference date counts.
+        The rules may since have been disabled or deleted, and `muted` is as it was when they ran.
+        """
+        source = source_label(settings.variables_of_source(table_name))
+        return self.read(lambda db: slices.standing_results(db, run, table_name, source, partition_value))
 
     def reports_between(self, start: datetime, end: datetime, tables: Collection[str]) -> list[Report]:
         """The runs that checked one of the tables for a reference date from `start` up to `end`, oldest first."""

@@ -10,6 +10,7 @@ from airflow_dq_provider.store.column_types import (
     LongText,
     ShortText,
     UtcTimestamp,
+    key_prefixes,
 )
 
 SCHEMA_VERSION = 2
@@ -92,6 +93,7 @@ dq_runs = Table(
     Column("settings", JsonText),
     Column("is_trial", Boolean, nullable=False, server_default=false()),
     Column("withheld_outputs", JsonText),
+    Column("source_variables", JsonText),
     Index("dq_runs_status", "status"),
     Index("dq_runs_started_at", "started_at"),
     Index("dq_runs_reference_date", "reference_date"),
@@ -133,9 +135,15 @@ dq_results = Table(
     Column("stage", _WORD, nullable=False, server_default="source"),
     Column("runbook_url", LongText),
     Column("ordinal", Integer, nullable=False, server_default="0"),
+    Column("source_variables", _NAME, nullable=False, server_default=""),
+    Column("is_trial", Boolean, nullable=False, server_default=false()),
     Index("dq_results_reference_date", "reference_date"),
     Index("dq_results_series", "series_key", "reference_date"),
     Index("dq_results_rule", "rule_id", "reference_date", "execution_date", "status"),
+    Index("dq_results_partition", "partition_value", "rule_id", "execution_date", **key_prefixes(rule_id=255)),
+    Index(
+        "dq_results_source", "table_name", "source_variables", "rule_id", "reference_date", **key_prefixes(rule_id=250)
+    ),
     **TABLE_OPTIONS,
 )
 

@@ -10,6 +10,7 @@ from airflow_dq_provider.model.result import Result
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.model.slices import source_labels
 from airflow_dq_provider.model.sources import WINDOW_FOLDER, SourceInWindow
 from airflow_dq_provider.store.sealing import saved_settings
 from airflow_dq_provider.streams.checkpoint import Checkpoint
@@ -39,6 +40,7 @@ class WindowRun:
                 "started_at": datetime.now(UTC),
                 "is_backfill": False,  # Whatever started it, no other run will tell of this window.
                 "settings": saved_settings(request.settings),
+                "source_variables": source_labels(request.settings),
             }
         )
         return job.run_job(

@@ -1,5 +1,6 @@
 """Finished runs to tell of, and plugins that listen."""
 
+import os
 import time
 from threading import Event as Signal
 
@@ -49,7 +50,9 @@ def plugin(kind="Recorder", **entry):
 
 def settings_of(*listeners, folder=None, variables=None, **content):
     place = {"folder": folder} if folder else {}
-    return SettingsDocument(content={"listeners": list(listeners), **content}, **place).resolve(variables or {})
+    return SettingsDocument(content={"listeners": list(listeners), **content}, **place).resolve(
+        variables or {}, os.environ
+    )
 
 
 def finding(rule_id, status="failed", *, found=None, **fields):

@@ -112,8 +112,8 @@ def test_a_run_id_that_is_used_for_another_date_alerts_again(store):
 
 def test_a_pass_on_other_data_of_that_name_is_no_recovery(store, monkeypatch):
     def events(rule, region, **run_fields):
-        monkeypatch.setenv("ROOT", root := f"/rotated/{datetime.now(UTC):%f}")
-        variables, sources = {"region": region, "ROOT": root}, {"Orders": "${ROOT}/${region}.csv"}
+        monkeypatch.setenv("ROOT", f"/rotated/{datetime.now(UTC):%f}")
+        variables, sources = {"region": region}, {"Orders": "${ROOT}/${region}.csv"}
         settings = settings_of(plugin(events="failure,recovery"), sources=sources, variables=variables)
         tell(settings, rule, store=store, **run_fields)
         return [name for name, _ in told()]

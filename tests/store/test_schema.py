@@ -67,7 +67,7 @@ def test_tables_have_the_columns_of_the_model():
 def test_an_interrupted_creation_is_completed_beside_airflows_version(database_url):
     sql(database_url, "CREATE TABLE alembic_version (version_num TEXT)", "INSERT INTO alembic_version VALUES ('af')")
     Store(database_url).read_rules()
-    sql(database_url, "DELETE FROM dq_alembic_version", "DROP TABLE dq_runs")
+    sql(database_url, "DELETE FROM dq_alembic_version", "DROP VIEW dq_latest_results", "DROP TABLE dq_runs")
     assert Store(database_url).recent_runs(1) == []
     assert sql(database_url, "SELECT * FROM alembic_version") == [("af",)]
 

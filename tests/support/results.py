@@ -27,3 +27,11 @@ def stored_run(store, outcomes, days_ago=0, *, samples=(), more_rules=(), **run_
 def bad_rows(count, of=100, **found):
     counts = {"unexpected_count": count, "element_count": of, "unexpected_percent": 100 * count / of}
     return "failed", {**counts, "message": f"unexpected in {count} rows", **found}
+
+
+def checked(store, outcomes, reference_date, partition=None, *, source="", **run_fields):
+    """A run that starts now, on a partition of `orders` and the source with that label."""
+    outcomes = {rule_id: (it, {}) if isinstance(it, str) else it for rule_id, it in outcomes.items()}
+    outcomes = {key: (status, {"partition_value": partition, **found}) for key, (status, found) in outcomes.items()}
+    fields = {"started_at": datetime.now(UTC), "source_variables": {"orders": source} if source else None, **run_fields}
+    return stored_run(store, outcomes, reference_date=reference_date, **fields)

@@ -11,7 +11,7 @@ from tests.trends.series import MONDAY, trend
 
 
 def key(sources, given, environment=None):
-    settings = SettingsDocument(content={"sources": sources}).resolve({**(environment or {}), **given})
+    settings = SettingsDocument(content={"sources": sources}).resolve(given, environment)
     (prepared,) = prepare(Run(), RuleBook([trend()]), Tables(None, settings, MONDAY, {}), given).values()
     return prepared.trend.series_key
 

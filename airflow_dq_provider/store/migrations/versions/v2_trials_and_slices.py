@@ -1,19 +1,78 @@
-"""Marks for trials, and the reasons for which runs withheld their outputs."""
+"""Trials, slices, the levels of trends that were accepted, and the reasons for which runs withheld their outputs.
+
+No stored row is rewritten. A result with none of the new columns is a real one, of a source with no variables.
+"""
 
 from typing import Any
 
 from alembic import context, op
-from sqlalchemy import Boolean, Column, false, inspect
+from sqlalchemy import Boolean, Column, String, false, inspect
 
-from airflow_dq_provider.store.column_types import LONG_TEXT
+from airflow_dq_provider.store.column_types import LONG_TEXT, key_prefixes
 
 revision = "2"
 down_revision = "1"
+
+_COLUMNS = """run_id, rule_id, rule_level, table_name, column_name, expectation_type, severity, status, success,
+    element_count, unexpected_count, unexpected_percent, missing_count, observed_value, kwargs, message, reference_date,
+    execution_date, partition_value, muted, description, owner, tags, metric_value, expected_min, expected_max,
+    series_key, action, stage, runbook_url, ordinal, source_variables, is_trial"""
+_FAULTS = """'expect_records_to_parse', 'expect_table_to_have_rows',
+    'expect_rows_to_have_an_event_time', 'expect_event_times_not_to_be_in_the_future'"""
+
+# In these conditions `r` is a result, and `s` is another one that may take its place.
+_R_WAS_RUN, _S_WAS_RUN = (f"({each}.status <> 'skipped' OR {each}.metric_value IS NOT NULL)" for each in "rs")
+_SAME_PARTITION = "s.partition_value = r.partition_value"
+_SAME_DATE = "r.partition_value IS NULL AND s.partition_value IS NULL AND s.reference_date = r.reference_date"
+_RAN_LATER = "(s.execution_date > r.execution_date OR s.execution_date = r.execution_date AND s.run_id > r.run_id)"
+_REPLACES = f"""s.rule_id = r.rule_id AND s.run_id <> r.run_id
+        AND CASE WHEN {_R_WAS_RUN}
+            THEN {_S_WAS_RUN} AND {_RAN_LATER}
+            ELSE {_S_WAS_RUN} OR {_RAN_LATER} END"""
+_ENDS_THE_FAULT = f"s.execution_date > r.execution_date AND s.status <> 'error' AND {_S_WAS_RUN}"
+
+
+def _there_is_none(same_part: str, condition: str) -> str:
+    """Partitions and reference dates are asked for separately, so that each goes by its own index."""
+    return f"""NOT EXISTS (
+    SELECT 1 FROM dq_results s
+    WHERE {same_part}
+        AND NOT s.is_trial AND LOWER(s.table_name) = LOWER(r.table_name)
+        AND (s.source_variables = r.source_variables OR r.source_variables = '')
+        AND {condition}
+)"""
+
+
+# This is `model.slices.standing` in SQL.
+_LATEST_RESULTS = f"""dq_latest_results AS
+SELECT {_COLUMNS}
+FROM dq_results r
+WHERE NOT r.is_trial
+AND {_there_is_none(_SAME_PARTITION, _REPLACES)}
+AND {_there_is_none(_SAME_DATE, _REPLACES)}
+AND (r.expectation_type NOT IN ({_FAULTS})
+OR {_there_is_none(_SAME_PARTITION, _ENDS_THE_FAULT)}
+AND {_there_is_none(_SAME_DATE, _ENDS_THE_FAULT)})"""
 
 
 def upgrade() -> None:
     _add_column("dq_runs", Column("is_trial", Boolean, nullable=False, server_default=false()))
     _add_column("dq_runs", Column("withheld_outputs", LONG_TEXT))
+    _add_column("dq_runs", Column("source_variables", LONG_TEXT))
+    _add_column("dq_results", Column("source_variables", String(255), nullable=False, server_default=""))
+    _add_column("dq_results", Column("is_trial", Boolean, nullable=False, server_default=false()))
+    _add_index("dq_results", "partition", ["partition_value", "rule_id", "execution_date"], **key_prefixes(rule_id=255))
+    _add_index(
+        "dq_results",
+        "source",
+        ["table_name", "source_variables", "rule_id", "reference_date"],
+        **key_prefixes(rule_id=250),
+    )
+    if op.get_bind().dialect.name == "sqlite":
+        op.execute("DROP VIEW IF EXISTS dq_latest_results")
+        op.execute(f"CREATE VIEW {_LATEST_RESULTS}")
+    else:  # Replacing the view keeps its grants, and the views that are built on it.
+        op.execute(f"CREATE OR REPLACE VIEW {_LATEST_RESULTS}")
 
 
 def _add_column(table_name: str, column: Column[Any]) -> None:
@@ -21,3 +80,7 @@ def _add_column(table_name: str, column: Column[Any]) -> None:
     existing = [] if context.is_offline_mode() else inspect(op.get_bind()).get_columns(table_name)
     if column.name not in {each["name"] for each in existing}:
         op.add_column(table_name, column)
+
+
+def _add_index(table_name: str, name: str, columns: list[str], **options: Any) -> None:
+    op.create_index(f"{table_name}_{name}", table_name, columns, if_not_exists=True, **options)

@@ -1,0 +1,60 @@
+"""Reading the results of a slice, for `model.slices` to choose from."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, FromClause, func, select
+
+from airflow_dq_provider.model.result import Result, Status
+from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.slices import ANY_SOURCE, Slice, last_of_each_slice, standing
+from airflow_dq_provider.store.column_types import MYSQL
+from airflow_dq_provider.store.database import rows_of
+from airflow_dq_provider.store.tables import dq_results
+
+
+def standing_results(
+    connection: Connection, run: Run, table_name: str, source: str, partition_value: str | None
+) -> list[Result]:
+    results = dq_results.c
+    names = connection.scalars(select(each_value_of(connection, "table_name")))
+    of_the_source = (
+        results.table_name.in_([name for name in names if name and name.lower() == table_name.lower()])
+        & results.source_variables.in_({source, ANY_SOURCE})
+        & (results.run_id != run.run_id)
+        & may_count(dq_results)
+    )
+
+    def read(*conditions: ColumnElement[bool]) -> list[Result]:
+        return list(
+            map(Result.model_validate, rows_of(connection, select(dq_results).where(of_the_source, *conditions)))
+        )
+
+    found = [] if partition_value is None else read(results.partition_value == partition_value)
+    is_whole = results.partition_value.is_(None)
+    if partition_value is None and run.reference_date == run.started_at:
+        last = select(func.max(results.execution_date)).where(of_the_source, is_whole)
+        last = last.group_by(results.rule_id, results.source_variables, results.status)
+        found += read(is_whole, results.execution_date.in_(set(connection.scalars(last))))
+    else:
+        # A rule with `scope: table` has no partition. It counts for the reference dates that name this partition.
+        dates = {run.reference_date, *(result.reference_date for result in found)}
+        found += read(is_whole, results.reference_date.in_(dates))
+    return last_of_each_slice(standing(found, Slice.undated), lambda _: Slice(table_name, source, None))
+
+
+def may_count(results: FromClause) -> ColumnElement[bool]:
+    """The result is no trial's, and its rule was not held back."""
+    return ~results.c.is_trial & ((results.c.status != Status.SKIPPED) | results.c.metric_value.is_not(None))
+
+
+def each_value_of(connection: Connection, column_name: str) -> FromClause:
+    """The values of a column that leads an index of `dq_results`, and perhaps a NULL.
+
+    The query steps from one value to the next. MariaDB does that by itself, and would cut a recursion short.
+    """
+    column = dq_results.alias().c[column_name]
+    if connection.dialect.name in MYSQL:
+        return select(column).distinct().subquery()
+    found = select(func.min(column).label(column_name)).cte(f"each_{column_name}", recursive=True)
+    following: ColumnElement[Any] = select(func.min(column)).where(column > found.c[column_name]).scalar_subquery()
+    return found.union_all(select(following).where(found.c[column_name].is_not(None)))
