@@ -130,6 +130,4 @@ def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat)
     end = max((each.run.reference_date for each in reports), default=datetime.now(UTC))
     period = Period.last_days(_HISTORY, end, zone)
     card = Scorecard.of(period, Grouping.TABLE, store.read(lambda db: Tallies().by_day(db, period, EVERYONE)))
-    return html.run_report(
-        reports, lambda run, rules: store.read(lambda db: histories_up_to(db, run, rules, _HISTORY)), card
-    )
+    return html.run_report(reports, lambda results: store.read(lambda db: histories_up_to(db, results, _HISTORY)), card)

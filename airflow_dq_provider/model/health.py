@@ -10,7 +10,6 @@ from statistics import median
 from typing import NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Result, Status
 from airflow_dq_provider.model.rule import Severity
 
@@ -53,15 +52,6 @@ class Point(NamedTuple):
     @property
     def is_bad(self) -> bool:
         return self.status in (Status.FAILED, Status.ERROR)
-
-    @property
-    def is_table_fault(self) -> bool:
-        """It has a result only when it fails, so any later check of its table ends it."""
-        return self.expectation_type in TABLE_FAULTS.values()
-
-    @property
-    def moment(self) -> tuple[datetime, datetime]:
-        return self.reference_date, self.execution_date
 
 
 _SEVERITY_RANKS = {severity.value: rank for rank, severity in enumerate(Severity)}

@@ -49,9 +49,7 @@ def last_of_each_slice(results: Iterable[R], slice_of: Callable[[R], Slice] = Sl
     """Of each slice's results for one rule, the one that ran last. A rule that was held back hides nothing."""
     last: dict[tuple[str, Slice], R] = {}
     for result in sorted(results, key=lambda each: (not was_not_run(each), running_order(each))):
-        its_slice = slice_of(result)
-        last.pop((result.rule_id, its_slice._replace(source=ANY_SOURCE)), None)
-        last[result.rule_id, its_slice] = result
+        _put(last, slice_of(result), result)
     return list(last.values())
 
 
@@ -69,12 +67,54 @@ def standing(results: Iterable[R], slice_of: Callable[[R], Slice] = Slice.of) ->
     ]
 
 
+def in_slice_order(results: Iterable[R]) -> list[R]:
+    """The oldest slice first, and the results of one slice as they ran, whatever the time of their reference dates."""
+    by_date = sorted(results, key=lambda each: each.reference_date)
+    dates: dict[Slice, datetime] = {}
+    dated = [(dates.setdefault(_on_any_source(each), each.reference_date), each) for each in by_date]
+    return [each for _, each in sorted(dated, key=lambda pair: (pair[0], running_order(pair[1])))]
+
+
+def newest_of_each_source(results: Iterable[R]) -> list[R]:
+    """For each rule, table and source, the result that counts for the newest slice. The newest come last."""
+    newest: dict[tuple[str, Slice], R] = {}
+    for result in in_slice_order(last_of_each_slice(results)):
+        _put(newest, Slice.of(result)._replace(part=None), result)
+    return list(newest.values())
+
+
+def ends(check: "Result | Point", fault: "Result | Point") -> bool:
+    """Whether a table's fault is over, as its source was read again: in the same slice, or in a newer one."""
+    if not (is_of_source(fault, check) and has_read_the_data(check)):
+        return False
+    if Slice.of(check).part == Slice.of(fault).part:
+        return check.execution_date > fault.execution_date
+    return check.reference_date > fault.reference_date
+
+
+def is_of_source(result: "Result | Point", other: "Result | Point") -> bool:
+    """Whether the result is about the other one's table and source, in whatever partition."""
+    is_of_table = result.table_name.lower() == other.table_name.lower()
+    return is_of_table and result.source_variables in (other.source_variables, ANY_SOURCE)
+
+
 def has_read_the_data(result: "Result | Point") -> bool:
     return result.status != Status.ERROR and not was_not_run(result)
 
 
 def is_table_fault(result: "Result | Point") -> bool:
     return result.expectation_type in _FAULT_CHECKS
+
+
+def _put(chosen: dict[tuple[str, Slice], R], its_slice: Slice, result: R) -> None:
+    """The result takes the place of its rule's earlier one, and of one that names no source."""
+    for source in (its_slice.source, ANY_SOURCE):
+        chosen.pop((result.rule_id, Slice(its_slice.table, source, its_slice.part)), None)
+    chosen[result.rule_id, its_slice] = result
+
+
+def _on_any_source(result: "Result | Point") -> Slice:
+    return Slice.of(result)._replace(source=ANY_SOURCE)
 
 
 def source_labels(settings: Settings) -> dict[str, str] | None:
@@ -92,7 +132,7 @@ def source_label(variables: Mapping[str, str]) -> str:
     return f"{label[: MAX_NAME_LENGTH - 10].rpartition(',')[0]},#{digest(pairs)}"
 
 
-def is_source_of(label: str, variables: Mapping[str, str]) -> bool:
+def agrees_with(label: str, variables: Mapping[str, str]) -> bool:
     """Whether a run with these variables may have read that source. A variable that is not given may have any value."""
     pairs = (pair.partition("=") for pair in label.split(","))
     return all(shown == _shown(name, variables[name]) for name, _, shown in pairs if name in variables)

@@ -1,76 +1,112 @@
 """How long failures lasted."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from itertools import groupby
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, case, func, select
 
 from airflow_dq_provider.model.health import EVERYONE, Incident, Period, Point
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.slices import ANY_SOURCE, Slice, in_slice_order
 from airflow_dq_provider.store.points import POINTS, failing_since, points
+from airflow_dq_provider.store.rules import read_rules
+from airflow_dq_provider.store.slices import may_count, spellings_of
 from airflow_dq_provider.store.tables import dq_results
 
 _BAD = (Status.FAILED, Status.ERROR)
 _RULES_IN_A_QUERY = 500
+_IS_FAULT = dq_results.c.expectation_type.in_(TABLE_FAULTS.values())
 
 
 def incidents_in(connection: Connection, period: Period) -> list[Incident]:
     """Those with a failure in the period. One that began before it counts from its real beginning."""
+    found = [*_of_rules(connection, period), *_of_table_faults(connection, period)]
+    disabled = [rule for rule in read_rules(connection) if not rule.enabled]
+    ids, of_sets = {rule.rule_id for rule in disabled}, {rule.rule_id for rule in disabled if rule.rule_set}
+
+    def is_disabled(point: Point) -> bool:
+        return point.rule_id in ids or point.rule_id.removeprefix(f"{point.table_name}:") in of_sets
+
+    # A rule that was disabled while it failed has not recovered, and does not fail any more.
+    return [each for each in found if each.duration is not None or not is_disabled(each.last_failure)]
+
+
+def _of_rules(connection: Connection, period: Period) -> Iterator[Incident]:
     results = dq_results.c
-    within = (results.reference_date >= period.start) & (results.reference_date < period.bounds[-1])
-    in_order = POINTS.where(within).order_by(results.rule_id, results.reference_date, results.execution_date)
-    is_fault = results.expectation_type.in_(TABLE_FAULTS.values())
+    source = results.rule_id, func.lower(results.table_name).label("table_key"), results.source_variables
+    first_date = func.min(results.reference_date).over(partition_by=(*source, results.partition_value))
+    slice_date = case((results.partition_value.is_(None), results.reference_date), else_=first_date)
+    judged = (
+        select(*source, results.run_id, results.status, results.execution_date, slice_date.label("slice_date"))
+        .where(results.reference_date >= period.start, results.reference_date < period.bounds[-1])
+        .where(~_IS_FAULT, ~results.is_trial, results.status != Status.SKIPPED)
+        .subquery()
+    ).c
 
-    # Only a failure and the result after it matter, and most results are neither.
-    order = results.reference_date, results.execution_date
-    before = func.lag(results.status).over(partition_by=results.rule_id, order_by=order).label("before")
-    judged = select(results.run_id, results.rule_id, results.status, before)
-    steps = judged.where(within, ~is_fault, results.status != Status.SKIPPED).subquery()
+    # Only a source's first result, a failure and the result after it matter, and most results are none of these.
+    before = func.lag(judged.status).over(
+        partition_by=(judged.rule_id, judged.table_key, judged.source_variables),
+        order_by=(judged.slice_date, judged.execution_date),
+    )
+    steps = select(judged.run_id, judged.rule_id, judged.status, before.label("before")).subquery()
     is_step = (steps.c.run_id == results.run_id) & (steps.c.rule_id == results.rule_id)
-    turns = points(connection, in_order.join(steps, is_step).where(steps.c.status.in_(_BAD) | steps.c.before.in_(_BAD)))
-    of_rules = [list(its) for _, its in groupby(turns, lambda point: point.rule_id)]
-    began: dict[str, datetime] = {}
-    for at in range(0, len(of_rules), _RULES_IN_A_QUERY):
-        began |= failing_since(connection, (its[0] for its in of_rules[at : at + _RULES_IN_A_QUERY]), EVERYONE)
-    found = [incident for its in of_rules for incident in _incidents(its, began[its[0].rule_id])]
+    matters = steps.c.before.is_(None) | steps.c.status.in_(_BAD) | steps.c.before.in_(_BAD)
+    turns = points(connection, POINTS.join(steps, is_step).where(matters))
+    histories = list(_by_source(turns))
+    firsts = [history[0] for history in histories if history[0].is_bad]
+    began: dict[tuple[str, str], datetime] = {}
+    for at in range(0, len(firsts), _RULES_IN_A_QUERY):
+        began |= failing_since(connection, firsts[at : at + _RULES_IN_A_QUERY], EVERYONE)
+    for history in histories:
+        yield from _incidents(history, began.get((history[0].run_id, history[0].rule_id)))
 
-    faults = points(connection, in_order.where(is_fault))
-    was_judged = within & ~is_fault & results.status.in_([Status.PASSED, Status.FAILED])
-    return [*found, *_table_incidents(connection, faults, was_judged)] if faults else found
 
-
-def _table_incidents(
-    connection: Connection, faults: list[Point], was_judged: ColumnElement[bool]
-) -> Iterator[Incident]:
+def _of_table_faults(connection: Connection, period: Period) -> Iterator[Incident]:
     """A table's fault has no result when it is gone, so any run that judged the table without it is a pass."""
-    results, checks = dq_results.c, defaultdict(list)
-    query = select(results.table_name, results.run_id, results.reference_date, results.execution_date)
-    for table_name, *run in connection.execute(query.where(was_judged).distinct()):
-        checks[table_name.lower()].append(run)
-    for _, its in groupby(faults, lambda point: point.rule_id):
-        failures = {point.run_id: point for point in its}
-        first = next(iter(failures.values()))
+    results = dq_results.c
+    so_far = results.reference_date < period.bounds[-1]
+    in_period = select(results.rule_id).where(_IS_FAULT, results.reference_date >= period.start, so_far).distinct()
+    fields = ("run_id", "reference_date", "execution_date", "partition_value", "source_variables")
+    for rule_id in sorted(connection.scalars(in_period)):
+        failures = {each.run_id: each for each in points(connection, POINTS.where(results.rule_id == rule_id, so_far))}
+        if not failures:
+            continue
+        first = in_slice_order(failures.values())[0]
+        checks = select(*(results[name] for name in fields)).distinct()
+        checks = checks.where(results.table_name.in_(spellings_of(connection, first.table_name)), so_far)
+        checks = checks.where(may_count(dq_results), results.status != Status.ERROR)
         passes = {
-            run_id: first._replace(run_id=run_id, status=Status.PASSED, reference_date=date, execution_date=executed)
-            for run_id, date, executed in checks[first.table_name.lower()]
+            row.run_id: first._replace(status=Status.PASSED, **row._asdict()) for row in connection.execute(checks)
         }
-        yield from _incidents(
-            sorted((passes | failures).values(), key=lambda point: point.moment), first.reference_date
-        )
+        for history in _by_source((passes | failures).values()):
+            yield from (each for each in _incidents(history) if each.last_failure.reference_date >= period.start)
 
 
-def _incidents(history: list[Point], first_began: datetime | None) -> Iterator[Incident]:
+def _by_source(found: Iterable[Point]) -> Iterator[list[Point]]:
+    """A history for each rule, table and source. The first named source goes on from the results that name none."""
+    of_rules: dict[tuple[str, str], dict[str, list[Point]]] = defaultdict(dict)
+    for point in in_slice_order(found):
+        sources = of_rules[point.rule_id, point.table_name.lower()]
+        if point.source_variables not in sources:
+            sources[point.source_variables] = sources.pop(ANY_SOURCE, [])
+        sources[point.source_variables].append(point)
+    for key in sorted(of_rules):
+        yield from of_rules[key].values()
+
+
+def _incidents(history: list[Point], first_began: datetime | None = None) -> Iterator[Incident]:
     failures: list[Point] = []
     for point in history:
         if point.is_bad:
             failures.append(point)
         elif failures:
-            began = first_began or failures[0].reference_date
-            # Mended for the same reference date, it took as long as lay between the two runs.
-            length = point.reference_date - began or point.execution_date - failures[0].execution_date
+            first = failures[0]
+            began = first_began or first.reference_date
+            # A failure that was mended in its own slice took as long as lay between the two runs.
+            is_mended_in_place = began == first.reference_date and Slice.of(point).part == Slice.of(first).part
+            length = point.execution_date - first.execution_date if is_mended_in_place else point.reference_date - began
             yield Incident(failures[-1], max(length, timedelta()))
             failures, first_began = [], None
     if failures:

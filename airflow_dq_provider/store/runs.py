@@ -1,13 +1,12 @@
 """Runs and their results. Only a run's current attempt may end it, and only once."""
 
-from collections.abc import Collection, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, Select, Table, func, select, true
+from sqlalchemy import ColumnElement, Connection, Table, select, true
 
-from airflow_dq_provider.model.errors import SupersededError
+from airflow_dq_provider.model.errors import SupersededError, UsageError
 from airflow_dq_provider.model.health import Audience
 from airflow_dq_provider.model.result import Result, Sample, TableStats
 from airflow_dq_provider.model.run import WINDOW_RUN_ID, Report, Run, RunStatus
@@ -17,14 +16,27 @@ from airflow_dq_provider.store.tables import dq_errors, dq_results, dq_runs, dq_
 
 _MOST_WINDOWS = 100
 
+TASK = dq_runs.c.dag_id, dq_runs.c.task_id, dq_runs.c.map_index  # Runs from the command line count as one task's.
+
 
 def begin_run(connection: Connection, run: Run) -> Run:
+    _refuse_trial_over_real_results(connection, run)
     row = {**dict(run), **sign_of_life()}
     this_run = dq_runs.c.run_id == run.run_id
     restart = dq_runs.update().where(this_run).values({**row, "attempt": dq_runs.c.attempt + 1})
     if not connection.execute(restart).rowcount:
         connection.execute(dq_runs.insert(), {**row, "attempt": 1})
     return Run.model_validate(connection.execute(select(dq_runs).where(this_run)).mappings().one())
+
+
+def _refuse_trial_over_real_results(connection: Connection, run: Run) -> None:
+    """Running an id again replaces its results, and a trial must not take a real failure away."""
+    real = select(dq_results.c.rule_id).where(dq_results.c.run_id == run.run_id, ~dq_results.c.is_trial)
+    if run.is_trial and connection.scalar(real.limit(1)):
+        raise UsageError(
+            f"A trial cannot replace the results of the real run {run.run_id!r}. Give it another --run-id, "
+            "or make it an ordinary run with --publish."
+        )
 
 
 def beat(connection: Connection, run: Run, *, is_handed_over: bool) -> None:
@@ -80,12 +92,22 @@ def read_report(connection: Connection, run_id: str) -> Report | None:
     return next(iter(_reports(connection, dq_runs.c.run_id == run_id)), None)
 
 
+def stored_results(connection: Connection, run_id: str) -> list[Result]:
+    """Those of the run's last attempt that left any."""
+    return [Result.model_validate(row) for row in _rows(connection, dq_results, run_id)]
+
+
+def is_of_attempt(results: Sequence[Result], run: Run) -> bool:
+    """A running attempt has no results. Neither has a crashed one, unless only its output write failed."""
+    if run.status is RunStatus.ERROR:
+        return bool(results) and results[0].execution_date == run.started_at
+    return run.status is not RunStatus.RUNNING
+
+
 def _with_rows(connection: Connection, run: Run) -> Report:
-    if run.status is RunStatus.RUNNING:
-        return Report(run)  # Any rows are an earlier attempt's.
-    results = [Result.model_validate(row) for row in _rows(connection, dq_results, run.run_id)]
-    if run.status is RunStatus.ERROR and not (results and results[0].execution_date == run.started_at):
-        return Report(run)  # So are they here, unless it crashed only in writing its outputs.
+    results = stored_results(connection, run.run_id)
+    if not is_of_attempt(results, run):
+        return Report(run)
     return Report(run, results, [TableStats.model_validate(row) for row in _rows(connection, dq_stats, run.run_id)])
 
 
@@ -100,23 +122,9 @@ def seen_by(audience: Audience) -> ColumnElement[bool]:
     return true() if audience.dag_ids is None else dq_runs.c.dag_id.in_(audience.dag_ids)
 
 
-def last_of_each_task(audience: Audience, since: datetime, *conditions: ColumnElement[bool]) -> Select[str]:
-    """The runs' ids. Those from the command line count as one task's."""
-    task = dq_runs.c.dag_id, dq_runs.c.task_id, dq_runs.c.map_index
-    age = func.row_number().over(partition_by=task, order_by=dq_runs.c.started_at.desc()).label("age")
-    runs = select(dq_runs.c.run_id, age).where(seen_by(audience), dq_runs.c.started_at >= since, *conditions).subquery()
-    return select(runs.c.run_id).where(runs.c.age == 1)
-
-
 def runs_page(connection: Connection, audience: Audience, status: str, limit: int, offset: int = 0) -> list[Run]:
     has_status = dq_runs.c.status == status if status else true()
     return recent_runs(connection, limit, seen_by(audience), has_status, offset=offset)
-
-
-def broken_runs(connection: Connection, audience: Audience, since: datetime, limit: int) -> list[Run]:
-    """Of the tasks whose last run left an error in place of a verdict."""
-    is_last = dq_runs.c.run_id.in_(last_of_each_task(audience, since))
-    return recent_runs(connection, limit, is_last, dq_runs.c.error.is_not(None))
 
 
 def latest_reports(connection: Connection) -> list[Report]:
@@ -139,15 +147,6 @@ def _windows_judged_with(connection: Connection, run: Run, stream: str) -> list[
 
 def reports_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> list[Report]:
     return _reports(connection, dq_runs.c.dag_id == dag_id, dq_runs.c.dag_run_id == dag_run_id)
-
-
-def reports_between(connection: Connection, start: datetime, end: datetime, tables: Collection[str]) -> list[Report]:
-    of_the_tables = select(dq_results.c.run_id).where(
-        dq_results.c.run_id == dq_runs.c.run_id, dq_results.c.table_name.in_(tables)
-    )
-    return _reports(
-        connection, dq_runs.c.reference_date >= start, dq_runs.c.reference_date < end, of_the_tables.exists()
-    )
 
 
 def _reports(connection: Connection, *conditions: ColumnElement[bool]) -> list[Report]:

@@ -16,9 +16,8 @@ def standing_results(
     connection: Connection, run: Run, table_name: str, source: str, partition_value: str | None
 ) -> list[Result]:
     results = dq_results.c
-    names = connection.scalars(select(each_value_of(connection, "table_name")))
     of_the_source = (
-        results.table_name.in_([name for name in names if name and name.lower() == table_name.lower()])
+        results.table_name.in_(spellings_of(connection, table_name))
         & results.source_variables.in_({source, ANY_SOURCE})
         & (results.run_id != run.run_id)
         & may_count(dq_results)
@@ -40,6 +39,12 @@ def standing_results(
         dates = {run.reference_date, *(result.reference_date for result in found)}
         found += read(is_whole, results.reference_date.in_(dates))
     return last_of_each_slice(standing(found, Slice.undated), lambda _: Slice(table_name, source, None))
+
+
+def spellings_of(connection: Connection, table_name: str) -> list[str]:
+    """Table names ignore case, and an index does not."""
+    names = connection.scalars(select(each_value_of(connection, "table_name")))
+    return [name for name in names if name and name.lower() == table_name.lower()]
 
 
 def may_count(results: FromClause) -> ColumnElement[bool]:

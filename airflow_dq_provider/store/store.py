@@ -1,9 +1,8 @@
 """The store's operations, each one transaction."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from functools import cached_property, partial
 from typing import Self, TypeVar
 
@@ -174,7 +173,3 @@ class Store:
         """
         source = source_label(settings.variables_of_source(table_name))
         return self.read(lambda db: slices.standing_results(db, run, table_name, source, partition_value))
-
-    def reports_between(self, start: datetime, end: datetime, tables: Collection[str]) -> list[Report]:
-        """The runs that checked one of the tables for a reference date from `start` up to `end`, oldest first."""
-        return self._migrated.read(lambda connection: runs.reports_between(connection, start, end, tables))

@@ -1,6 +1,19 @@
 """The tables as they are today. A change here needs a migration, and a higher SCHEMA_VERSION."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, UniqueConstraint, false, func
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    UniqueConstraint,
+    column,
+    false,
+    func,
+    table,
+)
 
 from airflow_dq_provider.store.column_types import (
     TABLE_OPTIONS,
@@ -96,6 +109,7 @@ dq_runs = Table(
     Column("source_variables", JsonText),
     Index("dq_runs_status", "status"),
     Index("dq_runs_started_at", "started_at"),
+    Index("dq_runs_finished_at", "finished_at"),
     Index("dq_runs_reference_date", "reference_date"),
     Index("dq_runs_dag_run", "dag_id", "dag_run_id"),
     **TABLE_OPTIONS,
@@ -140,12 +154,16 @@ dq_results = Table(
     Index("dq_results_reference_date", "reference_date"),
     Index("dq_results_series", "series_key", "reference_date"),
     Index("dq_results_rule", "rule_id", "reference_date", "execution_date", "status"),
+    Index("dq_results_status", "status", "execution_date"),
     Index("dq_results_partition", "partition_value", "rule_id", "execution_date", **key_prefixes(rule_id=255)),
     Index(
         "dq_results_source", "table_name", "source_variables", "rule_id", "reference_date", **key_prefixes(rule_id=250)
     ),
     **TABLE_OPTIONS,
 )
+
+# The view of the results that count. Its migration defines it.
+dq_latest_results = table("dq_latest_results", *(column(each.name, each.type) for each in dq_results.columns))
 
 dq_stats = Table(
     "dq_stats",

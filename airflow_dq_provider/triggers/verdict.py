@@ -11,10 +11,10 @@ from asgiref.sync import sync_to_async
 from pydantic import BaseModel
 
 from airflow_dq_provider.hooks.settings import TaskSettings
-from airflow_dq_provider.model.gate import Gate
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import FailOn
 from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.store.gates import gate_between
 
 _POLLS_ON_KEPT_RULES = 9
 
@@ -37,7 +37,9 @@ class VerdictQuery(BaseModel):
     def failed_rules(self, rules: RuleBook) -> list[str] | None:
         """Empty if every rule passed, and None while there is no verdict."""
         tables = {rule.table_name for rule in rules}
-        gate = Gate(self._settings().store.reports_between(self.start, self.end, tables), self.fail_on)
+        gate = self._settings().store.read(
+            lambda db: gate_between(db, self.start, self.end, tables, self.variables, self.fail_on)
+        )
         rule_ids = [rule.rule_id for rule in rules]
         if failed := gate.failed(rule_ids):
             return None if self.wait_for_repair else failed

@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 
 from airflow_dq_provider.model.errors import DQError
 from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
+from airflow_dq_provider.store.crashes import broken_runs
 from airflow_dq_provider.store.points import failing_since, in_full
-from airflow_dq_provider.store.runs import broken_runs
 from airflow_dq_provider.web.site import Site
 from airflow_dq_provider.web.standing import Standing
 from airflow_dq_provider.web.visit import Page, PageNumber, Visit
@@ -48,7 +48,7 @@ def overview(visit: Visit, days: Days = _DAYS, page: PageNumber = 1) -> Response
             "results": in_full(connection, shown.items),
             "since": failing_since(connection, shown.items, audience),
             "overdue": standing.overdue(site.stale_before(now), period.start),
-            "broken": broken_runs(connection, audience, period.start, _MOST_BROKEN_RUNS),
+            "broken": broken_runs(connection, audience, period.start, _MOST_BROKEN_RUNS, standing.book, site.zone.key),
             "cards": [Scorecard.of(period, by, tallies) for by in reversed(Grouping)],
         }
 

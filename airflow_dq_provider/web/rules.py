@@ -6,9 +6,10 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy import Connection
 
 from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.model.slices import is_of_source, is_table_fault
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.points import in_full, rule_history
-from airflow_dq_provider.web.standing import Catalogue, Standing
+from airflow_dq_provider.web.standing import Standing
 from airflow_dq_provider.web.visit import Page, PageNumber, Visit
 
 router = APIRouter()
@@ -56,17 +57,20 @@ def rule(
     """Also one that only results know, as it is in a file or the lake, or was deleted."""
 
     def gather(connection: Connection) -> dict[str, Any]:
-        catalogue = Catalogue(connection, visit.site.sources)
+        standing = Standing(connection, visit.site.sources, visit.rights.audience)
         history = rule_history(connection, rule_id, visit.rights.audience, last)
-        known = catalogue.rules.get(rule_id)
+        known, now = standing.rules.get(rule_id), standing.latest.get(rule_id)
         if not (known or history):
             raise HTTPException(404, "There is no such rule. Search for it under Rules.")
+        charted = now or next(reversed(history), None)
         return {
             "rule": known or in_full(connection, history[-1:])[0],
-            "stored": known and catalogue.source_of(known),
-            "mute": catalogue.mute_of(known or history[-1]),
+            "stored": known and standing.source_of(known),
+            "mute": standing.mute_of(known or history[-1]),
+            "is_of_table": bool(history) and is_table_fault(history[-1]),
             "history": history,
-            "latest": next(iter(in_full(connection, history[-1:])), None),
+            "charted": [point for point in history if charted and is_of_source(point, charted)],
+            "latest": now and in_full(connection, [now])[0],
             "changes": recent_changes(connection, _CHANGES_ON_A_PAGE, rule_id=rule_id),
         }
 

@@ -10,12 +10,12 @@ from sqlalchemy import Connection
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.health import Audience, Point, worst_first
 from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.result import Status
 from airflow_dq_provider.model.rule import Rule
 from airflow_dq_provider.model.rule_sets import expanded
 from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.slices import ends, has_read_the_data, is_table_fault
 from airflow_dq_provider.store.mutes import open_mutes
-from airflow_dq_provider.store.points import as_seen_by, latest_points
+from airflow_dq_provider.store.newest import as_seen_by, latest_points
 from airflow_dq_provider.store.rules import control_cells, read_rules
 
 _Read = tuple[RuleBook, RuleBook, str | None]
@@ -65,21 +65,30 @@ class Standing(Catalogue):
     def __init__(self, connection: Connection, sources: list[str], audience: Audience) -> None:
         super().__init__(connection, sources)
         self._of_everyone = latest_points(connection)
-        self.latest = {point.rule_id: point for point in as_seen_by(connection, self._of_everyone, audience)}
+        self._points = list(filter(self._stands, as_seen_by(connection, self._of_everyone, audience)))
+        # A rule that runs on several sources stands as the worst of them does.
+        self.latest = {point.rule_id: point for point in sorted(self._points, key=lambda point: point.is_bad)}
+
+    def _stands(self, point: Point) -> bool:
+        """A table's fault ends when the table is checked again, and a rule's when it has run on its new table."""
+        if is_table_fault(point):
+            return not any(ends(check, point) for check in self._checks.get(point.table_name.lower(), ()))
+        rule = self.rules.get(point.rule_id)
+        if not rule or rule.table_name.lower() == point.table_name.lower():
+            return True
+        checks = self._checks.get(rule.table_name.lower(), ())
+        return not any(each.rule_id == rule.rule_id and each.execution_date > point.execution_date for each in checks)
 
     def current(self, since: datetime) -> list[Point]:
         """The latest results that still count. A rule that the store does not have counts if it ran `since`."""
 
         def counts(point: Point) -> bool:
-            if point.is_table_fault:
-                checks = self._checks.get(point.table_name.lower(), ())
-                if any(other.moment > point.moment for other in checks):
-                    return False
+            if is_table_fault(point):
                 return point.table_name.lower() in self._tables or point.execution_date >= since
             rule = self.rules.get(point.rule_id)
             return rule.enabled if rule else point.execution_date >= since
 
-        return [point for point in self.latest.values() if counts(point)]
+        return list(filter(counts, self._points))
 
     def failing(self, since: datetime) -> list[Point]:
         bad = (point for point in self.current(since) if point.is_bad)
@@ -104,9 +113,8 @@ class Standing(Catalogue):
     def _checks(self) -> dict[str, list[Point]]:
         """By table, the latest results that read its data."""
         checks = defaultdict(list)
-        for point in self._of_everyone:
-            if point.status != Status.ERROR:
-                checks[point.table_name.lower()].append(point)
+        for point in filter(has_read_the_data, self._of_everyone):
+            checks[point.table_name.lower()].append(point)
         return dict(checks)
 
     @cached_property

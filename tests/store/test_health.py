@@ -12,7 +12,7 @@ from airflow_dq_provider.model.health import EVERYONE, Audience, Grouping, Perio
 from airflow_dq_provider.model.rule import Rule
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.store import Store, Sync, liveness, points, runs
+from airflow_dq_provider.store import Store, Sync, crashes, liveness, newest, points, runs
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.editing import EditConflictError, add_rule, replace_rule
 from airflow_dq_provider.store.incidents import incidents_in
@@ -47,11 +47,11 @@ def test_the_latest_results_and_since_when_they_fail(store):
     store.record_crash(store.begin_run(Run(run_id="crashed", **sales)), "No Spark")
 
     def seen(connection, audience):
-        latest = points.as_seen_by(connection, points.latest_points(connection), audience)
+        latest = newest.as_seen_by(connection, newest.latest_points(connection), audience)
         assert len(latest) == 1102
         bad = [point for point in latest if point.is_bad]
         since = points.failing_since(connection, bad, audience)
-        return {r.rule_id: (r.run_id, (NOW - since[r.rule_id]).days) for r in points.in_full(connection, bad)}
+        return {r.rule_id: (r.run_id, (NOW - since[r.run_id, r.rule_id]).days) for r in points.in_full(connection, bad)}
 
     assert store.read(lambda db: seen(db, EVERYONE)) == {"amount": ("theirs", 3), "order_id": ("ours", 8)}
     only_sales = Audience(frozenset({"sales"}))
@@ -59,9 +59,12 @@ def test_the_latest_results_and_since_when_they_fail(store):
     history = store.read(lambda db: points.rule_history(db, "amount", EVERYONE, 2))
     assert [point.status for point in history] == ["error", "failed"]
     for limit, statuses in {2: ["passed", "error"], 30: ["failed", "passed", "error"]}.items():
-        histories = store.read(partial(points.histories_up_to, run_id="ours", rule_ids=["amount"], limit=limit))
+        histories = store.read(
+            partial(points.histories_up_to, results=store.named_report("ours").results[:1], limit=limit)
+        )
         assert {key: [point.status for point in its] for key, its in histories.items()} == {"amount": statuses}
-    assert [run.run_id for run in store.read(lambda db: runs.broken_runs(db, only_sales, WEEK.start, 5))] == ["crashed"]
+    broken = store.read(lambda db: crashes.broken_runs(db, only_sales, WEEK.start, 5, RuleBook(), "UTC"))
+    assert [run.run_id for run in broken] == ["crashed"]
     assert store.read(lambda db: (points.in_full(db, []), points.failing_since(db, [], EVERYONE))) == ([], {})
 
 

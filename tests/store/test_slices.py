@@ -2,14 +2,25 @@
 
 import random
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
 from airflow_dq_provider.model.opening import new_run
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.rule import Rule, TableOptions
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import FailOn, Run
 from airflow_dq_provider.model.settings import SettingsDocument
-from airflow_dq_provider.model.slices import is_source_of, source_label, standing
+from airflow_dq_provider.model.slices import agrees_with, source_label, standing
 from airflow_dq_provider.store import Store
+from airflow_dq_provider.store.crashes import broken_runs
+from airflow_dq_provider.store.gates import gate_between
+from airflow_dq_provider.store.incidents import incidents_in
+from airflow_dq_provider.store.points import failing_since, histories_up_to, rule_history
+from airflow_dq_provider.store.tallies import Tallies
+from airflow_dq_provider.web.standing import Standing
 from tests.support import shop
 from tests.support.databases import sql
 from tests.support.results import checked
@@ -91,5 +102,174 @@ def test_a_run_names_the_variables_that_it_was_given_and_not_those_of_its_machin
 def test_a_sources_label_is_short_holds_no_secret_and_tells_values_apart(variables):
     label, first = source_label(variables), min(variables)
     assert (len(label) <= 255, "hunter" in label) == (True, False)
-    assert is_source_of(label, variables | {"b": "z"})
-    assert not is_source_of(label, {first: "other"})
+    assert agrees_with(label, variables | {"b": "z"})
+    assert not agrees_with(label, {first: "other"})
+
+
+def failing(store):
+    found = store.read(lambda connection: Standing(connection, [], EVERYONE).failing(DAY))
+    return sorted((point.rule_id, point.source_variables or point.table_name) for point in found)
+
+
+def scorecard(store, tallies=None):
+    period = Period.between(DAY, DAY + 72 * HOUR, ZoneInfo("UTC"))
+    days, incidents = store.read(
+        lambda db: ((tallies or Tallies()).by_day(db, period, EVERYONE), incidents_in(db, period))
+    )
+    return Scorecard.of(period, Grouping.TABLE, days, incidents).total
+
+
+def gate(store, start=DAY, length=24 * HOUR, **variables):
+    found = store.read(lambda db: gate_between(db, start, start + length, ["ORDERS"], variables, FailOn.CRITICAL))
+    return found.failed(["amount"]) or ("waits" if found.unchecked(["amount"]) else "open")
+
+
+def broken(store):
+    book = RuleBook(tables=[TableOptions(table_name="orders", partition_column="day", partition_format="%d")])
+    return [run.run_id for run in store.read(lambda db: broken_runs(db, EVERYONE, DAY, 5, book, "UTC"))]
+
+
+def history(store, limit=10):
+    return [point.status for point in store.read(lambda db: rule_history(db, "amount", EVERYONE, limit))]
+
+
+def test_a_repair_counts_everywhere_whatever_the_hour_of_its_reference_date(store):
+    checked(store, {"amount": "failed", "orders:empty": "failed"}, DAY + 13 * HOUR, "31", started_at=DAY + 13 * HOUR)
+    checked(store, {"amount": "passed"}, DAY + 12 * HOUR, "31", started_at=DAY + 15 * HOUR)
+    assert (failing(store), history(store), gate(store, DAY + 13 * HOUR, HOUR)) == ([], ["passed"], "open")
+    total = scorecard(store)
+    assert (total.passed, total.judged, total.durations) == (1, 1, [2 * HOUR, 2 * HOUR])
+
+
+def test_a_newer_failure_counts_everywhere_whatever_the_hour_of_its_reference_date(store):
+    checked(store, {"amount": "passed"}, DAY + 12 * HOUR, "31")
+    checked(store, {"amount": "failed"}, DAY + 6 * HOUR, "31")
+    assert (failing(store), history(store)) == ([("amount", "orders")], ["failed"])
+    assert (gate(store, DAY + 12 * HOUR, HOUR), scorecard(store).durations) == (["amount"], [None])
+
+
+def test_a_pass_on_one_source_hides_no_failure_on_another(store):
+    checked(store, {"amount": "failed", "orders:empty": "failed"}, DAY, source="region=eu")
+    for day in (DAY, DAY + 24 * HOUR):
+        checked(store, {"amount": "passed", "order_id": "passed"}, day, source="region=us")
+    assert failing(store) == [("amount", "region=eu"), ("orders:empty", "region=eu")]
+    assert [gate(store), gate(store, region="eu"), gate(store, region="us")] == [["amount"], ["amount"], "open"]
+    assert (gate(store, region="uk"), scorecard(store).still_open) == ("waits", 2)
+    checked(store, {"amount": "passed"}, DAY + HOUR, source="region=eu")
+    assert (failing(store), scorecard(store).still_open) == ([], 0)
+
+
+def test_a_pass_on_one_table_hides_no_failure_of_that_rule_on_another(store):
+    store.import_rules(RuleBook([shop.rule("a", table="${env}.orders")]))
+    for table, status in (("prod.orders", "failed"), ("test.orders", "passed")):
+        checked(store, {"a": status}, DAY, more_rules=[Rule.from_row(shop.rule("a", table=table))])
+    assert failing(store) == [("a", "prod.orders")]
+
+
+def test_a_rule_that_moved_to_another_table_leaves_its_failure_behind(store):
+    checked(store, {"amount": "failed"}, DAY)
+    store.import_rules(RuleBook([shop.rule("amount", table="returns")]))
+    checked(store, {"amount": "passed"}, DAY + HOUR)
+    assert failing(store) == []
+
+
+def test_a_failure_that_names_no_source_is_ended_by_a_pass_on_any(store):
+    checked(store, {"amount": "failed", "orders:empty": "failed"}, DAY)
+    checked(store, {"amount": "passed"}, DAY + 24 * HOUR, source="region=eu")
+    assert (failing(store), scorecard(store).durations) == ([], [24 * HOUR, 24 * HOUR])
+
+
+@pytest.mark.parametrize(("real", "tried"), [("failed", "passed"), ("passed", "failed")])
+def test_a_trial_changes_no_verdict(store, database_url, real, tried):
+    def verdicts():
+        view = sql(database_url, "SELECT run_id FROM dq_latest_results")
+        return failing(store), history(store), gate(store), scorecard(store), broken(store), view
+
+    checked(store, {"amount": real}, DAY, "31")
+    store.record_crash(store.begin_run(Run(reference_date=DAY)), "No Spark")
+    before = verdicts()
+    for hours in (0, 1, 24):
+        checked(store, {"amount": tried, "orders:empty": "failed"}, DAY + hours * HOUR, "31", is_trial=True)
+    store.record_crash(store.begin_run(Run(is_trial=True)), "No file")
+    assert verdicts() == before
+    assert sql(database_url, "SELECT count(*) FROM dq_results WHERE is_trial") == [(6,)]
+
+
+def test_a_trial_cannot_replace_a_real_run(store):
+    checked(store, {"amount": "failed"}, DAY, run_id="r")
+    with pytest.raises(UsageError, match="another --run-id"):
+        store.begin_run(Run(run_id="r", is_trial=True))
+    assert store.named_report("r").counts["failed"] == 1
+
+
+def test_a_gate_needs_every_partition_of_its_day(store):
+    for hour, status in ((6, "failed"), (7, "passed")):
+        checked(store, {"amount": status}, DAY + hour * HOUR, f"31T{hour}")
+    assert (gate(store), gate(store, DAY + 7 * HOUR, HOUR)) == (["amount"], "open")
+
+
+def test_a_gate_needs_every_window_of_its_day(store):
+    for hour, status in ((6, "failed"), (7, "passed")):
+        checked(store, {"amount": status}, DAY + hour * HOUR, run_id=f"stream-0123abcd-20240131T0{hour}0000Z-3600s")
+    assert gate(store) == ["amount"]
+
+
+def test_a_gate_closes_when_another_rule_finds_the_table_empty(store):
+    checked(store, {"amount": "passed"}, DAY)
+    checked(store, {"order_id": "passed", "orders:empty": "failed"}, DAY)
+    assert gate(store) == ["orders:empty"]
+
+
+def test_clearing_a_failed_run_does_not_bring_back_the_pass_before_it(store):
+    checked(store, {"amount": "passed"}, DAY)
+    checked(store, {"amount": "failed"}, DAY, run_id="cleared")
+    store.begin_run(Run(run_id="cleared", reference_date=DAY))
+    assert gate(store) == "waits"
+
+
+def test_only_a_run_on_the_same_source_and_no_older_data_makes_up_for_a_crash(store):
+    crashed = Run(run_id="crashed", reference_date=DAY + 13 * HOUR, source_variables={"orders": "region=eu"})
+    store.record_crash(store.begin_run(crashed), "No Spark")
+    checked(store, {"amount": "passed"}, DAY - 24 * HOUR, "30", source="region=eu")
+    checked(store, {"amount": "passed"}, DAY + 14 * HOUR, "31", source="region=us")
+    assert broken(store) == ["crashed"]
+    checked(store, {"amount": "passed"}, DAY + 12 * HOUR, "31", source="region=eu")
+    assert broken(store) == []
+
+
+def test_reruns_do_not_shorten_a_history(store):
+    for day, status in enumerate(["passed", "error"]):
+        checked(store, {"amount": status}, DAY + day * 24 * HOUR, str(day))
+    for hour in range(9):
+        last = checked(store, {"amount": "failed"}, DAY + (48 + hour) * HOUR, "2")
+    in_report = store.read(lambda db: histories_up_to(db, last.results, 3))["amount"]
+    assert history(store, 3) == [point.status for point in in_report] == ["passed", "error", "failed"]
+
+
+def test_a_rule_fails_since_the_last_pass_that_counts_on_its_source(store):
+    for day, status, source in [(0, "failed", "eu"), (1, "passed", "eu"), (1, "failed", "eu"), (1, "passed", "us")]:
+        checked(store, {"amount": status}, DAY + day * 24 * HOUR, str(day), source=f"region={source}")
+    checked(store, {"amount": "failed"}, DAY + 48 * HOUR, "2", source="region=eu")
+    since = store.read(lambda db: failing_since(db, Standing(db, [], EVERYONE).failing(DAY), EVERYONE))
+    assert list(since.values()) == [DAY]
+
+
+def test_a_kept_day_follows_a_later_days_check_of_its_partition(store, monkeypatch):
+    monkeypatch.setattr("airflow_dq_provider.store.tallies._WORTH_KEEPING", 1)
+    tallies = Tallies()
+    checked(store, {"amount": "failed"}, DAY, "Q1")
+    assert scorecard(store, tallies).judged_by_day == [1, 0, 0, 0]
+    checked(store, {"amount": "passed"}, DAY + 24 * HOUR, "Q1")
+    assert scorecard(store, tallies).judged_by_day == [0, 1, 0, 0]
+
+
+def test_a_disabled_rule_is_not_still_failing(store):
+    checked(store, {"amount": "failed"}, DAY)
+    store.import_rules(RuleBook([shop.rule("amount", enabled=False)]))
+    assert scorecard(store).durations == []
+
+
+def test_a_tables_fault_lasts_from_its_first_failure_also_before_the_period(store):
+    for day, fault in ((-2, {"orders:empty": "failed"}), (0, {"orders:empty": "failed"}), (1, {})):
+        checked(store, {"amount": "passed", **fault}, DAY + day * 24 * HOUR)
+    assert scorecard(store).durations == [72 * HOUR]

@@ -11,7 +11,7 @@ from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
 from tests.support import shop
 from tests.support.databases import sql
-from tests.support.results import NOW, bad_rows, stored_run
+from tests.support.results import NOW, bad_rows, checked, stored_run
 
 pytestmark = pytest.mark.slow
 
@@ -158,3 +158,27 @@ def test_links_keep_the_path_that_airflow_is_served_under(api, store, editor, mo
     page = editor.get("/airflow/dq/edit", id="amount").send()
     assert page.url.path == "/airflow/dq/rule"
     assert {link.partition("dq/")[0] for link in page.links} == {"#main", "/airflow/"}
+
+
+def test_the_overview_the_list_and_the_rules_page_agree_on_a_source_that_fails(store, editor):
+    checked(store, {"amount": bad_rows(7)}, NOW - timedelta(days=1), source="region=eu")
+    checked(store, {"amount": "passed"}, NOW, source="region=us")
+    checked(store, {"amount": "skipped"}, NOW, source="region=eu")
+    assert "unexpected in 7 rows orders amount · region=eu" in editor.get("").text
+    assert rules_on(editor.get("rules", state="failing")) == ["amount"]
+    page = editor.get("rule", id="amount").text
+    assert "amount Failed, critical" in page
+    assert "The latest run on region=eu: unexpected in 7 rows" in page.replace(" :", ":")
+
+
+def test_a_trial_shows_only_as_a_run_and_says_what_it_is(store, editor):
+    checked(store, {"amount": bad_rows(7)}, NOW, run_id="tried", is_trial=True)
+    assert "This run is a trial" in editor.get("run", id="tried").text
+    assert "Failed Trial tried" in editor.get("runs").text
+    assert "Nothing has been checked yet" in editor.get("").text
+    assert "No results." in editor.get("rule", id="amount").text
+
+
+def test_a_run_says_why_it_left_an_output_as_it_was(store, editor):
+    checked(store, {"amount": "passed"}, NOW, run_id="r", withheld_outputs={"orders": "<b>order_id</b> was left out."})
+    assert "The clean output of orders was left as it was. <b>order_id</b> was" in editor.get("run", id="r").text

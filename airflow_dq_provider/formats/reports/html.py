@@ -45,16 +45,16 @@ def in_order(results: Sequence[Result]) -> list[Result]:
 
 
 def run_report(
-    reports: Sequence[Report], histories_of: Callable[[str, list[str]], Mapping[str, Sequence[Point]]], card: Scorecard
+    reports: Sequence[Report], histories_of: Callable[[list[Result]], Mapping[str, Sequence[Point]]], card: Scorecard
 ) -> bytes:
-    """`histories_of` takes a run's id and those of some of its rules. Of very many results, the worst are shown."""
+    """`histories_of` takes some results of one run. Of very many results, the worst are shown."""
     shown = defaultdict(list)
     for result in in_order([result for report in reports for result in report.results])[:_MOST_RESULTS]:
         shown[result.run_id].append(result)
     parts = []
     for report in reports:
         results = shown[report.run_id]
-        parts.append(_Part(report, results, histories_of(report.run_id, [result.rule_id for result in results])))
+        parts.append(_Part(report, results, histories_of(results)))
     return _file("report.html", card, parts=parts)
 
 

@@ -37,7 +37,10 @@ def junit_xml(reports: Sequence[Report]) -> bytes:
 
 def _suite(root: Element, name: str, run: Run) -> Element:
     suite = _add(root, "testsuite", name=name, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
-    _add(SubElement(suite, "properties"), "property", name="run_id", value=run.run_id)
+    properties = SubElement(suite, "properties")
+    _add(properties, "property", name="run_id", value=run.run_id)
+    if run.is_trial:
+        _add(properties, "property", name="trial", value="true")
     return suite
 
 

@@ -13,6 +13,8 @@ from airflow_dq_provider.model.health import Point
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Result
 
+TRIAL = "This run is a trial. It overrode the configured data or rules, so it counts for no gate, history or overview."
+
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
@@ -64,6 +66,12 @@ def brief(value: Any, most: int = 300) -> str:
 
 def check_name(expectation_type: str) -> str:
     return expectation_type.removeprefix("expect_").replace("_", " ")
+
+
+def part(result: Result | Point, usual_table: str | None = None) -> str:
+    """What tells a result's slice from others, besides its reference date. That is also its table, if it is unusual."""
+    is_unusual = usual_table is not None and usual_table.lower() != result.table_name.lower()
+    return " · ".join(filter(None, [result.table_name * is_unusual, result.source_variables, result.partition_value]))
 
 
 def observed(result: Result | Point) -> str:

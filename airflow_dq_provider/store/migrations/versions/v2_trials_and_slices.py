@@ -61,6 +61,8 @@ def upgrade() -> None:
     _add_column("dq_runs", Column("source_variables", LONG_TEXT))
     _add_column("dq_results", Column("source_variables", String(255), nullable=False, server_default=""))
     _add_column("dq_results", Column("is_trial", Boolean, nullable=False, server_default=false()))
+    _add_index("dq_runs", "finished_at", ["finished_at"])
+    _add_index("dq_results", "status", ["status", "execution_date"])
     _add_index("dq_results", "partition", ["partition_value", "rule_id", "execution_date"], **key_prefixes(rule_id=255))
     _add_index(
         "dq_results",

@@ -1,0 +1,57 @@
+"""The runs that left an error in place of a verdict, and that no later run has made up for."""
+
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, case, func, select
+
+from airflow_dq_provider.model.health import Audience
+from airflow_dq_provider.model.partition import Partition
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.store.runs import TASK, recent_runs, seen_by
+from airflow_dq_provider.store.tables import dq_results, dq_runs
+
+
+def broken_runs(
+    connection: Connection, audience: Audience, since: datetime, limit: int, book: RuleBook, time_zone: str
+) -> list[Run]:
+    """Newest first. A later run of the task makes up for one if it has the same sources, and its data is no older."""
+    runs = dq_runs.c
+
+    def newest_date_since(*group: ColumnElement[Any]) -> ColumnElement[datetime]:
+        return func.max(runs.reference_date).over(partition_by=group, order_by=runs.started_at.desc(), rows=(None, -1))
+
+    # A run may crash before it knows its sources.
+    newest = case(
+        (runs.source_variables.is_(None), newest_date_since(*TASK)),
+        else_=newest_date_since(*TASK, runs.source_variables),
+    )
+    recent = (
+        select(runs.run_id, runs.reference_date, runs.started_at, runs.error, newest.label("newest"))
+        .where(seen_by(audience), runs.started_at >= since, ~runs.is_trial)
+        .subquery()
+    ).c
+    # No run would be as new as a mistyped year, so the start stands in for a reference date in the future.
+    is_older = (recent.newest < recent.reference_date) & (recent.newest < recent.started_at)
+    left = select(recent.run_id).where(recent.error.is_not(None), recent.newest.is_(None) | is_older)
+    found = recent_runs(connection, None, runs.run_id.in_(left))
+    return list(islice((run for run in found if not _were_partitions_checked(connection, run, book, time_zone)), limit))
+
+
+def _were_partitions_checked(connection: Connection, broken: Run, book: RuleBook, time_zone: str) -> bool:
+    """An earlier reference date may name the same partitions."""
+    runs, results = dq_runs.c, dq_results.c
+    later = select(runs.run_id).where(*(each == getattr(broken, each.name) for each in TASK), ~runs.is_trial)
+    later = later.where(runs.started_at > broken.started_at, runs.finished_at.is_not(None), runs.error.is_(None))
+    if broken.source_variables:
+        later = later.where(runs.source_variables == broken.source_variables)
+    nearest = connection.scalar(later.order_by(runs.reference_date.desc()).limit(1))
+    read = select(results.table_name, results.partition_value).distinct()
+    partitions = connection.execute(read.where(results.run_id == nearest, results.partition_value.is_not(None))).all()
+    return bool(partitions) and all(
+        (partition := Partition.of(book.options_of(table), broken.reference_date, time_zone))
+        and partition.value == value
+        for table, value in partitions
+    )

@@ -1,0 +1,111 @@
+"""How each rule stands now: the result that counts for its newest slice, on each table and source."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, String, column, func, select, values
+
+from airflow_dq_provider.model.health import Audience, Point
+from airflow_dq_provider.model.outcomes import TABLE_FAULTS
+from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.slices import newest_of_each_source
+from airflow_dq_provider.store.points import POINTS, points, without_compiling
+from airflow_dq_provider.store.runs import TASK, seen_by
+from airflow_dq_provider.store.slices import each_value_of, may_count
+from airflow_dq_provider.store.tables import dq_results, dq_runs
+
+# A run for a date further ahead is a slip, and must not pass for the latest until that date comes.
+_FUTURE = timedelta(days=1)
+_RUNS_LOOKED_BACK = timedelta(days=31)
+# A source that has not run for so long, while the rule has run on others, is taken for retired.
+_SOURCES_LOOKED_BACK = timedelta(days=100)
+_SOURCES_IN_A_QUERY = 5000
+
+_SOURCE = ("rule_id", "table_name", "source_variables")
+
+
+def latest_points(connection: Connection) -> list[Point]:
+    """Of each rule, one point for the source that has its newest slice, and one for each other that lately failed."""
+    without_compiling(connection)
+    found = _newest(connection, each_value_of(connection, "rule_id"))
+    known = {(point.rule_id, point.table_name, point.source_variables) for point in found}
+    others = list(_sources_that_failed(connection, known) - known)
+    for at in range(0, len(others), _SOURCES_IN_A_QUERY):
+        asked = values(*(column(name, String) for name in _SOURCE)).data(others[at : at + _SOURCES_IN_A_QUERY])
+        found += _newest(connection, asked.cte("asked"))
+    return newest_of_each_source(found)
+
+
+def as_seen_by(connection: Connection, latest: Sequence[Point], audience: Audience) -> list[Point]:
+    """Where a rule's latest result is hidden, that of the last runs of a task in sight stands in."""
+    seen = [point for point in latest if audience.sees(point.dag_id)]
+    if len(seen) == len(latest):
+        return seen
+    query = POINTS.where(dq_results.c.run_id.in_(_last_of_each_task(audience)), may_count(dq_results))
+    return newest_of_each_source([*points(connection, query), *seen])
+
+
+def _newest(connection: Connection, asked: FromClause) -> list[Point]:
+    """For each row of `asked`, the result with the latest reference date, and those of its partition that ran later."""
+    own, newest = dq_results.alias(), dq_results.alias()
+    latest_run = (
+        select(own.c.run_id)
+        .where(*(own.c[each.name] == each for each in asked.c), may_count(own), _is_not_ahead(own))
+        .order_by(own.c.reference_date.desc(), own.c.execution_date.desc())
+        .limit(1)
+    )
+    # DISTINCT keeps a planner from merging the two steps, and running the first for each row of a rule.
+    latest = select(asked.c.rule_id, latest_run.scalar_subquery().label("run_id")).distinct().subquery()
+
+    def is_latest(results: FromClause) -> ColumnElement[bool]:
+        return (results.c.run_id == latest.c.run_id) & (results.c.rule_id == latest.c.rule_id)
+
+    found = points(connection, POINTS.join(latest, is_latest(dq_results)))
+    if not any(point.partition_value for point in found):
+        return found
+    partitions = select(newest.c.rule_id, newest.c.partition_value, newest.c.execution_date)
+    slices = partitions.join_from(latest, newest, is_latest(newest)).distinct().subquery()
+    is_rerun = (
+        (dq_results.c.partition_value == slices.c.partition_value)
+        & (dq_results.c.rule_id == slices.c.rule_id)
+        & (dq_results.c.execution_date > slices.c.execution_date)
+    )
+    return found + points(connection, POINTS.join(slices, is_rerun).where(may_count(dq_results)))
+
+
+def _sources_that_failed(connection: Connection, known: Collection[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """As rule, table and source. A table's fault is ended by any rule, so for it the source's other rules count too."""
+    results = dq_results.c
+    sources = select(*(results[name] for name in _SOURCE)).distinct()
+    is_recent = results.execution_date >= datetime.now(UTC) - _SOURCES_LOOKED_BACK
+    failures = sources.where(results.status.in_([Status.FAILED, Status.ERROR]), is_recent, ~results.is_trial)
+    failed = {tuple(row) for row in connection.execute(failures)}
+    checked = {table for rule_id, table, _ in known if not _is_fault(rule_id)}
+    for table, source in {(table, source) for rule_id, table, source in failed.union(known) if _is_fault(rule_id)}:
+        if source or table not in checked:
+            of_source = sources.where(results.table_name == table, results.source_variables == source)
+            failed |= {tuple(row) for row in connection.execute(of_source)}
+    return failed
+
+
+def _is_fault(rule_id: str) -> bool:
+    return rule_id.rpartition(":")[2] in TABLE_FAULTS
+
+
+def _last_of_each_task(audience: Audience) -> Select[Any]:
+    """The ids of the run that started last, and of the one with the latest reference date, for each source."""
+    started, group = dq_runs.c.started_at, (*TASK, dq_runs.c.source_variables)
+    age = func.row_number().over(partition_by=group, order_by=started.desc())
+    age_of_data = func.row_number().over(partition_by=group, order_by=(dq_runs.c.reference_date.desc(), started.desc()))
+    has_verdict = dq_runs.c.finished_at.is_not(None) & dq_runs.c.error.is_(None) & ~dq_runs.c.is_trial
+    runs = (
+        select(dq_runs.c.run_id, age.label("age"), age_of_data.label("age_of_data"))
+        .where(seen_by(audience), started >= datetime.now(UTC) - _RUNS_LOOKED_BACK, has_verdict, _is_not_ahead(dq_runs))
+        .subquery()
+    )
+    return select(runs.c.run_id).where((runs.c.age == 1) | (runs.c.age_of_data == 1))
+
+
+def _is_not_ahead(rows: FromClause) -> ColumnElement[bool]:
+    return rows.c.reference_date < datetime.now(UTC) + _FUTURE
