@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -72,14 +72,13 @@ def seconds(settings: Settings, store: Store, rules: RuleBook, report: Report) -
     ended = Report(run.ended(report.status), report.results, report.stats)
     tables = of_each_table(ended)
 
-    def check(on_checkpoint: Callable[[Report], None] | None) -> Report:
-        if on_checkpoint:
-            for table in tables:
-                on_checkpoint(table)
-        return ended
-
     notices, start = StoredNotices(store), time.perf_counter()
-    errors = Announcer(run, settings, notices).around(rules, check).run.listener_errors
+    announcer = Announcer(run, settings, notices)
+    announcer.start(rules)
+    if on_checkpoint := announcer.on_checkpoint:
+        for table in tables:
+            on_checkpoint(table)
+    errors = announcer.end(ended).run.listener_errors
     taken = time.perf_counter() - start
     if errors or not notices.sent_in(run.run_id):
         raise BenchmarkError(f"{settings.listeners[0].type} delivered nothing, or not all: {errors}")

@@ -63,7 +63,7 @@ class WithoutSpark(DQRuleLevelOperator):
     def submit_spec(self, connection: Connection, settings: TaskSettings, spec: JobSpec, *command: Any) -> None:
         super().submit_spec(connection, settings, spec, *command)
         self.submitted_at = time.perf_counter()
-        settings.store.finish_run(made_up_report(spec.run, spec.rules, self.failing))
+        settings.store.finish_run(made_up_report(spec.run, spec.rules or [], self.failing))
         self.stored_at = time.perf_counter()
 
 

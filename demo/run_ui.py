@@ -16,11 +16,13 @@ from pathlib import Path
 
 import psutil
 
-from airflow_dq_provider import job
 from airflow_dq_provider.cli.options import read_settings, required_store
 from airflow_dq_provider.engine.runtime.session import spark_session
+from airflow_dq_provider.launchers.in_process import InProcess
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.runner import runner
+from airflow_dq_provider.runner.request import Request
 from demo.run_demo import DEMO, environment, lay_out_flights, step
 
 BLIZZARD = date(2013, 2, 8)  # It plays today, so that something is wrong.
@@ -50,9 +52,8 @@ def check_past_days(config: Path, now: datetime) -> None:
     with spark_session(None, settings) as spark:
         for days_ago in reversed(range(DAYS)):
             selection = Selection(tables=("departures",) if days_ago > 1 else ())
-            rules = selection.choose(store.read_rules(), settings.sources, {})
-            run = store.begin_run(Run(reference_date=now - timedelta(days=days_ago)))
-            report = job.drive_on(spark, run, rules, settings, store, {})
+            run = Run(reference_date=now - timedelta(days=days_ago))
+            report = runner.run(Request(run, settings, store, selection), InProcess(session=spark))
             print(f"   {run.reference_date:%Y-%m-%d} {report.status}", flush=True)
 
 

@@ -53,6 +53,7 @@ RuleIdsOption = Annotated[list[str] | None, option("--rule-id", "ID", "Only this
 TagsOption = Annotated[list[str] | None, option("--tag", "TAG", "Only rules with this tag.")]
 OwnersOption = Annotated[list[str] | None, option("--owner", "NAME", "Only this owner's rules.")]
 SequentialOption = Annotated[bool, typer.Option("--sequential", help="Each level depends on the one below.")]
+PublishOption = Annotated[bool, typer.Option("--publish", help="Make a trial an ordinary run, which writes outputs.")]
 FailOnOption = Annotated[str | None, option("--fail-on", "WHEN", "critical (default), any or never.")]
 
 

@@ -160,9 +160,11 @@ def _valid_files(paths: list[Path], table: str | None, variables: list[str] | No
 
 
 def _lake_rules(settings: "Settings", where: str | None) -> "RuleBook":
-    from airflow_dq_provider.job import rules_in_lake
+    from airflow_dq_provider.engine.runtime.session import spark_session
+    from airflow_dq_provider.runner.request import control_rules
 
-    return rules_in_lake(settings, required_store(settings) if settings.store else None, where)
+    with spark_session(where, settings) as spark:
+        return control_rules(settings, required_store(settings) if settings.store else None, spark)
 
 
 def _stored_rules(settings: "Settings") -> "RuleBook":

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +19,7 @@ from airflow_dq_provider.cli.options import (
     OnlyTablesOption,
     OutputFormat,
     OwnersOption,
+    PublishOption,
     RuleIdsOption,
     RulesOption,
     SequentialOption,
@@ -27,13 +29,18 @@ from airflow_dq_provider.cli.options import (
     TagsOption,
     VariablesOption,
     option,
-    pairs,
-    read_settings,
     reporting_errors,
 )
 
 if TYPE_CHECKING:
     from airflow_dq_provider.model.run import Report
+
+TRIAL_NOTICE = (
+    "This is a trial, as --table or --rules overrides what is configured. It writes no output, opens no gate and "
+    "enters no history. To make it an ordinary run, pass --publish."
+)
+
+progress_log = logging.getLogger("airflow_dq_provider.progress")
 
 
 @reporting_errors
@@ -53,51 +60,54 @@ def run(
     run_id: Annotated[str | None, option("--run-id", "ID", "Running an id again replaces its results.")] = None,
     variables: VariablesOption = None,
     fail_on: FailOnOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and print. Store, write and send nothing.")] = False,
+    publish: PublishOption = False,
     output_format: FormatOption = OutputFormat.TABLE,
     explain: Annotated[bool, typer.Option("--explain", help="Also show each scan, and the rules in it.")] = False,
     spec: Annotated[Path | None, typer.Option(hidden=True)] = None,
     secrets: Annotated[Path | None, typer.Option(hidden=True)] = None,
     held_back: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
+    hold_back: Annotated[str | None, typer.Option(hidden=True)] = None,
+    later_level: Annotated[list[int] | None, typer.Option(hidden=True)] = None,
     attempt: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Check the data and store the results. Exits 0 if it passed, 1 if not, 2 for bad usage, 3 for a crash."""
-    from airflow_dq_provider import job
-    from airflow_dq_provider.cli import spec as driver
-    from airflow_dq_provider.formats.rule_files import load_rules
-    from airflow_dq_provider.model.opening import new_run, new_selection
-    from airflow_dq_provider.model.run import Run
-    from airflow_dq_provider.store import Store
+    from airflow_dq_provider.cli.request import request_of
+    from airflow_dq_provider.launchers.in_process import InProcess
+    from airflow_dq_provider.model.opening import new_selection
+    from airflow_dq_provider.runner import driver, runner
 
     show_progress(output_format, explain=explain)
     if secrets:
         os.environ.update(driver.read_secrets(secrets))
-    if spec:
-        print_report(driver.run_spec(spec, where), output_format)
+    if spec:  # The operator reads the verdict from the store.
+        print_report(InProcess(where).launch(driver.request_in_spec(spec)), output_format)
         return
-    paths, values = pairs("--table", tables), pairs("--var", variables)
-    settings = read_settings(config, store, variables).with_tables(paths)
-    selection = new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners)
-    given_tables = {name: settings.sources[name].path for name in paths} or None
-    started = new_run(
-        settings, reference_date, run_id=run_id, fail_on=fail_on and fail_on.lower(), given_tables=given_tables
+    request = request_of(
+        config=config,
+        store=store,
+        rules=rules,
+        tables=tables,
+        variables=variables,
+        selection=new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners),
+        sequential=sequential,
+        publish=publish,
+        dry_run=dry_run,
+        fail_on=fail_on,
+        reference_date=reference_date,
+        run_id=run_id,
     )
-    book = load_rules(rules, variables=values) if rules else None
-    opened = Store.from_settings(settings.store) if settings.store else None
-
-    def choose() -> job.Rules:
-        if book is None and settings.lake.rules_table:
-            return selection
-        return job.choose_rules(selection, book, settings, opened, values)
-
-    def drive(open_run: Run, chosen: job.Rules) -> "Report":
-        held = held_back or ()
-        return job.drive(open_run, chosen, settings, opened, values, where, sequential=sequential, held_back=held)
-
     if attempt is not None:
-        print_report(driver.run_attempt(started.run_id, attempt, settings, drive, choose), output_format)
+        settings = request.settings.model_copy(update={"hold_back": hold_back or request.settings.hold_back})
+        request = replace(request, settings=settings, held_back=held_back or (), later_levels=later_level or ())
+        print_report(driver.join_attempt(request, attempt, InProcess(where)), output_format)
         return
-    report = job.run_job(started, selection, opened, drive, choose, settings)
-    print_report(report, output_format, is_stored=opened is not None)
+    report = runner.run(request, InProcess(where))
+    print_report(report, output_format, is_stored=request.results_store is not None)
+    if dry_run:
+        progress_log.info("This was a dry run: nothing was stored, written or sent.")
+    elif report.run.is_trial:
+        progress_log.info("%s", TRIAL_NOTICE)
     if not report.success:
         raise typer.Exit(1)
 

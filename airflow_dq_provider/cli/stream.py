@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,7 @@ from airflow_dq_provider.cli.options import (
     OnlyTablesOption,
     OutputFormat,
     OwnersOption,
+    PublishOption,
     RuleIdsOption,
     RulesOption,
     SequentialOption,
@@ -25,14 +27,12 @@ from airflow_dq_provider.cli.options import (
     TablesOption,
     TagsOption,
     VariablesOption,
-    pairs,
-    read_settings,
     reporting_errors,
 )
 
 if TYPE_CHECKING:
     from airflow_dq_provider.model.run import Report
-    from airflow_dq_provider.streams.request import StreamRequest
+    from airflow_dq_provider.runner.request import Request
     from airflow_dq_provider.streams.stream import RunningStream
 
 
@@ -57,43 +57,44 @@ def stream(
     sequential: SequentialOption = False,
     variables: VariablesOption = None,
     fail_on: FailOnOption = None,
+    publish: PublishOption = False,
     output_format: FormatOption = OutputFormat.TABLE,
     spec: Annotated[Path | None, typer.Option(hidden=True)] = None,
     secrets: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Check streams, a run for each window. Exits 0 if all passed, 1 if not, 2 for bad usage, 3 for a crash."""
-    from airflow_dq_provider.cli import spec as driver
-    from airflow_dq_provider.formats.rule_files import load_rules
-    from airflow_dq_provider.model.opening import new_run, new_selection
-    from airflow_dq_provider.model.streaming import StreamingSettings
-    from airflow_dq_provider.store import Store
-    from airflow_dq_provider.streams.request import StreamRequest
+    from airflow_dq_provider.cli.request import request_of
+    from airflow_dq_provider.model.opening import new_selection
+    from airflow_dq_provider.runner import driver
 
     run.show_progress(output_format, explain=False)
     if secrets:
         os.environ.update(driver.read_secrets(secrets))
     if spec:  # The operator reads the verdict from the store.
-        _check(StreamRequest.of_spec(*driver.read_spec(spec)), where, output_format, available_now=True)
+        _check(driver.request_in_spec(spec), where, output_format, available_now=True)
         return
-    settings, values = read_settings(config, store, variables), pairs("--var", variables)
-    settings = settings.with_tables(pairs("--table", tables))
-    if checkpoint_dir:
-        streaming = (settings.streaming or StreamingSettings()).model_copy(update={"checkpoint_dir": checkpoint_dir})
-        settings = settings.model_copy(update={"streaming": streaming.starting_at(Path.cwd())})
-    request = StreamRequest(
-        settings,
-        Store.from_settings(settings.store) if settings.store else None,
-        new_run(settings, fail_on=fail_on and fail_on.lower()),
-        new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners),
-        load_rules(rules, variables=values) if rules else None,
-        values,
-        sequential,
+    request = request_of(
+        config=config,
+        store=store,
+        rules=rules,
+        tables=tables,
+        variables=variables,
+        selection=new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners),
+        sequential=sequential,
+        publish=publish,
+        fail_on=fail_on,
     )
+    if checkpoint_dir:
+        streaming = request.settings.streaming.model_copy(update={"checkpoint_dir": checkpoint_dir})
+        settings = request.settings.model_copy(update={"streaming": streaming.starting_at(Path.cwd())})
+        request = replace(request, settings=settings)
+    if request.run.is_trial:
+        run.progress_log.info("%s", run.TRIAL_NOTICE)
     if not _check(request, where, output_format, available_now=available_now):
         raise typer.Exit(1)
 
 
-def _check(request: "StreamRequest", where: str | None, output_format: OutputFormat, *, available_now: bool) -> bool:
+def _check(request: "Request", where: str | None, output_format: OutputFormat, *, available_now: bool) -> bool:
     """Whether nothing failed."""
     from airflow_dq_provider.streams.stream import started
 
@@ -103,7 +104,7 @@ def _check(request: "StreamRequest", where: str | None, output_format: OutputFor
         all_passed = True
         with suppress(KeyboardInterrupt):  # The way to end it. SIGTERM raises this too.
             while True:
-                next_at = time.monotonic() + request.streaming.trigger.total_seconds()
+                next_at = time.monotonic() + request.settings.streaming.trigger.total_seconds()
                 all_passed &= _take_pass(running, output_format, is_last=False)
                 time.sleep(max(next_at - time.monotonic(), 0))
         return all_passed and not running.checkpoint.ledger.failed_runs

@@ -4,8 +4,8 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
@@ -19,18 +19,17 @@ from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.engine.runtime.watchdog import Watchdog, naming
 from airflow_dq_provider.engine.table_run import TableRun
 from airflow_dq_provider.engine.tables import Tables
-from airflow_dq_provider.engine.writing.outputs import write_outputs
+from airflow_dq_provider.engine.writing.pinning import Pin, PinnedTable
 from airflow_dq_provider.engine.writing.sending import FailingRows
 from airflow_dq_provider.engine.writing.split_rows import SplitRows
-from airflow_dq_provider.engine.writing.unwritten import keeping_results
-from airflow_dq_provider.model.dropping import shapes_output
+from airflow_dq_provider.model.dropping import may_drop, shapes_output
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import History
 from airflow_dq_provider.model.levels import dependencies, waves
 from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results, was_not_run
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.result import Result, TableStats
-from airflow_dq_provider.model.rule import Action, Rule, Scope, Stage
+from airflow_dq_provider.model.rule import Rule, Scope, Stage
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.settings import Settings
@@ -43,6 +42,16 @@ progress_log = logging.getLogger("airflow_dq_provider.progress")
 Place = tuple[str, Partition | None]  # A table's key, and the part of it that a rule reads.
 
 
+@dataclass(frozen=True)
+class Evaluated:
+    """What checking found, before there is a verdict."""
+
+    report: Report
+    tables: Tables
+    to_publish: Mapping[str, PinnedTable]  # By the key of their source, the tables of `may_publish` that opened.
+    watchdog: Watchdog  # It has what is left of the run's time.
+
+
 def evaluate(
     spark: SparkSession,
     run: Run,
@@ -53,29 +62,23 @@ def evaluate(
     frames: Mapping[str, DataFrame] | None = None,
     history: History | None = None,
     mutes: Collection["Mute"] = (),
-    before_writing: Callable[[], None] | None = None,
+    held_back: Collection[str] = (),
+    may_publish: Collection[str] = (),
     on_checkpoint: Callable[[Report], None] | None = None,
-) -> Report:
-    """Judge, and then write the outputs. `frames` are tables that the caller already has.
+) -> Evaluated:
+    """Give each rule its result. Nothing is written.
 
-    `on_checkpoint` gets each table's results and statistics once its last rule is judged, in any thread.
+    `frames` are tables that the caller already has. The rules of the tables `held_back` are skipped. The tables of
+    `may_publish` are pinned before they are checked. Both lists are in lower case. `on_checkpoint` gets each table's
+    results and statistics once its last rule is judged, in any thread.
     """
     partition_of = cache(lambda name: Partition.of(rules.options_of(name), run.reference_date, settings.time_zone))
     with blaming(), run_settings(spark, settings):
         tables = Tables(spark, settings, run.reference_date, frames or {}, partition_of)
-        evaluation = _Evaluation(run, rules, tables, variables, mutes, history, on_checkpoint)
+        evaluation = _Evaluation(run, rules, tables, variables, mutes, history, held_back, may_publish, on_checkpoint)
         watchdog = Watchdog(spark, settings.timeout)
         report = watchdog.watch(evaluation.report, evaluation.in_progress)
-        if writing := evaluation.writing():
-            if before_writing:
-                before_writing()
-            for each in writing:
-                write = partial(write_outputs, run.run_id, each.dataset, each.partition, each.drops)
-                doing = partial("writing the outputs of {}".format, each.dataset.table.name)
-                with keeping_results(report):
-                    watchdog.watch(partial(write, has_passed=report.success), doing)
-                progress_log.info("%s: outputs written", each.dataset.table.name)
-        return replace(report, run=report.run.ended(report.status, report.run.error))
+        return Evaluated(report, tables, evaluation.to_publish, watchdog)
 
 
 class _Evaluation:
@@ -87,12 +90,17 @@ class _Evaluation:
         variables: Mapping[str, Any],
         mutes: Collection["Mute"],
         history: History | None,
+        held_back: Collection[str],
+        may_publish: Collection[str],
         on_checkpoint: Callable[[Report], None] | None,
     ) -> None:
         self._run = run
         self._book = book
         self._tables = tables
         self._mutes = mutes
+        self._held_back = held_back
+        self._may_publish = may_publish
+        self.to_publish: dict[str, PinnedTable] = {}
         self._on_checkpoint = on_checkpoint
         self._rules_of: dict[str, list[Rule]] = defaultdict(list)  # By table.
         for rule in book:
@@ -102,9 +110,7 @@ class _Evaluation:
         self._table_runs: dict[Place, TableRun] = {}
         self._started: list[Rule] = []
         self._results: dict[str, Result] = {}
-        self._lacking: dict[str, list[Rule]] = defaultdict(list)  # By table, what its outputs need and did not run.
-        for rule in book.left_out:
-            self._lacking[tables.key(rule.table_name)].append(rule)
+        self._lacking_drop_rules = {tables.key(rule.table_name) for rule in book.left_out if rule.may_drop}
         self._prepared = prepare(run, book, tables, variables, history)
         self._counted = {
             self._place(each.rule)
@@ -118,8 +124,10 @@ class _Evaluation:
         main = _main_runs(runs)
         stats = side_by_side(self._tables.spark, self._stats, main)
         sampling = runs if self._tables.settings.samples.enabled else []
-        return replace(
-            Report.judged(self._run, self._results_of(self._book), filter(None, stats)),
+        return Report(
+            self._run,
+            self._results_of(self._book),
+            list(filter(None, stats)),
             samples=[
                 sample for found in side_by_side(self._tables.spark, TableRun.samples, sampling) for sample in found
             ],
@@ -135,15 +143,6 @@ class _Evaluation:
     def in_progress(self) -> str:
         rules = [rule for rule in self._started if rule.rule_id not in self._results]
         return naming(rules) if rules else "taking statistics and samples"
-
-    def writing(self) -> list[TableRun]:
-        """Those whose outputs this run writes."""
-        return [
-            each
-            for (key, partition), each in self._table_runs.items()
-            if (source := self._tables.source(key)) and source.outputs and not self._lacking[key]
-            if partition == self._tables.partition_of(each.dataset.table.name) and each.is_readable
-        ]
 
     def _runs_of(self, rules: list[Rule]) -> list[TableRun]:
         places = dict.fromkeys(map(self._place, rules))
@@ -168,24 +167,25 @@ class _Evaluation:
             ready = []
             for level in wave:
                 blocking = {key: other for other in sorted(waits_for[level]) for key in failed[other]}
-                failed[level] |= blocking.keys()
                 for rule in by_level[level]:
                     key = self._tables.key(rule.table_name)
-                    if key in blocking or (blocking and self._tables.settings.hold_back == "level"):
-                        self._skip(rule, blocking.get(key, min(blocking.values())))
+                    if rule.table_name.lower() in self._held_back:
+                        self._skip(rule, "the table did not pass an earlier level")
+                    elif key in blocking or (blocking and self._tables.settings.hold_back == "level"):
+                        self._skip(rule, f"level {blocking.get(key, min(blocking.values()))} did not pass")
                     else:
                         ready.append(rule)
             self._check(ready)
             for rule in filter(self._fails, ready):
                 failed[rule.rule_level].add(self._tables.key(rule.table_name))
 
-    def _skip(self, rule: Rule, failed_level: int) -> None:
-        self._record(rule, *skipped_results(self._run, [rule], f"{HELD_BACK} level {failed_level} did not pass"))
+    def _skip(self, rule: Rule, cause: str) -> None:
+        self._record(rule, *skipped_results(self._run, [rule], f"{HELD_BACK} {cause}"))
 
     def _record(self, rule: Rule, result: Result) -> None:
         self._results[rule.rule_id] = self._marked(result, self._place(rule)[1])
-        if shapes_output(rule) and (was_not_run(result) or "stage" in rule.unreadable):
-            self._lacking[self._tables.key(rule.table_name)].append(rule)
+        if may_drop(rule) and (was_not_run(result) or "stage" in rule.unreadable):
+            self._lacking_drop_rules.add(self._tables.key(rule.table_name))
         if self._on_checkpoint and self._was_the_last(key := self._tables.key(rule.table_name)):
             rules = self._rules_of[key]
             stats = filter(None, map(self._stats, _main_runs(self._runs_of(rules))))
@@ -206,7 +206,7 @@ class _Evaluation:
         return self._tables.key(rule.table_name), partition
 
     def _has_every_drop_rule(self, name: str) -> bool:
-        return all(rule.action is not Action.DROP for rule in self._lacking[self._tables.key(name)])
+        return self._tables.key(name) not in self._lacking_drop_rules
 
     def _fails(self, rule: Rule) -> bool:
         """A fault of its table fails the rule's level too."""
@@ -235,9 +235,7 @@ class _Evaluation:
         self._started += [each.rule for each in rules]
         try:
             if place not in self._table_runs:
-                may_be_empty = place in self._counted or self._book.options_of(name).allow_empty
-                dataset = self._tables.open(name, whole=place[1] is None)
-                self._table_runs[place] = TableRun(self._run, dataset, place[1], may_be_empty=may_be_empty)
+                self._table_runs[place] = self._start_table(name, place)
             results = self._table_runs[place].check(rules)
         except RuleError as error:
             results = [as_result(self._run, each.rule, error) for each in rules]
@@ -245,6 +243,17 @@ class _Evaluation:
         progress_log.info("%s: %d of %d rules passed (%.1f s)", name, passed, len(rules), time.perf_counter() - start)
         for each, result in zip(rules, results, strict=True):
             self._record(each.rule, result)
+
+    def _start_table(self, name: str, place: Place) -> TableRun:
+        key, partition = place
+        may_be_empty = place in self._counted or self._book.options_of(name).allow_empty
+        dataset = self._tables.open(name, whole=partition is None)
+        is_published = name.lower() in self._may_publish and partition == self._tables.partition_of(name)
+        pin = Pin.of(dataset) if is_published else None
+        table_run = TableRun(self._run, pin.dataset if pin else dataset, partition, may_be_empty=may_be_empty)
+        if pin:
+            self.to_publish[key] = PinnedTable(table_run, pin)
+        return table_run
 
 
 def _main_runs(runs: list[TableRun]) -> list[TableRun]:

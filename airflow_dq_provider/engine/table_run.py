@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from airflow_dq_provider.checks.base import Outcome
-from airflow_dq_provider.checks.measures import ALL_ROWS
 from airflow_dq_provider.engine import integrity
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.judging import Evaluate, judge
@@ -29,6 +28,7 @@ class TableRun:
         self.partition = partition
         self.faults: list[Result] = []  # Of the table as a whole.
         self.failing: list[Failing] = []
+        self.drop_rules: list[Failing] = []  # Also those that no row failed.
         self.output = dataset  # What is left after the drops, if a rule judges that.
         self.failing_in_output: list[Failing] = []
         self._run = run
@@ -40,10 +40,6 @@ class TableRun:
     def drops(self) -> list[Failing]:
         return [each for each in self.failing if each.rule.action is Action.DROP]
 
-    @property
-    def is_readable(self) -> bool:
-        return not isinstance(self._source.values.get(ALL_ROWS), RuleError)
-
     def check(self, rules: Sequence[Prepared]) -> list[Result]:
         """May be called again with the rules of later levels."""
         own = self._own_checks(min((each.rule.rule_level for each in rules), default=1)) if self._is_new else {}
@@ -51,6 +47,7 @@ class TableRun:
         first = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.SOURCE}
         later = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.OUTPUT}
         outcomes = _judge(self._source, {**first, **own}, self.failing)
+        self.drop_rules += [each for each in _row_rules(outcomes) if each.rule.action is Action.DROP]
         if later and self.drops:
             self.output = failing.kept(self.dataset, self.drops)
         if later:
@@ -85,7 +82,14 @@ def _judge(
     measurer: Measurer, checks: Mapping[Rule, Evaluate], found: list[Failing]
 ) -> dict[Rule, Outcome | RuleError]:
     outcomes = judge(measurer, checks)
-    for rule in checks:
-        if isinstance(outcome := outcomes[rule], Outcome) and outcome.failing_rows and outcome.unexpected_count:
-            found.append(Failing(rule, outcome.failing_rows, outcome.unexpected_count))
+    found += [each for each in _row_rules({rule: outcomes[rule] for rule in checks}) if each.count]
     return outcomes
+
+
+def _row_rules(outcomes: Mapping[Rule, Outcome | RuleError]) -> list[Failing]:
+    """Those that can pick out the rows that fail them."""
+    return [
+        Failing(rule, outcome.failing_rows, outcome.unexpected_count or 0)
+        for rule, outcome in outcomes.items()
+        if isinstance(outcome, Outcome) and outcome.failing_rows
+    ]

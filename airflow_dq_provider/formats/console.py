@@ -20,7 +20,8 @@ def summary(report: Report) -> str:
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
     if muted := sum(result.muted and result.success is False for result in report.results):
         counts += f" ({muted} muted)"
-    return printable(f"Run {report.run_id} {report.status}: {report.run.error or counts or 'no results yet'}")
+    kind = "Trial run" if report.run.is_trial else "Run"
+    return printable(f"{kind} {report.run_id} {report.status}: {report.run.error or counts or 'no results yet'}")
 
 
 def render_report(report: Report, *, problems_only: bool = False, width: int = 120) -> str:
@@ -36,7 +37,10 @@ def render_report(report: Report, *, problems_only: bool = False, width: int = 1
         table += f"{len(report.results) - len(rows):,} further results are not shown. `--format json` has them all.\n"
     stats = [_stats_row(each) for each in report.stats if each.dropped_percentage or not is_brief]
     headings = ["Table", "Partition", "Rows", "Failed a rule", "Kept"]
-    return table + (f"\n{render_table(headings, stats, width)}\n" if stats else "") + summary(report)
+    table += f"\n{render_table(headings, stats, width)}\n" if stats else ""
+    withheld = (report.run.withheld_outputs or {}).items()
+    notes = "".join(printable(f"{name} was not published: {why}.") + "\n" for name, why in withheld)
+    return table + notes + summary(report)
 
 
 def _worst(results: list[Result]) -> list[Result]:

@@ -18,8 +18,15 @@ from airflow_dq_provider.model.listener_list import named
 from airflow_dq_provider.model.listeners import Entry
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.settings import CONNECTION_PREFIX, Settings, SettingsDocument, StoreSettings
+from airflow_dq_provider.model.settings import (
+    CONNECTION_PREFIX,
+    LakeSettings,
+    Settings,
+    SettingsDocument,
+    StoreSettings,
+)
 from airflow_dq_provider.model.slices import source_labels
+from airflow_dq_provider.model.sources import Source
 from airflow_dq_provider.model.spec import STORE_URL_SECRET
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.database import full_url
@@ -64,6 +71,16 @@ class TaskSettings:
     @property
     def source_names(self) -> list[str]:
         return list(self.document.content.get("sources") or ())
+
+    def for_choosing_rules(self) -> Settings:
+        """The worker's own keys, the names of the sources, and whether the rules are in the lake."""
+        lake = (
+            LakeSettings(rules_table=str(self.document.content["lake"]["rules_table"]))
+            if self.rules_are_in_lake
+            else None
+        )
+        sources = dict.fromkeys(self.source_names, Source())
+        return self.own.model_copy(update={"sources": sources, "lake": lake or LakeSettings()})
 
     def read_rules(self, selection: Selection) -> RuleBook:
         """The rules that a run with this selection would check."""

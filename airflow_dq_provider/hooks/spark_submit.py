@@ -163,7 +163,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
             conf["spark.pyspark.driver.python"] = sys.executable
         if self._is_local:
             at_launch = settings.model_copy(update={"spark_options": self._conf})
-            conf |= local_options(at_launch, (rule.table_name for rule in spec.rules))
+            conf |= local_options(at_launch, (rule.table_name for rule in spec.rules or ()))
             conf["spark.pyspark.python"] = sys.executable
         else:
             conf["spark.sql.catalogImplementation"] = "hive"

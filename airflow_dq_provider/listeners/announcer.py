@@ -21,8 +21,6 @@ from airflow_dq_provider.model.rule import Rule
 from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
 from airflow_dq_provider.model.settings import Settings
 
-OnCheckpoint = Callable[[Report], None]
-
 _ANNOUNCED = "_dq_announced"  # Marks an exception, which may pass several places that would each tell of it.
 _THE_RUN = ""  # Among the rules of an alert, stands for a run that failed as a whole.
 
@@ -51,16 +49,10 @@ class Announcer:
     def _listeners(self) -> list[Guarded]:
         return [each for each in self._plugins if isinstance(each.plugin, Listener)]
 
-    def around(self, rules: Sequence[Rule], check: Callable[[OnCheckpoint | None], Report]) -> Report:
-        """Tell of the start, of each table that `check` finishes, and of how it ends."""
-        self.start(rules)
-        wants_checkpoints = any("checkpoint" in each.entry.events for each in self._listeners)
-        try:
-            report = check(self._checkpoint if wants_checkpoints else None)
-        except BaseException as error:
-            self.crash(error)
-            raise
-        return self.end(report)
+    @property
+    def on_checkpoint(self) -> Callable[[Report], None] | None:
+        """What to call with each table's results as soon as they are all there. None if no listener wants them."""
+        return self._checkpoint if any("checkpoint" in each.entry.events for each in self._listeners) else None
 
     def start(self, rules: Sequence[Rule]) -> None:
         self._started_on = table_names(rules)
@@ -81,12 +73,13 @@ class Announcer:
         """The report, with the errors of listeners."""
         encryption = self._settings.encryption
         told = replace(report, samples=[]) if encryption.secret and encryption.encrypt_samples else report
-        earlier = self._courier.open_incidents(self._listeners)
+        is_trial = self._run.is_trial  # It says nothing about the real table, so it joins no incident and ends none.
+        earlier = [] if is_trial else self._courier.open_incidents(self._listeners)
         causes = Causes(report, self._settings, self._started_on)
         for listener in self._listeners:
             self._tell_verdict(listener, told, Incidents(listener.entry.name, earlier, report.run, causes))
         for each in self._plugins:  # After the alerts, which must not wait for rows.
-            for rows in report.failing_rows:
+            for rows in () if is_trial else report.failing_rows:
                 self._send_rows(each, rows, told)
         for listener in self._listeners:
             if self._courier.owes_errors_to(listener):
@@ -114,7 +107,7 @@ class Announcer:
     def _tell_verdict(self, listener: Guarded, report: Report, its: Incidents) -> None:
         for to, share in listener.routes.shares(report).items():
             for name, results in _troubles(listener.entry, share, to).items():
-                incident = its.join(name, key_of(to), results)
+                incident = None if self._run.is_trial else its.join(name, key_of(to), results)
                 event = replace(_event(name, share, to, results), incident=incident)
                 self._courier.tell(listener, event, incident, _outcome(results) or [_THE_RUN])
             if drops := incidents.heavy_drops(share):

@@ -46,6 +46,7 @@ class Control(BaseModel):
     task_id: str | None
     reference_date: datetime
     sent_at: datetime
+    is_trial: bool | None = None
     part: int = 1
     parts: int = 1
     tables: list[TableStats] = []

@@ -60,7 +60,7 @@ class Services(Chat):
         text, values = self.fitted(event, _dialect(service), "chat.txt", int(length * _ROOM_FOR_ESCAPES) - len(title))
         service.overflow_mode = OverflowMode.TRUNCATE
         if isinstance(service, NotifyPagerDuty):
-            if event.name in _NO_REASON_TO_PAGE:
+            if event.name in _NO_REASON_TO_PAGE or event.run.is_trial:  # No later run would resolve a trial's page.
                 return None
             title = ""
             service.action = PagerDutyAction.RESOLVE if event.name == "recovery" else PagerDutyAction.TRIGGER

@@ -34,7 +34,7 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
     stats = [each for each in event.report.stats if each.table_name.lower() in tables]
     values: dict[str, Any] = {
         "event": event.name,
-        "title": _title(event, settings),
+        "title": "[Trial] " * run.is_trial + _title(event, settings),
         "tone": _TONES.get(event.name) or ("plain" if event.name == "start" else "warn" if rules else "good"),
         "status": run.status.value,
         "run_id": run.run_id,

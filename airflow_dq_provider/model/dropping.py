@@ -1,13 +1,19 @@
 """Which rules shape a table's outputs, and so which run may write them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from airflow_dq_provider.model.rule import Action, Rule, Stage
+from airflow_dq_provider.model.rulebook import OmittedRule
 
 
 def shapes_output(rule: Rule) -> bool:
     return rule.action is Action.DROP or rule.stage is Stage.OUTPUT
+
+
+def may_drop(rule: Rule) -> bool:
+    """An action that cannot be read may be a misspelt `drop`."""
+    return rule.action is Action.DROP or "action" in rule.unreadable
 
 
 def _by_table(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
@@ -31,15 +37,20 @@ def level_conflicts(rules: Iterable[Rule]) -> dict[str, str]:
     return conflicts
 
 
-def left_out(every_rule: Iterable[Rule], selected: Iterable[Rule]) -> list[Rule]:
-    """The rules that a run lacks to write the outputs of the tables that it checks.
+def left_out(every_rule: Iterable[Rule], selected: Iterable[Rule]) -> list[OmittedRule]:
+    """The other rules of the tables that a selection checks."""
+    chosen = {table: {rule.rule_id for rule in its} for table, its in _by_table(selected).items()}
+    return [
+        OmittedRule(rule.rule_id, rule.table_name, rule.rule_level, rule.severity, may_drop(rule), shapes_output(rule))
+        for table, its in _by_table(every_rule).items()
+        if table in chosen
+        for rule in its
+        if rule.rule_id not in chosen[table]
+    ]
 
-    It needs all of a table's drop and output rules. Where there are none, it needs the table's last level.
-    """
-    chosen = _by_table(selected)
-    lacking = []
-    for table, its in _by_table(rule for rule in every_rule if rule.table_name.lower() in chosen).items():
-        last_level, ids = max(rule.rule_level for rule in its), {rule.rule_id for rule in chosen[table]}
-        needed = [*filter(shapes_output, its)] or [rule for rule in its if rule.rule_level == last_level]
-        lacking += [rule for rule in needed if rule.rule_id not in ids]
-    return lacking
+
+def writing_level(selected: Collection[Rule], omitted: Collection[OmittedRule]) -> int:
+    """Of one table's rules: the level of its drop and output rules or, if it has none, its last level."""
+    shaping = [rule.rule_level for rule in selected if shapes_output(rule)]
+    shaping += [rule.rule_level for rule in omitted if rule.shapes_output]
+    return max(shaping or [*(rule.rule_level for rule in selected), *(rule.rule_level for rule in omitted)])

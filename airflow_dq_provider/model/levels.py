@@ -22,16 +22,28 @@ def check_dependencies(book: RuleBook) -> None:
 
 
 def dependencies(book: RuleBook) -> dict[int, set[int]]:
-    """For each level with a rule, those that it waits for. Levels that are not in the book are ignored."""
+    """For each level with a rule, the others with a rule that it waits for, also through levels in between."""
     present = {rule.rule_level for rule in book}
-    declared = {level.rule_level: level.depends_on for level in book.levels}
-    return {level: present.intersection(declared.get(level, ())) for level in present}
+    return {level: present & prerequisites(book, level) for level in present}
+
+
+def prerequisites(book: RuleBook, level: int) -> set[int]:
+    """Every level that `level` waits for, directly or through others, whether or not the book has its rules."""
+    declared = {row.rule_level: row.depends_on for row in book.levels}
+    found: set[int] = set()
+    pending = {*declared.get(level, ())}
+    while pending:
+        found |= pending
+        pending = {needed for each in pending for needed in declared.get(each, ())} - found
+    return found
 
 
 def waves(book: RuleBook) -> list[list[int]]:
     """Groups of levels that can run together, earliest first."""
-    order = TopologicalSorter(dependencies(book))
+    order, present = TopologicalSorter(dependencies(book)), {rule.rule_level for rule in book}
     try:
+        # The direct dependencies come first, so that a cycle is named as it was written.
+        TopologicalSorter({row.rule_level: present.intersection(row.depends_on) for row in book.levels}).prepare()
         order.prepare()
     except CycleError as error:
         cycle: Iterable[int] = error.args[1]

@@ -3,6 +3,9 @@
 import os
 import socket
 from pathlib import Path
+from uuid import uuid4
+
+from airflow_dq_provider.model.exact_json import digest
 
 
 def this_machine() -> str:
@@ -20,3 +23,14 @@ def has_ended(process_id: int) -> bool:
     except OSError as error:
         return isinstance(error, ProcessLookupError)
     return False
+
+
+def unique_name() -> str:
+    """For the end of a file's name. It tells which process made the file."""
+    return f"{digest(this_machine())}-{os.getpid()}-{uuid4().hex[:8]}"
+
+
+def is_of_ended_process(name: str) -> bool:
+    """Whether a name that ends in a `unique_name` was made on this machine, by a process that has ended since."""
+    machine, process_id, _ = name.split("-")[-3:]
+    return machine == digest(this_machine()) and has_ended(int(process_id))

@@ -3,13 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_dq_provider.model.exact_json import digest
 from airflow_dq_provider.model.limits import require_few_enough_rules
-from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
+from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Level, Rule, Severity, TableOptions
 
 _SUFFIX_ROOM = 40
+
+
+class OmittedRule(NamedTuple):
+    """What a run needs to know of a rule that its selection leaves out. It is small, as it travels to the driver."""
+
+    rule_id: str
+    table_name: str
+    rule_level: int
+    severity: Severity
+    may_drop: bool
+    shapes_output: bool
 
 
 class RuleBook(list[Rule]):
@@ -18,14 +29,14 @@ class RuleBook(list[Rule]):
         rules: Iterable[Rule | Mapping[str, Any]] = (),
         levels: Iterable[Level] = (),
         tables: Iterable[TableOptions] = (),
-        left_out: Iterable[Rule] = (),
+        left_out: Iterable[OmittedRule] = (),
     ) -> None:
         rules = list(rules)
         require_few_enough_rules(len(rules), "The control table, with its rule sets written out,")
         super().__init__(_with_ids([rule if isinstance(rule, Rule) else Rule.from_row(rule) for rule in rules]))
         self.levels = list(levels)
         self.tables = list(tables)
-        self.left_out = list(left_out)  # Of a selection: the rules without which it may not write a table's outputs.
+        self.left_out = list(left_out)  # Of a selection: the other rules of the tables that it checks.
 
     def options_of(self, table_name: str) -> TableOptions:
         """The most specific row decides: the table's own, else the glob with the most fixed characters."""

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from airflow_dq_provider.model.errors import DQError
 from airflow_dq_provider.model.result import Result, Sample, Status, TableStats
-from airflow_dq_provider.model.rule import Name, Severity
+from airflow_dq_provider.model.rule import Action, Name, Severity
 
 WINDOW_RUN_ID = re.compile(r"(?P<stream>stream-[0-9a-f]{8})-\d{8}T\d{6}Z-(?P<seconds>\d+)s")
 
@@ -31,9 +31,11 @@ class FailOn(StrEnum):
         return FailOn.CRITICAL if self is FailOn.NEVER else self
 
     def is_broken_by(self, result: Result) -> bool:
-        if result.success is not False or result.muted or self is FailOn.NEVER:
+        if result.success is not False or self is FailOn.NEVER:
             return False
-        return self is FailOn.ANY or result.severity is Severity.CRITICAL
+        if result.action is Action.DROP and result.status is Status.ERROR:
+            return True  # Its bad rows are still in the table, and no mute or severity was meant to allow that.
+        return not result.muted and (self is FailOn.ANY or result.severity is Severity.CRITICAL)
 
 
 class RunStatus(StrEnum):
@@ -41,6 +43,18 @@ class RunStatus(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     ERROR = "error"  # It crashed, and has no verdict.
+
+
+class WithholdReason(StrEnum):
+    """Why a run leaves a table's clean output as it was."""
+
+    TRIAL = "trial"  # Or a dry run.
+    PARTIAL = "partial"
+    UNCHECKED = "unchecked"
+    NO_DELIVERY = "no_delivery"
+    EARLIER_FAILURE = "earlier_failure"
+    FAILURE = "failure"
+    ALL_DROPPED = "all_dropped"
 
 
 class Run(BaseModel):
@@ -91,6 +105,7 @@ class Report:
     # From `validate`: by table, its passed, failed and warned rows as DataFrames.
     rows: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
     failing_rows: Sequence[Any] = field(default=(), repr=False, compare=False)  # For the listeners that send rows.
+    withheld: Mapping[str, WithholdReason] = field(default_factory=dict, compare=False)  # By table. It is not stored.
 
     @classmethod
     def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:
@@ -123,6 +138,8 @@ class Report:
             "run_id": self.run_id,
             "status": self.status,
             "error": self.run.error,
+            **({"is_trial": True} if self.run.is_trial else {}),
+            **({"withheld_outputs": self.run.withheld_outputs} if self.run.withheld_outputs else {}),
             **({"listener_errors": self.run.listener_errors} if self.run.listener_errors else {}),
             "results": [dict(vars(result)) for result in self.results],
             "stats": [dict(vars(stats)) for stats in self.stats],

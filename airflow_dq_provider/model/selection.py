@@ -26,7 +26,7 @@ class Selection(ControlRow):
     tags: Annotated[tuple[str, ...], Listed] = ()
     owners: Annotated[tuple[str, ...], Listed] = ()
 
-    def choose(self, written: RuleBook, sources: Iterable[str], variables: Mapping[str, str]) -> RuleBook:
+    def choose(self, written: RuleBook, sources: Iterable[str], variables: Mapping[str, object]) -> RuleBook:
         """From all the rules as they are written. `sources` are the names of the tables in the settings."""
         book = expanded(written, [*sources, *self.tables], variables, every_table=not self.tables)
         chosen = self.apply(book)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PrivateAttr,
@@ -122,7 +123,7 @@ class Settings(Section):
     listeners: Entries = ()
     allow_notifications: bool = True
     aggregated_kafka_output: bool = False
-    streaming: StreamingSettings | None = None
+    streaming: Annotated[StreamingSettings, BeforeValidator(lambda given: given or {})] = StreamingSettings()
 
     _variable_values: frozenset[str] = PrivateAttr(frozenset())
     _source_variables: dict[str, dict[str, str]] = PrivateAttr({})
@@ -160,10 +161,17 @@ class Settings(Section):
                 return bool(datetime.strptime(text, pattern))  # noqa: DTZ007
         return False
 
+    def source_name(self, table_name: str) -> str | None:
+        """The key of a table under `sources`, where it may be written in another letter case."""
+        if table_name in self.sources:
+            return table_name
+        return next((name for name in self.sources if name.lower() == table_name.lower()), None)
+
     def with_tables(self, paths: Mapping[str, str]) -> Self:
         """Tables given by path. One that is already a source keeps its other settings."""
         sources = dict(self.sources)
-        for name, path in paths.items():
+        for written, path in paths.items():
+            name = self.source_name(written) or written
             earlier = sources.get(name)
             try:
                 given = Source.model_validate(path).starting_at(Path.cwd())
@@ -222,7 +230,7 @@ class SettingsDocument(BaseModel):
             if (used := _choosing_variables(source))
         }
         places = {
-            "streaming": settings.streaming and settings.streaming.starting_at(self.folder),
+            "streaming": settings.streaming.starting_at(self.folder),
             "listeners": tuple(entry.starting_at(self.folder) for entry in settings.listeners),
             "samples": settings.samples.starting_at(self.folder),
             "store": settings.store and settings.store.starting_at(self.folder),

@@ -114,6 +114,7 @@ class SourceInWindow(Source):
     end: int
     spool: Path | None = None  # None once the window has been judged.
     columns: Columns = Field(default={})
+    clean_folder: str = ""  # The window's own, in the clean output.
 
 
 def partition_folder(column: str, value: str) -> str:

@@ -1,12 +1,12 @@
 """What the operator hands a driver."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.rule import Level, Rule, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.rulebook import OmittedRule
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import SettingsDocument
@@ -20,21 +20,16 @@ class JobSpec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     run: Run
-    rules: list[Rule]
+    rules: list[Rule] | None = None  # None where the driver is to choose them, as it must from a table in the lake.
     levels: list[Level] = []
     tables: list[TableOptions] = []
-    left_out: list[Rule] = []
-    selection: Selection | None = None  # Instead of rules, where they are in the lake and the driver reads them.
+    left_out: list[OmittedRule] = []
+    selection: Selection = Selection()
     sequential: bool = False
     held_back: list[str] = []  # Tables that failed an earlier task.
+    later_levels: list[int] = []  # Those whose tasks wait for this one.
     settings: SettingsDocument
     variables: dict[str, str] = {}
-
-    @classmethod
-    def of(cls, rules: RuleBook | Selection, **fields: Any) -> Self:
-        if isinstance(rules, Selection):
-            return cls(rules=[], selection=rules, **fields)
-        return cls(rules=rules, levels=rules.levels, tables=rules.tables, left_out=rules.left_out, **fields)
 
     def to_json(self) -> str:
         return exact_json.dumps(self.model_dump())

@@ -46,6 +46,7 @@ class StreamingSettings(Section):
     idle_timeout: Interval = Field(default=timedelta(hours=1), gt=timedelta(0))
     allow_empty_windows: bool = False
     checkpoint_dir: str | None = None
+    kept_windows: int = Field(default=500, ge=0)  # Of those that published nothing, and wait for a repair.
 
     @field_validator("window")
     @classmethod

@@ -31,8 +31,8 @@ class DQNotifier(BaseNotifier):
         """There are none, and under `airflow dags test` a DAG's callback gets a DAG that cannot render."""
 
     def notify(self, context: Context) -> None:
-        from airflow_dq_provider.job import announce
         from airflow_dq_provider.notifications.outcome import has_failed, report_of
+        from airflow_dq_provider.runner.runner import announce
 
         config, store = settings_file(Path(context["dag"].fileloc).parent, self.config), None
         events = ["failure"] if has_failed(context) else ["completion", "recovery"]

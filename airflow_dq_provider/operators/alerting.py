@@ -23,7 +23,7 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
         # With the store down nothing remembers an alert, so only the last try sends one.
         is_left_to_a_retry = isinstance(error, StoreError) and context["ti"].try_number <= context["ti"].max_tries
         if not is_left_to_a_retry and (settings := task.listener_settings()):
-            from airflow_dq_provider.job import announce_crash
+            from airflow_dq_provider.runner.runner import announce_crash
 
             run, store = task_run(context, name).model_copy(update={"attempt": 0}), None  # No stored one has it.
             with suppress(DQError):
@@ -37,6 +37,6 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
 def alert_of_no_results(task: DQBaseOperator, report: Report) -> Report:
     if not (settings := task.listener_settings()):
         return report
-    from airflow_dq_provider.job import announce
+    from airflow_dq_provider.runner.runner import announce
 
     return announce(report, settings, task.settings().store)

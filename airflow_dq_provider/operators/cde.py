@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk import Context
 
@@ -15,10 +15,8 @@ from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.base import deferrable_by_default, task_work
 from airflow_dq_provider.operators.checking import DQCheckOperator
+from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.triggers.cde import DQCdeTrigger
-
-if TYPE_CHECKING:
-    from airflow_dq_provider.job import Rules
 
 _JOB_RUN = "cde_job_run"
 _CREDENTIALS_FOLDER = "/etc/dex/secrets"
@@ -57,12 +55,13 @@ class DQCdeOperator(DQCheckOperator):
     def hook(self) -> DQCdeHook:
         return DQCdeHook(self.cde_conn_id)
 
-    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules", held_back: list[str]) -> Report:
+    def drive(self, context: Context, settings: TaskSettings, request: Request) -> Report:
+        run = request.run
         settings.store_settings.require_server()
-        overrides = {**(self.spark_overrides or {}), "args": self._job_arguments(context, settings, run, held_back)}
+        overrides = {**(self.spark_overrides or {}), "args": self._job_arguments(request)}
         # With the map index, or CDE would take levels that start in the same second for one request.
-        request = (run.dag_id, run.dag_run_id, f"{run.task_id}.{run.map_index}", run.try_number, int(time.time()))
-        job = self._unfinished_job = self.hook.submit(self.job_name, overrides, "#".join(map(str, request)))
+        request_id = (run.dag_id, run.dag_run_id, f"{run.task_id}.{run.map_index}", run.try_number, int(time.time()))
+        job = self._unfinished_job = self.hook.submit(self.job_name, overrides, "#".join(map(str, request_id)))
         try:
             self.log.info("Started CDE job run %d of %s.", job, self.job_name)
             context["ti"].xcom_push(key=_JOB_RUN, value={"id": job, "run": run.model_dump_json()})
@@ -122,16 +121,18 @@ class DQCdeOperator(DQCheckOperator):
                 raise SparkError(f"CDE job run {job} ended as {status!r}. See `cde run logs --id {job}`.")
         return self.stored_report(settings.store, run)
 
-    def _job_arguments(self, context: Context, settings: TaskSettings, run: Run, held_back: list[str]) -> list[str]:
-        selection = self.selection(context)
+    def _job_arguments(self, request: Request) -> list[str]:
+        run, selection = request.run, request.selection
         options: dict[str, Sequence[object]] = {
             "--rule-level": selection.levels,
             "--only-table": selection.tables,
             "--rule-id": selection.rule_ids,
             "--tag": selection.tags,
             "--owner": selection.owners,
-            "--held-back": held_back,
-            "--var": [f"{name}={value}" for name, value in settings.variables.items()],
+            "--held-back": list(request.held_back),
+            "--hold-back": [request.settings.hold_back] if self.hold_back else [],
+            "--later-level": list(request.later_levels),
+            "--var": [f"{name}={value}" for name, value in request.variables.items()],
             "--config": [self.job_config],
             "--secrets": [f"{_CREDENTIALS_FOLDER}/{self.workload_credential}"] if self.workload_credential else [],
             "--run-id": [run.run_id],

@@ -1,12 +1,14 @@
 """A task that checks data, wherever Spark runs: open the run, have it driven, and give the verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
 from airflow.sdk import Context
+from pydantic import ValidationError
 
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.task_runs import task_run
@@ -19,14 +21,19 @@ from airflow_dq_provider.operators.alerting import alert_of_no_results, alerting
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
 from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, task_work
 from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, failed_tables, task_state
+from airflow_dq_provider.runner import runner
+from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.store import Store
 
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
 
-    from airflow_dq_provider.job import Rules
-
 _HELD_BACK = "Held back"
+
+
+@dataclass(frozen=True)
+class _TaskLauncher:
+    launch: Callable[[Request], Report]
 
 
 class DQCheckOperator(DQBaseOperator):
@@ -54,27 +61,30 @@ class DQCheckOperator(DQBaseOperator):
         if publish_assets:
             self.outlets = [*self.outlets, CHECKED_TABLES]
 
-    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules", held_back: list[str]) -> Report:
-        """Have a driver check the rules, but for those of the tables `held_back`, and store the results."""
+    def drive(self, context: Context, settings: TaskSettings, request: Request) -> Report:
+        """Have a driver check the open run and store its results."""
         raise NotImplementedError
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from airflow_dq_provider.job import run_job
-
         states = {task_state(context, task.task_id, task.map_index) for task in self._waits_for()}
         if states and states <= {"skipped", "upstream_failed"}:
             raise AirflowSkipException("The levels before this one did not run.")
         with task_work(), alerting(self, context, self.run_name):
-            settings, selection = self.settings(), self.selection(context)
-            driver = partial(self._drive_unless_held_back, context, settings)
-            report = run_job(
-                self._new_run(context, settings),
-                selection,
-                settings.store,
-                driver,
-                choose=lambda: selection if settings.rules_are_in_lake else settings.read_rules(selection),
-            )
+            settings = self.settings()
+            launcher = _TaskLauncher(partial(self._drive_unless_held_back, context, settings))
+            report = runner.run(self.request(context, settings), launcher)
             return self.conclude(context, settings, report)
+
+    def request(self, context: Context, settings: TaskSettings) -> Request:
+        return Request(
+            self._new_run(context, settings),
+            settings.for_choosing_rules(),
+            settings.store,
+            self.selection(context),
+            variables=settings.variables,
+            sequential=self.sequential,
+            later_levels=self._later_levels(),
+        )
 
     def settings(self, **overrides: str) -> TaskSettings:
         return super().settings(**overrides, **({"hold_back": self.hold_back} if self.hold_back else {}))
@@ -164,8 +174,17 @@ class DQCheckOperator(DQBaseOperator):
     def _waits_for(self) -> list[LevelTask]:
         return PlannedLevel.model_validate(self.planned).waits_for if self.planned else []
 
-    def _drive_unless_held_back(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules") -> Report:
-        store, known = settings.store, rules if isinstance(rules, RuleBook) else []
+    def _later_levels(self) -> list[int]:
+        """Those that wait for this task in the DAG, which `dq_levels` need not know of."""
+        levels = set(PlannedLevel.model_validate(self.planned).later_levels if self.planned else ())
+        for task in self.get_flat_relatives(upstream=False) if self.get_dag() else ():
+            if isinstance(task, DQCheckOperator) and task.rule_level is not None:
+                with suppress(ValidationError):  # It is a template, which only that task can render.
+                    levels.update(Selection.model_validate({"levels": task.rule_level}).levels)
+        return sorted(levels)
+
+    def _drive_unless_held_back(self, context: Context, settings: TaskSettings, request: Request) -> Report:
+        store, run, known = settings.store, request.run, request.chosen or RuleBook()
         outcomes = [Outcome.of(task, context, store) for task in self._waits_for()]
         problems = [outcome.problem for outcome in outcomes if outcome.problem]
         held_back = failed_tables(outcomes) if settings.own.hold_back == "table" else []
@@ -176,4 +195,4 @@ class DQCheckOperator(DQBaseOperator):
             store.finish_run(report)
             return report
         self.log.info("Run %s, attempt %d: %s rules.", run.run_id, run.attempt, len(known) or "the lake's")
-        return self.drive(context, settings, run, rules, held_back)
+        return self.drive(context, settings, replace(request, held_back=held_back))

@@ -21,6 +21,7 @@ class PlannedLevel(LevelTask):
     label: str
     run_name: str  # By level, so that a new plan replaces the level's results in whichever wave it now is.
     waits_for: list[LevelTask]  # Also those that it waits for through others.
+    later_levels: list[int] = []  # Those that wait for it.
 
 
 @dataclass(frozen=True)

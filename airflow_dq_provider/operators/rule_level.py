@@ -2,19 +2,18 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 from airflow.sdk import Connection, Context
 
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.operators.checking import DQCheckOperator
-
-if TYPE_CHECKING:
-    from airflow_dq_provider.job import Rules
+from airflow_dq_provider.runner.request import Request
 
 
 class DQRuleLevelOperator(DQCheckOperator):
@@ -85,24 +84,16 @@ class DQRuleLevelOperator(DQCheckOperator):
         self.submit_options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         self._stop: Callable[[], None] | None = None
 
-    def drive(self, context: Context, settings: TaskSettings, run: Run, rules: "Rules", held_back: list[str]) -> Report:
+    def drive(self, context: Context, settings: TaskSettings, request: Request) -> Report:
         from airflow_dq_provider.hooks.spark_target import connect_url, spark_connection
-        from airflow_dq_provider.job import drive_spec
+        from airflow_dq_provider.launchers.in_process import InProcess
 
         connection = spark_connection(self.spark_conn_id)
-        spec = JobSpec.of(
-            rules,
-            run=run,
-            sequential=self.sequential,
-            held_back=held_back,
-            settings=settings.document,
-            variables=settings.variables,
-        )
         try:
             if url := connect_url(connection):
-                return drive_spec(spec, self.settings_over_connect(settings), settings.store, url)
-            self.submit_spec(connection, settings, spec)
-            return self.stored_report(settings.store, run)
+                return InProcess(url).launch(replace(request, settings=self.settings_over_connect(settings)))
+            self.submit_spec(connection, settings, request.to_spec(settings.document))
+            return self.stored_report(settings.store, request.run)
         finally:
             self._stop = None
 

@@ -12,11 +12,11 @@ from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.task_runs import reports_of_task
 from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.run import Report, Run, RunStatus
-from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.assets import publish_passed_tables
 from airflow_dq_provider.operators.base import NAMED_AT_MOST, task_work
 from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator
+from airflow_dq_provider.runner.request import Request
 
 
 class DQStreamOperator(DQRuleLevelOperator):
@@ -33,21 +33,15 @@ class DQStreamOperator(DQRuleLevelOperator):
 
     def execute(self, context: Context) -> dict[str, Any]:
         with task_work(), alerting(self, context):
-            settings, selection = self.settings(), self.selection(context)
-            run = self._new_run(context, settings)
+            settings = self.settings()
+            request = self.request(context, settings)
             # The driver reads them again. This refuses an empty selection early, and migrates the store.
-            if settings.rules_are_in_lake:
+            if request.rules_are_in_lake:
                 settings.store.read_rules()
             else:
-                settings.read_rules(selection)
-            spec = JobSpec.of(
-                selection,
-                run=run,
-                sequential=self.sequential,
-                settings=settings.document,
-                variables=settings.variables,
-            )
-            self._take_pass(settings, spec)
+                request.choose_rules()
+            self._take_pass(settings, request)
+            run = request.run
             return self._conclude(context, self._windows(settings, run), *self._waiting(settings, run))
 
     def settings(self, **overrides: str) -> TaskSettings:
@@ -58,20 +52,19 @@ class DQStreamOperator(DQRuleLevelOperator):
         streaming = {**written, "checkpoint_dir": self.checkpoint_dir}
         return replace(settings, document=settings.document.replacing(streaming=streaming))
 
-    def _take_pass(self, settings: TaskSettings, spec: JobSpec) -> None:
+    def _take_pass(self, settings: TaskSettings, request: Request) -> None:
         from airflow_dq_provider.hooks.spark_target import connect_url, spark_connection
-        from airflow_dq_provider.streams.request import StreamRequest
         from airflow_dq_provider.streams.stream import started
 
         connection = spark_connection(self.spark_conn_id)
         try:
             if url := connect_url(connection):
-                request = StreamRequest.of_spec(spec, self.settings_over_connect(settings), settings.store)
+                request = replace(request, settings=self.settings_over_connect(settings))
                 with started(request, url, is_brief=True) as running:
                     self.log.info("%s", running.take_pass(lambda _: None).summary())
                     running.acknowledge()
             else:
-                self.submit_spec(connection, settings, spec, ["stream"])
+                self.submit_spec(connection, settings, request.to_spec(settings.document), ["stream"])
         finally:
             self._stop = None
 

@@ -42,14 +42,13 @@ class DQPlanOperator(DQBaseOperator):
         }
         names = {row.rule_level: f": {row.name}" for row in rules.levels if row.name}
         needs = dependencies(rules)
-        for level in tasks:  # Earliest first.
-            needs[level] = needs[level].union(*(needs[needed] for needed in needs[level]))
         planned = {
             level: PlannedLevel(
                 **dict(task),
                 label=f"level {level}{names.get(level, '')}"[:_LABEL_LENGTH],
                 run_name=f"{self.run_prefix}{level}",
                 waits_for=[tasks[needed] for needed in sorted(needs[level])],
+                later_levels=[other for other in tasks if level in needs[other]],
             ).model_dump()
             for level, task in tasks.items()
         }

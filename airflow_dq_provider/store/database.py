@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Executable, NullPool, create_engine, func, make_url, select
@@ -60,6 +61,11 @@ class Database:
             ) from None
         except (ArgumentError, ValueError, TypeError):
             raise UsageError(_MALFORMED) from None
+
+    @property
+    def exists(self) -> bool:
+        """Connecting to a SQLite file that does not exist would create it."""
+        return self._backend != "sqlite" or Path(str(self._url.database)).exists()
 
     def read(self, work: Callable[[Connection], T]) -> T:
         """Run `work` on one snapshot."""

@@ -17,6 +17,10 @@ def is_current(connection: Connection) -> bool:
     return _version(connection) == str(SCHEMA_VERSION)
 
 
+def is_created(connection: Connection) -> bool:
+    return _version(connection) is not None
+
+
 def _version(connection: Connection) -> str | None:
     if not inspect(connection).has_table(VERSION_TABLE):
         return None

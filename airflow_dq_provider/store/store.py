@@ -34,6 +34,12 @@ class Store:
     def from_settings(cls, settings: StoreSettings) -> Self:
         return cls(full_url(settings), auto_migrate=settings.auto_migrate)
 
+    @classmethod
+    def for_reading(cls, settings: StoreSettings) -> Self | None:
+        """It neither creates nor migrates anything. None if the store has not been created yet."""
+        store = cls(full_url(settings), auto_migrate=False)
+        return store if store._database.exists and store._database.read(schema.is_created) else None
+
     @cached_property
     def _migrated(self) -> Database:
         if self._auto_migrate:

@@ -3,7 +3,7 @@
     stream.json                     the ledger
     sources/<n>/progress/           Spark's record of what it has read
     sources/<n>/landing/<batch>/    rows that Spark has written, in a folder for each slot
-    sources/<n>/spool/<slot>/       rows that wait
+    sources/<n>/spool/<slot>/       rows that wait to be judged, or to be judged again
 
 Saving the ledger is the one step that commits. `tidy` then makes the folders match it, and can be done again.
 """
@@ -21,7 +21,7 @@ from typing import Self
 from airflow_dq_provider.model.errors import DQError, UsageError
 from airflow_dq_provider.model.streaming import slot_named
 from airflow_dq_provider.streams.changes import differences
-from airflow_dq_provider.streams.ledger import FORMAT_VERSION, Ledger, SourceState
+from airflow_dq_provider.streams.ledger import FORMAT_VERSION, OLDEST_FORMAT_VERSION, Ledger, Pile, SourceState
 from airflow_dq_provider.streams.timeline import slot_for
 
 _LEDGER, _NEXT_LEDGER, _LOCK = "stream.json", "stream.json.new", "lock"
@@ -84,15 +84,20 @@ class Checkpoint:
         (self.folder / _NEXT_LEDGER).replace(self.folder / _LEDGER)
 
     def tidy(self) -> None:
+        kept = {str(each.window.start) for each in self.ledger.kept}
         for source in self.ledger.sources.values():
             for batch in self.landed(source):
                 if int(batch.name) <= source.last_batch:
                     self._move_in(source, batch)
             for folder in self.spool(source).glob("*"):
-                if folder.name not in source.piles:
+                if folder.name not in source.piles and folder.name not in kept:
                     shutil.rmtree(folder)
             for folder in self.landing(source).glob("unfinished-*"):
                 shutil.rmtree(folder, ignore_errors=True)  # A killed stream's Spark may still be writing.
+
+    def holds(self, source: SourceState, slot: object, pile: Pile) -> bool:
+        """Whether the spool still has the rows that were left there."""
+        return size_of(self.spool(source, slot).glob("*.parquet")) == pile.size
 
     def require_unchanged(self, changes: Iterable[str]) -> None:
         if listed := "; ".join(changes):
@@ -108,7 +113,7 @@ class Checkpoint:
     def _require_whole_spool(self) -> None:
         for source in self.ledger.sources.values():
             for slot, pile in source.piles.items():
-                if size_of(self.spool(source, slot).glob("*.parquet")) != pile.size:
+                if not self.holds(source, slot, pile):
                     raise _damaged(self.folder, f"the rows in {self.spool(source, slot)} are not those it left there")
 
     def _require_spark_in_step(self) -> None:
@@ -147,6 +152,8 @@ def saved_ledger(folder: Path) -> Ledger | None:
         content = json.loads((folder / _LEDGER).read_bytes())
         if content["format_version"] > FORMAT_VERSION:
             raise UsageError(f"The checkpoint {folder} was written by a later release. Upgrade, {_START_ANEW}.")
+        if content["format_version"] < OLDEST_FORMAT_VERSION:
+            raise _damaged(folder, f"no release wrote its format, {content['format_version']}")
         return Ledger.model_validate(content | {"format_version": FORMAT_VERSION})
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise _damaged(folder, f"{_LEDGER} is damaged ({type(error).__name__})") from None

@@ -18,7 +18,7 @@ _NAMED_AT_MOST = 20
 
 
 def checkpoint_folder(settings: Settings) -> Path:
-    given = settings.streaming and settings.streaming.checkpoint_dir
+    given = settings.streaming.checkpoint_dir
     if not given:
         raise UsageError("A stream needs a folder to keep its place in. Set streaming.checkpoint_dir.")
     if not (folder := Path(given.removeprefix("file:"))).is_absolute():
@@ -74,7 +74,7 @@ def source_name(table_name: str, names: Collection[str]) -> str | None:
 
 
 def _mistakes(rule: Rule, variables: Mapping[str, str]) -> str | None:
-    """They would give every window `error`, and a window is judged only once."""
+    """A mistake in a rule would give every window `error`, so it is refused at the start."""
     now = datetime.now(UTC)
     try:
         kwargs = Parameters({REFERENCE_DATE: now, **variables}, now).filled(rule.kwargs)

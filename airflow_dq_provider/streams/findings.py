@@ -1,6 +1,6 @@
 """What a window's report says besides the results of its rules."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from airflow_dq_provider.model.mute import Mute
@@ -28,24 +28,23 @@ _SEVERITIES = {
 
 @dataclass(frozen=True)
 class Findings:
-    run: Run
     level: int
     unjudged: Mapping[str, Mapping[Unjudged, int]]  # For each source.
-    skipped: Sequence[Result]
+    skipped: Mapping[Rule, str]  # The rules that are not run, and why.
     emptiness: str  # What to say of a source that has no rows.
     mutes: Collection[Mute]
 
     def added_to(self, report: Report) -> Report:
-        results = {result.rule_id: self._reworded(result) for result in [*report.results, *self.skipped]}
+        skipped = (result_of(report.run, rule, Status.SKIPPED, message=why) for rule, why in self.skipped.items())
+        results = {result.rule_id: self._reworded(result) for result in [*report.results, *skipped]}
         stats = {each.table_name.lower(): each for each in report.stats}
         for name, counts in self.unjudged.items():
-            for fault in _faults(self.run, name, counts, self.mutes):
+            for fault in _faults(report.run, name, counts, self.mutes):
                 merged = self._merged(fault, results)
                 results[merged.rule_id] = merged
-            known = stats.get(name.lower()) or self._no_rows(name)
+            known = stats.get(name.lower()) or _no_rows(report.run, name)
             stats[name.lower()] = known.model_copy(update={"late_count": counts.get(Unjudged.LATE, 0)})
-        judged = Report.judged(report.run, results.values(), stats.values())
-        return replace(report, run=judged.run, results=judged.results, stats=judged.stats)
+        return replace(report, results=list(results.values()), stats=list(stats.values()))
 
     def _reworded(self, result: Result) -> Result:
         if result.expectation_type != TABLE_FAULTS["empty"] or result.status is not Status.FAILED:
@@ -64,9 +63,10 @@ class Findings:
             return own.model_copy(update={**counts, "message": f"{own.message}. Besides, {fault.message}"})
         return fault.model_copy(update={"rule_level": self.level})
 
-    def _no_rows(self, name: str) -> TableStats:
-        dates = {"reference_date": self.run.reference_date, "execution_date": self.run.started_at}
-        return TableStats.model_validate({"run_id": self.run.run_id, "table_name": name, "input_count": 0, **dates})
+
+def _no_rows(run: Run, name: str) -> TableStats:
+    dates = {"reference_date": run.reference_date, "execution_date": run.started_at}
+    return TableStats.model_validate({"run_id": run.run_id, "table_name": name, "input_count": 0, **dates})
 
 
 def waiting_failures(ledger: Ledger, run: Run, store: Store | None) -> list[str]:

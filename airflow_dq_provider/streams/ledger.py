@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from airflow_dq_provider.model.sources import Columns
 from airflow_dq_provider.model.streaming import Unjudged
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+OLDEST_FORMAT_VERSION = 2  # It lacks some fields, which take their defaults.
 
 
 class _Saved(BaseModel):
@@ -31,7 +32,9 @@ class SourceState(_Saved):
     columns: Columns = {}
     last_batch: int = -1
     newest: float | None = None  # The greatest event time, strays aside.
-    rose_at: float | None = None  # When that last grew. Format 1 does not have it.
+    rose_at: float | None = None  # When that last grew.
+    late_since: float | None = None  # When the first late row came since then.
+    is_stuck: bool = False  # Its rows keep coming, late, and their time does not move.
     heard_at: float  # When it last showed life: by rows that were on time and not stuck, or catching up.
     piles: dict[str, Pile] = {}  # By slot: the start of a window, or why rows have none.
     # By processing time: stretches in which rows may have come while nothing was reading.
@@ -50,6 +53,23 @@ class SourceState(_Saved):
         return {reason: self.piles[reason].rows for reason in Unjudged if reason in self.piles}
 
 
+class ClosedWindow(_Saved):
+    """What the run of a window needs to know besides its rows. Each mapping is by source."""
+
+    start: int
+    count: int = 1  # Of the windows that its run stands for.
+    skipped: dict[str, str] = {}  # Why the source's rules are not run.
+    unjudged: dict[str, dict[Unjudged, int]] = {}  # The rows in no window that this run records.
+
+
+class KeptWindow(_Saved):
+    """A window that published nothing. Its rows stay in the spool, so that it can be judged again after a repair."""
+
+    window: ClosedWindow
+    piles: dict[str, Pile]  # By source.
+    obstacles: list[tuple[str, str]]  # The id and status of each rule that failed its run.
+
+
 class Ledger(_Saved):
     format_version: int = FORMAT_VERSION
     stream_id: str = Field(default_factory=lambda: uuid4().hex[:8])
@@ -61,6 +81,7 @@ class Ledger(_Saved):
     read_at: float  # Everything that had arrived by then has been read.
     closed_until: int | None = None  # A window that starts before this takes no more rows.
     next_window: int | None = None  # The first that has no run yet. None until one has closed.
+    kept: list[KeptWindow] = []  # In the order in which to try them again.
     failed_runs: list[str] = []  # That nobody has been told of by an exit status yet.
 
     def start_of(self, time: float) -> int:

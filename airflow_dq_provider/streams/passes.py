@@ -23,6 +23,7 @@ class Pass:
     windows_judged: int
     failed_runs: list[str]  # With those of an earlier pass that was cut short.
     open_windows: list[int]
+    kept_windows: list[int]  # Those that published nothing, and wait for a repair.
     closed_until: int | None
     waiting_failures: list[str]  # Of rows that are in no window, and that no run has recorded yet.
 
@@ -41,6 +42,7 @@ class Pass:
             named += ", ..."
         failed = f", {len(self.failed_runs):,} failed ({named})" if named else ""
         windows = f"{self.windows_judged:,} judged{failed}, {len(self.open_windows):,} open"
+        windows += f", {len(self.kept_windows):,} kept to be judged again" if self.kept_windows else ""
         counts = f"Rows: {self.rows_read:,} read{unjudged}. Windows: {windows}."
         return "\n".join([counts, *(f"Failed: {failure}" for failure in self.waiting_failures)])
 
@@ -52,5 +54,6 @@ class Pass:
             "read_count": self.rows_read,
             **{f"{reason}_count": count for reason, count in self.unjudged.items()},
             "open_windows": list(map(moment, self.open_windows)),
+            "kept_windows": list(map(moment, self.kept_windows)),
             "closed_until": None if self.closed_until is None else moment(self.closed_until),
         }

@@ -5,22 +5,27 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from airflow_dq_provider import job
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.model.streaming import Unjudged
-from airflow_dq_provider.streams import timeline
+from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.runner.runner import announce_crash
+from airflow_dq_provider.streams import kept_windows, timeline
 from airflow_dq_provider.streams.changes import lost_columns, new_ledger
 from airflow_dq_provider.streams.checkpoint import Checkpoint, files_by_slot, size_of
 from airflow_dq_provider.streams.choosing import checkpoint_folder, for_windows, streamed_sources
 from airflow_dq_provider.streams.findings import waiting_failures, why_unjudged
 from airflow_dq_provider.streams.ledger import SourceState, is_window
 from airflow_dq_provider.streams.passes import Pass
-from airflow_dq_provider.streams.request import StreamRequest
 from airflow_dq_provider.streams.window_ids import moment
-from airflow_dq_provider.streams.window_run import WindowRun
+from airflow_dq_provider.streams.window_run import WindowRun, closed_window
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -29,7 +34,7 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 @contextmanager
-def started(request: StreamRequest, where: str | None, *, is_brief: bool) -> Iterator["RunningStream"]:
+def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator["RunningStream"]:
     """Whatever can be refused without Spark is refused before it starts."""
     from airflow_dq_provider.engine.reading.streaming import require_shared
     from airflow_dq_provider.engine.runtime.session import spark_session
@@ -38,23 +43,38 @@ def started(request: StreamRequest, where: str | None, *, is_brief: bool) -> Ite
     with ExitStack() as stack:
         if request.rules_are_in_lake:
             spark = stack.enter_context(spark_session(where, settings))
-        sources = streamed_sources(request.read_rules(), settings, request.variables)
-        wanted = new_ledger(request.streaming, settings.time_zone, request.selection, sources, time.time())
+        sources = streamed_sources(request.choose_rules(spark), settings, request.variables)
+        wanted = new_ledger(request.settings.streaming, settings.time_zone, request.selection, sources, time.time())
+        if request.run.is_trial:
+            folder = stack.enter_context(_checkpoint_of_trial(folder))
         checkpoint = stack.enter_context(Checkpoint.opened(folder, wanted))
         try:
             spark = spark or stack.enter_context(spark_session(where, settings, sources if is_brief else ()))
             require_shared(spark, folder / "probe")
             yield RunningStream(spark, request, checkpoint)
         except Exception as error:  # A stream that has stopped would otherwise be an outage that nobody hears of.
-            job.announce_crash(request.run, error, settings, request.store)
+            announce_crash(request.run, error, settings, request.store)
             raise
 
 
-@dataclass(frozen=True)
+@contextmanager
+def _checkpoint_of_trial(folder: Path) -> Iterator[Path]:
+    """A trial must not take rows from the real stream. Its folder is in the real one, which the cluster can reach."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        own = TemporaryDirectory(prefix=".trial-", dir=folder, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise UsageError(f"Cannot use {folder} as checkpoint_dir: {error.strerror}.") from None
+    with own as name:
+        yield Path(name)
+
+
+@dataclass
 class RunningStream:
     spark: "SparkSession"
-    request: StreamRequest
+    request: Request
     checkpoint: Checkpoint
+    is_first_pass: bool = True
 
     def take_pass(self, show: Callable[[Report], None], now: float | None = None) -> Pass:
         """`show` gets each window's report as soon as it is stored."""
@@ -62,12 +82,24 @@ class RunningStream:
         read: Counter[str] = Counter()
         for name, source in ledger.sources.items():
             read += self._read(name, source, now)
-        timeline.advance(ledger, self.request.streaming, now)
+        timeline.advance(ledger, self.request.settings.streaming, now)
         self.checkpoint.commit()
-        judged = self._judge_closed_windows(show)
+        judged = 0
+        if timeline.next_due(ledger) or (self.is_first_pass and ledger.kept):
+            sources = {name: self.request.settings.sources[name] for name in ledger.sources}
+            rules = for_windows(self.request.choose_rules(self.spark), sources)
+            for report in chain(self._judge_kept_windows(rules), self._judge_closed_windows(rules)):
+                if not report.success:
+                    ledger.failed_runs.append(report.run_id)
+                self.checkpoint.commit()
+                show(report)
+                judged += 1
+            self.checkpoint.commit()
+        self.is_first_pass = False
         unjudged = {reason: read[reason] for reason in Unjudged}
         failed, waiting = list(ledger.failed_runs), waiting_failures(ledger, self.request.run, self.request.store)
-        return Pass(read.total(), unjudged, judged, failed, ledger.windows, ledger.closed_until, waiting)
+        kept = sorted(each.window.start for each in ledger.kept)
+        return Pass(read.total(), unjudged, judged, failed, ledger.windows, kept, ledger.closed_until, waiting)
 
     def acknowledge(self) -> None:
         """The pass's verdict has been given. Until then a restart gives it again."""
@@ -92,7 +124,7 @@ class RunningStream:
             for batch in checkpoint.landed(source):
                 arrivals = survey(self.spark, batch)
                 sizes = {slot: size_of(files) for slot, files in files_by_slot(batch).items()}
-                timeline.take_in(ledger, self.request.streaming, source, arrivals, sizes, now)
+                timeline.take_in(ledger, self.request.settings.streaming, source, arrivals, sizes, now)
                 source.last_batch = int(batch.name)
                 checkpoint.commit()
                 for arrival in arrivals:
@@ -103,19 +135,43 @@ class RunningStream:
             _log.warning("%s: %s", name, why_unjudged(reason, read[reason]))
         return read
 
-    def _judge_closed_windows(self, show: Callable[[Report], None]) -> int:
-        ledger, count = self.checkpoint.ledger, 0
-        if not timeline.next_due(ledger):
-            return 0
-        sources = {name: self.request.settings.sources[name] for name in ledger.sources}
-        rules = for_windows(self.request.read_rules(), sources)
+    def _judge_closed_windows(self, rules: RuleBook) -> Iterator[Report]:
+        ledger, settings = self.checkpoint.ledger, self.request.settings.streaming
         while due := timeline.next_due(ledger):
             _log.info("Window of %s", moment(due.start).isoformat())
-            report = WindowRun(self.spark, self.request, self.checkpoint, due).report(rules)
+            window = closed_window(ledger, settings, due)
+            report = WindowRun(self.spark, self.checkpoint, window).report(self.request, rules)
+            piles = {
+                name: pile for name, source in ledger.sources.items() if (pile := source.piles.get(str(due.start)))
+            }
+            kept_windows.keep_if_unpublished(ledger, window, piles, report, settings.kept_windows)
             timeline.settle(ledger, due)
-            if not report.success:
-                ledger.failed_runs.append(report.run_id)
-            self.checkpoint.commit()
-            show(report)
-            count += 1
-        return count
+            yield report
+
+    def _judge_kept_windows(self, rules: RuleBook) -> Iterator[Report]:
+        """A dry run comes first, so that a window which fails as before is not reported again.
+
+        Windows that failed alike then wait for a later pass, in which another of them is tried first.
+        """
+        ledger, request = self.checkpoint.ledger, self.request
+        kept_windows.forget_deleted(self.checkpoint)
+        unrepaired = []
+        for kept in list(ledger.kept):
+            if kept.obstacles in unrepaired or kept not in ledger.kept:
+                continue
+            _log.info("Trying again the window of %s", moment(kept.window.start).isoformat())
+            again = WindowRun(self.spark, self.checkpoint, kept.window, is_first_run=False)
+            dry_run = replace(request, is_dry_run=True, keeps_results=False)
+            # With no obstacle of its own, it was withheld for a failure in another run, which a dry run does not see.
+            if kept.obstacles and kept_windows.obstacles_in(again.report(dry_run, rules)) == kept.obstacles:
+                ledger.kept.remove(kept)
+                ledger.kept.append(kept)
+                unrepaired.append(kept.obstacles)
+                continue
+            report = again.report(request, rules)
+            ledger.kept.remove(kept)
+            most = request.settings.streaming.kept_windows
+            kept_windows.keep_if_unpublished(ledger, kept.window, kept.piles, report, most)
+            if not kept.obstacles and report.withheld:
+                unrepaired.append(kept.obstacles)
+            yield report

@@ -47,13 +47,16 @@ def take_in(
         newest = min(arrival.newest, now)
         if source.newest is None or newest > source.newest:  # Late rows too, which may be catching up.
             source.newest, source.rose_at, source.heard_at = newest, now, now
-        elif is_window(slot) and settings.allow_empty_windows:
-            source.heard_at = now  # Taken for idle, a stuck source would go unjudged, and nothing would fail.
+            source.late_since, source.is_stuck = None, False
         elif is_window(slot):
             # Time may stand still while a window's rows come in. After that it is stuck, and would hold all windows.
-            if source.rose_at is None:
-                source.rose_at = now
+            source.rose_at = source.rose_at or now
             source.heard_at = min(now, source.rose_at + ledger.window + settings.watermark.total_seconds())
+        else:
+            # One straggler is not a stuck writer. The newest time over again is, and so are late rows that keep coming.
+            source.late_since = source.late_since or now
+            keeps_coming = now - source.late_since >= settings.idle_timeout.total_seconds()
+            source.is_stuck |= newest == source.newest or keeps_coming
         unwatched = ledger.start_of(ledger.read_at) + ledger.window, int(arrival.slot)
         if not source.has_event_time and unwatched[0] < unwatched[1]:
             source.unwatched.append(unwatched)

@@ -1,22 +1,22 @@
 """A closed window as an ordinary run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow_dq_provider import job
-from airflow_dq_provider.model.outcomes import skipped_results
-from airflow_dq_provider.model.result import Result
 from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.model.slices import source_labels
 from airflow_dq_provider.model.sources import WINDOW_FOLDER, SourceInWindow
+from airflow_dq_provider.model.streaming import StreamingSettings, Unjudged
+from airflow_dq_provider.runner import runner
+from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.store.sealing import saved_settings
 from airflow_dq_provider.streams.checkpoint import Checkpoint
 from airflow_dq_provider.streams.choosing import source_name
 from airflow_dq_provider.streams.findings import Findings, fault_id
-from airflow_dq_provider.streams.request import StreamRequest
+from airflow_dq_provider.streams.ledger import ClosedWindow, Ledger
 from airflow_dq_provider.streams.timeline import Due, unwatched_until
 from airflow_dq_provider.streams.window_ids import moment, run_id_of, stamp
 
@@ -24,87 +24,79 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
+def closed_window(ledger: Ledger, settings: StreamingSettings, due: Due) -> ClosedWindow:
+    skipped = {}
+    for name, source in ledger.sources.items():
+        if due.start in source.windows:
+            continue
+        if unwatched_until(source, due.start) > due.start:
+            skipped[name] = "the source goes by processing time, and was not read during this window"
+        # The windows of a stuck source are empty although rows come, and that is not what the setting allows.
+        elif settings.allow_empty_windows and not (source.is_stuck and Unjudged.LATE in source.piles):
+            skipped[name] = _emptiness(due.count)
+    unjudged = {name: source.unjudged for name, source in ledger.sources.items()}
+    return ClosedWindow(start=due.start, count=due.count, skipped=skipped, unjudged=unjudged)
+
+
+def _emptiness(windows: int) -> str:
+    if windows == 1:
+        return "the window has no rows"
+    return f"the window has no rows, nor have the {windows - 1:,} after it, which get no run"
+
+
 @dataclass(frozen=True)
 class WindowRun:
+    """It is the launcher of its own run, which uses the stream's Spark session."""
+
     spark: "SparkSession"
-    request: StreamRequest
     checkpoint: Checkpoint
-    due: Due
+    window: ClosedWindow
+    is_first_run: bool = True
 
-    def report(self, rules: RuleBook) -> Report:
-        request, start = self.request, self.due.start
-        run = request.run.model_copy(
-            update={
-                "run_id": run_id_of(self.checkpoint.ledger, start),
-                "reference_date": moment(start),
-                "started_at": datetime.now(UTC),
-                "is_backfill": False,  # Whatever started it, no other run will tell of this window.
-                "settings": saved_settings(request.settings),
-                "source_variables": source_labels(request.settings),
-            }
-        )
-        return job.run_job(
-            run,
-            request.selection,
-            request.store,
-            lambda run, _: self._drive(run, rules),
-            lambda: rules,
-            request.settings,
-        )
-
-    def _drive(self, run: Run, rules: RuleBook) -> Report:
-        store, sources, settings = self.request.store, self.checkpoint.ledger.sources, self._settings()
-        skipped = self._skipped(run, rules)
-        skipped_ids = {result.rule_id for result in skipped}
-        checked = [rule for rule in rules if rule.rule_id not in skipped_ids]
+    def report(self, stream: Request, rules: RuleBook) -> Report:
+        window, ledger = self.window, self.checkpoint.ledger
+        causes = {rule: window.skipped.get(source_name(rule.table_name, ledger.sources) or "") for rule in rules}
         findings = Findings(
-            run,
             level=min(rule.rule_level for rule in rules),
-            unjudged={name: source.unjudged for name, source in sources.items()},
-            skipped=skipped,
-            emptiness=self._emptiness,
-            mutes=store.open_mutes() if store else (),
+            unjudged=window.unjudged,
+            skipped={rule: cause for rule, cause in causes.items() if cause},
+            emptiness=_emptiness(window.count),
+            mutes=stream.store.open_mutes() if stream.store else (),
         )
-        self._quarantine_unjudged(run, settings)
-        book = RuleBook(checked, rules.levels, rules.tables, rules.left_out)
-        return job.drive_on(self.spark, run, book, settings, store, self.request.variables, amend=findings.added_to)
+        checked = RuleBook((rule for rule in rules if not causes[rule]), rules.levels, rules.tables, rules.left_out)
+        request = replace(stream, settings=self._settings(stream.settings), chosen=checked, amend=findings.added_to)
+        request = request.with_run(
+            run_id=run_id_of(ledger, window.start),
+            reference_date=moment(window.start),
+            started_at=datetime.now(UTC),
+            is_backfill=False,  # Whatever started it, no other run will tell of this window.
+            settings=saved_settings(stream.settings),
+            source_variables=source_labels(stream.settings),
+        )
+        return runner.run(request, self)
 
-    @property
-    def _emptiness(self) -> str:
-        if self.due.count == 1:
-            return "the window has no rows"
-        return f"the window has no rows, nor have the {self.due.count - 1:,} after it, which get no run"
+    def launch(self, request: Request) -> Report:
+        if self.is_first_run and not request.run.is_trial:
+            self._quarantine_unjudged(request)
+        return runner.drive(request, self.spark)
 
-    def _skipped(self, run: Run, rules: RuleBook) -> list[Result]:
-        start, sources, results = self.due.start, self.checkpoint.ledger.sources, []
-        for name, source in sources.items():
-            if start in source.windows:
-                continue
-            its_rules = [rule for rule in rules if source_name(rule.table_name, sources) == name]
-            if unwatched_until(source, start) > start:
-                cause = "the source goes by processing time, and was not read during this window"
-                results += skipped_results(run, its_rules, cause)
-            elif self.request.streaming.allow_empty_windows:
-                results += skipped_results(run, its_rules, self._emptiness)
-        return results
-
-    def _settings(self) -> Settings:
+    def _settings(self, settings: Settings) -> Settings:
         """Each stream is the window's spool, and its clean output a folder of the window's own."""
-        settings, ledger, start = self.request.settings, self.checkpoint.ledger, self.due.start
+        ledger, start = self.checkpoint.ledger, self.window.start
         sources = dict(settings.sources)
         for name, state in ledger.sources.items():
             (spool := self.checkpoint.spool(state, start)).mkdir(parents=True, exist_ok=True)
             fields: dict[str, Any] = dict(sources[name]) | {"spool": spool, "columns": state.columns}
-            if clean := sources[name].clean:
-                fields["clean"] = clean.model_copy(update={"path": f"{clean.path}/{WINDOW_FOLDER}={stamp(start)}"})
-            sources[name] = SourceInWindow.model_construct(**fields, start=start, end=start + ledger.window)
+            fields |= {"start": start, "end": start + ledger.window, "clean_folder": f"{WINDOW_FOLDER}={stamp(start)}"}
+            sources[name] = SourceInWindow.model_construct(**fields)
         return settings.model_copy(update={"sources": sources})
 
-    def _quarantine_unjudged(self, run: Run, settings: Settings) -> None:
+    def _quarantine_unjudged(self, request: Request) -> None:
         from airflow_dq_provider.engine.reading.streaming import spooling
         from airflow_dq_provider.engine.tables import Tables
         from airflow_dq_provider.engine.writing.outputs import quarantine_unjudged
 
+        run, settings = request.run, request.settings
         for name, source in self.checkpoint.ledger.sources.items():
             if source.unjudged and settings.sources[name].quarantine:
                 folders = {fault_id(name, reason): self.checkpoint.spool(source, reason) for reason in source.unjudged}

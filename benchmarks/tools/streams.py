@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.settings import SettingsDocument
-from airflow_dq_provider.streams.request import StreamRequest
+from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.streams.stream import started
 from benchmarks.tools import by_hand, ours
 from benchmarks.tools.timing import Frames
@@ -27,7 +27,7 @@ def by_window(spark: SparkSession, work: Work, frames: Frames) -> Answers:
             "sources": {name: {"path": table.path, "event_time": "l_shipdate"} for name, table in work.tables.items()},
         }
         settings = SettingsDocument(content=content).resolve({})
-        with started(StreamRequest(settings, None, Run(), written=RuleBook(work.rules)), None, is_brief=True) as stream:
+        with started(Request(Run(), settings, written=RuleBook(work.rules)), None, is_brief=True) as stream:
             stream.take_pass(reports.append)
             stream.take_pass(reports.append, now=time.time() + 100 * _DAY)
     totals: defaultdict[str, float] = defaultdict(float)

@@ -9,15 +9,17 @@ import pytest
 
 from airflow_dq_provider import validate
 from airflow_dq_provider.engine import stats
-from airflow_dq_provider.engine.evaluation import evaluate
 from airflow_dq_provider.engine.runtime.session import configured
 from airflow_dq_provider.engine.shortcuts import repeated_keys
 from airflow_dq_provider.engine.writing import samples
-from airflow_dq_provider.model.errors import SparkError, SupersededError, UsageError
+from airflow_dq_provider.launchers.in_process import InProcess
+from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.model.settings import SettingsDocument
+from airflow_dq_provider.runner import runner
+from airflow_dq_provider.runner.request import Request
 from tests.support.checking import counting_jobs, frame, rule
 
 ORDERS = "id,code,qty,shop,note\n1,a,1,x, ok \n2,b,-1,x,\n3,b,-2,zz,\n4,c,4,zz,\n5,d,,x,\n6,e,600,x,\n"
@@ -42,15 +44,15 @@ def run(spark, tmp_path):
     (tmp_path / "t.csv").write_text(ORDERS)
     (tmp_path / "shops.csv").write_text("shop\nx\n")
 
-    def run(run_id="one", rules=RULES, selection=None, source=None, before_writing=None, **settings):
+    def run(run_id="one", rules=RULES, selection=None, source=None, **settings):
         table = {"path": "t.csv", "clean": "out/clean", "quarantine": "out/bad", **(source or {})}
         document = SettingsDocument(
             content={"sources": {"t": table, "shops": "shops.csv"}, **settings}, folder=tmp_path
         )
-        book = (selection or Selection()).apply(RuleBook(rules))
         resolved = document.resolve({})
         opened = Run(run_id=run_id, fail_on=resolved.fail_on)
-        return evaluate(spark, opened, book, resolved, variables={}, before_writing=before_writing)
+        request = Request(opened, resolved, selection=selection or Selection(), written=RuleBook(rules))
+        return runner.run(request, InProcess(session=spark))
 
     return run
 
@@ -81,18 +83,13 @@ def test_each_row_goes_to_exactly_one_output_and_a_retry_replaces_only_its_own(r
     assert len(read(tmp_path / "out/clean")) == 6
 
 
-def test_the_clean_output_changes_only_for_a_whole_passing_current_run(run, tmp_path):
+def test_the_clean_output_changes_only_for_a_whole_passing_run(run, tmp_path):
     run(rules=RULES[:1])
     before = read(tmp_path / "out/clean")
-
-    def superseded():
-        raise SupersededError("late")
 
     strict = run("strict", [RULES[1] | {"kwargs": {}}])
     partial = run("partial", selection=Selection(rule_ids=["once", "left"]))
     apart = run("apart", [RULES[0], RULES[1] | {"rule_level": 2}], fail_on="never")
-    with pytest.raises(SupersededError):
-        run("late", RULES[1:2], before_writing=superseded)
     with pytest.raises(SparkError, match="Cannot write") as unwritten:
         run(
             rules=RULES[1:2],
@@ -116,7 +113,7 @@ def test_the_clean_output_changes_only_for_a_whole_passing_current_run(run, tmp_
         ({"clean": "t.csv"}, "the files of t"),
         ({"clean": {"path": "link", "format": "csv"}}, "the files of t"),
         ({"quarantine": "out/clean/bad"}, "an output of t"),
-        ({"clean": "papers"}, "thesis.tex, which is no output"),
+        ({"clean": "papers"}, "thesis.tex, of which it has no record"),
     ],
 )
 def test_an_output_overwrites_nothing_else(run, tmp_path, outputs, clash):

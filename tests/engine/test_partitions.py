@@ -9,7 +9,7 @@ from airflow_dq_provider.engine.evaluation import evaluate
 from airflow_dq_provider.model.mute import Mute
 from airflow_dq_provider.model.rule import Level, TableOptions
 from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.settings import Settings
 from tests.support.checking import frame, rule
 
@@ -119,7 +119,7 @@ def test_what_a_failed_level_holds_back(spark, settings, mutes, statuses):
     muted = [Mute(until="2999-01-01T00:00Z", reason="known", **each) for each in mutes]
     frames = dict.fromkeys(["good", "bad"], spark.range(1))
 
-    report = evaluate(spark, Run(), book, Settings(**settings), variables={}, frames=frames, mutes=muted)
+    report = evaluate(spark, Run(), book, Settings(**settings), variables={}, frames=frames, mutes=muted).report
 
     assert [result.status for result in report.results] == ["failed", *statuses]
-    assert report.success == report.results[0].muted == bool(mutes)
+    assert Report.judged(Run(), report.results).success == report.results[0].muted == bool(mutes)

@@ -4,13 +4,13 @@ import os
 import time
 from threading import Event as Signal
 
-from airflow_dq_provider import job
 from airflow_dq_provider.listeners import Listener, RowSender
 from airflow_dq_provider.model.outcomes import result_of
 from airflow_dq_provider.model.result import Status, TableStats
 from airflow_dq_provider.model.rule import Rule
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.settings import SettingsDocument
+from airflow_dq_provider.runner import runner
 from tests.support import shop
 
 HEARD = []
@@ -76,7 +76,7 @@ def tell(settings, *findings, store=None, stats=None, **run_fields):
     report = report_of(run, findings, **stats or {})
     if store:
         store.finish_run(report)
-    return job.announce(report, settings, store)
+    return runner.announce(report, settings, store)
 
 
 def many_failures():

@@ -2,14 +2,16 @@
 
 import sys
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
-from airflow_dq_provider import job
 from airflow_dq_provider.listeners.announcer import Announcer
 from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError
+from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.selection import NothingSelectedError, Selection
+from airflow_dq_provider.runner import runner
+from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.notices import StoredNotices
 from tests.listeners.runs import HEARD, finding, plugin, settings_of, tell, told
@@ -25,12 +27,12 @@ def day(number):
 
 
 def crash(settings, store, error, **run_fields):
-    def driver(run, _):
-        with job.recording_crash(run, store, settings):
+    def launch(request):
+        with runner.recording_crash(request):
             raise error
 
     with pytest.raises(type(error)):
-        job.run_job(Run(**run_fields), Selection(), store, driver, Selection, settings)
+        runner.run(Request(Run(**run_fields), settings, store, chosen=RuleBook()), SimpleNamespace(launch=launch))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +144,7 @@ def test_given_files_and_a_tables_own_source_do_not_mend_each_other(store, bad, 
 def test_a_notifier_that_knows_no_variables_repeats_nothing(store):
     listener = plugin(events="failure,recovery")
     of_driver = settings_of(listener, sources={"orders": "${region}.csv"}, variables={"region": "eu"})
-    job.announce(tell(of_driver, BAD, store=store), settings_of(listener), store)
+    runner.announce(tell(of_driver, BAD, store=store), settings_of(listener), store)
     tell(of_driver, GOOD, store=store)
     assert told() == [("failure", "a"), ("recovery", "a")]
 
@@ -188,16 +190,13 @@ def test_a_message_that_was_not_delivered_is_still_owed(store, inbox):
 
 
 def test_a_run_that_fails_as_a_whole_is_told_once_with_or_without_a_store(store, tmp_path):
-    def nothing():
-        raise NothingSelectedError("No rule selected.")
-
     settings = settings_of(plugin(to="rest", to_owners={"pay": "pay"}, tables="orders", events=AT_THE_END))
     crash(settings, None, ValueError("a cell"))
     crash(settings, store, SupersededError("Another try goes on."))
-    job.run_job(Run(), Selection(), store, None, nothing, settings)
+    runner.run(Request(Run(), settings, store), None)
     crash(settings, Store(f"sqlite:///{tmp_path}/absent/dq.db"), StoreError())
     causes = [event.run.error[:21] for event in HEARD]
-    assert causes == ["Stopped by ValueError", "No rule selected.", "Cannot use the store "]
+    assert causes == ["Stopped by ValueError", "No rule selected: the", "Cannot use the store "]
     assert told() == [("failure", "rest")] * 3
 
 
@@ -228,6 +227,6 @@ def test_a_listener_may_be_an_entry_point(tmp_path, monkeypatch):
 
 
 def test_a_job_imports_nothing_of_listeners_until_it_has_one():
-    code = "import sys, airflow_dq_provider.job, airflow_dq_provider.api; print(*sys.modules)"
+    code = "import sys, airflow_dq_provider.api; print(*sys.modules)"
     modules = set(run_program(sys.executable, "-c", code).stdout.split())
     assert modules & {"airflow_dq_provider.listeners", "jinja2", "httpx", "apprise", "smtplib"} == set()

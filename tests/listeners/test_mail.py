@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_dq_provider import job
 from airflow_dq_provider.listeners.summaries import FIELDS
 from airflow_dq_provider.model.result import Sample
 from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.runner import runner
 from airflow_dq_provider.shipping.code import write_code_archive
 from tests.listeners import servers
 from tests.listeners.runs import HOSTILE, finding, many_failures, report_of, settings_of, tell
@@ -174,5 +174,5 @@ def test_a_driver_finds_templates_and_plugins_in_the_shipped_archive(inbox, tmp_
 def test_samples_go_only_where_asked_for_and_not_encrypted(inbox, attach, encryption, is_sent):
     sample = Sample(run_id="r", rule_id="a", table_name="orders", row_data={"card": "4111"})
     report = replace(report_of(Run(run_id="r"), [finding("a")]), samples=[sample])
-    job.announce(report, settings_of(inbox.entry | {"attach": attach}, encryption=encryption), None)
+    runner.announce(report, settings_of(inbox.entry | {"attach": attach}, encryption=encryption), None)
     assert ("4111" in f"{inbox[0].files}{inbox[0].text}{inbox[0].html}") == is_sent

@@ -239,7 +239,7 @@ def test_outputs(blocks, spark, capsys):
     positive = {"kwargs": {"min_value": 0, "mostly": 0.8}, "action": "drop"}
     rules = [rule("orders", "expect_column_values_to_be_between", "total", **positive) | {"rule_id": "RULE_ID"}]
     save("drop.json", json.dumps(rules))
-    results("--rules", "drop.json", "--run-id", "RUN_ID")
+    results("--rules", "drop.json", "--run-id", "RUN_ID", "--publish")
     assert [spark.read.parquet(str(folder)).count() for folder in sorted(Path.cwd().glob("out/*"))] == [5, 1]
     assert '"total": -3.5' in dqctl("results", "--errors")
     assert [row["id"] for row in json.loads(shell(rows)[0])["rows"]] == [106]
@@ -248,6 +248,18 @@ def test_outputs(blocks, spark, capsys):
     capsys.readouterr()
     python(frames, validate=validate, rules=rules, frame=spark.createDataFrame([(7,), (-7,)], "total int").coalesce(1))
     assert [line.strip("| ")[:2] for line in capsys.readouterr().out.splitlines() if "7|" in line] == ["7", "-7"]
+
+
+def test_publishing(blocks, spark):
+    [adopt] = blocks
+    sources = yaml.safe_load(Path("dq.yaml").read_text())["sources"]
+    save(
+        "dq.yaml", yaml.safe_dump({"sources": sources | {"orders": {"path": "data/orders.csv", "clean": "out/orders"}}})
+    )
+    spark.range(1).write.parquet(str(Path("out/orders").resolve()))
+    assert "dqctl adopt" in dqctl("run", status=2)
+    assert [printed.split()[-1] for printed in shell(adopt)] == ["1", "0"]
+    assert ALL_PASSED in dqctl("run")
 
 
 def test_partitions(blocks, spark):

@@ -13,11 +13,11 @@ def shop(tmp_path):
 
 @pytest.fixture
 def started_shop(tmp_path):
-    """With a checkpoint as format 1 wrote it. Never write it again: every later release must open it as it is.
+    """With a checkpoint as format 2 wrote it. Never write it again: every later release must open it as it is.
 
     It has judged the window of minute 0, and holds two rows of minute 10, one of minute 20, and a late row.
     """
-    shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).with_name("format_2"), tmp_path, dirs_exist_ok=True)
     for file in [tmp_path / "state/stream.json", *tmp_path.glob("state/sources/0/progress/sources/0/*")]:
         file.write_text(file.read_text().replace("/FOLDER", str(tmp_path)))
     return Shop(tmp_path)

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.streams.checkpoint import saved_ledger
 from tests.streams.shop import ORDERS
 from tests.support.shop import rule
 
@@ -79,14 +78,6 @@ def test_a_new_source_cannot_join(started_shop):
     started_shop.configure(sources={"returns": ORDERS})
     started_shop.store.import_rules(RuleBook([rule("return_id", table="returns")]))
     assert "the sources that have rules changed" in started_shop.stream(status=2)
-
-
-def test_format_2_adds_to_the_ledger_when_a_sources_time_last_grew():
-    """Never write the kept ledger again: every later release must open it as it is."""
-    ledger = saved_ledger(Path(__file__).with_name("format_2"))
-    assert ledger.sources["orders"].rose_at == ledger.started_at
-    ledger.sources["orders"].rose_at = None
-    assert ledger == saved_ledger(Path(__file__).with_name("format_1") / "state")
 
 
 def with_keys(**keys):

@@ -109,11 +109,19 @@ def test_a_source_whose_times_are_stuck_becomes_idle():
     assert (stream.late, stream.at(205, a=[205])) == (2, {180: 0, 190: 1})
 
 
-def test_where_empty_windows_pass_the_rows_of_a_stuck_source_wait_to_be_judged():
+@pytest.mark.parametrize(
+    ("late_rows", "is_stuck"),
+    [({200: 100}, True), ({200: 50, 270: 55}, True), ({200: 50}, False), ({200: 50, 270: 55, 280: 280}, False)],
+    ids=["newest time again", "late for an hour", "one straggler", "moving again"],
+)
+def test_late_rows_show_a_stuck_writer_where_empty_windows_pass(late_rows, is_stuck):
     stream = Stream("a")
     stream.settings = StreamingSettings(allow_empty_windows=True)
-    assert not any(stream.at(now, a=[100]) for now in range(100, 300, 10))
-    assert (stream.at(300, a=[300])[100], stream.late) == (20, 0)
+    stream.at(100, a=[100])
+    assert stream.at(190)[100] == 1
+    for now, time in late_rows.items():
+        stream.at(now, a=[time])
+    assert stream.ledger.sources["a"].is_stuck == is_stuck
 
 
 def test_a_stuck_source_stops_holding_the_others():

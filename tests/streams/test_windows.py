@@ -200,7 +200,7 @@ def test_a_kill_at_each_step_neither_loses_nor_doubles_anything(shop):
     assert shop.stream()["failed_runs"] == []
 
 
-def test_a_checkpoint_of_format_1_goes_on_under_changes_that_it_can_follow(started_shop):
+def test_a_checkpoint_of_format_2_goes_on_under_changes_that_it_can_follow(started_shop):
     started_shop.configure({"schema": "id STRING, at TIMESTAMP"})
     assert "the column 'id' of orders has another type" in started_shop.stream(status=2)
     started_shop.configure({"schema": "id BIGINT, at TIMESTAMP, note STRING"}, {"watermark": "1m"})

@@ -43,11 +43,19 @@ class Watchdog:
         try:
             outcome: Future[Answer] = waited_for(in_callers_job_group(self._spark, tagged), seconds_left)
             if not outcome.done():
-                raise SparkError(f"Stopped at the timeout of {self._seconds:g} s, while {doing()}. {self._remedy}")
+                raise SparkError(f"{self._stopped(doing())} {self._remedy}")
         except BaseException:  # Also Ctrl-C.
             tag.cancel_jobs()
             raise
         return outcome.result()
+
+    def require_time_left(self, doing: str) -> None:
+        """For work that can stop itself."""
+        if self._seconds is not None and time.monotonic() > self._start + self._seconds:
+            raise SparkError(f"{self._stopped(doing)} Run again, or raise `timeout` in the settings.")
+
+    def _stopped(self, doing: str) -> str:
+        return f"Stopped at the timeout of {self._seconds:g} s, while {doing}."
 
 
 def naming(rules: Sequence[Rule]) -> str:

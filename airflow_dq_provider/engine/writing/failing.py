@@ -34,7 +34,7 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @dataclass(frozen=True)
 class Failing:
-    """A rule that some rows failed."""
+    """A row rule, with the rows that fail it and how many did."""
 
     rule: Rule
     rows: RowMeasure
@@ -71,7 +71,7 @@ def with_reasons(dataset: Dataset, failing: Sequence[Failing], unless: Sequence[
     own, others = flags[: len(failing)], flags[len(failing) :]
     ids = listed(sql("IF({}, {}, NULL)", flag, each.rule.rule_id) for flag, each in zip(own, failing, strict=True))
     rows = rows_of(dataset, all_of(any_of(*own), untrue(any_of(*others))))
-    if any(each.rule.expectation_type == TABLE_FAULTS["malformed"] for each in failing):
+    if any(each.rule.expectation_type == TABLE_FAULTS["malformed"] for each in failing if each.count):
         rows = rows.withColumn(RAW_RECORD_SHOWN, F.col(RAW_RECORD))  # Its cells may have been read as nulls.
     return own_columns(rows.withColumn(RULE_IDS, F.expr(f"CAST(array_compact(array({ids.text})) AS ARRAY<STRING>)")))
 

@@ -1,13 +1,12 @@
-"""Writing a table's clean and quarantined rows, and samples."""
+"""Writing clean and quarantined rows, and samples. Each is staged beside its folder, counted, and then moved in."""
 
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import reduce
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial, reduce
 from pathlib import Path
-from uuid import uuid4
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.sql import quoted
@@ -17,23 +16,19 @@ from airflow_dq_provider.engine.reading.sources import for_the_date
 from airflow_dq_provider.engine.reading.windows import read_spool
 from airflow_dq_provider.engine.runtime.faults import cause_of
 from airflow_dq_provider.engine.runtime.options import with_defaults
-from airflow_dq_provider.engine.runtime.paths import local_path
-from airflow_dq_provider.engine.runtime.session import configured, has_local_paths, own_python
+from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.engine.runtime.session import configured, own_python
+from airflow_dq_provider.engine.runtime.watchdog import Watchdog
+from airflow_dq_provider.engine.storage.folders import Destination, OutputFolder
+from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.engine.writing import failing
-from airflow_dq_provider.engine.writing.failing import (
-    EXACT_JSON,
-    EXACT_TIMES,
-    RAW_RECORD_SHOWN,
-    RULE_IDS,
-    RUN_ID,
-    Failing,
-)
+from airflow_dq_provider.engine.writing.failing import EXACT_JSON, EXACT_TIMES, RAW_RECORD_SHOWN, RULE_IDS, RUN_ID
 from airflow_dq_provider.engine.writing.overwriting import require_safe
+from airflow_dq_provider.engine.writing.pinning import Pin, PinnedTable, source_changed
 from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.errors import SparkError
-from airflow_dq_provider.model.partition import Partition
-from airflow_dq_provider.model.result import Sample
-from airflow_dq_provider.model.sources import Output, SourceInWindow, partition_folder
+from airflow_dq_provider.model.errors import DQError, SparkError
+from airflow_dq_provider.model.result import Sample, TableStats
+from airflow_dq_provider.model.sources import Output, Source, SourceInWindow, partition_folder
 
 # So that text comes back as it was. By default Spark trims it, and escapes quotes as no other reader expects.
 _CSV_DEFAULTS = {
@@ -48,27 +43,131 @@ _CALENDAR_SETTINGS = (
     "spark.sql.parquet.int96RebaseModeInWrite",
     "spark.sql.avro.datetimeRebaseModeInWrite",
 )
+# These keep a log of their own, in which replacing the rows is one commit. Moving their folder would break that log.
+TABLE_FORMATS = ("delta", "iceberg", "hudi")
 
 
-def write_outputs(
-    run_id: str, dataset: Dataset, partition: Partition | None, drops: Sequence[Failing], *, has_passed: bool
-) -> None:
-    """The quarantine first, and whatever the verdict: no row is ever out of the clean output and nowhere else."""
-    tables = dataset.tables
-    source = tables.source(dataset.table.name)
-    if not source or not source.outputs:
+@dataclass(frozen=True, eq=False)
+class Write:
+    """Rows that are to replace a folder."""
+
+    rows: DataFrame
+    output: Output
+    destination: Destination
+    is_clean: bool = False
+    pin: Pin | None = None  # Of the source that they come from.
+    judged_count: int | None = None
+
+
+def quarantine_write(run_id: str, table: PinnedTable, source: Source, stats: TableStats) -> list[Write]:
+    if not source.quarantine:
+        return []
+    dataset = table.pin.dataset
+    destination = _destination(dataset.tables, source.quarantine, partition_folder(RUN_ID, run_id))
+    rows = _in_files(dataset.tables, failing.with_reasons(dataset, table.run.drops))
+    return [
+        Write(rows, source.quarantine, destination, False, table.pin, stats.input_count - (stats.output_count or 0))
+    ]
+
+
+def clean_write(table: PinnedTable, source: Source, stats: TableStats) -> list[Write]:
+    if not source.clean:
+        return []
+    dataset = table.pin.dataset
+    destination, implied = _clean_destination(table, source, source.clean)
+    rows = _in_files(dataset.tables, failing.passed(dataset, table.run.drop_rules).drop(*implied))
+    return [Write(rows, source.clean, destination, True, table.pin, stats.output_count)]
+
+
+def _clean_destination(table: PinnedTable, source: Source, output: Output) -> tuple[Destination, list[str]]:
+    """With the columns that the name of its folder stands for."""
+    dataset, partition = table.pin.dataset, table.run.partition
+    folder, implied = partitions.output_folder(partition, dataset.table) if partition else ("", [])
+    folder = source.clean_folder if isinstance(source, SourceInWindow) else folder
+    return _destination(dataset.tables, output, folder), implied
+
+
+def _destination(tables: Tables, output: Output, subfolder: str = "") -> Destination:
+    return Destination(for_the_date(output.path, tables).rstrip("/"), subfolder)
+
+
+def _in_files(tables: Tables, rows: DataFrame) -> DataFrame:
+    count = tables.settings.output_partitions
+    return rows.repartition(count) if count else rows
+
+
+@contextmanager
+def staged(run_id: str, writes: Sequence[Write], watchdog: Watchdog) -> Iterator[Callable[[Write], None]]:
+    """Stage all of them, and give a function that commits one. Whatever is not committed is removed at the end.
+
+    No output changes before all are staged, so a failure leaves them all as they were, and one table's output may
+    be another's source.
+    """
+    folders: dict[Write, OutputFolder] = {}
+    with ExitStack() as locks:
+        # Every run takes its locks in one order, or two runs could wait for each other for ever.
+        for write in sorted(writes, key=lambda each: each.destination):
+            with _explaining_failure(write.destination):
+                folder = OutputFolder.at(write.rows.sparkSession, write.destination)
+                waiting = f"waiting for another run that writes {write.destination.root}"
+                folders[write] = locks.enter_context(folder.locked(partial(watchdog.require_time_left, waiting)))
+                _require_replaceable(write, folder)
+        for write in writes:
+            watchdog.watch(partial(_stage, write, folders[write]), partial("writing {}".format, write.destination))
+        for pin in dict.fromkeys(write.pin for write in writes if write.pin):
+            pin.require_unchanged()
+        yield lambda write: _commit(run_id, write, folders[write])
+
+
+def _require_replaceable(write: Write, folder: OutputFolder) -> None:
+    if write.is_clean and write.destination.subfolder:
+        folder.require_only_like_partitions()
+    if write.output.format in TABLE_FORMATS:
+        folder.require_own_table()
+    else:
+        folder.require_own_files()
+
+
+def _stage(write: Write, folder: OutputFolder) -> None:
+    output = Output(path=write.output.path, format="parquet") if write.output.format in TABLE_FORMATS else write.output
+    written = Observation()
+    with _explaining_failure(write.destination):
+        try:
+            _save(write.rows.observe(written, F.count(F.lit(1)).alias("rows")), output, folder.staging_url)
+        except Exception:
+            folder.require_lock()
+            if write.pin:  # A file that has changed under Spark makes it fail in many ways.
+                write.pin.require_unchanged()
+            raise
+        if write.pin and (count := written.get["rows"]) != write.judged_count:
+            found = f"{count:,} rows came for {write.output.path} where {write.judged_count:,} were judged"
+            raise source_changed(write.pin.dataset, found)
+
+
+def _commit(run_id: str, write: Write, folder: OutputFolder) -> None:
+    with _explaining_failure(write.destination):
+        if write.output.format in TABLE_FORMATS:
+            rows = write.rows.sparkSession.read.parquet(literal_path(folder.staging_url))
+            folder.commit_table(run_id, partial(_save, rows, write.output))
+        else:
+            folder.commit(run_id)
+
+
+def finish_interrupted(tables: Tables, source: Source) -> None:
+    """For a clean output that this run does not write: finish a replacement that a killed run had begun."""
+    if not source.clean:
         return
-    require_safe(dataset, source)
-    writes = []
-    if source.quarantine:
-        rows = failing.with_reasons(dataset, drops)
-        writes.append((rows, source.quarantine, partition_folder(RUN_ID, run_id)))
-    if source.clean and has_passed:
-        folder, implied = partitions.output_folder(partition, dataset.table) if partition else ("", [])
-        writes.append((failing.passed(dataset, drops).drop(*implied), source.clean, folder))
-    for rows, output, folder in writes:
-        count = tables.settings.output_partitions
-        _replace(rows.repartition(count) if count else rows, output, f"{for_the_date(output.path, tables)}/{folder}")
+    whole = _destination(tables, source.clean)
+    for destination in (whole, Destination(whole.root, "any partition")):
+        # This run has nothing to write there, so an output that cannot be reached must not cost it its verdict.
+        with suppress(Exception):
+            if destination.has_leftovers(tables.spark):
+                with OutputFolder.at(tables.spark, destination).locked(_give_up):
+                    pass
+
+
+def _give_up() -> None:
+    raise TimeoutError("The writer that holds the lock does the tidying.")
 
 
 def quarantine_unjudged(run_id: str, dataset: Dataset, folders: Mapping[str, Path]) -> None:
@@ -84,8 +183,7 @@ def quarantine_unjudged(run_id: str, dataset: Dataset, folders: Mapping[str, Pat
     )
     rows = own_columns(reduce(lambda a, b: a.union(b), parts).withColumnRenamed(RAW_RECORD, RAW_RECORD_SHOWN))
     folder = partition_folder(RUN_ID, f"{run_id}-unjudged")
-    path = f"{for_the_date(source.quarantine.path, tables)}/{folder}"
-    _replace(rows, source.quarantine, path)
+    _replace(run_id, Write(rows, source.quarantine, _destination(tables, source.quarantine, folder)))
 
 
 def _flat(rows: DataFrame) -> DataFrame:
@@ -101,44 +199,34 @@ def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence
     ]
     with own_python(spark):
         frame = spark.createDataFrame(rows, "rule_id STRING, table_name STRING, row_data STRING").coalesce(1)
-        _replace(frame, Output(path=path, format="json"), f"{path}/{partition_folder(RUN_ID, run_id)}")
+        destination = Destination(path.rstrip("/"), partition_folder(RUN_ID, run_id))
+        _replace(run_id, Write(frame, Output(path=path, format="json"), destination))
 
 
-def _replace(rows: DataFrame, output: Output, path: str) -> None:
+def _replace(run_id: str, write: Write) -> None:
+    with staged(run_id, [write], Watchdog(write.rows.sparkSession, None)) as commit:
+        commit(write)
+
+
+def _save(rows: DataFrame, output: Output, url: str) -> None:
     rows = _flat(rows) if output.format == "csv" else rows
     spark, options = rows.sparkSession, with_defaults(output.options, _DEFAULTS.get(output.format, {}))
+    with configured(spark, _taking_any_date(spark)):
+        rows.write.save(url, output.format, "overwrite", **options)
 
-    def write(target: str) -> None:
-        with configured(spark, _taking_any_date(spark)):
-            rows.write.save(target, output.format, "overwrite", **options)
 
-    is_plain_files = output.format in ("parquet", "orc", *_DEFAULTS)
+@contextmanager
+def _explaining_failure(destination: Destination) -> Iterator[None]:
     try:
-        if is_plain_files and has_local_paths(spark) and (folder := local_path(path)):
-            with _staged(folder) as new:
-                write(str(new))
-        else:
-            write(path)
+        yield
+    except DQError:
+        raise
     except Exception as error:
-        raise SparkError(f"Cannot write {path} ({cause_of(error)}). Check its format, space and rights.") from None
+        raise SparkError(
+            f"Cannot write {destination} ({cause_of(error)}). Check its format, space and rights."
+        ) from None
 
 
 def _taking_any_date(spark: SparkSession) -> dict[str, str]:
     """Spark 3.5 refuses a date such as 0001-01-01 until it is given a calendar. A choice of the old one stands."""
     return {key: "CORRECTED" for key in _CALENDAR_SETTINGS if str(spark.conf.get(key, None)).upper() != "LEGACY"}
-
-
-@contextmanager
-def _staged(folder: Path) -> Iterator[Path]:
-    """Spark deletes before it writes. Keep the old rows until the new ones are whole."""
-    new, old = (folder.with_name(f".dq-{uuid4().hex}") for _ in range(2))
-    try:
-        yield new
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
-    finally:
-        if old.exists() and not folder.exists():  # It was stopped between the two moves.
-            old.rename(folder)
-        for leftover in (old, new):
-            shutil.rmtree(leftover, ignore_errors=True)

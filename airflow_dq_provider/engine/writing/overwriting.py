@@ -1,20 +1,17 @@
-"""Making sure that replacing an output destroys nothing else."""
+"""Making sure that an output is not in the place of a source or of another output."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.reading.sources import for_the_date
 from airflow_dq_provider.engine.runtime.paths import local_path
-from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.sources import WINDOW_FOLDER, Output, Source
-
-_WRITTEN_BY_SPARK = re.compile(rf"part-.*|\..*\.crc|\.dq-.*|_.*|(?!{WINDOW_FOLDER}=).*=.*")
+from airflow_dq_provider.model.sources import Output, Source
 
 
 @dataclass(frozen=True)
@@ -41,11 +38,11 @@ class _Place:
 
 def require_safe(dataset: Dataset, source: Source) -> None:
     for output in source.outputs:
-        if victim := next(_overwritten(dataset, output, is_clean=output is source.clean), None):
+        if victim := next(_overwritten(dataset, output), None):
             raise UsageError(f"The output {output.path} would overwrite {victim}. Give it a folder of its own.")
 
 
-def _overwritten(dataset: Dataset, output: Output, *, is_clean: bool) -> Iterator[str]:
+def _overwritten(dataset: Dataset, output: Output) -> Iterator[str]:
     tables = dataset.tables
     path = for_the_date(output.path, tables)
     here = _Place.of(path)
@@ -60,8 +57,6 @@ def _overwritten(dataset: Dataset, output: Output, *, is_clean: bool) -> Iterato
             yield f"the source {name}"
         if any(theirs is not output and here.overlaps(place(theirs.path)) for theirs in other.outputs):
             yield f"an output of {name}"
-    if is_clean and has_local_paths(tables.spark):
-        yield from _foreign_files(local_path(path), output)
 
 
 def _reads(source: Source, output: Output) -> bool:
@@ -71,18 +66,10 @@ def _reads(source: Source, output: Output) -> bool:
 
 def _inputs(dataset: Dataset) -> Iterator[str]:
     source = dataset.tables.source(dataset.table.name)
-    if source and source.path and dataset.reading.file_format:
+    if source and source.path:
         yield source.path
-    else:
+    if not dataset.reading.file_format:
+        yield from (path for name, path in (source.options if source else {}).items() if name.lower() == "path")
         yield from {file.rpartition("/")[0] + "/*" if "=" in file else file for file in dataset.frame.inputFiles()}
-
-
-def _foreign_files(folder: Path | None, output: Output) -> list[str]:
-    if folder is None or not folder.exists():
-        return []
-    if not folder.is_dir():
-        return ["a file"]
-    names = (entry.name for entry in folder.iterdir() if not _WRITTEN_BY_SPARK.fullmatch(entry.name))
-    return [
-        f"{name}, which is no output" for name in names if output.format != "parquet" or not name.endswith(".parquet")
-    ]
+    for parent in dataset.reading.parents:
+        yield from _inputs(parent)

@@ -1,16 +1,17 @@
 """The driver's side of a run that an operator has opened."""
 
 import os
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from airflow_dq_provider import job
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import SupersededError, UsageError
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.model.settings import Settings, StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
+from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.runner.runner import Launcher, launch, recording_crash
 from airflow_dq_provider.store import Store
 
 
@@ -24,7 +25,7 @@ def read_secrets(path: Path) -> dict[str, str]:
         raise UsageError(f"Cannot read the secrets in {path} ({type(error).__name__}).") from None
 
 
-def read_spec(path: Path) -> tuple[JobSpec, Settings, Store]:
+def request_in_spec(path: Path) -> Request:
     try:
         spec = JobSpec.from_json(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
@@ -32,26 +33,19 @@ def read_spec(path: Path) -> tuple[JobSpec, Settings, Store]:
     if STORE_URL_SECRET not in os.environ:
         raise UsageError(f"The driver has no {STORE_URL_SECRET}. Set it in its environment, or pass --secrets.")
     store = Store(os.environ[STORE_URL_SECRET], auto_migrate=False)
-    with job.recording_crash(spec.run, store):
+    with recording_crash(Request(spec.run, Settings(), store)):
         settings = spec.settings.replacing(store=None).resolve(spec.variables, os.environ)
         load_check_modules(settings.check_modules, spec.settings.folder)
-    return spec, settings, store
+    return Request.of_spec(spec, settings, store)
 
 
-def run_spec(path: Path, where: str | None) -> Report:
-    return job.drive_spec(*read_spec(path), where)
-
-
-def run_attempt(
-    run_id: str, attempt: int, settings: Settings, drive: job.Driver, choose: Callable[[], job.Rules]
-) -> Report:
+def join_attempt(request: Request, attempt: int, launcher: Launcher) -> Report:
     """Where no spec can be shipped: find the open run in the store, and read the rules there."""
-    store = settings.store or StoreSettings()
-    store.require_server()
-    opened = Store.from_settings(store.model_copy(update={"auto_migrate": False}))
-    opened.beat(Run(run_id=run_id, attempt=attempt))  # It may have waited long for its cluster.
-    report = opened.read_report(run_id)
+    run_id, store_settings = request.run.run_id, request.settings.store or StoreSettings()
+    store_settings.require_server()
+    store = Store.from_settings(store_settings.model_copy(update={"auto_migrate": False}))
+    store.beat(Run(run_id=run_id, attempt=attempt))  # It may have waited long for its cluster.
+    report = store.read_report(run_id)
     if not report or (report.run.attempt, report.status) != (attempt, RunStatus.RUNNING):
         raise SupersededError(f"Attempt {attempt} of run {run_id!r} is not open. Is this the store that the task uses?")
-    with job.recording_crash(report.run, opened, settings), opened.beating(report.run):
-        return drive(report.run, choose())
+    return launch(replace(request, run=report.run, store=store), launcher)

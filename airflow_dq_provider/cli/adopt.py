@@ -1,0 +1,49 @@
+"""`dqctl adopt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airflow_dq_provider.cli.options import (
+    ConfigOption,
+    SparkOption,
+    VariablesOption,
+    read_settings,
+    reporting_errors,
+)
+from airflow_dq_provider.model.errors import UsageError
+
+
+@reporting_errors
+def adopt(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Default: each clean output of the settings.")
+    ] = None,
+    config: ConfigOption = None,
+    where: SparkOption = None,
+    variables: VariablesOption = None,
+) -> None:
+    """Let runs replace the files that Spark has already written in an output. Nothing is deleted."""
+    from airflow_dq_provider.engine.runtime.faults import blaming
+    from airflow_dq_provider.engine.runtime.session import spark_session
+    from airflow_dq_provider.engine.storage import adoption
+    from airflow_dq_provider.engine.writing.outputs import TABLE_FORMATS
+    from airflow_dq_provider.formats.console import printable
+    from airflow_dq_provider.model.section import anchored
+
+    settings = read_settings(config, None, variables)
+    formats = {source.clean.path: source.clean.format for source in settings.sources.values() if source.clean}
+    roots = [anchored(path, Path.cwd()) for path in paths or formats]
+    if not roots:
+        raise UsageError("The settings have no clean output. Name the folder to adopt, or pass --config.")
+    with spark_session(where, settings) as spark, blaming():
+        for root in roots:
+            if "${" in root:
+                print(printable(f"{root}: it changes with the date, so name each folder that is to be replaced"))
+                continue
+            try:
+                adopted = adoption.adopt(spark, root, is_table=formats.get(root) in TABLE_FORMATS)
+            except OSError as error:
+                raise UsageError(f"Cannot adopt {root} ({error}). Check its path and rights.") from None
+            print(printable(f"{root}: folders adopted: {len(adopted):,}"))

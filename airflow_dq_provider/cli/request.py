@@ -1,0 +1,49 @@
+"""The runner's request, from the options that `dqctl run` and `dqctl stream` share."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from airflow_dq_provider.cli.options import pairs, read_settings
+from airflow_dq_provider.formats.rule_files import load_rules
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.opening import new_run
+from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.runner.trials import is_trial
+from airflow_dq_provider.store import Store
+
+
+def request_of(
+    *,
+    config: Path | None,
+    store: str | None,
+    rules: Path | None,
+    tables: list[str] | None,
+    variables: list[str] | None,
+    selection: Selection,
+    sequential: bool,
+    publish: bool,
+    dry_run: bool = False,
+    fail_on: str | None,
+    **run_fields: Any,
+) -> Request:
+    if publish and dry_run:
+        raise UsageError("--dry-run writes nothing, and --publish writes. Give only one of them.")
+    paths, values = pairs("--table", tables), pairs("--var", variables)
+    configured = read_settings(config, store, variables)
+    settings = configured.with_tables(paths)
+    given = {name: settings.sources[name].path for name in map(settings.source_name, paths) if name}
+    request = Request(
+        new_run(settings, fail_on=fail_on and fail_on.lower(), given_tables=given or None, **run_fields),
+        settings,
+        selection=selection,
+        written=load_rules(rules, variables=values) if rules else None,
+        variables=values,
+        sequential=sequential,
+        keeps_results=not dry_run,
+        is_dry_run=dry_run,
+    )
+    if settings.store:
+        request = replace(request, store=(Store.for_reading if dry_run else Store.from_settings)(settings.store))
+    return request.with_run(is_trial=not publish and is_trial(request, configured, paths))

@@ -1,0 +1,89 @@
+"""Finding a way to the files that Spark sees at a path."""
+
+import pickle
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+from urllib.parse import unquote
+
+from pyspark import cloudpickle
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.engine.runtime.session import is_connect
+from airflow_dq_provider.engine.storage import file_systems
+from airflow_dq_provider.engine.storage.file_systems import FileSystem, HadoopFiles, LocalFiles, python_files
+from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.processes import is_of_ended_process, unique_name
+
+_PROBE = ".dq-probe-"
+
+
+def files_at(spark: SparkSession, folder: str) -> tuple[FileSystem, str]:
+    """The file system of a folder, and the folder's URL. Over Spark Connect this creates the folder."""
+    if is_connect(spark):
+        return _over_connect(spark, folder)
+    hadoop = HadoopFiles(spark, f"{folder}/")
+    return LocalFiles() if hadoop.scheme == "file" else hadoop, hadoop.locate(f"{folder}/")
+
+
+def anything_matches(spark: SparkSession, glob: str) -> bool:
+    """Spark is asked, so this writes nothing and works on every master."""
+    try:
+        _listing(spark, glob).inputFiles()
+    except AnalysisException as error:
+        if "PATH_NOT_FOUND" not in str(error):
+            raise
+        return False
+    return True
+
+
+def _listing(spark: SparkSession, glob: str) -> DataFrame:
+    return spark.read.load(glob, "text", "line STRING")
+
+
+def _over_connect(spark: SparkSession, folder: str) -> tuple[FileSystem, str]:
+    """Connect has no file operations. A probe shows whether this process, or the server's Python, sees the folder."""
+    probe = f"{_PROBE}{unique_name()}"
+    spark.range(0, 0, 1, 1).selectExpr("'' AS line").write.text(f"{folder}/{probe}")
+    (file,) = _listing(spark, literal_path(f"{folder}/{probe}")).inputFiles()
+    url = unquote(file).rpartition(f"/{probe}/")[0]
+    for reach in (python_files, partial(_files_of_server, spark)):
+        with suppress(Exception):  # Arrow and Spark have many errors for a place that they cannot reach.
+            files = reach(url)
+            if probe in (probes := files.entries(files.locate(url), _PROBE)):
+                for name in (name for name in probes if name == probe or is_of_ended_process(name)):
+                    files.delete(f"{files.locate(url)}/{name}")
+                return files, url
+    raise UsageError(
+        f"Cannot replace files in {folder} safely: Spark Connect can write there, but neither this process nor the "
+        "server's Python can list and delete there. Mount it here, or give this process the credentials that pyarrow "
+        "reads from the environment, such as AWS_ACCESS_KEY_ID; or run with spark-submit."
+    )
+
+
+def _files_of_server(spark: SparkSession, url: str) -> FileSystem:
+    cloudpickle.register_pickle_by_value(file_systems)  # type: ignore[no-untyped-call]
+    return cast(FileSystem, _ServerFiles(spark, url))
+
+
+class _ServerFiles:
+    """Has the methods of FileSystem, and runs each call in the Python of a Connect server, as a job of one task."""
+
+    def __init__(self, spark: SparkSession, url: str) -> None:
+        self._spark = spark
+        self._url = url
+
+    def __getattr__(self, method: str) -> Any:
+        return partial(self._call, method)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        work = partial(file_systems.call_python_files, self._url, method, *arguments)
+        dumps: Any = cloudpickle.dumps
+        function = F.udf(lambda: dumps(work()), "binary", useArrow=False).asNondeterministic()
+        ((pickled,),) = self._spark.range(0, 1, 1, 1).select(function()).collect()
+        if isinstance(answer := pickle.loads(pickled), OSError):
+            raise answer
+        return answer

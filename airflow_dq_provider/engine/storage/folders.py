@@ -1,0 +1,203 @@
+"""Replacing a folder with new rows: whole or not at all, by one writer at a time, and only if we wrote what it holds.
+
+A writer keeps these hidden entries beside the folder, and removes them when it is done:
+
+    .dq-<key>-claim-...     its hold on the lock
+    .dq-<key>-rows-...      the new rows while Spark writes them
+    .dq-<key>-old-...       the old rows on their way out
+    .dq-<key>-journal       the replacement that has begun, where that takes more than one step
+
+Whoever takes the lock first finishes the replacement in the journal, and then removes what dead writers left.
+"""
+
+import json
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import islice
+from typing import Self
+from uuid import uuid4
+
+from pyspark.sql import SparkSession
+
+from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.engine.storage import manifests
+from airflow_dq_provider.engine.storage.access import anything_matches, files_at
+from airflow_dq_provider.engine.storage.file_systems import FileSystem
+from airflow_dq_provider.engine.storage.locks import FolderLock
+from airflow_dq_provider.model.errors import SparkError, UsageError
+from airflow_dq_provider.model.exact_json import digest
+
+_NAMED_AT_MOST = 5
+
+
+@dataclass(frozen=True, order=True)
+class Destination:
+    """What a write replaces: the whole output at `root`, or only its `subfolder`, such as `day=2024-01-31`."""
+
+    root: str
+    subfolder: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.root}/{self.subfolder}" if self.subfolder else self.root
+
+    def work_place(self) -> tuple[str, str]:
+        """The folder that holds a writer's hidden entries, and how their names start.
+
+        All subfolders of one output share them, and so share a lock.
+        """
+        folder, _, name = (self.root, "", "") if self.subfolder else self.root.rpartition("/")
+        return folder, f".dq-{digest(name)}-"
+
+    def has_leftovers(self, spark: SparkSession) -> bool:
+        folder, prefix = self.work_place()
+        return anything_matches(spark, f"{literal_path(folder)}/{prefix}*")
+
+
+@dataclass(frozen=True)
+class _Journal:
+    """Folders are named from the work place, and files from their folder."""
+
+    staged: str
+    target: str
+    old_files: list[str]
+    new_files: list[str]
+
+
+class OutputFolder:
+    """A destination whose lock this process holds. Have Spark write to `staging_url`, and then `commit`."""
+
+    def __init__(self, files: FileSystem, destination: Destination, scheme: str = "") -> None:
+        """The destination's root is as `files` locates it. Spark needs `scheme` before such a path."""
+        self._files = files
+        self._destination = destination
+        self._folder, self._prefix = destination.work_place()
+        self._target = str(destination).removeprefix(f"{self._folder}/")
+        self._staged = f"{self._prefix}rows-{uuid4().hex[:8]}"
+        self._journal = f"{self._prefix}journal"
+        self._lock = FolderLock(files, self._folder, f"{self._prefix}claim-")
+        self._scheme = scheme
+        self.staging_url = f"{scheme}{self._folder}/{self._staged}"
+
+    @classmethod
+    def at(cls, spark: SparkSession, destination: Destination) -> Self:
+        folder, _ = destination.work_place()
+        if not destination.subfolder and folder.endswith(":/"):
+            raise UsageError(f"The output {destination} is the top of a file system. Give it a folder of its own.")
+        files, url = files_at(spark, folder)
+        root = files.locate(url + destination.root.removeprefix(folder))
+        return cls(files, Destination(root, destination.subfolder), "file:" if root.startswith("/") else "")
+
+    @contextmanager
+    def locked(self, while_waiting: Callable[[], None] = lambda: None) -> Iterator[Self]:
+        try:
+            self._lock.acquire(while_waiting)
+            self._tidy()
+            yield self
+        finally:
+            with suppress(Exception):  # The next writer tries again, and the error that ended this one matters more.
+                if self._lock.is_held():
+                    self._tidy()
+            with suppress(Exception):
+                self._lock.release()
+
+    def require_own_files(self) -> None:
+        """Refuse a folder that holds anything that we did not write."""
+        target = self._path(self._target)
+        parent, _, name = target.rpartition("/")
+        if (entry := self._files.entries(parent, name).get(name)) and not entry.is_folder:
+            raise UsageError(f"The output {target} would overwrite a file. Give it a folder of its own.")
+        foreign = list(islice(manifests.foreign_files(self._files, target), _NAMED_AT_MOST + 1))
+        if not foreign:
+            return
+        remedy = "Move those away, or give the output a folder of its own."
+        if not self._destination.subfolder and any("=" in name.rpartition("/")[0] for name in foreign):
+            remedy = f"A run with no partition never replaces partition folders: is one set in dq_tables? {remedy}"
+        elif all(map(manifests.is_spark_file, foreign)):
+            command = shlex.join(["dqctl", "adopt", self._destination.root])
+            remedy = f"If Spark wrote them as this output's rows, allow that once with: {command}"
+        raise UsageError(f"The output {target} would overwrite {_listed(foreign)}, of which it has no record. {remedy}")
+
+    def require_own_table(self) -> None:
+        """For a format that keeps its own list of files, the manifest says only that the table is ours."""
+        if manifests.read_manifest(self._files, self._path(self._target)) is None:
+            self.require_own_files()
+
+    def require_only_like_partitions(self) -> None:
+        """Refuse to add a partition to a folder that is some other table, as readers would not find it there."""
+        column = self._destination.subfolder.partition("=")[0]
+        others = [
+            name
+            for name, entry in sorted(self._files.entries(self._folder).items())
+            if not name.startswith((".", f"{column}=")) and (entry.is_folder or not name.startswith("_"))
+        ]
+        if others:
+            raise UsageError(
+                f"The output {self._folder} is to hold a folder for each {column}, but it holds {_listed(others)}. "
+                "Move those away, or give the output a folder of its own."
+            )
+
+    def commit(self, run_id: str) -> None:
+        """Put the staged rows in the place of the old ones."""
+        files, staged, target = self._files, self._path(self._staged), self._path(self._target)
+        sizes = dict(manifests.files_in(files, staged))
+        manifests.write_manifest(files, staged, run_id, sizes)
+        self.require_own_files()
+        self.require_lock()
+        if not files.exchange(staged, target):
+            journal = _Journal(self._staged, self._target, self._names_in(target), [*sizes, manifests.MANIFEST])
+            files.write(self._path(self._journal), json.dumps(asdict(journal)).encode())
+            self._finish(journal)
+
+    def commit_table(self, run_id: str, overwrite: Callable[[str], None]) -> None:
+        """`overwrite` replaces the rows of the table at a URL by the format's own commit."""
+        mark_as_ours = partial(manifests.write_manifest, self._files, self._path(self._target), run_id, {})
+        self.require_lock()
+        mark_as_ours()  # Before, or the files of a first write that was killed would be taken for someone else's.
+        overwrite(f"{self._scheme}{self._path(self._target)}")
+        mark_as_ours()  # Hudi empties the folder.
+
+    def require_lock(self) -> None:
+        if not self._lock.is_held():
+            raise SparkError(f"Another run took over {self._destination} while this one was silent. Run it again.")
+
+    def _finish(self, journal: _Journal) -> None:
+        """Whichever step this is stopped at, doing it again gives the same end."""
+        files, staged, target = self._files, self._path(journal.staged), self._path(journal.target)
+        waiting = self._names_in(staged)
+        is_all_waiting = set(waiting) == set(journal.new_files)
+        if files.moves_folders() and is_all_waiting and set(self._names_in(target)) <= set(journal.old_files):
+            parent, _, name = target.rpartition("/")
+            if name in files.entries(parent, name):
+                files.move(target, self._path(f"{self._prefix}old-{uuid4().hex[:8]}"))
+            files.move(staged, target)
+        else:
+            # Readers that wait for _SUCCESS never see a part of the rows: it is the first to go and the last to come.
+            leaving = {*journal.old_files}.difference(journal.new_files).union(waiting)
+            for name in sorted(leaving, key=lambda name: name != manifests.SUCCESS):
+                files.delete(f"{target}/{name}")
+            for name in sorted(waiting, key=lambda name: name == manifests.SUCCESS):
+                files.move(f"{staged}/{name}", f"{target}/{name}")
+        files.delete(self._path(self._journal))
+
+    def _tidy(self) -> None:
+        names = self._files.entries(self._folder, self._prefix)
+        if self._journal in names:
+            with suppress(json.JSONDecodeError):  # Its writer died while writing it, and so had moved nothing.
+                self._finish(_Journal(**json.loads(self._files.read(self._path(self._journal)))))
+        for name in self._files.entries(self._folder, self._prefix):
+            if not name.startswith(f"{self._prefix}claim-"):
+                with suppress(OSError):  # The Spark job of a killed run may still be writing there.
+                    self._files.delete(self._path(name))
+
+    def _names_in(self, folder: str) -> list[str]:
+        return [name for name, _ in manifests.files_in(self._files, folder)]
+
+    def _path(self, name: str) -> str:
+        return f"{self._folder}/{name}"
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED_AT_MOST]) + " and more" * (len(names) > _NAMED_AT_MOST)

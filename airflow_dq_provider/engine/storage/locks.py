@@ -1,0 +1,82 @@
+"""One writer at a time, on any file system that lists a file as soon as it is written.
+
+A writer puts down an empty file, its claim, and holds the lock if it then sees no other claim. Two that claim at the
+same moment both take their claims back, and try again. The holder writes its claim anew every few seconds, so that
+others can tell a slow holder from a dead one.
+"""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from airflow_dq_provider.engine.storage.file_systems import FileSystem
+from airflow_dq_provider.model.processes import is_of_ended_process, unique_name
+
+RENEWAL_SECONDS = 10
+SILENCE_SECONDS = 60  # A claim that is not renewed for this long is a dead writer's.
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+class FolderLock:
+    """Its claims are the files of `folder` whose names start with `prefix`."""
+
+    def __init__(self, files: FileSystem, folder: str, prefix: str) -> None:
+        self._files = files
+        self._folder = folder
+        self._prefix = prefix
+        self._name = f"{prefix}{unique_name()}"
+        self._first_seen: dict[tuple[str, int], float] = {}  # By a claim's name and time of change.
+        self._released = threading.Event()
+        self._changing = threading.Lock()
+
+    def acquire(self, while_waiting: Callable[[], None]) -> None:
+        """`while_waiting` is called between tries, and may raise to give up."""
+        if not self._try_to_claim():
+            _log.info("Waiting for another run that writes in %s", self._folder)
+            while not self._try_to_claim():
+                while_waiting()
+                time.sleep(random.uniform(0.1, 0.5))
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+
+    def is_held(self) -> bool:
+        """False if another writer has taken this one for dead."""
+        return bool(self._files.entries(self._folder, self._name))
+
+    def release(self) -> None:
+        with self._changing:
+            self._released.set()
+            self._files.delete(f"{self._folder}/{self._name}")
+
+    def _try_to_claim(self) -> bool:
+        if self._has_living_rivals():
+            return False
+        self._write_claim()
+        if self._has_living_rivals():
+            self._files.delete(f"{self._folder}/{self._name}")
+            return False
+        return True
+
+    def _write_claim(self) -> None:
+        self._files.write(f"{self._folder}/{self._name}", b"")
+
+    def _has_living_rivals(self) -> bool:
+        """Removes the claims of the dead. Silence is timed by this process, so the machines' clocks need not agree."""
+        claims = self._files.entries(self._folder, self._prefix)
+        claims.pop(self._name, None)
+        for name, claim in list(claims.items()):
+            silence = time.monotonic() - self._first_seen.setdefault((name, claim.modified), time.monotonic())
+            if silence > SILENCE_SECONDS or is_of_ended_process(name):
+                self._files.delete(f"{self._folder}/{name}")
+                del claims[name]
+        return bool(claims)
+
+    def _keep_renewing(self) -> None:
+        while not self._released.wait(RENEWAL_SECONDS):
+            # A renewal that fails harms nothing: the holder asks `is_held` before it changes anything.
+            with self._changing, suppress(Exception):
+                if not self._released.is_set() and self.is_held():
+                    self._write_claim()

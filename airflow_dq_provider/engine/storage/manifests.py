@@ -1,0 +1,62 @@
+"""Which files of a folder we wrote. Each folder that we write has a manifest, which lists its files and their sizes.
+
+The manifest is JSON: {"format": 1, "run_id": ..., "files": {name: size}}. Readers of the rows pass over it, since its
+name starts with an underscore.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+from airflow_dq_provider.engine.storage.file_systems import FileSystem
+
+MANIFEST = "_dq_manifest"
+SUCCESS = "_SUCCESS"
+
+_FORMAT = 1
+_SPARK_FILE = re.compile(r"part-\d+-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}[-._][^/]*")
+
+
+def files_in(files: FileSystem, folder: str) -> Iterator[tuple[str, int]]:
+    """The name and size of each file at any depth. It lists a subfolder only when it gets there."""
+    for name, entry in sorted(files.entries(folder).items(), key=lambda item: (item[1].is_folder, item[0])):
+        if entry.is_folder:
+            yield from ((f"{name}/{inner}", size) for inner, size in files_in(files, f"{folder}/{name}"))
+        else:
+            yield name, entry.size
+
+
+def write_manifest(files: FileSystem, folder: str, run_id: str | None, sizes: Mapping[str, int]) -> None:
+    listed = {name: size for name, size in sizes.items() if not holds_no_rows(name)}
+    files.write(f"{folder}/{MANIFEST}", json.dumps({"format": _FORMAT, "run_id": run_id, "files": listed}).encode())
+
+
+def read_manifest(files: FileSystem, folder: str) -> dict[str, int] | None:
+    """The sizes by name. None if the folder has no manifest that this release can read."""
+    if MANIFEST not in files.entries(folder, MANIFEST):
+        return None
+    try:
+        manifest = json.loads(files.read(f"{folder}/{MANIFEST}"))
+        return dict(manifest["files"]) if manifest["format"] == _FORMAT else None
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def foreign_files(files: FileSystem, folder: str) -> Iterator[str]:
+    """The files that we do not know that we wrote."""
+    listed = read_manifest(files, folder)
+    # No other writer names a folder `dq_run_id=...` or `dq_window=...`, so its name can stand in for a manifest.
+    is_named_by_us = listed is None and re.match(r"dq_(run_id|window)=", folder.rpartition("/")[2])
+    for name, size in files_in(files, folder):
+        if not (holds_no_rows(name) or (listed or {}).get(name) == size or (is_named_by_us and is_spark_file(name))):
+            yield name
+
+
+def is_spark_file(name: str) -> bool:
+    """Whether it is named as Spark names a file of rows."""
+    return bool(_SPARK_FILE.fullmatch(name))
+
+
+def holds_no_rows(name: str) -> bool:
+    """The manifest, Spark's mark of a finished write, and Hadoop's checksums."""
+    return name in (MANIFEST, SUCCESS) or bool(re.fullmatch(r"(.*/)?\.[^/]+\.crc", name))

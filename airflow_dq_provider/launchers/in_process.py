@@ -1,0 +1,43 @@
+"""This process as the driver: with local Spark, under `spark-submit`, or as a client of Spark Connect."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from airflow_dq_provider.checks.registry import load_check_modules
+from airflow_dq_provider.formats.console import dates
+from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.model.slices import source_labels
+from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.runner.runner import drive, recording_crash
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """Uses `session`, or else starts one at `where` and stops it again unless `keeps_session` is set."""
+
+    where: str | None = None
+    session: "SparkSession | None" = None
+    keeps_session: bool = False
+
+    def launch(self, request: Request) -> Report:
+        from airflow_dq_provider.engine.runtime.session import spark_session
+
+        settings = request.settings
+        if request.results_store:
+            from airflow_dq_provider.store.sealing import saved_settings
+
+            request = request.with_run(settings=saved_settings(settings), source_variables=source_labels(settings))
+        _log.info("%s", dates(request.run, settings))
+        tables = [] if self.keeps_session else [rule.table_name for rule in request.chosen or ()]
+        with recording_crash(request):
+            load_check_modules(settings.check_modules)
+            started = spark_session(self.where, settings, tables, keep=self.keeps_session)
+            with nullcontext(self.session) if self.session else started as spark:
+                return drive(request, spark)

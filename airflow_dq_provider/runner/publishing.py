@@ -1,0 +1,252 @@
+"""Whether a run publishes a table's outputs. That is decided here, after the verdict, and nowhere else."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from airflow_dq_provider.engine.evaluation import Evaluated
+from airflow_dq_provider.engine.runtime.faults import blaming
+from airflow_dq_provider.engine.runtime.session import run_settings
+from airflow_dq_provider.engine.writing import outputs
+from airflow_dq_provider.engine.writing.overwriting import require_safe
+from airflow_dq_provider.engine.writing.pinning import PinnedTable
+from airflow_dq_provider.model.dropping import may_drop, writing_level
+from airflow_dq_provider.model.levels import prerequisites
+from airflow_dq_provider.model.outcomes import was_not_run
+from airflow_dq_provider.model.result import Result, Status, TableStats
+from airflow_dq_provider.model.rule import Action, Rule, Severity
+from airflow_dq_provider.model.rulebook import OmittedRule, RuleBook
+from airflow_dq_provider.model.run import FailOn, Report, WithholdReason
+from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.runner.request import Request
+
+_NAMED_AT_MOST = 5
+# For these the rows were judged in full, so the quarantine still gets the dropped ones.
+_SPARING_THE_QUARANTINE = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+@dataclass(frozen=True)
+class _Withholding:
+    reason: WithholdReason
+    why: str
+
+
+@dataclass
+class _Table:
+    """A table that has outputs, and all that bears on whether they are written."""
+
+    name: str  # Its key under `sources`.
+    source: Source
+    rules: list[Rule] = field(default_factory=list)
+    omitted: list[OmittedRule] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    stats: TableStats | None = None
+    pinned: PinnedTable | None = None
+
+    @property
+    def level(self) -> int:
+        return writing_level(self.rules, self.omitted)
+
+
+class Publisher:
+    """For one run."""
+
+    def __init__(self, request: Request, rules: RuleBook) -> None:
+        self._request = request
+        self._rules = rules
+        self._tables: dict[str, _Table] = {}  # By name in lower case.
+        rules_of: dict[str, list[Rule]] = defaultdict(list)
+        for rule in rules:
+            rules_of[rule.table_name.lower()].append(rule)
+        for key, its in rules_of.items():
+            if (name := request.settings.source_name(its[0].table_name)) and request.settings.sources[name].outputs:
+                self._tables[key] = _Table(name, request.settings.sources[name], its)
+        for omitted in rules.left_out:
+            if table := self._tables.get(omitted.table_name.lower()):
+                table.omitted.append(omitted)
+
+    @property
+    def candidates(self) -> set[str]:
+        """In lower case, the tables whose outputs depend on what the checks find."""
+        return {key for key, table in self._tables.items() if not self._whatever_is_found(table)}
+
+    def publish(self, report: Report, evaluated: Evaluated) -> Report:
+        """Write what may be written. `report` has its verdict, and comes back saying what was withheld and why."""
+        if not self._tables:
+            return report
+        self._take_in(report, evaluated)
+        withheld = {table.name: found for table in self._tables.values() if (found := self._decide(table, report))}
+        with blaming(), run_settings(evaluated.tables.spark, self._request.settings):
+            self._write(report, evaluated, withheld)
+            for key in self.candidates:
+                if self._tables[key].name in withheld:
+                    outputs.finish_interrupted(evaluated.tables, self._tables[key].source)
+        told = {}
+        for table in self._tables.values():
+            if (found := withheld.get(table.name)) and (table.source.clean or not _spares_quarantine(found)):
+                told[table.name] = found
+            what = "clean output" if found and _spares_quarantine(found) else "outputs"
+            outcome = f"{what} not written: {told[table.name].why}" if table.name in told else "outputs written"
+            _log.info("%s: %s", table.name, outcome)
+        run = report.run.ended(report.status, report.run.error)  # The time of its end includes the writing.
+        run = run.model_copy(update={"withheld_outputs": {name: each.why for name, each in told.items()} or None})
+        return replace(report, run=run, withheld={name: each.reason for name, each in told.items()})
+
+    def _take_in(self, report: Report, evaluated: Evaluated) -> None:
+        for result in report.results:
+            if table := self._tables.get(result.table_name.lower()):
+                table.results.append(result)
+        stats = {each.table_name.lower(): each for each in report.stats}
+        pinned = {key.lower(): each for key, each in evaluated.to_publish.items()}
+        for key, table in self._tables.items():
+            table.stats, table.pinned = stats.get(key), pinned.get(key)
+
+    def _decide(self, table: _Table, report: Report) -> _Withholding | None:
+        """None if the run may write both outputs of the table."""
+        return (
+            self._whatever_is_found(table)
+            or _unchecked(table)
+            or self._no_delivery(table)
+            or self._earlier_failure(table)
+            or _failure(table, report)
+            or self._all_dropped(table)
+        )
+
+    def _whatever_is_found(self, table: _Table) -> _Withholding | None:
+        if self._request.is_dry_run:
+            return _Withholding(WithholdReason.TRIAL, "this is a dry run")
+        if self._request.run.is_trial:
+            return _Withholding(WithholdReason.TRIAL, "this is a trial")
+        level = table.level
+        if missing := [rule.rule_id for rule in table.omitted if rule.rule_level == level or rule.shapes_output]:
+            why = f"they are written by a run with all of the table's rules at level {level}"
+            return _Withholding(WithholdReason.PARTIAL, f"{why}, and this run leaves out {_listed(missing)}")
+        return None
+
+    def _no_delivery(self, table: _Table) -> _Withholding | None:
+        assert table.stats
+        assert table.pinned
+        if table.stats.input_count:
+            return None
+        if not table.pinned.was_delivered:
+            what = "partition" if table.pinned.run.partition else "data"
+            return _Withholding(WithholdReason.NO_DELIVERY, f"the source's {what} is missing")
+        if not self._rules.options_of(table.name).allow_empty:
+            return _Withholding(WithholdReason.NO_DELIVERY, "the source has no rows, and allow_empty is not set")
+        return None
+
+    def _earlier_failure(self, table: _Table) -> _Withholding | None:
+        """A level that waits for the writing level can pass again only after it, so it cannot stand in its way."""
+        request, store, level = self._request, self._request.store, table.level
+        waiting = {each for each in {rule.rule_level for rule in table.omitted} if self._waits_for(each, level)}
+        critical = {
+            rule.rule_id
+            for rule in table.omitted
+            if rule.severity is Severity.CRITICAL and rule.rule_level not in waiting
+        }
+        if not (store and critical and table.stats):
+            return None
+        # A rule with `scope: table` has its results under no partition.
+        partitions, mutes = {table.stats.partition_value, None}, store.open_mutes()
+        standing = {
+            result.rule_id: result
+            for partition in sorted(partitions, key=bool)
+            for result in store.standing_results(request.run, request.settings, table.name, partition)
+        }
+        failed = [
+            result
+            for rule_id, result in sorted(standing.items())
+            if rule_id in critical and result.success is False
+            if not any(mute.covers(rule_id, table.name) for mute in mutes)
+        ]
+        if not failed:
+            return None
+        why = f"{_listed(each.rule_id for each in failed)} did not pass on this data in the run {failed[0].run_id}"
+        return _Withholding(WithholdReason.EARLIER_FAILURE, f"{why}; once that passes, run level {level} again")
+
+    def _waits_for(self, level: int, earlier: int) -> bool:
+        request = self._request
+        is_later = level in request.later_levels or (request.sequential and level > earlier)
+        return is_later or earlier in prerequisites(self._rules, level)
+
+    def _all_dropped(self, table: _Table) -> _Withholding | None:
+        if (table.stats and table.stats.output_count) or self._rules.options_of(table.name).allow_empty:
+            return None
+        return _Withholding(WithholdReason.ALL_DROPPED, "every row was dropped, and allow_empty is not set")
+
+    def _write(self, report: Report, evaluated: Evaluated, withheld: dict[str, _Withholding]) -> None:
+        """Adds to `withheld` each table that another run has failed while its rows were being staged."""
+        writes = {table.name: _writes(report, table, withheld.get(table.name)) for table in self._tables.values()}
+        if not (every_write := [write for its in writes.values() for write in its]):
+            return
+        self._require_open()
+        with outputs.staged(report.run_id, every_write, evaluated.watchdog) as commit:
+            self._require_open()
+            for table in (table for table in self._tables.values() if writes[table.name]):
+                if found := self._earlier_failure(table):
+                    withheld[table.name] = found
+                    continue
+                for write in writes[table.name]:
+                    commit(write)
+
+    def _require_open(self) -> None:
+        """A driver that a retry has superseded must not write over the retry's rows."""
+        if store := self._request.results_store:
+            store.require_open(self._request.run)
+
+
+def _unchecked(table: _Table) -> _Withholding | None:
+    """Some rows may be bad without any rule having said so."""
+    results, level = {result.rule_id: result for result in table.results}, table.level
+    if skipped := [
+        rule.rule_id for rule in table.rules if rule.rule_level == level and was_not_run(results[rule.rule_id])
+    ]:
+        return _Withholding(WithholdReason.UNCHECKED, f"{_listed(skipped)} did not run")
+    if not (table.pinned and table.stats):
+        return _Withholding(WithholdReason.UNCHECKED, "the table could not be read")
+    dropping = {rule.rule_id for rule in table.rules if may_drop(rule)}
+    dropping |= {result.rule_id for result in table.pinned.run.faults if result.action is Action.DROP}
+    applied = {each.rule.rule_id for each in table.pinned.run.drop_rules}
+    if broken := sorted(rule_id for rule_id in dropping - applied if results[rule_id].status is not Status.PASSED):
+        return _Withholding(WithholdReason.UNCHECKED, f"{_listed(broken)} could not pick out the rows to drop")
+    if table.stats.output_count is None:
+        return _Withholding(WithholdReason.UNCHECKED, "the rows to drop could not be counted")
+    return None
+
+
+def _failure(table: _Table, report: Report) -> _Withholding | None:
+    """`fail_on: never` keeps a run green, but only a drop rule takes its bad rows out of the table."""
+    if not report.success:
+        failed = [result for result in report.results if report.run.fail_on.is_broken_by(result)]
+    else:
+        failed = [
+            each for each in table.results if FailOn.CRITICAL.is_broken_by(each) and each.action is not Action.DROP
+        ]
+    if not failed:
+        return None
+    return _Withholding(WithholdReason.FAILURE, f"{_listed(result.rule_id for result in failed)} did not pass")
+
+
+def _spares_quarantine(withholding: _Withholding) -> bool:
+    return withholding.reason in _SPARING_THE_QUARANTINE
+
+
+def _writes(report: Report, table: _Table, withholding: _Withholding | None) -> list[outputs.Write]:
+    """The quarantine comes first, so that no row is ever out of the clean output and nowhere else."""
+    if withholding and not _spares_quarantine(withholding):
+        return []
+    assert table.pinned
+    assert table.stats
+    require_safe(table.pinned.pin.source, table.source)
+    writes = outputs.quarantine_write(report.run_id, table.pinned, table.source, table.stats)
+    return writes if withholding else writes + outputs.clean_write(table.pinned, table.source, table.stats)
+
+
+def _listed(rule_ids: Iterable[str]) -> str:
+    ids = list(rule_ids)
+    return ", ".join(ids[:_NAMED_AT_MOST]) + (
+        f" and {len(ids) - _NAMED_AT_MOST:,} more" if ids[_NAMED_AT_MOST:] else ""
+    )

@@ -1,0 +1,95 @@
+"""What a front door asks of the runner."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.model.settings import Settings, SettingsDocument
+from airflow_dq_provider.model.spec import JobSpec
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+    from airflow_dq_provider.store import Store
+
+
+@dataclass(frozen=True)
+class Request:
+    run: Run
+    settings: Settings
+    store: "Store | None" = None
+    selection: Selection = field(default_factory=Selection)
+    written: RuleBook | None = None  # The rules of a file. Without them, the rules are the control table's.
+    chosen: RuleBook | None = None  # The rules to check, once they have been selected.
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    frames: Mapping[str, "DataFrame"] = field(default_factory=dict)  # Tables that the caller already has.
+    sequential: bool = False  # Each level also depends on the one below.
+    held_back: Collection[str] = ()  # Tables that failed an earlier task, in lower case.
+    later_levels: Collection[int] = ()  # Those whose tasks wait for this run's task.
+    keeps_results: bool = True  # If not, the store is only read, and no samples or results go to the lake.
+    is_dry_run: bool = False  # It also writes no output and tells no listener.
+    # Adds results that no rule gives, before the verdict. A stream does so for the rows that are in no window.
+    amend: Callable[[Report], Report] = lambda report: report
+
+    @classmethod
+    def of_spec(cls, spec: JobSpec, settings: Settings, store: "Store") -> Self:
+        """`settings` are the spec's, with their secrets filled in."""
+        return cls(
+            spec.run,
+            settings,
+            store,
+            spec.selection,
+            chosen=None if spec.rules is None else RuleBook(spec.rules, spec.levels, spec.tables, spec.left_out),
+            variables=spec.variables,
+            sequential=spec.sequential,
+            held_back=spec.held_back,
+            later_levels=spec.later_levels,
+        )
+
+    def to_spec(self, settings: SettingsDocument) -> JobSpec:
+        """For a driver in another process. In `settings` each secret is still only a name."""
+        book = self.chosen or RuleBook()
+        return JobSpec(
+            run=self.run,
+            rules=self.chosen,
+            levels=book.levels,
+            tables=book.tables,
+            left_out=book.left_out,
+            selection=self.selection,
+            sequential=self.sequential,
+            held_back=list(self.held_back),
+            later_levels=list(self.later_levels),
+            settings=settings,
+            variables=dict(self.variables),
+        )
+
+    @property
+    def results_store(self) -> "Store | None":
+        """The store, if this run is recorded in it."""
+        return self.store if self.keeps_results else None
+
+    @property
+    def rules_are_in_lake(self) -> bool:
+        return self.written is None and bool(self.settings.lake.rules_table)
+
+    def with_run(self, **fields: Any) -> Self:
+        return replace(self, run=self.run.model_copy(update=fields))
+
+    def choose_rules(self, spark: "SparkSession | None" = None) -> RuleBook:
+        """The selected rules as they are now. Those in the lake need `spark`."""
+        written = control_rules(self.settings, self.store, spark) if self.written is None else self.written
+        return self.selection.choose(written, [*self.frames, *self.settings.sources], self.variables)
+
+
+def control_rules(settings: Settings, store: "Store | None", spark: "SparkSession | None") -> RuleBook:
+    """All rules of the store, or of the lake. The levels and the tables' options are the store's in both cases."""
+    stored = store.read_rules() if store else RuleBook()
+    if not (table := settings.lake.rules_table):
+        return stored
+    from airflow_dq_provider.engine.writing.lake import read_rules
+
+    assert spark
+    return RuleBook(read_rules(spark, table), stored.levels, stored.tables)

@@ -1,0 +1,190 @@
+"""A run from start to end. The command line, the operators, streams and `validate` all come through here."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Protocol
+
+from airflow_dq_provider.model.errors import DQError, StoreError, UsageError
+from airflow_dq_provider.model.history import History
+from airflow_dq_provider.model.levels import in_sequence
+from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
+from airflow_dq_provider.model.selection import NothingSelectedError
+from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.runner.request import Request
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from airflow_dq_provider.listeners.announcer import Announcer
+    from airflow_dq_provider.store import Store
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+class Launcher(Protocol):
+    def launch(self, request: Request, /) -> Report:
+        """Have a driver call `drive` for the open run, here or elsewhere, and return the report that it stored."""
+
+
+def run(request: Request, launcher: Launcher) -> Report:
+    """Open the run, and launch it."""
+    request, store = request.with_run(levels=request.selection.levels), request.results_store
+    if store:
+        _require_free_id(request.run, store)
+        with recording_crash(replace(request, store=None)):
+            request = replace(request, run=store.begin_run(request.run))
+    return launch(request, launcher)
+
+
+def launch(request: Request, launcher: Launcher) -> Report:
+    """Choose the rules of an open run, and hand it to a driver."""
+    store = request.results_store
+    with recording_crash(request), store.beating(request.run) if store else nullcontext():
+        if request.chosen is None and not request.rules_are_in_lake:  # Only the driver can read those in the lake.
+            try:
+                request = replace(request, chosen=request.choose_rules())
+            except NothingSelectedError as error:
+                return _end_with_no_rules(request, error)
+        return launcher.launch(request)
+
+
+def drive(request: Request, spark: "SparkSession") -> Report:
+    """Be the driver of an open run: check, give the verdict, publish, store, and announce."""
+    from airflow_dq_provider.engine.evaluation import evaluate
+    from airflow_dq_provider.runner.publishing import Publisher
+
+    try:
+        rules = request.choose_rules(spark) if request.chosen is None else request.chosen
+    except NothingSelectedError as error:
+        return _end_with_no_rules(request, error)
+    rules = in_sequence(rules) if request.sequential else rules
+    store, announcer, publisher = request.store, _announcer_of(request), Publisher(request, rules)
+    with recording_crash(request, announcer):
+        if announcer:
+            announcer.start(rules)
+        evaluated = evaluate(
+            spark,
+            request.run,
+            rules,
+            request.settings,
+            variables=request.variables,
+            frames=request.frames,
+            history=_history_in(store) if store else None,
+            mutes=store.open_mutes() if store else (),
+            held_back=request.held_back,
+            may_publish=publisher.candidates,
+            on_checkpoint=announcer.on_checkpoint if announcer else None,
+        )
+        found = request.amend(evaluated.report)
+        report = replace(found, run=Report.judged(found.run, found.results).run)
+        with _keeping_results(report):
+            report = publisher.publish(report, evaluated)
+        if request.keeps_results:
+            _store(request, report, spark)
+    return announcer.end(report) if announcer else report
+
+
+def _store(request: Request, report: Report, spark: "SparkSession") -> None:
+    """The store comes last, since a finished run must mean that all else was written."""
+    from airflow_dq_provider.engine.writing.lake import append_results
+    from airflow_dq_provider.engine.writing.outputs import write_samples
+    from airflow_dq_provider.store.sealing import sealed_samples
+    from airflow_dq_provider.store.unsaved import keeping
+
+    settings, store = request.settings, request.store
+    samples = sealed_samples(report.samples, settings.encryption)
+    samples_path = settings.samples.enabled and settings.samples.path
+    # A table in the lake may have no column in which to mark a trial's results.
+    results_table = not report.run.is_trial and settings.lake.results_table
+    stored = replace(report, samples=[] if samples_path else samples)
+    if store and (samples_path or results_table):
+        with keeping(stored):
+            store.require_open(report.run)
+    with _keeping_results(report):
+        if samples_path:
+            write_samples(spark, samples_path, report.run_id, samples)
+        if results_table:
+            append_results(spark, results_table, report)
+    if store:
+        with keeping(stored):
+            store.finish_run(stored)
+    elif samples and not samples_path:
+        _log.warning("The samples were not kept, as there is no store. Set samples.path.")
+
+
+def _history_in(store: "Store") -> History:
+    from airflow_dq_provider.store.history import StoredHistory
+
+    return StoredHistory(store)
+
+
+def _require_free_id(new: Run, store: "Store") -> None:
+    if new.is_trial and (earlier := store.read_report(new.run_id)) and not earlier.run.is_trial:
+        raise UsageError(f"This trial would replace the results of the run {new.run_id!r}. Give it another --run-id.")
+
+
+def _end_with_no_rules(request: Request, error: NothingSelectedError) -> Report:
+    report = Report(request.run.ended(RunStatus.FAILED, str(error)))
+    if store := request.results_store:
+        store.finish_run(report)
+    announcer = _announcer_of(request)
+    return announcer.end(report) if announcer else report
+
+
+@contextmanager
+def _keeping_results(report: Report) -> Iterator[None]:
+    """If writing fails, the results are logged, and go with the error as its `report`. The run has no verdict."""
+    try:
+        yield
+    except StoreError:
+        raise
+    except DQError as error:
+        from airflow_dq_provider.formats.console import render_report
+
+        error.report = replace(report, run=report.run.ended(RunStatus.ERROR, str(error)))
+        _log.error("%s", render_report(error.report, problems_only=True))
+        raise
+
+
+@contextmanager
+def recording_crash(request: Request, announcer: "Announcer | None" = None) -> Iterator[None]:
+    """End the run as an `error` if the work raises, and tell the listeners. Of nested uses, the innermost counts."""
+    try:
+        yield
+    except BaseException as error:
+        store = request.results_store
+        with suppress(StoreError):
+            if store and isinstance(error, DQError) and error.report:
+                store.finish_run(replace(error.report, samples=[]))  # The samples are not encrypted yet.
+            elif store:
+                store.record_crash(request.run, crash_cause(error))
+        if announcer := announcer or _announcer_of(request):
+            announcer.crash(error)
+        raise
+
+
+def _announcer_of(request: Request) -> "Announcer | None":
+    return None if request.is_dry_run else announcer_for(request.run, request.settings, request.results_store)
+
+
+def announcer_for(run: Run, settings: Settings, store: "Store | None") -> "Announcer | None":
+    """None if the settings have no listeners, whose modules are slow to import."""
+    if not settings.listeners:
+        return None
+    from airflow_dq_provider.listeners.announcer import Announcer
+    from airflow_dq_provider.store.notices import StoredNotices
+
+    return Announcer(run, settings, StoredNotices(store) if store else None)
+
+
+def announce(report: Report, settings: Settings, store: "Store | None") -> Report:
+    """Tell the listeners of a run that has ended. The report comes back with their errors."""
+    announcer = announcer_for(report.run, settings, store)
+    return announcer.end(report) if announcer else report
+
+
+def announce_crash(run: Run, error: BaseException, settings: Settings, store: "Store | None") -> None:
+    if announcer := announcer_for(run, settings, store):
+        announcer.crash(error)

@@ -1,0 +1,34 @@
+"""Telling a trial from an ordinary run. A trial overrides the data or the rules that are configured."""
+
+from collections.abc import Collection
+
+from airflow_dq_provider.model.errors import DQError
+from airflow_dq_provider.model.rule_sets import expanded
+from airflow_dq_provider.model.selection import NothingSelectedError
+from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.runner.request import Request
+
+
+def is_trial(request: Request, configured: Settings, given_tables: Collection[str]) -> bool:
+    """`configured` are the request's settings before `--table` was laid over them."""
+    return any(map(configured.source_name, given_tables)) or _overrides_rules(request)
+
+
+def _overrides_rules(request: Request) -> bool:
+    if request.written is None:
+        return False
+    if request.settings.lake.rules_table:  # Which tables have rules there cannot be known before Spark starts.
+        return True
+    if not (stored := request.store and request.store.read_rules()):
+        return False
+    try:
+        checked = {rule.table_name for rule in request.choose_rules()}
+    except NothingSelectedError:
+        checked = {rule.table_name for rule in request.written}
+    except DQError:  # The run itself will stop at this mistake, and say so.
+        return True
+    try:
+        stored = expanded(stored, checked, request.variables, every_table=False)
+    except DQError:  # The store's rules need a variable that this run lacks, so they may be for any table.
+        return True
+    return not {name.lower() for name in checked}.isdisjoint(rule.table_name.lower() for rule in stored)

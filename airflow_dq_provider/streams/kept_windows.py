@@ -1,0 +1,45 @@
+"""Windows that published nothing. Their rows are kept, so that they can be judged again after a repair."""
+
+import logging
+
+from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.model.run import Report, WithholdReason
+from airflow_dq_provider.streams.checkpoint import Checkpoint
+from airflow_dq_provider.streams.ledger import ClosedWindow, KeptWindow, Ledger, Pile
+from airflow_dq_provider.streams.window_ids import moment
+
+_REPAIRABLE = (WithholdReason.UNCHECKED, WithholdReason.EARLIER_FAILURE, WithholdReason.FAILURE)
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+def obstacles_in(report: Report) -> list[tuple[str, str]]:
+    broken = filter(report.run.fail_on.for_the_data.is_broken_by, report.results)
+    return sorted((result.rule_id, result.status.value) for result in broken)
+
+
+def keep_if_unpublished(
+    ledger: Ledger, window: ClosedWindow, piles: dict[str, Pile], report: Report, most: int
+) -> None:
+    """Also where there is no output, if an error left the rows unjudged. Past `most` windows the oldest one goes."""
+    obstacles = obstacles_in(report)
+    is_withheld = any(reason in _REPAIRABLE for reason in report.withheld.values())
+    if piles and (is_withheld or any(status == Status.ERROR for _, status in obstacles)):
+        ledger.kept.append(KeptWindow(window=window, piles=piles, obstacles=obstacles))
+    while len(ledger.kept) > most:
+        ledger.kept.remove(oldest := min(ledger.kept, key=lambda each: each.window.start))
+        _log.warning(
+            "The rows of the unpublished window of %s are deleted, as streaming.kept_windows is %d.",
+            moment(oldest.window.start).isoformat(),
+            most,
+        )
+
+
+def forget_deleted(checkpoint: Checkpoint) -> None:
+    """Deleting a window's folder is how a user gives it up. A part of its rows must never be published as all."""
+    ledger = checkpoint.ledger
+    for kept in list(ledger.kept):
+        start = kept.window.start
+        if not all(checkpoint.holds(ledger.sources[name], start, pile) for name, pile in kept.piles.items()):
+            _log.warning("The window of %s is given up, as its rows are gone.", moment(start).isoformat())
+            ledger.kept.remove(kept)
