@@ -35,6 +35,7 @@ class Outcome:
     expected: Bounds | None = None
     failing_rows: RowMeasure | None = None
     series_key: str | None = None  # By default it follows from the rule's kwargs.
+    is_error: bool = False  # It can never be judged as it is written, but what it measured is worth keeping.
 
 
 Asking = Generator[Sequence[Measure], Sequence[Any], T]

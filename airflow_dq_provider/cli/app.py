@@ -2,6 +2,7 @@
 
 import typer
 
+from airflow_dq_provider.cli.accept import accept
 from airflow_dq_provider.cli.adopt import adopt
 from airflow_dq_provider.cli.checks import checks
 from airflow_dq_provider.cli.doctor import doctor
@@ -19,7 +20,7 @@ from airflow_dq_provider.cli.stream import stream
 from airflow_dq_provider.cli.suggest import suggest
 
 app = typer.Typer(help="Data-quality checks on Spark.", no_args_is_help=True, add_completion=False)
-for command in (init, run, stream, rows, report, mute, suggest, checks, doctor, adopt, pack):
+for command in (init, run, stream, rows, report, mute, accept, suggest, checks, doctor, adopt, pack):
     app.command()(command)
 app.add_typer(results_app, name="results")
 app.add_typer(rules_app, name="rules")

@@ -47,7 +47,7 @@ def import_rules(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")] = False,
     sync: Annotated[bool, typer.Option("--sync", help="Also retire the imported rules that are gone.")] = False,
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="With --sync: retire only this owner's.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="With --sync: overwrite edits made in the table.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="With --sync: overwrite edits, or retire most rules.")] = False,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="For the history. Default: your login.")] = None,
     variables: VariablesOption = None,
     config: ConfigOption = None,

@@ -19,10 +19,11 @@ def as_result(run: Run, rule: Rule, outcome: Outcome | RuleError) -> Result:
     if isinstance(outcome, RuleError):
         return result_of(run, rule, Status.ERROR, message=f"rule {rule.rule_id!r}: {outcome}")
     metric, expected = _finite(outcome.observed_value), outcome.expected
+    unjudged = Status.ERROR if outcome.is_error else Status.SKIPPED
     return result_of(
         run,
         rule,
-        Status.SKIPPED if outcome.success is None else Status.PASSED if outcome.success else Status.FAILED,
+        unjudged if outcome.success is None else Status.PASSED if outcome.success else Status.FAILED,
         message=None if outcome.success else outcome.message,
         element_count=outcome.element_count,
         unexpected_count=outcome.unexpected_count,

@@ -27,7 +27,7 @@ class Author:
 class Change(BaseModel):
     rule_id: str | None  # None for the mute of a table.
     table_name: str | None
-    event: str  # added, edited, enabled, disabled, muted or unmuted.
+    event: str  # added, edited, enabled, disabled, muted, unmuted or accepted.
     old_values: dict[str, Any]  # Only of the columns that changed.
     new_values: dict[str, Any]
     changed_by: str

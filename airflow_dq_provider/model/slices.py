@@ -15,6 +15,7 @@ from airflow_dq_provider.model.rule import MAX_NAME_LENGTH
 from airflow_dq_provider.model.settings import Settings, may_be_secret
 
 if TYPE_CHECKING:
+    from airflow_dq_provider.model import history
     from airflow_dq_provider.model.health import Point
 
 R = TypeVar("R", bound="Result | Point")
@@ -28,12 +29,11 @@ _FAULT_CHECKS = frozenset(TABLE_FAULTS.values())
 class Slice(NamedTuple):
     table: str
     source: str
-    part: str | datetime | None  # The partition, or else the reference date, which is also a window's start.
+    part: str | datetime | None
 
     @staticmethod
     def of(result: "Result | Point") -> "Slice":
-        part = result.partition_value or result.reference_date
-        return Slice(result.table_name.lower(), result.source_variables, part)
+        return Slice(result.table_name.lower(), result.source_variables, part_of(result))
 
     @staticmethod
     def undated(result: "Result | Point") -> "Slice":
@@ -41,7 +41,12 @@ class Slice(NamedTuple):
         return Slice(result.table_name.lower(), result.source_variables, result.partition_value)
 
 
-def running_order(result: "Result | Point") -> tuple[datetime, str]:
+def part_of(result: "Result | Point | history.Point") -> str | datetime:
+    """The partition, or else the reference date, which is also a window's start."""
+    return result.partition_value or result.reference_date
+
+
+def running_order(result: "Result | Point | history.Point") -> tuple[datetime, str]:
     return result.execution_date, result.run_id
 
 
@@ -87,7 +92,7 @@ def ends(check: "Result | Point", fault: "Result | Point") -> bool:
     """Whether a table's fault is over, as its source was read again: in the same slice, or in a newer one."""
     if not (is_of_source(fault, check) and has_read_the_data(check)):
         return False
-    if Slice.of(check).part == Slice.of(fault).part:
+    if part_of(check) == part_of(fault):
         return check.execution_date > fault.execution_date
     return check.reference_date > fault.reference_date
 

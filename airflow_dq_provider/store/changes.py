@@ -8,7 +8,9 @@ from sqlalchemy import Connection, select
 
 from airflow_dq_provider.model.changes import Author, Change
 from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.model.history import Acceptance
 from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.model.result import Result
 from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule
 from airflow_dq_provider.store.tables import dq_changes
 
@@ -29,6 +31,20 @@ def record_mute(connection: Connection, author: Author, mute: Mute) -> None:
         "event": "muted" if is_open else "unmuted",
         "old_values": {},
         "new_values": mute.model_dump(include={"until", "reason"} if is_open else {"reason"}),
+    }
+    connection.execute(dq_changes.insert(), row | _signed(author))
+
+
+def record_acceptance(
+    connection: Connection, author: Author, failure: Result, acceptance: Acceptance, reason: str
+) -> None:
+    source = {"source": failure.source_variables} if failure.source_variables else {}
+    row = {
+        "rule_id": failure.rule_id,
+        "table_name": failure.table_name,
+        "event": "accepted",
+        "old_values": {"normal": acceptance.old_level},
+        "new_values": {"normal": acceptance.new_level, **source, "reason": reason},
     }
     connection.execute(dq_changes.insert(), row | _signed(author))
 

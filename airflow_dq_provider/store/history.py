@@ -3,19 +3,22 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import Connection, Integer, ScalarSelect, Select, String, case, column, select, union_all, values
+from sqlalchemy import Connection, Integer, ScalarSelect, Select, String, case, column, func, select, union_all, values
 
-from airflow_dq_provider.model.history import Point, Span
+from airflow_dq_provider.model.history import Acceptance, Point, Span
 from airflow_dq_provider.model.result import Status
 from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.store import Store
-from airflow_dq_provider.store.tables import dq_results
+from airflow_dq_provider.store.tables import dq_acceptances, dq_results
 
 # SQLite takes 32,766 parameters and 500 parts of a union in one query.
 _MOST_KEYS = 15_000
 _MOST_SPANS = 200
+_FRESH_STARTS = 5  # New series on so many days in a row of unjudged results.
+_MOST_STARTS_READ = 10_000
 
 _KEY, _DATE = dq_results.c.series_key, dq_results.c.reference_date
 
@@ -29,6 +32,37 @@ class StoredHistory:
     def read(self, wanted: Mapping[str, Collection[Span]]) -> dict[str, list[Point]]:
         return self._store.read(lambda connection: read_points(connection, wanted))
 
+    def acceptances(self) -> dict[str, list[Acceptance]]:
+        return self._store.read(read_acceptances)
+
+    def always_starting_anew(self, rule_ids: Collection[str]) -> list[str]:
+        return self._store.read(lambda connection: _always_starting_anew(connection, rule_ids))
+
+
+def read_acceptances(connection: Connection) -> dict[str, list[Acceptance]]:
+    found = defaultdict(list)
+    query = select(*(dq_acceptances.c[name] for name in Acceptance._fields)).order_by(dq_acceptances.c.id)
+    for row in connection.execute(query):
+        found[row.series_key].append(Acceptance._make(row))
+    return dict(found)
+
+
+def _always_starting_anew(connection: Connection, rule_ids: Collection[str]) -> list[str]:
+    results = dq_results.c
+    is_measured = _KEY.is_not(None) & ~results.is_trial
+    several = select(results.rule_id).where(results.rule_id.in_(list(rule_ids)[:_MOST_KEYS]), is_measured)
+    several = several.group_by(results.rule_id).having(func.count(_KEY.distinct()) >= _FRESH_STARTS)
+    latest = select(_KEY, _DATE, results.status).where(is_measured).order_by(_DATE.desc()).limit(_MOST_STARTS_READ)
+
+    def does(rule_id: str) -> bool:
+        rows = connection.execute(latest.where(results.rule_id == rule_id)).all()
+        unjudged = list(takewhile(lambda row: row.status in (Status.SKIPPED, Status.ERROR), rows))
+        # Many sources that start together are no such case: they share their days, and their series soon repeat.
+        days, series = {row.reference_date.date() for row in unjudged}, {row.series_key for row in unjudged}
+        return min(len(days), len(series)) >= _FRESH_STARTS and 2 * len(series) > len(unjudged)
+
+    return list(filter(does, connection.scalars(several).all()))
+
 
 def read_points(connection: Connection, wanted: Mapping[str, Collection[Span]]) -> dict[str, list[Point]]:
     without_compiling(connection)
@@ -39,9 +73,9 @@ def read_points(connection: Connection, wanted: Mapping[str, Collection[Span]]) 
     found: dict[str, set[Point]] = {key: set() for key in wanted}
     for batch in _batches(dated):
         rows = connection.execute(union_all(*(_points_in(span, keys) for span, keys in batch.items())))
-        for key, date, executed, run_id, status, rule_id, value in rows.all():
-            found[key].add(Point(date, executed, run_id, status == Status.FAILED, rule_id, value))
-    return {key: sorted(points) for key, points in found.items()}
+        for row in rows.all():
+            found[row[0]].add(Point._make(row[1:]))
+    return {key: list(points) for key, points in found.items()}
 
 
 def _batches(pairs: Sequence[tuple[Span, str]]) -> Iterator[Batch]:
@@ -69,7 +103,9 @@ def _with_starts(connection: Connection, batch: Batch) -> list[tuple[Span, str]]
     asked = values(column("place", Integer), column("series_key", String)).data(rows).cte("asked")
 
     def start_of(span: Span) -> ScalarSelect[datetime]:
-        dates = select(_DATE).where(asked.c.series_key == _KEY, span.end > _DATE).group_by(_DATE)
+        dates = (
+            select(_DATE).where(asked.c.series_key == _KEY, span.end > _DATE, ~dq_results.c.is_trial).group_by(_DATE)
+        )
         return dates.order_by(_DATE.desc()).limit(1).offset(span.latest - 1).scalar_subquery()
 
     starts = case(dict(enumerate(map(start_of, spans))), value=asked.c.place)
@@ -77,7 +113,9 @@ def _with_starts(connection: Connection, batch: Batch) -> list[tuple[Span, str]]
 
 
 def _points_in(span: Span, keys: list[str]) -> Select[Any]:
-    fields = ("series_key", "reference_date", "execution_date", "run_id", "status", "rule_id", "metric_value")
+    fields = ["series_key", *("metric_value" if name == "value" else name for name in Point._fields)]
     query: Select[Any] = select(*(dq_results.c[name] for name in fields))
-    query = query.where(_KEY.in_(keys), span.end > _DATE, dq_results.c.metric_value.is_not(None))
+    query = query.where(
+        _KEY.in_(keys), span.end > _DATE, dq_results.c.metric_value.is_not(None), ~dq_results.c.is_trial
+    )
     return query.where(span.start <= _DATE) if span.start else query

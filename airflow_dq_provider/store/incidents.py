@@ -9,7 +9,7 @@ from sqlalchemy import Connection, case, func, select
 from airflow_dq_provider.model.health import EVERYONE, Incident, Period, Point
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
 from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.slices import ANY_SOURCE, Slice, in_slice_order
+from airflow_dq_provider.model.slices import ANY_SOURCE, in_slice_order, part_of
 from airflow_dq_provider.store.points import POINTS, failing_since, points
 from airflow_dq_provider.store.rules import read_rules
 from airflow_dq_provider.store.slices import may_count, spellings_of
@@ -105,7 +105,7 @@ def _incidents(history: list[Point], first_began: datetime | None = None) -> Ite
             first = failures[0]
             began = first_began or first.reference_date
             # A failure that was mended in its own slice took as long as lay between the two runs.
-            is_mended_in_place = began == first.reference_date and Slice.of(point).part == Slice.of(first).part
+            is_mended_in_place = began == first.reference_date and part_of(point) == part_of(first)
             length = point.execution_date - first.execution_date if is_mended_in_place else point.reference_date - began
             yield Incident(failures[-1], max(length, timedelta()))
             failures, first_began = [], None

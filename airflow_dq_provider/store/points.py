@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, func, sele
 
 from airflow_dq_provider.model.health import Audience, Point
 from airflow_dq_provider.model.result import Result, Status
-from airflow_dq_provider.model.slices import ANY_SOURCE, Slice, in_slice_order, is_table_fault, last_of_each_slice
+from airflow_dq_provider.model.slices import ANY_SOURCE, in_slice_order, is_table_fault, last_of_each_slice, part_of
 from airflow_dq_provider.store.runs import seen_by
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
@@ -59,8 +59,7 @@ def histories_up_to(connection: Connection, results: Sequence[Result], limit: in
 
 def _history_of(result: Result, earlier: list[Point]) -> list[Point]:
     own = Point._make(getattr(result, name, None) for name in Point._fields)
-    part = Slice.of(own).part
-    others = (each for each in earlier if Slice.of(each).part != part)
+    others = (each for each in earlier if part_of(each) != part_of(own))
     return [*in_slice_order(last_of_each_slice(others)), own]
 
 

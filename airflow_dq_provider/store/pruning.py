@@ -10,17 +10,17 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, Connection, Table, func, select
 
-from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK, FollowsTrend
+from airflow_dq_provider.checks.catalogue.trends import RULE_FIELDS, TREND_CHECK, FollowsTrend, rule_as_run
 from airflow_dq_provider.checks.registry import config_of
+from airflow_dq_provider.checks.trending.lookback import read_pasts
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import Span
 from airflow_dq_provider.model.rule import Rule
 from airflow_dq_provider.model.rulebook import id_on_table
 from airflow_dq_provider.model.run import RunStatus
-from airflow_dq_provider.store.history import read_points
-from airflow_dq_provider.store.rules import read_rules
+from airflow_dq_provider.store.history import StoredHistory
 from airflow_dq_provider.store.store import Store
-from airflow_dq_provider.store.tables import dq_errors, dq_notices, dq_results, dq_runs, metadata
+from airflow_dq_provider.store.tables import dq_errors, dq_latest_results, dq_notices, dq_results, dq_runs, metadata
 
 _RUNS_IN_A_TRANSACTION = 50  # So that a run which ends meanwhile never waits long for its lock.
 _VARIABLE = re.compile(r"\$\{\w+\}")
@@ -49,9 +49,10 @@ def prune(store: Store, before: datetime | None, samples_before: datetime, time_
 
     if before:
         old = store.read(partial(_old_runs, before=before))
-        needed = store.read(partial(_needed_by_trends, before=before, time_zone=time_zone))
+        for_trends = _needed_by_trends(store, before, time_zone)
+        needed = store.read(partial(_with_their_last_word, before=before, staying=for_trends))
         of_runs = [table for table in reversed(metadata.sorted_tables) if "run_id" in table.c]
-        pruned.kept_for_trends = [run_id for run_id in old if run_id in needed]
+        pruned.kept_for_trends = [run_id for run_id in old if run_id in for_trends]
         pruned.runs = remove([run_id for run_id in old if run_id not in needed], before, of_runs)
         # Those that were still open when their run went.
         orphans = dq_notices.c.run_id.not_in(select(dq_runs.c.run_id)) & (dq_notices.c.reference_date < before)
@@ -88,20 +89,45 @@ def _delete(connection: Connection, table: Table, rows: ColumnElement[bool], *, 
     return connection.execute(table.delete().where(rows)).rowcount
 
 
-def _needed_by_trends(connection: Connection, before: datetime, time_zone: str) -> set[str]:
+def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str]:
     """The runs that the next run would look at, or a rerun of the latest or of any that is not old."""
-    stored = {rule.rule_id: rule for rule in read_rules(connection) if rule.expectation_type == TREND_CHECK}
+    stored = {rule.rule_id: rule for rule in store.read_rules() if rule.expectation_type == TREND_CHECK}
     renamed = [rule for rule in stored.values() if rule.rule_set or _VARIABLE.search(rule.rule_id)]
-    wanted: dict[str, list[Span]] = defaultdict(list)
-    for key, latest, as_run in _latest_trend_rules(connection):
+    lookbacks, wanted = [], defaultdict(list)
+    for key, latest, as_run in store.read(_latest_trend_rules):
         written = [stored.get(as_run.rule_id), *(rule for rule in renamed if _runs_as(rule, as_run))]
         for rule in filter(None, [as_run, *written]):  # Its window may have grown since.
             with suppress(RuleError):
                 config = config_of(rule)
                 assert isinstance(config, FollowsTrend)
-                spans = config.window_at(min(before, latest), time_zone).spans()
-                wanted[key] += [*spans, Span(before, min(span.start or span.end for span in spans))]
-    return {point.run_id for points in read_points(connection, wanted).values() for point in points}
+                window = config.window_at(min(before, latest), time_zone)
+                wanted[key].append(Span(before, min(span.start or span.end for span in window.spans())))
+                lookbacks.append(config.lookback(as_run, key, window))
+    history = StoredHistory(store)
+    pasts, read = read_pasts(history, lookbacks)
+    for lookback, past in zip(lookbacks, pasts, strict=True):
+        if past.points:  # With the reruns between them, and what other points of a season need.
+            wanted[lookback.series_key].append(Span(before, past.points[0].reference_date))
+    return {point.run_id for point in read.union(*history.read(wanted).values())}
+
+
+def _with_their_last_word(connection: Connection, before: datetime, staying: set[str]) -> set[str]:
+    """Also the old runs whose results count over those of a run that stays, which would otherwise count again."""
+    last, earlier = dq_latest_results.c, dq_results.c
+    is_same_date = last.partition_value.is_(None) & (earlier.reference_date == last.reference_date)
+    replacing = (
+        select(last.run_id, earlier.run_id, earlier.reference_date).distinct().where(last.reference_date < before)
+    )
+    replacing = replacing.where(earlier.rule_id == last.rule_id, earlier.execution_date < last.execution_date)
+    pairs = [
+        row
+        for is_same_slice in (earlier.partition_value == last.partition_value, is_same_date)
+        for row in connection.execute(replacing.where(is_same_slice, ~earlier.is_trial))
+    ]
+    kept = set(staying)
+    while more := {run_id for run_id, other, date in pairs if date >= before or other in kept} - kept:
+        kept |= more
+    return kept
 
 
 def _runs_as(written: Rule, as_run: Rule) -> bool:
@@ -111,19 +137,18 @@ def _runs_as(written: Rule, as_run: Rule) -> bool:
 
 
 def _latest_trend_rules(connection: Connection) -> list[tuple[str, datetime, Rule]]:
-    """From the results, since rules may live in files or in the lake."""
     results = dq_results.c
     latest = (
         select(results.series_key, results.rule_id, func.max(results.reference_date).label("reference_date"))
-        .where(results.expectation_type == TREND_CHECK, results.series_key.is_not(None))
+        .where(results.expectation_type == TREND_CHECK, results.series_key.is_not(None), ~results.is_trial)
         .group_by(results.series_key, results.rule_id)
         .subquery()
     )
-    fields = [results[name] for name in ("rule_id", "table_name", "column_name", "expectation_type", "kwargs")]
+    fields = [results[name] for name in RULE_FIELDS]
     query = select(results.series_key, results.reference_date, *fields).where(
-        *(results[column.name] == column for column in latest.c)
+        *(results[column.name] == column for column in latest.c), ~results.is_trial
     )
     return [
-        (row["series_key"], row["reference_date"], Rule.from_row({each.name: row[each.name] for each in fields}))
+        (row["series_key"], row["reference_date"], rule_as_run(dict(row)))
         for row in connection.execute(query).mappings()
     ]

@@ -139,8 +139,10 @@ def _plan_sync(
         return (rule.owner or known.options_of(rule.table_name).owner or "").lower()
 
     ids, ours = {rule.rule_id for rule in book}, sync.owner and sync.owner.strip().lower()
-    gone = [rule for rule in stored if rule.rule_id not in ids and rule.enabled and digests[rule.rule_id]]
-    changes.retired = [rule for rule in gone if ours is None or owner(rule, stored) == ours]
+    in_scope = [
+        rule for rule in stored if rule.enabled and digests[rule.rule_id] and ours in (None, owner(rule, stored))
+    ]
+    changes.retired = [rule for rule in in_scope if rule.rule_id not in ids]
     refusals = [
         f"rule {old.rule_id!r} was edited in the table"
         for old in (*(old for old, _ in changes.changed), *changes.retired)
@@ -151,6 +153,9 @@ def _plan_sync(
         for old, new in changes.changed
         if ours and owner(old, stored) not in ("", ours, owner(new, tables))
     ]
+    if 2 * len(changes.retired) > len(in_scope):
+        counts = f"{len(changes.retired)} of the {len(in_scope)} imported rules"
+        refusals.insert(0, f"{counts} would be retired, as happens when a file is cut short or missing")
     if refusals and not sync.force:
         remedy = "Nothing was imported. Bring the files in line (see `dqctl rules export`), or pass --force:"
         raise UsageError("\n  ".join([remedy, *refusals]))

@@ -200,6 +200,21 @@ dq_mutes = Table(
     **TABLE_OPTIONS,
 )
 
+dq_acceptances = Table(
+    "dq_acceptances",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("series_key", _NAME, nullable=False),
+    Column("since", UtcTimestamp, nullable=False),
+    Column("partition_value", _NAME),
+    Column("old_level", FiniteDouble, nullable=False),
+    Column("new_level", FiniteDouble, nullable=False),
+    Column("is_proportional", Boolean, nullable=False),
+    Column("is_of_one_season", Boolean, nullable=False),
+    Column("accepted_at", UtcTimestamp, nullable=False),
+    **TABLE_OPTIONS,
+)
+
 dq_errors = Table(
     "dq_errors",
     metadata,

@@ -53,7 +53,7 @@ def measure(url: str) -> Iterator[str]:
             start = time.perf_counter()
             trends = _trends(store, book)
             seconds.append(time.perf_counter() - start)
-        values = sum(len(trend.window or ()) for trend in trends)
+        values = sum(len(trend.past.recent) for trend in trends if trend.past)
         yield (
             f"{RULES:,} rules, {name}: {len(queries)} queries for {values:,} values; "
             f"first {seconds[0]:.2f} s, median of five {statistics.median(seconds):.2f} s"

@@ -1,6 +1,7 @@
 """Running rules on a row count that is already known, with all of a run's code but the scan."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from airflow_dq_provider.checks.base import Outcome
@@ -10,7 +11,9 @@ from airflow_dq_provider.engine.preparing import Prepared, prepare
 from airflow_dq_provider.engine.reporting import as_result
 from airflow_dq_provider.engine.tables import Tables
 from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.result import Result
+from airflow_dq_provider.model.rule import Rule, TableOptions
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Run
 from airflow_dq_provider.model.settings import Settings
@@ -21,13 +24,23 @@ _UNUSED: Any = None
 
 
 def prepared(store: Store, run: Run, book: RuleBook, settings: Settings) -> dict[str, Prepared | RuleError]:
-    return prepare(run, book, Tables(_UNUSED, settings, run.reference_date, {}), {}, StoredHistory(store))
+    tables = Tables(_UNUSED, settings, run.reference_date, {}, partial(_partition, run, book, settings))
+    return prepare(run, book, tables, {}, StoredHistory(store))
+
+
+def _partition(run: Run, book: RuleBook, settings: Settings, table_name: str) -> Partition | None:
+    return Partition.of(book.options_of(table_name), run.reference_date, settings.time_zone)
 
 
 def judged(
-    store: Store, run: Run, rules: Iterable[Mapping[str, Any]], count: float, time_zone: str = "UTC"
+    store: Store,
+    run: Run,
+    rules: Iterable[Mapping[str, Any]],
+    count: float,
+    time_zone: str = "UTC",
+    tables: Sequence[TableOptions] = (),
 ) -> list[Result]:
-    book, settings = RuleBook(rules), Settings(time_zone=time_zone)
+    book, settings = RuleBook(rules, tables=tables), Settings(time_zone=time_zone)
     table = Table("", _UNUSED, settings, run.reference_date, _UNUSED, _UNUSED)
 
     def outcome(each: Prepared | RuleError) -> Outcome | RuleError:
@@ -39,5 +52,10 @@ def judged(
         assert isinstance(found, Outcome | RuleError)
         return found
 
+    def result(rule: Rule) -> Result:
+        partition = _partition(run, book, settings, rule.table_name)
+        found = as_result(run, rule, outcome(checks[rule.rule_id]))
+        return found.model_copy(update={"partition_value": partition and partition.value})
+
     checks = prepared(store, run, book, settings)
-    return [as_result(run, rule, outcome(checks[rule.rule_id])) for rule in book]
+    return list(map(result, book))

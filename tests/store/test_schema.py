@@ -7,6 +7,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 
 from airflow_dq_provider.model.changes import Change
 from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.history import Acceptance
 from airflow_dq_provider.model.mute import Mute
 from airflow_dq_provider.model.result import Result, Sample, TableStats
 from airflow_dq_provider.model.rule import RULE_COLUMNS, Level, TableOptions
@@ -59,6 +60,7 @@ def test_tables_have_the_columns_of_the_model():
         "dq_results": set(Result.model_fields),
         "dq_stats": set(TableStats.model_fields),
         "dq_errors": set(Sample.model_fields),
+        "dq_acceptances": set(Acceptance._fields),
         "dq_mutes": set(Mute.model_fields),
         "dq_changes": set(Change.model_fields),
     }

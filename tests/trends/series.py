@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from airflow_dq_provider.model.rule import TableOptions
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.store import Store
 from benchmarks.trends.replay import judged
@@ -23,12 +24,13 @@ def initials(results):
 
 
 class Series:
-    def __init__(self, url, time_zone="UTC", **kwargs):
+    def __init__(self, url, time_zone="UTC", *, is_partitioned=False, **kwargs):
+        self.tables = [TableOptions(table_name="t", partition_column="day")] * is_partitioned
         self.store, self.time_zone, self.rules = Store(url), time_zone, [trend(**kwargs)]
 
     def run(self, day, count, rules=None, **run_fields):
         run = self.store.begin_run(Run(reference_date=MONDAY + timedelta(days=day), **run_fields))
-        results = judged(self.store, run, rules or self.rules, count, self.time_zone)
+        results = judged(self.store, run, rules or self.rules, count, self.time_zone, self.tables)
         self.store.finish_run(Report.judged(run, results))
         return results if rules else results[0]
 

@@ -36,8 +36,9 @@ def test_a_failure_stays_out_of_the_baseline(sqlite_url, method):
 
 
 @pytest.mark.parametrize("method", ["average", "median", "previous", "zscore", "linear"])
-def test_failures_that_are_most_of_the_window_are_the_new_normal(sqlite_url, method):
-    results = Series(sqlite_url, method=method, window=5).runs([100] * 5 + [200] * 4 + [900, 200, 200, 100])
+def test_a_lesser_rule_takes_failures_that_are_most_of_the_window_as_its_new_normal(sqlite_url, method):
+    series = Series(sqlite_url, method=method, window=5, fields={"severity": "warning"})
+    results = series.runs([100] * 5 + [200] * 4 + [900, 200, 200, 100])
     assert initials(results[5:]) == "fffpfppf"
 
 

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
@@ -22,16 +22,24 @@ from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.checks.trending import baselines
 from airflow_dq_provider.checks.trending.baselines import METHODS, exact
+from airflow_dq_provider.checks.trending.lookback import Lookback
+from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.checks.trending.windows import Length, SeasonalWindow, Window, is_nothing
 from airflow_dq_provider.model.errors import RuleError, suggest
-from airflow_dq_provider.model.history import Point
+from airflow_dq_provider.model.rule import Rule, Severity
 
 TREND_CHECK = "expect_metric_to_follow_trend"
+RULE_FIELDS = ("rule_id", "table_name", "column_name", "expectation_type", "kwargs", "severity")
 
 _DEFAULT_TOLERANCE = 0.2
 _DEFAULT_SIGMAS = 3
 _MOST_TOLERANCE = 10  # More is surely meant as per cent.
 _ROUNDING = Fraction(1, 10**12)  # Spark adds floats in any order, so equal data may differ by this share.
+_ACCEPTING = "if this level is right, make it the new normal with `dqctl accept`"
+_ALWAYS_NEW = (
+    "each run starts a new series, so there is never any history; "
+    "a variable of the source or the row_condition changes with each run, so use ${reference_date} in its place"
+)
 _SIDES = {"lower": "below", "down": "below", "upper": "above", "up": "above"}
 _SEASONS = {"hour": "1h", "day": "1d", "daily": "1d", "week": "1w", "month": "1mo", "year": "1y"}
 
@@ -138,12 +146,20 @@ class FollowsTrend(Conditional):
             return METRICS[self.measured].take(self, self.column or "", table)
         return AggregateBetween(expression=str(self.expression), row_condition=self.row_condition).evaluate(table)
 
-    def judge(self, observed: Any, window: Sequence[Point], moment: datetime) -> Outcome:
-        method = METHODS[self.method]
-        baseline = baselines.trusted(window, self._size if isinstance(self._size, int) else len(window))
-        if len(window) < self._needed or len(baseline) < method.fewest:
-            return Outcome(None, self._shortage(len(window if len(window) < self._needed else baseline)), observed)
-        expected = method.expected(baseline, moment)
+    def lookback(
+        self, rule: Rule, series_key: str, window: Window, partition_value: str | None = None, run_id: str | None = None
+    ) -> Lookback:
+        fewest, is_critical = METHODS[self.method].fewest, rule.severity is Severity.CRITICAL
+        return Lookback(rule.rule_id, series_key, window, self._needed, fewest, is_critical, partition_value, run_id)
+
+    def expected(self, past: Past) -> Fraction:
+        return METHODS[self.method].expected(past.baseline, past.window.moment.astimezone(UTC))
+
+    def judge(self, observed: Any, past: Past) -> Outcome:
+        method, baseline = METHODS[self.method], past.baseline
+        if not baseline:
+            return self._without_baseline(observed, past)
+        expected = self.expected(past)
         below, above = self._margins(expected, baselines.deviation(baseline) if self.method == "zscore" else None)
         change = exact(observed) - expected
         margin = below if change < 0 else above
@@ -152,6 +168,7 @@ class FollowsTrend(Conditional):
         )
         shown = Bounds(bounds.low and _rounded(bounds.low), bounds.high and _rounded(bounds.high))
         message = f"observed {_rounded(observed)}; expected {shown}, from {method.wording} {_values(len(baseline))}"
+        message += f"; {_ACCEPTING}" if past.is_critical and past.has_mostly_failed else ""
         rounding = abs(expected) * _ROUNDING if isinstance(observed, float) else 0
         return Outcome(margin is None or abs(change) <= margin + rounding, message, observed, expected=bounds)
 
@@ -164,6 +181,17 @@ class FollowsTrend(Conditional):
         method = METHODS[self.method]
         warm_up = min(method.warm_up, self._size) if isinstance(self._size, int) else method.warm_up
         return max(self.min_history or warm_up, method.fewest)
+
+    def _without_baseline(self, observed: Any, past: Past) -> Outcome:
+        if past.stands_failed:
+            return Outcome(False, f"too few values that passed are left to compare with; {_ACCEPTING}", observed)
+        usable = [point for point in past.recent if len(past.recent) < self._needed or not point.failed]
+        shortage = self._shortage(len(usable))
+        if not past.can_never_fill:
+            return Outcome(None, shortage, observed)
+        change = "give a season that the runs repeat in" if self.method == "seasonal" else "give it as a number of runs"
+        remedy = f"the runs are too far apart ever to fill the window, so lengthen it, or {change}"
+        return Outcome(None, f"{shortage}; {remedy}", observed, is_error=True)
 
     def _shortage(self, count: int) -> str:
         where = f", each a whole season of {self.season} back" if self.method == "seasonal" else ""
@@ -194,11 +222,12 @@ class FollowsTrend(Conditional):
 
 @dataclass(frozen=True)
 class Trend:
-    """A trend rule with its window of history, which is None where there is no store."""
+    """A trend rule with its past, which is None where there is no store."""
 
     config: FollowsTrend
     series_key: str | None = None
-    window: Sequence[Point] | None = None
+    past: Past | None = None
+    always_starts_anew: bool = False
 
     def evaluate(self, table: Table) -> Evaluation:
         measured = yield from self.config.measure(table)
@@ -209,11 +238,18 @@ class Trend:
             raise RuleError(f"the value is {type(observed).__name__}, and a trend needs a number; measure another")
         if observed is None or not math.isfinite(observed):
             return Outcome(False, "there is no value, or it is NaN or infinite")
-        if self.window is None:
+        if self.past is None:
             outcome = Outcome(None, "a trend needs a store for its history; run it with one, as by --store", observed)
+        elif self.always_starts_anew:
+            outcome = Outcome(None, _ALWAYS_NEW, observed, is_error=True)
         else:
-            outcome = self.config.judge(observed, self.window, table.reference_date)
+            outcome = self.config.judge(observed, self.past)
         return replace(outcome, series_key=self.series_key)
+
+
+def rule_as_run(result: Mapping[str, Any]) -> Rule:
+    """From the columns of a result, since a rule may live in a file or in the lake."""
+    return Rule.from_row({name: result[name] for name in RULE_FIELDS})
 
 
 def _values(count: int) -> str:

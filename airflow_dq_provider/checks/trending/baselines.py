@@ -12,12 +12,10 @@ _STRAY_SCATTERS = 10
 _STRAY_SHARE = 0.2
 
 
-def trusted(window: Sequence[Point], size: int) -> list[Point]:
-    """The values that did not fail, unless most of the window did: those are then the new normal."""
+def new_normal(window: Sequence[Point], size: int) -> list[Point]:
+    """Of a window in which most values failed."""
     failures = [place for place, point in enumerate(window) if point.failed]
-    if len(failures) <= size // 2:
-        return [point for point in window if not point.failed]
-    # A stray spike among them is no part of it, and neither is what passed before they were most.
+    # A stray spike among the failures is no part of it, and neither is what passed before they were most.
     middle = statistics.median(window[place].value for place in failures)
     scatter = statistics.median(abs(window[place].value - middle) for place in failures)
     reach, turn = max(_STRAY_SCATTERS * scatter, _STRAY_SHARE * abs(middle)), failures[size // 2]

@@ -1,11 +1,13 @@
 """Which earlier values a trend rule looks at."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
-from typing import Annotated, Any
+from operator import attrgetter
+from typing import Annotated, Any, Self
 
 from dateutil.relativedelta import relativedelta
 from pydantic import PlainValidator
@@ -17,6 +19,8 @@ from airflow_dq_provider.model.history import Point, Span
 
 MOST_RUNS = 100_000
 MOST_SEASONS = 400
+_EVERY_SEASON = -1  # As the size of a seasonal window.
+_EARLIEST_YEAR = 1900
 _DAY = timedelta(days=1)
 
 
@@ -63,6 +67,23 @@ class Window:
         inside = inside[: max(len(inside) - self._left_out, 0)]
         return inside[-self.size :] if isinstance(self.size, int) else inside
 
+    def is_filled_by(self, points: Sequence[Point]) -> bool:
+        """Whether older points would change nothing. Reruns make several reference dates of one slice."""
+        return not isinstance(self.size, int) or len(_within(self.spans()[0], points)) > self.size + self._left_out
+
+    def endless(self) -> Self:
+        """The same window, reaching back as far as a window can."""
+        return replace(self, size=MOST_RUNS)
+
+    def start_at(self, moment: datetime) -> datetime | None:
+        """How far back it would reach from that moment. A number of runs reaches as far as it takes."""
+        spans = replace(self, moment=moment.astimezone(self.moment.tzinfo)).spans()
+        return min((span.start for span in spans if span.start), default=None)
+
+    def is_like(self, moment: datetime) -> bool:
+        """Whether a value of that moment could be compared with this one."""
+        return True
+
     @property
     def _left_out(self) -> int:
         return self.offset if isinstance(self.offset, int) else 0
@@ -85,6 +106,16 @@ class SeasonalWindow(Window):
                 chosen.append(distances[min(distances)])
         return chosen
 
+    def is_filled_by(self, points: Sequence[Point]) -> bool:
+        return True
+
+    def endless(self) -> Self:
+        return replace(self, size=_EVERY_SEASON)
+
+    def is_like(self, moment: datetime) -> bool:
+        spans = map(self._around, [self.moment, *self.endless()._targets])
+        return any(span.start and span.start <= moment < span.end for span in spans)
+
     @cached_property
     def _targets(self) -> list[datetime]:
         """Newest first."""
@@ -96,6 +127,8 @@ class SeasonalWindow(Window):
                 return targets
             if target < end:
                 targets.append(target)
+            if self.size == _EVERY_SEASON and (seasons >= MOST_SEASONS or target.year < _EARLIEST_YEAR):
+                return targets
         raise RuleError(f"window: with its offset, it reaches back over {MOST_SEASONS} seasons; shorten it")
 
     @cached_property
@@ -123,7 +156,10 @@ class SeasonalWindow(Window):
 
 
 def _within(span: Span, points: Sequence[Point]) -> list[Point]:
-    return [each for each in points if (span.start or each.reference_date) <= each.reference_date < span.end]
+    """The points are in the order of their reference dates."""
+    date = attrgetter("reference_date")
+    first = bisect_left(points, span.start, key=date) if span.start else 0
+    return list(points[first : bisect_left(points, span.end, key=date)])
 
 
 def _before(moment: datetime, length: int | str, times: int = 1) -> datetime:

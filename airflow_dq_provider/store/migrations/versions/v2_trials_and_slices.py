@@ -6,9 +6,9 @@ No stored row is rewritten. A result with none of the new columns is a real one,
 from typing import Any
 
 from alembic import context, op
-from sqlalchemy import Boolean, Column, String, false, inspect
+from sqlalchemy import Boolean, Column, Double, Integer, String, false, inspect
 
-from airflow_dq_provider.store.column_types import LONG_TEXT, key_prefixes
+from airflow_dq_provider.store.column_types import LONG_TEXT, TABLE_OPTIONS, TIMESTAMP, key_prefixes
 
 revision = "2"
 down_revision = "1"
@@ -69,6 +69,20 @@ def upgrade() -> None:
         "source",
         ["table_name", "source_variables", "rule_id", "reference_date"],
         **key_prefixes(rule_id=250),
+    )
+    op.create_table(
+        "dq_acceptances",
+        Column("id", Integer, primary_key=True),
+        Column("series_key", String(255), nullable=False),
+        Column("since", TIMESTAMP, nullable=False),
+        Column("partition_value", String(255)),
+        Column("old_level", Double, nullable=False),
+        Column("new_level", Double, nullable=False),
+        Column("is_proportional", Boolean, nullable=False),
+        Column("is_of_one_season", Boolean, nullable=False),
+        Column("accepted_at", TIMESTAMP, nullable=False),
+        if_not_exists=True,
+        **TABLE_OPTIONS,
     )
     if op.get_bind().dialect.name == "sqlite":
         op.execute("DROP VIEW IF EXISTS dq_latest_results")

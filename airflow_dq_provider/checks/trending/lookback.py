@@ -1,0 +1,58 @@
+"""Reading as much of each series as its rules need: the window, and more where reruns or failures fill it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC
+
+from airflow_dq_provider.checks.trending.past import Past
+from airflow_dq_provider.checks.trending.windows import Window
+from airflow_dq_provider.model.history import Acceptance, History, Point, Span, one_for_each_slice
+
+_WIDENING = 4  # Each further query reads so many times as many reference dates.
+_FEWEST_DATES = 8
+
+
+@dataclass(frozen=True)
+class Lookback:
+    """One trend rule's question to its series, for one slice."""
+
+    rule_id: str
+    series_key: str
+    window: Window
+    needed: int
+    fewest: int
+    is_critical: bool
+    partition_value: str | None = None
+    run_id: str | None = None
+
+    def past(self, points: Iterable[Point], acceptances: Iterable[Acceptance]) -> Past:
+        """A run sees neither its own slice nor its own earlier attempts."""
+        own = self.partition_value
+        others = (p for p in points if p.run_id != self.run_id and (own is None or p.partition_value != own))
+        earlier = [p for p in one_for_each_slice(others, self.rule_id) if p.reference_date < self.window.moment]
+        covering = [each for each in acceptances if each.covers(self.window.moment, own)]
+        return Past(self.window, earlier, covering, own, self.needed, self.fewest, self.is_critical)
+
+
+def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Past], set[Point]]:
+    """The past of each, and all the points that were read for them."""
+    acceptances = history.acceptances()
+    pasts: dict[int, Past] = {}
+    read: dict[str, set[Point]] = defaultdict(set)
+    asking = {place: each.window.spans() for place, each in enumerate(lookbacks)}
+    while asking:
+        wanted: dict[str, list[Span]] = defaultdict(list)
+        for place, spans in asking.items():
+            wanted[lookbacks[place].series_key] += spans
+        for key, points in history.read(wanted).items():
+            read[key].update(points)
+        asked, asking = asking, {}
+        for place, (span, *_) in asked.items():
+            key = lookbacks[place].series_key
+            past = pasts[place] = lookbacks[place].past(read[key], acceptances.get(key, ()))
+            dates = len({point.reference_date for point in read[key] if point.reference_date < span.end})
+            if dates >= span.latest and (past.needs_older_points or not past.window.is_filled_by(past.points)):
+                latest = _WIDENING * max(dates, _FEWEST_DATES)
+                asking[place] = [Span(past.window.moment.astimezone(UTC), latest=latest)]
+    return [pasts[place] for place in range(len(lookbacks))], set().union(*read.values())

@@ -1,0 +1,157 @@
+"""Which of a series' earlier values are its normal: what passed, and what was accepted or has lasted."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import groupby, pairwise, takewhile
+
+from airflow_dq_provider.checks.trending import baselines
+from airflow_dq_provider.checks.trending.baselines import exact
+from airflow_dq_provider.checks.trending.windows import Window
+from airflow_dq_provider.model.history import Acceptance, Point
+from airflow_dq_provider.model.run import WINDOW_RUN_ID
+
+# Without partitions, a rerun at a later time looks like new data. Failures then count only as time passes:
+_SHORTEST_CHANGE = timedelta(hours=20)  # from the first to the last, which is a day for a schedule that drifts,
+_SHORTEST_STEP = 0.75  # and from one to the next, as a share of the series' usual step.
+
+
+@dataclass(frozen=True)
+class Past:
+    """Of one rule in one run."""
+
+    window: Window
+    measured: Sequence[Point]  # One for each earlier slice that was read, oldest first.
+    acceptances: Sequence[Acceptance]  # Those that cover the run's slice.
+    partition_value: str | None
+    needed: int  # The values that the rule waits for.
+    fewest: int  # Those without which it cannot be worked out.
+    is_critical: bool
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """Those from before an acceptance are moved to its level, so that the series keeps its shape and spread."""
+        points = list(self.measured)
+        for each in filter(self._applies, self.acceptances):
+            points = [p if each.covers(p.reference_date, p.partition_value) else _moved(p, each) for p in points]
+        return points
+
+    @cached_property
+    def recent(self) -> list[Point]:
+        """Those in the window."""
+        return self.window.select(self.points)
+
+    @cached_property
+    def comparable(self) -> list[Point]:
+        """Those that a window of any length could hold."""
+        return self.window.endless().select(self.points)
+
+    @cached_property
+    def baseline(self) -> list[Point]:
+        """Empty if there is too little history."""
+        found = [point for point in self.recent if not point.failed]
+        if self.has_mostly_failed and not self.is_critical and self._has_lasted:
+            found = baselines.new_normal(self.recent, self._size)
+        elif self.has_mostly_failed or (self._is_short and self._is_failing and (self.is_critical or self.acceptances)):
+            return self._last_normal if len(self._last_normal) >= self.fewest else []
+        return found if len(self.recent) >= self.needed and len(found) >= self.fewest else []
+
+    @property
+    def has_mostly_failed(self) -> bool:
+        return sum(point.failed for point in self.recent) > self._size // 2
+
+    @property
+    def stands_failed(self) -> bool:
+        """A critical rule's last value failed, and nobody has accepted it."""
+        return self.is_critical and self._is_failing and not self._was_accepted(self.comparable[-1])
+
+    @property
+    def needs_older_points(self) -> bool:
+        """Whether the verdict may depend on values from before the window."""
+        return (self.has_mostly_failed or self._is_short) and len(self._normal_values) <= max(self._size, self.needed)
+
+    @property
+    def can_never_fill(self) -> bool:
+        """The rule has gone unjudged for two lengths of its window. After a mere pause, one length fills it again."""
+        unjudged = list(takewhile(lambda point: not point.was_judged, reversed(self.points)))
+        moment: datetime | None = self.window.moment
+        for _ in range(2):
+            start = moment and self.window.start_at(moment)
+            moment = next((each.reference_date for each in unjudged if start and each.reference_date < start), None)
+        return moment is not None
+
+    @property
+    def _size(self) -> int:
+        return self.window.size if isinstance(self.window.size, int) else len(self.recent)
+
+    @property
+    def _is_short(self) -> bool:
+        return len(self.recent) < self.needed or sum(not point.failed for point in self.recent) < self.fewest
+
+    @property
+    def _is_failing(self) -> bool:
+        return bool(self.comparable) and self.comparable[-1].failed
+
+    @cached_property
+    def _normal_values(self) -> list[Point]:
+        """Newest first, back to where the series last took a new normal."""
+        found: list[Point] = []
+        for has_failed, group in groupby(reversed(self.comparable), lambda point: point.failed):
+            stretch = list(group)
+            if not has_failed:
+                found += stretch
+            elif found and len(stretch) > 1 and _expected(found[-1], statistics.median(p.value for p in stretch)):
+                return found + [point for point in stretch if _expected(found[-1], point.value)]
+        return found
+
+    @property
+    def _last_normal(self) -> list[Point]:
+        """A window's worth, however long ago."""
+        return self._normal_values[: max(self._size, self.needed)][::-1]
+
+    @property
+    def _has_lasted(self) -> bool:
+        """Whether the failures would be most of the window even if no data had been checked twice."""
+        before = [point for point in self.comparable if point.reference_date < self.recent[0].reference_date]
+        unbroken = takewhile(lambda point: point.failed, reversed(before)) if self.recent[0].failed else ()
+        failures = [p for p in (*unbroken, *self.recent) if p.failed and not self._was_accepted(p)]
+        dates = sorted(point.reference_date for point in failures)
+        if all(point.partition_value or WINDOW_RUN_ID.fullmatch(point.run_id) for point in failures):
+            return len(failures) > self._size // 2
+        normal = [point.reference_date for point in self.comparable if point.reference_date < dates[0]]
+        steps = [later - earlier for earlier, later in pairwise([*normal[-self._size - 1 :], dates[0]])]
+        step = statistics.median_low(steps) * _SHORTEST_STEP if steps else timedelta()
+        return dates[-1] - dates[0] >= _SHORTEST_CHANGE and _count_apart(dates, step) > self._size // 2
+
+    def _was_accepted(self, point: Point) -> bool:
+        return any(point.execution_date < each.accepted_at for each in filter(self._applies, self.acceptances))
+
+    def _applies(self, acceptance: Acceptance) -> bool:
+        is_of_own_slice = self.partition_value is not None and self.partition_value == acceptance.partition_value
+        return not acceptance.is_of_one_season or is_of_own_slice or self.window.is_like(acceptance.since)
+
+
+def _moved(point: Point, acceptance: Acceptance) -> Point:
+    old, new = exact(acceptance.old_level), exact(acceptance.new_level)
+
+    def moved(value: float) -> float:
+        return float(exact(value) * new / old if acceptance.is_proportional else exact(value) + new - old)
+
+    low, high = (None if end is None else moved(end) for end in (point.expected_min, point.expected_max))
+    return point._replace(value=moved(point.value), expected_min=low, expected_max=high)
+
+
+def _expected(point: Point, value: float) -> bool:
+    """Whether the value lies in the range by which this point was judged."""
+    low, high = point.expected_min, point.expected_max
+    return (low, high) != (None, None) and (low is None or low <= value) and (high is None or value <= high)
+
+
+def _count_apart(dates: Iterable[datetime], step: timedelta) -> int:
+    counted: list[datetime] = []
+    for date in dates:
+        if not counted or date - counted[-1] >= step:
+            counted.append(date)
+    return len(counted)

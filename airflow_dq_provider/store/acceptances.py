@@ -1,0 +1,90 @@
+"""Making the latest value of a trend rule its new normal."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from itertools import takewhile
+
+from sqlalchemy import Connection
+
+from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK, FollowsTrend, rule_as_run
+from airflow_dq_provider.checks.registry import config_of
+from airflow_dq_provider.checks.trending.past import Past
+from airflow_dq_provider.model.changes import Author
+from airflow_dq_provider.model.errors import RuleError, UsageError, suggest
+from airflow_dq_provider.model.history import Acceptance, Span
+from airflow_dq_provider.model.result import Result, Status
+from airflow_dq_provider.model.rule import Severity
+from airflow_dq_provider.model.slices import agrees_with
+from airflow_dq_provider.store.changes import record_acceptance
+from airflow_dq_provider.store.history import read_acceptances, read_points
+from airflow_dq_provider.store.newest import latest_points
+from airflow_dq_provider.store.points import in_full
+from airflow_dq_provider.store.tables import dq_acceptances
+
+
+def failure_to_accept(
+    connection: Connection, rule_id: str, table_name: str | None, variables: Mapping[str, str]
+) -> Result:
+    """The rule's latest result, on the one table and source where it stands failed."""
+    latest = latest_points(connection)
+    of_rule = [point for point in latest if point.rule_id == rule_id]
+    if not of_rule:
+        trends = {point.rule_id for point in latest if point.expectation_type == TREND_CHECK}
+        hint = suggest(rule_id, trends) or ". Run it first; a trial does not count."
+        raise UsageError(f"The store has no result of {rule_id!r}{hint}")
+    if all(point.expectation_type != TREND_CHECK for point in of_rule):
+        raise UsageError(f"{rule_id!r} is not a trend rule. Change its limits, or silence it with `dqctl mute`.")
+    failures = [
+        point
+        for point in of_rule
+        if point.expectation_type == TREND_CHECK and point.status == Status.FAILED and point.metric_value is not None
+        if agrees_with(point.source_variables, variables)
+        if table_name is None or point.table_name.lower() == table_name.lower()
+    ]
+    if not failures:
+        raise UsageError(f"There is nothing to accept: the latest result of {rule_id!r} is not a value that failed.")
+    if len(failures) > 1:
+        sources = "; ".join(sorted(f"{point.table_name} {point.source_variables}".strip() for point in failures))
+        raise UsageError(f"{rule_id!r} fails on several sources: {sources}. Choose one with --var or --only-table.")
+    return in_full(connection, failures)[0]
+
+
+def accept(connection: Connection, failure: Result, reason: str, author: Author, time_zone: str) -> Acceptance:
+    """It covers the whole row of failures that ends in this one, so that each of their runs can be repeated."""
+    assert failure.metric_value is not None
+    try:
+        # What was normal before the failures, whatever the rule's own severity makes of them.
+        rule = rule_as_run(dict(failure)).model_copy(update={"severity": Severity.CRITICAL})
+        config, key = config_of(rule), failure.series_key or ""
+        assert isinstance(config, FollowsTrend)
+        window = config.window_at(failure.reference_date, time_zone)
+        points = read_points(connection, {key: [Span(failure.reference_date)]})[key]
+        lookback = config.lookback(rule, key, window, failure.partition_value)
+        past = lookback.past(points, read_acceptances(connection).get(key, ()))
+        old, new = float(config.expected(past)) if past.baseline else failure.metric_value, failure.metric_value
+    except RuleError as error:
+        raise UsageError(f"The stored result of {failure.rule_id!r} cannot be read ({error}). Run it again.") from None
+    # Where each Monday fails and the other days pass, only Mondays have changed.
+    is_of_one_season = config.method == "seasonal" and past.stands_failed and not past.points[-1].failed
+    earlier = takewhile(lambda point: point.failed, reversed(past.comparable if is_of_one_season else past.points))
+    first = min(earlier, key=lambda point: point.reference_date, default=failure)
+    acceptance = Acceptance(
+        key,
+        first.reference_date,
+        first.partition_value,
+        old,
+        new,
+        _is_proportional(past, old, new),
+        is_of_one_season,
+        datetime.now(UTC),
+    )
+    connection.execute(dq_acceptances.insert(), acceptance._asdict())
+    record_acceptance(connection, author, failure, acceptance, reason)
+    return acceptance
+
+
+def _is_proportional(past: Past, old: float, new: float) -> bool:
+    """A series that scatters around 0 cannot be scaled up, as its scatter would then hide any change."""
+    if not old or new / old < 0:
+        return False
+    return new / old <= 1 or all(0.5 <= point.value / old <= 2 for point in past.baseline)
