@@ -14,6 +14,7 @@ from contextlib import redirect_stdout, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from benchmarks.commands import SIZES
@@ -23,13 +24,15 @@ from benchmarks.workspace import run
 
 Task = import_module("tests.airflow_side.tasks").Task  # It gives Airflow a home of its own, so it comes first.
 
-from airflow.sdk import Connection  # noqa: E402
+from airflow.sdk import Context  # noqa: E402
 from airflow.sdk.exceptions import AirflowFailException  # noqa: E402
 
 from airflow_dq_provider import DQRuleLevelOperator, DQVerdictSensor  # noqa: E402
 from airflow_dq_provider.hooks.settings import TaskSettings  # noqa: E402
-from airflow_dq_provider.model.spec import JobSpec  # noqa: E402
+from airflow_dq_provider.launchers.remote import stored_report  # noqa: E402
+from airflow_dq_provider.model.run import Report  # noqa: E402
 from airflow_dq_provider.operators.waves import DQPlanOperator, DQPublishOperator, DQVerdictOperator  # noqa: E402
+from airflow_dq_provider.runner.request import Request  # noqa: E402
 
 Figures = Iterator[tuple[str, float]]
 
@@ -60,11 +63,17 @@ class WithoutSpark(DQRuleLevelOperator):
         self.failing = failing
         self.submitted_at = self.stored_at = 0.0
 
-    def submit_spec(self, connection: Connection, settings: TaskSettings, spec: JobSpec, *command: Any) -> None:
-        super().submit_spec(connection, settings, spec, *command)
-        self.submitted_at = time.perf_counter()
-        settings.store.finish_run(made_up_report(spec.run, spec.rules or [], self.failing))
-        self.stored_at = time.perf_counter()
+    def launcher(self, context: Context, settings: TaskSettings) -> Any:
+        submitting: Any = super().launcher(context, settings)
+
+        def launch(request: Request) -> Report:
+            submitting.submit(request)
+            self.submitted_at = time.perf_counter()
+            settings.store.finish_run(made_up_report(request.run, request.chosen or [], self.failing))
+            self.stored_at = time.perf_counter()
+            return stored_report(settings.store, request.run)
+
+        return SimpleNamespace(launch=launch)
 
 
 def checked(task: Any) -> tuple[float, float, Any]:

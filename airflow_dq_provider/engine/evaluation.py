@@ -26,7 +26,7 @@ from airflow_dq_provider.model.dropping import may_drop, shapes_output
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.history import History
 from airflow_dq_provider.model.levels import dependencies, waves
-from airflow_dq_provider.model.outcomes import HELD_BACK, skipped_results, was_not_run
+from airflow_dq_provider.model.outcomes import held_back_result, was_not_run
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.result import Result, TableStats
 from airflow_dq_provider.model.rule import Rule, Scope, Stage
@@ -180,7 +180,7 @@ class _Evaluation:
                 failed[rule.rule_level].add(self._tables.key(rule.table_name))
 
     def _skip(self, rule: Rule, cause: str) -> None:
-        self._record(rule, *skipped_results(self._run, [rule], f"{HELD_BACK} {cause}"))
+        self._record(rule, held_back_result(self._run, rule, f"not run, as {cause}"))
 
     def _record(self, rule: Rule, result: Result) -> None:
         self._results[rule.rule_id] = self._marked(result, self._place(rule)[1])

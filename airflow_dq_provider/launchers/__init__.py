@@ -1,1 +1,4 @@
-"""Where the driver of a run executes. Each launcher has the one method of `runner.Launcher`."""
+"""Where the driver of a run executes. Each launcher is a `runner.Launcher`.
+
+Only `in_process` and the archives are used where there is no Airflow.
+"""

@@ -135,7 +135,7 @@ class KafkaEvents(Listener):
         head = Control(
             **run.model_dump(include={"run_id", "attempt", "status", "error", "dag_id", "task_id", "reference_date"}),
             event=event.name,
-            is_trial=run.is_trial or None,
+            is_trial=run.is_trial,
             listener_errors=list(run.listener_errors or ()),
             product_id=self.settings.product_id or self.settings.application_name,
             dq_env=self.settings.dq_env,

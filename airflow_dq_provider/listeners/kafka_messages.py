@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.result import TableStats
@@ -46,7 +47,7 @@ class Control(BaseModel):
     task_id: str | None
     reference_date: datetime
     sent_at: datetime
-    is_trial: bool | None = None
+    is_trial: bool = False
     part: int = 1
     parts: int = 1
     tables: list[TableStats] = []
@@ -77,13 +78,18 @@ def avro_schema(kind: Any) -> Any:
     if get_origin(kind) is list:
         return {"type": "array", "items": avro_schema(get_args(kind)[0])}
     if _is_model(kind):
-        schemas = {name: avro_schema(field.annotation) for name, field in kind.model_fields.items()}
-        fields = [
-            {"name": name, "type": each, **({"default": None} if isinstance(each, list) else {})}
-            for name, each in schemas.items()
-        ]
+        fields = [_avro_field(name, field) for name, field in kind.model_fields.items()]
         return {"type": "record", "name": kind.__name__, "namespace": "airflow_dq_provider", "fields": fields}
     return _PRIMITIVES.get(kind, "string")
+
+
+def _avro_field(name: str, field: FieldInfo) -> dict[str, Any]:
+    """A schema registry accepts a new field only if it has a default, by which earlier messages can still be read."""
+    schema = avro_schema(field.annotation)
+    if isinstance(schema, list):
+        return {"name": name, "type": schema, "default": None}
+    has_default = type(field.default) in (bool, str)
+    return {"name": name, "type": schema, **({"default": field.default} if has_default else {})}
 
 
 def avro_value(kind: Any, value: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from airflow_dq_provider.model.outcomes import HELD_BACK, was_not_run
+from airflow_dq_provider.model.outcomes import was_not_run
 from airflow_dq_provider.model.result import Result, Status
 from airflow_dq_provider.model.run import WINDOW_RUN_ID, FailOn, Report, RunStatus
 from airflow_dq_provider.model.slices import Slice, is_table_fault, standing
@@ -56,8 +56,7 @@ class Gate:
         levels_run = {result.rule_level for result in report.results if not was_not_run(result)}
         verdicts = []
         for result in report.results:
-            held_back = not report.success and result.rule_level not in levels_run
-            held_back |= result.status is Status.SKIPPED and (result.message or "").startswith(HELD_BACK)
+            held_back = result.is_held_back or (not report.success and result.rule_level not in levels_run)
             fault = result.rule_id if self._is_broken(result) else of_tables.get(result.table_name.lower())
             self._own_faults[result.run_id, result.rule_id] = f"{result.rule_id} (held back)" if held_back else fault
             # A pass whose outputs are not there opens nothing.

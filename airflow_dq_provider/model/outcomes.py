@@ -1,6 +1,5 @@
 """Turning what happened to a rule into its row of `dq_results`."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider.model.result import Result, Status
@@ -17,7 +16,6 @@ TABLE_FAULTS = {
     "no_event_time": "expect_rows_to_have_an_event_time",  # This and the next, of streams only.
     "future": "expect_event_times_not_to_be_in_the_future",
 }
-HELD_BACK = "not run, as"  # How the message of a result starts that a failed level kept from running.
 _SUCCESS = {Status.PASSED: True, Status.FAILED: False, Status.ERROR: False, Status.SKIPPED: None}
 
 
@@ -53,5 +51,5 @@ def was_not_run(result: "Result | Point") -> bool:
     return result.status == Status.SKIPPED and result.metric_value is None
 
 
-def skipped_results(run: Run, rules: Iterable[Rule], message: str) -> list[Result]:
-    return [result_of(run, rule, Status.SKIPPED, message=message) for rule in rules]
+def held_back_result(run: Run, rule: Rule, message: str) -> Result:
+    return result_of(run, rule, Status.SKIPPED, message=message, is_held_back=True)

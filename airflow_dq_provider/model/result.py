@@ -41,6 +41,7 @@ class Result(BaseModel):
     execution_date: datetime
     partition_value: str | None = None
     muted: bool = False
+    is_held_back: bool = False  # It was skipped because a level that it waits for did not pass.
     description: str | None = None
     owner: str | None = None
     tags: list[str] = []

@@ -45,6 +45,13 @@ class RunStatus(StrEnum):
     ERROR = "error"  # It crashed, and has no verdict.
 
 
+class Ending(StrEnum):
+    """How a run ended, where its status does not say all that matters."""
+
+    HELD_BACK = "held_back"  # A task that it waited for did not pass, so it checked nothing.
+    LOST = "lost"  # Its process showed no sign of life. If it is alive after all, it may still store its results.
+
+
 class WithholdReason(StrEnum):
     """Why a run leaves a table's clean output as it was."""
 
@@ -79,14 +86,16 @@ class Run(BaseModel):
     reference_date: UtcTime = Field(default_factory=lambda fields: fields["started_at"])
     finished_at: UtcTime | None = None
     error: str | None = None
+    ending: Ending | None = None
     listener_errors: tuple[str, ...] | None = None
     withheld_outputs: dict[str, str] | None = None  # By table, why the run left its clean output as it was.
     source_variables: dict[str, str] | None = None  # By table in lower case, from `slices.source_labels`.
     given_tables: dict[str, str] | None = None  # The paths of `--table`.
     settings: dict[str, Any] | None = Field(default=None, repr=False)  # Secrets are encrypted or redacted.
 
-    def ended(self, status: RunStatus, error: str | None = None) -> Self:
-        return self.model_copy(update={"status": status, "error": error, "finished_at": datetime.now(UTC)})
+    def ended(self, status: RunStatus, error: str | None = None, ending: Ending | None = None) -> Self:
+        fields = {"status": status, "error": error, "ending": ending, "finished_at": datetime.now(UTC)}
+        return self.model_copy(update=fields)
 
 
 def crash_cause(error: BaseException) -> str:

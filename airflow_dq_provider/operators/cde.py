@@ -1,6 +1,5 @@
 """Checking rule levels with a job on Cloudera Data Engineering."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -8,18 +7,17 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_dq_provider.hooks.cde import DEFAULT_CDE_CONNECTION, UNFINISHED, DQCdeHook
+from airflow_dq_provider.hooks.cde import DEFAULT_CDE_CONNECTION, DQCdeHook
 from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.launchers.cde import Cde, report_of_job
 from airflow_dq_provider.model.errors import DQError, SparkError
 from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.base import deferrable_by_default, task_work
 from airflow_dq_provider.operators.checking import DQCheckOperator
-from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.triggers.cde import DQCdeTrigger
 
 _JOB_RUN = "cde_job_run"
-_CREDENTIALS_FOLDER = "/etc/dex/secrets"
 
 
 class DQCdeOperator(DQCheckOperator):
@@ -49,36 +47,32 @@ class DQCdeOperator(DQCheckOperator):
         self.spark_overrides = spark_overrides
         self.poll_interval = poll_interval
         self.deferrable = deferrable_by_default() if deferrable is None else deferrable
-        self._unfinished_job: int | None = None
 
     @cached_property
     def hook(self) -> DQCdeHook:
         return DQCdeHook(self.cde_conn_id)
 
-    def drive(self, context: Context, settings: TaskSettings, request: Request) -> Report:
-        run = request.run
-        settings.store_settings.require_server()
-        overrides = {**(self.spark_overrides or {}), "args": self._job_arguments(request)}
-        # With the map index, or CDE would take levels that start in the same second for one request.
-        request_id = (run.dag_id, run.dag_run_id, f"{run.task_id}.{run.map_index}", run.try_number, int(time.time()))
-        job = self._unfinished_job = self.hook.submit(self.job_name, overrides, "#".join(map(str, request_id)))
-        try:
-            self.log.info("Started CDE job run %d of %s.", job, self.job_name)
+    def launcher(self, context: Context, settings: TaskSettings) -> Cde:
+        def note_job(job: int, run: Run) -> None:
             context["ti"].xcom_push(key=_JOB_RUN, value={"id": job, "run": run.model_dump_json()})
-            if self.deferrable:
-                return Report(run)
-            while (status := self.hook.status(job)) in UNFINISHED:
-                time.sleep(self.poll_interval)
-        except BaseException:
-            self.on_kill()
-            raise
-        self._unfinished_job = None
-        return self._report_of_job(settings, run, job, status)
+            self._job = job
+
+        return Cde(
+            self.hook,
+            settings,
+            self.job_name,
+            self.job_config,
+            self.workload_credential,
+            self.spark_overrides or {},
+            hold_back=settings.own.hold_back if self.hold_back else None,
+            poll_interval=None if self.deferrable else self.poll_interval,
+            on_start=note_job,
+        )
 
     def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
-        if report.status is RunStatus.RUNNING and self._unfinished_job is not None:
+        if report.status is RunStatus.RUNNING:
             settings.store.beat(report.run, is_handed_over=True)
-            trigger = DQCdeTrigger(self.cde_conn_id, self._unfinished_job, self.poll_interval)
+            trigger = DQCdeTrigger(self.cde_conn_id, self._job, self.poll_interval)
             self.defer(trigger=trigger, method_name="execute_complete", timeout=self.execution_timeout)
         return super().conclude(context, settings, report)
 
@@ -87,7 +81,7 @@ class DQCdeOperator(DQCheckOperator):
         with task_work(), alerting(self, context, self.run_name):
             settings = self.settings()
             try:
-                report = self._report_of_job(settings, run, job, event["status"])
+                report = report_of_job(settings.store, run, job, event["status"])
             except SparkError as error:
                 settings.store.record_crash(run, str(error))
                 raise
@@ -105,38 +99,7 @@ class DQCdeOperator(DQCheckOperator):
                 raise SparkError(cause)
         return super().resume_execution(next_method, next_kwargs, context)
 
-    def on_kill(self) -> None:
-        job, self._unfinished_job = self._unfinished_job, None
-        if job is not None:
-            self.hook.kill(job)
-
     def _deferred_job(self, context: Context) -> tuple[int, Run]:
         ti = context["ti"]
         job = ti.xcom_pull(task_ids=ti.task_id, key=_JOB_RUN, map_indexes=ti.map_index)
         return job["id"], Run.model_validate_json(job["run"])
-
-    def _report_of_job(self, settings: TaskSettings, run: Run, job: int, status: str) -> Report:
-        with self.naming_the_drivers_error(settings.store, run):
-            if status != "succeeded":
-                raise SparkError(f"CDE job run {job} ended as {status!r}. See `cde run logs --id {job}`.")
-        return self.stored_report(settings.store, run)
-
-    def _job_arguments(self, request: Request) -> list[str]:
-        run, selection = request.run, request.selection
-        options: dict[str, Sequence[object]] = {
-            "--rule-level": selection.levels,
-            "--only-table": selection.tables,
-            "--rule-id": selection.rule_ids,
-            "--tag": selection.tags,
-            "--owner": selection.owners,
-            "--held-back": list(request.held_back),
-            "--hold-back": [request.settings.hold_back] if self.hold_back else [],
-            "--later-level": list(request.later_levels),
-            "--var": [f"{name}={value}" for name, value in request.variables.items()],
-            "--config": [self.job_config],
-            "--secrets": [f"{_CREDENTIALS_FOLDER}/{self.workload_credential}"] if self.workload_credential else [],
-            "--run-id": [run.run_id],
-            "--attempt": [run.attempt],
-        }
-        arguments = [part for option, values in options.items() for value in values for part in (option, str(value))]
-        return [*arguments, "--sequential"] if self.sequential else arguments

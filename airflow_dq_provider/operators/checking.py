@@ -1,10 +1,9 @@
 """A task that checks data, wherever Spark runs: open the run, have it driven, and give the verdict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
 from airflow.sdk import Context
@@ -12,10 +11,7 @@ from pydantic import ValidationError
 
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.task_runs import task_run
-from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError, UsageError
-from airflow_dq_provider.model.outcomes import skipped_results
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.model.run import Ending, Report, Run
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.operators.alerting import alert_of_no_results, alerting
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
@@ -23,17 +19,33 @@ from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, ta
 from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, failed_tables, task_state
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
-from airflow_dq_provider.store import Store
+from airflow_dq_provider.runner.runner import Launcher
 
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
 
-_HELD_BACK = "Held back"
+
+class TaskLauncher(Launcher, Protocol):
+    def stop(self) -> None:
+        """End the driver, as the task is being killed."""
+
+
+AnyLauncher = TypeVar("AnyLauncher", bound=TaskLauncher)
 
 
 @dataclass(frozen=True)
-class _TaskLauncher:
-    launch: Callable[[Request], Report]
+class _OnDemand:
+    """Looks up the task's Spark connection only when the open run needs it, so that a mistake there is recorded."""
+
+    task: "DQCheckOperator"
+    context: Context
+    settings: TaskSettings
+
+    def launch(self, request: Request) -> Report:
+        run, count = request.run, len(request.chosen or ()) or "the lake's"
+        self.task.log.info("Run %s, attempt %d: %s rules.", run.run_id, run.attempt, count)
+        with self.task.stoppable(self.task.launcher(self.context, self.settings)) as launcher:
+            return launcher.launch(request)
 
 
 class DQCheckOperator(DQBaseOperator):
@@ -58,11 +70,12 @@ class DQCheckOperator(DQBaseOperator):
         self.lineage_namespace = lineage_namespace
         self.planned = planned
         self._concluded: tuple[Report, TaskSettings] | None = None
+        self._running: TaskLauncher | None = None
         if publish_assets:
             self.outlets = [*self.outlets, CHECKED_TABLES]
 
-    def drive(self, context: Context, settings: TaskSettings, request: Request) -> Report:
-        """Have a driver check the open run and store its results."""
+    def launcher(self, context: Context, settings: TaskSettings) -> TaskLauncher:
+        """Where this task's driver runs."""
         raise NotImplementedError
 
     def execute(self, context: Context) -> dict[str, Any]:
@@ -71,11 +84,11 @@ class DQCheckOperator(DQBaseOperator):
             raise AirflowSkipException("The levels before this one did not run.")
         with task_work(), alerting(self, context, self.run_name):
             settings = self.settings()
-            launcher = _TaskLauncher(partial(self._drive_unless_held_back, context, settings))
-            report = runner.run(self.request(context, settings), launcher)
+            report = runner.run(self.request(context, settings), _OnDemand(self, context, settings))
             return self.conclude(context, settings, report)
 
     def request(self, context: Context, settings: TaskSettings) -> Request:
+        outcomes = [Outcome.of(task, context, settings.store) for task in self._waits_for()]
         return Request(
             self._new_run(context, settings),
             settings.for_choosing_rules(),
@@ -83,6 +96,8 @@ class DQCheckOperator(DQBaseOperator):
             self.selection(context),
             variables=settings.variables,
             sequential=self.sequential,
+            earlier_problems=[outcome.problem for outcome in outcomes if outcome.problem],
+            held_back=failed_tables(outcomes) if settings.own.hold_back == "table" else [],
             later_levels=self._later_levels(),
         )
 
@@ -98,32 +113,21 @@ class DQCheckOperator(DQBaseOperator):
         return selection.model_copy(update={"levels": (self.planned["level"],)}) if self.planned else selection
 
     @contextmanager
-    def naming_the_drivers_error(self, store: Store, run: Run) -> Iterator[None]:
-        """A driver's own account, if it left one, says more than its exit status."""
+    def stoppable(self, launcher: AnyLauncher) -> Iterator[AnyLauncher]:
+        self._running = launcher
         try:
-            yield
-        except (SparkError, UsageError) as error:
-            with suppress(StoreError):
-                report = store.read_report(run.run_id)
-                if report and report.run.attempt == run.attempt and report.status is RunStatus.ERROR:
-                    raise type(error)(f"{report.run.error}\n{error}") from None
-            raise
+            yield launcher
+        finally:
+            self._running = None
 
-    def stored_report(self, store: Store, run: Run) -> Report:
-        """Neither an earlier green nor another try may decide this one."""
-        report = store.read_report(run.run_id)
-        if report is None or report.run.attempt != run.attempt:
-            raise SupersededError(f"Another try has taken over run {run.run_id!r}, so this one has no verdict.")
-        if report.status is RunStatus.RUNNING:
-            raise SparkError("The Spark driver ended without storing results. Check that it uses this task's store.")
-        if report.status is RunStatus.ERROR:
-            raise SparkError(report.run.error)
-        return report
+    def on_kill(self) -> None:
+        if self._running:
+            self._running.stop()
 
     def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
         from airflow_dq_provider.formats.console import next_steps, summary
 
-        is_held_back = (report.run.error or "").startswith(_HELD_BACK)
+        is_held_back = report.run.ending is Ending.HELD_BACK
         if report.run.error and not is_held_back:
             report = alert_of_no_results(self, report)
         self._concluded = report, settings
@@ -182,17 +186,3 @@ class DQCheckOperator(DQBaseOperator):
                 with suppress(ValidationError):  # It is a template, which only that task can render.
                     levels.update(Selection.model_validate({"levels": task.rule_level}).levels)
         return sorted(levels)
-
-    def _drive_unless_held_back(self, context: Context, settings: TaskSettings, request: Request) -> Report:
-        store, run, known = settings.store, request.run, request.chosen or RuleBook()
-        outcomes = [Outcome.of(task, context, store) for task in self._waits_for()]
-        problems = [outcome.problem for outcome in outcomes if outcome.problem]
-        held_back = failed_tables(outcomes) if settings.own.hold_back == "table" else []
-        none_is_left = known and {rule.table_name.lower() for rule in known}.issubset(held_back)
-        if problems and (not held_back or none_is_left):
-            reason = f"{_HELD_BACK}: {', and '.join(problems)}."
-            report = Report(run.ended(RunStatus.FAILED, reason), skipped_results(run, known, reason))
-            store.finish_run(report)
-            return report
-        self.log.info("Run %s, attempt %d: %s rules.", run.run_id, run.attempt, len(known) or "the lake's")
-        return self.drive(context, settings, replace(request, held_back=held_back))

@@ -40,7 +40,7 @@ class DQStreamOperator(DQRuleLevelOperator):
                 settings.store.read_rules()
             else:
                 request.choose_rules()
-            self._take_pass(settings, request)
+            self._take_pass(context, settings, request)
             run = request.run
             return self._conclude(context, self._windows(settings, run), *self._waiting(settings, run))
 
@@ -52,21 +52,17 @@ class DQStreamOperator(DQRuleLevelOperator):
         streaming = {**written, "checkpoint_dir": self.checkpoint_dir}
         return replace(settings, document=settings.document.replacing(streaming=streaming))
 
-    def _take_pass(self, settings: TaskSettings, request: Request) -> None:
-        from airflow_dq_provider.hooks.spark_target import connect_url, spark_connection
+    def _take_pass(self, context: Context, settings: TaskSettings, request: Request) -> None:
+        from airflow_dq_provider.launchers.spark_submit import SparkSubmit
         from airflow_dq_provider.streams.stream import started
 
-        connection = spark_connection(self.spark_conn_id)
-        try:
-            if url := connect_url(connection):
-                request = replace(request, settings=self.settings_over_connect(settings))
-                with started(request, url, is_brief=True) as running:
-                    self.log.info("%s", running.take_pass(lambda _: None).summary())
-                    running.acknowledge()
-            else:
-                self.submit_spec(connection, settings, request.to_spec(settings.document), ["stream"])
-        finally:
-            self._stop = None
+        with self.stoppable(self.launcher(context, settings)) as launcher:
+            if isinstance(launcher, SparkSubmit):
+                launcher.submit(request, ["stream"])
+                return
+            with started(launcher.for_driver(request), launcher.url, is_brief=True) as running:
+                self.log.info("%s", running.take_pass(lambda _: None).summary())
+                running.acknowledge()
 
     def _windows(self, settings: TaskSettings, run: Run) -> list[Report]:
         """Those of earlier tries too: a retry must not pass because the bad window is already behind it."""

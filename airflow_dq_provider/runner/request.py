@@ -1,6 +1,6 @@
 """What a front door asks of the runner."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,7 +27,8 @@ class Request:
     variables: Mapping[str, Any] = field(default_factory=dict)
     frames: Mapping[str, "DataFrame"] = field(default_factory=dict)  # Tables that the caller already has.
     sequential: bool = False  # Each level also depends on the one below.
-    held_back: Collection[str] = ()  # Tables that failed an earlier task, in lower case.
+    earlier_problems: Sequence[str] = ()  # Of the tasks that this run waited for, such as "level 1 failed".
+    held_back: Collection[str] = ()  # If those problems hold back only some tables: these, in lower case.
     later_levels: Collection[int] = ()  # Those whose tasks wait for this run's task.
     keeps_results: bool = True  # If not, the store is only read, and no samples or results go to the lake.
     is_dry_run: bool = False  # It also writes no output and tells no listener.

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Protocol
 from airflow_dq_provider.model.errors import DQError, StoreError, UsageError
 from airflow_dq_provider.model.history import History
 from airflow_dq_provider.model.levels import in_sequence
-from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
+from airflow_dq_provider.model.outcomes import held_back_result
+from airflow_dq_provider.model.run import Ending, Report, Run, RunStatus, crash_cause
 from airflow_dq_provider.model.selection import NothingSelectedError
 from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.runner.request import Request
@@ -47,6 +48,8 @@ def launch(request: Request, launcher: Launcher) -> Report:
                 request = replace(request, chosen=request.choose_rules())
             except NothingSelectedError as error:
                 return _end_with_no_rules(request, error)
+        if _is_wholly_held_back(request):
+            return _end_held_back(request)
         return launcher.launch(request)
 
 
@@ -123,6 +126,22 @@ def _history_in(store: "Store") -> History:
 def _require_free_id(new: Run, store: "Store") -> None:
     if new.is_trial and (earlier := store.read_report(new.run_id)) and not earlier.run.is_trial:
         raise UsageError(f"This trial would replace the results of the run {new.run_id!r}. Give it another --run-id.")
+
+
+def _is_wholly_held_back(request: Request) -> bool:
+    tables = {rule.table_name.lower() for rule in request.chosen or ()}
+    has_no_table_left = bool(tables) and tables.issubset(request.held_back)
+    return bool(request.earlier_problems) and (not request.held_back or has_no_table_left)
+
+
+def _end_held_back(request: Request) -> Report:
+    """Spark is not started, and the listeners are not told: they have heard of the earlier failure."""
+    reason = f"Held back: {', and '.join(request.earlier_problems)}."
+    run = request.run.ended(RunStatus.FAILED, reason, Ending.HELD_BACK)
+    report = Report(run, [held_back_result(run, rule, reason) for rule in request.chosen or ()])
+    if store := request.results_store:
+        store.finish_run(report)
+    return report
 
 
 def _end_with_no_rules(request: Request, error: NothingSelectedError) -> Report:

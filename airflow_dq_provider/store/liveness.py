@@ -8,22 +8,22 @@ from uuid import uuid4
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from airflow_dq_provider.model.processes import has_ended, this_machine
-from airflow_dq_provider.model.run import RunStatus
+from airflow_dq_provider.model.run import Ending, RunStatus
 from airflow_dq_provider.store.tables import dq_runs
 
 HEARTBEAT_SECONDS = 30
-LOST = "Its process is gone, or has not been heard from for ten minutes. Run it again."
+_LOST_MESSAGE = "Its process is gone, or has not been heard from for ten minutes. Run it again."
 _SILENCE = timedelta(minutes=10)
 _THIS_START = uuid4().hex[:8]  # Process ids come round again, and in a container at every start.
 
 # Taking a run for lost is a guess, so its attempt may still carry on.
-IS_UNFINISHED = (dq_runs.c.status == RunStatus.RUNNING) | (dq_runs.c.error == LOST)
+IS_UNFINISHED = (dq_runs.c.status == RunStatus.RUNNING) | (dq_runs.c.ending == Ending.LOST)
 
 
 def sign_of_life(*, is_handed_over: bool = False) -> dict[str, Any]:
     """The columns of a run that this process is working on, or has just left to another."""
     process = None if is_handed_over else f"{_THIS_START} {this_machine()} {os.getpid()}"
-    alive = {"status": RunStatus.RUNNING, "finished_at": None, "error": None}
+    alive = {"status": RunStatus.RUNNING, "finished_at": None, "error": None, "ending": None}
     return {**alive, "process": process, "heartbeat_at": datetime.now(UTC)}
 
 
@@ -40,8 +40,8 @@ def lost_runs(connection: Connection) -> list[ColumnElement[bool]]:
 
 
 def end_as_lost(connection: Connection, run: ColumnElement[bool]) -> None:
-    ending = {"status": RunStatus.ERROR, "error": LOST, "finished_at": datetime.now(UTC)}
-    connection.execute(dq_runs.update().where(run).values(ending))
+    lost = {"status": RunStatus.ERROR, "error": _LOST_MESSAGE, "ending": Ending.LOST, "finished_at": datetime.now(UTC)}
+    connection.execute(dq_runs.update().where(run).values(lost))
 
 
 def _has_ended_here(process: str) -> bool:

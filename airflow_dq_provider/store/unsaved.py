@@ -19,7 +19,7 @@ from airflow_dq_provider.store import runs
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_runs
 
-_FORMAT = 1
+_FORMAT = 2
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
@@ -54,8 +54,11 @@ def store_kept(store: Store, path: Path) -> Report:
     """Refused if the run has been tried again since."""
     try:
         document = exact_json.loads(path.read_text(encoding="utf-8"))
-        if document["format"] != _FORMAT:
+        if document["format"] > _FORMAT:
             raise UsageError(f"{path} was written by a newer airflow-dq-provider. Upgrade the package.")
+        if document["format"] == 1:  # Only its messages say which rules were held back.
+            for result in document["report"]["results"]:
+                result["is_held_back"] = (result["message"] or "").startswith("not run, as")
         report = TypeAdapter(Report).validate_python(document["report"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UsageError(f"Cannot read the results in {path} ({type(error).__name__}). Check the path.") from None

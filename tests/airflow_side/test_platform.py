@@ -7,8 +7,8 @@ from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_dq_provider import DQTaskGroup, DQVerdictSensor
-from airflow_dq_provider.hooks import spark_submit
 from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.launchers import spark_submit
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.operators.waves import DQPlanOperator

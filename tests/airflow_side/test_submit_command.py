@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from airflow_dq_provider.hooks import spark_submit
+from airflow_dq_provider.launchers import spark_submit
 from airflow_dq_provider.model.spec import JobSpec
 from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good, fails_to_retry
 from tests.support import shop

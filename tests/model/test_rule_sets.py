@@ -2,7 +2,7 @@ import pytest
 
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.gate import Gate
-from airflow_dq_provider.model.outcomes import HELD_BACK, result_of, skipped_results
+from airflow_dq_provider.model.outcomes import held_back_result, result_of
 from airflow_dq_provider.model.result import Status
 from airflow_dq_provider.model.rule import Rule, TableOptions
 from airflow_dq_provider.model.rulebook import RuleBook
@@ -77,5 +77,5 @@ def test_table_names_take_variables_but_never_the_environment(monkeypatch):
 
 def test_a_table_held_back_in_a_passing_run_does_not_open_the_gate():
     run, (free, held) = Run(), RuleBook([rule("free"), rule("held", table="customers")])
-    results = [result_of(run, free, Status.PASSED), *skipped_results(run, [held], f"{HELD_BACK} it failed")]
+    results = [result_of(run, free, Status.PASSED), held_back_result(run, held, "it failed")]
     assert Gate([Report.judged(run, results)], FailOn.CRITICAL).failed(["free", "held"]) == ["held (held back)"]

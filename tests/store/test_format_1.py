@@ -38,6 +38,7 @@ def assert_the_run_is_whole():
     assert {result["rule_id"]: result["status"] for result in run["results"]} == STATUSES
     assert {stats["table_name"]: stats["input_count"] for stats in run["stats"]} == {"orders": 6, "customers": 3}
     assert [sample["row_data"]["status"] for sample in run["errors"]] == ["lost"]
+    assert [result["rule_id"] for result in run["results"] if result["is_held_back"]] == ["customer_exists"]
     assert run["settings"]["spark_options"] == {"spark.example.password": "kept-in-the-settings"}
 
 

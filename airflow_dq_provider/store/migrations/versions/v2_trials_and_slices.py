@@ -1,6 +1,7 @@
 """Trials, slices, the levels of trends that were accepted, and the reasons for which runs withheld their outputs.
 
-No stored row is rewritten. A result with none of the new columns is a real one, of a source with no variables.
+Runs and results get columns for what only their messages said.
+A result with none of the new columns is a real one, of a source with no variables.
 """
 
 from typing import Any
@@ -16,7 +17,7 @@ down_revision = "1"
 _COLUMNS = """run_id, rule_id, rule_level, table_name, column_name, expectation_type, severity, status, success,
     element_count, unexpected_count, unexpected_percent, missing_count, observed_value, kwargs, message, reference_date,
     execution_date, partition_value, muted, description, owner, tags, metric_value, expected_min, expected_max,
-    series_key, action, stage, runbook_url, ordinal, source_variables, is_trial"""
+    series_key, action, stage, runbook_url, ordinal, source_variables, is_trial, is_held_back"""
 _FAULTS = """'expect_records_to_parse', 'expect_table_to_have_rows',
     'expect_rows_to_have_an_event_time', 'expect_event_times_not_to_be_in_the_future'"""
 
@@ -54,6 +55,13 @@ AND (r.expectation_type NOT IN ({_FAULTS})
 OR {_there_is_none(_SAME_PARTITION, _ENDS_THE_FAULT)}
 AND {_there_is_none(_SAME_DATE, _ENDS_THE_FAULT)})"""
 
+_STATES_FROM_MESSAGES = (
+    "UPDATE dq_runs SET ending = 'held_back' WHERE SUBSTR(error, 1, 10) = 'Held back:'",
+    "UPDATE dq_runs SET ending = 'lost' WHERE SUBSTR(error, 1, 20) = 'Its process is gone,'",
+    """UPDATE dq_results SET is_held_back = TRUE
+    WHERE status = 'skipped' AND SUBSTR(message, 1, 10) IN ('not run, a', 'Held back:')""",
+)
+
 
 def upgrade() -> None:
     _add_column("dq_runs", Column("is_trial", Boolean, nullable=False, server_default=false()))
@@ -61,6 +69,10 @@ def upgrade() -> None:
     _add_column("dq_runs", Column("source_variables", LONG_TEXT))
     _add_column("dq_results", Column("source_variables", String(255), nullable=False, server_default=""))
     _add_column("dq_results", Column("is_trial", Boolean, nullable=False, server_default=false()))
+    _add_column("dq_runs", Column("ending", String(32)))
+    _add_column("dq_results", Column("is_held_back", Boolean, nullable=False, server_default=false()))
+    for statement in _STATES_FROM_MESSAGES:
+        op.execute(statement)
     _add_index("dq_runs", "finished_at", ["finished_at"])
     _add_index("dq_results", "status", ["status", "execution_date"])
     _add_index("dq_results", "partition", ["partition_value", "rule_id", "execution_date"], **key_prefixes(rule_id=255))

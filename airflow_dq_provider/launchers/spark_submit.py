@@ -1,4 +1,4 @@
-"""Submitting a job spec with the Spark provider's hook."""
+"""A driver that `spark-submit` starts, with the Spark provider's hook."""
 
 import os
 import signal
@@ -15,15 +15,19 @@ from airflow.providers.common.compat.sdk import AirflowException
 from airflow.sdk import Connection
 
 from airflow_dq_provider.engine.runtime.launch import local_options
-from airflow_dq_provider.hooks.process_tree import ProcessTree
-from airflow_dq_provider.hooks.spark_target import bundled_spark_home, cluster_spark_submit
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.launchers.code_archive import job_script, write_code_archive
+from airflow_dq_provider.launchers.process_tree import ProcessTree
+from airflow_dq_provider.launchers.remote import naming_the_drivers_error, stored_report
+from airflow_dq_provider.launchers.spark_connections import bundled_spark_home, cluster_spark_submit
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.background import waited_for
 from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.model.listeners import CODE_ARCHIVE
+from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.model.settings import Settings, StoreSettings
 from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
-from airflow_dq_provider.shipping.code import job_script, write_code_archive
+from airflow_dq_provider.runner.request import Request
 
 KILL_WAIT_SECONDS = 20
 
@@ -31,6 +35,32 @@ _DEPENDENCIES = "dq_dependencies"
 _MOUNTED_SECRETS = "/etc/dq-secrets"
 # Too late once the driver's JVM runs, so these go from the settings to the command line.
 _READ_AT_LAUNCH = ("spark.driver.memory", "spark.driver.extraClassPath", "spark.jars", "spark.jars.packages")
+
+
+class SparkSubmit:
+    """`options` are those of DQSparkSubmitHook."""
+
+    def __init__(self, connection: Connection, settings: TaskSettings, **options: Any) -> None:
+        self._connection = connection
+        self._settings = settings
+        self._options = options
+        self._hook: DQSparkSubmitHook | None = None
+
+    def launch(self, request: Request) -> Report:
+        self.submit(request)
+        return stored_report(self._settings.store, request.run)
+
+    def stop(self) -> None:
+        if self._hook:
+            self._hook.on_kill()
+
+    def submit(self, request: Request, command: Sequence[str] = ()) -> None:
+        """`command` is the script's first argument, if it has one."""
+        settings = self._settings
+        hook = self._hook = DQSparkSubmitHook(self._connection, name=f"dq {request.run.run_id}", **self._options)
+        known = settings.in_full() if hook.ships_secrets else settings.code_only()
+        with naming_the_drivers_error(settings.store, request.run):
+            hook.run_spec(request.to_spec(settings.document), settings.secrets(), known, command)
 
 
 class DQSparkSubmitHook(SparkSubmitHook):

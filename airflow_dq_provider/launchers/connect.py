@@ -1,0 +1,36 @@
+"""An Airflow task as the driver, on a Spark Connect server."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from pyspark import cloudpickle
+
+from airflow_dq_provider.checks.registry import load_check_modules
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.launchers.in_process import InProcess
+from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.runner.request import Request
+
+
+@dataclass(frozen=True)
+class Connect:
+    url: str
+    settings: TaskSettings
+    conf: Mapping[str, str]
+
+    def launch(self, request: Request) -> Report:
+        return InProcess(self.url).launch(self.for_driver(request))
+
+    def stop(self) -> None:
+        """Airflow calls this from a signal handler, so raising unwinds the driver, which closes its session."""
+        raise SystemExit("The task was stopped.")
+
+    def for_driver(self, request: Request) -> Request:
+        """The request with all of its settings filled in. This also loads the user's own checks."""
+        full = self.settings.in_full()
+        load_check_modules(full.check_modules, self.settings.document.folder)
+        for module in full.check_modules:  # The server cannot import them, so their functions travel whole.
+            package = sys.modules[module.partition(".")[0]]
+            cloudpickle.register_pickle_by_value(package)  # type: ignore[no-untyped-call]
+        return replace(request, settings=full.model_copy(update={"spark_options": {**full.spark_options, **self.conf}}))

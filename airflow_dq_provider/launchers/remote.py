@@ -1,0 +1,33 @@
+"""What became of a run whose driver is another process. That driver reports through the store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError, UsageError
+from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.store import Store
+
+
+def stored_report(store: Store, run: Run) -> Report:
+    """The report of this very attempt. Neither an earlier pass nor another try may decide the task."""
+    report = store.read_report(run.run_id)
+    if report is None or report.run.attempt != run.attempt:
+        raise SupersededError(f"Another try has taken over run {run.run_id!r}, so this one has no verdict.")
+    if report.status is RunStatus.RUNNING:
+        raise SparkError("The Spark driver ended without storing results. Check that it uses this task's store.")
+    if report.status is RunStatus.ERROR:
+        raise SparkError(report.run.error)
+    return report
+
+
+@contextmanager
+def naming_the_drivers_error(store: Store, run: Run) -> Iterator[None]:
+    """If a driver fails, add the error that it stored, which says more than its exit status."""
+    try:
+        yield
+    except (SparkError, UsageError) as error:
+        with suppress(StoreError):
+            report = store.read_report(run.run_id)
+            if report and report.run.attempt == run.attempt and report.status is RunStatus.ERROR:
+                raise type(error)(f"{report.run.error}\n{error}") from None
+        raise

@@ -1,1 +1,0 @@
-"""The files that a cluster needs. Nothing here imports Airflow."""
