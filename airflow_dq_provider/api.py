@@ -13,6 +13,7 @@ from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.model.settings import SettingsDocument
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.runner.trials import replaces_published_source
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -31,16 +32,15 @@ def validate(
     """Check `tables`, each a DataFrame or a path, and any others that `settings` or the Spark catalog name.
 
     `settings` has the keys of `dq.yaml`. Without `spark`, the session is that of a given DataFrame, else the running
-    one, else a new local one, which stays open for `report.rows`. If a table takes the place of a source that
-    `settings` read from elsewhere, the run is a trial and writes no output, unless `publish` is set.
+    one, else a new local one, which stays open for `report.rows`. If a table takes the place of a source that has
+    outputs and that `settings` read from elsewhere, the run is a trial and writes none, unless `publish` is set.
     """
     paths = {name: fspath(table) for name, table in (tables or {}).items() if isinstance(table, str | PathLike)}
     frames = {name: table for name, table in (tables or {}).items() if not isinstance(table, str | PathLike)}
     values = {name: str(value) for name, value in (variables or {}).items()}
     configured = SettingsDocument(content=dict(settings or {})).resolve(values, environ)
-    replaced = (configured.sources[name] for name in map(configured.source_name, tables or ()) if name)
-    is_trial = not publish and any(source.format or source.table or source.sql for source in replaced)
     resolved = configured.with_tables(paths)
+    is_trial = not publish and replaces_published_source(configured, resolved, frames)
     request = Request(
         new_run(resolved, reference_date, is_trial=is_trial),
         resolved,

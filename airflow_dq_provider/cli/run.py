@@ -97,9 +97,9 @@ def run(
         reference_date=reference_date,
         run_id=run_id,
     )
+    settings = request.settings.model_copy(update={"hold_back": hold_back or request.settings.hold_back})
+    request = replace(request, settings=settings, held_back=held_back or (), later_levels=later_level or ())
     if attempt is not None:
-        settings = request.settings.model_copy(update={"hold_back": hold_back or request.settings.hold_back})
-        request = replace(request, settings=settings, held_back=held_back or (), later_levels=later_level or ())
         print_report(driver.join_attempt(request, attempt, InProcess(where)), output_format)
         return
     report = runner.run(request, InProcess(where))

@@ -14,6 +14,19 @@ def is_trial(request: Request, configured: Settings, given_tables: Collection[st
     return any(map(configured.source_name, given_tables)) or _overrides_rules(request)
 
 
+def replaces_published_source(configured: Settings, used: Settings, frames: Collection[str]) -> bool:
+    """For `validate`, which stores nothing, so that only outputs are at stake.
+
+    A source that names only its outputs is there to be given as a DataFrame or a path, and is not overridden by one.
+    """
+    given_as_frames = set(map(configured.source_name, frames))
+    return any(
+        name in given_as_frames or used.sources[name].path != source.path
+        for name, source in configured.sources.items()
+        if source.outputs and (source.format or source.table or source.sql)
+    )
+
+
 def _overrides_rules(request: Request) -> bool:
     if request.written is None:
         return False

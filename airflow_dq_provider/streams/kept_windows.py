@@ -24,7 +24,8 @@ def keep_if_unpublished(
     """Also where there is no output, if an error left the rows unjudged. Past `most` windows the oldest one goes."""
     obstacles = obstacles_in(report)
     is_withheld = any(reason in _REPAIRABLE for reason in report.withheld.values())
-    if piles and (is_withheld or any(status == Status.ERROR for _, status in obstacles)):
+    has_error = any(status == Status.ERROR for _, status in obstacles)
+    if piles and (is_withheld or has_error) and not report.run.is_trial:
         ledger.kept.append(KeptWindow(window=window, piles=piles, obstacles=obstacles))
     while len(ledger.kept) > most:
         ledger.kept.remove(oldest := min(ledger.kept, key=lambda each: each.window.start))

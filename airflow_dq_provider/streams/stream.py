@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.model.exact_json import digest
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.model.streaming import Unjudged
@@ -46,7 +44,9 @@ def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator[
         sources = streamed_sources(request.choose_rules(spark), settings, request.variables)
         wanted = new_ledger(request.settings.streaming, settings.time_zone, request.selection, sources, time.time())
         if request.run.is_trial:
-            folder = stack.enter_context(_checkpoint_of_trial(folder))
+            # A trial must not take rows from the real stream. The cluster is known to reach the real one's folder.
+            tried = [rule.to_row() for rule in request.written or ()], request.run.given_tables, dict(request.selection)
+            folder /= f".trial-{digest(tried)}"
         checkpoint = stack.enter_context(Checkpoint.opened(folder, wanted))
         try:
             spark = spark or stack.enter_context(spark_session(where, settings, sources if is_brief else ()))
@@ -55,18 +55,6 @@ def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator[
         except Exception as error:  # A stream that has stopped would otherwise be an outage that nobody hears of.
             announce_crash(request.run, error, settings, request.store)
             raise
-
-
-@contextmanager
-def _checkpoint_of_trial(folder: Path) -> Iterator[Path]:
-    """A trial must not take rows from the real stream. Its folder is in the real one, which the cluster can reach."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        own = TemporaryDirectory(prefix=".trial-", dir=folder, ignore_cleanup_errors=True)
-    except OSError as error:
-        raise UsageError(f"Cannot use {folder} as checkpoint_dir: {error.strerror}.") from None
-    with own as name:
-        yield Path(name)
 
 
 @dataclass

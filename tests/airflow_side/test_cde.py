@@ -123,6 +123,16 @@ def test_a_job_that_leaves_no_results_is_red(server, server_store, status, messa
 
 
 @pytest.mark.slow
+def test_the_job_is_told_what_to_hold_back_and_which_levels_wait_for_it(server, server_store):
+    server.job = lambda args: "failed"
+    task = cde_task(rule_level=1, hold_back="table")
+    task.operator >> DQCdeOperator(task_id="later", job_name="dq", rule_level=3, dag=task.operator.dag)
+    with fails_to_retry("ended as 'failed'"):
+        task.run()
+    assert "--hold-back table --later-level 3" in " ".join(server.submitted[0]["overrides"]["spark"]["args"])
+
+
+@pytest.mark.slow
 def test_a_killed_task_kills_its_job(server, server_store):
     task = cde_task()
     with task.in_background() as running:

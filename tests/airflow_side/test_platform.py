@@ -6,13 +6,13 @@ import pytest
 from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_dq_provider import DQTaskGroup, DQVerdictSensor
+from airflow_dq_provider import DQRuleLevelOperator, DQTaskGroup, DQVerdictSensor
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers import spark_submit
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.spec import JobSpec
 from airflow_dq_provider.operators.waves import DQPlanOperator
-from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good
+from tests.airflow_side.tasks import NOON, RUN_ID, Task, fails_for_good
 from tests.support import shop
 from tests.support.commands import dqctl
 
@@ -46,6 +46,19 @@ def last_stage(config, states, run_id=None):
     ti.get_task_states = lambda **_: {"noon": dict(zip(["dq.level_1", "dq.level_2"], states, strict=True))}
     ti.xcom_pull = lambda **_: run_id and {"run_id": run_id, "attempt": 1}
     return task
+
+
+@pytest.mark.parametrize("is_downstream", [True, False])
+def test_a_failure_withholds_an_output_unless_its_task_waits_for_the_writing_one(here, store, config, is_downstream):
+    config.write_text("sources: {orders: {path: orders.csv, clean: clean}}")
+    store.import_rules(shop.rule_book(shop.rule("drops", action="drop")))
+    shop.record(store, {"amount": "failed"}, reference_date=NOON)
+    task = Task(config=config, rule_level=1)
+    other = DQRuleLevelOperator(task_id="other", rule_level=3, dag=task.operator.dag)
+    if is_downstream:
+        task.operator >> other
+    task.run()
+    assert (config.parent / "clean").exists() == is_downstream
 
 
 def test_only_the_table_that_failed_is_held_back(here, store, config):

@@ -120,6 +120,6 @@ def test_rules_from_the_lake_and_results_to_it_with_no_store(dqctl, spark, tmp_p
 
 def test_a_held_back_table_is_skipped_and_the_others_are_checked(dqctl, tmp_path):
     (tmp_path / "rules.yaml").write_text(RULES.replace("table_name: t", "table_name: Held", 1))
-    for held, statuses in [([], ["passed", "skipped"]), (["--rule-level", "1"], ["skipped"])]:
+    for held, statuses in [([], ["skipped", "passed"]), (["--rule-level", "1"], ["skipped"])]:
         done = dqctl(*RUN, "--var", "most=2", "--held-back", "held", "--format", "json", *held)
         assert [result["status"] for result in json.loads(done.stdout)["results"]] == statuses

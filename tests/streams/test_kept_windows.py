@@ -79,7 +79,7 @@ def test_a_trial_takes_no_rows_from_the_stream(shop):
 
     (trial,) = shop.stream("--rules", rules)["runs"]
 
-    assert (trial["is_trial"], published(shop), [*(shop.folder / "state").iterdir()]) == (True, None, [])
+    assert (trial["is_trial"], published(shop), shop.stream("--rules", rules)["runs"]) == (True, None, [])
     shop.stream()
     assert published(shop) == [1]
 

@@ -62,7 +62,8 @@ def test_windows_close_over_several_starts_and_no_row_is_lost(shop, spark):
         (["orders:malformed"], 0),
         (["orders:no_event_time"], 9),
     ]
-    assert [folder.name for folder in shop.folder.glob("state/sources/0/*/[0-9]*")] == [f"{at(40).timestamp():.0f}"]
+    kept_and_open = {f"{at(minute).timestamp():.0f}" for minute in (20, 40)}
+    assert {folder.name for folder in shop.folder.glob("state/sources/0/*/[0-9]*")} == kept_and_open
 
     shop.store.import_rules(RuleBook(tables=[TableOptions(table_name="*")]))
     assert "would overwrite dq_window=" in dqctl("run", "--config", shop.config, status=2)
@@ -112,7 +113,7 @@ def test_a_windows_results_are_those_of_a_batch_run_on_its_rows(shop, spark, see
         draw.shuffle(part)
         shop.arrive(*part[:15])
         shop.arrive(*part[15:])
-        shop.stream("--rules", shop.folder / "rules.json")
+        shop.stream("--rules", shop.folder / "rules.json", "--publish")
 
     def findings(report):
         rows = [result.model_dump(exclude={"run_id", "execution_date"}) for result in report.results]
