@@ -103,7 +103,7 @@ def test_yarn_in_cluster_mode_is_shipped_everything(cluster, server_store, confi
     assert record.conf["spark.speculation"] == "true"
     assert record.conf["spark.yarn.appMasterEnv.PYTHONPATH"] == "dq_dependencies"
     assert "spark.pyspark.driver.python" not in record.conf
-    assert {"airflow_dq_provider/job.py", "mine/checks.py", "dq_templates/mail.html"} <= set(record.code)
+    assert {"airflow_dq_provider/api.py", "mine/checks.py", "dq_templates/mail.html"} <= set(record.code)
     assert "mine/.env" not in record.code
 
     (spec_mode, spec), (secrets_mode, secrets) = record.files["dq_spec.json"], record.files["dq_secrets.json"]
