@@ -47,4 +47,13 @@ class JobTag:
 
 def in_callers_job_group(spark: SparkSession, work: Callable[..., Any]) -> Any:
     inherit: Any = pyspark.inheritable_thread_target
-    return inherit(spark)(work) if is_connect(spark) or pyspark.__version__ >= "4" else inherit(work)
+    if is_connect(spark):
+        return inherit(spark)(work)
+
+    def in_session(*arguments: Any) -> Any:
+        # In a thread with no active session, parts of Spark's analyser go by the default settings.
+        session: Any = spark
+        session._jvm.SparkSession.setActiveSession(session._jsparkSession)
+        return work(*arguments)
+
+    return inherit(spark)(in_session) if pyspark.__version__ >= "4" else inherit(in_session)
