@@ -12,7 +12,9 @@ from zoneinfo import ZoneInfo
 from pydantic import PlainValidator
 
 from airflow_dq_provider.checks import scales
-from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, TIMESTAMP, ColumnType, Kind, Value
+from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, STRING, TIMESTAMP, ColumnType, Kind, Value
+from airflow_dq_provider.checks.digits import exact_key
+from airflow_dq_provider.checks.far_moments import Moment
 from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, literal, present, sql, untrue
 from airflow_dq_provider.model.errors import RuleError
 
@@ -91,7 +93,7 @@ class Bounds:
         if observed is None or observed != observed:
             return False
         is_number = isinstance(observed, int | float | Decimal | Fraction)
-        if self._ends() and not (isinstance(observed, date) if self.are_dates else is_number):
+        if self._ends() and not (isinstance(observed, Moment) if self.are_dates else is_number):
             raise RuleError(f"the value is {type(observed).__name__}, which cannot be {self}; change the bounds")
         return all(_order(observed, bound, precision, zone) * side >= strict for bound, side, strict in self._ends())
 
@@ -127,14 +129,21 @@ class Bounds:
         rough = value.cast(DOUBLE)
         tests = []
         for bound, side, strict in self._ends():
-            # Where a double cannot tell the text from the bound, the widest decimal that holds the bound does.
-            whole_digits = max(bound.adjusted() + 2, 1)
-            fits = bound.is_finite() and whole_digits <= 38
-            exact = value.cast(ColumnType.decimal(38, 38 - whole_digits)) if fits else rough
-            end = Bounds(bound, None, strict) if side > 0 else Bounds(None, bound, strict_high=strict)
             beyond = sql(f"{{}} {_operator(side, strict=True)} {{}}", rough, float(bound))
-            tests.append(any_of(beyond, all_of(sql("{} = {}", rough, float(bound)), end.test(exact, _UTC))))
+            tests.append(any_of(beyond, all_of(sql("{} = {}", rough, float(bound)), _tie(value, bound, side, strict))))
         return all_of(*tests)
+
+
+def _tie(text: Value, bound: Decimal, side: int, strict: bool) -> Sql:
+    """The test for text that a double cannot tell from the bound."""
+    if not bound.is_finite():
+        return literal((bound > 0) != (side > 0))
+    # A double holds 15 digits, so text as short as that is the very number that the double prints as.
+    is_short = sql("(octet_length({0}) <= 15 AND NOT contains(lower({0}), 'e'))", text.as_text())
+    if_short = _order(Decimal(repr(float(bound))), bound, DOUBLE, _UTC) * side >= strict
+    written = Value(literal(str(bound)).text, type=STRING, label=text.label)
+    by_digits = sql(f"({{}} {_operator(side, strict)} {{}})", exact_key(text), exact_key(written))
+    return sql("IF({}, {}, {})", is_short, if_short, by_digits)
 
 
 def _operator(side: int, strict: bool) -> str:
@@ -150,7 +159,7 @@ def _float_bound(bound: Decimal, precision: ColumnType) -> float:
 
 def _order(value: Any, bound: Any, precision: ColumnType, zone: ZoneInfo) -> int:
     """-1, 0 or 1 as the value is below, on or above the bound."""
-    if isinstance(value, date):
+    if isinstance(value, Moment):
         value, bound = scales.microseconds(value, zone), scales.microseconds(bound, zone)
     elif isinstance(value, float):
         value, bound = scales.nearest_float(value, precision) or value, _float_bound(bound, precision)

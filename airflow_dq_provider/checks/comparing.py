@@ -8,14 +8,19 @@ from airflow_dq_provider.checks.columns import (
     MOMENTS,
     MOST_DIGITS,
     NUMBERS,
+    ORDERED,
+    SINGLE_VALUES,
     TIMESTAMP,
     ColumnType,
     Kind,
     Value,
 )
 from airflow_dq_provider.checks.digits import exact_key
+from airflow_dq_provider.checks.equality import key_of
 from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, only, present, sql, untrue
 from airflow_dq_provider.model.errors import RuleError
+
+_FRACTIONS = (Kind.DECIMAL, Kind.FLOAT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,25 +36,24 @@ def compared(a: Value, operator: str, b: Value) -> Sql:
     test = sql(comparison, *comparable(a, b))
     if operator in ("=", "!="):
         return test
+    if a.kind is b.kind is Kind.TEXT:
+        return _by_meaning(a, comparison, b)
+    for value in (a, b):
+        value.require(*ORDERED, Kind.TEXT, Kind.BOOLEAN, needs="values that have an order")
     if operator in (">", ">="):
         test = Above(test.template, test.args, or_equal=operator == ">=")
-    if a.kind is b.kind is Kind.TEXT:
-        return _by_meaning(a, comparison, b, otherwise=test)
     return all_of(test, untrue(a.is_nan), untrue(b.is_nan))
 
 
-def _by_meaning(a: Value, comparison: str, b: Value, otherwise: Sql) -> Sql:
-    """If either text is a number or an ISO date, both are read so: 9 is below 10, and NA is neither above nor below."""
+def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
+    """As numbers or as ISO dates, and NULL for any other text: by the alphabet, 12/31/2023 is after 01/15/2024."""
     numbers = a.cast(DOUBLE), b.cast(DOUBLE)
-    moments = a.cast(TIMESTAMP), b.cast(TIMESTAMP)
     by_digits = sql(comparison, exact_key(a), exact_key(b))
     return sql(
-        "CASE WHEN {} THEN {} WHEN {} THEN {} ELSE {} END",
+        "IF({}, {}, {})",
         any_of(*map(present, numbers)),
         sql("IF({} = {}, {}, {})", *numbers, by_digits, sql(comparison, *numbers)),
-        any_of(*map(present, moments)),
-        sql(comparison, *moments),
-        otherwise,
+        sql(comparison, a.cast(TIMESTAMP), b.cast(TIMESTAMP)),
     )
 
 
@@ -60,7 +64,17 @@ def same(a: Value, b: Value) -> Sql:
 
 def can_compare(a: Value, b: Value) -> bool:
     kinds = {a.kind, b.kind} - {Kind.TEXT}
-    return a.kind is b.kind or any(kinds <= set(family) for family in (NUMBERS, MOMENTS, [Kind.BOOLEAN]))
+    return _are_alike(a.type, b.type) or any(kinds <= set(family) for family in (NUMBERS, MOMENTS, [Kind.BOOLEAN]))
+
+
+def _are_alike(a: ColumnType, b: ColumnType) -> bool:
+    """Inside arrays, maps and structs too, where Spark would match fields by place and turn numbers into text."""
+    if a.kind is not b.kind:
+        return {a.kind, b.kind} <= set(NUMBERS) or "void" in (a.name, b.name)
+    if a.element and b.element:
+        return _are_alike(a.element, b.element)
+    these, those = ({name.lower(): its_type for name, its_type in each.fields} for each in (a, b))
+    return these.keys() == those.keys() and all(_are_alike(these[name], those[name]) for name in these)
 
 
 def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
@@ -70,8 +84,8 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
     kinds = {a.kind, b.kind}
     if kinds == {Kind.TEXT} and a.type.padded_to != b.type.padded_to:
         return sql("rtrim({})", a), sql("rtrim({})", b)
-    if a.type == b.type or (len(kinds) == 1 and a.kind not in (Kind.DECIMAL, Kind.FLOAT)):
-        return a, b
+    if a.type == b.type or not kinds <= set(SINGLE_VALUES) or (len(kinds) == 1 and a.kind not in _FRACTIONS):
+        return key_of(a), key_of(b)
     if Kind.BOOLEAN in kinds:
         common = a.type if a.kind is Kind.BOOLEAN else b.type
     elif not kinds.isdisjoint(MOMENTS):

@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from airflow_dq_provider.checks.bounds import Bounds, read_bound
-from airflow_dq_provider.checks.columns import Kind
+from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, TIMESTAMP, ColumnType, Kind, Value
 from airflow_dq_provider.checks.comparing import compared
 from airflow_dq_provider.checks.computed import Expression
 from airflow_dq_provider.checks.guard import ExpressionText
-from airflow_dq_provider.checks.members import among
-from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, present, sql, untrue
+from airflow_dq_provider.checks.members import among, is_unparsed
+from airflow_dq_provider.checks.patterns import matches
+from airflow_dq_provider.checks.refusing import Refusal
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, is_null, present, sql, untrue
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import RuleError
@@ -40,19 +42,18 @@ class Comparison(_Term):
         column, given = table.column(self.column), self.parameter
         is_number = not isinstance(given, str | bool | list)
         if self.operator[0] in "<>":
-            if column.kind is Kind.TEXT and isinstance(given, str):
-                return sql(f"({{}} {self.operator} {{}})", column, given)
             try:
                 bound, strict = read_bound(given), "=" not in self.operator
             except ValueError as error:
-                raise RuleError(f"row_condition: the value for {column.label} {error}") from None
+                raise RuleError(f"row_condition: the value for {column.label} {error}; or use Spark SQL") from None
             bounds = Bounds(bound, None, strict) if ">" in self.operator else Bounds(None, bound, strict_high=strict)
-            return bounds.test(column, table.zone)
+            unreadable = _is_spelled_otherwise(column, [TIMESTAMP if bounds.are_dates else DOUBLE])
+            return _unless(unreadable, bounds.test(column, table.zone))
         if column.kind is Kind.TEXT and is_number:
-            matches = Bounds(read_bound(given), read_bound(given)).test(column, table.zone)
+            is_equal = Bounds(read_bound(given), read_bound(given)).test(column, table.zone)
         else:
-            matches = among(column, given if isinstance(given, list) else [given], table.zone)
-        return matches if self.operator in ("==", "IN") else all_of(present(column), untrue(matches))
+            is_equal = among(column, given if isinstance(given, list) else [given], table.zone)
+        return is_equal if self.operator in ("==", "IN") else all_of(present(column), untrue(is_equal))
 
 
 class ColumnComparison(_Term):
@@ -62,7 +63,26 @@ class ColumnComparison(_Term):
     other_column: ColumnReference
 
     def test(self, table: Table) -> Sql:
-        return compared(table.column(self.column), self.operator.replace("==", "="), table.column(self.other_column))
+        a, b = table.column(self.column), table.column(self.other_column)
+        test = compared(a, self.operator.replace("==", "="), b)
+        if self.operator[0] not in "<>":
+            return test
+        kinds = {a.kind, b.kind}
+        if kinds == {Kind.TEXT}:
+            unreadable = [_is_spelled_otherwise(each, [DOUBLE, TIMESTAMP]) for each in (a, b)]
+            return _unless(any_of(*unreadable, all_of(is_unparsed(a), is_unparsed(b))), test)
+        wanted = [DOUBLE if kinds.isdisjoint(MOMENTS) else TIMESTAMP]
+        return _unless(any_of(_is_spelled_otherwise(a, wanted), _is_spelled_otherwise(b, wanted)), test)
+
+
+def _is_spelled_otherwise(value: Value, types: list[ColumnType]) -> Sql:
+    """Text that has a digit and does not parse, such as 12/31/2023. A stray word is simply in no range."""
+    return all_of(is_unparsed(value, types), matches(value, r"\d")) if value.kind is Kind.TEXT else FALSE
+
+
+def _unless(unreadable: Sql, test: Sql) -> Sql:
+    """To leave out a row that cannot be compared would let it pass unseen."""
+    return test if unreadable is FALSE else sql("IF({}, {}, {})", unreadable, Refusal.DQ_TEXT_WITHOUT_ORDER.test, test)
 
 
 class Nullity(_Term):

@@ -9,6 +9,7 @@ from airflow_dq_provider.checks.computed import Custom
 from airflow_dq_provider.checks.measures import OpaqueAggregate
 from airflow_dq_provider.checks.sql import TRUE, all_of, present
 from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.withholding import shown, shown_by_name
 from airflow_dq_provider.model import exact_json
 
 if TYPE_CHECKING:
@@ -59,8 +60,9 @@ class BaseAggregateCheck(ABC):
         aggregates = self.aggregates(Columns(table))
         values = yield [self._measure(name, column, table) for name, column in aggregates.items()]
         observed = dict(zip(aggregates, values, strict=True))
-        shown = values[0] if len(values) == 1 else observed
-        return Outcome(bool(self.passes(observed)), f"observed {exact_json.dumps(observed)}", shown)
+        by_name = shown_by_name(observed)
+        kept = shown(values[0]) if len(values) == 1 else by_name
+        return Outcome(bool(self.passes(observed)), f"observed {exact_json.dumps(by_name)}", kept)
 
     def _measure(self, name: str, column: "Column", table: Table) -> OpaqueAggregate:
         value = Custom(identity=f"{name} of {_identity(self.config)}", build=lambda: column)

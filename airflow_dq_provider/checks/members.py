@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator
 
 from airflow_dq_provider.checks import scales
-from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS, Kind, Value
-from airflow_dq_provider.checks.sql import FALSE, Sql, literal
+from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, SINGLE_VALUES, TIMESTAMP, ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, is_null, literal, present, untrue
 from airflow_dq_provider.model.errors import RuleError
 
 Member = int | str  # As `scales.spelling` takes it. A boolean is an int.
@@ -43,14 +43,53 @@ class InSet(Sql):
         return f"({self.args[0].text} IN ({values}))"
 
 
+@dataclass(frozen=True, kw_only=True)
+class InPairs(Sql):
+    """The two `args` are one of `pairs`, whose sides `spellings` make values of their types. Null equals null."""
+
+    template: str = "named_struct('a', {}, 'b', {})"
+    spellings: tuple[str, ...]
+    pairs: tuple[tuple[Member | None, ...], ...]
+
+    @cached_property
+    def text(self) -> str:
+        spelling = self.template.format(*self.spellings)
+        values = ", ".join(spelling.format(literal(a).text, literal(b).text) for a, b in self.pairs)
+        return f"({self.template.format(*(arg.text for arg in self.args))} IN ({values}))"
+
+
 def among(value: Value, values: Iterable[Any], zone: ZoneInfo) -> Sql:
     members = tuple(dict.fromkeys(member for member in read_members(value, values, zone) if member is not None))
     return InSet(scales.spelling(value.type), (value,), members=members) if members else FALSE
 
 
+def says_something(text: Value) -> Sql:
+    """The text is neither null nor a word for null."""
+    return all_of(present(text), untrue(among(text, NULL_WORDS, ZoneInfo("UTC"))))
+
+
+def is_unparsed(text: Value, types: Iterable[ColumnType] = (DOUBLE, TIMESTAMP)) -> Sql:
+    """The text says something, but is not a value of any of the types."""
+    return all_of(*(is_null(text.cast(each)) for each in types), says_something(text))
+
+
+def among_pairs(a: Value, b: Value, given: list[list[Any]], zone: ZoneInfo) -> Sql:
+    """A pair with a value that its column cannot hold matches no row."""
+    sides = [read_members(value, [pair[place] for pair in given], zone) for place, value in enumerate((a, b))]
+    read = zip(zip(*sides, strict=True), given, strict=True)
+    pairs = tuple(dict.fromkeys(pair for pair, raw in read if pair.count(None) == raw.count(None)))
+    spellings = tuple(f"CAST({scales.spelling(value.type)} AS {_literal_type(value)})" for value in (a, b))
+    return InPairs(args=(a, b), spellings=spellings, pairs=pairs) if pairs else FALSE
+
+
+def _literal_type(value: Value) -> str:
+    """Text keeps its collation, but nothing can be cast to CHAR, VARCHAR or VOID."""
+    return "string" if value.kind is Kind.TEXT and not value.type.name.startswith("string") else value.type.name
+
+
 def read_members(value: Value, values: Iterable[Any], zone: ZoneInfo) -> list[Member | None]:
     """None for a null, and for a value that the column cannot hold: 1.5 is in no integer column."""
-    value.require(*NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN, needs="single values (for an array, set each_element)")
+    value.require(*SINGLE_VALUES, needs="text, numbers, dates, timestamps or booleans")
     if value.kind is Kind.TEXT:
         texts = [given if given is None or type(given) is str else _as_text(given) for given in values]
         if length := value.type.padded_to:

@@ -1,6 +1,8 @@
 """Exact statistics of a column, for checks to ask for with `yield from`."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -10,12 +12,25 @@ from airflow_dq_provider.checks.base import Asking
 from airflow_dq_provider.checks.columns import BIGINT, DOUBLE, MOST_DIGITS, ColumnType, Kind, Value
 from airflow_dq_provider.checks.measures import Aggregate, Count, Ranked
 from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql, untrue
+from airflow_dq_provider.model.errors import RuleError
+
+_DOUBLE_DIGITS = 17  # The most that a double prints with.
+_SHRINKING = 2.0**-600  # The square of any double times this is finite.
+_NARROW = 1e-7  # Below this share of the mean, a spread has lost half of its digits in a double.
+
+
+@dataclass(frozen=True)
+class Spread:
+    distance: Sql  # Of a row's value from the mean.
+    stdev: float | None  # Of a sample. None for fewer than two values.
+    unit: float  # Both are the true ones times this.
 
 
 def as_number(column: Value, rows: Sql) -> Asking[Value]:
-    """Text is parsed into a type that holds all of its numbers exactly, or if there is none into doubles."""
+    """Text is parsed into a type that holds all of its numbers exactly, or into doubles if it is printed doubles."""
     if column.kind is not Kind.TEXT:
         return column
+    column = column.as_text()
     is_number = all_of(rows, present(column.cast(DOUBLE)))
     not_long, whole, places = yield (
         Count(all_of(is_number, is_null(column.cast(BIGINT)))),
@@ -26,6 +41,13 @@ def as_number(column: Value, rows: Sql) -> Asking[Value]:
         return column.cast(BIGINT)
     whole, places = max(whole, 1), max(places, 0)
     if whole + places > MOST_DIGITS:
+        is_beyond = sql("({} + {} > {})", digits.whole_digits(column), digits.decimal_places(column), _DOUBLE_DIGITS)
+        (rounded,) = yield (Count(all_of(is_number, is_beyond)),)
+        if rounded:
+            raise RuleError(
+                f"{column.label} is text with numbers that neither a decimal of {MOST_DIGITS} digits nor a double "
+                "holds; to have them rounded, give the source a schema in which it is a double"
+            )
         return column.cast(DOUBLE)
     return column.cast(ColumnType.decimal(int(whole + places), int(places)))
 
@@ -50,6 +72,25 @@ def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
         steps = int((Fraction(leading) * Fraction(unit) + Fraction(rest)) * 10**value.type.scale)
         total = steps if value.kind is Kind.INTEGER else Decimal(f"{steps}e-{value.type.scale}")
     return count, total
+
+
+def spread_of(value: Value, rows: Sql) -> Asking[Spread]:
+    number, unit = value.cast(DOUBLE), 1.0
+    mean, stdev = yield from _mean_and_stdev(number, rows)
+    if stdev is not None and not math.isfinite(mean + stdev):  # The squares overflowed.
+        number, unit = number.derived(DOUBLE, "({} * {})", _SHRINKING), _SHRINKING
+        mean, stdev = yield from _mean_and_stdev(number, rows)
+    elif stdev is not None and stdev < _NARROW * abs(mean) and (stdev or abs(mean) * 10**value.type.scale >= 2**53):
+        # Large values that lie close together, such as times in nanoseconds, are measured from the least of them.
+        exact = value.cast(ColumnType.decimal(20, 0)) if value.kind is Kind.INTEGER else value
+        (least,) = yield (Aggregate(sql("CAST(min({}) AS STRING)", only(exact, rows))),)
+        number = exact.derived(DOUBLE, f"CAST(try_subtract({{}}, CAST({{}} AS {exact.type.name})) AS DOUBLE)", least)
+        mean, stdev = yield from _mean_and_stdev(number, rows)
+    return Spread(sql("({} - {})", number, mean), stdev, unit)
+
+
+def _mean_and_stdev(number: Value, rows: Sql) -> Asking[Sequence[Any]]:
+    return (yield [Aggregate(sql(f"{name}({{}})", only(number, rows))) for name in ("avg", "stddev_samp")])
 
 
 def count_comparable(value: Value, rows: Sql) -> Asking[tuple[int, Sql]]:

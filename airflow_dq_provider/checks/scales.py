@@ -5,17 +5,16 @@ Integers, decimals, dates and timestamps all count whole steps from a zero, so o
 
 import math
 import struct
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.columns import FLOAT, ColumnType, Kind
+from airflow_dq_provider.checks.far_moments import EPOCH, MICROSECOND, FarMoment, Moment, iso_text
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _FIRST_MICROSECOND, _LAST_MICROSECOND = (
-    (end.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+    (end.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
     for end in (datetime.min, datetime.max)  # noqa: DTZ901
 )
 _DAY = 86_400_000_000
@@ -44,14 +43,18 @@ def read_moment(given: object) -> date | None:
         return None
 
 
-def microseconds(moment: date, zone: ZoneInfo) -> int:
+def microseconds(moment: Moment, zone: ZoneInfo) -> int:
     """Since 1970 in UTC. A date is its midnight, and a time with no offset is in `zone`."""
+    if isinstance(moment, FarMoment):
+        return moment.microseconds
     exact = _with_time(moment)
-    return ((exact if exact.tzinfo else exact.replace(tzinfo=zone)) - _EPOCH) // _MICROSECOND
+    return ((exact if exact.tzinfo else exact.replace(tzinfo=zone)) - EPOCH) // MICROSECOND
 
 
-def moment_at(count: int, zone: ZoneInfo) -> datetime:
-    instant = _EPOCH + max(_FIRST_MICROSECOND, min(count, _LAST_MICROSECOND)) * _MICROSECOND
+def moment_at(count: int, zone: ZoneInfo) -> datetime | FarMoment:
+    if not _FIRST_MICROSECOND <= count <= _LAST_MICROSECOND:
+        return FarMoment(count, f"{iso_text(count)}+00:00")
+    instant = EPOCH + count * MICROSECOND
     # The usual stand-ins for "never" and "always" would leave the calendar in another zone.
     return instant if instant.date() in (date.min, date.max) else instant.astimezone(zone)
 
@@ -63,7 +66,7 @@ def steps(given: Decimal | date, column_type: ColumnType, zone: ZoneInfo) -> Fra
         return Fraction(microseconds(given, zone))
     exact = _with_time(given)
     on_the_wall = moment_at(microseconds(exact, zone), zone) if exact.tzinfo else exact
-    count = (on_the_wall.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+    count = microseconds(on_the_wall if isinstance(on_the_wall, FarMoment) else on_the_wall.replace(tzinfo=UTC), zone)
     return Fraction(count, _DAY if column_type.kind is Kind.DATE else 1)
 
 
@@ -79,7 +82,7 @@ def spelled(count: int, column_type: ColumnType) -> int | str:
     if column_type.kind is Kind.DECIMAL:
         return f"{Decimal(f'{count}e{-column_type.scale}'):f}"
     if column_type.kind is Kind.LOCAL_TIMESTAMP:
-        return (_EPOCH + min(count, _LAST_MICROSECOND) * _MICROSECOND).replace(tzinfo=None).isoformat()
+        return iso_text(count)
     return count
 
 

@@ -20,6 +20,11 @@ class Sql:
     def text(self) -> str:
         return self.template.format(*(arg.text for arg in self.args)) if self.args else self.template
 
+    @property
+    def or_null(self) -> "Sql":
+        """The value, with SQL's NULL for whatever else stands for null in its type."""
+        return self
+
     def walk(self) -> Iterator["Sql"]:
         """Every node, each after the nodes that it is made of."""
         for arg in self.args:
@@ -116,7 +121,7 @@ def untrue(test: Sql) -> Sql:
 
 
 def is_null(value: Sql) -> Sql:
-    return IsNull("({} IS NULL)", (value,))
+    return IsNull("({} IS NULL)", (value.or_null,))
 
 
 def present(value: Sql) -> Sql:

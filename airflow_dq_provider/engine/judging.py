@@ -1,13 +1,17 @@
 """Running the checks of one table together, a round of measures at a time."""
 
 import logging
+import traceback
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from airflow_dq_provider.checks.base import Evaluation, Outcome
 from airflow_dq_provider.checks.measures import Count, Measure
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.engine.measuring import planner
+from airflow_dq_provider.engine.measuring.isolation import isolating
 from airflow_dq_provider.engine.measuring.measurer import Measurer, Step
 from airflow_dq_provider.engine.runtime.faults import first_line
 from airflow_dq_provider.model.errors import DQError, RuleError
@@ -31,10 +35,17 @@ def judge(measurer: Measurer, checks: Mapping[Rule, Evaluate]) -> dict[Rule, Out
                 outcomes[rule] = step
             else:
                 asked[rule] = step
-        wanted = [measure for measures in asked.values() for measure in measures]
-        _explain(table, measurer.take([*wanted, *_for_statistics(measurer, asked)]), asked)
-        answers = {rule: [measurer.values[measure] for measure in measures] for rule, measures in asked.items()}
+        # Planning a rule can fail too, before any scan that could be split.
+        taken = zip(asked, isolating(partial(_take, measurer), list(asked.items())), strict=True)
+        answers = {rule: [values] if isinstance(values, RuleError) else values for rule, values in taken}
     return outcomes
+
+
+def _take(measurer: Measurer, requests: Sequence[tuple[Rule, Sequence[Measure]]]) -> list[list[Any]]:
+    asked = dict(requests)
+    wanted = [measure for measures in asked.values() for measure in measures]
+    _explain(measurer.dataset.table, measurer.take([*wanted, *_for_statistics(measurer, asked)]), asked)
+    return [[measurer.values[measure] for measure in measures] for measures in asked.values()]
 
 
 def _for_statistics(measurer: Measurer, asked: Mapping[Rule, Sequence[Measure]]) -> list[Measure]:
@@ -65,7 +76,14 @@ def advance(evaluation: Evaluation, values: Any) -> Sequence[Measure] | Outcome 
     except DQError:
         raise
     except Exception as failure:
-        return RuleError(f"the check raised {type(failure).__name__}: {first_line(failure)}")
+        # Once a check has been sent values, the text of its exception may quote one.
+        detail = f": {first_line(failure)}" if values is None else f" at {_place_of(failure)}; correct it there"
+        return RuleError(f"the check raised {type(failure).__name__}{detail}")
+
+
+def _place_of(failure: Exception) -> str:
+    frame = traceback.extract_tb(failure.__traceback__)[-1]
+    return f"line {frame.lineno} of {Path(frame.filename).name}"
 
 
 def _explain(table: Table, steps: list[Step], asked: Mapping[Rule, Sequence[Measure]]) -> None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from airflow_dq_provider.checks.base import CheckConfig, Evaluation
+from airflow_dq_provider.checks.catalogue.trend_metrics import METRICS
 from airflow_dq_provider.checks.catalogue.trends import FollowsTrend, Trend
 from airflow_dq_provider.checks.clock import stopped_at
 from airflow_dq_provider.checks.parameters import Parameters
@@ -57,10 +58,16 @@ def prepare(
             prepared[rule.rule_id] = error
             continue
         prepared[rule.rule_id] = Prepared(filled, config, run.started_at)
-        if config.reads_text:
+        if _reads_text(config):
             tables.keep_text_of(rule.table_name, filled.columns)
     checks = trends.checks(history)
     return {
         rule_id: replace(each, trend=checks[rule_id]) if isinstance(each, Prepared) and rule_id in checks else each
         for rule_id, each in prepared.items()
     }
+
+
+def _reads_text(config: CheckConfig) -> bool:
+    if isinstance(config, FollowsTrend) and config.measured:
+        return METRICS[config.measured].reads_text
+    return config.reads_text

@@ -254,7 +254,8 @@ def keys_and_order(cases):
 
     def modes(values):
         found = sorted(statistics.multimode(values))
-        return {"observed_value": found, "success": 1 in found}
+        is_shown = found in ([], [1]) or values.count(found[0]) >= max(2, len(values) / 10)
+        return {"observed_value": found if is_shown else None, "success": 1 in found}
 
     cases.summary("column_most_common_value_to_be_in_set", "small", {"value_set": [1], "ties_okay": True}, modes)
     cases.summary(

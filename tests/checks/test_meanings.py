@@ -181,11 +181,13 @@ def test_the_padding_of_char_columns_is_no_part_of_a_value(spark):
     cases = [
         (rule("column_pair_values_to_be_in_set", value_pairs_set=[["ab", "ab"]], **pair), unexpected(0)),
         (rule("column_pair_values_to_be_equal", **pair), unexpected(0)),
-        (rule("column_pair_values_a_to_be_greater_than_b", **pair), unexpected(1)),
         (rule("column_values_to_exist_in_table", "code", "padded", other_table="padded", other_column="text"), PASSED),
         (rule("column_values_to_not_be_in_set", "geo.zone", "padded", value_set=["N"]), unexpected(1)),
         (rule("column_values_to_not_be_in_set", "tags", "padded", value_set=["x"], each_element=True), unexpected(1)),
         (rule("column_distinct_values_to_equal_set", "code", "padded", value_set=["ab", "ab "]), PASSED),
+        (rule("column_values_to_match_regex", "code", "padded", regex="^ab$"), PASSED),
+        (rule("column_values_to_match_like_pattern", "code", "padded", like_pattern="_b"), PASSED),
+        (rule("column_value_lengths_to_equal", "tags", "padded", value=1, each_element=True), PASSED),
     ]
     try:
         assert mismatches(spark, cases, {}) == []

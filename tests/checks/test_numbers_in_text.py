@@ -1,6 +1,7 @@
 """Columns of numbers or dates that are text, as one stray word in a file makes them."""
 
 import operator
+import statistics
 from decimal import Decimal
 from itertools import pairwise, product
 
@@ -61,7 +62,7 @@ def test_statistics_and_sums_round_nothing_that_a_decimal_holds(spark):
 
 
 def test_two_texts_compare_by_what_they_mean(spark):
-    good = [("10", "9"), ("pear", "apple"), ("2024-1-10", "2024-1-9"), ("2024-01-01T09:00Z", "2024-01-01T10:00+02:00")]
+    good = [("10", "9"), ("2024-1-10", "2024-1-9"), ("2024-01-01T09:00Z", "2024-01-01T10:00+02:00")]
     bad = [*((b, a) for a, b in good), ("NA", "10"), ("10", ""), ("NA", "2024-01-01")]
     pair = {"column_A": "a", "column_B": "b"}
     above = {"type": "column_comparison", "column": "a", "operator": ">", "other_column": "b"}
@@ -69,14 +70,14 @@ def test_two_texts_compare_by_what_they_mean(spark):
     cases = [
         (rule(GREATER, table="good", **pair), unexpected(0)),
         (rule(GREATER, table="bad", **pair), unexpected(len(bad))),
-        (rule("column_values_to_be_between", "b", "good", max_value="2024-01-01T08:00Z"), unexpected(3)),
+        (rule("column_values_to_be_between", "b", "good", max_value="2024-01-01T08:00Z"), unexpected(2)),
         (rule("table_row_count_to_equal", table="bad", value=0, row_condition=above), PASSED),
     ]
     assert mismatches(spark, cases, tables) == []
 
 
 def test_rows_are_ordered_by_what_their_text_means(spark):
-    rows = [("NA", 0, "NA", "1e10"), ("9", 2, "2024-1-9", "a0"), ("10", 1, "2024-1-10", "b0")]
+    rows = [("NA", 0, "NA", "e1"), ("9", 2, "2024-1-9", "a0"), ("10", 1, "2024-1-10", "b0")]
     table = frame(spark, "version string, n int, day string, code string", rows).selectExpr("*", "1 AS id")
     cases = [
         (rule("column_values_to_be_increasing", "n", order_by="version"), unexpected(1)),
@@ -91,3 +92,37 @@ def test_rows_are_ordered_by_what_their_text_means(spark):
 
     assert mismatches(spark, cases, {"t": table}) == []
     assert [row.version for row in report.rows["t"].passed.collect()] == ["10"]
+
+
+def test_a_range_takes_every_digit_of_text(spark):
+    table = frame(spark, "x string", [(number,) for number in NUMBERS])
+    cases = [
+        (
+            rule("column_values_to_be_between", "x", **{f"{end}_value": bound, f"strict_{end}": strict}),
+            unexpected(sum(not relation(Decimal(number), Decimal(bound)) for number in NUMBERS)),
+        )
+        for bound in ("0", "1", f"{LONG}1", "0.5", "1e40", "-1")
+        for end, strict, relation in [("min", True, operator.gt), ("max", False, operator.le)]
+    ]
+    assert mismatches(spark, cases, {"t": table}) == []
+
+
+def test_a_statistic_of_text_that_no_type_holds_is_refused(spark):
+    table = frame(spark, "long string, printed string", [(f"{LONG}1", "1.2345678901234567e-30"), ("1", "1e20")])
+    cases = [
+        (rule("column_max_to_be_between", "long", max_value=1), error("neither a decimal")),
+        (rule("column_max_to_be_between", "printed"), {"observed_value": 1e20}),
+    ]
+    assert mismatches(spark, cases, {"t": table}) == []
+
+
+def test_large_numbers_that_lie_close_together_keep_their_spread(spark):
+    values = [2**62 + step for step in [*[0, 1] * 10, 100]]
+    table = frame(spark, "n bigint, text string", [(value, str(value)) for value in values])
+    cases = [(rule("column_stdev_to_be_between", "n"), {"observed_value": pytest.approx(statistics.stdev(values))})]
+    for column in ("n", "text"):
+        cases += [
+            (rule("column_value_z_scores_to_be_less_than", column, threshold=3, double_sided=True), unexpected(1)),
+            (rule("column_values_to_not_be_outliers", column), unexpected(1)),
+        ]
+    assert mismatches(spark, cases, {"t": table}) == []

@@ -1,21 +1,27 @@
 """Columns of one row against each other."""
 
+from collections import defaultdict
 from itertools import combinations
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from airflow_dq_provider.checks import numbers, scales
+from airflow_dq_provider.checks import numbers
 from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring, together
 from airflow_dq_provider.checks.bounds import Number
 from airflow_dq_provider.checks.columns import BIGINT, DOUBLE, FLOAT, NUMBERS, ColumnType, Kind, Value
-from airflow_dq_provider.checks.comparing import can_compare, compared, same
-from airflow_dq_provider.checks.members import ValueSet, among, read_members
+from airflow_dq_provider.checks.comparing import can_compare, comparable, compared, same
+from airflow_dq_provider.checks.measures import Count
+from airflow_dq_provider.checks.members import ValueSet, among, among_pairs, is_unparsed, says_something
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, is_null, listed, sql, untrue
+from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, listed, sql, untrue
 from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.model.errors import RuleError
 
 IgnoreRowIf = Literal["all_values_are_missing", "any_value_is_missing", "never"]
+
+_MOST_IN_PAIRS = 12
+_MOST_IN_A_CHAIN = 30
 
 
 class PairCheck(RowCheck):
@@ -48,6 +54,20 @@ class PairGreater(PairCheck):
     def passes(self, a: Value, b: Value, table: Table) -> Sql:
         return compared(a, ">=" if self.or_equal else ">", b)
 
+    def evaluate(self, table: Table) -> Evaluation:
+        outcome = yield from super().evaluate(table)
+        a, b = table.column(self.column_A), table.column(self.column_B)
+        considered = (outcome.element_count or 0) - (outcome.missing_count or 0)
+        if a.kind is b.kind is Kind.TEXT and 2 * (outcome.unexpected_count or 0) > considered:
+            both = all_of(self.rows(table), says_something(a), says_something(b))
+            pairs, unordered = yield Count(both), Count(all_of(both, is_unparsed(a), is_unparsed(b)))
+            if 2 * unordered > pairs:
+                raise RuleError(
+                    f"{a.label} and {b.label} are text that is neither plain numbers nor ISO dates, so its order is "
+                    "not known; use expect_rows_to_satisfy, and parse it there, as with to_date or to_number"
+                )
+        return outcome
+
 
 @register_check_config("expect_column_pair_values_to_be_in_set")
 class PairInSet(PairCheck):
@@ -56,17 +76,7 @@ class PairInSet(PairCheck):
     value_pairs_set: list[Annotated[ValueSet, Field(min_length=2, max_length=2)]]
 
     def passes(self, a: Value, b: Value, table: Table) -> Sql:
-        sides = [self._side(a, 0, table), self._side(b, 1, table)]
-        pair = "named_struct('a', {}, 'b', {})"
-        pairs = [sql(pair, first, second) for first, second in zip(*sides, strict=True) if first and second]
-        return sql("({} IN ({}))", sql(pair, a, b), listed(pairs)) if pairs else FALSE
-
-    def _side(self, value: Value, place: int, table: Table) -> list[Sql | None]:
-        """None for a value that the column cannot hold."""
-        given: list[Any] = [pair[place] for pair in self.value_pairs_set]
-        template = f"CAST({scales.spelling(value.type)} AS {'string' if value.kind is Kind.TEXT else value.type.name})"
-        members = zip(given, read_members(value, given, table.zone), strict=True)
-        return [sql(template, member) if member is not None or raw is None else None for raw, member in members]
+        return among_pairs(a, b, self.value_pairs_set, table.zone)
 
 
 class MulticolumnCheck(RowCheck):
@@ -86,8 +96,31 @@ class UniqueWithinRecord(MulticolumnCheck):
     """No two of a row's cells are equal. Two nulls are."""
 
     def passes(self, values: list[Value], table: Table) -> Sql:
+        if len(values) > _MOST_IN_PAIRS:
+            return _all_differ(values)
         pairs = combinations(values, 2)
         return untrue(any_of(*(same(a, b) if can_compare(a, b) else all_of(is_null(a), is_null(b)) for a, b in pairs)))
+
+
+def _all_differ(values: list[Value]) -> Sql:
+    """The cells of each type are compared as one array, as 600 columns would make 180,000 pairs."""
+    by_type: dict[ColumnType, list[Value]] = defaultdict(list)
+    for value in values:
+        by_type[value.type].append(value)
+
+    def cells(columns: list[Value], other: Value) -> Sql:
+        # Adding zero turns -0.0 into 0.0, which an array would tell apart.
+        unsigned = (each.derived(each.type, "({} + 0Y)") if each.kind is Kind.FLOAT else each for each in columns)
+        return sql("array({})", listed(comparable(each, other)[0] for each in unsigned))
+
+    nulls = sql("size(array_remove(array({}), false))", listed(map(is_null, values)))
+    within = (sql("size(array_distinct({})) < {}", cells(its, its[0]), len(its)) for its in by_type.values())
+    across = (
+        sql("arrays_overlap({}, {})", cells(these, those[0]), cells(those, these[0]))
+        for these, those in combinations(by_type.values(), 2)
+        if can_compare(these[0], those[0])
+    )
+    return untrue(any_of(sql("{} > 1", nulls), *within, *across))
 
 
 @register_check_config("expect_multicolumn_values_to_be_equal")
@@ -115,11 +148,21 @@ class SumEqual(MulticolumnCheck):
             column.derived(common, "IF({} IS NULL, 0, {})", number.cast(common))
             for column, number in zip(columns, parsed, strict=True)
         ]
-        total = cells[0]
-        for cell in cells[1:]:
-            total = total.derived(common, f"try_cast({{}} + {{}} AS {common.name})", cell)
-        passes = among(total, [self.sum_total], table.zone)
+        passes = among(_added(cells, common), [self.sum_total], table.zone)
         return (yield from self.count_rows(table, ignoring(self.ignore_row_if, columns), passes))
+
+
+def _added(cells: list[Value], common: ColumnType) -> Value:
+    """From left to right. A long chain of additions would overflow the stack, so many cells are folded as an array."""
+    total, addition = cells[0], f"try_cast({{}} + {{}} AS {common.name})"
+    if len(cells) > _MOST_IN_A_CHAIN:
+        step = addition.format("dq_sum", "dq_cell")
+        zero = f"CAST(0 AS {common.name})"
+        template = f"aggregate(array({{}}), {zero}, (dq_sum, dq_cell) -> {step})"
+        return Value(template, (listed(cells),), type=common, label=total.label)
+    for cell in cells[1:]:
+        total = total.derived(common, addition, cell)
+    return total
 
 
 def _type_of_sum(values: list[Value], whole_digits: int) -> ColumnType:

@@ -1,12 +1,15 @@
 """A column's distinct values."""
 
 from fractions import Fraction
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
+from airflow_dq_provider.checks import scales
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, judged
-from airflow_dq_provider.checks.columns import Value
+from airflow_dq_provider.checks.columns import Kind, Value
+from airflow_dq_provider.checks.equality import key_of
+from airflow_dq_provider.checks.far_moments import Moment
 from airflow_dq_provider.checks.measures import Count, Frequencies, Grouped, group_size
 from airflow_dq_provider.checks.members import ValueSet, among, read_members
 from airflow_dq_provider.checks.registry import register_check_config
@@ -15,12 +18,13 @@ from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.model import exact_json
 
 _MOST_MODES_SHOWN = 1000
+_LEAST_SHARE_SHOWN = Fraction(1, 10)
 
 
 def distinct_count(value: Value, rows: Sql, which: Sql = TRUE) -> Grouped:
     """The number of distinct values in `rows` for which `which` is true."""
     occurs = sql("{} > 0", group_size(all_of(rows, present(value))))
-    return Grouped((value,), sql("count_if({})", all_of(occurs, which)))
+    return Grouped((key_of(value),), sql("count_if({})", all_of(occurs, which)))
 
 
 @register_check_config("expect_column_unique_value_count_to_be_between")
@@ -57,11 +61,24 @@ class MostCommon(Conditional):
     def evaluate(self, table: Table) -> Evaluation:
         value = table.column(self.column)
         where, is_listed = all_of(self.rows(table), present(value)), among(value, self.value_set, table.zone)
-        (commonest,) = yield (Frequencies(value, where, _MOST_MODES_SHOWN, preferred=is_listed),)
-        modes = [mode for mode, count, _ in commonest if count == commonest[0][1]]
-        modes.sort(key=lambda mode: (mode != mode, mode))
-        success = bool(modes) and bool(commonest[0][2]) and (self.ties_okay or len(modes) == 1)
-        return Outcome(success, f"the commonest: {exact_json.dumps(modes[:10])}", modes)
+        commonest, values = yield Frequencies(value, where, _MOST_MODES_SHOWN, preferred=is_listed), Count(where)
+        if not commonest:
+            return Outcome(False, "there are no values", [])
+        most = commonest[0][1]
+        modes, are_listed = zip(*((mode, listed) for mode, count, listed in commonest if count == most), strict=True)
+        success = are_listed[0] and (self.ties_okay or len(modes) == 1)
+        # A result is stored and sent, so it names a value only if that is a category and not one row's own.
+        is_category = most > 1 and most >= _LEAST_SHARE_SHOWN * values
+        if all(are_listed) or (is_category and (len(modes) == 1 or value.kind is not Kind.TEXT)):
+            in_order = sorted(modes, key=lambda mode: _place_of(mode, table))
+            return Outcome(success, f"the commonest: {exact_json.dumps(in_order[:10])}", in_order)
+        tied = f"{len(modes):,}{' or more' if len(modes) == _MOST_MODES_SHOWN else ''} values tie"
+        found = f"{tied}, each" if len(modes) > 1 else "the commonest value is not listed, and is"
+        return Outcome(success, f"{found} in {most:,} of {values:,} rows")
+
+
+def _place_of(mode: Any, table: Table) -> tuple[bool, Any]:
+    return mode != mode, scales.microseconds(mode, table.zone) if isinstance(mode, Moment) else mode
 
 
 class DistinctAgainstSet(Conditional):

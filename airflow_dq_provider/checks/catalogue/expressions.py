@@ -11,11 +11,13 @@ from airflow_dq_provider.checks import scales
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, RowCheck, judged
 from airflow_dq_provider.checks.computed import Expression
 from airflow_dq_provider.checks.conditions import Operator, RowCondition
+from airflow_dq_provider.checks.far_moments import FarMoment, Moment
 from airflow_dq_provider.checks.guard import ExpressionText
 from airflow_dq_provider.checks.measures import Elsewhere, OpaqueAggregate
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import TRUE
 from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.withholding import WITHHELD, shown, shown_by_name
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import RuleError
 
@@ -66,6 +68,8 @@ class AggregateBetween(Ranged, AggregateExpression):
 
     def evaluate(self, table: Table) -> Evaluation:
         (observed,) = yield (self.measure(table),)
+        if shown(observed) is WITHHELD:
+            raise RuleError("expression: should give a number, a date or a time; cast it")
         return judged(observed, self.bounds, table)
 
 
@@ -84,22 +88,41 @@ class AggregateMatchesOther(AggregateExpression):
         other_value = Expression(source=self.other_expression or self.expression, key="other_expression")
         other_rows = self.other_row_condition.test(other) if self.other_row_condition else TRUE
         here, there = yield self.measure(table), Elsewhere(other, OpaqueAggregate(other_value, other_rows))
-        message = f"observed {exact_json.dumps(here)}; expected {self.comparison} {exact_json.dumps(there)}"
-        return Outcome(self._holds(here, there, table), message, {"self": here, "other": there})
+        observed = shown_by_name({"self": here, "other": there})
+        ours, theirs = map(exact_json.dumps, observed.values())
+        return Outcome(
+            self._holds(here, there, table), f"observed {ours}; expected {self.comparison} {theirs}", observed
+        )
 
     def _holds(self, here: Any, there: Any, table: Table) -> bool:
         if any(value is None or value != value for value in (here, there)):
             return False
+        if self.comparison[0] in "<>":
+            here, there = _with_an_order(here), _with_an_order(there)
         numbers = [number for value in (here, there) if (number := _exact(value)) is not None]
         if len(numbers) == 2:
             here, there = numbers
             here = there if abs(here - there) <= abs(there) * Fraction(str(self.tolerance)) else here
-        elif not isinstance(here, str) and (a := scales.read_moment(here)) and (b := scales.read_moment(there)):
+        elif not isinstance(here, str) and (a := _moment(here)) and (b := _moment(there)):
             here, there = scales.microseconds(a, table.zone), scales.microseconds(b, table.zone)
         try:
             return bool(_COMPARISONS[self.comparison](here, there))
         except TypeError:
             raise RuleError("the two expressions give different kinds of value; cast one") from None
+
+
+def _with_an_order(value: Any) -> Any:
+    """Text is read as what it says, and never put in the order of the alphabet."""
+    if isinstance(value, str):
+        number = scales.read_number(value)
+        value = number if number is not None and number.is_finite() else scales.read_moment(value)
+    if value is None or isinstance(value, list | dict | bytes | bytearray):
+        raise RuleError("an expression gives a value that has no known order; cast it to a number or a date")
+    return value
+
+
+def _moment(value: Any) -> Moment | None:
+    return value if isinstance(value, FarMoment) else scales.read_moment(value)
 
 
 def _exact(value: Any) -> Fraction | None:

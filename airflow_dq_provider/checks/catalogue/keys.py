@@ -13,9 +13,10 @@ from airflow_dq_provider.checks.columns import Kind
 from airflow_dq_provider.checks.comparing import comparable
 from airflow_dq_provider.checks.computed import Lookup
 from airflow_dq_provider.checks.conditions import RowCondition
+from airflow_dq_provider.checks.equality import key_of
 from airflow_dq_provider.checks.measures import Count, Duplicates, Elsewhere, LaterCopies, Orphans, RowMeasure
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sorting import sort_key
+from airflow_dq_provider.checks.sorting import row_order
 from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, is_null, present
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.model.rule import Listed
@@ -28,8 +29,9 @@ class Unique(RowCheck):
     column: str
 
     def evaluate(self, table: Table) -> Evaluation:
-        key = table.column(self.column)
-        return self.count_failing(table, present(key), Duplicates(all_of(self.rows(table), present(key)), (key,)))
+        column = table.column(self.column)
+        repeated = Duplicates(all_of(self.rows(table), present(column)), (key_of(column),))
+        return self.count_failing(table, present(column), repeated)
 
 
 @register_check_config("expect_compound_columns_to_be_unique")
@@ -42,14 +44,14 @@ class CompoundUnique(RowCheck):
     order_by: Annotated[tuple[str, ...], Listed] = ()  # Each may end with ` desc`.
 
     def evaluate(self, table: Table) -> Evaluation:
-        keys = tuple(map(table.column, self.column_list))
-        considered = ignoring(self.ignore_row_if, keys)
+        columns = [*map(table.column, self.column_list)]
+        keys, considered = tuple(map(key_of, columns)), ignoring(self.ignore_row_if, columns)
         where = all_of(self.rows(table), considered)
         failing: RowMeasure = Duplicates(where, keys)
         if self.keep_first:
             names = [re.sub(r"(?i)\s+(asc|desc)$", "", each) for each in self.order_by]
             directions = tuple("DESC" if re.search(r"(?i)\sdesc$", each) else "ASC" for each in self.order_by)
-            order = yield from together(sort_key(table.column(name), where, table) for name in names)
+            order = yield from together(row_order(table.column(name), where) for name in names)
             failing = LaterCopies(where, keys, tuple(order), directions)
         return (yield from self.count_failing(table, considered, failing))
 

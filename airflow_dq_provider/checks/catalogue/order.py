@@ -5,10 +5,10 @@ from typing import Annotated, ClassVar
 from pydantic import BeforeValidator
 
 from airflow_dq_provider.checks.base import Evaluation, RowCheck, together
-from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS, Kind
+from airflow_dq_provider.checks.columns import ORDERED, Kind
 from airflow_dq_provider.checks.computed import Position, Previous
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sorting import sort_key
+from airflow_dq_provider.checks.sorting import row_order, sort_key
 from airflow_dq_provider.checks.sql import all_of, any_of, is_null, present, sql, untrue
 from airflow_dq_provider.checks.table import Table
 
@@ -25,13 +25,13 @@ class OrderCheck(RowCheck):
     direction: ClassVar[str]
 
     def evaluate(self, table: Table) -> Evaluation:
-        column = table.column(self.column).require(*NUMBERS, *MOMENTS, Kind.TEXT, needs=_ORDERED)
+        column = table.column(self.column).require(*ORDERED, Kind.TEXT, needs=_ORDERED)
         rows = self.rows(table)
         value, *order = yield from together(
-            sort_key(each, rows, table) for each in [column, *map(table.column, self.order_by)]
+            [sort_key(column, rows), *(row_order(table.column(name), rows) for name in self.order_by)]
         )
         if value is column:  # So any text in it is words.
-            column.require(*NUMBERS, *MOMENTS, needs=_ORDERED)
+            column.require(*ORDERED, needs=_ORDERED)
         takes_part = all_of(rows, present(value), untrue(column.is_nan))
         previous = Previous(
             args=(value, sql("({}) IS TRUE", takes_part), *(order or [Position()])),

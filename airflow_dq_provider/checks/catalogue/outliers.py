@@ -11,12 +11,9 @@ from airflow_dq_provider.checks import numbers
 from airflow_dq_provider.checks.base import Asking, Evaluation, RowCheck
 from airflow_dq_provider.checks.bounds import Bounds
 from airflow_dq_provider.checks.columns import DOUBLE, NUMBERS, Kind, Value
-from airflow_dq_provider.checks.measures import Aggregate
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, only, present, sql, untrue
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, present, sql, untrue
 from airflow_dq_provider.checks.table import Table
-
-_SHRINKING = 2.0**-600  # The square of any double times this is finite.
 
 
 class SpreadCheck(RowCheck):
@@ -27,20 +24,15 @@ class SpreadCheck(RowCheck):
 
     def evaluate(self, table: Table) -> Evaluation:
         column = table.column(self.column).require(*NUMBERS, Kind.TEXT, needs="numbers")
-        value = column.cast(DOUBLE) if column.kind in (Kind.TEXT, Kind.FLOAT) else column
+        number = yield from numbers.as_number(column, self.rows(table))
+        value = number.cast(DOUBLE) if number.kind is Kind.FLOAT else number
         finite = sql("abs({}) < {}", value, math.inf) if value.kind is Kind.FLOAT else present(value)
         passes = yield from self.passes(value, finite, table)
         return (yield from self.count_rows(table, present(column), all_of(passes, untrue(value.is_nan))))
 
     def distance_and_spread(self, value: Value, finite: Sql, table: Table) -> Asking[tuple[Sql, float | None]]:
-        """Both in one unit, which is not the column's if the squares of its values overflow."""
-        number = value.cast(DOUBLE)
-        for scaled in (number, sql("({} * {})", number, _SHRINKING)):
-            counted = only(scaled, all_of(self.rows(table), finite))
-            mean, spread = yield Aggregate(sql("avg({})", counted)), Aggregate(sql("stddev_samp({})", counted))
-            if spread is None or math.isfinite(mean + spread):
-                break
-        return sql("({} - {})", scaled, mean), spread
+        spread = yield from numbers.spread_of(value, all_of(self.rows(table), finite))
+        return spread.distance, spread.stdev
 
 
 @register_check_config("expect_column_value_z_scores_to_be_less_than")

@@ -9,14 +9,12 @@ from pydantic import field_validator
 
 from airflow_dq_provider.checks import strftime
 from airflow_dq_provider.checks.base import ValueCheck, element_of
-from airflow_dq_provider.checks.columns import Kind, Value
+from airflow_dq_provider.checks.columns import STRING, Kind, Value
 from airflow_dq_provider.checks.computed import PythonTest
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import FALSE, Sql, only
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.model import exact_json
-
-_DATE_TEXT = "text (a date or timestamp column is already parsed)"
 
 
 class ParsedInPython(ValueCheck):
@@ -28,12 +26,16 @@ class ParsedInPython(ValueCheck):
         """A function that raises ValueError on a bad value."""
         raise NotImplementedError
 
+    def text_of(self, value: Value) -> Value:
+        return value.require(Kind.TEXT, needs="text (a date or timestamp column is already parsed)").spelled()
+
     def passes(self, value: Value, table: Table) -> Sql:
-        return self._python_test(value, table) if value.kind is Kind.TEXT else FALSE
+        return self._python_test(self.text_of(value), table)
 
     def elements_pass(self, array: Value, table: Table) -> Sql:
-        element_of(array).require(Kind.TEXT, needs="text")
-        return self._python_test(array, table)
+        element = element_of(array)
+        texts = array.derived(array.type, "transform({}, {} -> {})", element, self.text_of(element))
+        return self._python_test(texts, table)
 
     def _python_test(self, value: Value, table: Table) -> Sql:
         parse = self.parser()
@@ -66,8 +68,7 @@ class MatchStrftime(ParsedInPython):
         return date_format
 
     def passes(self, value: Value, table: Table) -> Sql:
-        value.require(Kind.TEXT, needs=_DATE_TEXT)
-        return strftime.follows_format(value, self.strftime_format) or super().passes(value, table)
+        return strftime.follows_format(self.text_of(value), self.strftime_format) or super().passes(value, table)
 
     def parser(self) -> Callable[[str], object]:
         date_format = self.strftime_format
@@ -78,9 +79,6 @@ class MatchStrftime(ParsedInPython):
 class DateutilParseable(ParsedInPython):
     """Each text is a date or time in any spelling that `dateutil` reads."""
 
-    def passes(self, value: Value, table: Table) -> Sql:
-        return super().passes(value.require(Kind.TEXT, needs=_DATE_TEXT), table)
-
     def parser(self) -> Callable[[str], object]:
         from dateutil.parser import parse
 
@@ -88,17 +86,28 @@ class DateutilParseable(ParsedInPython):
         return lambda text: parse(text, default=datetime(2000, 1, 1), ignoretz=True)  # noqa: DTZ001
 
 
+class JsonCheck(ParsedInPython):
+    def text_of(self, value: Value) -> Value:
+        if value.kind is Kind.VARIANT:
+            return value.derived(STRING, "to_json({})")
+        return value.require(Kind.TEXT, Kind.BINARY, needs="text, bytes or a variant").spelled()
+
+
 @register_check_config("expect_column_values_to_be_json_parseable")
-class JsonParseable(ParsedInPython):
-    """Each value is text that holds JSON."""
+class JsonParseable(JsonCheck):
+    """Each value is a variant, or text that holds JSON."""
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        # Great Expectations' own cases have an integer column fail, as its values are not text.
+        return FALSE if value.kind is Kind.INTEGER else super().passes(value, table)
 
     def parser(self) -> Callable[[str], object]:
-        return json.loads
+        return lambda text: json.loads(text, parse_int=str)  # Python refuses to make an int of over 4,300 digits.
 
 
 @register_check_config("expect_column_values_to_match_json_schema")
-class MatchJsonSchema(ParsedInPython):
-    """Each value is text that holds JSON of this JSON Schema. A `$ref` is never fetched."""
+class MatchJsonSchema(JsonCheck):
+    """Each value is a variant, or text, that holds JSON of this JSON Schema. A `$ref` is never fetched."""
 
     json_schema: dict[str, Any]
 

@@ -1,7 +1,8 @@
 """One statistic of a column against a range."""
 
 import math
-from datetime import date
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar, Self
 
@@ -10,14 +11,16 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from airflow_dq_provider.checks import numbers
 from airflow_dq_provider.checks.base import Asking, Conditional, Evaluation, Outcome, Ranged, judged
 from airflow_dq_provider.checks.bounds import Bound, Bounds
-from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
 from airflow_dq_provider.checks.measures import Aggregate, Count, Ranked
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql
+from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql, untrue
 from airflow_dq_provider.checks.table import Table
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.duration import parse_duration
 from airflow_dq_provider.model.errors import RuleError
+
+_CLOCK_SKEW = timedelta(minutes=5)  # A writer's clock may be a little ahead of ours.
 
 
 class ColumnSummary(Conditional):
@@ -54,7 +57,9 @@ class Statistic(Ranged, ColumnSummary):
 
     def judge(self, value: Value, rows: Sql, table: Table) -> Evaluation:
         self.bounds.require_fit(value)
-        if not self.takes_dates:
+        if self.takes_dates:
+            value.require(*NUMBERS, *MOMENTS, needs="numbers or dates")
+        else:
             value.require(*NUMBERS, needs="numbers")
         return judged((yield from self.statistic(value, rows)), self.bounds, table, value.type)
 
@@ -103,7 +108,8 @@ class Stdev(Statistic):
     """The sample standard deviation is in a range. It needs two values."""
 
     def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
-        return (yield (Aggregate(sql("stddev_samp({})", only(value.cast(DOUBLE), rows))),))[0]
+        spread = yield from numbers.spread_of(value, rows)
+        return spread.stdev and spread.stdev / spread.unit
 
 
 @register_check_config("expect_column_median_to_be_between")
@@ -148,6 +154,7 @@ class Quantiles(ColumnSummary):
         shares, ranges = self.quantile_ranges.quantiles, self.quantile_ranges.bounds
         for bounds in ranges:
             bounds.require_fit(value)
+        value.require(*NUMBERS, *MOMENTS, needs="numbers or dates")
         count, where = yield from numbers.count_comparable(value, rows)
         (found,) = yield (Ranked(value, where, tuple(max(math.ceil(Fraction(str(q)) * count), 1) for q in shares)),)
         outside = [
@@ -160,7 +167,7 @@ class Quantiles(ColumnSummary):
 
 @register_check_config("expect_column_to_be_fresh")
 class Fresh(ColumnSummary):
-    """The newest date or time is at most `max_age`, such as `36h`, before the reference date."""
+    """The newest date or time that is not in the future is at most `max_age` (`36h`) before the reference date."""
 
     max_age: str
 
@@ -179,5 +186,12 @@ class Fresh(ColumnSummary):
             oldest: date = (table.reference_date - parse_duration(self.max_age)).astimezone(table.zone)
         except (OverflowError, ValueError):
             raise RuleError("max_age reaches back before the year 1; shorten it") from None
-        (newest,) = yield (Aggregate(sql("max({})", only(value.require(*MOMENTS, needs="dates or times"), rows))),)
-        return judged(newest, Bounds(oldest), table)
+        clock = max(datetime.now(UTC).replace(microsecond=0), table.reference_date) + _CLOCK_SKEW
+        has_come = Bounds(high=clock).test(value.require(*MOMENTS, needs="dates or times"), table.zone)
+        newest, ahead = yield (
+            Aggregate(sql("max({})", only(value, all_of(rows, has_come)))),
+            Count(all_of(rows, present(value), untrue(has_come))),
+        )
+        outcome = judged(newest, Bounds(oldest), table)
+        left_out = f"; {ahead:,} rows are ahead of the clock, and do not count" if ahead else ""
+        return replace(outcome, message=f"{outcome.message}{left_out}")

@@ -112,7 +112,7 @@ class LengthBetween(Ranged, TextCheck):
     needs_bounds_in_order = False  # As in GX, every value is then unexpected.
 
     def passes(self, value: Value, table: Table) -> Sql:
-        return self.bounds.test(_length(value), table.zone)
+        return self.bounds.test(length_of(value), table.zone)
 
 
 @register_check_config("expect_column_value_lengths_to_equal")
@@ -122,12 +122,12 @@ class LengthEqual(TextCheck):
     value: int = Field(ge=0)
 
     def passes(self, value: Value, table: Table) -> Sql:
-        return Bounds(Decimal(self.value), Decimal(self.value)).test(_length(value), table.zone)
+        return Bounds(Decimal(self.value), Decimal(self.value)).test(length_of(value), table.zone)
 
 
-def _length(value: Value) -> Value:
+def length_of(value: Value) -> Value:
     if value.kind in (Kind.ARRAY, Kind.MAP):
         return value.derived(INT, "size({})")
     if value.kind is Kind.BINARY:
         return value.derived(INT, "length({})")
-    return Characters("length({})", (value.as_text(),), type=INT, label=value.label)
+    return Characters("length({})", (value.spelled(),), type=INT, label=value.label)

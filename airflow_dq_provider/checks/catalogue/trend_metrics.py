@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
-from airflow_dq_provider.checks.catalogue import distinct, statistics
-from airflow_dq_provider.checks.columns import Value
+from airflow_dq_provider.checks.catalogue import distinct, statistics, text
+from airflow_dq_provider.checks.equality import key_of
 from airflow_dq_provider.checks.measures import Aggregate, Count
 from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql
 from airflow_dq_provider.checks.table import Table
@@ -18,6 +18,7 @@ Take = Callable[[Conditional, str, Table], Evaluation]  # Its outcome's observed
 class Metric:
     take: Take
     synonyms: str = ""
+    reads_text: bool = False  # It measures how the column is spelled.
 
 
 def _rows(rule: Conditional, _: str, table: Table) -> Evaluation:
@@ -40,12 +41,21 @@ def _duplicates(rule: Conditional, column: str, table: Table) -> Evaluation:
     return Outcome(True, observed_value=count - different)
 
 
-def _aggregate(template: str, of: Callable[[Value], Sql] = lambda value: value) -> Take:
+def _aggregate(template: str, of: Callable[[Table, str], Sql]) -> Take:
     def take(rule: Conditional, column: str, table: Table) -> Evaluation:
-        (found,) = yield (Aggregate(sql(template, only(of(table.column(column)), rule.rows(table)))),)
+        (found,) = yield (Aggregate(sql(template, only(of(table, column), rule.rows(table)))),)
         return Outcome(True, observed_value=found)
 
     return take
+
+
+def _key(table: Table, column: str) -> Sql:
+    return key_of(table.column(column))
+
+
+def _length(table: Table, column: str) -> Sql:
+    written = table.written(column)
+    return only(text.length_of(written), present(written))  # Without ANSI mode, the size of a null array is -1.
 
 
 def _as_in(check: Callable[..., Conditional]) -> Take:
@@ -61,7 +71,7 @@ METRICS = {
     "non_null_count": Metric(_of_nulls(lambda nulls, rows: rows - nulls), "count value_count"),
     "non_null_share": Metric(_of_nulls(lambda nulls, rows: (rows - nulls) / (rows or 1)), "completeness"),
     "distinct_count": Metric(_as_in(distinct.DistinctCount), "distinct distinct_values cardinality n_distinct nunique"),
-    "approx_distinct_count": Metric(_aggregate("approx_count_distinct({}, 0.02)"), "approximate_distinct_values"),
+    "approx_distinct_count": Metric(_aggregate("approx_count_distinct({}, 0.02)", _key), "approximate_distinct_values"),
     "distinct_share": Metric(_as_in(distinct.DistinctShare), "distinctness uniqueness"),
     "duplicate_count": Metric(_duplicates, "duplicates duplicate_values"),
     "min": Metric(_as_in(statistics.Min), "min_number"),
@@ -70,7 +80,7 @@ METRICS = {
     "mean": Metric(_as_in(statistics.Mean), "avg_number"),
     "median": Metric(_as_in(statistics.Median), "median_value"),
     "stdev": Metric(_as_in(statistics.Stdev), "std stddev std_dev standard_deviation"),
-    "mean_length": Metric(_aggregate("avg(length({}))", Value.as_text), "avg_string"),
+    "mean_length": Metric(_aggregate("avg({})", _length), "avg_string", reads_text=True),
 }
 
 _SAME_WORDS = {

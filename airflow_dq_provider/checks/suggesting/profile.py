@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any, TypeVar
 
 from airflow_dq_provider.checks.base import Asking, ignoring
-from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, TIMESTAMP, Field, Kind
+from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, SINGLE_VALUES, TIMESTAMP, Field, Kind
 from airflow_dq_provider.checks.measures import ALL_ROWS, Aggregate, Count, Duplicates, Measure
 from airflow_dq_provider.checks.members import NULL_WORDS, among
 from airflow_dq_provider.checks.patterns import matches
@@ -33,7 +33,6 @@ PATTERNS = {
 }
 MOST_REPEATED_SHARE = 0.01  # Of rows, for their columns to count as a key.
 
-_SINGLE_VALUES = (*NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)
 _NEARLY_ALL = 0.8  # The estimate of distinct values is off by about 5%.
 _MOST_KEYS_TRIED = 3
 _MOST_KEY_PARTS = 5
@@ -95,7 +94,7 @@ def profile(table: Table) -> Asking[Profile]:
         for pair in combinations(_key_parts(columns, singles), 2)
     }
     estimates = yield from _filled(columns, [_second_look(each, table) for each in columns], pairs)
-    whole_row = tuple(each.name for each in columns if each.column.kind in _SINGLE_VALUES)
+    whole_row = tuple(each.name for each in columns if each.column.kind in SINGLE_VALUES)
     for candidates in (singles, [pair for pair in pairs if estimates[pair] >= _NEARLY_ALL * rows], [whole_row]):
         tried = {key: _repeats(table, key) for key in candidates[:_MOST_KEYS_TRIED] if key}
         repeated = yield from _filled([], [], tried)

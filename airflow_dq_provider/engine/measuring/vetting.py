@@ -17,6 +17,7 @@ from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql, literal
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.measuring.isolation import isolating
+from airflow_dq_provider.engine.measuring.oversize import require_room
 from airflow_dq_provider.engine.runtime.faults import blame, first_line
 from airflow_dq_provider.model.errors import RuleError
 
@@ -37,8 +38,18 @@ def refusals(dataset: Dataset, measures: Sequence[Measure]) -> dict[Measure, Rul
     """The measures that cannot be taken, each with the reason."""
     suspects = {measure: list(_suspects_in(measure)) for measure in measures}
     _vet(dataset, [suspect for found in suspects.values() for suspect in found])
-    errors = {measure: _first_error(dataset, found) for measure, found in suspects.items()}
+    errors = {
+        measure: _first_error(dataset, found) or _oversize(dataset, measure) for measure, found in suspects.items()
+    }
     return {measure: error for measure, error in errors.items() if error}
+
+
+def _oversize(dataset: Dataset, measure: Measure) -> RuleError | None:
+    try:
+        require_room(dataset, measure)
+    except Exception as error:
+        return blame(error)
+    return None
 
 
 def require_sound(dataset: Dataset, trees: Iterable[Sql]) -> None:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 
+from airflow_dq_provider.checks.refusing import Refusal
 from airflow_dq_provider.model.errors import DQError, RuleError, SparkError
 from airflow_dq_provider.model.sources import Source
 
@@ -16,7 +17,13 @@ _SPARK_ITSELF = re.compile(
     r"|RETRIES_EXCEEDED|StatusCode\.UNAVAILABLE|INVALID_HANDLE"
 )
 _UNREADABLE = re.compile(r"FAILED_READ_FILE[.\w]*|CANNOT_READ_FILE_FOOTER|FileNotFoundException")
-_CONDITION = re.compile(r"\[([A-Z][A-Z_\d.]{3,})\]")
+# Spark puts the name of an error first in its text. A name further on may be part of a cell.
+_CONDITION = re.compile(r"(?:Exception|Error)(?::|\)) \[([A-Z][A-Z_\d.]{3,})\]")
+_ERRORS_OF_A_VALUE = ("22", "P0")  # The classes of SQLSTATE for bad data, and for raise_error.
+_TOO_DEEP = (
+    "it overflows the stack, by its depth or with a regular expression that repeats a group on a long value; "
+    "split the rule, or repeat a class such as [ab]* in place of (a|b)*"
+)
 _SECRET_OPTION = re.compile("password|secret|token|key|url|credential", re.IGNORECASE)
 _MAX_LENGTH = 400
 
@@ -35,6 +42,12 @@ def blame(error: Exception) -> RuleError:
     text = _text_of(error)
     if isinstance(error, AnalysisException):
         return RuleError(first_line(error))
+    if refusal := next((each for each in Refusal if each.name in text), None):
+        return RuleError(refusal.value)
+    if _is_about_a_value(error):  # Its text quotes the cell, which may itself read like an error.
+        return _failed_on_a_row(error)
+    if isinstance(error, RecursionError) or "StackOverflowError" in text:
+        return RuleError(_TOO_DEEP)
     if failure := _SPARK_ITSELF.search(text):
         raise SparkError(f"Spark failed ({failure[0]}). Look at the cluster or its log, and run again.") from None
     if unreadable := _UNREADABLE.search(text):
@@ -45,6 +58,17 @@ def blame(error: Exception) -> RuleError:
         return UnreadableTableError("its partition folders name different columns; move those of another table away")
     if not type(error).__module__.startswith(("pyspark", "py4j")):
         return RuleError(f"measuring it raised {type(error).__name__} in Python; if the rule is sound, report this")
+    return _failed_on_a_row(error)
+
+
+def _is_about_a_value(error: Exception) -> bool:
+    if isinstance(error, PySparkException):
+        with suppress(Exception):  # The state is fetched from the JVM, which may be gone.
+            return (error.getSqlState() or "").startswith(_ERRORS_OF_A_VALUE)
+    return False
+
+
+def _failed_on_a_row(error: Exception) -> RuleError:
     return RuleError(
         f"Spark could not evaluate it on some row ({cause_of(error)}); "
         "guard the rule against such values, as with try_cast or a row_condition"
@@ -88,7 +112,8 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, AnalysisException | OSError):
         return first_line(error)
     text = _text_of(error)
-    found = _SPARK_ITSELF.search(text) or _CONDITION.search(text[:1000]) or re.search(r"(\w+Exception):", text)
+    failure = None if _is_about_a_value(error) else _SPARK_ITSELF.search(text)
+    found = failure or _CONDITION.search(text[:1000]) or re.search(r"(\w+Exception):", text)
     return found[found.lastindex or 0] if found else type(error).__name__
 
 

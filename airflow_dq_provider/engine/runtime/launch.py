@@ -10,6 +10,10 @@ from pathlib import Path
 from airflow_dq_provider.engine.runtime.class_archive import archive_flags
 from airflow_dq_provider.model.settings import Settings
 
+FATAL_ERROR_DEPTH = "spark.executor.killOnFatalError.depth"
+# For any Spark that we start. Otherwise a task that overflows its stack ends the executor, and locally the driver too.
+SURVIVING_OPTIONS = {FATAL_ERROR_DEPTH: "0"}
+
 _SMALL_JOB_BYTES = 64 * 2**20
 _MOST_FILES = 1000
 _JAVA_OPTION_VARIABLES = ("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
@@ -22,7 +26,8 @@ def local_options(
 ) -> dict[str, str]:
     """Spark options for a local run on these tables."""
     cores = os.cpu_count() or 1
-    flags = ["-Xlog:cds*=off", *archive_flags(may_save=may_save_archive)]
+    # Spark plans an expression by recursion, and the usual stack ends at a sum of a few hundred columns.
+    flags = ["-Xlog:cds*=off", "-Xss16m", *archive_flags(may_save=may_save_archive)]
     if not _names_a_collector(settings):
         # A scan's garbage is cheapest in a young generation that is soon reused.
         flags += ["-XX:+UseParallelGC", f"-XX:NewRatio={max(2, _HEAP_MIB // (_YOUNG_MIB_A_CORE * cores) - 1)}"]

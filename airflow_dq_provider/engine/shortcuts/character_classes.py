@@ -16,7 +16,7 @@ def spelled_out(node: Sql) -> Sql | None:
     if any(first > last for first, _, last in re.findall(RANGE, node.regex)):
         return None  # Java refuses a backward range, and would not refuse an empty list.
     regex = "".join(re.sub(MEMBER, _listed, part) if CLASS.fullmatch(part) else part for part in parts)
-    return Pattern(node.template, (node.args[0], literal(regex)), regex=regex)
+    return Pattern(node.template, (node.args[0], literal(regex), *node.args[2:]), regex=regex)
 
 
 def _listed(member: re.Match[str]) -> str:

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from airflow_dq_provider.checks.columns import Field
 from airflow_dq_provider.checks.patterns import Pattern
+from airflow_dq_provider.checks.regex_depth import shape_of
 from airflow_dq_provider.checks.sql import Sql, any_of, from_hex, only, present, sql
 from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, Probe, is_short
 from airflow_dq_provider.engine.shortcuts.regex_parts import is_plain_text, parts_of
@@ -28,6 +29,8 @@ def probes(reached: Mapping[Sql, Sql]) -> list[Probe]:
 def _search_for(regex: str) -> str | None:
     """The function that finds, in longer text, a match that is still one there. None if what follows may undo it."""
     parts = parts_of(regex)
+    if shape_of(regex).loops:
+        return None  # Looking for its match in a long value could overflow Java's stack.
     if not parts or any(map(_MAY_LOOK_AROUND.fullmatch, parts)):
         return None
     if any(part in "*+?}" and following == "+" for part, following in pairwise(parts)):

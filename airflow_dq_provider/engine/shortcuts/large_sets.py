@@ -1,13 +1,14 @@
 """A large set of values becomes a broadcast join: as SQL text it would take longer to plan than to scan."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.columns import Field
-from airflow_dq_provider.checks.members import InSet
+from airflow_dq_provider.checks.members import InPairs, InSet, Member
 from airflow_dq_provider.checks.sql import Sql, sql
 from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.measuring.computing import Broadcast
@@ -17,19 +18,40 @@ MIN_MEMBERS = 2000
 
 @dataclass(frozen=True, kw_only=True)
 class _Listed(Broadcast):
-    spelling: str
+    element: str  # The type of a member in the JSON.
+    spellings: tuple[str, ...]  # Each key, from the member `col`.
     members_json: str
 
     def keys(self, dataset: Dataset) -> DataFrame:
-        element = "string" if self.members_json.startswith('["') else "bigint"
         # Tied to a row, so that the optimiser does not unfold the text into a literal for each member.
         text = F.when(F.col("id") == 0, F.lit(self.members_json))
-        members = dataset.tables.spark.range(0, 1, 1, 1).select(F.explode(F.from_json(text, f"array<{element}>")))
-        return members.selectExpr(self.spelling.format("col"))
+        members = F.explode(F.from_json(text, f"array<{self.element}>"))
+        return dataset.tables.spark.range(0, 1, 1, 1).select(members).selectExpr(*self.spellings)
 
 
 def as_join(dataset: Dataset, node: Sql) -> Sql | None:
-    if not isinstance(node, InSet) or len(node.members) < MIN_MEMBERS or not isinstance(node.args[0], Field):
+    if not isinstance(node, InSet | InPairs) or not all(isinstance(arg, Field) for arg in node.args):
         return None
-    listed = _Listed(args=node.args, spelling=node.template, members_json=json.dumps(node.members))
-    return sql("({} IS NOT NULL)", listed)
+    if len(node.members if isinstance(node, InSet) else node.pairs) < MIN_MEMBERS:
+        return None
+    return sql("({} IS NOT NULL)", _listed_members(node) if isinstance(node, InSet) else _listed_pairs(node))
+
+
+def _listed_members(node: InSet) -> _Listed:
+    element, spelling = _json_type(node.members), node.template.format("col")
+    return _Listed(args=node.args, element=element, spellings=(spelling,), members_json=json.dumps(node.members))
+
+
+def _listed_pairs(node: InPairs) -> _Listed:
+    return _Listed(
+        args=node.args,
+        nulls_match=True,
+        element="struct<a: {}, b: {}>".format(*map(_json_type, zip(*node.pairs, strict=True))),
+        spellings=tuple(map(str.format, node.spellings, ("col.a", "col.b"))),
+        members_json=json.dumps([{"a": a, "b": b} for a, b in node.pairs]),
+    )
+
+
+def _json_type(members: Iterable[Member | None]) -> str:
+    first = next((member for member in members if member is not None), 0)
+    return "string" if isinstance(first, str) else "boolean" if isinstance(first, bool) else "bigint"

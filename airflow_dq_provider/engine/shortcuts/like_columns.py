@@ -13,7 +13,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.bounds import End
-from airflow_dq_provider.checks.columns import Field, Kind
+from airflow_dq_provider.checks.columns import SINGLE_VALUES, Field, Kind
 from airflow_dq_provider.checks.computed import Computed
 from airflow_dq_provider.checks.measures import Count, Measure
 from airflow_dq_provider.checks.sql import Sql, listed
@@ -73,7 +73,7 @@ def _shaped(measure: Measure) -> _Shaped | None:
         return None
 
     shape = measure.where.rewritten(blank).text
-    if not is_plain or len(columns) != 1 or (column := columns.pop()).kind in (Kind.ARRAY, Kind.MAP, Kind.OTHER):
+    if not is_plain or len(columns) != 1 or (column := columns.pop()).kind not in (*SINGLE_VALUES, Kind.BINARY):
         return None
     return _Shaped(column, shape, ends) if shape.count(_END.text) == len(ends) else None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_dq_provider.checks.columns import Characters, Field
 from airflow_dq_provider.checks.measures import Count, Measure
-from airflow_dq_provider.checks.members import InSet
+from airflow_dq_provider.checks.members import InPairs, InSet
 from airflow_dq_provider.checks.patterns import Pattern
 from airflow_dq_provider.checks.sql import Sql
 from airflow_dq_provider.engine.dataset import Dataset
@@ -48,7 +48,7 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
         forms.update({measure: form.rewritten(change) for measure, form in forms.items() if form not in known})
 
     nodes = {type(node) for measure in measures for tree in measure.trees() for node in tree.walk()}
-    if InSet in nodes:
+    if not nodes.isdisjoint([InSet, InPairs]):
         rewrite(partial(large_sets.as_join, dataset))
     if layout.is_small:
         # One task and no shuffle: scheduling is all that a small table costs.

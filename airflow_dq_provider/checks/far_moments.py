@@ -1,0 +1,42 @@
+"""Dates and times that Spark holds and Python does not: those before the year 1, or after 9999."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+EPOCH = datetime.fromtimestamp(0, UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+# The calendar repeats itself after 400 years, so any moment has a twin that Python can work with.
+_CYCLE_YEARS = 400
+_CYCLE_MICROSECONDS = timedelta(days=146_097) // MICROSECOND
+
+
+@dataclass(frozen=True)
+class FarMoment:
+    microseconds: int  # Since 1970, in UTC or on the wall clock. Either way it is beyond every bound's year.
+    text: str  # As ISO 8601 writes such years, with a sign.
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Moment = date | FarMoment
+
+
+def iso_text(microseconds: int) -> str:
+    """The time that long after 1970 began, with no zone."""
+    cycles, rest = divmod(microseconds, _CYCLE_MICROSECONDS)
+    twin = (EPOCH + rest * MICROSECOND).replace(tzinfo=None)
+    year = twin.year + cycles * _CYCLE_YEARS
+    return (f"{year:04}" if 0 <= year <= date.max.year else f"{year:+05}") + twin.isoformat()[4:]
+
+
+def from_spark_text(text: str) -> Moment:
+    """A date, or a time with no zone, as Spark casts it to text."""
+    year, rest = re.split(r"(?<=\d)(?=-)", text, maxsplit=1)
+    if date.min.year <= int(year) <= date.max.year:
+        return (datetime if " " in rest else date).fromisoformat(text)
+    cycles, within = divmod(int(year) - EPOCH.year, _CYCLE_YEARS)
+    twin = datetime.fromisoformat(f"{EPOCH.year + within}{rest}").replace(tzinfo=UTC)
+    return FarMoment((twin - EPOCH) // MICROSECOND + cycles * _CYCLE_MICROSECONDS, text.replace(" ", "T"))

@@ -1,0 +1,166 @@
+"""How much of Java's stack a regular expression needs.
+
+Java matches each pass through a repeated group with further calls, so `(a|b)*` overflows the stack on long text, and
+Spark then ends the whole JVM. A repeated class such as `[ab]*`, and a possessive group, are matched in a loop.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+# Java's usual stack of 1 MiB holds about 7,000 of the matcher's calls before they are compiled, and more afterwards.
+MOST_CALLS = 5000
+
+_FEW_CALLS = 1000
+_CALLS_A_GROUP = 3
+_ANY = r"\s\S"
+_BEYOND_16_BITS = r"[\x{10000}-\x{10ffff}]"
+_LEADING_FLAGS = re.compile(r"(?:\(\?[imsuU]+\))*")
+_ESCAPE = (
+    r"\\(?:Q.*?(?:\\E|\Z)|[pPxNb]\{[^\d}][^}]*\}|x\{\w+\}|[pPc].|x..|u[dD][89abAB]..\\u....|u....|0[0-7]{1,3}|k<\w+>|.)"
+)
+_TOKEN = re.compile(rf"{_ESCAPE}|\[\^?\]?|\(\?(?:<?[=!]|>|<\w+>|[\w-]*[:)])|[*+?][+?]?|\{{\d+,?\d*\}}[+?]?|.", re.S)
+_QUANTIFIER = re.compile(r"(?:([*+?])|\{(\d+)(,?)(\d*)\})([+?]?)")
+_PLAIN_GROUP = re.compile(r"\((?:\?:|\?<\w+>)?")
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A repetition that takes more of the stack with each pass."""
+
+    calls: int  # For each pass.
+    shortest: int  # The fewest characters that a pass takes.
+    markers: tuple[str, ...]  # Patterns of one character each, which every pass takes.
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A regular expression, or a part of one."""
+
+    # Two patterns without loops. What `narrow` matches the part matches too, and what the part matches `wide` does.
+    narrow: str
+    wide: str
+    has_stand_ins: bool = True  # False if `narrow` and `wide` cannot be trusted.
+    calls: int = 1  # With one pass through each loop.
+    shortest: int = 0
+    members: tuple[str, ...] = ()  # Of a class that has every character that the part can take.
+    is_one_character: bool = False
+    markers: tuple[str, ...] = ()
+    loops: tuple[Loop, ...] = ()
+
+    @property
+    def safe_length(self) -> float:
+        """Text of up to this many characters cannot overflow the stack."""
+        spare = MOST_CALLS - self.calls
+        lengths = (spare * max(loop.shortest, 1) // loop.calls for loop in self.loops)
+        return min(lengths, default=math.inf) if spare > 0 else 0
+
+
+@lru_cache(maxsize=1024)
+def shape_of(regex: str) -> Shape:
+    """Java is left to refuse a regular expression that is malformed."""
+    flags = regex[: _LEADING_FLAGS.match(regex).end()]  # type: ignore[union-attr]
+    body = regex.removeprefix(flags)
+    if re.search(r"\(\?[a-zA-Z]*x", body):  # Spaces and comments mean nothing then.
+        body = re.sub(r"(\\.)|#.*|\s", lambda found: found[1] or "", body)
+    groups: list[tuple[str, list[list[Shape]]]] = [("", [[]])]  # Each open one, with its alternatives so far.
+    for token in _tokens(body):
+        parts = groups[-1][1][-1]
+        if token == "|":
+            groups[-1][1].append([])
+        elif token[0] == "(" and token[-1] != ")":
+            groups.append((token, [[]]))
+        elif token == ")" and len(groups) > 1:
+            closed = _group(*groups.pop())
+            groups[-1][1][-1].append(closed)
+        elif parts and (quantifier := _QUANTIFIER.fullmatch(token)):
+            parts[-1] = _repeated(parts[-1], quantifier)
+        else:
+            parts.append(_atom(token, flags))
+    whole = _group(*groups[0])
+    loops = tuple(replace(loop, markers=tuple(flags + marker for marker in loop.markers)) for loop in whole.loops)
+    return replace(whole, narrow=flags + whole.narrow, wide=flags + whole.wide, loops=loops)
+
+
+def _tokens(regex: str) -> Iterator[str]:
+    """A class is one token, with any classes inside it."""
+    depth, pending = 0, ""
+    for token in _TOKEN.findall(regex):
+        depth = max(depth + (token[0] == "[") - (token == "]"), 0)
+        pending += token
+        if not depth:
+            yield pending
+            pending = ""
+
+
+def _atom(token: str, flags: str) -> Shape:
+    if token in ("^", "$") or re.match(r"\\[bBAzZG]", token):
+        return Shape(token, token)
+    if re.match(r"\(.|\\[1-9kQ]", token):  # Flags, a reference to a group, or quoted text.
+        return Shape(token, token, has_stand_ins=False, members=(_ANY,))
+    if token in (r"\R", r"\X"):
+        return Shape(token, token, shortest=1, members=(_ANY,))
+    if token == ".":
+        member = _ANY if "s" in flags else r"[^\n\r\x85\u2028\u2029]"
+    else:
+        member = token if len(token) > 1 else rf"\x{{{ord(token):x}}}"
+    return Shape(token, token, shortest=1, members=(member,), is_one_character=True, markers=(f"[{member}]",))
+
+
+def _group(opening: str, alternatives: list[list[Shape]]) -> Shape:
+    parts = [part for alternative in alternatives for part in alternative]
+    closing, has_choice = ")" if opening else "", len(alternatives) > 1
+    loops = tuple(loop for part in parts for loop in part.loops)
+    group = Shape(
+        narrow=opening + "|".join("".join(part.narrow for part in each) for each in alternatives) + closing,
+        wide=opening + "|".join("".join(part.wide for part in each) for each in alternatives) + closing,
+        has_stand_ins=all(part.has_stand_ins for part in parts),
+        calls=_CALLS_A_GROUP + 2 * has_choice + max(map(_calls_in_turn, alternatives)),
+        shortest=min(sum(part.shortest for part in each) for each in alternatives),
+        members=tuple(dict.fromkeys(member for part in parts for member in part.members)),
+        is_one_character=all(len(each) == 1 and each[0].is_one_character for each in alternatives),
+        markers=() if has_choice else tuple(dict.fromkeys(marker for part in parts for marker in part.markers)),
+        loops=loops,
+    )
+    if not opening or _PLAIN_GROUP.fullmatch(opening):
+        return group
+    # A look-around, an atomic group or one with flags of its own may answer otherwise once a loop in it is changed.
+    has_stand_ins = group.has_stand_ins and not loops and opening[-1] != ":"
+    return replace(group, has_stand_ins=has_stand_ins, shortest=0, is_one_character=False, markers=())
+
+
+def _calls_in_turn(parts: list[Shape]) -> int:
+    """Java compares a run of letters in one call."""
+    is_letter = [len(part.narrow) == 1 and part.narrow not in ".^$" for part in parts]
+    follows_letter = [False, *is_letter]
+    return sum(part.calls for place, part in enumerate(parts) if not (is_letter[place] and follows_letter[place]))
+
+
+def _repeated(part: Shape, quantifier: re.Match[str]) -> Shape:
+    sign, low, comma, high, manner = quantifier.groups()
+    least = int(sign == "+") if sign else int(low)
+    most = 1 if sign == "?" else math.inf if sign or (comma and not high) else int(high or low)
+    repeated = replace(
+        part,
+        narrow=part.narrow + quantifier[0],
+        wide=part.wide + quantifier[0],
+        calls=part.calls + 1,
+        shortest=part.shortest * least,
+        is_one_character=False,
+        markers=part.markers if least else (),
+    )
+    is_class = part.is_one_character and part.calls == 1
+    if manner == "+" or (is_class and (most == math.inf or most <= _FEW_CALLS)):
+        return replace(repeated, has_stand_ins=part.has_stand_ins and not part.loops)
+    if most * part.calls <= _FEW_CALLS:
+        return replace(repeated, calls=int(most) * part.calls + 1)
+    any_of_them = f"[{''.join(part.members) or _ANY}]"
+    if part.is_one_character and most == math.inf:
+        narrow = wide = any_of_them + quantifier[0]
+    else:
+        narrow, wide = f"{part.narrow}{quantifier[0][: -1 if manner else None]}+", f"{any_of_them}*"
+    # A class with a greatest count needs a call only where the characters change between 16 and 32 bits.
+    loop = Loop(2, 1, (_BEYOND_16_BITS,)) if is_class else Loop(part.calls, part.shortest, part.markers)
+    return replace(repeated, narrow=narrow, wide=wide, loops=(*part.loops, loop))

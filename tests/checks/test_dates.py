@@ -1,0 +1,66 @@
+"""Dates at the ends of the calendar, and those that are still to come."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.checking import FAILED, PASSED, frame, mismatches, rule, unexpected
+
+TYPES = {"date": "", "timestamp": "T00:00:00+00:00", "timestamp_ntz": "T00:00:00"}
+EARLY, LATE = "-0044-03-15", "+12024-02-29"
+
+
+@pytest.fixture(scope="module")
+def far(spark):
+    day = f"elt(int(id) + 1, '{EARLY}', '2024-01-01', '{LATE}', '{LATE}')"
+    return {
+        "t": spark.range(4).selectExpr(
+            *(f"CAST(concat({day}, '{end}') AS {name}) AS {name}" for name, end in TYPES.items())
+        )
+    }
+
+
+@pytest.mark.parametrize(("column", "time"), TYPES.items())
+def test_years_that_python_lacks_are_measured_as_they_are(spark, far, column, time):
+    early, late = {"observed_value": EARLY + time}, {"observed_value": LATE + time}
+    last, first = "9999-12-31T23:59:59.999999", "0001-01-01"
+    ends = {"quantiles": [1], "value_ranges": [[None, last]]}
+    cases = [
+        (rule("column_max_to_be_between", column, max_value=last), FAILED | late),
+        (rule("column_max_to_be_between", column, min_value=last, strict_min=True), PASSED),
+        (rule("column_min_to_be_between", column, min_value=first), FAILED | early),
+        (rule("column_quantile_values_to_be_between", column, quantile_ranges=ends), FAILED),
+        (rule("column_most_common_value_to_be_in_set", column, value_set=[last]), {"observed_value": [LATE + time]}),
+        (rule("column_values_to_be_between", column, min_value=last, strict_min=True), unexpected(2)),
+        (rule("column_values_to_be_between", column, max_value=first, strict_max=True), unexpected(3)),
+        (rule("aggregate_to_be_between", expression=f"max({column})", max_value=last), FAILED | late),
+        (
+            rule(
+                "aggregate_to_match_other_table",
+                expression=f"max({column})",
+                comparison=">",
+                other_table="t",
+                other_expression=f"min({column})",
+            ),
+            PASSED,
+        ),
+    ]
+    assert mismatches(spark, cases, far) == []
+
+
+def test_times_ahead_of_the_clock_make_no_table_fresh(spark):
+    now = datetime.now(UTC)
+    stale, soon, skewed = (now + timedelta(minutes=minutes) for minutes in (-43 * 24 * 60, 60, 1))
+    never = datetime(2099, 1, 1, tzinfo=UTC)
+    rows = [(at, at.date(), at.isoformat(), other) for at, other in [(stale, soon), (never, skewed)]]
+    table = frame(spark, "at timestamp, day date, text string, other timestamp", rows)
+    cases = [
+        *(
+            (rule("column_to_be_fresh", column, max_age="1d"), FAILED | {"message": "1 rows are ahead of the clock"})
+            for column in ("at", "day", "text")
+        ),
+        (rule("column_to_be_fresh", "at", max_age="44d"), PASSED | {"observed_value": stale.isoformat()}),
+        (rule("column_to_be_fresh", "other", max_age="1d"), PASSED | {"observed_value": skewed.isoformat()}),
+        (rule("column_to_be_fresh", "at", max_age="1d", row_condition="year(at) = 2099"), FAILED),
+    ]
+    assert mismatches(spark, cases, {"t": table}) == []
