@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 
 from airflow_dq_provider.engine.runtime.class_archive import jars_first
 from airflow_dq_provider.engine.runtime.faults import first_line
-from airflow_dq_provider.engine.runtime.launch import local_options
+from airflow_dq_provider.engine.runtime.launch import SURVIVING_OPTIONS, local_options
 from airflow_dq_provider.model.errors import SparkError
 from airflow_dq_provider.model.settings import Settings
 
@@ -86,7 +86,7 @@ def _connect(url: str, settings: Settings) -> SparkSession:
 
 
 def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> SparkSession:
-    options = {"spark.ui.showConsoleProgress": "false"}
+    options = {"spark.ui.showConsoleProgress": "false", **SURVIVING_OPTIONS}
     if not is_submitted():
         master = master or settings.spark_options.get("spark.master", "local[*]")
         options["spark.app.name"] = settings.application_name
