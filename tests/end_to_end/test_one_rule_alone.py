@@ -1,0 +1,48 @@
+"""Wherever the executor runs, a rule that overflows a stack or fails on a cell costs only itself."""
+
+import json
+import os
+from contextlib import nullcontext
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support.checking import rule
+from tests.support.processes import PROGRAMS, run
+from tests.support.spark_servers import BUNDLED_SPARK, connect_server
+
+pytestmark = pytest.mark.slow
+
+COLUMNS = [f"c{place}" for place in range(600)]
+WORDS = r"^(\w|\s)*$"
+EXPECTED = [
+    (rule("column_values_to_match_regex", "s", regex=WORDS), "passed"),
+    (rule("column_values_to_match_regex", "s", regex=r"^(?:(\w)\1?| )*$"), "error"),
+    (rule("multicolumn_sum_to_equal", column_list=COLUMNS, sum_total=600), "passed"),
+    (rule("column_max_to_be_between", "far", max_value="9999-12-31"), "failed"),
+    (rule("rows_to_satisfy", table="u", expression=f"s RLIKE r'{WORDS}'"), "error"),
+    (rule("rows_to_satisfy", table="u", expression="int(s) > 0"), "error"),
+    (rule("rows_to_satisfy", table="u", expression=" + ".join(["c0"] * 600) + " = 600"), "passed or error"),
+    (rule("table_row_count_to_equal", table="u", value=1), "passed"),
+]
+
+
+@pytest.mark.parametrize("where", ["local[2]", "local-cluster[1,2,1024]", "connect"])
+def test_the_other_rules_get_their_results(where, tmp_path):
+    cells = {"s": ["SECRETCELL " * 50_000], "far": pa.array([4_000_000], pa.date32())}
+    pq.write_table(pa.table({**{name: [1] for name in COLUMNS}, **cells}), tmp_path / "t.parquet")
+    (tmp_path / "rules.json").write_text(json.dumps([each for each, _ in EXPECTED]))
+    tables = [part for name in "tu" for part in ("--table", f"{name}={tmp_path / 't.parquet'}")]
+    # The worker of a local cluster starts its executor from here.
+    env = {**os.environ, "SPARK_HOME": str(BUNDLED_SPARK), "SPARK_SCALA_VERSION": "2.13"}
+
+    with connect_server(tmp_path) if where == "connect" else nullcontext(where) as spark:
+        arguments = ["--rules", "rules.json", *tables, "--format", "json", "--spark", spark]
+        done = run(PROGRAMS / "dqctl", "run", *arguments, cwd=tmp_path, env=env, status=1)
+
+    results = json.loads(done.stdout)["results"]
+    assert [
+        result for result, (_, status) in zip(results, EXPECTED, strict=True) if result["status"] not in status
+    ] == []
+    assert "SECRETCELL" not in done.stdout + done.stderr
