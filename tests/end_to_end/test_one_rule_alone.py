@@ -18,9 +18,9 @@ COLUMNS = [f"c{place}" for place in range(600)]
 WORDS = r"^(\w|\s)*$"
 EXPECTED = [
     (rule("column_values_to_match_regex", "s", regex=WORDS), "passed"),
-    (rule("column_values_to_match_regex", "s", regex=r"^(?:(\w)\1?| )*$"), "error"),
     (rule("multicolumn_sum_to_equal", column_list=COLUMNS, sum_total=600), "passed"),
     (rule("column_max_to_be_between", "far", max_value="9999-12-31"), "failed"),
+    (rule("column_values_to_match_regex", "s", "u", regex=r"^(?:(\w)\1?| )*$"), "error"),
     (rule("rows_to_satisfy", table="u", expression=f"s RLIKE r'{WORDS}'"), "error"),
     (rule("rows_to_satisfy", table="u", expression="int(s) > 0"), "error"),
     (rule("rows_to_satisfy", table="u", expression=" + ".join(["c0"] * 600) + " = 600"), "passed or error"),
@@ -34,8 +34,11 @@ def test_the_other_rules_get_their_results(where, tmp_path):
     pq.write_table(pa.table({**{name: [1] for name in COLUMNS}, **cells}), tmp_path / "t.parquet")
     (tmp_path / "rules.json").write_text(json.dumps([each for each, _ in EXPECTED]))
     tables = [part for name in "tu" for part in ("--table", f"{name}={tmp_path / 't.parquet'}")]
-    # The worker of a local cluster starts its executor from here.
-    env = {**os.environ, "SPARK_HOME": str(BUNDLED_SPARK), "SPARK_SCALA_VERSION": "2.13"}
+    # The worker of a local cluster writes its executors' logs under Spark's home.
+    (home := tmp_path / "spark").mkdir()
+    for part in ("bin", "jars", "python"):
+        (home / part).symlink_to(BUNDLED_SPARK / part)
+    env = {**os.environ, "SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.13"}
 
     with connect_server(tmp_path) if where == "connect" else nullcontext(where) as spark:
         arguments = ["--rules", "rules.json", *tables, "--format", "json", "--spark", spark]
