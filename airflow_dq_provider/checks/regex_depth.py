@@ -163,4 +163,5 @@ def _repeated(part: Shape, quantifier: re.Match[str]) -> Shape:
         narrow, wide = f"{part.narrow}{quantifier[0][: -1 if manner else None]}+", f"{any_of_them}*"
     # A class with a greatest count needs a call only where the characters change between 16 and 32 bits.
     loop = Loop(2, 1, (_BEYOND_16_BITS,)) if is_class else Loop(part.calls, part.shortest, part.markers)
-    return replace(repeated, narrow=narrow, wide=wide, loops=(*part.loops, loop))
+    calls = repeated.calls if part.shortest else 2 * repeated.calls  # It may end with a pass that takes nothing.
+    return replace(repeated, narrow=narrow, wide=wide, calls=calls, loops=(*part.loops, loop))

@@ -1,6 +1,7 @@
 """Rules written as one Spark SQL expression."""
 
 import operator
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -17,7 +18,7 @@ from airflow_dq_provider.checks.measures import Elsewhere, OpaqueAggregate
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import TRUE
 from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.checks.withholding import WITHHELD, shown, shown_by_name
+from airflow_dq_provider.checks.withholding import shown, shown_by_name
 from airflow_dq_provider.model import exact_json
 from airflow_dq_provider.model.errors import RuleError
 
@@ -68,9 +69,8 @@ class AggregateBetween(Ranged, AggregateExpression):
 
     def evaluate(self, table: Table) -> Evaluation:
         (observed,) = yield (self.measure(table),)
-        if shown(observed) is WITHHELD:
-            raise RuleError("expression: should give a number, a date or a time; cast it")
-        return judged(observed, self.bounds, table)
+        outcome = judged(observed, self.bounds, table)
+        return replace(outcome, observed_value=shown(outcome.observed_value))
 
 
 @register_check_config("expect_aggregate_to_match_other_table")
