@@ -47,6 +47,7 @@ def rows(
     """Read the rows that fail a rule again from the source, with the rule and partition as they were run."""
     from airflow_dq_provider.engine.runtime.session import spark_session
     from airflow_dq_provider.engine.writing.rereading import Rereading
+    from airflow_dq_provider.formats.reports import wording
     from airflow_dq_provider.model.rulebook import RuleBook
     from airflow_dq_provider.model.table_names import table_with
     from airflow_dq_provider.streams.window_ids import as_the_run_read_them
@@ -59,6 +60,8 @@ def rows(
     result = _row_result(report, rule_id)
     settings = settings.with_tables((report.run.given_tables or {}) | pairs("--table", tables))
     settings = as_the_run_read_them(settings, report)
+    if report.run.is_trial:
+        print(wording.TRIAL, file=sys.stderr)
     known = pairs("--var", variables)
     book = RuleBook(tables=[table_with(known, row) for row in opened.read_rules().tables])
     with spark_session(where, settings, [result.table_name]) as spark:
@@ -68,7 +71,8 @@ def rows(
         else:
             found = list(reading.rows(limit or _PRINTED_BY_DEFAULT))
             shown = len(found)
-            _print({"run_id": run_id, "rule_id": rule_id, "unexpected_count": reading.count}, found, output_format)
+            heading = {"run_id": run_id, "rule_id": rule_id, "unexpected_count": reading.count}
+            _print(heading | ({"is_trial": True} if report.run.is_trial else {}), found, output_format)
     changed = f"; the run found {result.unexpected_count:,}" if reading.count != result.unexpected_count else ""
     print(f"{shown:,} of the {reading.count:,} rows that fail now{changed}.", file=sys.stderr)
 

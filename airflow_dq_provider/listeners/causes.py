@@ -12,6 +12,7 @@ from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.settings import Settings
 
 _CRASH = "(crash)"
+_IN_GIVEN_FILES = " in given files"  # Stores of schema version 1 mark the causes of runs with `--table` so.
 _WITH_ENDING = re.compile(r"(.*) @([0-9a-f]*)/([0-9a-f]*)", re.DOTALL)
 
 
@@ -75,8 +76,14 @@ class Causes:
         passed = (cause for each, cause in zip(self._report.results, self._of_results, strict=True) if each.success)
         return CauseSet([*faults.difference(self._of_results), *passed])
 
+    def is_mended_in(self, partitions: Collection[tuple[str, str]], cause: str) -> bool:
+        """Whether this run found the cause gone from one of these partitions. Its hour and its DAG do not matter."""
+        table = cause.partition(": ")[0]
+        is_same_slice = any(each[0] == table and each in partitions for each in self._partitions)
+        return is_same_slice and _in_any_dag(cause) in self.sound
+
     def results_of(self, causes: Iterable[str]) -> list[Result]:
-        own = {each for cause in causes for each in self._checked.agreeing_with(cause)}
+        own = {each for cause in causes for each in self._checked.agreeing_with(_in_any_dag(cause))}
         return [each for each, cause in zip(self._report.results, self._of_results, strict=True) if cause in own]
 
     def tables_of(self, causes: Iterable[str]) -> list[str]:
@@ -89,6 +96,12 @@ class Causes:
         return table_names(self._report.results)
 
     @cached_property
+    def _partitions(self) -> set[tuple[str, str]]:
+        return {
+            (each.table_name.lower(), each.partition_value) for each in self._report.results if each.partition_value
+        }
+
+    @cached_property
     def _of_results(self) -> list[str]:
         return [self.of(result) for result in self._report.results]
 
@@ -99,8 +112,7 @@ class Causes:
     def _on(self, table_name: str, what: str) -> str:
         table = table_name.lower()
         if table not in self._endings:
-            # Outside the place, as a pass on a sample given by `--table` must end nothing that failed without it.
-            self._endings[table] = (" in given files" if table in self._given else "") + self._place(table)
+            self._endings[table] = self._place(table)
         return f"{table}: {what}{self._endings[table]}"
 
     def _place(self, table: str) -> str:
@@ -112,7 +124,13 @@ class Causes:
 
 def _parts(cause: str) -> tuple[str, ...]:
     found = _WITH_ENDING.fullmatch(cause)
-    return found.groups() if found else (cause, "", "")
+    what, dag, data = found.groups() if found else (cause, "", "")
+    return what.removesuffix(_IN_GIVEN_FILES), dag, data
+
+
+def _in_any_dag(cause: str) -> str:
+    what, _, data = _parts(cause)
+    return f"{what} @/{data}"
 
 
 def _agree(one: str, other: str) -> bool:

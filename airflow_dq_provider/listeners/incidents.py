@@ -68,8 +68,8 @@ class Incidents:
         left = incident.details or []
         if incident.reference_date <= self._run.reference_date:  # Good data of an earlier day mends nothing.
             left = [cause for cause in left if cause not in self.causes.sound]
-        if not self._run.error:
-            left = [cause for cause in left if cause not in self.causes.ran]
+            left = [cause for cause in left if self._run.error or cause not in self.causes.ran]
+        left = [cause for cause in left if not self.causes.is_mended_in(incident.partitions, cause)]
         return incident.model_copy(update={"details": left})
 
     def _related(self, event: str, recipients: str, causes: Iterable[str]) -> Notice | None:

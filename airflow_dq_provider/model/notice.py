@@ -23,6 +23,8 @@ class Notice(BaseModel):
     details: list[str] | None = None  # An incident's causes, or the rules that an alert named.
     reference_date: datetime
     sent_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    # Not a column: the tables, in lower case, with the partitions that were checked for the reference date.
+    partitions: frozenset[tuple[str, str]] = Field(default=frozenset(), exclude=True)
 
 
 class Notices(Protocol):

@@ -84,7 +84,7 @@ def newest_of_each_source(results: Iterable[R]) -> list[R]:
     """For each rule, table and source, the result that counts for the newest slice. The newest come last."""
     newest: dict[tuple[str, Slice], R] = {}
     for result in in_slice_order(last_of_each_slice(results)):
-        _put(newest, Slice.of(result)._replace(part=None), result)
+        _put(newest, Slice(result.table_name.lower(), result.source_variables, None), result)
     return list(newest.values())
 
 
@@ -119,7 +119,7 @@ def _put(chosen: dict[tuple[str, Slice], R], its_slice: Slice, result: R) -> Non
 
 
 def _on_any_source(result: "Result | Point") -> Slice:
-    return Slice.of(result)._replace(source=ANY_SOURCE)
+    return Slice(result.table_name.lower(), ANY_SOURCE, part_of(result))
 
 
 def source_labels(settings: Settings) -> dict[str, str] | None:

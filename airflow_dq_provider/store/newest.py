@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, String, column, func, select, values
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, String, column, func, select, union_all, values
 
 from airflow_dq_provider.model.health import Audience, Point
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
@@ -19,7 +19,7 @@ from airflow_dq_provider.store.tables import dq_results, dq_runs
 _FUTURE = timedelta(days=1)
 _RUNS_LOOKED_BACK = timedelta(days=31)
 # A source that has not run for so long, while the rule has run on others, is taken for retired.
-_SOURCES_LOOKED_BACK = timedelta(days=100)
+_SOURCES_LOOKED_BACK = timedelta(days=40)
 _SOURCES_IN_A_QUERY = 5000
 
 _SOURCE = ("rule_id", "table_name", "source_variables")
@@ -57,21 +57,20 @@ def _newest(connection: Connection, asked: FromClause) -> list[Point]:
     )
     # DISTINCT keeps a planner from merging the two steps, and running the first for each row of a rule.
     latest = select(asked.c.rule_id, latest_run.scalar_subquery().label("run_id")).distinct().subquery()
-
-    def is_latest(results: FromClause) -> ColumnElement[bool]:
-        return (results.c.run_id == latest.c.run_id) & (results.c.rule_id == latest.c.rule_id)
-
-    found = points(connection, POINTS.join(latest, is_latest(dq_results)))
-    if not any(point.partition_value for point in found):
-        return found
-    partitions = select(newest.c.rule_id, newest.c.partition_value, newest.c.execution_date)
-    slices = partitions.join_from(latest, newest, is_latest(newest)).distinct().subquery()
+    slices = (
+        select(newest.c.run_id, newest.c.rule_id, newest.c.partition_value, newest.c.execution_date)
+        .join_from(latest, newest, (newest.c.run_id == latest.c.run_id) & (newest.c.rule_id == latest.c.rule_id))
+        .distinct()
+        .cte("slices")
+    )
+    is_latest = (dq_results.c.run_id == slices.c.run_id) & (dq_results.c.rule_id == slices.c.rule_id)
     is_rerun = (
         (dq_results.c.partition_value == slices.c.partition_value)
         & (dq_results.c.rule_id == slices.c.rule_id)
         & (dq_results.c.execution_date > slices.c.execution_date)
     )
-    return found + points(connection, POINTS.join(slices, is_rerun).where(may_count(dq_results)))
+    reruns = POINTS.join(slices, is_rerun).where(may_count(dq_results))
+    return points(connection, union_all(POINTS.join(slices, is_latest), reruns))
 
 
 def _sources_that_failed(connection: Connection, known: Collection[tuple[str, ...]]) -> set[tuple[str, ...]]:

@@ -1,13 +1,15 @@
 """The store's memory of what listeners were told, and of those that failed."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, select
 
 from airflow_dq_provider.model.notice import Notice
 from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.store import Store
-from airflow_dq_provider.store.tables import dq_notices, dq_runs
+from airflow_dq_provider.store.tables import dq_notices, dq_results, dq_runs
 
 
 class StoredNotices:
@@ -22,13 +24,23 @@ class StoredNotices:
     def open_incidents(self, listeners: Collection[str]) -> list[Notice]:
         """Oldest first."""
         query = select(dq_notices).where(dq_notices.c.is_open, dq_notices.c.listener.in_(listeners))
-        rows = self._store.read(lambda connection: connection.execute(query).mappings().all())
-        return sorted(map(Notice.model_validate, rows), key=lambda notice: notice.sent_at)
+        results = dq_results.c
+        checked = select(results.reference_date, results.table_name, results.partition_value).distinct()
+        checked = checked.where(results.partition_value.is_not(None), ~results.is_trial)
+
+        def read(connection: Connection) -> list[Notice]:
+            rows, partitions = rows_of(connection, query), defaultdict(set)
+            dates = {row["reference_date"] for row in rows}
+            for date, table, partition in connection.execute(checked.where(results.reference_date.in_(dates))):
+                partitions[date].add((table.lower(), partition))
+            return [Notice.model_validate({**row, "partitions": partitions[row["reference_date"]]}) for row in rows]
+
+        return sorted(self._store.read(read), key=lambda notice: notice.sent_at)
 
     def save(self, notice: Notice) -> None:
         def replace(connection: Connection) -> None:
             connection.execute(dq_notices.delete().where(dq_notices.c.notice_key == notice.notice_key))
-            connection.execute(dq_notices.insert(), dict(notice))
+            connection.execute(dq_notices.insert(), notice.model_dump())
 
         self._store.write(replace)
 

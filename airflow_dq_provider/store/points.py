@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Executable, FromClause, case, func, select, tuple_
 
 from airflow_dq_provider.model.health import Audience, Point
 from airflow_dq_provider.model.result import Result, Status
@@ -24,7 +23,7 @@ POINTS = (
 )
 
 
-def points(connection: Connection, query: Select[Any]) -> list[Point]:
+def points(connection: Connection, query: Executable) -> list[Point]:
     return [Point._make(row) for row in connection.execute(query).all()]
 
 
@@ -133,8 +132,7 @@ def _is_among(results: FromClause, some: Collection[Point]) -> ColumnElement[boo
 
 def _is_of_same_source(earlier: FromClause, result: FromClause) -> ColumnElement[bool]:
     """The same rule judged the same table and source, in whatever partition."""
-    return (
-        (earlier.c.rule_id == result.c.rule_id)
-        & (func.lower(earlier.c.table_name) == func.lower(result.c.table_name))
-        & earlier.c.source_variables.in_([result.c.source_variables, ANY_SOURCE])
-    )
+    is_of_table = func.lower(earlier.c.table_name) == func.lower(result.c.table_name)
+    is_of_source = earlier.c.source_variables.in_([result.c.source_variables, ANY_SOURCE])
+    # Nearly all of a rule's results meet these. Outside a CASE, PostgreSQL expects few to, and avoids the index.
+    return (earlier.c.rule_id == result.c.rule_id) & case((is_of_table & is_of_source, 1)).is_not(None)

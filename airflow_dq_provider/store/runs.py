@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Table, select, true
 
-from airflow_dq_provider.model.errors import SupersededError, UsageError
+from airflow_dq_provider.model.errors import SupersededError
 from airflow_dq_provider.model.health import Audience
 from airflow_dq_provider.model.result import Result, Sample, TableStats
 from airflow_dq_provider.model.run import WINDOW_RUN_ID, Report, Run, RunStatus
@@ -20,23 +20,12 @@ TASK = dq_runs.c.dag_id, dq_runs.c.task_id, dq_runs.c.map_index  # Runs from the
 
 
 def begin_run(connection: Connection, run: Run) -> Run:
-    _refuse_trial_over_real_results(connection, run)
     row = {**dict(run), **sign_of_life()}
     this_run = dq_runs.c.run_id == run.run_id
     restart = dq_runs.update().where(this_run).values({**row, "attempt": dq_runs.c.attempt + 1})
     if not connection.execute(restart).rowcount:
         connection.execute(dq_runs.insert(), {**row, "attempt": 1})
     return Run.model_validate(connection.execute(select(dq_runs).where(this_run)).mappings().one())
-
-
-def _refuse_trial_over_real_results(connection: Connection, run: Run) -> None:
-    """Running an id again replaces its results, and a trial must not take a real failure away."""
-    real = select(dq_results.c.rule_id).where(dq_results.c.run_id == run.run_id, ~dq_results.c.is_trial)
-    if run.is_trial and connection.scalar(real.limit(1)):
-        raise UsageError(
-            f"A trial cannot replace the results of the real run {run.run_id!r}. Give it another --run-id, "
-            "or make it an ordinary run with --publish."
-        )
 
 
 def beat(connection: Connection, run: Run, *, is_handed_over: bool) -> None:

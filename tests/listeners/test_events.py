@@ -125,20 +125,37 @@ def test_a_pass_on_other_data_of_that_name_is_no_recovery(store, monkeypatch):
     assert events(GOOD, "eu") == ["recovery"]
 
 
-@pytest.mark.parametrize(
-    ("bad", "good", "is_same_data"),
-    [
-        ("/in/eu.csv", "/in/eu.csv", True),
-        ("/in/eu.csv", "/in/eu_fixed.csv", True),
-        (None, "/tmp/sample.csv", False),
-        ("/in/eu.csv", None, False),
-    ],
-)
-def test_given_files_and_a_tables_own_source_do_not_mend_each_other(store, bad, good, is_same_data):
+def test_given_files_that_are_no_trial_stand_for_their_table(store):
     settings = settings_of(plugin(events="recovery"))
-    for rule, path in ((BAD, bad), (GOOD, good)):
-        tell(settings, rule, store=store, given_tables=path and {"Orders": path})
-    assert told() == ([("recovery", "a")] if is_same_data else [])
+    tell(settings, BAD, store=store)
+    tell(settings, GOOD, store=store, given_tables={"Orders": "/in/repaired.csv"})
+    assert told() == [("recovery", "a")]
+
+
+def test_a_repaired_partition_recovers_whatever_the_hour_and_the_dag(database_url):
+    def events(status, moment, dag_id):
+        rule = finding("a", status, found={"partition_value": f"{moment:%d}"})
+        tell(
+            settings_of(plugin(events="recovery")),
+            rule,
+            store=Store(database_url),
+            reference_date=moment,
+            dag_id=dag_id,
+        )
+        return told()
+
+    events("failed", day(2).replace(hour=13), "nightly")
+    assert events("passed", day(1), "nightly") == []
+    assert events("passed", day(2).replace(hour=12), "ad_hoc") == [("recovery", "a")]
+
+
+def test_a_backfill_does_not_end_the_incident_of_todays_crash(store):
+    settings, task = settings_of(plugin(events="recovery")), {"dag_id": "sales", "task_id": "dq"}
+    crash(settings, store, SparkError("Lost."), reference_date=day(2), **task)
+    tell(settings, GOOD, store=store, reference_date=day(1), **task)
+    assert told() == []
+    tell(settings, GOOD, store=store, reference_date=day(2), **task)
+    assert told() == [("recovery",)]
 
 
 def test_a_notifier_that_knows_no_variables_repeats_nothing(store):

@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
 from airflow_dq_provider.model.opening import new_run
 from airflow_dq_provider.model.rule import Rule, TableOptions
@@ -193,13 +192,6 @@ def test_a_trial_changes_no_verdict(store, database_url, real, tried):
     store.record_crash(store.begin_run(Run(is_trial=True)), "No file")
     assert verdicts() == before
     assert sql(database_url, "SELECT count(*) FROM dq_results WHERE is_trial") == [(6,)]
-
-
-def test_a_trial_cannot_replace_a_real_run(store):
-    checked(store, {"amount": "failed"}, DAY, run_id="r")
-    with pytest.raises(UsageError, match="another --run-id"):
-        store.begin_run(Run(run_id="r", is_trial=True))
-    assert store.named_report("r").counts["failed"] == 1
 
 
 def test_a_gate_needs_every_partition_of_its_day(store):

@@ -96,6 +96,8 @@ def upgrade() -> None:
         if_not_exists=True,
         **TABLE_OPTIONS,
     )
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("ANALYZE dq_results")  # It would not look at the new columns until many rows had changed.
     if op.get_bind().dialect.name == "sqlite":
         op.execute("DROP VIEW IF EXISTS dq_latest_results")
         op.execute(f"CREATE VIEW {_LATEST_RESULTS}")
