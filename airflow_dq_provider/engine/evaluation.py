@@ -198,8 +198,9 @@ class _Evaluation:
 
     def _marked(self, result: Result, partition: Partition | None) -> Result:
         is_muted = any(mute.covers(result.rule_id, result.table_name) for mute in self._mutes)
-        marks = {"muted": is_muted, "partition_value": partition and partition.value}
-        return result.model_copy(update=marks) if is_muted or partition else result
+        owner = result.owner or self._book.options_of(result.table_name).owner  # A table's fault has none of its own.
+        marks = {"muted": is_muted, "partition_value": partition and partition.value, "owner": owner}
+        return result.model_copy(update=marks) if is_muted or partition or owner != result.owner else result
 
     def _place(self, rule: Rule) -> Place:
         partition = None if rule.scope is Scope.TABLE else self._tables.partition_of(rule.table_name)

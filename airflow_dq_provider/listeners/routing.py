@@ -43,7 +43,7 @@ class Routes:
         self._addresses = cache(entry.addresses)
 
     def by_addresses(self, rules: Iterable[R]) -> dict[Addresses, list[R]]:
-        """The selected ones. A fault of a table as a whole goes to all who have a rule on that table."""
+        """The selected ones. A fault of a table as a whole goes to its owner, and to all who have a rule on it."""
         shares: dict[Addresses, list[R]] = defaultdict(list)
         on_table: dict[str, set[Addresses]] = defaultdict(set)
         faults = []
@@ -55,7 +55,10 @@ class Routes:
                 shares[to].append(rule)
                 on_table[rule.table_name.lower()].add(to)
         for fault in faults:
-            for to in on_table[fault.table_name.lower()] or ([self._addresses()] if self._selects(fault) else []):
+            told = set(on_table[fault.table_name.lower()])
+            if self._selects(fault) and (fault.owner or not told):
+                told.add(self._addresses(fault.owner))
+            for to in told:
                 shares[to].append(fault)
         return shares
 

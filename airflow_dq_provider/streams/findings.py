@@ -1,7 +1,7 @@
 """What a window's report says besides the results of its rules."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from airflow_dq_provider.model.mute import Mute
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS, result_of
@@ -33,6 +33,7 @@ class Findings:
     skipped: Mapping[Rule, str]  # The rules that are not run, and why.
     emptiness: str  # What to say of a source that has no rows.
     mutes: Collection[Mute]
+    owners: Mapping[str, str | None] = field(default_factory=dict)  # Of the sources.
 
     def added_to(self, report: Report) -> Report:
         skipped = (result_of(report.run, rule, Status.SKIPPED, message=why) for rule, why in self.skipped.items())
@@ -61,7 +62,7 @@ class Findings:
             total, rows = (own.unexpected_count or 0) + count, (own.element_count or 0) + count
             counts = {"unexpected_count": total, "element_count": rows, "unexpected_percent": total / rows * 100}
             return own.model_copy(update={**counts, "message": f"{own.message}. Besides, {fault.message}"})
-        return fault.model_copy(update={"rule_level": self.level})
+        return fault.model_copy(update={"rule_level": self.level, "owner": self.owners.get(fault.table_name)})
 
 
 def _no_rows(run: Run, name: str) -> TableStats:

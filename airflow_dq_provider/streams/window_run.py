@@ -62,6 +62,7 @@ class WindowRun:
             skipped={rule: cause for rule, cause in causes.items() if cause},
             emptiness=_emptiness(window.count),
             mutes=stream.store.open_mutes() if stream.store else (),
+            owners={name: rules.options_of(name).owner for name in window.unjudged},
         )
         checked = RuleBook((rule for rule in rules if not causes[rule]), rules.levels, rules.tables, rules.left_out)
         request = replace(stream, settings=self._settings(stream.settings), chosen=checked, amend=findings.added_to)

@@ -65,6 +65,12 @@ def test_each_team_hears_of_its_own_rules_and_of_its_empty_table():
     ]
 
 
+def test_a_tables_owner_hears_of_its_fault_without_having_a_rule_on_it():
+    empty = finding("orders:empty", column=None, expectation_type="expect_table_to_have_rows", owner="crm")
+    tell(settings_of(plugin(to_owners={"pay": "pay", "crm": "crm"})), finding("a", "passed", owner="pay"), empty)
+    assert sorted(told()) == [("failure", "crm", "orders:empty"), ("failure", "pay", "orders:empty")]
+
+
 @pytest.mark.parametrize(
     "selector",
     [{"rule_level": 2}, {"tables": "RETURNS"}, {"rule_ids": "b,absent"}, {"tags": "Money"}, {"owners": "pay"}],

@@ -135,3 +135,19 @@ def test_a_schema_keeps_a_store_apart_from_the_one_in_public(postgres_url, tmp_p
     assert sql(postgres_url, 'SELECT rule_id FROM "Data Quality".dq_rules') == [("apart",)]
     assert sql(postgres_url, 'SELECT count(*) FROM "Data Quality".dq_latest_results') == [(0,)]
     assert len(Store(postgres_url).read_rules()) == 3
+
+
+def test_a_sync_that_would_retire_most_rules_needs_force(sqlite_url, tmp_path):
+    def sync(rules, *options, status=0):
+        (tmp_path / "rules.json").write_text(json.dumps(rules))
+        return dqctl(
+            "rules", "import", "--sync", tmp_path / "rules.json", "--store", sqlite_url, *options, status=status
+        )
+
+    ours, theirs = ([rule(f"{owner}{n}", owner=owner) for n in range(count)] for owner, count in (("a", 4), ("b", 9)))
+    sync([*ours, *theirs])
+    assert "12 of the 13 imported rules would be retired" in sync(ours[:1], status=2)
+    assert "3 of the 4 imported rules would be retired" in sync(ours[:1], "--owner", "a", status=2)
+    assert all(each.enabled for each in Store(sqlite_url).read_rules())
+    assert "2 retired" in sync(ours[:2], "--owner", "a")
+    assert "10 retired" in sync(ours[:1], "--force")
