@@ -15,7 +15,7 @@ from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.notices import StoredNotices
 from tests.listeners.runs import HEARD, finding, plugin, settings_of, tell, told
-from tests.support.databases import free_port
+from tests.support.databases import free_port, sql
 from tests.support.processes import run as run_program
 
 AT_THE_END = ["completion", "failure", "warning", "drop_threshold", "recovery"]
@@ -135,6 +135,14 @@ def test_given_files_that_are_no_trial_stand_for_their_table(store):
     settings = settings_of(plugin(events="recovery"))
     tell(settings, BAD, store=store)
     tell(settings, GOOD, store=store, given_tables={"Orders": "/in/repaired.csv"})
+    assert told() == [("recovery", "a")]
+
+
+def test_an_incident_with_the_first_releases_mark_for_given_files_still_ends(store, sqlite_url):
+    settings = settings_of(plugin(events="recovery"))
+    tell(settings, BAD, store=store)
+    sql(sqlite_url, """UPDATE dq_notices SET details = '["orders: a in given files"]' WHERE is_open""")
+    tell(settings, GOOD, store=store, given_tables={"orders": "o.csv"})
     assert told() == [("recovery", "a")]
 
 

@@ -379,7 +379,7 @@ def test_streams(blocks, spark):
 
 
 def test_trends(blocks, spark):
-    trend_rules, suggest, prune = blocks
+    trend_rules, accept, suggest, prune = blocks
     save("trends.yaml", trend_rules)
     days = [results("--rules", "trends.yaml", "--reference-date", f"2024-01-{day}") for day in (17, 24, 31)]
     ranges = [(each["status"], each["expected_min"], each["expected_max"]) for each in days[-1].values()]
@@ -387,3 +387,8 @@ def test_trends(blocks, spark):
     assert "table_name: customers" in shell(suggest)[1]
     assert "No mistake" in dqctl("rules", "validate", "orders.yaml")
     assert [printed.count("kept for trend rules, without their samples: 3") for printed in shell(prune)] == [1, 1]
+    doubled = rule("orders", "expect_metric_to_follow_trend", None, rule_id="volume", kwargs={"metric": "row_count"})
+    Path("doubled.json").write_text(json.dumps([doubled]))
+    append("data/orders.csv", BAD_ORDER * 5)
+    assert results("--rules", "doubled.json", status=1)["volume"]["status"] == "failed"
+    assert "Accepted 10 as the new normal of volume" in shell(accept)[0]

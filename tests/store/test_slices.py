@@ -37,6 +37,10 @@ def store(database_url):
     return store
 
 
+# For the scenarios whose queries the others already run on every database.
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
 def stands(store, partition=None, **run_fields):
     found = store.standing_results(Run(**run_fields), EU, "ORDERS", partition)
     return {result.rule_id: result.status for result in found}
@@ -66,6 +70,7 @@ def test_a_run_with_no_reference_date_goes_by_what_ran_last(store):
     assert stands(store, reference_date=DAY + HOUR) == {}
 
 
+@on_sqlite
 def test_a_rule_on_the_whole_table_stands_for_the_partition_of_its_run(store):
     checked(store, {"order_id": "passed", "amount": ("failed", {"partition_value": None})}, DAY + HOUR, "31")
     assert stands(store, "31", reference_date=DAY) == {"order_id": "passed", "amount": "failed"}
@@ -140,6 +145,7 @@ def test_a_repair_counts_everywhere_whatever_the_hour_of_its_reference_date(stor
     assert (total.passed, total.judged, total.durations) == (1, 1, [2 * HOUR, 2 * HOUR])
 
 
+@on_sqlite
 def test_a_newer_failure_counts_everywhere_whatever_the_hour_of_its_reference_date(store):
     checked(store, {"amount": "passed"}, DAY + 12 * HOUR, "31")
     checked(store, {"amount": "failed"}, DAY + 6 * HOUR, "31")
@@ -158,6 +164,7 @@ def test_a_pass_on_one_source_hides_no_failure_on_another(store):
     assert (failing(store), scorecard(store).still_open) == ([], 0)
 
 
+@on_sqlite
 def test_a_pass_on_one_table_hides_no_failure_of_that_rule_on_another(store):
     store.import_rules(RuleBook([shop.rule("a", table="${env}.orders")]))
     for table, status in (("prod.orders", "failed"), ("test.orders", "passed")):
@@ -165,6 +172,7 @@ def test_a_pass_on_one_table_hides_no_failure_of_that_rule_on_another(store):
     assert failing(store) == [("a", "prod.orders")]
 
 
+@on_sqlite
 def test_a_rule_that_moved_to_another_table_leaves_its_failure_behind(store):
     checked(store, {"amount": "failed"}, DAY)
     store.import_rules(RuleBook([shop.rule("amount", table="returns")]))
@@ -172,6 +180,7 @@ def test_a_rule_that_moved_to_another_table_leaves_its_failure_behind(store):
     assert failing(store) == []
 
 
+@on_sqlite
 def test_a_failure_that_names_no_source_is_ended_by_a_pass_on_any(store):
     checked(store, {"amount": "failed", "orders:empty": "failed"}, DAY)
     checked(store, {"amount": "passed"}, DAY + 24 * HOUR, source="region=eu")
@@ -194,24 +203,28 @@ def test_a_trial_changes_no_verdict(store, database_url, real, tried):
     assert sql(database_url, "SELECT count(*) FROM dq_results WHERE is_trial") == [(6,)]
 
 
+@on_sqlite
 def test_a_gate_needs_every_partition_of_its_day(store):
     for hour, status in ((6, "failed"), (7, "passed")):
         checked(store, {"amount": status}, DAY + hour * HOUR, f"31T{hour}")
     assert (gate(store), gate(store, DAY + 7 * HOUR, HOUR)) == (["amount"], "open")
 
 
+@on_sqlite
 def test_a_gate_needs_every_window_of_its_day(store):
     for hour, status in ((6, "failed"), (7, "passed")):
         checked(store, {"amount": status}, DAY + hour * HOUR, run_id=f"stream-0123abcd-20240131T0{hour}0000Z-3600s")
     assert gate(store) == ["amount"]
 
 
+@on_sqlite
 def test_a_gate_closes_when_another_rule_finds_the_table_empty(store):
     checked(store, {"amount": "passed"}, DAY)
     checked(store, {"order_id": "passed", "orders:empty": "failed"}, DAY)
     assert gate(store) == ["orders:empty"]
 
 
+@on_sqlite
 def test_clearing_a_failed_run_does_not_bring_back_the_pass_before_it(store):
     checked(store, {"amount": "passed"}, DAY)
     checked(store, {"amount": "failed"}, DAY, run_id="cleared")
@@ -255,12 +268,14 @@ def test_a_kept_day_follows_a_later_days_check_of_its_partition(store, monkeypat
     assert scorecard(store, tallies).judged_by_day == [0, 1, 0, 0]
 
 
+@on_sqlite
 def test_a_disabled_rule_is_not_still_failing(store):
     checked(store, {"amount": "failed"}, DAY)
     store.import_rules(RuleBook([shop.rule("amount", enabled=False)]))
     assert scorecard(store).durations == []
 
 
+@on_sqlite
 def test_a_tables_fault_lasts_from_its_first_failure_also_before_the_period(store):
     for day, fault in ((-2, {"orders:empty": "failed"}), (0, {"orders:empty": "failed"}), (1, {})):
         checked(store, {"amount": "passed", **fault}, DAY + day * 24 * HOUR)

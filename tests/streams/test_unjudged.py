@@ -62,7 +62,8 @@ def test_the_operator_tells_of_waiting_rows_though_no_window_closed(started_shop
 def test_a_clean_run_ends_the_fault_and_it_can_be_muted(shop, reason):
     day = NOW - timedelta(days=2)
     run = shop.store.begin_run(Run(started_at=day))
-    found = Findings(1, {"orders": {reason: 1}}, {}, "", []).added_to(Report(run))
+    found = Findings(1, {"orders": {reason: 1}}, {}, "", [], {"orders": "sales"}).added_to(Report(run))
+    assert found.results[0].owner == "sales"
     shop.store.finish_run(Report.judged(run, found.results, found.stats))
     stored_run(shop.store, {"id": "passed"}, 1, reference_date=day)
     scores = dqctl("report", "--config", shop.config, "--by", "table", "--format", "csv").splitlines()

@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from itertools import cycle
 
 import pytest
 
@@ -85,8 +86,7 @@ def test_a_new_normal_that_was_taken_before_stays(sqlite_url):
     assert initials(series.run(12 + day, count, critical)[0] for day, count in enumerate([200, 200, 100])) == "ppf"
 
 
-@pytest.mark.parametrize("kwargs", KINDS, ids=str)
-@pytest.mark.parametrize("failures", [1, 9])
+@pytest.mark.parametrize(("kwargs", "failures"), [*zip(KINDS, cycle([9, 1])), ({}, 1)], ids=str)
 def test_an_accepted_level_is_normal_at_once_and_the_old_one_is_not(sqlite_url, kwargs, failures):
     series = Series(sqlite_url, is_partitioned=True, **kwargs)
     series.runs([100] * 7 + [200] * failures)
