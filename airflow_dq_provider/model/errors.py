@@ -49,6 +49,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"; use one of: {', '.join(by_folded.values())}" if 0 < len(by_folded) <= 25 else ""
 
 
+def suggest_if_alike(name: str, known: Iterable[str]) -> str:
+    """For known names that may be cells. One is quoted only if it says next to nothing that `name` does not."""
+    near = get_close_matches(name.casefold(), by_folded := {each.casefold(): each for each in known}, 1, cutoff=0.82)
+    return suggest(name, (by_folded[each] for each in near))
+
+
 def explain(error: "ValidationError", known_keys: Iterable[str] = ()) -> list[str]:
     """One line for each mistake. Values are left out, as they may be secrets."""
     lines = []

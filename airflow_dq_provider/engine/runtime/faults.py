@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pyspark.errors import AnalysisException, PySparkException
 
 from airflow_dq_provider.checks.refusing import Refusal
-from airflow_dq_provider.model.errors import DQError, RuleError, SparkError
+from airflow_dq_provider.model.errors import DQError, RuleError, SparkError, suggest_if_alike
 from airflow_dq_provider.model.sources import Source
 
 _SPARK_ITSELF = re.compile(
@@ -120,7 +120,14 @@ def cause_of(error: Exception) -> str:
 def first_line(error: Exception) -> str:
     """For errors from before any row is read. The lines after the first hold the plan."""
     line = str(getattr(error, "java_exception", None) or error).strip().partition("\n")[0]
-    return re.sub(r"\s*SQLSTATE: \w+.*|;$", "", line)[:_MAX_LENGTH]
+    return _without_column_list(re.sub(r"\s*SQLSTATE: \w+.*|;$", "", line))[:_MAX_LENGTH]
+
+
+def _without_column_list(line: str) -> str:
+    """Spark lists a table's columns after a name that it cannot resolve. A CSV with no header has cells for names."""
+    if not (found := re.fullmatch(r"(\[(?:UNRESOLVED|CANNOT_RESOLVE)_.*?`([^`]*)`[^`]*?)\. [^.`]*(\[`.*)", line)):
+        return line
+    return found[1] + suggest_if_alike(found[2], re.findall("`([^`]*)`", found[3]))
 
 
 def _text_of(error: Exception) -> str:
