@@ -141,6 +141,8 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
         "spark.sql.caseSensitive": str(settings.case_sensitive).lower(),
         "spark.sql.variable.substitute": "false",
         "spark.sql.csv.parser.columnPruning.enabled": "false",  # Or a record with too few cells goes unnoticed.
+        # A source's filter would skip rows by the statistics of decimals, which some writers got wrong.
+        "spark.sql.parquet.filterPushdown.decimal": "false",
     }
     if pyspark.__version__ < "4":  # It would refuse the ancient dates of files that Spark did not write.
         options |= {key: spark.conf.get(key, None) or "CORRECTED" for key in _CALENDAR_SETTINGS}

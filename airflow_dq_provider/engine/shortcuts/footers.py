@@ -1,8 +1,10 @@
 """Answering from Parquet footers what they prove: counts of rows and nulls, ranges, and one column above another.
 
-Only whole-number statistics count as proof. Those of floats leave NaN out, and those of text may be cut short.
+Only the statistics of values that are stored as integers count as proof. Those of floats leave NaN out, those of text
+may be cut short, and well-known writers have sorted decimals that are stored as bytes in the wrong order.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,6 +20,8 @@ from airflow_dq_provider.engine.dataset import Dataset
 from airflow_dq_provider.engine.shortcuts.known_schema import HAS_PYARROW, spark_type
 
 _MOST_CHUNKS = 50_000
+# Before its version 6, Arrow could write wrong extremes and null counts for dictionary columns, such as categoricals.
+_UNTRUSTED_WRITER = re.compile(r"parquet-cpp( |-arrow version [0-5]\.)")
 # Before 1900 Spark may move a value from an older writer's calendar.
 _FIRST_DAY = -25_567
 _MICROSECONDS_A_DAY = 86_400_000_000
@@ -80,7 +84,7 @@ def read_footers(dataset: Dataset, files: Iterable[Path], measures: Iterable[Mea
     for file in files:
         try:
             metadata = parquet.read_metadata(file)
-            places = _places(metadata.schema, columns)
+            places = {} if _UNTRUSTED_WRITER.match(metadata.created_by or "") else _places(metadata.schema, columns)
         except (pyarrow.ArrowException, OSError):
             return None
         columns = set(places)
@@ -113,9 +117,8 @@ def _extremes(column: Field, statistics: list[Any]) -> tuple[int, int] | None:
     is_whole = column.kind in (Kind.INTEGER, Kind.DECIMAL, *MOMENTS)
     if not is_whole or not statistics or not all(found.has_min_max for found in statistics):
         return None
-    if statistics[0].physical_type in ("INT96", "BYTE_ARRAY"):
+    if any(found.physical_type not in ("INT32", "INT64") for found in statistics):
         return None
-    raw = [value for found in statistics for value in (found.min_raw, found.max_raw)]
-    steps = [int.from_bytes(value, signed=True) if isinstance(value, bytes) else value for value in raw]
+    steps = [value for found in statistics for value in (found.min_raw, found.max_raw)]
     earliest = _FIRST_DAY * (1 if column.kind is Kind.DATE else _MICROSECONDS_A_DAY)
     return None if column.kind in MOMENTS and min(steps) <= earliest else (min(steps), max(steps))
