@@ -1,22 +1,42 @@
 """What a check may know of a table before any row is read."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.checks.columns import STRING, ColumnType, Field
+from airflow_dq_provider.checks.columns import STRING, ColumnType, Field, Kind
 from airflow_dq_provider.checks.sql import quoted
-from airflow_dq_provider.model.errors import RuleError, suggest
+from airflow_dq_provider.model.errors import RuleError, suggest, suggest_if_alike
 from airflow_dq_provider.model.settings import Settings
 
 if TYPE_CHECKING:
     from pyspark.sql.types import StructField, StructType
 
-_LIKE_A_NAME = re.compile(r"[^\W\d][\w ]*")
+CHAR_LENGTHS = "__CHAR_VARCHAR_TYPE_STRING"  # In a column's metadata: its type as declared, with CHAR and VARCHAR.
+
+
+@dataclass(frozen=True)
+class FileSchema:
+    """The columns that some of a table's files have."""
+
+    files: tuple[str, ...]  # As URLs.
+    schema: "StructType"
+
+
+class Detail(Enum):
+    """How much of the files' schemas a check needs. The types in text files take a read of their rows."""
+
+    NAMES = auto()
+    TYPES = auto()  # A text file of whole numbers has the type of its column, which may be a double.
+    TYPES_OF_EACH_ALONE = auto()  # That file has an integer type.
+
+
+FileSchemas = Callable[[Detail], Sequence[FileSchema]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +48,11 @@ class Table:
     other: Callable[[str], "Table"]  # Its partition, if it has one.
     whole: Callable[[str], "Table"]
     as_written: Mapping[str, str] = field(default_factory=dict)  # Column with a guessed type -> its text's column.
-    missing_column_hint: str = ""  # Given in place of the columns' names, which may then be a row of data.
+    missing_column_hint: str = ""  # Given in place of the columns' names.
+    names_may_be_cells: bool = False  # The names are a CSV's first line, which is data if the header was lost.
+    exact_schema: "StructType | None" = None  # `schema`, with decimals for the doubles that are measured exactly.
+    file_schemas: FileSchemas | None = None  # Set if the files may have other columns than `schema`.
+    mixed_columns: Mapping[str, str] = field(default_factory=dict)  # Column -> how its files disagree on its type.
     is_blank: bool = False  # It has no rows and names no columns, so it may be said to have any.
     identity: object = field(default_factory=object)
 
@@ -54,15 +78,16 @@ class Table:
         return steps
 
     def _remedy_for(self, name: str) -> str:
-        if not self.missing_column_hint:
-            return suggest(name, self.column_names) or "; correct the name"
-        near = suggest(name, filter(_LIKE_A_NAME.fullmatch, self.column_names))
-        return near if near.startswith("; did you mean") else self.missing_column_hint
+        near = (suggest_if_alike if self.names_may_be_cells else suggest)(name, self.column_names)
+        return near or self.missing_column_hint or "; correct the name"
 
     def column(self, name: str) -> Field:
         if self.is_blank:
             return Field("CAST(NULL AS STRING)", type=STRING, label=f"column {name!r}", path=(name,))
         steps = self.steps_to(name)
+        if disagreement := self.mixed_columns.get(steps[0].name):
+            raise RuleError(f"table {self.name!r}: {disagreement}")
+        steps = self._find(name, self._exact_by_name) or steps
         path = tuple(step.name for step in steps)
         column_type = ColumnType.of(steps[-1].dataType, _char_length(steps))
         return Field(".".join(map(quoted, path)), type=column_type, label=f"column {name!r}", path=path)
@@ -71,13 +96,24 @@ class Table:
         """The column as its file spells it, where its type was only guessed: `007` stays three characters."""
         column = self.column(name)
         twin = self.as_written.get(column.path[0])
-        return Field(quoted(twin), type=STRING, label=column.label, path=(twin,)) if twin else column
+        if twin:
+            return Field(quoted(twin), type=STRING, label=column.label, path=(twin,))
+        is_number = (column.type.element or column.type).kind is Kind.DECIMAL
+        if not is_number or (known := self.steps_to(name)[-1].dataType).simpleString() == column.type.name:
+            return column
+        # The decimal in which a double is measured has zeros that the file never had.
+        public = ColumnType.of(known)
+        return Field(f"CAST({{}} AS {public.name})", (column,), type=public, label=column.label, path=column.path)
 
     @cached_property
     def _by_name(self) -> dict[str, list["StructField"]]:
         return self._index(self.schema.fields)
 
-    def _index(self, fields: Sequence["StructField"]) -> dict[str, list["StructField"]]:
+    @cached_property
+    def _exact_by_name(self) -> dict[str, list["StructField"]]:
+        return self._index(self.exact_schema or ())
+
+    def _index(self, fields: Iterable["StructField"]) -> dict[str, list["StructField"]]:
         index: dict[str, list[StructField]] = {}
         for each in fields:
             index.setdefault(self.folded(each.name), []).append(each)
@@ -98,7 +134,7 @@ class Table:
 
 def _char_length(steps: Sequence["StructField"]) -> int:
     """0 unless the field, or its elements, were declared CHAR(n). Spark notes that on the top-level column alone."""
-    if not (declared := steps[0].metadata.get("__CHAR_VARCHAR_TYPE_STRING")):
+    if not (declared := steps[0].metadata.get(CHAR_LENGTHS)):
         return 0
     start = "^" if len(steps) == 1 else f"[<,]{re.escape(steps[-1].name)}:"
     found = re.search(rf"{start}(?:array<)?char\((\d+)\)", declared)

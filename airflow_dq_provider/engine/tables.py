@@ -8,10 +8,10 @@ from datetime import datetime
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.engine.dataset import Dataset, Reading
+from airflow_dq_provider.engine.dataset import Dataset, Reading, own_schema, public_field
 from airflow_dq_provider.engine.reading import partitions
+from airflow_dq_provider.engine.reading.file_schemas import file_schemas_of
 from airflow_dq_provider.engine.reading.sources import (
     read_all_of,
     read_catalog_table,
@@ -41,6 +41,7 @@ class Tables:
         self.source_names = [*frames, *settings.sources]
         self.text_columns: dict[str, set[str]] = defaultdict(set)
         self._frames = frames
+        self._named_by_first_line: set[str] = set()
         self._keys = {name.lower(): name for name in self.source_names} | {name: name for name in self.source_names}
         self._opened: dict[object, Dataset | RuleError] = {}
         self._datasets: dict[object, Dataset] = {}
@@ -82,16 +83,22 @@ class Tables:
         return opened
 
     def register(self, name: str, reading: Reading) -> Dataset:
-        schema = StructType([field for field in reading.frame.schema if not field.name.startswith(HIDDEN_PREFIX)])
+        schema = own_schema(reading.frame)
+        if reading.names_may_be_cells or any(parent.table.names_may_be_cells for parent in reading.parents):
+            self._named_by_first_line.add(self.key(name))  # So is what its drop rules leave of it.
         table = Table(
             name,
-            schema,
+            StructType([*map(public_field, schema)]),
             self.settings,
             self.reference_date,
             other=lambda other_name: self.open(other_name).table,
             whole=lambda other_name: self._for_look_ups(other_name).table,
             as_written=reading.as_written,
             missing_column_hint=reading.missing_column_hint,
+            names_may_be_cells=self.key(name) in self._named_by_first_line,
+            exact_schema=schema,
+            file_schemas=file_schemas_of(reading),
+            mixed_columns=reading.mixed_columns,
             is_blank=reading.is_blank,
         )
         self._datasets[table.identity] = Dataset(

@@ -93,7 +93,7 @@ def test_other_sources_and_those_that_cannot_be_read(spark, tmp_path):
     cases = [
         (is_one("swapped"), unexpected(0)),
         (is_one("renamed"), error("the schema has c")),
-        (is_one("mixed"), error("its header is not that of the other files")),
+        (is_one("mixed"), unexpected(0)),
         (is_one("corrupt.parquet"), error("cannot be read")),
         (is_one("absent.csv"), error("PATH_NOT_FOUND")),
         (rule("column_to_exist", "a", "empty.csv"), {"status": "failed", "message": "the file is empty"}),

@@ -94,10 +94,10 @@ def test_what_cannot_be_read_as_meant_names_its_cause(spark, tmp_path):
         "comma": ({".csv": "id;amount\n1;1,5\n"}, "locale"),
         "latin": ({".csv": "id,v\n1,Müller\n".encode("cp1252")}, "encoding"),
         "wide": ({".csv": "id,v\n1,a\n".encode("utf-16")}, "encoding"),
-        "endings": ({".csv": "id,v\r\n1,a\r\n2,b\n3,c\n"}, "end all lines alike"),
+        "returns": ({".csv": "id,v\n1,a\r2,b\n"}, "end all lines alike"),
         "quotes": ({".csv": 'id,v,w\n1,"oops,x\n,b,x\n4,"again,x\n'}, "never close"),
         "parted": ({"/n=1/a.csv": 'id,v\n1,"oops\n,b\n'}, "never close"),
-        "swapped": ({"/a.csv": "ID,Lo,Hi\n1,1,9\n", "/b.csv": "ID,Hi,Lo\n2,1,9\n"}, "its header is not that of"),
+        "stranger": ({"/a.csv": "ID,Lo,Hi\n1,1,9\n", "/b.csv": "2,1,9\n3,1,9\n"}, "its header is not that of"),
         "headless": ({".csv": "ann@example.com,4111111111111111\nbob@example.com,42\n"}, "header to false"),
         "nested": ({"/a.csv": "id\n1\n", "/late/b.csv": "id\n2\n"}, "late/b.csv; move that file, or set the option"),
         "lines": ({"/a.text": "1\n", "/late/b.text": "2\n"}, "late/b.text; move that file"),
@@ -112,7 +112,7 @@ def test_what_cannot_be_read_as_meant_names_its_cause(spark, tmp_path):
         "mixed": ({"/a.json": '[\n{"id": 1, "more": "text"}\n]', "/b.json": '{"id": 3}\n{}'}, "mixed/b.json"),
     }
     files = {name + rest: content for name, (parts, _) in cases.items() for rest, content in parts.items()}
-    schemas = {"comma": {"schema": "id INT, amount DECIMAL(9,2)"}, "swapped": {"schema": "id INT, lo INT, hi INT"}}
+    schemas = {"comma": {"schema": "id INT, amount DECIMAL(9,2)"}}
 
     found = faults(run(spark, tmp_path, files, schemas))
 

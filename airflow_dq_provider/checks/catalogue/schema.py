@@ -1,20 +1,23 @@
-"""Columns and their types. These read no rows."""
+"""Columns and their types, which must hold for every file of a table."""
 
 import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field
 
 from airflow_dq_provider.checks.base import CheckConfig, Conditional, Evaluation, Outcome, Ranged, judged
 from airflow_dq_provider.checks.bounds import Bounds
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.table import Detail, FileSchema, Table
+from airflow_dq_provider.checks.type_names import declared_type, is_named
 from airflow_dq_provider.model.errors import RuleError
 
 _TYPE_NAME_REMEDY = "name a class of pyspark.sql.types, such as IntegerType or NumericType"
-_SQL_SYNONYMS = {"integer": "int", "long": "bigint", "short": "smallint", "byte": "tinyint", "real": "float"}
-_SQL_SYNONYMS |= {"numeric": "decimal", "dec": "decimal", "timestamp_ltz": "timestamp"}
+_LIKE_A_NAME = re.compile(r"[^\W\d][\w ]*")
 
 
 def _class_name(name: str) -> str:
@@ -24,12 +27,39 @@ def _class_name(name: str) -> str:
 
 
 class SchemaCheck(CheckConfig):
+    needs: ClassVar[Detail] = Detail.NAMES
+
     def judge(self, table: Table) -> Outcome:
         raise NotImplementedError
 
     def evaluate(self, table: Table) -> Evaluation:
         yield ()
-        return self.judge(table)
+        if not table.file_schemas or not (groups := table.file_schemas(self.needs)):
+            return self.judge(table)
+        outcomes = self._judge_files(table, groups)
+        failures = [(group, outcome) for group, outcome in zip(groups, outcomes, strict=True) if not outcome.success]
+        if not failures or sum(len(group.files) for group in groups) == 1:
+            return outcomes[0]
+        group, outcome = failures[0]
+        if self.needs is Detail.TYPES and len(failures) == len(groups):
+            # One text file can widen a column's type for all, so look for a file that fails by itself.
+            alone = table.file_schemas(Detail.TYPES_OF_EACH_ALONE)
+            blamed = [pair for pair in zip(alone, self._judge_files(table, alone), strict=True) if not pair[1].success]
+            group, outcome = next((pair for pair in blamed if pair[1] == outcome), (blamed or failures)[0])
+        return replace(outcome, message=f"in {unquote(group.files[0])}, {outcome.message}")
+
+    def _judge_files(self, table: Table, groups: Sequence[FileSchema]) -> list[Outcome]:
+        """A rule that cannot be judged on some files fails there. It is an error if no file has what it needs."""
+        outcomes, errors = [], []
+        for group in groups:
+            try:
+                outcomes.append(self.judge(replace(table, schema=group.schema)))
+            except RuleError as error:
+                outcomes.append(Outcome(False, str(error)))
+                errors.append(error)
+        if errors and len(errors) == len(groups):
+            raise errors[0]
+        return outcomes
 
 
 @register_check_config("expect_column_to_exist")
@@ -72,7 +102,7 @@ class ColumnsInOrder(SchemaCheck):
 
     def judge(self, table: Table) -> Outcome:
         faults = _name_faults(table, self.column_list, exact=True, ordered=True)
-        return Outcome(not faults, "; ".join(faults), table.column_names)
+        return Outcome(not faults, "; ".join(faults), _shown_names(table, self.column_list))
 
 
 @register_check_config("expect_table_columns_to_match_set")
@@ -84,7 +114,7 @@ class ColumnsInSet(SchemaCheck):
 
     def judge(self, table: Table) -> Outcome:
         faults = _name_faults(table, self.column_set, exact=self.exact_match, ordered=False)
-        return Outcome(not faults, "; ".join(faults), sorted(table.column_names))
+        return Outcome(not faults, "; ".join(faults), sorted(_shown_names(table, self.column_set)))
 
 
 @register_check_config("expect_table_schema_to_match")
@@ -95,32 +125,40 @@ class SchemaMatches(SchemaCheck):
     exact_match: bool = True
     ordered: bool = False
 
+    needs = Detail.TYPES
+
     def judge(self, table: Table) -> Outcome:
         faults = _name_faults(table, list(self.columns), exact=self.exact_match, ordered=self.ordered)
-        observed = {field.name: field.dataType.simpleString() for field in table.schema}
-        actual = {table.folded(name): type_name for name, type_name in observed.items()}
+        actual = {table.folded(field.name): field for field in table.schema}
         for name, wanted in self.columns.items():
             found = actual.get(table.folded(name))
-            # A bare `decimal` or `array` stands for any of its kind.
-            if found and _canonical(wanted) not in (_canonical(found), re.split("[(<]", found)[0]):
-                faults.append(f"{name} is {found}, not {wanted}")
-        return Outcome(not faults, "; ".join(faults), observed)
+            # Spark reads VARCHAR(30) as a string, so the column is both.
+            if found and not any(
+                is_named(wanted, each) for each in (declared_type([found]), found.dataType.simpleString())
+            ):
+                faults.append(f"{name} is {declared_type([found])}, not {wanted}")
+        types = (declared_type([field]) for field in table.schema)
+        return Outcome(not faults, "; ".join(faults), dict(zip(_shown_names(table, self.columns), types, strict=True)))
 
 
 class TypeCheck(SchemaCheck):
     column: str
 
+    needs = Detail.TYPES
+
     def judge_type(self, table: Table, names: list[str] | None) -> Outcome:
         from pyspark.sql import types
 
-        actual = table.steps_to(self.column)[-1].dataType
+        steps = table.steps_to(self.column)
+        actual = steps[-1].dataType
+        padding = {"char": types.CharType, "varchar": types.VarcharType}.get(declared_type(steps).partition("(")[0])
         found: list[Any] = [getattr(types, name, None) for name in names or ()]
         classes = tuple(each for each in found if isinstance(each, type) and issubclass(each, types.DataType))
         if names is not None and not classes:
             raise RuleError(f"unknown type {', '.join(names)}; {_TYPE_NAME_REMEDY}")
         observed = type(actual).__name__
         message = f"the type is {observed}, not {' or '.join(names or ())}"
-        return Outcome(names is None or isinstance(actual, classes), message, observed)
+        return Outcome(names is None or isinstance(actual, classes) or padding in classes, message, observed)
 
 
 @register_check_config("expect_column_type_to_be")
@@ -156,14 +194,23 @@ class ValuesInTypeList(TypeCheck, TakesRowKwargs):
 
 def _name_faults(table: Table, names: list[str], *, exact: bool, ordered: bool) -> list[str]:
     wanted, actual = [*map(table.folded, names)], [*map(table.folded, table.column_names)]
+    shown = _shown_names(table, names)
     missing = [name for name in names if table.folded(name) not in actual]
-    extra = [name for name in table.column_names if exact and table.folded(name) not in wanted]
+    extra = [label for name, label in zip(actual, shown, strict=True) if exact and name not in wanted]
     faults = [f"{fault}: {', '.join(found)}" for fault, found in (("missing", missing), ("extra", extra)) if found]
     if ordered and not faults and [name for name in actual if name in wanted] != wanted:
-        faults.append(f"the order is {', '.join(table.column_names)}")
+        faults.append(f"the order is {', '.join(shown)}")
+    if missing and shown != table.column_names:
+        faults.append("the first line may be a row of data, so it is not shown; check that the file has its header")
     return faults
 
 
-def _canonical(type_name: str) -> str:
-    bare = re.sub(r"[\s`]", "", type_name.lower())
-    return re.sub(r"\w+\b(?!:)", lambda word: _SQL_SYNONYMS.get(word[0], word[0]), bare)
+def _shown_names(table: Table, expected: Collection[str]) -> list[str]:
+    """The columns' names for a result. A first line that the rule does not bear out as a header gives only places."""
+    names, wanted = table.column_names, set(map(table.folded, expected))
+    found = len(wanted.intersection(map(table.folded, names)))
+    # One match can be chance, as where a cell holds the word "email".
+    is_header = 2 * found >= len(wanted) and (found > 1 or all(map(_LIKE_A_NAME.fullmatch, names)))
+    if is_header or not table.names_may_be_cells:
+        return names
+    return [name if table.folded(name) in wanted else f"(column {place})" for place, name in enumerate(names, 1)]

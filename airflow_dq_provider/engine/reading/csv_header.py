@@ -1,16 +1,57 @@
-"""A CSV's first line: what it says of the file's separator and padding, and of its columns."""
+"""A CSV's first line: what it says of the file's separator, padding and line endings, and of its columns."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
 
 from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField
 
-from airflow_dq_provider.engine.reading.text_files import ENCODING_REMEDY, UNDECODED
+from airflow_dq_provider.checks.sql import TRUE, all_of, sql
+from airflow_dq_provider.engine.reading.listing import COMPRESSED, on_this_machine
+from airflow_dq_provider.engine.reading.text_files import ENCODING_REMEDY, UNDECODED, lines_of
 from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.sources import Source
 
+REMEDY = "remove any title above the header, or if there is no header set the option header to false"
 _SEPARATORS = ",;\t|"
 _UNNAMED = re.compile(r"_c\d+")
+_LIKE_A_VALUE = re.compile(r"[-+.]?\d|(?i:true|false)$")
+_LONGEST_LINE = 2**16
+
+
+def first_lines(
+    spark: SparkSession, source: Source, urls: Sequence[str], comment: str, *, one_is_enough: bool
+) -> dict[str, str]:
+    """Of each file that has one, the first line that is neither blank nor a comment, up to its line feed."""
+    if not any(url.lower().endswith(COMPRESSED) for url in urls) and (files := on_this_machine(spark, urls)):
+        found = ((url, line) for url, file in zip(urls, files, strict=True) if (line := _first_line(file, comment)))
+        return dict(islice(found, 1 if one_is_enough else None))
+    has_text = all_of(sql("value RLIKE {}", r"\S"), sql("NOT startswith(value, {})", comment) if comment else TRUE)
+    lines = lines_of(spark, source, linesep="\n")[0].where(has_text.text)
+    url, line = F.input_file_name().alias("url"), F.substring("value", 1, _LONGEST_LINE).alias("line")
+    if one_is_enough or len(urls) == 1:
+        firsts = lines.select(url, line).take(1)
+    else:
+        place = F.struct(F.input_file_block_start(), F.monotonically_increasing_id()).alias("place")
+        firsts = lines.select(url, line, place).groupBy("url").agg(F.min_by("line", "place")).collect()
+    return {row[0]: row[1] for row in firsts}
+
+
+def _first_line(file: Path, comment: str) -> str:
+    with file.open(encoding="utf-8-sig", errors="replace", newline="\n") as stream:
+        lines = iter(lambda: stream.readline(_LONGEST_LINE), "")
+        found = (line for line in lines if line.strip() and not (comment and line.startswith(comment)))
+        return next(found, "").removesuffix("\n")
+
+
+def line_options(first_line: str) -> dict[str, str]:
+    """Spark takes the first line's ending for that of all. A line feed suits those of both Unix and Windows."""
+    outside_quotes = re.sub(r'"[^"]*"', "", first_line.replace("\0", ""))
+    return {} if "\r" in outside_quotes[:-1] else {"linesep": "\n"}
 
 
 def read_header(spark: SparkSession, path: str, options: dict[str, str]) -> tuple[list[str], dict[str, str]]:
@@ -59,7 +100,7 @@ def may_be_a_title(header: list[str]) -> bool:
     return len(header) == 1 or bool(_UNNAMED.fullmatch(header[-1]))
 
 
-def in_order_of(header: list[str], declared: list[StructField]) -> list[StructField]:
+def in_order_of(header: list[str], declared: list[StructField], *, is_surely_a_header: bool) -> list[StructField]:
     """Spark lays a schema over a file by position. Go by name where the header has the names."""
     by_name = {field.name.lower(): field for field in declared}
     names = [name.lower() for name in header]
@@ -69,4 +110,10 @@ def in_order_of(header: list[str], declared: list[StructField]) -> list[StructFi
     if is_misplaced or len(names) != len(by_name):
         absent = [field.name for key, field in by_name.items() if key not in names]
         raise RuleError(f"the schema has {', '.join(absent)}, and the file's header has not; correct one of them")
+    typed = (name for name, field in zip(header, declared, strict=True) if field.dataType != StringType())
+    if not is_surely_a_header and by_name.keys().isdisjoint(names) and any(map(_LIKE_A_VALUE.match, typed)):
+        raise RuleError(
+            "its first line reads as a row of data, which would be lost as the header; "
+            "set the option header to false, or to true if that line is the header"
+        )
     return declared

@@ -1,13 +1,17 @@
-"""Guessing a CSV's types from all of its cells. Spark's own guess rewrites `01234`, `12F`, `08:30` and long amounts."""
+"""Guessing a text file's types from all of its cells. Spark's own guess rewrites `01234`, `12F` and long amounts."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
 from pyspark.sql import DataFrame, Row, types
 from pyspark.sql import functions as F
 
+from airflow_dq_provider.checks.columns import MOST_DIGITS
+from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, listed, present, sql, untrue
+from airflow_dq_provider.engine.reading.skipped_hours import is_skipped
 from airflow_dq_provider.engine.reading.text_files import UNDECODED
 
 
@@ -18,11 +22,14 @@ class _Cell(IntEnum):
     FLOAT = auto()  # With an exponent, or NaN: it never was exact.
     BOOLEAN = auto()
     DATE = auto()
-    TIMESTAMP = auto()
+    TIMESTAMP = auto()  # With no offset.
+    SKIPPED = auto()  # The same, at a time that the zone's clocks skipped.
+    INSTANT = auto()  # With an offset or a zone.
     UNDECODED = auto()
     TEXT = auto()
 
 
+_FILE = f"{HIDDEN_PREFIX}file"
 _WHOLE, _DAY = r"^-?(0|[1-9]\d*)", r"^\d{4}-\d\d?-\d\d?"
 _PLAIN_NUMBER = r"^-?((0|[1-9]\d*)(\.\d*)?|\.\d+)"
 IS_WHOLE = sql("cell RLIKE {}", rf"{_WHOLE}\z")
@@ -30,6 +37,14 @@ IS_PLAIN_NUMBER = sql("cell RLIKE {}", rf"{_PLAIN_NUMBER}\z")
 IS_BOOLEAN = sql("cell RLIKE {}", r"^(?i:true|false)\z")
 IS_DATE = sql("cell RLIKE {} AND try_cast(cell AS DATE) IS NOT NULL", rf"{_DAY}\z")
 IS_TIMESTAMP = sql("cell RLIKE {} AND try_cast(cell AS TIMESTAMP) IS NOT NULL", rf"{_DAY}[T ]\d\d?:\d\d")
+_HAS_NO_OFFSET = sql("cell RLIKE {}", r"[T ][\d:.]++\z")
+
+
+def is_skipped_in(zone: str) -> Sql:
+    return all_of(is_skipped(Sql("try_cast(cell AS TIMESTAMP_NTZ)"), zone), _HAS_NO_OFFSET)
+
+
+_IS_SKIPPED = Sql("<is skipped>")  # Replaced once the zone is known.
 _KIND = sql(
     f"""CASE
     WHEN {{}} THEN CASE
@@ -40,7 +55,7 @@ _KIND = sql(
         WHEN cell RLIKE {{}} THEN {_Cell.FLOAT}
         WHEN {{}} THEN {_Cell.BOOLEAN}
         WHEN {{}} THEN {_Cell.DATE}
-        WHEN {{}} THEN {_Cell.TIMESTAMP}
+        WHEN {{}} THEN CASE WHEN {{}} THEN {_Cell.SKIPPED} WHEN {{}} THEN {_Cell.TIMESTAMP} ELSE {_Cell.INSTANT} END
         WHEN contains(cell, {{}}) THEN {_Cell.UNDECODED} ELSE {_Cell.TEXT} END
     ELSE {_Cell.TEXT} END""",
     IS_WHOLE,
@@ -50,6 +65,8 @@ _KIND = sql(
     IS_BOOLEAN,
     IS_DATE,
     IS_TIMESTAMP,
+    _IS_SKIPPED,
+    _HAS_NO_OFFSET,
     UNDECODED,
 )
 # Up to 17 digits, mostly after the point, are how programs print a double: 48.053808600000004.
@@ -60,9 +77,11 @@ _MEASURES = (
     f"""max(kind <= {_Cell.FRACTION} AND octet_length(cell) > 15 AND NOT {IS_A_PRINTED_DOUBLE.text} AND
         (try_cast(cell AS DECIMAL(38, 20)) = try_cast(try_cast(cell AS DOUBLE) AS DECIMAL(38, 20))) IS NOT TRUE
     ) AS is_long""",
+    f"max(kind = {_Cell.FRACTION} AND octet_length(cell) > 15 AND {IS_A_PRINTED_DOUBLE.text}) AS is_printed",
     f"max(octet_length(IF(kind = {_Cell.FRACTION}, substring_index(cell, '.', 1), cell))) AS digits",
     f"max(IF(kind = {_Cell.FRACTION} AND contains(cell, '.'), length(substring_index(cell, '.', -1)), 0)) AS scale",
 )
+_LEAST_WHOLE_DIGITS = 9  # Of a fraction's decimal, so that most cells need not be measured for it.
 # The first that holds all of a column's cells.
 _TYPES: list[tuple[set[_Cell], types.DataType]] = [
     (set(), types.StringType()),
@@ -71,7 +90,8 @@ _TYPES: list[tuple[set[_Cell], types.DataType]] = [
     ({_Cell.INT, _Cell.BIGINT, _Cell.FRACTION, _Cell.FLOAT}, types.DoubleType()),
     ({_Cell.BOOLEAN}, types.BooleanType()),
     ({_Cell.DATE}, types.DateType()),
-    ({_Cell.DATE, _Cell.TIMESTAMP}, types.TimestampType()),
+    ({_Cell.DATE, _Cell.TIMESTAMP, _Cell.INSTANT}, types.TimestampType()),
+    ({_Cell.DATE, _Cell.TIMESTAMP, _Cell.SKIPPED}, types.TimestampNTZType()),
 ]
 # Options that spell a type in the user's own way, which only Spark's guess knows.
 SPELLED_BY = {
@@ -86,31 +106,63 @@ SPELLED_BY = {
 @dataclass(frozen=True)
 class Guess:
     type: types.DataType
-    is_untidy: bool = False  # Some cell has spaces around it, or the rest of a line ending.
+    is_untidy: bool = False  # Some cell has spaces around it.
     may_be_undecoded: bool = True
+    public_type: types.DataType | None = None  # Set for numbers that are known as doubles, and measured as decimals.
+    is_sparks: bool = False  # Spark guessed it, by options that say how the type is spelled.
+    has_long_numbers: bool = False  # A double would change some cell.
+
+    @property
+    def known_as(self) -> types.DataType:
+        return self.public_type or self.type
 
 
 Kinds = dict[int, list[Row]]  # By column, a row for each kind of cell in it.
 
 
-def kinds_in(rows: DataFrame, cells: Mapping[int, Sql], passing_over: Sql = FALSE) -> Kinds:
+def kinds_in(rows: DataFrame, cells: Mapping[int, Sql], zone: str, passing_over: Sql = FALSE) -> Kinds:
     """In one scan. `passing_over` tests a `cell` of the column at `place`."""
     found: Kinds = {place: [] for place in cells}
-    if not cells:
-        return found
-    summaries = (
-        rows.selectExpr(f"posexplode(array({listed(cells.values()).text})) AS (pos, cell)")
-        .selectExpr(f"array({listed(cells).text})[pos] AS place", "cell")
-        .where(all_of(present(Sql("cell")), untrue(passing_over)).text)
-        .distinct()  # Cheaper than the patterns, which then also run on every core.
-        .selectExpr("place", "cell AS padded", "trim(cell) AS cell")
-        .selectExpr("*", f"{_KIND.text} AS kind")
-        .groupBy("place", "kind")
-        .agg(*map(F.expr, _MEASURES))
-    )
-    for row in summaries.collect():
+    for row in _summaries(_cells(rows, cells, passing_over), zone) if cells else ():
         found[row.place].append(row)
     return found
+
+
+def guesses_by_file(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dict[tuple[str, int], Guess]:
+    """By URL and place, where a file has any cell."""
+    found = defaultdict(list)
+    for row in _summaries(_cells(rows.withColumn(_FILE, F.input_file_name()), cells, FALSE, _FILE), zone):
+        found[row[_FILE], row.place].append(row)
+    return {key: guess_from(kinds) for key, kinds in found.items()}
+
+
+def guesses_of_arrays(rows: DataFrame, arrays: Sequence[Sql]) -> list[Guess]:
+    """For each array of numbers as text, in one scan."""
+    places = rows.selectExpr(f"posexplode(array({listed(arrays).text})) AS (place, cells)")
+    found = _summaries(places.selectExpr("place", "explode(cells) AS cell").where("cell IS NOT NULL"), "UTC")
+    return [guess_from([row for row in found if row.place == place]) for place in range(len(arrays))]
+
+
+def _cells(rows: DataFrame, cells: Mapping[int, Sql], passing_over: Sql, *keys: str) -> DataFrame:
+    return (
+        rows.selectExpr(*keys, f"posexplode(array({listed(cells.values()).text})) AS (pos, cell)")
+        .selectExpr(*keys, f"array({listed(cells).text})[pos] AS place", "cell")
+        .where(all_of(present(Sql("cell")), untrue(passing_over)).text)
+    )
+
+
+def _summaries(cells: DataFrame, zone: str) -> list[Row]:
+    """A row for each kind of `cell`, and each value of the other columns."""
+    keys = [name for name in cells.columns if name != "cell"]
+    kind = _KIND.rewritten({_IS_SKIPPED: is_skipped_in(zone)}.get)
+    return (
+        cells.distinct()  # Cheaper than the patterns, which then also run on every core.
+        .selectExpr(*keys, "cell AS padded", "trim(cell) AS cell")
+        .selectExpr("*", f"{kind.text} AS kind")
+        .groupBy(*keys, "kind")
+        .agg(*map(F.expr, _MEASURES))
+        .collect()
+    )
 
 
 def is_surely_text(found: list[Row]) -> bool:
@@ -122,8 +174,15 @@ def is_surely_text(found: list[Row]) -> bool:
 def guess_from(found: list[Row]) -> Guess:
     kinds = {row.kind for row in found}
     data_type = next((data_type for held, data_type in _TYPES if kinds <= held), types.StringType())
-    if data_type == types.DoubleType() and _Cell.FLOAT not in kinds:
-        digits, scale = max(row.digits for row in found), max(row.scale for row in found)
-        if any(row.is_long for row in found):
-            data_type = types.DecimalType(digits + scale, scale) if digits + scale <= 38 else types.StringType()
-    return Guess(data_type, any(row.untidy for row in found), _Cell.UNDECODED in kinds)
+    guess = Guess(data_type, any(row.untidy for row in found), _Cell.UNDECODED in kinds)
+    if data_type != types.DoubleType():
+        return guess
+    digits, scale = max(row.digits for row in found), max(row.scale for row in found)
+    is_exact = _Cell.FLOAT not in kinds and digits + scale <= MOST_DIGITS
+    if any(row.is_long for row in found):
+        kept = types.DecimalType(digits + scale, scale) if is_exact else types.StringType()
+        return replace(guess, type=kept, has_long_numbers=True)
+    if not is_exact or any(row.is_printed for row in found):
+        return guess
+    precision = min(max(digits, _LEAST_WHOLE_DIGITS) + scale, MOST_DIGITS)
+    return replace(guess, type=types.DecimalType(precision, scale), public_type=data_type)

@@ -1,14 +1,16 @@
 """Where Spark would read other files than a source's path seems to name."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
-from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
+from airflow_dq_provider.engine.reading import table_formats
+from airflow_dq_provider.engine.reading.listing import listing
 from airflow_dq_provider.engine.runtime.options import lower_keys
 from airflow_dq_provider.engine.runtime.paths import literal_path
 from airflow_dq_provider.engine.runtime.session import has_local_paths
@@ -19,16 +21,20 @@ FILE_FORMATS = ("csv", "json", "parquet", "orc", "text", "avro", "xml")
 
 
 def as_meant(spark: SparkSession, source: Source) -> Source:
-    """A local path that exists is no glob. Any path is refused if Spark would leave out some of the files below it."""
+    """A local path that exists is no glob. Any path is refused if Spark would read other rows than the table's."""
     if source.format not in FILE_FORMATS or not source.path:
         return source
     local = Path(os.path.normpath(Path.cwd() / source.path.removeprefix("file://").removeprefix("file:")))
     if has_local_paths(spark) and os.access(local, os.R_OK):
         source = source.model_copy(update={"path": literal_path(source.path)})
         if _is_plainly_whole(local):
+            table_formats.refuse_local(spark, source, local)
             return source
+    is_chosen = "recursivefilelookup" in lower_keys(source.options)
     with suppress(AnalysisException):  # Reading the source says better what is wrong with its path.
-        if "recursivefilelookup" not in lower_keys(source.options) and (file := _left_out(spark, source)):
+        urls = listing(spark, source, **({} if is_chosen else {"recursivefilelookup": "true"})).inputFiles()
+        table_formats.refuse(spark, source, urls)
+        if not is_chosen and (file := _left_out(spark, source, _paths_of(urls))):
             raise RuleError(
                 f"Spark would leave out {file}; move that file, or set the option recursiveFileLookup: "
                 "true reads every subfolder, and false accepts this"
@@ -46,9 +52,8 @@ def _is_plainly_whole(path: Path) -> bool:
     return not folders or (len(folders) == len(entries) and all("=" in name for name in folders))
 
 
-def _left_out(spark: SparkSession, source: Source) -> PurePosixPath | None:
+def _left_out(spark: SparkSession, source: Source, everything: set[PurePosixPath]) -> PurePosixPath | None:
     """By Spark's own listings, so on any file system. A flat or partitioned folder takes only one."""
-    everything = _files_of(_listing(spark, source, recursivefilelookup="true"))
     if not everything:
         return None
     top = PurePosixPath(os.path.commonpath(everything))
@@ -57,8 +62,8 @@ def _left_out(spark: SparkSession, source: Source) -> PurePosixPath | None:
     in_partitions = {file for file in everything if "=" in str(file.parent).removeprefix(str(root))}
     if named == [root] and (in_partitions == everything or all(root in (file, file.parent) for file in everything)):
         return None
-    as_read = _listing(spark, source)
-    read = _files_of(as_read)
+    as_read = listing(spark, source)
+    read = _paths_of(as_read.inputFiles())
     if len(as_read.columns) > 1:  # Spark lists the files beside partition folders, and does not read them.
         read = read & in_partitions or read
     endings = {file.suffix for file in read}
@@ -68,10 +73,5 @@ def _left_out(spark: SparkSession, source: Source) -> PurePosixPath | None:
     return None
 
 
-def _listing(spark: SparkSession, source: Source, **options: str) -> DataFrame:
-    """As text, for which Spark opens no file. Any column after the first is named by folders."""
-    return spark.read.load(source.path, "text", f"{HIDDEN_PREFIX}line STRING", **lower_keys(source.options), **options)
-
-
-def _files_of(listing: DataFrame) -> set[PurePosixPath]:
-    return {PurePosixPath(unquote(urlsplit(url).path)) for url in listing.inputFiles()}
+def _paths_of(urls: Iterable[str]) -> set[PurePosixPath]:
+    return {PurePosixPath(unquote(urlsplit(url).path)) for url in urls}

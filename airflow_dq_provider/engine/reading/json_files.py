@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructField
+from pyspark.sql.types import StructField, StructType
 
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, sql, untrue
-from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, listed, present, sql, untrue
+from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading, public_field
+from airflow_dq_provider.engine.reading.json_numbers import exact_types
+from airflow_dq_provider.engine.reading.json_schemas import JsonSchemas
+from airflow_dq_provider.engine.reading.listing import COMPRESSED, data_files
+from airflow_dq_provider.engine.reading.skipped_hours import search_for_skipped
 from airflow_dq_provider.engine.reading.text_files import (
     COMMA_REMEDY,
     MARKING,
@@ -25,66 +30,101 @@ from airflow_dq_provider.model.sources import Source
 
 _ONE_LAYOUT = "write one object a line in every file, or one array in each"
 _COMMA_IN_A_NUMBER = r'"(?=[-+.,\deE]*+")[^"]*?(\d,|,\d)'
-_WORDS_IN_A_DATE = re.compile("MMM|LLL|[EGaz]")
-# Spark reads the first value of a line or file, and silently passes over the rest. Its reader takes NaN, and its
-# functions do not.
-_STRICT = sql("regexp_replace(regexp_replace(value, {}, ''), 'NaN|Infinity', '1')", r"^\uFEFF|,\s*\z")
-_IS_NOT_ONE_VALUE = sql("NOT json_array_length(concat('[', {}, ']')) <=> 1", _STRICT)
-_HAS_MORE_AFTER_A_VALUE = all_of(
-    sql("value RLIKE {}", r"^\uFEFF?\s*+(?!\{[^{}]*+\}\s*$)[{\[]"),  # One flat object needs no parsing.
-    _IS_NOT_ONE_VALUE,
-    sql("get_json_object({}, {}) IS NOT NULL", _STRICT, "$"),
-)
+_SIGN_REMEDY = "for numbers in quotes with a plus or an exponent, set the option locale to en-US"
+_WIDE_ENCODING = re.compile(r"(x-)?utf-?(16|32)", re.IGNORECASE)
+# English words, and Swiss numbers, which have a point and no commas.
+_LOCALE_WITHOUT_COMMAS = "en-US-u-rg-chzzzz"
+_TRIMMED = sql("regexp_replace(value, {}, '')", r"^\uFEFF|,\s*\z")
 
 
 def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -> Reading:
     options = lower_keys(source.options) | MARKING
-    lines, from_folders = lines_of(spark, source)
-    is_plain = not streaming and not any(key.startswith(("allow", "encoding", "linesep")) for key in options)
-    if "multiline" not in options or (is_plain and options["multiline"] != "true"):
-        is_one_array, overfull_file = _look_at(lines, _HAS_MORE_AFTER_A_VALUE if is_plain else FALSE)
-        if options.setdefault("multiline", str(is_one_array).lower()) != "true" and overfull_file:
-            raise RuleError(f"{overfull_file} has a line with more text after its JSON value; {_ONE_LAYOUT}")
-    if is_plain and options["multiline"] == "true":
-        files = lines_of(spark, source, whole=True)[0].where(sql("value RLIKE {}", r"\S").text)
-        if found := files.where(_IS_NOT_ONE_VALUE.text).select(F.input_file_name()).head():
-            raise RuleError(f"{found[0]} is not one whole JSON value; {_ONE_LAYOUT}")
+    lines, from_folders = lines_of(spark, source, **{key: options[key] for key in options.keys() & {"linesep"}})
+    urls = [] if streaming else data_files(spark, source, lines)
+    # Spark's text reader knows only UTF-8, which is near enough for any encoding that has ASCII as it is.
+    is_searched = not streaming and not _WIDE_ENCODING.match(options.get("encoding", options.get("charset", "")))
+    options["multiline"] = _choose_layout(spark, source, lines, is_searched=is_searched)
+
+    def read(fields: Iterable[StructField]) -> DataFrame:
+        reader = spark.readStream if streaming and source.declared_schema else spark.read
+        return reader.load(source.path, "json", with_mark(fields), **options)
 
     folder_names = [field.name for field in from_folders]
     if source.declared_schema:
-        fields = parsed_schema(spark, source.declared_schema).fields
-        reader = spark.readStream if streaming else spark.read
+        measured = parsed_schema(spark, source.declared_schema)
     elif options["multiline"] == "true" and "\\" in str(source.path):
         raise RuleError(
             "Spark would guess its types from another file, as its name is a glob; rename it, or give a schema"
         )
     else:
-        guessed, reader = spark.read.load(source.path, "json", **options), spark.read
-        fields = [field for field in guessed.schema if field.name != RAW_RECORD]
+        guessed = spark.read.load(source.path, "json", **options)
         if guessed.columns == folder_names and guessed.isEmpty():
             return blank_file(spark, source)
-    names = [field.name for field in fields if field.name not in folder_names]
-    if not names:
+        # Spark 4 gives a number's own text, if it can go back to it in the file.
+        is_packed = options["multiline"] == "true" and any(url.lower().endswith(COMPRESSED) for url in urls)
+        is_exact = spark.version >= "4" and not is_packed and options.keys().isdisjoint({"encoding", "charset"})
+        fields = [field for field in guessed.schema if field.name != RAW_RECORD]
+        measured = exact_types(fields, read, gives_exact_text=is_exact)
+    public = StructType([*map(public_field, measured)])
+    own = StructType([field for field in public if field.name not in folder_names])
+    if not own:
         raise RuleError("it has no JSON record; write one object a line in UTF-8, or set multiLine or encoding")
+    typed_folders = [public[field.name] if field.name in public.names else field for field in from_folders]
+    file_schemas = JsonSchemas(lines, urls, dict(options), own, typed_folders, bool(source.declared_schema))
     remedies = {_ONE_LAYOUT: raw_record_has(r"^\s*[\[\]]\s*$")}
-    strict = refusing_commas(fields, options)
-    if strict and (not is_plain or not lines.where(sql("value RLIKE {}", _COMMA_IN_A_NUMBER).text).isEmpty()):
+    strict = refusing_commas(public, options) if source.declared_schema else {}  # Guessed decimals have no quotes.
+    if strict and (not is_searched or not lines.where(sql("value RLIKE {}", _COMMA_IN_A_NUMBER).text).isEmpty()):
         options |= strict
         remedies[COMMA_REMEDY] = raw_record_has(_COMMA_IN_A_NUMBER)
-    frame = reader.load(source.path, "json", with_mark(fields), **options)
-    return Reading(frame, "json", True, is_malformed(names), remedies=remedies)
+        remedies[_SIGN_REMEDY] = raw_record_has(r'"(\+[\d.]+|-?[\d.]+[eE][+-]?\d+)"')
+    frame = read(measured)
+    searches = search_for_skipped(own.fields, options, read)
+    malformed = is_malformed(own.names)
+    return Reading(frame, "json", True, malformed, remedies=remedies, searches=searches, file_schemas=file_schemas)
+
+
+def _choose_layout(spark: SparkSession, source: Source, lines: DataFrame, *, is_searched: bool) -> str:
+    """The option multiLine. Spark reads the first value of a line or file, and silently passes over the rest."""
+    options = lower_keys(source.options)
+    is_not_one_value, starts_with_a_value = _tests_of_text({k: v for k, v in options.items() if k.startswith("allow")})
+    multiline = options.get("multiline")
+    if multiline is None or (is_searched and multiline != "true"):
+        is_not_flat = sql("value RLIKE {}", r"^\uFEFF?\s*+(?!\{[^{}]*+\}\s*$)[{\[]")  # A flat object needs no parsing.
+        has_more = all_of(is_not_flat, is_not_one_value, starts_with_a_value)
+        is_one_array, overfull_file = _look_at(lines, has_more if is_searched else FALSE)
+        multiline = multiline or str(is_one_array).lower()
+        if multiline != "true" and overfull_file:
+            raise RuleError(f"{overfull_file} has a line with more text after its JSON value; {_ONE_LAYOUT}")
+    if is_searched and multiline == "true":
+        files = lines_of(spark, source, wholetext="true")[0].where(sql("value RLIKE {}", r"\S").text)
+        if found := files.where(is_not_one_value.text).select(F.input_file_name()).head():
+            raise RuleError(f"{found[0]} is not one whole JSON value; {_ONE_LAYOUT}")
+    return multiline
+
+
+def _tests_of_text(leniencies: Mapping[str, str]) -> tuple[Sql, Sql]:
+    """Whether `value` is anything but one JSON value, and whether it starts with one."""
+    if not leniencies:  # These functions are quicker, but take no options, and unlike the reader no NaN.
+        strict = sql("regexp_replace({}, 'NaN|Infinity', '1')", _TRIMMED)
+        count = sql("json_array_length(concat('[', {}, ']'))", strict)
+        return sql("NOT {} <=> 1", count), sql("get_json_object({}, {}) IS NOT NULL", strict, "$")
+
+    def parsed(text: Sql, kind: str) -> Sql:
+        return sql("from_json({}, {}, map({}))", text, kind, listed(chain.from_iterable(leniencies.items())))
+
+    count = sql("array_size({})", parsed(sql("concat('[', {}, {})", _TRIMMED, "\n]"), "ARRAY<STRING>"))
+    firsts = (present(parsed(_TRIMMED, kind)) for kind in ("MAP<STRING, STRING>", "ARRAY<STRING>"))
+    return sql("NOT {} <=> 1", count), any_of(*firsts)
 
 
 def refusing_commas(fields: Iterable[StructField], options: Mapping[str, str]) -> dict[str, str]:
     """Reader options under which "1,5" is no decimal. By default Spark drops the comma, and reads 15.
 
     Decimals cannot be read as text and cast, as those of a CSV are: Spark 3.5 would pass bare numbers through a double.
-    Swiss numbers have a point and no commas. That parser also refuses "+1" and "1e3", so use it only if need be.
+    The parser for other locales also refuses "+1" and "1e3", so use it only if need be.
     """
     has_decimals = any("decimal(" in field.dataType.simpleString() for field in fields)
-    formats = (value for key, value in options.items() if key.endswith("format"))
-    needs_english = any(_WORDS_IN_A_DATE.search(date_format) for date_format in formats)
-    return {"locale": "de-CH"} if has_decimals and "locale" not in options and not needs_english else {}
+    return {"locale": _LOCALE_WITHOUT_COMMAS} if has_decimals and "locale" not in options else {}
 
 
 def _look_at(lines: DataFrame, is_overfull: Sql) -> tuple[bool, str | None]:

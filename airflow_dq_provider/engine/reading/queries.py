@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from airflow_dq_provider.checks.guard import QUOTED_OR_COMMENT
 from airflow_dq_provider.checks.measures import CommonRows, Query
 from airflow_dq_provider.checks.sql import quoted
-from airflow_dq_provider.engine.dataset import Dataset, own_columns
+from airflow_dq_provider.engine.dataset import Dataset, without_hidden
 from airflow_dq_provider.model.errors import RuleError
 
 if TYPE_CHECKING:
@@ -57,6 +57,6 @@ def frame_of(
         return tables.spark.sql(wrapped), ()
     definitions = ", ".join(f"{quoted(name)} AS (SELECT * FROM {{t{place}}})" for place, name in enumerate(named))
     # Never a frame itself: Spark drops the view that it makes of it, and with that its owner's cache.
-    frames: Any = {f"t{place}": own_columns(each.frame).where("true") for place, each in enumerate(named.values())}
+    frames: Any = {f"t{place}": without_hidden(each.frame).where("true") for place, each in enumerate(named.values())}
     escaped = wrapped.replace("{", "{{").replace("}", "}}")
     return tables.spark.sql(f"WITH {definitions} {escaped}", **frames), tuple(dict.fromkeys(named.values()))

@@ -9,11 +9,13 @@ from pyspark.errors import AnalysisException
 from airflow_dq_provider.checks.guard import check_query
 from airflow_dq_provider.engine.dataset import Reading
 from airflow_dq_provider.engine.reading import kafka, partitions, queries, windows
+from airflow_dq_provider.engine.reading.columnar_files import read_columnar
 from airflow_dq_provider.engine.reading.csv_files import read_delimited
 from airflow_dq_provider.engine.reading.folders import FILE_FORMATS, as_meant
+from airflow_dq_provider.engine.reading.jdbc import read_jdbc
 from airflow_dq_provider.engine.reading.json_files import read_json
+from airflow_dq_provider.engine.reading.table_formats import InsideASinkError
 from airflow_dq_provider.engine.runtime.options import lower_keys
-from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
 from airflow_dq_provider.model.errors import RuleError, suggest
 from airflow_dq_provider.model.partition import Partition
 from airflow_dq_provider.model.placeholders import dated
@@ -23,8 +25,6 @@ if TYPE_CHECKING:
     from airflow_dq_provider.engine.tables import Tables
 
 _STORED = ("MANAGED", "EXTERNAL")
-# Java finds a driver by its URL only if the jar was on the class path at the start.
-_JDBC_DRIVERS = {"jdbc:postgresql": "org.postgresql.Driver", "jdbc:mariadb": "org.mariadb.jdbc.Driver"}
 
 
 def for_the_date(text: str, tables: "Tables") -> str:
@@ -55,8 +55,12 @@ def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
         reading = read_json(tables.spark, source)
     elif source.format == "kafka":
         reading = kafka.decoded(tables.spark.read.load(format="kafka", **kafka.connector_options(source)), source)
+    elif source.format in ("parquet", "orc"):
+        reading = read_columnar(tables.spark, source, case_sensitive=tables.settings.case_sensitive)
+    elif source.format == "jdbc":
+        reading = read_jdbc(tables, source)
     elif source.format:
-        reading = _read_by_format(tables, source)
+        reading = Reading(tables.spark.read.load(source.path, source.format, source.declared_schema, **source.options))
     else:
         reading = read_catalog_table(tables, for_the_date(source.table or key, tables))
     return reading.where(for_the_date(source.filter, tables)) if source.filter else reading
@@ -70,6 +74,8 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
     place = {"path": f"{root}/{partitions.folder_of(partition)}", "options": {"basePath": root, **source.options}}
     try:
         return read_source(tables, key, source.model_copy(update=place))
+    except InsideASinkError:  # Only the sink's log knows which files count, and Spark follows it only from the top.
+        return None
     except AnalysisException as error:
         if "PATH_NOT_FOUND" in str(error) or "UNABLE_TO_INFER_SCHEMA" in str(error):
             return None
@@ -85,31 +91,6 @@ def read_catalog_table(tables: "Tables", name: str) -> Reading:
         remedy = suggest(name, others) or "; name it under `sources`, or with --table NAME=PATH"
         raise RuleError(f"it is neither a source nor in the Spark catalog{remedy}") from None
     return Reading(tables.spark.table(name), is_stored=kind in _STORED)
-
-
-def _read_by_format(tables: "Tables", source: Source) -> Reading:
-    options = source.options
-    if source.format == "jdbc":
-        options = {name.lower(): value for name, value in options.items()}
-        if "query" in options or options.get("dbtable", "").lstrip().startswith("("):
-            queries.require_allowed(tables)
-        options.setdefault("fetchsize", "10000")  # Or a driver may hold the whole table in memory.
-        if driver := _JDBC_DRIVERS.get(":".join(options.get("url", "").split(":")[:2])):
-            options.setdefault("driver", driver)
-    schema = source.declared_schema or known_schema(tables.spark, source)
-    is_files = source.format in ("parquet", "orc")
-    if is_files and source.outputs:  # Or the outputs have only the columns of one file.
-        options = {"mergeschema": "true"} | lower_keys(options)
-    try:
-        frame = tables.spark.read.load(source.path, source.format, schema, **options)
-    except Exception as error:
-        if "TIMESTAMP(NANOS" not in str(error):
-            raise
-        raise RuleError(
-            "Spark cannot read its timestamps in nanoseconds; write them in microseconds (in pandas, with "
-            "coerce_timestamps='us'), or read them as integers with spark.sql.legacy.parquet.nanosAsLong"
-        ) from None
-    return Reading(frame, source.format if is_files else None, is_stored=is_files)
 
 
 def _read_query(tables: "Tables", key: str, text: str) -> Reading:

@@ -1,14 +1,16 @@
 """What reading CSV and JSON have in common: above all, a mark on each record that does not parse."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType, StructField, StructType
+from pyspark.sql.types import DataType, StringType, StructField, StructType
 
-from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql import Sql, listed, quoted, sql
 from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
+from airflow_dq_provider.engine.reading.listing import listing
 from airflow_dq_provider.engine.runtime.options import lower_keys
 from airflow_dq_provider.model.errors import RuleError
 from airflow_dq_provider.model.sources import Source
@@ -17,15 +19,22 @@ MARKING = {"columnnameofcorruptrecord": RAW_RECORD}
 UNDECODED = "\ufffd"  # What a byte becomes that is not of the file's encoding.
 ENCODING_REMEDY = "save the file as UTF-8, or set the option encoding, as to ISO-8859-1 or UTF-16"
 COMMA_REMEDY = "for commas in numbers, set the option locale, as to de-DE"
-_LINE = f"{HIDDEN_PREFIX}line"
-_CHOOSING_FILES = ("basepath", "recursivefilelookup", "pathglobfilter", "modifiedbefore", "modifiedafter", "timezone")
+_CELL_OPTIONS = re.compile(r".*format|locale|timezone|nanvalue|.*inf|enabledatetimeparsingfallback")
 
 
-def lines_of(spark: SparkSession, source: Source, *, whole: bool = False) -> tuple[DataFrame, list[StructField]]:
-    """The source's lines, or whole files, as `value`; and the columns that its folders name. It starts no job."""
-    options = {key: value for key, value in lower_keys(source.options).items() if key in _CHOOSING_FILES}
-    frame = spark.read.load(source.path, "text", f"{_LINE} STRING", wholetext=whole, **options)
-    return frame.select(F.col(_LINE).alias("value")), frame.schema.fields[1:]
+def lines_of(spark: SparkSession, source: Source, **options: str) -> tuple[DataFrame, list[StructField]]:
+    """The source's lines as `value`, and the columns that its folders name. It starts no job."""
+    frame = listing(spark, source, **options)
+    return frame.select(F.col(frame.columns[0]).alias("value")), frame.schema.fields[1:]
+
+
+def decoded_lines(spark: SparkSession, source: Source, lines: DataFrame) -> DataFrame:
+    """Spark's text reader knows only UTF-8. Its CSV reader takes an encoding, and with no quotes a line is one cell."""
+    options = lower_keys(source.options)
+    if not (encoding := options.get("encoding", options.get("charset"))) or encoding.upper() in ("UTF-8", "UTF8"):
+        return lines
+    one_cell = {"encoding": encoding, "multiline": "true", "quote": "", "sep": "\x1f\x1e", "linesep": "\n"}
+    return lines_of(spark, source, format="csv", **one_cell)[0]
 
 
 def blank_file(spark: SparkSession, source: Source) -> Reading:
@@ -45,6 +54,17 @@ def is_malformed(names: Iterable[str]) -> Sql:
 
 def raw_record_has(pattern: str) -> Sql:
     return sql(f"{RAW_RECORD} RLIKE {{}}", pattern)
+
+
+def parsed_cell(text: Sql, kind: DataType, options: Mapping[str, str]) -> Sql:
+    """A cell that was read as text, converted as the file's reader would have. It is null if it does not parse."""
+    given = {key: value for key, value in options.items() if _CELL_OPTIONS.fullmatch(key)} | {"sep": "\x1f"}
+    pairs = listed(chain.from_iterable(given.items()))
+    return sql("from_csv({}, {}, map({})).cell", text, f"cell {kind.simpleString()}", pairs)
+
+
+def with_text(fields: Iterable[StructField], names: Collection[str]) -> list[StructField]:
+    return [StructField(field.name, StringType()) if field.name in names else field for field in fields]
 
 
 def with_mark(schema: Iterable[StructField]) -> StructType:

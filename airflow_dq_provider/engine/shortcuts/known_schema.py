@@ -13,7 +13,7 @@ from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.model.sources import Source
 
 HAS_PYARROW = find_spec("pyarrow") is not None  # The Spark side does not require it.
-_WRITTEN_BY_SPARK = b"org.apache.spark.sql.parquet.row.metadata"
+WRITTEN_BY_SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 _PLAIN_TYPES = {
     "bool": types.BooleanType(),
     "int8": types.ByteType(),
@@ -48,7 +48,7 @@ def known_schema(spark: SparkSession, source: Source) -> types.StructType | None
         if not file:
             return None
         schema = parquet.read_schema(file)
-        if written := (schema.metadata or {}).get(_WRITTEN_BY_SPARK):
+        if written := (schema.metadata or {}).get(WRITTEN_BY_SPARK):
             return types.StructType.fromJson(json.loads(written))
     except (pyarrow.ArrowException, OSError, ValueError):
         return None

@@ -3,12 +3,12 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.reading.listing import on_this_machine
 from airflow_dq_provider.engine.runtime.session import is_local
 
 SMALL_BYTES = 4 * 2**20
@@ -51,11 +51,10 @@ def are_small(files: tuple[Path, ...]) -> bool:
 
 def local_files(frame: DataFrame) -> tuple[Path, ...]:
     """Empty unless they are few, and all on this machine."""
-    if not is_local(frame.sparkSession):  # A file: path is then not ours to open.
+    if not is_local(frame.sparkSession):  # Spare the listing.
         return ()
-    urls = [urlsplit(url) for url in frame.inputFiles()]
-    files = tuple(Path(unquote(url.path)) for url in urls if url.scheme == "file")
-    return files if len(files) == len(urls) <= _MOST_FILES and all(map(Path.is_file, files)) else ()
+    urls = frame.inputFiles()
+    return on_this_machine(frame.sparkSession, urls) if len(urls) <= _MOST_FILES else ()
 
 
 def _are_all_read(files: tuple[Path, ...]) -> bool:

@@ -1,0 +1,131 @@
+"""Reading Parquet and ORC, with the columns of all of a source's files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cache, reduce
+from typing import cast
+from urllib.parse import unquote
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, NullType, StructField, StructType
+
+from airflow_dq_provider.checks.sql import quoted
+from airflow_dq_provider.checks.table import Detail, FileSchema
+from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.engine.reading.columnar_schemas import alike_by_spark, alike_here, schemas_of
+from airflow_dq_provider.engine.reading.file_schemas import with_folders
+from airflow_dq_provider.engine.reading.listing import data_files, listing, rows_from
+from airflow_dq_provider.engine.reading.orc_times import with_wall_clocks
+from airflow_dq_provider.engine.reading.schema_merging import Folding, as_stored, merged_fields
+from airflow_dq_provider.engine.reading.text_files import with_text
+from airflow_dq_provider.engine.runtime.session import is_connect
+from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
+from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.sources import Source
+
+_CANNOT_MERGE = re.compile("CANNOT_MERGE|Failed (to merge|merging)")
+
+
+def read_columnar(spark: SparkSession, source: Source, *, case_sensitive: bool) -> Reading:
+    try:
+        return _read(spark, source, str if case_sensitive else str.lower)
+    except Exception as error:
+        if "TIMESTAMP(NANOS" not in str(error):
+            raise
+        raise RuleError(
+            "Spark cannot read its timestamps in nanoseconds; write them in microseconds (in pandas, with "
+            "coerce_timestamps='us'), or read them as integers with spark.sql.legacy.parquet.nanosAsLong"
+        ) from None
+
+
+def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
+    options = {key: value for key, value in source.options.items() if key.lower() != "mergeschema"}
+    source = source.model_copy(update={"options": options})
+    frame = _load(spark, source, source.declared_schema or known_schema(spark, source))
+    urls = data_files(spark, source, frame)
+    alike = None if source.declared_schema else alike_here(spark, source, urls)
+    is_uniform = alike is not None and len(alike) < 2
+
+    @cache
+    def stored() -> list[FileSchema]:
+        groups = alike or alike_here(spark, source, urls) or alike_by_spark(spark, source, urls)
+        return schemas_of(spark, source, groups)
+
+    whole = frame.schema if is_uniform or source.declared_schema else None if alike else _merged_by_spark(spark, source)
+
+    def read(as_text: Collection[str]) -> Reading:
+        if whole is None:
+            parts = [replace(each, schema=StructType(with_text(each.schema, as_text))) for each in stored()]
+            return _read_in_parts(spark, source, parts, folded)
+        schema = StructType(with_text(whole, as_text))
+        # Over Spark Connect, a read with no schema would work one out again for each query.
+        is_ready = schema == frame.schema and not is_connect(spark)
+        return Reading(frame if is_ready else _load(spark, source, schema), source.format, True)
+
+    reading = with_wall_clocks(source, urls, read) if source.format == "orc" else read(())
+
+    def file_schemas(_: Detail) -> list[FileSchema]:
+        if is_uniform and whole:
+            return [FileSchema(files, whole) for files in alike or ()]
+        common = {folded(field.name): field for field in reading.frame.schema}
+        from_folders = [common[folded(name)] for name in listing(spark, source).columns[1:]]
+
+        def typed(field: StructField) -> StructField:
+            return common.get(folded(field.name), field) if field.dataType == NullType() else field
+
+        return [replace(each, schema=with_folders(map(typed, each.schema), from_folders)) for each in stored()]
+
+    return replace(reading, file_schemas=file_schemas)
+
+
+def _load(spark: SparkSession, source: Source, schema: StructType | str | None, **options: str) -> DataFrame:
+    return spark.read.load(source.path, source.format, schema, **source.options, **options)
+
+
+def _merged_by_spark(spark: SparkSession, source: Source) -> StructType | None:
+    """In one job, which reads only footers. None if the files disagree on a type."""
+    try:
+        return _load(spark, source, None, mergeSchema="true").schema
+    except Exception as error:
+        if _CANNOT_MERGE.search(str(error)):
+            return None
+        raise
+
+
+def _read_in_parts(spark: SparkSession, source: Source, stored: Sequence[FileSchema], folded: Folding) -> Reading:
+    """Each file in its own types, and then cast. Spark's readers refuse most other types, or make nulls of them."""
+    columns = merged_fields([each.schema for each in stored], folded)
+    mixed = {field.name: _disagreement(field.name, stored, folded) for field, is_sound in columns if not is_sound}
+    if mixed and source.outputs:
+        raise RuleError(next(iter(mixed.values())))
+    common = StructType([field for field, _ in columns])
+    files_read_as: dict[DataType, list[str]] = defaultdict(list)
+    for each in stored:
+        files_read_as[as_stored(common, each.schema, folded)] += each.files
+    every_file, parts = [url for each in stored for url in each.files], []
+    for schema, urls in files_read_as.items():
+        typed = StructType([field for field in cast(StructType, schema) if field.dataType != NullType()])
+        part = rows_from(_load(spark, source, typed), urls, every_file)
+        found = {field.name: field.dataType for field in part.schema}
+        own = [_as_common(field, found.pop(field.name, None)) for field in common]
+        parts.append(part.select(*own, *map(quoted, found)))  # The rest are named by folders.
+    return Reading(reduce(lambda a, b: a.union(b), parts), source.format, True, mixed_columns=mixed)
+
+
+def _as_common(field: StructField, found: DataType | None) -> Column:
+    column = F.lit(None) if found is None else F.col(quoted(field.name))
+    return column if found == field.dataType else column.cast(field.dataType).alias(field.name)
+
+
+def _disagreement(name: str, stored: Sequence[FileSchema], folded: Folding) -> str:
+    kinds = {
+        field.dataType.simpleString(): unquote(each.files[0])
+        for each in reversed(stored)
+        for field in each.schema
+        if folded(field.name) == folded(name) and field.dataType != NullType()
+    }
+    places = " and ".join(f"{kind} in {file}" for kind, file in sorted(kinds.items())[:3])
+    return f"column {name!r} is {places}; write all files with one type"

@@ -1,0 +1,102 @@
+"""The schema of each Parquet or ORC file. Asking Spark for one takes a job, so like files are grouped first."""
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from pathlib import Path
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import IntegerType, NullType, StructField, StructType
+
+from airflow_dq_provider.checks.sql import Sql, quoted, sql
+from airflow_dq_provider.checks.table import FileSchema
+from airflow_dq_provider.engine.reading.file_schemas import grouped
+from airflow_dq_provider.engine.reading.listing import (
+    ignores_corrupt_files,
+    on_this_machine,
+    path_of,
+    rows_from,
+    whole_files,
+)
+from airflow_dq_provider.engine.runtime.threads import side_by_side
+from airflow_dq_provider.engine.shortcuts.known_schema import HAS_PYARROW, WRITTEN_BY_SPARK
+from airflow_dq_provider.model.sources import Source
+
+_SMALL_BYTES = 8 * 2**20  # Up to this size, reading a whole file for its footer is quicker than a job of its own.
+_FEW_FILES = 4
+# A Parquet file ends with its footer, the footer's length (four bytes, the least first) and "PAR1".
+_FOOTER_LENGTH = "CAST(conv(hex(concat({})), 16, 10) AS INT)".format(
+    ", ".join(f"substring(content, -{place}, 1)" for place in range(5, 9))
+)
+_FOOTER = Sql(f"decode(substring(content, -8 - {_FOOTER_LENGTH}), 'ISO-8859-1')")
+# The footer is Thrift, and starts with the schema. The first bytes 00 16 end the schema and begin the count of rows.
+_SCHEMA_BYTES = sql("substring_index({}, {}, 1)", _FOOTER, "\x00\x16")
+
+
+def alike_here(spark: SparkSession, source: Source, urls: Sequence[str]) -> list[tuple[str, ...]] | None:
+    """The files that surely have the same schema. None unless their footers can be read without Spark."""
+    if len(urls) < 2:
+        return [tuple(urls)] if urls else []
+    if not (HAS_PYARROW and (files := on_this_machine(spark, urls))):
+        return None
+    return grouped({url: _schema_key(file, str(source.format)) for url, file in zip(urls, files, strict=True)})
+
+
+def alike_by_spark(spark: SparkSession, source: Source, urls: Sequence[str]) -> list[tuple[str, ...]]:
+    keys = {url: url for url in urls}
+    if source.format == "parquet" and len(urls) > _FEW_FILES:
+        small = whole_files(spark, source).where(f"length <= {_SMALL_BYTES}")
+        key = f"IF(substring(content, -4) = CAST('PAR1' AS BINARY), sha2({_SCHEMA_BYTES.text}, 256), url)"
+        keys |= {url: digest for url, digest in small.selectExpr("url", key).collect() if url in keys}
+    return grouped(keys)
+
+
+def schemas_of(spark: SparkSession, source: Source, groups: Sequence[tuple[str, ...]]) -> list[FileSchema]:
+    """Without the columns that folders name."""
+    found = side_by_side(spark, partial(_schema_of, spark, source), [files[0] for files in groups])
+    by_url = {url: schema for files, schema in zip(groups, found, strict=True) if schema for url in files}
+    keys = {id(schema): schema.json() for schema in found if schema}
+    distinct = [
+        FileSchema(files, by_url[files[0]]) for files in grouped({url: keys[id(by_url[url])] for url in by_url})
+    ]
+    return [_with_untyped_nulls(spark, source, each, distinct) for each in distinct]
+
+
+def _schema_of(spark: SparkSession, source: Source, url: str) -> StructType | None:
+    options = {key: value for key, value in source.options.items() if key.lower() != "basepath"}
+    try:
+        return spark.read.load(path_of(url), source.format, **options).schema
+    except AnalysisException as error:
+        may_have_none = source.format == "orc" or ignores_corrupt_files(source)
+        if may_have_none and "UNABLE_TO_INFER_SCHEMA" in str(error):
+            return None
+        raise
+
+
+def _with_untyped_nulls(spark: SparkSession, source: Source, own: FileSchema, all_: Sequence[FileSchema]) -> FileSchema:
+    """pandas gives a column of nulls alone no type, and Spark reads that as INT. It takes the other files' type."""
+    others = {field.name for each in all_ for field in each.schema if field.dataType != IntegerType()}
+    doubtful = [field for field in own.schema if field.dataType == IntegerType() and field.name in others]
+    if not doubtful:
+        return own
+    whole = spark.read.load(source.path, source.format, StructType(doubtful), **source.options)
+    rows = rows_from(whole, own.files, [url for each in all_ for url in each.files])
+    counts = rows.agg(*(F.count(quoted(field.name)) for field in doubtful)).collect()[0]
+    untyped = {field.name for field, count in zip(doubtful, counts, strict=True) if not count}
+    fields = [StructField(field.name, NullType()) if field.name in untyped else field for field in own.schema]
+    return FileSchema(own.files, StructType(fields))
+
+
+def _schema_key(file: Path, file_format: str) -> Hashable:
+    import pyarrow
+    from pyarrow import orc, parquet
+
+    try:
+        if file_format == "orc":
+            return orc.ORCFile(file).schema.serialize().hex(), None
+        footer = parquet.read_metadata(file)
+    except (pyarrow.ArrowException, OSError):
+        return file  # Spark is asked about it, and says what is wrong.
+    # The first line of the schema's text is the Python object's address.
+    return str(footer.schema).partition("\n")[2], (footer.metadata or {}).get(WRITTEN_BY_SPARK)

@@ -1,0 +1,48 @@
+"""Keeping the digits of JSON's numbers, which Spark guesses to be doubles as soon as one has a point."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql.types import DataType, DecimalType, DoubleType, StringType, StructField, StructType
+
+from airflow_dq_provider.checks.sql import Sql, sql
+from airflow_dq_provider.engine.dataset import known_as
+from airflow_dq_provider.engine.reading.csv_types import guesses_of_arrays
+from airflow_dq_provider.engine.reading.nested_types import Path, replaced, retyped, values_of
+from airflow_dq_provider.model.errors import RuleError
+
+
+def exact_types(
+    fields: Sequence[StructField], read: Callable[[StructType], DataFrame], *, gives_exact_text: bool
+) -> StructType:
+    """The types are chosen as those of a CSV are."""
+    doubles = values_of(fields, DoubleType())
+    if not doubles:
+        return StructType([*fields])
+    texts = read(replaced(fields, DoubleType(), StringType()))
+    found = dict(zip(doubles, guesses_of_arrays(texts, [*doubles.values()]), strict=True))
+    guesses = {path: guess for path, guess in found.items() if guess.public_type or guess.has_long_numbers}
+    if not gives_exact_text:
+        _refuse_rounding(fields, read, {path: doubles[path] for path in doubles if not found[path].has_long_numbers})
+
+    def measured(path: Path, kind: DataType) -> DataType:
+        return guesses[path].type if path in guesses else kind
+
+    def public(path: Path, kind: DataType) -> DataType:
+        return guesses[path].known_as if path in guesses else kind
+
+    pairs = zip(retyped(fields, measured), retyped(fields, public), strict=True)
+    return StructType([known_as(own.name, own.dataType, known.dataType) for own, known in pairs])
+
+
+def _refuse_rounding(
+    fields: Sequence[StructField], read: Callable[[StructType], DataFrame], places: Mapping[Path, Sql]
+) -> None:
+    """Where Spark passes a fraction through a double even to give its text, only a decimal shows its digits."""
+    digits = "transform({}, each -> trim(TRAILING '0' FROM format_number(each, '0.000000000000000000')))"
+    decimals = read(replaced(fields, DoubleType(), DecimalType(38, 18)))
+    found = guesses_of_arrays(decimals, [sql(digits, values) for values in places.values()]) if places else []
+    if rounded := [path for path, guess in zip(places, found, strict=True) if guess.has_long_numbers]:
+        raise RuleError(
+            f"{'.'.join(rounded[0])} has numbers that a double would round; give the source a schema with a DECIMAL"
+        )

@@ -1,0 +1,64 @@
+"""Times with no offset that their zone's clocks never showed, such as 02:30 on the day that summer time starts.
+
+Spark silently moves them on, so that 02:30 and 03:30 become one time.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StringType, StructField, StructType, TimestampType
+
+from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, sql
+from airflow_dq_provider.engine.dataset import Search
+from airflow_dq_provider.engine.reading.nested_types import replaced, values_of
+from airflow_dq_provider.engine.reading.text_files import parsed_cell
+
+_FIXED_ZONE = re.compile(r"(Etc/)?(UTC|UCT|GMT|UT|Z|Zulu|Universal|Greenwich)?([+-]?[\d:]+)?")
+_NO_REAL_ZONE = "+18:00"
+_TIME = Sql("time")
+
+
+def may_skip_hours(zone: str) -> bool:
+    return not _FIXED_ZONE.fullmatch(zone)
+
+
+def is_skipped(wall_clock: Sql, zone: str) -> Sql:
+    """For a TIMESTAMP_NTZ."""
+    if not may_skip_hours(zone):
+        return FALSE
+    return sql("convert_timezone('UTC', {1}, convert_timezone({1}, 'UTC', {0})) != {0}", wall_clock, zone)
+
+
+def search_for_skipped(
+    fields: Sequence[StructField], options: Mapping[str, str], read: Callable[[StructType], DataFrame]
+) -> tuple[Search, ...]:
+    """For a text file's TIMESTAMP values. `read` gives its rows in other types."""
+    zone, places = options.get("timezone", "UTC"), values_of(fields, TimestampType()).values()
+    if not places or not may_skip_hours(zone):
+        return ()
+
+    def anywhere(test: Sql) -> Sql:
+        return any_of(*(sql("exists({}, {} -> {})", values, _TIME, test) for values in places))
+
+    # Only a text with no offset gives another instant in another zone.
+    here, there = (parsed_cell(_TIME, TimestampType(), {**options, "timezone": each}) for each in (zone, _NO_REAL_ZONE))
+    as_written = sql("from_utc_timestamp({}, {})", there, _NO_REAL_ZONE)
+    was_moved = all_of(sql("{} != {}", here, there), sql("from_utc_timestamp({}, {}) != {}", here, zone, as_written))
+    cause = (
+        f"have a time that the clocks of {zone} skipped; declare the column as TIMESTAMP_NTZ, "
+        "or set the option timeZone to the zone in which the file was written"
+    )
+    as_text = replaced(fields, TimestampType(), StringType())
+    return (Search(anywhere(_follows_a_skip(zone)), lambda: read(as_text).where(anywhere(was_moved).text), cause),)
+
+
+def _follows_a_skip(zone: str) -> Sql:
+    """True for an instant in the hour to which Spark moves the skipped one."""
+
+    def offset(micros: Sql) -> Sql:
+        return sql("(unix_micros(from_utc_timestamp(timestamp_micros({0}), {1})) - {0})", micros, zone)
+
+    now = sql("unix_micros({})", _TIME)
+    skip = sql("({} - {})", offset(now), offset(sql("({} - {})", now, 86_400 * 10**6)))
+    return all_of(sql("{} > 0", skip), sql("{} != {}", offset(now), offset(sql("({} - {})", now, skip))))

@@ -1,0 +1,60 @@
+"""A folder whose metadata decides its rows is never read as plain files."""
+
+import shutil
+
+import pytest
+
+from airflow_dq_provider import validate
+from airflow_dq_provider.engine.reading import folders, listing
+from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.model.rule import TableOptions
+from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.model.sources import Source
+from tests.support.checking import PASSED, error, mismatches, rule
+
+MARKS = {
+    "delta": "_delta_log/00000000000000000000.json",
+    "iceberg": "metadata/00001-1f0e.metadata.json",
+    "hudi": ".hoodie/hoodie.properties",
+    None: "metadata/orders.metadata.json",
+}
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize("table_format", MARKS)
+def test_a_table_and_any_part_of_it_is_refused(spark, tmp_path, monkeypatch, table_format, is_remote):
+    if is_remote:
+        monkeypatch.setattr(folders, "has_local_paths", lambda _: False)
+        monkeypatch.setattr(listing, "is_local", lambda _: False)
+    for name in (MARKS[table_format], "data/n=1/a.parquet", "notes.csv", "../other/_dq/x", "../other/a.parquet"):
+        (file := tmp_path / "a, b/t" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("x")
+
+    def refusal(path):
+        try:
+            folders.as_meant(spark, Source(path=f"{tmp_path}/a, b/{path}"))
+        except RuleError as refused:
+            return str(refused).partition("`")[2].partition("`")[0]
+        return None
+
+    inside = ["t/data", "t/data/n=1", "t/data/*/*.parquet", "*/data/n=1/a.parquet", *(["t"] if table_format else [])]
+    assert set(map(refusal, inside)) == {table_format and f"format: {table_format}"}
+    assert [refusal("t/notes.csv"), refusal("other")] == [None, None]
+
+
+def test_a_streaming_sink_gives_only_its_committed_rows(spark, tmp_path):
+    sink = tmp_path / "sink"
+    spark.range(2).selectExpr("id", "'2024-01-31' AS day").coalesce(1).write.parquet(str(tmp_path / "in"))
+    writer = spark.readStream.schema("id BIGINT, day STRING").parquet(str(tmp_path / "in")).writeStream
+    writer = writer.trigger(availableNow=True).partitionBy("day")
+    writer.start(str(sink), checkpointLocation=str(tmp_path / "progress")).awaitTermination()
+    shutil.copy(next(sink.glob("day=*/*.parquet")), sink / "day=2024-01-31/uncommitted.parquet")
+    shutil.copytree(sink, tmp_path / "copy")
+    paths = {"whole": sink, "folder": sink / "day=2024-01-31", "glob": sink / "*", "copy": tmp_path / "copy"}
+    cases = [
+        (rule("table_row_count_to_equal", table=name, value=2), PASSED if name == "whole" else error("streaming sink"))
+        for name in paths
+    ]
+    assert mismatches(spark, cases, paths) == []
+    by_day = RuleBook([cases[0][0]], tables=[TableOptions(table_name="whole", partition_column="day")])
+    assert validate(by_day, paths, spark=spark, reference_date="2024-01-31").success
