@@ -46,12 +46,12 @@ def commands(text):
     return [[os.path.expandvars(os.path.expanduser(word)) for word in words] for words in lines if words]  # noqa: PTH111
 
 
-def shell(text):
+def shell(text, status=0):
     """Run lines of `dqctl`, and give what each printed."""
     printed = []
     for program, *arguments in commands(text):
         assert program == "dqctl"
-        printed.append(dqctl(*arguments))
+        printed.append(dqctl(*arguments, status=status))
     return printed
 
 

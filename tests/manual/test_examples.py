@@ -1,4 +1,4 @@
-"""A test for each page. It unpacks all of the page's code blocks, so a new one fails it until it is tried too."""
+"""A test for each reference page. It unpacks all of the page's code blocks, so a new one fails it until it is tried."""
 
 import csv
 import json
@@ -22,7 +22,7 @@ from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.unsaved import keeping
 from tests.listeners.runs import finding, report_of
 from tests.listeners.servers import smtp_server
-from tests.manual import dags
+from tests.manual import dags, test_guides
 from tests.manual.pages import (
     PAGES,
     append,
@@ -60,7 +60,8 @@ def without_scheme(url):
 
 
 def test_each_page_with_a_code_block_has_a_test():
-    assert [name for name in PAGES if blocks_of(name) and f"test_{name}" not in globals()] == []
+    tests = {*globals(), *vars(test_guides)}
+    assert [name for name in PAGES if blocks_of(name) and f"test_{name}" not in tests] == []
 
 
 def test_readme(blocks, spark, monkeypatch):
