@@ -28,13 +28,13 @@ def adopt(
     from airflow_dq_provider.engine.runtime.faults import blaming
     from airflow_dq_provider.engine.runtime.session import spark_session
     from airflow_dq_provider.engine.storage import adoption
-    from airflow_dq_provider.engine.writing.outputs import TABLE_FORMATS
     from airflow_dq_provider.formats.console import printable
     from airflow_dq_provider.model.section import anchored
+    from airflow_dq_provider.model.sources import Output
 
     settings = read_settings(config, None, variables)
-    formats = {source.clean.path: source.clean.format for source in settings.sources.values() if source.clean}
-    roots = [anchored(path, Path.cwd()) for path in paths or formats]
+    outputs = {source.clean.path: source.clean for source in settings.sources.values() if source.clean}
+    roots = [anchored(path, Path.cwd()) for path in paths or outputs]
     if not roots:
         raise UsageError("The settings have no clean output. Name the folder to adopt, or pass --config.")
     with spark_session(where, settings) as spark, blaming():
@@ -43,7 +43,7 @@ def adopt(
                 print(printable(f"{root}: it changes with the date, so name each folder that is to be replaced"))
                 continue
             try:
-                adopted = adoption.adopt(spark, root, is_table=formats.get(root) in TABLE_FORMATS)
+                adopted = adoption.adopt(spark, outputs.get(root) or Output(path=root, format="parquet"))
             except OSError as error:
                 raise UsageError(f"Cannot adopt {root} ({error}). Check its path and rights.") from None
             print(printable(f"{root}: folders adopted: {len(adopted):,}"))

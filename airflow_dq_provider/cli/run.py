@@ -68,12 +68,13 @@ def run(
     secrets: Annotated[Path | None, typer.Option(hidden=True)] = None,
     held_back: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
     hold_back: Annotated[str | None, typer.Option(hidden=True)] = None,
-    later_level: Annotated[list[int] | None, typer.Option(hidden=True)] = None,
+    later_level: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
     attempt: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Check the data and store the results. Exits 0 if it passed, 1 if not, 2 for bad usage, 3 for a crash."""
     from airflow_dq_provider.cli.request import request_of
     from airflow_dq_provider.launchers.in_process import InProcess
+    from airflow_dq_provider.model.levels import LaterLevel
     from airflow_dq_provider.model.opening import new_selection
     from airflow_dq_provider.runner import driver, runner
 
@@ -98,7 +99,8 @@ def run(
         run_id=run_id,
     )
     settings = request.settings.model_copy(update={"hold_back": hold_back or request.settings.hold_back})
-    request = replace(request, settings=settings, held_back=held_back or (), later_levels=later_level or ())
+    later_levels = list(map(LaterLevel.parse, later_level or ()))
+    request = replace(request, settings=settings, held_back=held_back or (), later_levels=later_levels)
     if attempt is not None:
         print_report(driver.join_attempt(request, attempt, InProcess(where)), output_format)
         return

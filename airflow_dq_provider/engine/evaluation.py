@@ -145,7 +145,8 @@ class _Evaluation:
         return naming(rules) if rules else "taking statistics and samples"
 
     def _runs_of(self, rules: list[Rule]) -> list[TableRun]:
-        places = dict.fromkeys(map(self._place, rules))
+        unruled = map(self._partition_with_no_rule, dict.fromkeys(rule.table_name for rule in rules))
+        places = dict.fromkeys([*map(self._place, rules), *filter(None, unruled)])
         return [self._table_runs[place] for place in places if place in self._table_runs]
 
     def _results_of(self, rules: list[Rule]) -> list[Result]:
@@ -235,6 +236,9 @@ class _Evaluation:
         name, place, start = rules[0].rule.table_name, self._place(rules[0].rule), time.perf_counter()
         self._started += [each.rule for each in rules]
         try:
+            if (published := self._partition_with_no_rule(name)) and published not in self._table_runs:
+                self._table_runs[published] = self._start_table(name, published)
+                self._table_runs[published].check([], rules[0].rule.rule_level)
             if place not in self._table_runs:
                 self._table_runs[place] = self._start_table(name, place)
             results = self._table_runs[place].check(rules)
@@ -245,6 +249,13 @@ class _Evaluation:
         for each, result in zip(rules, results, strict=True):
             self._record(each.rule, result)
 
+    def _partition_with_no_rule(self, name: str) -> Place | None:
+        """A partition that is to be published must be read, even if all of this run's rules read the whole table."""
+        key, partition = self._tables.key(name), self._tables.partition_of(name)
+        if partition and name.lower() in self._may_publish:
+            return (key, partition) if all(rule.scope is Scope.TABLE for rule in self._rules_of[key]) else None
+        return None
+
     def _start_table(self, name: str, place: Place) -> TableRun:
         key, partition = place
         may_be_empty = place in self._counted or self._book.options_of(name).allow_empty
@@ -253,6 +264,7 @@ class _Evaluation:
         pin = Pin.of(dataset) if is_published else None
         table_run = TableRun(self._run, pin.dataset if pin else dataset, partition, may_be_empty=may_be_empty)
         if pin:
+            self._tables.stand_in(partition, pin.dataset)
             self.to_publish[key] = PinnedTable(table_run, pin)
         return table_run
 

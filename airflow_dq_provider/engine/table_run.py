@@ -40,9 +40,9 @@ class TableRun:
     def drops(self) -> list[Failing]:
         return [each for each in self.failing if each.rule.action is Action.DROP]
 
-    def check(self, rules: Sequence[Prepared]) -> list[Result]:
-        """May be called again with the rules of later levels."""
-        own = self._own_checks(min((each.rule.rule_level for each in rules), default=1)) if self._is_new else {}
+    def check(self, rules: Sequence[Prepared], level: int = 1) -> list[Result]:
+        """May be called again with the rules of later levels. `level` is that of the faults, if there is no rule."""
+        own = self._own_checks(min((each.rule.rule_level for each in rules), default=level)) if self._is_new else {}
         self._is_new = False
         first = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.SOURCE}
         later = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.OUTPUT}

@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
@@ -38,6 +38,7 @@ class Tables:
         self.settings = settings
         self.reference_date = reference_date
         self.partition_of = partition_of
+        self.opened_at = datetime.now(UTC)  # What the clock says in the sources' filters.
         self.source_names = [*frames, *settings.sources]
         self.text_columns: dict[str, set[str]] = defaultdict(set)
         self._frames = frames
@@ -105,6 +106,10 @@ class Tables:
             table, reading, self, self._vetted.setdefault(reading.frame.schema.json(), {})
         )
         return self.of(table)
+
+    def stand_in(self, partition: Partition | None, copy: Dataset) -> None:
+        """From now on, whatever opens this part of the table gets the copy, as a query that names the table does."""
+        self._opened[self.key(copy.table.name), partition] = copy
 
     def of(self, table: Table) -> Dataset:
         return self._datasets[table.identity]

@@ -3,10 +3,26 @@
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
+from typing import NamedTuple
 
 from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.model.rule import Level
 from airflow_dq_provider.model.rulebook import RuleBook
+
+
+class LaterLevel(NamedTuple):
+    """A level whose task waits for the task of this run, which `dq_levels` need not know of."""
+
+    level: int
+    table: str = ""  # In lower case, if that task checks only some tables.
+
+    def __str__(self) -> str:
+        return f"{self.level}:{self.table}".removesuffix(":")
+
+    @classmethod
+    def parse(cls, text: str) -> "LaterLevel":
+        level, _, table = text.partition(":")
+        return cls(int(level), table)
 
 
 def check_dependencies(book: RuleBook) -> None:

@@ -22,6 +22,7 @@ _FORMATS = {
 }
 _UNSAFE_IN_A_FOLDER = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+TABLE_FORMATS = ("delta", "iceberg", "hudi")
 KAFKA_TOPICS = ("subscribe", "subscribepattern", "assign")
 WINDOW_FOLDER = "dq_window"  # In a clean output.
 
@@ -50,6 +51,11 @@ class Output(_Files):
 
     path: str = Field(min_length=1)
     format: Annotated[str, AnyCase] = "parquet"
+
+    @property
+    def has_own_commits(self) -> bool:
+        """Whether its format keeps a log, in which replacing the rows is one commit. A move would break it."""
+        return self.format in TABLE_FORMATS
 
     def starting_at(self, folder: Path) -> Self:
         return self.model_copy(update={"path": anchored(self.path, folder)})

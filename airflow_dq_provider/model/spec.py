@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.model.levels import LaterLevel
 from airflow_dq_provider.model.rule import Level, Rule, TableOptions
 from airflow_dq_provider.model.rulebook import OmittedRule
 from airflow_dq_provider.model.run import Run
@@ -27,7 +28,7 @@ class JobSpec(BaseModel):
     selection: Selection = Selection()
     sequential: bool = False
     held_back: list[str] = []  # Tables that failed an earlier task.
-    later_levels: list[int] = []  # Those whose tasks wait for this one.
+    later_levels: list[LaterLevel] = []
     settings: SettingsDocument
     variables: dict[str, str] = {}
 

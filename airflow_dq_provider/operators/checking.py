@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.task_runs import task_run
+from airflow_dq_provider.model.levels import LaterLevel
 from airflow_dq_provider.model.run import Ending, Report, Run
 from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.operators.alerting import alert_of_no_results, alerting
@@ -178,11 +179,11 @@ class DQCheckOperator(DQBaseOperator):
     def _waits_for(self) -> list[LevelTask]:
         return PlannedLevel.model_validate(self.planned).waits_for if self.planned else []
 
-    def _later_levels(self) -> list[int]:
-        """Those that wait for this task in the DAG, which `dq_levels` need not know of."""
-        levels = set(PlannedLevel.model_validate(self.planned).later_levels if self.planned else ())
+    def _later_levels(self) -> list[LaterLevel]:
+        later = set(map(LaterLevel, PlannedLevel.model_validate(self.planned).later_levels if self.planned else ()))
         for task in self.get_flat_relatives(upstream=False) if self.get_dag() else ():
-            if isinstance(task, DQCheckOperator) and task.rule_level is not None:
-                with suppress(ValidationError):  # It is a template, which only that task can render.
-                    levels.update(Selection.model_validate({"levels": task.rule_level}).levels)
-        return sorted(levels)
+            if isinstance(task, DQCheckOperator):
+                with suppress(ValidationError):  # It has a template, which only that task can render.
+                    its = Selection.model_validate({"levels": task.rule_level, "tables": task.tables})
+                    later |= {LaterLevel(level, table.lower()) for level in its.levels for table in its.tables or [""]}
+        return sorted(later)

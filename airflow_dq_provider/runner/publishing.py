@@ -12,7 +12,7 @@ from airflow_dq_provider.engine.writing import outputs
 from airflow_dq_provider.engine.writing.overwriting import require_safe
 from airflow_dq_provider.engine.writing.pinning import PinnedTable
 from airflow_dq_provider.model.dropping import may_drop, writing_level
-from airflow_dq_provider.model.levels import prerequisites
+from airflow_dq_provider.model.levels import LaterLevel, prerequisites
 from airflow_dq_provider.model.outcomes import was_not_run
 from airflow_dq_provider.model.result import Result, Status, TableStats
 from airflow_dq_provider.model.rule import Action, Rule, Severity
@@ -141,7 +141,7 @@ class Publisher:
     def _earlier_failure(self, table: _Table) -> _Withholding | None:
         """A level that waits for the writing level can pass again only after it, so it cannot stand in its way."""
         request, store, level = self._request, self._request.store, table.level
-        waiting = {each for each in {rule.rule_level for rule in table.omitted} if self._waits_for(each, level)}
+        waiting = {each for each in {rule.rule_level for rule in table.omitted} if self._waits_for_writing(each, table)}
         critical = {
             rule.rule_id
             for rule in table.omitted
@@ -167,10 +167,11 @@ class Publisher:
         why = f"{_listed(each.rule_id for each in failed)} did not pass on this data in the run {failed[0].run_id}"
         return _Withholding(WithholdReason.EARLIER_FAILURE, f"{why}; once that passes, run level {level} again")
 
-    def _waits_for(self, level: int, earlier: int) -> bool:
-        request = self._request
-        is_later = level in request.later_levels or (request.sequential and level > earlier)
-        return is_later or earlier in prerequisites(self._rules, level)
+    def _waits_for_writing(self, level: int, table: _Table) -> bool:
+        request, writing = self._request, table.level
+        in_a_later_task = {LaterLevel(level), LaterLevel(level, table.name.lower())} & {*request.later_levels}
+        is_later = bool(in_a_later_task) or (request.sequential and level > writing)
+        return is_later or writing in prerequisites(self._rules, level)
 
     def _all_dropped(self, table: _Table) -> _Withholding | None:
         if (table.stats and table.stats.output_count) or self._rules.options_of(table.name).allow_empty:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
+from airflow_dq_provider.model.levels import LaterLevel
 from airflow_dq_provider.model.rulebook import RuleBook
 from airflow_dq_provider.model.run import Report, Run
 from airflow_dq_provider.model.selection import Selection
@@ -29,7 +30,7 @@ class Request:
     sequential: bool = False  # Each level also depends on the one below.
     earlier_problems: Sequence[str] = ()  # Of the tasks that this run waited for, such as "level 1 failed".
     held_back: Collection[str] = ()  # If those problems hold back only some tables: these, in lower case.
-    later_levels: Collection[int] = ()  # Those whose tasks wait for this run's task.
+    later_levels: Collection[LaterLevel] = ()
     keeps_results: bool = True  # If not, the store is only read, and no samples or results go to the lake.
     is_dry_run: bool = False  # It also writes no output and tells no listener.
     # Adds results that no rule gives, before the verdict. A stream does so for the rows that are in no window.

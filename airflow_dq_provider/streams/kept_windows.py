@@ -8,14 +8,16 @@ from airflow_dq_provider.streams.checkpoint import Checkpoint
 from airflow_dq_provider.streams.ledger import ClosedWindow, KeptWindow, Ledger, Pile
 from airflow_dq_provider.streams.window_ids import moment
 
-_REPAIRABLE = (WithholdReason.UNCHECKED, WithholdReason.EARLIER_FAILURE, WithholdReason.FAILURE)
+_BEYOND_REPAIR = (WithholdReason.TRIAL, WithholdReason.PARTIAL, WithholdReason.NO_DELIVERY)
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def obstacles_in(report: Report) -> list[tuple[str, str]]:
+    """What a repair would change: each rule that fails the run, and each table that loses all of its rows."""
+    emptied = [(each.table_name, "emptied") for each in report.stats if each.input_count and each.output_count == 0]
     broken = filter(report.run.fail_on.for_the_data.is_broken_by, report.results)
-    return sorted((result.rule_id, result.status.value) for result in broken)
+    return sorted([*((result.rule_id, result.status.value) for result in broken), *emptied])
 
 
 def keep_if_unpublished(
@@ -23,7 +25,7 @@ def keep_if_unpublished(
 ) -> None:
     """Also where there is no output, if an error left the rows unjudged. Past `most` windows the oldest one goes."""
     obstacles = obstacles_in(report)
-    is_withheld = any(reason in _REPAIRABLE for reason in report.withheld.values())
+    is_withheld = any(reason not in _BEYOND_REPAIR for reason in report.withheld.values())
     has_error = any(status == Status.ERROR for _, status in obstacles)
     if piles and (is_withheld or has_error) and not report.run.is_trial:
         ledger.kept.append(KeptWindow(window=window, piles=piles, obstacles=obstacles))

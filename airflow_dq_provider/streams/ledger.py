@@ -67,7 +67,7 @@ class KeptWindow(_Saved):
 
     window: ClosedWindow
     piles: dict[str, Pile]  # By source.
-    obstacles: list[tuple[str, str]]  # The id and status of each rule that failed its run.
+    obstacles: list[tuple[str, str]]  # From `kept_windows.obstacles_in`.
 
 
 class Ledger(_Saved):

@@ -48,17 +48,19 @@ def last_stage(config, states, run_id=None):
     return task
 
 
-@pytest.mark.parametrize("is_downstream", [True, False])
-def test_a_failure_withholds_an_output_unless_its_task_waits_for_the_writing_one(here, store, config, is_downstream):
+@pytest.mark.parametrize(
+    ("is_downstream", "tables"), [(True, None), (True, "Orders"), (True, "customers"), (False, None)]
+)
+def test_a_failure_withholds_an_output_unless_its_task_waits_for_the_writer(here, store, config, is_downstream, tables):
     config.write_text("sources: {orders: {path: orders.csv, clean: clean}}")
     store.import_rules(shop.rule_book(shop.rule("drops", action="drop")))
     shop.record(store, {"amount": "failed"}, reference_date=NOON)
     task = Task(config=config, rule_level=1)
-    other = DQRuleLevelOperator(task_id="other", rule_level=3, dag=task.operator.dag)
+    other = DQRuleLevelOperator(task_id="other", rule_level=3, tables=tables, dag=task.operator.dag)
     if is_downstream:
         task.operator >> other
     task.run()
-    assert (config.parent / "clean").exists() == is_downstream
+    assert (config.parent / "clean").exists() == (is_downstream and tables != "customers")
 
 
 def test_only_the_table_that_failed_is_held_back(here, store, config):

@@ -1,6 +1,7 @@
 """Which runs publish."""
 
 import pytest
+import yaml
 
 from airflow_dq_provider.listeners import Listener
 from airflow_dq_provider.model.run import Run
@@ -70,7 +71,7 @@ def test_a_source_that_is_there_and_may_be_empty_replaces_rows_with_none(publish
 
 
 def test_a_missing_partition_replaces_nothing_and_an_empty_one_does(warehouse):
-    warehouse.configure({"path": "days", "format": "csv"})
+    warehouse.configure({"path": "days", "format": "csv", "filter": "id > 0"})
     warehouse.set_rules(POSITIVE, partition_column="day", allow_empty=True)
     warehouse.deliver(9, name="days/day=2024-02-01/rows.csv")
     file = warehouse.deliver(1, (2, -1), name="days/day=2024-01-31/rows.csv")
@@ -84,6 +85,25 @@ def test_a_missing_partition_replaces_nothing_and_an_empty_one_does(warehouse):
     warehouse.deliver(name="days/day=2024-01-31/rows.csv")
     warehouse.run(*DAY)
     assert warehouse.published() == []
+
+
+def test_a_query_over_a_folder_with_no_files_replaces_nothing(published):
+    (published.folder / "in").mkdir()
+    raw = {"path": "in", "format": "csv", "schema": "id INT, v INT"}
+    sources = {"raw": raw, "t": {"sql": "SELECT * FROM raw", "clean": "out/clean"}}
+    published.config.write_text(yaml.safe_dump({"sources": sources, "allow_sql_queries": True}))
+    published.set_rules(allow_empty=True)
+    assert "data is missing" in published.run()["withheld_outputs"]["t"]
+    assert published.published() == [1, 2]
+
+
+def test_a_level_whose_rules_all_read_the_whole_table_publishes_the_partition(warehouse):
+    warehouse.configure({"path": "days", "format": "csv"})
+    warehouse.set_rules(UNIQUE | {"scope": "table"}, partition_column="day")
+    warehouse.deliver(9, name="days/day=2024-02-01/rows.csv")
+    warehouse.deliver(1, name="days/day=2024-01-31/rows.csv")
+    warehouse.run(*DAY)
+    assert warehouse.published() == [1]
 
 
 def test_dropping_every_row_fills_the_quarantine_and_leaves_the_clean_output(published):

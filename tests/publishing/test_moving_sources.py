@@ -1,6 +1,7 @@
 """A source that changes between checking and writing."""
 
 import os
+import time
 
 import pytest
 from sqlalchemy import make_url
@@ -46,6 +47,15 @@ def test_rows_that_reach_a_database_after_the_check_are_not_published(warehouse,
     warehouse.run()
 
     assert (MEANWHILE, warehouse.published(), warehouse.published(warehouse.quarantine)) == ([], [1, 2], [3])
+
+
+def test_a_filter_reads_the_clock_once(warehouse):
+    now = int(time.time() * 1000) % 10**9
+    warehouse.configure({"filter": "v < unix_millis(current_timestamp()) % 1000000000"})
+    warehouse.set_rules(POSITIVE)
+    warehouse.deliver(*range(now, now + 60_000, 10))
+    kept = warehouse.run()["stats"][0]["output_count"]
+    assert 0 < kept == len(warehouse.published()) < 6000
 
 
 def test_a_drop_rule_that_had_passed_is_applied_too(published):

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_dq_provider.engine.runtime.session import configured
-from airflow_dq_provider.engine.writing import outputs
+from airflow_dq_provider.model import sources
 from tests.support.warehouse import POSITIVE, contents
 
 DAY = ("--reference-date", "2024-01-31")
@@ -36,6 +36,26 @@ def test_an_output_with_no_manifests_is_replaced_once_it_is_adopted(warehouse, s
     warehouse.run(*DAY)
 
     assert warehouse.published() == [1, 7]
+
+
+def test_the_folders_of_a_writers_option_are_adopted_as_one(warehouse, spark):
+    spark.sql("SELECT 7 AS id, 7 AS v").write.partitionBy("v").parquet(str(warehouse.clean))
+    warehouse.configure({"clean": {"path": "out/clean", "options": {"partitionBy": "v"}}})
+    warehouse.set_rules(POSITIVE)
+    warehouse.dqctl("adopt")
+    for rows in ([1], [2, 3]):
+        warehouse.deliver(*rows)
+        warehouse.run()
+    assert warehouse.published() == [2, 3]
+
+
+def test_a_finer_partition_is_not_added_inside_a_coarser_one(warehouse):
+    warehouse.configure({"path": "days", "format": "csv"})
+    warehouse.set_rules(POSITIVE, partition_column="day")
+    warehouse.deliver(1, name="days/day=2024-01-31/hour=00/rows.csv")
+    warehouse.run(*DAY)
+    warehouse.set_rules(partition_column="day,hour", partition_format="%Y-%m-%d,%H")
+    assert "is to hold a folder for each hour" in warehouse.run(*DAY, status=2)
 
 
 def test_a_table_with_a_log_is_not_adopted(published):
@@ -77,7 +97,7 @@ def test_an_output_behind_a_link_is_replaced_where_it_is(published):
 
 def test_a_format_with_its_own_commit_gets_the_verified_rows(warehouse, spark, monkeypatch):
     """ORC stands in for Delta, whose jar is not part of Spark."""
-    monkeypatch.setattr(outputs, "TABLE_FORMATS", ("orc",))
+    monkeypatch.setattr(sources, "TABLE_FORMATS", ("orc",))
     warehouse.configure({"clean": {"path": "out/clean", "format": "orc"}})
     warehouse.set_rules(POSITIVE)
     for rows in ([1], [2, (3, -1)]):

@@ -72,6 +72,17 @@ def test_a_row_with_no_time_withholds_the_window_that_records_it_until_that_is_m
     assert shop.results(0)["orders:no_event_time"].muted
 
 
+def test_one_that_lost_every_row_to_a_wrong_rule_is_kept(shop):
+    shop.configure({"clean": "clean"})
+    wrong = {"expectation_type": "expect_column_values_to_be_null", "severity": "warning"}
+    shop.store.import_rules(RuleBook([rule("id", action="drop", **wrong)]))
+    shop.arrive(order(1, 1), order(16, 2))
+    assert (shop.stream()["kept_windows"], shop.stream()["runs"]) == ([at(0).isoformat()], [])
+    set_column(shop, "id")
+    shop.stream()
+    assert published(shop) == [1]
+
+
 def test_a_trial_takes_no_rows_from_the_stream(shop):
     shop.configure({"clean": "clean"})
     shop.arrive(order(1, 1), order(16, 2))

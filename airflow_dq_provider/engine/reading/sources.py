@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pyspark.errors import AnalysisException
 
+from airflow_dq_provider.checks.clock import stopped_at
 from airflow_dq_provider.checks.guard import check_query
 from airflow_dq_provider.engine.dataset import Reading
 from airflow_dq_provider.engine.reading import kafka, partitions, queries, windows
@@ -63,7 +64,10 @@ def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
         reading = Reading(tables.spark.read.load(source.path, source.format, source.declared_schema, **source.options))
     else:
         reading = read_catalog_table(tables, for_the_date(source.table or key, tables))
-    return reading.where(for_the_date(source.filter, tables)) if source.filter else reading
+    if not source.filter:
+        return reading
+    # With a running clock, each scan and each output would get other rows.
+    return reading.where(stopped_at(tables.opened_at, for_the_date(source.filter, tables), reading.frame.columns))
 
 
 def read_partition_folder(tables: "Tables", key: str, source: Source, partition: Partition) -> Reading | None:

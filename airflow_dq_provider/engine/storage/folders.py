@@ -127,17 +127,20 @@ class OutputFolder:
 
     def require_only_like_partitions(self) -> None:
         """Refuse to add a partition to a folder that is some other table, as readers would not find it there."""
-        column = self._destination.subfolder.partition("=")[0]
-        others = [
-            name
-            for name, entry in sorted(self._files.entries(self._folder).items())
-            if not name.startswith((".", f"{column}=")) and (entry.is_folder or not name.startswith("_"))
-        ]
-        if others:
-            raise UsageError(
-                f"The output {self._folder} is to hold a folder for each {column}, but it holds {_listed(others)}. "
-                "Move those away, or give the output a folder of its own."
-            )
+        folder = self._folder
+        for part in self._destination.subfolder.split("/"):
+            column = part.partition("=")[0]
+            others = [
+                name
+                for name, entry in sorted(self._files.entries(folder).items())
+                if not name.startswith((".", f"{column}=")) and (entry.is_folder or not name.startswith("_"))
+            ]
+            if others:
+                raise UsageError(
+                    f"The output {folder} is to hold a folder for each {column}, but it holds {_listed(others)}. "
+                    "Move those away, or give the output a folder of its own."
+                )
+            folder = f"{folder}/{part}"
 
     def commit(self, run_id: str) -> None:
         """Put the staged rows in the place of the old ones."""

@@ -43,8 +43,6 @@ _CALENDAR_SETTINGS = (
     "spark.sql.parquet.int96RebaseModeInWrite",
     "spark.sql.avro.datetimeRebaseModeInWrite",
 )
-# These keep a log of their own, in which replacing the rows is one commit. Moving their folder would break that log.
-TABLE_FORMATS = ("delta", "iceberg", "hudi")
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,14 +120,14 @@ def staged(run_id: str, writes: Sequence[Write], watchdog: Watchdog) -> Iterator
 def _require_replaceable(write: Write, folder: OutputFolder) -> None:
     if write.is_clean and write.destination.subfolder:
         folder.require_only_like_partitions()
-    if write.output.format in TABLE_FORMATS:
+    if write.output.has_own_commits:
         folder.require_own_table()
     else:
         folder.require_own_files()
 
 
 def _stage(write: Write, folder: OutputFolder) -> None:
-    output = Output(path=write.output.path, format="parquet") if write.output.format in TABLE_FORMATS else write.output
+    output = Output(path=write.output.path, format="parquet") if write.output.has_own_commits else write.output
     written = Observation()
     with _explaining_failure(write.destination):
         try:
@@ -146,7 +144,7 @@ def _stage(write: Write, folder: OutputFolder) -> None:
 
 def _commit(run_id: str, write: Write, folder: OutputFolder) -> None:
     with _explaining_failure(write.destination):
-        if write.output.format in TABLE_FORMATS:
+        if write.output.has_own_commits:
             rows = write.rows.sparkSession.read.parquet(literal_path(folder.staging_url))
             folder.commit_table(run_id, partial(_save, rows, write.output))
         else:

@@ -9,6 +9,8 @@ from urllib.parse import unquote
 from pyspark.errors import AnalysisException
 
 from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.engine.reading.folders import FILE_FORMATS
+from airflow_dq_provider.engine.reading.partitions import folder_of
 from airflow_dq_provider.engine.runtime.faults import blame
 from airflow_dq_provider.engine.runtime.paths import literal_path
 from airflow_dq_provider.engine.runtime.session import is_connect
@@ -55,9 +57,17 @@ class PinnedTable:
 
         A partition can be there and empty only as a folder of its own with a file in it.
         """
-        source, has_no_files = self.pin.source, self.pin.versions == frozenset()
-        is_missing_partition = self.run.partition is not None and source.reading.is_filtered
-        return bool(source.table.column_names) and not (has_no_files or is_missing_partition)
+        source, partition = self.pin.source, self.run.partition
+        if partition:
+            return any(f"/{folder_of(partition)}/" in unquote(url) for url in source.frame.inputFiles())
+        return bool(source.table.column_names) and not _lacks_files(source)
+
+
+def _lacks_files(dataset: Dataset) -> bool:
+    """Whether it, or a source that its query reads, is a folder with no file in it."""
+    source = dataset.tables.source(dataset.table.name)
+    is_files = dataset.reading.file_format or (source and source.format in FILE_FORMATS)
+    return bool(is_files and not dataset.frame.inputFiles()) or any(map(_lacks_files, dataset.reading.parents))
 
 
 def source_changed(dataset: Dataset, evidence: str) -> SparkError:
