@@ -67,9 +67,9 @@ def _of_table_faults(connection: Connection, period: Period) -> Iterator[Inciden
     """A table's fault has no result when it is gone, so any run that judged the table without it is a pass."""
     results = dq_results.c
     so_far = results.reference_date < period.bounds[-1]
-    in_period = select(results.rule_id).where(_IS_FAULT, results.reference_date >= period.start, so_far).distinct()
+    in_period = select(results.rule_id).where(_IS_FAULT, results.reference_date >= period.start, so_far)
     fields = ("run_id", "reference_date", "execution_date", "partition_value", "source_variables")
-    for rule_id in sorted(connection.scalars(in_period)):
+    for rule_id in sorted(set(connection.scalars(in_period))):  # With DISTINCT, MariaDB would read every result.
         failures = {each.run_id: each for each in points(connection, POINTS.where(results.rule_id == rule_id, so_far))}
         if not failures:
             continue
