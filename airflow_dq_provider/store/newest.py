@@ -4,7 +4,20 @@ from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, String, column, func, select, union_all, values
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    String,
+    column,
+    func,
+    literal,
+    select,
+    true,
+    union_all,
+    values,
+)
 
 from airflow_dq_provider.model.health import Audience, Point
 from airflow_dq_provider.model.outcomes import TABLE_FAULTS
@@ -25,12 +38,23 @@ _SOURCES_IN_A_QUERY = 5000
 _SOURCE = ("rule_id", "table_name", "source_variables")
 
 
-def latest_points(connection: Connection) -> list[Point]:
-    """Of each rule, one point for the source that has its newest slice, and one for each other that lately failed."""
+def latest_points(connection: Connection, rule_id: str | None = None) -> list[Point]:
+    """Of each rule, one point for the source that has its newest slice, and one for each other that lately failed.
+
+    With `rule_id`, only the points that say how that rule stands. For a table's fault these are all of them.
+    """
     without_compiling(connection)
-    found = _newest(connection, each_value_of(connection, "rule_id"))
+    is_asked_for: ColumnElement[bool]
+    if rule_id is None or _is_fault(rule_id):
+        ids, is_asked_for = each_value_of(connection, "rule_id"), true()
+    else:
+        ids, is_asked_for = (
+            select(literal(rule_id, dq_results.c.rule_id.type).label("rule_id")).subquery(),
+            dq_results.c.rule_id == rule_id,
+        )
+    found = _newest(connection, ids)
     known = {(point.rule_id, point.table_name, point.source_variables) for point in found}
-    others = list(_sources_that_failed(connection, known) - known)
+    others = list(_sources_that_failed(connection, known, is_asked_for) - known)
     for at in range(0, len(others), _SOURCES_IN_A_QUERY):
         asked = values(*(column(name, String) for name in _SOURCE)).data(others[at : at + _SOURCES_IN_A_QUERY])
         found += _newest(connection, asked.cte("asked"))
@@ -73,13 +97,15 @@ def _newest(connection: Connection, asked: FromClause) -> list[Point]:
     return points(connection, union_all(POINTS.join(slices, is_latest), reruns))
 
 
-def _sources_that_failed(connection: Connection, known: Collection[tuple[str, ...]]) -> set[tuple[str, ...]]:
+def _sources_that_failed(
+    connection: Connection, known: Collection[tuple[str, ...]], is_asked_for: ColumnElement[bool]
+) -> set[tuple[str, ...]]:
     """As rule, table and source. A table's fault is ended by any rule, so for it the source's other rules count too."""
     results = dq_results.c
     sources = select(*(results[name] for name in _SOURCE)).distinct()
     is_recent = results.execution_date >= datetime.now(UTC) - _SOURCES_LOOKED_BACK
     failures = sources.where(results.status.in_([Status.FAILED, Status.ERROR]), is_recent, ~results.is_trial)
-    failed = {tuple(row) for row in connection.execute(failures)}
+    failed = {tuple(row) for row in connection.execute(failures.where(is_asked_for))}
     checked = {table for rule_id, table, _ in known if not _is_fault(rule_id)}
     for table, source in {(table, source) for rule_id, table, source in failed.union(known) if _is_fault(rule_id)}:
         if source or table not in checked:

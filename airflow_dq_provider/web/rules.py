@@ -57,7 +57,7 @@ def rule(
     """Also one that only results know, as it is in a file or the lake, or was deleted."""
 
     def gather(connection: Connection) -> dict[str, Any]:
-        standing = Standing(connection, visit.site.sources, visit.rights.audience)
+        standing = Standing(connection, visit.site.sources, visit.rights.audience, rule_id)
         history = rule_history(connection, rule_id, visit.rights.audience, last)
         known, now = standing.rules.get(rule_id), standing.latest.get(rule_id)
         if not (known or history):

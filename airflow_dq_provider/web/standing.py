@@ -62,9 +62,12 @@ class Overdue:
 
 
 class Standing(Catalogue):
-    def __init__(self, connection: Connection, sources: list[str], audience: Audience) -> None:
+    def __init__(
+        self, connection: Connection, sources: list[str], audience: Audience, rule_id: str | None = None
+    ) -> None:
+        """With `rule_id`, it knows only how that rule stands."""
         super().__init__(connection, sources)
-        self._of_everyone = latest_points(connection)
+        self._of_everyone = latest_points(connection, rule_id)
         self._points = list(filter(self._stands, as_seen_by(connection, self._of_everyone, audience)))
         # A rule that runs on several sources stands as the worst of them does.
         self.latest = {point.rule_id: point for point in sorted(self._points, key=lambda point: point.is_bad)}

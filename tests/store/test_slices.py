@@ -158,6 +158,7 @@ def test_a_pass_on_one_source_hides_no_failure_on_another(store):
     for day in (DAY, DAY + 24 * HOUR):
         checked(store, {"amount": "passed", "order_id": "passed"}, day, source="region=us")
     assert failing(store) == [("amount", "region=eu"), ("orders:empty", "region=eu")]
+    assert store.read(lambda db: Standing(db, [], EVERYONE, "amount")).latest["amount"].is_bad
     assert [gate(store), gate(store, region="eu"), gate(store, region="us")] == [["amount"], ["amount"], "open"]
     assert (gate(store, region="uk"), scorecard(store).still_open) == ("waits", 2)
     checked(store, {"amount": "passed"}, DAY + HOUR, source="region=eu")
