@@ -1,11 +1,11 @@
 """Stopping the clock in a rule's SQL. Spark reads it anew for each query, so two outputs could both get a row."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from airflow_dq_provider.checks.guard import QUOTED_OR_COMMENT
+from airflow_dq_provider.checks.sql_tokens import spliced, tokens_of, words_of
 
 _SQL_KEYS = ("expression", "row_condition", "other_row_condition", "sql", "pass_through_filter", "conditions")
 _READINGS = {
@@ -16,27 +16,30 @@ _READINGS = {
     "curdate": "CAST({} AS DATE)",
     "current_date": "CAST({} AS DATE)",
 }
-_CLOCK = re.compile(
-    rf"{QUOTED_OR_COMMENT.pattern}|(?<![\w.])"
-    rf"(?:(?P<call>{'|'.join(_READINGS)})\s*\(\s*\)|(?P<bare>current_timestamp|current_date)(?![\w.(]))",
-    re.IGNORECASE | re.DOTALL,
-)
+_NEED_NO_BRACKETS = ("current_timestamp", "current_date")
 
 
 def stopped_at(moment: datetime, kwargs: Any, column_names: Collection[str]) -> Any:
-    columns = {name.lower() for name in column_names}
+    if isinstance(kwargs, dict):
+        return {
+            key: stopped_at(moment, item, column_names) if key in _SQL_KEYS else item for key, item in kwargs.items()
+        }
+    if isinstance(kwargs, list):
+        return [stopped_at(moment, item, column_names) for item in kwargs]
+    if isinstance(kwargs, str) and any(name in kwargs.lower() for name in _READINGS):
+        with suppress(ValueError):  # A condition in Great Expectations' form need not be valid SQL.
+            return spliced(kwargs, _fixed_readings(kwargs, moment, {name.lower() for name in column_names}))
+    return kwargs
 
-    def reading(found: re.Match[str]) -> str:
-        name = (found["call"] or found["bare"] or "").lower()
-        if not name or (found["bare"] and name in columns):
-            return found[0]
-        return _READINGS[name].format(f"TIMESTAMP '{moment.isoformat()}'")
 
-    def stopped(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: stopped(item) if key in _SQL_KEYS else item for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(stopped, value))
-        return _CLOCK.sub(reading, value) if isinstance(value, str) else value
-
-    return stopped(kwargs)
+def _fixed_readings(sql: str, moment: datetime, columns: set[str]) -> Iterator[tuple[int, int, str]]:
+    tokens = tokens_of(sql)
+    words = words_of(tokens)
+    for index, token in enumerate(tokens):
+        if (name := token.word.lower()) not in _READINGS or words[index - 1] == ".":
+            continue
+        fixed = _READINGS[name].format(f"TIMESTAMP '{moment.isoformat()}'")
+        if words[index + 1 : index + 3] == ["(", ")"]:
+            yield token.start, tokens[index + 2].end, fixed
+        elif name in _NEED_NO_BRACKETS and name not in columns and words[index + 1] not in ("(", "."):
+            yield token.start, token.end, fixed

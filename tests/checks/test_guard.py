@@ -1,5 +1,8 @@
 """Whoever can edit a rule must not thereby own the cluster."""
 
+import subprocess
+import sys
+
 import pytest
 
 from airflow_dq_provider import Rule
@@ -17,6 +20,8 @@ QUERIES = [
     "x > 0 -- \r AND x IN (SELECT 1)",
     "x /* /* */ ' */ IN (SELECT 1) -- '",
     "x IN (MAP 1 USING 'true' AS y)",
+    "x IN (MAP 1e+5USING 'true' AS y)",
+    "true IN (VALUES !true)",
     "x IN (WITH a AS (VALUES 1) SELECT * FROM a)",
 ]
 CALLS = [
@@ -24,6 +29,19 @@ CALLS = [
     "`java_method` /* */ ('java.lang.Math', 'abs', -1) = '1'",
     "TRY_REFLECT\n('java.lang.Math', 'abs', -1) = '1'",
     "IDENTIFIER('ref' || 'lect')('java.lang.Math', 'abs', -1) = '1'",
+    "true -- \\\n '\n AND reflect('java.lang.Math', 'abs', -1) = '1' -- '",
+    "r'\\' <> reflect('java.lang.Math', 'abs', -1) -- '",
+    "ıdentıfıer('reflect')('java.lang.Math', 'abs', -1) = '1'",
+]
+ONLY_WORDS = [
+    "s <> 'identifier (old)'",
+    "s <> \"reflect(x)\" AND s <> r'java_method('",
+    "`identifier (old)` > 0",
+    "s > 0 -- reflect(s), or (select 1)",
+    "s > 0 /* identifier(s) */",
+    "identifier /* the key */ IS NOT NULL",
+    "s <> \"transform using 'cat'\"",
+    "t.select > 0 AND (values != 1)",
 ]
 OTHERS = ["'${env:HOME}' = ''", "true) OR (true"]
 
@@ -42,9 +60,44 @@ def test_a_whole_query_can_only_read(text):
     assert "may " in problem
 
 
+@pytest.mark.parametrize("text", ONLY_WORDS)
+def test_words_in_strings_comments_and_quoted_names_are_accepted(text):
+    query = f"SELECT /*+ BROADCAST(t) */ * FROM t JOIN u USING (id) WHERE {text}"
+    assert (guard.check_expression(text), guard.check_query(query)) == (text, query)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SELECT /*+ h('*/') */ reflect('a', 'b') -- '",
+        "SELECT /*+ h */*, reflect('a', 'b') /* */ FROM t",
+        "SELECT /*+ REPARTITION(reflect('a', 'b')) */ 1",
+        "SELECT /*/* */ ' */ reflect('a', 'b') -- '",
+        "SELECT TRANSFORM(x) USING /* */ r'true' FROM t",
+    ],
+)
+def test_a_hint_or_comment_hides_nothing_in_a_query(text):
+    with pytest.raises(ValueError, match="may not"):
+        guard.check_query(text)
+
+
+def test_a_query_may_hold_a_comment_inside_a_comment():
+    text = "SELECT 1 /* was: /* one */ 2 */ FROM t"
+    assert guard.check_query(text) == text
+
+
+def test_rules_without_sql_do_not_import_sqlglot():
+    code = (
+        "import sys, airflow_dq_provider.cli.app; from airflow_dq_provider import Rule;"
+        "from airflow_dq_provider.checks.registry import problems_of;"
+        f"print(problems_of(Rule.from_row({rule('column_values_to_not_be_null', 'x')!r})), 'sqlglot' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["[]", "False"]
+
+
 def test_sparks_analyser_refuses_them_without_the_scanner(spark, monkeypatch):
-    monkeypatch.setattr(guard, "_FORBIDDEN", {})
-    monkeypatch.setattr(guard, "_SUBQUERY", guard.re.compile("(?!)"))
+    monkeypatch.setattr(guard, "_harmless_tokens", lambda text: [])
+    monkeypatch.setattr(guard, "_has_nested_comment", lambda text, tokens: False)
     texts = [
         *(text for text in QUERIES if "/* /*" not in text),
         *CALLS,

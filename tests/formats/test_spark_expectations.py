@@ -105,6 +105,45 @@ def test_a_table_exported_as_csv_gives_every_field(write):
     assert first.tags == ("validity", "product:shop", "priority:high")
 
 
+@pytest.mark.parametrize(
+    ("written", "converted"),
+    [
+        ("select 1 from orders where a is distinct from b", "select 1 from {batch} where a is distinct from b"),
+        ("select 1 from `sales`.`old` o, b -- from c", "select 1 from {sales.old} o, {b} -- from c"),
+        ("select orders.a from orders", "select orders.a from {batch} AS `orders`"),
+        ("select 1 from a lateral view explode(m) t as k, v", "select 1 from {a} lateral view explode(m) t as k, v"),
+        ("select 1 from range(3), values (1)", "select 1 from range(3), values (1)"),
+        ("select 1 from a |> where x > 1", "select 1 from {a} |> where x > 1"),
+    ],
+)
+def test_views_become_sources_and_the_rest_stays_as_written(convert, written, converted):
+    [rule] = convert(row("a", written, "query_dq"))
+    assert f"({converted}" in rule.kwargs["unexpected_rows_query"]
+
+
+@pytest.mark.parametrize(
+    ("window", "kwargs"),
+    [
+        ("count(*) over (partition by `a b`, order)", {"column_list": ["a b", "order"]}),
+        ("row_number() over (partition by a order by null)", {"column_list": ["a"], "keep_first": True}),
+        (
+            "row_number() over (partition by a order by b DESC, c)",
+            {"column_list": ["a"], "keep_first": True, "order_by": ["b DESC", "c"]},
+        ),
+        ("row_number() over (partition by a order by rand())", None),
+        ("row_number() over (partition by a order by b desc nulls first)", None),
+        ("count(*) over (partition by a order by a rows 1 preceding)", None),
+        ("count(*) over (partition by lower(a))", None),
+    ],
+)
+def test_only_a_window_over_plain_columns_becomes_a_uniqueness_check(convert, window, kwargs):
+    [rule] = convert(row("a", f"{window} = 1"))
+    if kwargs:
+        assert rule.kwargs == {**kwargs, "ignore_row_if": "never"}
+    else:
+        assert rule.expectation_type == "unexpected_rows_expectation"
+
+
 def test_a_name_used_for_several_tables_loses_no_rule(convert):
     rules = convert(row("a"), row("a", table_name="items"), row("b"), row("b", product_id="web"), row("c"))
     assert [rule.rule_id for rule in rules] == ["orders.a", "items.a", "shop.b", "web.b", "c"]

@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame
 
-from airflow_dq_provider.checks.guard import QUOTED_OR_COMMENT
 from airflow_dq_provider.checks.measures import CommonRows, Query
 from airflow_dq_provider.checks.sql import quoted
+from airflow_dq_provider.checks.sql_tokens import spliced, tokens_of, with_whole_names
 from airflow_dq_provider.engine.dataset import Dataset, without_hidden
 from airflow_dq_provider.model.errors import RuleError
 
 if TYPE_CHECKING:
     from airflow_dq_provider.engine.tables import Tables
 
-_PLACEHOLDER = re.compile(rf"{QUOTED_OR_COMMENT.pattern}|\{{(?P<table>[\w.]+)\}}", re.DOTALL)
+_PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
+_BEFORE_A_TABLE = ("FROM", "JOIN", "TABLE", ",", "{")
 
 
 def count_query(dataset: Dataset, measures: Sequence[Query | CommonRows]) -> list[int]:
@@ -33,8 +35,12 @@ def require_allowed(tables: "Tables") -> None:
 
 
 def sources_in(tables: "Tables", text: str) -> list[str]:
-    before = r"(?:\b(?:from|join|table)\s|[,{])\s*`?"
-    return [name for name in tables.source_names if re.search(rf"{before}{re.escape(name)}(?![\w.])", text, re.I)]
+    try:
+        pairs = pairwise(with_whole_names(tokens_of(text)))
+    except ValueError:  # The guard reports an unclosed quote when that query is run, so it costs no other source.
+        return []
+    named = {token.text.lower() for before, token in pairs if before.word in _BEFORE_A_TABLE and token.is_name}
+    return [name for name in tables.source_names if name.lower() in named]
 
 
 def frame_of(
@@ -44,15 +50,18 @@ def frame_of(
     require_allowed(tables)
     named = {name: tables.open(name, whole=True) for name in sources_in(tables, text) if name != other_than}
 
-    def as_name(found: re.Match[str]) -> str:
-        if not (name := found["table"]) or tables.key(name) == other_than:
-            return name or found[0]
+    def as_name(name: str) -> str:
+        if tables.key(name) == other_than:
+            return name
         alias = f"dq_table_{len(named)}"
         named[alias] = batch if batch and name == "batch" else tables.open(name, whole=True)
         return alias
 
+    placeholders = filter(None, (_PLACEHOLDER.match(text, token.start) for token in tokens_of(text)))
+    # The spaces keep a name from joining the token beside it, which would change what the guard has read.
+    filled = spliced(text, ((*found.span(), f" {as_name(found[1])} ") for found in placeholders))
     # As a subquery it can only read, whatever it says.
-    wrapped = f"SELECT * FROM (\n{_PLACEHOLDER.sub(as_name, text)}\n)"
+    wrapped = f"SELECT * FROM (\n{filled}\n)"
     if not named:
         return tables.spark.sql(wrapped), ()
     definitions = ", ".join(f"{quoted(name)} AS (SELECT * FROM {{t{place}}})" for place, name in enumerate(named))

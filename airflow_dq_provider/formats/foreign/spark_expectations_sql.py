@@ -1,31 +1,29 @@
 """Spark Expectations' SQL as our checks. A ValueError says why an expectation cannot be carried over."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import groupby, pairwise
 from typing import Any
 
 from airflow_dq_provider.checks.sql import quoted
-from airflow_dq_provider.formats.foreign.sql_text import bracketed, code_of
+from airflow_dq_provider.checks.sql_tokens import (
+    QUOTED_NAME,
+    STRING,
+    Token,
+    spliced,
+    tokens_of,
+    with_whole_names,
+    words_of,
+)
+from airflow_dq_provider.formats.foreign.sql_text import bracketed
 
 Check = tuple[str, dict[str, Any]]
 
-_NAME = r"(?:[A-Za-z_]\w*|`[^`]+`)"
-_UNIQUENESS = re.compile(
-    rf"""[(\s]* (?:(?P<numbered>row_number\s*\(\s*\)) | count\s*\(\s*[*1]\s*\)) \s*over\s*\(
-    \s*partition\s+by\s+ (?P<keys>{_NAME}(?:\s*,\s*{_NAME})*) (?:\s+order\s+by\s+(?P<order>[^()]+?))? \s*\)
-    [)\s]* (?:==?\s*1 | <=\s*1 | <\s*2) [)\s]*""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_BEYOND_ROW = re.compile(r"\bover\s*\(|\(\s*(?:select|with)\b", re.IGNORECASE)
-# Not the braces of a regex: {3}, {2,4}, \p{Alpha}, \x{A0}.
+# The braces of a regex are no placeholder: {3}, {2,4}, \p{Alpha}, \x{A0}.
 _PLACEHOLDER = re.compile(r"\{(?P<escaped>\{[\w,]+\})\}|(?<!\\[pPxN])\{(?P<name>[A-Za-z_]\w*)\}")
-_TOKEN = re.compile(r"is\s+(?:not\s+)?distinct\s+from\b|lateral\s+view\b|[\w.]+(?P<call>(?=\s*\())?|\S", re.IGNORECASE)
-_AFTER_FROM = {"where", "group", "having", "order", "sort", "cluster", "distribute", "limit", "window", "lateral view"}
-_NO_ALIAS = re.compile(
-    r"\s*(?:[),]|$|(?:where|group|having|order|limit|union|except|minus|intersect|on|using|join|inner|left|right|full"
-    r"|cross|natural|semi|anti|lateral)\b)",
-    re.IGNORECASE,
-)
+_AFTER_FROM = {"WHERE", "GROUP", "HAVING", "ORDER", "SORT", "CLUSTER", "DISTRIBUTE", "LIMIT", "WINDOW", "LATERAL VIEW"}
+_JOINS = {"JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "SEMI", "ANTI", "LATERAL", "ON", "USING"}
+_NOT_AN_ALIAS = {"", ")", ",", "UNION", "EXCEPT", "MINUS", "INTERSECT", *_AFTER_FROM, *_JOINS}
 
 
 def filled(text: str, variables: Mapping[str, str]) -> str:
@@ -40,18 +38,10 @@ def filled(text: str, variables: Mapping[str, str]) -> str:
 
 
 def row_check(expectation: str, batch_names: set[str], *, drops: bool) -> Check:
-    if not _BEYOND_ROW.search(code_of(expectation)):
+    if not _has_window_or_subquery(expectation):
         return "expect_rows_to_satisfy", {"expression": expectation}
-    idiom = _UNIQUENESS.fullmatch(expectation)
-    keys = _names(idiom["keys"]) if idiom else []
-    # Ordered by another column, a count is a running count.
-    if idiom and not idiom["numbered"] and set(_names(idiom["order"] or "")) <= set(keys):
-        return "expect_compound_columns_to_be_unique", {"column_list": keys, "ignore_row_if": "never"}
-    order = [each.strip() for each in (idiom["order"] or "1").split(",")] if idiom else []
-    if idiom and idiom["numbered"] and all(re.fullmatch(rf"(?i)\d+|{_NAME}(\s+(asc|desc))?", each) for each in order):
-        order_by = [" ".join(_names(each)) for each in order if not each.isdigit()]
-        kwargs = {"column_list": keys, "ignore_row_if": "never", "keep_first": True}
-        return "expect_compound_columns_to_be_unique", kwargs | ({"order_by": order_by} if order_by else {})
+    if kwargs := _uniqueness_kwargs(tokens_of(expectation)):
+        return "expect_compound_columns_to_be_unique", kwargs
     if drops:
         raise ValueError(
             "a rule with a window or a subquery cannot drop rows, except count(*) or row_number() "
@@ -62,14 +52,16 @@ def row_check(expectation: str, batch_names: set[str], *, drops: bool) -> Check:
 
 
 def aggregate_check(expectation: str, batch_names: set[str]) -> Check:
-    if not _BEYOND_ROW.search(code_of(expectation)):
+    if not _has_window_or_subquery(expectation):
         return "expect_aggregate_to_satisfy", {"expression": expectation}
     return _unmet(f"SELECT {bracketed(_with_sources(expectation, batch_names))} FROM {{batch}}")
 
 
 def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], batch_names: set[str]) -> Check:
     """`expectation` is a condition, then optionally @alias@subquery for each {alias} in it."""
-    cuts = [found.start() for found in re.finditer(re.escape(delimiter), code_of(expectation))]
+    code = [token for token in tokens_of(expectation) if token.word not in (STRING, QUOTED_NAME)]
+    in_code = {place for token in code for place in range(token.start, token.end)}
+    cuts = [found.start() for found in re.finditer(re.escape(delimiter), expectation) if found.start() in in_code]
     starts = [0, *(cut + len(delimiter) for cut in cuts)]
     condition, *rest = (expectation[start:end] for start, end in zip(starts, [*cuts, None], strict=True))
     if len(rest) % 2:
@@ -86,39 +78,79 @@ def _query(query: str) -> Check:
     return "unexpected_rows_expectation", {"unexpected_rows_query": query}
 
 
-def _names(listed: str) -> list[str]:
-    return [name.strip("`") for name in re.findall(_NAME, listed)]
+def _has_window_or_subquery(sql: str) -> bool:
+    return not {("OVER", "("), ("(", "SELECT"), ("(", "WITH")}.isdisjoint(pairwise(words_of(tokens_of(sql))))
 
 
-def _views(code: str) -> list[tuple[int, int]]:
-    """Where the SQL names a view: after FROM, after JOIN, or after a comma between them."""
-    defined = {name.lower() for name in re.findall(r"\b(\w+)\s+as\s*\(", code, re.IGNORECASE)}
-    clauses = [""]  # For each open bracket, since extract(year FROM day) names no view.
-    views, previous = [], ""
-    for token in _TOKEN.finditer(code):
-        word = " ".join(token[0].lower().split())
+def _uniqueness_kwargs(tokens: list[Token]) -> dict[str, Any] | None:
+    """For `count(*)` or `row_number()` `OVER (PARTITION BY columns ORDER BY columns) = 1`, and None for other SQL."""
+    words = words_of(tokens)
+    if "BY" not in words or ")" not in words[(first := words.index("BY") + 1) :]:
+        return None
+    last = words.index(")", first)
+    function = "".join(words[:first]).lstrip("(").removesuffix("OVER(PARTITIONBY")
+    comparison = "".join(words[last:]).replace(")", "")
+    if function not in ("COUNT(*)", "COUNT(1)", "ROW_NUMBER()") or comparison not in ("=1", "==1", "<=1", "<2"):
+        return None
+    cut = next((index for index in range(first, last) if words[index : index + 2] == ["ORDER", "BY"]), last)
+    keys, order = _listed_columns(tokens[first:cut], ()), _listed_columns(tokens[cut + 2 : last], ("ASC", "DESC"))
+    if not keys or order is None:
+        return None
+    kwargs = {"column_list": keys, "ignore_row_if": "never"}
+    if function == "ROW_NUMBER()":
+        return kwargs | {"keep_first": True} | ({"order_by": order} if order else {})
+    return kwargs if set(order) <= set(keys) else None  # Ordered by another column, a count is a running count.
+
+
+def _listed_columns(tokens: list[Token], suffixes: tuple[str, ...]) -> list[str] | None:
+    """The columns between commas, without constants such as the 1 of `ORDER BY 1`. None if any is an expression."""
+    columns = []
+    for item in (list(group) for is_comma, group in groupby(tokens, lambda token: token.word == ",") if not is_comma):
+        if len(item) == 1 and (item[0].word.isdigit() or item[0].word == "NULL"):
+            continue
+        if not item[0].is_name or item[0].word[0].isdigit() or any(token.word not in suffixes for token in item[1:]):
+            return None
+        columns.append(" ".join(token.text for token in item))
+    return columns
+
+
+def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
+    """Each view that the SQL names after FROM, after JOIN or after a comma between them, and the word that follows."""
+    words = words_of(tokens)
+    defined = {token.text.upper() for index, token in enumerate(tokens) if words[index + 1 : index + 3] == ["AS", "("]}
+    clauses = [""]  # There is one for each open bracket, since extract(year FROM day) names no view.
+    names_view = False
+    for index, token in enumerate(tokens):
+        before, word, after = words[index - 1], token.word, words[index + 1]
+        if (before, word) in (("DISTINCT", "FROM"), ("LATERAL", "VIEW")):  # Each pair is one keyword.
+            word = f"{before} {word}"
         if word == "(":
             clauses.append("")
         elif word == ")":
             clauses = clauses[:-1] or [""]
-        elif clauses[-1] == "from" and previous in ("from", "join", ","):
-            if token["call"] is None and word not in {*defined, "values", "lateral"}:
-                views.append(token.span())
-        elif word == "select" or (clauses[-1] and word in {"from", *_AFTER_FROM}):
+        elif names_view:
+            if (
+                token.is_name
+                and after != "("
+                and word not in ("VALUES", "LATERAL")
+                and token.text.upper() not in defined
+            ):
+                yield token, after
+        elif word == "SELECT" or (clauses[-1] and word in {"FROM", *_AFTER_FROM}):
             clauses[-1] = word
-        previous = word
-    return views
+        names_view = clauses[-1] == "FROM" and word in ("FROM", "JOIN", ",")
 
 
 def _with_sources(sql: str, batch_names: set[str]) -> str:
-    """Each view as a {source}."""
-    code = code_of(sql)
-    for start, end in reversed(_views(code)):
-        name = sql[start:end].replace("`", "")
-        source = "{batch}" if name.lower() in batch_names else f"{{{name}}}"
+    """The SQL with each view as a {source}."""
+    tokens = tokens_of(sql)
+    qualifiers = {token.text.lower() for token, after in pairwise(tokens) if after.word == "."}
+
+    def source(name: str, after: str) -> str:
+        placeholder, short = "{batch}" if name.lower() in batch_names else f"{{{name}}}", name.rpartition(".")[2]
         # Its columns may be written as view.column, so the view's name stays as an alias.
-        short = name.rpartition(".")[2]
-        if re.search(rf"\b{re.escape(short)}\.", code, re.IGNORECASE) and _NO_ALIAS.match(code, end):
-            source += f" AS {quoted(short)}"
-        sql = sql[:start] + source + sql[end:]
-    return sql
+        needs_alias = short.lower() in qualifiers and after in _NOT_AN_ALIAS
+        return f"{placeholder} AS {quoted(short)}" if needs_alias else placeholder
+
+    views = _views(with_whole_names(tokens))
+    return spliced(sql, ((view.start, view.end, source(view.text, after)) for view, after in views))

@@ -1,11 +1,10 @@
-"""Writing values into Spark SQL, and looking at SQL that others wrote."""
+"""Writing values and other people's expressions into Spark SQL."""
 
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import accumulate
-from re import Match
 
-from airflow_dq_provider.checks.guard import QUOTED_OR_COMMENT
+from airflow_dq_provider.checks.sql_tokens import tokens_of
 
 Value = bool | int | float | Decimal | str | date
 
@@ -24,18 +23,9 @@ def literal(value: Value | None) -> str:
     return str(value)
 
 
-def code_of(sql: str) -> str:
-    """The text at the same length, with strings and comments blanked and quoted names as `___`."""
-
-    def blank(found: Match[str]) -> str:
-        return ("_" if found[0].startswith("`") else " ") * len(found[0])
-
-    return QUOTED_OR_COMMENT.sub(blank, sql)
-
-
 def bracketed(sql: str) -> str:
     """SQL as one operand, which cannot reach out of its brackets."""
-    depths = [0, *accumulate((char == "(") - (char == ")") for char in code_of(sql))]
+    depths = [0, *accumulate((token.word == "(") - (token.word == ")") for token in tokens_of(sql))]
     if min(depths) < 0 or depths[-1]:
         raise ValueError("the brackets of its SQL do not match; mend them")
     return f"({sql}\n)" if "--" in sql else f"({sql})"
