@@ -1,8 +1,6 @@
 """Reaching a database: its URL, its transactions, and its failures in words that hold no password."""
 
-import random
 import re
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Executable, NullPool, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from airflow_dq_provider.model.errors import StoreError, UsageError
 from airflow_dq_provider.model.settings import StoreSettings
@@ -18,6 +17,7 @@ T = TypeVar("T")
 
 LOCK_WAIT_SECONDS = 60
 _TRIES = 6
+_BACKOFF = wait_random_exponential(multiplier=0.1, max=0.5)
 _POSTGRES_DEADLOCK = "40P01"
 _MYSQL_DEADLOCK = 1213
 
@@ -39,6 +39,14 @@ _MALFORMED = (
     "The store's URL is malformed. Write sqlite:///dq.db, postgresql://USER:PASSWORD@HOST/DATABASE or "
     "mysql://USER:PASSWORD@HOST/DATABASE, with an @ in the password as %40."
 )
+
+
+def _lost_race(error: BaseException) -> bool:
+    return isinstance(error, DBAPIError) and (
+        isinstance(error, IntegrityError)
+        or getattr(error.orig, "sqlstate", None) == _POSTGRES_DEADLOCK
+        or getattr(error.orig, "args", ())[:1] == (_MYSQL_DEADLOCK,)
+    )
 
 
 class Database:
@@ -74,15 +82,11 @@ class Database:
 
     def write(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction, and again if it lost a race with another writer."""
+        retrying = Retrying(
+            retry=retry_if_exception(_lost_race), stop=stop_after_attempt(_TRIES), wait=_BACKOFF, reraise=True
+        )
         with self._explaining_failure():
-            for tried in range(1, _TRIES):
-                try:
-                    return self._write_once(work)
-                except DBAPIError as error:
-                    if not _lost_race(error):
-                        raise
-                time.sleep(random.uniform(0, 0.1 * tried))
-            return self._write_once(work)
+            return retrying(self._write_once, work)
 
     def _write_once(self, work: Callable[[Connection], T]) -> T:
         # At MariaDB's default level, writers of different runs lock the gaps between each other's rows.
@@ -150,11 +154,3 @@ def _completed(text: str) -> URL:
     if backend == "sqlite" and url.database in (None, "", ":memory:"):
         raise UsageError("A store in memory would lose its results. Name a file, as in sqlite:///dq.db.")
     return url.set(query={**_DEFAULT_OPTIONS[backend], **url.query})
-
-
-def _lost_race(error: DBAPIError) -> bool:
-    return (
-        isinstance(error, IntegrityError)
-        or getattr(error.orig, "sqlstate", None) == _POSTGRES_DEADLOCK
-        or getattr(error.orig, "args", ())[:1] == (_MYSQL_DEADLOCK,)
-    )
