@@ -45,6 +45,8 @@ def _harmless_tokens(text: str) -> list[Token]:
     if _VARIABLE.search(text):  # Spark fills in variables before it reads the SQL, so quotes do not protect them.
         raise ValueError("may not read variables or the environment with ${...}; use $PARAMETER")
     tokens = tokens_of(text)
+    if "$" in words_of(tokens):  # Spark 4 reads $$...$$ as one quoted text, and sqlglot does not.
+        raise ValueError("may not hold a $ outside quotes; put text in 'quotes', and a name in `backticks`")
     called = (name.text.upper() for name, after in pairwise(tokens) if after.word == "(")
     # Only the end of the name is compared, because sqlglot reads `1e+5reflect` as one token and Spark as two.
     if any(re.search(rf"(?<![A-Z_])(?:{_JVM_CALLS})$", name) for name in called):

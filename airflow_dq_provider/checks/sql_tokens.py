@@ -30,7 +30,7 @@ class Token(NamedTuple):
 def _tokenizer() -> type["Tokenizer"]:
     """Importing sqlglot takes a tenth of a second, which rules without SQL should not pay."""
     from sqlglot.dialects.spark import Spark
-    from sqlglot.tokens import TokenType
+    from sqlglot.tokenizer_core import TokenType
 
     class WordTokenizer(Spark.Tokenizer):
         # Each word is a token of its own. As in Spark, a hint is code between two symbols, and not a comment.

@@ -73,6 +73,8 @@ def test_words_in_strings_comments_and_quoted_names_are_accepted(text):
         "SELECT /*+ h */*, reflect('a', 'b') /* */ FROM t",
         "SELECT /*+ REPARTITION(reflect('a', 'b')) */ 1",
         "SELECT /*/* */ ' */ reflect('a', 'b') -- '",
+        "SELECT $$'$$, reflect('a', 'b') -- '",
+        "SELECT 1e+5reflect('a', 'b')",
         "SELECT TRANSFORM(x) USING /* */ r'true' FROM t",
     ],
 )

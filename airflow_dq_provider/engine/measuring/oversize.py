@@ -10,7 +10,6 @@ from itertools import islice
 
 from airflow_dq_provider.checks.columns import NESTED, Kind
 from airflow_dq_provider.checks.computed import Custom, Expression
-from airflow_dq_provider.checks.guard import QUOTED_OR_COMMENT
 from airflow_dq_provider.checks.measures import CommonRows, Measure, Query
 from airflow_dq_provider.checks.refusing import Refusal
 from airflow_dq_provider.checks.regex_depth import shape_of
@@ -23,6 +22,12 @@ from airflow_dq_provider.model.errors import RuleError
 MOST_TERMS = 200_000
 MOST_DEPTH = 250  # With Java's usual stack, a sum of 300 columns ran and one of 600 overflowed.
 
+# A custom check's column is sized up from its printed form, which is not valid SQL, so sqlglot cannot read it.
+_QUOTED_OR_COMMENT = re.compile(
+    r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--(?:\\\n|[^\r\n])*|/\*.*?\*/"""
+    r"""|(?:['"]|/\*).*""",
+    re.DOTALL,
+)
 _USES_A_REGEX = re.compile(r"rlike|regexp|split|str_to_map", re.IGNORECASE)
 # Spark balances a chain of AND or OR, so those only separate the chains of other operators.
 _STRUCTURE = re.compile(r"[()]|(?P<separator>,|\b(?:and|or|when|then|else)\b)|[-+*/%^&]|\|+|\bdiv\b", re.IGNORECASE)
@@ -55,7 +60,7 @@ def _queries_of(measure: Measure) -> list[Query]:
 def _depth(text: str) -> int:
     """About how deep a tree Spark makes of the text. Each operator of a chain such as `a + b + c` adds a level."""
     levels = [[0, 0, 0]]  # For each open bracket: its deepest finished chain, and this chain's operators and operand.
-    for found in _STRUCTURE.finditer(QUOTED_OR_COMMENT.sub(" ", text)):
+    for found in _STRUCTURE.finditer(_QUOTED_OR_COMMENT.sub(" ", text)):
         deepest, operators, operand = level = levels[-1]
         if found[0] == "(":
             levels.append([0, 0, 0])
@@ -73,7 +78,7 @@ def _safe_lengths(text: str) -> Iterator[float]:
     """For each literal that may be a regular expression that needs stack, the longest text that it is safe on."""
     if not _USES_A_REGEX.search(text):
         return
-    written = [found[0].lstrip("rR")[1:-1] for found in QUOTED_OR_COMMENT.finditer(text) if found[0][-1] in "'\""]
+    written = [found[0].lstrip("rR")[1:-1] for found in _QUOTED_OR_COMMENT.finditer(text) if found[0][-1] in "'\""]
     # SQL doubles a literal's backslashes. A printed column does not, and may leave out the quotes.
     unquoted = re.findall(r"(?i)(?:rlike|regexp\w*|split)\(\w+, ([^'\"].*)", text)
     for literal in (*written, *(re.sub(r"\\(.)", r"\1", each) for each in written), *unquoted):
@@ -92,7 +97,7 @@ def _read_by(query: Query | None, dataset: Dataset) -> list[Dataset]:
 def _longest_named(dataset: Dataset, text: str) -> int:
     """The length of the longest value in any column that the text names."""
     table = dataset.table
-    text = QUOTED_OR_COMMENT.sub(lambda found: " " if found[0].endswith("'") else found[0], text)
+    text = _QUOTED_OR_COMMENT.sub(lambda found: " " if found[0].endswith("'") else found[0], text)
     named = [name for name in table.column_names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE)]
     lengths = [
         sql("max(length(CAST({} AS STRING)))", column)
