@@ -14,7 +14,6 @@ from jinja2 import (
     FunctionLoader,
     PackageLoader,
     PrefixLoader,
-    Template,
     TemplateNotFound,
     TemplateSyntaxError,
     pass_context,
@@ -92,7 +91,8 @@ class Renderer:
         if own:
             name = own.removeprefix("./") if re.fullmatch(r"[\w./-]+\.\w+", own) else None
             try:
-                return self._own(environment, own, name).render(values).strip()
+                file = name and name.removeprefix(f"{TEMPLATES_FOLDER}/")
+                return (environment.get_template(file) if file else environment.from_string(own)).render(values).strip()
             except Exception as error:
                 self._mistakes[f"{f'template {name}' if name else 'an inline template'}: {_explained(error)}"] = None
         return environment.get_template(f"default/{default}").render(values).strip()
@@ -101,14 +101,6 @@ class Renderer:
         mistakes, self._mistakes = self._mistakes, {}
         if mistakes:
             raise ListenerError(f"{'; '.join(mistakes)}. The default template was sent instead", was_sent=True)
-
-    @staticmethod
-    def _own(environment: ImmutableSandboxedEnvironment, text: str, name: str | None) -> Template:
-        return (
-            environment.get_template(name.removeprefix(f"{TEMPLATES_FOLDER}/"))
-            if name
-            else environment.from_string(text)
-        )
 
 
 def _environment(loader: ChoiceLoader, escape: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
