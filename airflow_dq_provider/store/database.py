@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import URL, Connection, Executable, NullPool, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
@@ -16,7 +16,7 @@ from airflow_dq_provider.model.settings import StoreSettings
 T = TypeVar("T")
 
 LOCK_WAIT_SECONDS = 60
-_TRIES = 6
+_LAST_TRY = stop_after_attempt(6)
 _BACKOFF = wait_random_exponential(multiplier=0.1, max=0.5)
 _POSTGRES_DEADLOCK = "40P01"
 _MYSQL_DEADLOCK = 1213
@@ -39,14 +39,6 @@ _MALFORMED = (
     "The store's URL is malformed. Write sqlite:///dq.db, postgresql://USER:PASSWORD@HOST/DATABASE or "
     "mysql://USER:PASSWORD@HOST/DATABASE, with an @ in the password as %40."
 )
-
-
-def _lost_race(error: BaseException) -> bool:
-    return isinstance(error, DBAPIError) and (
-        isinstance(error, IntegrityError)
-        or getattr(error.orig, "sqlstate", None) == _POSTGRES_DEADLOCK
-        or getattr(error.orig, "args", ())[:1] == (_MYSQL_DEADLOCK,)
-    )
 
 
 class Database:
@@ -82,11 +74,9 @@ class Database:
 
     def write(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction, and again if it lost a race with another writer."""
-        retrying = Retrying(
-            retry=retry_if_exception(_lost_race), stop=stop_after_attempt(_TRIES), wait=_BACKOFF, reraise=True
-        )
+        retrying = Retrying(stop=_LAST_TRY, wait=_BACKOFF, retry=retry_if_exception(_lost_race), reraise=True)
         with self._explaining_failure():
-            return retrying(self._write_once, work)
+            return cast(T, retrying(self._write_once, work))
 
     def _write_once(self, work: Callable[[Connection], T]) -> T:
         # At MariaDB's default level, writers of different runs lock the gaps between each other's rows.
@@ -154,3 +144,11 @@ def _completed(text: str) -> URL:
     if backend == "sqlite" and url.database in (None, "", ":memory:"):
         raise UsageError("A store in memory would lose its results. Name a file, as in sqlite:///dq.db.")
     return url.set(query={**_DEFAULT_OPTIONS[backend], **url.query})
+
+
+def _lost_race(error: BaseException) -> bool:
+    return isinstance(error, DBAPIError) and (
+        isinstance(error, IntegrityError)
+        or getattr(error.orig, "sqlstate", None) == _POSTGRES_DEADLOCK
+        or getattr(error.orig, "args", ())[:1] == (_MYSQL_DEADLOCK,)
+    )
