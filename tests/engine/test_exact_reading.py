@@ -26,7 +26,7 @@ def test_a_quote_that_hides_records_fails_the_run(spark, tmp_path):
         "undeclared.csv": 'id,v\n1,"oops\n2,ok\n',
         "wide.csv": "id,v\n1,'oops\n2,ok\n".encode("utf-16"),
     }
-    sound = {"sound.csv": 'id,v\n1,"\n"\n2,5"\n3,"a\n""b"", c\n4,d"\n5,"x"\n'}
+    sound = {"sound.csv": 'id,v\n1,"\n"\n2,5"\n3,"a\n""b"", c\n4,d"\n5,"Ann\n12 Main St, Springfield 62704"\n'}
     sources = {
         "filtered": {"filter": "id != 2"},
         "undeclared": {"schema": "id INT"},

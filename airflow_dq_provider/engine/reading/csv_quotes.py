@@ -89,7 +89,7 @@ def runs_over_records(fields: Sequence[StructField], separator: str) -> Sql:
     """
     between = re.escape(separator)
     text = rf"(?:(?!{between})[^\n])*+"
-    first_cell = "" if fields[0].dataType == StringType() else rf" *-?\d{text}"  # A number or a date.
+    first_cell = "" if fields[0].dataType == StringType() else r" *-?\d[\d.:TZ+ -]*+"  # A number or a date.
 
     def more_cells(count: int) -> str:
         return f"(?:{between}{text}){{{count}}}"
