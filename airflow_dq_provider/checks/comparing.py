@@ -48,12 +48,14 @@ def compared(a: Value, operator: str, b: Value) -> Sql:
 def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
     """As numbers or as ISO dates, and NULL for any other text: by the alphabet, 12/31/2023 is after 01/15/2024."""
     numbers = a.cast(DOUBLE), b.cast(DOUBLE)
+    moments = a.cast(TIMESTAMP), b.cast(TIMESTAMP)
     by_digits = sql(comparison, exact_key(a), exact_key(b))
     return sql(
-        "IF({}, {}, {})",
+        "CASE WHEN {} THEN {} WHEN {} THEN {} END",
         any_of(*map(present, numbers)),
         sql("IF({} = {}, {}, {})", *numbers, by_digits, sql(comparison, *numbers)),
-        sql(comparison, a.cast(TIMESTAMP), b.cast(TIMESTAMP)),
+        any_of(*map(present, moments)),
+        sql(comparison, *moments),
     )
 
 
