@@ -5,6 +5,7 @@ import logging
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import yaml
 from pyspark.sql import functions as F
 
@@ -57,6 +58,7 @@ def prying_rules():
     yield rule("unexpected_rows_expectation", unexpected_rows_query="SELECT * FROM {batch} WHERE int(code) > 0")
 
 
+@pytest.mark.slow
 def test_no_cell_leaves_a_run(spark, tmp_path, monkeypatch, caplog, capfd):
     monkeypatch.chdir(tmp_path)
     caplog.set_level(logging.DEBUG, "airflow_dq_provider")
