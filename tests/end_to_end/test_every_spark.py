@@ -29,6 +29,7 @@ RULES = [
     rule("rows_to_satisfy", expression="id IN (VALUES 1)", fields={"rule_id": "subquery"}),
     rule("column_to_exist", "id", "absent", fields={"rule_id": "absent"}),
 ]
+RULES = [each | {"severity": "warning"} for each in RULES]  # A critical failure would withhold the clean output.
 TABLE = {
     "id": [1, 2, 3, 4],
     "qty": [1, 1, 2**63 - 1, 3],
