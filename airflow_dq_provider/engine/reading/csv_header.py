@@ -32,14 +32,14 @@ def first_lines(
         return dict(islice(found, 1 if one_is_enough else None))
     has_text = all_of(sql("value RLIKE {}", r"\S"), sql("NOT startswith(value, {})", comment) if comment else TRUE)
     lines = lines_of(spark, source, linesep="\n")[0].where(has_text.text)
-    url = F.input_file_name().alias("url")
+    file_name = F.input_file_name().alias("url")
     # As bytes, because Spark Connect cannot hand over text that is not UTF-8.
-    line = F.substring(F.col("value").cast("binary"), 1, _LONGEST_LINE).alias("line")
+    start = F.substring(F.col("value").cast("binary"), 1, _LONGEST_LINE).alias("line")
     if one_is_enough or len(urls) == 1:
-        firsts = lines.select(url, line).take(1)
+        firsts = lines.select(file_name, start).take(1)
     else:
         place = F.struct(F.input_file_block_start(), F.monotonically_increasing_id()).alias("place")
-        firsts = lines.select(url, line, place).groupBy("url").agg(F.min_by("line", "place")).collect()
+        firsts = lines.select(file_name, start, place).groupBy("url").agg(F.min_by("line", "place")).collect()
     return {row[0]: row[1].decode(errors="replace") for row in firsts}
 
 
