@@ -32,7 +32,7 @@ bench: java $(READY)
 # The table of checks is generated from the registry.
 docs: $(READY)
 	sed -i.old '/^<!-- generated/q' docs/checks.md && rm docs/checks.md.old
-	$(BIN)/python -m airflow_dq_provider.checks.describing >> docs/checks.md
+	$(BIN)/python -m airflow_dq_provider.checks.descriptions >> docs/checks.md
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

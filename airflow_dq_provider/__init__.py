@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_dq_provider.api import validate as validate
     from airflow_dq_provider.dag_factory import dags_from_yaml as dags_from_yaml
-    from airflow_dq_provider.formats.rule_files import load_rules as load_rules
     from airflow_dq_provider.hooks.store import DQStoreHook as DQStoreHook
-    from airflow_dq_provider.model.rule import Rule as Rule
     from airflow_dq_provider.notifications.notifiers import DQAppriseNotifier as DQAppriseNotifier
     from airflow_dq_provider.notifications.notifiers import DQEmailNotifier as DQEmailNotifier
     from airflow_dq_provider.notifications.notifiers import DQMattermostNotifier as DQMattermostNotifier
@@ -19,9 +17,11 @@ if TYPE_CHECKING:
     from airflow_dq_provider.operators.assets import checked_table as checked_table
     from airflow_dq_provider.operators.cde import DQCdeOperator as DQCdeOperator
     from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator as DQRuleLevelOperator
-    from airflow_dq_provider.operators.selecting import selection_form as selection_form
+    from airflow_dq_provider.operators.selection import selection_form as selection_form
     from airflow_dq_provider.operators.stream import DQStreamOperator as DQStreamOperator
     from airflow_dq_provider.operators.task_group import DQTaskGroup as DQTaskGroup
+    from airflow_dq_provider.rule_files.loading import load_rules as load_rules
+    from airflow_dq_provider.rules.rule import Rule as Rule
     from airflow_dq_provider.sensors.verdict import DQVerdictSensor as DQVerdictSensor
 
 _MODULES = {
@@ -35,11 +35,11 @@ _MODULES = {
     "DQStreamOperator": "operators.stream",
     "DQTaskGroup": "operators.task_group",
     "DQVerdictSensor": "sensors.verdict",
-    "Rule": "model.rule",
+    "Rule": "rules.rule",
     "checked_table": "operators.assets",
     "dags_from_yaml": "dag_factory",
-    "load_rules": "formats.rule_files",
-    "selection_form": "operators.selecting",
+    "load_rules": "rule_files.loading",
+    "selection_form": "operators.selection",
     "validate": "api",
 }
 

@@ -6,14 +6,13 @@ from os import PathLike, environ, fspath
 from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider.launchers.in_process import InProcess
-from airflow_dq_provider.model.opening import new_run
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.settings import SettingsDocument
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner import runner
-from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.runner.request import Request, new_run
 from airflow_dq_provider.runner.trials import replaces_published_source
+from airflow_dq_provider.settings.settings import SettingsDocument
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

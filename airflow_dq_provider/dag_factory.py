@@ -10,14 +10,14 @@ from airflow.sdk import DAG, Asset
 from croniter import croniter
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
-from airflow_dq_provider.formats.exact_yaml import read_yaml
-from airflow_dq_provider.model.errors import UsageError, explain, suggest
-from airflow_dq_provider.model.rule import Listed
-from airflow_dq_provider.model.run import FailOn
+from airflow_dq_provider.common.errors import UsageError, explain, suggest
+from airflow_dq_provider.common.exact_yaml import read_yaml
 from airflow_dq_provider.operators.cde import DQCdeOperator
 from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator
-from airflow_dq_provider.operators.selecting import selection_form
+from airflow_dq_provider.operators.selection import selection_form
 from airflow_dq_provider.operators.task_group import DQTaskGroup
+from airflow_dq_provider.results.run import FailOn
+from airflow_dq_provider.rules.rule import Listed
 
 Names = Annotated[list[str], Listed]
 

@@ -6,7 +6,7 @@ A missed target is reported. A wrong answer, or a tool that fails, gives exit st
 import sys
 from argparse import ArgumentParser
 
-from airflow_dq_provider.model.errors import suggest
+from airflow_dq_provider.common.errors import suggest
 from benchmarks import report
 from benchmarks.cases import CASES
 from benchmarks.measuring import Measurer

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from airflow_dq_provider.formats.console import render_report
-from airflow_dq_provider.formats.exact_yaml import yaml_text
-from airflow_dq_provider.model.outcomes import result_of
-from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.common.exact_yaml import yaml_text
+from airflow_dq_provider.reports.console import render_report
+from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.rule_results import result_of
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.store import Store
 from benchmarks.workspace import OUR_PROGRAMS, run
 

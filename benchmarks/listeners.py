@@ -13,11 +13,11 @@ from uuid import uuid4
 from confluent_kafka import Producer
 
 from airflow_dq_provider.listeners.announcer import Announcer
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.settings import Settings, SettingsDocument
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.settings.settings import Settings, SettingsDocument
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.notices import StoredNotices
 from benchmarks.commands import SIZES

@@ -30,8 +30,8 @@ from airflow.sdk.exceptions import AirflowFailException  # noqa: E402
 from airflow_dq_provider import DQRuleLevelOperator, DQVerdictSensor  # noqa: E402
 from airflow_dq_provider.hooks.settings import TaskSettings  # noqa: E402
 from airflow_dq_provider.launchers.remote import stored_report  # noqa: E402
-from airflow_dq_provider.model.run import Report  # noqa: E402
 from airflow_dq_provider.operators.waves import DQPlanOperator, DQPublishOperator, DQVerdictOperator  # noqa: E402
+from airflow_dq_provider.results.run import Report  # noqa: E402
 from airflow_dq_provider.runner.request import Request  # noqa: E402
 
 Figures = Iterator[tuple[str, float]]

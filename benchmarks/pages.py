@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import httpx
 from sqlalchemy import Connection, text
 
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.tables import dq_results
 from benchmarks.work import BenchmarkError

@@ -9,10 +9,10 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from airflow_dq_provider.model.outcomes import result_of
-from airflow_dq_provider.model.result import Status, TableStats
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.results.result import Status, TableStats
+from airflow_dq_provider.results.rule_results import result_of
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import Rule
 from benchmarks.commands import lay_out
 from benchmarks.workspace import HOME, made_once
 

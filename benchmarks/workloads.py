@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dq_provider import load_rules
-from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.common.exact_json import digest
 from benchmarks.work import PARTITION_DAY, Rule, Table, Work
 from benchmarks.workspace import HOME, SOURCE, made_once, python_of, run
 

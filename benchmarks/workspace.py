@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
-from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.common.exact_json import digest
 from benchmarks.work import BenchmarkError
 
 SOURCE = Path(__file__).resolve().parent

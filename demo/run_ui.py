@@ -19,8 +19,8 @@ import psutil
 from airflow_dq_provider.cli.options import read_settings, required_store
 from airflow_dq_provider.engine.runtime.session import spark_session
 from airflow_dq_provider.launchers.in_process import InProcess
-from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
 from demo.run_demo import DEMO, environment, lay_out_flights, step

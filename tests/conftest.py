@@ -52,3 +52,13 @@ def ansi(spark, request):
     spark.conf.set("spark.sql.ansi.enabled", request.param)
     yield
     spark.conf.unset("spark.sql.ansi.enabled")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(name, content):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return written

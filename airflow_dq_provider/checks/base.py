@@ -4,23 +4,21 @@ A check's `evaluate` is a generator: it yields the measures that it needs, is se
 outcome. The engine advances all checks of a table together, so each round of asking shares its scans.
 """
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from airflow_dq_provider.checks.bounds import Bound, Bounds
-from airflow_dq_provider.checks.columns import DOUBLE, ColumnType, Kind, Value
-from airflow_dq_provider.checks.conditions import RowCondition
-from airflow_dq_provider.checks.measures import Count, Measure, RowMeasure
-from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, any_of, is_null, present, sql, untrue
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.model import exact_json
-
-T = TypeVar("T")
+from airflow_dq_provider.checks.measures.kinds import Asking, Count, RowMeasure
+from airflow_dq_provider.checks.sql.bounds import Bound, Bounds
+from airflow_dq_provider.checks.sql.columns import DOUBLE, ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql.conditions import RowCondition
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, is_null, present, sql, untrue
+from airflow_dq_provider.common import exact_json
 
 
 @dataclass(frozen=True)
@@ -38,26 +36,7 @@ class Outcome:
     is_error: bool = False  # It can never be judged as it is written, but what it measured is worth keeping.
 
 
-Asking = Generator[Sequence[Measure], Sequence[Any], T]
 Evaluation = Asking[Outcome]
-
-
-def together(askings: Iterable[Asking[T]]) -> Asking[list[T]]:
-    """The answers of several, which ask in the same rounds and so share their scans."""
-    running = dict(enumerate(askings))
-    answers: dict[int, T] = {}
-    values: dict[int, Any] = dict.fromkeys(running)
-    while True:
-        asked = {}
-        for place, its_values in values.items():
-            try:
-                asked[place] = running[place].send(its_values)
-            except StopIteration as finished:
-                answers[place] = finished.value
-        if not asked:
-            return [answers[place] for place in running]
-        found = iter((yield [measure for measures in asked.values() for measure in measures]))
-        values = {place: [next(found) for _ in measures] for place, measures in asked.items()}
 
 
 class Check(Protocol):

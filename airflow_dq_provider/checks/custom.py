@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_dq_provider.checks.base import CheckConfig, Conditional, Evaluation, Outcome, RowCheck
-from airflow_dq_provider.checks.computed import Custom
-from airflow_dq_provider.checks.measures import OpaqueAggregate
-from airflow_dq_provider.checks.sql import TRUE, all_of, present
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.checks.withholding import shown, shown_by_name
-from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.checks.measures.kinds import OpaqueAggregate
+from airflow_dq_provider.checks.measures.privacy import shown, shown_by_name
+from airflow_dq_provider.checks.sql.computed import Custom
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE, all_of, present
+from airflow_dq_provider.common import exact_json
 
 if TYPE_CHECKING:
     from pyspark.sql import Column

@@ -8,9 +8,9 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from airflow_dq_provider.checks.scales import read_moment
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.checks.sql.literals import read_moment
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import RuleError
 
 KEY = "$PARAMETER"
 

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from airflow_dq_provider.checks.base import Check, CheckConfig, RowCheck
 from airflow_dq_provider.checks.custom import require_check_class
 from airflow_dq_provider.checks.parameters import Parameters, UnsetVariableError
-from airflow_dq_provider.model.errors import RuleError, UsageError, explain, suggest
-from airflow_dq_provider.model.rule import Action, Rule, Stage
+from airflow_dq_provider.common.errors import RuleError, UsageError, explain, suggest
+from airflow_dq_provider.rules.rule import Action, Rule, Stage
 
 C = TypeVar("C", bound=type[CheckConfig])
 

@@ -13,7 +13,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.common.errors import UsageError
 
 
 @reporting_errors
@@ -27,9 +27,9 @@ def accept(
     store: StoreOption = None,
 ) -> None:
     """Make a trend rule's latest value its new normal. Where it fails on several sources, choose one with --var."""
-    from airflow_dq_provider.formats.console import printable
-    from airflow_dq_provider.formats.reports.wording import number, part
-    from airflow_dq_provider.model.changes import Author
+    from airflow_dq_provider.reports.console import printable
+    from airflow_dq_provider.reports.wording import number, part
+    from airflow_dq_provider.rules.changes import Author
     from airflow_dq_provider.store import acceptances
 
     if not reason.strip():

@@ -12,7 +12,7 @@ from airflow_dq_provider.cli.options import (
     read_settings,
     reporting_errors,
 )
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.common.errors import UsageError
 
 
 @reporting_errors
@@ -25,12 +25,12 @@ def adopt(
     variables: VariablesOption = None,
 ) -> None:
     """Let runs replace the files that Spark has already written in an output. Nothing is deleted."""
-    from airflow_dq_provider.engine.runtime.faults import blaming
     from airflow_dq_provider.engine.runtime.session import spark_session
+    from airflow_dq_provider.engine.runtime.spark_errors import blaming
     from airflow_dq_provider.engine.storage import adoption
-    from airflow_dq_provider.formats.console import printable
-    from airflow_dq_provider.model.section import anchored
-    from airflow_dq_provider.model.sources import Output
+    from airflow_dq_provider.reports.console import printable
+    from airflow_dq_provider.settings.section import anchored
+    from airflow_dq_provider.settings.sources import Output
 
     settings = read_settings(config, None, variables)
     outputs = {source.clean.path: source.clean for source in settings.sources.values() if source.clean}

@@ -26,8 +26,8 @@ def checks(
     store: StoreOption = None,
 ) -> None:
     """List the checks that a rule's expectation_type can name, your own too."""
-    from airflow_dq_provider.checks.describing import descriptions
-    from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.checks.descriptions import descriptions
+    from airflow_dq_provider.common import exact_json
 
     read_settings(config, store, variables)
     found = [each for each in descriptions() if word.lower() in f"{each.name} {each.meaning}".lower()]

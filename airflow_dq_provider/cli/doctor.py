@@ -25,8 +25,8 @@ def doctor(
     store: StoreOption = None,
 ) -> None:
     """Check Java, Spark, the settings, the store and the sources. Exits 2 or 3 if there is a problem."""
-    from airflow_dq_provider.diagnosis import findings
-    from airflow_dq_provider.formats.console import printable
+    from airflow_dq_provider.doctor import findings
+    from airflow_dq_provider.reports.console import printable
 
     statuses = []
     for finding in findings(lambda: read_settings(config, store, variables), pairs("--var", variables), where):

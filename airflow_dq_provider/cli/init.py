@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from airflow_dq_provider.cli.options import ConfigOption, StoreOption, read_settings, reporting_errors, required_store
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.common.errors import UsageError
 
 _STARTER = Path(__file__).parents[1] / "starter"
 _DEFAULT_STORE = '"sqlite:///dq.db"'
@@ -22,8 +22,8 @@ def init(
     store: StoreOption = None,
 ) -> None:
     """Write a small project to start from: data, rules, settings and a DAG."""
-    from airflow_dq_provider.formats.rule_files import load_rules
-    from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.common import exact_json
+    from airflow_dq_provider.rule_files.loading import load_rules
 
     if config:
         raise UsageError("init writes a dq.yaml of its own. Leave --config out, and name another store with --store.")
@@ -53,7 +53,7 @@ def init(
 
 def _checked_store(url: str) -> str:
     """The URL for the settings file. The examples must not join a team's real rules."""
-    from airflow_dq_provider.model.settings import SettingsDocument, StoreSettings
+    from airflow_dq_provider.settings.settings import SettingsDocument, StoreSettings
     from airflow_dq_provider.store import Store
 
     document = SettingsDocument(content={"store": url}, origin="--store")

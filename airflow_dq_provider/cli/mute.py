@@ -15,7 +15,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
-from airflow_dq_provider.model.errors import DQError, UsageError, explain
+from airflow_dq_provider.common.errors import DQError, UsageError, explain
 
 
 @reporting_errors
@@ -32,10 +32,11 @@ def mute(
     """Keep a rule, or a table's rules, from failing runs for a time. They are still measured and stored."""
     from pydantic import ValidationError
 
-    from airflow_dq_provider.model.changes import Author
-    from airflow_dq_provider.model.mute import Mute
-    from airflow_dq_provider.model.opening import new_selection, read_time
-    from airflow_dq_provider.model.outcomes import TABLE_FAULTS
+    from airflow_dq_provider.results.rule_results import TABLE_FAULTS
+    from airflow_dq_provider.rules.changes import Author
+    from airflow_dq_provider.rules.mutes import Mute
+    from airflow_dq_provider.rules.selection import new_selection
+    from airflow_dq_provider.settings.moments import read_time
 
     if bool(rule_id) == bool(table):
         raise UsageError("Give one of --rule-id and --only-table.")

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 
 import typer
 
-from airflow_dq_provider.model.errors import DQError, UsageError
+from airflow_dq_provider.common.errors import DQError, UsageError
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.model.settings import Settings
+    from airflow_dq_provider.settings.settings import Settings
     from airflow_dq_provider.store import Store
 
 P = ParamSpec("P")
@@ -84,8 +84,8 @@ def pairs(option: str, given: list[str] | None) -> dict[str, str]:
 def read_settings(config: Path | None, store: str | None, variables: list[str] | None = None) -> "Settings":
     """The settings file with `--store` on top, and the user's own checks registered."""
     from airflow_dq_provider.checks.registry import load_check_modules
-    from airflow_dq_provider.formats.settings_file import read_settings_document
-    from airflow_dq_provider.model.settings import SettingsDocument
+    from airflow_dq_provider.settings.files import read_settings_document
+    from airflow_dq_provider.settings.settings import SettingsDocument
 
     values = pairs("--var", variables)
     document = read_settings_document(config, {*os.environ, *values})

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from airflow_dq_provider.cli.options import ConfigOption, StoreOption, reporting_errors
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.common.errors import UsageError
 
 
 @reporting_errors

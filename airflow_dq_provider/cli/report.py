@@ -18,7 +18,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.common.errors import UsageError
 
 if TYPE_CHECKING:
     from airflow_dq_provider.store import Store
@@ -63,7 +63,7 @@ def report(
     store: StoreOption = None,
 ) -> None:
     """Write a run with its history, or a scorecard of pass rate and time to recover, as HTML, CSV or JUnit XML."""
-    from airflow_dq_provider.formats.files import write_bytes
+    from airflow_dq_provider.common.user_files import write_bytes
 
     is_scorecard = since is not None or by is not None
     if sum([named is not None, run_id is not None, is_scorecard]) > 1:
@@ -88,7 +88,7 @@ def report(
 
 
 def _start(since: str, zone: ZoneInfo) -> datetime:
-    from airflow_dq_provider.model.ages import past_moment
+    from airflow_dq_provider.settings.moments import past_moment
 
     start = past_moment("--since", since.strip().removeprefix("-"), zone.key, "30d")
     if (datetime.now(zone) - start).days > _MOST_DAYS:
@@ -97,10 +97,10 @@ def _start(since: str, zone: ZoneInfo) -> datetime:
 
 
 def _scorecard(store: "Store", start: datetime, by: By, zone: ZoneInfo, kind: ReportFormat) -> bytes:
-    from airflow_dq_provider.formats.reports import html, sheets
-    from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
+    from airflow_dq_provider.reports import html, sheets
+    from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Scorecard
     from airflow_dq_provider.store.incidents import incidents_in
-    from airflow_dq_provider.store.tallies import Tallies
+    from airflow_dq_provider.store.pass_counts import Tallies
 
     period = Period.between(start, datetime.now(UTC), zone)
     days, incidents = store.read(lambda db: (Tallies().by_day(db, period, EVERYONE), incidents_in(db, period)))
@@ -113,11 +113,11 @@ def _scorecard(store: "Store", start: datetime, by: By, zone: ZoneInfo, kind: Re
 
 
 def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat) -> bytes:
-    from airflow_dq_provider.formats.console import render_report
-    from airflow_dq_provider.formats.reports import html, junit, sheets
-    from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
+    from airflow_dq_provider.reports import html, junit, sheets
+    from airflow_dq_provider.reports.console import render_report
+    from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Scorecard
+    from airflow_dq_provider.store.pass_counts import Tallies
     from airflow_dq_provider.store.points import histories_up_to
-    from airflow_dq_provider.store.tallies import Tallies
 
     reports = store.latest_reports() if run_id is None else [store.named_report(run_id)]
     if not reports and kind is not ReportFormat.HTML:  # CI would take an empty file for a pass.

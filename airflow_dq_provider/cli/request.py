@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dq_provider.cli.options import pairs, read_settings
-from airflow_dq_provider.formats.rule_files import load_rules
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.opening import new_run
-from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.rule_files.loading import load_rules
+from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.runner.request import Request, new_run
 from airflow_dq_provider.runner.trials import is_trial
 from airflow_dq_provider.store import Store
 

@@ -19,11 +19,11 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
-from airflow_dq_provider.model.errors import UsageError, suggest
+from airflow_dq_provider.common.errors import UsageError, suggest
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.model.result import Result
-    from airflow_dq_provider.model.run import Report
+    from airflow_dq_provider.results.result import Result
+    from airflow_dq_provider.results.run import Report
 
 _PRINTED_BY_DEFAULT = 100
 _MOST_PRINTED = 100_000
@@ -45,11 +45,11 @@ def rows(
     store: StoreOption = None,
 ) -> None:
     """Read the rows that fail a rule again from the source, with the rule and partition as they were run."""
+    from airflow_dq_provider.engine.rereading import Rereading
     from airflow_dq_provider.engine.runtime.session import spark_session
-    from airflow_dq_provider.engine.writing.rereading import Rereading
-    from airflow_dq_provider.formats.reports import wording
-    from airflow_dq_provider.model.rulebook import RuleBook
-    from airflow_dq_provider.model.table_names import table_with
+    from airflow_dq_provider.reports import wording
+    from airflow_dq_provider.rules.rulebook import RuleBook
+    from airflow_dq_provider.rules.table_variables import table_with
     from airflow_dq_provider.streams.window_ids import as_the_run_read_them
 
     if output and (output.suffix.lower() not in (".csv", ".jsonl") or output.exists() or not output.parent.is_dir()):
@@ -88,8 +88,8 @@ def _row_result(report: "Report", rule_id: str) -> "Result":
 
 
 def _print(heading: dict[str, Any], found: list[dict[str, Any]], output_format: OutputFormat) -> None:
-    from airflow_dq_provider.formats.console import printable, render_table
-    from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.common import exact_json
+    from airflow_dq_provider.reports.console import printable, render_table
 
     if output_format is OutputFormat.JSON:
         print(exact_json.dumps({**heading, "rows": found}))
@@ -102,9 +102,9 @@ def _print(heading: dict[str, Any], found: list[dict[str, Any]], output_format: 
 
 
 def _write(path: Path, found: Iterable[dict[str, Any]]) -> int:
-    from airflow_dq_provider.formats.files import writing
-    from airflow_dq_provider.formats.reports.sheets import csv_line
-    from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.common import exact_json
+    from airflow_dq_provider.common.user_files import writing
+    from airflow_dq_provider.reports.sheets import csv_line
 
     count, is_csv = 0, path.suffix.lower() == ".csv"
     with writing(path, replace=False) as file:

@@ -18,12 +18,12 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
     required_store,
 )
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.common.errors import UsageError
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.formats.rule_files import RuleFile
-    from airflow_dq_provider.model.rulebook import RuleBook
-    from airflow_dq_provider.model.settings import Settings
+    from airflow_dq_provider.rule_files.loading import RuleFile
+    from airflow_dq_provider.rules.rulebook import RuleBook
+    from airflow_dq_provider.settings.settings import Settings
     from airflow_dq_provider.store import RuleChanges
 
 rules_app = typer.Typer(help="Import, export and validate rules.", no_args_is_help=True)
@@ -57,9 +57,9 @@ def import_rules(
 
     Also reads Great Expectations suites, SparkDQ configs and Spark Expectations rule tables.
     """
-    from airflow_dq_provider.formats.console import printable
-    from airflow_dq_provider.formats.reports.wording import counted
-    from airflow_dq_provider.formats.review import joined, refuse_inconsistent
+    from airflow_dq_provider.reports.console import printable
+    from airflow_dq_provider.reports.wording import counted
+    from airflow_dq_provider.rule_files.review import joined, refuse_inconsistent
     from airflow_dq_provider.store import Sync
 
     if not sync and (owner is not None or force):
@@ -100,8 +100,8 @@ def export_rules(
     store_url: StoreOption = None,
 ) -> None:
     """Write the store's rules, levels and tables as a file that imports as the same."""
-    from airflow_dq_provider.formats.export import exported
-    from airflow_dq_provider.formats.files import write_bytes
+    from airflow_dq_provider.common.user_files import write_bytes
+    from airflow_dq_provider.rule_files.export import exported
 
     if kind is None:
         extension = path.suffix.lower().removeprefix(".").replace("yml", "yaml") if path else FileFormat.YAML
@@ -132,8 +132,8 @@ def validate_rules(
     store_url: StoreOption = None,
 ) -> None:
     """List every mistake that can be found without reading data."""
-    from airflow_dq_provider.formats.reports.wording import counted
-    from airflow_dq_provider.formats.review import joined, refuse_inconsistent, refuse_invalid
+    from airflow_dq_provider.reports.wording import counted
+    from airflow_dq_provider.rule_files.review import joined, refuse_inconsistent, refuse_invalid
 
     settings = read_settings(config, store_url, variables)
     if paths:
@@ -143,7 +143,7 @@ def validate_rules(
         refuse_invalid(book)
     refuse_inconsistent(book, settings.sources)
     if live:
-        from airflow_dq_provider.diagnosis import try_on_spark
+        from airflow_dq_provider.doctor import try_on_spark
 
         try_on_spark(book, settings, pairs("--var", variables), where)
     print(f"No mistake in {counted(len(book), 'rule')}.")
@@ -152,7 +152,7 @@ def validate_rules(
 
 
 def _valid_files(paths: list[Path], table: str | None, variables: list[str] | None) -> list["RuleFile"]:
-    from airflow_dq_provider.formats.review import valid_files
+    from airflow_dq_provider.rule_files.review import valid_files
 
     if table and "=" in table:
         raise UsageError("Here --table takes only a name. Give the table's path under `sources` in dq.yaml.")
@@ -175,7 +175,7 @@ def _stored_rules(settings: "Settings") -> "RuleBook":
 
 def _diff(changes: "RuleChanges", *, in_full: bool) -> Iterator[str]:
     """What is overwritten is always shown. What is added is shown only `in_full`."""
-    from airflow_dq_provider.model.exact_json import dumps
+    from airflow_dq_provider.common.exact_json import dumps
 
     for rule in changes.added if in_full else ():
         yield f"+ {rule.rule_id}"
@@ -193,14 +193,14 @@ def _diff(changes: "RuleChanges", *, in_full: bool) -> Iterator[str]:
 
 def _note_idle_globs(book: "RuleBook", settings: "Settings") -> None:
     """No mistake yet, as a run can name further tables."""
-    from airflow_dq_provider.model.rule_sets import idle_globs
+    from airflow_dq_provider.rules.rule_sets import idle_globs
 
     for message in idle_globs(book, settings.sources):
         print(message, file=sys.stderr)
 
 
 def _note_kept(every_rule: "RuleBook", imported: "RuleBook") -> None:
-    from airflow_dq_provider.model.rulebook import id_on_table
+    from airflow_dq_provider.rules.rulebook import id_on_table
 
     tables = {rule.table_name for rule in imported}
     # A rule that overrides one of a stored set has its table in its id from now on.
@@ -218,7 +218,7 @@ def _note_queries(book: "RuleBook", settings: "Settings") -> None:
 
 
 def _note(text: str, rule_ids: list[str], most: int = 10) -> None:
-    from airflow_dq_provider.formats.console import printable
+    from airflow_dq_provider.reports.console import printable
 
     if rule_ids:
         more = f" and {len(rule_ids) - most} more" if len(rule_ids) > most else ""

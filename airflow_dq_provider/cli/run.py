@@ -33,7 +33,7 @@ from airflow_dq_provider.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.model.run import Report
+    from airflow_dq_provider.results.run import Report
 
 TRIAL_NOTICE = (
     "This is a trial, as --table or --rules overrides what is configured. It writes no output, opens no gate and "
@@ -74,8 +74,8 @@ def run(
     """Check the data and store the results. Exits 0 if it passed, 1 if not, 2 for bad usage, 3 for a crash."""
     from airflow_dq_provider.cli.request import request_of
     from airflow_dq_provider.launchers.in_process import InProcess
-    from airflow_dq_provider.model.levels import LaterLevel
-    from airflow_dq_provider.model.opening import new_selection
+    from airflow_dq_provider.rules.levels import LaterLevel
+    from airflow_dq_provider.rules.selection import new_selection
     from airflow_dq_provider.runner import driver, runner
 
     show_progress(output_format, explain=explain)
@@ -136,8 +136,8 @@ def _is_not_py4js(record: logging.LogRecord) -> bool:
 
 
 def print_report(report: "Report", output_format: OutputFormat, *, is_stored: bool = True) -> None:
-    from airflow_dq_provider.formats.console import next_steps, render_report
-    from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.common import exact_json
+    from airflow_dq_provider.reports.console import next_steps, render_report
 
     if output_format is OutputFormat.TABLE:
         steps = next_steps(report.results, is_stored=is_stored)

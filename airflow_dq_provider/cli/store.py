@@ -42,8 +42,8 @@ def recover(
     store: StoreOption = None,
 ) -> None:
     """Store the results that a run kept in a file, as the store was down. The file is then removed."""
-    from airflow_dq_provider.formats.console import summary
-    from airflow_dq_provider.store.unsaved import store_kept
+    from airflow_dq_provider.reports.console import summary
+    from airflow_dq_provider.store.unsaved_results import store_kept
 
     report = store_kept(required_store(read_settings(config, store, variables)), path)
     print(f"Stored. {summary(report)}")

@@ -31,7 +31,7 @@ from airflow_dq_provider.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.model.run import Report
+    from airflow_dq_provider.results.run import Report
     from airflow_dq_provider.runner.request import Request
     from airflow_dq_provider.streams.stream import RunningStream
 
@@ -64,7 +64,7 @@ def stream(
 ) -> None:
     """Check streams, a run for each window. Exits 0 if all passed, 1 if not, 2 for bad usage, 3 for a crash."""
     from airflow_dq_provider.cli.request import request_of
-    from airflow_dq_provider.model.opening import new_selection
+    from airflow_dq_provider.rules.selection import new_selection
     from airflow_dq_provider.runner import driver
 
     run.show_progress(output_format, explain=False)
@@ -111,7 +111,7 @@ def _check(request: "Request", where: str | None, output_format: OutputFormat, *
 
 
 def _take_pass(running: "RunningStream", output_format: OutputFormat, *, is_last: bool) -> bool:
-    from airflow_dq_provider.model import exact_json
+    from airflow_dq_provider.common import exact_json
 
     runs: list[dict[str, Any]] = []
 

@@ -15,7 +15,7 @@ from airflow_dq_provider.cli.options import (
     reporting_errors,
 )
 from airflow_dq_provider.cli.run import show_progress
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.common.errors import UsageError
 
 
 @reporting_errors
@@ -36,9 +36,9 @@ def suggest(
     store: StoreOption = None,
 ) -> None:
     """Profile tables, and write a commented rule file that their data passes."""
-    from airflow_dq_provider.formats.files import write_bytes
-    from airflow_dq_provider.formats.suggested import suggested_file
-    from airflow_dq_provider.model.opening import new_run
+    from airflow_dq_provider.common.user_files import write_bytes
+    from airflow_dq_provider.rule_files.suggestions import suggested_file
+    from airflow_dq_provider.runner.request import new_run
 
     if output and output.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError("Suggestions have comments, so they are written as YAML. End --output in .yaml.")
@@ -52,7 +52,7 @@ def suggest(
     run = new_run(settings, reference_date)
 
     from airflow_dq_provider.engine.runtime.session import spark_session
-    from airflow_dq_provider.engine.suggesting import suggested
+    from airflow_dq_provider.engine.suggestions import suggested
 
     show_progress()
     with spark_session(where, settings, names) as spark:

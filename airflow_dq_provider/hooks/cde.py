@@ -12,8 +12,8 @@ import httpx
 from airflow.sdk import BaseHook, Connection
 from airflow.sdk.log import mask_secret
 
+from airflow_dq_provider.common.errors import DQError, SparkError, UsageError
 from airflow_dq_provider.hooks.connections import find_connection
-from airflow_dq_provider.model.errors import DQError, SparkError, UsageError
 
 DEFAULT_CDE_CONNECTION = "dq_cde_default"
 UNFINISHED = ("starting", "running")

@@ -9,25 +9,23 @@ from typing import Any, Self
 
 from airflow.sdk.log import mask_secret
 
-from airflow_dq_provider.formats.settings_file import read_settings_document
-from airflow_dq_provider.hooks.connections import MissingConnectionError, find_connection
-from airflow_dq_provider.hooks.smtp import with_smtp_connection
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.hooks.connections import MissingConnectionError, find_connection, with_smtp_connection
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION, DQStoreHook
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.listener_list import named
-from airflow_dq_provider.model.listeners import Entry
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.settings import (
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.runner.spec import STORE_URL_SECRET
+from airflow_dq_provider.settings.files import read_settings_document
+from airflow_dq_provider.settings.listeners import ListenerEntry, named
+from airflow_dq_provider.settings.settings import (
     CONNECTION_PREFIX,
     LakeSettings,
     Settings,
     SettingsDocument,
     StoreSettings,
 )
-from airflow_dq_provider.model.slices import source_labels
-from airflow_dq_provider.model.sources import Source
-from airflow_dq_provider.model.spec import STORE_URL_SECRET
+from airflow_dq_provider.settings.source_labels import source_labels
+from airflow_dq_provider.settings.sources import Source
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.database import full_url
 
@@ -147,7 +145,7 @@ def listener_settings(
     except (UsageError, ValueError) as error:
         _log.error("No listener can be told. %s", error)
         return None
-    listeners: list[Entry] = []
+    listeners: list[ListenerEntry] = []
     for entry in written:
         try:
             listeners += _on_this_worker(document, variables, {"listeners": [entry]}).listeners

@@ -8,9 +8,9 @@ from airflow.sdk.log import mask_secret
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
+from airflow_dq_provider.common.errors import DQError, UsageError
 from airflow_dq_provider.hooks.connections import find_connection
-from airflow_dq_provider.model.errors import DQError, UsageError
-from airflow_dq_provider.model.settings import SettingsDocument, StoreSettings
+from airflow_dq_provider.settings.settings import SettingsDocument, StoreSettings
 from airflow_dq_provider.store import Store
 
 DEFAULT_CONNECTION = "dq_default"

@@ -2,9 +2,9 @@
 
 from airflow.sdk import Context
 
-from airflow_dq_provider.model.exact_json import digest
-from airflow_dq_provider.model.rule import MAX_NAME_LENGTH
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 from airflow_dq_provider.store import Store
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from airflow_dq_provider.common.errors import SparkError
 from airflow_dq_provider.hooks.cde import UNFINISHED, DQCdeHook
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers.remote import naming_the_drivers_error, stored_report
-from airflow_dq_provider.model.errors import SparkError
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.store import Store
 

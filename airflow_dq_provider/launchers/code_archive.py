@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from zipfile import ZipFile
 
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.listeners import TEMPLATES_FOLDER
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.settings.listeners import TEMPLATES_FOLDER
+from airflow_dq_provider.settings.settings import Settings
 
 PACKAGE_FOLDER = Path(__file__).parents[1]
 

@@ -9,7 +9,7 @@ from pyspark import cloudpickle
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers.in_process import InProcess
-from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.runner.request import Request
 
 

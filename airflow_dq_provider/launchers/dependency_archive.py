@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.launchers.code_archive import PACKAGE_FOLDER, files_under, job_script
-from airflow_dq_provider.model.errors import UsageError
 
 # The cluster has its own Spark, and must not need Airflow.
 _NEVER_PACKED = ("apache-airflow", "airflow-dq-provider", "pyspark", "py4j")

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from airflow_dq_provider.checks.registry import load_check_modules
-from airflow_dq_provider.formats.console import dates
-from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.slices import source_labels
+from airflow_dq_provider.reports.console import dates
+from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.runner.runner import drive, recording_crash
+from airflow_dq_provider.settings.source_labels import source_labels
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -31,7 +31,7 @@ class InProcess:
 
         settings = request.settings
         if request.results_store:
-            from airflow_dq_provider.store.sealing import saved_settings
+            from airflow_dq_provider.store.secrets import saved_settings
 
             request = request.with_run(settings=saved_settings(settings), source_variables=source_labels(settings))
         _log.info("%s", dates(request.run, settings))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError, UsageError
-from airflow_dq_provider.model.run import Report, Run, RunStatus
+from airflow_dq_provider.common.errors import SparkError, StoreError, SupersededError, UsageError
+from airflow_dq_provider.results.run import Report, Run, RunStatus
 from airflow_dq_provider.store import Store
 
 

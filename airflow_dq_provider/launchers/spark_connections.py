@@ -8,8 +8,8 @@ from pathlib import Path
 from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
 from airflow.sdk import Connection
 
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.hooks.connections import find_connection
-from airflow_dq_provider.model.errors import UsageError
 
 
 def spark_connection(conn_id: str | None) -> Connection:

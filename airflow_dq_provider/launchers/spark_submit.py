@@ -14,20 +14,20 @@ from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.common.compat.sdk import AirflowException
 from airflow.sdk import Connection
 
-from airflow_dq_provider.engine.runtime.launch import local_options
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.background import waited_for
+from airflow_dq_provider.common.errors import SparkError, UsageError
+from airflow_dq_provider.engine.runtime.jvm_options import local_options
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers.code_archive import job_script, write_code_archive
 from airflow_dq_provider.launchers.process_tree import ProcessTree
 from airflow_dq_provider.launchers.remote import naming_the_drivers_error, stored_report
 from airflow_dq_provider.launchers.spark_connections import bundled_spark_home, cluster_spark_submit
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.background import waited_for
-from airflow_dq_provider.model.errors import SparkError, UsageError
-from airflow_dq_provider.model.listeners import CODE_ARCHIVE
-from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.settings import Settings, StoreSettings
-from airflow_dq_provider.model.spec import STORE_URL_SECRET, JobSpec
+from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.runner.spec import STORE_URL_SECRET, JobSpec
+from airflow_dq_provider.settings.listeners import CODE_ARCHIVE
+from airflow_dq_provider.settings.settings import Settings, StoreSettings
 
 KILL_WAIT_SECONDS = 20
 

@@ -6,20 +6,20 @@ from dataclasses import replace
 from functools import cached_property, partial
 from threading import Lock
 
+from airflow_dq_provider.common.errors import DQError, SupersededError
 from airflow_dq_provider.listeners import incidents
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, FailingRows, Listener, RowSender
 from airflow_dq_provider.listeners.causes import Causes
-from airflow_dq_provider.listeners.courier import Courier, key_of
-from airflow_dq_provider.listeners.guard import Guarded
+from airflow_dq_provider.listeners.delivery import Courier, key_of
 from airflow_dq_provider.listeners.incidents import Incidents
+from airflow_dq_provider.listeners.plugin_calls import Guarded
 from airflow_dq_provider.listeners.routing import Addresses, share_of, table_names
-from airflow_dq_provider.model.errors import DQError, SupersededError
-from airflow_dq_provider.model.listeners import Entry
-from airflow_dq_provider.model.notice import Notices
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.run import Report, Run, RunStatus, crash_cause
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.results.notices import Notices
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import Report, Run, RunStatus, crash_cause
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.settings.listeners import ListenerEntry
+from airflow_dq_provider.settings.settings import Settings
 
 _ANNOUNCED = "_dq_announced"  # Marks an exception, which may pass several places that would each tell of it.
 _THE_RUN = ""  # Among the rules of an alert, stands for a run that failed as a whole.
@@ -88,7 +88,7 @@ class Announcer:
                 self._courier.tell(listener, event, broken)
         return self._courier.record_errors(report)
 
-    def _is_on(self, entry: Entry) -> bool:
+    def _is_on(self, entry: ListenerEntry) -> bool:
         if entry.is_notification and not self._settings.allow_notifications:
             return False
         if entry.is_notification and not (entry.to or entry.to_owners):
@@ -159,7 +159,7 @@ class Announcer:
         self._courier.note_errors(sender)
 
 
-def _troubles(entry: Entry, share: Report, to: Addresses) -> dict[str, list[Result]]:
+def _troubles(entry: ListenerEntry, share: Report, to: Addresses) -> dict[str, list[Result]]:
     """By event, of those that open an incident for these recipients."""
     failures, warnings = incidents.failures(share), incidents.warnings(share)
     if "failure" in entry.events:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from airflow_dq_provider.formats.reports.sheets import csv_line
+from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.listeners.base import Event
 from airflow_dq_provider.listeners.view import cut, finding, worst_first
-from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.reports.sheets import csv_line
 
 _MOST_BYTES = 3_000_000  # Two of them, encoded, stay below the 10 MB that mail servers commonly take.
 _COLUMNS = (

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from airflow_dq_provider.model.errors import DQError
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.settings.settings import Settings
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
+from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.listeners.routing import FAULTS, fault_of, table_names
-from airflow_dq_provider.model.exact_json import digest
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.settings.settings import Settings
 
 _CRASH = "(crash)"
 _IN_GIVEN_FILES = " in given files"  # Stores of schema version 1 mark the causes of runs with `--table` so.
@@ -98,7 +99,7 @@ class Causes:
     @cached_property
     def _partitions(self) -> set[tuple[str, str]]:
         return {
-            (each.table_name.lower(), each.partition_value) for each in self._report.results if each.partition_value
+            (table_key(each.table_name), each.partition_value) for each in self._report.results if each.partition_value
         }
 
     @cached_property
@@ -110,7 +111,7 @@ class Causes:
         return CauseSet(self._of_results)
 
     def _on(self, table_name: str, what: str) -> str:
-        table = table_name.lower()
+        table = table_key(table_name)
         if table not in self._endings:
             self._endings[table] = self._place(table)
         return f"{table}: {what}{self._endings[table]}"

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from uuid import uuid4
 
 from airflow_dq_provider.listeners.causes import Causes, CauseSet
-from airflow_dq_provider.model.notice import Notice
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import Action, Severity
-from airflow_dq_provider.model.run import FailOn, Report, Run
+from airflow_dq_provider.results.notices import Notice
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import FailOn, Report, Run
+from airflow_dq_provider.rules.rule import Action, Severity, table_key
 
 
 def failures(report: Report) -> list[Result]:
@@ -20,9 +20,9 @@ def warnings(report: Report) -> list[Result]:
 
 def heavy_drops(report: Report) -> list[Result]:
     """The rules that dropped rows of a table that reached the threshold."""
-    tables = {each.table_name.lower() for each in report.stats if each.drop_threshold_reached}
+    tables = {table_key(each.table_name) for each in report.stats if each.drop_threshold_reached}
     drops = (each for each in report.results if each.action is Action.DROP and each.unexpected_count)
-    return [each for each in drops if each.table_name.lower() in tables and not each.muted]
+    return [each for each in drops if table_key(each.table_name) in tables and not each.muted]
 
 
 class Incidents:

@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from airflow_dq_provider.formats.reports.wording import counted
+from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.listeners import kafka_messages as messages
 from airflow_dq_provider.listeners.base import Event, FailingRows, Listener, ListenerError, RowSender
 from airflow_dq_provider.listeners.kafka_messages import Control, FailingRow, Measurement, avro_schema
 from airflow_dq_provider.listeners.kafka_wire import Delivery, avro_encoder, send_rows
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.listeners import KafkaEntry, KafkaErrorsEntry, KafkaEventsEntry
-from airflow_dq_provider.model.result import Result, TableStats
-from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.reports.wording import counted
+from airflow_dq_provider.results.result import Result, TableStats
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.settings.listeners import KafkaEntry, KafkaErrorsEntry, KafkaEventsEntry
+from airflow_dq_provider.settings.settings import Settings
 
 T = TypeVar("T")
 Schemas = tuple[tuple[Any, int], tuple[Any, int]]  # Of the key and of the value, each with its id.

@@ -9,8 +9,8 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.result import TableStats
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.results.result import TableStats
 
 KEY_SCHEMA = "string"
 

@@ -10,15 +10,16 @@ from email.message import EmailMessage
 from email.utils import formatdate, make_msgid, unquote
 from typing import Any
 
+from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.listeners import summaries
 from airflow_dq_provider.listeners.attachments import attachments
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, ListenerError
 from airflow_dq_provider.listeners.messengers import Messenger
 from airflow_dq_provider.listeners.routing import share_of
 from airflow_dq_provider.listeners.view import cut, view
-from airflow_dq_provider.model.errors import suggest
-from airflow_dq_provider.model.listeners import EmailEntry
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.settings.listeners import EmailEntry
+from airflow_dq_provider.settings.settings import Settings
 
 _PORTS = {"starttls": 587, "ssl": 465, "none": 25}
 _MOST_RULES = 25
@@ -52,9 +53,9 @@ class Email(Messenger):
 
     def _of_table(self, event: Event, name: str) -> EmailMessage:
         share = share_of(
-            event.report, [each for each in event.report.results if each.table_name.lower() == name.lower()]
+            event.report, [each for each in event.report.results if table_key(each.table_name) == name.lower()]
         )
-        about = [each for each in event.results if each.table_name.lower() == name.lower()]
+        about = [each for each in event.results if table_key(each.table_name) == name.lower()]
         statistics = summaries.table_statistics(name, share, self.settings)
         fields = [[key, summaries.shown(statistics.get(key))] for key in self.entry.fields or summaries.USUAL_FIELDS]
         values = {key: value for key, value in statistics.items() if key != "reference_date"} | {"fields": fields}

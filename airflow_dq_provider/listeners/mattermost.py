@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 import httpx
 
+from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.listeners.attachments import attachments
 from airflow_dq_provider.listeners.base import Event, ListenerError
 from airflow_dq_provider.listeners.messengers import Chat
-from airflow_dq_provider.model.errors import suggest
-from airflow_dq_provider.model.listeners import MattermostEntry
+from airflow_dq_provider.settings.listeners import MattermostEntry
 
 _LONGEST_POST = 16_000
 _REMEDIES = {401: "Check the token", 403: "Give the bot the right to post there", 404: "Check host and the recipient"}

@@ -5,8 +5,8 @@ from typing import Any
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, Listener
 from airflow_dq_provider.listeners.rendering import Dialect, Renderer
 from airflow_dq_provider.listeners.view import cut, view, with_fewer_rules
-from airflow_dq_provider.model.listeners import MessageEntry
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.settings.listeners import MessageEntry
+from airflow_dq_provider.settings.settings import Settings
 
 _RULES_SHOWN = (10, 5, 3, 2, 1, 0)
 

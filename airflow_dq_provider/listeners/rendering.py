@@ -23,10 +23,10 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 from markupsafe import Markup
 
-from airflow_dq_provider.formats.console import printable
 from airflow_dq_provider.listeners.base import ListenerError
 from airflow_dq_provider.listeners.view import link
-from airflow_dq_provider.model.listeners import CODE_ARCHIVE, TEMPLATES_FOLDER
+from airflow_dq_provider.reports.console import printable
+from airflow_dq_provider.settings.listeners import CODE_ARCHIVE, TEMPLATES_FOLDER
 
 Dialect = Literal["html", "text", "chat", "markdown"]
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, TypeVar
 
-from airflow_dq_provider.model.listeners import Entry
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rule import Rule, table_key
+from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.settings.listeners import ListenerEntry
+from airflow_dq_provider.settings.streaming import Unjudged
 
 Addresses = tuple[str, ...]
 R = TypeVar("R", Rule, Result)
@@ -36,7 +36,7 @@ class _Interest(Selection):
 class Routes:
     """Of one listener."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: ListenerEntry) -> None:
         self._selects = _Interest(
             levels=entry.rule_level, tables=entry.tables, rule_ids=entry.rule_ids, tags=entry.tags, owners=entry.owners
         ).matcher()
@@ -53,9 +53,9 @@ class Routes:
             elif self._selects(rule):
                 to = self._addresses(rule.owner)
                 shares[to].append(rule)
-                on_table[rule.table_name.lower()].add(to)
+                on_table[table_key(rule.table_name)].add(to)
         for fault in faults:
-            told = set(on_table[fault.table_name.lower()])
+            told = set(on_table[table_key(fault.table_name)])
             if self._selects(fault) and (fault.owner or not told):
                 told.add(self._addresses(fault.owner))
             for to in told:
@@ -71,10 +71,10 @@ class Routes:
 
 
 def share_of(report: Report, results: list[Result]) -> Report:
-    tables, rule_ids = {result.table_name.lower() for result in results}, {result.rule_id for result in results}
-    stats = [each for each in report.stats if each.table_name.lower() in tables]
+    tables, rule_ids = {table_key(result.table_name) for result in results}, {result.rule_id for result in results}
+    stats = [each for each in report.stats if table_key(each.table_name) in tables]
     return Report(report.run, results, stats, [each for each in report.samples if each.rule_id in rule_ids])
 
 
 def table_names(rules: Iterable[Rule | Result]) -> list[str]:
-    return list({rule.table_name.lower(): rule.table_name for rule in rules}.values())
+    return list({table_key(rule.table_name): rule.table_name for rule in rules}.values())

@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.base import RowCheck
 from airflow_dq_provider.checks.registry import registered_checks
-from airflow_dq_provider.formats.reports.wording import counted
+from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.listeners.view import counts_section, cut, finding, section, worst_first
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.result import Result, Status, TableStats
-from airflow_dq_provider.model.rule import Action, Stage
-from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.reports.wording import counted
+from airflow_dq_provider.results.result import Result, Status, TableStats
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rule import Action, Stage
+from airflow_dq_provider.settings.settings import Settings
 
 _MOST_ROWS = 100  # Of each table in a report. Mail programs cut a longer page short.
 

@@ -6,14 +6,16 @@ from typing import Any
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.formats.console import next_steps
-from airflow_dq_provider.formats.reports import wording
-from airflow_dq_provider.formats.reports.wording import counted
+from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event
 from airflow_dq_provider.listeners.causes import job_of
-from airflow_dq_provider.model import exact_json, health
-from airflow_dq_provider.model.result import Result, Status, TableStats
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.reports import wording
+from airflow_dq_provider.reports.console import next_steps
+from airflow_dq_provider.reports.wording import counted
+from airflow_dq_provider.results import health
+from airflow_dq_provider.results.result import Result, Status, TableStats
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.settings.settings import Settings
 
 _LONGEST_TEXT = 400
 _LONGEST_ERROR = 1500
@@ -31,7 +33,7 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
     is_summary = event.name in ("checkpoint", "completion")
     rules = worst_first([each for each in event.results if not is_summary or _is_problem(each)])
     tables = {name.lower() for name in event.tables}
-    stats = [each for each in event.report.stats if each.table_name.lower() in tables]
+    stats = [each for each in event.report.stats if table_key(each.table_name) in tables]
     values: dict[str, Any] = {
         "event": event.name,
         "title": "[Trial] " * run.is_trial + _title(event, settings),

@@ -7,9 +7,13 @@ from typing import Any, ClassVar
 
 from airflow.sdk import BaseNotifier, Context
 
+from airflow_dq_provider.common.errors import DQError, UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings, listener_settings, settings_file
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
-from airflow_dq_provider.model.errors import DQError, UsageError
+from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
+from airflow_dq_provider.results.run import FailOn, Report, Run, RunStatus
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
+from airflow_dq_provider.store import Store
 
 
 class DQNotifier(BaseNotifier):
@@ -31,7 +35,6 @@ class DQNotifier(BaseNotifier):
         """There are none, and under `airflow dags test` a DAG's callback gets a DAG that cannot render."""
 
     def notify(self, context: Context) -> None:
-        from airflow_dq_provider.notifications.outcome import has_failed, report_of
         from airflow_dq_provider.runner.runner import announce
 
         config, store = settings_file(Path(context["dag"].fileloc).parent, self.config), None
@@ -71,3 +74,55 @@ class DQAppriseNotifier(_OneListener):
 
 def _name(entry: Mapping[str, Any]) -> str:
     return " ".join(map(str, filter(None, (entry.get("type"), entry.get("kind"), "notifier"))))
+
+
+def has_failed(context: Context) -> bool:
+    if _is_of_dag(context):
+        return context["reason"] != "success"
+    return getattr(context["ti"], "state", None) != "success"
+
+
+def report_of(context: Context, store: Store | None) -> Report:
+    """The stored results. If it failed and they do not say why, the report has an error."""
+    run, reports = _dag_run(context) if _is_of_dag(context) else task_run(context), []
+    with suppress(DQError):
+        if store and run.task_id:
+            reports = reports_of_try(store, run)
+        elif store:
+            reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
+    run = reports[0].run if run.task_id and len(reports) == 1 else _spanning(run, reports)
+    # Of a stream's windows, or of tasks that check the same rule, a bad result counts.
+    in_order = sorted((result for each in reports for result in each.results), key=lambda each: each.success is False)
+    results = list({(each.table_name, each.rule_id): each for each in in_order}.values())
+    stats = list({each.table_name: each for report in reports for each in report.stats}.values())
+    if not has_failed(context):
+        is_bad = any(each.status is RunStatus.FAILED for each in reports)
+        return Report(run.ended(RunStatus.FAILED if is_bad else RunStatus.PASSED), results, stats)
+    without_verdict = [each for each in reports if each.status is RunStatus.ERROR or not each.results]
+    crashes = [each.run.error for each in without_verdict if each.run.error]
+    if not crashes and any(each.status is RunStatus.FAILED and not each.run.error for each in reports):
+        return Report(run.ended(RunStatus.FAILED), results, stats)
+    cause = " ".join(dict.fromkeys(crashes)) or f"The {'task' if run.task_id else 'DAG run'} failed; see its log."
+    return Report(run.ended(RunStatus.ERROR, cause), results, stats)
+
+
+def _is_of_dag(context: Context) -> bool:
+    return "reason" in context
+
+
+def _dag_run(context: Context) -> Run:
+    """Its context may hold little more than the ids."""
+    dag_id, run_id = context["dag"].dag_id, context["run_id"]
+    known: dict[str, Any] = {}
+    if "ti" in context:
+        known = task_run(context).model_dump(include={"is_backfill", "reference_date"})
+    return Run(run_id=f"{dag_id}/{run_id}"[:MAX_NAME_LENGTH], dag_id=dag_id, dag_run_id=run_id, **known)
+
+
+def _spanning(run: Run, reports: list[Report]) -> Run:
+    if not reports:
+        return run
+    worst = next((each.run for each in reports if not each.success), reports[0].run)
+    fail_on = FailOn.ANY if any(each.run.fail_on is FailOn.ANY for each in reports) else FailOn.CRITICAL
+    shared = worst.model_dump(include={"task_url", "is_backfill", "reference_date"})
+    return run.model_copy(update={**shared, "fail_on": fail_on, "started_at": reports[0].run.started_at})

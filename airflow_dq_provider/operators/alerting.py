@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException, TaskDeferred
 from airflow.sdk import Context
 
+from airflow_dq_provider.common.errors import DQError, StoreError
 from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
-from airflow_dq_provider.model.errors import DQError, StoreError
-from airflow_dq_provider.model.run import Report
 from airflow_dq_provider.operators.base import DQBaseOperator
+from airflow_dq_provider.results.run import Report
 
 
 @contextmanager

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from airflow.sdk import Asset, AssetAlias, Context
 
-from airflow_dq_provider.model.gate import Gate
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.run import FailOn, Report
+from airflow_dq_provider.results.gate import Gate
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import FailOn, Report
+from airflow_dq_provider.rules.rule import Rule, table_key
 
 CHECKED_TABLES = AssetAlias("dq-checked-tables")
 
@@ -24,7 +24,7 @@ def publish_passed_tables(
     """A table has passed once each of its rules has a result, and none of them fails it."""
     rule_ids = defaultdict(list)
     for rule in rules:
-        rule_ids[rule.table_name.lower()].append(rule.rule_id)
+        rule_ids[table_key(rule.table_name)].append(rule.rule_id)
     gate = Gate(reports, fail_on)
     passed = [table for table, ids in rule_ids.items() if not gate.failed(ids) and not gate.unchecked(ids)]
     for table in passed:

@@ -10,15 +10,15 @@ from typing import Any
 from airflow.providers.common.compat.sdk import AirflowException, AirflowFailException, conf
 from airflow.sdk import BaseOperator, Context
 
+from airflow_dq_provider.common.errors import DQError, UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings, listener_settings, settings_file
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
-from airflow_dq_provider.model.errors import DQError, UsageError
-from airflow_dq_provider.model.opening import read_reference_date
-from airflow_dq_provider.model.run import FailOn
-from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.settings import Settings
 from airflow_dq_provider.operators.link import DQResultsLink
-from airflow_dq_provider.operators.selecting import FORM_FIELDS, form_answers, strict_selection
+from airflow_dq_provider.operators.selection import FORM_FIELDS, form_answers, strict_selection
+from airflow_dq_provider.results.run import FailOn
+from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.settings.moments import read_reference_date
+from airflow_dq_provider.settings.settings import Settings
 
 NAMED_AT_MOST = 20  # Rules or runs, in a message or in XCom.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000

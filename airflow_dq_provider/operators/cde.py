@@ -7,14 +7,14 @@ from typing import Any
 
 from airflow.sdk import Context
 
+from airflow_dq_provider.common.errors import DQError, SparkError
 from airflow_dq_provider.hooks.cde import DEFAULT_CDE_CONNECTION, DQCdeHook
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers.cde import Cde, report_of_job
-from airflow_dq_provider.model.errors import DQError, SparkError
-from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.base import deferrable_by_default, task_work
-from airflow_dq_provider.operators.checking import DQCheckOperator
+from airflow_dq_provider.operators.check import DQCheckOperator
+from airflow_dq_provider.results.run import Report, Run, RunStatus
 from airflow_dq_provider.triggers.cde import DQCdeTrigger
 
 _JOB_RUN = "cde_job_run"

@@ -10,12 +10,12 @@ from openlineage.client.event_v2 import InputDataset
 from openlineage.client.facet_v2 import data_quality_assertions_dataset as assertions
 from openlineage.client.facet_v2 import data_quality_metrics_input_dataset as metrics
 
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import Severity
-from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rule import Severity, table_key
 
 
 def lineage_of(report: Report, settings: TaskSettings, catalog_namespace: str) -> "OperatorLineage[Any, Any]":
@@ -23,11 +23,11 @@ def lineage_of(report: Report, settings: TaskSettings, catalog_namespace: str) -
     with suppress(UsageError):  # Its variables may be known only to the cluster.
         for name, source in settings.in_full().sources.items():
             names[name.lower()] = _file_name(source.path) if source.path else (catalog_namespace, source.table or name)
-    row_counts = {stats.table_name.lower(): stats.input_count for stats in report.stats}
+    row_counts = {table_key(stats.table_name): stats.input_count for stats in report.stats}
     checked = defaultdict(list)
     for result in report.results:
         if result.success is not None:
-            checked[result.table_name.lower()].append(_assertion(result))
+            checked[table_key(result.table_name)].append(_assertion(result))
     inputs = [
         InputDataset(
             *names.get(table, (catalog_namespace, table)),

@@ -7,7 +7,8 @@ from typing import Self
 from airflow.sdk import Context
 from pydantic import BaseModel
 
-from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store import Store
 
 
@@ -25,7 +26,7 @@ class PlannedLevel(LevelTask):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LevelOutcome:
     report: Report | None  # Only of the latest try.
     problem: str | None
     was_skipped: bool = False
@@ -45,13 +46,17 @@ class Outcome:
         return cls(report, None if report.success and state == "success" else f"level {task.level} failed")
 
 
-def failed_tables(outcomes: Iterable[Outcome]) -> list[str]:
+def failed_tables(outcomes: Iterable[LevelOutcome]) -> list[str]:
     """In lower case. Empty if some level's problem is not that of certain tables, as with a crash."""
     tables: set[str] = set()
     for outcome in outcomes:
         if outcome.problem and not outcome.was_skipped:
             report = outcome.report
-            its = {r.table_name.lower() for r in report.results if report.run.fail_on.is_broken_by(r)} if report else ()
+            its = (
+                {table_key(r.table_name) for r in report.results if report.run.fail_on.is_broken_by(r)}
+                if report
+                else ()
+            )
             if not its:
                 return []
             tables.update(its)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
 
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.operators.checking import DQCheckOperator
+from airflow_dq_provider.operators.check import DQCheckOperator
 
 if TYPE_CHECKING:
     from airflow_dq_provider.launchers.connect import Connect

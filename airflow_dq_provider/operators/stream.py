@@ -8,14 +8,14 @@ from typing import Any
 from airflow.providers.common.compat.sdk import AirflowFailException
 from airflow.sdk import Context
 
+from airflow_dq_provider.common.errors import SparkError, UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.task_runs import reports_of_task
-from airflow_dq_provider.model.errors import SparkError, UsageError
-from airflow_dq_provider.model.run import Report, Run, RunStatus
 from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.assets import publish_passed_tables
 from airflow_dq_provider.operators.base import NAMED_AT_MOST, task_work
 from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator
+from airflow_dq_provider.results.run import Report, Run, RunStatus
 from airflow_dq_provider.runner.request import Request
 
 
@@ -74,8 +74,8 @@ class DQStreamOperator(DQRuleLevelOperator):
     def _waiting(self, settings: TaskSettings, run: Run) -> tuple[dict[str, int], list[str]]:
         """The rows that are in no window and in no run yet, and the failures among them. The store has neither."""
         from airflow_dq_provider.streams.checkpoint import saved_ledger
-        from airflow_dq_provider.streams.choosing import checkpoint_folder
         from airflow_dq_provider.streams.findings import fault_id, waiting_failures
+        from airflow_dq_provider.streams.rules import checkpoint_folder
 
         folder = checkpoint_folder(settings.only("streaming"))
         if not (ledger := folder.is_dir() and saved_ledger(folder)):
@@ -90,7 +90,7 @@ class DQStreamOperator(DQRuleLevelOperator):
     def _conclude(
         self, context: Context, reports: list[Report], waiting_rows: dict[str, int], waiting_failures: list[str]
     ) -> dict[str, Any]:
-        from airflow_dq_provider.formats.console import summary
+        from airflow_dq_provider.reports.console import summary
 
         for report in reports:
             self.log_problems(report)

@@ -9,7 +9,7 @@ from airflow.sdk import TaskGroup, cross_downstream
 
 from airflow_dq_provider.operators.assets import CHECKED_TABLES
 from airflow_dq_provider.operators.base import DQBaseOperator
-from airflow_dq_provider.operators.checking import DQCheckOperator
+from airflow_dq_provider.operators.check import DQCheckOperator
 from airflow_dq_provider.operators.plan import LevelTask, PlannedLevel
 from airflow_dq_provider.operators.rule_level import DQRuleLevelOperator
 from airflow_dq_provider.operators.waves import (

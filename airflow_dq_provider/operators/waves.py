@@ -6,12 +6,12 @@ from typing import Any
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
 from airflow.sdk import BaseOperator, Context
 
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.levels import dependencies, in_sequence, waves
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.operators.alerting import alerting
 from airflow_dq_provider.operators.assets import publish_passed_tables
 from airflow_dq_provider.operators.base import DQBaseOperator, task_work
-from airflow_dq_provider.operators.plan import LevelTask, Outcome, PlannedLevel, task_state
+from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, task_state
+from airflow_dq_provider.rules.levels import dependencies, in_sequence, waves
 
 _LABEL_LENGTH = 250  # Airflow's column for it.
 
@@ -101,7 +101,7 @@ class DQPublishOperator(_AfterLevels):
             selection = self.selection(context)
             if self.fixed_tasks:
                 selection = selection.model_copy(update={"levels": tuple(task.level for task in tasks)})
-            reports = [report for task in tasks if (report := Outcome.of(task, context, store).report)]
+            reports = [report for task in tasks if (report := LevelOutcome.of(task, context, store).report)]
             rules = settings.read_rules(selection)
             return publish_passed_tables(context, rules, reports, self.failure_rule(settings))
 
@@ -117,7 +117,7 @@ class DQVerdictOperator(_AfterLevels):
             raise AirflowFailException(f"Nothing was checked: {self.plan_task_id}, or a task before it, failed.")
         with task_work():
             store = self.settings().store
-            outcomes = [Outcome.of(task, context, store) for task in tasks]
+            outcomes = [LevelOutcome.of(task, context, store) for task in tasks]
         problems = [outcome.problem for outcome in outcomes if outcome.problem]
         if self.publish_task_id and task_state(context, self.publish_task_id) != "success":
             problems.append("the assets were not published")

@@ -5,21 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from airflow_dq_provider.engine.evaluation import Evaluated
-from airflow_dq_provider.engine.runtime.faults import blaming
+from airflow_dq_provider.engine.checking.evaluation import Evaluated
+from airflow_dq_provider.engine.checking.source_pins import PinnedTable
 from airflow_dq_provider.engine.runtime.session import run_settings
+from airflow_dq_provider.engine.runtime.spark_errors import blaming
 from airflow_dq_provider.engine.writing import outputs
-from airflow_dq_provider.engine.writing.overwriting import require_safe
-from airflow_dq_provider.engine.writing.pinning import PinnedTable
-from airflow_dq_provider.model.dropping import may_drop, writing_level
-from airflow_dq_provider.model.levels import LaterLevel, prerequisites
-from airflow_dq_provider.model.outcomes import was_not_run
-from airflow_dq_provider.model.result import Result, Status, TableStats
-from airflow_dq_provider.model.rule import Action, Rule, Severity
-from airflow_dq_provider.model.rulebook import OmittedRule, RuleBook
-from airflow_dq_provider.model.run import FailOn, Report, WithholdReason
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.engine.writing.overlaps import require_safe
+from airflow_dq_provider.results.result import Result, Status, TableStats
+from airflow_dq_provider.results.rule_results import was_not_run
+from airflow_dq_provider.results.run import FailOn, Report, WithholdReason
+from airflow_dq_provider.rules.drop_rules import may_drop, writing_level
+from airflow_dq_provider.rules.levels import LaterLevel, prerequisites
+from airflow_dq_provider.rules.rule import Action, Rule, Severity, table_key
+from airflow_dq_provider.rules.rulebook import OmittedRule, RuleBook
 from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.settings.sources import Source
 
 _NAMED_AT_MOST = 5
 # For these the rows were judged in full, so the quarantine still gets the dropped ones.
@@ -60,12 +60,12 @@ class Publisher:
         self._tables: dict[str, _Table] = {}  # By name in lower case.
         rules_of: dict[str, list[Rule]] = defaultdict(list)
         for rule in rules:
-            rules_of[rule.table_name.lower()].append(rule)
+            rules_of[table_key(rule.table_name)].append(rule)
         for key, its in rules_of.items():
             if (name := request.settings.source_name(its[0].table_name)) and request.settings.sources[name].outputs:
                 self._tables[key] = _Table(name, request.settings.sources[name], its)
         for omitted in rules.left_out:
-            if table := self._tables.get(omitted.table_name.lower()):
+            if table := self._tables.get(table_key(omitted.table_name)):
                 table.omitted.append(omitted)
 
     @property
@@ -97,9 +97,9 @@ class Publisher:
 
     def _take_in(self, report: Report, evaluated: Evaluated) -> None:
         for result in report.results:
-            if table := self._tables.get(result.table_name.lower()):
+            if table := self._tables.get(table_key(result.table_name)):
                 table.results.append(result)
-        stats = {each.table_name.lower(): each for each in report.stats}
+        stats = {table_key(each.table_name): each for each in report.stats}
         pinned = {key.lower(): each for key, each in evaluated.to_publish.items()}
         for key, table in self._tables.items():
             table.stats, table.pinned = stats.get(key), pinned.get(key)
@@ -169,7 +169,7 @@ class Publisher:
 
     def _waits_for_writing(self, level: int, table: _Table) -> bool:
         request, writing = self._request, table.level
-        in_a_later_task = {LaterLevel(level), LaterLevel(level, table.name.lower())} & {*request.later_levels}
+        in_a_later_task = {LaterLevel(level), LaterLevel(level, table_key(table.name))} & {*request.later_levels}
         is_later = bool(in_a_later_task) or (request.sequential and level > writing)
         return is_later or writing in prerequisites(self._rules, level)
 

@@ -2,14 +2,20 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import TYPE_CHECKING, Any, Self
 
-from airflow_dq_provider.model.levels import LaterLevel
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.settings import Settings, SettingsDocument
-from airflow_dq_provider.model.spec import JobSpec
+from pydantic import ValidationError
+
+from airflow_dq_provider.common.errors import UsageError, explain
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.levels import LaterLevel
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.runner.spec import JobSpec
+from airflow_dq_provider.settings.moments import read_reference_date
+from airflow_dq_provider.settings.settings import Settings, SettingsDocument
+from airflow_dq_provider.settings.source_labels import source_labels
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -91,7 +97,17 @@ def control_rules(settings: Settings, store: "Store | None", spark: "SparkSessio
     stored = store.read_rules() if store else RuleBook()
     if not (table := settings.lake.rules_table):
         return stored
-    from airflow_dq_provider.engine.writing.lake import read_rules
+    from airflow_dq_provider.engine.lake import read_rules
 
     assert spark
     return RuleBook(read_rules(spark, table), stored.levels, stored.tables)
+
+
+def new_run(settings: Settings, reference_date: date | str | None = None, **fields: Any) -> Run:
+    """Fields that are None take their defaults."""
+    moment = None if reference_date is None else read_reference_date(reference_date, settings)
+    given = {key: value for key, value in {"reference_date": moment, **fields}.items() if value is not None}
+    try:
+        return Run.model_validate({"fail_on": settings.fail_on, "source_variables": source_labels(settings), **given})
+    except ValidationError as error:
+        raise UsageError("; ".join(explain(error))) from None

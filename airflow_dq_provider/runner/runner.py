@@ -6,14 +6,15 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
-from airflow_dq_provider.model.errors import DQError, StoreError, UsageError
-from airflow_dq_provider.model.history import History
-from airflow_dq_provider.model.levels import in_sequence
-from airflow_dq_provider.model.outcomes import held_back_result
-from airflow_dq_provider.model.run import Ending, Report, Run, RunStatus, crash_cause
-from airflow_dq_provider.model.selection import NothingSelectedError
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.common.errors import DQError, StoreError, UsageError
+from airflow_dq_provider.results.history import History
+from airflow_dq_provider.results.rule_results import held_back_result
+from airflow_dq_provider.results.run import Ending, Report, Run, RunStatus, crash_cause
+from airflow_dq_provider.rules.levels import in_sequence
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.rules.selection import NothingSelectedError
 from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.settings.settings import Settings
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -55,7 +56,7 @@ def launch(request: Request, launcher: Launcher) -> Report:
 
 def drive(request: Request, spark: "SparkSession") -> Report:
     """Be the driver of an open run: check, give the verdict, publish, store, and announce."""
-    from airflow_dq_provider.engine.evaluation import evaluate
+    from airflow_dq_provider.engine.checking.evaluation import evaluate
     from airflow_dq_provider.runner.publishing import Publisher
 
     try:
@@ -91,10 +92,10 @@ def drive(request: Request, spark: "SparkSession") -> Report:
 
 def _store(request: Request, report: Report, spark: "SparkSession") -> None:
     """The store comes last, since a finished run must mean that all else was written."""
-    from airflow_dq_provider.engine.writing.lake import append_results
+    from airflow_dq_provider.engine.lake import append_results
     from airflow_dq_provider.engine.writing.outputs import write_samples
-    from airflow_dq_provider.store.sealing import sealed_samples
-    from airflow_dq_provider.store.unsaved import keeping
+    from airflow_dq_provider.store.secrets import sealed_samples
+    from airflow_dq_provider.store.unsaved_results import keeping
 
     settings, store = request.settings, request.store
     samples = sealed_samples(report.samples, settings.encryption)
@@ -129,7 +130,7 @@ def _require_free_id(new: Run, store: "Store") -> None:
 
 
 def _is_wholly_held_back(request: Request) -> bool:
-    tables = {rule.table_name.lower() for rule in request.chosen or ()}
+    tables = {table_key(rule.table_name) for rule in request.chosen or ()}
     has_no_table_left = bool(tables) and tables.issubset(request.held_back)
     return bool(request.earlier_problems) and (not request.held_back or has_no_table_left)
 
@@ -160,7 +161,7 @@ def _keeping_results(report: Report) -> Iterator[None]:
     except StoreError:
         raise
     except DQError as error:
-        from airflow_dq_provider.formats.console import render_report
+        from airflow_dq_provider.reports.console import render_report
 
         error.report = replace(report, run=report.run.ended(RunStatus.ERROR, str(error)))
         _log.error("%s", render_report(error.report, problems_only=True))

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
-from airflow_dq_provider.model.errors import DQError
-from airflow_dq_provider.model.rule_sets import expanded
-from airflow_dq_provider.model.selection import NothingSelectedError
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.rules.rule_sets import expanded
+from airflow_dq_provider.rules.selection import NothingSelectedError
 from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.settings.settings import Settings
 
 
 def is_trial(request: Request, configured: Settings, given_tables: Collection[str]) -> bool:
@@ -44,4 +45,4 @@ def _overrides_rules(request: Request) -> bool:
         stored = expanded(stored, checked, request.variables, every_table=False)
     except DQError:  # The store's rules need a variable that this run lacks, so they may be for any table.
         return True
-    return not {name.lower() for name in checked}.isdisjoint(rule.table_name.lower() for rule in stored)
+    return not {name.lower() for name in checked}.isdisjoint(table_key(rule.table_name) for rule in stored)

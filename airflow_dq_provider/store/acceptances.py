@@ -9,12 +9,12 @@ from sqlalchemy import Connection
 from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK, FollowsTrend, rule_as_run
 from airflow_dq_provider.checks.registry import config_of
 from airflow_dq_provider.checks.trending.past import Past
-from airflow_dq_provider.model.changes import Author
-from airflow_dq_provider.model.errors import RuleError, UsageError, suggest
-from airflow_dq_provider.model.history import Acceptance, Span
-from airflow_dq_provider.model.result import Result, Status
-from airflow_dq_provider.model.rule import Severity
-from airflow_dq_provider.model.slices import agrees_with
+from airflow_dq_provider.common.errors import RuleError, UsageError, suggest
+from airflow_dq_provider.results.history import Acceptance, Span
+from airflow_dq_provider.results.result import Result, Status
+from airflow_dq_provider.rules.changes import Author
+from airflow_dq_provider.rules.rule import Severity, table_key
+from airflow_dq_provider.settings.source_labels import agrees_with
 from airflow_dq_provider.store.changes import record_acceptance
 from airflow_dq_provider.store.history import read_acceptances, read_points
 from airflow_dq_provider.store.newest import latest_points
@@ -39,7 +39,7 @@ def failure_to_accept(
         for point in of_rule
         if point.expectation_type == TREND_CHECK and point.status == Status.FAILED and point.metric_value is not None
         if agrees_with(point.source_variables, variables)
-        if table_name is None or point.table_name.lower() == table_name.lower()
+        if table_name is None or table_key(point.table_name) == table_key(table_name)
     ]
     if not failures:
         raise UsageError(f"There is nothing to accept: the latest result of {rule_id!r} is not a value that failed.")

@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from airflow_dq_provider.model.changes import Author, Change
-from airflow_dq_provider.model.exact_json import digest
-from airflow_dq_provider.model.history import Acceptance
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.results.history import Acceptance
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.rules.changes import Author, Change
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule
 from airflow_dq_provider.store.tables import dq_changes
 
 Row = Mapping[str, Any]

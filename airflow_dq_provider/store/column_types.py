@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 from sqlalchemy import DateTime, Dialect, Double, String, Text, TypeDecorator
 from sqlalchemy.dialects import mysql
 
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.rule import Listed
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.rules.rule import Listed
 
 MYSQL = ("mysql", "mariadb")
 LONG_TEXT = Text().with_variant(mysql.LONGTEXT(), *MYSQL)

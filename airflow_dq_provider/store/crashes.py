@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from airflow_dq_provider.model.health import Audience
-from airflow_dq_provider.model.partition import Partition
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.health import Audience
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.runs import TASK, recent_runs, seen_by
 from airflow_dq_provider.store.tables import dq_results, dq_runs
 

@@ -10,8 +10,8 @@ from sqlalchemy import URL, Connection, Executable, NullPool, create_engine, fun
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from airflow_dq_provider.model.errors import StoreError, UsageError
-from airflow_dq_provider.model.settings import StoreSettings
+from airflow_dq_provider.common.errors import StoreError, UsageError
+from airflow_dq_provider.settings.settings import StoreSettings
 
 T = TypeVar("T")
 

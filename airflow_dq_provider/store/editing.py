@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from airflow_dq_provider.model.changes import Author
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.rules.changes import Author
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.changes import record_rules
 from airflow_dq_provider.store.rules import former_row, lock_rules, pin_ids, read_rules, version_of
 from airflow_dq_provider.store.tables import dq_rules

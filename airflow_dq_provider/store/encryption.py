@@ -9,9 +9,9 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.settings import EncryptionSettings
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.settings.settings import EncryptionSettings
 
 _MARK = "dqenc:"
 _PREFIX = f"{_MARK}v1:"

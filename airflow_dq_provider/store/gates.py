@@ -5,10 +5,11 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from airflow_dq_provider.model.gate import Gate
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.run import FailOn, Report, RunStatus
-from airflow_dq_provider.model.slices import agrees_with
+from airflow_dq_provider.results.gate import Gate
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import FailOn, Report, RunStatus
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.settings.source_labels import agrees_with
 from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.runs import is_of_attempt, recent_runs, stored_results
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
@@ -27,15 +28,15 @@ def gate_between(
     results, latest, names = dq_results.c, dq_latest_results.c, {name.lower() for name in tables}
     in_period = select(results.run_id, results.table_name, results.partition_value).distinct()
     in_period = in_period.where(results.reference_date >= start, results.reference_date < end, ~results.is_trial)
-    checked = [row for row in connection.execute(in_period) if row.table_name.lower() in names]
+    checked = [row for row in connection.execute(in_period) if table_key(row.table_name) in names]
     run_ids = {row.run_id for row in checked}
-    partitions = {(row.table_name.lower(), row.partition_value) for row in checked if row.partition_value}
+    partitions = {(table_key(row.table_name), row.partition_value) for row in checked if row.partition_value}
     if partitions:  # A run with another reference date may have checked one of them again.
         again = select(latest.run_id).distinct().where(latest.table_name.in_({row.table_name for row in checked}))
         run_ids.update(connection.scalars(again.where(latest.partition_value.in_({value for _, value in partitions}))))
 
     def is_asked_for(result: Result) -> bool:
-        table = result.table_name.lower()
+        table = table_key(result.table_name)
         is_of_slice = start <= result.reference_date < end or (table, result.partition_value) in partitions
         return table in names and is_of_slice and agrees_with(result.source_variables, variables)
 

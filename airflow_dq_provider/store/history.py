@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Integer, ScalarSelect, Select, String, case, column, func, select, union_all, values
 
-from airflow_dq_provider.model.history import Acceptance, Point, Span
-from airflow_dq_provider.model.result import Status
+from airflow_dq_provider.results.history import Acceptance, SeriesPoint, Span
+from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_acceptances, dq_results
@@ -29,7 +29,7 @@ class StoredHistory:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def read(self, wanted: Mapping[str, Collection[Span]]) -> dict[str, list[Point]]:
+    def read(self, wanted: Mapping[str, Collection[Span]]) -> dict[str, list[SeriesPoint]]:
         return self._store.read(lambda connection: read_points(connection, wanted))
 
     def acceptances(self) -> dict[str, list[Acceptance]]:
@@ -64,17 +64,17 @@ def _always_starting_anew(connection: Connection, rule_ids: Collection[str]) -> 
     return list(filter(does, connection.scalars(several).all()))
 
 
-def read_points(connection: Connection, wanted: Mapping[str, Collection[Span]]) -> dict[str, list[Point]]:
+def read_points(connection: Connection, wanted: Mapping[str, Collection[Span]]) -> dict[str, list[SeriesPoint]]:
     without_compiling(connection)
     pairs = [(span, key) for key, spans in wanted.items() for span in spans]
     dated = [pair for pair in pairs if not pair[0].latest]
     for batch in _batches([pair for pair in pairs if pair[0].latest]):
         dated += _with_starts(connection, batch)
-    found: dict[str, set[Point]] = {key: set() for key in wanted}
+    found: dict[str, set[SeriesPoint]] = {key: set() for key in wanted}
     for batch in _batches(dated):
         rows = connection.execute(union_all(*(_points_in(span, keys) for span, keys in batch.items())))
         for row in rows.all():
-            found[row[0]].add(Point._make(row[1:]))
+            found[row[0]].add(SeriesPoint._make(row[1:]))
     return {key: list(points) for key, points in found.items()}
 
 
@@ -113,7 +113,7 @@ def _with_starts(connection: Connection, batch: Batch) -> list[tuple[Span, str]]
 
 
 def _points_in(span: Span, keys: list[str]) -> Select[Any]:
-    fields = ["series_key", *("metric_value" if name == "value" else name for name in Point._fields)]
+    fields = ["series_key", *("metric_value" if name == "value" else name for name in SeriesPoint._fields)]
     query: Select[Any] = select(*(dq_results.c[name] for name in fields))
     query = query.where(
         _KEY.in_(keys), span.end > _DATE, dq_results.c.metric_value.is_not(None), ~dq_results.c.is_trial

@@ -6,10 +6,11 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, case, func, select
 
-from airflow_dq_provider.model.health import EVERYONE, Incident, Period, Point
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS
-from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.slices import ANY_SOURCE, in_slice_order, part_of
+from airflow_dq_provider.results.health import EVERYONE, Incident, Period, ResultPoint
+from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS
+from airflow_dq_provider.results.slices import ANY_SOURCE, in_slice_order, part_of
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store.points import POINTS, failing_since, points
 from airflow_dq_provider.store.rules import read_rules
 from airflow_dq_provider.store.slices import may_count, spellings_of
@@ -26,7 +27,7 @@ def incidents_in(connection: Connection, period: Period) -> list[Incident]:
     disabled = [rule for rule in read_rules(connection) if not rule.enabled]
     ids, of_sets = {rule.rule_id for rule in disabled}, {rule.rule_id for rule in disabled if rule.rule_set}
 
-    def is_disabled(point: Point) -> bool:
+    def is_disabled(point: ResultPoint) -> bool:
         return point.rule_id in ids or point.rule_id.removeprefix(f"{point.table_name}:") in of_sets
 
     # A rule that was disabled while it failed has not recovered, and does not fail any more.
@@ -84,11 +85,11 @@ def _of_table_faults(connection: Connection, period: Period) -> Iterator[Inciden
             yield from (each for each in _incidents(history) if each.last_failure.reference_date >= period.start)
 
 
-def _by_source(found: Iterable[Point]) -> Iterator[list[Point]]:
+def _by_source(found: Iterable[ResultPoint]) -> Iterator[list[ResultPoint]]:
     """A history for each rule, table and source. The first named source goes on from the results that name none."""
-    of_rules: dict[tuple[str, str], dict[str, list[Point]]] = defaultdict(dict)
+    of_rules: dict[tuple[str, str], dict[str, list[ResultPoint]]] = defaultdict(dict)
     for point in in_slice_order(found):
-        sources = of_rules[point.rule_id, point.table_name.lower()]
+        sources = of_rules[point.rule_id, table_key(point.table_name)]
         if point.source_variables not in sources:
             sources[point.source_variables] = sources.pop(ANY_SOURCE, [])
         sources[point.source_variables].append(point)
@@ -96,8 +97,8 @@ def _by_source(found: Iterable[Point]) -> Iterator[list[Point]]:
         yield from of_rules[key].values()
 
 
-def _incidents(history: list[Point], first_began: datetime | None = None) -> Iterator[Incident]:
-    failures: list[Point] = []
+def _incidents(history: list[ResultPoint], first_began: datetime | None = None) -> Iterator[Incident]:
+    failures: list[ResultPoint] = []
     for point in history:
         if point.is_bad:
             failures.append(point)

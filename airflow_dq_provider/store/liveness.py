@@ -7,8 +7,8 @@ from uuid import uuid4
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from airflow_dq_provider.model.processes import has_ended, this_machine
-from airflow_dq_provider.model.run import Ending, RunStatus
+from airflow_dq_provider.common.processes import has_ended, this_machine
+from airflow_dq_provider.results.run import Ending, RunStatus
 from airflow_dq_provider.store.tables import dq_runs
 
 HEARTBEAT_SECONDS = 30

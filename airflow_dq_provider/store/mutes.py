@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from airflow_dq_provider.model.changes import Author
-from airflow_dq_provider.model.errors import explain
-from airflow_dq_provider.model.mute import Mute
+from airflow_dq_provider.common.errors import explain
+from airflow_dq_provider.rules.changes import Author
+from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.store.changes import record_mute
 from airflow_dq_provider.store.rules import rows_as_typed
 from airflow_dq_provider.store.tables import dq_mutes

@@ -19,10 +19,10 @@ from sqlalchemy import (
     values,
 )
 
-from airflow_dq_provider.model.health import Audience, Point
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS
-from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.slices import newest_of_each_source
+from airflow_dq_provider.results.health import Audience, ResultPoint
+from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS
+from airflow_dq_provider.results.slices import newest_of_each_source
 from airflow_dq_provider.store.points import POINTS, points, without_compiling
 from airflow_dq_provider.store.runs import TASK, seen_by
 from airflow_dq_provider.store.slices import each_value_of, may_count
@@ -38,7 +38,7 @@ _SOURCES_IN_A_QUERY = 5000
 _SOURCE = ("rule_id", "table_name", "source_variables")
 
 
-def latest_points(connection: Connection, rule_id: str | None = None) -> list[Point]:
+def latest_points(connection: Connection, rule_id: str | None = None) -> list[ResultPoint]:
     """Of each rule, one point for the source that has its newest slice, and one for each other that lately failed.
 
     With `rule_id`, only the points that say how that rule stands. For a table's fault these are all of them.
@@ -61,7 +61,7 @@ def latest_points(connection: Connection, rule_id: str | None = None) -> list[Po
     return newest_of_each_source(found)
 
 
-def as_seen_by(connection: Connection, latest: Sequence[Point], audience: Audience) -> list[Point]:
+def as_seen_by(connection: Connection, latest: Sequence[ResultPoint], audience: Audience) -> list[ResultPoint]:
     """Where a rule's latest result is hidden, that of the last runs of a task in sight stands in."""
     seen = [point for point in latest if audience.sees(point.dag_id)]
     if len(seen) == len(latest):
@@ -70,7 +70,7 @@ def as_seen_by(connection: Connection, latest: Sequence[Point], audience: Audien
     return newest_of_each_source([*points(connection, query), *seen])
 
 
-def _newest(connection: Connection, asked: FromClause) -> list[Point]:
+def _newest(connection: Connection, asked: FromClause) -> list[ResultPoint]:
     """For each row of `asked`, the result with the latest reference date, and those of its partition that ran later."""
     own, newest = dq_results.alias(), dq_results.alias()
     latest_run = (

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, select
 
-from airflow_dq_provider.model.notice import Notice
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.notices import Notice
+from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_notices, dq_results, dq_runs

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, Connection, Executable, FromClause, case, func, select, tuple_
 
-from airflow_dq_provider.model.health import Audience, Point
-from airflow_dq_provider.model.result import Result, Status
-from airflow_dq_provider.model.slices import ANY_SOURCE, in_slice_order, is_table_fault, last_of_each_slice, part_of
+from airflow_dq_provider.results.health import Audience, ResultPoint
+from airflow_dq_provider.results.result import Result, Status
+from airflow_dq_provider.results.slices import ANY_SOURCE, in_slice_order, is_table_fault, last_of_each_slice, part_of
 from airflow_dq_provider.store.runs import seen_by
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
@@ -17,17 +17,17 @@ _WIDENING = 4  # Where reruns leave too few slices, so many times as many result
 
 WITH_RUNS = dq_results.outerjoin(dq_runs, dq_runs.c.run_id == dq_results.c.run_id)
 POINTS = (
-    select(*(dq_results.c[name] for name in Point._fields[:-1]), dq_runs.c.dag_id)
+    select(*(dq_results.c[name] for name in ResultPoint._fields[:-1]), dq_runs.c.dag_id)
     .select_from(WITH_RUNS)
     .where(~dq_results.c.is_trial)
 )
 
 
-def points(connection: Connection, query: Executable) -> list[Point]:
-    return [Point._make(row) for row in connection.execute(query).all()]
+def points(connection: Connection, query: Executable) -> list[ResultPoint]:
+    return [ResultPoint._make(row) for row in connection.execute(query).all()]
 
 
-def rule_history(connection: Connection, rule_id: str, audience: Audience, limit: int) -> list[Point]:
+def rule_history(connection: Connection, rule_id: str, audience: Audience, limit: int) -> list[ResultPoint]:
     """One point for each of the latest slices, oldest first."""
     query = POINTS.where(dq_results.c.rule_id == rule_id, seen_by(audience))
     query = query.order_by(dq_results.c.reference_date.desc(), dq_results.c.execution_date.desc())
@@ -40,7 +40,7 @@ def rule_history(connection: Connection, rule_id: str, audience: Audience, limit
         most *= _WIDENING
 
 
-def histories_up_to(connection: Connection, results: Sequence[Result], limit: int) -> dict[str, list[Point]]:
+def histories_up_to(connection: Connection, results: Sequence[Result], limit: int) -> dict[str, list[ResultPoint]]:
     """For each of these results of one run, by rule id: its source's latest slices, ending with the result."""
     without_compiling(connection)
     histories = {}
@@ -56,13 +56,13 @@ def histories_up_to(connection: Connection, results: Sequence[Result], limit: in
     return {rule_id: history[-limit:] for rule_id, history in histories.items()}
 
 
-def _history_of(result: Result, earlier: list[Point]) -> list[Point]:
-    own = Point._make(getattr(result, name, None) for name in Point._fields)
+def _history_of(result: Result, earlier: list[ResultPoint]) -> list[ResultPoint]:
+    own = ResultPoint._make(getattr(result, name, None) for name in ResultPoint._fields)
     others = (each for each in earlier if part_of(each) != part_of(own))
     return [*in_slice_order(last_of_each_slice(others)), own]
 
 
-def _points_up_to(connection: Connection, results: Sequence[Result], most: int) -> dict[str, list[Point]]:
+def _points_up_to(connection: Connection, results: Sequence[Result], most: int) -> dict[str, list[ResultPoint]]:
     """More than `most` of each rule, where there are as many."""
     now, earlier = dq_results.alias(), dq_results.alias()
     oldest = (
@@ -86,14 +86,14 @@ def _points_up_to(connection: Connection, results: Sequence[Result], most: int) 
     return found
 
 
-def in_full(connection: Connection, some: Collection[Point]) -> list[Result]:
+def in_full(connection: Connection, some: Collection[ResultPoint]) -> list[Result]:
     rows = connection.execute(select(dq_results).where(_is_among(dq_results, some)))
     found = {(row["run_id"], row["rule_id"]): Result.model_validate(row) for row in rows.mappings()}
     return [found[point.run_id, point.rule_id] for point in some]
 
 
 def failing_since(
-    connection: Connection, failures: Iterable[Point], audience: Audience
+    connection: Connection, failures: Iterable[ResultPoint], audience: Audience
 ) -> dict[tuple[str, str], datetime]:
     """By run and rule, the reference date of the first failure in sight since the last pass. Not for table faults."""
     without_compiling(connection)
@@ -125,7 +125,7 @@ def without_compiling(connection: Connection) -> None:
         connection.execute(select(func.set_config("jit", "off", True)))
 
 
-def _is_among(results: FromClause, some: Collection[Point]) -> ColumnElement[bool]:
+def _is_among(results: FromClause, some: Collection[ResultPoint]) -> ColumnElement[bool]:
     of_the_runs = results.c.run_id.in_({point.run_id for point in some})  # SQLite uses no index for the pairs.
     return of_the_runs & tuple_(results.c.run_id, results.c.rule_id).in_([(each.run_id, each.rule_id) for each in some])
 

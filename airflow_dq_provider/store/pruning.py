@@ -13,11 +13,11 @@ from sqlalchemy import ColumnElement, Connection, Table, func, select
 from airflow_dq_provider.checks.catalogue.trends import RULE_FIELDS, TREND_CHECK, FollowsTrend, rule_as_run
 from airflow_dq_provider.checks.registry import config_of
 from airflow_dq_provider.checks.trending.lookback import read_pasts
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.history import Span
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.rulebook import id_on_table
-from airflow_dq_provider.model.run import RunStatus
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.results.history import Span
+from airflow_dq_provider.results.run import RunStatus
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rulebook import id_on_table
 from airflow_dq_provider.store.history import StoredHistory
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_errors, dq_latest_results, dq_notices, dq_results, dq_runs, metadata

@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, column, select
 from sqlalchemy.types import NullType
 
-from airflow_dq_provider.model.changes import Author
-from airflow_dq_provider.model.errors import UsageError, explain
-from airflow_dq_provider.model.exact_json import digest
-from airflow_dq_provider.model.rule import RULE_COLUMNS, ControlRow, Level, Rule, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook, subject_id
+from airflow_dq_provider.common.errors import UsageError, explain
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.rules.changes import Author
+from airflow_dq_provider.rules.rule import RULE_COLUMNS, ControlRow, Level, Rule, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook, subject_id
 from airflow_dq_provider.store.changes import record_rules
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.tables import dq_levels, dq_rules, dq_tables

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Table, select, true
 
-from airflow_dq_provider.model.errors import SupersededError
-from airflow_dq_provider.model.health import Audience
-from airflow_dq_provider.model.result import Result, Sample, TableStats
-from airflow_dq_provider.model.run import WINDOW_RUN_ID, Report, Run, RunStatus
+from airflow_dq_provider.common.errors import SupersededError
+from airflow_dq_provider.results.health import Audience
+from airflow_dq_provider.results.result import Result, Sample, TableStats
+from airflow_dq_provider.results.run import WINDOW_RUN_ID, Report, Run, RunStatus
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.liveness import IS_UNFINISHED, sign_of_life
 from airflow_dq_provider.store.tables import dq_errors, dq_results, dq_runs, dq_stats

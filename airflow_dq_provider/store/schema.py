@@ -7,7 +7,7 @@ from zlib import crc32
 from sqlalchemy import Connection, column, func, inspect, select, table
 from sqlalchemy.schema import CreateSchema
 
-from airflow_dq_provider.model.errors import StoreError, UsageError
+from airflow_dq_provider.common.errors import StoreError, UsageError
 from airflow_dq_provider.store.column_types import MYSQL
 from airflow_dq_provider.store.database import LOCK_WAIT_SECONDS
 from airflow_dq_provider.store.tables import SCHEMA_VERSION, VERSION_TABLE

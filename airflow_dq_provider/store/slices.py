@@ -4,9 +4,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, func, select
 
-from airflow_dq_provider.model.result import Result, Status
-from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.slices import ANY_SOURCE, Slice, last_of_each_slice, standing
+from airflow_dq_provider.results.result import Result, Status
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.results.slices import ANY_SOURCE, Slice, last_of_each_slice, standing
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store.column_types import MYSQL
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.tables import dq_results
@@ -44,7 +45,7 @@ def standing_results(
 def spellings_of(connection: Connection, table_name: str) -> list[str]:
     """Table names ignore case, and an index does not."""
     names = connection.scalars(select(each_value_of(connection, "table_name")))
-    return [name for name in names if name and name.lower() == table_name.lower()]
+    return [name for name in names if name and name.lower() == table_key(table_name)]
 
 
 def may_count(results: FromClause) -> ColumnElement[bool]:

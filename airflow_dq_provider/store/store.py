@@ -8,15 +8,15 @@ from typing import Self, TypeVar
 
 from sqlalchemy import Connection
 
-from airflow_dq_provider.model.changes import Author
-from airflow_dq_provider.model.errors import StoreError, UsageError
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.result import Result, Sample
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run, RunStatus
-from airflow_dq_provider.model.settings import EncryptionSettings, Settings, StoreSettings
-from airflow_dq_provider.model.slices import source_label
-from airflow_dq_provider.store import liveness, mutes, rules, runs, schema, sealing, slices
+from airflow_dq_provider.common.errors import StoreError, UsageError
+from airflow_dq_provider.results.result import Result, Sample
+from airflow_dq_provider.results.run import Report, Run, RunStatus
+from airflow_dq_provider.rules.changes import Author
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import EncryptionSettings, Settings, StoreSettings
+from airflow_dq_provider.settings.source_labels import source_label
+from airflow_dq_provider.store import liveness, mutes, rules, runs, schema, secrets, slices
 from airflow_dq_provider.store.database import Database, full_url
 from airflow_dq_provider.store.encryption import Cipher
 
@@ -104,7 +104,7 @@ class Store:
 
     def rotate_key(self, encryption: EncryptionSettings) -> int:
         """Encrypt each encrypted value again with the current secret, one run in a transaction. Returns how many."""
-        rotate = partial(sealing.rotate_run, cipher=Cipher(encryption))
+        rotate = partial(secrets.rotate_run, cipher=Cipher(encryption))
         return sum(self._migrated.write(partial(rotate, run_id=each)) for each in self._migrated.read(runs.run_ids))
 
     def begin_run(self, run: Run) -> Run:

@@ -18,9 +18,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from airflow_dq_provider.model.errors import DQError, UsageError
-from airflow_dq_provider.model.streaming import slot_named
-from airflow_dq_provider.streams.changes import differences
+from airflow_dq_provider.common.errors import DQError, UsageError
+from airflow_dq_provider.settings.streaming import slot_named
+from airflow_dq_provider.streams.compatibility import differences
 from airflow_dq_provider.streams.ledger import FORMAT_VERSION, OLDEST_FORMAT_VERSION, Ledger, Pile, SourceState
 from airflow_dq_provider.streams.timeline import slot_for
 

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS, result_of
-from airflow_dq_provider.model.result import Result, Status, TableStats
-from airflow_dq_provider.model.rule import MAX_NAME_LENGTH, Rule, Severity
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.results.result import Result, Status, TableStats
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule, Severity, table_key
+from airflow_dq_provider.settings.streaming import Unjudged
 from airflow_dq_provider.store import Store
-from airflow_dq_provider.streams.choosing import source_name
 from airflow_dq_provider.streams.ledger import Ledger
+from airflow_dq_provider.streams.rules import source_name
 
 _CAUSES = {
     Unjudged.LATE: "came late, after the window had closed; raise streaming.watermark to wait longer",
@@ -38,7 +38,7 @@ class Findings:
     def added_to(self, report: Report) -> Report:
         skipped = (result_of(report.run, rule, Status.SKIPPED, message=why) for rule, why in self.skipped.items())
         results = {result.rule_id: self._reworded(result) for result in [*report.results, *skipped]}
-        stats = {each.table_name.lower(): each for each in report.stats}
+        stats = {table_key(each.table_name): each for each in report.stats}
         for name, counts in self.unjudged.items():
             for fault in _faults(report.run, name, counts, self.mutes):
                 merged = self._merged(fault, results)

@@ -2,8 +2,8 @@
 
 import logging
 
-from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.run import Report, WithholdReason
+from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.run import Report, WithholdReason
 from airflow_dq_provider.streams.checkpoint import Checkpoint
 from airflow_dq_provider.streams.ledger import ClosedWindow, KeptWindow, Ledger, Pile
 from airflow_dq_provider.streams.window_ids import moment

@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from airflow_dq_provider.model.sources import Columns
-from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.settings.sources import Columns
+from airflow_dq_provider.settings.streaming import Unjudged
 
 FORMAT_VERSION = 3
 OLDEST_FORMAT_VERSION = 2  # It lacks some fields, which take their defaults.

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_dq_provider.model.run import RunStatus
-from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.results.run import RunStatus
+from airflow_dq_provider.settings.streaming import Unjudged
 from airflow_dq_provider.streams.window_ids import moment
 
 _NAMED_AT_MOST = 5

@@ -9,19 +9,19 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from airflow_dq_provider.model.exact_json import digest
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.runner.runner import announce_crash
+from airflow_dq_provider.settings.streaming import Unjudged
 from airflow_dq_provider.streams import kept_windows, timeline
-from airflow_dq_provider.streams.changes import lost_columns, new_ledger
 from airflow_dq_provider.streams.checkpoint import Checkpoint, files_by_slot, size_of
-from airflow_dq_provider.streams.choosing import checkpoint_folder, for_windows, streamed_sources
+from airflow_dq_provider.streams.compatibility import lost_columns, new_ledger
 from airflow_dq_provider.streams.findings import waiting_failures, why_unjudged
 from airflow_dq_provider.streams.ledger import SourceState, is_window
 from airflow_dq_provider.streams.passes import Pass
+from airflow_dq_provider.streams.rules import checkpoint_folder, for_windows, streamed_sources
 from airflow_dq_provider.streams.window_ids import moment
 from airflow_dq_provider.streams.window_run import WindowRun, closed_window
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from math import inf
 
-from airflow_dq_provider.model.streaming import Arrival, StreamingSettings, Unjudged
+from airflow_dq_provider.settings.streaming import Arrival, StreamingSettings, Unjudged
 from airflow_dq_provider.streams.ledger import Ledger, Pile, SourceState, is_window
 
 MOST_EMPTY_RUNS = 100  # A longer stretch of empty windows gets one run.

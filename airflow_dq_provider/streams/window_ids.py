@@ -2,9 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-from airflow_dq_provider.model.run import WINDOW_RUN_ID, Report
-from airflow_dq_provider.model.settings import Settings
-from airflow_dq_provider.model.sources import SourceInWindow
+from airflow_dq_provider.results.run import WINDOW_RUN_ID, Report
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.settings.settings import Settings
+from airflow_dq_provider.settings.sources import SourceInWindow
 from airflow_dq_provider.streams.ledger import Ledger
 
 
@@ -25,7 +26,7 @@ def as_the_run_read_them(settings: Settings, report: Report) -> Settings:
     """If it was a window's run, its sources are narrowed to that window."""
     if not (found := WINDOW_RUN_ID.fullmatch(report.run_id)):
         return settings
-    start, checked = int(report.run.reference_date.timestamp()), {stats.table_name.lower() for stats in report.stats}
+    start, checked = int(report.run.reference_date.timestamp()), {table_key(stats.table_name) for stats in report.stats}
     narrowed = {
         name: SourceInWindow.model_construct(**dict(source), start=start, end=start + int(found["seconds"]))
         for name, source in settings.sources.items()

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report
-from airflow_dq_provider.model.settings import Settings
-from airflow_dq_provider.model.slices import source_labels
-from airflow_dq_provider.model.sources import WINDOW_FOLDER, SourceInWindow
-from airflow_dq_provider.model.streaming import StreamingSettings, Unjudged
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
-from airflow_dq_provider.store.sealing import saved_settings
+from airflow_dq_provider.settings.settings import Settings
+from airflow_dq_provider.settings.source_labels import source_labels
+from airflow_dq_provider.settings.sources import WINDOW_FOLDER, SourceInWindow
+from airflow_dq_provider.settings.streaming import StreamingSettings, Unjudged
+from airflow_dq_provider.store.secrets import saved_settings
 from airflow_dq_provider.streams.checkpoint import Checkpoint
-from airflow_dq_provider.streams.choosing import source_name
 from airflow_dq_provider.streams.findings import Findings, fault_id
 from airflow_dq_provider.streams.ledger import ClosedWindow, Ledger
+from airflow_dq_provider.streams.rules import source_name
 from airflow_dq_provider.streams.timeline import Due, unwatched_until
 from airflow_dq_provider.streams.window_ids import moment, run_id_of, stamp
 
@@ -94,7 +94,7 @@ class WindowRun:
 
     def _quarantine_unjudged(self, request: Request) -> None:
         from airflow_dq_provider.engine.reading.streaming import spooling
-        from airflow_dq_provider.engine.tables import Tables
+        from airflow_dq_provider.engine.reading.tables import Tables
         from airflow_dq_provider.engine.writing.outputs import quarantine_unjudged
 
         run, settings = request.run, request.settings

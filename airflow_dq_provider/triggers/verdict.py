@@ -11,9 +11,9 @@ from asgiref.sync import sync_to_async
 from pydantic import BaseModel
 
 from airflow_dq_provider.hooks.settings import TaskSettings
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import FailOn
-from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.results.run import FailOn
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.store.gates import gate_between
 
 _POLLS_ON_KEPT_RULES = 9

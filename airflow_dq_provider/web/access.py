@@ -13,7 +13,7 @@ from airflow.utils.session import create_session
 from fastapi import HTTPException, Request
 from sqlalchemy import select
 
-from airflow_dq_provider.model.health import EVERYONE, Audience
+from airflow_dq_provider.results.health import EVERYONE, Audience
 
 _NO_SUCH_DAG = "dq--any--other--dag"  # Only a right to all DAGs covers it.
 

@@ -7,16 +7,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import TypeAdapter, ValidationError
 
-from airflow_dq_provider.checks.describing import descriptions
+from airflow_dq_provider.checks.descriptions import descriptions
 from airflow_dq_provider.checks.registry import problems_of, registered_checks
-from airflow_dq_provider.formats.review import refuse_inconsistent
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.rule_files.review import refuse_inconsistent
+from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.editing import Check, EditConflictError, add_rule, replace_rule, switch_rule
 from airflow_dq_provider.store.rules import version_of
+from airflow_dq_provider.web.page_request import Posted, Visit, require_editor
 from airflow_dq_provider.web.rule_form import RuleForm
-from airflow_dq_provider.web.visit import Posted, Visit, require_editor
 
 router = APIRouter(dependencies=[Depends(require_editor)])
 

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from airflow_dq_provider.checks import parameters
 from airflow_dq_provider.checks.base import CheckConfig
-from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.common import exact_json
 
 _SHARED_LAST = ("each_element", "mostly", "row_condition")
 _NOT_SHOWN = ("column", "condition_parser")  # The first is the rule's column_name; the second changes nothing.

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from fastapi import APIRouter, Depends, HTTPException, Response
 from pydantic import ValidationError
 
-from airflow_dq_provider.model.errors import UsageError, explain
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.opening import read_time
+from airflow_dq_provider.common.errors import UsageError, explain
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.settings.moments import read_time
 from airflow_dq_provider.store.mutes import add_mute
-from airflow_dq_provider.web.visit import Posted, Visit, require_editor
+from airflow_dq_provider.web.page_request import Posted, Visit, require_editor
 
 router = APIRouter(dependencies=[Depends(require_editor)])
 

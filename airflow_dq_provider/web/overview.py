@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from sqlalchemy import Connection
 
-from airflow_dq_provider.model.errors import DQError
-from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
+from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Scorecard
 from airflow_dq_provider.store.crashes import broken_runs
 from airflow_dq_provider.store.points import failing_since, in_full
+from airflow_dq_provider.web.page_request import Page, PageNumber, Visit
+from airflow_dq_provider.web.rule_states import Standing
 from airflow_dq_provider.web.site import Site
-from airflow_dq_provider.web.standing import Standing
-from airflow_dq_provider.web.visit import Page, PageNumber, Visit
 
 router = APIRouter()
 

@@ -11,8 +11,8 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup, escape
 
-from airflow_dq_provider.formats.reports.html import environment
 from airflow_dq_provider.provider_info import PAGES_PATH
+from airflow_dq_provider.reports.html import environment
 
 
 def _prose(docstring: str) -> Markup:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_dq_provider.checks.registry import problems_of, registered_checks
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.rule import RULE_COLUMNS, Rule
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.rules.rule import RULE_COLUMNS, Rule
 from airflow_dq_provider.web.kwarg_fields import kwarg_fields
 
 _COLUMNS = [name for name in RULE_COLUMNS if name != "kwargs"]

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy import Connection
 
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.slices import is_of_source, is_table_fault
+from airflow_dq_provider.results.slices import is_of_source, is_table_fault
+from airflow_dq_provider.rules.rule import Rule, table_key
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.points import in_full, rule_history
-from airflow_dq_provider.web.standing import Standing
-from airflow_dq_provider.web.visit import Page, PageNumber, Visit
+from airflow_dq_provider.web.page_request import Page, PageNumber, Visit
+from airflow_dq_provider.web.rule_states import Standing
 
 router = APIRouter()
 
@@ -33,7 +33,9 @@ def rules(
     page: PageNumber = 1,
 ) -> Response:
     standing = visit.read(lambda connection: Standing(connection, visit.site.sources, visit.rights.audience))
-    every = sorted(standing.rules.values(), key=lambda rule: (rule.table_name.lower(), rule.rule_level, rule.rule_id))
+    every = sorted(
+        standing.rules.values(), key=lambda rule: (table_key(rule.table_name), rule.rule_level, rule.rule_id)
+    )
     texts = {"q": q, "table": table, "level": level, "owner": owner, "severity": severity, "state": state}
     wanted, words = {column: texts[name].lower() for name, column in _FILTERS.items() if texts[name]}, q.lower().split()
     found = [

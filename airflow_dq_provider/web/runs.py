@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from airflow_dq_provider.formats.reports.html import in_order
-from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.reports.html import in_order
+from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.store.runs import read_report, reports_of_dag_run, runs_page, sampled_rules
 from airflow_dq_provider.store.samples import samples_of
-from airflow_dq_provider.web.launching import dag_run_state
-from airflow_dq_provider.web.visit import Page, PageNumber, Visit
+from airflow_dq_provider.web.page_request import Page, PageNumber, Visit
+from airflow_dq_provider.web.run_now import dag_run_state
 
 router = APIRouter()
 

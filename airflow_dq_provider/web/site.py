@@ -9,12 +9,12 @@ from zoneinfo import ZoneInfo
 from airflow.configuration import conf
 
 from airflow_dq_provider.checks.registry import load_check_modules
+from airflow_dq_provider.common.durations import parse_duration
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings, settings_file
-from airflow_dq_provider.model.duration import parse_duration
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.settings import StoreSettings
+from airflow_dq_provider.settings.settings import StoreSettings
 from airflow_dq_provider.store import Store
-from airflow_dq_provider.store.tallies import Tallies
+from airflow_dq_provider.store.pass_counts import Tallies
 
 
 class Site:

@@ -5,9 +5,9 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.model.rule import TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
 from benchmarks.tools.timing import Frames
 from benchmarks.work import PARTITION_DAY, Answers, Work, answer_of
 

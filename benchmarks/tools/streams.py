@@ -6,10 +6,10 @@ from tempfile import TemporaryDirectory
 
 from pyspark.sql import SparkSession
 
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.settings import SettingsDocument
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.settings.settings import SettingsDocument
 from airflow_dq_provider.streams.stream import started
 from benchmarks.tools import by_hand, ours
 from benchmarks.tools.timing import Frames

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from airflow_dq_provider.engine.runtime.session import spark_session
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.settings.settings import Settings
 from benchmarks.trends import history, suggestions, volume
 from benchmarks.work import BenchmarkError
 from demo.run_demo import lay_out_flights

@@ -10,10 +10,10 @@ from sqlalchemy import Connection, Engine, event, text
 
 from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK, Trend
 from airflow_dq_provider.checks.trending.baselines import METHODS
-from airflow_dq_provider.engine.preparing import Prepared
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.engine.checking.preparation import Prepared
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.store import Store
 from benchmarks.trends.replay import prepared
 from benchmarks.work import BenchmarkError

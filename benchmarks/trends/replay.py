@@ -5,18 +5,18 @@ from functools import partial
 from typing import Any
 
 from airflow_dq_provider.checks.base import Outcome
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.engine.judging import advance, started
-from airflow_dq_provider.engine.preparing import Prepared, prepare
-from airflow_dq_provider.engine.reporting import as_result
-from airflow_dq_provider.engine.tables import Tables
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.partition import Partition
-from airflow_dq_provider.model.result import Result
-from airflow_dq_provider.model.rule import Rule, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.checking.preparation import Prepared, prepare
+from airflow_dq_provider.engine.checking.rounds import advance, started
+from airflow_dq_provider.engine.checking.table_run import as_result
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import Rule, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.history import StoredHistory
 

@@ -9,10 +9,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_dq_provider import load_rules, validate
-from airflow_dq_provider.engine.suggesting import suggested
-from airflow_dq_provider.formats.suggested import suggested_file
-from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.engine.suggestions import suggested
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rule_files.suggestions import suggested_file
+from airflow_dq_provider.settings.settings import Settings
 
 _ONE_IN = "pmod(hash(day, flight, sched_dep_time), {}) = 0"
 CHANGES = {

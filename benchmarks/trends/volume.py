@@ -8,8 +8,8 @@ from pathlib import Path
 from pyspark.sql import DataFrame
 
 from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK
-from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.store import Store
 from benchmarks.trends.replay import judged
 

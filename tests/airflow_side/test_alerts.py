@@ -8,7 +8,7 @@ import pytest
 from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowException
 
-from airflow_dq_provider.model.errors import DQError
+from airflow_dq_provider.common.errors import DQError
 from airflow_dq_provider.notifications.notifiers import DQEmailNotifier, DQNotifier
 from airflow_dq_provider.operators.waves import DQPlanOperator
 from tests.airflow_side.tasks import RUN_ID, TASK_URL, Task, fails_for_good, fails_to_retry

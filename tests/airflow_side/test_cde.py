@@ -8,9 +8,9 @@ import pytest
 from airflow.sdk.exceptions import TaskDeferralTimeout, TaskDeferred
 
 from airflow_dq_provider import DQCdeOperator
+from airflow_dq_provider.common.errors import SparkError, UsageError
 from airflow_dq_provider.hooks import cde
 from airflow_dq_provider.hooks.cde import DQCdeHook
-from airflow_dq_provider.model.errors import SparkError, UsageError
 from airflow_dq_provider.triggers.cde import DQCdeTrigger
 from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good, fails_to_retry
 from tests.support import shop

@@ -10,7 +10,7 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Asset, TaskGroup
 
 from airflow_dq_provider import DQCdeOperator, DQTaskGroup, dags_from_yaml
-from airflow_dq_provider.model.errors import UsageError
+from airflow_dq_provider.common.errors import UsageError
 from tests.support.processes import ROOT, run
 
 EXAMPLES = ROOT / "dags_examples"

@@ -6,8 +6,8 @@ import pytest
 from airflow.sdk import DAG
 
 from airflow_dq_provider import selection_form
-from airflow_dq_provider.model.selection import Selection
 from airflow_dq_provider.operators.waves import DQPlanOperator
+from airflow_dq_provider.rules.selection import Selection
 from tests.airflow_side.tasks import NOON, RUN_ID, Task, fails_for_good, fails_to_retry
 from tests.support import shop
 from tests.support.databases import PASSWORD, free_port

@@ -6,7 +6,7 @@ import pytest
 from airflow.sdk.exceptions import AirflowSkipException, TaskDeferred
 
 from airflow_dq_provider import DQVerdictSensor
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.triggers.verdict import DQVerdictTrigger, _polls
 from tests.airflow_side.tasks import NOON, Task, fails_for_good
 from tests.support import shop

@@ -6,8 +6,8 @@ from airflow.sdk import BaseHook
 from sqlalchemy import make_url
 
 from airflow_dq_provider import DQStoreHook
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings
-from airflow_dq_provider.model.errors import UsageError
 from airflow_dq_provider.provider_info import get_provider_info
 from tests.support.databases import PASSWORD, free_port
 

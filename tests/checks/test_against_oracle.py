@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_dq_provider.model.exact_json import plain
+from airflow_dq_provider.common.exact_json import plain
 from tests.support.checking import frame, mismatches, rule, unexpected
 
 NAN, INF = math.nan, math.inf

@@ -7,7 +7,7 @@ import pytest
 
 from airflow_dq_provider.checks import BaseRowCheck, BaseRowCheckConfig, CheckFactory, register_check_config
 from airflow_dq_provider.checks.registry import load_check_modules
-from airflow_dq_provider.model.errors import RuleError, UsageError
+from airflow_dq_provider.common.errors import RuleError, UsageError
 from tests.support.checking import FAILED, PASSED, check, counting_jobs, error, frame, mismatches, rule, unexpected
 
 EXAMPLE = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/custom-checks.md").read_text(), re.S)[1]

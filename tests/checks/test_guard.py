@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from airflow_dq_provider import Rule
-from airflow_dq_provider.checks import guard
 from airflow_dq_provider.checks.registry import problems_of
+from airflow_dq_provider.checks.sql import guard
 from tests.support.checking import error, frame, mismatches, rule, unexpected
 
 QUERIES = [

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider.checks import BaseRowCheck, BaseRowCheckConfig, register_check_config
-from airflow_dq_provider.checks.regex_depth import shape_of
+from airflow_dq_provider.checks.sql.regex_depth import shape_of
 from tests.support.checking import PASSED, error, frame, mismatches, rule, unexpected
 
 WORDS = r"^(\w|\s)*$"

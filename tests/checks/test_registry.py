@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from airflow_dq_provider import Rule
-from airflow_dq_provider.checks.describing import descriptions, markdown
+from airflow_dq_provider.checks.descriptions import descriptions, markdown
 from airflow_dq_provider.checks.parameters import Parameters
 from airflow_dq_provider.checks.registry import problems_of
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.common.errors import RuleError
 from tests.support.checking import rule
 
 BETWEEN = "column_values_to_be_between"
@@ -64,5 +64,5 @@ def test_the_docs_table_is_the_registrys():
 
 
 def test_listing_checks_imports_no_pyspark():
-    code = "import sys, airflow_dq_provider.checks.describing as d; d.descriptions(); print('pyspark' in sys.modules)"
+    code = "import sys, airflow_dq_provider.checks.descriptions as d; d.descriptions(); print('pyspark' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"

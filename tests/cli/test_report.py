@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_dq_provider.formats.reports import charts, html, wording
-from airflow_dq_provider.model.health import Point
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.reports import charts, html, wording
+from airflow_dq_provider.results.health import ResultPoint
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Store
 from tests.support import shop
 from tests.support.commands import dqctl
@@ -130,7 +130,9 @@ def test_a_failure_never_rounds_away():
 
 @given(st.lists(st.tuples(*[st.none() | st.floats(allow_nan=False, allow_infinity=False)] * 3), min_size=1))
 def test_every_mark_lies_within_its_chart(readings):
-    history = [Point("r", "a", 1, "t", None, "x", "info", "failed", None, 0, *it, NOW, NOW, None) for it in readings]
+    history = [
+        ResultPoint("r", "a", 1, "t", None, "x", "info", "failed", None, 0, *it, NOW, NOW, None) for it in readings
+    ]
     chart = charts.history_chart(history, NOW.tzinfo)
     assert (chart is None) == all(value is None for value, _, _ in readings)
     assert chart is None or all(0 <= mark.x <= 100 and 0 <= mark.y <= 100 for mark in chart.marks)

@@ -11,7 +11,7 @@ import yaml
 
 from airflow_dq_provider import validate
 from airflow_dq_provider.checks.registry import registered_checks
-from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.common import exact_json
 from tests.support.checking import rule
 from tests.support.installs import spark_home_of
 from tests.support.processes import PROGRAMS, ROOT, run

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from airflow_dq_provider.model.gate import Gate
-from airflow_dq_provider.model.run import FailOn, Run
+from airflow_dq_provider.results.gate import Gate
+from airflow_dq_provider.results.run import FailOn, Run
 from airflow_dq_provider.store import Store
 from tests.store.test_runs import report
 from tests.support.checking import rule

@@ -9,8 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from airflow_dq_provider.model.rule import Level
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.rules.rule import Level
+from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.support import shop
 from tests.support.cde_server import serving_cde
 from tests.support.databases import PASSWORD, free_port, sql

@@ -2,8 +2,8 @@
 
 import random
 
+from airflow_dq_provider.engine.reading import csv_splits, csv_types, layout
 from airflow_dq_provider.engine.runtime.session import configured
-from airflow_dq_provider.engine.shortcuts import csv_splits, layout, usual_cells
 from tests.engine.test_shortcuts import spy
 from tests.engine.test_text_files import run
 
@@ -71,8 +71,8 @@ def test_types_guessed_from_the_first_rows_on_are_those_of_every_cell(spark, tmp
 
     plain = read(spark, tmp_path / "plain", files)
     monkeypatch.setattr(layout, "SMALL_BYTES", 0)
-    monkeypatch.setattr(usual_cells, "FIRST_ROWS", 1)
-    guessed = spy(monkeypatch, usual_cells, "guesses")
+    monkeypatch.setattr(csv_types, "FIRST_ROWS", 1)
+    guessed = spy(monkeypatch, csv_types, "guesses")
 
     assert read(spark, tmp_path / "quick", files) == plain
     assert len(guessed) == len(files)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import orc, parquet
 
-from airflow_dq_provider.checks.type_names import is_named
+from airflow_dq_provider.checks.sql.type_names import is_named
 from airflow_dq_provider.engine.reading import listing
 from tests.support.checking import PASSED, check, error, mismatches, rule, unexpected
 
@@ -165,7 +165,7 @@ def test_a_similar_type_does_not_match(name, actual):
 
 
 def test_the_statistics_of_decimals_in_bytes_are_not_trusted(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("airflow_dq_provider.engine.shortcuts.layout.SMALL_BYTES", 0)
+    monkeypatch.setattr("airflow_dq_provider.engine.reading.layout.SMALL_BYTES", 0)
     amounts = {"v": pa.array([Decimal("-7.77"), Decimal("1.00"), Decimal("9.00")], pa.decimal128(9, 2))}
     settings = sources_of(tmp_path, {name: {"a.parquet": amounts} for name in ("t", "cut")}, cut={"filter": "v < 0"})
     least, wrong = ((cents).to_bytes(4, signed=True) for cents in (-777, 100))

@@ -2,9 +2,9 @@
 
 import pytest
 
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import folders
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.settings.sources import Source
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from airflow_dq_provider.engine.runtime import launch
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.engine.runtime import jvm_options
+from airflow_dq_provider.settings.settings import Settings
 
 
 def flags(*args, **kwargs):
-    return launch.local_options(*args, **kwargs)["spark.driver.defaultJavaOptions"]
+    return jvm_options.local_options(*args, **kwargs)["spark.driver.defaultJavaOptions"]
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +47,7 @@ def test_only_a_job_known_to_be_small_goes_without_the_optimising_compiler(tmp_p
 
     assert "TieredStopAtLevel" in flags(settings, ["T"])
     assert "TieredStopAtLevel" not in flags(settings, ["t", "in_the_catalog"])
-    monkeypatch.setattr(launch, "_SMALL_JOB_BYTES", 4)
+    monkeypatch.setattr(jvm_options, "_SMALL_JOB_BYTES", 4)
     assert "TieredStopAtLevel" not in flags(settings, ["t"])
 
 

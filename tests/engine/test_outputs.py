@@ -8,18 +8,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine import stats
+from airflow_dq_provider.common.errors import SparkError, UsageError
+from airflow_dq_provider.engine.checking import samples, statistics
 from airflow_dq_provider.engine.runtime.session import configured
 from airflow_dq_provider.engine.shortcuts import repeated_keys
-from airflow_dq_provider.engine.writing import samples
 from airflow_dq_provider.launchers.in_process import InProcess
-from airflow_dq_provider.model.errors import SparkError, UsageError
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.settings import SettingsDocument
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.settings.settings import SettingsDocument
 from tests.support.checking import counting_jobs, frame, rule
 
 ORDERS = "id,code,qty,shop,note\n1,a,1,x, ok \n2,b,-1,x,\n3,b,-2,zz,\n4,c,4,zz,\n5,d,,x,\n6,e,600,x,\n"
@@ -194,7 +193,7 @@ def test_counting_rows_with_errors_takes_no_pass_of_its_own(spark, monkeypatch):
 
     with_a_key = [rules[2], rule("column_values_to_be_unique", "key")]
     assert validate(with_a_key, table).stats[0].error_count == 22
-    monkeypatch.setattr(stats, "_MOST_ROWS_FOR_AN_EXTRA_PASS", 99)
+    monkeypatch.setattr(statistics, "_MOST_ROWS_FOR_AN_EXTRA_PASS", 99)
     assert validate(with_a_key, table).stats[0].error_count is None
 
 

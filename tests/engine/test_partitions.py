@@ -5,12 +5,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.evaluation import evaluate
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.rule import Level, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.engine.checking.evaluation import evaluate
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rule import Level, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
 from tests.support.checking import frame, rule
 
 NOT_NULL = "column_values_to_not_be_null"

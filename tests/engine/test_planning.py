@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.runtime.faults import blame
-from airflow_dq_provider.model.errors import SparkError
-from airflow_dq_provider.model.rule import Level, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.common.errors import SparkError
+from airflow_dq_provider.engine.runtime.spark_errors import blame
+from airflow_dq_provider.rules.rule import Level, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.support.checking import FAILED, PASSED, check, counting_jobs, error, frame, mismatches, rule, unexpected
 
 NOT_NULL = "column_values_to_not_be_null"

@@ -11,22 +11,23 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.checks.columns import STRING, Value
-from airflow_dq_provider.checks.patterns import Pattern
-from airflow_dq_provider.checks.sql import Sql
-from airflow_dq_provider.engine.measuring import measurer, planner
+from airflow_dq_provider.checks.sql.columns import STRING, Value
+from airflow_dq_provider.checks.sql.patterns import Pattern
+from airflow_dq_provider.checks.sql.tree import Sql
+from airflow_dq_provider.engine.checking import measurer
+from airflow_dq_provider.engine.measuring import planner
+from airflow_dq_provider.engine.reading import layout
+from airflow_dq_provider.engine.reading.parquet_schema import known_schema
 from airflow_dq_provider.engine.shortcuts import (
-    ascii_lengths,
-    character_classes,
     common_matches,
     common_values,
     large_sets,
-    layout,
-    like_columns,
+    lengths,
     plan,
+    similar_columns,
 )
-from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.engine.shortcuts.regexes import spelled_out
+from airflow_dq_provider.settings.sources import Source
 from tests.support.checking import check, counting_jobs, rule
 
 REGEXES = ["^[a-c]+$", r"^[^a-c\d]", r"[\w-]{3}", "(?i)^[a-c]+$", r"\[a-c]", "[a-z&&[^b]]", "[+-9a-b]$"]
@@ -136,7 +137,7 @@ def test_each_shortcut_gives_the_plain_plans_results(spark, tmp_path, as_if_larg
     spared = spy(as_if_large, common_values, "_spared")
     with caplog.at_level(logging.DEBUG, "airflow_dq_provider.plan"):
         quick = answers(spark, rules, tables)
-    as_if_large.setattr(like_columns, "MIN_COLUMNS", 1)
+    as_if_large.setattr(similar_columns, "MIN_COLUMNS", 1)
     as_if_large.setattr(plan, "MOST_IN_A_COLUMNAR_SCAN", 20)
     whole = [each for each in rules if each["table_name"] == "whole"]
     with caplog.at_level(logging.DEBUG, "airflow_dq_provider.plan"):
@@ -174,7 +175,7 @@ def test_shortcuts_for_patterns_and_lengths_give_the_plain_plans_results(spark, 
         rules += [rule("column_value_lengths_to_be_between", column, min_value=low, max_value=8) for low in (4, 5)]
     bounds = [{"min_value": n} for n in (0, 1, 2, 3)] + [{"max_value": n} for n in (0, 3, 2**31)]
     rules += [rule("column_value_lengths_to_be_between", "c1", **each) for each in bounds]
-    matched, counted = spy(as_if_large, common_matches, "_spared"), spy(as_if_large, ascii_lengths, "quicker_tests")
+    matched, counted = spy(as_if_large, common_matches, "_spared"), spy(as_if_large, lengths, "quicker_tests")
 
     quick = answers(spark, rules, {"t": tmp_path / "t.parquet"})
     without_shortcuts(as_if_large)
@@ -246,9 +247,7 @@ def test_rules_that_footers_prove_start_no_job(spark, tmp_path):
     ],
 )
 def test_only_plain_classes_are_spelled_out(regex, spelled):
-    found = character_classes.spelled_out(
-        Pattern("{} RLIKE {}", (Value("a", type=STRING, label="a"), Sql("b")), regex=regex)
-    )
+    found = spelled_out(Pattern("{} RLIKE {}", (Value("a", type=STRING, label="a"), Sql("b")), regex=regex))
     assert (found and found.regex) == spelled
 
 

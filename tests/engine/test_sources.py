@@ -6,11 +6,11 @@ import pytest
 from sqlalchemy import make_url
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.live import live_problems
-from airflow_dq_provider.engine.writing import lake
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.engine import lake
+from airflow_dq_provider.engine.checking.schema_probe import live_problems
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
 from tests.support.checking import PASSED, check, counting_jobs, error, frame, mismatches, rule, unexpected
 from tests.support.databases import sql
 

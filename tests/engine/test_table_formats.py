@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from airflow_dq_provider import validate
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import folders, listing
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.rule import TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.sources import Source
 from tests.support.checking import PASSED, error, mismatches, rule
 
 MARKS = {

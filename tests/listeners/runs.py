@@ -5,12 +5,12 @@ import time
 from threading import Event as Signal
 
 from airflow_dq_provider.listeners import Listener, RowSender
-from airflow_dq_provider.model.outcomes import result_of
-from airflow_dq_provider.model.result import Status, TableStats
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.settings import SettingsDocument
+from airflow_dq_provider.results.result import Status, TableStats
+from airflow_dq_provider.results.rule_results import result_of
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.runner import runner
+from airflow_dq_provider.settings.settings import SettingsDocument
 from tests.support import shop
 
 HEARD = []

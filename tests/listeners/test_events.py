@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from airflow_dq_provider.common.errors import SparkError, StoreError, SupersededError
 from airflow_dq_provider.listeners.announcer import Announcer
-from airflow_dq_provider.model.errors import SparkError, StoreError, SupersededError
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.store import Store

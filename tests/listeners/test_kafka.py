@@ -11,7 +11,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.listeners.loading import load
+from airflow_dq_provider.listeners.plugin_calls import load
 from tests.listeners import servers
 from tests.listeners.runs import finding, many_failures, settings_of, tell
 from tests.support import shop

@@ -8,8 +8,8 @@ import pytest
 
 from airflow_dq_provider.launchers.code_archive import write_code_archive
 from airflow_dq_provider.listeners.summaries import FIELDS
-from airflow_dq_provider.model.result import Sample
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.result import Sample
+from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.runner import runner
 from tests.listeners import servers
 from tests.listeners.runs import HOSTILE, finding, many_failures, report_of, settings_of, tell

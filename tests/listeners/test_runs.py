@@ -5,11 +5,11 @@ import json
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.model.errors import DQError
-from airflow_dq_provider.model.gate import Gate
-from airflow_dq_provider.model.rule import Level
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import FailOn
+from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.results.gate import Gate
+from airflow_dq_provider.results.run import FailOn
+from airflow_dq_provider.rules.rule import Level
+from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.listeners.runs import HEARD, plugin
 from tests.support import shop
 from tests.support.checking import counting_jobs, frame

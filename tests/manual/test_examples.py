@@ -16,10 +16,10 @@ from sqlalchemy import make_url
 
 from airflow_dq_provider import load_rules, validate
 from airflow_dq_provider.checks.registry import registered_checks
-from airflow_dq_provider.model.errors import StoreError
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.common.errors import StoreError
+from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.store import Store
-from airflow_dq_provider.store.unsaved import keeping
+from airflow_dq_provider.store.unsaved_results import keeping
 from tests.listeners.runs import finding, report_of
 from tests.listeners.servers import smtp_server
 from tests.manual import dags, test_guides
@@ -223,7 +223,7 @@ def test_limits(blocks):
 
 
 def test_moving(blocks):
-    """tests/formats/test_docs.py runs the page's table."""
+    """tests/rule_files/test_docs.py runs the page's table."""
     [imports] = blocks
     expectation = {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "status"}}
     save("suite.json", json.dumps({"name": "nightly", "expectations": [expectation]}))

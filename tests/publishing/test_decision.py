@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from airflow_dq_provider.listeners import Listener
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.store import Store
 from tests.support.checking import rule
 from tests.support.warehouse import POSITIVE, UNIQUE, contents

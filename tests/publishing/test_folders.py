@@ -9,12 +9,12 @@ from itertools import count
 
 import pytest
 
+from airflow_dq_provider.common.errors import SparkError
+from airflow_dq_provider.common.processes import unique_name
 from airflow_dq_provider.engine.runtime.session import configured
 from airflow_dq_provider.engine.storage import locks
 from airflow_dq_provider.engine.storage.file_systems import ArrowFiles, HadoopFiles, LocalFiles
 from airflow_dq_provider.engine.storage.folders import Destination, OutputFolder
-from airflow_dq_provider.model.errors import SparkError
-from airflow_dq_provider.model.processes import unique_name
 from tests.publishing.sequences import Killed, Mortal
 from tests.support.warehouse import contents
 

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_dq_provider.engine.runtime.session import configured
-from airflow_dq_provider.model import sources
+from airflow_dq_provider.settings import sources
 from tests.support.warehouse import POSITIVE, contents
 
 DAY = ("--reference-date", "2024-01-31")

@@ -6,9 +6,9 @@ import tomllib
 import pytest
 from sqlalchemy import make_url
 
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.launchers.dependency_archive import job_requirements
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.rule_sets import expanded
+from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.store import Store
 from tests.support import shop
 from tests.support.commands import dqctl

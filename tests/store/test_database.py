@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from airflow_dq_provider.model.errors import StoreError, UsageError
+from airflow_dq_provider.common.errors import StoreError, UsageError
 from airflow_dq_provider.store import Store
 from tests.support.databases import PASSWORD, free_port
 

@@ -7,17 +7,17 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_dq_provider.model.changes import Author
-from airflow_dq_provider.model.health import EVERYONE, Audience, Grouping, Period, Scorecard
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.health import EVERYONE, Audience, Grouping, Period, Scorecard
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.changes import Author
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Store, Sync, crashes, liveness, newest, points, runs
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.editing import EditConflictError, add_rule, replace_rule
 from airflow_dq_provider.store.incidents import incidents_in
+from airflow_dq_provider.store.pass_counts import Tallies
 from airflow_dq_provider.store.rules import version_of
-from airflow_dq_provider.store.tallies import Tallies
 from tests.support import shop
 from tests.support.databases import sql
 from tests.support.results import NOW, stored_run

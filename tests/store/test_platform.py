@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import make_url
 
-from airflow_dq_provider.model.errors import SupersededError
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.selection import Selection
+from airflow_dq_provider.common.errors import SupersededError
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.store import Store
 from tests.support import shop
 from tests.support.commands import dqctl

@@ -2,9 +2,9 @@ from decimal import Decimal
 
 import pytest
 
-from airflow_dq_provider.model.errors import StoreError, UsageError
-from airflow_dq_provider.model.rule import Level, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.common.errors import StoreError, UsageError
+from airflow_dq_provider.rules.rule import Level, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import RuleChanges, Store
 from tests.support.databases import sql
 

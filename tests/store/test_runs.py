@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from airflow_dq_provider.model.errors import StoreError, SupersededError
-from airflow_dq_provider.model.result import Result, TableStats
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.common.errors import StoreError, SupersededError
+from airflow_dq_provider.results.result import Result, TableStats
+from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.store import Store
 from tests.support.databases import sql
 

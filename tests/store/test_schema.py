@@ -5,19 +5,19 @@ import pytest
 from sqlalchemy import MetaData, NullPool, create_engine
 from sqlalchemy.schema import CreateIndex, CreateTable
 
-from airflow_dq_provider.model.changes import Change
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.history import Acceptance
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.result import Result, Sample, TableStats
-from airflow_dq_provider.model.rule import RULE_COLUMNS, Level, TableOptions
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.results.history import Acceptance
+from airflow_dq_provider.results.result import Result, Sample, TableStats
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.changes import Change
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rule import RULE_COLUMNS, Level, TableOptions
 from airflow_dq_provider.store import Store, tables
 from tests.support.databases import sql
 
 START_ON_CUE = """
 import sys
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.store import Store
 from tests.store.test_runs import report
 

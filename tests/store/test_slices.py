@@ -6,20 +6,21 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_dq_provider.model.health import EVERYONE, Grouping, Period, Scorecard
-from airflow_dq_provider.model.opening import new_run
-from airflow_dq_provider.model.rule import Rule, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import FailOn, Run
-from airflow_dq_provider.model.settings import SettingsDocument
-from airflow_dq_provider.model.slices import agrees_with, source_label, standing
+from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Scorecard
+from airflow_dq_provider.results.run import FailOn, Run
+from airflow_dq_provider.results.slices import standing
+from airflow_dq_provider.rules.rule import Rule, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.runner.request import new_run
+from airflow_dq_provider.settings.settings import SettingsDocument
+from airflow_dq_provider.settings.source_labels import agrees_with, source_label
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.crashes import broken_runs
 from airflow_dq_provider.store.gates import gate_between
 from airflow_dq_provider.store.incidents import incidents_in
+from airflow_dq_provider.store.pass_counts import Tallies
 from airflow_dq_provider.store.points import failing_since, histories_up_to, rule_history
-from airflow_dq_provider.store.tallies import Tallies
-from airflow_dq_provider.web.standing import Standing
+from airflow_dq_provider.web.rule_states import Standing
 from tests.support import shop
 from tests.support.databases import sql
 from tests.support.results import checked
@@ -261,7 +262,7 @@ def test_a_rule_fails_since_the_last_pass_that_counts_on_its_source(store):
 
 
 def test_a_kept_day_follows_a_later_days_check_of_its_partition(store, monkeypatch):
-    monkeypatch.setattr("airflow_dq_provider.store.tallies._WORTH_KEEPING", 1)
+    monkeypatch.setattr("airflow_dq_provider.store.pass_counts._WORTH_KEEPING", 1)
     tallies = Tallies()
     checked(store, {"amount": "failed"}, DAY, "Q1")
     assert scorecard(store, tallies).judged_by_day == [1, 0, 0, 0]

@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import text
 
-from airflow_dq_provider.model.errors import StoreError
+from airflow_dq_provider.common.errors import StoreError
 from airflow_dq_provider.store.database import Database
 
 

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import yaml
 
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Store
 from tests.support.commands import dqctl
 from tests.support.shop import rule

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from airflow_dq_provider.engine.reading import kafka
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.settings.sources import Source
 from tests.support.checking import frame
 
 OPTIONS = {"kafka.bootstrap.servers": "127.0.0.1:1", "subscribe": "orders", "kafka.sasl.jaas.config": "hunter2"}

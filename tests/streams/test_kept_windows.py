@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.streams.shop import at, order
 from tests.support.commands import dqctl
 from tests.support.shop import rule

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.streams.shop import ORDERS
 from tests.support.shop import rule
 

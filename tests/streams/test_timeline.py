@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from airflow_dq_provider.model.selection import Selection
-from airflow_dq_provider.model.sources import Source
-from airflow_dq_provider.model.streaming import Arrival, StreamingSettings
+from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.settings.sources import Source
+from airflow_dq_provider.settings.streaming import Arrival, StreamingSettings
 from airflow_dq_provider.streams import timeline
-from airflow_dq_provider.streams.changes import new_ledger
+from airflow_dq_provider.streams.compatibility import new_ledger
 from airflow_dq_provider.streams.ledger import Ledger
 
 YEAR = 365 * 24 * 60

@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 from airflow_dq_provider import DQStreamOperator
 from airflow_dq_provider.cli.app import app
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.run import Report, Run
-from airflow_dq_provider.model.streaming import Unjudged
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.settings.streaming import Unjudged
 from airflow_dq_provider.streams.checkpoint import saved_ledger
 from airflow_dq_provider.streams.findings import Findings, waiting_failures
 from airflow_dq_provider.streams.ledger import Pile

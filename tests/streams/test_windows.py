@@ -11,9 +11,9 @@ from unittest.mock import Mock
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.rule import TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.streams.checkpoint import Checkpoint
 from airflow_dq_provider.streams.stream import RunningStream

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS, result_of
-from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.rule_sets import expanded
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rule_sets import expanded
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 EMPTY = Rule(rule_id="orders:empty", table_name="orders", expectation_type=TABLE_FAULTS["empty"])

@@ -2,11 +2,11 @@
 
 import shutil
 
-from airflow_dq_provider.model.outcomes import TABLE_FAULTS, result_of
-from airflow_dq_provider.model.result import Status
-from airflow_dq_provider.model.rule import Level, Rule
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import Level, Rule
+from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.support.processes import ROOT
 
 NOT_NULL = "expect_column_values_to_not_be_null"

@@ -5,8 +5,8 @@ import json
 import pyarrow.parquet as pq
 import yaml
 
-from airflow_dq_provider.model.rule import Level, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.rules.rule import Level, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Store
 from tests.support.checking import rule
 from tests.support.commands import dqctl

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from airflow_dq_provider.model.rule import TableOptions
-from airflow_dq_provider.model.run import Report, Run
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.store import Store
 from benchmarks.trends.replay import judged
 from tests.support.checking import rule

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import Engine, event
 
-from airflow_dq_provider.model.gate import Gate
-from airflow_dq_provider.model.run import FailOn, Report, Run
+from airflow_dq_provider.results.gate import Gate
+from airflow_dq_provider.results.run import FailOn, Report, Run
 from airflow_dq_provider.store import history
 from tests.trends.series import MONDAY, Series, initials, limits, trend
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_dq_provider.model.result import Sample
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.result import Sample
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.tables import dq_notices
 from tests.support.commands import dqctl
 from tests.support.databases import sql

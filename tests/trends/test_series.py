@@ -2,11 +2,11 @@
 
 import pytest
 
-from airflow_dq_provider.engine.preparing import prepare
-from airflow_dq_provider.engine.tables import Tables
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
-from airflow_dq_provider.model.settings import SettingsDocument
+from airflow_dq_provider.engine.checking.preparation import prepare
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import SettingsDocument
 from tests.trends.series import MONDAY, trend
 
 

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from airflow_dq_provider.model.result import Sample
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.settings import EncryptionSettings
-from airflow_dq_provider.store.sealing import sealed_samples
+from airflow_dq_provider.results.result import Sample
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import EncryptionSettings
+from airflow_dq_provider.store.secrets import sealed_samples
 from tests.support import shop
 from tests.support.results import bad_rows, stored_run
 from tests.web.browsing import Browser

@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from airflow_dq_provider.checks.registry import config_of, registered_checks
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.rule import Rule
-from airflow_dq_provider.model.rulebook import RuleBook
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Sync
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.web.rule_form import RuleForm

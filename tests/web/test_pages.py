@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_dq_provider import DQRuleLevelOperator
-from airflow_dq_provider.model.mute import Mute
-from airflow_dq_provider.model.rule import Rule, TableOptions
-from airflow_dq_provider.model.rulebook import RuleBook
-from airflow_dq_provider.model.run import Run
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rule import Rule, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.support import shop
 from tests.support.databases import sql
 from tests.support.results import NOW, bad_rows, checked, stored_run

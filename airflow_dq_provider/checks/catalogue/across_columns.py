@@ -6,17 +6,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from airflow_dq_provider.checks import numbers
-from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring, together
-from airflow_dq_provider.checks.bounds import Number
-from airflow_dq_provider.checks.columns import BIGINT, DOUBLE, FLOAT, NUMBERS, ColumnType, Kind, Value
-from airflow_dq_provider.checks.comparing import can_compare, comparable, compared, same
-from airflow_dq_provider.checks.measures import Count
-from airflow_dq_provider.checks.members import ValueSet, among, among_pairs, is_unparsed, says_something
+from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring
+from airflow_dq_provider.checks.measures import statistics
+from airflow_dq_provider.checks.measures.kinds import Count, together
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import Sql, all_of, any_of, is_null, listed, sql, untrue
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.checks.sql.bounds import Number
+from airflow_dq_provider.checks.sql.columns import BIGINT, DOUBLE, FLOAT, NUMBERS, ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql.comparisons import can_compare, comparable, compared, same
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, is_null, listed, sql, untrue
+from airflow_dq_provider.checks.sql.value_sets import ValueSet, among, among_pairs, is_unparsed, says_something
+from airflow_dq_provider.common.errors import RuleError
 
 IgnoreRowIf = Literal["all_values_are_missing", "any_value_is_missing", "never"]
 
@@ -140,7 +140,7 @@ class SumEqual(MulticolumnCheck):
 
     def evaluate(self, table: Table) -> Evaluation:
         columns = [table.column(name).require(*NUMBERS, Kind.TEXT, needs="numbers") for name in self.column_list]
-        parsed = yield from together(numbers.as_number(column, self.rows(table)) for column in columns)
+        parsed = yield from together(statistics.as_number(column, self.rows(table)) for column in columns)
         from_text = [number.type for number, column in zip(parsed, columns, strict=True) if number is not column]
         whole_digits = [each.precision - each.scale for each in from_text if each.kind is Kind.DECIMAL]
         common = _type_of_sum(parsed, max(1, self.sum_total.adjusted() + 1, *whole_digits))

@@ -5,17 +5,17 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from airflow_dq_provider.checks import scales
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, judged
-from airflow_dq_provider.checks.columns import Kind, Value
-from airflow_dq_provider.checks.equality import key_of
-from airflow_dq_provider.checks.far_moments import Moment
-from airflow_dq_provider.checks.measures import Count, Frequencies, Grouped, group_size
-from airflow_dq_provider.checks.members import ValueSet, among, read_members
+from airflow_dq_provider.checks.measures.kinds import Count, Frequencies, Grouped, group_size
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, present, sql
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.checks.sql import literals
+from airflow_dq_provider.checks.sql.columns import Kind, Value
+from airflow_dq_provider.checks.sql.comparisons import key_of
+from airflow_dq_provider.checks.sql.extreme_dates import Moment
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, present, sql
+from airflow_dq_provider.checks.sql.value_sets import ValueSet, among, read_members
+from airflow_dq_provider.common import exact_json
 
 _MOST_MODES_SHOWN = 1000
 _LEAST_SHARE_SHOWN = Fraction(1, 10)
@@ -78,7 +78,7 @@ class MostCommon(Conditional):
 
 
 def _place_of(mode: Any, table: Table) -> tuple[bool, Any]:
-    return mode != mode, scales.microseconds(mode, table.zone) if isinstance(mode, Moment) else mode
+    return mode != mode, literals.microseconds(mode, table.zone) if isinstance(mode, Moment) else mode
 
 
 class DistinctAgainstSet(Conditional):

@@ -7,20 +7,20 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from airflow_dq_provider.checks.base import Asking, Conditional, Evaluation, Outcome
-from airflow_dq_provider.checks.bounds import Bounds, Number
+from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
 from airflow_dq_provider.checks.catalogue.distinct import distinct_count
-from airflow_dq_provider.checks.columns import DOUBLE, NUMBERS, Kind, Value
-from airflow_dq_provider.checks.measures import Count, Frequencies, Grouped, group_size
-from airflow_dq_provider.checks.members import ValueSet, among
+from airflow_dq_provider.checks.measures.kinds import Asking, Count, Frequencies, Grouped, group_size
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import Sql, all_of, listed, only, present, sql, untrue
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.sql.bounds import Bounds, Number
+from airflow_dq_provider.checks.sql.columns import DOUBLE, NUMBERS, Kind, Value
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, listed, only, present, sql, untrue
+from airflow_dq_provider.checks.sql.value_sets import ValueSet, among
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Partition(BaseModel):
+class ExpectedDistribution(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     weights: list[Share] = Field(min_length=1)
@@ -52,7 +52,7 @@ class KlDivergence(Conditional):
     """The Kullback-Leibler divergence from the weights of values or bins is at most `threshold`."""
 
     column: str
-    partition_object: Partition | None = None
+    partition_object: ExpectedDistribution | None = None
     threshold: Annotated[float, Field(ge=0)] | None = None
     internal_weight_holdout: Share = 0
     tail_weight_holdout: Share = 0
@@ -83,7 +83,9 @@ class KlDivergence(Conditional):
         expected = Bounds(high=None if self.threshold is None else Decimal(self.threshold))
         return Outcome(success, message, divergence if math.isfinite(divergence) else None, expected=expected)
 
-    def _over_values(self, partition: Partition, value: Value, where: Sql, count: int, table: Table) -> Asking[float]:
+    def _over_values(
+        self, partition: ExpectedDistribution, value: Value, where: Sql, count: int, table: Table
+    ) -> Asking[float]:
         tests = [among(value, [member], table.zone) for member in partition.values or ()]
         unlisted = untrue(among(value, partition.values or (), table.zone))
         sizes = only(group_size(where), unlisted)
@@ -101,7 +103,9 @@ class KlDivergence(Conditional):
         beyond = (weighted - elsewhere * math.log(count * holdout / others)) / count if holdout else math.inf
         return float(_divergence(counts, weights, count) + beyond)
 
-    def _over_bins(self, partition: Partition, value: Value, where: Sql, count: int, table: Table) -> Asking[float]:
+    def _over_bins(
+        self, partition: ExpectedDistribution, value: Value, where: Sql, count: int, table: Table
+    ) -> Asking[float]:
         value = value.cast(DOUBLE) if value.kind is Kind.TEXT else value.require(*NUMBERS, needs="numbers")
         *edges, last = partition.bins or []
         below = [Bounds(high=edge, strict_high=True) for edge in edges]

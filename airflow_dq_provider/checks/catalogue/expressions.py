@@ -8,19 +8,19 @@ from typing import Any
 
 from pydantic import Field
 
-from airflow_dq_provider.checks import scales
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, RowCheck, judged
-from airflow_dq_provider.checks.computed import Expression
-from airflow_dq_provider.checks.conditions import Operator, RowCondition
-from airflow_dq_provider.checks.far_moments import FarMoment, Moment
-from airflow_dq_provider.checks.guard import ExpressionText
-from airflow_dq_provider.checks.measures import Elsewhere, OpaqueAggregate
+from airflow_dq_provider.checks.measures.kinds import Elsewhere, OpaqueAggregate
+from airflow_dq_provider.checks.measures.privacy import shown, shown_by_name
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import TRUE
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.checks.withholding import shown, shown_by_name
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.checks.sql import literals
+from airflow_dq_provider.checks.sql.computed import Expression
+from airflow_dq_provider.checks.sql.conditions import Operator, RowCondition
+from airflow_dq_provider.checks.sql.extreme_dates import FarMoment, Moment
+from airflow_dq_provider.checks.sql.guard import ExpressionText
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import RuleError
 
 _COMPARISONS = {
     "==": operator.eq,
@@ -104,7 +104,7 @@ class AggregateMatchesOther(AggregateExpression):
             here, there = numbers
             here = there if abs(here - there) <= abs(there) * Fraction(str(self.tolerance)) else here
         elif not isinstance(here, str) and (a := _moment(here)) and (b := _moment(there)):
-            here, there = scales.microseconds(a, table.zone), scales.microseconds(b, table.zone)
+            here, there = literals.microseconds(a, table.zone), literals.microseconds(b, table.zone)
         try:
             return bool(_COMPARISONS[self.comparison](here, there))
         except TypeError:
@@ -114,15 +114,15 @@ class AggregateMatchesOther(AggregateExpression):
 def _with_an_order(value: Any) -> Any:
     """Text is read as what it says, and never put in the order of the alphabet."""
     if isinstance(value, str):
-        number = scales.read_number(value)
-        value = number if number is not None and number.is_finite() else scales.read_moment(value)
+        number = literals.read_number(value)
+        value = number if number is not None and number.is_finite() else literals.read_moment(value)
     if value is None or isinstance(value, list | dict | bytes | bytearray):
         raise RuleError("an expression gives a value that has no known order; cast it to a number or a date")
     return value
 
 
 def _moment(value: Any) -> Moment | None:
-    return value if isinstance(value, FarMoment) else scales.read_moment(value)
+    return value if isinstance(value, FarMoment) else literals.read_moment(value)
 
 
 def _exact(value: Any) -> Fraction | None:

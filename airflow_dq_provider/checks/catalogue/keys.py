@@ -7,19 +7,26 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring, share_outcome, together
+from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring, share_outcome
 from airflow_dq_provider.checks.catalogue.across_columns import IgnoreRowIf
-from airflow_dq_provider.checks.columns import Kind
-from airflow_dq_provider.checks.comparing import comparable
-from airflow_dq_provider.checks.computed import Lookup
-from airflow_dq_provider.checks.conditions import RowCondition
-from airflow_dq_provider.checks.equality import key_of
-from airflow_dq_provider.checks.measures import Count, Duplicates, Elsewhere, LaterCopies, Orphans, RowMeasure
+from airflow_dq_provider.checks.measures.kinds import (
+    Count,
+    Duplicates,
+    Elsewhere,
+    LaterCopies,
+    Orphans,
+    RowMeasure,
+    together,
+)
+from airflow_dq_provider.checks.measures.sort_keys import row_order
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sorting import row_order
-from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, is_null, present
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.model.rule import Listed
+from airflow_dq_provider.checks.sql.columns import Kind
+from airflow_dq_provider.checks.sql.comparisons import comparable, key_of
+from airflow_dq_provider.checks.sql.computed import Lookup
+from airflow_dq_provider.checks.sql.conditions import RowCondition
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, is_null, present
+from airflow_dq_provider.rules.rule import Listed
 
 
 @register_check_config("expect_column_values_to_be_unique")

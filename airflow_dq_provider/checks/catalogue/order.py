@@ -4,13 +4,14 @@ from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator
 
-from airflow_dq_provider.checks.base import Evaluation, RowCheck, together
-from airflow_dq_provider.checks.columns import ORDERED, Kind
-from airflow_dq_provider.checks.computed import Position, Previous
+from airflow_dq_provider.checks.base import Evaluation, RowCheck
+from airflow_dq_provider.checks.measures.kinds import together
+from airflow_dq_provider.checks.measures.sort_keys import row_order, sort_key
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sorting import row_order, sort_key
-from airflow_dq_provider.checks.sql import all_of, any_of, is_null, present, sql, untrue
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.sql.columns import ORDERED, Kind
+from airflow_dq_provider.checks.sql.computed import Position, Previous
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import all_of, any_of, is_null, present, sql, untrue
 
 _ORDERED = "numbers, dates or timestamps"
 

@@ -7,13 +7,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from airflow_dq_provider.checks import numbers
-from airflow_dq_provider.checks.base import Asking, Evaluation, RowCheck
-from airflow_dq_provider.checks.bounds import Bounds
-from airflow_dq_provider.checks.columns import DOUBLE, NUMBERS, Kind, Value
+from airflow_dq_provider.checks.base import Evaluation, RowCheck
+from airflow_dq_provider.checks.measures import statistics
+from airflow_dq_provider.checks.measures.kinds import Asking
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, present, sql, untrue
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.checks.sql.columns import DOUBLE, NUMBERS, Kind, Value
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, present, sql, untrue
 
 
 class SpreadCheck(RowCheck):
@@ -24,14 +25,14 @@ class SpreadCheck(RowCheck):
 
     def evaluate(self, table: Table) -> Evaluation:
         column = table.column(self.column).require(*NUMBERS, Kind.TEXT, needs="numbers")
-        number = yield from numbers.as_number(column, self.rows(table))
+        number = yield from statistics.as_number(column, self.rows(table))
         value = number.cast(DOUBLE) if number.kind is Kind.FLOAT else number
         finite = sql("abs({}) < {}", value, math.inf) if value.kind is Kind.FLOAT else present(value)
         passes = yield from self.passes(value, finite, table)
         return (yield from self.count_rows(table, present(column), all_of(passes, untrue(value.is_nan))))
 
     def distance_and_spread(self, value: Value, finite: Sql, table: Table) -> Asking[tuple[Sql, float | None]]:
-        spread = yield from numbers.spread_of(value, all_of(self.rows(table), finite))
+        spread = yield from statistics.spread_of(value, all_of(self.rows(table), finite))
         return spread.distance, spread.stdev
 
 
@@ -63,7 +64,7 @@ class NotOutliers(SpreadCheck):
             distance, spread = yield from self.distance_and_spread(value, finite, table)
             return sql("abs({}) < {}", distance, self.multiplier * spread) if spread else finite
         rows = all_of(self.rows(table), finite)
-        first, third = yield from numbers.interpolated(value, rows, [Fraction(1, 4), Fraction(3, 4)])
+        first, third = yield from statistics.interpolated(value, rows, [Fraction(1, 4), Fraction(3, 4)])
         if first is None:
             return FALSE
         reach = (third - first) * Fraction(str(self.multiplier))

@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import field_validator
 
-from airflow_dq_provider.checks import strftime
 from airflow_dq_provider.checks.base import ValueCheck, element_of
-from airflow_dq_provider.checks.columns import STRING, Kind, Value
-from airflow_dq_provider.checks.computed import PythonTest
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import FALSE, Sql, only
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.model import exact_json
+from airflow_dq_provider.checks.sql import strftime
+from airflow_dq_provider.checks.sql.columns import STRING, Kind, Value
+from airflow_dq_provider.checks.sql.computed import PythonTest
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, only
+from airflow_dq_provider.common import exact_json
 
 
 class ParsedInPython(ValueCheck):

@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from airflow_dq_provider.checks.base import CheckConfig, Evaluation, Outcome, share_outcome
-from airflow_dq_provider.checks.guard import QueryText
-from airflow_dq_provider.checks.measures import CommonRows, Query
+from airflow_dq_provider.checks.measures.kinds import CommonRows, Query
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.sql.guard import QueryText
+from airflow_dq_provider.checks.sql.table import Table
 
 
 @register_check_config("unexpected_rows_expectation")

@@ -10,11 +10,11 @@ from urllib.parse import unquote
 from pydantic import AfterValidator, Field
 
 from airflow_dq_provider.checks.base import CheckConfig, Conditional, Evaluation, Outcome, Ranged, judged
-from airflow_dq_provider.checks.bounds import Bounds
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.table import Detail, FileSchema, Table
-from airflow_dq_provider.checks.type_names import declared_type, is_named
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.checks.sql.table import Detail, FileSchema, Table
+from airflow_dq_provider.checks.sql.type_names import declared_type, is_named
+from airflow_dq_provider.common.errors import RuleError
 
 _TYPE_NAME_REMEDY = "name a class of pyspark.sql.types, such as IntegerType or NumericType"
 _LIKE_A_NAME = re.compile(r"[^\W\d][\w ]*")

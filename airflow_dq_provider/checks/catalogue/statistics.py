@@ -8,17 +8,17 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from airflow_dq_provider.checks import numbers
-from airflow_dq_provider.checks.base import Asking, Conditional, Evaluation, Outcome, Ranged, judged
-from airflow_dq_provider.checks.bounds import Bound, Bounds
-from airflow_dq_provider.checks.columns import MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
-from airflow_dq_provider.checks.measures import Aggregate, Count, Ranked
+from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, judged
+from airflow_dq_provider.checks.measures import statistics
+from airflow_dq_provider.checks.measures.kinds import Aggregate, Asking, Count, Ranked
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql, untrue
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.duration import parse_duration
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.checks.sql.bounds import Bound, Bounds
+from airflow_dq_provider.checks.sql.columns import MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, sql, untrue
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.durations import parse_duration
+from airflow_dq_provider.common.errors import RuleError
 
 _CLOCK_SKEW = timedelta(minutes=5)  # A writer's clock may be a little ahead of ours.
 
@@ -39,7 +39,7 @@ class ColumnSummary(Conditional):
         column, rows = table.column(self.column), self.rows(table)
         if column.kind is not Kind.TEXT:
             return (yield from self.judge(column, rows, table))
-        value = column.cast(TIMESTAMP) if self.reads_dates else (yield from numbers.as_number(column, rows))
+        value = column.cast(TIMESTAMP) if self.reads_dates else (yield from statistics.as_number(column, rows))
         (unparsed,) = yield (Count(all_of(rows, present(column), is_null(value))),)
         if unparsed:
             wanted = "an ISO date" if self.reads_dates else "a number"
@@ -91,7 +91,7 @@ class Sum(Statistic):
     """The sum is in a range. It is exact for integers and decimals."""
 
     def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
-        return (yield from numbers.count_and_sum(value, rows))[1]
+        return (yield from statistics.count_and_sum(value, rows))[1]
 
 
 @register_check_config("expect_column_mean_to_be_between")
@@ -99,7 +99,7 @@ class Mean(Statistic):
     """The mean is in a range."""
 
     def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
-        count, total = yield from numbers.count_and_sum(value, rows)
+        count, total = yield from statistics.count_and_sum(value, rows)
         return (total if isinstance(total, float) else Fraction(total)) / count if count else None
 
 
@@ -108,7 +108,7 @@ class Stdev(Statistic):
     """The sample standard deviation is in a range. It needs two values."""
 
     def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
-        spread = yield from numbers.spread_of(value, rows)
+        spread = yield from statistics.spread_of(value, rows)
         return spread.stdev and spread.stdev / spread.unit
 
 
@@ -117,7 +117,7 @@ class Median(Statistic):
     """The exact median is in a range. NaN is ignored."""
 
     def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
-        return (yield from numbers.interpolated(value, rows, [Fraction(1, 2)]))[0]
+        return (yield from statistics.interpolated(value, rows, [Fraction(1, 2)]))[0]
 
 
 class QuantileRanges(BaseModel):
@@ -155,7 +155,7 @@ class Quantiles(ColumnSummary):
         for bounds in ranges:
             bounds.require_fit(value)
         value.require(*NUMBERS, *MOMENTS, needs="numbers or dates")
-        count, where = yield from numbers.count_comparable(value, rows)
+        count, where = yield from statistics.count_comparable(value, rows)
         (found,) = yield (Ranked(value, where, tuple(max(math.ceil(Fraction(str(q)) * count), 1) for q in shares)),)
         outside = [
             f"quantile {share} is {exact_json.plain(observed)}, expected {bounds}"

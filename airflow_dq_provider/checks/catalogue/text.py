@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from airflow_dq_provider.checks.base import Ranged, ValueCheck
-from airflow_dq_provider.checks.bounds import Bounds
-from airflow_dq_provider.checks.columns import INT, Characters, Kind, Value
-from airflow_dq_provider.checks.patterns import Regex, is_like, matches
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import Sql, all_of, any_of, untrue
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.checks.sql.columns import INT, Characters, Kind, Value
+from airflow_dq_provider.checks.sql.patterns import Regex, is_like, matches
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, untrue
 
 _COMBINE = {"any": any_of, "all": all_of}
 

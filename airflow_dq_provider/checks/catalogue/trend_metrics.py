@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
 from airflow_dq_provider.checks.catalogue import distinct, statistics, text
-from airflow_dq_provider.checks.equality import key_of
-from airflow_dq_provider.checks.measures import Aggregate, Count
-from airflow_dq_provider.checks.sql import Sql, all_of, is_null, only, present, sql
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.measures.kinds import Aggregate, Count
+from airflow_dq_provider.checks.sql.comparisons import key_of
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, sql
 
 Take = Callable[[Conditional, str, Table], Evaluation]  # Its outcome's observed value is the metric.
 

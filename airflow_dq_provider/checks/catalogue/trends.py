@@ -12,21 +12,21 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
-from airflow_dq_provider.checks import scales
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
-from airflow_dq_provider.checks.bounds import Bounds
 from airflow_dq_provider.checks.catalogue.expressions import AggregateBetween
 from airflow_dq_provider.checks.catalogue.trend_metrics import METRICS, ROW_COUNT, metric_named
-from airflow_dq_provider.checks.guard import ExpressionText
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.sql import literals
+from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.checks.sql.guard import ExpressionText
+from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.trending import baselines
 from airflow_dq_provider.checks.trending.baselines import METHODS, exact
 from airflow_dq_provider.checks.trending.lookback import Lookback
 from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.checks.trending.windows import Length, SeasonalWindow, Window, is_nothing
-from airflow_dq_provider.model.errors import RuleError, suggest
-from airflow_dq_provider.model.rule import Rule, Severity
+from airflow_dq_provider.common.errors import RuleError, suggest
+from airflow_dq_provider.rules.rule import Rule, Severity
 
 TREND_CHECK = "expect_metric_to_follow_trend"
 RULE_FIELDS = ("rule_id", "table_name", "column_name", "expectation_type", "kwargs", "severity")
@@ -46,7 +46,7 @@ _SEASONS = {"hour": "1h", "day": "1d", "daily": "1d", "week": "1w", "month": "1m
 
 def _read_fraction(given: Any) -> float:
     text = str(given).strip()
-    number = scales.read_number(text.removesuffix("%").strip())
+    number = literals.read_number(text.removesuffix("%").strip())
     if number is None or not math.isfinite(number) or number < 0:
         raise ValueError("should be a fraction of 0 or more, such as 0.2 or 20%")
     if text.endswith("%"):

@@ -1,11 +1,11 @@
 """Nulls, ranges and sets."""
 
 from airflow_dq_provider.checks.base import Evaluation, Ranged, RowCheck, ValueCheck, element_of, every_element
-from airflow_dq_provider.checks.columns import Value
-from airflow_dq_provider.checks.members import ValueSet, among
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import TRUE, Sql, is_null, present, untrue
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.sql.columns import Value
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, is_null, present, untrue
+from airflow_dq_provider.checks.sql.value_sets import ValueSet, among
 
 
 @register_check_config("expect_column_values_to_not_be_null")

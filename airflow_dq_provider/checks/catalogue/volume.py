@@ -6,11 +6,11 @@ from fractions import Fraction
 from pydantic import Field
 
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, judged
-from airflow_dq_provider.checks.bounds import Bounds
-from airflow_dq_provider.checks.measures import ALL_ROWS, Count, Elsewhere
+from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Count, Elsewhere
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql import all_of, is_null
-from airflow_dq_provider.checks.table import Table
+from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import all_of, is_null
 
 
 @register_check_config("expect_table_row_count_to_be_between")

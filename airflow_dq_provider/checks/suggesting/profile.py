@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, TypeVar
 
-from airflow_dq_provider.checks.base import Asking, ignoring
-from airflow_dq_provider.checks.columns import DOUBLE, MOMENTS, NUMBERS, SINGLE_VALUES, TIMESTAMP, Field, Kind
-from airflow_dq_provider.checks.measures import ALL_ROWS, Aggregate, Count, Duplicates, Measure
-from airflow_dq_provider.checks.members import NULL_WORDS, among
-from airflow_dq_provider.checks.patterns import matches
-from airflow_dq_provider.checks.sql import Sql, is_null, listed, only, present, sql
+from airflow_dq_provider.checks.base import ignoring
+from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Aggregate, Asking, Count, Duplicates, Measure
+from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, NUMBERS, SINGLE_VALUES, TIMESTAMP, Field, Kind
+from airflow_dq_provider.checks.sql.patterns import matches
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import Sql, is_null, listed, only, present, sql
+from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS, among
 from airflow_dq_provider.checks.suggesting import names
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.common.errors import RuleError
 
 K = TypeVar("K")
 

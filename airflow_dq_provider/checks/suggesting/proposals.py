@@ -7,12 +7,12 @@ from datetime import timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from typing import Any, NamedTuple
 
-from airflow_dq_provider.checks.columns import Kind
-from airflow_dq_provider.checks.members import NULL_WORDS
+from airflow_dq_provider.checks.sql.columns import Kind
+from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS
 from airflow_dq_provider.checks.suggesting import names
 from airflow_dq_provider.checks.suggesting.profile import MOST_MEMBERS, PATTERNS, ColumnProfile, Profile
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.rule import Rule, Severity
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.rules.rule import Rule, Severity
 
 ARRIVAL, COMPLETENESS, VALUES = 1, 2, 3
 LEVELS = {ARRIVAL: "has the table arrived", COMPLETENESS: "completeness and keys", VALUES: "values"}

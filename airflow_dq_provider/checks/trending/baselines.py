@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fractions import Fraction
 
-from airflow_dq_provider.model.history import Point
+from airflow_dq_provider.results.history import SeriesPoint
 
 _STRAY_SCATTERS = 10
 _STRAY_SHARE = 0.2
 
 
-def new_normal(window: Sequence[Point], size: int) -> list[Point]:
+def new_normal(window: Sequence[SeriesPoint], size: int) -> list[SeriesPoint]:
     """Of a window in which most values failed."""
     failures = [place for place, point in enumerate(window) if point.failed]
     # A stray spike among the failures is no part of it, and neither is what passed before they were most.
@@ -31,23 +31,23 @@ def exact(number: float) -> Fraction:
     return Fraction(str(number))
 
 
-def deviation(points: Sequence[Point]) -> Fraction:
+def deviation(points: Sequence[SeriesPoint]) -> Fraction:
     return exact(statistics.stdev(point.value for point in points))
 
 
-def _average(points: Sequence[Point], _: datetime) -> Fraction:
+def _average(points: Sequence[SeriesPoint], _: datetime) -> Fraction:
     return statistics.mean(exact(point.value) for point in points)
 
 
-def _median(points: Sequence[Point], _: datetime) -> Fraction:
+def _median(points: Sequence[SeriesPoint], _: datetime) -> Fraction:
     return statistics.median(exact(point.value) for point in points)
 
 
-def _previous(points: Sequence[Point], _: datetime) -> Fraction:
+def _previous(points: Sequence[SeriesPoint], _: datetime) -> Fraction:
     return exact(points[-1].value)
 
 
-def _on_the_line(points: Sequence[Point], moment: datetime) -> Fraction:
+def _on_the_line(points: Sequence[SeriesPoint], moment: datetime) -> Fraction:
     """By least squares over time, so that a missed run does not bend it."""
     times = [Fraction((point.reference_date - moment) // timedelta.resolution) for point in points]
     middle = statistics.mean(times)
@@ -57,7 +57,7 @@ def _on_the_line(points: Sequence[Point], moment: datetime) -> Fraction:
 
 @dataclass(frozen=True)
 class Method:
-    expected: Callable[[Sequence[Point], datetime], Fraction]
+    expected: Callable[[Sequence[SeriesPoint], datetime], Fraction]
     wording: str
     default_window: int
     warm_up: int = 1  # The values that it waits for, if the window holds as many.

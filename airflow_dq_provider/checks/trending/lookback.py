@@ -7,7 +7,7 @@ from datetime import UTC
 
 from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.checks.trending.windows import Window
-from airflow_dq_provider.model.history import Acceptance, History, Point, Span, one_for_each_slice
+from airflow_dq_provider.results.history import Acceptance, History, SeriesPoint, Span, one_for_each_slice
 
 _WIDENING = 4  # Each further query reads so many times as many reference dates.
 _FEWEST_DATES = 8
@@ -26,7 +26,7 @@ class Lookback:
     partition_value: str | None = None
     run_id: str | None = None
 
-    def past(self, points: Iterable[Point], acceptances: Iterable[Acceptance]) -> Past:
+    def past(self, points: Iterable[SeriesPoint], acceptances: Iterable[Acceptance]) -> Past:
         """A run sees neither its own slice nor its own earlier attempts."""
         own = self.partition_value
         others = (p for p in points if p.run_id != self.run_id and (own is None or p.partition_value != own))
@@ -35,11 +35,11 @@ class Lookback:
         return Past(self.window, earlier, covering, own, self.needed, self.fewest, self.is_critical)
 
 
-def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Past], set[Point]]:
+def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Past], set[SeriesPoint]]:
     """The past of each, and all the points that were read for them."""
     acceptances = history.acceptances()
     pasts: dict[int, Past] = {}
-    read: dict[str, set[Point]] = defaultdict(set)
+    read: dict[str, set[SeriesPoint]] = defaultdict(set)
     asking = {place: each.window.spans() for place, each in enumerate(lookbacks)}
     while asking:
         wanted: dict[str, list[Span]] = defaultdict(list)

@@ -10,8 +10,8 @@ from itertools import groupby, pairwise, takewhile
 from airflow_dq_provider.checks.trending import baselines
 from airflow_dq_provider.checks.trending.baselines import exact
 from airflow_dq_provider.checks.trending.windows import Window
-from airflow_dq_provider.model.history import Acceptance, Point
-from airflow_dq_provider.model.run import WINDOW_RUN_ID
+from airflow_dq_provider.results.history import Acceptance, SeriesPoint
+from airflow_dq_provider.results.run import WINDOW_RUN_ID
 
 # Without partitions, a rerun at a later time looks like new data. Failures then count only as time passes:
 _SHORTEST_CHANGE = timedelta(hours=20)  # from the first to the last, which is a day for a schedule that drifts,
@@ -23,7 +23,7 @@ class Past:
     """Of one rule in one run."""
 
     window: Window
-    measured: Sequence[Point]  # One for each earlier slice that was read, oldest first.
+    measured: Sequence[SeriesPoint]  # One for each earlier slice that was read, oldest first.
     acceptances: Sequence[Acceptance]  # Those that cover the run's slice.
     partition_value: str | None
     needed: int  # The values that the rule waits for.
@@ -31,7 +31,7 @@ class Past:
     is_critical: bool
 
     @cached_property
-    def points(self) -> list[Point]:
+    def points(self) -> list[SeriesPoint]:
         """Those from before an acceptance are moved to its level, so that the series keeps its shape and spread."""
         points = list(self.measured)
         for each in filter(self._applies, self.acceptances):
@@ -39,17 +39,17 @@ class Past:
         return points
 
     @cached_property
-    def recent(self) -> list[Point]:
+    def recent(self) -> list[SeriesPoint]:
         """Those in the window."""
         return self.window.select(self.points)
 
     @cached_property
-    def comparable(self) -> list[Point]:
+    def comparable(self) -> list[SeriesPoint]:
         """Those that a window of any length could hold."""
         return self.window.endless().select(self.points)
 
     @cached_property
-    def baseline(self) -> list[Point]:
+    def baseline(self) -> list[SeriesPoint]:
         """Empty if there is too little history."""
         found = [point for point in self.recent if not point.failed]
         if self.has_mostly_failed and not self.is_critical and self._has_lasted:
@@ -95,9 +95,9 @@ class Past:
         return bool(self.comparable) and self.comparable[-1].failed
 
     @cached_property
-    def _normal_values(self) -> list[Point]:
+    def _normal_values(self) -> list[SeriesPoint]:
         """Newest first, back to where the series last took a new normal."""
-        found: list[Point] = []
+        found: list[SeriesPoint] = []
         for has_failed, group in groupby(reversed(self.comparable), lambda point: point.failed):
             stretch = list(group)
             if not has_failed:
@@ -107,7 +107,7 @@ class Past:
         return found
 
     @property
-    def _last_normal(self) -> list[Point]:
+    def _last_normal(self) -> list[SeriesPoint]:
         """A window's worth, however long ago."""
         return self._normal_values[: max(self._size, self.needed)][::-1]
 
@@ -125,7 +125,7 @@ class Past:
         step = statistics.median_low(steps) * _SHORTEST_STEP if steps else timedelta()
         return dates[-1] - dates[0] >= _SHORTEST_CHANGE and _count_apart(dates, step) > self._size // 2
 
-    def _was_accepted(self, point: Point) -> bool:
+    def _was_accepted(self, point: SeriesPoint) -> bool:
         return any(point.execution_date < each.accepted_at for each in filter(self._applies, self.acceptances))
 
     def _applies(self, acceptance: Acceptance) -> bool:
@@ -133,7 +133,7 @@ class Past:
         return not acceptance.is_of_one_season or is_of_own_slice or self.window.is_like(acceptance.since)
 
 
-def _moved(point: Point, acceptance: Acceptance) -> Point:
+def _moved(point: SeriesPoint, acceptance: Acceptance) -> SeriesPoint:
     old, new = exact(acceptance.old_level), exact(acceptance.new_level)
 
     def moved(value: float) -> float:
@@ -143,7 +143,7 @@ def _moved(point: Point, acceptance: Acceptance) -> Point:
     return point._replace(value=moved(point.value), expected_min=low, expected_max=high)
 
 
-def _expected(point: Point, value: float) -> bool:
+def _expected(point: SeriesPoint, value: float) -> bool:
     """Whether the value lies in the range by which this point was judged."""
     low, high = point.expected_min, point.expected_max
     return (low, high) != (None, None) and (low is None or low <= value) and (high is None or value <= high)

@@ -12,10 +12,10 @@ from typing import Annotated, Any, Self
 from dateutil.relativedelta import relativedelta
 from pydantic import PlainValidator
 
-from airflow_dq_provider.checks import scales
-from airflow_dq_provider.model.duration import parse_duration
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.history import Point, Span
+from airflow_dq_provider.checks.sql import literals
+from airflow_dq_provider.common.durations import parse_duration
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.results.history import SeriesPoint, Span
 
 MOST_RUNS = 100_000
 MOST_SEASONS = 400
@@ -26,7 +26,7 @@ _DAY = timedelta(days=1)
 
 def _read_length(given: Any) -> int | str:
     text = str(given).strip().lower()
-    number = scales.read_number(text.removesuffix("s").removesuffix("run").strip() if "run" in text else text)
+    number = literals.read_number(text.removesuffix("s").removesuffix("run").strip() if "run" in text else text)
     if number is None:
         try:
             parse_duration(text)
@@ -61,13 +61,13 @@ class Window:
             return [Span(end.astimezone(UTC), latest=self.size + self._left_out + 1)]
         return [Span(end.astimezone(UTC), _before(end, self.size).astimezone(UTC))]
 
-    def select(self, points: Sequence[Point]) -> list[Point]:
+    def select(self, points: Sequence[SeriesPoint]) -> list[SeriesPoint]:
         (span,) = self.spans()
         inside = _within(span, points)
         inside = inside[: max(len(inside) - self._left_out, 0)]
         return inside[-self.size :] if isinstance(self.size, int) else inside
 
-    def is_filled_by(self, points: Sequence[Point]) -> bool:
+    def is_filled_by(self, points: Sequence[SeriesPoint]) -> bool:
         """Whether older points would change nothing. Reruns make several reference dates of one slice."""
         return not isinstance(self.size, int) or len(_within(self.spans()[0], points)) > self.size + self._left_out
 
@@ -98,7 +98,7 @@ class SeasonalWindow(Window):
     def spans(self) -> list[Span]:
         return [self._just_before(), *map(self._around, self._targets)]
 
-    def select(self, points: Sequence[Point]) -> list[Point]:
+    def select(self, points: Sequence[SeriesPoint]) -> list[SeriesPoint]:
         slack, chosen = self._slack(points), []
         for target in reversed(self._targets):
             distances = {abs(point.reference_date - target): point for point in _within(self._around(target), points)}
@@ -106,7 +106,7 @@ class SeasonalWindow(Window):
                 chosen.append(distances[min(distances)])
         return chosen
 
-    def is_filled_by(self, points: Sequence[Point]) -> bool:
+    def is_filled_by(self, points: Sequence[SeriesPoint]) -> bool:
         return True
 
     def endless(self) -> Self:
@@ -147,7 +147,7 @@ class SeasonalWindow(Window):
         now = self.moment.astimezone(UTC)
         return Span(now, now - self._width)
 
-    def _slack(self, points: Sequence[Point]) -> timedelta:
+    def _slack(self, points: Sequence[SeriesPoint]) -> timedelta:
         """A daily run stands for its whole day, but an hourly one not for the next hour."""
         span = self._just_before()
         moments = [span.end - self._width, *(point.reference_date for point in _within(span, points)), span.end]
@@ -155,7 +155,7 @@ class SeasonalWindow(Window):
         return pause if pause <= self._width / 2 else timedelta.max
 
 
-def _within(span: Span, points: Sequence[Point]) -> list[Point]:
+def _within(span: Span, points: Sequence[SeriesPoint]) -> list[SeriesPoint]:
     """The points are in the order of their reference dates."""
     date = attrgetter("reference_date")
     first = bisect_left(points, span.start, key=date) if span.start else 0

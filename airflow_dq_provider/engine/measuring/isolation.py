@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from airflow_dq_provider.engine.runtime.faults import UnreadableTableError, blame
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.runtime.spark_errors import UnreadableTableError, blame
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
-from airflow_dq_provider.checks.computed import CopyNumber, Lookup, Previous, Repeats
-from airflow_dq_provider.checks.measures import (
+from airflow_dq_provider.checks.measures.kinds import (
     Aggregate,
     Count,
     Duplicates,
@@ -18,7 +17,8 @@ from airflow_dq_provider.checks.measures import (
     Ranked,
     group_size,
 )
-from airflow_dq_provider.checks.sql import TRUE, Sql, sql
+from airflow_dq_provider.checks.sql.computed import CopyNumber, Lookup, Previous, Repeats
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, sql
 from airflow_dq_provider.engine.measuring import scans
 from airflow_dq_provider.engine.measuring.scans import Scan
 from airflow_dq_provider.engine.reading.queries import count_query

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
-from airflow_dq_provider.checks.computed import HIDDEN_PREFIX, GroupSize
-from airflow_dq_provider.checks.measures import (
+from airflow_dq_provider.checks.measures.kinds import (
     Aggregate,
     Count,
     Frequencies,
@@ -18,11 +19,13 @@ from airflow_dq_provider.checks.measures import (
     Orphans,
     Ranked,
 )
-from airflow_dq_provider.checks.sql import TRUE, Sql, any_of, sql
-from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.measuring.collecting import collect
-from airflow_dq_provider.engine.measuring.computing import rows_of, with_computed, without_match
-from airflow_dq_provider.engine.measuring.vetting import column_of
+from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX, GroupSize
+from airflow_dq_provider.checks.sql.extreme_dates import from_spark_text
+from airflow_dq_provider.checks.sql.literals import moment_at
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, any_of, sql
+from airflow_dq_provider.engine.measuring.computed_columns import rows_of, with_computed, without_match
+from airflow_dq_provider.engine.measuring.expression_validation import column_of
+from airflow_dq_provider.engine.reading.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -106,3 +109,25 @@ def one_row(dataset: Dataset, frame: DataFrame, aggregates: Sequence[Sql | Colum
     else:
         summary = frame.agg(*(F.expr(each) if isinstance(each, str) else each for each in named))
     return collect(summary, dataset.table.zone)[0]
+
+
+def collect(frame: DataFrame, zone: ZoneInfo) -> list[list[Any]]:
+    """Timestamps come in `zone`. Spark alone would give them in the machine's, and fail on a year such as 10000."""
+    ways: dict[str, tuple[str, Callable[[Any], Any]]] = {
+        "timestamp": ("unix_micros({})", partial(moment_at, zone=zone)),
+        "timestamp_ntz": ("CAST({} AS STRING)", from_spark_text),
+        "date": ("CAST({} AS STRING)", from_spark_text),
+    }
+    types = [field.dataType.typeName() for field in frame.schema]
+    exports, readers = zip(*(ways.get(name, ("{}", _plain)) for name in types), strict=True)
+    if not ways.keys().isdisjoint(types):
+        names = [f"c{place}" for place in range(len(types))]
+        frame = frame.toDF(*names).selectExpr(*map(str.format, exports, names))
+    return [
+        [None if cell is None else read(cell) for cell, read in zip(row, readers, strict=True)]
+        for row in frame.collect()
+    ]
+
+
+def _plain(cell: Any) -> Any:
+    return cell.asDict(recursive=True) if isinstance(cell, Row) else cell

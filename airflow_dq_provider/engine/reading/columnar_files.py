@@ -12,19 +12,19 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, NullType, StructField, StructType
 
-from airflow_dq_provider.checks.sql import quoted
-from airflow_dq_provider.checks.table import Detail, FileSchema
-from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.checks.sql.table import Detail, FileSchema
+from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.columnar_schemas import alike_by_spark, alike_here, schemas_of
+from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.file_schemas import with_folders
 from airflow_dq_provider.engine.reading.listing import data_files, listing, rows_from
 from airflow_dq_provider.engine.reading.orc_times import with_wall_clocks
+from airflow_dq_provider.engine.reading.parquet_schema import known_schema
 from airflow_dq_provider.engine.reading.schema_merging import Folding, as_stored, merged_fields
 from airflow_dq_provider.engine.reading.text_files import with_text
 from airflow_dq_provider.engine.runtime.session import is_connect
-from airflow_dq_provider.engine.shortcuts.known_schema import known_schema
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.settings.sources import Source
 
 _CANNOT_MERGE = re.compile("CANNOT_MERGE|Failed (to merge|merging)")
 

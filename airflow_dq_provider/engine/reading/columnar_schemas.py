@@ -9,8 +9,8 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import IntegerType, NullType, StructField, StructType
 
-from airflow_dq_provider.checks.sql import Sql, quoted, sql
-from airflow_dq_provider.checks.table import FileSchema
+from airflow_dq_provider.checks.sql.table import FileSchema
+from airflow_dq_provider.checks.sql.tree import Sql, quoted, sql
 from airflow_dq_provider.engine.reading.file_schemas import grouped
 from airflow_dq_provider.engine.reading.listing import (
     ignores_corrupt_files,
@@ -19,9 +19,9 @@ from airflow_dq_provider.engine.reading.listing import (
     rows_from,
     whole_files,
 )
+from airflow_dq_provider.engine.reading.parquet_schema import HAS_PYARROW, WRITTEN_BY_SPARK
 from airflow_dq_provider.engine.runtime.threads import side_by_side
-from airflow_dq_provider.engine.shortcuts.known_schema import HAS_PYARROW, WRITTEN_BY_SPARK
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.settings.sources import Source
 
 _SMALL_BYTES = 8 * 2**20  # Up to this size, reading a whole file for its footer is quicker than a job of its own.
 _FEW_FILES = 4

@@ -9,12 +9,13 @@ from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DecimalType, StringType, StructField, TimestampType
 
-from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
-from airflow_dq_provider.checks.sql import FALSE, TRUE, Sql, all_of, any_of, is_null, listed, present, quoted, sql
-from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading, known_as
-from airflow_dq_provider.engine.reading import csv_header, csv_quotes, csv_schemas
+from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, any_of, is_null, listed, present, quoted, sql
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading import csv_header, csv_quotes, csv_schemas, csv_splits, csv_types, layout
 from airflow_dq_provider.engine.reading.csv_records import CsvFiles, opened
 from airflow_dq_provider.engine.reading.csv_types import SPELLED_BY, Guess, guess_from, kinds_in
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Reading, known_as
 from airflow_dq_provider.engine.reading.listing import data_files
 from airflow_dq_provider.engine.reading.skipped_hours import search_for_skipped
 from airflow_dq_provider.engine.reading.text_files import (
@@ -29,10 +30,8 @@ from airflow_dq_provider.engine.reading.text_files import (
     raw_record_has,
     with_text,
 )
-from airflow_dq_provider.engine.runtime.options import lower_keys
-from airflow_dq_provider.engine.shortcuts import csv_splits, layout, usual_cells
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.settings.sources import Source
 
 _TEXT = StringType()
 _SUSPECT = f"{HIDDEN_PREFIX}may_hide_records"
@@ -138,7 +137,7 @@ def _guesses(files: CsvFiles, *, is_small: bool) -> dict[str, Guess]:
     if is_small:  # One job, no shuffle.
         found = [*map(guess_from, kinds_in(rows.coalesce(1), cells, files.zone).values())]
     else:
-        found = [*usual_cells.guesses(rows, cells, files.zone).values()]
+        found = [*csv_types.guesses(rows, cells, files.zone).values()]
     if spelled := {name for option in files.options for name in SPELLED_BY.get(option, ())}:
         if len(files.parts) > 1:
             raise RuleError("its files' headers differ, so Spark cannot guess types by your formats; give it a schema")

@@ -10,11 +10,11 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField
 
-from airflow_dq_provider.checks.sql import TRUE, all_of, sql
+from airflow_dq_provider.checks.sql.tree import TRUE, all_of, sql
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.listing import COMPRESSED, on_this_machine
 from airflow_dq_provider.engine.reading.text_files import ENCODING_REMEDY, UNDECODED, lines_of
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.settings.sources import Source
 
 REMEDY = "remove any title above the header, or if there is no header set the option header to false"
 _SEPARATORS = ",;\t|"

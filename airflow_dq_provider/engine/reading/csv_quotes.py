@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType, StructField
 
-from airflow_dq_provider.checks.sql import TRUE, Sql, all_of, any_of, quoted, sql
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, quoted, sql
 
 NEVER_CLOSED = "open a quote and never close it, which hides the records after them; repair the file"
 RUNS_ON_REMEDY = (

@@ -10,14 +10,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField
 
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, listed, quoted, sql, untrue
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, listed, quoted, sql, untrue
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import csv_header
 from airflow_dq_provider.engine.reading.file_schemas import grouped
 from airflow_dq_provider.engine.reading.listing import path_of, rows_from
 from airflow_dq_provider.engine.reading.text_files import MARKING, is_malformed, raw_record_has, with_mark
-from airflow_dq_provider.engine.runtime.options import lower_keys
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.settings.sources import Source
 
 # With Spark's own defaults, `""` inside quotes and quoted line breaks are silently misread.
 _DEFAULTS = {"header": "true", "inferschema": "true", "escape": '"', "multiline": "true", "columnpruning": "false"}

@@ -6,12 +6,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StringType, StructField
 
-from airflow_dq_provider.checks.sql import Sql, quoted
-from airflow_dq_provider.checks.table import Detail, FileSchema
-from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
+from airflow_dq_provider.checks.sql.table import Detail, FileSchema
+from airflow_dq_provider.checks.sql.tree import Sql, quoted
 from airflow_dq_provider.engine.reading import csv_header
 from airflow_dq_provider.engine.reading.csv_records import CsvFiles
 from airflow_dq_provider.engine.reading.csv_types import Guess, guesses_by_file
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Reading
 from airflow_dq_provider.engine.reading.file_schemas import grouped, with_folders
 from airflow_dq_provider.engine.reading.text_files import with_text
 

@@ -7,10 +7,10 @@ from functools import cache
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from airflow_dq_provider.checks.table import Detail, FileSchema, FileSchemas
-from airflow_dq_provider.engine.dataset import Reading
-from airflow_dq_provider.engine.runtime.faults import blame
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.checks.sql.table import Detail, FileSchema, FileSchemas
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.dataset import Reading
+from airflow_dq_provider.engine.runtime.spark_errors import blame
 
 
 def file_schemas_of(reading: Reading) -> FileSchemas | None:

@@ -9,13 +9,12 @@ from urllib.parse import unquote, urlsplit
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import table_formats
 from airflow_dq_provider.engine.reading.listing import listing
-from airflow_dq_provider.engine.runtime.options import lower_keys
-from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_keys
 from airflow_dq_provider.engine.runtime.session import has_local_paths
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.settings.sources import Source
 
 FILE_FORMATS = ("csv", "json", "parquet", "orc", "text", "avro", "xml")
 

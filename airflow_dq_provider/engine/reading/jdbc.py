@@ -6,14 +6,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import TimestampNTZType
 
-from airflow_dq_provider.checks.sql import Sql, quoted, sql
-from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.checks.sql.tree import Sql, quoted, sql
 from airflow_dq_provider.engine.reading import queries
+from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.skipped_hours import may_skip_hours
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.settings.sources import Source
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.engine.tables import Tables
+    from airflow_dq_provider.engine.reading.tables import Tables
 
 # Java finds a driver by its URL only if the jar was on the class path at the start.
 _DRIVERS = {"jdbc:postgresql": "org.postgresql.Driver", "jdbc:mariadb": "org.mariadb.jdbc.Driver"}

@@ -8,8 +8,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, listed, present, sql, untrue
-from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading, public_field
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, listed, present, sql, untrue
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Reading, public_field
 from airflow_dq_provider.engine.reading.json_numbers import exact_types
 from airflow_dq_provider.engine.reading.json_schemas import JsonSchemas
 from airflow_dq_provider.engine.reading.listing import COMPRESSED, data_files
@@ -24,9 +25,8 @@ from airflow_dq_provider.engine.reading.text_files import (
     raw_record_has,
     with_mark,
 )
-from airflow_dq_provider.engine.runtime.options import lower_keys
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.settings.sources import Source
 
 _ONE_LAYOUT = "write one object a line in every file, or one array in each"
 _COMMA_IN_A_NUMBER = r'"(?=[-+.,\deE]*+")[^"]*?(\d,|,\d)'

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, DecimalType, DoubleType, StringType, StructField, StructType
 
-from airflow_dq_provider.checks.sql import Sql, sql
-from airflow_dq_provider.engine.dataset import known_as
+from airflow_dq_provider.checks.sql.tree import Sql, sql
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.csv_types import guesses_of_arrays
+from airflow_dq_provider.engine.reading.dataset import known_as
 from airflow_dq_provider.engine.reading.nested_types import Path, replaced, retyped, values_of
-from airflow_dq_provider.model.errors import RuleError
 
 
 def exact_types(

@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructField, StructType
 
-from airflow_dq_provider.checks.sql import sql
-from airflow_dq_provider.checks.table import Detail, FileSchema
-from airflow_dq_provider.engine.dataset import RAW_RECORD
+from airflow_dq_provider.checks.sql.table import Detail, FileSchema
+from airflow_dq_provider.checks.sql.tree import sql
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD
 from airflow_dq_provider.engine.reading.file_schemas import grouped, with_folders
 from airflow_dq_provider.engine.reading.listing import path_of
 from airflow_dq_provider.engine.runtime.threads import side_by_side

@@ -3,11 +3,11 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from airflow_dq_provider.engine.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
+from airflow_dq_provider.engine.reading.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
 from airflow_dq_provider.engine.reading.json_files import refusing_commas
 from airflow_dq_provider.engine.reading.text_files import MARKING, parsed_schema, with_mark
-from airflow_dq_provider.engine.runtime.options import lower_keys, with_defaults
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, with_defaults
+from airflow_dq_provider.settings.sources import Source
 
 # Spark's own defaults pass over what is in the topic at the first start, and read aborted transactions.
 _DEFAULTS = {"startingoffsets": "earliest", "kafka.isolation.level": "read_committed"}

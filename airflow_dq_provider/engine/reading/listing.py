@@ -7,13 +7,12 @@ from urllib.parse import unquote, urlsplit
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
-from airflow_dq_provider.checks.sql import listed, sql
-from airflow_dq_provider.engine.runtime.options import lower_keys
-from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql.tree import listed, sql
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_keys
 from airflow_dq_provider.engine.runtime.session import is_local
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.settings.sources import Source
 
 COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
 _CHOOSING_FILES = ("basepath", "recursivefilelookup", "pathglobfilter", "modifiedbefore", "modifiedafter")

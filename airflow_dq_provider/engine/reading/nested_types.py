@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from pyspark.sql.types import ArrayType, DataType, MapType, StructField, StructType
 
-from airflow_dq_provider.checks.sql import Sql, quoted, sql
+from airflow_dq_provider.checks.sql.tree import Sql, quoted, sql
 
 Path = tuple[str, ...]  # The names of a column and of the fields in it. Arrays and maps add no step.
 

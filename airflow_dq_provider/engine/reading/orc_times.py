@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import TimestampNTZType, TimestampType
 
-from airflow_dq_provider.checks.sql import quoted
-from airflow_dq_provider.engine.dataset import Reading
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.engine.reading.dataset import Reading
+from airflow_dq_provider.settings.sources import Source
 
 # Spark writes an instant as the time on its own machine, so for its files its way of reading them is the right one.
 _NAMED_BY_SPARK = re.compile(r".*/part-\d+-[\da-f]{8}-[\da-f-]{27}[^/]*")

@@ -4,15 +4,15 @@ from datetime import datetime
 
 from dateutil.relativedelta import relativedelta
 
-from airflow_dq_provider.checks.bounds import Bounds
-from airflow_dq_provider.checks.columns import MOMENTS, Kind
-from airflow_dq_provider.checks.members import among
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of
-from airflow_dq_provider.checks.strftime import directives
-from airflow_dq_provider.checks.table import Table
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.partition import Partition
-from airflow_dq_provider.model.sources import partition_folder
+from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.checks.sql.columns import MOMENTS, Kind
+from airflow_dq_provider.checks.sql.strftime import directives
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of
+from airflow_dq_provider.checks.sql.value_sets import among
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.settings.sources import partition_folder
 
 _DAY = relativedelta(days=1)
 _SPANS = {

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame
 
-from airflow_dq_provider.checks.measures import CommonRows, Query
-from airflow_dq_provider.checks.sql import quoted
-from airflow_dq_provider.checks.sql_tokens import spliced, tokens_of, with_whole_names
-from airflow_dq_provider.engine.dataset import Dataset, without_hidden
-from airflow_dq_provider.model.errors import RuleError
+from airflow_dq_provider.checks.measures.kinds import CommonRows, Query
+from airflow_dq_provider.checks.sql.tokens import spliced, tokens_of, with_whole_names
+from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.dataset import Dataset, without_hidden
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.engine.tables import Tables
+    from airflow_dq_provider.engine.reading.tables import Tables
 
 _PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
 _BEFORE_A_TABLE = ("FROM", "JOIN", "TABLE", ",", "{")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pyspark.sql import types
 from pyspark.sql.types import ArrayType, DataType, DecimalType, MapType, NullType, StructField, StructType
 
-from airflow_dq_provider.checks.columns import MOST_DIGITS, ColumnType
+from airflow_dq_provider.checks.sql.columns import MOST_DIGITS, ColumnType
 
 Folding = Callable[[str], str]  # Gives a name as columns are matched.
 

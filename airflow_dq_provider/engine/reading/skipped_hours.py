@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType, StructField, StructType, TimestampType
 
-from airflow_dq_provider.checks.sql import FALSE, Sql, all_of, any_of, sql
-from airflow_dq_provider.engine.dataset import Search
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, sql
+from airflow_dq_provider.engine.reading.dataset import Search
 from airflow_dq_provider.engine.reading.nested_types import replaced, values_of
 from airflow_dq_provider.engine.reading.text_files import parsed_cell
 

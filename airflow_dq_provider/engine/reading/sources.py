@@ -6,24 +6,23 @@ from zoneinfo import ZoneInfo
 
 from pyspark.errors import AnalysisException
 
-from airflow_dq_provider.checks.clock import stopped_at
-from airflow_dq_provider.checks.guard import check_query
-from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.checks.sql.clock import stopped_at
+from airflow_dq_provider.checks.sql.guard import check_query
+from airflow_dq_provider.common.errors import RuleError, suggest
 from airflow_dq_provider.engine.reading import kafka, partitions, queries, windows
 from airflow_dq_provider.engine.reading.columnar_files import read_columnar
 from airflow_dq_provider.engine.reading.csv_files import read_delimited
+from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.folders import FILE_FORMATS, as_meant
 from airflow_dq_provider.engine.reading.jdbc import read_jdbc
 from airflow_dq_provider.engine.reading.json_files import read_json
 from airflow_dq_provider.engine.reading.table_formats import InsideASinkError
-from airflow_dq_provider.engine.runtime.options import lower_keys
-from airflow_dq_provider.model.errors import RuleError, suggest
-from airflow_dq_provider.model.partition import Partition
-from airflow_dq_provider.model.placeholders import dated
-from airflow_dq_provider.model.sources import Source, SourceInWindow
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.settings.sources import Source, SourceInWindow, dated
 
 if TYPE_CHECKING:
-    from airflow_dq_provider.engine.tables import Tables
+    from airflow_dq_provider.engine.reading.tables import Tables
 
 _STORED = ("MANAGED", "EXTERNAL")
 

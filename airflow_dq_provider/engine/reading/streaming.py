@@ -11,22 +11,27 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
-from airflow_dq_provider.checks.sql import FALSE
-from airflow_dq_provider.engine.dataset import Reading
+from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql.tree import FALSE
+from airflow_dq_provider.common.errors import SparkError, UsageError
 from airflow_dq_provider.engine.reading import kafka
 from airflow_dq_provider.engine.reading.csv_files import read_delimited
+from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.folders import as_meant
 from airflow_dq_provider.engine.reading.json_files import read_json
 from airflow_dq_provider.engine.reading.windows import SUSPECT_FILE, event_microseconds, schema_of
-from airflow_dq_provider.engine.runtime.faults import UnreadableTableError, blame, blame_opening, blaming, cause_of
-from airflow_dq_provider.engine.runtime.options import with_defaults
-from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path, with_defaults
 from airflow_dq_provider.engine.runtime.session import configured, is_local, run_settings
-from airflow_dq_provider.model.errors import SparkError, UsageError
-from airflow_dq_provider.model.settings import Settings
-from airflow_dq_provider.model.sources import Columns, Source
-from airflow_dq_provider.model.streaming import (
+from airflow_dq_provider.engine.runtime.spark_errors import (
+    UnreadableTableError,
+    blame,
+    blame_opening,
+    blaming,
+    cause_of,
+)
+from airflow_dq_provider.settings.settings import Settings
+from airflow_dq_provider.settings.sources import Columns, Source
+from airflow_dq_provider.settings.streaming import (
     EARLIEST_EVENT,
     MOST_SECONDS_AHEAD,
     SLOT_NUMBERS,

@@ -10,11 +10,11 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.listing import listing, on_this_machine, path_of
-from airflow_dq_provider.engine.runtime.faults import blame
-from airflow_dq_provider.engine.runtime.paths import literal_path
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path
+from airflow_dq_provider.engine.runtime.spark_errors import blame
+from airflow_dq_provider.settings.sources import Source
 
 
 class InsideASinkError(RuleError):

@@ -8,12 +8,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StringType, StructField, StructType
 
-from airflow_dq_provider.checks.sql import Sql, listed, quoted, sql
-from airflow_dq_provider.engine.dataset import RAW_RECORD, Reading
+from airflow_dq_provider.checks.sql.tree import Sql, listed, quoted, sql
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Reading
 from airflow_dq_provider.engine.reading.listing import listing
-from airflow_dq_provider.engine.runtime.options import lower_keys
-from airflow_dq_provider.model.errors import RuleError
-from airflow_dq_provider.model.sources import Source
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.settings.sources import Source
 
 MARKING = {"columnnameofcorruptrecord": RAW_RECORD}
 UNDECODED = "\ufffd"  # What a byte becomes that is not of the file's encoding.

@@ -10,13 +10,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DateType, StringType, StructType, TimestampNTZType, TimestampType
 
-from airflow_dq_provider.checks.computed import HIDDEN_PREFIX
-from airflow_dq_provider.checks.sql import Sql, quoted
-from airflow_dq_provider.engine.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
-from airflow_dq_provider.engine.runtime.faults import first_line
-from airflow_dq_provider.engine.runtime.paths import literal_path
-from airflow_dq_provider.model.errors import RuleError, suggest
-from airflow_dq_provider.model.sources import Columns, SourceInWindow
+from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql.tree import Sql, quoted
+from airflow_dq_provider.common.errors import RuleError, suggest
+from airflow_dq_provider.engine.reading.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path
+from airflow_dq_provider.engine.runtime.spark_errors import first_line
+from airflow_dq_provider.settings.sources import Columns, SourceInWindow
 
 # For a CSV record that an unclosed quote may have made: the file that it came from.
 SUSPECT_FILE = f"{HIDDEN_PREFIX}suspect_file"

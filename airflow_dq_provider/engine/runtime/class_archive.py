@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 from shutil import which
 
-from airflow_dq_provider.model.exact_json import digest
+from airflow_dq_provider.common.exact_json import digest
 
 
 def archive_flags(*, may_save: bool) -> list[str]:

@@ -15,11 +15,11 @@ from typing import Any
 import pyspark
 from pyspark.sql import SparkSession
 
+from airflow_dq_provider.common.errors import SparkError
 from airflow_dq_provider.engine.runtime.class_archive import jars_first
-from airflow_dq_provider.engine.runtime.faults import first_line
-from airflow_dq_provider.engine.runtime.launch import SURVIVING_OPTIONS, local_options
-from airflow_dq_provider.model.errors import SparkError
-from airflow_dq_provider.model.settings import Settings
+from airflow_dq_provider.engine.runtime.jvm_options import SURVIVING_OPTIONS, local_options
+from airflow_dq_provider.engine.runtime.spark_errors import first_line
+from airflow_dq_provider.settings.settings import Settings
 
 _CONNECT_TIMEOUT_SECONDS = 15
 _ERROR_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")

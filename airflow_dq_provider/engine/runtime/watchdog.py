@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from pyspark.sql import SparkSession
 
+from airflow_dq_provider.common.background import waited_for
+from airflow_dq_provider.common.errors import SparkError
 from airflow_dq_provider.engine.runtime.threads import JobTag, in_callers_job_group
-from airflow_dq_provider.model.background import waited_for
-from airflow_dq_provider.model.errors import SparkError
-from airflow_dq_provider.model.rule import Rule
+from airflow_dq_provider.rules.rule import Rule
 
 Answer = TypeVar("Answer")
 

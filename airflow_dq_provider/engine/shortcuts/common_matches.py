@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 
-from airflow_dq_provider.checks.columns import Field
-from airflow_dq_provider.checks.patterns import Pattern
-from airflow_dq_provider.checks.regex_depth import shape_of
-from airflow_dq_provider.checks.sql import Sql, any_of, from_hex, only, present, sql
+from airflow_dq_provider.checks.sql.columns import Field
+from airflow_dq_provider.checks.sql.patterns import Pattern
+from airflow_dq_provider.checks.sql.regex_depth import shape_of
+from airflow_dq_provider.checks.sql.tree import Sql, any_of, from_hex, only, present, sql
 from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, Probe, is_short
-from airflow_dq_provider.engine.shortcuts.regex_parts import is_plain_text, parts_of
+from airflow_dq_provider.engine.shortcuts.regexes import is_plain_text, parts_of
 
 _MOST_TEXTS = {"startswith": 10, "contains": 2}  # Beyond these, the pattern itself is quicker.
 _MAY_LOOK_AROUND = re.compile(r"\$|\\(?![dDsSwWtnr])[a-zA-Z0-9]")

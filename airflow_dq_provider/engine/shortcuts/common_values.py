@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import partial
 
-from airflow_dq_provider.checks.columns import Field
-from airflow_dq_provider.checks.members import InSet
-from airflow_dq_provider.checks.patterns import Pattern
-from airflow_dq_provider.checks.sql import Sql, all_of, any_of, from_hex, listed, only, sql, untrue
-from airflow_dq_provider.engine.shortcuts.byte_lengths import measured_text
+from airflow_dq_provider.checks.sql.columns import Field
+from airflow_dq_provider.checks.sql.patterns import Pattern
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, from_hex, listed, only, sql, untrue
+from airflow_dq_provider.checks.sql.value_sets import InSet
 from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, Probe, is_short
-from airflow_dq_provider.engine.shortcuts.regex_parts import is_plain_text
+from airflow_dq_provider.engine.shortcuts.lengths import measured_text
+from airflow_dq_provider.engine.shortcuts.regexes import is_plain_text
 
 _MOST_VALUES = 10  # Spark compares up to ten in turn; more it hashes, which costs as much as a short pattern.
 

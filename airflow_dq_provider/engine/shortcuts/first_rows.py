@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from airflow_dq_provider.checks.sql import AllOf, Sql, all_of, sql
-from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.measuring.computing import with_computed
-from airflow_dq_provider.engine.runtime.faults import blame
+from airflow_dq_provider.checks.sql.tree import AllOf, Sql, all_of, sql
+from airflow_dq_provider.engine.measuring.computed_columns import with_computed
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.runtime.spark_errors import blame
 
 LEAST_SHARE = 0.6
 _LONGEST_TEXT = 200

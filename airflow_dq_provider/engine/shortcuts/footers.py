@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from airflow_dq_provider.checks.bounds import Range
-from airflow_dq_provider.checks.columns import MOMENTS, Field, Kind
-from airflow_dq_provider.checks.comparing import Above
-from airflow_dq_provider.checks.measures import Count, Measure
-from airflow_dq_provider.checks.sql import FALSE, TRUE, AllOf, IsNull, Sql, all_of, is_null, present, untrue
-from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.shortcuts.known_schema import HAS_PYARROW, spark_type
+from airflow_dq_provider.checks.measures.kinds import Count, Measure
+from airflow_dq_provider.checks.sql.bounds import Range
+from airflow_dq_provider.checks.sql.columns import MOMENTS, Field, Kind
+from airflow_dq_provider.checks.sql.comparisons import Above
+from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, AllOf, IsNull, Sql, all_of, is_null, present, untrue
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.reading.parquet_schema import HAS_PYARROW, spark_type
 
 _MOST_CHUNKS = 50_000
 # Before its version 6, Arrow could write wrong extremes and null counts for dictionary columns, such as categoricals.

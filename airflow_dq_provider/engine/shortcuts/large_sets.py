@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from airflow_dq_provider.checks.columns import Field
-from airflow_dq_provider.checks.members import InPairs, InSet, Member
-from airflow_dq_provider.checks.sql import Sql, sql
-from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.measuring.computing import Broadcast
+from airflow_dq_provider.checks.sql.columns import Field
+from airflow_dq_provider.checks.sql.tree import Sql, sql
+from airflow_dq_provider.checks.sql.value_sets import InPairs, InSet, Member
+from airflow_dq_provider.engine.measuring.computed_columns import Broadcast
+from airflow_dq_provider.engine.reading.dataset import Dataset
 
 MIN_MEMBERS = 2000
 

@@ -5,26 +5,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from airflow_dq_provider.checks.columns import Characters, Field
-from airflow_dq_provider.checks.measures import Count, Measure
-from airflow_dq_provider.checks.members import InPairs, InSet
-from airflow_dq_provider.checks.patterns import Pattern
-from airflow_dq_provider.checks.sql import Sql
-from airflow_dq_provider.engine.dataset import Dataset
+from airflow_dq_provider.checks.measures.kinds import Count, Measure
+from airflow_dq_provider.checks.sql.columns import Characters, Field
+from airflow_dq_provider.checks.sql.patterns import Pattern
+from airflow_dq_provider.checks.sql.tree import Sql
+from airflow_dq_provider.checks.sql.value_sets import InPairs, InSet
 from airflow_dq_provider.engine.measuring import planner
 from airflow_dq_provider.engine.measuring.scans import Scan
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.reading.layout import Layout, layout_of
 from airflow_dq_provider.engine.shortcuts import (
-    ascii_lengths,
-    byte_lengths,
-    character_classes,
     common_matches,
     common_values,
     first_rows,
     footers,
     large_sets,
-    like_columns,
+    lengths,
+    regexes,
+    similar_columns,
 )
-from airflow_dq_provider.engine.shortcuts.layout import Layout, layout_of
 
 # Spark stops fusing a query into one loop at 100 fields. Columns cost nothing to skip, so there a scan stays below.
 MOST_IN_A_COLUMNAR_SCAN = 95
@@ -58,13 +57,13 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
             forms, known = {measure: found.simplified(form) for measure, form in forms.items()}, {**found.counts()}
         if Pattern in nodes:
             wheres = dict.fromkeys(form.where for form in forms.values() if isinstance(form, Count))
-            rewrite(ascii_lengths.quicker_tests(wheres).get)
+            rewrite(lengths.quicker_tests(wheres).get)
             if layout.is_stored and not dataset.reading.is_filtered:  # Its first rows may be a long way off.
                 tests = first_rows.tests_in(wheres)
                 probes = [*common_matches.probes(tests), *common_values.probes(tests)]
                 rewrite(first_rows.quicker_tests(dataset, probes).get)
         if not nodes.isdisjoint([Pattern, Characters]):
-            rewrite(lambda node: byte_lengths.by_bytes_first(node) or character_classes.spelled_out(node))
+            rewrite(lambda node: lengths.by_bytes_first(node) or regexes.spelled_out(node))
     fused = planner.fused(form for form in dict.fromkeys(forms.values()) if form not in known)
     return Plan(dataset, forms, known, [part for scan in fused for part in _parts(scan, layout)])
 
@@ -75,6 +74,6 @@ def _parts(scan: Scan, layout: Layout) -> list[Scan]:
     most = MOST_IN_A_COLUMNAR_SCAN if layout.is_columnar and not layout.is_small else MOST_IN_A_SCAN
     if len(scan.measures) <= most:
         return [scan]
-    unpivoted, rest = like_columns.unpivoted(scan.measures)
+    unpivoted, rest = similar_columns.unpivoted(scan.measures)
     rest.sort(key=lambda each: [node.text for tree in each.trees() for node in tree.walk() if isinstance(node, Field)])
     return [*unpivoted, *(replace(scan, measures=rest[start : start + most]) for start in range(0, len(rest), most))]

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from airflow_dq_provider.checks.measures import Duplicates, RowMeasure
-from airflow_dq_provider.checks.sql import Sql, all_of, present
-from airflow_dq_provider.engine.dataset import Dataset
-from airflow_dq_provider.engine.measuring.computing import Broadcast, rows_of
+from airflow_dq_provider.checks.measures.kinds import Duplicates, RowMeasure
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, present
+from airflow_dq_provider.engine.measuring.computed_columns import Broadcast, rows_of
 from airflow_dq_provider.engine.measuring.planner import MOST_KEYS_TO_REJOIN
+from airflow_dq_provider.engine.reading.dataset import Dataset
 
 MOST_ROWS = 200_000
 

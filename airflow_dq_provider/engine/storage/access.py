@@ -11,12 +11,12 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.processes import is_of_ended_process, unique_name
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.runtime.session import is_connect
 from airflow_dq_provider.engine.storage import file_systems
 from airflow_dq_provider.engine.storage.file_systems import FileSystem, HadoopFiles, LocalFiles, python_files
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.processes import is_of_ended_process, unique_name
 
 _PROBE = ".dq-probe-"
 

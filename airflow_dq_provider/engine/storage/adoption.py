@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from pyspark.sql import SparkSession
 
-from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.storage import manifests
 from airflow_dq_provider.engine.storage.access import anything_matches, files_at
 from airflow_dq_provider.engine.storage.file_systems import FileSystem
-from airflow_dq_provider.model.errors import UsageError
-from airflow_dq_provider.model.sources import Output
+from airflow_dq_provider.settings.sources import Output
 
 
 def adopt(spark: SparkSession, output: Output) -> list[str]:

@@ -22,13 +22,13 @@ from uuid import uuid4
 
 from pyspark.sql import SparkSession
 
-from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.common.errors import SparkError, UsageError
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.storage import manifests
 from airflow_dq_provider.engine.storage.access import anything_matches, files_at
 from airflow_dq_provider.engine.storage.file_systems import FileSystem
 from airflow_dq_provider.engine.storage.locks import FolderLock
-from airflow_dq_provider.model.errors import SparkError, UsageError
-from airflow_dq_provider.model.exact_json import digest
 
 _NAMED_AT_MOST = 5
 

@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from airflow_dq_provider.common.processes import is_of_ended_process, unique_name
 from airflow_dq_provider.engine.storage.file_systems import FileSystem
-from airflow_dq_provider.model.processes import is_of_ended_process, unique_name
 
 RENEWAL_SECONDS = 10
 SILENCE_SECONDS = 60  # A claim that is not renewed for this long is a dead writer's.

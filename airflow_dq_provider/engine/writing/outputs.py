@@ -9,26 +9,25 @@ from pathlib import Path
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from airflow_dq_provider.checks.sql import quoted
-from airflow_dq_provider.engine.dataset import RAW_RECORD, Dataset, own_columns
+from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import DQError, SparkError
+from airflow_dq_provider.engine.checking import failing_rows
+from airflow_dq_provider.engine.checking.failing_rows import EXACT_JSON, EXACT_TIMES, RAW_RECORD_SHOWN, RULE_IDS, RUN_ID
+from airflow_dq_provider.engine.checking.source_pins import Pin, PinnedTable, source_changed
 from airflow_dq_provider.engine.reading import partitions
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Dataset, own_columns
 from airflow_dq_provider.engine.reading.sources import for_the_date
+from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.reading.windows import read_spool
-from airflow_dq_provider.engine.runtime.faults import cause_of
-from airflow_dq_provider.engine.runtime.options import with_defaults
-from airflow_dq_provider.engine.runtime.paths import literal_path
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path, with_defaults
 from airflow_dq_provider.engine.runtime.session import configured, own_python
+from airflow_dq_provider.engine.runtime.spark_errors import cause_of
 from airflow_dq_provider.engine.runtime.watchdog import Watchdog
 from airflow_dq_provider.engine.storage.folders import Destination, OutputFolder
-from airflow_dq_provider.engine.tables import Tables
-from airflow_dq_provider.engine.writing import failing
-from airflow_dq_provider.engine.writing.failing import EXACT_JSON, EXACT_TIMES, RAW_RECORD_SHOWN, RULE_IDS, RUN_ID
-from airflow_dq_provider.engine.writing.overwriting import require_safe
-from airflow_dq_provider.engine.writing.pinning import Pin, PinnedTable, source_changed
-from airflow_dq_provider.model import exact_json
-from airflow_dq_provider.model.errors import DQError, SparkError
-from airflow_dq_provider.model.result import Sample, TableStats
-from airflow_dq_provider.model.sources import Output, Source, SourceInWindow, partition_folder
+from airflow_dq_provider.engine.writing.overlaps import require_safe
+from airflow_dq_provider.results.result import Sample, TableStats
+from airflow_dq_provider.settings.sources import Output, Source, SourceInWindow, partition_folder
 
 # So that text comes back as it was. By default Spark trims it, and escapes quotes as no other reader expects.
 _CSV_DEFAULTS = {
@@ -62,7 +61,7 @@ def quarantine_write(run_id: str, table: PinnedTable, source: Source, stats: Tab
         return []
     dataset = table.pin.dataset
     destination = _destination(dataset.tables, source.quarantine, partition_folder(RUN_ID, run_id))
-    rows = _in_files(dataset.tables, failing.with_reasons(dataset, table.run.drops))
+    rows = _in_files(dataset.tables, failing_rows.with_reasons(dataset, table.run.drops))
     return [
         Write(rows, source.quarantine, destination, False, table.pin, stats.input_count - (stats.output_count or 0))
     ]
@@ -73,7 +72,7 @@ def clean_write(table: PinnedTable, source: Source, stats: TableStats) -> list[W
         return []
     dataset = table.pin.dataset
     destination, implied = _clean_destination(table, source, source.clean)
-    rows = _in_files(dataset.tables, failing.passed(dataset, table.run.drop_rules).drop(*implied))
+    rows = _in_files(dataset.tables, failing_rows.passed(dataset, table.run.drop_rules).drop(*implied))
     return [Write(rows, source.clean, destination, True, table.pin, stats.output_count)]
 
 

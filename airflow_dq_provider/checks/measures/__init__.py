@@ -1,0 +1,1 @@
+"""The numbers that checks ask the engine for."""

@@ -1,0 +1,55 @@
+"""What a column is sorted by. One stray word makes a file's column text, and must not put 10 before 9."""
+
+from airflow_dq_provider.checks.measures.kinds import Aggregate, Asking, Count
+from airflow_dq_provider.checks.sql.columns import DOUBLE, ORDERED, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.sql.numeric_text import exact_key
+from airflow_dq_provider.checks.sql.patterns import matches
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, only, present, sql, untrue
+from airflow_dq_provider.checks.sql.value_sets import says_something
+from airflow_dq_provider.common.errors import RuleError
+
+_HEX_ID = r"^\p{XDigit}{8}-?(?:\p{XDigit}{4}-?){3}\p{XDigit}{12,}\z"
+# Several numbers in one text sort rightly where the largest unit comes first, as in 2024/01/31 or 08:30:00.
+_LARGEST_FIRST = r"^(?:\D*\d{4}(?:[-/._ :TQW]{1,2}\d+){1,7}|\d\d:\d\d(?::\d\d)?(?:\.\d+)?)\z"
+_NAMES_A_TIME = (
+    r"(?i)(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|[ap]m)"
+    r"(?:r?uary|ch|il|e|y|ust|t|(?:t?em|o)ber|(?:s|nes|rs|ur)?day)?(?![a-z])"
+)
+
+
+def sort_key(column: Value, rows: Sql) -> Asking[Sql]:
+    """The column itself, unless it is text of which at least half is numbers or ISO dates. The rest is then NULL."""
+    if column.kind is not Kind.TEXT:
+        return column
+    moment = column.cast(TIMESTAMP)
+    values, numbers, moments = yield (
+        Count(all_of(rows, says_something(column))),
+        Count(all_of(rows, present(column.cast(DOUBLE)))),
+        Count(all_of(rows, present(moment))),
+    )
+    if 2 * numbers >= values:
+        return exact_key(column)
+    return moment if 2 * moments >= values else column
+
+
+def row_order(column: Value, rows: Sql) -> Asking[Sql]:
+    """For a column of `order_by`. The alphabet serves for words and for codes of one width, such as ORD-0042."""
+    column.require(*ORDERED, Kind.TEXT, Kind.BOOLEAN, Kind.BINARY, needs="values that have an order, for order_by")
+    key = yield from sort_key(column, rows)
+    if key is not column or column.kind is not Kind.TEXT:
+        return key
+    texts = all_of(rows, says_something(column), untrue(matches(column, _HEX_ID)))
+    numbered = all_of(texts, matches(column, r"\d"))
+    length = only(sql("length({})", column.spelled()), numbered)
+    values, times, several_numbers, widths_differ = yield (
+        Count(texts),
+        Count(all_of(texts, matches(column, _NAMES_A_TIME))),
+        Count(all_of(texts, matches(column, r"\d\D+\d"), untrue(matches(column, _LARGEST_FIRST)))),
+        Aggregate(sql("min({0}) < max({0})", length)),
+    )
+    if several_numbers or widths_differ or 2 * times > values:
+        raise RuleError(
+            f"order_by: {column.label} is text with numbers or dates in it, which the alphabet would put in a wrong "
+            "order; give the source a schema and a format for it, or parse it in a query"
+        )
+    return column

@@ -1,0 +1,116 @@
+"""Exact statistics of a column, for checks to ask for with `yield from`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from airflow_dq_provider.checks.measures.kinds import Aggregate, Asking, Count, Ranked
+from airflow_dq_provider.checks.sql import numeric_text
+from airflow_dq_provider.checks.sql.columns import BIGINT, DOUBLE, MOST_DIGITS, ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, sql, untrue
+from airflow_dq_provider.common.errors import RuleError
+
+_DOUBLE_DIGITS = 17  # The most that a double prints with.
+_SHRINKING = 2.0**-600  # The square of any double times this is finite.
+_NARROW = 1e-7  # Below this share of the mean, a spread has lost half of its digits in a double.
+
+
+@dataclass(frozen=True)
+class Spread:
+    distance: Sql  # Of a row's value from the mean.
+    stdev: float | None  # Of a sample. None for fewer than two values.
+    unit: float  # Both are the true ones times this.
+
+
+def as_number(column: Value, rows: Sql) -> Asking[Value]:
+    """Text is parsed into a type that holds all of its numbers exactly, or into doubles if it is printed doubles."""
+    if column.kind is not Kind.TEXT:
+        return column
+    column = column.as_text()
+    is_number = all_of(rows, present(column.cast(DOUBLE)))
+    not_long, whole, places = yield (
+        Count(all_of(is_number, is_null(column.cast(BIGINT)))),
+        Aggregate(sql("max({})", only(numeric_text.whole_digits(column), is_number))),
+        Aggregate(sql("max({})", only(numeric_text.decimal_places(column), is_number))),
+    )
+    if not not_long:
+        return column.cast(BIGINT)
+    whole, places = max(whole, 1), max(places, 0)
+    if whole + places > MOST_DIGITS:
+        is_beyond = sql(
+            "({} + {} > {})", numeric_text.whole_digits(column), numeric_text.decimal_places(column), _DOUBLE_DIGITS
+        )
+        (rounded,) = yield (Count(all_of(is_number, is_beyond)),)
+        if rounded:
+            raise RuleError(
+                f"{column.label} is text with numbers that neither a decimal of {MOST_DIGITS} digits nor a double "
+                "holds; to have them rounded, give the source a schema in which it is a double"
+            )
+        return column.cast(DOUBLE)
+    return column.cast(ColumnType.decimal(int(whole + places), int(places)))
+
+
+def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
+    """The sum is exact for integers and decimals, however large, and None if there are no values."""
+    counted = only(value, rows)
+    elements, missing, total = yield (
+        Count(rows),
+        Count(all_of(rows, is_null(value))),
+        Aggregate(sql("try_sum({})", counted)),
+    )
+    count = elements - missing
+    if count and total is None:
+        # It overflowed, so sum the leading 18 digits and the rest apart.
+        unit = Decimal(10) ** (value.type.precision - value.type.scale - 18)
+        divisor = Sql(f"{unit:f}BD")
+        leading, rest = yield (
+            Aggregate(sql("sum(CAST({} div {} AS DECIMAL(20, 0)))", counted, divisor)),
+            Aggregate(sql("sum({} % {})", counted, divisor)),
+        )
+        steps = int((Fraction(leading) * Fraction(unit) + Fraction(rest)) * 10**value.type.scale)
+        total = steps if value.kind is Kind.INTEGER else Decimal(f"{steps}e-{value.type.scale}")
+    return count, total
+
+
+def spread_of(value: Value, rows: Sql) -> Asking[Spread]:
+    number, unit = value.cast(DOUBLE), 1.0
+    mean, stdev = yield from _mean_and_stdev(number, rows)
+    if stdev is not None and not math.isfinite(mean + stdev):  # The squares overflowed.
+        number, unit = number.derived(DOUBLE, "({} * {})", _SHRINKING), _SHRINKING
+        mean, stdev = yield from _mean_and_stdev(number, rows)
+    elif stdev is not None and stdev < _NARROW * abs(mean) and (stdev or abs(mean) * 10**value.type.scale >= 2**53):
+        # Large values that lie close together, such as times in nanoseconds, are measured from the least of them.
+        exact = value.cast(ColumnType.decimal(20, 0)) if value.kind is Kind.INTEGER else value
+        (least,) = yield (Aggregate(sql("CAST(min({}) AS STRING)", only(exact, rows))),)
+        number = exact.derived(DOUBLE, f"CAST(try_subtract({{}}, CAST({{}} AS {exact.type.name})) AS DOUBLE)", least)
+        mean, stdev = yield from _mean_and_stdev(number, rows)
+    return Spread(sql("({} - {})", number, mean), stdev, unit)
+
+
+def _mean_and_stdev(number: Value, rows: Sql) -> Asking[Sequence[Any]]:
+    return (yield [Aggregate(sql(f"{name}({{}})", only(number, rows))) for name in ("avg", "stddev_samp")])
+
+
+def count_comparable(value: Value, rows: Sql) -> Asking[tuple[int, Sql]]:
+    """The rows whose value has a place in an order, which null and NaN have not, and their number."""
+    where = all_of(rows, present(value), untrue(value.is_nan))
+    (count,) = yield (Count(where),)
+    return count, where
+
+
+def interpolated(value: Value, rows: Sql, shares: Sequence[Fraction]) -> Asking[list[Any]]:
+    """Quantiles that lie between their two neighbours. None where there are no values."""
+    count, where = yield from count_comparable(value, rows)
+    if not count:
+        return [None] * len(shares)
+    places = [divmod(share * (count - 1), 1) for share in shares]
+    ranks = tuple(rank for whole, part in places for rank in (whole + 1, whole + 1 + bool(part)))
+    (found,) = yield (Ranked(value, where, ranks),)
+    exact = [each if isinstance(each, float) else Fraction(each) for each in found]
+    return [
+        below if below == above else below * (1 - part) + above * part
+        for below, above, (_, part) in zip(exact[::2], exact[1::2], places, strict=True)
+    ]

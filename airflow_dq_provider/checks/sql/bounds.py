@@ -1,0 +1,178 @@
+"""A range, as a test of each row and as a judge of one measured value."""
+
+import math
+import sys
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import PlainValidator
+
+from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, NUMBERS, STRING, TIMESTAMP, ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql.extreme_dates import Moment
+from airflow_dq_provider.checks.sql.literals import (
+    microseconds,
+    nearest_float,
+    read_moment,
+    read_number,
+    spelled,
+    spelling,
+    step_limits,
+    steps,
+)
+from airflow_dq_provider.checks.sql.numeric_text import exact_key
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, literal, present, sql, untrue
+from airflow_dq_provider.common.errors import RuleError
+
+_UTC = ZoneInfo("UTC")
+
+
+def read_bound(given: Any) -> Decimal | date:
+    number = read_number(given)
+    bound = read_moment(given) if number is None or number.is_nan() else number
+    if bound is None:
+        raise ValueError("should be a number, or a date or time such as 2024-01-31 or 2024-01-31T08:30:00")
+    return bound
+
+
+def _read_number(given: Any) -> Decimal:
+    number = read_number(given)
+    if number is None or number.is_nan():
+        raise ValueError("should be a number")
+    return number
+
+
+Bound = Annotated[Decimal | date, PlainValidator(read_bound)]
+Number = Annotated[Decimal, PlainValidator(_read_number)]
+
+
+class End(Sql):
+    """A bound, as a constant of the value's own type."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range(Sql):
+    """`args[0]` is from `low` to `high` steps, both included."""
+
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Bounds:
+    low: Decimal | date | None = None
+    high: Decimal | date | None = None
+    strict_low: bool = False
+    strict_high: bool = False
+
+    def require_sense(self, *, in_order: bool = True) -> None:
+        if self.low is None or self.high is None:
+            return
+        if isinstance(self.low, date) != isinstance(self.high, date):
+            raise ValueError("one bound is a number and the other a date; make them alike")
+        is_comparable = bool(getattr(self.low, "tzinfo", None)) == bool(getattr(self.high, "tzinfo", None))
+        if in_order and is_comparable and _order(self.low, self.high, DOUBLE, _UTC) > 0:
+            raise ValueError("min_value is above max_value; swap them")
+
+    @property
+    def are_dates(self) -> bool:
+        return isinstance(self.low, date) or isinstance(self.high, date)
+
+    def __str__(self) -> str:
+        words = {(1, False): "at least", (1, True): "above", (-1, False): "at most", (-1, True): "below"}
+        return " and ".join(f"{words[side, strict]} {bound}" for bound, side, strict in self._ends()) or "any value"
+
+    def test(self, value: Value, zone: ZoneInfo) -> Sql:
+        """True for a value in the range. NaN is in none, and neither is text that does not parse."""
+        if value.kind is Kind.TEXT:
+            return self.test(value.cast(TIMESTAMP), zone) if self.are_dates else self._test_text(value)
+        self.require_fit(value)
+        return self._test_float(value) if value.kind is Kind.FLOAT else self._test_steps(value, zone)
+
+    def require_fit(self, value: Value) -> None:
+        if self.are_dates:
+            value.require(*MOMENTS, needs="dates or timestamps, as its bounds are dates")
+        elif self._ends():
+            value.require(*NUMBERS, needs="numbers, as its bounds are numbers")
+
+    def contain(self, observed: Any, zone: ZoneInfo, precision: ColumnType = DOUBLE) -> bool:
+        if observed is None or observed != observed:
+            return False
+        is_number = isinstance(observed, int | float | Decimal | Fraction)
+        if self._ends() and not (isinstance(observed, Moment) if self.are_dates else is_number):
+            raise RuleError(f"the value is {type(observed).__name__}, which cannot be {self}; change the bounds")
+        return all(_order(observed, bound, precision, zone) * side >= strict for bound, side, strict in self._ends())
+
+    def _ends(self) -> list[tuple[Any, int, bool]]:
+        ends = [(self.low, 1, self.strict_low), (self.high, -1, self.strict_high)]
+        return [end for end in ends if end[0] is not None]
+
+    def _test_steps(self, value: Value, zone: ZoneInfo) -> Sql:
+        low, high = least, most = step_limits(value.type)
+        if self.low is not None:
+            exact = steps(self.low, value.type, zone)
+            low = max(low, math.floor(exact) + 1 if self.strict_low else math.ceil(exact))
+        if self.high is not None:
+            exact = steps(self.high, value.type, zone)
+            high = min(high, math.ceil(exact) - 1 if self.strict_high else math.floor(exact))
+        if low > high:
+            return FALSE
+        ends = [(operator, end) for operator, end, limit in ((">=", low, least), ("<=", high, most)) if end != limit]
+        if not ends:
+            return present(value)
+        template = " AND ".join(f"{{0}} {operator} {{{place}}}" for place, (operator, _) in enumerate(ends, 1))
+        literals = (End(sql(spelling(value.type), spelled(end, value.type)).text) for _, end in ends)
+        return Range(f"({template})", (value, *literals), low=low, high=high)
+
+    def _test_float(self, value: Value) -> Sql:
+        tests = [untrue(value.is_nan)] if self.high is None else []  # Spark sorts NaN above every number.
+        for bound, side, strict in self._ends():
+            nearest = End(literal(_float_bound(bound, value.type)).text)
+            tests.append(sql(f"{{}} {_operator(side, strict)} {{}}", value, nearest))
+        return all_of(*tests)
+
+    def _test_text(self, value: Value) -> Sql:
+        rough = value.cast(DOUBLE)
+        tests = []
+        for bound, side, strict in self._ends():
+            beyond = sql(f"{{}} {_operator(side, strict=True)} {{}}", rough, float(bound))
+            tests.append(any_of(beyond, all_of(sql("{} = {}", rough, float(bound)), _tie(value, bound, side, strict))))
+        return all_of(*tests)
+
+
+def _tie(text: Value, bound: Decimal, side: int, strict: bool) -> Sql:
+    """The test for text that a double cannot tell from the bound."""
+    if not bound.is_finite():
+        return literal((bound > 0) != (side > 0))
+    # A double holds 15 digits, so text as short as that is the very number that the double prints as.
+    is_short = sql("(octet_length({0}) <= 15 AND NOT contains(lower({0}), 'e'))", text.as_text())
+    if_short = _order(Decimal(repr(float(bound))), bound, DOUBLE, _UTC) * side >= strict
+    written = Value(literal(str(bound)).text, type=STRING, label=text.label)
+    by_digits = sql(f"({{}} {_operator(side, strict)} {{}})", exact_key(text), exact_key(written))
+    return sql("IF({}, {}, {})", is_short, if_short, by_digits)
+
+
+def _operator(side: int, strict: bool) -> str:
+    return (">" if side > 0 else "<") + ("" if strict else "=")
+
+
+def _float_bound(bound: Decimal, precision: ColumnType) -> float:
+    nearest = nearest_float(bound, precision)
+    if nearest is not None:
+        return nearest
+    return math.copysign(min(max(abs(float(bound)), math.ulp(0)), sys.float_info.max), bound)
+
+
+def _order(value: Any, bound: Any, precision: ColumnType, zone: ZoneInfo) -> int:
+    """-1, 0 or 1 as the value is below, on or above the bound."""
+    if isinstance(value, Moment):
+        value, bound = microseconds(value, zone), microseconds(bound, zone)
+    elif isinstance(value, float):
+        value, bound = nearest_float(value, precision) or value, _float_bound(bound, precision)
+    elif isinstance(value, Fraction) and 10**40 % value.denominator and bound != bound.to_integral_value():
+        # No bound can spell a third, so the nearest double to it counts as equal.
+        value, bound = float(value), float(bound)
+    return int(value > bound) - int(value < bound)

@@ -1,0 +1,179 @@
+"""Values with a type: a table's columns, and what is worked out from them."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, Self
+
+from airflow_dq_provider.checks.sql.tree import FALSE, Operand, Sql, literal, sql
+from airflow_dq_provider.common.errors import RuleError
+
+if TYPE_CHECKING:
+    from pyspark.sql.types import DataType
+
+
+class Kind(Enum):
+    INTEGER = auto()
+    DECIMAL = auto()
+    FLOAT = auto()
+    TEXT = auto()
+    BOOLEAN = auto()
+    DATE = auto()
+    TIMESTAMP = auto()
+    LOCAL_TIMESTAMP = auto()
+    BINARY = auto()
+    ARRAY = auto()
+    MAP = auto()
+    STRUCT = auto()
+    VARIANT = auto()
+    TIME = auto()
+    DAY_INTERVAL = auto()
+    MONTH_INTERVAL = auto()
+    CALENDAR_INTERVAL = auto()
+    SPATIAL = auto()
+    OTHER = auto()
+
+
+NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
+MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.LOCAL_TIMESTAMP)
+ORDERED = (*NUMBERS, *MOMENTS, Kind.TIME, Kind.DAY_INTERVAL, Kind.MONTH_INTERVAL)
+SINGLE_VALUES = (*NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)  # Those that a rule can list.
+NESTED = (Kind.ARRAY, Kind.MAP, Kind.STRUCT)
+MOST_DIGITS = 38  # Of a decimal.
+
+_INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
+_KINDS = {
+    **dict.fromkeys(_INTEGER_BITS, Kind.INTEGER),
+    **dict.fromkeys(("float", "double"), Kind.FLOAT),
+    **dict.fromkeys(("string", "char", "varchar", "void"), Kind.TEXT),
+    "timestamp_ntz": Kind.LOCAL_TIMESTAMP,
+    **{name: Kind[name.upper()] for name in ("decimal", "boolean", "date", "timestamp", "time", "binary")},
+    **{name: Kind[name.upper()] for name in ("array", "map", "struct", "variant")},
+    **dict.fromkeys(("geometry", "geography"), Kind.SPATIAL),
+}
+_INTERVALS = {
+    "DayTimeIntervalType": Kind.DAY_INTERVAL,
+    "YearMonthIntervalType": Kind.MONTH_INTERVAL,
+    "CalendarIntervalType": Kind.CALENDAR_INTERVAL,
+}
+_REMEDIES = {
+    Kind.ARRAY: "set each_element if the check has it, or use expect_rows_to_satisfy",
+    Kind.STRUCT: "name one of its fields, as in address.city",
+    Kind.VARIANT: "use expect_rows_to_satisfy, and take a value out with try_variant_get",
+}
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    name: str  # As SQL spells it.
+    kind: Kind = field(compare=False)
+    precision: int = 0
+    scale: int = 0
+    element: "ColumnType | None" = None  # Of an array. That of a map is a struct of key and value.
+    padded_to: int = 0  # The n of CHAR(n), which Spark gives as a string with spaces added.
+    fields: tuple[tuple[str, "ColumnType"], ...] = field(default=(), compare=False)
+
+    @classmethod
+    def of(cls, data_type: "DataType", padded_to: int = 0) -> "ColumnType":
+        details: Any = data_type
+        name = data_type.simpleString()
+        word = name.split("(")[0].split("<")[0].split(" ")[0]
+        kind = _KINDS.get(word) or _INTERVALS.get(type(data_type).__name__, Kind.OTHER)
+        if hasattr(data_type, "sqlType"):  # A user-defined type may print itself as the type that it is stored in.
+            return cls(name, Kind.OTHER)
+        if kind is Kind.DECIMAL:
+            return cls.decimal(details.precision, details.scale)
+        if kind is Kind.INTEGER:
+            return cls(name, kind, len(str(2 ** (_INTEGER_BITS[name] - 1))))
+        if kind is Kind.ARRAY:
+            return cls(name, kind, element=cls.of(details.elementType, padded_to))
+        if kind is Kind.MAP:
+            entry = ("key", cls.of(details.keyType)), ("value", cls.of(details.valueType))
+            return cls(name, kind, element=cls(f"entry of {name}", Kind.STRUCT, fields=entry))
+        if kind is Kind.STRUCT:
+            return cls(name, kind, fields=tuple((each.name, cls.of(each.dataType)) for each in details.fields))
+        padded_to = details.length if word == "char" else padded_to
+        return cls(name, kind, padded_to=padded_to if kind is Kind.TEXT else 0)
+
+    @classmethod
+    def decimal(cls, precision: int, scale: int) -> Self:
+        return cls(f"decimal({precision},{scale})", Kind.DECIMAL, precision, scale)
+
+    @property
+    def bits(self) -> int:
+        return _INTEGER_BITS[self.name]
+
+
+INT = ColumnType("int", Kind.INTEGER, 10)
+BIGINT = ColumnType("bigint", Kind.INTEGER, 19)
+FLOAT = ColumnType("float", Kind.FLOAT)
+DOUBLE = ColumnType("double", Kind.FLOAT)
+STRING = ColumnType("string", Kind.TEXT)
+TIMESTAMP = ColumnType("timestamp", Kind.TIMESTAMP)
+
+_NUMBER_TEXT = r"^\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*$"
+_MOMENT_TEXT = r"^\s*\d{4}-\d{1,2}-\d{1,2}([T ].*)?$"
+_ZONE_AFTER_MINUTES = r"(?<=\d)[T ]\d\d?:\d\d(?= ?[Z+-])"  # Spark reads a zone only after seconds.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Value(Sql):
+    type: ColumnType
+    label: str = field(compare=False)  # How messages name it.
+
+    @property
+    def kind(self) -> Kind:
+        return self.type.kind
+
+    @property
+    def is_nan(self) -> Sql:
+        return sql("isnan({})", self) if self.kind is Kind.FLOAT else FALSE
+
+    @property
+    def or_null(self) -> Sql:
+        return sql("IF(is_variant_null({0}), NULL, {0})", self) if self.kind is Kind.VARIANT else self
+
+    def derived(self, column_type: ColumnType, template: str, *operands: Operand) -> "Value":
+        """Another value, with this one as the template's first operand."""
+        return Value(template, (self, *map(literal, operands)), type=column_type, label=self.label)
+
+    def cast(self, column_type: ColumnType) -> "Value":
+        """NULL where it does not fit, with ANSI mode on or off."""
+        if self.type == column_type:
+            return self
+        if self.kind is not Kind.TEXT:
+            return self.derived(column_type, f"try_cast({{}} AS {column_type.name})")
+        # Spark alone would read "1d" and "NaN" as numbers, and "2024" as a date.
+        shape = _NUMBER_TEXT if column_type.kind in NUMBERS else _MOMENT_TEXT if column_type.kind in MOMENTS else ""
+        text = self.as_text()
+        whole = sql("regexp_replace({}, {}, {})", text, _ZONE_AFTER_MINUTES, "$0:00") if shape == _MOMENT_TEXT else text
+        return text.derived(
+            column_type, f"IF({{}} RLIKE {{}}, try_cast({{}} AS {column_type.name}), NULL)", shape, whole
+        )
+
+    def as_text(self) -> "Value":
+        """As Spark prints it. Text loses its collation, under which a pattern would ignore case or not run at all."""
+        return self if self.type.name == STRING.name else self.derived(STRING, "CAST({} AS STRING)")
+
+    def spelled(self) -> "Value":
+        """Its text, if it has only one spelling. How Spark prints 0.0001, a time or a struct is no part of the data."""
+        if self.kind is not Kind.DECIMAL or self.type.scale:
+            needs = "text, as it judges how a value is written"
+            self.require(Kind.TEXT, Kind.BINARY, Kind.INTEGER, Kind.DATE, Kind.BOOLEAN, needs=needs)
+        return self.as_text().derived(STRING, "rtrim({})") if self.type.padded_to else self.as_text()
+
+    def require(self, *kinds: Kind, needs: str) -> Self:
+        if self.kind not in kinds:
+            remedy = _REMEDIES.get(self.kind, "change the column or the check, or use expect_rows_to_satisfy")
+            raise RuleError(f"{self.label} is {self.type.name}, and this needs {needs}; {remedy}")
+        return self
+
+
+class Characters(Value):
+    """The number of characters in the text `args[0]`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field(Value):
+    """A column of the table, or a field of a struct in it."""
+
+    path: tuple[str, ...]

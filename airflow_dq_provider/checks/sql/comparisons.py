@@ -1,0 +1,154 @@
+"""Comparing values exactly, whatever their types, and alike with ANSI mode on or off."""
+
+from dataclasses import dataclass
+
+from airflow_dq_provider.checks.sql.columns import (
+    BIGINT,
+    DOUBLE,
+    MOMENTS,
+    MOST_DIGITS,
+    NUMBERS,
+    ORDERED,
+    SINGLE_VALUES,
+    STRING,
+    TIMESTAMP,
+    ColumnType,
+    Kind,
+    Value,
+)
+from airflow_dq_provider.checks.sql.numeric_text import exact_key
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, is_null, listed, only, present, quoted, sql, untrue
+from airflow_dq_provider.common.errors import RuleError
+
+_AS_TEXT = {
+    Kind.VARIANT: "nullif(to_json({}), 'null')",
+    Kind.CALENDAR_INTERVAL: "CAST({} AS STRING)",
+    Kind.SPATIAL: "hex(st_asbinary({}))",
+}
+
+_FRACTIONS = (Kind.DECIMAL, Kind.FLOAT)
+
+
+def key_of(value: Value, level: int = 0) -> Value:
+    """Equal for equal values: a map's entries and a struct's fields are in order, and a variant is its JSON."""
+    if _is_its_own_key(value.type):
+        return value
+    if value.kind is Kind.STRUCT:
+        fields = (
+            (name.lower(), key_of(value.derived(its_type, "{}.{}", Sql(quoted(name))), level))
+            for name, its_type in sorted(value.type.fields, key=lambda each: each[0].lower())
+        )
+        parts = listed(part for pair in fields for part in pair)
+        return Value("IF({}, named_struct({}), NULL)", (present(value), parts), type=value.type, label=value.label)
+    if value.type.element is None:
+        return value.derived(STRING, _AS_TEXT[value.kind])
+    element = Value(f"dq_part_{level}", type=value.type.element, label=value.label)
+    template = (
+        "transform({}, {} -> {})" if value.kind is Kind.ARRAY else "array_sort(transform(map_entries({}), {} -> {}))"
+    )
+    return value.derived(value.type, template, element, key_of(element, level + 1))
+
+
+def _is_its_own_key(column_type: ColumnType) -> bool:
+    if column_type.kind is Kind.STRUCT:
+        names = [name for name, _ in column_type.fields]
+        is_in_order = names == sorted(name.lower() for name in names)
+        return is_in_order and all(_is_its_own_key(its_type) for _, its_type in column_type.fields)
+    if column_type.kind is Kind.ARRAY and column_type.element:
+        return _is_its_own_key(column_type.element)
+    return column_type.kind not in (Kind.MAP, *_AS_TEXT)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Above(Sql):
+    """`args[0]` is above `args[1]`."""
+
+    or_equal: bool
+
+
+def compared(a: Value, operator: str, b: Value) -> Sql:
+    """`a operator b`. NaN equals itself, and is neither above nor below anything."""
+    comparison = f"({{}} {operator} {{}})"
+    test = sql(comparison, *comparable(a, b))
+    if operator in ("=", "!="):
+        return test
+    if a.kind is b.kind is Kind.TEXT:
+        return _by_meaning(a, comparison, b)
+    for value in (a, b):
+        value.require(*ORDERED, Kind.TEXT, Kind.BOOLEAN, needs="values that have an order")
+    if operator in (">", ">="):
+        test = Above(test.template, test.args, or_equal=operator == ">=")
+    return all_of(test, untrue(a.is_nan), untrue(b.is_nan))
+
+
+def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
+    """As numbers or as ISO dates, and NULL for any other text: by the alphabet, 12/31/2023 is after 01/15/2024."""
+    numbers = a.cast(DOUBLE), b.cast(DOUBLE)
+    moments = a.cast(TIMESTAMP), b.cast(TIMESTAMP)
+    by_digits = sql(comparison, exact_key(a), exact_key(b))
+    return sql(
+        "CASE WHEN {} THEN {} WHEN {} THEN {} END",
+        any_of(*map(present, numbers)),
+        sql("IF({} = {}, {}, {})", *numbers, by_digits, sql(comparison, *numbers)),
+        any_of(*map(present, moments)),
+        sql(comparison, *moments),
+    )
+
+
+def same(a: Value, b: Value) -> Sql:
+    """Equal, or both null."""
+    return any_of(compared(a, "=", b), all_of(is_null(a), is_null(b)))
+
+
+def can_compare(a: Value, b: Value) -> bool:
+    kinds = {a.kind, b.kind} - {Kind.TEXT}
+    return _are_alike(a.type, b.type) or any(kinds <= set(family) for family in (NUMBERS, MOMENTS, [Kind.BOOLEAN]))
+
+
+def _are_alike(a: ColumnType, b: ColumnType) -> bool:
+    """Inside arrays, maps and structs too, where Spark would match fields by place and turn numbers into text."""
+    if a.kind is not b.kind:
+        return {a.kind, b.kind} <= set(NUMBERS) or "void" in (a.name, b.name)
+    if a.element and b.element:
+        return _are_alike(a.element, b.element)
+    these, those = ({name.lower(): its_type for name, its_type in each.fields} for each in (a, b))
+    return these.keys() == those.keys() and all(_are_alike(these[name], those[name]) for name in these)
+
+
+def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
+    """The two in one type that keeps their order. Text that does not parse becomes NULL."""
+    if not can_compare(a, b):
+        raise RuleError(f"{a.label} is {a.type.name} and {b.label} is {b.type.name}; compare columns of one kind")
+    kinds = {a.kind, b.kind}
+    if kinds == {Kind.TEXT} and a.type.padded_to != b.type.padded_to:
+        return sql("rtrim({})", a), sql("rtrim({})", b)
+    if a.type == b.type or not kinds <= set(SINGLE_VALUES) or (len(kinds) == 1 and a.kind not in _FRACTIONS):
+        return key_of(a), key_of(b)
+    if Kind.BOOLEAN in kinds:
+        common = a.type if a.kind is Kind.BOOLEAN else b.type
+    elif not kinds.isdisjoint(MOMENTS):
+        common = TIMESTAMP
+    elif kinds in ({Kind.FLOAT, Kind.DECIMAL}, {Kind.FLOAT, Kind.TEXT}):
+        common = a.type if a.kind is Kind.FLOAT else b.type
+    elif Kind.FLOAT in kinds and BIGINT in (a.type, b.type):
+        return _double_then_long(a), _double_then_long(b)
+    elif Kind.FLOAT in kinds:
+        common = DOUBLE
+    else:
+        return _exactly(a, b)
+    return a.cast(common), b.cast(common)
+
+
+def _exactly(a: Value, b: Value) -> tuple[Sql, Sql]:
+    scale = max(a.type.scale, b.type.scale)
+    precision = max(value.type.precision - value.type.scale for value in (a, b)) + scale
+    if Kind.TEXT in (a.kind, b.kind) or precision > MOST_DIGITS:
+        return exact_key(a), exact_key(b)
+    common = ColumnType.decimal(precision, scale)
+    return a.cast(common), b.cast(common)
+
+
+def _double_then_long(value: Value) -> Sql:
+    """Neither type holds the other. Where the doubles tie, the longs decide."""
+    pair = sql("named_struct('rough', {}, 'fine', {})", value.cast(DOUBLE), value.cast(BIGINT))
+    return only(pair, present(value))

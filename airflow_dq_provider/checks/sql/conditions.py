@@ -1,0 +1,153 @@
+"""`row_condition` in each of its forms: Spark SQL, GX's `col("x") > 1`, and GX's condition objects."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from airflow_dq_provider.checks.sql.bounds import Bounds, read_bound
+from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, TIMESTAMP, ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql.comparisons import compared
+from airflow_dq_provider.checks.sql.computed import Expression
+from airflow_dq_provider.checks.sql.guard import ExpressionText
+from airflow_dq_provider.checks.sql.patterns import matches
+from airflow_dq_provider.checks.sql.row_errors import Refusal
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, is_null, present, sql, untrue
+from airflow_dq_provider.checks.sql.value_sets import among, is_unparsed
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import RuleError
+
+ColumnReference = Annotated[str, BeforeValidator(lambda given: given.get("name") if isinstance(given, dict) else given)]
+Operator = Literal["==", "!=", "<", "<=", ">", ">="]
+
+
+class _Term(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Comparison(_Term):
+    type: Literal["comparison"]
+    column: ColumnReference
+    operator: Literal[Operator, "IN", "NOT_IN"]
+    parameter: Any
+
+    @model_validator(mode="after")
+    def _parameter_fits_operator(self) -> "Comparison":
+        if self.parameter is None or isinstance(self.parameter, list) != self.operator.endswith("IN"):
+            raise ValueError("parameter should be a list for IN and NOT_IN, and one value otherwise")
+        return self
+
+    def test(self, table: Table) -> Sql:
+        column, given = table.column(self.column), self.parameter
+        is_number = not isinstance(given, str | bool | list)
+        if self.operator[0] in "<>":
+            try:
+                bound, strict = read_bound(given), "=" not in self.operator
+            except ValueError as error:
+                raise RuleError(f"row_condition: the value for {column.label} {error}; or use Spark SQL") from None
+            bounds = Bounds(bound, None, strict) if ">" in self.operator else Bounds(None, bound, strict_high=strict)
+            unreadable = _is_spelled_otherwise(column, [TIMESTAMP if bounds.are_dates else DOUBLE])
+            return _unless(unreadable, bounds.test(column, table.zone))
+        if column.kind is Kind.TEXT and is_number:
+            is_equal = Bounds(read_bound(given), read_bound(given)).test(column, table.zone)
+        else:
+            is_equal = among(column, given if isinstance(given, list) else [given], table.zone)
+        return is_equal if self.operator in ("==", "IN") else all_of(present(column), untrue(is_equal))
+
+
+class ColumnComparison(_Term):
+    type: Literal["column_comparison"]
+    column: ColumnReference
+    operator: Operator
+    other_column: ColumnReference
+
+    def test(self, table: Table) -> Sql:
+        a, b = table.column(self.column), table.column(self.other_column)
+        test = compared(a, self.operator.replace("==", "="), b)
+        if self.operator[0] not in "<>":
+            return test
+        kinds = {a.kind, b.kind}
+        if kinds == {Kind.TEXT}:
+            unreadable = [_is_spelled_otherwise(each, [DOUBLE, TIMESTAMP]) for each in (a, b)]
+            return _unless(any_of(*unreadable, all_of(is_unparsed(a), is_unparsed(b))), test)
+        wanted = [DOUBLE if kinds.isdisjoint(MOMENTS) else TIMESTAMP]
+        return _unless(any_of(_is_spelled_otherwise(a, wanted), _is_spelled_otherwise(b, wanted)), test)
+
+
+def _is_spelled_otherwise(value: Value, types: list[ColumnType]) -> Sql:
+    """Text that has a digit and does not parse, such as 12/31/2023. A stray word is simply in no range."""
+    return all_of(is_unparsed(value, types), matches(value, r"\d")) if value.kind is Kind.TEXT else FALSE
+
+
+def _unless(unreadable: Sql, test: Sql) -> Sql:
+    """To leave out a row that cannot be compared would let it pass unseen."""
+    return test if unreadable is FALSE else sql("IF({}, {}, {})", unreadable, Refusal.DQ_TEXT_WITHOUT_ORDER.test, test)
+
+
+class Nullity(_Term):
+    type: Literal["nullity"]
+    column: ColumnReference
+    is_null: bool
+
+    def test(self, table: Table) -> Sql:
+        return (is_null if self.is_null else present)(table.column(self.column))
+
+
+class Junction(_Term):
+    type: Literal["and", "or"]
+    conditions: list["Condition"] = Field(min_length=1)
+
+    def test(self, table: Table) -> Sql:
+        return (all_of if self.type == "and" else any_of)(*(term.test(table) for term in self.conditions))
+
+
+class SparkSql(_Term):
+    type: Literal["pass_through"]
+    sql: ExpressionText = Field(validation_alias=AliasChoices("sql", "pass_through_filter"))
+
+    def test(self, table: Table) -> Sql:
+        return Expression(source=self.sql, key="row_condition")
+
+
+Condition = Annotated[Comparison | ColumnComparison | Nullity | Junction | SparkSql, Field(discriminator="type")]
+
+_TEXT = r"""(?:"[^"]*"|'[^']*')"""
+_GX_TERM = re.compile(
+    rf"""\s*(?P<bracket>\()?\s*col\(\s*(?P<column>{_TEXT})\s*\)\s*
+    (?:\.(?P<nullity>(?:is)?notnull|isnull)\(\)
+      |(?P<operator>[=!<>]=|[<>])\s*(?:date\(\s*(?P<date>{_TEXT})\s*\)|(?P<text>{_TEXT})|(?P<bare>[-+.\w]+)))
+    \s*(?(bracket)\))\s*(?P<then>&|\||and\b|or\b|$)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def _from_text(condition: Any) -> Any:
+    if not isinstance(condition, str):
+        return condition
+    if not re.match(r"[\s(]*col\(", condition, re.IGNORECASE):
+        return {"type": "pass_through", "sql": condition} if condition.strip() else None
+    alternatives: list[list[dict[str, Any]]] = [[]]
+    position = 0
+    while found := _GX_TERM.match(condition, position):
+        alternatives[-1].append(_gx_term(found))
+        if not found["then"]:
+            return {"type": "or", "conditions": [{"type": "and", "conditions": terms} for terms in alternatives]}
+        if found["then"].lower() in ("|", "or"):
+            alternatives.append([])
+        position = found.end()
+    raise ValueError(f'cannot be read from character {position + 1}; write terms such as col("x") > 1, or Spark SQL')
+
+
+def _gx_term(found: re.Match[str]) -> dict[str, Any]:
+    column = found["column"][1:-1]
+    if found["nullity"]:
+        return {"type": "nullity", "column": column, "is_null": found["nullity"].lower() == "isnull"}
+    if bare := (found["bare"] or "").lower():
+        parameter = bare == "true" if bare in ("true", "false") else exact_json.plain(read_bound(bare))
+    else:
+        parameter = (found["date"] or found["text"])[1:-1]
+    return {"type": "comparison", "column": column, "operator": found["operator"], "parameter": parameter}
+
+
+RowCondition = Annotated[Condition | None, BeforeValidator(_from_text)]

@@ -1,0 +1,78 @@
+"""What can be refused in a rule's SQL from its text alone. Spark's analyser checks the rest, in `engine.vetting`."""
+
+import re
+from itertools import pairwise
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from airflow_dq_provider.checks.sql.tokens import STRING, Token, tokens_of, with_lines_joined, words_of
+
+# IDENTIFIER is among them because it can spell the name of any of the others.
+_JVM_CALLS = "REFLECT|TRY_REFLECT|JAVA_METHOD|IDENTIFIER"
+_QUERY_STARTS = ("SELECT", "WITH", "FROM", "TABLE", "VALUES")
+_AFTER_A_COLUMN = ("=", "!=", "<", ">", ",", ")")
+_VARIABLE = re.compile(r"\$\{\s*[a-z]", re.IGNORECASE)
+_PLAIN_COMMENTS = re.compile(r"(?:\s|--[^\r\n]*|/\*(?:(?!/\*).)*?\*/)*+", re.DOTALL)
+
+
+def check_expression(text: str) -> str:
+    tokens = _harmless_tokens(text)
+    words = words_of(tokens)
+    if "/*+" in words or _has_nested_comment(text, tokens):
+        raise ValueError("may not hold a hint, or a comment inside a comment")
+    if _has_subquery(words) or _runs_script(words):
+        raise ValueError("may not hold a query; write one expression, or use unexpected_rows_expectation")
+    if words.count("(") != words.count(")"):
+        raise ValueError("has a bracket without its partner; add or remove one")
+    return text
+
+
+def check_query(text: str) -> str:
+    tokens = _harmless_tokens(text)
+    words = words_of(tokens)
+    if _runs_script(words):
+        raise ValueError("may not run a script")
+    # Spark and sqlglot can disagree on where a nested comment ends, so any part of such a query might be code.
+    if _has_nested_comment(text, tokens) and (doubtful := re.search(f"{_JVM_CALLS}|USING", text.upper())):
+        raise ValueError(f"may not hold both {doubtful[0]} and a comment inside a comment; remove the inner comment")
+    if next(word for word in words if word != "(") not in _QUERY_STARTS:
+        raise ValueError("may only read; write a SELECT")
+    return text.rstrip().rstrip(";")
+
+
+def _harmless_tokens(text: str) -> list[Token]:
+    if _VARIABLE.search(text):  # Spark fills in variables before it reads the SQL, so quotes do not protect them.
+        raise ValueError("may not read variables or the environment with ${...}; use $PARAMETER")
+    tokens = tokens_of(text)
+    if "$" in words_of(tokens):  # Spark 4 reads $$...$$ as one quoted text, and sqlglot does not.
+        raise ValueError("may not hold a $ outside quotes; put text in 'quotes', and a name in `backticks`")
+    called = (name.text.upper() for name, after in pairwise(tokens) if after.word == "(")
+    # Only the end of the name is compared, because sqlglot reads `1e+5reflect` as one token and Spark as two.
+    if any(re.search(rf"(?<![A-Z_])(?:{_JVM_CALLS})$", name) for name in called):
+        raise ValueError("may not call into the JVM")
+    return tokens
+
+
+def _has_subquery(words: list[str]) -> bool:
+    """Spark 3.5's analyser lets a subquery through, so on that version this is the only guard against one."""
+    return any(
+        (word == "SELECT" and before != ".")
+        or (before == "(" and word in _QUERY_STARTS and after not in _AFTER_A_COLUMN)
+        for before, word, after in zip(["(", *words], words, words[1:], strict=False)
+    )
+
+
+def _runs_script(words: list[str]) -> bool:
+    """TRANSFORM, MAP and REDUCE name their script as USING 'command'. Spark also finds USING in `1e+5USING`."""
+    return any(word.endswith("USING") and after == STRING for word, after in pairwise(words))
+
+
+def _has_nested_comment(text: str, tokens: list[Token]) -> bool:
+    text = with_lines_joined(text)
+    gaps = zip([0, *(token.end for token in tokens)], [*(token.start for token in tokens), len(text)], strict=True)
+    return not all(_PLAIN_COMMENTS.fullmatch(text, start, end) for start, end in gaps)
+
+
+ExpressionText = Annotated[str, Field(min_length=1), AfterValidator(check_expression)]
+QueryText = Annotated[str, AfterValidator(check_query)]

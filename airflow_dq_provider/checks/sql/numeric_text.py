@@ -1,0 +1,47 @@
+"""Numbers that are written as text, taken by their digits, so that none is rounded however long it is."""
+
+from airflow_dq_provider.checks.sql.columns import DOUBLE, Value
+from airflow_dq_provider.checks.sql.tree import Operand, Sql, only, present, sql
+
+
+def whole_digits(text: Value) -> Sql:
+    """How far the first digit that is not 0 stands before the point: 2 for 12.5, and -1 for 0.05 or 5e-2."""
+    exponent = sql("coalesce(try_cast(regexp_extract({}, {}, 1) AS DOUBLE), 0)", text, r"[eE]([+-]?\d+)")
+    fraction = sql("regexp_extract({}, {}, 1)", text, r"\.(\d*)")
+    return sql("({} + length({}) - length({}))", exponent, _without_leading_zeros(text), fraction)
+
+
+def decimal_places(text: Value) -> Sql:
+    return sql("(length({}) - {})", _significant(text), whole_digits(text))
+
+
+def exact_key(number: Value) -> Sql:
+    """Sorts and compares as the number does. It is NULL for text that is no number."""
+    text = number.as_text()
+    size, digits = whole_digits(text), _significant(text)
+    # Below zero, higher digits come first, and so does a longer run of them: `:` sorts after `9`.
+    mirrored = sql("concat(translate({}, '0123456789', '9876543210'), ':')", digits)
+    key = sql(
+        "CASE WHEN {} = '' THEN {} WHEN {} RLIKE {} THEN {} ELSE {} END",
+        digits,
+        _key(0, 0.0, ""),
+        text,
+        r"^\s*-",
+        _key(-1, sql("-{}", size), mirrored),
+        _key(1, size, digits),
+    )
+    # Most are whole and above zero, and one pattern does for those.
+    plain = _key(1, sql("CAST(length({}) AS DOUBLE)", text), sql("trim(TRAILING '0' FROM {})", text))
+    return sql("IF({} RLIKE {}, {}, {})", text, r"^[1-9]\d*\z", plain, only(key, present(number.cast(DOUBLE))))
+
+
+def _key(sign: int, size: Operand, digits: Operand) -> Sql:
+    return sql("named_struct('sign', {}, 'size', {}, 'digits', {})", sign, size, digits)
+
+
+def _without_leading_zeros(text: Value) -> Sql:
+    return sql("regexp_extract(replace({}, '.', ''), {}, 1)", text, r"^[^1-9eE]*(\d*)")
+
+
+def _significant(text: Value) -> Sql:
+    return sql("trim(TRAILING '0' FROM {})", _without_leading_zeros(text))

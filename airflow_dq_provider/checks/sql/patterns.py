@@ -1,0 +1,88 @@
+"""Regular expressions and LIKE patterns."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from airflow_dq_provider.checks.sql.columns import Value
+from airflow_dq_provider.checks.sql.regex_depth import MOST_CALLS, Loop, Shape, shape_of
+from airflow_dq_provider.checks.sql.row_errors import Refusal
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, listed, literal, sql
+from airflow_dq_provider.common.errors import RuleError
+
+_FAULTS_IN_JAVA_TOO = ("unterminated character set", "missing ), unterminated", "unbalanced paren", "nothing to repeat")
+_READ_OTHERWISE_BY_JAVA = re.compile(r"\\[Qc]|\(\?[a-zA-Z-]*x|\[[^\]]*\[|[\^$bB][*+?{]|^\{")
+# A pattern that may start anywhere is tried from each character, so its time can grow with the square of the length.
+_LONGEST_TO_SEARCH = 20_000
+_MOST_MARKERS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pattern(Sql):
+    """The Java regular expression is found somewhere in `args[0]`. Any `args[2]` is the answer for long text."""
+
+    regex: str
+
+
+def matches(value: Value, regex: str) -> Sql:
+    text, shape = value.spelled(), shape_of(regex)
+    if not shape.safe_length:
+        raise RuleError("regex: it is too long or too deeply nested for Java's stack; split it into a regex_list")
+    if not shape.loops:
+        return Pattern("({} RLIKE {})", (text, literal(regex)), regex=regex)
+    # The size in bytes is stored, and no text has more characters than bytes.
+    template = f"IF(octet_length({{0}}) > {shape.safe_length}, {{2}}, {{0}} RLIKE {{1}})"
+    return Pattern(template, (text, literal(regex), _matches_long_text(text, regex, shape)), regex=regex)
+
+
+def _matches_long_text(text: Value, regex: str, shape: Shape) -> Sql:
+    """Most long text is settled by two patterns that need no stack, and some takes few passes for its length."""
+    calls = (sql("{} * {}", loop.calls, _most_passes(text, loop)) for loop in shape.loops)
+    has_room = sql("aggregate(array({}), 0L, (a, b) -> a + b) <= {}", listed(calls), MOST_CALLS - shape.calls)
+    answer = sql("IF({}, {} RLIKE {}, {})", has_room, text, regex, Refusal.DQ_REGEX_TOO_DEEP.test)
+    if not shape.has_stand_ins:
+        return answer
+    is_anchored = re.match(r"(\(\?\w+\))*(\^|\\A)", regex)
+    is_quick = TRUE if is_anchored else sql("octet_length({}) <= {}", text, _LONGEST_TO_SEARCH)
+    return sql(
+        "CASE WHEN {0} AND {1} RLIKE {2} THEN true WHEN {0} AND NOT {1} RLIKE {3} THEN false ELSE {4} END",
+        *(is_quick, text, shape.narrow, shape.wide, answer),
+    )
+
+
+def _most_passes(text: Value, loop: Loop) -> Sql:
+    by_length = sql("length({}) div {}", text, max(loop.shortest, 1))
+    by_markers = [sql("regexp_count({}, {})", text, marker) for marker in loop.markers[:_MOST_MARKERS]]
+    return sql("array_min(array({}))", listed([by_length, *by_markers]))
+
+
+def is_like(value: Value, pattern: str, escape: str | None) -> Sql:
+    """Without `escape` no character escapes, as in standard SQL."""
+    if 2 * (pattern.count("_") + pattern.count("%")) > MOST_CALLS:  # Spark matches it as a regular expression.
+        raise RuleError(f"like_pattern: it has more than {MOST_CALLS // 2:,} wildcards; shorten it")
+    escaped = f"{re.escape(escape)}(.?)" if escape else "(?!)(.)"
+
+    def for_spark(found: re.Match[str]) -> str:
+        character = found[1] or found[0]
+        return "\\" + character if character in "%_\\" else character
+
+    return sql("({} LIKE {})", value.spelled(), re.sub(rf"{escaped}|\\", for_spark, pattern, flags=re.DOTALL))
+
+
+def _plausible(regex: str) -> str:
+    """Only Java knows its own syntax, so refuse no more than what is wrong in both languages."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(regex)
+    except re.error as error:
+        if error.msg.startswith(_FAULTS_IN_JAVA_TOO) and not _READ_OTHERWISE_BY_JAVA.search(regex):
+            raise ValueError(f"is not a regular expression ({error}); correct it") from None
+    except (OverflowError, RecursionError):
+        pass
+    return regex
+
+
+Regex = Annotated[str, AfterValidator(_plausible)]

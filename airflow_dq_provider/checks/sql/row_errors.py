@@ -1,0 +1,23 @@
+"""Ending a rule's scan at a row for which no right answer can be had. The rule is then an error with a remedy."""
+
+from enum import Enum
+
+from airflow_dq_provider.checks.sql.tree import Sql, sql
+
+
+class Refusal(Enum):
+    """The name travels in Spark's error, and the value is what the user is told."""
+
+    DQ_REGEX_TOO_DEEP = (
+        "a regular expression repeats a group more often on some long value than Java's stack allows; "
+        "repeat a class, as in [ab]*, or make the group possessive, as in (a|b)*+"
+    )
+    DQ_TEXT_WITHOUT_ORDER = (
+        "row_condition: it compares text that is neither a plain number nor an ISO date; "
+        "write the condition in Spark SQL, and parse the text there, as with to_date or to_number"
+    )
+
+    @property
+    def test(self) -> Sql:
+        """Stands where a row's answer would."""
+        return sql("CAST(raise_error({}) AS BOOLEAN)", self.name)

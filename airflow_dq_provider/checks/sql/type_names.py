@@ -1,0 +1,47 @@
+"""Spark SQL's names of types, of which one type has many."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from airflow_dq_provider.checks.sql.table import CHAR_LENGTHS
+
+if TYPE_CHECKING:
+    from pyspark.sql.types import StructField
+
+_WORDS = {"integer": "int", "long": "bigint", "short": "smallint", "byte": "tinyint", "real": "float"}
+_WORDS |= {"numeric": "decimal", "dec": "decimal", "timestamp_ltz": "timestamp", "character": "char"}
+# Each pattern, in turn, with what Spark prints in its place.
+_SPELLINGS = {
+    r" not null\b| comment '[^']*'| collate utf8_binary\b": "",
+    r"\btimestamp without time zone": "timestamp_ntz",
+    r"\btimestamp with local time zone": "timestamp",
+    r" without time zone": "",
+    r" ?([<>(),:]) ?": r"\1",
+    r"\b(decimal|dec|numeric)\((\d+)\)": r"decimal(\2,0)",
+    r"`([^`]*)`[: ]": r"\1:",
+    # In a struct, a space may stand for the colon after a field's name.
+    r"(?<=[<,])(\w+) (?!(?:collate|year|month|day|hour|minute|second)\b)": r"\1:",
+}
+
+
+def is_named(name: str, actual: str) -> bool:
+    """Whether a rule's `name` is the type `actual`. A bare `decimal`, `array` or `interval` is any of its kind."""
+    found = _canonical(actual)
+    return _canonical(name) in (found, re.split("[(< ]", found)[0])
+
+
+def declared_type(steps: Sequence["StructField"]) -> str:
+    """Of the last step, with its CHAR(n) or VARCHAR(n). Spark notes those on the top-level column alone."""
+    declared: str | None = steps[0].metadata.get(CHAR_LENGTHS)
+    if declared and len(steps) == 1:
+        return declared
+    nested = declared and re.search(rf"[<,]{re.escape(steps[-1].name)}:((?:var)?char\(\d+\))", declared)
+    return nested[1] if nested else steps[-1].dataType.simpleString()
+
+
+def _canonical(type_name: str) -> str:
+    text = " ".join(type_name.lower().split())
+    for pattern, printed in _SPELLINGS.items():
+        text = re.sub(pattern, printed, text)
+    return re.sub(r"\w+\b(?!:)", lambda word: _WORDS.get(word[0], word[0]), text)

@@ -1,0 +1,72 @@
+"""The errors that users see. Each message names the cause and the remedy, and holds no secret."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+    from airflow_dq_provider.results.run import Report
+
+
+class DQError(Exception):
+    exit_status = 3
+    report: "Report | None" = None  # The results of a run that this error ended while it wrote its outputs.
+
+
+class UsageError(DQError):
+    """Bad settings, file or usage: trying again cannot help."""
+
+    exit_status = 2
+
+
+class StoreError(DQError):
+    pass
+
+
+class SupersededError(StoreError):
+    """A later attempt has taken over the run."""
+
+
+class SparkError(DQError):
+    pass
+
+
+class RuleError(DQError):
+    """One rule cannot be evaluated. It becomes that rule's `error` result, and the others still run."""
+
+    exit_status = 2
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or all of a short list."""
+    by_folded = {option.casefold(): option for option in known}
+    folded = name.casefold()
+    near = get_close_matches(folded, by_folded, n=1) or [key for key in by_folded if key.startswith(folded)]
+    if near:
+        return f"; did you mean {by_folded[near[0]]!r}?"
+    return f"; use one of: {', '.join(by_folded.values())}" if 0 < len(by_folded) <= 25 else ""
+
+
+def suggest_if_alike(name: str, known: Iterable[str]) -> str:
+    """For known names that may be cells. One is quoted only if it says next to nothing that `name` does not."""
+    near = get_close_matches(name.casefold(), by_folded := {each.casefold(): each for each in known}, 1, cutoff=0.82)
+    return suggest(name, (by_folded[each] for each in near))
+
+
+def explain(error: "ValidationError", known_keys: Iterable[str] = ()) -> list[str]:
+    """One line for each mistake. Values are left out, as they may be secrets."""
+    lines = []
+    for mistake in error.errors():
+        where = ".".join(str(part) for part in mistake["loc"])
+        if mistake["type"] == "extra_forbidden":
+            lines.append(f"unknown key {where!r}{suggest(str(mistake['loc'][-1]), known_keys) or '; remove it'}")
+        elif mistake["type"] == "missing":
+            lines.append(f"{where!r} is required; add it")
+        elif mistake["type"] == "model_type" and where:
+            lines.append(f"{where}: {'is empty; fill it in' if mistake['input'] is None else 'should be a mapping'}")
+        else:
+            text = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")
+            lines.append(f"{where}: {text}" if where else text)
+    return lines

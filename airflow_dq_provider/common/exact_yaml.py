@@ -1,0 +1,154 @@
+"""YAML that keeps what was typed: only JSON's own spellings of booleans and numbers are anything but text."""
+
+import re
+from collections.abc import Hashable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import yaml
+from yaml.constructor import ConstructorError
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.limits import MAX_FILE_BYTES, MAX_FILE_VALUES, MAX_NESTING
+from airflow_dq_provider.common.user_files import read_text, too_large
+
+_TAG = "tag:yaml.org,2002:"
+_TEXT = _TAG + "str"
+_WHOLE = r"-?(0|[1-9][0-9]*)"
+_FRACTION = rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
+# Each with the characters that it can start with, so that other text is tried against none.
+_SPELLINGS = {
+    "null": (r"~|null|Null|NULL|", [*"~nN", ""]),
+    "bool": (r"true|True|TRUE|false|False|FALSE", [*"tTfF"]),
+    "merge": (r"<<", ["<"]),
+    "int": (_WHOLE, [*"-0123456789"]),
+    "float": (_FRACTION, [*"-+.0123456789"]),
+}
+
+
+class YamlMapping(dict[str, Any]):
+    """A mapping that knows its line, and how each of its values was typed."""
+
+    def __init__(self, node: yaml.MappingNode, loader: "_Loader") -> None:
+        self.line: int = node.start_mark.line + 1
+        self._nodes = {key.value: value for key, value in node.value}
+        for key, value in self._nodes.items():
+            self[key] = value.value if _is_text(value) else loader.construct_object(value, deep=True)
+
+    def as_typed(self, key: str) -> Any:
+        """The value with numbers and booleans as text, so that the id 1.10 is not 1.1."""
+        return _as_typed(self._nodes[key], self[key])
+
+
+def _is_text(node: yaml.Node) -> bool:
+    return node.tag == _TEXT and isinstance(node, yaml.ScalarNode)
+
+
+def _as_typed(node: yaml.Node, value: Any) -> Any:
+    if isinstance(value, YamlMapping):
+        return {key: value.as_typed(key) for key in value}
+    if isinstance(value, list):
+        return [_as_typed(*pair) for pair in zip(node.value, value, strict=True)]
+    return node.value if isinstance(node, yaml.ScalarNode) and value is not None else value
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        seen: set[Hashable] = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConstructorError(None, None, "a value that starts with { must be in quotes", key.start_mark)
+            if key.value in seen:
+                raise ConstructorError(None, None, f"the key {key.value!r} is given twice", key.start_mark)
+            seen.add(key.value)
+        if "<<" in seen:
+            super().flatten_mapping(node)
+            node.value = list({key.value: (key, value) for key, value in node.value}.values())
+
+
+def _mapping(loader: _Loader, node: yaml.MappingNode) -> YamlMapping:
+    loader.flatten_mapping(node)
+    return YamlMapping(node, loader)
+
+
+def _fraction(loader: _Loader, node: yaml.ScalarNode) -> Any:
+    return exact_json.number(re.sub(r"\.(?=inf|nan)", "", node.value.lower()).replace("nan", "NaN"))
+
+
+def _unknown_tag(loader: _Loader, node: yaml.Node) -> None:
+    raise ConstructorError(None, None, "a value that starts with ! must be in quotes", node.start_mark)
+
+
+class _Dumper(yaml.CSafeDumper):
+    """Quotes the text that either we or an ordinary YAML reader would take for something else."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+for _kind, (_spelling, _starts) in _SPELLINGS.items():
+    for _side in (_Loader, _Dumper):
+        _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_spelling})\Z"), _starts)
+_Dumper.add_representer(Decimal, lambda dumper, value: dumper.represent_scalar(_TAG + "float", str(value)))
+_Loader.add_constructor(_TAG + "map", _mapping)
+_Loader.add_constructor(_TAG + "float", _fraction)
+_Loader.add_constructor(None, _unknown_tag)
+
+
+def read_yaml(path: Path) -> Any:
+    """Errors give the place and never quote the line, which may hold a password."""
+    try:
+        text = read_text(path)
+        _require_modest(text, path)
+        documents = [part for part in yaml.load_all(text, _Loader) if part is not None]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        problem = " ".join(filter(None, (error.problem, error.context)))
+        remedy = "Indent with spaces, and put text with symbols in 'quotes'"
+        if pasted := [number for number, line in enumerate(text.splitlines(), 1) if "\xa0" in line]:
+            remedy += f". Line {pasted[0]} has a no-break space, which is not a space to YAML"
+        raise UsageError(f"{path}{place}: not valid YAML: {problem}. {remedy}.") from None
+    except (yaml.YAMLError, ValueError, ArithmeticError, KeyError, RecursionError):
+        raise UsageError(
+            f"{path}: not valid YAML. Remove any control character or !!tag, and save it as UTF-8."
+        ) from None
+    if len(documents) > 1:
+        raise UsageError(f"{path} holds {len(documents)} YAML documents. Remove the `---` between them.")
+    return documents[0] if documents else None
+
+
+def _require_modest(text: str, path: Path) -> None:
+    """From the parser's events, before anything is built: its C code would overflow the stack on deep nesting."""
+    values = characters = 0
+    opened: list[tuple[str | None, int, int]] = []
+    anchored: dict[str | None, tuple[int, int]] = {}
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            size = anchored[event.anchor] = 1, len(event.value)
+        elif isinstance(event, yaml.AliasEvent):
+            if any(event.anchor == anchor for anchor, _, _ in opened):
+                raise UsageError(f"{path}: the alias *{event.anchor} is inside its own anchor. Remove it.")
+            size = anchored.get(event.anchor, (0, 0))
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters))
+            size = 1, 0
+            if len(opened) > MAX_NESTING:
+                raise too_large(path, f"is nested more than {MAX_NESTING} deep", "Flatten it")
+        else:
+            if isinstance(event, yaml.CollectionEndEvent):
+                anchor, earlier_values, earlier_characters = opened.pop()
+                anchored[anchor] = values - earlier_values, characters - earlier_characters
+            continue
+        values, characters = values + size[0], characters + size[1]
+        if values > MAX_FILE_VALUES or characters > MAX_FILE_BYTES:
+            most = f"{MAX_FILE_VALUES:,} values or {MAX_FILE_BYTES >> 20} MiB"
+            raise too_large(path, f"holds more than {most} with its aliases written out")
+
+
+def yaml_text(document: Any) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

@@ -1,0 +1,36 @@
+"""Naming this process, so that another one on the same machine can tell at once whether it has ended."""
+
+import os
+import socket
+from pathlib import Path
+from uuid import uuid4
+
+from airflow_dq_provider.common.exact_json import digest
+
+
+def this_machine() -> str:
+    """Containers may share a host name, and not their process ids."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()[:200]}/{namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def has_ended(process_id: int) -> bool:
+    """For a process of this machine. It is False where the system cannot say."""
+    if os.name != "posix":
+        return False
+    try:
+        os.kill(process_id, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+def unique_name() -> str:
+    """For the end of a file's name. It tells which process made the file."""
+    return f"{digest(this_machine())}-{os.getpid()}-{uuid4().hex[:8]}"
+
+
+def is_of_ended_process(name: str) -> bool:
+    """Whether a name that ends in a `unique_name` was made on this machine, by a process that has ended since."""
+    machine, process_id, _ = name.split("-")[-3:]
+    return machine == digest(this_machine()) and has_ended(int(process_id))

@@ -1,0 +1,74 @@
+"""Reading and writing a file that a user named, with errors that say which and why."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.limits import MAX_FILE_BYTES
+
+_FORMATS = {"yaml": "yaml", "yml": "yaml", "json": "json", "csv": "csv", "tsv": "csv", "xlsx": "xlsx", "xlsm": "xlsx"}
+
+
+def format_of(path: Path) -> str:
+    if kind := _FORMATS.get(path.suffix.lower().removeprefix(".")):
+        return kind
+    raise UsageError(f"Cannot tell the format of {path}. A rule file ends in .yaml, .json, .csv, .tsv or .xlsx.")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise too_large(path, f"is larger than {MAX_FILE_BYTES >> 20} MiB")
+    return content
+
+
+def too_large(path: Path, how: str, remedy: str = "Split it into several files") -> UsageError:
+    return UsageError(f"{path} {how}, which is the limit. {remedy}.")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8 text. Save the file again as UTF-8.") from None
+
+
+def write_bytes(path: Path, content: bytes, *, replace: bool) -> None:
+    with writing(path, replace=replace) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing(path: Path, *, replace: bool) -> Iterator[BinaryIO]:
+    """A file that is not finished is removed, since a part must not pass for the whole."""
+    try:
+        file = path.open("wb" if replace else "xb")
+        try:
+            with file:
+                yield file
+        except BaseException:
+            if path.is_file() and not path.is_symlink():  # It may be /dev/stdout.
+                path.unlink()
+            raise
+    except FileExistsError:
+        raise UsageError(f"{path} exists. Name another file, or pass --force to replace it.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Check the path, permissions and space.") from None
+
+
+def rule_files_in(folder: Path) -> list[Path]:
+    """At any depth, but for hidden files, Excel's lock files and settings."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower().removeprefix(".") in _FORMATS
+        and path.name != "dq.yaml"
+        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+    )

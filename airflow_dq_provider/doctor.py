@@ -1,0 +1,159 @@
+"""Whether this machine and project are ready for a run. Nothing is created or changed."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from glob import iglob
+from importlib.metadata import distributions
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.common.errors import DQError, SparkError, UsageError
+from airflow_dq_provider.reports.wording import counted
+from airflow_dq_provider.rule_files.review import refuse_inconsistent, refuse_invalid, refuse_mistakes
+from airflow_dq_provider.rules.rule_sets import expanded
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
+from airflow_dq_provider.settings.sources import Source, dated
+from airflow_dq_provider.store import Store
+
+_PATIENCE = timedelta(seconds=60)
+_FREE_A_WORKER = "Check that the cluster has a worker with free cores and memory."
+_OLDEST_JAVA = {"3": 8, "4": 17}  # By Spark's major version.
+_INSTALL_JAVA = "Install Java 17 or later (Debian: apt-get install default-jre-headless), or point JAVA_HOME at it."
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    text: str
+    exit_status: int = 0
+
+
+def findings(
+    read_settings: Callable[[], Settings], variables: Mapping[str, str], where: str | None
+) -> Iterator[Finding]:
+    """One problem hides only what depends on it."""
+    if not (where or "").startswith("sc://"):
+        yield _tried("Java", _java)
+    yield _tried("Spark packages", _spark_packages)
+    try:
+        settings = read_settings()
+    except DQError as error:
+        yield Finding("Settings", str(error), error.exit_status)
+        return
+    yield Finding("Settings", f"valid, with {counted(len(settings.sources), 'source')}")
+    book = RuleBook()
+    try:
+        state, book = _store(settings)
+        yield Finding("Store", state)
+        if settings.store and not settings.lake.rules_table:
+            yield _tried("Rules", partial(_rules, book, settings))
+    except DQError as error:
+        yield Finding("Store", str(error), error.exit_status)
+    for name, source in settings.sources.items():
+        yield _tried(f"Source {name}", partial(_source, source, settings, is_here=_is_local(where)))
+    if where:
+        yield _tried("Spark", partial(_spark, book, settings, variables, where))
+
+
+def _tried(subject: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(subject, check())
+    except DQError as error:
+        return Finding(subject, str(error), error.exit_status)
+
+
+def _is_local(where: str | None) -> bool:
+    return (where or "local").split("[")[0] == "local" and "HADOOP_CONF_DIR" not in os.environ
+
+
+def _spark_versions() -> dict[str, str]:
+    return {name: each.version for name in ("pyspark", "pyspark-client") for each in distributions(name=name)}
+
+
+def _java() -> str:
+    java = f"{os.environ['JAVA_HOME']}/bin/java" if os.environ.get("JAVA_HOME") else "java"
+    try:
+        banner = subprocess.run([java, "-version"], capture_output=True, text=True, timeout=30).stderr
+    except (OSError, subprocess.TimeoutExpired):
+        raise SparkError(f"{java} is missing or does not start. {_INSTALL_JAVA}") from None
+    if not (version := re.search(r'version "(?:1\.)?(\d+)', banner)):
+        raise SparkError(f"{java} does not tell its version. {_INSTALL_JAVA}")
+    if int(version[1]) < _OLDEST_JAVA.get(_spark_versions().get("pyspark", "")[:1], 17):
+        raise SparkError(f"version {version[1]} is too old for this Spark. {_INSTALL_JAVA}")
+    return f"version {version[1]}"
+
+
+def _spark_packages() -> str:
+    versions = _spark_versions()
+    listed = " and ".join(f"{name} {version}" for name, version in versions.items())
+    if "pyspark" not in versions:
+        raise SparkError("pyspark is missing. Run: pip install pyspark")
+    if len(set(versions.values())) > 1:
+        both = " ".join(f"{name}=={versions['pyspark']}" for name in versions)
+        raise SparkError(f"{listed} share a folder and must be one version. Run: pip install --force-reinstall {both}")
+    home = os.environ.get("SPARK_HOME")
+    if home and not any(Path(home).glob(f"jars/spark-core_*-{versions['pyspark']}*.jar")):
+        raise SparkError(f"SPARK_HOME is {home}, which does not hold the Spark of {listed}. Unset it for local runs.")
+    return listed
+
+
+def _store(settings: Settings) -> tuple[str, RuleBook]:
+    if settings.store is None:
+        return "none, so results are not kept", RuleBook()
+    store = Store.from_settings(settings.store)
+    file = re.fullmatch(r"sqlite[\w+]*:///([^?]*).*", settings.store.url)
+    is_new_file = file and not Path(file[1]).exists() and os.access(Path(file[1]).parent, os.W_OK)
+    if settings.store.auto_migrate and (is_new_file or store.upgrade_sql()):
+        return "its tables will be created or migrated on first use", RuleBook()
+    return "reachable and up to date", store.read_rules()
+
+
+def _rules(book: RuleBook, settings: Settings) -> str:
+    if not book:
+        return "none read from the store; add some with `dqctl rules import FILE`, or run with --rules FILE"
+    refuse_invalid(rule for rule in book if rule.enabled)
+    refuse_inconsistent(book, settings.sources)
+    return f"{counted(len(book), 'rule')} in the store, all valid; `dqctl rules import FILE` takes in a file's changes"
+
+
+def _source(source: Source, settings: Settings, *, is_here: bool) -> str:
+    path = source.path or ""
+    if not is_here or not Path(path).is_absolute():
+        return "not a file of this machine; --spark tries the rules on it"
+    path = dated(path, datetime.now(ZoneInfo(settings.time_zone)), settings.reference_date_format)
+    # Python's globs have no {a,b}.
+    found = path if Path(path).exists() else next(iglob(re.sub(r"\{[^{}]*\}", "*", path)), None)  # noqa: PTH207
+    if found is None:
+        raise UsageError(f"nothing is at {path}. Correct its `path`, which starts at the settings file.")
+    if not os.access(found, os.R_OK):
+        raise UsageError(f"{found} may not be read. Check its permissions.")
+    return path
+
+
+def _spark(book: RuleBook, settings: Settings, variables: Mapping[str, str], where: str) -> str:
+    version = try_on_spark(book, settings, variables, where, with_tiny_job=True)
+    return f"version {version} ran a job, and found the tables and columns of {counted(len(book), 'rule')}"
+
+
+def try_on_spark(
+    book: RuleBook, settings: Settings, variables: Mapping[str, str], where: str | None, *, with_tiny_job: bool = False
+) -> str:
+    """Refuse the mistakes that the tables' schemas show. Returns Spark's version."""
+    from airflow_dq_provider.engine.checking.schema_probe import live_problems
+    from airflow_dq_provider.engine.runtime.session import spark_session
+    from airflow_dq_provider.engine.runtime.spark_errors import blaming
+    from airflow_dq_provider.engine.runtime.watchdog import Watchdog
+
+    rules = expanded(book, settings.sources, variables, every_table=False)
+    with spark_session(where, settings, (rule.table_name for rule in rules)) as spark, blaming():
+        if with_tiny_job:
+            watchdog = Watchdog(spark, _PATIENCE, remedy=_FREE_A_WORKER)
+            watchdog.watch(spark.range(100).selectExpr("sum(id)").collect, lambda: "waiting for a tiny job")
+        refuse_mistakes(rules, live_problems(spark, rules, settings, variables))
+        return spark.version

@@ -1,0 +1,273 @@
+"""Checking a run's rules: level by level where levels wait for each other, and tables side by side."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.checking.preparation import Prepared, prepare
+from airflow_dq_provider.engine.checking.row_frames import RowsForSenders, SplitRows
+from airflow_dq_provider.engine.checking.source_pins import Pin, PinnedTable
+from airflow_dq_provider.engine.checking.table_run import TableRun, as_result
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.engine.runtime.session import run_settings
+from airflow_dq_provider.engine.runtime.spark_errors import blaming
+from airflow_dq_provider.engine.runtime.threads import side_by_side
+from airflow_dq_provider.engine.runtime.watchdog import Watchdog, naming
+from airflow_dq_provider.results.history import History
+from airflow_dq_provider.results.result import Result, TableStats
+from airflow_dq_provider.results.rule_results import held_back_result, was_not_run
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.drop_rules import may_drop, shapes_output
+from airflow_dq_provider.rules.levels import dependencies, waves
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import Rule, Scope, Stage, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
+
+if TYPE_CHECKING:
+    from airflow_dq_provider.rules.mutes import Mute
+
+progress_log = logging.getLogger("airflow_dq_provider.progress")
+
+Place = tuple[str, Partition | None]  # A table's key, and the part of it that a rule reads.
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """What checking found, before there is a verdict."""
+
+    report: Report
+    tables: Tables
+    to_publish: Mapping[str, PinnedTable]  # By the key of their source, the tables of `may_publish` that opened.
+    watchdog: Watchdog  # It has what is left of the run's time.
+
+
+def evaluate(
+    spark: SparkSession,
+    run: Run,
+    rules: RuleBook,
+    settings: Settings,
+    *,
+    variables: Mapping[str, Any],
+    frames: Mapping[str, DataFrame] | None = None,
+    history: History | None = None,
+    mutes: Collection["Mute"] = (),
+    held_back: Collection[str] = (),
+    may_publish: Collection[str] = (),
+    on_checkpoint: Callable[[Report], None] | None = None,
+) -> Evaluated:
+    """Give each rule its result. Nothing is written.
+
+    `frames` are tables that the caller already has. The rules of the tables `held_back` are skipped. The tables of
+    `may_publish` are pinned before they are checked. Both lists are in lower case. `on_checkpoint` gets each table's
+    results and statistics once its last rule is judged, in any thread.
+    """
+    partition_of = cache(lambda name: Partition.of(rules.options_of(name), run.reference_date, settings.time_zone))
+    with blaming(), run_settings(spark, settings):
+        tables = Tables(spark, settings, run.reference_date, frames or {}, partition_of)
+        evaluation = _Evaluation(run, rules, tables, variables, mutes, history, held_back, may_publish, on_checkpoint)
+        watchdog = Watchdog(spark, settings.timeout)
+        report = watchdog.watch(evaluation.report, evaluation.in_progress)
+        return Evaluated(report, tables, evaluation.to_publish, watchdog)
+
+
+class _Evaluation:
+    def __init__(
+        self,
+        run: Run,
+        book: RuleBook,
+        tables: Tables,
+        variables: Mapping[str, Any],
+        mutes: Collection["Mute"],
+        history: History | None,
+        held_back: Collection[str],
+        may_publish: Collection[str],
+        on_checkpoint: Callable[[Report], None] | None,
+    ) -> None:
+        self._run = run
+        self._book = book
+        self._tables = tables
+        self._mutes = mutes
+        self._held_back = held_back
+        self._may_publish = may_publish
+        self.to_publish: dict[str, PinnedTable] = {}
+        self._on_checkpoint = on_checkpoint
+        self._rules_of: dict[str, list[Rule]] = defaultdict(list)  # By table.
+        for rule in book:
+            self._rules_of[tables.key(rule.table_name)].append(rule)
+        self._unjudged = {key: len(rules) for key, rules in self._rules_of.items()}
+        self._counting = Lock()
+        self._table_runs: dict[Place, TableRun] = {}
+        self._started: list[Rule] = []
+        self._results: dict[str, Result] = {}
+        self._lacking_drop_rules = {tables.key(rule.table_name) for rule in book.left_out if rule.may_drop}
+        self._prepared = prepare(run, book, tables, variables, history)
+        self._counted = {
+            self._place(each.rule)
+            for each in self._prepared.values()
+            if isinstance(each, Prepared) and each.decides_emptiness
+        }
+
+    def report(self) -> Report:
+        self._check_levels()
+        runs = self._runs_of(self._book)
+        main = _main_runs(runs)
+        stats = side_by_side(self._tables.spark, self._stats, main)
+        sampling = runs if self._tables.settings.samples.enabled else []
+        return Report(
+            self._run,
+            self._results_of(self._book),
+            list(filter(None, stats)),
+            samples=[
+                sample for found in side_by_side(self._tables.spark, TableRun.samples, sampling) for sample in found
+            ],
+            rows={each.dataset.table.name: SplitRows(each) for each in main},
+            failing_rows=[
+                RowsForSenders(dataset, failing)
+                for each in runs
+                for dataset, failing in ((each.dataset, each.failing), (each.output, each.failing_in_output))
+                if failing
+            ],
+        )
+
+    def in_progress(self) -> str:
+        rules = [rule for rule in self._started if rule.rule_id not in self._results]
+        return naming(rules) if rules else "taking statistics and samples"
+
+    def _runs_of(self, rules: list[Rule]) -> list[TableRun]:
+        unruled = map(self._partition_with_no_rule, dict.fromkeys(rule.table_name for rule in rules))
+        places = dict.fromkeys([*map(self._place, rules), *filter(None, unruled)])
+        return [self._table_runs[place] for place in places if place in self._table_runs]
+
+    def _results_of(self, rules: list[Rule]) -> list[Result]:
+        """With the faults of their tables."""
+        runs = self._runs_of(rules)
+        faults = {fault.rule_id: self._marked(fault, each.partition) for each in runs for fault in each.faults}
+        return [*(self._results[rule.rule_id] for rule in rules), *faults.values()]
+
+    def _stats(self, table_run: TableRun) -> TableStats | None:
+        return table_run.stats(has_every_drop_rule=self._has_every_drop_rule(table_run.dataset.table.name))
+
+    def _check_levels(self) -> None:
+        by_level: dict[int, list[Rule]] = defaultdict(list)
+        for rule in self._book:
+            by_level[rule.rule_level].append(rule)
+        waits_for = dependencies(self._book)
+        failed: dict[int, set[str]] = defaultdict(set)  # The tables that did not pass a level.
+        for wave in waves(self._book):
+            ready = []
+            for level in wave:
+                blocking = {key: other for other in sorted(waits_for[level]) for key in failed[other]}
+                for rule in by_level[level]:
+                    key = self._tables.key(rule.table_name)
+                    if table_key(rule.table_name) in self._held_back:
+                        self._skip(rule, "the table did not pass an earlier level")
+                    elif key in blocking or (blocking and self._tables.settings.hold_back == "level"):
+                        self._skip(rule, f"level {blocking.get(key, min(blocking.values()))} did not pass")
+                    else:
+                        ready.append(rule)
+            self._check(ready)
+            for rule in filter(self._fails, ready):
+                failed[rule.rule_level].add(self._tables.key(rule.table_name))
+
+    def _skip(self, rule: Rule, cause: str) -> None:
+        self._record(rule, held_back_result(self._run, rule, f"not run, as {cause}"))
+
+    def _record(self, rule: Rule, result: Result) -> None:
+        self._results[rule.rule_id] = self._marked(result, self._place(rule)[1])
+        if may_drop(rule) and (was_not_run(result) or "stage" in rule.unreadable):
+            self._lacking_drop_rules.add(self._tables.key(rule.table_name))
+        if self._on_checkpoint and self._was_the_last(key := self._tables.key(rule.table_name)):
+            rules = self._rules_of[key]
+            stats = filter(None, map(self._stats, _main_runs(self._runs_of(rules))))
+            self._on_checkpoint(Report(self._run, self._results_of(rules), list(stats)))
+
+    def _was_the_last(self, key: str) -> bool:
+        with self._counting:
+            self._unjudged[key] -= 1
+            return not self._unjudged[key]
+
+    def _marked(self, result: Result, partition: Partition | None) -> Result:
+        is_muted = any(mute.covers(result.rule_id, result.table_name) for mute in self._mutes)
+        owner = result.owner or self._book.options_of(result.table_name).owner  # A table's fault has none of its own.
+        marks = {"muted": is_muted, "partition_value": partition and partition.value, "owner": owner}
+        return result.model_copy(update=marks) if is_muted or partition or owner != result.owner else result
+
+    def _place(self, rule: Rule) -> Place:
+        partition = None if rule.scope is Scope.TABLE else self._tables.partition_of(rule.table_name)
+        return self._tables.key(rule.table_name), partition
+
+    def _has_every_drop_rule(self, name: str) -> bool:
+        return self._tables.key(name) not in self._lacking_drop_rules
+
+    def _fails(self, rule: Rule) -> bool:
+        """A fault of its table fails the rule's level too."""
+        table_run = self._table_runs.get(self._place(rule))
+        faults = (self._marked(fault, None) for fault in (table_run.faults if table_run else ()))
+        return any(map(self._run.fail_on.is_broken_by, [self._results[rule.rule_id], *faults]))
+
+    def _check(self, rules: list[Rule]) -> None:
+        by_place: dict[Place, list[Prepared]] = defaultdict(list)
+        for rule in rules:
+            if isinstance(prepared := self._refusal(rule) or self._prepared[rule.rule_id], Prepared):
+                by_place[self._place(rule)].append(prepared)
+            else:
+                self._record(rule, as_result(self._run, rule, prepared))
+        side_by_side(self._tables.spark, self._check_table, list(by_place.values()))
+
+    def _refusal(self, rule: Rule) -> RuleError | None:
+        if rule.stage is Stage.OUTPUT and not self._has_every_drop_rule(rule.table_name):
+            return RuleError("stage: it judges what the table's drop rules leave; select them too")
+        if shapes_output(rule) and rule.scope is Scope.TABLE and self._tables.partition_of(rule.table_name):
+            return RuleError("scope: outputs hold one partition, so a drop or output rule cannot read the whole table")
+        return None
+
+    def _check_table(self, rules: list[Prepared]) -> None:
+        name, place, start = rules[0].rule.table_name, self._place(rules[0].rule), time.perf_counter()
+        self._started += [each.rule for each in rules]
+        try:
+            if (published := self._partition_with_no_rule(name)) and published not in self._table_runs:
+                self._table_runs[published] = self._start_table(name, published)
+                self._table_runs[published].check([], rules[0].rule.rule_level)
+            if place not in self._table_runs:
+                self._table_runs[place] = self._start_table(name, place)
+            results = self._table_runs[place].check(rules)
+        except RuleError as error:
+            results = [as_result(self._run, each.rule, error) for each in rules]
+        passed = sum(result.success is True for result in results)
+        progress_log.info("%s: %d of %d rules passed (%.1f s)", name, passed, len(rules), time.perf_counter() - start)
+        for each, result in zip(rules, results, strict=True):
+            self._record(each.rule, result)
+
+    def _partition_with_no_rule(self, name: str) -> Place | None:
+        """A partition that is to be published must be read, even if all of this run's rules read the whole table."""
+        key, partition = self._tables.key(name), self._tables.partition_of(name)
+        if partition and name.lower() in self._may_publish:
+            return (key, partition) if all(rule.scope is Scope.TABLE for rule in self._rules_of[key]) else None
+        return None
+
+    def _start_table(self, name: str, place: Place) -> TableRun:
+        key, partition = place
+        may_be_empty = place in self._counted or self._book.options_of(name).allow_empty
+        dataset = self._tables.open(name, whole=partition is None)
+        is_published = name.lower() in self._may_publish and partition == self._tables.partition_of(name)
+        pin = Pin.of(dataset) if is_published else None
+        table_run = TableRun(self._run, pin.dataset if pin else dataset, partition, may_be_empty=may_be_empty)
+        if pin:
+            self._tables.stand_in(partition, pin.dataset)
+            self.to_publish[key] = PinnedTable(table_run, pin)
+        return table_run
+
+
+def _main_runs(runs: list[TableRun]) -> list[TableRun]:
+    """One for each table, which gives its row of statistics: its partition's, if that was read."""
+    main = {table_key(each.dataset.table.name): each for each in sorted(runs, key=lambda each: bool(each.partition))}
+    return [each for each in runs if each in main.values()]

@@ -1,0 +1,91 @@
+"""The rows that failed rules. Counts, samples and outputs all come from the same flags, so they cannot disagree."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import cast
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.checks.measures.kinds import Count, RowMeasure
+from airflow_dq_provider.checks.sql.computed import Position
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, listed, sql, untrue
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.engine.measuring.computed_columns import rows_of
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Dataset, Reading, own_columns
+from airflow_dq_provider.engine.shortcuts import repeated_keys
+from airflow_dq_provider.engine.shortcuts.plan import planned
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS
+from airflow_dq_provider.rules.rule import Rule
+
+RULE_IDS = "dq_rule_ids"
+RUN_ID = "dq_run_id"
+RAW_RECORD_SHOWN = "dq_raw_record"
+
+_CLOCK = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+# By default Spark writes times to the millisecond, and leaves nulls out of JSON.
+EXACT_TIMES = {"timestampFormat": f"{_CLOCK}XXX", "timestampNTZFormat": _CLOCK}
+EXACT_JSON = {"ignoreNullFields": "false", **EXACT_TIMES}
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+@dataclass(frozen=True)
+class Failing:
+    """A row rule, with the rows that fail it and how many did."""
+
+    rule: Rule
+    rows: RowMeasure
+    count: int
+
+    @property
+    def flag(self) -> Sql:
+        return repeated_keys.flag_of(self.rows, self.count)
+
+
+def flags_of(dataset: Dataset, failing: Sequence[Failing]) -> list[Sql]:
+    """In their quickest form."""
+    counts = [Count(each.flag) for each in failing]
+    forms = planned(dataset, [*counts]).forms if counts else {}
+    return [cast(Count, forms[count]).where for count in counts]
+
+
+def kept(dataset: Dataset, drops: Sequence[Failing]) -> Dataset:
+    """The table without the rows that failed a drop rule."""
+    rows = rows_of(dataset, untrue(any_of(*flags_of(dataset, drops))), [Position()])
+    frame = rows.drop(*set(rows.columns) - {*dataset.frame.columns, Position().text})
+    return dataset.tables.register(dataset.table.name, Reading(frame, as_written=dataset.reading.as_written))
+
+
+def passed(dataset: Dataset, drops: Sequence[Failing]) -> DataFrame:
+    return own_columns(rows_of(dataset, untrue(any_of(*flags_of(dataset, drops)))))
+
+
+def with_reasons(dataset: Dataset, failing: Sequence[Failing], unless: Sequence[Failing] = ()) -> DataFrame:
+    """Each row that failed one of `failing` and none of `unless`, with the ids of all that it failed."""
+    if taken := {RULE_IDS, RUN_ID}.intersection(name.lower() for name in dataset.table.column_names):
+        raise UsageError(f"{dataset.table.name} has a column {taken.pop()}, which failed rows are given. Rename it.")
+    flags = flags_of(dataset, [*failing, *unless])
+    own, others = flags[: len(failing)], flags[len(failing) :]
+    ids = listed(sql("IF({}, {}, NULL)", flag, each.rule.rule_id) for flag, each in zip(own, failing, strict=True))
+    rows = rows_of(dataset, all_of(any_of(*own), untrue(any_of(*others))))
+    if any(each.rule.expectation_type == TABLE_FAULTS["malformed"] for each in failing if each.count):
+        rows = rows.withColumn(RAW_RECORD_SHOWN, F.col(RAW_RECORD))  # Its cells may have been read as nulls.
+    return own_columns(rows.withColumn(RULE_IDS, F.expr(f"CAST(array_compact(array({ids.text})) AS ARRAY<STRING>)")))
+
+
+def key_fields(dataset: Dataset) -> list[str]:
+    """Those of its source that the table has. A column that has gone missing must not cost the run its results."""
+    table, source = dataset.table, dataset.tables.source(dataset.table.name)
+    named = source.key_fields if source else ()
+    if missing := [name for name in named if not table.find(name)]:
+        _log.warning("%s has no column %s, so rows are shown without it. Correct key_fields.", table.name, missing[0])
+    return [name for name in named if name not in missing]
+
+
+def as_json(columns: Sequence[tuple[str, Sql]]) -> Sql:
+    """A row as exact JSON text, of these names and values."""
+    cells, options = listed(chain.from_iterable(columns)), listed(chain.from_iterable(EXACT_JSON.items()))
+    return sql("to_json(named_struct({}), map({}))", cells, options)

@@ -1,0 +1,101 @@
+"""A checked table's rows as DataFrames: for callers of `validate`, and for plugins that send the failing ones."""
+
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from pyspark import cloudpickle
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.checks.sql.tree import Sql, quoted
+from airflow_dq_provider.engine.checking import failing_rows
+from airflow_dq_provider.engine.checking.failing_rows import RULE_IDS, Failing, as_json, key_fields, with_reasons
+from airflow_dq_provider.engine.checking.table_run import TableRun
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.runtime.session import run_settings
+from airflow_dq_provider.engine.runtime.spark_errors import blaming
+from airflow_dq_provider.engine.runtime.threads import JobTag
+
+_ROWS_A_BATCH = 5000
+
+
+class SplitRows:
+    """Each row is in `passed` or in `failed`. They read the source again, and only when used."""
+
+    def __init__(self, table_run: TableRun) -> None:
+        self._dataset, self._drops = table_run.dataset, table_run.drops
+        self._drop_rules = table_run.drop_rules
+        self._others = [each for each in table_run.failing if each not in self._drops]
+
+    @cached_property
+    def passed(self) -> DataFrame:
+        """The rows that no drop rule failed."""
+        return self._built(lambda: failing_rows.passed(self._dataset, self._drop_rules))
+
+    @cached_property
+    def failed(self) -> DataFrame:
+        """The others, with the drop rules that each failed in `dq_rule_ids`."""
+        return self._built(lambda: failing_rows.with_reasons(self._dataset, self._drop_rules))
+
+    @cached_property
+    def warned(self) -> DataFrame:
+        """The passed rows that failed a rule which only reports, with those rules in `dq_rule_ids`."""
+        return self._built(lambda: failing_rows.with_reasons(self._dataset, self._others, unless=self._drop_rules))
+
+    def _built(self, build: Callable[[], DataFrame]) -> DataFrame:
+        with run_settings(self._dataset.tables.spark, self._dataset.tables.settings):
+            return build()
+
+
+@dataclass(frozen=True)
+class RowsForSenders:
+    """They are read again from the source, and only when used. `listeners.FailingRows` describes the methods."""
+
+    dataset: Dataset
+    failing: Sequence[Failing]
+
+    @property
+    def table_name(self) -> str:
+        return self.dataset.table.name
+
+    @property
+    def rule_ids(self) -> list[str]:
+        return [each.rule.rule_id for each in self.failing]
+
+    @property
+    def frame(self) -> DataFrame:
+        return with_reasons(self.dataset, self.failing)
+
+    def of_rules(self, rule_ids: Collection[str]) -> Self:
+        return replace(self, failing=[each for each in self.failing if each.rule.rule_id in rule_ids])
+
+    def on_executors(self, send: Callable[..., str | None], *arguments: Any) -> list[str]:
+        """A plain function over batches, as that needs no Arrow and can answer, unlike `foreachPartition`."""
+        # A Connect server cannot import its module.
+        cloudpickle.register_pickle_by_value(sys.modules[send.__module__])  # type: ignore[no-untyped-call]
+        with blaming():
+            frame = self.frame
+            keys = [(name, self.dataset.table.column(name)) for name in key_fields(self.dataset)]
+            cells = as_json([(name, Sql(quoted(name))) for name in frame.columns if name != RULE_IDS])
+            key = as_json(keys).text if keys else "CAST(NULL AS STRING)"
+            rows = frame.selectExpr(
+                f"struct({RULE_IDS}, {key} AS key, {cells.text} AS cells) AS row",
+                f"monotonically_increasing_id() DIV {_ROWS_A_BATCH} AS batch",
+            )
+            sending = F.udf(lambda batch: send(batch, *arguments), "string", useArrow=False).asNondeterministic()
+            batches = rows.groupBy("batch").agg(F.collect_list("row").alias("rows"))
+            return [answer for (answer,) in batches.select(sending("rows")).collect() if answer is not None]
+
+    @contextmanager
+    def reading(self) -> Iterator[Callable[[], None]]:
+        tables = self.dataset.tables
+        tag = JobTag(tables.spark)
+        with run_settings(tables.spark, tables.settings):
+            try:
+                yield tag.add_to_this_thread
+            finally:
+                tag.cancel_jobs()

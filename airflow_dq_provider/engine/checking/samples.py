@@ -1,0 +1,48 @@
+"""A few of the rows that failed each rule."""
+
+from collections.abc import Sequence
+
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import Sql, any_of, only, quoted
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.engine.checking.failing_rows import RAW_RECORD_SHOWN, Failing, as_json, flags_of, key_fields
+from airflow_dq_provider.engine.measuring.computed_columns import rows_of
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Dataset
+from airflow_dq_provider.results.result import Sample
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS
+from airflow_dq_provider.rules.rule import Rule
+
+_RULES_A_QUERY = 40
+_FEWEST_ROWS_A_QUERY = 2000
+
+
+def sampled(run_id: str, dataset: Dataset, failing: Sequence[Failing]) -> list[Sample]:
+    """Each query stops once it has enough rows. Rules that they leave short get another, without the rest."""
+    wanted = {each: min(each.count, dataset.tables.settings.samples.size) for each in failing}
+    flags = dict(zip(failing, flags_of(dataset, failing), strict=True))
+    keys = key_fields(dataset) if failing else []
+    found: dict[Failing, list[str]] = {}
+    while short := [each for each in failing if each not in found][:_RULES_A_QUERY]:
+        limit = max(2 * sum(wanted[each] for each in short), _FEWEST_ROWS_A_QUERY)
+        cells = (only(as_json(_shown_columns(dataset.table, keys, each.rule)), flags[each]) for each in short)
+        frame = rows_of(dataset, any_of(*(flags[each] for each in short)))
+        rows = frame.selectExpr(*(f"{cell.text} AS c{place}" for place, cell in enumerate(cells))).take(limit)
+        for place, each in enumerate(short):
+            its = [row[place] for row in rows if row[place] is not None]
+            if len(its) >= wanted[each] or len(rows) < limit:
+                found[each] = its[: wanted[each]]
+    return [
+        Sample(
+            run_id=run_id, rule_id=each.rule.rule_id, table_name=each.rule.table_name, row_data=exact_json.loads(row)
+        )
+        for each in failing
+        for row in found[each]
+    ]
+
+
+def _shown_columns(table: Table, keys: Sequence[str], rule: Rule) -> list[tuple[str, Sql]]:
+    """The source's key fields and the rule's columns. A rule that names no column shows them all."""
+    own = [name for name in rule.columns if table.find(name)] or table.column_names
+    columns = {table.written(name): name for name in [*keys, *own]}
+    raw = [(RAW_RECORD_SHOWN, Sql(quoted(RAW_RECORD)))] if rule.expectation_type == TABLE_FAULTS["malformed"] else []
+    return [*((name, column) for column, name in columns.items()), *raw]

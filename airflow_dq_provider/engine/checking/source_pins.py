@@ -1,0 +1,98 @@
+"""Making sure that the rows which a run writes are the rows that it judged."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+
+from airflow_dq_provider.common.errors import SparkError
+from airflow_dq_provider.engine.checking.table_run import TableRun
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.reading.folders import FILE_FORMATS
+from airflow_dq_provider.engine.reading.layout import layout_of
+from airflow_dq_provider.engine.reading.partitions import folder_of
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path
+from airflow_dq_provider.engine.runtime.session import is_connect
+from airflow_dq_provider.engine.runtime.spark_errors import blame
+
+Versions = frozenset[tuple[object, ...]]  # For each file its URL, and numbers that change when the file does.
+
+
+@dataclass(frozen=True, eq=False)
+class Pin:
+    """Files are read where they are, and must be the same afterwards. Any other source is read once, into a copy."""
+
+    source: Dataset
+    dataset: Dataset  # What is judged and written: the source or its copy.
+    versions: Versions | None = None  # None for a copy, which cannot change.
+
+    @classmethod
+    def of(cls, source: Dataset) -> Self:
+        """Call it before any rule reads the table."""
+        try:
+            if source.reading.file_format or layout_of(source).parquet_files:
+                return cls(source, source, _versions(source))
+            # Not a cache, which would quietly read the source again for the part that a lost executor held.
+            copy = replace(source.reading, frame=source.frame.localCheckpoint())
+            return cls(source, source.tables.register(source.table.name, copy))
+        except Exception as error:
+            raise blame(error) from None
+
+    def require_unchanged(self) -> None:
+        if self.versions is not None and (changed := self.versions ^ _versions(self.source)):
+            raise source_changed(self.source, f"{min(str(version[0]) for version in changed)} is not as it was")
+
+
+@dataclass(frozen=True)
+class PinnedTable:
+    run: TableRun
+    pin: Pin
+
+    @property
+    def was_delivered(self) -> bool:
+        """For a table with no rows: whether there is something that holds no rows, as opposed to nothing at all.
+
+        A partition can be there and empty only as a folder of its own with a file in it.
+        """
+        source, partition = self.pin.source, self.run.partition
+        if partition:
+            return any(f"/{folder_of(partition)}/" in unquote(url) for url in source.frame.inputFiles())
+        return bool(source.table.column_names) and not _lacks_files(source)
+
+
+def _lacks_files(dataset: Dataset) -> bool:
+    """Whether it, or a source that its query reads, is a folder with no file in it."""
+    source = dataset.tables.source(dataset.table.name)
+    is_files = dataset.reading.file_format or (source and source.format in FILE_FORMATS)
+    return bool(is_files and not dataset.frame.inputFiles()) or any(map(_lacks_files, dataset.reading.parents))
+
+
+def source_changed(dataset: Dataset, evidence: str) -> SparkError:
+    return SparkError(
+        f"The rows of {dataset.table.name} changed between checking and writing: {evidence}. No output was replaced. "
+        "Run again once the source, and any table that its drop rules read, has stopped changing."
+    )
+
+
+def _versions(dataset: Dataset) -> Versions:
+    spark = dataset.tables.spark
+    found: set[tuple[object, ...]] = set()
+    with suppress(AnalysisException):  # A file is gone, so what is found differs from what was found before.
+        urls = [unquote(url) for url in dataset.frame.inputFiles()]
+        found |= {(url, *_local_version(url)) for url in urls}
+        if urls and (is_connect(spark) or not all(url.startswith("file:") for url in urls)):
+            listing = spark.read.load([literal_path(url) for url in urls], "binaryFile")
+            found |= set(map(tuple, listing.selectExpr("path", "length", "unix_micros(modificationTime)").collect()))
+    return frozenset(found)
+
+
+def _local_version(url: str) -> tuple[int, ...]:
+    """The inode and the time of its last change also show a copy that kept the file's size and date."""
+    with suppress(OSError):
+        if url.startswith("file:"):
+            status = Path(url.removeprefix("file:")).stat()
+            return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    return ()

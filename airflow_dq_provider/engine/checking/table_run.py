@@ -1,0 +1,134 @@
+"""All that one run does with one table or its partition: from the rules' checks to their results."""
+
+import math
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from airflow_dq_provider.checks.base import Outcome
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.checking import failing_rows, table_faults
+from airflow_dq_provider.engine.checking.failing_rows import Failing
+from airflow_dq_provider.engine.checking.measurer import Measurer
+from airflow_dq_provider.engine.checking.preparation import Prepared
+from airflow_dq_provider.engine.checking.rounds import Evaluate, judge
+from airflow_dq_provider.engine.checking.samples import sampled
+from airflow_dq_provider.engine.checking.statistics import table_stats
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Action, Rule, Stage, table_key
+
+_JUDGING_KWARGS = {"min_value", "max_value", "strict_min", "strict_max", "value", "threshold", "mostly", "column"}
+
+
+class TableRun:
+    def __init__(self, run: Run, dataset: Dataset, partition: Partition | None, *, may_be_empty: bool) -> None:
+        self.dataset = dataset
+        self.partition = partition
+        self.faults: list[Result] = []  # Of the table as a whole.
+        self.failing: list[Failing] = []
+        self.drop_rules: list[Failing] = []  # Also those that no row failed.
+        self.output = dataset  # What is left after the drops, if a rule judges that.
+        self.failing_in_output: list[Failing] = []
+        self._run = run
+        self._source = Measurer(dataset)
+        self._may_be_empty = may_be_empty
+        self._is_new = True
+
+    @property
+    def drops(self) -> list[Failing]:
+        return [each for each in self.failing if each.rule.action is Action.DROP]
+
+    def check(self, rules: Sequence[Prepared], level: int = 1) -> list[Result]:
+        """May be called again with the rules of later levels. `level` is that of the faults, if there is no rule."""
+        own = self._own_checks(min((each.rule.rule_level for each in rules), default=level)) if self._is_new else {}
+        self._is_new = False
+        first = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.SOURCE}
+        later = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.OUTPUT}
+        outcomes = _judge(self._source, {**first, **own}, self.failing)
+        self.drop_rules += [each for each in _row_rules(outcomes) if each.rule.action is Action.DROP]
+        if later and self.drops:
+            self.output = failing_rows.kept(self.dataset, self.drops)
+        if later:
+            measurer = self._source if self.output is self.dataset else Measurer(self.output)
+            outcomes |= _judge(measurer, later, self.failing_in_output)
+        results = {rule: as_result(self._run, rule, outcome) for rule, outcome in outcomes.items()}
+        self.faults += [results[rule] for rule in own if not results[rule].success]
+        return [results[each.rule] for each in rules]
+
+    def stats(self, *, has_every_drop_rule: bool) -> TableStats | None:
+        drops = self.drops if has_every_drop_rule else None
+        return table_stats(self._run, self._source, self.partition, self.failing, drops)
+
+    def samples(self) -> list[Sample]:
+        run_id = self._run.run_id
+        return sampled(run_id, self.dataset, self.failing) + sampled(run_id, self.output, self.failing_in_output)
+
+    def _own_checks(self, level: int) -> dict[Rule, Evaluate]:
+        name = self.dataset.table.name
+
+        def rule(fault: str, action: Action) -> Rule:
+            rule_id, check = f"{name[: MAX_NAME_LENGTH - 10]}:{fault}", TABLE_FAULTS[fault]
+            return Rule(rule_id=rule_id, rule_level=level, table_name=name, expectation_type=check, action=action)
+
+        checks: dict[Rule, Evaluate] = {
+            rule("malformed", Action.DROP): partial(table_faults.records_parse, self.dataset)
+        }
+        if not self._may_be_empty:
+            checks[rule("empty", Action.REPORT)] = partial(table_faults.has_rows, self.partition)
+        return checks
+
+
+def _judge(
+    measurer: Measurer, checks: Mapping[Rule, Evaluate], found: list[Failing]
+) -> dict[Rule, Outcome | RuleError]:
+    outcomes = judge(measurer, checks)
+    found += [each for each in _row_rules({rule: outcomes[rule] for rule in checks}) if each.count]
+    return outcomes
+
+
+def _row_rules(outcomes: Mapping[Rule, Outcome | RuleError]) -> list[Failing]:
+    """Those that can pick out the rows that fail them."""
+    return [
+        Failing(rule, outcome.failing_rows, outcome.unexpected_count or 0)
+        for rule, outcome in outcomes.items()
+        if isinstance(outcome, Outcome) and outcome.failing_rows
+    ]
+
+
+def as_result(run: Run, rule: Rule, outcome: Outcome | RuleError) -> Result:
+    if isinstance(outcome, RuleError):
+        return result_of(run, rule, Status.ERROR, message=f"rule {rule.rule_id!r}: {outcome}")
+    metric, expected = _finite(outcome.observed_value), outcome.expected
+    unjudged = Status.ERROR if outcome.is_error else Status.SKIPPED
+    return result_of(
+        run,
+        rule,
+        unjudged if outcome.success is None else Status.PASSED if outcome.success else Status.FAILED,
+        message=None if outcome.success else outcome.message,
+        element_count=outcome.element_count,
+        unexpected_count=outcome.unexpected_count,
+        unexpected_percent=outcome.unexpected_percent,
+        missing_count=outcome.missing_count,
+        observed_value=exact_json.plain(outcome.observed_value),
+        metric_value=metric,
+        expected_min=expected and _finite(expected.low),
+        expected_max=expected and _finite(expected.high),
+        series_key=None if metric is None else outcome.series_key or series_key(rule),
+    )
+
+
+def series_key(rule: Rule) -> str:
+    """The same for rules that measure the same, however they judge it."""
+    measured = {key: value for key, value in rule.kwargs.items() if key not in _JUDGING_KWARGS}
+    columns = [column.lower() for column in rule.columns]
+    return exact_json.digest([table_key(rule.table_name), columns, rule.expectation_type, measured, rule.stage], 32)
+
+
+def _finite(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float, Decimal) and math.isfinite(value) else None

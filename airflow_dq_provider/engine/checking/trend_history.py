@@ -1,0 +1,57 @@
+"""Giving a run's trend rules their history, which is read for all of them together."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from airflow_dq_provider.checks.catalogue.trend_metrics import ROW_COUNT
+from airflow_dq_provider.checks.catalogue.trends import FollowsTrend, Trend
+from airflow_dq_provider.checks.parameters import Parameters
+from airflow_dq_provider.checks.trending.lookback import Lookback, read_pasts
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.results.history import History
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import Rule, Scope, table_key
+from airflow_dq_provider.settings.settings import Settings
+
+_ANY_DAY = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+class Trends:
+    def __init__(self, run: Run, settings: Settings, variables: Mapping[str, Any]) -> None:
+        self._run = run
+        self._settings = settings
+        # A condition that moves with the reference date measures the same thing each day.
+        self._timeless = Parameters({**variables, "reference_date": _ANY_DAY}, _ANY_DAY)
+        self._rules: list[tuple[FollowsTrend, Lookback]] = []
+
+    def add(self, written: Rule, config: FollowsTrend, partition: Partition | None) -> None:
+        read = partition if written.scope is Scope.PARTITION else None
+        window = config.window_at(self._run.reference_date, self._settings.time_zone)
+        window.spans()  # A window that reaches too far is an error of this rule alone.
+        key = self._series_key(written, config, read)
+        lookback = config.lookback(written, key, window, read.value if read else None, self._run.run_id)
+        self._rules.append((config, lookback))
+
+    def checks(self, history: History | None) -> dict[str, Trend]:
+        """By rule id."""
+        if history is None or not self._rules:
+            return {each.rule_id: Trend(config, each.series_key) for config, each in self._rules}
+        pasts, _ = read_pasts(history, [each for _, each in self._rules])
+        found = [(config, each, past) for (config, each), past in zip(self._rules, pasts, strict=True)]
+        new = [each.rule_id for _, each, past in found if not past.points]
+        restless = history.always_starting_anew(new) if new else ()
+        return {
+            each.rule_id: Trend(config, each.series_key, past, each.rule_id in restless) for config, each, past in found
+        }
+
+    def _series_key(self, rule: Rule, config: FollowsTrend, partition: Partition | None) -> str:
+        """Of what is measured, and nothing of how it is judged."""
+        column = "" if config.measured in (None, ROW_COUNT) else str(config.column)
+        column = column if self._settings.case_sensitive else column.lower()
+        texts = [self._timeless.filled(rule.kwargs.get(key) or None) for key in ("expression", "row_condition")]
+        part = [partition.column.lower(), partition.format] if partition else None
+        measured = [table_key(rule.table_name), config.measured, column, *texts, rule.stage, part]
+        given = sorted(self._settings.variables_of_source(rule.table_name).items())
+        return exact_json.digest([*measured, *given], 32)

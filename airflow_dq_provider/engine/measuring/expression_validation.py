@@ -1,0 +1,137 @@
+"""Trying each of a rule's expressions and patterns before a scan, without reading a row.
+
+One that Spark refuses costs only its own rule. The analyser also does the guarding: inside a lambda in an aggregate it
+accepts no subquery, no window, no generator and nothing non-deterministic, which calls into the JVM are.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.checks.measures.kinds import Measure, OpaqueAggregate
+from airflow_dq_provider.checks.sql.computed import Custom, Expression
+from airflow_dq_provider.checks.sql.patterns import Pattern
+from airflow_dq_provider.checks.sql.tree import Sql, literal
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.measuring.isolation import isolating
+from airflow_dq_provider.engine.measuring.size_limits import require_room
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.runtime.spark_errors import blame, first_line
+
+_REFUSALS = {
+    "SUBQUERY": "may not hold a query",
+    "NONDETERMINISTIC": "may not be random, or call into the JVM",
+    "NESTED_AGGREGATE": "may not hold an aggregate here; see expect_aggregate_to_satisfy",
+    "WINDOW": "may not hold a window function",
+    "GENERATOR": "may not make rows, as explode does; see each_element",
+}
+
+
+def column_of(node: Expression | Custom) -> Column:
+    return F.expr(node.source) if isinstance(node, Expression) else node.build()
+
+
+def refusals(dataset: Dataset, measures: Sequence[Measure]) -> dict[Measure, RuleError]:
+    """The measures that cannot be taken, each with the reason."""
+    suspects = {measure: list(_suspects_in(measure)) for measure in measures}
+    _vet(dataset, [suspect for found in suspects.values() for suspect in found])
+    errors = {
+        measure: _first_error(dataset, found) or _oversize(dataset, measure) for measure, found in suspects.items()
+    }
+    return {measure: error for measure, error in errors.items() if error}
+
+
+def _oversize(dataset: Dataset, measure: Measure) -> RuleError | None:
+    try:
+        require_room(dataset, measure)
+    except Exception as error:
+        return blame(error)
+    return None
+
+
+def require_sound(dataset: Dataset, trees: Iterable[Sql]) -> None:
+    suspects = [suspect for tree in trees for suspect in _suspects_of(tree)]
+    _vet(dataset, suspects)
+    if error := _first_error(dataset, suspects):
+        raise error
+
+
+Suspect = tuple[Callable[[Dataset, Sequence[Any]], list[None]], Sql]
+
+
+def _suspects_in(measure: Measure) -> Iterable[Suspect]:
+    if isinstance(measure, OpaqueAggregate):
+        return [(_try_aggregates, measure.value), *_suspects_of(measure.where)]
+    return (suspect for tree in measure.trees() for suspect in _suspects_of(tree))
+
+
+def _suspects_of(tree: Sql) -> Iterable[Suspect]:
+    for node in tree.walk():
+        if isinstance(node, Expression | Custom | Pattern):
+            yield _try_patterns if isinstance(node, Pattern) else _try_tests, node
+
+
+def _key(suspect: Suspect) -> tuple[str, str]:
+    trial, node = suspect
+    return trial.__name__, node.regex if isinstance(node, Pattern) else node.text
+
+
+def _first_error(dataset: Dataset, suspects: list[Suspect]) -> RuleError | None:
+    return next((error for suspect in suspects if (error := dataset.vetted[_key(suspect)])), None)
+
+
+def _vet(dataset: Dataset, suspects: list[Suspect]) -> None:
+    for trial in (_try_tests, _try_aggregates, _try_patterns):
+        new = {_key(each): each[1] for each in suspects if each[0] is trial and _key(each) not in dataset.vetted}
+        errors = isolating(lambda nodes, trial=trial: trial(dataset, nodes), list(new.values()))  # type: ignore[misc]
+        dataset.vetted.update(zip(new, errors, strict=True))
+
+
+def _try_tests(dataset: Dataset, nodes: Sequence[Expression | Custom]) -> list[None]:
+    def analyse() -> list[str]:
+        if guarded := [F.max(_in_lambda(column_of(node))) for node in nodes if isinstance(node, Expression)]:
+            dataset.frame.agg(*guarded).schema  # noqa: B018
+        return [type_name for _, type_name in dataset.frame.select("*", *map(column_of, nodes)).dtypes[-len(nodes) :]]
+
+    if wrong := set(_analysed(analyse, nodes[0])) - {"boolean"}:
+        raise RuleError(f"{_label(nodes[0])}: should be true or false, and is {wrong.pop()}; write a comparison")
+    return [None] * len(nodes)
+
+
+def _try_aggregates(dataset: Dataset, nodes: Sequence[Expression | Custom]) -> list[None]:
+    def analyse() -> list[str]:
+        columns = [_in_lambda(column_of(node)) if isinstance(node, Expression) else column_of(node) for node in nodes]
+        return dataset.frame.agg(*columns).columns
+
+    _analysed(analyse, nodes[0])
+    return [None] * len(nodes)
+
+
+def _try_patterns(dataset: Dataset, nodes: Sequence[Pattern]) -> list[None]:
+    tests = ", ".join(f"'' RLIKE {literal(node.regex).text}" for node in nodes)
+    try:
+        dataset.tables.spark.sql(f"SELECT {tests} FROM VALUES (1)").collect()  # Planned away: it starts no job.
+    except Exception as error:
+        blame(error)
+        raise RuleError(f"regex: {nodes[0].regex!r} is not a Java regular expression; correct it") from None
+    return [None] * len(nodes)
+
+
+def _in_lambda(column: Column) -> Column:
+    return F.exists(F.array(F.lit(1)), lambda _: column.isNull())
+
+
+def _analysed(analyse: Callable[[], list[str]], node: Expression | Custom) -> list[str]:
+    try:
+        return analyse()
+    except AnalysisException as error:
+        line = first_line(error)
+        cause = next((text for name, text in _REFUSALS.items() if name in line.partition("]")[0]), line)
+        raise RuleError(f"{_label(node)}: {cause}") from None
+
+
+def _label(node: Expression | Custom) -> str:
+    return node.key if isinstance(node, Expression) else "the check's logic"

@@ -1,0 +1,109 @@
+"""Refusing a measure that is so large or deep that it would take Spark down, and the other rules with it.
+
+An overflow of a task's stack ends the JVM, unless that was started with `SURVIVING_OPTIONS`. Our own SQL stays shallow,
+and our own patterns guard each value. A user's SQL is not ours to rewrite, so on any other JVM it is sized up first.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from airflow_dq_provider.checks.measures.kinds import CommonRows, Measure, Query
+from airflow_dq_provider.checks.sql.columns import NESTED, Kind
+from airflow_dq_provider.checks.sql.computed import Custom, Expression
+from airflow_dq_provider.checks.sql.regex_depth import shape_of
+from airflow_dq_provider.checks.sql.row_errors import Refusal
+from airflow_dq_provider.checks.sql.tree import listed, sql
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.reading.queries import sources_in
+from airflow_dq_provider.engine.runtime.jvm_options import FATAL_ERROR_DEPTH
+
+MOST_TERMS = 200_000
+MOST_DEPTH = 250  # With Java's usual stack, a sum of 300 columns ran and one of 600 overflowed.
+
+# A custom check's column is sized up from its printed form, which is not valid SQL, so sqlglot cannot read it.
+_QUOTED_OR_COMMENT = re.compile(
+    r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--(?:\\\n|[^\r\n])*|/\*.*?\*/"""
+    r"""|(?:['"]|/\*).*""",
+    re.DOTALL,
+)
+_USES_A_REGEX = re.compile(r"rlike|regexp|split|str_to_map", re.IGNORECASE)
+# Spark balances a chain of AND or OR, so those only separate the chains of other operators.
+_STRUCTURE = re.compile(r"[()]|(?P<separator>,|\b(?:and|or|when|then|else)\b)|[-+*/%^&]|\|+|\bdiv\b", re.IGNORECASE)
+_OTHER_REMEDY = f"or start Spark with {FATAL_ERROR_DEPTH}=0"
+
+
+def require_room(dataset: Dataset, measure: Measure) -> None:
+    nodes = list(islice((node for tree in measure.trees() for node in tree.walk()), MOST_TERMS + 1))
+    if len(nodes) > MOST_TERMS:
+        raise RuleError(f"it comes to more than {MOST_TERMS:,} terms of SQL, too many to plan; split it into several")
+    texts = [node.source for node in nodes if isinstance(node, Expression)]
+    texts += [repr(node.build()).removeprefix("Column<'") for node in nodes if isinstance(node, Custom)]
+    queries = _queries_of(measure) if dataset.tables.settings.allow_sql_queries else []
+    for text, query in [*((text, None) for text in texts), *((query.text, query) for query in queries)]:
+        is_deep, safe_length = _depth(text) > MOST_DEPTH, min(_safe_lengths(text), default=None)
+        if (not is_deep and safe_length is None) or dataset.tables.spark.conf.get(FATAL_ERROR_DEPTH, None) == "0":
+            continue
+        if safe_length is None or is_deep:
+            raise RuleError(f"its SQL is more than {MOST_DEPTH} operators deep; bracket it in parts, {_OTHER_REMEDY}")
+        if any(_longest_named(each, text) > safe_length for each in _read_by(query, dataset)):
+            raise RuleError(f"{Refusal.DQ_REGEX_TOO_DEEP.value}, {_OTHER_REMEDY}")
+
+
+def _queries_of(measure: Measure) -> list[Query]:
+    if isinstance(measure, CommonRows):
+        return [measure.first, measure.second]
+    return [measure] if isinstance(measure, Query) else []
+
+
+def _depth(text: str) -> int:
+    """About how deep a tree Spark makes of the text. Each operator of a chain such as `a + b + c` adds a level."""
+    levels = [[0, 0, 0]]  # For each open bracket: its deepest finished chain, and this chain's operators and operand.
+    for found in _STRUCTURE.finditer(_QUOTED_OR_COMMENT.sub(" ", text)):
+        deepest, operators, operand = level = levels[-1]
+        if found[0] == "(":
+            levels.append([0, 0, 0])
+        elif found[0] == ")" and len(levels) > 1:
+            levels.pop()
+            levels[-1][2] = max(levels[-1][2], max(deepest, operators + operand) + 1)
+        elif found["separator"]:
+            level[:] = max(deepest, operators + operand), 0, 0
+        else:
+            level[1] += 1
+    return max(max(deepest, operators + operand) for deepest, operators, operand in levels)
+
+
+def _safe_lengths(text: str) -> Iterator[float]:
+    """For each literal that may be a regular expression that needs stack, the longest text that it is safe on."""
+    if not _USES_A_REGEX.search(text):
+        return
+    written = [found[0].lstrip("rR")[1:-1] for found in _QUOTED_OR_COMMENT.finditer(text) if found[0][-1] in "'\""]
+    # SQL doubles a literal's backslashes. A printed column does not, and may leave out the quotes.
+    unquoted = re.findall(r"(?i)(?:rlike|regexp\w*|split)\(\w+, ([^'\"].*)", text)
+    for literal in (*written, *(re.sub(r"\\(.)", r"\1", each) for each in written), *unquoted):
+        if (shape := shape_of(literal)).loops or not shape.safe_length:
+            yield shape.safe_length
+
+
+def _read_by(query: Query | None, dataset: Dataset) -> list[Dataset]:
+    if query is None:
+        return [dataset]
+    tables = dataset.tables
+    others = (tables.open(name, whole=True) for name in sources_in(tables, query.text))
+    return [tables.open(query.batch) if query.batch else dataset, *others]
+
+
+def _longest_named(dataset: Dataset, text: str) -> int:
+    """The length of the longest value in any column that the text names."""
+    table = dataset.table
+    text = _QUOTED_OR_COMMENT.sub(lambda found: " " if found[0].endswith("'") else found[0], text)
+    named = [name for name in table.column_names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE)]
+    lengths = [
+        sql("max(length(CAST({} AS STRING)))", column)
+        for column in map(table.column, named)
+        if column.kind in (Kind.TEXT, Kind.BINARY, Kind.VARIANT, *NESTED)
+    ]
+    if not lengths:
+        return 0
+    return int(dataset.frame.selectExpr(sql("greatest(0, {})", listed(lengths)).text).collect()[0][0])

@@ -1,0 +1,64 @@
+"""Reading a lone local Parquet file's schema here, which spares Spark the job that it would start for it."""
+
+import json
+import os
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession, types
+
+from airflow_dq_provider.engine.runtime.session import has_local_paths
+from airflow_dq_provider.settings.sources import Source
+
+HAS_PYARROW = find_spec("pyarrow") is not None  # The Spark side does not require it.
+WRITTEN_BY_SPARK = b"org.apache.spark.sql.parquet.row.metadata"
+_PLAIN_TYPES = {
+    "bool": types.BooleanType(),
+    "int8": types.ByteType(),
+    "int16": types.ShortType(),
+    "int32": types.IntegerType(),
+    "int64": types.LongType(),
+    "float": types.FloatType(),
+    "double": types.DoubleType(),
+    "string": types.StringType(),
+    "large_string": types.StringType(),
+    "date32[day]": types.DateType(),
+}
+
+
+def spark_type(arrow_type: Any) -> types.DataType | None:
+    """None unless Spark reads it so whatever its settings."""
+    name = str(arrow_type)
+    if name.startswith("decimal") and arrow_type.precision <= 38:
+        return types.DecimalType(arrow_type.precision, arrow_type.scale)
+    return types.TimestampType() if name.startswith("timestamp[us, tz") else _PLAIN_TYPES.get(name)
+
+
+def known_schema(spark: SparkSession, source: Source) -> types.StructType | None:
+    is_plain = source.format == "parquet" and source.options.keys() <= {"basePath"}
+    if not (is_plain and HAS_PYARROW and has_local_paths(spark)):
+        return None
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        file = _lone_file(Path(str(source.path)))
+        if not file:
+            return None
+        schema = parquet.read_schema(file)
+        if written := (schema.metadata or {}).get(WRITTEN_BY_SPARK):
+            return types.StructType.fromJson(json.loads(written))
+    except (pyarrow.ArrowException, OSError, ValueError):
+        return None
+    fields = [types.StructField(each.name, found) for each in schema if (found := spark_type(each.type))]
+    return types.StructType(fields) if len(fields) == len(schema) else None
+
+
+def _lone_file(path: Path) -> Path | None:
+    if path.is_file():
+        return path
+    with os.scandir(path) as entries:
+        found = list(islice((entry for entry in entries if entry.name[0] != "." and entry.name != "_SUCCESS"), 2))
+    return Path(found[0]) if len(found) == 1 and found[0].is_file() and found[0].name[0] != "_" else None

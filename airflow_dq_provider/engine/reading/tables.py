@@ -1,0 +1,126 @@
+"""The tables of one run, each opened once, by the name that rules know it by."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading import partitions
+from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, own_schema, public_field
+from airflow_dq_provider.engine.reading.file_schemas import file_schemas_of
+from airflow_dq_provider.engine.reading.sources import (
+    read_all_of,
+    read_catalog_table,
+    read_partition_folder,
+    read_source,
+)
+from airflow_dq_provider.engine.runtime.spark_errors import blame_opening
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.settings.settings import Settings
+from airflow_dq_provider.settings.sources import Source, SourceInWindow
+
+
+class Tables:
+    def __init__(
+        self,
+        spark: SparkSession,
+        settings: Settings,
+        reference_date: datetime,
+        frames: Mapping[str, DataFrame],
+        partition_of: Callable[[str], Partition | None] = lambda _: None,
+    ) -> None:
+        self.spark = spark
+        self.settings = settings
+        self.reference_date = reference_date
+        self.partition_of = partition_of
+        self.opened_at = datetime.now(UTC)  # What the clock says in the sources' filters.
+        self.source_names = [*frames, *settings.sources]
+        self.text_columns: dict[str, set[str]] = defaultdict(set)
+        self._frames = frames
+        self._named_by_first_line: set[str] = set()
+        self._keys = {name.lower(): name for name in self.source_names} | {name: name for name in self.source_names}
+        self._opened: dict[object, Dataset | RuleError] = {}
+        self._datasets: dict[object, Dataset] = {}
+        # Tables with the same columns need their expressions tried only once.
+        self._vetted: dict[str, dict[tuple[str, str], RuleError | None]] = {}
+        self._locks: dict[object, threading.RLock] = {}
+
+    def key(self, name: str) -> str:
+        """One name for all spellings of a table."""
+        return self._keys.get(name) or self._keys.get(name.lower(), name.lower())
+
+    def source(self, name: str) -> Source | None:
+        return self.settings.sources.get(self.key(name))
+
+    def keep_text_of(self, name: str, columns: Iterable[str]) -> None:
+        """Say, before the table is opened, which columns are needed as their file spells them."""
+        self.text_columns[self.key(name)].update(column.lower() for column in columns)
+
+    def open(self, name: str, *, whole: bool = False) -> Dataset:
+        partition = None if whole else self.partition_of(name)
+        return self._once(name, partition, lambda: self._read(name, partition))
+
+    def _for_look_ups(self, name: str) -> Dataset:
+        """A key may have arrived in any window of a stream."""
+        if isinstance(source := self.source(name), SourceInWindow):
+            return self._once(name, "every window", lambda: read_all_of(self, self.key(name), source))
+        return self.open(name, whole=True)
+
+    def _once(self, name: str, part: object, read: Callable[[], Reading]) -> Dataset:
+        place = self.key(name), part
+        with self._locks.setdefault(place, threading.RLock()):
+            if place not in self._opened:
+                try:
+                    self._opened[place] = self.register(name, read())
+                except Exception as error:
+                    self._opened[place] = RuleError(f"table {name!r}: {blame_opening(error, self.source(name))}")
+        if isinstance(opened := self._opened[place], RuleError):
+            raise opened
+        return opened
+
+    def register(self, name: str, reading: Reading) -> Dataset:
+        schema = own_schema(reading.frame)
+        if reading.names_may_be_cells or any(parent.table.names_may_be_cells for parent in reading.parents):
+            self._named_by_first_line.add(self.key(name))  # So is what its drop rules leave of it.
+        table = Table(
+            name,
+            StructType([*map(public_field, schema)]),
+            self.settings,
+            self.reference_date,
+            other=lambda other_name: self.open(other_name).table,
+            whole=lambda other_name: self._for_look_ups(other_name).table,
+            as_written=reading.as_written,
+            missing_column_hint=reading.missing_column_hint,
+            names_may_be_cells=self.key(name) in self._named_by_first_line,
+            exact_schema=schema,
+            file_schemas=file_schemas_of(reading),
+            mixed_columns=reading.mixed_columns,
+            is_blank=reading.is_blank,
+        )
+        self._datasets[table.identity] = Dataset(
+            table, reading, self, self._vetted.setdefault(reading.frame.schema.json(), {})
+        )
+        return self.of(table)
+
+    def stand_in(self, partition: Partition | None, copy: Dataset) -> None:
+        """From now on, whatever opens this part of the table gets the copy, as a query that names the table does."""
+        self._opened[self.key(copy.table.name), partition] = copy
+
+    def of(self, table: Table) -> Dataset:
+        return self._datasets[table.identity]
+
+    def _read(self, name: str, partition: Partition | None) -> Reading:
+        key, source = self.key(name), self.source(name)
+        if partition:
+            if source and key not in self._frames and (found := read_partition_folder(self, key, source, partition)):
+                return found
+            whole = self.open(name, whole=True)
+            return whole.reading.where(partitions.rows_in(partition, whole.table).text)
+        if key in self._frames:
+            return Reading(self._frames[key])
+        return read_source(self, key, source) if source else read_catalog_table(self, name)

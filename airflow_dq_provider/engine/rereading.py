@@ -1,0 +1,83 @@
+"""Reading again the rows that failed a rule of a stored run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from airflow_dq_provider.checks.sql.tree import Sql, quoted
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.checking.failing_rows import RAW_RECORD_SHOWN, as_json, flags_of
+from airflow_dq_provider.engine.checking.preparation import Prepared, prepare
+from airflow_dq_provider.engine.checking.table_run import TableRun
+from airflow_dq_provider.engine.measuring.computed_columns import rows_of
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.engine.runtime.session import run_settings
+from airflow_dq_provider.engine.runtime.spark_errors import blaming
+from airflow_dq_provider.results.result import Result, Status
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import RULE_COLUMNS, Action, Rule, Scope, Stage, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
+
+
+class Rereading:
+    """`book` gives the partitions of tables that the run only compared with."""
+
+    def __init__(self, spark: SparkSession, settings: Settings, report: Report, result: Result, book: RuleBook) -> None:
+        self.count = 0  # Known once the first row is asked for.
+        self._report, self._result, self._book = report, result, book
+        self._tables = Tables(spark, settings, report.run.reference_date, {}, self._partition_of)
+
+    def rows(self, limit: int | None) -> Iterator[dict[str, Any]]:
+        with blaming(), run_settings(self._tables.spark, self._tables.settings):
+            table_run = self._checked()
+            is_output = self._result.stage is Stage.OUTPUT
+            dataset = table_run.output if is_output else table_run.dataset
+            everything = table_run.failing_in_output if is_output else table_run.failing
+            if not (failing := [each for each in everything if each.rule.rule_id == self._result.rule_id]):
+                return
+            self.count = failing[0].count
+            columns: list[tuple[str, Sql]] = [(name, Sql(quoted(name))) for name in dataset.table.column_names]
+            if self._result.expectation_type == TABLE_FAULTS["malformed"]:
+                columns.append((RAW_RECORD_SHOWN, Sql(RAW_RECORD)))
+            frame = rows_of(dataset, flags_of(dataset, failing)[0]).selectExpr(as_json(columns).text)
+            for (text,) in frame.toLocalIterator() if limit is None else frame.take(limit):
+                yield exact_json.loads(text)
+
+    def _checked(self) -> TableRun:
+        wanted = self._result
+        drops = [
+            each
+            for each in self._report.results
+            if wanted.stage is Stage.OUTPUT and each.action is Action.DROP and each.status is not Status.ERROR
+            if table_key(each.table_name) == table_key(wanted.table_name)
+        ]
+        rules = [self._rule_of(each) for each in [*drops, wanted] if each.expectation_type not in TABLE_FAULTS.values()]
+        prepared = []
+        for each in prepare(self._report.run, rules, self._tables, {}).values():
+            if not isinstance(each, Prepared):
+                raise each
+            prepared.append(each)
+        dataset = self._tables.open(wanted.table_name, whole=wanted.partition_value is None)
+        table_run = TableRun(self._report.run, dataset, None, may_be_empty=True)
+        if broken := [result for result in table_run.check(prepared) if result.status is Status.ERROR]:
+            raise RuleError(broken[0].message)
+        return table_run
+
+    def _rule_of(self, result: Result) -> Rule:
+        was_whole = result.partition_value is None and self._partition_of(result.table_name)
+        row = {name: value for name, value in result if name in RULE_COLUMNS}
+        return Rule.from_row(row | {"scope": Scope.TABLE if was_whole else Scope.PARTITION})
+
+    def _partition_of(self, name: str) -> Partition | None:
+        for stats in self._report.stats:
+            if table_key(stats.table_name) == name.lower() and stats.partition_column and stats.partition_value:
+                return Partition(stats.partition_column, str(stats.partition_format), stats.partition_value)
+        return Partition.of(
+            self._book.options_of(name), self._report.run.reference_date, self._tables.settings.time_zone
+        )

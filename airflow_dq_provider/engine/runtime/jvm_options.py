@@ -1,0 +1,66 @@
+"""Starting a local JVM quickly. This module imports no pyspark."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from airflow_dq_provider.engine.runtime.class_archive import archive_flags
+from airflow_dq_provider.settings.settings import Settings
+
+FATAL_ERROR_DEPTH = "spark.executor.killOnFatalError.depth"
+# For any Spark that we start. Otherwise a task that overflows its stack ends the executor, and locally the driver too.
+SURVIVING_OPTIONS = {FATAL_ERROR_DEPTH: "0"}
+
+_SMALL_JOB_BYTES = 64 * 2**20
+_MOST_FILES = 1000
+_JAVA_OPTION_VARIABLES = ("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
+_HEAP_MIB = 4096
+_YOUNG_MIB_A_CORE = 128
+
+
+def local_options(
+    settings: Settings | None = None, tables: Iterable[str] = (), *, may_save_archive: bool = False
+) -> dict[str, str]:
+    """Spark options for a local run on these tables."""
+    cores = os.cpu_count() or 1
+    # Spark plans an expression by recursion, and the usual stack ends at a sum of a few hundred columns.
+    flags = ["-Xlog:cds*=off", "-Xss16m", *archive_flags(may_save=may_save_archive)]
+    if not _names_a_collector(settings):
+        # A scan's garbage is cheapest in a young generation that is soon reused.
+        flags += ["-XX:+UseParallelGC", f"-XX:NewRatio={max(2, _HEAP_MIB // (_YOUNG_MIB_A_CORE * cores) - 1)}"]
+    if settings and _is_small_job(settings, tables):
+        # The job is over before the optimising compiler has earned its time back.
+        flags += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
+    return {
+        "spark.ui.enabled": "false",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": f"{_HEAP_MIB}m",
+        "spark.driver.defaultJavaOptions": " ".join(flags),
+        "spark.sql.shuffle.partitions": str(2 * cores),
+    }
+
+
+def _is_small_job(settings: Settings, tables: Iterable[str]) -> bool:
+    paths = [source.path or "" for source in settings.sources.values()]
+    names = {name.lower() for name in tables}
+    if not names or not names <= {name.lower() for name in settings.sources} or not all(map(os.path.exists, paths)):
+        return False
+    below = (file for path in map(Path, paths) for file in chain([path], path.rglob("*")))
+    try:
+        files = list(islice(below, _MOST_FILES))
+        return len(files) < _MOST_FILES and sum(file.stat().st_size for file in files) < _SMALL_JOB_BYTES
+    except OSError:
+        return False
+
+
+def _names_a_collector(settings: Settings | None) -> bool:
+    """Java does not start with two."""
+    texts = [os.environ.get(name, "") for name in _JAVA_OPTION_VARIABLES]
+    texts += settings.spark_options.values() if settings else ()
+    conf = os.environ.get("SPARK_CONF_DIR") or f"{os.environ.get('SPARK_HOME')}/conf"
+    with suppress(OSError):
+        texts.append(Path(conf, "spark-defaults.conf").read_text("latin-1"))
+    return any(re.search(r"\+Use\w+GC\b", text) for text in texts)

@@ -1,0 +1,137 @@
+"""Whose fault a Spark error is, in words that quote no cell."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pyspark.errors import AnalysisException, PySparkException
+
+from airflow_dq_provider.checks.sql.row_errors import Refusal
+from airflow_dq_provider.common.errors import DQError, RuleError, SparkError, suggest_if_alike
+from airflow_dq_provider.settings.sources import Source
+
+_SPARK_ITSELF = re.compile(
+    r"ExecutorLostFailure|OutOfMemoryError|FetchFailed|No space left on device|SparkContext (?:was|has been) shut ?down"
+    r"|stopped SparkContext|Job \d+ cancelled|SPARK_JOB_CANCELLED|OPERATION_CANCELED|TaskResultLost"
+    r"|Master removed our application|Py4JNetworkError|Py4JError|ConnectionRefusedError|RetriesExceeded"
+    r"|RETRIES_EXCEEDED|StatusCode\.UNAVAILABLE|INVALID_HANDLE"
+)
+_UNREADABLE = re.compile(r"FAILED_READ_FILE[.\w]*|CANNOT_READ_FILE_FOOTER|FileNotFoundException")
+# Spark puts the name of an error first in its text. A name further on may be part of a cell.
+_CONDITION = re.compile(r"(?:Exception|Error)(?::|\)) \[([A-Z][A-Z_\d.]{3,})\]")
+_ERRORS_OF_A_VALUE = ("22", "P0")  # The classes of SQLSTATE for bad data, and for raise_error.
+_TOO_DEEP = (
+    "it overflows the stack, by its depth or with a regular expression that repeats a group on a long value; "
+    "split the rule, or repeat a class such as [ab]* in place of (a|b)*"
+)
+_SECRET_OPTION = re.compile("password|secret|token|key|url|credential", re.IGNORECASE)
+_MAX_LENGTH = 400
+
+
+class UnreadableTableError(RuleError):
+    """No rule of the table can be measured, so it is no use to try them apart."""
+
+
+def blame(error: Exception) -> RuleError:
+    """The error for the rules concerned. Raises SparkError if it is Spark that failed, as a retry may then help."""
+    _pass_on_an_interrupt(error)
+    if isinstance(error, RuleError):
+        return error
+    if isinstance(error, DQError):
+        raise error
+    text = _text_of(error)
+    if isinstance(error, AnalysisException):
+        return RuleError(first_line(error))
+    if refusal := next((each for each in Refusal if each.name in text), None):
+        return RuleError(refusal.value)
+    if _is_about_a_value(error):  # Its text quotes the cell, which may itself read like an error.
+        return _failed_on_a_row(error)
+    if isinstance(error, RecursionError) or "StackOverflowError" in text:
+        return RuleError(_TOO_DEEP)
+    if failure := _SPARK_ITSELF.search(text):
+        raise SparkError(f"Spark failed ({failure[0]}). Look at the cluster or its log, and run again.") from None
+    if unreadable := _UNREADABLE.search(text):
+        file = re.search(r"file:? (\w+:/\S+?)\.?\s", text)
+        cause = "its header is not that of the other files" if "CSV header does not conform" in text else unreadable[0]
+        return UnreadableTableError(f"{file[1] if file else 'a file'} cannot be read ({cause}); repair or remove it")
+    if re.search("CONFLICTING_PARTITION_COLUMN_NAMES|Conflicting partition column names", text):
+        return UnreadableTableError("its partition folders name different columns; move those of another table away")
+    if not type(error).__module__.startswith(("pyspark", "py4j")):
+        return RuleError(f"measuring it raised {type(error).__name__} in Python; if the rule is sound, report this")
+    return _failed_on_a_row(error)
+
+
+def _is_about_a_value(error: Exception) -> bool:
+    if isinstance(error, PySparkException):
+        with suppress(Exception):  # The state is fetched from the JVM, which may be gone.
+            return (error.getSqlState() or "").startswith(_ERRORS_OF_A_VALUE)
+    return False
+
+
+def _failed_on_a_row(error: Exception) -> RuleError:
+    return RuleError(
+        f"Spark could not evaluate it on some row ({cause_of(error)}); "
+        "guard the rule against such values, as with try_cast or a row_condition"
+    )
+
+
+def _pass_on_an_interrupt(error: BaseException | None) -> None:
+    """py4j tidies up after Ctrl-C, and if that fails it raises its own error in place of the interrupt."""
+    while error is not None:
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        error = error.__context__
+
+
+def blame_opening(error: Exception, source: Source | None) -> str:
+    """Why a table did not open. A database's own words are kept, less anything of the source's options."""
+    message = str(blame(error))
+    if source and source.options and not source.path:
+        message = message if isinstance(error, RuleError) else first_line(error)
+    for name, value in source.options.items() if source else ():
+        if value and _SECRET_OPTION.search(name):
+            message = message.replace(value, "***")
+    return message
+
+
+@contextmanager
+def blaming() -> Iterator[None]:
+    """For work that belongs to no one rule."""
+    try:
+        yield
+    except DQError:
+        raise
+    except Exception as error:
+        if not type(error).__module__.startswith(("pyspark", "py4j")):
+            raise
+        raise SparkError(f"Spark failed: {blame(error)}.") from None
+
+
+def cause_of(error: Exception) -> str:
+    """Its name only, unless it arose before any row was read."""
+    if isinstance(error, AnalysisException | OSError):
+        return first_line(error)
+    text = _text_of(error)
+    failure = None if _is_about_a_value(error) else _SPARK_ITSELF.search(text)
+    found = failure or _CONDITION.search(text[:1000]) or re.search(r"(\w+Exception):", text)
+    return found[found.lastindex or 0] if found else type(error).__name__
+
+
+def first_line(error: Exception) -> str:
+    """For errors from before any row is read. The lines after the first hold the plan."""
+    line = str(getattr(error, "java_exception", None) or error).strip().partition("\n")[0]
+    return _without_column_list(re.sub(r"\s*SQLSTATE: \w+.*|;$", "", line))[:_MAX_LENGTH]
+
+
+def _without_column_list(line: str) -> str:
+    """Spark lists a table's columns after a name that it cannot resolve. A CSV with no header has cells for names."""
+    if not (found := re.fullmatch(r"(\[(?:UNRESOLVED|CANNOT_RESOLVE)_.*?`([^`]*)`[^`]*?)\. [^.`]*(\[`.*)", line)):
+        return line
+    return found[1] + suggest_if_alike(found[2], re.findall("`([^`]*)`", found[3]))
+
+
+def _text_of(error: Exception) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # The message is fetched from the JVM, which is gone.
+        return "Py4JNetworkError"

@@ -1,0 +1,67 @@
+"""Testing a text's length by its size in bytes, which Spark has at hand, so that few characters are counted."""
+
+import re
+from collections.abc import Collection
+
+from airflow_dq_provider.checks.sql.bounds import Range
+from airflow_dq_provider.checks.sql.columns import Characters
+from airflow_dq_provider.checks.sql.patterns import Pattern
+from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, present, sql, untrue
+from airflow_dq_provider.engine.shortcuts.regexes import is_plain_text, parts_of
+
+_WIDEST_CHARACTER = 4
+# Spark works out for every row whatever a query says twice, even behind an OR. So nothing costly is said twice.
+_IS_NO_LONGER = "(octet_length({0}) <= {1} OR octet_length(left({0}, {1})) >= octet_length({0}))"
+_IS_LONGER = "(octet_length({0}) > {2} OR octet_length(left({0}, {1})) < octet_length({0}))"
+
+# Without groups too: one that repeats can exhaust Java's stack, and the length's rule must not fail with it.
+_MAY_MATCH_OTHER_TEXT = re.compile(r"[.(|]|\[\^|\\(?![dsw])[a-zA-Z0-9]")
+_SPARE_BYTES = 2  # `$` lets one line ending follow, which may take three bytes.
+
+
+def measured_text(node: Sql) -> Sql | None:
+    """The text whose length the node bounds, if it does."""
+    return node.args[0].args[0] if isinstance(node, Range) and isinstance(node.args[0], Characters) else None
+
+
+def by_bytes_first(node: Sql) -> Sql | None:
+    if not isinstance(node, Range) or not (text := measured_text(node)) or node.high < 0:
+        return None
+    return all_of(sql(_IS_NO_LONGER, text, node.high), _is_longer(text, node.low - 1))
+
+
+def _is_longer(text: Sql, characters: int) -> Sql:
+    if characters <= 0:
+        return sql("(octet_length({}) > {})", text, characters)
+    return sql(_IS_LONGER, text, characters, characters * _WIDEST_CHARACTER)
+
+
+def quicker_tests(wheres: Collection[Sql]) -> dict[Sql, Sql]:
+    """`wheres` pick out the rows that one scan counts."""
+    nodes = dict.fromkeys(node for where in wheres for node in where.walk())
+    proofs = {
+        node.args[0]: node
+        for node in nodes
+        if isinstance(node, Pattern) and is_plain_text(node.args[0]) and _matches_only_ascii(node.regex)
+        if _is_tried_on_every_value(node, wheres)
+    }
+    return {
+        node: any_of(all_of(_fits_in_bytes(text, node), proofs[text]), node)
+        for node in nodes
+        if isinstance(node, Range) and (text := measured_text(node)) in proofs
+        if node.low > 1 and node.low + _SPARE_BYTES <= node.high
+    }
+
+
+def _matches_only_ascii(regex: str) -> bool:
+    first, *parts = parts_of(regex) or [""]
+    is_whole = first == "^" and parts[-1:] == ["$"] and parts[0] not in "?*{"
+    return is_whole and regex.isascii() and not any(map(_MAY_MATCH_OTHER_TEXT.match, parts))
+
+
+def _is_tried_on_every_value(test: Pattern, wheres: Collection[Sql]) -> bool:
+    return untrue(test) in wheres or all_of(present(test.args[0]), untrue(test)) in wheres
+
+
+def _fits_in_bytes(text: Sql, length: Range) -> Sql:
+    return sql("(octet_length({0}) >= {1} AND octet_length({0}) <= {2})", text, length.low + _SPARE_BYTES, length.high)

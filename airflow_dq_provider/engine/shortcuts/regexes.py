@@ -1,0 +1,42 @@
+"""Taking a plain Java regular expression apart, and spelling it in a form that Java runs faster."""
+
+import re
+import string
+
+from airflow_dq_provider.checks.sql.columns import STRING, Value
+from airflow_dq_provider.checks.sql.patterns import Pattern
+from airflow_dq_provider.checks.sql.tree import Sql, literal
+
+RANGE = r"[a-z]-[a-z]|[A-Z]-[A-Z]|[0-9]-[0-9]"
+MEMBER = rf"{RANGE}|\\[^a-zA-Z0-9]|\\[dsw]|[^\\\[\]&-]|&(?!&)"
+CLASS = re.compile(rf"\[\^?-?(?:{MEMBER})++-?\]")
+_PART = re.compile(rf"{CLASS.pattern}|\\[^Qc]|\(\?:|\((?!\?)|[^\\\[(]", re.DOTALL)
+
+_SHORTHANDS = {r"\d": string.digits, r"\w": f"{string.ascii_letters}{string.digits}_"}
+
+
+def parts_of(regex: str) -> list[str] | None:
+    """Its classes, escapes and single characters. None if it has flags, quoting, look-arounds or nested classes."""
+    parts = _PART.findall(regex)
+    return parts if "".join(parts) == regex else None
+
+
+def is_plain_text(value: Sql) -> bool:
+    """Under a collation Spark matches without regard to case, and CHAR is padded."""
+    return isinstance(value, Value) and value.type == STRING
+
+
+def spelled_out(node: Sql) -> Sql | None:
+    if not isinstance(node, Pattern) or not is_plain_text(node.args[0]) or not (parts := parts_of(node.regex)):
+        return None
+    if any(first > last for first, _, last in re.findall(RANGE, node.regex)):
+        return None  # Java refuses a backward range, and would not refuse an empty list.
+    regex = "".join(re.sub(MEMBER, _listed, part) if CLASS.fullmatch(part) else part for part in parts)
+    return Pattern(node.template, (node.args[0], literal(regex), *node.args[2:]), regex=regex)
+
+
+def _listed(member: re.Match[str]) -> str:
+    text = member[0]
+    if re.fullmatch(RANGE, text):
+        return "".join(map(chr, range(ord(text[0]), ord(text[2]) + 1)))
+    return _SHORTHANDS.get(text, text)

@@ -1,0 +1,75 @@
+"""Making sure that an output is not in the place of a source or of another output."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.reading.sources import for_the_date
+from airflow_dq_provider.engine.runtime.io_arguments import local_path
+from airflow_dq_provider.settings.sources import Output, Source
+
+
+@dataclass(frozen=True)
+class _Place:
+    bucket: str  # Or host. Where it is left out, it may be any.
+    folder: PurePosixPath
+
+    @classmethod
+    def of(cls, path: str) -> Self:
+        """A glob stands for the folder in which it searches."""
+        before_glob = re.split(r"/[^/]*[*?\[{]", path)[0]
+        url = urlsplit(before_glob)
+        return cls(url.netloc, PurePosixPath(local_path(before_glob) or "/" + unquote(url.path).strip("/")))
+
+    def holds(self, other: "_Place") -> bool:
+        return self._may_share_bucket(other) and self.folder in other.folder.parents
+
+    def overlaps(self, other: "_Place") -> bool:
+        return self.holds(other) or (self._may_share_bucket(other) and self.folder.is_relative_to(other.folder))
+
+    def _may_share_bucket(self, other: "_Place") -> bool:
+        return not self.bucket or not other.bucket or self.bucket == other.bucket
+
+
+def require_safe(dataset: Dataset, source: Source) -> None:
+    for output in source.outputs:
+        if victim := next(_overwritten(dataset, output), None):
+            raise UsageError(f"The output {output.path} would overwrite {victim}. Give it a folder of its own.")
+
+
+def _overwritten(dataset: Dataset, output: Output) -> Iterator[str]:
+    tables = dataset.tables
+    path = for_the_date(output.path, tables)
+    here = _Place.of(path)
+
+    def place(other_path: str) -> _Place:
+        return _Place.of(for_the_date(other_path, tables))
+
+    if any(here.overlaps(place(each)) for each in _inputs(dataset)):
+        yield f"the files of {dataset.table.name}"
+    for name, other in tables.settings.sources.items():
+        if other.path and here.holds(place(other.path)) and not _reads(other, output):
+            yield f"the source {name}"
+        if any(theirs is not output and here.overlaps(place(theirs.path)) for theirs in other.outputs):
+            yield f"an output of {name}"
+
+
+def _reads(source: Source, output: Output) -> bool:
+    """Whether the source is the output's own partitions, as when one table feeds the next."""
+    return "=" in (source.path or "").removeprefix(output.path).lstrip("/").partition("/")[0]
+
+
+def _inputs(dataset: Dataset) -> Iterator[str]:
+    source = dataset.tables.source(dataset.table.name)
+    if source and source.path:
+        yield source.path
+    if not dataset.reading.file_format:
+        yield from (path for name, path in (source.options if source else {}).items() if name.lower() == "path")
+        yield from {file.rpartition("/")[0] + "/*" if "=" in file else file for file in dataset.frame.inputFiles()}
+    for parent in dataset.reading.parents:
+        yield from _inputs(parent)

@@ -1,0 +1,127 @@
+"""Giving each event to a listener once, and keeping the listeners' errors."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TypeVar
+
+from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, Listener
+from airflow_dq_provider.listeners.plugin_calls import Guarded
+from airflow_dq_provider.listeners.routing import Addresses
+from airflow_dq_provider.results.notices import Notice, Notices
+from airflow_dq_provider.results.run import Report, Run
+
+T = TypeVar("T")
+
+_KEY_LENGTH = 32
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+def key_of(value: object) -> str:
+    """For the store, which must not hold addresses: they may be secrets."""
+    return digest(value, _KEY_LENGTH)
+
+
+class Courier:
+    """For one run. With `notices` it knows what earlier tries have delivered."""
+
+    def __init__(self, run: Run, notices: Notices | None) -> None:
+        self._run = run
+        self._notices = notices
+        self._is_stored = notices is not None
+        self._errors: list[str] = []
+        self._errors_shown: dict[str, set[str]] = defaultdict(set)
+
+    def tell(
+        self, listener: Guarded, event: Event, matter: object = None, named: Collection[str] = ()
+    ) -> list[Addresses]:
+        """Returns those who are still owed it.
+
+        It repeats an earlier try's event of that name unless `matter` differs, or some of `named` is new.
+        """
+        entry, plugin = listener.entry, listener.plugin
+        if event.name not in (*entry.events, LISTENER_ERROR) or (entry.is_notification and not event.to):
+            return []
+        assert isinstance(plugin, Listener)
+        parts: list[Addresses] = [(address,) for address in event.to] if plugin.takes_one_address else [event.to]
+        event = replace(event, report=self._with_errors(event.report), is_stored=self._is_stored)
+        matter = [event.to, matter]  # One address may hear for several owners.
+        return [to for to in parts if not self._deliver(listener, plugin, replace(event, to=to), matter, named)]
+
+    def note_errors(self, plugin: Guarded) -> None:
+        for error in plugin.errors:
+            if error not in self._errors:
+                _log.error("%s", error)
+                self._errors.append(error)
+
+    def owes_errors_to(self, listener: Guarded) -> bool:
+        return not listener.errors and not self._errors_shown[listener.entry.name].issuperset(self._errors)
+
+    def record_errors(self, report: Report) -> Report:
+        """In the store, and in the report that comes back."""
+        if not self._errors:
+            return report
+        self._with_store(lambda store: store.add_errors(report.run, self._errors))
+        return self._with_errors(report)
+
+    def open_incidents(self, listeners: Iterable[Guarded]) -> list[Notice]:
+        names = [each.entry.name for each in listeners]
+        return self._with_store(lambda store: store.open_incidents(names)) or []
+
+    def save(self, notice: Notice) -> None:
+        self._with_store(lambda store: store.save(notice))
+
+    @cached_property
+    def _sent(self) -> dict[str, list[str] | None]:
+        return self._with_store(lambda store: store.sent_in(self._run.run_id)) or {}
+
+    def _deliver(
+        self, listener: Guarded, plugin: Listener, event: Event, matter: object, named: Collection[str]
+    ) -> bool:
+        entry, run = listener.entry, self._run
+        attempt = run.attempt if entry.is_feed else None
+        # A date that nobody gave is the clock's, and moves with each try.
+        date = run.reference_date.date() if run.reference_date == run.started_at else run.reference_date
+        key = key_of([run.run_id, date.isoformat(), attempt, entry.name, event.to, event.name, matter])
+        told = set(self._sent.get(key) or ())
+        if key in self._sent and told.issuperset(named):
+            self._errors_shown[entry.name].update(self._errors)
+            return True
+        was_sent = listener.call(event.name, partial(plugin.notify, event))
+        self.note_errors(listener)
+        if not was_sent:
+            return False
+        if plugin.shows_listener_errors:
+            self._errors_shown[entry.name].update(self._errors)
+        if entry.is_feed and event.name == "checkpoint":
+            return True  # An attempt has each only once, so it is not worth a write for every table.
+        self._sent[key] = sorted(told.union(named)) or None
+        self.save(
+            Notice(
+                notice_key=key,
+                run_id=run.run_id,
+                listener=entry.name,
+                event=event.name,
+                subject=key_of(event.to),
+                details=self._sent[key],
+                reference_date=run.reference_date,
+            )
+        )
+        return True
+
+    def _with_errors(self, report: Report) -> Report:
+        return replace(report, run=report.run.model_copy(update={"listener_errors": tuple(self._errors) or None}))
+
+    def _with_store(self, work: Callable[[Notices], T]) -> T | None:
+        """Better told twice than never."""
+        try:
+            return work(self._notices) if self._notices else None
+        except DQError as error:
+            _log.warning("Listeners go on without the store, so they may repeat themselves. %s", error)
+            self._notices = None
+            return None

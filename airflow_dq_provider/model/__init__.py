@@ -1,1 +1,0 @@
-"""Rules, results, runs and settings as plain data. Nothing here does I/O."""

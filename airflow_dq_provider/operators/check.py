@@ -1,0 +1,189 @@
+"""A task that checks data, wherever Spark runs: open the run, have it driven, and give the verdict."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
+from airflow.sdk import Context
+from pydantic import ValidationError
+
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.hooks.task_runs import task_run
+from airflow_dq_provider.operators.alerting import alert_of_no_results, alerting
+from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
+from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, task_work
+from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, failed_tables, task_state
+from airflow_dq_provider.results.run import Ending, Report, Run
+from airflow_dq_provider.rules.levels import LaterLevel
+from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.runner import runner
+from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.runner.runner import Launcher
+
+if TYPE_CHECKING:
+    from airflow.providers.openlineage.extractors import OperatorLineage
+
+
+class TaskLauncher(Launcher, Protocol):
+    def stop(self) -> None:
+        """End the driver, as the task is being killed."""
+
+
+AnyLauncher = TypeVar("AnyLauncher", bound=TaskLauncher)
+
+
+@dataclass(frozen=True)
+class _OnDemand:
+    """Looks up the task's Spark connection only when the open run needs it, so that a mistake there is recorded."""
+
+    task: "DQCheckOperator"
+    context: Context
+    settings: TaskSettings
+
+    def launch(self, request: Request) -> Report:
+        run, count = request.run, len(request.chosen or ()) or "the lake's"
+        self.task.log.info("Run %s, attempt %d: %s rules.", run.run_id, run.attempt, count)
+        with self.task.stoppable(self.task.launcher(self.context, self.settings)) as launcher:
+            return launcher.launch(request)
+
+
+class DQCheckOperator(DQBaseOperator):
+    """`planned` is for DQTaskGroup. It holds text from the store, so it is not a template."""
+
+    ui_color = "#d7eee5"
+
+    def __init__(
+        self,
+        *,
+        sequential: bool = False,
+        hold_back: str | None = None,
+        publish_assets: bool = False,
+        lineage_namespace: str = "spark_catalog",
+        planned: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.sequential = sequential
+        self.hold_back = hold_back
+        self.publish_assets = publish_assets
+        self.lineage_namespace = lineage_namespace
+        self.planned = planned
+        self._concluded: tuple[Report, TaskSettings] | None = None
+        self._running: TaskLauncher | None = None
+        if publish_assets:
+            self.outlets = [*self.outlets, CHECKED_TABLES]
+
+    def launcher(self, context: Context, settings: TaskSettings) -> TaskLauncher:
+        """Where this task's driver runs."""
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        states = {task_state(context, task.task_id, task.map_index) for task in self._waits_for()}
+        if states and states <= {"skipped", "upstream_failed"}:
+            raise AirflowSkipException("The levels before this one did not run.")
+        with task_work(), alerting(self, context, self.run_name):
+            settings = self.settings()
+            report = runner.run(self.request(context, settings), _OnDemand(self, context, settings))
+            return self.conclude(context, settings, report)
+
+    def request(self, context: Context, settings: TaskSettings) -> Request:
+        outcomes = [LevelOutcome.of(task, context, settings.store) for task in self._waits_for()]
+        return Request(
+            self._new_run(context, settings),
+            settings.for_choosing_rules(),
+            settings.store,
+            self.selection(context),
+            variables=settings.variables,
+            sequential=self.sequential,
+            earlier_problems=[outcome.problem for outcome in outcomes if outcome.problem],
+            held_back=failed_tables(outcomes) if settings.own.hold_back == "table" else [],
+            later_levels=self._later_levels(),
+        )
+
+    def settings(self, **overrides: str) -> TaskSettings:
+        return super().settings(**overrides, **({"hold_back": self.hold_back} if self.hold_back else {}))
+
+    @property
+    def run_name(self) -> str | None:
+        return self.planned["run_name"] if self.planned else None
+
+    def selection(self, context: Context) -> Selection:
+        selection = super().selection(context)
+        return selection.model_copy(update={"levels": (self.planned["level"],)}) if self.planned else selection
+
+    @contextmanager
+    def stoppable(self, launcher: AnyLauncher) -> Iterator[AnyLauncher]:
+        self._running = launcher
+        try:
+            yield launcher
+        finally:
+            self._running = None
+
+    def on_kill(self) -> None:
+        if self._running:
+            self._running.stop()
+
+    def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
+        from airflow_dq_provider.reports.console import next_steps, summary
+
+        is_held_back = report.run.ending is Ending.HELD_BACK
+        if report.run.error and not is_held_back:
+            report = alert_of_no_results(self, report)
+        self._concluded = report, settings
+        for error in report.run.listener_errors or ():
+            self.log.error("%s", error)
+        self.log_problems(report)
+        problems = [result.rule_id for result in report.results if result.success is False]
+        brief = {
+            "run_id": report.run_id,
+            "attempt": report.run.attempt,
+            "status": report.status.value,
+            "reference_date": report.run.reference_date.isoformat(),
+            "counts": report.counts,
+            "failed_rules": problems[:NAMED_AT_MOST],
+        }
+        if report.success:
+            if self.publish_assets:
+                publish_passed_tables(context, report.results, [report], report.run.fail_on)
+            return brief
+        context["ti"].xcom_push(key="return_value", value=brief)
+        if self.planned and is_held_back:
+            raise AirflowSkipException(report.run.error)
+        breaking = [result for result in report.results if report.run.fail_on.is_broken_by(result)]
+        named = ", ".join(result.rule_id for result in breaking[:NAMED_AT_MOST])
+        cause = report.run.error or f"{summary(report)} The task fails on: {named}"
+        raise AirflowFailException("\n".join([cause, *next_steps(breaking)]))
+
+    def log_problems(self, report: Report) -> None:
+        from airflow_dq_provider.reports.console import next_steps, render_report
+
+        for line in [*render_report(report, problems_only=True).splitlines(), *next_steps(report.results)]:
+            self.log.info("%s", line)
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> "OperatorLineage[Any, Any] | None":
+        """OpenLineage also calls this for a failed task."""
+        from airflow_dq_provider.operators.lineage import lineage_of
+
+        return lineage_of(*self._concluded, self.lineage_namespace) if self._concluded else None
+
+    def _new_run(self, context: Context, settings: TaskSettings) -> Run:
+        own: dict[str, object] = {
+            "fail_on": self.failure_rule(settings),
+            "reference_date": self.reference_time(context, settings),
+        }
+        own["source_variables"] = settings.source_labels()
+        return Run.model_validate({**dict(task_run(context, self.run_name)), **own})
+
+    def _waits_for(self) -> list[LevelTask]:
+        return PlannedLevel.model_validate(self.planned).waits_for if self.planned else []
+
+    def _later_levels(self) -> list[LaterLevel]:
+        later = set(map(LaterLevel, PlannedLevel.model_validate(self.planned).later_levels if self.planned else ()))
+        for task in self.get_flat_relatives(upstream=False) if self.get_dag() else ():
+            if isinstance(task, DQCheckOperator):
+                with suppress(ValidationError):  # It has a template, which only that task can render.
+                    its = Selection.model_validate({"levels": task.rule_level, "tables": task.tables})
+                    later |= {LaterLevel(level, table.lower()) for level in its.levels for table in its.tables or [""]}
+        return sorted(later)

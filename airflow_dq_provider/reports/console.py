@@ -1,0 +1,118 @@
+"""A report as text, for a terminal or a task's log."""
+
+from collections.abc import Iterable
+from io import StringIO
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.reports import wording
+from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
+from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import Severity
+from airflow_dq_provider.settings.settings import Settings
+
+_MAX_OBSERVED_LENGTH = 200
+_MOST_NEXT_STEPS = 20
+_MOST_ROWS = 1000
+
+
+def summary(report: Report) -> str:
+    counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
+    if muted := sum(result.muted and result.success is False for result in report.results):
+        counts += f" ({muted} muted)"
+    kind = "Trial run" if report.run.is_trial else "Run"
+    return printable(f"{kind} {report.run_id} {report.status}: {report.run.error or counts or 'no results yet'}")
+
+
+def render_report(report: Report, *, problems_only: bool = False, width: int = 120) -> str:
+    """A table of results by level, one of statistics, and the summary as its last line."""
+    is_brief = problems_only or len(report.results) > _MOST_ROWS
+    shown = [each for each in report.results if not (is_brief and each.status is Status.PASSED)]
+    rows = [
+        [str(result.rule_level), result.rule_id, result.table_name, _status(result), _finding(result)]
+        for result in sorted(_worst(shown), key=lambda result: result.rule_level)
+    ]
+    table = render_table(["Level", "Rule", "Table", "Status", "Found"], rows, width) if rows else ""
+    if len(rows) < len(shown if problems_only else report.results):
+        table += f"{len(report.results) - len(rows):,} further results are not shown. `--format json` has them all.\n"
+    stats = [_stats_row(each) for each in report.stats if each.dropped_percentage or not is_brief]
+    headings = ["Table", "Partition", "Rows", "Failed a rule", "Kept"]
+    table += f"\n{render_table(headings, stats, width)}\n" if stats else ""
+    withheld = (report.run.withheld_outputs or {}).items()
+    notes = "".join(printable(f"{name} was not published: {why}.") + "\n" for name, why in withheld)
+    return table + notes + summary(report)
+
+
+def _worst(results: list[Result]) -> list[Result]:
+    if len(results) <= _MOST_ROWS:
+        return results
+    ranked = sorted(results, key=lambda each: (each.success is not False, each.severity is not Severity.CRITICAL))
+    return ranked[:_MOST_ROWS]
+
+
+def dates(run: Run, settings: Settings) -> str:
+    zone = ZoneInfo(settings.time_zone)
+    reference = run.reference_date.astimezone(zone).strftime(settings.reference_date_format)
+    started = run.started_at.astimezone(zone).strftime(settings.execution_date_format)
+    return f"Reference date {reference}, started {started}"
+
+
+def next_steps(results: Iterable[Result], *, is_stored: bool = True) -> list[str]:
+    """For each failure, the command that fetches its rows, and its runbook."""
+    steps = []
+    for result in (result for result in results if result.success is False and not result.muted):
+        command = is_stored and wording.rows_command(result)
+        runbook = result.runbook_url and f"Runbook of {result.rule_id}: {result.runbook_url}"
+        if lines := [line for line in (command, runbook) if line]:
+            steps.append(lines)
+    return [printable(line) for lines in steps[:_MOST_NEXT_STEPS] for line in lines]
+
+
+def render_samples(samples: Iterable[Sample]) -> str:
+    return "\n".join(printable(f"{sample.rule_id}  {exact_json.dumps(sample.row_data)}") for sample in samples)
+
+
+def render_table(headings: list[str], rows: list[list[str]], width: int = 120) -> str:
+    from rich import box  # Slow to import, and a run that prints JSON has no use for it.
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    text = StringIO()
+    Console(file=text, width=width, color_system=None).print(table)
+    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
+
+
+def printable(text: str) -> str:
+    """Users' text must not move the cursor or start a log line."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
+
+
+def _status(result: Result) -> str:
+    if result.muted:
+        return f"{result.status} (muted)"
+    return result.status if result.success is not False else f"{result.status.upper()} ({result.severity})"
+
+
+def _stats_row(stats: TableStats) -> list[str]:
+    def share(count: int | None, percentage: float | None) -> str:
+        return "" if count is None else f"{count:,} ({percentage or 0:.4g}%)"
+
+    kept = share(stats.output_count, stats.output_percentage)
+    kept += ", drop threshold reached" * stats.drop_threshold_reached
+    failed = share(stats.error_count, stats.error_percentage)
+    return [stats.table_name, stats.partition_value or "", f"{stats.input_count:,}", failed, kept]
+
+
+def _finding(result: Result) -> str:
+    if result.message:
+        return wording.message(result)
+    if result.observed_value is not None:
+        return exact_json.dumps(result.observed_value)[:_MAX_OBSERVED_LENGTH]
+    if result.element_count is None:
+        return ""
+    return f"{result.unexpected_count:,} unexpected in {result.element_count:,} rows"

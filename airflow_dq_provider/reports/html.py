@@ -1,0 +1,78 @@
+"""The templates, and the reports that are one HTML file."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+
+from airflow_dq_provider.reports import charts, wording
+from airflow_dq_provider.results.health import ResultPoint, Scorecard, worst_first
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import Report
+
+_MOST_RESULTS = 5000  # About 5 MB, which a mail server still takes.
+
+
+class _Part(NamedTuple):
+    report: Report
+    shown: list[Result]
+    histories: Mapping[str, Sequence[ResultPoint]]
+
+
+def environment(*packages: str) -> Environment:
+    """With the shared templates, and those of `packages`. Each needs the variable `zone`."""
+    jinja = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __name__.rpartition(".")[0])]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    jinja.globals |= {"say": wording, "charts": charts, "pages": None}
+    jinja.filters |= {"local": _local}
+    return jinja
+
+
+def in_order(results: Sequence[Result]) -> list[Result]:
+    """Problems first, the worst at the top and the muted ones last. Then the rest, by level."""
+    problems = sorted((r for r in results if r.success is False), key=lambda r: (r.muted, worst_first(r)))
+    return problems + sorted((r for r in results if r.success is not False), key=lambda r: r.rule_level)
+
+
+def run_report(
+    reports: Sequence[Report],
+    histories_of: Callable[[list[Result]], Mapping[str, Sequence[ResultPoint]]],
+    card: Scorecard,
+) -> bytes:
+    """`histories_of` takes some results of one run. Of very many results, the worst are shown."""
+    shown = defaultdict(list)
+    for result in in_order([result for report in reports for result in report.results])[:_MOST_RESULTS]:
+        shown[result.run_id].append(result)
+    parts = []
+    for report in reports:
+        results = shown[report.run_id]
+        parts.append(_Part(report, results, histories_of(results)))
+    return _file("report.html", card, parts=parts)
+
+
+def scorecard_report(card: Scorecard) -> bytes:
+    return _file("scorecard.html", card)
+
+
+def _file(template: str, card: Scorecard, **values: Any) -> bytes:
+    text = (
+        environment().get_template(template).render(card=card, zone=card.period.zone, now=datetime.now(UTC), **values)
+    )
+    return text.encode(errors="backslashreplace")
+
+
+@pass_context
+def _local(context: Context, moment: datetime) -> str:
+    with suppress(OverflowError):  # People mute until 9999-12-31 23:59.
+        moment = moment.astimezone(context["zone"])
+    return f"{moment:%Y-%m-%d %H:%M}"

@@ -1,0 +1,121 @@
+"""Numbers, times and findings in a reader's words."""
+
+import math
+import re
+import shlex
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.results.health import ResultPoint
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS
+from airflow_dq_provider.rules.rule import table_key
+
+TRIAL = "This run is a trial. It overrode the configured data or rules, so it counts for no gate, history or overview."
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+def number(value: float | Decimal | None) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.2f}".removesuffix(".00") if 1e5 <= math.fabs(value) < 1e15 else f"{value:,.6g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def rate(percent: float | None) -> str:
+    """Rounded down, so that only no failure at all reads as 100%."""
+    return "" if percent is None else f"{math.floor(round(percent * 10, 9)) / 10:g}%"
+
+
+def share(percent: float | None) -> str:
+    return "" if percent is None else rate(percent) if percent > 99.9 else f"{Decimal(f'{percent:.3g}'):f}%"
+
+
+def duration(length: timedelta | None) -> str:
+    """In its largest unit and the next."""
+    if length is None:
+        return ""
+    seconds = round(length.total_seconds())
+    for (unit, size), (smaller, small_size) in pairwise(_UNITS):
+        if seconds >= size:
+            rest = seconds % size // small_size
+            return f"{seconds // size} {unit}" + (f" {rest} {smaller}" if rest else "")
+    return f"{seconds} s"
+
+
+def ago(moment: datetime) -> str:
+    length = datetime.now(UTC) - moment
+    if abs(length) < timedelta(minutes=1):
+        return "just now"
+    rough = " ".join(duration(abs(length)).split()[:2])
+    return f"{rough} ago" if length > timedelta() else f"in {rough}"
+
+
+def brief(value: Any, most: int = 300) -> str:
+    text = value if isinstance(value, str) and value else exact_json.dumps(value)
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def check_name(expectation_type: str) -> str:
+    return expectation_type.removeprefix("expect_").replace("_", " ")
+
+
+def part(result: Result | ResultPoint, usual_table: str | None = None) -> str:
+    """What tells a result's slice from others, besides its reference date. That is also its table, if it is unusual."""
+    is_unusual = usual_table is not None and table_key(usual_table) != table_key(result.table_name)
+    return " · ".join(filter(None, [result.table_name * is_unusual, result.source_variables, result.partition_value]))
+
+
+def observed(result: Result | ResultPoint) -> str:
+    value = result.observed_value if isinstance(result, Result) else result.metric_value
+    if value is None and result.unexpected_count is not None:
+        return f"{result.unexpected_count:,} unexpected" + (
+            f" ({share(result.unexpected_percent)})" if result.unexpected_percent else ""
+        )
+    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    return "" if value is None else number(value) if is_number else brief(value)
+
+
+def expected(result: Result | ResultPoint) -> str:
+    low, high = number(result.expected_min), number(result.expected_max)
+    kwargs = result.kwargs if isinstance(result, Result) else {}
+    above, below = kwargs.get("strict_min") is True, kwargs.get("strict_max") is True
+    if low and high and not (above or below):
+        return low if low == high else f"{low} to {high}"
+    if low or high:
+        ends = (("above" if above else "at least", low), ("below" if below else "at most", high))
+        return " and ".join(f"{word} {end}" for word, end in ends if end)
+    if isinstance(result, ResultPoint):
+        return ""
+    if result.observed_value is None and result.unexpected_count is not None:
+        mostly = kwargs.get("mostly")
+        allows = isinstance(mostly, float | Decimal) and mostly < 1
+        return f"at most {share(100 - float(mostly or 0) * 100)} unexpected" if allows else "none unexpected"
+    return brief(", ".join(f"{key} {brief(value)}" for key, value in kwargs.items())) if kwargs else ""
+
+
+def message(result: Result) -> str:
+    return (result.message or "").removeprefix(f"rule {result.rule_id!r}: ")
+
+
+def rows_command(result: Result) -> str:
+    """The command that fetches a stored failure's rows, if it has any."""
+    has_rows = result.success is False and result.unexpected_count and result.element_count
+    if not has_rows or result.expectation_type in TABLE_FAULTS.values():
+        return ""
+    ids = [result.run_id, result.rule_id]
+    end_of_options = ["--"] if any(each.startswith("-") for each in ids) else []
+    return shlex.join(["dqctl", "rows", *end_of_options, *ids])
+
+
+def is_web_address(text: str | None) -> bool:
+    return bool(re.fullmatch(r"https?://\S+", text or "", re.IGNORECASE))

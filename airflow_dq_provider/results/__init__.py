@@ -1,0 +1,1 @@
+"""Runs and their results, and what many of them say together."""

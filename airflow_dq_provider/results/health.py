@@ -1,0 +1,192 @@
+"""How rules fare over many runs: their latest state, their pass rate, and how long their failures last."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from enum import StrEnum
+from operator import attrgetter
+from statistics import median
+from typing import NamedTuple, Self
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.results.result import Result, Status
+from airflow_dq_provider.rules.rule import Severity
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Whose runs someone may see. Only those who see every DAG also see the runs that have none."""
+
+    dag_ids: frozenset[str] | None = None
+
+    def sees(self, dag_id: str | None) -> bool:
+        return self.dag_ids is None or dag_id in self.dag_ids
+
+
+EVERYONE = Audience()
+
+
+class ResultPoint(NamedTuple):
+    """The small columns of a result, of which a page reads thousands."""
+
+    run_id: str
+    rule_id: str
+    rule_level: int
+    table_name: str
+    owner: str | None
+    expectation_type: str
+    severity: str
+    status: str
+    unexpected_count: int | None
+    unexpected_percent: float
+    metric_value: float | None
+    expected_min: float | None
+    expected_max: float | None
+    reference_date: datetime
+    execution_date: datetime
+    partition_value: str | None
+    source_variables: str = ""
+    dag_id: str | None = None
+
+    @property
+    def is_bad(self) -> bool:
+        return self.status in (Status.FAILED, Status.ERROR)
+
+
+_SEVERITY_RANKS = {severity.value: rank for rank, severity in enumerate(Severity)}
+
+
+def worst_first(result: ResultPoint | Result) -> tuple[int, float, int, str]:
+    """A failure that counts no rows, such as a wrong row count, concerns the whole table."""
+    share = result.unexpected_percent if result.unexpected_count else 100
+    return _SEVERITY_RANKS.get(result.severity, 0), -share, result.rule_level, result.rule_id
+
+
+@dataclass(frozen=True)
+class Period:
+    """From `start` to the end of the last of `days`, which are those of `zone`."""
+
+    start: datetime
+    days: Sequence[date]
+    zone: ZoneInfo
+
+    @classmethod
+    def between(cls, start: datetime, end: datetime, zone: ZoneInfo) -> Self:
+        first, last = start.astimezone(zone).date(), end.astimezone(zone).date()
+        return cls(start, [first + timedelta(days=n) for n in range((last - first).days + 1)], zone)
+
+    @classmethod
+    def last_days(cls, count: int, end: datetime, zone: ZoneInfo) -> Self:
+        first = end.astimezone(zone).date() - timedelta(days=count - 1)
+        return cls.between(datetime.combine(first, time(), zone), end, zone)
+
+    @property
+    def bounds(self) -> list[datetime]:
+        """One more than there are days."""
+        return [self.start, *(datetime.combine(day + timedelta(days=1), time(), self.zone) for day in self.days)]
+
+
+class Grouping(StrEnum):
+    OWNER = "owner"
+    TABLE = "table"
+    LEVEL = "level"
+
+    @property
+    def name_of(self) -> "attrgetter[str | int | None]":
+        return attrgetter({"owner": "owner", "table": "table_name", "level": "rule_level"}[self])
+
+
+class Tally(NamedTuple):
+    """Of one day. Skipped results are not judged."""
+
+    dag_id: str | None
+    rule_level: int
+    table_name: str
+    owner: str | None
+    passed: int
+    judged: int
+
+
+@dataclass(frozen=True)
+class Incident:
+    """A rule's unbroken row of failures."""
+
+    last_failure: ResultPoint
+    duration: timedelta | None  # None while it lasts.
+
+
+@dataclass
+class Score:
+    name: str | int | None
+    passed_by_day: list[int]
+    judged_by_day: list[int]
+    durations: list[timedelta | None] = field(default_factory=list)  # Of its incidents.
+
+    @property
+    def passed(self) -> int:
+        return sum(self.passed_by_day)
+
+    @property
+    def judged(self) -> int:
+        return sum(self.judged_by_day)
+
+    @property
+    def rate(self) -> float | None:
+        return 100 * self.passed / self.judged if self.judged else None
+
+    @property
+    def recoveries(self) -> list[timedelta]:
+        return [duration for duration in self.durations if duration is not None]
+
+    @property
+    def still_open(self) -> int:
+        return self.durations.count(None)
+
+    @property
+    def mean_recovery(self) -> timedelta | None:
+        return sum(self.recoveries, timedelta()) / len(self.recoveries) if self.recoveries else None
+
+    @property
+    def median_recovery(self) -> timedelta | None:
+        return timedelta(seconds=median(map(timedelta.total_seconds, self.recoveries))) if self.recoveries else None
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    period: Period
+    by: Grouping
+    scores: list[Score]  # Worst first.
+    total: Score
+
+    @classmethod
+    def of(
+        cls, period: Period, by: Grouping, days: Sequence[Iterable[Tally]], incidents: Sequence[Incident] = ()
+    ) -> Self:
+        def blank() -> Score:
+            return Score(None, [0] * len(days), [0] * len(days))
+
+        spelt: dict[str | int | None, Score] = defaultdict(blank)
+        name_of = by.name_of
+        for day, tallies in enumerate(days):
+            for tally in tallies:
+                score = spelt[name_of(tally)]
+                score.passed_by_day[day] += tally.passed
+                score.judged_by_day[day] += tally.judged
+        for incident in incidents:
+            spelt[name_of(incident.last_failure)].durations.append(incident.duration)
+        # Runs select owners and tables without regard to case.
+        alike: dict[str | None, dict[str | int | None, Score]] = defaultdict(dict)
+        for name in sorted(spelt, key=str):
+            alike[None if name is None else str(name).lower()][name] = spelt[name]
+        scores = sorted((_summed(next(iter(its)), its) for its in alike.values()), key=lambda each: each.rate or 0)
+        return cls(period, by, scores, _summed(None, spelt or {None: blank()}))
+
+
+def _summed(name: str | int | None, scores: Mapping[str | int | None, Score]) -> Score:
+    return Score(
+        name,
+        [*map(sum, zip(*(score.passed_by_day for score in scores.values()), strict=True))],
+        [*map(sum, zip(*(score.judged_by_day for score in scores.values()), strict=True))],
+        [duration for score in scores.values() for duration in score.durations],
+    )

@@ -1,0 +1,37 @@
+"""What listeners were told."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from typing import Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from airflow_dq_provider.results.run import Run
+
+
+class Notice(BaseModel):
+    """A row of `dq_notices`: a message that was sent, or an incident, which is open until all its causes are gone."""
+
+    model_config = ConfigDict(frozen=True)
+
+    notice_key: str
+    run_id: str
+    listener: str
+    event: str
+    subject: str  # A digest of the recipients, whose addresses may be secrets.
+    is_open: bool = False
+    details: list[str] | None = None  # An incident's causes, or the rules that an alert named.
+    reference_date: datetime
+    sent_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    # Not a column: the tables, in lower case, with the partitions that were checked for the reference date.
+    partitions: frozenset[tuple[str, str]] = Field(default=frozenset(), exclude=True)
+
+
+class Notices(Protocol):
+    def sent_in(self, run_id: str) -> dict[str, list[str] | None]: ...
+
+    def open_incidents(self, listeners: Collection[str]) -> list[Notice]: ...
+
+    def save(self, notice: Notice) -> None: ...
+
+    def add_errors(self, run: Run, errors: Sequence[str]) -> None: ...

@@ -1,0 +1,155 @@
+"""A run, and its verdict."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, Any, Self
+from uuid import uuid4
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+
+from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
+from airflow_dq_provider.rules.rule import Action, Name, Severity
+
+WINDOW_RUN_ID = re.compile(r"(?P<stream>stream-[0-9a-f]{8})-\d{8}T\d{6}Z-(?P<seconds>\d+)s")
+
+UtcTime = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+
+
+class FailOn(StrEnum):
+    CRITICAL = "critical"
+    ANY = "any"
+    NEVER = "never"
+
+    @property
+    def for_the_data(self) -> "FailOn":
+        """`never` keeps a task green. It does not make the data good."""
+        return FailOn.CRITICAL if self is FailOn.NEVER else self
+
+    def is_broken_by(self, result: Result) -> bool:
+        if result.success is not False or self is FailOn.NEVER:
+            return False
+        if result.action is Action.DROP and result.status is Status.ERROR:
+            return True  # Its bad rows are still in the table, and no mute or severity was meant to allow that.
+        return not result.muted and (self is FailOn.ANY or result.severity is Severity.CRITICAL)
+
+
+class RunStatus(StrEnum):
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"  # It crashed, and has no verdict.
+
+
+class Ending(StrEnum):
+    """How a run ended, where its status does not say all that matters."""
+
+    HELD_BACK = "held_back"  # A task that it waited for did not pass, so it checked nothing.
+    LOST = "lost"  # Its process showed no sign of life. If it is alive after all, it may still store its results.
+
+
+class WithholdReason(StrEnum):
+    """Why a run leaves a table's clean output as it was."""
+
+    TRIAL = "trial"  # Or a dry run.
+    PARTIAL = "partial"
+    UNCHECKED = "unchecked"
+    NO_DELIVERY = "no_delivery"
+    EARLIER_FAILURE = "earlier_failure"
+    FAILURE = "failure"
+    ALL_DROPPED = "all_dropped"
+
+
+class Run(BaseModel):
+    """A row of `dq_runs`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    run_id: Name = Field(default_factory=lambda: f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid4().hex[:8]}")
+    attempt: int = 1
+    status: RunStatus = RunStatus.RUNNING
+    levels: tuple[int, ...] = ()
+    fail_on: FailOn = FailOn.CRITICAL
+    dag_id: str | None = None
+    dag_run_id: str | None = None
+    task_id: str | None = None
+    map_index: int | None = None
+    try_number: int | None = None
+    task_url: str | None = None  # Of the task's page in Airflow.
+    is_backfill: bool = False
+    is_trial: bool = False  # It overrides the configured data or rules, so it says nothing about the real table.
+    started_at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
+    reference_date: UtcTime = Field(default_factory=lambda fields: fields["started_at"])
+    finished_at: UtcTime | None = None
+    error: str | None = None
+    ending: Ending | None = None
+    listener_errors: tuple[str, ...] | None = None
+    withheld_outputs: dict[str, str] | None = None  # By table, why the run left its clean output as it was.
+    source_variables: dict[str, str] | None = None  # By table in lower case, from `slices.source_labels`.
+    given_tables: dict[str, str] | None = None  # The paths of `--table`.
+    settings: dict[str, Any] | None = Field(default=None, repr=False)  # Secrets are encrypted or redacted.
+
+    def ended(self, status: RunStatus, error: str | None = None, ending: Ending | None = None) -> Self:
+        fields = {"status": status, "error": error, "ending": ending, "finished_at": datetime.now(UTC)}
+        return self.model_copy(update=fields)
+
+
+def crash_cause(error: BaseException) -> str:
+    """Only our own messages are known to hold neither secrets nor cells."""
+    return str(error) if isinstance(error, DQError) else f"Stopped by {type(error).__name__}; see the run's log."
+
+
+@dataclass(frozen=True)
+class Report:
+    """A run with what it found."""
+
+    run: Run
+    results: list[Result] = field(default_factory=list)
+    stats: list[TableStats] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list, repr=False)
+    # From `validate`: by table, its passed, failed and warned rows as DataFrames.
+    rows: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    failing_rows: Sequence[Any] = field(default=(), repr=False, compare=False)  # For the listeners that send rows.
+    withheld: Mapping[str, WithholdReason] = field(default_factory=dict, compare=False)  # By table. It is not stored.
+
+    @classmethod
+    def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:
+        results = list(results)
+        if not results:
+            return cls(run.ended(RunStatus.FAILED, "The run left no results."))
+        failed = any(map(run.fail_on.is_broken_by, results))
+        run = run.model_copy(update={"levels": tuple(sorted({result.rule_level for result in results}))})
+        return cls(run.ended(RunStatus.FAILED if failed else RunStatus.PASSED), results, list(stats))
+
+    @property
+    def run_id(self) -> str:
+        return self.run.run_id
+
+    @property
+    def status(self) -> RunStatus:
+        return self.run.status
+
+    @property
+    def success(self) -> bool:
+        return self.run.status is RunStatus.PASSED
+
+    @property
+    def counts(self) -> dict[str, int]:
+        found = Counter(result.status for result in self.results)
+        return {status.value: found[status] for status in Status}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "run_id": self.run_id,
+            "status": self.status,
+            "error": self.run.error,
+            **({"is_trial": True} if self.run.is_trial else {}),
+            **({"withheld_outputs": self.run.withheld_outputs} if self.run.withheld_outputs else {}),
+            **({"listener_errors": self.run.listener_errors} if self.run.listener_errors else {}),
+            "results": [dict(vars(result)) for result in self.results],
+            "stats": [dict(vars(stats)) for stats in self.stats],
+        }

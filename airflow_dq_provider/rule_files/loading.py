@@ -1,0 +1,117 @@
+"""Reading a rule file, ours or another tool's."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from airflow_dq_provider.common import exact_json, spreadsheets
+from airflow_dq_provider.common.errors import UsageError, explain, suggest
+from airflow_dq_provider.common.exact_yaml import read_yaml
+from airflow_dq_provider.common.limits import MAX_NESTING
+from airflow_dq_provider.common.spreadsheets import read_csv, read_workbook
+from airflow_dq_provider.common.user_files import format_of, read_text, too_large
+from airflow_dq_provider.importers import great_expectations, spark_expectations, sparkdq
+from airflow_dq_provider.importers.entries import FileEntry, listed_entries
+from airflow_dq_provider.rule_files.sections import SECTION_COLUMNS, Sections, grid_sections, header_score
+from airflow_dq_provider.rules.rule import Level, Rule, TableOptions, filled_cells
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.rules.table_variables import rule_with, table_with
+
+Row = TypeVar("Row", Level, TableOptions)
+
+
+@dataclass(frozen=True)
+class RuleFile:
+    book: RuleBook
+    mistakes: list[str] = field(default_factory=list)  # In its levels and tables. A rule carries its own.
+    foreign: bool = False
+
+
+def load_rules(
+    path: str | PathLike[str], table: str | None = None, variables: Mapping[str, str] | None = None
+) -> RuleBook:
+    """Refuses only a file that cannot be read. An invalid rule comes back with its mistakes in `unreadable`.
+
+    `table` is for rules that name none, and `variables` fill `${name}` in table names and Spark Expectations' `{name}`.
+    """
+    file = read_rule_file(Path(path), table, variables or {})
+    if file.mistakes:
+        raise UsageError("\n".join(file.mistakes))
+    return file.book
+
+
+def read_rule_file(path: Path, table: str | None, variables: Mapping[str, str]) -> RuleFile:
+    origin, kind = str(path), format_of(path)
+    if kind in ("csv", "xlsx"):
+        sections = grid_sections([read_csv(path, header_score)] if kind == "csv" else read_workbook(path), origin)
+    else:
+        document = read_yaml(path) if kind == "yaml" else _read_json(path)
+        if isinstance(document, Mapping) and "expectations" in document:
+            return RuleFile(RuleBook(great_expectations.suite_rules(document, origin, table)), foreign=True)
+        sections = _document_sections(document, origin, variables)
+
+    entries = sections["rules"]
+    is_ours = not entries or any("expectation_type" in entry.fields for entry in entries)
+    if not is_ours and any("check" in entry.fields for entry in entries):
+        rules = sparkdq.config_rules(entries, origin, table)
+    elif not is_ours and any("rule_type" in entry.fields for entry in entries):
+        rules = spark_expectations.table_rules(entries, table, variables)
+    else:
+        is_ours, rules = True, [_our_rule(entry, table, kind) for entry in entries]
+    mistakes: list[str] = []
+    levels = _control_rows(Level, "rule_level", sections["levels"], mistakes)
+    tables = _control_rows(TableOptions, "table_name", sections["tables"], mistakes)
+    book = RuleBook(
+        (rule_with(variables, rule) for rule in rules), levels, (table_with(variables, row) for row in tables)
+    )
+    return RuleFile(book, mistakes, foreign=not is_ours)
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return exact_json.loads(read_text(path))
+    except RecursionError:
+        raise too_large(path, f"is nested more than {MAX_NESTING} deep", "Flatten it") from None
+    except (ValueError, ArithmeticError) as error:
+        raise UsageError(f"{path}: not valid JSON: {error}. Mend it there.") from None
+
+
+def _document_sections(document: Any, origin: str, variables: Mapping[str, str]) -> Sections:
+    if not isinstance(document, Mapping):
+        document = {"rules": document}
+    elif "product_id" in document:
+        return defaultdict(list, rules=spark_expectations.document_entries(document, origin, variables))
+    elif document.keys() == {"checks"}:
+        document = {"rules": document["checks"]}
+    if unknown := [key for key in document if key not in SECTION_COLUMNS]:
+        raise UsageError(
+            f"{origin} should be a list of rules, or a mapping with rules, levels and tables. "
+            f"It has the key {unknown[0]!r}{suggest(unknown[0], SECTION_COLUMNS)}"
+        )
+    return {name: listed_entries(document.get(name), origin, name.removesuffix("s")) for name in SECTION_COLUMNS}
+
+
+def _our_rule(entry: FileEntry, table: str | None, kind: str) -> Rule:
+    cells = filled_cells(entry.as_typed(but=["kwargs"]))
+    if kind == "csv":
+        cells = {key: spreadsheets.restored(cell) for key, cell in cells.items()}
+    return entry.rule({"table_name": table, **cells})
+
+
+def _control_rows(model: type[Row], key: str, entries: list[FileEntry], mistakes: list[str]) -> list[Row]:
+    rows: dict[object, Row] = {}
+    for entry in entries:
+        problems = list(entry.faults.values())
+        try:
+            row = model.model_validate(entry.as_typed())
+            if rows.setdefault(getattr(row, key), row) != row:
+                problems.append(f"{key} {getattr(row, key)!r} is given twice; keep one")
+        except ValidationError as error:
+            problems += explain(error, model.model_fields)
+        mistakes += [f"{entry.origin}: {problem}" for problem in problems]
+    return list(rows.values())

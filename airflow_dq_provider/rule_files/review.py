@@ -1,0 +1,77 @@
+"""Every mistake in some rule files at once, before any of their rules is stored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from airflow_dq_provider.checks.registry import problems_of
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.user_files import rule_files_in
+from airflow_dq_provider.importers.entries import with_id_prefix
+from airflow_dq_provider.reports.wording import counted
+from airflow_dq_provider.rule_files.loading import RuleFile, read_rule_file
+from airflow_dq_provider.rules.drop_rules import level_conflicts
+from airflow_dq_provider.rules.levels import check_dependencies
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rule_sets import expanded
+from airflow_dq_provider.rules.rulebook import RuleBook
+
+
+def valid_files(paths: Sequence[Path], table: str | None, variables: Mapping[str, str]) -> list[RuleFile]:
+    """A folder stands for the rule files in it."""
+    found = {given: rule_files_in(given) if given.is_dir() else [given] for given in paths}
+    files, mistakes = [], [f"{given} holds no rule file. Name another folder." for given in found if not found[given]]
+    for path in (path for its in found.values() for path in its):
+        try:
+            file = read_rule_file(path, table, variables)
+        except UsageError as error:
+            mistakes.append(str(error))
+            continue
+        files.append(file)
+        mistakes += file.mistakes
+        if not (file.book or file.book.levels or file.book.tables or file.mistakes):
+            mistakes.append(f"{path} holds no rule. Add one, or name another file.")
+    refuse_invalid(joined(files), mistakes)
+    return files
+
+
+def refuse_invalid(rules: Iterable[Rule], other_mistakes: Sequence[str] = ()) -> None:
+    mistakes = [*(line for rule in rules for line in located(rule, problems_of(rule))), *other_mistakes]
+    if mistakes:
+        raise UsageError("\n  ".join([f"{counted(len(mistakes), 'mistake')}:", *mistakes]))
+
+
+def refuse_inconsistent(book: RuleBook, sources: Iterable[str]) -> None:
+    """The mistakes that show only among all the rules."""
+    check_dependencies(book)
+    rules = expanded(book, sources, every_table=False)
+    refuse_mistakes(rules, level_conflicts(rules))
+
+
+def refuse_mistakes(rules: Iterable[Rule], by_rule_id: Mapping[str, str]) -> None:
+    mistaken = (rule for rule in rules if rule.rule_id in by_rule_id)
+    refuse_invalid((), [line for rule in mistaken for line in located(rule, [by_rule_id[rule.rule_id]])])
+
+
+def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:
+    """Other tools' ids are unique only in a table, suite or product. One that is taken gets that name in front."""
+    homes = {rule.rule_id: _home(rule) for rule in stored}
+    rules = []
+    for file in files:
+        for rule in file.book:
+            home = _home(rule)
+            first_home = homes.setdefault(rule.rule_id, home)
+            apart = [name for kind, name in home.items() if first_home.get(kind) != name]
+            rules.append(with_id_prefix(rule, apart) if file.foreign and apart else rule)
+    levels = [level for file in files for level in file.book.levels]
+    return RuleBook(rules, levels, [table for file in files for table in file.book.tables])
+
+
+def _home(rule: Rule) -> dict[str, str]:
+    labels = (tag.partition(":") for tag in rule.tags)
+    return {kind: name for kind, _, name in labels if kind in ("suite", "product")} | {"table": rule.table_name}
+
+
+def located(rule: Rule, problems: Iterable[str]) -> list[str]:
+    # An id derived from an unreadable table name tells nothing.
+    place = rule.origin if rule.rule_id.startswith("?.") else f"{rule.origin}: rule {rule.rule_id!r}"
+    return [f"{place}: {problem}" for problem in problems]

@@ -1,0 +1,50 @@
+"""A row of `dq_changes`: who changed a rule or a mute, and how."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from getpass import getuser
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.rules.rule import RULE_COLUMNS
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str
+    tool: str
+
+    @classmethod
+    def of_this_process(cls, name: str | None = None) -> Self:
+        try:
+            return cls(name or getuser(), "command line")
+        except (KeyError, OSError):  # A container's user may have no name.
+            return cls("unknown", "command line")
+
+
+class Change(BaseModel):
+    rule_id: str | None  # None for the mute of a table.
+    table_name: str | None
+    event: str  # added, edited, enabled, disabled, muted, unmuted or accepted.
+    old_values: dict[str, Any]  # Only of the columns that changed.
+    new_values: dict[str, Any]
+    changed_by: str
+    changed_in: str
+    changed_at: datetime
+
+    @property
+    def differences(self) -> list[tuple[str, Any, Any]]:
+        """Each column, or each single kwarg, with its old and its new value."""
+        old, new = _spread(self.old_values), _spread(self.new_values)
+        pairs = ((name, old.get(name), new.get(name)) for name in new | old)
+        return [(name, before, after) for name, before, after in pairs if digest(before) != digest(after)]
+
+
+def _spread(values: dict[str, Any]) -> dict[str, Any]:
+    kwargs = values.get("kwargs")
+    if not isinstance(kwargs, dict):
+        return values
+    others = {name: value for name, value in values.items() if name != "kwargs"}
+    return others | {f"kwargs.{key}" if key in RULE_COLUMNS else key: value for key, value in kwargs.items()}

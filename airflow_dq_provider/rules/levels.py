@@ -1,0 +1,82 @@
+"""The order that `dq_levels` puts levels in."""
+
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import NamedTuple
+
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.rules.rule import Level
+from airflow_dq_provider.rules.rulebook import RuleBook
+
+
+class LaterLevel(NamedTuple):
+    """A level whose task waits for the task of this run, which `dq_levels` need not know of."""
+
+    level: int
+    table: str = ""  # In lower case, if that task checks only some tables.
+
+    def __str__(self) -> str:
+        return f"{self.level}:{self.table}".removesuffix(":")
+
+    @classmethod
+    def parse(cls, text: str) -> "LaterLevel":
+        level, _, table = text.partition(":")
+        return cls(int(level), table)
+
+
+def check_dependencies(book: RuleBook) -> None:
+    """Refuse a cycle, or a dependency on a level that has no rule. Give it all the rules, not a selection."""
+    existing = {rule.rule_level for rule in book}
+    for level in book.levels:
+        if level.rule_level in existing and (absent := sorted(set(level.depends_on) - existing)):
+            raise UsageError(
+                f"Level {level.rule_level} depends on level {absent[0]}, which has no rule. "
+                "Add its rules, or take it out of depends_on."
+            )
+    waves(book)
+
+
+def dependencies(book: RuleBook) -> dict[int, set[int]]:
+    """For each level with a rule, the others with a rule that it waits for, also through levels in between."""
+    present = {rule.rule_level for rule in book}
+    return {level: present & prerequisites(book, level) for level in present}
+
+
+def prerequisites(book: RuleBook, level: int) -> set[int]:
+    """Every level that `level` waits for, directly or through others, whether or not the book has its rules."""
+    declared = {row.rule_level: row.depends_on for row in book.levels}
+    found: set[int] = set()
+    pending = {*declared.get(level, ())}
+    while pending:
+        found |= pending
+        pending = {needed for each in pending for needed in declared.get(each, ())} - found
+    return found
+
+
+def waves(book: RuleBook) -> list[list[int]]:
+    """Groups of levels that can run together, earliest first."""
+    order, present = TopologicalSorter(dependencies(book)), {rule.rule_level for rule in book}
+    try:
+        # The direct dependencies come first, so that a cycle is named as it was written.
+        TopologicalSorter({row.rule_level: present.intersection(row.depends_on) for row in book.levels}).prepare()
+        order.prepare()
+    except CycleError as error:
+        cycle: Iterable[int] = error.args[1]
+        raise UsageError(
+            f"Levels depend on each other in a cycle: {' -> '.join(map(str, cycle))}. Take one out of depends_on."
+        ) from None
+    groups = []
+    while order.is_active():
+        groups.append(sorted(order.get_ready()))
+        order.done(*groups[-1])
+    return groups
+
+
+def in_sequence(book: RuleBook) -> RuleBook:
+    """Each level also depends on the one below it."""
+    numbers = sorted({rule.rule_level for rule in book})
+    levels = {number: Level(rule_level=number) for number in numbers} | {row.rule_level: row for row in book.levels}
+    for below, number in pairwise(numbers):
+        levels[number] = levels[number].model_copy(update={"depends_on": (*levels[number].depends_on, below)})
+    return RuleBook(book, levels.values(), book.tables, book.left_out)

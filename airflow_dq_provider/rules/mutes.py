@@ -1,0 +1,31 @@
+"""A row of `dq_mutes`."""
+
+from datetime import UTC, datetime
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from airflow_dq_provider.rules.rule import ControlRow, Name, table_key
+
+
+class Mute(ControlRow):
+    rule_id: str | None = None
+    table_name: Name | None = None
+    until: datetime
+    reason: str
+    muted_by: Name | None = None
+
+    @field_validator("until")
+    @classmethod
+    def _in_utc(cls, until: datetime) -> datetime:
+        return until.astimezone(UTC) if until.tzinfo else until.replace(tzinfo=UTC)
+
+    @model_validator(mode="after")
+    def _has_a_target(self) -> Self:
+        if not (self.rule_id or self.table_name):
+            raise ValueError("give a rule_id or a table_name")
+        return self
+
+    def covers(self, rule_id: str, table_name: str) -> bool:
+        """Whatever the time: the store hands out only the mutes that have not ended."""
+        return self.rule_id in (None, rule_id) and (self.table_name or table_name).lower() == table_key(table_name)

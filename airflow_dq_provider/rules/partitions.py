@@ -1,0 +1,33 @@
+"""The part of a table that a run reads."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.common.durations import shifted
+from airflow_dq_provider.rules.rule import TableOptions
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Each field may list several, with commas: `year,month`, `%Y,%m`, `2024,01`."""
+
+    column: str
+    format: str
+    value: str
+
+    @classmethod
+    def of(cls, options: TableOptions, reference_date: datetime, time_zone: str) -> Self | None:
+        if not options.partition_column:
+            return None
+        moment = shifted(reference_date.astimezone(ZoneInfo(time_zone)), options.partition_offset)
+        return cls(options.partition_column, options.partition_format, moment.strftime(options.partition_format))
+
+    @property
+    def parts(self) -> list["Partition"]:
+        """One for each column."""
+        if "," not in self.column:
+            return [self]
+        columns = zip(self.column.split(","), self.format.split(","), self.value.split(","), strict=True)
+        return [Partition(*map(str.strip, fields)) for fields in columns]

@@ -1,0 +1,190 @@
+"""The rows of the control tables: a rule, a level, and what is known of a table."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.durations import shifted
+from airflow_dq_provider.common.errors import explain
+from airflow_dq_provider.common.limits import require_modest_kwargs
+
+MAX_NAME_LENGTH = 255
+_NOT_COLUMNS = ("origin", "unreadable")
+
+
+def table_key(table_name: str) -> str:
+    """What identifies a table. Names that differ only in letter case are one table, as they are in Spark's catalog."""
+    return table_name.lower()
+
+
+class Severity(StrEnum):
+    CRITICAL = "critical"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Action(StrEnum):
+    REPORT = "report"
+    DROP = "drop"
+
+
+class Stage(StrEnum):
+    SOURCE = "source"
+    OUTPUT = "output"
+
+
+class Scope(StrEnum):
+    PARTITION = "partition"
+    TABLE = "table"
+
+
+def _split_list(value: Any) -> Any:
+    if isinstance(value, int):
+        return [value]
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        return exact_json.loads(value)
+    return [item.strip() for item in value.replace(";", ",").split(",") if item.strip()]
+
+
+Listed = BeforeValidator(_split_list)
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+LevelNumber = Annotated[int, Field(gt=-(2**31), lt=2**31)]
+
+
+class ControlRow(BaseModel):
+    """A row as people type it: padding is dropped, and a blank or NULL cell takes its default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, row: Any) -> Any:
+        return filled_cells(row) if isinstance(row, Mapping) else row
+
+
+def filled_cells(row: Mapping[Any, Any]) -> dict[str, Any]:
+    return {
+        str(key): cell
+        for key, value in row.items()
+        if value is not None and (cell := value.strip() if isinstance(value, str) else value) != ""
+    }
+
+
+class Rule(ControlRow):
+    rule_id: str = Field(default="", max_length=MAX_NAME_LENGTH)  # A RuleBook derives one where it is empty.
+    rule_level: LevelNumber = 1
+    table_name: Name
+    column_name: Name | None = None
+    expectation_type: Annotated[Name, AnyCase]
+    kwargs: dict[str, Any] = {}
+    severity: Annotated[Severity, AnyCase] = Severity.CRITICAL
+    action: Annotated[Action, AnyCase] = Action.REPORT
+    stage: Annotated[Stage, AnyCase] = Stage.SOURCE
+    scope: Annotated[Scope, AnyCase] = Scope.PARTITION
+    enabled: bool = True
+    description: str | None = None
+    owner: Name | None = None
+    tags: Annotated[tuple[str, ...], Listed] = ()
+    runbook_url: str | None = None
+
+    # Not columns: where the rule was read, and each field that could not be read, with the reason.
+    origin: str = Field(default="", repr=False)
+    unreadable: dict[str, str] = {}
+
+    @field_validator("kwargs", mode="before")
+    @classmethod
+    def _read_kwargs(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            try:
+                value = exact_json.loads(value)
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f'not valid JSON ({error}); write an object such as {{"min_value": 0}}') from None
+        if value is not None and not isinstance(value, Mapping):
+            raise ValueError('should be an object such as {"min_value": 0}')
+        require_modest_kwargs(value or {})
+        return exact_json.plain(value or {})
+
+    @classmethod
+    def from_row(cls, row: Mapping[Any, Any], origin: str = "") -> Self:
+        """Never raises: a field that cannot be read takes its default, and is noted in `unreadable`."""
+        unreadable = {key: f"unknown key {key!r}; remove it" for key in _NOT_COLUMNS if row.get(key) not in (None, "")}
+        try:
+            return cls.model_validate({**row, "origin": origin, "unreadable": unreadable})
+        except ValidationError as error:
+            fields = (str(mistake["loc"][0]) for mistake in error.errors())
+            unreadable |= dict(zip(fields, explain(error, RULE_COLUMNS), strict=True))
+        readable = {key: value for key, value in filled_cells(row).items() if key not in unreadable}
+        placeholders = {"table_name": "?", "expectation_type": "?"}
+        return cls.model_validate({**placeholders, **readable, "origin": origin, "unreadable": unreadable})
+
+    def with_mistakes(self, by_field: Mapping[str, str]) -> Self:
+        return self.model_copy(update={"unreadable": {**self.unreadable, **by_field}})
+
+    def to_row(self) -> dict[str, Any]:
+        return {column: getattr(self, column) for column in RULE_COLUMNS}
+
+    def __eq__(self, other: object) -> bool:
+        """The same rule read from two places is equal."""
+        return isinstance(other, Rule) and (self.to_row(), self.unreadable) == (other.to_row(), other.unreadable)
+
+    def __hash__(self) -> int:
+        return hash(self.rule_id)
+
+    @property
+    def rule_set(self) -> str | None:
+        return self.table_name[1:] if self.table_name.startswith("@") else None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the rule names, in `column_name` or in its kwargs."""
+        named = [self.column_name or self.kwargs.get("column"), *map(self.kwargs.get, ("column_A", "column_B"))]
+        if isinstance(listed := self.kwargs.get("column_list"), list):
+            named += listed
+        return [name for name in named if isinstance(name, str)]
+
+
+RULE_COLUMNS = tuple(name for name in Rule.model_fields if name not in _NOT_COLUMNS)
+
+
+class Level(ControlRow):
+    rule_level: LevelNumber
+    name: Name | None = None
+    depends_on: Annotated[tuple[LevelNumber, ...], Listed] = ()
+
+
+class TableOptions(ControlRow):
+    table_name: Name  # Or a glob.
+    partition_column: Name | None = None
+    partition_format: Name = "%Y-%m-%d"
+    partition_offset: Name | None = None
+    allow_empty: bool = False
+    owner: Name | None = None
+    rule_sets: Annotated[tuple[str, ...], Listed] = ()
+
+    @property
+    def is_glob(self) -> bool:
+        return any(symbol in self.table_name for symbol in "*?[")
+
+    def matches(self, table_name: str) -> bool:
+        return fnmatchcase(table_key(table_name), table_key(self.table_name))
+
+    @field_validator("partition_offset")
+    @classmethod
+    def _is_an_offset(cls, offset: str | None) -> str | None:
+        shifted(datetime.now(UTC), offset)
+        return offset
+
+    @model_validator(mode="after")
+    def _a_format_for_each_column(self) -> Self:
+        columns = (self.partition_column or "").count(",") + 1
+        if "%" not in self.partition_format or (columns > 1 and self.partition_format.count(",") + 1 != columns):
+            raise ValueError("partition_format should be a strftime format such as %Y-%m-%d, one for each column")
+        return self

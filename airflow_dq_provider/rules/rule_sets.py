@@ -1,0 +1,97 @@
+"""From the rules as written to the rules that run: each on a real table, and with its owner."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from airflow_dq_provider.common.errors import UsageError, suggest
+from airflow_dq_provider.rules.rule import Rule, TableOptions, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook, id_on_table
+from airflow_dq_provider.rules.table_variables import rule_with, table_with, unset_variable
+
+
+def expanded(
+    book: RuleBook,
+    known_tables: Iterable[str] = (),
+    variables: Mapping[str, Any] | None = None,
+    *,
+    every_table: bool = True,
+) -> RuleBook:
+    """Without `variables`, table names stay as written. `every_table` says that no further table could be meant."""
+    book = book if variables is None else _with_variables(book, variables)
+    known_tables = list(known_tables)
+    if every_table and (idle := idle_globs(book, known_tables)):
+        raise UsageError(idle[0])
+    sets = _sets(book)
+    rules = [rule for rule in book if not rule.rule_set]
+    taken = {(table_key(rule.table_name), rule.rule_id.lower()) for rule in rules}
+    tables = _tables(book, known_tables)
+    options = {table.lower(): book.options_of(table) for table in tables}
+    for table in tables:
+        for name in dict.fromkeys(map(_set_name, options[table.lower()].rule_sets)):
+            for rule in sets[name]:
+                rule_id = id_on_table(table, rule.rule_id)
+                if (table.lower(), rule_id.lower()) not in taken:
+                    rules.append(rule.model_copy(update={"rule_id": rule_id, "table_name": table}))
+    return RuleBook((_owned(rule, options.get(table_key(rule.table_name))) for rule in rules), book.levels, book.tables)
+
+
+def idle_globs(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
+    """A message for each glob whose rule sets would run on nothing."""
+    tables = _tables(book, known_tables)
+    return [
+        f"The tables {row.table_name!r} have rule sets, but no table of that pattern is known: the catalog is not "
+        "searched. Give each a row of its own in dq_tables, or name it as a source or in the selection."
+        for row in book.tables
+        if row.rule_sets and row.is_glob and not any(map(row.matches, tables))
+    ]
+
+
+def _with_variables(book: RuleBook, variables: Mapping[str, Any]) -> RuleBook:
+    tables = [table_with(variables, row) for row in book.tables]
+    for row in tables:
+        if mistake := unset_variable(row):
+            raise UsageError(f"The table {row.table_name!r} of dq_tables: {mistake}.")
+    return RuleBook((_filled(rule, variables) if unset_variable(rule) else rule for rule in book), book.levels, tables)
+
+
+def _filled(written: Rule, variables: Mapping[str, Any]) -> Rule:
+    rule = rule_with(variables, written)
+    field = "table_name" if "${" in rule.table_name else "kwargs"
+    return rule.with_mistakes({field: f"{field}: {mistake}"}) if (mistake := unset_variable(rule)) else rule
+
+
+def _sets(book: RuleBook) -> dict[str, list[Rule]]:
+    sets = defaultdict(list)
+    for rule in book:
+        if rule.rule_set:
+            sets[_set_name(rule.rule_set)].append(rule)
+    for row in book.tables:
+        for name in map(_set_name, row.rule_sets):
+            if name not in sets:
+                raise UsageError(
+                    f"The table {row.table_name!r} lists the rule set {name!r}, which has no rules"
+                    f"{suggest(name, sets) or f'; add some with the table_name @{name}'}"
+                )
+    return sets
+
+
+def _set_name(written: str) -> str:
+    return written.removeprefix("@").strip().lower()
+
+
+def _tables(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
+    """Each once, as it is first spelt."""
+    names = [
+        *(row.table_name for row in book.tables if not row.is_glob),
+        *(rule.table_name for rule in book if not rule.rule_set and "table_name" not in rule.unreadable),
+        *known_tables,
+    ]
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(name.lower(), name)
+    return list(spellings.values())
+
+
+def _owned(rule: Rule, options: TableOptions | None) -> Rule:
+    return rule.model_copy(update={"owner": options.owner}) if options and options.owner and not rule.owner else rule

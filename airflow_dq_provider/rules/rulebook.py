@@ -1,0 +1,105 @@
+"""A set of rules, each with an id of its own, and the levels and table options that go with them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.common.limits import require_few_enough_rules
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, Severity, TableOptions, table_key
+
+_SUFFIX_ROOM = 40
+
+
+class OmittedRule(NamedTuple):
+    """What a run needs to know of a rule that its selection leaves out. It is small, as it travels to the driver."""
+
+    rule_id: str
+    table_name: str
+    rule_level: int
+    severity: Severity
+    may_drop: bool
+    shapes_output: bool
+
+
+class RuleBook(list[Rule]):
+    def __init__(
+        self,
+        rules: Iterable[Rule | Mapping[str, Any]] = (),
+        levels: Iterable[Level] = (),
+        tables: Iterable[TableOptions] = (),
+        left_out: Iterable[OmittedRule] = (),
+    ) -> None:
+        rules = list(rules)
+        require_few_enough_rules(len(rules), "The control table, with its rule sets written out,")
+        super().__init__(_with_ids([rule if isinstance(rule, Rule) else Rule.from_row(rule) for rule in rules]))
+        self.levels = list(levels)
+        self.tables = list(tables)
+        self.left_out = list(left_out)  # Of a selection: the other rules of the tables that it checks.
+
+    def options_of(self, table_name: str) -> TableOptions:
+        """The most specific row decides: the table's own, else the glob with the most fixed characters."""
+        name = table_key(table_name)
+        by_name, globs = self._options
+        found = by_name.get(name) or next((row for row in globs if row.matches(name)), None)
+        return found or TableOptions(table_name=table_name)
+
+    @cached_property
+    def _options(self) -> tuple[dict[str, TableOptions], list[TableOptions]]:
+        rows = sorted(self.tables, key=lambda row: (sum(c not in "*?" for c in row.table_name), row.table_name))
+        return {table_key(row.table_name): row for row in rows}, [row for row in reversed(rows) if row.is_glob]
+
+
+def id_on_table(table_name: str, rule_id: str) -> str:
+    """The id under which a rule of a set runs."""
+    name = f"{table_name}:{rule_id}"
+    return name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 9]}~{digest(name)}"
+
+
+def subject_id(rule: Rule) -> str:
+    """An id from what is checked, so that a new bound keeps it."""
+    parts = [rule.table_name, "+".join(rule.columns), rule.expectation_type.removeprefix("expect_")]
+    name = ".".join(filter(None, parts))
+    if len(name) > MAX_NAME_LENGTH - _SUFFIX_ROOM:
+        name = f"{name[: MAX_NAME_LENGTH - _SUFFIX_ROOM]}~{digest(name)}"
+    condition = rule.kwargs.get("row_condition")
+    return f"{name}.if_{digest(condition, 6)}" if condition else name
+
+
+_TIE_BREAKERS: tuple[Callable[[Rule], object], ...] = (
+    lambda rule: rule.kwargs,
+    lambda rule: [rule.rule_level, rule.severity, rule.action, rule.stage],
+)
+
+
+def _with_ids(rules: list[Rule]) -> list[Rule]:
+    of_sets = {rule.rule_id for rule in rules if rule.rule_set and rule.rule_id}
+    ids = [
+        id_on_table(rule.table_name, rule.rule_id)  # A table's own rule overrides that of a set.
+        if rule.rule_id in of_sets and not rule.rule_set
+        else rule.rule_id or subject_id(rule)
+        for rule in rules
+    ]
+    if len(set(ids)) == len(ids) and ids == [rule.rule_id for rule in rules]:
+        return rules  # As they are in every book that is made from another.
+    for tie_breaker in _TIE_BREAKERS:
+        uses = Counter(ids)
+        ids = [
+            f"{rule_id}.{digest(tie_breaker(rule), 6)}" if uses[rule_id] > 1 and not rule.rule_id else rule_id
+            for rule, rule_id in zip(rules, ids, strict=True)
+        ]
+    first_use: dict[str, Rule] = {}
+    named = []
+    for rule, rule_id in zip(rules, ids, strict=True):
+        unreadable, unique_id, copies = rule.unreadable, rule_id, 1
+        if rule.rule_id and rule_id in first_use:
+            where = first_use[rule_id].origin or "an earlier rule"
+            unreadable = {**unreadable, "rule_id": f"rule_id {rule_id!r} is also used by {where}; give each its own"}
+        while unique_id in first_use:
+            copies += 1
+            unique_id = f"{rule_id[: MAX_NAME_LENGTH - 8]}#{copies}"
+        first_use[unique_id] = rule
+        changes = {"rule_id": unique_id, "unreadable": unreadable}
+        named.append(rule if unique_id == rule.rule_id else rule.model_copy(update=changes))
+    return named

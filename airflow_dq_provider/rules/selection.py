@@ -1,0 +1,84 @@
+"""Which rules a run takes. Every interface selects through this one class."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import ValidationError
+
+from airflow_dq_provider.common.errors import DQError, UsageError, explain, suggest
+from airflow_dq_provider.rules.drop_rules import left_out, level_conflicts
+from airflow_dq_provider.rules.levels import check_dependencies
+from airflow_dq_provider.rules.rule import ControlRow, LevelNumber, Listed, Rule, table_key
+from airflow_dq_provider.rules.rule_sets import expanded
+from airflow_dq_provider.rules.rulebook import RuleBook
+
+
+class NothingSelectedError(DQError):
+    """Fails the run whatever `fail_on` says: nothing checked must never look like nothing wrong."""
+
+    exit_status = 1
+
+
+class Selection(ControlRow):
+    """A rule is taken if it matches one value of each list that is not empty."""
+
+    levels: Annotated[tuple[LevelNumber, ...], Listed] = ()
+    tables: Annotated[tuple[str, ...], Listed] = ()
+    rule_ids: Annotated[tuple[str, ...], Listed] = ()
+    tags: Annotated[tuple[str, ...], Listed] = ()
+    owners: Annotated[tuple[str, ...], Listed] = ()
+
+    def choose(self, written: RuleBook, sources: Iterable[str], variables: Mapping[str, object]) -> RuleBook:
+        """From all the rules as they are written. `sources` are the names of the tables in the settings."""
+        book = expanded(written, [*sources, *self.tables], variables, every_table=not self.tables)
+        chosen = self.apply(book)
+        check_dependencies(written)
+        return chosen
+
+    def apply(self, book: RuleBook) -> RuleBook:
+        """From rules that are already expanded."""
+        enabled = [rule for rule in book if rule.enabled]
+        if not enabled:
+            cause = "every rule is disabled" if book else "there are no rules"
+            raise NothingSelectedError(f"No rule selected: {cause}. Add or enable one, as with `dqctl rules import`.")
+        chosen, unknown = enabled, []
+        for column, values, values_of in self._filters():
+            known = {value for rule in enabled for value in values_of(rule)}
+            unknown += [
+                f"no enabled rule has {column} {value}{suggest(value, sorted(known))}"
+                for value in values
+                if value not in known
+            ]
+            # A rule whose level or table cannot be read might be meant for this run, so it is reported in each.
+            wanted = set(values)
+            chosen = [rule for rule in chosen if column in rule.unreadable or not wanted.isdisjoint(values_of(rule))]
+        if unknown:
+            raise NothingSelectedError(f"No rule selected: {'; '.join(unknown)}")
+        if not chosen:
+            raise NothingSelectedError(f"No rule selected: none matches all of {self}. Widen the selection.")
+        conflicts = level_conflicts(enabled)
+        chosen = [
+            rule.with_mistakes({"stage": conflicts[rule.rule_id]}) if rule.rule_id in conflicts else rule
+            for rule in chosen
+        ]
+        return RuleBook(chosen, book.levels, book.tables, left_out(enabled, chosen))
+
+    def _filters(self) -> list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]]:
+        filters: list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]] = [
+            ("rule_level", [str(level) for level in self.levels], lambda rule: [str(rule.rule_level)]),
+            ("table_name", [name.lower() for name in self.tables], lambda rule: [table_key(rule.table_name)]),
+            ("rule_id", list(self.rule_ids), lambda rule: [rule.rule_id]),
+            ("tags", [tag.lower() for tag in self.tags], lambda rule: map(str.lower, rule.tags)),
+            ("owner", [name.lower() for name in self.owners], lambda rule: [rule.owner.lower()] if rule.owner else []),
+        ]
+        return [(column, values, values_of) for column, values, values_of in filters if values]
+
+    def __str__(self) -> str:
+        return "; ".join(f"{column} {', '.join(values)}" for column, values, _ in self._filters()) or "every rule"
+
+
+def new_selection(**lists: Any) -> Selection:
+    try:
+        return Selection.model_validate(lists)
+    except ValidationError as error:
+        raise UsageError("; ".join(explain(error))) from None

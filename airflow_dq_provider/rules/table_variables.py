@@ -1,0 +1,38 @@
+"""Variables in table names: `${env}.orders`. Never from the environment, which a rule's author may not read."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_dq_provider.rules.rule import Rule, TableOptions
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_TABLE_KWARGS = ("other_table", "other_table_name")
+
+
+def rule_with(variables: Mapping[str, Any], rule: Rule) -> Rule:
+    """Variables that are not given stay as they are. The id is filled in too, as an override's holds its table."""
+    if not unset_variable(rule):
+        return rule
+    kwargs = {key: _filled(name, variables) for key, name in _other_tables(rule).items()}
+    names = {"rule_id": _filled(rule.rule_id, variables), "table_name": _filled(rule.table_name, variables)}
+    return rule.model_copy(update={**names, "kwargs": rule.kwargs | kwargs})
+
+
+def table_with(variables: Mapping[str, Any], row: TableOptions) -> TableOptions:
+    return row.model_copy(update={"table_name": _filled(row.table_name, variables)})
+
+
+def unset_variable(row: Rule | TableOptions) -> str | None:
+    """The mistake of a row that still has a variable in a table's name."""
+    others = _other_tables(row).values() if isinstance(row, Rule) else ()
+    found = _VARIABLE.search(" ".join([row.table_name, *others]))
+    return found and f"{found[0]} is not set; pass --var {found[1]}=VALUE, or give it in `variables`"
+
+
+def _other_tables(rule: Rule) -> dict[str, str]:
+    return {key: name for key in _TABLE_KWARGS if isinstance(name := rule.kwargs.get(key), str)}
+
+
+def _filled(text: str, variables: Mapping[str, Any]) -> str:
+    return _VARIABLE.sub(lambda found: str(variables.get(found[1], found[0])), text)

@@ -1,0 +1,1 @@
+"""What `dq.yaml` can say, and how it is read."""

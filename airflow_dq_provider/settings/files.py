@@ -1,0 +1,33 @@
+"""Finding and reading the settings file."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.exact_yaml import YamlMapping, read_yaml
+from airflow_dq_provider.settings.settings import SettingsDocument
+
+DEFAULT_SETTINGS_FILE = Path("dq.yaml")
+
+
+def read_settings_document(path: Path | None, variables: Collection[str] = ()) -> SettingsDocument:
+    """The given file, else ./dq.yaml, else defaults. `variables` are the names that are set, for HOCON's ${?NAME}."""
+    if path is None and not DEFAULT_SETTINGS_FILE.exists():
+        return SettingsDocument()
+    path = path or DEFAULT_SETTINGS_FILE
+    if path.suffix.lower() in (".conf", ".hocon"):
+        from airflow_dq_provider.settings.checkita import read_hocon_settings
+
+        content = read_hocon_settings(path, variables)
+    else:
+        content = _read_yaml_settings(path)
+    return SettingsDocument(content=content, folder=path.absolute().parent, origin=str(path))
+
+
+def _read_yaml_settings(path: Path) -> dict[str, Any]:
+    document = read_yaml(path)
+    if not isinstance(document, YamlMapping | None):
+        raise UsageError(f"{path} should be a mapping of settings, such as `fail_on: critical`.")
+    # Values stay text until Settings gives them a type, so that `nullValue: -9.90` reaches Spark as typed.
+    return {key: document.as_typed(key) for key in document} if document else {}

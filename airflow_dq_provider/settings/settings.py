@@ -1,0 +1,255 @@
+"""What `dq.yaml` can say."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+
+from airflow_dq_provider.common.durations import BareSeconds, Interval
+from airflow_dq_provider.common.errors import UsageError, explain
+from airflow_dq_provider.results.run import FailOn
+from airflow_dq_provider.rules.rule import AnyCase, Listed, table_key
+from airflow_dq_provider.settings.date_formats import DateFormat, TimeZone
+from airflow_dq_provider.settings.listeners import BUILT_IN, Entries, PluginEntry
+from airflow_dq_provider.settings.section import Section, SparkOption, anchored
+from airflow_dq_provider.settings.sources import REFERENCE_DATE, Output, Source
+from airflow_dq_provider.settings.streaming import StreamingSettings
+
+DEFAULT_STORE_URL = "sqlite:///dq.db"
+MAX_SAMPLE_SIZE = 10_000
+CONNECTION_PREFIX = "conn."  # ${conn.ID.FIELD} is a field of an Airflow connection.
+REDACTED = "***"
+SENSITIVE_KEY = (
+    r"passw|passphrase|pwd|secret|token|credential|authoriz|jaas|oauthbearer|user\.info|[a-z][._-]?key(?![a-z_])"
+)
+_SHORTEST_SECRET = 6
+_CHOOSING_ROWS = ("path", "table", "sql", "filter")  # Keys of a source, with its options.
+
+# The reference date is filled in when a source is opened.
+_VARIABLE = re.compile(rf"\$\{{(?!{REFERENCE_DATE}[-}}])(\w[\w-]*|conn\.[\w.-]+)\}}")
+
+
+class StoreSettings(Section):
+    url: str = Field(default=DEFAULT_STORE_URL, repr=False)
+    username: str | None = None
+    password: SecretStr | None = None
+    schema_name: str | None = Field(default=None, alias="schema")
+    auto_migrate: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, store: Any) -> Any:
+        return {"url": store} if isinstance(store, str) else store
+
+    def require_server(self) -> None:
+        if self.url.strip().lower().startswith("sqlite"):
+            raise UsageError("A driver on another machine cannot reach a SQLite store. Use PostgreSQL or MariaDB.")
+
+    def starting_at(self, folder: Path) -> Self:
+        relative = re.fullmatch(r"(sqlite[\w+]*:///)([^/:].*)", self.url)
+        return self.model_copy(update={"url": f"{relative[1]}{folder / relative[2]}"}) if relative else self
+
+
+class SampleSettings(Section):
+    """Failing rows to keep. They go to `dq_errors`, or to the folder `path` if that is given."""
+
+    enabled: bool = False
+    size: int = Field(default=100, ge=0, le=MAX_SAMPLE_SIZE)  # For each rule.
+    path: str | None = None
+
+    def starting_at(self, folder: Path) -> Self:
+        return self.model_copy(update={"path": self.path and anchored(self.path, folder)})
+
+
+Secret = Annotated[SecretStr, Field(min_length=32)]
+
+
+class EncryptionSettings(Section):
+    secret: Secret | None = None
+    old_secrets: tuple[Secret, ...] = ()  # Only to decrypt.
+    key_fields: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Listed] = ()
+    encrypt_samples: bool = True
+
+    @model_validator(mode="after")
+    def _has_a_secret_if_asked(self) -> Self:
+        if self.encrypt_samples and "encrypt_samples" in self.model_fields_set and not self.secret:
+            raise ValueError("encrypt_samples needs a secret; add one")
+        return self
+
+
+class LakeSettings(Section):
+    """Tables of the Spark catalog."""
+
+    rules_table: str | None = None
+    results_table: str | None = None
+
+
+class Settings(Section):
+    application_name: str = "dq"
+    product_id: str | None = None  # For messages. By default the application's name.
+    dq_env: str | None = None
+    store: StoreSettings | None = StoreSettings()
+    fail_on: Annotated[FailOn, AnyCase] = FailOn.CRITICAL
+    sources: dict[str, Source] = Field(default={})
+    time_zone: TimeZone = "UTC"
+    reference_date_format: DateFormat = "%Y-%m-%d"
+    execution_date_format: DateFormat = "%Y-%m-%d %H:%M:%S"
+    hold_back: Annotated[Literal["level", "table"], AnyCase] = "level"
+    timeout: Annotated[Interval, BareSeconds, Field(gt=timedelta(0), le=timedelta(days=365))] | None = None
+    drop_threshold: float | None = Field(default=None, ge=0, le=100)  # Per cent of a table's rows.
+    output_partitions: int | None = Field(default=None, ge=1)
+    samples: SampleSettings = SampleSettings()
+    lake: LakeSettings = LakeSettings()
+    case_sensitive: bool = False
+    allow_sql_queries: bool = False
+    check_modules: tuple[str, ...] = ()
+    spark_options: dict[str, SparkOption] = Field(default={}, repr=False)
+    encryption: EncryptionSettings = EncryptionSettings()
+    listeners: Entries = ()
+    allow_notifications: bool = True
+    aggregated_kafka_output: bool = False
+    streaming: Annotated[StreamingSettings, BeforeValidator(lambda given: given or {})] = StreamingSettings()
+
+    _variable_values: frozenset[str] = PrivateAttr(frozenset())
+    _source_variables: dict[str, dict[str, str]] = PrivateAttr({})
+
+    @property
+    def listener_modules(self) -> list[str]:
+        return [entry.module for entry in self.listeners if isinstance(entry, PluginEntry) and entry.module]
+
+    def secret_values(self) -> list[str]:
+        """What came from a `${NAME}`, which may be a secret under any key."""
+        return [value for value in self._variable_values if len(value) >= _SHORTEST_SECRET]
+
+    def has_secret_in(self, text: str) -> bool:
+        return any(value in text for value in self.secret_values())
+
+    def variables_of_source(self, table_name: str) -> dict[str, str]:
+        """Those that say which data the table is, also through the sources that its SQL names.
+
+        Not dates, since each day's part of a table is still that table, nor the environment, which goes by machine.
+        """
+        if not self._source_variables:
+            return {}
+        read = [name for name in self.sources if name.lower() == table_key(table_name)]
+        for name in read:
+            words = set(re.findall(r"[\w.-]+", (self.sources[name].sql or "").lower()))
+            read += [other for other in self.sources if other.lower() in words and other not in read]
+        used = (pair for name in read for pair in self._source_variables.get(name, {}).items())
+        return {name: value for name, value in used if not self._is_date(value)}
+
+    def _is_date(self, text: str) -> bool:
+        with suppress(ValueError):
+            return bool(datetime.fromisoformat(text))
+        for pattern in (self.reference_date_format, "%Y/%m/%d", "%Y-%m"):
+            with suppress(ValueError):
+                return bool(datetime.strptime(text, pattern))  # noqa: DTZ007
+        return False
+
+    def source_name(self, table_name: str) -> str | None:
+        """The key of a table under `sources`, where it may be written in another letter case."""
+        if table_name in self.sources:
+            return table_name
+        return next((name for name in self.sources if name.lower() == table_key(table_name)), None)
+
+    def with_tables(self, paths: Mapping[str, str]) -> Self:
+        """Tables given by path. One that is already a source keeps its other settings."""
+        sources = dict(self.sources)
+        for written, path in paths.items():
+            name = self.source_name(written) or written
+            earlier = sources.get(name)
+            try:
+                given = Source.model_validate(path).starting_at(Path.cwd())
+            except ValidationError as error:
+                raise UsageError(f"table {name!r}: {'; '.join(explain(error))}") from None
+            sources[name] = earlier.moved_to(given) if earlier else given
+        return self.model_copy(update={"sources": sources})
+
+
+_SECTIONS: tuple[type[Section], ...] = (
+    *(Settings, StoreSettings, SampleSettings, LakeSettings, EncryptionSettings, StreamingSettings),
+    *(Source, Output),
+    *BUILT_IN.values(),
+)
+
+
+def _choosing_variables(source: Any) -> set[str]:
+    """In the keys of a written source that choose its rows. A new password reads the same data."""
+    written = source if isinstance(source, Mapping) else {"path": source}
+    options = [text for key, text in written.get("options", {}).items() if not _is_sensitive(key)]
+    in_options = {name for name in _VARIABLE.findall(repr(options)) if not _is_sensitive(name)}
+    names = {*in_options, *_VARIABLE.findall(repr([written.get(key) for key in _CHOOSING_ROWS]))}
+    return {name for name in names if not name.startswith(CONNECTION_PREFIX)}
+
+
+def may_be_secret(name: str, value: str) -> bool:
+    """Of a variable."""
+    return len(value) >= _SHORTEST_SECRET or _is_sensitive(name)
+
+
+def _is_sensitive(name: object) -> bool:
+    return bool(re.search(SENSITIVE_KEY, str(name), re.IGNORECASE))
+
+
+class SettingsDocument(BaseModel):
+    """Settings as written, with `${NAME}` still standing for each secret, so that they can be handed to a driver."""
+
+    model_config = ConfigDict(frozen=True)
+
+    content: dict[str, Any] = Field(default={}, repr=False)
+    folder: Path = Field(default_factory=Path.cwd)
+    origin: str = "settings"
+
+    def resolve(self, given: Mapping[str, str], environment: Mapping[str, str] | None = None) -> Settings:
+        """Fill in variables, validate, and start relative paths at the document's folder."""
+        variables = {**(environment or {}), **given}
+        try:
+            settings = Settings.model_validate(self._filled(self.content, variables))
+        except ValidationError as error:
+            keys = [field.alias or name for section in _SECTIONS for name, field in section.model_fields.items()]
+            raise UsageError("\n".join(f"{self.origin}: {line}" for line in explain(error, keys))) from None
+        settings._variable_values = frozenset(variables[name] for name in self.variable_names() & variables.keys())
+        settings._source_variables = {
+            name: {variable: given[variable] for variable in used & given.keys()}
+            for name, source in self.content.get("sources", {}).items()
+            if (used := _choosing_variables(source))
+        }
+        places = {
+            "streaming": settings.streaming.starting_at(self.folder),
+            "listeners": tuple(entry.starting_at(self.folder) for entry in settings.listeners),
+            "samples": settings.samples.starting_at(self.folder),
+            "store": settings.store and settings.store.starting_at(self.folder),
+            "sources": {name: source.starting_at(self.folder) for name, source in settings.sources.items()},
+        }
+        return settings.model_copy(update=places)
+
+    def replacing(self, **keys: Any) -> Self:
+        return self.model_copy(update={"content": {**self.content, **keys}})
+
+    def variable_names(self) -> set[str]:
+        return set(_VARIABLE.findall(repr(self.content)))
+
+    def _filled(self, value: Any, variables: Mapping[str, str]) -> Any:
+        if isinstance(value, Mapping):
+            return {key: self._filled(item, variables) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._filled(item, variables) for item in value]
+        if not isinstance(value, str):
+            return value
+        if unset := [name for name in _VARIABLE.findall(value) if name not in variables]:
+            remedy = "Run it from Airflow" if unset[0].startswith(CONNECTION_PREFIX) else "Export it"
+            raise UsageError(f"{self.origin}: ${{{unset[0]}}} is not set. {remedy}, or pass --var {unset[0]}=VALUE.")
+        return _VARIABLE.sub(lambda found: variables[found[1]], value)

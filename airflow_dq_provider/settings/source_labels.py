@@ -1,0 +1,37 @@
+"""The variables of a source as a short label, by which results about different data of one table are told apart."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
+from airflow_dq_provider.settings.settings import Settings, may_be_secret
+
+if TYPE_CHECKING:
+    pass
+
+
+def source_labels(settings: Settings) -> dict[str, str] | None:
+    """For `Run.source_variables`."""
+    labels = {name.lower(): source_label(settings.variables_of_source(name)) for name in settings.sources}
+    return {name: label for name, label in labels.items() if label} or None
+
+
+def source_label(variables: Mapping[str, str]) -> str:
+    """Such as `env=prod,region=eu`. A value that may be a secret is only a digest."""
+    pairs = [f"{name}={_shown(name, value)}" for name, value in sorted(variables.items())]
+    label = ",".join(pairs)
+    if len(label) <= MAX_NAME_LENGTH:
+        return label
+    return f"{label[: MAX_NAME_LENGTH - 10].rpartition(',')[0]},#{digest(pairs)}"
+
+
+def agrees_with(label: str, variables: Mapping[str, str]) -> bool:
+    """Whether a run with these variables may have read that source. A variable that is not given may have any value."""
+    pairs = (pair.partition("=") for pair in label.split(","))
+    return all(shown == _shown(name, variables[name]) for name, _, shown in pairs if name in variables)
+
+
+def _shown(name: str, value: str) -> str:
+    return f"#{digest(value, 12)}" if may_be_secret(name, value) else quote(value, safe="")

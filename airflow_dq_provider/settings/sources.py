@@ -1,0 +1,147 @@
+"""Where a table's rows come from, and where its clean and quarantined rows go."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from airflow_dq_provider.common.durations import shifted
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.rules.rule import AnyCase, Listed
+from airflow_dq_provider.settings.section import Section, SparkOption, anchored
+
+_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".parquet": "parquet",
+    ".orc": "orc",
+    "": "parquet",
+}
+_UNSAFE_IN_A_FOLDER = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
+_COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+TABLE_FORMATS = ("delta", "iceberg", "hudi")
+KAFKA_TOPICS = ("subscribe", "subscribepattern", "assign")
+WINDOW_FOLDER = "dq_window"  # In a clean output.
+
+Columns = dict[str, Any]  # Each name with its type, in Spark's JSON.
+
+REFERENCE_DATE = "reference_date"
+
+_PLACEHOLDER = re.compile(rf"\$\{{{REFERENCE_DATE}\s*(?P<offset>[-+][^:}}]*)?(?::(?P<format>[^}}]+))?\}}")
+
+
+class _FileSettings(Section):
+    options: dict[str, SparkOption] = Field(default={}, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _format_from_extension(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            given = {"path": given}
+        if not isinstance(given, Mapping) or "format" in given or not given.get("path"):
+            return given
+        path = PurePosixPath(str(given["path"]).lower())
+        extension = (path.with_suffix("") if path.suffix in _COMPRESSIONS else path).suffix
+        if extension not in _FORMATS and "=" not in path.name:
+            raise ValueError(f"cannot tell the format of a {extension} file; name it as a source with a `format`")
+        return {**given, "format": _FORMATS.get(extension, "parquet")}
+
+
+class Output(_FileSettings):
+    """A folder that Spark writes."""
+
+    path: str = Field(min_length=1)
+    format: Annotated[str, AnyCase] = "parquet"
+
+    @property
+    def has_own_commits(self) -> bool:
+        """Whether its format keeps a log, in which replacing the rows is one commit. A move would break it."""
+        return self.format in TABLE_FORMATS
+
+    def starting_at(self, folder: Path) -> Self:
+        return self.model_copy(update={"path": anchored(self.path, folder)})
+
+
+class Source(_FileSettings):
+    """Files, a catalog table, SQL over other sources, or whatever a Spark format reads by its options."""
+
+    path: str | None = Field(default=None, min_length=1)
+    format: Annotated[str, AnyCase] | None = None
+    table: str | None = None
+    sql: str | None = None
+    declared_schema: str | None = Field(default=None, alias="schema")
+    filter: str | None = None
+    event_time: str | None = Field(default=None, min_length=1)  # For a stream: a column, or SQL.
+    key_fields: Annotated[tuple[str, ...], Listed] = ()
+    clean: Output | None = None
+    quarantine: Output | None = None
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(map(bool, (self.format, self.table, self.sql))) > 1:
+            raise ValueError("give only one of path (or format), table and sql")
+        if not self.format and (self.options or self.declared_schema):
+            raise ValueError("options and schema need a path or a format")
+        if self.format in _FORMATS.values() and not self.path:
+            raise ValueError("'path' is required; add it")
+        return self
+
+    @model_validator(mode="after")
+    def _names_a_broker_and_topics(self) -> Self:
+        given = {name.lower() for name in self.options}
+        is_named = "kafka.bootstrap.servers" in given and len(given.intersection(KAFKA_TOPICS)) == 1
+        if self.format == "kafka" and not is_named:
+            raise ValueError("options needs kafka.bootstrap.servers, and one of subscribe, subscribePattern and assign")
+        return self
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [output for output in (self.clean, self.quarantine) if output]
+
+    def starting_at(self, folder: Path) -> Self:
+        places = {
+            "path": self.path and anchored(self.path, folder),
+            "clean": self.clean and self.clean.starting_at(folder),
+            "quarantine": self.quarantine and self.quarantine.starting_at(folder),
+        }
+        return self.model_copy(update=places)
+
+    def moved_to(self, given: "Source") -> Self:
+        """The same table in other files. Its options stay if its format does."""
+        reading: dict[str, Any] = {} if given.format == self.format else {"options": {}, "declared_schema": None}
+        return self.model_copy(
+            update={"path": given.path, "format": given.format, "table": None, "sql": None} | reading
+        )
+
+
+class SourceInWindow(Source):
+    """A stream's source, for the run of one window. Times are seconds since 1970."""
+
+    start: int
+    end: int
+    spool: Path | None = None  # None once the window has been judged.
+    columns: Columns = Field(default={})
+    clean_folder: str = ""  # The window's own, in the clean output.
+
+
+def partition_folder(column: str, value: str) -> str:
+    """As Spark and Hive name it, so that a value can neither leave the folder nor be read as a glob."""
+    return "=".join(_UNSAFE_IN_A_FOLDER.sub(lambda found: f"%{ord(found[0]):02X}", part) for part in (column, value))
+
+
+def dated(text: str, reference_date: datetime, default_format: str) -> str:
+    """`reference_date` must be in the configured zone."""
+
+    def filled(found: re.Match[str]) -> str:
+        try:
+            return shifted(reference_date, found["offset"]).strftime(found["format"] or default_format)
+        except ValueError as error:
+            raise UsageError(f"{found[0]}: the offset {error}.") from None
+
+    return _PLACEHOLDER.sub(filled, text)

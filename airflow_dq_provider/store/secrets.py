@@ -1,0 +1,83 @@
+"""What of a run is kept from those who can read the store: its samples, and the secrets in its settings."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from pydantic import SecretStr
+from sqlalchemy import Connection, bindparam, select
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.results.result import Sample
+from airflow_dq_provider.settings.settings import REDACTED, SENSITIVE_KEY, EncryptionSettings, Settings
+from airflow_dq_provider.store.encryption import Cipher, is_encrypted
+from airflow_dq_provider.store.tables import dq_errors, dq_runs
+
+# user:password@host, Oracle's user/password@host, and password=... in a query or a connection string.
+_HOLDS_CREDENTIALS = re.compile(rf"[:/][^\s/@]*@|://[^\s/:]*:.*@|(?:{SENSITIVE_KEY}|\bsig)\w*\s*=", re.IGNORECASE)
+
+
+def saved_settings(settings: Settings) -> dict[str, Any]:
+    """For `dq_runs`. Each sensitive value is encrypted, or redacted where there is no secret."""
+    encryption = settings.encryption
+    sensitive_key = re.compile("|".join([SENSITIVE_KEY, *map(re.escape, encryption.key_fields)]), re.IGNORECASE)
+    hide = Cipher(encryption).encrypt if encryption.secret else lambda _: REDACTED
+
+    def saved(key: str, value: Any) -> Any:
+        if isinstance(value, SecretStr):
+            return hide(value.get_secret_value())
+        if not isinstance(value, str):
+            return value
+        is_sensitive = sensitive_key.search(key) or _HOLDS_CREDENTIALS.search(value) or settings.has_secret_in(value)
+        return hide(value) if is_sensitive or is_encrypted(value) else value
+
+    content = settings.model_dump(by_alias=True, exclude_none=True, exclude={"encryption": {"secret", "old_secrets"}})
+    return dict(exact_json.plain(_each_value(content, saved)))
+
+
+def readable_settings(saved: Mapping[str, Any], encryption: EncryptionSettings) -> dict[str, Any]:
+    cipher = Cipher(encryption)
+    return dict(_each_value(saved, lambda _, value: cipher.decrypt(value) if is_encrypted(value) else value))
+
+
+def sealed_samples(samples: list[Sample], encryption: EncryptionSettings) -> list[Sample]:
+    if not (encryption.secret and encryption.encrypt_samples):
+        return samples
+    cipher = Cipher(encryption)
+    return [sample.model_copy(update={"row_data": cipher.encrypt(sample.row_data)}) for sample in samples]
+
+
+def readable_samples(samples: Iterable[Sample], encryption: EncryptionSettings) -> list[Sample]:
+    cipher = Cipher(encryption)
+    return [
+        sample.model_copy(update={"row_data": cipher.decrypt(row)})
+        if isinstance(row := sample.row_data, str)
+        else sample
+        for sample in samples
+    ]
+
+
+def rotate_run(connection: Connection, run_id: str, cipher: Cipher) -> int:
+    """Encrypt again all that is encrypted of one run, and count the values."""
+    count = 0
+
+    def renewed(_: str, value: Any) -> Any:
+        nonlocal count
+        count += is_encrypted(value)
+        return cipher.encrypt(cipher.decrypt(value)) if is_encrypted(value) else value
+
+    this_run, its_samples = dq_runs.c.run_id == run_id, dq_errors.c.run_id == run_id
+    settings = connection.scalar(select(dq_runs.c.settings).where(this_run).with_for_update())
+    connection.execute(dq_runs.update().where(this_run), {"settings": _each_value(settings, renewed)})
+    samples = connection.execute(select(dq_errors.c.ordinal, dq_errors.c.row_data).where(its_samples))
+    if rows := [{"place": place, "row_data": renewed("", row)} for place, row in samples if is_encrypted(row)]:
+        connection.execute(dq_errors.update().where(its_samples, dq_errors.c.ordinal == bindparam("place")), rows)
+    return count
+
+
+def _each_value(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
+    if isinstance(value, Mapping):
+        return {name: _each_value(item, change, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_each_value(item, change, key) for item in value]
+    return change(key, value)

@@ -1,0 +1,88 @@
+"""One request of a user who has logged in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import parse_qs
+
+from airflow.api_fastapi.core_api.security import GetUserDep
+from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from sqlalchemy import Connection
+
+from airflow_dq_provider.rules.changes import Author
+from airflow_dq_provider.store.points import without_compiling
+from airflow_dq_provider.web.access import Rights, ad_hoc_dag_id
+from airflow_dq_provider.web.rendering import Pages, rendered
+from airflow_dq_provider.web.site import Site
+
+T = TypeVar("T")
+
+PageNumber = Annotated[int, Query(ge=1, le=10**6)]
+_MOST_FORM_BYTES = 20 * 2**20
+
+
+class _Visit:
+    def __init__(self, request: Request, user: GetUserDep) -> None:
+        self._request = request
+        self.rights = Rights(user)
+        self.author = Author(user.get_name(), "Airflow")
+        if not self.rights.may_enter:
+            raise HTTPException(403, "These pages need the right to read DAG runs. Ask an administrator of Airflow.")
+
+    @cached_property
+    def site(self) -> Site:
+        return Site()
+
+    def read(self, work: Callable[[Connection], T]) -> T:
+        def quickly(connection: Connection) -> T:
+            without_compiling(connection)
+            return work(connection)
+
+        return self.site.store.read(quickly)
+
+    def show(self, template: str, status: int = 200, **values: Any) -> Response:
+        return rendered(self._request, template, status, rights=self.rights, zone=self.site.zone, **values)
+
+    def go_to(self, page: str, **query: object) -> Response:
+        return RedirectResponse(Pages(self._request).url(page, **query), 303)
+
+
+Visit = Annotated[_Visit, Depends(_Visit)]
+
+
+def require_editor(visit: Visit) -> None:
+    if not visit.rights.may_edit:
+        raise HTTPException(403, f"Changing rules and mutes needs the right to edit the DAG {ad_hoc_dag_id()}.")
+
+
+async def _posted(request: Request) -> dict[str, str]:
+    """A field that is sent several times has its values on lines of their own."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MOST_FORM_BYTES:
+            raise HTTPException(413, "The form holds more than 20 MB. Use `dqctl rules import` for this rule.")
+    fields = parse_qs(body.decode(errors="replace"), keep_blank_values=True)
+    return {name: "\n".join(values).replace("\r\n", "\n") for name, values in fields.items()}
+
+
+Posted = Annotated[dict[str, str], Depends(_posted)]
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: Sequence[T]
+    number: int
+    has_more: bool
+
+    @classmethod
+    def of(cls, items: Sequence[T], number: int, size: int) -> "Page[T]":
+        return cls.fetched(lambda limit, offset: items[offset : offset + limit], number, size)
+
+    @classmethod
+    def fetched(cls, fetch: Callable[[int, int], Sequence[T]], number: int, size: int) -> "Page[T]":
+        """`fetch` takes a limit and an offset."""
+        items = fetch(size + 1, (number - 1) * size)
+        return cls(items[:size], number, len(items) > size)

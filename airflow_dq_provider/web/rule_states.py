@@ -1,0 +1,125 @@
+"""How every rule stands now, for one user."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.results.health import Audience, ResultPoint, worst_first
+from airflow_dq_provider.results.slices import ends, has_read_the_data, is_table_fault
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rule import Rule, table_key
+from airflow_dq_provider.rules.rule_sets import expanded
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.store.mutes import open_mutes
+from airflow_dq_provider.store.newest import as_seen_by, latest_points
+from airflow_dq_provider.store.rules import control_cells, read_rules
+
+_Read = tuple[RuleBook, RuleBook, str | None]
+_last_read: dict[tuple[object, ...], _Read] = {}  # Validating thousands of rules takes longer than the rest of a page.
+
+
+def _read(connection: Connection, sources: list[str]) -> _Read:
+    """The rules as written, as they run, and what keeps them from running."""
+    cells = (*sources, *control_cells(connection))
+    if found := _last_read.get(cells):
+        return found
+    book = read_rules(connection)
+    try:
+        found = book, expanded(book, sources, every_table=False), None
+    except UsageError as error:  # The pages are where it can be mended.
+        found = book, book, str(error)
+    _last_read.clear()
+    _last_read[cells] = found
+    return found
+
+
+class Catalogue:
+    """The rules as they are written, and as they run."""
+
+    def __init__(self, connection: Connection, sources: list[str]) -> None:
+        self.book, running, self.mistake = _read(connection, sources)
+        self.written = {rule.rule_id: rule for rule in self.book}
+        self.rules = self.written | {rule.rule_id: rule for rule in running}
+        self.mutes = sorted(open_mutes(connection).values(), key=lambda mute: mute.until)
+
+    def source_of(self, rule: Rule) -> Rule | None:
+        """The stored rule: the same one, or that of a rule set."""
+        return self.written.get(rule.rule_id) or self.written.get(rule.rule_id.removeprefix(f"{rule.table_name}:"))
+
+    def mute_of(self, rule: Rule | ResultPoint) -> Mute | None:
+        return next((mute for mute in reversed(self.mutes) if mute.covers(rule.rule_id, rule.table_name)), None)
+
+
+@dataclass(frozen=True)
+class Overdue:
+    table_name: str
+    checked_at: datetime | None
+    owner: str | None
+
+
+class Standing(Catalogue):
+    def __init__(
+        self, connection: Connection, sources: list[str], audience: Audience, rule_id: str | None = None
+    ) -> None:
+        """With `rule_id`, it knows only how that rule stands."""
+        super().__init__(connection, sources)
+        self._of_everyone = latest_points(connection, rule_id)
+        self._points = list(filter(self._stands, as_seen_by(connection, self._of_everyone, audience)))
+        # A rule that runs on several sources stands as the worst of them does.
+        self.latest = {point.rule_id: point for point in sorted(self._points, key=lambda point: point.is_bad)}
+
+    def _stands(self, point: ResultPoint) -> bool:
+        """A table's fault ends when the table is checked again, and a rule's when it has run on its new table."""
+        if is_table_fault(point):
+            return not any(ends(check, point) for check in self._checks.get(table_key(point.table_name), ()))
+        rule = self.rules.get(point.rule_id)
+        if not rule or table_key(rule.table_name) == table_key(point.table_name):
+            return True
+        checks = self._checks.get(table_key(rule.table_name), ())
+        return not any(each.rule_id == rule.rule_id and each.execution_date > point.execution_date for each in checks)
+
+    def current(self, since: datetime) -> list[ResultPoint]:
+        """The latest results that still count. A rule that the store does not have counts if it ran `since`."""
+
+        def counts(point: ResultPoint) -> bool:
+            if is_table_fault(point):
+                return table_key(point.table_name) in self._tables or point.execution_date >= since
+            rule = self.rules.get(point.rule_id)
+            return rule.enabled if rule else point.execution_date >= since
+
+        return list(filter(counts, self._points))
+
+    def failing(self, since: datetime) -> list[ResultPoint]:
+        bad = (point for point in self.current(since) if point.is_bad)
+        return sorted(bad, key=lambda point: (self.mute_of(point) is not None, worst_first(point)))
+
+    def overdue(self, stale_before: datetime, since: datetime) -> list[Overdue]:
+        """The longest unchecked first, after those that have enabled rules and were never checked."""
+        in_sight = {table_key(point.table_name): point for point in self.current(since)}
+        never = [
+            Overdue(rule.table_name, None, rule.owner)
+            for name, rule in sorted(self._tables.items())
+            if name not in self._checks and name not in in_sight and "${" not in name
+        ]
+        dates = {name: max(point.execution_date for point in checks) for name, checks in self._checks.items()}
+        return never + [
+            Overdue(point.table_name, dates.get(name), point.owner)
+            for name, point in sorted(in_sight.items(), key=lambda pair: dates.get(pair[0], since))
+            if name not in dates or dates[name] < stale_before
+        ]
+
+    @cached_property
+    def _checks(self) -> dict[str, list[ResultPoint]]:
+        """By table, the latest results that read its data."""
+        checks = defaultdict(list)
+        for point in filter(has_read_the_data, self._of_everyone):
+            checks[table_key(point.table_name)].append(point)
+        return dict(checks)
+
+    @cached_property
+    def _tables(self) -> dict[str, Rule]:
+        return {table_key(rule.table_name): rule for rule in self.rules.values() if rule.enabled and not rule.rule_set}
