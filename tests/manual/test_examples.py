@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import sys
 import tomllib
 from datetime import UTC, datetime, timedelta
@@ -15,6 +16,7 @@ import yaml
 from sqlalchemy import make_url
 
 from airflow_dq_provider import load_rules, validate
+from airflow_dq_provider.checks import registry
 from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.common.errors import StoreError
 from airflow_dq_provider.results.run import Run
@@ -138,9 +140,17 @@ def test_alerts(blocks, spark, monkeypatch):
     spark.sql("DROP DATABASE audit CASCADE")
 
 
-def test_architecture(blocks):
-    [diagram] = blocks
-    assert (ROOT / "spark_jobs" / next(word for word in diagram.split() if word.endswith(".py"))).exists()
+def test_architecture(blocks, spark):
+    _, new_check = blocks
+    paths = re.findall(r"`(\w+/[\w/.]+|\w+\.py)`", PAGES["architecture"].read_text())
+    assert [
+        path for path in paths if not ((ROOT / path).exists() or (ROOT / "airflow_dq_provider" / path).exists())
+    ] == []
+    registered_checks()
+    with patch.dict(registry._configs):
+        python(new_check, __name__="example")
+        evens = rule("t", "expect_column_values_to_be_multiples", kwargs={"of": 2})
+        assert validate([evens], {"t": spark.range(5)}).results[0].unexpected_count == 2
 
 
 def test_cde(blocks, monkeypatch):
