@@ -1,1 +1,1 @@
-"""Opening a source as a frame, as its writer meant it."""
+"""Opening a source as a DataFrame, without the silent changes that Spark's default readers make to some values."""

@@ -42,41 +42,46 @@ def read_columnar(spark: SparkSession, source: Source, *, case_sensitive: bool) 
 
 
 def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
+    """Read the files in one load if Spark can merge their schemas, and otherwise in one load for each set of types."""
     options = {key: value for key, value in source.options.items() if key.lower() != "mergeschema"}
     source = source.model_copy(update={"options": options})
     frame = _load(spark, source, source.declared_schema or known_schema(spark, source))
-    urls = data_files(spark, source, frame)
-    alike = None if source.declared_schema else alike_here(spark, source, urls)
-    is_uniform = alike is not None and len(alike) < 2
+    urls = data_files(spark, source, frame.inputFiles())
+    file_groups = None if source.declared_schema else alike_here(spark, source, urls)
+    is_uniform = file_groups is not None and len(file_groups) < 2
 
     @cache
-    def stored() -> list[FileSchema]:
-        groups = alike or alike_here(spark, source, urls) or alike_by_spark(spark, source, urls)
+    def stored_schemas() -> list[FileSchema]:
+        groups = file_groups or alike_here(spark, source, urls) or alike_by_spark(spark, source, urls)
         return schemas_of(spark, source, groups)
 
-    whole = frame.schema if is_uniform or source.declared_schema else None if alike else _merged_by_spark(spark, source)
+    table_schema: StructType | None  # None if the files must be read in parts, each in its own types.
+    if is_uniform or source.declared_schema:
+        table_schema = frame.schema
+    else:
+        table_schema = None if file_groups else _merged_by_spark(spark, source)
 
     def read(as_text: Collection[str]) -> Reading:
-        if whole is None:
-            parts = [replace(each, schema=StructType(with_text(each.schema, as_text))) for each in stored()]
+        if table_schema is None:
+            parts = [replace(each, schema=StructType(with_text(each.schema, as_text))) for each in stored_schemas()]
             return _read_in_parts(spark, source, parts, folded)
-        schema = StructType(with_text(whole, as_text))
-        # Over Spark Connect, a read with no schema would work one out again for each query.
+        schema = StructType(with_text(table_schema, as_text))
+        # Over Spark Connect, a frame that was loaded with no schema infers one again for each query.
         is_ready = schema == frame.schema and not is_connect(spark)
         return Reading(frame if is_ready else _load(spark, source, schema), source.format, True)
 
     reading = with_wall_clocks(source, urls, read) if source.format == "orc" else read(())
 
     def file_schemas(_: Detail) -> list[FileSchema]:
-        if is_uniform and whole:
-            return [FileSchema(files, whole) for files in alike or ()]
+        if is_uniform and table_schema:
+            return [FileSchema(files, table_schema) for files in file_groups or ()]
         common = {folded(field.name): field for field in reading.frame.schema}
         from_folders = [common[folded(name)] for name in listing(spark, source).columns[1:]]
 
         def typed(field: StructField) -> StructField:
             return common.get(folded(field.name), field) if field.dataType == NullType() else field
 
-        return [replace(each, schema=with_folders(map(typed, each.schema), from_folders)) for each in stored()]
+        return [replace(each, schema=with_folders(map(typed, each.schema), from_folders)) for each in stored_schemas()]
 
     return replace(reading, file_schemas=file_schemas)
 
@@ -86,7 +91,7 @@ def _load(spark: SparkSession, source: Source, schema: StructType | str | None, 
 
 
 def _merged_by_spark(spark: SparkSession, source: Source) -> StructType | None:
-    """In one job, which reads only footers. None if the files disagree on a type."""
+    """The schema that Spark merges from the footers of all files, in one job. None if they disagree on a type."""
     try:
         return _load(spark, source, None, mergeSchema="true").schema
     except Exception as error:
@@ -96,7 +101,10 @@ def _merged_by_spark(spark: SparkSession, source: Source) -> StructType | None:
 
 
 def _read_in_parts(spark: SparkSession, source: Source, stored: Sequence[FileSchema], folded: Folding) -> Reading:
-    """Each file in its own types, and then cast. Spark's readers refuse most other types, or make nulls of them."""
+    """Read each file in the types that it stores, cast those to the table's types, and unite the results.
+
+    Asked for another type than a file stores, Spark's readers mostly fail or give nulls.
+    """
     columns = merged_fields([each.schema for each in stored], folded)
     mixed = {field.name: _disagreement(field.name, stored, folded) for field, is_sound in columns if not is_sound}
     if mixed and source.outputs:
@@ -109,18 +117,20 @@ def _read_in_parts(spark: SparkSession, source: Source, stored: Sequence[FileSch
     for schema, urls in files_read_as.items():
         typed = StructType([field for field in cast(StructType, schema) if field.dataType != NullType()])
         part = rows_from(_load(spark, source, typed), urls, every_file)
-        found = {field.name: field.dataType for field in part.schema}
-        own = [_as_common(field, found.pop(field.name, None)) for field in common]
-        parts.append(part.select(*own, *map(quoted, found)))  # The rest are named by folders.
+        part_types = {field.name: field.dataType for field in part.schema}
+        stored_columns = [_as_common(field, part_types.pop(field.name, None)) for field in common]
+        # The columns left in `part_types` come from the names of partition folders.
+        parts.append(part.select(*stored_columns, *map(quoted, part_types)))
     return Reading(reduce(lambda a, b: a.union(b), parts), source.format, True, mixed_columns=mixed)
 
 
-def _as_common(field: StructField, found: DataType | None) -> Column:
-    column = F.lit(None) if found is None else F.col(quoted(field.name))
-    return column if found == field.dataType else column.cast(field.dataType).alias(field.name)
+def _as_common(field: StructField, stored_type: DataType | None) -> Column:
+    column = F.lit(None) if stored_type is None else F.col(quoted(field.name))
+    return column if stored_type == field.dataType else column.cast(field.dataType).alias(field.name)
 
 
 def _disagreement(name: str, stored: Sequence[FileSchema], folded: Folding) -> str:
+    """The error message for a column whose files store types that have nothing in common."""
     kinds = {
         field.dataType.simpleString(): unquote(each.files[0])
         for each in reversed(stored)

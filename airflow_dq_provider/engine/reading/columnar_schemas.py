@@ -1,4 +1,7 @@
-"""The schema of each Parquet or ORC file. Asking Spark for one takes a job, so like files are grouped first."""
+"""Finding the schema of each Parquet or ORC file.
+
+Spark needs a job for each file that it is asked about, so files are first grouped by their footers.
+"""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -30,12 +33,16 @@ _FOOTER_LENGTH = "CAST(conv(hex(concat({})), 16, 10) AS INT)".format(
     ", ".join(f"substring(content, -{place}, 1)" for place in range(5, 9))
 )
 _FOOTER = Sql(f"decode(substring(content, -8 - {_FOOTER_LENGTH}), 'ISO-8859-1')")
-# The footer is Thrift, and starts with the schema. The first bytes 00 16 end the schema and begin the count of rows.
+# A Parquet footer is encoded in Thrift, and starts with the schema. The first occurrence of the bytes 00 16 ends the
+# schema and begins the count of rows.
 _SCHEMA_BYTES = sql("substring_index({}, {}, 1)", _FOOTER, "\x00\x16")
 
 
 def alike_here(spark: SparkSession, source: Source, urls: Sequence[str]) -> list[tuple[str, ...]] | None:
-    """The files that surely have the same schema. None unless their footers can be read without Spark."""
+    """Group the files that surely have the same schema, by reading their footers with pyarrow.
+
+    None if there are several files and this process cannot open them, or has no pyarrow.
+    """
     if len(urls) < 2:
         return [tuple(urls)] if urls else []
     if not (HAS_PYARROW and (files := on_this_machine(spark, urls))):
@@ -44,6 +51,7 @@ def alike_here(spark: SparkSession, source: Source, urls: Sequence[str]) -> list
 
 
 def alike_by_spark(spark: SparkSession, source: Source, urls: Sequence[str]) -> list[tuple[str, ...]]:
+    """Group small Parquet files by a hash of the schema in their footers, in one job. Any other file stays alone."""
     keys = {url: url for url in urls}
     if source.format == "parquet" and len(urls) > _FEW_FILES:
         small = whole_files(spark, source).where(f"length <= {_SMALL_BYTES}")
@@ -53,7 +61,7 @@ def alike_by_spark(spark: SparkSession, source: Source, urls: Sequence[str]) -> 
 
 
 def schemas_of(spark: SparkSession, source: Source, groups: Sequence[tuple[str, ...]]) -> list[FileSchema]:
-    """Without the columns that folders name."""
+    """Each distinct schema with its files, without partition columns. Spark is asked about one file of each group."""
     found = side_by_side(spark, partial(_schema_of, spark, source), [files[0] for files in groups])
     by_url = {url: schema for files, schema in zip(groups, found, strict=True) if schema for url in files}
     keys = {id(schema): schema.json() for schema in found if schema}
@@ -64,6 +72,7 @@ def schemas_of(spark: SparkSession, source: Source, groups: Sequence[tuple[str, 
 
 
 def _schema_of(spark: SparkSession, source: Source, url: str) -> StructType | None:
+    """The schema of one file. None for an ORC file that has no schema, or for a corrupt file that is to be ignored."""
     options = {key: value for key, value in source.options.items() if key.lower() != "basepath"}
     try:
         return spark.read.load(path_of(url), source.format, **options).schema
@@ -74,21 +83,30 @@ def _schema_of(spark: SparkSession, source: Source, url: str) -> StructType | No
         raise
 
 
-def _with_untyped_nulls(spark: SparkSession, source: Source, own: FileSchema, all_: Sequence[FileSchema]) -> FileSchema:
-    """pandas gives a column of nulls alone no type, and Spark reads that as INT. It takes the other files' type."""
-    others = {field.name for each in all_ for field in each.schema if field.dataType != IntegerType()}
-    doubtful = [field for field in own.schema if field.dataType == IntegerType() and field.name in others]
+def _with_untyped_nulls(
+    spark: SparkSession, source: Source, file_schema: FileSchema, all_schemas: Sequence[FileSchema]
+) -> FileSchema:
+    """Give NullType to each INT column that holds only nulls in these files and has another type in other files.
+
+    pandas writes a column of nulls with no type, and Spark reads that as INT. As NullType, the column takes the other
+    files' type when the schemas are merged.
+    """
+    not_int_somewhere = {field.name for each in all_schemas for field in each.schema if field.dataType != IntegerType()}
+    doubtful = [
+        field for field in file_schema.schema if field.dataType == IntegerType() and field.name in not_int_somewhere
+    ]
     if not doubtful:
-        return own
+        return file_schema
     whole = spark.read.load(source.path, source.format, StructType(doubtful), **source.options)
-    rows = rows_from(whole, own.files, [url for each in all_ for url in each.files])
+    rows = rows_from(whole, file_schema.files, [url for each in all_schemas for url in each.files])
     counts = rows.agg(*(F.count(quoted(field.name)) for field in doubtful)).collect()[0]
     untyped = {field.name for field, count in zip(doubtful, counts, strict=True) if not count}
-    fields = [StructField(field.name, NullType()) if field.name in untyped else field for field in own.schema]
-    return FileSchema(own.files, StructType(fields))
+    fields = [StructField(field.name, NullType()) if field.name in untyped else field for field in file_schema.schema]
+    return FileSchema(file_schema.files, StructType(fields))
 
 
 def _schema_key(file: Path, file_format: str) -> Hashable:
+    """A value that two local files share only if they have the same schema."""
     import pyarrow
     from pyarrow import orc, parquet
 
@@ -97,6 +115,6 @@ def _schema_key(file: Path, file_format: str) -> Hashable:
             return orc.ORCFile(file).schema.serialize().hex(), None
         footer = parquet.read_metadata(file)
     except (pyarrow.ArrowException, OSError):
-        return file  # Spark is asked about it, and says what is wrong.
-    # The first line of the schema's text is the Python object's address.
+        return file  # An unreadable file gets a group of its own, so that Spark opens it and reports the fault.
+    # The first line of pyarrow's text for a schema is dropped, because it holds the Python object's address.
     return str(footer.schema).partition("\n")[2], (footer.metadata or {}).get(WRITTEN_BY_SPARK)

@@ -1,4 +1,4 @@
-"""Reading CSV as people save it: its types, and a mark on each record that is not what it seems."""
+"""Reading a CSV source: typing its columns, and marking its malformed records, even those that Spark accepts."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -42,20 +42,25 @@ _HEADER_AGAIN_REMEDY = "remove the header that is repeated among the records, or
 def read_delimited(
     spark: SparkSession, source: Source, text_columns: Collection[str], *, streaming: bool = False
 ) -> Reading:
-    """`text_columns` are also given as the file spells them, if their types are guessed."""
+    """Open a CSV source.
+
+    If a type is guessed for one of `text_columns` (given in lower case), the frame also has that column's original
+    text, in a hidden column.
+    """
     lines, from_folders = lines_of(spark, source)
-    urls = sorted(lines.inputFiles()) if streaming else data_files(spark, source, lines)
+    listed_urls = lines.inputFiles()
+    urls = sorted(listed_urls) if streaming else data_files(spark, source, listed_urls)
     files = opened(spark, source, urls, from_folders, streaming=streaming)
     if not files:
         return blank_file(spark, source)
-    given, local = lower_keys(source.options), () if streaming else layout.local_files(lines)
-    if len(files.parts) == 1 and csv_splits.may_split(spark, local, given, files.separator):
+    user_options, local = lower_keys(source.options), () if streaming else layout.local_files(spark, listed_urls)
+    if len(files.parts) == 1 and csv_splits.may_split(spark, local, user_options, files.separator):
         files = files.line_by_line()
     guess = cache(partial(_guesses, files, is_small=layout.are_small(local)))
     if source.declared_schema:
-        reading = _read_declared(files, parsed_schema(spark, source.declared_schema).fields, given, guess)
+        reading = _read_declared(files, parsed_schema(spark, source.declared_schema).fields, user_options, guess)
     else:
-        reading = _read_guessed(files, guess(), text_columns, given)
+        reading = _read_guessed(files, guess(), text_columns, user_options)
     remedies = {
         **reading.remedies,
         _ENDINGS_REMEDY: raw_record_has(r'^[^"]*\S\r[^"]*\S|^[^"]*\S\n[^"]*\S'),
@@ -70,59 +75,74 @@ def read_delimited(
 
 
 def _read_declared(
-    files: CsvFiles, declared: list[StructField], given: Mapping[str, str], guess: csv_schemas.Guessing
+    files: CsvFiles, declared: list[StructField], user_options: Mapping[str, str], guess: csv_schemas.Guessing
 ) -> Reading:
+    """Read the files in the types of the source's declared schema."""
     by_name = {field.name.lower(): field for field in declared}
     files = replace(files, from_folders=[by_name.get(field.name.lower(), field) for field in files.from_folders])
-    own = fields = [field for field in declared if field not in files.from_folders]
+    stored_fields = fields = [field for field in declared if field not in files.from_folders]
     if files.has_header:
-        fields = csv_header.in_order_of(files.names, own, is_surely_a_header="header" in given)
+        fields = csv_header.in_order_of(files.names, stored_fields, is_surely_a_header="header" in user_options)
+
+    # Decimals are read as text and cast, because Spark's reader drops their commas, so that 1,5 is 15.
+    decimals = [
+        field.name
+        for field in stored_fields
+        if isinstance(field.dataType, DecimalType) and "locale" not in files.options
+    ]
 
     def converted(field: StructField) -> Sql:
-        # Spark's reader drops the commas of a decimal, so that 1,5 is 15.
-        is_cast = isinstance(field.dataType, DecimalType) and "locale" not in files.options
-        return (
-            _cast(_cell(field), field.dataType) if is_cast else parsed_cell(_cell(field), field.dataType, files.options)
-        )
+        if field.name in decimals:
+            return _cast(_cell(field), field.dataType)
+        return parsed_cell(_cell(field), field.dataType, files.options)
 
-    last = () if "mode" in given else files.ending_lines(fields)  # With that option, Spark handles what is malformed.
-    typed = {field.name: converted(field) for field in own if field.dataType != _TEXT}
-    decimals = [
-        field.name for field in own if isinstance(field.dataType, DecimalType) and "locale" not in files.options
-    ]
-    cells = {name: value for name, value in typed.items() if name in decimals or name in last}
+    # If the source sets the option `mode`, Spark parses the last column too, and handles its malformed cells.
+    last_columns = () if "mode" in user_options else files.ending_lines(fields)
+    typed = {field.name: converted(field) for field in stored_fields if field.dataType != _TEXT}
+    read_as_text = {name: value for name, value in typed.items() if name in decimals or name in last_columns}
     unparsed = {name: all_of(present(Sql(quoted(name))), is_null(value)) for name, value in typed.items()}
-    texts = [field.name for field in own if field.dataType == _TEXT]
-    is_flawed = any_of(*(unparsed[name] for name in cells), _is_undecoded(files, texts))
+    texts = [field.name for field in stored_fields if field.dataType == _TEXT]
+    is_flawed = any_of(*(unparsed[name] for name in read_as_text), _is_undecoded(files, texts))
     names = [field.name for field in declared] + [field.name for field in files.from_folders if field not in declared]
-    columns = [F.expr(cells[name].text).alias(name) if name in cells else F.col(quoted(name)) for name in names]
-    reading = _marked(files, fields, cells, columns, is_flawed, given)
+    columns = [
+        F.expr(read_as_text[name].text).alias(name) if name in read_as_text else F.col(quoted(name)) for name in names
+    ]
+    reading = _marked(files, fields, read_as_text, columns, is_flawed, user_options)
     comma = r'"[^"]*\d,\d[^"]*"' if files.separator == "," else r"\d,\d"
     reading = replace(
         reading,
-        malformed=is_malformed(field.name for field in own),  # Spark tries only the cells that a query uses.
+        # The test names every column, because Spark parses only the cells that a query uses.
+        malformed=is_malformed(field.name for field in stored_fields),
         remedies={**reading.remedies, COMMA_REMEDY: raw_record_has(comma) if decimals else FALSE},
         searches=search_for_skipped(fields, files.options, lambda schema: files.read(schema.fields)),
     )
-    return replace(reading, file_schemas=partial(csv_schemas.declared, files, fields, own, unparsed, reading, guess))
+    return replace(
+        reading, file_schemas=partial(csv_schemas.declared, files, fields, stored_fields, unparsed, reading, guess)
+    )
 
 
 def _read_guessed(
-    files: CsvFiles, guessed: Mapping[str, Guess], text_columns: Collection[str], given: Mapping[str, str]
+    files: CsvFiles, guessed: Mapping[str, Guess], text_columns: Collection[str], user_options: Mapping[str, str]
 ) -> Reading:
+    """Read the files in the types that were guessed from their cells."""
     fields = [known_as(name, guess.type, guess.known_as) for name, guess in guessed.items()]
     typed = [field for field in fields if field.dataType != _TEXT]
-    twins = [field.name for field in typed if field.name.lower() in text_columns or guessed[field.name].is_untidy]
-    kept = {field.name: field for field in typed if field.name in {*twins, *files.ending_lines(fields)}}
-    as_written = {name: f"{HIDDEN_PREFIX}text_{place}" for place, name in enumerate(twins)}
+    with_original_text = [
+        field.name for field in typed if field.name.lower() in text_columns or guessed[field.name].is_untidy
+    ]
+    read_as_text = {
+        field.name: field for field in typed if field.name in {*with_original_text, *files.ending_lines(fields)}
+    }
+    as_written = {name: f"{HIDDEN_PREFIX}text_{place}" for place, name in enumerate(with_original_text)}
     columns = {name: F.col(quoted(name)) for name in [*guessed, *(field.name for field in files.from_folders)]}
-    columns |= {name: _typed(field, guessed[name], files.options) for name, field in kept.items()}
+    columns |= {name: _typed(field, guessed[name], files.options) for name, field in read_as_text.items()}
     columns |= {twin: F.col(quoted(name)).alias(twin) for name, twin in as_written.items()}
     doubtful = [name for name, guess in guessed.items() if guess.type == _TEXT and guess.may_be_undecoded]
     by_spark = [field for field in fields if guessed[field.name].is_sparks]
     return replace(
-        _marked(files, fields, kept, list(columns.values()), _is_undecoded(files, doubtful), given),
-        malformed=is_malformed([as_written.get(fields[0].name, fields[0].name)]),  # Guessed types fit every cell.
+        _marked(files, fields, read_as_text, list(columns.values()), _is_undecoded(files, doubtful), user_options),
+        # Guessed types fit every cell, so the test for malformed records need name only one column.
+        malformed=is_malformed([as_written.get(fields[0].name, fields[0].name)]),
         as_written=as_written,
         missing_column_hint=f"; correct the name, {csv_header.REMEDY}" if files.has_header else "",
         searches=search_for_skipped(by_spark, files.options, lambda _: files.read(with_text(fields, guessed))),
@@ -134,19 +154,20 @@ def _guesses(files: CsvFiles, *, is_small: bool) -> dict[str, Guess]:
     if files.options["inferschema"] != "true":
         return dict.fromkeys(files.names, Guess(_TEXT))
     rows, cells = csv_schemas.text_of(files)
-    if is_small:  # One job, no shuffle.
+    if is_small:  # A small source is guessed in one job, with no shuffle.
         found = [*map(guess_from, kinds_in(rows.coalesce(1), cells, files.zone).values())]
     else:
         found = [*csv_types.guesses(rows, cells, files.zone).values()]
-    if spelled := {name for option in files.options for name in SPELLED_BY.get(option, ())}:
+    if formatted_types := {name for option in files.options for name in SPELLED_BY.get(option, ())}:
         if len(files.parts) > 1:
             raise RuleError("its files' headers differ, so Spark cannot guess types by your formats; give it a schema")
-        sparks = files.spark.read.load(files.path, "csv", **(files.options | {"enforceschema": "true"})).schema
+        spark_schema = files.spark.read.load(files.path, "csv", **(files.options | {"enforceschema": "true"})).schema
         found = [
-            replace(ours, type=theirs.dataType, public_type=None, is_sparks=True)
-            if spelled & {ours.known_as.typeName(), theirs.dataType.typeName()} and theirs.dataType != ours.public_type
-            else ours
-            for ours, theirs in zip(found, sparks, strict=False)
+            replace(our_guess, type=spark_field.dataType, public_type=None, is_sparks=True)
+            if formatted_types & {our_guess.known_as.typeName(), spark_field.dataType.typeName()}
+            and spark_field.dataType != our_guess.public_type
+            else our_guess
+            for our_guess, spark_field in zip(found, spark_schema, strict=False)
         ]
     return dict(zip(files.names, found, strict=True))
 
@@ -157,15 +178,22 @@ def _marked(
     as_text: Collection[str],
     columns: Sequence[Column],
     is_flawed: Sql,
-    given: Mapping[str, str],
+    user_options: Mapping[str, str],
 ) -> Reading:
-    """The columns, with Spark's mark and ours on the records that Spark took though it should not have."""
+    """Select `columns`, and mark as malformed the records that Spark rejects and those that it wrongly accepts.
+
+    Spark wrongly accepts a record for which `is_flawed` is true, a repeated header, and a record in which a stray quote
+    has taken in other records. The fields named in `as_text` are read as text.
+    """
     texts = {field.name: _cell(field) for field in fields if field.dataType == _TEXT}
     is_multiline = files.options["multiline"] == "true"
-    # One column of text may well hold its own name, and a header in another order changes what the later cells mean.
+    # A repeated header is marked where dropping it is unsafe: a lone text column may hold its own name as a value, and
+    # a header in another order changes what the cells after it mean.
     is_header = _has_the_names(files, texts) if files.has_header and len(texts) == len(fields) else FALSE
     runs_on = (
-        csv_quotes.runs_over_records(fields, files.separator) if is_multiline and "multiline" not in given else FALSE
+        csv_quotes.runs_over_records(fields, files.separator)
+        if is_multiline and "multiline" not in user_options
+        else FALSE
     )
     frame = files.read(with_text(fields, as_text), with_repeated_headers=len(fields) == len(texts) == 1)
     as_csv = sql("to_csv(struct({}), map('sep', {}, 'escape', {}))", listed(map(_cell, fields)), files.separator, '"')
@@ -175,7 +203,7 @@ def _marked(
         if is_flawed is FALSE
         else sql(f"coalesce({RAW_RECORD}, IF({{}}, {{}}, NULL))", is_flawed, as_csv)
     )
-    # These are columns, as a declared schema may leave out the cells that they test.
+    # These tests become hidden columns now, because a declared schema may leave out the cells that they read.
     hidden = {RAW_RECORD: mark}
     if is_multiline:
         hidden[_SUSPECT] = csv_quotes.may_hide_records(
@@ -197,6 +225,7 @@ def _marked(
 
 
 def _has_the_names(files: CsvFiles, cells: Mapping[str, Sql]) -> Sql:
+    """SQL that is true for a record whose cells are the header's names, in any order."""
     first, names = next(iter(cells.values())), listed(files.names)
     in_any_order = sql("sort_array(array({})) = sort_array(array({}))", listed(cells.values()), names)
     return all_of(sql("{} IN ({})", first, names), in_any_order)
@@ -211,13 +240,18 @@ def _cast(text: Sql, kind: DataType) -> Sql:
 
 
 def _typed(field: StructField, guess: Guess, options: Mapping[str, str]) -> Column:
-    """Our own guess was made by casting, which is quicker than the reader's way. A cast knows no option timeZone."""
+    """Convert a column that was read as text to its guessed type.
+
+    A cast is quicker than the CSV parser, and is how our own guess was made. The parser is used for the types that
+    Spark guessed, and for timestamps, because a cast ignores the option timeZone.
+    """
     text, is_cast = sql("trim({})", _cell(field)), not guess.is_sparks and guess.type != TimestampType()
     value = _cast(text, guess.type) if is_cast else parsed_cell(text, guess.type, options)
     return F.expr(value.text).alias(field.name, metadata=field.metadata)
 
 
 def _is_undecoded(files: CsvFiles, texts: Collection[str]) -> Sql:
+    """SQL that is true for a record with bytes that are not UTF-8. Never true if the source names its encoding."""
     if "encoding" in files.options or "charset" in files.options:
         return FALSE
     return any_of(*(sql("contains({}, {})", Sql(quoted(name)), UNDECODED) for name in texts))

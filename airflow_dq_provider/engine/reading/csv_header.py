@@ -1,4 +1,4 @@
-"""A CSV's first line: what it says of the file's separator, padding and line endings, and of its columns."""
+"""Reading a CSV file's first line, to learn the file's separator, padding, line endings and column names."""
 
 import re
 from collections import Counter
@@ -26,14 +26,17 @@ _LONGEST_LINE = 2**16
 def first_lines(
     spark: SparkSession, source: Source, urls: Sequence[str], comment: str, *, one_is_enough: bool
 ) -> dict[str, str]:
-    """Of each file that has one, the first line that is neither blank nor a comment, up to its line feed."""
+    """By URL, each file's first line that is neither blank nor a comment, up to its line feed.
+
+    A file with no such line is left out. With `one_is_enough`, only one file's line is returned.
+    """
     if not any(url.lower().endswith(COMPRESSED) for url in urls) and (files := on_this_machine(spark, urls)):
         found = ((url, line) for url, file in zip(urls, files, strict=True) if (line := _first_line(file, comment)))
         return dict(islice(found, 1 if one_is_enough else None))
     has_text = all_of(sql("value RLIKE {}", r"\S"), sql("NOT startswith(value, {})", comment) if comment else TRUE)
     lines = lines_of(spark, source, linesep="\n")[0].where(has_text.text)
     file_name = F.input_file_name().alias("url")
-    # As bytes, because Spark Connect cannot hand over text that is not UTF-8.
+    # The line is fetched as bytes, because Spark Connect cannot hand over text that is not UTF-8.
     start = F.substring(F.col("value").cast("binary"), 1, _LONGEST_LINE).alias("line")
     if one_is_enough or len(urls) == 1:
         firsts = lines.select(file_name, start).take(1)
@@ -51,16 +54,19 @@ def _first_line(file: Path, comment: str) -> str:
 
 
 def line_options(first_line: str) -> dict[str, str]:
-    """Spark takes the first line's ending for that of all. A line feed suits those of both Unix and Windows."""
+    """The reader option that lets a file mix LF and CRLF endings, or no option if its lines end in CR alone.
+
+    By default Spark expects every line to end as the first one does.
+    """
     outside_quotes = re.sub(r'"[^"]*"', "", first_line.replace("\0", ""))
     return {} if "\r" in outside_quotes[:-1] else {"linesep": "\n"}
 
 
 def read_header(spark: SparkSession, path: str, options: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-    """Its cells as Spark names them, and the options with those that it calls for."""
+    """The header's cells as Spark names them, and `options` plus the separator and padding that the header shows."""
 
     def cells() -> list[str]:
-        # With multiLine, Spark would read the name of the file that it found as a glob again.
+        # With multiLine, Spark would treat the name of the file that it found as a glob a second time.
         first_line = {"inferschema": "false"} | ({"multiline": "false"} if "\\" in path else {})
         return spark.read.load(path, "csv", **(options | first_line)).columns
 
@@ -81,14 +87,17 @@ def read_header(spark: SparkSession, path: str, options: dict[str, str]) -> tupl
 
 
 def column_names(header: list[str]) -> list[str]:
-    """Without padding. Names that repeat get their place, as Spark does it."""
+    """The header's names without padding. As in Spark, a name that repeats gets its position as a suffix."""
     names = [name.strip() or f"_c{place}" for place, name in enumerate(header)]
     counts = Counter(names)
     return [f"{name}{place}" if counts[name] > 1 else name for place, name in enumerate(names)]
 
 
 def as_spelled(header: list[str], options: dict[str, str]) -> list[str]:
-    """For Spark to compare with the header of each file."""
+    """The header's names as the file spells them, which Spark compares with each file's header.
+
+    A name that Spark made up for an empty cell, such as `_c2`, is turned back into an empty one.
+    """
     spelled = [options.get("nullvalue", "") if name == f"_c{place}" else name for place, name in enumerate(header)]
     if len(set(spelled)) < len(spelled):
         raise RuleError(
@@ -99,11 +108,16 @@ def as_spelled(header: list[str], options: dict[str, str]) -> list[str]:
 
 
 def may_be_a_title(header: list[str]) -> bool:
+    """Whether the first line looks like a title above the real header: it has one cell, or an empty last cell."""
     return len(header) == 1 or bool(_UNNAMED.fullmatch(header[-1]))
 
 
 def in_order_of(header: list[str], declared: list[StructField], *, is_surely_a_header: bool) -> list[StructField]:
-    """Spark lays a schema over a file by position. Go by name where the header has the names."""
+    """The declared fields in the order of the header, because Spark applies a schema to a file by position.
+
+    Fields are matched by name if the header has all declared names, and its other columns are then text. Otherwise the
+    declared order is kept, unless the header contradicts it or looks like data, which raises RuleError.
+    """
     by_name = {field.name.lower(): field for field in declared}
     names = [name.lower() for name in header]
     if by_name.keys() <= set(names):

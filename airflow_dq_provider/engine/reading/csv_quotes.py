@@ -1,4 +1,4 @@
-"""Finding a CSV's quotes that are never closed. Spark takes all that follows one into a cell, and says nothing."""
+"""Finding quotes in a CSV that are never closed. Spark silently reads the records after one into a single cell."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -17,26 +17,33 @@ RUNS_ON_REMEDY = (
 
 @dataclass(frozen=True)
 class Dialect:
-    separator: str = r"[,;\t|]"  # As a pattern, with any padding after it.
+    """The characters with which a CSV file separates, quotes and escapes its cells."""
+
+    separator: str = r"[,;\t|]"  # A regular expression for the separator and any padding after it.
     quote: str = '"'
     escape: str = '"'
 
 
-def may_hide_records(cells: Mapping[str, Sql], last: Collection[str], quote: str) -> Sql:
-    """An unclosed quote takes in the rest of the file, or all up to the next quote, and then stays in the cell."""
+def may_hide_records(cells: Mapping[str, Sql], last_columns: Collection[str], quote: str) -> Sql:
+    """SQL that is true for a record that an unclosed quote may have produced.
+
+    Such a quote takes in the rest of the file, or everything up to the next quote. The cell then has a line break, and
+    either still starts with the quote or is in one of `last_columns`.
+    """
     return any_of(
         *(
-            all_of(TRUE if name in last else sql("startswith({}, {})", cell, quote), _has_a_line_break(cell))
+            all_of(TRUE if name in last_columns else sql("startswith({}, {})", cell, quote), _has_a_line_break(cell))
             for name, cell in cells.items()
         )
     )
 
 
 def unclosed_quotes(lines: DataFrame, dialect: Dialect) -> DataFrame:
-    """A row for each, found by following each file's lines in and out of quoted cells.
+    """A row for each unclosed quote, found by tracking whether each line of a file ends inside a quoted cell.
 
-    Where a line ends is the same wherever it starts, or the same as its start, or the opposite. So whether it ends
-    inside a cell follows from the last line of the first kind, and the number of the third kind since.
+    A line can act on that state in three ways: set it regardless of the state before, keep it, or flip it. The state
+    after a line therefore follows from the last line that set it and the number of flips since, which window functions
+    can compute.
     """
     quote, escape, separator = re.escape(dialect.quote), re.escape(dialect.escape), dialect.separator
     inside = f"(?:[^{quote}]++|{quote}{quote})*+" if quote == escape else f"(?:[^{quote}{escape}]++|{escape}.?)*+"
@@ -49,7 +56,8 @@ def unclosed_quotes(lines: DataFrame, dialect: Dialect) -> DataFrame:
     stays_in = has(rf"{inside}\z")
     closes = has(rf"{inside}{quote}(?=\s*(?:{separator}|\z))")
     reopens = has(f"{inside}{quote}{rest_of_cell}{opens}")
-    # A quote that would end the cell in mid-text opens another, so the line is then read as if it started outside.
+    # A quote in the middle of a cell's text is taken to open a new cell, not to close the open one. Such a line is read
+    # as if it had started outside quotes.
     from_inside = sql("IF({}, true, IF({}, {}, {}))", stays_in, closes, reopens, has(opens))
     in_order = "OVER (PARTITION BY file ORDER BY block, line)"
     return (
@@ -82,14 +90,15 @@ def unclosed_quotes(lines: DataFrame, dialect: Dialect) -> DataFrame:
 
 
 def runs_over_records(fields: Sequence[StructField], separator: str) -> Sql:
-    """True where a stray quote was closed by another in its column, such as that of `5"`. That is valid CSV.
+    """SQL that is true where a stray quote was closed by a later one in its column, such as the inch mark of `5"`.
 
-    The cell gives it away. It reads as the rest of a record, any whole records, and the start of one, and it ends in a
-    digit or a separator.
+    That is valid CSV, so only the cell's content shows the fault. The content reads as the rest of one record, any
+    number of whole records and the start of another, and it ends in a digit or a separator.
     """
     between = re.escape(separator)
     text = rf"(?:(?!{between})[^\n])*+"
-    first_cell = "" if fields[0].dataType == StringType() else r" *-?\d[\d.:TZ+ -]*+"  # A number or a date.
+    # If the first column is not text, a record starts with a number or a date.
+    first_cell = "" if fields[0].dataType == StringType() else r" *-?\d[\d.:TZ+ -]*+"
 
     def more_cells(count: int) -> str:
         return f"(?:{between}{text}){{{count}}}"
@@ -97,7 +106,8 @@ def runs_over_records(fields: Sequence[StructField], separator: str) -> Sql:
     record = rf"(?:{first_cell or text}{more_cells(len(fields) - 1)}\n|\r?\n)"
     tests = []
     for place, field in enumerate(fields):
-        # If records start with text, it takes a whole record in the cell and three columns to be sure.
+        # Prose can look like records that start with text. Such a table therefore needs at least three columns, and a
+        # whole record inside the cell, before the cell counts as a fault.
         if field.dataType == StringType() and (first_cell or len(fields) > 2):
             records = f"{record}*+" if first_cell else f"{record}++"
             start = f"{first_cell or text}{more_cells(place)}"

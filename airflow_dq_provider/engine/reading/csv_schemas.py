@@ -16,34 +16,41 @@ from airflow_dq_provider.engine.reading.file_schemas import grouped, with_folder
 from airflow_dq_provider.engine.reading.text_files import with_text
 
 Guessing = Callable[[], Mapping[str, Guess]]
-Exceptions = Mapping[tuple[str, int], DataType]  # By URL and place, the types that are not their column's.
+# By a file's URL and a column's position, the type that the column has in that file if it is not the table's.
+Exceptions = Mapping[tuple[str, int], DataType]
 
 
 def text_of(files: CsvFiles) -> tuple[DataFrame, dict[int, Sql]]:
-    """The whole records with every cell as text, and those cells by their place."""
+    """The records that are not malformed, with every cell as text, and the SQL for each cell by its position."""
     rows = files.read([StructField(name, StringType()) for name in files.names]).where(f"{RAW_RECORD} IS NULL")
     return rows, {place: Sql(quoted(name)) for place, name in enumerate(files.names)}
 
 
 def guessed(files: CsvFiles, guesses: Mapping[str, Guess], detail: Detail) -> list[FileSchema]:
+    """The schemas of the files of a source that declares no schema."""
     fields = [StructField(name, guess.known_as) for name, guess in guesses.items()]
     if detail is not Detail.TYPES_OF_EACH_ALONE or files.options["inferschema"] != "true":
         return _schemas(files, fields, {})
     is_ours = [not guess.is_sparks for guess in guesses.values()]
-    alone = guesses_by_file(*text_of(files), files.zone)
-    return _schemas(files, fields, {key: guess.known_as for key, guess in alone.items() if is_ours[key[1]]})
+    by_file = guesses_by_file(*text_of(files), files.zone)
+    return _schemas(files, fields, {key: guess.known_as for key, guess in by_file.items() if is_ours[key[1]]})
 
 
 def declared(
     files: CsvFiles,
     fields: Sequence[StructField],
-    own: Sequence[StructField],
+    declared_fields: Sequence[StructField],
     unparsed: Mapping[str, Sql],
     reading: Reading,
     guess: Guessing,
     detail: Detail,
 ) -> list[FileSchema]:
-    """A column has its declared type in the files where every cell has. `own` are the `fields` that are declared."""
+    """The schemas of the files of a source that declares a schema.
+
+    A declared column has its declared type in the files where every cell parses as that type, and is text in the
+    others. `declared_fields` are those of `fields` that the schema names; the rest get their guessed types. `unparsed`
+    has, by column, SQL that is true for a cell that does not parse.
+    """
     if detail is Detail.NAMES:
         return _schemas(files, fields, {})
     exceptions: dict[tuple[str, int], DataType] = {}
@@ -57,7 +64,9 @@ def declared(
             exceptions |= {
                 (url, places[name]): StringType() for name, fault in zip(unparsed, faults, strict=True) if fault
             }
-    typed = [field if field in own else StructField(field.name, guess()[field.name].known_as) for field in fields]
+    typed = [
+        field if field in declared_fields else StructField(field.name, guess()[field.name].known_as) for field in fields
+    ]
     return _schemas(files, typed, exceptions)
 
 

@@ -21,6 +21,7 @@ _CHANGING_RECORDS = re.compile("multiline|linesep|comment|encoding|charset|.*quo
 
 
 def may_split(spark: SparkSession, files: Sequence[Path], given_options: Mapping[str, str], separator: str) -> bool:
+    """Whether the files can safely be read without multiLine, and one is so large that splitting it saves time."""
     is_plain = len(separator.encode()) == 1 and not any(map(_CHANGING_RECORDS.fullmatch, given_options))
     if not (files and is_plain and HAS_PYARROW):
         return False
@@ -29,11 +30,16 @@ def may_split(spark: SparkSession, files: Sequence[Path], given_options: Mapping
     if max(sizes.values()) < max(LEAST_BYTES, _LEAST_GAIN * sum(sizes.values()) / tasks):
         return False
     with ThreadPoolExecutor(tasks) as pool:
-        return all(all(pool.map(partial(_is_match, file, _records(file, separator)), _pieces(file))) for file in sizes)
+        return all(
+            all(pool.map(partial(_is_match, file, _records_pattern(file, separator)), _pieces(file))) for file in sizes
+        )
 
 
-def _records(file: Path, separator: str) -> str:
-    """A pattern for lines that Spark reads alike either way: tidy quotes, one line ending, and none that is blank."""
+def _records_pattern(file: Path, separator: str) -> str:
+    """A pattern for text that Spark reads the same with and without multiLine.
+
+    Quotes enclose whole cells and no line break, all lines end alike, and no line holds only white space.
+    """
     with file.open("rb") as stream:
         ending = r"\r\n" if stream.readline(PIECE_BYTES).endswith(b"\r\n") else r"\n"
     between = rf"\x{ord(separator):02x}"
@@ -44,7 +50,7 @@ def _records(file: Path, separator: str) -> str:
 
 
 def _pieces(file: Path) -> Iterator[range]:
-    """Each of whole lines."""
+    """The file as ranges of about PIECE_BYTES bytes, each of which holds whole lines."""
     size, start = file.stat().st_size, 0
     with file.open("rb") as stream:
         while start < size:
@@ -62,5 +68,5 @@ def _is_match(file: Path, pattern: str, piece: range) -> bool:
         stream.seek(piece.start)
         content = stream.read(len(piece))
     content = content if piece.start else content.removeprefix(codecs.BOM_UTF8)
-    # Arrow's patterns take linear time, and leave Python's lock to the other threads.
+    # Arrow matches a pattern in linear time, and releases the GIL so that the other threads can run.
     return bool(compute.match_substring_regex(pyarrow.scalar(content), pattern).as_py())

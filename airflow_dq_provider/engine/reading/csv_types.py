@@ -23,7 +23,6 @@ from pyspark.sql.types import (
 from airflow_dq_provider.checks.sql.columns import MOST_DIGITS
 from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, listed, present, sql, untrue
-from airflow_dq_provider.engine.reading import csv_types
 from airflow_dq_provider.engine.reading.skipped_hours import is_skipped
 from airflow_dq_provider.engine.reading.text_files import UNDECODED
 
@@ -31,15 +30,17 @@ FIRST_ROWS = 1000
 
 
 class _Cell(IntEnum):
+    """The kinds of value that a cell's text can spell."""
+
     INT = auto()
     BIGINT = auto()
     FRACTION = auto()
-    FLOAT = auto()  # With an exponent, or NaN: it never was exact.
+    FLOAT = auto()  # A number with an exponent, NaN or an infinity, none of which is an exact decimal.
     BOOLEAN = auto()
     DATE = auto()
-    TIMESTAMP = auto()  # With no offset.
-    SKIPPED = auto()  # The same, at a time that the zone's clocks skipped.
-    INSTANT = auto()  # With an offset or a zone.
+    TIMESTAMP = auto()  # A date and time with no offset.
+    SKIPPED = auto()  # A date and time with no offset that the zone's clocks skipped, as when summer time starts.
+    INSTANT = auto()  # A date and time with an offset or a zone.
     UNDECODED = auto()
     TEXT = auto()
 
@@ -59,7 +60,7 @@ def is_skipped_in(zone: str) -> Sql:
     return all_of(is_skipped(Sql("try_cast(cell AS TIMESTAMP_NTZ)"), zone), _HAS_NO_OFFSET)
 
 
-_IS_SKIPPED = Sql("<is skipped>")  # Replaced once the zone is known.
+_IS_SKIPPED = Sql("<is skipped>")  # A placeholder in `_KIND`, which `_summaries` replaces once the time zone is known.
 _KIND = sql(
     f"""CASE
     WHEN {{}} THEN CASE
@@ -74,7 +75,8 @@ _KIND = sql(
         WHEN contains(cell, {{}}) THEN {_Cell.UNDECODED} ELSE {_Cell.TEXT} END
     ELSE {_Cell.TEXT} END""",
     IS_WHOLE,
-    rf"^([-.\d]|NaN|Inf|(?i:true|false)\z|[^{UNDECODED}]*+{UNDECODED})",  # Spares most text the other patterns.
+    # This cheap pattern rules out most plain text, which then need not be tried against the other patterns.
+    rf"^([-.\d]|NaN|Inf|(?i:true|false)\z|[^{UNDECODED}]*+{UNDECODED})",
     IS_PLAIN_NUMBER,
     rf"{_PLAIN_NUMBER}[eE][+-]?0*[12]?\d?\d\z|^(NaN|-?Inf(inity)?)\z|^-?\d\.\d+[eE][+-]?3[0-2]\d\z",
     IS_BOOLEAN,
@@ -84,11 +86,11 @@ _KIND = sql(
     _HAS_NO_OFFSET,
     UNDECODED,
 )
-# Up to 17 digits, mostly after the point, are how programs print a double: 48.053808600000004.
+# Programs print a double with up to 17 digits, most of them after the point, as in 48.053808600000004.
 IS_A_PRINTED_DOUBLE = sql("cell RLIKE {}", r"^-?(0\.0*\d{1,17}|(?=.{1,18}\z)\d+\.\d{10,})\z")
 _MEASURES = (
     "max(octet_length(padded) > octet_length(cell)) AS untidy",
-    # A double holds any 15 digits.
+    # A double keeps any number of 15 digits, so only longer cells are tested for a loss of digits.
     f"""max(kind <= {_Cell.FRACTION} AND octet_length(cell) > 15 AND NOT {IS_A_PRINTED_DOUBLE.text} AND
         (try_cast(cell AS DECIMAL(38, 20)) = try_cast(try_cast(cell AS DOUBLE) AS DECIMAL(38, 20))) IS NOT TRUE
     ) AS is_long""",
@@ -96,8 +98,9 @@ _MEASURES = (
     f"max(octet_length(IF(kind = {_Cell.FRACTION}, substring_index(cell, '.', 1), cell))) AS digits",
     f"max(IF(kind = {_Cell.FRACTION} AND contains(cell, '.'), length(substring_index(cell, '.', -1)), 0)) AS scale",
 )
-_LEAST_WHOLE_DIGITS = 9  # Of a fraction's decimal, so that most cells need not be measured for it.
-# The first that holds all of a column's cells.
+# A guessed decimal has at least this many digits before the point, so that few later cells can widen it.
+_LEAST_WHOLE_DIGITS = 9
+# A column gets the first of these types whose set has every kind of cell found in the column.
 _TYPES: list[tuple[set[_Cell], types.DataType]] = [
     (set(), types.StringType()),
     ({_Cell.INT}, types.IntegerType()),
@@ -108,7 +111,7 @@ _TYPES: list[tuple[set[_Cell], types.DataType]] = [
     ({_Cell.DATE, _Cell.TIMESTAMP, _Cell.INSTANT}, types.TimestampType()),
     ({_Cell.DATE, _Cell.TIMESTAMP, _Cell.SKIPPED}, types.TimestampNTZType()),
 ]
-# Options that spell a type in the user's own way, which only Spark's guess knows.
+# By reader option, the types whose spelling it changes. Only Spark's own guess follows these options.
 SPELLED_BY = {
     "dateformat": ("date", "timestamp"),
     "timestampformat": ("timestamp",),
@@ -120,23 +123,30 @@ SPELLED_BY = {
 
 @dataclass(frozen=True)
 class Guess:
+    """The type that was guessed for a column, and what else the guess found out about its cells."""
+
     type: types.DataType
     is_untidy: bool = False  # Some cell has spaces around it.
     may_be_undecoded: bool = True
-    public_type: types.DataType | None = None  # Set for numbers that are known as doubles, and measured as decimals.
-    is_sparks: bool = False  # Spark guessed it, by options that say how the type is spelled.
-    has_long_numbers: bool = False  # A double would change some cell.
+    # Set to DOUBLE where `type` is a decimal that schema rules and outputs are to see as a double.
+    public_type: types.DataType | None = None
+    is_sparks: bool = False  # Whether the type is Spark's guess, which is used when an option of SPELLED_BY applies.
+    has_long_numbers: bool = False  # Whether some cell has more digits than a double keeps.
 
     @property
     def known_as(self) -> types.DataType:
         return self.public_type or self.type
 
 
-Kinds = dict[int, list[Row]]  # By column, a row for each kind of cell in it.
+Kinds = dict[int, list[Row]]  # By a column's position, one summary row for each kind of cell found in the column.
 
 
 def kinds_in(rows: DataFrame, cells: Mapping[int, Sql], zone: str, passing_over: Sql = FALSE) -> Kinds:
-    """In one scan. `passing_over` tests a `cell` of the column at `place`."""
+    """Summarise the kinds of cell in each column, in one scan.
+
+    Cells for which `passing_over` is true are left out. That SQL can name `cell`, the text, and `place`, the position
+    of the cell's column.
+    """
     found: Kinds = {place: [] for place in cells}
     for row in _summaries(_cells(rows, cells, passing_over), zone) if cells else ():
         found[row.place].append(row)
@@ -144,7 +154,7 @@ def kinds_in(rows: DataFrame, cells: Mapping[int, Sql], zone: str, passing_over:
 
 
 def guesses_by_file(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dict[tuple[str, int], Guess]:
-    """By URL and place, where a file has any cell."""
+    """A guess for each file alone, by its URL and a column's position. A column of only nulls gets no guess."""
     found = defaultdict(list)
     for row in _summaries(_cells(rows.withColumn(_FILE, F.input_file_name()), cells, FALSE, _FILE), zone):
         found[row[_FILE], row.place].append(row)
@@ -152,7 +162,7 @@ def guesses_by_file(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dic
 
 
 def guesses_of_arrays(rows: DataFrame, arrays: Sequence[Sql]) -> list[Guess]:
-    """For each array of numbers as text, in one scan."""
+    """A guess for the elements of each of `arrays`, which hold numbers as text. All are made in one scan."""
     places = rows.selectExpr(f"posexplode(array({listed(arrays).text})) AS (place, cells)")
     found = _summaries(places.selectExpr("place", "explode(cells) AS cell").where("cell IS NOT NULL"), "UTC")
     return [guess_from([row for row in found if row.place == place]) for place in range(len(arrays))]
@@ -167,11 +177,12 @@ def _cells(rows: DataFrame, cells: Mapping[int, Sql], passing_over: Sql, *keys: 
 
 
 def _summaries(cells: DataFrame, zone: str) -> list[Row]:
-    """A row for each kind of `cell`, and each value of the other columns."""
+    """Summarise the column `cell`: one row for each kind of cell, within each group of the frame's other columns."""
     keys = [name for name in cells.columns if name != "cell"]
     kind = _KIND.rewritten({_IS_SKIPPED: is_skipped_in(zone)}.get)
     return (
-        cells.distinct()  # Cheaper than the patterns, which then also run on every core.
+        # Removing duplicates costs less than the patterns, and its shuffle spreads them over all cores.
+        cells.distinct()
         .selectExpr(*keys, "cell AS padded", "trim(cell) AS cell")
         .selectExpr("*", f"{kind.text} AS kind")
         .groupBy(*keys, "kind")
@@ -181,7 +192,7 @@ def _summaries(cells: DataFrame, zone: str) -> list[Row]:
 
 
 def is_surely_text(found: list[Row]) -> bool:
-    """Whatever other cells the column has."""
+    """Whether these kinds of cell already make their column text, whatever other cells it has."""
     kinds = {row.kind for row in found}
     return not any(kinds <= held for held, _ in _TYPES)
 
@@ -208,25 +219,30 @@ def _has_at_most(size: int) -> Sql:
 
 
 _IS_USUAL: dict[DataType, Sql] = {
-    IntegerType(): all_of(_has_at_most(9), csv_types.IS_WHOLE),
-    LongType(): all_of(_has_at_most(18), csv_types.IS_WHOLE),
-    DoubleType(): all_of(csv_types.IS_PLAIN_NUMBER, any_of(_has_at_most(15), csv_types.IS_A_PRINTED_DOUBLE)),
-    BooleanType(): csv_types.IS_BOOLEAN,
-    DateType(): csv_types.IS_DATE,
+    IntegerType(): all_of(_has_at_most(9), IS_WHOLE),
+    LongType(): all_of(_has_at_most(18), IS_WHOLE),
+    DoubleType(): all_of(IS_PLAIN_NUMBER, any_of(_has_at_most(15), IS_A_PRINTED_DOUBLE)),
+    BooleanType(): IS_BOOLEAN,
+    DateType(): IS_DATE,
 }
 
 
 def _is_usual(guess: Guess, zone: str) -> Sql:
-    """True for a cell that leaves a column's guess as it is."""
+    """SQL that is true for a cell that cannot change its column's guess, and so need not be classified."""
     if guess.public_type and isinstance(kind := guess.type, DecimalType):
         fits = rf"^-?(0|[1-9]\d{{0,{kind.precision - kind.scale - 2}}})(\.\d{{0,{kind.scale}}})?\z"
         return all_of(_has_at_most(15), sql("cell RLIKE {}", fits))
     if guess.type == TimestampType():
-        return all_of(csv_types.IS_TIMESTAMP, Sql("NOT endswith(cell, ' ')"), untrue(csv_types.is_skipped_in(zone)))
+        return all_of(IS_TIMESTAMP, Sql("NOT endswith(cell, ' ')"), untrue(is_skipped_in(zone)))
     return _IS_USUAL.get(guess.type, FALSE)
 
 
 def guesses(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dict[int, Guess]:
+    """Guess each column's type from all of its cells.
+
+    A first guess is made from the first rows. A scan of all rows then classifies only the cells that do not fit that
+    guess. A last scan classifies every cell of the columns whose new type depends on the skipped cells too.
+    """
     first = kinds_in(rows.coalesce(1).limit(FIRST_ROWS), cells, zone)
     guessed = {place: guess_from(found) for place, found in first.items()}
     undecided = {place: cell for place, cell in cells.items() if not is_surely_text(first[place])}
@@ -242,7 +258,10 @@ def guesses(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dict[int, G
 
 
 def _needs_every_cell(first: Guess, later: Guess) -> bool:
-    """The cells that were passed over could widen a decimal, be too long for a double, or have offsets."""
+    """Whether a column's guess changed so that the cells that were skipped as usual must be classified too.
+
+    Those cells could widen a decimal, be too long for a double, or have offsets.
+    """
     if first.known_as == later.known_as or first.known_as == StringType():
         return False
     is_wider = first.type == LongType() and later.known_as == DoubleType()

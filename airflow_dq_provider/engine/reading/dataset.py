@@ -1,4 +1,4 @@
-"""A table that is open."""
+"""An opened table: its frame, and what was learnt about the source while reading it."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -20,55 +20,63 @@ if TYPE_CHECKING:
 
 RAW_RECORD = f"{HIDDEN_PREFIX}malformed"
 MARKED_AS_MALFORMED = Sql(f"{RAW_RECORD} IS NOT NULL")
-_PUBLIC_TYPE = f"{HIDDEN_PREFIX}public_type"  # A key of a column's metadata.
+# The key, in a column's metadata, of the type that schema rules and outputs see. See `known_as`.
+_PUBLIC_TYPE = f"{HIDDEN_PREFIX}public_type"
 
 
 @dataclass(frozen=True)
 class Search:
-    """A look for faults that the parsed rows only hint at. It reads the files again, so it waits for a hint."""
+    """A search for faulty records that the parsed rows only hint at.
+
+    It reads the files again, so it runs only if `suspects` is true for some row.
+    """
 
     suspects: Sql
-    faults: Callable[[], DataFrame]  # A row for each.
-    cause: str  # What such records do, and the remedy.
-    hides_records: bool = False
+    faults: Callable[[], DataFrame]  # Runs the search, and gives a row for each fault.
+    cause: str  # The part of the message that says what is wrong with the records, and how to repair them.
+    hides_records: bool = False  # Whether the fault swallows other records, which a filter might have kept.
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What a source gives. The frame may have hidden columns besides the table's own."""
+    """The result of reading a source. The frame may have hidden helper columns besides the table's own."""
 
     frame: DataFrame
-    file_format: str | None = None  # Set if the frame is rows of files that we opened.
+    file_format: str | None = None  # Set if the frame holds the rows of files that this package opened itself.
     is_filtered: bool = field(default=False, kw_only=True)
-    is_stored: bool = False  # Its first rows come cheaply, which those of a query may not.
+    is_stored: bool = False  # Whether the rows come straight from storage, so that the first ones are cheap to fetch.
     malformed: Sql = FALSE  # True for a record that did not parse.
-    may_hide_records: Sql = FALSE  # True for a CSV record that an unclosed quote would have made.
-    lines: DataFrame | None = None
-    dialect: Dialect = field(default_factory=Dialect)  # Of `lines`.
-    remedies: Mapping[str, Sql] = field(default_factory=dict)  # Each with the malformed records that it is for.
-    is_blank: bool = False  # A file with nothing in it, not even the names of its columns.
+    may_hide_records: Sql = FALSE  # True for a CSV record that an unclosed quote may have produced.
+    lines: DataFrame | None = None  # A CSV's raw lines, in which to search for unclosed quotes.
+    dialect: Dialect = field(default_factory=Dialect)  # How the cells in `lines` are separated and quoted.
+    # Advice for the user, each with the SQL that picks out the malformed records to which it applies.
+    remedies: Mapping[str, Sql] = field(default_factory=dict)
+    is_blank: bool = False  # Whether the file is empty, without even the names of its columns.
+    # The next five fields are handed on to `Table`, which describes them.
     as_written: Mapping[str, str] = field(default_factory=dict)
     missing_column_hint: str = ""
     names_may_be_cells: bool = False
     file_schemas: FileSchemas | None = None
     mixed_columns: Mapping[str, str] = field(default_factory=dict)
     searches: tuple[Search, ...] = ()
-    parents: tuple["Dataset", ...] = ()  # The sources that a query reads.
+    parents: tuple["Dataset", ...] = ()  # For a source that is a query, the sources that the query reads.
 
     def where(self, condition: str) -> "Reading":
-        """A record that did not parse stays, as nothing can be said of it."""
+        """Filter the rows. Malformed records are kept, because the condition cannot be judged on them."""
         keeps = F.expr(condition) if self.malformed is FALSE else F.expr(condition) | F.expr(self.malformed.text)
         return replace(self, frame=self.frame.where(keeps), is_filtered=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A table that is open for one run: `table` describes it to checks, and `reading` has its rows."""
+
     table: Table
     reading: Reading
     tables: "Tables"
-    # What is learnt of it during one run.
+    # For each expression or pattern that has been tried on these columns, its error, or None if it is sound.
     vetted: dict[tuple[str, str], RuleError | None]
-    facts: dict[object, Any] = field(default_factory=dict)
+    facts: dict[object, Any] = field(default_factory=dict)  # A cache of what the run has learnt, such as the layout.
 
     @property
     def frame(self) -> DataFrame:
@@ -76,15 +84,17 @@ class Dataset:
 
 
 def known_as(name: str, measured: DataType, public: DataType) -> StructField:
-    """A column that checks measure in one type, and that schema rules and outputs see as another.
+    """A field that checks measure in the type `measured`, and that schema rules and outputs see as `public`.
 
-    A text file's 0.1 is measured as a decimal. Its digits differ from day to day, and an output's type must not.
+    A text file's 0.1 is measured as a decimal, to keep it exact. That decimal's precision depends on the day's data,
+    whereas an output's type must stay the same.
     """
     metadata = {} if measured == public else {_PUBLIC_TYPE: StructField(name, public).json()}
     return StructField(name, measured, metadata=metadata)
 
 
 def public_field(column: StructField) -> StructField:
+    """The field in the type that schema rules and outputs see. See `known_as`."""
     if _PUBLIC_TYPE not in column.metadata:
         return column
     return StructField(column.name, StructField.fromJson(json.loads(column.metadata[_PUBLIC_TYPE])).dataType)
@@ -99,7 +109,7 @@ def without_hidden(frame: DataFrame) -> DataFrame:
 
 
 def own_columns(frame: DataFrame) -> DataFrame:
-    """The rows as they are handed out: with no hidden column, and in their public types."""
+    """The frame as users and outputs get it: without hidden columns, and in the public types of `known_as`."""
     casts = {
         column.name: F.col(quoted(column.name)).cast(public_field(column).dataType)
         for column in own_schema(frame)

@@ -14,6 +14,7 @@ from airflow_dq_provider.engine.runtime.spark_errors import blame
 
 
 def file_schemas_of(reading: Reading) -> FileSchemas | None:
+    """Wrap a reading's look-up of file schemas so that it runs once for each level of detail, even if it fails."""
     if not (look_up := reading.file_schemas):
         return None
 
@@ -34,22 +35,28 @@ def file_schemas_of(reading: Reading) -> FileSchemas | None:
 
 
 def grouped(keys: Mapping[str, Hashable]) -> list[tuple[str, ...]]:
-    """The files that have the same key, in the order of their names."""
+    """Group the URLs that have equal keys. Both the groups and their members are in the order of the URLs."""
     groups = defaultdict(list)
     for url in sorted(keys):
         groups[keys[url]].append(url)
     return [tuple(urls) for urls in groups.values()]
 
 
-def with_folders(own: Iterable[StructField], from_folders: Iterable[StructField]) -> StructType:
-    """A file's columns and then its folders'. One that is in both keeps its place and takes the folders' type."""
+def with_folders(in_file: Iterable[StructField], from_folders: Iterable[StructField]) -> StructType:
+    """A file's columns, followed by its partition columns.
+
+    A column that is in both keeps its position in the file, and takes the partition column's type.
+    """
     named = {field.name.lower(): field for field in from_folders}
-    fields = [named.pop(field.name.lower(), field) for field in own]
+    fields = [named.pop(field.name.lower(), field) for field in in_file]
     return StructType([*fields, *named.values()])
 
 
 def _in_folders_with_rows(found: Sequence[FileSchema], reading: Reading) -> Sequence[FileSchema]:
-    """A filter can leave out other partitions. It spares no file beside one that it keeps, as drift may be why."""
+    """Keep only the files of the folders in which the source's filter leaves a row, or all files if it leaves none.
+
+    Whole folders are kept, because a file whose schema has drifted may match no row for that very reason.
+    """
     folders = {url.rpartition("/")[0] for (url,) in reading.frame.select(F.input_file_name()).distinct().collect()}
     kept = [
         FileSchema(tuple(url for url in each.files if url.rpartition("/")[0] in folders), each.schema) for each in found

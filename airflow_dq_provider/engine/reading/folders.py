@@ -1,4 +1,4 @@
-"""Where Spark would read other files than a source's path seems to name."""
+"""Catching the paths for which Spark would read other files than the user means, or silently leave some out."""
 
 import os
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import table_formats
-from airflow_dq_provider.engine.reading.listing import listing
+from airflow_dq_provider.engine.reading.listing import listing, partition_columns
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_keys
 from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.settings.sources import Source
@@ -20,7 +20,11 @@ FILE_FORMATS = ("csv", "json", "parquet", "orc", "text", "avro", "xml")
 
 
 def as_meant(spark: SparkSession, source: Source) -> Source:
-    """A local path that exists is no glob. Any path is refused if Spark would read other rows than the table's."""
+    """The source, with its path escaped if that exists locally, so that Spark does not take it for a glob.
+
+    Raises RuleError if Spark would leave out some of the path's files, or if the path belongs to a table format such as
+    Delta.
+    """
     if source.format not in FILE_FORMATS or not source.path:
         return source
     local = Path(os.path.normpath(Path.cwd() / source.path.removeprefix("file://").removeprefix("file:")))
@@ -29,11 +33,12 @@ def as_meant(spark: SparkSession, source: Source) -> Source:
         if _is_plainly_whole(local):
             table_formats.refuse_local(spark, source, local)
             return source
-    is_chosen = "recursivefilelookup" in lower_keys(source.options)
-    with suppress(AnalysisException):  # Reading the source says better what is wrong with its path.
-        urls = listing(spark, source, **({} if is_chosen else {"recursivefilelookup": "true"})).inputFiles()
+    user_chose_lookup = "recursivefilelookup" in lower_keys(source.options)
+    # If the path cannot be listed, the read that follows reports that with a better message.
+    with suppress(AnalysisException):
+        urls = listing(spark, source, **({} if user_chose_lookup else {"recursivefilelookup": "true"})).inputFiles()
         table_formats.refuse(spark, source, urls)
-        if not is_chosen and (file := _left_out(spark, source, _paths_of(urls))):
+        if not user_chose_lookup and (file := _left_out(spark, source, _paths_of(urls))):
             raise RuleError(
                 f"Spark would leave out {file}; move that file, or set the option recursiveFileLookup: "
                 "true reads every subfolder, and false accepts this"
@@ -42,7 +47,10 @@ def as_meant(spark: SparkSession, source: Source) -> Source:
 
 
 def _is_plainly_whole(path: Path) -> bool:
-    """A file, a folder of files, or a folder of partitions: Spark need not be asked."""
+    """Whether the path is a file, a folder of only files, or a folder of only partition folders.
+
+    Such a path is accepted without asking Spark to list it.
+    """
     if not path.is_dir():
         return True
     with os.scandir(path) as found:
@@ -52,18 +60,23 @@ def _is_plainly_whole(path: Path) -> bool:
 
 
 def _left_out(spark: SparkSession, source: Source, everything: set[PurePosixPath]) -> PurePosixPath | None:
-    """By Spark's own listings, so on any file system. A flat or partitioned folder takes only one."""
+    """The first data file of the recursive listing `everything` that Spark would not read, if there is one.
+
+    Only Spark's listings are used, so this works on any file system. A flat or fully partitioned folder needs no second
+    listing.
+    """
     if not everything:
         return None
     top = PurePosixPath(os.path.commonpath(everything))
     named = [folder for folder in (top, *top.parents) if folder.name == PurePosixPath(str(source.path)).name]
-    root = named[0] if len(named) == 1 else top  # A glob names no one folder.
-    in_partitions = {file for file in everything if "=" in str(file.parent).removeprefix(str(root))}
+    # For a glob, which names no single folder, the root is the files' common folder.
+    root = named[0] if len(named) == 1 else top
+    in_partitions = {file for file in everything if partition_columns(str(file.parent).removeprefix(str(root)))}
     if named == [root] and (in_partitions == everything or all(root in (file, file.parent) for file in everything)):
         return None
     as_read = listing(spark, source)
     read = _paths_of(as_read.inputFiles())
-    if len(as_read.columns) > 1:  # Spark lists the files beside partition folders, and does not read them.
+    if len(as_read.columns) > 1:  # Spark found partition columns, so it reads only the files in partition folders.
         read = read & in_partitions or read
     endings = {file.suffix for file in read}
     for file in sorted(everything - read):

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 # Java finds a driver by its URL only if the jar was on the class path at the start.
 _DRIVERS = {"jdbc:postgresql": "org.postgresql.Driver", "jdbc:mariadb": "org.mariadb.jdbc.Driver"}
 _DEFAULTS = {
-    "fetchsize": "10000",  # Or a driver may hold the whole table in memory.
-    "prefertimestampntz": "true",  # Or a time with no zone is taken for one in the machine's zone.
+    "fetchsize": "10000",  # Without a fetch size, a JDBC driver may hold the whole table in memory.
+    "prefertimestampntz": "true",  # By default, Spark takes a time with no zone to be in the machine's zone.
 }
-# The values are those that Spark gives for PostgreSQL's infinities, for a TIME, and for MariaDB's zero date.
+# Parses a time that was fetched as text. PostgreSQL's infinities, a TIME and MariaDB's zero date get the values that
+# Spark's own JDBC reader gives them.
 _FROM_TEXT = """CASE
     WHEN {0} IS NULL OR startswith({0}, '0000-00-00') THEN NULL
     WHEN {0} = 'infinity' THEN TIMESTAMP_NTZ '9999-12-31 23:59:59.999'
@@ -41,11 +42,13 @@ def read_jdbc(tables: "Tables", source: Source) -> Reading:
 
 
 def _with_exact_times(spark: SparkSession, frame: DataFrame, options: dict[str, str]) -> DataFrame:
-    """Java passes each time through the machine's zone, which moves one in an hour that it skips. Text is spared that.
+    """Fetch TIMESTAMP_NTZ columns as text and parse them in Spark, if the machine's zone ever skips an hour.
 
-    Spark then cannot hand a filter on such a column to the database, so it is done only where the zone calls for it.
+    Java passes each time through the machine's zone, which shifts a time in a skipped hour, but leaves text alone. The
+    cost is that Spark cannot push a filter on such a column down to the database.
     """
-    splitting = options.get("partitioncolumn", "").strip('"`').lower()  # Spark needs its type to split the read.
+    # The partitionColumn keeps its type, which Spark needs to split the read.
+    splitting = options.get("partitioncolumn", "").strip('"`').lower()
     names = [
         each.name for each in frame.schema if each.dataType == TimestampNTZType() and each.name.lower() != splitting
     ]
@@ -57,5 +60,5 @@ def _with_exact_times(spark: SparkSession, frame: DataFrame, options: dict[str, 
 
 
 def _machine_zone(spark: SparkSession) -> str:
-    """That of an executor's JVM."""
+    """The default time zone of an executor's JVM."""
     return str(spark.range(0, 1, 1, 1).selectExpr("java_method('java.time.ZoneId', 'systemDefault')").collect()[0][0])

@@ -15,7 +15,11 @@ from airflow_dq_provider.engine.reading.nested_types import Path, replaced, rety
 def exact_types(
     fields: Sequence[StructField], read: Callable[[StructType], DataFrame], *, gives_exact_text: bool
 ) -> StructType:
-    """The types are chosen as those of a CSV are."""
+    """The fields, with each double replaced by the type that the same numbers would get in a CSV.
+
+    `read` loads the source in a given schema. `gives_exact_text` says whether a number that is read as a string keeps
+    all of its digits.
+    """
     doubles = values_of(fields, DoubleType())
     if not doubles:
         return StructType([*fields])
@@ -32,13 +36,22 @@ def exact_types(
         return guesses[path].known_as if path in guesses else kind
 
     pairs = zip(retyped(fields, measured), retyped(fields, public), strict=True)
-    return StructType([known_as(own.name, own.dataType, known.dataType) for own, known in pairs])
+    return StructType(
+        [
+            known_as(measured_field.name, measured_field.dataType, shown_field.dataType)
+            for measured_field, shown_field in pairs
+        ]
+    )
 
 
 def _refuse_rounding(
     fields: Sequence[StructField], read: Callable[[StructType], DataFrame], places: Mapping[Path, Sql]
 ) -> None:
-    """Where Spark passes a fraction through a double even to give its text, only a decimal shows its digits."""
+    """Raise RuleError if a double would round a number in any of `places`.
+
+    The numbers are read as decimals to see their digits, since this is for the cases in which Spark passes a number
+    through a double even when asked for its text.
+    """
     digits = "transform({}, each -> trim(TRAILING '0' FROM format_number(each, '0.000000000000000000')))"
     decimals = read(replaced(fields, DoubleType(), DecimalType(38, 18)))
     found = guesses_of_arrays(decimals, [sql(digits, values) for values in places.values()]) if places else []

@@ -16,13 +16,15 @@ from airflow_dq_provider.engine.reading.listing import path_of
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 
 _IN_QUOTES = r'(?:[^"\\]++|\\.)*+"'
-# A line with its keys kept, and of each value only what gives its type.
+# A line's shape: its keys are kept, and each value is reduced to the characters that decide its type.
 _SHAPE = sql("regexp_replace(value, {}, {})", rf'("{_IN_QUOTES}\s*:)|("){_IN_QUOTES}|-?\d{{1,18}}', "$1$2#")
 _SPELLED_AS_TEXT = (types.DateType, types.TimestampType, types.TimestampNTZType, types.BinaryType, types.DecimalType)
 
 
 @dataclass
 class JsonSchemas:
+    """Looks up the schema of each file of a JSON source, when called by a schema rule."""
+
     lines: DataFrame
     urls: Sequence[str]
     options: Mapping[str, str]
@@ -36,16 +38,19 @@ class JsonSchemas:
         found = []
         for place, (urls, keys) in enumerate(zip(self._groups, self._with_nulls, strict=True)):
             values = keys if detail is Detail.NAMES else self._without_nulls[place]
-            own = _as_in(
+            file_type = _type_in_file(
                 self.table, keys, values, is_widened=self.is_declared or detail is not Detail.TYPES_OF_EACH_ALONE
             )
-            if isinstance(own, StructType) and own:
-                found.append(FileSchema(urls, with_folders(own, self.from_folders)))
+            if isinstance(file_type, StructType) and file_type:
+                found.append(FileSchema(urls, with_folders(file_type, self.from_folders)))
         return found
 
     @cached_property
     def _groups(self) -> list[tuple[str, ...]]:
-        """Guessing a file's schema takes a job, and files whose lines have the same shapes need only one."""
+        """The files, grouped by the shapes of their lines.
+
+        Guessing a schema takes a job, and each group needs only one.
+        """
         if len(self.urls) < 2:
             return [(url,) for url in self.urls]
         shapes = self.lines.select(F.input_file_name().alias("url"), F.xxhash64(F.expr(_SHAPE.text)).alias("shape"))
@@ -57,7 +62,10 @@ class JsonSchemas:
 
     @cached_property
     def _without_nulls(self) -> list[StructType]:
-        """Spark guesses text for a key whose values are all null, and those fit any type."""
+        """Each group's schema without the keys whose values are all null.
+
+        Spark guesses such a key to be text, although its nulls fit any type.
+        """
         return self._guessed({"dropfieldifallnull": "true"})
 
     def _guessed(self, more_options: Mapping[str, str]) -> list[StructType]:
@@ -68,18 +76,21 @@ class JsonSchemas:
         )
 
 
-def _as_in(table: DataType | None, keys: DataType, values: DataType | None, *, is_widened: bool) -> DataType:
-    """A file's type: the table's where its values are of that type, and otherwise its own.
+def _type_in_file(table: DataType | None, keys: DataType, values: DataType | None, *, is_widened: bool) -> DataType:
+    """The type to report for one file: the table's type where the file's values fit it, and otherwise the file's own.
 
-    `keys` is guessed from all of the file's values, and `values` from those that are not null.
+    `keys` is the type guessed from all of the file's values, and `values` the type guessed from those that are not
+    null. With `is_widened`, a value fits any type that can hold it, as a whole number fits a double.
     """
-    inner = partial(_as_in, is_widened=is_widened)
+    inner = partial(_type_in_file, is_widened=is_widened)
     if isinstance(table, StructType) and isinstance(keys, StructType):
-        wanted, own = ({each.name: each.dataType for each in kind} for kind in (table, keys))
+        wanted, in_file = ({each.name: each.dataType for each in kind} for kind in (table, keys))
         present = {each.name: each.dataType for each in values} if isinstance(values, StructType) else {}
-        # An object's keys have no order, so they take the table's.
-        names = [name for name in wanted | own if name in own and name != RAW_RECORD]
-        return StructType([StructField(name, inner(wanted.get(name), own[name], present.get(name))) for name in names])
+        # The keys of a JSON object have no order, so they are listed in the table's order.
+        names = [name for name in wanted | in_file if name in in_file and name != RAW_RECORD]
+        return StructType(
+            [StructField(name, inner(wanted.get(name), in_file[name], present.get(name))) for name in names]
+        )
     if isinstance(table, ArrayType) and isinstance(keys, ArrayType):
         elements = values.elementType if isinstance(values, ArrayType) else None
         return ArrayType(inner(table.elementType, keys.elementType, elements))
@@ -92,12 +103,15 @@ def _as_in(table: DataType | None, keys: DataType, values: DataType | None, *, i
     return table if values is None or (is_widened and _can_hold(table, keys)) else keys
 
 
-def _can_hold(table: DataType, own: DataType) -> bool:
-    """Whether JSON writes the table's type so. A value that is too large or no date is malformed."""
+def _can_hold(table: DataType, in_file: DataType) -> bool:
+    """Whether a value that Spark guesses as `in_file` is a way to write the table's type in JSON.
+
+    Only types are compared. A value that is too large, or is not a valid date, counts as a malformed record instead.
+    """
     if table.typeName() == "variant":
         return True
-    if own == StringType():
+    if in_file == StringType():
         return isinstance(table, _SPELLED_AS_TEXT) or table.typeName() == "time" or "interval" in table.simpleString()
-    if own == types.LongType():
+    if in_file == types.LongType():
         return isinstance(table, types.NumericType | types.TimestampType)
-    return isinstance(own, types.FractionalType) and isinstance(table, types.FractionalType)
+    return isinstance(in_file, types.FractionalType) and isinstance(table, types.FractionalType)

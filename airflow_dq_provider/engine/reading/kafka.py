@@ -1,4 +1,4 @@
-"""A Kafka topic as a table: the options for Spark's connector, and what becomes of the rows that it gives."""
+"""Reading a Kafka topic as a table: the options for Spark's connector, and the decoding of messages into columns."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -9,7 +9,7 @@ from airflow_dq_provider.engine.reading.text_files import MARKING, parsed_schema
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, with_defaults
 from airflow_dq_provider.settings.sources import Source
 
-# Spark's own defaults pass over what is in the topic at the first start, and read aborted transactions.
+# By default Spark skips the messages that the topic holds at the first start, and reads aborted transactions.
 _DEFAULTS = {"startingoffsets": "earliest", "kafka.isolation.level": "read_committed"}
 _PLACE = ("topic", "partition", "offset", "timestamp")
 
@@ -19,16 +19,23 @@ def connector_options(source: Source) -> dict[str, str]:
 
 
 def decoded(messages: DataFrame, source: Source) -> Reading:
-    """With a schema each value is a JSON object of those columns. Without, it is the text column `value`."""
+    """Turn Kafka messages into rows, with each message's key and position in the columns `kafka_*`.
+
+    If the source declares a schema, each value is parsed as a JSON object with those columns. Otherwise the value
+    becomes the text column `value`.
+    """
     text = F.col("value").cast("string")
-    about = [F.col("key").cast("string").alias("kafka_key"), *(F.col(name).alias(f"kafka_{name}") for name in _PLACE)]
+    message_columns = [
+        F.col("key").cast("string").alias("kafka_key"),
+        *(F.col(name).alias(f"kafka_{name}") for name in _PLACE),
+    ]
     if not source.declared_schema:
-        return Reading(messages.select(text.alias("value"), *about))
+        return Reading(messages.select(text.alias("value"), *message_columns))
     schema = parsed_schema(messages.sparkSession, source.declared_schema)
-    # The client's options hold its password, which must not enter a plan.
+    # The Kafka client's options are left out, because they can hold a password, which must not appear in a plan.
     options = {name: value for name, value in lower_keys(source.options).items() if not name.startswith("kafka.")}
     record = F.from_json(text, with_mark(schema), options | refusing_commas(schema, options) | MARKING)
     cells = [record.getField(name).alias(name) for name in schema.fieldNames()]
-    # A blank value gives no record at all, and so no mark.
+    # For a blank value from_json gives null and no mark of a malformed record, so the mark is set here.
     raw = F.when(record.isNull(), text).otherwise(record.getField(RAW_RECORD)).alias(RAW_RECORD)
-    return Reading(messages.select(*cells, *about, raw), malformed=MARKED_AS_MALFORMED)
+    return Reading(messages.select(*cells, *message_columns, raw), malformed=MARKED_AS_MALFORMED)

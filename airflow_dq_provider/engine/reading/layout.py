@@ -1,14 +1,15 @@
 """What is known of how a table is stored, for shortcuts to decide whether they can help."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame
+from pyspark.sql import SparkSession
 
 from airflow_dq_provider.engine.reading.dataset import Dataset
-from airflow_dq_provider.engine.reading.listing import on_this_machine
+from airflow_dq_provider.engine.reading.listing import on_this_machine, partition_columns
 from airflow_dq_provider.engine.runtime.session import is_local
 
 SMALL_BYTES = 4 * 2**20
@@ -17,24 +18,27 @@ _MOST_FILES = 512
 
 @dataclass(frozen=True)
 class Layout:
-    is_stored: bool  # Not the result of a query.
-    is_small: bool = False  # If the size is not known, it is taken to be large.
+    is_stored: bool  # Whether the rows come straight from files or a catalog table, and not from a query.
+    is_small: bool = False  # A table of unknown size counts as large.
     is_columnar: bool = False
-    parquet_files: tuple[Path, ...] = ()  # Set only if they are on this machine and the table is all their rows.
+    # The table's Parquet files. Empty unless they are on this machine and the table is exactly their rows.
+    parquet_files: tuple[Path, ...] = ()
 
 
 def layout_of(dataset: Dataset) -> Layout:
     if Layout not in dataset.facts:
-        dataset.facts[Layout] = _look(dataset)
+        dataset.facts[Layout] = _find_layout(dataset)
     layout: Layout = dataset.facts[Layout]
     return layout
 
 
-def _look(dataset: Dataset) -> Layout:
+def _find_layout(dataset: Dataset) -> Layout:
     reading = dataset.reading
     is_catalog_table = reading.is_stored and not reading.file_format
-    # Listing a catalog table's files can take minutes.
-    files = () if is_catalog_table else local_files(dataset.frame)
+    # A catalog table's files are not listed, because that can take minutes. Nor are any on a cluster, where this
+    # process cannot open them.
+    spark = dataset.frame.sparkSession
+    files = local_files(spark, dataset.frame.inputFiles()) if not is_catalog_table and is_local(spark) else ()
     is_parquet = reading.file_format == "parquet" or (not reading.is_stored and _is_plain_parquet(dataset, files))
     is_stored = reading.is_stored or is_parquet
     return Layout(
@@ -49,22 +53,22 @@ def are_small(files: tuple[Path, ...]) -> bool:
     return bool(files) and sum(file.stat().st_size for file in files) < SMALL_BYTES
 
 
-def local_files(frame: DataFrame) -> tuple[Path, ...]:
-    """Empty unless they are few, and all on this machine."""
-    if not is_local(frame.sparkSession):  # Spare the listing.
-        return ()
-    urls = frame.inputFiles()
-    return on_this_machine(frame.sparkSession, urls) if len(urls) <= _MOST_FILES else ()
+def local_files(spark: SparkSession, urls: Sequence[str]) -> tuple[Path, ...]:
+    """The URLs as local paths. Empty unless the files are few, and all on this machine."""
+    return on_this_machine(spark, urls) if len(urls) <= _MOST_FILES else ()
 
 
 def _are_all_read(files: tuple[Path, ...]) -> bool:
-    """Spark lists summaries such as `_metadata`, and files beside partition folders, and reads no rows of either."""
-    partitions = {tuple(part.partition("=")[0] for part in file.parent.parts if "=" in part) for file in files}
+    """Whether Spark reads rows from every listed file.
+
+    That needs all files to have the same partition columns, and none to be a summary such as `_metadata`.
+    """
+    partitions = {partition_columns(file.parent.as_posix()) for file in files}
     return len(partitions) == 1 and not any(file.name.startswith("_") for file in files)
 
 
 def _is_plain_parquet(dataset: Dataset, files: tuple[Path, ...]) -> bool:
-    """Whether a caller's frame is a read of Parquet with nothing done to it, as Spark itself judges."""
+    """Whether a frame that the caller passed in is an unchanged read of Parquet files, by Spark's `sameSemantics`."""
     if not files or not all(file.suffix == ".parquet" for file in files):
         return False
     root = Path(os.path.commonpath(files))
@@ -73,7 +77,7 @@ def _is_plain_parquet(dataset: Dataset, files: tuple[Path, ...]) -> bool:
     try:
         if root.is_file() and frame.sameSemantics(reader.parquet(str(root))):
             return True
-        # A lone file's folder may hold anything, and Spark would list all of it.
+        # The folder of a lone file is tried only if it looks like a table, because Spark would list all that it holds.
         is_the_table = len(files) > 1 or (folder / "_SUCCESS").exists() or folder != root.parent
         return is_the_table and frame.sameSemantics(reader.parquet(str(folder)))
     except PySparkException:

@@ -1,6 +1,6 @@
-"""The files of a source, as Spark lists them, so on any file system. A file is known by its URL."""
+"""Listing a source's files through Spark, which works on any file system. Files are identified by their URLs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -17,12 +17,15 @@ from airflow_dq_provider.settings.sources import Source
 COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
 _CHOOSING_FILES = ("basepath", "recursivefilelookup", "pathglobfilter", "modifiedbefore", "modifiedafter")
 _LISTING_OPTIONS = (*_CHOOSING_FILES, "timezone", "ignorecorruptfiles", "ignoremissingfiles")
-# A row's `_metadata` spells a URL as file:/x, where a listing has file:///x.
+# The URL of a row's file, spelled as in a listing: `_metadata` has file:/x where a listing has file:///x.
 _URL = sql("regexp_replace(_metadata.file_path, {}, {})", r"^(\w+):/(?!/)", "$1:///")
 
 
 def listing(spark: SparkSession, source: Source, **options: str) -> DataFrame:
-    """The files as text, for which Spark opens none. Any column after the first is named by folders."""
+    """The source as a frame of lines of text, which Spark builds without opening a file.
+
+    Any column after the first is a partition column.
+    """
     given = {"format": "text"} | _listing_options(source) | options
     return spark.read.load(source.path, schema=f"{HIDDEN_PREFIX}line STRING", **given)
 
@@ -33,13 +36,16 @@ def whole_files(spark: SparkSession, source: Source) -> DataFrame:
     return files.selectExpr(f"{_URL.text} AS url", "length", "content")
 
 
-def data_files(spark: SparkSession, source: Source, frame: DataFrame) -> list[str]:
-    """The files that hold the rows of a read. An empty one is refused if its format cannot be empty."""
-    urls = sorted(url for url in frame.inputFiles() if _is_data(url))
+def data_files(spark: SparkSession, source: Source, listed_urls: Iterable[str]) -> list[str]:
+    """Of the URLs that a frame's `inputFiles()` gives, those whose rows Spark reads, in order.
+
+    Raises RuleError for a file of no bytes in a format that is never empty, such as Parquet or gzip.
+    """
+    urls = sorted(url for url in listed_urls if _is_data(url))
     if urls and lower_keys(source.options).get("recursivefilelookup") == "false":
-        depth = max(map(_partition_depth, urls))  # Spark lists files beside partition folders, and does not read them.
+        depth = max(map(_partition_depth, urls))
         urls = [url for url in urls if _partition_depth(url) == depth or "/*" in str(source.path)]
-    # Hive writes an ORC file of no bytes, and of no extension, for an empty bucket.
+    # An empty ORC file with no extension is allowed, because Hive writes one for each empty bucket.
     never_empty = {url for url in urls if source.format == "parquet" or url.lower().endswith((*COMPRESSED, ".orc"))}
     if never_empty and not ignores_corrupt_files(source):
         if files := on_this_machine(spark, suspects := sorted(never_empty)):
@@ -51,12 +57,24 @@ def data_files(spark: SparkSession, source: Source, frame: DataFrame) -> list[st
     return urls
 
 
+def partition_columns(folder: str) -> tuple[str, ...]:
+    """The partition columns that a folder's path names, such as `day` for `orders/day=2024-01-31`.
+
+    Spark lists a file that lies beside partition folders, but does not read it. Such a file can be told by having fewer
+    partition columns than the others.
+    """
+    return tuple(name.partition("=")[0] for name in folder.split("/") if "=" in name)
+
+
 def ignores_corrupt_files(source: Source) -> bool:
     return lower_keys(source.options).get("ignorecorruptfiles") == "true"
 
 
 def on_this_machine(spark: SparkSession, urls: Sequence[str]) -> tuple[Path, ...]:
-    """Empty unless they all are. On a cluster a file: URL is not ours to open."""
+    """The URLs as local paths, or none unless all are files of this machine.
+
+    On a cluster there are none, because a file: URL there means a file of the cluster's machines.
+    """
     if not is_local(spark) or not all(url.startswith("file:") for url in urls):
         return ()
     files = tuple(Path(unquote(urlsplit(url).path)) for url in urls)
@@ -64,30 +82,34 @@ def on_this_machine(spark: SparkSession, urls: Sequence[str]) -> tuple[Path, ...
 
 
 def path_of(url: str) -> str:
-    """The path by which Spark reads just this file or folder."""
+    """The URL as a path that Spark will not take for a glob, so that it reads just this file or folder."""
     return literal_path(unquote(url))
 
 
 def rows_from(frame: DataFrame, urls: Collection[str], among: Collection[str]) -> DataFrame:
-    """Of a read of the files `among`, the rows of some. Spark opens no other file, and keeps the folders' columns."""
+    """Filter a frame that reads the files `among` down to the rows of the files `urls`.
+
+    Spark then opens no other file. Unlike a new read of just those files, the frame keeps its partition columns.
+    """
     if not (others := set(among).difference(urls)):
         return frame
-    # The first file's share is "all but the others", so that no file can be left out of every share.
+    # The group that has the first file is selected as "all but the other files". A file whose URL matches no group is
+    # then still read once.
     test, named = ("NOT IN", others) if min(among) in urls else ("IN", set(urls))
     return frame.where(F.expr(sql(f"{{}} {test} ({{}})", _URL, listed(sorted(named))).text))
 
 
 def _listing_options(source: Source) -> dict[str, str]:
     options = lower_keys(source.options)
-    # Those with a dot are for Hadoop's file systems.
+    # Options with a dot in their names configure Hadoop's file systems, so a listing needs them too.
     return {key: value for key, value in options.items() if key in _LISTING_OPTIONS or "." in key}
 
 
 def _is_data(url: str) -> bool:
-    """Spark also lists Parquet's summaries, and the markers that stand for folders in an object store."""
+    """False for Parquet's summary files and for an object store's folder markers, both of which Spark lists."""
     name = unquote(url.rpartition("/")[2])
     return not name.startswith(("_metadata", "_common_metadata")) and not name.endswith("_$folder$")
 
 
 def _partition_depth(url: str) -> int:
-    return sum("=" in folder for folder in url.split("/")[:-1])
+    return len(partition_columns(url.rpartition("/")[0]))

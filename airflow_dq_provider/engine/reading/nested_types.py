@@ -6,13 +6,17 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructField, StructT
 
 from airflow_dq_provider.checks.sql.tree import Sql, quoted, sql
 
-Path = tuple[str, ...]  # The names of a column and of the fields in it. Arrays and maps add no step.
+# A column's name, followed by the names of the struct fields that lead to a value. Arrays and maps add none.
+Path = tuple[str, ...]
 
 
 def retyped(
     fields: Iterable[StructField], change: Callable[[Path, DataType], DataType], above: Path = ()
 ) -> StructType:
-    """With the type of each plain value changed. Map keys stay."""
+    """The fields, with `change` applied to the type of each plain value at any depth.
+
+    The keys of maps are left alone.
+    """
 
     def changed(kind: DataType, path: Path) -> DataType:
         if isinstance(kind, StructType):
@@ -31,7 +35,7 @@ def replaced(fields: Iterable[StructField], old: DataType, new: DataType) -> Str
 
 
 def values_of(fields: Iterable[StructField], wanted: DataType) -> dict[Path, Sql]:
-    """For each place that holds the type, an array of a row's values there."""
+    """For each path at which the type `wanted` occurs, SQL for an array of all of a row's values at that path."""
 
     def found(kind: DataType, path: Path, values: Sql) -> Iterator[tuple[Path, Sql]]:
         if isinstance(kind, StructType):

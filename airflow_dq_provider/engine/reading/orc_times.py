@@ -1,4 +1,4 @@
-"""ORC's TIMESTAMP is a time with no zone, which Spark would take for one in the zone of the machine that reads it."""
+"""Reading ORC's TIMESTAMP as a time with no zone. Spark alone takes it to be in the zone of the reading machine."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -12,12 +12,16 @@ from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.settings.sources import Source
 
-# Spark writes an instant as the time on its own machine, so for its files its way of reading them is the right one.
+# Matches the names of files that Spark wrote. Spark stores an instant as its machine's local time, so its own way of
+# reading is right for those files.
 _NAMED_BY_SPARK = re.compile(r".*/part-\d+-[\da-f]{8}-[\da-f-]{27}[^/]*")
 
 
 def with_wall_clocks(source: Source, urls: Sequence[str], read: Callable[[Collection[str]], Reading]) -> Reading:
-    """`read` gives the source with some columns as text, which ORC spells as they were written."""
+    """Read an ORC source so that each time with no zone keeps the clock time that was written.
+
+    `read` opens the source with the named columns as text, in which form ORC gives a time unchanged.
+    """
     reading = read(())
     times = [field.name for field in reading.frame.schema if field.dataType == TimestampType()]
     if not times or any(map(_NAMED_BY_SPARK.fullmatch, urls)):
@@ -32,6 +36,9 @@ def with_wall_clocks(source: Source, urls: Sequence[str], read: Callable[[Collec
 
 
 def _has_zones(texts: DataFrame, name: str) -> bool:
-    """Spark gives ORC's TIMESTAMP WITH LOCAL TIME ZONE the same type. As text, a zone follows its date and time."""
+    """Whether a column is ORC's TIMESTAMP WITH LOCAL TIME ZONE, to which Spark gives the same type as to TIMESTAMP.
+
+    The two differ as text, where a zone follows the date and time.
+    """
     first = texts.select(F.size(F.split(quoted(name), " ")) > 2).where(F.col(quoted(name)).isNotNull()).head()
     return bool(first and first[0])

@@ -1,4 +1,4 @@
-"""Reading a lone local Parquet file's schema here, which spares Spark the job that it would start for it."""
+"""Reading the schema of a single local Parquet file with pyarrow, which saves the job that Spark would run for it."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession, types
 from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.settings.sources import Source
 
-HAS_PYARROW = find_spec("pyarrow") is not None  # The Spark side does not require it.
+HAS_PYARROW = find_spec("pyarrow") is not None  # pyarrow is optional where the checks run.
 WRITTEN_BY_SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 _PLAIN_TYPES = {
     "bool": types.BooleanType(),
@@ -29,7 +29,7 @@ _PLAIN_TYPES = {
 
 
 def spark_type(arrow_type: Any) -> types.DataType | None:
-    """None unless Spark reads it so whatever its settings."""
+    """The type as which Spark reads an Arrow type. None unless that is certain whatever Spark's settings are."""
     name = str(arrow_type)
     if name.startswith("decimal") and arrow_type.precision <= 38:
         return types.DecimalType(arrow_type.precision, arrow_type.scale)
@@ -37,6 +37,7 @@ def spark_type(arrow_type: Any) -> types.DataType | None:
 
 
 def known_schema(spark: SparkSession, source: Source) -> types.StructType | None:
+    """The schema that Spark would infer, if the source is one local Parquet file whose types are certain, or None."""
     is_plain = source.format == "parquet" and source.options.keys() <= {"basePath"}
     if not (is_plain and HAS_PYARROW and has_local_paths(spark)):
         return None

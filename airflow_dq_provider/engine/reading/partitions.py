@@ -1,4 +1,4 @@
-"""A partition as a condition on rows, and as a folder."""
+"""Turning the partition that a run checks into a condition on rows, or into the name of a folder."""
 
 from datetime import datetime
 
@@ -26,7 +26,10 @@ _SPANS = {
 
 
 def rows_in(partition: Partition, table: Table) -> Sql:
-    """Plain comparisons, by which Spark and a metastore skip the other partitions."""
+    """SQL that is true for the partition's rows.
+
+    It uses plain comparisons, so that Spark and a metastore can skip the other partitions.
+    """
     tests = []
     for part in partition.parts:
         column = table.column(part.column)
@@ -46,7 +49,7 @@ def folder_of(partition: Partition) -> str:
 
 
 def output_folder(partition: Partition, table: Table) -> tuple[str, list[str]]:
-    """The partition's folder in an output, and the columns that its name stands for."""
+    """The partition's folder in an output, and the columns whose values the folder's name fully gives."""
     names, implied = [], []
     for part in partition.parts:
         column = table.column(part.column)
@@ -54,12 +57,13 @@ def output_folder(partition: Partition, table: Table) -> tuple[str, list[str]]:
         if len(column.path) == 1 and (is_one_day or column.kind not in MOMENTS):
             names.append(partition_folder(column.path[0], str(_period(part)[0].date()) if is_one_day else part.value))
             implied.append(column.path[0])
-        else:  # The column says more than the folder could.
+        else:  # The column is nested, or more precise than the folder's value, so the folder gets a name of its own.
             names.append(partition_folder(f"dq_{column.path[-1]}", part.value))
     return "/".join(names), implied
 
 
 def _period(part: Partition) -> tuple[datetime, relativedelta]:
+    """The start and length of the period that a partition's value names, such as one month for `2024-01`."""
     used = set(directives(part.format))
     if used.isdisjoint("Yy") or not used <= set("".join(_SPANS)):
         raise RuleError(f"partition_format {part.format!r} names no period of {part.column!r}; use one like %Y-%m-%d")

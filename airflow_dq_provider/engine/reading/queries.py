@@ -12,6 +12,7 @@ from airflow_dq_provider.checks.sql.tokens import spliced, tokens_of, with_whole
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.dataset import Dataset, without_hidden
+from airflow_dq_provider.rules.rule import table_key
 
 if TYPE_CHECKING:
     from airflow_dq_provider.engine.reading.tables import Tables
@@ -35,18 +36,25 @@ def require_allowed(tables: "Tables") -> None:
 
 
 def sources_in(tables: "Tables", text: str) -> list[str]:
+    """The names of the run's sources that a query seems to read, judged from its tokens."""
     try:
         pairs = pairwise(with_whole_names(tokens_of(text)))
-    except ValueError:  # The guard reports an unclosed quote when that query is run, so it costs no other source.
+    # The query has an unclosed quote. `check_query` reports that when the query itself is run, and the other sources
+    # must not fail for it.
+    except ValueError:
         return []
-    named = {token.text.lower() for before, token in pairs if before.word in _BEFORE_A_TABLE and token.is_name}
-    return [name for name in tables.source_names if name.lower() in named]
+    named = {table_key(token.text) for before, token in pairs if before.word in _BEFORE_A_TABLE and token.is_name}
+    return [name for name in tables.source_names if table_key(name) in named]
 
 
 def frame_of(
     tables: "Tables", text: str, batch: Dataset | None = None, other_than: str = ""
 ) -> tuple[DataFrame, tuple[Dataset, ...]]:
-    """The query's rows, and the sources that it reads. All but `{batch}` are read whole."""
+    """The query's rows, and the sources that it reads.
+
+    `{batch}` in the query stands for `batch`, and every other source is read whole, not by partition. The name
+    `other_than` is left for Spark's catalog to resolve.
+    """
     require_allowed(tables)
     named = {name: tables.open(name, whole=True) for name in sources_in(tables, text) if name != other_than}
 
@@ -58,14 +66,15 @@ def frame_of(
         return alias
 
     placeholders = filter(None, (_PLACEHOLDER.match(text, token.start) for token in tokens_of(text)))
-    # The spaces keep a name from joining the token beside it, which would change what the guard has read.
+    # The spaces keep an alias from merging with a neighbouring token into SQL that `check_query` never saw.
     filled = spliced(text, ((*found.span(), f" {as_name(found[1])} ") for found in placeholders))
-    # As a subquery it can only read, whatever it says.
+    # Wrapped as a subquery, the user's text can only read: a statement such as DROP does not parse there.
     wrapped = f"SELECT * FROM (\n{filled}\n)"
     if not named:
         return tables.spark.sql(wrapped), ()
     definitions = ", ".join(f"{quoted(name)} AS (SELECT * FROM {{t{place}}})" for place, name in enumerate(named))
-    # Never a frame itself: Spark drops the view that it makes of it, and with that its owner's cache.
+    # `where("true")` makes a new frame. Spark drops the temporary view that it makes of each frame, and that would also
+    # drop the cache of a frame that the caller had cached.
     frames: Any = {f"t{place}": without_hidden(each.frame).where("true") for place, each in enumerate(named.values())}
     escaped = wrapped.replace("{", "{{").replace("}", "}}")
     return tables.spark.sql(f"WITH {definitions} {escaped}", **frames), tuple(dict.fromkeys(named.values()))

@@ -7,13 +7,16 @@ from pyspark.sql.types import ArrayType, DataType, DecimalType, MapType, NullTyp
 
 from airflow_dq_provider.checks.sql.columns import MOST_DIGITS, ColumnType
 
-Folding = Callable[[str], str]  # Gives a name as columns are matched.
+Folding = Callable[[str], str]  # Turns a column's name into the form in which names are compared, such as lower case.
 
 _IN_A_DOUBLE = (types.ByteType, types.ShortType, types.IntegerType, types.FloatType, types.DoubleType)
 
 
 def merged(kinds: Sequence[DataType], folded: Folding) -> tuple[DataType, bool]:
-    """A type that holds the values of all, and whether it is sound. Where none does, they become text and it is not."""
+    """A type that holds the values of all `kinds`, and True.
+
+    If there is no such type, the result has text in place of the types that conflict, and False.
+    """
     kinds = [kind for kind in dict.fromkeys(kinds) if kind != NullType()] or [NullType()]
     if len(kinds) == 1:
         return kinds[0], True
@@ -32,7 +35,10 @@ def merged(kinds: Sequence[DataType], folded: Folding) -> tuple[DataType, bool]:
 
 
 def merged_fields(schemas: Sequence[StructType], folded: Folding) -> list[tuple[StructField, bool]]:
-    """Each column of any schema, in the order in which they first appear, and whether its type is sound."""
+    """The columns of all schemas, in the order of first appearance.
+
+    Each comes with whether its types merged without conflict.
+    """
     by_name: dict[str, list[StructField]] = {}
     for field in (field for schema in schemas for field in schema):
         by_name.setdefault(folded(field.name), []).append(field)
@@ -40,20 +46,24 @@ def merged_fields(schemas: Sequence[StructType], folded: Folding) -> list[tuple[
     return [(StructField(name, kind), is_sound) for name, kind, is_sound in found]
 
 
-def as_stored(common: DataType, own: DataType, folded: Folding) -> DataType:
-    """The common type's fields in one file's own types. Spark can read the file so, and then cast it to `common`."""
-    if isinstance(common, StructType) and isinstance(own, StructType):
-        stored = {folded(field.name): field.dataType for field in own}
+def as_stored(common: DataType, in_file: DataType, folded: Folding) -> DataType:
+    """The structure of `common`, with each plain value in the type that one file stores.
+
+    Spark can read the file in this type, and then cast the result to `common`.
+    """
+    if isinstance(common, StructType) and isinstance(in_file, StructType):
+        stored = {folded(field.name): field.dataType for field in in_file}
         kinds = (as_stored(field.dataType, stored.get(folded(field.name), field.dataType), folded) for field in common)
         return StructType([StructField(field.name, kind) for field, kind in zip(common, kinds, strict=True)])
-    if isinstance(common, ArrayType) and isinstance(own, ArrayType):
-        return ArrayType(as_stored(common.elementType, own.elementType, folded))
-    if isinstance(common, MapType) and isinstance(own, MapType):
-        return MapType(own.keyType, as_stored(common.valueType, own.valueType, folded))
-    return own
+    if isinstance(common, ArrayType) and isinstance(in_file, ArrayType):
+        return ArrayType(as_stored(common.elementType, in_file.elementType, folded))
+    if isinstance(common, MapType) and isinstance(in_file, MapType):
+        return MapType(in_file.keyType, as_stored(common.valueType, in_file.valueType, folded))
+    return in_file
 
 
 def _holding_all(kinds: Sequence[DataType]) -> DataType | None:
+    """The numeric type that holds every value of all `kinds` exactly, or None if there is no such type."""
     if all(isinstance(kind, types.IntegralType) for kind in kinds):
         return max(kinds, key=lambda kind: ColumnType.of(kind).bits)
     if all(isinstance(kind, _IN_A_DOUBLE) for kind in kinds):

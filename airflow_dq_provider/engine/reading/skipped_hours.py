@@ -1,6 +1,6 @@
 """Times with no offset that their zone's clocks never showed, such as 02:30 on the day that summer time starts.
 
-Spark silently moves them on, so that 02:30 and 03:30 become one time.
+Spark silently moves such a time forward, so that 02:30 and 03:30 become one time.
 """
 
 import re
@@ -24,7 +24,7 @@ def may_skip_hours(zone: str) -> bool:
 
 
 def is_skipped(wall_clock: Sql, zone: str) -> Sql:
-    """For a TIMESTAMP_NTZ."""
+    """SQL that is true if `wall_clock`, a TIMESTAMP_NTZ, is a time that the zone's clocks skipped."""
     if not may_skip_hours(zone):
         return FALSE
     return sql("convert_timezone('UTC', {1}, convert_timezone({1}, 'UTC', {0})) != {0}", wall_clock, zone)
@@ -33,7 +33,10 @@ def is_skipped(wall_clock: Sql, zone: str) -> Sql:
 def search_for_skipped(
     fields: Sequence[StructField], options: Mapping[str, str], read: Callable[[StructType], DataFrame]
 ) -> tuple[Search, ...]:
-    """For a text file's TIMESTAMP values. `read` gives its rows in other types."""
+    """The search for skipped times in a text file's TIMESTAMP values, or no search if there can be none.
+
+    `read` loads the file in a given schema, and is used to get those values as text.
+    """
     zone, places = options.get("timezone", "UTC"), values_of(fields, TimestampType()).values()
     if not places or not may_skip_hours(zone):
         return ()
@@ -41,7 +44,7 @@ def search_for_skipped(
     def anywhere(test: Sql) -> Sql:
         return any_of(*(sql("exists({}, {} -> {})", values, _TIME, test) for values in places))
 
-    # Only a text with no offset gives another instant in another zone.
+    # A text has no offset if it parses to different instants in two different zones.
     here, there = (parsed_cell(_TIME, TimestampType(), {**options, "timezone": each}) for each in (zone, _NO_REAL_ZONE))
     as_written = sql("from_utc_timestamp({}, {})", there, _NO_REAL_ZONE)
     was_moved = all_of(sql("{} != {}", here, there), sql("from_utc_timestamp({}, {}) != {}", here, zone, as_written))
@@ -54,7 +57,7 @@ def search_for_skipped(
 
 
 def _follows_a_skip(zone: str) -> Sql:
-    """True for an instant in the hour to which Spark moves the skipped one."""
+    """SQL that is true for an instant in the hour just after a skip, which is where Spark puts the skipped times."""
 
     def offset(micros: Sql) -> Sql:
         return sql("(unix_micros(from_utc_timestamp(timestamp_micros({0}), {1})) - {0})", micros, zone)

@@ -19,6 +19,7 @@ from airflow_dq_provider.engine.reading.json_files import read_json
 from airflow_dq_provider.engine.reading.table_formats import InsideASinkError
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.sources import Source, SourceInWindow, dated
 
 if TYPE_CHECKING:
@@ -28,12 +29,13 @@ _STORED = ("MANAGED", "EXTERNAL")
 
 
 def for_the_date(text: str, tables: "Tables") -> str:
+    """The text with each `${reference_date}` placeholder filled in for this run."""
     settings = tables.settings
     return dated(text, tables.reference_date.astimezone(ZoneInfo(settings.time_zone)), settings.reference_date_format)
 
 
 def read_source(tables: "Tables", key: str, source: Source) -> Reading:
-    """For the run of a window, its rows only."""
+    """Read a source. If the run checks one window of a stream, only that window's rows are read."""
     if not isinstance(source, SourceInWindow):
         return read_all_of(tables, key, source)
     if source.spool:
@@ -42,8 +44,10 @@ def read_source(tables: "Tables", key: str, source: Source) -> Reading:
 
 
 def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
+    """Read a source with the reader for its format, and apply its filter. A stream's window is ignored."""
     options = {name: for_the_date(value, tables) for name, value in source.options.items()}
-    if source.format in ("csv", "json"):  # The rows may be read after the session has its own zone back.
+    # The time zone is set on the reader, because the rows may be read after the run has restored the session's zone.
+    if source.format in ("csv", "json"):
         options = {"timezone": tables.settings.time_zone} | lower_keys(options)
     source = source.model_copy(update={"path": source.path and for_the_date(source.path, tables), "options": options})
     source = as_meant(tables.spark, source)
@@ -65,19 +69,24 @@ def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
         reading = read_catalog_table(tables, for_the_date(source.table or key, tables))
     if not source.filter:
         return reading
-    # With a running clock, each scan and each output would get other rows.
+    # The filter's clock is fixed, or with current_timestamp() each scan and each output would get different rows.
     return reading.where(stopped_at(tables.opened_at, for_the_date(source.filter, tables), reading.frame.columns))
 
 
 def read_partition_folder(tables: "Tables", key: str, source: Source, partition: Partition) -> Reading | None:
-    """None if there is no such folder. Given the whole table, Spark would list and sample the other partitions."""
+    """Read only the folder of one partition.
+
+    None if the source has no such folder, or it cannot be read alone. Given the whole table instead, Spark would list
+    and sample the other partitions too.
+    """
     if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
         return None
     root = for_the_date(source.path, tables)
     place = {"path": f"{root}/{partitions.folder_of(partition)}", "options": {"basePath": root, **source.options}}
     try:
         return read_source(tables, key, source.model_copy(update=place))
-    except InsideASinkError:  # Only the sink's log knows which files count, and Spark follows it only from the top.
+    # A streaming sink's log decides which files count, and Spark follows it only from the sink's top folder.
+    except InsideASinkError:
         return None
     except AnalysisException as error:
         if "PATH_NOT_FOUND" in str(error) or "UNABLE_TO_INFER_SCHEMA" in str(error):
@@ -87,17 +96,17 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
 
 def read_catalog_table(tables: "Tables", name: str) -> Reading:
     try:
-        # Asked first, because `spark.table` would also read a path such as parquet.`/secret`.
+        # The catalog is asked first, because `spark.table` would also read a path such as parquet.`/secret`.
         kind = tables.spark.catalog.getTable(name).tableType
     except AnalysisException:
-        others = [known for known in tables.source_names if known.lower() != name.lower()]
+        others = [known for known in tables.source_names if table_key(known) != table_key(name)]
         remedy = suggest(name, others) or "; name it under `sources`, or with --table NAME=PATH"
         raise RuleError(f"it is neither a source nor in the Spark catalog{remedy}") from None
     return Reading(tables.spark.table(name), is_stored=kind in _STORED)
 
 
 def _read_query(tables: "Tables", key: str, text: str) -> Reading:
-    """Its own name in the query is the catalog's table."""
+    """Read a source that is defined by `sql`. Within that query, the source's own name means the catalog's table."""
     texts = {name: source.sql for name, source in tables.settings.sources.items() if source.sql}
     try:
         TopologicalSorter({name: {*queries.sources_in(tables, sql)} - {name} for name, sql in texts.items()}).prepare()

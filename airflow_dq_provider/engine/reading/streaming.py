@@ -1,4 +1,8 @@
-"""Reading what is new in a stream, into Parquet folders by window. Spark remembers how far it has read."""
+"""Copying a stream's new rows into Parquet folders, one for each window.
+
+These folders become the spool, from which windows are checked. Spark's checkpoint records how far the stream has been
+read.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -44,15 +48,17 @@ _TIME, _SLOT = f"{HIDDEN_PREFIX}time", f"{HIDDEN_PREFIX}slot"
 # By default Spark silently passes over a file that is dated a week before the newest.
 _FILE_DEFAULTS = {"maxfileage": "36500d"}
 _PARQUET_OPTIONS = {
-    # Each window's file would otherwise fill a large dictionary for each column of many values, only to give it up.
+    # With the default size, each window's file would fill a large dictionary for every column of many distinct values,
+    # and then discard it.
     "parquet.dictionary.page.size": "16384",
-    "parquet.size.statistics.enabled": "false",  # Nothing reads them.
+    "parquet.size.statistics.enabled": "false",  # Nothing reads Parquet's size statistics from the spool.
     # Hadoop's usual file system writes a checksum file beside each file, which does not move to the spool with it.
     "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "fs.file.impl.disable.cache": "true",
 }
 _SPOOLING = {
-    "spark.sql.maxConcurrentOutputFileWriters": "16",  # Spares a sort by window.
+    # With several writers open at once, Spark need not sort the rows by window.
+    "spark.sql.maxConcurrentOutputFileWriters": "16",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.streaming.minBatchesToRetain": "5",
@@ -62,12 +68,16 @@ _SPOOLING = {
 
 @contextmanager
 def spooling(spark: SparkSession, settings: Settings) -> Iterator[None]:
+    """Set the session up for writing the spool, and turn Spark's errors into SparkError."""
     with blaming(), run_settings(spark, settings), configured(spark, _SPOOLING):
         yield
 
 
 def require_shared(spark: SparkSession, probe: Path) -> None:
-    """Spark writes the spool, and this process moves and deletes it."""
+    """Refuse a checkpoint folder that Spark cannot see, by having Spark read back the file `probe`.
+
+    Both need the folder: Spark writes the spool, and this process moves and deletes it.
+    """
     if is_local(spark):
         return
     probe.write_text(token := uuid4().hex)
@@ -85,7 +95,7 @@ def require_shared(spark: SparkSession, probe: Path) -> None:
 
 @dataclass(frozen=True)
 class Stream:
-    """A source whose rows have a slot each: the start of their window, or why they have none."""
+    """An open stream. Each row has a slot: the start of its window, or a code for why it belongs to no window."""
 
     name: str
     rows: DataFrame
@@ -96,9 +106,12 @@ class Stream:
         return {field["name"]: field["type"] for field in fields if field["name"] not in (_TIME, _SLOT)}
 
     def land(self, progress: Path, landing: Path, last_batch: int) -> None:
-        """Write all that has arrived to `landing`/<batch>. A folder of that name is whole, and is written once."""
+        """Write all rows that have arrived to `landing`/<batch number>, leaving out batches up to `last_batch`.
 
-        # Over Spark Connect this runs on the server, so it may use nothing of this package.
+        A folder gets that name only when it is complete, and is never written again.
+        """
+
+        # Over Spark Connect, `write` runs on the server, so it must not call any code of this package.
         def write(rows: DataFrame, batch: int) -> None:
             if batch > last_batch and not (landing / str(batch)).exists():
                 unfinished = landing / f"unfinished-{uuid4().hex}"
@@ -109,7 +122,8 @@ class Stream:
         try:
             query = writer.start(checkpointLocation=f"file:{progress}")
             try:
-                while not query.awaitTermination(1):  # Python handles a signal only between these calls.
+                # The wait is cut into seconds, because Python handles Ctrl-C only between calls into the JVM.
+                while not query.awaitTermination(1):
                     pass
             finally:
                 with suppress(Exception):
@@ -129,7 +143,11 @@ class Stream:
 def open_stream(
     spark: SparkSession, name: str, source: Source, known: Columns, window: int, now: float
 ) -> Stream | None:
-    """None while it has no file to take its columns from. `known` are the columns that it had before."""
+    """Open a source as a stream.
+
+    None while the source has no file to take its columns from. `known` are the columns that the stream had before,
+    `window` is a window's length in seconds, and `now` is the Unix time.
+    """
     try:
         reading = _read(spark, name, source, known)
         if not reading.frame.isStreaming:
@@ -149,7 +167,8 @@ def open_stream(
 
 def _slot(reading: Reading, window: int, now: float) -> str:
     """SQL for the start of a row's window in seconds, or for one of SLOT_NUMBERS."""
-    # In an array, as Spark would write a bare number into the scan's code and so compile that anew for each pass.
+    # The limit is wrapped in an array, because Spark writes a bare number into the scan's generated code, and would
+    # then compile that code again for each pass.
     latest = f"get(array({int(now + MOST_SECONDS_AHEAD) * 10**6}L), int({_TIME} IS NULL))"
     return f"""CASE
         WHEN {_TIME} > {latest} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}
@@ -159,11 +178,12 @@ def _slot(reading: Reading, window: int, now: float) -> str:
 
 
 def survey(spark: SparkSession, batch: Path) -> list[Arrival]:
-    """What a landed batch holds."""
+    """The number of rows and the newest event time in each slot of a batch that `Stream.land` wrote."""
     if not any(batch.glob("*=*")):
         return []
     rows = spark.read.schema(f"{_TIME} BIGINT, {_SLOT} BIGINT").parquet(literal_path(f"file:{batch}"))
-    with configured(spark, {"spark.sql.shuffle.partitions": "1"}):  # A task sends only one row for each slot.
+    # One shuffle partition is enough, because each task sends only one row for each slot.
+    with configured(spark, {"spark.sql.shuffle.partitions": "1"}):
         slots = rows.groupBy(_SLOT).agg(F.count("*"), F.max(_TIME)).collect()
     return [Arrival(slot_named(slot), count, (newest or 0) / 10**6) for slot, count, newest in slots]
 
@@ -172,7 +192,8 @@ def _read(spark: SparkSession, name: str, source: Source, known: Columns) -> Rea
     if source.format == "kafka":
         return kafka.decoded(spark.readStream.load(format="kafka", **kafka.connector_options(source)), source)
     meant, defaults = as_meant(spark, source), dict(_FILE_DEFAULTS)
-    if source.path and meant.path != source.path:  # It is escaped, and under a glob Spark loses partition folders.
+    # The path was escaped, which makes it a glob, and under a glob Spark finds partition columns only with basePath.
+    if source.path and meant.path != source.path:
         defaults["basepath"] = source.path
     options = with_defaults(source.options, defaults)
     source = meant.model_copy(update={"options": options})

@@ -1,4 +1,7 @@
-"""Folders whose metadata decides their rows. Read as plain files, they also give deleted and uncommitted rows."""
+"""Refusing to read the folders of Delta, Iceberg, Hudi, Paimon and streaming sinks as plain files.
+
+Their metadata decides which rows count, so a plain read would also give deleted and uncommitted rows.
+"""
 
 import glob
 import os
@@ -18,14 +21,14 @@ from airflow_dq_provider.settings.sources import Source
 
 
 class InsideASinkError(RuleError):
-    """The path is a part of what a streaming query wrote."""
+    """The path leads into a streaming sink's folder in a way that makes Spark ignore the sink's log."""
 
 
 @dataclass(frozen=True)
 class _TableFormat:
     name: str
-    marks: tuple[str, ...]  # Globs, of which one matches in the table's top folder.
-    stores: tuple[str, ...] = ("parquet", "orc", "avro")
+    marks: tuple[str, ...]  # Globs, relative to a folder. If any of them matches, the folder is a table of this format.
+    stores: tuple[str, ...] = ("parquet", "orc", "avro")  # The formats that the table's data files can have.
 
 
 _SINK = _TableFormat("sink", ("_spark_metadata",), ("parquet", "orc", "avro", "csv", "json", "text", "xml"))
@@ -37,13 +40,14 @@ _FORMATS = (
     _SINK,
 )
 
-_MOST_PARTITIONS = 100  # If each partition folder is a table of its own, the first few show it.
+# Only this many partition folders are examined: if each is a table of its own, the first few show that.
+_MOST_PARTITIONS = 100
 
 Place = tuple[str, _TableFormat]  # A folder's URL, and a format that it may have.
 
 
 def refuse_local(spark: SparkSession, source: Source, path: Path) -> None:
-    """For a file, a folder of files or a folder of partitions on this machine, which Spark need not list."""
+    """Like `refuse`, but with no listing by Spark, for a local file, folder of files or folder of partitions."""
     real = path.resolve()
     partitions = [entry.path for entry in os.scandir(real) if entry.is_dir()] if real.is_dir() else []
     folders = [*reversed(real.parents), real, *map(Path, sorted(partitions)[:_MOST_PARTITIONS])]
@@ -51,11 +55,15 @@ def refuse_local(spark: SparkSession, source: Source, path: Path) -> None:
 
 
 def refuse(spark: SparkSession, source: Source, urls: Sequence[str]) -> None:
-    """For any path. `urls` are the files that it names."""
+    """Raise RuleError if the files `urls` lie in a table whose metadata Spark would ignore.
+
+    Works on any file system.
+    """
     if not urls:
         return
     folders = {folder for parent in {url.rpartition("/")[0] for url in urls} for folder in _down_to(parent)}
-    # There can be thousands of partition folders, each a request to an object store, so one file's stand for all.
+    # Only the first file's partition folders are examined, because there can be thousands, and each costs a request to
+    # an object store.
     asked = {folder for folder in folders if "=" not in folder.rpartition("/")[2]}
     asked.update(_down_to(min(urls).rpartition("/")[0]))
     is_marked = _is_marked_here if on_this_machine(spark, urls[:1]) else partial(_is_marked_for_spark, spark)
@@ -81,7 +89,10 @@ def _refuse_marked(
 
 
 def _marked(places: Sequence[Place], is_marked: Callable[[Sequence[Place]], bool | None]) -> list[Place]:
-    """All places are asked about at once, and by halves if some are marked or cannot be looked at."""
+    """The places that have their format's mark.
+
+    All are tested in one request, which is repeated on each half if it finds a mark or is not allowed.
+    """
     answer = is_marked(places) if places else False
     if answer is False or len(places) == 1:
         return list(places) if answer else []
@@ -90,7 +101,11 @@ def _marked(places: Sequence[Place], is_marked: Callable[[Sequence[Place]], bool
 
 
 def _follows_the_log(spark: SparkSession, source: Source, folder: str) -> bool:
-    """Spark does so only for the sink's own folder, with no glob. The log of a copy names the original's files."""
+    """Whether Spark will read this streaming sink by its log.
+
+    Spark does that only if the path is the sink's own folder, with no glob. A copied sink does not count, because its
+    log names the original's files.
+    """
     path = str(source.path).rstrip("/")
     if literal_path(path) != path or path.rpartition("/")[2] != unquote(folder.rpartition("/")[2]):
         return False
@@ -98,7 +113,7 @@ def _follows_the_log(spark: SparkSession, source: Source, folder: str) -> bool:
 
 
 def _down_to(folder: str) -> list[str]:
-    """The URL of each folder from the top of its file system."""
+    """The URL of each folder on the way from the root of the file system down to `folder`."""
     steps = folder.split("/")
     return ["/".join(steps[:end]) for end in range(3, len(steps) + 1)]
 
@@ -109,10 +124,14 @@ def _is_marked_here(places: Sequence[Place]) -> bool:
 
 
 def _is_marked_for_spark(spark: SparkSession, places: Sequence[Place]) -> bool | None:
-    """None if Spark may not look, as above a job's own prefix in a bucket. A read fails if its glob matches nothing."""
+    """Whether any place has its mark, found by having Spark list one glob, which fails if nothing matches.
+
+    None if Spark is not allowed to look, as in the folders of a bucket above the job's own prefix.
+    """
     root = _down_to(places[0][0])[0]
     patterns = [
-        # Hadoop looks a pattern up directly only if it has a slash. Otherwise it lists the folder.
+        # Each pattern starts with "./", because Hadoop looks a pattern up directly only if it has a slash, and
+        # otherwise lists the whole folder.
         f".{path_of(folder.removeprefix(root))}/{mark}".replace(",", r"\,")
         for folder, each in places
         for mark in each.marks

@@ -1,4 +1,4 @@
-"""The tables of one run, each opened once, by the name that rules know it by."""
+"""Opening the tables of one run. Each is opened only once, and is found by the name that rules use for it."""
 
 import threading
 from collections import defaultdict
@@ -21,6 +21,7 @@ from airflow_dq_provider.engine.reading.sources import (
 )
 from airflow_dq_provider.engine.runtime.spark_errors import blame_opening
 from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.sources import Source, SourceInWindow
 
@@ -38,40 +39,48 @@ class Tables:
         self.settings = settings
         self.reference_date = reference_date
         self.partition_of = partition_of
-        self.opened_at = datetime.now(UTC)  # What the clock says in the sources' filters.
+        self.opened_at = datetime.now(UTC)  # The fixed time that current_timestamp() gives in the sources' filters.
         self.source_names = [*frames, *settings.sources]
         self.text_columns: dict[str, set[str]] = defaultdict(set)
         self._frames = frames
         self._named_by_first_line: set[str] = set()
-        self._keys = {name.lower(): name for name in self.source_names} | {name: name for name in self.source_names}
+        self._keys = {table_key(name): name for name in self.source_names} | {name: name for name in self.source_names}
         self._opened: dict[object, Dataset | RuleError] = {}
         self._datasets: dict[object, Dataset] = {}
-        # Tables with the same columns need their expressions tried only once.
+        # `Dataset.vetted` by schema, so that tables with the same columns have their expressions tried only once.
         self._vetted: dict[str, dict[tuple[str, str], RuleError | None]] = {}
         self._locks: dict[object, threading.RLock] = {}
 
     def key(self, name: str) -> str:
-        """One name for all spellings of a table."""
-        return self._keys.get(name) or self._keys.get(name.lower(), name.lower())
+        """The one name for all spellings of a table: a source's name as it was given, or else the `table_key`."""
+        return self._keys.get(name) or self._keys.get(table_key(name), table_key(name))
 
     def source(self, name: str) -> Source | None:
         return self.settings.sources.get(self.key(name))
 
     def keep_text_of(self, name: str, columns: Iterable[str]) -> None:
-        """Say, before the table is opened, which columns are needed as their file spells them."""
+        """Ask for the original text of these columns besides their guessed types.
+
+        Call this before the table is opened.
+        """
         self.text_columns[self.key(name)].update(column.lower() for column in columns)
 
     def open(self, name: str, *, whole: bool = False) -> Dataset:
+        """The table, limited to the partition that the run checks unless `whole` is set."""
         partition = None if whole else self.partition_of(name)
         return self._once(name, partition, lambda: self._read(name, partition))
 
     def _for_look_ups(self, name: str) -> Dataset:
-        """A key may have arrived in any window of a stream."""
+        """The table in which rules of other tables look up keys: all of its partitions, and all windows of a stream."""
         if isinstance(source := self.source(name), SourceInWindow):
             return self._once(name, "every window", lambda: read_all_of(self, self.key(name), source))
         return self.open(name, whole=True)
 
     def _once(self, name: str, part: object, read: Callable[[], Reading]) -> Dataset:
+        """Open a part of a table on the first call.
+
+        Later calls, from any thread, get the same dataset or the same error.
+        """
         place = self.key(name), part
         with self._locks.setdefault(place, threading.RLock()):
             if place not in self._opened:
@@ -84,9 +93,12 @@ class Tables:
         return opened
 
     def register(self, name: str, reading: Reading) -> Dataset:
+        """Make a dataset of a reading, which `of` can then find by its `Table`."""
         schema = own_schema(reading.frame)
         if reading.names_may_be_cells or any(parent.table.names_may_be_cells for parent in reading.parents):
-            self._named_by_first_line.add(self.key(name))  # So is what its drop rules leave of it.
+            # Remembered by name, so that it also holds for the copy that is registered after drop rules have removed
+            # rows.
+            self._named_by_first_line.add(self.key(name))
         table = Table(
             name,
             StructType([*map(public_field, schema)]),
@@ -108,7 +120,7 @@ class Tables:
         return self.of(table)
 
     def stand_in(self, partition: Partition | None, copy: Dataset) -> None:
-        """From now on, whatever opens this part of the table gets the copy, as a query that names the table does."""
+        """Make every later `open` of this partition of the table give `copy`, also for queries that name the table."""
         self._opened[self.key(copy.table.name), partition] = copy
 
     def of(self, table: Table) -> Dataset:

@@ -16,20 +16,24 @@ from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.settings.sources import Source
 
 MARKING = {"columnnameofcorruptrecord": RAW_RECORD}
-UNDECODED = "\ufffd"  # What a byte becomes that is not of the file's encoding.
+UNDECODED = "\ufffd"  # The character that replaces a byte that is not valid in the file's encoding.
 ENCODING_REMEDY = "save the file as UTF-8, or set the option encoding, as to ISO-8859-1 or UTF-16"
 COMMA_REMEDY = "for commas in numbers, set the option locale, as to de-DE"
 _CELL_OPTIONS = re.compile(r".*format|locale|timezone|nanvalue|.*inf|enabledatetimeparsingfallback")
 
 
 def lines_of(spark: SparkSession, source: Source, **options: str) -> tuple[DataFrame, list[StructField]]:
-    """The source's lines as `value`, and the columns that its folders name. It starts no job."""
+    """The source's lines in the column `value`, and its partition columns. This starts no Spark job."""
     frame = listing(spark, source, **options)
     return frame.select(F.col(frame.columns[0]).alias("value")), frame.schema.fields[1:]
 
 
 def decoded_lines(spark: SparkSession, source: Source, lines: DataFrame) -> DataFrame:
-    """Spark's text reader knows only UTF-8. Its CSV reader takes an encoding, and with no quotes a line is one cell."""
+    """The source's lines, decoded in the encoding that the source names.
+
+    Spark's text reader knows only UTF-8, so other encodings go through the CSV reader, with options that make each line
+    one cell.
+    """
     options = lower_keys(source.options)
     if not (encoding := options.get("encoding", options.get("charset"))) or encoding.upper() in ("UTF-8", "UTF8"):
         return lines
@@ -38,7 +42,7 @@ def decoded_lines(spark: SparkSession, source: Source, lines: DataFrame) -> Data
 
 
 def blank_file(spark: SparkSession, source: Source) -> Reading:
-    """For a file without so much as a header."""
+    """A reading with no rows, for a file that has not even a header. Its columns are the declared ones, if any."""
     declared = parsed_schema(spark, source.declared_schema).fields if source.declared_schema else []
     if source.clean and not declared:
         raise RuleError("the file is empty, so its clean output would have no columns; give the source a schema")
@@ -47,7 +51,11 @@ def blank_file(spark: SparkSession, source: Source) -> Reading:
 
 
 def is_malformed(names: Iterable[str]) -> Sql:
-    """Names the columns in a way that Spark cannot optimise away, and evaluates only for marked records."""
+    """SQL that is true for a record that is marked as malformed.
+
+    Spark parses only the columns that a query uses, so the SQL uses the columns `names` in a way that cannot be
+    optimised away. That part is evaluated only for marked records.
+    """
     cells = listed(Sql(quoted(name)) for name in names)
     return sql(f"IF({RAW_RECORD} IS NULL, false, length(CAST(struct({{}}) AS STRING)) > 0)", cells)
 
@@ -57,7 +65,10 @@ def raw_record_has(pattern: str) -> Sql:
 
 
 def parsed_cell(text: Sql, kind: DataType, options: Mapping[str, str]) -> Sql:
-    """A cell that was read as text, converted as the file's reader would have. It is null if it does not parse."""
+    """SQL that converts a cell's text to `kind` as the file's reader would.
+
+    It gives null if the text does not parse.
+    """
     given = {key: value for key, value in options.items() if _CELL_OPTIONS.fullmatch(key)} | {"sep": "\x1f"}
     pairs = listed(chain.from_iterable(given.items()))
     return sql("from_csv({}, {}, map({})).cell", text, f"cell {kind.simpleString()}", pairs)
@@ -68,6 +79,7 @@ def with_text(fields: Iterable[StructField], names: Collection[str]) -> list[Str
 
 
 def with_mark(schema: Iterable[StructField]) -> StructType:
+    """The schema plus the column in which Spark puts the raw text of a malformed record."""
     return StructType([*schema, StructField(RAW_RECORD, StringType())])
 
 

@@ -1,4 +1,4 @@
-"""One window of a stream as a table."""
+"""Reading one window of a stream as a table."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +18,7 @@ from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.runtime.spark_errors import first_line
 from airflow_dq_provider.settings.sources import Columns, SourceInWindow
 
-# For a CSV record that an unclosed quote may have made: the file that it came from.
+# A hidden column with the URL of a CSV record's file, set only if an unclosed quote may have produced the record.
 SUSPECT_FILE = f"{HIDDEN_PREFIX}suspect_file"
 
 
@@ -39,14 +39,15 @@ def read_window(spark: SparkSession, folder: Path, columns: Columns) -> Reading:
     if RAW_RECORD in columns:
         reading = replace(reading, malformed=MARKED_AS_MALFORMED)
     if SUSPECT_FILE in columns and (files := frame.select(SUSPECT_FILE).dropna().distinct().collect()):
-        with suppress(AnalysisException):  # The files have been cleared away since.
+        # The stream's input files may have been deleted since, and then cannot be searched for unclosed quotes.
+        with suppress(AnalysisException):
             lines = spark.read.text([literal_path(unquote(file)) for (file,) in files])
             reading = replace(reading, may_hide_records=Sql(f"{SUSPECT_FILE} IS NOT NULL"), lines=lines)
     return reading
 
 
 def found_again(whole: Reading, source: SourceInWindow) -> Reading:
-    """The window's rows among all of its source's, for when its spool is gone."""
+    """Select a window's rows from the whole source by their event time, for use once the window's spool is deleted."""
     if not source.event_time:
         raise RuleError("its windows go by processing time, so their rows cannot be found again; enable samples")
     time = event_microseconds(whole.frame, source.event_time)
@@ -55,7 +56,7 @@ def found_again(whole: Reading, source: SourceInWindow) -> Reading:
 
 
 def event_microseconds(frame: DataFrame, event_time: str) -> str:
-    """SQL for a row's event time since 1970. It is null for text that is no time."""
+    """SQL for a row's event time in microseconds since 1970. It gives null for text that is not a time."""
     names = [name for name in frame.columns if not name.startswith(HIDDEN_PREFIX)]
     text = quoted(event_time) if event_time.lower() in map(str.lower, names) else f"({event_time})"
     try:
