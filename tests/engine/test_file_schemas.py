@@ -13,13 +13,13 @@ from tests.support.checking import PASSED, check, error, mismatches, rule, unexp
 
 @pytest.fixture(params=["local", "remote"])
 def anywhere(request, monkeypatch):
-    """On a cluster only Spark can open the files."""
+    """Run a test both locally and as if on a cluster, where only Spark can open the files."""
     if request.param == "remote":
         monkeypatch.setattr(listing, "is_local", lambda _: False)
 
 
 def sources_of(folder, tables, **more):
-    """Each table is files by name. The extension gives the format."""
+    """Each table is given as a mapping of file names to contents. A file's extension gives its format."""
     for table, files in tables.items():
         for name, content in files.items():
             (file := folder / table / name).parent.mkdir(parents=True, exist_ok=True)

@@ -41,22 +41,45 @@ def test_a_cache_that_cannot_be_written_costs_only_the_archive(tmp_path):
     assert "Archive" not in flags(may_save_archive=True) + flags(may_save_archive=True)
 
 
-def test_only_a_job_known_to_be_small_goes_without_the_optimising_compiler(tmp_path, monkeypatch):
+@pytest.fixture
+def tiny_source(tmp_path):
     (tmp_path / "t.csv").write_text("a\n1\n")
-    settings = Settings().with_tables({"t": str(tmp_path / "t.csv")})
+    return Settings().with_tables({"t": str(tmp_path / "t.csv")})
 
-    assert "TieredStopAtLevel" in flags(settings, ["T"])
-    assert "TieredStopAtLevel" not in flags(settings, ["t", "in_the_catalog"])
+
+def test_a_small_job_goes_without_the_optimising_compiler(tiny_source):
+    assert "TieredStopAtLevel" in flags(tiny_source, ["T"])
+
+
+def test_a_job_with_a_catalog_table_keeps_the_optimising_compiler(tiny_source):
+    assert "TieredStopAtLevel" not in flags(tiny_source, ["t", "in_the_catalog"])
+
+
+def test_a_job_with_large_files_keeps_the_optimising_compiler(tiny_source, monkeypatch):
     monkeypatch.setattr(jvm_options, "_SMALL_JOB_BYTES", 4)
-    assert "TieredStopAtLevel" not in flags(settings, ["t"])
+    assert "TieredStopAtLevel" not in flags(tiny_source, ["t"])
 
 
-def test_a_collector_that_is_named_anywhere_else_is_left_alone(tmp_path, monkeypatch):
+@pytest.fixture
+def spark_defaults(tmp_path, monkeypatch):
+    """The path of the spark-defaults.conf that Spark would read. The file does not exist yet."""
     monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    return tmp_path / "spark-defaults.conf"
+
+
+def test_the_parallel_collector_is_chosen_if_the_user_names_none(spark_defaults):
     assert "UseParallelGC" in flags()
+
+
+def test_a_collector_named_in_the_settings_is_left_alone(spark_defaults):
     assert "UseParallelGC" not in flags(Settings(spark_options={"spark.driver.extraJavaOptions": "-XX:+UseZGC"}))
-    (tmp_path / "spark-defaults.conf").write_text("spark.driver.extraJavaOptions -XX:+UseG1GC")
+
+
+def test_a_collector_named_in_spark_defaults_is_left_alone(spark_defaults):
+    spark_defaults.write_text("spark.driver.extraJavaOptions -XX:+UseG1GC")
     assert "UseParallelGC" not in flags()
-    (tmp_path / "spark-defaults.conf").unlink()
+
+
+def test_a_collector_named_in_the_environment_is_left_alone(spark_defaults, monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:+UseSerialGC")
     assert "UseParallelGC" not in flags()

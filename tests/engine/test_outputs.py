@@ -208,7 +208,7 @@ def test_samples_hold_keys_and_the_rules_columns_up_to_the_size(run, monkeypatch
 
 
 def test_a_drop_rule_reads_the_clock_once(spark):
-    # A row for each millisecond from now on: any later reading would let more of them through.
+    # There is a row for each millisecond from now on, so a second reading of the clock would let more rows through.
     start = int(time.time() * 1000)
     rows = spark.range(start - 100, start + 60_000).selectExpr("timestamp_millis(id) AS at", "'now()' AS note")
     expression = "at <= CURRENT_TIMESTAMP AND at <= now( ) AND at > current_date - 2 AND note = 'now()'"

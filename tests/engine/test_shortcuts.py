@@ -118,7 +118,7 @@ def as_if_large(monkeypatch):
 
 
 def spy(monkeypatch, module, name):
-    """What each call of the function gave."""
+    """Patch a function of a module, and return a list that collects the result of each call."""
     given, real = [], getattr(module, name)
     monkeypatch.setattr(module, name, lambda *args: given.append(real(*args)) or given[-1])
     return given
@@ -134,7 +134,7 @@ def test_each_shortcut_gives_the_plain_plans_results(spark, tmp_path, as_if_larg
     draw = random.Random(4)
     tables = tables_in(spark, tmp_path, draw)
     rules = [each for table in tables for each in rules_for(table, draw)]
-    spared = spy(as_if_large, common_values, "_spared")
+    spared = spy(as_if_large, common_values, "_quicker_tests")
     with caplog.at_level(logging.DEBUG, "airflow_dq_provider.plan"):
         quick = answers(spark, rules, tables)
     as_if_large.setattr(similar_columns, "MIN_COLUMNS", 1)
@@ -175,7 +175,7 @@ def test_shortcuts_for_patterns_and_lengths_give_the_plain_plans_results(spark, 
         rules += [rule("column_value_lengths_to_be_between", column, min_value=low, max_value=8) for low in (4, 5)]
     bounds = [{"min_value": n} for n in (0, 1, 2, 3)] + [{"max_value": n} for n in (0, 3, 2**31)]
     rules += [rule("column_value_lengths_to_be_between", "c1", **each) for each in bounds]
-    matched, counted = spy(as_if_large, common_matches, "_spared"), spy(as_if_large, lengths, "quicker_tests")
+    matched, counted = spy(as_if_large, common_matches, "_quicker_test"), spy(as_if_large, lengths, "quicker_tests")
 
     quick = answers(spark, rules, {"t": tmp_path / "t.parquet"})
     without_shortcuts(as_if_large)
@@ -215,7 +215,7 @@ def test_patterns_on_collated_text_are_left_as_they_are(spark):
 
 @pytest.mark.usefixtures("as_if_large")
 def test_a_pattern_is_tried_on_no_text_that_its_rule_would_not_try(spark, tmp_path):
-    """On a part of the sentence, or on the row that the condition leaves out, it would backtrack for hours."""
+    """The pattern would backtrack for hours on a part of the sentence, or on the row that the condition leaves out."""
     texts = {"text": ["lorem ipsum " * 22 + ".", "lorem ipsum " * 16], "is_prose": [True, False]}
     pq.write_table(pa.table(texts), tmp_path / "t.parquet")
     rules = [rule("column_values_to_match_regex", "text", regex=r"^([a-z]+ ?){1,100}\.", row_condition="is_prose")]

@@ -1,4 +1,4 @@
-"""Files that Spark alone would misread in silence. Each gives what a clean file gives, or names the cause."""
+"""Files that Spark alone would silently misread give the results of a clean file, or an error that names the cause."""
 
 import json
 

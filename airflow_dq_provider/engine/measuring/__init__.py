@@ -1,1 +1,1 @@
-"""Taking the measures that checks ask for, in as few Spark jobs as will do."""
+"""Computing the measures that checks ask for, such as counts and aggregates, in as few Spark jobs as possible."""

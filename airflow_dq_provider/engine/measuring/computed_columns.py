@@ -1,4 +1,7 @@
-"""Adding computed nodes to a frame as hidden columns, so that any tree can then be used as SQL text."""
+"""Adding hidden columns to a frame for the parts of a SQL tree that need a join, a window or a user's code.
+
+The tree's text refers to those columns by name, and can then be run as plain SQL.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -26,7 +29,7 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 
 @dataclass(frozen=True, kw_only=True)
 class Broadcast(Computed):
-    """True where `args` are among a few distinct keys, else NULL."""
+    """A column made by a broadcast join: true where `args` are among the rows of `keys`, and otherwise NULL."""
 
     nulls_match: bool = False
 
@@ -35,9 +38,11 @@ class Broadcast(Computed):
 
 
 def with_computed(dataset: Dataset, trees: Iterable[Sql], frame: DataFrame | None = None) -> DataFrame:
+    """The dataset's frame, or `frame` if it is given, with a hidden column for each computed node of `trees`."""
     frame = dataset.frame if frame is None else frame
     nodes = {node.text: node for tree in trees for node in tree.walk() if isinstance(node, Computed)}
-    if Position().text in nodes and Position().text in frame.columns:  # Taken before rows were dropped.
+    # The frame already has the rows' positions, from before any row was dropped, and those must be kept.
+    if Position().text in nodes and Position().text in frame.columns:
         del nodes[Position().text]
     require_sound(dataset, nodes.values())
     for _, layer in groupby(sorted(nodes.values(), key=_depth), _depth):
@@ -57,9 +62,10 @@ def with_computed(dataset: Dataset, trees: Iterable[Sql], frame: DataFrame | Non
 
 
 def rows_of(dataset: Dataset, where: Sql, trees: Iterable[Sql] = ()) -> DataFrame:
-    """The rows of `where`, ready for `trees`."""
+    """The rows for which `where` is true, with the hidden columns that `trees` need."""
     frame = with_computed(dataset, [where, *trees])
-    # Hidden from the file reader, which would skip rows by statistics that leave NaN out.
+    # coalesce keeps the filter from being pushed down to the file reader, which would skip rows by statistics that
+    # leave NaN out.
     return frame if where is TRUE else frame.where(f"coalesce({where.text}, false)")
 
 
@@ -93,7 +99,8 @@ def _column(dataset: Dataset, node: Computed) -> Column:
     match node:
         case Expression() | Custom():
             where = all_of(*node.args)
-            # Rows that the rule leaves out must not be able to break it.
+            # The user's code is evaluated only on the rows that the rule covers, so that other rows cannot make it
+            # fail.
             return column_of(node) if where is TRUE else F.when(F.expr(where.text), column_of(node))
         case PythonTest():
             function: Any = F.udf(node.function, "boolean", useArrow=False)
@@ -105,7 +112,8 @@ def _column(dataset: Dataset, node: Computed) -> Column:
             sorted_by = ", ".join(f"{value.text} {direction}" for value, direction in ordering)
             return F.expr(f"row_number() OVER (PARTITION BY {listed(keys).text} ORDER BY {sorted_by})")
         case Position():
-            # Spark hands out the largest files first, so its own numbering alone is not the stored order.
+            # Spark reads the largest files first, so its row ids give the stored order only together with the file and
+            # block.
             place = "input_file_name(), input_file_block_start(), " if dataset.reading.file_format else ""
             return F.expr(f"struct({place}monotonically_increasing_id())")
         case Previous(args=(value, takes_part, *order)):

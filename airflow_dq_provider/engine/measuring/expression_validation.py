@@ -1,7 +1,8 @@
 """Trying each of a rule's expressions and patterns before a scan, without reading a row.
 
-One that Spark refuses costs only its own rule. The analyser also does the guarding: inside a lambda in an aggregate it
-accepts no subquery, no window, no generator and nothing non-deterministic, which calls into the JVM are.
+An expression that Spark refuses then fails only its own rule. Spark's analyser is also the guard against unsafe SQL:
+each expression is tried inside a lambda in an aggregate, where Spark accepts no subquery, window, generator or
+non-deterministic function. Calls into the JVM count as non-deterministic.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -53,12 +54,14 @@ def _oversize(dataset: Dataset, measure: Measure) -> RuleError | None:
 
 
 def require_sound(dataset: Dataset, trees: Iterable[Sql]) -> None:
+    """Raise the RuleError of the first expression or pattern in `trees` that Spark refuses."""
     suspects = [suspect for tree in trees for suspect in _suspects_of(tree)]
     _vet(dataset, suspects)
     if error := _first_error(dataset, suspects):
         raise error
 
 
+# An expression or pattern that a user wrote, after the function that tries it on a dataset.
 Suspect = tuple[Callable[[Dataset, Sequence[Any]], list[None]], Sql]
 
 
@@ -84,6 +87,7 @@ def _first_error(dataset: Dataset, suspects: list[Suspect]) -> RuleError | None:
 
 
 def _vet(dataset: Dataset, suspects: list[Suspect]) -> None:
+    """Try the suspects that have not been tried yet, and record each one's error, or None, in `dataset.vetted`."""
     for trial in (_try_tests, _try_aggregates, _try_patterns):
         new = {_key(each): each[1] for each in suspects if each[0] is trial and _key(each) not in dataset.vetted}
         errors = isolating(lambda nodes, trial=trial: trial(dataset, nodes), list(new.values()))  # type: ignore[misc]
@@ -113,7 +117,8 @@ def _try_aggregates(dataset: Dataset, nodes: Sequence[Expression | Custom]) -> l
 def _try_patterns(dataset: Dataset, nodes: Sequence[Pattern]) -> list[None]:
     tests = ", ".join(f"'' RLIKE {literal(node.regex).text}" for node in nodes)
     try:
-        dataset.tables.spark.sql(f"SELECT {tests} FROM VALUES (1)").collect()  # Planned away: it starts no job.
+        # Spark evaluates this query while planning it, so it starts no job.
+        dataset.tables.spark.sql(f"SELECT {tests} FROM VALUES (1)").collect()
     except Exception as error:
         blame(error)
         raise RuleError(f"regex: {nodes[0].regex!r} is not a Java regular expression; correct it") from None
@@ -121,6 +126,7 @@ def _try_patterns(dataset: Dataset, nodes: Sequence[Pattern]) -> list[None]:
 
 
 def _in_lambda(column: Column) -> Column:
+    """Wrap an expression in a lambda, where Spark's analyser refuses the kinds of SQL that rules may not use."""
     return F.exists(F.array(F.lit(1)), lambda _: column.isNull())
 
 

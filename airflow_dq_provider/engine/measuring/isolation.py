@@ -1,4 +1,4 @@
-"""Keeping one broken item from taking a shared attempt with it."""
+"""Finding the broken item when work on several items fails, so that the other items still get their answers."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar

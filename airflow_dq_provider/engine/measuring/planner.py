@@ -24,14 +24,20 @@ from airflow_dq_provider.engine.measuring.scans import Scan
 from airflow_dq_provider.engine.reading.queries import count_query
 
 SHARED_SCAN = "shared scan"
-# To join a table's own groups, Spark infers a filter for every mix of the keys' old and new names: 2^n of them.
+# The most key columns with which a table is joined to its own groups. For such a join Spark infers a filter for every
+# mix of the keys' old and new names, which makes 2^n filters.
 MOST_KEYS_TO_REJOIN = 6
 
+# Identifies a scan: its title, the function that runs it, and what measures must have in common to share it.
 Place = tuple[str, Callable[..., Any], Hashable]
 
 
 def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
-    """Each measure in the form in which it is taken: those of one key as summaries of its groups."""
+    """Map each measure to the form in which it is taken.
+
+    Counts of duplicates, and of orphans with the same key, become summaries of that key's groups, so that they share
+    one shuffle.
+    """
     grouped = {
         frozenset(measure.keys) for measure in measures if isinstance(measure, Grouped | Duplicates | LaterCopies)
     }
@@ -53,6 +59,7 @@ def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
 
 
 def fused(measures: Iterable[Measure]) -> list[Scan]:
+    """Group the measures into the fewest scans that can take them."""
     places: dict[Place, list[Measure]] = defaultdict(list)
     for measure in measures:
         places[_place_of(measure)].append(measure)
@@ -60,12 +67,13 @@ def fused(measures: Iterable[Measure]) -> list[Scan]:
 
 
 def _place_of(measure: Measure) -> Place:
-    """Measures with equal places share a scan."""
+    """The scan that a measure belongs in. Measures for which this is equal share one scan."""
     match measure:
         case OpaqueAggregate(where=where) if where is not TRUE:
             return "filtered scan", scans.aggregate, where
         case Count() | Aggregate() | OpaqueAggregate():
-            # A sort or join would drag along every column that the shared scan reads.
+            # A measure that needs a sort or join gets a separate scan, or every column of the shared scan would be
+            # shuffled.
             moving = moves_rows(measure)
             return "sorted scan" if moving else SHARED_SCAN, scans.aggregate, moving
         case Grouped(keys=keys):
@@ -80,6 +88,6 @@ def _place_of(measure: Measure) -> Place:
 
 
 def moves_rows(measure: Measure) -> frozenset[Sql]:
-    """Its nodes that need a sort or a join."""
+    """The nodes of a measure that need a sort or a join."""
     nodes = (node for tree in measure.trees() for node in tree.walk())
     return frozenset(node for node in nodes if isinstance(node, Previous | Repeats | CopyNumber | Lookup))

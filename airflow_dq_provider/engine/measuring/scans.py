@@ -1,4 +1,4 @@
-"""The Spark queries that take measures. Each takes a list of measures that can share it, and gives their values."""
+"""The Spark queries that compute measures. Each is given measures that can share a query, and returns their values."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,13 +30,18 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 
 @dataclass(frozen=True)
 class Scan:
-    title: str  # For `--explain`.
+    """One Spark query: the measures that share it, and the function `take` that runs it and returns their values."""
+
+    title: str  # The scan's name in the output of `--explain`.
     take: Callable[[Dataset, Sequence[Any]], Sequence[Any]]
     measures: list[Measure]
 
 
 def aggregate(dataset: Dataset, measures: Sequence[Count | Aggregate | OpaqueAggregate]) -> list[Any]:
-    """One pass with no shuffle of rows. Opaque aggregates in it all have one `where`."""
+    """Take counts and aggregates in one pass over the rows.
+
+    All OpaqueAggregates among them must have the same `where`.
+    """
     where = next((measure.where for measure in measures if isinstance(measure, OpaqueAggregate)), TRUE)
     trees = [tree for measure in measures if not isinstance(measure, OpaqueAggregate) for tree in measure.trees()]
     return one_row(dataset, rows_of(dataset, where, trees), [*map(_aggregate_column, measures)])
@@ -53,7 +58,7 @@ def counting(where: Sql) -> Sql:
 
 
 def group(dataset: Dataset, measures: Sequence[Grouped]) -> list[Any]:
-    """One shuffle for all measures of a key."""
+    """Take measures that summarise the groups of one key, with a single shuffle for all of them."""
     keys = {key: Sql(f"{HIDDEN_PREFIX}key_{place}") for place, key in enumerate(dict.fromkeys(measures[0].keys))}
     nodes = (node for measure in measures for node in measure.summary.walk())
     sizes = {node: Sql(node.text) for node in nodes if isinstance(node, GroupSize)}
@@ -69,12 +74,14 @@ def group(dataset: Dataset, measures: Sequence[Grouped]) -> list[Any]:
 
 
 def anti_join(dataset: Dataset, measures: Sequence[Orphans]) -> list[Any]:
+    """Count the rows whose keys are missing from another table, with one join for all measures."""
     lookup, wheres = measures[0].lookup, [measure.where for measure in measures]
     orphans = without_match(dataset, rows_of(dataset, any_of(*wheres), [*wheres, *lookup.args]), lookup)
     return one_row(dataset, orphans, [counting(where if len(wheres) > 1 else TRUE) for where in wheres])
 
 
 def rank(dataset: Dataset, measures: Sequence[Ranked]) -> list[Any]:
+    """Find the values at given ranks in a column's sorted order, from a running total of each value's count."""
     ranks = sorted({rank for measure in measures for rank in measure.ranks})
     running = "sum(count) OVER (ORDER BY value ROWS UNBOUNDED PRECEDING) AS last_rank"
     ranked = _frequencies(dataset, measures[0]).selectExpr("value", running)
@@ -83,6 +90,10 @@ def rank(dataset: Dataset, measures: Sequence[Ranked]) -> list[Any]:
 
 
 def commonest(dataset: Dataset, measures: Sequence[Frequencies]) -> list[Any]:
+    """Find a column's most frequent values with their counts.
+
+    Among equally frequent values, preferred ones come first.
+    """
     (measure,) = measures
     preferred = measure.preferred.rewritten({measure.value: Sql("value")}.get)
     counted = with_computed(dataset, [preferred], _frequencies(dataset, measure))
@@ -98,21 +109,25 @@ def _frequencies(dataset: Dataset, measure: Ranked | Frequencies) -> DataFrame:
 
 
 def one_row(dataset: Dataset, frame: DataFrame, aggregates: Sequence[Sql | Column]) -> list[Any]:
-    # Named, or Spark would spell each whole expression out as its column's name.
+    # Each aggregate gets a short alias, or Spark would use its whole expression as the column's name.
     named = [
         f"{each.text} AS m{place}" if isinstance(each, Sql) else each.alias(f"m{place}")
         for place, each in enumerate(aggregates)
     ]
     texts = [each for each in named if isinstance(each, str)]
     if len(texts) == len(named):
-        summary = frame.selectExpr(*texts)  # One call into Spark, not one for each.
+        # selectExpr takes one call into the JVM, where `agg` takes one for each column.
+        summary = frame.selectExpr(*texts)
     else:
         summary = frame.agg(*(F.expr(each) if isinstance(each, str) else each for each in named))
     return collect(summary, dataset.table.zone)[0]
 
 
 def collect(frame: DataFrame, zone: ZoneInfo) -> list[list[Any]]:
-    """Timestamps come in `zone`. Spark alone would give them in the machine's, and fail on a year such as 10000."""
+    """The frame's rows as lists, with timestamps in `zone`.
+
+    Spark's own `collect` would give them in the machine's zone, and would fail on a year such as 10000.
+    """
     ways: dict[str, tuple[str, Callable[[Any], Any]]] = {
         "timestamp": ("unix_micros({})", partial(moment_at, zone=zone)),
         "timestamp_ntz": ("CAST({} AS STRING)", from_spark_text),

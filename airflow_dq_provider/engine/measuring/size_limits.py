@@ -1,7 +1,8 @@
 """Refusing a measure that is so large or deep that it would take Spark down, and the other rules with it.
 
-An overflow of a task's stack ends the JVM, unless that was started with `SURVIVING_OPTIONS`. Our own SQL stays shallow,
-and our own patterns guard each value. A user's SQL is not ours to rewrite, so on any other JVM it is sized up first.
+A stack overflow in a task ends the JVM, unless Spark was started with `SURVIVING_OPTIONS`. The SQL and patterns that
+this package generates protect themselves against that. A user's SQL cannot be rewritten, so on a Spark without those
+options its depth is estimated before it runs.
 """
 
 import re
@@ -20,7 +21,8 @@ from airflow_dq_provider.engine.reading.queries import sources_in
 from airflow_dq_provider.engine.runtime.jvm_options import FATAL_ERROR_DEPTH
 
 MOST_TERMS = 200_000
-MOST_DEPTH = 250  # With Java's usual stack, a sum of 300 columns ran and one of 600 overflowed.
+# The deepest SQL that is allowed. With Java's default stack, a sum of 300 columns ran and one of 600 overflowed.
+MOST_DEPTH = 250
 
 # A custom check's column is sized up from its printed form, which is not valid SQL, so sqlglot cannot read it.
 _QUOTED_OR_COMMENT = re.compile(
@@ -29,12 +31,14 @@ _QUOTED_OR_COMMENT = re.compile(
     re.DOTALL,
 )
 _USES_A_REGEX = re.compile(r"rlike|regexp|split|str_to_map", re.IGNORECASE)
-# Spark balances a chain of AND or OR, so those only separate the chains of other operators.
+# Matches brackets, separators and operators. AND and OR count as separators that add no depth, because Spark builds a
+# balanced tree from a chain of them.
 _STRUCTURE = re.compile(r"[()]|(?P<separator>,|\b(?:and|or|when|then|else)\b)|[-+*/%^&]|\|+|\bdiv\b", re.IGNORECASE)
 _OTHER_REMEDY = f"or start Spark with {FATAL_ERROR_DEPTH}=0"
 
 
 def require_room(dataset: Dataset, measure: Measure) -> None:
+    """Raise RuleError if the measure is too large to plan, or if its SQL could overflow the stack and end the JVM."""
     nodes = list(islice((node for tree in measure.trees() for node in tree.walk()), MOST_TERMS + 1))
     if len(nodes) > MOST_TERMS:
         raise RuleError(f"it comes to more than {MOST_TERMS:,} terms of SQL, too many to plan; split it into several")
@@ -58,8 +62,10 @@ def _queries_of(measure: Measure) -> list[Query]:
 
 
 def _depth(text: str) -> int:
-    """About how deep a tree Spark makes of the text. Each operator of a chain such as `a + b + c` adds a level."""
-    levels = [[0, 0, 0]]  # For each open bracket: its deepest finished chain, and this chain's operators and operand.
+    """Estimate the depth of the tree that Spark parses from the text. Each operator in `a + b + c` adds a level."""
+    # One entry for each open bracket: the depth of its deepest finished chain, the number of operators in the current
+    # chain, and the depth of that chain's deepest operand.
+    levels = [[0, 0, 0]]
     for found in _STRUCTURE.finditer(_QUOTED_OR_COMMENT.sub(" ", text)):
         deepest, operators, operand = level = levels[-1]
         if found[0] == "(":
@@ -75,11 +81,12 @@ def _depth(text: str) -> int:
 
 
 def _safe_lengths(text: str) -> Iterator[float]:
-    """For each literal that may be a regular expression that needs stack, the longest text that it is safe on."""
+    """For each literal in the SQL that may be a recursing regex, the longest text length that is safe for it."""
     if not _USES_A_REGEX.search(text):
         return
     written = [found[0].lstrip("rR")[1:-1] for found in _QUOTED_OR_COMMENT.finditer(text) if found[0][-1] in "'\""]
-    # SQL doubles a literal's backslashes. A printed column does not, and may leave out the quotes.
+    # Each literal is tried both as written and unescaped: SQL doubles a literal's backslashes, whereas a printed Column
+    # does not, and may leave out the quotes.
     unquoted = re.findall(r"(?i)(?:rlike|regexp\w*|split)\(\w+, ([^'\"].*)", text)
     for literal in (*written, *(re.sub(r"\\(.)", r"\1", each) for each in written), *unquoted):
         if (shape := shape_of(literal)).loops or not shape.safe_length:
@@ -87,6 +94,7 @@ def _safe_lengths(text: str) -> Iterator[float]:
 
 
 def _read_by(query: Query | None, dataset: Dataset) -> list[Dataset]:
+    """The datasets that a query reads, or just `dataset` if the SQL is an expression and not a query."""
     if query is None:
         return [dataset]
     tables = dataset.tables

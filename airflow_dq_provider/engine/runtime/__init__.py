@@ -1,1 +1,1 @@
-"""Spark itself: its start, settings, threads, time limit and errors."""
+"""Running Spark: starting a session, its settings and threads, the time limit, and the meaning of its errors."""

@@ -1,4 +1,4 @@
-"""An archive of Spark's classes, already parsed, from which Java starts seconds sooner."""
+"""A class data sharing (CDS) archive of Spark's parsed classes, with which a local JVM starts seconds sooner."""
 
 import logging
 import os
@@ -11,23 +11,28 @@ from airflow_dq_provider.common.exact_json import digest
 
 
 def archive_flags(*, may_save: bool) -> list[str]:
-    """The JVM passes over an archive that does not fit it."""
-    with suppress(OSError, RuntimeError, ImportError):  # No home to keep it in, or no Spark from pip.
+    """The JVM flags that use the class archive, or that save one if `may_save` is set and the time has come.
+
+    A stale archive does no harm, because the JVM ignores an archive that does not match it.
+    """
+    # Spark starts without an archive if there is no writable cache folder, or pyspark was not installed by pip.
+    with suppress(OSError, RuntimeError, ImportError):
         spark, jars = distribution("pyspark"), _jars()
         java = Path(which(f"{os.environ['JAVA_HOME']}/bin/java" if os.environ.get("JAVA_HOME") else "java") or "")
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "airflow-dq-provider")
-        # One archive for each install and order of its class path, which a new Java or Spark replaces.
+        # There is one archive for each install and order of the class path. A new Java or Spark overwrites it.
         archive = folder / f"{digest([str(jars), 'SPARK_CONF_DIR' in os.environ])}.jsa"
         versions = digest([spark.version, jars.stat().st_mtime, str(java.resolve()), java.stat().st_mtime])
         seen, saved = (archive.with_suffix(f".{versions}.{state}") for state in ("seen", "saved"))
         if saved.exists():
-            # Told of an archive that is not there, Java would go without its own too.
+            # If the flag named a missing archive, Java would also go without its own default archive.
             return [f'"-XX:SharedArchiveFile={archive}"'] if archive.exists() else []
         if may_save and not seen.exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            seen.touch()  # Saving takes longer than it spares one run, so wait for a second.
+            seen.touch()  # Saving costs more time than one run gains, so the archive is saved only by the second run.
         elif may_save:
-            seen.rename(saved)  # Only one of several processes can.
+            # If several processes get here at once, only one can rename the file, and only that one saves.
+            seen.rename(saved)
             saved.write_text(str(jars))
             _remove_archives_of_lost_installs(folder)
             logging.getLogger("airflow_dq_provider.progress").info("Saving %s, once, for quicker starts", archive)
@@ -43,8 +48,11 @@ def _remove_archives_of_lost_installs(folder: Path) -> None:
 
 
 def jars_first() -> dict[str, str]:
-    """Spark puts SPARK_CONF_DIR before its jars, and Java archives no class that comes after a folder with files."""
-    if "SPARK_HOME" in os.environ:  # Its jars may not be those of the package.
+    """The Spark option that puts Spark's jars first on the driver's class path.
+
+    Spark puts SPARK_CONF_DIR before its jars, and Java archives no class that comes after a folder with files.
+    """
+    if "SPARK_HOME" in os.environ:  # The jars of SPARK_HOME may differ from those of the pyspark package.
         return {}
     return {"spark.driver.defaultExtraClassPath": str(_jars() / "*")}
 

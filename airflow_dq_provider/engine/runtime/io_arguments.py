@@ -6,23 +6,28 @@ from urllib.parse import unquote, urlsplit
 
 
 def local_path(path: str) -> Path | None:
+    """The absolute local path of a bare path or a file: URL. None for a URL of any other scheme."""
     if re.match(r"file:/", path):
         return Path(unquote(urlsplit(path).path)).resolve()
     return None if re.match(r"[A-Za-z][\w+.-]*:/", path) else Path(path).resolve()
 
 
 def literal_path(path: str) -> str:
-    """Spark reads a path as a glob."""
+    """Escape the characters of globs in a path, because Spark reads every path as a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
 
 
 def with_defaults(options: dict[str, str], defaults: dict[str, str]) -> dict[str, str]:
-    """The names of `options` keep their own case, which a connector may need."""
+    """`options` plus the defaults that they do not set.
+
+    Names are compared without regard to case, and keep their spelling, which a connector may need.
+    """
     given = {name.lower() for name in options}
     return {name: value for name, value in defaults.items() if name.lower() not in given} | options
 
 
 def lower_keys(options: dict[str, str]) -> dict[str, str]:
+    """The options with their names, and the values true and false, in lower case."""
     return {
         key.lower(): value.lower() if value.lower() in ("true", "false") else value for key, value in options.items()
     }

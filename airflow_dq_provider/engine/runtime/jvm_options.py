@@ -8,10 +8,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from airflow_dq_provider.engine.runtime.class_archive import archive_flags
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.settings import Settings
 
 FATAL_ERROR_DEPTH = "spark.executor.killOnFatalError.depth"
-# For any Spark that we start. Otherwise a task that overflows its stack ends the executor, and locally the driver too.
+# Options for every Spark that this package starts. Without them, a task that overflows its stack ends the executor, and
+# on a local Spark the driver too.
 SURVIVING_OPTIONS = {FATAL_ERROR_DEPTH: "0"}
 
 _SMALL_JOB_BYTES = 64 * 2**20
@@ -26,13 +28,14 @@ def local_options(
 ) -> dict[str, str]:
     """Spark options for a local run on these tables."""
     cores = os.cpu_count() or 1
-    # Spark plans an expression by recursion, and the usual stack ends at a sum of a few hundred columns.
+    # The stack is enlarged because Spark plans by recursion, and a sum of a few hundred columns overflows the default.
     flags = ["-Xlog:cds*=off", "-Xss16m", *archive_flags(may_save=may_save_archive)]
     if not _names_a_collector(settings):
-        # A scan's garbage is cheapest in a young generation that is soon reused.
+        # A scan makes short-lived objects, which are cheapest to collect in a small young generation that is soon
+        # reused.
         flags += ["-XX:+UseParallelGC", f"-XX:NewRatio={max(2, _HEAP_MIB // (_YOUNG_MIB_A_CORE * cores) - 1)}"]
     if settings and _is_small_job(settings, tables):
-        # The job is over before the optimising compiler has earned its time back.
+        # The optimising compiler is switched off, because a small job ends before that compiler has paid for itself.
         flags += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
     return {
         "spark.ui.enabled": "false",
@@ -44,9 +47,10 @@ def local_options(
 
 
 def _is_small_job(settings: Settings, tables: Iterable[str]) -> bool:
+    """Whether all `tables` are sources, and the files of all sources are local, few and small."""
     paths = [source.path or "" for source in settings.sources.values()]
-    names = {name.lower() for name in tables}
-    if not names or not names <= {name.lower() for name in settings.sources} or not all(map(os.path.exists, paths)):
+    names = {table_key(name) for name in tables}
+    if not names or not names <= {table_key(name) for name in settings.sources} or not all(map(os.path.exists, paths)):
         return False
     below = (file for path in map(Path, paths) for file in chain([path], path.rglob("*")))
     try:
@@ -57,7 +61,7 @@ def _is_small_job(settings: Settings, tables: Iterable[str]) -> bool:
 
 
 def _names_a_collector(settings: Settings | None) -> bool:
-    """Java does not start with two."""
+    """Whether the user has already chosen a garbage collector. Java refuses to start if two are named."""
     texts = [os.environ.get(name, "") for name in _JAVA_OPTION_VARIABLES]
     texts += settings.spark_options.values() if settings else ()
     conf = os.environ.get("SPARK_CONF_DIR") or f"{os.environ.get('SPARK_HOME')}/conf"

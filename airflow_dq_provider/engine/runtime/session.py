@@ -37,13 +37,14 @@ def is_local(spark: SparkSession) -> bool:
 
 
 def has_local_paths(spark: SparkSession) -> bool:
-    """Whether a bare path is a file of this machine. With a Hadoop configuration it may be one of HDFS."""
+    """Whether Spark takes a path with no scheme for a file of this machine, and not, for example, of HDFS."""
     return is_local(spark) and not (
         "HADOOP_CONF_DIR" in os.environ or spark.conf.get("spark.hadoop.fs.defaultFS", None)
     )
 
 
 def is_submitted() -> bool:
+    """Whether this process was started by `spark-submit`."""
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
@@ -51,7 +52,11 @@ def is_submitted() -> bool:
 def spark_session(
     where: str | None, settings: Settings, tables: Iterable[str] = (), *, keep: bool = False
 ) -> Iterator[SparkSession]:
-    """A session at a master or Connect URL. With neither: the running one, that of `spark-submit`, or a local one."""
+    """A session at `where`, which is a master or a Spark Connect URL.
+
+    If `where` is None, the session is the running one, that of `spark-submit`, or a new local one. Afterwards it is
+    stopped, unless `keep` is set or it was taken as the running one.
+    """
     if where is None and (running := SparkSession.getActiveSession()):
         yield running
         return
@@ -59,7 +64,7 @@ def spark_session(
     try:
         spark = _connect(where, settings) if where and where.startswith("sc://") else _start(where, settings, tables)
     except Exception as error:
-        place = (where or "local[*]").partition(";")[0]  # A token may follow.
+        place = (where or "local[*]").partition(";")[0]  # In a Connect URL, a secret token may follow the semicolon.
         cause = first_line(error).replace(where or place, place) or "no answer"
         raise SparkError(
             f"Spark did not start at {place}: {cause}. Check the address, and that Java 17 or later is installed."
@@ -76,12 +81,13 @@ def _connect(url: str, settings: Settings) -> SparkSession:
     import grpc
     from pyspark.sql.connect.client import DefaultChannelBuilder
 
-    # The client alone would retry for ten minutes.
+    # The server is probed first, because the Connect client would retry an unreachable one for ten minutes.
     channel = DefaultChannelBuilder(url).toChannel()
     try:
         grpc.channel_ready_future(channel).result(timeout=_CONNECT_TIMEOUT_SECONDS)
     finally:
-        threading.Thread(target=channel.close, daemon=True).start()  # It waits 0.2 s for grpc's next poll.
+        # The channel is closed in the background, because closing waits 0.2 s for grpc's next poll.
+        threading.Thread(target=channel.close, daemon=True).start()
     return SparkSession.builder.remote(url).config(map=dict(settings.spark_options)).create()
 
 
@@ -93,7 +99,7 @@ def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> Spa
     if master and master.split("[")[0] == "local":
         options |= local_options(settings, tables, may_save_archive=not is_submitted())
         if "SPARK_CONF_DIR" in os.environ:
-            del options["spark.driver.memory"]  # Leave it to spark-defaults.conf.
+            del options["spark.driver.memory"]  # The driver's memory is left to the user's spark-defaults.conf.
             options |= {} if is_submitted() else jars_first()
     if _has_hive_metastore(settings):
         options["spark.sql.catalogImplementation"] = "hive"
@@ -102,13 +108,18 @@ def _start(master: str | None, settings: Settings, tables: Iterable[str]) -> Spa
     with _leaving_the_terminal_alone():
         spark = SparkSession.builder.config(map=dict(options)).getOrCreate()
     if not spark.sparkContext.getConf().contains("spark.log.level"):
-        spark.sparkContext.setLogLevel("FATAL")  # Spark logs a failed task with the cell that it failed on.
+        # Spark's log is silenced, because for a failed task it quotes the cell that caused the failure.
+        spark.sparkContext.setLogLevel("FATAL")
     return spark
 
 
 @contextmanager
 def _leaving_the_terminal_alone() -> Iterator[None]:
-    """A JVM must not print among the results, and pyspark's handler of Ctrl-C breaks the call that it interrupts."""
+    """While the JVM starts, point standard output at standard error, and afterwards restore the handler of Ctrl-C.
+
+    The JVM inherits that redirection, and so cannot print among the results. The handler that pyspark installs would
+    break the call that it interrupts.
+    """
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
@@ -119,8 +130,12 @@ def _leaving_the_terminal_alone() -> Iterator[None]:
 
 
 def _import_ahead() -> None:
-    """pyspark imports pandas on its first call into the JVM. That second is better spent while the JVM starts."""
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # We hand it no pandas.
+    """Import pandas and pyarrow while the JVM starts.
+
+    Otherwise pyspark spends a second on importing pandas at its first call into the JVM.
+    """
+    # The warning does not apply, because this package passes no pandas data to Spark.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     with suppress(ImportError):
         import_module("pyspark.testing.utils")
         import_module("pyarrow.parquet")
@@ -140,24 +155,26 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
         "spark.sql.session.timeZone": settings.time_zone,
         "spark.sql.caseSensitive": str(settings.case_sensitive).lower(),
         "spark.sql.variable.substitute": "false",
-        "spark.sql.csv.parser.columnPruning.enabled": "false",  # Or a record with too few cells goes unnoticed.
-        # A source's filter would skip rows by the statistics of decimals, which some writers got wrong.
+        # With column pruning, a CSV record with too few cells would go unnoticed.
+        "spark.sql.csv.parser.columnPruning.enabled": "false",
+        # With pushdown, a filter would skip rows by the statistics of decimals, which some writers got wrong.
         "spark.sql.parquet.filterPushdown.decimal": "false",
     }
-    if pyspark.__version__ < "4":  # It would refuse the ancient dates of files that Spark did not write.
+    # By default, Spark 3.5 refuses very old dates in Parquet files that it did not write.
+    if pyspark.__version__ < "4":
         options |= {key: spark.conf.get(key, None) or "CORRECTED" for key in _CALENDAR_SETTINGS}
     with _one_run_at_a_time, ExitStack() as stack:
         stack.enter_context(configured(spark, options))
         for logger in _error_loggers():
             stack.callback(setattr, logger, "disabled", logger.disabled)
-            logger.disabled = True  # They print errors whole, cells and all.
+            logger.disabled = True  # These loggers print Spark's errors in full, including the values of cells.
         stack.enter_context(own_python(spark))
         yield
 
 
 @contextmanager
 def own_python(spark: SparkSession) -> Iterator[None]:
-    """Local executors run this Python, not whichever `python3` is first on PATH."""
+    """Make local executors run this process's Python, and not whichever `python3` is first on PATH."""
     with ExitStack() as stack:
         if is_local(spark) and "PYSPARK_PYTHON" not in os.environ:
             context: Any = spark.sparkContext
@@ -167,7 +184,7 @@ def own_python(spark: SparkSession) -> Iterator[None]:
 
 
 def _error_loggers() -> list[logging.Logger]:
-    with suppress(ImportError):  # Spark 3.5 has none.
+    with suppress(ImportError):  # Spark 3.5 has no pyspark.logger.
         from pyspark.logger import PySparkLogger
 
         return [PySparkLogger.getLogger(name) for name in _ERROR_LOGGERS]
@@ -176,13 +193,15 @@ def _error_loggers() -> list[logging.Logger]:
 
 @contextmanager
 def configured(spark: SparkSession, options: Mapping[str, str]) -> Iterator[None]:
+    """Set these options on the session, and afterwards restore their earlier values."""
     before = {key: spark.conf.get(key, None) for key in options}
     try:
         for key, value in options.items():
             spark.conf.set(key, value)
         yield
     finally:
-        with suppress(Exception):  # If Spark is gone, the error that says so matters more.
+        # If Spark has died, a failure to restore the options must not hide the original error.
+        with suppress(Exception):
             for key, earlier in before.items():
                 if earlier is None:
                     spark.conf.unset(key)

@@ -1,4 +1,4 @@
-"""Whose fault a Spark error is, in words that quote no cell."""
+"""Deciding whether an error is the fault of a rule or of Spark, and wording it without quoting any cell's value."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _SPARK_ITSELF = re.compile(
     r"|RETRIES_EXCEEDED|StatusCode\.UNAVAILABLE|INVALID_HANDLE"
 )
 _UNREADABLE = re.compile(r"FAILED_READ_FILE[.\w]*|CANNOT_READ_FILE_FOOTER|FileNotFoundException")
-# Spark puts the name of an error first in its text. A name further on may be part of a cell.
+# Matches the name of a Spark error only right after an exception's class. A name elsewhere may be a cell's text.
 _CONDITION = re.compile(r"(?:Exception|Error)(?::|\)) \[([A-Z][A-Z_\d.]{3,})\]")
 _ERRORS_OF_A_VALUE = ("22", "P0")  # The classes of SQLSTATE for bad data, and for raise_error.
 _TOO_DEEP = (
@@ -29,11 +29,14 @@ _MAX_LENGTH = 400
 
 
 class UnreadableTableError(RuleError):
-    """No rule of the table can be measured, so it is no use to try them apart."""
+    """The table's files cannot be read. Every rule would fail alike, so retrying the rules one by one is useless."""
 
 
 def blame(error: Exception) -> RuleError:
-    """The error for the rules concerned. Raises SparkError if it is Spark that failed, as a retry may then help."""
+    """Turn an exception into the RuleError that is reported for the rules that were being measured.
+
+    If Spark itself failed, SparkError is raised instead, because a retry of the run may then help.
+    """
     _pass_on_an_interrupt(error)
     if isinstance(error, RuleError):
         return error
@@ -44,7 +47,8 @@ def blame(error: Exception) -> RuleError:
         return RuleError(first_line(error))
     if refusal := next((each for each in Refusal if each.name in text), None):
         return RuleError(refusal.value)
-    if _is_about_a_value(error):  # Its text quotes the cell, which may itself read like an error.
+    # This is tested before the patterns below, because such an error quotes a cell, whose text could match them.
+    if _is_about_a_value(error):
         return _failed_on_a_row(error)
     if isinstance(error, RecursionError) or "StackOverflowError" in text:
         return RuleError(_TOO_DEEP)
@@ -63,7 +67,7 @@ def blame(error: Exception) -> RuleError:
 
 def _is_about_a_value(error: Exception) -> bool:
     if isinstance(error, PySparkException):
-        with suppress(Exception):  # The state is fetched from the JVM, which may be gone.
+        with suppress(Exception):  # The SQLSTATE is fetched from the JVM, which may have died.
             return (error.getSqlState() or "").startswith(_ERRORS_OF_A_VALUE)
     return False
 
@@ -76,7 +80,10 @@ def _failed_on_a_row(error: Exception) -> RuleError:
 
 
 def _pass_on_an_interrupt(error: BaseException | None) -> None:
-    """py4j tidies up after Ctrl-C, and if that fails it raises its own error in place of the interrupt."""
+    """Raise the KeyboardInterrupt that led to this error, if there is one.
+
+    py4j cleans up after Ctrl-C, and if that fails it raises its own error in place of the interrupt.
+    """
     while error is not None:
         if isinstance(error, KeyboardInterrupt):
             raise error
@@ -84,7 +91,10 @@ def _pass_on_an_interrupt(error: BaseException | None) -> None:
 
 
 def blame_opening(error: Exception, source: Source | None) -> str:
-    """Why a table did not open. A database's own words are kept, less anything of the source's options."""
+    """The message for a table that did not open.
+
+    A database's own error text is kept, and the values of secret options, such as a password or URL, are masked.
+    """
     message = str(blame(error))
     if source and source.options and not source.path:
         message = message if isinstance(error, RuleError) else first_line(error)
@@ -96,7 +106,7 @@ def blame_opening(error: Exception, source: Source | None) -> str:
 
 @contextmanager
 def blaming() -> Iterator[None]:
-    """For work that belongs to no one rule."""
+    """Turn errors from Spark into SparkError, around work whose failure cannot be the fault of a single rule."""
     try:
         yield
     except DQError:
@@ -108,7 +118,10 @@ def blaming() -> Iterator[None]:
 
 
 def cause_of(error: Exception) -> str:
-    """Its name only, unless it arose before any row was read."""
+    """A short cause of an error that quotes no cell.
+
+    An error from before any row was read gives its first line, and any other error gives only its name.
+    """
     if isinstance(error, AnalysisException | OSError):
         return first_line(error)
     text = _text_of(error)
@@ -118,13 +131,19 @@ def cause_of(error: Exception) -> str:
 
 
 def first_line(error: Exception) -> str:
-    """For errors from before any row is read. The lines after the first hold the plan."""
+    """The first line of an error's message, without the query plan that follows.
+
+    Use it only for errors from before any row is read, because other errors may quote a cell.
+    """
     line = str(getattr(error, "java_exception", None) or error).strip().partition("\n")[0]
     return _without_column_list(re.sub(r"\s*SQLSTATE: \w+.*|;$", "", line))[:_MAX_LENGTH]
 
 
 def _without_column_list(line: str) -> str:
-    """Spark lists a table's columns after a name that it cannot resolve. A CSV with no header has cells for names."""
+    """Replace the list of columns in Spark's error for an unknown name with a suggestion of a similar name.
+
+    If a CSV has lost its header, its column names are really cells, which must not be quoted.
+    """
     if not (found := re.fullmatch(r"(\[(?:UNRESOLVED|CANNOT_RESOLVE)_.*?`([^`]*)`[^`]*?)\. [^.`]*(\[`.*)", line)):
         return line
     return found[1] + suggest_if_alike(found[2], re.findall("`([^`]*)`", found[3]))
@@ -133,5 +152,5 @@ def _without_column_list(line: str) -> str:
 def _text_of(error: Exception) -> str:
     try:
         return f"{type(error).__name__}: {error}"
-    except Exception:  # The message is fetched from the JVM, which is gone.
+    except Exception:  # A py4j error fetches its message from the JVM, so a failure here means that the JVM has died.
         return "Py4JNetworkError"

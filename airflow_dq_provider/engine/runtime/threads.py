@@ -18,6 +18,7 @@ _THREADS = 4
 
 
 def side_by_side(spark: SparkSession, work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    """Call `work` on each item in a few threads, and return the answers in the order of the items."""
     if len(items) < 2:
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="dq")
@@ -41,11 +42,12 @@ class JobTag:
 
     def cancel_jobs(self) -> None:
         spark = self._spark
-        with suppress(Exception):  # If Spark is gone, so are the jobs.
+        with suppress(Exception):  # Cancelling fails if Spark has died, and then no job is left to cancel.
             (spark.interruptTag if is_connect(spark) else spark.sparkContext.cancelJobsWithTag)(self._name)
 
 
 def in_callers_job_group(spark: SparkSession, work: Callable[..., Any]) -> Any:
+    """Wrap `work` so that, in another thread, it has the calling thread's Spark job group, tags and session."""
     inherit: Any = pyspark.inheritable_thread_target
     if is_connect(spark):
         return inherit(spark)(work)

@@ -21,7 +21,7 @@ _REMEDY = "Look for a regex that backtracks or a costly expression, or raise `ti
 
 
 class Watchdog:
-    """All that it watches must end within `limit` from now."""
+    """One time limit, counted from the watchdog's creation, for all of the work that is passed to it."""
 
     def __init__(self, spark: SparkSession, limit: timedelta | None, remedy: str = _REMEDY) -> None:
         self._spark = spark
@@ -30,7 +30,11 @@ class Watchdog:
         self._start = time.monotonic()
 
     def watch(self, work: Callable[[], Answer], doing: Callable[[], str]) -> Answer:
-        """The work runs in a thread that can be left behind, since nothing interrupts a regex in the JVM."""
+        """Run `work`.
+
+        If the time runs out, cancel its Spark jobs and raise SparkError with the text of `doing`. The work runs in a
+        thread that can be abandoned, because nothing can interrupt a regex in the JVM.
+        """
         if self._seconds is None:
             return work()
         tag = JobTag(self._spark)
@@ -44,13 +48,16 @@ class Watchdog:
             outcome: Future[Answer] = waited_for(in_callers_job_group(self._spark, tagged), seconds_left)
             if not outcome.done():
                 raise SparkError(f"{self._stopped(doing())} {self._remedy}")
-        except BaseException:  # Also Ctrl-C.
+        except BaseException:  # The jobs are cancelled on Ctrl-C too.
             tag.cancel_jobs()
             raise
         return outcome.result()
 
     def require_time_left(self, doing: str) -> None:
-        """For work that can stop itself."""
+        """Raise SparkError if the time has run out.
+
+        Work that runs in steps calls this between them, in place of `watch`.
+        """
         if self._seconds is not None and time.monotonic() > self._start + self._seconds:
             raise SparkError(f"{self._stopped(doing)} Run again, or raise `timeout` in the settings.")
 
@@ -59,7 +66,11 @@ class Watchdog:
 
 
 def naming(rules: Sequence[Rule]) -> str:
-    """Rules in progress share their scans, so the likely culprits come first."""
+    """The words "checking <rule ids>" for a timeout's message.
+
+    Rules share their scans, so the slow one is unknown. Those with a regex or custom SQL are listed first, as the
+    likeliest causes.
+    """
     ordered = sorted(rules, key=lambda rule: not any(word in key for key in rule.kwargs for word in _MAY_NEVER_END))
     more = f" and {len(rules) - _NAMED_AT_MOST} more" if len(rules) > _NAMED_AT_MOST else ""
     return f"checking {', '.join(rule.rule_id for rule in ordered[:_NAMED_AT_MOST])}{more}"

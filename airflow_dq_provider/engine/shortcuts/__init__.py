@@ -1,1 +1,1 @@
-"""Ways to the same values with less work. Each is a module, and steps aside where it cannot help."""
+"""Optimisations that give the same measured values with less work. Each applies only where it can help."""

@@ -1,4 +1,7 @@
-"""Sparing costly tests the few values that fill most of a text column. The first rows show what each test says."""
+"""Skipping costly tests for the few values that fill most of a text column.
+
+The tests' answers for those values are learnt from the table's first rows.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -12,18 +15,23 @@ from airflow_dq_provider.engine.shortcuts.first_rows import LEAST_SHARE, Probe, 
 from airflow_dq_provider.engine.shortcuts.lengths import measured_text
 from airflow_dq_provider.engine.shortcuts.regexes import is_plain_text
 
-_MOST_VALUES = 10  # Spark compares up to ten in turn; more it hashes, which costs as much as a short pattern.
+# Spark compares up to ten values of an IN one by one. It hashes more, which costs as much as a short pattern.
+_MOST_VALUES = 10
 
 
 def probes(reached: Mapping[Sql, Sql]) -> list[Probe]:
+    """A probe for each text column that has a pattern, to learn its commonest values and the tests' answers."""
     tests: dict[Field, list[Sql]] = defaultdict(list)
     for node in reached:
         if column := _column_tested_by(node):
             tests[column].append(node)
     return [
-        Probe(only(_value_and_answers(column, its), all_of(*rows, is_short(column))), partial(_spared, column, its))
-        for column, its in tests.items()
-        if (rows := [reached[test] for test in its if isinstance(test, Pattern)])
+        Probe(
+            only(_value_and_answers(column, column_tests), all_of(*rows, is_short(column))),
+            partial(_quicker_tests, column, column_tests),
+        )
+        for column, column_tests in tests.items()
+        if (rows := [reached[test] for test in column_tests if isinstance(test, Pattern)])
     ]
 
 
@@ -31,7 +39,11 @@ def _value_and_answers(column: Field, tests: list[Sql]) -> Sql:
     return sql("concat_ws(' ', hex({}), {})", column, listed(sql("CAST({} AS STRING)", test) for test in tests))
 
 
-def _spared(column: Field, tests: list[Sql], seen: Counter[str]) -> dict[Sql, Sql]:
+def _quicker_tests(column: Field, tests: list[Sql], seen: Counter[str]) -> dict[Sql, Sql]:
+    """Replacements for the tests that answer at once for the column's commonest values.
+
+    There are none unless those values fill enough of the first rows.
+    """
     commonest = [(cell.split(" "), count) for cell, count in seen.most_common(_MOST_VALUES)]
     usual = commonest[0][0][1:] if commonest else []
     values = {digits: count for (digits, *answers), count in commonest if answers == usual}

@@ -1,6 +1,6 @@
-"""One look at a table's first rows, for the shortcuts that spare its usual text a costly test.
+"""Sampling a table's first rows once, for the shortcuts that skip a costly test on a column's usual values.
 
-The rows decide only what is quick. Whatever they did not show is tested in full.
+The sample affects only speed, never a result: a value that it did not show is tested in full.
 """
 
 from collections import Counter
@@ -20,13 +20,20 @@ _MOST_PROBES = 100
 
 @dataclass(frozen=True)
 class Probe:
-    # NULL for a row that says nothing. Values go as hex, so that invalid UTF-8 cannot pass for other text.
+    """What a shortcut wants to know about the first rows, and how it turns the answers into quicker tests."""
+
+    # SQL that is evaluated on each sampled row, and is NULL if the row tells nothing. Values are returned in hex, so
+    # that invalid UTF-8 cannot be mistaken for other text.
     cell: Sql
-    learn: Callable[[Counter[str]], dict[Sql, Sql]]  # From how often each cell came, quicker equals of tests.
+    # Takes the count of each value of `cell`, and maps tests to quicker tests that give the same answers.
+    learn: Callable[[Counter[str]], dict[Sql, Sql]]
 
 
 def tests_in(wheres: Iterable[Sql]) -> dict[Sql, Sql]:
-    """Each node, with the rows on which its rule gets as far as trying it. On others a pattern might never finish."""
+    """Each node of these conditions, with SQL for the rows on which its rule gets as far as evaluating it.
+
+    A probe must keep to those rows, because on others a pattern might never finish.
+    """
     reached: dict[Sql, Sql] = {}
     for where in wheres:
         steps = where.args if isinstance(where, AllOf) else (where,)
@@ -41,7 +48,10 @@ def is_short(text: Sql) -> Sql:
 
 
 def quicker_tests(dataset: Dataset, probes: Sequence[Probe]) -> dict[Sql, Sql]:
-    """Where two probes have an equal of one test, the later wins."""
+    """Run the probes on the first rows, and map tests to quicker ones.
+
+    If two probes replace one test, the later wins.
+    """
     if not 0 < len(probes) <= _MOST_PROBES:
         return {}
     try:
@@ -49,7 +59,7 @@ def quicker_tests(dataset: Dataset, probes: Sequence[Probe]) -> dict[Sql, Sql]:
         rows = frame.selectExpr(*(f"{probe.cell.text} AS cell" for probe in probes)).take(_ROWS)
     except Exception as error:
         blame(error)
-        return {}  # The scan will meet it too, and lay it on the right rule.
+        return {}  # The real scan will hit the same error, and will report it for the rule that caused it.
     quicker: dict[Sql, Sql] = {}
     for probe, cells in zip(probes, zip(*rows, strict=True), strict=False):
         quicker |= probe.learn(Counter(cell for cell in cells if cell is not None))

@@ -22,23 +22,28 @@ from airflow_dq_provider.engine.reading.parquet_schema import HAS_PYARROW, spark
 _MOST_CHUNKS = 50_000
 # Before its version 6, Arrow could write wrong extremes and null counts for dictionary columns, such as categoricals.
 _UNTRUSTED_WRITER = re.compile(r"parquet-cpp( |-arrow version [0-5]\.)")
-# Before 1900 Spark may move a value from an older writer's calendar.
+# 1900-01-01 in days since 1970. Spark may shift an earlier value from an old writer's calendar, so the statistics of
+# such values prove nothing.
 _FIRST_DAY = -25_567
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
 @dataclass
 class Footers:
+    """What the footers of a table's files prove. `extremes` has each column's least and greatest stored integer."""
+
     rows: int = 0
     nulls: dict[Sql, int] = field(default_factory=dict)
     extremes: dict[Field, tuple[int, int]] = field(default_factory=dict)
 
     def simplified(self, measure: Measure) -> Measure:
+        """The measure, with the tests that the footers decide replaced by their answers."""
         if not isinstance(measure, Count):
             return measure
         return Count(measure.where.rewritten(self._proved).rewritten(_impossible))
 
     def counts(self) -> dict[Measure, int]:
+        """The counts that the footers give outright, with no scan."""
         known: dict[Measure, int] = {Count(TRUE): self.rows, Count(FALSE): 0}
         for column, nulls in self.nulls.items():
             known |= {Count(is_null(column)): nulls, Count(present(column)): self.rows - nulls}
@@ -62,13 +67,16 @@ class Footers:
 
 
 def _impossible(node: Sql) -> Sql | None:
-    """What a proved range leaves of its rule: a value that is both there and null."""
+    """FALSE for a condition that needs a value to be both null and not null, which is what a proved range leaves."""
     nulls = [test for test in node.args if isinstance(test, IsNull)] if isinstance(node, AllOf) else []
     return FALSE if any(untrue(test) in node.args for test in nulls) else None
 
 
 def read_footers(dataset: Dataset, files: Iterable[Path], measures: Iterable[Measure]) -> Footers | None:
-    """None if any footer is unreadable, or if reading them would take long."""
+    """Read the statistics of the columns that the measures count on.
+
+    None if pyarrow is missing, if any footer is unreadable, or if reading them all would take long.
+    """
     if not HAS_PYARROW:
         return None
     import pyarrow
@@ -76,7 +84,8 @@ def read_footers(dataset: Dataset, files: Iterable[Path], measures: Iterable[Mea
 
     nodes = (node for each in measures if isinstance(each, Count) for node in each.where.walk())
     columns = {node for node in nodes if isinstance(node, Field) and len(node.path) == 1}
-    # Metadata can give a column a default or another identity, and a folder's name can override a file's value.
+    # Statistics are not trusted for a column with metadata, which can give it a default or a field id, nor for a
+    # partition column, whose folder overrides the file's values.
     folders = {part.partition("=")[0].lower() for file in files for part in file.parts if "=" in part}
     doubtful = folders | {each.name.lower() for each in dataset.table.schema if each.metadata}
     columns = {column for column in columns if column.path[0].lower() not in doubtful}
@@ -95,30 +104,35 @@ def read_footers(dataset: Dataset, files: Iterable[Path], measures: Iterable[Mea
             for column, place in places.items():
                 chunks[column].append((group.num_rows, group.column(place).statistics))
     for column in columns:
-        if all(found is not None and found.has_null_count and found.null_count >= 0 for _, found in chunks[column]):
-            footers.nulls[column] = sum(found.null_count for _, found in chunks[column])
-            if extremes := _extremes(column, [found for rows, found in chunks[column] if found.null_count < rows]):
+        if all(stats is not None and stats.has_null_count and stats.null_count >= 0 for _, stats in chunks[column]):
+            footers.nulls[column] = sum(stats.null_count for _, stats in chunks[column])
+            if extremes := _extremes(column, [stats for rows, stats in chunks[column] if stats.null_count < rows]):
                 footers.extremes[column] = extremes
     return footers
 
 
 def _places(schema: Any, columns: set[Field]) -> dict[Field, int]:
-    """Where the file has each column, under exactly its name and in exactly its type."""
+    """The position in the file of each of `columns` that it stores under exactly that name and type."""
     leaves = [schema.column(place) for place in range(len(schema))]
     flat = {leaf.path: place for place, leaf in enumerate(leaves) if leaf.path == leaf.name}
     stored = schema.to_arrow_schema()
     if len({name.lower() for name in stored.names}) < len(stored.names):
         return {}
     types = {each.name: found.simpleString() for each in stored if (found := spark_type(each.type))}
-    return {c: flat[c.path[0]] for c in columns if c.path[0] in flat and types.get(c.path[0]) == c.type.name}
+    return {
+        column: flat[column.path[0]]
+        for column in columns
+        if column.path[0] in flat and types.get(column.path[0]) == column.type.name
+    }
 
 
 def _extremes(column: Field, statistics: list[Any]) -> tuple[int, int] | None:
+    """A column's least and greatest stored integer over all row groups. None unless the statistics can be trusted."""
     is_whole = column.kind in (Kind.INTEGER, Kind.DECIMAL, *MOMENTS)
-    if not is_whole or not statistics or not all(found.has_min_max for found in statistics):
+    if not is_whole or not statistics or not all(stats.has_min_max for stats in statistics):
         return None
-    if any(found.physical_type not in ("INT32", "INT64") for found in statistics):
+    if any(stats.physical_type not in ("INT32", "INT64") for stats in statistics):
         return None
-    steps = [value for found in statistics for value in (found.min_raw, found.max_raw)]
+    steps = [value for stats in statistics for value in (stats.min_raw, stats.max_raw)]
     earliest = _FIRST_DAY * (1 if column.kind is Kind.DATE else _MICROSECONDS_A_DAY)
     return None if column.kind in MOMENTS and min(steps) <= earliest else (min(steps), max(steps))

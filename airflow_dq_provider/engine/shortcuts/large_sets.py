@@ -1,4 +1,4 @@
-"""A large set of values becomes a broadcast join: as SQL text it would take longer to plan than to scan."""
+"""Testing a large set of values by a broadcast join. As an IN list, the set would take longer to plan than to scan."""
 
 import json
 from collections.abc import Iterable
@@ -18,12 +18,14 @@ MIN_MEMBERS = 2000
 
 @dataclass(frozen=True, kw_only=True)
 class _Listed(Broadcast):
-    element: str  # The type of a member in the JSON.
-    spellings: tuple[str, ...]  # Each key, from the member `col`.
+    """The members of a set as the small side of a join. They are passed to Spark as one JSON text."""
+
+    element: str  # The Spark type of one element of `members_json`.
+    spellings: tuple[str, ...]  # For each join key, the SQL that computes it from an element, which is named `col`.
     members_json: str
 
     def keys(self, dataset: Dataset) -> DataFrame:
-        # Tied to a row, so that the optimiser does not unfold the text into a literal for each member.
+        # The text is made to depend on a row, so that the optimiser does not expand it into a literal for each member.
         text = F.when(F.col("id") == 0, F.lit(self.members_json))
         members = F.explode(F.from_json(text, f"array<{self.element}>"))
         return dataset.tables.spark.range(0, 1, 1, 1).select(members).selectExpr(*self.spellings)

@@ -10,21 +10,26 @@ from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, present, sq
 from airflow_dq_provider.engine.shortcuts.regexes import is_plain_text, parts_of
 
 _WIDEST_CHARACTER = 4
-# Spark works out for every row whatever a query says twice, even behind an OR. So nothing costly is said twice.
+# Spark evaluates a repeated subexpression for every row, even behind an OR. These two tests therefore share no costly
+# part.
 _IS_NO_LONGER = "(octet_length({0}) <= {1} OR octet_length(left({0}, {1})) >= octet_length({0}))"
 _IS_LONGER = "(octet_length({0}) > {2} OR octet_length(left({0}, {1})) < octet_length({0}))"
 
-# Without groups too: one that repeats can exhaust Java's stack, and the length's rule must not fail with it.
+# Matches the parts of a regex that can match text outside ASCII. It also matches groups, because a repeated group can
+# overflow Java's stack, and the rule on length must not fail for another rule's pattern.
 _MAY_MATCH_OTHER_TEXT = re.compile(r"[.(|]|\[\^|\\(?![dsw])[a-zA-Z0-9]")
-_SPARE_BYTES = 2  # `$` lets one line ending follow, which may take three bytes.
+# The most bytes by which a matching text can exceed its length in characters: `$` lets one line ending follow, which
+# may take three bytes.
+_SPARE_BYTES = 2
 
 
 def measured_text(node: Sql) -> Sql | None:
-    """The text whose length the node bounds, if it does."""
+    """The text whose length the node tests against a range. None if the node is another kind of test."""
     return node.args[0].args[0] if isinstance(node, Range) and isinstance(node.args[0], Characters) else None
 
 
 def by_bytes_first(node: Sql) -> Sql | None:
+    """A test of length that counts characters only where the size in bytes does not decide. None for any other node."""
     if not isinstance(node, Range) or not (text := measured_text(node)) or node.high < 0:
         return None
     return all_of(sql(_IS_NO_LONGER, text, node.high), _is_longer(text, node.low - 1))
@@ -37,7 +42,11 @@ def _is_longer(text: Sql, characters: int) -> Sql:
 
 
 def quicker_tests(wheres: Collection[Sql]) -> dict[Sql, Sql]:
-    """`wheres` pick out the rows that one scan counts."""
+    """Quicker tests of length for the columns that are also matched against a pattern of only ASCII.
+
+    A value that matches such a pattern has one byte for each character, so its size gives its length. `wheres` are the
+    conditions whose rows one scan counts.
+    """
     nodes = dict.fromkeys(node for where in wheres for node in where.walk())
     proofs = {
         node.args[0]: node

@@ -25,15 +25,19 @@ from airflow_dq_provider.engine.shortcuts import (
     similar_columns,
 )
 
-# Spark stops fusing a query into one loop at 100 fields. Columns cost nothing to skip, so there a scan stays below.
+# Spark gives up whole-stage code generation above 100 fields. A scan of Parquet or ORC stays below that, because
+# another scan reads only the columns that it needs.
 MOST_IN_A_COLUMNAR_SCAN = 95
 MOST_IN_A_SCAN = 250
 
 
 @dataclass(frozen=True)
 class Plan:
+    """How a table's measures are taken: which values are already known, and which scans take the rest."""
+
     dataset: Dataset
-    forms: dict[Measure, Measure]  # What is taken for each measure that was asked for.
+    # For each measure that was asked for, the rewritten measure that is taken in its place.
+    forms: dict[Measure, Measure]
     known: dict[Measure, Any]
     scans: list[Scan]
 
@@ -50,7 +54,7 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
     if not nodes.isdisjoint([InSet, InPairs]):
         rewrite(partial(large_sets.as_join, dataset))
     if layout.is_small:
-        # One task and no shuffle: scheduling is all that a small table costs.
+        # A small table is read in one task with no shuffle, because scheduling is nearly all that it costs.
         dataset = replace(dataset, reading=replace(dataset.reading, frame=dataset.frame.coalesce(1)))
     else:
         if layout.parquet_files and (found := footers.read_footers(dataset, layout.parquet_files, forms.values())):
@@ -58,7 +62,8 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
         if Pattern in nodes:
             wheres = dict.fromkeys(form.where for form in forms.values() if isinstance(form, Count))
             rewrite(lengths.quicker_tests(wheres).get)
-            if layout.is_stored and not dataset.reading.is_filtered:  # Its first rows may be a long way off.
+            # The first rows of a query or a filtered table are not sampled, because finding them may take a full scan.
+            if layout.is_stored and not dataset.reading.is_filtered:
                 tests = first_rows.tests_in(wheres)
                 probes = [*common_matches.probes(tests), *common_values.probes(tests)]
                 rewrite(first_rows.quicker_tests(dataset, probes).get)
@@ -69,6 +74,7 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
 
 
 def _parts(scan: Scan, layout: Layout) -> list[Scan]:
+    """Split a shared scan that has too many measures into several scans, keeping the measures of a column together."""
     if scan.title != planner.SHARED_SCAN:
         return [scan]
     most = MOST_IN_A_COLUMNAR_SCAN if layout.is_columnar and not layout.is_small else MOST_IN_A_SCAN

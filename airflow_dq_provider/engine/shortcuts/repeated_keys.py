@@ -25,6 +25,10 @@ class _Repeated(Broadcast):
 
 
 def flag_of(rows: RowMeasure, count: int) -> Sql:
+    """SQL that is true for the rows of a measure, which are known to number `count`.
+
+    A few duplicates are found by a broadcast join with their keys, and all other rows by the measure's own flag.
+    """
     if not isinstance(rows, Duplicates) or count > MOST_ROWS or len(rows.keys) > MOST_KEYS_TO_REJOIN:
         return rows.flag
     return all_of(rows.where, present(_Repeated(args=rows.keys, duplicates=rows)))

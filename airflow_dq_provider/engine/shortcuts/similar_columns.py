@@ -27,20 +27,22 @@ _VALUE, _END = Sql("dq_value"), Sql("\0")
 
 @dataclass(frozen=True)
 class _Shaped:
+    """A test of one column, taken apart so that tests that differ only in column and bounds have the same `shape`."""
+
     column: Field
-    shape: str  # The test's SQL, less its column and bounds.
+    shape: str  # The test's SQL, with placeholders for its column and bounds.
     ends: list[End]
 
 
 def unpivoted(measures: Sequence[Measure]) -> tuple[list[Scan], list[Measure]]:
-    """The scans, and the measures that they leave."""
+    """Scans for the columns that have the same type and like tests, and the measures that those scans do not take."""
     shaped = {measure: found for measure in measures if (found := _shaped(measure))}
     by_column: dict[Field, list[Measure]] = defaultdict(list)
     for measure, found in sorted(shaped.items(), key=lambda item: item[1].shape):
         by_column[found.column].append(measure)
     alike: dict[object, list[list[Measure]]] = defaultdict(list)
-    for column, its in by_column.items():
-        alike[column.type, *(shaped[measure].shape for measure in its)].append(its)
+    for column, column_measures in by_column.items():
+        alike[column.type, *(shaped[measure].shape for measure in column_measures)].append(column_measures)
     batches = [
         columns[start : start + _COLUMNS_A_SCAN]
         for columns in alike.values()
@@ -48,7 +50,11 @@ def unpivoted(measures: Sequence[Measure]) -> tuple[list[Scan], list[Measure]]:
         for start in range(0, len(columns), _COLUMNS_A_SCAN)
     ]
     scans = [
-        Scan(f"scan of {len(batch)} like columns", partial(_take, shaped), [each for its in batch for each in its])
+        Scan(
+            f"scan of {len(batch)} like columns",
+            partial(_take, shaped),
+            [each for column_measures in batch for each in column_measures],
+        )
         for batch in batches
     ]
     taken = {measure for scan in scans for measure in scan.measures}
@@ -79,7 +85,10 @@ def _shaped(measure: Measure) -> _Shaped | None:
 
 
 def _take(shaped: dict[Measure, _Shaped], dataset: Dataset, measures: Sequence[Measure]) -> list[int]:
-    """Also takes a part of a batch, as when a scan is split to find a broken rule."""
+    """Count the measures in one scan that unpivots their columns.
+
+    `measures` may be any subset of a batch, as happens when a failed scan is split to find the broken rule.
+    """
     columns = {column: place for place, column in enumerate(dict.fromkeys(shaped[each].column for each in measures))}
     slots: dict[tuple[str, int], dict[Field, Measure]] = defaultdict(dict)
     uses: dict[tuple[Field, str], int] = defaultdict(int)
@@ -96,8 +105,8 @@ def _take(shaped: dict[Measure, _Shaped], dataset: Dataset, measures: Sequence[M
             f"array({listed(end).text})[dq_place]{text}" for end, text in zip(ends, rest, strict=True)
         )
         counts.append(F.expr(f"count_if({test}) AS m{len(counts)}"))
-    long = dataset.frame.selectExpr(f"posexplode(array({listed(columns).text})) AS (dq_place, {_VALUE.text})")
-    rows = {row[0]: row[1:] for row in long.groupBy("dq_place").agg(*counts).collect()}
+    unpivoted_rows = dataset.frame.selectExpr(f"posexplode(array({listed(columns).text})) AS (dq_place, {_VALUE.text})")
+    rows = {row[0]: row[1:] for row in unpivoted_rows.groupBy("dq_place").agg(*counts).collect()}
     values = {
         measure: rows[columns[column]][slot] if rows else 0
         for slot, by_column in enumerate(slots.values())
