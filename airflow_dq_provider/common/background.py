@@ -1,4 +1,4 @@
-"""Work that may never end, and so must be possible to leave behind."""
+"""Running a function with a time limit, and abandoning it if it does not return."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 def waited_for(work: Callable[[], T], seconds: float, name: str | None = None) -> Future[T]:
-    """Its outcome, which is not `done()` if the time ran out. The work then goes on, in a thread of that name."""
+    """Run `work` in a thread called `name`, and wait at most `seconds` for it.
+
+    If the time ran out, the returned future is not `done()`, and the work goes on in the background.
+    """
     outcome: Future[T] = Future()
 
     def attempt() -> None:
@@ -18,7 +21,7 @@ def waited_for(work: Callable[[], T], seconds: float, name: str | None = None) -
         except BaseException as error:
             outcome.set_exception(error)
 
-    # Not an executor's thread, which would keep the process alive.
+    # A daemon thread lets the process exit while the work hangs. A ThreadPoolExecutor's thread would not.
     thread = Thread(target=attempt, name=name, daemon=True)
     thread.start()
     thread.join(seconds)

@@ -11,12 +11,12 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _SPELLINGS = {"sec": "seconds", "min": "minutes", "hr": "hours", "secs": "seconds", "mins": "minutes", **_UNITS}
 _SPELLINGS |= {spelling: unit for unit in _UNITS.values() for spelling in (unit, unit[:-1])}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*"
-_OF_THE_CALENDAR = ("months", "years")
-_LONGEST_INTERVAL = timedelta(days=366_000)  # A date less this is still in the calendar.
+_CALENDAR_UNITS = ("months", "years")
+_LONGEST_INTERVAL = timedelta(days=366_000)  # Subtracting 1,000 years from today still gives a valid date.
 
 
-def _parts(text: str) -> list[tuple[str, str]]:
-    """Each amount, with its unit's full name."""
+def _amounts_and_units(text: str) -> list[tuple[str, str]]:
+    """Split a duration such as `1d 12h` into `[("1", "days"), ("12", "hours")]`."""
     written = text.strip().lower()
     parts = re.findall(_PART, written)
     if not re.fullmatch(f"(?:{_PART})+", written) or any(unit not in _SPELLINGS for _, unit in parts):
@@ -29,10 +29,13 @@ def _seconds(amount: str, unit: str) -> float:
 
 
 def parse_duration(text: str) -> relativedelta:
-    """Months and years follow the calendar; the other units are fixed lengths."""
+    """Parse a duration such as `1mo 2d`.
+
+    Months and years follow the calendar, and the other units are fixed lengths.
+    """
     total = relativedelta()
-    for amount, unit in _parts(text):
-        if unit not in _OF_THE_CALENDAR:
+    for amount, unit in _amounts_and_units(text):
+        if unit not in _CALENDAR_UNITS:
             total += relativedelta(seconds=round(_seconds(amount, unit)))
         elif amount.isdigit():
             total += relativedelta(months=int(amount) * (12 if unit == "years" else 1))
@@ -42,7 +45,11 @@ def parse_duration(text: str) -> relativedelta:
 
 
 def shifted(moment: datetime, offset: str | None) -> datetime:
-    """`offset` is a duration with an optional sign. It moves the clock on the wall, so `-1d` is always yesterday."""
+    """Move a moment by `offset`, a duration with an optional sign.
+
+    The shift is in wall-clock time, so `-1d` gives the same hour yesterday even across a change of daylight saving
+    time.
+    """
     text = (offset or "0").strip()
     if text == "0":
         return moment
@@ -61,8 +68,8 @@ def _fixed_length(given: Any) -> timedelta:
         return timedelta(0)
     if short := re.fullmatch(r"(\d{1,9})\s*(ms|millis?|milliseconds?)", text):
         return timedelta(milliseconds=int(short[1]))
-    parts = _parts(text)
-    if any(unit in _OF_THE_CALENDAR for _, unit in parts):
+    parts = _amounts_and_units(text)
+    if any(unit in _CALENDAR_UNITS for _, unit in parts):
         raise ValueError("should be a fixed length; use days, not months or years")
     seconds = sum(_seconds(amount, unit) for amount, unit in parts)
     if seconds > _LONGEST_INTERVAL.total_seconds():
@@ -70,9 +77,9 @@ def _fixed_length(given: Any) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def _with_unit(given: Any) -> Any:
+def _bare_number_as_seconds(given: Any) -> Any:
     return f"{given}s" if re.fullmatch(r"[\d.]+", str(given)) else given
 
 
 Interval = Annotated[timedelta, BeforeValidator(_fixed_length)]
-BareSeconds = BeforeValidator(_with_unit)  # For an Interval that may also be a number of seconds.
+BareSeconds = BeforeValidator(_bare_number_as_seconds)  # Add this to an `Interval` setting to accept `30` as `30s`.

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 class DQError(Exception):
     exit_status = 3
-    report: "Report | None" = None  # The results of a run that this error ended while it wrote its outputs.
+    report: "Report | None" = None  # The run's results, if this error was raised while the run wrote its outputs.
 
 
 class UsageError(DQError):
-    """Bad settings, file or usage: trying again cannot help."""
+    """A mistake in the settings, a file or a command's arguments. A retry cannot help."""
 
     exit_status = 2
 
@@ -26,7 +26,7 @@ class StoreError(DQError):
 
 
 class SupersededError(StoreError):
-    """A later attempt has taken over the run."""
+    """A later attempt has taken over the run, so this attempt must not store or write anything."""
 
 
 class SparkError(DQError):
@@ -34,13 +34,13 @@ class SparkError(DQError):
 
 
 class RuleError(DQError):
-    """One rule cannot be evaluated. It becomes that rule's `error` result, and the others still run."""
+    """One rule cannot be evaluated. That rule gets an `error` result, and the other rules still run."""
 
     exit_status = 2
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or all of a short list."""
+    """The hint that ends a message about an unknown name: the nearest known name, or else all of them if few."""
     by_folded = {option.casefold(): option for option in known}
     folded = name.casefold()
     near = get_close_matches(folded, by_folded, n=1) or [key for key in by_folded if key.startswith(folded)]
@@ -50,13 +50,16 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def suggest_if_alike(name: str, known: Iterable[str]) -> str:
-    """For known names that may be cells. One is quoted only if it says next to nothing that `name` does not."""
+    """Like `suggest`, for known names that may be values from the user's data, which a message must not reveal.
+
+    A known name is quoted only if it is nearly the same as `name`.
+    """
     near = get_close_matches(name.casefold(), by_folded := {each.casefold(): each for each in known}, 1, cutoff=0.82)
     return suggest(name, (by_folded[each] for each in near))
 
 
 def explain(error: "ValidationError", known_keys: Iterable[str] = ()) -> list[str]:
-    """One line for each mistake. Values are left out, as they may be secrets."""
+    """Turn a Pydantic error into one line for each mistake. Input values are left out, as they may be secrets."""
     lines = []
     for mistake in error.errors():
         where = ".".join(str(part) for part in mistake["loc"])

@@ -1,4 +1,4 @@
-"""JSON that loses no digit on the way in, and is strict on the way out."""
+"""Reading JSON without rounding any number, and writing only standard JSON (no bare NaN or Infinity)."""
 
 import hashlib
 import math
@@ -12,7 +12,7 @@ import simplejson
 
 
 def number(text: str) -> float | Decimal:
-    """A float where it holds the written number, else a decimal."""
+    """Parse a number as a float, or as a Decimal if a float would lose some of its digits."""
     exact = Decimal(text)
     return float(exact) if Decimal(repr(float(exact))) == exact else exact
 
@@ -26,7 +26,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-# Making one takes longer than a rule's kwargs do.
+# The decoder is shared, because building a decoder takes longer than decoding a rule's kwargs.
 _DECODER = simplejson.JSONDecoder(parse_float=number, allow_nan=True, object_pairs_hook=_without_repeats)
 
 
@@ -39,8 +39,8 @@ def dumps(value: Any, *, indent: int | None = None) -> str:
 
 
 def plain(value: Any) -> Any:
-    """The value in JSON's own kinds, plus decimals. Dates become ISO text, and NaN and infinities their names."""
-    if value is None or isinstance(value, (str, int)):  # Most values, and `match` is slow.
+    """Convert a value to JSON's types, keeping Decimals. Dates, NaN and infinities become text."""
+    if value is None or isinstance(value, (str, int)):  # Most values are of these types, and `match` is slow.
         return value
     match value:
         case dict() | Mapping():
@@ -56,7 +56,7 @@ def plain(value: Any) -> Any:
         case bytes() | bytearray():
             return value.hex()
         case list() if set(map(type, value)) <= {int, str}:
-            return list(value)  # A large value set is worth not walking.
+            return list(value)  # Copying is much faster than converting each item of a large value set.
         case list() | tuple() | range():
             return [plain(item) for item in value]
         case set() | frozenset():
@@ -65,4 +65,5 @@ def plain(value: Any) -> Any:
 
 
 def digest(value: Any, length: int = 8) -> str:
+    """A short hash of a JSON-like value. The order of a mapping's keys does not affect the hash."""
     return hashlib.sha256(simplejson.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:length]

@@ -1,4 +1,7 @@
-"""YAML that keeps what was typed: only JSON's own spellings of booleans and numbers are anything but text."""
+"""YAML without surprising conversions: `no`, `007`, `12:30` and `2024-01-02` are read as text.
+
+Booleans are only `true` and `false`, and numbers are only plain decimal ones.
+"""
 
 import re
 from collections.abc import Hashable
@@ -18,7 +21,8 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT = _TAG + "str"
 _WHOLE = r"-?(0|[1-9][0-9]*)"
 _FRACTION = rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
-# Each with the characters that it can start with, so that other text is tried against none.
+# For each YAML type: the regex of its spellings, and their possible first characters. PyYAML tries a regex only on text
+# that starts with one of those characters.
 _SPELLINGS = {
     "null": (r"~|null|Null|NULL|", [*"~nN", ""]),
     "bool": (r"true|True|TRUE|false|False|FALSE", [*"tTfF"]),
@@ -29,7 +33,7 @@ _SPELLINGS = {
 
 
 class YamlMapping(dict[str, Any]):
-    """A mapping that knows its line, and how each of its values was typed."""
+    """A YAML mapping that remembers its line number, and the text that was written for each value."""
 
     def __init__(self, node: yaml.MappingNode, loader: "_Loader") -> None:
         self.line: int = node.start_mark.line + 1
@@ -38,7 +42,7 @@ class YamlMapping(dict[str, Any]):
             self[key] = value.value if _is_text(value) else loader.construct_object(value, deep=True)
 
     def as_typed(self, key: str) -> Any:
-        """The value with numbers and booleans as text, so that the id 1.10 is not 1.1."""
+        """The key's value with its numbers and booleans as the text in the file, so that the id 1.10 is not 1.1."""
         return _as_typed(self._nodes[key], self[key])
 
 
@@ -84,7 +88,7 @@ def _unknown_tag(loader: _Loader, node: yaml.Node) -> None:
 
 
 class _Dumper(yaml.CSafeDumper):
-    """Quotes the text that either we or an ordinary YAML reader would take for something else."""
+    """A YAML writer that quotes any text which `_Loader` or a standard YAML reader would read as another type."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -100,18 +104,18 @@ _Loader.add_constructor(None, _unknown_tag)
 
 
 def read_yaml(path: Path) -> Any:
-    """Errors give the place and never quote the line, which may hold a password."""
+    """Read a file of one YAML document. An error gives the position but not the line, which may hold a password."""
     try:
         text = read_text(path)
-        _require_modest(text, path)
+        _require_within_limits(text, path)
         documents = [part for part in yaml.load_all(text, _Loader) if part is not None]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = " ".join(filter(None, (error.problem, error.context)))
         remedy = "Indent with spaces, and put text with symbols in 'quotes'"
-        if pasted := [number for number, line in enumerate(text.splitlines(), 1) if "\xa0" in line]:
-            remedy += f". Line {pasted[0]} has a no-break space, which is not a space to YAML"
+        if no_break_lines := [number for number, line in enumerate(text.splitlines(), 1) if "\xa0" in line]:
+            remedy += f". Line {no_break_lines[0]} has a no-break space, which is not a space to YAML"
         raise UsageError(f"{path}{place}: not valid YAML: {problem}. {remedy}.") from None
     except (yaml.YAMLError, ValueError, ArithmeticError, KeyError, RecursionError):
         raise UsageError(
@@ -122,27 +126,31 @@ def read_yaml(path: Path) -> Any:
     return documents[0] if documents else None
 
 
-def _require_modest(text: str, path: Path) -> None:
-    """From the parser's events, before anything is built: its C code would overflow the stack on deep nesting."""
+def _require_within_limits(text: str, path: Path) -> None:
+    """Refuse YAML that is too deep or too large once its aliases are expanded.
+
+    The check reads the parser's events before any node is built, because deep nesting overflows the stack of PyYAML's C
+    code.
+    """
     values = characters = 0
-    opened: list[tuple[str | None, int, int]] = []
-    anchored: dict[str | None, tuple[int, int]] = {}
+    open_collections: list[tuple[str | None, int, int]] = []
+    anchor_sizes: dict[str | None, tuple[int, int]] = {}
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.ScalarEvent):
-            size = anchored[event.anchor] = 1, len(event.value)
+            size = anchor_sizes[event.anchor] = 1, len(event.value)
         elif isinstance(event, yaml.AliasEvent):
-            if any(event.anchor == anchor for anchor, _, _ in opened):
+            if any(event.anchor == anchor for anchor, _, _ in open_collections):
                 raise UsageError(f"{path}: the alias *{event.anchor} is inside its own anchor. Remove it.")
-            size = anchored.get(event.anchor, (0, 0))
+            size = anchor_sizes.get(event.anchor, (0, 0))
         elif isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values, characters))
+            open_collections.append((event.anchor, values, characters))
             size = 1, 0
-            if len(opened) > MAX_NESTING:
+            if len(open_collections) > MAX_NESTING:
                 raise too_large(path, f"is nested more than {MAX_NESTING} deep", "Flatten it")
         else:
             if isinstance(event, yaml.CollectionEndEvent):
-                anchor, earlier_values, earlier_characters = opened.pop()
-                anchored[anchor] = values - earlier_values, characters - earlier_characters
+                anchor, earlier_values, earlier_characters = open_collections.pop()
+                anchor_sizes[anchor] = values - earlier_values, characters - earlier_characters
             continue
         values, characters = values + size[0], characters + size[1]
         if values > MAX_FILE_VALUES or characters > MAX_FILE_BYTES:

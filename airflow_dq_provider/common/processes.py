@@ -1,4 +1,4 @@
-"""Naming this process, so that another one on the same machine can tell at once whether it has ended."""
+"""Identifying this process, so that another process on the same machine can tell at once whether it has ended."""
 
 import os
 import socket
@@ -9,13 +9,13 @@ from airflow_dq_provider.common.exact_json import digest
 
 
 def this_machine() -> str:
-    """Containers may share a host name, and not their process ids."""
+    """The host name and the PID namespace, since containers may share a host name but not their process ids."""
     namespace = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()[:200]}/{namespace.stat().st_ino if namespace.exists() else 0}"
 
 
 def has_ended(process_id: int) -> bool:
-    """For a process of this machine. It is False where the system cannot say."""
+    """Whether the process with this id on this machine has ended. False if the operating system cannot tell."""
     if os.name != "posix":
         return False
     try:
@@ -26,7 +26,7 @@ def has_ended(process_id: int) -> bool:
 
 
 def unique_name() -> str:
-    """For the end of a file's name. It tells which process made the file."""
+    """A unique suffix for a file's name, which identifies the machine and the process that made the file."""
     return f"{digest(this_machine())}-{os.getpid()}-{uuid4().hex[:8]}"
 
 

@@ -1,4 +1,4 @@
-"""CSV files and workbooks as grids of text, and the apostrophe that keeps a cell from running as a formula."""
+"""Reading CSV files and workbooks as grids of text, and escaping cells that a spreadsheet would run as formulas."""
 
 import csv
 import io
@@ -18,14 +18,14 @@ from airflow_dq_provider.common.user_files import read_bytes, read_text, too_lar
 
 _SEPARATORS = ",;\t|"
 ROWS_TO_FIND_HEADER = 100
-# While it loads a sheet, openpyxl makes every cell of these ranges.
+# openpyxl creates every cell of a merged or hyperlinked range as it loads, so a huge range exhausts memory.
 _FILLED_RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref\s*=\s*["']([^"']+)""")
-# Excel saves a carriage return as _x000D_, and openpyxl leaves it so.
+# Excel saves a control character as an escape, such as _x000D_, and openpyxl does not decode it.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
 
 
 class Unreadable(str):
-    """In place of a cell that has no value: the reason and the remedy."""
+    """Stands in for a workbook cell whose value cannot be read. Its text gives the reason and the remedy."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,10 @@ class Grid:
 
 
 def read_csv(path: Path, header_score: Callable[[list[str]], int]) -> Grid:
-    """The separator is the one that gives the best header, which also settles Excel's `sep=;` line."""
+    """Read a CSV file with the separator whose best row gets the highest `header_score`.
+
+    Choosing the separator this way also copes with files that start with Excel's `sep=;` line.
+    """
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
 
@@ -47,7 +50,7 @@ def read_csv(path: Path, header_score: Callable[[list[str]], int]) -> Grid:
 
     rows: list[list[str]] = []
     try:
-        # Strict, or a quote that is never closed would swallow the rules after it.
+        # Without `strict`, a quote that is never closed would swallow the rules after it.
         rows.extend(islice(records(max(_SEPARATORS, key=best_header), strict=True), MAX_FILE_ROWS + 1))
     except csv.Error:
         raise UsageError(
@@ -64,27 +67,29 @@ def read_workbook(path: Path) -> list[Grid]:
 
     content = read_bytes(path)
     try:
-        _require_modest_archive(content, path)
-        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
-            typed = load_workbook(io.BytesIO(content))
-            _require_few_enough_cells(sum(sheet.max_row * sheet.max_column for sheet in typed.worksheets), path)
-            has_formulas = any(cell.data_type == "f" for sheet in typed.worksheets for row in sheet for cell in row)
-            saved = load_workbook(io.BytesIO(content), data_only=True) if has_formulas else typed
+        _require_archive_within_limits(content, path)
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions, which are not needed.
+            with_formulas = load_workbook(io.BytesIO(content))
+            _require_few_enough_cells(sum(sheet.max_row * sheet.max_column for sheet in with_formulas.worksheets), path)
+            has_formulas = any(
+                cell.data_type == "f" for sheet in with_formulas.worksheets for row in sheet for cell in row
+            )
+            with_values = load_workbook(io.BytesIO(content), data_only=True) if has_formulas else with_formulas
     except UsageError:
         raise
     except Exception:  # openpyxl lets through whatever its zip and XML readers raise.
         raise UsageError(f"{path} is not an xlsx workbook. Save it again as .xlsx, without a password.") from None
     grids = []
-    for sheet, formulas in zip(saved.worksheets, typed.worksheets, strict=True):
+    for sheet, formulas in zip(with_values.worksheets, with_formulas.worksheets, strict=True):
         rows = [list(map(_cell_text, *pair)) for pair in zip(sheet.iter_rows(), formulas.iter_rows(), strict=True)]
-        for merged in sheet.merged_cells.ranges:  # A cell merged down several rows speaks for each of them.
+        for merged in sheet.merged_cells.ranges:  # The value of a cell merged over several rows goes to each row.
             for row in rows[merged.min_row : merged.max_row]:
                 row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
         grids.append(Grid(f"{path}, sheet {sheet.title!r}", rows))
     return grids
 
 
-def _require_modest_archive(content: bytes, path: Path) -> None:
+def _require_archive_within_limits(content: bytes, path: Path) -> None:
     from openpyxl.worksheet.cell_range import CellRange
 
     with ZipFile(io.BytesIO(content)) as archive:
@@ -100,10 +105,11 @@ def _require_few_enough_cells(count: int, path: Path) -> None:
         raise too_large(path, f"spans more than {MAX_FILE_VALUES:,} cells", remedy)
 
 
-def _cell_text(saved: Any, typed: Any) -> str:
+def _cell_text(saved: Any, as_written: Any) -> str:
+    """The text of one cell. `saved` holds the cell's last computed value, and `as_written` its formula, if any."""
     if saved.data_type == "e":
         return Unreadable(f"cell {saved.coordinate} shows {saved.value}; mend its formula")
-    if typed.data_type == "f" and saved.value is None and saved.data_type == "n":
+    if as_written.data_type == "f" and saved.value is None and saved.data_type == "n":
         return Unreadable(
             f"cell {saved.coordinate} is a formula with no saved result; type its value, or save the file from Excel"
         )
@@ -111,14 +117,15 @@ def _cell_text(saved: Any, typed: Any) -> str:
 
 
 def column_name(heading: str) -> str:
-    """`Rule Level`, `rule-level` and `ruleLevel` are all `rule_level`."""
+    """Normalise a heading: `Rule Level`, `rule-level` and `ruleLevel` all become `rule_level`."""
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", heading)).strip("_").lower()
 
 
 def defused(text: str) -> str:
-    """A spreadsheet skips the padding before a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula, even after leading whitespace."""
     return f"'{text}" if re.match(r"(?:'*|\s*)[=+\-@]", text) else text
 
 
 def restored(text: str) -> str:
+    """Remove the apostrophe that `defused` put directly before a formula."""
     return text[1:] if re.match(r"'+[=+\-@]", text) else text

@@ -1,4 +1,4 @@
-"""Reading and writing a file that a user named, with errors that say which and why."""
+"""Reading and writing a file that a user named, with errors that give the file and the cause."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,14 +47,14 @@ def write_bytes(path: Path, content: bytes, *, replace: bool) -> None:
 
 @contextmanager
 def writing(path: Path, *, replace: bool) -> Iterator[BinaryIO]:
-    """A file that is not finished is removed, since a part must not pass for the whole."""
+    """Open a file for writing, and delete it if the writing fails, so that a partial file is not taken as complete."""
     try:
         file = path.open("wb" if replace else "xb")
         try:
             with file:
                 yield file
         except BaseException:
-            if path.is_file() and not path.is_symlink():  # It may be /dev/stdout.
+            if path.is_file() and not path.is_symlink():  # A path such as /dev/stdout must not be deleted.
                 path.unlink()
             raise
     except FileExistsError:
@@ -64,7 +64,7 @@ def writing(path: Path, *, replace: bool) -> Iterator[BinaryIO]:
 
 
 def rule_files_in(folder: Path) -> list[Path]:
-    """At any depth, but for hidden files, Excel's lock files and settings."""
+    """The rule files in a folder and its subfolders, except hidden files, Excel's lock files and `dq.yaml`."""
     return sorted(
         path
         for path in folder.rglob("*")
