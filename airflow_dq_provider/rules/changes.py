@@ -25,10 +25,10 @@ class Author:
 
 
 class Change(BaseModel):
-    rule_id: str | None  # None for the mute of a table.
+    rule_id: str | None  # None if the change muted or unmuted a whole table.
     table_name: str | None
-    event: str  # added, edited, enabled, disabled, muted, unmuted or accepted.
-    old_values: dict[str, Any]  # Only of the columns that changed.
+    event: str  # One of: added, edited, enabled, disabled, muted, unmuted, accepted.
+    old_values: dict[str, Any]  # The old and new values cover only the columns that changed.
     new_values: dict[str, Any]
     changed_by: str
     changed_in: str
@@ -36,13 +36,14 @@ class Change(BaseModel):
 
     @property
     def differences(self) -> list[tuple[str, Any, Any]]:
-        """Each column, or each single kwarg, with its old and its new value."""
-        old, new = _spread(self.old_values), _spread(self.new_values)
+        """The name, old value and new value of each column or single kwarg that changed."""
+        old, new = _with_flat_kwargs(self.old_values), _with_flat_kwargs(self.new_values)
         pairs = ((name, old.get(name), new.get(name)) for name in new | old)
         return [(name, before, after) for name, before, after in pairs if digest(before) != digest(after)]
 
 
-def _spread(values: dict[str, Any]) -> dict[str, Any]:
+def _with_flat_kwargs(values: dict[str, Any]) -> dict[str, Any]:
+    """Lift each kwarg up beside the columns. A kwarg that is named like a column gets the prefix `kwargs.`."""
     kwargs = values.get("kwargs")
     if not isinstance(kwargs, dict):
         return values

@@ -1,4 +1,4 @@
-"""Which rules shape a table's outputs, and so which run may write them."""
+"""Which rules decide what a table's clean and quarantine outputs hold, and so which level may write the outputs."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -8,15 +8,16 @@ from airflow_dq_provider.rules.rulebook import OmittedRule
 
 
 def shapes_output(rule: Rule) -> bool:
+    """Whether the rule drops rows, or checks the rows that are left after dropping."""
     return rule.action is Action.DROP or rule.stage is Stage.OUTPUT
 
 
 def may_drop(rule: Rule) -> bool:
-    """An action that cannot be read may be a misspelt `drop`."""
+    """Whether the rule drops rows, or has an unreadable action, which may be a misspelt `drop`."""
     return rule.action is Action.DROP or "action" in rule.unreadable
 
 
-def _by_table(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
+def _enabled_by_table(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
     by_table = defaultdict(list)
     for rule in rules:
         if rule.enabled:
@@ -25,32 +26,37 @@ def _by_table(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
 
 
 def level_conflicts(rules: Iterable[Rule]) -> dict[str, str]:
-    """By rule id, the mistake of each drop or output rule whose table has others at another level."""
+    """A table's drop and output rules must share one level. Returns, by rule id, a message for each that does not."""
     conflicts: dict[str, str] = {}
-    for its in _by_table(filter(shapes_output, rules)).values():
-        if len(levels := sorted({rule.rule_level for rule in its})) > 1:
+    for table_rules in _enabled_by_table(filter(shapes_output, rules)).values():
+        if len(levels := sorted({rule.rule_level for rule in table_rules})) > 1:
             mistake = (
-                f"rule_level: the drop and output rules of {its[0].table_name} are at the levels "
+                f"rule_level: the drop and output rules of {table_rules[0].table_name} are at the levels "
                 f"{', '.join(map(str, levels))}; put them at one"
             )
-            conflicts |= dict.fromkeys((rule.rule_id for rule in its), mistake)
+            conflicts |= dict.fromkeys((rule.rule_id for rule in table_rules), mistake)
     return conflicts
 
 
 def left_out(every_rule: Iterable[Rule], selected: Iterable[Rule]) -> list[OmittedRule]:
-    """The other rules of the tables that a selection checks."""
-    chosen = {table: {rule.rule_id for rule in its} for table, its in _by_table(selected).items()}
+    """The enabled rules that a selection omits, on the tables that the selection checks."""
+    chosen = {
+        table: {rule.rule_id for rule in table_rules} for table, table_rules in _enabled_by_table(selected).items()
+    }
     return [
         OmittedRule(rule.rule_id, rule.table_name, rule.rule_level, rule.severity, may_drop(rule), shapes_output(rule))
-        for table, its in _by_table(every_rule).items()
+        for table, table_rules in _enabled_by_table(every_rule).items()
         if table in chosen
-        for rule in its
+        for rule in table_rules
         if rule.rule_id not in chosen[table]
     ]
 
 
 def writing_level(selected: Collection[Rule], omitted: Collection[OmittedRule]) -> int:
-    """Of one table's rules: the level of its drop and output rules or, if it has none, its last level."""
+    """The level whose run writes a table's outputs, given the table's selected and omitted rules.
+
+    That is the level of the table's drop and output rules or, if it has none, the table's highest level.
+    """
     shaping = [rule.rule_level for rule in selected if shapes_output(rule)]
     shaping += [rule.rule_level for rule in omitted if rule.shapes_output]
     return max(shaping or [*(rule.rule_level for rule in selected), *(rule.rule_level for rule in omitted)])

@@ -1,4 +1,4 @@
-"""The order that `dq_levels` puts levels in."""
+"""The order in which levels run, from the dependencies in `dq_levels`."""
 
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
@@ -11,10 +11,10 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 
 
 class LaterLevel(NamedTuple):
-    """A level whose task waits for the task of this run, which `dq_levels` need not know of."""
+    """A level whose Airflow task is downstream of this run's task, whether or not `dq_levels` has that dependency."""
 
     level: int
-    table: str = ""  # In lower case, if that task checks only some tables.
+    table: str = ""  # The `table_key` of a table that the later task checks. Empty if that task checks every table.
 
     def __str__(self) -> str:
         return f"{self.level}:{self.table}".removesuffix(":")
@@ -26,7 +26,7 @@ class LaterLevel(NamedTuple):
 
 
 def check_dependencies(book: RuleBook) -> None:
-    """Refuse a cycle, or a dependency on a level that has no rule. Give it all the rules, not a selection."""
+    """Refuse a cycle, or a dependency on a level that has no rule. `book` must hold all rules, not a selection."""
     existing = {rule.rule_level for rule in book}
     for level in book.levels:
         if level.rule_level in existing and (absent := sorted(set(level.depends_on) - existing)):
@@ -38,7 +38,7 @@ def check_dependencies(book: RuleBook) -> None:
 
 
 def dependencies(book: RuleBook) -> dict[int, set[int]]:
-    """For each level with a rule, the others with a rule that it waits for, also through levels in between."""
+    """For each level that has rules, the levels with rules that it waits for, directly or through other levels."""
     present = {rule.rule_level for rule in book}
     return {level: present & prerequisites(book, level) for level in present}
 
@@ -74,7 +74,7 @@ def waves(book: RuleBook) -> list[list[int]]:
 
 
 def in_sequence(book: RuleBook) -> RuleBook:
-    """Each level also depends on the one below it."""
+    """A copy of the book in which each level also depends on the next lower level."""
     numbers = sorted({rule.rule_level for rule in book})
     levels = {number: Level(rule_level=number) for number in numbers} | {row.rule_level: row for row in book.levels}
     for below, number in pairwise(numbers):

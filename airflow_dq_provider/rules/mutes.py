@@ -1,4 +1,4 @@
-"""A row of `dq_mutes`."""
+"""A row of `dq_mutes`: a rule or a table whose failures are muted until a given time."""
 
 from datetime import UTC, datetime
 from typing import Self
@@ -27,5 +27,5 @@ class Mute(ControlRow):
         return self
 
     def covers(self, rule_id: str, table_name: str) -> bool:
-        """Whatever the time: the store hands out only the mutes that have not ended."""
-        return self.rule_id in (None, rule_id) and (self.table_name or table_name).lower() == table_key(table_name)
+        """Whether the mute applies to this rule. `until` is not checked, as the store returns only active mutes."""
+        return self.rule_id in (None, rule_id) and table_key(self.table_name or table_name) == table_key(table_name)

@@ -11,7 +11,7 @@ from airflow_dq_provider.rules.rule import TableOptions
 
 @dataclass(frozen=True)
 class Partition:
-    """Each field may list several, with commas: `year,month`, `%Y,%m`, `2024,01`."""
+    """One partition of a table. With several columns, each field is a list: `year,month`, `%Y,%m`, `2024,01`."""
 
     column: str
     format: str
@@ -26,7 +26,7 @@ class Partition:
 
     @property
     def parts(self) -> list["Partition"]:
-        """One for each column."""
+        """The partition split into one single-column `Partition` for each of its columns."""
         if "," not in self.column:
             return [self]
         columns = zip(self.column.split(","), self.format.split(","), self.value.split(","), strict=True)

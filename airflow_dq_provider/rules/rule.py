@@ -1,4 +1,4 @@
-"""The rows of the control tables: a rule, a level, and what is known of a table."""
+"""The rows of the control tables: a rule (`dq_rules`), a level (`dq_levels`) and a table's options (`dq_tables`)."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -60,7 +60,7 @@ LevelNumber = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 
 
 class ControlRow(BaseModel):
-    """A row as people type it: padding is dropped, and a blank or NULL cell takes its default."""
+    """A row that people type by hand: text is stripped, and a blank or NULL cell takes the field's default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -79,7 +79,7 @@ def filled_cells(row: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 class Rule(ControlRow):
-    rule_id: str = Field(default="", max_length=MAX_NAME_LENGTH)  # A RuleBook derives one where it is empty.
+    rule_id: str = Field(default="", max_length=MAX_NAME_LENGTH)  # If the id is empty, `RuleBook` derives one.
     rule_level: LevelNumber = 1
     table_name: Name
     column_name: Name | None = None
@@ -95,7 +95,8 @@ class Rule(ControlRow):
     tags: Annotated[tuple[str, ...], Listed] = ()
     runbook_url: str | None = None
 
-    # Not columns: where the rule was read, and each field that could not be read, with the reason.
+    # These two fields are not columns of `dq_rules`. `origin` says where the rule was read, such as a file and line.
+    # `unreadable` maps each field that could not be read to the reason.
     origin: str = Field(default="", repr=False)
     unreadable: dict[str, str] = {}
 
@@ -114,7 +115,7 @@ class Rule(ControlRow):
 
     @classmethod
     def from_row(cls, row: Mapping[Any, Any], origin: str = "") -> Self:
-        """Never raises: a field that cannot be read takes its default, and is noted in `unreadable`."""
+        """Read a rule without raising: an invalid field takes its default, and its mistake is noted in `unreadable`."""
         unreadable = {key: f"unknown key {key!r}; remove it" for key in _NOT_COLUMNS if row.get(key) not in (None, "")}
         try:
             return cls.model_validate({**row, "origin": origin, "unreadable": unreadable})
@@ -132,7 +133,7 @@ class Rule(ControlRow):
         return {column: getattr(self, column) for column in RULE_COLUMNS}
 
     def __eq__(self, other: object) -> bool:
-        """The same rule read from two places is equal."""
+        """Ignore `origin`, so that the same rule read from two places is equal."""
         return isinstance(other, Rule) and (self.to_row(), self.unreadable) == (other.to_row(), other.unreadable)
 
     def __hash__(self) -> int:
@@ -140,6 +141,7 @@ class Rule(ControlRow):
 
     @property
     def rule_set(self) -> str | None:
+        """The name of the rule set that the rule belongs to, which is written as the table name `@name`."""
         return self.table_name[1:] if self.table_name.startswith("@") else None
 
     @property
@@ -161,7 +163,7 @@ class Level(ControlRow):
 
 
 class TableOptions(ControlRow):
-    table_name: Name  # Or a glob.
+    table_name: Name  # A table's name, or a glob such as `sales.*`.
     partition_column: Name | None = None
     partition_format: Name = "%Y-%m-%d"
     partition_offset: Name | None = None

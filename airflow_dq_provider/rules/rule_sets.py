@@ -1,4 +1,4 @@
-"""From the rules as written to the rules that run: each on a real table, and with its owner."""
+"""Turning the rules as written into the rules that run: rule sets are copied onto tables, and owners filled in."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -17,28 +17,34 @@ def expanded(
     *,
     every_table: bool = True,
 ) -> RuleBook:
-    """Without `variables`, table names stay as written. `every_table` says that no further table could be meant."""
+    """Copy each rule set's rules onto the tables that list the set, and give ownerless rules their table's owner.
+
+    Without `variables`, any `${name}` in a table's name stays as written. `every_table` says that all tables are known,
+    so a glob that has rule sets and matches no table is a mistake.
+    """
     book = book if variables is None else _with_variables(book, variables)
     known_tables = list(known_tables)
     if every_table and (idle := idle_globs(book, known_tables)):
         raise UsageError(idle[0])
-    sets = _sets(book)
+    sets = _rules_by_set(book)
     rules = [rule for rule in book if not rule.rule_set]
-    taken = {(table_key(rule.table_name), rule.rule_id.lower()) for rule in rules}
-    tables = _tables(book, known_tables)
-    options = {table.lower(): book.options_of(table) for table in tables}
+    overrides = {(table_key(rule.table_name), rule.rule_id.lower()) for rule in rules}
+    tables = _table_names(book, known_tables)
+    options = {table_key(table): book.options_of(table) for table in tables}
     for table in tables:
-        for name in dict.fromkeys(map(_set_name, options[table.lower()].rule_sets)):
+        for name in dict.fromkeys(map(_set_name, options[table_key(table)].rule_sets)):
             for rule in sets[name]:
                 rule_id = id_on_table(table, rule.rule_id)
-                if (table.lower(), rule_id.lower()) not in taken:
+                if (table_key(table), rule_id.lower()) not in overrides:
                     rules.append(rule.model_copy(update={"rule_id": rule_id, "table_name": table}))
-    return RuleBook((_owned(rule, options.get(table_key(rule.table_name))) for rule in rules), book.levels, book.tables)
+    return RuleBook(
+        (_with_table_owner(rule, options.get(table_key(rule.table_name))) for rule in rules), book.levels, book.tables
+    )
 
 
 def idle_globs(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
-    """A message for each glob whose rule sets would run on nothing."""
-    tables = _tables(book, known_tables)
+    """A message for each glob in `dq_tables` that lists rule sets but matches no known table."""
+    tables = _table_names(book, known_tables)
     return [
         f"The tables {row.table_name!r} have rule sets, but no table of that pattern is known: the catalog is not "
         "searched. Give each a row of its own in dq_tables, or name it as a source or in the selection."
@@ -61,7 +67,7 @@ def _filled(written: Rule, variables: Mapping[str, Any]) -> Rule:
     return rule.with_mistakes({field: f"{field}: {mistake}"}) if (mistake := unset_variable(rule)) else rule
 
 
-def _sets(book: RuleBook) -> dict[str, list[Rule]]:
+def _rules_by_set(book: RuleBook) -> dict[str, list[Rule]]:
     sets = defaultdict(list)
     for rule in book:
         if rule.rule_set:
@@ -80,8 +86,8 @@ def _set_name(written: str) -> str:
     return written.removeprefix("@").strip().lower()
 
 
-def _tables(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
-    """Each once, as it is first spelt."""
+def _table_names(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
+    """Every table that the book or `known_tables` names, once each, in the letter case of its first mention."""
     names = [
         *(row.table_name for row in book.tables if not row.is_glob),
         *(rule.table_name for rule in book if not rule.rule_set and "table_name" not in rule.unreadable),
@@ -89,9 +95,9 @@ def _tables(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
     ]
     spellings: dict[str, str] = {}
     for name in names:
-        spellings.setdefault(name.lower(), name)
+        spellings.setdefault(table_key(name), name)
     return list(spellings.values())
 
 
-def _owned(rule: Rule, options: TableOptions | None) -> Rule:
+def _with_table_owner(rule: Rule, options: TableOptions | None) -> Rule:
     return rule.model_copy(update={"owner": options.owner}) if options and options.owner and not rule.owner else rule

@@ -1,4 +1,4 @@
-"""A set of rules, each with an id of its own, and the levels and table options that go with them."""
+"""A list of rules with unique ids, and the levels and table options that go with the rules."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -9,11 +9,11 @@ from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.common.limits import require_few_enough_rules
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, Severity, TableOptions, table_key
 
-_SUFFIX_ROOM = 40
+_SUFFIX_ROOM = 40  # Characters that a derived rule id leaves free for the digests that may be appended.
 
 
 class OmittedRule(NamedTuple):
-    """What a run needs to know of a rule that its selection leaves out. It is small, as it travels to the driver."""
+    """What a run needs to know of a rule that its selection leaves out. It is kept small, to be sent to the driver."""
 
     rule_id: str
     table_name: str
@@ -36,10 +36,10 @@ class RuleBook(list[Rule]):
         super().__init__(_with_ids([rule if isinstance(rule, Rule) else Rule.from_row(rule) for rule in rules]))
         self.levels = list(levels)
         self.tables = list(tables)
-        self.left_out = list(left_out)  # Of a selection: the other rules of the tables that it checks.
+        self.left_out = list(left_out)  # If the book is a selection: the unselected rules of the selected tables.
 
     def options_of(self, table_name: str) -> TableOptions:
-        """The most specific row decides: the table's own, else the glob with the most fixed characters."""
+        """The table's own row of `dq_tables`, else the matching glob with the most fixed characters, else defaults."""
         name = table_key(table_name)
         by_name, globs = self._options
         found = by_name.get(name) or next((row for row in globs if row.matches(name)), None)
@@ -52,13 +52,13 @@ class RuleBook(list[Rule]):
 
 
 def id_on_table(table_name: str, rule_id: str) -> str:
-    """The id under which a rule of a set runs."""
+    """The id that a rule set's rule gets on one table: `table:rule_id`, shortened with a digest if too long."""
     name = f"{table_name}:{rule_id}"
     return name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 9]}~{digest(name)}"
 
 
 def subject_id(rule: Rule) -> str:
-    """An id from what is checked, so that a new bound keeps it."""
+    """The default id of a rule, from its table, columns, check and row condition. Changing a bound keeps the id."""
     parts = [rule.table_name, "+".join(rule.columns), rule.expectation_type.removeprefix("expect_")]
     name = ".".join(filter(None, parts))
     if len(name) > MAX_NAME_LENGTH - _SUFFIX_ROOM:
@@ -74,15 +74,20 @@ _TIE_BREAKERS: tuple[Callable[[Rule], object], ...] = (
 
 
 def _with_ids(rules: list[Rule]) -> list[Rule]:
-    of_sets = {rule.rule_id for rule in rules if rule.rule_set and rule.rule_id}
+    """Give every rule a unique id.
+
+    Derived ids that clash get a digest of what differs between their rules. A written id that is used twice is noted as
+    a mistake of the later rule.
+    """
+    ids_in_sets = {rule.rule_id for rule in rules if rule.rule_set and rule.rule_id}
     ids = [
-        id_on_table(rule.table_name, rule.rule_id)  # A table's own rule overrides that of a set.
-        if rule.rule_id in of_sets and not rule.rule_set
+        id_on_table(rule.table_name, rule.rule_id)  # A table's rule overrides a set's rule of the same id.
+        if rule.rule_id in ids_in_sets and not rule.rule_set
         else rule.rule_id or subject_id(rule)
         for rule in rules
     ]
     if len(set(ids)) == len(ids) and ids == [rule.rule_id for rule in rules]:
-        return rules  # As they are in every book that is made from another.
+        return rules  # The ids are final already, as in any book that is built from another book.
     for tie_breaker in _TIE_BREAKERS:
         uses = Counter(ids)
         ids = [

@@ -1,4 +1,4 @@
-"""Which rules a run takes. Every interface selects through this one class."""
+"""Which rules a run checks. The operators, the command line and the Python API all select through `Selection`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
@@ -14,13 +14,13 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 
 
 class NothingSelectedError(DQError):
-    """Fails the run whatever `fail_on` says: nothing checked must never look like nothing wrong."""
+    """No rule was selected. The run fails whatever `fail_on` says, so that checking nothing never looks like a pass."""
 
     exit_status = 1
 
 
 class Selection(ControlRow):
-    """A rule is taken if it matches one value of each list that is not empty."""
+    """Filters on rules. A rule is selected if it matches at least one value of each list that is not empty."""
 
     levels: Annotated[tuple[LevelNumber, ...], Listed] = ()
     tables: Annotated[tuple[str, ...], Listed] = ()
@@ -29,14 +29,14 @@ class Selection(ControlRow):
     owners: Annotated[tuple[str, ...], Listed] = ()
 
     def choose(self, written: RuleBook, sources: Iterable[str], variables: Mapping[str, object]) -> RuleBook:
-        """From all the rules as they are written. `sources` are the names of the tables in the settings."""
+        """Expand the rule sets of all written rules, and select. `sources` are the table names in the settings."""
         book = expanded(written, [*sources, *self.tables], variables, every_table=not self.tables)
         chosen = self.apply(book)
         check_dependencies(written)
         return chosen
 
     def apply(self, book: RuleBook) -> RuleBook:
-        """From rules that are already expanded."""
+        """Select from a book whose rule sets are already expanded."""
         enabled = [rule for rule in book if rule.enabled]
         if not enabled:
             cause = "every rule is disabled" if book else "there are no rules"
@@ -49,7 +49,7 @@ class Selection(ControlRow):
                 for value in values
                 if value not in known
             ]
-            # A rule whose level or table cannot be read might be meant for this run, so it is reported in each.
+            # A rule with an unreadable level or table might be meant for this run, so every run reports it.
             wanted = set(values)
             chosen = [rule for rule in chosen if column in rule.unreadable or not wanted.isdisjoint(values_of(rule))]
         if unknown:
@@ -66,7 +66,7 @@ class Selection(ControlRow):
     def _filters(self) -> list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]]:
         filters: list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]] = [
             ("rule_level", [str(level) for level in self.levels], lambda rule: [str(rule.rule_level)]),
-            ("table_name", [name.lower() for name in self.tables], lambda rule: [table_key(rule.table_name)]),
+            ("table_name", [table_key(name) for name in self.tables], lambda rule: [table_key(rule.table_name)]),
             ("rule_id", list(self.rule_ids), lambda rule: [rule.rule_id]),
             ("tags", [tag.lower() for tag in self.tags], lambda rule: map(str.lower, rule.tags)),
             ("owner", [name.lower() for name in self.owners], lambda rule: [rule.owner.lower()] if rule.owner else []),

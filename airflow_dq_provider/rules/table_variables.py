@@ -1,4 +1,7 @@
-"""Variables in table names: `${env}.orders`. Never from the environment, which a rule's author may not read."""
+"""Variables in table names, as in `${env}.orders`.
+
+Values never come from environment variables, which may hold secrets that a rule's author must not read.
+"""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +14,10 @@ _TABLE_KWARGS = ("other_table", "other_table_name")
 
 
 def rule_with(variables: Mapping[str, Any], rule: Rule) -> Rule:
-    """Variables that are not given stay as they are. The id is filled in too, as an override's holds its table."""
+    """Fill the given variables into the rule's table names, and leave other variables as written.
+
+    The rule's id is filled in too, because the id of a rule that overrides a set's rule contains the table's name.
+    """
     if not unset_variable(rule):
         return rule
     kwargs = {key: _filled(name, variables) for key, name in _other_tables(rule).items()}
@@ -24,7 +30,7 @@ def table_with(variables: Mapping[str, Any], row: TableOptions) -> TableOptions:
 
 
 def unset_variable(row: Rule | TableOptions) -> str | None:
-    """The mistake of a row that still has a variable in a table's name."""
+    """An error message if a table name in the row still contains a `${variable}`, or else None."""
     others = _other_tables(row).values() if isinstance(row, Rule) else ()
     found = _VARIABLE.search(" ".join([row.table_name, *others]))
     return found and f"{found[0]} is not set; pass --var {found[1]}=VALUE, or give it in `variables`"

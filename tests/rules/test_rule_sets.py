@@ -11,6 +11,14 @@ from airflow_dq_provider.rules.selection import Selection
 from tests.support.shop import rule
 
 AUDIT = [rule("has_id", table="@audit"), rule("has_day", table="@Audit", column="day", owner="platform")]
+RULES = [*AUDIT, rule("own", table="Sales.Orders"), rule("unused", table="@money")]
+TABLES = [
+    {"table_name": "sales.*", "rule_sets": "audit", "owner": "sales"},
+    {"table_name": "sales.raw_*"},
+    {"table_name": "hr.people", "rule_sets": "@AUDIT,audit"},
+]
+GLOBS = [{"table_name": "sales.*", "rule_sets": "audit"}, {"table_name": "hr.*", "rule_sets": "audit"}]
+WITH_VARIABLES = rule("fk", table="${env}.orders", kwargs={"other_table": "${env}.people", "regex": "${env}"})
 
 
 def chosen(rules, rows, sources=(), variables=None, **selection):
@@ -19,13 +27,7 @@ def chosen(rules, rows, sources=(), variables=None, **selection):
 
 
 def test_a_set_runs_on_each_known_table_whose_most_specific_row_lists_it():
-    tables = [
-        {"table_name": "sales.*", "rule_sets": "audit", "owner": "sales"},
-        {"table_name": "sales.raw_*"},
-        {"table_name": "hr.people", "rule_sets": "@AUDIT,audit"},
-    ]
-    rules = [*AUDIT, rule("own", table="Sales.Orders"), rule("unused", table="@money")]
-    found = chosen(rules, tables, ["sales.orders", "sales.returns", "sales.raw_events", "other"])
+    found = chosen(RULES, TABLES, ["sales.orders", "sales.returns", "sales.raw_events", "other"])
     assert {rule_id: each.owner for rule_id, each in found.items()} == {
         "own": "sales",
         "hr.people:has_id": None,
@@ -35,8 +37,11 @@ def test_a_set_runs_on_each_known_table_whose_most_specific_row_lists_it():
         "sales.returns:has_id": "sales",
         "sales.returns:has_day": "platform",
     }
-    assert list(chosen(rules, tables, owners="sales")) == ["own", "Sales.Orders:has_id"]
-    assert list(chosen(rules, tables, rule_ids="hr.people:has_id")) == ["hr.people:has_id"]
+
+
+def test_a_sets_rules_are_selected_by_their_tables_owner_or_their_id_on_the_table():
+    assert list(chosen(RULES, TABLES, owners="sales")) == ["own", "Sales.Orders:has_id"]
+    assert list(chosen(RULES, TABLES, rule_ids="hr.people:has_id")) == ["hr.people:has_id"]
 
 
 @pytest.mark.parametrize("own_id", ["has_id", "orders:has_id"])
@@ -47,13 +52,18 @@ def test_a_tables_own_rule_overrides_even_when_disabled(own_id):
     assert list(chosen([*AUDIT, rule(own_id, enabled=False)], tables)) == ["orders:has_day"]
 
 
-def test_a_set_that_would_check_nothing_is_an_error():
+def test_listing_a_set_that_has_no_rules_is_an_error():
     with pytest.raises(UsageError, match="'audti', which has no rules; did you mean 'audit'"):
         chosen(AUDIT, [{"table_name": "orders", "rule_sets": "audti"}])
-    globs = [{"table_name": "sales.*", "rule_sets": "audit"}, {"table_name": "hr.*", "rule_sets": "audit"}]
+
+
+def test_a_glob_with_a_set_and_no_known_table_is_an_error():
     with pytest.raises(UsageError, match="no table of that pattern is known"):
-        chosen([*AUDIT, rule("own")], globs)
-    assert list(chosen(AUDIT, globs, tables="sales.new")) == ["sales.new:has_id", "sales.new:has_day"]
+        chosen([*AUDIT, rule("own")], GLOBS)
+
+
+def test_a_table_named_in_the_selection_gets_the_set_of_its_glob():
+    assert list(chosen(AUDIT, GLOBS, tables="sales.new")) == ["sales.new:has_id", "sales.new:has_day"]
 
 
 def test_long_ids_stay_apart_and_valid():
@@ -62,17 +72,23 @@ def test_long_ids_stay_apart_and_valid():
     assert [Rule.from_row(each.to_row()).unreadable for each in found.values()] == [{}, {}]
 
 
-def test_table_names_take_variables_but_never_the_environment(monkeypatch):
-    monkeypatch.setenv("env", "secret")
-    rules = [rule("fk", table="${env}.orders", kwargs={"other_table": "${env}.people", "regex": "${env}"})]
-    found = chosen(rules, [{"table_name": "${env}.*", "owner": "sales"}], variables={"env": "test"})["fk"]
+def test_variables_are_filled_into_table_names_and_no_other_kwarg():
+    found = chosen([WITH_VARIABLES], [{"table_name": "${env}.*", "owner": "sales"}], variables={"env": "test"})["fk"]
     assert (found.table_name, found.owner) == ("test.orders", "sales")
     assert found.kwargs == {"other_table": "test.people", "regex": "${env}"}
-    # It might be meant for the selected table, so it is not passed over.
-    unset = chosen([*rules, rule("other", table="test.orders")], [], tables="test.orders")["fk"]
+
+
+def test_a_rule_with_an_unset_variable_is_reported_whatever_the_environment_holds(monkeypatch):
+    monkeypatch.setenv("env", "secret")
+    # The rule might be meant for the selected table, so the selection keeps it.
+    unset = chosen([WITH_VARIABLES, rule("other", table="test.orders")], [], tables="test.orders")["fk"]
     assert "--var env=VALUE" in unset.unreadable["table_name"]
+
+
+def test_a_table_row_with_an_unset_variable_is_refused_whatever_the_environment_holds(monkeypatch):
+    monkeypatch.setenv("env", "secret")
     with pytest.raises(UsageError, match="--var env=VALUE"):
-        chosen(rules, [{"table_name": "${env}.*"}])
+        chosen([WITH_VARIABLES], [{"table_name": "${env}.*"}])
 
 
 def test_a_table_held_back_in_a_passing_run_does_not_open_the_gate():
