@@ -1,1 +1,1 @@
-"""Runs and their results, and what many of them say together."""
+"""Runs and their results, and what is derived from many results: gates, history and scorecards."""

@@ -1,4 +1,4 @@
-"""What stored runs say of a set of rules, as those who wait for checked data ask."""
+"""The gate: whether stored runs show that a set of rules has passed, for tasks that wait for checked data."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -11,62 +11,73 @@ from airflow_dq_provider.rules.rule import table_key
 
 
 class Gate:
-    """A rule has passed once it has on each slice that the reports hold. Trials say nothing.
+    """Tells which rules have failed or are unchecked, from the reports of stored runs.
 
-    A report that is still running has the results of its last attempt. Their passes no longer vouch for the data, and
-    their failures leave the rule unchecked until the run has ended.
+    A rule has passed only if it passed on every slice in the reports. Trial runs are ignored.
+
+    The report of a run that is being retried holds the previous attempt's results. A pass among those results is
+    ignored, and a failure leaves its rule unchecked until the run has ended.
     """
 
     def __init__(
         self, reports: Iterable[Report], fail_on: FailOn, is_asked_for: Callable[[Result], bool] = lambda _: True
     ) -> None:
         self._is_broken = fail_on.for_the_data.is_broken_by
-        self._own_faults: dict[tuple[str, str], str | None] = {}  # By run and rule.
-        self._running: set[str] = set()
-        results = [each for report in reports for each in self._verdicts(report) if is_asked_for(each)]
+        # By run id and rule id: the name to report as the result's failure, or None if the result passed.
+        self._fault_by_result: dict[tuple[str, str], str | None] = {}
+        self._running_run_ids: set[str] = set()
+        results = [each for report in reports for each in self._usable_results(report) if is_asked_for(each)]
         counting = standing((result for result in results if not result.is_trial), _slice_of)
-        of_slices = {
+        table_fault_by_slice = {
             _slice_of(result): result.rule_id
             for result in counting
-            if is_table_fault(result) and self._is_broken(result) and result.run_id not in self._running
+            if is_table_fault(result) and self._is_broken(result) and result.run_id not in self._running_run_ids
         }
-        self._faults: dict[str, list[str | None]] = defaultdict(list)  # By rule, one for each slice.
-        self._awaited: set[str] = set()
+        # By rule id, for each slice: the name to report as the rule's failure, or None if the rule passed.
+        self._faults: dict[str, list[str | None]] = defaultdict(list)
+        self._awaited_rule_ids: set[str] = set()
         for result in counting:
-            if result.run_id in self._running:
-                self._awaited.add(result.rule_id)
+            if result.run_id in self._running_run_ids:
+                self._awaited_rule_ids.add(result.rule_id)
             else:
-                fault = self._own_faults[result.run_id, result.rule_id] or of_slices.get(_slice_of(result))
-                self._faults[result.rule_id].append(fault)
+                fault = self._fault_by_result[result.run_id, result.rule_id]
+                self._faults[result.rule_id].append(fault or table_fault_by_slice.get(_slice_of(result)))
 
     def failed(self, rule_ids: Iterable[str]) -> list[str]:
+        """The ids of the failures that block these rules: a rule's own id, or that of a fault of the rule's table."""
         return list(dict.fromkeys(fault for rule_id in rule_ids for fault in self._faults.get(rule_id, ()) if fault))
 
     def unchecked(self, rule_ids: Iterable[str]) -> list[str]:
-        return [rule_id for rule_id in rule_ids if rule_id not in self._faults or rule_id in self._awaited]
+        """The rules among `rule_ids` that have no usable result yet, or whose run is still going."""
+        return [rule_id for rule_id in rule_ids if rule_id not in self._faults or rule_id in self._awaited_rule_ids]
 
-    def _verdicts(self, report: Report) -> list[Result]:
-        """The results that say something, after noting what each of them fails for."""
+    def _usable_results(self, report: Report) -> list[Result]:
+        """The report's results that the gate can use. Also notes each result's failure in `_fault_by_result`."""
         if report.status is RunStatus.RUNNING:
-            self._running.add(report.run_id)
-        of_tables = {
+            self._running_run_ids.add(report.run_id)
+        fault_by_table = {
             table_key(result.table_name): result.rule_id
             for result in report.results
             if is_table_fault(result) and self._is_broken(result)
         }
         levels_run = {result.rule_level for result in report.results if not was_not_run(result)}
-        verdicts = []
+        usable = []
         for result in report.results:
             held_back = result.is_held_back or (not report.success and result.rule_level not in levels_run)
-            fault = result.rule_id if self._is_broken(result) else of_tables.get(table_key(result.table_name))
-            self._own_faults[result.run_id, result.rule_id] = f"{result.rule_id} (held back)" if held_back else fault
-            # A pass whose outputs are not there opens nothing.
+            fault = result.rule_id if self._is_broken(result) else fault_by_table.get(table_key(result.table_name))
+            self._fault_by_result[result.run_id, result.rule_id] = (
+                f"{result.rule_id} (held back)" if held_back else fault
+            )
+            # A pass in a crashed or unfinished run does not count, as the run's outputs may not be written.
             if fault or report.status not in (RunStatus.ERROR, RunStatus.RUNNING):
-                # A rule that was held back could not be checked, and that outweighs its earlier pass.
-                verdicts.append(result.model_copy(update={"status": Status.ERROR}) if held_back else result)
-        return verdicts
+                # A held-back rule counts as an error, so that it replaces an earlier pass on the same slice.
+                usable.append(result.model_copy(update={"status": Status.ERROR}) if held_back else result)
+        return usable
 
 
 def _slice_of(result: Result) -> Slice:
-    """The reference dates that a gate was given all stand for the same data, but each window of a stream is its own."""
+    """The result's slice, ignoring its reference date unless the result is about a stream's window.
+
+    A gate's caller picks reference dates that stand for the same data, but each window holds different data.
+    """
     return Slice.of(result) if WINDOW_RUN_ID.fullmatch(result.run_id) else Slice.undated(result)

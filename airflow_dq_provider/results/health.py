@@ -16,7 +16,7 @@ from airflow_dq_provider.rules.rule import Severity
 
 @dataclass(frozen=True)
 class Audience:
-    """Whose runs someone may see. Only those who see every DAG also see the runs that have none."""
+    """The DAGs whose runs a user may see. `dag_ids=None` allows every DAG, and also runs that have no DAG."""
 
     dag_ids: frozenset[str] | None = None
 
@@ -28,7 +28,7 @@ EVERYONE = Audience()
 
 
 class ResultPoint(NamedTuple):
-    """The small columns of a result, of which a page reads thousands."""
+    """A result with only its small columns, so that a web page can load thousands of results."""
 
     run_id: str
     rule_id: str
@@ -58,14 +58,17 @@ _SEVERITY_RANKS = {severity.value: rank for rank, severity in enumerate(Severity
 
 
 def worst_first(result: ResultPoint | Result) -> tuple[int, float, int, str]:
-    """A failure that counts no rows, such as a wrong row count, concerns the whole table."""
+    """A sort key: by severity, then by the share of unexpected rows.
+
+    A failure that counts no rows, such as a wrong row count, ranks as if it affected every row.
+    """
     share = result.unexpected_percent if result.unexpected_count else 100
     return _SEVERITY_RANKS.get(result.severity, 0), -share, result.rule_level, result.rule_id
 
 
 @dataclass(frozen=True)
 class Period:
-    """From `start` to the end of the last of `days`, which are those of `zone`."""
+    """The time from `start` to the end of the last of `days`. The days are calendar days in `zone`."""
 
     start: datetime
     days: Sequence[date]
@@ -83,7 +86,7 @@ class Period:
 
     @property
     def bounds(self) -> list[datetime]:
-        """One more than there are days."""
+        """The start of the period, followed by the end of each of its days."""
         return [self.start, *(datetime.combine(day + timedelta(days=1), time(), self.zone) for day in self.days)]
 
 
@@ -98,7 +101,7 @@ class Grouping(StrEnum):
 
 
 class Tally(NamedTuple):
-    """Of one day. Skipped results are not judged."""
+    """One day's count of results for a DAG, level, table and owner. `judged` leaves out skipped results."""
 
     dag_id: str | None
     rule_level: int
@@ -110,18 +113,20 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Incident:
-    """A rule's unbroken row of failures."""
+    """The time from a rule's first failure until the rule passes again."""
 
     last_failure: ResultPoint
-    duration: timedelta | None  # None while it lasts.
+    duration: timedelta | None  # None while the rule is still failing.
 
 
 @dataclass
 class Score:
+    """The pass counts and incidents of one owner, table or level over a period."""
+
     name: str | int | None
     passed_by_day: list[int]
     judged_by_day: list[int]
-    durations: list[timedelta | None] = field(default_factory=list)  # Of its incidents.
+    durations: list[timedelta | None] = field(default_factory=list)  # One for each incident; None if still open.
 
     @property
     def passed(self) -> int:
@@ -156,7 +161,7 @@ class Score:
 class Scorecard:
     period: Period
     by: Grouping
-    scores: list[Score]  # Worst first.
+    scores: list[Score]  # Sorted by pass rate, lowest first.
     total: Score
 
     @classmethod
@@ -166,21 +171,24 @@ class Scorecard:
         def blank() -> Score:
             return Score(None, [0] * len(days), [0] * len(days))
 
-        spelt: dict[str | int | None, Score] = defaultdict(blank)
+        by_spelling: dict[str | int | None, Score] = defaultdict(blank)
         name_of = by.name_of
         for day, tallies in enumerate(days):
             for tally in tallies:
-                score = spelt[name_of(tally)]
+                score = by_spelling[name_of(tally)]
                 score.passed_by_day[day] += tally.passed
                 score.judged_by_day[day] += tally.judged
         for incident in incidents:
-            spelt[name_of(incident.last_failure)].durations.append(incident.duration)
-        # Runs select owners and tables without regard to case.
-        alike: dict[str | None, dict[str | int | None, Score]] = defaultdict(dict)
-        for name in sorted(spelt, key=str):
-            alike[None if name is None else str(name).lower()][name] = spelt[name]
-        scores = sorted((_summed(next(iter(its)), its) for its in alike.values()), key=lambda each: each.rate or 0)
-        return cls(period, by, scores, _summed(None, spelt or {None: blank()}))
+            by_spelling[name_of(incident.last_failure)].durations.append(incident.duration)
+        # Names that differ only in letter case share one score, as a run's selection ignores case too.
+        by_folded_name: dict[str | None, dict[str | int | None, Score]] = defaultdict(dict)
+        for name in sorted(by_spelling, key=str):
+            by_folded_name[None if name is None else str(name).lower()][name] = by_spelling[name]
+        scores = sorted(
+            (_summed(next(iter(spellings)), spellings) for spellings in by_folded_name.values()),
+            key=lambda each: each.rate or 0,
+        )
+        return cls(period, by, scores, _summed(None, by_spelling or {None: blank()}))
 
 
 def _summed(name: str | int | None, scores: Mapping[str | int | None, Score]) -> Score:

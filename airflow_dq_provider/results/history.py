@@ -1,4 +1,4 @@
-"""What earlier runs measured, and which of it someone accepted."""
+"""The values that earlier runs measured for trend rules, and the changes of level that a user accepted."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -10,7 +10,7 @@ from airflow_dq_provider.results.slices import part_of, running_order
 
 
 class SeriesPoint(NamedTuple):
-    """One result of a series."""
+    """One stored result in a series, which is the history of one measured value."""
 
     reference_date: datetime
     execution_date: datetime
@@ -32,7 +32,11 @@ class SeriesPoint(NamedTuple):
 
 
 class Span(NamedTuple):
-    """The reference dates before `end`: those from `start` on, or else the `latest` so many, or else all."""
+    """A range of reference dates to read from a series, ending before `end`.
+
+    The range begins at `start` if that is given. Otherwise it holds the last `latest` dates, or all dates if `latest`
+    is 0.
+    """
 
     end: datetime
     start: datetime | None = None
@@ -40,15 +44,15 @@ class Span(NamedTuple):
 
 
 class Acceptance(NamedTuple):
-    """A row of `dq_acceptances`: from one slice on, a series has a new normal."""
+    """A row of `dq_acceptances`: a user accepted that a series has a new normal level, from a given slice on."""
 
     series_key: str
     since: datetime
     partition_value: str | None
     old_level: float
     new_level: float
-    is_proportional: bool  # Earlier values are scaled to the new level. Otherwise they are shifted to it.
-    is_of_one_season: bool  # Only this point of the season has changed, such as Mondays.
+    is_proportional: bool  # True if earlier values are scaled to the new level, and False if they are shifted.
+    is_of_one_season: bool  # True if only one point of the seasonal cycle has changed, such as Mondays.
     accepted_at: datetime
 
     def covers(self, reference_date: datetime, partition_value: str | None) -> bool:
@@ -56,25 +60,31 @@ class Acceptance(NamedTuple):
 
 
 class History(Protocol):
-    """Where trend rules find their earlier values. Trials are not among them."""
+    """Where trend rules find their earlier values. The results of trial runs are left out."""
 
     def read(self, wanted: Mapping[str, Collection[Span]]) -> Mapping[str, list[SeriesPoint]]:
         """For each series key, the points in any of its spans."""
 
     def acceptances(self) -> Mapping[str, list[Acceptance]]:
-        """By series key, oldest first."""
+        """The acceptances of each series key, oldest first."""
 
     def always_starting_anew(self, rule_ids: Collection[str]) -> Collection[str]:
-        """Those of the rules that have gone unjudged for days, as each of their runs began a series of its own."""
+        """The rules among `rule_ids` that have had no verdict for days, because each run started a new series."""
 
 
 def one_for_each_slice(points: Iterable[SeriesPoint], rule_id: str) -> list[SeriesPoint]:
-    """Oldest first. Several rules may judge one series. Where this one judged the last value, its verdict counts."""
+    """The last point measured for each slice, oldest slice first.
+
+    Several rules may share a series. If the rule `rule_id` measured that same last value, its point is chosen, so that
+    the point carries that rule's verdict.
+    """
     slices = defaultdict(list)
     for point in sorted(points, key=running_order):
         slices[part_of(point)].append(point)
     chosen = []
-    for its in slices.values():
-        own = [each for each in its if each.rule_id == rule_id and each.value == its[-1].value]
-        chosen.append((own or its)[-1])
+    for slice_points in slices.values():
+        of_this_rule = [
+            each for each in slice_points if each.rule_id == rule_id and each.value == slice_points[-1].value
+        ]
+        chosen.append((of_this_rule or slice_points)[-1])
     return sorted(chosen, key=lambda point: point.reference_date)

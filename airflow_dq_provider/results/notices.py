@@ -1,4 +1,4 @@
-"""What listeners were told."""
+"""The record of what was sent to listeners, which prevents repeated alerts and tracks open incidents."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -18,12 +18,12 @@ class Notice(BaseModel):
     run_id: str
     listener: str
     event: str
-    subject: str  # A digest of the recipients, whose addresses may be secrets.
+    subject: str  # The recipients as a digest, since their addresses may be secrets.
     is_open: bool = False
     details: list[str] | None = None  # An incident's causes, or the rules that an alert named.
     reference_date: datetime
     sent_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    # Not a column: the tables, in lower case, with the partitions that were checked for the reference date.
+    # Not a column of `dq_notices`: each `table_key` and partition that was checked for the notice's reference date.
     partitions: frozenset[tuple[str, str]] = Field(default=frozenset(), exclude=True)
 
 

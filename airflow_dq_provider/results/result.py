@@ -41,7 +41,7 @@ class Result(BaseModel):
     execution_date: datetime
     partition_value: str | None = None
     muted: bool = False
-    is_held_back: bool = False  # It was skipped because a level that it waits for did not pass.
+    is_held_back: bool = False  # True if the rule was skipped because a level that it waits for did not pass.
     description: str | None = None
     owner: str | None = None
     tags: list[str] = []
@@ -50,7 +50,7 @@ class Result(BaseModel):
     expected_min: float | None = None
     expected_max: float | None = None
     series_key: str | None = None
-    source_variables: str = ""  # Such as `region=eu`. With the table and its partition, they name the result's slice.
+    source_variables: str = ""  # The variables of the table's source, such as `region=eu`. They are part of the slice.
     is_trial: bool = False
 
 
@@ -60,14 +60,16 @@ class TableStats(BaseModel):
     run_id: str
     table_name: str
     input_count: int
-    error_count: int | None = None  # Rows that failed any rule. None where that would take a costly pass of its own.
-    output_count: int | None = None  # Rows that no drop rule failed. None if the run lacked a drop rule.
+    # The number of rows that failed any rule, or None if counting them would take an extra scan.
+    error_count: int | None = None
+    # The number of rows that no drop rule failed, or None if the run left out one of the table's drop rules.
+    output_count: int | None = None
     error_percentage: float | None = None
     success_percentage: float | None = None
     output_percentage: float | None = None
     dropped_percentage: float | None = None
     drop_threshold_reached: bool = False
-    late_count: int | None = None  # Of a stream: rows that came after their own window had closed.
+    late_count: int | None = None  # For a stream: the number of rows that came after their window had closed.
     partition_column: str | None = None
     partition_format: str | None = None
     partition_value: str | None = None
@@ -76,11 +78,11 @@ class TableStats(BaseModel):
 
 
 class Sample(BaseModel):
-    """A failing row, or the part of it that names it and shows the fault."""
+    """A stored example of a failing row: its key fields and the rule's columns, or all columns if the rule has none."""
 
     model_config = ConfigDict(frozen=True)
 
     run_id: str
     rule_id: str
     table_name: str
-    row_data: dict[str, Any] | str  # Text if it is encrypted.
+    row_data: dict[str, Any] | str  # An encrypted row is stored as text.

@@ -9,12 +9,13 @@ from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule, table_key
 if TYPE_CHECKING:
     from airflow_dq_provider.results.health import ResultPoint
 
-# What is checked of every table with no rule asking: the end of the result's id, and its expectation_type.
+# Table faults are built-in checks that need no rule, and have a result only when they fail. Each key is the suffix of
+# the result's rule id, and each value is the result's expectation_type.
 TABLE_FAULTS = {
     "malformed": "expect_records_to_parse",
     "empty": "expect_table_to_have_rows",
-    "no_event_time": "expect_rows_to_have_an_event_time",  # This and the next, of streams only.
-    "future": "expect_event_times_not_to_be_in_the_future",
+    "no_event_time": "expect_rows_to_have_an_event_time",  # Checked only in streams.
+    "future": "expect_event_times_not_to_be_in_the_future",  # Checked only in streams.
 }
 _SUCCESS = {Status.PASSED: True, Status.FAILED: False, Status.ERROR: False, Status.SKIPPED: None}
 
@@ -47,7 +48,10 @@ def result_of(run: Run, rule: Rule, status: Status, **found: Any) -> Result:
 
 
 def was_not_run(result: "Result | ResultPoint") -> bool:
-    """A trend rule with too little history is skipped too, but it was measured, and holds nothing back."""
+    """Whether the rule was skipped without being measured.
+
+    A trend rule with too little history also has the status `skipped`, but it did run and has a measured value.
+    """
     return result.status == Status.SKIPPED and result.metric_value is None
 
 

@@ -27,14 +27,14 @@ class FailOn(StrEnum):
 
     @property
     def for_the_data(self) -> "FailOn":
-        """`never` keeps a task green. It does not make the data good."""
+        """The policy for judging the data itself: `never` keeps a task green, but critical failures still count."""
         return FailOn.CRITICAL if self is FailOn.NEVER else self
 
     def is_broken_by(self, result: Result) -> bool:
         if result.success is not False or self is FailOn.NEVER:
             return False
         if result.action is Action.DROP and result.status is Status.ERROR:
-            return True  # Its bad rows are still in the table, and no mute or severity was meant to allow that.
+            return True  # A drop rule that could not run left its bad rows in, which no mute or severity excuses.
         return not result.muted and (self is FailOn.ANY or result.severity is Severity.CRITICAL)
 
 
@@ -42,26 +42,27 @@ class RunStatus(StrEnum):
     RUNNING = "running"
     PASSED = "passed"
     FAILED = "failed"
-    ERROR = "error"  # It crashed, and has no verdict.
+    ERROR = "error"  # The run crashed, and has no verdict.
 
 
 class Ending(StrEnum):
-    """How a run ended, where its status does not say all that matters."""
+    """A special way in which a run ended, which its status alone does not show."""
 
-    HELD_BACK = "held_back"  # A task that it waited for did not pass, so it checked nothing.
-    LOST = "lost"  # Its process showed no sign of life. If it is alive after all, it may still store its results.
+    HELD_BACK = "held_back"  # The run checked nothing, because a task that it waited for did not pass.
+    # The run's process stopped showing signs of life. If the process is alive after all, it may still store results.
+    LOST = "lost"
 
 
 class WithholdReason(StrEnum):
     """Why a run leaves a table's clean output as it was."""
 
-    TRIAL = "trial"  # Or a dry run.
-    PARTIAL = "partial"
-    UNCHECKED = "unchecked"
-    NO_DELIVERY = "no_delivery"
-    EARLIER_FAILURE = "earlier_failure"
-    FAILURE = "failure"
-    ALL_DROPPED = "all_dropped"
+    TRIAL = "trial"  # The run is a trial or a dry run.
+    PARTIAL = "partial"  # The selection leaves out rules that must run before the output is written.
+    UNCHECKED = "unchecked"  # A rule did not run, or the rows to drop could not be determined.
+    NO_DELIVERY = "no_delivery"  # The source's data is missing, or is empty without `allow_empty`.
+    EARLIER_FAILURE = "earlier_failure"  # A critical rule failed on the same data in another run.
+    FAILURE = "failure"  # A rule failed in this run.
+    ALL_DROPPED = "all_dropped"  # Every row was dropped, and `allow_empty` is not set.
 
 
 class Run(BaseModel):
@@ -79,9 +80,9 @@ class Run(BaseModel):
     task_id: str | None = None
     map_index: int | None = None
     try_number: int | None = None
-    task_url: str | None = None  # Of the task's page in Airflow.
+    task_url: str | None = None  # The address of the task's page in Airflow.
     is_backfill: bool = False
-    is_trial: bool = False  # It overrides the configured data or rules, so it says nothing about the real table.
+    is_trial: bool = False  # A trial overrides the configured data or rules, so it says nothing of the real table.
     started_at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
     reference_date: UtcTime = Field(default_factory=lambda fields: fields["started_at"])
     finished_at: UtcTime | None = None
@@ -89,9 +90,11 @@ class Run(BaseModel):
     ending: Ending | None = None
     listener_errors: tuple[str, ...] | None = None
     withheld_outputs: dict[str, str] | None = None  # By table, why the run left its clean output as it was.
-    source_variables: dict[str, str] | None = None  # By table in lower case, from `slices.source_labels`.
-    given_tables: dict[str, str] | None = None  # The paths of `--table`.
-    settings: dict[str, Any] | None = Field(default=None, repr=False)  # Secrets are encrypted or redacted.
+    # By `table_key`, the label of the source's variables. See `settings.source_labels`.
+    source_variables: dict[str, str] | None = None
+    given_tables: dict[str, str] | None = None  # By table, the path that was given with `--table`.
+    # The settings that the run used, with their secrets encrypted or redacted.
+    settings: dict[str, Any] | None = Field(default=None, repr=False)
 
     def ended(self, status: RunStatus, error: str | None = None, ending: Ending | None = None) -> Self:
         fields = {"status": status, "error": error, "ending": ending, "finished_at": datetime.now(UTC)}
@@ -99,22 +102,24 @@ class Run(BaseModel):
 
 
 def crash_cause(error: BaseException) -> str:
-    """Only our own messages are known to hold neither secrets nor cells."""
+    """The text to store for a crash. Only a DQError's message is used, as others may quote secrets or data."""
     return str(error) if isinstance(error, DQError) else f"Stopped by {type(error).__name__}; see the run's log."
 
 
 @dataclass(frozen=True)
 class Report:
-    """A run with what it found."""
+    """A run together with its results, table statistics and samples."""
 
     run: Run
     results: list[Result] = field(default_factory=list)
     stats: list[TableStats] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list, repr=False)
-    # From `validate`: by table, its passed, failed and warned rows as DataFrames.
+    # Set only by `validate()`: for each table, its passed, failed and warned rows as DataFrames.
     rows: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
-    failing_rows: Sequence[Any] = field(default=(), repr=False, compare=False)  # For the listeners that send rows.
-    withheld: Mapping[str, WithholdReason] = field(default_factory=dict, compare=False)  # By table. It is not stored.
+    # The failing rows, for listeners that send whole rows, such as `kafka_errors`.
+    failing_rows: Sequence[Any] = field(default=(), repr=False, compare=False)
+    # By table, why its clean output was not written. This field is not stored.
+    withheld: Mapping[str, WithholdReason] = field(default_factory=dict, compare=False)
 
     @classmethod
     def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:

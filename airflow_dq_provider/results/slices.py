@@ -1,6 +1,7 @@
-"""A slice is the data that a result is about. This module says which of a slice's results count.
+"""Which results count when the same data was checked more than once.
 
-The view `dq_latest_results` says the same in SQL, and a test holds the two together.
+A slice is the data that a result is about: a table, its source's variables, and its partition or reference date. The
+view `dq_latest_results` has the same logic in SQL, and a test checks that the two agree.
 """
 
 from collections.abc import Callable, Iterable
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound="Result | ResultPoint")
 
-# The source has no variables, or the result was stored without them. It may be about any of the table's sources.
+# The `source_variables` of a result whose source has no variables, or that was stored without them. Such a result
+# matches every source of its table.
 ANY_SOURCE = ""
 
 _FAULT_CHECKS = frozenset(TABLE_FAULTS.values())
@@ -35,12 +37,12 @@ class Slice(NamedTuple):
 
     @staticmethod
     def undated(result: "Result | ResultPoint") -> "Slice":
-        """For a caller that has chosen the reference dates which stand for the same data."""
+        """The slice without its reference date, for callers whose reference dates all stand for the same data."""
         return Slice(table_key(result.table_name), result.source_variables, result.partition_value)
 
 
 def part_of(result: "Result | ResultPoint | SeriesPoint") -> str | datetime:
-    """The partition, or else the reference date, which is also a window's start."""
+    """The result's partition, or else its reference date. For a stream, that date is the window's start."""
     return result.partition_value or result.reference_date
 
 
@@ -49,29 +51,36 @@ def running_order(result: "Result | ResultPoint | SeriesPoint") -> tuple[datetim
 
 
 def last_of_each_slice(results: Iterable[R], slice_of: Callable[[R], Slice] = Slice.of) -> list[R]:
-    """Of each slice's results for one rule, the one that ran last. A rule that was held back hides nothing."""
+    """For each rule and slice, the result that ran last. A rule that was not run never replaces a real result."""
     last: dict[tuple[str, Slice], R] = {}
     for result in sorted(results, key=lambda each: (not was_not_run(each), running_order(each))):
-        _put(last, slice_of(result), result)
+        _replace_earlier(last, slice_of(result), result)
     return list(last.values())
 
 
 def standing(results: Iterable[R], slice_of: Callable[[R], Slice] = Slice.of) -> list[R]:
-    """The results that count. A table's fault has a result only when it fails, so the next check ends it."""
+    """The results that still count: the last for each rule and slice, less the table faults that are over.
+
+    A table fault, such as an empty table, never gets a passing result. It is over once a later run reads the slice.
+    """
     in_order = sorted(results, key=running_order)
-    checked: dict[Slice, datetime] = {}
+    last_read_at: dict[Slice, datetime] = {}
     for result in filter(has_read_the_data, in_order):
-        its_slice = slice_of(result)
-        checked[its_slice] = checked[its_slice._replace(source=ANY_SOURCE)] = result.execution_date
+        result_slice = slice_of(result)
+        last_read_at[result_slice] = last_read_at[result_slice._replace(source=ANY_SOURCE)] = result.execution_date
     return [
         result
         for result in last_of_each_slice(in_order, slice_of)
-        if not is_table_fault(result) or checked.get(slice_of(result), result.execution_date) <= result.execution_date
+        if not is_table_fault(result)
+        or last_read_at.get(slice_of(result), result.execution_date) <= result.execution_date
     ]
 
 
 def in_slice_order(results: Iterable[R]) -> list[R]:
-    """The oldest slice first, and the results of one slice as they ran, whatever the time of their reference dates."""
+    """Sort results by slice, oldest first, and within a slice in the order that they ran.
+
+    A slice is dated by its earliest reference date, so a rerun with another time of day stays with its slice.
+    """
     by_date = sorted(results, key=lambda each: each.reference_date)
     dates: dict[Slice, datetime] = {}
     dated = [(dates.setdefault(_on_any_source(each), each.reference_date), each) for each in by_date]
@@ -82,12 +91,12 @@ def newest_of_each_source(results: Iterable[R]) -> list[R]:
     """For each rule, table and source, the result that counts for the newest slice. The newest come last."""
     newest: dict[tuple[str, Slice], R] = {}
     for result in in_slice_order(last_of_each_slice(results)):
-        _put(newest, Slice(table_key(result.table_name), result.source_variables, None), result)
+        _replace_earlier(newest, Slice(table_key(result.table_name), result.source_variables, None), result)
     return list(newest.values())
 
 
 def ends(check: "Result | ResultPoint", fault: "Result | ResultPoint") -> bool:
-    """Whether a table's fault is over, as its source was read again: in the same slice, or in a newer one."""
+    """Whether the result `check` ends the table fault `fault`, by reading the same slice later or a newer slice."""
     if not (is_of_source(fault, check) and has_read_the_data(check)):
         return False
     if part_of(check) == part_of(fault):
@@ -96,7 +105,7 @@ def ends(check: "Result | ResultPoint", fault: "Result | ResultPoint") -> bool:
 
 
 def is_of_source(result: "Result | ResultPoint", other: "Result | ResultPoint") -> bool:
-    """Whether the result is about the other one's table and source, in whatever partition."""
+    """Whether `result` is about the same table and source variables as `other`, in any partition."""
     is_of_table = table_key(result.table_name) == table_key(other.table_name)
     return is_of_table and result.source_variables in (other.source_variables, ANY_SOURCE)
 
@@ -109,11 +118,11 @@ def is_table_fault(result: "Result | ResultPoint") -> bool:
     return result.expectation_type in _FAULT_CHECKS
 
 
-def _put(chosen: dict[tuple[str, Slice], R], its_slice: Slice, result: R) -> None:
-    """The result takes the place of its rule's earlier one, and of one that names no source."""
-    for source in (its_slice.source, ANY_SOURCE):
-        chosen.pop((result.rule_id, Slice(its_slice.table, source, its_slice.part)), None)
-    chosen[result.rule_id, its_slice] = result
+def _replace_earlier(chosen: dict[tuple[str, Slice], R], new_slice: Slice, result: R) -> None:
+    """Put `result` last in `chosen`, replacing its rule's result for the same slice, also one with `ANY_SOURCE`."""
+    for source in (new_slice.source, ANY_SOURCE):
+        chosen.pop((result.rule_id, Slice(new_slice.table, source, new_slice.part)), None)
+    chosen[result.rule_id, new_slice] = result
 
 
 def _on_any_source(result: "Result | ResultPoint") -> Slice:
