@@ -1,4 +1,7 @@
-"""Settings in HOCON: Checkita's `appConfig`, and our own keys beside it. Our defaults hold for what it leaves out."""
+"""Reading settings in HOCON: Checkita's `appConfig` section, and this project's own keys beside that section.
+
+A setting that the file leaves out takes this project's default, not Checkita's.
+"""
 
 import re
 from collections.abc import Collection, Mapping
@@ -14,12 +17,12 @@ from pyparsing import ParseBaseException
 
 from airflow_dq_provider.common.errors import UsageError, suggest
 from airflow_dq_provider.common.user_files import read_text
-from airflow_dq_provider.settings import checkita
 from airflow_dq_provider.settings.settings import Settings
 
 _SUBSTITUTION = re.compile(r"\$\{(\??)\s*([\w.-]+)\s*\}")
 
-# Each of its keys, and ours. A leading underscore marks those that need more than a new name.
+# Each Checkita key, with the setting that it becomes. A name with a leading underscore is temporary: one of the
+# `_convert_` functions turns it into real settings.
 _KEYS: dict[str, Any] = {
     "applicationName": "application_name",
     "dateTimeOptions": {
@@ -74,7 +77,10 @@ _FAIL_ON = {"none": "never", "all": "any"}
 
 
 def read_hocon_settings(path: Path, variables: Collection[str]) -> dict[str, Any]:
-    """What the file does not define stays `${NAME}`, so that no secret becomes part of the document."""
+    """Read a HOCON file as the content of a `SettingsDocument`.
+
+    A `${NAME}` that the file does not define is left unresolved, so that no secret becomes part of the document.
+    """
     text = read_text(path)
     used = _SUBSTITUTION.findall(text)
     try:
@@ -94,24 +100,24 @@ def read_hocon_settings(path: Path, variables: Collection[str]) -> dict[str, Any
         raise UsageError(
             f"{path}: not valid HOCON settings. Start it with `appConfig: {{`, and check each ${{...}} and include."
         ) from None
-    converted = checkita.settings_of(content.pop("appConfig", {}), str(path))
-    helpers = {name.partition(".")[0] for _, name in used} - Settings.model_fields.keys()
+    converted = _from_app_config(content.pop("appConfig", {}), str(path))
+    substituted_keys = {name.partition(".")[0] for _, name in used} - Settings.model_fields.keys()
     if "listeners" in converted:
-        content["listeners"] = _on_servers(content.get("listeners"), converted["listeners"], path)
-    for key in content.keys() - helpers:
-        both = isinstance(content[key], dict) and isinstance(converted.get(key), dict)
-        converted[key] = converted[key] | content[key] if both else content[key]
+        content["listeners"] = _listeners_with_servers(content.get("listeners"), converted["listeners"], path)
+    for key in content.keys() - substituted_keys:
+        are_sections = isinstance(content[key], dict) and isinstance(converted.get(key), dict)
+        converted[key] = converted[key] | content[key] if are_sections else content[key]
     return converted
 
 
-def _on_servers(entries: Any, servers: list[dict[str, Any]], path: Path) -> list[dict[str, Any]]:
-    """`appConfig` names the mail and Mattermost servers, and `listeners` beside it says who hears what there."""
+def _listeners_with_servers(entries: Any, servers: list[dict[str, Any]], path: Path) -> list[dict[str, Any]]:
+    """Complete each entry of `listeners` with the mail or Mattermost server that `appConfig` defines."""
     entries = [entries] if isinstance(entries, Mapping) else entries or []
     if not isinstance(entries, list) or not all(isinstance(entry, Mapping) for entry in entries):
         raise UsageError(f"{path}: listeners should be a list of entries, such as [{{type: email, to: ...}}].")
     by_type = {server["type"]: server for server in servers}
     types = [str(entry.get("type")).lower() for entry in entries]
-    # One with a host of its own must not get the other server's password.
+    # A listener that names its own host must not get the password of the `appConfig` server.
     filled = [
         {**({} if entry.keys() & {"host", "conn_id"} else by_type.get(kind, {})), **entry}
         for kind, entry in zip(types, entries, strict=True)
@@ -124,16 +130,16 @@ def _as_text(value: Any) -> Any:
         return {key.strip('"'): _as_text(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_as_text(item) for item in value]
-    if isinstance(value, timedelta | relativedelta):  # The parser reads an unquoted 10m.
+    if isinstance(value, timedelta | relativedelta):  # pyhocon turns an unquoted `10m` into a duration.
         start = datetime(2000, 1, 1, tzinfo=UTC)
         return f"{(start + value - start) // timedelta(milliseconds=1)}ms"
     return value if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def settings_of(app_config: Any, origin: str) -> dict[str, Any]:
+def _from_app_config(app_config: Any, origin: str) -> dict[str, Any]:
     content: dict[str, Any] = {}
     mistakes = _rename(app_config, _KEYS, "appConfig", content)
-    for convert in (_enablers, _store, _listeners, _spark_options):
+    for convert in (_convert_enablers, _convert_store, _convert_listeners, _convert_spark_options):
         try:
             convert(content)
         except ValueError as error:
@@ -158,7 +164,7 @@ def _rename(given: Any, keys: Mapping[str, Any], place: str, content: dict[str, 
     return mistakes
 
 
-def _enablers(content: dict[str, Any]) -> None:
+def _convert_enablers(content: dict[str, Any]) -> None:
     if "_tolerance" in content:
         tolerance = str(content.pop("_tolerance"))
         content["fail_on"] = _FAIL_ON.get(tolerance.lower(), tolerance)
@@ -167,7 +173,7 @@ def _enablers(content: dict[str, Any]) -> None:
         raise ValueError("metricEngineAPI should be rdd or df")
 
 
-def _store(content: dict[str, Any]) -> None:
+def _convert_store(content: dict[str, Any]) -> None:
     if store := content.get("store"):
         if not store.keys() >= {"_type", "url"}:
             raise ValueError("storage needs both dbType and url")
@@ -175,7 +181,7 @@ def _store(content: dict[str, Any]) -> None:
         store["url"] = f"sqlite:///{store['url']}" if kind.lower() == "sqlite" else f"{kind}://{store['url']}"
 
 
-def _listeners(content: dict[str, Any]) -> None:
+def _convert_listeners(content: dict[str, Any]) -> None:
     if email := content.get("_email"):
         try:
             ssl, tls = TypeAdapter(list[bool]).validate_python([email.pop("_ssl", False), email.pop("_tls", True)])
@@ -187,7 +193,7 @@ def _listeners(content: dict[str, Any]) -> None:
             content.setdefault("listeners", []).append({"type": kind, **section})
 
 
-def _spark_options(content: dict[str, Any]) -> None:
+def _convert_spark_options(content: dict[str, Any]) -> None:
     options = content.pop("_spark_options", [])
     if not isinstance(options, list) or not all("=" in str(option) for option in options):
         raise ValueError('defaultSparkOptions should be a list of "name=value"')

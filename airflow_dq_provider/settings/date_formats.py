@@ -1,4 +1,4 @@
-"""Time zones and date formats, also as Java spells them."""
+"""Validating time zones and date formats, in Python's spelling or in Java's."""
 
 import re
 from typing import Annotated
@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator
 
-# The zone database has fixed offsets only in whole hours. These places keep theirs all year.
+# The zone database has fixed offsets only in whole hours, so other offsets map to places with no summer time.
 _ZONES_OFF_THE_HOUR = {
     "+3:30": "Asia/Tehran",
     "+4:30": "Asia/Kabul",
@@ -42,7 +42,7 @@ _DIRECTIVES = {field: directive for directive, fields in _JAVA_FIELDS.items() fo
 def _zone_name(name: str) -> str:
     if offset := re.fullmatch(r"(?:GMT|UTC|UT)?([+-])(\d\d?)(?::?(\d\d))?", name):
         sign, hours, minutes = offset[1], int(offset[2]), offset[3] or "00"
-        whole = f"Etc/GMT{'-' if sign == '+' else '+'}{hours}"  # These names have the opposite sign.
+        whole = f"Etc/GMT{'-' if sign == '+' else '+'}{hours}"  # Etc/GMT-3 means UTC+3: the sign is reversed.
         name = whole if minutes == "00" else _ZONES_OFF_THE_HOUR.get(f"{sign}{hours}:{minutes}", name)
     try:
         ZoneInfo(name)
@@ -52,7 +52,7 @@ def _zone_name(name: str) -> str:
 
 
 def _strftime_format(pattern: str) -> str:
-    """One with no % is a Java pattern."""
+    """The pattern as a strftime format. A pattern with no % is taken for Java's, and converted."""
     if "%" in pattern:
         return pattern
     converted = re.sub(r"''|'((?:[^']|'')*)'|([A-Za-z])\2*|[\[\]']", _directive, pattern)

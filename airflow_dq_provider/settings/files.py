@@ -12,7 +12,10 @@ DEFAULT_SETTINGS_FILE = Path("dq.yaml")
 
 
 def read_settings_document(path: Path | None, variables: Collection[str] = ()) -> SettingsDocument:
-    """The given file, else ./dq.yaml, else defaults. `variables` are the names that are set, for HOCON's ${?NAME}."""
+    """Read the given file, or else ./dq.yaml, or else return the default settings.
+
+    `variables` are the names of the variables that are set, which HOCON needs for an optional `${?NAME}`.
+    """
     if path is None and not DEFAULT_SETTINGS_FILE.exists():
         return SettingsDocument()
     path = path or DEFAULT_SETTINGS_FILE

@@ -1,4 +1,4 @@
-"""What the entries of `listeners:` in the settings can say, and which class each `type` asks for."""
+"""The keys that an entry under `listeners:` in the settings can have, with a model for each `type` of listener."""
 
 import re
 from collections import Counter
@@ -27,7 +27,7 @@ from airflow_dq_provider.rules.rule import AnyCase, LevelNumber, Listed
 from airflow_dq_provider.settings.section import Section, SparkOption, anchored
 
 TEMPLATES_FOLDER = "dq_templates"
-CODE_ARCHIVE = "dq_code.zip"  # Holds that folder on a cluster.
+CODE_ARCHIVE = "dq_code.zip"  # The archive that carries TEMPLATES_FOLDER to a driver on a cluster.
 
 EventName = Literal["start", "checkpoint", "completion", "failure", "warning", "drop_threshold", "recovery"]
 Events = Annotated[tuple[Annotated[EventName, AnyCase], ...], Listed, Field(min_length=1)]
@@ -48,17 +48,17 @@ def _mail_address(text: str) -> str:
 
 MailAddress = Annotated[str, AfterValidator(_mail_address)]
 MailAddresses = Annotated[tuple[MailAddress, ...], Listed]
-# Not split at commas, which a URL may hold.
+# Unlike other lists, a text of URLs is not split at commas, because a URL may contain one.
 Urls = Annotated[tuple[SecretStr, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 class ListenerEntry(Section):
-    """What every listener takes."""
+    """The settings that every type of listener has."""
 
     model_config = ConfigDict(defer_build=True)
 
-    is_notification: ClassVar[bool] = False  # `allow_notifications: false` silences it.
-    is_feed: ClassVar[bool] = False  # It is for programs, which want each attempt of a run.
+    is_notification: ClassVar[bool] = False  # If True, `allow_notifications: false` silences the listener.
+    is_feed: ClassVar[bool] = False  # A feed is read by programs, and gets the events of every attempt of a run.
 
     type: str
     name: str = Field(max_length=200)
@@ -91,7 +91,7 @@ class ListenerEntry(Section):
 
     @property
     def folder(self) -> Path:
-        """Of the settings file."""
+        """The folder of the settings file, where relative paths start."""
         return self._folder
 
     @property
@@ -105,12 +105,17 @@ class ListenerEntry(Section):
         return moved
 
     def addresses(self, owner: str | None = None) -> tuple[str, ...]:
-        own = (its for name, its in self.to_owners.items() if owner and name.lower() == owner.lower())
-        return tuple(each.get_secret_value() if isinstance(each, SecretStr) else each for each in next(own, self.to))
+        """The owner's recipients from `to_owners`, or else the default recipients from `to`."""
+        of_owner = (
+            recipients for name, recipients in self.to_owners.items() if owner and name.lower() == owner.lower()
+        )
+        return tuple(
+            each.get_secret_value() if isinstance(each, SecretStr) else each for each in next(of_owner, self.to)
+        )
 
 
 class MessageEntry(ListenerEntry):
-    """A listener that writes to people."""
+    """The settings of a listener that sends messages to people."""
 
     is_notification = True
 
@@ -146,7 +151,7 @@ class EmailEntry(AttachingEntry):
     @field_validator("fields", mode="before")
     @classmethod
     def _from_a_custom_body(cls, fields: Any) -> Any:
-        """As Spark Expectations has them: `'product_id': {}, 'table_name': {}`."""
+        """Also accept the fields as Spark Expectations writes them: `'product_id': {}, 'table_name': {}`."""
         return (isinstance(fields, str) and re.findall(r"'(\w+)':\s*\{\}", fields)) or fields
 
     @model_validator(mode="after")
@@ -224,20 +229,20 @@ class KafkaErrorsEntry(KafkaEntry):
 
 
 class PluginEntry(ListenerEntry):
-    """A class of the user's. The keys that we do not know are its `options`."""
+    """The settings of a listener class that the user wrote. Unknown keys are passed to the class as `options`."""
 
     options: dict[str, Any] = Field(default={}, repr=False)
 
     @model_validator(mode="before")
     @classmethod
     def _gather_options(cls, entry: Mapping[str, Any]) -> Any:
-        own = {key: value for key, value in entry.items() if key not in cls.model_fields}
+        unknown = {key: value for key, value in entry.items() if key not in cls.model_fields}
         known = {key: value for key, value in entry.items() if key in cls.model_fields}
-        return {"options": own, **known} if "options" not in entry else entry
+        return {"options": unknown, **known} if "options" not in entry else entry
 
     @field_serializer("options", "to", "to_owners")
     def _as_secrets(self, value: Any) -> Any:
-        """Any of them may be one."""
+        """Serialize every option and recipient as a secret, since only the plugin knows which ones are sensitive."""
         if isinstance(value, Mapping):
             return {key: self._as_secrets(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -246,7 +251,7 @@ class PluginEntry(ListenerEntry):
 
     @property
     def module(self) -> str | None:
-        """None for an entry point."""
+        """The module of the listener's class, or None if `type` names an entry point."""
         return self.type.rpartition(":" if ":" in self.type else ".")[0] or None
 
 
@@ -260,7 +265,7 @@ BUILT_IN: dict[str, type[ListenerEntry]] = {
 
 
 def named(entries: Any) -> Any:
-    """Each entry as written, with a name of its own: by default its type, as in `email` and `email#2`."""
+    """Give each listener entry a unique name. The default is the entry's type, as in `email` and `email#2`."""
     entries = [entries] if isinstance(entries, Mapping) else entries or []
     if not isinstance(entries, list | tuple) or not all(isinstance(entry, Mapping) for entry in entries):
         raise ValueError("should be a list of entries, such as [{type: email, ...}]")
@@ -273,7 +278,7 @@ def named(entries: Any) -> Any:
     return renamed
 
 
-def _of_its_type(entry: Mapping[str, Any]) -> ListenerEntry:
+def _validated_by_type(entry: Mapping[str, Any]) -> ListenerEntry:
     kind = str(entry.get("type") or "").strip()
     if kind.lower() in BUILT_IN:
         return BUILT_IN[kind.lower()].model_validate({**entry, "type": kind.lower()})
@@ -287,5 +292,5 @@ def _of_its_type(entry: Mapping[str, Any]) -> ListenerEntry:
 
 
 Entries = Annotated[
-    tuple[Annotated[SerializeAsAny[ListenerEntry], BeforeValidator(_of_its_type)], ...], BeforeValidator(named)
+    tuple[Annotated[SerializeAsAny[ListenerEntry], BeforeValidator(_validated_by_type)], ...], BeforeValidator(named)
 ]

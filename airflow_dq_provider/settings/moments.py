@@ -13,18 +13,18 @@ _BARE_M = re.compile(r"([\d.]+)\s*m(?![a-z])", re.IGNORECASE)
 
 
 def read_reference_date(given: date | str, settings: Settings) -> datetime:
-    """ISO, or in the configured format."""
+    """Parse a reference date that is written in the setting `reference_date_format`, or else in ISO format."""
     text, pattern = str(given).strip(), settings.reference_date_format
     with suppress(ValueError):
         moment = datetime.strptime(text, pattern)  # noqa: DTZ007
-        # strptime also takes fields that are cut short, and would read 20240131 by %Y%m%d%H as the 3rd.
+        # strptime accepts fields that are too short: with %Y%m%d%H it would read 20240131 as 3 January, 01:00.
         if len(moment.strftime(pattern.replace("%f", ""))) <= len(text):
             given = moment
     return read_time(given, settings.time_zone)
 
 
 def read_time(given: date | str, time_zone: str) -> datetime:
-    """A date is its midnight, and a time with no offset is in the configured zone."""
+    """Parse an ISO date or time. A date means its midnight, and a time with no offset is in `time_zone`."""
     try:
         moment = datetime.fromisoformat(str(given).strip())
     except ValueError:
@@ -33,6 +33,7 @@ def read_time(given: date | str, time_zone: str) -> datetime:
 
 
 def past_moment(option: str, text: str, time_zone: str, usual_age: str) -> datetime:
+    """Parse a command-line option that is an age or a past date. `usual_age` is the example for an error message."""
     if unclear := _BARE_M.search(text):
         raise UsageError(f"{option}: {unclear[0]} could be months or minutes. Say {unclear[1]}mo or {unclear[1]}min.")
     now = datetime.now(ZoneInfo(time_zone))

@@ -1,4 +1,4 @@
-"""What every part of the settings shares."""
+"""The base model and the helpers that all sections of the settings share."""
 
 import re
 from pathlib import Path
@@ -14,5 +14,5 @@ class Section(BaseModel):
 
 
 def anchored(path: str, folder: Path) -> str:
-    """A relative path starts at `folder`. A URI stays as it is."""
+    """Resolve a relative path against `folder`. An absolute path or a URI stays as it is."""
     return path if re.match(r"[A-Za-z][\w+.-]*:/", path) else str(folder / Path(path).expanduser())

@@ -1,4 +1,4 @@
-"""What `dq.yaml` can say."""
+"""The settings of `dq.yaml`: as written (`SettingsDocument`), and with their variables filled in (`Settings`)."""
 
 import re
 from collections.abc import Mapping
@@ -36,9 +36,9 @@ SENSITIVE_KEY = (
     r"passw|passphrase|pwd|secret|token|credential|authoriz|jaas|oauthbearer|user\.info|[a-z][._-]?key(?![a-z_])"
 )
 _SHORTEST_SECRET = 6
-_CHOOSING_ROWS = ("path", "table", "sql", "filter")  # Keys of a source, with its options.
+_ROW_CHOOSING_KEYS = ("path", "table", "sql", "filter")  # Besides `options`, these keys decide what a source reads.
 
-# The reference date is filled in when a source is opened.
+# Matches `${NAME}`, except `${reference_date}`, which is filled in later, when a source is opened.
 _VARIABLE = re.compile(rf"\$\{{(?!{REFERENCE_DATE}[-}}])(\w[\w-]*|conn\.[\w.-]+)\}}")
 
 
@@ -64,10 +64,10 @@ class StoreSettings(Section):
 
 
 class SampleSettings(Section):
-    """Failing rows to keep. They go to `dq_errors`, or to the folder `path` if that is given."""
+    """Which failing rows to keep as samples. Samples go to `dq_errors`, or to the folder `path` if that is given."""
 
     enabled: bool = False
-    size: int = Field(default=100, ge=0, le=MAX_SAMPLE_SIZE)  # For each rule.
+    size: int = Field(default=100, ge=0, le=MAX_SAMPLE_SIZE)  # The most samples kept for each rule.
     path: str | None = None
 
     def starting_at(self, folder: Path) -> Self:
@@ -79,7 +79,7 @@ Secret = Annotated[SecretStr, Field(min_length=32)]
 
 class EncryptionSettings(Section):
     secret: Secret | None = None
-    old_secrets: tuple[Secret, ...] = ()  # Only to decrypt.
+    old_secrets: tuple[Secret, ...] = ()  # Earlier secrets, which are used only to decrypt.
     key_fields: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Listed] = ()
     encrypt_samples: bool = True
 
@@ -91,7 +91,7 @@ class EncryptionSettings(Section):
 
 
 class LakeSettings(Section):
-    """Tables of the Spark catalog."""
+    """The names of Spark catalog tables that hold rules or receive results."""
 
     rules_table: str | None = None
     results_table: str | None = None
@@ -99,7 +99,7 @@ class LakeSettings(Section):
 
 class Settings(Section):
     application_name: str = "dq"
-    product_id: str | None = None  # For messages. By default the application's name.
+    product_id: str | None = None  # The product's name in alerts. The default is `application_name`.
     dq_env: str | None = None
     store: StoreSettings | None = StoreSettings()
     fail_on: Annotated[FailOn, AnyCase] = FailOn.CRITICAL
@@ -109,7 +109,8 @@ class Settings(Section):
     execution_date_format: DateFormat = "%Y-%m-%d %H:%M:%S"
     hold_back: Annotated[Literal["level", "table"], AnyCase] = "level"
     timeout: Annotated[Interval, BareSeconds, Field(gt=timedelta(0), le=timedelta(days=365))] | None = None
-    drop_threshold: float | None = Field(default=None, ge=0, le=100)  # Per cent of a table's rows.
+    # A table reaches the drop threshold when this percentage of its rows is dropped.
+    drop_threshold: float | None = Field(default=None, ge=0, le=100)
     output_partitions: int | None = Field(default=None, ge=1)
     samples: SampleSettings = SampleSettings()
     lake: LakeSettings = LakeSettings()
@@ -131,24 +132,25 @@ class Settings(Section):
         return [entry.module for entry in self.listeners if isinstance(entry, PluginEntry) and entry.module]
 
     def secret_values(self) -> list[str]:
-        """What came from a `${NAME}`, which may be a secret under any key."""
+        """The values of the `${NAME}` variables in use that are long enough to be secrets, whatever their key."""
         return [value for value in self._variable_values if len(value) >= _SHORTEST_SECRET]
 
     def has_secret_in(self, text: str) -> bool:
         return any(value in text for value in self.secret_values())
 
     def variables_of_source(self, table_name: str) -> dict[str, str]:
-        """Those that say which data the table is, also through the sources that its SQL names.
+        """The variables that decide which data a table's source reads, including those of sources that its SQL names.
 
-        Not dates, since each day's part of a table is still that table, nor the environment, which goes by machine.
+        Dates are left out, since each day's data belongs to the same table. Environment variables are left out, since
+        they differ from machine to machine.
         """
         if not self._source_variables:
             return {}
-        read = [name for name in self.sources if name.lower() == table_key(table_name)]
-        for name in read:
+        source_names = [name for name in self.sources if table_key(name) == table_key(table_name)]
+        for name in source_names:
             words = set(re.findall(r"[\w.-]+", (self.sources[name].sql or "").lower()))
-            read += [other for other in self.sources if other.lower() in words and other not in read]
-        used = (pair for name in read for pair in self._source_variables.get(name, {}).items())
+            source_names += [other for other in self.sources if table_key(other) in words and other not in source_names]
+        used = (pair for name in source_names for pair in self._source_variables.get(name, {}).items())
         return {name: value for name, value in used if not self._is_date(value)}
 
     def _is_date(self, text: str) -> bool:
@@ -163,10 +165,10 @@ class Settings(Section):
         """The key of a table under `sources`, where it may be written in another letter case."""
         if table_name in self.sources:
             return table_name
-        return next((name for name in self.sources if name.lower() == table_key(table_name)), None)
+        return next((name for name in self.sources if table_key(name) == table_key(table_name)), None)
 
     def with_tables(self, paths: Mapping[str, str]) -> Self:
-        """Tables given by path. One that is already a source keeps its other settings."""
+        """A copy of the settings with each table read from the given path. An existing source keeps its other keys."""
         sources = dict(self.sources)
         for written, path in paths.items():
             name = self.source_name(written) or written
@@ -186,17 +188,20 @@ _SECTIONS: tuple[type[Section], ...] = (
 )
 
 
-def _choosing_variables(source: Any) -> set[str]:
-    """In the keys of a written source that choose its rows. A new password reads the same data."""
+def _row_choosing_variables(source: Any) -> set[str]:
+    """The names of the variables in a written source that decide which rows it reads.
+
+    Credentials and connection fields are left out, since a new password still reads the same data.
+    """
     written = source if isinstance(source, Mapping) else {"path": source}
     options = [text for key, text in written.get("options", {}).items() if not _is_sensitive(key)]
     in_options = {name for name in _VARIABLE.findall(repr(options)) if not _is_sensitive(name)}
-    names = {*in_options, *_VARIABLE.findall(repr([written.get(key) for key in _CHOOSING_ROWS]))}
+    names = {*in_options, *_VARIABLE.findall(repr([written.get(key) for key in _ROW_CHOOSING_KEYS]))}
     return {name for name in names if not name.startswith(CONNECTION_PREFIX)}
 
 
 def may_be_secret(name: str, value: str) -> bool:
-    """Of a variable."""
+    """Whether a variable may hold a secret, because its value is long enough or its name suggests one."""
     return len(value) >= _SHORTEST_SECRET or _is_sensitive(name)
 
 
@@ -214,7 +219,7 @@ class SettingsDocument(BaseModel):
     origin: str = "settings"
 
     def resolve(self, given: Mapping[str, str], environment: Mapping[str, str] | None = None) -> Settings:
-        """Fill in variables, validate, and start relative paths at the document's folder."""
+        """Fill in variables, validate, and resolve relative paths against the folder of the settings file."""
         variables = {**(environment or {}), **given}
         try:
             settings = Settings.model_validate(self._filled(self.content, variables))
@@ -225,7 +230,7 @@ class SettingsDocument(BaseModel):
         settings._source_variables = {
             name: {variable: given[variable] for variable in used & given.keys()}
             for name, source in self.content.get("sources", {}).items()
-            if (used := _choosing_variables(source))
+            if (used := _row_choosing_variables(source))
         }
         places = {
             "streaming": settings.streaming.starting_at(self.folder),

@@ -1,25 +1,21 @@
-"""The variables of a source as a short label, by which results about different data of one table are told apart."""
+"""A source's variables as a short label, which tells apart results about different data of one table."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from airflow_dq_provider.common.exact_json import digest
-from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, table_key
 from airflow_dq_provider.settings.settings import Settings, may_be_secret
-
-if TYPE_CHECKING:
-    pass
 
 
 def source_labels(settings: Settings) -> dict[str, str] | None:
-    """For `Run.source_variables`."""
-    labels = {name.lower(): source_label(settings.variables_of_source(name)) for name in settings.sources}
+    """The label of each source that has variables, by `table_key`, as `Run.source_variables` stores them."""
+    labels = {table_key(name): source_label(settings.variables_of_source(name)) for name in settings.sources}
     return {name: label for name, label in labels.items() if label} or None
 
 
 def source_label(variables: Mapping[str, str]) -> str:
-    """Such as `env=prod,region=eu`. A value that may be a secret is only a digest."""
+    """A label such as `env=prod,region=eu`. A value that may be a secret is replaced by its digest."""
     pairs = [f"{name}={_shown(name, value)}" for name, value in sorted(variables.items())]
     label = ",".join(pairs)
     if len(label) <= MAX_NAME_LENGTH:
@@ -28,7 +24,7 @@ def source_label(variables: Mapping[str, str]) -> str:
 
 
 def agrees_with(label: str, variables: Mapping[str, str]) -> bool:
-    """Whether a run with these variables may have read that source. A variable that is not given may have any value."""
+    """Whether a source's label could have come from these variables. A variable that is not given matches any value."""
     pairs = (pair.partition("=") for pair in label.split(","))
     return all(shown == _shown(name, variables[name]) for name, _, shown in pairs if name in variables)
 

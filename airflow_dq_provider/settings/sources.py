@@ -27,9 +27,9 @@ _UNSAFE_IN_A_FOLDER = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
 TABLE_FORMATS = ("delta", "iceberg", "hudi")
 KAFKA_TOPICS = ("subscribe", "subscribepattern", "assign")
-WINDOW_FOLDER = "dq_window"  # In a clean output.
+WINDOW_FOLDER = "dq_window"  # A stream's clean output has a `dq_window=...` folder for each window.
 
-Columns = dict[str, Any]  # Each name with its type, in Spark's JSON.
+Columns = dict[str, Any]  # Each column's name, with its type in Spark's JSON form.
 
 REFERENCE_DATE = "reference_date"
 
@@ -54,14 +54,14 @@ class _FileSettings(Section):
 
 
 class Output(_FileSettings):
-    """A folder that Spark writes."""
+    """A folder to which Spark writes a table's clean or quarantined rows."""
 
     path: str = Field(min_length=1)
     format: Annotated[str, AnyCase] = "parquet"
 
     @property
     def has_own_commits(self) -> bool:
-        """Whether its format keeps a log, in which replacing the rows is one commit. A move would break it."""
+        """Whether the format, such as Delta, replaces rows in one logged commit. Moving its files would break it."""
         return self.format in TABLE_FORMATS
 
     def starting_at(self, folder: Path) -> Self:
@@ -69,7 +69,7 @@ class Output(_FileSettings):
 
 
 class Source(_FileSettings):
-    """Files, a catalog table, SQL over other sources, or whatever a Spark format reads by its options."""
+    """Where a table is read from: files, a catalog table, SQL over other sources, or a Spark format with options."""
 
     path: str | None = Field(default=None, min_length=1)
     format: Annotated[str, AnyCase] | None = None
@@ -77,7 +77,8 @@ class Source(_FileSettings):
     sql: str | None = None
     declared_schema: str | None = Field(default=None, alias="schema")
     filter: str | None = None
-    event_time: str | None = Field(default=None, min_length=1)  # For a stream: a column, or SQL.
+    # For a stream: the column or SQL expression that gives each row's event time.
+    event_time: str | None = Field(default=None, min_length=1)
     key_fields: Annotated[tuple[str, ...], Listed] = ()
     clean: Output | None = None
     quarantine: Output | None = None
@@ -113,7 +114,7 @@ class Source(_FileSettings):
         return self.model_copy(update=places)
 
     def moved_to(self, given: "Source") -> Self:
-        """The same table in other files. Its options stay if its format does."""
+        """A copy of this source that reads the files of `given`. Options and schema stay if the format is the same."""
         reading: dict[str, Any] = {} if given.format == self.format else {"options": {}, "declared_schema": None}
         return self.model_copy(
             update={"path": given.path, "format": given.format, "table": None, "sql": None} | reading
@@ -121,22 +122,22 @@ class Source(_FileSettings):
 
 
 class SourceInWindow(Source):
-    """A stream's source, for the run of one window. Times are seconds since 1970."""
+    """A stream's source, narrowed to one window for that window's run. `start` and `end` are seconds since 1970."""
 
     start: int
     end: int
-    spool: Path | None = None  # None once the window has been judged.
+    spool: Path | None = None  # The folder that holds the window's rows, or None once the window has been judged.
     columns: Columns = Field(default={})
-    clean_folder: str = ""  # The window's own, in the clean output.
+    clean_folder: str = ""  # The subfolder of the clean output that this window writes.
 
 
 def partition_folder(column: str, value: str) -> str:
-    """As Spark and Hive name it, so that a value can neither leave the folder nor be read as a glob."""
+    """The folder name `column=value`, escaped as Spark and Hive do, so a value cannot act as a path or a glob."""
     return "=".join(_UNSAFE_IN_A_FOLDER.sub(lambda found: f"%{ord(found[0]):02X}", part) for part in (column, value))
 
 
 def dated(text: str, reference_date: datetime, default_format: str) -> str:
-    """`reference_date` must be in the configured zone."""
+    """Fill in each `${reference_date}` placeholder. `reference_date` must already be in the configured time zone."""
 
     def filled(found: re.Match[str]) -> str:
         try:

@@ -1,4 +1,4 @@
-"""The section `streaming:` of the settings, and what a stream's parts say to each other."""
+"""The section `streaming:` of the settings, and the types that the engine and the `streams` package share."""
 
 from datetime import timedelta
 from enum import StrEnum
@@ -10,12 +10,12 @@ from pydantic import Field, field_validator
 from airflow_dq_provider.common.durations import Interval
 from airflow_dq_provider.settings.section import Section, anchored
 
-MOST_SECONDS_AHEAD = 3600  # Of the clock. A row that is dated later than that gets no window.
-EARLIEST_EVENT = -2_208_988_800  # 1900. Before it lie placeholders such as 0001-01-01, not events.
+MOST_SECONDS_AHEAD = 3600  # A row whose event time is further ahead of the clock than this gets no window.
+EARLIEST_EVENT = -2_208_988_800  # The year 1900. Earlier times are placeholders such as 0001-01-01, not real events.
 
 
 class Unjudged(StrEnum):
-    """Why a row is in no window. These also name folders of a checkpoint."""
+    """Why a stream's row is in no window. The values are also the names of folders in a checkpoint."""
 
     LATE = "late"
     MALFORMED = "malformed"
@@ -23,18 +23,21 @@ class Unjudged(StrEnum):
     FUTURE = "future"
 
 
-# Spark writes folders faster by number than by text. No window starts this early.
+# A slot is a window's start, or the reason why a row has no window. Spark partitions faster by number than by text, so
+# each reason has a number that is too low to be a window's start.
 SLOT_NUMBERS = {Unjudged.MALFORMED: -(10**12), Unjudged.NO_EVENT_TIME: -(10**13), Unjudged.FUTURE: -(10**14)}
 
 
 def slot_named(number: int) -> str:
-    return next((reason.value for reason, its in SLOT_NUMBERS.items() if its == number), str(number))
+    return next(
+        (reason.value for reason, reason_number in SLOT_NUMBERS.items() if reason_number == number), str(number)
+    )
 
 
 class Arrival(NamedTuple):
-    """Some rows of one micro-batch. Times are seconds since 1970."""
+    """The rows of one micro-batch that fall in one slot: how many, and their newest event time (seconds since 1970)."""
 
-    slot: str  # The start of their window, or why they have none.
+    slot: str  # The start of the rows' window, or the `Unjudged` reason why they have no window.
     rows: int
     newest: float
 
@@ -46,7 +49,8 @@ class StreamingSettings(Section):
     idle_timeout: Interval = Field(default=timedelta(hours=1), gt=timedelta(0))
     allow_empty_windows: bool = False
     checkpoint_dir: str | None = None
-    kept_windows: int = Field(default=500, ge=0)  # Of those that published nothing, and wait for a repair.
+    # How many unpublished windows keep their rows, so that they can be judged again after a repair.
+    kept_windows: int = Field(default=500, ge=0)
 
     @field_validator("window")
     @classmethod

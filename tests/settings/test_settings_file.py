@@ -11,11 +11,16 @@ def test_without_a_path_it_is_the_folders_file_or_the_defaults(write, tmp_path, 
     assert read_settings_document(None).resolve({}).fail_on == "never"
 
 
-def test_values_arrive_as_typed_and_paths_start_at_the_file(write, tmp_path):
+def test_nulls_booleans_and_spark_options_arrive_as_written(write):
     text = "store: null\nallow_sql_queries: true\nsources:\n  a: {path: a.csv, options: {nullValue: -9.90}}"
     settings = read_settings_document(write("other.yaml", text)).resolve({})
     assert (settings.store, settings.allow_sql_queries) == (None, True)
-    assert (settings.sources["a"].path, settings.sources["a"].options) == (f"{tmp_path}/a.csv", {"nullValue": "-9.90"})
+    assert settings.sources["a"].options == {"nullValue": "-9.90"}
+
+
+def test_a_relative_path_starts_at_the_settings_file(write, tmp_path):
+    settings = read_settings_document(write("other.yaml", "sources: {a: {path: a.csv}}")).resolve({})
+    assert settings.sources["a"].path == f"{tmp_path}/a.csv"
 
 
 @pytest.mark.parametrize(
