@@ -1,1 +1,1 @@
-"""The rules of other tools, read as ours."""
+"""Converting other tools' rule files into this project's rules."""

@@ -1,4 +1,4 @@
-"""What a rule file lists, before it is known to be valid: the rows under a header, or the items of a list."""
+"""The raw entries of a rule file before validation: the rows under a header, or the items of a list."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -11,16 +11,21 @@ from airflow_dq_provider.common.limits import require_few_enough_rules
 from airflow_dq_provider.common.spreadsheets import Grid, Unreadable, column_name
 from airflow_dq_provider.rules.rule import Rule
 
+Check = tuple[str, dict[str, Any]]  # The expectation_type and kwargs that another tool's check is converted to.
+
 _REMARKS = {"comment", "comments", "note", "notes", "remark", "remarks"}
 
 
 @dataclass(frozen=True)
 class FileEntry:
+    """One row or item of a rule file. `origin` is its place, and `faults` are the mistakes found so far, by field."""
+
     origin: str
     fields: Mapping[str, Any]
     faults: dict[str, str] = field(default_factory=dict)
 
     def as_typed(self, *, but: Collection[str] = ()) -> dict[str, Any]:
+        """The fields, with YAML numbers and booleans as the text in the file, except under the keys in `but`."""
         fields = self.fields
         if not isinstance(fields, YamlMapping):
             return dict(fields)
@@ -53,11 +58,12 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[FileEntry]:
     if repeated := [name for name, uses in Counter(header).items() if name and uses > 1]:
         raise UsageError(f"{grid.origin}, row {header_index + 1}: two columns are named {repeated[0]!r}. Remove one.")
     require_few_enough_rules(sum(map(any, grid.rows[header_index + 1 :])), grid.origin)
-    # A dump of dq_rules has the generated `id` too. Any other unknown column might be meant to change the rule.
-    asides = _REMARKS | ({"id"} if "rule_id" in header else set())
-    unread = {index for index, name in enumerate(header) if name in asides}
+    # Only remarks, and the generated `id` in a dump of `dq_rules`, are ignored. Any other unknown column is a mistake,
+    # since its author may have meant it to change the rule.
+    ignored_names = _REMARKS | ({"id"} if "rule_id" in header else set())
+    ignored_indexes = {index for index, name in enumerate(header) if name in ignored_names}
     for number, row in enumerate(grid.rows[header_index + 1 :], start=header_index + 2):
-        cells = {index: cell for index, cell in enumerate(row) if cell.strip() and index not in unread}
+        cells = {index: cell for index, cell in enumerate(row) if cell.strip() and index not in ignored_indexes}
         if not cells or row == grid.rows[header_index]:
             continue
         fields, faults = {}, {}
@@ -74,6 +80,6 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[FileEntry]:
 
 
 def with_id_prefix(rule: Rule, parts: list[str]) -> Rule:
-    """Read again, as the longer id may be too long."""
+    """The rule with `parts` in front of its id. The rule is validated again, since the new id may be too long."""
     renamed = {**rule.to_row(), "rule_id": ".".join([*parts, rule.rule_id])}
     return FileEntry(rule.origin, {}, rule.unreadable).rule(renamed)

@@ -1,4 +1,4 @@
-"""Great Expectations' suites, as 0.18 and 1.x save them."""
+"""Importing Great Expectations suites, as versions 0.18 and 1.x save them."""
 
 import re
 from collections.abc import Mapping
@@ -8,9 +8,9 @@ from airflow_dq_provider.importers.entries import FileEntry, listed_entries
 from airflow_dq_provider.rules.rule import Rule
 
 _BOOKKEEPING = {"id", "ge_cloud_id", "rendered_content", "expectation_context", "success_on_last_run"}
-_IDLE_ON_SPARK = {"allow_cross_type_comparisons", "include_config", "output_strftime_format", "profiler_config"}
-# These parse text by themselves when their bounds are dates.
-_PARSING = {f"expect_column_{subject}_to_be_between" for subject in ("values", "min", "max")}
+_KWARGS_WITHOUT_EFFECT = {"allow_cross_type_comparisons", "include_config", "output_strftime_format", "profiler_config"}
+# These checks parse a text column as dates when their bounds are dates, without `parse_strings_as_datetimes`.
+_DATE_PARSING_CHECKS = {f"expect_column_{subject}_to_be_between" for subject in ("values", "min", "max")}
 
 
 def suite_rules(suite: Mapping[str, Any], origin: str, table: str | None) -> list[Rule]:
@@ -29,10 +29,14 @@ def _rule(entry: FileEntry, shared: Mapping[str, Any], parameters: Mapping[str, 
     given = row.get("kwargs") or {}
     if not isinstance(given, Mapping):
         return entry.rule(row, **faults)
-    kwargs = {key: _with_values(value, parameters) for key, value in given.items() if key not in _IDLE_ON_SPARK}
+    kwargs = {
+        key: _with_parameter_values(value, parameters)
+        for key, value in given.items()
+        if key not in _KWARGS_WITHOUT_EFFECT
+    }
     if kwargs.pop("auto", None):
         faults["auto"] = "auto: bounds are not estimated from the data; write them down and remove `auto`"
-    if kwargs.pop("parse_strings_as_datetimes", None) and str(row["expectation_type"]) not in _PARSING:
+    if kwargs.pop("parse_strings_as_datetimes", None) and str(row["expectation_type"]) not in _DATE_PARSING_CHECKS:
         faults["parse_strings_as_datetimes"] = (
             "parse_strings_as_datetimes: this check would compare the text itself; "
             "give the column a date type in the source's schema, and remove the key"
@@ -51,8 +55,8 @@ def _rule(entry: FileEntry, shared: Mapping[str, Any], parameters: Mapping[str, 
     return entry.rule({**row, "kwargs": kwargs | remarks}, **faults)
 
 
-def _with_values(value: Any, parameters: Mapping[str, Any]) -> Any:
-    """Write in the parameters whose values the suite holds. The others are left for --var."""
+def _with_parameter_values(value: Any, parameters: Mapping[str, Any]) -> Any:
+    """Fill a `$PARAMETER` with the values that the suite holds. Other parameters are left for `--var` at run time."""
     if not isinstance(value, Mapping) or not isinstance(text := value.get("$PARAMETER"), str):
         return value
     if text in parameters:

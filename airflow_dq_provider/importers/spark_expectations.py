@@ -1,4 +1,4 @@
-"""Spark Expectations' rules: rows of its rule table, or its YAML and JSON files."""
+"""Importing Spark Expectations rules, from rows of its rule table or from its YAML and JSON files."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from airflow_dq_provider.common.errors import UsageError, explain, suggest
 from airflow_dq_provider.importers import spark_expectations_sql as sql
-from airflow_dq_provider.importers.entries import FileEntry, listed_entries, with_id_prefix
-from airflow_dq_provider.rules.rule import AnyCase, ControlRow, Rule, Severity, Stage, filled_cells
+from airflow_dq_provider.importers.entries import Check, FileEntry, listed_entries, with_id_prefix
+from airflow_dq_provider.rules.rule import AnyCase, ControlRow, Rule, Severity, Stage, filled_cells, table_key
 
 
 class _Row(ControlRow):
@@ -28,7 +28,7 @@ class _Row(ControlRow):
     enable_error_drop_alert: bool = False
     query_dq_delimiter: str = "@"
     priority: str | None = None
-    # These shape only its own notifications and reports.
+    # These columns are accepted and ignored: they affect only Spark Expectations' own notifications and reports.
     error_drop_threshold: Any = None
     enable_querydq_custom_output: Any = None
     id_hash: Any = None
@@ -52,7 +52,7 @@ COLUMNS = frozenset(_Row.model_fields)
 
 
 def document_entries(document: Mapping[str, Any], origin: str, variables: Mapping[str, str]) -> list[FileEntry]:
-    """The rules of a file, each with what the file says for all of them."""
+    """The rules of a YAML or JSON file, each merged with the file's shared keys, defaults and chosen `dq_env`."""
     shared = FileEntry(origin, document).as_typed(but=["rules"])
     rules, defaults, environments = shared.pop("rules", None), shared.pop("defaults", None), shared.pop("dq_env", None)
     chosen = None
@@ -70,16 +70,20 @@ def document_entries(document: Mapping[str, Any], origin: str, variables: Mappin
 
 
 def table_rules(entries: list[FileEntry], table: str | None, variables: Mapping[str, str]) -> list[Rule]:
-    """A name is unique only within a product and table, so one that is used in several is given theirs too."""
+    """Convert the entries to rules.
+
+    A Spark Expectations rule name is unique only within a product and table. A name that is used in several gets the
+    product or table as a prefix.
+    """
     converted = [
         (str(entry.fields.get("product_id", "")), rule) for entry in entries for rule in _rules(entry, table, variables)
     ]
-    users: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    scopes: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for product, rule in converted:
-        users[rule.rule_id].add((product, rule.table_name))
+        scopes[rule.rule_id].add((product, rule.table_name))
     rules = []
     for product, rule in converted:
-        products, tables = map(set, zip(*users[rule.rule_id], strict=True))
+        products, tables = map(set, zip(*scopes[rule.rule_id], strict=True))
         parts = [product] * (len(products) > 1) + [rule.table_name] * (len(tables) > 1)
         rules.append(with_id_prefix(rule, parts) if rule.rule_id and parts else rule)
     return rules
@@ -114,16 +118,20 @@ def _our_rows(row: _Row, variables: Mapping[str, str]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for stage in row.stages or [Stage.SOURCE]:
         check, kwargs = _check(row, table, stage, variables)
-        own = {"rule_id": f"{name}.{stage}" if rows else name, "stage": stage, "expectation_type": check}
+        of_stage = {"rule_id": f"{name}.{stage}" if rows else name, "stage": stage, "expectation_type": check}
         rows.append(
-            {**shared, **own, "kwargs": kwargs, "column_name": row.column_name if "expression" in kwargs else None}
+            {**shared, **of_stage, "kwargs": kwargs, "column_name": row.column_name if "expression" in kwargs else None}
         )
     return rows
 
 
-def _check(row: _Row, table: str, stage: Stage, variables: Mapping[str, str]) -> sql.Check:
-    # Spark Expectations offers the rows that are left as <table>_view.
-    batch_names = {f"{table.rpartition('.')[2]}_view".lower(), *([table.lower()] if stage == Stage.SOURCE else [])}
+def _check(row: _Row, table: str, stage: Stage, variables: Mapping[str, str]) -> Check:
+    # These names in the SQL mean the rows being checked. Spark Expectations calls the rows that are left after dropping
+    # `<table>_view`.
+    batch_names = {
+        table_key(f"{table.rpartition('.')[2]}_view"),
+        *([table_key(table)] if stage == Stage.SOURCE else []),
+    }
     if row.rule_type == "query_dq":
         return sql.query_check(row.expectation, row.query_dq_delimiter, variables, batch_names)
     expectation = sql.filled(row.expectation, variables)

@@ -1,4 +1,4 @@
-"""Spark Expectations' SQL as our checks. A ValueError says why an expectation cannot be carried over."""
+"""Converting Spark Expectations' SQL into checks. A ValueError says why an expectation cannot be converted."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,11 +15,11 @@ from airflow_dq_provider.checks.sql.tokens import (
     words_of,
 )
 from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.importers.entries import Check
 from airflow_dq_provider.importers.sql_text import bracketed
+from airflow_dq_provider.rules.rule import table_key
 
-Check = tuple[str, dict[str, Any]]
-
-# The braces of a regex are no placeholder: {3}, {2,4}, \p{Alpha}, \x{A0}.
+# Matches a `{name}` placeholder or an escaped `{{name}}`, but not the braces of a regex: {3}, \p{Alpha}, \x{A0}.
 _PLACEHOLDER = re.compile(r"\{(?P<escaped>\{[\w,]+\})\}|(?<!\\[pPxN])\{(?P<name>[A-Za-z_]\w*)\}")
 _AFTER_FROM = {"WHERE", "GROUP", "HAVING", "ORDER", "SORT", "CLUSTER", "DISTRIBUTE", "LIMIT", "WINDOW", "LATERAL VIEW"}
 _JOINS = {"JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "SEMI", "ANTI", "LATERAL", "ON", "USING"}
@@ -54,11 +54,11 @@ def row_check(expectation: str, batch_names: set[str], *, drops: bool) -> Check:
 def aggregate_check(expectation: str, batch_names: set[str]) -> Check:
     if not _has_window_or_subquery(expectation):
         return "expect_aggregate_to_satisfy", {"expression": expectation}
-    return _unmet(f"SELECT {bracketed(_with_sources(expectation, batch_names))} FROM {{batch}}")
+    return _condition_check(f"SELECT {bracketed(_with_sources(expectation, batch_names))} FROM {{batch}}")
 
 
 def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], batch_names: set[str]) -> Check:
-    """`expectation` is a condition, then optionally @alias@subquery for each {alias} in it."""
+    """Convert a `query_dq` expectation: a condition, then `@alias@subquery` for each `{alias}` in the condition."""
     code = [token for token in tokens_of(expectation) if token.word not in (STRING, QUOTED_NAME)]
     in_code = {place for token in code for place in range(token.start, token.end)}
     cuts = [found.start() for found in re.finditer(re.escape(delimiter), expectation) if found.start() in in_code]
@@ -67,10 +67,10 @@ def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], 
     if len(rest) % 2:
         raise ValueError(f"write its subqueries as {delimiter}alias{delimiter}query, or set query_dq_delimiter")
     aliases = {alias.strip(): filled(query, variables) for alias, query in zip(rest[::2], rest[1::2], strict=True)}
-    return _unmet(_with_sources(filled(condition, {**aliases, **variables}).strip(), batch_names))
+    return _condition_check(_with_sources(filled(condition, {**aliases, **variables}).strip(), batch_names))
 
 
-def _unmet(condition: str) -> Check:
+def _condition_check(condition: str) -> Check:
     return _query(f"SELECT 1 AS unmet WHERE {bracketed(condition)} IS NOT TRUE")
 
 
@@ -83,7 +83,10 @@ def _has_window_or_subquery(sql: str) -> bool:
 
 
 def _uniqueness_kwargs(tokens: list[Token]) -> dict[str, Any] | None:
-    """For `count(*)` or `row_number()` `OVER (PARTITION BY columns ORDER BY columns) = 1`, and None for other SQL."""
+    """The kwargs of a uniqueness check that means the same as the SQL, or None if there is no such check.
+
+    The SQL must be `count(*)` or `row_number()`, followed by `OVER (PARTITION BY columns ORDER BY columns) = 1`.
+    """
     words = words_of(tokens)
     if "BY" not in words or ")" not in words[(first := words.index("BY") + 1) :]:
         return None
@@ -99,11 +102,15 @@ def _uniqueness_kwargs(tokens: list[Token]) -> dict[str, Any] | None:
     kwargs = {"column_list": keys, "ignore_row_if": "never"}
     if function == "ROW_NUMBER()":
         return kwargs | {"keep_first": True} | ({"order_by": order} if order else {})
-    return kwargs if set(order) <= set(keys) else None  # Ordered by another column, a count is a running count.
+    # A count that is ordered by a column outside its keys is a running count, not a test of uniqueness.
+    return kwargs if set(order) <= set(keys) else None
 
 
 def _listed_columns(tokens: list[Token], suffixes: tuple[str, ...]) -> list[str] | None:
-    """The columns between commas, without constants such as the 1 of `ORDER BY 1`. None if any is an expression."""
+    """The columns of a comma-separated list, or None if an item is an expression.
+
+    Constants, such as the 1 of `ORDER BY 1`, are left out. A column may be followed by a word from `suffixes`.
+    """
     columns = []
     for item in (list(group) for is_comma, group in groupby(tokens, lambda token: token.word == ",") if not is_comma):
         if len(item) == 1 and (item[0].word.isdigit() or item[0].word == "NULL"):
@@ -115,14 +122,16 @@ def _listed_columns(tokens: list[Token], suffixes: tuple[str, ...]) -> list[str]
 
 
 def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
-    """Each view that the SQL names after FROM, after JOIN or after a comma between them, and the word that follows."""
+    """Each table or view that the SQL reads in a FROM clause or a JOIN, with the word that follows its name."""
     words = words_of(tokens)
     defined = {token.text.upper() for index, token in enumerate(tokens) if words[index + 1 : index + 3] == ["AS", "("]}
-    clauses = [""]  # There is one for each open bracket, since extract(year FROM day) names no view.
+    # The current clause at each depth of brackets. FROM counts only after SELECT, as `extract(year FROM day)` reads no
+    # table.
+    clauses = [""]
     names_view = False
     for index, token in enumerate(tokens):
         before, word, after = words[index - 1], token.word, words[index + 1]
-        if (before, word) in (("DISTINCT", "FROM"), ("LATERAL", "VIEW")):  # Each pair is one keyword.
+        if (before, word) in (("DISTINCT", "FROM"), ("LATERAL", "VIEW")):  # The two words form one keyword.
             word = f"{before} {word}"
         if word == "(":
             clauses.append("")
@@ -142,13 +151,13 @@ def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
 
 
 def _with_sources(sql: str, batch_names: set[str]) -> str:
-    """The SQL with each view as a {source}."""
+    """Replace each table or view in the SQL with a `{source}` placeholder, or `{batch}` for the rows being checked."""
     tokens = tokens_of(sql)
     qualifiers = {token.text.lower() for token, after in pairwise(tokens) if after.word == "."}
 
     def source(name: str, after: str) -> str:
-        placeholder, short = "{batch}" if name.lower() in batch_names else f"{{{name}}}", name.rpartition(".")[2]
-        # Its columns may be written as view.column, so the view's name stays as an alias.
+        placeholder, short = "{batch}" if table_key(name) in batch_names else f"{{{name}}}", name.rpartition(".")[2]
+        # The SQL may refer to `view.column`, so the view's name is kept as an alias.
         needs_alias = short.lower() in qualifiers and after in _NOT_AN_ALIAS
         return f"{placeholder} AS {quoted(short)}" if needs_alias else placeholder
 

@@ -1,4 +1,4 @@
-"""SparkDQ's configs: a list of mappings, each with a `check`."""
+"""Importing SparkDQ configs, which are lists of mappings that each have a `check` key."""
 
 from functools import cache
 from inspect import signature
@@ -42,7 +42,7 @@ def _rules(entry: FileEntry, table: str) -> list[Rule]:
         mistakes = explain(error, parameters.model_fields) if isinstance(error, ValidationError) else [str(error)]
         return [entry.rule(row, expectation_type=f"{name}: {'; '.join(mistakes)}")]
     if name in ROW_CHECKS and str(severity or "critical").lower() == "critical":
-        row["action"] = "drop"  # As pass_df() leaves these rows out.
+        row["action"] = "drop"  # SparkDQ's pass_df() leaves out the rows that fail a critical row check.
     rules = []
     for suffix, (check, kwargs) in zip(("", ".not_null"), checks, strict=False):
         ours = {"expectation_type": check, "column_name": kwargs.pop("column", None), "kwargs": kwargs}
@@ -51,7 +51,7 @@ def _rules(entry: FileEntry, table: str) -> list[Rule]:
 
 
 def _custom_rule(entry: FileEntry, row: dict[str, Any]) -> Rule:
-    """A team's own check keeps its name and parameters, and is valid once it is registered here."""
+    """The rule for a check that is not built into SparkDQ. It is valid if a custom check has the same name."""
     name = row["expectation_type"]
     if name in registered_checks():
         return entry.rule(row)
@@ -61,6 +61,7 @@ def _custom_rule(entry: FileEntry, row: dict[str, Any]) -> Rule:
 
 @cache
 def _parameters_of(conversion: Conversion) -> type[BaseModel]:
+    """A Pydantic model of the conversion's signature, which validates the parameters of a SparkDQ check."""
     fields: dict[str, Any] = {
         name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
         for name, parameter in signature(conversion).parameters.items()

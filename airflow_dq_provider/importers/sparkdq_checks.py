@@ -1,4 +1,4 @@
-"""SparkDQ's checks. Each function takes the parameters of one, by their names there, and gives our checks."""
+"""A conversion for each SparkDQ check: it takes SparkDQ's parameters by name, and returns the equivalent checks."""
 
 from collections.abc import Callable
 from datetime import date, datetime
@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, FiniteFloat
 
 from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.importers.entries import Check
 from airflow_dq_provider.importers.sql_text import Value, bracketed, literal
 
-Check = tuple[str, dict[str, Any]]
 Conversion = Callable[..., list[Check]]
 Columns = Annotated[list[str], Field(min_length=1)]
 Number = int | FiniteFloat | Decimal
@@ -71,7 +71,7 @@ def _not_contained(forbidden_values: Members) -> list[Check]:
 
 
 def _range(columns: Columns, low: Any, high: Any, inclusive: tuple[bool, bool], cast: str | None) -> list[Check]:
-    if len(columns) == 1 and cast != "DATE":  # A date check first cuts a timestamp down to its day.
+    if len(columns) == 1 and cast != "DATE":  # SparkDQ's date checks cut a timestamp to its day, which needs SQL.
         return _check("column_values_to_be_between", column=columns[0], **_bounds(low, high, inclusive))
     limits = [
         f"{sign}{'=' * included} {literal(bound)}"
@@ -176,11 +176,12 @@ def _foreign_key(column: str, reference_dataset: str, reference_column: str) -> 
     exists = _check(
         "column_values_to_exist_in_table", column=column, other_table=reference_dataset, other_column=reference_column
     )
-    return exists + _has_values([column])  # Ours skips a null key, which SparkDQ counts as missing.
+    # SparkDQ fails a null key, which expect_column_values_to_exist_in_table skips, so a not-null check is added.
+    return exists + _has_values([column])
 
 
 ROW_CHECKS: dict[str, Conversion] = {
-    "null-check": _has_values,  # These two are named for what they reject.
+    "null-check": _has_values,  # SparkDQ names null-check and not-null-check for the values that they reject.
     "not-null-check": _has_no_values,
     "exactly-one-not-null-check": _has_one_value,
     "is-contained-in-check": _contained,

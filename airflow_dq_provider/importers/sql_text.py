@@ -1,4 +1,4 @@
-"""Writing values and other people's expressions into Spark SQL."""
+"""Writing values, and expressions from other tools' rules, safely into Spark SQL."""
 
 from datetime import date, datetime
 from decimal import Decimal
@@ -10,7 +10,7 @@ Value = bool | int | float | Decimal | str | date
 
 
 def literal(value: Value | None) -> str:
-    """As a person would write it, since the rule is stored for people to edit."""
+    """The value as a Spark SQL literal, in a readable form, since people will edit the imported rule."""
     match value:
         case None:
             return "NULL"
@@ -18,13 +18,13 @@ def literal(value: Value | None) -> str:
             return f"TIMESTAMP '{value}'"
         case date():
             return f"DATE '{value}'"
-        case str():  # Spark fills in ${name} even between quotes.
+        case str():  # Spark substitutes ${name} even inside a string literal, so the $ is escaped.
             return "'" + value.replace("\\", "\\\\").replace("'", "\\'").replace("${", "\\u0024{") + "'"
     return str(value)
 
 
 def bracketed(sql: str) -> str:
-    """SQL as one operand, which cannot reach out of its brackets."""
+    """Wrap SQL in brackets as one operand. Unbalanced SQL such as `1) OR (true` is refused."""
     depths = [0, *accumulate((token.word == "(") - (token.word == ")") for token in tokens_of(sql))]
     if min(depths) < 0 or depths[-1]:
         raise ValueError("the brackets of its SQL do not match; mend them")

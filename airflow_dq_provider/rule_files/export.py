@@ -24,7 +24,7 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def exported(book: RuleBook, kind: str) -> bytes:
-    """The book as a yaml, json, csv or xlsx file. A CSV file holds only the rules."""
+    """The book as the bytes of a yaml, json, csv or xlsx file. A CSV file holds no levels or table options."""
     if unreadable := [rule for rule in book if rule.unreadable]:
         lines = [line for rule in unreadable for line in located(rule, rule.unreadable.values())]
         raise UsageError("\n".join(["Nothing was exported, as these rules would change. Correct them first.", *lines]))
@@ -34,7 +34,8 @@ def exported(book: RuleBook, kind: str) -> bytes:
         "tables": sorted(book.tables, key=lambda table: table.table_name),
     }
     content = _WRITERS[kind]({name: rows for name, rows in sections.items() if rows or name == "rules"})
-    # YAML and JSON hold any value, so only a limit can stop them. A value takes three bytes at least.
+    # YAML and JSON can hold any value, so they are read back only if they may exceed a size limit. A value takes at
+    # least three bytes.
     if kind in ("csv", "xlsx") or len(content) > 3 * MAX_FILE_VALUES:
         _require_same_rules(book, content, kind)
     return content
@@ -59,7 +60,7 @@ def _document(sections: Sections) -> Any:
         return {column: value for column, value in values.items() if value != known[column].default}
 
     document = {name: [fields(row, name) for row in rows] for name, rows in sections.items()}
-    return exact_json.loads(exact_json.dumps(document))  # Also turns enums into plain text.
+    return exact_json.loads(exact_json.dumps(document))  # The round trip through JSON turns enums into plain text.
 
 
 def _grid(rows: Sequence[ControlRow], name: str) -> list[list[Any]]:
@@ -86,7 +87,7 @@ def _csv(sections: Sections) -> bytes:
         [spreadsheets.defused(cell) if isinstance(cell, str) else cell for cell in row]
         for row in _grid(sections["rules"], "rules")
     )
-    # Excel takes a file for UTF-8 only if it has a byte order mark.
+    # Excel reads a CSV file as UTF-8 only if the file starts with a byte order mark.
     return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
 
@@ -102,7 +103,8 @@ def _workbook(sections: Sections) -> bytes:
             for column, value in enumerate(row, start=1):
                 if isinstance(value, str):
                     cell = sheet.cell(number, column, _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value))
-                    cell.data_type, cell.number_format = "s", "@"  # Text now, and after someone edits it.
+                    # The format "@" keeps the cell as text even after someone edits it in Excel.
+                    cell.data_type, cell.number_format = "s", "@"
                 elif value is not None:
                     sheet.cell(number, column, value)
     content = io.BytesIO()

@@ -1,4 +1,4 @@
-"""Reading a rule file, ours or another tool's."""
+"""Reading a rule file, in this project's format or in another tool's."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -28,16 +28,18 @@ Row = TypeVar("Row", Level, TableOptions)
 @dataclass(frozen=True)
 class RuleFile:
     book: RuleBook
-    mistakes: list[str] = field(default_factory=list)  # In its levels and tables. A rule carries its own.
-    foreign: bool = False
+    # Mistakes in the file's levels and tables. A rule's own mistakes are in `Rule.unreadable`.
+    mistakes: list[str] = field(default_factory=list)
+    foreign: bool = False  # Whether the file is in another tool's format.
 
 
 def load_rules(
     path: str | PathLike[str], table: str | None = None, variables: Mapping[str, str] | None = None
 ) -> RuleBook:
-    """Refuses only a file that cannot be read. An invalid rule comes back with its mistakes in `unreadable`.
+    """Read a rule file. An invalid rule does not raise: it comes back with its mistakes in `unreadable`.
 
-    `table` is for rules that name none, and `variables` fill `${name}` in table names and Spark Expectations' `{name}`.
+    A file that cannot be read, or that has an invalid level or table row, raises UsageError. `table` is for rules that
+    name no table. `variables` fill `${name}` in table names, and Spark Expectations' `{name}`.
     """
     file = read_rule_file(Path(path), table, variables or {})
     if file.mistakes:

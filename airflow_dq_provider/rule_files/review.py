@@ -1,4 +1,4 @@
-"""Every mistake in some rule files at once, before any of their rules is stored."""
+"""Checking rule files before their rules are stored, and reporting all mistakes at once."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,10 +17,10 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 
 
 def valid_files(paths: Sequence[Path], table: str | None, variables: Mapping[str, str]) -> list[RuleFile]:
-    """A folder stands for the rule files in it."""
+    """Read rule files, or raise one UsageError with all their mistakes. A folder stands for the rule files in it."""
     found = {given: rule_files_in(given) if given.is_dir() else [given] for given in paths}
     files, mistakes = [], [f"{given} holds no rule file. Name another folder." for given in found if not found[given]]
-    for path in (path for its in found.values() for path in its):
+    for path in (path for listed in found.values() for path in listed):
         try:
             file = read_rule_file(path, table, variables)
         except UsageError as error:
@@ -41,7 +41,7 @@ def refuse_invalid(rules: Iterable[Rule], other_mistakes: Sequence[str] = ()) ->
 
 
 def refuse_inconsistent(book: RuleBook, sources: Iterable[str]) -> None:
-    """The mistakes that show only among all the rules."""
+    """Refuse the mistakes that show only among all rules together: in level dependencies, rule sets and drop levels."""
     check_dependencies(book)
     rules = expanded(book, sources, every_table=False)
     refuse_mistakes(rules, level_conflicts(rules))
@@ -53,25 +53,31 @@ def refuse_mistakes(rules: Iterable[Rule], by_rule_id: Mapping[str, str]) -> Non
 
 
 def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:
-    """Other tools' ids are unique only in a table, suite or product. One that is taken gets that name in front."""
-    homes = {rule.rule_id: _home(rule) for rule in stored}
+    """Merge the files into one book, keeping apart the ids of rules that come from other tools.
+
+    Those tools' ids are unique only within a table, suite or product. An id that is already used in another one gets
+    the name of its own table, suite or product as a prefix.
+    """
+    first_scopes = {rule.rule_id: _id_scope(rule) for rule in stored}
     rules = []
     for file in files:
         for rule in file.book:
-            home = _home(rule)
-            first_home = homes.setdefault(rule.rule_id, home)
-            apart = [name for kind, name in home.items() if first_home.get(kind) != name]
-            rules.append(with_id_prefix(rule, apart) if file.foreign and apart else rule)
+            scope = _id_scope(rule)
+            first_scope = first_scopes.setdefault(rule.rule_id, scope)
+            prefixes = [name for kind, name in scope.items() if first_scope.get(kind) != name]
+            rules.append(with_id_prefix(rule, prefixes) if file.foreign and prefixes else rule)
     levels = [level for file in files for level in file.book.levels]
     return RuleBook(rules, levels, [table for file in files for table in file.book.tables])
 
 
-def _home(rule: Rule) -> dict[str, str]:
+def _id_scope(rule: Rule) -> dict[str, str]:
+    """The suite, product and table within which another tool keeps the rule's id unique."""
     labels = (tag.partition(":") for tag in rule.tags)
     return {kind: name for kind, _, name in labels if kind in ("suite", "product")} | {"table": rule.table_name}
 
 
 def located(rule: Rule, problems: Iterable[str]) -> list[str]:
-    # An id derived from an unreadable table name tells nothing.
+    """Each problem, prefixed with the rule's place in its file and the rule's id."""
+    # An id that starts with "?." was derived from an unreadable table name, and would not help the reader.
     place = rule.origin if rule.rule_id.startswith("?.") else f"{rule.origin}: rule {rule.rule_id!r}"
     return [f"{place}: {problem}" for problem in problems]

@@ -30,7 +30,11 @@ def _as_header(row: list[str]) -> tuple[int, str]:
 
 
 def grid_sections(grids: list[Grid], origin: str) -> Sections:
-    """Titles above a header, and sheets of notes, are passed over unless they hold something like a rule."""
+    """Find each grid's header, and sort the rows below the header into rules, levels or tables.
+
+    Rows above a header, and sheets with no header, are skipped as notes. A skipped row that looks like a rule is an
+    error.
+    """
     sections: Sections = defaultdict(list)
     for grid in grids:
         scores = [header_score(row) for row in grid.rows[:ROWS_TO_FIND_HEADER]]

@@ -1,4 +1,4 @@
-"""Suggested rules as a YAML rule file, each under a comment with its evidence."""
+"""Writing suggested rules as a YAML rule file, with the evidence for each rule in a comment above it."""
 
 import textwrap
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The table of docs/moving.md. The manual's code blocks are in tests/manual."""
+"""Tests of the table of equivalent checks in docs/moving.md. The manual's code blocks are tested in tests/manual."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ EXAMPLES = [
     Rule(rule_id=name, table_name="orders", expectation_type=check, kwargs=yaml.safe_load(kwargs), tags=[tool])
     for tool, name, check, kwargs in ROWS
 ]
-# Checkita's definitions, worked out on the orders of conftest.py.
+# The value of each Checkita metric, worked out from its definition on the orders of conftest.py.
 METRICS = {
     "rowCount": 6, "distinctValues": 3, "approximateDistinctValues": 3, "duplicateValues": 1, "nullValues": 2,
     "emptyValues": 1, "completeness": 4 / 6, "emptiness": 2 / 6, "sequenceCompleteness": 5 / 12,

@@ -1,4 +1,4 @@
-"""Whatever the text, a parser of ours gives a value or the error that it promises. FUZZ=N tries N new inputs."""
+"""On any text, each parser returns a value or raises its documented error. Set FUZZ=N to try N random inputs."""
 
 import os
 from contextlib import suppress

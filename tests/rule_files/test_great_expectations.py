@@ -68,9 +68,13 @@ def test_suites_of_both_versions_keep_their_meaning(write, shop, spark):
     ]
 
 
-def test_remarks_are_kept_and_the_given_table_wins(write):
-    old = load_rules(write("old.json", json.dumps(OLD_SUITE)), table="sales")[0]
-    assert (old.table_name, old.column_name, old.kwargs) == ("sales", "qty", {"max_value": 5, "meta": {"ticket": 12}})
+def test_the_given_table_replaces_the_suites_name(write):
+    assert load_rules(write("old.json", json.dumps(OLD_SUITE)), table="sales")[0].table_name == "sales"
+
+
+def test_an_expectations_meta_and_description_are_kept(write):
+    old = load_rules(write("old.json", json.dumps(OLD_SUITE)))[0]
+    assert (old.column_name, old.kwargs) == ("qty", {"max_value": 5, "meta": {"ticket": 12}})
     assert load_rules(write("new.json", json.dumps(NEW_SUITE)))[0].description == "No returns"
 
 

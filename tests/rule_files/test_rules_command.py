@@ -123,13 +123,21 @@ def test_an_export_imports_into_another_store_as_the_same(kind):
     assert stored("copy.db") == stored()
 
 
-def test_export_loses_nothing_in_silence(write, tmp_path):
+def test_an_empty_store_is_not_exported_over_a_file(tmp_path):
     assert "holds no rule" in dqctl("export rules.yaml --force", status=2).stderr
+    assert (tmp_path / "rules.yaml").read_text() == RULES
+
+
+def test_a_csv_export_warns_that_it_leaves_out_levels(write):
     write("levels.yaml", "levels: [{rule_level: 2, depends_on: 1}]")
     dqctl("import rules.yaml levels.yaml")
+    assert "holds only rules" in dqctl("export --format csv").stderr
+
+
+def test_an_export_replaces_a_file_only_with_force(tmp_path):
+    dqctl("import rules.yaml")
     assert "--force" in dqctl("export rules.yaml", status=2).stderr
     assert (tmp_path / "rules.yaml").read_text() == RULES
-    assert "holds only rules" in dqctl("export --format csv").stderr
     dqctl("export rules.yaml --force")
     assert (tmp_path / "rules.yaml").read_text() == dqctl("export").stdout
 

@@ -5,7 +5,7 @@ import pytest
 from airflow_dq_provider import load_rules, validate
 from airflow_dq_provider.common.errors import UsageError
 
-# The rows for which Spark does not find the expectation true, which is what Spark Expectations counts.
+# Spark Expectations counts a row as failing when its expectation is false or null. The imported rules must agree.
 ROW_EXPECTATIONS = [
     "qty > 0",
     "qty IS NULL OR qty > {least}",

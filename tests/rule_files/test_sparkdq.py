@@ -20,7 +20,8 @@ PASSING = {
     "count_min", "count_exact", "count_between", "present", "schema_loose", "mostly_complete", "unique_rows",
     "unique_pair", "distinct_ratio", "fresh",
 }  # fmt: skip
-# Here it answers 0, against its documentation, by which a row fails if any column does.
+# SparkDQ finds no failing row for these two checks, although its documentation says that a row fails if any column
+# does. The import follows the documentation.
 AS_DOCUMENTED = {"in_two": 3, "not_in_two": 2}
 
 
