@@ -1,4 +1,4 @@
-"""An event as the plain values that templates see."""
+"""Turning an event into the plain values that alert templates use."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,13 +26,15 @@ _MOST_TABLES = 30
 _MOST_LISTENER_ERRORS = 5
 _TONES = {"failure": "bad", "warning": "warn", "drop_threshold": "warn", LISTENER_ERROR: "warn", "recovery": "good"}
 
+finding = wording.alert_finding
+
 
 def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
-    """Lists are cut to a length that a message can hold."""
+    """The variables for an alert's templates. Long lists and texts are cut to a length that a message can hold."""
     run, zone = event.run, ZoneInfo(settings.time_zone)
     is_summary = event.name in ("checkpoint", "completion")
     rules = worst_first([each for each in event.results if not is_summary or _is_problem(each)])
-    tables = {name.lower() for name in event.tables}
+    tables = {table_key(name) for name in event.tables}
     stats = [each for each in event.report.stats if table_key(each.table_name) in tables]
     values: dict[str, Any] = {
         "event": event.name,
@@ -66,8 +68,9 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
 
 
 def with_fewer_rules(values: dict[str, Any], most_rules: int) -> dict[str, Any]:
+    """A copy of the values from `view` that lists at most `most_rules` rules, for a message that was too long."""
     fewer = max(len(values["rules"]) - most_rules, 0)
-    rows = values["rows"][: len(values["rows"]) - fewer]  # They end with one for each rule.
+    rows = values["rows"][: len(values["rows"]) - fewer]  # The last rows are one for each rule.
     return values | {"rules": values["rules"][:most_rules], "more_rules": values["more_rules"] + fewer, "rows": rows}
 
 
@@ -83,7 +86,7 @@ def _rule_view(result: Result, *, is_stored: bool) -> dict[str, Any]:
 
 
 def section(title: str, headers: list[str], rows: list[list[Any]], most: int) -> dict[str, Any]:
-    """A table for a mail, without its blank columns."""
+    """A table for an email, with at most `most` rows and without the columns that are empty in every row."""
     kept = [place for place in range(len(headers)) if any(row[place] is not None for row in rows)]
     shown = [[row[place] for place in kept] for row in rows[:most]]
     return {
@@ -102,23 +105,15 @@ def counts_section(stats: Sequence[TableStats], most: int) -> dict[str, Any]:
     return section("Tables", ["Table", "Partition", "Rows", "Failed a rule", "Kept"], rows, most)
 
 
-def finding(result: Result) -> str:
-    if result.message:
-        return wording.message(result)
-    if result.unexpected_count and result.element_count:
-        return f"unexpected in {result.unexpected_count:,} of {result.element_count:,} rows"
-    return "" if result.observed_value is None else f"observed {exact_json.dumps(result.observed_value)}"
-
-
 def worst_first(results: Sequence[Result]) -> list[Result]:
-    """Problems, then what was muted or skipped, then what passed."""
+    """Sort results: failures and errors first, then muted and skipped results, then passes."""
     return sorted(
         results, key=lambda each: (not _is_problem(each), each.status is Status.PASSED, health.worst_first(each))
     )
 
 
 def link(url: str | None) -> str | None:
-    """Only a web address, and one that cannot end the link that it stands in."""
+    """The URL, escaped so that it cannot break out of an HTML or Markdown link. None if too long or not http(s)."""
     quoted = quote(url, safe="%/:?#=&+,;~") if url and len(url) <= _LONGEST_LINK else None
     return quoted if wording.is_web_address(quoted) else None
 

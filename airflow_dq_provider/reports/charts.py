@@ -1,4 +1,4 @@
-"""Where a chart's marks go, in per cent of its width and height. The templates draw them."""
+"""The positions of a chart's marks, in per cent of the chart's width and height. The templates draw them as SVG."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,9 +11,9 @@ from airflow_dq_provider.reports import wording
 from airflow_dq_provider.results.health import Period, ResultPoint, Score
 
 _MOST_LABELS = 7
-_LARGEST = 1e300  # So that the distance between two values is still a number.
+_LARGEST = 1e300  # Values are clamped to this size, so that the difference of two cannot overflow to infinity.
 
-Bars = list[tuple[str, list[tuple[int, float]]]]  # By status: each bar's place, and its height of 10.
+Bars = list[tuple[str, list[tuple[int, float]]]]  # For each status, its bars: the bar's index, and a height up to 10.
 
 
 class ChartValue(NamedTuple):
@@ -36,10 +36,10 @@ class Mark(NamedTuple):
 class Chart:
     caption: str
     marks: list[Mark]
-    lines: list[str]  # A missing value breaks the line.
-    band: str  # The expected range, as a path.
-    levels: list[tuple[float, str]]
-    labels: list[tuple[float, str]]
+    lines: list[str]  # The points of each SVG polyline. A missing value ends one line and starts the next.
+    band: str  # The expected range, as an SVG path.
+    levels: list[tuple[float, str]]  # The y position and text of each horizontal grid line.
+    labels: list[tuple[float, str]]  # The x position and text of each label under the chart.
 
 
 def rate_chart(score: Score, period: Period) -> Chart:
@@ -54,9 +54,9 @@ def rate_chart(score: Score, period: Period) -> Chart:
 
 
 def history_chart(history: Sequence[ResultPoint], zone: ZoneInfo) -> Chart | None:
-    """Of the measured value if there is one, else of the share of unexpected rows."""
+    """A chart of a rule's measured value, or else of its share of unexpected rows. None if it has neither."""
     is_measured = any(point.metric_value is not None for point in history)
-    is_brief = bool(history) and (history[-1].reference_date - history[0].reference_date).days < 2
+    shows_time = bool(history) and (history[-1].reference_date - history[0].reference_date).days < 2
     readings = []
     for point in history:
         moment = point.reference_date.astimezone(zone)
@@ -64,7 +64,7 @@ def history_chart(history: Sequence[ResultPoint], zone: ZoneInfo) -> Chart | Non
         expected = wording.expected(point)
         readings.append(
             ChartValue(
-                f"{moment:%b} {moment.day}" + f" {moment:%H:%M}" * is_brief,
+                f"{moment:%b} {moment.day}" + f" {moment:%H:%M}" * shows_time,
                 f"{moment:%Y-%m-%d %H:%M}: {point.status}, {wording.observed(point)}"
                 + (f", expected {expected}" if expected else ""),
                 point.metric_value if is_measured else share,
@@ -81,7 +81,7 @@ def history_chart(history: Sequence[ResultPoint], zone: ZoneInfo) -> Chart | Non
 
 
 def day_bars(score: Score) -> Bars:
-    """A day with any failure stands well above one with none, and is full when all failed."""
+    """A bar for each day: low if nothing failed, clearly taller with any failure, and full if everything failed."""
     days = list(enumerate(zip(score.passed_by_day, score.judged_by_day, strict=True)))
     return [
         ("skipped", [(x, 0.4) for x, (_, judged) in days if not judged]),
@@ -110,7 +110,7 @@ def _chart(caption: str, readings: Sequence[ChartValue], span: Sequence[float], 
     runs = groupby(zip(marks, readings, strict=True), lambda pair: pair[1].value is not None)
     return Chart(
         caption,
-        # A failure with no value still shows, on the axis.
+        # A result with no value, such as an error, still gets a mark, at the bottom of the chart.
         marks=[m for m, each in zip(marks, readings, strict=True) if each.value is not None or each.status != "plain"],
         lines=[" ".join(f"{mark.x},{mark.y}" for mark, _ in run) for has_value, run in runs if has_value],
         band="".join(_band(index * width, width, each, y) for index, each in enumerate(readings)),
@@ -127,7 +127,7 @@ def _band(left: float, width: float, reading: ChartValue, y: Callable[[float], f
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Round numbers from below `low` to above `high`."""
+    """Round numbers for the y axis, from at most `low` to at least `high`."""
     if high - low <= max(abs(high) * 1e-9, 1e-300):
         margin = max(abs(high) / 10, 1)
         low, high = low - margin, high + margin

@@ -11,7 +11,6 @@ from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.rule import Severity
 from airflow_dq_provider.settings.settings import Settings
 
-_MAX_OBSERVED_LENGTH = 200
 _MOST_NEXT_STEPS = 20
 _MOST_ROWS = 1000
 
@@ -25,12 +24,18 @@ def summary(report: Report) -> str:
 
 
 def render_report(report: Report, *, problems_only: bool = False, width: int = 120) -> str:
-    """A table of results by level, one of statistics, and the summary as its last line."""
+    """The report as text: a table of results by level, a table of row counts, and the summary as the last line."""
     is_brief = problems_only or len(report.results) > _MOST_ROWS
     shown = [each for each in report.results if not (is_brief and each.status is Status.PASSED)]
     rows = [
-        [str(result.rule_level), result.rule_id, result.table_name, _status(result), _finding(result)]
-        for result in sorted(_worst(shown), key=lambda result: result.rule_level)
+        [
+            str(result.rule_level),
+            result.rule_id,
+            result.table_name,
+            wording.console_status(result),
+            wording.console_finding(result),
+        ]
+        for result in sorted(_worst_that_fit(shown), key=lambda result: result.rule_level)
     ]
     table = render_table(["Level", "Rule", "Table", "Status", "Found"], rows, width) if rows else ""
     if len(rows) < len(shown if problems_only else report.results):
@@ -43,7 +48,7 @@ def render_report(report: Report, *, problems_only: bool = False, width: int = 1
     return table + notes + summary(report)
 
 
-def _worst(results: list[Result]) -> list[Result]:
+def _worst_that_fit(results: list[Result]) -> list[Result]:
     if len(results) <= _MOST_ROWS:
         return results
     ranked = sorted(results, key=lambda each: (each.success is not False, each.severity is not Severity.CRITICAL))
@@ -73,7 +78,8 @@ def render_samples(samples: Iterable[Sample]) -> str:
 
 
 def render_table(headings: list[str], rows: list[list[str]], width: int = 120) -> str:
-    from rich import box  # Slow to import, and a run that prints JSON has no use for it.
+    # `rich` is imported here because it is slow to import, and a run that prints JSON does not need it.
+    from rich import box
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -88,14 +94,8 @@ def render_table(headings: list[str], rows: list[list[str]], width: int = 120) -
 
 
 def printable(text: str) -> str:
-    """Users' text must not move the cursor or start a log line."""
+    """Replace control characters with spaces, so that a user's text cannot move the cursor or forge a log line."""
     return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
-
-
-def _status(result: Result) -> str:
-    if result.muted:
-        return f"{result.status} (muted)"
-    return result.status if result.success is not False else f"{result.status.upper()} ({result.severity})"
 
 
 def _stats_row(stats: TableStats) -> list[str]:
@@ -106,13 +106,3 @@ def _stats_row(stats: TableStats) -> list[str]:
     kept += ", drop threshold reached" * stats.drop_threshold_reached
     failed = share(stats.error_count, stats.error_percentage)
     return [stats.table_name, stats.partition_value or "", f"{stats.input_count:,}", failed, kept]
-
-
-def _finding(result: Result) -> str:
-    if result.message:
-        return wording.message(result)
-    if result.observed_value is not None:
-        return exact_json.dumps(result.observed_value)[:_MAX_OBSERVED_LENGTH]
-    if result.element_count is None:
-        return ""
-    return f"{result.unexpected_count:,} unexpected in {result.element_count:,} rows"

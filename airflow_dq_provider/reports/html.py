@@ -1,4 +1,4 @@
-"""The templates, and the reports that are one HTML file."""
+"""The Jinja environment that reports and web pages share, and the reports that are a single HTML file."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ from airflow_dq_provider.results.health import ResultPoint, Scorecard, worst_fir
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import Report
 
-_MOST_RESULTS = 5000  # About 5 MB, which a mail server still takes.
+_MOST_RESULTS = 5000  # This many results make a report of about 5 MB, which mail servers still accept.
 
 
 class _Part(NamedTuple):
@@ -24,7 +24,7 @@ class _Part(NamedTuple):
 
 
 def environment(*packages: str) -> Environment:
-    """With the shared templates, and those of `packages`. Each needs the variable `zone`."""
+    """A Jinja environment with the templates of `packages` and the shared ones. Rendering needs a `zone` value."""
     jinja = Environment(
         loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __name__.rpartition(".")[0])]),
         autoescape=True,
@@ -39,7 +39,7 @@ def environment(*packages: str) -> Environment:
 
 
 def in_order(results: Sequence[Result]) -> list[Result]:
-    """Problems first, the worst at the top and the muted ones last. Then the rest, by level."""
+    """Sort results for display: failures and errors first, worst on top and muted last, then the others by level."""
     problems = sorted((r for r in results if r.success is False), key=lambda r: (r.muted, worst_first(r)))
     return problems + sorted((r for r in results if r.success is not False), key=lambda r: r.rule_level)
 
@@ -49,7 +49,10 @@ def run_report(
     histories_of: Callable[[list[Result]], Mapping[str, Sequence[ResultPoint]]],
     card: Scorecard,
 ) -> bytes:
-    """`histories_of` takes some results of one run. Of very many results, the worst are shown."""
+    """The HTML report of some runs. If there are too many results, only the worst are shown.
+
+    `histories_of` is called with the shown results of each run, and returns their rules' histories by rule id.
+    """
     shown = defaultdict(list)
     for result in in_order([result for report in reports for result in report.results])[:_MOST_RESULTS]:
         shown[result.run_id].append(result)
@@ -73,6 +76,6 @@ def _file(template: str, card: Scorecard, **values: Any) -> bytes:
 
 @pass_context
 def _local(context: Context, moment: datetime) -> str:
-    with suppress(OverflowError):  # People mute until 9999-12-31 23:59.
+    with suppress(OverflowError):  # A mute until 9999-12-31 23:59 overflows in a zone east of UTC.
         moment = moment.astimezone(context["zone"])
     return f"{moment:%Y-%m-%d %H:%M}"

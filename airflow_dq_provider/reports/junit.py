@@ -22,7 +22,7 @@ def junit_xml(reports: Sequence[Report]) -> bytes:
         for table, results in by_table.items():
             suite = _suite(root, table, run)
             for result in results:
-                # Of cases with one name, as in a stream's windows, some CI servers read only the first.
+                # Some CI servers read only the first of several cases with one name, so the run id tells them apart.
                 name = f"{result.rule_id} in {run.run_id}" if uses[result.rule_id] > 1 else result.rule_id
                 _case(suite, name, result, run)
         if run.error or not report.results:
@@ -47,7 +47,7 @@ def _suite(root: Element, name: str, run: Run) -> Element:
 def _case(suite: Element, name: str, result: Result, run: Run) -> None:
     case = _add(suite, "testcase", classname=result.table_name, name=name)
     text = wording.message(result) or result.status
-    # A CI job runs with `never` to get as far as this report.
+    # A CI job often sets `fail_on: never` to reach this report, so critical failures must still fail here.
     if run.fail_on.for_the_data.is_broken_by(result):
         problem = _add(
             case, "error" if result.status is Status.ERROR else "failure", message=text, type=result.severity
@@ -61,5 +61,5 @@ def _case(suite: Element, name: str, result: Result, run: Run) -> None:
 
 
 def _add(parent: Element, tag: str, **attributes: str) -> Element:
-    """XML has no way to write most control characters."""
+    """Add an element. Control characters in its attributes become spaces, since XML cannot hold most of them."""
     return SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})

@@ -1,4 +1,4 @@
-"""Numbers, times and findings in a reader's words."""
+"""The words for results, numbers and times, shared by the console, alerts, JUnit, HTML reports and web pages."""
 
 import math
 import re
@@ -16,6 +16,7 @@ from airflow_dq_provider.rules.rule import table_key
 
 TRIAL = "This run is a trial. It overrode the configured data or rules, so it counts for no gate, history or overview."
 
+_LONGEST_CONSOLE_VALUE = 200
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
@@ -32,16 +33,17 @@ def counted(count: int, noun: str) -> str:
 
 
 def rate(percent: float | None) -> str:
-    """Rounded down, so that only no failure at all reads as 100%."""
+    """A pass rate, rounded down, so that 100% is shown only when nothing failed."""
     return "" if percent is None else f"{math.floor(round(percent * 10, 9)) / 10:g}%"
 
 
 def share(percent: float | None) -> str:
+    """A percentage to three significant digits, which is never rounded to 0% or up to 100%."""
     return "" if percent is None else rate(percent) if percent > 99.9 else f"{Decimal(f'{percent:.3g}'):f}%"
 
 
 def duration(length: timedelta | None) -> str:
-    """In its largest unit and the next."""
+    """A length of time in its largest unit and the next smaller one, such as `2 d 3 h`."""
     if length is None:
         return ""
     seconds = round(length.total_seconds())
@@ -70,12 +72,13 @@ def check_name(expectation_type: str) -> str:
 
 
 def part(result: Result | ResultPoint, usual_table: str | None = None) -> str:
-    """What tells a result's slice from others, besides its reference date. That is also its table, if it is unusual."""
+    """A label for the result's slice: its source variables and partition, and its table if not `usual_table`."""
     is_unusual = usual_table is not None and table_key(usual_table) != table_key(result.table_name)
     return " · ".join(filter(None, [result.table_name * is_unusual, result.source_variables, result.partition_value]))
 
 
 def observed(result: Result | ResultPoint) -> str:
+    """What the rule measured, for the "Observed" field of a page or report."""
     value = result.observed_value if isinstance(result, Result) else result.metric_value
     if value is None and result.unexpected_count is not None:
         return f"{result.unexpected_count:,} unexpected" + (
@@ -86,6 +89,7 @@ def observed(result: Result | ResultPoint) -> str:
 
 
 def expected(result: Result | ResultPoint) -> str:
+    """What the rule required, for the "Expected" field of a page or report."""
     low, high = number(result.expected_min), number(result.expected_max)
     kwargs = result.kwargs if isinstance(result, Result) else {}
     above, below = kwargs.get("strict_min") is True, kwargs.get("strict_max") is True
@@ -104,11 +108,39 @@ def expected(result: Result | ResultPoint) -> str:
 
 
 def message(result: Result) -> str:
+    """The result's message without its leading rule id, which is shown beside the message anyway."""
     return (result.message or "").removeprefix(f"rule {result.rule_id!r}: ")
 
 
+def alert_finding(result: Result) -> str:
+    """What the rule found, as a phrase for an alert: the message, else the failing rows, else the observed value."""
+    if result.message:
+        return message(result)
+    if result.unexpected_count and result.element_count:
+        return f"unexpected in {result.unexpected_count:,} of {result.element_count:,} rows"
+    return "" if result.observed_value is None else f"observed {exact_json.dumps(result.observed_value)}"
+
+
+def console_finding(result: Result) -> str:
+    """What the rule found, for the console's "Found" column: the message, else the observed value, else row counts."""
+    if result.message:
+        return message(result)
+    if result.observed_value is not None:
+        return exact_json.dumps(result.observed_value)[:_LONGEST_CONSOLE_VALUE]
+    if result.element_count is None:
+        return ""
+    return f"{result.unexpected_count:,} unexpected in {result.element_count:,} rows"
+
+
+def console_status(result: Result) -> str:
+    """The console's "Status" column. A failure that is not muted stands out in capitals, with its severity."""
+    if result.muted:
+        return f"{result.status} (muted)"
+    return result.status if result.success is not False else f"{result.status.upper()} ({result.severity})"
+
+
 def rows_command(result: Result) -> str:
-    """The command that fetches a stored failure's rows, if it has any."""
+    """The `dqctl rows` command that fetches a stored failure's rows, or "" if the result has no failing rows."""
     has_rows = result.success is False and result.unexpected_count and result.element_count
     if not has_rows or result.expectation_type in TABLE_FAULTS.values():
         return ""
