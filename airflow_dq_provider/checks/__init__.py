@@ -1,4 +1,4 @@
-"""What each check measures and how it judges. These names are for writing checks of your own."""
+"""What each check measures and how it judges. The names exported here are for writing checks of your own."""
 
 from airflow_dq_provider.checks.base import CheckConfig
 from airflow_dq_provider.checks.custom import (

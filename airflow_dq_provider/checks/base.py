@@ -23,8 +23,10 @@ from airflow_dq_provider.common import exact_json
 
 @dataclass(frozen=True)
 class Outcome:
-    success: bool | None  # None if it cannot be judged yet.
-    message: str | None = None  # Not kept for a success.
+    """A check's verdict on one table, which the engine turns into the rule's result."""
+
+    success: bool | None  # None if the rule cannot be judged yet, as when a trend has too little history.
+    message: str | None = None  # Why the rule did not pass. The message of a success is discarded.
     observed_value: Any = None
     element_count: int | None = None
     unexpected_count: int | None = None
@@ -32,8 +34,10 @@ class Outcome:
     missing_count: int | None = None
     expected: Bounds | None = None
     failing_rows: RowMeasure | None = None
-    series_key: str | None = None  # By default it follows from the rule's kwargs.
-    is_error: bool = False  # It can never be judged as it is written, but what it measured is worth keeping.
+    # Names the metric's history in the store. By default the key is derived from the rule's kwargs.
+    series_key: str | None = None
+    # The rule can never be judged as it is written, but its observed value is still worth storing.
+    is_error: bool = False
 
 
 Evaluation = Asking[Outcome]
@@ -44,11 +48,12 @@ class Check(Protocol):
 
 
 class CheckConfig(BaseModel):
-    """A check's kwargs, validated before Spark starts. A built-in config is also its own logic."""
+    """A check's kwargs, validated before Spark starts. A built-in check's config also implements `evaluate`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
-    reads_text: ClassVar[bool] = False  # It judges how `column` is spelled.
+    # True if the check judges how the values of `column` are spelled, as a pattern does.
+    reads_text: ClassVar[bool] = False
 
     def to_check(self) -> Check:
         return self
@@ -58,19 +63,24 @@ class CheckConfig(BaseModel):
 
     @property
     def decides_emptiness(self) -> bool:
-        """Whether it says if the table may have no rows."""
+        """Whether this rule itself settles if the table may have no rows, in place of the default emptiness check."""
         return False
 
 
 class Conditional(CheckConfig):
+    """A check that takes a `row_condition`."""
+
     row_condition: RowCondition = None
     condition_parser: Literal["spark", "great_expectations", "great_expectations__experimental__"] | None = None
 
     def rows(self, table: Table) -> Sql:
+        """The SQL test for the rows that `row_condition` keeps."""
         return self.row_condition.test(table) if self.row_condition else TRUE
 
 
 class Ranged(CheckConfig):
+    """A check that takes a range, as `min_value` and `max_value`."""
+
     min_value: Bound | None = None
     max_value: Bound | None = None
     strict_min: bool = False
@@ -95,7 +105,7 @@ class Ranged(CheckConfig):
 
 
 def judged(observed: Any, bounds: Bounds, table: Table, precision: ColumnType = DOUBLE) -> Outcome:
-    """A value that is null or NaN is in no range."""
+    """The outcome of comparing one measured value with a range. A value that is null or NaN fails."""
     success = bounds.contain(observed, table.zone, precision)
     if observed is None or observed != observed:
         return Outcome(False, f"there is no value, or it is NaN; expected {bounds}", expected=bounds)
@@ -107,6 +117,7 @@ def judged(observed: Any, bounds: Bounds, table: Table, precision: ColumnType = 
 def share_outcome(
     mostly: float, elements: int, missing: int, unexpected: int, failing: RowMeasure | None = None
 ) -> Outcome:
+    """The outcome of a row check: a success if at least the share `mostly` of the non-missing rows are good."""
     considered = elements - missing
     percent = unexpected / considered * 100 if considered else 0.0
     allowed = f"; mostly allows {100 - mostly * 100:.6g}%" if mostly < 1 else ""
@@ -122,7 +133,7 @@ def share_outcome(
 
 
 class RowCheck(Conditional):
-    """Judges rows one by one, and passes if the share `mostly` of those that it considers do."""
+    """A check that judges rows one by one, and passes if at least the share `mostly` of the considered rows pass."""
 
     mostly: float = Field(1.0, ge=0, le=1)
 
@@ -137,7 +148,7 @@ class RowCheck(Conditional):
 
 
 class ValueCheck(RowCheck):
-    """Tests each value of a column that is not null."""
+    """A row check that tests each non-null value of one column."""
 
     column: str
     each_element: bool = False
@@ -155,6 +166,7 @@ class ValueCheck(RowCheck):
 
 
 def element_of(array: Value) -> Value:
+    """The SQL lambda variable that stands for one element of the array."""
     element_type = array.require(Kind.ARRAY, needs="an array, as each_element is set").type.element
     assert element_type
     return Value("dq_element", type=element_type, label=f"an element of {array.label}")
@@ -165,7 +177,7 @@ def every_element(array: Value, test: Sql) -> Sql:
 
 
 def ignoring(when: str, values: Sequence[Sql]) -> Sql:
-    """The rows that GX's `ignore_row_if` leaves to be considered."""
+    """The SQL test for the rows that are still considered under Great Expectations' kwarg `ignore_row_if`."""
     if when in ("never", "neither"):
         return TRUE
     return (all_of if when.startswith(("any", "either")) else any_of)(*map(present, values))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Columns:
-    """`columns["ship.day"]` is that column, found as a built-in check would find it."""
+    """Finds columns for a user's check. `columns["ship.day"]` matches the name as a built-in check would."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
@@ -30,11 +30,11 @@ class Columns:
 
 class BaseRowCheck(ABC):
     config: "BaseRowCheckConfig"
-    skips_nulls: ClassVar[bool] = True  # Of the config's `column`, if it has one.
+    skips_nulls: ClassVar[bool] = True  # Whether rows are skipped where the config's `column`, if it has one, is null.
 
     @abstractmethod
     def passes(self, columns: Columns) -> "Column":
-        """True for a good row. False and NULL are unexpected."""
+        """A Spark column that is true for a good row. Rows where it is false or NULL are unexpected."""
 
     def evaluate(self, table: Table) -> Evaluation:
         name = getattr(self.config, "column", None)
@@ -50,11 +50,11 @@ class BaseAggregateCheck(ABC):
 
     @abstractmethod
     def aggregates(self, columns: Columns) -> Mapping[str, "Column"]:
-        """What to measure, by name."""
+        """The aggregate columns to measure, each under the name by which `passes` gets its value."""
 
     @abstractmethod
     def passes(self, observed: Mapping[str, Any]) -> bool:
-        """The verdict on the measured values."""
+        """Whether the check passes, given the measured value of each aggregate."""
 
     def evaluate(self, table: Table) -> Evaluation:
         aggregates = self.aggregates(Columns(table))
@@ -74,7 +74,7 @@ class _NamesItsCheck(CheckConfig):
     check_base: ClassVar[type]
 
     def to_check(self) -> Any:
-        """The check, built from this config's own fields as keyword arguments."""
+        """Build `check_class`, passing it the fields that the user's config declares as keyword arguments."""
         shared = (RowCheck if isinstance(self, RowCheck) else Conditional).model_fields
         check = self.check_class(**{name: value for name, value in self if name not in shared})
         check.config = self

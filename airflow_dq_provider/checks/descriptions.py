@@ -1,4 +1,7 @@
-"""The registry in words, for `dqctl checks` and the docs. `python -m` on this module prints the docs' table."""
+"""Descriptions of the registered checks, for `dqctl checks` and the docs.
+
+Running this module with `python -m` prints the catalogue of docs/checks.md.
+"""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -15,7 +18,7 @@ class Description:
     name: str
     family: str
     meaning: str
-    kwargs: list[str]  # An optional one with its default.
+    kwargs: list[str]  # The names of the kwargs. An optional kwarg is written as `name=default`.
     judges_rows: bool
 
 
@@ -30,7 +33,7 @@ def descriptions() -> list[Description]:
         )
         for name, config in registered_checks().items()
     ]
-    return sorted(found, key=lambda each: each.family)
+    return sorted(found, key=lambda check: check.family)
 
 
 def _kwargs(config: type[CheckConfig]) -> list[str]:
@@ -43,9 +46,9 @@ def _kwargs(config: type[CheckConfig]) -> list[str]:
 
 def markdown(checks: list[Description]) -> str:
     lines = []
-    for family, members in groupby(checks, lambda each: each.family):
+    for family, members in groupby(checks, lambda check: check.family):
         lines += ["", f"### {family.capitalize()}", "", "| Check | Passes if | kwargs |", "|---|---|---|"]
-        lines += [f"| `{each.name}` | {each.meaning} | `{'`, `'.join(each.kwargs)}` |" for each in members]
+        lines += [f"| `{check.name}` | {check.meaning} | `{'`, `'.join(check.kwargs)}` |" for check in members]
     return "\n".join(lines) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""`{"$PARAMETER": "name or arithmetic"}` in kwargs. The arithmetic is walked as a tree and never run as Python."""
+"""Filling in `{"$PARAMETER": "name or arithmetic"}` in kwargs. The arithmetic is parsed, and never run as Python."""
 
 import ast
 import operator
@@ -78,7 +78,8 @@ class Parameters:
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
                 pair = [self._operand(left), self._operand(right)]
                 if all(isinstance(each, int | float | Decimal) for each in pair):
-                    pair = [Decimal(str(each)) for each in pair]  # 100 * 1.1 is 110.
+                    # Decimals make 100 * 1.1 exactly 110, which floats do not.
+                    pair = [Decimal(str(each)) for each in pair]
                 return _simplest(_OPERATORS[type(sign)](*pair))
             case ast.Call(func=ast.Name(id="now"), args=[], keywords=[]):
                 return self.now

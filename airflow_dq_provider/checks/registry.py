@@ -20,14 +20,14 @@ from airflow_dq_provider.rules.rule import Action, Rule, Stage
 C = TypeVar("C", bound=type[CheckConfig])
 
 ENTRY_POINT_GROUP = "airflow_dq_provider.checks"
-# GX takes these on every expectation. They change no result.
+# Great Expectations takes these kwargs on every expectation. They change no result.
 IGNORED_KWARGS = ("meta", "notes", "description", "id", "result_format", "catch_exceptions", "batch_id", "windows")
 
 _configs: dict[str, type[CheckConfig]] = {}
 
 
 def register_check_config(check_name: str) -> Callable[[C], C]:
-    """Make a config class what rules with this `expectation_type` run."""
+    """A class decorator that registers a config, so that rules can give `check_name` as their `expectation_type`."""
 
     def register(config: C) -> C:
         require_check_class(config)
@@ -46,7 +46,7 @@ def registered_checks() -> Mapping[str, type[CheckConfig]]:
 
 
 def load_check_modules(modules: Iterable[str], folder: Path | None = None) -> None:
-    """Import users' checks. A module may also lie in `folder`, beside the settings."""
+    """Import the modules that register users' checks. A module may be installed, or lie in the settings' `folder`."""
     _load_installed_checks()
     for module in modules:
         if folder and str(folder) not in sys.path:
@@ -85,7 +85,7 @@ class CheckFactory:
 
 
 def config_of(rule: Rule) -> CheckConfig:
-    """The validated kwargs of a rule whose parameters are filled in."""
+    """The validated kwargs of a rule. Any `$PARAMETER` in the rule must already be filled in."""
     config, problems = _validated(rule, deferred=set())
     if config is None or problems:
         raise RuleError("; ".join(problems))
@@ -93,7 +93,10 @@ def config_of(rule: Rule) -> CheckConfig:
 
 
 def problems_of(rule: Rule) -> list[str]:
-    """Every mistake that shows without the data. Kwargs that wait for a variable are left to the run."""
+    """Every mistake in a rule that can be found without its data.
+
+    Kwargs that need a variable are validated at run time.
+    """
     parameters = Parameters({}, datetime.now(UTC))
     kwargs, deferred, problems = {}, set(), []
     for key, value in rule.kwargs.items():
@@ -116,7 +119,7 @@ def _validated(rule: Rule, deferred: set[str]) -> tuple[CheckConfig | None, list
         return None, problems
     known = config_class.model_fields
     kwargs = {key: value for key, value in rule.kwargs.items() if key in known or key not in IGNORED_KWARGS}
-    # A null stands for the default, as GX writes it.
+    # A null kwarg means the default, because Great Expectations saves unset kwargs as nulls.
     kwargs = {key: value for key, value in kwargs.items() if value is not None or key not in known}
     if "column" in known and rule.column_name and kwargs.setdefault("column", rule.column_name) != rule.column_name:
         problems.append("column_name and the kwarg 'column' differ; keep one")

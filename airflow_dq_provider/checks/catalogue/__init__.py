@@ -1,4 +1,4 @@
-"""The built-in checks, one module for each family. Importing this registers them."""
+"""The built-in checks, one module for each family. Importing this package registers them."""
 
 from airflow_dq_provider.checks.catalogue import (  # noqa: F401
     across_columns,

@@ -1,4 +1,4 @@
-"""Columns of one row against each other."""
+"""Checks that compare the columns of one row with each other."""
 
 from collections import defaultdict
 from itertools import combinations
@@ -20,8 +20,8 @@ from airflow_dq_provider.common.errors import RuleError
 
 IgnoreRowIf = Literal["all_values_are_missing", "any_value_is_missing", "never"]
 
-_MOST_IN_PAIRS = 12
-_MOST_IN_A_CHAIN = 30
+_MOST_IN_PAIRS = 12  # With more columns than this, cells are compared as arrays and not pair by pair.
+_MOST_IN_A_CHAIN = 30  # With more columns than this, cells are summed as an array and not by a chain of additions.
 
 
 class PairCheck(RowCheck):
@@ -103,7 +103,10 @@ class UniqueWithinRecord(MulticolumnCheck):
 
 
 def _all_differ(values: list[Value]) -> Sql:
-    """The cells of each type are compared as one array, as 600 columns would make 180,000 pairs."""
+    """The test that no two cells of a row are equal.
+
+    Cells are compared as arrays, as 600 columns make 180,000 pairs.
+    """
     by_type: dict[ColumnType, list[Value]] = defaultdict(list)
     for value in values:
         by_type[value.type].append(value)
@@ -114,11 +117,13 @@ def _all_differ(values: list[Value]) -> Sql:
         return sql("array({})", listed(comparable(each, other)[0] for each in unsigned))
 
     nulls = sql("size(array_remove(array({}), false))", listed(map(is_null, values)))
-    within = (sql("size(array_distinct({})) < {}", cells(its, its[0]), len(its)) for its in by_type.values())
+    within = (
+        sql("size(array_distinct({})) < {}", cells(columns, columns[0]), len(columns)) for columns in by_type.values()
+    )
     across = (
-        sql("arrays_overlap({}, {})", cells(these, those[0]), cells(those, these[0]))
-        for these, those in combinations(by_type.values(), 2)
-        if can_compare(these[0], those[0])
+        sql("arrays_overlap({}, {})", cells(left, right[0]), cells(right, left[0]))
+        for left, right in combinations(by_type.values(), 2)
+        if can_compare(left[0], right[0])
     )
     return untrue(any_of(sql("{} > 1", nulls), *within, *across))
 
@@ -153,7 +158,10 @@ class SumEqual(MulticolumnCheck):
 
 
 def _added(cells: list[Value], common: ColumnType) -> Value:
-    """From left to right. A long chain of additions would overflow the stack, so many cells are folded as an array."""
+    """The sum of the cells, added from left to right.
+
+    A long chain of additions would overflow Java's stack, so many cells are folded as an array.
+    """
     total, addition = cells[0], f"try_cast({{}} + {{}} AS {common.name})"
     if len(cells) > _MOST_IN_A_CHAIN:
         step = addition.format("dq_sum", "dq_cell")
@@ -170,5 +178,5 @@ def _type_of_sum(values: list[Value], whole_digits: int) -> ColumnType:
         return FLOAT if all(value.type == FLOAT for value in values) else DOUBLE
     if all(value.kind is Kind.INTEGER and value.type != BIGINT for value in values):
         return BIGINT
-    # One digit short of the most, or Spark would round each addition.
+    # Use 37 digits, one fewer than a decimal's limit, or Spark would round each addition.
     return ColumnType.decimal(37, min(max(value.type.scale for value in values), max(37 - whole_digits, 0)))

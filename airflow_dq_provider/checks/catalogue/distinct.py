@@ -1,4 +1,4 @@
-"""A column's distinct values."""
+"""Checks on a column's distinct values."""
 
 from fractions import Fraction
 from typing import Any, ClassVar
@@ -67,7 +67,7 @@ class MostCommon(Conditional):
         most = commonest[0][1]
         modes, are_listed = zip(*((mode, listed) for mode, count, listed in commonest if count == most), strict=True)
         success = are_listed[0] and (self.ties_okay or len(modes) == 1)
-        # A result is stored and sent, so it names a value only if that is a category and not one row's own.
+        # Results are stored and sent out, so an unlisted value is named only if it is common enough to be a category.
         is_category = most > 1 and most >= _LEAST_SHARE_SHOWN * values
         if all(are_listed) or (is_category and (len(modes) == 1 or value.kind is not Kind.TEXT)):
             in_order = sorted(modes, key=lambda mode: _place_of(mode, table))

@@ -1,4 +1,4 @@
-"""A column's distribution against an expected one."""
+"""The check that compares a column's distribution with an expected distribution."""
 
 import math
 from decimal import Decimal
@@ -43,7 +43,7 @@ class ExpectedDistribution(BaseModel):
 
     @property
     def open_ends(self) -> list[bool]:
-        """Whether a value can lie below the bins, and above them."""
+        """Whether a value can lie below the first bin, and whether a value can lie above the last bin."""
         return [self.bins[0].is_finite(), self.bins[-1].is_finite()] if self.bins else []
 
 
@@ -74,7 +74,7 @@ class KlDivergence(Conditional):
         value = table.column(self.column)
         where, partition = all_of(self.rows(table), present(value)), self.partition_object
         (count,) = yield (Count(where),)
-        divergence = 0.0 if count else math.inf  # With no partition, the column is compared with itself.
+        divergence = 0.0 if count else math.inf  # Without a `partition_object`, the column is compared with itself.
         if partition and count:
             measure = self._over_bins if partition.bins else self._over_values
             divergence = yield from measure(partition, value, where, count, table)
@@ -99,7 +99,7 @@ class KlDivergence(Conditional):
         weights = [weight / sum(partition.weights) * (1 - holdout) for weight in partition.weights]
         if not others:
             return _divergence(counts, weights, count)
-        # Each unlisted value is expected with an equal part of the holdout.
+        # `tail_weight_holdout` is shared equally among the unlisted values, as their expected weight.
         beyond = (weighted - elsewhere * math.log(count * holdout / others)) / count if holdout else math.inf
         return float(_divergence(counts, weights, count) + beyond)
 
@@ -120,12 +120,12 @@ class KlDivergence(Conditional):
 
 
 def _histogram(tests: list[Sql], where: Sql) -> Frequencies:
-    """Rows by the first test that they pass, from 1, or 0 for none."""
+    """The measure that counts rows by the number of the first test that they pass: from 1, or 0 if they pass none."""
     return Frequencies(sql("array_position(array({}), true)", listed(tests)), where, len(tests) + 1)
 
 
 def _counts(frequencies: list[Any], tests: int) -> list[int]:
-    """For each test, and last for none."""
+    """The row count of each test in a histogram, followed by the count of rows that passed no test."""
     found = {place: count for place, count, _ in frequencies}
     return [found.get(place, 0) for place in [*range(1, tests + 1), 0]]
 

@@ -112,7 +112,7 @@ class AggregateMatchesOther(AggregateExpression):
 
 
 def _with_an_order(value: Any) -> Any:
-    """Text is read as what it says, and never put in the order of the alphabet."""
+    """The value in a form that `<` and `>` can compare. Text is parsed as a number or date, never compared as text."""
     if isinstance(value, str):
         number = literals.read_number(value)
         value = number if number is not None and number.is_finite() else literals.read_moment(value)

@@ -48,7 +48,7 @@ class CompoundUnique(RowCheck):
     column_list: list[str] = Field(min_length=1)
     ignore_row_if: IgnoreRowIf = "all_values_are_missing"
     keep_first: bool = False
-    order_by: Annotated[tuple[str, ...], Listed] = ()  # Each may end with ` desc`.
+    order_by: Annotated[tuple[str, ...], Listed] = ()  # Column names, each of which may end with ` asc` or ` desc`.
 
     def evaluate(self, table: Table) -> Evaluation:
         columns = [*map(table.column, self.column_list)]
@@ -56,8 +56,8 @@ class CompoundUnique(RowCheck):
         where = all_of(self.rows(table), considered)
         failing: RowMeasure = Duplicates(where, keys)
         if self.keep_first:
-            names = [re.sub(r"(?i)\s+(asc|desc)$", "", each) for each in self.order_by]
-            directions = tuple("DESC" if re.search(r"(?i)\sdesc$", each) else "ASC" for each in self.order_by)
+            names = [re.sub(r"(?i)\s+(asc|desc)$", "", term) for term in self.order_by]
+            directions = tuple("DESC" if re.search(r"(?i)\sdesc$", term) else "ASC" for term in self.order_by)
             order = yield from together(row_order(table.column(name), where) for name in names)
             failing = LaterCopies(where, keys, tuple(order), directions)
         return (yield from self.count_failing(table, considered, failing))
@@ -132,6 +132,7 @@ def lookup(
         here, there = table.column(name), other.column(other_name)
         pairs[comparable(here, there)] = None
         if nulls_match and here.kind is not there.kind and Kind.TEXT in (here.kind, there.kind):
-            pairs[is_null(here), is_null(there)] = None  # Text that does not parse must not pass for a null.
+            # Text that does not parse becomes NULL, and must not match a real null.
+            pairs[is_null(here), is_null(there)] = None
     keys, other_keys = zip(*pairs, strict=True)
     return Lookup(args=keys, other=other, other_keys=other_keys, nulls_match=nulls_match)

@@ -31,7 +31,7 @@ class OrderCheck(RowCheck):
         value, *order = yield from together(
             [sort_key(column, rows), *(row_order(table.column(name), rows) for name in self.order_by)]
         )
-        if value is column:  # So any text in it is words.
+        if value is column:  # `sort_key` parsed nothing, so a text column holds words, which are refused.
             column.require(*ORDERED, needs=_ORDERED)
         takes_part = all_of(rows, present(value), untrue(column.is_nan))
         previous = Previous(

@@ -1,4 +1,7 @@
-"""Values far from the others. NaN and infinities shape no mean, spread or fence, and NaN is unexpected."""
+"""Checks for values that lie far from a column's other values.
+
+NaN and infinities are left out of the mean, the standard deviation and the quartiles. NaN is always unexpected.
+"""
 
 import math
 from decimal import Decimal, localcontext

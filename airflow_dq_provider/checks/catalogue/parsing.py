@@ -18,12 +18,15 @@ from airflow_dq_provider.common import exact_json
 
 
 class ParsedInPython(ValueCheck):
-    """Where Python's own parser is the definition. Its functions are nested, so executors need not import ours."""
+    """A check that runs a Python parser on each value, because that parser defines what is valid.
+
+    The functions sent to Spark are nested, so they are pickled by value and executors need not import this package.
+    """
 
     reads_text = True
 
     def parser(self) -> Callable[[str], object]:
-        """A function that raises ValueError on a bad value."""
+        """A function that parses one text, and raises ValueError if the text is not valid."""
         raise NotImplementedError
 
     def text_of(self, value: Value) -> Value:
@@ -82,7 +85,7 @@ class DateutilParseable(ParsedInPython):
     def parser(self) -> Callable[[str], object]:
         from dateutil.parser import parse
 
-        # A fixed default, or "31" would be a date in some months only.
+        # dateutil fills in missing parts from today by default, so "31" would be a date in some months only.
         return lambda text: parse(text, default=datetime(2000, 1, 1), ignoretz=True)  # noqa: DTZ001
 
 
@@ -125,7 +128,7 @@ class MatchJsonSchema(JsonCheck):
 
     def parser(self) -> Callable[[str], object]:
         schema = self.json_schema
-        validator: list[Any] = []  # Built on the executor, as it cannot be pickled.
+        validator: list[Any] = []  # The validator cannot be pickled, so each executor builds it on first use.
 
         def parse(text: str) -> None:
             if not validator:

@@ -1,9 +1,8 @@
-"""Columns and their types, which must hold for every file of a table."""
+"""Checks on a table's columns and their types. In a table of several files, they must hold for every file."""
 
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from typing import Annotated, Any, ClassVar
 from urllib.parse import unquote
 
@@ -49,7 +48,10 @@ class SchemaCheck(CheckConfig):
         return replace(outcome, message=f"in {unquote(group.files[0])}, {outcome.message}")
 
     def _judge_files(self, table: Table, groups: Sequence[FileSchema]) -> list[Outcome]:
-        """A rule that cannot be judged on some files fails there. It is an error if no file has what it needs."""
+        """The outcome for each group of files.
+
+        A group that the rule cannot judge fails; if none can be judged, this raises.
+        """
         outcomes, errors = [], []
         for group in groups:
             try:
@@ -91,7 +93,7 @@ class ColumnCountEqual(SchemaCheck):
     value: int = Field(ge=0)
 
     def judge(self, table: Table) -> Outcome:
-        return judged(len(table.column_names), Bounds(Decimal(self.value), Decimal(self.value)), table)
+        return judged(len(table.column_names), Bounds.exactly(self.value), table)
 
 
 @register_check_config("expect_table_columns_to_match_ordered_list")
@@ -132,7 +134,7 @@ class SchemaMatches(SchemaCheck):
         actual = {table.folded(field.name): field for field in table.schema}
         for name, wanted in self.columns.items():
             found = actual.get(table.folded(name))
-            # Spark reads VARCHAR(30) as a string, so the column is both.
+            # Spark reads VARCHAR(30) as a string, so a rule may name either type for such a column.
             if found and not any(
                 is_named(wanted, each) for each in (declared_type([found]), found.dataType.simpleString())
             ):
@@ -172,7 +174,7 @@ class ColumnTypeIs(TypeCheck):
 
 
 class TakesRowKwargs(Conditional):
-    """GX gives its type checks the kwargs of a row check, which mean nothing where a column has one type."""
+    """Accepts and ignores the kwargs of a row check, which Great Expectations also allows on its type checks."""
 
     mostly: float = Field(1.0, ge=0, le=1)
 
@@ -206,10 +208,14 @@ def _name_faults(table: Table, names: list[str], *, exact: bool, ordered: bool) 
 
 
 def _shown_names(table: Table, expected: Collection[str]) -> list[str]:
-    """The columns' names for a result. A first line that the rule does not bear out as a header gives only places."""
+    """The column names that a result may show.
+
+    A CSV file that lost its header has cells of data as its names. Unless enough names are among those that the rule
+    expects, the other names are therefore replaced by their positions.
+    """
     names, wanted = table.column_names, set(map(table.folded, expected))
     found = len(wanted.intersection(map(table.folded, names)))
-    # One match can be chance, as where a cell holds the word "email".
+    # One matching name can be chance, as when a cell of data holds the word "email".
     is_header = 2 * found >= len(wanted) and (found > 1 or all(map(_LIKE_A_NAME.fullmatch, names)))
     if is_header or not table.names_may_be_cells:
         return names

@@ -1,4 +1,4 @@
-"""One statistic of a column against a range."""
+"""Checks that compare one statistic of a column with a range."""
 
 import math
 from dataclasses import replace
@@ -20,11 +20,11 @@ from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.durations import parse_duration
 from airflow_dq_provider.common.errors import RuleError
 
-_CLOCK_SKEW = timedelta(minutes=5)  # A writer's clock may be a little ahead of ours.
+_CLOCK_SKEW = timedelta(minutes=5)  # The clock of the system that wrote the data may be this far ahead.
 
 
 class ColumnSummary(Conditional):
-    """Judges a column as a whole. A text column is parsed, and fails if any of it does not parse."""
+    """A check that judges a column as a whole. A text column is parsed first, and fails if any value does not parse."""
 
     column: str
 

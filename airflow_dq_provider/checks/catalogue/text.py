@@ -1,6 +1,5 @@
 """Patterns and lengths."""
 
-from decimal import Decimal
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -122,7 +121,7 @@ class LengthEqual(TextCheck):
     value: int = Field(ge=0)
 
     def passes(self, value: Value, table: Table) -> Sql:
-        return Bounds(Decimal(self.value), Decimal(self.value)).test(length_of(value), table.zone)
+        return Bounds.exactly(self.value).test(length_of(value), table.zone)
 
 
 def length_of(value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""The numbers that a trend rule can follow. Each asks for the measures of the fixed check on it, and so shares them."""
+"""The metrics that a trend rule can follow. Each uses the same measures as its fixed check, so the two share a scan."""
 
 import re
 from collections.abc import Callable
@@ -11,14 +11,15 @@ from airflow_dq_provider.checks.sql.comparisons import key_of
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, sql
 
-Take = Callable[[Conditional, str, Table], Evaluation]  # Its outcome's observed value is the metric.
+# Measures a metric, and gives it as the outcome's observed value.
+Take = Callable[[Conditional, str, Table], Evaluation]
 
 
 @dataclass(frozen=True)
 class Metric:
     take: Take
     synonyms: str = ""
-    reads_text: bool = False  # It measures how the column is spelled.
+    reads_text: bool = False  # True if the metric measures how the column's values are spelled.
 
 
 def _rows(rule: Conditional, _: str, table: Table) -> Evaluation:
@@ -58,7 +59,7 @@ def _length(table: Table, column: str) -> Sql:
     return only(text.length_of(written), present(written))  # Without ANSI mode, the size of a null array is -1.
 
 
-def _as_in(check: Callable[..., Conditional]) -> Take:
+def _observed_by(check: Callable[..., Conditional]) -> Take:
     return lambda rule, column, table: check(column=column, row_condition=rule.row_condition).evaluate(table)
 
 
@@ -70,16 +71,18 @@ METRICS = {
     "null_percent": Metric(_of_nulls(lambda nulls, rows: 100 * nulls / (rows or 1))),
     "non_null_count": Metric(_of_nulls(lambda nulls, rows: rows - nulls), "count value_count"),
     "non_null_share": Metric(_of_nulls(lambda nulls, rows: (rows - nulls) / (rows or 1)), "completeness"),
-    "distinct_count": Metric(_as_in(distinct.DistinctCount), "distinct distinct_values cardinality n_distinct nunique"),
+    "distinct_count": Metric(
+        _observed_by(distinct.DistinctCount), "distinct distinct_values cardinality n_distinct nunique"
+    ),
     "approx_distinct_count": Metric(_aggregate("approx_count_distinct({}, 0.02)", _key), "approximate_distinct_values"),
-    "distinct_share": Metric(_as_in(distinct.DistinctShare), "distinctness uniqueness"),
+    "distinct_share": Metric(_observed_by(distinct.DistinctShare), "distinctness uniqueness"),
     "duplicate_count": Metric(_duplicates, "duplicates duplicate_values"),
-    "min": Metric(_as_in(statistics.Min), "min_number"),
-    "max": Metric(_as_in(statistics.Max), "max_number"),
-    "sum": Metric(_as_in(statistics.Sum), "total sum_number"),
-    "mean": Metric(_as_in(statistics.Mean), "avg_number"),
-    "median": Metric(_as_in(statistics.Median), "median_value"),
-    "stdev": Metric(_as_in(statistics.Stdev), "std stddev std_dev standard_deviation"),
+    "min": Metric(_observed_by(statistics.Min), "min_number"),
+    "max": Metric(_observed_by(statistics.Max), "max_number"),
+    "sum": Metric(_observed_by(statistics.Sum), "total sum_number"),
+    "mean": Metric(_observed_by(statistics.Mean), "avg_number"),
+    "median": Metric(_observed_by(statistics.Median), "median_value"),
+    "stdev": Metric(_observed_by(statistics.Stdev), "std stddev std_dev standard_deviation"),
     "mean_length": Metric(_aggregate("avg({})", _length), "avg_string", reads_text=True),
 }
 
@@ -102,13 +105,13 @@ _SAME_WORDS = {
 
 
 def _spellings(name: str) -> list[object]:
-    """Its letters alone, and its words in any order."""
+    """The two keys for looking up a metric's name: its words joined, and the set of its words in any order."""
     words = re.findall(r"[a-z\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     meant = frozenset(_SAME_WORDS.get(word, word) for word in words) - {"of", "column"}
     return ["".join(words), meant - {"value", "values"} if len(meant) > 2 else meant]
 
 
-# The first to claim a spelling keeps it.
+# Each spelling, and the metric that it names. Where two metrics share a spelling, the earlier in METRICS keeps it.
 _NAMES = {
     spelling: name
     for name, metric in reversed(METRICS.items())

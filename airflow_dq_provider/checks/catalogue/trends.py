@@ -1,4 +1,4 @@
-"""A number against its own history."""
+"""The check that compares a metric with its own history."""
 
 import math
 import re
@@ -33,7 +33,7 @@ RULE_FIELDS = ("rule_id", "table_name", "column_name", "expectation_type", "kwar
 
 _DEFAULT_TOLERANCE = 0.2
 _DEFAULT_SIGMAS = 3
-_MOST_TOLERANCE = 10  # More is surely meant as per cent.
+_MOST_TOLERANCE = 10  # A larger tolerance is refused, as it was surely meant as a percentage.
 _ROUNDING = Fraction(1, 10**12)  # Spark adds floats in any order, so equal data may differ by this share.
 _ACCEPTING = "if this level is right, make it the new normal with `dqctl accept`"
 _ALWAYS_NEW = (
@@ -119,7 +119,8 @@ class FollowsTrend(Conditional):
                 raise ValueError(f"{key} is only for the method {method}; set that method, or remove it")
         if isinstance(self.season, int) or is_nothing(self.season):
             raise ValueError("season should be a length of time, such as 1d or 1w")
-        fewest = 2 * METHODS[self.method].fewest - 1  # Enough are left when just under half have failed.
+        # A window this long still has enough values when just under half have failed.
+        fewest = 2 * METHODS[self.method].fewest - 1
         if is_nothing(self._size) or (isinstance(self._size, int) and self._size < max(fewest, self._needed)):
             raise ValueError(f"window is too short to hold {_values(max(fewest, self._needed))}; lengthen it")
         if self._margins(Fraction(0), Fraction(0)) == [None, None]:
@@ -128,7 +129,7 @@ class FollowsTrend(Conditional):
 
     @property
     def measured(self) -> str | None:
-        """The metric by its own name."""
+        """The metric's name as METRICS spells it, or None if the rule measures an expression."""
         is_bare_count = not self.column and (self.metric or "").lower() == "count"
         return ROW_COUNT if is_bare_count else self.metric and metric_named(self.metric)
 
@@ -200,11 +201,11 @@ class FollowsTrend(Conditional):
         return f"too little history: {self.method} needs {_values(self._needed)}{where}, and has {count}"
 
     def _margins(self, expected: Fraction, deviation: Fraction | None) -> list[Fraction | None]:
-        """How far the value may be below what is expected, and above. None is no limit."""
-        own = {"below": self.tolerance_below, "above": self.tolerance_above}
-        is_one_sided = self.tolerance is None and any(share is not None for share in own.values())
+        """How far a value may lie below the expected value, and how far above. None means that a side has no limit."""
+        by_side = {"below": self.tolerance_below, "above": self.tolerance_above}
+        is_one_sided = self.tolerance is None and any(share is not None for share in by_side.values())
         margins: list[Fraction | None] = []
-        for side, share in own.items():
+        for side, share in by_side.items():
             is_open = self.side not in ("both", side) or (is_one_sided and share is None)
             given = self.tolerance if share is None else share
             margins.append(None if is_open else self._margin(given, abs(expected), deviation))
@@ -216,13 +217,14 @@ class FollowsTrend(Conditional):
             default = 0 if least else _DEFAULT_TOLERANCE
             return max(least, size * exact(default if tolerance is None else tolerance))
         if self.sigmas is None and tolerance is not None and tolerance >= 1:
-            return max(least, deviation * exact(tolerance))  # Nobody who writes 3 beside zscore means 300%.
+            # With zscore, a tolerance of 3 means three standard deviations, and not 300%.
+            return max(least, deviation * exact(tolerance))
         return max(least, deviation * exact(self.sigmas or _DEFAULT_SIGMAS), size * exact(tolerance or 0))
 
 
 @dataclass(frozen=True)
 class Trend:
-    """A trend rule with its past, which is None where there is no store."""
+    """A trend rule together with its history. `past` is None if the run has no store."""
 
     config: FollowsTrend
     series_key: str | None = None
@@ -232,7 +234,7 @@ class Trend:
     def evaluate(self, table: Table) -> Evaluation:
         measured = yield from self.config.measure(table)
         observed = measured.observed_value
-        if measured.unexpected_count:  # Text that does not parse.
+        if measured.unexpected_count:  # The column has text that does not parse, so the metric could not be measured.
             return measured
         if observed is not None and type(observed) not in (int, float, Decimal):
             raise RuleError(f"the value is {type(observed).__name__}, and a trend needs a number; measure another")
@@ -248,7 +250,7 @@ class Trend:
 
 
 def rule_as_run(result: Mapping[str, Any]) -> Rule:
-    """From the columns of a result, since a rule may live in a file or in the lake."""
+    """The rule as it ran, rebuilt from a stored result. The rule itself may be in a file or the lake, out of reach."""
     return Rule.from_row({name: result[name] for name in RULE_FIELDS})
 
 
@@ -261,5 +263,5 @@ def _decimal(number: Fraction) -> Decimal:
 
 
 def _rounded(number: Any) -> Decimal:
-    """Every digit before the point, and at least six in all."""
+    """The number for a message: rounded to six significant digits, but keeping every digit before the point."""
     return Decimal(f"{number:.0f}" if abs(number) >= 10**5 else f"{float(number):.6g}")

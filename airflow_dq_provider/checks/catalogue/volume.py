@@ -1,6 +1,5 @@
 """How many rows and values there are."""
 
-from decimal import Decimal
 from fractions import Fraction
 
 from pydantic import Field
@@ -38,7 +37,7 @@ class RowCountEqual(Conditional):
 
     def evaluate(self, table: Table) -> Evaluation:
         (count,) = yield (Count(self.rows(table)),)
-        return judged(count, Bounds(Decimal(self.value), Decimal(self.value)), table)
+        return judged(count, Bounds.exactly(self.value), table)
 
 
 @register_check_config("expect_table_row_count_to_equal_other_table")

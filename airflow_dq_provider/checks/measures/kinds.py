@@ -1,4 +1,4 @@
-"""What checks ask for. Measures are frozen data, so equal ones are taken once and many share a scan."""
+"""The measures that checks ask the engine for. Measures are frozen, so equal ones are computed once."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Measure:
     def trees(self) -> list[Sql]:
-        """The SQL that it is made of."""
+        """The SQL expressions in this measure's fields."""
         return [part for value in vars(self).values() for part in _parts(value) if isinstance(part, Sql)]
 
     def rewritten(self, change: Callable[[Sql], Sql | None]) -> Self:
@@ -28,7 +28,7 @@ def _parts(value: object) -> tuple[object, ...]:
 
 @dataclass(frozen=True)
 class RowMeasure(Measure):
-    """A number of rows, which `flag` can also pick out one by one."""
+    """A count of rows. `flag` is the SQL test that picks out the counted rows, for samples and outputs."""
 
     where: Sql
 
@@ -39,6 +39,8 @@ class RowMeasure(Measure):
 
 @dataclass(frozen=True)
 class Count(RowMeasure):
+    """The number of rows for which `where` is true."""
+
     are_unexpected: bool = field(default=False, compare=False)
 
 
@@ -47,7 +49,7 @@ ALL_ROWS = Count(TRUE)
 
 @dataclass(frozen=True)
 class Duplicates(RowMeasure):
-    """The rows of `where` whose key is also on another of them."""
+    """The number of rows, among those that match `where`, whose key is also on another such row."""
 
     keys: tuple[Sql, ...]
 
@@ -58,7 +60,7 @@ class Duplicates(RowMeasure):
 
 @dataclass(frozen=True)
 class LaterCopies(RowMeasure):
-    """The rows of `where` whose key is on an earlier one of them."""
+    """The number of rows, among those that match `where`, whose key is also on an earlier such row."""
 
     keys: tuple[Sql, ...]
     order: tuple[Sql, ...]
@@ -72,7 +74,7 @@ class LaterCopies(RowMeasure):
 
 @dataclass(frozen=True)
 class Orphans(RowMeasure):
-    """The rows of `where` whose key another table lacks."""
+    """The number of rows that match `where` and whose key is missing from another table."""
 
     lookup: Lookup
 
@@ -96,7 +98,7 @@ class OpaqueAggregate(Measure):
 
 @dataclass(frozen=True)
 class Grouped(Measure):
-    """An aggregate over the groups of `keys`, written with those keys and `group_size`."""
+    """An aggregate over the groups of `keys`. `summary` may use only those keys and `group_size`."""
 
     keys: tuple[Sql, ...]
     summary: Sql
@@ -108,7 +110,10 @@ def group_size(where: Sql) -> Sql:
 
 @dataclass(frozen=True)
 class Frequencies(Measure):
-    """(value, count, preferred) for the commonest values. Among equals the preferred come first, then the least."""
+    """The `limit` commonest values, each as (value, count, whether `preferred` is true of it).
+
+    Among values with equal counts, preferred values come first, and then smaller values.
+    """
 
     value: Sql
     where: Sql
@@ -118,7 +123,7 @@ class Frequencies(Measure):
 
 @dataclass(frozen=True)
 class Ranked(Measure):
-    """The values at these ranks, counted from 1 in ascending order."""
+    """The values at the given ranks of a column sorted in ascending order. Ranks count from 1."""
 
     value: Sql
     where: Sql
@@ -127,7 +132,7 @@ class Ranked(Measure):
 
 @dataclass(frozen=True)
 class Query(Measure):
-    """The number of rows of a whole query, in which `{batch}` is the named table, or else the rule's own."""
+    """The number of rows that a query gives. `{batch}` in its text is the table `batch`, or else the rule's table."""
 
     text: str
     batch: str | None = None
@@ -143,23 +148,26 @@ class CommonRows(Measure):
 
 @dataclass(frozen=True)
 class Elsewhere(Measure):
+    """A measure that is taken on another table than the rule's own."""
+
     table: Table
     measure: Measure
 
 
+# A generator that yields the measures it needs, is sent their values, and finally returns a T.
 Asking = Generator[Sequence[Measure], Sequence[Any], T]
 
 
 def together(askings: Iterable[Asking[T]]) -> Asking[list[T]]:
-    """The answers of several, which ask in the same rounds and so share their scans."""
+    """Advance several generators in step, so that their measures share scans, and return the result of each."""
     running = dict(enumerate(askings))
     answers: dict[int, T] = {}
     values: dict[int, Any] = dict.fromkeys(running)
     while True:
         asked = {}
-        for place, its_values in values.items():
+        for place, measured in values.items():
             try:
-                asked[place] = running[place].send(its_values)
+                asked[place] = running[place].send(measured)
             except StopIteration as finished:
                 answers[place] = finished.value
         if not asked:

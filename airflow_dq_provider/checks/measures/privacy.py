@@ -1,4 +1,4 @@
-"""Which measured values a result may show. Results go to the store, alerts and reports, whatever `samples` says."""
+"""Which measured values a result may show. Results go to the store, alerts and reports even when samples are off."""
 
 from collections.abc import Mapping
 from datetime import date, time, timedelta
@@ -11,7 +11,10 @@ WITHHELD = "***"
 
 
 def shown(value: Any) -> Any:
-    """One number, time or truth value. Text may be a cell, and an array or struct may be many."""
+    """The value if it is a single number, time or boolean, and otherwise a mask.
+
+    Text could be a cell of the table, and an array or struct could hold many cells.
+    """
     return value if isinstance(value, int | float | Decimal | date | FarMoment | time | timedelta | None) else WITHHELD
 
 

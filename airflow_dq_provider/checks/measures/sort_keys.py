@@ -1,4 +1,4 @@
-"""What a column is sorted by. One stray word makes a file's column text, and must not put 10 before 9."""
+"""The keys by which columns are sorted. One stray word makes a file's column text, where 10 would sort before 9."""
 
 from airflow_dq_provider.checks.measures.kinds import Aggregate, Asking, Count
 from airflow_dq_provider.checks.sql.columns import DOUBLE, ORDERED, TIMESTAMP, Kind, Value
@@ -9,7 +9,7 @@ from airflow_dq_provider.checks.sql.value_sets import says_something
 from airflow_dq_provider.common.errors import RuleError
 
 _HEX_ID = r"^\p{XDigit}{8}-?(?:\p{XDigit}{4}-?){3}\p{XDigit}{12,}\z"
-# Several numbers in one text sort rightly where the largest unit comes first, as in 2024/01/31 or 08:30:00.
+# Text with several numbers sorts correctly if the largest unit comes first, as in 2024/01/31 or 08:30:00.
 _LARGEST_FIRST = r"^(?:\D*\d{4}(?:[-/._ :TQW]{1,2}\d+){1,7}|\d\d:\d\d(?::\d\d)?(?:\.\d+)?)\z"
 _NAMES_A_TIME = (
     r"(?i)(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|[ap]m)"
@@ -18,7 +18,11 @@ _NAMES_A_TIME = (
 
 
 def sort_key(column: Value, rows: Sql) -> Asking[Sql]:
-    """The column itself, unless it is text of which at least half is numbers or ISO dates. The rest is then NULL."""
+    """The expression to sort a column by, which is usually the column itself.
+
+    A text column in which at least half of the values are numbers, or ISO dates, is parsed. Its other values become
+    NULL.
+    """
     if column.kind is not Kind.TEXT:
         return column
     moment = column.cast(TIMESTAMP)
@@ -33,7 +37,10 @@ def sort_key(column: Value, rows: Sql) -> Asking[Sql]:
 
 
 def row_order(column: Value, rows: Sql) -> Asking[Sql]:
-    """For a column of `order_by`. The alphabet serves for words and for codes of one width, such as ORD-0042."""
+    """The sort key of a column named in `order_by`. Raises RuleError for text that would sort in a wrong order.
+
+    Alphabetical order is accepted for words, and for codes of one width such as ORD-0042.
+    """
     column.require(*ORDERED, Kind.TEXT, Kind.BOOLEAN, Kind.BINARY, needs="values that have an order, for order_by")
     key = yield from sort_key(column, rows)
     if key is not column or column.kind is not Kind.TEXT:

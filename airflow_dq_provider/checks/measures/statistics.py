@@ -13,20 +13,23 @@ from airflow_dq_provider.checks.sql.columns import BIGINT, DOUBLE, MOST_DIGITS, 
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, sql, untrue
 from airflow_dq_provider.common.errors import RuleError
 
-_DOUBLE_DIGITS = 17  # The most that a double prints with.
-_SHRINKING = 2.0**-600  # The square of any double times this is finite.
-_NARROW = 1e-7  # Below this share of the mean, a spread has lost half of its digits in a double.
+_DOUBLE_DIGITS = 17  # The most significant digits that a double is printed with.
+_SHRINKING = 2.0**-600  # Any double that is multiplied by this factor has a finite square.
+_NARROW = 1e-7  # A standard deviation below this share of the mean has lost half of its digits in a double.
 
 
 @dataclass(frozen=True)
 class Spread:
-    distance: Sql  # Of a row's value from the mean.
-    stdev: float | None  # Of a sample. None for fewer than two values.
-    unit: float  # Both are the true ones times this.
+    distance: Sql  # A row's value minus the mean.
+    stdev: float | None  # The sample standard deviation, or None for fewer than two values.
+    unit: float  # The factor by which `distance` and `stdev` were scaled to avoid overflow. It is usually 1.
 
 
 def as_number(column: Value, rows: Sql) -> Asking[Value]:
-    """Text is parsed into a type that holds all of its numbers exactly, or into doubles if it is printed doubles."""
+    """The column as numbers. Text is parsed into a bigint or decimal that holds every value exactly.
+
+    If no decimal is wide enough, text is parsed into doubles, provided that no value has more digits than a double.
+    """
     if column.kind is not Kind.TEXT:
         return column
     column = column.as_text()
@@ -54,7 +57,10 @@ def as_number(column: Value, rows: Sql) -> Asking[Value]:
 
 
 def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
-    """The sum is exact for integers and decimals, however large, and None if there are no values."""
+    """The count and the sum of the non-null values.
+
+    The sum is exact for integers and decimals, however large, and None if there are no values.
+    """
     counted = only(value, rows)
     elements, missing, total = yield (
         Count(rows),
@@ -63,7 +69,7 @@ def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
     )
     count = elements - missing
     if count and total is None:
-        # It overflowed, so sum the leading 18 digits and the rest apart.
+        # The sum overflowed, so sum each value's leading 18 digits and its remainder separately.
         unit = Decimal(10) ** (value.type.precision - value.type.scale - 18)
         divisor = Sql(f"{unit:f}BD")
         leading, rest = yield (
@@ -82,7 +88,8 @@ def spread_of(value: Value, rows: Sql) -> Asking[Spread]:
         number, unit = number.derived(DOUBLE, "({} * {})", _SHRINKING), _SHRINKING
         mean, stdev = yield from _mean_and_stdev(number, rows)
     elif stdev is not None and stdev < _NARROW * abs(mean) and (stdev or abs(mean) * 10**value.type.scale >= 2**53):
-        # Large values that lie close together, such as times in nanoseconds, are measured from the least of them.
+        # Large values that lie close together, such as times in nanoseconds, lose their differences as doubles.
+        # Subtracting the least value first keeps those differences.
         exact = value.cast(ColumnType.decimal(20, 0)) if value.kind is Kind.INTEGER else value
         (least,) = yield (Aggregate(sql("CAST(min({}) AS STRING)", only(exact, rows))),)
         number = exact.derived(DOUBLE, f"CAST(try_subtract({{}}, CAST({{}} AS {exact.type.name})) AS DOUBLE)", least)
@@ -95,14 +102,17 @@ def _mean_and_stdev(number: Value, rows: Sql) -> Asking[Sequence[Any]]:
 
 
 def count_comparable(value: Value, rows: Sql) -> Asking[tuple[int, Sql]]:
-    """The rows whose value has a place in an order, which null and NaN have not, and their number."""
+    """The number of rows whose value is neither null nor NaN, and the SQL test that picks those rows."""
     where = all_of(rows, present(value), untrue(value.is_nan))
     (count,) = yield (Count(where),)
     return count, where
 
 
 def interpolated(value: Value, rows: Sql, shares: Sequence[Fraction]) -> Asking[list[Any]]:
-    """Quantiles that lie between their two neighbours. None where there are no values."""
+    """The quantiles at `shares`, each interpolated between the two nearest values.
+
+    All are None if there are no values.
+    """
     count, where = yield from count_comparable(value, rows)
     if not count:
         return [None] * len(shares)

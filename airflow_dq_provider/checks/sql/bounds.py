@@ -1,4 +1,4 @@
-"""A range, as a test of each row and as a judge of one measured value."""
+"""Ranges of numbers or dates, which can test each row in SQL or judge one measured value in Python."""
 
 import math
 import sys
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import PlainValidator
@@ -50,12 +50,12 @@ Number = Annotated[Decimal, PlainValidator(_read_number)]
 
 
 class End(Sql):
-    """A bound, as a constant of the value's own type."""
+    """One end of a range, as an SQL constant of the tested value's type."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Range(Sql):
-    """`args[0]` is from `low` to `high` steps, both included."""
+    """The test that `args[0]` lies from `low` to `high`, both included. The ends count steps: see `literals.steps`."""
 
     low: int
     high: int
@@ -67,6 +67,10 @@ class Bounds:
     high: Decimal | date | None = None
     strict_low: bool = False
     strict_high: bool = False
+
+    @classmethod
+    def exactly(cls, count: int) -> Self:
+        return cls(Decimal(count), Decimal(count))
 
     def require_sense(self, *, in_order: bool = True) -> None:
         if self.low is None or self.high is None:
@@ -86,7 +90,7 @@ class Bounds:
         return " and ".join(f"{words[side, strict]} {bound}" for bound, side, strict in self._ends()) or "any value"
 
     def test(self, value: Value, zone: ZoneInfo) -> Sql:
-        """True for a value in the range. NaN is in none, and neither is text that does not parse."""
+        """The SQL test that a value is in the range. NaN, and text that does not parse, are in no range."""
         if value.kind is Kind.TEXT:
             return self.test(value.cast(TIMESTAMP), zone) if self.are_dates else self._test_text(value)
         self.require_fit(value)
@@ -107,6 +111,10 @@ class Bounds:
         return all(_order(observed, bound, precision, zone) * side >= strict for bound, side, strict in self._ends())
 
     def _ends(self) -> list[tuple[Any, int, bool]]:
+        """Each bound that is set, as (bound, side, whether it is strict).
+
+        The side is 1 for the low bound, -1 for the high.
+        """
         ends = [(self.low, 1, self.strict_low), (self.high, -1, self.strict_high)]
         return [end for end in ends if end[0] is not None]
 
@@ -144,10 +152,10 @@ class Bounds:
 
 
 def _tie(text: Value, bound: Decimal, side: int, strict: bool) -> Sql:
-    """The test for text that a double cannot tell from the bound."""
+    """The test of text against a bound, for rows where both round to the same double."""
     if not bound.is_finite():
         return literal((bound > 0) != (side > 0))
-    # A double holds 15 digits, so text as short as that is the very number that the double prints as.
+    # A double holds 15 digits, so text of at most 15 characters is exactly the number that its double prints as.
     is_short = sql("(octet_length({0}) <= 15 AND NOT contains(lower({0}), 'e'))", text.as_text())
     if_short = _order(Decimal(repr(float(bound))), bound, DOUBLE, _UTC) * side >= strict
     written = Value(literal(str(bound)).text, type=STRING, label=text.label)
@@ -167,12 +175,12 @@ def _float_bound(bound: Decimal, precision: ColumnType) -> float:
 
 
 def _order(value: Any, bound: Any, precision: ColumnType, zone: ZoneInfo) -> int:
-    """-1, 0 or 1 as the value is below, on or above the bound."""
+    """-1 if the value is below the bound, 0 if it is equal, and 1 if it is above."""
     if isinstance(value, Moment):
         value, bound = microseconds(value, zone), microseconds(bound, zone)
     elif isinstance(value, float):
         value, bound = nearest_float(value, precision) or value, _float_bound(bound, precision)
     elif isinstance(value, Fraction) and 10**40 % value.denominator and bound != bound.to_integral_value():
-        # No bound can spell a third, so the nearest double to it counts as equal.
+        # No decimal bound can equal a fraction such as a third, so the two are compared as doubles.
         value, bound = float(value), float(bound)
     return int(value > bound) - int(value < bound)

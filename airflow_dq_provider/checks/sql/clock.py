@@ -1,4 +1,7 @@
-"""Stopping the clock in a rule's SQL. Spark reads it anew for each query, so two outputs could both get a row."""
+"""Replacing `now()` and similar calls in a rule's SQL with a fixed time.
+
+Spark reads the clock anew for each query, so a row could otherwise be written both as a good row and as a dropped row.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -20,6 +23,7 @@ _NEED_NO_BRACKETS = ("current_timestamp", "current_date")
 
 
 def stopped_at(moment: datetime, kwargs: Any, column_names: Collection[str]) -> Any:
+    """A rule's kwargs, with each reading of the clock in their SQL replaced by `moment`."""
     if isinstance(kwargs, dict):
         return {
             key: stopped_at(moment, item, column_names) if key in _SQL_KEYS else item for key, item in kwargs.items()

@@ -1,4 +1,4 @@
-"""Values with a type: a table's columns, and what is worked out from them."""
+"""SQL expressions that know their type: a table's columns, and values computed from them."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -36,9 +36,9 @@ class Kind(Enum):
 NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.LOCAL_TIMESTAMP)
 ORDERED = (*NUMBERS, *MOMENTS, Kind.TIME, Kind.DAY_INTERVAL, Kind.MONTH_INTERVAL)
-SINGLE_VALUES = (*NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)  # Those that a rule can list.
+SINGLE_VALUES = (*NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)  # The kinds of value that a rule's set can list.
 NESTED = (Kind.ARRAY, Kind.MAP, Kind.STRUCT)
-MOST_DIGITS = 38  # Of a decimal.
+MOST_DIGITS = 38  # The greatest precision of a Spark decimal.
 
 _INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
 _KINDS = {
@@ -64,12 +64,12 @@ _REMEDIES = {
 
 @dataclass(frozen=True)
 class ColumnType:
-    name: str  # As SQL spells it.
+    name: str  # The type's name in Spark SQL.
     kind: Kind = field(compare=False)
     precision: int = 0
     scale: int = 0
-    element: "ColumnType | None" = None  # Of an array. That of a map is a struct of key and value.
-    padded_to: int = 0  # The n of CHAR(n), which Spark gives as a string with spaces added.
+    element: "ColumnType | None" = None  # The type of an array's elements. For a map, it is a struct of key and value.
+    padded_to: int = 0  # The n of a CHAR(n) column, which Spark reads as a string padded with spaces.
     fields: tuple[tuple[str, "ColumnType"], ...] = field(default=(), compare=False)
 
     @classmethod
@@ -112,13 +112,13 @@ TIMESTAMP = ColumnType("timestamp", Kind.TIMESTAMP)
 
 _NUMBER_TEXT = r"^\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*$"
 _MOMENT_TEXT = r"^\s*\d{4}-\d{1,2}-\d{1,2}([T ].*)?$"
-_ZONE_AFTER_MINUTES = r"(?<=\d)[T ]\d\d?:\d\d(?= ?[Z+-])"  # Spark reads a zone only after seconds.
+_ZONE_AFTER_MINUTES = r"(?<=\d)[T ]\d\d?:\d\d(?= ?[Z+-])"  # Spark parses a time zone only if the time has seconds.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Value(Sql):
     type: ColumnType
-    label: str = field(compare=False)  # How messages name it.
+    label: str = field(compare=False)  # How messages name the value, such as "column 'qty'".
 
     @property
     def kind(self) -> Kind:
@@ -133,11 +133,11 @@ class Value(Sql):
         return sql("IF(is_variant_null({0}), NULL, {0})", self) if self.kind is Kind.VARIANT else self
 
     def derived(self, column_type: ColumnType, template: str, *operands: Operand) -> "Value":
-        """Another value, with this one as the template's first operand."""
+        """A new value computed by `template`, whose first operand is this value."""
         return Value(template, (self, *map(literal, operands)), type=column_type, label=self.label)
 
     def cast(self, column_type: ColumnType) -> "Value":
-        """NULL where it does not fit, with ANSI mode on or off."""
+        """The value in another type. It is NULL where it does not fit, whether ANSI mode is on or off."""
         if self.type == column_type:
             return self
         if self.kind is not Kind.TEXT:
@@ -151,11 +151,17 @@ class Value(Sql):
         )
 
     def as_text(self) -> "Value":
-        """As Spark prints it. Text loses its collation, under which a pattern would ignore case or not run at all."""
+        """The value as Spark prints it.
+
+        Text loses its collation, under which a pattern could ignore case or be refused.
+        """
         return self if self.type.name == STRING.name else self.derived(STRING, "CAST({} AS STRING)")
 
     def spelled(self) -> "Value":
-        """Its text, if it has only one spelling. How Spark prints 0.0001, a time or a struct is no part of the data."""
+        """The value as text, for checks on spelling. Raises RuleError for a type whose values have several spellings.
+
+        How Spark prints 0.0001, a timestamp or a struct is no part of the data, so a rule must not judge it.
+        """
         if self.kind is not Kind.DECIMAL or self.type.scale:
             needs = "text, as it judges how a value is written"
             self.require(Kind.TEXT, Kind.BINARY, Kind.INTEGER, Kind.DATE, Kind.BOOLEAN, needs=needs)

@@ -1,4 +1,4 @@
-"""Comparing values exactly, whatever their types, and alike with ANSI mode on or off."""
+"""Comparing values exactly, whatever their types, with the same result whether ANSI mode is on or off."""
 
 from dataclasses import dataclass
 
@@ -30,13 +30,16 @@ _FRACTIONS = (Kind.DECIMAL, Kind.FLOAT)
 
 
 def key_of(value: Value, level: int = 0) -> Value:
-    """Equal for equal values: a map's entries and a struct's fields are in order, and a variant is its JSON."""
+    """A form of the value that Spark can group and compare, and that is equal for equal values.
+
+    A map's entries and a struct's fields are sorted, and a variant becomes its JSON.
+    """
     if _is_its_own_key(value.type):
         return value
     if value.kind is Kind.STRUCT:
         fields = (
-            (name.lower(), key_of(value.derived(its_type, "{}.{}", Sql(quoted(name))), level))
-            for name, its_type in sorted(value.type.fields, key=lambda each: each[0].lower())
+            (name.lower(), key_of(value.derived(field_type, "{}.{}", Sql(quoted(name))), level))
+            for name, field_type in sorted(value.type.fields, key=lambda each: each[0].lower())
         )
         parts = listed(part for pair in fields for part in pair)
         return Value("IF({}, named_struct({}), NULL)", (present(value), parts), type=value.type, label=value.label)
@@ -53,7 +56,7 @@ def _is_its_own_key(column_type: ColumnType) -> bool:
     if column_type.kind is Kind.STRUCT:
         names = [name for name, _ in column_type.fields]
         is_in_order = names == sorted(name.lower() for name in names)
-        return is_in_order and all(_is_its_own_key(its_type) for _, its_type in column_type.fields)
+        return is_in_order and all(_is_its_own_key(field_type) for _, field_type in column_type.fields)
     if column_type.kind is Kind.ARRAY and column_type.element:
         return _is_its_own_key(column_type.element)
     return column_type.kind not in (Kind.MAP, *_AS_TEXT)
@@ -61,13 +64,13 @@ def _is_its_own_key(column_type: ColumnType) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Above(Sql):
-    """`args[0]` is above `args[1]`."""
+    """The test that `args[0]` is greater than `args[1]`."""
 
     or_equal: bool
 
 
 def compared(a: Value, operator: str, b: Value) -> Sql:
-    """`a operator b`. NaN equals itself, and is neither above nor below anything."""
+    """The SQL test `a operator b`. NaN equals itself, and is neither above nor below anything."""
     comparison = f"({{}} {operator} {{}})"
     test = sql(comparison, *comparable(a, b))
     if operator in ("=", "!="):
@@ -82,7 +85,10 @@ def compared(a: Value, operator: str, b: Value) -> Sql:
 
 
 def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
-    """As numbers or as ISO dates, and NULL for any other text: by the alphabet, 12/31/2023 is after 01/15/2024."""
+    """Compare two texts as numbers or as ISO dates.
+
+    Any other text gives NULL, because alphabetical order would put 12/31/2023 after 01/15/2024.
+    """
     numbers = a.cast(DOUBLE), b.cast(DOUBLE)
     moments = a.cast(TIMESTAMP), b.cast(TIMESTAMP)
     by_digits = sql(comparison, exact_key(a), exact_key(b))
@@ -96,7 +102,7 @@ def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
 
 
 def same(a: Value, b: Value) -> Sql:
-    """Equal, or both null."""
+    """The SQL test that two values are equal, or both null."""
     return any_of(compared(a, "=", b), all_of(is_null(a), is_null(b)))
 
 
@@ -106,17 +112,20 @@ def can_compare(a: Value, b: Value) -> bool:
 
 
 def _are_alike(a: ColumnType, b: ColumnType) -> bool:
-    """Inside arrays, maps and structs too, where Spark would match fields by place and turn numbers into text."""
+    """Whether two types can be compared, down to the parts of arrays, maps and structs.
+
+    Spark itself would match struct fields by position, and turn nested numbers into text.
+    """
     if a.kind is not b.kind:
         return {a.kind, b.kind} <= set(NUMBERS) or "void" in (a.name, b.name)
     if a.element and b.element:
         return _are_alike(a.element, b.element)
-    these, those = ({name.lower(): its_type for name, its_type in each.fields} for each in (a, b))
-    return these.keys() == those.keys() and all(_are_alike(these[name], those[name]) for name in these)
+    a_fields, b_fields = ({name.lower(): field_type for name, field_type in each.fields} for each in (a, b))
+    return a_fields.keys() == b_fields.keys() and all(_are_alike(a_fields[name], b_fields[name]) for name in a_fields)
 
 
 def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
-    """The two in one type that keeps their order. Text that does not parse becomes NULL."""
+    """Both values, converted to one type that keeps their order. Text that does not parse becomes NULL."""
     if not can_compare(a, b):
         raise RuleError(f"{a.label} is {a.type.name} and {b.label} is {b.type.name}; compare columns of one kind")
     kinds = {a.kind, b.kind}
@@ -149,6 +158,9 @@ def _exactly(a: Value, b: Value) -> tuple[Sql, Sql]:
 
 
 def _double_then_long(value: Value) -> Sql:
-    """Neither type holds the other. Where the doubles tie, the longs decide."""
+    """A key for comparing a bigint with a floating-point number, since neither type holds all values of the other.
+
+    The key compares the values as doubles first, and as bigints where the doubles are equal.
+    """
     pair = sql("named_struct('rough', {}, 'fine', {})", value.cast(DOUBLE), value.cast(BIGINT))
     return only(pair, present(value))

@@ -1,4 +1,4 @@
-"""Nodes that cannot be SQL text in a larger query. The engine adds each to the table as a column."""
+"""SQL nodes that cannot be written as text inside a larger query. The engine adds each one to the table as a column."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -21,22 +21,25 @@ class Computed(Sql):
 
     @cached_property
     def text(self) -> str:
-        """The column's name."""
+        """The name of the hidden column that holds this node's value. Equal nodes get the same name."""
         identity = repr([type(self), *(getattr(self, each.name) for each in fields(self) if each.compare)])
         return HIDDEN_PREFIX + blake2b(identity.encode(errors="replace"), digest_size=10).hexdigest()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Expression(Computed):
-    """A rule's own SQL, parsed alone: pasted into a query it could change the query. `args` are where it applies."""
+    """SQL that a user wrote in a rule. `args`, if given, hold the test for the rows that it applies to.
+
+    The SQL is parsed by itself, because text that is pasted into a query could change that query.
+    """
 
     source: str
-    key: str = field(compare=False)  # The kwarg that it came from.
+    key: str = field(compare=False)  # The name of the kwarg that holds the SQL, for error messages.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Custom(Computed):
-    """The column of a user's own check. `args` are where it applies."""
+    """A Spark column built by a user's own check. `args`, if given, hold the test for the rows that it applies to."""
 
     identity: str
     build: Callable[[], "Column"] = field(compare=False, repr=False)
@@ -52,7 +55,7 @@ class PythonTest(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class Lookup(Computed):
-    """True where the key in `args` is among another table's, else NULL."""
+    """True on rows whose key, given in `args`, is among another table's keys, and NULL on other rows."""
 
     other: Table
     other_keys: tuple[Sql, ...]
@@ -62,28 +65,31 @@ class Lookup(Computed):
 
 @dataclass(frozen=True)
 class Repeats(Computed):
-    """How many rows have the same `args`."""
+    """The number of rows that have the same values of `args` as the current row."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CopyNumber(Computed):
-    """The row's place, from 1, among those with the same first `args`. The last `args` order them."""
+    """A row's number, from 1, among the rows with the same key.
+
+    `args` are the key, followed by one value to sort by for each of `directions`.
+    """
 
     directions: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Position(Computed):
-    """Sorts the rows as they are stored."""
+    """A value that sorts the rows in the order in which they are stored."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Previous(Computed):
-    """The value on the row before. `args` are the value, the rows that take part, and the order."""
+    """A value on the previous row. `args` are the value, the test for the rows that take part, and the sort keys."""
 
     descending_ties: bool
 
 
 @dataclass(frozen=True)
 class GroupSize(Computed):
-    """In a summary of groups: how many of the group's rows `args[0]` is true for."""
+    """The number of a group's rows for which `args[0]` is true. It is used in the summary of a `Grouped` measure."""

@@ -1,4 +1,4 @@
-"""`row_condition` in each of its forms: Spark SQL, GX's `col("x") > 1`, and GX's condition objects."""
+"""`row_condition` in each of its forms: Spark SQL, and Great Expectations' `col("x") > 1` and condition objects."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -48,7 +48,7 @@ class Comparison(_Term):
                 raise RuleError(f"row_condition: the value for {column.label} {error}; or use Spark SQL") from None
             bounds = Bounds(bound, None, strict) if ">" in self.operator else Bounds(None, bound, strict_high=strict)
             unreadable = _is_spelled_otherwise(column, [TIMESTAMP if bounds.are_dates else DOUBLE])
-            return _unless(unreadable, bounds.test(column, table.zone))
+            return _refusing_unreadable(unreadable, bounds.test(column, table.zone))
         if column.kind is Kind.TEXT and is_number:
             is_equal = Bounds(read_bound(given), read_bound(given)).test(column, table.zone)
         else:
@@ -70,18 +70,21 @@ class ColumnComparison(_Term):
         kinds = {a.kind, b.kind}
         if kinds == {Kind.TEXT}:
             unreadable = [_is_spelled_otherwise(each, [DOUBLE, TIMESTAMP]) for each in (a, b)]
-            return _unless(any_of(*unreadable, all_of(is_unparsed(a), is_unparsed(b))), test)
+            return _refusing_unreadable(any_of(*unreadable, all_of(is_unparsed(a), is_unparsed(b))), test)
         wanted = [DOUBLE if kinds.isdisjoint(MOMENTS) else TIMESTAMP]
-        return _unless(any_of(_is_spelled_otherwise(a, wanted), _is_spelled_otherwise(b, wanted)), test)
+        return _refusing_unreadable(any_of(_is_spelled_otherwise(a, wanted), _is_spelled_otherwise(b, wanted)), test)
 
 
 def _is_spelled_otherwise(value: Value, types: list[ColumnType]) -> Sql:
-    """Text that has a digit and does not parse, such as 12/31/2023. A stray word is simply in no range."""
+    """The test for text that has a digit but parses as none of the types, such as 12/31/2023.
+
+    Text without a digit is taken for a stray word, which is simply in no range.
+    """
     return all_of(is_unparsed(value, types), matches(value, r"\d")) if value.kind is Kind.TEXT else FALSE
 
 
-def _unless(unreadable: Sql, test: Sql) -> Sql:
-    """To leave out a row that cannot be compared would let it pass unseen."""
+def _refusing_unreadable(unreadable: Sql, test: Sql) -> Sql:
+    """`test`, made to raise an error on `unreadable` rows. Leaving such rows out would let them pass unchecked."""
     return test if unreadable is FALSE else sql("IF({}, {}, {})", unreadable, Refusal.DQ_TEXT_WITHOUT_ORDER.test, test)
 
 

@@ -14,8 +14,10 @@ _CYCLE_MICROSECONDS = timedelta(days=146_097) // MICROSECOND
 
 @dataclass(frozen=True)
 class FarMoment:
-    microseconds: int  # Since 1970, in UTC or on the wall clock. Either way it is beyond every bound's year.
-    text: str  # As ISO 8601 writes such years, with a sign.
+    """A date or time outside the years that Python's `datetime` can hold."""
+
+    microseconds: int  # Since 1970, in UTC or on the wall clock. The zone cannot matter, as no bound has such a year.
+    text: str  # The moment in ISO 8601, which writes such years with a sign.
 
     def __str__(self) -> str:
         return self.text
@@ -25,7 +27,7 @@ Moment = date | FarMoment
 
 
 def iso_text(microseconds: int) -> str:
-    """The time that long after 1970 began, with no zone."""
+    """The ISO text, without a zone, of the time that lies this many microseconds after the start of 1970."""
     cycles, rest = divmod(microseconds, _CYCLE_MICROSECONDS)
     twin = (EPOCH + rest * MICROSECOND).replace(tzinfo=None)
     year = twin.year + cycles * _CYCLE_YEARS
@@ -33,7 +35,7 @@ def iso_text(microseconds: int) -> str:
 
 
 def from_spark_text(text: str) -> Moment:
-    """A date, or a time with no zone, as Spark casts it to text."""
+    """Parse a date, or a time without a zone, from the text that Spark casts it to."""
     year, rest = re.split(r"(?<=\d)(?=-)", text, maxsplit=1)
     if date.min.year <= int(year) <= date.max.year:
         return (datetime if " " in rest else date).fromisoformat(text)

@@ -1,4 +1,7 @@
-"""What can be refused in a rule's SQL from its text alone. Spark's analyser checks the rest, in `engine.vetting`."""
+"""Refusing unsafe SQL in a rule from its text alone.
+
+Spark's analyser checks the rest, in `engine.measuring.expression_validation`.
+"""
 
 import re
 from itertools import pairwise
@@ -8,7 +11,7 @@ from pydantic import AfterValidator, Field
 
 from airflow_dq_provider.checks.sql.tokens import STRING, Token, tokens_of, with_lines_joined, words_of
 
-# IDENTIFIER is among them because it can spell the name of any of the others.
+# The functions that can call into the JVM. IDENTIFIER is listed because it can spell the name of any of the others.
 _JVM_CALLS = "REFLECT|TRY_REFLECT|JAVA_METHOD|IDENTIFIER"
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "TABLE", "VALUES")
 _AFTER_A_COLUMN = ("=", "!=", "<", ">", ",", ")")
@@ -55,7 +58,7 @@ def _harmless_tokens(text: str) -> list[Token]:
 
 
 def _has_subquery(words: list[str]) -> bool:
-    """Spark 3.5's analyser lets a subquery through, so on that version this is the only guard against one."""
+    """Whether the words hold a subquery. Spark 3.5's analyser lets one through, so there this is the only guard."""
     return any(
         (word == "SELECT" and before != ".")
         or (before == "(" and word in _QUERY_STARTS and after not in _AFTER_A_COLUMN)
@@ -64,7 +67,10 @@ def _has_subquery(words: list[str]) -> bool:
 
 
 def _runs_script(words: list[str]) -> bool:
-    """TRANSFORM, MAP and REDUCE name their script as USING 'command'. Spark also finds USING in `1e+5USING`."""
+    """Whether the words hold USING 'command', with which TRANSFORM, MAP and REDUCE run a script.
+
+    Only the end of a word is compared, because Spark also finds USING in `1e+5USING`.
+    """
     return any(word.endswith("USING") and after == STRING for word, after in pairwise(words))
 
 

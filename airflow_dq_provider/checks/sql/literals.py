@@ -18,7 +18,7 @@ _FIRST_MICROSECOND, _LAST_MICROSECOND = (
     for end in (datetime.min, datetime.max)  # noqa: DTZ901
 )
 _DAY = 86_400_000_000
-_FAR = Decimal("1e400")  # Beyond every type, and still quick to work with exactly.
+_FAR = Decimal("1e400")  # Larger than any Spark number, yet small enough for quick exact arithmetic.
 
 
 def read_number(given: object) -> Decimal | None:
@@ -44,7 +44,7 @@ def read_moment(given: object) -> date | None:
 
 
 def microseconds(moment: Moment, zone: ZoneInfo) -> int:
-    """Since 1970 in UTC. A date is its midnight, and a time with no offset is in `zone`."""
+    """Microseconds since 1970 in UTC. A date stands for its midnight, and a time with no offset is in `zone`."""
     if isinstance(moment, FarMoment):
         return moment.microseconds
     exact = _with_time(moment)
@@ -55,11 +55,14 @@ def moment_at(count: int, zone: ZoneInfo) -> datetime | FarMoment:
     if not _FIRST_MICROSECOND <= count <= _LAST_MICROSECOND:
         return FarMoment(count, f"{iso_text(count)}+00:00")
     instant = EPOCH + count * MICROSECOND
-    # The usual stand-ins for "never" and "always" would leave the calendar in another zone.
+    # 0001-01-01 and 9999-12-31 are common placeholders. They stay in UTC, as another zone could overflow the year.
     return instant if instant.date() in (date.min, date.max) else instant.astimezone(zone)
 
 
 def steps(given: Decimal | date, column_type: ColumnType, zone: ZoneInfo) -> Fraction:
+    """A number or date, counted from zero in the type's smallest steps: ones, last decimal places, days or
+    microseconds.
+    """
     if isinstance(given, Decimal):
         return Fraction(max(-_FAR, min(given, _FAR))) * Fraction(10) ** column_type.scale
     if column_type.kind is Kind.TIMESTAMP:
@@ -87,7 +90,7 @@ def spelled(count: int, column_type: ColumnType) -> int | str:
 
 
 def spelling(column_type: ColumnType) -> str:
-    """The template that makes a literal a value of the type."""
+    """The SQL template that turns a literal from `spelled` into a value of the type."""
     match column_type.kind:
         case Kind.INTEGER | Kind.TEXT | Kind.BOOLEAN:
             return "{}"
@@ -99,7 +102,7 @@ def spelling(column_type: ColumnType) -> str:
 
 
 def nearest_float(number: Decimal | Fraction | float, column_type: ColumnType) -> float | None:
-    """The number at the column's own precision, or None if it is too large or too small for that."""
+    """The number rounded to the column's float or double type, or None if it would overflow or round to zero."""
     nearest = float(number)
     if column_type == FLOAT:
         try:

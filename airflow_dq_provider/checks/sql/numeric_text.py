@@ -1,4 +1,4 @@
-"""Numbers that are written as text, taken by their digits, so that none is rounded however long it is."""
+"""SQL that works on the digits of numbers written as text, so that no number is rounded, however long it is."""
 
 from airflow_dq_provider.checks.sql.columns import DOUBLE, Value
 from airflow_dq_provider.checks.sql.tree import Operand, Sql, only, present, sql
@@ -16,10 +16,11 @@ def decimal_places(text: Value) -> Sql:
 
 
 def exact_key(number: Value) -> Sql:
-    """Sorts and compares as the number does. It is NULL for text that is no number."""
+    """A struct that sorts and compares exactly as the number does. It is NULL for text that is not a number."""
     text = number.as_text()
     size, digits = whole_digits(text), _significant(text)
-    # Below zero, higher digits come first, and so does a longer run of them: `:` sorts after `9`.
+    # Among negative numbers, higher digits and longer runs of digits must sort first. Mirroring the digits does the
+    # former, and a final `:`, which sorts after `9`, does the latter.
     mirrored = sql("concat(translate({}, '0123456789', '9876543210'), ':')", digits)
     key = sql(
         "CASE WHEN {} = '' THEN {} WHEN {} RLIKE {} THEN {} ELSE {} END",
@@ -30,7 +31,7 @@ def exact_key(number: Value) -> Sql:
         _key(-1, sql("-{}", size), mirrored),
         _key(1, size, digits),
     )
-    # Most are whole and above zero, and one pattern does for those.
+    # Most values are positive whole numbers, whose key needs only one regular expression.
     plain = _key(1, sql("CAST(length({}) AS DOUBLE)", text), sql("trim(TRAILING '0' FROM {})", text))
     return sql("IF({} RLIKE {}, {}, {})", text, r"^[1-9]\d*\z", plain, only(key, present(number.cast(DOUBLE))))
 

@@ -22,7 +22,10 @@ _MOST_MARKERS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Pattern(Sql):
-    """The Java regular expression is found somewhere in `args[0]`. Any `args[2]` is the answer for long text."""
+    """The test that a Java regular expression is found in `args[0]`.
+
+    `args[2]`, if present, is the test that is used instead on text long enough to overflow Java's stack.
+    """
 
     regex: str
 
@@ -33,13 +36,17 @@ def matches(value: Value, regex: str) -> Sql:
         raise RuleError("regex: it is too long or too deeply nested for Java's stack; split it into a regex_list")
     if not shape.loops:
         return Pattern("({} RLIKE {})", (text, literal(regex)), regex=regex)
-    # The size in bytes is stored, and no text has more characters than bytes.
+    # `octet_length` is cheap because Spark stores it, and no text has more characters than bytes.
     template = f"IF(octet_length({{0}}) > {shape.safe_length}, {{2}}, {{0}} RLIKE {{1}})"
     return Pattern(template, (text, literal(regex), _matches_long_text(text, regex, shape)), regex=regex)
 
 
 def _matches_long_text(text: Value, regex: str, shape: Shape) -> Sql:
-    """Most long text is settled by two patterns that need no stack, and some takes few passes for its length."""
+    """The test for text that is long enough for the regular expression to overflow Java's stack.
+
+    Two stand-in patterns that need no stack settle most such text. For the rest, the real pattern runs if the text
+    allows few enough passes through its loops. Otherwise the rule ends with an error.
+    """
     calls = (sql("{} * {}", loop.calls, _most_passes(text, loop)) for loop in shape.loops)
     has_room = sql("aggregate(array({}), 0L, (a, b) -> a + b) <= {}", listed(calls), MOST_CALLS - shape.calls)
     answer = sql("IF({}, {} RLIKE {}, {})", has_room, text, regex, Refusal.DQ_REGEX_TOO_DEEP.test)
@@ -60,8 +67,8 @@ def _most_passes(text: Value, loop: Loop) -> Sql:
 
 
 def is_like(value: Value, pattern: str, escape: str | None) -> Sql:
-    """Without `escape` no character escapes, as in standard SQL."""
-    if 2 * (pattern.count("_") + pattern.count("%")) > MOST_CALLS:  # Spark matches it as a regular expression.
+    """The SQL test that a value matches a LIKE pattern. Without `escape` no character escapes, as in standard SQL."""
+    if 2 * (pattern.count("_") + pattern.count("%")) > MOST_CALLS:  # Spark runs LIKE as a regular expression.
         raise RuleError(f"like_pattern: it has more than {MOST_CALLS // 2:,} wildcards; shorten it")
     escaped = f"{re.escape(escape)}(.?)" if escape else "(?!)(.)"
 
@@ -73,7 +80,7 @@ def is_like(value: Value, pattern: str, escape: str | None) -> Sql:
 
 
 def _plausible(regex: str) -> str:
-    """Only Java knows its own syntax, so refuse no more than what is wrong in both languages."""
+    """Validate a Java regular expression with Python's parser, refusing only what is wrong in both languages."""
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(regex)

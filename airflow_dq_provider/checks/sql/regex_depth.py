@@ -30,22 +30,23 @@ _PLAIN_GROUP = re.compile(r"\((?:\?:|\?<\w+>)?")
 class Loop:
     """A repetition that takes more of the stack with each pass."""
 
-    calls: int  # For each pass.
+    calls: int  # The nested Java calls that each pass adds.
     shortest: int  # The fewest characters that a pass takes.
-    markers: tuple[str, ...]  # Patterns of one character each, which every pass takes.
+    markers: tuple[str, ...]  # One-character patterns that every pass must match, so their counts limit the passes.
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A regular expression, or a part of one."""
+    """What is known about the stack use of a regular expression, or of a part of one."""
 
-    # Two patterns without loops. What `narrow` matches the part matches too, and what the part matches `wide` does.
+    # Two stand-in patterns without loops. Text that matches `narrow` surely matches the real pattern, and text that
+    # does not match `wide` surely does not.
     narrow: str
     wide: str
     has_stand_ins: bool = True  # False if `narrow` and `wide` cannot be trusted.
-    calls: int = 1  # With one pass through each loop.
-    shortest: int = 0
-    members: tuple[str, ...] = ()  # Of a class that has every character that the part can take.
+    calls: int = 1  # The nested Java calls of a match that passes once through each loop.
+    shortest: int = 0  # The fewest characters that a match takes.
+    members: tuple[str, ...] = ()  # The members of a character class that covers every character the part can match.
     is_one_character: bool = False
     markers: tuple[str, ...] = ()
     loops: tuple[Loop, ...] = ()
@@ -60,12 +61,12 @@ class Shape:
 
 @lru_cache(maxsize=1024)
 def shape_of(regex: str) -> Shape:
-    """Java is left to refuse a regular expression that is malformed."""
+    """Analyse a regular expression. A malformed one raises nothing here, and is left for Java to refuse."""
     flags = regex[: _LEADING_FLAGS.match(regex).end()]  # type: ignore[union-attr]
     body = regex.removeprefix(flags)
-    if re.search(r"\(\?[a-zA-Z]*x", body):  # Spaces and comments mean nothing then.
+    if re.search(r"\(\?[a-zA-Z]*x", body):  # Under the flag x, Java ignores spaces and comments.
         body = re.sub(r"(\\.)|#.*|\s", lambda found: found[1] or "", body)
-    groups: list[tuple[str, list[list[Shape]]]] = [("", [[]])]  # Each open one, with its alternatives so far.
+    groups: list[tuple[str, list[list[Shape]]]] = [("", [[]])]  # Each open group, with its alternatives so far.
     for token in _tokens(body):
         parts = groups[-1][1][-1]
         if token == "|":
@@ -85,7 +86,7 @@ def shape_of(regex: str) -> Shape:
 
 
 def _tokens(regex: str) -> Iterator[str]:
-    """A class is one token, with any classes inside it."""
+    """Split a regular expression into tokens. A character class is one token, with any classes nested in it."""
     depth, pending = 0, ""
     for token in _TOKEN.findall(regex):
         depth = max(depth + (token[0] == "[") - (token == "]"), 0)
@@ -114,25 +115,25 @@ def _group(opening: str, alternatives: list[list[Shape]]) -> Shape:
     closing, has_choice = ")" if opening else "", len(alternatives) > 1
     loops = tuple(loop for part in parts for loop in part.loops)
     group = Shape(
-        narrow=opening + "|".join("".join(part.narrow for part in each) for each in alternatives) + closing,
-        wide=opening + "|".join("".join(part.wide for part in each) for each in alternatives) + closing,
+        narrow=opening + "|".join("".join(part.narrow for part in branch) for branch in alternatives) + closing,
+        wide=opening + "|".join("".join(part.wide for part in branch) for branch in alternatives) + closing,
         has_stand_ins=all(part.has_stand_ins for part in parts),
         calls=_CALLS_A_GROUP + 2 * has_choice + max(map(_calls_in_turn, alternatives)),
-        shortest=min(sum(part.shortest for part in each) for each in alternatives),
+        shortest=min(sum(part.shortest for part in branch) for branch in alternatives),
         members=tuple(dict.fromkeys(member for part in parts for member in part.members)),
-        is_one_character=all(len(each) == 1 and each[0].is_one_character for each in alternatives),
+        is_one_character=all(len(branch) == 1 and branch[0].is_one_character for branch in alternatives),
         markers=() if has_choice else tuple(dict.fromkeys(marker for part in parts for marker in part.markers)),
         loops=loops,
     )
     if not opening or _PLAIN_GROUP.fullmatch(opening):
         return group
-    # A look-around, an atomic group or one with flags of its own may answer otherwise once a loop in it is changed.
+    # A look-around, atomic group or group with its own flags may match differently once a loop in it is replaced.
     has_stand_ins = group.has_stand_ins and not loops and opening[-1] != ":"
     return replace(group, has_stand_ins=has_stand_ins, shortest=0, is_one_character=False, markers=())
 
 
 def _calls_in_turn(parts: list[Shape]) -> int:
-    """Java compares a run of letters in one call."""
+    """The nested calls that Java needs to match the parts in a row. A run of plain characters takes only one call."""
     is_letter = [len(part.narrow) == 1 and part.narrow not in ".^$" for part in parts]
     follows_letter = [False, *is_letter]
     return sum(part.calls for place, part in enumerate(parts) if not (is_letter[place] and follows_letter[place]))
@@ -161,7 +162,8 @@ def _repeated(part: Shape, quantifier: re.Match[str]) -> Shape:
         narrow = wide = any_of_them + quantifier[0]
     else:
         narrow, wide = f"{part.narrow}{quantifier[0][: -1 if manner else None]}+", f"{any_of_them}*"
-    # A class with a greatest count needs a call only where the characters change between 16 and 32 bits.
+    # A class with an upper limit, as in `[ab]{1,5000}`, adds calls only where characters change between 16 and 32 bits.
     loop = Loop(2, 1, (_BEYOND_16_BITS,)) if is_class else Loop(part.calls, part.shortest, part.markers)
-    calls = repeated.calls if part.shortest else 2 * repeated.calls  # It may end with a pass that takes nothing.
+    # A loop may end with an extra pass that matches nothing.
+    calls = repeated.calls if part.shortest else 2 * repeated.calls
     return replace(repeated, narrow=narrow, wide=wide, calls=calls, loops=(*part.loops, loop))

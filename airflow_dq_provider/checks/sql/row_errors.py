@@ -1,4 +1,4 @@
-"""Ending a rule's scan at a row for which no right answer can be had. The rule is then an error with a remedy."""
+"""Ending a rule's scan at a row that cannot be judged correctly. The rule's result is then an error with a remedy."""
 
 from enum import Enum
 
@@ -6,7 +6,7 @@ from airflow_dq_provider.checks.sql.tree import Sql, sql
 
 
 class Refusal(Enum):
-    """The name travels in Spark's error, and the value is what the user is told."""
+    """The reasons to end a scan. A member's name is put in Spark's error, and its value is the message for the user."""
 
     DQ_REGEX_TOO_DEEP = (
         "a regular expression repeats a group more often on some long value than Java's stack allows; "
@@ -19,5 +19,5 @@ class Refusal(Enum):
 
     @property
     def test(self) -> Sql:
-        """Stands where a row's answer would."""
+        """SQL that raises this error, typed as a boolean so that it can replace a row's test."""
         return sql("CAST(raise_error({}) AS BOOLEAN)", self.name)

@@ -35,11 +35,11 @@ def directives(date_format: str) -> list[str]:
 
 
 def follows_format(value: Value, date_format: str) -> Sql | None:
-    """None if only Python can judge the format."""
+    """The SQL test that text follows a `strptime` format, or None if only Python can judge that format."""
     used = directives(date_format)
     if not set(used) <= _DIRECTIVES.keys() or any(len(set(used) & set(rivals)) > 1 for rivals in ("Yy", "mbB")):
         return None
-    # Atomic, because strptime takes the first reading and then refuses whatever is left over.
+    # The group is atomic, because strptime keeps its first match and then refuses any text that is left over.
     regex = rf"(?iu)^(?>{_PART.sub(_as_regex, date_format)})\z"
 
     def part(*names: str) -> Sql | None:

@@ -17,14 +17,14 @@ from airflow_dq_provider.settings.settings import Settings
 if TYPE_CHECKING:
     from pyspark.sql.types import StructField, StructType
 
-CHAR_LENGTHS = "__CHAR_VARCHAR_TYPE_STRING"  # In a column's metadata: its type as declared, with CHAR and VARCHAR.
+CHAR_LENGTHS = "__CHAR_VARCHAR_TYPE_STRING"  # The metadata key under which Spark keeps a column's declared type.
 
 
 @dataclass(frozen=True)
 class FileSchema:
     """The columns that some of a table's files have."""
 
-    files: tuple[str, ...]  # As URLs.
+    files: tuple[str, ...]  # The files' URLs.
     schema: "StructType"
 
 
@@ -32,8 +32,8 @@ class Detail(Enum):
     """How much of the files' schemas a check needs. The types in text files take a read of their rows."""
 
     NAMES = auto()
-    TYPES = auto()  # A text file of whole numbers has the type of its column, which may be a double.
-    TYPES_OF_EACH_ALONE = auto()  # That file has an integer type.
+    TYPES = auto()  # Types are widened across files: whole numbers in one text file may count as doubles.
+    TYPES_OF_EACH_ALONE = auto()  # Each text file's types are inferred from that file alone.
 
 
 FileSchemas = Callable[[Detail], Sequence[FileSchema]]
@@ -45,15 +45,17 @@ class Table:
     schema: "StructType"
     settings: Settings
     reference_date: datetime
-    other: Callable[[str], "Table"]  # Its partition, if it has one.
-    whole: Callable[[str], "Table"]
-    as_written: Mapping[str, str] = field(default_factory=dict)  # Column with a guessed type -> its text's column.
-    missing_column_hint: str = ""  # Given in place of the columns' names.
-    names_may_be_cells: bool = False  # The names are a CSV's first line, which is data if the header was lost.
+    other: Callable[[str], "Table"]  # Finds another table by name, cut to the run's partition if it has one.
+    whole: Callable[[str], "Table"]  # Finds another table by name, with all of its partitions.
+    # For each column whose type was guessed, the name of the column that holds its original text.
+    as_written: Mapping[str, str] = field(default_factory=dict)
+    missing_column_hint: str = ""  # Advice that is added to the error about a missing column.
+    names_may_be_cells: bool = False  # The column names are a CSV's first line, which is data if the header was lost.
     exact_schema: "StructType | None" = None  # `schema`, with decimals for the doubles that are measured exactly.
-    file_schemas: FileSchemas | None = None  # Set if the files may have other columns than `schema`.
-    mixed_columns: Mapping[str, str] = field(default_factory=dict)  # Column -> how its files disagree on its type.
-    is_blank: bool = False  # It has no rows and names no columns, so it may be said to have any.
+    file_schemas: FileSchemas | None = None  # Set if the table's files may have other columns than `schema`.
+    # For each column whose type differs between files, the message that says how.
+    mixed_columns: Mapping[str, str] = field(default_factory=dict)
+    is_blank: bool = False  # The table has no rows and no known columns, so any column name is accepted.
     identity: object = field(default_factory=object)
 
     @cached_property
@@ -65,11 +67,14 @@ class Table:
         return self.schema.fieldNames()
 
     def folded(self, name: str) -> str:
-        """The name as columns are matched."""
+        """The form in which column names are compared: lower case, unless `case_sensitive` is set."""
         return name if self.settings.case_sensitive else name.lower()
 
     def find(self, name: str) -> list["StructField"] | None:
-        """The steps to a column or struct field. A column of exactly that name wins over a path."""
+        """The fields that lead to a column, or to a struct's field, or None if there is none.
+
+        A column that is named exactly `a.b` wins over the field `b` of the struct `a`.
+        """
         return self._find(name, self._by_name)
 
     def steps_to(self, name: str) -> list["StructField"]:
@@ -93,15 +98,16 @@ class Table:
         return Field(".".join(map(quoted, path)), type=column_type, label=f"column {name!r}", path=path)
 
     def written(self, name: str) -> Field:
-        """The column as its file spells it, where its type was only guessed: `007` stays three characters."""
+        """The column as its file spells it, if its type was only guessed, so that `007` stays three characters."""
         column = self.column(name)
-        twin = self.as_written.get(column.path[0])
-        if twin:
-            return Field(quoted(twin), type=STRING, label=column.label, path=(twin,))
+        text_column = self.as_written.get(column.path[0])
+        if text_column:
+            return Field(quoted(text_column), type=STRING, label=column.label, path=(text_column,))
         is_number = (column.type.element or column.type).kind is Kind.DECIMAL
         if not is_number or (known := self.steps_to(name)[-1].dataType).simpleString() == column.type.name:
             return column
-        # The decimal in which a double is measured has zeros that the file never had.
+        # The column is a double that is measured as a decimal. Cast it back, as the decimal has zeros that the file
+        # lacks.
         public = ColumnType.of(known)
         return Field(f"CAST({{}} AS {public.name})", (column,), type=public, label=column.label, path=column.path)
 
@@ -133,7 +139,10 @@ class Table:
 
 
 def _char_length(steps: Sequence["StructField"]) -> int:
-    """0 unless the field, or its elements, were declared CHAR(n). Spark notes that on the top-level column alone."""
+    """The n of a field, or of its elements, declared as CHAR(n), and otherwise 0.
+
+    Spark records the declared type only in the metadata of the top-level column.
+    """
     if not (declared := steps[0].metadata.get(CHAR_LENGTHS)):
         return 0
     start = "^" if len(steps) == 1 else f"[<,]{re.escape(steps[-1].name)}:"

@@ -16,19 +16,22 @@ QUOTED_NAME = "`"
 
 class Token(NamedTuple):
     word: str  # A keyword, name, number or symbol in upper case. For anything in quotes it is STRING or QUOTED_NAME.
-    text: str  # As it was typed, without its quotes.
+    text: str  # The token as it was typed, without its quotes.
     start: int
     end: int
 
     @property
     def is_name(self) -> bool:
-        """Keywords count too, since Spark lets most of them name a column or a table."""
+        """Whether the token could name a column or a table.
+
+        Keywords count, since Spark allows most of them as names.
+        """
         return self.word == QUOTED_NAME or f"_{self.word}".replace(".", "").isidentifier()
 
 
 @cache
 def _tokenizer() -> type["Tokenizer"]:
-    """Importing sqlglot takes a tenth of a second, which rules without SQL should not pay."""
+    """The tokenizer class. sqlglot is imported late, as that takes a tenth of a second and many rules have no SQL."""
     from sqlglot.dialects.spark import Spark
     from sqlglot.tokenizer_core import TokenType
 
@@ -42,7 +45,7 @@ def _tokenizer() -> type["Tokenizer"]:
 
 
 def tokens_of(sql: str) -> list[Token]:
-    """Comments are left out. Raises ValueError if a quote or a comment is never closed."""
+    """The tokens of the SQL, without comments. Raises ValueError if a quote or a comment is never closed."""
     from sqlglot.errors import TokenError
 
     try:
@@ -54,12 +57,15 @@ def tokens_of(sql: str) -> list[Token]:
 
 
 def with_lines_joined(sql: str) -> str:
-    """In Spark, a backslash at the end of a line carries a `--` comment on to the next line. The length is kept."""
+    """The SQL with a space in place of each line break that follows a backslash, so that all positions stay the same.
+
+    In Spark, a backslash at the end of a line carries a `--` comment on to the next line.
+    """
     return sql.replace("\\\n", "\\ ")
 
 
 def with_whole_names(tokens: Iterable[Token]) -> list[Token]:
-    """The tokens, with a dotted name such as `sales.orders` as one."""
+    """The tokens, with each dotted name such as `sales.orders` joined into one token."""
     joined: list[Token] = []
     for token in tokens:
         if len(joined) > 1 and joined[-1].word == "." and joined[-2].is_name and token.is_name:
@@ -70,12 +76,15 @@ def with_whole_names(tokens: Iterable[Token]) -> list[Token]:
 
 
 def words_of(tokens: Iterable[Token]) -> list[str]:
-    """Two empty words follow the last one, so that a caller can look ahead from any token."""
+    """The tokens' words, followed by two empty words so that a caller can look ahead from any token."""
     return [*(token.word for token in tokens), "", ""]
 
 
 def spliced(sql: str, replacements: Iterable[tuple[int, int, str]]) -> str:
-    """Each replacement is a start, an end and the new text. They come in order, and do not overlap."""
+    """The SQL with parts replaced.
+
+    Each replacement is (start, end, new text); they must be in order and not overlap.
+    """
     parts, position = [], 0
     for start, end, text in replacements:
         parts += [sql[position:start], text]

@@ -22,17 +22,20 @@ class Sql:
 
     @property
     def or_null(self) -> "Sql":
-        """The value, with SQL's NULL for whatever else stands for null in its type."""
+        """The value, with any other kind of null, such as a variant's JSON null, turned into NULL."""
         return self
 
     def walk(self) -> Iterator["Sql"]:
-        """Every node, each after the nodes that it is made of."""
+        """Every node of the tree, with children before their parent."""
         for arg in self.args:
             yield from arg.walk()
         yield self
 
     def rewritten(self, change: Callable[["Sql"], "Sql | None"]) -> "Sql":
-        """The tree with each outermost node replaced for which `change` gives another."""
+        """The tree with nodes replaced by what `change` returns for them.
+
+        Where it returns None, the children are tried.
+        """
         if (changed := change(self)) is not None:
             return changed
         args = tuple(arg.rewritten(change) for arg in self.args)
@@ -66,12 +69,12 @@ def literal(value: Operand) -> Sql:
             return Sql(f"CAST('{value!r}' AS DOUBLE)")
     if _PLAIN_TEXT.fullmatch(value):
         return Sql(f"'{value}'")
-    # Session settings change how Spark reads escapes, so any other text goes as bytes.
+    # Session settings change how Spark reads escapes, so text with special characters is sent as hexadecimal bytes.
     return from_hex(value.encode(errors="replace").hex())
 
 
 def from_hex(digits: str) -> Sql:
-    """The text that has these bytes, even if they are not valid UTF-8."""
+    """A string literal made of the bytes in `digits`, even if they are not valid UTF-8."""
     return Sql(f"CAST(X'{digits}' AS STRING)")
 
 
@@ -112,7 +115,7 @@ def any_of(*tests: Sql) -> Sql:
 
 
 def untrue(test: Sql) -> Sql:
-    """False or NULL. It is the only negation, so that NULL never passes by accident."""
+    """True where `test` is false or NULL. Checks use no other negation, so that NULL never passes by accident."""
     if test is TRUE or test is FALSE:
         return literal(test is FALSE)
     if isinstance(test, Untrue) and isinstance(test.args[0], IsNull):

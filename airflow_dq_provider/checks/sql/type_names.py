@@ -1,4 +1,4 @@
-"""Spark SQL's names of types, of which one type has many."""
+"""Matching the names of Spark SQL types, where one type can be spelled in many ways."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 _WORDS = {"integer": "int", "long": "bigint", "short": "smallint", "byte": "tinyint", "real": "float"}
 _WORDS |= {"numeric": "decimal", "dec": "decimal", "timestamp_ltz": "timestamp", "character": "char"}
-# Each pattern, in turn, with what Spark prints in its place.
+# Patterns that are replaced in this order, to bring a type's name into the form that Spark prints.
 _SPELLINGS = {
     r" not null\b| comment '[^']*'| collate utf8_binary\b": "",
     r"\btimestamp without time zone": "timestamp_ntz",
@@ -32,7 +32,10 @@ def is_named(name: str, actual: str) -> bool:
 
 
 def declared_type(steps: Sequence["StructField"]) -> str:
-    """Of the last step, with its CHAR(n) or VARCHAR(n). Spark notes those on the top-level column alone."""
+    """The SQL type of the last field in `steps`, keeping CHAR(n) and VARCHAR(n).
+
+    Spark records those two types only in the metadata of the top-level column.
+    """
     declared: str | None = steps[0].metadata.get(CHAR_LENGTHS)
     if declared and len(steps) == 1:
         return declared

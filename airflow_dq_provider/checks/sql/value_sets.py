@@ -14,7 +14,7 @@ from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, SINGLE_VALUE
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, is_null, literal, present, untrue
 from airflow_dq_provider.common.errors import RuleError
 
-Member = int | str  # As `literals.spelling` takes it. A boolean is an int.
+Member = int | str  # A set's member, as the literal that `literals.spelling` takes. Booleans count as ints.
 
 NULL_WORDS = ["NA", "N/A", "n/a", "NULL", "null", "None", "\\N", ""]
 
@@ -33,7 +33,7 @@ ValueSet = Annotated[list[Any], AfterValidator(_single_values)]
 
 @dataclass(frozen=True, kw_only=True)
 class InSet(Sql):
-    """`args[0]` is one of `members`, each of which `template` makes a value of its type."""
+    """The test that `args[0]` is one of `members`. `template` turns each member into a value of the right type."""
 
     members: tuple[Member, ...]
 
@@ -45,7 +45,10 @@ class InSet(Sql):
 
 @dataclass(frozen=True, kw_only=True)
 class InPairs(Sql):
-    """The two `args` are one of `pairs`, whose sides `spellings` make values of their types. Null equals null."""
+    """The test that the two `args` are one of `pairs`, where null equals null.
+
+    `spellings` holds a template for each side, which turns a member into a value of that side's type.
+    """
 
     template: str = "named_struct('a', {}, 'b', {})"
     spellings: tuple[str, ...]
@@ -64,17 +67,17 @@ def among(value: Value, values: Iterable[Any], zone: ZoneInfo) -> Sql:
 
 
 def says_something(text: Value) -> Sql:
-    """The text is neither null nor a word for null."""
+    """The SQL test that text is neither null nor a word for null, such as NA."""
     return all_of(present(text), untrue(among(text, NULL_WORDS, ZoneInfo("UTC"))))
 
 
 def is_unparsed(text: Value, types: Iterable[ColumnType] = (DOUBLE, TIMESTAMP)) -> Sql:
-    """The text says something, but is not a value of any of the types."""
+    """The SQL test for text that is not null, is not a word for null, and parses as none of the types."""
     return all_of(*(is_null(text.cast(each)) for each in types), says_something(text))
 
 
 def among_pairs(a: Value, b: Value, given: list[list[Any]], zone: ZoneInfo) -> Sql:
-    """A pair with a value that its column cannot hold matches no row."""
+    """The SQL test that (a, b) is a given pair. A pair with a value that its column cannot hold matches no row."""
     sides = [read_members(value, [pair[place] for pair in given], zone) for place, value in enumerate((a, b))]
     read = zip(zip(*sides, strict=True), given, strict=True)
     pairs = tuple(dict.fromkeys(pair for pair, raw in read if pair.count(None) == raw.count(None)))
@@ -83,12 +86,15 @@ def among_pairs(a: Value, b: Value, given: list[list[Any]], zone: ZoneInfo) -> S
 
 
 def _literal_type(value: Value) -> str:
-    """Text keeps its collation, but nothing can be cast to CHAR, VARCHAR or VOID."""
+    """The type to cast a member to. Text keeps its collation, but Spark cannot cast to CHAR, VARCHAR or VOID."""
     return "string" if value.kind is Kind.TEXT and not value.type.name.startswith("string") else value.type.name
 
 
 def read_members(value: Value, values: Iterable[Any], zone: ZoneInfo) -> list[Member | None]:
-    """None for a null, and for a value that the column cannot hold: 1.5 is in no integer column."""
+    """A rule's values as literals of the column's type.
+
+    A null gives None, and so does a value that the column cannot hold, such as 1.5 for an integer column.
+    """
     value.require(*SINGLE_VALUES, needs="text, numbers, dates, timestamps or booleans")
     if value.kind is Kind.TEXT:
         texts = [given if given is None or type(given) is str else _as_text(given) for given in values]

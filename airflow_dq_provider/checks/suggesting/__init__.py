@@ -1,1 +1,1 @@
-"""From a table's data to rules that it passes."""
+"""Profiling a table's data, and suggesting rules that the data passes."""

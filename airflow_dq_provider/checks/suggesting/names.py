@@ -1,4 +1,4 @@
-"""What a column's name, or the look of its values, says about it."""
+"""Guesses about a column from its name or the look of its values, such as whether it holds personal data."""
 
 import re
 from collections.abc import Iterable
@@ -18,8 +18,8 @@ _CATEGORIES = "type kind status state class category tier segment group level fl
 _IDENTIFIERS = "id key uuid guid pk sk no nr num number"
 _CALENDAR = {"month": (1, 12), "day": (1, 31), "hour": (0, 24), "minute": (0, 59), "quarter": (1, 4), "week": (0, 53)}
 _LOOKS_PERSONAL = re.compile(
-    r"@|://|(\d\W{0,2}){7}|\d+\.\d+\.\d+\.\d+"  # An address of some kind, or a long number.
-    r"|\d+ [^\W\d]{2,} [^\W\d]{2}|(?=\S*\d)\S{20}"  # A street, or a token.
+    r"@|://|(\d\W{0,2}){7}|\d+\.\d+\.\d+\.\d+"  # An email, web or IP address, or a long number.
+    r"|\d+ [^\W\d]{2,} [^\W\d]{2}|(?=\S*\d)\S{20}"  # A street address, or an access token.
 )
 _LONGEST_MEMBER = 40
 
@@ -37,7 +37,7 @@ def is_identifier(name: str) -> bool:
 
 
 def is_personal(name: str) -> bool:
-    """`customer` and `card_number` are, and `customer_type` and `card_type` are not."""
+    """Whether a column's name suggests personal data: `customer` and `card_number` do, and `card_type` does not."""
     *_, last = found = words(name)
     if is_category(name) and last != "code":
         return False

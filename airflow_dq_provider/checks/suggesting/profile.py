@@ -19,7 +19,7 @@ K = TypeVar("K")
 
 MOST_MEMBERS = 30
 MOMENT = "an ISO date or time"
-# The first that fits is chosen.
+# The text formats that can be suggested. Among formats that match equally many values, the first is chosen.
 PATTERNS = {
     "a UUID": r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$",
     "an email address": r"^[^@\s]+@[^@\s]+\.[^@\s]+$",
@@ -31,26 +31,26 @@ PATTERNS = {
     "capitals and digits": r"^[A-Z0-9]+$",
     "digits and separators": r"^[-+(). /]*[0-9][-+(). /0-9]*$",
 }
-MOST_REPEATED_SHARE = 0.01  # Of rows, for their columns to count as a key.
+MOST_REPEATED_SHARE = 0.01  # Columns count as a key if at most this share of rows has a repeated key.
 
-_NEARLY_ALL = 0.8  # The estimate of distinct values is off by about 5%.
+_NEARLY_ALL = 0.8  # The share of distinct values that makes a column a likely key. Spark's estimate is off by about 5%.
 _MOST_KEYS_TRIED = 3
 _MOST_KEY_PARTS = 5
 
 
 @dataclass
 class ColumnProfile:
-    """What was not measured, as it does not apply, keeps its default."""
+    """What was measured of one column. A field that does not apply to the column's type keeps its default."""
 
     name: str
     column: Field
     nulls: int = 0
     values: int = 0
-    distinct: int = 0  # An estimate.
+    distinct: int = 0  # An estimate of the number of distinct values.
     shortest: int = 0
     longest: int = 0
     null_words: int = 0
-    numbers: int = 0  # Texts that are numbers.
+    numbers: int = 0  # How many of a text column's values parse as numbers.
     matching: dict[str, int] = field(default_factory=dict)
     members: list[Any] | None = None
     least: Any = None
@@ -61,7 +61,7 @@ class ColumnProfile:
 
     @property
     def has_null_words(self) -> bool:
-        """Numbers that were read as text, because the file has a word for null."""
+        """Whether the column holds numbers that were read as text, because the file has a word for null, such as NA."""
         return self.null_words > 0 and self.numbers > 0 and self.null_words + self.numbers == self.values
 
     @property
@@ -78,42 +78,44 @@ class Profile:
     table: Table
     rows: int
     columns: list[ColumnProfile]
-    keys: dict[tuple[str, ...], int]  # With the number of rows that repeat each.
+    keys: dict[tuple[str, ...], int]  # The columns of each key, and the number of rows whose key is repeated.
 
 
 def profile(table: Table) -> Asking[Profile]:
     columns = list(_columns(table, table.schema))
-    rows = (yield from _filled(columns, [_first_look(each, table) for each in columns], {"rows": ALL_ROWS}))["rows"]
+    first_scan = [_first_scan_measures(column, table) for column in columns]
+    rows = (yield from _measure_into_profiles(columns, first_scan, {"rows": ALL_ROWS}))["rows"]
     if not rows:
         raise RuleError(f"table {table.name!r} has no rows to learn from; name one that has")
-    for each in columns:
-        each.values = rows - each.nulls
+    for column in columns:
+        column.values = rows - column.nulls
     singles = [(each.name,) for each in _likely_keys(columns, rows)]
     pairs = {
         pair: Aggregate(sql("approx_count_distinct(xxhash64({}))", listed(map(table.column, pair))))
         for pair in combinations(_key_parts(columns, singles), 2)
     }
-    estimates = yield from _filled(columns, [_second_look(each, table) for each in columns], pairs)
+    second_scan = [_second_scan_measures(column, table) for column in columns]
+    estimates = yield from _measure_into_profiles(columns, second_scan, pairs)
     whole_row = tuple(each.name for each in columns if each.column.kind in SINGLE_VALUES)
     for candidates in (singles, [pair for pair in pairs if estimates[pair] >= _NEARLY_ALL * rows], [whole_row]):
         tried = {key: _repeats(table, key) for key in candidates[:_MOST_KEYS_TRIED] if key}
-        repeated = yield from _filled([], [], tried)
+        repeated = yield from _measure_into_profiles([], [], tried)
         if keys := {key: count for key, count in repeated.items() if count <= MOST_REPEATED_SHARE * rows}:
             break
     return Profile(table, rows, columns, keys)
 
 
 def _columns(table: Table, struct: Any, prefix: str = "") -> Iterator[ColumnProfile]:
-    for each in struct.fields:
-        yield ColumnProfile(prefix + each.name, table.column(prefix + each.name))
-        if each.dataType.typeName() == "struct":
-            yield from _columns(table, each.dataType, f"{prefix}{each.name}.")
+    for struct_field in struct.fields:
+        yield ColumnProfile(prefix + struct_field.name, table.column(prefix + struct_field.name))
+        if struct_field.dataType.typeName() == "struct":
+            yield from _columns(table, struct_field.dataType, f"{prefix}{struct_field.name}.")
 
 
-def _filled(
+def _measure_into_profiles(
     columns: list[ColumnProfile], wanted: list[dict[str, Measure]], others: Mapping[K, Measure]
 ) -> Asking[dict[K, Any]]:
-    """Take all in one round. The columns' values go to their profiles, and the others' are returned."""
+    """Take all measures in one round. Store the values of `wanted` in the columns' profiles, and return the others."""
     values = iter((yield [*(measure for each in wanted for measure in each.values()), *others.values()]))
     for column, measures in zip(columns, wanted, strict=True):
         for name in measures:
@@ -121,8 +123,8 @@ def _filled(
     return dict(zip(others, values, strict=True))
 
 
-def _first_look(each: ColumnProfile, table: Table) -> dict[str, Measure]:
-    column = each.column
+def _first_scan_measures(profiled: ColumnProfile, table: Table) -> dict[str, Measure]:
+    column = profiled.column
     wanted: dict[str, Measure] = {"nulls": Count(is_null(column))}
     if column.kind in (Kind.INTEGER, Kind.TEXT):
         wanted["distinct"] = Aggregate(sql("approx_count_distinct({})", column))
@@ -137,21 +139,22 @@ def _first_look(each: ColumnProfile, table: Table) -> dict[str, Measure]:
     return wanted
 
 
-def _second_look(each: ColumnProfile, table: Table) -> dict[str, Measure]:
+def _second_scan_measures(profiled: ColumnProfile, table: Table) -> dict[str, Measure]:
     wanted: dict[str, Measure] = {}
-    if not each.values or names.is_personal(each.name):
+    if not profiled.values or names.is_personal(profiled.name):
         return wanted
-    if 0 < each.distinct <= 2 * MOST_MEMBERS and each.longest < 100:
-        wanted["members"] = Aggregate(sql("sort_array(collect_set({}))", each.column))
-    if each.holds_numbers:
-        number = each.column.cast(DOUBLE)
-        is_finite = sql("abs({}) < {}", number, 1e150)  # Nor NaN, nor so large that its square is not.
+    if 0 < profiled.distinct <= 2 * MOST_MEMBERS and profiled.longest < 100:
+        wanted["members"] = Aggregate(sql("sort_array(collect_set({}))", profiled.column))
+    if profiled.holds_numbers:
+        number = profiled.column.cast(DOUBLE)
+        # Leaves out NaN, infinities, and values whose square could overflow.
+        is_finite = sql("abs({}) < {}", number, 1e150)
         finite = only(number, is_finite)
         wanted |= _extremes(finite) | {"finite": Count(is_finite)}
         wanted |= {"mean": Aggregate(sql("avg({})", finite)), "stdev": Aggregate(sql("stddev_samp({})", finite))}
-    elif each.holds_moments:
-        moment = each.column.cast(TIMESTAMP)
-        # Python cannot hold all of Spark's dates, and those at the calendar's ends only stand for "none".
+    elif profiled.holds_moments:
+        moment = profiled.column.cast(TIMESTAMP)
+        # Python cannot hold all of Spark's dates, and dates in the years 1 and 9999 are usually placeholders.
         wanted |= _extremes(only(moment, sql("year({}) BETWEEN 2 AND 9998", moment)))
     return wanted
 
@@ -161,14 +164,22 @@ def _extremes(value: Sql) -> dict[str, Measure]:
 
 
 def _likely_keys(columns: list[ColumnProfile], rows: int) -> list[ColumnProfile]:
-    """In few rows, any column may be unique by chance."""
+    """The columns that could be a key by themselves, with those named like identifiers first.
 
-    def is_likely(each: ColumnProfile) -> bool:
-        is_code = each.column.kind is Kind.TEXT and any(count == rows for count in each.matching.values())
-        is_plausible = names.is_identifier(each.name) or (rows >= 100 and (is_code or each is columns[0]))
-        return is_plausible and not each.nulls and not each.holds_moments and each.distinct >= _NEARLY_ALL * rows
+    In a table of under 100 rows any column may be unique by chance, so there the name must look like an identifier.
+    """
 
-    return sorted(filter(is_likely, columns), key=lambda each: not names.is_identifier(each.name))
+    def is_likely(candidate: ColumnProfile) -> bool:
+        is_code = candidate.column.kind is Kind.TEXT and any(count == rows for count in candidate.matching.values())
+        is_plausible = names.is_identifier(candidate.name) or (rows >= 100 and (is_code or candidate is columns[0]))
+        return (
+            is_plausible
+            and not candidate.nulls
+            and not candidate.holds_moments
+            and candidate.distinct >= _NEARLY_ALL * rows
+        )
+
+    return sorted(filter(is_likely, columns), key=lambda candidate: not names.is_identifier(candidate.name))
 
 
 def _key_parts(columns: list[ColumnProfile], singles: list[tuple[str]]) -> list[str]:
@@ -179,6 +190,9 @@ def _key_parts(columns: list[ColumnProfile], singles: list[tuple[str]]) -> list[
 
 
 def _repeats(table: Table, key: tuple[str, ...]) -> Duplicates:
-    """As the check of a unique key asks for it, which then needs no scan of its own."""
+    """The measure of a key's repeated rows.
+
+    It equals the uniqueness check's measure, so that check needs no new scan.
+    """
     columns = tuple(map(table.column, key))
     return Duplicates(ignoring("all_values_are_missing", columns), columns)

@@ -1,4 +1,4 @@
-"""The rules that a profile supports. Each leaves room for the next delivery to differ a little from this one."""
+"""The rules that a table's profile supports. Each rule leaves room for the next delivery of data to differ a little."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from airflow_dq_provider.rules.rule import Rule, Severity
 ARRIVAL, COMPLETENESS, VALUES = 1, 2, 3
 LEVELS = {ARRIVAL: "has the table arrived", COMPLETENESS: "completeness and keys", VALUES: "values"}
 
-_ENOUGH_ROWS = 30  # To tell anything from how values are spread.
+_ENOUGH_ROWS = 30  # Fewer rows than this say too little about how a column's values are spread.
 _ROWS_FOR_EACH_MEMBER = 5
 _LEAST_MATCHING_SHARE = 0.99
 _OLDEST_LIVE_DATA = timedelta(days=62)
@@ -37,7 +37,7 @@ class _Idea(NamedTuple):
 class Suggestion:
     rule: Rule
     evidence: str
-    is_offered: bool = False  # It cannot pass on this data alone, so it is written as a comment.
+    is_offered: bool = False  # The rule cannot pass on this data alone, so it is written out as a comment.
 
 
 def suggestions(profile: Profile) -> list[Suggestion]:
@@ -66,7 +66,7 @@ def _shape(profile: Profile) -> Iterator[_Idea]:
     columns, rows = profile.table.column_names, profile.rows
     present = {"column_set": columns, "exact_match": False}
     yield _Idea("columns", "table_columns_to_match_set", present, f"It has these {len(columns)} columns.", True)
-    # A range of rows also decides whether the table may be empty, and that must not be a mere warning.
+    # A rule on the row count also decides whether the table may be empty, so one such rule must be critical.
     yield _Idea("has_rows", "table_row_count_to_be_between", {"min_value": 1}, f"It has {rows:,} rows.", True)
     volume = _between(rows // 2, rows * 2)
     yield _Idea("volume", "table_row_count_to_be_between", volume, f"It has {rows:,} rows. Half to twice is allowed.")
@@ -103,90 +103,97 @@ def _keys(profile: Profile) -> Iterator[tuple[str | None, _Idea]]:
             yield None, _Idea(name, "compound_columns_to_be_unique", kwargs, evidence, is_critical)
 
 
-def _completeness(each: ColumnProfile) -> Iterator[_Idea]:
-    rows = each.nulls + each.values
-    if each.values:
-        evidence = f"{each.nulls:,} of {rows:,} rows are null ({each.nulls / rows:.2%})."
-        kwargs, is_critical = _mostly(each.nulls, rows), not each.nulls and rows >= _ENOUGH_ROWS
+def _completeness(profiled: ColumnProfile) -> Iterator[_Idea]:
+    rows = profiled.nulls + profiled.values
+    if profiled.values:
+        evidence = f"{profiled.nulls:,} of {rows:,} rows are null ({profiled.nulls / rows:.2%})."
+        kwargs, is_critical = _mostly(profiled.nulls, rows), not profiled.nulls and rows >= _ENOUGH_ROWS
         if kwargs.get("mostly", 1) > 0:
             yield _Idea("not_null", "column_values_to_not_be_null", kwargs, evidence, is_critical)
-    if each.has_null_words and (kwargs := _mostly(each.null_words, each.values))["mostly"] > 0:
+    if profiled.has_null_words and (kwargs := _mostly(profiled.null_words, profiled.values))["mostly"] > 0:
         evidence = (
-            f"{each.null_words:,} of {each.values:,} values are a word for null, and the rest numbers. "
+            f"{profiled.null_words:,} of {profiled.values:,} values are a word for null, and the rest numbers. "
             "Better, give the source that word as its option nullValue, and suggest again."
         )
         yield _Idea("has_number", "column_values_to_not_be_in_set", {"value_set": NULL_WORDS, **kwargs}, evidence)
 
 
 def _mostly(bad: int, rows: int, room: float = 0.02) -> dict[str, Any]:
-    """The share of bad rows may triple, or rise by `room`, but by no more than 15 points. Chance comes on top."""
+    """The kwarg `mostly` for a rule that `bad` of the rows break today, or no kwarg if none do.
+
+    The share of bad rows may triple or rise by `room`, whichever is more, but by at most 15 percentage points. Three
+    standard errors are allowed on top, for chance.
+    """
     share = bad / rows
     allowed = share + min(max(2 * share, room), 0.15) + 3 * math.sqrt(share * (1 - share) / rows)
     return {"mostly": math.floor((1 - allowed) * 1000) / 1000} if bad else {}
 
 
-def _values(each: ColumnProfile) -> Iterator[_Idea]:
-    if members := _members(each):
-        evidence = f"These are all {len(members)} of its values in {each.values:,} rows."
+def _values(profiled: ColumnProfile) -> Iterator[_Idea]:
+    if members := _members(profiled):
+        evidence = f"These are all {len(members)} of its values in {profiled.values:,} rows."
         yield _Idea("in_set", "column_values_to_be_in_set", {"value_set": members}, evidence)
-    elif each.holds_numbers:
-        numbers = {"type": "comparison", "column": each.name, "operator": "NOT_IN", "parameter": NULL_WORDS}
-        condition = {"row_condition": numbers} if each.has_null_words else {}
-        yield from (idea._replace(kwargs=idea.kwargs | condition) for idea in _numbers(each))
-    elif each.column.kind is Kind.TEXT:
-        yield from _texts(each)
-    if each.holds_moments and each.least and each.least.year > 1975:
-        start = {"min_value": f"{each.least.year - 2}-01-01"}
-        yield _Idea("range", "column_values_to_be_between", start, f"The earliest is of {each.least.year}.")
+    elif profiled.holds_numbers:
+        numbers = {"type": "comparison", "column": profiled.name, "operator": "NOT_IN", "parameter": NULL_WORDS}
+        condition = {"row_condition": numbers} if profiled.has_null_words else {}
+        yield from (idea._replace(kwargs=idea.kwargs | condition) for idea in _numbers(profiled))
+    elif profiled.column.kind is Kind.TEXT:
+        yield from _texts(profiled)
+    if profiled.holds_moments and profiled.least and profiled.least.year > 1975:
+        start = {"min_value": f"{profiled.least.year - 2}-01-01"}
+        yield _Idea("range", "column_values_to_be_between", start, f"The earliest is of {profiled.least.year}.")
 
 
-def _members(each: ColumnProfile) -> list[Any] | None:
-    members = each.members
-    if not members or len(members) > min(MOST_MEMBERS, each.values / _ROWS_FOR_EACH_MEMBER):
+def _members(profiled: ColumnProfile) -> list[Any] | None:
+    members = profiled.members
+    if not members or len(members) > min(MOST_MEMBERS, profiled.values / _ROWS_FOR_EACH_MEMBER):
         return None
-    if each.holds_numbers:
-        is_category = names.is_category(each.name) or members == [0, 1]
+    if profiled.holds_numbers:
+        is_category = names.is_category(profiled.name) or members == [0, 1]
     else:
-        is_category = not (each.holds_moments or names.is_identifier(each.name))
-    is_private = names.is_about_people(each.name) or names.look_personal(members)
-    return members if is_category and not is_private and not _is_a_period(each) else None
+        is_category = not (profiled.holds_moments or names.is_identifier(profiled.name))
+    is_private = names.is_about_people(profiled.name) or names.look_personal(members)
+    return members if is_category and not is_private and not _is_a_period(profiled) else None
 
 
-def _is_a_period(each: ColumnProfile) -> bool:
-    return names.moves_with_time(each.name) or names.calendar_range(each.name) is not None
+def _is_a_period(profiled: ColumnProfile) -> bool:
+    return names.moves_with_time(profiled.name) or names.calendar_range(profiled.name) is not None
 
 
-def _texts(each: ColumnProfile) -> Iterator[_Idea]:
-    if each.values < _ENOUGH_ROWS:
+def _texts(profiled: ColumnProfile) -> Iterator[_Idea]:
+    if profiled.values < _ENOUGH_ROWS:
         return
-    fitting = [name for name, count in each.matching.items() if count >= _LEAST_MATCHING_SHARE * each.values]
+    fitting = [name for name, count in profiled.matching.items() if count >= _LEAST_MATCHING_SHARE * profiled.values]
     if fitting:
-        name = max(fitting, key=each.matching.__getitem__)
-        kwargs = {"regex": PATTERNS[name], **_mostly(each.values - each.matching[name], each.values, room=0.005)}
-        evidence = f"{each.matching[name]:,} of {each.values:,} values have this form: {name}."
+        name = max(fitting, key=profiled.matching.__getitem__)
+        kwargs = {
+            "regex": PATTERNS[name],
+            **_mostly(profiled.values - profiled.matching[name], profiled.values, room=0.005),
+        }
+        evidence = f"{profiled.matching[name]:,} of {profiled.values:,} values have this form: {name}."
         yield _Idea("pattern", "column_values_to_match_regex", kwargs, evidence)
-    if each.shortest == each.longest and each.distinct > 1:
-        evidence = f"All {each.values:,} values have {each.longest} characters."
-        yield _Idea("length", "column_value_lengths_to_equal", {"value": each.longest}, evidence)
+    if profiled.shortest == profiled.longest and profiled.distinct > 1:
+        evidence = f"All {profiled.values:,} values have {profiled.longest} characters."
+        yield _Idea("length", "column_value_lengths_to_equal", {"value": profiled.longest}, evidence)
     else:
-        evidence = f"Values have {each.shortest:,} to {each.longest:,} characters."
-        lengths = _between(min(each.shortest, 1), max(2 * each.longest, 10))
+        evidence = f"Values have {profiled.shortest:,} to {profiled.longest:,} characters."
+        lengths = _between(min(profiled.shortest, 1), max(2 * profiled.longest, 10))
         yield _Idea("length", "column_value_lengths_to_be_between", lengths, evidence)
 
 
-def _numbers(each: ColumnProfile) -> Iterator[_Idea]:
-    if not each.finite:
+def _numbers(profiled: ColumnProfile) -> Iterator[_Idea]:
+    if not profiled.finite:
         return
-    least, greatest, check = each.least, each.greatest, "column_values_to_be_between"
-    count = each.numbers if each.has_null_words else each.values
-    mostly = _mostly(count - each.finite, count)
-    odd = f" {count - each.finite:,} are NaN or infinite." if mostly else ""
+    least, greatest, check = profiled.least, profiled.greatest, "column_values_to_be_between"
+    count = profiled.numbers if profiled.has_null_words else profiled.values
+    mostly = _mostly(count - profiled.finite, count)
+    odd = f" {count - profiled.finite:,} are NaN or infinite." if mostly else ""
     seen = f"Values run from {_shown(least)} to {_shown(greatest)}.{odd}"
-    calendar = names.calendar_range(each.name)
+    calendar = names.calendar_range(profiled.name)
     if calendar and calendar[0] <= least and greatest <= calendar[1]:
         yield _Idea("range", check, _between(*calendar, digits=3), f"{seen} Its name says how far they can go.")
-    elif names.is_identifier(each.name) or _is_a_period(each) or least == greatest or count < _ENOUGH_ROWS:
-        # These grow, or have shown too little of themselves.
+    elif names.is_identifier(profiled.name) or _is_a_period(profiled) or least == greatest or count < _ENOUGH_ROWS:
+        # Identifiers and periods keep growing, and few or equal values show no range, so suggest no upper bound.
         if least >= 0:
             yield _Idea("range", check, {"min_value": 0, **mostly}, f"None of {count:,} values is negative.{odd}")
     elif mostly.get("mostly", 1) > 0:
@@ -196,14 +203,17 @@ def _numbers(each: ColumnProfile) -> Iterator[_Idea]:
         if least >= 0 and 0.5 < greatest <= 1:
             kwargs["max_value"] = 1
         yield _Idea("range", check, kwargs | mostly, seen)
-        yield from () if mostly else _scale(each)
+        yield from () if mostly else _scale(profiled)
 
 
-def _scale(each: ColumnProfile) -> Iterator[_Idea]:
-    """A change of unit may leave every value in its range, but moves the mean, or the spread around a mean of 0."""
-    mean, stdev = each.mean or 0.0, each.stdev or 0.0
+def _scale(profiled: ColumnProfile) -> Iterator[_Idea]:
+    """A rule on the mean, or on the standard deviation if the mean is near 0.
+
+    Such a rule catches a change of unit, which may leave every value inside its range.
+    """
+    mean, stdev = profiled.mean or 0.0, profiled.stdev or 0.0
     evidence = f"The mean is {_shown(mean)}, and the standard deviation {_shown(stdev)}."
-    room = max(abs(mean) / 4, 6 * stdev / math.sqrt(each.finite))
+    room = max(abs(mean) / 4, 6 * stdev / math.sqrt(profiled.finite))
     if stdev < 2 * abs(mean) and room < abs(mean):
         yield _Idea("mean", "column_mean_to_be_between", _between(mean - room, mean + room, digits=3), evidence)
     else:
@@ -222,6 +232,6 @@ def _rounded(number: float, digits: int, rounding: str) -> int | float | Decimal
 
 
 def _shown(number: float) -> str:
-    """Rounded, so that no cell is copied."""
+    """A number for the evidence text, rounded to three digits so that no cell is copied exactly."""
     rounded = _rounded(number, 3, ROUND_HALF_EVEN)
     return f"{'about ' * (rounded != number)}{rounded:,}"

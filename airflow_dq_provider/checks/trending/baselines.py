@@ -1,4 +1,4 @@
-"""What a series' earlier values lead one to expect. Fractions keep a value that is exactly on a bound inside it."""
+"""The methods that predict a series' next value. They use fractions, so that a value exactly on a bound passes."""
 
 import statistics
 from collections.abc import Callable, Sequence
@@ -13,9 +13,9 @@ _STRAY_SHARE = 0.2
 
 
 def new_normal(window: Sequence[SeriesPoint], size: int) -> list[SeriesPoint]:
-    """Of a window in which most values failed."""
+    """The points that form the new baseline, for a window in which most values failed."""
     failures = [place for place, point in enumerate(window) if point.failed]
-    # A stray spike among the failures is no part of it, and neither is what passed before they were most.
+    # Leave out failures that lie far from the other failures, and values that passed before failures were the majority.
     middle = statistics.median(window[place].value for place in failures)
     scatter = statistics.median(abs(window[place].value - middle) for place in failures)
     reach, turn = max(_STRAY_SCATTERS * scatter, _STRAY_SHARE * abs(middle)), failures[size // 2]
@@ -27,7 +27,7 @@ def new_normal(window: Sequence[SeriesPoint], size: int) -> list[SeriesPoint]:
 
 
 def exact(number: float) -> Fraction:
-    """As it is written, so that 0.1 is a tenth."""
+    """The number as its decimal digits spell it, so that 0.1 is exactly a tenth."""
     return Fraction(str(number))
 
 
@@ -48,7 +48,7 @@ def _previous(points: Sequence[SeriesPoint], _: datetime) -> Fraction:
 
 
 def _on_the_line(points: Sequence[SeriesPoint], moment: datetime) -> Fraction:
-    """By least squares over time, so that a missed run does not bend it."""
+    """The least-squares line's value at `moment`. The line is fitted over time, so a missed run does not bend it."""
     times = [Fraction((point.reference_date - moment) // timedelta.resolution) for point in points]
     middle = statistics.mean(times)
     rise = sum((time - middle) * exact(point.value) for time, point in zip(times, points, strict=True))
@@ -60,8 +60,8 @@ class Method:
     expected: Callable[[Sequence[SeriesPoint], datetime], Fraction]
     wording: str
     default_window: int
-    warm_up: int = 1  # The values that it waits for, if the window holds as many.
-    fewest: int = 1  # Those without which it cannot be worked out.
+    warm_up: int = 1  # How many earlier values the method waits for, unless the window is shorter than that.
+    fewest: int = 1  # The fewest earlier values from which the method can compute anything.
     synonyms: str = ""
 
 

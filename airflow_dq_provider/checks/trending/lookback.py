@@ -9,13 +9,13 @@ from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.checks.trending.windows import Window
 from airflow_dq_provider.results.history import Acceptance, History, SeriesPoint, Span, one_for_each_slice
 
-_WIDENING = 4  # Each further query reads so many times as many reference dates.
+_WIDENING = 4  # Each further query of a series reads this many times as many reference dates as were read so far.
 _FEWEST_DATES = 8
 
 
 @dataclass(frozen=True)
 class Lookback:
-    """One trend rule's question to its series, for one slice."""
+    """What one trend rule needs from its series' history to judge one slice (a partition or a reference date)."""
 
     rule_id: str
     series_key: str
@@ -27,16 +27,20 @@ class Lookback:
     run_id: str | None = None
 
     def past(self, points: Iterable[SeriesPoint], acceptances: Iterable[Acceptance]) -> Past:
-        """A run sees neither its own slice nor its own earlier attempts."""
-        own = self.partition_value
-        others = (p for p in points if p.run_id != self.run_id and (own is None or p.partition_value != own))
+        """The history as this run sees it: without later points, the run's own slice, or the run's earlier attempts."""
+        own_partition = self.partition_value
+        others = (
+            p
+            for p in points
+            if p.run_id != self.run_id and (own_partition is None or p.partition_value != own_partition)
+        )
         earlier = [p for p in one_for_each_slice(others, self.rule_id) if p.reference_date < self.window.moment]
-        covering = [each for each in acceptances if each.covers(self.window.moment, own)]
-        return Past(self.window, earlier, covering, own, self.needed, self.fewest, self.is_critical)
+        covering = [each for each in acceptances if each.covers(self.window.moment, own_partition)]
+        return Past(self.window, earlier, covering, own_partition, self.needed, self.fewest, self.is_critical)
 
 
 def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Past], set[SeriesPoint]]:
-    """The past of each, and all the points that were read for them."""
+    """The `Past` of each lookback, and all the points that were read from the store to build them."""
     acceptances = history.acceptances()
     pasts: dict[int, Past] = {}
     read: dict[str, set[SeriesPoint]] = defaultdict(set)

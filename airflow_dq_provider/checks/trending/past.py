@@ -1,4 +1,4 @@
-"""Which of a series' earlier values are its normal: what passed, and what was accepted or has lasted."""
+"""Choosing a trend rule's baseline: the earlier values that passed, and changes that were accepted or have lasted."""
 
 import statistics
 from collections.abc import Iterable, Sequence
@@ -13,44 +13,49 @@ from airflow_dq_provider.checks.trending.windows import Window
 from airflow_dq_provider.results.history import Acceptance, SeriesPoint
 from airflow_dq_provider.results.run import WINDOW_RUN_ID
 
-# Without partitions, a rerun at a later time looks like new data. Failures then count only as time passes:
-_SHORTEST_CHANGE = timedelta(hours=20)  # from the first to the last, which is a day for a schedule that drifts,
-_SHORTEST_STEP = 0.75  # and from one to the next, as a share of the series' usual step.
+# Without partitions, a rerun at a later time looks like new data, so failures must be spread over time to count.
+_SHORTEST_CHANGE = timedelta(hours=20)  # The least time from the first failure to the last: a day, less some drift.
+_SHORTEST_STEP = 0.75  # The least time between two counted failures, as a share of the series' usual step.
 
 
 @dataclass(frozen=True)
 class Past:
-    """Of one rule in one run."""
+    """The history of one trend rule, as one run sees it."""
 
     window: Window
-    measured: Sequence[SeriesPoint]  # One for each earlier slice that was read, oldest first.
-    acceptances: Sequence[Acceptance]  # Those that cover the run's slice.
+    measured: Sequence[SeriesPoint]  # One point for each earlier slice that was read, oldest first.
+    acceptances: Sequence[Acceptance]  # The new levels, recorded by `dqctl accept`, that cover the run's slice.
     partition_value: str | None
-    needed: int  # The values that the rule waits for.
-    fewest: int  # Those without which it cannot be worked out.
+    needed: int  # How many earlier values the rule waits for before it judges.
+    fewest: int  # The fewest earlier values from which the rule's method can compute anything.
     is_critical: bool
 
     @cached_property
     def points(self) -> list[SeriesPoint]:
-        """Those from before an acceptance are moved to its level, so that the series keeps its shape and spread."""
+        """The measured points, with those from before an acceptance moved to the accepted level.
+
+        Moving the points, instead of dropping them, keeps the shape and spread of the series.
+        """
         points = list(self.measured)
-        for each in filter(self._applies, self.acceptances):
-            points = [p if each.covers(p.reference_date, p.partition_value) else _moved(p, each) for p in points]
+        for acceptance in filter(self._applies, self.acceptances):
+            points = [
+                p if acceptance.covers(p.reference_date, p.partition_value) else _moved(p, acceptance) for p in points
+            ]
         return points
 
     @cached_property
     def recent(self) -> list[SeriesPoint]:
-        """Those in the window."""
+        """The points in the rule's window."""
         return self.window.select(self.points)
 
     @cached_property
     def comparable(self) -> list[SeriesPoint]:
-        """Those that a window of any length could hold."""
+        """The points that the rule's window would hold if it reached back without limit."""
         return self.window.endless().select(self.points)
 
     @cached_property
     def baseline(self) -> list[SeriesPoint]:
-        """Empty if there is too little history."""
+        """The points from which the expected value is computed. The list is empty if there is too little history."""
         found = [point for point in self.recent if not point.failed]
         if self.has_mostly_failed and not self.is_critical and self._has_lasted:
             found = baselines.new_normal(self.recent, self._size)
@@ -64,7 +69,7 @@ class Past:
 
     @property
     def stands_failed(self) -> bool:
-        """A critical rule's last value failed, and nobody has accepted it."""
+        """Whether the rule is critical, its last value failed, and nobody has accepted that value."""
         return self.is_critical and self._is_failing and not self._was_accepted(self.comparable[-1])
 
     @property
@@ -74,7 +79,11 @@ class Past:
 
     @property
     def can_never_fill(self) -> bool:
-        """The rule has gone unjudged for two lengths of its window. After a mere pause, one length fills it again."""
+        """Whether the runs are too far apart ever to fill the window.
+
+        The sign is that the rule has gone unjudged for two lengths of its window. After a mere pause in the runs, one
+        length would have filled the window again.
+        """
         unjudged = list(takewhile(lambda point: not point.was_judged, reversed(self.points)))
         moment: datetime | None = self.window.moment
         for _ in range(2):
@@ -96,19 +105,23 @@ class Past:
 
     @cached_property
     def _normal_values(self) -> list[SeriesPoint]:
-        """Newest first, back to where the series last took a new normal."""
+        """The points that passed, newest first, back to the failures with which the series last took a new normal."""
         found: list[SeriesPoint] = []
         for has_failed, group in groupby(reversed(self.comparable), lambda point: point.failed):
             stretch = list(group)
             if not has_failed:
                 found += stretch
-            elif found and len(stretch) > 1 and _expected(found[-1], statistics.median(p.value for p in stretch)):
-                return found + [point for point in stretch if _expected(found[-1], point.value)]
+            elif (
+                found
+                and len(stretch) > 1
+                and _is_in_expected_range(found[-1], statistics.median(p.value for p in stretch))
+            ):
+                return found + [point for point in stretch if _is_in_expected_range(found[-1], point.value)]
         return found
 
     @property
     def _last_normal(self) -> list[SeriesPoint]:
-        """A window's worth, however long ago."""
+        """The newest normal points, enough to fill a window however old they are, oldest first."""
         return self._normal_values[: max(self._size, self.needed)][::-1]
 
     @property
@@ -143,8 +156,8 @@ def _moved(point: SeriesPoint, acceptance: Acceptance) -> SeriesPoint:
     return point._replace(value=moved(point.value), expected_min=low, expected_max=high)
 
 
-def _expected(point: SeriesPoint, value: float) -> bool:
-    """Whether the value lies in the range by which this point was judged."""
+def _is_in_expected_range(point: SeriesPoint, value: float) -> bool:
+    """Whether `value` lies in the range against which `point` was judged."""
     low, high = point.expected_min, point.expected_max
     return (low, high) != (None, None) and (low is None or low <= value) and (high is None or value <= high)
 

@@ -19,7 +19,7 @@ from airflow_dq_provider.results.history import SeriesPoint, Span
 
 MOST_RUNS = 100_000
 MOST_SEASONS = 400
-_EVERY_SEASON = -1  # As the size of a seasonal window.
+_EVERY_SEASON = -1  # The `size` of a seasonal window that reaches back as far as it can.
 _EARLIEST_YEAR = 1900
 _DAY = timedelta(days=1)
 
@@ -47,17 +47,17 @@ def is_nothing(length: int | str) -> bool:
 
 @dataclass(frozen=True)
 class Window:
-    """The latest values before `moment`, which is in the configured zone."""
+    """A trend rule's window: the latest values before `moment`. `moment` is in the configured time zone."""
 
     moment: datetime
     size: int | str
     offset: int | str
 
     def spans(self) -> list[Span]:
-        """They hold all that `select` may choose."""
+        """The spans of history to read from the store, which hold every point that `select` may choose."""
         end = _before(self.moment, self.offset)
         if isinstance(self.size, int):
-            # One more, as an earlier attempt of this very run may be among them.
+            # Read one point more than the window holds, as an earlier attempt of the current run may be among them.
             return [Span(end.astimezone(UTC), latest=self.size + self._left_out + 1)]
         return [Span(end.astimezone(UTC), _before(end, self.size).astimezone(UTC))]
 
@@ -68,7 +68,10 @@ class Window:
         return inside[-self.size :] if isinstance(self.size, int) else inside
 
     def is_filled_by(self, points: Sequence[SeriesPoint]) -> bool:
-        """Whether older points would change nothing. Reruns make several reference dates of one slice."""
+        """Whether the points fill the window, so that no older ones need be read.
+
+        The points are counted, because reruns give one slice several reference dates.
+        """
         return not isinstance(self.size, int) or len(_within(self.spans()[0], points)) > self.size + self._left_out
 
     def endless(self) -> Self:
@@ -76,12 +79,12 @@ class Window:
         return replace(self, size=MOST_RUNS)
 
     def start_at(self, moment: datetime) -> datetime | None:
-        """How far back it would reach from that moment. A number of runs reaches as far as it takes."""
+        """Where the window would start if it ended at `moment`. None if its size is a number of runs."""
         spans = replace(self, moment=moment.astimezone(self.moment.tzinfo)).spans()
         return min((span.start for span in spans if span.start), default=None)
 
     def is_like(self, moment: datetime) -> bool:
-        """Whether a value of that moment could be compared with this one."""
+        """Whether a value measured at `moment` can be compared with the current value. Only seasons restrict that."""
         return True
 
     @property
@@ -91,7 +94,7 @@ class Window:
 
 @dataclass(frozen=True)
 class SeasonalWindow(Window):
-    """One value from each earlier season: that of the run nearest to the same point in it."""
+    """A window of one value from each earlier season, taken from the run nearest to the same point in that season."""
 
     season: str
 
@@ -118,7 +121,7 @@ class SeasonalWindow(Window):
 
     @cached_property
     def _targets(self) -> list[datetime]:
-        """Newest first."""
+        """The moments that lie whole seasons before `moment` and inside the window, newest first."""
         end = _before(self.moment, self.offset)
         targets: list[datetime] = []
         for seasons in range(1 + self._left_out, MOST_SEASONS + 2):
@@ -133,7 +136,7 @@ class SeasonalWindow(Window):
 
     @cached_property
     def _width(self) -> timedelta:
-        """Of the time around a target in which a run may stand for it."""
+        """The length of the period around a target moment in which a run may stand for that target."""
         length = self.moment - _before(self.moment, self.season)
         return _DAY if length >= 2 * _DAY else length / 7
 
@@ -148,7 +151,10 @@ class SeasonalWindow(Window):
         return Span(now, now - self._width)
 
     def _slack(self, points: Sequence[SeriesPoint]) -> timedelta:
-        """A daily run stands for its whole day, but an hourly one not for the next hour."""
+        """How far from a target moment a run may be and still stand for it, judged by how often the latest runs came.
+
+        A daily run stands for its whole day, but an hourly run does not stand for the next hour.
+        """
         span = self._just_before()
         moments = [span.end - self._width, *(point.reference_date for point in _within(span, points)), span.end]
         pause = max(later - earlier for earlier, later in pairwise(moments))
@@ -156,14 +162,18 @@ class SeasonalWindow(Window):
 
 
 def _within(span: Span, points: Sequence[SeriesPoint]) -> list[SeriesPoint]:
-    """The points are in the order of their reference dates."""
+    """The points inside the span. `points` must be sorted by reference date."""
     date = attrgetter("reference_date")
     first = bisect_left(points, span.start, key=date) if span.start else 0
     return list(points[first : bisect_left(points, span.end, key=date)])
 
 
 def _before(moment: datetime, length: int | str, times: int = 1) -> datetime:
-    """Whole days follow the clock on the wall, and anything else the time that passed. Runs take no time."""
+    """The moment that lies `times` lengths earlier. A length that is a number of runs takes no time.
+
+    Whole days are counted on the wall clock, and other durations in elapsed time. The two differ when the clocks
+    change.
+    """
     duration = relativedelta() if isinstance(length, int) else parse_duration(length) * times
     try:
         if duration.hours or duration.minutes or duration.seconds:
