@@ -68,15 +68,23 @@ def test_the_factory_builds_checks_from_mappings():
         CheckFactory.from_dict({"check": "positive-value", "colum": "qty"})
 
 
-def test_mistakes_in_registering():
+def test_a_config_without_a_check_class_is_refused():
     class Config(BaseRowCheckConfig):
         pass
 
     with pytest.raises(TypeError, match="needs a check_class"):
         register_check_config("custom-none")(Config)
-    Config.check_class = BaseRowCheck
+
+
+def test_a_name_that_is_taken_is_refused():
+    class Config(BaseRowCheckConfig):
+        check_class = BaseRowCheck
+
     with pytest.raises(ValueError, match="is taken by docs_example"):
         register_check_config("Positive-Value")(Config)
+
+
+def test_a_module_that_cannot_be_imported_is_named():
     with pytest.raises(UsageError, match="Cannot import 'no_such_checks'"):
         load_check_modules(["no_such_checks"])
 

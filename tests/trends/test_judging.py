@@ -53,6 +53,9 @@ def test_bounds_are_included_and_a_failure_says_why(five_days):
     assert (
         results[0].message == "observed 98; expected at least 99 and at most 121, from the average of 5 earlier values"
     )
+
+
+def test_a_rule_for_one_side_passes_any_value_on_the_other(five_days):
     assert initials(five_days.trial(5, count, side="below") for count in (87, 10**6)) == "fp"
 
 
@@ -121,6 +124,9 @@ def test_a_mistake_is_named(kwargs, problem):
 
 def test_a_window_beyond_the_calendar_is_that_rules_error(five_days):
     assert "shorten it" in five_days.trial(5, window="9999y").message
+
+
+def test_a_window_of_too_many_seasons_is_that_rules_error(five_days):
     assert "over 400 seasons" in five_days.trial(5, window=500, method="seasonal").message
 
 
@@ -137,4 +143,7 @@ def test_metrics_by_the_names_that_people_use():
         "mean_length": ["avg_length"],
     }
     assert {name: set(map(metric_named, given)) for name, given in spellings.items()} == {n: {n} for n in spellings}
+
+
+def test_each_metric_is_found_by_its_own_name():
     assert [*map(metric_named, METRICS)] == [*METRICS]

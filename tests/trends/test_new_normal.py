@@ -36,7 +36,7 @@ def test_a_critical_rule_stays_red_until_the_data_recovers(sqlite_url, kwargs):
     assert days(series, 7, [50] * 17 + [100, 100, 50]) == "f" * 17 + "ppf"
 
 
-def test_it_stays_red_after_a_pause_longer_than_its_window(database_url):
+def test_a_critical_rule_stays_red_after_a_pause_longer_than_its_window(database_url):
     series = Series(database_url, window="3d")
     series.runs([100, 100, 50])
     assert days(series, 30, [50, 100]) == "fp"
@@ -126,12 +126,21 @@ def test_a_series_around_zero_keeps_its_spread_when_it_is_accepted(sqlite_url):
     assert days(series, 6, [52, 70]) == "pf"
 
 
-def test_there_must_be_one_failed_trend_to_accept(sqlite_url):
+def test_a_rule_that_passed_has_nothing_to_accept(sqlite_url):
     series = Series(sqlite_url, fields={"rule_id": "volume"})
     series.runs([100, 100])
     assert "nothing to accept" in accept(sqlite_url, series, status=2)
+
+
+def test_accepting_needs_a_known_rule_and_a_reason(sqlite_url):
+    Series(sqlite_url, fields={"rule_id": "volume"}).runs([100, 100])
     assert "did you mean 'volume'" in dqctl("accept", "volum", "--reason", "x", "--store", sqlite_url, status=2)
     assert "--reason is empty" in dqctl("accept", "volume", "--reason", " ", "--store", sqlite_url, status=2)
+
+
+def test_a_rule_that_fails_on_several_sources_is_accepted_for_one(sqlite_url):
+    series = Series(sqlite_url, fields={"rule_id": "volume"})
+    series.runs([100, 100])
     for region in ("eu", "us"):
         series.run(2, 200, source_variables={"t": f"region={region}"})
     assert "t region=eu; t region=us. Choose one" in accept(sqlite_url, series, status=2)
@@ -161,7 +170,7 @@ def test_a_window_that_can_never_hold_history_is_an_error_and_loses_no_value(sql
     assert limits(series.trial(90, window=3)) == (88, 132)
 
 
-def test_so_is_a_season_that_the_runs_never_meet(sqlite_url):
+def test_a_season_that_the_runs_never_meet_is_an_error(sqlite_url):
     assert initials(Series(sqlite_url, method="seasonal").runs([100] * 5, step=30)) == "sssse"
 
 

@@ -70,7 +70,7 @@ def test_a_window_that_was_widened_in_the_store_counts(sqlite_url):
 
 
 @pytest.mark.parametrize(("table_name", "rule_id"), [("@volume", "rows"), ("${env}", "${env}:rows")])
-def test_so_does_that_of_a_rule_that_runs_under_another_id(sqlite_url, table_name, rule_id):
+def test_a_widened_window_counts_for_a_rule_that_runs_under_another_id(sqlite_url, table_name, rule_id):
     series = filled(sqlite_url, 6, window=1, fields={"rule_id": "t:rows"})
     series.store.import_rules(RuleBook([trend(window=3, fields={"table_name": table_name, "rule_id": rule_id})]))
     assert prune(sqlite_url, "--older-than", "1d")["runs"] == ["d0"]
@@ -93,10 +93,20 @@ def test_nothing_goes_without_a_clear_age(sqlite_url, in_folder):
     assert "--older-than 90d" in dqctl("results", "prune", status=2)
     for age in ("90", "-5d", "soon", ""):
         assert "an age such as 90d" in dqctl("results", "prune", "--older-than", age, status=2)
+    assert days_in(sqlite_url, "dq_runs") == [0, 1, 2, 3]
+
+
+def test_an_ambiguous_or_future_age_is_refused(sqlite_url, in_folder):
+    filled(sqlite_url, 4, window=1)
     for command in ("results prune --older-than", "results prune --samples-older-than", "report --since"):
         for age in ("6M", "6 m", "1y6m"):
             assert "6mo or 6min" in dqctl(*command.split(), age, status=2)
         assert "in the past" in dqctl(*command.split(), "2999-01-01", status=2)
+    assert days_in(sqlite_url, "dq_runs") == [0, 1, 2, 3]
+
+
+def test_a_dry_run_names_old_runs_and_removes_none(sqlite_url, in_folder):
+    filled(sqlite_url, 4, window=1)
     for age in ("6mo", "6 Min"):
         assert prune(sqlite_url, "--older-than", age, "--dry-run")["runs"] == ["d0"]
     assert "Would remove runs before" in dqctl("results", "prune", "--dry-run")
