@@ -25,7 +25,10 @@ from airflow_dq_provider.store.tables import dq_acceptances
 def failure_to_accept(
     connection: Connection, rule_id: str, table_name: str | None, variables: Mapping[str, str]
 ) -> Result:
-    """The rule's latest result, on the one table and source where it stands failed."""
+    """The failed result that `dqctl accept` makes the new normal: the latest result of the trend rule.
+
+    Raises UsageError unless the rule is failing on exactly one table and source that match the arguments.
+    """
     latest = latest_points(connection)
     of_rule = [point for point in latest if point.rule_id == rule_id]
     if not of_rule:
@@ -50,10 +53,15 @@ def failure_to_accept(
 
 
 def accept(connection: Connection, failure: Result, reason: str, author: Author, time_zone: str) -> Acceptance:
-    """It covers the whole row of failures that ends in this one, so that each of their runs can be repeated."""
+    """Store the failed value as the new normal of its series, and log that in `dq_changes`.
+
+    The acceptance starts at the first of the consecutive failures that end in `failure`, so that a rerun of any of them
+    is judged by the new normal.
+    """
     assert failure.metric_value is not None
     try:
-        # What was normal before the failures, whatever the rule's own severity makes of them.
+        # The old normal is the level before the failures. Treating the rule as critical keeps them out of the baseline,
+        # whatever its real severity.
         rule = rule_as_run(dict(failure)).model_copy(update={"severity": Severity.CRITICAL})
         config, key = config_of(rule), failure.series_key or ""
         assert isinstance(config, FollowsTrend)
@@ -64,7 +72,7 @@ def accept(connection: Connection, failure: Result, reason: str, author: Author,
         old, new = float(config.expected(past)) if past.baseline else failure.metric_value, failure.metric_value
     except RuleError as error:
         raise UsageError(f"The stored result of {failure.rule_id!r} cannot be read ({error}). Run it again.") from None
-    # Where each Monday fails and the other days pass, only Mondays have changed.
+    # If a seasonal rule fails every Monday and passes on the other days, only Mondays get the new normal.
     is_of_one_season = config.method == "seasonal" and past.stands_failed and not past.points[-1].failed
     earlier = takewhile(lambda point: point.failed, reversed(past.comparable if is_of_one_season else past.points))
     first = min(earlier, key=lambda point: point.reference_date, default=failure)
@@ -84,7 +92,10 @@ def accept(connection: Connection, failure: Result, reason: str, author: Author,
 
 
 def _is_proportional(past: Past, old: float, new: float) -> bool:
-    """A series that scatters around 0 cannot be scaled up, as its scatter would then hide any change."""
+    """Whether earlier values should be scaled to the new level, and not shifted to it.
+
+    A series that scatters around 0 must not be scaled up, because its enlarged scatter would hide any change.
+    """
     if not old or new / old < 0:
         return False
     return new / old <= 1 or all(0.5 <= point.value / old <= 2 for point in past.baseline)

@@ -1,4 +1,4 @@
-"""The record of who changed what."""
+"""Writing and reading `dq_changes`, the log of who edited, muted or accepted which rule."""
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -18,9 +18,9 @@ Row = Mapping[str, Any]
 
 
 def record_rules(connection: Connection, author: Author, changed: Iterable[tuple[Row | None, Rule]]) -> None:
-    """Each with its row as it was, or None if it is new."""
-    if rows := [row for old, new in changed if (row := _difference(old, new))["new_values"]]:
-        connection.execute(dq_changes.insert().values(_signed(author)), rows)
+    """Log the rules that were added or really changed. Each pair is the old row (None if new) and the new rule."""
+    if rows := [row for old, new in changed if (row := _change_row(old, new))["new_values"]]:
+        connection.execute(dq_changes.insert().values(_author_columns(author)), rows)
 
 
 def record_mute(connection: Connection, author: Author, mute: Mute) -> None:
@@ -32,7 +32,7 @@ def record_mute(connection: Connection, author: Author, mute: Mute) -> None:
         "old_values": {},
         "new_values": mute.model_dump(include={"until", "reason"} if is_open else {"reason"}),
     }
-    connection.execute(dq_changes.insert(), row | _signed(author))
+    connection.execute(dq_changes.insert(), row | _author_columns(author))
 
 
 def record_acceptance(
@@ -46,7 +46,7 @@ def record_acceptance(
         "old_values": {"normal": acceptance.old_level},
         "new_values": {"normal": acceptance.new_level, **source, "reason": reason},
     }
-    connection.execute(dq_changes.insert(), row | _signed(author))
+    connection.execute(dq_changes.insert(), row | _author_columns(author))
 
 
 def recent_changes(connection: Connection, limit: int, offset: int = 0, rule_id: str | None = None) -> list[Change]:
@@ -55,7 +55,8 @@ def recent_changes(connection: Connection, limit: int, offset: int = 0, rule_id:
     return [Change.model_validate(row) for row in connection.execute(query).mappings()]
 
 
-def _difference(old: Row | None, new: Rule) -> dict[str, Any]:
+def _change_row(old: Row | None, new: Rule) -> dict[str, Any]:
+    """The row of `dq_changes` for one rule, with the old and new values of only the columns that changed."""
     row = new.to_row()
     if old is None:
         event, columns = "added", list(new.model_dump(exclude_defaults=True, include={*row} - {"rule_id"}))
@@ -71,5 +72,5 @@ def _difference(old: Row | None, new: Rule) -> dict[str, Any]:
     }
 
 
-def _signed(author: Author) -> dict[str, Any]:
+def _author_columns(author: Author) -> dict[str, Any]:
     return {"changed_by": author.name[:MAX_NAME_LENGTH], "changed_in": author.tool, "changed_at": datetime.now(UTC)}

@@ -15,7 +15,7 @@ from airflow_dq_provider.rules.rule import Listed
 MYSQL = ("mysql", "mariadb")
 LONG_TEXT = Text().with_variant(mysql.LONGTEXT(), *MYSQL)
 TIMESTAMP = DateTime(timezone=True).with_variant(mysql.DATETIME(fsp=6), *MYSQL)
-# MariaDB's default collation would take the ids `a` and `A` for one.
+# The collation is binary, because MariaDB's default one would treat the ids `a` and `A` as equal.
 TABLE_OPTIONS: dict[str, Any] = {
     f"{dialect}_{option}": value
     for dialect in MYSQL
@@ -26,12 +26,12 @@ _LIST: TypeAdapter[list[Any]] = TypeAdapter(Annotated[list[Any], Listed])
 
 
 def key_prefixes(**lengths: int) -> dict[str, Any]:
-    """Options of an index. A key of MariaDB holds 768 characters, so it gets only the start of these columns."""
+    """Index options that make MariaDB index only the start of these columns, as its keys hold 768 characters."""
     return {f"{dialect}_length": lengths for dialect in MYSQL}
 
 
 def _storable(text: str) -> str:
-    """PostgreSQL refuses NUL, and every driver refuses half of a surrogate pair."""
+    """The text without what databases refuse: NUL (PostgreSQL), and half of a surrogate pair (every driver)."""
     return text.replace("\0", "\ufffd").encode(errors="backslashreplace").decode()
 
 
@@ -49,7 +49,7 @@ class LongText(ShortText):
 
 
 class JsonText(TypeDecorator[Any]):
-    """Text, since the databases' own JSON types round numbers or refuse some strings."""
+    """JSON in a text column, because the databases' own JSON types round numbers or refuse some strings."""
 
     impl = LONG_TEXT
     cache_ok = True
@@ -62,7 +62,7 @@ class JsonText(TypeDecorator[Any]):
 
 
 class CommaText(TypeDecorator[Sequence[Any]]):
-    """`a,b`, or a JSON array where that would not read back the same."""
+    """A list stored as `a,b`, or as a JSON array if the comma form would not read back as the same list."""
 
     impl = LONG_TEXT
     cache_ok = True
@@ -80,7 +80,7 @@ class CommaText(TypeDecorator[Sequence[Any]]):
 
 
 class FiniteDouble(TypeDecorator[float]):
-    """NaN and the infinities become NULL: MariaDB has none."""
+    """A float column that stores NaN and the infinities as NULL, because MariaDB cannot hold them."""
 
     impl = Double
     cache_ok = True

@@ -17,13 +17,17 @@ from airflow_dq_provider.store.tables import dq_results, dq_runs
 def broken_runs(
     connection: Connection, audience: Audience, since: datetime, limit: int, book: RuleBook, time_zone: str
 ) -> list[Run]:
-    """Newest first. A later run of the task makes up for one if it has the same sources, and its data is no older."""
+    """The runs that crashed after `since` and that no later run has made up for, newest first.
+
+    A later run of the same task makes up for a crash if it has the same sources, and its data is no older.
+    """
     runs = dq_runs.c
 
     def newest_date_since(*group: ColumnElement[Any]) -> ColumnElement[datetime]:
+        """For each run, the latest reference date among the runs of its group that started after it."""
         return func.max(runs.reference_date).over(partition_by=group, order_by=runs.started_at.desc(), rows=(None, -1))
 
-    # A run may crash before it knows its sources.
+    # A run may crash before it knows its sources. Any later run of its task can then make up for it.
     newest = case(
         (runs.source_variables.is_(None), newest_date_since(*TASK)),
         else_=newest_date_since(*TASK, runs.source_variables),
@@ -33,17 +37,20 @@ def broken_runs(
         .where(seen_by(audience), runs.started_at >= since, ~runs.is_trial)
         .subquery()
     ).c
-    # No run would be as new as a mistyped year, so the start stands in for a reference date in the future.
+    # No later run would reach a mistyped year, so a reference date in the future is capped at the run's start.
     is_older = (recent.newest < recent.reference_date) & (recent.newest < recent.started_at)
-    left = select(recent.run_id).where(recent.error.is_not(None), recent.newest.is_(None) | is_older)
-    found = recent_runs(connection, None, runs.run_id.in_(left))
+    not_made_up_for = select(recent.run_id).where(recent.error.is_not(None), recent.newest.is_(None) | is_older)
+    found = recent_runs(connection, None, runs.run_id.in_(not_made_up_for))
     return list(islice((run for run in found if not _were_partitions_checked(connection, run, book, time_zone)), limit))
 
 
 def _were_partitions_checked(connection: Connection, broken: Run, book: RuleBook, time_zone: str) -> bool:
-    """An earlier reference date may name the same partitions."""
+    """Whether a later run of the task checked the partitions that the crashed run would have checked.
+
+    That is possible with an earlier reference date too, because many reference dates name one partition.
+    """
     runs, results = dq_runs.c, dq_results.c
-    later = select(runs.run_id).where(*(each == getattr(broken, each.name) for each in TASK), ~runs.is_trial)
+    later = select(runs.run_id).where(*(column == getattr(broken, column.name) for column in TASK), ~runs.is_trial)
     later = later.where(runs.started_at > broken.started_at, runs.finished_at.is_not(None), runs.error.is_(None))
     if broken.source_variables:
         later = later.where(runs.source_variables == broken.source_variables)

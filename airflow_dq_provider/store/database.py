@@ -1,4 +1,4 @@
-"""Reaching a database: its URL, its transactions, and its failures in words that hold no password."""
+"""Connections to the store's database: its URL, its transactions, and error messages that hold no password."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -43,16 +43,16 @@ _MALFORMED = (
 
 class Database:
     def __init__(self, url: str) -> None:
-        self._url = _completed(url)
+        self._url = _parsed_url(url)
         self._backend = self._url.get_backend_name()
         self.schema = next(iter(self._url.normalized_query.get("schema", ())), None)
         self._url = self._url.difference_update_query(["schema"])
         if self.schema and self._backend == "sqlite":
             raise UsageError("SQLite has no schemas. Remove store.schema, or use PostgreSQL.")
-        if self.schema and self._backend != "postgresql":  # There a schema is a database.
+        if self.schema and self._backend != "postgresql":  # In MariaDB, a schema is a database.
             self._url, self.schema = self._url.set(database=self.schema), None
         try:
-            # No pool: a connection would sit idle, and be cut, while Spark works.
+            # Connections are not pooled, because an idle one could be cut off while Spark works.
             self._engine = create_engine(self._url, poolclass=NullPool, hide_parameters=True)
         except ImportError as error:
             raise UsageError(
@@ -64,11 +64,11 @@ class Database:
 
     @property
     def exists(self) -> bool:
-        """Connecting to a SQLite file that does not exist would create it."""
+        """False for a SQLite file that is missing, which connecting would create. A server is assumed to exist."""
         return self._backend != "sqlite" or Path(str(self._url.database)).exists()
 
     def read(self, work: Callable[[Connection], T]) -> T:
-        """Run `work` on one snapshot."""
+        """Run `work` in a transaction that sees one consistent snapshot of the database."""
         with self._explaining_failure(), self._transaction("BEGIN", "REPEATABLE READ") as connection:
             return work(connection)
 
@@ -79,7 +79,7 @@ class Database:
             return cast(T, retrying(self._write_once, work))
 
     def _write_once(self, work: Callable[[Connection], T]) -> T:
-        # At MariaDB's default level, writers of different runs lock the gaps between each other's rows.
+        # At MariaDB's default isolation level, writers of different runs would lock the gaps between each other's rows.
         with self._transaction("BEGIN IMMEDIATE", "READ COMMITTED") as connection:
             return work(connection)
 
@@ -90,7 +90,9 @@ class Database:
                 connection.exec_driver_sql(sqlite_begin)
             else:
                 connection.execution_options(isolation_level=isolation_level).begin()
-            if self.schema:  # For this transaction only, as a pooler may hand the connection on.
+            # The search path is set for this transaction only, because a pooler may give the connection to another
+            # client.
+            if self.schema:
                 connection.execute(select(func.set_config("search_path", func.quote_ident(self.schema), True)))
             yield connection
             connection.commit()
@@ -100,7 +102,7 @@ class Database:
         try:
             yield
         except SQLAlchemyError as error:
-            # Later lines may quote a row.
+            # Only the first line of the driver's message is shown, because later lines may quote a row.
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             if self._url.password:
                 cause = cause.replace(self._url.password, "***")
@@ -113,24 +115,25 @@ class Database:
 
 
 def rows_of(connection: Connection, query: Executable) -> list[dict[str, Any]]:
-    """As dicts, which pydantic reads several times as fast as SQLAlchemy's own mappings."""
+    """The query's rows as dicts, which pydantic reads several times as fast as SQLAlchemy's own mappings."""
     found = connection.execute(query)
     names = list(found.keys())
     return [dict(zip(names, row, strict=True)) for row in found.all()]
 
 
 def full_url(settings: StoreSettings) -> str:
-    """With the login and the schema, so that one secret tells a driver all."""
+    """The store's URL with the login and the schema in it, so that a Spark driver needs only this one secret."""
     if not (settings.username or settings.password or settings.schema_name):
         return settings.url
     password = settings.password.get_secret_value() if settings.password else None
-    url = _completed(settings.url).set(username=settings.username, password=password)
+    url = _parsed_url(settings.url).set(username=settings.username, password=password)
     url = url.update_query_dict({"schema": settings.schema_name} if settings.schema_name else {})
     return url.render_as_string(hide_password=False)
 
 
-def _completed(text: str) -> URL:
-    # With a second @, the end of the password would be taken for the host, and shown in messages.
+def _parsed_url(text: str) -> URL:
+    """Parse and validate a store's URL, and fill in the default driver and connection options."""
+    # If the password holds an unescaped @, its end would be taken for the host, and shown in messages.
     if re.search(r"://[^:/]*:[^@]*@.*@", text):
         raise UsageError(_MALFORMED)
     try:
@@ -147,6 +150,7 @@ def _completed(text: str) -> URL:
 
 
 def _lost_race(error: BaseException) -> bool:
+    """Whether a write failed on a duplicate key or a deadlock, so that trying again may succeed."""
     return isinstance(error, DBAPIError) and (
         isinstance(error, IntegrityError)
         or getattr(error.orig, "sqlstate", None) == _POSTGRES_DEADLOCK

@@ -12,7 +12,8 @@ from airflow_dq_provider.store.changes import record_rules
 from airflow_dq_provider.store.rules import former_row, lock_rules, pin_ids, read_rules, version_of
 from airflow_dq_provider.store.tables import dq_rules
 
-Check = Callable[[RuleBook], None]  # It sees all rules as they would be, and may refuse them.
+# A function that is given all rules as they would be after an edit, and raises to refuse the edit.
+Check = Callable[[RuleBook], None]
 
 
 class EditConflictError(UsageError):
@@ -20,7 +21,7 @@ class EditConflictError(UsageError):
 
 
 def add_rule(connection: Connection, rule: Rule, author: Author, check: Check) -> Rule:
-    """Returns it with its id."""
+    """Insert a rule, and return it with its `rule_id`, which is derived if none was given."""
     stored = lock_rules(connection)
     *others, named = RuleBook([*stored.values(), rule])
     if named.unreadable or others != list(stored.values()):
@@ -32,8 +33,8 @@ def add_rule(connection: Connection, rule: Rule, author: Author, check: Check) -
 
 
 def replace_rule(connection: Connection, rule: Rule, version: str, author: Author, check: Check) -> None:
-    """`version` is that of the stored rule when its author began."""
-    key, old = _locked(connection, rule.rule_id)
+    """Overwrite a stored rule. Raises EditConflictError if it has changed since its author read it as `version`."""
+    key, old = _locked_rule(connection, rule.rule_id)
     if version_of(old) != version:
         raise EditConflictError(f"Someone changed the rule {rule.rule_id!r} while you were editing it.")
     record_rules(connection, author, [(former_row(connection, key, old), rule)])
@@ -42,15 +43,16 @@ def replace_rule(connection: Connection, rule: Rule, version: str, author: Autho
 
 
 def switch_rule(connection: Connection, rule_id: str, enabled: bool, author: Author, check: Check) -> None:
-    """Touches no other column, and disables even an invalid rule."""
-    key, old = _locked(connection, rule_id)
+    """Enable or disable a rule. Its other settings stay as they are, and even an invalid rule can be disabled."""
+    key, old = _locked_rule(connection, rule_id)
     record_rules(connection, author, [(old.to_row(), old.model_copy(update={"enabled": enabled}))])
     connection.execute(dq_rules.update().where(dq_rules.c.id == key), {"enabled": enabled})
     if enabled:
         check(read_rules(connection))
 
 
-def _locked(connection: Connection, rule_id: str) -> tuple[int, Rule]:
+def _locked_rule(connection: Connection, rule_id: str) -> tuple[int, Rule]:
+    """Lock the rules, and return the row id and the stored rule that has this `rule_id`."""
     stored = lock_rules(connection)
     for key, rule in stored.items():
         if rule.rule_id == rule_id:

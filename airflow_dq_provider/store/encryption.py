@@ -24,7 +24,10 @@ def is_encrypted(value: Any) -> bool:
 
 
 class Cipher:
-    """Encrypts with the secret, and decrypts with it or an old one. Deriving a key is slow, so its salt is shared."""
+    """Encrypts with the current secret, and decrypts with the current secret or an old one.
+
+    Deriving a key is slow, so all values that one Cipher encrypts share a salt.
+    """
 
     def __init__(self, settings: EncryptionSettings) -> None:
         self._secrets = [secret.get_secret_value() for secret in (settings.secret, *settings.old_secrets) if secret]

@@ -1,4 +1,4 @@
-"""The runs that a gate goes by."""
+"""Finding the stored results by which a gate, such as a sensor, decides whether a pipeline may go on."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -23,22 +23,26 @@ def gate_between(
     variables: Mapping[str, str],
     fail_on: FailOn,
 ) -> Gate:
-    """On the slices of these tables that were checked for a reference date from `start` up to `end`."""
+    """The gate over the slices of `tables` that were checked for a reference date from `start` until before `end`."""
     without_compiling(connection)
-    results, latest, names = dq_results.c, dq_latest_results.c, {name.lower() for name in tables}
+    results, latest, table_keys = dq_results.c, dq_latest_results.c, set(map(table_key, tables))
     in_period = select(results.run_id, results.table_name, results.partition_value).distinct()
     in_period = in_period.where(results.reference_date >= start, results.reference_date < end, ~results.is_trial)
-    checked = [row for row in connection.execute(in_period) if table_key(row.table_name) in names]
+    checked = [row for row in connection.execute(in_period) if table_key(row.table_name) in table_keys]
     run_ids = {row.run_id for row in checked}
     partitions = {(table_key(row.table_name), row.partition_value) for row in checked if row.partition_value}
-    if partitions:  # A run with another reference date may have checked one of them again.
-        again = select(latest.run_id).distinct().where(latest.table_name.in_({row.table_name for row in checked}))
-        run_ids.update(connection.scalars(again.where(latest.partition_value.in_({value for _, value in partitions}))))
+    if partitions:  # A run with a reference date outside the period may have checked one of these partitions again.
+        rechecking_runs = (
+            select(latest.run_id).distinct().where(latest.table_name.in_({row.table_name for row in checked}))
+        )
+        run_ids.update(
+            connection.scalars(rechecking_runs.where(latest.partition_value.in_({value for _, value in partitions})))
+        )
 
     def is_asked_for(result: Result) -> bool:
         table = table_key(result.table_name)
         is_of_slice = start <= result.reference_date < end or (table, result.partition_value) in partitions
-        return table in names and is_of_slice and agrees_with(result.source_variables, variables)
+        return table in table_keys and is_of_slice and agrees_with(result.source_variables, variables)
 
     reports = []
     for run in recent_runs(connection, None, dq_runs.c.run_id.in_(run_ids)):

@@ -1,4 +1,7 @@
-"""Reading what earlier runs measured. Every query follows the index of series, so older results cost nothing."""
+"""Reading the values that trend rules measured in earlier runs.
+
+The values are found through the index on series and date, so results outside the wanted dates cost nothing.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,14 +17,17 @@ from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_acceptances, dq_results
 
-# SQLite takes 32,766 parameters and 500 parts of a union in one query.
+# SQLite allows at most 32,766 parameters, and 500 parts of a union, in one query.
 _MOST_KEYS = 15_000
 _MOST_SPANS = 200
-_FRESH_STARTS = 5  # New series on so many days in a row of unjudged results.
+# A rule that starts a new series on this many days, and is never judged in between, is reported as always starting
+# anew.
+_FRESH_STARTS = 5
 _MOST_STARTS_READ = 10_000
 
 _KEY, _DATE = dq_results.c.series_key, dq_results.c.reference_date
 
+# The series keys to read in one query, grouped by the span of dates that is wanted of them.
 Batch = dict[Span, list[str]]
 
 
@@ -48,20 +54,22 @@ def read_acceptances(connection: Connection) -> dict[str, list[Acceptance]]:
 
 
 def _always_starting_anew(connection: Connection, rule_ids: Collection[str]) -> list[str]:
+    """The rules that have gone unjudged for days, because each of their runs began a new series."""
     results = dq_results.c
     is_measured = _KEY.is_not(None) & ~results.is_trial
-    several = select(results.rule_id).where(results.rule_id.in_(list(rule_ids)[:_MOST_KEYS]), is_measured)
-    several = several.group_by(results.rule_id).having(func.count(_KEY.distinct()) >= _FRESH_STARTS)
+    with_many_series = select(results.rule_id).where(results.rule_id.in_(list(rule_ids)[:_MOST_KEYS]), is_measured)
+    with_many_series = with_many_series.group_by(results.rule_id).having(func.count(_KEY.distinct()) >= _FRESH_STARTS)
     latest = select(_KEY, _DATE, results.status).where(is_measured).order_by(_DATE.desc()).limit(_MOST_STARTS_READ)
 
-    def does(rule_id: str) -> bool:
+    def starts_anew(rule_id: str) -> bool:
         rows = connection.execute(latest.where(results.rule_id == rule_id)).all()
         unjudged = list(takewhile(lambda row: row.status in (Status.SKIPPED, Status.ERROR), rows))
-        # Many sources that start together are no such case: they share their days, and their series soon repeat.
+        # A rule that merely began on many sources at once is not reported: those series share their days, and soon
+        # repeat.
         days, series = {row.reference_date.date() for row in unjudged}, {row.series_key for row in unjudged}
         return min(len(days), len(series)) >= _FRESH_STARTS and 2 * len(series) > len(unjudged)
 
-    return list(filter(does, connection.scalars(several).all()))
+    return list(filter(starts_anew, connection.scalars(with_many_series).all()))
 
 
 def read_points(connection: Connection, wanted: Mapping[str, Collection[Span]]) -> dict[str, list[SeriesPoint]]:
@@ -79,7 +87,10 @@ def read_points(connection: Connection, wanted: Mapping[str, Collection[Span]]) 
 
 
 def _batches(pairs: Sequence[tuple[Span, str]]) -> Iterator[Batch]:
-    """Series that run together have equal spans, so a query has few parts."""
+    """Split (span, series key) pairs into batches that each fit into one query.
+
+    Series that are checked together have equal spans, so grouping by span leaves a query with few parts.
+    """
     by_span: Batch = defaultdict(list)
     for span, key in dict.fromkeys(pairs):
         by_span[span].append(key)
@@ -97,7 +108,10 @@ def _batches(pairs: Sequence[tuple[Span, str]]) -> Iterator[Batch]:
 
 
 def _with_starts(connection: Connection, batch: Batch) -> list[tuple[Span, str]]:
-    """Each span of so many dates as one between two dates. It has no start if the series is shorter."""
+    """Turn each span of "the latest N dates" into a span between two dates, for each of its series.
+
+    The new span has no start if the series has fewer than N dates.
+    """
     spans = list(batch)
     rows = [(place, key) for place, keys in enumerate(batch.values()) for key in keys]
     asked = values(column("place", Integer), column("series_key", String)).data(rows).cte("asked")

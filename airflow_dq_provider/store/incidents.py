@@ -1,4 +1,4 @@
-"""How long failures lasted."""
+"""Incidents for the scorecard: each streak of failures of a rule, and the time until the rule passed again."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,15 +22,18 @@ _IS_FAULT = dq_results.c.expectation_type.in_(TABLE_FAULTS.values())
 
 
 def incidents_in(connection: Connection, period: Period) -> list[Incident]:
-    """Those with a failure in the period. One that began before it counts from its real beginning."""
+    """The incidents that have a failure in the period. An incident that began earlier is timed from its real start."""
     found = [*_of_rules(connection, period), *_of_table_faults(connection, period)]
     disabled = [rule for rule in read_rules(connection) if not rule.enabled]
-    ids, of_sets = {rule.rule_id for rule in disabled}, {rule.rule_id for rule in disabled if rule.rule_set}
+    disabled_ids, disabled_in_sets = (
+        {rule.rule_id for rule in disabled},
+        {rule.rule_id for rule in disabled if rule.rule_set},
+    )
 
     def is_disabled(point: ResultPoint) -> bool:
-        return point.rule_id in ids or point.rule_id.removeprefix(f"{point.table_name}:") in of_sets
+        return point.rule_id in disabled_ids or point.rule_id.removeprefix(f"{point.table_name}:") in disabled_in_sets
 
-    # A rule that was disabled while it failed has not recovered, and does not fail any more.
+    # A rule that was disabled while it failed has neither recovered nor is still failing, so its incident is left out.
     return [each for each in found if each.duration is not None or not is_disabled(each.last_failure)]
 
 
@@ -46,7 +49,8 @@ def _of_rules(connection: Connection, period: Period) -> Iterator[Incident]:
         .subquery()
     ).c
 
-    # Only a source's first result, a failure and the result after it matter, and most results are none of these.
+    # Only three kinds of result shape an incident: a source's first, a failure, and the one after a failure. Most
+    # results are none of these, so the database filters them out.
     before = func.lag(judged.status).over(
         partition_by=(judged.rule_id, judged.table_key, judged.source_variables),
         order_by=(judged.slice_date, judged.execution_date),
@@ -56,27 +60,33 @@ def _of_rules(connection: Connection, period: Period) -> Iterator[Incident]:
     matters = steps.c.before.is_(None) | steps.c.status.in_(_BAD) | steps.c.before.in_(_BAD)
     turns = points(connection, POINTS.join(steps, is_step).where(matters))
     histories = list(_by_source(turns))
-    firsts = [history[0] for history in histories if history[0].is_bad]
+    opening_failures = [history[0] for history in histories if history[0].is_bad]
     began: dict[tuple[str, str], datetime] = {}
-    for at in range(0, len(firsts), _RULES_IN_A_QUERY):
-        began |= failing_since(connection, firsts[at : at + _RULES_IN_A_QUERY], EVERYONE)
+    for at in range(0, len(opening_failures), _RULES_IN_A_QUERY):
+        began |= failing_since(connection, opening_failures[at : at + _RULES_IN_A_QUERY], EVERYONE)
     for history in histories:
         yield from _incidents(history, began.get((history[0].run_id, history[0].rule_id)))
 
 
 def _of_table_faults(connection: Connection, period: Period) -> Iterator[Incident]:
-    """A table's fault has no result when it is gone, so any run that judged the table without it is a pass."""
+    """The incidents of faults of a whole table, such as being empty.
+
+    A fault has a result only while it occurs, so any run that judged the table without the fault counts as a pass.
+    """
     results = dq_results.c
-    so_far = results.reference_date < period.bounds[-1]
-    in_period = select(results.rule_id).where(_IS_FAULT, results.reference_date >= period.start, so_far)
+    before_period_end = results.reference_date < period.bounds[-1]
+    in_period = select(results.rule_id).where(_IS_FAULT, results.reference_date >= period.start, before_period_end)
     fields = ("run_id", "reference_date", "execution_date", "partition_value", "source_variables")
     for rule_id in sorted(set(connection.scalars(in_period))):  # With DISTINCT, MariaDB would read every result.
-        failures = {each.run_id: each for each in points(connection, POINTS.where(results.rule_id == rule_id, so_far))}
+        failures = {
+            each.run_id: each
+            for each in points(connection, POINTS.where(results.rule_id == rule_id, before_period_end))
+        }
         if not failures:
             continue
         first = in_slice_order(failures.values())[0]
         checks = select(*(results[name] for name in fields)).distinct()
-        checks = checks.where(results.table_name.in_(spellings_of(connection, first.table_name)), so_far)
+        checks = checks.where(results.table_name.in_(spellings_of(connection, first.table_name)), before_period_end)
         checks = checks.where(may_count(dq_results), results.status != Status.ERROR)
         passes = {
             row.run_id: first._replace(status=Status.PASSED, **row._asdict()) for row in connection.execute(checks)
@@ -86,7 +96,10 @@ def _of_table_faults(connection: Connection, period: Period) -> Iterator[Inciden
 
 
 def _by_source(found: Iterable[ResultPoint]) -> Iterator[list[ResultPoint]]:
-    """A history for each rule, table and source. The first named source goes on from the results that name none."""
+    """Group results into one history for each rule, table and source, oldest slice first.
+
+    Results that name no source become the start of the history of the first source that is named after them.
+    """
     of_rules: dict[tuple[str, str], dict[str, list[ResultPoint]]] = defaultdict(dict)
     for point in in_slice_order(found):
         sources = of_rules[point.rule_id, table_key(point.table_name)]
@@ -98,6 +111,10 @@ def _by_source(found: Iterable[ResultPoint]) -> Iterator[list[ResultPoint]]:
 
 
 def _incidents(history: list[ResultPoint], first_began: datetime | None = None) -> Iterator[Incident]:
+    """The streaks of failures in one history.
+
+    `first_began` is the real start of a streak that the history opens with.
+    """
     failures: list[ResultPoint] = []
     for point in history:
         if point.is_bad:
@@ -105,7 +122,7 @@ def _incidents(history: list[ResultPoint], first_began: datetime | None = None) 
         elif failures:
             first = failures[0]
             began = first_began or first.reference_date
-            # A failure that was mended in its own slice took as long as lay between the two runs.
+            # If the same slice failed and then passed, the time to recover is the time between the two runs.
             is_mended_in_place = began == first.reference_date and part_of(point) == part_of(first)
             length = point.execution_date - first.execution_date if is_mended_in_place else point.reference_date - began
             yield Incident(failures[-1], max(length, timedelta()))

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from airflow_dq_provider.common.errors import explain
 from airflow_dq_provider.rules.changes import Author
 from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store.changes import record_mute
 from airflow_dq_provider.store.rules import rows_as_typed
 from airflow_dq_provider.store.tables import dq_mutes
@@ -17,7 +18,7 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def open_mutes(connection: Connection) -> dict[int, Mute]:
-    """A row that cannot be read mutes nothing, and stops nobody's run."""
+    """The mutes that have not ended, by row id. An invalid row is logged and ignored, so that it stops no run."""
     mutes = {}
     for row in rows_as_typed(connection, dq_mutes):
         try:
@@ -28,7 +29,7 @@ def open_mutes(connection: Connection) -> dict[int, Mute]:
 
 
 def add_mute(connection: Connection, mute: Mute, author: Author) -> None:
-    """It ends the open mutes of the same target, whose rows stay as a record."""
+    """Add a mute, and end the open mutes of the same rule or table. The rows of those stay as a record."""
     earlier = [key for key, other in open_mutes(connection).items() if _target(other) == _target(mute)]
     connection.execute(dq_mutes.update().where(dq_mutes.c.id.in_(earlier)), {"until": datetime.now(UTC)})
     connection.execute(dq_mutes.insert(), dict(mute))
@@ -36,4 +37,4 @@ def add_mute(connection: Connection, mute: Mute, author: Author) -> None:
 
 
 def _target(mute: Mute) -> tuple[str | None, str]:
-    return mute.rule_id, (mute.table_name or "").lower()
+    return mute.rule_id, table_key(mute.table_name or "")

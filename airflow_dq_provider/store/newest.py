@@ -1,4 +1,4 @@
-"""How each rule stands now: the result that counts for its newest slice, on each table and source."""
+"""The current state of each rule: the result that counts for its newest slice, on each table and source."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
@@ -28,10 +28,10 @@ from airflow_dq_provider.store.runs import TASK, seen_by
 from airflow_dq_provider.store.slices import each_value_of, may_count
 from airflow_dq_provider.store.tables import dq_results, dq_runs
 
-# A run for a date further ahead is a slip, and must not pass for the latest until that date comes.
+# A reference date further ahead than this is probably a typo. Its results are ignored until that date is near.
 _FUTURE = timedelta(days=1)
 _RUNS_LOOKED_BACK = timedelta(days=31)
-# A source that has not run for so long, while the rule has run on others, is taken for retired.
+# A source whose last failure is older than this, while the rule has newer results elsewhere, counts as retired.
 _SOURCES_LOOKED_BACK = timedelta(days=40)
 _SOURCES_IN_A_QUERY = 5000
 
@@ -39,9 +39,10 @@ _SOURCE = ("rule_id", "table_name", "source_variables")
 
 
 def latest_points(connection: Connection, rule_id: str | None = None) -> list[ResultPoint]:
-    """Of each rule, one point for the source that has its newest slice, and one for each other that lately failed.
+    """For each rule, the latest result on the source with its newest slice, and on each source that failed lately.
 
-    With `rule_id`, only the points that say how that rule stands. For a table's fault these are all of them.
+    With `rule_id`, only that rule's results are read, unless the id is a table's fault: any rule can end a fault, so
+    all are read then.
     """
     without_compiling(connection)
     is_asked_for: ColumnElement[bool]
@@ -52,17 +53,21 @@ def latest_points(connection: Connection, rule_id: str | None = None) -> list[Re
             select(literal(rule_id, dq_results.c.rule_id.type).label("rule_id")).subquery(),
             dq_results.c.rule_id == rule_id,
         )
-    found = _newest(connection, ids)
+    found = _newest_points(connection, ids)
     known = {(point.rule_id, point.table_name, point.source_variables) for point in found}
     others = list(_sources_that_failed(connection, known, is_asked_for) - known)
     for at in range(0, len(others), _SOURCES_IN_A_QUERY):
         asked = values(*(column(name, String) for name in _SOURCE)).data(others[at : at + _SOURCES_IN_A_QUERY])
-        found += _newest(connection, asked.cte("asked"))
+        found += _newest_points(connection, asked.cte("asked"))
     return newest_of_each_source(found)
 
 
 def as_seen_by(connection: Connection, latest: Sequence[ResultPoint], audience: Audience) -> list[ResultPoint]:
-    """Where a rule's latest result is hidden, that of the last runs of a task in sight stands in."""
+    """The latest results that a user may see.
+
+    If a rule's latest result is of a DAG that the user may not read, the result from the last run of a task that the
+    user may read takes its place.
+    """
     seen = [point for point in latest if audience.sees(point.dag_id)]
     if len(seen) == len(latest):
         return seen
@@ -70,16 +75,21 @@ def as_seen_by(connection: Connection, latest: Sequence[ResultPoint], audience: 
     return newest_of_each_source([*points(connection, query), *seen])
 
 
-def _newest(connection: Connection, asked: FromClause) -> list[ResultPoint]:
-    """For each row of `asked`, the result with the latest reference date, and those of its partition that ran later."""
-    own, newest = dq_results.alias(), dq_results.alias()
+def _newest_points(connection: Connection, asked: FromClause) -> list[ResultPoint]:
+    """For each row of `asked`, the result with the latest reference date, and later reruns of the same partition.
+
+    `asked` has the column `rule_id`, and may also have `table_name` and `source_variables`.
+    """
+    candidate, newest = dq_results.alias(), dq_results.alias()
     latest_run = (
-        select(own.c.run_id)
-        .where(*(own.c[each.name] == each for each in asked.c), may_count(own), _is_not_ahead(own))
-        .order_by(own.c.reference_date.desc(), own.c.execution_date.desc())
+        select(candidate.c.run_id)
+        .where(
+            *(candidate.c[each.name] == each for each in asked.c), may_count(candidate), _is_not_in_future(candidate)
+        )
+        .order_by(candidate.c.reference_date.desc(), candidate.c.execution_date.desc())
         .limit(1)
     )
-    # DISTINCT keeps a planner from merging the two steps, and running the first for each row of a rule.
+    # DISTINCT stops the query planner from inlining this subquery, and running it once for each result of a rule.
     latest = select(asked.c.rule_id, latest_run.scalar_subquery().label("run_id")).distinct().subquery()
     slices = (
         select(newest.c.run_id, newest.c.rule_id, newest.c.partition_value, newest.c.execution_date)
@@ -100,7 +110,10 @@ def _newest(connection: Connection, asked: FromClause) -> list[ResultPoint]:
 def _sources_that_failed(
     connection: Connection, known: Collection[tuple[str, ...]], is_asked_for: ColumnElement[bool]
 ) -> set[tuple[str, ...]]:
-    """As rule, table and source. A table's fault is ended by any rule, so for it the source's other rules count too."""
+    """The (rule id, table, source) of each recent failure.
+
+    Any rule's result can end a fault of a whole table, so the other rules of a source with a fault are included too.
+    """
     results = dq_results.c
     sources = select(*(results[name] for name in _SOURCE)).distinct()
     is_recent = results.execution_date >= datetime.now(UTC) - _SOURCES_LOOKED_BACK
@@ -119,18 +132,20 @@ def _is_fault(rule_id: str) -> bool:
 
 
 def _last_of_each_task(audience: Audience) -> Select[Any]:
-    """The ids of the run that started last, and of the one with the latest reference date, for each source."""
+    """For each visible task and source, the ids of two runs: the last to start, and the one with the newest data."""
     started, group = dq_runs.c.started_at, (*TASK, dq_runs.c.source_variables)
     age = func.row_number().over(partition_by=group, order_by=started.desc())
     age_of_data = func.row_number().over(partition_by=group, order_by=(dq_runs.c.reference_date.desc(), started.desc()))
     has_verdict = dq_runs.c.finished_at.is_not(None) & dq_runs.c.error.is_(None) & ~dq_runs.c.is_trial
     runs = (
         select(dq_runs.c.run_id, age.label("age"), age_of_data.label("age_of_data"))
-        .where(seen_by(audience), started >= datetime.now(UTC) - _RUNS_LOOKED_BACK, has_verdict, _is_not_ahead(dq_runs))
+        .where(
+            seen_by(audience), started >= datetime.now(UTC) - _RUNS_LOOKED_BACK, has_verdict, _is_not_in_future(dq_runs)
+        )
         .subquery()
     )
     return select(runs.c.run_id).where((runs.c.age == 1) | (runs.c.age_of_data == 1))
 
 
-def _is_not_ahead(rows: FromClause) -> ColumnElement[bool]:
+def _is_not_in_future(rows: FromClause) -> ColumnElement[bool]:
     return rows.c.reference_date < datetime.now(UTC) + _FUTURE

@@ -1,4 +1,4 @@
-"""The store's memory of what listeners were told, and of those that failed."""
+"""Reading and writing `dq_notices`, the record of alerts and open incidents, and storing the errors of listeners."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from airflow_dq_provider.results.notices import Notice
 from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_notices, dq_results, dq_runs
@@ -17,12 +18,12 @@ class StoredNotices:
         self._store = store
 
     def sent_in(self, run_id: str) -> dict[str, list[str] | None]:
-        """The details of each notice, by its key."""
+        """The details of each notice that was saved for this run, by the notice's key."""
         query = select(dq_notices.c.notice_key, dq_notices.c.details).where(dq_notices.c.run_id == run_id)
         return self._store.read(lambda connection: {row.notice_key: row.details for row in connection.execute(query)})
 
     def open_incidents(self, listeners: Collection[str]) -> list[Notice]:
-        """Oldest first."""
+        """The open incidents of these listeners, oldest first, each with the partitions of its reference date."""
         query = select(dq_notices).where(dq_notices.c.is_open, dq_notices.c.listener.in_(listeners))
         results = dq_results.c
         checked = select(results.reference_date, results.table_name, results.partition_value).distinct()
@@ -32,7 +33,7 @@ class StoredNotices:
             rows, partitions = rows_of(connection, query), defaultdict(set)
             dates = {row["reference_date"] for row in rows}
             for date, table, partition in connection.execute(checked.where(results.reference_date.in_(dates))):
-                partitions[date].add((table.lower(), partition))
+                partitions[date].add((table_key(table), partition))
             return [Notice.model_validate({**row, "partitions": partitions[row["reference_date"]]}) for row in rows]
 
         return sorted(self._store.read(read), key=lambda notice: notice.sent_at)
@@ -45,7 +46,7 @@ class StoredNotices:
         self._store.write(replace)
 
     def add_errors(self, run: Run, errors: Sequence[str]) -> None:
-        """To the run's attempt, which may have ended."""
+        """Add listeners' errors to this attempt's row of `dq_runs`, even if the attempt has ended."""
         this_attempt = (dq_runs.c.run_id == run.run_id) & (dq_runs.c.attempt == run.attempt)
 
         def add(connection: Connection) -> None:

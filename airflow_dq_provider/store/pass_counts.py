@@ -1,4 +1,4 @@
-"""How many results passed on each day. Of a slice's results for one rule, only the one that counts is among them."""
+"""How many results passed on each day. For each rule and slice, only the result that ran last is counted."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -11,37 +11,45 @@ from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
-_WORTH_KEEPING = 500  # Results in a day.
+_WORTH_KEEPING = 500  # A day's counts are cached only if it has at least this many results.
 _MOST_DAYS_KEPT = 200
-_CLOCK_SLACK = timedelta(hours=1)  # A run's end is timed by its own machine, and before its results are stored.
+# How far back to look again for finished runs: `finished_at` comes from the run's own machine, and is set before the
+# results are stored.
+_CLOCK_SLACK = timedelta(hours=1)
 
 
 class _Day(NamedTuple):
-    mark: Any
+    # A summary of the day's runs when the day was counted. If the summary changes, the counts are stale.
+    runs_summary: Any
     tallies: list[Tally]
     partitions: set[str]
 
 
 class Tallies:
-    """Of one store. A busy day is counted again only when its runs have changed, or a partition of it was checked."""
+    """Counts the results of one store by day, and caches the counts of busy days.
+
+    A cached day is counted again only when its runs have changed, or one of its partitions was checked again.
+    """
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[datetime, datetime], _Day] = {}
+        self._cached_days: dict[tuple[datetime, datetime], _Day] = {}
         self._looked_at = datetime.now(UTC)
         self._ended: set[tuple[str, int]] = set()
 
     def by_day(self, connection: Connection, period: Period, audience: Audience) -> list[list[Tally]]:
         without_compiling(connection)
         checked = self._partitions_checked_since_last_look(connection)
-        kept = {} if len(self._kept) > _MOST_DAYS_KEPT else self._kept.copy()
-        self._kept = kept = {bounds: day for bounds, day in kept.items() if checked.isdisjoint(day.partitions)}
-        marks, days = _marks_of_runs(connection, period), []
+        cached = {} if len(self._cached_days) > _MOST_DAYS_KEPT else self._cached_days.copy()
+        self._cached_days = cached = {
+            bounds: day for bounds, day in cached.items() if checked.isdisjoint(day.partitions)
+        }
+        summaries, days = _summaries_of_runs(connection, period), []
         for number, bounds in enumerate(pairwise(period.bounds)):
-            day = kept.get(bounds)
-            if day is None or day.mark is None or day.mark != marks.get(number):
-                day = _counted(connection, *bounds, marks.get(number))
+            day = cached.get(bounds)
+            if day is None or day.runs_summary is None or day.runs_summary != summaries.get(number):
+                day = _count_day(connection, *bounds, summaries.get(number))
                 if sum(tally.judged for tally in day.tallies) >= _WORTH_KEEPING:
-                    kept[bounds] = day
+                    cached[bounds] = day
             days.append([tally for tally in day.tallies if audience.sees(tally.dag_id)])
         return days
 
@@ -49,23 +57,26 @@ class Tallies:
         now, lately = datetime.now(UTC), dq_runs.c.finished_at >= self._looked_at - _CLOCK_SLACK
         ended = {tuple(row) for row in connection.execute(select(dq_runs.c.run_id, dq_runs.c.attempt).where(lately))}
         partitions: set[str | None] = set()
-        if self._kept and ended - self._ended:
+        if self._cached_days and ended - self._ended:
             of_those_runs = dq_results.c.run_id.in_(select(dq_runs.c.run_id).where(lately))
             partitions.update(connection.scalars(select(dq_results.c.partition_value).where(of_those_runs).distinct()))
         self._looked_at, self._ended = now, ended
         return partitions
 
 
-def _marks_of_runs(connection: Connection, period: Period) -> dict[int, Any]:
-    """By day, something that changes whenever one of its runs starts, ends or is deleted."""
+def _summaries_of_runs(connection: Connection, period: Period) -> dict[int, Any]:
+    """For each day's index in the period, a summary that changes when a run of the day starts, ends or is deleted."""
     date, (start, *ends) = dq_runs.c.reference_date, period.bounds
     day = case(*((date < end, number) for number, end in enumerate(ends))).label("day")
     runs = select(day, dq_runs.c.attempt, dq_runs.c.finished_at).where(date >= start, date < ends[-1]).subquery()
-    marks = func.count(), func.sum(runs.c.attempt), func.count(runs.c.finished_at), func.max(runs.c.finished_at)
-    return {number: mark for number, *mark in connection.execute(select(runs.c.day, *marks).group_by(runs.c.day))}
+    summaries = func.count(), func.sum(runs.c.attempt), func.count(runs.c.finished_at), func.max(runs.c.finished_at)
+    return {
+        number: runs_summary
+        for number, *runs_summary in connection.execute(select(runs.c.day, *summaries).group_by(runs.c.day))
+    }
 
 
-def _counted(connection: Connection, start: datetime, end: datetime, mark: Any) -> _Day:
+def _count_day(connection: Connection, start: datetime, end: datetime, runs_summary: Any) -> _Day:
     results = dq_latest_results.c
     group = results.partition_value, dq_runs.c.dag_id, results.rule_level, results.table_name, results.owner
     query = (
@@ -75,4 +86,4 @@ def _counted(connection: Connection, start: datetime, end: datetime, mark: Any) 
         .group_by(*group)
     )
     rows = connection.execute(query).all()
-    return _Day(mark, [Tally._make(row[1:]) for row in rows], {row[0] for row in rows if row[0]})
+    return _Day(runs_summary, [Tally._make(row[1:]) for row in rows], {row[0] for row in rows if row[0]})

@@ -1,4 +1,7 @@
-"""Results across runs. Each query goes by an index to the few rows that it needs, however many there are."""
+"""Queries of results across runs. A point is a result with only the columns that lists and charts need.
+
+Each query finds its few rows through an index, so it stays fast however many results the store holds.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -13,7 +16,7 @@ from airflow_dq_provider.store.runs import seen_by
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
 _LONG_AGO = datetime(1000, 1, 1, tzinfo=UTC)
-_WIDENING = 4  # Where reruns leave too few slices, so many times as many results are read.
+_WIDENING = 4  # If reruns leave too few distinct slices, the query is repeated with its limit multiplied by this.
 
 WITH_RUNS = dq_results.outerjoin(dq_runs, dq_runs.c.run_id == dq_results.c.run_id)
 POINTS = (
@@ -28,55 +31,62 @@ def points(connection: Connection, query: Executable) -> list[ResultPoint]:
 
 
 def rule_history(connection: Connection, rule_id: str, audience: Audience, limit: int) -> list[ResultPoint]:
-    """One point for each of the latest slices, oldest first."""
+    """The result that counts for each of a rule's latest `limit` slices, oldest first."""
     query = POINTS.where(dq_results.c.rule_id == rule_id, seen_by(audience))
     query = query.order_by(dq_results.c.reference_date.desc(), dq_results.c.execution_date.desc())
-    most = limit + 1  # The oldest slice may have been read only in part.
+    row_limit = limit + 1  # One extra slice is read and dropped, because the limit may cut off results of the oldest.
     while True:
-        found = points(connection, query.limit(most))
+        found = points(connection, query.limit(row_limit))
         history = in_slice_order(last_of_each_slice(found))
-        if len(history) > limit or len(found) < most:
+        if len(history) > limit or len(found) < row_limit:
             return history[-limit:]
-        most *= _WIDENING
+        row_limit *= _WIDENING
 
 
 def histories_up_to(connection: Connection, results: Sequence[Result], limit: int) -> dict[str, list[ResultPoint]]:
-    """For each of these results of one run, by rule id: its source's latest slices, ending with the result."""
+    """The history that leads up to each result of one run, by rule id.
+
+    A history has the latest `limit` slices of the result's table and source, and ends with the result itself.
+    """
     without_compiling(connection)
     histories = {}
-    most = limit
+    row_limit = limit
     while results:
-        found = _points_up_to(connection, results, most)
+        found = _points_up_to(connection, results, row_limit)
         for result in results:
             histories[result.rule_id] = _history_of(result, found[result.rule_id])
         results = [
-            each for each in results if len(histories[each.rule_id]) <= limit and len(found[each.rule_id]) > most
+            each for each in results if len(histories[each.rule_id]) <= limit and len(found[each.rule_id]) > row_limit
         ]
-        most *= _WIDENING
+        row_limit *= _WIDENING
     return {rule_id: history[-limit:] for rule_id, history in histories.items()}
 
 
 def _history_of(result: Result, earlier: list[ResultPoint]) -> list[ResultPoint]:
-    own = ResultPoint._make(getattr(result, name, None) for name in ResultPoint._fields)
-    others = (each for each in earlier if part_of(each) != part_of(own))
-    return [*in_slice_order(last_of_each_slice(others)), own]
+    own_point = ResultPoint._make(getattr(result, name, None) for name in ResultPoint._fields)
+    others = (each for each in earlier if part_of(each) != part_of(own_point))
+    return [*in_slice_order(last_of_each_slice(others)), own_point]
 
 
-def _points_up_to(connection: Connection, results: Sequence[Result], most: int) -> dict[str, list[ResultPoint]]:
-    """More than `most` of each rule, where there are as many."""
-    now, earlier = dq_results.alias(), dq_results.alias()
+def _points_up_to(connection: Connection, results: Sequence[Result], row_limit: int) -> dict[str, list[ResultPoint]]:
+    """By rule id, the points of each result's source up to its date: more than `row_limit`, if so many exist."""
+    current, earlier = dq_results.alias(), dq_results.alias()
     oldest = (
         select(earlier.c.reference_date)
-        .where(_is_of_same_source(earlier, now), earlier.c.reference_date <= now.c.reference_date, ~earlier.c.is_trial)
+        .where(
+            _is_of_same_source(earlier, current),
+            earlier.c.reference_date <= current.c.reference_date,
+            ~earlier.c.is_trial,
+        )
         .order_by(earlier.c.reference_date.desc())
-        .offset(most)
+        .offset(row_limit)
         .limit(1)
     )
     first = func.coalesce(oldest.scalar_subquery(), _LONG_AGO).label("first_date")
     spans = (
-        select(now.c.rule_id, now.c.table_name, now.c.source_variables, first, now.c.reference_date)
-        .where(now.c.run_id == results[0].run_id, now.c.rule_id.in_([result.rule_id for result in results]))
-        .distinct()  # It keeps a planner from merging the two steps, and running the first for each row of a rule.
+        select(current.c.rule_id, current.c.table_name, current.c.source_variables, first, current.c.reference_date)
+        .where(current.c.run_id == results[0].run_id, current.c.rule_id.in_([result.rule_id for result in results]))
+        .distinct()  # Stops the planner from inlining this subquery, and running it for each result of a rule.
         .subquery()
     )
     in_span = dq_results.c.reference_date.between(spans.c.first_date, spans.c.reference_date)
@@ -86,53 +96,63 @@ def _points_up_to(connection: Connection, results: Sequence[Result], most: int) 
     return found
 
 
-def in_full(connection: Connection, some: Collection[ResultPoint]) -> list[Result]:
-    rows = connection.execute(select(dq_results).where(_is_among(dq_results, some)))
+def in_full(connection: Connection, wanted: Collection[ResultPoint]) -> list[Result]:
+    """The complete result for each point, in the same order."""
+    rows = connection.execute(select(dq_results).where(_is_among(dq_results, wanted)))
     found = {(row["run_id"], row["rule_id"]): Result.model_validate(row) for row in rows.mappings()}
-    return [found[point.run_id, point.rule_id] for point in some]
+    return [found[point.run_id, point.rule_id] for point in wanted]
 
 
 def failing_since(
     connection: Connection, failures: Iterable[ResultPoint], audience: Audience
 ) -> dict[tuple[str, str], datetime]:
-    """By run and rule, the reference date of the first failure in sight since the last pass. Not for table faults."""
+    """For each failure, the reference date at which its streak of failures began, by (run id, rule id).
+
+    That is the date of the first failure since the last pass that the audience may see. Table faults are left out.
+    """
     without_compiling(connection)
-    now, passed, failed = dq_results.alias(), dq_latest_results.alias(), dq_latest_results.alias()
+    current, passed, failed = dq_results.alias(), dq_latest_results.alias(), dq_latest_results.alias()
 
     last_pass = (
         select(passed.c.reference_date)
-        .where(_is_of_same_source(passed, now), passed.c.status == Status.PASSED)
-        .where(passed.c.reference_date < now.c.reference_date)
+        .where(_is_of_same_source(passed, current), passed.c.status == Status.PASSED)
+        .where(passed.c.reference_date < current.c.reference_date)
         .order_by(passed.c.reference_date.desc())
         .limit(1)
-        .correlate(now)
+        .correlate(current)
     )
     after = func.coalesce(last_pass.scalar_subquery(), _LONG_AGO)
-    first = select(failed.c.reference_date).where(_is_of_same_source(failed, now), failed.c.reference_date > after)
-    # With IN, PostgreSQL would read and sort every failure.
-    first = first.where(failed.c.status.not_in([Status.PASSED, Status.SKIPPED])).correlate(now).limit(1)
-    first = first.where(failed.c.reference_date < now.c.reference_date).order_by(failed.c.reference_date)
+    first = select(failed.c.reference_date).where(_is_of_same_source(failed, current), failed.c.reference_date > after)
+    # NOT IN is deliberate: with `IN ('failed', 'error')`, PostgreSQL would read and sort every failure.
+    first = first.where(failed.c.status.not_in([Status.PASSED, Status.SKIPPED])).correlate(current).limit(1)
+    first = first.where(failed.c.reference_date < current.c.reference_date).order_by(failed.c.reference_date)
     if audience.dag_ids is not None:
         first = first.where(select(seen_by(audience)).where(dq_runs.c.run_id == failed.c.run_id).scalar_subquery())
-    query = select(now.c.run_id, now.c.rule_id, func.coalesce(first.scalar_subquery(), now.c.reference_date))
-    query = query.where(_is_among(now, [point for point in failures if not is_table_fault(point)]))
+    query = select(
+        current.c.run_id, current.c.rule_id, func.coalesce(first.scalar_subquery(), current.c.reference_date)
+    )
+    query = query.where(_is_among(current, [point for point in failures if not is_table_fault(point)]))
     return {(run_id, rule_id): since for run_id, rule_id, since in connection.execute(query)}
 
 
 def without_compiling(connection: Connection) -> None:
-    """PostgreSQL takes these queries for costly, and would compile them for longer than they run."""
+    """Turn off PostgreSQL's JIT for this transaction. It would take longer to compile our queries than to run them."""
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.set_config("jit", "off", True)))
 
 
-def _is_among(results: FromClause, some: Collection[ResultPoint]) -> ColumnElement[bool]:
-    of_the_runs = results.c.run_id.in_({point.run_id for point in some})  # SQLite uses no index for the pairs.
-    return of_the_runs & tuple_(results.c.run_id, results.c.rule_id).in_([(each.run_id, each.rule_id) for each in some])
+def _is_among(results: FromClause, wanted: Collection[ResultPoint]) -> ColumnElement[bool]:
+    # SQLite uses no index for an IN of pairs, so the run ids are also matched by themselves.
+    of_the_runs = results.c.run_id.in_({point.run_id for point in wanted})
+    return of_the_runs & tuple_(results.c.run_id, results.c.rule_id).in_(
+        [(each.run_id, each.rule_id) for each in wanted]
+    )
 
 
 def _is_of_same_source(earlier: FromClause, result: FromClause) -> ColumnElement[bool]:
-    """The same rule judged the same table and source, in whatever partition."""
+    """The SQL condition that two results are of the same rule, table and source, in any partition."""
     is_of_table = func.lower(earlier.c.table_name) == func.lower(result.c.table_name)
     is_of_source = earlier.c.source_variables.in_([result.c.source_variables, ANY_SOURCE])
-    # Nearly all of a rule's results meet these. Outside a CASE, PostgreSQL expects few to, and avoids the index.
+    # Nearly all of a rule's results match its table and source. PostgreSQL would expect few to, and avoid the index on
+    # the rule, so a CASE hides these two conditions from its planner.
     return (earlier.c.rule_id == result.c.rule_id) & case((is_of_table & is_of_source, 1)).is_not(None)

@@ -22,7 +22,8 @@ from airflow_dq_provider.store.history import StoredHistory
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_errors, dq_latest_results, dq_notices, dq_results, dq_runs, metadata
 
-_RUNS_IN_A_TRANSACTION = 50  # So that a run which ends meanwhile never waits long for its lock.
+# Batches are small, so that a run that finishes during pruning never waits long for a lock.
+_RUNS_IN_A_TRANSACTION = 50
 _VARIABLE = re.compile(r"\$\{\w+\}")
 
 
@@ -30,12 +31,15 @@ _VARIABLE = re.compile(r"\$\{\w+\}")
 class Pruned:
     runs: list[str] = field(default_factory=list)
     kept_for_trends: list[str] = field(default_factory=list)
-    without_samples: list[str] = field(default_factory=list)  # The runs that lose any that they have.
-    rows: Counter[str] = field(default_factory=Counter)  # By table.
+    without_samples: list[str] = field(default_factory=list)  # The ids of the runs whose samples, if any, are removed.
+    rows: Counter[str] = field(default_factory=Counter)  # The number of rows removed from each of the store's tables.
 
 
 def prune(store: Store, before: datetime | None, samples_before: datetime, time_zone: str, *, dry_run: bool) -> Pruned:
-    """Runs are as old as their reference date. Each goes whole or stays whole, but for its samples."""
+    """Remove the runs with a reference date before `before`, and the samples of those before `samples_before`.
+
+    Apart from its samples, a run is either removed whole or kept whole.
+    """
     pruned, transact = Pruned(), store.read if dry_run else store.write
 
     def remove(run_ids: Sequence[str], cutoff: datetime, tables: list[Table]) -> list[str]:
@@ -50,11 +54,11 @@ def prune(store: Store, before: datetime | None, samples_before: datetime, time_
     if before:
         old = store.read(partial(_old_runs, before=before))
         for_trends = _needed_by_trends(store, before, time_zone)
-        needed = store.read(partial(_with_their_last_word, before=before, staying=for_trends))
-        of_runs = [table for table in reversed(metadata.sorted_tables) if "run_id" in table.c]
+        needed = store.read(partial(_with_replacing_runs, before=before, staying=for_trends))
+        tables_with_run_id = [table for table in reversed(metadata.sorted_tables) if "run_id" in table.c]
         pruned.kept_for_trends = [run_id for run_id in old if run_id in for_trends]
-        pruned.runs = remove([run_id for run_id in old if run_id not in needed], before, of_runs)
-        # Those that were still open when their run went.
+        pruned.runs = remove([run_id for run_id in old if run_id not in needed], before, tables_with_run_id)
+        # Remove the notices that outlived their run, because they were open incidents when it was pruned.
         orphans = dq_notices.c.run_id.not_in(select(dq_runs.c.run_id)) & (dq_notices.c.reference_date < before)
         pruned.rows[dq_notices.name] += transact(partial(_delete, table=dq_notices, rows=orphans, dry_run=dry_run))
     gone = set(pruned.runs)
@@ -74,7 +78,7 @@ def _old_runs(connection: Connection, before: datetime) -> Sequence[str]:
 def _remove(
     connection: Connection, batch: Sequence[str], before: datetime, tables: list[Table], *, dry_run: bool
 ) -> tuple[Sequence[str], dict[str, int]]:
-    # Asked again and locked, as one may have been started anew.
+    # The runs are selected again, and locked, because a run may have been restarted since it was listed.
     query = select(dq_runs.c.run_id).where(dq_runs.c.run_id.in_(batch), _is_old(before))
     run_ids = connection.scalars(query if dry_run else query.with_for_update()).all()
     rows = {table.name: _delete(connection, table, table.c.run_id.in_(run_ids), dry_run=dry_run) for table in tables}
@@ -83,20 +87,24 @@ def _remove(
 
 def _delete(connection: Connection, table: Table, rows: ColumnElement[bool], *, dry_run: bool) -> int:
     if table is dq_notices:
-        rows &= ~dq_notices.c.is_open  # A recovery must still find what it ends.
+        rows &= ~dq_notices.c.is_open  # Open incidents stay, so that a later pass can announce the recovery.
     if dry_run:
         return connection.execute(select(func.count()).select_from(table).where(rows)).scalar_one()
     return connection.execute(table.delete().where(rows)).rowcount
 
 
 def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str]:
-    """The runs that the next run would look at, or a rerun of the latest or of any that is not old."""
+    """The ids of the runs whose values a trend rule still needs as history.
+
+    That is the history for the next run, for a rerun of the latest run, and for a rerun of any run from `before` on.
+    """
     stored = {rule.rule_id: rule for rule in store.read_rules() if rule.expectation_type == TREND_CHECK}
     renamed = [rule for rule in stored.values() if rule.rule_set or _VARIABLE.search(rule.rule_id)]
     lookbacks, wanted = [], defaultdict(list)
     for key, latest, as_run in store.read(_latest_trend_rules):
         written = [stored.get(as_run.rule_id), *(rule for rule in renamed if _runs_as(rule, as_run))]
-        for rule in filter(None, [as_run, *written]):  # Its window may have grown since.
+        # The stored rule counts as well as the rule as it last ran, because its window may have grown since.
+        for rule in filter(None, [as_run, *written]):
             with suppress(RuleError):
                 config = config_of(rule)
                 assert isinstance(config, FollowsTrend)
@@ -106,13 +114,18 @@ def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str
     history = StoredHistory(store)
     pasts, read = read_pasts(history, lookbacks)
     for lookback, past in zip(lookbacks, pasts, strict=True):
-        if past.points:  # With the reruns between them, and what other points of a season need.
+        # Keep all runs from the oldest needed point on: the reruns in between, and the history of a season's other
+        # points.
+        if past.points:
             wanted[lookback.series_key].append(Span(before, past.points[0].reference_date))
     return {point.run_id for point in read.union(*history.read(wanted).values())}
 
 
-def _with_their_last_word(connection: Connection, before: datetime, staying: set[str]) -> set[str]:
-    """Also the old runs whose results count over those of a run that stays, which would otherwise count again."""
+def _with_replacing_runs(connection: Connection, before: datetime, staying: set[str]) -> set[str]:
+    """`staying`, plus the old runs whose results replaced those of a run that is kept.
+
+    If such an old run were pruned, the results that it replaced would count again.
+    """
     last, earlier = dq_latest_results.c, dq_results.c
     is_same_date = last.partition_value.is_(None) & (earlier.reference_date == last.reference_date)
     replacing = (
@@ -131,12 +144,16 @@ def _with_their_last_word(connection: Connection, before: datetime, staying: set
 
 
 def _runs_as(written: Rule, as_run: Rule) -> bool:
-    """A rule of a set runs under its table's name, and an id may hold variables."""
+    """Whether `as_run` came from the stored rule `written`, although their ids differ.
+
+    A rule of a set runs with its table's name before its id, and variables in an id are filled in.
+    """
     rule_id = id_on_table(as_run.table_name, written.rule_id) if written.rule_set else written.rule_id
     return bool(re.fullmatch(".*".join(map(re.escape, _VARIABLE.split(rule_id))), as_run.rule_id))
 
 
 def _latest_trend_rules(connection: Connection) -> list[tuple[str, datetime, Rule]]:
+    """For each series and trend rule: the series key, the latest reference date, and the rule as it ran then."""
     results = dq_results.c
     latest = (
         select(results.series_key, results.rule_id, func.max(results.reference_date).label("reference_date"))

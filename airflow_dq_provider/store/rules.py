@@ -26,7 +26,7 @@ _UPDATE = dq_rules.update().where(dq_rules.c.id == bindparam("key"))
 @dataclass
 class RuleChanges:
     added: list[Rule] = field(default_factory=list)
-    changed: list[tuple[Rule, Rule]] = field(default_factory=list)  # Old, then new.
+    changed: list[tuple[Rule, Rule]] = field(default_factory=list)  # Pairs of the old and the new rule.
     unchanged: int = 0
     other_changes: list[str] = field(default_factory=list)
     retired: list[Rule] = field(default_factory=list)
@@ -34,7 +34,10 @@ class RuleChanges:
 
 @dataclass(frozen=True)
 class Sync:
-    """The files are all the rules there are, or all those of `owner`."""
+    """The options of `dqctl rules import --sync`, which disables imported rules that are gone from the files.
+
+    The files are taken to hold all rules, or with `owner` all rules of that owner.
+    """
 
     owner: str | None = None
     force: bool = False
@@ -49,7 +52,7 @@ def read_rules(connection: Connection) -> RuleBook:
 
 
 def control_cells(connection: Connection) -> list[tuple[Any, ...]]:
-    """All that `read_rules` reads, as it is stored."""
+    """The raw rows of the three tables that `read_rules` reads, for telling cheaply whether any has changed."""
     return [
         tuple(row.values()) for table in (dq_rules, dq_levels, dq_tables) for row in rows_as_typed(connection, table)
     ]
@@ -70,7 +73,7 @@ def import_rules(
         raise UsageError("\n".join(["Nothing was imported.", *mistakes]))
     digests = {stored[row.id].rule_id: row.imported_digest for row in connection.execute(_DIGESTS) if row.id in stored}
     versions = {rule.rule_id: version_of(rule) for rule in book}
-    changes = _compared(stored.values(), book, versions)
+    changes = _compare_with_stored(stored.values(), book, versions)
     if sync:
         _plan_sync(changes, sync, RuleBook(stored.values(), tables=_tables(connection)), book, digests)
     _write_rules(connection, stored, digests, book, versions, changes, author)
@@ -84,20 +87,23 @@ def import_rules(
 
 
 def lock_rules(connection: Connection) -> dict[int, Rule]:
-    """By their rows' keys. No edit can slip in before the transaction ends."""
+    """Lock all rules against edits until the transaction ends, and return them by `dq_rules.id`."""
     connection.execute(select(dq_rules.c.id).with_for_update())
     return _rules_by_key(connection)
 
 
 def pin_ids(connection: Connection, stored: Mapping[int, Rule], changing: Iterable[Rule]) -> None:
-    """A derived id depends on the other rules of its subject. Write those down before one of them changes."""
+    """Write derived rule ids into `dq_rules`, so that they stay the same when the rules in `changing` are edited.
+
+    A derived id depends on the other rules with the same `subject_id`, so the ids of all of those are written.
+    """
     subjects = set(map(subject_id, changing))
     if named := [{"key": key, "rule_id": rule.rule_id} for key, rule in stored.items() if subject_id(rule) in subjects]:
         connection.execute(_UPDATE.where(dq_rules.c.rule_id.is_(None) | (dq_rules.c.rule_id == "")), named)
 
 
 def former_row(connection: Connection, key: int, rule: Rule) -> dict[str, Any]:
-    """For the record of changes. A cell that cannot be read is there as it was typed."""
+    """A rule's row before an edit, for `dq_changes`. A cell that cannot be parsed is given as it is stored."""
     if not rule.unreadable:
         return rule.to_row()
     [typed] = rows_as_typed(connection, dq_rules, dq_rules.c.id == key)
@@ -105,18 +111,25 @@ def former_row(connection: Connection, key: int, rule: Rule) -> dict[str, Any]:
 
 
 def version_of(rule: Rule) -> str:
-    """Of its JSON, since Python takes 1 and true for equal."""
+    """A digest that changes whenever the rule does. It is made from JSON, because in Python 1 equals True."""
     return digest([rule.to_row(), rule.unreadable], 64)
 
 
 def _with_overrides_named(book: RuleBook, stored: Iterable[Rule]) -> RuleBook:
-    """A table's rule with the id of a stored set's rule overrides it there, and must not replace it for every table."""
+    """The imported rules, with each override of a stored rule set's rule renamed to its id on its table.
+
+    An override is a table's rule with the id of a set's rule. Under that id it would replace the rule for every table.
+    """
     imported = {rule.rule_id for rule in book if rule.rule_set}
-    of_sets = [rule for rule in stored if rule.rule_set and rule.rule_id not in imported]
-    return RuleBook(RuleBook([*of_sets, *book])[len(of_sets) :], book.levels, book.tables) if of_sets else book
+    stored_set_rules = [rule for rule in stored if rule.rule_set and rule.rule_id not in imported]
+    return (
+        RuleBook(RuleBook([*stored_set_rules, *book])[len(stored_set_rules) :], book.levels, book.tables)
+        if stored_set_rules
+        else book
+    )
 
 
-def _compared(stored: Iterable[Rule], book: RuleBook, versions: Mapping[str, str]) -> RuleChanges:
+def _compare_with_stored(stored: Iterable[Rule], book: RuleBook, versions: Mapping[str, str]) -> RuleChanges:
     by_id = {rule.rule_id: rule for rule in stored}
     changes = RuleChanges()
     for rule in book:
@@ -132,15 +145,20 @@ def _compared(stored: Iterable[Rule], book: RuleBook, versions: Mapping[str, str
 def _plan_sync(
     changes: RuleChanges, sync: Sync, stored: RuleBook, book: RuleBook, digests: Mapping[str, str | None]
 ) -> None:
-    """Only a rule that was once imported can be gone from the files."""
+    """Fill in `changes.retired`: the enabled rules that were once imported, and are now gone from the files.
+
+    Unless forced, refuse a sync that would overwrite an edit or another owner's rule, or retire most of the rules.
+    """
     tables = RuleBook(tables=[*stored.tables, *book.tables])
 
     def owner(rule: Rule, known: RuleBook) -> str:
         return (rule.owner or known.options_of(rule.table_name).owner or "").lower()
 
-    ids, ours = {rule.rule_id for rule in book}, sync.owner and sync.owner.strip().lower()
+    ids, synced_owner = {rule.rule_id for rule in book}, sync.owner and sync.owner.strip().lower()
     in_scope = [
-        rule for rule in stored if rule.enabled and digests[rule.rule_id] and ours in (None, owner(rule, stored))
+        rule
+        for rule in stored
+        if rule.enabled and digests[rule.rule_id] and synced_owner in (None, owner(rule, stored))
     ]
     changes.retired = [rule for rule in in_scope if rule.rule_id not in ids]
     refusals = [
@@ -151,7 +169,7 @@ def _plan_sync(
     refusals += [
         f"rule {old.rule_id!r} belongs to {owner(old, stored)}"
         for old, new in changes.changed
-        if ours and owner(old, stored) not in ("", ours, owner(new, tables))
+        if synced_owner and owner(old, stored) not in ("", synced_owner, owner(new, tables))
     ]
     if 2 * len(changes.retired) > len(in_scope):
         counts = f"{len(changes.retired)} of the {len(in_scope)} imported rules"
@@ -170,7 +188,10 @@ def _write_rules(
     changes: RuleChanges,
     author: Author,
 ) -> None:
-    """By rule id, `digests` has the version that was last imported, and `versions` that of the book."""
+    """Write the added, changed and retired rules, and log them in `dq_changes`.
+
+    `digests` has each rule's version at its last import, and `versions` its version in `book`, both by rule id.
+    """
     key_of = {rule.rule_id: key for key, rule in stored.items()}
     pin_ids(connection, stored, (old for old, _ in changes.changed))
     retired = [rule.model_copy(update={"enabled": False}) for rule in changes.retired]
@@ -181,7 +202,7 @@ def _write_rules(
     def row_of(rule: Rule) -> dict[str, Any]:
         return {**rule.to_row(), "imported_digest": versions.get(rule.rule_id) or version_of(rule)}
 
-    # A rule that was edited in the table to what the file now says is unchanged, but its digest is not.
+    # A rule that was edited in the table to what the file now says is unchanged, but needs a new `imported_digest`.
     outdated = {new.rule_id for _, new in changes.changed}
     outdated |= {rule_id for rule_id in key_of.keys() & versions.keys() if digests[rule_id] != versions[rule_id]}
     if updated := [*(rule for rule in book if rule.rule_id in outdated), *retired]:
@@ -195,6 +216,7 @@ def _tables(connection: Connection) -> list[TableOptions]:
 
 
 def _upsert_rows(connection: Connection, table: Table, noun: str, rows: Iterable[ControlRow]) -> list[str]:
+    """Insert or update rows of `dq_levels` or `dq_tables`, and return a line for the user about each change."""
     (key,) = table.primary_key
     stored = {row[key.name]: row for row in rows_as_typed(connection, table)}
     added, lines = [], []
@@ -202,7 +224,7 @@ def _upsert_rows(connection: Connection, table: Table, noun: str, rows: Iterable
         if name not in stored:
             added.append(dict(row))
             lines.append(f"{noun} {name} added")
-        elif not _says_the_same(stored[name], row):
+        elif not _is_unchanged(stored[name], row):
             connection.execute(table.update().where(key == name), dict(row))
             lines.append(f"{noun} {name} changed")
     if added:
@@ -210,7 +232,7 @@ def _upsert_rows(connection: Connection, table: Table, noun: str, rows: Iterable
     return lines
 
 
-def _says_the_same(stored: Mapping[str, Any], row: ControlRow) -> bool:
+def _is_unchanged(stored: Mapping[str, Any], row: ControlRow) -> bool:
     try:
         return row.model_validate(stored) == row
     except ValidationError:
@@ -224,7 +246,10 @@ def _rules_by_key(connection: Connection) -> dict[int, Rule]:
 
 
 def rows_as_typed(connection: Connection, table: Table, *conditions: ColumnElement[bool]) -> list[dict[str, Any]]:
-    """Without the columns' conversions, which would fail on one bad cell, and read SQLite's 'false' as true."""
+    """A table's rows as the driver returns them, without the conversions of the column types.
+
+    The conversions would fail the whole query on one bad cell, and read SQLite's text 'false' as true.
+    """
     query = select(*(column(typed.name, NullType()) for typed in table.columns)).select_from(table)
     return rows_of(connection, query.where(*conditions).order_by(*table.primary_key))
 

@@ -1,4 +1,4 @@
-"""Runs and their results. Only a run's current attempt may end it, and only once."""
+"""Writing and reading runs and their results. Only a run's current attempt may end the run, and only once."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,8 @@ from airflow_dq_provider.store.tables import dq_errors, dq_results, dq_runs, dq_
 
 _MOST_WINDOWS = 100
 
-TASK = dq_runs.c.dag_id, dq_runs.c.task_id, dq_runs.c.map_index  # Runs from the command line count as one task's.
+# The columns that identify a run's Airflow task. All runs from the command line count as runs of one task.
+TASK = dq_runs.c.dag_id, dq_runs.c.task_id, dq_runs.c.map_index
 
 
 def begin_run(connection: Connection, run: Run) -> Run:
@@ -33,6 +34,7 @@ def beat(connection: Connection, run: Run, *, is_handed_over: bool) -> None:
 
 
 def end_run(connection: Connection, run: Run) -> bool:
+    """Store the run's outcome. Returns False, and writes nothing, if this attempt is no longer open."""
     return bool(connection.execute(dq_runs.update().where(_is_open(run)).values(dict(run))).rowcount)
 
 
@@ -53,7 +55,7 @@ def _superseded(run: Run) -> SupersededError:
 
 
 def finish_run(connection: Connection, report: Report) -> None:
-    # First, so that the run's row stays locked while its results are replaced.
+    # The run's row is updated first, so that it stays locked while the results are replaced.
     if not end_run(connection, report.run):
         raise _superseded(report.run)
     _replace_rows(connection, dq_results, report.run_id, report.results, is_trial=report.run.is_trial)
@@ -66,7 +68,7 @@ def read_samples(connection: Connection, run_id: str) -> list[Sample]:
 
 
 def sampled_rules(connection: Connection, report: Report) -> set[str]:
-    """Those that have samples in the store, or may have some in the folder that the run's settings named."""
+    """The ids of the run's rules that have samples in the store, or may have some under the run's `samples.path`."""
     saved = (report.run.settings or {}).get("samples", {})
     if saved.get("enabled") and saved.get("path"):
         return {result.rule_id for result in report.results}
@@ -82,18 +84,21 @@ def read_report(connection: Connection, run_id: str) -> Report | None:
 
 
 def stored_results(connection: Connection, run_id: str) -> list[Result]:
-    """Those of the run's last attempt that left any."""
+    """The run's rows of `dq_results`. They are of the last attempt that finished, which may not be the current one."""
     return [Result.model_validate(row) for row in _rows(connection, dq_results, run_id)]
 
 
 def is_of_attempt(results: Sequence[Result], run: Run) -> bool:
-    """A running attempt has no results. Neither has a crashed one, unless only its output write failed."""
+    """Whether a run's stored results belong to its current attempt, and not to an earlier one.
+
+    A running attempt has no results. Neither has a crashed attempt, unless only its output write failed.
+    """
     if run.status is RunStatus.ERROR:
         return bool(results) and results[0].execution_date == run.started_at
     return run.status is not RunStatus.RUNNING
 
 
-def _with_rows(connection: Connection, run: Run) -> Report:
+def _report_of(connection: Connection, run: Run) -> Report:
     results = stored_results(connection, run.run_id)
     if not is_of_attempt(results, run):
         return Report(run)
@@ -123,11 +128,14 @@ def latest_reports(connection: Connection) -> list[Report]:
         return sorted(reports, key=lambda report: report.run.levels)
     if runs and (window := WINDOW_RUN_ID.fullmatch(runs[0].run_id)):
         runs = _windows_judged_with(connection, runs[0], window["stream"]) or runs
-    return [_with_rows(connection, run) for run in runs]
+    return [_report_of(connection, run) for run in runs]
 
 
 def _windows_judged_with(connection: Connection, run: Run, stream: str) -> list[Run]:
-    """Those of one `dqctl stream`, oldest first. Of very many, those that did not pass are the last to be left out."""
+    """The runs of the windows that the same `dqctl stream` process judged as `run`, oldest first.
+
+    If there are too many to list, windows that passed are left out first.
+    """
     process = select(dq_runs.c.process).where(dq_runs.c.run_id == run.run_id).correlate(None).scalar_subquery()
     query = select(dq_runs).where(dq_runs.c.run_id.startswith(stream), dq_runs.c.process == process)
     query = query.order_by(dq_runs.c.status == RunStatus.PASSED, dq_runs.c.started_at.desc()).limit(_MOST_WINDOWS)
@@ -139,7 +147,7 @@ def reports_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> 
 
 
 def _reports(connection: Connection, *conditions: ColumnElement[bool]) -> list[Report]:
-    return [_with_rows(connection, run) for run in reversed(recent_runs(connection, None, *conditions))]
+    return [_report_of(connection, run) for run in reversed(recent_runs(connection, None, *conditions))]
 
 
 def _replace_rows(connection: Connection, table: Table, run_id: str, rows: Sequence[BaseModel], **shared: Any) -> None:

@@ -1,4 +1,4 @@
-"""A run's samples, wherever they are kept."""
+"""Reading a run's samples of failing rows, from the store or from the files under `samples.path`."""
 
 from pathlib import Path
 
@@ -14,7 +14,10 @@ from airflow_dq_provider.store.store import Store
 
 
 def samples_of(report: Report, store: Store, settings: Settings) -> list[Sample]:
-    """Decrypted, and only of the report's results with bad rows: any others are an earlier attempt's."""
+    """The decrypted samples of the report's results that have unexpected rows.
+
+    Samples of any other rule are ignored, because they may be left over from an earlier attempt.
+    """
     with_bad_rows = {result.rule_id for result in report.results if result.unexpected_count}
     samples = store.read_samples(report.run_id)
     if not samples and settings.samples.path:

@@ -35,7 +35,8 @@ def _version(connection: Connection) -> str | None:
 
 def upgrade(connection: Connection, schema: str | None) -> None:
     _wait_for_other_upgrades(connection)
-    if schema and not inspect(connection).has_schema(schema):  # IF NOT EXISTS would still need the right to create.
+    # The schema is looked up first, because even CREATE SCHEMA IF NOT EXISTS needs the right to create one.
+    if schema and not inspect(connection).has_schema(schema):
         connection.execute(CreateSchema(schema))
     if not is_current(connection):
         _run_alembic(connection, "head")
@@ -52,7 +53,7 @@ def upgrade_sql(connection: Connection, schema: str | None) -> str:
 
 
 def _run_alembic(connection: Connection, revisions: str, print_to: StringIO | None = None) -> None:
-    # Slow to import, and seldom needed.
+    # Alembic is imported here, because it is slow to import and seldom needed.
     from alembic import command
     from alembic.config import Config
 
@@ -62,7 +63,10 @@ def _run_alembic(connection: Connection, revisions: str, print_to: StringIO | No
 
 
 def _wait_for_other_upgrades(connection: Connection) -> None:
-    """The lock ends with the connection. On SQLite a writing transaction already is one."""
+    """Take a lock that lets only one process migrate at a time. The lock ends with the connection at the latest.
+
+    SQLite needs none, because its writing transactions already exclude each other.
+    """
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(crc32(VERSION_TABLE.encode()))))
     elif connection.dialect.name in MYSQL and not connection.scalar(

@@ -1,4 +1,4 @@
-"""What of a run is kept from those who can read the store: its samples, and the secrets in its settings."""
+"""Hiding a run's samples, and the secrets in its settings, from people who can read the store."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -13,12 +13,12 @@ from airflow_dq_provider.settings.settings import REDACTED, SENSITIVE_KEY, Encry
 from airflow_dq_provider.store.encryption import Cipher, is_encrypted
 from airflow_dq_provider.store.tables import dq_errors, dq_runs
 
-# user:password@host, Oracle's user/password@host, and password=... in a query or a connection string.
+# Matches user:password@host, Oracle's user/password@host, and password=... in a URL or a connection string.
 _HOLDS_CREDENTIALS = re.compile(rf"[:/][^\s/@]*@|://[^\s/:]*:.*@|(?:{SENSITIVE_KEY}|\bsig)\w*\s*=", re.IGNORECASE)
 
 
 def saved_settings(settings: Settings) -> dict[str, Any]:
-    """For `dq_runs`. Each sensitive value is encrypted, or redacted where there is no secret."""
+    """The settings as `dq_runs` stores them: sensitive values are encrypted, or redacted if no secret is set."""
     encryption = settings.encryption
     sensitive_key = re.compile("|".join([SENSITIVE_KEY, *map(re.escape, encryption.key_fields)]), re.IGNORECASE)
     hide = Cipher(encryption).encrypt if encryption.secret else lambda _: REDACTED
@@ -32,12 +32,12 @@ def saved_settings(settings: Settings) -> dict[str, Any]:
         return hide(value) if is_sensitive or is_encrypted(value) else value
 
     content = settings.model_dump(by_alias=True, exclude_none=True, exclude={"encryption": {"secret", "old_secrets"}})
-    return dict(exact_json.plain(_each_value(content, saved)))
+    return dict(exact_json.plain(_map_values(content, saved)))
 
 
 def readable_settings(saved: Mapping[str, Any], encryption: EncryptionSettings) -> dict[str, Any]:
     cipher = Cipher(encryption)
-    return dict(_each_value(saved, lambda _, value: cipher.decrypt(value) if is_encrypted(value) else value))
+    return dict(_map_values(saved, lambda _, value: cipher.decrypt(value) if is_encrypted(value) else value))
 
 
 def sealed_samples(samples: list[Sample], encryption: EncryptionSettings) -> list[Sample]:
@@ -58,7 +58,7 @@ def readable_samples(samples: Iterable[Sample], encryption: EncryptionSettings) 
 
 
 def rotate_run(connection: Connection, run_id: str, cipher: Cipher) -> int:
-    """Encrypt again all that is encrypted of one run, and count the values."""
+    """Encrypt a run's encrypted settings and samples again with the current secret. Returns the number of values."""
     count = 0
 
     def renewed(_: str, value: Any) -> Any:
@@ -66,18 +66,19 @@ def rotate_run(connection: Connection, run_id: str, cipher: Cipher) -> int:
         count += is_encrypted(value)
         return cipher.encrypt(cipher.decrypt(value)) if is_encrypted(value) else value
 
-    this_run, its_samples = dq_runs.c.run_id == run_id, dq_errors.c.run_id == run_id
+    this_run, of_this_run = dq_runs.c.run_id == run_id, dq_errors.c.run_id == run_id
     settings = connection.scalar(select(dq_runs.c.settings).where(this_run).with_for_update())
-    connection.execute(dq_runs.update().where(this_run), {"settings": _each_value(settings, renewed)})
-    samples = connection.execute(select(dq_errors.c.ordinal, dq_errors.c.row_data).where(its_samples))
+    connection.execute(dq_runs.update().where(this_run), {"settings": _map_values(settings, renewed)})
+    samples = connection.execute(select(dq_errors.c.ordinal, dq_errors.c.row_data).where(of_this_run))
     if rows := [{"place": place, "row_data": renewed("", row)} for place, row in samples if is_encrypted(row)]:
-        connection.execute(dq_errors.update().where(its_samples, dq_errors.c.ordinal == bindparam("place")), rows)
+        connection.execute(dq_errors.update().where(of_this_run, dq_errors.c.ordinal == bindparam("place")), rows)
     return count
 
 
-def _each_value(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
+def _map_values(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
+    """A copy of nested dicts and lists, with each plain value replaced by `change(key, value)`."""
     if isinstance(value, Mapping):
-        return {name: _each_value(item, change, name) for name, item in value.items()}
+        return {name: _map_values(item, change, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_each_value(item, change, key) for item in value]
+        return [_map_values(item, change, key) for item in value]
     return change(key, value)

@@ -1,4 +1,4 @@
-"""Reading the results of a slice, for `model.slices` to choose from."""
+"""Reading the stored results of a slice, among which the module `results.slices` chooses those that count."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ from airflow_dq_provider.store.tables import dq_results
 def standing_results(
     connection: Connection, run: Run, table_name: str, source: str, partition_value: str | None
 ) -> list[Result]:
+    """The query behind `Store.standing_results`, which describes the outcome."""
     results = dq_results.c
     of_the_source = (
         results.table_name.in_(spellings_of(connection, table_name))
@@ -36,27 +37,32 @@ def standing_results(
         last = last.group_by(results.rule_id, results.source_variables, results.status)
         found += read(is_whole, results.execution_date.in_(set(connection.scalars(last))))
     else:
-        # A rule with `scope: table` has no partition. It counts for the reference dates that name this partition.
+        # A rule with `scope: table` has no partition. Its result counts if it has the reference date of this run, or of
+        # a run that checked this partition.
         dates = {run.reference_date, *(result.reference_date for result in found)}
         found += read(is_whole, results.reference_date.in_(dates))
     return last_of_each_slice(standing(found, Slice.undated), lambda _: Slice(table_name, source, None))
 
 
 def spellings_of(connection: Connection, table_name: str) -> list[str]:
-    """Table names ignore case, and an index does not."""
+    """Every spelling of a table's name in `dq_results`.
+
+    Table names ignore case, but an index does not, so a query that lists the spellings can use the index.
+    """
     names = connection.scalars(select(each_value_of(connection, "table_name")))
-    return [name for name in names if name and name.lower() == table_key(table_name)]
+    return [name for name in names if name and table_key(name) == table_key(table_name)]
 
 
 def may_count(results: FromClause) -> ColumnElement[bool]:
-    """The result is no trial's, and its rule was not held back."""
+    """The SQL condition that a result is not from a trial, and that its rule really ran and was not held back."""
     return ~results.c.is_trial & ((results.c.status != Status.SKIPPED) | results.c.metric_value.is_not(None))
 
 
 def each_value_of(connection: Connection, column_name: str) -> FromClause:
-    """The values of a column that leads an index of `dq_results`, and perhaps a NULL.
+    """A subquery of the distinct values, and perhaps a NULL, of a column that leads an index of `dq_results`.
 
-    The query steps from one value to the next. MariaDB does that by itself, and would cut a recursion short.
+    A recursive query jumps through the index from each value to the next, which is faster than DISTINCT. MariaDB does
+    that for DISTINCT by itself, and would cut a long recursion short.
     """
     column = dq_results.alias().c[column_name]
     if connection.dialect.name in MYSQL:

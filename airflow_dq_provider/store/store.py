@@ -1,4 +1,4 @@
-"""The store's operations, each one transaction."""
+"""The class `Store`, through which the rest of the package reads and writes rules, runs and results."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -24,7 +24,10 @@ T = TypeVar("T")
 
 
 class Store:
-    """Connects on first use, and then creates or migrates its tables unless `auto_migrate` is off."""
+    """The database of rules and results.
+
+    A Store connects on first use, and then creates or migrates its tables unless `auto_migrate` is off.
+    """
 
     def __init__(self, url: str, *, auto_migrate: bool = True) -> None:
         self._database = Database(url)
@@ -36,7 +39,7 @@ class Store:
 
     @classmethod
     def for_reading(cls, settings: StoreSettings) -> Self | None:
-        """It neither creates nor migrates anything. None if the store has not been created yet."""
+        """A Store that never creates or migrates tables, or None if the store has not been created yet."""
         store = cls(full_url(settings), auto_migrate=False)
         return store if store._database.exists and store._database.read(schema.is_created) else None
 
@@ -63,7 +66,7 @@ class Store:
         return self._database.read(partial(schema.upgrade_sql, schema=self._database.schema))
 
     def read(self, work: Callable[[Connection], T]) -> T:
-        """Run `work` on one snapshot."""
+        """Run `work` in a transaction that sees one consistent snapshot of the store."""
         return self._migrated.read(work)
 
     def write(self, work: Callable[[Connection], T]) -> T:
@@ -71,7 +74,7 @@ class Store:
         return self._migrated.write(work)
 
     def read_rules(self) -> RuleBook:
-        """Every rule, disabled and unreadable ones too."""
+        """Every stored rule, including those that are disabled or cannot be parsed."""
         return self._migrated.read(rules.read_rules)
 
     def import_rules(
@@ -83,43 +86,50 @@ class Store:
         check: Callable[[RuleBook], None] | None = None,
         by: str | None = None,
     ) -> rules.RuleChanges:
-        """Add or update by id. Nothing is deleted. `check` sees all rules as they would be, and may refuse them."""
+        """Add or update rules by their ids. No rule is deleted.
+
+        `check` is given all rules as they would be after the import, and may raise to refuse it.
+        """
         work = partial(rules.import_rules, book=book, dry_run=dry_run, sync=sync, check=check)
         return self._migrated.write(partial(work, author=Author.of_this_process(by)))
 
     def open_mutes(self) -> list[Mute]:
-        """Those that have not ended, by the clock."""
+        """The mutes that are in force now, by the clock and not by any run's reference date."""
         return list(self._migrated.read(mutes.open_mutes).values())
 
     def add_mute(self, mute: Mute) -> None:
         self._migrated.write(partial(mutes.add_mute, mute=mute, author=Author.of_this_process(mute.muted_by)))
 
     def require_open(self, run: Run) -> None:
-        """Raise SupersededError unless this is the run's open attempt."""
+        """Raise SupersededError if this attempt of the run has ended, or a later attempt has begun."""
         self._migrated.read(partial(runs.require_open, run=run))
 
     def read_samples(self, run_id: str) -> list[Sample]:
-        """As they are stored, so perhaps encrypted."""
+        """A run's samples as they are stored, which may be encrypted."""
         return self._migrated.read(partial(runs.read_samples, run_id=run_id))
 
     def rotate_key(self, encryption: EncryptionSettings) -> int:
-        """Encrypt each encrypted value again with the current secret, one run in a transaction. Returns how many."""
+        """Encrypt every encrypted value again with the current secret, and return the number of values.
+
+        Each run has a transaction of its own.
+        """
         rotate = partial(secrets.rotate_run, cipher=Cipher(encryption))
         return sum(self._migrated.write(partial(rotate, run_id=each)) for each in self._migrated.read(runs.run_ids))
 
     def begin_run(self, run: Run) -> Run:
-        """The run with its new attempt, which supersedes every earlier one."""
+        """Record a new attempt of the run, which supersedes all earlier ones. Returns the run with its `attempt`."""
         begun = self._migrated.write(lambda connection: runs.begin_run(connection, run))
         self.end_lost_runs()
         return begun
 
     def beat(self, run: Run, *, is_handed_over: bool = False) -> None:
-        """Say that the run's attempt is still going. A beat that is missed harms nothing."""
+        """Record a heartbeat of the run's attempt. A store error is ignored, as a missed heartbeat does no harm."""
         with suppress(StoreError):
             self._migrated.write(partial(runs.beat, run=run, is_handed_over=is_handed_over))
 
     @contextmanager
     def beating(self, run: Run) -> Iterator[None]:
+        """Record heartbeats of the run from a background thread until the block ends."""
         has_ended = threading.Event()
 
         def keep_beating() -> None:
@@ -144,29 +154,35 @@ class Store:
         self._migrated.write(lambda connection: runs.finish_run(connection, report))
 
     def record_crash(self, run: Run, message: str) -> None:
-        """Does nothing if the attempt is no longer open, so the first cause stays."""
+        """Record that the attempt crashed. If it has already ended, nothing changes, so the first cause is kept."""
         self._migrated.write(lambda connection: runs.end_run(connection, run.ended(RunStatus.ERROR, message)))
 
     def read_report(self, run_id: str) -> Report | None:
-        """The current attempt. It has no results while it runs, or if it crashed before they were judged."""
+        """The report of a run's current attempt, or None if the store has no such run.
+
+        The report has no results while the attempt runs, or if it crashed before they were judged.
+        """
         return self._migrated.read(lambda connection: runs.read_report(connection, run_id))
 
     def named_report(self, run_id: str) -> Report:
-        """For a run that a user asked for."""
+        """Like `read_report`, for a run id that a user typed: an unknown id raises UsageError."""
         if report := self.read_report(run_id):
             return report
         raise UsageError(f"The store has no run {run_id!r}. See the latest with `dqctl results --last 10`.")
 
     def recent_runs(self, limit: int) -> list[Run]:
-        """Newest first."""
+        """The runs that started last, newest first."""
         return self._migrated.read(lambda connection: runs.recent_runs(connection, limit))
 
     def latest_reports(self) -> list[Report]:
-        """The latest run, with the others of its DAG run by level, or the other windows of its `dqctl stream`."""
+        """The reports of the latest run and its companions.
+
+        The companions are the other runs of its DAG run, sorted by level, or the other windows of its `dqctl stream`.
+        """
         return self._migrated.read(runs.latest_reports)
 
     def reports_of_dag_run(self, dag_id: str, dag_run_id: str) -> list[Report]:
-        """Oldest first."""
+        """The reports of all runs of one Airflow DAG run, oldest first."""
         return self._migrated.read(lambda connection: runs.reports_of_dag_run(connection, dag_id, dag_run_id))
 
     def standing_results(
@@ -174,8 +190,8 @@ class Store:
     ) -> list[Result]:
         """For each rule and fault of a table, the result of another run that counts for the data which `run` reads.
 
-        A run with no reference date reads an unpartitioned table as it is now, so there every reference date counts.
-        The rules may since have been disabled or deleted, and `muted` is as it was when they ran.
+        A run that was given no reference date reads an unpartitioned table as it is now, so results of every reference
+        date are considered. The rules may since have been disabled or deleted, and `muted` is as it was when they ran.
         """
         source = source_label(settings.variables_of_source(table_name))
         return self.read(lambda db: slices.standing_results(db, run, table_name, source, partition_value))

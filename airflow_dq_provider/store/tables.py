@@ -1,4 +1,4 @@
-"""The tables as they are today. A change here needs a migration, and a higher SCHEMA_VERSION."""
+"""The store's tables in the current schema. A change here needs a migration, and a higher SCHEMA_VERSION."""
 
 from sqlalchemy import (
     BigInteger,
@@ -53,7 +53,8 @@ dq_rules = Table(
     Column("owner", _NAME),
     Column("tags", CommaText),
     Column("runbook_url", LongText),
-    Column("imported_digest", _NAME),  # Of the rule as it was last imported, to tell an edit in the table.
+    # The rule's version at its last import. If the row no longer matches it, someone has edited the rule since.
+    Column("imported_digest", _NAME),
     UniqueConstraint("rule_id", name="dq_rules_rule_id"),
     **TABLE_OPTIONS,
 )
@@ -120,7 +121,8 @@ dq_results = Table(
     "dq_results",
     metadata,
     Column("run_id", _NAME, primary_key=True),
-    Column("rule_id", ShortText(512), primary_key=True),  # It may be a table's name and more: `<table>:empty`.
+    # Longer than other names, because a result's id may be a table's name plus a suffix, as in `<table>:empty`.
+    Column("rule_id", ShortText(512), primary_key=True),
     Column("rule_level", Integer, nullable=False),
     Column("table_name", _NAME, nullable=False),
     Column("column_name", LongText),
@@ -164,7 +166,7 @@ dq_results = Table(
     **TABLE_OPTIONS,
 )
 
-# The view of the results that count. Its migration defines it.
+# The view of the results that count: the last for each rule and slice. A migration defines its SQL.
 dq_latest_results = table("dq_latest_results", *(column(each.name, each.type) for each in dq_results.columns))
 
 dq_stats = Table(
@@ -228,7 +230,7 @@ dq_errors = Table(
     **TABLE_OPTIONS,
 )
 
-# What listeners were told, so that a retry does not tell it twice and a recovery knows what it ends.
+# The alerts that were sent, so that a retry does not repeat them, and the incidents that await a recovery.
 dq_notices = Table(
     "dq_notices",
     metadata,

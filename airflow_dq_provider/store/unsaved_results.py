@@ -1,4 +1,4 @@
-"""Results that the store could not take: kept in a private file, to be stored later."""
+"""Saving results to a private file when the store cannot take them, and storing them from that file later."""
 
 import logging
 import os
@@ -26,7 +26,10 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @contextmanager
 def keeping(report: Report) -> Iterator[None]:
-    """If the store fails, the report goes to a file, and to the log since a driver's disk may vanish with it."""
+    """If the block fails to write to the store, save the report to a file for `dqctl store recover`.
+
+    The report is also logged, because a Spark driver's disk may vanish when the driver ends.
+    """
     try:
         yield
     except SupersededError:
@@ -51,12 +54,13 @@ def _write(report: Report) -> Path:
 
 
 def store_kept(store: Store, path: Path) -> Report:
-    """Refused if the run has been tried again since."""
+    """Store the report that `keeping` saved, and delete its file. Raises if the run has had a later attempt."""
     try:
         document = exact_json.loads(path.read_text(encoding="utf-8"))
         if document["format"] > _FORMAT:
             raise UsageError(f"{path} was written by a newer airflow-dq-provider. Upgrade the package.")
-        if document["format"] == 1:  # Only its messages say which rules were held back.
+        # Format 1 has no `is_held_back`: only a result's message says that its rule was held back.
+        if document["format"] == 1:
             for result in document["report"]["results"]:
                 result["is_held_back"] = (result["message"] or "").startswith("not run, as")
         report = TypeAdapter(Report).validate_python(document["report"])

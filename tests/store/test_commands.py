@@ -39,12 +39,20 @@ def test_an_override_that_is_imported_alone_leaves_the_set_whole(tmp_path, monke
     assert (run["orders:has_id"], run["returns:has_id"]) == ("id", "key")
 
 
+def test_results_says_that_a_store_has_no_runs(sqlite_url):
+    assert json.loads(dqctl("results", "--store", sqlite_url, "--format", "json")) == {"runs": []}
+    assert dqctl("results", "--store", sqlite_url) == "The store has no runs yet.\n"
+
+
+def test_results_refuses_an_unknown_run(sqlite_url):
+    assert "no run 'three'" in dqctl("results", "three", "--store", sqlite_url, status=2)
+
+
 def test_results_shows_the_latest_run_or_its_dag_run(sqlite_url):
     def shown(*arguments):
         found = json.loads(dqctl("results", *arguments, "--store", sqlite_url, "--format", "json"))
         return [run["run_id"] for run in found.get("runs", [found])]
 
-    assert (shown(), dqctl("results", "--store", sqlite_url)) == ([], "The store has no runs yet.\n")
     store = Store(sqlite_url)
     store.import_rules(shop.rule_book())
     shop.record(store, {"order_id": "passed"}, run_id="other", dag_id="other", dag_run_id="noon")
@@ -54,7 +62,6 @@ def test_results_shows_the_latest_run_or_its_dag_run(sqlite_url):
     assert "FAILED (critical)" in dqctl("results", "--store", sqlite_url)
     shop.record(store, {"amount": "passed"}, run_id="by-hand")
     assert (shown(), shown("two"), shown("--last", "2")) == (["by-hand"], ["two"], ["one", "by-hand"])
-    assert "no run 'three'" in dqctl("results", "three", "--store", sqlite_url, status=2)
 
 
 def test_the_printed_sql_makes_the_store_that_may_not_migrate_itself(database_url):

@@ -27,7 +27,7 @@ def failure(kind, url):
         ("sqlite://", "Name a file"),
     ],
 )
-def test_bad_urls(url, cause):
+def test_a_bad_url_is_refused_with_its_cause(url, cause):
     assert cause in failure(UsageError, url)
 
 
@@ -38,12 +38,12 @@ def test_a_missing_driver_names_its_extra(extra, module, monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", ["postgres", "postgresql", "mysql", "mariadb"])
-def test_a_server_that_is_down(scheme):
+def test_a_server_that_is_down_is_reported_without_the_password(scheme):
     url = f"{scheme}://dq:{PASSWORD}@127.0.0.1:{free_port()}/dq?password={PASSWORD}"
     assert "Connection refused" in failure(StoreError, url)
 
 
-def test_a_server_that_never_answers():
+def test_a_server_that_never_answers_times_out():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"postgresql://dq@127.0.0.1:{silent.getsockname()[1]}/dq?connect_timeout=2"
         assert "timeout" in failure(StoreError, url)
@@ -59,4 +59,7 @@ def test_a_file_that_is_no_store_is_left_alone(tmp_path):
     (tmp_path / "rules.csv").write_text("rule_id,table_name\n")
     assert "not a database" in failure(StoreError, f"sqlite:///{tmp_path}/rules.csv")
     assert (tmp_path / "rules.csv").read_text() == "rule_id,table_name\n"
+
+
+def test_a_sqlite_file_in_a_missing_folder_is_explained(tmp_path):
     assert "folder exists" in failure(StoreError, f"sqlite:///{tmp_path}/absent/dq.db")

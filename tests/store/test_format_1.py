@@ -1,4 +1,4 @@
-"""What the first release stored. Every later one must open it: never write these files again."""
+"""Every release must open what the first release stored in `format_1`. Never write those files again."""
 
 import json
 import shutil
@@ -42,7 +42,7 @@ def assert_the_run_is_whole():
     assert run["settings"]["spark_options"] == {"spark.example.password": "kept-in-the-settings"}
 
 
-def test_its_rules_results_and_encrypted_values():
+def test_the_old_rules_results_and_encrypted_values_are_read():
     book = Store(STORE).read_rules()
     assert [rule.rule_id for rule in book if not rule.unreadable] == list(STATUSES)
     assert (book.levels[-1].depends_on, book.tables[0].owner) == ((1, 2), "sales")
@@ -56,7 +56,7 @@ def test_its_history_is_a_trends_baseline(spark):
     assert (run["results"][0]["expected_min"], run["results"][0]["expected_max"]) == pytest.approx((4.8, 7.2))
 
 
-def test_its_results_that_were_kept_in_a_file():
+def test_old_results_that_were_kept_in_a_file_are_recovered():
     sql(STORE, "UPDATE dq_runs SET status = 'error'", "DELETE FROM dq_results", "DELETE FROM dq_errors")
     dqctl("store", "recover", shutil.copy(FILES / "unsaved.json", "."))
     assert_the_run_is_whole()

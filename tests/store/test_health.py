@@ -65,6 +65,9 @@ def test_the_latest_results_and_since_when_they_fail(store):
         assert {key: [point.status for point in its] for key, its in histories.items()} == {"amount": statuses}
     broken = store.read(lambda db: crashes.broken_runs(db, only_sales, WEEK.start, 5, RuleBook(), "UTC"))
     assert [run.run_id for run in broken] == ["crashed"]
+
+
+def test_queries_about_no_points_find_nothing(store):
     assert store.read(lambda db: (points.in_full(db, []), points.failing_since(db, [], EVERYONE))) == ([], {})
 
 
@@ -86,7 +89,7 @@ def test_a_kept_day_follows_reruns_and_deletions(store, database_url):
 
 
 def test_days_are_those_of_the_zone(store):
-    paris = Period.last_days(2, datetime(2025, 3, 31, 12, tzinfo=UTC), ZoneInfo("Europe/Paris"))  # The clocks change.
+    paris = Period.last_days(2, datetime(2025, 3, 31, 12, tzinfo=UTC), ZoneInfo("Europe/Paris"))  # Summer time begins.
     for day, hour in ((29, 22), (29, 23), (30, 21), (30, 22)):
         stored_run(store, {"amount": "passed"}, reference_date=datetime(2025, 3, day, hour, tzinfo=UTC))
     days = store.read(lambda connection: Tallies().by_day(connection, paris, EVERYONE))
@@ -116,7 +119,7 @@ def test_the_latest_runs_are_the_windows_of_one_stream_command(store, monkeypatc
         return stored_run(store, {"amount": status}, 1 - minute / 100, run_id=run_id).run_id
 
     with monkeypatch.context() as earlier:
-        earlier.setattr(liveness, "_THIS_START", "earlier")  # With the same process id.
+        earlier.setattr(liveness, "_THIS_START", "earlier")  # An earlier process that had the same process id.
         window(0, "failed")
     window(1, "failed", stream="ffffffff")
     judged = [window(2, "failed"), window(3, "passed"), window(4, "passed")]

@@ -38,11 +38,14 @@ def test_mutes_by_command_and_by_sql(store, database_url):
     assert muted() == ["customer_id"]
 
 
-def test_a_mute_ends_by_the_clock_and_needs_a_target_and_a_reason(sqlite_url):
+def test_a_mute_ends_by_the_clock(sqlite_url):
     store = Store(sqlite_url)
     store.add_mute(Mute(rule_id="a", until=datetime.now(UTC) + timedelta(seconds=0.3), reason="brief"))
     time.sleep(0.3)
     assert store.open_mutes() == []
+
+
+def test_a_mute_needs_a_target_and_a_reason(sqlite_url):
     mute = ("mute", "--store", sqlite_url, "--until", "2999-01-01", "--reason")
     assert "one of --rule-id" in dqctl(*mute, "why", status=2)
     assert "'reason' is required" in dqctl(*mute, " ", "--rule-id", "a", status=2)
@@ -75,7 +78,7 @@ def test_sync_retires_what_is_gone_and_keeps_edits_unless_forced(store, database
     sql(database_url, "UPDATE dq_rules SET severity = 'info' WHERE rule_id IN ('a', 'theirs')")
     refusal = sync([a, b], status=2)
     assert ("'a' was edited" in refusal, "'theirs' was edited" in refusal, "b" in enabled()) == (True, True, False)
-    sync([a | {"severity": "info"}, b], "--owner", "sales")  # The edit has reached the files, and `b` is back.
+    sync([a | {"severity": "info"}, b], "--owner", "sales")  # The files now have the edit, and rule `b` again.
     sync([a, b], "--owner", "sales")
     sync([a, b], "--force")
     assert enabled() == {"a": "critical", "b": "critical", "by_hand": "critical"}

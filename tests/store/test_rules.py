@@ -51,14 +51,19 @@ def test_import_updates_by_id_and_a_dry_run_only_tells(store):
     assert store.read_rules()[0].kwargs["value"] is True
 
 
-def test_a_plain_insert_takes_defaults_and_a_bad_row_spoils_only_itself(store, database_url):
+def test_a_plain_insert_takes_defaults(store, database_url):
+    sql(database_url, INSERT + "('t', 'expect_x', NULL)")
+    assert store.read_rules() == RuleBook([rule("t.x")])
+
+
+def test_a_bad_row_spoils_only_itself(store, database_url):
     sql(database_url, INSERT + "('t', 'expect_x', NULL), ('u', 'expect_x', '{oops')")
     good, bad = store.read_rules()
     assert good == RuleBook([rule("t.x")])[0]
     assert (list(bad.unreadable), bad.origin) == (["kwargs"], "dq_rules id 2")
 
 
-def test_text_in_sqlite_number_columns(sqlite_url):
+def test_text_in_a_sqlite_number_column_is_read_as_typed(sqlite_url):
     store = Store(sqlite_url)
     store.import_rules(RuleBook([rule("a"), rule("b")]))
     sql(sqlite_url, "UPDATE dq_rules SET rule_level = 'two' WHERE id = 1", "UPDATE dq_rules SET enabled = 'false'")
@@ -81,9 +86,13 @@ def test_a_bad_level_is_named_and_an_import_repairs_it(store, database_url):
     assert store.read_rules().levels[0].depends_on == (1,)
 
 
-def test_an_import_is_all_or_nothing(store, database_url):
+def test_an_import_with_an_invalid_rule_stores_nothing(store, database_url):
     with pytest.raises(UsageError, match="rule 'b': severity"):
         store.import_rules(RuleBook([rule("a"), rule("b", severity="huge")]))
+    assert store.read_rules() == []
+
+
+def test_an_import_that_the_database_refuses_stores_nothing(store, database_url):
     sql(database_url, "DROP TABLE dq_tables")
     with pytest.raises(StoreError, match="dq_tables"):
         store.import_rules(RuleBook([rule("a")]))

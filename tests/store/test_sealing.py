@@ -35,16 +35,24 @@ WITH_SECRETS = {
 }
 
 
-def test_equal_values_differ_and_a_wrong_key_or_any_change_is_refused():
+def test_equal_values_encrypt_to_different_texts():
     cipher = Cipher(EncryptionSettings(secret=OLD))
-    first, second = cipher.encrypt(ROW), cipher.encrypt(ROW)
-    assert first != second
-    assert Cipher(EncryptionSettings(secret=NEW, old_secrets=[OLD])).decrypt(first) == ROW
+    assert cipher.encrypt(ROW) != cipher.encrypt(ROW)
+
+
+def test_a_new_secret_decrypts_only_if_the_old_one_is_listed():
+    sealed = Cipher(EncryptionSettings(secret=OLD)).encrypt(ROW)
+    assert Cipher(EncryptionSettings(secret=NEW, old_secrets=[OLD])).decrypt(sealed) == ROW
     with pytest.raises(UsageError, match="key is wrong"):
-        Cipher(EncryptionSettings(secret=NEW)).decrypt(first)
-    raw = b64decode(first.removeprefix("dqenc:v1:"))
+        Cipher(EncryptionSettings(secret=NEW)).decrypt(sealed)
+
+
+def test_any_change_to_an_encrypted_text_is_refused():
+    cipher = Cipher(EncryptionSettings(secret=OLD))
+    sealed = cipher.encrypt(ROW)
+    raw = b64decode(sealed.removeprefix("dqenc:v1:"))
     flipped = [raw[:at] + bytes([raw[at] ^ 1]) + raw[at + 1 :] for at in (0, 20, 30, len(raw) - 1)]
-    for text in [*(f"dqenc:v1:{b64encode(each).decode()}" for each in flipped), first[:20], first + "!", "dqenc:v2:"]:
+    for text in [*(f"dqenc:v1:{b64encode(each).decode()}" for each in flipped), sealed[:20], sealed + "!", "dqenc:v2:"]:
         with pytest.raises(UsageError, match="altered"):
             cipher.decrypt(text)
 

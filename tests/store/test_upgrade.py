@@ -1,4 +1,4 @@
-"""A store of schema version 1, with rows in only its columns, on every database."""
+"""Upgrading a store of schema version 1 that already holds results, on every database."""
 
 import pytest
 from sqlalchemy import NullPool, create_engine
@@ -25,12 +25,12 @@ def old_url(database_url):
     return database_url
 
 
-def test_its_partitions_get_one_verdict(old_url):
+def test_each_partition_of_an_upgraded_store_gets_one_verdict(old_url):
     assert [point.run_id for point in Store(old_url).read(latest_points)] == ["repaired"]
     assert sql(old_url, "SELECT run_id FROM dq_latest_results") == [("repaired",)]
 
 
-def test_the_printed_statements_upgrade_it(old_url):
+def test_the_printed_statements_upgrade_the_store(old_url):
     statements = dqctl("store", "upgrade", "--sql", "--store", old_url)
     sql(old_url, *filter(str.strip, statements.split(";\n")))
     assert Store(old_url, auto_migrate=False).recent_runs(1) == []

@@ -1,4 +1,4 @@
-"""Alembic runs this, on the connection that `schema.upgrade` has locked."""
+"""Alembic's entry script. It migrates on the connection that `store.schema` passes in Alembic's configuration."""
 
 from alembic import context
 

@@ -1,7 +1,7 @@
-"""Trials, slices, the levels of trends that were accepted, and the reasons for which runs withheld their outputs.
+"""Schema version 2: trials, slices, accepted levels of trends, and the reasons why runs withheld their outputs.
 
-Runs and results get columns for what only their messages said.
-A result with none of the new columns is a real one, of a source with no variables.
+Runs and results also get columns for states that version 1 recorded only in the text of messages. With the defaults of
+the new columns, an existing result is no trial, and its source has no variables.
 """
 
 from typing import Any
@@ -34,7 +34,10 @@ _ENDS_THE_FAULT = f"s.execution_date > r.execution_date AND s.status <> 'error' 
 
 
 def _there_is_none(same_part: str, condition: str) -> str:
-    """Partitions and reference dates are asked for separately, so that each goes by its own index."""
+    """SQL that is true if no other result `s` of the same slice as `r` meets `condition`.
+
+    `same_part` matches either the partition or the reference date. A separate subquery for each can use its own index.
+    """
     return f"""NOT EXISTS (
     SELECT 1 FROM dq_results s
     WHERE {same_part}
@@ -44,7 +47,7 @@ def _there_is_none(same_part: str, condition: str) -> str:
 )"""
 
 
-# This is `model.slices.standing` in SQL.
+# The view selects in SQL the results that count, by the same rules as the module `results.slices` does in Python.
 _LATEST_RESULTS = f"""dq_latest_results AS
 SELECT {_COLUMNS}
 FROM dq_results r
@@ -97,7 +100,8 @@ def upgrade() -> None:
         **TABLE_OPTIONS,
     )
     if op.get_bind().dialect.name == "postgresql":
-        op.execute("ANALYZE dq_results")  # It would not look at the new columns until many rows had changed.
+        # Otherwise PostgreSQL would have no statistics of the new columns until many rows had changed.
+        op.execute("ANALYZE dq_results")
     if op.get_bind().dialect.name == "sqlite":
         op.execute("DROP VIEW IF EXISTS dq_latest_results")
         op.execute(f"CREATE VIEW {_LATEST_RESULTS}")
@@ -106,7 +110,7 @@ def upgrade() -> None:
 
 
 def _add_column(table_name: str, column: Column[Any]) -> None:
-    """MariaDB commits each statement, so an interrupted upgrade may already have added the column."""
+    """Add a column unless it exists. MariaDB commits each statement, so an interrupted upgrade may have added it."""
     existing = [] if context.is_offline_mode() else inspect(op.get_bind()).get_columns(table_name)
     if column.name not in {each["name"] for each in existing}:
         op.add_column(table_name, column)
