@@ -21,14 +21,15 @@ from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.settings.listeners import ListenerEntry
 from airflow_dq_provider.settings.settings import Settings
 
-_ANNOUNCED = "_dq_announced"  # Marks an exception, which may pass several places that would each tell of it.
-_THE_RUN = ""  # Among the rules of an alert, stands for a run that failed as a whole.
+# An attribute set on an exception once it has been announced, because several handlers may each catch it.
+_ANNOUNCED = "_dq_announced"
+_THE_RUN = ""  # Takes the place of rule ids in the record of an alert about a run that failed as a whole.
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 class Announcer:
-    """Nothing that a listener or the store does makes it raise."""
+    """Tells the listeners about one run. An error of a listener or of the store is never raised to the caller."""
 
     def __init__(self, run: Run, settings: Settings, notices: Notices | None = None) -> None:
         self._run = run
@@ -39,10 +40,10 @@ class Announcer:
 
     @cached_property
     def _plugins(self) -> list[Guarded]:
-        plugins = [Guarded(entry, self._settings) for entry in self._settings.listeners if self._is_on(entry)]
-        for each in plugins:
-            each.load()
-            self._courier.note_errors(each)
+        plugins = [Guarded(entry, self._settings) for entry in self._settings.listeners if self._is_enabled(entry)]
+        for plugin in plugins:
+            plugin.load()
+            self._courier.note_errors(plugin)
         return plugins
 
     @property
@@ -51,17 +52,20 @@ class Announcer:
 
     @property
     def on_checkpoint(self) -> Callable[[Report], None] | None:
-        """What to call with each table's results as soon as they are all there. None if no listener wants them."""
+        """The function to call with a table's results once they are complete, or None if no listener wants them."""
         return self._checkpoint if any("checkpoint" in each.entry.events for each in self._listeners) else None
 
     def start(self, rules: Sequence[Rule]) -> None:
         self._started_on = table_names(rules)
         for listener in self._listeners:
-            for to, its in listener.routes.by_addresses(rules).items():
-                self._courier.tell(listener, Event("start", Report(self._run), to, tables=table_names(its)))
+            for to, routed in listener.routes.by_addresses(rules).items():
+                self._courier.tell(listener, Event("start", Report(self._run), to, tables=table_names(routed)))
 
     def crash(self, error: BaseException) -> None:
-        """The run of a superseded attempt goes on."""
+        """Announce that the run crashed, once for each exception.
+
+        A superseded attempt is not announced, because its run goes on in a later attempt.
+        """
         if not (isinstance(error, SupersededError) or hasattr(error, _ANNOUNCED)):
             setattr(error, _ANNOUNCED, True)
             if isinstance(error, DQError) and error.report:
@@ -70,17 +74,18 @@ class Announcer:
                 self.end(Report(self._run.ended(RunStatus.ERROR, crash_cause(error))))
 
     def end(self, report: Report) -> Report:
-        """The report, with the errors of listeners."""
+        """Announce the run's outcome and send its failing rows. Returns the report with the listeners' errors added."""
         encryption = self._settings.encryption
-        told = replace(report, samples=[]) if encryption.secret and encryption.encrypt_samples else report
-        is_trial = self._run.is_trial  # It says nothing about the real table, so it joins no incident and ends none.
+        shown_report = replace(report, samples=[]) if encryption.secret and encryption.encrypt_samples else report
+        # A trial says nothing about the real table, so it neither joins nor ends an incident.
+        is_trial = self._run.is_trial
         earlier = [] if is_trial else self._courier.open_incidents(self._listeners)
         causes = Causes(report, self._settings, self._started_on)
         for listener in self._listeners:
-            self._tell_verdict(listener, told, Incidents(listener.entry.name, earlier, report.run, causes))
-        for each in self._plugins:  # After the alerts, which must not wait for rows.
+            self._tell_verdict(listener, shown_report, Incidents(listener.entry.name, earlier, report.run, causes))
+        for sender in self._plugins:  # Failing rows are sent after the alerts, so that no alert waits for them.
             for rows in () if is_trial else report.failing_rows:
-                self._send_rows(each, rows, told)
+                self._send_rows(sender, rows, shown_report)
         for listener in self._listeners:
             if self._courier.owes_errors_to(listener):
                 broken = [each.entry.name for each in self._plugins if each.errors]
@@ -88,7 +93,7 @@ class Announcer:
                 self._courier.tell(listener, event, broken)
         return self._courier.record_errors(report)
 
-    def _is_on(self, entry: ListenerEntry) -> bool:
+    def _is_enabled(self, entry: ListenerEntry) -> bool:
         if entry.is_notification and not self._settings.allow_notifications:
             return False
         if entry.is_notification and not (entry.to or entry.to_owners):
@@ -98,41 +103,41 @@ class Announcer:
 
     def _checkpoint(self, of_table: Report) -> None:
         with self._one_at_a_time:
-            # Waiting for a broken listener at each of many tables would hold up the run.
+            # A listener that has failed gets no more checkpoints, as waiting for it at every table would delay the run.
             for listener in (each for each in self._listeners if not each.errors):
                 for to, share in listener.routes.shares(of_table).items():
                     event = _event("checkpoint", share, to, share.results)
-                    self._courier.tell(listener, event, [event.tables, _outcome(share.results)])
+                    self._courier.tell(listener, event, [event.tables, _failed_rule_ids(share.results)])
 
-    def _tell_verdict(self, listener: Guarded, report: Report, its: Incidents) -> None:
+    def _tell_verdict(self, listener: Guarded, report: Report, listener_incidents: Incidents) -> None:
         for to, share in listener.routes.shares(report).items():
-            for name, results in _troubles(listener.entry, share, to).items():
-                incident = None if self._run.is_trial else its.join(name, key_of(to), results)
+            for name, results in _incident_events(listener.entry, share, to).items():
+                incident = None if self._run.is_trial else listener_incidents.join(name, key_of(to), results)
                 event = replace(_event(name, share, to, results), incident=incident)
-                self._courier.tell(listener, event, incident, _outcome(results) or [_THE_RUN])
+                self._courier.tell(listener, event, incident, _failed_rule_ids(results) or [_THE_RUN])
             if drops := incidents.heavy_drops(share):
                 self._courier.tell(listener, _event("drop_threshold", share, to, drops), named=table_names(drops))
             if "completion" in listener.entry.events and (share.results or not report.run.error):
                 completion = _event("completion", share, to, share.results)
-                self._courier.tell(listener, completion, [report.status, _outcome(share.results)])
-        for open_incident in its.changed():
+                self._courier.tell(listener, completion, [report.status, _failed_rule_ids(share.results)])
+        for open_incident in listener_incidents.changed():
             self._courier.save(open_incident)
-        self._tell_recoveries(listener, report, its)
+        self._tell_recoveries(listener, report, listener_incidents)
 
-    def _tell_recoveries(self, listener: Guarded, report: Report, its: Incidents) -> None:
+    def _tell_recoveries(self, listener: Guarded, report: Report, listener_incidents: Incidents) -> None:
         entry = listener.entry
         groups = list(map(entry.addresses, [None, *entry.to_owners]))
         recipients = {key_of(to): to for to in [*groups, *((address,) for group in groups for address in group)]}
-        # Last come those still owed to one address, which may be down for good.
-        for incident in sorted(its.ended(), key=lambda each: each.event == "recovery"):
+        # Recoveries that an earlier run failed to deliver to one address go last, as that address may be down for good.
+        for incident in sorted(listener_incidents.ended(), key=lambda each: each.event == "recovery"):
             if (to := recipients.get(incident.subject)) is None:
-                continue  # Other settings that share the store have a listener of this name.
+                continue  # The incident is of a listener with the same name in other settings that share the store.
             key, causes = incident.notice_key.partition("/")[0], incident.details or ()
-            results, tables = its.causes.results_of(causes), its.causes.tables_of(causes)
+            results, tables = listener_incidents.causes.results_of(causes), listener_incidents.causes.tables_of(causes)
             recovery = Event("recovery", share_of(report, results), to, results, tables, key)
             missed = self._courier.tell(listener, recovery, key)
             if missed == [to]:
-                continue  # The next run tries again.
+                continue  # No recipient was reached. The incident stays open, so the next run tries again.
             for subject in map(key_of, missed):
                 owed = {"notice_key": f"{key}/{subject}", "event": "recovery", "subject": subject}
                 self._courier.save(incident.model_copy(update=owed))
@@ -141,7 +146,7 @@ class Announcer:
     def _send_rows(self, sender: Guarded, rows: FailingRows, report: Report) -> None:
         if not isinstance(plugin := sender.plugin, RowSender):
             return
-        selected = [result for its in sender.routes.by_addresses(report.results).values() for result in its]
+        selected = [result for share in sender.routes.by_addresses(report.results).values() for result in share]
         rows = rows.of_rules({result.rule_id for result in selected})
         if not rows.rule_ids:
             return
@@ -159,26 +164,26 @@ class Announcer:
         self._courier.note_errors(sender)
 
 
-def _troubles(entry: ListenerEntry, share: Report, to: Addresses) -> dict[str, list[Result]]:
-    """By event, of those that open an incident for these recipients."""
+def _incident_events(entry: ListenerEntry, share: Report, to: Addresses) -> dict[str, list[Result]]:
+    """The events that open an incident for these recipients, `failure` and `warning`, each with its results."""
     failures, warnings = incidents.failures(share), incidents.warnings(share)
     if "failure" in entry.events:
-        told = {each.rule_id for each in failures}
-        warnings = [each for each in warnings if each.rule_id not in told]
-    # A listener of recoveries alone still follows the failures.
+        failed_ids = {each.rule_id for each in failures}
+        warnings = [each for each in warnings if each.rule_id not in failed_ids]
+    # A listener that wants only recoveries must still track failures, to know what has recovered.
     follows_failures = "failure" in entry.events or ("recovery" in entry.events and "warning" not in entry.events)
     is_crash = bool(share.run.error) and to == entry.addresses()
-    troubles = {}
+    events = {}
     if follows_failures and (failures or is_crash):
-        troubles["failure"] = failures
+        events["failure"] = failures
     if "warning" in entry.events and warnings:
-        troubles["warning"] = warnings
-    return troubles
+        events["warning"] = warnings
+    return events
 
 
 def _event(name: str, share: Report, to: Addresses, results: Sequence[Result]) -> Event:
     return Event(name, share, to, results, table_names(results))
 
 
-def _outcome(results: Iterable[Result]) -> list[str]:
+def _failed_rule_ids(results: Iterable[Result]) -> list[str]:
     return sorted(each.rule_id for each in results if each.success is False)

@@ -1,4 +1,4 @@
-"""Files that go with a message."""
+"""The CSV files that are attached to a mail or a Mattermost post."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -7,7 +7,8 @@ from airflow_dq_provider.listeners.base import Event
 from airflow_dq_provider.listeners.view import cut, finding, worst_first
 from airflow_dq_provider.reports.sheets import csv_line
 
-_MOST_BYTES = 3_000_000  # Two of them, encoded, stay below the 10 MB that mail servers commonly take.
+# The limit for each file. Two such files, encoded, stay below the 10 MB that mail servers commonly accept.
+_MOST_BYTES = 3_000_000
 _COLUMNS = (
     *("rule_id", "table_name", "column_name", "expectation_type", "severity", "status", "element_count"),
     *("unexpected_count", "expected_min", "expected_max", "owner", "runbook_url"),
@@ -15,7 +16,11 @@ _COLUMNS = (
 
 
 def attachments(event: Event, wanted: Collection[str], *, is_cut: bool) -> dict[str, bytes]:
-    """By file name. A message that `is_cut` short gets the results. Samples exist only if the settings keep them."""
+    """The contents of the files to attach, by file name.
+
+    If the message is too short to list every rule (`is_cut`), the results are attached even if not `wanted`. Samples
+    are attached only if the run kept any.
+    """
     files = {}
     if ("results" in wanted or is_cut) and event.results:
         rows = (
@@ -36,4 +41,4 @@ def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
             lines.append(csv_line(["The rest did not fit. See `dqctl results`."]))
             break
         lines.append(line)
-    return b"\xef\xbb\xbf" + b"".join(lines)  # The mark makes Excel read UTF-8.
+    return b"\xef\xbb\xbf" + b"".join(lines)  # The byte order mark makes Excel read the file as UTF-8.

@@ -1,4 +1,4 @@
-"""The two kinds of plugin, and what each is given."""
+"""The base classes of plugins, `Listener` and `RowSender`, and the events and rows that they are given."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
@@ -13,11 +13,15 @@ from airflow_dq_provider.settings.settings import Settings
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-LISTENER_ERROR = "listener_error"  # The event that reports a broken listener. Every other listener gets it.
+# The event that reports a broken listener to the other listeners, whichever events they have asked for.
+LISTENER_ERROR = "listener_error"
 
 
 class ListenerError(DQError):
-    """Its message is shown as it is. `was_sent` says that some got the message, so that a retry must not repeat it."""
+    """A plugin's failure, whose message is shown to the user without the exception's type.
+
+    `was_sent` means that at least some recipients got the alert, so a retry must not send it again.
+    """
 
     def __init__(self, message: str, *, was_sent: bool = False) -> None:
         super().__init__(message)
@@ -27,11 +31,11 @@ class ListenerError(DQError):
 @dataclass(frozen=True)
 class Event:
     name: str
-    report: Report  # Only the recipients' share of the results, statistics and samples.
+    report: Report  # The run, with only the results, statistics and samples that concern these recipients.
     to: tuple[str, ...] = ()
-    results: Sequence[Result] = ()  # Those that the event is about.
-    tables: Sequence[str] = ()  # Likewise.
-    incident: str | None = None  # The same for a failure or warning and for the recovery that ends it.
+    results: Sequence[Result] = ()  # The results that the event is about, such as the failures.
+    tables: Sequence[str] = ()  # The names of the tables that the event is about.
+    incident: str | None = None  # A key that a failure or warning shares with the recovery that ends it.
     is_stored: bool = False
 
     @property
@@ -50,19 +54,26 @@ class FailingRows(Protocol):
 
     @property
     def frame(self) -> "DataFrame":
-        """As the quarantine has them: the table's columns and `dq_rule_ids`."""
+        """The rows in the layout of the quarantine output: the table's columns and `dq_rule_ids`."""
 
     def on_executors(self, send: Callable[..., str | None], *arguments: Any) -> list[str]:
-        """Call `send(batch, *arguments)` there, and return its answers. A row is (rule ids, key as JSON, JSON)."""
+        """Call `send(batch, *arguments)` on the executors for each batch of rows, and return the texts it returns.
+
+        Each row of a batch is a tuple of the ids of the rules that it failed, its key as JSON, and the row as JSON.
+        """
 
     def of_rules(self, rule_ids: Collection[str]) -> Self: ...
 
     def reading(self) -> AbstractContextManager[Callable[[], None]]:
-        """Gives a function for the reading thread to call first. That thread's Spark jobs are cancelled at the end."""
+        """A context for reading the rows from another thread.
+
+        It yields a function that the thread must call first. The thread's Spark jobs are cancelled when the context
+        ends.
+        """
 
 
 class Plugin:
-    """Made once for each run, with its entry of `listeners:`."""
+    """The base of all plugins. One instance is made for each run, from an entry under `listeners:` in the settings."""
 
     def __init__(self, entry: Any, settings: Settings) -> None:
         self.entry = entry
@@ -70,11 +81,14 @@ class Plugin:
 
 
 class Listener(Plugin):
-    takes_one_address = False  # It is called for each address, so that a retry tells only those that it missed.
+    # If true, `notify` is called once for each address, so that a retry goes only to the addresses that were missed.
+    takes_one_address = False
 
     @property
     def shows_listener_errors(self) -> bool:
-        """Whether each message holds those so far, so that they need none of their own."""
+        """Whether this listener's messages list the errors of listeners so far, which makes a separate message
+        needless.
+        """
         return False
 
     def notify(self, event: Event) -> None:

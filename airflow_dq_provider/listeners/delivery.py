@@ -23,12 +23,12 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def key_of(value: object) -> str:
-    """For the store, which must not hold addresses: they may be secrets."""
+    """A digest to store in place of `value`. The store must not hold addresses, because they may be secrets."""
     return digest(value, _KEY_LENGTH)
 
 
 class Courier:
-    """For one run. With `notices` it knows what earlier tries have delivered."""
+    """Delivers the events of one run. With `notices`, it skips those that an earlier try of the run delivered."""
 
     def __init__(self, run: Run, notices: Notices | None) -> None:
         self._run = run
@@ -38,11 +38,12 @@ class Courier:
         self._errors_shown: dict[str, set[str]] = defaultdict(set)
 
     def tell(
-        self, listener: Guarded, event: Event, matter: object = None, named: Collection[str] = ()
+        self, listener: Guarded, event: Event, identity: object = None, named: Collection[str] = ()
     ) -> list[Addresses]:
-        """Returns those who are still owed it.
+        """Give an event to a listener that wants it, and return the recipients that could not be reached.
 
-        It repeats an earlier try's event of that name unless `matter` differs, or some of `named` is new.
+        The event is skipped if an earlier try delivered one with the same name, recipients and `identity`, unless
+        `named` holds a rule or table that the earlier event did not name.
         """
         entry, plugin = listener.entry, listener.plugin
         if event.name not in (*entry.events, LISTENER_ERROR) or (entry.is_notification and not event.to):
@@ -50,8 +51,8 @@ class Courier:
         assert isinstance(plugin, Listener)
         parts: list[Addresses] = [(address,) for address in event.to] if plugin.takes_one_address else [event.to]
         event = replace(event, report=self._with_errors(event.report), is_stored=self._is_stored)
-        matter = [event.to, matter]  # One address may hear for several owners.
-        return [to for to in parts if not self._deliver(listener, plugin, replace(event, to=to), matter, named)]
+        identity = [event.to, identity]  # One address may serve several owners, and gets a message for each of them.
+        return [to for to in parts if not self._deliver(listener, plugin, replace(event, to=to), identity, named)]
 
     def note_errors(self, plugin: Guarded) -> None:
         for error in plugin.errors:
@@ -60,10 +61,11 @@ class Courier:
                 self._errors.append(error)
 
     def owes_errors_to(self, listener: Guarded) -> bool:
+        """Whether this listener works, and has not yet been shown all errors of the other listeners."""
         return not listener.errors and not self._errors_shown[listener.entry.name].issuperset(self._errors)
 
     def record_errors(self, report: Report) -> Report:
-        """In the store, and in the report that comes back."""
+        """Save the listeners' errors in the store, and return the report with the errors added."""
         if not self._errors:
             return report
         self._with_store(lambda store: store.add_errors(report.run, self._errors))
@@ -81,15 +83,16 @@ class Courier:
         return self._with_store(lambda store: store.sent_in(self._run.run_id)) or {}
 
     def _deliver(
-        self, listener: Guarded, plugin: Listener, event: Event, matter: object, named: Collection[str]
+        self, listener: Guarded, plugin: Listener, event: Event, identity: object, named: Collection[str]
     ) -> bool:
+        """Notify the listener, unless an earlier try did. Returns whether the recipients now have the event."""
         entry, run = listener.entry, self._run
         attempt = run.attempt if entry.is_feed else None
-        # A date that nobody gave is the clock's, and moves with each try.
+        # If no reference date was given, it is the start time and differs in each try, so only its day is compared.
         date = run.reference_date.date() if run.reference_date == run.started_at else run.reference_date
-        key = key_of([run.run_id, date.isoformat(), attempt, entry.name, event.to, event.name, matter])
-        told = set(self._sent.get(key) or ())
-        if key in self._sent and told.issuperset(named):
+        key = key_of([run.run_id, date.isoformat(), attempt, entry.name, event.to, event.name, identity])
+        already_named = set(self._sent.get(key) or ())
+        if key in self._sent and already_named.issuperset(named):
             self._errors_shown[entry.name].update(self._errors)
             return True
         was_sent = listener.call(event.name, partial(plugin.notify, event))
@@ -99,8 +102,8 @@ class Courier:
         if plugin.shows_listener_errors:
             self._errors_shown[entry.name].update(self._errors)
         if entry.is_feed and event.name == "checkpoint":
-            return True  # An attempt has each only once, so it is not worth a write for every table.
-        self._sent[key] = sorted(told.union(named)) or None
+            return True  # A feed's checkpoints never repeat within an attempt, so they are not recorded.
+        self._sent[key] = sorted(already_named.union(named)) or None
         self.save(
             Notice(
                 notice_key=key,
@@ -118,7 +121,7 @@ class Courier:
         return replace(report, run=report.run.model_copy(update={"listener_errors": tuple(self._errors) or None}))
 
     def _with_store(self, work: Callable[[Notices], T]) -> T | None:
-        """Better told twice than never."""
+        """Run `work` on the stored notices. If the store fails, go on without it: a repeated alert beats a lost one."""
         try:
             return work(self._notices) if self._notices else None
         except DQError as error:

@@ -1,4 +1,4 @@
-"""What is wrong in a run, and which earlier troubles it ends."""
+"""Which results of a run are failures or warnings, and which incidents the run opens, joins or ends."""
 
 from collections.abc import Iterable
 from uuid import uuid4
@@ -19,28 +19,32 @@ def warnings(report: Report) -> list[Result]:
 
 
 def heavy_drops(report: Report) -> list[Result]:
-    """The rules that dropped rows of a table that reached the threshold."""
+    """The results of the rules that dropped rows from a table that reached its drop threshold, unless muted."""
     tables = {table_key(each.table_name) for each in report.stats if each.drop_threshold_reached}
     drops = (each for each in report.results if each.action is Action.DROP and each.unexpected_count)
     return [each for each in drops if table_key(each.table_name) in tables and not each.muted]
 
 
 class Incidents:
-    """Of one listener. An incident holds its causes: rules, or what crashed."""
+    """The open incidents of one listener, as one run changes them.
+
+    An incident lists its causes, such as failed rules or a crashed job, and ends when all of them are gone.
+    """
 
     def __init__(self, listener: str, earlier: Iterable[Notice], run: Run, causes: Causes) -> None:
         self._listener = listener
         self._run = run
         self.causes = causes
         self._earlier = {each.notice_key: each for each in earlier if each.listener == listener}
-        self._now = {key: self._without_what_is_mended(each) for key, each in self._earlier.items()}
+        self._current = {key: self._without_what_is_mended(each) for key, each in self._earlier.items()}
 
     def join(self, event: str, recipients: str, results: Iterable[Result]) -> str:
-        """The key of the incident that these belong to: one with some of the same causes, else a new one."""
+        """Add these results to an open incident that shares a cause with them, or to a new one. Returns its key."""
         causes = set(map(self.causes.of, results))
         if self._run.error and event == "failure":
             causes |= self.causes.crash
-        date = min(self._run.reference_date, self._run.started_at)  # No run would be as new as a mistyped year.
+        # The date is capped at the run's start, because no later run could end an incident dated in a mistyped year.
+        date = min(self._run.reference_date, self._run.started_at)
         incident = self._related(event, recipients, causes) or Notice(
             notice_key=uuid4().hex,
             run_id=self._run.run_id,
@@ -53,29 +57,30 @@ class Incidents:
         known = CauseSet(incident.details or ())
         details = sorted([*(incident.details or ()), *(cause for cause in causes if cause not in known)])
         changes = {"details": details, "reference_date": max(incident.reference_date, date)}
-        self._now[incident.notice_key] = incident.model_copy(update=changes)
+        self._current[incident.notice_key] = incident.model_copy(update=changes)
         return incident.notice_key
 
     def changed(self) -> list[Notice]:
-        """Those that stay open."""
-        return [each for key, each in self._now.items() if each.details and each != self._earlier.get(key)]
+        """The incidents that this run opened or changed, and that stay open."""
+        return [each for key, each in self._current.items() if each.details and each != self._earlier.get(key)]
 
     def ended(self) -> list[Notice]:
-        """With the causes that they last had."""
-        return [self._earlier[key] for key, each in self._now.items() if not each.details]
+        """The incidents that this run ended, each with the causes that it had before the run."""
+        return [self._earlier[key] for key, each in self._current.items() if not each.details]
 
     def _without_what_is_mended(self, incident: Notice) -> Notice:
-        left = incident.details or []
-        if incident.reference_date <= self._run.reference_date:  # Good data of an earlier day mends nothing.
-            left = [cause for cause in left if cause not in self.causes.sound]
-            left = [cause for cause in left if self._run.error or cause not in self.causes.ran]
-        left = [cause for cause in left if not self.causes.is_mended_in(incident.partitions, cause)]
-        return incident.model_copy(update={"details": left})
+        remaining = incident.details or []
+        # A pass on older data, as in a backfill, does not end an incident.
+        if incident.reference_date <= self._run.reference_date:
+            remaining = [cause for cause in remaining if cause not in self.causes.gone]
+            remaining = [cause for cause in remaining if self._run.error or cause not in self.causes.ended_crashes]
+        remaining = [cause for cause in remaining if not self.causes.is_mended_in(incident.partitions, cause)]
+        return incident.model_copy(update={"details": remaining})
 
     def _related(self, event: str, recipients: str, causes: Iterable[str]) -> Notice | None:
         new = CauseSet(causes)
         for key, each in self._earlier.items():
             is_alike = (each.event, each.subject) == (event, recipients)
-            if is_alike and any(cause in new or cause in self.causes.ran for cause in each.details or ()):
-                return self._now[key]
+            if is_alike and any(cause in new or cause in self.causes.ended_crashes for cause in each.details or ()):
+                return self._current[key]
         return None

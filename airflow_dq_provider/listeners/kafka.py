@@ -20,9 +20,10 @@ from airflow_dq_provider.settings.listeners import KafkaEntry, KafkaErrorsEntry,
 from airflow_dq_provider.settings.settings import Settings
 
 T = TypeVar("T")
-Schemas = tuple[tuple[Any, int], tuple[Any, int]]  # Of the key and of the value, each with its id.
+# The Avro schemas of a message's key and value, each with its id in the schema registry.
+Schemas = tuple[tuple[Any, int], tuple[Any, int]]
 
-_OVERHEAD_BYTES = 400  # Of a record and its batch, besides key and value.
+_OVERHEAD_BYTES = 400  # The room to leave for the headers of a Kafka record and its batch.
 _MOST_SECONDS_A_MESSAGE = 60
 _KERBEROS = (
     "the installed confluent-kafka has no Kerberos (GSSAPI). Name another sasl_mechanism, or install librdkafka and "
@@ -38,7 +39,7 @@ class _Cluster:
 
         self._entry = entry
         self._schemas: dict[str, Schemas] = {}
-        # Well within the listener's timeout, so that the error says what was lost.
+        # Kafka's time limit is well within the listener's timeout, so that the error can say which messages were lost.
         self.seconds = min(entry.seconds * 0.4, _MOST_SECONDS_A_MESSAGE)
         self.config = self._config()
         try:
@@ -50,7 +51,7 @@ class _Cluster:
             ) from None
 
     def schemas(self, topic: str, kind: Any) -> Schemas | None:
-        """Registered on first use. None for JSON."""
+        """The topic's Avro schemas, which are registered on first use. None if messages are sent as JSON."""
         if self._entry.format == "json" or not self._entry.schema_registry_url:
             return None
         if topic not in self._schemas:
@@ -77,7 +78,7 @@ class _Cluster:
             "ssl.ca.location": entry.ca_file,
             "message.max.bytes": entry.max_message_bytes,
             "message.timeout.ms": max(int(self.seconds * 1000), 100),
-            "log_level": "0",  # It would write to standard error. We report what matters.
+            "log_level": "0",  # Otherwise librdkafka logs to standard error. Failed deliveries are reported anyway.
         }
         return {key: value for key, value in config.items() if value} | entry.options
 
@@ -117,7 +118,7 @@ class KafkaEvents(Listener):
     def notify(self, event: Event) -> None:
         has_completion = "completion" in self.entry.events
         if event.name == "failure" and event.report.results and has_completion:
-            return  # One change of status.
+            return  # The completion event will report this failure, and consumers should see one change of status.
         problems = []
         if topic := self.entry.topic:
             problems.append(self._send(topic, self._control(topic, event)))
@@ -159,12 +160,15 @@ class KafkaEvents(Listener):
             key_of, value_of = self._cluster.encoders(topic, Result)
             return [(key_of(f"{run_id}/{each.rule_id}"), value_of(each)) for each in results]
         key_of, value_of = self._cluster.encoders(topic, list[Result])
-        # A key for each part, or a compacted topic would keep only the last.
+        # Each part has a key of its own, because a compacted topic keeps only the last message of a key.
         groups = self._split(results, value_of, key_of(run_id))
         return [(key_of(f"{run_id}/{part}"), value_of(group)) for part, group in enumerate(groups, 1)]
 
     def _split(self, items: list[T], encode: Callable[[list[T]], bytes], key: bytes) -> Iterator[list[T]]:
-        """An item that is too large alone stays, so that it is reported as not delivered."""
+        """Split items into groups that each fit into one Kafka message.
+
+        An item that is too large by itself is still yielded, so that its failed delivery is reported.
+        """
         limit = int(self._cluster.config["message.max.bytes"]) - len(key) - _OVERHEAD_BYTES
         size = len(encode(items))
         if size <= limit or len(items) < 2:
@@ -197,7 +201,7 @@ class KafkaErrors(RowSender):
             raise ListenerError(_not_delivered(sum(lost for lost, _ in answers), topic, answers[0][1]))
 
     def _require_a_broker(self, count: int) -> None:
-        """Or each batch of each table would wait out its own time."""
+        """Raise early if no broker answers. Otherwise every batch of every table would wait for its own timeout."""
         from confluent_kafka import KafkaException
 
         delivery = self._cluster.delivery

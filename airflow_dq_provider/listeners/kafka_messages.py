@@ -1,4 +1,4 @@
-"""What is sent to Kafka, and its Avro schemas."""
+"""The models of the messages that are sent to Kafka, and their Avro schemas."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -72,7 +72,7 @@ class FailingRow(BaseModel):
 
 
 def avro_schema(kind: Any) -> Any:
-    """A value of no fixed shape is JSON text."""
+    """The Avro schema of a Python type. A type with no fixed shape, such as Any, becomes a string of JSON."""
     if isinstance(kind, UnionType):
         return ["null", *(avro_schema(each) for each in get_args(kind) if each is not NoneType)]
     if get_origin(kind) is list:
@@ -84,7 +84,10 @@ def avro_schema(kind: Any) -> Any:
 
 
 def _avro_field(name: str, field: FieldInfo) -> dict[str, Any]:
-    """A schema registry accepts a new field only if it has a default, by which earlier messages can still be read."""
+    """The Avro schema of one field, with its default if it has a simple one.
+
+    A schema registry accepts a new field only if it has a default, with which earlier messages can still be read.
+    """
     schema = avro_schema(field.annotation)
     if isinstance(schema, list):
         return {"name": name, "type": schema, "default": None}

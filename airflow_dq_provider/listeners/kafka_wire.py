@@ -1,4 +1,7 @@
-"""Encoding and delivering Kafka messages. It travels whole to the executors, so it imports nothing of ours."""
+"""Encoding and delivering Kafka messages.
+
+This module's code is sent to the executors, where the package may be missing, so it imports nothing from the package.
+"""
 
 import hashlib
 import json
@@ -11,7 +14,7 @@ _FLUSH_SECONDS = 0.2
 
 
 def avro_encoder(schema: Any, schema_id: int) -> Callable[[Any], bytes]:
-    """In the schema registry's framing."""
+    """A function that encodes a value as Avro, after the schema registry's header: a zero byte and the schema's id."""
     import fastavro
 
     parsed, header = fastavro.parse_schema(schema), b"\0" + schema_id.to_bytes(4, "big")
@@ -30,8 +33,10 @@ class Delivery:
 
         troubles = self._troubles = deque[str](maxlen=1)
 
-        def note(error: Any) -> None:  # No method, or the producer would keep itself and its threads alive.
-            if error.name() != "_ALL_BROKERS_DOWN":  # It follows the error that says why.
+        # The callback is no method: a reference to `self` would make a cycle that keeps the producer and its threads
+        # alive.
+        def note(error: Any) -> None:
+            if error.name() != "_ALL_BROKERS_DOWN":  # This error only follows another that gives the real cause.
                 troubles.append(error.str())
 
         self.producer = Producer({**config, "error_cb": note})
@@ -41,7 +46,7 @@ class Delivery:
         return "".join(self._troubles)
 
     def send(self, topic: str, messages: Iterable[tuple[bytes, bytes]]) -> tuple[int, str]:
-        """Wait for the broker's word on each. Returns how many were not delivered, and why."""
+        """Send messages, and wait until each is delivered or has failed. Returns the number that failed, and why."""
         from confluent_kafka import KafkaException
 
         errors: list[Any] = []
@@ -60,7 +65,7 @@ class Delivery:
                 except KafkaException as error:
                     errors.append(error.args[0])
                 break
-        while self.producer.flush(_FLUSH_SECONDS):  # Each message has a time limit of its own.
+        while self.producer.flush(_FLUSH_SECONDS):  # The loop ends, because each message fails after its own timeout.
             pass
         return len(errors), "; ".join(filter(None, [errors[0].str(), self.last_trouble])) if errors else ""
 
@@ -72,12 +77,15 @@ def send_rows(
     of_rules: Mapping[str, Mapping[str, Any]],
     schemas: tuple[tuple[Any, int], tuple[Any, int]] | None,
 ) -> str | None:
-    """One message for each row and rule. If some are not delivered, their count and the cause, as JSON."""
+    """On an executor, send one message for each row and each rule that the row failed.
+
+    Returns None if all were delivered, or else JSON with the number of lost messages and the cause.
+    """
     rows = list(rows)
     try:
         key_of, value_of = (avro_encoder(*each) for each in schemas) if schemas else (str.encode, _with_raw_row)
         delivery = Delivery(config)
-    except Exception as error:  # Raising would make Spark send the other batches again.
+    except Exception as error:  # Raising would make Spark retry the task, and send its other batches again.
         cause = f"{error}; install the extra `kafka` on the executors" if isinstance(error, ImportError) else str(error)
         return json.dumps([sum(len(rule_ids) for rule_ids, _, _ in rows), cause])
 
@@ -92,6 +100,6 @@ def send_rows(
 
 
 def _with_raw_row(message: Mapping[str, Any]) -> bytes:
-    """The row stays as Spark wrote it, so that it keeps every digit."""
+    """Encode a message as JSON, with the row's JSON inserted as Spark wrote it, so that numbers keep every digit."""
     rest = json.dumps({key: value for key, value in message.items() if key != "row"}, ensure_ascii=False)
     return f'{rest[:-1]}, "row": {message["row"]}}}'.encode()

@@ -23,9 +23,9 @@ from airflow_dq_provider.settings.settings import Settings
 
 _PORTS = {"starttls": 587, "ssl": 465, "none": 25}
 _MOST_RULES = 25
-_MOST_MAILS = 25  # Of the custom kind. More tables than that get one report.
+_MOST_MAILS = 25  # The custom kind sends a mail for each table. With more tables than this, one report is sent.
 _LONGEST_SUBJECT = 200
-_GO_ON, _LOGGED_IN = 334, 235
+_GO_ON, _LOGGED_IN = 334, 235  # SMTP's reply codes during a login.
 
 
 class Email(Messenger):
@@ -49,37 +49,37 @@ class Email(Messenger):
         elif kind == "report" or len(event.tables) > _MOST_MAILS:
             yield self._message(event, "report", {"sections": summaries.report_sections(event.report)})
         else:
-            yield from (self._of_table(event, name) for name in event.tables)
+            yield from (self._table_message(event, name) for name in event.tables)
 
-    def _of_table(self, event: Event, name: str) -> EmailMessage:
+    def _table_message(self, event: Event, name: str) -> EmailMessage:
         share = share_of(
-            event.report, [each for each in event.report.results if table_key(each.table_name) == name.lower()]
+            event.report, [each for each in event.report.results if table_key(each.table_name) == table_key(name)]
         )
-        about = [each for each in event.results if table_key(each.table_name) == name.lower()]
+        table_results = [each for each in event.results if table_key(each.table_name) == table_key(name)]
         statistics = summaries.table_statistics(name, share, self.settings)
         fields = [[key, summaries.shown(statistics.get(key))] for key in self.entry.fields or summaries.USUAL_FIELDS]
         values = {key: value for key, value in statistics.items() if key != "reference_date"} | {"fields": fields}
-        return self._message(replace(event, report=share, results=about, tables=[name]), "custom", values)
+        return self._message(replace(event, report=share, results=table_results, tables=[name]), "custom", values)
 
-    def _message(self, event: Event, kind: str, further: dict[str, Any]) -> EmailMessage:
-        entry, values = self.entry, view(event, self.settings, _MOST_RULES) | further
-        is_cut = values["more_rules"] > 0 or any(section["more"] for section in further.get("sections", ()))
+    def _message(self, event: Event, kind: str, extra_values: dict[str, Any]) -> EmailMessage:
+        entry, values = self.entry, view(event, self.settings, _MOST_RULES) | extra_values
+        is_cut = values["more_rules"] > 0 or any(section["more"] for section in extra_values.get("sections", ()))
         files = attachments(event, entry.attach, is_cut=is_cut)
         values["attachments"] = list(files)
-        # The user's templates expect the values of their own kind.
-        is_own = kind == entry.kind and event.name != LISTENER_ERROR
+        # The user's templates expect the values of the configured kind of mail, so any other kind uses the defaults.
+        uses_user_templates = kind == entry.kind and event.name != LISTENER_ERROR
         render = self.renderer.render
         sender = _mailbox(str(entry.sender), entry.sender_name)
         message = EmailMessage()
-        subject = render("text", entry.subject if is_own else None, "subject.txt", values)
+        subject = render("text", entry.subject if uses_user_templates else None, "subject.txt", values)
         message["Subject"] = _header(cut(subject, _LONGEST_SUBJECT))
         message["From"] = sender
         message["To"] = [_mailbox(each) for each in event.to]
         message["Date"] = formatdate()
         message["Message-ID"] = make_msgid(domain=sender.domain)
         message["Auto-Submitted"] = "auto-generated"
-        text = render("text", entry.text_template if is_own else None, f"{kind}.txt", values)
-        html = render("html", entry.template if is_own else None, f"{kind}.html", values)
+        text = render("text", entry.text_template if uses_user_templates else None, f"{kind}.txt", values)
+        html = render("html", entry.template if uses_user_templates else None, f"{kind}.html", values)
         message.set_content(text, cte="quoted-printable")
         message.add_alternative(html, subtype="html", cte="quoted-printable")
         for file_name, content in files.items():
@@ -108,7 +108,10 @@ class Email(Messenger):
 
 
 def _mailbox(text: str, name: str | None = None) -> Address:
-    """The name before `<` is free text here, while a mail parser reads brackets, colons and commas in it as syntax."""
+    """Parse `Name <address>`, or a bare address, taking the name as free text.
+
+    Python's mail parser is not used, because it reads brackets, colons and commas in the name as syntax.
+    """
     written_name, _, address = text.removesuffix(">").rpartition("<")
     username, _, domain = address.rpartition("@")
     return Address(_header(name or unquote(written_name.strip())), username, domain)
@@ -118,7 +121,7 @@ def _log_in(server: smtplib.SMTP, username: str, password: str) -> None:
     if f"{username}{password}".isascii():
         server.login(username, password)
         return
-    # The standard says UTF-8, and smtplib sends only ASCII.
+    # SMTP allows a UTF-8 login, but smtplib sends only ASCII, so the AUTH exchange is done here.
     server.ehlo_or_helo_if_needed()
     is_plain = "PLAIN" in server.esmtp_features.get("auth", "").upper().split()
     code, answer = server.docmd("AUTH", "PLAIN" if is_plain else "LOGIN")
@@ -130,7 +133,7 @@ def _log_in(server: smtplib.SMTP, username: str, password: str) -> None:
 
 
 def _header(text: str) -> str:
-    """One line, in which nothing reads as an encoded word."""
+    """Make text safe for a mail header: one line, with nothing that a mail program would decode as `=?...?=`."""
     return " ".join(text.split()).replace("=?", "= ?")
 
 

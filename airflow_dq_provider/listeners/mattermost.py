@@ -51,7 +51,8 @@ class _Bot:
             for file_name, content in files.items():
                 place = {"channel_id": channel, "filename": file_name}
                 file_ids.append(self._ask("POST", "/files", params=place, content=content)["file_infos"][0]["id"])
-        except ListenerError as error:  # Uploads may be turned off, and the words matter more.
+        # The server may forbid uploads. The text is posted anyway, and the refusal is reported afterwards.
+        except ListenerError as error:
             refusal = error
         self._ask("POST", "/posts", json={"channel_id": channel, "message": text, "file_ids": file_ids})
         if refusal:

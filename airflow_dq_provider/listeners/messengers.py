@@ -1,4 +1,4 @@
-"""What the listeners that write to people share: templates, and for a chat service a message that fits."""
+"""Base classes of the listeners that write to people: with templates, and for chat with a limit on the length."""
 
 from typing import Any
 
@@ -25,11 +25,11 @@ class Chat(Messenger):
     takes_one_address = True
 
     def fitted(self, event: Event, dialect: Dialect, default: str, length: int) -> tuple[str, dict[str, Any]]:
-        """The message with as many rules as fit, and its values."""
-        own = None if event.name == LISTENER_ERROR else self.entry.template
+        """Render a message with as many rules as fit into `length`. Returns it, and the values of its template."""
+        user_template = None if event.name == LISTENER_ERROR else self.entry.template
         values = view(event, self.settings, _RULES_SHOWN[0])
         for most in _RULES_SHOWN:
             values = with_fewer_rules(values, most)
-            if len(text := self.renderer.render(dialect, own, default, values)) <= length:
+            if len(text := self.renderer.render(dialect, user_template, default, values)) <= length:
                 break
         return cut(text, length), values

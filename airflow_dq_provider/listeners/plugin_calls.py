@@ -26,7 +26,7 @@ _LONGEST_ERROR = 600
 _SHORTEST_SECRET = 4
 _SHORTEST_PART_OF_A_URL = 8
 
-# By name, so that a run imports only the libraries of the listeners that it has.
+# The classes are given by name, so that a run imports only the libraries of the listeners that it uses.
 _BUILT_IN = {
     entries.EmailEntry: "mail:Email",
     entries.MattermostEntry: "mattermost:Mattermost",
@@ -37,6 +37,8 @@ _BUILT_IN = {
 
 
 class Guarded:
+    """One plugin, whose calls have a timeout, and whose errors are collected and never raised."""
+
     def __init__(self, entry: ListenerEntry, settings: Settings) -> None:
         self.entry = entry
         self.routes = Routes(entry)
@@ -49,7 +51,10 @@ class Guarded:
         self.call("loading", lambda: setattr(self, "plugin", load(self.entry, self._settings)))
 
     def call(self, doing: str, work: Callable[[], None]) -> bool:
-        """Whether it got through in time. What went wrong is added to `errors`."""
+        """Run `work` with the listener's timeout, and return whether its message was sent.
+
+        A failure is added to `errors`. After repeated timeouts the plugin is not called any more.
+        """
         if self._timeouts >= _MOST_TIMEOUTS:
             return False
         outcome = waited_for(work, self.entry.seconds, f"{THREAD_PREFIX} {self.entry.name}")
@@ -67,9 +72,9 @@ class Guarded:
 
     def _cause(self, error: BaseException) -> str:
         text = str(error)
-        if isinstance(error, UnicodeEncodeError):  # It quotes a character, which may be a secret's.
+        if isinstance(error, UnicodeEncodeError):  # Python's message quotes a character, which may be from a secret.
             text = f"some text is not {error.encoding}. Look for accents in its token, login and addresses"
-        elif not isinstance(error, DQError):  # A sender's own words may quote a row.
+        elif not isinstance(error, DQError):  # A row sender's exception may quote a row, so only its type is shown.
             text = type(error).__name__ + ("" if isinstance(self.plugin, RowSender) else f": {text}")
         text = re.sub(r"(://)[^\s/@]*@", rf"\1{REDACTED}@", text)
         secrets = {*_secrets(self.entry.model_dump()), *self._settings.secret_values()}
@@ -89,7 +94,7 @@ def _secrets(value: Any, key: str = "") -> Iterator[str]:
         secret = value if isinstance(value, str) else value.get_secret_value()
         if len(secret) >= _SHORTEST_SECRET:
             yield secret
-        # Libraries quote parts of a URL.
+        # A library's error may quote only a part of a secret URL, so the longer parts are hidden too.
         parts = re.split(r"[/:@?&=]", secret.partition("://")[2])
         yield from (form for part in parts if len(part) >= _SHORTEST_PART_OF_A_URL for form in (part, unquote(part)))
 

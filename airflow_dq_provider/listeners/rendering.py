@@ -1,4 +1,4 @@
-"""Jinja, sandboxed. Every value is escaped for where it goes."""
+"""Rendering messages with sandboxed Jinja. Every value is escaped for its destination: HTML, chat or Markdown."""
 
 import re
 import sys
@@ -31,7 +31,7 @@ from airflow_dq_provider.settings.listeners import CODE_ARCHIVE, TEMPLATES_FOLDE
 Dialect = Literal["html", "text", "chat", "markdown"]
 
 _INVISIBLE = "\u200b"
-# @all, and Slack's <!here> and Teams' <at>. A mail address stays whole.
+# Matches the start of a mention, such as @all, Slack's <!here> or Teams' <at>, but not the @ of a mail address.
 _MENTION = re.compile(r"(?<![^\W_])@(?=\w)|<(?=[!@#]|/?at>)", re.IGNORECASE)
 _MARKDOWN = re.compile(r"[\\`*\[\]<>#|~&$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -49,7 +49,7 @@ def _markdown(value: Any) -> str:
 
 
 def _code(value: Any) -> Markup:
-    """A span of Markdown in which nothing needs a backslash."""
+    """The value as a Markdown code span, inside which no character needs a backslash."""
     text = _chat(value)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return Markup(f"{fence} {text} {fence}" if "`" in text else f"`{text}`")
@@ -64,7 +64,7 @@ _ESCAPES: dict[Dialect, Callable[[Any], str]] = {
 
 
 class _Undefined(ChainableUndefined):
-    """An item that this run lacks, such as a second result, is blank. A name that no run has is a mistake."""
+    """Renders an item that this run lacks, such as a second result, as blank. An unknown variable is still an error."""
 
     __slots__ = ()
 
@@ -76,23 +76,27 @@ class _Undefined(ChainableUndefined):
 
 
 class Renderer:
-    """A user's template that fails must not cost the alert: ours stands in, and `raise_mistakes` tells afterwards."""
+    """Renders the user's template, or the default one if the user's fails, so that the alert is still sent.
+
+    Call `raise_mistakes` after sending, to report the templates that failed.
+    """
 
     def __init__(self, folder: Path) -> None:
-        ours = PrefixLoader({"default": PackageLoader(__package__)})
-        theirs = FileSystemLoader(folder / TEMPLATES_FOLDER, encoding="utf-8-sig")
-        loader = ChoiceLoader([ours, FunctionLoader(_shipped), theirs])
+        built_in = PrefixLoader({"default": PackageLoader(__package__)})
+        from_user = FileSystemLoader(folder / TEMPLATES_FOLDER, encoding="utf-8-sig")
+        loader = ChoiceLoader([built_in, FunctionLoader(_shipped_template), from_user])
         self._environments = {dialect: _environment(loader, escape) for dialect, escape in _ESCAPES.items()}
         self._mistakes: dict[str, None] = {}
 
-    def render(self, dialect: Dialect, own: str | None, default: str, values: Mapping[str, Any]) -> str:
-        """`own` is a template's text, or the name of its file."""
+    def render(self, dialect: Dialect, user_template: str | None, default: str, values: Mapping[str, Any]) -> str:
+        """Render `user_template`, which is a template's text or its file's name, or else the built-in `default`."""
         environment = self._environments[dialect]
-        if own:
-            name = own.removeprefix("./") if re.fullmatch(r"[\w./-]+\.\w+", own) else None
+        if user_template:
+            name = user_template.removeprefix("./") if re.fullmatch(r"[\w./-]+\.\w+", user_template) else None
             try:
                 file = name and name.removeprefix(f"{TEMPLATES_FOLDER}/")
-                return (environment.get_template(file) if file else environment.from_string(own)).render(values).strip()
+                template = environment.get_template(file) if file else environment.from_string(user_template)
+                return template.render(values).strip()
             except Exception as error:
                 self._mistakes[f"{f'template {name}' if name else 'an inline template'}: {_explained(error)}"] = None
         return environment.get_template(f"default/{default}").render(values).strip()
@@ -104,7 +108,7 @@ class Renderer:
 
 
 def _environment(loader: ChoiceLoader, escape: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
-    @pass_context  # Or Jinja would escape constants as HTML before they come here.
+    @pass_context  # Without this decorator, Jinja would escape constants as HTML before `finalize` sees them.
     def finalize(_: Any, value: Any) -> Markup:
         return value if isinstance(value, Markup) else Markup(escape("" if value is None else value))
 
@@ -114,14 +118,14 @@ def _environment(loader: ChoiceLoader, escape: Callable[[Any], str]) -> Immutabl
     environment.filters |= {
         "code": _code,
         "number": lambda value: "" if value is None else f"{value:,}",
-        # Escapes would break an address that stands bare in Markdown.
+        # Markdown's backslash escapes would break a bare URL, so it is written as <URL>.
         "address": lambda url: Markup(f"<{link(url)}>") if escape is _markdown and link(url) else url,
     }
     return environment
 
 
-def _shipped(name: str) -> str | None:
-    """From the archive that an operator hands to spark-submit."""
+def _shipped_template(name: str) -> str | None:
+    """A user's template from the code archive that an operator ships with the Spark job, or None if it is not there."""
     for archive in (each for each in sys.path if each.endswith(CODE_ARCHIVE) and zipfile.is_zipfile(each)):
         with zipfile.ZipFile(archive) as files:
             if (path := f"{TEMPLATES_FOLDER}/{name}") in files.namelist():

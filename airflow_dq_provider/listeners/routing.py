@@ -1,4 +1,4 @@
-"""Who hears of which rule."""
+"""Deciding which of a listener's recipients are told about which rules."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -16,7 +16,8 @@ from airflow_dq_provider.settings.streaming import Unjudged
 Addresses = tuple[str, ...]
 R = TypeVar("R", Rule, Result)
 
-FAULTS = {*TABLE_FAULTS, *Unjudged}  # Of a table as a whole. They have a result only where they occur.
+# The kinds of fault of a whole table, such as being empty. A fault has a result only when it occurs.
+FAULTS = {*TABLE_FAULTS, *Unjudged}
 
 
 def fault_of(rule: Rule | Result) -> str | None:
@@ -25,16 +26,16 @@ def fault_of(rule: Rule | Result) -> str | None:
 
 
 class _Interest(Selection):
-    """As a run's selection, but a name that no rule has is no mistake."""
+    """The rules that a listener wants. Unlike in a run's selection, a name that matches no rule is not an error."""
 
     def matcher(self) -> Callable[[Any], bool]:
-        """For a rule, or for its result."""
+        """A function that tells whether a rule, or a rule's result, is selected."""
         filters = [(set(values), values_of) for _, values, values_of in self._filters()]
         return lambda rule: all(not wanted.isdisjoint(values_of(rule)) for wanted, values_of in filters)
 
 
 class Routes:
-    """Of one listener."""
+    """Divides rules and results among the recipients of one listener."""
 
     def __init__(self, entry: ListenerEntry) -> None:
         self._selects = _Interest(
@@ -43,7 +44,10 @@ class Routes:
         self._addresses = cache(entry.addresses)
 
     def by_addresses(self, rules: Iterable[R]) -> dict[Addresses, list[R]]:
-        """The selected ones. A fault of a table as a whole goes to its owner, and to all who have a rule on it."""
+        """The rules or results that the listener selects, grouped by their recipients.
+
+        A fault of a whole table goes to the table's owner, and to everyone who has a selected rule on the table.
+        """
         shares: dict[Addresses, list[R]] = defaultdict(list)
         on_table: dict[str, set[Addresses]] = defaultdict(set)
         faults = []
@@ -55,15 +59,18 @@ class Routes:
                 shares[to].append(rule)
                 on_table[table_key(rule.table_name)].add(to)
         for fault in faults:
-            told = set(on_table[table_key(fault.table_name)])
-            if self._selects(fault) and (fault.owner or not told):
-                told.add(self._addresses(fault.owner))
-            for to in told:
+            recipients = set(on_table[table_key(fault.table_name)])
+            if self._selects(fault) and (fault.owner or not recipients):
+                recipients.add(self._addresses(fault.owner))
+            for to in recipients:
                 shares[to].append(fault)
         return shares
 
     def shares(self, report: Report) -> dict[Addresses, Report]:
-        """A run that failed as a whole concerns the fallback, whatever it selects."""
+        """The part of the report for each group of recipients.
+
+        If the run crashed or has no results, the listener's default recipients are told, whichever rules it selects.
+        """
         found = self.by_addresses(report.results)
         if report.run.error or not report.results:
             found.setdefault(self._addresses(), [])
@@ -71,6 +78,7 @@ class Routes:
 
 
 def share_of(report: Report, results: list[Result]) -> Report:
+    """The report with only these results, the statistics of their tables, and the samples of their rules."""
     tables, rule_ids = {table_key(result.table_name) for result in results}, {result.rule_id for result in results}
     stats = [each for each in report.stats if table_key(each.table_name) in tables]
     return Report(report.run, results, stats, [each for each in report.samples if each.rule_id in rule_ids])

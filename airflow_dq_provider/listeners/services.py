@@ -19,10 +19,10 @@ _LONGEST_MESSAGE = 4000
 _ROOM_FOR_ESCAPES = 0.85
 _TYPES = {"bad": NotifyType.FAILURE, "warn": NotifyType.WARNING, "good": NotifyType.SUCCESS, "plain": NotifyType.INFO}
 _NO_REASON_TO_PAGE = ("start", "checkpoint", "completion", LISTENER_ERROR)
-# Modules of apprise whose services read Markdown in what it hands them, unescaped, as plain text.
+# The modules of apprise whose services render Markdown, although apprise sends them plain text unescaped.
 _READING_MARKDOWN = ("discord", "guilded", "fluxer", "mattermost", "zulip", "revolt", "ryver", "nextcloudtalk")
 
-# It logs the URL of each request, and a webhook's is a secret.
+# httpx logs the URL of each request, and a webhook's URL is a secret, so its log is muted in listeners' threads.
 logging.getLogger("httpx").addFilter(lambda record: not str(record.threadName).startswith(THREAD_PREFIX))
 
 
@@ -31,16 +31,19 @@ class Services(Chat):
 
     def notify(self, event: Event) -> None:
         (url,), entry = event.to, self.entry
-        # Apprise does not escape a title, so it holds no text of a rule.
+        # Apprise does not escape a title, so the title must hold no text from a rule.
         title = f"Data quality: {event.name.replace('_', ' ')}"
-        is_plain = entry.type == "webhook" and url.strip().lower().startswith(("http://", "https://"))
-        if problem := (self._post if is_plain else self._send)(url.strip(), title, event):
+        is_plain_webhook = entry.type == "webhook" and url.strip().lower().startswith(("http://", "https://"))
+        if problem := (self._post if is_plain_webhook else self._send)(url.strip(), title, event):
             urls = [each for owner in (None, *entry.to_owners) for each in entry.addresses(owner)]
             raise ListenerError(f"URL {urls.index(url) + 1}: {problem}")
         self.renderer.raise_mistakes()
 
     def _post(self, url: str, title: str, event: Event) -> str | None:
-        """The JSON of apprise, which would rewrite the URL and so break its signature."""
+        """Post to a webhook in apprise's JSON format. Returns what went wrong, or None.
+
+        Apprise itself is not used, because it would rewrite the URL, and so break a signature in it.
+        """
         text, values = self.fitted(event, "chat", "chat.txt", _LONGEST_MESSAGE - len(title))
         body = {"version": "1.0", "title": title, "message": text, "attachments": [], "type": _TYPES[values["tone"]]}
         try:
@@ -52,7 +55,7 @@ class Services(Chat):
         return None if answer.is_success else f"it answered {answer.status_code}. Check the address"
 
     def _send(self, url: str, title: str, event: Event) -> str | None:
-        """What went wrong, if anything."""
+        """Send the message through apprise. Returns what went wrong, or None."""
         service: Any = Apprise.instantiate(url)
         if service is None:
             return "apprise knows no such service. Write it as its documentation does, or use type: webhook"
@@ -60,7 +63,8 @@ class Services(Chat):
         text, values = self.fitted(event, _dialect(service), "chat.txt", int(length * _ROOM_FOR_ESCAPES) - len(title))
         service.overflow_mode = OverflowMode.TRUNCATE
         if isinstance(service, NotifyPagerDuty):
-            if event.name in _NO_REASON_TO_PAGE or event.run.is_trial:  # No later run would resolve a trial's page.
+            # A trial pages nobody, because no later run would resolve its PagerDuty incident.
+            if event.name in _NO_REASON_TO_PAGE or event.run.is_trial:
                 return None
             title = ""
             service.action = PagerDutyAction.RESOLVE if event.name == "recovery" else PagerDutyAction.TRIGGER

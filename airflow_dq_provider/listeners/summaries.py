@@ -1,4 +1,4 @@
-"""The values of the two longer kinds of mail: the report of a run, and the statistics of a table."""
+"""The template values of two kinds of mail: `report`, about a whole run, and `custom`, with a table's statistics."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,9 +15,9 @@ from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.rules.rule import Action, Stage
 from airflow_dq_provider.settings.settings import Settings
 
-_MOST_ROWS = 100  # Of each table in a report. Mail programs cut a longer page short.
+_MOST_ROWS = 100  # The limit for each section of a report mail, because mail programs cut a long message short.
 
-# With the names of Spark Expectations' statistics, so that its templates work.
+# The stages and fields have the names of Spark Expectations' statistics, so that templates written for it work.
 _STAGES = ("source_agg_dq", "source_query_dq", "row_dq", "final_agg_dq", "final_query_dq")
 _COUNTS = ("input_count", "error_count", "output_count", "output_percentage", "success_percentage", "error_percentage")
 USUAL_FIELDS = ("product_id", "table_name", *_COUNTS, "dq_status", "meta_dq_run_id", "meta_dq_run_datetime", "dq_env")
@@ -53,11 +53,11 @@ def _row(result: Result) -> list[Any]:
     head = [result.rule_id, result.table_name, result.column_name, status]
     if result.element_count is None:
         return [*head, None, None, cut(finding(result), 120)]
-    return [*head, result.element_count, result.unexpected_count, f"{_valid(result):g}% valid"]
+    return [*head, result.element_count, result.unexpected_count, f"{_valid_percent(result):g}% valid"]
 
 
 def table_statistics(table_name: str, report: Report, settings: Settings) -> dict[str, Any]:
-    """Each of FIELDS. `report` holds only that table."""
+    """The value of each name in FIELDS for one table. `report` must hold only that table's results and statistics."""
     run, stats = report.run, exact_json.plain(report.stats[0].model_dump()) if report.stats else {}
     by_stage: dict[str, list[Result]] = {stage: [] for stage in _STAGES}
     for result in report.results:
@@ -103,7 +103,7 @@ def table_statistics(table_name: str, report: Report, settings: Settings) -> dic
 
 
 def shown(value: Any) -> list[str]:
-    """A field of the statistics as a few lines."""
+    """The lines that show one field of the statistics in a mail. A list of rules is cut to ten, with passes last."""
     if isinstance(value, list):
         worst = sorted(value, key=lambda each: each["status"] == "pass")[:10]
         lines = [_line(each) for each in worst]
@@ -130,7 +130,7 @@ def _stage(result: Result) -> str:
 
 
 def _described(result: Result) -> dict[str, Any]:
-    lenient = "fail" if result.severity == "critical" else "ignore"
+    action_unless_dropped = "fail" if result.severity == "critical" else "ignore"
     return {
         "rule": result.rule_id,
         "rule_type": _stage(result).removeprefix("source_").removeprefix("final_"),
@@ -138,7 +138,7 @@ def _described(result: Result) -> dict[str, Any]:
         "description": result.description,
         "tag": ",".join(result.tags),
         "status": {Status.PASSED: "pass", Status.FAILED: "fail"}.get(result.status, result.status.value),
-        "action_if_failed": "drop" if result.action is Action.DROP else lenient,
+        "action_if_failed": "drop" if result.action is Action.DROP else action_unless_dropped,
         "failed_row_count": result.unexpected_count or 0,
         "finding": cut(finding(result)),
     }
@@ -149,6 +149,6 @@ def _status(results: Sequence[Result]) -> str:
     return "Failed" if False in outcomes else "Passed" if True in outcomes else "Skipped"
 
 
-def _valid(result: Result) -> float:
-    """Never rounded up to all."""
+def _valid_percent(result: Result) -> float:
+    """The percentage of valid rows. It is never rounded up to 100 if any row is unexpected."""
     return min(round(100 - result.unexpected_percent, 2), 99.99 if result.unexpected_count else 100)

@@ -1,4 +1,4 @@
-"""Finished runs to tell of, and plugins that listen."""
+"""Helpers that build finished runs, and plugins that record the events they are given."""
 
 import os
 import time
@@ -84,7 +84,7 @@ def many_failures():
 
 
 def told():
-    """Each event so far, once."""
+    """The events heard since the last call, each as its name, recipients and rule ids."""
     events = [(event.name, *event.to, *(each.rule_id for each in event.results)) for event in HEARD]
     HEARD.clear()
     return events

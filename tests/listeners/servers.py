@@ -19,7 +19,7 @@ TOKEN = "bot-hunter2"
 
 
 class Inbox(list):
-    """`entry` is a listener that sends here."""
+    """The mails that the SMTP server received. `entry` is the settings of a listener that sends to it."""
 
     entry = None
 
@@ -44,7 +44,7 @@ class Inbox(list):
 
 @contextmanager
 def smtp_server(security="none", folder=None, password=PASSWORD, **further):
-    """With TLS it also wants a login."""
+    """Run an SMTP server on loopback. With TLS, the server also requires a login."""
     inbox, port, options = Inbox(), free_port(), {}
     inbox.entry = {"type": "email", "host": "127.0.0.1", "port": port, "security": security}
     inbox.entry |= {"sender": "dq@example.com", "to": "team@example.com"}

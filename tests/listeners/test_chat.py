@@ -27,7 +27,7 @@ def mattermost():
 
 @pytest.fixture
 def posted(monkeypatch):
-    """These services' hosts are fixed, so no request may leave."""
+    """Records apprise's requests without sending them, as its services have fixed hosts on the internet."""
     bodies = []
 
     def send(_, request, **__):

@@ -80,10 +80,14 @@ def test_a_listener_takes_the_usual_selector(selector):
     assert told() == [("failure", "b")]
 
 
-def test_backfills_and_the_switch_silence_people(inbox):
+def test_a_backfill_is_told_only_to_listeners_that_ask_for_it(inbox):
     tell(settings_of(inbox.entry, plugin(to="no"), plugin(to="asked", backfills=True)), BAD, is_backfill=True)
+    assert (inbox, told()) == ([], [("failure", "asked", "a")])
+
+
+def test_turning_notifications_off_silences_mail_but_not_plugins(inbox):
     tell(settings_of(inbox.entry, plugin(to="plugin"), allow_notifications=False), BAD)
-    assert (inbox, told()) == ([], [("failure", "asked", "a"), ("failure", "plugin", "a")])
+    assert (inbox, told()) == ([], [("failure", "plugin", "a")])
 
 
 def test_a_retry_tells_only_what_is_new_and_a_recovery_ends_the_incident(database_url):

@@ -1,4 +1,4 @@
-"""Against librdkafka's mock cluster, read back with a real consumer."""
+"""The Kafka listeners, against librdkafka's mock cluster, read back with a real consumer."""
 
 import json
 from decimal import Decimal

@@ -88,7 +88,7 @@ def test_five_thousand_failures_are_one_short_mail_of_each_kind(inbox):
     kinds = [{**inbox.entry, "kind": kind, "events": "failure"} for kind in ("basic", "report", "custom")]
     tell(settings_of(*kinds), *many_failures())
     assert inbox.subjects == ["Failed: 5,000 rules on table_0, table_1, table_2 and 297 more"] * 3
-    assert max(len(mail.html) for mail in inbox) < 100_000  # Where Gmail cuts.
+    assert max(len(mail.html) for mail in inbox) < 100_000  # Gmail cuts off a longer mail.
     assert len(list(csv.DictReader(inbox[0].files["results.csv"].decode().splitlines()))) == 5000
 
 
