@@ -15,7 +15,8 @@ from sqlalchemy import select
 
 from airflow_dq_provider.results.health import EVERYONE, Audience
 
-_NO_SUCH_DAG = "dq--any--other--dag"  # Only a right to all DAGs covers it.
+# An id that no DAG has, so only a user with a right to all DAGs has a right to it.
+_NO_SUCH_DAG = "dq--any--other--dag"
 
 
 def ad_hoc_dag_id() -> str:
@@ -32,7 +33,10 @@ class Rights:
 
     @cached_property
     def audience(self) -> Audience:
-        """A run with no DAG, or of a deleted one, could be anyone's: it takes the right to read every DAG."""
+        """The DAGs whose runs this user may see.
+
+        A run with no DAG, or of a deleted DAG, could be anyone's, so seeing it needs the right to read every DAG.
+        """
         readable = get_auth_manager().get_authorized_dag_ids(user=self.user)
         with create_session() as session:
             reads_all = readable.issuperset(session.scalars(select(DagModel.dag_id)))
@@ -56,16 +60,19 @@ class Rights:
 
 
 def refuse_cross_site(request: Request) -> None:
-    """A browser sends Airflow's cookie for a neighbouring site too, so a write must show where it comes from."""
+    """Refuse a write that does not come from one of this Airflow's own pages.
+
+    A browser also sends Airflow's login cookie with requests from a neighbouring site, so the cookie is no proof.
+    """
     if request.method == "GET":
         return
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site is not None:
         is_ours = site == "same-origin"
-    elif origin is not None:  # Over plain HTTP a browser sends only this.
+    elif origin is not None:  # Over plain HTTP, a browser sends Origin but no Sec-Fetch-Site.
         base = urlsplit(conf.get("api", "base_url", fallback=""))
         is_ours = origin.partition("://")[2] in {request.headers.get("host"), base.netloc} - {""}
-    else:  # Not a browser, so it needs a token of its own.
+    else:  # A client with neither header is no browser, and must send a bearer token and not only a cookie.
         is_ours = request.headers.get("authorization", "").lower().startswith("bearer ")
     if not is_ours:
         raise HTTPException(403, "This request did not come from a page of this Airflow. Open the form again.")

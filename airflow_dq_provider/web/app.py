@@ -1,4 +1,4 @@
-"""The pages as one application. Airflow leaves a plugin's routes open, so the login is required here, for all."""
+"""The FastAPI application of the pages. Airflow does not protect a plugin's routes, so this requires the login."""
 
 import gc
 from collections.abc import AsyncIterator
@@ -30,7 +30,7 @@ def create_app() -> FastAPI:
 @asynccontextmanager
 async def _warmed_up(_: FastAPI) -> AsyncIterator[None]:
     compile_templates()
-    # Otherwise about every tenth page waits 400 ms for the collector to walk all that Airflow has imported.
+    # Without this, about every tenth page waits 400 ms for the garbage collector to walk all that Airflow imported.
     gc.freeze()
     Thread(target=overview.count_ahead, daemon=True).start()
     yield

@@ -41,19 +41,19 @@ def add(visit: Visit, posted: Posted) -> Response:
 @router.get("/edit")
 def editing(visit: Visit, rule_id: RuleId) -> Response:
     visit.site.load_checks()
-    rule = _stored(visit, rule_id)
+    rule = _stored_rule(visit, rule_id)
     form = RuleForm(rule.expectation_type)
     return _form_page(visit, form, form.texts(rule), rule, mistakes=problems_of(rule))
 
 
 @router.post("/edit")
 def edit(visit: Visit, rule_id: RuleId, posted: Posted) -> Response:
-    return _save(visit, posted, _stored(visit, rule_id))
+    return _save(visit, posted, _stored_rule(visit, rule_id))
 
 
 @router.post("/switch")
 def switch(visit: Visit, rule_id: RuleId, enabled: bool) -> Response:
-    work = partial(switch_rule, rule_id=rule_id, enabled=enabled, author=visit.author, check=_consistency(visit))
+    work = partial(switch_rule, rule_id=rule_id, enabled=enabled, author=visit.author, check=_consistency_check(visit))
     try:
         visit.site.store.write(work)
     except UsageError as error:
@@ -71,28 +71,28 @@ def _save(visit: Visit, posted: Mapping[str, str], old: Rule | None) -> Response
     rule, mistakes = form.read(posted, old)
     if mistakes:
         return _form_page(visit, form, posted, old, 422, mistakes=mistakes)
-    store, author, check = visit.site.store, visit.author, _consistency(visit)
+    store, author, check = visit.site.store, visit.author, _consistency_check(visit)
     try:
         if old:
             store.write(lambda connection: replace_rule(connection, rule, version_of(old), author, check))
         else:
             rule = store.write(lambda connection: add_rule(connection, rule, author, check))
     except EditConflictError:
-        return _conflict(visit, posted, _stored(visit, rule.rule_id))
+        return _conflict(visit, posted, _stored_rule(visit, rule.rule_id))
     except UsageError as error:
         return _form_page(visit, form, posted, old, 422, mistakes=[str(error)])
     return visit.go_to("rule", id=rule.rule_id, done="saved")
 
 
 def _conflict(visit: Visit, posted: Mapping[str, str], current: Rule) -> Response:
-    """The form again: the rule as it is now, with only this user's own changes on top."""
+    """Show the form again after someone else changed the rule: their version, with this user's changes on top."""
     try:
         began_with = _TEXTS.validate_json(posted.get("began_with", ""))
     except ValidationError:
         raise HTTPException(409, "The rule has changed since this form was opened. Open it again.") from None
-    theirs = RuleForm(current.expectation_type).texts(current)
-    texts = theirs | {name: text for name, text in posted.items() if text != began_with.get(name, "")}
-    differences = [(name, began_with.get(name, ""), text) for name, text in theirs.items()]
+    current_texts = RuleForm(current.expectation_type).texts(current)
+    texts = current_texts | {name: text for name, text in posted.items() if text != began_with.get(name, "")}
+    differences = [(name, began_with.get(name, ""), text) for name, text in current_texts.items()]
     return _form_page(
         visit,
         RuleForm(texts["expectation_type"]),
@@ -129,12 +129,12 @@ def _form_page(
     )
 
 
-def _stored(visit: Visit, rule_id: str) -> Rule:
+def _stored_rule(visit: Visit, rule_id: str) -> Rule:
     for rule in visit.site.store.read_rules():
         if rule.rule_id == rule_id:
             return rule
     raise HTTPException(404, "The store has no such rule. It may have been deleted, or be kept in a file.")
 
 
-def _consistency(visit: Visit) -> Check:
+def _consistency_check(visit: Visit) -> Check:
     return partial(refuse_inconsistent, sources=visit.site.sources)

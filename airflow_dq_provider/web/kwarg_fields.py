@@ -13,7 +13,8 @@ from airflow_dq_provider.checks.base import CheckConfig
 from airflow_dq_provider.common import exact_json
 
 _SHARED_LAST = ("each_element", "mostly", "row_condition")
-_NOT_SHOWN = ("column", "condition_parser")  # The first is the rule's column_name; the second changes nothing.
+# `column` has the form's field column_name, and `condition_parser` has no effect.
+_NOT_SHOWN = ("column", "condition_parser")
 _HINTS = {
     "mostly": "The share of rows that must pass, from 0 to 1.",
     "row_condition": "Check only these rows: a Spark SQL condition such as status = 'open'.",
@@ -34,7 +35,7 @@ class KwargField:
     hint: str
     choices: list[str]
     is_list: bool
-    is_text: bool  # It, or each of its items, is text even if it reads as a number.
+    is_text: bool  # The value, or each item of a list, is text even if it looks like a number.
     is_long: bool
 
     @property
@@ -43,7 +44,7 @@ class KwargField:
         return {"": unset, **{choice: choice for choice in self.choices}} if self.choices else {}
 
     def written(self, value: Any) -> str:
-        """As a person would type it, if that reads back as the same value; else as JSON."""
+        """The text to show for a value: as a person would type it if that reads back the same, or else JSON."""
         if value is None:
             return ""
         value = [value] if self.is_list and isinstance(value, str) else value
@@ -58,6 +59,7 @@ class KwargField:
         return exact_json.dumps(value)
 
     def read(self, text: str) -> Any:
+        """The value for a text that was typed into this field. Raises ValueError for a list written with commas."""
         whole = _json_or_text(text)
         if isinstance(whole, dict) and (parameters.KEY in whole or not self.is_text):
             return whole
@@ -69,7 +71,10 @@ class KwargField:
         if lines == [whole] and "," in whole:
             raise ValueError("put each value on a line of its own, and one that holds a comma in double quotes")
         items = map(_json_or_text, lines)
-        return [line if self.is_text and not isinstance(it, str) else it for line, it in zip(lines, items, strict=True)]
+        return [
+            line if self.is_text and not isinstance(parsed, str) else parsed
+            for line, parsed in zip(lines, items, strict=True)
+        ]
 
 
 def kwarg_fields(config: type[CheckConfig]) -> list[KwargField]:

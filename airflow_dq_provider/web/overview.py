@@ -12,7 +12,7 @@ from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Score
 from airflow_dq_provider.store.crashes import broken_runs
 from airflow_dq_provider.store.points import failing_since, in_full
 from airflow_dq_provider.web.page_request import Page, PageNumber, Visit
-from airflow_dq_provider.web.rule_states import Standing
+from airflow_dq_provider.web.rule_states import RuleStates
 from airflow_dq_provider.web.site import Site
 
 router = APIRouter()
@@ -24,7 +24,10 @@ _MOST_BROKEN_RUNS = 5
 
 
 def count_ahead() -> None:
-    """So that the first visitor does not wait for it. If there is no store, that visitor is told."""
+    """Fill the cache of daily pass counts at start-up, so that the first visitor does not wait for it.
+
+    An error of the store is ignored here, because the first visitor's page will show it.
+    """
     with suppress(DQError):
         site = Site()
         period = Period.last_days(_MOST_DAYS, datetime.now(UTC), site.zone)
@@ -37,18 +40,20 @@ def overview(visit: Visit, days: Days = _DAYS, page: PageNumber = 1) -> Response
     period = Period.last_days(days, now, site.zone)
 
     def gather(connection: Connection) -> dict[str, Any]:
-        standing = Standing(connection, site.sources, audience)
-        failing = standing.failing(period.start)
+        rule_states = RuleStates(connection, site.sources, audience)
+        failing = rule_states.failing(period.start)
         shown = Page.of(failing, page, _FAILURES_ON_A_PAGE)
         tallies = site.tallies.by_day(connection, period, audience)
         return {
-            "standing": standing,
-            "unmuted": [point for point in failing if not standing.mute_of(point)],
+            "rule_states": rule_states,
+            "unmuted": [point for point in failing if not rule_states.mute_of(point)],
             "failures": shown,
             "results": in_full(connection, shown.items),
             "since": failing_since(connection, shown.items, audience),
-            "overdue": standing.overdue(site.stale_before(now), period.start),
-            "broken": broken_runs(connection, audience, period.start, _MOST_BROKEN_RUNS, standing.book, site.zone.key),
+            "overdue": rule_states.overdue(site.stale_before(now), period.start),
+            "broken": broken_runs(
+                connection, audience, period.start, _MOST_BROKEN_RUNS, rule_states.book, site.zone.key
+            ),
             "cards": [Scorecard.of(period, by, tallies) for by in reversed(Grouping)],
         }
 

@@ -1,4 +1,4 @@
-"""One request of a user who has logged in."""
+"""What the pages share for handling a request: the user's rights, the store, posted forms and pagination."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ _MOST_FORM_BYTES = 20 * 2**20
 
 
 class _Visit:
+    """One request of a user who has logged in. A route gets it by declaring a parameter of the type `Visit`."""
+
     def __init__(self, request: Request, user: GetUserDep) -> None:
         self._request = request
         self.rights = Rights(user)
@@ -36,11 +38,11 @@ class _Visit:
         return Site()
 
     def read(self, work: Callable[[Connection], T]) -> T:
-        def quickly(connection: Connection) -> T:
+        def without_jit(connection: Connection) -> T:
             without_compiling(connection)
             return work(connection)
 
-        return self.site.store.read(quickly)
+        return self.site.store.read(without_jit)
 
     def show(self, template: str, status: int = 200, **values: Any) -> Response:
         return rendered(self._request, template, status, rights=self.rights, zone=self.site.zone, **values)
@@ -58,7 +60,7 @@ def require_editor(visit: Visit) -> None:
 
 
 async def _posted(request: Request) -> dict[str, str]:
-    """A field that is sent several times has its values on lines of their own."""
+    """The fields of a posted form. The values of a field that is sent several times are joined by newlines."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -83,6 +85,6 @@ class Page(Generic[T]):
 
     @classmethod
     def fetched(cls, fetch: Callable[[int, int], Sequence[T]], number: int, size: int) -> "Page[T]":
-        """`fetch` takes a limit and an offset."""
+        """One page of items, read by calling `fetch(limit, offset)`."""
         items = fetch(size + 1, (number - 1) * size)
         return cls(items[:size], number, len(items) > size)

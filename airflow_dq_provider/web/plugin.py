@@ -1,4 +1,4 @@
-"""The plugin. Every Airflow process loads it, so the pages are imported only when the API server asks for them."""
+"""The Airflow plugin. Every Airflow process loads it, so it imports the pages only when the API server asks."""
 
 import logging
 from typing import Any
@@ -10,7 +10,7 @@ from airflow_dq_provider.provider_info import PAGES_PATH, PAGES_TITLE
 
 
 def _icon(colour: str, fill: str) -> str:
-    """Filled, as it keeps its colour on the dark button of the open page."""
+    """The navigation icon as a data URL. `fill` keeps it visible on the dark button of the page that is open."""
     return "data:image/svg+xml," + quote(
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" stroke-width="2" '
         'stroke-linecap="round" stroke-linejoin="round"><rect x="3" y="3" width="18" height="18" rx="3" '
@@ -23,7 +23,7 @@ class _AppOnDemand:
         try:
             from airflow_dq_provider.web.app import create_app
         except ImportError:
-            # The pages lean on Airflow's internals, and a release that moves one must not stop the API server.
+            # The pages use Airflow's internal modules. An Airflow release that moves one must not stop the API server.
             logging.getLogger(__name__).exception("The %s pages cannot be loaded.", PAGES_TITLE)
             return []
         return [{"name": PAGES_TITLE, "app": create_app(), "url_prefix": PAGES_PATH}]

@@ -1,4 +1,4 @@
-"""A template as a response, and the addresses that it links to."""
+"""Rendering a template as an HTTP response, and building the URLs that pages link to."""
 
 import re
 from base64 import b64encode
@@ -16,7 +16,7 @@ from airflow_dq_provider.reports.html import environment
 
 
 def _prose(docstring: str) -> Markup:
-    """A check's description is Markdown for the docs: its code stays code, and its links become text."""
+    """A check's Markdown description as HTML: code spans become <code>, and links to the docs become plain text."""
     unlinked = re.sub(r"\[([^]]+)]\([^)]+\)", r"\1", docstring)
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(unlinked))))
 
@@ -26,7 +26,7 @@ _TEMPLATES.filters["prose"] = _prose
 _TEMPLATES.tests["about"] = lambda mistake, key: re.match(rf"'?{re.escape(key)}\b", mistake)
 _SCRIPT = b64encode(sha256(_TEMPLATES.get_template("framing.js").render().encode()).digest()).decode()
 _HEADERS = {
-    # Should any text ever escape its escaping, it still cannot run, load or send anything.
+    # If some text is ever left unescaped, this policy still stops it from running, loading or sending anything.
     "Content-Security-Policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{_SCRIPT}'; "
     "form-action 'self'; frame-ancestors 'self'; base-uri 'none'",
     "Cache-Control": "no-store",
@@ -36,7 +36,7 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Pages:
-    """Ids go in the query, since they may hold slashes."""
+    """Builds the URLs of pages. Rule ids and run ids go in the query string, because they may hold slashes."""
 
     request: Request
 

@@ -24,7 +24,7 @@ class RuleForm:
         self.fields = kwarg_fields(config) if config else []
 
     def texts(self, rule: Rule) -> dict[str, str]:
-        """As a browser would send them back."""
+        """The text of each form field for a rule, exactly as a browser would post it back if nobody edited it."""
         kwargs = dict(rule.kwargs)
         texts = {name: _text(getattr(rule, name)) for name in _COLUMNS}
         if self.has_column and not rule.column_name and isinstance(kwargs.get("column"), str):
@@ -34,7 +34,7 @@ class RuleForm:
         return {name: text.replace("\r\n", "\n").replace("\r", "\n") for name, text in texts.items()}
 
     def read(self, typed: Mapping[str, str], old: Rule | None) -> tuple[Rule, list[str]]:
-        """The rule, and every mistake that an import would find in it."""
+        """The rule that a posted form describes, and every mistake that `dqctl rules import` would find in it."""
         before = self.texts(old) if old and old.expectation_type == self.check else {}
         texts = before | dict(typed) | {"expectation_type": self.check}
         kept = {name for name in before if texts[name] == before[name]}

@@ -1,4 +1,4 @@
-"""How every rule stands now, for one user."""
+"""The rules and their current states, as the pages show them to one user."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -18,19 +18,20 @@ from airflow_dq_provider.store.mutes import open_mutes
 from airflow_dq_provider.store.newest import as_seen_by, latest_points
 from airflow_dq_provider.store.rules import control_cells, read_rules
 
-_Read = tuple[RuleBook, RuleBook, str | None]
-_last_read: dict[tuple[object, ...], _Read] = {}  # Validating thousands of rules takes longer than the rest of a page.
+_RuleBooks = tuple[RuleBook, RuleBook, str | None]
+# A cache of the last rules that were read, as validating thousands of them takes longer than the rest of a page.
+_last_read: dict[tuple[object, ...], _RuleBooks] = {}
 
 
-def _read(connection: Connection, sources: list[str]) -> _Read:
-    """The rules as written, as they run, and what keeps them from running."""
+def _rule_books(connection: Connection, sources: list[str]) -> _RuleBooks:
+    """The rules as stored, the rules with their sets expanded, and the error that prevents the expansion, if any."""
     cells = (*sources, *control_cells(connection))
     if found := _last_read.get(cells):
         return found
     book = read_rules(connection)
     try:
         found = book, expanded(book, sources, every_table=False), None
-    except UsageError as error:  # The pages are where it can be mended.
+    except UsageError as error:  # The pages must still open, because they are where a user corrects the rules.
         found = book, book, str(error)
     _last_read.clear()
     _last_read[cells] = found
@@ -38,16 +39,16 @@ def _read(connection: Connection, sources: list[str]) -> _Read:
 
 
 class Catalogue:
-    """The rules as they are written, and as they run."""
+    """The stored rules, the rules that run once rule sets are expanded, and the open mutes."""
 
     def __init__(self, connection: Connection, sources: list[str]) -> None:
-        self.book, running, self.mistake = _read(connection, sources)
+        self.book, running, self.mistake = _rule_books(connection, sources)
         self.written = {rule.rule_id: rule for rule in self.book}
         self.rules = self.written | {rule.rule_id: rule for rule in running}
         self.mutes = sorted(open_mutes(connection).values(), key=lambda mute: mute.until)
 
     def source_of(self, rule: Rule) -> Rule | None:
-        """The stored rule: the same one, or that of a rule set."""
+        """The stored rule behind `rule`: the rule itself, or the rule of a rule set that it was expanded from."""
         return self.written.get(rule.rule_id) or self.written.get(rule.rule_id.removeprefix(f"{rule.table_name}:"))
 
     def mute_of(self, rule: Rule | ResultPoint) -> Mute | None:
@@ -61,19 +62,25 @@ class Overdue:
     owner: str | None
 
 
-class Standing(Catalogue):
+class RuleStates(Catalogue):
+    """The rules together with their latest results, as far as one user may see those."""
+
     def __init__(
         self, connection: Connection, sources: list[str], audience: Audience, rule_id: str | None = None
     ) -> None:
-        """With `rule_id`, it knows only how that rule stands."""
+        """With `rule_id`, only the results that decide that one rule's state are read."""
         super().__init__(connection, sources)
-        self._of_everyone = latest_points(connection, rule_id)
-        self._points = list(filter(self._stands, as_seen_by(connection, self._of_everyone, audience)))
-        # A rule that runs on several sources stands as the worst of them does.
+        self._unfiltered_points = latest_points(connection, rule_id)
+        self._points = list(filter(self._still_applies, as_seen_by(connection, self._unfiltered_points, audience)))
+        # A rule that runs on several sources is shown as failing if it fails on any of them.
         self.latest = {point.rule_id: point for point in sorted(self._points, key=lambda point: point.is_bad)}
 
-    def _stands(self, point: ResultPoint) -> bool:
-        """A table's fault ends when the table is checked again, and a rule's when it has run on its new table."""
+    def _still_applies(self, point: ResultPoint) -> bool:
+        """Whether a latest result still applies.
+
+        A table's fault ends when the table is checked again. A rule that was moved to another table loses its old
+        result once it has run on the new table.
+        """
         if is_table_fault(point):
             return not any(ends(check, point) for check in self._checks.get(table_key(point.table_name), ()))
         rule = self.rules.get(point.rule_id)
@@ -83,7 +90,7 @@ class Standing(Catalogue):
         return not any(each.rule_id == rule.rule_id and each.execution_date > point.execution_date for each in checks)
 
     def current(self, since: datetime) -> list[ResultPoint]:
-        """The latest results that still count. A rule that the store does not have counts if it ran `since`."""
+        """The latest results that still count. A rule that is not in the store counts only if it ran after `since`."""
 
         def counts(point: ResultPoint) -> bool:
             if is_table_fault(point):
@@ -98,7 +105,9 @@ class Standing(Catalogue):
         return sorted(bad, key=lambda point: (self.mute_of(point) is not None, worst_first(point)))
 
     def overdue(self, stale_before: datetime, since: datetime) -> list[Overdue]:
-        """The longest unchecked first, after those that have enabled rules and were never checked."""
+        """The tables not checked lately: first those with enabled rules and no check at all, then the longest
+        unchecked.
+        """
         in_sight = {table_key(point.table_name): point for point in self.current(since)}
         never = [
             Overdue(rule.table_name, None, rule.owner)
@@ -114,9 +123,9 @@ class Standing(Catalogue):
 
     @cached_property
     def _checks(self) -> dict[str, list[ResultPoint]]:
-        """By table, the latest results that read its data."""
+        """For each table, the latest results of the rules that really read its data."""
         checks = defaultdict(list)
-        for point in filter(has_read_the_data, self._of_everyone):
+        for point in filter(has_read_the_data, self._unfiltered_points):
             checks[table_key(point.table_name)].append(point)
         return dict(checks)
 

@@ -1,4 +1,4 @@
-"""Run now: a run of the ad hoc DAG, with its trigger form filled in."""
+"""The page Run now, which triggers the ad hoc DAG with the chosen levels, tables and rules."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -36,7 +36,7 @@ def choosing(visit: Visit) -> Response:
 def run_now(visit: Visit, posted: Posted) -> Response:
     catalogue = _catalogue(visit)
     try:
-        # A misspelt field would leave its own empty, and so run everything.
+        # A misspelt field must be refused: the intended filter would stay empty, and every rule would run.
         if unknown := posted.keys() - set(_FIELDS):
             raise UsageError(f"The form has no field {min(unknown)!r}.")
         selection = new_selection(**{name: _lines(text) for name, text in posted.items()})
@@ -67,6 +67,7 @@ def _catalogue(visit: Visit) -> Catalogue:
 
 
 def _obstacle() -> str | None:
+    """Why the ad hoc DAG cannot run now, or None if it can."""
     dag_id = ad_hoc_dag_id()
     dag = DagModel.get_current(dag_id)
     if dag is None or dag.is_stale or dag.has_import_errors:

@@ -1,4 +1,4 @@
-"""Runs, their results and their samples. A run that the user may not see is answered like one that does not exist."""
+"""The pages of runs, results and samples. A run that the user may not see gets the same 404 as a missing run."""
 
 from typing import Annotated, Any
 
@@ -36,16 +36,19 @@ def run(visit: Visit, run_id: Annotated[str, Query(alias="id")], page: PageNumbe
 def dag_run(
     visit: Visit, dag_id: str, dag_run_id: str, task_id: str = "", map_index: int = -1, page: PageNumber = 1
 ) -> Response:
-    """The task's own runs if it has any, else those of its DAG run. A stream's task has one for each window."""
+    """The page behind a task's button: the task's own runs if it has any, or else all runs of its DAG run.
+
+    A task that checks a stream has one run for each window.
+    """
     if not visit.rights.audience.sees(dag_id):
         raise HTTPException(404, "There is no such DAG run among those that you may read.")
     reports = visit.read(lambda connection: reports_of_dag_run(connection, dag_id, dag_run_id))
-    own = [each for each in reports if (each.run.task_id, each.run.map_index) == (task_id, map_index)]
+    task_reports = [each for each in reports if (each.run.task_id, each.run.map_index) == (task_id, map_index)]
     state = dag_run_state(dag_id, dag_run_id)
-    if len(own) > 1:
-        reports = sorted(own, key=lambda each: (each.success, each.run.reference_date))
-    elif own or (len(reports) == 1 and reports[0].run.finished_at and state not in ("queued", "running")):
-        return _run_page(visit, (own or reports)[-1], page)
+    if len(task_reports) > 1:
+        reports = sorted(task_reports, key=lambda each: (each.success, each.run.reference_date))
+    elif task_reports or (len(reports) == 1 and reports[0].run.finished_at and state not in ("queued", "running")):
+        return _run_page(visit, (task_reports or reports)[-1], page)
     return visit.show("dag_run.html", dag_id=dag_id, dag_run_id=dag_run_id, state=state, reports=reports)
 
 

@@ -18,7 +18,7 @@ from airflow_dq_provider.store.pass_counts import Tallies
 
 
 class Site:
-    """Read for each request, so that a new connection needs no restart."""
+    """The settings and the store of the pages. They are read for each request, so a new connection needs no restart."""
 
     def __init__(self) -> None:
         self.settings = TaskSettings.read(_settings_file(), conf.get("dq", "conn_id"), {})

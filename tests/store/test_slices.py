@@ -20,7 +20,7 @@ from airflow_dq_provider.store.gates import gate_between
 from airflow_dq_provider.store.incidents import incidents_in
 from airflow_dq_provider.store.pass_counts import Tallies
 from airflow_dq_provider.store.points import failing_since, histories_up_to, rule_history
-from airflow_dq_provider.web.rule_states import Standing
+from airflow_dq_provider.web.rule_states import RuleStates
 from tests.support import shop
 from tests.support.databases import sql
 from tests.support.results import checked
@@ -38,7 +38,7 @@ def store(database_url):
     return store
 
 
-# For the scenarios whose queries the others already run on every database.
+# A mark for tests that need only SQLite, because other tests run the same queries on every database.
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
@@ -112,7 +112,7 @@ def test_a_sources_label_is_short_holds_no_secret_and_tells_values_apart(variabl
 
 
 def failing(store):
-    found = store.read(lambda connection: Standing(connection, [], EVERYONE).failing(DAY))
+    found = store.read(lambda connection: RuleStates(connection, [], EVERYONE).failing(DAY))
     return sorted((point.rule_id, point.source_variables or point.table_name) for point in found)
 
 
@@ -159,7 +159,7 @@ def test_a_pass_on_one_source_hides_no_failure_on_another(store):
     for day in (DAY, DAY + 24 * HOUR):
         checked(store, {"amount": "passed", "order_id": "passed"}, day, source="region=us")
     assert failing(store) == [("amount", "region=eu"), ("orders:empty", "region=eu")]
-    assert store.read(lambda db: Standing(db, [], EVERYONE, "amount")).latest["amount"].is_bad
+    assert store.read(lambda db: RuleStates(db, [], EVERYONE, "amount")).latest["amount"].is_bad
     assert [gate(store), gate(store, region="eu"), gate(store, region="us")] == [["amount"], ["amount"], "open"]
     assert (gate(store, region="uk"), scorecard(store).still_open) == ("waits", 2)
     checked(store, {"amount": "passed"}, DAY + HOUR, source="region=eu")
@@ -257,7 +257,7 @@ def test_a_rule_fails_since_the_last_pass_that_counts_on_its_source(store):
     for day, status, source in [(0, "failed", "eu"), (1, "passed", "eu"), (1, "failed", "eu"), (1, "passed", "us")]:
         checked(store, {"amount": status}, DAY + day * 24 * HOUR, str(day), source=f"region={source}")
     checked(store, {"amount": "failed"}, DAY + 48 * HOUR, "2", source="region=eu")
-    since = store.read(lambda db: failing_since(db, Standing(db, [], EVERYONE).failing(DAY), EVERYONE))
+    since = store.read(lambda db: failing_since(db, RuleStates(db, [], EVERYONE).failing(DAY), EVERYONE))
     assert list(since.values()) == [DAY]
 
 

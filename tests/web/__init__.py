@@ -1,1 +1,1 @@
-import tests.airflow_side  # noqa: F401  It gives Airflow a home before Airflow is imported.
+import tests.airflow_side  # noqa: F401  This import gives Airflow a home before Airflow is imported.

@@ -40,7 +40,7 @@ class Page(HTMLParser):
 
     @property
     def fields(self):
-        """Of the last form."""
+        """The fields of the page's last form."""
         return self.forms[-1][1]
 
     def send(self, changes=None, *, to="", status=200):

@@ -1,4 +1,4 @@
-// Follow Airflow's theme: its class on the page around us, or in a tab of our own the choice that it saved.
+// Follow Airflow's theme: the class of the page around this frame, or outside a frame the theme that Airflow saved.
 const root = document.documentElement, outer = parent.document.documentElement;
 const follow = () => {
   const theme = ["dark", "light"].find((name) => outer.classList.contains(name));
@@ -7,7 +7,7 @@ const follow = () => {
 follow();
 if (parent !== window) new MutationObserver(follow).observe(outer, { attributeFilter: ["class"] });
 
-// A link in Airflow's frame can only replace the frame, so the page around us follows those that lead elsewhere.
+// A link inside Airflow's frame can only replace the frame, so links that leave these pages open in the parent page.
 addEventListener("click", (event) => {
   const link = event.target.closest("a[target=_top]");
   if (!link || parent === window || event.ctrlKey || event.metaKey) return;
