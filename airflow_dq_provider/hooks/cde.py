@@ -29,7 +29,7 @@ _REQUEST_SECONDS = 300
 
 
 class DQCdeHook(BaseHook):
-    """Logs in with a workload user and password."""
+    """Starts, watches and stops CDE job runs. It logs in with a workload user and password."""
 
     conn_name_attr = "cde_conn_id"
     default_conn_name = DEFAULT_CDE_CONNECTION
@@ -43,7 +43,7 @@ class DQCdeHook(BaseHook):
         self._token_ends = 0.0
 
     def submit(self, job_name: str, spark_overrides: Mapping[str, Any], request_id: str) -> int:
-        """Returns the job run's id. With the same `request_id`, a request that is sent again starts nothing new."""
+        """Start a job run and return its id. A request that is repeated with the same `request_id` starts nothing."""
         body = {"variables": {}, "overrides": {"spark": spark_overrides}, "user": None, "requestID": request_id}
         return int(_field(self._call("POST", f"/jobs/{quote(job_name, safe='')}/run", json=body), "id"))
 
@@ -51,16 +51,19 @@ class DQCdeHook(BaseHook):
         return str(_field(self._call("GET", f"/job-runs/{job_run_id}"), "status"))
 
     def kill(self, job_run_id: int) -> None:
-        """Tries once and briefly, and only logs a failure: the task is already ending."""
+        """Ask CDE to stop a job run.
+
+        The task is already ending, so the request is tried once, with a short timeout, and a failure is only logged.
+        """
         self.log.warning("Stopping CDE job run %d.", job_run_id)
         try:
-            self._call("POST", f"/job-runs/{job_run_id}/kill", patient=False)
+            self._call("POST", f"/job-runs/{job_run_id}/kill", may_retry=False)
         except DQError as error:
             self.log.error("%s Stop it with `cde run kill --id %d`.", error, job_run_id)
 
     def test_connection(self) -> tuple[bool, str]:
         try:
-            return True, f"Reached {_field(self._call('GET', '/info', patient=False), 'appName')}."
+            return True, f"Reached {_field(self._call('GET', '/info', may_retry=False), 'appName')}."
         except DQError as error:
             return False, str(error)
 
@@ -96,33 +99,34 @@ class DQCdeHook(BaseHook):
             )
         return url
 
-    def _call(self, method: str, path: str, *, patient: bool = True, json: object = None) -> httpx.Response:
+    def _call(self, method: str, path: str, *, may_retry: bool = True, json: object = None) -> httpx.Response:
         url = f"{self.api_url}{path}"
-        reply = self._send(method, url, patient, json=json, headers=self._authorization(patient))
+        reply = self._send(method, url, may_retry, json=json, headers=self._authorization(may_retry))
         if reply.status_code == httpx.codes.UNAUTHORIZED:  # The token was revoked, or ran out during the retries.
             self._token_ends = 0
-            reply = self._send(method, url, patient, json=json, headers=self._authorization(patient))
+            reply = self._send(method, url, may_retry, json=json, headers=self._authorization(may_retry))
         already_submitted = reply.status_code == httpx.codes.CONFLICT and json is not None
         return reply if already_submitted else _successful(reply)
 
-    def _authorization(self, patient: bool) -> dict[str, str]:
+    def _authorization(self, may_retry: bool) -> dict[str, str]:
         if _is_in_cluster(self.api_url):
             return {}
         if time.time() > self._token_ends - _TOKEN_MARGIN_SECONDS:
             login = (self._connection.login or "", self._connection.password or "")
-            reply = _successful(self._send("GET", str(self.token_url), patient, auth=login))
+            reply = _successful(self._send("GET", str(self.token_url), may_retry, auth=login))
             self._token = _field(reply, "access_token")
             mask_secret(self._token)
-            self._token_ends = int(_field(reply, "expires_in")) / 1000  # A time in milliseconds, despite its name.
+            # Despite its name, `expires_in` is a point in time, in milliseconds since 1970.
+            self._token_ends = int(_field(reply, "expires_in")) / 1000
         return {"Authorization": f"Bearer {self._token}"}
 
-    def _send(self, method: str, url: str, patient: bool, **request: Any) -> httpx.Response:
+    def _send(self, method: str, url: str, may_retry: bool, **request: Any) -> httpx.Response:
         failures = count(1)
         gives_up_at = time.monotonic() + RATE_LIMIT_PATIENCE_SECONDS
-        timeout = _REQUEST_SECONDS if patient else KILL_WAIT_SECONDS
+        timeout = _REQUEST_SECONDS if may_retry else KILL_WAIT_SECONDS
         while True:
             try:
-                reply = httpx.request(method, url, verify=self._trust, timeout=timeout, **request)
+                reply = httpx.request(method, url, verify=self._ssl_context, timeout=timeout, **request)
                 cause = f"HTTP {reply.status_code}"
             except httpx.TransportError as error:
                 reply, cause = None, f"{type(error).__name__}: {error}"
@@ -135,13 +139,13 @@ class DQCdeHook(BaseHook):
                 wait, goes_on = 2 ** (failed - 1), failed < ATTEMPTS
             else:
                 return reply
-            if not (patient and goes_on):
+            if not (may_retry and goes_on):
                 raise SparkError(f"CDE did not answer {method} {url} ({cause}).")
             self.log.warning("CDE did not answer %s %s (%s). Trying again in %d s.", method, url, cause, wait)
             time.sleep(wait)
 
     @cached_property
-    def _trust(self) -> ssl.SSLContext:
+    def _ssl_context(self) -> ssl.SSLContext:
         try:
             return ssl.create_default_context(cafile=self._extra.get("ca_cert_path") or None)
         except OSError as error:

@@ -26,13 +26,17 @@ def find_connection(conn_id: str) -> Connection:
 
 
 def with_smtp_connection(entry: Any) -> Any:
-    """The entry's own keys win. The login stays a `${name}`, as the entry goes into the spec."""
+    """Fill in an email listener's entry from the SMTP connection that its `conn_id` names.
+
+    The entry's own keys win. The login and password stay `${...}` references, because the entry is written into the job
+    spec.
+    """
     if not (isinstance(entry, Mapping) and str(entry.get("type")).lower() == "email" and entry.get("conn_id")):
         return entry
     conn_id = str(entry["conn_id"])
     connection = find_connection(conn_id)
     extra = connection.extra_dejson
-    # Airflow's own hook speaks SSL unless it is disabled, which no server does on these ports.
+    # Airflow's SMTP hook uses SSL unless that is disabled, but servers on ports 25 and 587 expect STARTTLS.
     if not _is_set(extra.get("disable_ssl")) and connection.port not in _STARTTLS_PORTS:
         security = "ssl"
     else:

@@ -41,21 +41,25 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TaskSettings:
-    """Only what the worker itself needs is filled in: the other secrets may be known to the cluster alone."""
+    """The settings of a task on an Airflow worker.
 
-    document: SettingsDocument  # Without its store.
+    Variables are resolved only in the keys that the worker needs, because the other keys may use secrets that only the
+    cluster knows.
+    """
+
+    document: SettingsDocument  # The unresolved settings file, without its `store` section.
     variables: dict[str, str]
     store_settings: StoreSettings = field(repr=False)
-    own: Settings  # Only the keys of _FOR_THE_WORKER.
+    own: Settings  # The resolved settings of the worker itself: only the keys in _FOR_THE_WORKER.
     from_connections: dict[str, str] = field(repr=False)
 
     @classmethod
     def read(cls, config: Path | None, dq_conn_id: str | None, variables: Mapping[str, str], **overrides: str) -> Self:
         document, connected = _with_connections(_document(config, variables).replacing(**overrides), variables)
         values = {**os.environ, **connected, **variables}
-        own = _resolved(document, values, _entries(document, *_FOR_THE_WORKER))
+        worker_settings = _resolved(document, values, _entries(document, *_FOR_THE_WORKER))
         store = _store_settings(document, values, dq_conn_id)
-        return cls(document.replacing(store=None), dict(variables), store, own, connected)
+        return cls(document.replacing(store=None), dict(variables), store, worker_settings, connected)
 
     @property
     def store(self) -> Store:
@@ -71,7 +75,7 @@ class TaskSettings:
         return list(self.document.content.get("sources") or ())
 
     def for_choosing_rules(self) -> Settings:
-        """The worker's own keys, the names of the sources, and whether the rules are in the lake."""
+        """Enough settings to select rules: the worker's keys, the sources' names and the lake's rules table."""
         lake = (
             LakeSettings(rules_table=str(self.document.content["lake"]["rules_table"]))
             if self.rules_are_in_lake
@@ -90,13 +94,18 @@ class TaskSettings:
         return selection.choose(self.store.read_rules(), self.source_names, self.variables)
 
     def in_full(self) -> Settings:
+        """Resolve all of the settings, which fails if this worker lacks one of their variables."""
         return self.document.resolve(self.variables, self._values)
 
     def only(self, *keys: str) -> Settings:
         return _resolved(self.document, self._values, _entries(self.document, *keys))
 
     def source_labels(self) -> dict[str, str] | None:
-        """For a run that may end before a driver sees it. The sources' secrets are not needed to name its slices."""
+        """The sources' variables that identify a run's slices, or None if the sources are invalid.
+
+        The worker works these out because a run may end before any driver sees it. Variables that the worker lacks,
+        such as the cluster's secrets, get a placeholder.
+        """
         sources = self.document.model_copy(update={"content": _entries(self.document, "sources", *_FOR_THE_WORKER)})
         stand_ins = dict.fromkeys(sources.variable_names(), "unknown")
         try:
@@ -105,7 +114,7 @@ class TaskSettings:
             return None
 
     def code_only(self) -> Settings:
-        """Only the keys that name modules of the user's."""
+        """Settings with only the keys that name the user's Python modules: `check_modules` and listener types."""
         types = [{"type": entry.get("type")} for entry in self._listeners if set(str(entry.get("type"))) & {".", ":"}]
         return _resolved(self.document, self._values, {**_entries(self.document, "check_modules"), "listeners": types})
 
@@ -114,7 +123,7 @@ class TaskSettings:
         return [entry for entry in self.document.content.get("listeners") or () if isinstance(entry, Mapping)]
 
     def secrets(self) -> dict[str, str]:
-        """What a driver needs from this worker's environment and connections, and the store."""
+        """The secrets to hand to a driver: the store's URL, and the settings' variables that this worker knows."""
         values, names = self._values, self.document.variable_names() - self.variables.keys()
         return {name: values[name] for name in names & values.keys()} | {
             STORE_URL_SECRET: full_url(self.store_settings)
@@ -134,9 +143,10 @@ def settings_file(dag_folder: Path, config: str | Path | None) -> Path | None:
 def listener_settings(
     config: Path | None, variables: Mapping[str, str], entries: Sequence[Mapping[str, Any]] | None = None
 ) -> Settings | None:
-    """What this worker needs to send messages, with `entries` or the file's listeners. None if it can send none.
+    """The settings with which this worker sends messages, or None if it has no usable listener.
 
-    A listener that it cannot set up, as its secret is known to the cluster alone, is logged and left out.
+    The listeners are `entries`, or by default those of the settings file. A listener that the worker cannot set up, as
+    when only the cluster knows its secret, is logged and left out.
     """
     try:
         document = _document(config, variables)
@@ -166,7 +176,7 @@ def _document(config: Path | None, variables: Mapping[str, str]) -> SettingsDocu
 def _with_connections(
     document: SettingsDocument, variables: Mapping[str, str]
 ) -> tuple[SettingsDocument, dict[str, str]]:
-    """The document with its SMTP connections spelt out, and the values of its `${conn...}`."""
+    """Return the document with its SMTP connections filled in, and the values of its `${conn...}` variables."""
     if listeners := document.content.get("listeners"):
         listed = listeners if isinstance(listeners, list) else [listeners]
         document = document.replacing(listeners=[with_smtp_connection(entry) for entry in listed])
@@ -206,13 +216,15 @@ def _store_settings(document: SettingsDocument, values: Mapping[str, str], dq_co
             raise
         connected = None
     if not connected and not url:
-        # The default SQLite file would be a new, empty one on each worker.
+        # There is no fallback to the default SQLite file, since each worker would create an empty one of its own.
         raise UsageError(
             f"There is no store. Create the Airflow connection {DEFAULT_CONNECTION!r}, pass dq_conn_id, "
             "or name store.url in the settings."
         )
-    own = _resolved(document, values, {"store": section if connected else written}).store
-    assert own
+    from_file = _resolved(document, values, {"store": section if connected else written}).store
+    assert from_file
     if not connected:
-        return own
-    return own.model_copy(update={"url": connected.url, "auto_migrate": own.auto_migrate and connected.auto_migrate})
+        return from_file
+    return from_file.model_copy(
+        update={"url": connected.url, "auto_migrate": from_file.auto_migrate and connected.auto_migrate}
+    )

@@ -21,7 +21,7 @@ _NOT_FOR_THE_DRIVER = {"auto_migrate", "client", "cursor", "dialect", "placehold
 
 
 class DQStoreHook(BaseHook):
-    """Takes a connection of type `dq`, `sqlite`, `postgres` or `mysql`."""
+    """Opens the store from an Airflow connection of type `dq`, `sqlite`, `postgres` or `mysql`."""
 
     conn_name_attr = "dq_conn_id"
     default_conn_name = DEFAULT_CONNECTION

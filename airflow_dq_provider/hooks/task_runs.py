@@ -1,4 +1,4 @@
-"""The runs of a task instance."""
+"""The data-quality runs that belong to an Airflow task instance."""
 
 from airflow.sdk import Context
 
@@ -9,7 +9,7 @@ from airflow_dq_provider.store import Store
 
 
 def task_run(context: Context, name: str | None = None) -> Run:
-    """The run of a task instance, not yet opened. `name` is the end of its id, by default the task's."""
+    """The run of a task instance, not yet opened. `name` ends the run's id, and defaults to the task's id."""
     ti, dag_run = context["ti"], context["dag_run"]
     map_index = -1 if ti.map_index is None else ti.map_index
     return Run(
@@ -26,7 +26,7 @@ def task_run(context: Context, name: str | None = None) -> Run:
 
 
 def reports_of_task(store: Store, run: Run) -> list[Report]:
-    """What the run's task instance has stored in any try, oldest first."""
+    """The reports that the run's task instance has stored in all of its tries, oldest first."""
     reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
     return [each for each in reports if (each.run.task_id, each.run.map_index) == (run.task_id, run.map_index)]
 
@@ -36,6 +36,6 @@ def reports_of_try(store: Store, run: Run) -> list[Report]:
 
 
 def _run_id(context: Context, name: str) -> str:
-    """The same for every try."""
+    """A run id that is the same for every try of the task, so that a retry replaces the earlier results."""
     run_id = f"{context['ti'].dag_id}/{context['ti'].run_id}/{name}"
     return run_id if len(run_id) <= MAX_NAME_LENGTH else f"{run_id[: MAX_NAME_LENGTH - 17]}~{digest(run_id, 16)}"

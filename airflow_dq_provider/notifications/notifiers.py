@@ -1,4 +1,4 @@
-"""Airflow notifiers. They tell what the store holds of the task, or of the whole DAG run."""
+"""Airflow notifiers that send the stored results of a task, or of a whole DAG run, to listeners."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ from airflow_dq_provider.store import Store
 
 
 class DQNotifier(BaseNotifier):
-    """Tells `listeners`, which are entries as in the settings, or by default the listeners of the settings file."""
+    """Sends results to `listeners`, which are written as in the settings file and default to that file's."""
 
     def __init__(
         self,
@@ -32,14 +32,18 @@ class DQNotifier(BaseNotifier):
         self.dq_conn_id = dq_conn_id
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
-        """There are none, and under `airflow dags test` a DAG's callback gets a DAG that cannot render."""
+        """Render nothing, as the notifier has no template fields.
+
+        Airflow's own method would fail under `airflow dags test`, where a DAG's callback gets a DAG that cannot render.
+        """
 
     def notify(self, context: Context) -> None:
         from airflow_dq_provider.runner.runner import announce
 
         config, store = settings_file(Path(context["dag"].fileloc).parent, self.config), None
         events = ["failure"] if has_failed(context) else ["completion", "recovery"]
-        # Named apart from the file's listeners, whose messages must not count as these.
+        # These listeners get names of their own. Sent messages are remembered by listener name, so a message from one
+        # of the file's listeners would otherwise suppress the notifier's.
         entries = self.listeners and [{"name": _name(each), "events": events, **each} for each in self.listeners]
         if not (settings := listener_settings(config, {}, entries)):
             raise UsageError("The notifier has no listener that it can use. Pass listeners, or see the errors above.")
@@ -50,7 +54,7 @@ class DQNotifier(BaseNotifier):
 
 
 class _OneListener(DQNotifier):
-    """The other arguments are the keys of the listener's entry."""
+    """A notifier with one listener. Extra keyword arguments become the keys of that listener's entry."""
 
     listener_type: ClassVar[str]
 
@@ -77,21 +81,25 @@ def _name(entry: Mapping[str, Any]) -> str:
 
 
 def has_failed(context: Context) -> bool:
-    if _is_of_dag(context):
+    if _is_dag_callback(context):
         return context["reason"] != "success"
     return getattr(context["ti"], "state", None) != "success"
 
 
 def report_of(context: Context, store: Store | None) -> Report:
-    """The stored results. If it failed and they do not say why, the report has an error."""
-    run, reports = _dag_run(context) if _is_of_dag(context) else task_run(context), []
+    """One report that merges the stored results of the callback's task or DAG run.
+
+    If the task or DAG run failed and no result explains why, the report has the status `error`.
+    """
+    run, reports = _dag_run(context) if _is_dag_callback(context) else task_run(context), []
     with suppress(DQError):
         if store and run.task_id:
             reports = reports_of_try(store, run)
         elif store:
             reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
-    run = reports[0].run if run.task_id and len(reports) == 1 else _spanning(run, reports)
-    # Of a stream's windows, or of tasks that check the same rule, a bad result counts.
+    run = reports[0].run if run.task_id and len(reports) == 1 else _covering_all(run, reports)
+    # Several windows or tasks may have checked the same rule. Failures are sorted last so that a failure is the result
+    # that is kept.
     in_order = sorted((result for each in reports for result in each.results), key=lambda each: each.success is False)
     results = list({(each.table_name, each.rule_id): each for each in in_order}.values())
     stats = list({each.table_name: each for report in reports for each in report.stats}.values())
@@ -106,12 +114,12 @@ def report_of(context: Context, store: Store | None) -> Report:
     return Report(run.ended(RunStatus.ERROR, cause), results, stats)
 
 
-def _is_of_dag(context: Context) -> bool:
+def _is_dag_callback(context: Context) -> bool:
     return "reason" in context
 
 
 def _dag_run(context: Context) -> Run:
-    """Its context may hold little more than the ids."""
+    """A run that stands for the whole DAG run. The context of a DAG's callback may hold little more than ids."""
     dag_id, run_id = context["dag"].dag_id, context["run_id"]
     known: dict[str, Any] = {}
     if "ti" in context:
@@ -119,7 +127,8 @@ def _dag_run(context: Context) -> Run:
     return Run(run_id=f"{dag_id}/{run_id}"[:MAX_NAME_LENGTH], dag_id=dag_id, dag_run_id=run_id, **known)
 
 
-def _spanning(run: Run, reports: list[Report]) -> Run:
+def _covering_all(run: Run, reports: list[Report]) -> Run:
+    """Give `run` the start of the first report, and the link and reference date of the first one that failed."""
     if not reports:
         return run
     worst = next((each.run for each in reports if not each.success), reports[0].run)

@@ -14,14 +14,17 @@ CHECKED_TABLES = AssetAlias("dq-checked-tables")
 
 
 def checked_table(table_name: str) -> Asset:
-    """The asset to schedule a DAG on. Its name ignores case, as table names do."""
-    return Asset(f"dq.checked.{table_name.strip().lower()}")
+    """The asset that gets an event when the table passes, for scheduling a DAG. Letter case is ignored."""
+    return Asset(f"dq.checked.{table_key(table_name.strip())}")
 
 
 def publish_passed_tables(
     context: Context, rules: Iterable[Rule | Result], reports: Sequence[Report], fail_on: FailOn
 ) -> list[str]:
-    """A table has passed once each of its rules has a result, and none of them fails it."""
+    """Emit an asset event for each table that passed, and return those tables.
+
+    A table has passed once each of its rules has a result, and no result is a failure under `fail_on`.
+    """
     rule_ids = defaultdict(list)
     for rule in rules:
         rule_ids[table_key(rule.table_name)].append(rule.rule_id)

@@ -1,4 +1,4 @@
-"""What all our tasks share: which store, which rules, which date."""
+"""The arguments that this provider's tasks share: which store, which rules and which reference date."""
 
 import gc
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.settings.moments import read_reference_date
 from airflow_dq_provider.settings.settings import Settings
 
-NAMED_AT_MOST = 20  # Rules or runs, in a message or in XCom.
+NAMED_AT_MOST = 20  # The most rule ids or run ids that a message or an XCom value lists.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 Names = Collection[str] | str | None
@@ -28,15 +28,19 @@ Names = Collection[str] | str | None
 
 @contextmanager
 def task_work() -> Iterator[None]:
-    """Around what a task does. Of our errors, only a failure of Spark or the store is worth a retry."""
-    # Or importing pyspark, or reading many rules, would set the collector walking all that Airflow has imported.
+    """Wrap a task's work, turning this package's errors into Airflow's.
+
+    Airflow retries a failure of Spark or of the store. Any other DQError fails the task with no retry.
+    """
+    # Collect garbage less often. Importing pyspark or reading many rules would otherwise make the collector walk every
+    # object that Airflow has imported, again and again.
     thresholds = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         yield
     except DQError as error:
-        may_pass = error.exit_status == DQError.exit_status
-        raise (AirflowException if may_pass else AirflowFailException)(str(error)) from None
+        is_worth_a_retry = error.exit_status == DQError.exit_status
+        raise (AirflowException if is_worth_a_retry else AirflowFailException)(str(error)) from None
     finally:
         gc.set_threshold(*thresholds)
 
@@ -88,7 +92,8 @@ class DQBaseOperator(BaseOperator):
         self.fail_on = fail_on
         self.variables = variables
         self.reference_date = reference_date
-        # Noted before templates are rendered, since one that yields None must not select everything.
+        # The filters that were given are noted before templates are rendered, because a template that renders as None
+        # must not select every rule.
         self._filters = [name for name, value in self._selecting_arguments().items() if value is not None]
         if from_form and (fixed := [name for name in self._filters if name in FORM_FIELDS]):
             raise ValueError(f"With from_form, the trigger form picks the {fixed[0]}. Leave that argument out.")
@@ -104,7 +109,10 @@ class DQBaseOperator(BaseOperator):
         return listener_settings(self.settings_file(), self._variables_as_text())
 
     def settings_file(self) -> Path | None:
-        """A relative path starts at the DAG file, since a worker's own folder is nobody's choice."""
+        """The path of the task's settings file, if it has one.
+
+        A relative `config` starts at the DAG file's folder, because a worker's working directory is arbitrary.
+        """
         folder = Path(self.dag.fileloc).parent if self.get_dag() else Path.cwd()
         return settings_file(folder, self.config)
 
@@ -115,7 +123,7 @@ class DQBaseOperator(BaseOperator):
             raise UsageError(f"fail_on is {self.fail_on!r}; use one of: {', '.join(FailOn)}.") from None
 
     def reference_time(self, context: Context, settings: TaskSettings) -> datetime:
-        """By default the same for every task and try of a DAG run."""
+        """The reference date to check. The default is the same for every task and try of a DAG run."""
         if self.reference_date is None:
             return context["dag_run"].logical_date or context["dag_run"].run_after
         return read_reference_date(self.reference_date, settings.own)

@@ -21,7 +21,11 @@ _JOB_RUN = "cde_job_run"
 
 
 class DQCdeOperator(DQCheckOperator):
-    """No file can be handed to a CDE job, so its driver reads the rules and `job_config` itself."""
+    """Checks the selected rules with an existing CDE job.
+
+    No file can be handed to a CDE job, so the job's driver reads the rules from the store, and its settings from
+    `job_config`.
+    """
 
     template_fields: Sequence[str] = (*DQCheckOperator.template_fields, "job_name", "cde_conn_id", "spark_overrides")
 
@@ -88,7 +92,10 @@ class DQCdeOperator(DQCheckOperator):
             return self.conclude(context, settings, report)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
-        """Airflow resumes with another method when the wait timed out or failed, and stops nothing itself."""
+        """Stop the CDE job run if the deferred wait for it timed out or failed.
+
+        Airflow then resumes with a method other than `execute_complete`, and would leave the job running.
+        """
         if next_method != "execute_complete":
             job, run = self._deferred_job(context)
             self.hook.kill(job)

@@ -17,6 +17,7 @@ from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, ta
 from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, failed_tables, task_state
 from airflow_dq_provider.results.run import Ending, Report, Run
 from airflow_dq_provider.rules.levels import LaterLevel
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
@@ -35,8 +36,11 @@ AnyLauncher = TypeVar("AnyLauncher", bound=TaskLauncher)
 
 
 @dataclass(frozen=True)
-class _OnDemand:
-    """Looks up the task's Spark connection only when the open run needs it, so that a mistake there is recorded."""
+class _LazyLauncher:
+    """A launcher that builds the task's real launcher only once the run is open.
+
+    A mistake in the Spark connection is then recorded in the store as that run's error.
+    """
 
     task: "DQCheckOperator"
     context: Context
@@ -50,7 +54,11 @@ class _OnDemand:
 
 
 class DQCheckOperator(DQBaseOperator):
-    """`planned` is for DQTaskGroup. It holds text from the store, so it is not a template."""
+    """The base of the operators that check data. A subclass says where the Spark driver runs.
+
+    Only DQTaskGroup passes `planned`, which is a PlannedLevel as a dict. That argument holds text from the store, so it
+    is deliberately not a template field.
+    """
 
     ui_color = "#d7eee5"
 
@@ -76,7 +84,7 @@ class DQCheckOperator(DQBaseOperator):
             self.outlets = [*self.outlets, CHECKED_TABLES]
 
     def launcher(self, context: Context, settings: TaskSettings) -> TaskLauncher:
-        """Where this task's driver runs."""
+        """Build the launcher that starts this task's Spark driver."""
         raise NotImplementedError
 
     def execute(self, context: Context) -> dict[str, Any]:
@@ -85,7 +93,7 @@ class DQCheckOperator(DQBaseOperator):
             raise AirflowSkipException("The levels before this one did not run.")
         with task_work(), alerting(self, context, self.run_name):
             settings = self.settings()
-            report = runner.run(self.request(context, settings), _OnDemand(self, context, settings))
+            report = runner.run(self.request(context, settings), _LazyLauncher(self, context, settings))
             return self.conclude(context, settings, report)
 
     def request(self, context: Context, settings: TaskSettings) -> Request:
@@ -115,6 +123,7 @@ class DQCheckOperator(DQBaseOperator):
 
     @contextmanager
     def stoppable(self, launcher: AnyLauncher) -> Iterator[AnyLauncher]:
+        """Let `on_kill` stop the launcher while the enclosed work runs."""
         self._running = launcher
         try:
             yield launcher
@@ -126,6 +135,7 @@ class DQCheckOperator(DQBaseOperator):
             self._running.stop()
 
     def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
+        """Log the report and turn it into the task's outcome: return a summary for XCom, skip, or fail."""
         from airflow_dq_provider.reports.console import next_steps, summary
 
         is_held_back = report.run.ending is Ending.HELD_BACK
@@ -136,7 +146,7 @@ class DQCheckOperator(DQBaseOperator):
             self.log.error("%s", error)
         self.log_problems(report)
         problems = [result.rule_id for result in report.results if result.success is False]
-        brief = {
+        xcom_summary = {
             "run_id": report.run_id,
             "attempt": report.run.attempt,
             "status": report.status.value,
@@ -147,8 +157,8 @@ class DQCheckOperator(DQBaseOperator):
         if report.success:
             if self.publish_assets:
                 publish_passed_tables(context, report.results, [report], report.run.fail_on)
-            return brief
-        context["ti"].xcom_push(key="return_value", value=brief)
+            return xcom_summary
+        context["ti"].xcom_push(key="return_value", value=xcom_summary)
         if self.planned and is_held_back:
             raise AirflowSkipException(report.run.error)
         breaking = [result for result in report.results if report.run.fail_on.is_broken_by(result)]
@@ -163,27 +173,33 @@ class DQCheckOperator(DQBaseOperator):
             self.log.info("%s", line)
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> "OperatorLineage[Any, Any] | None":
-        """OpenLineage also calls this for a failed task."""
+        """The run's results as lineage facets. OpenLineage also calls this method for a failed task."""
         from airflow_dq_provider.operators.lineage import lineage_of
 
         return lineage_of(*self._concluded, self.lineage_namespace) if self._concluded else None
 
     def _new_run(self, context: Context, settings: TaskSettings) -> Run:
-        own: dict[str, object] = {
+        task_fields: dict[str, object] = {
             "fail_on": self.failure_rule(settings),
             "reference_date": self.reference_time(context, settings),
         }
-        own["source_variables"] = settings.source_labels()
-        return Run.model_validate({**dict(task_run(context, self.run_name)), **own})
+        task_fields["source_variables"] = settings.source_labels()
+        return Run.model_validate({**dict(task_run(context, self.run_name)), **task_fields})
 
     def _waits_for(self) -> list[LevelTask]:
         return PlannedLevel.model_validate(self.planned).waits_for if self.planned else []
 
     def _later_levels(self) -> list[LaterLevel]:
+        """The levels that downstream tasks check, and that therefore wait for this task."""
         later = set(map(LaterLevel, PlannedLevel.model_validate(self.planned).later_levels if self.planned else ()))
         for task in self.get_flat_relatives(upstream=False) if self.get_dag() else ():
             if isinstance(task, DQCheckOperator):
-                with suppress(ValidationError):  # It has a template, which only that task can render.
-                    its = Selection.model_validate({"levels": task.rule_level, "tables": task.tables})
-                    later |= {LaterLevel(level, table.lower()) for level in its.levels for table in its.tables or [""]}
+                # Pass over a task whose selection is a template, which only that task can render.
+                with suppress(ValidationError):
+                    selected = Selection.model_validate({"levels": task.rule_level, "tables": task.tables})
+                    later |= {
+                        LaterLevel(level, table_key(table))
+                        for level in selected.levels
+                        for table in selected.tables or [""]
+                    }
         return sorted(later)

@@ -1,4 +1,7 @@
-"""A report as OpenLineage's data-quality facets. Only OpenLineage's own listener imports this."""
+"""A report as OpenLineage's data-quality facets.
+
+This module is imported only when OpenLineage asks for a task's lineage.
+"""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -20,9 +23,10 @@ from airflow_dq_provider.rules.rule import Severity, table_key
 
 def lineage_of(report: Report, settings: TaskSettings, catalog_namespace: str) -> "OperatorLineage[Any, Any]":
     names = {}
-    with suppress(UsageError):  # Its variables may be known only to the cluster.
+    with suppress(UsageError):  # The sources may use variables that only the cluster knows.
         for name, source in settings.in_full().sources.items():
-            names[name.lower()] = _file_name(source.path) if source.path else (catalog_namespace, source.table or name)
+            in_catalog = catalog_namespace, source.table or name
+            names[table_key(name)] = _file_name(source.path) if source.path else in_catalog
     row_counts = {table_key(stats.table_name): stats.input_count for stats in report.stats}
     checked = defaultdict(list)
     for result in report.results:
@@ -42,7 +46,7 @@ def lineage_of(report: Report, settings: TaskSettings, catalog_namespace: str) -
 
 
 def _assertion(result: Result) -> assertions.Assertion:
-    """With counts only: an observed value may be a cell of the table."""
+    """A result as an OpenLineage assertion. The observed value is left out, as it may reveal a table's data."""
     return assertions.Assertion(
         assertion=result.expectation_type,
         success=bool(result.success),
@@ -56,7 +60,7 @@ def _assertion(result: Result) -> assertions.Assertion:
 
 
 def _file_name(path: str) -> tuple[str, str]:
-    """The namespace and the name, by OpenLineage's conventions."""
+    """The dataset namespace and name of a path, by OpenLineage's naming conventions."""
     url = urlsplit(path)
     if url.scheme in ("", "file"):
         return "file", url.path if url.scheme else path

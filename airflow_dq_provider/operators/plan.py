@@ -1,4 +1,4 @@
-"""A task group's plan: which task instance checks each level, and what became of it."""
+"""A task group's plan: which task instance checks each level, and how that task ended."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,27 +13,36 @@ from airflow_dq_provider.store import Store
 
 
 class LevelTask(BaseModel):
+    """The task instance that checks one rule level."""
+
     level: int
     task_id: str
     map_index: int = -1
 
 
 class PlannedLevel(LevelTask):
+    """What a level's task is told about its place in the task group."""
+
     label: str
-    run_name: str  # By level, so that a new plan replaces the level's results in whichever wave it now is.
-    waits_for: list[LevelTask]  # Also those that it waits for through others.
-    later_levels: list[int] = []  # Those that wait for it.
+    # The end of the run's id. It names the level and not the wave, so that after a new plan the level's results are
+    # replaced even if the level has moved to another wave.
+    run_name: str
+    waits_for: list[LevelTask]  # The levels that must pass first, including indirect dependencies.
+    later_levels: list[int] = []  # The levels that wait for this level.
 
 
 @dataclass(frozen=True)
 class LevelOutcome:
-    report: Report | None  # Only of the latest try.
+    report: Report | None  # The report of the task's latest try, or None if that try stored no results.
     problem: str | None
     was_skipped: bool = False
 
     @classmethod
     def of(cls, task: LevelTask, context: Context, store: Store) -> Self:
-        """Airflow and the store must agree: either alone may still show an earlier try."""
+        """Find out how a level's task ended.
+
+        Airflow's state and the stored report must agree, because either alone may still show an earlier try.
+        """
         state = task_state(context, task.task_id, task.map_index)
         if state == "skipped":
             return cls(None, f"level {task.level} was held back", was_skipped=True)
@@ -47,19 +56,22 @@ class LevelOutcome:
 
 
 def failed_tables(outcomes: Iterable[LevelOutcome]) -> list[str]:
-    """In lower case. Empty if some level's problem is not that of certain tables, as with a crash."""
+    """The keys of the tables that failed in these levels.
+
+    The list is empty if some level's problem cannot be traced to particular tables, as after a crash.
+    """
     tables: set[str] = set()
     for outcome in outcomes:
         if outcome.problem and not outcome.was_skipped:
             report = outcome.report
-            its = (
-                {table_key(r.table_name) for r in report.results if report.run.fail_on.is_broken_by(r)}
+            failed_in_level = (
+                {table_key(result.table_name) for result in report.results if report.run.fail_on.is_broken_by(result)}
                 if report
                 else ()
             )
-            if not its:
+            if not failed_in_level:
                 return []
-            tables.update(its)
+            tables.update(failed_in_level)
     return sorted(tables)
 
 

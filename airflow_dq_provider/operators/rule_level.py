@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class DQRuleLevelOperator(DQCheckOperator):
-    """Checks the selected rules in one Spark application. From `conf` on, the arguments are SparkSubmitOperator's."""
+    """Checks the selected rules in one Spark application.
+
+    The arguments from `conf` onwards mean what they mean for SparkSubmitOperator.
+    """
 
     template_fields: Sequence[str] = (*DQCheckOperator.template_fields, "spark_conn_id", "conf", "submit_options")
 

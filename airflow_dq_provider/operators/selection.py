@@ -1,4 +1,7 @@
-"""A selection from a task's arguments or from the trigger form. A slip in either must never widen it."""
+"""A selection of rules from a task's arguments or the trigger form.
+
+A mistake in either is refused, so that it can never select more rules than were meant.
+"""
 
 from ast import literal_eval
 from collections.abc import Mapping
@@ -27,7 +30,7 @@ def form_answers(context: Context, dag: DAG) -> dict[str, Any]:
     params = context["params"]
     if not FORM_FIELDS.keys() <= set(params):
         raise UsageError("from_form needs the form. Give the DAG params=selection_form().")
-    # Airflow accepts any key, and a misspelt one would leave its field empty.
+    # Airflow accepts any key in a run's conf. A misspelt key would leave its field empty, which selects every rule.
     declared = set(dag.params)
     if unknown := sorted(set(context["dag_run"].conf or {}) - declared):
         raise UsageError(f"The trigger form has no field {unknown[0]!r}{suggest(unknown[0], sorted(declared))}")
@@ -36,7 +39,7 @@ def form_answers(context: Context, dag: DAG) -> dict[str, Any]:
 
 def strict_selection(filters: Mapping[str, Any]) -> Selection:
     try:
-        selection = Selection.model_validate({name: _unrendered(value) for name, value in filters.items()})
+        selection = Selection.model_validate({name: _parse_rendered_list(value) for name, value in filters.items()})
     except ValidationError as error:
         raise UsageError(f"The selection cannot be read: {'; '.join(explain(error))}") from None
     if empty := [name for name in filters if not (values := getattr(selection, name)) or "" in values]:
@@ -44,8 +47,8 @@ def strict_selection(filters: Mapping[str, Any]) -> Selection:
     return selection
 
 
-def _unrendered(value: Any) -> Any:
-    """A template turns a list into Python's spelling of it."""
+def _parse_rendered_list(value: Any) -> Any:
+    """Turn text such as "['a', 'b']", which is how a template renders a list, back into that list."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "(")):
         with suppress(ValueError, SyntaxError):
             return literal_eval(value.strip())

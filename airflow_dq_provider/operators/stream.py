@@ -20,14 +20,18 @@ from airflow_dq_provider.runner.request import Request
 
 
 class DQStreamOperator(DQRuleLevelOperator):
-    """`dqctl stream --available-now` as a task. It fails on a failed window, or on rows that fit in none."""
+    """Runs `dqctl stream --available-now` as a task.
+
+    The task fails if a window fails, or for rows that cannot be put in any window, such as malformed rows.
+    """
 
     template_fields: Sequence[str] = (*DQRuleLevelOperator.template_fields, "checkpoint_dir")
 
     def __init__(self, *, checkpoint_dir: str | Path | None = None, **kwargs: Any) -> None:
         if kwargs.get("reference_date") is not None:
             raise ValueError("A window's reference date is its start. Leave out reference_date.")
-        kwargs.setdefault("max_active_tis_per_dag", 1)  # A second would find the checkpoint locked.
+        # A second instance of the task would find the checkpoint locked.
+        kwargs.setdefault("max_active_tis_per_dag", 1)
         super().__init__(**kwargs)
         self.checkpoint_dir = checkpoint_dir and str(checkpoint_dir)
 
@@ -35,7 +39,8 @@ class DQStreamOperator(DQRuleLevelOperator):
         with task_work(), alerting(self, context):
             settings = self.settings()
             request = self.request(context, settings)
-            # The driver reads them again. This refuses an empty selection early, and migrates the store.
+            # The driver reads the rules again. Reading them here migrates the store and, unless the rules are in the
+            # lake, refuses an empty selection before Spark starts.
             if request.rules_are_in_lake:
                 settings.store.read_rules()
             else:
@@ -65,14 +70,20 @@ class DQStreamOperator(DQRuleLevelOperator):
                 running.acknowledge()
 
     def _windows(self, settings: TaskSettings, run: Run) -> list[Report]:
-        """Those of earlier tries too: a retry must not pass because the bad window is already behind it."""
+        """The reports of the windows that this task has judged, oldest first.
+
+        Earlier tries count too, or a retry would pass merely because the stream is already past the bad window.
+        """
         reports = reports_of_task(settings.store, run)
         if unfinished := [each.run_id for each in reports if each.status in (RunStatus.RUNNING, RunStatus.ERROR)]:
             raise SparkError(f"The Spark driver ended without storing the results of {unfinished[0]}.")
         return sorted(reports, key=lambda report: report.run.reference_date)
 
     def _waiting(self, settings: TaskSettings, run: Run) -> tuple[dict[str, int], list[str]]:
-        """The rows that are in no window and in no run yet, and the failures among them. The store has neither."""
+        """Count the rows that fit in no window and that no run has recorded yet, and describe their failures.
+
+        Only the checkpoint knows of these rows; the store does not.
+        """
         from airflow_dq_provider.streams.checkpoint import saved_ledger
         from airflow_dq_provider.streams.findings import fault_id, waiting_failures
         from airflow_dq_provider.streams.rules import checkpoint_folder
@@ -95,7 +106,7 @@ class DQStreamOperator(DQRuleLevelOperator):
         for report in reports:
             self.log_problems(report)
         failed = [report for report in reports if not report.success]
-        brief = {
+        xcom_summary = {
             "status": (RunStatus.FAILED if failed or waiting_failures else RunStatus.PASSED).value,
             "windows": len(reports),
             "last_window": reports[-1].run.reference_date.isoformat() if reports else None,
@@ -106,7 +117,7 @@ class DQStreamOperator(DQRuleLevelOperator):
         if not (failed or waiting_failures):
             if self.publish_assets and reports:
                 publish_passed_tables(context, reports[-1].results, reports[-1:], reports[-1].run.fail_on)
-            return brief
-        context["ti"].xcom_push(key="return_value", value=brief)
+            return xcom_summary
+        context["ti"].xcom_push(key="return_value", value=xcom_summary)
         heading = [f"{len(failed):,} of {len(reports):,} windows failed."] if failed else []
         raise AirflowFailException("\n".join([*heading, *map(summary, failed[:NAMED_AT_MOST]), *waiting_failures]))

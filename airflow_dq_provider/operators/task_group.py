@@ -25,9 +25,10 @@ _FOR_TASKS_THAT_READ_THE_STORE = _FOR_EVERY_TASK | set(signature(DQBaseOperator.
 
 
 class DQTaskGroup(TaskGroup):
-    """Takes TaskGroup's arguments and those of `operator`.
+    """A group with a task for each rule level. It takes TaskGroup's arguments and those of `operator`.
 
-    With `stages`, the levels and their order are fixed. Without, they are read from the store when the DAG runs.
+    With `stages`, the levels and their order are fixed in the DAG. Without `stages`, they are read from the store when
+    the DAG runs.
     """
 
     def __init__(
@@ -94,14 +95,15 @@ class _Builder:
             previous = tasks
 
     def _planned(self, level: int) -> dict[str, Any]:
-        """So that the task itself looks at what became of the earlier stages."""
+        """The `planned` argument of a stage's task, with which the task looks up how the earlier stages ended."""
         task_id = self._group.child_id(f"level_{level}")
-        earlier = [LevelTask(level=number, task_id=its_id) for number, its_id in self._fixed_tasks]
+        earlier = [LevelTask(level=number, task_id=earlier_id) for number, earlier_id in self._fixed_tasks]
         return PlannedLevel(
             level=level, task_id=task_id, label=task_id, run_name=task_id, waits_for=earlier
         ).model_dump()
 
     def add_waves(self, count: int, sequential: bool, trigger_rule: str) -> None:
+        """Add a plan task and `count` mapped tasks. Each mapped task runs one wave: levels that can run together."""
         names = [f"wave_{number}" for number in range(1, count + 1)]
         plan = DQPlanOperator(
             task_id="plan",
@@ -128,7 +130,10 @@ class _Builder:
             self._level_tasks.append(wave)
 
     def add_verdict(self, publish_assets: bool, outlets: Sequence[Any]) -> None:
-        """The group's only leaf, so that nothing green can stand in for it."""
+        """Add the verdict task, after a task that publishes assets if one is wanted.
+
+        The verdict is the group's only leaf, so no other task's success can make a failed group look green.
+        """
         arguments: dict[str, Any] = self._for_readers | {
             "plan_task_id": self._plan_task_id,
             "fixed_tasks": self._fixed_tasks,

@@ -13,7 +13,7 @@ from airflow_dq_provider.operators.base import DQBaseOperator, task_work
 from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, task_state
 from airflow_dq_provider.rules.levels import dependencies, in_sequence, waves
 
-_LABEL_LENGTH = 250  # Airflow's column for it.
+_LABEL_LENGTH = 250  # The length of the column in which Airflow stores a mapped task's label.
 
 
 class DQPlanOperator(DQBaseOperator):
@@ -57,7 +57,7 @@ class DQPlanOperator(DQBaseOperator):
 
 
 class DQPickWaveOperator(BaseOperator):
-    """Airflow maps only over a task's whole result, so each wave needs one of these."""
+    """Returns one wave of the plan, because Airflow can map only over the whole result of a task."""
 
     def __init__(self, *, plan_task_id: str, wave: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -70,7 +70,10 @@ class DQPickWaveOperator(BaseOperator):
 
 
 class _AfterLevels(DQBaseOperator):
-    """Runs however the levels ended. They are those of the plan task, or else the fixed ones."""
+    """A task that runs after the levels, however they ended.
+
+    The levels come from the plan task if there is one, and otherwise from `fixed_tasks`.
+    """
 
     def __init__(self, *, plan_task_id: str | None, fixed_tasks: Sequence[tuple[int, str]], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -78,7 +81,10 @@ class _AfterLevels(DQBaseOperator):
         self.fixed_tasks = fixed_tasks
 
     def level_tasks(self, context: Context) -> list[LevelTask]:
-        """Passes on a skip from before the group, and gives nothing if no plan was made."""
+        """The tasks that checked the levels, or an empty list if no plan was made.
+
+        If the group was skipped from upstream, this task is skipped too.
+        """
         task_ids = [self.plan_task_id] if self.plan_task_id else [task_id for _, task_id in self.fixed_tasks]
         states = {task_state(context, task_id) for task_id in task_ids}
         if states == {"skipped"}:
@@ -90,7 +96,10 @@ class _AfterLevels(DQBaseOperator):
 
 
 class DQPublishOperator(_AfterLevels):
-    """A task of its own, because Airflow drops the events of a task that fails."""
+    """Emits asset events for the tables that passed.
+
+    This is separate from the verdict task, because Airflow drops the events of a task that fails.
+    """
 
     def execute(self, context: Context) -> list[str]:
         if not (tasks := self.level_tasks(context)):
@@ -112,7 +121,7 @@ class DQVerdictOperator(_AfterLevels):
         self.publish_task_id = publish_task_id
 
     def execute(self, context: Context) -> list[str]:
-        """Returns the ids of the levels' runs."""
+        """Fail unless every level passed. Returns the ids of the levels' runs."""
         if not (tasks := self.level_tasks(context)):
             raise AirflowFailException(f"Nothing was checked: {self.plan_task_id}, or a task before it, failed.")
         with task_work():

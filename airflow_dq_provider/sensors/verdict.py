@@ -45,13 +45,13 @@ class DQVerdictSensor(DQBaseOperator, BaseSensorOperator):
             query = self._query(context)
             self.log.info("Looking for results of %s from %s to %s.", query.selection, query.start, query.end)
             failed = query.failed_rules(query.read_rules())
-        self._refuse(failed)
+        self._raise_if_failed(failed)
         return failed is not None
 
     def execute_complete(self, context: Context, event: dict[str, list[str]]) -> None:
-        self._refuse(event["failed"])
+        self._raise_if_failed(event["failed"])
 
-    def _refuse(self, failed: list[str] | None) -> None:
+    def _raise_if_failed(self, failed: list[str] | None) -> None:
         if failed:
             ending = AirflowSkipException if self.soft_fail or self.never_fail else AirflowFailException
             raise ending(f"The data did not pass: {', '.join(failed[:NAMED_AT_MOST])}. See `dqctl results`.")

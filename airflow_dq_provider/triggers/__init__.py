@@ -1,1 +1,1 @@
-"""Waiting without a worker."""
+"""Triggers, with which deferred tasks wait without holding a worker."""

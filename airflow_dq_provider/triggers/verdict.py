@@ -16,11 +16,14 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.store.gates import gate_between
 
-_POLLS_ON_KEPT_RULES = 9
+_POLLS_WITH_CACHED_RULES = 9
 
 
 class VerdictQuery(BaseModel):
-    """Airflow stores this while a task is deferred, so it says where to find the store, and holds no secret."""
+    """What DQVerdictSensor waits for.
+
+    Airflow stores the query while the task is deferred, so the query says where to find the store and holds no secret.
+    """
 
     config: Path | None
     dq_conn_id: str | None
@@ -35,7 +38,7 @@ class VerdictQuery(BaseModel):
         return self._settings().read_rules(self.selection)
 
     def failed_rules(self, rules: RuleBook) -> list[str] | None:
-        """Empty if every rule passed, and None while there is no verdict."""
+        """The ids of the rules that failed: empty if every rule passed, and None while there is no verdict yet."""
         tables = {rule.table_name for rule in rules}
         gate = self._settings().store.read(
             lambda db: gate_between(db, self.start, self.end, tables, self.variables, self.fail_on)
@@ -67,11 +70,15 @@ class DQVerdictTrigger(BaseTrigger):
 
 
 def _polls(query: VerdictQuery) -> Iterator[list[str] | None]:
-    """Reading all the rules is most of a poll, and a triggerer has many sensors. Only fresh rules give a verdict."""
+    """Yield the answer of `failed_rules` for each poll.
+
+    Reading the rules is most of a poll's cost, and a triggerer serves many sensors, so the rules are reused for several
+    polls. A verdict is always confirmed with freshly read rules.
+    """
     while True:
         rules = query.read_rules()
         yield query.failed_rules(rules)
-        for _ in range(_POLLS_ON_KEPT_RULES):
+        for _ in range(_POLLS_WITH_CACHED_RULES):
             if query.failed_rules(rules) is not None:
                 break
             yield None
