@@ -1,4 +1,7 @@
-"""A job on Cloudera Data Engineering as the driver. It cannot be handed a file, so it reads the rules itself."""
+"""Running the driver as a job on Cloudera Data Engineering.
+
+A CDE job cannot be handed a file, so the driver reads the rules from the store.
+"""
 
 import logging
 import time
@@ -27,8 +30,9 @@ class Cde:
     job_config: str
     workload_credential: str | None
     spark_overrides: Mapping[str, Any]
-    hold_back: str | None  # The task's own choice, which overrides that of `job_config`.
-    poll_interval: float | None  # None to return as soon as the job has started, with a report that is still running.
+    hold_back: str | None  # The task's `hold_back` argument, which overrides the setting in `job_config`.
+    # Seconds between polls. With None, `launch` returns a `running` report as soon as the job has started.
+    poll_interval: float | None
     on_start: Callable[[int, Run], None]
     unfinished_job: int | None = None
 
@@ -36,7 +40,7 @@ class Cde:
         run = request.run
         self.settings.store_settings.require_server()
         overrides = {**self.spark_overrides, "args": self._arguments(request)}
-        # With the map index, or CDE would take levels that start in the same second for one request.
+        # The id includes the map index, or CDE would take mapped levels that start in the same second for one request.
         request_id = (run.dag_id, run.dag_run_id, f"{run.task_id}.{run.map_index}", run.try_number, int(time.time()))
         job = self.unfinished_job = self.hook.submit(self.job_name, overrides, "#".join(map(str, request_id)))
         try:

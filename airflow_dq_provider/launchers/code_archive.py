@@ -1,4 +1,4 @@
-"""Our own code and the user's, for `spark-submit`."""
+"""Packing this package's code and the user's modules for `spark-submit`."""
 
 import sys
 from collections.abc import Iterator
@@ -16,16 +16,18 @@ PACKAGE_FOLDER = Path(__file__).parents[1]
 
 
 def job_script() -> Path:
-    """Inside the package when it came from a wheel, and beside it in a checkout."""
+    """The path of the Spark job's script: inside the package in a wheel, and beside the package in a checkout."""
     installed = PACKAGE_FOLDER / "spark_jobs/dq_job.py"
     return installed if installed.exists() else PACKAGE_FOLDER.parent / "spark_jobs/dq_job.py"
 
 
 def write_code_archive(path: Path, settings: Settings, settings_folder: Path, *, with_package: bool) -> None:
-    """A zip for --py-files, with the user's checks, listeners and templates."""
+    """Write a zip for --py-files with the user's checks, listeners and templates, and optionally this package."""
     roots = {root for module in settings.check_modules for root in _module_roots(module, settings_folder)}
     for module in settings.listener_modules:
-        with suppress(UsageError):  # The cluster may have it. If not, the driver says so and goes on.
+        # A listener's module may be installed on the cluster only. If it is not there either, the driver reports that
+        # and goes on.
+        with suppress(UsageError):
             roots.update(_module_roots(module, settings_folder))
     roots |= {settings_folder / TEMPLATES_FOLDER, *([PACKAGE_FOLDER] if with_package else [])}
     with ZipFile(path, "w", strict_timestamps=False) as archive:
@@ -35,7 +37,10 @@ def write_code_archive(path: Path, settings: Settings, settings_folder: Path, *,
 
 
 def files_under(root: Path) -> Iterator[Path]:
-    """Folders too, without which a package that has no __init__.py cannot be imported from a zip."""
+    """Yield `root` and all under it, except hidden entries and `__pycache__`.
+
+    Folders are included, because a package with no __init__.py cannot be imported from a zip without them.
+    """
     for path in [root, *sorted(root.rglob("*"))]:
         hidden = any(part.startswith(".") or part == "__pycache__" for part in path.relative_to(root).parts)
         if path.exists() and not hidden:
@@ -43,7 +48,7 @@ def files_under(root: Path) -> Iterator[Path]:
 
 
 def _module_roots(module: str, settings_folder: Path) -> list[Path]:
-    """The file or folders of the top-level package, found without importing it."""
+    """The file or folders of a module's top-level package, found without importing the package."""
     name = module.partition(".")[0]
     spec = name and (PathFinder.find_spec(name, [*sys.path, str(settings_folder)]) or find_spec(name))
     if not spec:

@@ -1,4 +1,4 @@
-"""An Airflow task as the driver, on a Spark Connect server."""
+"""Running the driver inside the Airflow task, as a client of a Spark Connect server."""
 
 import sys
 from collections.abc import Mapping
@@ -23,14 +23,18 @@ class Connect:
         return InProcess(self.url).launch(self.for_driver(request))
 
     def stop(self) -> None:
-        """Airflow calls this from a signal handler, so raising unwinds the driver, which closes its session."""
+        """Stop the run by raising.
+
+        Airflow calls this from a signal handler, so the exception unwinds the driver, which closes its session.
+        """
         raise SystemExit("The task was stopped.")
 
     def for_driver(self, request: Request) -> Request:
         """The request with all of its settings filled in. This also loads the user's own checks."""
         full = self.settings.in_full()
         load_check_modules(full.check_modules, self.settings.document.folder)
-        for module in full.check_modules:  # The server cannot import them, so their functions travel whole.
+        # The server cannot import the user's check modules, so their functions are pickled by value.
+        for module in full.check_modules:
             package = sys.modules[module.partition(".")[0]]
             cloudpickle.register_pickle_by_value(package)  # type: ignore[no-untyped-call]
         return replace(request, settings=full.model_copy(update={"spark_options": {**full.spark_options, **self.conf}}))

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.launchers.code_archive import PACKAGE_FOLDER, files_under, job_script
 
-# The cluster has its own Spark, and must not need Airflow.
+# Packages to leave out: the cluster has its own Spark and needs no Airflow, and this package is added from its folder.
 _NEVER_PACKED = ("apache-airflow", "airflow-dq-provider", "pyspark", "py4j")
 _DATABASE_DRIVERS = ("psycopg", "psycopg-binary", "pymysql")
 
@@ -22,7 +22,7 @@ def job_requirements() -> list[str]:
 
 
 def write_dependency_archive(path: Path, additions: Iterable[str] = ()) -> list[str]:
-    """Returns what it holds, as `name==version`."""
+    """Write the archive, and return the packages in it as `name==version`."""
     drivers = [name for name in _DATABASE_DRIVERS if _installed(name)]
     packed = _with_dependencies([*job_requirements(), *drivers, *additions])
     files = {file.relative_to(PACKAGE_FOLDER.parent).as_posix(): file for file in files_under(PACKAGE_FOLDER)}

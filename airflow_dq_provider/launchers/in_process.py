@@ -20,7 +20,11 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @dataclass(frozen=True)
 class InProcess:
-    """Uses `session`, or else starts one at `where` and stops it again unless `keeps_session` is set."""
+    """Runs the driver in this process, on `session` if one is given.
+
+    Otherwise a session is started at `where`, a master or Connect URL, and stopped at the end unless `keeps_session` is
+    set.
+    """
 
     where: str | None = None
     session: "SparkSession | None" = None

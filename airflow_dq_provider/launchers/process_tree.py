@@ -7,12 +7,15 @@ from uuid import uuid4
 import psutil
 
 _MARK = "DQ_SUBMISSION"
-# A JVM tells its cluster that it is leaving. Airflow allows a stopped task five seconds in all.
+# The time that a JVM gets to tell its cluster that it is leaving. Airflow gives a stopped task five seconds in all.
 _GRACE_SECONDS = 2
 
 
 class ProcessTree:
-    """Knows its members by a variable that they inherit, since an orphan has lost its parent."""
+    """The processes that were started with `environment`, and their descendants.
+
+    They are recognised by an inherited environment variable, because an orphan cannot be found through its parent.
+    """
 
     def __init__(self) -> None:
         self.environment = {_MARK: uuid4().hex}

@@ -1,4 +1,4 @@
-"""What became of a run whose driver is another process. That driver reports through the store."""
+"""Reading the outcome of a run whose driver is another process, and reports through the store."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +9,11 @@ from airflow_dq_provider.store import Store
 
 
 def stored_report(store: Store, run: Run) -> Report:
-    """The report of this very attempt. Neither an earlier pass nor another try may decide the task."""
+    """The finished report of this attempt of the run.
+
+    Raises if the driver left none. The report of any other attempt is refused, so that an earlier success cannot make
+    this task pass.
+    """
     report = store.read_report(run.run_id)
     if report is None or report.run.attempt != run.attempt:
         raise SupersededError(f"Another try has taken over run {run.run_id!r}, so this one has no verdict.")

@@ -29,7 +29,7 @@ def connect_url(connection: Connection) -> str | None:
 
 
 def bundled_spark_home() -> Path:
-    """The Spark that pip installed. Finding it does not import it."""
+    """The home folder of the Spark that pip installed, found without importing pyspark."""
     spec = find_spec("pyspark")
     assert spec
     assert spec.origin
@@ -37,7 +37,10 @@ def bundled_spark_home() -> Path:
 
 
 def cluster_spark_submit(name: str) -> Path:
-    """From SPARK_HOME, else from PATH. The one that pip put there lacks the cluster's version and settings."""
+    """Find the cluster's `spark-submit` in SPARK_HOME, or else on PATH.
+
+    A copy that pip put on PATH is passed over, because it lacks the cluster's version and settings.
+    """
     if (home := os.environ.get("SPARK_HOME")) and (found := shutil.which(name, path=Path(home, "bin"))):
         return Path(found).absolute()
     for folder in os.get_exec_path():
@@ -54,5 +57,5 @@ def _is_from_pip(program: Path) -> bool:
     return (
         program.with_name("find_spark_home.py").exists()
         or program.parent.with_name("find_spark_home.py").exists()
-        or program.parent.name == "shims"  # pyenv's and asdf's stand-ins for pip's scripts.
+        or program.parent.name == "shims"  # pyenv and asdf put wrappers for pip's scripts in a `shims` folder.
     )

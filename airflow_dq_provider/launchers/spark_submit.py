@@ -33,12 +33,13 @@ KILL_WAIT_SECONDS = 20
 
 _DEPENDENCIES = "dq_dependencies"
 _MOUNTED_SECRETS = "/etc/dq-secrets"
-# Too late once the driver's JVM runs, so these go from the settings to the command line.
+# These options have no effect once the driver's JVM has started, so they are copied from the settings to the command
+# line.
 _READ_AT_LAUNCH = ("spark.driver.memory", "spark.driver.extraClassPath", "spark.jars", "spark.jars.packages")
 
 
 class SparkSubmit:
-    """`options` are those of DQSparkSubmitHook."""
+    """Runs the driver with `spark-submit`. `options` are the keyword arguments of DQSparkSubmitHook."""
 
     def __init__(self, connection: Connection, settings: TaskSettings, **options: Any) -> None:
         self._connection = connection
@@ -55,7 +56,7 @@ class SparkSubmit:
             self._hook.on_kill()
 
     def submit(self, request: Request, command: Sequence[str] = ()) -> None:
-        """`command` is the script's first argument, if it has one."""
+        """Run the job's script until it ends. `command` holds the script's first argument, such as "stream", if any."""
         settings = self._settings
         hook = self._hook = DQSparkSubmitHook(self._connection, name=f"dq {request.run.run_id}", **self._options)
         known = settings.in_full() if hook.ships_secrets else settings.code_only()
@@ -64,7 +65,10 @@ class SparkSubmit:
 
 
 class DQSparkSubmitHook(SparkSubmitHook):
-    """`options` are SparkSubmitHook's arguments. It uses that hook's private fields, as its own operator does."""
+    """SparkSubmitHook, extended to ship a run's spec, secrets and code.
+
+    `options` are SparkSubmitHook's arguments. This class uses that hook's private fields, as SparkSubmitOperator does.
+    """
 
     def __init__(
         self,
@@ -86,7 +90,8 @@ class DQSparkSubmitHook(SparkSubmitHook):
         except ValueError as error:
             raise UsageError(f"Connection {connection.conn_id!r}: {error}") from None
         self._is_local = self._connection["master"].partition("[")[0] == "local"
-        # Always stated, so that spark-defaults.conf cannot move the driver away from the files meant for it.
+        # The deploy mode is always passed, so that spark-defaults.conf cannot move the driver away from the files that
+        # were prepared for it.
         self._connection["deploy_mode"] = (
             self._connection["deploy_mode"] or self._conf.get("spark.submit.deployMode") or "client"
         )
@@ -96,18 +101,24 @@ class DQSparkSubmitHook(SparkSubmitHook):
         self._binary = self._find_binary(options.get("spark_binary"))
 
     def get_connection(self, conn_id: str) -> Connection:  # type: ignore[override]
-        """Already looked up: the Spark provider would take a missing one for YARN."""
+        """Return the connection that was already looked up.
+
+        The Spark provider's own lookup would fall back to YARN if the connection were missing.
+        """
         return self._given_connection
 
     @property
     def ships_secrets(self) -> bool:
-        """Kubernetes would leave a shipped file in its upload bucket."""
+        """Whether secrets go to the driver in a file.
+
+        In cluster mode on Kubernetes they do not, because the file would stay behind in the upload bucket.
+        """
         return not (self._is_kubernetes and self._driver_is_remote)
 
     def run_spec(
         self, spec: JobSpec, secrets: Mapping[str, str], settings: Settings, command: Sequence[str] = ()
     ) -> None:
-        """Returns when the driver has ended, and leaves no process and no file."""
+        """Submit the spec and wait for the driver to end. No local process or temporary file is left behind."""
         if self._driver_is_remote:
             StoreSettings(url=secrets[STORE_URL_SECRET]).require_server()
         at_launch = {key: value for key, value in settings.spark_options.items() if key in _READ_AT_LAUNCH}
@@ -129,13 +140,15 @@ class DQSparkSubmitHook(SparkSubmitHook):
             self._submit_from(folder)
 
     def on_kill(self) -> None:
-        with self._stopping:  # Or the end of `spark-submit` would cut short the request to the cluster.
+        # `_submit_from` also calls this when `spark-submit` ends. The lock makes that call wait, so that it does not
+        # cut short a request to stop the remote driver.
+        with self._stopping:
             if self._submit_sp and self._submit_sp.poll() is None:
                 self._kill_remote_driver()
             self._processes.end()
 
     def _submit_from(self, folder: Path) -> None:
-        """In a folder of its own, since tasks that run together would fight over Spark's metastore_db."""
+        """Run `spark-submit` in `folder`, because tasks that shared a folder would contend for Spark's metastore_db."""
         try:
             self.submit(str(job_script()), cwd=folder, errors="replace")
         except AirflowException as error:
@@ -181,7 +194,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
     def _build_spark_submit_command(self, application: str) -> list[str]:
         command = super()._build_spark_submit_command(application)
         self._env = {**self._processes.environment, **(self._env or {})}
-        # Each spark-submit finds its own home, unless SPARK_HOME or another Python's pyspark misleads it.
+        # `spark-submit` finds its own Spark, unless SPARK_HOME or another Python's pyspark points it elsewhere.
         if not self._binary.is_relative_to(os.environ.get("SPARK_HOME", "")):
             self._env.setdefault("SPARK_HOME", "")
         self._env.setdefault("PATH", os.pathsep.join([str(self._binary.parent), *os.get_exec_path()]))
@@ -201,7 +214,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
             conf["spark.executorEnv.PYTHONPATH"] = _DEPENDENCIES
         if self._driver_is_remote and self._is_yarn:
             conf["spark.yarn.submit.waitAppCompletion"] = "true"
-            conf["spark.yarn.maxAppAttempts"] = "1"  # A new try is Airflow's to start.
+            conf["spark.yarn.maxAppAttempts"] = "1"  # Retrying is left to Airflow.
         if self._driver_is_remote and self._is_kubernetes:
             conf["spark.kubernetes.submission.waitAppCompletion"] = "true"
         if self._driver_is_remote and self._dependencies:
@@ -219,5 +232,9 @@ class DQSparkSubmitHook(SparkSubmitHook):
         return path.name
 
     def _joined(self, option: str | None, conf_key: str, addition: object) -> str:
-        """spark-submit ignores the setting where the option is given."""
+        """Append `addition` to a comma-separated option of `spark-submit`.
+
+        An option that is not set starts from the value of `conf_key`, because `spark-submit` ignores that setting once
+        the option is passed.
+        """
         return ",".join(filter(None, (option or self._conf.get(conf_key), str(addition))))

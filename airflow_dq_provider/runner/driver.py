@@ -16,7 +16,7 @@ from airflow_dq_provider.store import Store
 
 
 def read_secrets(path: Path) -> dict[str, str]:
-    """A JSON object, or a folder with a file for each name, as Kubernetes mounts a Secret."""
+    """Read secrets from a JSON object, or from a folder with a file for each name, as Kubernetes mounts a Secret."""
     try:
         if path.is_dir():
             return {file.name: file.read_text().rstrip("\n") for file in path.iterdir() if file.is_file()}
@@ -40,11 +40,15 @@ def request_in_spec(path: Path) -> Request:
 
 
 def join_attempt(request: Request, attempt: int, launcher: Launcher) -> Report:
-    """Where no spec can be shipped: find the open run in the store, and read the rules there."""
+    """Drive an attempt that an operator has opened, reading the run and its rules from the store.
+
+    This serves launchers, such as CDE, that cannot ship a spec file.
+    """
     run_id, store_settings = request.run.run_id, request.settings.store or StoreSettings()
     store_settings.require_server()
     store = Store.from_settings(store_settings.model_copy(update={"auto_migrate": False}))
-    store.beat(Run(run_id=run_id, attempt=attempt))  # It may have waited long for its cluster.
+    # Renew the heartbeat first, as the job may have waited long for its cluster.
+    store.beat(Run(run_id=run_id, attempt=attempt))
     report = store.read_report(run_id)
     if not report or (report.run.attempt, report.status) != (attempt, RunStatus.RUNNING):
         raise SupersededError(f"Attempt {attempt} of run {run_id!r} is not open. Is this the store that the task uses?")

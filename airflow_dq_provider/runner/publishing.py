@@ -22,7 +22,7 @@ from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.settings.sources import Source
 
 _NAMED_AT_MOST = 5
-# For these the rows were judged in full, so the quarantine still gets the dropped ones.
+# With these reasons every row was judged, so the dropped rows are still written to the quarantine.
 _SPARING_THE_QUARANTINE = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
 
 _log = logging.getLogger("airflow_dq_provider.progress")
@@ -30,6 +30,8 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @dataclass(frozen=True)
 class _Withholding:
+    """Why a table's outputs are not written: `reason` is for code, and `why` is for the user."""
+
     reason: WithholdReason
     why: str
 
@@ -38,7 +40,7 @@ class _Withholding:
 class _Table:
     """A table that has outputs, and all that bears on whether they are written."""
 
-    name: str  # Its key under `sources`.
+    name: str  # The table's key under `sources` in the settings.
     source: Source
     rules: list[Rule] = field(default_factory=list)
     omitted: list[OmittedRule] = field(default_factory=list)
@@ -52,62 +54,70 @@ class _Table:
 
 
 class Publisher:
-    """For one run."""
+    """Decides which outputs one run may write, and writes them."""
 
     def __init__(self, request: Request, rules: RuleBook) -> None:
         self._request = request
         self._rules = rules
-        self._tables: dict[str, _Table] = {}  # By name in lower case.
+        self._tables: dict[str, _Table] = {}  # The tables that have outputs, by `table_key`.
         rules_of: dict[str, list[Rule]] = defaultdict(list)
         for rule in rules:
             rules_of[table_key(rule.table_name)].append(rule)
-        for key, its in rules_of.items():
-            if (name := request.settings.source_name(its[0].table_name)) and request.settings.sources[name].outputs:
-                self._tables[key] = _Table(name, request.settings.sources[name], its)
+        for key, table_rules in rules_of.items():
+            name = request.settings.source_name(table_rules[0].table_name)
+            if name and request.settings.sources[name].outputs:
+                self._tables[key] = _Table(name, request.settings.sources[name], table_rules)
         for omitted in rules.left_out:
             if table := self._tables.get(table_key(omitted.table_name)):
                 table.omitted.append(omitted)
 
     @property
     def candidates(self) -> set[str]:
-        """In lower case, the tables whose outputs depend on what the checks find."""
-        return {key for key, table in self._tables.items() if not self._whatever_is_found(table)}
+        """The keys of the tables whose outputs will be written if the checks allow it."""
+        return {key for key, table in self._tables.items() if not self._known_before_checking(table)}
 
     def publish(self, report: Report, evaluated: Evaluated) -> Report:
-        """Write what may be written. `report` has its verdict, and comes back saying what was withheld and why."""
+        """Write the outputs that may be written.
+
+        `report` must already have its verdict. The returned report also says which outputs were withheld, and why.
+        """
         if not self._tables:
             return report
-        self._take_in(report, evaluated)
-        withheld = {table.name: found for table in self._tables.values() if (found := self._decide(table, report))}
+        self._attach_results(report, evaluated)
+        withheld = {
+            table.name: withholding for table in self._tables.values() if (withholding := self._decide(table, report))
+        }
         with blaming(), run_settings(evaluated.tables.spark, self._request.settings):
             self._write(report, evaluated, withheld)
             for key in self.candidates:
                 if self._tables[key].name in withheld:
                     outputs.finish_interrupted(evaluated.tables, self._tables[key].source)
-        told = {}
+        reported = {}
         for table in self._tables.values():
-            if (found := withheld.get(table.name)) and (table.source.clean or not _spares_quarantine(found)):
-                told[table.name] = found
-            what = "clean output" if found and _spares_quarantine(found) else "outputs"
-            outcome = f"{what} not written: {told[table.name].why}" if table.name in told else "outputs written"
+            withholding = withheld.get(table.name)
+            if withholding and (table.source.clean or not _spares_quarantine(withholding)):
+                reported[table.name] = withholding
+            what = "clean output" if withholding and _spares_quarantine(withholding) else "outputs"
+            outcome = f"{what} not written: {reported[table.name].why}" if table.name in reported else "outputs written"
             _log.info("%s: %s", table.name, outcome)
-        run = report.run.ended(report.status, report.run.error)  # The time of its end includes the writing.
-        run = run.model_copy(update={"withheld_outputs": {name: each.why for name, each in told.items()} or None})
-        return replace(report, run=run, withheld={name: each.reason for name, each in told.items()})
+        # End the run again, so that its end time includes the writing.
+        run = report.run.ended(report.status, report.run.error)
+        run = run.model_copy(update={"withheld_outputs": {name: each.why for name, each in reported.items()} or None})
+        return replace(report, run=run, withheld={name: each.reason for name, each in reported.items()})
 
-    def _take_in(self, report: Report, evaluated: Evaluated) -> None:
+    def _attach_results(self, report: Report, evaluated: Evaluated) -> None:
         for result in report.results:
             if table := self._tables.get(table_key(result.table_name)):
                 table.results.append(result)
         stats = {table_key(each.table_name): each for each in report.stats}
-        pinned = {key.lower(): each for key, each in evaluated.to_publish.items()}
+        pinned = {table_key(key): each for key, each in evaluated.to_publish.items()}
         for key, table in self._tables.items():
             table.stats, table.pinned = stats.get(key), pinned.get(key)
 
     def _decide(self, table: _Table, report: Report) -> _Withholding | None:
-        """None if the run may write both outputs of the table."""
+        """The first reason to withhold the table's outputs, or None if the run may write both of them."""
         return (
-            self._whatever_is_found(table)
+            self._known_before_checking(table)
             or _unchecked(table)
             or self._no_delivery(table)
             or self._earlier_failure(table)
@@ -115,7 +125,8 @@ class Publisher:
             or self._all_dropped(table)
         )
 
-    def _whatever_is_found(self, table: _Table) -> _Withholding | None:
+    def _known_before_checking(self, table: _Table) -> _Withholding | None:
+        """Withhold the outputs of a dry run, of a trial, and of a run that leaves out rules that they depend on."""
         if self._request.is_dry_run:
             return _Withholding(WithholdReason.TRIAL, "this is a dry run")
         if self._request.run.is_trial:
@@ -139,7 +150,11 @@ class Publisher:
         return None
 
     def _earlier_failure(self, table: _Table) -> _Withholding | None:
-        """A level that waits for the writing level can pass again only after it, so it cannot stand in its way."""
+        """Withhold the outputs if a critical rule that this run leaves out has failed on the same data.
+
+        Only the rule's latest result counts, and a muted rule does not count. Nor do levels that wait for the writing
+        level, since those can pass again only after it has run.
+        """
         request, store, level = self._request, self._request.store, table.level
         waiting = {each for each in {rule.rule_level for rule in table.omitted} if self._waits_for_writing(each, table)}
         critical = {
@@ -149,7 +164,7 @@ class Publisher:
         }
         if not (store and critical and table.stats):
             return None
-        # A rule with `scope: table` has its results under no partition.
+        # Look under the partition None too, where the results of rules with `scope: table` are stored.
         partitions, mutes = {table.stats.partition_value, None}, store.open_mutes()
         standing = {
             result.rule_id: result
@@ -179,9 +194,12 @@ class Publisher:
         return _Withholding(WithholdReason.ALL_DROPPED, "every row was dropped, and allow_empty is not set")
 
     def _write(self, report: Report, evaluated: Evaluated, withheld: dict[str, _Withholding]) -> None:
-        """Adds to `withheld` each table that another run has failed while its rows were being staged."""
+        """Stage the outputs, and then commit them.
+
+        A table that another run failed during the staging is not committed, and is added to `withheld`.
+        """
         writes = {table.name: _writes(report, table, withheld.get(table.name)) for table in self._tables.values()}
-        if not (every_write := [write for its in writes.values() for write in its]):
+        if not (every_write := [write for table_writes in writes.values() for write in table_writes]):
             return
         self._require_open()
         with outputs.staged(report.run_id, every_write, evaluated.watchdog) as commit:
@@ -194,13 +212,13 @@ class Publisher:
                     commit(write)
 
     def _require_open(self) -> None:
-        """A driver that a retry has superseded must not write over the retry's rows."""
+        """Raise if a retry has taken over the run, so that this older driver cannot overwrite the retry's rows."""
         if store := self._request.results_store:
             store.require_open(self._request.run)
 
 
 def _unchecked(table: _Table) -> _Withholding | None:
-    """Some rows may be bad without any rule having said so."""
+    """Withhold the outputs if the table was not fully checked, so that bad rows may have gone unnoticed."""
     results, level = {result.rule_id: result for result in table.results}, table.level
     if skipped := [
         rule.rule_id for rule in table.rules if rule.rule_level == level and was_not_run(results[rule.rule_id])
@@ -219,7 +237,10 @@ def _unchecked(table: _Table) -> _Withholding | None:
 
 
 def _failure(table: _Table, report: Report) -> _Withholding | None:
-    """`fail_on: never` keeps a run green, but only a drop rule takes its bad rows out of the table."""
+    """Withhold the clean output if the run failed, or if a critical rule of the table that drops no rows failed.
+
+    The second case arises with `fail_on: never`, where the run passes although the bad rows are still in the table.
+    """
     if not report.success:
         failed = [result for result in report.results if report.run.fail_on.is_broken_by(result)]
     else:
@@ -236,7 +257,10 @@ def _spares_quarantine(withholding: _Withholding) -> bool:
 
 
 def _writes(report: Report, table: _Table, withholding: _Withholding | None) -> list[outputs.Write]:
-    """The quarantine comes first, so that no row is ever out of the clean output and nowhere else."""
+    """The writes of one table.
+
+    The quarantine comes first, so that a crash between the two writes cannot leave a dropped row in neither output.
+    """
     if withholding and not _spares_quarantine(withholding):
         return []
     assert table.pinned

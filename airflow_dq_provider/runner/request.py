@@ -1,4 +1,4 @@
-"""What a front door asks of the runner."""
+"""The request for a run, which the command line, the operators, streams and `validate` hand to the runner."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,22 +29,26 @@ class Request:
     settings: Settings
     store: "Store | None" = None
     selection: Selection = field(default_factory=Selection)
-    written: RuleBook | None = None  # The rules of a file. Without them, the rules are the control table's.
+    # Rules given by the caller, as from a file. With None, the rules come from the store or the lake.
+    written: RuleBook | None = None
     chosen: RuleBook | None = None  # The rules to check, once they have been selected.
     variables: Mapping[str, Any] = field(default_factory=dict)
-    frames: Mapping[str, "DataFrame"] = field(default_factory=dict)  # Tables that the caller already has.
-    sequential: bool = False  # Each level also depends on the one below.
-    earlier_problems: Sequence[str] = ()  # Of the tasks that this run waited for, such as "level 1 failed".
-    held_back: Collection[str] = ()  # If those problems hold back only some tables: these, in lower case.
+    # DataFrames that the caller supplies, by table name.
+    frames: Mapping[str, "DataFrame"] = field(default_factory=dict)
+    sequential: bool = False  # Whether each level also depends on the level below it.
+    # What went wrong in the tasks that this run waited for, such as "level 1 failed".
+    earlier_problems: Sequence[str] = ()
+    # The keys of the tables that `earlier_problems` hold back. If it is empty, such problems hold back every table.
+    held_back: Collection[str] = ()
     later_levels: Collection[LaterLevel] = ()
-    keeps_results: bool = True  # If not, the store is only read, and no samples or results go to the lake.
-    is_dry_run: bool = False  # It also writes no output and tells no listener.
-    # Adds results that no rule gives, before the verdict. A stream does so for the rows that are in no window.
+    keeps_results: bool = True  # When False, the store is only read, and no samples or results go to the lake.
+    is_dry_run: bool = False  # A dry run writes no output and tells no listener.
+    # Called before the verdict to add results that no rule gives. A stream uses it for rows that fit in no window.
     amend: Callable[[Report], Report] = lambda report: report
 
     @classmethod
     def of_spec(cls, spec: JobSpec, settings: Settings, store: "Store") -> Self:
-        """`settings` are the spec's, with their secrets filled in."""
+        """The request that a spec describes. `settings` are the spec's settings with their secrets filled in."""
         return cls(
             spec.run,
             settings,
@@ -58,7 +62,7 @@ class Request:
         )
 
     def to_spec(self, settings: SettingsDocument) -> JobSpec:
-        """For a driver in another process. In `settings` each secret is still only a name."""
+        """The request as a spec for a driver in another process. `settings` must name its secrets, not hold them."""
         book = self.chosen or RuleBook()
         return JobSpec(
             run=self.run,
@@ -87,7 +91,7 @@ class Request:
         return replace(self, run=self.run.model_copy(update=fields))
 
     def choose_rules(self, spark: "SparkSession | None" = None) -> RuleBook:
-        """The selected rules as they are now. Those in the lake need `spark`."""
+        """Read the rules and apply the selection. `spark` is needed only if the rules are in the lake."""
         written = control_rules(self.settings, self.store, spark) if self.written is None else self.written
         return self.selection.choose(written, [*self.frames, *self.settings.sources], self.variables)
 
@@ -104,7 +108,7 @@ def control_rules(settings: Settings, store: "Store | None", spark: "SparkSessio
 
 
 def new_run(settings: Settings, reference_date: date | str | None = None, **fields: Any) -> Run:
-    """Fields that are None take their defaults."""
+    """Build a run that is not yet opened. Any of `fields` that is None takes its default."""
     moment = None if reference_date is None else read_reference_date(reference_date, settings)
     given = {key: value for key, value in {"reference_date": moment, **fields}.items() if value is not None}
     try:

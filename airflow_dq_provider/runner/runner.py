@@ -31,7 +31,7 @@ class Launcher(Protocol):
 
 
 def run(request: Request, launcher: Launcher) -> Report:
-    """Open the run, and launch it."""
+    """Open the run in the store, if it is to be recorded, and launch it."""
     request, store = request.with_run(levels=request.selection.levels), request.results_store
     if store:
         _require_free_id(request.run, store)
@@ -44,7 +44,8 @@ def launch(request: Request, launcher: Launcher) -> Report:
     """Choose the rules of an open run, and hand it to a driver."""
     store = request.results_store
     with recording_crash(request), store.beating(request.run) if store else nullcontext():
-        if request.chosen is None and not request.rules_are_in_lake:  # Only the driver can read those in the lake.
+        # Rules in the lake are chosen later, because only the driver can read them.
+        if request.chosen is None and not request.rules_are_in_lake:
             try:
                 request = replace(request, chosen=request.choose_rules())
             except NothingSelectedError as error:
@@ -91,7 +92,10 @@ def drive(request: Request, spark: "SparkSession") -> Report:
 
 
 def _store(request: Request, report: Report, spark: "SparkSession") -> None:
-    """The store comes last, since a finished run must mean that all else was written."""
+    """Save the samples and results.
+
+    The store is written last, so that a run which it shows as finished has had everything else written.
+    """
     from airflow_dq_provider.engine.lake import append_results
     from airflow_dq_provider.engine.writing.outputs import write_samples
     from airflow_dq_provider.store.secrets import sealed_samples
@@ -100,7 +104,7 @@ def _store(request: Request, report: Report, spark: "SparkSession") -> None:
     settings, store = request.settings, request.store
     samples = sealed_samples(report.samples, settings.encryption)
     samples_path = settings.samples.enabled and settings.samples.path
-    # A table in the lake may have no column in which to mark a trial's results.
+    # A trial's results are kept out of the lake, whose table may have no column in which to mark them.
     results_table = not report.run.is_trial and settings.lake.results_table
     stored = replace(report, samples=[] if samples_path else samples)
     if store and (samples_path or results_table):
@@ -136,7 +140,10 @@ def _is_wholly_held_back(request: Request) -> bool:
 
 
 def _end_held_back(request: Request) -> Report:
-    """Spark is not started, and the listeners are not told: they have heard of the earlier failure."""
+    """End a run that an earlier task's failure holds back.
+
+    Spark is not started, and the listeners are not told, because they have already heard of that failure.
+    """
     reason = f"Held back: {', and '.join(request.earlier_problems)}."
     run = request.run.ended(RunStatus.FAILED, reason, Ending.HELD_BACK)
     report = Report(run, [held_back_result(run, rule, reason) for rule in request.chosen or ()])
@@ -155,7 +162,10 @@ def _end_with_no_rules(request: Request, error: NothingSelectedError) -> Report:
 
 @contextmanager
 def _keeping_results(report: Report) -> Iterator[None]:
-    """If writing fails, the results are logged, and go with the error as its `report`. The run has no verdict."""
+    """Keep the results if the enclosed writing fails.
+
+    The results are logged, and attached to the error as its `report`, with the run's status set to `error`.
+    """
     try:
         yield
     except StoreError:
@@ -170,14 +180,18 @@ def _keeping_results(report: Report) -> Iterator[None]:
 
 @contextmanager
 def recording_crash(request: Request, announcer: "Announcer | None" = None) -> Iterator[None]:
-    """End the run as an `error` if the work raises, and tell the listeners. Of nested uses, the innermost counts."""
+    """End the run as an `error` if the enclosed work raises, and tell the listeners.
+
+    Where uses are nested, the innermost one records the crash.
+    """
     try:
         yield
     except BaseException as error:
         store = request.results_store
         with suppress(StoreError):
             if store and isinstance(error, DQError) and error.report:
-                store.finish_run(replace(error.report, samples=[]))  # The samples are not encrypted yet.
+                # The samples are left out, as they are not encrypted yet.
+                store.finish_run(replace(error.report, samples=[]))
             elif store:
                 store.record_crash(request.run, crash_cause(error))
         if announcer := announcer or _announcer_of(request):
@@ -190,7 +204,7 @@ def _announcer_of(request: Request) -> "Announcer | None":
 
 
 def announcer_for(run: Run, settings: Settings, store: "Store | None") -> "Announcer | None":
-    """None if the settings have no listeners, whose modules are slow to import."""
+    """The run's announcer, or None if there are no listeners, which avoids importing their slow modules."""
     if not settings.listeners:
         return None
     from airflow_dq_provider.listeners.announcer import Announcer
@@ -200,7 +214,7 @@ def announcer_for(run: Run, settings: Settings, store: "Store | None") -> "Annou
 
 
 def announce(report: Report, settings: Settings, store: "Store | None") -> Report:
-    """Tell the listeners of a run that has ended. The report comes back with their errors."""
+    """Tell the listeners of a run that has ended. The returned report includes any errors of the listeners."""
     announcer = announcer_for(report.run, settings, store)
     return announcer.end(report) if announcer else report
 

@@ -16,12 +16,16 @@ STORE_URL_SECRET = "DQ_STORE_URL"
 
 
 class JobSpec(BaseModel):
-    """An open run and its rules. Secrets are only names: the driver finds them in its environment or a private file."""
+    """An open run, with its rules and settings.
+
+    The spec only names secrets. The driver finds their values in its environment or in a private file.
+    """
 
     model_config = ConfigDict(frozen=True)
 
     run: Run
-    rules: list[Rule] | None = None  # None where the driver is to choose them, as it must from a table in the lake.
+    # None if the driver must choose the rules, as when they are in a table in the lake.
+    rules: list[Rule] | None = None
     levels: list[Level] = []
     tables: list[TableOptions] = []
     left_out: list[OmittedRule] = []

@@ -11,14 +11,18 @@ from airflow_dq_provider.settings.settings import Settings
 
 
 def is_trial(request: Request, configured: Settings, given_tables: Collection[str]) -> bool:
-    """`configured` are the request's settings before `--table` was laid over them."""
+    """Whether the request overrides a configured source or the stored rules of a table.
+
+    `configured` holds the settings as they were before `--table` was applied.
+    """
     return any(map(configured.source_name, given_tables)) or _overrides_rules(request)
 
 
 def replaces_published_source(configured: Settings, used: Settings, frames: Collection[str]) -> bool:
-    """For `validate`, which stores nothing, so that only outputs are at stake.
+    """Whether a call of `validate` replaces the data of a source that has outputs, which makes the call a trial.
 
-    A source that names only its outputs is there to be given as a DataFrame or a path, and is not overridden by one.
+    `validate` stores nothing, so only outputs need protecting. A source that names nothing but outputs expects its data
+    as a DataFrame or a path, so supplying that data does not count as replacing it.
     """
     given_as_frames = set(map(configured.source_name, frames))
     return any(
@@ -31,7 +35,8 @@ def replaces_published_source(configured: Settings, used: Settings, frames: Coll
 def _overrides_rules(request: Request) -> bool:
     if request.written is None:
         return False
-    if request.settings.lake.rules_table:  # Which tables have rules there cannot be known before Spark starts.
+    # The lake's rules cannot be read before Spark starts, so assume that they are overridden.
+    if request.settings.lake.rules_table:
         return True
     if not (stored := request.store and request.store.read_rules()):
         return False
@@ -39,10 +44,10 @@ def _overrides_rules(request: Request) -> bool:
         checked = {rule.table_name for rule in request.choose_rules()}
     except NothingSelectedError:
         checked = {rule.table_name for rule in request.written}
-    except DQError:  # The run itself will stop at this mistake, and say so.
+    except DQError:  # The rules have a mistake, which the run itself will report when it chooses them.
         return True
     try:
         stored = expanded(stored, checked, request.variables, every_table=False)
     except DQError:  # The store's rules need a variable that this run lacks, so they may be for any table.
         return True
-    return not {name.lower() for name in checked}.isdisjoint(table_key(rule.table_name) for rule in stored)
+    return not {table_key(name) for name in checked}.isdisjoint(table_key(rule.table_name) for rule in stored)
