@@ -1,11 +1,12 @@
-"""A stream's folder.
+"""The checkpoint: the folder in which a stream keeps its state and its waiting rows.
 
     stream.json                     the ledger
     sources/<n>/progress/           Spark's record of what it has read
     sources/<n>/landing/<batch>/    rows that Spark has written, in a folder for each slot
     sources/<n>/spool/<slot>/       rows that wait to be judged, or to be judged again
 
-Saving the ledger is the one step that commits. `tidy` then makes the folders match it, and can be done again.
+A slot is the start of a window, or the reason why rows fit in no window.
+Saving the ledger is the one step that commits. `tidy` then makes the folders match the ledger, and is safe to repeat.
 """
 
 import fcntl
@@ -36,7 +37,11 @@ class Checkpoint:
     @classmethod
     @contextmanager
     def opened(cls, folder: Path, wanted: Ledger) -> Iterator[Self]:
-        """For this process alone. `wanted` is how it starts if the folder is new."""
+        """Open and lock the checkpoint.
+
+        `wanted` is the ledger that the current settings would start. A new checkpoint begins with it, and a saved
+        ledger must be compatible with it.
+        """
         try:
             folder.mkdir(parents=True, exist_ok=True)
             lock = (folder / _LOCK).open("a")
@@ -44,13 +49,15 @@ class Checkpoint:
             raise UsageError(f"Cannot use {folder} as checkpoint_dir: {error.strerror}.") from None
         with lock:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # The system lets go of it however we end.
+                # The operating system releases this lock however the process ends.
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise DQError(
                     f"Another stream is running on the checkpoint {folder}. Wait for it, or give each its own."
                 ) from None
             ledger = saved_ledger(folder) or wanted
-            if ledger.is_blank and any(differences(ledger, wanted)):  # So a slip in the first settings costs nothing.
+            # Nothing has been read yet, so a mistake in the first settings can be corrected without a new checkpoint.
+            if ledger.is_blank and any(differences(ledger, wanted)):
                 shutil.rmtree(folder / "sources", ignore_errors=True)
                 ledger = wanted
             checkpoint = cls(folder, ledger)
@@ -84,6 +91,7 @@ class Checkpoint:
         (self.folder / _NEXT_LEDGER).replace(self.folder / _LEDGER)
 
     def tidy(self) -> None:
+        """Move the batches that the ledger has counted into the spool, and delete folders that are no longer needed."""
         kept = {str(each.window.start) for each in self.ledger.kept}
         for source in self.ledger.sources.values():
             for batch in self.landed(source):
@@ -96,7 +104,7 @@ class Checkpoint:
                 shutil.rmtree(folder, ignore_errors=True)  # A killed stream's Spark may still be writing.
 
     def holds(self, source: SourceState, slot: object, pile: Pile) -> bool:
-        """Whether the spool still has the rows that were left there."""
+        """Whether a slot's files in the spool still have the total size that the ledger recorded in `pile`."""
         return size_of(self.spool(source, slot).glob("*.parquet")) == pile.size
 
     def require_unchanged(self, changes: Iterable[str]) -> None:
@@ -117,7 +125,7 @@ class Checkpoint:
                     raise _damaged(self.folder, f"the rows in {self.spool(source, slot)} are not those it left there")
 
     def _require_spark_in_step(self) -> None:
-        """If Spark's record and ours disagree, rows would be read twice or never."""
+        """Refuse a checkpoint in which Spark's progress and the ledger disagree: rows would be read twice or never."""
         for name, source in self.ledger.sources.items():
             progress = self.progress(source)
             begun, done = (max(_numbers_in(progress / log), default=-1) for log in ("offsets", "commits"))

@@ -1,4 +1,4 @@
-"""The ledger that settings start, and whether a saved one can go on under them."""
+"""Building a stream's first ledger from its settings, and checking that a saved ledger still fits them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -31,7 +31,7 @@ def new_ledger(
 
 
 def differences(saved: Ledger, wanted: Ledger) -> Iterator[str]:
-    """Those that would judge some rows twice, never, or in another window."""
+    """Describe each change of settings that would make the stream judge rows twice, never, or in another window."""
     yield from _changed("streaming.window", f"{saved.window}s", f"{wanted.window}s")
     yield from _changed("time_zone", saved.time_zone, wanted.time_zone)
     yield from _changed("the selection of rules", saved.selection or "all", wanted.selection or "all")
@@ -42,7 +42,10 @@ def differences(saved: Ledger, wanted: Ledger) -> Iterator[str]:
 
 
 def lost_columns(name: str, saved: Columns, found: Columns) -> list[str]:
-    """A new column is null in the rows that wait, but those must keep what they have."""
+    """Describe each saved column that is gone or has changed type, which the rows in the spool cannot follow.
+
+    A new column is allowed: it is null in those rows.
+    """
     return [
         f"the column {column!r} of {name} {'has another type' if column in found else 'is gone'}"
         for column, kind in saved.items()

@@ -28,12 +28,15 @@ _SEVERITIES = {
 
 @dataclass(frozen=True)
 class Findings:
+    """What a stream adds to a window's report: skipped rules, and results for rows that fit in no window."""
+
     level: int
-    unjudged: Mapping[str, Mapping[Unjudged, int]]  # For each source.
+    # For each source, the count of rows that fit in no window, by reason.
+    unjudged: Mapping[str, Mapping[Unjudged, int]]
     skipped: Mapping[Rule, str]  # The rules that are not run, and why.
     emptiness: str  # What to say of a source that has no rows.
     mutes: Collection[Mute]
-    owners: Mapping[str, str | None] = field(default_factory=dict)  # Of the sources.
+    owners: Mapping[str, str | None] = field(default_factory=dict)  # The owner of each source.
 
     def added_to(self, report: Report) -> Report:
         skipped = (result_of(report.run, rule, Status.SKIPPED, message=why) for rule, why in self.skipped.items())
@@ -43,8 +46,8 @@ class Findings:
             for fault in _faults(report.run, name, counts, self.mutes):
                 merged = self._merged(fault, results)
                 results[merged.rule_id] = merged
-            known = stats.get(name.lower()) or _no_rows(report.run, name)
-            stats[name.lower()] = known.model_copy(update={"late_count": counts.get(Unjudged.LATE, 0)})
+            known = stats.get(table_key(name)) or _no_rows(report.run, name)
+            stats[table_key(name)] = known.model_copy(update={"late_count": counts.get(Unjudged.LATE, 0)})
         return replace(report, results=list(results.values()), stats=list(stats.values()))
 
     def _reworded(self, result: Result) -> Result:
@@ -57,11 +60,11 @@ class Findings:
 
     def _merged(self, fault: Result, results: Mapping[str, Result]) -> Result:
         count = fault.unexpected_count or 0
-        if own := next((each for key, each in results.items() if key.lower() == fault.rule_id.lower()), None):
-            # The window has malformed records of its own.
-            total, rows = (own.unexpected_count or 0) + count, (own.element_count or 0) + count
+        if existing := next((each for key, each in results.items() if key.lower() == fault.rule_id.lower()), None):
+            # The window already has a result for its own malformed records, so the two counts are added.
+            total, rows = (existing.unexpected_count or 0) + count, (existing.element_count or 0) + count
             counts = {"unexpected_count": total, "element_count": rows, "unexpected_percent": total / rows * 100}
-            return own.model_copy(update={**counts, "message": f"{own.message}. Besides, {fault.message}"})
+            return existing.model_copy(update={**counts, "message": f"{existing.message}. Besides, {fault.message}"})
         return fault.model_copy(update={"rule_level": self.level, "owner": self.owners.get(fault.table_name)})
 
 
@@ -71,7 +74,10 @@ def _no_rows(run: Run, name: str) -> TableStats:
 
 
 def waiting_failures(ledger: Ledger, run: Run, store: Store | None) -> list[str]:
-    """What the next window's run will fail for. A pass does not wait for it, as it may be long in coming."""
+    """Describe the rows in no window that will fail the next window's run.
+
+    A pass reports these failures at once, because the next window may not close for a long time.
+    """
     waiting = {name: source.unjudged for name, source in ledger.sources.items() if source.unjudged}
     mutes = store.open_mutes() if store and waiting else ()
     faults = (fault for name, counts in waiting.items() for fault in _faults(run, name, counts, mutes))

@@ -14,7 +14,10 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def obstacles_in(report: Report) -> list[tuple[str, str]]:
-    """What a repair would change: each rule that fails the run, and each table that loses all of its rows."""
+    """What keeps a window from publishing: each rule that fails the run, and each table that loses every row.
+
+    The pairs are (rule id, status) and (table name, "emptied"). Equal lists mean that two runs failed in the same way.
+    """
     emptied = [(each.table_name, "emptied") for each in report.stats if each.input_count and each.output_count == 0]
     broken = filter(report.run.fail_on.for_the_data.is_broken_by, report.results)
     return sorted([*((result.rule_id, result.status.value) for result in broken), *emptied])
@@ -23,7 +26,11 @@ def obstacles_in(report: Report) -> list[tuple[str, str]]:
 def keep_if_unpublished(
     ledger: Ledger, window: ClosedWindow, piles: dict[str, Pile], report: Report, most: int
 ) -> None:
-    """Also where there is no output, if an error left the rows unjudged. Past `most` windows the oldest one goes."""
+    """Keep a window's rows if its outputs were withheld for a reason that a repair can remove.
+
+    The rows are also kept if a rule's error left them unjudged, even where the source has no output. Beyond `most` kept
+    windows, the oldest is deleted.
+    """
     obstacles = obstacles_in(report)
     is_withheld = any(reason not in _BEYOND_REPAIR for reason in report.withheld.values())
     has_error = any(status == Status.ERROR for _, status in obstacles)
@@ -39,7 +46,11 @@ def keep_if_unpublished(
 
 
 def forget_deleted(checkpoint: Checkpoint) -> None:
-    """Deleting a window's folder is how a user gives it up. A part of its rows must never be published as all."""
+    """Forget each kept window whose rows are partly or wholly gone from the spool.
+
+    A user gives up a window by deleting its folder, and a remainder of its rows must never be published as the whole
+    window.
+    """
     ledger = checkpoint.ledger
     for kept in list(ledger.kept):
         start = kept.window.start

@@ -1,6 +1,6 @@
-"""What a stream remembers. It is saved as it stands, so a change to a field here is a new FORMAT_VERSION.
+"""The ledger: what a stream remembers between passes and restarts.
 
-Times are seconds since 1970.
+These models are saved as JSON, so a change to any field needs a new FORMAT_VERSION. Times are seconds since 1970.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from airflow_dq_provider.settings.sources import Columns
 from airflow_dq_provider.settings.streaming import Unjudged
 
 FORMAT_VERSION = 3
-OLDEST_FORMAT_VERSION = 2  # It lacks some fields, which take their defaults.
+OLDEST_FORMAT_VERSION = 2  # Format 2 lacks some fields, which take their defaults when it is read.
 
 
 class _Saved(BaseModel):
@@ -23,21 +23,26 @@ class Pile(_Saved):
     """The rows in one folder of the spool."""
 
     rows: int = 0
-    size: int = 0  # In bytes, by which a lost or cut file shows.
+    size: int = 0  # The files' total size in bytes, which reveals a lost or truncated file.
 
 
 class SourceState(_Saved):
+    """How far the stream has read one source, and which of the source's rows are waiting."""
+
     folder: str
-    origin: dict[str, str | None]  # What decides which rows it has, and their times.
+    origin: dict[str, str | None]  # The settings that decide which rows the source has, and their times.
     columns: Columns = {}
     last_batch: int = -1
-    newest: float | None = None  # The greatest event time, strays aside.
-    rose_at: float | None = None  # When that last grew.
-    late_since: float | None = None  # When the first late row came since then.
-    is_stuck: bool = False  # Its rows keep coming, late, and their time does not move.
-    heard_at: float  # When it last showed life: by rows that were on time and not stuck, or catching up.
-    piles: dict[str, Pile] = {}  # By slot: the start of a window, or why rows have none.
-    # By processing time: stretches in which rows may have come while nothing was reading.
+    newest: float | None = None  # The latest event time seen, ignoring lone rows that are far ahead of the rest.
+    rose_at: float | None = None  # The clock time at which `newest` last increased.
+    late_since: float | None = None  # The clock time of the first late row since `newest` last increased.
+    is_stuck: bool = False  # Whether rows keep arriving late while the source's event time stands still.
+    # The clock time at which the source last counted as active: its event time advanced, or rows came on time. The idle
+    # timeout counts from here.
+    heard_at: float
+    piles: dict[str, Pile] = {}  # The waiting rows by slot: a window's start, or the reason why they fit in no window.
+    # For a source with no event time: the periods, as (start, end), in which rows may have come while the stream was
+    # not reading. An empty window in such a period is not a failure.
     unwatched: list[tuple[int, int]] = []
 
     @property
@@ -54,20 +59,21 @@ class SourceState(_Saved):
 
 
 class ClosedWindow(_Saved):
-    """What the run of a window needs to know besides its rows. Each mapping is by source."""
+    """What the run of a window needs to know besides its rows. The keys of each mapping are source names."""
 
     start: int
-    count: int = 1  # Of the windows that its run stands for.
-    skipped: dict[str, str] = {}  # Why the source's rules are not run.
-    unjudged: dict[str, dict[Unjudged, int]] = {}  # The rows in no window that this run records.
+    count: int = 1  # How many windows the run covers. It exceeds 1 only for a long stretch of empty windows.
+    skipped: dict[str, str] = {}  # For each source whose rules are not run, the reason.
+    # The counts of rows that fit in no window, which this window's run records.
+    unjudged: dict[str, dict[Unjudged, int]] = {}
 
 
 class KeptWindow(_Saved):
-    """A window that published nothing. Its rows stay in the spool, so that it can be judged again after a repair."""
+    """A window that published nothing. Its rows stay in the spool, to be judged again after a repair."""
 
     window: ClosedWindow
-    piles: dict[str, Pile]  # By source.
-    obstacles: list[tuple[str, str]]  # From `kept_windows.obstacles_in`.
+    piles: dict[str, Pile]  # The window's rows in the spool, by source name.
+    obstacles: list[tuple[str, str]]  # What kept the window from publishing, as `kept_windows.obstacles_in` lists it.
 
 
 class Ledger(_Saved):
@@ -78,23 +84,24 @@ class Ledger(_Saved):
     selection: dict[str, Any]
     sources: dict[str, SourceState]
     started_at: float
-    read_at: float  # Everything that had arrived by then has been read.
-    closed_until: int | None = None  # A window that starts before this takes no more rows.
-    next_window: int | None = None  # The first that has no run yet. None until one has closed.
-    kept: list[KeptWindow] = []  # In the order in which to try them again.
-    failed_runs: list[str] = []  # That nobody has been told of by an exit status yet.
+    read_at: float  # The clock time of the last pass. All rows that had arrived by then have been read.
+    closed_until: int | None = None  # A window that starts before this time takes no more rows.
+    next_window: int | None = None  # The start of the first window that has no run yet. None until a window has closed.
+    kept: list[KeptWindow] = []  # The unpublished windows, in the order in which to try them again.
+    failed_runs: list[str] = []  # The ids of failed runs that no pass has finished reporting yet.
 
     def start_of(self, time: float) -> int:
+        """The start of the window that holds `time`."""
         return int(time // self.window) * self.window
 
     @property
     def is_blank(self) -> bool:
-        """It has neither read nor judged anything."""
+        """Whether the stream has neither read nor judged anything yet."""
         return self.next_window is None and all(source.last_batch < 0 for source in self.sources.values())
 
     @property
     def windows(self) -> list[int]:
-        """Those that have rows waiting, oldest first."""
+        """The starts of the windows that have rows waiting, oldest first."""
         return sorted({start for source in self.sources.values() for start in source.windows})
 
 

@@ -19,13 +19,13 @@ _IN_WORDS = {
 @dataclass(frozen=True)
 class Pass:
     rows_read: int
-    unjudged: dict[Unjudged, int]  # Of those rows.
+    unjudged: dict[Unjudged, int]  # How many of the rows read fit in no window, by reason.
     windows_judged: int
-    failed_runs: list[str]  # With those of an earlier pass that was cut short.
+    failed_runs: list[str]  # The ids of failed runs, including those of an earlier pass that was cut short.
     open_windows: list[int]
-    kept_windows: list[int]  # Those that published nothing, and wait for a repair.
+    kept_windows: list[int]  # The starts of the windows that published nothing and wait for a repair.
     closed_until: int | None
-    waiting_failures: list[str]  # Of rows that are in no window, and that no run has recorded yet.
+    waiting_failures: list[str]  # Messages about rows that fit in no window and that no run has recorded yet.
 
     @property
     def success(self) -> bool:

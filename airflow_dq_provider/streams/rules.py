@@ -29,7 +29,7 @@ def checkpoint_folder(settings: Settings) -> Path:
 
 
 def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str, str]) -> dict[str, Source]:
-    """Those that have rules. Refuses every rule that is invalid or cannot run on a stream."""
+    """The sources that have rules, by name. Raises if any rule is invalid or cannot run on a stream."""
     checked = {source_name(rule.table_name, settings.sources) for rule in rules}
     sources = {name: source for name, source in settings.sources.items() if name in checked}
     refused = [
@@ -52,11 +52,15 @@ def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str
 
 
 def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
-    """A window takes the place of a partition. A rule that came after the start and cannot run gets `error`."""
+    """Adapt the rules for a window's run, in which the window takes the place of the table's partition.
+
+    A rule that cannot run on a stream, which may have been added since the stream started, is marked so that its result
+    is `error`.
+    """
     whole = [
         rules.options_of(name).model_copy(update={"table_name": name, "partition_column": None}) for name in sources
     ]
-    others = [row for row in rules.tables if table_key(row.table_name) not in map(str.lower, sources)]
+    others = [row for row in rules.tables if table_key(row.table_name) not in map(table_key, sources)]
     marked = [
         rule.model_copy(update={"unreadable": {**rule.unreadable, "stream": cause}})
         if (cause := _refusal(rule, sources))
@@ -67,13 +71,17 @@ def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
 
 
 def source_name(table_name: str, names: Collection[str]) -> str | None:
+    """The one of `names` that stands for the table, preferring an exact match to one in another letter case."""
     if table_name in names:
         return table_name
-    return next((name for name in names if name.lower() == table_key(table_name)), None)
+    return next((name for name in names if table_key(name) == table_key(table_name)), None)
 
 
 def _mistakes(rule: Rule, variables: Mapping[str, str]) -> str | None:
-    """A mistake in a rule would give every window `error`, so it is refused at the start."""
+    """What is invalid in the rule, if anything.
+
+    An invalid rule would give every window the result `error`, so the stream refuses it at the start.
+    """
     now = datetime.now(UTC)
     try:
         kwargs = Parameters({REFERENCE_DATE: now, **variables}, now).filled(rule.kwargs)

@@ -33,7 +33,11 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @contextmanager
 def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator["RunningStream"]:
-    """Whatever can be refused without Spark is refused before it starts."""
+    """Open the checkpoint and a Spark session, and yield the running stream.
+
+    Mistakes that can be found without Spark are refused before Spark starts. `is_brief` says that the stream will take
+    only one pass.
+    """
     from airflow_dq_provider.engine.reading.streaming import require_shared
     from airflow_dq_provider.engine.runtime.session import spark_session
 
@@ -44,7 +48,8 @@ def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator[
         sources = streamed_sources(request.choose_rules(spark), settings, request.variables)
         wanted = new_ledger(request.settings.streaming, settings.time_zone, request.selection, sources, time.time())
         if request.run.is_trial:
-            # A trial must not take rows from the real stream. The cluster is known to reach the real one's folder.
+            # A trial gets its own checkpoint, so that it takes no rows from the real stream. That checkpoint lies
+            # inside the real one's folder, which the cluster is known to reach.
             tried = [rule.to_row() for rule in request.written or ()], request.run.given_tables, dict(request.selection)
             folder /= f".trial-{digest(tried)}"
         checkpoint = stack.enter_context(Checkpoint.opened(folder, wanted))
@@ -52,7 +57,7 @@ def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator[
             spark = spark or stack.enter_context(spark_session(where, settings, sources if is_brief else ()))
             require_shared(spark, folder / "probe")
             yield RunningStream(spark, request, checkpoint)
-        except Exception as error:  # A stream that has stopped would otherwise be an outage that nobody hears of.
+        except Exception as error:  # Alert the listeners, or nobody would hear that the stream has stopped.
             announce_crash(request.run, error, settings, request.store)
             raise
 
@@ -65,7 +70,10 @@ class RunningStream:
     is_first_pass: bool = True
 
     def take_pass(self, show: Callable[[Report], None], now: float | None = None) -> Pass:
-        """`show` gets each window's report as soon as it is stored."""
+        """Read what has arrived, and judge the windows that are due.
+
+        `show` is called with each window's report as soon as that report is stored.
+        """
         ledger, now = self.checkpoint.ledger, time.time() if now is None else now
         read: Counter[str] = Counter()
         for name, source in ledger.sources.items():
@@ -90,13 +98,13 @@ class RunningStream:
         return Pass(read.total(), unjudged, judged, failed, ledger.windows, kept, ledger.closed_until, waiting)
 
     def acknowledge(self) -> None:
-        """The pass's verdict has been given. Until then a restart gives it again."""
+        """Forget the failed runs, now that the caller has reported them. Until then a restart reports them again."""
         if self.checkpoint.ledger.failed_runs:
             self.checkpoint.ledger.failed_runs = []
             self.checkpoint.save()
 
     def _read(self, name: str, source: SourceState, now: float) -> Counter[str]:
-        """How many rows came, by slot."""
+        """Move a source's new rows into the spool, and return how many came for each slot."""
         from airflow_dq_provider.engine.reading.streaming import open_stream, spooling, survey
 
         checkpoint, settings = self.checkpoint, self.request.settings
@@ -137,9 +145,10 @@ class RunningStream:
             yield report
 
     def _judge_kept_windows(self, rules: RuleBook) -> Iterator[Report]:
-        """A dry run comes first, so that a window which fails as before is not reported again.
+        """Judge the kept windows again, and yield the report of each run that is stored.
 
-        Windows that failed alike then wait for a later pass, in which another of them is tried first.
+        Each window first gets a dry run, so that one which fails as before is not reported again. Other windows with
+        the same obstacles are then left for a later pass, which starts with a different window.
         """
         ledger, request = self.checkpoint.ledger, self.request
         kept_windows.forget_deleted(self.checkpoint)
@@ -150,7 +159,8 @@ class RunningStream:
             _log.info("Trying again the window of %s", moment(kept.window.start).isoformat())
             again = WindowRun(self.spark, self.checkpoint, kept.window, is_first_run=False)
             dry_run = replace(request, is_dry_run=True, keeps_results=False)
-            # With no obstacle of its own, it was withheld for a failure in another run, which a dry run does not see.
+            # A window with no obstacles was withheld for a failure in another run. A dry run would not see that
+            # failure, so such a window goes straight to a real run.
             if kept.obstacles and kept_windows.obstacles_in(again.report(dry_run, rules)) == kept.obstacles:
                 ledger.kept.remove(kept)
                 ledger.kept.append(kept)

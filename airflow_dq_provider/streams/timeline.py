@@ -1,4 +1,4 @@
-"""When rows are late, windows close and sources are idle. Plain arithmetic on the ledger."""
+"""Deciding when rows are late, windows close and sources are idle. This module works on the ledger alone."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -8,8 +8,9 @@ from math import inf
 from airflow_dq_provider.settings.streaming import Arrival, StreamingSettings, Unjudged
 from airflow_dq_provider.streams.ledger import Ledger, Pile, SourceState, is_window
 
-MOST_EMPTY_RUNS = 100  # A longer stretch of empty windows gets one run.
-_FAR_SECONDS, _FAR_WINDOWS = 7 * 24 * 3600, 100  # A jump in event time is far if it exceeds both.
+MOST_EMPTY_RUNS = 100  # A stretch of more empty windows than this gets a single run.
+# A jump in event time counts as far if it exceeds both this many seconds and this many windows.
+_FAR_SECONDS, _FAR_WINDOWS = 7 * 24 * 3600, 100
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,11 @@ class Due:
     """A closed window that has no run yet."""
 
     start: int
-    count: int = 1  # Of the windows that its run stands for.
+    count: int = 1  # How many windows the run covers. It exceeds 1 only for a long stretch of empty windows.
 
 
 def slot_for(ledger: Ledger, slot: str) -> str:
-    """Where rows go that came for this slot."""
+    """The slot in which to put rows that came for `slot`: the slot of late rows if their window has closed."""
     is_late = is_window(slot) and ledger.closed_until is not None and int(slot) < ledger.closed_until
     return Unjudged.LATE.value if is_late else slot
 
@@ -34,10 +35,15 @@ def take_in(
     sizes: Mapping[str, int],
     now: float,
 ) -> None:
-    """Count the rows of a micro-batch, and note how far its source has come. `sizes` are in bytes, by slot."""
+    """Add a micro-batch's rows to the ledger, and update the source's event time and activity.
+
+    `sizes` gives the bytes that came for each slot.
+    """
     strays = _strays(ledger, source, arrivals)
     if ledger.next_window is None and source.windows and strays.issuperset(source.windows):
-        source.newest = ledger.closed_until = None  # Its very first row was the stray. No window has a run yet.
+        # The source's first row turns out to be a stray from far ahead. No window has a run yet, so the watermark can
+        # start over.
+        source.newest = ledger.closed_until = None
     for arrival in arrivals:
         pile = source.piles.setdefault(slot := slot_for(ledger, arrival.slot), Pile())
         pile.rows += arrival.rows
@@ -45,15 +51,18 @@ def take_in(
         if not is_window(arrival.slot) or int(arrival.slot) in strays:
             continue
         newest = min(arrival.newest, now)
-        if source.newest is None or newest > source.newest:  # Late rows too, which may be catching up.
+        # Late rows can advance the event time too, as the source may be catching up.
+        if source.newest is None or newest > source.newest:
             source.newest, source.rose_at, source.heard_at = newest, now, now
             source.late_since, source.is_stuck = None, False
         elif is_window(slot):
-            # Time may stand still while a window's rows come in. After that it is stuck, and would hold all windows.
+            # Event time may stand still while one window's rows come in. After a window and the watermark's delay, such
+            # rows no longer count as activity, or the source would keep every window open.
             source.rose_at = source.rose_at or now
             source.heard_at = min(now, source.rose_at + ledger.window + settings.watermark.total_seconds())
         else:
-            # One straggler is not a stuck writer. The newest time over again is, and so are late rows that keep coming.
+            # One late row does not mean that the writer is stuck. A late row that repeats the newest time does, and so
+            # do late rows that keep coming for the whole idle timeout.
             source.late_since = source.late_since or now
             keeps_coming = now - source.late_since >= settings.idle_timeout.total_seconds()
             source.is_stuck |= newest == source.newest or keeps_coming
@@ -63,14 +72,15 @@ def take_in(
 
 
 def advance(ledger: Ledger, settings: StreamingSettings, now: float) -> None:
-    """Close the windows that the watermark has passed. Call it once all that had arrived by `now` is taken in."""
+    """Close the windows that the watermark has passed. Call this after `take_in` has seen all rows up to `now`."""
     ledger.read_at = now
     if (mark := watermark(ledger, settings, now)) is None:
         return
     until = ledger.start_of(mark)
     first = min(ledger.windows, default=None)
     if first is None and ledger.next_window is None:
-        # No row has ever come. The outage counts from the stream's start, and until then no row can be late.
+        # No row has ever come. Empty windows count from the stream's start, but none closes before every source is
+        # idle, so that the first rows are not late.
         first = ledger.start_of(ledger.started_at)
         if first >= until or not all(_is_idle(source, settings, now) for source in ledger.sources.values()):
             return
@@ -80,12 +90,16 @@ def advance(ledger: Ledger, settings: StreamingSettings, now: float) -> None:
 
 
 def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float | None:
-    """That of the slowest source that is not idle. None while that one has had no row."""
+    """The event time before which windows may close: that of the slowest active source, less the allowed delay.
+
+    The answer is None while an active source has had no row. If every source is idle, the watermark moves on with the
+    clock.
+    """
     delay, sources = settings.watermark.total_seconds(), list(ledger.sources.values())
     if awake := [source for source in sources if not _is_idle(source, settings, now)]:
         marks = []
         for source in awake:
-            if not source.has_event_time:  # Its rows cannot be late.
+            if not source.has_event_time:  # A source that goes by processing time cannot have late rows.
                 marks.append(now)
             elif source.newest is None:
                 return None
@@ -97,6 +111,7 @@ def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float 
 
 
 def next_due(ledger: Ledger) -> Due | None:
+    """The oldest closed window that needs a run. Empty windows in which no source was being read are passed over."""
     if ledger.next_window is None or ledger.closed_until is None:
         return None
     start, filled = ledger.next_window, min([*ledger.windows, ledger.closed_until])
@@ -110,12 +125,18 @@ def next_due(ledger: Ledger) -> Due | None:
 
 
 def unwatched_until(source: SourceState, start: int) -> int:
-    """`start` itself, if that window's being empty would say something of the source."""
+    """The end of the period around the window at `start` in which the source was not being read.
+
+    If the source was being read then, so that an empty window really means no data, `start` itself is returned.
+    """
     return max((end for begin, end in source.unwatched if begin <= start < end), default=start)
 
 
 def settle(ledger: Ledger, due: Due) -> None:
-    """The window has its run, which also told of the rows that are in no window."""
+    """Move the ledger past a window that now has its run.
+
+    The rows that fit in no window are forgotten too, because that run has reported them.
+    """
     ledger.next_window = until = due.start + due.count * ledger.window
     for source in ledger.sources.values():
         source.piles = {slot: pile for slot, pile in source.piles.items() if is_window(slot) and int(slot) >= until}
@@ -123,7 +144,10 @@ def settle(ledger: Ledger, due: Due) -> None:
 
 
 def _strays(ledger: Ledger, source: SourceState, arrivals: Collection[Arrival]) -> set[int]:
-    """The windows of lone rows that are far ahead of the stream. Such a row waits there, and moves no watermark."""
+    """The starts of the windows that hold a single row far ahead of the rest of the stream.
+
+    Such a row waits in its window, and does not move the watermark.
+    """
     rows = Counter({start: source.piles[str(start)].rows for start in source.windows})
     for arrival in arrivals:
         if is_window(arrival.slot):

@@ -1,4 +1,4 @@
-"""A window's run has an id from which the window can be told again."""
+"""The ids of windows' runs. An id holds the window's start and length, so the window can be found from it."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -18,18 +18,18 @@ def stamp(start: int) -> str:
 
 
 def run_id_of(ledger: Ledger, start: int) -> str:
-    """The same after a restart, so that the window's results are replaced, never doubled."""
+    """The id of a window's run. It survives a restart, so the window's results are replaced and never doubled."""
     return f"stream-{ledger.stream_id}-{stamp(start)}-{ledger.window}s"
 
 
 def as_the_run_read_them(settings: Settings, report: Report) -> Settings:
-    """If it was a window's run, its sources are narrowed to that window."""
+    """If the report is of a window's run, narrow the settings of the sources that it checked to that window."""
     if not (found := WINDOW_RUN_ID.fullmatch(report.run_id)):
         return settings
     start, checked = int(report.run.reference_date.timestamp()), {table_key(stats.table_name) for stats in report.stats}
     narrowed = {
         name: SourceInWindow.model_construct(**dict(source), start=start, end=start + int(found["seconds"]))
         for name, source in settings.sources.items()
-        if name.lower() in checked
+        if table_key(name) in checked
     }
     return settings.model_copy(update={"sources": settings.sources | narrowed})

@@ -31,7 +31,7 @@ def closed_window(ledger: Ledger, settings: StreamingSettings, due: Due) -> Clos
             continue
         if unwatched_until(source, due.start) > due.start:
             skipped[name] = "the source goes by processing time, and was not read during this window"
-        # The windows of a stuck source are empty although rows come, and that is not what the setting allows.
+        # `allow_empty_windows` does not excuse a stuck source, whose windows are empty although rows keep coming.
         elif settings.allow_empty_windows and not (source.is_stuck and Unjudged.LATE in source.piles):
             skipped[name] = _emptiness(due.count)
     unjudged = {name: source.unjudged for name, source in ledger.sources.items()}
@@ -46,7 +46,7 @@ def _emptiness(windows: int) -> str:
 
 @dataclass(frozen=True)
 class WindowRun:
-    """It is the launcher of its own run, which uses the stream's Spark session."""
+    """The run of one closed window. This class is also the run's launcher, and uses the stream's Spark session."""
 
     spark: "SparkSession"
     checkpoint: Checkpoint
@@ -70,7 +70,7 @@ class WindowRun:
             run_id=run_id_of(ledger, window.start),
             reference_date=moment(window.start),
             started_at=datetime.now(UTC),
-            is_backfill=False,  # Whatever started it, no other run will tell of this window.
+            is_backfill=False,  # Even in a backfill this is the window's only run, so it must alert as usual.
             settings=saved_settings(stream.settings),
             source_variables=source_labels(stream.settings),
         )
@@ -82,7 +82,10 @@ class WindowRun:
         return runner.drive(request, self.spark)
 
     def _settings(self, settings: Settings) -> Settings:
-        """Each stream is the window's spool, and its clean output a folder of the window's own."""
+        """The settings for this window's run.
+
+        Each streamed source reads the window's spool, and writes its clean output to a folder for that window.
+        """
         ledger, start = self.checkpoint.ledger, self.window.start
         sources = dict(settings.sources)
         for name, state in ledger.sources.items():
