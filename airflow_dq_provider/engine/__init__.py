@@ -1,1 +1,1 @@
-"""The Spark side: open tables, plan shared scans, measure. It uses only what also works over Spark Connect."""
+"""The Spark side: opening tables, planning shared scans, and measuring. All of it also works over Spark Connect."""

@@ -1,4 +1,4 @@
-"""Rules from, and results to, tables of the Spark catalog."""
+"""Reading rules from a table of the Spark catalog, and appending results to one."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ _TYPE_OF = {column: sql_type for sql_type, columns in _TYPES.items() for column 
 
 
 def read_rules(spark: SparkSession, table: str) -> RuleBook:
-    """Columns that `dq_rules` does not have are passed over."""
+    """Read the rules in a catalog table. Columns that `dq_rules` does not have are ignored."""
     try:
         rows = [row.asDict(recursive=True) for row in spark.table(table).collect()]
     except Exception as error:
@@ -38,7 +38,7 @@ def read_rules(spark: SparkSession, table: str) -> RuleBook:
 
 
 def append_results(spark: SparkSession, table: str, report: Report) -> None:
-    """A retry appends again, with a higher `attempt`."""
+    """Append a run's results to a catalog table. A retry appends its results again, with a higher `attempt`."""
     names = [*Result.model_fields, "attempt"]
     rows = [[*(_cell(name, value) for name, value in result), report.run.attempt] for result in report.results]
     try:

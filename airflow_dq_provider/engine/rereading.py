@@ -26,10 +26,13 @@ from airflow_dq_provider.settings.settings import Settings
 
 
 class Rereading:
-    """`book` gives the partitions of tables that the run only compared with."""
+    """Finds the rows that fail one rule of a stored run, by reading the source again.
+
+    `book` gives the partitions of tables for which the run stored none, such as those that it only compared with.
+    """
 
     def __init__(self, spark: SparkSession, settings: Settings, report: Report, result: Result, book: RuleBook) -> None:
-        self.count = 0  # Known once the first row is asked for.
+        self.count = 0  # How many rows fail now. It is set when `rows` is first iterated.
         self._report, self._result, self._book = report, result, book
         self._tables = Tables(spark, settings, report.run.reference_date, {}, self._partition_of)
 
@@ -76,7 +79,7 @@ class Rereading:
 
     def _partition_of(self, name: str) -> Partition | None:
         for stats in self._report.stats:
-            if table_key(stats.table_name) == name.lower() and stats.partition_column and stats.partition_value:
+            if table_key(stats.table_name) == table_key(name) and stats.partition_column and stats.partition_value:
                 return Partition(stats.partition_column, str(stats.partition_format), stats.partition_value)
         return Partition.of(
             self._book.options_of(name), self._report.run.reference_date, self._tables.settings.time_zone

@@ -42,12 +42,13 @@ Place = tuple[str, Partition | None]  # A table's key, and the part of it that a
 
 @dataclass(frozen=True)
 class Evaluated:
-    """What checking found, before there is a verdict."""
+    """What the checks found, before the run has a verdict."""
 
     report: Report
     tables: Tables
-    to_publish: Mapping[str, PinnedTable]  # By the key of their source, the tables of `may_publish` that opened.
-    watchdog: Watchdog  # It has what is left of the run's time.
+    # The tables of `may_publish` that could be opened, by their key under `sources`.
+    to_publish: Mapping[str, PinnedTable]
+    watchdog: Watchdog  # Holds what is left of the run's timeout, for writing the outputs.
 
 
 def evaluate(
@@ -66,9 +67,10 @@ def evaluate(
 ) -> Evaluated:
     """Give each rule its result. Nothing is written.
 
-    `frames` are tables that the caller already has. The rules of the tables `held_back` are skipped. The tables of
-    `may_publish` are pinned before they are checked. Both lists are in lower case. `on_checkpoint` gets each table's
-    results and statistics once its last rule is judged, in any thread.
+    `frames` are DataFrames that the caller supplies. The rules of the tables in `held_back` are skipped. The tables in
+    `may_publish` are pinned before they are checked, so that the rows written later are the rows that were judged. Both
+    collections hold table keys. `on_checkpoint` is called, from any thread, with a table's results and statistics once
+    the table's last rule is judged.
     """
     partition_of = cache(lambda name: Partition.of(rules.options_of(name), run.reference_date, settings.time_zone))
     with blaming(), run_settings(spark, settings):
@@ -100,7 +102,7 @@ class _Evaluation:
         self._may_publish = may_publish
         self.to_publish: dict[str, PinnedTable] = {}
         self._on_checkpoint = on_checkpoint
-        self._rules_of: dict[str, list[Rule]] = defaultdict(list)  # By table.
+        self._rules_of: dict[str, list[Rule]] = defaultdict(list)  # The rules of each table, by the table's key.
         for rule in book:
             self._rules_of[tables.key(rule.table_name)].append(rule)
         self._unjudged = {key: len(rules) for key, rules in self._rules_of.items()}
@@ -110,7 +112,7 @@ class _Evaluation:
         self._results: dict[str, Result] = {}
         self._lacking_drop_rules = {tables.key(rule.table_name) for rule in book.left_out if rule.may_drop}
         self._prepared = prepare(run, book, tables, variables, history)
-        self._counted = {
+        self._emptiness_judged_by_rule = {
             self._place(each.rule)
             for each in self._prepared.values()
             if isinstance(each, Prepared) and each.decides_emptiness
@@ -148,7 +150,7 @@ class _Evaluation:
         return [self._table_runs[place] for place in places if place in self._table_runs]
 
     def _results_of(self, rules: list[Rule]) -> list[Result]:
-        """With the faults of their tables."""
+        """The results of these rules, followed by the faults of their tables, such as `<table>:empty`."""
         runs = self._runs_of(rules)
         faults = {fault.rule_id: self._marked(fault, each.partition) for each in runs for fault in each.faults}
         return [*(self._results[rule.rule_id] for rule in rules), *faults.values()]
@@ -161,7 +163,7 @@ class _Evaluation:
         for rule in self._book:
             by_level[rule.rule_level].append(rule)
         waits_for = dependencies(self._book)
-        failed: dict[int, set[str]] = defaultdict(set)  # The tables that did not pass a level.
+        failed: dict[int, set[str]] = defaultdict(set)  # For each level, the keys of the tables that did not pass it.
         for wave in waves(self._book):
             ready = []
             for level in wave:
@@ -185,19 +187,22 @@ class _Evaluation:
         self._results[rule.rule_id] = self._marked(result, self._place(rule)[1])
         if may_drop(rule) and (was_not_run(result) or "stage" in rule.unreadable):
             self._lacking_drop_rules.add(self._tables.key(rule.table_name))
-        if self._on_checkpoint and self._was_the_last(key := self._tables.key(rule.table_name)):
+        if self._on_checkpoint and self._count_down(key := self._tables.key(rule.table_name)):
             rules = self._rules_of[key]
             stats = filter(None, map(self._stats, _main_runs(self._runs_of(rules))))
             self._on_checkpoint(Report(self._run, self._results_of(rules), list(stats)))
 
-    def _was_the_last(self, key: str) -> bool:
+    def _count_down(self, key: str) -> bool:
+        """Count one more rule of the table as judged, and return whether it was the table's last."""
         with self._counting:
             self._unjudged[key] -= 1
             return not self._unjudged[key]
 
     def _marked(self, result: Result, partition: Partition | None) -> Result:
+        """Add to a result whether it is muted, its partition, and its table's owner if it has no owner."""
         is_muted = any(mute.covers(result.rule_id, result.table_name) for mute in self._mutes)
-        owner = result.owner or self._book.options_of(result.table_name).owner  # A table's fault has none of its own.
+        # The result of a table's fault has no rule to give it an owner.
+        owner = result.owner or self._book.options_of(result.table_name).owner
         marks = {"muted": is_muted, "partition_value": partition and partition.value, "owner": owner}
         return result.model_copy(update=marks) if is_muted or partition or owner != result.owner else result
 
@@ -209,7 +214,7 @@ class _Evaluation:
         return self._tables.key(name) not in self._lacking_drop_rules
 
     def _fails(self, rule: Rule) -> bool:
-        """A fault of its table fails the rule's level too."""
+        """Whether the rule's result, or a fault of the rule's table, fails the rule's level."""
         table_run = self._table_runs.get(self._place(rule))
         faults = (self._marked(fault, None) for fault in (table_run.faults if table_run else ()))
         return any(map(self._run.fail_on.is_broken_by, [self._results[rule.rule_id], *faults]))
@@ -248,17 +253,20 @@ class _Evaluation:
             self._record(each.rule, result)
 
     def _partition_with_no_rule(self, name: str) -> Place | None:
-        """A partition that is to be published must be read, even if all of this run's rules read the whole table."""
+        """The table's partition, if it may be published but all of the table's rules read the whole table.
+
+        Such a partition must still be opened and counted before it can be written.
+        """
         key, partition = self._tables.key(name), self._tables.partition_of(name)
-        if partition and name.lower() in self._may_publish:
+        if partition and table_key(name) in self._may_publish:
             return (key, partition) if all(rule.scope is Scope.TABLE for rule in self._rules_of[key]) else None
         return None
 
     def _start_table(self, name: str, place: Place) -> TableRun:
         key, partition = place
-        may_be_empty = place in self._counted or self._book.options_of(name).allow_empty
+        may_be_empty = place in self._emptiness_judged_by_rule or self._book.options_of(name).allow_empty
         dataset = self._tables.open(name, whole=partition is None)
-        is_published = name.lower() in self._may_publish and partition == self._tables.partition_of(name)
+        is_published = table_key(name) in self._may_publish and partition == self._tables.partition_of(name)
         pin = Pin.of(dataset) if is_published else None
         table_run = TableRun(self._run, pin.dataset if pin else dataset, partition, may_be_empty=may_be_empty)
         if pin:
@@ -268,6 +276,6 @@ class _Evaluation:
 
 
 def _main_runs(runs: list[TableRun]) -> list[TableRun]:
-    """One for each table, which gives its row of statistics: its partition's, if that was read."""
+    """Choose for each table the TableRun that gives its statistics: that of its partition, if one was read."""
     main = {table_key(each.dataset.table.name): each for each in sorted(runs, key=lambda each: bool(each.partition))}
     return [each for each in runs if each in main.values()]

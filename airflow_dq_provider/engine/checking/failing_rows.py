@@ -25,7 +25,8 @@ RUN_ID = "dq_run_id"
 RAW_RECORD_SHOWN = "dq_raw_record"
 
 _CLOCK = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
-# By default Spark writes times to the millisecond, and leaves nulls out of JSON.
+# These options keep microseconds and nulls. By default Spark writes times to the millisecond, and leaves nulls out of
+# JSON.
 EXACT_TIMES = {"timestampFormat": f"{_CLOCK}XXX", "timestampNTZFormat": _CLOCK}
 EXACT_JSON = {"ignoreNullFields": "false", **EXACT_TIMES}
 
@@ -34,7 +35,7 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @dataclass(frozen=True)
 class Failing:
-    """A row rule, with the rows that fail it and how many did."""
+    """A rule that judges single rows, with the measure that picks out its failing rows, and their count."""
 
     rule: Rule
     rows: RowMeasure
@@ -46,7 +47,7 @@ class Failing:
 
 
 def flags_of(dataset: Dataset, failing: Sequence[Failing]) -> list[Sql]:
-    """In their quickest form."""
+    """For each rule, the SQL condition that is true of its failing rows, in the form that is fastest to evaluate."""
     counts = [Count(each.flag) for each in failing]
     forms = planned(dataset, [*counts]).forms if counts else {}
     return [cast(Count, forms[count]).where for count in counts]
@@ -64,20 +65,29 @@ def passed(dataset: Dataset, drops: Sequence[Failing]) -> DataFrame:
 
 
 def with_reasons(dataset: Dataset, failing: Sequence[Failing], unless: Sequence[Failing] = ()) -> DataFrame:
-    """Each row that failed one of `failing` and none of `unless`, with the ids of all that it failed."""
+    """The rows that failed a rule of `failing` and no rule of `unless`.
+
+    The column `dq_rule_ids` lists the rules of `failing` that each row failed.
+    """
     if taken := {RULE_IDS, RUN_ID}.intersection(name.lower() for name in dataset.table.column_names):
         raise UsageError(f"{dataset.table.name} has a column {taken.pop()}, which failed rows are given. Rename it.")
     flags = flags_of(dataset, [*failing, *unless])
-    own, others = flags[: len(failing)], flags[len(failing) :]
-    ids = listed(sql("IF({}, {}, NULL)", flag, each.rule.rule_id) for flag, each in zip(own, failing, strict=True))
-    rows = rows_of(dataset, all_of(any_of(*own), untrue(any_of(*others))))
+    failing_flags, unless_flags = flags[: len(failing)], flags[len(failing) :]
+    ids = listed(
+        sql("IF({}, {}, NULL)", flag, each.rule.rule_id) for flag, each in zip(failing_flags, failing, strict=True)
+    )
+    rows = rows_of(dataset, all_of(any_of(*failing_flags), untrue(any_of(*unless_flags))))
     if any(each.rule.expectation_type == TABLE_FAULTS["malformed"] for each in failing if each.count):
-        rows = rows.withColumn(RAW_RECORD_SHOWN, F.col(RAW_RECORD))  # Its cells may have been read as nulls.
+        # Show the raw text too, as a malformed record's cells may have been read as nulls.
+        rows = rows.withColumn(RAW_RECORD_SHOWN, F.col(RAW_RECORD))
     return own_columns(rows.withColumn(RULE_IDS, F.expr(f"CAST(array_compact(array({ids.text})) AS ARRAY<STRING>)")))
 
 
 def key_fields(dataset: Dataset) -> list[str]:
-    """Those of its source that the table has. A column that has gone missing must not cost the run its results."""
+    """The source's `key_fields` that the table really has.
+
+    A missing column is only logged, so that it does not cost the run its results.
+    """
     table, source = dataset.table, dataset.tables.source(dataset.table.name)
     named = source.key_fields if source else ()
     if missing := [name for name in named if not table.find(name)]:
@@ -86,6 +96,6 @@ def key_fields(dataset: Dataset) -> list[str]:
 
 
 def as_json(columns: Sequence[tuple[str, Sql]]) -> Sql:
-    """A row as exact JSON text, of these names and values."""
+    """SQL that turns these names and values into a JSON object, keeping nulls and microseconds."""
     cells, options = listed(chain.from_iterable(columns)), listed(chain.from_iterable(EXACT_JSON.items()))
     return sql("to_json(named_struct({}), map({}))", cells, options)

@@ -22,7 +22,7 @@ MOST_IN_A_UNION = 80
 
 @dataclass(frozen=True)
 class Step:
-    """What was done, for `--explain`."""
+    """One scan or lookup, with the measures that it gave, for `--explain` to show."""
 
     title: str
     seconds: float
@@ -31,14 +31,20 @@ class Step:
 
 @dataclass
 class Measurer:
-    """Remembers each value, so that nothing is measured twice in a run. A value may be a RuleError."""
+    """Takes the measures of one table, and remembers their values so that nothing is measured twice.
+
+    A measure that could not be taken has a RuleError as its value.
+    """
 
     dataset: Dataset
     values: dict[Measure, Any] = field(default_factory=lambda: {Count(FALSE): 0})
     unions: dict[Measure, list[Count]] = field(default_factory=dict)
 
     def union_of(self, counts: Iterable[Count]) -> list[Measure]:
-        """A measure of the rows that are in any of them. In their scan it costs little, as it shares their tests."""
+        """A measure of the rows that match any of `counts`, or nothing if there are too few or too many to combine.
+
+        Taken in the same scan as `counts`, the measure costs little, because it shares their conditions.
+        """
         parts = list(dict.fromkeys(counts))
         if not 1 < len(parts) <= MOST_IN_A_UNION:
             return []
@@ -71,6 +77,7 @@ class Measurer:
         return scan.title, time.perf_counter() - start, dict(zip(scan.measures, values, strict=True))
 
     def _take_elsewhere(self, measures: list[Elsewhere]) -> list[Step]:
+        """Take the measures that this table's checks ask of other tables."""
         steps = []
         for table in dict.fromkeys(measure.table for measure in measures):
             there, other = [each for each in measures if each.table is table], Measurer(self.dataset.tables.of(table))

@@ -22,7 +22,7 @@ from airflow_dq_provider.rules.rule import Action, Rule, Scope, Stage
 
 @dataclass(frozen=True)
 class Prepared:
-    rule: Rule  # With its parameters filled in.
+    rule: Rule  # The rule, with the parameters in its kwargs filled in.
     config: CheckConfig
     started_at: datetime
     trend: Trend | None = None
@@ -44,7 +44,10 @@ class Prepared:
 def prepare(
     run: Run, rules: Iterable[Rule], tables: Tables, variables: Mapping[str, Any], history: History | None = None
 ) -> dict[str, Prepared | RuleError]:
-    """By rule id. Call it before any table is opened."""
+    """Prepare each rule, and return the prepared check or the rule's error by rule id.
+
+    Call this before any table is opened, because it tells `tables` which columns must also be kept as text.
+    """
     parameters = Parameters({"reference_date": run.reference_date, **variables}, run.started_at)
     prepared: dict[str, Prepared | RuleError] = {}
     trends = Trends(run, tables.settings, variables)

@@ -23,6 +23,11 @@ Evaluate = Callable[[Table], Evaluation]
 
 
 def judge(measurer: Measurer, checks: Mapping[Rule, Evaluate]) -> dict[Rule, Outcome | RuleError]:
+    """Run the checks to their outcomes.
+
+    Each check is a generator that asks for measures. In each round, the measures that all checks ask for are taken
+    together, so that they share scans.
+    """
     table = measurer.dataset.table
     running = {rule: started(evaluate, table) for rule, evaluate in checks.items()}
     answers: dict[Rule, Any] = dict.fromkeys(running)
@@ -35,7 +40,8 @@ def judge(measurer: Measurer, checks: Mapping[Rule, Evaluate]) -> dict[Rule, Out
                 outcomes[rule] = step
             else:
                 asked[rule] = step
-        # Planning a rule can fail too, before any scan that could be split.
+        # A rule can also fail while its measures are planned, before any scan. `isolating` confines that error to the
+        # rule.
         taken = zip(asked, isolating(partial(_take, measurer), list(asked.items())), strict=True)
         answers = {rule: [values] if isinstance(values, RuleError) else values for rule, values in taken}
     return outcomes
@@ -49,7 +55,7 @@ def _take(measurer: Measurer, requests: Sequence[tuple[Rule, Sequence[Measure]]]
 
 
 def _for_statistics(measurer: Measurer, asked: Mapping[Rule, Sequence[Measure]]) -> list[Measure]:
-    """The rows that fail any rule, and those that fail any drop rule."""
+    """Extra measures for the table's statistics: the rows that fail any rule, and those that fail any drop rule."""
     failures = [
         (rule, each) for rule in asked for each in asked[rule] if isinstance(each, Count) and each.are_unexpected
     ]
@@ -59,11 +65,12 @@ def _for_statistics(measurer: Measurer, asked: Mapping[Rule, Sequence[Measure]])
 
 
 def started(evaluate: Evaluate, table: Table) -> Evaluation:
-    """Puts off even the start of the check, so that all of its errors arise in one place."""
+    """Wrap a check so that none of its code runs before `advance`, which then catches all of its errors."""
     return (yield from evaluate(table))
 
 
 def advance(evaluation: Evaluation, values: Any) -> Sequence[Measure] | Outcome | RuleError:
+    """Send a check the values that it asked for, and return its next measures, its outcome or its error."""
     if error := next((value for value in values or () if isinstance(value, RuleError)), None):
         return error
     try:
@@ -76,7 +83,7 @@ def advance(evaluation: Evaluation, values: Any) -> Sequence[Measure] | Outcome 
     except DQError:
         raise
     except Exception as failure:
-        # Once a check has been sent values, the text of its exception may quote one.
+        # Once a check has been sent values, its exception may quote the table's data, so only the place is shown.
         detail = f": {first_line(failure)}" if values is None else f" at {_place_of(failure)}; correct it there"
         return RuleError(f"the check raised {type(failure).__name__}{detail}")
 

@@ -24,7 +24,10 @@ _ROWS_A_BATCH = 5000
 
 
 class SplitRows:
-    """Each row is in `passed` or in `failed`. They read the source again, and only when used."""
+    """A checked table's rows, split so that each is in `passed` or in `failed`.
+
+    The DataFrames are lazy, and read the source again when they are used.
+    """
 
     def __init__(self, table_run: TableRun) -> None:
         self._dataset, self._drops = table_run.dataset, table_run.drops
@@ -38,7 +41,7 @@ class SplitRows:
 
     @cached_property
     def failed(self) -> DataFrame:
-        """The others, with the drop rules that each failed in `dq_rule_ids`."""
+        """The rows that failed a drop rule, with those rules' ids in `dq_rule_ids`."""
         return self._built(lambda: failing_rows.with_reasons(self._dataset, self._drop_rules))
 
     @cached_property
@@ -53,7 +56,10 @@ class SplitRows:
 
 @dataclass(frozen=True)
 class RowsForSenders:
-    """They are read again from the source, and only when used. `listeners.FailingRows` describes the methods."""
+    """A table's failing rows, for listeners that send them.
+
+    The rows are read from the source again, and only when used. `listeners.FailingRows` describes the methods.
+    """
 
     dataset: Dataset
     failing: Sequence[Failing]
@@ -74,8 +80,11 @@ class RowsForSenders:
         return replace(self, failing=[each for each in self.failing if each.rule.rule_id in rule_ids])
 
     def on_executors(self, send: Callable[..., str | None], *arguments: Any) -> list[str]:
-        """A plain function over batches, as that needs no Arrow and can answer, unlike `foreachPartition`."""
-        # A Connect server cannot import its module.
+        """Call `send` on the executors with each batch of rows, and return its answers that are not None.
+
+        A plain UDF is used because it needs no Arrow and, unlike `foreachPartition`, can return an answer.
+        """
+        # A Connect server cannot import the module of `send`, so the function is pickled by value.
         cloudpickle.register_pickle_by_value(sys.modules[send.__module__])  # type: ignore[no-untyped-call]
         with blaming():
             frame = self.frame

@@ -17,20 +17,24 @@ _FEWEST_ROWS_A_QUERY = 2000
 
 
 def sampled(run_id: str, dataset: Dataset, failing: Sequence[Failing]) -> list[Sample]:
-    """Each query stops once it has enough rows. Rules that they leave short get another, without the rest."""
+    """Collect a few failing rows of each rule.
+
+    One query serves many rules, and stops at a limit of rows. The rules that it leaves short of samples get another
+    query, without the rules that have enough.
+    """
     wanted = {each: min(each.count, dataset.tables.settings.samples.size) for each in failing}
     flags = dict(zip(failing, flags_of(dataset, failing), strict=True))
     keys = key_fields(dataset) if failing else []
     found: dict[Failing, list[str]] = {}
-    while short := [each for each in failing if each not in found][:_RULES_A_QUERY]:
-        limit = max(2 * sum(wanted[each] for each in short), _FEWEST_ROWS_A_QUERY)
-        cells = (only(as_json(_shown_columns(dataset.table, keys, each.rule)), flags[each]) for each in short)
-        frame = rows_of(dataset, any_of(*(flags[each] for each in short)))
+    while lacking := [each for each in failing if each not in found][:_RULES_A_QUERY]:
+        limit = max(2 * sum(wanted[each] for each in lacking), _FEWEST_ROWS_A_QUERY)
+        cells = (only(as_json(_shown_columns(dataset.table, keys, each.rule)), flags[each]) for each in lacking)
+        frame = rows_of(dataset, any_of(*(flags[each] for each in lacking)))
         rows = frame.selectExpr(*(f"{cell.text} AS c{place}" for place, cell in enumerate(cells))).take(limit)
-        for place, each in enumerate(short):
-            its = [row[place] for row in rows if row[place] is not None]
-            if len(its) >= wanted[each] or len(rows) < limit:
-                found[each] = its[: wanted[each]]
+        for place, each in enumerate(lacking):
+            rule_rows = [row[place] for row in rows if row[place] is not None]
+            if len(rule_rows) >= wanted[each] or len(rows) < limit:
+                found[each] = rule_rows[: wanted[each]]
     return [
         Sample(
             run_id=run_id, rule_id=each.rule.rule_id, table_name=each.rule.table_name, row_data=exact_json.loads(row)
@@ -41,8 +45,8 @@ def sampled(run_id: str, dataset: Dataset, failing: Sequence[Failing]) -> list[S
 
 
 def _shown_columns(table: Table, keys: Sequence[str], rule: Rule) -> list[tuple[str, Sql]]:
-    """The source's key fields and the rule's columns. A rule that names no column shows them all."""
-    own = [name for name in rule.columns if table.find(name)] or table.column_names
-    columns = {table.written(name): name for name in [*keys, *own]}
+    """The columns of a sample: the source's key fields and the rule's columns, or all if the rule names none."""
+    rule_columns = [name for name in rule.columns if table.find(name)] or table.column_names
+    columns = {table.written(name): name for name in [*keys, *rule_columns]}
     raw = [(RAW_RECORD_SHOWN, Sql(quoted(RAW_RECORD)))] if rule.expectation_type == TABLE_FAULTS["malformed"] else []
     return [*((name, column) for column, name in columns.items()), *raw]

@@ -23,26 +23,31 @@ from airflow_dq_provider.settings.settings import Settings
 def live_problems(
     spark: SparkSession, book: RuleBook, settings: Settings, variables: Mapping[str, Any]
 ) -> dict[str, str]:
-    """By rule id. Only a CSV or JSON source with no declared schema is read, to guess its types."""
+    """The mistakes that the tables' schemas reveal, by rule id.
+
+    No rows are read, except to guess the types of a CSV or JSON source with no declared schema.
+    """
     run, problems = Run(), {}
     with blaming(), run_settings(spark, settings):
         tables = Tables(spark, settings, run.reference_date, {})
-        for rule_id, each in prepare(run, (rule for rule in book if rule.enabled), tables, variables).items():
+        for rule_id, prepared in prepare(run, (rule for rule in book if rule.enabled), tables, variables).items():
             try:
-                if isinstance(each, RuleError):
-                    raise each
-                partition = Partition.of(book.options_of(each.rule.table_name), run.reference_date, settings.time_zone)
-                _try(each, tables, partition)
+                if isinstance(prepared, RuleError):
+                    raise prepared
+                partition = Partition.of(
+                    book.options_of(prepared.rule.table_name), run.reference_date, settings.time_zone
+                )
+                _try(prepared, tables, partition)
             except RuleError as error:
                 problems[rule_id] = str(error)
     return problems
 
 
-def _try(each: Prepared, tables: Tables, partition: Partition | None) -> None:
-    dataset = tables.open(each.rule.table_name)
+def _try(prepared: Prepared, tables: Tables, partition: Partition | None) -> None:
+    dataset = tables.open(prepared.rule.table_name)
     if partition:
         partitions.rows_in(partition, dataset.table)
-    asked = advance(started(each.evaluate, dataset.table), None)
+    asked = advance(started(prepared.evaluate, dataset.table), None)
     if isinstance(asked, RuleError):
         raise asked
     if not isinstance(asked, Outcome) and (errors := refusals(dataset, asked)):

@@ -23,19 +23,23 @@ Versions = frozenset[tuple[object, ...]]  # For each file its URL, and numbers t
 
 @dataclass(frozen=True, eq=False)
 class Pin:
-    """Files are read where they are, and must be the same afterwards. Any other source is read once, into a copy."""
+    """Holds a source still between checking and writing.
+
+    Files are read in place, and must be unchanged afterwards. Any other source is read once, into a copy.
+    """
 
     source: Dataset
-    dataset: Dataset  # What is judged and written: the source or its copy.
-    versions: Versions | None = None  # None for a copy, which cannot change.
+    dataset: Dataset  # The rows that are judged and written: the source itself, or its copy.
+    # The state of the files when they were pinned. None for a copy, which cannot change.
+    versions: Versions | None = None
 
     @classmethod
     def of(cls, source: Dataset) -> Self:
-        """Call it before any rule reads the table."""
+        """Pin a source. Call this before any rule reads the table."""
         try:
             if source.reading.file_format or layout_of(source).parquet_files:
                 return cls(source, source, _versions(source))
-            # Not a cache, which would quietly read the source again for the part that a lost executor held.
+            # A checkpoint is used because a cache would silently read the source again for the rows of a lost executor.
             copy = replace(source.reading, frame=source.frame.localCheckpoint())
             return cls(source, source.tables.register(source.table.name, copy))
         except Exception as error:
@@ -53,9 +57,9 @@ class PinnedTable:
 
     @property
     def was_delivered(self) -> bool:
-        """For a table with no rows: whether there is something that holds no rows, as opposed to nothing at all.
+        """Whether a table with no rows was delivered empty, as opposed to not being delivered at all.
 
-        A partition can be there and empty only as a folder of its own with a file in it.
+        A partition counts as delivered only if it has a folder of its own with a file in it.
         """
         source, partition = self.pin.source, self.run.partition
         if partition:
@@ -64,7 +68,7 @@ class PinnedTable:
 
 
 def _lacks_files(dataset: Dataset) -> bool:
-    """Whether it, or a source that its query reads, is a folder with no file in it."""
+    """Whether the dataset, or a source that its query reads, is a folder with no file in it."""
     source = dataset.tables.source(dataset.table.name)
     is_files = dataset.reading.file_format or (source and source.format in FILE_FORMATS)
     return bool(is_files and not dataset.frame.inputFiles()) or any(map(_lacks_files, dataset.reading.parents))
@@ -90,7 +94,10 @@ def _versions(dataset: Dataset) -> Versions:
 
 
 def _local_version(url: str) -> tuple[int, ...]:
-    """The inode and the time of its last change also show a copy that kept the file's size and date."""
+    """A local file's size, times and inode, or nothing for a remote file.
+
+    The inode and ctime reveal a replacement that kept the file's size and modification time.
+    """
     with suppress(OSError):
         if url.startswith("file:"):
             status = Path(url.removeprefix("file:")).stat()

@@ -21,7 +21,10 @@ def table_stats(
     failing: Sequence[Failing],
     drops: Sequence[Failing] | None,
 ) -> TableStats | None:
-    """`drops` is None if the run lacked some drop rule."""
+    """A table's statistics, or None if its rows were not counted.
+
+    `drops` is None if the run lacked one of the table's drop rules, and then the output count is unknown.
+    """
     rows = measurer.values.get(ALL_ROWS)
     if rows is None or isinstance(rows, RuleError):
         return None
@@ -58,7 +61,7 @@ def _any_of(failing: Sequence[Failing]) -> Count:
 
 
 def _rows_failing(measurer: Measurer, failing: Sequence[Failing]) -> int | None:
-    """How many rows failed at least one, if that follows from what is measured."""
+    """How many rows failed at least one of these rules, or None if the measures taken so far do not tell."""
     measures = {each.rows for each in failing}
     if len(measures) < 2:
         return failing[0].count if failing else 0

@@ -22,7 +22,7 @@ def has_rows(partition: Partition | None, _: Table) -> Evaluation:
 
 
 def records_parse(dataset: Dataset, checked: Table) -> Evaluation:
-    """Those of the files that a query reads, too."""
+    """Check that the dataset has no malformed record. For a query, the files that it reads are checked too."""
     reading = dataset.reading
     for parent in reading.parents:
         if not (outcome := (yield from records_parse(parent, checked))).success:
@@ -36,24 +36,24 @@ def records_parse(dataset: Dataset, checked: Table) -> Evaluation:
             return Outcome(True)
         measures = [Elsewhere(dataset.table, measure) for measure in measures]
     count, malformed, *rest = yield measures
-    suspects, helped = rest[: len(searches)], rest[len(searches) :]
+    suspects, remedy_counts = rest[: len(searches)], rest[len(searches) :]
     for search, suspected in zip(searches, suspects, strict=True):
-        # A filter may have left out the one record in which others are hidden.
+        # A record with an unclosed quote swallows later records, and the source's filter may have removed that record.
         is_hidden = search.hides_records and reading.is_filtered
         if not malformed and (suspected or is_hidden):
             faults = dataset.tables.register(f"the text of {dataset.table.name}", Reading(search.faults()))
             (found,) = yield (Elsewhere(faults.table, ALL_ROWS),)
             if found := found if is_hidden else min(found, suspected):
-                return _failure(found, max(count, found), search.cause, search.suspects)
+                return _parse_outcome(found, max(count, found), search.cause, search.suspects)
     cause = "have too few or too many cells, or a value of the wrong type"
-    if helped[0] == malformed:
+    if remedy_counts[0] == malformed:
         cause = "have bytes that are not of the file's encoding"
-    remedy = "; ".join(compress(remedies, helped)) or "repair the file"
-    return _failure(malformed, count, f"{cause}; {remedy}", reading.malformed)
+    remedy = "; ".join(compress(remedies, remedy_counts)) or "repair the file"
+    return _parse_outcome(malformed, count, f"{cause}; {remedy}", reading.malformed)
 
 
-def _failure(malformed: int, count: int, cause: str, rows: Sql) -> Outcome:
-    """It is a success if `malformed` is 0."""
+def _parse_outcome(malformed: int, count: int, cause: str, rows: Sql) -> Outcome:
+    """The outcome for a count of malformed records, which is a success if `malformed` is 0."""
     outcome = share_outcome(1, count, 0, malformed, Count(rows))
     return replace(outcome, message=f"{malformed:,} of {count:,} records {cause}")
 

@@ -30,10 +30,11 @@ class TableRun:
     def __init__(self, run: Run, dataset: Dataset, partition: Partition | None, *, may_be_empty: bool) -> None:
         self.dataset = dataset
         self.partition = partition
-        self.faults: list[Result] = []  # Of the table as a whole.
+        # The built-in checks that did not pass: `<table>:empty` and `<table>:malformed`.
+        self.faults: list[Result] = []
         self.failing: list[Failing] = []
-        self.drop_rules: list[Failing] = []  # Also those that no row failed.
-        self.output = dataset  # What is left after the drops, if a rule judges that.
+        self.drop_rules: list[Failing] = []  # Every drop rule that was judged, even if no row failed it.
+        self.output = dataset  # The rows that the drops leave, once a rule of the output stage needs them.
         self.failing_in_output: list[Failing] = []
         self._run = run
         self._source = Measurer(dataset)
@@ -45,20 +46,25 @@ class TableRun:
         return [each for each in self.failing if each.rule.action is Action.DROP]
 
     def check(self, rules: Sequence[Prepared], level: int = 1) -> list[Result]:
-        """May be called again with the rules of later levels. `level` is that of the faults, if there is no rule."""
-        own = self._own_checks(min((each.rule.rule_level for each in rules), default=level)) if self._is_new else {}
+        """Judge these rules and return their results.
+
+        Call this again for the rules of later levels. The first call also runs the built-in checks, at the rules'
+        lowest level, or at `level` if there is no rule.
+        """
+        lowest_level = min((each.rule.rule_level for each in rules), default=level)
+        built_in = self._built_in_checks(lowest_level) if self._is_new else {}
         self._is_new = False
-        first = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.SOURCE}
-        later = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.OUTPUT}
-        outcomes = _judge(self._source, {**first, **own}, self.failing)
+        on_source = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.SOURCE}
+        on_output = {each.rule: each.evaluate for each in rules if each.rule.stage is Stage.OUTPUT}
+        outcomes = _judge(self._source, {**on_source, **built_in}, self.failing)
         self.drop_rules += [each for each in _row_rules(outcomes) if each.rule.action is Action.DROP]
-        if later and self.drops:
+        if on_output and self.drops:
             self.output = failing_rows.kept(self.dataset, self.drops)
-        if later:
+        if on_output:
             measurer = self._source if self.output is self.dataset else Measurer(self.output)
-            outcomes |= _judge(measurer, later, self.failing_in_output)
+            outcomes |= _judge(measurer, on_output, self.failing_in_output)
         results = {rule: as_result(self._run, rule, outcome) for rule, outcome in outcomes.items()}
-        self.faults += [results[rule] for rule in own if not results[rule].success]
+        self.faults += [results[rule] for rule in built_in if not results[rule].success]
         return [results[each.rule] for each in rules]
 
     def stats(self, *, has_every_drop_rule: bool) -> TableStats | None:
@@ -69,7 +75,7 @@ class TableRun:
         run_id = self._run.run_id
         return sampled(run_id, self.dataset, self.failing) + sampled(run_id, self.output, self.failing_in_output)
 
-    def _own_checks(self, level: int) -> dict[Rule, Evaluate]:
+    def _built_in_checks(self, level: int) -> dict[Rule, Evaluate]:
         name = self.dataset.table.name
 
         def rule(fault: str, action: Action) -> Rule:
@@ -93,7 +99,7 @@ def _judge(
 
 
 def _row_rules(outcomes: Mapping[Rule, Outcome | RuleError]) -> list[Failing]:
-    """Those that can pick out the rows that fail them."""
+    """The rules whose outcomes can pick out the rows that fail them."""
     return [
         Failing(rule, outcome.failing_rows, outcome.unexpected_count or 0)
         for rule, outcome in outcomes.items()
@@ -124,7 +130,7 @@ def as_result(run: Run, rule: Rule, outcome: Outcome | RuleError) -> Result:
 
 
 def series_key(rule: Rule) -> str:
-    """The same for rules that measure the same, however they judge it."""
+    """A key that is equal for rules which measure the same thing, whatever limits they judge it by."""
     measured = {key: value for key, value in rule.kwargs.items() if key not in _JUDGING_KWARGS}
     columns = [column.lower() for column in rule.columns]
     return exact_json.digest([table_key(rule.table_name), columns, rule.expectation_type, measured, rule.stage], 32)

@@ -22,20 +22,21 @@ class Trends:
     def __init__(self, run: Run, settings: Settings, variables: Mapping[str, Any]) -> None:
         self._run = run
         self._settings = settings
-        # A condition that moves with the reference date measures the same thing each day.
+        # Series keys are made with a fixed date, so that a condition which uses the reference date keeps one series
+        # from day to day.
         self._timeless = Parameters({**variables, "reference_date": _ANY_DAY}, _ANY_DAY)
         self._rules: list[tuple[FollowsTrend, Lookback]] = []
 
     def add(self, written: Rule, config: FollowsTrend, partition: Partition | None) -> None:
         read = partition if written.scope is Scope.PARTITION else None
         window = config.window_at(self._run.reference_date, self._settings.time_zone)
-        window.spans()  # A window that reaches too far is an error of this rule alone.
+        window.spans()  # Called so that a window which reaches too far raises here, as an error of this rule alone.
         key = self._series_key(written, config, read)
         lookback = config.lookback(written, key, window, read.value if read else None, self._run.run_id)
         self._rules.append((config, lookback))
 
     def checks(self, history: History | None) -> dict[str, Trend]:
-        """By rule id."""
+        """Read the history, and return each trend rule's check by rule id."""
         if history is None or not self._rules:
             return {each.rule_id: Trend(config, each.series_key) for config, each in self._rules}
         pasts, _ = read_pasts(history, [each for _, each in self._rules])
@@ -47,7 +48,7 @@ class Trends:
         }
 
     def _series_key(self, rule: Rule, config: FollowsTrend, partition: Partition | None) -> str:
-        """Of what is measured, and nothing of how it is judged."""
+        """A digest of what the rule measures. The rule's limits are left out, so changing them keeps the history."""
         column = "" if config.measured in (None, ROW_COUNT) else str(config.column)
         column = column if self._settings.case_sensitive else column.lower()
         texts = [self._timeless.filled(rule.kwargs.get(key) or None) for key in ("expression", "row_condition")]

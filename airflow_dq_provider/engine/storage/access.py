@@ -30,7 +30,7 @@ def files_at(spark: SparkSession, folder: str) -> tuple[FileSystem, str]:
 
 
 def anything_matches(spark: SparkSession, glob: str) -> bool:
-    """Spark is asked, so this writes nothing and works on every master."""
+    """Whether any path matches the glob. Spark itself is asked, so this writes nothing and works on any master."""
     try:
         _listing(spark, glob).inputFiles()
     except AnalysisException as error:
@@ -45,7 +45,11 @@ def _listing(spark: SparkSession, glob: str) -> DataFrame:
 
 
 def _over_connect(spark: SparkSession, folder: str) -> tuple[FileSystem, str]:
-    """Connect has no file operations. A probe shows whether this process, or the server's Python, sees the folder."""
+    """Find a way to a folder's files over Spark Connect, which has no file operations.
+
+    Spark writes a probe into the folder. This process is used if it can see the probe, and otherwise the server's
+    Python.
+    """
     probe = f"{_PROBE}{unique_name()}"
     spark.range(0, 0, 1, 1).selectExpr("'' AS line").write.text(f"{folder}/{probe}")
     (file,) = _listing(spark, literal_path(f"{folder}/{probe}")).inputFiles()

@@ -13,7 +13,10 @@ from airflow_dq_provider.settings.sources import Output
 
 
 def adopt(spark: SparkSession, output: Output) -> list[str]:
-    """Record Spark's files in an output and its partition folders as ours. Returns the folders that got a manifest."""
+    """Write manifests for the files that Spark left in an output and in its partition folders.
+
+    Returns the folders that got a manifest.
+    """
     if not anything_matches(spark, literal_path(output.path)):
         return []
     files, url = files_at(spark, output.path.rstrip("/"))
@@ -23,17 +26,19 @@ def adopt(spark: SparkSession, output: Output) -> list[str]:
 def _adopt(files: FileSystem, folder: str, output: Output) -> Iterator[str]:
     entries = files.entries(folder)
     subfolders = sorted(name for name, entry in entries.items() if entry.is_folder and not name.startswith(".dq-"))
-    logs = [name for name in subfolders if "=" not in name]
-    if logs and not output.has_own_commits:
-        raise UsageError(f"{folder} holds {logs[0]}, so it is not a plain folder of Spark's files. Move that away.")
-    # The folders of the writer's own option are written and replaced together, so they share one manifest.
-    writers_own = f"{output.options.get('partitionBy')}="
-    if any(name.startswith(writers_own) for name in subfolders):
+    other_folders = [name for name in subfolders if "=" not in name]
+    if other_folders and not output.has_own_commits:
+        raise UsageError(
+            f"{folder} holds {other_folders[0]}, so it is not a plain folder of Spark's files. Move that away."
+        )
+    # The folders that the output's `partitionBy` option makes are replaced together, so they share one manifest.
+    partition_by_prefix = f"{output.options.get('partitionBy')}="
+    if any(name.startswith(partition_by_prefix) for name in subfolders):
         found, subfolders = dict(manifests.files_in(files, folder)), []
     else:
         found = {name: entry.size for name, entry in entries.items()}
     sizes = {name: size for name, size in found.items() if manifests.is_spark_file(name.rpartition("/")[2])}
-    if (sizes or logs) and sizes != manifests.read_manifest(files, folder):
+    if (sizes or other_folders) and sizes != manifests.read_manifest(files, folder):
         manifests.write_manifest(files, folder, None, sizes)
         yield folder
     for name in (name for name in subfolders if "=" in name):

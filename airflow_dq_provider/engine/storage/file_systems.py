@@ -12,18 +12,21 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 _CURRENT_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD and RENAME_EXCHANGE of Linux.
-# On the others, which are object stores, moving a folder copies its files one by one.
+# These file systems move a folder in one step. The others are object stores, which copy its files one by one.
 _SCHEMES_THAT_MOVE_FOLDERS = ("hdfs", "viewfs", "webhdfs", "swebhdfs", "ofs")
 
 
 class FileInfo(NamedTuple):
     is_folder: bool
     size: int
-    modified: int  # Only to be compared with another value from the same file system.
+    modified: int  # The time of the last change, in a unit that differs between file systems.
 
 
 class FileSystem(Protocol):
-    """Paths are as `locate` returns them, with `/` and further names added. Each failure is an OSError."""
+    """The file operations that replacing a folder needs.
+
+    A path is a result of `locate`, with `/` and further names added. Every failure is raised as an OSError.
+    """
 
     def locate(self, url: str) -> str: ...
 
@@ -31,27 +34,27 @@ class FileSystem(Protocol):
         """Whether `move` takes a whole folder to its new place in one step."""
 
     def entries(self, folder: str, prefix: str = "") -> dict[str, FileInfo]:
-        """By name, those whose names start with `prefix`. A folder that does not exist has none."""
+        """A folder's entries whose names start with `prefix`, by name. A folder that does not exist has none."""
 
     def read(self, path: str) -> bytes: ...
 
     def write(self, path: str, content: bytes) -> None:
-        """Creates the folders above the file."""
+        """Write a file, creating any missing folders above it."""
 
     def move(self, path: str, new_path: str) -> None:
-        """Creates the folders above `new_path`, which must not exist."""
+        """Move a file or folder to `new_path`, which must not exist, creating any missing folders above it."""
 
     def exchange(self, folder: str, other: str) -> bool:
         """Swap two folders in one step. Returns False, and does nothing, where that is not possible."""
         return False
 
     def delete(self, path: str) -> None:
-        """A file, or a folder with all that it holds. A path that does not exist is no failure."""
+        """Delete a file, or a folder with all that it holds. A path that does not exist is ignored."""
 
 
 class LocalFiles(FileSystem):
     def locate(self, url: str) -> str:
-        """Links are followed, or the link would be replaced and not the folder that it stands for."""
+        """Resolve symbolic links, or a write would replace the link and not the folder that it points to."""
         return os.path.realpath(url.removeprefix("file://").removeprefix("file:"))
 
     def moves_folders(self) -> bool:
@@ -61,7 +64,7 @@ class LocalFiles(FileSystem):
         found = {}
         with suppress(FileNotFoundError), os.scandir(folder or "/") as listing:
             for entry in (entry for entry in listing if entry.name.startswith(prefix)):
-                with suppress(FileNotFoundError):  # Another writer has just removed it.
+                with suppress(FileNotFoundError):  # Another writer may have just removed the entry.
                     status = entry.stat(follow_symlinks=False)
                     is_folder = entry.is_dir(follow_symlinks=False)
                     found[entry.name] = FileInfo(is_folder, status.st_size, status.st_mtime_ns)
@@ -79,7 +82,7 @@ class LocalFiles(FileSystem):
         Path(path).rename(new_path)
 
     def exchange(self, folder: str, other: str) -> bool:
-        """Linux can do it on its usual disks, but not on NFS."""
+        """Swap two folders with `renameat2`, which Linux supports on its usual local disks but not on NFS."""
         rename = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
         arguments = _CURRENT_FOLDER, os.fsencode(folder), _CURRENT_FOLDER, os.fsencode(other), _EXCHANGE
         return rename is not None and rename(*arguments) == 0
@@ -167,30 +170,31 @@ class ArrowFiles(FileSystem):
 
         return {
             each.base_name: FileInfo(not each.is_file, each.size or 0, each.mtime_ns or 0)
-            for each in self._files.get_file_info(fs.FileSelector(self._own(folder), allow_not_found=True))
+            for each in self._files.get_file_info(fs.FileSelector(self._arrow_path(folder), allow_not_found=True))
             if each.base_name.startswith(prefix)
         }
 
     def read(self, path: str) -> bytes:
-        with self._files.open_input_stream(self._own(path), compression=None) as stream:
+        with self._files.open_input_stream(self._arrow_path(path), compression=None) as stream:
             return bytes(stream.read())
 
     def write(self, path: str, content: bytes) -> None:
-        self._files.create_dir(self._own(path).rpartition("/")[0])
-        with self._files.open_output_stream(self._own(path), compression=None) as stream:
+        self._files.create_dir(self._arrow_path(path).rpartition("/")[0])
+        with self._files.open_output_stream(self._arrow_path(path), compression=None) as stream:
             stream.write(content)
 
     def move(self, path: str, new_path: str) -> None:
-        self._files.create_dir(self._own(new_path).rpartition("/")[0])
-        self._files.move(self._own(path), self._own(new_path))
+        self._files.create_dir(self._arrow_path(new_path).rpartition("/")[0])
+        self._files.move(self._arrow_path(path), self._arrow_path(new_path))
 
     def delete(self, path: str) -> None:
-        own = self._own(path)
+        arrow_path = self._arrow_path(path)
         with suppress(FileNotFoundError):
-            (self._files.delete_file if self._files.get_file_info(own).is_file else self._files.delete_dir)(own)
+            is_file = self._files.get_file_info(arrow_path).is_file
+            (self._files.delete_file if is_file else self._files.delete_dir)(arrow_path)
 
-    def _own(self, path: str) -> str:
-        """Arrow's paths have no scheme, and start with the bucket."""
+    def _arrow_path(self, path: str) -> str:
+        """Convert a path to Arrow's form, which has no scheme and starts with the bucket."""
         return f"{self._root.rstrip('/')}{path.removeprefix(self._start)}"
 
 
@@ -199,7 +203,7 @@ def python_files(url: str) -> FileSystem:
 
 
 def call_python_files(url: str, method: str, *arguments: Any) -> Any:
-    """For a Connect server to run. A failure is returned, so that the client can raise it as it was."""
+    """Run one FileSystem method on a Connect server. An OSError is returned, for the client to raise unchanged."""
     try:
         return getattr(python_files(url), method)(*arguments)
     except OSError as error:

@@ -2,7 +2,7 @@
 
 A writer keeps these hidden entries beside the folder, and removes them when it is done:
 
-    .dq-<key>-claim-...     its hold on the lock
+    .dq-<key>-claim-...     the writer's claim on the lock
     .dq-<key>-rows-...      the new rows while Spark writes them
     .dq-<key>-old-...       the old rows on their way out
     .dq-<key>-journal       the replacement that has begun, where that takes more than one step
@@ -44,9 +44,9 @@ class Destination:
         return f"{self.root}/{self.subfolder}" if self.subfolder else self.root
 
     def work_place(self) -> tuple[str, str]:
-        """The folder that holds a writer's hidden entries, and how their names start.
+        """The folder that holds a writer's hidden entries, and the prefix of their names.
 
-        All subfolders of one output share them, and so share a lock.
+        All subfolders of one output get the same folder and prefix, and so share a lock.
         """
         folder, _, name = (self.root, "", "") if self.subfolder else self.root.rpartition("/")
         return folder, f".dq-{digest(name)}-"
@@ -58,7 +58,10 @@ class Destination:
 
 @dataclass(frozen=True)
 class _Journal:
-    """Folders are named from the work place, and files from their folder."""
+    """The record of a replacement that has begun, from which the next writer can finish it.
+
+    `staged` and `target` are relative to the destination's `work_place`, and each file is relative to its folder.
+    """
 
     staged: str
     target: str
@@ -70,7 +73,7 @@ class OutputFolder:
     """A destination whose lock this process holds. Have Spark write to `staging_url`, and then `commit`."""
 
     def __init__(self, files: FileSystem, destination: Destination, scheme: str = "") -> None:
-        """The destination's root is as `files` locates it. Spark needs `scheme` before such a path."""
+        """`destination.root` must be a result of `files.locate`. Spark needs `scheme` in front of such a path."""
         self._files = files
         self._destination = destination
         self._folder, self._prefix = destination.work_place()
@@ -97,7 +100,8 @@ class OutputFolder:
             self._tidy()
             yield self
         finally:
-            with suppress(Exception):  # The next writer tries again, and the error that ended this one matters more.
+            # A failure to tidy is ignored: the next writer tidies again, and an error from the write matters more.
+            with suppress(Exception):
                 if self._lock.is_held():
                     self._tidy()
             with suppress(Exception):
@@ -121,7 +125,10 @@ class OutputFolder:
         raise UsageError(f"The output {target} would overwrite {_listed(foreign)}, of which it has no record. {remedy}")
 
     def require_own_table(self) -> None:
-        """For a format that keeps its own list of files, the manifest says only that the table is ours."""
+        """Refuse a folder that is not our table, for a format that keeps its own list of files, such as Delta.
+
+        Any manifest marks such a table as ours.
+        """
         if manifests.read_manifest(self._files, self._path(self._target)) is None:
             self.require_own_files()
 
@@ -155,19 +162,19 @@ class OutputFolder:
             self._finish(journal)
 
     def commit_table(self, run_id: str, overwrite: Callable[[str], None]) -> None:
-        """`overwrite` replaces the rows of the table at a URL by the format's own commit."""
+        """Replace a table's rows through its format's own commit, which `overwrite` makes at the URL it is given."""
         mark_as_ours = partial(manifests.write_manifest, self._files, self._path(self._target), run_id, {})
         self.require_lock()
-        mark_as_ours()  # Before, or the files of a first write that was killed would be taken for someone else's.
+        mark_as_ours()  # Mark first, or the files of a first write that is killed would later look like someone else's.
         overwrite(f"{self._scheme}{self._path(self._target)}")
-        mark_as_ours()  # Hudi empties the folder.
+        mark_as_ours()  # Mark again, because Hudi empties the folder when it overwrites.
 
     def require_lock(self) -> None:
         if not self._lock.is_held():
             raise SparkError(f"Another run took over {self._destination} while this one was silent. Run it again.")
 
     def _finish(self, journal: _Journal) -> None:
-        """Whichever step this is stopped at, doing it again gives the same end."""
+        """Carry out the replacement in the journal. If this is interrupted at any step, repeating it is safe."""
         files, staged, target = self._files, self._path(journal.staged), self._path(journal.target)
         waiting = self._names_in(staged)
         is_all_waiting = set(waiting) == set(journal.new_files)
@@ -188,7 +195,8 @@ class OutputFolder:
     def _tidy(self) -> None:
         names = self._files.entries(self._folder, self._prefix)
         if self._journal in names:
-            with suppress(json.JSONDecodeError):  # Its writer died while writing it, and so had moved nothing.
+            # A truncated journal means that its writer died before moving anything.
+            with suppress(json.JSONDecodeError):
                 self._finish(_Journal(**json.loads(self._files.read(self._path(self._journal)))))
         for name in self._files.entries(self._folder, self._prefix):
             if not name.startswith(f"{self._prefix}claim-"):

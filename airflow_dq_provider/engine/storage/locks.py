@@ -22,19 +22,20 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 class FolderLock:
-    """Its claims are the files of `folder` whose names start with `prefix`."""
+    """A lock whose claims are the files in `folder` with names that start with `prefix`."""
 
     def __init__(self, files: FileSystem, folder: str, prefix: str) -> None:
         self._files = files
         self._folder = folder
         self._prefix = prefix
         self._name = f"{prefix}{unique_name()}"
-        self._first_seen: dict[tuple[str, int], float] = {}  # By a claim's name and time of change.
+        # When this process first saw each claim, by the claim's name and modification time.
+        self._first_seen: dict[tuple[str, int], float] = {}
         self._released = threading.Event()
         self._changing = threading.Lock()
 
     def acquire(self, while_waiting: Callable[[], None]) -> None:
-        """`while_waiting` is called between tries, and may raise to give up."""
+        """Wait until the lock is held. `while_waiting` is called between tries, and may raise to give up."""
         if not self._try_to_claim():
             _log.info("Waiting for another run that writes in %s", self._folder)
             while not self._try_to_claim():
@@ -43,7 +44,7 @@ class FolderLock:
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def is_held(self) -> bool:
-        """False if another writer has taken this one for dead."""
+        """Whether this writer's claim still exists. Another writer removes it on taking this writer for dead."""
         return bool(self._files.entries(self._folder, self._name))
 
     def release(self) -> None:
@@ -64,7 +65,11 @@ class FolderLock:
         self._files.write(f"{self._folder}/{self._name}", b"")
 
     def _has_living_rivals(self) -> bool:
-        """Removes the claims of the dead. Silence is timed by this process, so the machines' clocks need not agree."""
+        """Whether another live writer has a claim.
+
+        The claims of dead writers are removed. This process times a claim's silence by its own clock, so the machines'
+        clocks need not agree.
+        """
         claims = self._files.entries(self._folder, self._prefix)
         claims.pop(self._name, None)
         for name, claim in list(claims.items()):
@@ -76,7 +81,7 @@ class FolderLock:
 
     def _keep_renewing(self) -> None:
         while not self._released.wait(RENEWAL_SECONDS):
-            # A renewal that fails harms nothing: the holder asks `is_held` before it changes anything.
+            # A failed renewal is safe, because the holder calls `is_held` before it changes any output.
             with self._changing, suppress(Exception):
                 if not self._released.is_set() and self.is_held():
                     self._write_claim()

@@ -18,7 +18,7 @@ _SPARK_FILE = re.compile(r"part-\d+-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}[-.
 
 
 def files_in(files: FileSystem, folder: str) -> Iterator[tuple[str, int]]:
-    """The name and size of each file at any depth. It lists a subfolder only when it gets there."""
+    """Yield the name and size of each file at any depth. A subfolder is listed only when it is reached."""
     for name, entry in sorted(files.entries(folder).items(), key=lambda item: (item[1].is_folder, item[0])):
         if entry.is_folder:
             yield from ((f"{name}/{inner}", size) for inner, size in files_in(files, f"{folder}/{name}"))
@@ -32,7 +32,7 @@ def write_manifest(files: FileSystem, folder: str, run_id: str | None, sizes: Ma
 
 
 def read_manifest(files: FileSystem, folder: str) -> dict[str, int] | None:
-    """The sizes by name. None if the folder has no manifest that this release can read."""
+    """The file sizes in a folder's manifest, by name, or None if it has no manifest that this release can read."""
     if MANIFEST not in files.entries(folder, MANIFEST):
         return None
     try:
@@ -43,7 +43,7 @@ def read_manifest(files: FileSystem, folder: str) -> dict[str, int] | None:
 
 
 def foreign_files(files: FileSystem, folder: str) -> Iterator[str]:
-    """The files that we do not know that we wrote."""
+    """Yield the files of a folder that this package has no record of writing."""
     listed = read_manifest(files, folder)
     # No other writer names a folder `dq_run_id=...` or `dq_window=...`, so its name can stand in for a manifest.
     is_named_by_us = listed is None and re.match(r"dq_(run_id|window)=", folder.rpartition("/")[2])
@@ -53,10 +53,10 @@ def foreign_files(files: FileSystem, folder: str) -> Iterator[str]:
 
 
 def is_spark_file(name: str) -> bool:
-    """Whether it is named as Spark names a file of rows."""
+    """Whether a file's name has the form that Spark gives to its data files."""
     return bool(_SPARK_FILE.fullmatch(name))
 
 
 def holds_no_rows(name: str) -> bool:
-    """The manifest, Spark's mark of a finished write, and Hadoop's checksums."""
+    """Whether a file is only bookkeeping: the manifest, Spark's `_SUCCESS` mark, or a Hadoop checksum."""
     return name in (MANIFEST, SUCCESS) or bool(re.fullmatch(r"(.*/)?\.[^/]+\.crc", name))

@@ -1,1 +1,1 @@
-"""The rows that failed or passed: outputs, samples and what listeners are sent. Also results for the lake."""
+"""Writing clean outputs, quarantines and samples, without overwriting a source or another output."""

@@ -29,7 +29,8 @@ from airflow_dq_provider.engine.writing.overlaps import require_safe
 from airflow_dq_provider.results.result import Sample, TableStats
 from airflow_dq_provider.settings.sources import Output, Source, SourceInWindow, partition_folder
 
-# So that text comes back as it was. By default Spark trims it, and escapes quotes as no other reader expects.
+# These options make CSV text read back as it was written. By default Spark trims text, and escapes quotes in a way that
+# other readers do not expect.
 _CSV_DEFAULTS = {
     "header": "true",
     "escape": '"',
@@ -52,7 +53,7 @@ class Write:
     output: Output
     destination: Destination
     is_clean: bool = False
-    pin: Pin | None = None  # Of the source that they come from.
+    pin: Pin | None = None  # The pin of the source that the rows come from.
     judged_count: int | None = None
 
 
@@ -77,7 +78,7 @@ def clean_write(table: PinnedTable, source: Source, stats: TableStats) -> list[W
 
 
 def _clean_destination(table: PinnedTable, source: Source, output: Output) -> tuple[Destination, list[str]]:
-    """With the columns that the name of its folder stands for."""
+    """Where the clean rows go, and the columns to leave out because the partition folder's name holds their values."""
     dataset, partition = table.pin.dataset, table.run.partition
     folder, implied = partitions.output_folder(partition, dataset.table) if partition else ("", [])
     folder = source.clean_folder if isinstance(source, SourceInWindow) else folder
@@ -95,10 +96,10 @@ def _in_files(tables: Tables, rows: DataFrame) -> DataFrame:
 
 @contextmanager
 def staged(run_id: str, writes: Sequence[Write], watchdog: Watchdog) -> Iterator[Callable[[Write], None]]:
-    """Stage all of them, and give a function that commits one. Whatever is not committed is removed at the end.
+    """Stage every write, and yield a function that commits one. Uncommitted rows are removed at the end.
 
-    No output changes before all are staged, so a failure leaves them all as they were, and one table's output may
-    be another's source.
+    No output changes until all writes are staged. A failure in staging therefore leaves every output as it was, and one
+    table's output can safely be another table's source.
     """
     folders: dict[Write, OutputFolder] = {}
     with ExitStack() as locks:
@@ -133,7 +134,8 @@ def _stage(write: Write, folder: OutputFolder) -> None:
             _save(write.rows.observe(written, F.count(F.lit(1)).alias("rows")), output, folder.staging_url)
         except Exception:
             folder.require_lock()
-            if write.pin:  # A file that has changed under Spark makes it fail in many ways.
+            # A source file that changed mid-read causes obscure Spark errors, so report the change instead.
+            if write.pin:
                 write.pin.require_unchanged()
             raise
         if write.pin and (count := written.get["rows"]) != write.judged_count:
@@ -168,7 +170,10 @@ def _give_up() -> None:
 
 
 def quarantine_unjudged(run_id: str, dataset: Dataset, folders: Mapping[str, Path]) -> None:
-    """The rows of a stream that are in no window. `folders` are their spools, by what to give as the rule's id."""
+    """Quarantine a stream's rows that fit in no window.
+
+    `folders` maps the id to put in `dq_rule_ids` to the spool folder that holds those rows.
+    """
     tables = dataset.tables
     source = tables.source(dataset.table.name)
     if not isinstance(source, SourceInWindow) or not source.quarantine or not folders:
@@ -189,7 +194,7 @@ def _flat(rows: DataFrame) -> DataFrame:
 
 
 def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence[Sample]) -> None:
-    """Encrypt them first: the key must not enter a Spark plan."""
+    """Write a run's samples under `path`. The caller encrypts them first, as the key must not enter a Spark plan."""
     rows = [
         (each.rule_id, each.table_name, data if isinstance(data := each.row_data, str) else exact_json.dumps(data))
         for each in samples
@@ -225,5 +230,9 @@ def _explaining_failure(destination: Destination) -> Iterator[None]:
 
 
 def _taking_any_date(spark: SparkSession) -> dict[str, str]:
-    """Spark 3.5 refuses a date such as 0001-01-01 until it is given a calendar. A choice of the old one stands."""
+    """The Spark settings that allow very old dates to be written.
+
+    Spark 3.5 refuses a date such as 0001-01-01 until it is told which calendar to use. A user's choice of LEGACY is
+    kept.
+    """
     return {key: "CORRECTED" for key in _CALENDAR_SETTINGS if str(spark.conf.get(key, None)).upper() != "LEGACY"}

@@ -16,12 +16,12 @@ from airflow_dq_provider.settings.sources import Output, Source
 
 @dataclass(frozen=True)
 class _Place:
-    bucket: str  # Or host. Where it is left out, it may be any.
+    bucket: str  # The bucket or host. A path that names none is taken to match every bucket.
     folder: PurePosixPath
 
     @classmethod
     def of(cls, path: str) -> Self:
-        """A glob stands for the folder in which it searches."""
+        """The place of a path. For a glob, that is the folder in which the glob searches."""
         before_glob = re.split(r"/[^/]*[*?\[{]", path)[0]
         url = urlsplit(before_glob)
         return cls(url.netloc, PurePosixPath(local_path(before_glob) or "/" + unquote(url.path).strip("/")))
@@ -60,7 +60,7 @@ def _overwritten(dataset: Dataset, output: Output) -> Iterator[str]:
 
 
 def _reads(source: Source, output: Output) -> bool:
-    """Whether the source is the output's own partitions, as when one table feeds the next."""
+    """Whether the source reads the output's own partitions, as when one table feeds the next."""
     return "=" in (source.path or "").removeprefix(output.path).lstrip("/").partition("/")[0]
 
 
