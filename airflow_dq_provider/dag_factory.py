@@ -27,7 +27,7 @@ _TASK_ARGUMENTS = ("owner", "pool", "retries", "dq_conn_id", "spark_conn_id")
 
 
 class Schedule(BaseModel):
-    """One DAG of the file."""
+    """One entry under `dags:` in the file of schedules, which becomes one DAG."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -107,7 +107,10 @@ class Schedule(BaseModel):
 
 
 def dags_from_yaml(path: str | Path, **defaults: Any) -> dict[str, DAG]:
-    """For `globals().update(...)` in a DAG file. The file's own `defaults:` win over those given here."""
+    """Build the DAGs of a file of schedules, by id, for `globals().update(...)` in a DAG file.
+
+    The file's own `defaults:` win over the `defaults` given here.
+    """
     path = Path(path).absolute()
     document = read_yaml(path)
     if not isinstance(document, Mapping) or not isinstance(document.get("dags"), Mapping):

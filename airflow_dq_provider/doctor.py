@@ -21,9 +21,9 @@ from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.sources import Source, dated
 from airflow_dq_provider.store import Store
 
-_PATIENCE = timedelta(seconds=60)
+_TINY_JOB_TIMEOUT = timedelta(seconds=60)
 _FREE_A_WORKER = "Check that the cluster has a worker with free cores and memory."
-_OLDEST_JAVA = {"3": 8, "4": 17}  # By Spark's major version.
+_OLDEST_JAVA = {"3": 8, "4": 17}  # The oldest Java that each major version of Spark runs on.
 _INSTALL_JAVA = "Install Java 17 or later (Debian: apt-get install default-jre-headless), or point JAVA_HOME at it."
 
 
@@ -37,10 +37,13 @@ class Finding:
 def findings(
     read_settings: Callable[[], Settings], variables: Mapping[str, str], where: str | None
 ) -> Iterator[Finding]:
-    """One problem hides only what depends on it."""
+    """Examine Java, Spark, the settings, the store and the sources.
+
+    A problem skips only the examinations that depend on the broken part.
+    """
     if not (where or "").startswith("sc://"):
-        yield _tried("Java", _java)
-    yield _tried("Spark packages", _spark_packages)
+        yield _finding_from("Java", _java)
+    yield _finding_from("Spark packages", _spark_packages)
     try:
         settings = read_settings()
     except DQError as error:
@@ -52,16 +55,16 @@ def findings(
         state, book = _store(settings)
         yield Finding("Store", state)
         if settings.store and not settings.lake.rules_table:
-            yield _tried("Rules", partial(_rules, book, settings))
+            yield _finding_from("Rules", partial(_rules, book, settings))
     except DQError as error:
         yield Finding("Store", str(error), error.exit_status)
     for name, source in settings.sources.items():
-        yield _tried(f"Source {name}", partial(_source, source, settings, is_here=_is_local(where)))
+        yield _finding_from(f"Source {name}", partial(_source, source, settings, spark_is_local=_is_local(where)))
     if where:
-        yield _tried("Spark", partial(_spark, book, settings, variables, where))
+        yield _finding_from("Spark", partial(_spark, book, settings, variables, where))
 
 
-def _tried(subject: str, check: Callable[[], str]) -> Finding:
+def _finding_from(subject: str, check: Callable[[], str]) -> Finding:
     try:
         return Finding(subject, check())
     except DQError as error:
@@ -122,12 +125,12 @@ def _rules(book: RuleBook, settings: Settings) -> str:
     return f"{counted(len(book), 'rule')} in the store, all valid; `dqctl rules import FILE` takes in a file's changes"
 
 
-def _source(source: Source, settings: Settings, *, is_here: bool) -> str:
+def _source(source: Source, settings: Settings, *, spark_is_local: bool) -> str:
     path = source.path or ""
-    if not is_here or not Path(path).is_absolute():
+    if not spark_is_local or not Path(path).is_absolute():
         return "not a file of this machine; --spark tries the rules on it"
     path = dated(path, datetime.now(ZoneInfo(settings.time_zone)), settings.reference_date_format)
-    # Python's globs have no {a,b}.
+    # Python's globs lack Hadoop's {a,b}, so each such group is searched for as `*`.
     found = path if Path(path).exists() else next(iglob(re.sub(r"\{[^{}]*\}", "*", path)), None)  # noqa: PTH207
     if found is None:
         raise UsageError(f"nothing is at {path}. Correct its `path`, which starts at the settings file.")
@@ -144,7 +147,7 @@ def _spark(book: RuleBook, settings: Settings, variables: Mapping[str, str], whe
 def try_on_spark(
     book: RuleBook, settings: Settings, variables: Mapping[str, str], where: str | None, *, with_tiny_job: bool = False
 ) -> str:
-    """Refuse the mistakes that the tables' schemas show. Returns Spark's version."""
+    """Try the rules against their tables' schemas, and raise if any has a mistake. Returns Spark's version."""
     from airflow_dq_provider.engine.checking.schema_probe import live_problems
     from airflow_dq_provider.engine.runtime.session import spark_session
     from airflow_dq_provider.engine.runtime.spark_errors import blaming
@@ -153,7 +156,7 @@ def try_on_spark(
     rules = expanded(book, settings.sources, variables, every_table=False)
     with spark_session(where, settings, (rule.table_name for rule in rules)) as spark, blaming():
         if with_tiny_job:
-            watchdog = Watchdog(spark, _PATIENCE, remedy=_FREE_A_WORKER)
+            watchdog = Watchdog(spark, _TINY_JOB_TIMEOUT, remedy=_FREE_A_WORKER)
             watchdog.watch(spark.range(100).selectExpr("sum(id)").collect, lambda: "waiting for a tiny job")
         refuse_mistakes(rules, live_problems(spark, rules, settings, variables))
         return spark.version

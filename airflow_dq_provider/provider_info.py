@@ -1,4 +1,7 @@
-"""What Airflow lists for this provider. Every `airflow` command reads it, so it imports nothing."""
+"""What Airflow lists for this provider.
+
+Every `airflow` command loads this module, so it must stay free of heavy imports.
+"""
 
 from typing import Any
 

@@ -52,7 +52,10 @@ def init(
 
 
 def _checked_store(url: str) -> str:
-    """The URL for the settings file. The examples must not join a team's real rules."""
+    """Check the URL of `--store`, and return it as the settings file should hold it.
+
+    A store that already has rules is refused, so that the examples are not mixed with a team's real rules.
+    """
     from airflow_dq_provider.settings.settings import SettingsDocument, StoreSettings
     from airflow_dq_provider.store import Store
 

@@ -54,7 +54,7 @@ def mute(
     else:
         print(f"{end.isoformat()} has passed, so {rule_id or table} is not muted.")
 
-    # Only a note, since the rule may be in a file or in the lake.
+    # A name that the store lacks gets only a note, since the rule may be in a file or in the lake.
     owner, _, fault = (rule_id or "").rpartition(":")
     table = owner if fault in TABLE_FAULTS else table
     selection = new_selection(tables=[table]) if table else new_selection(rule_ids=[rule_id])

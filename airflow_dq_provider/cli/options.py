@@ -58,7 +58,7 @@ FailOnOption = Annotated[str | None, option("--fail-on", "WHEN", "critical (defa
 
 
 def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
-    """Turn our errors into a message and their exit status. Status 1 is kept for a verdict."""
+    """Turn a DQError into a message and the error's exit status. Status 1 is reserved for a failed verdict."""
 
     @wraps(command)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
@@ -114,8 +114,9 @@ def as_script(command: Callable[..., None]) -> None:
 
 
 def finishing(app: typer.Typer) -> None:
-    """Run a command line. A crash exits with 3, as Python's own 1 would read as a verdict."""
-    gc.set_threshold(100_000)  # A large rule file is millions of objects, and none of them is garbage.
+    """Run a Typer app. A crash exits with status 3, because Python's usual 1 would read as a failed verdict."""
+    # Collect garbage less often: a large rule file makes millions of objects, and none of them is garbage.
+    gc.set_threshold(100_000)
     try:
         typer.main.get_command(app)()
     except Exception:

@@ -174,7 +174,7 @@ def _stored_rules(settings: "Settings") -> "RuleBook":
 
 
 def _diff(changes: "RuleChanges", *, in_full: bool) -> Iterator[str]:
-    """What is overwritten is always shown. What is added is shown only `in_full`."""
+    """The lines that describe an import's changes. Added rules are listed only if `in_full` is set."""
     from airflow_dq_provider.common.exact_json import dumps
 
     for rule in changes.added if in_full else ():
@@ -192,7 +192,7 @@ def _diff(changes: "RuleChanges", *, in_full: bool) -> Iterator[str]:
 
 
 def _note_idle_globs(book: "RuleBook", settings: "Settings") -> None:
-    """No mistake yet, as a run can name further tables."""
+    """Note each glob with rule sets that matches no table. That is not an error, as a run can name more tables."""
     from airflow_dq_provider.rules.rule_sets import idle_globs
 
     for message in idle_globs(book, settings.sources):
@@ -203,7 +203,7 @@ def _note_kept(every_rule: "RuleBook", imported: "RuleBook") -> None:
     from airflow_dq_provider.rules.rulebook import id_on_table
 
     tables = {rule.table_name for rule in imported}
-    # A rule that overrides one of a stored set has its table in its id from now on.
+    # An imported rule that overrides a rule of a stored set is stored with its table in its id, so both ids count.
     ids = {each for rule in imported for each in (rule.rule_id, id_on_table(rule.table_name, rule.rule_id))}
     kept = [
         rule.rule_id for rule in every_rule if rule.enabled and rule.table_name in tables and rule.rule_id not in ids

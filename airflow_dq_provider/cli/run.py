@@ -1,4 +1,4 @@
-"""`dqctl run`, which is also all that the shared script does."""
+"""`dqctl run`. The Spark job's script, `dq_job.py`, runs this same command."""
 
 import logging
 import os
@@ -81,7 +81,8 @@ def run(
     show_progress(output_format, explain=explain)
     if secrets:
         os.environ.update(driver.read_secrets(secrets))
-    if spec:  # The operator reads the verdict from the store.
+    # An operator started this driver and reads the verdict from the store, so a failed run still exits with 0.
+    if spec:
         print_report(InProcess(where).launch(driver.request_in_spec(spec)), output_format)
         return
     request = request_of(
@@ -115,13 +116,14 @@ def run(
 
 
 def show_progress(output_format: OutputFormat = OutputFormat.TABLE, *, explain: bool = False) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the run is recorded as stopped.
+    # Treat SIGTERM as Ctrl-C, so that the run is recorded as stopped.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # py4j logs a traceback for each call into the JVM that is cut short, some of them to the root logger.
     logging.getLogger("py4j").setLevel(logging.CRITICAL)
     logging.getLogger().addFilter(_is_not_py4js)
     is_json = output_format is OutputFormat.JSON
     streams = {"progress": sys.stderr, "plan": (sys.stderr if is_json else sys.stdout) if explain else None}
-    # spark-submit pours the script's standard error into its standard output.
+    # `spark-submit` merges the script's standard error into its standard output, where logs would corrupt the JSON.
     is_silent = is_json and "PYSPARK_GATEWAY_PORT" in os.environ
     for name, stream in streams.items():
         logger = logging.getLogger(f"airflow_dq_provider.{name}")

@@ -70,7 +70,8 @@ def stream(
     run.show_progress(output_format, explain=False)
     if secrets:
         os.environ.update(driver.read_secrets(secrets))
-    if spec:  # The operator reads the verdict from the store.
+    # An operator started this driver and reads the verdict from the store, so a failed window still exits with 0.
+    if spec:
         _check(driver.request_in_spec(spec), where, output_format, available_now=True)
         return
     request = request_of(
@@ -95,14 +96,14 @@ def stream(
 
 
 def _check(request: "Request", where: str | None, output_format: OutputFormat, *, available_now: bool) -> bool:
-    """Whether nothing failed."""
+    """Run the stream for one pass, or until it is stopped. Returns whether nothing failed."""
     from airflow_dq_provider.streams.stream import started
 
     with started(request, where, is_brief=available_now) as running:
         if available_now:
             return _take_pass(running, output_format, is_last=True)
         all_passed = True
-        with suppress(KeyboardInterrupt):  # The way to end it. SIGTERM raises this too.
+        with suppress(KeyboardInterrupt):  # Ctrl-C or SIGTERM is the normal way to end a stream.
             while True:
                 next_at = time.monotonic() + request.settings.streaming.trigger.total_seconds()
                 all_passed &= _take_pass(running, output_format, is_last=False)

@@ -42,7 +42,7 @@ def suggest(
 
     if output and output.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError("Suggestions have comments, so they are written as YAML. End --output in .yaml.")
-    if output and output.exists() and not force:  # Before the scans, which may be long.
+    if output and output.exists() and not force:  # Refuse now, before the scans, which may take long.
         raise UsageError(f"{output} exists. Name another file, or pass --force to replace it.")
     names = list(dict.fromkeys(each.partition("=")[0] for each in tables))
     if unnamed := [name for name in names if "/" in name or not name.strip() or Path(name).is_file()]:
