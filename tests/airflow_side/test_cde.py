@@ -45,18 +45,29 @@ def cde_task(**arguments):
     return Task(DQCdeOperator, job_name="dq", poll_interval=0.05, **arguments)
 
 
-def test_the_urls_follow_from_the_host(monkeypatch):
-    def hook_at(host):
+@pytest.fixture
+def hook_at(monkeypatch):
+    def hook(host):
         monkeypatch.setenv(CONNECTION, json.dumps({"conn_type": "dq_cde", "host": host}))
         return DQCdeHook()
 
+    return hook
+
+
+def test_the_urls_follow_from_the_host(hook_at):
     hook = hook_at("https://vc1.cde-abc.example.invalid/dex/api/v1/")
     assert hook.api_url == "https://vc1.cde-abc.example.invalid/dex/api/v1"
     assert hook.token_url == f"https://service.cde-abc.example.invalid{TOKEN_PATH}"
+
+
+def test_a_host_inside_the_cluster_may_use_plain_http(hook_at):
     assert hook_at("http://dex-app.dex.svc:8080").api_url == "http://dex-app.dex.svc:8080/api/v1"
-    for host in ("http://vc1.example.invalid", "", "https://dq:pw@vc1.example.invalid"):
-        with pytest.raises(UsageError, match="needs an https:// URL"):
-            _ = hook_at(host).api_url
+
+
+@pytest.mark.parametrize("host", ["http://vc1.example.invalid", "", "https://dq:pw@vc1.example.invalid"])
+def test_a_host_without_https_or_with_a_password_is_refused(hook_at, host):
+    with pytest.raises(UsageError, match="needs an https:// URL"):
+        _ = hook_at(host).api_url
 
 
 def test_a_token_is_kept_until_it_ends_or_is_refused(server):

@@ -128,6 +128,10 @@ def test_secrets_come_from_connections_and_stay_out_of_the_document(config, monk
     assert settings.in_full().spark_options == {"fs.key": secrets["conn.lake.password"]} == {"fs.key": "p@ss word"}
     assert ("dq:p%40ss" in secrets["DQ_STORE_URL"], "schema=quality" in secrets["DQ_STORE_URL"]) == (True, True)
     assert "p@ss" not in repr(settings) + settings.document.model_dump_json()
+
+
+def test_a_field_that_the_connection_lacks_is_refused(config, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_LAKE", json.dumps({"conn_type": "generic", "password": "p@ss word"}))
     config.write_text("spark_options: {fs.key: '${conn.lake.login}'}")
     with pytest.raises(UsageError, match="'lake' has no login"):
         TaskSettings.read(config, None, {})

@@ -41,16 +41,26 @@ def test_an_empty_selection_never_widens(store, name, value, native):
         Task(dag=DAG("shop", render_template_as_native_obj=native), **{name: value}).run()
 
 
-def test_the_form_selects_and_refuses_a_misspelt_field(store):
-    def form(**conf):
-        return Task(dag=DAG("shop", params=selection_form()), from_form=True, dag_run={"conf": conf})
+def form(**conf):
+    return Task(dag=DAG("shop", params=selection_form()), from_form=True, dag_run={"conf": conf})
 
+
+def test_the_form_selects_rules(store):
     task = form(levels=["2"], tables=None)
     assert task.operator.selection(task.context) == Selection(levels=[2])
+
+
+def test_a_misspelt_field_of_the_form_is_refused(store):
     with fails_for_good("no field 'level'; did you mean 'levels'"):
         form(level=[2]).run()
+
+
+def test_from_form_needs_a_dag_with_the_form(store):
     with fails_for_good("params=selection_form"):
         Task(from_form=True).run()
+
+
+def test_from_form_refuses_an_argument_that_the_form_also_sets():
     with pytest.raises(ValueError, match="form picks the tables"):
         Task(from_form=True, tables="orders")
 

@@ -20,14 +20,22 @@ def is_open(**arguments):
     return task.operator.poke(task.context)
 
 
-def test_only_the_same_days_green_opens_the_gate(store, config):
+def test_only_the_same_days_green_opens_the_gate(store):
     for days in (-1, 1):
         shop.record(store, GREEN, reference_date=NOON + timedelta(days=days))
     assert not is_open()
     shop.record(store, GREEN, reference_date=MORNING)
     assert is_open()
+
+
+def test_an_exact_match_needs_the_same_moment(store):
+    shop.record(store, GREEN, reference_date=MORNING)
     assert not is_open(match="exact")
     assert is_open(match="exact", reference_date=MORNING)
+
+
+def test_the_day_is_that_of_the_configured_time_zone(store, config):
+    shop.record(store, GREEN, reference_date=MORNING)
     config.write_text("time_zone: America/Los_Angeles")  # 06:00 UTC is the evening before.
     assert not is_open(config=config)
 
@@ -38,6 +46,9 @@ def test_every_selected_rule_needs_a_result(store):
     assert not is_open(tables="orders")
     shop.record(store, {"customer_id": "failed", "amount": "passed"}, reference_date=NOON)
     assert is_open(tables="ORDERS")
+
+
+def test_a_misspelt_table_fails_the_sensor(store):
     with fails_for_good("No rule selected"):
         is_open(tables="order")
 

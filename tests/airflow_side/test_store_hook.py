@@ -27,6 +27,9 @@ def test_airflow_lists_the_provider_and_its_forms():
     assert manager.providers["airflow-dq-provider"].data["name"] == "Data quality"
     assert {"extra__dq__auto_migrate", "extra__dq_cde__ca_cert_path"} <= set(manager.connection_form_widgets)
     assert manager.field_behaviours["dq"]["hidden_fields"] == ["port", "schema"]
+
+
+def test_every_module_that_the_provider_lists_can_be_imported():
     for kind in ("hooks", "operators", "sensors", "triggers"):
         for entry in get_provider_info()[kind]:
             assert __import__(*entry["python-modules"])
@@ -80,12 +83,16 @@ def test_a_failed_connection_test_holds_no_password(hook_of):
     assert PASSWORD not in message
 
 
-def test_the_connection_wins_over_the_settings_and_either_stops_migration(hook_of, tmp_path):
+def test_the_connections_url_wins_but_the_settings_can_stop_migration(hook_of, tmp_path):
     config = tmp_path / "dq.yaml"
     config.write_text("store: {url: 'postgresql://dq:${NOT_SET}@db/dq', auto_migrate: false}")
     hook_of("sqlite:////data/dq.db")
     chosen = TaskSettings.read(config, "dq_default", {}).store_settings
     assert (chosen.url, chosen.auto_migrate) == ("sqlite:////data/dq.db", False)
+
+
+def test_migration_is_on_unless_the_connection_stops_it(hook_of):
+    hook_of("sqlite:////data/dq.db")
     assert TaskSettings.read(None, "dq_default", {}).store_settings.auto_migrate
     hook_of({"conn_type": "dq", "host": "sqlite:////data/dq.db", "extra": {"auto_migrate": False}})
     assert not TaskSettings.read(None, "dq_default", {}).store_settings.auto_migrate

@@ -150,10 +150,20 @@ def test_pips_spark_submit_is_never_taken_for_a_cluster(cluster, store, monkeypa
     monkeypatch.setenv("PATH", str(PROGRAMS))
     with fails_for_good("Set SPARK_HOME"):
         cluster.task("yarn").run()
+
+
+def test_spark_submit_is_found_in_spark_home(cluster, store, monkeypatch):
+    monkeypatch.setenv("PATH", str(PROGRAMS))
     monkeypatch.setenv("SPARK_HOME", str(cluster.programs.parent))
     assert cluster.submitted("yarn").env["SPARK_HOME"] == str(cluster.programs.parent)
+
+
+def test_a_named_spark_binary_is_not_given_another_sparks_home(cluster, store, monkeypatch):
     monkeypatch.setenv("SPARK_HOME", str(BUNDLED_SPARK))
     assert cluster.submitted("yarn", spark_binary=str(cluster.programs / "spark-submit")).env["SPARK_HOME"] == ""
+
+
+def test_a_missing_spark_binary_is_refused(cluster, store):
     with fails_for_good("Cannot start /absent/spark-submit"):
         cluster.task("yarn", spark_binary="/absent/spark-submit").run()
 

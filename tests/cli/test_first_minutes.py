@@ -33,10 +33,13 @@ def test_a_bare_run_passes_in_a_new_project_and_fails_on_a_bad_row(project, spar
     assert "customer_exists" in dqctl("run", status=1).splitlines()[-1]
 
 
-def test_init_overwrites_nothing_and_leaves_a_store_with_rules_alone(project, tmp_path):
+def test_init_overwrites_nothing(project):
     (project / "rules.yaml").write_text("mine")
     assert "already has" in dqctl("init", project, status=2)
     assert (project / "rules.yaml").read_text() == "mine"
+
+
+def test_init_leaves_a_store_with_rules_alone(project, tmp_path):
     assert "already has rules" in dqctl("init", tmp_path / "other", "--store", "sqlite:///dq.db", status=2)
     assert not (tmp_path / "other").exists()
 
@@ -65,17 +68,22 @@ def test_doctor_names_every_problem_at_once(project, monkeypatch):
     assert PASSWORD not in found["Store"]
 
 
-def test_doctor_on_an_old_java_a_bad_rule_and_bad_settings(project, monkeypatch):
+def test_doctor_finds_an_invalid_stored_rule(project):
     sql("sqlite:///dq.db", "UPDATE dq_rules SET kwargs = '{\"min\": 0}' WHERE rule_id = 'total_positive'")
     assert list(problems(status=2)) == ["Rules"]
+
+
+def test_doctor_finds_an_old_java(project, monkeypatch):
     (project / "bin").mkdir()
     (project / "bin/java").write_text("#!/bin/sh\necho 'openjdk version \"1.8.0_392\"' >&2")
     (project / "bin/java").chmod(0o755)
     monkeypatch.setenv("JAVA_HOME", str(project))
+    assert "version 8 is too old" in problems(status=3)["Java"]
+
+
+def test_doctor_finds_a_misspelt_setting(project):
     (project / "dq.yaml").write_text("failon: any")
-    found = problems(status=3)
-    assert "version 8 is too old" in found["Java"]
-    assert "did you mean 'fail_on'" in found["Settings"]
+    assert "did you mean 'fail_on'" in problems(status=2)["Settings"]
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def test_the_html_file_stands_alone_and_has_the_history_up_to_its_run(store, sql
     assert not re.search(r"<script|<link|src=|href=|url\(|@import", latest)
 
 
-def test_the_scorecard(store, tmp_path):
+def test_the_scorecard_counts_results_and_recoveries_by_period_and_grouping(store, tmp_path):
     stored_run(store, {"a": "failed", "b": "passed"}, 45)
     stored_run(store, {"a": "passed"}, 44)
     stored_run(store, {"a": "failed", "b": "failed", "c": "passed", "amount": "skipped"}, 5)
@@ -119,7 +119,7 @@ def test_a_runs_results_as_csv(store):
         ("--since 3d --output r.xml", "holds one run"),
     ],
 )
-def test_refusals(store, arguments, remedy):
+def test_bad_options_are_refused_with_a_remedy(store, arguments, remedy):
     assert remedy in dqctl("report", *arguments.split(), status=2)
 
 

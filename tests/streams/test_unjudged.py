@@ -54,12 +54,17 @@ def test_the_operator_tells_of_waiting_rows_though_no_window_closed(started_shop
     with fails_for_good("orders:no_event_time: 2 rows not judged"):
         task.run()
     assert task.xcom["return_value"]["status"] == "failed"
+
+
+def test_the_operator_refuses_a_checkpoint_that_the_worker_cannot_see(started_shop, monkeypatch):
+    monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)
+    started_shop.configure(store="sqlite:///dq.db")
     with fails_for_good("cannot see the checkpoint"):
         Task(DQStreamOperator, config=started_shop.config, checkpoint_dir="elsewhere").run()
 
 
 @pytest.mark.parametrize("reason", [Unjudged.MALFORMED, Unjudged.NO_EVENT_TIME, Unjudged.FUTURE])
-def test_a_clean_run_ends_the_fault_and_it_can_be_muted(shop, reason):
+def test_a_clean_run_ends_the_fault(shop, reason):
     day = NOW - timedelta(days=2)
     run = shop.store.begin_run(Run(started_at=day))
     found = Findings(1, {"orders": {reason: 1}}, {}, "", [], {"orders": "sales"}).added_to(Report(run))
@@ -70,6 +75,10 @@ def test_a_clean_run_ends_the_fault_and_it_can_be_muted(shop, reason):
     score = dict(zip(*(line.split(",") for line in scores), strict=True))
     assert (score["recovered"], score["still_failing"]) == ("1", "0")
     assert len(sql(f"sqlite:///{shop.folder}/dq.db", "SELECT rule_id FROM dq_latest_results")) == 1
+
+
+@pytest.mark.parametrize("reason", [Unjudged.MALFORMED, Unjudged.NO_EVENT_TIME, Unjudged.FUTURE])
+def test_a_fault_can_be_muted_by_its_id(shop, reason):
     mute = ["--rule-id", f"orders:{reason}", "--until", "2999-01-01", "--reason", "Known"]
     done = CliRunner().invoke(app, ["mute", "--config", str(shop.config), *mute])
     assert (done.exit_code, done.stderr) == (0, "")
