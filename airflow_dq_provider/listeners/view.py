@@ -26,8 +26,6 @@ _MOST_TABLES = 30
 _MOST_LISTENER_ERRORS = 5
 _TONES = {"failure": "bad", "warning": "warn", "drop_threshold": "warn", LISTENER_ERROR: "warn", "recovery": "good"}
 
-finding = wording.alert_finding
-
 
 def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
     """The variables for an alert's templates. Long lists and texts are cut to a length that a message can hold."""
@@ -77,7 +75,7 @@ def with_fewer_rules(values: dict[str, Any], most_rules: int) -> dict[str, Any]:
 def _rule_view(result: Result, *, is_stored: bool) -> dict[str, Any]:
     steps = next_steps([result], is_stored=is_stored)
     return exact_json.plain(result.model_dump(exclude={"kwargs"})) | {  # type: ignore[no-any-return]
-        "finding": cut(finding(result)),
+        "finding": cut(wording.alert_finding(result)),
         "description": result.description and cut(result.description),
         "rows_command": next((step for step in steps if step.startswith("dqctl")), None),
         "runbook": result.runbook_url and cut(result.runbook_url),

@@ -18,7 +18,7 @@ from airflow_dq_provider.common.user_files import format_of, read_text, too_larg
 from airflow_dq_provider.importers import great_expectations, spark_expectations, sparkdq
 from airflow_dq_provider.importers.entries import FileEntry, listed_entries
 from airflow_dq_provider.rule_files.sections import SECTION_COLUMNS, Sections, grid_sections, header_score
-from airflow_dq_provider.rules.rule import Level, Rule, TableOptions, filled_cells
+from airflow_dq_provider.rules.rule import Level, Rule, TableOptions, filled_cells, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.rules.table_variables import rule_with, table_with
 
@@ -111,7 +111,8 @@ def _control_rows(model: type[Row], key: str, entries: list[FileEntry], mistakes
         problems = list(entry.faults.values())
         try:
             row = model.model_validate(entry.as_typed())
-            if rows.setdefault(getattr(row, key), row) != row:
+            identity = table_key(row.table_name) if isinstance(row, TableOptions) else getattr(row, key)
+            if rows.setdefault(identity, row) != row:
                 problems.append(f"{key} {getattr(row, key)!r} is given twice; keep one")
         except ValidationError as error:
             problems += explain(error, model.model_fields)

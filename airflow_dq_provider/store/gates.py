@@ -12,6 +12,7 @@ from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.source_labels import agrees_with
 from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.runs import is_of_attempt, recent_runs, stored_results
+from airflow_dq_provider.store.slices import spellings_of
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
 
@@ -32,9 +33,8 @@ def gate_between(
     run_ids = {row.run_id for row in checked}
     partitions = {(table_key(row.table_name), row.partition_value) for row in checked if row.partition_value}
     if partitions:  # A run with a reference date outside the period may have checked one of these partitions again.
-        rechecking_runs = (
-            select(latest.run_id).distinct().where(latest.table_name.in_({row.table_name for row in checked}))
-        )
+        spellings = spellings_of(connection, *tables)
+        rechecking_runs = select(latest.run_id).distinct().where(latest.table_name.in_(spellings))
         run_ids.update(
             connection.scalars(rechecking_runs.where(latest.partition_value.in_({value for _, value in partitions})))
         )

@@ -44,13 +44,14 @@ def standing_results(
     return last_of_each_slice(standing(found, Slice.undated), lambda _: Slice(table_name, source, None))
 
 
-def spellings_of(connection: Connection, table_name: str) -> list[str]:
-    """Every spelling of a table's name in `dq_results`.
+def spellings_of(connection: Connection, *table_names: str) -> list[str]:
+    """Every spelling of the tables' names in `dq_results`.
 
     Table names ignore case, but an index does not, so a query that lists the spellings can use the index.
     """
     names = connection.scalars(select(each_value_of(connection, "table_name")))
-    return [name for name in names if name and table_key(name) == table_key(table_name)]
+    keys = set(map(table_key, table_names))
+    return [name for name in names if name and table_key(name) in keys]
 
 
 def may_count(results: FromClause) -> ColumnElement[bool]:

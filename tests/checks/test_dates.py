@@ -64,3 +64,15 @@ def test_times_ahead_of_the_clock_make_no_table_fresh(spark):
         (rule("column_to_be_fresh", "at", max_age="1d", row_condition="year(at) = 2099"), FAILED),
     ]
     assert mismatches(spark, cases, {"t": table}) == []
+
+
+def test_a_time_in_a_skipped_hour_is_not_moved_to_compare_it(spark):
+    early, late = "'2024-03-31 02:45:00'", "'2024-03-31 03:30:00'"
+    columns = [f"{early} AS early_text", f"{late} AS late_text", "'2024-03-31T01:30:00Z' AS late_with_zone"]
+    columns += [f"TIMESTAMP_NTZ {early} AS early", f"TIMESTAMP_NTZ {late} AS late"]
+    columns += ["TIMESTAMP '2024-03-31 01:30:00Z' AS late_instant"]
+    pairs = [("late_text", "early_text"), ("late", "early_text"), ("late_text", "early"), ("late_instant", "early")]
+    cases = [(rule("column_pair_values_a_to_be_greater_than_b", column_A=a, column_B=b), PASSED) for a, b in pairs]
+    cases.append((rule("column_pair_values_to_be_equal", column_A="late", column_B="late_with_zone"), PASSED))
+    table = spark.range(1).selectExpr(*columns)
+    assert mismatches(spark, cases, {"t": table}, settings={"time_zone": "Europe/Berlin"}) == []

@@ -109,9 +109,11 @@ FLOAT = ColumnType("float", Kind.FLOAT)
 DOUBLE = ColumnType("double", Kind.FLOAT)
 STRING = ColumnType("string", Kind.TEXT)
 TIMESTAMP = ColumnType("timestamp", Kind.TIMESTAMP)
+LOCAL_TIMESTAMP = ColumnType("timestamp_ntz", Kind.LOCAL_TIMESTAMP)
 
 _NUMBER_TEXT = r"^\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*$"
 _MOMENT_TEXT = r"^\s*\d{4}-\d{1,2}-\d{1,2}([T ].*)?$"
+_MOMENT_WITH_NO_ZONE = r"^\s*\d{4}-\d{1,2}-\d{1,2}([T ][\d:.]*)?\s*$"
 _ZONE_AFTER_MINUTES = r"(?<=\d)[T ]\d\d?:\d\d(?= ?[Z+-])"  # Spark parses a time zone only if the time has seconds.
 
 
@@ -132,6 +134,11 @@ class Value(Sql):
     def or_null(self) -> Sql:
         return sql("IF(is_variant_null({0}), NULL, {0})", self) if self.kind is Kind.VARIANT else self
 
+    @property
+    def is_time_with_no_zone(self) -> Sql:
+        """Whether this text is an ISO date or time that names no offset or zone."""
+        return sql("({} RLIKE {})", self.as_text(), _MOMENT_WITH_NO_ZONE)
+
     def derived(self, column_type: ColumnType, template: str, *operands: Operand) -> "Value":
         """A new value computed by `template`, whose first operand is this value."""
         return Value(template, (self, *map(literal, operands)), type=column_type, label=self.label)
@@ -142,6 +149,11 @@ class Value(Sql):
             return self
         if self.kind is not Kind.TEXT:
             return self.derived(column_type, f"try_cast({{}} AS {column_type.name})")
+        if column_type == LOCAL_TIMESTAMP:  # Spark alone would drop a text's offset, and not convert by it.
+            in_our_zone = self.cast(TIMESTAMP).cast(LOCAL_TIMESTAMP)
+            as_written = sql("try_cast({} AS TIMESTAMP_NTZ)", self.as_text())
+            choice = self.is_time_with_no_zone, as_written, in_our_zone
+            return Value("IF({}, {}, {})", choice, type=column_type, label=self.label)
         # Spark alone would read "1d" and "NaN" as numbers, and "2024" as a date.
         shape = _NUMBER_TEXT if column_type.kind in NUMBERS else _MOMENT_TEXT if column_type.kind in MOMENTS else ""
         text = self.as_text()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from airflow_dq_provider.checks.sql.columns import (
     BIGINT,
     DOUBLE,
+    LOCAL_TIMESTAMP,
     MOMENTS,
     MOST_DIGITS,
     NUMBERS,
@@ -91,11 +92,15 @@ def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
     """
     numbers = a.cast(DOUBLE), b.cast(DOUBLE)
     moments = a.cast(TIMESTAMP), b.cast(TIMESTAMP)
+    # As instants, 02:30 and 03:30 would be equal on the day that summer time starts.
+    wall_clocks = (sql("try_cast({} AS TIMESTAMP_NTZ)", each.as_text()) for each in (a, b))
     by_digits = sql(comparison, exact_key(a), exact_key(b))
     return sql(
-        "CASE WHEN {} THEN {} WHEN {} THEN {} END",
+        "CASE WHEN {} THEN {} WHEN {} THEN {} WHEN {} THEN {} END",
         any_of(*map(present, numbers)),
         sql("IF({} = {}, {}, {})", *numbers, by_digits, sql(comparison, *numbers)),
+        all_of(a.is_time_with_no_zone, b.is_time_with_no_zone),
+        sql(comparison, *wall_clocks),
         any_of(*map(present, moments)),
         sql(comparison, *moments),
     )
@@ -135,6 +140,8 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
         return key_of(a), key_of(b)
     if Kind.BOOLEAN in kinds:
         common = a.type if a.kind is Kind.BOOLEAN else b.type
+    elif Kind.LOCAL_TIMESTAMP in kinds:  # Each instant has a time on the clock, but a skipped hour has no instants.
+        common = LOCAL_TIMESTAMP
     elif not kinds.isdisjoint(MOMENTS):
         common = TIMESTAMP
     elif kinds in ({Kind.FLOAT, Kind.DECIMAL}, {Kind.FLOAT, Kind.TEXT}):

@@ -191,7 +191,9 @@ def _numbers(profiled: ColumnProfile) -> Iterator[_Idea]:
     seen = f"Values run from {_shown(least)} to {_shown(greatest)}.{odd}"
     calendar = names.calendar_range(profiled.name)
     if calendar and calendar[0] <= least and greatest <= calendar[1]:
-        yield _Idea("range", check, _between(*calendar, digits=3), f"{seen} Its name says how far they can go.")
+        yield _Idea(
+            "range", check, {**_between(*calendar, digits=3), **mostly}, f"{seen} Its name says how far they can go."
+        )
     elif names.is_identifier(profiled.name) or _is_a_period(profiled) or least == greatest or count < _ENOUGH_ROWS:
         # Identifiers and periods keep growing, and few or equal values show no range, so suggest no upper bound.
         if least >= 0:
