@@ -2,23 +2,26 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from airflow_dq_provider.common.exact_yaml import yaml_text
 from airflow_dq_provider.reports.console import render_report
-from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.result import Status, TableStats
 from airflow_dq_provider.results.rule_results import result_of
 from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.store import Store
 from benchmarks.workspace import OUR_PROGRAMS, run
 
 SIZES = {"40 rules, 3 tables": (40, 3), "40,000 rules, 3,000 tables": (40_000, 3_000)}
+_ROWS = 1000
 DAYS = 7
 TIMED_ONCE_FROM = 5  # Seconds.
 COMMANDS = (
@@ -70,15 +73,23 @@ def lay_out(folder: Path, rule_count: int, table_count: int) -> Store:
     return store
 
 
+def made_up_report(run: Run, rules: Iterable[Rule], failing: int, starting_at: int = 0) -> Report:
+    """What a driver would find if `failing` of each hundred rules failed."""
+    results = [
+        result_of(run, rule, Status.FAILED if bad else Status.PASSED, element_count=_ROWS, unexpected_count=bad)
+        for number, rule in enumerate(rules)
+        for bad in [int((number - starting_at) % 100 < failing)]
+    ]
+    dates: dict[str, Any] = {"reference_date": run.reference_date, "execution_date": run.started_at}
+    tables = dict.fromkeys(result.table_name for result in results)
+    stats = [TableStats(run_id=run.run_id, table_name=name, input_count=_ROWS, **dates) for name in tables]
+    return Report.judged(run, results, stats)
+
+
 def stored_run(store: Store, book: RuleBook, day: int) -> Report:
     """One rule in a hundred fails."""
     begun = store.begin_run(Run(reference_date=datetime.now(UTC) - timedelta(days=DAYS - day)))
-    results = (
-        result_of(begun, rule, Status.FAILED if bad else Status.PASSED, element_count=1000, unexpected_count=bad)
-        for number, rule in enumerate(book)
-        for bad in [int(number % 100 == day)]
-    )
-    report = Report.judged(begun, results)
+    report = made_up_report(begun, book, 1, starting_at=day)
     store.finish_run(report)
     return report
 

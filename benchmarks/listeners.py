@@ -20,8 +20,11 @@ from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.settings.settings import Settings, SettingsDocument
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.notices import StoredNotices
-from benchmarks.commands import SIZES
-from benchmarks.projects import FEW, MOST, NONE, made_up_report, medians, project
+from benchmarks.commands import (
+    SIZES,
+    made_up_report,
+)
+from benchmarks.projects import FEW, MOST, NONE, medians, project
 from benchmarks.work import BenchmarkError
 
 servers = import_module("tests.listeners.servers")  # By name, as the tests have no types.

@@ -17,8 +17,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from benchmarks.commands import SIZES
-from benchmarks.projects import FEW, MOST, NONE, made_up_report, medians, project
+from benchmarks.commands import (
+    SIZES,
+    made_up_report,
+)
+from benchmarks.projects import FEW, MOST, NONE, medians, project
 from benchmarks.work import BenchmarkError
 from benchmarks.workspace import run
 

@@ -200,13 +200,16 @@ def _note_idle_globs(book: "RuleBook", settings: "Settings") -> None:
 
 
 def _note_kept(every_rule: "RuleBook", imported: "RuleBook") -> None:
+    from airflow_dq_provider.rules.rule import table_key
     from airflow_dq_provider.rules.rulebook import id_on_table
 
-    tables = {rule.table_name for rule in imported}
+    tables = {table_key(rule.table_name) for rule in imported}
     # An imported rule that overrides a rule of a stored set is stored with its table in its id, so both ids count.
     ids = {each for rule in imported for each in (rule.rule_id, id_on_table(rule.table_name, rule.rule_id))}
     kept = [
-        rule.rule_id for rule in every_rule if rule.enabled and rule.table_name in tables and rule.rule_id not in ids
+        rule.rule_id
+        for rule in every_rule
+        if rule.enabled and table_key(rule.table_name) in tables and rule.rule_id not in ids
     ]
     _note("Stored for the same tables but not in the files, and kept", kept)
 

@@ -1,6 +1,6 @@
 """The rows of the control tables: a rule (`dq_rules`), a level (`dq_levels`) and a table's options (`dq_tables`)."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -20,6 +20,13 @@ _NOT_COLUMNS = ("origin", "unreadable")
 def table_key(table_name: str) -> str:
     """What identifies a table. Names that differ only in letter case are one table, as they are in Spark's catalog."""
     return table_name.lower()
+
+
+def spelling_among(table_name: str, names: Collection[str]) -> str | None:
+    """The one of `names` that stands for the table, preferring an exact match to one in another letter case."""
+    if table_name in names:
+        return table_name
+    return next((name for name in names if table_key(name) == table_key(table_name)), None)
 
 
 class Severity(StrEnum):

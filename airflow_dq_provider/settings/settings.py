@@ -21,7 +21,7 @@ from pydantic import (
 from airflow_dq_provider.common.durations import BareSeconds, Interval
 from airflow_dq_provider.common.errors import UsageError, explain
 from airflow_dq_provider.results.run import FailOn
-from airflow_dq_provider.rules.rule import AnyCase, Listed, table_key
+from airflow_dq_provider.rules.rule import AnyCase, Listed, spelling_among, table_key
 from airflow_dq_provider.settings.date_formats import DateFormat, TimeZone
 from airflow_dq_provider.settings.listeners import BUILT_IN, Entries, PluginEntry
 from airflow_dq_provider.settings.section import Section, SparkOption, anchored
@@ -163,9 +163,7 @@ class Settings(Section):
 
     def source_name(self, table_name: str) -> str | None:
         """The key of a table under `sources`, where it may be written in another letter case."""
-        if table_name in self.sources:
-            return table_name
-        return next((name for name in self.sources if table_key(name) == table_key(table_name)), None)
+        return spelling_among(table_name, self.sources)
 
     def with_tables(self, paths: Mapping[str, str]) -> Self:
         """A copy of the settings with each table read from the given path. An existing source keeps its other keys."""

@@ -7,11 +7,10 @@ from airflow_dq_provider.results.result import Result, Status, TableStats
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
 from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.mutes import Mute
-from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule, Severity, table_key
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule, Severity, spelling_among, table_key
 from airflow_dq_provider.settings.streaming import Unjudged
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.streams.ledger import Ledger
-from airflow_dq_provider.streams.rules import source_name
 
 _CAUSES = {
     Unjudged.LATE: "came late, after the window had closed; raise streaming.watermark to wait longer",
@@ -54,7 +53,7 @@ class Findings:
         if result.expectation_type != TABLE_FAULTS["empty"] or result.status is not Status.FAILED:
             return result
         remedy = "look for an outage, or set streaming.allow_empty_windows"
-        if late := self.unjudged.get(source_name(result.table_name, self.unjudged) or "", {}).get(Unjudged.LATE):
+        if late := self.unjudged.get(spelling_among(result.table_name, self.unjudged) or "", {}).get(Unjudged.LATE):
             remedy = f"{late:,} came late, so check whether the writer's times are stuck or behind"
         return result.model_copy(update={"message": f"{self.emptiness}; {remedy}"})
 

@@ -1,6 +1,6 @@
 """Which sources are streams, and which rules can run on them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from airflow_dq_provider.checks.catalogue.order import OrderCheck
 from airflow_dq_provider.checks.parameters import Parameters
 from airflow_dq_provider.checks.registry import config_of, registered_checks
 from airflow_dq_provider.common.errors import RuleError, UsageError
-from airflow_dq_provider.rules.rule import Rule, Scope, table_key
+from airflow_dq_provider.rules.rule import Rule, Scope, spelling_among, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.sources import REFERENCE_DATE, Source
@@ -30,7 +30,7 @@ def checkpoint_folder(settings: Settings) -> Path:
 
 def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str, str]) -> dict[str, Source]:
     """The sources that have rules, by name. Raises if any rule is invalid or cannot run on a stream."""
-    checked = {source_name(rule.table_name, settings.sources) for rule in rules}
+    checked = {spelling_among(rule.table_name, settings.sources) for rule in rules}
     sources = {name: source for name, source in settings.sources.items() if name in checked}
     refused = [
         f"rule {rule.rule_id!r}: {cause}"
@@ -70,13 +70,6 @@ def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
     return RuleBook(marked, rules.levels, [*others, *whole], rules.left_out)
 
 
-def source_name(table_name: str, names: Collection[str]) -> str | None:
-    """The one of `names` that stands for the table, preferring an exact match to one in another letter case."""
-    if table_name in names:
-        return table_name
-    return next((name for name in names if table_key(name) == table_key(table_name)), None)
-
-
 def _mistakes(rule: Rule, variables: Mapping[str, str]) -> str | None:
     """What is invalid in the rule, if anything.
 
@@ -94,7 +87,7 @@ def _mistakes(rule: Rule, variables: Mapping[str, str]) -> str | None:
 def _refusal(rule: Rule, sources: Mapping[str, Source]) -> str | None:
     if "table_name" in rule.unreadable:
         return None
-    if not (name := source_name(rule.table_name, sources)):
+    if not (name := spelling_among(rule.table_name, sources)):
         return f"its table {rule.table_name!r} is not among the stream's `sources`"
     if cause := _why_no_stream(sources[name]):
         return f"its source {name!r} {cause}"

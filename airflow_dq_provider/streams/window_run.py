@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rule import spelling_among
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
@@ -16,7 +17,6 @@ from airflow_dq_provider.store.secrets import saved_settings
 from airflow_dq_provider.streams.checkpoint import Checkpoint
 from airflow_dq_provider.streams.findings import Findings, fault_id
 from airflow_dq_provider.streams.ledger import ClosedWindow, Ledger
-from airflow_dq_provider.streams.rules import source_name
 from airflow_dq_provider.streams.timeline import Due, unwatched_until
 from airflow_dq_provider.streams.window_ids import moment, run_id_of, stamp
 
@@ -55,7 +55,7 @@ class WindowRun:
 
     def report(self, stream: Request, rules: RuleBook) -> Report:
         window, ledger = self.window, self.checkpoint.ledger
-        causes = {rule: window.skipped.get(source_name(rule.table_name, ledger.sources) or "") for rule in rules}
+        causes = {rule: window.skipped.get(spelling_among(rule.table_name, ledger.sources) or "") for rule in rules}
         findings = Findings(
             level=min(rule.rule_level for rule in rules),
             unjudged=window.unjudged,

@@ -154,6 +154,14 @@ def test_a_newer_failure_counts_everywhere_whatever_the_hour_of_its_reference_da
     assert (gate(store, DAY + 12 * HOUR, HOUR), scorecard(store).durations) == (["amount"], [None])
 
 
+@on_sqlite
+def test_a_gate_sees_a_later_failure_of_its_partition_under_another_spelling_of_the_table(store):
+    checked(store, {"amount": "passed"}, DAY, "31")
+    checked(store, {"amount": ("failed", {})}, DAY + 30 * HOUR, "31", run_id="later")
+    store.write(lambda db: db.exec_driver_sql("UPDATE dq_results SET table_name = 'ORDERS' WHERE run_id = 'later'"))
+    assert gate(store, DAY, HOUR) == ["amount"]
+
+
 def test_a_pass_on_one_source_hides_no_failure_on_another(store):
     checked(store, {"amount": "failed", "orders:empty": "failed"}, DAY, source="region=eu")
     for day in (DAY, DAY + 24 * HOUR):

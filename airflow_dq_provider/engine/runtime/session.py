@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pyspark
 from pyspark.sql import SparkSession
@@ -23,7 +23,7 @@ from airflow_dq_provider.settings.settings import Settings
 
 _CONNECT_TIMEOUT_SECONDS = 15
 _ERROR_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
-_CALENDAR_SETTINGS = ("spark.sql.parquet.datetimeRebaseModeInRead", "spark.sql.parquet.int96RebaseModeInRead")
+_CALENDAR_SETTINGS = ("parquet.datetimeRebaseMode", "parquet.int96RebaseMode", "avro.datetimeRebaseMode")
 _one_run_at_a_time = threading.RLock()
 
 
@@ -160,9 +160,8 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
         # With pushdown, a filter would skip rows by the statistics of decimals, which some writers got wrong.
         "spark.sql.parquet.filterPushdown.decimal": "false",
     }
-    # By default, Spark 3.5 refuses very old dates in Parquet files that it did not write.
     if pyspark.__version__ < "4":
-        options |= {key: spark.conf.get(key, None) or "CORRECTED" for key in _CALENDAR_SETTINGS}
+        options |= taking_any_date(spark, "Read")
     with _one_run_at_a_time, ExitStack() as stack:
         stack.enter_context(configured(spark, options))
         for logger in _error_loggers():
@@ -170,6 +169,16 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
             logger.disabled = True  # These loggers print Spark's errors in full, including the values of cells.
         stack.enter_context(own_python(spark))
         yield
+
+
+def taking_any_date(spark: SparkSession, direction: Literal["Read", "Write"]) -> dict[str, str]:
+    """The settings under which Spark reads or writes very old dates, in today's calendar.
+
+    Spark 3.5 refuses a date such as 0001-01-01 until it is told which calendar to use. A user's choice of the old
+    calendar, LEGACY, is kept.
+    """
+    keys = (f"spark.sql.{setting}In{direction}" for setting in _CALENDAR_SETTINGS)
+    return {key: "CORRECTED" for key in keys if str(spark.conf.get(key, None)).upper() != "LEGACY"}
 
 
 @contextmanager

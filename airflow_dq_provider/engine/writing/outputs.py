@@ -21,7 +21,7 @@ from airflow_dq_provider.engine.reading.sources import for_the_date
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.reading.windows import read_spool
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path, with_defaults
-from airflow_dq_provider.engine.runtime.session import configured, own_python
+from airflow_dq_provider.engine.runtime.session import configured, own_python, taking_any_date
 from airflow_dq_provider.engine.runtime.spark_errors import cause_of
 from airflow_dq_provider.engine.runtime.watchdog import Watchdog
 from airflow_dq_provider.engine.storage.folders import Destination, OutputFolder
@@ -38,11 +38,6 @@ _CSV_DEFAULTS = {
     "ignoreTrailingWhiteSpace": "false",
 }
 _DEFAULTS = {"csv": _CSV_DEFAULTS | EXACT_TIMES, "json": EXACT_JSON}
-_CALENDAR_SETTINGS = (
-    "spark.sql.parquet.datetimeRebaseModeInWrite",
-    "spark.sql.parquet.int96RebaseModeInWrite",
-    "spark.sql.avro.datetimeRebaseModeInWrite",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,7 +208,7 @@ def _replace(run_id: str, write: Write) -> None:
 def _save(rows: DataFrame, output: Output, url: str) -> None:
     rows = _flat(rows) if output.format == "csv" else rows
     spark, options = rows.sparkSession, with_defaults(output.options, _DEFAULTS.get(output.format, {}))
-    with configured(spark, _taking_any_date(spark)):
+    with configured(spark, taking_any_date(spark, "Write")):
         rows.write.save(url, output.format, "overwrite", **options)
 
 
@@ -227,12 +222,3 @@ def _explaining_failure(destination: Destination) -> Iterator[None]:
         raise SparkError(
             f"Cannot write {destination} ({cause_of(error)}). Check its format, space and rights."
         ) from None
-
-
-def _taking_any_date(spark: SparkSession) -> dict[str, str]:
-    """The Spark settings that allow very old dates to be written.
-
-    Spark 3.5 refuses a date such as 0001-01-01 until it is told which calendar to use. A user's choice of LEGACY is
-    kept.
-    """
-    return {key: "CORRECTED" for key in _CALENDAR_SETTINGS if str(spark.conf.get(key, None)).upper() != "LEGACY"}
