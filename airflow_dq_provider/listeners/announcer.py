@@ -131,7 +131,7 @@ class Announcer:
         # Recoveries that an earlier run failed to deliver to one address go last, as that address may be down for good.
         for incident in sorted(listener_incidents.ended(), key=lambda each: each.event == "recovery"):
             if (to := recipients.get(incident.subject)) is None:
-                continue  # The incident is of a listener with the same name in other settings that share the store.
+                continue  # The listener's addresses have changed, or other settings use its name in this store.
             key, causes = incident.notice_key.partition("/")[0], incident.details or ()
             results, tables = listener_incidents.causes.results_of(causes), listener_incidents.causes.tables_of(causes)
             recovery = Event("recovery", share_of(report, results), to, results, tables, key)

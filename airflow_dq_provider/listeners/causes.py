@@ -83,7 +83,7 @@ class Causes:
 
     @cached_property
     def ended_crashes(self) -> CauseSet:
-        """The causes of earlier crashes that are over if this run finishes."""
+        """The keys under which a crash of this job or its tables would be recorded. Finishing this run ends them."""
         tables = {*self._started_on, *self._given, *self._tables}
         return CauseSet([self._job, *(self._cause_on(name, _CRASH) for name in tables)])
 

@@ -27,7 +27,7 @@ from airflow_dq_provider.rules.rule import AnyCase, LevelNumber, Listed
 from airflow_dq_provider.settings.section import Section, SparkOption, anchored
 
 TEMPLATES_FOLDER = "dq_templates"
-CODE_ARCHIVE = "dq_code.zip"  # The archive that carries TEMPLATES_FOLDER to a driver on a cluster.
+CODE_ARCHIVE = "dq_code.zip"  # spark-submit's --py-files: our code, the user's, and the templates.
 
 EventName = Literal["start", "checkpoint", "completion", "failure", "warning", "drop_threshold", "recovery"]
 Events = Annotated[tuple[Annotated[EventName, AnyCase], ...], Listed, Field(min_length=1)]

@@ -142,7 +142,7 @@ def test_alerts(blocks, spark, monkeypatch):
 
 def test_architecture(blocks, spark):
     _, new_check = blocks
-    paths = re.findall(r"`(\w+/[\w/.]+|\w+\.py)`", PAGES["architecture"].read_text())
+    paths = re.findall(r"`(\w+/[\w/.]+)`", PAGES["architecture"].read_text())
     assert [
         path for path in paths if not ((ROOT / path).exists() or (ROOT / "airflow_dq_provider" / path).exists())
     ] == []

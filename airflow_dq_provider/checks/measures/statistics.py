@@ -21,7 +21,7 @@ _NARROW = 1e-7  # A standard deviation below this share of the mean has lost hal
 @dataclass(frozen=True)
 class Spread:
     distance: Sql  # A row's value minus the mean.
-    stdev: float | None  # The sample standard deviation, or None for fewer than two values.
+    stdev: float | None  # The sample standard deviation, scaled as `unit` says. None for one value or none.
     unit: float  # The factor by which `distance` and `stdev` were scaled to avoid overflow. It is usually 1.
 
 
