@@ -74,7 +74,7 @@ def accept(connection: Connection, failure: Result, reason: str, author: Author,
         raise UsageError(f"The stored result of {failure.rule_id!r} cannot be read ({error}). Run it again.") from None
     # If a seasonal rule fails every Monday and passes on the other days, only Mondays get the new normal.
     is_of_one_season = config.method == "seasonal" and past.stands_failed and not past.points[-1].failed
-    earlier = takewhile(lambda point: point.failed, reversed(past.comparable if is_of_one_season else past.points))
+    earlier = takewhile(lambda point: point.failed, reversed(past.failures if is_of_one_season else past.points))
     first = min(earlier, key=lambda point: point.reference_date, default=failure)
     acceptance = Acceptance(
         key,

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 
@@ -12,7 +12,8 @@ from sqlalchemy import ColumnElement, Connection, Table, func, select
 
 from airflow_dq_provider.checks.catalogue.trends import RULE_FIELDS, TREND_CHECK, FollowsTrend, rule_as_run
 from airflow_dq_provider.checks.registry import config_of
-from airflow_dq_provider.checks.trending.lookback import read_pasts
+from airflow_dq_provider.checks.trending.lookback import Lookback, read_pasts
+from airflow_dq_provider.checks.trending.windows import SeasonalWindow
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.results.history import Span
 from airflow_dq_provider.results.run import RunStatus
@@ -112,6 +113,7 @@ def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str
                 wanted[key].append(Span(before, min(span.start or span.end for span in window.spans())))
                 lookbacks.append(config.lookback(as_run, key, window))
     history = StoredHistory(store)
+    lookbacks += _at_seasonal_failures(history, lookbacks)
     pasts, read = read_pasts(history, lookbacks)
     for lookback, past in zip(lookbacks, pasts, strict=True):
         # Keep all runs from the oldest needed point on: the reruns in between, and the history of a season's other
@@ -119,6 +121,22 @@ def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str
         if past.points:
             wanted[lookback.series_key].append(Span(before, past.points[0].reference_date))
     return {point.run_id for point in read.union(*history.read(wanted).values())}
+
+
+def _at_seasonal_failures(history: StoredHistory, lookbacks: Sequence[Lookback]) -> list[Lookback]:
+    """A lookback for each failure within the reach of a critical seasonal rule's window.
+
+    Each point of a season has its own row of failures, so a Monday may need far older values than the latest run does.
+    """
+    found = []
+    for each in lookbacks:
+        if each.is_critical and isinstance(each.window, SeasonalWindow):
+            spans = each.window.spans()
+            reach = Span(spans[0].end, min(span.start or span.end for span in spans))
+            points = history.read({each.series_key: [reach]})[each.series_key]
+            dates = {point.reference_date for point in points if point.failed}
+            found += [replace(each, window=each.window.at(date)) for date in dates]
+    return found
 
 
 def _with_replacing_runs(connection: Connection, before: datetime, staying: set[str]) -> set[str]:

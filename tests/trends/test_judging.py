@@ -84,7 +84,7 @@ def test_the_order_of_adding_floats_raises_no_alarm(sqlite_url):
         (4, {"method": "zscore"}, "zscore needs 5 earlier values, and has 4"),
         (2, {"method": "linear"}, "linear needs 3 earlier values, and has 2"),
         (5, {"min_history": 9}, "average needs 9 earlier values, and has 5"),
-        (9, {"window": "3d"}, "average needs 1 earlier value within 3d, and has 0"),
+        (9, {"window": "3d", "fields": {"severity": "warning"}}, "average needs 1 earlier value within 3d, and has 0"),
         (7, {"method": "seasonal"}, "seasonal needs 2 earlier values, each a whole season of 1w back, and has 1"),
     ],
 )

@@ -174,10 +174,11 @@ def test_a_season_that_the_runs_never_meet_is_an_error(sqlite_url):
     assert initials(Series(sqlite_url, method="seasonal").runs([100] * 5, step=30)) == "sssse"
 
 
-def test_a_pause_is_no_error(sqlite_url):
-    series = Series(sqlite_url, method="zscore", window="7d")
+@pytest.mark.parametrize(("fields", "after_second_pause"), [(WARNING, "sssssp"), (None, "pppppp")])
+def test_a_pause_is_no_error(sqlite_url, fields, after_second_pause):
+    series = Series(sqlite_url, method="zscore", window="7d", fields=fields)
     series.runs([100] * 3)
-    assert days(series, 30, [100] * 6) + days(series, 60, [100] * 6) == "sssssp" * 2
+    assert days(series, 30, [100] * 6) + days(series, 60, [100] * 6) == "sssssp" + after_second_pause
 
 
 def test_a_rule_whose_every_run_starts_a_series_is_an_error(database_url):

@@ -160,7 +160,7 @@ class FollowsTrend(Conditional):
         method, baseline = METHODS[self.method], past.baseline
         if not baseline:
             return self._without_baseline(observed, past)
-        expected = self.expected(past)
+        expected = self._expected_of(exact(observed), past)
         below, above = self._margins(expected, baselines.deviation(baseline) if self.method == "zscore" else None)
         change = exact(observed) - expected
         margin = below if change < 0 else above
@@ -182,6 +182,24 @@ class FollowsTrend(Conditional):
         method = METHODS[self.method]
         warm_up = min(method.warm_up, self._size) if isinstance(self._size, int) else method.warm_up
         return max(self.min_history or warm_up, method.fewest)
+
+    def _expected_of(self, observed: Fraction, past: Past) -> Fraction:
+        """The expected value. A line is held at the first failure if it has only been closing in on the failed level.
+
+        A value that has left the failed level is compared with the line as it is now, so a series can recover to it.
+        """
+        now = self.expected(past)
+        if self.method != "linear" or not past.open_failures:
+            return now
+        line = baselines.line_through(past.baseline)
+        held = line(past.open_failures[0].reference_date)
+        below, above = self._margins(now, None)
+        margin = below if now < held else above
+        for failure in past.open_failures:
+            was_ahead_of_line = (exact(failure.value) - line(failure.reference_date)) * (now - held) > 0
+            if was_ahead_of_line and margin is not None and abs(observed - exact(failure.value)) <= margin:
+                return held
+        return now
 
     def _without_baseline(self, observed: Any, past: Past) -> Outcome:
         if past.stands_failed:

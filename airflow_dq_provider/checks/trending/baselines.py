@@ -47,12 +47,22 @@ def _previous(points: Sequence[SeriesPoint], _: datetime) -> Fraction:
     return exact(points[-1].value)
 
 
-def _on_the_line(points: Sequence[SeriesPoint], moment: datetime) -> Fraction:
-    """The least-squares line's value at `moment`. The line is fitted over time, so a missed run does not bend it."""
-    times = [Fraction((point.reference_date - moment) // timedelta.resolution) for point in points]
+def line_through(points: Sequence[SeriesPoint]) -> Callable[[datetime], Fraction]:
+    """The least-squares line. It is fitted over time, so a missed run does not bend it."""
+
+    def time_of(moment: datetime) -> Fraction:
+        return Fraction((moment - points[0].reference_date) // timedelta.resolution)
+
+    times = [time_of(point.reference_date) for point in points]
     middle = statistics.mean(times)
     rise = sum((time - middle) * exact(point.value) for time, point in zip(times, points, strict=True))
-    return _average(points, moment) - middle * rise / sum((time - middle) ** 2 for time in times)
+    level = _average(points, points[0].reference_date)
+    slope = Fraction(rise) / sum((time - middle) ** 2 for time in times)
+    return lambda moment: level + slope * (time_of(moment) - middle)
+
+
+def _on_the_line(points: Sequence[SeriesPoint], moment: datetime) -> Fraction:
+    return line_through(points)(moment)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Reading as much of each series as its rules need: the window, and more where reruns or failures fill it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 
 from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.checks.trending.windows import Window
@@ -26,7 +26,7 @@ class Lookback:
     partition_value: str | None = None
     run_id: str | None = None
 
-    def past(self, points: Iterable[SeriesPoint], acceptances: Iterable[Acceptance]) -> Past:
+    def past(self, points: Collection[SeriesPoint], acceptances: Iterable[Acceptance]) -> Past:
         """The history as this run sees it: without later points, the run's own slice, or the run's earlier attempts."""
         own_partition = self.partition_value
         others = (
@@ -36,7 +36,9 @@ class Lookback:
         )
         earlier = [p for p in one_for_each_slice(others, self.rule_id) if p.reference_date < self.window.moment]
         covering = [each for each in acceptances if each.covers(self.window.moment, own_partition)]
-        return Past(self.window, earlier, covering, own_partition, self.needed, self.fewest, self.is_critical)
+        own = (p for p in points if own_partition is not None and p.partition_value == own_partition)
+        failed = sorted(p for p in own if p.failed and p.reference_date < self.window.moment)
+        return Past(self.window, earlier, covering, own_partition, self.needed, self.fewest, self.is_critical, failed)
 
 
 def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Past], set[SeriesPoint]]:
@@ -44,7 +46,8 @@ def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Pa
     acceptances = history.acceptances()
     pasts: dict[int, Past] = {}
     read: dict[str, set[SeriesPoint]] = defaultdict(set)
-    asking = {place: each.window.spans() for place, each in enumerate(lookbacks)}
+    first_failures: dict[int, datetime] = {}
+    asking = {place: each.window.spans_with_offset() for place, each in enumerate(lookbacks)}
     while asking:
         wanted: dict[str, list[Span]] = defaultdict(list)
         for place, spans in asking.items():
@@ -56,7 +59,13 @@ def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Pa
             key = lookbacks[place].series_key
             past = pasts[place] = lookbacks[place].past(read[key], acceptances.get(key, ()))
             dates = len({point.reference_date for point in read[key] if point.reference_date < span.end})
-            if dates >= span.latest and (past.needs_older_points or not past.window.is_filled_by(past.points)):
-                latest = _WIDENING * max(dates, _FEWEST_DATES)
-                asking[place] = [Span(past.window.moment.astimezone(UTC), latest=latest)]
+            wider = Span(past.window.moment.astimezone(UTC), latest=_WIDENING * max(dates, _FEWEST_DATES))
+            basis = past.at_first_failure or past
+            moment = basis.window.moment.astimezone(UTC)
+            if basis is not past and first_failures.get(place) != moment:
+                # Read the first failure's window and all that came since. That may bring an earlier failure to light.
+                first_failures[place] = moment
+                asking[place] = [wider, Span(wider.end, moment), *basis.window.spans_with_offset()]
+            elif dates >= span.latest and (basis.needs_older_points or not basis.window.is_filled_by(basis.points)):
+                asking[place] = [wider]
     return [pasts[place] for place in range(len(lookbacks))], set().union(*read.values())

@@ -2,10 +2,11 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import groupby, pairwise, takewhile
+from typing import Self
 
 from airflow_dq_provider.checks.trending import baselines
 from airflow_dq_provider.checks.trending.baselines import exact
@@ -29,6 +30,7 @@ class Past:
     needed: int  # How many earlier values the rule waits for before it judges.
     fewest: int  # The fewest earlier values from which the rule's method can compute anything.
     is_critical: bool
+    own_failures: Sequence[SeriesPoint] = ()  # The earlier runs that failed on this run's own partition, oldest first.
 
     @cached_property
     def points(self) -> list[SeriesPoint]:
@@ -54,14 +56,42 @@ class Past:
         return self.window.endless().select(self.points)
 
     @cached_property
+    def failures(self) -> list[SeriesPoint]:
+        """The unbroken row of failures that ends with the latest earlier slice, oldest first.
+
+        The window's offset hides none of them. For a seasonal rule they are those of this point in the season.
+        """
+        if not any(point.failed for point in self.points):
+            return []
+        alike = replace(self.window, offset=0).endless().select(self.points)
+        return list(takewhile(lambda point: point.failed, reversed(alike)))[::-1]
+
+    @cached_property
+    def open_failures(self) -> list[SeriesPoint]:
+        """The failures from which a critical rule has yet to recover, because nobody has accepted them."""
+        return [p for p in (*self.failures, *self.own_failures) if self.is_critical and not self._was_accepted(p)]
+
+    @cached_property
+    def at_first_failure(self) -> Self | None:
+        """The history as the first failure in the row saw it, or None if the rule's baseline is free to move.
+
+        A critical rule that is failing keeps that baseline, so that the passing of time cannot turn it green. An
+        acceptance is measured against that baseline, so a rule of any severity uses it just after one.
+        """
+        row = [*self.failures, *self.own_failures]
+        if not row or not (self.is_critical or self._was_accepted(row[-1])):
+            return None
+        first = min(point.reference_date for point in row)
+        before = [point for point in self.measured if point.reference_date < first]
+        return replace(self, window=self.window.at(first), measured=before, is_critical=True, own_failures=())
+
+    @cached_property
     def baseline(self) -> list[SeriesPoint]:
         """The points from which the expected value is computed. The list is empty if there is too little history."""
-        found = [point for point in self.recent if not point.failed]
-        if self.has_mostly_failed and not self.is_critical and self._has_lasted:
-            found = baselines.new_normal(self.recent, self._size)
-        elif self.has_mostly_failed or (self._is_short and self._is_failing and (self.is_critical or self.acceptances)):
-            return self._last_normal if len(self._last_normal) >= self.fewest else []
-        return found if len(self.recent) >= self.needed and len(found) >= self.fewest else []
+        if first := self.at_first_failure:
+            # An edit of the rule may have left the first failure with too little history for the new window.
+            return first._moving_baseline or first._last_normal(self.fewest)
+        return self._moving_baseline
 
     @property
     def has_mostly_failed(self) -> bool:
@@ -70,7 +100,7 @@ class Past:
     @property
     def stands_failed(self) -> bool:
         """Whether the rule is critical, its last value failed, and nobody has accepted that value."""
-        return self.is_critical and self._is_failing and not self._was_accepted(self.comparable[-1])
+        return self.is_critical and bool(self.failures) and not self._was_accepted(self.failures[-1])
 
     @property
     def needs_older_points(self) -> bool:
@@ -100,8 +130,18 @@ class Past:
         return len(self.recent) < self.needed or sum(not point.failed for point in self.recent) < self.fewest
 
     @property
-    def _is_failing(self) -> bool:
-        return bool(self.comparable) and self.comparable[-1].failed
+    def _moving_baseline(self) -> list[SeriesPoint]:
+        """The baseline that the window gives, or the last normal values where it has too few."""
+        found = [point for point in self.recent if not point.failed]
+        if self.has_mostly_failed and not self.is_critical and self._has_lasted:
+            found = baselines.new_normal(self.recent, self._size)
+        elif self.has_mostly_failed or (self._is_short and self.acceptances and self.failures):
+            return self._last_normal(self.fewest)
+        elif self._is_short and self.is_critical and any(point.was_judged for point in self.points):
+            # A skipped value enters the baseline unchecked, so a critical rule that has begun to judge avoids skipping.
+            is_after_failure = any(point.failed for point in (*self.recent, self.points[-1]))
+            return self._last_normal(self.fewest if is_after_failure else self.needed)
+        return found if len(self.recent) >= self.needed and len(found) >= self.fewest else []
 
     @cached_property
     def _normal_values(self) -> list[SeriesPoint]:
@@ -119,10 +159,10 @@ class Past:
                 return found + [point for point in stretch if _is_in_expected_range(found[-1], point.value)]
         return found
 
-    @property
-    def _last_normal(self) -> list[SeriesPoint]:
-        """The newest normal points, enough to fill a window however old they are, oldest first."""
-        return self._normal_values[: max(self._size, self.needed)][::-1]
+    def _last_normal(self, at_least: int) -> list[SeriesPoint]:
+        """The newest normal points, enough to fill a window however old they are, oldest first. Empty if too few."""
+        found = self._normal_values[: max(self._size, self.needed)][::-1]
+        return found if len(found) >= at_least else []
 
     @property
     def _has_lasted(self) -> bool:

@@ -78,9 +78,20 @@ class Window:
         """The same window, reaching back as far as a window can."""
         return replace(self, size=MOST_RUNS)
 
+    def at(self, moment: datetime) -> Self:
+        """The same window, as a run at another moment has it."""
+        return replace(self, moment=moment.astimezone(self.moment.tzinfo))
+
+    def spans_with_offset(self) -> list[Span]:
+        """The window's spans, and the latest values that its offset leaves out."""
+        spans, now = self.spans(), self.moment.astimezone(UTC)
+        if is_nothing(self.offset):
+            return spans
+        return [*spans, *(Span(now, end) for end in sorted({span.end for span in spans} - {now})[-1:])]
+
     def start_at(self, moment: datetime) -> datetime | None:
         """Where the window would start if it ended at `moment`. None if its size is a number of runs."""
-        spans = replace(self, moment=moment.astimezone(self.moment.tzinfo)).spans()
+        spans = self.at(moment).spans()
         return min((span.start for span in spans if span.start), default=None)
 
     def is_like(self, moment: datetime) -> bool:
