@@ -73,3 +73,10 @@ def test_aggregates_of_text_are_compared_by_what_they_mean(spark, tables):
 
     cases = [(above(*MISLEADING["us"]), error("no known order")), (above(9, 10), FAILED), (above(10, 9), PASSED)]
     assert mismatches(spark, cases, tables) == []
+
+
+def test_clock_times_and_months_of_one_width_are_compared(spark):
+    rows = [("17:00", "08:30"), ("2024-02", "2024-01"), ("08:30:00", "17:00:00"), ("2023-12", "2024-01")]
+    table = frame(spark, "a string, b string", [*rows, ("09:00", "17:00")])
+    greater = rule("column_pair_values_a_to_be_greater_than_b", column_A="a", column_B="b")
+    assert mismatches(spark, [(greater, unexpected(3))], {"t": table}) == []

@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
+from sqlalchemy import make_url
 
 from airflow_dq_provider import validate
 from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.common import exact_json
 from tests.support.checking import rule
+from tests.support.databases import sql
 from tests.support.installs import spark_home_of
 from tests.support.processes import PROGRAMS, ROOT, run
 from tests.support.spark_servers import connect_server
@@ -96,11 +98,31 @@ def test_over_spark_connect(expected, tmp_path):
     assert "30 Feb" not in done.stderr
 
 
-def test_on_spark_35(expected, spark_35_environment, tmp_path):
-    lay_out(tmp_path)
-    home = spark_home_of(spark_35_environment)
-    env = {**os.environ, "SPARK_HOME": str(home), "PYSPARK_PYTHON": str(spark_35_environment / "bin/python")}
+def submitted_to_spark_35(environment, folder, *options, **variables):
+    home = spark_home_of(environment)
+    env = {**os.environ, "SPARK_HOME": str(home), "PYSPARK_PYTHON": str(environment / "bin/python"), **variables}
     script = home.with_name("airflow_dq_provider") / "spark_jobs/dq_job.py"
     quick = ["--conf", "spark.sql.shuffle.partitions=2", "--driver-java-options", "-XX:TieredStopAtLevel=1"]
-    done = run(home / "bin/spark-submit", *quick, script, *RUN, cwd=tmp_path, env=env)
-    assert_same(outcome(tmp_path, json.loads(done.stdout)), expected)
+    return json.loads(run(home / "bin/spark-submit", *quick, *options, script, *RUN, cwd=folder, env=env).stdout)
+
+
+def test_on_spark_35_a_databases_times_do_not_depend_on_the_machines_zone(spark_35_environment, postgres_url, tmp_path):
+    columns = "timestamp '2024-01-31 10:00' AS at, timestamptz '2024-01-31 10:00Z' AS instant"
+    sql(postgres_url, f"CREATE TABLE times AS SELECT {columns}")
+    url = make_url(postgres_url)
+    login = {"url": f"jdbc:postgresql://127.0.0.1:{url.port}/{url.database}", "user": url.username}
+    source = {"format": "jdbc", "options": login | {"password": url.password, "dbtable": "times"}}
+    settings = {"sources": {"t": source | {"filter": "at >= '2024-01-31'"}}, "time_zone": "Europe/Berlin"}
+    (tmp_path / "dq.yaml").write_text(json.dumps(settings))
+    as_stored = "string(at) = '2024-01-31 10:00:00' AND string(instant) = '2024-01-31 11:00:00'"
+    (tmp_path / "rules.json").write_text(json.dumps([rule("rows_to_satisfy", expression=as_stored)]))
+
+    driver = ("--driver-class-path", "/usr/share/java/postgresql.jar")
+    report = submitted_to_spark_35(spark_35_environment, tmp_path, *driver, TZ="Asia/Tokyo")
+
+    assert [(result["status"], result["element_count"]) for result in report["results"]] == [("passed", 1)]
+
+
+def test_on_spark_35(expected, spark_35_environment, tmp_path):
+    lay_out(tmp_path)
+    assert_same(outcome(tmp_path, submitted_to_spark_35(spark_35_environment, tmp_path)), expected)

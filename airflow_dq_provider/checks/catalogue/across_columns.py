@@ -12,7 +12,7 @@ from airflow_dq_provider.checks.measures.kinds import Count, together
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.bounds import Number
 from airflow_dq_provider.checks.sql.columns import BIGINT, DOUBLE, FLOAT, NUMBERS, ColumnType, Kind, Value
-from airflow_dq_provider.checks.sql.comparisons import can_compare, comparable, compared, same
+from airflow_dq_provider.checks.sql.comparisons import can_compare, comparable, compared, same, sort_alphabetically
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, is_null, listed, sql, untrue
 from airflow_dq_provider.checks.sql.value_sets import ValueSet, among, among_pairs, is_unparsed, says_something
@@ -60,7 +60,8 @@ class PairGreater(PairCheck):
         considered = (outcome.element_count or 0) - (outcome.missing_count or 0)
         if a.kind is b.kind is Kind.TEXT and 2 * (outcome.unexpected_count or 0) > considered:
             both = all_of(self.rows(table), says_something(a), says_something(b))
-            pairs, unordered = yield Count(both), Count(all_of(both, is_unparsed(a), is_unparsed(b)))
+            has_no_order = all_of(both, is_unparsed(a), is_unparsed(b), untrue(sort_alphabetically(a, b)))
+            pairs, unordered = yield Count(both), Count(has_no_order)
             if 2 * unordered > pairs:
                 raise RuleError(
                     f"{a.label} and {b.label} are text that is neither plain numbers nor ISO dates, so its order is "

@@ -18,6 +18,7 @@ from airflow_dq_provider.checks.sql.columns import (
     Value,
 )
 from airflow_dq_provider.checks.sql.numeric_text import exact_key
+from airflow_dq_provider.checks.sql.patterns import matches
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, is_null, listed, only, present, quoted, sql, untrue
 from airflow_dq_provider.common.errors import RuleError
 
@@ -27,6 +28,7 @@ _AS_TEXT = {
     Kind.SPATIAL: "hex(st_asbinary({}))",
 }
 
+_LARGEST_UNIT_FIRST = (r"^\d\d:\d\d\z", r"^\d\d:\d\d:\d\d\z", r"^\d{4}-\d\d\z")
 _FRACTIONS = (Kind.DECIMAL, Kind.FLOAT)
 
 
@@ -86,7 +88,7 @@ def compared(a: Value, operator: str, b: Value) -> Sql:
 
 
 def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
-    """Compare two texts as numbers or as ISO dates.
+    """Compare two texts as numbers, as ISO dates, or as clock times or months.
 
     Any other text gives NULL, because alphabetical order would put 12/31/2023 after 01/15/2024.
     """
@@ -96,14 +98,21 @@ def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
     wall_clocks = (sql("try_cast({} AS TIMESTAMP_NTZ)", each.as_text()) for each in (a, b))
     by_digits = sql(comparison, exact_key(a), exact_key(b))
     return sql(
-        "CASE WHEN {} THEN {} WHEN {} THEN {} WHEN {} THEN {} END",
+        "CASE WHEN {} THEN {} WHEN {} THEN {} WHEN {} THEN {} WHEN {} THEN {} END",
         any_of(*map(present, numbers)),
         sql("IF({} = {}, {}, {})", *numbers, by_digits, sql(comparison, *numbers)),
         all_of(a.is_time_with_no_zone, b.is_time_with_no_zone),
         sql(comparison, *wall_clocks),
         any_of(*map(present, moments)),
         sql(comparison, *moments),
+        sort_alphabetically(a, b),
+        sql(comparison, a.as_text(), b.as_text()),
     )
+
+
+def sort_alphabetically(a: Value, b: Value) -> Sql:
+    """Whether two texts are clock times, or months, of one width, for which the alphabet gives the right order."""
+    return any_of(*(all_of(matches(a, shape), matches(b, shape)) for shape in _LARGEST_UNIT_FIRST))
 
 
 def same(a: Value, b: Value) -> Sql:
