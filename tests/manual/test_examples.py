@@ -340,7 +340,13 @@ def test_settings(blocks, spark, postgres_url, monkeypatch):
 
 @pytest.mark.slow
 def test_sources(blocks, spark, postgres_url, monkeypatch):
-    sources, lake = blocks
+    sources, message, lake = blocks
+    save("drifted/a.csv", "id,amt\n1,1\n")
+    save("drifted/b.csv", "id,amount\n2,2\n")
+    columns = rule("t", "expect_table_columns_to_match_set", None, kwargs={"column_set": ["id", "amt"]})
+    drifted = {"sources": {"t": {"path": "drifted", "format": "csv"}}}
+    found = validate([columns], spark=spark, settings=drifted).results[0].message
+    assert found.endswith("b.csv" + message.strip().partition("b.parquet")[2])
     monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
     save("dq.yaml", sources.replace("db/shop", without_scheme(postgres_url)) + lake)
     sql(postgres_url, "CREATE TABLE prices AS SELECT 1 AS id, 'a' AS sku, 2.5 AS price")
@@ -392,7 +398,9 @@ def test_streams(blocks, spark):
 def test_trends(blocks, spark):
     trend_rules, accept, suggest, prune = blocks
     save("trends.yaml", trend_rules)
-    days = [results("--rules", "trends.yaml", "--reference-date", f"2024-01-{day}") for day in (17, 24, 31)]
+    days = [
+        results("--rules", "trends.yaml", "--publish", "--reference-date", f"2024-01-{day}") for day in (17, 24, 31)
+    ]
     ranges = [(each["status"], each["expected_min"], each["expected_max"]) for each in days[-1].values()]
     assert ranges == [("passed", 4, 6), ("passed", None, 0.01)]
     assert "table_name: customers" in shell(suggest)[1]
@@ -401,5 +409,5 @@ def test_trends(blocks, spark):
     doubled = rule("orders", "expect_metric_to_follow_trend", None, rule_id="volume", kwargs={"metric": "row_count"})
     Path("doubled.json").write_text(json.dumps([doubled]))
     append("data/orders.csv", BAD_ORDER * 5)
-    assert results("--rules", "doubled.json", status=1)["volume"]["status"] == "failed"
+    assert results("--rules", "doubled.json", "--publish", status=1)["volume"]["status"] == "failed"
     assert "Accepted 10 as the new normal of volume" in shell(accept)[0]
