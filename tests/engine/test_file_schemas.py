@@ -69,6 +69,23 @@ def test_columnar_files_that_drift(spark, tmp_path, anywhere):
     assert mismatches(spark, cases, {}, settings=settings) == []
 
 
+def test_an_empty_file_is_a_fault_only_if_it_is_named_as_data(spark, tmp_path, anywhere):
+    good = {"id": [1]}
+    tables = {
+        "marked": {"a.parquet": good, "b.parquet": good, "READY": b"", "done.flag": b"", "a.parquet.done": b""},
+        "part": {"a.parquet": good, "part-1": b""},
+        "hive": {"000000_0": good, "000001_0": b""},
+    }
+    settings = sources_of(tmp_path, {name: {"a.parquet": good} | files for name, files in tables.items()})
+    cases = [
+        (types_are("marked", id="bigint"), PASSED),
+        (rule("column_sum_to_be_between", "id", "marked", min_value=2, max_value=2), PASSED),
+        (rule("column_to_exist", "id", "part"), error("part-1 has no bytes")),
+        (rule("column_to_exist", "id", "hive"), error("000001_0 has no bytes")),
+    ]
+    assert mismatches(spark, cases, {}, settings=settings) == []
+
+
 def test_text_files_that_drift(spark, tmp_path, anywhere):
     tables = {
         "renamed": {"a.csv": "id,amt\r\n1,5\r\n", "b.csv": "amount,id\n-5,2\n", "c.csv": ""},

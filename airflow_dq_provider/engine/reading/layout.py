@@ -41,11 +41,13 @@ def _find_layout(dataset: Dataset) -> Layout:
     files = local_files(spark, dataset.frame.inputFiles()) if not is_catalog_table and is_local(spark) else ()
     is_parquet = reading.file_format == "parquet" or (not reading.is_stored and _is_plain_parquet(dataset, files))
     is_stored = reading.is_stored or is_parquet
+    # An empty marker file, such as `READY`, has no footer to read.
+    with_bytes = tuple(file for file in files if file.stat().st_size) if is_parquet else ()
     return Layout(
         is_stored,
         is_small=is_stored and are_small(files),
         is_columnar=is_parquet or reading.file_format == "orc",
-        parquet_files=files if is_parquet and not reading.is_filtered and _are_all_read(files) else (),
+        parquet_files=with_bytes if not reading.is_filtered and _are_all_read(with_bytes) else (),
     )
 
 

@@ -1,5 +1,6 @@
 """Listing a source's files through Spark, which works on any file system. Files are identified by their URLs."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -15,6 +16,7 @@ from airflow_dq_provider.engine.runtime.session import is_local
 from airflow_dq_provider.settings.sources import Source
 
 COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
+_NAMED_AS_PARQUET = re.compile(r"^part-|\.(parquet|parq|pq)$", re.IGNORECASE)
 _CHOOSING_FILES = ("basepath", "recursivefilelookup", "pathglobfilter", "modifiedbefore", "modifiedafter")
 _LISTING_OPTIONS = (*_CHOOSING_FILES, "timezone", "ignorecorruptfiles", "ignoremissingfiles")
 # The URL of a row's file, spelled as in a listing: `_metadata` has file:/x where a listing has file:///x.
@@ -39,7 +41,8 @@ def whole_files(spark: SparkSession, source: Source) -> DataFrame:
 def data_files(spark: SparkSession, source: Source, listed_urls: Iterable[str]) -> list[str]:
     """Of the URLs that a frame's `inputFiles()` gives, those whose rows Spark reads, in order.
 
-    Raises RuleError for a file of no bytes in a format that is never empty, such as Parquet or gzip.
+    Raises RuleError for a data file of no bytes in a format that is never empty, such as Parquet or gzip. An empty
+    marker file among Parquet files, such as `READY`, is left out.
     """
     urls = sorted(url for url in listed_urls if _is_data(url))
     if urls and lower_keys(source.options).get("recursivefilelookup") == "false":
@@ -52,8 +55,9 @@ def data_files(spark: SparkSession, source: Source, listed_urls: Iterable[str]) 
             empty = {url for url, file in zip(suspects, files, strict=True) if not file.stat().st_size}
         else:
             empty = never_empty - {url for (url,) in whole_files(spark, source).select("url").collect()}
-        if empty:
-            raise RuleError(f"{unquote(min(empty))} has no bytes, so it was not written whole; repair or remove it")
+        urls = [url for url in urls if url not in empty]
+        if cut_short := _meant_as_data(empty, urls):
+            raise RuleError(f"{unquote(min(cut_short))} has no bytes, so it was not written whole; repair or remove it")
     return urls
 
 
@@ -109,6 +113,24 @@ def _is_data(url: str) -> bool:
     """False for Parquet's summary files and for an object store's folder markers, both of which Spark lists."""
     name = unquote(url.rpartition("/")[2])
     return not name.startswith(("_metadata", "_common_metadata")) and not name.endswith("_$folder$")
+
+
+def _meant_as_data(empty: Collection[str], siblings: Iterable[str]) -> list[str]:
+    """Those of the empty files that are named as data files are, or like one of the `siblings`, which have bytes."""
+    patterns = set(map(_name_pattern, siblings)) if empty else set()
+    return [
+        url
+        for url in empty
+        if url.lower().endswith((*COMPRESSED, ".orc"))
+        or _NAMED_AS_PARQUET.search(url.rpartition("/")[2])
+        or _name_pattern(url) in patterns
+    ]
+
+
+def _name_pattern(url: str) -> str:
+    """What the names of one writer's files share: the extension, or else the name without its numbers and ids."""
+    name = re.sub(r"[a-f]*\d[\da-f]*|(?<=-)[a-f]{4}(?=-)", "0", unquote(url.rpartition("/")[2]).lower())
+    return name[name.rindex(".") :] if "." in name else name
 
 
 def _partition_depth(url: str) -> int:
