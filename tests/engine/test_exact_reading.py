@@ -74,6 +74,14 @@ def test_numbers_in_text_files_keep_their_digits(spark, tmp_path):
     assert mismatches(spark, cases, {}, settings=sources_of(tmp_path, tables)) == []
 
 
+def test_a_sources_query_sees_fractions_as_doubles(spark, tmp_path):
+    tables = {"csv": {"a.csv": "price,qty\n0.1,3\n"}, "json": {"a.json": '{"price": 0.1, "qty": 3}'}}
+    settings = sources_of(tmp_path, tables) | {"allow_sql_queries": True}
+    settings["sources"] |= {f"of_{name}": {"sql": f"SELECT price, price * qty AS total FROM {name}"} for name in tables}
+    cases = [(types_are(f"of_{name}", price="double", total="double"), PASSED) for name in tables]
+    assert mismatches(spark, cases, {}, settings=settings) == []
+
+
 def test_long_fractions_in_a_compressed_array_are_refused(spark, tmp_path):
     numbers = {"long": "12345678901234567.89", "usual": "48.053808600000004"}
     text = '[\n{{"x": {}}}, {{"x": 1e-30}}, {{"x": 100}}, {{"x": 0}}\n]'

@@ -11,7 +11,7 @@ from airflow_dq_provider.checks.measures.kinds import CommonRows, Query
 from airflow_dq_provider.checks.sql.tokens import spliced, tokens_of, with_whole_names
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading.dataset import Dataset, without_hidden
+from airflow_dq_provider.engine.reading.dataset import Dataset, own_columns, without_hidden
 from airflow_dq_provider.rules.rule import table_key
 
 if TYPE_CHECKING:
@@ -48,18 +48,20 @@ def sources_in(tables: "Tables", text: str) -> list[str]:
 
 
 def frame_of(
-    tables: "Tables", text: str, batch: Dataset | None = None, other_than: str = ""
+    tables: "Tables", text: str, batch: Dataset | None = None, as_source: str = ""
 ) -> tuple[DataFrame, tuple[Dataset, ...]]:
     """The query's rows, and the sources that it reads.
 
-    `{batch}` in the query stands for `batch`, and every other source is read whole, not by partition. The name
-    `other_than` is left for Spark's catalog to resolve.
+    `{batch}` in the query stands for `batch`, and every other source is read whole, not by partition.
+
+    `as_source` is the name of the source that the query defines, if any. That name is left for Spark's catalog to
+    resolve. Such a query sees the public types of `known_as`, so that its own types do not depend on the day's cells.
     """
     require_allowed(tables)
-    named = {name: tables.open(name, whole=True) for name in sources_in(tables, text) if name != other_than}
+    named = {name: tables.open(name, whole=True) for name in sources_in(tables, text) if name != as_source}
 
     def as_name(name: str) -> str:
-        if tables.key(name) == other_than:
+        if tables.key(name) == as_source:
             return name
         alias = f"dq_table_{len(named)}"
         named[alias] = batch if batch and name == "batch" else tables.open(name, whole=True)
@@ -73,8 +75,9 @@ def frame_of(
     if not named:
         return tables.spark.sql(wrapped), ()
     definitions = ", ".join(f"{quoted(name)} AS (SELECT * FROM {{t{place}}})" for place, name in enumerate(named))
+    columns_of = own_columns if as_source else without_hidden
     # `where("true")` makes a new frame. Spark drops the temporary view that it makes of each frame, and that would also
     # drop the cache of a frame that the caller had cached.
-    frames: Any = {f"t{place}": without_hidden(each.frame).where("true") for place, each in enumerate(named.values())}
+    frames: Any = {f"t{place}": columns_of(each.frame).where("true") for place, each in enumerate(named.values())}
     escaped = wrapped.replace("{", "{{").replace("}", "}}")
     return tables.spark.sql(f"WITH {definitions} {escaped}", **frames), tuple(dict.fromkeys(named.values()))

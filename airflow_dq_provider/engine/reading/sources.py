@@ -110,7 +110,7 @@ def _read_query(tables: "Tables", key: str, text: str) -> Reading:
     texts = {name: source.sql for name, source in tables.settings.sources.items() if source.sql}
     try:
         TopologicalSorter({name: {*queries.sources_in(tables, sql)} - {name} for name, sql in texts.items()}).prepare()
-        frame, parents = queries.frame_of(tables, check_query(for_the_date(text, tables)), other_than=key)
+        frame, parents = queries.frame_of(tables, check_query(for_the_date(text, tables)), as_source=key)
     except CycleError as error:
         raise RuleError(f"sources read each other in a cycle: {' -> '.join(error.args[1])}; break it") from None
     except ValueError as error:
