@@ -8,6 +8,7 @@ from pyarrow import orc, parquet
 
 from airflow_dq_provider.checks.sql.type_names import is_named
 from airflow_dq_provider.engine.reading import listing
+from airflow_dq_provider.engine.reading.folder_filters import loosened
 from tests.support.checking import PASSED, check, error, mismatches, rule, unexpected
 
 
@@ -113,15 +114,37 @@ def test_text_files_that_drift(spark, tmp_path, anywhere):
     assert mismatches(spark, cases, {}, settings=sources_of(tmp_path, tables, **schemas)) == []
 
 
-def test_a_filter_spares_other_partitions_and_no_file_of_its_own(spark, tmp_path):
+def test_a_filter_spares_folders_only_by_partition_columns(spark, tmp_path):
     files = {"n=1/a.parquet": {"old": [1]}, "n=2/a.parquet": {"id": [1]}}
-    filters = {"spared": {"filter": "n = 2"}, "beside": {"filter": "id > 0"}}
-    settings = sources_of(tmp_path, {"spared": files, "beside": files | {"n=2/b.parquet": {"old": [1]}}}, **filters)
+    filters = {
+        "spared": ("n = 2", PASSED),
+        "both": ("id > 0 AND n BETWEEN 2 AND 3", PASSED),
+        "renamed": ("id > 0", fails_in("n=1/a.parquet")),
+        "either": ("n = 2 OR id > 0", fails_in("n=1/a.parquet")),
+        "beside": ("n = 2 AND id > 0", fails_in("b.parquet")),
+    }
+    tables = dict.fromkeys(filters, files) | {"beside": files | {"n=2/b.parquet": {"old": [1]}}}
+    tables["text"] = {"n=1/a.csv": "id,old\n1,1\n", "n=2/a.csv": "id,v\n1,1\n", "n=3/a.csv": "id,new\n1,1\n"}
+    filters["text"] = ("n > 1 AND v = 1", fails_in("n=3/a.csv"))
+    settings = sources_of(tmp_path, tables, **{name: {"filter": text} for name, (text, _) in filters.items()})
     cases = [
-        (rule("column_to_exist", "id", "spared"), PASSED),
-        (rule("column_to_exist", "id", "beside"), fails_in("b.parquet")),
+        (rule("column_to_exist", "v" if name == "text" else "id", name), each) for name, (_, each) in filters.items()
     ]
     assert mismatches(spark, cases, {}, settings=settings) == []
+
+
+@pytest.mark.parametrize(
+    ("condition", "wanted"),
+    [
+        ("n BETWEEN 1 AND 2 AND x = 'a AND b'", "(n BETWEEN 1 AND 2) AND (true)"),
+        ("(n = 1 AND x) OR (n = 2)", "((n = 1) AND (true)) OR ((n = 2))"),
+        ("NOT (n = 1 AND x)", "true"),
+        ("(n = 1 AND x) = (x AND n = 2)", "true"),
+        ("CASE WHEN x AND n = 1 AND x THEN false ELSE true END", "true"),
+    ],
+)
+def test_a_loosened_filter_keeps_what_partition_columns_decide(condition, wanted):
+    assert loosened(condition, lambda text: "x" not in text) == wanted
 
 
 def test_a_lost_header_is_quoted_nowhere(spark, tmp_path):

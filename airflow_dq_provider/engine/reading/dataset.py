@@ -60,11 +60,19 @@ class Reading:
     mixed_columns: Mapping[str, str] = field(default_factory=dict)
     searches: tuple[Search, ...] = ()
     parents: tuple["Dataset", ...] = ()  # For a source that is a query, the sources that the query reads.
+    conditions: tuple[str, ...] = ()  # The conditions that `where` has applied.
+    unfiltered: DataFrame | None = None  # The frame as it was before the first of `conditions`.
 
     def where(self, condition: str) -> "Reading":
         """Filter the rows. Malformed records are kept, because the condition cannot be judged on them."""
         keeps = F.expr(condition) if self.malformed is FALSE else F.expr(condition) | F.expr(self.malformed.text)
-        return replace(self, frame=self.frame.where(keeps), is_filtered=True)
+        return replace(
+            self,
+            frame=self.frame.where(keeps),
+            is_filtered=True,
+            conditions=(*self.conditions, condition),
+            unfiltered=self.frame if self.unfiltered is None else self.unfiltered,
+        )
 
 
 @dataclass(frozen=True, eq=False)

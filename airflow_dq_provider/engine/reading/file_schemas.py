@@ -3,13 +3,18 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cache
+from urllib.parse import unquote
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
 from airflow_dq_provider.checks.sql.table import Detail, FileSchema, FileSchemas
+from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.dataset import Reading
+from airflow_dq_provider.engine.reading.folder_filters import loosened
+from airflow_dq_provider.engine.reading.listing import partition_columns
 from airflow_dq_provider.engine.runtime.spark_errors import blame
 
 
@@ -22,7 +27,7 @@ def file_schemas_of(reading: Reading) -> FileSchemas | None:
     def answer(detail: Detail) -> Sequence[FileSchema] | RuleError:
         try:
             found = look_up(detail)
-            return _in_folders_with_rows(found, reading) if reading.is_filtered and len(found) > 1 else found
+            return _in_chosen_folders(found, reading) if len(found) > 1 else found
         except Exception as error:
             return blame(error)
 
@@ -52,12 +57,29 @@ def with_folders(in_file: Iterable[StructField], from_folders: Iterable[StructFi
     return StructType([*fields, *named.values()])
 
 
-def _in_folders_with_rows(found: Sequence[FileSchema], reading: Reading) -> Sequence[FileSchema]:
-    """Keep only the files of the folders in which the source's filter leaves a row, or all files if it leaves none.
+def _in_chosen_folders(found: Sequence[FileSchema], reading: Reading) -> Sequence[FileSchema]:
+    """Leave out the folders that the reading's filters rule out by partition columns, unless that leaves none.
 
-    Whole folders are kept, because a file whose schema has drifted may match no row for that very reason.
+    Tests of other columns do not count, because files whose schema has drifted may match no row for that very reason.
     """
-    folders = {url.rpartition("/")[0] for (url,) in reading.frame.select(F.input_file_name()).distinct().collect()}
+    if (rows := reading.unfiltered) is None:
+        return found
+    in_paths = {name.lower() for each in found for name in partition_columns(unquote(each.files[0]).rpartition("/")[0])}
+    # A folder's name gives no column if Spark ignores it. A file then has that column only if it stores it.
+    in_every_file = in_paths.intersection(*(map(str.lower, each.schema.names) for each in found))
+    if not (names := [name for name in rows.columns if name.lower() in in_every_file]):
+        return found
+    partitions = rows.select(*map(quoted, names))
+
+    def is_decided(condition: str) -> bool:
+        try:
+            return bool(partitions.selectExpr(condition).columns)
+        except AnalysisException:
+            return False
+
+    for condition in reading.conditions:
+        rows = rows.where(loosened(condition, is_decided))
+    folders = {url.rpartition("/")[0] for (url,) in rows.select(F.input_file_name()).distinct().collect()}
     kept = [
         FileSchema(tuple(url for url in each.files if url.rpartition("/")[0] in folders), each.schema) for each in found
     ]
