@@ -115,6 +115,21 @@ def test_lenient_json_is_searched_for_hidden_values(spark, tmp_path):
     assert {name: "more text after" in text for name, text in found.items()} == {"glued": True}
 
 
+def test_json_in_utf_16_is_searched_for_hidden_values(spark, tmp_path):
+    texts = {
+        "glued": '{"id": 1}\n{"id": 2}{"id": null}\n',
+        "lines": '{"id": 1, "v": {"w": "\u2222"}}\n{"id": 2}\n',
+        "arrays": '[\n{"id": 1}\n]\n[\n{"id": null}\n]\n',
+        "array": '[{"id": 1},\r\n{"id": 2, "v": "\u2222"}]\r\n',
+    }
+    by_line = {"options": {"encoding": "UTF-16LE", "lineSep": "\n"}}
+    whole = {"options": {"encoding": "UTF-16", "multiLine": "true"}}
+    sources = {"glued": by_line, "lines": by_line, "arrays": whole, "array": whole}
+    files = {f"{name}.json": text.encode(sources[name]["options"]["encoding"]) for name, text in texts.items()}
+    found = faults(run(spark, tmp_path, files, sources))
+    assert {name: "JSON value" in text for name, text in found.items()} == {"glued": True, "arrays": True}
+
+
 def test_a_time_in_a_skipped_hour_is_not_moved(spark, tmp_path):
     text = "id,at\n1,2026-03-29 02:30:00\n2,2026-03-29 03:30:00\n"
     clocks = [datetime.fromisoformat(line[2:]) for line in text.splitlines()[1:]]

@@ -32,3 +32,25 @@ def test_a_comma_in_a_decimal_is_malformed_unless_a_locale_is_given(spark, tmp_p
     assert rows(report, "comma") == [(1, Decimal(EXACT)), (2, Decimal("-1.5"))]
     assert rows(report, "plain")[2] == (3, 1000)
     assert rows(report, "german") == [(1, Decimal("1.5"))]
+
+
+def test_a_locale_drops_only_the_marks_that_group_thousands(spark, tmp_path):
+    files = {
+        "stray.json": '{"id": 1, "v": [{"price": "1,5"}]}\n',
+        "grouped.json": '{"id": 1, "v": "1,500.5", "note": "1,5"}\n{"id": 2, "v": "+1e3"}\n',
+        "comma.csv": "id;v\n1;1,500.5\n2;1,5\n3;0,500\n",
+        "point.csv": "v;id\n1.500,5;1\n1.5;2\n",
+    }
+    english = {"schema": "id INT, v DECIMAL(9,2)", "options": {"locale": "en-US"}}
+    sources = dict.fromkeys(("grouped", "comma"), english) | {
+        "stray": english | {"schema": "id INT, v ARRAY<STRUCT<price: DECIMAL(9,2)>>"},
+        "point": english | {"options": {"locale": "de-DE"}},
+    }
+
+    report = run(spark, tmp_path, files, sources)
+
+    found = faults(report)
+    assert "stray.json has a number with a comma that its locale would drop" in found.pop("stray")
+    assert {name: text[:6] for name, text in found.items()} == {"comma": "2 of 3", "point": "1 of 2"}
+    assert rows(report, "grouped") == [(1, Decimal("1500.5")), (2, 1000)]
+    assert rows(report, "comma") == rows(report, "point") == [(1, Decimal("1500.5"))]

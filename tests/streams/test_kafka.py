@@ -44,6 +44,13 @@ def test_a_number_with_a_comma_is_marked_and_not_misread(spark):
     assert sorted(map(tuple, rows)) == [(0, None, True), (1, "1.5", False)]
 
 
+def test_a_glued_record_and_a_comma_that_the_locale_drops_are_marked(spark):
+    values = [b'{"due": "1,500"}', b'{"due": "1,5"}', b'{"due": 1}{"due": -1}']
+    reading = kafka.decoded(messages(spark, *values), source("due DECIMAL(9,1)", locale="en-US"))
+    rows = reading.frame.selectExpr("kafka_offset", reading.malformed.text).collect()
+    assert sorted(map(tuple, rows)) == [(0, False), (1, True), (2, True)]
+
+
 def test_without_a_schema_the_value_is_text(spark):
     rows = kafka.decoded(messages(spark, "é".encode()), source()).frame
     assert rows.selectExpr("value", "kafka_key", "kafka_topic", "unix_seconds(kafka_timestamp)").collect() == [

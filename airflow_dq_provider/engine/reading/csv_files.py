@@ -16,6 +16,7 @@ from airflow_dq_provider.engine.reading import csv_header, csv_quotes, csv_schem
 from airflow_dq_provider.engine.reading.csv_records import CsvFiles, opened
 from airflow_dq_provider.engine.reading.csv_types import SPELLED_BY, Guess, guess_from, kinds_in
 from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Reading, known_as
+from airflow_dq_provider.engine.reading.group_marks import has_a_stray_mark
 from airflow_dq_provider.engine.reading.listing import data_files
 from airflow_dq_provider.engine.reading.skipped_hours import search_for_skipped
 from airflow_dq_provider.engine.reading.text_files import (
@@ -84,17 +85,20 @@ def _read_declared(
     if files.has_header:
         fields = csv_header.in_order_of(files.names, stored_fields, is_surely_a_header="header" in user_options)
 
-    # Decimals are read as text and cast, because Spark's reader drops their commas, so that 1,5 is 15.
+    # Decimals are read as text, because Spark's reader drops their commas, so that 1,5 is 15. With both a locale and
+    # the option `mode`, the user has asked for Spark's own handling.
+    is_left_to_spark = {"locale", "mode"} <= user_options.keys()
     decimals = [
-        field.name
-        for field in stored_fields
-        if isinstance(field.dataType, DecimalType) and "locale" not in files.options
+        field.name for field in stored_fields if isinstance(field.dataType, DecimalType) and not is_left_to_spark
     ]
 
     def converted(field: StructField) -> Sql:
-        if field.name in decimals:
-            return _cast(_cell(field), field.dataType)
-        return parsed_cell(_cell(field), field.dataType, files.options)
+        parsed = parsed_cell(_cell(field), field.dataType, files.options)
+        if field.name not in decimals:
+            return parsed
+        if "locale" in files.options:
+            return sql("IF({}, NULL, {})", has_a_stray_mark(_cell(field), files.options), parsed)
+        return _cast(_cell(field), field.dataType)
 
     # If the source sets the option `mode`, Spark parses the last column too, and handles its malformed cells.
     last_columns = () if "mode" in user_options else files.ending_lines(fields)

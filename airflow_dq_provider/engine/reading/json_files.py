@@ -11,6 +11,7 @@ from pyspark.sql.types import StructField, StructType
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, listed, present, sql, untrue
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Reading, public_field
+from airflow_dq_provider.engine.reading.group_marks import stray_commas
 from airflow_dq_provider.engine.reading.json_numbers import exact_types
 from airflow_dq_provider.engine.reading.json_schemas import JsonSchemas
 from airflow_dq_provider.engine.reading.listing import COMPRESSED, data_files
@@ -19,6 +20,7 @@ from airflow_dq_provider.engine.reading.text_files import (
     COMMA_REMEDY,
     MARKING,
     blank_file,
+    decoded_lines,
     is_malformed,
     lines_of,
     parsed_schema,
@@ -34,16 +36,23 @@ _SIGN_REMEDY = "for numbers in quotes with a plus or an exponent, set the option
 _WIDE_ENCODING = re.compile(r"(x-)?utf-?(16|32)", re.IGNORECASE)
 # A locale with English names of months and days, and Swiss numbers, which have a point and no commas.
 _LOCALE_WITHOUT_COMMAS = "en-US-u-rg-chzzzz"
+_IN_NO_JSON = "\x1d"  # JSON allows no such control character, so as a line ending it leaves a file whole.
 _TRIMMED = sql("regexp_replace(value, {}, '')", r"^\uFEFF|,\s*\z")
+
+
+class MisreadFileError(RuleError):
+    """A file that Spark would read without complaint, but not as it was written."""
+
+    def __init__(self, url: str, fault: str) -> None:
+        super().__init__(f"{url} {fault}")
+        self.url = url
 
 
 def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -> Reading:
     options = lower_keys(source.options) | MARKING
-    lines, from_folders = lines_of(spark, source, **{key: options[key] for key in options.keys() & {"linesep"}})
+    lines, from_folders = _raw_lines(spark, source)
     urls = [] if streaming else data_files(spark, source, lines.inputFiles())
-    # The raw text is searched for faults as UTF-8, the only encoding of Spark's text reader. That works for any
-    # encoding that leaves ASCII unchanged, but not for UTF-16 or UTF-32.
-    is_searched = not streaming and not _WIDE_ENCODING.match(options.get("encoding", options.get("charset", "")))
+    is_searched = not streaming
     options["multiline"] = _choose_layout(spark, source, lines, is_searched=is_searched)
 
     def read(fields: Iterable[StructField]) -> DataFrame:
@@ -77,44 +86,83 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     remedies = {_ONE_LAYOUT: raw_record_has(r"^\s*[\[\]]\s*$")}
     # Only a declared decimal can have a comma, because a number in quotes is never guessed to be a decimal.
     comma_options = refusing_commas(public, options) if source.declared_schema else {}
-    if comma_options and (not is_searched or not lines.where(sql("value RLIKE {}", _COMMA_IN_A_NUMBER).text).isEmpty()):
+    has_a_comma = sql("value RLIKE {}", _COMMA_IN_A_NUMBER).text
+    if comma_options and (not is_searched or not _searchable(spark, source, lines).where(has_a_comma).isEmpty()):
         options |= comma_options
         remedies[COMMA_REMEDY] = raw_record_has(_COMMA_IN_A_NUMBER)
         remedies[_SIGN_REMEDY] = raw_record_has(r'"(\+[\d.]+|-?[\d.]+[eE][+-]?\d+)"')
+    if is_searched:
+        _refuse_stray_commas(spark, source, options)
     frame = read(measured)
     searches = search_for_skipped(stored_fields.fields, options, read)
     malformed = is_malformed(stored_fields.names)
     return Reading(frame, "json", True, malformed, remedies=remedies, searches=searches, file_schemas=file_schemas)
 
 
+def _raw_lines(spark: SparkSession, source: Source) -> tuple[DataFrame, list[StructField]]:
+    options = lower_keys(source.options)
+    return lines_of(spark, source, **{key: options[key] for key in options.keys() & {"linesep"}})
+
+
+def _is_wide(source: Source) -> bool:
+    options = lower_keys(source.options)
+    return bool(_WIDE_ENCODING.match(options.get("encoding", options.get("charset", ""))))
+
+
+def _searchable(spark: SparkSession, source: Source, raw: DataFrame, ending: str = "") -> DataFrame:
+    """The text `raw`, which Spark read as UTF-8, in a form in which ASCII characters can be found.
+
+    Only UTF-16 and UTF-32 change those characters. They are decoded, and cut at `ending` or else into lines.
+    """
+    ending = ending or lower_keys(source.options).get("linesep", "\n")[-1:]
+    return decoded_lines(spark, source, raw, ending) if _is_wide(source) else raw
+
+
 def _choose_layout(spark: SparkSession, source: Source, lines: DataFrame, *, is_searched: bool) -> str:
     """The value for the option multiLine: "true" if each file is one JSON value, and "false" if each line is.
 
-    With `is_searched`, text after that value raises RuleError, because Spark would silently ignore it.
+    With `is_searched`, text after that value raises MisreadFileError, because Spark would silently ignore it.
     """
     options = lower_keys(source.options)
-    is_not_one_value, starts_with_a_value = _tests_of_text({k: v for k, v in options.items() if k.startswith("allow")})
     multiline = options.get("multiline")
+    # Spark reads UTF-16 and UTF-32 by lines only with the option lineSep, so an array on one line is read as a file.
+    if multiline is None and (_is_wide(source) or not is_searched):
+        multiline = str(_inspect_lines(lines, FALSE)[0]).lower()
     if multiline is None or (is_searched and multiline != "true"):
-        # A line that is one object with no nested braces cannot hold a second value, so it is not parsed.
-        is_not_flat = sql("value RLIKE {}", r"^\uFEFF?\s*+(?!\{[^{}]*+\}\s*$)[{\[]")
-        has_more = all_of(is_not_flat, is_not_one_value, starts_with_a_value)
-        is_one_array, overfull_file = _inspect_lines(lines, has_more if is_searched else FALSE)
+        is_one_array, overfull_file = _inspect_lines(_searchable(spark, source, lines), has_more_text(options))
         multiline = multiline or str(is_one_array).lower()
         if multiline != "true" and overfull_file:
-            raise RuleError(f"{overfull_file} has a line with more text after its JSON value; {_ONE_LAYOUT}")
+            raise MisreadFileError(overfull_file, f"has a line with more text after its JSON value; {_ONE_LAYOUT}")
     if is_searched and multiline == "true":
-        files = lines_of(spark, source, wholetext="true")[0].where(sql("value RLIKE {}", r"\S").text)
-        if found := files.where(is_not_one_value.text).select(F.input_file_name()).head():
-            raise RuleError(f"{found[0]} is not one whole JSON value; {_ONE_LAYOUT}")
+        files = _searchable(spark, source, lines_of(spark, source, wholetext="true")[0], _IN_NO_JSON)
+        is_faulty = all_of(sql("value RLIKE {}", r"[^\s\uFEFF]"), _tests_of_text(options)[0])
+        if found := files.where(is_faulty.text).select(F.input_file_name()).head():
+            raise MisreadFileError(found[0], f"is not one whole JSON value; {_ONE_LAYOUT}")
     return multiline
 
 
-def _tests_of_text(leniencies: Mapping[str, str]) -> tuple[Sql, Sql]:
-    """Two SQL tests of the column `value`: that it is not exactly one JSON value, and that it starts with one.
+def has_more_text(options: Mapping[str, str]) -> Sql:
+    """SQL that is true if the column `value` has more text after a JSON value, which Spark would silently ignore."""
+    # A text that is one object with no nested braces cannot hold a second value, so it is not parsed.
+    is_not_flat = sql("value RLIKE {}", r"^\uFEFF?\s*+(?!\{[^{}]*+\}\s*$)[{\[]")
+    return all_of(is_not_flat, *_tests_of_text(options))
 
-    `leniencies` are the reader's options whose names start with `allow`.
-    """
+
+def _refuse_stray_commas(spark: SparkSession, source: Source, options: Mapping[str, str]) -> None:
+    """Raise MisreadFileError if the source's own locale would read a declared decimal such as "1,5" as 15."""
+    if not source.declared_schema or "locale" not in lower_keys(source.options):
+        return
+    as_text, has_one = stray_commas(parsed_schema(spark, source.declared_schema), options)
+    if has_one is FALSE:
+        return
+    records = spark.read.load(source.path, "json", as_text, **options)
+    if found := records.where(has_one.text).select(F.input_file_name()).head():
+        raise MisreadFileError(found[0], f"has a number with a comma that its locale would drop; {COMMA_REMEDY}")
+
+
+def _tests_of_text(options: Mapping[str, str]) -> tuple[Sql, Sql]:
+    """Two SQL tests of the column `value`: that it is not exactly one JSON value, and that it starts with one."""
+    leniencies = {key: value for key, value in options.items() if key.startswith("allow")}
     # json_array_length and get_json_object are quicker than from_json, but take no options. Unlike the reader they
     # refuse NaN and Infinity, so those are replaced first.
     if not leniencies:

@@ -1,10 +1,16 @@
 """Reading a Kafka topic as a table: the options for Spark's connector, and the decoding of messages into columns."""
 
+from typing import cast
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType
 
+from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql.tree import any_of
 from airflow_dq_provider.engine.reading.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
-from airflow_dq_provider.engine.reading.json_files import refusing_commas
+from airflow_dq_provider.engine.reading.group_marks import stray_commas
+from airflow_dq_provider.engine.reading.json_files import has_more_text, refusing_commas
 from airflow_dq_provider.engine.reading.text_files import MARKING, parsed_schema, with_mark
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, with_defaults
 from airflow_dq_provider.settings.sources import Source
@@ -24,7 +30,7 @@ def decoded(messages: DataFrame, source: Source) -> Reading:
     If the source declares a schema, each value is parsed as a JSON object with those columns. Otherwise the value
     becomes the text column `value`.
     """
-    text = F.col("value").cast("string")
+    messages, text = messages.withColumn("value", F.col("value").cast("string")), F.col("value")
     message_columns = [
         F.col("key").cast("string").alias("kafka_key"),
         *(F.col(name).alias(f"kafka_{name}") for name in _PLACE),
@@ -36,6 +42,13 @@ def decoded(messages: DataFrame, source: Source) -> Reading:
     options = {name: value for name, value in lower_keys(source.options).items() if not name.startswith("kafka.")}
     record = F.from_json(text, with_mark(schema), options | refusing_commas(schema, options) | MARKING)
     cells = [record.getField(name).alias(name) for name in schema.fieldNames()]
-    # For a blank value from_json gives null and no mark of a malformed record, so the mark is set here.
-    raw = F.when(record.isNull(), text).otherwise(record.getField(RAW_RECORD)).alias(RAW_RECORD)
+    is_misread = has_more_text(options)
+    if "locale" in options:
+        (as_text,), has_a_stray_comma = stray_commas([StructField(f"{HIDDEN_PREFIX}record", schema)], options)
+        messages = messages.withColumn(as_text.name, F.from_json(text, cast(StructType, as_text.dataType), options))
+        is_misread = any_of(is_misread, has_a_stray_comma)
+    # from_json does not mark a blank value as malformed, nor one that it misreads, so the mark is set here.
+    raw = (
+        F.when(record.isNull() | F.expr(is_misread.text), text).otherwise(record.getField(RAW_RECORD)).alias(RAW_RECORD)
+    )
     return Reading(messages.select(*cells, *message_columns, raw), malformed=MARKED_AS_MALFORMED)

@@ -28,16 +28,16 @@ def lines_of(spark: SparkSession, source: Source, **options: str) -> tuple[DataF
     return frame.select(F.col(frame.columns[0]).alias("value")), frame.schema.fields[1:]
 
 
-def decoded_lines(spark: SparkSession, source: Source, lines: DataFrame) -> DataFrame:
+def decoded_lines(spark: SparkSession, source: Source, lines: DataFrame, ending: str = "\n") -> DataFrame:
     """The source's lines, decoded in the encoding that the source names.
 
     Spark's text reader knows only UTF-8, so other encodings go through the CSV reader, with options that make each line
-    one cell.
+    one cell. `ending` is the character that ends those lines.
     """
     options = lower_keys(source.options)
     if not (encoding := options.get("encoding", options.get("charset"))) or encoding.upper() in ("UTF-8", "UTF8"):
         return lines
-    one_cell = {"encoding": encoding, "multiline": "true", "quote": "", "sep": "\x1f\x1e", "linesep": "\n"}
+    one_cell = {"encoding": encoding, "multiline": "true", "quote": "", "sep": "\x1f\x1e", "linesep": ending}
     return lines_of(spark, source, format="csv", **one_cell)[0]
 
 
