@@ -21,12 +21,23 @@ def test_a_quote_that_hides_records_fails_the_run(spark, tmp_path):
         "lone.csv": 'id,v\n1,"\n2,ok\n',
         "inches.csv": 'id,v\n1,5"\n2,"oops\n3,ok\n',
         "closed.csv": 'id,v\n1,"oops\n2,ok\n3,5"\n',
+        "two_columns.csv": 'sku,desc\nA1,"Pipe\nA2,Bolt\nA3,Nut\nA4,Nail 5"\n',
+        "named.csv": 'name,desc\nAnn,"Pipe\nBob,Bolt\nEve,Nail 5"\n',
+        "next_code.csv": 'sku,desc,n\nA9,"Pipe,1\nB10,Nail 5",2\n',
+        "next_number.csv": 'id,v\n9,"Pipe\n10,Nail 5"\n',
+        "next_day.csv": 'day,v\n2024-01-31,"Pipe\n2024-02-05,Nail 5"\n',
+        "padded.csv": 'id, v\n1, "Pipe\n2, Nail 5"\n',
         "reopened.csv": 'id,v\n1,"oops\n2,"fine"\n',
         "filtered.csv": 'id,v\n1,ok\n2,"oops\n3,ok\n',
         "undeclared.csv": 'id,v\n1,"oops\n2,ok\n',
         "wide.csv": "id,v\n1,'oops\n2,ok\n".encode("utf-16"),
     }
     sound = {"sound.csv": 'id,v\n1,"\n"\n2,5"\n3,"a\n""b"", c\n4,d"\n5,"Ann\n12 Main St, Springfield 62704"\n'}
+    sound |= {
+        "address.csv": 'id,name,address\n11,a,"Acme Ltd\n12, MG Road, Pune 411001"\n',
+        "unspaced.csv": 'id,name,address\n1,b,"Acme\n\n12,MG Road,Pune 411001"\n',
+        "sizes.csv": 'id,desc\nA1,"Sizes\nS,10\nM,12"\nA2,"Acme\nMG Road, Pune\nB2, 411001"\n',
+    }
     sources = {
         "filtered": {"filter": "id != 2"},
         "undeclared": {"schema": "id INT"},

@@ -70,7 +70,7 @@ def read_delimited(
     reading = replace(reading, remedies=remedies, names_may_be_cells=files.has_header)
     if files.options["multiline"] != "true" or not (quote := files.options.get("quote", '"')):
         return reading
-    padding = " *" if files.options.get("ignoreleadingwhitespace") == "true" else ""
+    padding = " *" if files.is_padded else ""
     dialect = csv_quotes.Dialect(re.escape(files.separator) + padding, quote, files.options["escape"] or quote)
     return replace(reading, lines=decoded_lines(spark, source, lines), dialect=dialect)
 
@@ -195,7 +195,7 @@ def _marked(
     # a header in another order changes what the cells after it mean.
     is_header = _has_the_names(files, texts) if files.has_header and len(texts) == len(fields) else FALSE
     runs_on = (
-        csv_quotes.runs_over_records(fields, files.separator)
+        csv_quotes.runs_over_records(fields, files.separator, is_padded=files.is_padded)
         if is_multiline and "multiline" not in user_options
         else FALSE
     )

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StringType, StructField
+from pyspark.sql.types import DateType, StringType, StructField, TimestampNTZType, TimestampType
 
-from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, quoted, sql
+from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, any_of, quoted, sql, untrue
 
 NEVER_CLOSED = "open a quote and never close it, which hides the records after them; repair the file"
 RUNS_ON_REMEDY = (
@@ -89,32 +89,72 @@ def unclosed_quotes(lines: DataFrame, dialect: Dialect) -> DataFrame:
     )
 
 
-def runs_over_records(fields: Sequence[StructField], separator: str) -> Sql:
+def runs_over_records(fields: Sequence[StructField], separator: str, *, is_padded: bool) -> Sql:
     """SQL that is true where a stray quote was closed by a later one in its column, such as the inch mark of `5"`.
 
     That is valid CSV, so only the cell's content shows the fault. The content reads as the rest of one record, any
-    number of whole records and the start of another, and it ends in a digit or a separator.
+    number of whole records and the start of another, and it ends in a digit or a separator. An address can read like
+    that too, so the cell must also hold a whole record, or its last line must start with a key like the record's own.
+    `is_padded` says that the file has a space after each separator.
     """
+    if len(fields) < 2:
+        return FALSE
     between = re.escape(separator)
     text = rf"(?:(?!{between})[^\n])*+"
+    has_text_key = fields[0].dataType == StringType()
     # If the first column is not text, a record starts with a number or a date.
-    first_cell = "" if fields[0].dataType == StringType() else r" *-?\d[\d.:TZ+ -]*+"
+    first_cell = text if has_text_key else r" *-?\d[\d.:/TZ+ -]*+"
 
     def more_cells(count: int) -> str:
         return f"(?:{between}{text}){{{count}}}"
 
-    record = rf"(?:{first_cell or text}{more_cells(len(fields) - 1)}\n|\r?\n)"
+    records = rf"(?:{first_cell}{more_cells(len(fields) - 1)}\n|\r?\n)*+"
     tests = []
     for place, field in enumerate(fields):
-        # Prose can look like records that start with text. Such a table therefore needs at least three columns, and a
-        # whole record inside the cell, before the cell counts as a fault.
-        if field.dataType == StringType() and (first_cell or len(fields) > 2):
-            records = f"{record}*+" if first_cell else f"{record}++"
-            start = f"{first_cell or text}{more_cells(place)}"
-            pattern = rf"^{text}{more_cells(len(fields) - place - 1)}\n{records}{start}(?<=\d|{between})\z"
-            cell = Sql(quoted(field.name))
-            tests.append(all_of(_has_a_line_break(cell), sql("{} RLIKE {}", cell, pattern)))
+        if field.dataType != StringType():
+            continue
+        cell = Sql(quoted(field.name))
+        rest, start = text + more_cells(len(fields) - place - 1), first_cell + more_cells(place)
+        reads_as_records = _matches(cell, rf"^{rest}\n{records}{start}(?<=\d|{between})\z")
+        # Prose has a space after its commas, and the records of a file with no padding have none.
+        line_start = r"\n" if place else r"(?:^|\n)"
+        is_no_prose = TRUE if is_padded else _matches(cell, f"{line_start}{text}{between}(?! )")
+        own_key = sql("substring_index(CAST({} AS STRING), {}, 1)", Sql(quoted(fields[0].name)), separator)
+        last_key = sql("trim(substring_index(substring_index({}, {}, -1), {}, 1))", cell, "\n", separator)
+        has_a_record = _matches(cell, r"\n(?!\r?\n)[^\n]*+\n")
+        if has_text_key and len(fields) == 2:
+            # Any line with one separator reads as a record of this table. If the record's own key has a digit, the last
+            # key in the cell must therefore have one too.
+            has_a_record = all_of(has_a_record, any_of(untrue(_matches(own_key, r"\d")), _matches(last_key, r"\d")))
+        is_evident = any_of(has_a_record, _are_neighbours(own_key, last_key, fields[0]))
+        # IF keeps Spark from evaluating the costly tests on cells of one line.
+        tests.append(
+            sql("IF({}, {}, false)", _has_a_line_break(cell), all_of(reads_as_records, is_no_prose, is_evident))
+        )
     return any_of(*tests)
+
+
+def _are_neighbours(key: Sql, other: Sql, column: StructField) -> Sql:
+    """SQL that is true if the text `other` looks like the first cell of the record after the one with `key`."""
+    if isinstance(column.dataType, DateType | TimestampType | TimestampNTZType):
+        return _matches(other, r"^\d+[-/.]\d+[-/.]\d")
+
+    def shape(text: Sql) -> Sql:
+        """The text with 9 for each number or hexadecimal id and A for each capital, so that B12 is A9."""
+        numbered = sql("regexp_replace({}, {}, '9')", text, r"\p{XDigit}{8}[\p{XDigit}-]*+|\d++")
+        return sql("regexp_replace({}, {}, 'A')", numbered, r"\p{Lu}")
+
+    # All whole numbers have one shape, which a house number has too. They must therefore be consecutive, or
+    # have the same length of over three digits.
+    are_close = any_of(
+        sql("abs(try_cast({} AS DOUBLE) - try_cast({} AS DOUBLE)) <= 1", key, other),
+        all_of(sql("length({}) > 3", key), sql("length({}) = length({})", key, other)),
+    )
+    return all_of(sql("{} = {}", shape(key), shape(other)), any_of(untrue(_matches(key, r"^\d+\z")), are_close))
+
+
+def _matches(text: Sql, pattern: str) -> Sql:
+    return sql("{} RLIKE {}", text, pattern)
 
 
 def _has_a_line_break(cell: Sql) -> Sql:

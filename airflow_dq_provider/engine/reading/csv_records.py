@@ -60,6 +60,10 @@ class CsvFiles:
         return self.options.get("sep", self.options.get("delimiter", ",")).replace("\\t", "\t")
 
     @property
+    def is_padded(self) -> bool:
+        return self.options.get("ignoreleadingwhitespace") == "true"
+
+    @property
     def zone(self) -> str:
         return self.options.get("timezone", "UTC")
 
