@@ -108,11 +108,15 @@ def test_a_windows_results_are_those_of_a_batch_run_on_its_rows(shop, spark, see
     }
     shop.configure(orders | {"options": {"maxFilesPerTrigger": 1}}, sources={"known": known}, fail_on="never")
     (shop.folder / "rules.json").write_text(json.dumps(RULES))
+
+    def written(row):
+        return {key: value for key, value in row.items() if key != "minute"}
+
     rows.sort(key=lambda row: row["minute"] + draw.uniform(0, 5))  # Out of order, within the watermark.
     for part in (rows[:50], [*rows[50:], order(35)]):
         draw.shuffle(part)
-        shop.arrive(*part[:15])
-        shop.arrive(*part[15:])
+        shop.arrive(*map(written, part[:15]))
+        shop.arrive(*map(written, part[15:]))
         shop.stream("--rules", shop.folder / "rules.json", "--publish")
 
     def findings(report):
@@ -121,7 +125,7 @@ def test_a_windows_results_are_those_of_a_batch_run_on_its_rows(shop, spark, see
 
     assert list(shop.reports()) == [0, 10, 20]
     for minute, report in shop.reports().items():
-        own = shop.arrive(*(row for row in rows if minute <= row["minute"] < minute + 10), folder="batch")
+        own = shop.arrive(*(written(row) for row in rows if minute <= row["minute"] < minute + 10), folder="batch")
         settings = {"sources": {"orders": orders | {"path": str(own)}, "known": known}}
         batch = validate(RULES, spark=spark, settings=settings, reference_date=at(minute))
         assert findings(report) == findings(batch)

@@ -18,7 +18,7 @@ from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.columnar_schemas import alike_by_spark, alike_here, schemas_of
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.file_schemas import with_folders
-from airflow_dq_provider.engine.reading.listing import data_files, listing, rows_from
+from airflow_dq_provider.engine.reading.listing import data_files, listing, paths_of, rows_from
 from airflow_dq_provider.engine.reading.orc_times import with_wall_clocks
 from airflow_dq_provider.engine.reading.parquet_schema import known_schema
 from airflow_dq_provider.engine.reading.schema_merging import Folding, as_stored, merged_fields
@@ -87,7 +87,7 @@ def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
 
 
 def _load(spark: SparkSession, source: Source, schema: StructType | str | None, **options: str) -> DataFrame:
-    return spark.read.load(source.path, source.format, schema, **source.options, **options)
+    return spark.read.load(paths_of(source), source.format, schema, **source.options, **options)
 
 
 def _merged_by_spark(spark: SparkSession, source: Source) -> StructType | None:

@@ -19,6 +19,7 @@ from airflow_dq_provider.engine.reading.listing import (
     ignores_corrupt_files,
     on_this_machine,
     path_of,
+    paths_of,
     rows_from,
     whole_files,
 )
@@ -97,7 +98,7 @@ def _with_untyped_nulls(
     ]
     if not doubtful:
         return file_schema
-    whole = spark.read.load(source.path, source.format, StructType(doubtful), **source.options)
+    whole = spark.read.load(paths_of(source), source.format, StructType(doubtful), **source.options)
     rows = rows_from(whole, file_schema.files, [url for each in all_schemas for url in each.files])
     counts = rows.agg(*(F.count(quoted(field.name)) for field in doubtful)).collect()[0]
     untyped = {field.name for field, count in zip(doubtful, counts, strict=True) if not count}

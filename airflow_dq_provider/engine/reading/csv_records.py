@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
@@ -14,7 +15,7 @@ from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, list
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import csv_header
 from airflow_dq_provider.engine.reading.file_schemas import grouped
-from airflow_dq_provider.engine.reading.listing import path_of, rows_from
+from airflow_dq_provider.engine.reading.listing import path_of, paths_of, rows_from
 from airflow_dq_provider.engine.reading.text_files import MARKING, is_malformed, raw_record_has, with_mark
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.settings.sources import Source
@@ -41,7 +42,7 @@ class CsvFiles:
     """The CSV files of a source, grouped into parts. `names` are the columns of all their headers."""
 
     spark: SparkSession
-    path: str
+    path: str | list[str] | None
     parts: list[Part]
     names: list[str]
     from_folders: list[StructField]
@@ -99,7 +100,7 @@ class CsvFiles:
             for name, field in zip(names, part_fields, strict=True)
         ]
         options = (part.line_options if is_multiline and not is_compared else {}) | part.options
-        reader = self.spark.readStream if self.is_streaming else self.spark.read
+        reader: Any = self.spark.readStream if self.is_streaming else self.spark.read
         frame = reader.load(self.path, "csv", with_mark([*stored, *self.from_folders]), **options)
         frame = rows_from(frame, part.urls, [url for each in self.parts for url in each.urls])
         others = frame.columns[len(part_fields) :]
@@ -148,7 +149,7 @@ def opened(
     # the folders' names.
     if repeated:
         parts = [replace(part, options=part.options | {"recursivefilelookup": "true"}) for part in parts]
-    return CsvFiles(spark, str(source.path), parts, names, [] if repeated else from_folders, streaming)
+    return CsvFiles(spark, paths_of(source), parts, names, [] if repeated else from_folders, streaming)
 
 
 def _parts(

@@ -14,7 +14,7 @@ from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Reading, publ
 from airflow_dq_provider.engine.reading.group_marks import stray_commas
 from airflow_dq_provider.engine.reading.json_numbers import exact_types
 from airflow_dq_provider.engine.reading.json_schemas import JsonSchemas
-from airflow_dq_provider.engine.reading.listing import COMPRESSED, data_files
+from airflow_dq_provider.engine.reading.listing import COMPRESSED, ChosenFiles, data_files, paths_of
 from airflow_dq_provider.engine.reading.skipped_hours import search_for_skipped
 from airflow_dq_provider.engine.reading.text_files import (
     COMMA_REMEDY,
@@ -52,12 +52,15 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     options = lower_keys(source.options) | MARKING
     lines, from_folders = _raw_lines(spark, source)
     urls = [] if streaming else data_files(spark, source, lines.inputFiles())
-    is_searched = not streaming
+    # A stream's files are searched window by window, with `search_files`.
+    is_window = isinstance(source, ChosenFiles)
+    is_searched = not streaming and not is_window
     options["multiline"] = _choose_layout(spark, source, lines, is_searched=is_searched)
 
     def read(fields: Iterable[StructField]) -> DataFrame:
-        reader = spark.readStream if streaming and source.declared_schema else spark.read
-        return reader.load(source.path, "json", with_mark(fields), **options)
+        if streaming and source.declared_schema:
+            return spark.readStream.load(source.path, "json", with_mark(fields), **options)
+        return spark.read.load(paths_of(source), "json", with_mark(fields), **options)
 
     folder_names = [field.name for field in from_folders]
     if source.declared_schema:
@@ -82,7 +85,9 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     if not stored_fields:
         raise RuleError("it has no JSON record; write one object a line in UTF-8, or set multiLine or encoding")
     typed_folders = [public[field.name] if field.name in public.names else field for field in from_folders]
-    file_schemas = JsonSchemas(lines, urls, dict(options), stored_fields, typed_folders, bool(source.declared_schema))
+    file_schemas = JsonSchemas(
+        lines, urls, dict(options), stored_fields, typed_folders, bool(source.declared_schema), shares_keys=is_window
+    )
     remedies = {_ONE_LAYOUT: raw_record_has(r"^\s*[\[\]]\s*$")}
     # Only a declared decimal can have a comma, because a number in quotes is never guessed to be a decimal.
     comma_options = refusing_commas(public, options) if source.declared_schema else {}
@@ -97,6 +102,12 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     searches = search_for_skipped(stored_fields.fields, options, read)
     malformed = is_malformed(stored_fields.names)
     return Reading(frame, "json", True, malformed, remedies=remedies, searches=searches, file_schemas=file_schemas)
+
+
+def search_files(spark: SparkSession, source: ChosenFiles) -> None:
+    """Raise MisreadFileError if Spark has misread one of these files of a stream."""
+    multiline = _choose_layout(spark, source, _raw_lines(spark, source)[0], is_searched=True)
+    _refuse_stray_commas(spark, source, lower_keys(source.options) | {"multiline": multiline})
 
 
 def _raw_lines(spark: SparkSession, source: Source) -> tuple[DataFrame, list[StructField]]:
@@ -155,7 +166,7 @@ def _refuse_stray_commas(spark: SparkSession, source: Source, options: Mapping[s
     as_text, has_one = stray_commas(parsed_schema(spark, source.declared_schema), options)
     if has_one is FALSE:
         return
-    records = spark.read.load(source.path, "json", as_text, **options)
+    records = spark.read.load(paths_of(source), "json", as_text, **options)
     if found := records.where(has_one.text).select(F.input_file_name()).head():
         raise MisreadFileError(found[0], f"has a number with a comma that its locale would drop; {COMMA_REMEDY}")
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import cast
 
 from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as F
@@ -31,6 +32,9 @@ class JsonSchemas:
     table: StructType  # The declared columns, or those guessed from all files.
     from_folders: Sequence[StructField]
     is_declared: bool
+    # Whether a file counts as having the table's keys that another file has. Many writers leave out a key whose value
+    # is null, and a stream's file may hold a single record.
+    shares_keys: bool = False
 
     def __call__(self, detail: Detail) -> list[FileSchema]:
         if len(self.urls) < 2 and not self.is_declared:
@@ -58,7 +62,10 @@ class JsonSchemas:
 
     @cached_property
     def _with_nulls(self) -> list[StructType]:
-        return self._guessed({})
+        found = self._guessed({})
+        if not self.shares_keys:
+            return found
+        return [cast(StructType, _with_keys_of(found, each, self.table)) for each in found]
 
     @cached_property
     def _without_nulls(self) -> list[StructType]:
@@ -74,6 +81,21 @@ class JsonSchemas:
         return side_by_side(
             spark, lambda urls: spark.read.load(path_of(urls[0]), "json", **options).schema, self._groups
         )
+
+
+def _with_keys_of(others: Sequence[DataType], own: DataType, table: DataType) -> DataType:
+    """The type `own`, plus the table's keys that it lacks and one of `others` has, at any depth."""
+    if isinstance(own, ArrayType) and isinstance(table, ArrayType):
+        elements = [each.elementType for each in others if isinstance(each, ArrayType)]
+        return ArrayType(_with_keys_of(elements, own.elementType, table.elementType))
+    if not (isinstance(own, StructType) and isinstance(table, StructType)):
+        return own
+    kinds = {field.name: field.dataType for field in own}
+    structs = [each for each in others if isinstance(each, StructType)]
+    for field in table:
+        if found := [each[field.name].dataType for each in structs if field.name in each.names]:
+            kinds[field.name] = _with_keys_of(found, kinds.get(field.name, found[0]), field.dataType)
+    return StructType([StructField(name, kind) for name, kind in kinds.items()])
 
 
 def _type_in_file(table: DataType | None, keys: DataType, values: DataType | None, *, is_widened: bool) -> DataType:

@@ -23,18 +23,31 @@ _LISTING_OPTIONS = (*_CHOOSING_FILES, "timezone", "ignorecorruptfiles", "ignorem
 _URL = sql("regexp_replace(_metadata.file_path, {}, {})", r"^(\w+):/(?!/)", "$1:///")
 
 
+class ChosenFiles(Source):
+    """A source that is narrowed to some of its files. Spark then lists and opens no others."""
+
+    urls: tuple[str, ...]
+
+
+def paths_of(source: Source) -> str | list[str] | None:
+    """What to give Spark's reader as the source's path."""
+    return [*map(path_of, source.urls)] if isinstance(source, ChosenFiles) else source.path
+
+
 def listing(spark: SparkSession, source: Source, **options: str) -> DataFrame:
     """The source as a frame of lines of text, which Spark builds without opening a file.
 
     Any column after the first is a partition column.
     """
     given = {"format": "text"} | _listing_options(source) | options
-    return spark.read.load(source.path, schema=f"{HIDDEN_PREFIX}line STRING", **given)
+    return spark.read.load(paths_of(source), schema=f"{HIDDEN_PREFIX}line STRING", **given)
 
 
 def whole_files(spark: SparkSession, source: Source) -> DataFrame:
     """A row for each file that is not empty, with its `url`, `length` and `content`."""
-    files = spark.read.load(source.path, "binaryFile", **(_listing_options(source) | {"recursivefilelookup": "true"}))
+    files = spark.read.load(
+        paths_of(source), "binaryFile", **(_listing_options(source) | {"recursivefilelookup": "true"})
+    )
     return files.selectExpr(f"{_URL.text} AS url", "length", "content")
 
 

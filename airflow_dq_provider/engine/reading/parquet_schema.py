@@ -39,7 +39,7 @@ def spark_type(arrow_type: Any) -> types.DataType | None:
 def known_schema(spark: SparkSession, source: Source) -> types.StructType | None:
     """The schema that Spark would infer, if the source is one local Parquet file whose types are certain, or None."""
     is_plain = source.format == "parquet" and source.options.keys() <= {"basePath"}
-    if not (is_plain and HAS_PYARROW and has_local_paths(spark)):
+    if not (is_plain and source.path and HAS_PYARROW and has_local_paths(spark)):
         return None
     import pyarrow
     from pyarrow import parquet

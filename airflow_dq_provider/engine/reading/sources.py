@@ -9,7 +9,7 @@ from pyspark.errors import AnalysisException
 from airflow_dq_provider.checks.sql.clock import stopped_at
 from airflow_dq_provider.checks.sql.guard import check_query
 from airflow_dq_provider.common.errors import RuleError, suggest
-from airflow_dq_provider.engine.reading import kafka, partitions, queries, windows
+from airflow_dq_provider.engine.reading import kafka, partitions, queries, window_files, windows
 from airflow_dq_provider.engine.reading.columnar_files import read_columnar
 from airflow_dq_provider.engine.reading.csv_files import read_delimited
 from airflow_dq_provider.engine.reading.dataset import Reading
@@ -39,7 +39,8 @@ def read_source(tables: "Tables", key: str, source: Source) -> Reading:
     if not isinstance(source, SourceInWindow):
         return read_all_of(tables, key, source)
     if source.spool:
-        return windows.read_window(tables.spark, source.spool, source.columns)
+        window = windows.read_window(tables.spark, source.spool, source.columns)
+        return window_files.with_its_files(window, source, case_sensitive=tables.settings.case_sensitive)
     return windows.found_again(read_all_of(tables, key, source), source)
 
 

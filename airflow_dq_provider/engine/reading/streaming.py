@@ -18,7 +18,7 @@ from pyspark.sql.types import StructType
 from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql.tree import FALSE
 from airflow_dq_provider.common.errors import SparkError, UsageError
-from airflow_dq_provider.engine.reading import kafka
+from airflow_dq_provider.engine.reading import kafka, window_files
 from airflow_dq_provider.engine.reading.csv_files import read_delimited
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.folders import as_meant
@@ -160,6 +160,8 @@ def open_stream(
         remedy = "; add Spark's Kafka connector to spark.jars.packages" if "data source: kafka" in str(error) else ""
         raise UsageError(f"Cannot open the stream {name!r}: {blame_opening(error, source)}{remedy}") from None
     rows = reading.frame.withColumn(_TIME, F.expr(time))
+    if source.format in window_files.FORMATS:
+        rows = rows.withColumn(window_files.SOURCE_FILE, F.input_file_name())
     if reading.may_hide_records is not FALSE and reading.lines is not None:
         rows = rows.withColumn(SUSPECT_FILE, F.when(F.expr(reading.may_hide_records.text), F.input_file_name()))
     return Stream(name, rows.withColumn(_SLOT, F.expr(_slot(reading, window, now))))
