@@ -66,7 +66,7 @@ def test_windows_close_over_several_starts_and_no_row_is_lost(shop, spark):
     assert {folder.name for folder in shop.folder.glob("state/sources/0/*/[0-9]*")} == kept_and_open
 
     shop.store.import_rules(RuleBook(tables=[TableOptions(table_name="*")]))
-    assert "would overwrite dq_window=" in dqctl("run", "--config", shop.config, status=2)
+    assert "would overwrite dq_window=" in dqctl("run", "--config", shop.config, "--fail-on", "never", status=2)
     shop.arrive(order(31, None))
     again = dqctl("rows", shop.reports()[20].run_id, "id", "--config", shop.config, "--format", "json")
     assert sorted(row["at"][11:16] for row in json.loads(again)["rows"]) == ["10:21", "10:22"]
