@@ -226,7 +226,9 @@ def test_a_pattern_is_tried_on_no_text_that_its_rule_would_not_try(spark, tmp_pa
 @pytest.mark.usefixtures("as_if_large")
 def test_rules_that_footers_prove_start_no_job(spark, tmp_path):
     write(random.Random(0), tmp_path / "bytes.parquet")
-    pq.write_table(pq.read_table(tmp_path / "bytes.parquet"), tmp_path / "t.parquet", store_decimal_as_integer=True)
+    rows = pq.read_table(tmp_path / "bytes.parquet")
+    rows = rows.drop_columns("money").append_column("money", rows["money"].cast(pa.decimal128(9, 2)))
+    pq.write_table(rows, tmp_path / "t.parquet", store_decimal_as_integer=True)
     tables = {"t": spark.read.parquet(str(tmp_path / "t.parquet"))}
     rules = [rule("column_values_to_be_between", column, min_value=-5, max_value=9) for column in ("n", "money")]
     rules.append(rule("column_pair_values_a_to_be_greater_than_b", column_A="n", column_B="least"))
