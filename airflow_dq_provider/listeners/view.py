@@ -48,7 +48,7 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
         "task_id": run.task_id,
         "task_url": link(run.task_url),
         "error": cut(run.error, _LONGEST_ERROR) if run.error and event.name != LISTENER_ERROR else None,
-        "table_name": _listed(event.tables),
+        "table_name": wording.first_few(event.tables, _TABLES_NAMED),
         "counts": event.report.counts,
         "rules": [_rule_view(each, is_stored=event.is_stored) for each in rules[:most_rules]],
         "more_rules": max(len(rules) - most_rules, 0),
@@ -124,14 +124,9 @@ def _is_problem(result: Result) -> bool:
     return result.success is False and not result.muted
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _TABLES_NAMED
-    return ", ".join(names[:_TABLES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def _title(event: Event, settings: Settings) -> str:
     results, job = event.results, job_of(event.run, settings.application_name)
-    tables, rules = _listed(event.tables), counted(len(results), "rule")
+    tables, rules = wording.first_few(event.tables, _TABLES_NAMED), counted(len(results), "rule")
     passed = f"{sum(each.success is True for each in results):,} of {rules} passed"
     match event.name:
         case "start":

@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
@@ -65,6 +66,12 @@ def ago(moment: datetime) -> str:
 def brief(value: Any, most: int = 300) -> str:
     text = value if isinstance(value, str) and value else exact_json.dumps(value)
     return text if len(text) <= most else f"{text[:most]}…"
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """The first `most` names, followed by a count of the others, such as "a, b and 3 more"."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def check_name(expectation_type: str) -> str:

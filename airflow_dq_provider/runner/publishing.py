@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from airflow_dq_provider.engine.checking.evaluation import Evaluated
@@ -11,6 +10,7 @@ from airflow_dq_provider.engine.runtime.session import run_settings
 from airflow_dq_provider.engine.runtime.spark_errors import blaming
 from airflow_dq_provider.engine.writing import outputs
 from airflow_dq_provider.engine.writing.overlaps import require_safe
+from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.results.result import Result, Status, TableStats
 from airflow_dq_provider.results.rule_results import was_not_run
 from airflow_dq_provider.results.run import FailOn, Report, WithholdReason
@@ -21,7 +21,6 @@ from airflow_dq_provider.rules.rulebook import OmittedRule, RuleBook
 from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.settings.sources import Source
 
-_NAMED_AT_MOST = 5
 # With these reasons every row was judged, so the dropped rows are still written to the quarantine.
 _SPARING_THE_QUARANTINE = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
 
@@ -84,8 +83,9 @@ class Publisher:
         if not self._tables:
             return report
         self._attach_results(report, evaluated)
+        breaking = [result.rule_id for result in report.results if report.run.fail_on.is_broken_by(result)]
         withheld = {
-            table.name: withholding for table in self._tables.values() if (withholding := self._decide(table, report))
+            table.name: withholding for table in self._tables.values() if (withholding := self._decide(table, breaking))
         }
         with blaming(), run_settings(evaluated.tables.spark, self._request.settings):
             self._write(report, evaluated, withheld)
@@ -114,14 +114,14 @@ class Publisher:
         for key, table in self._tables.items():
             table.stats, table.pinned = stats.get(key), pinned.get(key)
 
-    def _decide(self, table: _Table, report: Report) -> _Withholding | None:
+    def _decide(self, table: _Table, breaking: list[str]) -> _Withholding | None:
         """The first reason to withhold the table's outputs, or None if the run may write both of them."""
         return (
             self._known_before_checking(table)
             or _unchecked(table)
             or self._no_delivery(table)
             or self._earlier_failure(table)
-            or _failure(table, report)
+            or _failure(table, breaking)
             or self._all_dropped(table)
         )
 
@@ -134,7 +134,7 @@ class Publisher:
         level = table.level
         if missing := [rule.rule_id for rule in table.omitted if rule.rule_level == level or rule.shapes_output]:
             why = f"they are written by a run with all of the table's rules at level {level}"
-            return _Withholding(WithholdReason.PARTIAL, f"{why}, and this run leaves out {_listed(missing)}")
+            return _Withholding(WithholdReason.PARTIAL, f"{why}, and this run leaves out {first_few(missing)}")
         return None
 
     def _no_delivery(self, table: _Table) -> _Withholding | None:
@@ -179,7 +179,7 @@ class Publisher:
         ]
         if not failed:
             return None
-        why = f"{_listed(each.rule_id for each in failed)} did not pass on this data in the run {failed[0].run_id}"
+        why = f"{first_few([each.rule_id for each in failed])} did not pass on this data in the run {failed[0].run_id}"
         return _Withholding(WithholdReason.EARLIER_FAILURE, f"{why}; once that passes, run level {level} again")
 
     def _waits_for_writing(self, level: int, table: _Table) -> bool:
@@ -223,33 +223,29 @@ def _unchecked(table: _Table) -> _Withholding | None:
     if skipped := [
         rule.rule_id for rule in table.rules if rule.rule_level == level and was_not_run(results[rule.rule_id])
     ]:
-        return _Withholding(WithholdReason.UNCHECKED, f"{_listed(skipped)} did not run")
+        return _Withholding(WithholdReason.UNCHECKED, f"{first_few(skipped)} did not run")
     if not (table.pinned and table.stats):
         return _Withholding(WithholdReason.UNCHECKED, "the table could not be read")
     dropping = {rule.rule_id for rule in table.rules if may_drop(rule)}
     dropping |= {result.rule_id for result in table.pinned.run.faults if result.action is Action.DROP}
     applied = {each.rule.rule_id for each in table.pinned.run.drop_rules}
     if broken := sorted(rule_id for rule_id in dropping - applied if results[rule_id].status is not Status.PASSED):
-        return _Withholding(WithholdReason.UNCHECKED, f"{_listed(broken)} could not pick out the rows to drop")
+        return _Withholding(WithholdReason.UNCHECKED, f"{first_few(broken)} could not pick out the rows to drop")
     if table.stats.output_count is None:
         return _Withholding(WithholdReason.UNCHECKED, "the rows to drop could not be counted")
     return None
 
 
-def _failure(table: _Table, report: Report) -> _Withholding | None:
+def _failure(table: _Table, breaking: list[str]) -> _Withholding | None:
     """Withhold the clean output if the run failed, or if a critical rule of the table that drops no rows failed.
 
+    `breaking` has the ids of the rules, of any table, that failed the run.
     The second case arises with `fail_on: never`, where the run passes although the bad rows are still in the table.
     """
-    if not report.success:
-        failed = [result for result in report.results if report.run.fail_on.is_broken_by(result)]
-    else:
-        failed = [
-            each for each in table.results if FailOn.CRITICAL.is_broken_by(each) and each.action is not Action.DROP
-        ]
-    if not failed:
-        return None
-    return _Withholding(WithholdReason.FAILURE, f"{_listed(result.rule_id for result in failed)} did not pass")
+    failed = breaking or [
+        each.rule_id for each in table.results if FailOn.CRITICAL.is_broken_by(each) and each.action is not Action.DROP
+    ]
+    return _Withholding(WithholdReason.FAILURE, f"{first_few(failed)} did not pass") if failed else None
 
 
 def _spares_quarantine(withholding: _Withholding) -> bool:
@@ -268,10 +264,3 @@ def _writes(report: Report, table: _Table, withholding: _Withholding | None) -> 
     require_safe(table.pinned.pin.source, table.source)
     writes = outputs.quarantine_write(report.run_id, table.pinned, table.source, table.stats)
     return writes if withholding else writes + outputs.clean_write(table.pinned, table.source, table.stats)
-
-
-def _listed(rule_ids: Iterable[str]) -> str:
-    ids = list(rule_ids)
-    return ", ".join(ids[:_NAMED_AT_MOST]) + (
-        f" and {len(ids) - _NAMED_AT_MOST:,} more" if ids[_NAMED_AT_MOST:] else ""
-    )

@@ -198,7 +198,8 @@ class OutputFolder:
             # A truncated journal means that its writer died before moving anything.
             with suppress(json.JSONDecodeError):
                 self._finish(_Journal(**json.loads(self._files.read(self._path(self._journal)))))
-        for name in self._files.entries(self._folder, self._prefix):
+            names = self._files.entries(self._folder, self._prefix)  # Finishing may have set the old rows aside.
+        for name in names:
             if not name.startswith(f"{self._prefix}claim-"):
                 with suppress(OSError):  # The Spark job of a killed run may still be writing there.
                     self._files.delete(self._path(name))
