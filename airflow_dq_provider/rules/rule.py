@@ -174,6 +174,7 @@ class TableOptions(ControlRow):
     partition_column: Name | None = None
     partition_format: Name = "%Y-%m-%d"
     partition_offset: Name | None = None
+    lookback: Name | None = None  # How far back a run checks partitions again that have changed, such as `3d`.
     allow_empty: bool = False
     owner: Name | None = None
     rule_sets: Annotated[tuple[str, ...], Listed] = ()
@@ -190,6 +191,12 @@ class TableOptions(ControlRow):
     def _is_an_offset(cls, offset: str | None) -> str | None:
         shifted(datetime.now(UTC), offset)
         return offset
+
+    @field_validator("lookback")
+    @classmethod
+    def _is_a_length_of_time(cls, lookback: str | None) -> str | None:
+        shifted(datetime.now(UTC), lookback and f"-{lookback}")
+        return lookback
 
     @model_validator(mode="after")
     def _a_format_for_each_column(self) -> Self:

@@ -78,6 +78,7 @@ dq_tables = Table(
     Column("partition_offset", _NAME),
     Column("owner", _NAME),
     Column("rule_sets", CommaText),
+    Column("lookback", _NAME),
     **TABLE_OPTIONS,
 )
 

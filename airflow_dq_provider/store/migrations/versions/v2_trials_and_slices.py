@@ -80,6 +80,7 @@ def upgrade() -> None:
     _add_column("dq_results", Column("is_held_back", Boolean, nullable=False, server_default=false()))
     _add_column("dq_results", Column("is_warning_only", Boolean, nullable=False, server_default=false()))
     _add_column("dq_results", Column("causes", LONG_TEXT))
+    _add_column("dq_tables", Column("lookback", String(255)))
     for statement in _STATES_FROM_MESSAGES:
         op.execute(statement)
     _add_index("dq_runs", "finished_at", ["finished_at"])
