@@ -1,13 +1,12 @@
 """The pages on the real API server, for users to whom the FAB auth manager gives rights by DAG."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from airflow_dq_provider.results.result import Sample
 from airflow_dq_provider.store import Store
 from tests.support import shop
+from tests.support.chromium import running_chromium
 from tests.support.deployment import USERS_PASSWORD
 from tests.support.results import bad_rows, stored_run
 
@@ -18,9 +17,7 @@ READ, EDIT = ["can_read"], ["can_read", "can_edit"]
 
 @pytest.fixture
 def page(airflow):
-    chromium = shutil.which("chromium") or pytest.fail("Chromium is missing. Install it: apt-get install chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--no-proxy-server"])
+    with running_chromium() as browser:
         page = browser.new_page(base_url=str(airflow.client.base_url), color_scheme="light")
         page.set_default_timeout(90_000)
         expect.set_options(timeout=90_000)

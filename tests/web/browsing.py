@@ -2,7 +2,10 @@
 
 from html.parser import HTMLParser
 
+import pytest
 from fastapi.testclient import TestClient
+
+on_both_databases = pytest.mark.parametrize("store_url", ["sqlite", "postgres"], indirect=True)
 
 
 class Page(HTMLParser):

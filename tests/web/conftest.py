@@ -1,13 +1,18 @@
-"""Airflow's own API application in this process, with its metadata database and three DAGs."""
+"""Airflow's own API application in this process, with its metadata database and three DAGs, and a browser on it."""
 
 import secrets
 import shutil
+import socket
 from pathlib import Path
+from threading import Thread
 
 import pytest
+import uvicorn
+from playwright.sync_api import expect
 
 from airflow_dq_provider.store import Store
 from tests.support import shop
+from tests.support.chromium import running_chromium
 from tests.support.processes import ROOT
 from tests.web.browsing import Browser
 
@@ -39,14 +44,51 @@ def api():
         purge_cached_app()
 
 
-@pytest.fixture
-def login(api):
+def _token(api, name, role):
     from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 
-    def browser(name, role="user"):
-        return Browser(api, api.state.auth_manager.generate_jwt(SimpleAuthManagerUser(username=name, role=role)))
+    return api.state.auth_manager.generate_jwt(SimpleAuthManagerUser(username=name, role=role))
 
-    return browser
+
+@pytest.fixture
+def login(api):
+    return lambda name, role="user": Browser(api, _token(api, name, role))
+
+
+@pytest.fixture(scope="package")
+def served(api):
+    """The address of the API application, which a thread of this process serves on loopback."""
+    server = uvicorn.Server(uvicorn.Config(api, lifespan="off", log_config=None, access_log=False))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    expect.set_options(timeout=30_000)
+    with running_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(api, served, chromium):
+    """Opens a Playwright page for a user, or with the name None for nobody. Its addresses are relative to /dq/."""
+    contexts = []
+
+    def opened(name="editor", role="user", width=1280):
+        context = chromium.new_context(base_url=f"{served}/dq/", viewport={"width": width, "height": 900})
+        contexts.append(context)
+        if name:
+            context.add_cookies([{"name": "_token", "value": _token(api, name, role), "url": served}])
+        return context.new_page()
+
+    yield opened
+    for context in contexts:
+        context.close()
 
 
 @pytest.fixture
@@ -55,9 +97,15 @@ def editor(login):
 
 
 @pytest.fixture
-def empty_store(sqlite_url, monkeypatch):
-    monkeypatch.setenv("AIRFLOW_CONN_DQ_DEFAULT", sqlite_url)
-    return Store(sqlite_url)
+def store_url(request):
+    """SQLite, unless the test is marked `on_both_databases`."""
+    return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_url")
+
+
+@pytest.fixture
+def empty_store(store_url, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_DQ_DEFAULT", store_url.replace("postgresql+psycopg:", "postgres:"))
+    return Store(store_url)
 
 
 @pytest.fixture
