@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from airflow_dq_provider.settings.settings import Settings
     from airflow_dq_provider.store import RuleChanges
 
+_QUERY_KWARGS = {"unexpected_rows_query", "base_query", "query"}
+
 rules_app = typer.Typer(help="Import, export and validate rules.", no_args_is_help=True)
 
 
@@ -220,7 +222,7 @@ def _note_kept(every_rule: "RuleBook", imported: "RuleBook") -> None:
 
 def _note_queries(book: "RuleBook", settings: "Settings") -> None:
     if not settings.allow_sql_queries:
-        queries = [rule.rule_id for rule in book if rule.kwargs.keys() & {"unexpected_rows_query", "base_query"}]
+        queries = [rule.rule_id for rule in book if rule.kwargs.keys() & _QUERY_KWARGS]
         _note("Whole queries, which run only with `allow_sql_queries: true` in the settings", queries)
 
 

@@ -59,6 +59,7 @@
 - [table_columns_to_match_ordered_list, null, {column_list: [id]}]
 - [table_columns_to_match_set, null, {column_set: [id], exact_match: false}]
 - [unexpected_rows_expectation, null, {unexpected_rows_query: "SELECT id FROM {batch} EXCEPT SELECT id FROM other"}]
+- [query_result_to_be_between, null, {query: "SELECT max(id) FROM {batch}", min_value: 4, max_value: 4}]
 - [query_results_to_match_comparison, null, {base_query: "SELECT id FROM {batch}", comparison_data_source_name: other, comparison_query: "SELECT id FROM {batch}"}]
 - [rows_to_satisfy, null, {expression: "price > id"}]
 - [aggregate_to_satisfy, null, {expression: "max(id) = 4"}]

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from airflow_dq_provider.checks.base import Allowance, CheckConfig, Evaluation, Outcome
-from airflow_dq_provider.checks.measures.kinds import CommonRows, Query
+from airflow_dq_provider.checks.base import Allowance, CheckConfig, Evaluation, Outcome, Ranged, judged
+from airflow_dq_provider.checks.measures.kinds import CommonRows, Query, QueryValue
+from airflow_dq_provider.checks.measures.privacy import shown
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.guard import QueryText
 from airflow_dq_provider.checks.sql.table import Table
@@ -32,6 +33,20 @@ class UnexpectedRows(QueryCheck):
         (count,) = yield (query,)
         message = f"the query gives {count:,} rows{Allowance(max_unexpected=self.max_unexpected).allowed}"
         return Outcome(count <= self.max_unexpected, message, count, unexpected_count=count, failing_query=query)
+
+
+@register_check_config("expect_query_result_to_be_between")
+class QueryResultBetween(QueryCheck, Ranged):
+    """The one value that a query gives is in a range. True counts as 1 and false as 0. NULL, or no row, fails."""
+
+    query: QueryText
+
+    takes_dates = True
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (observed,) = yield (QueryValue(self.query),)
+        outcome = judged(int(observed) if isinstance(observed, bool) else observed, self.bounds, table)
+        return replace(outcome, observed_value=shown(outcome.observed_value))
 
 
 @register_check_config("expect_query_results_to_match_comparison")

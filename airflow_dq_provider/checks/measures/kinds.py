@@ -145,6 +145,11 @@ class Query(Measure):
 
 
 @dataclass(frozen=True)
+class QueryValue(Query):
+    """The one value that a query gives, or None if it gives no row."""
+
+
+@dataclass(frozen=True)
 class CommonRows(Measure):
     """The number of rows that two queries share. A row that is twice in both results counts twice."""
 

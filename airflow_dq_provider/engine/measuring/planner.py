@@ -17,6 +17,7 @@ from airflow_dq_provider.checks.measures.kinds import (
     Measure,
     OpaqueAggregate,
     Orphans,
+    QueryValue,
     Ranked,
     group_size,
 )
@@ -98,6 +99,8 @@ def _place_of(measure: Measure) -> Place:
             return "ranking", scans.rank, (value, where)
         case Frequencies():
             return "frequencies", scans.commonest, measure
+        case QueryValue():
+            return "query", scans.query_value, measure
         case OfNoRows():
             return "scan of no rows", _of_no_rows, None
     return "query", count_query, measure

@@ -22,6 +22,7 @@ from airflow_dq_provider.checks.measures.kinds import (
     Measure,
     OpaqueAggregate,
     Orphans,
+    QueryValue,
     Ranked,
 )
 from airflow_dq_provider.checks.measures.pairing import Pairs
@@ -31,10 +32,12 @@ from airflow_dq_provider.checks.sql.extreme_dates import from_spark_text
 from airflow_dq_provider.checks.sql.groups import Grouping
 from airflow_dq_provider.checks.sql.literals import moment_at
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, any_of, literal, sql
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.measuring import pairing
 from airflow_dq_provider.engine.measuring.computed_columns import both_sides, rows_of, with_computed, without_match
 from airflow_dq_provider.engine.measuring.expression_validation import column_of
 from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.reading.queries import query_frame
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,18 @@ def commonest(dataset: Dataset, measures: Sequence[Frequencies]) -> list[Any]:
     for group, _, *frequency in sorted(rows, key=lambda row: row[1]):
         by_group[group].append(frequency)
     return [GroupValues({group: place for place, group in enumerate(by_group)}, [*by_group.values()])]
+
+
+def query_value(dataset: Dataset, measures: Sequence[QueryValue]) -> list[Any]:
+    """Run a user's query that should give one value. At most two rows are fetched, however many it gives."""
+    (measure,) = measures
+    frame = query_frame(dataset, measure)
+    if (width := len(frame.columns)) != 1:
+        raise RuleError(f"query: should give one value, but gives {width} columns; select one")
+    rows = collect(frame.limit(2), dataset.table.zone)
+    if len(rows) > 1:
+        raise RuleError("query: should give one value, but gives several rows; aggregate them")
+    return [rows[0][0] if rows else None]
 
 
 def _frequencies(dataset: Dataset, measure: Ranked | RankedInGroups | Frequencies) -> DataFrame:
