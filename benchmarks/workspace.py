@@ -44,16 +44,19 @@ def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
 
 def python_of(environment: str) -> Path:
     """The interpreter of one of `PACKAGES`, which is installed at first use."""
+    return python_with(environment, PACKAGES[environment])
+
+
+def python_with(name: str, packages: tuple[str, ...], *, is_compiled: bool = True) -> Path:
+    """The interpreter of an environment that has these packages, which are installed at first use."""
 
     def install(folder: Path) -> None:
         uv = os.environ.get("UV", "uv")
+        options = ["--compile-bytecode"] if is_compiled else []
         subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
-        subprocess.run(
-            [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, *PACKAGES[environment]],
-            check=True,
-        )
+        subprocess.run([uv, "pip", "install", "--quiet", *options, "--python", folder, *packages], check=True)
 
-    return made_once(HOME / "envs" / f"{environment}-{digest(PACKAGES[environment])}", install) / "bin" / "python"
+    return made_once(HOME / "envs" / f"{name}-{digest(packages)}", install) / "bin" / "python"
 
 
 def variables_for(program: Path) -> dict[str, str]:
@@ -67,6 +70,7 @@ def variables_for(program: Path) -> dict[str, str]:
         "TZ": "UTC",
         "SODA_CORE_TELEMETRY_ENABLED": "false",
         "GX_ANALYTICS_ENABLED": "false",
+        "DO_NOT_TRACK": "1",
     }
 
 
