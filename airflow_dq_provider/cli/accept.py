@@ -42,9 +42,7 @@ def accept(
     settings = read_settings(config, store, variables)
     opened, author = required_store(settings), Author.of_this_process(by)
     failure = opened.read(lambda db: acceptances.failure_to_accept(db, rule_id, table, pairs("--var", variables)))
-    failures, chosen = [failure], pairs("--group", groups)
-    if chosen or isinstance(failure.observed_value, dict):  # Only a trend rule with groups observes more than a number.
-        failures = opened.read(lambda db: acceptances.groups_to_accept(db, failure, chosen))
+    failures = opened.read(lambda db: acceptances.values_to_accept(db, failure, pairs("--group", groups)))
     accepted = opened.write(
         lambda db: [acceptances.accept(db, each, reason.strip(), author, settings.time_zone) for each in failures]
     )

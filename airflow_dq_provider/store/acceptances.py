@@ -12,6 +12,7 @@ from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.common.errors import RuleError, UsageError, suggest
 from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.results.groups import as_text, label_of
+from airflow_dq_provider.results.health import ResultPoint
 from airflow_dq_provider.results.history import Acceptance, Span
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.rules.changes import Author
@@ -23,6 +24,11 @@ from airflow_dq_provider.store.history import read_acceptances, read_points
 from airflow_dq_provider.store.newest import latest_points
 from airflow_dq_provider.store.points import in_full
 from airflow_dq_provider.store.tables import dq_acceptances
+
+
+def can_be_accepted(result: Result | ResultPoint) -> bool:
+    """Whether the result is a failure that could become a new normal."""
+    return result.expectation_type == TREND_CHECK and result.status == Status.FAILED and result.metric_value is not None
 
 
 def failure_to_accept(
@@ -43,8 +49,7 @@ def failure_to_accept(
     failures = [
         point
         for point in of_rule
-        if point.expectation_type == TREND_CHECK and point.status == Status.FAILED and point.metric_value is not None
-        if agrees_with(point.source_variables, variables)
+        if can_be_accepted(point) and agrees_with(point.source_variables, variables)
         if table_name is None or table_key(point.table_name) == table_key(table_name)
     ]
     if not failures:
@@ -55,11 +60,13 @@ def failure_to_accept(
     return in_full(connection, failures)[0]
 
 
-def groups_to_accept(connection: Connection, failure: Result, chosen: Mapping[str, str]) -> list[Result]:
-    """A result for each failed group of a rule with `group_by`, with that group alone in `groups`.
+def values_to_accept(connection: Connection, failure: Result, chosen: Mapping[str, str]) -> list[Result]:
+    """The failure itself, or with `group_by` a result for each failed group, with that group alone in `groups`.
 
     `chosen` has a value for some of the rule's columns, and leaves only the groups that have those values.
     """
+    if not (chosen or failure.kwargs.get("group_by")):
+        return [failure]
     failed = [group for group in failed_groups(connection, failure) if group["metric_value"] is not None]
     wanted = {name.lower(): value for name, value in chosen.items()}.items()
     matching = [
