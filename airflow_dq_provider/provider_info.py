@@ -7,6 +7,7 @@ from typing import Any
 
 PAGES_PATH = "/dq"
 PAGES_TITLE = "Data Quality"
+ERROR_XCOM = "dq_error"  # The key of the XCom in which a task tells the pages which error stopped it.
 
 _PACKAGE = "airflow_dq_provider"
 _INTEGRATION = "Data quality"

@@ -22,6 +22,8 @@ from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
 from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
 from airflow_dq_provider.operators.link import DQResultsLink
 from airflow_dq_provider.operators.selection import FORM_FIELDS, form_answers, strict_selection
+from airflow_dq_provider.provider_info import ERROR_XCOM
+from airflow_dq_provider.reports.wording import brief
 from airflow_dq_provider.results.run import FailOn, Report
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.settings.moments import read_reference_date
@@ -29,16 +31,18 @@ from airflow_dq_provider.settings.settings import Settings
 
 NAMED_AT_MOST = 20  # The most rule ids or run ids that a task lists in its failure message or in an XCom value.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_LONGEST_ERROR = 2000
 
 Names = Collection[str] | str | None
 
 
 @contextmanager
-def task_work() -> Iterator[None]:
+def task_work(context: Context) -> Iterator[None]:
     """Wrap a task's work, turning this package's errors into Airflow's.
 
     A mistake in the settings or the rules fails the task with no retry. Any other DQError, such as a failure of Spark
-    or of the store, is left to Airflow's retries.
+    or of the store, is left to Airflow's retries. The error's message also goes to XCom for the task's Data Quality
+    page, because a task that cannot read its settings or reach the store cannot record it there.
     """
     # Collect garbage less often. Importing pyspark or reading many rules would otherwise make the collector walk every
     # object that Airflow has imported, again and again.
@@ -47,6 +51,7 @@ def task_work() -> Iterator[None]:
     try:
         yield
     except DQError as error:
+        context["ti"].xcom_push(key=ERROR_XCOM, value=brief(str(error), _LONGEST_ERROR))
         is_worth_a_retry = error.exit_status == DQError.exit_status
         raise (AirflowException if is_worth_a_retry else AirflowFailException)(str(error)) from None
     finally:

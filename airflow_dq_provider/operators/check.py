@@ -92,7 +92,7 @@ class DQCheckOperator(DQBaseOperator):
         states = {task_state(context, task.task_id, task.map_index) for task in self._waits_for()}
         if states and states <= {"skipped", "upstream_failed"}:
             raise AirflowSkipException("The levels before this one did not run.")
-        with task_work(), alerting(self, context, self.run_name):
+        with task_work(context), alerting(self, context, self.run_name):
             settings = self.settings()
             report = runner.run(self.request(context, settings), _LazyLauncher(self, context, settings))
             return self.conclude(context, settings, report)
@@ -183,6 +183,7 @@ class DQCheckOperator(DQBaseOperator):
         task_fields: dict[str, object] = {
             "fail_on": self.failure_rule(settings),
             "reference_date": self.reference_time(context, settings),
+            "later_levels": sorted({later.level for later in self._later_levels()}),
         }
         task_fields["source_variables"] = settings.source_labels()
         return Run.model_validate({**dict(task_run(context, self.run_name)), **task_fields})

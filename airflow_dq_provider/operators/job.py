@@ -71,7 +71,7 @@ class DQJobOperator(DQCheckOperator):
     def execute_complete(self, context: Context, event: dict[str, str]) -> dict[str, Any]:
         job, run = self._deferred_job(context)
         ended = JobState(Phase(event["phase"]), event["name"], event["detail"])
-        with task_work(), alerting(self, context, self.run_name):
+        with task_work(context), alerting(self, context, self.run_name):
             service = self.service()
             service.release(job, is_running=False)
             settings = self.settings()

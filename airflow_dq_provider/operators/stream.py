@@ -36,7 +36,7 @@ class DQStreamOperator(DQRuleLevelOperator):
         self.checkpoint_dir = checkpoint_dir and str(checkpoint_dir)
 
     def execute(self, context: Context) -> dict[str, Any]:
-        with task_work(), alerting(self, context):
+        with task_work(context), alerting(self, context):
             settings = self.settings()
             settings.require_lasting("streaming", "checkpoint_dir")
             request = self.request(context, settings)

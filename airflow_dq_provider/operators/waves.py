@@ -28,7 +28,7 @@ class DQPlanOperator(DQBaseOperator):
         self.sequential = sequential
 
     def execute(self, context: Context) -> list[list[dict[str, Any]]]:
-        with task_work(), alerting(self, context):
+        with task_work(context), alerting(self, context):
             rules = self.settings().read_rules(self.selection(context))
             rules = in_sequence(rules) if self.sequential else rules
             order = waves(rules)
@@ -109,7 +109,7 @@ class DQPublishOperator(_AfterLevels):
     def execute(self, context: Context) -> list[str]:
         if not (tasks := self.level_tasks(context)):
             raise AirflowSkipException("Nothing was checked.")
-        with task_work():
+        with task_work(context):
             settings = self.settings()
             store = settings.store
             selection = self.selection(context)
@@ -129,7 +129,7 @@ class DQVerdictOperator(_AfterLevels):
         """Fail unless every level passed and any asset events were sent. Returns the ids of the levels' runs."""
         if not (tasks := self.level_tasks(context)):
             raise AirflowFailException(f"Nothing was checked: {self.plan_task_id}, or a task before it, failed.")
-        with task_work():
+        with task_work(context):
             store = self.settings().store
             outcomes = [LevelOutcome.of(task, context, store) for task in tasks]
         problems = [outcome.problem for outcome in outcomes if outcome.problem]

@@ -74,6 +74,9 @@ class Run(BaseModel):
     attempt: int = 1
     status: RunStatus = RunStatus.RUNNING
     levels: tuple[int, ...] = ()
+    # The levels that tasks downstream of this run's task are to check. A task that never starts stores no run, so only
+    # this field tells a report that its level is missing.
+    later_levels: tuple[int, ...] = ()
     fail_on: FailOn = FailOn.CRITICAL
     dag_id: str | None = None
     dag_run_id: str | None = None

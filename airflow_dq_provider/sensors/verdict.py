@@ -38,7 +38,7 @@ class DQVerdictSensor(DQBaseOperator, BaseSensorOperator):
         if not self.deferrable:
             super().execute(context)
             return
-        with task_work():
+        with task_work(context):
             query = self._query(context).for_the_triggerer()
         if not self.poke(context):
             self.defer(
@@ -48,7 +48,7 @@ class DQVerdictSensor(DQBaseOperator, BaseSensorOperator):
             )
 
     def poke(self, context: Context) -> bool:
-        with task_work():
+        with task_work(context):
             query = self._query(context)
             self.log.info("Looking for results of %s from %s to %s.", query.selection, query.start, query.end)
             failed = query.failed_rules(query.read_rules())

@@ -111,6 +111,7 @@ dq_runs = Table(
     Column("source_variables", JsonText),
     Column("ending", _WORD),
     Column("table_versions", JsonText),
+    Column("later_levels", CommaText),
     Index("dq_runs_status", "status"),
     Index("dq_runs_started_at", "started_at"),
     Index("dq_runs_finished_at", "finished_at"),

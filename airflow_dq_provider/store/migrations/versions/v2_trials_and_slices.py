@@ -77,6 +77,7 @@ def upgrade() -> None:
     _add_column("dq_results", Column("is_trial", Boolean, nullable=False, server_default=false()))
     _add_column("dq_runs", Column("ending", String(32)))
     _add_column("dq_runs", Column("table_versions", LONG_TEXT))
+    _add_column("dq_runs", Column("later_levels", LONG_TEXT))
     _add_column("dq_results", Column("is_held_back", Boolean, nullable=False, server_default=false()))
     _add_column("dq_results", Column("is_warning_only", Boolean, nullable=False, server_default=false()))
     _add_column("dq_results", Column("causes", LONG_TEXT))
