@@ -5,18 +5,20 @@ outcome. The engine advances all checks of a table together, so each round of as
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from airflow_dq_provider.checks.measures.kinds import Asking, CommonRows, Count, Query, RowMeasure
+from airflow_dq_provider.checks.measures.kinds import Asking, CommonRows, Count, Grouped, Query, RowMeasure, group_size
 from airflow_dq_provider.checks.measures.pairing import Differences
 from airflow_dq_provider.checks.measures.restartable import Restartable
+from airflow_dq_provider.checks.must_be import MustBe
 from airflow_dq_provider.checks.sql.bounds import Bound, Bounds
 from airflow_dq_provider.checks.sql.columns import DOUBLE, ColumnType, Value
+from airflow_dq_provider.checks.sql.comparisons import key_of
 from airflow_dq_provider.checks.sql.conditions import RowCondition
 from airflow_dq_provider.checks.sql.elements import (
     AnyElement,
@@ -27,7 +29,7 @@ from airflow_dq_provider.checks.sql.elements import (
     require_within,
 )
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, present, untrue
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, present, sql, untrue
 from airflow_dq_provider.common import exact_json
 
 
@@ -184,11 +186,31 @@ def judged(observed: Any, bounds: Bounds, table: Table, precision: ColumnType = 
     return Outcome(success, f"observed {exact_json.plain(observed)}; expected {bounds}", observed, expected=bounds)
 
 
+class MeasuredValue(Ranged):
+    """A check that measures one value, which must be in the range and must also meet `must_be`."""
+
+    must_be: MustBe | None = None
+
+    @model_validator(mode="after")
+    def _has_no_percentage(self) -> Self:
+        if self.must_be and self.must_be.is_percent:
+            raise ValueError("must_be: only a count of rows can be a percentage; write the number itself")
+        return self
+
+    def within_limits(self, observed: Any, table: Table, precision: ColumnType = DOUBLE) -> Outcome:
+        outcome = judged(observed, self.bounds, table, precision)
+        if not (self.must_be and outcome.success) or self.must_be.allows(observed, precision):
+            return outcome
+        message = f"observed {exact_json.plain(outcome.observed_value)}; must be {self.must_be}"
+        return replace(outcome, success=False, message=message)
+
+
 class Allowance(CheckConfig):
-    """How many unexpected rows a check allows: a share, through `mostly`, or a count. By default it allows none."""
+    """How many unexpected rows a check allows, as `mostly`, `max_unexpected` or `must_be`. The default is none."""
 
     mostly: float = Field(default=1.0, ge=0, le=1)
     max_unexpected: int | None = Field(default=None, ge=0)
+    must_be: MustBe | None = None
 
     @field_validator("max_unexpected", mode="before")
     @classmethod
@@ -201,9 +223,13 @@ class Allowance(CheckConfig):
     def _is_stated_once(self) -> Self:
         if self.max_unexpected is not None and "mostly" in self.model_fields_set:
             raise ValueError("max_unexpected takes the place of mostly; keep one")
+        if self.must_be and (self.max_unexpected is not None or "mostly" in self.model_fields_set):
+            raise ValueError("must_be takes the place of mostly and max_unexpected; keep one")
         return self
 
     def limit(self, kwarg: str) -> Any:
+        if self.must_be and kwarg in ("mostly", "max_unexpected"):
+            return None
         # A share and a count can be compared only if one of them allows no row.
         if kwarg == "mostly" and self.max_unexpected:
             return None
@@ -215,10 +241,14 @@ class Allowance(CheckConfig):
         """The outcome of a row check: a success if few enough of the rows that are not missing are unexpected."""
         considered = elements - missing
         percent = unexpected / considered * 100 if considered else 0.0
-        success = not considered or (considered - unexpected) / considered >= self.mostly
+        if self.must_be or self.max_unexpected is not None:
+            success = self.allows(unexpected, elements)
+        else:
+            success = not considered or (considered - unexpected) / considered >= self.mostly
+        of = elements if self.must_be and self.must_be.is_percent else considered
         return Outcome(
-            success=success if self.max_unexpected is None else unexpected <= self.max_unexpected,
-            message=f"unexpected in {unexpected:,} of {considered:,} rows ({percent:.3g}%){self.allowed}",
+            success=success,
+            message=f"unexpected in {unexpected:,} of {of:,} rows ({unexpected / (of or 1) * 100:.3g}%){self.allowed}",
             element_count=elements,
             unexpected_count=unexpected,
             unexpected_percent=percent,
@@ -226,9 +256,17 @@ class Allowance(CheckConfig):
             failing_rows=failing,
         )
 
+    def allows(self, count: int, rows: int) -> bool:
+        """Whether `must_be` or `max_unexpected` allows this count. A percentage is of `rows`."""
+        if not self.must_be:
+            return count <= (self.max_unexpected or 0)
+        return self.must_be.allows(Fraction(100 * count, rows or 1) if self.must_be.is_percent else count)
+
     @property
     def allowed(self) -> str:
         """The end of a failure's message, which says how many unexpected rows would have passed."""
+        if self.must_be:
+            return f"; must be {self.must_be}"
         if self.max_unexpected:
             return f"; max_unexpected allows {self.max_unexpected:,}"
         return f"; mostly allows {100 - self.mostly * 100:.6g}%" if self.mostly < 1 else ""
@@ -236,6 +274,16 @@ class Allowance(CheckConfig):
 
 class RowCheck(Allowance, Conditional):
     """A check that judges rows one by one, and passes if few enough of the considered rows are unexpected."""
+
+    count_distinct: bool = False  # Whether the limit is on the distinct unexpected values, and not on their rows.
+
+    @model_validator(mode="after")
+    def _has_values_to_count(self) -> Self:
+        if self.count_distinct and not self.judged_columns:
+            raise ValueError("count_distinct: this check names no column whose values could be counted; remove it")
+        if self.count_distinct and self.mostly < 1:
+            raise ValueError("count_distinct: mostly is a share of rows; use max_unexpected or must_be")
+        return self
 
     def count_rows(self, table: Table, considered: Sql, passes: Sql) -> Evaluation:
         failing = Count(all_of(self.rows(table), considered, untrue(passes)), are_unexpected=True)
@@ -260,9 +308,20 @@ class RowCheck(Allowance, Conditional):
             elements, missing, unexpected = yield measures
             if unexpected and first is not by_row:
                 (unexpected,) = yield (by_row,)
-            return self.share_outcome(elements, missing, unexpected, by_row)
+            outcome = self.share_outcome(elements, missing, unexpected, by_row)
+            return (yield from self._by_distinct_values(outcome, table, failing)) if self.count_distinct else outcome
 
         return Restartable(count)
+
+    def _by_distinct_values(self, by_rows: Outcome, table: Table, failing: RowMeasure) -> Evaluation:
+        """Judge again, by the number of distinct values in the unexpected rows. Null counts as a value."""
+        rows, values = by_rows.element_count or 0, 0
+        if by_rows.unexpected_count:
+            keys = tuple(key_of(table.column(name)) for name in self.judged_columns)
+            (values,) = yield (Grouped(keys, sql("count_if({} > 0)", group_size(failing.flag))),)
+        found = f"{values:,} distinct unexpected value{'s' * (values != 1)}"
+        message = f"{found}, in {by_rows.unexpected_count:,} of {rows:,} rows{self.allowed}"
+        return replace(by_rows, success=self.allows(values, rows), message=message, observed_value=values)
 
 
 class ValueCheck(RowCheck):

@@ -10,7 +10,7 @@ from airflow_dq_provider.checks.base import CheckConfig, RowCheck
 from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.common import exact_json
 
-_SHARED_LAST = ("each_element", "mostly", "max_unexpected", "row_condition")
+_SHARED_LAST = ("each_element", "mostly", "max_unexpected", "must_be", "count_distinct", "row_condition")
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,15 @@ WARN = "warn"
 _TOLERANCES = ("tolerance", "tolerance_below", "tolerance_above", "absolute_tolerance", "sigmas")
 _STRICTER_IF_HIGHER = ("mostly", "min_value", "strict_min", "strict_max", "strictly", "exact_match", "ordered")
 _STRICTER_IF_LOWER = ("max_unexpected", "max_value", "max_age", "threshold", "multiplier", "or_equal", *_TOLERANCES)
-_LIMITS = {*_STRICTER_IF_HIGHER, *_STRICTER_IF_LOWER, "value_set", "value_pairs_set", "quantile_ranges", "ties_okay"}
+_UNORDERED = ("must_be", "value_set", "value_pairs_set", "quantile_ranges", "ties_okay")
+_LIMITS = {*_STRICTER_IF_HIGHER, *_STRICTER_IF_LOWER, *_UNORDERED}
 # These two say how many rows may break the other limits.
 _ALLOWANCES = ("mostly", "max_unexpected")
 # A limit in `warn` also takes the place of the rule's other ways to state that limit.
 _REPLACES = {
-    "mostly": ["max_unexpected"],
-    "max_unexpected": ["mostly"],
+    "mostly": ["max_unexpected", "must_be"],
+    "max_unexpected": ["mostly", "must_be"],
+    "must_be": ["mostly", "max_unexpected"],
     "tolerance": ["tolerance_below", "tolerance_above"],
 }
 _ANY_DAY = datetime(2000, 1, 1, tzinfo=UTC)

@@ -39,6 +39,13 @@ class FileFormat(StrEnum):
 
 
 TableOption = Annotated[str | None, typer.Option("--table", metavar="NAME", help="The table of rules that name none.")]
+SkipOption = Annotated[
+    bool,
+    typer.Option("--skip-unsupported", help="Leave out, and list, the rules that cannot be converted."),
+]
+DialectOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Translate the SQL of dbt, SodaCL and ODCS files, as from snowflake.")
+]
 
 
 @rules_app.command("import")
@@ -46,6 +53,8 @@ TableOption = Annotated[str | None, typer.Option("--table", metavar="NAME", help
 def import_rules(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="YAML, JSON, CSV or xlsx files, or folders.")],
     table: TableOption = None,
+    skip_unsupported: SkipOption = False,
+    dialect: DialectOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")] = False,
     sync: Annotated[bool, typer.Option("--sync", help="Also retire the imported rules that are gone.")] = False,
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="With --sync: retire only this owner's.")] = None,
@@ -57,7 +66,7 @@ def import_rules(
 ) -> None:
     """Add or update rules by id, all or nothing.
 
-    Also reads Great Expectations suites, SparkDQ configs and Spark Expectations rule tables.
+    Also reads the files of dbt, SodaCL, ODCS, Great Expectations, SparkDQ and Spark Expectations.
     """
     from airflow_dq_provider.reports.console import printable
     from airflow_dq_provider.reports.wording import counted
@@ -69,7 +78,7 @@ def import_rules(
     if owner is not None and not owner.strip():
         raise UsageError("--owner is empty. Name an owner, or leave it out to sync every rule.")
     settings = read_settings(config, store_url, variables)
-    files, store = _valid_files(paths, table, variables), required_store(settings)
+    files, store = _valid_files(paths, table, variables, dialect, skip_unsupported), required_store(settings)
     book = joined(files, store.read_rules() if any(file.foreign for file in files) else ())
 
     def check(every_rule: "RuleBook") -> None:
@@ -81,7 +90,8 @@ def import_rules(
     for line in _diff(changes, in_full=dry_run):
         print(printable(line))
     counts = f"{len(changes.added)} added, {len(changes.changed)} changed, {changes.unchanged} unchanged"
-    counts += f", {len(changes.retired)} retired." if sync else "."
+    counts += f", {len(changes.retired)} retired" if sync else ""
+    counts += f", {sum(file.left_out for file in files)} left out." if skip_unsupported else "."
     print(f"Dry run, nothing stored: {counts}" if dry_run else f"Imported {counted(len(book), 'rule')}: {counts}")
     _note_queries(book, settings)
     if settings.lake.rules_table:
@@ -127,6 +137,8 @@ def export_rules(
 def validate_rules(
     paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Default: the store's rules.")] = None,
     table: TableOption = None,
+    skip_unsupported: SkipOption = False,
+    dialect: DialectOption = None,
     live: Annotated[bool, typer.Option("--live", help="Also check tables, columns and types, with Spark.")] = False,
     where: SparkOption = None,
     variables: VariablesOption = None,
@@ -139,7 +151,7 @@ def validate_rules(
 
     settings = read_settings(config, store_url, variables)
     if paths:
-        book = joined(_valid_files(paths, table, variables))
+        book = joined(_valid_files(paths, table, variables, dialect, skip_unsupported))
     else:
         book = _lake_rules(settings, where) if settings.lake.rules_table else _stored_rules(settings)
         refuse_invalid(book)
@@ -153,12 +165,21 @@ def validate_rules(
     _note_queries(book, settings)
 
 
-def _valid_files(paths: list[Path], table: str | None, variables: list[str] | None) -> list["RuleFile"]:
+def _valid_files(
+    paths: list[Path], table: str | None, variables: list[str] | None, dialect: str | None, skip_unsupported: bool
+) -> list["RuleFile"]:
+    """Read the files, and print their notes."""
+    from airflow_dq_provider.importers.conversion import ImportOptions
+    from airflow_dq_provider.reports.console import printable
     from airflow_dq_provider.rule_files.review import valid_files
 
     if table and "=" in table:
         raise UsageError("Here --table takes only a name. Give the table's path under `sources` in dq.yaml.")
-    return valid_files(paths, table, pairs("--var", variables))
+    options = ImportOptions(table, pairs("--var", variables), dialect and dialect.lower())
+    files = valid_files(paths, options, skip_unsupported=skip_unsupported)
+    for note in (note for file in files for note in file.notes):
+        print(printable(note), file=sys.stderr)
+    return files
 
 
 def _lake_rules(settings: "Settings", where: str | None) -> "RuleBook":

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +17,9 @@ from airflow_dq_provider.common.limits import MAX_NESTING
 from airflow_dq_provider.common.spreadsheets import ROWS_TO_FIND_HEADER, Grid, column_name, read_csv, read_workbook
 from airflow_dq_provider.common.user_files import format_of, read_text, too_large
 from airflow_dq_provider.importers import great_expectations, spark_expectations, sparkdq
+from airflow_dq_provider.importers.conversion import Conversion, ImportOptions
 from airflow_dq_provider.importers.entries import FileEntry, entries_under, listed_entries
+from airflow_dq_provider.importers.other_tools import refuse_other_tools
 from airflow_dq_provider.rules.rule import RULE_COLUMNS, Level, Rule, TableOptions, filled_cells, table_key
 from airflow_dq_provider.rules.rule_sets import rule_with, table_with
 from airflow_dq_provider.rules.rulebook import RuleBook
@@ -30,6 +33,8 @@ SECTION_COLUMNS = {
     "levels": tuple(Level.model_fields),
     "tables": tuple(TableOptions.model_fields),
 }
+# The modules in `importers` that have the functions `recognises` and `convert`.
+_IMPORTERS: tuple[str, ...] = ()
 _HEADERS = [*SECTION_COLUMNS.items(), ("rules", tuple(spark_expectations.COLUMNS))]
 _HEADER_REMEDY = "Put a row above the rules that names their columns, among them table_name and expectation_type."
 
@@ -40,6 +45,8 @@ class RuleFile:
     # Mistakes in the file's levels and tables. A rule's own mistakes are in `Rule.unreadable`.
     mistakes: list[str] = field(default_factory=list)
     foreign: bool = False  # Whether the file is in another tool's format.
+    notes: list[str] = field(default_factory=list)  # What the user should hear of, although it stops no import.
+    left_out: int = 0  # How many rules `--skip-unsupported` has taken out of the book.
 
 
 def load_rules(
@@ -50,20 +57,22 @@ def load_rules(
     A file that cannot be read, or that has an invalid level or table row, raises UsageError. `table` is for rules that
     name no table. `variables` fill `${name}` in table names, and Spark Expectations' `{name}`.
     """
-    file = read_rule_file(Path(path), table, variables or {})
+    file = read_rule_file(Path(path), ImportOptions(table, variables or {}))
     if file.mistakes:
         raise UsageError("\n".join(file.mistakes))
     return file.book
 
 
-def read_rule_file(path: Path, table: str | None, variables: Mapping[str, str]) -> RuleFile:
-    origin, kind = str(path), format_of(path)
+def read_rule_file(path: Path, options: ImportOptions) -> RuleFile:
+    origin, kind, table, variables = str(path), format_of(path), options.table, options.variables
     if kind in ("csv", "xlsx"):
         sections = grid_sections([read_csv(path, header_score)] if kind == "csv" else read_workbook(path), origin)
     else:
         document = read_yaml(path) if kind == "yaml" else _read_json(path)
         if isinstance(document, Mapping) and "expectations" in document:
             return RuleFile(RuleBook(great_expectations.suite_rules(document, origin, table)), foreign=True)
+        if isinstance(document, Mapping) and (converted := _converted(document, origin, options)):
+            return converted
         sections = _document_sections(document, origin, variables)
 
     entries = sections["rules"]
@@ -81,6 +90,20 @@ def read_rule_file(path: Path, table: str | None, variables: Mapping[str, str]) 
         (rule_with(variables, rule) for rule in rules), levels, (table_with(variables, row) for row in tables)
     )
     return RuleFile(book, mistakes, foreign=not is_ours)
+
+
+def _converted(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> RuleFile | None:
+    """The rules of a document that one of `_IMPORTERS` recognises, or None."""
+    if document.keys() <= SECTION_COLUMNS.keys():
+        return None  # This package's own files are read without the time that loading the importers takes.
+    refuse_other_tools(document, origin)
+    for name in _IMPORTERS:
+        importer = import_module(f"airflow_dq_provider.importers.{name}")
+        if importer.recognises(document):
+            found: Conversion = importer.convert(document, origin, options)
+            rules = (rule_with(options.variables, rule) for rule in found.rules)
+            return RuleFile(RuleBook(rules, tables=found.tables), foreign=True, notes=found.notes)
+    return None
 
 
 def _read_json(path: Path) -> Any:

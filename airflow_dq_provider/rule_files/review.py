@@ -1,11 +1,13 @@
 """Checking rule files before their rules are stored, and reporting all mistakes at once."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.common.user_files import rule_files_in
+from airflow_dq_provider.importers.conversion import ImportOptions
 from airflow_dq_provider.importers.entries import with_id_prefix
 from airflow_dq_provider.reports.wording import counted
 from airflow_dq_provider.rule_files.loading import RuleFile, read_rule_file
@@ -16,22 +18,37 @@ from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.rulebook import RuleBook
 
 
-def valid_files(paths: Sequence[Path], table: str | None, variables: Mapping[str, str]) -> list[RuleFile]:
+def valid_files(paths: Sequence[Path], options: ImportOptions, *, skip_unsupported: bool = False) -> list[RuleFile]:
     """Read rule files, or raise one UsageError with all their mistakes. A folder stands for the rule files in it."""
     found = {given: rule_files_in(given) if given.is_dir() else [given] for given in paths}
     files, mistakes = [], [f"{given} holds no rule file. Name another folder." for given in found if not found[given]]
     for path in (path for listed in found.values() for path in listed):
         try:
-            file = read_rule_file(path, table, variables)
+            file = read_rule_file(path, options)
         except UsageError as error:
             mistakes.append(str(error))
             continue
-        files.append(file)
+        files.append(_without_unsupported(file) if skip_unsupported and file.foreign else file)
         mistakes += file.mistakes
-        if not (file.book or file.book.levels or file.book.tables or file.mistakes):
+        if not (file.book or file.book.levels or file.book.tables or file.mistakes or file.notes):
             mistakes.append(f"{path} holds no rule. Add one, or name another file.")
-    refuse_invalid(joined(files), mistakes)
+    try:
+        refuse_invalid(joined(files), mistakes)
+    except UsageError as error:
+        if any(file.foreign and any(map(problems_of, file.book)) for file in files):
+            raise UsageError(
+                f"{error}\nTo import the other rules, give `dqctl rules import` --skip-unsupported."
+            ) from None
+        raise
     return files
+
+
+def _without_unsupported(file: RuleFile) -> RuleFile:
+    """Another tool's file with only the rules that keep their meaning. Each of the others gets a note."""
+    judged = [(rule, problems_of(rule)) for rule in file.book]
+    book = RuleBook((rule for rule, problems in judged if not problems), file.book.levels, file.book.tables)
+    left_out = [f"Left out: {located(rule, ['; '.join(problems)])[0]}" for rule, problems in judged if problems]
+    return replace(file, book=book, notes=[*file.notes, *left_out], left_out=len(left_out))
 
 
 def refuse_invalid(rules: Iterable[Rule], other_mistakes: Sequence[str] = ()) -> None:

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 from airflow_dq_provider.cli.app import app
 
 
-def dqctl(*arguments, status=0):
-    """What it printed: on standard output, or on standard error if it refused."""
+def dqctl(*arguments, status=0, both=False):
+    """What it printed: on standard output, or on standard error if it refused. `both` gives the two together."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
@@ -20,4 +20,4 @@ def dqctl(*arguments, status=0):
             logger.handlers.clear()  # Their streams are closed.
             logger.setLevel(logging.NOTSET)  # A later test must capture only what it asks for.
     assert done.exit_code == status, done.output
-    return done.stdout if status < 2 else done.stderr
+    return done.output if both else done.stdout if status < 2 else done.stderr

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, counted_in, judged
+from airflow_dq_provider.checks.base import Conditional, Evaluation, MeasuredValue, Outcome, counted_in
 from airflow_dq_provider.checks.measures.kinds import Count, Frequencies, Grouped, group_size
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import literals
@@ -31,18 +31,18 @@ def distinct_count(value: Value, rows: Sql, which: Sql = TRUE) -> Grouped:
 
 
 @register_check_config("expect_column_unique_value_count_to_be_between")
-class DistinctCount(Ranged, Conditional):
+class DistinctCount(MeasuredValue, Conditional):
     """The exact number of distinct values is in a range."""
 
     column: str
 
     def evaluate(self, table: Table) -> Evaluation:
         (distinct,) = yield (distinct_count(table.column(self.column), self.rows(table)),)
-        return judged(distinct, self.bounds, table)
+        return self.within_limits(distinct, table)
 
 
 @register_check_config("expect_column_proportion_of_unique_values_to_be_between")
-class DistinctShare(Ranged, Conditional):
+class DistinctShare(MeasuredValue, Conditional):
     """Distinct values divided by values is in a range."""
 
     column: str
@@ -50,7 +50,7 @@ class DistinctShare(Ranged, Conditional):
     def evaluate(self, table: Table) -> Evaluation:
         value, rows = table.column(self.column), self.rows(table)
         distinct, count = yield distinct_count(value, rows), Count(all_of(rows, present(value)))
-        return judged(Fraction(distinct, count or 1), self.bounds, table)
+        return self.within_limits(Fraction(distinct, count or 1), table)
 
 
 @register_check_config("expect_column_most_common_value_to_be_in_set")

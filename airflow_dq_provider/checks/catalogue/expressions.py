@@ -8,7 +8,14 @@ from typing import Any
 
 from pydantic import Field
 
-from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, RowCheck, judged, rows_meeting
+from airflow_dq_provider.checks.base import (
+    Conditional,
+    Evaluation,
+    MeasuredValue,
+    Outcome,
+    RowCheck,
+    rows_meeting,
+)
 from airflow_dq_provider.checks.measures.kinds import Elsewhere, OpaqueAggregate
 from airflow_dq_provider.checks.measures.privacy import shown, shown_by_name
 from airflow_dq_provider.checks.registry import register_check_config
@@ -61,14 +68,14 @@ class AggregateSatisfies(AggregateExpression):
 
 
 @register_check_config("expect_aggregate_to_be_between")
-class AggregateBetween(Ranged, AggregateExpression):
+class AggregateBetween(MeasuredValue, AggregateExpression):
     """An expression over aggregates, such as `sum(paid) / count(*)`, is in a range."""
 
     takes_dates = True
 
     def evaluate(self, table: Table) -> Evaluation:
         (observed,) = yield (self.measure(table),)
-        outcome = judged(observed, self.bounds, table)
+        outcome = self.within_limits(observed, table)
         return replace(outcome, observed_value=shown(outcome.observed_value))
 
 

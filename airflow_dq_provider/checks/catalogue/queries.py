@@ -1,12 +1,14 @@
 """Rules written as whole queries. They need `allow_sql_queries`."""
 
 from dataclasses import replace
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from airflow_dq_provider.checks.base import Allowance, CheckConfig, Evaluation, Outcome, Ranged, judged
+from airflow_dq_provider.checks.base import Allowance, CheckConfig, Evaluation, MeasuredValue, Outcome
 from airflow_dq_provider.checks.measures.kinds import CommonRows, Query, QueryValue
 from airflow_dq_provider.checks.measures.privacy import shown
+from airflow_dq_provider.checks.must_be import MustBe
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.guard import QueryText
 from airflow_dq_provider.checks.sql.table import Table
@@ -27,16 +29,27 @@ class UnexpectedRows(QueryCheck):
 
     unexpected_rows_query: QueryText
     max_unexpected: int = Field(0, ge=0)
+    must_be: MustBe | None = None
+
+    @model_validator(mode="after")
+    def _has_one_count(self) -> Self:
+        if self.must_be and (self.must_be.is_percent or self.max_unexpected):
+            raise ValueError("must_be: give a number of rows, with no % and no max_unexpected")
+        return self
+
+    def limit(self, kwarg: str) -> Any:
+        return None if self.must_be and kwarg == "max_unexpected" else super().limit(kwarg)
 
     def evaluate(self, table: Table) -> Evaluation:
         query = Query(self.unexpected_rows_query)
         (count,) = yield (query,)
-        message = f"the query gives {count:,} rows{Allowance(max_unexpected=self.max_unexpected).allowed}"
-        return Outcome(count <= self.max_unexpected, message, count, unexpected_count=count, failing_query=query)
+        allowance = Allowance.model_construct(max_unexpected=self.max_unexpected, must_be=self.must_be)
+        message = f"the query gives {count:,} rows{allowance.allowed}"
+        return Outcome(allowance.allows(count, count), message, count, unexpected_count=count, failing_query=query)
 
 
 @register_check_config("expect_query_result_to_be_between")
-class QueryResultBetween(QueryCheck, Ranged):
+class QueryResultBetween(QueryCheck, MeasuredValue):
     """The one value that a query gives is in a range. True counts as 1 and false as 0. NULL, or no row, fails."""
 
     query: QueryText
@@ -45,7 +58,7 @@ class QueryResultBetween(QueryCheck, Ranged):
 
     def evaluate(self, table: Table) -> Evaluation:
         (observed,) = yield (QueryValue(self.query),)
-        outcome = judged(int(observed) if isinstance(observed, bool) else observed, self.bounds, table)
+        outcome = self.within_limits(int(observed) if isinstance(observed, bool) else observed, table)
         return replace(outcome, observed_value=shown(outcome.observed_value))
 
 

@@ -8,7 +8,15 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field
 
-from airflow_dq_provider.checks.base import Allowance, CheckConfig, Conditional, Evaluation, Outcome, Ranged, judged
+from airflow_dq_provider.checks.base import (
+    Allowance,
+    CheckConfig,
+    Conditional,
+    Evaluation,
+    MeasuredValue,
+    Outcome,
+    judged,
+)
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Count
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.bounds import Bounds
@@ -111,11 +119,11 @@ class ColumnExists(SchemaCheck):
 
 
 @register_check_config("expect_table_column_count_to_be_between")
-class ColumnCountBetween(Ranged, SchemaCheck):
+class ColumnCountBetween(MeasuredValue, SchemaCheck):
     """The number of columns is in a range. A struct is one column."""
 
     def judge(self, table: Table) -> Outcome:
-        return judged(len(table.column_names), self.bounds, table)
+        return self.within_limits(len(table.column_names), table)
 
 
 @register_check_config("expect_table_column_count_to_equal")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, counted_in, judged
+from airflow_dq_provider.checks.base import Conditional, Evaluation, MeasuredValue, Outcome, counted_in, judged
 from airflow_dq_provider.checks.measures import statistics
 from airflow_dq_provider.checks.measures.kinds import Aggregate, Asking, Count, Ranked
 from airflow_dq_provider.checks.registry import register_check_config
@@ -51,7 +51,7 @@ class ColumnSummary(Conditional):
         return (yield from self.judge(value, rows, table))
 
 
-class Statistic(Ranged, ColumnSummary):
+class Statistic(MeasuredValue, ColumnSummary):
     @property
     def reads_dates(self) -> bool:
         return self.bounds.are_dates
@@ -65,7 +65,7 @@ class Statistic(Ranged, ColumnSummary):
             value.require(*NUMBERS, *MOMENTS, needs="numbers or dates")
         else:
             value.require(*NUMBERS, needs="numbers")
-        return judged((yield from self.statistic(value, rows)), self.bounds, table, value.type)
+        return self.within_limits((yield from self.statistic(value, rows)), table, value.type)
 
 
 class Extreme(Statistic):

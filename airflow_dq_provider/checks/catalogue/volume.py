@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from pydantic import Field
 
-from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Ranged, judged
+from airflow_dq_provider.checks.base import Conditional, Evaluation, MeasuredValue, Outcome, judged
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Count, Elsewhere
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.bounds import Bounds
@@ -13,18 +13,19 @@ from airflow_dq_provider.checks.sql.tree import all_of, is_null
 
 
 @register_check_config("expect_table_row_count_to_be_between")
-class RowCountBetween(Ranged, Conditional):
+class RowCountBetween(MeasuredValue, Conditional):
     """The number of rows is in a range."""
 
     is_about_counts = True
 
     @property
     def decides_emptiness(self) -> bool:
-        return not self.row_condition and (self.min_value is not None or self.max_value == 0)
+        by_must_be = bool(self.must_be and (0 in self.must_be.ends or not self.must_be.allows(0)))
+        return not self.row_condition and (self.min_value is not None or self.max_value == 0 or by_must_be)
 
     def evaluate(self, table: Table) -> Evaluation:
         (count,) = yield (Count(self.rows(table)),)
-        return judged(count, self.bounds, table)
+        return self.within_limits(count, table)
 
 
 @register_check_config("expect_table_row_count_to_equal")
@@ -59,7 +60,7 @@ class RowCountEqualOther(Conditional):
 
 
 @register_check_config("expect_column_proportion_of_non_null_values_to_be_between")
-class NonNullShare(Ranged, Conditional):
+class NonNullShare(MeasuredValue, Conditional):
     """The share of rows that have a value is in a range."""
 
     column: str
@@ -69,4 +70,4 @@ class NonNullShare(Ranged, Conditional):
     def evaluate(self, table: Table) -> Evaluation:
         rows = self.rows(table)
         count, missing = yield Count(rows), Count(all_of(rows, is_null(table.column(self.column))))
-        return judged(Fraction(count - missing, count or 1), self.bounds, table)
+        return self.within_limits(Fraction(count - missing, count or 1), table)

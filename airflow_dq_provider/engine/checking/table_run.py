@@ -31,7 +31,7 @@ from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Action, Rule, Severi
 
 _JUDGING_KWARGS = {
     *("min_value", "max_value", "strict_min", "strict_max", "value", "threshold"),
-    *("mostly", "max_unexpected", "warn", "min_group_size", "column"),
+    *("mostly", "max_unexpected", "must_be", "warn", "min_group_size", "column"),
 }
 
 
