@@ -102,14 +102,14 @@ class TaskSettings:
         sources = dict.fromkeys(self.source_names, Source())
         return self.own.model_copy(update={"sources": sources, "lake": lake or LakeSettings()})
 
-    def read_rules(self, selection: Selection) -> RuleBook:
-        """The rules that a run with this selection would check."""
+    def read_rules(self, selection: Selection, written: RuleBook | None = None) -> RuleBook:
+        """The rules that a run with this selection would check, among `written` or else among the stored rules."""
         if self.rules_are_in_lake:
             raise UsageError(
                 "Only a Spark driver can read lake.rules_table, and this task has none. Use DQRuleLevelOperator, or a "
                 "DQTaskGroup with stages and without publish_assets; or keep the rules in the store."
             )
-        return selection.choose(self.store.read_rules(), self.source_names, self.variables)
+        return selection.choose(written or self.store.read_rules(), self.source_names, self.variables)
 
     def in_full(self) -> Settings:
         """Resolve all of the settings, which fails if this worker lacks one of their variables."""

@@ -23,8 +23,11 @@ def publish_passed_tables(
 ) -> list[str]:
     """Emit an asset event for each table that passed, and return those tables.
 
-    A table has passed once each of its rules has a result, and no result is a failure under `fail_on`.
+    A table has passed once each of its rules has a result, and no result is a failure under `fail_on`. A trial
+    passes no table.
     """
+    if any(report.run.is_trial for report in reports):
+        return []
     rule_ids = defaultdict(list)
     for rule in rules:
         rule_ids[table_key(rule.table_name)].append(rule.rule_id)

@@ -21,11 +21,13 @@ from airflow_dq_provider.hooks.settings import TaskSettings, listener_settings, 
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
 from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
 from airflow_dq_provider.operators.link import DQResultsLink
-from airflow_dq_provider.operators.selection import FORM_FIELDS, form_answers, strict_selection
+from airflow_dq_provider.operators.selection import FORM_FIELDS, form_answers, form_date, strict_selection
+from airflow_dq_provider.operators.trial import is_trial
 from airflow_dq_provider.provider_info import ERROR_XCOM
 from airflow_dq_provider.reports.wording import brief
 from airflow_dq_provider.results.run import FailOn, Report
 from airflow_dq_provider.rules.selection import Selection
+from airflow_dq_provider.rules.unsaved_rule import TRIED_RULES
 from airflow_dq_provider.settings.moments import read_reference_date
 from airflow_dq_provider.settings.settings import Settings
 
@@ -112,6 +114,8 @@ class DQBaseOperator(BaseOperator):
             raise ValueError(f"With from_form, the trigger form picks the {fixed[0]}. Leave that argument out.")
 
     def selection(self, context: Context) -> Selection:
+        if is_trial(context):
+            return TRIED_RULES
         given = {name: value for name, value in self._selecting_arguments().items() if name in self._filters}
         return strict_selection(given | (form_answers(context, self.dag) if self.from_form else {}))
 
@@ -137,6 +141,8 @@ class DQBaseOperator(BaseOperator):
 
     def reference_time(self, context: Context, settings: TaskSettings) -> datetime:
         """The date of the data to check: by default the DAG run's logical date, or else its `run_after`."""
+        if self.from_form and (typed := form_date(context)):
+            return read_reference_date(typed, settings.own)
         if self.reference_date is None:
             return context["dag_run"].logical_date or context["dag_run"].run_after
         return read_reference_date(self.reference_date, settings.own)
@@ -167,7 +173,7 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
     except BaseException as error:
         # While the store is down, sent alerts cannot be remembered, so only the task's last try sends one.
         is_left_to_a_retry = isinstance(error, StoreError) and context["ti"].try_number <= context["ti"].max_tries
-        if not is_left_to_a_retry and (settings := task.listener_settings()):
+        if not (is_left_to_a_retry or is_trial(context)) and (settings := task.listener_settings()):
             from airflow_dq_provider.runner.runner import announce_crash
 
             # This run is only a stand-in, for when the store has none. Its attempt is 0, which no stored attempt has.
@@ -182,7 +188,7 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
 
 def alert_of_no_results(task: DQBaseOperator, report: Report) -> Report:
     """Announce a run that ended with an error message in place of results, as when no rule was selected."""
-    if not (settings := task.listener_settings()):
+    if report.run.is_trial or not (settings := task.listener_settings()):
         return report
     from airflow_dq_provider.runner.runner import announce
 

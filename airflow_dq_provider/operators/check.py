@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
@@ -14,6 +14,7 @@ from airflow_dq_provider.hooks.task_runs import task_run
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
 from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, alert_of_no_results, alerting, task_work
 from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, failed_tables, task_state
+from airflow_dq_provider.operators.trial import is_trial, trial_rules
 from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.results.run import Ending, Report, Run
 from airflow_dq_provider.rules.levels import LaterLevel
@@ -94,6 +95,8 @@ class DQCheckOperator(DQBaseOperator):
             raise AirflowSkipException("The levels before this one did not run.")
         with task_work(context), alerting(self, context, self.run_name):
             settings = self.settings()
+            if is_trial(context):  # Only the user who pressed "Try it" needs to hear of the result.
+                settings = replace(settings, document=settings.document.replacing(listeners=[]))
             report = runner.run(self.request(context, settings), _LazyLauncher(self, context, settings))
             return self.conclude(context, settings, report)
 
@@ -104,6 +107,7 @@ class DQCheckOperator(DQBaseOperator):
             settings.for_choosing_rules(),
             settings.store,
             self.selection(context),
+            written=trial_rules(context, settings),
             variables=settings.variables,
             sequential=self.sequential,
             earlier_problems=[outcome.problem for outcome in outcomes if outcome.problem],
@@ -184,6 +188,7 @@ class DQCheckOperator(DQBaseOperator):
             "fail_on": self.failure_rule(settings),
             "reference_date": self.reference_time(context, settings),
             "later_levels": sorted({later.level for later in self._later_levels()}),
+            "is_trial": is_trial(context),
         }
         task_fields["source_variables"] = settings.source_labels()
         return Run.model_validate({**dict(task_run(context, self.run_name)), **task_fields})

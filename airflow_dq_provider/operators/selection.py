@@ -3,6 +3,7 @@
 An empty argument or an unknown form field is refused, because ignoring it would select more rules than were meant.
 """
 
+import re
 from ast import literal_eval
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,15 +16,18 @@ from airflow_dq_provider.common.errors import UsageError, explain, suggest
 from airflow_dq_provider.rules.selection import Selection
 
 FORM_FIELDS = {"levels": "Rule levels", "tables": "Tables", "rule_ids": "Rule ids"}
+DATE_FIELD = "reference_date"
 
 
 def selection_form() -> dict[str, Param]:
     """The `params` of a DAG whose tasks have `from_form=True`."""
     description = "One a line. Leave it empty for all."
-    return {
+    lists = {
         name: Param([], type=["array", "null"], title=title, description=description)
         for name, title in FORM_FIELDS.items()
     }
+    about_date = "The date of the data, as in 2024-01-31 or 2024-01-31T06:00. Leave it empty for the logical date."
+    return lists | {DATE_FIELD: Param(None, type=["string", "null"], title="Reference date", description=about_date)}
 
 
 def form_answers(context: Context, dag: DAG) -> dict[str, Any]:
@@ -32,9 +36,27 @@ def form_answers(context: Context, dag: DAG) -> dict[str, Any]:
         raise UsageError("from_form needs the form. Give the DAG params=selection_form().")
     # Airflow accepts any key in a run's conf. A misspelt key would leave its field empty, which selects every rule.
     declared = set(dag.params)
-    if unknown := sorted(set(context["dag_run"].conf or {}) - declared):
+    if unknown := sorted(set(context["dag_run"].conf or {}) - declared - {DATE_FIELD}):
         raise UsageError(f"The trigger form has no field {unknown[0]!r}{suggest(unknown[0], sorted(declared))}")
-    return {name: params[name] for name in FORM_FIELDS if params[name]}
+    return {name: values for name in FORM_FIELDS if (values := _values_of_field(name, params[name]))}
+
+
+def _values_of_field(name: str, lines: Any) -> Any:
+    """The values in a field of the trigger form, which Airflow sends as a list of the typed lines, blank ones included.
+
+    A line of rule ids is not split at its commas here, because an id may hold one. `Selection` splits it if need be.
+    """
+    if not isinstance(lines, list):
+        return lines
+    text = [str(line).strip() for line in lines]
+    if name != "rule_ids":
+        text = [part.strip() for line in text for part in re.split(r"[,;\s]" if name == "levels" else "[,;]", line)]
+    return list(filter(None, text))
+
+
+def form_date(context: Context) -> str:
+    """The reference date that was typed into the trigger form, or empty text."""
+    return str(context["params"].get(DATE_FIELD) or "").strip()
 
 
 def strict_selection(filters: Mapping[str, Any]) -> Selection:

@@ -13,6 +13,7 @@ from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.operators.assets import publish_passed_tables
 from airflow_dq_provider.operators.base import DQBaseOperator, alerting, task_work
 from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, task_state
+from airflow_dq_provider.operators.trial import trial_rules
 from airflow_dq_provider.rules.levels import dependencies, in_sequence, waves
 
 _LABEL_LENGTH = 250  # The length of the column in which Airflow stores a mapped task's label.
@@ -29,7 +30,8 @@ class DQPlanOperator(DQBaseOperator):
 
     def execute(self, context: Context) -> list[list[dict[str, Any]]]:
         with task_work(context), alerting(self, context):
-            rules = self.settings().read_rules(self.selection(context))
+            settings = self.settings()
+            rules = settings.read_rules(self.selection(context), trial_rules(context, settings))
             rules = in_sequence(rules) if self.sequential else rules
             order = waves(rules)
             if len(order) > len(self.wave_task_ids):
@@ -116,7 +118,7 @@ class DQPublishOperator(_AfterLevels):
             if self.fixed_tasks:
                 selection = selection.model_copy(update={"levels": tuple(task.level for task in tasks)})
             reports = [report for task in tasks if (report := LevelOutcome.of(task, context, store).report)]
-            rules = settings.read_rules(selection)
+            rules = settings.read_rules(selection, trial_rules(context, settings))
             return publish_passed_tables(context, rules, reports, self.failure_rule(settings))
 
 

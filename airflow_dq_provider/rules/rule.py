@@ -57,7 +57,12 @@ def _split_list(value: Any) -> Any:
         return value
     if value.lstrip().startswith("["):
         return exact_json.loads(value)
-    return [item.strip() for item in value.replace(";", ",").split(",") if item.strip()]
+    return split_at_commas(value)
+
+
+def split_at_commas(text: str) -> list[str]:
+    """The items of a list that is typed on one line. A semicolon counts as a comma."""
+    return [item.strip() for item in text.replace(";", ",").split(",") if item.strip()]
 
 
 Listed = BeforeValidator(_split_list)

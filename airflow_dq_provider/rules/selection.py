@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from airflow_dq_provider.common.errors import DQError, UsageError, explain, suggest
 from airflow_dq_provider.rules.drop_rules import left_out, level_conflicts
 from airflow_dq_provider.rules.levels import check_dependencies
-from airflow_dq_provider.rules.rule import ControlRow, LevelNumber, Listed, Rule, table_key
+from airflow_dq_provider.rules.rule import ControlRow, LevelNumber, Listed, Rule, split_at_commas, table_key
 from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.rulebook import RuleBook
 
@@ -48,8 +48,10 @@ class Selection(ControlRow):
             cause = "every rule is disabled" if book else "there are no rules"
             raise NothingSelectedError(f"No rule selected: {cause}. Add or enable one, as with `dqctl rules import`.")
         chosen, unknown = enabled, []
-        for column, values, values_of in self._filters():
+        for column, typed, values_of in self._filters():
             known = {value for rule in enabled for value in values_of(rule)}
+            # A value such as "a, b" is a list, unless a rule has exactly that value.
+            values = [part for value in typed for part in (value not in known and split_at_commas(value)) or [value]]
             unknown += [
                 f"no enabled rule has {column} {value}{suggest(value, sorted(known))}"
                 for value in values

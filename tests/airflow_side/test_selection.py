@@ -50,6 +50,28 @@ def test_the_form_selects_rules(store):
     assert task.operator.selection(task.context) == Selection(levels=[2])
 
 
+@pytest.mark.parametrize(
+    ("typed", "chosen"),
+    [
+        ({"levels": ["1", ""]}, ["order_id"]),
+        ({"levels": ["1, 2"]}, ["order_id", "customer_id"]),
+        ({"levels": [" 1 2,", "", 3]}, ["order_id", "customer_id", "amount"]),
+        ({"levels": ["", ""], "tables": ["customers", ""]}, ["customer_id"]),
+        ({"tables": ["orders, customers"], "rule_ids": ["amount, customer_id", " "]}, ["customer_id", "amount"]),
+        ({"rule_ids": ["amount,order_id"]}, ["amount,order_id"]),
+    ],
+)
+def test_the_form_takes_blank_lines_and_several_values_on_a_line(typed, chosen):
+    task, book = form(**typed), shop.rule_book(shop.rule("amount,order_id", 4))
+    assert [rule.rule_id for rule in task.operator.selection(task.context).apply(book)] == chosen
+
+
+@pytest.mark.parametrize(("typed", "date"), [("2024-01-31", datetime(2024, 1, 31, tzinfo=UTC)), (" ", NOON)])
+def test_the_form_takes_a_reference_date(store, typed, date):
+    task = form(reference_date=typed)
+    assert task.operator.request(task.context, task.operator.settings()).run.reference_date == date
+
+
 def test_a_misspelt_field_of_the_form_is_refused(store):
     with fails_for_good("no field 'level'; did you mean 'levels'"):
         form(level=[2]).run()

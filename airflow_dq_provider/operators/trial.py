@@ -1,0 +1,32 @@
+"""The rule that the pages send to the ad hoc DAG when a user presses "Try it"."""
+
+from airflow.providers.common.compat.sdk import conf
+from airflow.sdk import Context
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.hooks.settings import TaskSettings
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.rules.unsaved_rule import CONF_KEY, with_unsaved_rule
+
+
+def is_trial(context: Context) -> bool:
+    return CONF_KEY in (context["dag_run"].conf or {})
+
+
+def trial_rules(context: Context, settings: TaskSettings) -> RuleBook | None:
+    """The stored rules together with the DAG run's unsaved rule, or None if the DAG run is not a trial."""
+    if not is_trial(context):
+        return None
+    # A rule can read any table. The right to write rules is a right on the ad hoc DAG, so no other DAG may take one.
+    if context["ti"].dag_id != (ad_hoc := conf.get("dq", "ad_hoc_dag_id", fallback="dq_ad_hoc")):
+        raise UsageError(
+            f"Only the DAG {ad_hoc} may try an unsaved rule. If the pages use this DAG instead, set "
+            "[dq] ad_hoc_dag_id on the workers too."
+        )
+    try:
+        row = dict(exact_json.loads((context["dag_run"].conf or {})[CONF_KEY]))
+    except (TypeError, ValueError, RecursionError):
+        raise UsageError(f"{CONF_KEY} should be a rule as JSON text. Press Try it in the rule's form.") from None
+    return with_unsaved_rule(settings.store.read_rules(), Rule.from_row(row, "the form"))
