@@ -6,6 +6,7 @@ from airflow_dq_provider.checks.catalogue import (  # noqa: F401
     distribution,
     expressions,
     keys,
+    logical_types,
     order,
     outliers,
     parsing,

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from airflow_dq_provider.checks.base import Evaluation, RowCheck, ignoring
+from airflow_dq_provider.checks.base import Evaluation, RowCheck, ValueCheck, ignoring
 from airflow_dq_provider.checks.catalogue.across_columns import IgnoreRowIf
 from airflow_dq_provider.checks.measures.kinds import (
     Duplicates,
@@ -17,12 +17,13 @@ from airflow_dq_provider.checks.measures.kinds import (
 )
 from airflow_dq_provider.checks.measures.sort_keys import row_order
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql.columns import Value
+from airflow_dq_provider.checks.sql.columns import Kind, Value
 from airflow_dq_provider.checks.sql.comparisons import comparable, key_of
 from airflow_dq_provider.checks.sql.computed import Lookup
-from airflow_dq_provider.checks.sql.elements import elements_in, is_element, require_within
+from airflow_dq_provider.checks.sql.elements import elements_in, is_element, require_within, within_its_array
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import all_of, present
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, present, sql
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.rules.rule import Listed
 
 
@@ -59,6 +60,24 @@ class CompoundUnique(RowCheck):
             order = yield from together(row_order(column, where) for column in sorted_by)
             failing = LaterCopies(where, keys, tuple(order), directions)
         return (yield from self.count_failing(table, considered, failing))
+
+
+@register_check_config("expect_column_values_to_have_unique_elements")
+class UniqueElements(ValueCheck):
+    """No array holds an element twice, or with `field`, two elements that agree in that field. Two nulls are equal."""
+
+    field: str | None = None
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        if table.is_blank:
+            return TRUE
+        value.require(Kind.ARRAY, needs="an array")
+        path = self.column + "[]" * (1 + self.each_element) + (f".{self.field}" if self.field else "")
+        if len(elements_in(part := table.column(path))) > len(elements_in(value)) + 1:
+            raise RuleError("field: it leads into another array; name that array as the column")
+        # Adding zero turns -0.0 into 0.0. Array functions would otherwise treat the two as different values.
+        key = key_of(part.derived(part.type, "({} + 0Y)") if part.kind is Kind.FLOAT else part)
+        return sql("(size(array_distinct({})) = size({}))", within_its_array(key), value)
 
 
 @register_check_config("expect_column_values_to_exist_in_table")

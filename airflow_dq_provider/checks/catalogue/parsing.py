@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import field_validator
+from pydantic import AfterValidator, field_validator
 
 from airflow_dq_provider.checks.base import ValueCheck
 from airflow_dq_provider.checks.registry import register_check_config
@@ -15,6 +15,16 @@ from airflow_dq_provider.checks.sql.computed import PythonTest
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, only
 from airflow_dq_provider.common import exact_json
+
+
+def _known_directives(date_format: str) -> str:
+    used = strftime.directives(date_format)
+    if not used or len(set(used)) < len(used) or not set(used) <= set("aAbBcdfGHIjmMpSuUVwWxXyYzZ"):
+        raise ValueError("should be a strptime format such as %Y-%m-%d, with each directive once")
+    return date_format
+
+
+StrftimeFormat = Annotated[str, AfterValidator(_known_directives)]
 
 
 class ParsedInPython(ValueCheck):
@@ -52,15 +62,7 @@ class ParsedInPython(ValueCheck):
 class MatchStrftime(ParsedInPython):
     """Each text is a real date or time in a format of Python's `strptime`."""
 
-    strftime_format: str
-
-    @field_validator("strftime_format")
-    @classmethod
-    def _known_directives(cls, date_format: str) -> str:
-        used = strftime.directives(date_format)
-        if not used or len(set(used)) < len(used) or not set(used) <= set("aAbBcdfGHIjmMpSuUVwWxXyYzZ"):
-            raise ValueError("should be a strptime format such as %Y-%m-%d, with each directive once")
-        return date_format
+    strftime_format: StrftimeFormat
 
     def passes(self, value: Value, table: Table) -> Sql:
         return strftime.follows_format(self.text_of(value), self.strftime_format) or super().passes(value, table)
@@ -103,7 +105,7 @@ class JsonParseable(JsonCheck):
 
 @register_check_config("expect_column_values_to_match_json_schema")
 class MatchJsonSchema(JsonCheck):
-    """Each value is a variant, or text, that holds JSON of this JSON Schema. A `$ref` is never fetched."""
+    """Each JSON text, variant, struct or map fits this JSON Schema. A null field is absent. No `$ref` is fetched."""
 
     json_schema: dict[str, Any]
 
@@ -118,6 +120,9 @@ class MatchJsonSchema(JsonCheck):
         except SchemaError as error:
             raise ValueError(f"is not a JSON Schema ({error.message}); correct it") from None
         return schema
+
+    def text_of(self, value: Value) -> Value:
+        return value.derived(STRING, "to_json({})") if value.kind in (Kind.STRUCT, Kind.MAP) else super().text_of(value)
 
     def parser(self) -> Callable[[str], object]:
         schema = self.json_schema

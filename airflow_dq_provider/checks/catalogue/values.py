@@ -1,26 +1,42 @@
 """Nulls, ranges and sets."""
 
+from decimal import Decimal
+
+from pydantic import field_validator
+
 from airflow_dq_provider.checks.base import Evaluation, Ranged, RowCheck, ValueCheck
+from airflow_dq_provider.checks.measures import statistics
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql.columns import Value
+from airflow_dq_provider.checks.sql.bounds import Number
+from airflow_dq_provider.checks.sql.columns import Kind, Value
 from airflow_dq_provider.checks.sql.elements import element_of
+from airflow_dq_provider.checks.sql.multiples import is_multiple
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import TRUE, Sql, is_null, present, untrue
+from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, is_null, present, untrue
 from airflow_dq_provider.checks.sql.value_sets import ValueSet, among
 
 
 @register_check_config("expect_column_values_to_not_be_null")
 class NotNull(RowCheck):
-    """No value is null. Empty text and NaN are values."""
+    """No value is null or among `missing_values`. Empty text and NaN are values, unless they are listed."""
 
     column: str
+    missing_values: ValueSet = []  # noqa: RUF012
+    ignore_null_parent: bool = False  # Whether `address.city` may be null where `address` is.
     each_element: bool = False
 
     is_about_counts = True
 
+    @property
+    def only_counts(self) -> bool:
+        return super().only_counts and not self.missing_values
+
     def evaluate(self, table: Table) -> Evaluation:
         column = table.column(self.column)
-        return self.count_rows(table, TRUE, present(element_of(column) if self.each_element else column))
+        value = element_of(column) if self.each_element else column
+        is_listed = among(value, self.missing_values, table.zone) if self.missing_values else FALSE
+        parent = table.parent_of(self.column) if self.ignore_null_parent else None
+        return self.count_rows(table, present(parent) if parent else TRUE, all_of(present(value), untrue(is_listed)))
 
 
 @register_check_config("expect_column_values_to_be_null")
@@ -43,6 +59,29 @@ class Between(Ranged, ValueCheck):
 
     def passes(self, value: Value, table: Table) -> Sql:
         return self.bounds.test(value, table.zone)
+
+
+@register_check_config("expect_column_values_to_be_multiple_of")
+class MultipleOf(ValueCheck):
+    """Each number is a multiple of `step`, such as 5 or 0.01."""
+
+    step: Number
+
+    @field_validator("step")
+    @classmethod
+    def _is_in_reach(cls, step: Decimal) -> Decimal:
+        if not Decimal("1e-38") <= step <= Decimal("1e38"):
+            raise ValueError("should be above 0, between 1e-38 and 1e38")
+        return step
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        return is_multiple(value, self.step)
+
+    def evaluate(self, table: Table) -> Evaluation:
+        if self.each_element or (text := table.column(self.column)).kind is not Kind.TEXT:
+            return (yield from super().evaluate(table))
+        number = yield from statistics.as_number(text, self.rows(table))
+        return (yield from self.count_rows(table, present(text), all_of(present(number), self.passes(number, table))))
 
 
 @register_check_config("expect_column_values_to_be_in_set")

@@ -139,6 +139,14 @@ def as_one_value(value: Value) -> Value:
     return Value(values.template, values.args, type=array_type, label=value.label)
 
 
+def within_its_array(value: Value) -> Sql:
+    """The values of a path within its innermost array, as an array. For `a[].b[].c`, they are the `c`s of one `b`."""
+    element = elements_in(value)[-1]
+    variable = Sql(f"{element.text}_within")
+    each = value.rewritten(lambda node: variable if node == element else None)
+    return sql("transform({}, {} -> {})", element.args[0], variable, each)
+
+
 def _in_lambdas(template: str, arrays: list[Sql], elements: list[Element], body: Sql) -> Sql:
     """Wrap `body` in one lambda for each array. The elements become the lambdas' variables."""
     for array, element in zip(reversed(arrays), reversed(elements), strict=True):

@@ -47,6 +47,7 @@ class Table:
     whole: Callable[[str], "Table"]  # Finds another table by name, with all of its partitions.
     # For each column whose type was guessed, the name of the column that holds its original text.
     as_written: Mapping[str, str] = field(default_factory=dict)
+    types_are_guessed: bool = False  # The rows are from CSV or JSON files, which declare no types.
     missing_column_hint: str = ""  # Advice that is added to the error about a missing column.
     names_may_be_cells: bool = False  # The column names are a CSV's first line, which is data if the header was lost.
     # Like `schema`, but with a decimal type for each column that is reported as a double and yet read as a decimal, so
@@ -112,6 +113,11 @@ class Table:
         if not isinstance(column := self.column(name), Field):
             raise RuleError(f"{column.label} is inside an array or a map; name a column, or a field of a struct")
         return column
+
+    def parent_of(self, name: str) -> Value | None:
+        """The struct, array or map that directly holds the value at a path, or None for a column of the table."""
+        steps = self._exact_names.find(name) or self.find(name) or ()
+        return value_at(steps[:-1], f"column {name!r}") if len(steps) > 1 else None
 
     def is_in_array(self, name: str) -> bool:
         """Whether a path stands for any number of values in each row, as `items[].price` does."""

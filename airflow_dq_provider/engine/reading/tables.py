@@ -55,6 +55,7 @@ class Tables:
         self.outages: dict[str, OutageError] = {}  # By rule id, the outage of another table that the rule reads.
         self._frames = frames
         self._named_by_first_line: set[str] = set()
+        self._from_text_files: set[str] = set()  # Kept by name, to hold for a table's copy without its dropped rows.
         self._keys = {table_key(name): name for name in self.source_names} | {name: name for name in self.source_names}
         self._opened: dict[object, Dataset | RuleError | OutageError] = {}
         self._datasets: dict[object, Dataset] = {}
@@ -118,6 +119,8 @@ class Tables:
             # by the table's name, so that it also holds for the copy that is registered after drop rules have removed
             # rows.
             self._named_by_first_line.add(self.key(name))
+        if reading.file_format in ("csv", "json"):
+            self._from_text_files.add(self.key(name))
         table = Table(
             name,
             StructType([*map(public_field, schema)]),
@@ -126,6 +129,7 @@ class Tables:
             other=lambda other_name: self.open(other_name).table,
             whole=lambda other_name: self._for_look_ups(other_name).table,
             as_written=reading.as_written,
+            types_are_guessed=self.key(name) in self._from_text_files,
             missing_column_hint=reading.missing_column_hint,
             names_may_be_cells=self.key(name) in self._named_by_first_line,
             exact_schema=schema,

@@ -1,0 +1,91 @@
+"""Families of types, which mean the same in every format and database."""
+
+from dataclasses import replace
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from airflow_dq_provider.checks.base import Evaluation, ValueCheck
+from airflow_dq_provider.checks.catalogue.parsing import MatchStrftime, StrftimeFormat
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql.columns import DOUBLE, NUMBERS, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.sql.multiples import is_multiple
+from airflow_dq_provider.checks.sql.patterns import matches
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, any_of, present
+from airflow_dq_provider.rules.rule import Listed
+
+LogicalType = Literal[
+    "string", "integer", "number", "boolean", "date", "timestamp", "time", "array", "object", "map", "binary"
+]
+
+_KINDS: dict[LogicalType, tuple[Kind, ...]] = {
+    "string": (Kind.TEXT,),
+    "integer": NUMBERS,
+    "number": NUMBERS,
+    "boolean": (Kind.BOOLEAN,),
+    "date": (Kind.DATE,),
+    "timestamp": (Kind.TIMESTAMP, Kind.LOCAL_TIMESTAMP),
+    # Spark's own type for a time of day is switched off by default, so tables keep such times as text.
+    "time": (Kind.TIME, Kind.TEXT),
+    "array": (Kind.ARRAY,),
+    "object": (Kind.STRUCT, Kind.MAP, Kind.VARIANT),
+    "map": (Kind.MAP,),
+    "binary": (Kind.BINARY,),
+}
+# How a CSV or JSON file spells a value of each type in text. Any text may be a string or bytes.
+_SPELLINGS: dict[LogicalType, str] = {
+    "integer": r"^\s*[+-]?\d+(?:\.0*)?\s*\z",
+    "boolean": r"(?i)^\s*(?:t|true|y|yes|1|f|false|n|no|0)\s*\z",
+    "date": r"^\s*\d{4}-\d\d?-\d\d?\s*\z",
+    "time": r"^(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?\z",
+    "array": r"^\s*\[",
+    "object": r"^\s*\{",
+    "map": r"^\s*\{",
+}
+_NOT_FINITE = r"(?i)^\s*[+-]?(?:nan|inf|infinity)\s*\z"
+
+
+@register_check_config("expect_column_values_to_be_of_logical_type")
+class OfLogicalType(ValueCheck):
+    """The column is of one of these [families of types](odcs.md#types). In CSV and JSON, each value reads as one."""
+
+    types: Annotated[list[LogicalType], Listed, Field(min_length=1)]
+    strftime_format: StrftimeFormat | None = None  # How a date or time is written, wherever it is kept as text.
+
+    reads_text = True
+
+    def evaluate(self, table: Table) -> Evaluation:
+        outcome = yield from super().evaluate(table)
+        if table.types_are_guessed or table.is_blank or self.each_element:
+            return outcome
+        # The declared type is judged too, so that a wrong type fails even if the column holds no value.
+        column = table.column(self.column)
+        if column.type.name == "void" or any(column.kind in _KINDS[name] for name in self.types):
+            return outcome
+        return replace(outcome, success=False, message=f"the type is {column.type.name}, not {' or '.join(self.types)}")
+
+    def passes(self, value: Value, table: Table) -> Sql:
+        if value.kind is Kind.TEXT and self.strftime_format:
+            is_allowed = table.types_are_guessed or not {"string", "time"}.isdisjoint(self.types)
+            has_format = MatchStrftime(column=self.column, strftime_format=self.strftime_format)
+            return has_format.passes(value, table) if is_allowed else FALSE
+        return any_of(*(self._is_of(name, value, table) for name in self.types))
+
+    def _is_of(self, name: LogicalType, value: Value, table: Table) -> Sql:
+        if value.kind is Kind.TEXT and (table.types_are_guessed or name == "time"):
+            # A source's options, such as `dateFormat`, may have parsed text that `_reads_as` would refuse.
+            was_parsed = name in ("date", "timestamp") and table.column(self.column).kind in _KINDS[name]
+            return TRUE if was_parsed else _reads_as(name, value)
+        if name == "integer" and value.kind in (Kind.DECIMAL, Kind.FLOAT):
+            return is_multiple(value, Decimal(1))
+        # A JSON file's objects are read as structs, whether they are meant as objects or as maps.
+        return TRUE if value.kind in _KINDS["object" if name == "map" and table.types_are_guessed else name] else FALSE
+
+
+def _reads_as(name: LogicalType, text: Value) -> Sql:
+    if name == "number":
+        return any_of(present(text.cast(DOUBLE)), matches(text, _NOT_FINITE))
+    has_shape = matches(text, _SPELLINGS[name]) if name in _SPELLINGS else TRUE
+    return all_of(has_shape, present(text.cast(TIMESTAMP))) if name in ("date", "timestamp") else has_shape

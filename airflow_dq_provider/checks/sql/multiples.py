@@ -1,0 +1,27 @@
+"""Testing whether numbers are multiples of a step, such as 5 or 0.01."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+from airflow_dq_provider.checks.sql.columns import DOUBLE, MOST_DIGITS, NUMBERS, ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, sql
+
+
+def is_multiple(value: Value, step: Decimal) -> Sql:
+    """The SQL test that a number is a multiple of `step`. A float passes if it is the float nearest to a multiple."""
+    if value.require(*NUMBERS, needs="numbers").kind is Kind.FLOAT:
+        # 0.3 % 0.1 is not 0 in binary. So the nearest multiple is built again from whole numbers, with one rounding.
+        above, below = map(float, step.as_integer_ratio())
+        number = value.cast(DOUBLE)
+        nearest = number.derived(DOUBLE, "(rint({0} * {2} / {1}) * {1} / {2})", above, below).cast(value.type)
+        return all_of(sql("abs({}) < {}", number, math.inf), sql("{} = {}", nearest, value))
+    # The column holds only multiples of its last digit. The divisor is the least of those that is a multiple of `step`.
+    scale = value.type.scale
+    units = (Fraction(step) * 10**scale).numerator
+    if units == 1:
+        return TRUE
+    if units >= 10**MOST_DIGITS:
+        return sql("({} = 0)", value)
+    exact = ColumnType.decimal(MOST_DIGITS, scale)
+    return sql(f"({{}} % CAST({{}} AS {exact.name}) = 0)", value.cast(exact), f"{Decimal(f'{units}e-{scale}'):f}")
