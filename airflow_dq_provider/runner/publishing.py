@@ -5,11 +5,14 @@ A stream's rows that fit in no window do not come through here. `streams/window_
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cached_property
 
+from airflow_dq_provider.common.errors import StoreError
 from airflow_dq_provider.engine.checking.evaluation import Evaluated
 from airflow_dq_provider.engine.checking.source_pins import PinnedTable
 from airflow_dq_provider.engine.runtime.session import run_settings
@@ -17,9 +20,10 @@ from airflow_dq_provider.engine.runtime.spark_errors import blaming
 from airflow_dq_provider.engine.writing import outputs
 from airflow_dq_provider.engine.writing.overlaps import require_safe
 from airflow_dq_provider.reports.wording import first_few
+from airflow_dq_provider.results.publications import Publication
 from airflow_dq_provider.results.result import Result, Status, TableStats
 from airflow_dq_provider.results.rule_results import was_not_run
-from airflow_dq_provider.results.run import FailOn, Report
+from airflow_dq_provider.results.run import FailOn, Report, Run
 from airflow_dq_provider.rules.drop_rules import may_drop, writing_level
 from airflow_dq_provider.rules.levels import LaterLevel, prerequisites
 from airflow_dq_provider.rules.mutes import Mute
@@ -68,6 +72,7 @@ class _Table:
     results: list[Result] = field(default_factory=list)
     stats: TableStats | None = None
     pinned: PinnedTable | None = None
+    committed: list[outputs.Write] = field(default_factory=list)
 
     @property
     def level(self) -> int:
@@ -113,7 +118,11 @@ class Publisher:
         withheld = {
             table.name: withholding for table in self._tables.values() if (withholding := self._decide(table, breaking))
         }
-        with blaming(), run_settings(evaluated.tables.spark, self._request.settings):
+        with (
+            self._logging_publications(report.run, withheld),
+            blaming(),
+            run_settings(evaluated.tables.spark, self._request.settings),
+        ):
             self._write(report, evaluated, withheld)
             for key in self.candidates:
                 if self._tables[key].name in withheld:
@@ -239,11 +248,45 @@ class Publisher:
                     continue
                 for write in writes[table.name]:
                     commit(write)
+                    table.committed.append(write)
+
+    @contextmanager
+    def _logging_publications(self, run: Run, withheld: Mapping[str, _Withholding]) -> Iterator[None]:
+        """Store what the enclosed work commits, even if it then fails, and which outputs await a repair."""
+        try:
+            yield
+        finally:
+            found = (_publication(run, table, withheld.get(table.name)) for table in self._tables.values())
+            if (store := self._request.results_store) and (publications := [*filter(None, found)]):
+                try:
+                    store.add_publications(publications)
+                except StoreError as error:
+                    # The run goes on, so that its results are stored, or kept on disk if the store stays down.
+                    _log.warning("The table's page will not list this run's outputs. %s", error)
 
     def _require_open(self) -> None:
         """Raise if a retry has taken over the run, so that this older driver cannot overwrite the retry's rows."""
         if store := self._request.results_store:
             store.require_open(self._request.run)
+
+
+def _publication(run: Run, table: _Table, withholding: _Withholding | None) -> Publication | None:
+    """What became of the table's outputs, or None if this run was never meant to write them."""
+    why = withholding.why if withholding and withholding.reason not in _BEYOND_REPAIR else None
+    if not (table.committed or why):
+        return None
+    counts = {write.is_clean: write.judged_count for write in table.committed}
+    return Publication(
+        run.run_id,
+        table_key(table.name),
+        table.results[0].source_variables,
+        next((each.partition_value for each in table.results if each.partition_value), None),
+        run.reference_date,
+        datetime.now(UTC),
+        clean_count=counts.get(True),
+        quarantined_count=counts.get(False),
+        withheld_because=why if table.source.clean or not table.committed else None,
+    )
 
 
 def _unchecked(table: _Table) -> _Withholding | None:

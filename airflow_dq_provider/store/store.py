@@ -1,7 +1,7 @@
 """The class `Store`, through which the rest of the package reads and writes rules, runs and results."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Self, TypeVar
@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 from sqlalchemy import Connection
 
 from airflow_dq_provider.common.errors import StoreError, UsageError
+from airflow_dq_provider.results.publications import Publication
 from airflow_dq_provider.results.result import Result, Sample
 from airflow_dq_provider.results.run import Report, Run, RunStatus
 from airflow_dq_provider.rules.changes import Author
@@ -16,7 +17,7 @@ from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.settings.settings import EncryptionSettings, Settings, StoreSettings
 from airflow_dq_provider.settings.source_labels import source_label
-from airflow_dq_provider.store import mutes, rules, runs, schema, secrets, slices
+from airflow_dq_provider.store import mutes, publications, rules, runs, schema, secrets, slices
 from airflow_dq_provider.store.database import Database, full_url
 from airflow_dq_provider.store.secrets import Cipher
 
@@ -155,6 +156,9 @@ class Store:
     def finish_run(self, report: Report) -> None:
         """Replace the run's results, or raise SupersededError if its attempt is no longer open."""
         self._migrated.write(lambda connection: runs.finish_run(connection, report))
+
+    def add_publications(self, found: Sequence[Publication]) -> None:
+        self._migrated.write(partial(publications.add_publications, publications=found))
 
     def record_crash(self, run: Run, message: str) -> None:
         """Record that the attempt crashed. If it has already ended, nothing changes, so the first cause is kept."""

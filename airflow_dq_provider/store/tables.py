@@ -247,6 +247,24 @@ dq_stats = Table(
     **TABLE_OPTIONS,
 )
 
+dq_publications = Table(
+    "dq_publications",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", _NAME, nullable=False),
+    Column("table_name", _NAME, nullable=False),
+    Column("source_variables", _NAME, nullable=False),
+    Column("partition_value", _NAME),
+    Column("reference_date", UtcTimestamp, nullable=False),
+    Column("decided_at", UtcTimestamp, nullable=False),
+    Column("clean_count", BigInteger),
+    Column("quarantined_count", BigInteger),
+    Column("withheld_because", LongText),
+    Index("dq_publications_run", "run_id"),
+    Index("dq_publications_table", "table_name", "id"),
+    **TABLE_OPTIONS,
+)
+
 dq_mutes = Table(
     "dq_mutes",
     metadata,

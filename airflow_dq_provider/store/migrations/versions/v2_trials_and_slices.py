@@ -126,6 +126,23 @@ def upgrade() -> None:
     )
     _add_index("dq_replaced_failures", "run", ["run_id"])
     op.create_table(
+        "dq_publications",
+        Column("id", Integer, primary_key=True),
+        Column("run_id", String(255), nullable=False),
+        Column("table_name", String(255), nullable=False),
+        Column("source_variables", String(255), nullable=False),
+        Column("partition_value", String(255)),
+        Column("reference_date", TIMESTAMP, nullable=False),
+        Column("decided_at", TIMESTAMP, nullable=False),
+        Column("clean_count", BigInteger),
+        Column("quarantined_count", BigInteger),
+        Column("withheld_because", LONG_TEXT),
+        if_not_exists=True,
+        **TABLE_OPTIONS,
+    )
+    _add_index("dq_publications", "run", ["run_id"])
+    _add_index("dq_publications", "table", ["table_name", "id"])
+    op.create_table(
         "dq_groups",
         Column("run_id", String(255), primary_key=True),
         Column("rule_id", String(512), primary_key=True),
