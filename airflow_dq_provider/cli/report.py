@@ -118,8 +118,9 @@ def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat)
     from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Scorecard
     from airflow_dq_provider.store.pass_counts import Tallies
     from airflow_dq_provider.store.points import histories_up_to
+    from airflow_dq_provider.store.runs import each_alone
 
-    reports = store.latest_reports() if run_id is None else [store.named_report(run_id)]
+    reports = store.latest_reports() if run_id is None else each_alone(store.named_report(run_id))
     if not reports and kind is not ReportFormat.HTML:  # A CI job would take an empty report for a pass.
         raise UsageError("The store has no runs yet. Start one with `dqctl run`, or check --store and --config.")
     if kind is ReportFormat.TABLE:

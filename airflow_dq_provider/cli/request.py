@@ -10,6 +10,7 @@ from airflow_dq_provider.rule_files.loading import load_rules
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.runner.request import Mode, Request, new_run
 from airflow_dq_provider.runner.trials import is_trial
+from airflow_dq_provider.settings.moments import read_range
 from airflow_dq_provider.store import Store
 
 
@@ -25,14 +26,19 @@ def request_of(
     publish: bool,
     dry_run: bool = False,
     fail_on: str | None,
+    first_date: str | None = None,
+    last_date: str | None = None,
     **run_fields: Any,
 ) -> Request:
     if publish and dry_run:
         raise UsageError("--dry-run writes nothing, and --publish writes. Give only one of them.")
+    if run_fields.get("reference_date") is not None and (first_date, last_date) != (None, None):
+        raise UsageError("--from and --to give each run its reference date. Leave out --reference-date.")
     paths, values = pairs("--table", tables), pairs("--var", variables)
     configured = read_settings(config, store, variables)
     settings = configured.with_tables(paths)
     given = {name: settings.sources[name].path for name in map(settings.source_name, paths) if name}
+    run_fields |= read_range(first_date, last_date, settings)
     request = Request(
         new_run(settings, fail_on=fail_on and fail_on.lower(), given_tables=given or None, **run_fields),
         settings,

@@ -1,6 +1,7 @@
 """The commands `dqctl results`, which shows stored runs, and `dqctl results prune`, which removes old ones."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Annotated, Any
@@ -151,4 +152,5 @@ def _chosen_reports(store: "Store", run_id: str | None, last: int | None) -> lis
         return [store.named_report(run_id)]
     if not last:
         return store.latest_reports()
-    return [report for run in reversed(store.recent_runs(last)) if (report := store.read_report(run.run_id))]
+    reports = (store.read_report(run.run_id) for run in reversed(store.recent_runs(last)))
+    return [replace(report, earlier=()) for report in reports if report]

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 from shutil import get_terminal_size
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -58,6 +58,8 @@ def run(
     owners: OwnersOption = None,
     sequential: SequentialOption = False,
     reference_date: Annotated[str | None, option("--reference-date", "ISO", "The data's date. Default: now.")] = None,
+    first_date: Annotated[str | None, option("--from", "ISO", "Do a run for each day or partition from here.")] = None,
+    last_date: Annotated[str | None, option("--to", "ISO", "The last date of that range, which is included.")] = None,
     run_id: Annotated[str | None, option("--run-id", "ID", "Running an id again replaces its results.")] = None,
     variables: VariablesOption = None,
     fail_on: FailOnOption = None,
@@ -76,6 +78,7 @@ def run(
     from airflow_dq_provider.cli.request import request_of
     from airflow_dq_provider.common import exact_json
     from airflow_dq_provider.launchers.in_process import InProcess
+    from airflow_dq_provider.results.run import RunStatus
     from airflow_dq_provider.rules.levels import LaterLevel
     from airflow_dq_provider.rules.selection import new_selection
     from airflow_dq_provider.runner import driver, runner
@@ -101,6 +104,8 @@ def run(
         dry_run=dry_run,
         fail_on=fail_on,
         reference_date=reference_date,
+        first_date=first_date,
+        last_date=last_date,
         run_id=run_id,
     )
     settings = request.settings.model_copy(update={"hold_back": hold_back or request.settings.hold_back})
@@ -113,14 +118,16 @@ def run(
         report = runner.run(request, InProcess(where))
     except DQError as error:
         if error.report and output_format is OutputFormat.JSON:  # As a table, the results have been logged already.
-            print(exact_json.dumps(error.report.to_dict()))
+            print(exact_json.dumps(_as_json(error.report)))
         raise
     print_report(report, output_format, is_stored=request.results_store is not None)
     if dry_run:
         progress_log.info("This was a dry run: nothing was stored, written or sent.")
     elif report.run.is_trial:
         progress_log.info("%s", TRIAL_NOTICE)
-    if not report.success:
+    if report.crashes:
+        raise DQError(report.crashes)
+    if report.worst_status is not RunStatus.PASSED:
         raise typer.Exit(1)
 
 
@@ -146,14 +153,21 @@ def _is_not_py4js(record: logging.LogRecord) -> bool:
     return "py4j" not in Path(record.pathname).parts
 
 
+def _as_json(report: "Report") -> dict[str, Any]:
+    if not report.run.range_start:
+        return report.to_dict()
+    return {"runs": [{"reference_date": each.run.reference_date, **each.to_dict()} for each in report.runs]}
+
+
 def print_report(report: "Report", output_format: OutputFormat, *, is_stored: bool = True) -> None:
     from airflow_dq_provider.common import exact_json
-    from airflow_dq_provider.reports.console import next_steps, render_report
+    from airflow_dq_provider.reports.console import next_steps, render_range, render_report
 
     if output_format is OutputFormat.TABLE:
-        steps = next_steps(report.results, is_stored=is_stored)
-        print(render_report(report, width=get_terminal_size((120, 0)).columns), *steps, sep="\n")
+        steps = next_steps([result for each in report.runs for result in each.results], is_stored=is_stored)
+        render = render_range if report.run.range_start else render_report
+        print(render(report, width=get_terminal_size((120, 0)).columns), *steps, sep="\n")
         return
-    print(exact_json.dumps(report.to_dict()))
+    print(exact_json.dumps(_as_json(report)))
     if report.run.error and "PYSPARK_GATEWAY_PORT" not in os.environ:
         print(report.run.error, file=sys.stderr)

@@ -14,6 +14,15 @@ _PART = r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*"
 _CALENDAR_UNITS = ("months", "years")
 # About 1,000 years, so that today's date minus any interval is still a valid date.
 _LONGEST_INTERVAL = timedelta(days=366_000)
+# The directives of strftime that name each period, the shortest period first.
+_PERIODS = {
+    "SsTXc": relativedelta(seconds=1),
+    "MR": relativedelta(minutes=1),
+    "HIklp": relativedelta(hours=1),
+    "dejaAuwFDx": relativedelta(days=1),
+    "UVW": relativedelta(weeks=1),
+    "mbB": relativedelta(months=1),
+}
 
 
 def _amounts_and_units(text: str) -> list[tuple[str, str]]:
@@ -59,6 +68,12 @@ def shifted(moment: datetime, offset: str | None) -> datetime:
         return moment - length if text.startswith("-") else moment + length
     except (OverflowError, ValueError):
         raise ValueError("should stay within the calendar") from None
+
+
+def period_of_format(date_format: str) -> relativedelta:
+    """The shortest period that a strftime format tells apart, such as one month for `%Y-%m`."""
+    used = set(re.findall("%-?(.)", date_format))
+    return next((span for letters, span in _PERIODS.items() if used.intersection(letters)), relativedelta(years=1))
 
 
 def _fixed_length(given: Any) -> timedelta:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.reports.console import dates
 from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.runner.earlier_runs import drive_with_earlier_runs
 from airflow_dq_provider.runner.request import Request
-from airflow_dq_provider.runner.runner import drive, recording_crash
+from airflow_dq_provider.runner.runner import recording_crash
 from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.source_labels import source_labels
 
@@ -40,13 +41,14 @@ class InProcess:
             from airflow_dq_provider.store.secrets import saved_settings
 
             request = request.with_run(settings=saved_settings(settings), source_variables=source_labels(settings))
-        _log.info("%s", dates(request.run, settings))
+        if not request.run.range_start:
+            _log.info("%s", dates(request.run, settings))
         tables = [] if self.keeps_session else [rule.table_name for rule in request.chosen or ()]
         with recording_crash(request):
             load_check_modules(settings.check_modules)
             started = spark_session(self.where, settings, tables, keep=self.keeps_session)
             with nullcontext(self.session) if self.session else started as spark, functions_for(spark):
-                return drive(request, spark)
+                return drive_with_earlier_runs(request, spark)
 
 
 def send_checks_by_value(settings: Settings) -> None:

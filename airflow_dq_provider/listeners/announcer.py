@@ -13,6 +13,7 @@ from airflow_dq_provider.listeners.delivery import Courier, key_of
 from airflow_dq_provider.listeners.incidents import Causes, Incidents
 from airflow_dq_provider.listeners.plugin_calls import Guarded
 from airflow_dq_provider.listeners.routing import Addresses, share_of, table_names
+from airflow_dq_provider.results.merging import with_earlier_runs
 from airflow_dq_provider.results.notices import Notices
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import Report, Run, RunStatus, crash_cause
@@ -68,7 +69,9 @@ class Announcer:
         A SupersededError is not announced, because it means that a later attempt has taken over the run.
         """
         if not (isinstance(error, SupersededError) or hasattr(error, _ANNOUNCED)):
-            setattr(error, _ANNOUNCED, True)
+            # Most listeners do not hear an earlier run, so its lead run must still announce an error that stops both.
+            if not self._run.lead_run_id:
+                setattr(error, _ANNOUNCED, True)
             if isinstance(error, DQError) and error.report:
                 self.end(replace(error.report, failing_rows=()))
             else:
@@ -80,17 +83,22 @@ class Announcer:
         Returns the report with the listeners' errors added.
         """
         encryption = self._settings.encryption
-        shown_report = replace(report, samples=[]) if encryption.secret and encryption.encrypt_samples else report
+        # A listener with `backfills` has heard each of the earlier runs. The others hear of them all in one report.
+        heard = {True: replace(report, earlier=()), False: with_earlier_runs(report, self._settings.time_zone)}
+        if encryption.secret and encryption.encrypt_samples:
+            heard = {backfills: replace(each, samples=[]) for backfills, each in heard.items()}
         # A trial is a run with other data or rules than the configured ones. It says nothing about the real table, so
         # it does not open, join or end an incident (a failure that awaits its recovery).
         is_trial = self._run.is_trial
         earlier = [] if is_trial else self._courier.open_incidents(self._listeners)
-        causes = Causes(report, self._settings, self._started_on)
+        causes = {backfills: Causes(each, self._settings, self._started_on) for backfills, each in heard.items()}
         for listener in self._listeners:
-            self._tell_verdict(listener, shown_report, Incidents(listener.entry.name, earlier, report.run, causes))
+            name, backfills = listener.entry.name, listener.entry.backfills
+            shown = heard[backfills]
+            self._tell_verdict(listener, shown, Incidents(name, earlier, shown.run, causes[backfills]))
         for sender in self._plugins:  # Failing rows are sent after the alerts, so that no alert waits for them.
             for rows in () if is_trial else report.failing_rows:
-                self._send_rows(sender, rows, shown_report)
+                self._send_rows(sender, rows, heard[True])
         for listener in self._listeners:
             if self._courier.owes_errors_to(listener):
                 broken = [each.entry.name for each in self._plugins if each.errors]
@@ -104,7 +112,7 @@ class Announcer:
         if entry.is_notification and not (entry.to or entry.to_owners):
             _log.warning("Listener %r has no recipients, so it sends nothing. Name them under `to`.", entry.name)
             return False
-        return entry.backfills or not self._run.is_backfill
+        return entry.backfills or not (self._run.is_backfill or self._run.lead_run_id)
 
     def _checkpoint(self, of_table: Report) -> None:
         with self._one_at_a_time:

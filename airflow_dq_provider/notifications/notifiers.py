@@ -11,6 +11,7 @@ from airflow_dq_provider.common.errors import DQError, UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings, listener_settings, settings_file
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
 from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
+from airflow_dq_provider.results.merging import worst_of_each_rule
 from airflow_dq_provider.results.run import FailOn, Report, Run, RunStatus
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 from airflow_dq_provider.store import Store
@@ -101,10 +102,8 @@ def report_of(context: Context, store: Store | None) -> Report:
         elif store:
             reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
     run = reports[0].run if run.task_id and len(reports) == 1 else _covering_all(run, reports)
-    # Several windows or tasks may have checked the same rule. Failures are sorted last so that a failure is the result
-    # that is kept.
-    in_order = sorted((result for each in reports for result in each.results), key=lambda each: each.success is False)
-    results = list({(each.table_name, each.rule_id): each for each in in_order}.values())
+    # Several windows, dates or tasks may have checked the same rule.
+    results = worst_of_each_rule(result for each in reports for result in each.results)
     stats = list({each.table_name: each for report in reports for each in report.stats}.values())
     if not has_failed(context):
         is_bad = any(each.status is RunStatus.FAILED for each in reports)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from airflow.sdk import Asset, AssetAlias, Context
 
 from airflow_dq_provider.results.gate import Gate
+from airflow_dq_provider.results.merging import with_earlier_runs
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import FailOn, Report
 from airflow_dq_provider.rules.rule import Rule, table_key
@@ -31,7 +32,8 @@ def publish_passed_tables(
     rule_ids = defaultdict(list)
     for rule in rules:
         rule_ids[table_key(rule.table_name)].append(rule.rule_id)
-    gate = Gate(reports, fail_on)
+    # A table that failed on an earlier date of a range, or in a recheck, has not passed.
+    gate = Gate((with_earlier_runs(report, "UTC") for report in reports), fail_on)
     passed = [table for table, ids in rule_ids.items() if not gate.failed(ids) and not gate.unchecked(ids)]
     for table in passed:
         extra = {"table": table, "reference_date": reports[0].run.reference_date.isoformat()}

@@ -180,8 +180,9 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
             run, store = task_run(context, name).model_copy(update={"attempt": 0}), None
             with suppress(DQError):
                 store = task.settings().store
-                # Prefer the last run that this try stored. A stream's task stores a run for each window.
-                run = [run, *(each.run for each in reports_of_try(store, run))][-1]
+                # Prefer the last run that this try stored. A stream's task stores a run for each window. The earlier
+                # runs of a range are passed over, as most listeners do not hear them.
+                run = [run, *(each.run for each in reports_of_try(store, run) if not each.run.lead_run_id)][-1]
             announce_crash(run, error, settings, store)
         raise
 

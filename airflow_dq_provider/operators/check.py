@@ -1,14 +1,16 @@
 """The base of the tasks that check data: it builds the run's request, and turns the report into a task state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
 from airflow.sdk import Context
 from pydantic import ValidationError
 
+from airflow_dq_provider.common.errors import SparkError
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.task_runs import task_run
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
@@ -16,13 +18,15 @@ from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, al
 from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, failed_tables, task_state
 from airflow_dq_provider.operators.trial import is_trial, trial_rules
 from airflow_dq_provider.reports.wording import first_few
-from airflow_dq_provider.results.run import Ending, Report, Run
+from airflow_dq_provider.results.merging import with_earlier_runs, worst_of_each_rule
+from airflow_dq_provider.results.run import Ending, Report, Run, RunStatus
 from airflow_dq_provider.rules.levels import LaterLevel
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.runner.runner import Launcher
+from airflow_dq_provider.settings.moments import read_range
 
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
@@ -63,10 +67,13 @@ class DQCheckOperator(DQBaseOperator):
     """
 
     ui_color = "#d7eee5"
+    template_fields: Sequence[str] = (*DQBaseOperator.template_fields, "from_date", "to_date")
 
     def __init__(
         self,
         *,
+        from_date: date | str | None = None,
+        to_date: date | str | None = None,
         sequential: bool = False,
         hold_back: str | None = None,
         publish_assets: bool = False,
@@ -75,6 +82,12 @@ class DQCheckOperator(DQBaseOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if (from_date is None) != (to_date is None):
+            raise ValueError("A range needs both from_date and to_date.")
+        if from_date is not None and self.reference_date is not None:
+            raise ValueError("from_date and to_date give each run its reference date. Leave out reference_date.")
+        self.from_date = from_date
+        self.to_date = to_date
         self.sequential = sequential
         self.hold_back = hold_back
         self.publish_assets = publish_assets
@@ -141,7 +154,7 @@ class DQCheckOperator(DQBaseOperator):
 
     def conclude(self, context: Context, settings: TaskSettings, report: Report) -> dict[str, Any]:
         """Log the report and turn it into the task's outcome: return a summary for XCom, skip, or fail."""
-        from airflow_dq_provider.reports.console import next_steps, summary
+        from airflow_dq_provider.reports.console import next_steps, range_summary, summary
 
         is_held_back = report.run.ending is Ending.HELD_BACK
         if report.run.error and not is_held_back:
@@ -150,38 +163,49 @@ class DQCheckOperator(DQBaseOperator):
         for error in report.run.listener_errors or ():
             self.log.error("%s", error)
         self.log_problems(report)
-        problems = [result.rule_id for result in report.results if result.success is False]
-        xcom_summary = {
+        results = worst_of_each_rule(result for each in report.runs for result in each.results)
+        problems = [result.rule_id for result in results if result.success is False]
+        xcom_summary: dict[str, Any] = {
             "run_id": report.run_id,
             "attempt": report.run.attempt,
-            "status": report.status.value,
+            "status": report.worst_status.value,
             "reference_date": report.run.reference_date.isoformat(),
             "counts": report.counts,
             "failed_rules": problems[:NAMED_AT_MOST],
         }
-        if report.success:
+        if report.earlier:
+            failed_runs = [each.run_id for each in report.runs if not each.success]
+            xcom_summary |= {"runs": len(report.runs), "failed_runs": failed_runs[:NAMED_AT_MOST]}
+        if report.worst_status is RunStatus.PASSED:
             if self.publish_assets:
-                publish_passed_tables(context, report.results, [report], report.run.fail_on)
+                publish_passed_tables(context, results, [report], report.run.fail_on)
             return xcom_summary
         context["ti"].xcom_push(key="return_value", value=xcom_summary)
         if self.planned and is_held_back:
             raise AirflowSkipException(report.run.error)
-        breaking = [result for result in report.results if report.run.fail_on.is_broken_by(result)]
+        if report.crashes:
+            raise SparkError(report.crashes)
+        breaking = [result for result in results if report.run.fail_on.is_broken_by(result)]
         named = first_few([result.rule_id for result in breaking], NAMED_AT_MOST)
-        cause = report.run.error or f"{summary(report)} The task fails on: {named}"
+        found = range_summary(report) if report.run.range_start else summary(report)
+        cause = report.run.error or f"{found} The task fails on: {named}"
         raise AirflowFailException("\n".join([cause, *next_steps(breaking)]))
 
     def log_problems(self, report: Report) -> None:
-        from airflow_dq_provider.reports.console import next_steps, render_report
+        from airflow_dq_provider.reports.console import next_steps, render_range, render_report
 
-        for line in [*render_report(report, problems_only=True).splitlines(), *next_steps(report.results)]:
+        text = render_range(report) if report.run.range_start else render_report(report, problems_only=True)
+        for line in [*text.splitlines(), *next_steps(result for each in report.runs for result in each.results)]:
             self.log.info("%s", line)
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> "OperatorLineage[Any, Any] | None":
         """The run's results as lineage facets. OpenLineage also calls this method for a failed task."""
         from airflow_dq_provider.operators.lineage import lineage_of
 
-        return lineage_of(*self._concluded, self.lineage_namespace) if self._concluded else None
+        if not self._concluded:
+            return None
+        report, settings = self._concluded
+        return lineage_of(with_earlier_runs(report, settings.own.time_zone), settings, self.lineage_namespace)
 
     def _new_run(self, context: Context, settings: TaskSettings) -> Run:
         task_fields: dict[str, object] = {
@@ -190,6 +214,7 @@ class DQCheckOperator(DQBaseOperator):
             "later_levels": sorted({later.level for later in self._later_levels()}),
             "is_trial": is_trial(context),
         }
+        task_fields |= read_range(self.from_date, self.to_date, settings.own)
         task_fields["source_variables"] = settings.source_labels()
         return Run.model_validate({**dict(task_run(context, self.run_name)), **task_fields})
 

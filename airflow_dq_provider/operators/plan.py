@@ -7,7 +7,7 @@ from typing import Self
 from airflow.sdk import Context
 from pydantic import BaseModel
 
-from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.results.run import Report, RunStatus
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store import Store
 
@@ -52,7 +52,8 @@ class LevelOutcome:
         report = store.read_report(summary["run_id"]) if summary else None
         if not (summary and report and report.results and report.run.attempt == summary["attempt"]):
             return cls(None, f"level {task.level} left no results")
-        return cls(report, None if report.success and state == "success" else f"level {task.level} failed")
+        has_passed = report.worst_status is RunStatus.PASSED and state == "success"
+        return cls(report, None if has_passed else f"level {task.level} failed")
 
 
 def failed_tables(outcomes: Iterable[LevelOutcome]) -> list[str]:
@@ -64,12 +65,12 @@ def failed_tables(outcomes: Iterable[LevelOutcome]) -> list[str]:
     tables: set[str] = set()
     for outcome in outcomes:
         if outcome.problem and not outcome.was_skipped:
-            report = outcome.report
-            failed_in_level = (
-                {table_key(result.table_name) for result in report.results if report.run.fail_on.is_broken_by(result)}
-                if report
-                else ()
-            )
+            reports = outcome.report.runs if outcome.report and not outcome.report.crashes else []
+            failed_in_level = {
+                table_key(result.table_name)
+                for report in reports
+                for result in filter(report.run.fail_on.is_broken_by, report.results)
+            }
             if not failed_in_level:
                 return []
             tables.update(failed_in_level)

@@ -28,8 +28,8 @@ class DQStreamOperator(DQRuleLevelOperator):
     template_fields: Sequence[str] = (*DQRuleLevelOperator.template_fields, "checkpoint_dir")
 
     def __init__(self, *, checkpoint_dir: str | Path | None = None, **kwargs: Any) -> None:
-        if kwargs.get("reference_date") is not None:
-            raise ValueError("A window's reference date is its start. Leave out reference_date.")
+        if dated := [name for name in ("reference_date", "from_date", "to_date") if kwargs.get(name) is not None]:
+            raise ValueError(f"A window's reference date is its start. Leave out {dated[0]}.")
         # A second instance of the task would find the checkpoint locked.
         kwargs.setdefault("max_active_tis_per_dag", 1)
         super().__init__(**kwargs)

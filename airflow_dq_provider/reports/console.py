@@ -1,5 +1,6 @@
 """A report as text, for a terminal or a task's log."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime, time
 from io import StringIO
@@ -8,7 +9,7 @@ from zoneinfo import ZoneInfo
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.reports import wording
 from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
-from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.results.run import Report, Run, RunStatus
 from airflow_dq_provider.rules.rule import Severity
 from airflow_dq_provider.settings.settings import Settings
 
@@ -21,6 +22,8 @@ def summary(report: Report) -> str:
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
     if muted := sum(result.muted and result.success is False for result in report.results):
         counts += f" ({muted} muted)"
+    if late := [value for each in report.rechecks if not each.success for value in each.partitions.values()]:
+        counts += f"; earlier partitions did not pass: {wording.first_few([*dict.fromkeys(late)])}"
     kind = "Trial run" if report.run.is_trial else "Run"
     return printable(f"{kind} {report.run_id} {report.status}: {report.run.error or counts or 'no results yet'}")
 
@@ -29,8 +32,14 @@ def render_report(report: Report, *, problems_only: bool = False, width: int = 1
     """The report as text: tables of results, failing groups and row counts, why outputs were withheld, and a summary.
 
     With `problems_only`, or with more than 1,000 results, the text is shortened: it leaves out the results that passed,
-    and gives row counts only for tables that dropped rows. At most 1,000 results are shown.
+    and gives row counts only for tables that dropped rows. At most 1,000 results are shown. The problems of the run's
+    rechecks come first.
     """
+    rechecks = [
+        printable(f"Checked again: {wording.first_few([*map(' '.join, each.partitions.items())]) or each.run_id}")
+        + f"\n{render_report(each, problems_only=True, width=width)}\n\n"
+        for each in report.rechecks
+    ]
     is_brief = problems_only or len(report.results) > _MOST_ROWS
     shown = [each for each in report.results if not (is_brief and each.status is Status.PASSED)]
     rows = [
@@ -53,7 +62,20 @@ def render_report(report: Report, *, problems_only: bool = False, width: int = 1
     table += f"\n{render_table(headings, stats, width)}\n" if stats else ""
     withheld = (report.run.withheld_outputs or {}).items()
     notes = "".join(printable(f"{name} was not published: {why}.") + "\n" for name, why in withheld)
-    return table + notes + summary(report)
+    return "".join(rechecks) + table + notes + summary(report)
+
+
+def render_range(report: Report, *, width: int = 120) -> str:
+    """A range of dates as text: the problems and summary of each run, and then how many runs passed."""
+    texts = [render_report(each, problems_only=True, width=width) for each in report.runs]
+    return "\n".join([*(f"\n{text}\n" if "\n" in text else text for text in texts), range_summary(report)])
+
+
+def range_summary(report: Report) -> str:
+    counts = Counter(each.status for each in report.runs)
+    words = {RunStatus.PASSED: "passed", RunStatus.FAILED: "failed", RunStatus.ERROR: "crashed"}
+    found = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
+    return f"Runs of the range: {found}."
 
 
 def _worst_that_fit(results: list[Result]) -> list[Result]:

@@ -97,6 +97,17 @@ class Run(BaseModel):
     source_variables: dict[str, str] | None = None
     given_tables: dict[str, str] | None = None  # By table, the path that was given with `--table`.
     table_versions: dict[str, TableVersion] | None = None  # By table, for each Delta or Iceberg table that was read.
+    # For the last run of a range of dates: the first and the last moment of that range.
+    range_start: UtcTime | None = None
+    range_end: UtcTime | None = None
+    # For a run of an earlier date that another run's driver did first: that other run, the lead, and its attempt.
+    lead_run_id: str | None = None
+    lead_attempt: int | None = None
+    # For a run that checks an earlier partition again, because of `lookback`: the reference date of its lead run.
+    rechecked_for: UtcTime | None = None
+    # By rule id, a digest of the rule and of its partition's files as the run found them. Only for tables with
+    # `lookback`, whose later runs compare it to see whether anything has changed.
+    fingerprints: dict[str, str] | None = Field(default=None, repr=False)
     # The settings that the run used, with their secrets encrypted or redacted.
     settings: dict[str, Any] | None = Field(default=None, repr=False)
 
@@ -126,6 +137,8 @@ class Report:
     # Whether an output was withheld for a reason that can be mended, such as a failed rule, so that checking the same
     # rows again might publish them. A stream then keeps the window's rows. This field is not stored.
     awaits_repair: bool = field(default=False, compare=False)
+    # The runs of earlier dates that this run's driver did first, oldest first: the rest of its range, or its rechecks.
+    earlier: Sequence["Report"] = ()
 
     @classmethod
     def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:
@@ -149,19 +162,55 @@ class Report:
         return self.run.status is RunStatus.PASSED
 
     @property
+    def runs(self) -> list["Report"]:
+        """The reports of the earlier runs and of this run, oldest first."""
+        return [*self.earlier, self]
+
+    @property
+    def rechecks(self) -> list["Report"]:
+        """The earlier runs that checked partitions again for `lookback`. One that did not pass fails this run."""
+        return [each for each in self.earlier if each.run.rechecked_for]
+
+    @property
+    def worst_status(self) -> RunStatus:
+        """The worst status among this run and its earlier runs, which decides an exit status and a task's state."""
+        statuses = {each.status for each in self.runs}
+        return next((status for status in (RunStatus.ERROR, RunStatus.FAILED) if status in statuses), self.status)
+
+    @property
+    def crashes(self) -> str | None:
+        """A sentence about the earlier runs that crashed, or None if none did."""
+        if not (crashed := [each.run for each in self.earlier if each.status is RunStatus.ERROR]):
+            return None
+        return f"{len(crashed):,} of {len(self.runs):,} runs crashed, the first {crashed[0].run_id}: {crashed[0].error}"
+
+    @property
     def counts(self) -> dict[str, int]:
         found = Counter(result.status for result in self.results)
         return {status.value: found[status] for status in Status}
 
+    @property
+    def partitions(self) -> dict[str, str]:
+        """By table, the partition that the run checked."""
+        return {each.table_name: each.partition_value for each in self.results if each.partition_value}
+
     def to_dict(self) -> dict[str, Any]:
+        """The report for JSON. The results and statistics of rechecks come first, each with its own `run_id`."""
+        shown = [*self.rechecks, self]
+        rechecks = [
+            {"run_id": each.run_id, "status": each.status, "error": each.run.error, "partitions": each.partitions}
+            | ({"withheld_outputs": each.run.withheld_outputs} if each.run.withheld_outputs else {})
+            for each in self.rechecks
+        ]
         return {
             "run_id": self.run_id,
             "status": self.status,
             "error": self.run.error,
+            **({"rechecks": rechecks} if rechecks else {}),
             **({"is_trial": True} if self.run.is_trial else {}),
             **({"withheld_outputs": self.run.withheld_outputs} if self.run.withheld_outputs else {}),
             **({"table_versions": self.run.table_versions} if self.run.table_versions else {}),
             **({"listener_errors": self.run.listener_errors} if self.run.listener_errors else {}),
-            "results": [result.to_row() for result in self.results],
-            "stats": [dict(vars(stats)) for stats in self.stats],
+            "results": [result.to_row() for each in shown for result in each.results],
+            "stats": [dict(vars(stats)) for each in shown for stats in each.stats],
         }

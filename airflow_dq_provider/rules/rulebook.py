@@ -48,6 +48,10 @@ class RuleBook(list[Rule]):
         found = by_name.get(name) or next((row for row in globs if row.matches(name)), None)
         return found or TableOptions(table_name=table_name)
 
+    def only(self, is_kept: Callable[[Rule], bool]) -> "RuleBook":
+        """A book with some of the rules. The others are not added to `left_out`, so they withhold no output."""
+        return RuleBook((rule for rule in self if is_kept(rule)), self.levels, self.tables, self.left_out)
+
     @cached_property
     def _options(self) -> tuple[dict[str, TableOptions], list[TableOptions]]:
         rows = sorted(self.tables, key=lambda row: (sum(c not in "*?" for c in row.table_name), row.table_name))

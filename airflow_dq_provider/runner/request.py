@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime, time
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -12,7 +13,8 @@ from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.errors import UsageError, explain
 from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.levels import LaterLevel
-from airflow_dq_provider.rules.rule import Level, Rule, TableOptions
+from airflow_dq_provider.rules.ranges import dates_in_range
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
 from airflow_dq_provider.rules.rulebook import OmittedRule, RuleBook
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.settings.moments import read_reference_date
@@ -87,6 +89,7 @@ class Request:
     mode: Mode = Mode.RECORDED
     # Called before the verdict to add results that no rule gives. A stream uses it for rows that fit in no window.
     amend: Callable[[Report], Report] = lambda report: report
+    earlier: Sequence[Report] = ()  # The runs of earlier dates that the driver has done before this run.
 
     @classmethod
     def of_spec(cls, spec: JobSpec, settings: Settings, store: "Store") -> Self:
@@ -131,6 +134,21 @@ class Request:
 
     def with_run(self, **fields: Any) -> Self:
         return replace(self, run=self.run.model_copy(update=fields))
+
+    def dates_in_range(self, rules: RuleBook) -> dict[datetime, set[str]]:
+        """The reference dates of the run's range, each with the keys of its tables. Empty if the run has no range."""
+        run = self.run
+        if not (run.range_start and run.range_end):
+            return {}
+        return dates_in_range(rules, run.range_start, run.reference_date, run.range_end, self.settings.time_zone)
+
+    def id_of_earlier_run(self, reference_date: datetime) -> str:
+        """The id of this run's earlier run for a date. It is the same in every attempt, so a retry replaces it."""
+        local = reference_date.astimezone(ZoneInfo(self.settings.time_zone))
+        lead, ending = self.run.run_id, f"/{(local.date() if local.time() == time() else local).isoformat()}"
+        if len(lead + ending) > MAX_NAME_LENGTH:
+            ending = f"~{exact_json.digest(lead, 16)}{ending}"
+        return lead[: MAX_NAME_LENGTH - len(ending)] + ending
 
     def choose_rules(self, spark: "SparkSession | None" = None) -> RuleBook:
         """Read the rules and apply the selection. `spark` is needed only if the rules are in the lake."""

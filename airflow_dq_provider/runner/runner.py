@@ -33,6 +33,7 @@ class Launcher(Protocol):
 def run(request: Request, launcher: Launcher) -> Report:
     """Open the run in the store, if it is to be recorded, and launch it."""
     request, store = request.with_run(levels=request.selection.levels), request.results_store
+    _require_short_range(request)
     if store:
         _require_free_id(request.run, store)
         with recording_crash(replace(request, store=None)):
@@ -91,6 +92,10 @@ def drive(request: Request, spark: "SparkSession") -> Report:
             if evaluated.failure:
                 raise evaluated.failure
             report = publisher.publish(report, evaluated)
+        report = replace(report, earlier=request.earlier)
+        # The rechecks count only after publishing, because bad late data is no reason to withhold this run's partition.
+        if not all(each.success for each in report.rechecks):
+            report = replace(report, run=report.run.ended(RunStatus.FAILED, report.run.error))
         if request.settings.explain_failures:
             from airflow_dq_provider.runner.explaining import with_causes
 
@@ -135,6 +140,16 @@ def _history_in(store: "Store") -> History:
     from airflow_dq_provider.store.history import StoredHistory
 
     return StoredHistory(store)
+
+
+def _require_short_range(request: Request) -> None:
+    """Refuse a range of too many dates before a run is opened for it, unless only the driver can read the rules."""
+    if request.run.range_start and not request.rules_are_in_lake:
+        try:
+            rules = request.choose_rules()
+        except DQError:  # The rules have a mistake, which is recorded when the open run chooses them.
+            return
+        request.dates_in_range(rules)
 
 
 def _require_free_id(new: Run, store: "Store") -> None:

@@ -2,10 +2,10 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import MAXYEAR, MINYEAR, date, datetime, time
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.common.durations import shifted
+from airflow_dq_provider.common.durations import period_of_format, shifted
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.settings.settings import Settings
 
@@ -22,6 +22,36 @@ def read_reference_date(given: date | str, settings: Settings) -> datetime:
         if len(moment.strftime(pattern.replace("%f", ""))) <= len(text):
             given = moment
     return read_time(given, settings.time_zone)
+
+
+def read_range(first: date | str | None, last: date | str | None, settings: Settings) -> dict[str, datetime]:
+    """The fields of a run that checks a range of dates. Empty if neither end is given.
+
+    If `last` has no time of day, the range lasts to the end of that day, so that it has all of its hourly partitions.
+    """
+    if first is None and last is None:
+        return {}
+    if first is None or last is None:
+        raise UsageError("A range needs both its first and its last date. Give the other one too.")
+    start, reference_date = read_reference_date(first, settings), read_reference_date(last, settings)
+    if not all(MINYEAR < each.year < MAXYEAR for each in (start, reference_date)):
+        raise UsageError(f"The range from {first} to {last} reaches the end of the calendar. Check its years.")
+    end = datetime.combine(reference_date, time.max, reference_date.tzinfo)
+    end = reference_date if _names_a_time(last, settings) else end
+    if end < start:
+        raise UsageError(f"The range ends on {last}, before it starts on {first}. Swap the dates.")
+    return {"range_start": start, "range_end": end, "reference_date": reference_date}
+
+
+def _names_a_time(given: date | str, settings: Settings) -> bool:
+    with suppress(ValueError):
+        date.fromisoformat(str(given).strip())
+        return False
+    with suppress(ValueError):
+        datetime.fromisoformat(str(given).strip())
+        return True
+    period = period_of_format(settings.reference_date_format)
+    return bool(period.hours or period.minutes or period.seconds)
 
 
 def read_time(given: date | str, time_zone: str) -> datetime:

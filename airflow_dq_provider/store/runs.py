@@ -1,10 +1,11 @@
 """Writing and reading runs and their results, and telling a run that is still going from one whose process has died.
 
-Only a run's current attempt may end the run.
+Only a run's current attempt may end the run, or begin runs of earlier dates for it.
 """
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import uuid4
@@ -28,6 +29,7 @@ TASK = dq_runs.c.dag_id, dq_runs.c.task_id, dq_runs.c.map_index
 
 HEARTBEAT_SECONDS = 30
 _LOST_MESSAGE = "Its process is gone, or has not been heard from for ten minutes. Run it again."
+_WITHOUT_LEAD_MESSAGE = "The run that this one was a part of has ended or begun again. Run it again."
 _SILENCE = timedelta(minutes=10)
 # A random id for this process. Its process id is not enough to identify it, because those are reused: in a container,
 # the same one may come at every start.
@@ -39,12 +41,32 @@ IS_UNFINISHED = (dq_runs.c.status == RunStatus.RUNNING) | (dq_runs.c.ending == E
 
 
 def begin_run(connection: Connection, run: Run) -> Run:
+    if run.lead_run_id and run.lead_attempt:
+        _lock_open(connection, Run(run_id=run.lead_run_id, attempt=run.lead_attempt))
     row = {**dict(run), **sign_of_life()}
     this_run = dq_runs.c.run_id == run.run_id
     restart = dq_runs.update().where(this_run).values({**row, "attempt": dq_runs.c.attempt + 1})
-    if not connection.execute(restart).rowcount:
+    if connection.execute(restart).rowcount:
+        _end_earlier_runs(connection, run)
+    else:
         connection.execute(dq_runs.insert(), {**row, "attempt": 1})
     return Run.model_validate(connection.execute(select(dq_runs).where(this_run)).mappings().one())
+
+
+def _lock_open(connection: Connection, run: Run) -> None:
+    """Raise unless this attempt is open, and keep a later attempt from beginning until the transaction ends."""
+    if not connection.execute(dq_runs.update().where(_is_open(run)).values(attempt=run.attempt)).rowcount:
+        raise _superseded(run)
+
+
+def _end_earlier_runs(connection: Connection, lead: Run) -> None:
+    """End the unfinished runs that the lead run's driver began, so that they can no longer store or publish."""
+    # The ids are selected first, because MySQL would lock a range of the index even for an update that finds no row.
+    unfinished = select(dq_runs.c.run_id).where(dq_runs.c.lead_run_id == lead.run_id, IS_UNFINISHED)
+    if run_ids := connection.scalars(unfinished).all():
+        ended = {"status": RunStatus.ERROR, "error": _WITHOUT_LEAD_MESSAGE, "finished_at": datetime.now(UTC)}
+        update = dq_runs.update().where(dq_runs.c.run_id.in_(run_ids), IS_UNFINISHED)
+        connection.execute(update.values(**ended, ending=None))
 
 
 def beat(connection: Connection, run: Run, *, is_handed_over: bool) -> None:
@@ -53,7 +75,9 @@ def beat(connection: Connection, run: Run, *, is_handed_over: bool) -> None:
 
 def end_run(connection: Connection, run: Run) -> bool:
     """Store the run's outcome. Returns False, and writes nothing, if this attempt is no longer open."""
-    return bool(connection.execute(dq_runs.update().where(_is_open(run)).values(dict(run))).rowcount)
+    if was_open := bool(connection.execute(dq_runs.update().where(_is_open(run)).values(dict(run))).rowcount):
+        _end_earlier_runs(connection, run)
+    return was_open
 
 
 def require_open(connection: Connection, run: Run) -> None:
@@ -129,7 +153,11 @@ def run_ids(connection: Connection) -> Sequence[str]:
 
 
 def read_report(connection: Connection, run_id: str) -> Report | None:
-    return next(iter(_reports(connection, dq_runs.c.run_id == run_id)), None)
+    """The report of a run's current attempt, with the earlier runs that the attempt's driver did first."""
+    if not (report := next(iter(_reports(connection, dq_runs.c.run_id == run_id)), None)):
+        return None
+    earlier = _reports(connection, dq_runs.c.lead_run_id == run_id, dq_runs.c.lead_attempt == report.run.attempt)
+    return replace(report, earlier=sorted(earlier, key=lambda each: each.run.reference_date)) if earlier else report
 
 
 def stored_results(connection: Connection, run_id: str) -> list[Result]:
@@ -178,9 +206,16 @@ def latest_reports(connection: Connection) -> list[Report]:
     if runs and runs[0].dag_id and runs[0].dag_run_id:
         reports = reports_of_dag_run(connection, runs[0].dag_id, runs[0].dag_run_id)
         return sorted(reports, key=lambda report: report.run.levels)
+    if runs and (report := read_report(connection, runs[0].lead_run_id or runs[0].run_id)) and report.earlier:
+        return each_alone(report)
     if runs and (window := WINDOW_RUN_ID.fullmatch(runs[0].run_id)):
         runs = _windows_judged_with(connection, runs[0], window["stream"]) or runs
     return [_report_of(connection, run) for run in runs]
+
+
+def each_alone(report: Report) -> list[Report]:
+    """The reports of a run's earlier runs and of the run itself, none of which holds another."""
+    return [replace(each, earlier=()) for each in report.runs]
 
 
 def _windows_judged_with(connection: Connection, run: Run, stream: str) -> list[Run]:

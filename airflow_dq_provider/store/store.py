@@ -184,7 +184,8 @@ class Store:
     def latest_reports(self) -> list[Report]:
         """The reports of the run that started last, and of the runs that belong with it.
 
-        Those are the other runs of its DAG run, sorted by level, or the other windows that its `dqctl stream` judged.
+        Those are the other runs of its DAG run, sorted by level; the other dates of its range or its rechecks; or the
+        other windows that its `dqctl stream` judged.
         """
         return self._migrated.read(runs.latest_reports)
 

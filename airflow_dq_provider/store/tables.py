@@ -112,6 +112,13 @@ dq_runs = Table(
     Column("ending", _WORD),
     Column("table_versions", JsonText),
     Column("later_levels", CommaText),
+    Column("range_start", UtcTimestamp),
+    Column("range_end", UtcTimestamp),
+    Column("lead_run_id", _NAME),
+    Column("lead_attempt", Integer),
+    Column("rechecked_for", UtcTimestamp),
+    Column("fingerprints", JsonText),
+    Index("dq_runs_lead", "lead_run_id"),
     Index("dq_runs_status", "status"),
     Index("dq_runs_started_at", "started_at"),
     Index("dq_runs_finished_at", "finished_at"),
@@ -244,6 +251,7 @@ dq_stats = Table(
     Column("reference_date", UtcTimestamp, nullable=False),
     Column("execution_date", UtcTimestamp, nullable=False),
     Column("ordinal", Integer, nullable=False, server_default="0"),
+    Index("dq_stats_partition", "partition_value"),
     **TABLE_OPTIONS,
 )
 

@@ -19,7 +19,7 @@ _COLUMNS = """run_id, rule_id, rule_level, table_name, column_name, expectation_
     execution_date, partition_value, muted, description, owner, tags, metric_value, expected_min, expected_max,
     series_key, action, stage, runbook_url, ordinal, source_variables, is_trial, is_held_back, is_warning_only,
     causes"""
-_FAULTS = """'expect_records_to_parse', 'expect_table_to_have_rows',
+_FAULTS = """'expect_records_to_parse', 'expect_table_to_have_rows', 'expect_rows_to_have_a_partition',
     'expect_rows_to_have_an_event_time', 'expect_event_times_not_to_be_in_the_future'"""
 
 # In these conditions `r` is a result, and `s` is another one that may take its place.
@@ -82,6 +82,13 @@ def upgrade() -> None:
     _add_column("dq_results", Column("is_warning_only", Boolean, nullable=False, server_default=false()))
     _add_column("dq_results", Column("causes", LONG_TEXT))
     _add_column("dq_tables", Column("lookback", String(255)))
+    for name in ("range_start", "range_end", "rechecked_for"):
+        _add_column("dq_runs", Column(name, TIMESTAMP))
+    _add_column("dq_runs", Column("lead_run_id", String(255)))
+    _add_column("dq_runs", Column("lead_attempt", Integer))
+    _add_column("dq_runs", Column("fingerprints", LONG_TEXT))
+    _add_index("dq_runs", "lead", ["lead_run_id"])
+    _add_index("dq_stats", "partition", ["partition_value"])
     for statement in _STATES_FROM_MESSAGES:
         op.execute(statement)
     _add_index("dq_runs", "finished_at", ["finished_at"])

@@ -1,0 +1,87 @@
+"""The reference dates of the runs that check a range of dates, or the partitions within a table's `lookback`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import count, takewhile
+from zoneinfo import ZoneInfo
+
+from dateutil.relativedelta import relativedelta
+
+from airflow_dq_provider.common.durations import period_of_format, shifted
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.limits import MAX_RUNS
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import TableOptions, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook
+
+
+def dates_in_range(
+    rules: RuleBook, start: datetime, last: datetime, end: datetime, time_zone: str
+) -> dict[datetime, set[str]]:
+    """The reference date of each run of a range, oldest first, with the keys of the tables that the run checks.
+
+    Each table is checked once for each of its partitions, or once a day if it has none. `last` is the range's last date
+    as the user gave it. `end` is the same moment, or the end of that day if the user gave no time.
+    """
+    alike: dict[TableOptions, set[str]] = defaultdict(set)
+    for key in {table_key(rule.table_name) for rule in rules}:
+        alike[_rhythm_of(rules.options_of(key))].add(key)
+    found: dict[datetime, set[str]] = defaultdict(set)
+    for options, keys in alike.items():
+        for date in _one_date_for_each_partition(options, start, last, end, time_zone):
+            found[date] |= keys
+            if len(found) > MAX_RUNS:
+                raise UsageError(
+                    f"The range needs more than {MAX_RUNS:,} runs, which is the limit. Split it: "
+                    f"the first part can end before {max(found).astimezone(ZoneInfo(time_zone)):%Y-%m-%d %H:%M}."
+                )
+    return dict(sorted(found.items()))
+
+
+def partitions_in_lookback(
+    options: TableOptions, reference_date: datetime, time_zone: str
+) -> dict[Partition, datetime]:
+    """The partitions within a table's `lookback`, except the run's own, each with a reference date that picks it."""
+    earliest = shifted(reference_date.astimezone(ZoneInfo(time_zone)), f"-{options.lookback}").astimezone(UTC)
+    backwards = _steps(reference_date, -period_of_format(options.partition_format), time_zone)
+    found: dict[Partition, datetime] = {}
+    for date in [*takewhile(lambda date: date >= earliest, backwards), earliest]:
+        found.setdefault(_partition_at(options, date, time_zone), date)
+    del found[_partition_at(options, reference_date, time_zone)]
+    return found
+
+
+def _rhythm_of(options: TableOptions) -> TableOptions:
+    """Options that are equal for all tables which need runs on the same dates. No partition counts as a daily one."""
+    names = {"partition_format", "partition_offset"} if options.partition_column else set()
+    return TableOptions(table_name="any", partition_column="any", **options.model_dump(include=names))
+
+
+def _one_date_for_each_partition(
+    options: TableOptions, start: datetime, last: datetime, end: datetime, time_zone: str
+) -> Iterator[datetime]:
+    previous, reached = None, start
+    for reached in takewhile(end.__ge__, _steps(start, period_of_format(options.partition_format), time_zone)):
+        # When the clocks go back, two hours have the same partition.
+        if previous != (previous := _partition_at(options, reached, time_zone)):
+            yield reached
+    # Monthly steps from 15 January stop short of a range's last date of 10 March, whose month must still be checked.
+    if last > reached and _partition_at(options, last, time_zone) != previous:
+        yield last
+
+
+def _steps(start: datetime, step: relativedelta, time_zone: str) -> Iterator[datetime]:
+    """`start` and each step from it, in UTC. Steps of a day or more keep the local time of day when clocks change."""
+    origin = start.astimezone(ZoneInfo(time_zone) if step.days or step.months or step.years else UTC)
+    for number in count():
+        try:
+            yield (origin + step * number).astimezone(UTC)
+        except (OverflowError, ValueError):  # The calendar has ended.
+            return
+
+
+def _partition_at(options: TableOptions, date: datetime, time_zone: str) -> Partition:
+    partition = Partition.of(options, date, time_zone)
+    assert partition
+    return partition
