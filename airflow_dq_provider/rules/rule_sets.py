@@ -7,6 +7,7 @@ Their values never come from environment variables, which may hold secrets that 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 from airflow_dq_provider.common.errors import UsageError, suggest
@@ -24,7 +25,9 @@ def expanded(
     *,
     every_table: bool = True,
 ) -> RuleBook:
-    """Copy each rule set's rules onto the tables that list the set, and give ownerless rules their table's owner.
+    """Copy each rule set's rules onto its tables, and give ownerless rules their table's owner.
+
+    A set's tables are those that list it, and those that its name matches if that is a pattern such as `sales.*`.
 
     `variables` fill each `${name}` in a table's name. If it is None, the names stay as written.
 
@@ -40,8 +43,10 @@ def expanded(
     overrides = {(table_key(rule.table_name), rule.rule_id.lower()) for rule in rules}
     tables = _table_names(book, known_tables)
     options = {table_key(table): book.options_of(table) for table in tables}
+    patterns = [name for name in sets if "*" in name]
     for table in tables:
-        for name in dict.fromkeys(map(_set_name, options[table_key(table)].rule_sets)):
+        by_pattern = (name for name in patterns if _covers(name, table))
+        for name in dict.fromkeys([*map(_set_name, options[table_key(table)].rule_sets), *by_pattern]):
             for rule in sets[name]:
                 rule_id = id_on_table(table, rule.rule_id)
                 if (table_key(table), rule_id.lower()) not in overrides:
@@ -52,9 +57,15 @@ def expanded(
 
 
 def idle_globs(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
-    """A message for each glob in `dq_tables` that lists rule sets but matches no known table."""
+    """A message for each glob that should bring rule sets to tables, but matches no known table."""
     tables = _table_names(book, known_tables)
+    patterns = dict.fromkeys(rule.rule_set for rule in book if rule.enabled and rule.rule_set and "*" in rule.rule_set)
     return [
+        f"The rule set @{name} matches no known table: the catalog is not searched. Name its tables as sources, in the "
+        "selection or in dq_tables."
+        for name in patterns
+        if not any(_covers(name, table) for table in tables)
+    ] + [
         f"The tables {row.table_name!r} have rule sets, but no table of that pattern is known: the catalog is not "
         "searched. Give each a row of its own in dq_tables, or name it as a source or in the selection."
         for row in book.tables
@@ -89,6 +100,13 @@ def _rules_by_set(book: RuleBook) -> dict[str, list[Rule]]:
                     f"{suggest(name, sets) or f'; add some with the table_name @{name}'}"
                 )
     return sets
+
+
+def _covers(set_name: str, table_name: str) -> bool:
+    """Whether a table matches a set's name such as `sales.*, hr.*, !*_tmp`, in which `!` marks the globs left out."""
+    globs = [table_key(glob.strip()) for glob in set_name.split(",")]
+    matching = [glob for glob in globs if fnmatchcase(table_key(table_name), glob.removeprefix("!"))]
+    return bool(matching) and not any(glob.startswith("!") for glob in matching)
 
 
 def _set_name(written: str) -> str:

@@ -95,3 +95,15 @@ def test_a_table_held_back_in_a_passing_run_does_not_open_the_gate():
     run, (free, held) = Run(), RuleBook([rule("free"), rule("held", table="customers")])
     results = [result_of(run, free, Status.PASSED), held_back_result(run, held, "it failed")]
     assert Gate([Report.judged(run, results)], FailOn.CRITICAL).failed(["free", "held"]) == ["held (held back)"]
+
+
+def test_a_set_that_is_named_by_globs_joins_the_sets_that_a_table_lists():
+    rules = [rule("a", table="@Sales.*, hr.people, !*_tmp"), rule("b", table="@audit")]
+    rows = [{"table_name": "sales.orders", "rule_sets": "audit"}]
+    found = chosen(rules, rows, ["sales.orders_tmp", "hr.people", "other"])
+    assert set(found) == {"sales.orders:a", "sales.orders:b", "hr.people:a"}
+
+
+def test_a_set_whose_globs_match_no_table_is_refused():
+    with pytest.raises(UsageError, match=r"@sales\.\* matches no known table"):
+        chosen([rule("a", table="@sales.*"), rule("own", table="other")], [])
