@@ -21,7 +21,7 @@ WARN = "warn"
 _TOLERANCES = ("tolerance", "tolerance_below", "tolerance_above", "absolute_tolerance", "sigmas")
 _STRICTER_IF_HIGHER = ("mostly", "min_value", "strict_min", "strict_max", "strictly", "exact_match", "ordered")
 _STRICTER_IF_LOWER = ("max_unexpected", "max_value", "max_age", "threshold", "multiplier", "or_equal", *_TOLERANCES)
-_UNORDERED = ("must_be", "value_set", "value_pairs_set", "quantile_ranges", "ties_okay")
+_UNORDERED = ("must_be", "change_must_be", "value_set", "value_pairs_set", "quantile_ranges", "ties_okay")
 _LIMITS = {*_STRICTER_IF_HIGHER, *_STRICTER_IF_LOWER, *_UNORDERED}
 # These two say how many rows may break the other limits.
 _ALLOWANCES = ("mostly", "max_unexpected")

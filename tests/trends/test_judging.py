@@ -36,6 +36,8 @@ def five_days(tmp_path_factory):
         ({"method": "zscore", "sigmas": 1, "tolerance": 0.5}, (55, 165)),
         ({"method": "linear", "tolerance": 0}, (113, 113)),
         ({"method": "seasonal", "season": "2d", "tolerance": 0}, (125, 125)),
+        ({"method": "min", "tolerance": 0}, (90, 90)),
+        ({"method": "max", "window": 3, "change_must_be": ">= -10% and <= 50%"}, (108, 180)),
         ({"side": "lower"}, (88, None)),
         ({"tolerance_above": 0.5}, (None, 165)),
         ({"tolerance": 0.1, "tolerance_below": 0}, (110, 121)),
@@ -147,3 +149,19 @@ def test_metrics_by_the_names_that_people_use():
 
 def test_each_metric_is_found_by_its_own_name():
     assert [*map(metric_named, METRICS)] == [*METRICS]
+
+
+@pytest.mark.parametrize(
+    ("last", "limit", "passing", "failing"),
+    [
+        (100, "> 0", 101, 100),
+        (100, ">= -20 and < 50", 80, 150),
+        (200, "< 5%", 209, 210),
+        (100, "< -5 or > 5", 94, 100),
+        (0, "< 50%", 0, 1),
+    ],
+)
+def test_a_limit_on_the_change_keeps_its_ends(tmp_path, last, limit, passing, failing):
+    series = Series(f"sqlite:///{tmp_path}/dq.db", method="previous", change_must_be=limit)
+    series.runs([last])
+    assert initials([series.trial(1, passing), series.trial(1, failing)]) == "pf"

@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, field_validator, mo
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
 from airflow_dq_provider.checks.catalogue.expressions import AggregateBetween
 from airflow_dq_provider.checks.catalogue.trend_metrics import METRICS, ROW_COUNT, metric_named
+from airflow_dq_provider.checks.must_be import Limit, MustBe
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import literals
 from airflow_dq_provider.checks.sql.bounds import Bounds
@@ -43,6 +44,7 @@ _ALWAYS_NEW = (
     "each run starts a new series, so there is never any history; "
     "a variable of the source or the row_condition changes with each run, so use ${reference_date} in its place"
 )
+_MARGIN_KWARGS = ("tolerance", "tolerance_below", "tolerance_above", "absolute_tolerance", "sigmas", "side")
 _SIDES = {"lower": "below", "down": "below", "upper": "above", "up": "above"}
 _SEASONS = {"hour": "1h", "day": "1d", "daily": "1d", "week": "1w", "month": "1mo", "year": "1y"}
 
@@ -85,6 +87,7 @@ class FollowsTrend(Conditional):
     absolute_tolerance: float = Field(0, ge=0, allow_inf_nan=False)
     sigmas: float | None = Field(None, gt=0, allow_inf_nan=False)
     side: Annotated[Literal["both", "below", "above"], BeforeValidator(_read_side)] = "both"
+    change_must_be: MustBe | None = None  # A limit on the value minus the expected value, in place of the tolerances.
 
     @field_validator("metric")
     @classmethod
@@ -120,6 +123,8 @@ class FollowsTrend(Conditional):
         for key, method in (("season", "seasonal"), ("sigmas", "zscore")):
             if key in self.model_fields_set and self.method != method:
                 raise ValueError(f"{key} is only for the method {method}; set that method, or remove it")
+        if self.change_must_be and (others := self.model_fields_set.intersection(_MARGIN_KWARGS)):
+            raise ValueError(f"change_must_be takes the place of {min(others)}; keep one")
         if isinstance(self.season, int) or is_nothing(self.season):
             raise ValueError("season should be a length of time, such as 1d or 1w")
         # The method needs `Method.fewest` earlier values that passed. The window must be long enough to hold that many
@@ -186,6 +191,10 @@ class FollowsTrend(Conditional):
         if not baseline:
             return self._without_baseline(observed, past)
         expected = self._expected_of(exact(observed), past)
+        source = f"from {method.wording} {_values(len(baseline))}"
+        source += f"; {_ACCEPTING}" if past.is_critical and past.has_mostly_failed else ""
+        if self.change_must_be:
+            return _judged_by_change(self.change_must_be, observed, expected, source)
         below, above = self._margins(expected, baselines.deviation(baseline) if self.method == "zscore" else None)
         change = exact(observed) - expected
         margin = below if change < 0 else above
@@ -193,8 +202,7 @@ class FollowsTrend(Conditional):
             None if below is None else _decimal(expected - below), None if above is None else _decimal(expected + above)
         )
         shown = Bounds(bounds.low and _rounded(bounds.low), bounds.high and _rounded(bounds.high))
-        message = f"observed {_rounded(observed)}; expected {shown}, from {method.wording} {_values(len(baseline))}"
-        message += f"; {_ACCEPTING}" if past.is_critical and past.has_mostly_failed else ""
+        message = f"observed {_rounded(observed)}; expected {shown}, {source}"
         rounding = abs(expected) * _ROUNDING if isinstance(observed, float) else 0
         return Outcome(margin is None or abs(change) <= margin + rounding, message, observed, expected=bounds)
 
@@ -300,6 +308,19 @@ class Trend:
         if self.always_starts_anew:
             return Outcome(None, _ALWAYS_NEW, observed, is_error=True)
         return self.config.judge(observed, self.past)
+
+
+def _judged_by_change(limit: Limit, observed: Any, expected: Fraction, source: str) -> Outcome:
+    """Judge by `change_must_be`. As a percentage of an expected value of 0, any change is infinite."""
+    difference = exact(observed) - expected
+    if isinstance(observed, float) and abs(difference) <= abs(expected) * _ROUNDING:
+        difference = Fraction(0)
+    unit = expected / 100 if limit.is_percent else Fraction(1)
+    change = difference / unit if unit else difference and math.copysign(math.inf, difference)
+    ends = [limit.ranges[0].low, limit.ranges[-1].high][:: -1 if unit < 0 else 1]
+    low, high = (_decimal(expected + Fraction(end) * unit) if isinstance(end, Decimal) else None for end in ends)
+    found = f"observed {_rounded(observed)}, a change of {float(change):+.6g}{'%' * limit.is_percent}"
+    return Outcome(limit.allows(change), f"{found} (must be {limit}) {source}", observed, expected=Bounds(low, high))
 
 
 def rule_as_run(result: Mapping[str, Any]) -> Rule:

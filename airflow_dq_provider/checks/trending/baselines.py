@@ -1,7 +1,7 @@
 """The methods that predict a series' next value. They use fractions, so that a value exactly on a bound passes."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fractions import Fraction
@@ -48,6 +48,10 @@ def _previous(points: Sequence[SeriesPoint], _: datetime) -> Fraction:
     return exact(points[-1].value)
 
 
+def _extreme(choose: Callable[[Iterable[Fraction]], Fraction]) -> Callable[[Sequence[SeriesPoint], datetime], Fraction]:
+    return lambda points, _: choose(exact(point.value) for point in points)
+
+
 def line_through(points: Sequence[SeriesPoint]) -> Callable[[datetime], Fraction]:
     """The least-squares line through the points. It is fitted over time, so a missed run cannot bend it."""
 
@@ -81,6 +85,8 @@ METHODS = {
     "average": Method(_average, "the average of", 7, synonyms="mean avg moving_average"),
     "median": Method(_median, "the median of", 7),
     "previous": Method(_previous, "the last of", 7, synonyms="last prev"),
+    "min": Method(_extreme(min), "the least of", 7),
+    "max": Method(_extreme(max), "the greatest of", 7),
     "zscore": Method(_average, "the average and spread of", 30, warm_up=5, fewest=2, synonyms="z"),
     "linear": Method(_on_the_line, "the line through", 14, warm_up=3, fewest=2, synonyms="linreg linear_regression"),
     "seasonal": Method(_median, "the seasonal median of", 6, warm_up=2),
