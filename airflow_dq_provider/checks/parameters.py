@@ -1,7 +1,11 @@
-"""Filling in `{"$PARAMETER": "name or arithmetic"}` in kwargs. The arithmetic is parsed, and never run as Python."""
+"""Filling in `{"$PARAMETER": ...}` in kwargs: a variable's name, arithmetic, or text that holds `${name}`.
+
+The arithmetic is parsed, and never run as Python.
+"""
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -15,6 +19,7 @@ from airflow_dq_provider.common.errors import RuleError
 KEY = "$PARAMETER"
 
 _MAX_LENGTH = 500
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -48,6 +53,8 @@ class Parameters:
     def _value_of(self, text: str) -> Any:
         if text in self.variables:
             return self._variable(text)
+        if _PLACEHOLDER.search(text):
+            return _PLACEHOLDER.sub(lambda found: self._as_text(found[1]), text)
         try:
             if len(text) > _MAX_LENGTH:
                 raise ValueError(f"longer than {_MAX_LENGTH} characters")
@@ -58,10 +65,19 @@ class Parameters:
                 "use variables, numbers, + - * /, now(), datetime() and timedelta()"
             ) from None
 
-    def _variable(self, name: str) -> Any:
+    def _given(self, name: str) -> Any:
         if name not in self.variables:
             raise UnsetVariableError(f"{KEY} needs the variable {name!r}; pass it, as with --var {name}=VALUE")
-        value = self.variables[name]
+        return self.variables[name]
+
+    def _as_text(self, name: str) -> str:
+        """A variable's value for a `${name}` in SQL. A value that could end the quotes around it is refused."""
+        if re.search(r"""['"`\\]""", text := str(self._given(name))):
+            raise RuleError(f"{KEY} cannot put the variable {name!r} into text; remove its quotes and backslashes")
+        return text
+
+    def _variable(self, name: str) -> Any:
+        value = self._given(name)
         try:
             return exact_json.loads(value) if isinstance(value, str) else value
         except ValueError:

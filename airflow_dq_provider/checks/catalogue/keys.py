@@ -22,7 +22,7 @@ from airflow_dq_provider.checks.sql.comparisons import comparable, key_of
 from airflow_dq_provider.checks.sql.computed import Lookup
 from airflow_dq_provider.checks.sql.elements import elements_in, is_element, require_within, within_its_array
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, present, sql
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, present, sql, untrue
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.rules.rule import Listed
 
@@ -114,8 +114,18 @@ class CompoundForeignKey(RowCheck):
         other = table.whole(self.other_table)
         columns = [*map(table.column, self.column_list)]
         found = lookup(columns, other, [*map(other.column, self.other_column_list or self.column_list)])
-        considered = ignoring(self.ignore_row_if, columns)
+        return self.count_keys(table, ignoring(self.ignore_row_if, columns), found)
+
+    def count_keys(self, table: Table, considered: Sql, found: Lookup) -> Evaluation:
         return self.count_failing(table, considered, Orphans(all_of(self.rows(table), considered), found))
+
+
+@register_check_config("expect_compound_columns_to_not_exist_in_table")
+class NotInOtherTable(CompoundForeignKey):
+    """No combination of the columns, which may be just one, is in another table."""
+
+    def count_keys(self, table: Table, considered: Sql, found: Lookup) -> Evaluation:
+        return self.count_rows(table, considered, untrue(found))
 
 
 def lookup(values: Sequence[Value], other: Table, others: Sequence[Value]) -> Lookup:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, ClassVar
 from urllib.parse import unquote
 
@@ -100,8 +101,19 @@ class SchemaCheck(CheckConfig):
         return outcomes
 
 
+class NamingCheck(SchemaCheck):
+    """A schema check that names columns, and can require their exact letter case whatever the run's setting is."""
+
+    exact_case: bool = False
+
+    def evaluate(self, table: Table) -> Evaluation:
+        if self.exact_case:
+            table = replace(table, settings=table.settings.model_copy(update={"case_sensitive": True}))
+        return super().evaluate(table)
+
+
 @register_check_config("expect_column_to_exist")
-class ColumnExists(SchemaCheck):
+class ColumnExists(NamingCheck):
     """The column is there, at `column_index` (from 0) if that is given."""
 
     column: str
@@ -152,7 +164,7 @@ class ColumnsInOrder(SchemaCheck):
 
 
 @register_check_config("expect_table_columns_to_match_set")
-class ColumnsInSet(SchemaCheck):
+class ColumnsInSet(NamingCheck):
     """These columns are there, and with `exact_match` no others."""
 
     column_set: list[str] = Field(min_length=1)
@@ -167,11 +179,27 @@ class ColumnsInSet(SchemaCheck):
         return Outcome(not faults, "; ".join(faults), sorted(_shown_names(table, self.column_set)))
 
 
-@register_check_config("expect_table_schema_to_match")
-class SchemaMatches(SchemaCheck):
-    """`columns` maps each name to its SQL type, such as `bigint`, `decimal(10,2)` or `array<string>`."""
+@register_check_config("expect_table_columns_to_not_be_named")
+class ColumnsNotNamed(NamingCheck):
+    """No column has one of the `names`, in which `*` stands for any characters."""
 
-    columns: dict[str, str] = Field(min_length=1)
+    names: list[str] = Field(min_length=1)
+
+    def judge(self, table: Table) -> Outcome:
+        # A rule's `?` and `[` are plain characters, so they are put in brackets for `fnmatchcase`.
+        globs = {name: re.sub(r"[?[]", r"[\g<0>]", table.folded(name)) for name in self.names}
+        columns = [*map(table.folded, table.column_names)]
+        # The message repeats the rule's names, as the column names of a CSV file that lost its header are data.
+        found = [name for name, glob in globs.items() if any(fnmatchcase(column, glob) for column in columns)]
+        return Outcome(not found, f"there is a column named {', '.join(found)}")
+
+
+@register_check_config("expect_table_schema_to_match")
+class SchemaMatches(NamingCheck):
+    """`columns` maps each name to its SQL type (`decimal(10,2)`, `array<string>`), a list of types, or null for any."""
+
+    columns: dict[str, str | Annotated[list[str], Field(min_length=1)] | None] = Field(min_length=1)
+    optional: tuple[str, ...] = ()  # The names in `columns` that the table may lack.
     exact_match: bool = True
     ordered: bool = False
 
@@ -179,19 +207,20 @@ class SchemaMatches(SchemaCheck):
 
     @property
     def required_columns(self) -> Collection[str]:
-        return self.columns
+        return [name for name in self.columns if name not in self.optional]
 
     def judge(self, table: Table) -> Outcome:
-        faults = _name_faults(table, list(self.columns), exact=self.exact_match, ordered=self.ordered)
+        names = [name for name in self.columns if name not in self.optional or table.find(name)]
+        faults = _name_faults(table, names, exact=self.exact_match, ordered=self.ordered)
         columns = [[Step(Move.FIELD, each.name, each.dataType, each.metadata)] for each in table.schema]
         by_name = {table.folded(steps[0].name): steps for steps in columns}
-        for name, wanted in self.columns.items():
+        for name, given in self.columns.items():
+            wanted = [given] if isinstance(given, str) else given
             steps = by_name.get(table.folded(name)) or table.find(name)
             # Spark reads VARCHAR(30) as a string, so a rule may name either type for such a column.
-            if steps and not any(
-                is_named(wanted, each) for each in (declared_type(steps), steps[-1].data_type.simpleString())
-            ):
-                faults.append(f"{name} is {declared_type(steps)}, not {wanted}")
+            actual = (declared_type(steps), steps[-1].data_type.simpleString()) if steps else ()
+            if actual and wanted and not any(is_named(one, each) for one in wanted for each in actual):
+                faults.append(f"{name} is {actual[0]}, not {' or '.join(wanted)}")
         types = map(declared_type, columns)
         return Outcome(not faults, "; ".join(faults), dict(zip(_shown_names(table, self.columns), types, strict=True)))
 

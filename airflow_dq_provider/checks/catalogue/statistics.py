@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar, Self
 
@@ -16,7 +16,7 @@ from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.bounds import Bound, Bounds
 from airflow_dq_provider.checks.sql.columns import MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, sql, untrue
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, is_null, only, present, sql, untrue
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.durations import parse_duration
 from airflow_dq_provider.common.errors import RuleError
@@ -124,10 +124,28 @@ class Median(Statistic):
         return (yield from statistics.interpolated(value, rows, [Fraction(1, 2)]))[0]
 
 
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _quantiles(value: Value, rows: Sql, shares: list[float]) -> Asking[Any]:
+    count, where = yield from statistics.count_comparable(value, rows)
+    return (yield (Ranked(value, where, tuple(max(math.ceil(Fraction(str(q)) * count), 1) for q in shares)),))[0]
+
+
+@register_check_config("expect_column_quantile_to_be_between")
+class Quantile(Statistic):
+    """One `quantile` q, the value at rank ceil(q x n), is in a range. NaN is ignored."""
+
+    quantile: Share
+
+    def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
+        return (yield from _quantiles(value, rows, [self.quantile]))[0]
+
+
 class QuantileRanges(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    quantiles: list[Annotated[float, Field(ge=0, le=1)]] = Field(min_length=1)
+    quantiles: list[Share] = Field(min_length=1)
     value_ranges: list[tuple[Bound | None, Bound | None]]
 
     @property
@@ -159,8 +177,7 @@ class Quantiles(ColumnSummary):
         for bounds in ranges:
             bounds.require_fit(value)
         value.require(*NUMBERS, *MOMENTS, needs="numbers or dates")
-        count, where = yield from statistics.count_comparable(value, rows)
-        (found,) = yield (Ranked(value, where, tuple(max(math.ceil(Fraction(str(q)) * count), 1) for q in shares)),)
+        found = yield from _quantiles(value, rows, shares)
         outside = [
             f"quantile {share} is {exact_json.plain(observed)}, expected {bounds}"
             for share, observed, bounds in zip(shares, found, ranges, strict=True)
@@ -171,9 +188,12 @@ class Quantiles(ColumnSummary):
 
 @register_check_config("expect_column_to_be_fresh")
 class Fresh(ColumnSummary):
-    """The newest date or time that is not in the future is at most `max_age` (`36h`) before the reference date."""
+    """The [newest date or time](#freshness) is at most `max_age` (`36h`) before the reference date."""
 
     max_age: str
+    as_of: datetime | None = None  # The moment from which the age is counted, in place of the reference date.
+    ignore_future: bool = True
+    whole_days: bool = False  # Whether a date is as new as the end of its day. Otherwise it stands for its midnight.
 
     @field_validator("max_age")
     @classmethod
@@ -186,16 +206,20 @@ class Fresh(ColumnSummary):
         return True
 
     def judge(self, value: Value, rows: Sql, table: Table) -> Evaluation:
+        now = self.as_of or table.reference_date
+        now = now if now.tzinfo else now.replace(tzinfo=table.zone).astimezone(UTC)
         try:
-            oldest: date = (table.reference_date - parse_duration(self.max_age)).astimezone(table.zone)
+            oldest = (now - parse_duration(self.max_age)).astimezone(table.zone)
         except (OverflowError, ValueError):
             raise RuleError("max_age reaches back before the year 1; shorten it") from None
-        clock = max(datetime.now(UTC).replace(microsecond=0), table.reference_date) + _CLOCK_SKEW
-        has_come = Bounds(high=clock).test(value.require(*MOMENTS, needs="dates or times"), table.zone)
+        clock = max(datetime.now(UTC).replace(microsecond=0), now) + _CLOCK_SKEW
+        value.require(*MOMENTS, needs="dates or times")
+        has_come = Bounds(high=clock).test(value, table.zone) if self.ignore_future else TRUE
         newest, ahead = yield (
             Aggregate(sql("max({})", only(value, all_of(rows, has_come)))),
             Count(all_of(rows, present(value), untrue(has_come))),
         )
-        outcome = judged(newest, Bounds(oldest), table)
+        by_day = self.whole_days and value.kind is Kind.DATE
+        outcome = judged(newest, Bounds(oldest.date() if by_day else oldest), table)
         left_out = f"; {ahead:,} {counted_in(rows)} are ahead of the clock, and do not count" if ahead else ""
         return replace(outcome, message=f"{outcome.message}{left_out}")

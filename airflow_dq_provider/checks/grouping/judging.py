@@ -95,6 +95,8 @@ def by_group(
     else:
         exempt = _exempt(by, evaluate)
         checks = {group: exempt if size < by.min_group_size else evaluate for group, size in sizes.items()}
+    if not checks and by.allow_no_groups:
+        return _without_groups(Outcome(True))
     if not checks:
         # With no group, a rule such as "at least one row" must still fail. So it is judged on no rows.
         return _without_groups((yield from evaluate(table)))

@@ -1,4 +1,4 @@
-"""The kwargs `group_by` and `min_group_size`, which any check may have beside its own."""
+"""The kwargs about groups, such as `group_by`, which any check may have beside its own."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -19,6 +19,7 @@ class GroupBy(BaseModel):
         BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
     ]
     min_group_size: int = Field(0, ge=0)
+    allow_no_groups: bool = False
 
     @field_validator("group_by")
     @classmethod

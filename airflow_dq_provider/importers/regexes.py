@@ -1,0 +1,28 @@
+"""Respelling a database's regular expression (RE2's or POSIX's), so that Java's engine finds the same matches."""
+
+import re
+
+_TOKEN = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\(\?P<\w+>|.", re.DOTALL)
+_IN_A_CLASS = re.compile(r"\\.|\[:(\w+):\]|\[|&(?=&)", re.DOTALL)
+_FLAGS = re.compile(r"\(\?([a-zA-Z]+)[-:)]")
+_POSIX_CLASSES = {"word": r"\w", "xdigit": r"\p{XDigit}", "ascii": r"\p{ASCII}"}
+
+
+def java_regex(pattern: str) -> str:
+    """In Java, `$` also matches before a last line break, `.` refuses a carriage return, and classes can nest."""
+    flags = "".join(_FLAGS.findall(pattern))
+    respelled = {"$": "$" if "m" in flags else r"\z", ".": "." if "s" in flags else r"[^\n]"}
+    # Java's flag `i` ignores the case of ASCII letters only, unless the flag `u` is set too.
+    parts = ["(?u)"] if "i" in flags and not pattern.isascii() else []
+    for token in _TOKEN.findall(pattern):
+        if token.startswith("["):
+            parts.append("[" + _IN_A_CLASS.sub(_member, token[1:]))
+        else:
+            parts.append("(" if token.startswith("(?P<") else respelled.get(token, token))
+    return "".join(parts)
+
+
+def _member(found: re.Match[str]) -> str:
+    if name := found[1]:
+        return _POSIX_CLASSES.get(name, rf"\p{{{name.title()}}}")
+    return found[0] if found[0].startswith("\\") else f"\\{found[0]}"
