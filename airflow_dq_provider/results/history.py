@@ -2,12 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
 from airflow_dq_provider.results.groups import GroupKey
-from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.result import EarlierValue, Status
 from airflow_dq_provider.results.slices import part_of, running_order
+
+# The status of a point that no run judged, because it was measured afterwards from an earlier partition.
+MEASURED = "measured"
+# The `execution_date` of such a point. It is older than any run, so that a run's own result for the partition counts.
+BEFORE_ANY_RUN = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class SeriesPoint(NamedTuple):
@@ -30,6 +35,11 @@ class SeriesPoint(NamedTuple):
     @property
     def was_judged(self) -> bool:
         return self.status in (Status.PASSED, Status.FAILED)
+
+    @property
+    def is_of_a_run(self) -> bool:
+        """Whether a run checked the point's slice. If not, the point is an `EarlierValue`."""
+        return self.status != MEASURED
 
 
 class Span(NamedTuple):
@@ -83,6 +93,37 @@ class History(Protocol):
 
     def always_starting_anew(self, rule_ids: Collection[str]) -> Collection[str]:
         """The rules among `rule_ids` that have had no verdict for days, because each run started a new series."""
+
+
+class WithEarlierValues:
+    """A `History` that has the values which this run has just measured, besides the stored ones if there is a store."""
+
+    def __init__(self, stored: History | None, values: Iterable[EarlierValue]) -> None:
+        self._stored = stored
+        self._points: dict[str, list[SeriesPoint]] = defaultdict(list)
+        self._groups: dict[tuple[str, str, str | None], list[GroupSighting]] = defaultdict(list)
+        for each in values:
+            if each.metric_value is not None:
+                origin = each.reference_date, BEFORE_ANY_RUN, each.run_id, MEASURED, each.rule_id
+                point = SeriesPoint(*origin, each.metric_value, each.partition_value, None, None)
+                self._points[each.series_key].append(point)
+            if each.group_key is not None:
+                sighting = GroupSighting(each.series_key, each.group_key, each.row_count or 0, failed=False)
+                self._groups[each.run_id, each.rule_id, each.partition_value].append(sighting)
+
+    def read(self, wanted: Mapping[str, Collection[Span]]) -> Mapping[str, list[SeriesPoint]]:
+        stored = self._stored.read(wanted) if self._stored else {}
+        return {key: [*stored.get(key, ()), *self._points[key]] for key in wanted}
+
+    def groups_of(self, point: SeriesPoint) -> Iterable[GroupSighting]:
+        just_measured = self._groups[point.run_id, point.rule_id, point.partition_value]
+        return just_measured or (self._stored.groups_of(point) if self._stored else ())
+
+    def acceptances(self) -> Mapping[str, list[Acceptance]]:
+        return self._stored.acceptances() if self._stored else {}
+
+    def always_starting_anew(self, rule_ids: Collection[str]) -> Collection[str]:
+        return self._stored.always_starting_anew(rule_ids) if self._stored else ()
 
 
 def one_for_each_slice(points: Iterable[SeriesPoint], rule_id: str) -> list[SeriesPoint]:

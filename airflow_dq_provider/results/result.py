@@ -1,12 +1,12 @@
-"""The rows of `dq_results`, `dq_stats` and `dq_errors`."""
+"""The rows of `dq_results`, `dq_earlier_values`, `dq_stats` and `dq_errors`."""
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from airflow_dq_provider.results.groups import MOST_GROUPS, Group
+from airflow_dq_provider.results.groups import MOST_GROUPS, Group, GroupKey
 from airflow_dq_provider.rules.rule import Action, Severity, Stage
 
 
@@ -63,6 +63,19 @@ class Result(BaseModel):
     def to_row(self) -> dict[str, Any]:
         """The result's fields, for JSON, a spreadsheet or a lake's table."""
         return {**vars(self), "groups": self.groups and self.groups[:MOST_GROUPS]}
+
+
+class EarlierValue(NamedTuple):
+    """A row of `dq_earlier_values`: a trend rule's value in a partition from before the rule's first run."""
+
+    run_id: str  # The run that measured the value.
+    rule_id: str
+    series_key: str
+    reference_date: datetime  # The reference date of a run that would have checked the partition.
+    partition_value: str
+    metric_value: float | None  # None only for a group that has rows and no value, as when they are all null.
+    group_key: GroupKey | None = None  # Set, like `row_count`, for a group of a rule with `group_by`.
+    row_count: int | None = None
 
 
 class TableStats(BaseModel):

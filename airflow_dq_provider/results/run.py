@@ -13,7 +13,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses that of `typing`.
 
 from airflow_dq_provider.common.errors import DQError
-from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
+from airflow_dq_provider.results.result import EarlierValue, Result, Sample, Status, TableStats
 from airflow_dq_provider.rules.rule import Action, Name, Severity
 
 WINDOW_RUN_ID = re.compile(r"(?P<stream>stream-[0-9a-f]{8})-\d{8}T\d{6}Z-(?P<seconds>\d+)s")
@@ -139,6 +139,8 @@ class Report:
     awaits_repair: bool = field(default=False, compare=False)
     # The runs of earlier dates that this run's driver did first, oldest first: the rest of its range, or its rechecks.
     earlier: Sequence["Report"] = ()
+    # The history that the run measured for its trend rules. A report that was read from the store has none.
+    earlier_values: list[EarlierValue] = field(default_factory=list, repr=False, compare=False)
 
     @classmethod
     def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:

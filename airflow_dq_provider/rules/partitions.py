@@ -1,12 +1,16 @@
 """The part of a table that a run reads."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Self
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.common.durations import shifted
+from airflow_dq_provider.common.durations import period_of_format, shifted
 from airflow_dq_provider.rules.rule import TableOptions
+
+MOST_EARLIER_PARTITIONS = 2500
 
 
 @dataclass(frozen=True)
@@ -35,3 +39,30 @@ class Partition:
             return [self]
         columns = zip(self.column.split(","), self.format.split(","), self.value.split(","), strict=True)
         return [Partition(*map(str.strip, fields)) for fields in columns]
+
+
+class DatedPartition(NamedTuple):
+    reference_date: datetime  # The reference date of a run that would check this partition.
+    partition: Partition
+
+
+def earlier_partitions(
+    options: TableOptions, reference_date: datetime, time_zone: str, most: int = MOST_EARLIER_PARTITIONS
+) -> list[DatedPartition]:
+    """The `most` partitions before the one that a run checks, newest first, whether or not they exist.
+
+    There are none if the table has no partitions, or if their format has no year, so that its values come round again.
+    """
+    if not options.partition_column or not re.search("%[YyGF]", options.partition_format):
+        return []
+    step = period_of_format(options.partition_format)
+    local = reference_date.astimezone(ZoneInfo(time_zone))
+    # The offset is applied before stepping back. The other way round could skip a month, as months differ in length.
+    own = shifted(local, options.partition_offset)
+    dates = {own.strftime(options.partition_format): reference_date}
+    with suppress(OverflowError, ValueError):  # Yearly steps reach the start of the calendar.
+        for back in range(1, most + 1):
+            value = (own - step * back).strftime(options.partition_format)
+            dates.setdefault(value, (local - step * back).astimezone(UTC))
+    column, spelling = options.partition_column, options.partition_format
+    return [DatedPartition(date, Partition(column, spelling, value)) for value, date in dates.items()][1:]

@@ -7,11 +7,11 @@ from typing import Any, cast
 from sqlalchemy import ColumnElement, Connection, select
 
 from airflow_dq_provider.results.groups import MOST_GROUPS, Group
-from airflow_dq_provider.results.history import GroupSighting
+from airflow_dq_provider.results.history import GroupSighting, SeriesPoint
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.store.database import rows_of
-from airflow_dq_provider.store.tables import dq_groups
+from airflow_dq_provider.store.tables import dq_earlier_values, dq_groups
 
 _ROWS_AN_INSERT = 10_000
 # These fields of the rule's result are repeated in each row, so that a group's history can be read through one index.
@@ -54,6 +54,18 @@ def sightings(connection: Connection, run_id: str, rule_id: str) -> list[GroupSi
     query = select(groups.series_key, groups.group_key, groups.row_count, failed)
     query = query.where(_is_of(run_id), groups.rule_id == rule_id, groups.series_key.is_not(None))
     return [*map(GroupSighting._make, connection.execute(query))]
+
+
+def earlier_sightings(connection: Connection, point: SeriesPoint) -> list[GroupSighting]:
+    """The groups that were found in a partition which was measured for a rule's history, and not checked by a run."""
+    values = dq_earlier_values.c
+    query = select(values.series_key, values.group_key, values.row_count).where(
+        values.run_id == point.run_id,
+        values.rule_id == point.rule_id,
+        values.partition_value == point.partition_value,
+        values.row_count.is_not(None),
+    )
+    return [GroupSighting._make((*row, False)) for row in connection.execute(query)]
 
 
 def _is_of(run_id: str) -> ColumnElement[bool]:

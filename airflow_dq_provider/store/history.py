@@ -9,19 +9,33 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import Connection, Integer, ScalarSelect, Select, String, Table, case, column, func, select, union_all
+from sqlalchemy import (
+    Connection,
+    Integer,
+    ScalarSelect,
+    Select,
+    String,
+    Table,
+    case,
+    column,
+    func,
+    literal,
+    null,
+    select,
+    union_all,
+)
 
 from airflow_dq_provider.results.groups import GROUP_SERIES
-from airflow_dq_provider.results.history import Acceptance, GroupSighting, SeriesPoint, Span
+from airflow_dq_provider.results.history import BEFORE_ANY_RUN, MEASURED, Acceptance, GroupSighting, SeriesPoint, Span
 from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.store.database import table_of
-from airflow_dq_provider.store.groups import sightings
+from airflow_dq_provider.store.groups import earlier_sightings, sightings
 from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.store import Store
-from airflow_dq_provider.store.tables import dq_acceptances, dq_groups, dq_results
+from airflow_dq_provider.store.tables import dq_acceptances, dq_earlier_values, dq_groups, dq_results
 
-# The most series keys, and the most spans of dates, in one query. Each key is a parameter, of which SQLite allows
-# 32,766, and each span is a part of a UNION, of which it allows 500.
+# The most series keys, and the most spans of dates, in one query. Each key is two parameters, of which SQLite allows
+# 32,766, and each span is two parts of a UNION, of which it allows 500.
 _MOST_KEYS = 15_000
 _MOST_SPANS = 200
 # A trend rule cannot judge a value until its series has some history. If a rule has begun a new series on at least this
@@ -43,6 +57,8 @@ class StoredHistory:
         return self._store.read(lambda connection: read_points(connection, wanted))
 
     def groups_of(self, point: SeriesPoint) -> list[GroupSighting]:
+        if not point.is_of_a_run:
+            return self._store.read(lambda connection: earlier_sightings(connection, point))
         return self._store.read(lambda connection: sightings(connection, point.run_id, point.rule_id))
 
     def acceptances(self) -> dict[str, list[Acceptance]]:
@@ -95,8 +111,9 @@ def _read_from(
         dated += _with_starts(connection, table, batch)
     found: dict[str, set[SeriesPoint]] = {key: set() for key in wanted}
     for batch in _batches(dated):
-        rows = connection.execute(union_all(*(_points_in(table, span, keys) for span, keys in batch.items())))
-        for row in rows.all():
+        of_runs = (_points_in(table, span, keys) for span, keys in batch.items())
+        earlier = (_earlier_values_in(span, keys) for span, keys in batch.items())
+        for row in connection.execute(union_all(*of_runs, *earlier)).all():
             found[row[0]].add(SeriesPoint._make(row[1:]))
     return {key: list(points) for key, points in found.items()}
 
@@ -144,11 +161,26 @@ def _points_in(table: Table, span: Span, keys: list[str]) -> Select[Any]:
     # A value that broke only the limits of `warn` is normal, so that `warn` never changes when a trend rule fails.
     status = case((table.c.is_warning_only, Status.PASSED.value), else_=table.c.status)
     columns = {**table.c, "value": table.c.metric_value, "status": status}
+    return _selected(table, columns, span, keys).where(~table.c.is_trial)
+
+
+def _earlier_values_in(span: Span, keys: list[str]) -> Select[Any]:
+    table = dq_earlier_values
+    columns = {
+        **table.c,
+        "value": table.c.metric_value,
+        "status": literal(MEASURED),
+        "execution_date": literal(BEFORE_ANY_RUN, dq_results.c.execution_date.type),
+        "expected_min": null(),
+        "expected_max": null(),
+    }
+    return _selected(table, columns, span, keys)
+
+
+def _selected(table: Table, columns: Mapping[str, Any], span: Span, keys: list[str]) -> Select[Any]:
+    """The series key and the fields of `SeriesPoint`, taken from `columns`, for the table's values in the span."""
     query: Select[Any] = select(table.c.series_key, *(columns[name] for name in SeriesPoint._fields))
     query = query.where(
-        table.c.series_key.in_(keys),
-        span.end > table.c.reference_date,
-        table.c.metric_value.is_not(None),
-        ~table.c.is_trial,
+        table.c.series_key.in_(keys), span.end > table.c.reference_date, table.c.metric_value.is_not(None)
     )
     return query.where(span.start <= table.c.reference_date) if span.start else query

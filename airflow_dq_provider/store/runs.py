@@ -20,7 +20,14 @@ from airflow_dq_provider.results.result import Result, Sample, TableStats
 from airflow_dq_provider.results.run import WINDOW_RUN_ID, Ending, Report, Run, RunStatus
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.groups import replace_groups, with_groups
-from airflow_dq_provider.store.tables import dq_errors, dq_replaced_failures, dq_results, dq_runs, dq_stats
+from airflow_dq_provider.store.tables import (
+    dq_earlier_values,
+    dq_errors,
+    dq_replaced_failures,
+    dq_results,
+    dq_runs,
+    dq_stats,
+)
 
 _MOST_WINDOWS = 100
 
@@ -109,6 +116,9 @@ def finish_run(connection: Connection, report: Report) -> None:
     replace_groups(connection, report, staying=[each.rule_id for each in results[len(report.results) :]])
     _replace_rows(connection, dq_stats, report.run_id, report.stats)
     _replace_rows(connection, dq_errors, report.run_id, report.samples)
+    # An earlier attempt's values stay, because this attempt used them and did not measure them again.
+    if report.earlier_values and not report.run.is_trial:
+        connection.execute(dq_earlier_values.insert(), [each._asdict() for each in report.earlier_values])
 
 
 def _failures_not_checked_again(connection: Connection, report: Report) -> list[Result]:

@@ -210,6 +210,24 @@ dq_groups = Table(
     **TABLE_OPTIONS,
 )
 
+# The values of trend rules in the partitions from before their first runs. They are history, and not results.
+dq_earlier_values = Table(
+    "dq_earlier_values",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", _NAME, nullable=False),
+    Column("rule_id", ShortText(512), nullable=False),
+    Column("series_key", _NAME, nullable=False),
+    Column("reference_date", UtcTimestamp, nullable=False),
+    Column("partition_value", _NAME, nullable=False),
+    Column("metric_value", FiniteDouble),
+    Column("group_key", JsonText),
+    Column("row_count", BigInteger),
+    Index("dq_earlier_values_series", "series_key", "reference_date"),
+    Index("dq_earlier_values_run", "run_id", "partition_value"),
+    **TABLE_OPTIONS,
+)
+
 # The failures of earlier attempts, whose rows of `dq_results` a later attempt has replaced. The scorecard's incidents
 # need them, because clearing a task is the usual way to check repaired data.
 dq_replaced_failures = Table(

@@ -10,7 +10,7 @@ from airflow_dq_provider.results.groups import Group
 from airflow_dq_provider.results.health import ResultPoint
 from airflow_dq_provider.results.history import Acceptance
 from airflow_dq_provider.results.publications import Publication
-from airflow_dq_provider.results.result import Result, Sample, TableStats
+from airflow_dq_provider.results.result import EarlierValue, Result, Sample, TableStats
 from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.rules.changes import Change
 from airflow_dq_provider.rules.mutes import Mute
@@ -54,7 +54,7 @@ def test_tables_have_the_columns_of_the_model():
     assert {
         name: set(table.c.keys()) - {"id", "ordinal", "imported_digest", "process", "heartbeat_at"}
         for name, table in tables.metadata.tables.items()
-        if name not in ("dq_notices", "dq_replaced_failures", "dq_groups")
+        if name not in ("dq_notices", "dq_replaced_failures", "dq_groups", "dq_earlier_values")
     } == {
         "dq_rules": set(RULE_COLUMNS),
         "dq_levels": set(Level.model_fields),
@@ -69,6 +69,7 @@ def test_tables_have_the_columns_of_the_model():
         "dq_changes": set(Change.model_fields),
     }
     assert set(tables.dq_replaced_failures.c.keys()) - {"id"} <= set(ResultPoint._fields)
+    assert set(EarlierValue._fields) == set(tables.dq_earlier_values.c.keys()) - {"id"}
     assert set(Group.__annotations__) - {"key"} <= set(tables.dq_groups.c.keys())
 
 

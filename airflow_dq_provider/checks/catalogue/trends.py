@@ -277,7 +277,7 @@ class FollowsTrend(Conditional):
 
 @dataclass(frozen=True)
 class Trend:
-    """A trend rule together with its history. `past` is None if the run has no store."""
+    """A trend rule together with its history. `past` is None if there is neither a store nor an earlier partition."""
 
     config: FollowsTrend
     series_key: str | None = None
@@ -301,7 +301,7 @@ class Trend:
             return measured
         if observed is not None and type(observed) not in (int, float, Decimal):
             raise RuleError(f"the value is {type(observed).__name__}, and a trend needs a number; measure another")
-        if observed is None or not math.isfinite(observed):
+        if trend_value(measured) is None:
             return Outcome(False, "there is no value, or it is NaN or infinite")
         if self.past is None:
             return Outcome(None, "a trend needs a store for its history; run it with one, as by --store", observed)
@@ -321,6 +321,13 @@ def _judged_by_change(limit: Limit, observed: Any, expected: Fraction, source: s
     low, high = (_decimal(expected + Fraction(end) * unit) if isinstance(end, Decimal) else None for end in ends)
     found = f"observed {_rounded(observed)}, a change of {float(change):+.6g}{'%' * limit.is_percent}"
     return Outcome(limit.allows(change), f"{found} (must be {limit}) {source}", observed, expected=Bounds(low, high))
+
+
+def trend_value(measured: Outcome) -> float | None:
+    """The value that a measurement adds to a series. None unless it is a finite number, taken on text that parsed."""
+    observed = measured.observed_value
+    is_number = type(observed) in (int, float, Decimal) and not measured.unexpected_count
+    return float(observed) if is_number and math.isfinite(observed) else None
 
 
 def rule_as_run(result: Mapping[str, Any]) -> Rule:

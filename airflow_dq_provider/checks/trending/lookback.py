@@ -36,7 +36,8 @@ class Lookback:
         others = (
             p
             for p in points
-            if p.run_id != self.run_id and (own_partition is None or p.partition_value != own_partition)
+            if p.run_id != self.run_id or not p.is_of_a_run
+            if own_partition is None or p.partition_value != own_partition
         )
         earlier = [p for p in one_for_each_slice(others, self.rule_id) if p.reference_date < self.window.moment]
         covering = [each for each in acceptances if each.covers(self.window.moment, own_partition)]

@@ -122,7 +122,7 @@ class Past:
         This is assumed once the rule has kept running, without enough history to judge, for two lengths of its window.
         If the runs had only paused, the window would have filled again within one length.
         """
-        unjudged = list(takewhile(lambda point: not point.was_judged, reversed(self.points)))
+        unjudged = list(takewhile(lambda point: point.is_of_a_run and not point.was_judged, reversed(self.points)))
         moment: datetime | None = self.window.moment
         for _ in range(2):
             start = moment and self.window.start_at(moment)

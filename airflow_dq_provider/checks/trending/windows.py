@@ -1,7 +1,7 @@
 """A trend rule's window, which chooses the earlier values that the rule compares with."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -94,6 +94,14 @@ class Window:
         """Where the window would start if it ended at `moment`. None if its size is a number of runs."""
         spans = self.at(moment).spans()
         return min((span.start for span in spans if span.start), default=None)
+
+    def reach(self, dates: Iterable[datetime]) -> datetime | None:
+        """How far back the window reaches in a series with these reference dates. None if they do not fill it."""
+        if start := self.start_at(self.moment):
+            return start
+        end, needed = self.spans()[0].end, int(self.size) + self._left_out
+        inside = sorted(date for date in dates if date < end)
+        return inside[-needed] if len(inside) >= needed else None
 
     def is_like(self, moment: datetime) -> bool:
         """Whether a value measured at `moment` is comparable with today's. Only a seasonal window rules any out."""

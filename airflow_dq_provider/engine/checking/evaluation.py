@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from airflow_dq_provider.common.errors import OutageError, RuleError, SparkError
 from airflow_dq_provider.engine.checking.database_reads import DatabaseReads
+from airflow_dq_provider.engine.checking.earlier_values import with_earlier_values
 from airflow_dq_provider.engine.checking.preparation import Prepared, prepare
 from airflow_dq_provider.engine.checking.row_frames import RowsForSenders, SplitRows
 from airflow_dq_provider.engine.checking.source_pins import Pin, PinnedTable
@@ -24,7 +25,7 @@ from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.engine.runtime.watchdog import Watchdog, naming
 from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.results.history import History
-from airflow_dq_provider.results.result import Result, TableStats
+from airflow_dq_provider.results.result import EarlierValue, Result, TableStats
 from airflow_dq_provider.results.rule_results import held_back_result, was_not_run
 from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.drop_rules import may_drop, shapes_output
@@ -108,6 +109,8 @@ class _Evaluation:
         self._book = book
         self._tables = tables
         self._mutes = mutes
+        self._history = history
+        self._earlier_values: list[EarlierValue] = []
         self._held_back = held_back
         self._may_publish = may_publish
         self.to_publish: dict[str, PinnedTable] = {}
@@ -153,6 +156,7 @@ class _Evaluation:
                 for dataset, failing in ((each.dataset, each.failing), (each.output, each.failing_in_output))
                 if failing
             ],
+            earlier_values=self._earlier_values,
         )
 
     def report_so_far(self) -> Report:
@@ -160,7 +164,7 @@ class _Evaluation:
         judged = [
             rule for rule in self._book if (result := self._results.get(rule.rule_id)) and not result.is_held_back
         ]
-        return Report(self._run_with_versions(), self._results_of(judged))
+        return Report(self._run_with_versions(), self._results_of(judged), earlier_values=self._earlier_values)
 
     def _outage(self) -> OutageError:
         tables_of = defaultdict(list)
@@ -281,7 +285,7 @@ class _Evaluation:
                 self._table_runs[published].check([], rules[0].rule.rule_level)
             if place not in self._table_runs:
                 self._table_runs[place] = self._start_table(name, place)
-            results = self._table_runs[place].check(rules)
+            results = self._table_runs[place].check(self._with_earlier_values(rules))
         except RuleError as error:
             results = [as_result(self._run, each.rule, error) for each in rules]
         except OutageError as outage:
@@ -294,6 +298,12 @@ class _Evaluation:
                 self._cut_short[place[0]] = str(of_another_table)
             else:
                 self._record(each.rule, result)
+
+    def _with_earlier_values(self, rules: list[Prepared]) -> list[Prepared]:
+        options = self._book.options_of(rules[0].rule.table_name)
+        completed, values = with_earlier_values(rules, self._tables, options, self._history, self._run.run_id)
+        self._earlier_values.extend(values)
+        return completed
 
     def _partition_with_no_rule(self, name: str) -> Place | None:
         """The table's partition, if it may be published but all of the table's rules read the whole table.

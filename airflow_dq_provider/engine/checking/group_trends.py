@@ -61,7 +61,7 @@ class GroupTrends:
         return self.trend.series_key
 
     def members(self, keys: Mapping[GroupId, GroupKey], min_size: int) -> Mapping[GroupId, Member]:
-        series_keys = {group: self._series_key(key) for group, key in keys.items()}
+        series_keys = {group: series_key_of_group(self.series_key, key) for group, key in keys.items()}
         members = {group: self._member(keys[group], series_key) for group, series_key in series_keys.items()}
         for series_key in self.earlier.keys() - series_keys.values():
             if (vanished := self.earlier[series_key]).is_awaited:
@@ -75,6 +75,7 @@ class GroupTrends:
         trend = replace(self.trend, series_key=series_key, past=past, has_vanished=has_vanished)
         return Member(key, earlier.usual_size if earlier else 0, self.check_of(trend))
 
-    def _series_key(self, key: GroupKey) -> str:
-        values = [as_text(key[name]) for name in sorted(key, key=lambda name: (name.lower(), name))]
-        return GROUP_SERIES + exact_json.digest([self.series_key, values], 32)
+
+def series_key_of_group(of_rule: str | None, key: GroupKey) -> str:
+    values = [as_text(key[name]) for name in sorted(key, key=lambda name: (name.lower(), name))]
+    return GROUP_SERIES + exact_json.digest([of_rule, values], 32)

@@ -19,7 +19,7 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.warning_limits import WARN, require_stricter, with_warning
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.checking.group_trends import EarlierGroup, GroupTrends
-from airflow_dq_provider.engine.checking.trend_history import Trends
+from airflow_dq_provider.engine.checking.trend_history import TrendHistory, TrendRule, Trends, histories_of
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.results.history import History
 from airflow_dq_provider.results.run import Run
@@ -35,6 +35,7 @@ class Prepared:
     warning: "Prepared | None" = None  # The same rule with the limits of its kwarg `warn`.
     group_by: GroupBy | None = None
     earlier_groups: Mapping[str, EarlierGroup] = field(default_factory=dict)  # For a trend rule with `group_by`.
+    short_of_history: TrendRule | None = None  # Set for a trend rule whose earlier partitions should be measured.
 
     def evaluate(self, table: Table) -> Evaluation:
         if self.rule.scope is Scope.TABLE:
@@ -44,6 +45,9 @@ class Prepared:
             return judging._as_one_group(table)
         histories = GroupTrends(self.trend, self.earlier_groups, self._check_of_group) if self.trend else None
         return by_group(self.group_by, judging.config, judging._as_one_group, table, histories)
+
+    def with_history(self, found: TrendHistory) -> "Prepared":
+        return replace(self.following(found.trend), earlier_groups=found.groups, short_of_history=found.short)
 
     def following(self, trend: Trend) -> "Prepared":
         """This trend rule with its history, by which both of its sets of limits judge."""
@@ -95,9 +99,9 @@ def prepare(
         prepared[rule.rule_id] = Prepared(filled, config, run.started_at, warning=warning, group_by=group_by)
         if _reads_text(config):
             tables.keep_text_of(rule.table_name, [each for name in filled.columns for each in spellings_of(name)])
-    for rule_id, (trend, groups) in trends.checks(history).items():
+    for rule_id, found in histories_of(trends.rules, history).items():
         if isinstance(each := prepared[rule_id], Prepared):
-            prepared[rule_id] = replace(each.following(trend), earlier_groups=groups)
+            prepared[rule_id] = each.with_history(found)
     return prepared
 
 

@@ -1,13 +1,14 @@
 """Giving a run's trend rules their history, which is read for all of them together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_dq_provider.checks.catalogue.trend_metrics import ROW_COUNT
 from airflow_dq_provider.checks.catalogue.trends import FollowsTrend, Trend
 from airflow_dq_provider.checks.grouping.kwargs import GroupBy
 from airflow_dq_provider.checks.parameters import Parameters
+from airflow_dq_provider.checks.sql.clock import stopped_at
 from airflow_dq_provider.checks.sql.paths import in_lower_case
 from airflow_dq_provider.checks.trending.lookback import Lookback, read_pasts
 from airflow_dq_provider.common import exact_json
@@ -15,21 +16,61 @@ from airflow_dq_provider.engine.checking.group_trends import EarlierGroup, earli
 from airflow_dq_provider.results.history import History
 from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.rules.partitions import Partition
-from airflow_dq_provider.rules.rule import Rule, Scope, table_key
+from airflow_dq_provider.rules.rule import Rule, Scope, Stage, table_key
 from airflow_dq_provider.settings.settings import Settings
 
 _ANY_DAY = datetime(2000, 1, 1, tzinfo=UTC)
+_MEASURING_KWARGS = ("expression", "row_condition")
+
+
+class TrendRule(NamedTuple):
+    config: FollowsTrend
+    lookback: Lookback
+    group_by: GroupBy | None
+    # Whether measuring an earlier partition now gives the value that a run on that partition would have stored.
+    can_measure_earlier: bool
+
+    @property
+    def rule_id(self) -> str:
+        return self.lookback.rule_id
+
+
+class TrendHistory(NamedTuple):
+    """What was read of one trend rule's history."""
+
+    trend: Trend
+    groups: Mapping[str, EarlierGroup]  # For a rule with `group_by`, the groups of its earlier runs.
+    short: TrendRule | None  # The rule, if earlier partitions may add to its history.
+
+
+def histories_of(rules: Sequence[TrendRule], history: History | None) -> dict[str, TrendHistory]:
+    """Read the history of these rules, and return it by rule id."""
+    pasts = read_pasts(history, [each.lookback for each in rules])[0] if history and rules else [None] * len(rules)
+    new = [each.rule_id for each, past in zip(rules, pasts, strict=True) if past and not past.points]
+    restless = history.always_starting_anew(new) if history and new else ()
+    found = {}
+    for rule, past in zip(rules, pasts, strict=True):
+        lookback, groups = rule.lookback, {}
+        is_short = not (past and past.baseline and any(point.is_of_a_run for point in past.measured))
+        if history and past and rule.group_by:
+            # The series of a rule with groups counts those groups, so no value is compared with it.
+            groups, past = earlier_groups(history, lookback, past), lookback.past((), ())
+        trend = Trend(rule.config, lookback.series_key, past, rule.rule_id in restless)
+        found[rule.rule_id] = TrendHistory(trend, groups, rule if is_short and rule.can_measure_earlier else None)
+    return found
 
 
 class Trends:
+    """Collects a run's trend rules, and gives each its series."""
+
     def __init__(self, run: Run, settings: Settings, variables: Mapping[str, Any]) -> None:
         self._run = run
         self._settings = settings
         # A series key identifies a rule's history. It is made with a fixed date, so that a rule whose condition uses
         # the reference date keeps the same key from day to day.
         self._timeless = Parameters({**variables, "reference_date": _ANY_DAY}, _ANY_DAY)
-        self._rules: list[tuple[FollowsTrend, Lookback]] = []
-        self._grouped: set[str] = set()  # The ids of the rules with `group_by`.
+        self._today = Parameters({"reference_date": run.reference_date, **variables}, run.started_at)
+        self.rules: list[TrendRule] = []
 
     def add(self, written: Rule, config: FollowsTrend, by: GroupBy | None, partition: Partition | None) -> None:
         read = partition if written.scope is Scope.PARTITION else None
@@ -37,30 +78,19 @@ class Trends:
         window.spans()  # Called so that a window which reaches too far raises here, as an error of this rule alone.
         key = self._series_key(written, config, by, read)
         lookback = config.lookback(written, key, window, read.value if read else None, self._run.run_id)
-        self._rules.append((config, lookback))
-        self._grouped |= {written.rule_id} if by else set()
+        can_measure_earlier = bool(read) and written.stage is Stage.SOURCE and not self._depends_on_the_day(written)
+        self.rules.append(TrendRule(config, lookback, by, can_measure_earlier))
 
-    def checks(self, history: History | None) -> dict[str, tuple[Trend, Mapping[str, EarlierGroup]]]:
-        """Read the history, and return by rule id each trend rule's check and the groups of its earlier runs."""
-        if history is None or not self._rules:
-            return {each.rule_id: (Trend(config, each.series_key), {}) for config, each in self._rules}
-        pasts, _ = read_pasts(history, [each for _, each in self._rules])
-        found = [(config, each, past) for (config, each), past in zip(self._rules, pasts, strict=True)]
-        new = [each.rule_id for _, each, past in found if not past.points]
-        restless = history.always_starting_anew(new) if new else ()
-        checks: dict[str, tuple[Trend, Mapping[str, EarlierGroup]]] = {}
-        for config, each, past in found:
-            # The series of a rule with groups counts those groups, so no value is compared with it.
-            is_grouped = each.rule_id in self._grouped
-            trend = Trend(config, each.series_key, each.past((), ()) if is_grouped else past, each.rule_id in restless)
-            checks[each.rule_id] = trend, earlier_groups(history, each, past) if is_grouped else {}
-        return checks
+    def _depends_on_the_day(self, rule: Rule) -> bool:
+        """Whether what the rule measures depends on the reference date or the clock, as `current_date()` does."""
+        measured = {key: rule.kwargs.get(key) for key in _MEASURING_KWARGS}
+        return bool(self._timeless.filled(measured) != stopped_at(_ANY_DAY, self._today.filled(measured), ()))
 
     def _series_key(self, rule: Rule, config: FollowsTrend, by: GroupBy | None, partition: Partition | None) -> str:
         """A digest of what the rule measures. The rule's limits are left out, so changing them keeps the history."""
         column = "" if config.measured in (None, ROW_COUNT) else str(config.column)
         column = column if self._settings.case_sensitive else in_lower_case(column)
-        texts = [self._timeless.filled(rule.kwargs.get(key) or None) for key in ("expression", "row_condition")]
+        texts = [self._timeless.filled(rule.kwargs.get(key) or None) for key in _MEASURING_KWARGS]
         part = [partition.column.lower(), partition.format] if partition else None
         measured = [table_key(rule.table_name), config.measured, column, *texts, rule.stage, part]
         given = sorted(self._settings.variables_of_source(rule.table_name).items())

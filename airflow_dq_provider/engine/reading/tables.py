@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +14,7 @@ from airflow_dq_provider.common.errors import OutageError, RuleError
 from airflow_dq_provider.engine.reading import partitions
 from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, own_schema, public_field
 from airflow_dq_provider.engine.reading.file_schemas import file_schemas_of
+from airflow_dq_provider.engine.reading.several_partitions import PartitionFolders, list_folders, read_partitions
 from airflow_dq_provider.engine.reading.sources import (
     read_all_of,
     read_catalog_table,
@@ -63,6 +64,7 @@ class Tables:
         # so that each expression is tried only once.
         self._vetted: dict[str, dict[tuple[str, str], RuleError | None]] = {}
         self._locks: dict[object, threading.RLock] = {}
+        self._folders: dict[str, PartitionFolders | None] = {}
 
     def key(self, name: str) -> str:
         """The one name for all spellings of a table: a source's name as it was given, or else the `table_key`."""
@@ -82,6 +84,16 @@ class Tables:
         """The table, limited to the partition that the run checks unless `whole` is set."""
         partition = None if whole else self.partition_of(name)
         return self._once(name, partition, lambda: self._read(name, partition))
+
+    def open_partitions(self, name: str, partitions: Sequence[Partition]) -> Dataset:
+        """The table, limited to these partitions."""
+        return self._once(name, tuple(partitions), lambda: read_partitions(self, name, partitions))
+
+    def partition_folders(self, name: str) -> PartitionFolders | None:
+        """The folders of the table's partitions, which are listed once. None if the table is not stored that way."""
+        if (key := self.key(name)) not in self._folders:
+            self._folders[key] = None if key in self._frames else list_folders(self, name)
+        return self._folders[key]
 
     def _for_look_ups(self, name: str) -> Dataset:
         """The table in which rules of other tables look up keys: all of its partitions, and all windows of a stream."""

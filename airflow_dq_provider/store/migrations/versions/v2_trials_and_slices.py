@@ -176,6 +176,22 @@ def upgrade() -> None:
         **TABLE_OPTIONS,
     )
     _add_index("dq_groups", "series", ["series_key", "reference_date"])
+    op.create_table(
+        "dq_earlier_values",
+        Column("id", Integer, primary_key=True),
+        Column("run_id", String(255), nullable=False),
+        Column("rule_id", String(512), nullable=False),
+        Column("series_key", String(255), nullable=False),
+        Column("reference_date", TIMESTAMP, nullable=False),
+        Column("partition_value", String(255), nullable=False),
+        Column("metric_value", Double),
+        Column("group_key", LONG_TEXT),
+        Column("row_count", BigInteger),
+        if_not_exists=True,
+        **TABLE_OPTIONS,
+    )
+    _add_index("dq_earlier_values", "series", ["series_key", "reference_date"])
+    _add_index("dq_earlier_values", "run", ["run_id", "partition_value"])
     if op.get_bind().dialect.name == "postgresql":
         # Without ANALYZE, PostgreSQL's planner would have no statistics of the new columns until many rows had changed.
         op.execute("ANALYZE dq_results")

@@ -1,0 +1,203 @@
+"""Giving trend rules that have no history yet the values of their table's earlier partitions."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC
+from functools import partial
+from itertools import dropwhile
+from typing import Any, NamedTuple
+
+from airflow_dq_provider.checks.catalogue.trends import trend_value
+from airflow_dq_provider.checks.grouping.cohorts import Cohorts
+from airflow_dq_provider.checks.measures.kinds import Asking, Count, together
+from airflow_dq_provider.checks.sql.elements import on_any_element
+from airflow_dq_provider.checks.sql.groups import Grouping
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE, all_of, present
+from airflow_dq_provider.engine.checking.by_partition import (
+    as_check,
+    in_each_partition,
+    logging_failure,
+    returned_for_groups,
+    scan_partitions,
+)
+from airflow_dq_provider.engine.checking.group_trends import series_key_of_group
+from airflow_dq_provider.engine.checking.preparation import Prepared
+from airflow_dq_provider.engine.checking.trend_history import TrendRule, histories_of
+from airflow_dq_provider.engine.reading.several_partitions import (
+    PartitionGroups,
+    has_other_partitions,
+    present_among,
+    without_absent_folders,
+)
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.results.groups import GroupKey
+from airflow_dq_provider.results.history import History, SeriesPoint, Span, WithEarlierValues
+from airflow_dq_provider.results.result import EarlierValue
+from airflow_dq_provider.rules.partitions import DatedPartition, Partition, earlier_partitions
+from airflow_dq_provider.rules.rule import TableOptions
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+class _Measured(NamedTuple):
+    """A trend rule's value in one partition, or in one group of that partition."""
+
+    value: float | None
+    group_key: GroupKey | None = None
+    row_count: int | None = None
+
+
+class _InPartition(NamedTuple):
+    values: Sequence[_Measured]  # The rule's own value, followed by those of its groups.
+    has_column: bool  # False if the rule's column is null in every row.
+
+
+@dataclass(frozen=True)
+class _Need:
+    """What one trend rule lacks of its history."""
+
+    rule: TrendRule
+    known: Sequence[SeriesPoint]  # The points that the rule's series has already.
+
+    def choose(self, partitions: Sequence[DatedPartition]) -> list[DatedPartition]:
+        """Those of the partitions that the rule's window reaches, and that have no value yet.
+
+        Only partitions from before the series' first run are chosen, so a pause in the runs is never filled in.
+        """
+        window = self.rule.lookback.window
+        first_run = min((each.reference_date for each in self.known if each.is_of_a_run), default=window.moment)
+        dates = {each.partition_value: each.reference_date for each in self.known}
+        new = [each for each in partitions if each.reference_date < first_run and each.partition.value not in dates]
+        start = window.reach([*dates.values(), *(each.reference_date for each in new)])
+        return [each for each in new if start is None or each.reference_date >= start]
+
+
+def with_earlier_values(
+    rules: Sequence[Prepared], tables: Tables, options: TableOptions, history: History | None, run_id: str
+) -> tuple[list[Prepared], list[EarlierValue]]:
+    """The rules of one table with their histories completed from its earlier partitions, and the values measured."""
+    short, name = [each.short_of_history for each in rules if each.short_of_history], rules[0].rule.table_name
+    if not short or not has_other_partitions(tables, name):
+        return [*rules], []
+    periods = earlier_partitions(options, tables.reference_date, tables.settings.time_zone)
+    values: list[EarlierValue] = []
+    if periods and (needs := _needs_of(short, history, periods)):
+        with logging_failure(name):
+            measured, periods = _measure(tables, name, needs, periods)
+            for need in needs:
+                values += _values_of(need, measured[need.rule.rule_id], periods, run_id)
+    if not values:
+        return [*rules], []
+    _log.info("%s: history was measured on %d earlier partitions", name, len({each.partition_value for each in values}))
+    helped = {each.rule_id for each in values}
+    completed = histories_of([each for each in short if each.rule_id in helped], WithEarlierValues(history, values))
+    return [each.with_history(found) if (found := completed.get(each.rule.rule_id)) else each for each in rules], values
+
+
+def _needs_of(rules: Sequence[TrendRule], history: History | None, periods: Sequence[DatedPartition]) -> list[_Need]:
+    span = Span(rules[0].lookback.window.moment.astimezone(UTC))
+    stored = history.read({each.lookback.series_key: [span] for each in rules}) if history else {}
+    needs = (_Need(each, each.lookback.past(stored.get(each.lookback.series_key, ()), ()).measured) for each in rules)
+    return [need for need in needs if need.choose(periods)]
+
+
+def _measure(
+    tables: Tables, name: str, needs: Sequence[_Need], periods: Sequence[DatedPartition]
+) -> tuple[dict[str, dict[Partition, _InPartition]], list[DatedPartition]]:
+    """What each rule measures in each partition, by rule id, and the periods without those found to be gaps.
+
+    A window of seven runs is first taken to reach seven periods back. If some of those have no partition, a second scan
+    reads as many older ones.
+    """
+    askers = {need.rule.rule_id: partial(_by_partition, need.rule) for need in needs}
+
+    def wanted(among: Sequence[DatedPartition]) -> list[Partition]:
+        chosen = {each for need in needs for each in need.choose(among)}
+        return [each.partition for each in among if each in chosen]
+
+    def only(partitions: Collection[Partition]) -> list[DatedPartition]:
+        return [each for each in periods if each.partition in partitions]
+
+    periods = only({*without_absent_folders(tables, name, [each.partition for each in periods])})
+    measured = scan_partitions(tables, name, tried := wanted(periods), askers)
+    found = {partition for of_rule in measured.values() for partition in of_rule}
+    untried = {each.partition for each in periods}.difference(tried)
+    if set(wanted(only(found | untried))) - found:
+        with logging_failure(name):
+            periods = only(found.union(present_among(tables, name, [each.partition for each in only(untried)])))
+            older = scan_partitions(tables, name, [each for each in wanted(periods) if each not in found], askers)
+            measured = {rule_id: of_rule | older[rule_id] for rule_id, of_rule in measured.items()}
+    return measured, periods
+
+
+def _values_of(
+    need: _Need, measured: Mapping[Partition, _InPartition], periods: Sequence[DatedPartition], run_id: str
+) -> list[EarlierValue]:
+    """The values that one rule's series gains, oldest first."""
+    chosen = [each for each in reversed(need.choose(periods)) if each.partition in measured]
+    if need.known or any(measured[each.partition].has_column for each in chosen):
+        # A column is all null in the partitions from before it was added, and a run would have had no value there.
+        chosen = [*dropwhile(lambda each: not measured[each.partition].has_column, chosen)]
+    rule_id, of_rule, values = need.rule.rule_id, need.rule.lookback.series_key, []
+    for date, partition in chosen:
+        for found in measured[partition].values:
+            series_key = of_rule if found.group_key is None else series_key_of_group(of_rule, found.group_key)
+            values.append(EarlierValue(run_id, rule_id, series_key, date, partition.value, *found))
+    return [each for each in values if each.metric_value is not None or each.row_count]
+
+
+def _by_partition(rule: TrendRule, groups: PartitionGroups) -> Asking[dict[Partition, _InPartition]]:
+    """Measure a trend rule in each partition that has rows."""
+    askings: list[Asking[dict[Partition, Any]]] = [
+        in_each_partition(partial(_has_column, rule))(groups),
+        _by_group(rule, groups) if rule.group_by else in_each_partition(partial(_whole, rule))(groups),
+    ]
+    has_column, values = yield from together(askings)
+    # A partition has no groups if none of its rows meets the rule's condition.
+    otherwise = [_Measured(0)] if rule.group_by else []
+    return {each: _InPartition(values.get(each, otherwise), has_column[each]) for each in has_column}
+
+
+def _has_column(rule: TrendRule, table: Table) -> Asking[bool]:
+    columns = [table.column(name) for name in rule.config.judged_columns if not table.is_in_array(name)]
+    (count,) = yield (Count(all_of(*map(present, columns))),)
+    return bool(count)
+
+
+def _value(rule: TrendRule, table: Table) -> Asking[float | None]:
+    return trend_value((yield from rule.config.measure(table)))
+
+
+def _whole(rule: TrendRule, table: Table) -> Asking[list[_Measured]]:
+    return [_Measured((yield from _value(rule, table)))]
+
+
+def _by_group(rule: TrendRule, groups: PartitionGroups) -> Asking[dict[Partition, list[_Measured]]]:
+    """For each partition, the value of each group of `group_by`, and the number of groups as the rule's own value.
+
+    As in a run, a group that an older partition had is measured on no rows where it is absent.
+    """
+    assert rule.group_by
+    table, outer, condition = groups.table, groups.grouping, rule.config.row_condition
+    inner, evaluate = Grouping.of(table, rule.group_by.group_by), as_check(partial(_value, rule))
+    cohorts = Cohorts(table, Grouping((*outer.keys, *inner.keys), (*outer.names, *inner.names)))
+    sizes = yield from cohorts.sizes(evaluate, on_any_element(condition.test(table)) if condition else TRUE)
+    # The id of a group within a partition is the partition's id, a comma, and the group's own id.
+    inner_ids = defaultdict(set)
+    for group in sizes:
+        *of_partition, of_group = group.split(",", len(outer.keys))
+        inner_ids[",".join(of_partition)].add(of_group)
+    outer_ids = {groups.partition_of(group): group for group in inner_ids}
+    members: dict[str, tuple[Partition, str]] = {}
+    seen: set[str] = set()
+    for partition in filter(outer_ids.__contains__, reversed(groups.partitions)):
+        seen |= inner_ids[outer_ids[partition]]
+        members |= {f"{outer_ids[partition]},{group}": (partition, group) for group in seen}
+    values = returned_for_groups((yield from cohorts.verdicts(dict.fromkeys(members, evaluate))))
+    found = defaultdict(list)
+    for group, (partition, own_id) in members.items():
+        found[partition].append(_Measured(values.get(group), inner.key_of(own_id, table.zone), sizes.get(group, 0)))
+    return {partition: [_Measured(len(each)), *each] for partition, each in found.items()}
