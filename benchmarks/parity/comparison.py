@@ -12,6 +12,7 @@ from airflow_dq_provider.api import validate
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.rule_files.loading import load_rules
 from airflow_dq_provider.rules.rule import Rule, Severity
+from airflow_dq_provider.rules.rule_sets import expanded
 from benchmarks import workspace
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def _worst_results(tool: Tool, case: Case, spark: "SparkSession | str") -> dict[
         variables=case.variables,
         reference_date=case.reference_date,
     )
-    names = {rule.rule_id: tool.check_name(rule) for rule in rules}
+    names = {rule.rule_id: tool.check_name(rule) for rule in expanded(rules, case.tables)}
     best_first = sorted(report.results, key=lambda result: list(Verdict).index(verdict_of(result)))
     # Results that no rule asked for, such as `<table>:empty`, have no counterpart in the other tool.
     return {names[result.rule_id]: result for result in best_first if result.rule_id in names}

@@ -1,0 +1,31 @@
+"""The check `failed rows`, whose condition or query selects the bad rows."""
+
+import re
+from collections.abc import Iterator
+
+from airflow_dq_provider.checks.must_be import Limit
+from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.common.sql_tokens import tokens_of, words_of
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.limits import count_limits
+from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft, operand
+from airflow_dq_provider.importers.soda.thresholds import Thresholds, thresholds_of
+from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
+
+
+def failed_rows_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
+    check.allow_keys(*ALERTS, "fail condition", "fail query", "fail sql_file")
+    thresholds = thresholds_of(check, None) if check.config.keys() & ALERTS else Thresholds(Limit.parse("= 0"), None)
+    severity, limits = count_limits(**thresholds._asdict())
+    if "fail condition" in check.config and check.table:
+        condition = operand(check.sql(check.config["fail condition"], "fail condition"))
+        if "SELECT" not in words_of(tokens_of(condition)):
+            kwargs = {"expression": f"{condition} IS NOT TRUE", **check.rows(), **limits}
+            yield Draft("expect_rows_to_satisfy", kwargs, severity=severity)
+            return
+        # Only a rule that is a whole query may hold a subquery. The subquery may refer to the dataset by its name.
+        alias = "" if check.table.startswith("@") else f" AS {quoted(check.table.rpartition('.')[2])}"
+        query: str | None = f"SELECT * FROM {{batch}}{alias} WHERE {check.rows(condition)['row_condition']}"
+    elif not (query := check.query("fail")):
+        raise Unsupported("it needs a `fail query`, or a `fail condition` under `checks for DATASET`; add one")
+    yield Draft(UNEXPECTED_ROWS, {"unexpected_rows_query": query, **limits}, severity=severity)

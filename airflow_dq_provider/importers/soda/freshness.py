@@ -1,0 +1,48 @@
+"""Checks such as `freshness(loaded_at) < 1d`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from airflow_dq_provider.checks.parameters import KEY
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft
+from airflow_dq_provider.importers.soda.names import NAME, columns_in
+from airflow_dq_provider.importers.soda.thresholds import alert_conditions
+
+# The second form, `freshness using loaded_at with NOW`, is the older one.
+FRESHNESS_LINE = re.compile(
+    rf"freshness(?:\(\s*|\s+using\s+)(?P<column>{NAME})(?:(?:\s*,\s*|\s+with\s+)(?P<now>\w+))?\s*\)?\s*"
+    r"(?P<threshold>.+)?"
+)
+
+_MINUTES = {"d": 24 * 60, "h": 60, "m": 1}
+
+
+def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
+    check.allow_keys(*ALERTS, "filter")
+    conditions = alert_conditions(check, line["threshold"])
+    ages = {key: min((_age(text, ">") for text in texts), key=_minutes) for key, texts in conditions.items()}
+    ages = ages or {"fail": _age(check.filled(line["threshold"]), "<")}
+    worst = "fail" if "fail" in ages else "warn"
+    kwargs: dict[str, Any] = {"max_age": ages[worst], "ignore_future": False, "whole_days": True, **check.rows()}
+    if _minutes(ages.get("warn", ages[worst])) < _minutes(ages[worst]):
+        kwargs["warn"] = {"max_age": ages["warn"]}
+    now = line["now"] or "NOW"
+    if now in check.file.variables:
+        kwargs["as_of"] = check.filled(f"${{{now}}}")
+    elif now != "NOW":
+        kwargs["as_of"] = {KEY: now}
+    (column,) = columns_in(check.filled(line["column"]))
+    yield Draft("expect_column_to_be_fresh", kwargs, column.name, ALERTS[worst])
+
+
+def _age(threshold: str, sign: str) -> str:
+    """The age in a threshold. Soda lets an age that equals it pass, with or without an `=` after the sign."""
+    if not (found := re.fullmatch(rf"{sign}=?\s*((?:\d{{1,6}}[dhm])+)", threshold.strip())):
+        raise Unsupported(f"{threshold.strip()!r} is no threshold for freshness; write one such as `{sign} 1d12h`")
+    return found[1]
+
+
+def _minutes(age: str) -> int:
+    return sum(int(amount) * _MINUTES[unit] for amount, unit in re.findall(r"(\d+)([dhm])", age))

@@ -1,0 +1,143 @@
+"""Checks that compare a metric with thresholds, such as `missing_percent(email) < 5%`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from airflow_dq_provider.common.errors import suggest
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.limits import count_limits, value_limits
+from airflow_dq_provider.importers.soda import trends, validity
+from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft
+from airflow_dq_provider.importers.soda.names import NAME, NAMES, Column, columns_in
+from airflow_dq_provider.importers.soda.thresholds import before_rounding, thresholds_of
+from airflow_dq_provider.importers.soda.validity import Validity
+
+METRIC_LINE = re.compile(
+    rf"(?:{trends.PREFIX})?(?P<metric>{NAME})(?:\(\s*(?P<arguments>{NAMES})\s*\))?"
+    r"\s*(?P<threshold>(?:[<>=!]|(?:not\s+)?between\b).*)?"
+)
+
+# For each statistic: its SQL, and the built-in check that measures it, if there is one.
+_STATISTICS = {
+    "min": ("min({})", "expect_column_min_to_be_between"),
+    "max": ("max({})", "expect_column_max_to_be_between"),
+    "sum": ("sum({})", "expect_column_sum_to_be_between"),
+    "avg": ("avg({})", "expect_column_mean_to_be_between"),
+    "stddev": ("stddev_samp({})", "expect_column_stdev_to_be_between"),
+    "stddev_samp": ("stddev_samp({})", "expect_column_stdev_to_be_between"),
+    "stddev_pop": ("stddev_pop({})", None),
+    "variance": ("var_samp({})", None),
+    "var_samp": ("var_samp({})", None),
+    "var_pop": ("var_pop({})", None),
+    "min_length": ("min(length({}))", None),
+    "max_length": ("max(length({}))", None),
+    "avg_length": ("avg(length({}))", None),
+}
+_COUNTS = [f"{kind}_{unit}" for kind in ("missing", "invalid", "duplicate") for unit in ("count", "percent")]
+_PERCENTILES = ("percentile", "percentile_disc")
+_METRICS = ["row_count", "valid_count", *_COUNTS, *_STATISTICS, *_PERCENTILES]
+
+
+class Metric(NamedTuple):
+    draft: Draft  # The rule that measures it, without limits.
+    aggregate: str | None = None  # The metric as one SQL aggregate, if it can be, for a trend rule.
+    counts_rows: bool = False  # Whether the metric is the rule's count of unexpected rows or values.
+    is_percent: bool = False
+
+
+def metric_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
+    name = line["metric"]
+    own_keys = [f"{name} {way}" for way in ("expression", "query", "sql_file")]
+    # A `failed rows query` only chooses the samples that Soda shows.
+    for_samples = ["failed rows query", "failed rows sql_file"]
+    if name == "distribution_difference":
+        raise Unsupported("its reference file is not read; use expect_column_kl_divergence_to_be_less_than")
+    if name.startswith("$"):
+        raise Unsupported("check templates are not part of Soda Core; write out the template's query")
+    check.allow_keys(*ALERTS, "filter", *validity.KEYS, *own_keys, *for_samples, *trends.keys_for(line))
+    yield judged(check, line, _metric(check, name, check.filled(line["arguments"] or "")))
+
+
+def judged(check: Check, line: re.Match[str], metric: Metric) -> Draft:
+    """The metric's rule with the check's thresholds, or the trend rule that follows the metric."""
+    if line["change"] or line["anomaly"]:
+        return trends.trend_rule(check, line, metric.draft, metric.aggregate)
+    thresholds = thresholds_of(check, line["threshold"])
+    if metric.counts_rows and not metric.is_percent and "%" in f"{line['threshold']}{[*map(check.config.get, ALERTS)]}":
+        check.note(f"as in Soda, the % is ignored, since {line['metric']} is a count")
+    thresholds = thresholds.each(before_rounding) if metric.is_percent else thresholds
+    severity, limits = (count_limits if metric.counts_rows else value_limits)(**thresholds._asdict())
+    return replace(metric.draft, kwargs=metric.draft.kwargs | limits, severity=severity)
+
+
+def aggregate_metric(expression: str, rows: dict[str, str], column: str | None = None) -> Metric:
+    return Metric(Draft("expect_aggregate_to_be_between", {"expression": expression, **rows}, column), expression)
+
+
+def _metric(check: Check, name: str, arguments: str) -> Metric:
+    query = check.query(name)
+    if (query or f"{name} expression" in check.config) and "filter" in check.config:
+        raise Unsupported("Soda applies no `filter` to a metric's own SQL; move the condition into that SQL")
+    if query:
+        return Metric(Draft("expect_query_result_to_be_between", {"query": query}))
+    if check.table is None:
+        raise Unsupported(f"outside `checks for DATASET`, a metric needs a query; add `{name} query`")
+    if f"{name} expression" in check.config:
+        return aggregate_metric(check.sql(check.config[f"{name} expression"], f"{name} expression"), check.rows())
+    if name not in _METRICS:
+        raise Unsupported(f"there is no metric {name!r}{suggest(name, _METRICS) or f'; add `{name} expression`'}")
+    if name == "row_count":
+        return Metric(Draft("expect_table_row_count_to_be_between", check.rows()), "count(*)")
+    if name in _PERCENTILES:
+        return _percentile(check, arguments)
+    columns, is_percent = columns_in(arguments), name.endswith("_percent")
+    if name.startswith("duplicate") and columns:
+        return Metric(_repeated_values(check, columns), counts_rows=True, is_percent=is_percent)
+    if len(columns) != 1:
+        raise Unsupported(f"{name} takes one column, as in {name}(amount); write one check for each column")
+    values = Validity.of(check, columns[0])
+    if name in _STATISTICS:
+        return _statistic(check, name, values)
+    if name == "valid_count":
+        return aggregate_metric(f"count_if({values.is_valid})", check.rows(), values.column.name)
+    if name.startswith("missing"):
+        draft, count = values.missing_rows(), f"count_if({values.is_missing})"
+    else:
+        draft, count = values.invalid_rows(), f"count_if(NOT ({values.is_not_invalid}))"
+    aggregate = f"round(100 * {count} / greatest(count(*), 1), 2)" if is_percent else count
+    return Metric(replace(draft, kwargs=draft.kwargs | check.rows()), aggregate, True, is_percent)
+
+
+def _repeated_values(check: Check, columns: list[Column]) -> Draft:
+    """Soda counts each repeated value once, and leaves out a row with a null in any of the columns."""
+    kwargs = {"count_distinct": True, **check.rows()}
+    if len(columns) == 1:
+        return Draft("expect_column_values_to_be_unique", kwargs, columns[0].name)
+    key = {"column_list": [column.name for column in columns], "ignore_row_if": "any_value_is_missing"}
+    return Draft("expect_compound_columns_to_be_unique", key | kwargs)
+
+
+def _valid_rows(check: Check, values: Validity) -> dict[str, str]:
+    return check.rows(values.is_valid if values.settings else None)
+
+
+def _statistic(check: Check, name: str, values: Validity) -> Metric:
+    template, built_in = _STATISTICS[name]
+    # Lengths are of the text itself, even where its format is a number's.
+    value = values.column.sql if name.endswith("_length") else values.value
+    aggregate, rows = template.format(value), _valid_rows(check, values)
+    if built_in and value == values.column.sql:
+        return Metric(Draft(built_in, rows, values.column.name), aggregate)
+    return aggregate_metric(aggregate, rows, values.column.name)
+
+
+def _percentile(check: Check, arguments: str) -> Metric:
+    if not (found := re.fullmatch(rf"({NAME})\s*,\s*(\d?\.?\d+)", arguments)):
+        raise Unsupported("percentile takes a column and a share, as in percentile(amount, 0.95)")
+    values = Validity.of(check, *columns_in(found[1]))
+    if values.value != values.column.sql:
+        raise Unsupported("a percentile of formatted text cannot be taken; store the column as a number")
+    kwargs = {"quantile": float(found[2]), **_valid_rows(check, values)}
+    return Metric(Draft("expect_column_quantile_to_be_between", kwargs, values.column.name))

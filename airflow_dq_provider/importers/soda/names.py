@@ -1,0 +1,31 @@
+"""How SodaCL spells the names of datasets and columns."""
+
+import re
+from typing import NamedTuple
+
+from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.importers.conversion import Unsupported
+
+_QUOTED = r'"[^"]+"|`[^`]+`|\[[^\]]+\]'
+NAME = rf'(?:{_QUOTED}|[^\s"`<=>()\[\],])++'
+NAMES = rf"{NAME}(?:\s*,\s*{NAME})*+"
+
+
+class Column(NamedTuple):
+    name: str  # As a rule's `column_name`.
+    sql: str
+
+
+def unquoted(name: str) -> str:
+    return re.sub(_QUOTED, lambda found: found[0][1:-1], name)
+
+
+def columns_in(names: str) -> list[Column]:
+    """The columns of a list such as `id, "Order Date", address.city`."""
+    columns = []
+    for name in re.findall(NAME, names):
+        if not re.fullmatch(rf"(?:{_QUOTED}|[\w$#]+)(?:\.(?:{_QUOTED}|[\w$#]+))*", name):
+            raise Unsupported(f"{name} is not a column's name; put the name in double quotes, or write an expression")
+        steps = map(unquoted, re.findall(rf"{_QUOTED}|[^.]+", name))
+        columns.append(Column(unquoted(name), ".".join(map(quoted, steps))))
+    return columns

@@ -1,0 +1,68 @@
+"""Ids for SodaCL's checks, which stay the same when checks are reordered or their thresholds are edited."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.importers.soda.check import ALERTS, LABELS, Check
+
+_LONGEST_PART = 70
+_SQL_THAT_SAYS_WHICH_ROWS = ("filter", "fail condition", "fail query")
+
+
+def ids_of(checks: Sequence[Check]) -> list[str]:
+    """An id for each check. Checks that would share one get a digest of what differs between them, or else a number."""
+    ids = [*map(_plain_id, checks)]
+    for tie_breaker in _TIE_BREAKERS:
+        uses = Counter(ids)
+        ids = [
+            f"{rule_id}.{digest(tie_breaker(check), 6)}" if uses[rule_id] > 1 else rule_id
+            for check, rule_id in zip(checks, ids, strict=True)
+        ]
+    copies: Counter[str] = Counter()
+    numbered = []
+    for rule_id in ids:
+        copies[rule_id] += 1
+        numbered.append(rule_id if copies[rule_id] == 1 else f"{rule_id}#{copies[rule_id]}")
+    return numbered
+
+
+def _plain_id(check: Check) -> str:
+    if identity := check.config.get("identity"):
+        return str(identity)
+    table = "each" if (check.table or "").startswith("@") else check.table
+    name = _slug(str(check.config.get("name") or ""))
+    rows = [check.config[key] for key in _SQL_THAT_SAYS_WHICH_ROWS if key in check.config and not name]
+    parts = [table, check.filter_name, name or _slug(_subject(check)), f"if_{digest(rows, 6)}" if rows else None]
+    return ".".join(_shortened(part) for part in parts if part)
+
+
+def _subject(check: Check) -> str:
+    """The check's line without its threshold."""
+    return re.split(r"[<>=!]|\b(?:not\s+)?between\b", check.line)[0].strip()
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"\W+", "_", text).strip("_").lower()
+
+
+def _shortened(part: str) -> str:
+    return part if len(part) <= _LONGEST_PART else f"{part[: _LONGEST_PART - 7]}~{digest(part, 6)}"
+
+
+def _what_is_measured(check: Check) -> object:
+    config = {key: value for key, value in sorted(check.config.items()) if key not in (*ALERTS, *LABELS)}
+    return [check.table, _subject(check), config, check.group and _what_is_measured(check.group)]
+
+
+_TIE_BREAKERS: tuple[Callable[[Check], object], ...] = (
+    _what_is_measured,
+    # Of two checks on one metric, such as `> 0` and `< 100`, each keeps its id when only the numbers are edited.
+    lambda check: re.sub(r"[-+\d.]+", "", str(_thresholds(check))),
+    lambda check: _thresholds(check),
+)
+
+
+def _thresholds(check: Check) -> list[object]:
+    return [check.line, *map(check.config.get, ALERTS)]

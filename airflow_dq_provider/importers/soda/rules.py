@@ -1,0 +1,87 @@
+"""Turning one SodaCL check into rules: choosing its kind by its line, and giving each rule its table and labels."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+import sqlglot
+
+from airflow_dq_provider.importers.conversion import Conversion, Unsupported
+from airflow_dq_provider.importers.soda import failed_rows, freshness, groups, metrics, other_tables, schemas, templates
+from airflow_dq_provider.importers.soda.check import Check, Draft
+
+_Converter = Callable[[Check, re.Match[str]], Iterator[Draft]]
+
+# The kinds of check that may also stand in the section `checks`, which names no dataset.
+_WITH_A_QUERY = (failed_rows.failed_rows_check, metrics.metric_check)
+_KINDS: dict[re.Pattern[str], _Converter] = {
+    re.compile("failed rows"): failed_rows.failed_rows_check,
+    re.compile("schema"): schemas.schema_check,
+    re.compile("group evolution"): groups.group_evolution_check,
+    freshness.FRESHNESS_LINE: freshness.freshness_check,
+    other_tables.REFERENCE_LINE: other_tables.reference_check,
+    other_tables.SAME_ROW_COUNT_LINE: other_tables.same_row_count_check,
+    metrics.METRIC_LINE: metrics.metric_check,
+}
+_LONGEST_LINE = 5000
+
+
+def add_rules(conversion: Conversion, check: Check, rule_id: str) -> None:
+    with conversion.converting(check.origin, rule_id, check.table):
+        description = check.with_values(str(check.config.get("name") or check.line))
+        for draft in _drafts(check):
+            conversion.add(
+                check.origin,
+                rule_id=f"{rule_id}.{draft.part}" if draft.part else rule_id,
+                table_name=check.table or check.file.options.table or _first_table(draft),
+                column_name=draft.column,
+                expectation_type=draft.check,
+                kwargs={key: templates.for_the_run(value) for key, value in draft.kwargs.items()},
+                severity=draft.severity,
+                description=description.replace(templates.EACH_DATASET, "the dataset"),
+                tags=[f"suite:{check.file.path.stem}", *_attribute_tags(check)],
+            )
+
+
+def _drafts(check: Check) -> Iterator[Draft]:
+    if check.mistake:
+        raise Unsupported(check.mistake)
+    if len(line := check.with_values(check.line)) > _LONGEST_LINE:
+        raise Unsupported(f"its line is longer than {_LONGEST_LINE:,} characters; shorten it")
+    if check.group:
+        return groups.grouped_check(check, check.group)
+    if line == "group by":
+        raise Unsupported("it needs `query`, `fields` and a list of `checks`")
+    for pattern, converter in _KINDS.items():
+        if found := pattern.fullmatch(line):
+            if check.table is None and converter not in _WITH_A_QUERY:
+                raise Unsupported("it needs a dataset; move it under `checks for DATASET`")
+            return converter(check, found)
+    raise Unsupported(f"{line!r} is not a SodaCL check; write one such as `missing_count(email) = 0`")
+
+
+def _attribute_tags(check: Check) -> Iterator[str]:
+    """A tag `key:value` for each attribute. As in Soda, the section's value of an attribute wins over the check's."""
+    attributes: dict[str, object] = {}
+    for given in (
+        check.group and check.group.config.get("attributes"),
+        check.config.get("attributes"),
+        check.attributes,
+    ):
+        attributes |= given if isinstance(given, Mapping) else {}
+    for key, value in attributes.items():
+        for each in value if isinstance(value, list) else [value]:
+            yield check.with_values(f"{key}:{each}")
+
+
+def _first_table(draft: Draft) -> str:
+    """The table under which a query of the section `checks` is filed: the first that it reads."""
+    query = draft.kwargs.get("query") or draft.kwargs["unexpected_rows_query"]
+    try:
+        tree = sqlglot.parse_one(query, "spark")
+        own_names = {each.alias.lower() for each in tree.find_all(sqlglot.exp.CTE)}
+        names = [".".join(part.name for part in each.parts) for each in tree.find_all(sqlglot.exp.Table, bfs=False)]
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        names = []
+    if not (name := next((name for name in names if name and name.lower() not in own_names), None)):
+        raise Unsupported("its query names no table under which to keep the rule; pass --table NAME")
+    return templates.with_variables(name)

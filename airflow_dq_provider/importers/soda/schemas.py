@@ -1,0 +1,99 @@
+"""The check `schema`. Each of its validations becomes a rule."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft, mapping, require_known, texts
+
+_REQUIRED, _FORBIDDEN = "when required column missing", "when forbidden column present"
+_TYPES, _INDEXES = "when wrong column type", "when wrong column index"
+_MISMATCHING, _OPTIONAL = "when mismatching columns", "with optional columns"
+_CHANGES = "when schema changes"
+
+# Spark's type for the names that databases use. Spark's own names, and a decimal's digits, need no entry.
+_SPARK_TYPES = {
+    name: spark_type
+    for spark_type, names in {
+        "string": "varchar, character varying, text, char, character, nvarchar, nchar, varchar2, bpchar, uuid",
+        "smallint": "int2",
+        "int": "integer, int4",
+        "bigint": "int8, int64",
+        "float": "real, float4",
+        "double": "double precision, float8, float64",
+        "decimal": "numeric, number",
+        "boolean": "bool",
+        "binary": "bytea, blob, bytes, varbinary",
+        "timestamp_ntz": "timestamp without time zone, datetime, datetime2",
+        "timestamp_ltz": "timestamp with time zone, timestamptz, timestamp_tz",
+    }.items()
+    for name in (spark_type, *names.split(", "))
+}
+_OTHER_SPARK_TYPES = ("tinyint", "byte", "short", "long", "date", "time", "array", "map", "struct", "variant")
+
+
+def schema_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
+    check.allow_keys(*ALERTS)
+    alerts = alerts_of(check, [_REQUIRED, _FORBIDDEN, _TYPES, _INDEXES, _MISMATCHING, _OPTIONAL, _CHANGES])
+    for alert, validations in alerts.items():
+        for part, name, column, kwargs in _rules(check, validations):
+            yield Draft(name, kwargs | {"exact_case": True}, column, ALERTS[alert], f"{alert}.{part}")
+    if any(_CHANGES in validations for validations in alerts.values()):
+        raise Unsupported(f"`{_CHANGES}` has no rule of the same meaning; set `monitor: true` for the table")
+
+
+def alerts_of(check: Check, known: list[str]) -> dict[str, Mapping[str, Any]]:
+    """The validations under `fail` and under `warn`."""
+    alerts = {key: mapping(check.config[key], key) for key in ALERTS if key in check.config}
+    if not alerts:
+        raise Unsupported("it has neither `fail` nor `warn`; add one")
+    for validations in alerts.values():
+        require_known(validations, known)
+    return alerts
+
+
+def _rules(check: Check, given: Mapping[str, Any]) -> Iterator[tuple[str, str, str | None, dict[str, Any]]]:
+    """For each validation: the end of its rule's id, and the rule's check, column and kwargs."""
+    required = texts(given[_REQUIRED], _REQUIRED) if _REQUIRED in given else []
+    if _OPTIONAL in given and _MISMATCHING not in given:
+        raise Unsupported(f"`{_OPTIONAL}` is only for `{_MISMATCHING}`; remove it")
+    if _MISMATCHING in given:
+        # Soda does not count a required column as one too many.
+        columns = dict.fromkeys(required) | _types(check, given, _MISMATCHING)
+        optional = {"optional": texts(given[_OPTIONAL], _OPTIONAL)} if given.get(_OPTIONAL) else {}
+        yield "columns", "expect_table_schema_to_match", None, {"columns": columns, **optional}
+    elif required:
+        yield "required", "expect_table_columns_to_match_set", None, {"column_set": required, "exact_match": False}
+    if _TYPES in given:
+        kwargs = {"columns": _types(check, given, _TYPES), "exact_match": False}
+        yield "types", "expect_table_schema_to_match", None, kwargs
+    if _FORBIDDEN in given:
+        # Soda compares only the start of a column's name, so `ssn` also forbids `ssn_hash`.
+        names = [
+            name.replace(".*", "*").replace("%", "*").rstrip("*") + "*" for name in texts(given[_FORBIDDEN], _FORBIDDEN)
+        ]
+        if regex := next((name for name in names if re.search(r"[\\^$|?+()\[\]{}]", name)), None):
+            raise Unsupported(f"Soda reads the name {regex[:-1]!r} as a regex; use only the wildcards % and *")
+        yield "forbidden", "expect_table_columns_to_not_be_named", None, {"names": names}
+    for name, index in mapping(given[_INDEXES], _INDEXES).items() if _INDEXES in given else ():
+        yield f"index.{name}", "expect_column_to_exist", name, {"column_index": index}
+
+
+def _types(check: Check, given: Mapping[str, Any], key: str) -> dict[str, Any]:
+    dialect = check.file.options.dialect
+    return {name: named and _spark_type(str(named), dialect) for name, named in mapping(given[key], key).items()}
+
+
+def _spark_type(written: str, dialect: str | None) -> str | list[str]:
+    text = " ".join(written.lower().split())
+    name, bracket, digits = (part.strip() for part in text.partition("("))
+    if text == "timestamp":
+        return ["timestamp", "timestamp_ntz"]  # The name means a time with a zone in Spark, and one without in SQL.
+    if text == "float" and dialect in ("snowflake", "bigquery", "tsql"):
+        return "double"
+    if name in _SPARK_TYPES:
+        return _SPARK_TYPES[name] + (bracket + digits if _SPARK_TYPES[name] == "decimal" else "")
+    if re.split(r"\W", text)[0] not in _OTHER_SPARK_TYPES:
+        raise Unsupported(f"Spark has no type {written!r}; name the type that Spark reads the column as")
+    return text

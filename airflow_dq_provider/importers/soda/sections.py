@@ -1,0 +1,144 @@
+"""Reading the sections of a SodaCL file, and turning each of their checks into rules."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from airflow_dq_provider.common.exact_yaml import YamlMapping
+from airflow_dq_provider.common.limits import require_few_enough_rules
+from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, Unsupported
+from airflow_dq_provider.importers.soda import templates
+from airflow_dq_provider.importers.soda.check import Check, SodaFile, mapping, require_known, texts
+from airflow_dq_provider.importers.soda.names import NAME, unquoted
+from airflow_dq_provider.importers.soda.rule_ids import ids_of
+from airflow_dq_provider.importers.soda.rules import add_rules
+
+_CHECKS_FOR = re.compile(rf"checks for\s+({NAME})(?:\s+\[([^\]]+)\])?")
+_FILTER = re.compile(rf"filter\s+({NAME})\s+\[([^\]]+)\]")
+_CONFIGURATIONS = re.compile(rf"configurations for\s+({NAME})")
+_FOR_EACH = re.compile(r"for each (?:dataset|table)\s+(\w+)")
+_ONLY_FOR_SODA_CLOUD = re.compile(r"(?:discover|sample) (?:datasets|tables)|profile columns")
+_REFUSED_SECTIONS = {
+    "for each column": "Soda Core does not run `for each column` either; write a check for each column",
+    "reconciliation": "reconciliation is not part of Soda Core; use expect_table_rows_to_match_other_table",
+    "automated monitoring": "automated monitoring has no rule of the same meaning; set `monitor: true` for the tables",
+}
+_SECTION_STARTS = ("checks for ", "filter ", "configurations for ", "for each ", *_REFUSED_SECTIONS)
+
+
+def recognises(document: Mapping[Any, Any]) -> bool:
+    if any(str(key).startswith(_SECTION_STARTS) or _ONLY_FOR_SODA_CLOUD.match(str(key)) for key in document):
+        return True
+    # SparkDQ also has a section `checks`. Its items have several keys, where a SodaCL check has one, with more under it.
+    items = document.get("checks")
+    is_list = isinstance(items, list) and document.keys() <= {"checks", "variables"}
+    return is_list and any(
+        isinstance(item, Mapping) and len(item) == 1 and isinstance(*item.values(), Mapping) for item in items or ()
+    )
+
+
+def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> Conversion:
+    conversion = Conversion()
+    file = SodaFile(Path(origin), options, dict(options.variables), notes=conversion.notes)
+    checks: list[Check] = []
+    # Variables come first, as headers use them. Filters and configurations are only looked up once all are read.
+    for header in sorted(document, key=lambda header: header != "variables"):
+        with conversion.converting(origin, f"section {header}", None):
+            content = (
+                document.as_typed(header)
+                if header == "variables" and isinstance(document, YamlMapping)
+                else document[header]
+            )
+            for check in _read_section(file, templates.with_values(header, file.variables).strip(), content):
+                checks.append(check)
+                require_few_enough_rules(len(checks), origin)
+    for check, rule_id in zip(checks, ids_of(checks), strict=True):
+        add_rules(conversion, check, rule_id)
+    for table in sorted({table for table, _ in file.configurations} - {check.table for check in checks}):
+        with conversion.converting(origin, f"section configurations for {table}", table):
+            raise Unsupported("it applies only to checks of this file that name the dataset; move it to their file")
+    conversion.notes[:] = dict.fromkeys(conversion.notes)
+    return conversion
+
+
+def _read_section(file: SodaFile, header: str, content: Any) -> Iterator[Check]:
+    """Yield the section's checks, or record in `file` what it sets for other sections."""
+    section = Check(file, f"{file.path}, {header}", "", {}, None)
+    if found := _CHECKS_FOR.fullmatch(header):
+        yield from _listed_checks(replace(section, table=unquoted(found[1]), filter_name=found[2]), content)
+    elif header == "checks":
+        yield from _listed_checks(section, content)
+    elif found := _FOR_EACH.fullmatch(header):
+        require_known(mapping(content, header), ["datasets", "tables", "checks"])
+        for table in _datasets(section, content.get("datasets", content.get("tables"))):
+            alias = {found[1]: templates.EACH_DATASET if table.startswith("@") else table}
+            yield from _listed_checks(replace(section, table=table, aliases=alias), content.get("checks"))
+    elif found := _FILTER.fullmatch(header):
+        require_known(mapping(content, header), ["where"])
+        file.filters[unquoted(found[1]), found[2]] = content["where"]
+    elif found := _CONFIGURATIONS.fullmatch(header):
+        _read_configurations(file, unquoted(found[1]), mapping(content, header))
+    elif header == "variables":
+        _read_variables(file, mapping(content, header))
+    elif _ONLY_FOR_SODA_CLOUD.match(header):
+        section.note("this section only sends data to Soda Cloud, and holds no check")
+    else:
+        reason = next((reason for start, reason in _REFUSED_SECTIONS.items() if header.startswith(start)), None)
+        raise Unsupported(reason or "SodaCL has no such section; write `checks for DATASET`, or remove it")
+
+
+def _read_variables(file: SodaFile, given: Mapping[str, Any]) -> None:
+    for name, value in given.items():
+        if isinstance(value, list | dict | None):
+            raise Unsupported(f"the variable {name} should be text or a number")
+        if name in file.options.variables:
+            file.notes.append(f"{file.path}: as in Soda, the file's own value of {name} takes the place of --var.")
+        file.variables[name] = templates.with_values(str(value), file.variables)
+
+
+def _read_configurations(file: SodaFile, table: str, given: Mapping[str, Any]) -> None:
+    for key, value in given.items():
+        setting, _, column = (part.strip() for part in key.partition(" for "))
+        # An unknown setting is refused by the checks of its column, whose meaning it may change.
+        file.configurations.setdefault((table, unquoted(column)), {})[setting] = value
+    if wrong := [key for key in given if " for " not in key]:
+        raise Unsupported(f"the key {wrong[0]!r} names no column; write it like `valid min for amount`")
+
+
+def _datasets(section: Check, given: Any) -> list[str]:
+    """The tables of a `for each`. Those with wildcards become one rule set, whose name holds their patterns."""
+    globs: dict[bool, list[str]] = {True: [], False: []}  # By whether the pattern is included.
+    for text in texts(given, "datasets"):
+        word, _, rest = (text := section.filled(text).strip()).partition(" ")
+        name = rest.strip() if word in ("include", "exclude") else text
+        if re.search(r"""[,!*?\["'`]""", name):
+            raise Unsupported(f"the dataset {name!r} should have no quotes, and only the wildcard %")
+        globs[word != "exclude"].append(name.replace("%", "*").replace("_", "?") if "%" in name else name)
+    if not globs[True]:
+        globs[True].append("*")  # A list that only excludes stands for all the other datasets.
+    patterns = sorted({glob for glob in globs[True] if "*" in glob})
+    covered = [*patterns, *globs[False]]
+    names = [name for name in globs[True] if not any(fnmatchcase(name.lower(), glob.lower()) for glob in covered)]
+    rule_set = "@" + ", ".join([*patterns, *sorted({f"!{glob}" for glob in globs[False]})])
+    return [*dict.fromkeys(names), *[rule_set] * bool(patterns)]
+
+
+def _listed_checks(section: Check, items: Any) -> Iterator[Check]:
+    if not isinstance(items, list):
+        raise Unsupported("its checks should be a list; start each with `- `")
+    for number, item in enumerate(items, start=1):
+        has_line = isinstance(item, YamlMapping)
+        origin = f"{section.file.path}, line {item.line}" if has_line else f"{section.origin}, check {number}"
+        line, config = next(iter(item.items())) if isinstance(item, Mapping) and item else (str(item), None)
+        check = replace(section, origin=origin, line=line.strip(), config=config if isinstance(config, Mapping) else {})
+        if isinstance(item, Mapping) and (len(item) > 1 or not isinstance(config, Mapping | None)):
+            yield replace(check, mistake="its keys should be indented under its line")
+        elif check.line == "attributes":
+            section = replace(section, attributes=check.config)
+        elif check.line == "group by" and not check.group and isinstance(check.config.get("checks"), list):
+            yield from _listed_checks(replace(check, group=check), check.config["checks"])
+        else:
+            yield check

@@ -1,0 +1,98 @@
+"""SodaCL's thresholds. One on the check's line says what passes, and one under `fail` or `warn` says what does not."""
+
+import operator
+import re
+from collections.abc import Callable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from functools import reduce
+from typing import NamedTuple
+
+from airflow_dq_provider.checks.must_be import Limit
+from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.soda.check import ALERTS, Check
+
+_NUMBER = r"([-+]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})) ?%?"
+_COMPARISON = re.compile(rf"(<=|>=|!=|<>|=|<|>) ?{_NUMBER}")
+_BETWEEN = re.compile(rf"(not )?between ([(\[]?){_NUMBER} and {_NUMBER}([)\]]?)")
+_HUNDREDTH = Decimal("0.01")
+
+
+class Thresholds(NamedTuple):
+    """The numbers on which a check does not fail, and those on which it does not warn."""
+
+    fails_unless: Limit | None
+    warns_unless: Limit | None
+
+    def each(self, change: Callable[[Limit], Limit]) -> "Thresholds":
+        return Thresholds(*(limit and change(limit) for limit in self))
+
+
+def alert_conditions(check: Check, inline: str | None) -> dict[str, list[str]]:
+    """For `fail` and `warn`, the text after each `when`. It is empty if the check's line has a threshold."""
+    given = {key: check.config[key] for key in ALERTS if key in check.config}
+    if inline and given:
+        check.note("as in Soda, the threshold on the check's line takes the place of `warn` and `fail`")
+    if inline:
+        return {}
+    if not given:
+        raise Unsupported("it has no threshold; add one, such as `> 0`")
+    conditions = {}
+    for key, text in given.items():
+        before, *conditions[key] = re.split(r"\bwhen\b", " ".join(check.filled(str(text)).split()))
+        if before or not conditions[key]:
+            raise Unsupported(f"{key} should be a condition, such as `when > 10`")
+    return conditions
+
+
+def thresholds_of(check: Check, inline: str | None) -> Thresholds:
+    alerts = {key: ~reduce(operator.or_, map(_limit, each)) for key, each in alert_conditions(check, inline).items()}
+    return Thresholds(_limit(check.filled(inline)) if inline else alerts.get("fail"), alerts.get("warn"))
+
+
+def _limit(written: str) -> Limit:
+    """The numbers that meet one threshold. Soda takes no notice of a `%`: the metric decides the unit."""
+    text = " ".join(written.split())
+    if found := _COMPARISON.fullmatch(text):
+        return Limit.parse(f"{found[1]} {found[2]}")
+    if not (found := _BETWEEN.fullmatch(text)):
+        raise Unsupported(f"{text!r} is not a threshold; write one such as `< 5` or `between 1 and 5`")
+    is_negated, opening, low, high, closing = found.groups()
+    if Decimal(low) > Decimal(high):
+        raise Unsupported(f"{text!r} has the greater number first; swap the two")
+    limit = Limit.parse(f"{'>' if opening == '(' else '>='} {low} and {'<' if closing == ')' else '<='} {high}")
+    return ~limit if is_negated else limit
+
+
+def before_rounding(limit: Limit) -> Limit:
+    """The exact percentages that meet a limit once they are rounded to two decimals, as Soda's percentages are.
+
+    For example, `< 5` becomes `< 4.995%`.
+    """
+    ranges = []
+    for each in limit.ranges:
+        low, strict_low = _unrounded(each.low, each.strict_low, side=1)
+        high, strict_high = _unrounded(each.high, each.strict_high, side=-1)
+        if low is None or high is None or low < high:
+            ranges.append(
+                Bounds(low, high, strict_low, strict_high)
+                if low and low > 0
+                else Bounds(None, high, False, strict_high)
+            )
+    return reduce(operator.or_, (Limit((each,), is_percent=True) for each in ranges), Limit((), is_percent=True))
+
+
+def _unrounded(end: object, is_strict: bool, side: int) -> tuple[Decimal | None, bool]:
+    """One end of a range before rounding, and whether it is strict. `side` is 1 for the low end and -1 for the high."""
+    if not isinstance(end, Decimal):
+        return None, False
+    last_inside = (end * 100).to_integral_value(ROUND_CEILING if side > 0 else ROUND_FLOOR) * _HUNDREDTH
+    last_inside += side * _HUNDREDTH * (is_strict and last_inside == end)
+    halfway = last_inside - side * _HUNDREDTH / 2
+    # Soda rounds a float, whose binary digits decide which way a number goes that lies exactly halfway.
+    return halfway, round(float(halfway), 2) != float(last_inside)
+
+
+def as_sql(limit: Limit, value: str) -> str:
+    """The SQL test that `value` meets the limit."""
+    return re.sub(r"[<>!=]+", lambda sign: f"{value} {sign[0]}", str(limit))

@@ -1,0 +1,164 @@
+"""Which values of a column are missing and which are invalid, by keys such as `missing values` and `valid min`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from airflow_dq_provider.checks.sql.literals import read_number
+from airflow_dq_provider.common.errors import suggest
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.regexes import java_regex
+from airflow_dq_provider.importers.soda.check import Check, Draft, require_known, texts
+from airflow_dq_provider.importers.soda.formats import FORMATS, NUMERIC_FORMATS
+from airflow_dq_provider.importers.soda.names import Column
+from airflow_dq_provider.importers.sql_text import literal
+
+_LISTING_KEYS = [f"{kind} {way}" for kind in ("missing", "valid", "invalid") for way in ("values", "format", "regex")]
+_NUMBER_KEYS = ["valid min", "valid max", "valid length", "valid min length", "valid max length"]
+KEYS = [*_LISTING_KEYS, *_NUMBER_KEYS, "include null"]
+
+_DIALECTS_WITH_JAVAS_REGEXES = ("spark", "spark2", "databricks", "hive")
+
+
+class _Test(NamedTuple):
+    """A test of a value as SQL, and as the built-in check that makes the same test, if there is one."""
+
+    sql: str
+    check: str | None = None
+    kwargs: Mapping[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Validity:
+    column: Column
+    settings: Mapping[str, Any]  # By key, with patterns in Java's spelling and formats still by name.
+
+    @staticmethod
+    def of(check: Check, column: Column) -> "Validity":
+        """The check's own keys over those of `configurations for`. Lists that both have are joined."""
+        settings: dict[str, Any] = {}
+        shared = check.file.configurations.get((str(check.table), column.name), {})
+        require_known(shared, KEYS)
+        for given in (shared, check.config):
+            for key in KEYS:
+                if key in given and given[key] not in ([], ""):
+                    value = _read(check, key, given[key])
+                    settings[key] = [*settings.get(key, ()), *value] if isinstance(value, list) else value
+        return Validity(column, settings)
+
+    @property
+    def is_missing(self) -> str:
+        return " OR ".join([f"{self.column.sql} IS NULL", *(test.sql for test in self._listed("missing"))])
+
+    @property
+    def is_not_invalid(self) -> str:
+        """The SQL test for the rows that `invalid_count` does not count."""
+        passes = f"{self.is_missing} OR {' AND '.join(test.sql for test in self._requirements())}"
+        return f"{self.column.sql} IS NOT NULL AND ({passes})" if self.settings.get("include null") else passes
+
+    @property
+    def is_valid(self) -> str:
+        """The SQL test for the rows that `valid_count` counts, and over which statistics are taken.
+
+        As in Soda, the `invalid` keys count here only if there is no `valid` key.
+        """
+        tests = [*self._valid()] or [*self._listed("invalid", negated=True)]
+        passes = " AND ".join([f"NOT ({self.is_missing})", *(test.sql for test in tests)])
+        return f"{passes} OR {self.column.sql} IS NULL" if tests and self.settings.get("include null") else passes
+
+    @property
+    def value(self) -> str:
+        """The column as SQL. Text with a numeric `valid format`, such as `12,5 %`, is read as its number."""
+        if (name := self.settings.get("valid format")) not in NUMERIC_FORMATS:
+            return self.column.sql
+        digits = f"replace(regexp_replace({self.column.sql}, '[^-0-9.,]', ''), ',', '.')"
+        return f"CAST(IF({self.column.sql} RLIKE {literal(FORMATS[name])}, {digits}, NULL) AS DECIMAL(28, 6))"
+
+    def missing_rows(self) -> Draft:
+        if not any(self._listed("missing")):
+            return Draft("expect_column_values_to_not_be_null", {}, self.column.name)
+        return Draft("expect_rows_to_satisfy", {"expression": f"NOT ({self.is_missing})"}, self.column.name)
+
+    def invalid_rows(self) -> Draft:
+        first, *others = self._requirements()
+        if first.check and not (others or any(self._listed("missing")) or self.settings.get("include null")):
+            return Draft(first.check, dict(first.kwargs), self.column.name)
+        return Draft("expect_rows_to_satisfy", {"expression": self.is_not_invalid}, self.column.name)
+
+    def _requirements(self) -> list[_Test]:
+        if not (tests := [*self._valid(), *self._listed("invalid", negated=True)]):
+            raise Unsupported(
+                f"nothing says which values of {self.column.name} are valid, so it could never fail; add a key such as "
+                "`valid values`, or move `configurations for` into this file"
+            )
+        return tests
+
+    def _listed(self, kind: str, *, negated: bool = False) -> Iterator[_Test]:
+        """The tests of the keys `<kind> values`, `<kind> format` and `<kind> regex`."""
+        in_sql, in_name = ("NOT ", "not_") if negated else ("", "")
+        if values := self.settings.get(f"{kind} values"):
+            is_mixed = len({isinstance(each, str) for each in values}) > 1
+            listed = ", ".join(literal(str(each) if is_mixed else each) for each in values)
+            check = f"expect_column_values_to_{in_name}be_in_set"
+            yield _Test(f"{self.column.sql} {in_sql}IN ({listed})", check, {"value_set": values})
+        for regex in filter(
+            None, [FORMATS.get(self.settings.get(f"{kind} format", "")), self.settings.get(f"{kind} regex")]
+        ):
+            check = f"expect_column_values_to_{in_name}match_regex"
+            yield _Test(f"{self.column.sql} {in_sql}RLIKE {literal(regex)}", check, {"regex": regex})
+
+    def _valid(self) -> Iterator[_Test]:
+        yield from self._listed("valid")
+        given, length = self.settings, f"length({self.column.sql})"
+        if "valid length" in given:
+            exactly = given["valid length"]
+            yield _Test(f"{length} = {exactly}", "expect_column_value_lengths_to_equal", {"value": exactly})
+        if ends := self._ends("valid min length", "valid max length"):
+            yield _Test(_between(length, ends), "expect_column_value_lengths_to_be_between", ends)
+        if ends := self._ends("valid min", "valid max"):
+            # To a database, NaN is above every number and so meets a minimum. The built-in range check refuses NaN.
+            check = "expect_column_values_to_be_between" if "max_value" in ends else None
+            yield _Test(_between(self.value, ends), check, ends)
+
+    def _ends(self, low: str, high: str) -> dict[str, Any]:
+        keys = {"min_value": low, "max_value": high}
+        return {kwarg: self.settings[key] for kwarg, key in keys.items() if key in self.settings}
+
+
+def _between(value: str, ends: Mapping[str, Any]) -> str:
+    return " AND ".join(f"{value} {'>=' if kwarg == 'min_value' else '<='} {end}" for kwarg, end in ends.items())
+
+
+def _read(check: Check, key: str, given: Any) -> Any:
+    if key == "include null":
+        if not isinstance(given, bool):
+            raise Unsupported("include null should be true or false")
+        return given
+    if key in _NUMBER_KEYS:
+        number = read_number(check.filled(str(given)))
+        if not isinstance(number, Decimal) or not number.is_finite():
+            raise Unsupported(f"{key} should be a number")
+        return number
+    if key.endswith("values"):
+        texts(given, key)
+        return [_as_meant(check, each) if isinstance(each, str) else each for each in given]
+    if not isinstance(given, str):
+        raise Unsupported(f"{key} should be text; put it in quotes")
+    if key.endswith("regex"):
+        return _regex(_as_meant(check, given), check.file.options.dialect)
+    if given not in FORMATS:
+        raise Unsupported(f"there is no format {given!r}{suggest(given, FORMATS) or '; write a regex'}")
+    return given
+
+
+def _as_meant(check: Check, text: str) -> str:
+    """Soda puts text between SQL's quotes as it is, so its users write a quote twice."""
+    return check.filled(text).replace("''", "'")
+
+
+def _regex(pattern: str, dialect: str | None) -> str:
+    if dialect in _DIALECTS_WITH_JAVAS_REGEXES:
+        return pattern
+    # Soda calls REGEXP_LIKE on Snowflake, where it must match the whole value.
+    return java_regex(f"^(?:{pattern})$" if dialect == "snowflake" else pattern)
