@@ -141,6 +141,8 @@ class Report:
     earlier: Sequence["Report"] = ()
     # The history that the run measured for its trend rules. A report that was read from the store has none.
     earlier_values: list[EarlierValue] = field(default_factory=list, repr=False, compare=False)
+    # For each table, the names of its columns, for `dq_columns`. A report that was read from the store has none.
+    columns: Mapping[str, list[str]] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:

@@ -18,6 +18,7 @@ from airflow_dq_provider.common.processes import has_ended, this_machine
 from airflow_dq_provider.results.health import Audience
 from airflow_dq_provider.results.result import Result, Sample, TableStats
 from airflow_dq_provider.results.run import WINDOW_RUN_ID, Ending, Report, Run, RunStatus
+from airflow_dq_provider.store.columns import record_columns
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.groups import replace_groups, with_groups
 from airflow_dq_provider.store.tables import (
@@ -119,6 +120,7 @@ def finish_run(connection: Connection, report: Report) -> None:
     # An earlier attempt's values stay, because this attempt used them and did not measure them again.
     if report.earlier_values and not report.run.is_trial:
         connection.execute(dq_earlier_values.insert(), [each._asdict() for each in report.earlier_values])
+    record_columns(connection, report)
 
 
 def _failures_not_checked_again(connection: Connection, report: Report) -> list[Result]:

@@ -291,6 +291,17 @@ dq_publications = Table(
     **TABLE_OPTIONS,
 )
 
+# The names of each table's columns, as a run last saw them. The rule form offers them, and asks about any other name.
+dq_columns = Table(
+    "dq_columns",
+    metadata,
+    Column("table_name", _NAME, primary_key=True),  # In lower case.
+    Column("column_names", JsonText, nullable=False),
+    Column("reference_date", UtcTimestamp, nullable=False),
+    Column("is_trial", Boolean, nullable=False),
+    **TABLE_OPTIONS,
+)
+
 dq_mutes = Table(
     "dq_mutes",
     metadata,

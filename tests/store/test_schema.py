@@ -54,7 +54,7 @@ def test_tables_have_the_columns_of_the_model():
     assert {
         name: set(table.c.keys()) - {"id", "ordinal", "imported_digest", "process", "heartbeat_at"}
         for name, table in tables.metadata.tables.items()
-        if name not in ("dq_notices", "dq_replaced_failures", "dq_groups", "dq_earlier_values")
+        if name not in ("dq_notices", "dq_replaced_failures", "dq_groups", "dq_earlier_values", "dq_columns")
     } == {
         "dq_rules": set(RULE_COLUMNS),
         "dq_levels": set(Level.model_fields),

@@ -29,7 +29,6 @@ from airflow_dq_provider.checks.sql.type_names import is_named
 from airflow_dq_provider.common.errors import RuleError
 
 _TYPE_NAME_REMEDY = "name a class of pyspark.sql.types, such as IntegerType or NumericType"
-_LIKE_A_NAME = re.compile(r"[^\W\d][\w ]*")
 
 
 def _class_name(name: str) -> str:
@@ -311,10 +310,6 @@ def _shown_names(table: Table, expected: Collection[str]) -> list[str]:
     expects, the other names are therefore replaced by their positions.
     """
     names, wanted = table.column_names, set(map(table.folded, expected))
-    found = len(wanted.intersection(map(table.folded, names)))
-    # The first line counts as a header if it has at least half of the expected names. A single match can be chance, as
-    # when a cell holds the word "email", so in that case all the cells must also look like names.
-    is_header = 2 * found >= len(wanted) and (found > 1 or all(map(_LIKE_A_NAME.fullmatch, names)))
-    if is_header or not table.names_may_be_cells:
+    if not table.names_may_be_cells or table.has_header(expected):
         return names
     return [name if table.folded(name) in wanted else f"(column {place})" for place, name in enumerate(names, 1)]

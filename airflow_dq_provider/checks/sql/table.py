@@ -1,6 +1,7 @@
 """What a check may know of a table before any row is read."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
@@ -16,6 +17,8 @@ from airflow_dq_provider.settings.settings import Settings
 
 if TYPE_CHECKING:
     from pyspark.sql.types import StructType
+
+_LIKE_A_NAME = re.compile(r"[^\W\d][\w ]*")
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,15 @@ class Table:
     def folded(self, name: str) -> str:
         """The form in which column names are compared: lower case, unless `case_sensitive` is set."""
         return name if self.settings.case_sensitive else name.lower()
+
+    def has_header(self, expected: Collection[str]) -> bool:
+        """Whether the first line of a CSV file is a header, and not data: it has at least half of the expected names.
+
+        A single match can be chance, as when a cell holds the word "email", so then all cells must look like names.
+        """
+        wanted = set(map(self.folded, expected))
+        found = len(wanted.intersection(map(self.folded, self.column_names)))
+        return 2 * found >= len(wanted) and (found > 1 or all(map(_LIKE_A_NAME.fullmatch, self.column_names)))
 
     def find(self, name: str) -> list[Step] | None:
         """The steps that lead to a column or to a value inside it, or None if the table has no such path."""

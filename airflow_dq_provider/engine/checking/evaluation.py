@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.common.errors import OutageError, RuleError, SparkError
 from airflow_dq_provider.engine.checking.database_reads import DatabaseReads
 from airflow_dq_provider.engine.checking.earlier_values import with_earlier_values
@@ -150,6 +151,7 @@ class _Evaluation:
                 sample for found in side_by_side(self._tables.spark, TableRun.samples, sampling) for sample in found
             ],
             rows={each.dataset.table.name: SplitRows(each) for each in main},
+            columns={table.name: table.column_names for each in main if self._has_names(table := each.dataset.table)},
             failing_rows=[
                 RowsForSenders(dataset, failing)
                 for each in runs
@@ -158,6 +160,13 @@ class _Evaluation:
             ],
             earlier_values=self._earlier_values,
         )
+
+    def _has_names(self, table: Table) -> bool:
+        """Whether the table's column names may be stored. A CSV file that lost its header has data as its names."""
+        if table.is_blank or not table.names_may_be_cells:
+            return not table.is_blank
+        named = [name for rule in self._rules_of[self._tables.key(table.name)] for name in rule.columns]
+        return bool(named) and table.has_header(named)
 
     def report_so_far(self) -> Report:
         """The results of the rules that were judged. Held-back rules are left out, as an outage may be the cause."""

@@ -192,6 +192,15 @@ def upgrade() -> None:
     )
     _add_index("dq_earlier_values", "series", ["series_key", "reference_date"])
     _add_index("dq_earlier_values", "run", ["run_id", "partition_value"])
+    op.create_table(
+        "dq_columns",
+        Column("table_name", String(255), primary_key=True),
+        Column("column_names", LONG_TEXT, nullable=False),
+        Column("reference_date", TIMESTAMP, nullable=False),
+        Column("is_trial", Boolean, nullable=False),
+        if_not_exists=True,
+        **TABLE_OPTIONS,
+    )
     if op.get_bind().dialect.name == "postgresql":
         # Without ANALYZE, PostgreSQL's planner would have no statistics of the new columns until many rows had changed.
         op.execute("ANALYZE dq_results")

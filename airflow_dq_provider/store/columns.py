@@ -1,0 +1,43 @@
+"""Writing and reading `dq_columns`, the names of each table's columns as a run last saw them."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, bindparam, select
+
+from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.store.tables import dq_columns
+
+_UPDATE = dq_columns.update().where(dq_columns.c.table_name == bindparam("key"))
+
+
+def record_columns(connection: Connection, report: Report) -> None:
+    """Store the columns that a run saw.
+
+    A run of an earlier date does not replace them, and a trial does not replace those that an ordinary run saw.
+    """
+    if not report.columns:
+        return
+    # A date in the future counts as now, or one mistyped year would keep every later run from being recorded.
+    date, is_trial = min(report.run.reference_date, datetime.now(UTC)), report.run.is_trial
+    # The tables are sorted, so that two runs lock their rows in the same order.
+    seen = dict(sorted((table_key(name), names) for name, names in report.columns.items()))
+    earlier = select(dq_columns.c.table_name, dq_columns.c.is_trial, dq_columns.c.reference_date)
+    ranks = {
+        row.table_name: (not row.is_trial, row.reference_date)
+        for row in connection.execute(earlier.where(dq_columns.c.table_name.in_(seen)))
+    }
+    rows = {key: {"column_names": names, "reference_date": date, "is_trial": is_trial} for key, names in seen.items()}
+    if newer := [
+        row | {"key": key} for key, row in rows.items() if key in ranks and ranks[key] <= (not is_trial, date)
+    ]:
+        connection.execute(_UPDATE, newer)
+    if new := [row | {"table_name": key} for key, row in rows.items() if key not in ranks]:
+        connection.execute(dq_columns.insert(), new)
+
+
+def seen_columns(connection: Connection, tables: Collection[str]) -> dict[str, list[str]]:
+    """The column names of those of these tables that a run has read, by `table_key`."""
+    query = select(dq_columns).where(dq_columns.c.table_name.in_({*map(table_key, tables)}))
+    return {row.table_name: row.column_names for row in connection.execute(query)}
