@@ -54,7 +54,8 @@ class Outcome:
     # With `success=None`, this gives the status `error` instead of `skipped`. Unlike raising RuleError, it keeps the
     # observed value, which a trend needs for its history.
     is_error: bool = False
-    # If only the limits of `warn` are broken: the outcome by the rule's own limits, which alone decide what is dropped.
+    # Set if the data breaks only the stricter limits in the kwarg `warn`. It is then the outcome under the rule's
+    # ordinary limits, because only those decide which rows are dropped.
     by_own_limits: "Outcome | None" = None
 
 
@@ -230,7 +231,8 @@ class Allowance(CheckConfig):
     def limit(self, kwarg: str) -> Any:
         if self.must_be and kwarg in ("mostly", "max_unexpected"):
             return None
-        # A share and a count can be compared only if one of them allows no row.
+        # One limit may be a share of the rows (`mostly`) and the other a count (`max_unexpected`). Which is stricter
+        # then depends on the table's size, unless one of them allows no unexpected row at all.
         if kwarg == "mostly" and self.max_unexpected:
             return None
         if kwarg == "max_unexpected" and self.mostly == 1:
@@ -300,7 +302,7 @@ class RowCheck(Allowance, Conditional):
         by_row = failing
         if (flag := on_any_element(failing.flag)) != failing.flag:
             by_row = Count(flag, are_unexpected=True)
-        # Tracing elements back to their rows can take a shuffle, which is needless if no element fails.
+        # Finding the rows that the failing elements belong to can take a shuffle, so it is skipped if no element fails.
         first = failing if isinstance(flag, AnyElement) else by_row
         measures = Count(rows), Count(all_of(rows, untrue(considered))), first
 

@@ -23,9 +23,10 @@ _STRICTER_IF_HIGHER = ("mostly", "min_value", "strict_min", "strict_max", "stric
 _STRICTER_IF_LOWER = ("max_unexpected", "max_value", "max_age", "threshold", "multiplier", "or_equal", *_TOLERANCES)
 _UNORDERED = ("must_be", "change_must_be", "value_set", "value_pairs_set", "quantile_ranges", "ties_okay")
 _LIMITS = {*_STRICTER_IF_HIGHER, *_STRICTER_IF_LOWER, *_UNORDERED}
-# These two say how many rows may break the other limits.
+# The kwargs that say how many unexpected rows are allowed, and not which values are unexpected.
 _ALLOWANCES = ("mostly", "max_unexpected")
-# A limit in `warn` also takes the place of the rule's other ways to state that limit.
+# Some limits can be stated in several ways, such as `mostly` and `max_unexpected`. If `warn` gives one of them, the
+# rule's own value for the others is dropped from the warning's kwargs.
 _REPLACES = {
     "mostly": ["max_unexpected", "must_be"],
     "max_unexpected": ["mostly", "must_be"],
@@ -94,12 +95,14 @@ def _change(key: str, own: CheckConfig, warning: CheckConfig) -> int | None:
     if not own.is_built_in() or key not in (*_STRICTER_IF_HIGHER, *_STRICTER_IF_LOWER):
         return None
     try:
-        if isinstance(old, dict):  # A tolerance for each column. A column that has none must be equal.
+        # The limit is a mapping of a tolerance for each column. A column that is not in it has a tolerance of zero.
+        if isinstance(old, dict):
             return -1 if any(limit > old.get(column, 0) for column, limit in new.items()) else 1
         if key == "max_age":
             old, new = (_ANY_DAY + parse_duration(age) for age in (old, new))
         return 1 if (new > old if key in _STRICTER_IF_HIGHER else new < old) else -1
-    except (TypeError, ValueError, OverflowError):  # The rule has no such limit, or the two have no order.
+    except (TypeError, ValueError, OverflowError):
+        # The rule itself does not set this limit, or the two values cannot be compared.
         return None
 
 

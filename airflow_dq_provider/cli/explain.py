@@ -54,7 +54,8 @@ def explain(
     with spark_session(where, settings, [result.table_name]) as spark:
         earlier = None
         if good and (good_report := opened.read_report(good.run_id)):
-            # `--table` is about the failed run's files, and so about the earlier run's only if those were the same.
+            # `--table` says where the failed run's data is now. It applies to the earlier, good run only if that run
+            # read the same files.
             moved = tables if good_report.run.given_tables == report.run.given_tables else None
             earlier = Checked(
                 StoredRun(spark, settings_of_run(configured, good_report, moved), good_report, book), good

@@ -22,7 +22,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="dq-") as folder:
         archive = Path(folder, ARCHIVE_NAME)
         archive.write_bytes(base64.b64decode(ARCHIVE))
-        # The archive goes first, so that the job runs the task's version of the package even if another is installed.
+        # The zip goes first on Python's path, so that the job runs the same version of this package as the Airflow
+        # task, even if the cluster has another version installed.
         sys.path.insert(0, str(archive))
         try:
             from airflow_dq_provider.cli.cloud_job import run_archive

@@ -19,10 +19,15 @@ def spark_versions() -> dict[str, str]:
 
 
 def refuse_mixed_spark_packages() -> None:
-    """Raise if the two versions differ. Neither pip nor uv notices that, as neither package requires the other."""
+    """Raise if the packages pyspark and pyspark-client have different versions.
+
+    Both install into one folder, `pyspark`. Neither pip nor uv notices a mix, because neither package requires the
+    other.
+    """
     versions = spark_versions()
     if len(set(versions.values())) > 1:
-        # The remedy keeps the client, because Airflow's constraints fix its version and leave pyspark's open.
+        # The message advises changing pyspark's version and not pyspark-client's, because Airflow's constraints file
+        # pins only the latter.
         pin = f"pyspark=={versions['pyspark-client']}"
         raise SparkError(
             f"pyspark {versions['pyspark']} and pyspark-client {versions['pyspark-client']} share a folder and must be "

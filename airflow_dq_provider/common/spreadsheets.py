@@ -139,5 +139,5 @@ def defused(text: str) -> str:
 
 
 def restored(text: str) -> str:
-    """Remove the apostrophe that `defused` put directly before a formula, so that `'=1+2` is `=1+2` again."""
+    """Remove the apostrophe with which `defused` made a formula plain text, so that `'=1+2` is `=1+2` again."""
     return text[1:] if re.match(r"'+[=+\-@]", text) else text

@@ -98,7 +98,7 @@ def _try_to_append(frame: DataFrame, table: str) -> Exception | None:
 
 def _create(spark: SparkSession, table: str, schema: StructType) -> None:
     """Create the table with no rows. Creating it by a write would empty its folder of another run's first rows."""
-    if is_sail(spark):  # Sail lacks `createTable`.
+    if is_sail(spark):  # Sail has no `catalog.createTable`, so the table is created by SQL there.
         spark.createDataFrame([], schema).write.saveAsTable(table, mode="append")
         return
     try:
@@ -121,7 +121,8 @@ def _has_results_of(spark: SparkSession, table: str, run: Run, *, is_likely: boo
     """
     if not spark.catalog.tableExists(table):
         return False
-    if not is_sail(spark):  # Sail lists a table's files for each query.
+    # Spark caches a table's list of files, and must be told to refresh it. Sail lists them for each query.
+    if not is_sail(spark):
         spark.catalog.refreshTable(table)
     rows = spark.table(table)
     types = {name.lower(): sql_type for name, sql_type in rows.dtypes}

@@ -18,10 +18,10 @@ from airflow_dq_provider.settings.settings import Settings
 
 
 class StoredRun:
-    """A Delta or Iceberg table is read at the version that the run read.
+    """Opens the tables of a stored run again, as that run read them.
 
-    A table's partition is taken from the run's statistics. For a table that has none there, such as one that a rule
-    only compared with, it comes from `book`.
+    A Delta or Iceberg table is read at the version that the run read. A table's partition is taken from the run's
+    statistics. For a table that has none there, such as one that a rule only compared with, it comes from `book`.
     """
 
     def __init__(

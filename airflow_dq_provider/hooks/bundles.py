@@ -17,7 +17,8 @@ def is_in_a_bundle(path: str | Path) -> bool:
 
     local = Path(str(path).removeprefix("file://").removeprefix("file:"))
     root = get_bundle_storage_root_path().resolve()
-    # Test each bundle's own folder, and not `root`, which may hold other files too: it could be Airflow's home.
+    # The path is compared with each bundle's own folder, and not with the folder that holds all bundles. That one may
+    # hold other files too, and could even be Airflow's home.
     return local.is_absolute() and any(local.resolve().is_relative_to(root / name) for name in fetched_bundles())
 
 

@@ -104,7 +104,8 @@ class DQCdeHook(BaseHook):
     def _call(self, method: str, path: str, *, may_retry: bool = True, json: object = None) -> httpx.Response:
         url = f"{self.api_url}{path}"
         reply = self._send(method, url, may_retry, json=json, headers=self._authorization(may_retry))
-        if reply.status_code == httpx.codes.UNAUTHORIZED:  # The token was revoked, or ran out during the retries.
+        # CDE's access token was revoked, or expired while the request was being retried.
+        if reply.status_code == httpx.codes.UNAUTHORIZED:
             self._token_ends = 0
             reply = self._send(method, url, may_retry, json=json, headers=self._authorization(may_retry))
         already_submitted = reply.status_code == httpx.codes.CONFLICT and json is not None

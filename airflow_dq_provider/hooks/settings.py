@@ -129,7 +129,9 @@ class TaskSettings:
         stand_ins = dict.fromkeys(sources.variable_names(), "unknown")
         try:
             return source_labels(sources.resolve(self.variables, stand_ins | self._values))
-        except UsageError:  # The driver reports what is wrong with the sources.
+        except UsageError:
+            # The sources' settings are invalid. The Spark driver reads them too, and reports the mistake as the run's
+            # error.
             return None
 
     def spark_options(self) -> tuple[dict[str, str], dict[str, str]]:
@@ -164,7 +166,9 @@ class TaskSettings:
     def with_spark_options(self, options: Mapping[str, Any]) -> Self:
         """These settings, with `options` in place of the `spark_options` of the same names."""
         written = self.document.content.get("spark_options") or {}
-        if not isinstance(written, Mapping):  # The driver reports the mistake.
+        # `spark_options` is not a mapping. The settings are left as they are, for the Spark driver to report that
+        # mistake.
+        if not isinstance(written, Mapping):
             return self
         return replace(self, document=self.document.replacing(spark_options={**written, **options}))
 

@@ -52,7 +52,7 @@ class Conversion:
 
     rules: list[Rule] = field(default_factory=list)
     tables: list[TableOptions] = field(default_factory=list)
-    # What the user should hear of, although it stops no import, such as a rule that is only prose.
+    # Remarks to print for the user that do not stop the import, such as that a rule is only prose and checks nothing.
     notes: list[str] = field(default_factory=list)
 
     def add(self, origin: str, **row: Any) -> None:

@@ -22,7 +22,7 @@ def count_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | Non
     if warning == ANY_NUMBER or (warning.is_percent == own.is_percent and (own & warning).ranges == own.ranges):
         return Severity.CRITICAL, _allowance(own)
     if (kwargs := _allowance(own)) == {}:
-        # Only a count of 0 gets as far as the warning's limit.
+        # The rule already fails on any unexpected row, so the warning matters only if it is given for a count of 0.
         return Severity.CRITICAL, {} if warning.allows(0) else {"warn": _allowance(warning)}
     return Severity.CRITICAL, kwargs | {"warn": _allowance(warning) or {"max_unexpected": 0}}
 
@@ -39,7 +39,7 @@ def value_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | Non
 
 
 def _for_counts(limit: Limit) -> Limit:
-    """The limit in one form of the many that pass the same counts: `= 0`, `< 1` and `<= 0%` all become `<= 0`."""
+    """A limit on a count of rows, in one standard spelling: `= 0`, `< 1` and `<= 0%` all become `<= 0`."""
     first, *others = (limit | _NO_COUNT).ranges
     if others or not isinstance(first.high, Decimal):
         return limit if others else ANY_NUMBER

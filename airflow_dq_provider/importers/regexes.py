@@ -9,7 +9,10 @@ _POSIX_CLASSES = {"word": r"\w", "xdigit": r"\p{XDigit}", "ascii": r"\p{ASCII}"}
 
 
 def java_regex(pattern: str) -> str:
-    """In Java, `$` also matches before a last line break, `.` refuses a carriage return, and classes can nest."""
+    """A pattern that another tool's regex engine runs, rewritten so that Spark's Java engine matches the same text.
+
+    In Java, `$` also matches before a last line break, `.` refuses a carriage return, and classes can nest.
+    """
     flags = "".join(_FLAGS.findall(pattern))
     respelled = {"$": "$" if "m" in flags else r"\z", ".": "." if "s" in flags else r"[^\n]"}
     # Java's flag `i` ignores the case of ASCII letters only, unless the flag `u` is set too.

@@ -132,7 +132,8 @@ def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
     names_view = False
     for index, token in enumerate(tokens):
         before, word, after = words[index - 1], token.word, words[index + 1]
-        if (before, word) in (("DISTINCT", "FROM"), ("LATERAL", "VIEW")):  # The two words form one keyword.
+        # In `IS DISTINCT FROM` and `LATERAL VIEW`, the last word introduces no table, so the two words count as one.
+        if (before, word) in (("DISTINCT", "FROM"), ("LATERAL", "VIEW")):
             word = f"{before} {word}"
         if word == "(":
             clauses.append("")

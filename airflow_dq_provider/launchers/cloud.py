@@ -31,8 +31,10 @@ _log = logging.getLogger(__name__)
 class Submission:
     script: str  # Where the script has been uploaded.
     name: str  # A name to show for the job.
-    token: str  # It is the same each time that this submission is sent, so that the service starts only one job.
-    spark_options: dict[str, str]  # Those that hold no secret. The driver sets the others.
+    # An idempotency token. A request that is repeated carries the same token, so the service starts only one job.
+    token: str
+    # The Spark options that hold no secret. The job's driver sets the secret ones itself.
+    spark_options: dict[str, str]
     requirements: list[str]  # The packages that the job needs beside Spark, for a service that installs them.
 
 
@@ -51,7 +53,8 @@ class CloudService(JobService):
     staging: str  # The folder to which scripts are uploaded.
     secret: str  # The name of the secret, in the cloud's own vault, that holds the driver's secrets.
     conf: dict[str, Any] = field(default_factory=dict, repr=False)  # Spark options that win over the settings'.
-    options: dict[str, Any] = field(default_factory=dict, repr=False)  # Further fields of the starting request.
+    # Further fields that the user wants in the request that starts the job.
+    options: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @abstractmethod
     def connect(self) -> Any:
@@ -100,7 +103,8 @@ class CloudService(JobService):
         try:
             return replace(self._patiently("start the job", lambda: self.submit(submission)), script=script)
         except BaseException:
-            # If only the answer was lost and a job did start, it now finds no script, or finds that its run has ended.
+            # The request may have started a job although its answer was lost. Such a job does no harm: it finds that
+            # its script is deleted, or that its run has ended.
             try_briefly(lambda: self.clean_up(Job("", script=script)), f"{script} may be left behind. Delete it.")
             raise
 
@@ -164,7 +168,9 @@ class CloudService(JobService):
             raise UsageError(f"{failure}\nCheck {remedy}.") from None
 
     def _status_of(self, error: BaseException) -> int | None:
-        if not isinstance(error, Exception):  # The task has timed out or been stopped, whatever went wrong before.
+        # Airflow stops or times out a task by raising something that is not an Exception. That must be passed on, and
+        # never be taken for a failed request.
+        if not isinstance(error, Exception):
             return None
         return next(filter(None, map(self.http_status, _with_causes(error))), None)
 
@@ -174,7 +180,7 @@ def _may_pass(status: int | None) -> bool:
 
 
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error and those behind it, as a hook may wrap the error that has the status."""
+    """The error and the chain of its causes. An Airflow hook may wrap the error that has the HTTP status."""
     while error:
         yield error
         error = error.__cause__ or error.__context__

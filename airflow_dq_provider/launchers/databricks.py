@@ -25,7 +25,8 @@ class Databricks(CloudService):
     new_cluster: dict[str, Any] | None = field(default=None, repr=False)
     existing_cluster_id: str | None
     environment_version: str
-    requirements: list[str] = field(default_factory=list, repr=False)  # A package's URL may have a login.
+    # The packages to install. They are kept out of `repr`, and so of Airflow's database, as a URL may hold a login.
+    requirements: list[str] = field(default_factory=list, repr=False)
 
     def connect(self) -> DatabricksHook:
         find_connection(self.conn_id)
@@ -78,5 +79,5 @@ class Databricks(CloudService):
         return HTTPStatus.SERVICE_UNAVAILABLE if is_unanswered else None
 
     def _workspace(self, action: str, **body: Any) -> None:
-        # The hook has no public method for workspace files.
+        # Airflow's Databricks hook has no public method for workspace files, so its private request method is used.
         self.hook._do_api_call(("POST", f"2.0/workspace/{action}"), body)

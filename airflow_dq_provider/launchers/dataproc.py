@@ -52,7 +52,8 @@ class Dataproc(CloudService):
         except (TypeError, ValueError) as error:
             raise UsageError(f"batch does not fit Dataproc's Batch: {error}") from None
         place = self._place(f"dq-{submission.token}")
-        with suppress(AlreadyExists):  # An earlier request got through, and its answer was lost.
+        # If the batch exists already, an earlier try of this request created it, and only the answer was lost.
+        with suppress(AlreadyExists):
             self.hook.create_batch(**place, batch=batch, request_id=submission.token, timeout=_REQUEST_SECONDS)
         return Job(place["batch_id"], DATAPROC_BATCH_LINK.format(**place))
 
@@ -63,7 +64,8 @@ class Dataproc(CloudService):
         return JobState.of(name, batch.state_message, is_over=is_over, is_success=name == "SUCCEEDED")
 
     def stop(self, job: Job) -> None:
-        # A batch has no method to cancel it. The operation that created it has.
+        # Dataproc has no call that cancels a batch. The long-running operation that created the batch is cancelled
+        # instead.
         self.hook.get_operations_client(self.region).cancel_operation(self._batch(job).operation)
 
     def secret_source(self) -> str:

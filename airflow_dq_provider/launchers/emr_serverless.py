@@ -13,7 +13,8 @@ from airflow_dq_provider.hooks.connections import find_connection
 from airflow_dq_provider.launchers.cloud import CloudService, Submission
 from airflow_dq_provider.launchers.jobs import Job, JobState
 
-# AWS sends these errors with the status 400, which would read as a mistake in the request.
+# AWS reports these temporary faults with the HTTP status 400, which would be taken for a mistake in the request. Each
+# gets the status that other services use for it, so that the request is repeated.
 _STATUS_BY_CODE = {
     "ExpiredToken": HTTPStatus.UNAUTHORIZED,
     "RequestTimeout": HTTPStatus.REQUEST_TIMEOUT,
@@ -34,7 +35,8 @@ class EmrServerless(CloudService):
     execution_role_arn: str
 
     def connect(self) -> EmrServerlessHook:
-        # Given a connection that does not exist, the hook would go on with the worker's own credentials.
+        # The connection is looked up first so that a missing one raises. Airflow's AWS hook would otherwise go on with
+        # the worker's own credentials.
         if self.conn_id not in (None, EmrServerlessHook.default_conn_name):
             find_connection(str(self.conn_id))
         return EmrServerlessHook(aws_conn_id=self.conn_id, region_name=self.region_name)
@@ -64,7 +66,7 @@ class EmrServerless(CloudService):
 
     def state(self, job: Job) -> JobState:
         run = self.hook.conn.get_job_run(applicationId=self.application_id, jobRunId=job.id)["jobRun"]
-        # The hook's own list of unfinished states lacks QUEUED.
+        # QUEUED is added, because the AWS hook's own list of unfinished states lacks it.
         name, is_over = run["state"], run["state"] in ("SUCCESS", "FAILED", "CANCELLED")
         return JobState.of(name, run.get("stateDetails", ""), is_over=is_over, is_success=name == "SUCCESS")
 

@@ -199,8 +199,8 @@ class DQSparkSubmitHook(SparkSubmitHook):
             self._properties_file = str(path)
 
     def on_kill(self) -> None:
-        # `_submit_from` also calls this when `spark-submit` ends. The lock makes that call wait, so that it does not
-        # cut short a request to stop the remote driver.
+        # This method runs both when Airflow kills the task and when `spark-submit` ends. The lock makes the second call
+        # wait, so that it cannot cut short the first call's request to stop the remote driver.
         with self._stopping:
             if self._submit_sp and self._submit_sp.poll() is None:
                 self._kill_remote_driver()
@@ -315,8 +315,9 @@ class DQSparkSubmitHook(SparkSubmitHook):
             conf["spark.executorEnv.PYTHONPATH"] = _DEPENDENCIES
         if self._driver_is_remote and self._is_yarn:
             conf["spark.yarn.submit.waitAppCompletion"] = "true"
-            conf["spark.yarn.maxAppAttempts"] = "1"  # Retrying is left to Airflow.
-            conf["spark.yarn.preserve.staging.files"] = "false"  # The staging folder holds the secrets file.
+            conf["spark.yarn.maxAppAttempts"] = "1"  # YARN must not restart a failed driver. Retries are Airflow's job.
+            # YARN must delete its staging folder when the job ends, because the file of secrets is in it.
+            conf["spark.yarn.preserve.staging.files"] = "false"
         if self._driver_is_remote and self._is_kubernetes:
             conf["spark.kubernetes.submission.waitAppCompletion"] = "true"
         prefix = "spark.yarn.appMasterEnv" if self._is_yarn else "spark.kubernetes.driverEnv"

@@ -69,7 +69,8 @@ class Announcer:
         A SupersededError is not announced, because it means that a later attempt has taken over the run.
         """
         if not (isinstance(error, SupersededError) or hasattr(error, _ANNOUNCED)):
-            # Most listeners do not hear an earlier run, so its lead run must still announce an error that stops both.
+            # A run for an earlier date of a range is not announced to most listeners. So its error is not marked as
+            # announced, and the range's last run can still announce it.
             if not self._run.lead_run_id:
                 setattr(error, _ANNOUNCED, True)
             if isinstance(error, DQError) and error.report:
@@ -83,7 +84,8 @@ class Announcer:
         Returns the report with the listeners' errors added.
         """
         encryption = self._settings.encryption
-        # A listener with `backfills` has heard each of the earlier runs. The others hear of them all in one report.
+        # A range of dates has a run for each date. A listener that sets `backfills` has already been told of each of
+        # those runs. Every other listener gets one report that merges them all.
         heard = {True: replace(report, earlier=()), False: with_earlier_runs(report, self._settings.time_zone)}
         if encryption.secret and encryption.encrypt_samples:
             heard = {backfills: replace(each, samples=[]) for backfills, each in heard.items()}

@@ -106,8 +106,9 @@ class Courier:
         if plugin.shows_listener_errors:
             self._errors_shown[entry.name].update(self._errors)
         if entry.is_feed and event.name == "checkpoint":
-            # Record nothing, as the record would never be used. A listener that feeds a program, such as Kafka, gets
-            # its events again in every attempt, and within one attempt no `checkpoint` event comes twice.
+            # This event is not recorded as sent, because nothing would look it up. A listener that feeds a program,
+            # such as Kafka, gets its events again in every attempt, and no `checkpoint` event comes twice within one
+            # attempt.
             return True
         self._sent[key] = sorted(already_named.union(named)) or None
         self.save(

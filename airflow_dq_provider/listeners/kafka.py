@@ -119,7 +119,9 @@ class KafkaEvents(Listener):
     def notify(self, event: Event) -> None:
         has_completion = "completion" in self.entry.events
         if event.name == "failure" and event.report.results and has_completion:
-            return  # The completion event will report this failure, and consumers should see one change of status.
+            # A run that has failed gets no message here. The completion event that follows reports the failure, and the
+            # topic's consumers should see the status change only once.
+            return
         problems = []
         if topic := self.entry.topic:
             problems.append(self._send(topic, self._control(topic, event)))

@@ -67,7 +67,8 @@ class Email(Messenger):
         is_cut = values["more_rules"] > 0 or any(section["more"] for section in extra_values.get("sections", ()))
         files = attachments(event, entry.attach, is_cut=is_cut)
         values["attachments"] = list(files)
-        # The user's templates expect the values of the configured kind of mail, so any other kind uses the defaults.
+        # The user's templates are written for the kind of mail that the settings name. If another kind has to be sent,
+        # it uses the built-in templates.
         uses_user_templates = kind == entry.kind and event.name != LISTENER_ERROR
         render = self.renderer.render
         sender = _mailbox(str(entry.sender), entry.sender_name)

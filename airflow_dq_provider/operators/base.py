@@ -176,12 +176,14 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
         if not (is_left_to_a_retry or is_trial(context)) and (settings := task.listener_settings()):
             from airflow_dq_provider.runner.runner import announce_crash
 
-            # This run is only a stand-in, for when the store has none. Its attempt is 0, which no stored attempt has.
+            # The alert needs a run, but the store may have none for this task. This one is used then. Its attempt is 0,
+            # which no stored attempt has.
             run, store = task_run(context, name).model_copy(update={"attempt": 0}), None
             with suppress(DQError):
                 store = task.settings().store
-                # Prefer the last run that this try stored. A stream's task stores a run for each window. The earlier
-                # runs of a range are passed over, as most listeners do not hear them.
+                # The alert is about the last run that this try of the task stored, if there is one. A stream's task
+                # stores a run for each window. The runs for the earlier dates of a range do not count, because most
+                # listeners are not told of them.
                 run = [run, *(each.run for each in reports_of_try(store, run) if not each.run.lead_run_id)][-1]
             announce_crash(run, error, settings, store)
         raise

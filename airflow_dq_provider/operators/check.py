@@ -108,7 +108,8 @@ class DQCheckOperator(DQBaseOperator):
             raise AirflowSkipException("The levels before this one did not run.")
         with task_work(context), alerting(self, context, self.run_name):
             settings = self.settings()
-            if is_trial(context):  # Only the user who pressed "Try it" needs to hear of the result.
+            # The pages' button "Try it" started this DAG run. Its result is shown in the form, so no listener is told.
+            if is_trial(context):
                 settings = replace(settings, document=settings.document.replacing(listeners=[]))
             report = runner.run(self.request(context, settings), _LazyLauncher(self, context, settings))
             return self.conclude(context, settings, report)

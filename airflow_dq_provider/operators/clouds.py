@@ -19,7 +19,7 @@ class DQCloudOperator(DQJobOperator):
 
     def __init__(self, *, staging: str, secret: str, conf: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        # The fields of the service's dataclass, to which a subclass adds its own.
+        # The arguments for the dataclass that describes the cloud's service. Each subclass adds those of its own cloud.
         self.service_fields: dict[str, Any] = {"staging": staging, "secret": secret, "conf": conf or {}}
 
 

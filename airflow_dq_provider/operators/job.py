@@ -51,7 +51,9 @@ class DQJobOperator(DQCheckOperator):
         def note_job(job: Job, run: Run) -> None:
             self.job = job
             context["ti"].xcom_push(key=_STARTED_JOB, value={"job": asdict(job), "run": run.model_dump_json()})
-            if job.url:  # Airflow itself saves a link only when the task ends.
+            # The job's URL is saved at once, so that its button works while the job runs. Airflow itself would save it
+            # only when the task ends.
+            if job.url:
                 context["ti"].xcom_push(key=DQJobLink().xcom_key, value=job.url)
 
         return JobLauncher(self.service(), settings, None if self.deferrable else self.poll_interval, note_job)
@@ -61,7 +63,9 @@ class DQJobOperator(DQCheckOperator):
             assert self.job
             try:
                 settings.store.beat(report.run, is_handed_over=True)
-            except BaseException:  # The launcher has returned and no trigger exists yet, so neither would stop the job.
+            except BaseException:
+                # The job has started, but the task has not yet been handed to the triggerer. If the task is stopped at
+                # this moment, nothing else would cancel the job.
                 self.service().release(self.job, is_running=True)
                 raise
             trigger = DQJobTrigger.of(self.service(), self.job, self.poll_interval)

@@ -30,7 +30,8 @@ class DQStreamOperator(DQRuleLevelOperator):
     def __init__(self, *, checkpoint_dir: str | Path | None = None, **kwargs: Any) -> None:
         if dated := [name for name in ("reference_date", "from_date", "to_date") if kwargs.get(name) is not None]:
             raise ValueError(f"A window's reference date is its start. Leave out {dated[0]}.")
-        # A second instance of the task would find the checkpoint locked.
+        # Only one instance of this task may run at a time, because a second one would find the stream's checkpoint
+        # locked.
         kwargs.setdefault("max_active_tis_per_dag", 1)
         super().__init__(**kwargs)
         self.checkpoint_dir = checkpoint_dir and str(checkpoint_dir)

@@ -19,7 +19,8 @@ def trial_rules(context: Context, settings: TaskSettings) -> RuleBook | None:
     """The stored rules together with the DAG run's unsaved rule, or None if the DAG run is not a trial."""
     if not is_trial(context):
         return None
-    # A rule can read any table. The right to write rules is a right on the ad hoc DAG, so no other DAG may take one.
+    # A rule can read any table, so running an unsaved rule needs the right to edit rules. That right is granted on the
+    # ad hoc DAG, so no other DAG may accept a rule in its conf.
     if context["ti"].dag_id != (ad_hoc := conf.get("dq", "ad_hoc_dag_id", fallback="dq_ad_hoc")):
         raise UsageError(
             f"Only the DAG {ad_hoc} may try an unsaved rule. If the pages use this DAG instead, set "

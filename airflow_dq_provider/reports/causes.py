@@ -23,7 +23,8 @@ def in_other_table(name: str, summary: str) -> str:
 
 
 def gathering_summary(result: Result, rows: int, unexpected: int, good: int, *, has_causes: bool) -> str:
-    # A rule that compares two tables also counts the rows that only the other table has. They were not examined.
+    # When two tables are compared, the rule's count includes rows that only the other table has. The search for causes
+    # did not look at those rows.
     elsewhere = result.observed_value.get("only_in_other", 0) if isinstance(result.observed_value, dict) else 0
     in_the_run = (result.unexpected_count or 0) - elsewhere
     has_changed = result.element_count is not None and unexpected != in_the_run
@@ -41,7 +42,10 @@ def gathering_summary(result: Result, rows: int, unexpected: int, good: int, *, 
 
 
 def gathered(cause: Cause, rows: int, unexpected: int, *, are_nulls: bool) -> Cause:
-    """The cause with its `text`. `rows` and `unexpected` are the counts of all rows."""
+    """The cause with a sentence in `text` that says how the unexpected rows gather in it.
+
+    `rows` and `unexpected` are the counts for the whole table or partition.
+    """
     text = (
         f"{_percent(cause.unexpected_count, unexpected)} of the {'nulls' if are_nulls else 'unexpected rows'} have "
         f"{_condition(cause)}, which is {_percent(cause.element_count, rows)} of the rows"
@@ -71,7 +75,10 @@ def change_summary(earlier: str, whole: Cause, quantity: str, *, has_causes: boo
 
 
 def changed(cause: Cause, quantity: str) -> Cause:
-    """The cause with its `text`. `quantity` names its values, such as "sum of amount", if it has any."""
+    """The cause with a sentence in `text` that says how it differs from the earlier data.
+
+    `quantity` names the compared number, such as "sum of amount", if the cause has one.
+    """
     return cause.model_copy(update={"text": f"{_condition(cause)}: {_change(cause, quantity)}"})
 
 

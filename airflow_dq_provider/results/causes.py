@@ -16,9 +16,11 @@ class Cause(BaseModel):
     column: str | list[str]
     value: Any
     element_count: int
-    # How many of these rows fail the rule. In a comparison, it is by how many rows `element_count` has changed.
+    # How many of the cause's rows fail the rule. If the rule is compared with earlier data, this is instead the change
+    # in the number of those rows.
     unexpected_count: int
-    # The next three are set only in a comparison with earlier data, and the last two only for a sum or a mean.
+    # The next three fields are set only if the failed data was compared with earlier data. The last two of them are set
+    # only if the rule measures a sum or a mean.
     usual_count: int | None = None
     observed_value: float | None = None
     usual_value: float | None = None
@@ -32,11 +34,11 @@ class Cause(BaseModel):
         return dict(zip(self.column, self.value, strict=True))
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields for JSON. Those of a comparison are left out if this is none."""
+        """The cause's fields for JSON. The fields about earlier data are left out if there was no such comparison."""
         return {name: value for name, value in self if name in self.model_fields_set}
 
 
 @dataclass(frozen=True)
 class Explanation:
     summary: str  # What was examined, and why nothing is named if `causes` is empty.
-    causes: tuple[Cause, ...] = ()  # Best first.
+    causes: tuple[Cause, ...] = ()  # The causes that were found, the likeliest first.

@@ -9,7 +9,8 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses 
 from airflow_dq_provider.common import exact_json
 
 MOST_GROUPS = 1000  # The most groups that a result holds.
-# A group of a trend rule has a series of its own, whose points are in `dq_groups`. Its key starts with this.
+# Each group of a trend rule has a history of its own, which is stored in `dq_groups`. The keys of such histories start
+# with this prefix, which tells them from those in `dq_results`.
 GROUP_SERIES = "group:"
 
 _LONGEST_VALUE = 60
@@ -34,16 +35,20 @@ class Group(TypedDict):
     expected_min: float | None
     expected_max: float | None
     is_warning_only: bool
-    series_key: str | None  # Only a trend rule's groups have one.
+    # The key of the group's history in the store. Only the groups of a trend rule have a history.
+    series_key: str | None
 
 
 def label_of(key: GroupKey) -> str:
-    """Such as `country = DE, app = null`."""
+    """A group's key as text for a message, such as `country = DE, app = null`."""
     return ", ".join(equation(name, value, _LONGEST_VALUE) for name, value in key.items())
 
 
 def equation(column: str, value: Any, longest: int) -> str:
-    """Such as `country = DE`. Text that could be misread is quoted, and a value of over `longest` characters is cut."""
+    """One column and its value as text, such as `country = DE`.
+
+    Text that could be misread is quoted, and a value of over `longest` characters is cut.
+    """
     text = value if isinstance(value, str) and _PLAIN_TEXT.fullmatch(value) else exact_json.dumps(value)
     return f"{column} = {text if len(text) <= longest else f'{text[:longest]}…'}"
 

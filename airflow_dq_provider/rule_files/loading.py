@@ -95,7 +95,8 @@ def read_rule_file(path: Path, options: ImportOptions) -> RuleFile:
 def _converted(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> RuleFile | None:
     """The rules of a document that one of `_IMPORTERS` recognises, or None."""
     if document.keys() <= SECTION_COLUMNS.keys():
-        return None  # This package's own files are read without the time that loading the importers takes.
+        # The file has this package's own format. Returning here saves the time of loading the other tools' importers.
+        return None
     refuse_other_tools(document, origin)
     for name in _IMPORTERS:
         importer = import_module(f"airflow_dq_provider.importers.{name}")

@@ -99,6 +99,7 @@ def _id_scope(rule: Rule) -> dict[str, str]:
 
 def located(rule: Rule, problems: Iterable[str]) -> list[str]:
     """Each problem, prefixed with the rule's place in its file and the rule's id."""
-    # An id that starts with "?." was derived from an unreadable table name, and would not help the reader.
+    # A rule with an unreadable table name gets an id that starts with "?.". Such an id would not help the reader, so
+    # the message leaves it out.
     place = rule.origin if rule.rule_id.startswith("?.") else f"{rule.origin}: rule {rule.rule_id!r}"
     return [f"{place}: {problem}" for problem in problems]

@@ -63,10 +63,11 @@ def _one_date_for_each_partition(
 ) -> Iterator[datetime]:
     previous, reached = None, start
     for reached in takewhile(end.__ge__, _steps(start, period_of_format(options.partition_format), time_zone)):
-        # When the clocks go back, two hours have the same partition.
+        # When the clocks go back, two different hours are written alike and so name one partition. It is checked once.
         if previous != (previous := _partition_at(options, reached, time_zone)):
             yield reached
-    # Monthly steps from 15 January stop short of a range's last date of 10 March, whose month must still be checked.
+    # The steps may stop short of the range's last date, whose partition must still be checked. Monthly steps from 15
+    # January, for example, end on 15 February if the range ends on 10 March.
     if last > reached and _partition_at(options, last, time_zone) != previous:
         yield last
 
@@ -77,7 +78,7 @@ def _steps(start: datetime, step: relativedelta, time_zone: str) -> Iterator[dat
     for number in count():
         try:
             yield (origin + step * number).astimezone(UTC)
-        except (OverflowError, ValueError):  # The calendar has ended.
+        except (OverflowError, ValueError):  # The next step would lie outside the years that Python's dates can hold.
             return
 
 

@@ -88,13 +88,15 @@ def _with_ids(rules: list[Rule]) -> list[Rule]:
     """
     ids_in_sets = {rule.rule_id for rule in rules if rule.rule_set and rule.rule_id}
     ids = [
-        id_on_table(rule.table_name, rule.rule_id)  # This rule overrides a rule set's rule on one table.
+        # A table's rule that has the id of a rule set's rule replaces that rule on this table, and so gets the id that
+        # the set's rule has there.
+        id_on_table(rule.table_name, rule.rule_id)
         if rule.rule_id in ids_in_sets and not rule.rule_set
         else rule.rule_id or subject_id(rule)
         for rule in rules
     ]
     if len(set(ids)) == len(ids) and ids == [rule.rule_id for rule in rules]:
-        return rules  # The ids are final already, as in any book that is built from another book.
+        return rules  # Every rule already has a unique id, as is the case in a book that is built from another book.
     for tie_breaker in _TIE_BREAKERS:
         uses = Counter(ids)
         ids = [

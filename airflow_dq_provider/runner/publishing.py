@@ -45,9 +45,11 @@ class WithholdReason(StrEnum):
     ALL_DROPPED = "all_dropped"  # Every row was dropped, and `allow_empty` is not set.
 
 
-# With these reasons every row was judged, so the dropped rows are still written to the quarantine.
+# If the clean output is withheld for one of these reasons, every row was still judged. So the dropped rows are written
+# to the quarantine all the same.
 _SPARING_THE_QUARANTINE = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
-# With these reasons, checking the same rows in the same way can never publish them.
+# If the outputs are withheld for one of these reasons, repairing a rule or the data and checking again cannot publish
+# the same rows. A stream therefore does not keep them.
 _BEYOND_REPAIR = (WithholdReason.TRIAL, WithholdReason.PARTIAL, WithholdReason.NO_DELIVERY)
 
 _log = logging.getLogger("airflow_dq_provider.progress")
@@ -261,7 +263,8 @@ class Publisher:
                 try:
                     store.add_publications(publications)
                 except StoreError as error:
-                    # The run goes on, so that its results are stored, or kept on disk if the store stays down.
+                    # The store could not record what was published. The run still goes on, so that its results are
+                    # stored, or are saved to a file if the store stays down.
                     _log.warning("The table's page will not list this run's outputs. %s", error)
 
     def _require_open(self) -> None:

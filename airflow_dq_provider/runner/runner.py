@@ -93,7 +93,8 @@ def drive(request: Request, spark: "SparkSession") -> Report:
                 raise evaluated.failure
             report = publisher.publish(report, evaluated)
         report = replace(report, earlier=request.earlier)
-        # The rechecks count only after publishing, because bad late data is no reason to withhold this run's partition.
+        # Rechecks of earlier partitions (`lookback`) can fail the run, but they are added only after publishing. Bad
+        # late data in another partition is no reason to withhold this run's own.
         if not all(each.success for each in report.rechecks):
             report = replace(report, run=report.run.ended(RunStatus.FAILED, report.run.error))
         if request.settings.explain_failures:
@@ -147,7 +148,9 @@ def _require_short_range(request: Request) -> None:
     if request.run.range_start and not request.rules_are_in_lake:
         try:
             rules = request.choose_rules()
-        except DQError:  # The rules have a mistake, which is recorded when the open run chooses them.
+        except DQError:
+            # The rules have a mistake. It is not raised here, so that the run is opened first and records it as its
+            # error.
             return
         request.dates_in_range(rules)
 
@@ -214,7 +217,7 @@ def recording_crash(request: Request, announcer: "Announcer | None" = None) -> I
         store = request.results_store
         with suppress(StoreError):
             if store and isinstance(error, DQError) and error.report:
-                # The samples are left out, as they are not encrypted yet.
+                # The report's samples are not stored with the crash, because they have not been encrypted yet.
                 store.finish_run(replace(error.report, samples=[]))
             elif store:
                 store.record_crash(request.run, crash_cause(error))

@@ -164,8 +164,9 @@ class Settings(Section):
             return {}
         source_names = [name for name in self.sources if table_key(name) == table_key(table_name)]
         for name in source_names:
-            # Any word that is a source's name counts, even in a string or a comment. Stored trend histories are keyed
-            # by these variables, so counting fewer of them would cut a trend off from its history.
+            # A query counts as reading a source if the source's name occurs anywhere in its text, even in a string or a
+            # comment. This must not be made stricter: trend histories are stored under these variables, so finding
+            # fewer of them would cut a trend off from its history.
             sql = self.sources[name].sql or ""
             read = set(map(table_key, [*re.findall(r"[\w.-]+", sql), *possible_tables(sql)]))
             source_names += [other for other in self.sources if table_key(other) in read and other not in source_names]

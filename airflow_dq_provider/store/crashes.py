@@ -29,7 +29,8 @@ def broken_runs(
         """For each run, the latest reference date among the runs of its group that started after it."""
         return func.max(runs.reference_date).over(partition_by=group, order_by=runs.started_at.desc(), rows=(None, -1))
 
-    # A run may crash before it knows its sources. Any later run of its task can then make up for it.
+    # A crash normally counts as repaired by a later run of the same task on the same sources. A run that crashed before
+    # it knew its sources is repaired by any later run of its task.
     newest = case(
         (runs.source_variables.is_(None), newest_date_since(*TASK)),
         else_=newest_date_since(*TASK, runs.source_variables),
@@ -39,8 +40,8 @@ def broken_runs(
         .where(seen_by(audience), runs.started_at >= since, ~runs.is_trial)
         .subquery()
     ).c
-    # If the run's reference date is in the future, as with a mistyped year, no later run would reach it. So a later
-    # run's reference date need only reach this run's start.
+    # A later run repairs a crash if its reference date is no earlier than the crashed run's. If that date is in the
+    # future, as with a mistyped year, the crashed run's start time is used instead, or the crash would never clear.
     is_older = (recent.newest < recent.reference_date) & (recent.newest < recent.started_at)
     not_made_up_for = select(recent.run_id).where(recent.error.is_not(None), recent.newest.is_(None) | is_older)
     found = recent_runs(connection, None, runs.run_id.in_(not_made_up_for))

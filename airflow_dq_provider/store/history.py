@@ -87,8 +87,8 @@ def _always_starting_anew(connection: Connection, rule_ids: Collection[str]) -> 
     def starts_anew(rule_id: str) -> bool:
         rows = connection.execute(latest.where(results.rule_id == rule_id)).all()
         unjudged = list(takewhile(lambda row: row.status in (Status.SKIPPED, Status.ERROR), rows))
-        # Require many days, many series, and fewer than two results a series on average. That spares a new rule which
-        # runs on many sources: its series begin on the same day, and each soon has several results.
+        # A rule is reported only if it has run on many days and has many series, with fewer than two results each on
+        # average. A new rule that runs on many sources has many series too, but they begin on one day and soon grow.
         days, series = {row.reference_date.date() for row in unjudged}, {row.series_key for row in unjudged}
         return min(len(days), len(series)) >= _FRESH_STARTS and 2 * len(series) > len(unjudged)
 
@@ -158,7 +158,8 @@ def _with_starts(connection: Connection, table: Table, batch: Batch) -> list[tup
 
 
 def _points_in(table: Table, span: Span, keys: list[str]) -> Select[Any]:
-    # A value that broke only the limits of `warn` is normal, so that `warn` never changes when a trend rule fails.
+    # A value that broke only the stricter limits of the kwarg `warn` counts as passed in the history. So adding `warn`
+    # to a trend rule changes neither its baseline nor when it fails.
     status = case((table.c.is_warning_only, Status.PASSED.value), else_=table.c.status)
     columns = {**table.c, "value": table.c.metric_value, "status": status}
     return _selected(table, columns, span, keys).where(~table.c.is_trial)

@@ -13,8 +13,9 @@ from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_r
 
 _WORTH_KEEPING = 500  # A day's counts are cached only if it has at least this many results.
 _MOST_DAYS_KEPT = 200
-# When looking for the runs that finished since the last look, start this much earlier. A run's `finished_at` may be
-# earlier than the moment its row appeared: it comes from another machine's clock, and is set before the row is written.
+# The cache is refreshed from the runs that have finished since it was last checked, with this much overlap. A run's
+# `finished_at` may be earlier than the moment its row appeared, because it comes from another machine's clock and is
+# set before the row is written.
 _CLOCK_SLACK = timedelta(hours=1)
 
 

@@ -124,9 +124,9 @@ def finish_run(connection: Connection, report: Report) -> None:
 
 
 def _failures_not_checked_again(connection: Connection, report: Report) -> list[Result]:
-    """The earlier attempts' failures of the rules that an attempt which ended in an error did not get to.
+    """The failures from a run's earlier attempt whose rules this attempt did not judge, because it crashed.
 
-    They stay stored, or an outage would lift their hold on gates and outputs.
+    They stay stored. Otherwise a retry during an outage would erase them, and gates and outputs would open on bad data.
     """
     if report.status is not RunStatus.ERROR:
         return []
@@ -226,7 +226,7 @@ def latest_reports(connection: Connection) -> list[Report]:
 
 
 def each_alone(report: Report) -> list[Report]:
-    """The reports of a run's earlier runs and of the run itself, none of which holds another."""
+    """Split a report that covers several dates into one report for each run, the run's own last."""
     return [replace(each, earlier=()) for each in report.runs]
 
 

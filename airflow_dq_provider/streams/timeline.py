@@ -49,8 +49,8 @@ def take_in(
     """
     strays = _strays(ledger, source, arrivals)
     if ledger.next_window is None and source.windows and strays.issuperset(source.windows):
-        # All the rows that this source sent before turn out to be lone rows, with times far ahead of the new ones. No
-        # window has been judged yet, so forget the watermark that those rows set.
+        # The few rows that this source sent before turn out to have had times far ahead of the real data, probably by
+        # mistake. No window has been judged yet, so the watermark that they set is forgotten.
         source.newest = ledger.closed_until = None
     for arrival in arrivals:
         pile = source.piles.setdefault(slot := slot_for(ledger, arrival.slot), Pile())

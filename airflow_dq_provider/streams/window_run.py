@@ -31,7 +31,8 @@ def closed_window(ledger: Ledger, settings: StreamingSettings, due: Due) -> Clos
             continue
         if unwatched_until(source, due.start) > due.start:
             skipped[name] = "the source goes by processing time, and was not read during this window"
-        # `allow_empty_windows` does not excuse a stuck source, whose windows are empty although rows keep coming.
+        # A source is stuck if its rows keep arriving but are all late, so that its windows stay empty. That is a
+        # failure even with the setting `allow_empty_windows`.
         elif settings.allow_empty_windows and not (source.is_stuck and Unjudged.LATE in source.piles):
             skipped[name] = _emptiness(due.count)
     unjudged = {name: source.unjudged for name, source in ledger.sources.items()}
@@ -70,7 +71,8 @@ class WindowRun:
             run_id=run_id_of(ledger, window.start),
             reference_date=moment(window.start),
             started_at=datetime.now(UTC),
-            # Listeners may ignore backfills, but no other run checks this window, so it must alert as usual.
+            # A window is never marked as a backfill, however old it is. Listeners may ignore backfills, and no other
+            # run would alert on this window.
             is_backfill=False,
             settings=saved_settings(stream.settings),
             source_variables=source_labels(stream.settings),

@@ -44,13 +44,18 @@ class _Column:
 
     name: str
     other_name: str
-    # Each is a value of the rule's table and one of the other table. The columns are equal if all of these are.
+    # The pairs of values to compare, each with one value from the rule's table and one from the other table. The two
+    # columns count as equal if every pair is equal.
     forms: Sequence[tuple[Sql, Sql]]
     distance: Distance | None = None
     tolerance: Decimal = Decimal(0)
 
     def differs(self, first_place: int) -> Sql:
-        """The test that a pair of rows differs in this column, whose forms start at `first_place` among the values."""
+        """The SQL test that a pair of matched rows differs in this column.
+
+        The compared values of all columns are kept in one list. `first_place` is the index in that list of this
+        column's first value.
+        """
         values = [(value_here(place), value_there(place)) for place, _ in enumerate(self.forms, first_place)]
         is_equal = all_of(*(sql("({} <=> {})", *each) for each in values))
         is_near = self.distance.is_within(self.tolerance, *values[0]) if self.distance and self.tolerance else FALSE
@@ -122,7 +127,7 @@ class RowsMatch(RowCheck):
         )
 
     def _columns(self, table: Table, other: Table) -> tuple[list[_Column], list[_Column]]:
-        """The key columns and the compared columns."""
+        """The columns that match the rows of the two tables, and the columns whose values are then compared."""
         keys = {table.folded(name): name for name in self.key_columns}
         listed = table.column_names if self.column_list is None else self.column_list
         values = {table.folded(name): name for name in listed if table.folded(name) not in keys}

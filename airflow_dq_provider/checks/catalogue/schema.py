@@ -185,10 +185,12 @@ class ColumnsNotNamed(NamingCheck):
     names: list[str] = Field(min_length=1)
 
     def judge(self, table: Table) -> Outcome:
-        # A rule's `?` and `[` are plain characters, so they are put in brackets for `fnmatchcase`.
+        # Only `*` is a wildcard in a rule's column names. `fnmatchcase` would treat `?` and `[` as wildcards too, so
+        # they are escaped by putting them in brackets.
         globs = {name: re.sub(r"[?[]", r"[\g<0>]", table.folded(name)) for name in self.names}
         columns = [*map(table.folded, table.column_names)]
-        # The message repeats the rule's names, as the column names of a CSV file that lost its header are data.
+        # The message names the columns as the rule does, not as the table does. If a CSV file has lost its header, the
+        # table's column names are cells of data, which a message must not reveal.
         found = [name for name, glob in globs.items() if any(fnmatchcase(column, glob) for column in columns)]
         return Outcome(not found, f"there is a column named {', '.join(found)}")
 

@@ -154,7 +154,8 @@ class FollowsTrend(Conditional):
         shares = (self.tolerance, self.tolerance_below, self.tolerance_above)
         has_no_share = all(share is None for share in shares)
         if kwarg == "absolute_tolerance":
-            # By itself, an absolute tolerance replaces the default share, and the two cannot be compared.
+            # A rule that gives only an absolute tolerance has no relative tolerance, not even the default. An amount
+            # and a share cannot be compared, so there is then no relative limit to report.
             return self.absolute_tolerance or (None if has_no_share and self.method != "zscore" else 0)
         if (given := super().limit(kwarg)) is not None:
             return given
@@ -288,7 +289,8 @@ class Trend:
     def evaluate(self, table: Table) -> Evaluation:
         measured = yield from self.config.measure(table)
         if self.has_vanished and measured.observed_value is None:
-            # No rows have no sum or mean. Judged as 0, the group's absence can fail, and can be accepted as normal.
+            # A group that has vanished has no rows, and so no sum or mean. Its metric is taken as 0, so that its
+            # absence can fail the rule, and `dqctl accept` can make the absence normal.
             outcome = self._judged(replace(measured, observed_value=0))
             outcome = replace(outcome, observed_value=None) if outcome.success is None else outcome
         else:

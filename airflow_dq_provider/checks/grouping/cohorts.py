@@ -35,16 +35,20 @@ class Verdict:
     """An outcome, and the groups that have it."""
 
     groups: list[GroupId]
-    outcome: Outcome  # It has no `failing_rows`, whose SQL would take much memory. `failing` stands for them.
+    # The outcome without its `failing_rows`, whose SQL would take much memory for each group. The field `failing`
+    # describes those rows instead.
+    outcome: Outcome
     failing: Shaped | None = None
-    by_own_limits: "Verdict | None" = None  # As in `Outcome`.
+    # If the groups break only the limits of `warn`: their verdict under the rule's ordinary limits.
+    by_own_limits: "Verdict | None" = None
 
 
 @dataclass(frozen=True, slots=True)
 class _Cohort:
     evaluate: Evaluate
     groups: list[GroupId]
-    answers: tuple[Sequence[Any], ...]  # The values that the check has been sent, for each round.
+    # The measured values that the check has been sent so far, with one item for each round of scans.
+    answers: tuple[Sequence[Any], ...]
     asked: Sequence[Shaped]
 
 
@@ -74,7 +78,10 @@ class Cohorts:
         return found
 
     def verdicts(self, checks: Mapping[GroupId, Evaluate]) -> Asking[list[Verdict]]:
-        """Run each group's check to its end. Every check must start by asking what the one given to `sizes` did."""
+        """Run the check to its end for each group.
+
+        Each check's first request for measures must be the same as that of the check that was passed to `sizes`.
+        """
         alike = defaultdict(list)
         for group in sorted(checks):
             alike[checks[group]].append(group)
@@ -124,7 +131,7 @@ class Cohorts:
         return ByGroup(self._grouping, measure.rewritten(self._grouping.within_groups))
 
     def _take(self, wanted: Iterable[Measure]) -> Asking[list[Any]]:
-        """The measures' values. No round is spent on measures that this rule has already been sent."""
+        """The values of the measures. Those that were already taken for this rule are reused, and cost no new scan."""
         measures = [*wanted]
         if new := [measure for measure in measures if measure not in self._taken]:
             self._taken |= zip(new, (yield new), strict=True)
@@ -172,7 +179,10 @@ def _by_shape(asked: Iterable[tuple[Shaped, list[GroupId]]]) -> dict[Shape, dict
 
 
 def _of_no_rows(measure: Measure) -> Measure | None:
-    """The measure that gives this one's value for a group with no rows. None for a count of rows, which is then 0."""
+    """The measure that gives the value of `measure` for a group with no rows.
+
+    A count of rows needs no such measure, because its value is 0. None is returned for it.
+    """
     if isinstance(measure, Elsewhere):
         inner = _of_no_rows(measure.measure)
         return inner and replace(measure, measure=inner)

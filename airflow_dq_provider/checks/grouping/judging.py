@@ -46,13 +46,15 @@ class JudgedGroup(NamedTuple):
 class GroupedOutcome(Outcome):
     """The outcome of a rule with `group_by`. Its observed value holds the number of groups in each state."""
 
-    groups: Sequence[JudgedGroup] = ()  # The worst, or all for a rule with a history. The worst comes first.
-    # If groups that did not fail have unexpected rows too: the rows of the failed groups alone, and their number.
+    # The judged groups, worst first. Only the worst are kept, except for a trend rule, whose history needs them all.
+    groups: Sequence[JudgedGroup] = ()
+    # The unexpected rows of the failed groups alone, and their number. They are set only if groups that passed have
+    # unexpected rows too, as `mostly` allows.
     in_failed_groups: tuple[RowMeasure, int] | None = None
 
 
 class Member(NamedTuple):
-    """A group that a rule with a history judges."""
+    """One group that a trend rule with `group_by` judges against that group's own history."""
 
     key: GroupKey
     usual_size: float
@@ -62,10 +64,13 @@ class Member(NamedTuple):
 class GroupHistories(Protocol):
     @property
     def series_key(self) -> str | None:
-        """The key of the rule's own series, which has a point for each run."""
+        """The key under which the store keeps the history of the rule as a whole, apart from its groups' histories."""
 
     def members(self, keys: Mapping[GroupId, GroupKey], min_size: int) -> Mapping[GroupId, Member]:
-        """The groups to judge: those of `keys`, and under new ids those that earlier runs had and `keys` lacks."""
+        """The groups to judge: those in `keys`, which have rows now, and the vanished ones.
+
+        A vanished group is one that earlier runs had and that has no rows now. It is given a new id.
+        """
 
 
 def by_group(
@@ -85,7 +90,8 @@ def by_group(
     members: Mapping[GroupId, Member] = {}
     if histories:
         members = histories.members({group: key_of(group) for group in sizes}, by.min_group_size)
-        # A group that has shrunk or vanished is not excused by being small now.
+        # `min_group_size` exempts small groups. A group that was large in earlier runs is still judged, or its
+        # shrinking or vanishing would go unnoticed.
         checks = {
             group: _exempt(by, each.evaluate)
             if max(sizes.get(group, 0), each.usual_size) < by.min_group_size
@@ -98,14 +104,16 @@ def by_group(
     if not checks and by.allow_no_groups:
         return _without_groups(Outcome(True))
     if not checks:
-        # With no group, a rule such as "at least one row" must still fail. So it is judged on no rows.
+        # An empty table has no groups, but a rule such as "at least one row" must still fail on it. So the check is run
+        # once on the empty table, without groups.
         return _without_groups((yield from evaluate(table)))
     verdicts = sorted((yield from cohorts.verdicts(checks)), key=_worst_first)
     shown = islice(((group, each) for each in verdicts for group in each.groups), None if histories else MOST_GROUPS)
     groups = [
         JudgedGroup(key_of(group), sizes.get(group, 0), each.outcome, bool(each.by_own_limits)) for group, each in shown
     ]
-    # Counts and drops follow the rule's own limits, unless the rule fails by nothing but the limits of `warn`.
+    # The result's counts and the dropped rows come from the rule's ordinary limits. Only if no group breaks those, and
+    # some group breaks the stricter limits of `warn`, do the counts come from `warn`.
     own = _total(cohorts, grouping, [each.by_own_limits or each for each in verdicts])
     state = _state(verdicts[0])
     total = replace(_total(cohorts, grouping, verdicts), by_own_limits=own) if state == "warned" else own
@@ -174,7 +182,7 @@ def _overshoot(outcome: Outcome) -> float:
 
 
 def _total(cohorts: Cohorts, grouping: Grouping, verdicts: Sequence[Verdict]) -> GroupedOutcome:
-    """The groups' counts added up, and the rows behind them."""
+    """The sum of the groups' counts, with the measure that picks out all their unexpected rows."""
     elements, missing, unexpected = (
         _sum(verdicts, name) for name in ("element_count", "missing_count", "unexpected_count")
     )

@@ -16,7 +16,8 @@ from airflow_dq_provider.checks.measures.kinds import Measure, Ranked
 from airflow_dq_provider.checks.sql.groups import GroupConstants, GroupId, Grouping
 from airflow_dq_provider.checks.sql.tree import Sql, listed, present, sql
 
-# The literals that `tree.literal` and `literals.spelling` write. Any other literal counts as a part of the shape.
+# Matches the SQL literals that `tree.literal` and `literals.spelling` write. Only these may differ between measures
+# that are merged. Measures that differ in any other literal are not merged.
 _CONSTANT = re.compile(r"(?P<whole>-?\d+)L?|CAST\('(?P<number>[^']*)' AS (?P<type>[\w(),]+)\)|'(?P<text>[^']*)'")
 
 Constants = tuple[str, ...]
@@ -29,7 +30,10 @@ class Shape:
     example: Measure
 
     def merged(self, grouping: Grouping, groups_with: Mapping[Constants, list[GroupId]]) -> Measure:
-        """One measure that is right for all these groups. For any other group its value means nothing."""
+        """One measure that replaces these groups' separate measures, by looking up each group's constants.
+
+        Its value is meaningless for a group that is not among them.
+        """
         places = [place for place, values in enumerate(zip(*groups_with, strict=True)) if len(set(values)) > 1]
         rows = (
             [group, *(constants[place] for place in places)]
@@ -61,7 +65,11 @@ class Shapes:
         self._last: dict[Hashable, tuple[Measure, Shaped]] = {}
 
     def of(self, measure: Measure, role: Hashable) -> Shaped:
-        """`role` keeps apart the measures that one group needs at once, such as two counts with different bounds."""
+        """Split a measure into its shape and its constants.
+
+        Measures with different `role`s never share a shape. That keeps apart the measures that one group needs at the
+        same time, such as two counts with different bounds.
+        """
         if role not in self._last or self._last[role][0] is not measure:
             self._last[role] = measure, self._split(measure, role)
         return self._last[role][1]
@@ -119,5 +127,6 @@ def _filled(node: Sql, fill: Callable[[str, str, Sql], Sql]) -> Sql:
     if constant := _constant_in(node):
         return fill(*constant, node)
     args = tuple(_filled(arg, fill) for arg in node.args)
-    # A changed node loses its class. The shortcuts would otherwise trust what it says of its old constants.
+    # A node whose constants were replaced becomes a plain `Sql` node. Classes such as `Range` also hold their constants
+    # as fields, and the engine's shortcuts would use those outdated values.
     return node if all(new is old for new, old in zip(args, node.args, strict=True)) else Sql(node.template, args)

@@ -12,11 +12,11 @@ from airflow_dq_provider.checks.sql.computed import Lookup
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, present
 
 HAS_HERE, HAS_THERE = Sql("has_here"), Sql("has_there")
-HAS_COPIES = Sql("has_copies")  # Whether our row has an equal in our own table.
+HAS_COPIES = Sql("has_copies")  # True if the rule's own table has another row that equals this pair's row.
 
 
 def value_here(place: int) -> Sql:
-    """The compared value at this place, from 0, of a pair's row in the rule's table."""
+    """The SQL for one compared value of a pair's row from the rule's own table. `place` counts the values from 0."""
     return Sql(f"value_{place}")
 
 
@@ -44,7 +44,7 @@ class InPair(Lookup):
 
 @dataclass(frozen=True)
 class Pairs(RowMeasure):
-    """The number of pairs for which the test of `rows` is true, including those that have no row of our table."""
+    """The number of pairs for which the test of `rows` is true, including pairs with a row only in the other table."""
 
     rows: InPair
 
@@ -55,8 +55,10 @@ class Pairs(RowMeasure):
 
 @dataclass(frozen=True)
 class Differences:
-    """What is needed to show the pairs that differ."""
+    """The columns and tests with which samples and `dqctl rows` show how the rows of two tables differ."""
 
     rows: InPair
     keys: tuple[tuple[str, str], ...]  # Each key column's name here, and its name in the other table.
-    columns: tuple[tuple[str, str, Sql], ...]  # The same for each compared column, and the test that a pair differs.
+    # Each compared column's name in the rule's table, its name in the other table, and the SQL test that a pair of rows
+    # differs in it.
+    columns: tuple[tuple[str, str, Sql], ...]

@@ -88,7 +88,8 @@ def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
 def spread_of(value: Value, rows: Sql) -> Asking[Spread]:
     number, unit = value.cast(DOUBLE), 1.0
     mean, stdev = yield from _mean_and_stdev(number, rows)
-    if stdev is not None and not math.isfinite(mean + stdev):  # The squares overflowed.
+    # The standard deviation is not finite because the squares of the values overflowed a double.
+    if stdev is not None and not math.isfinite(mean + stdev):
         number, unit = number.derived(DOUBLE, "({} * {})", _SHRINKING), _SHRINKING
         mean, stdev = yield from _mean_and_stdev(number, rows)
     elif stdev is not None and stdev < _NARROW * abs(mean) and (stdev or abs(mean) * 10**value.type.scale >= 2**53):

@@ -161,8 +161,9 @@ def _tie(text: Value, bound: Decimal, side: int, strict: bool) -> Sql:
     """The exact comparison of a number in text with a bound, for rows where both round to the same double."""
     if not bound.is_finite():
         return literal((bound > 0) != (side > 0))
-    # A double keeps 15 digits. So if the text has at most 15 characters and no exponent, it is the very number that
-    # `float(bound)` prints as, and the answer can be worked out here, once for all such rows.
+    # A double keeps 15 significant digits. Text of at most 15 characters with no exponent that rounds to the same
+    # double as the bound must therefore be the number that `float(bound)` prints as. That number is compared with the
+    # bound here in Python, which saves an exact comparison on each such row.
     is_short = sql("(octet_length({0}) <= 15 AND NOT contains(lower({0}), 'e'))", text.as_text())
     if_short = _order(Decimal(repr(float(bound))), bound, DOUBLE, _UTC) * side >= strict
     written = Value(literal(str(bound)).text, type=STRING, label=text.label)

@@ -198,7 +198,10 @@ class Value(Sql):
 
 
 class Characters(Value):
-    """The number of characters in the text `args[0]`. It is a class so that `engine/shortcuts` can recognise it."""
+    """The number of characters in the text `args[0]`.
+
+    It has its own class so that `engine/shortcuts` can recognise a length and compute it faster.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

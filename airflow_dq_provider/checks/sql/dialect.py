@@ -24,7 +24,8 @@ _WITH_EXPONENT = r"^\s*([+-]?)(\d*)\.?(\d*)[eE]([+-]?\d{1,9})\s*\z"
 _BOOLEAN = r"(?i)^\s*(?:t|true|y|yes|1|f|false|n|no|0)\s*\z"
 _DATE = r"^\s*([+-]?\d{4,}(?:-\d\d?(?:-\d\d?)?)?)\s*\z|^\s*([+-]?\d{4,}-\d\d?-\d\d?)[T ]"
 _DIGITS_OF_A_DOUBLE = 15
-# The digits of each integer type. The half is a leading digit that may not take every value: a tinyint ends at 127.
+# How many decimal digits each integer type holds. A half stands for a leading digit that cannot take every value: a
+# tinyint has 2.5, as it holds every number of two digits, but those of three only up to 127.
 _WHOLE_DIGITS = {
     "tinyint": 2.5,
     "smallint": 4.5,
@@ -33,7 +34,8 @@ _WHOLE_DIGITS = {
 }
 _MORE_THAN_A_DECIMAL_HOLDS = 41
 
-# The time zone of the run that is on Sail, or None. A process runs one run at a time, in several threads.
+# While a run is on the Sail engine, this is the run's time zone. It is None on Spark. A global is safe, because a
+# process has only one run at a time, and all threads of that run must see the value.
 _sail_zone: str | None = None
 
 

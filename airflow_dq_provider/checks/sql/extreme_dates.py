@@ -17,8 +17,8 @@ _CYCLE_MICROSECONDS = timedelta(days=146_097) // MICROSECOND
 class FarMoment:
     """A date or time outside the years that Python's `datetime` can hold."""
 
-    # Since 1970. It may be in UTC or in local time: it is compared with bounds in the years 1 to 9999, so an offset of
-    # hours is ignored.
+    # The time since 1970, in UTC or in local time. The difference of a few hours does not matter, because the value
+    # lies outside the years 1 to 9999 and is only compared with bounds inside them.
     microseconds: int
     text: str  # The moment in ISO 8601, which writes such years with a sign.
 

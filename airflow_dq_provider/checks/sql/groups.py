@@ -17,8 +17,8 @@ from airflow_dq_provider.checks.sql.tree import Sql, listed, sql
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.errors import RuleError
 
-# The bytes of each key's text in hexadecimal, joined by commas. Bytes keep apart two texts that are not valid UTF-8,
-# which would reach Python as the same string.
+# A group's id is the bytes of each key's text in hexadecimal, joined by commas. Using bytes keeps apart two texts that
+# are not valid UTF-8, which would reach Python as the same string.
 GroupId = str
 
 _NULL = "-"
@@ -65,7 +65,7 @@ class Grouping:
         return {name: None if part == _NULL else _read(part, key, zone) for name, key, part in parts}
 
     def within_groups(self, node: Sql) -> Sql | None:
-        """For `Sql.rewritten`: makes a node that compares a row with other rows look only at the row's own group."""
+        """For `Sql.rewritten`: limits a comparison between rows, such as uniqueness, to each row's own group."""
         match node:
             case Repeats() | CopyNumber():
                 return replace(node, args=(*self.keys, *node.args))
@@ -101,7 +101,8 @@ def _key(table: Table, name: str) -> Value:
         )
     if column.kind is Kind.FLOAT:  # Adding zero turns -0.0 into 0.0, so that the two have one id.
         return with_one_nan(column).derived(column.type, "({} + 0Y)")
-    # A collation is removed, or Spark would choose any one spelling as the key of a group.
+    # The text's collation is removed. Under a case-insensitive one, `de` and `DE` would be one group, and Spark would
+    # pick either spelling as its key.
     return column.as_text() if column.kind is Kind.TEXT else column
 
 

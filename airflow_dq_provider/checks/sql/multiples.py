@@ -11,12 +11,14 @@ from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, sql
 def is_multiple(value: Value, step: Decimal) -> Sql:
     """The SQL test that a number is a multiple of `step`. A float passes if it is the float nearest to a multiple."""
     if value.require(*NUMBERS, needs="numbers").kind is Kind.FLOAT:
-        # 0.3 % 0.1 is not 0 in binary. So the nearest multiple is built again from whole numbers, with one rounding.
+        # In floating point, 0.3 % 0.1 is not 0, so the remainder cannot be used. The nearest multiple of the step is
+        # computed from whole numbers, with a single rounding, and compared with the value.
         above, below = map(float, step.as_integer_ratio())
         number = value.cast(DOUBLE)
         nearest = number.derived(DOUBLE, "(rint({0} * {2} / {1}) * {1} / {2})", above, below).cast(value.type)
         return all_of(sql("abs({}) < {}", number, math.inf), sql("{} = {}", nearest, value))
-    # The column holds only multiples of its last digit. The divisor is the least of those that is a multiple of `step`.
+    # An integer or decimal column holds only multiples of its last decimal place, such as 0.01. So the value is divided
+    # by the smallest such multiple that is also a multiple of `step`, which is exact.
     scale = value.type.scale
     units = (Fraction(step) * 10**scale).numerator
     if units == 1:

@@ -23,15 +23,16 @@ _IN_BACKTICKS = re.compile(r"`((?:[^`]|``)*)`")
 _EVERY = re.compile(r"\[\*?\]")
 _INDEX = re.compile(r"\[(\d{1,9})\]")
 _KEY = re.compile(r"""\['((?:[^']|'')*)'\]|\["((?:[^"]|"")*)"\]|\[(-?\d+)\]|\.`((?:[^`]|``)*)`|\.([^.\[`]+)""")
-# By group number in `_KEY`: the quote around the key, which is escaped inside the key by doubling.
+# The quote character that each group of the pattern `_KEY` matches around a map's key. Inside the key, that character
+# is escaped by doubling it.
 _QUOTE_OF_KEY = {1: "'", 2: '"', 4: "`"}
 
 
 class Move(Enum):
-    FIELD = auto()  # To a column, or to a struct's field.
-    EVERY = auto()  # To every element of an array, or every value of a map.
-    INDEX = auto()  # To one element of an array.
-    KEY = auto()  # To the value of one key of a map.
+    FIELD = auto()  # A step to a column, or to a struct's field.
+    EVERY = auto()  # A step to every element of an array, or to every value of a map.
+    INDEX = auto()  # A step to one element of an array.
+    KEY = auto()  # A step to the value of one key of a map.
 
 
 @dataclass(frozen=True)

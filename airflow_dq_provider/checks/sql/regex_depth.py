@@ -102,7 +102,7 @@ def regex_tokens(regex: str) -> Iterator[str]:
 def _atom(token: str, flags: str) -> Shape:
     if token in ("^", "$") or re.match(r"\\[bBAzZG]", token):
         return Shape(token, token)
-    if re.match(r"\(.|\\[1-9kQ]", token):  # Flags, a reference to a group, or quoted text.
+    if re.match(r"\(.|\\[1-9kQ]", token):  # The token sets flags, refers back to a group, or starts quoted text (\Q).
         return Shape(token, token, has_stand_ins=False, members=(_ANY,))
     if token in (r"\R", r"\X"):
         return Shape(token, token, shortest=1, members=(_ANY,))
@@ -168,6 +168,6 @@ def _repeated(part: Shape, quantifier: re.Match[str]) -> Shape:
     # A class with an upper limit, as in `[ab]{1,5000}`, adds calls only where the text switches between ordinary
     # characters and those above U+FFFF, such as emoji.
     loop = Loop(2, 1, (_BEYOND_16_BITS,)) if is_class else Loop(part.calls, part.shortest, part.markers)
-    # A loop may end with an extra pass that matches nothing.
+    # Java may end a loop with one more pass that matches no characters, and that pass uses the stack too.
     calls = repeated.calls if part.shortest else 2 * repeated.calls
     return replace(repeated, narrow=narrow, wide=wide, calls=calls, loops=(*part.loops, loop))

@@ -44,7 +44,10 @@ class Distance:
 
     @property
     def other_values(self) -> tuple[Sql, Sql]:
-        """Both values as text where `numbers` has lost them, so that they are still compared."""
+        """The two values as text, on rows where they could not be converted to numbers.
+
+        Such values must match exactly.
+        """
         a, b = (only(each.as_text(), is_null(self._number(each))) for each in self._columns)
         return a, b
 
@@ -57,7 +60,8 @@ class Distance:
             allowed = sql("{0} + abs({1}) * {3} + abs({2}) * {3}", most, a, b, rounding)
             return all_of(sql("{} < {}", apart, math.inf), sql("{} <= {}", apart, allowed))
         exact = tolerance * _MICROSECONDS if self._are_times else tolerance
-        # Places that the numbers lack are cut off, or Spark might round the tolerance up to compare it with them.
+        # The tolerance is cut to the decimal places that the columns have. Spark might otherwise round it up to those
+        # places, and accept too large a difference.
         whole, _, places = f"{exact:f}".partition(".")
         places = places[: self._exact_type.scale].rstrip("0")
         digits = f"DECIMAL({len(whole + places)}, {len(places)})"

@@ -151,7 +151,7 @@ def _second_scan_measures(profiled: ColumnProfile, table: Table) -> dict[str, Me
         wanted["members"] = Aggregate(sql("sort_array(collect_set({}))", profiled.column))
     if profiled.holds_numbers:
         number = profiled.column.cast(DOUBLE)
-        # Leaves out NaN, infinities, and values whose square could overflow.
+        # The statistics leave out NaN, infinities, and values whose square could overflow.
         is_finite = sql("abs({}) < {}", number, 1e150)
         finite = only(number, is_finite)
         wanted |= _extremes(finite) | {"finite": Count(is_finite)}

@@ -15,8 +15,8 @@ _STRAY_SHARE = 0.2
 def new_normal(window: Sequence[SeriesPoint], size: int) -> list[SeriesPoint]:
     """The points that become the baseline when a change has lasted, so that most values in the window failed."""
     failures = [place for place, point in enumerate(window) if point.failed]
-    # The new baseline has the failed values, except outliers among them. A value that passed is kept only if it came
-    # after the failure that made failures the majority of the window.
+    # The new baseline consists of the values that failed, without their outliers. A value that passed joins it only if
+    # it came after the point at which failures became the majority of the window.
     middle = statistics.median(window[place].value for place in failures)
     scatter = statistics.median(abs(window[place].value - middle) for place in failures)
     reach, turn = max(_STRAY_SCATTERS * scatter, _STRAY_SHARE * abs(middle)), failures[size // 2]

@@ -68,8 +68,9 @@ def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Pa
             basis = past.at_first_failure or past
             moment = basis.window.moment.astimezone(UTC)
             if basis is not past and first_failures.get(place) != moment:
-                # The rule is judged by the baseline of its first failure, so read that failure's window and all later
-                # values. They may show an even earlier failure, for which the loop runs again.
+                # A critical rule that keeps failing is judged by the baseline that it had at its first failure. So the
+                # window of that failure is read, with all later values. If these show an even earlier failure, the loop
+                # runs again.
                 first_failures[place] = moment
                 asking[place] = [wider, Span(wider.end, moment), *basis.window.spans_with_offset()]
             elif dates >= span.latest and (basis.needs_older_points or not basis.window.is_filled_by(basis.points)):

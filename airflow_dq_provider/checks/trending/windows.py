@@ -19,7 +19,7 @@ from airflow_dq_provider.results.history import SeriesPoint, Span
 
 MOST_RUNS = 100_000
 MOST_SEASONS = 400
-_EVERY_SEASON = -1  # The `size` of a seasonal window that reaches back as far as it can.
+_EVERY_SEASON = -1  # A special `size` for a seasonal window: it takes a value from every earlier season, without limit.
 _EARLIEST_YEAR = 1900
 _DAY = timedelta(days=1)
 
@@ -76,7 +76,7 @@ class Window:
         return not isinstance(self.size, int) or len(_within(self.spans()[0], points)) > self.size + self._left_out
 
     def endless(self) -> Self:
-        """The same window, reaching back as far as a window can."""
+        """A copy of this window with no limit on how far back it reaches."""
         return replace(self, size=MOST_RUNS)
 
     def at(self, moment: datetime) -> Self:

@@ -112,7 +112,7 @@ class DatabaseReads:
         texts = {each.rule: str([each.rule.column_name, each.rule.kwargs]).lower() for each in self._rules}
         others = [each for each in self._rules if table_key(dataset.table.name) in texts[each.rule]]
         text = " ".join([*(texts[each.rule] for each in own + others), *(source.key_fields if source else ())]).lower()
-        # A sample has every column if its rule names none that the table has.
+        # If a rule names no column that the table has, its samples show whole rows, so every column is needed.
         known = {name.lower() for name in names}
         row_rules = [each.rule for each in own if isinstance(each.config, RowCheck)]
         shows_whole_rows = any(known.isdisjoint(map(str.lower, rule.columns)) for rule in row_rules)
@@ -125,7 +125,8 @@ class DatabaseReads:
             or _ALL_COLUMNS.search(text)
         ):
             return names
-        # A name with other characters may be escaped in a rule, so such a column is always copied.
+        # A rule may spell an unusual name with quotes or escapes, which the search for names would miss. So a column
+        # whose name is not a plain word is always copied.
         return [name for name in names if name.lower() in text or not re.fullmatch(r"[\w ]+", name)]
 
 
@@ -151,7 +152,8 @@ def _read_once(dataset: Dataset, names: Iterable[str]) -> DataFrame | None:
         return copy_of(reading.frame.select(*columns))
     except Exception as error:
         blame(error)
-        return None  # Each scan then reads the database itself, so that the error falls only on the rules that hit it.
+        # Without a copy, each scan reads the database itself. An error then fails only the rules whose scan hits it.
+        return None
 
 
 def _is_about_nulls(where: Sql, database: DatabaseTable) -> bool:

@@ -32,11 +32,12 @@ class DifferingRows(RowsApart):
         return RowsApart.samples(replace(self, is_sample=True), run_id)
 
     def json_rows(self) -> DataFrame:
-        """For each pair, a JSON list: our row, their row, and the places of the columns that differ."""
+        """Each pair of differing rows as a JSON list: both tables' rows, and the indexes of the differing columns."""
         rows, columns = self.differences.rows, self.differences.columns
         here, there = both_sides(self.dataset, rows)
         theirs = [(name, as_one_value(rows.other.column(other_name))) for name, other_name in self._other_names.items()]
-        # Writing a row as JSON is slow, so the keys that differ are found first.
+        # Turning a row into JSON is slow. So the keys of the differing rows are found first, and only those rows are
+        # turned into JSON.
         wrong_keys = pairing.pairs(here, there, rows).where(rows.test.text).select(*pairing.key_names(rows))
         paired = pairing.pairs(
             _with_key_among(here, rows.args, wrong_keys),

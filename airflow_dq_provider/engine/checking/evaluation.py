@@ -339,9 +339,10 @@ class _Evaluation:
 
 
 def _main_runs(runs: list[TableRun]) -> list[TableRun]:
-    """Choose for each table the TableRun that gives its statistics.
+    """For each table, choose the TableRun that gives the table's statistics.
 
-    A table has two if some rules read its partition and others read all of it. The partition's is then chosen.
+    A table has two TableRuns if some of its rules read one partition and others read the whole table. The one that
+    reads the partition is then chosen.
     """
     main = {table_key(each.dataset.table.name): each for each in sorted(runs, key=lambda each: bool(each.partition))}
     return [each for each in runs if each in main.values()]

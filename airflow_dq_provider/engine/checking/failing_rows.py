@@ -48,7 +48,8 @@ class Failing:
     rule: Rule
     rows: RowMeasure
     count: int
-    # For a rule with `group_by` that has unexpected rows in groups that passed too: those of its failed groups alone.
+    # Set for a rule with `group_by` if groups that passed have unexpected rows too, as `mostly` allows. It picks out
+    # only the rows of the groups that failed.
     in_failed_groups: "Failing | None" = None
 
     def flag(self, dataset: Dataset) -> Sql:

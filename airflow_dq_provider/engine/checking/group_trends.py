@@ -21,7 +21,8 @@ from airflow_dq_provider.results.history import History
 class EarlierGroup(NamedTuple):
     key: GroupKey
     past: Past
-    usual_size: float  # The median of its sizes in the recent runs in which it did not fail. Infinite if there is none.
+    # The group's median number of rows over the recent runs in which it did not fail. Infinite if there is no such run.
+    usual_size: float
     is_awaited: bool  # Whether the group is judged even if it has no rows now.
 
 
@@ -41,7 +42,8 @@ def earlier_groups(history: History, lookback: Lookback, past: Past) -> dict[str
             seen[-1].key,
             group_past,
             statistics.median([each.row_count for each in seen if not each.failed] or [math.inf]),
-            # A vanished group is forgotten once its absence has become normal, and has lasted for a whole window.
+            # A group that has vanished keeps being judged, so that its absence fails. That stops once having no rows
+            # has become its normal level, and has lasted for a whole window of the trend rule.
             is_awaited=seen[-1].failed or any(each.row_count for each in seen),
         )
         for (series_key, seen), group_past in zip(sightings.items(), pasts, strict=True)
@@ -50,9 +52,11 @@ def earlier_groups(history: History, lookback: Lookback, past: Past) -> dict[str
 
 @dataclass(frozen=True)
 class GroupTrends:
-    """The `GroupHistories` of one trend rule."""
+    """The history of each group of one trend rule with `group_by`, in the form that `checks/grouping` asks for."""
 
-    trend: Trend  # It has the series key of the rule, and the history of a group that is new.
+    # The rule's check with an empty history, as a new group would have it. Each known group gets a copy with its own
+    # history.
+    trend: Trend
     earlier: Mapping[str, EarlierGroup]
     check_of: Callable[[Trend], Evaluate]
 

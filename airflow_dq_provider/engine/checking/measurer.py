@@ -80,7 +80,8 @@ class Measurer:
                 served = [asked_as.get(each, each) for each in step.measures]
                 steps.append(Step(f"{step.title} by {', '.join(grouping.names)}", step.seconds, served))
             for measure, value in grouped.values.items():
-                value = GroupValues() if isinstance(value, int) else value  # The count is known to be 0.
+                # The measure is a count whose condition is never true, so it is 0 for every group without a scan.
+                value = GroupValues() if isinstance(value, int) else value
                 if measure in asked_as:
                     self.values[asked_as[measure]] = value
                 if isinstance(measure, Count) and isinstance(value, GroupValues):
@@ -120,9 +121,9 @@ class Measurer:
 
 
 def _riders(measures: Iterable[Measure], by_group: Iterable[Measure]) -> list[Measure]:
-    """The counts of the whole table that a scan by group takes too, so that they need no scan of their own.
+    """The counts over the whole table that are added to a scan by group, so that they need no scan of their own.
 
-    These are a few at most, such as those of the built-in checks. More would slow that scan by more than they save.
+    Only a few are added, such as those of the built-in checks. More would slow the grouped scan by more than they save.
     """
     shared = [*filter(planner.is_in_shared_scan, measures)]
     are_few = len(shared) <= _MOST_RIDERS and all(isinstance(each, Count) for each in shared)

@@ -25,7 +25,10 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @dataclass(frozen=True)
 class RowsApart(ABC):
-    """The rows that a failed rule shows in place of rows of its table. `count` is the rule's `unexpected_count`."""
+    """The rows that explain a failure but are not rows of the rule's table, such as those that its query gives.
+
+    `count` is the rule's `unexpected_count`.
+    """
 
     rule: Rule
     dataset: Dataset
@@ -33,7 +36,7 @@ class RowsApart(ABC):
 
     @abstractmethod
     def json_rows(self) -> DataFrame:
-        """The rows, each as one text that `row` reads."""
+        """The rows, each as one text. The method `row` turns such a text into the row's fields."""
 
     def row(self, text: str) -> dict[str, Any]:
         return cast(dict[str, Any], exact_json.loads(text))
@@ -44,8 +47,8 @@ class RowsApart(ABC):
         def first_rows(_: object) -> list[list[Row]]:
             return [with_either_reader(tables.spark, self.json_rows().take, tables.settings.samples.size)]
 
-        # Counting a query's rows computes none of their cells, so a cell can fail here after the rule was judged. That
-        # must not cost the run its results.
+        # The rule was judged by counting its query's rows, which computes none of their cells. So a cell, such as a
+        # division by zero, can raise an error only now. The run must keep its results in that case.
         (rows,) = isolating(first_rows, [self])
         if isinstance(rows, RuleError):
             _log.warning("The rule %s has no samples: %s.", rule.rule_id, rows)

@@ -39,8 +39,8 @@ def judge(measurer: Measurer, checks: Mapping[Rule, Evaluate]) -> dict[Rule, Out
             try:
                 step = advance(running[rule], values)
             except OutageError as outage:
-                # Another table that this rule reads may be down, which need not stop the other rules. Without a drop
-                # rule, though, the rules with `stage: output` would judge the wrong rows.
+                # An outage of another table that this rule reads fails only this rule. The exception is a drop rule:
+                # without its verdict, the rules with `stage: output` would judge rows that should have been dropped.
                 if rule.action is Action.DROP:
                     raise
                 measurer.dataset.tables.outages[rule.rule_id] = outage

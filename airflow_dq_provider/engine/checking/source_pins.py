@@ -16,7 +16,8 @@ from airflow_dq_provider.engine.reading.partitions import folder_of
 from airflow_dq_provider.engine.runtime.copies import copy_of
 from airflow_dq_provider.engine.runtime.spark_errors import blame, ignoring_analysis_errors
 
-Versions = frozenset[tuple[object, ...]]  # For each file its URL, and numbers that change when the file does.
+# For each file: its URL, and numbers such as its size and time that change when the file does.
+Versions = frozenset[tuple[object, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,8 @@ def source_changed(dataset: Dataset, evidence: str) -> SparkError:
 def _versions(dataset: Dataset) -> Versions:
     spark, source = dataset.tables.spark, dataset.tables.source(dataset.table.name)
     found: set[tuple[object, ...]] = set()
-    # Raised if a file is gone. The incomplete set then differs from the pinned one, which reveals the change.
+    # Listing raises if one of the files has been deleted. The set that is returned then differs from the one recorded
+    # before the checks, which reveals the change.
     with ignoring_analysis_errors():
         urls = dataset.reading.input_files()
         found |= {(url, *_local_version(url)) for url in map(unquote, urls)}

@@ -42,7 +42,8 @@ class TableRun:
         # The built-in checks that did not pass: `<table>:empty` and `<table>:malformed`.
         self.faults: list[Result] = []
         self.failing: list[Failing] = []
-        # Every row rule that was judged on the source, with the rows that break its own limits and not just `warn`.
+        # Each row rule that was judged on the source, with its failing rows. Rows that break only the stricter limits
+        # of the kwarg `warn` are not among them.
         self._by_own_limits: list[Failing] = []
         # The rows that pass the drop rules. This is the whole dataset until a rule with `stage: output` is checked.
         self.output = dataset
@@ -159,7 +160,8 @@ def as_result(run: Run, rule: Rule, outcome: Outcome | RuleError) -> Result:
     found = _findings(outcome, is_warning_only=outcome.by_own_limits is not None)
     if isinstance(outcome, GroupedOutcome):
         found["groups"] = [*map(_group_of, outcome.groups)] or None
-        # A trend rule needs a value for each run, by which its earlier runs and their groups are found.
+        # The store finds a trend rule's earlier runs, and their groups, by the metric value of its results. So a trend
+        # rule with `group_by` stores a value for the whole rule too.
         found["metric_value"] = outcome.observed_value["groups"] if outcome.series_key else None
     if found["is_warning_only"] and rule.severity is Severity.CRITICAL:
         rule = rule.model_copy(update={"severity": Severity.WARNING})

@@ -24,12 +24,16 @@ Cells = Sequence[str | None]
 
 @dataclass(frozen=True)
 class Attribute:
-    """Something that is known of each row. Both scans read it as text, so that all attributes are treated alike."""
+    """Something that is known of each row and could be a cause, such as a column's value, or the hour of a time.
+
+    Every attribute is read as text, so that all types are treated alike.
+    """
 
     name: str
     kind: Kind
-    column: str  # The key of its text in `texts_of`.
-    part: range | None = None  # The characters of that text that it is made of, if not all.
+    column: str  # The name of the column, as `texts_of` spells it, from whose text the attribute is taken.
+    # The characters of the column's text that make up the attribute, such as a timestamp's hour. None for all of them.
+    part: range | None = None
 
     def text(self, column: Sql) -> Sql:
         if self.part is None:
@@ -72,7 +76,8 @@ def _paths(
 ) -> Iterator[tuple[str, ...]]:
     counts = Counter(table.folded(name) for name, _ in fields)
     for name, column_type in fields:
-        if counts[table.folded(name)] > 1:  # Spark cannot tell such columns apart.
+        # A name that two columns share is left out, because Spark cannot refer to either of them.
+        if counts[table.folded(name)] > 1:
             continue
         if column_type.kind in SINGLE_VALUES:
             yield (*parents, name)

@@ -50,23 +50,28 @@ def sides_of(totals: Numbers) -> tuple[Side, Side]:
 
 class Contrast(Protocol):
     def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
-        """How strongly the candidates stand out. It also has a meaning if the sides were sampled at different rates."""
+        """A score for how strongly each candidate stands out. It is valid even if the sides were sampled unequally."""
 
     def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
-        """The candidates' ranks as causes, from exact totals. It is above 0 only for those that may be named.
+        """Each candidate's score as a cause, from exact totals. Only a candidate that scores above 0 may be reported.
 
-        `whole` also has the rows of the causes that were already named, which are neither inside nor outside.
+        `inside` and `outside` leave out the rows of the causes that were already reported, and `whole` includes them.
         """
 
     def is_explained(self, rest: Numbers, whole: Numbers) -> bool:
-        """Whether the causes together say enough to be shown. `rest` has the rows that are in none of them."""
+        """Whether the causes together explain enough of the failure to be shown.
+
+        `rest` has the totals of the rows that belong to none of the causes.
+        """
 
 
 @dataclass(frozen=True)
 class Gathering:
-    """Looks for rows among which the unexpected ones gather."""
+    """Scores a candidate, such as `country = DE`, by how much more often its rows are unexpected than other rows."""
 
-    copies: int = 1  # How many rows fail for one fault, as both copies of a key do. They count as one in the evidence.
+    # How many rows fail because of one fault: 2 for a uniqueness rule, where both copies of a key fail. Such rows are
+    # not independent evidence, so they count as one.
+    copies: int = 1
 
     def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
         evidence = _count_evidence(inside, outside) / self.copies
@@ -87,13 +92,14 @@ class Metric(Enum):
     ROWS = auto()
     SUM = auto()
     MEAN = auto()
-    # A metric that cannot be taken apart, such as a distinct count. Only drastic changes in the mix of rows are named.
+    # For a metric that is not a sum over parts of the table, such as a distinct count. Only a drastic change in the
+    # share of some rows is then reported as a cause.
     OTHER = auto()
 
 
 @dataclass(frozen=True)
 class Change:
-    """Looks for the rows without which the failed partition's metric would be as in the earlier partition."""
+    """Scores a candidate by whether leaving out its rows would bring the metric back to its earlier value."""
 
     metric: Metric
 
@@ -104,8 +110,9 @@ class Change:
         return np.fmax(self._of_volume(inside, outside), _shift(inside, outside) ** 2 / noise / 2)
 
     def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
-        # A few huge values make `strength` large by chance. Here each side is measured by its own variance, so they do
-        # not. The earlier variance is the least that is assumed, as that of a few rows may be 0 by chance.
+        # A few huge values can make `strength` large by chance. Here each partition's mean is judged against that
+        # partition's own variance, which those values raise too. The variance is taken to be at least the earlier
+        # partition's, because that of a few rows may be 0 by chance.
         now, before = sides_of(inside + outside)
         least = np.where(before.variance > 0, before.variance, now.variance)
         noise = sum(np.maximum(side.variance, least) / side.numbers for side in (*sides_of(inside), *sides_of(outside)))
@@ -123,10 +130,11 @@ class Change:
         return np.where((ratio >= least) | (ratio <= 1 / least), _count_evidence(inside, outside), 0)
 
     def _share_gone(self, start: Numbers, rest: Numbers, whole: Numbers) -> Numbers:
-        """The share of the whole change that goes when the rows of `start` are cut down to `rest`.
+        """The share of the metric's change that disappears when the rows of `start` are narrowed to those of `rest`.
 
-        It is measured in the metric's unit and also relative to the size of the values, and the smaller share counts.
-        Otherwise, when all values grow by a tenth, the rows with the largest values would be taken for the cause.
+        The share is measured both in the metric's unit and relative to the size of the values, and the smaller one
+        counts. Otherwise, when all values grow by a tenth, the rows with the largest values would be taken for the
+        cause.
         """
         if self.metric is Metric.OTHER:
             return np.ones_like(rest[0])
@@ -135,7 +143,10 @@ class Change:
         return np.where(np.isfinite(relative), np.minimum(absolute, relative), absolute)
 
     def _gaps(self, totals: Numbers) -> tuple[Numbers, Numbers]:
-        """How far the metric has moved for each earlier row: in its own unit, and relative to the earlier values."""
+        """The change of the metric, divided by the number of earlier rows.
+
+        It is given twice: in the metric's own unit, and relative to the size of the earlier values.
+        """
         now, before = sides_of(totals)
         if self.metric is Metric.ROWS:
             return (gap := abs(now.rows / before.rows - 1)), gap
@@ -149,7 +160,10 @@ def _odds_ratio(inside: Numbers, outside: Numbers) -> Numbers:
 
 
 def _count_evidence(inside: Numbers, outside: Numbers) -> Numbers:
-    """The evidence that the first side has another share of the rows inside than outside: half of a G-test's G."""
+    """The evidence that the first side's share of rows differs between the candidate's rows and the others.
+
+    It is the log-likelihood ratio of a 2 x 2 table, which is half of the G statistic.
+    """
 
     def likelihood(totals: Numbers) -> Numbers:
         counts = np.array([side.rows for side in sides_of(totals)])
@@ -159,6 +173,6 @@ def _count_evidence(inside: Numbers, outside: Numbers) -> Numbers:
 
 
 def _shift(inside: Numbers, outside: Numbers) -> Numbers:
-    """How much further the mean has moved inside than outside. It is NaN if the rows hold no numbers."""
+    """How much more the mean has changed among the candidate's rows than among the others. NaN without numbers."""
     (now, before), (rest, rest_before) = sides_of(inside), sides_of(outside)
     return now.mean - before.mean - (rest.mean - rest_before.mean)

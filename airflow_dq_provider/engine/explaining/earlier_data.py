@@ -49,7 +49,8 @@ def is_same_data(first: Checked, second: Checked) -> bool:
     def where_it_leads(checked: Checked) -> tuple[object, ...]:
         tables, name = checked.run.tables, checked.result.table_name
         source = tables.source(name)
-        # A query may read any other source, and any table that has versions.
+        # A source that is a query may read any other source, and any Delta or Iceberg table. So it gives the same rows
+        # only if all of those are the same in both runs.
         sources = [*tables.settings.sources.values()] if source and source.sql else [source]
         versions = checked.run.report.run.table_versions or {}
         version = versions if source and source.sql else versions.get(tables.key(name))

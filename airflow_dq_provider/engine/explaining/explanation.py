@@ -42,7 +42,8 @@ def explain(failed: Checked, last_good: Checked | None) -> Explanation:
     with run_settings(tables.spark, tables.settings), blaming():
         check, dataset = _open(failed)
         if check is None:
-            # The cells of a malformed record are mostly read as nulls, so only its file says anything.
+            # The cells of a malformed record are mostly read as nulls, so the only cause to look for is the file that
+            # it is in.
             malformed = UnexpectedRows(TRUE, FALSE, Count(dataset.reading.malformed))
             return _gathering(failed.result, dataset, malformed, dataset.table.column_names)
         if not (group := groups.group_to_explain(failed.result, check.config)):
@@ -55,7 +56,10 @@ def explain(failed: Checked, last_good: Checked | None) -> Explanation:
 def _explain_rule(
     failed: Checked, check: Prepared, dataset: Dataset, last_good: Checked | None, focus: Focus | None
 ) -> Explanation:
-    """`focus` has the group that `dataset` is limited to. It is None for a whole table or partition."""
+    """Find the causes of a rule's failure.
+
+    If one group of a rule with `group_by` is explained, `focus` is that group and `dataset` has only its rows.
+    """
     if isinstance(check.config, RowsMatch) and reconciling.lacks_most(failed.result):
         other = with_file_column(dataset.tables.open(check.config.other_table, whole=check.rule.scope is Scope.TABLE))
         lacking = reconciling.rows_only_there(check.config, dataset.table, other.table)
@@ -67,7 +71,8 @@ def _explain_rule(
         rows = questions.rows_judged_by(replace(check, group_by=None), dataset)
     elif not (rows := questions.rows_out_of_bounds(check.config, failed.result, dataset.table)):
         return _change(failed, check, dataset, last_good or previous_period(failed), focus)
-    # The rule's own columns say what is wrong with a row, and not why. A part of a key may say where, though.
+    # The columns that the rule judges are not tried as causes: "price is null" would only restate that a not-null rule
+    # on price failed. The columns of a compound key are tried, as one of them may show where the repeats are.
     judged = [] if rows.is_about_a_compound_key else questions.columns_judged(check)
     return _gathering(failed.result, dataset, rows, judged, focus, are_nulls=isinstance(check.config, NotNull))
 
@@ -96,7 +101,8 @@ def _gathering(
 ) -> Explanation:
     side = sql("CASE WHEN {} THEN {} WHEN {} THEN {} ELSE {} END", rows.flag, FIRST, rows.missing, MISSING, SECOND)
     if result.element_count is None or result.unexpected_count is None:
-        # The run did not count these rows. They are likely to be few, so they are drawn far more readily than others.
+        # The run did not count these unexpected rows. There are probably few of them, so the sample takes them at a
+        # much higher rate than the good rows.
         sizes = (1, 100)
     else:
         sizes = result.unexpected_count, result.element_count - (result.missing_count or 0) - result.unexpected_count
@@ -151,7 +157,7 @@ def _change(
 
 
 def _has_moved(change: Cause, quantity: Quantity) -> bool:
-    """Whether the compared number differs between the two partitions, or one of them has none of these rows."""
+    """Whether the rule's metric on these rows differs between the two partitions, or one partition has none of them."""
     if quantity.metric is Metric.ROWS or not (change.element_count and change.usual_count):
         return change.element_count != change.usual_count
     return not math.isclose(change.observed_value or 0, change.usual_value or 0)
@@ -163,7 +169,7 @@ def _compared(
     covered, stats = questions.covered_by(check.config, dataset.table), checked.run.stats_of(dataset.table.name)
     is_counted = stats and covered is TRUE and not focus and stats.partition_value == checked.result.partition_value
     size = stats.input_count if stats and is_counted else 0
-    # A file's folder differs from one partition to the next, but its name may not.
+    # Two partitions are compared by their files' names without the folders, because the folders always differ.
     texts = texts_of(dataset, [quantity.column] if quantity.column else [], with_folders=False)
     return Examined(dataset, covered, literal(side), texts, (size, size), size > 0, quantity.number)
 

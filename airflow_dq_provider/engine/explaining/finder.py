@@ -14,7 +14,8 @@ from airflow_dq_provider.engine.explaining.scans import FIRST, SECOND, Examined,
 from airflow_dq_provider.engine.explaining.search import NO_TERM, Rows, Search
 
 _FEWEST_ROWS_OF_A_TERM = 3
-_MOST_TERMS = 50_000  # Each attribute has an equal part of these for its commonest values.
+# The most `column = value` terms to try. They are shared equally among the attributes, commonest values first.
+_MOST_TERMS = 50_000
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Segment:
     """The rows of which all of `terms` are true."""
 
     terms: list[Term]
-    rows: int  # This includes the rows that are on neither side.
+    rows: int  # The segment's number of rows, including those that the rule does not judge, such as nulls.
     first: Side
     second: Side
 
@@ -69,9 +70,9 @@ def _lasts(cells: Cells, is_first: Sequence[bool]) -> bool:
 def _numbered(
     columns: Mapping[Attribute, Cells], is_telling: Sequence[bool]
 ) -> tuple[dict[int, Term], Numbers, Numbers]:
-    """Give a number to each value that is frequent enough to be a cause, among the sampled rows that tell.
+    """Number the `column = value` terms that are frequent enough in the sample to be a cause.
 
-    Returns the terms by number, `Search.rivals` and `Rows.terms`.
+    Returns the terms in the order of their numbers, and the arrays for `Search.rivals` and `Rows.terms`.
     """
     terms: dict[int, Term] = {}
     rivals, numbered = [1], []
@@ -87,7 +88,7 @@ def _numbered(
 
 
 def _totals(groups: Sequence[Group]) -> Numbers:
-    """The groups as `Rows.totals`."""
+    """The counts and sums of each group of rows, as the array for the field `totals` of `search.Rows`."""
     sides = np.array([group.side for group in groups])
     fields = [(group.rows, group.numbers, group.total or 0, group.squares or 0) for group in groups]
     added = np.array(fields, float).reshape(len(groups), len(Side._fields)).T

@@ -36,7 +36,7 @@ class Counts(NamedTuple):
 
     @property
     def totals(self) -> Numbers:
-        """The counts in the form that `sides_of` reads."""
+        """The counts of unexpected and good rows, as the array that `contrasts.sides_of` expects."""
         good = self.element_count - self.missing_count - self.unexpected_count
         return np.array([*Side(self.unexpected_count, 0, 0, 0), *Side(good, 0, 0, 0)], float)
 
@@ -54,16 +54,20 @@ class Focus(NamedTuple):
         return bool(states.get("passed", 0) >= states.get("failed", 0) + states.get("warned", 0))
 
     def counts_elsewhere(self) -> Counts | None:
-        """What the run found in the other groups, or None if its result does not say."""
+        """The counts of rows and unexpected rows in all the other groups.
+
+        None if the rule's result does not give them.
+        """
         whole, group, groups = self.result, self.group, self.result.groups or []
         if whole.element_count is not None:
             return Counts(*((getattr(whole, name) or 0) - (cast(Any, group)[name] or 0) for name in Counts._fields))
-        # A rule such as a maximum counts no rows, but a group that passed it has none beyond the limit.
+        # A rule on a maximum or minimum has no count of unexpected rows. But if the other groups all passed it, none of
+        # their rows can be beyond its limit.
         passed = [each["row_count"] for each in groups if each["status"] == Status.PASSED]
         return Counts(sum(passed), 0, 0) if len(passed) == whole.observed_value["groups"] - 1 else None
 
     def stands_out(self, inside: Counts, outside: Counts, contrast: Gathering) -> bool:
-        """Whether the unexpected rows gather in the group, by the same test as for any other value."""
+        """Whether this group has significantly more unexpected rows than the others, by the test used for any cause."""
         cost = math.log(self.result.observed_value["groups"])
         with np.errstate(all="ignore"):
             return bool(contrast.merit(inside.totals, outside.totals, inside.totals + outside.totals, cost) > 0)

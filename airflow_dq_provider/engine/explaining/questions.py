@@ -25,8 +25,8 @@ from airflow_dq_provider.engine.explaining.scans import NO_NUMBER
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.results.result import Result
 
-# What a check measures, by the names that trend rules have for it. A median, a quantile or a spread cannot be taken
-# apart, so the mean of its column stands in for it.
+# The metric that each check measures, named as in trend rules. A median, a quantile or a spread is not a sum over parts
+# of the table, so a change in one is explained by the column's mean instead.
 _MEASURED: dict[type[CheckConfig], str] = {
     volume.RowCountBetween: "row_count",
     volume.RowCountEqual: "row_count",
@@ -46,7 +46,8 @@ class UnexpectedRows:
     """The rows that fail a rule, among those that it covers."""
 
     covered: Sql
-    missing: Sql  # The covered rows that are not judged.
+    # The SQL test for the rows that meet the rule's condition but are not judged, such as those with a null.
+    missing: Sql
     failing: RowMeasure
 
     @property
@@ -64,7 +65,7 @@ class Quantity(NamedTuple):
     """The number by which two partitions are compared."""
 
     metric: Metric
-    label: str = ""  # Such as "sum of amount".
+    label: str = ""  # The quantity's name in a message, such as "sum of amount".
     number: Sql = NO_NUMBER
     column: str | None = None
 
@@ -76,7 +77,9 @@ def rows_judged_by(check: Prepared, dataset: Dataset) -> UnexpectedRows:
     """
     measurer, evaluation, values = Measurer(dataset), started(check.evaluate, dataset.table), None
     while not isinstance(step := advance(evaluation, values), Outcome | RuleError):
-        match step:  # These are the measures that `RowCheck.count_failing` asks for.
+        # A row check ends by asking for its counts of rows, missing rows and failing rows. Their conditions are the
+        # tests that are wanted here, so the counts themselves are never taken.
+        match step:
             case [Count(rows), Count(missing), Count(are_unexpected=True) | Duplicates() | LaterCopies() | Orphans()]:
                 return UnexpectedRows(rows, missing, cast(RowMeasure, step[2]))
         measurer.take(step)
@@ -87,9 +90,9 @@ def rows_judged_by(check: Prepared, dataset: Dataset) -> UnexpectedRows:
 
 
 def rows_out_of_bounds(config: CheckConfig, result: Result, table: Table) -> UnexpectedRows | None:
-    """The rows that fail a rule about the whole table each by itself, such as those above the greatest allowed value.
+    """The rows that would each be enough to fail a rule about the whole table, such as those above a maximum.
 
-    None if the rule did not fail in that way.
+    None if the rule did not fail because of single rows.
     """
     if not (name := getattr(config, "column", None)) or table.is_in_array(name):
         return None
@@ -106,7 +109,10 @@ def rows_out_of_bounds(config: CheckConfig, result: Result, table: Table) -> Une
 
 
 def _broken_bound(config: CheckConfig, result: Result, measured: str) -> Bounds | None:
-    """The upper bound of a maximum, or the lower bound of a minimum, unless the result is known to be within it."""
+    """The bound that a rule on a column's maximum or minimum may have broken: the upper or the lower one.
+
+    None if the stored result shows that the value was within that bound.
+    """
     limits = (None if each is None else Decimal(repr(each)) for each in (result.expected_min, result.expected_max))
     given = config.bounds if isinstance(config, statistics.Extreme) else Bounds(next(limits), next(limits))
     observed = result.metric_value

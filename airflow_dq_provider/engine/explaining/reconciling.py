@@ -14,7 +14,7 @@ from airflow_dq_provider.results.result import Result
 
 
 def lacks_most(result: Result) -> bool:
-    """Whether most of the differences are keys that only the other table has."""
+    """Whether most differences in a comparison of two tables are rows that the rule's own table lacks."""
     return bool(result.observed_value["only_in_other"] > result.observed_value["unmatched"])
 
 

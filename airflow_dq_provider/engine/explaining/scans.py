@@ -15,13 +15,15 @@ from airflow_dq_provider.engine.measuring.computed_columns import rows_of
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.runtime.slow_reader import with_either_reader
 
-# A row's side. MISSING is for a row that the rule covers but does not judge, as a range does not judge a null.
+# The numbers that mark which side of the comparison a row is on: unexpected or good, or else of the failed or the
+# earlier partition. MISSING marks a row that the rule does not judge, as a range does not judge a null.
 FIRST, SECOND, MISSING = 0, 1, 2
 NO_NUMBER = Sql("CAST(NULL AS DOUBLE)")
 
 _SAMPLED_CELLS = 2_000_000
 _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 2_000, 60_000
-# Spreads rows evenly over the range from 0 to 1. Unlike rand(), it is the same each time on the same files.
+# A pseudo-random number from 0 to 1 for each row, by which rows are sampled. Unlike rand(), it gives the same sample
+# each time on the same files.
 _DRAW = "pmod(xxhash64(monotonically_increasing_id()), 1099511627776) / 1099511627776D"
 
 
@@ -39,7 +41,8 @@ class Examined:
     side: Sql
     texts: Mapping[Attribute, Sql]
     sizes: tuple[int, int]  # How many rows the first and the second side have, which sets how thinly each is sampled.
-    are_sizes_known: bool  # If not, `sizes` is only a guess at their proportion.
+    # False if the rows were not counted, so that `sizes` only estimates the proportion of the two sides.
+    are_sizes_known: bool
     number: Sql = NO_NUMBER  # The double that is summed or averaged.
 
     def frame(self) -> DataFrame:
@@ -58,7 +61,10 @@ class SampledRow(NamedTuple):
 
 
 class Group(NamedTuple):
-    """The rows of one side of which the same terms are true. Bit n of `terms` is set if the nth is."""
+    """The totals of the rows that are on one side of the comparison and meet the same `column = value` terms.
+
+    Bit n of `terms` is set if the rows meet the nth term.
+    """
 
     side: int
     terms: int
@@ -74,11 +80,12 @@ def sample(parts: Sequence[Examined], attributes: Sequence[Attribute]) -> list[S
 
     def drawn(part: Examined) -> DataFrame:
         first, second = (max(each, 1) for each in part.sizes)
-        # A row on neither side gets no rank. It is not filtered out by its side, as Sail fails on a filter of a column
-        # that a lambda computed.
+        # A row that is on neither side of the comparison gets a null rank, which keeps it out of the sample. Filtering
+        # by the side would be simpler, but Sail fails on a filter of a column that a lambda computed.
         scale = f"CASE __dq_side WHEN {FIRST} THEN {first} WHEN {SECOND} THEN {second} END"
         rows = part.frame().selectExpr("*", f"{_DRAW} * {scale} AS __dq_rank")
-        # With no bound on the rank, each task hands on a sample of the full size.
+        # Rows whose rank is too high to reach the sample are filtered out first. Otherwise every Spark task would send
+        # a whole sample's worth of rows to be merged.
         rows = rows.where(f"__dq_rank < {size}" if part.are_sizes_known else "__dq_rank IS NOT NULL")
         cells = f"to_json(array({listed(part.texts[each] for each in attributes).text}))"
         return (

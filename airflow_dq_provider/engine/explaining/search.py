@@ -13,15 +13,22 @@ import numpy as np
 from airflow_dq_provider.engine.explaining.contrasts import Contrast, Numbers, sides_of
 
 NO_TERM = 0
-# How many terms may have been chosen after each round on the sample. The second scan has a group for each combination
-# of terms, so the last number bounds its result at 2^16 groups a side.
+# The most `column = value` terms that may have been chosen after each round of searching the sample. The exact scan
+# that follows groups the rows by every combination of terms, so 16 terms give it at most 2^16 groups for each side.
 _TERMS_BY_ROUND = (7, 10, 13, 16)
 _MOST_CAUSES = 5
-_MOST_ANCHORS = 12  # Pairs are tried only if one of their terms is among this many of the strongest.
-_PAIR_DISCOUNT = 0.9  # A pair must be clearly better than each of its terms alone.
+# A pair of terms, such as `country = DE` and `app = ios`, is tried only if one of the two is among this many of the
+# strongest single terms.
+_MOST_ANCHORS = 12
+# A pair's score is multiplied by this, so that a pair is named only if it is clearly better than either of its terms
+# alone.
+_PAIR_DISCOUNT = 0.9
 
-Candidate = tuple[int, ...]  # The numbers of one term, or of two.
-Score = Callable[[Numbers, Numbers, Numbers], Numbers]  # From the totals inside and outside, and the cost.
+# A possible cause: the number of one `column = value` term, or the numbers of two that must both be true.
+Candidate = tuple[int, ...]
+# A function that scores candidates from the totals of their own rows, the totals of the other rows, and the evidence
+# that chance alone could give them.
+Score = Callable[[Numbers, Numbers, Numbers], Numbers]
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,8 @@ class Rows:
     """The rows of a sample, or groups of rows. The last axis of both arrays has an entry for each."""
 
     terms: Numbers  # For each attribute, the number of the term that is true of the row, or NO_TERM.
-    totals: Numbers  # What the row adds to each field of both sides. See `sides_of`.
+    # What each row adds to the counts and sums of the two sides, in the layout that `contrasts.sides_of` reads.
+    totals: Numbers
 
     def having(self, candidate: Candidate) -> Numbers:
         return np.logical_and.reduce([(self.terms == term).any(axis=0) for term in candidate])
@@ -57,7 +65,8 @@ class Search:
     contrast: Contrast
     attribute_count: int
     rivals: Numbers  # For each term, how many different values its attribute has in the sample.
-    # Terms that may be effects of the fault and not its cause. Once one is named, the search goes on without them.
+    # The terms that may be an effect of the fault and not its cause. After one of them is reported, the search goes on
+    # with the other terms only.
     symptoms: Collection[int] = ()
 
     def shortlist(self, sample: Rows) -> list[int]:
@@ -86,7 +95,7 @@ class Search:
             return found if self.contrast.is_explained(rest, whole) else []
 
     def _rounds(self, rows: Rows, score: Score) -> Iterator[list[Candidate]]:
-        """The candidates that score above 0, best first, and then the same without the best one's rows, and so on."""
+        """Yield rounds of candidates that score above 0, best first. Each round leaves out the last winner's rows."""
         while ranking := self._ranking(rows, score):
             yield ranking
             if any(term in self.symptoms for term in ranking[0]):
@@ -99,8 +108,9 @@ class Search:
         whole, count = rows.whole, len(self.rivals)
 
         def scores(inside: Numbers, rivals: Numbers, length: int) -> Numbers:
-            # A sample misses most values of a column such as an id. A candidate with a thousandth of the rows is
-            # therefore taken to have at least a thousand rivals.
+            # The more values a column has, the likelier one of them stands out by chance, so the evidence needed grows
+            # with their number. A sample misses most values of a column such as an id. So a candidate that has a
+            # thousandth of the rows is assumed to be one of at least a thousand.
             size = _row_count(inside)
             cost = length * np.log(self.attribute_count) + np.log(np.maximum(rivals, _row_count(whole) / size))
             return np.where(size > 0, np.nan_to_num(score(inside, whole - inside, cost)), 0)

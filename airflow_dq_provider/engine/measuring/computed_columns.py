@@ -59,8 +59,8 @@ def with_computed(
     nodes = {node.text: node for tree in trees for node in tree.walk() if isinstance(node, Computed)}
     for node in done:
         nodes.pop(node.text, None)
-    # A frame that already has a column of positions got it before drop rules removed rows. That column is kept, and not
-    # computed again.
+    # The frame may already have the column that numbers its rows in their stored order, added before drop rules removed
+    # some rows. That column is kept, so that a row's number does not change.
     if Position().text in nodes and Position().text in frame.columns:
         del nodes[Position().text]
     require_sound(dataset, nodes.values())

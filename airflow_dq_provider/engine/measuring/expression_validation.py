@@ -56,7 +56,8 @@ def refusals(dataset: Dataset, measures: Sequence[Measure]) -> dict[Measure, Rul
 def _beyond_engine(dataset: Dataset, measure: Measure) -> RuleError | None:
     try:
         require_room(dataset, measure)
-        # Later copies of a key can be counted in any order, but picking out those rows needs the stored order.
+        # Counting the second and later copies of a key works in any order of rows. Picking out those rows needs the
+        # order in which they are stored, so that is tested too.
         if isinstance(measure, LaterCopies):
             require_stored_order(dataset)
     except Exception as error:

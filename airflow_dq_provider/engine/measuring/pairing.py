@@ -13,10 +13,12 @@ from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import Sql
 
 COPY = "copy_number"
-# What `pairs` was given to carry, for the pair's only or first row and for its row of the other table.
+# The columns that carry an extra text through the pairing, such as a row's JSON: one for the pair's first or only row,
+# and one for its row from the other table.
 CARRIED, THEIR_CARRIED = "carried", "their_carried"
 
-# A row with many copies is repeated in two steps, so that no array is longer than this or than a share of the copies.
+# To write out n copies of a row, an array of n items is exploded. For a large n this is done in two steps, the second
+# with arrays of this size, so that no single array has to hold all the copies.
 _COPIES_A_STEP = 10_000
 
 
@@ -65,7 +67,10 @@ def pairs(here: DataFrame, there: DataFrame, rows: InPair, carried: Sequence[Sql
 
 
 def _left_over_copies(stacked: DataFrame, names: Sequence[str]) -> DataFrame:
-    """The rows that no equal row of the other side cancels. Equal rows are counted, and the surplus is written out."""
+    """The rows that remain after equal rows of the two tables have cancelled each other, one against one.
+
+    Equal rows are counted on each side, and the difference of the counts is written out as that many rows.
+    """
     counted = stacked.groupBy(*names).agg(F.sum(1 - F.col("side")).alias("ours"), F.sum("side").alias("theirs"))
     uneven = counted.where("ours != theirs").selectExpr(
         *names,
@@ -79,7 +84,10 @@ def _left_over_copies(stacked: DataFrame, names: Sequence[str]) -> DataFrame:
 
 
 def _left_over_rows(stacked: DataFrame, names: Sequence[str]) -> DataFrame:
-    """The same rows as `_left_over_copies` gives, each with its own `CARRIED`. This sorts, and so is slower."""
+    """The rows that remain after equal rows of the two tables have cancelled, each with its own carried text.
+
+    Keeping each row's text needs a sort, so this is slower than `_left_over_copies`, which only counts equal rows.
+    """
     equal = f"PARTITION BY {', '.join(names)}"
     numbered = stacked.selectExpr(
         "*",
@@ -91,6 +99,6 @@ def _left_over_rows(stacked: DataFrame, names: Sequence[str]) -> DataFrame:
 
 
 def keys_in_pairs(paired: DataFrame, rows: InPair) -> DataFrame:
-    """The values that `rows.args` have on our rows that are in a pair for which `rows.test` is true."""
+    """The keys and compared values of those rows of the rule's own table whose pair meets `rows.test`."""
     names = [*compared_names(rows), COPY][: len(rows.args)]
     return paired.where(f"{HAS_HERE.text} AND {rows.test.text}").select(*names)

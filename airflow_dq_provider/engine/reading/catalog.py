@@ -15,10 +15,12 @@ _STORED = ("MANAGED", "EXTERNAL")
 @dataclass(frozen=True)
 class CatalogTable:
     name: str  # The full name, quoted for use in SQL.
-    is_stored: bool = False  # False for a view, for which the fields below stay empty.
+    # Whether the catalog's entry is a table with data of its own. For a view it is False, and the fields below are
+    # empty.
+    is_stored: bool = False
     format: str = ""
     location: str = ""
-    properties: str = ""  # As Spark prints them: `[a=1, b=2]`.
+    properties: str = ""  # The table's properties, as Spark's DESCRIBE prints them: `[a=1, b=2]`.
 
     @classmethod
     def named(cls, spark: SparkSession, name: str) -> Self | None:
@@ -27,7 +29,8 @@ class CatalogTable:
             # `getTable` looks only in the catalog. `spark.table` would open a name such as parquet.`/secret` as a path.
             found = spark.catalog.getTable(name)
         except AnalysisException as error:
-            # Spark has this one class for a missing table, and for a metastore that is down or that denies access.
+            # Spark raises the same exception class for a missing table as for a metastore that is down or denies
+            # access. Only the error's condition tells them apart.
             blamed = blame(error)
             if setup_fault(error) or "HiveException" in str(error):
                 raise blamed from None

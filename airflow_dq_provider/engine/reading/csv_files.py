@@ -178,7 +178,8 @@ def _read_guessed(
     by_spark = [field for field in fields if guessed[field.name].is_sparks]
     return replace(
         _marked(files, fields, read_as_text, list(columns.values()), _is_undecoded(files, doubtful), user_options),
-        # Guessed types fit every cell, so the test for malformed records need name only one column.
+        # The types were guessed from every cell, so no cell can fail to parse. A record is then malformed only by its
+        # number of cells, which Spark checks as soon as a query uses any one column.
         malformed=is_malformed([as_written.get(fields[0].name, fields[0].name)]),
         as_written=as_written,
         missing_column_hint=f"; correct the name, {csv_header.REMEDY}" if files.has_header else "",
@@ -231,8 +232,9 @@ def _types_by_formats(
             f"count({value}) = count({cells[place].text})" for value, (place, _) in zip(parsed, fitting, strict=True)
         ]
         fitting = [*compress(fitting, some_rows.selectExpr(*tests).collect()[0])] if tests else []
-    # With no dateFormat, the date parser also accepts a timestamp, and with no format both parsers accept a bare year.
-    # So a type whose format the source does not set counts only if our own guess was that type or a date.
+    # With no dateFormat, Spark's date parser also accepts a timestamp, and with no format both of its parsers accept a
+    # bare year such as 2024. So if the source sets no format for a type, a column gets that type only if the patterns
+    # in csv_types.py also took it for that type or for a date.
     fitting = [
         (place, kind)
         for place, kind in fitting
@@ -277,7 +279,8 @@ def _marked(
         if is_flawed is FALSE
         else sql(f"coalesce({RAW_RECORD}, IF({{}}, {{}}, NULL))", is_flawed, as_csv)
     )
-    # These tests become hidden columns now, because a declared schema may leave out the cells that they read.
+    # The tests for malformed records are computed into hidden columns at this point. A declared schema may leave out
+    # columns that the tests read, and those columns are dropped next.
     hidden = {RAW_RECORD: mark}
     may_be_unclosed = is_multiline and not files.is_parsed_here
     if may_be_unclosed:

@@ -143,7 +143,8 @@ class CsvFiles:
 
         def count(file: tuple[Part, DataFrame, str]) -> int:
             part, frame, url = file
-            if not self.has_header:  # Then the only line above the rows is `sep=;`.
+            # In a file with no header, the only line that can stand above the data is Excel's `sep=;`.
+            if not self.has_header:
                 return 1
             for place, record in enumerate(rows_from(frame, [url], self._urls).take(part.titles[url] + 1), 1):
                 cells = [(cell or "").strip() for cell in record[: len(part.header)]]
@@ -244,8 +245,9 @@ def of_parts(
             f"{repeated[0]!r} is in both its header and its folders' names; "
             "remove it from the files, or set the option recursiveFileLookup to pass over the folders' names"
         )
-    # Here the files also store the partition columns. Spark expects no cell for such a column, and would shift the
-    # later cells. With recursiveFileLookup it ignores the folders' names, and reads the columns from the files.
+    # These files have cells for columns that their `name=value` folders also give. Spark expects no cell for a
+    # partition column, and would shift the later cells. With recursiveFileLookup it ignores the folders' names, and
+    # reads those columns from the files.
     if repeated:
         parts = [replace(part, options=part.options | {"recursivefilelookup": "true"}) for part in parts]
     return CsvFiles(spark, paths_of(source), parts, names, [] if repeated else from_folders)
@@ -342,7 +344,7 @@ def _is_the_header(fields: Sequence[StructField], header: Sequence[str]) -> Sql:
     # long to plan.
     tested = dict(cells[:3] + cells[-3:])
     return all_of(
-        # This cheap test spares nearly every row the comparisons after it.
+        # The first cell is tested first, cheaply. That rules out nearly every row before the slower comparisons.
         sql("contains({}, {})", cells[0][0], spellings[0][1]),
         *(sql("btrim({}, {}) IN ({})", cell, '\ufeff" \r', listed(names)) for cell, names in tested.items()),
     )

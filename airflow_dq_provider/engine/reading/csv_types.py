@@ -109,7 +109,8 @@ _MEASURES = (
 # A column of short fractions, such as prices, gets a decimal with room for at least this many digits before the point.
 # The type that is guessed from the first rows then fits most later cells too.
 _LEAST_WHOLE_DIGITS = 9
-# A column gets the first of these types whose set has every kind of cell found in the column.
+# The types that a column can get, in order of preference, each with the kinds of cell that it can hold. A column gets
+# the first type that can hold all of its cells.
 _TYPES: list[tuple[set[_Cell], types.DataType]] = [
     (set(), types.StringType()),
     ({_Cell.INT}, types.IntegerType()),
@@ -193,7 +194,8 @@ def _summaries(cells: DataFrame, zone: str) -> list[Row]:
     keys = [name for name in cells.columns if name != "cell"]
     kind = _KIND.rewritten({_IS_SKIPPED: is_skipped_in(zone)}.get)
     return (
-        # Removing duplicates costs less than the patterns, and its shuffle spreads them over all cores.
+        # Duplicate cells are removed before they are classified. That is cheaper than running the patterns on every
+        # cell, and its shuffle spreads the remaining work over all cores.
         cells.distinct()
         .selectExpr(*keys, "cell AS padded", "trim(cell) AS cell")
         .selectExpr("*", f"{kind.text} AS kind")

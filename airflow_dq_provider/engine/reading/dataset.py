@@ -24,7 +24,8 @@ RAW_RECORD = f"{HIDDEN_PREFIX}malformed"
 # that copy under this key.
 COPY = "copy"
 MARKED_AS_MALFORMED = Sql(f"{RAW_RECORD} IS NOT NULL")
-# The key, in a column's metadata, of the type that schema rules and outputs see. See `known_as`.
+# The key in a column's metadata that holds the type which schema rules and outputs see, if checks measure the column in
+# another type.
 _PUBLIC_TYPE = f"{HIDDEN_PREFIX}public_type"
 
 
@@ -59,7 +60,8 @@ class Reading:
     # Advice for the user, each with the SQL that picks out the malformed records to which it applies.
     remedies: Mapping[str, Sql] = field(default_factory=dict)
     is_blank: bool = False  # Whether the file is empty, without even the names of its columns.
-    # The next five fields are handed on to `Table`, which describes them.
+    # The next five fields tell checks what is known of the table's columns. `checks.sql.table.Table` gets them, and
+    # describes each.
     as_written: Mapping[str, str] = field(default_factory=dict)
     missing_column_hint: str = ""
     names_may_be_cells: bool = False
@@ -101,7 +103,8 @@ class Dataset:
     tables: "Tables"
     # The user's expressions and patterns that have been tried on these columns, each with its error, or None if valid.
     vetted: dict[tuple[str, str], RuleError | None]
-    facts: dict[object, Any] = field(default_factory=dict)  # A cache of what the run has learnt, such as the layout.
+    # A cache of what the run has learnt about the table, such as how it is divided into files.
+    facts: dict[object, Any] = field(default_factory=dict)
     grouping: Grouping | None = None  # If set, each scan gives a measure's value for every group, as a `GroupValues`.
 
     @property

@@ -28,7 +28,8 @@ def loosened(condition: str, is_decided: Callable[[str], bool]) -> str:
 
     tokens = tokens_of(condition)
     depths = _depths(tokens)
-    # A column that is named `case` or `end` upsets the depths, and then the condition cannot be split safely.
+    # A column that is named `case` or `end` would be taken for the keyword, and the nesting would not add up. Such a
+    # condition cannot be split safely.
     if not depths or depths[-1] or min(depths) < 0:
         return condition if is_decided(condition) else "true"
     return loosen(tokens)

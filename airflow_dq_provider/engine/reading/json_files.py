@@ -38,7 +38,8 @@ _NO_RECORD = "it has no JSON record; write one object a line in UTF-8, or set mu
 _COMMA_IN_A_NUMBER = r'"(?=[-+.,\deE]*+")[^"]*?(\d,|,\d)'
 _SIGN_REMEDY = "for numbers in quotes with a plus or an exponent, set the option locale to en-US"
 _WIDE_ENCODING = re.compile(r"(x-)?utf-?(16|32)", re.IGNORECASE)
-# A locale with English names of months and days, and Swiss numbers, which have a point and no commas.
+# A locale that has English names for months and days, and Swiss numbers. Those have a decimal point and no commas, so
+# Spark refuses "1,5" where it would otherwise read 15.
 _LOCALE_WITHOUT_COMMAS = "en-US-u-rg-chzzzz"
 # A control character that valid JSON cannot contain. Used as the line separator, it makes a whole file one line.
 _IN_NO_JSON = "\x1d"
@@ -59,8 +60,8 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     urls = [] if streaming else data_files(spark, source, lines.inputFiles())
     if ON_SAIL in options:
         return _read_for_sail(spark, source, lines, urls, options)
-    # For a stream, the search for text that Spark would misread is not done here. `search_files` does it for the files
-    # of each window.
+    # A stream's files are not searched here for text that Spark would misread, because they keep arriving.
+    # `search_files` does that for the files of each window.
     is_window = isinstance(source, ChosenFiles)
     is_searched = not streaming and not is_window
     options["multiline"] = _choose_layout(spark, source, lines, is_searched=is_searched)
@@ -81,7 +82,8 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
         guessed = spark.read.load(source.path, "json", **options)
         if guessed.columns == folder_names and guessed.isEmpty():
             return blank_file(spark, source)
-        # Asked for a number as a string, Spark 4 gives its exact text, provided that it can seek back in the file.
+        # If the schema asks for a JSON number as a string, Spark 4 gives the number's exact text, provided that it can
+        # seek back in the file.
         is_compressed_array = options["multiline"] == "true" and any(url.lower().endswith(COMPRESSED) for url in urls)
         is_exact = (
             spark.version >= "4" and not is_compressed_array and options.keys().isdisjoint({"encoding", "charset"})
@@ -97,7 +99,8 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
         lines, urls, dict(options), stored_fields, typed_folders, bool(source.declared_schema), shares_keys=is_window
     )
     remedies = {_ONE_LAYOUT: raw_record_has(r"^\s*[\[\]]\s*$")}
-    # Only a declared decimal can have a comma, because a number in quotes is never guessed to be a decimal.
+    # Only a column that the source declares as a decimal can hold a value such as "1,5". When types are guessed, a
+    # number in quotes becomes text.
     comma_options = refusing_commas(public, options) if source.declared_schema else {}
     has_a_comma = sql("value RLIKE {}", _COMMA_IN_A_NUMBER).text
     if comma_options and (not is_searched or not _searchable(spark, source, lines).where(has_a_comma).isEmpty()):
@@ -171,8 +174,9 @@ def _choose_layout(spark: SparkSession, source: Source, lines: DataFrame, *, is_
     """
     options = lower_keys(source.options)
     multiline = options.get("multiline")
-    # The layout is first judged from the raw first line. In UTF-16 and UTF-32, even an array on one line can then give
-    # multiLine. That suits Spark, which reads those encodings line by line only with the option lineSep.
+    # Whether a file is one JSON value or has one on each line is first judged from its raw first line. In UTF-16 and
+    # UTF-32 that may choose multiLine even for an array on one line. This does no harm, because Spark reads those
+    # encodings line by line only if the option lineSep is set.
     if multiline is None and (_is_wide(source) or not is_searched):
         multiline = str(_inspect_lines(lines, FALSE)[0]).lower()
     if multiline is None or (is_searched and multiline != "true"):

@@ -88,7 +88,10 @@ class JsonSchemas:
 
 
 def _with_keys_of(others: Sequence[DataType], own: DataType, table: DataType) -> DataType:
-    """The type `own`, plus the table's keys that it lacks and one of `others` has, at any depth."""
+    """One file's struct type `own`, with the table's keys added that this file lacks and another file has.
+
+    Keys are added at any depth. `others` are the types of the other files.
+    """
     if isinstance(own, ArrayType) and isinstance(table, ArrayType):
         elements = [each.elementType for each in others if isinstance(each, ArrayType)]
         return ArrayType(_with_keys_of(elements, own.elementType, table.elementType))

@@ -94,7 +94,8 @@ def as_planned(frame: Any) -> Layout:
             explained = frame._sc._jvm.PythonSQLUtils.explainString(frame._jdf.queryExecution(), "cost")
     except Exception as error:
         blame(error)
-        return Layout()  # A scan will hit the same error, and will report it.
+        # The layout is only a guide to speed. The scan that follows will hit the same error, and will report it.
+        return Layout()
     if not (plan := _PLAIN_READ.match(explained)):
         return Layout()
     size = float(plan["size"]) * 1024 ** _UNITS.index(plan["unit"])

@@ -95,8 +95,8 @@ def urls_of(spark: SparkSession, source: Source) -> list[str] | None:
     try:
         if is_sail(spark):
             return SailFiles(spark, source).urls
-        # Given one path, Spark 4 looks for a streaming sink's log in it, and prints a long stack trace if the path is
-        # missing or a glob. It does neither for two paths, so a single one is given twice.
+        # When Spark 4 is given one path, it looks there for a streaming sink's log, and prints a long stack trace if
+        # the path is missing or a glob. It does not look when given two paths, so a single path is passed twice.
         several = [paths, paths] if isinstance(paths, str) else paths
         return spark.read.load(several, "text", _LINES, **_listing_options(source)).inputFiles()
     except AnalysisException as error:
@@ -209,7 +209,10 @@ def _listing_options(source: Source) -> dict[str, str]:
 
 
 def _dotted(options: Mapping[str, str]) -> dict[str, str]:
-    """The options with a dot in their names, which configure Hadoop's file systems. Their names are case-sensitive."""
+    """The reader options that configure Hadoop's file systems, which are those with a dot in their names.
+
+    Their names keep their letter case, because Hadoop is case-sensitive.
+    """
     return {key: value for key, value in options.items() if "." in key}
 
 

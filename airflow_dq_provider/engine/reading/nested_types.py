@@ -7,7 +7,8 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructField, StructT
 
 from airflow_dq_provider.checks.sql.tree import Sql, listed, quoted, sql
 
-# A column's name, followed by the names of the struct fields that lead to a value. Arrays and maps add none.
+# The path to a value: a column's name, followed by the names of the struct fields that lead to the value. Passing
+# through an array or a map adds no name.
 Path = tuple[str, ...]
 
 
@@ -53,7 +54,8 @@ def plain_values(fields: Iterable[StructField]) -> Iterator[tuple[Path, DataType
     def found(kind: DataType, path: Path, values: Sql) -> Iterator[tuple[Path, DataType, Sql]]:
         if isinstance(kind, StructType):
             for field in kind:
-                # Sail may give a value for a field of a null struct.
+                # A field of a null struct must be null. Sail may return some value for it instead, so the struct is
+                # tested first.
                 inner = sql("transform({}, each -> IF(each IS NULL, NULL, each.{}))", values, Sql(quoted(field.name)))
                 yield from found(field.dataType, (*path, field.name), inner)
         elif isinstance(kind, ArrayType):

@@ -33,8 +33,8 @@ def as_csv_files(spark: SparkSession, source: Source, sheets: Iterable[Sheet]) -
     every = [sheet for alike in by_header.values() for sheet in alike]
     folders = folder_columns(source, [sheet.url for sheet in every])
     multiline = {"multiline": str(any(sheet.is_multiline for sheet in every)).lower()}
-    # The columns that have one value for a whole file. The file's URL is among them only if there are several files,
-    # because it makes every row larger.
+    # These columns have the same value on every row of a file, as partition columns do. The file's URL is added only if
+    # there are several files, because it makes every row larger.
     constants = [*(field.name for field in folders.fields), *([FILE] if len(every) > 1 else [])]
     places = {url: place for place, url in enumerate(sorted(sheet.url for sheet in every))}
 

@@ -27,7 +27,8 @@ def with_file_column(dataset: Dataset) -> Dataset:
 
 
 def _with_urls(frame: DataFrame, reading: Reading) -> DataFrame | None:
-    if SOURCE_FILE in frame.columns:  # The rows of a stream's window were copied, and remember their first file.
+    # A stream's window is read from a copy of its rows, in which each row has the URL of the file it came from.
+    if SOURCE_FILE in frame.columns:
         return frame.withColumn(FILE, F.col(SOURCE_FILE))
     if reading.fetched_urls and POSITION.name in frame.columns:
         number = f"CAST(shiftright({POSITION.name}, {FILE_NUMBER_SHIFT}) AS INT) + 1"
@@ -38,6 +39,8 @@ def _with_urls(frame: DataFrame, reading: Reading) -> DataFrame | None:
     if not 1 < len(files) <= _MOST_FILES_ON_SAIL:
         return None
     marked = Reading(united([load().withColumn(FILE, F.lit(url)) for url, load in files]))
-    if marked.frame.drop(FILE).dtypes != frame.dtypes:  # The reader changed some columns after loading the files.
+    # The file column could be added only by loading the files again, and that load lacks changes that the source's
+    # reader made to some columns.
+    if marked.frame.drop(FILE).dtypes != frame.dtypes:
         return None
     return reduce(Reading.where, reading.conditions, marked).frame

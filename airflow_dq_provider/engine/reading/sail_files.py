@@ -125,8 +125,8 @@ class SailFiles:
             if columns is None:
                 raise AnalysisException("[UNABLE_TO_INFER_SCHEMA] The folder has no file. Declare its schema.")
             return spark.createDataFrame([], columns)
-        # `_stored_schema` fails on some types, such as nanoseconds. So it is not called when the caller has already
-        # read the footers, and gives both the files and their types.
+        # Asking Sail for the files' schema fails on some types, such as nanoseconds. So it is not asked when the caller
+        # has already read the footers, and passes both the files and their types.
         is_given = only is not None and isinstance(schema, StructType)
         is_asked = file_format == "parquet" and not is_given
         stored = self._stored_schema(urls, isinstance(schema, str)) if is_asked else StructType()

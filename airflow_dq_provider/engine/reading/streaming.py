@@ -172,8 +172,9 @@ def open_stream(
 
 def _slot(reading: Reading, window: int, now: float) -> str:
     """SQL for the start of a row's window in seconds, or for one of SLOT_NUMBERS."""
-    # The latest allowed event time changes each time the stream is opened. Spark would write a bare number into its
-    # generated code, and so compile that code again each time. Taken from an array, the number stays out of the code.
+    # The latest allowed event time changes each time the stream is opened. Spark writes a bare number into the Java
+    # code that it generates, and would so have to compile that code anew each time. A number inside an array literal
+    # stays out of the code.
     latest = f"get(array({int(now + MOST_SECONDS_AHEAD) * 10**6}L), int({_TIME} IS NULL))"
     return f"""CASE
         WHEN {_TIME} > {latest} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}

@@ -125,7 +125,8 @@ class TableVersions:
             frame = self._spark.read.load(plain_path(self._spark, path), "delta", versionAsOf=version, **options)
         self.pinned[key] = pinned
         frame = in_session_zone(frame) if is_sail(self._spark) else frame
-        # `file_format` stays unset, so that no shortcut opens the data files, some of whose rows may be deleted.
+        # `file_format` is left unset on purpose. With it, the engine's shortcuts would open the table's data files
+        # directly, and would count rows that the table's log has deleted.
         return Reading(frame, is_stored=True, location=path, is_versioned=True)
 
     def _log(self, table_format: str, path: str, options: Mapping[str, str], table: CatalogTable | None) -> Log:

@@ -56,7 +56,9 @@ class Tables:
         self.outages: dict[str, OutageError] = {}  # By rule id, the outage of another table that the rule reads.
         self._frames = frames
         self._named_by_first_line: set[str] = set()
-        self._from_text_files: set[str] = set()  # Kept by name, to hold for a table's copy without its dropped rows.
+        # The names of the tables that were read from CSV or JSON files. They are kept by name, so that the fact also
+        # holds for a table's copy without its dropped rows.
+        self._from_text_files: set[str] = set()
         self._keys = {table_key(name): name for name in self.source_names} | {name: name for name in self.source_names}
         self._opened: dict[object, Dataset | RuleError | OutageError] = {}
         self._datasets: dict[object, Dataset] = {}

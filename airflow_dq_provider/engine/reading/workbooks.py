@@ -116,7 +116,8 @@ def _text(cell: Any) -> str | None:
 
 def _sheet(url: str, rows: list[Row], source: Source, options: dict[str, str]) -> Sheet:
     columns = [*zip_longest(*rows)]
-    columns = [*compress(columns, map(any, columns))]  # A table need not start in column A.
+    # A table need not start in column A, so columns that are entirely empty are left out.
+    columns = [*compress(columns, map(any, columns))]
     names = [column[0] or "" for column in columns]
     has_header = options["header"] == "true"
     if has_header and not source.header_row and not names[-1] and 2 * sum(map(bool, names)) <= len(names):

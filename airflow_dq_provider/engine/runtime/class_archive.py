@@ -33,17 +33,22 @@ def archive_flags(*, may_save: bool) -> list[str]:
         if saved.exists() and archive.exists():
             return [f'"-XX:SharedArchiveFile={archive}"']
         if may_save and saved.exists():
-            # The run that was to save the archive is still going, or was killed before its JVM could write it.
+            # Another run began to save the archive not long ago. It is either still going, or was killed before its JVM
+            # could write the file.
             if time.time() - saved.stat().st_mtime > _SAVE_AGAIN_SECONDS:
                 saved.rename(seen)
         elif may_save and not seen.exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            seen.touch()  # Saving costs more time than one run gains, so the archive is saved only by the second run.
+            # Saving the archive costs more time than it gains a single run. So the first run only leaves this marker,
+            # and a second run saves the archive.
+            seen.touch()
         elif may_save:
             # If several processes get here at once, only one can rename the file, and only that one saves.
             seen.rename(saved)
             saved.write_text(str(jars))
-            archive.unlink(missing_ok=True)  # An older Java's or Spark's archive must not pass for the new one.
+            # An archive left by an older Java or Spark is deleted, or the next run would take it for the one being
+            # saved.
+            archive.unlink(missing_ok=True)
             _remove_archives_of_lost_installs(folder)
             logging.getLogger("airflow_dq_provider.progress").info("Saving %s, once, for quicker starts", archive)
             return [f'"-XX:ArchiveClassesAtExit={archive}"']

@@ -10,7 +10,8 @@ from pyspark.sql.types import StructType
 from airflow_dq_provider.engine.runtime.session import is_connect
 from airflow_dq_provider.engine.runtime.setup_faults import NO_CHECKPOINTS
 
-# A Sail server that has no place for checkpoints can still copy this many rows, by way of this process's memory.
+# A Sail server may have no folder in which to keep a copy of a table. The rows are then fetched into this process and
+# sent back, and this is the most rows for which that is done.
 MOST_ROWS_BY_CLIENT = 1_000_000
 _MESSAGE_BYTES = 32 * 2**20  # Spark Connect refuses a message of over 128 MiB.
 

@@ -11,14 +11,15 @@ from pyspark.sql import SparkSession
 
 from airflow_dq_provider.common.errors import UsageError
 
-# Only some tables and rules depend on these four settings. The code for those asks `lacks`, and then finds another way
-# or refuses.
+# A managed Spark service may forbid changing these four settings. Only some tables and rules need them, so the run goes
+# on. The code that needs one asks `lacks`, and then finds another way or refuses.
 SUBSTITUTION = "spark.sql.variable.substitute"
 CSV_PRUNING = "spark.sql.csv.parser.columnPruning.enabled"
 DECIMAL_PUSHDOWN = "spark.sql.parquet.filterPushdown.decimal"
 JAVA_CHARSETS = "spark.sql.legacy.javaCharsets"
 
-# Matches the settings that change no answer. Without one, Spark is slower, or stops with an error of its own.
+# Matches the Spark settings that cannot change a result. If a service forbids one of them, the run is only slower, or
+# Spark stops it with an error of its own.
 _CHANGES_NO_ANSWER = re.compile(
     r"spark\.sql\.(shuffle\.|adaptive\.|files\.(max|min|open)|streaming\.(minBatches|fileSource\.log)|\w*[bB]roadcast"
     r"|maxConcurrentOutputFileWriters|\w+\.\w+RebaseModeIn|parquet\.(enableVectorizedReader|outputTimestampType)"
@@ -88,7 +89,10 @@ def set_users_options(spark: SparkSession, options: Mapping[str, str]) -> None:
 
 
 def lacks(spark: SparkSession, key: str) -> bool:
-    """Whether the service has refused the value that runs need of one of the four settings named above."""
+    """Whether the Spark service refused to give this setting the value that a run needs.
+
+    This is asked only about the settings that just some tables and rules depend on.
+    """
     return key in _lacking.get(spark, ())
 
 

@@ -39,12 +39,12 @@ _SIGNS = {
         r"|(ConnectTimeout|NoHttpResponse|ConnectionClosed)Exception"
     ),
 }
-# Matches the errors that quote a bad value: those of Python code, of Spark's parsers and of PostgreSQL's casts. A cell
-# of a table of logs may well read "503 Service Unavailable".
+# Matches the errors that quote a bad value: those of Python code, of Spark's parsers and of PostgreSQL's casts. They
+# are never taken for an outage, because the quoted cell could itself read "503 Service Unavailable".
 _QUOTING_A_VALUE = re.compile(
     r"\b(Value|Key|Type|Assertion)Error: |MALFORMED_RECORD|NumberFormatException|ERROR: invalid input "
 )
-_PATH = re.compile(r"(?<!\w)/\S+")  # Also matches a URL, from the slashes after its scheme.
+_PATH = re.compile(r"(?<!\w)/\S+")  # Matches a file's path, and also a URL from the slashes after its scheme.
 
 
 def service_that_is_down(text: str) -> str | None:

@@ -70,7 +70,8 @@ def sail_version(spark: "SparkSession") -> str | None:
     if spark not in _versions:
         with explaining_sail():
             answer = spark.sql("SELECT version()").collect()[0][0]
-        _versions[spark] = None if " " in answer else answer  # Spark adds a commit to its version, and Sail does not.
+        # Spark reports its version followed by a commit's hash, and Sail reports only a version. That tells them apart.
+        _versions[spark] = None if " " in answer else answer
     return _versions[spark]
 
 
@@ -140,14 +141,16 @@ def start_sail(options: Mapping[str, str]) -> "SparkSession":
 
 
 def _only_client_of(server: "subprocess.Popen[str]", after_its_end: Callable[[], None]) -> "SparkSession":
-    # The warning does not apply, because this package passes no pandas data to Spark.
+    # PySpark warns about the installed version of pandas. That does not matter here, because this package passes no
+    # pandas data to Spark.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     import grpc
     from pyspark.sql.connect.client import DefaultChannelBuilder
     from pyspark.sql.connect.session import SparkSession
 
     class PrivateSession(SparkSession):
-        __module__ = SparkSession.__module__  # A Connect session is recognised by its module.
+        # This package recognises a Spark Connect session by its class's module, so the subclass takes its parent's.
+        __module__ = SparkSession.__module__
 
         def stop(self) -> None:
             _end(server)

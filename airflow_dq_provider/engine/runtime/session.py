@@ -152,8 +152,9 @@ def _connect(url: str, settings: Settings, *, keep: bool) -> SparkSession:
             spark = SparkSession.builder.remote(url).create()
     finally:
         if not keep and not was_in_connect_mode:
-            # PySpark sets this variable for good, and would then start no classic session in this process. A session
-            # that is kept needs it, for the caller's own use of `pyspark.sql.functions`.
+            # Opening a Connect session makes PySpark set an environment variable, after which this process could start
+            # no classic session. The variable is therefore restored, unless the session is kept for the caller, whose
+            # own calls to `pyspark.sql.functions` need it.
             os.environ.pop(_CONNECT_MODE, None)
     with ExitStack() as on_failure:
         on_failure.callback(spark.stop)
@@ -162,8 +163,9 @@ def _connect(url: str, settings: Settings, *, keep: bool) -> SparkSession:
             # starts.
             is_sail(spark)
         finally:
-            # The client repeats a request for ten minutes, which the first one may need while a cluster starts. Later
-            # ones are repeated for about 20 seconds, and a longer outage is left to a retry of the run.
+            # The Connect client repeats a failed request for ten minutes by default. The first request may need that
+            # while a cluster starts. Later requests are repeated for only about 20 seconds, and a longer outage is left
+            # to a retry of the run.
             spark.client.set_retry_policies([DefaultPolicy(max_retries=7, max_backoff=4000)])
         set_users_options(spark, settings.spark_options)
         on_failure.pop_all()
@@ -215,7 +217,8 @@ def _import_ahead() -> None:
 
     Otherwise pyspark spends a second on importing pandas at its first call into the JVM.
     """
-    # The warning does not apply, because this package passes no pandas data to Spark.
+    # PySpark warns about the installed version of pandas. That does not matter here, because this package passes no
+    # pandas data to Spark.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     with suppress(ImportError):
         import_module("pyspark.testing.utils")
@@ -238,7 +241,8 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
         if any(map(needs_java_charsets, settings.sources.values())):
             options[JAVA_CHARSETS] = "true"
         if is_connect(spark) and spark.version.startswith(("3.", "4.0.")):
-            # A newer client reads these settings to send rows, such as a workbook's, and the server does not have them.
+            # To send local rows, such as a workbook's, a newer Connect client first reads these settings from the
+            # server. An older server does not have them, so they are set here.
             options |= {key: value for key, value in SAIL_SETTINGS.items() if ".localRelation" in key}
     elif not is_private_sail(spark):
         options |= SAIL_SETTINGS
@@ -253,7 +257,9 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
             yield
         except (KeyboardInterrupt, SystemExit):
             if is_private_sail(spark):
-                spark.stop()  # Restoring the settings would wait for a Sail that is still busy.
+                # After an interrupt, Sail may still be busy with a query, and restoring the settings would wait for it.
+                # So the server is stopped instead.
+                spark.stop()
             raise
 
 

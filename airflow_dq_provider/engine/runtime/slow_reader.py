@@ -14,13 +14,19 @@ Answer = TypeVar("Answer")
 _FROM_THE_FAST_READER = re.compile(r"parquet\.Vectorized|Unsupported encoding|FAILED_READ_FILE\.NO_HINT")
 SLOW_READER = {
     "spark.sql.parquet.enableVectorizedReader": "false",
-    "spark.sql.legacy.parquet.nanosAsLong": "true",  # The slow reader needs this for nanoseconds inside a list.
+    # Spark's row-by-row Parquet reader needs this setting to read nanosecond timestamps inside a list.
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
 }
-_one_at_a_time = threading.Lock()  # The settings are the session's, so one thread must not restore another's.
+# Switching the Parquet reader changes settings of the whole session. This lock keeps one thread from restoring them
+# while another thread still needs them.
+_one_at_a_time = threading.Lock()
 
 
 def with_either_reader(spark: SparkSession, action: Callable[..., Answer], *arguments: Any) -> Answer:
-    """Call `action`, which builds and runs a query, and call it again on the slow reader if the fast one refuses."""
+    """Call `action`, which builds and runs a query, with Spark's fast, vectorised Parquet reader.
+
+    If that reader refuses the files, `action` is called again with the slower row-by-row reader.
+    """
     try:
         return action(*arguments)
     except Exception as error:

@@ -99,7 +99,8 @@ def raise_if_outage(error: Exception) -> None:
     if isinstance(error, DQError) or _may_mislead(error):
         return
     text = _with_causes(error)
-    # A fault of the setup wins, as a client that has no credentials also fails to reach the places where it seeks them.
+    # A fault of the setup, such as missing credentials, is not an outage, even if the error looks like one. A client
+    # with no credentials tries to fetch some over the network, and reports those failed connections too.
     if (service := service_that_is_down(text)) and not advice_on(text):
         raise OutageError(f"{service} does not answer; run again once it does, or correct its address") from None
 

@@ -75,7 +75,8 @@ def grouped_scan(keys: tuple[Sql, ...], counts: list[Measure]) -> Scan:
 
 def _take(keys: tuple[Sql, ...], dataset: Dataset, counts: Sequence[Count]) -> list[Any]:
     groups, totals = scans.groups_for(dataset, [Grouped(keys, _total(count.where, keys)) for count in counts])
-    return scans.counts_in(dataset, groups.coalesce(1), totals)  # One task takes all groups, which saves a stage.
+    # The groups are few, so a single task counts them all. That saves Spark a further stage.
+    return scans.counts_in(dataset, groups.coalesce(1), totals)
 
 
 def _total(where: Sql, keys: tuple[Sql, ...]) -> Sql:

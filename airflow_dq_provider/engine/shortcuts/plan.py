@@ -58,7 +58,8 @@ class Plan:
 
     def settle(self, proofs: Proofs) -> None:
         self.forms = {measure: proofs.simplified(form) for measure, form in self.forms.items()}
-        # The statistics are of the whole table. Only a count of 0 says what the count of each group is.
+        # A file's statistics count the whole table, not each group. They settle a count by group only when the total is
+        # 0, because every group's count is then 0 too.
         self.known |= {count: n for count, n in proofs.counts().items() if not n or not self.dataset.grouping}
 
     def _parts(self, scan: Scan) -> list[Scan]:

@@ -200,9 +200,11 @@ class OutputFolder:
         """Replace a table's rows through its format's own commit, which `overwrite` makes at the URL it is given."""
         mark_as_ours = partial(manifests.write_manifest, self._files, self._path(self._target), run_id, {})
         self.require_lock()
-        mark_as_ours()  # Mark first, or the files of a first write that is killed would later look like someone else's.
+        # The folder is marked as this package's before the write. Otherwise, if a first write were killed, later runs
+        # would take its files for someone else's and refuse to replace them.
+        mark_as_ours()
         overwrite(self.url)
-        mark_as_ours()  # Mark again, because Hudi empties the folder when it overwrites.
+        mark_as_ours()  # The folder is marked again, because Hudi deletes everything in it when it overwrites.
 
     def require_lock(self) -> None:
         if not self._lock.is_held():
@@ -231,10 +233,12 @@ class OutputFolder:
     def _tidy(self) -> None:
         names = self._files.entries(self._folder, self._prefix)
         if self._journal in names:
-            # A truncated journal means that its writer died before moving anything.
+            # The journal is written before anything is moved. If it is incomplete, its writer was killed while writing
+            # it, and there is nothing to finish.
             with suppress(json.JSONDecodeError):
                 self._finish(_Journal(**json.loads(self._files.read(self._path(self._journal)))))
-            names = self._files.entries(self._folder, self._prefix)  # Finishing may have set the old rows aside.
+            # The entries are listed again, because finishing the replacement may have added a folder of old rows.
+            names = self._files.entries(self._folder, self._prefix)
         for name in names:
             if not name.startswith(f"{self._prefix}claim-"):
                 with suppress(OSError):  # The Spark job of a killed run may still be writing there.

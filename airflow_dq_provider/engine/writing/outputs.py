@@ -167,8 +167,8 @@ def staged(run_id: str, writes: Sequence[Write], watchdog: Watchdog) -> Iterator
                 folders[write].commit(run_id)
 
     with_paths = [write for write in writes if write.output.path]
-    # Over Spark Connect, reaching a folder takes a test write. Outer folders come first, so that theirs also serves the
-    # folders inside them.
+    # Over Spark Connect, finding out how to reach a folder takes a small test write. Outer folders are handled first,
+    # because the result for a folder is reused for the folders inside it.
     for write in sorted(with_paths, key=lambda write: write.locked_place.work_place()):
         with _explaining_failure(write):
             folders[write] = OutputFolder.at(write.rows.sparkSession, write.locked_place, probed)
@@ -223,7 +223,8 @@ def _stage_on_sail(rows: DataFrame, output: Output, folder: OutputFolder) -> int
     if there are no rows, so those are added here.
     """
     spark, is_parquet = rows.sparkSession, output.format == "parquet"
-    # Parquet's footers give the count afterwards. Rows for another format are counted in a copy.
+    # The rows of a Parquet output are counted after writing, from the files' footers. For any other format they are
+    # first copied, so that the rows counted are the rows written.
     rows = rows if is_parquet else copy_of(rows)
     _save(rows, output, folder.staging_url)
     count = (spark.read.parquet(plain_path(spark, folder.staging_url)) if is_parquet else rows).count()

@@ -28,7 +28,8 @@ from airflow_dq_provider.engine.storage.folders import Destination, OutputFolder
 from airflow_dq_provider.engine.storage.manifests import BY_PARTS, WHOLE
 from airflow_dq_provider.settings.sources import Output, Source
 
-# The table property that marks a catalog table as an output of this package. Its value is WHOLE or BY_PARTS.
+# The table property that marks a catalog table as an output of this package. Its value says whether a run replaces the
+# whole table (WHOLE) or only its own partition (BY_PARTS).
 _MARK = "dq.output"
 
 
@@ -134,8 +135,8 @@ class TableOutput:
             fields = rows.schema.toNullable()
             rows = rows.select(*(F.col(quoted(each.name)).cast(each.dataType).alias(each.name) for each in fields))
         elif self._folder and table_format == "iceberg":
-            # Iceberg's jar creates a table, or replaces some of its rows, only by name. So the folder above the table
-            # is made a catalog.
+            # Iceberg's Spark library can create a table, or replace some of its rows, only if the table has a name in a
+            # catalog. This output has only a path, so the folder above it is registered as a catalog.
             warehouse, _, folder_name = self._folder.url.rpartition("/")
             catalog = f"dq_{digest(warehouse)}"
             settings |= _hadoop_catalog(catalog, warehouse)
@@ -279,8 +280,9 @@ class TableOutput:
             rows.write.save(url, table_format, "error", self._partition_columns or None, **self._options)
             return
         if is_sail(self._spark) and old.dtypes == rows.dtypes:
-            # Sail makes a union of the rows that stay and the new ones, which fails unless their arrays have the same
-            # Arrow layout. A union with none of the old rows gives the new rows that layout.
+            # To replace rows, Sail makes a union of the table's remaining rows and the new ones. That fails unless
+            # their array columns have the same layout in Arrow. Uniting the new rows with an empty selection of the old
+            # ones gives them that layout.
             rows = old.where("false").union(rows)
         only = {"replaceWhere": self.condition} if self._values else {}
         rows.write.save(url, table_format, "overwrite", None, **self._options, **only)
@@ -301,8 +303,8 @@ class TableOutput:
         if not self._values:
             rows.write.insertInto(name, overwrite=True)
         else:
-            # For a table that is neither Delta nor Iceberg, only this statement replaces a partition and also empties
-            # it when there are no new rows.
+            # In a table that is neither Delta nor Iceberg, only INSERT OVERWRITE ... PARTITION both replaces one
+            # partition and empties it when there are no new rows. The DataFrame writer would leave the old rows then.
             values = ", ".join(f"{quoted(column)} = {_text(value)}" for column, value in self._values.items())
             statement = f"INSERT OVERWRITE TABLE {name} PARTITION ({values})".replace("{", "{{").replace("}", "}}")
             self._spark.sql(f"{statement} SELECT * FROM {{rows}}", rows=rows.drop(*self._values))

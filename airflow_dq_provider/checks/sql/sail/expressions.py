@@ -97,7 +97,8 @@ class ExpressionReader:
         self.tokens: list[str] = [token for token in _TOKEN.findall(text) if token]
         self.place = 0
         self.folded: Callable[[str], str] = str if settings.case_sensitive else str.lower
-        self.scopes = [[*columns]]  # What names can refer to. A later scope hides an earlier one.
+        # The columns and variables that a name can refer to. A later scope hides an earlier one.
+        self.scopes = [[*columns]]
         self.numbers = count()
 
     def whole(self, read: Callable[[], Sql]) -> str:

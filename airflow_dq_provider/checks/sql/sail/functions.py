@@ -129,13 +129,14 @@ def _substring(value: Value, start: Value, length: Value | None = None) -> Value
 
 def _like(value: Value, pattern: Value) -> Value:
     if re.search(r"\\(?![%_\\])", re.sub(r"\\\\", "", given := _given(pattern, str))):
-        raise _UnmatchedError  # Spark refuses an escape before any other character.
+        raise _UnmatchedError  # In a LIKE pattern, Spark allows a backslash only before `%`, `_` or another backslash.
     return typed(BOOLEAN, "({} LIKE {})", text(value), given)
 
 
 def _regexp_extract(value: Value, pattern: Value, group: Value | None = None) -> Value:
     java, number = _given(pattern, str), 1 if group is None else _count(group)
-    # The engines differ on what a repeated group keeps, and on whether `$` takes a line break into the match.
+    # Spark and Sail differ on which text a repeated group captures, and on whether a match that ends in `$` includes a
+    # final line break. Patterns for which that matters are refused.
     if re.search(r"\)[*+{]|\\[bZ]", java) or "$" in (java[:-1] if number else java):
         raise _UnmatchedError
     return typed(STRING, "regexp_extract({}, {}, {})", text(value), dialect.regex(java), number)

@@ -155,7 +155,7 @@ def _beside_decimals(*values: Value) -> list[Value]:
 
 
 def settled(value: Value) -> Value:
-    """The value in a form that Sail compares, sorts and groups as Spark does."""
+    """The value, rewritten so that Sail compares, sorts and groups it as Spark does."""
     if value.kind not in (*SINGLE_VALUES, Kind.BINARY) or value.type.padded_to:
         raise not_on_sail(f"comparing values of the type {value.type.name}")
     return with_one_nan(value)
@@ -195,15 +195,16 @@ def junction(word: str, operands: list[Value]) -> Value:
     deciding = typed(BOOLEAN, str(word == "OR"))
     earlier = [comparison(test, "<=>", deciding) for test in tests[: fallible[-1]]]
     guarded = case(earlier, [*[deciding] * len(earlier), typed(BOOLEAN, "{}", join(*tests))])
-    # The first tests are repeated outside the CASE, where Sail can use them to skip files.
+    # The tests before the first one that can raise an error are repeated outside the CASE, because only there can Sail
+    # use them to skip files.
     return typed(BOOLEAN, "{}", join(*tests[: fallible[0]], guarded))
 
 
 def case(tests: list[Value], results: list[Value]) -> Value:
     """CASE. `results` has one value for each test, and then that of ELSE."""
     *chosen, otherwise = values = unified(*results)
-    # Choose among integers instead. Sail would turn a CASE of booleans into ANDs and ORs, and could then evaluate a
-    # branch, and raise its error, on rows that do not take that branch.
+    # A CASE of booleans is written as a CASE of integers. Sail would turn the former into ANDs and ORs, and could then
+    # evaluate a branch, and raise its error, on rows that do not take that branch.
     if otherwise.type == BOOLEAN:
         numbers = [typed(INT, "CAST({} AS INT)", each) for each in values]
         return typed(BOOLEAN, "CAST({} AS BOOLEAN)", case(tests, numbers))

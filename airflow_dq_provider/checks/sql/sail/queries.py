@@ -104,7 +104,8 @@ class _QueryReader(ExpressionReader):
         while word := self.take("UNION ALL", "UNION DISTINCT", "UNION", "EXCEPT DISTINCT", "EXCEPT", "MINUS"):
             found = self._combined(found, word.replace("MINUS", "EXCEPT"), self._intersection())
         start = self.place
-        if self.take("ORDER BY"):  # Without LIMIT the order changes no result, so it is passed over.
+        # Without LIMIT, the order of a query's rows changes no check's result, so ORDER BY is left out.
+        if self.take("ORDER BY"):
             self._skip_to("", ")", "LIMIT", "OFFSET")
         if self.peek() == "LIMIT":
             self.place = start
@@ -140,7 +141,7 @@ class _QueryReader(ExpressionReader):
         if self.take("("):
             return self.closed(self.query())
         is_distinct = self.expect("SELECT DISTINCT", "SELECT") != "SELECT"
-        # The items are read after FROM, because their types depend on it.
+        # The items of SELECT are parsed after the FROM clause, because their types depend on its tables.
         start = self.place
         self._skip_to("FROM", "WHERE", *_ENDS_OF_A_SELECT)
         end_of_items = self.place

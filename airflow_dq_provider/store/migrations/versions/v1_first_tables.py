@@ -44,7 +44,8 @@ def upgrade() -> None:
     # MariaDB commits each statement, so an interrupted upgrade may have left any part behind.
     for table in metadata.sorted_tables:
         table.create(op.get_bind(), checkfirst=True)
-        for index in () if context.is_offline_mode() else table.indexes:  # Printed with their table.
+        # When the migration only prints its SQL, the indexes are printed with their table, and are not added here.
+        for index in () if context.is_offline_mode() else table.indexes:
             index.create(op.get_bind(), checkfirst=True)
     create = "CREATE VIEW IF NOT EXISTS" if op.get_bind().dialect.name == "sqlite" else "CREATE OR REPLACE VIEW"
     op.execute(f"{create} {_LATEST_RESULTS.format(columns=', '.join(metadata.tables['dq_results'].c.keys()))}")
