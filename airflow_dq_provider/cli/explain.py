@@ -36,12 +36,11 @@ def explain(
 ) -> None:
     """Name the values, file or hour where a rule's bad rows gather, or what has changed since it last passed."""
     from airflow_dq_provider.common import exact_json
-    from airflow_dq_provider.engine.explaining import explanation
-    from airflow_dq_provider.engine.explaining.earlier_data import Checked
     from airflow_dq_provider.engine.runtime.session import spark_session
     from airflow_dq_provider.engine.stored_run import StoredRun
     from airflow_dq_provider.reports.console import printable
-    from airflow_dq_provider.runner.explaining import last_good_result, why_not_explained
+    from airflow_dq_provider.results.run import Report
+    from airflow_dq_provider.runner.explaining import explanation_of, why_not_explained
 
     configured = read_settings(config, store, variables)
     opened = required_store(configured)
@@ -50,17 +49,16 @@ def explain(
     if reason := why_not_explained(result):
         raise UsageError(f"The rule {rule_id!r} has nothing to explain: {reason}.")
     settings, book = settings_of_run(configured, report, tables), stored_table_options(opened, variables)
-    trial, good = note_a_trial(report), last_good_result(opened, result, settings.time_zone)
+    trial = note_a_trial(report)
     with spark_session(where, settings, [result.table_name]) as spark:
-        earlier = None
-        if good and (good_report := opened.read_report(good.run_id)):
+
+        def reopened(run: Report) -> StoredRun:
             # `--table` says where the failed run's data is now. It applies to the earlier, good run only if that run
             # read the same files.
-            moved = tables if good_report.run.given_tables == report.run.given_tables else None
-            earlier = Checked(
-                StoredRun(spark, settings_of_run(configured, good_report, moved), good_report, book), good
-            )
-        found = explanation.explain(Checked(StoredRun(spark, settings, report, book), result), earlier)
+            moved = tables if run.run.given_tables == report.run.given_tables else None
+            return StoredRun(spark, settings_of_run(configured, run, moved), run, book)
+
+        found = explanation_of(result, report, opened, reopened)
     if output_format is OutputFormat.JSON:
         causes = [cause.as_dict() for cause in found.causes]
         print(

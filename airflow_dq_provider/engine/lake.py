@@ -1,7 +1,6 @@
 """Reading rules from a table of the Spark catalog, and appending results to one."""
 
-import random
-import time
+import operator
 from typing import Any
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
@@ -9,6 +8,7 @@ from zoneinfo import ZoneInfo
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
+from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_random_exponential
 
 from airflow_dq_provider.checks.sql.literals import microseconds
 from airflow_dq_provider.checks.sql.tree import quoted, sql
@@ -69,19 +69,26 @@ def append_results(spark: SparkSession, table: str, report: Report) -> None:
         [*(_cell(name, value) for name, value in result.to_row().items()), report.run.attempt]
         for result in report.results
     ]
-    cause = "another writer removed them"
+    causes = ["another writer removed them"]
+
+    def appended(frame: DataFrame) -> bool:
+        if failure := _try_to_append(frame, table):
+            causes.append(setup_fault(failure) or cause_of(failure))
+        return not rows or _has_results_of(spark, table, report.run, is_likely=not failure)
+
+    retrying = Retrying(
+        retry=retry_if_result(operator.not_),
+        stop=stop_after_attempt(_TRIES),
+        wait=wait_random_exponential(0.5, max=2),
+        retry_error_callback=lambda _: False,
+    )
     try:
         with blaming(), functions_for(spark), configured(spark, _SHARING_A_FOLDER):
-            frame = frame_of_rows(spark, types, rows)
-            for tried in range(_TRIES):
-                time.sleep(random.uniform(0, tried / 2))
-                failure = _try_to_append(frame, table)
-                cause = setup_fault(failure) or cause_of(failure) if failure else cause
-                if not rows or _has_results_of(spark, table, report.run, is_likely=not failure):
-                    return
+            if retrying(appended, frame_of_rows(spark, types, rows)):
+                return
     except SparkError as error:
         raise SparkError(f"Cannot append the results to {table}: {str(error).rstrip('.')}.") from None
-    raise SparkError(f"Cannot append the results to {table} ({cause}). Check the table.")
+    raise SparkError(f"Cannot append the results to {table} ({causes[-1]}). Check the table.")
 
 
 def _try_to_append(frame: DataFrame, table: str) -> Exception | None:

@@ -1,6 +1,7 @@
 """Choosing what to explain, and the earlier result to compare with. The engine then does the explaining."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from airflow_dq_provider.checks.catalogue.schema import SchemaCheck
 from airflow_dq_provider.checks.catalogue.trends import FollowsTrend, rule_as_run
 from airflow_dq_provider.checks.registry import config_of, registered_checks
 from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.results.causes import Explanation
 from airflow_dq_provider.results.health import worst_first
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS, counts_rows
@@ -21,6 +23,7 @@ from airflow_dq_provider.store.slices import good_results_before
 
 if TYPE_CHECKING:
     from airflow_dq_provider.engine.checking.evaluation import Evaluated
+    from airflow_dq_provider.engine.stored_run import StoredRun
 
 _MOST_EXPLAINED = 10
 
@@ -51,17 +54,31 @@ def with_causes(report: Report, request: Request, rules: RuleBook, evaluated: "E
 def _with_its_causes(
     result: Result, report: Report, request: Request, rules: RuleBook, evaluated: "Evaluated"
 ) -> Result:
-    from airflow_dq_provider.engine.explaining.earlier_data import Checked
-    from airflow_dq_provider.engine.explaining.explanation import explain
     from airflow_dq_provider.engine.stored_run import StoredRun
 
-    spark, settings, store, earlier = evaluated.tables.spark, request.settings, request.store, None
-    good = store and last_good_result(store, result, settings.time_zone)
-    if store and good and (good_report := store.read_report(good.run_id)):
-        good_settings = settings.with_tables(good_report.run.given_tables or {})
-        earlier = Checked(StoredRun(spark, good_settings, good_report, rules, request.frames), good)
-    found = explain(Checked(StoredRun(spark, settings, report, rules, request.frames), result), earlier)
+    def reopened(run: Report) -> StoredRun:
+        settings = request.settings if run is report else request.settings.with_tables(run.run.given_tables or {})
+        return StoredRun(evaluated.tables.spark, settings, run, rules, request.frames)
+
+    found = explanation_of(result, report, request.store, reopened)
     return result.model_copy(update={"causes": [cause.as_dict() for cause in found.causes]})
+
+
+def explanation_of(
+    result: Result, report: Report, store: Store | None, reopened: Callable[[Report], "StoredRun"]
+) -> Explanation:
+    """Explain a result of `report`, comparing its data with the rule's last good data if the store knows of any.
+
+    `reopened` opens the tables of a run again, as that run read them.
+    """
+    from airflow_dq_provider.engine.explaining.earlier_data import Checked
+    from airflow_dq_provider.engine.explaining.explanation import explain
+
+    failed, earlier = reopened(report), None
+    good = store and last_good_result(store, result, failed.tables.settings.time_zone)
+    if store and good and (good_report := store.read_report(good.run_id)):
+        earlier = Checked(reopened(good_report), good)
+    return explain(Checked(failed, result), earlier)
 
 
 def why_not_explained(result: Result) -> str:

@@ -6,11 +6,13 @@ tell a slow holder from a dead one.
 """
 
 import logging
-import random
+import operator
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+
+from tenacity import Retrying, retry_if_result, wait_random
 
 from airflow_dq_provider.common.processes import is_of_ended_process, unique_name
 from airflow_dq_provider.engine.storage.file_systems import FileSystem
@@ -38,9 +40,10 @@ class FolderLock:
         """Wait until the lock is held. `while_waiting` is called between tries, and may raise to give up."""
         if not self._try_to_claim():
             _log.info("Waiting for another run that writes in %s", self._folder)
-            while not self._try_to_claim():
-                while_waiting()
-                time.sleep(random.uniform(0.1, 0.5))
+            retrying = Retrying(
+                retry=retry_if_result(operator.not_), wait=wait_random(0.1, 0.5), before_sleep=lambda _: while_waiting()
+            )
+            retrying(self._try_to_claim)
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def is_held(self) -> bool:
