@@ -248,9 +248,12 @@ class Allowance(CheckConfig):
         else:
             success = not considered or (considered - unexpected) / considered >= self.mostly
         of = elements if self.must_be and self.must_be.is_percent else considered
+        share = unexpected / (of or 1) * 100
+        # A share that is only just too large gets more digits, or it would read as the share that `mostly` allows.
+        digits = 3 if float(f"{share:.3g}") > round(100 - self.mostly * 100, 12) or success else 8
         return Outcome(
             success=success,
-            message=f"unexpected in {unexpected:,} of {of:,} rows ({unexpected / (of or 1) * 100:.3g}%){self.allowed}",
+            message=f"unexpected in {unexpected:,} of {of:,} rows ({share:.{digits}g}%){self.allowed}",
             element_count=elements,
             unexpected_count=unexpected,
             unexpected_percent=percent,

@@ -1,7 +1,8 @@
 """The command `dqctl report`, which writes a run or a scorecard as a file."""
 
+import re
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 from enum import StrEnum
 from pathlib import Path
 from shutil import get_terminal_size
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _HISTORY = 30  # A run's HTML report shows up to this many results of each rule, and this many days of the pass rate.
 _MOST_DAYS = 3700
+_WHOLE_DAYS = re.compile(r"(\d+\s*(d|w|mo|y)[a-z]*\s*)+", re.IGNORECASE)  # Such as 30d or 2 weeks, but not 36h.
 
 
 class ReportFormat(StrEnum):
@@ -88,11 +90,15 @@ def report(
 
 
 def _start(since: str, zone: ZoneInfo) -> datetime:
+    """The start of a scorecard's period. `30d` means 30 calendar days of which today is the last, as in the pages."""
     from airflow_dq_provider.settings.moments import past_moment
 
-    start = past_moment("--since", since.strip().removeprefix("-"), zone.key, "30d")
+    text = since.strip().removeprefix("-")
+    start = past_moment("--since", text, zone.key, "30d")
     if (datetime.now(zone) - start).days > _MOST_DAYS:
         raise UsageError("--since should be in the past, by ten years at most.")
+    if _WHOLE_DAYS.fullmatch(text):
+        return datetime.combine(min(start + timedelta(days=1), datetime.now(zone)).date(), time(), zone)
     return start
 
 
@@ -114,21 +120,33 @@ def _scorecard(store: "Store", start: datetime, by: By, zone: ZoneInfo, kind: Re
 
 def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat) -> bytes:
     from airflow_dq_provider.reports import html, junit, sheets
-    from airflow_dq_provider.reports.console import render_report
+    from airflow_dq_provider.reports.console import overall_summary, render_report
     from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Scorecard
+    from airflow_dq_provider.results.overall import Overall
     from airflow_dq_provider.store.pass_counts import Tallies
-    from airflow_dq_provider.store.points import histories_up_to
+    from airflow_dq_provider.store.points import histories_up_to, in_full
     from airflow_dq_provider.store.runs import each_alone
 
     reports = store.latest_reports() if run_id is None else each_alone(store.named_report(run_id))
     if not reports and kind is not ReportFormat.HTML:  # A CI job would take an empty report for a pass.
         raise UsageError("The store has no runs yet. Start one with `dqctl run`, or check --store and --config.")
+    # A run that the user named is reported by itself, so the levels after it are not missing from its report.
+    overall = Overall.of([each.run for each in reports]) if run_id is None or len(reports) > 1 else None
     if kind is ReportFormat.TABLE:
         width = get_terminal_size((120, 0)).columns
-        return "\n".join(f"{render_report(each, width=width)}\n" for each in reports).encode()
-    if kind is not ReportFormat.HTML:
-        return sheets.results_csv(reports) if kind is ReportFormat.CSV else junit.junit_xml(reports)
+        texts = [render_report(each, width=width) for each in reports] + (overall_summary(reports) if overall else [])
+        return "\n".join(f"{text}\n" for text in texts).encode()
+    if kind is ReportFormat.CSV:
+        return sheets.results_csv(reports)
+    if kind is ReportFormat.JUNIT:
+        return junit.junit_xml(reports, overall.missing_levels if overall else ())
     end = max((each.run.reference_date for each in reports), default=datetime.now(UTC))
     period = Period.last_days(_HISTORY, end, zone)
     card = Scorecard.of(period, Grouping.TABLE, store.read(lambda db: Tallies().by_day(db, period, EVERYONE)))
-    return html.run_report(reports, lambda results: store.read(lambda db: histories_up_to(db, results, _HISTORY)), card)
+    return html.run_report(
+        reports,
+        lambda results: store.read(lambda db: histories_up_to(db, results, _HISTORY)),
+        lambda points: store.read(lambda db: in_full(db, points)),
+        card,
+        overall,
+    )

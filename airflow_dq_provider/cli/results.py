@@ -115,7 +115,7 @@ def results(
     `dqctl results prune` removes old ones.
     """
     from airflow_dq_provider.common import exact_json
-    from airflow_dq_provider.reports.console import dates, next_steps, render_report, render_samples
+    from airflow_dq_provider.reports.console import dates, next_steps, overall_summary, render_report, render_samples
     from airflow_dq_provider.store.samples import samples_of
     from airflow_dq_provider.store.secrets import readable_settings
 
@@ -124,8 +124,8 @@ def results(
     settings = read_settings(config, store, variables)
     opened = required_store(settings)
     opened.end_lost_runs()
-    objects, texts = [], []
-    for report in _chosen_reports(opened, run_id, last):
+    objects, texts, reports = [], [], _chosen_reports(opened, run_id, last)
+    for report in reports:
         found = report.to_dict()
         lines = [dates(report.run, settings), render_report(report, width=get_terminal_size((120, 0)).columns)]
         if errors:
@@ -140,6 +140,7 @@ def results(
         objects.append(found)
         texts.append("\n".join([*lines, *next_steps(report.results)]))
     if output_format is OutputFormat.TABLE:
+        texts += overall_summary(reports) if run_id is None and not last else []
         print("\n\n".join(texts) or "The store has no runs yet.")
     else:
         print(exact_json.dumps({"runs": objects} if run_id is None else objects[0]))

@@ -2,28 +2,51 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.reports import wording
+from airflow_dq_provider.reports import limits, wording
+from airflow_dq_provider.reports.time_axis import MOST_LABELS, Span, TimeAxis, missed_turns
 from airflow_dq_provider.results.health import Period, ResultPoint, Score
+from airflow_dq_provider.results.result import Result
 
-_MOST_LABELS = 7
 _LARGEST = 1e300  # Values are clamped to this size, so that the difference of two cannot overflow to infinity.
+_MOST_MISSED_BARS = 30  # A longer gap would squeeze a strip's real bars out of sight.
 
-# A row of small bars, grouped by status. Each bar is its position in the row, and a height from 0 to 10.
-Bars = list[tuple[str, list[tuple[int, float]]]]
+_VALUE, _SHARE, _COUNT, _GROUPS = "Observed value", "Unexpected rows", "Unexpected count", "Failing groups"
 
 
-class ChartValue(NamedTuple):
-    label: str
-    title: str
-    value: float | None
-    status: str = "plain"
+class Bars(NamedTuple):
+    """A row of small bars, grouped by status. Each bar is its position in the row, and a height from 0 to 10."""
+
+    width: int
+    by_status: list[tuple[str, list[tuple[int, float]]]]
+
+
+class Reading(NamedTuple):
+    """A value to draw, with the range in which it passes, and the limits beyond which it warns."""
+
+    value: float | None = None
     low: float | None = None
     high: float | None = None
+    warnings: tuple[float, ...] = ()
+
+    @property
+    def limits(self) -> list[float]:
+        return [limit for limit in (self.low, self.high) if limit is not None]
+
+
+class _Column(NamedTuple):
+    """A reading with its place across the chart. Its range is drawn from `left` to `right`."""
+
+    reading: Reading
+    status: str
+    title: str
+    x: float
+    left: float
+    right: float
+    follows_a_gap: bool = False
 
 
 class Mark(NamedTuple):
@@ -37,51 +60,94 @@ class Mark(NamedTuple):
 class Chart:
     caption: str
     marks: list[Mark]
-    lines: list[str]  # The points of each SVG polyline. A missing value ends one line and starts the next.
-    band: str  # The expected range, as an SVG path.
-    levels: list[tuple[float, str]]  # The y position and text of each horizontal grid line.
     labels: list[tuple[float, str]]  # The x position and text of each label under the chart.
+    gaps: Sequence[tuple[float, float, str]] = ()  # The left edge, width and title of each time with no results.
+    # A chart of results that have no number has none of the fields below.
+    lines: list[str] = field(default_factory=list)  # Each SVG polyline's points. A gap or a missing value ends a line.
+    levels: list[tuple[float, str]] = field(default_factory=list)  # The y position and text of each grid line.
+    band: str = ""  # The expected range, as an SVG path.
+    limits: str = ""  # The edges of the expected range, as an SVG path.
+    warnings: str = ""  # The limits of the kwarg `warn`, as an SVG path.
 
 
 def rate_chart(score: Score, period: Period) -> Chart:
-    readings = []
-    for day, passed, judged in zip(period.days, score.passed_by_day, score.judged_by_day, strict=True):
-        rate = 100 * passed / judged if judged else None
-        readings.append(
-            ChartValue(f"{day:%b} {day.day}", f"{day}: {passed:,} of {judged:,} ({wording.rate(rate)})", rate)
+    columns, labels, width = [], [], 100 / len(period.days)
+    for at, (day, passed, judged) in enumerate(zip(period.days, score.passed_by_day, score.judged_by_day, strict=True)):
+        rate, x = 100 * passed / judged if judged else None, round((at + 0.5) * width, 2)
+        columns.append(
+            _Column(Reading(rate), "plain", f"{day}: {passed:,} of {judged:,} ({wording.rate(rate)})", x, x, x)
         )
-    lowest = min((each.value for each in readings if each.value is not None), default=0)
-    return _chart("Pass rate by day", readings, [min(lowest, 95), 100], "%")
+        labels.append((x, f"{day:%b} {day.day}"))
+    lowest = min((each.reading.value for each in columns if each.reading.value is not None), default=0)
+    return _chart(
+        "Pass rate by day", columns, labels[:: -math.ceil(len(labels) / MOST_LABELS)], [min(lowest, 95), 100], "%"
+    )
 
 
-def history_chart(history: Sequence[ResultPoint], zone: ZoneInfo) -> Chart | None:
-    """A chart of a rule's measured value, or else of its share or count of unexpected rows. None if it has neither."""
-    has_no_share = any(point.unexpected_count and not point.unexpected_percent for point in history)
-    is_measured = any(point.metric_value is not None for point in history)
-    shows_time = bool(history) and (history[-1].reference_date - history[0].reference_date).days < 2
-    readings = []
-    for point in history:
-        moment = point.reference_date.astimezone(zone)
-        is_a_count = has_no_share or point.unexpected_count is None
-        unexpected = point.unexpected_count if is_a_count else point.unexpected_percent
-        expected = wording.expected(point)
-        readings.append(
-            ChartValue(
-                f"{moment:%b} {moment.day}" + f" {moment:%H:%M}" * shows_time,
-                f"{moment:%Y-%m-%d %H:%M}: {point.status}, {wording.observed(point)}"
-                + (f", expected {expected}" if expected else ""),
-                point.metric_value if is_measured else unexpected,
-                point.status,
-                *((point.expected_min, point.expected_max) if is_measured else ()),
-            )
-        )
-    values = [value for each in readings for value in (each.value, each.low, each.high) if value is not None]
+def history_chart(history: Sequence[Result], zone: ZoneInfo, span: Span | None = None) -> Chart:
+    """A chart of a rule's results over `span`, which by default just holds them.
+
+    It shows the measured value, or the unexpected rows, or else only each result's status.
+    """
+    history = sorted(history, key=lambda result: result.reference_date)
+    axis, caption = TimeAxis([result.reference_date for result in history], zone, span), _quantity(history)
+    columns = [
+        _Column(_reading(result, caption), _tone(result), _title(result, zone), *place)
+        for result, place in zip(history, axis.places, strict=True)
+    ]
+    readings = [each.reading for each in columns]
     if all(each.value is None for each in readings):
-        return None
-    if is_measured:
-        return _chart("Observed value by run", readings, values, "")
-    title, unit = ("Unexpected count by run", "") if has_no_share else ("Unexpected rows by run", "%")
-    return _chart(title, readings, [0, max(values) or 1], unit)
+        return Chart("Status", [Mark(each.x, 50, each.status, each.title) for each in columns], axis.labels, axis.gaps)
+    values = [value for each in readings for value in (each.value, *each.limits, *each.warnings) if value is not None]
+    extent = values if caption == _VALUE else [0, max(values) or 1]
+    return _chart(caption, columns, axis.labels, extent, "%" * (caption == _SHARE), axis.gaps)
+
+
+def _quantity(history: Sequence[Result]) -> str:
+    """What a chart of these results shows. The newest result with a number decides, as a rule may be edited."""
+    for result in reversed(history):
+        if limits.group_counts(result):
+            return _GROUPS
+        if result.metric_value is not None:
+            return _VALUE
+        if result.unexpected_count is not None:
+            allowance = limits.allowance(result.kwargs)
+            has_no_share = any(each.unexpected_count and not each.unexpected_percent for each in history)
+            return _COUNT if has_no_share or (allowance and not allowance.is_percent) else _SHARE
+    return _VALUE
+
+
+def _reading(result: Result, quantity: str) -> Reading:
+    groups, warn = limits.group_counts(result), limits.warning_limits(result)
+    if groups or quantity == _GROUPS:
+        return Reading(wording.bad_group_count(result) if groups and quantity == _GROUPS else None)
+    if quantity == _VALUE and not limits.limits_the_unexpected(result):
+        stricter = (warn.get(name) for name in ("min_value", "max_value"))
+        numbers = tuple(limit for limit in stricter if isinstance(limit, int | float))
+        return Reading(result.metric_value, result.expected_min, result.expected_max, numbers)
+    if result.unexpected_count is None:
+        return Reading()
+    values = {_VALUE: result.metric_value, _SHARE: result.unexpected_percent, _COUNT: result.unexpected_count}
+    own, warning = (
+        allowance.most if allowance and allowance.is_percent == (quantity == _SHARE) else None
+        for allowance in map(limits.allowance, (result.kwargs, warn))
+    )
+    return Reading(values[quantity], high=own, warnings=() if warning is None else (warning,))
+
+
+def _tone(result: Result | ResultPoint) -> str:
+    return "muted" if result.muted and result.status in ("failed", "error") else result.status
+
+
+def _title(result: Result, zone: ZoneInfo) -> str:
+    expected = wording.expected(result) if result.success is not None else ""
+    parts = (
+        result.status,
+        "muted" * (_tone(result) == "muted"),
+        wording.observed(result),
+        expected and f"expected {expected}",
+    )
+    return f"{wording.local_time(result.reference_date, zone)}: {', '.join(filter(None, parts))}"
 
 
 def day_bars(score: Score) -> Bars:
@@ -90,47 +156,79 @@ def day_bars(score: Score) -> Bars:
     A day with no results gets only a thin mark.
     """
     days = list(enumerate(zip(score.passed_by_day, score.judged_by_day, strict=True)))
-    return [
-        ("skipped", [(x, 0.4) for x, (_, judged) in days if not judged]),
-        ("passed", [(x, 2) for x, (passed, judged) in days if judged and passed == judged]),
-        ("failed", [(x, round(10 - 6 * passed / judged, 1)) for x, (passed, judged) in days if passed < judged]),
-    ]
+    return Bars(
+        len(days),
+        [
+            ("skipped", [(x, 0.4) for x, (_, judged) in days if not judged]),
+            ("passed", [(x, 2) for x, (passed, judged) in days if judged and passed == judged]),
+            ("failed", [(x, round(10 - 6 * passed / judged, 1)) for x, (passed, judged) in days if passed < judged]),
+        ],
+    )
 
 
 def run_bars(history: Sequence[ResultPoint]) -> Bars:
-    heights = {"skipped": 0.4, "passed": 3, "failed": 10, "error": 10}
-    return [
-        (status, [(x, height) for x, point in enumerate(history) if point.status == status])
-        for status, height in heights.items()
-    ]
+    """A bar for each of a rule's results, and a thin mark for each turn at which the rule was not checked."""
+    tones: list[str] = []
+    for point, missed in zip(history, missed_turns([point.reference_date for point in history]), strict=True):
+        tones += ["skipped"] * min(missed, _MOST_MISSED_BARS) + [_tone(point)]
+    heights = {"skipped": 0.4, "passed": 3, "failed": 10, "error": 10, "muted": 10}
+    return Bars(
+        max(len(tones), 15),
+        [(tone, [(x, height) for x, each in enumerate(tones) if each == tone]) for tone, height in heights.items()],
+    )
 
 
-def _chart(caption: str, readings: Sequence[ChartValue], span: Sequence[float], unit: str) -> Chart:
-    ticks = _ticks(_bounded(min(span)), _bounded(max(span)))
-    width = 100 / len(readings)
+def _chart(
+    caption: str,
+    columns: Sequence[_Column],
+    labels: list[tuple[float, str]],
+    extent: Sequence[float],
+    unit: str,
+    gaps: Sequence[tuple[float, float, str]] = (),
+) -> Chart:
+    ticks = _ticks(_bounded(min(extent)), _bounded(max(extent)))
 
     def y(value: float) -> float:
         return round(100 - (_bounded(value) - ticks[0]) / (ticks[-1] - ticks[0]) * 100, 2)
 
-    placed = [(round((index + 0.5) * width, 2), reading) for index, reading in enumerate(readings)]
-    marks = [Mark(x, 100 if each.value is None else y(each.value), each.status, each.title) for x, each in placed]
-    runs = groupby(zip(marks, readings, strict=True), lambda pair: pair[1].value is not None)
+    marks: list[Mark] = []
+    lines: list[list[str]] = [[]]
+    for each in columns:
+        value = each.reading.value
+        if value is None or each.follows_a_gap:
+            lines.append([])
+        if value is not None:
+            lines[-1].append(f"{each.x},{y(value)}")
+        # A result with no value, such as an error, still gets a mark, at the bottom of the chart.
+        if value is not None or each.status != "plain":
+            marks.append(Mark(each.x, 100 if value is None else y(value), each.status, each.title))
     return Chart(
         caption,
-        # A result with no value, such as an error, still gets a mark, at the bottom of the chart.
-        marks=[m for m, each in zip(marks, readings, strict=True) if each.value is not None or each.status != "plain"],
-        lines=[" ".join(f"{mark.x},{mark.y}" for mark, _ in run) for has_value, run in runs if has_value],
-        band="".join(_band(index * width, width, each, y) for index, each in enumerate(readings)),
+        marks,
+        labels,
+        gaps,
+        lines=[" ".join(points) for points in lines if points],
         levels=[(y(tick), f"{tick:,.12g}{unit}") for tick in ticks],
-        labels=[(x, each.label) for x, each in placed[:: -math.ceil(len(placed) / _MOST_LABELS)]],
+        band="".join(_band(each, y) for each in columns if each.reading.limits),
+        limits=_level_lines(columns, lambda reading: [*map(y, reading.limits)]),
+        warnings=_level_lines(columns, lambda reading: [*map(y, reading.warnings)]),
     )
 
 
-def _band(left: float, width: float, reading: ChartValue, y: Callable[[float], float]) -> str:
-    if reading.low is None and reading.high is None:
-        return ""
-    top, bottom = 0 if reading.high is None else y(reading.high), 100 if reading.low is None else y(reading.low)
-    return f"M{left:.2f} {top}H{left + width:.2f}V{max(bottom, top + 0.5)}H{left:.2f}Z"
+def _band(column: _Column, y: Callable[[float], float]) -> str:
+    low, high = column.reading.low, column.reading.high
+    top, bottom = 0 if high is None else y(high), 100 if low is None else y(low)
+    return f"M{column.left} {top}H{column.right}V{max(bottom, top + 0.5)}H{column.left}Z"
+
+
+def _level_lines(columns: Sequence[_Column], heights_of: Callable[[Reading], list[float]]) -> str:
+    """An SVG path of horizontal lines at each column's heights. Neighbours with equal heights share their lines."""
+    lines: list[tuple[float, float, list[float]]] = []
+    for each in columns:
+        heights = heights_of(each.reading)
+        is_continued = bool(lines) and lines[-1][2] == heights and not each.follows_a_gap
+        lines.append((lines.pop()[0] if is_continued else each.left, each.right, heights))
+    return "".join(f"M{left} {y}H{right}" for left, right, heights in lines for y in heights)
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -1,13 +1,15 @@
 """A report as text, for a terminal or a task's log."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, time
 from io import StringIO
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.reports import wording
+from airflow_dq_provider.reports.characters import visible
+from airflow_dq_provider.results.overall import Overall
 from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
 from airflow_dq_provider.results.run import Report, Run, RunStatus
 from airflow_dq_provider.rules.rule import Severity
@@ -16,6 +18,7 @@ from airflow_dq_provider.settings.settings import Settings
 _MOST_NEXT_STEPS = 20
 _MOST_ROWS = 1000
 _MOST_GROUPS = 10  # For each rule.
+_SPACES = str.maketrans("\t\n\r", "   ")
 
 
 def summary(report: Report) -> str:
@@ -26,6 +29,13 @@ def summary(report: Report) -> str:
         counts += f"; earlier partitions did not pass: {wording.first_few([*dict.fromkeys(late)])}"
     kind = "Trial run" if report.run.is_trial else "Run"
     return printable(f"{kind} {report.run_id} {report.status}: {report.run.error or counts or 'no results yet'}")
+
+
+def overall_summary(reports: Sequence[Report]) -> list[str]:
+    """A line with the one verdict of runs that belong together, unless a single run's own summary says it all."""
+    runs = Overall.of([report.run for report in reports])
+    verdict = wording.STATES.get(runs.verdict, runs.verdict)
+    return [f"Overall: {verdict}. {wording.overall(runs)}"] if runs.is_news else []
 
 
 def render_report(report: Report, *, problems_only: bool = False, width: int = 120) -> str:
@@ -136,8 +146,8 @@ def render_table(headings: list[str], rows: list[list[str]], width: int = 120) -
 
 
 def printable(text: str) -> str:
-    """Replace control characters with spaces, so that a user's text cannot move the cursor or forge a log line."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
+    """The text on one line, with no control characters, so that it cannot move the cursor or forge a log line."""
+    return visible(text).translate(_SPACES)
 
 
 def _stats_row(stats: TableStats) -> list[str]:

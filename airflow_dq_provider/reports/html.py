@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -10,7 +9,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pa
 from jinja2.runtime import Context
 
 from airflow_dq_provider.reports import charts, wording
+from airflow_dq_provider.reports.characters import visible
 from airflow_dq_provider.results.health import ResultPoint, Scorecard, worst_first
+from airflow_dq_provider.results.overall import Overall, state_of
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import Report
 
@@ -22,6 +23,7 @@ class _Part(NamedTuple):
     report: Report
     shown: list[Result]
     histories: Mapping[str, Sequence[ResultPoint]]
+    charted: Mapping[str, Sequence[Result]]  # The histories of the rules that failed, which get a chart.
 
 
 def environment(*packages: str) -> Environment:
@@ -35,7 +37,7 @@ def environment(*packages: str) -> Environment:
         auto_reload=False,
     )
     jinja.globals |= {"say": wording, "charts": charts, "pages": None}
-    jinja.filters |= {"local": _local}
+    jinja.filters |= {"local": _local, "state": state_of, "visible": visible}
     return jinja
 
 
@@ -48,11 +50,14 @@ def in_order(results: Sequence[Result]) -> list[Result]:
 def run_report(
     reports: Sequence[Report],
     histories_of: Callable[[list[Result]], Mapping[str, Sequence[ResultPoint]]],
+    in_full: Callable[[list[ResultPoint]], list[Result]],
     card: Scorecard,
+    overall: Overall | None,
 ) -> bytes:
     """The HTML report of some runs. If there are too many results, only the worst are shown.
 
     `histories_of` is called with the shown results of each run, and returns their rules' histories by rule id.
+    `in_full` returns the complete results of points of those histories.
     """
     shown = defaultdict(list)
     for result in in_order([result for report in reports for result in report.results])[:_MOST_RESULTS]:
@@ -60,8 +65,13 @@ def run_report(
     parts = []
     for report in reports:
         results = shown[report.run_id]
-        parts.append(_Part(report, results, histories_of(results)))
-    return _file("report.html", card, parts=parts)
+        histories, charted = histories_of(results), defaultdict(list)
+        for earlier in in_full(
+            [point for each in results if each.success is False for point in histories[each.rule_id]]
+        ):
+            charted[earlier.rule_id].append(earlier)
+        parts.append(_Part(report, results, histories, charted))
+    return _file("report.html", card, parts=parts, overall=overall)
 
 
 def scorecard_report(card: Scorecard) -> bytes:
@@ -77,6 +87,4 @@ def _file(template: str, card: Scorecard, **values: Any) -> bytes:
 
 @pass_context
 def _local(context: Context, moment: datetime) -> str:
-    with suppress(OverflowError):  # A mute until 9999-12-31 23:59 overflows in a zone east of UTC.
-        moment = moment.astimezone(context["zone"])
-    return f"{moment:%Y-%m-%d %H:%M}"
+    return wording.local_time(moment, context["zone"])

@@ -13,7 +13,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 _MOST_GROUPS = 50
 
 
-def junit_xml(reports: Sequence[Report]) -> bytes:
+def junit_xml(reports: Sequence[Report], missing_levels: Sequence[int] = ()) -> bytes:
     root = Element("testsuites", name="Data quality")
     uses = Counter(result.rule_id for report in reports for result in report.results)
     for report in reports:
@@ -29,6 +29,9 @@ def junit_xml(reports: Sequence[Report]) -> bytes:
         if run.error or not report.results:
             case = _add(_suite(root, run.run_id, run), "testcase", classname="run", name=run.run_id)
             _add(case, "error", message=run.error or f"The run has no results; its status is {run.status}.")
+    for name in (f"level {level}" for level in missing_levels):
+        case = _add(_add(root, "testsuite", name=name), "testcase", classname="run", name=name)
+        _add(case, "skipped", message="Its task did not run, or stored no run.")
     for element in (root, *root):
         element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTED.items()}
     indent(root)
@@ -66,5 +69,5 @@ def _case(suite: Element, name: str, result: Result, run: Run) -> None:
 
 
 def _add(parent: Element, tag: str, **attributes: str) -> Element:
-    """Add an element. Control characters in its attributes become spaces, since XML cannot hold most of them."""
+    """Add an element. Control characters in its attributes are replaced, since XML cannot hold most of them."""
     return SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})

@@ -42,7 +42,13 @@ def scorecard_text(card: Scorecard, width: int) -> str:
         ]
         for score in card.scores
     ]
-    return render_table(headings, rows, width)
+    total = card.total
+    rate = f"{wording.rate(total.rate)} of {wording.counted(total.judged, 'result')} passed"
+    failing = f"Still failing: {total.still_open:,}" + f", of which {total.still_muted:,} muted" * bool(
+        total.still_muted
+    )
+    totals = f"\n{wording.dates(card.period)}: {rate}. {failing}.\n" if total.judged else ""
+    return render_table(headings, rows, width) + totals
 
 
 def results_csv(reports: Iterable[Report]) -> bytes:

@@ -4,19 +4,26 @@ import math
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.reports import limits
+from airflow_dq_provider.reports.characters import unmistakable, visible
 from airflow_dq_provider.results.groups import label_of
-from airflow_dq_provider.results.health import ResultPoint
+from airflow_dq_provider.results.health import Period, ResultPoint
+from airflow_dq_provider.results.overall import Overall
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS, counts_rows
 from airflow_dq_provider.rules.rule import table_key
 
 TRIAL = "This run is a trial. It overrode the configured data or rules, so it counts for no gate, history or overview."
+
+STATES = {"error": "crashed", "held_back": "held back"}  # The words for a run's states, where they are not the states.
 
 _LONGEST_OBSERVED_VALUE = 200
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -64,9 +71,25 @@ def ago(moment: datetime) -> str:
     return f"{rough} ago" if length > timedelta() else f"in {rough}"
 
 
+def local_time(moment: datetime, zone: ZoneInfo) -> str:
+    with suppress(OverflowError):  # A mute until 9999-12-31 23:59 overflows in a zone east of UTC.
+        moment = moment.astimezone(zone)
+    return f"{moment:%Y-%m-%d %H:%M}"
+
+
+def dates(period: Period) -> str:
+    """Such as `2025-03-01 to 2025-03-30`. A start within a day has its time."""
+    return f"{local_time(period.start, period.zone).removesuffix(' 00:00')} to {period.days[-1]}"
+
+
 def brief(value: Any, most: int = 300) -> str:
     text = value if isinstance(value, str) and value else exact_json.dumps(value)
-    return text if len(text) <= most else f"{text[:most]}…"
+    return visible(text if len(text) <= most else f"{text[:most]}…")
+
+
+def datum(value: Any, most: int = 300) -> str:
+    """A value of the data or of a kwarg, written so that a stray space or an invisible character shows."""
+    return brief(unmistakable(value), most)
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:
@@ -85,26 +108,63 @@ def part(result: Result | ResultPoint, usual_table: str | None = None) -> str:
     The table's name comes first if `usual_table` is given and the result is of another table.
     """
     is_unusual = usual_table is not None and table_key(usual_table) != table_key(result.table_name)
-    return " · ".join(filter(None, [result.table_name * is_unusual, result.source_variables, result.partition_value]))
+    parts = result.table_name * is_unusual, result.source_variables, result.partition_value
+    return visible(" · ".join(filter(None, parts)))
 
 
-def observed(result: Result | ResultPoint) -> str:
+def observed(result: Result) -> str:
     """What the rule measured, for the "Observed" field of a page or report."""
-    if isinstance(result, Result) and result.groups:
-        return _group_counts(result)
-    value = result.observed_value if isinstance(result, Result) else result.metric_value
-    if value is None and result.unexpected_count is not None:
-        return f"{result.unexpected_count:,} unexpected" + (
-            f" ({share(result.unexpected_percent)})" if result.unexpected_percent else ""
-        )
-    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
-    return "" if value is None else number(value) if is_number else brief(value)
+    value, unexpected = result.observed_value, result.unexpected_count
+    if limits.group_counts(result):
+        return _groups_by_state(result)
+    if unexpected is not None and limits.is_set(result.kwargs, "count_distinct"):
+        return f"{counted(value or 0, 'distinct unexpected value')} in {counted(unexpected, 'row')}"
+    if value is None:
+        # A check of a column's distinct values counts no rows. Its `missing_count` is of listed values.
+        absent = result.missing_count if result.element_count is None else None
+        counts = {f"unexpected{_unexpected_share(result)}": unexpected, "listed but absent": absent}
+        return ", ".join(f"{count:,} {words}" for words, count in counts.items() if count is not None)
+    return _numbers(result)[0] or datum(value)
 
 
-def _group_counts(result: Result) -> str:
+def _unexpected_share(result: Result) -> str:
+    """Such as ` (0.25%)`. A share that would be rounded to the other side of the rule's limit gets more digits."""
+    percent, allowance = result.unexpected_percent, limits.allowance(result.kwargs)
+    text = share(percent)
+    if allowance and allowance.is_percent and (float(text[:-1]) > allowance.most) != (percent > allowance.most):
+        text = f"{percent:.8g}%"
+    return f" ({text})" if percent else ""
+
+
+def _numbers(result: Result) -> list[str]:
+    """The observed number and the two ends of its range, each "" if there is none.
+
+    They keep all their digits if rounding would make a value that is outside its range look equal to an end of it.
+    """
+    is_number = type(result.observed_value) in (int, float, Decimal)
+    values = [result.observed_value if is_number else None, result.expected_min, result.expected_max]
+    texts = [*map(number, values)]
+    exact = {Decimal(str(value)) for value in values if value is not None}
+    is_strict = limits.is_set(result.kwargs, "strict_min") or limits.is_set(result.kwargs, "strict_max")
+    if len(exact) > len({*filter(None, texts)}) and (result.success is False or is_strict):
+        return ["" if value is None else f"{value:,}".removesuffix(".0") for value in values]
+    return texts
+
+
+def unjudged_rows(result: Result) -> str:
+    """How many rows the rule left out for their nulls, or "" if none. A not-null rule judges them, so it has none."""
+    return number(result.missing_count) if result.missing_count and result.element_count is not None else ""
+
+
+def _groups_by_state(result: Result) -> str:
     """Such as `50 groups: 2 failed, 48 passed`."""
-    counts = dict(result.observed_value)
-    return f"{counted(counts.pop('groups'), 'group')}: {', '.join(f'{n:,} {state}' for state, n in counts.items())}"
+    counts = limits.group_counts(result)
+    states = ", ".join(f"{count:,} {state}" for state, count in counts.items())
+    return f"{counted(result.observed_value['groups'], 'group')}: {states}"
+
+
+def bad_group_count(result: Result) -> int:
+    return sum(limits.group_counts(result).get(state, 0) for state in ("error", "failed", "warned"))
 
 
 def failing_groups(result: Result, most: int) -> list[tuple[str, str]]:
@@ -113,44 +173,55 @@ def failing_groups(result: Result, most: int) -> list[tuple[str, str]]:
     If there are more than `most`, a last pair says how many are left out.
     """
     bad = [group for group in (result.groups or [])[:most] if group["status"] in (Status.FAILED, Status.ERROR)]
-    lines = [(label_of(group["key"]), group["message"] or "") for group in bad]
-    more = bad and sum(result.observed_value.get(state, 0) for state in ("error", "failed", "warned")) - len(bad)
+    lines = [(visible(label_of(group["key"])), visible(group["message"] or "")) for group in bad]
+    more = bad and bad_group_count(result) - len(bad)
     return [*lines, (f"and {more:,} more", "")] if more else lines
 
 
-def expected(result: Result | ResultPoint) -> str:
+def expected(result: Result) -> str:
     """What the rule required, for the "Expected" field of a page or report."""
-    warn = result.kwargs.get("warn") if isinstance(result, Result) else None
-    return _own_limits(result) + (f"; warn: {_listed(warn)}" if warn and isinstance(warn, dict) else "")
+    own = _allowed(result) if limits.limits_the_unexpected(result) else _range(result)
+    others = {key: value for key, value in result.kwargs.items() if key not in ("warn", "group_by")}
+    text = (own or _listed(others)) + " in each group" * bool(limits.group_counts(result))
+    warn = limits.warning_limits(result)
+    return text + (f"; warn: {_listed(warn)}" if warn else "")
 
 
-def _own_limits(result: Result | ResultPoint) -> str:
-    low, high = number(result.expected_min), number(result.expected_max)
-    kwargs = result.kwargs if isinstance(result, Result) else {}
-    above, below = kwargs.get("strict_min") is True, kwargs.get("strict_max") is True
+def _allowed(result: Result) -> str:
+    """How much may be unexpected, such as `at most 1% unexpected`."""
+    kwargs = result.kwargs
+    what = "distinct unexpected values" if limits.is_set(kwargs, "count_distinct") else "unexpected"
+    if kwargs.get("must_be") is not None:
+        return f"{what} {brief(kwargs['must_be'])}"
+    if (allowance := limits.allowance(kwargs)) and allowance.most:
+        amount = f"{Decimal(f'{allowance.most:.8g}'):f}%" if allowance.is_percent else number(allowance.most)
+        return f"at most {amount} {what}"
+    by_variable = {key: kwargs[key] for key in limits.ALLOWANCES if isinstance(kwargs.get(key), dict)}
+    return _listed(by_variable) or "none unexpected"
+
+
+def _range(result: Result) -> str:
+    """The range of a measured value, such as `above 1 and at most 5`, or "" if the rule has none."""
+    kwargs, (_, low, high) = result.kwargs, _numbers(result)
+    if not (low or high):  # A result's own columns hold only numbers, so a range of dates is taken from the kwargs.
+        low, high = ("" if kwargs.get(key) is None else brief(kwargs[key]) for key in ("min_value", "max_value"))
+    above, below = limits.is_set(kwargs, "strict_min"), limits.is_set(kwargs, "strict_max")
     if low and high and not (above or below):
-        return low if low == high else f"{low} to {high}"
-    if low or high:
+        parts = [low if low == high else f"{low} to {high}"]
+    else:
         ends = (("above" if above else "at least", low), ("below" if below else "at most", high))
-        return " and ".join(f"{word} {end}" for word, end in ends if end)
-    if isinstance(result, ResultPoint):
-        return ""
-    if result.observed_value is None and result.unexpected_count is not None:
-        if count := kwargs.get("max_unexpected"):
-            return f"at most {number(count) if isinstance(count, int) else count} unexpected"
-        mostly = kwargs.get("mostly")
-        allows = isinstance(mostly, float | Decimal) and mostly < 1
-        return f"at most {share(100 - float(mostly or 0) * 100)} unexpected" if allows else "none unexpected"
-    return _listed({key: value for key, value in kwargs.items() if key != "warn"})
+        parts = [f"{word} {end}" for word, end in ends if end]
+    parts += [f"at most {brief(kwargs['max_age'])} old"] if "max_age" in kwargs else []
+    return " and ".join(parts + ([] if kwargs.get("must_be") is None else [brief(kwargs["must_be"])]))
 
 
 def _listed(kwargs: dict[str, Any]) -> str:
-    return brief(", ".join(f"{key} {brief(value)}" for key, value in kwargs.items())) if kwargs else ""
+    return brief(", ".join(f"{key} {datum(value)}" for key, value in kwargs.items())) if kwargs else ""
 
 
 def message(result: Result) -> str:
     """The result's message without its leading rule id, which is shown beside the message anyway."""
-    return (result.message or "").removeprefix(f"rule {result.rule_id!r}: ")
+    return visible((result.message or "").removeprefix(f"rule {result.rule_id!r}: "))
 
 
 def finding(result: Result) -> str:
@@ -160,14 +231,21 @@ def finding(result: Result) -> str:
     The likeliest cause follows the message, if the run found one.
     """
     if result.message:
-        return message(result) + (f". Likely cause: {result.causes[0]['text']}" if result.causes else "")
-    if result.groups:
-        return _group_counts(result)
+        return message(result) + (f". Likely cause: {visible(result.causes[0]['text'])}" if result.causes else "")
+    if limits.group_counts(result):
+        return _groups_by_state(result)
     if result.observed_value is not None and not (result.unexpected_count and result.element_count):
         return f"observed {brief(exact_json.dumps(result.observed_value), _LONGEST_OBSERVED_VALUE)}"
     if result.element_count is None:
         return ""
     return f"{result.unexpected_count:,} unexpected in {result.element_count:,} rows"
+
+
+def overall(runs: Overall) -> str:
+    """What lies behind the verdict of several runs, such as `Runs: 1 passed, 1 failed. Level 3 did not run.`"""
+    counts = ", ".join(f"{count:,} {STATES.get(state, state)}" for state, count in runs.states.items())
+    levels = f"Level{'s' * (len(runs.missing_levels) > 1)} {', '.join(map(str, runs.missing_levels))}"
+    return f"Runs: {counts}." + f" {levels} did not run." * bool(runs.missing_levels)
 
 
 def console_status(result: Result) -> str:

@@ -47,6 +47,7 @@ class ResultPoint(NamedTuple):
     execution_date: datetime
     partition_value: str | None
     source_variables: str = ""
+    muted: bool = False
     dag_id: str | None = None
 
     @property
@@ -118,6 +119,7 @@ class Incident:
 
     last_failure: ResultPoint
     duration: timedelta | None  # None while the rule is still failing.
+    is_muted: bool = False  # Whether the rule is still failing, and is muted now.
 
 
 @dataclass
@@ -128,6 +130,7 @@ class Score:
     passed_by_day: list[int]
     judged_by_day: list[int]
     durations: list[timedelta | None] = field(default_factory=list)  # One for each incident; None if still open.
+    still_muted: int = 0  # How many of the open incidents are of rules that are muted now.
 
     @property
     def passed(self) -> int:
@@ -182,7 +185,9 @@ class Scorecard:
                 score.passed_by_day[day] += tally.passed
                 score.judged_by_day[day] += tally.judged
         for incident in incidents:
-            by_spelling[name_of(incident.last_failure)].durations.append(incident.duration)
+            score = by_spelling[name_of(incident.last_failure)]
+            score.durations.append(incident.duration)
+            score.still_muted += incident.is_muted
         # Names that differ only in letter case share one score, as a run's selection ignores case too.
         by_folded_name: dict[str | None, dict[str | int | None, Score]] = defaultdict(dict)
         for name in sorted(by_spelling, key=str):
@@ -200,4 +205,5 @@ def _summed(name: str | int | None, scores: Mapping[str | int | None, Score]) ->
         [*map(sum, zip(*(score.passed_by_day for score in scores.values()), strict=True))],
         [*map(sum, zip(*(score.judged_by_day for score in scores.values()), strict=True))],
         [duration for score in scores.values() for duration in score.durations],
+        sum(score.still_muted for score in scores.values()),
     )

@@ -26,6 +26,11 @@ class Mute(ControlRow):
             raise ValueError("give a rule_id or a table_name")
         return self
 
+    @property
+    def target(self) -> tuple[str | None, str]:
+        """The rule id and the table that are muted. A new mute replaces an open mute with the same target."""
+        return self.rule_id, table_key(self.table_name or "")
+
     def covers(self, rule_id: str, table_name: str) -> bool:
         """Whether the mute applies to this rule. `until` is not checked, as the store returns only mutes in force."""
         return self.rule_id in (None, rule_id) and table_key(self.table_name or table_name) == table_key(table_name)

@@ -137,7 +137,7 @@ def rule_with(variables: Mapping[str, Any], rule: Rule) -> Rule:
     """
     if not unset_variable(rule):
         return rule
-    kwargs = {key: _with_values(name, variables) for key, name in _other_tables(rule).items()}
+    kwargs = {key: _with_values(name, variables) for key, name in other_tables(rule).items()}
     names = {"rule_id": _with_values(rule.rule_id, variables), "table_name": _with_values(rule.table_name, variables)}
     return rule.model_copy(update={**names, "kwargs": rule.kwargs | kwargs})
 
@@ -148,12 +148,13 @@ def table_with(variables: Mapping[str, Any], row: TableOptions) -> TableOptions:
 
 def unset_variable(row: Rule | TableOptions) -> str | None:
     """An error message if a table name in the row still contains a `${variable}`, or else None."""
-    others = _other_tables(row).values() if isinstance(row, Rule) else ()
+    others = other_tables(row).values() if isinstance(row, Rule) else ()
     found = _VARIABLE.search(" ".join([row.table_name, *others]))
     return found and f"{found[0]} is not set; pass --var {found[1]}=VALUE, or give it in `variables`"
 
 
-def _other_tables(rule: Rule) -> dict[str, str]:
+def other_tables(rule: Rule) -> dict[str, str]:
+    """The kwargs of the rule that name another table."""
     return {key: name for key in _TABLE_KWARGS if isinstance(name := rule.kwargs.get(key), str)}
 
 

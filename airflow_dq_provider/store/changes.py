@@ -57,6 +57,15 @@ def recent_changes(connection: Connection, limit: int, offset: int = 0, rule_id:
     return [Change.model_validate(row) for row in connection.execute(query).mappings()]
 
 
+def acceptances_of(connection: Connection, failure: Result) -> list[Change]:
+    """The acceptances of the failure's rule, table and source that were made since its run began, oldest first."""
+    changes = dq_changes.c
+    query = select(dq_changes).where(changes.rule_id == failure.rule_id, changes.table_name == failure.table_name)
+    query = query.where(changes.event == "accepted", changes.changed_at >= failure.execution_date).order_by(changes.id)
+    found = map(Change.model_validate, connection.execute(query).mappings())
+    return [change for change in found if change.new_values.get("source", "") == failure.source_variables]
+
+
 def _change_row(old: Row | None, new: Rule) -> dict[str, Any]:
     """The row of `dq_changes` for one rule, with the old and new values of only the columns that changed."""
     row = new.to_row()

@@ -42,6 +42,12 @@ def with_groups(connection: Connection, run_id: str, rows: Sequence[dict[str, An
     return [{**row, "groups": groups.get(row["rule_id"])} for row in rows]
 
 
+def with_worst_groups(connection: Connection, result: Result, limit: int) -> Result:
+    query = select(*_FIELDS).where(_is_of(result.run_id), dq_groups.c.rule_id == result.rule_id)
+    groups = rows_of(connection, query.order_by(dq_groups.c.ordinal).limit(limit))
+    return result.model_copy(update={"groups": groups or None})
+
+
 def failed_groups(connection: Connection, result: Result) -> list[Group]:
     query = select(*_FIELDS).where(_is_of(result.run_id), dq_groups.c.rule_id == result.rule_id)
     query = query.where(dq_groups.c.status == Status.FAILED).order_by(dq_groups.c.ordinal)

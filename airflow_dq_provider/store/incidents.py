@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, case, func, select
@@ -12,6 +13,7 @@ from airflow_dq_provider.results.rule_results import TABLE_FAULTS
 from airflow_dq_provider.results.slices import ANY_SOURCE, in_slice_order, is_table_fault, part_of
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store.database import rows_of
+from airflow_dq_provider.store.mutes import open_mutes
 from airflow_dq_provider.store.points import POINTS, failing_since, points
 from airflow_dq_provider.store.rules import read_rules
 from airflow_dq_provider.store.slices import may_count, spellings_of
@@ -39,7 +41,13 @@ def incidents_in(connection: Connection, period: Period) -> list[Incident]:
         return point.rule_id in disabled_ids or point.rule_id.removeprefix(f"{point.table_name}:") in disabled_in_sets
 
     # Leave out an open incident of a rule that is now disabled: the rule has not recovered, but no longer fails either.
-    return [each for each in found if each.duration is not None or not is_disabled(each.last_failure)]
+    found = [each for each in found if each.duration is not None or not is_disabled(each.last_failure)]
+    mutes = open_mutes(connection).values()
+
+    def is_muted(point: ResultPoint) -> bool:
+        return any(mute.covers(point.rule_id, point.table_name) for mute in mutes)
+
+    return [replace(each, is_muted=each.duration is None and is_muted(each.last_failure)) for each in found]
 
 
 def _replaced_failures(connection: Connection, period: Period) -> list[ResultPoint]:

@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 from airflow_dq_provider.common.errors import explain
 from airflow_dq_provider.rules.changes import Author
 from airflow_dq_provider.rules.mutes import Mute
-from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store.changes import record_mute
 from airflow_dq_provider.store.rules import rows_as_typed
 from airflow_dq_provider.store.tables import dq_mutes
@@ -30,11 +29,7 @@ def open_mutes(connection: Connection) -> dict[int, Mute]:
 
 def add_mute(connection: Connection, mute: Mute, author: Author) -> None:
     """Add a mute, and end any open mute of the same rule or table. An ended mute keeps its row, as a record."""
-    earlier = [key for key, other in open_mutes(connection).items() if _target(other) == _target(mute)]
+    earlier = [key for key, other in open_mutes(connection).items() if other.target == mute.target]
     connection.execute(dq_mutes.update().where(dq_mutes.c.id.in_(earlier)), {"until": datetime.now(UTC)})
     connection.execute(dq_mutes.insert(), dict(mute))
     record_mute(connection, author, mute)
-
-
-def _target(mute: Mute) -> tuple[str | None, str]:
-    return mute.rule_id, table_key(mute.table_name or "")

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Connection, Executable, FromClause, case, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Executable, FromClause, String, case, column, func, select, tuple_
 
 from airflow_dq_provider.results.health import Audience, ResultPoint
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.slices import ANY_SOURCE, in_slice_order, is_table_fault, last_of_each_slice, part_of
+from airflow_dq_provider.store.database import rows_of, table_of
 from airflow_dq_provider.store.runs import seen_by
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
@@ -19,6 +20,7 @@ _LONG_AGO = datetime(1000, 1, 1, tzinfo=UTC)
 # A history has one result for each slice, but reruns store several. If the rows read hold too few slices, the query is
 # repeated with its row limit multiplied by this.
 _WIDENING = 4
+_POINTS_IN_A_QUERY = 5000
 
 WITH_RUNS = dq_results.outerjoin(dq_runs, dq_runs.c.run_id == dq_results.c.run_id)
 POINTS = (
@@ -107,11 +109,26 @@ def _points_up_to(connection: Connection, results: Sequence[Result], row_limit: 
     return found
 
 
-def in_full(connection: Connection, wanted: Collection[ResultPoint]) -> list[Result]:
-    """The complete result for each point, in the same order."""
-    rows = connection.execute(select(dq_results).where(_is_among(dq_results, wanted)))
-    found = {(row["run_id"], row["rule_id"]): Result.model_validate(row) for row in rows.mappings()}
+def in_full(connection: Connection, wanted: Sequence[ResultPoint]) -> list[Result]:
+    """The complete result for each point, in the same order, without its groups."""
+    found = {}
+    for at in range(0, len(wanted), _POINTS_IN_A_QUERY):
+        keys = [(point.run_id, point.rule_id) for point in wanted[at : at + _POINTS_IN_A_QUERY]]
+        asked = table_of(keys, column("run_id", String), column("rule_id", String))
+        is_asked = (dq_results.c.run_id == asked.c.run_id) & (dq_results.c.rule_id == asked.c.rule_id)
+        for row in rows_of(connection, select(dq_results).join_from(asked, dq_results, is_asked)):
+            found[row["run_id"], row["rule_id"]] = Result.model_validate(row)
     return [found[point.run_id, point.rule_id] for point in wanted]
+
+
+def recent_trials(
+    connection: Connection, rule_id: str, audience: Audience, since: datetime, limit: int
+) -> list[Result]:
+    """A rule's results in the trials that started last, but not before `since`. Newest first."""
+    trials = select(dq_runs.c.run_id).where(dq_runs.c.is_trial, dq_runs.c.started_at >= since, seen_by(audience))
+    query = select(dq_results).where(dq_results.c.run_id.in_(trials), dq_results.c.rule_id == rule_id)
+    query = query.where(dq_results.c.is_trial).order_by(dq_results.c.execution_date.desc()).limit(limit)
+    return [*map(Result.model_validate, rows_of(connection, query))]
 
 
 def failing_since(

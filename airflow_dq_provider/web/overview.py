@@ -1,14 +1,17 @@
 """The overview page, which shows what is failing now, and the page of pass rates over time."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 from sqlalchemy import Connection
 
 from airflow_dq_provider.common.errors import DQError
-from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Scorecard
+from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, ResultPoint, Scorecard, Tally
+from airflow_dq_provider.rules.rule import Rule, table_key
 from airflow_dq_provider.store.crashes import broken_runs
 from airflow_dq_provider.store.points import failing_since, in_full
 from airflow_dq_provider.web.page_request import Page, PageNumber, Site, Visit
@@ -33,34 +36,74 @@ def count_ahead() -> None:
         site.store.read(lambda connection: site.tallies.by_day(connection, period, EVERYONE))
 
 
+@dataclass(frozen=True)
+class _Filter:
+    """The table and the owner that a page is narrowed to. An empty text allows any, and letter case does not matter."""
+
+    table: str = ""
+    owner: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.table or self.owner)
+
+    def allows(self, table_name: str, owner: str | None) -> bool:
+        is_of_table = not self.table or table_key(self.table) == table_key(table_name)
+        return is_of_table and (not self.owner or self.owner.lower() == (owner or "").lower())
+
+    def tallies(self, days: list[list[Tally]]) -> list[list[Tally]]:
+        return [[each for each in day if self.allows(each.table_name, each.owner)] for day in days] if self else days
+
+
+Filter = Annotated[_Filter, Depends(_Filter)]
+
+
 @router.get("/")
-def overview(visit: Visit, days: Days = _DAYS, page: PageNumber = 1) -> Response:
+def overview(visit: Visit, chosen: Filter, days: Days = _DAYS, page: PageNumber = 1) -> Response:
     site, audience, now = visit.site, visit.rights.audience, datetime.now(UTC)
     period = Period.last_days(days, now, site.zone)
 
     def gather(connection: Connection) -> dict[str, Any]:
-        rule_states = RuleStates(connection, site.sources, audience)
-        failing = rule_states.failing(period.start)
+        states = RuleStates(connection, site.sources, audience)
+        failing = [
+            each for each in states.failing(period.start) if chosen.allows(each.table_name, states.owner_of(each))
+        ]
+        overdue, mutes = states.overdue(site.stale_before(now), period.start), states.mutes
+        known: list[Rule | ResultPoint] = [rule for rule in states.rules.values() if not rule.rule_set]
+        known += states.current(period.start)
+        if chosen:
+            kept = [each for each in known if chosen.allows(each.table_name, states.owner_of(each))]
+            tables = {table_key(each.table_name) for each in kept}
+            overdue = [each for each in overdue if table_key(each.table_name) in tables]
+            mutes = [mute for mute in mutes if any(mute.covers(each.rule_id, each.table_name) for each in kept)]
         shown = Page.of(failing, page, _FAILURES_ON_A_PAGE)
-        tallies = site.tallies.by_day(connection, period, audience)
+        tallies = chosen.tallies(site.tallies.by_day(connection, period, audience))
         return {
-            "rule_states": rule_states,
-            "unmuted": [point for point in failing if not rule_states.mute_of(point)],
+            "rule_states": states,
+            "failing_count": len(failing),
+            "unmuted": [point for point in failing if not states.mutes_of(point)],
             "failures": shown,
             "results": in_full(connection, shown.items),
             "since": failing_since(connection, shown.items, audience),
-            "overdue": rule_states.overdue(site.stale_before(now), period.start),
-            "broken": broken_runs(
-                connection, audience, period.start, _MOST_BROKEN_RUNS, rule_states.book, site.zone.key
-            ),
+            "overdue": overdue,
+            "mutes": mutes,
+            # A run that crashed may not have got as far as choosing its tables, so no filter hides it.
+            "broken": broken_runs(connection, audience, period.start, _MOST_BROKEN_RUNS, states.book, site.zone.key),
             "cards": [Scorecard.of(period, by, tallies) for by in reversed(Grouping)],
+            "tables": _menu({each.table_name for each in known}),
+            "owners": _menu({each.owner for each in known}),
         }
 
-    return visit.show("overview.html", days=days, **visit.read(gather))
+    return visit.show("overview.html", days=days, chosen=chosen, texts=vars(chosen), **visit.read(gather))
 
 
 @router.get("/rates")
-def rates(visit: Visit, by: Grouping = Grouping.TABLE, days: Days = _DAYS) -> Response:
+def rates(visit: Visit, chosen: Filter, by: Grouping = Grouping.TABLE, days: Days = _DAYS) -> Response:
     period = Period.last_days(days, datetime.now(UTC), visit.site.zone)
     tallies = visit.read(lambda connection: visit.site.tallies.by_day(connection, period, visit.rights.audience))
-    return visit.show("rates.html", days=days, card=Scorecard.of(period, by, tallies))
+    return visit.show("rates.html", days=days, chosen=chosen, card=Scorecard.of(period, by, chosen.tallies(tallies)))
+
+
+def _menu(names: Iterable[str | None]) -> dict[str, str]:
+    """The choices of a filter. Names that differ only in letter case are offered once."""
+    spellings = {name.lower(): name for name in sorted(filter(None, names))}
+    return {"": "All"} | {name: name for _, name in sorted(spellings.items())}

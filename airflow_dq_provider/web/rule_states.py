@@ -1,6 +1,7 @@
 """The rules and their current states, as the pages show them to one user."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -8,7 +9,9 @@ from functools import cached_property
 from sqlalchemy import Connection
 
 from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.results.edits import edited_fields
 from airflow_dq_provider.results.health import Audience, ResultPoint, worst_first
+from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.slices import ends, has_read_the_data, is_table_fault
 from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.rules.rule import Rule, table_key
@@ -16,6 +19,7 @@ from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.mutes import open_mutes
 from airflow_dq_provider.store.newest import as_seen_by, latest_points
+from airflow_dq_provider.store.points import in_full
 from airflow_dq_provider.store.rules import control_cells, read_rules
 
 _RuleBooks = tuple[RuleBook, RuleBook, str | None]
@@ -51,8 +55,19 @@ class Catalogue:
         """The stored rule behind `rule`: the rule itself, or the rule of a rule set that it was expanded from."""
         return self.written.get(rule.rule_id) or self.written.get(rule.rule_id.removeprefix(f"{rule.table_name}:"))
 
-    def mute_of(self, rule: Rule | ResultPoint) -> Mute | None:
-        return next((mute for mute in reversed(self.mutes) if mute.covers(rule.rule_id, rule.table_name)), None)
+    def mutes_of(self, rule: Rule | Result | ResultPoint) -> list[Mute]:
+        """Every mute that covers the rule. There can be one of its own, and one of its table."""
+        return [mute for mute in self.mutes if mute.covers(rule.rule_id, rule.table_name)]
+
+    def owner_of(self, result: Rule | Result | ResultPoint) -> str | None:
+        """Who owns the result's rule now. The result itself has the owner at the time of its run."""
+        rule = self.rules.get(result.rule_id)
+        return (rule and rule.owner) or result.owner
+
+    def edits_since(self, result: Result) -> list[str]:
+        """The fields and kwargs of the result's rule that have changed since, if the store has the rule."""
+        rule = self.rules.get(result.rule_id)
+        return edited_fields(rule, result, self.book) if rule and self.source_of(rule) else []
 
 
 @dataclass(frozen=True)
@@ -106,7 +121,16 @@ class RuleStates(Catalogue):
 
     def failing(self, since: datetime) -> list[ResultPoint]:
         bad = (point for point in self.current(since) if point.is_bad)
-        return sorted(bad, key=lambda point: (self.mute_of(point) is not None, worst_first(point)))
+        return sorted(bad, key=lambda point: (bool(self.mutes_of(point)), worst_first(point)))
+
+    def failures_of(self, rule_id: str) -> list[ResultPoint]:
+        """The rule's latest result on each source where it does not pass, worst first."""
+        return sorted((point for point in self._points if point.rule_id == rule_id and point.is_bad), key=worst_first)
+
+    def changed(self, connection: Connection, rules: Iterable[Rule]) -> set[str]:
+        """The ids of those `rules` that have been edited since their latest result."""
+        points = [self.latest[rule.rule_id] for rule in rules if rule.rule_id in self.latest]
+        return {result.rule_id for result in in_full(connection, points) if self.edits_since(result)}
 
     def overdue(self, stale_before: datetime, since: datetime) -> list[Overdue]:
         """The tables that no run has read since `stale_before`.

@@ -1,19 +1,26 @@
 """The pages of runs, results and samples. A run that the user may not see gets the same 404 as a missing run."""
 
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
+from airflow_dq_provider.common.errors import DQError
 from airflow_dq_provider.reports.html import in_order
+from airflow_dq_provider.results.overall import Overall
 from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.store.run_lists import outlines
 from airflow_dq_provider.store.runs import read_report, reports_of_dag_run, runs_page, sampled_rules
 from airflow_dq_provider.store.samples import samples_of
 from airflow_dq_provider.web.page_request import Page, PageNumber, Visit
+from airflow_dq_provider.web.rendering import rendered
 from airflow_dq_provider.web.run_now import dag_run_state
+from airflow_dq_provider.web.task_tries import latest_tries, task_of, tries_without_results
 
 router = APIRouter()
 
 _RUNS_ON_A_PAGE = 50
+_TABLES_NAMED = 3  # For each run in the list of runs.
 _RESULTS_ON_A_PAGE = 100
 _SAMPLES_ON_A_PAGE = 100
 
@@ -24,7 +31,8 @@ def runs(visit: Visit, status: str = "", page: PageNumber = 1) -> Response:
         return visit.read(lambda connection: runs_page(connection, visit.rights.audience, status, limit, offset))
 
     visit.site.store.end_lost_runs()
-    return visit.show("runs.html", runs=Page.fetched(fetch, page, _RUNS_ON_A_PAGE))
+    shown = Page.fetched(fetch, page, _RUNS_ON_A_PAGE)
+    return visit.show("runs.html", runs=shown, outlines=visit.read(lambda db: outlines(db, shown.items, _TABLES_NAMED)))
 
 
 @router.get("/run")
@@ -34,22 +42,43 @@ def run(visit: Visit, run_id: Annotated[str, Query(alias="id")], page: PageNumbe
 
 @router.get("/dag-run")
 def dag_run(
-    visit: Visit, dag_id: str, dag_run_id: str, task_id: str = "", map_index: int = -1, page: PageNumber = 1
+    visit: Visit,
+    request: Request,
+    dag_id: str,
+    dag_run_id: str,
+    task_id: str = "",
+    map_index: int = -1,
+    page: PageNumber = 1,
 ) -> Response:
-    """The page behind a task's button: the task's own runs if it has any, or else all runs of its DAG run.
+    """The page behind a task's button: the runs of the task's latest try, or else why it has none.
 
-    A task that checks a stream has one run for each window.
+    Without `task_id`, the page is of the whole DAG run. A task that checks a stream has one run for each window.
     """
     if not visit.rights.audience.sees(dag_id):
         raise HTTPException(404, "There is no such DAG run among those that you may read.")
-    reports = visit.read(lambda connection: reports_of_dag_run(connection, dag_id, dag_run_id))
-    task_reports = [each for each in reports if (each.run.task_id, each.run.map_index) == (task_id, map_index)]
-    state = dag_run_state(dag_id, dag_run_id)
-    if len(task_reports) > 1:
-        reports = sorted(task_reports, key=lambda each: (each.success, each.run.reference_date))
-    elif task_reports or (len(reports) == 1 and reports[0].run.finished_at and state not in ("queued", "running")):
-        return _run_page(visit, (task_reports or reports)[-1], page)
-    return visit.show("dag_run.html", dag_id=dag_id, dag_run_id=dag_run_id, state=state, reports=reports)
+    task, tries, state = (task_id, map_index), latest_tries(dag_id, dag_run_id), dag_run_state(dag_id, dag_run_id)
+    facts: dict[str, Any] = {"dag_id": dag_id, "dag_run_id": dag_run_id, "state": state, "task": task}
+    try:
+        reports = visit.read(lambda connection: reports_of_dag_run(connection, dag_id, dag_run_id))
+    except DQError as error:
+        # Broken settings or a missing connection stop the task and these pages alike. Airflow still knows of the try.
+        if task not in tries:
+            raise
+        facts |= {"latest": tries[task], "text": str(error), "rights": visit.rights, "zone": ZoneInfo("UTC")}
+        return rendered(request, "task_without_store.html", 503, **facts)
+    unstored = tries_without_results(tries, [each.run for each in reports], task)
+    own = [each for each in reports if task_of(each.run) == task]
+    if own and task not in unstored:
+        reports, unstored = sorted(own, key=lambda each: (each.success, each.run.reference_date)), {}
+        if len(own) == 1:
+            return _run_page(visit, own[0], page)
+    current = [each.run for each in reports if task_of(each.run) not in unstored]
+    overall = Overall.of(current, is_partial=any(each.leaves_data_unchecked for each in unstored.values()))
+    is_over = state not in ("queued", "running") and all(run.finished_at for run in current)
+    if len(reports) == 1 and is_over and not (task_id or unstored or overall.is_news):
+        return _run_page(visit, reports[0], page)
+    overall_if_known = overall if current and not own and is_over else None
+    return visit.show("dag_run.html", reports=reports, unstored=unstored, overall=overall_if_known, **facts)
 
 
 @router.get("/samples")
@@ -75,4 +104,6 @@ def _run_page(visit: Visit, report: Report, page: int) -> Response:
     may_see = visit.rights.may_see_samples(report.run.dag_id)
     sampled = visit.read(lambda connection: sampled_rules(connection, report)) if may_see else set()
     results = Page.of(in_order(report.results), page, _RESULTS_ON_A_PAGE)
-    return visit.show("run.html", report=report, results=results, sampled=sampled)
+    shown = report.run
+    tries = latest_tries(shown.dag_id, shown.dag_run_id) if shown.dag_id and shown.dag_run_id else {}
+    return visit.show("run.html", report=report, results=results, sampled=sampled, latest=tries.get(task_of(shown)))

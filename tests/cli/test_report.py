@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_dq_provider.reports import charts, html, wording
-from airflow_dq_provider.results.health import ResultPoint
+from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.rule_results import result_of
 from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Store
 from tests.support import shop
@@ -130,9 +132,8 @@ def test_a_failure_never_rounds_away():
 
 @given(st.lists(st.tuples(*[st.none() | st.floats(allow_nan=False, allow_infinity=False)] * 3), min_size=1))
 def test_every_mark_lies_within_its_chart(readings):
-    history = [
-        ResultPoint("r", "a", 1, "t", None, "x", "info", "failed", None, 0, *it, NOW, NOW, None) for it in readings
-    ]
+    rule, fields = Rule.from_row(shop.rule("a")), ("metric_value", "expected_min", "expected_max")
+    history = [result_of(Run(), rule, Status.FAILED, **dict(zip(fields, each, strict=True))) for each in readings]
     chart = charts.history_chart(history, NOW.tzinfo)
-    assert (chart is None) == all(value is None for value, _, _ in readings)
-    assert chart is None or all(0 <= mark.x <= 100 and 0 <= mark.y <= 100 for mark in chart.marks)
+    assert len(chart.marks) == len(readings)
+    assert all(0 <= mark.x <= 100 and 0 <= mark.y <= 100 for mark in chart.marks)

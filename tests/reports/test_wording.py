@@ -4,7 +4,7 @@ import pytest
 
 from airflow_dq_provider.reports import wording
 from airflow_dq_provider.reports.charts import history_chart
-from airflow_dq_provider.results.health import ResultPoint, worst_first
+from airflow_dq_provider.results.health import worst_first
 from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.results.rule_results import result_of
 from airflow_dq_provider.results.run import Run
@@ -35,5 +35,4 @@ def test_a_failure_with_a_count_and_no_share_is_not_taken_for_none_bad():
 
     few, counted = failure("a", unexpected_percent=0.2, **ROWS), failure("b", unexpected_count=70)
     assert sorted([few, counted], key=worst_first) == [counted, few]
-    point = ResultPoint(**{name: getattr(counted, name, None) for name in ResultPoint._fields})
-    assert history_chart([point], ZoneInfo("UTC")).caption == "Unexpected count by run"
+    assert history_chart([counted], ZoneInfo("UTC")).caption == "Unexpected count"

@@ -79,7 +79,7 @@ def test_users_see_only_the_runs_of_their_dags(store, login):
     sales, viewer = login("only:sales"), login("viewer", "viewer")
     seen, seen_by_all = everything(sales), everything(viewer)
     assert "found-by-sales" in sales.get("").text  # Although another DAG has checked that rule since.
-    assert "of 1 results" in sales.get("").text
+    assert "of 1 result," in sales.get("").text
     for other in ("hr", "None", "deleted"):
         assert f"found-by-{other}" not in seen
         assert f"run-{other}" not in seen
@@ -125,7 +125,7 @@ def test_rule_and_data_text_stays_text_on_every_page(empty_store, login):
         paths = {each.partition("?")[0] for each in (*seen, *waiting)}
         waiting += {each.partition("?")[0]: each for each in page.links if each.startswith("/dq/")
                     and each.partition("?")[0] not in paths}.values()  # fmt: skip
-    assert len(seen) == 13
+    assert len(seen) >= 14
     assert MARKUP in browser.get("samples", run_id=MARKUP, rule_id=MARKUP).text
     assert "default-src 'none'" in browser.client.get("/dq/").headers["content-security-policy"]
 

@@ -140,6 +140,6 @@ class TestPages:
         end = (NOW + timedelta(days=2)).replace(hour=0, minute=0, second=0)
         page = form.send({"reason": "Late", "target": "table", "until": f"{end:%Y-%m-%d}T09:00"})
         assert [(m.table_name, m.until, m.muted_by) for m in store.open_mutes()] == [("orders", end, "editor")]
-        page.send(to="unmute")
+        editor.get(next(link for link in page.links if "unmute" in link)).send()
         assert store.open_mutes() == []
         assert [change[:2] for change in changes(store)[:2]] == [("editor", "unmuted"), ("editor", "muted")]

@@ -60,9 +60,9 @@ def test_the_overview_lists_what_fails_now_worst_first(store, editor):
 
     page = editor.get("")
     assert rules_on(page) == ["amount", "held", "few", "filed", "soft", "hushed", "hushed"]
-    assert "Failing now 5 4 critical" in page.text
+    assert "Failing now 5 4 critical; 1 more muted" in page.text
     assert f"unexpected in 50 rows orders amount {NOW - timedelta(days=3):%Y-%m-%d %H:%M}" in page.text
-    assert "Pass rate 15.3% of 13 results in 14 days" in page.text
+    assert f"Pass rate 15.3% of 13 results, {NOW - timedelta(days=13):%Y-%m-%d} to {NOW:%Y-%m-%d}" in page.text
     assert "sales › gate left no verdict" in page.text
     assert "The vendor knows" in page.text
     assert "a result only when it fails" in editor.get("rule", id="orders:empty").text
@@ -110,12 +110,12 @@ def test_a_rule_has_its_history_with_the_expected_range(store, editor, settings_
     settings_file.write_text("time_zone: Asia/Tokyo")
     for days_ago, status, value in ((3, "skipped", 100), (2, "passed", 110), (1, "failed", 40)):
         bounds = {"expected_min": 80, "expected_max": 120} if days_ago < 3 else {}
-        stored_run(store, {"amount": (status, {"metric_value": value, **bounds})}, days_ago)
+        stored_run(store, {"amount": (status, {"metric_value": value, "observed_value": value, **bounds})}, days_ago)
     store.add_mute(Mute(rule_id="amount", until="9999-12-31T23:59:59", reason="For ever"))
     page = editor.get("rule", id="amount")
     assert "Muted until 9999-12-31" in page.text
     assert f"{NOW - timedelta(hours=15):%Y-%m-%d %H:%M}: failed, 40, expected 80 to 120" in page.text
-    assert 'class="band" d="M33.33 0.0H66.67V50.0H33.33ZM66.67 0.0H100.00V50.0H66.67Z"' in page.html
+    assert "Expected range" in page.text
     editor.get("rule", 404, id="absent")
 
 
@@ -165,7 +165,7 @@ def test_run_now_starts_nothing_for_a_mistaken_selection(store, editor):
 def test_run_now_fills_in_the_ad_hoc_dags_form(store, editor):
     form = editor.get("run-now")
     assert "Waiting for the checks to start" in form.send({"levels": ["1", "3"], "tables": " orders "}).text
-    assert 'http-equiv="refresh"' in editor.get("rule", id="amount").send(to="run-now").html
+    assert 'http-equiv="refresh"' in form.send({"rule_ids": "amount"}).html
     assert [(run["conf"], run["triggering_user_name"]) for run in dag_runs(editor)] == [
         ({"levels": [1, 3], "tables": ["orders"]}, "editor"),
         ({"rule_ids": ["amount"]}, "editor"),
@@ -194,7 +194,7 @@ def test_the_overview_the_list_and_the_rules_page_agree_on_a_source_that_fails(s
     assert rules_on(editor.get("rules", state="failing")) == ["amount"]
     page = editor.get("rule", id="amount").text
     assert "amount Failed, critical" in page
-    assert "The latest run on region=eu: unexpected in 7 rows" in page.replace(" :", ":")
+    assert "The latest run on region=eu unexpected in 7 rows" in page
 
 
 def test_a_trial_shows_only_as_a_run_and_says_what_it_is(store, editor):

@@ -1,0 +1,53 @@
+"""A rule's limits, read from the kwargs of a stored result, for the words and charts that show them.
+
+A result's kwargs are as the user wrote them, so a number may be text, or a `$PARAMETER` whose value was not stored.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
+
+ALLOWANCES = ("mostly", "max_unexpected", "must_be")
+
+
+class Allowance(NamedTuple):
+    """How many unexpected rows a rule allows, as a count or as a percentage."""
+
+    most: float
+    is_percent: bool
+
+
+def allowance(kwargs: Mapping[str, Any]) -> Allowance | None:
+    """What `mostly` or `max_unexpected` allows. None if the kwargs have neither, or give it by a variable."""
+    try:
+        if kwargs.get("max_unexpected") is not None:
+            return Allowance(int(float(kwargs["max_unexpected"])), is_percent=False)
+        return Allowance(round(100 - float(kwargs["mostly"]) * 100, 12), is_percent=True)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def warning_limits(result: Result) -> dict[str, Any]:
+    return warn if isinstance(warn := result.kwargs.get("warn"), dict) else {}
+
+
+def is_set(kwargs: Mapping[str, Any], flag: str) -> bool:
+    """Whether a kwarg such as `strict_min` is true, in any of the spellings that a check accepts."""
+    return str(kwargs.get(flag)).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
+
+
+def group_counts(result: Result) -> dict[str, int]:
+    """For a rule with `group_by`, the number of groups in each state, such as `failed`. Empty for any other rule."""
+    if not (result.kwargs.get("group_by") and isinstance(result.observed_value, dict)):
+        return {}
+    return {state: count for state, count in result.observed_value.items() if state != "groups"}
+
+
+def limits_the_unexpected(result: Result) -> bool:
+    """Whether the rule is judged by how much is unexpected, and not by a measured value such as a mean."""
+    if result.unexpected_count is None:
+        return False
+    observes_that_count = result.expectation_type == UNEXPECTED_ROWS or is_set(result.kwargs, "count_distinct")
+    return observes_that_count or result.observed_value is None or bool(group_counts(result))

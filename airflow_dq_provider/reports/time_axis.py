@@ -1,0 +1,92 @@
+"""Placing a rule's results along a chart by their time, and finding the times at which the rule was not checked."""
+
+from collections.abc import Sequence
+from datetime import datetime, time, timedelta
+from itertools import count, pairwise, takewhile
+from statistics import median_low
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.reports.wording import local_time
+
+MOST_LABELS = 7
+
+_MINUTE, _DAY = 60, 86_400
+_LABEL_STEPS = [_MINUTE * minutes for minutes in (1, 5, 15, 60, 240, 720)] + [_DAY * days for days in (1, 2, 7, 14)]
+
+
+class Span(NamedTuple):
+    start: datetime
+    end: datetime
+
+
+def _usual_seconds(moments: Sequence[datetime]) -> float:
+    """The usual time from one result to the next. Their median is taken, because the store knows no schedule."""
+    intervals = [(later - earlier).total_seconds() for earlier, later in pairwise(moments) if later > earlier]
+    return median_low(intervals or [_DAY])
+
+
+def missed_turns(moments: Sequence[datetime]) -> list[int]:
+    """For each result's time, how many results would usually have come since the result before it."""
+    usual = _usual_seconds(moments)
+    intervals = ((later - earlier).total_seconds() for earlier, later in pairwise([*moments[:1], *moments]))
+    return [max(round(seconds / usual) - 1, 0) for seconds in intervals]
+
+
+class TimeAxis:
+    """Positions across a chart, in per cent of its width, for results at `moments`, which must be in order."""
+
+    def __init__(self, moments: Sequence[datetime], zone: ZoneInfo, span: Span | None) -> None:
+        self._moments, self._zone = moments, zone
+        self._seconds = [moment.timestamp() for moment in moments]
+        self._margin = _usual_seconds(moments) / 2
+        self._missed = missed_turns(moments)
+        self._span = span or Span(moments[0], moments[-1])
+        start, end = (moment.timestamp() for moment in self._span)
+        padding = (end - start) / 50 or _DAY / 2  # It keeps the first and the last mark off the chart's edges.
+        self._start, self._length = start - padding, end - start + 2 * padding
+
+    @property
+    def places(self) -> list[tuple[float, float, float, bool]]:
+        """For each result: its position, the two edges of its share of time, and whether a gap precedes it."""
+        lefts, rights = [self._seconds[0] - self._margin], []
+        for (earlier, later), missed in zip(pairwise(self._seconds), self._missed[1:], strict=True):
+            reach = self._margin if missed else (later - earlier) / 2
+            rights.append(earlier + reach)
+            lefts.append(later - reach)
+        edges = zip(self._seconds, lefts, [*rights, self._seconds[-1] + self._margin], self._missed, strict=True)
+        return [(self._x(at), self._x(left), self._x(right), missed > 0) for at, left, right, missed in edges]
+
+    @property
+    def gaps(self) -> list[tuple[float, float, str]]:
+        """The left edge, the width and a title for each time between two results in which a turn was missed."""
+        found = []
+        for (earlier, later), missed in zip(pairwise(self._moments), self._missed[1:], strict=True):
+            if missed:
+                left, right = self._x(earlier.timestamp() + self._margin), self._x(later.timestamp() - self._margin)
+                title = f"Not checked between {local_time(earlier, self._zone)} and {local_time(later, self._zone)}"
+                found.append((left, round(right - left, 2), title))
+        return found
+
+    @property
+    def labels(self) -> list[tuple[float, str]]:
+        """The position and text of a few round times, latest first."""
+        fitting = (step for step in _LABEL_STEPS if step * MOST_LABELS > self._length)
+        step = next(fitting, (self._length // MOST_LABELS // _DAY + 1) * _DAY)
+        try:
+            end = self._span.end.astimezone(self._zone)
+            midnight = datetime.combine(end.date(), time(), self._zone)
+            last = midnight + (end - midnight) // timedelta(seconds=step) * timedelta(seconds=step)
+            earlier = (last - timedelta(seconds=step * back) for back in count())
+            times = list(takewhile(lambda each: each.timestamp() >= self._start, earlier))
+        except OverflowError:  # A mistyped reference date can lie at the very end of the calendar.
+            return []
+        return [(self._x(each.timestamp()), self._label(each)) for each in times]
+
+    def _label(self, moment: datetime) -> str:
+        if moment.time() != time():
+            return f"{moment:%H:%M}"
+        return f"{moment:%b %Y}" if self._length > 300 * _DAY else f"{moment:%b} {moment.day}"
+
+    def _x(self, seconds: float) -> float:
+        return round(min(max((seconds - self._start) / self._length * 100, 0), 100), 2)

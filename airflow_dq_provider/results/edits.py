@@ -1,0 +1,47 @@
+"""Telling whether a rule has been edited since a result, so that the result no longer says how the rule fares."""
+
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import WINDOW_RUN_ID
+from airflow_dq_provider.rules.rule import Rule, Scope, Severity, table_key
+from airflow_dq_provider.rules.rule_sets import other_tables
+from airflow_dq_provider.rules.rulebook import RuleBook
+
+
+def edited_fields(rule: Rule, result: Result, book: RuleBook) -> list[str]:
+    """The rule's fields and kwargs that differ from those it had for `result`.
+
+    The two are compared, and `dq_changes` is not asked, because that table lacks the edits that were made by SQL. A
+    field that cannot change a verdict, such as the description, is not compared.
+    """
+    # A result has the variables of table names filled in, so a name with a variable cannot be compared.
+    has_variable = "${" in rule.table_name
+    severity = Severity.WARNING if result.is_warning_only and rule.severity is Severity.CRITICAL else rule.severity
+    differs = {
+        "table_name": not has_variable and table_key(rule.table_name) != table_key(result.table_name),
+        "column_name": rule.column_name != result.column_name and "column" not in rule.kwargs,
+        "expectation_type": rule.expectation_type != result.expectation_type,
+        "severity": severity != result.severity,
+        "action": rule.action != result.action,
+        "stage": rule.stage != result.stage,
+        "scope": not has_variable and _reads_other_rows(rule, result, book),
+    }
+    kwargs = [
+        name
+        for name in rule.kwargs | result.kwargs
+        if _differ(rule.kwargs.get(name), result.kwargs.get(name)) and "${" not in other_tables(rule).get(name, "")
+    ]
+    return [name for name, is_edited in differs.items() if is_edited] + kwargs
+
+
+def _differ(one: object, other: object) -> bool:
+    """Compare as JSON, in which 1 is not `true`. Equal reprs save the slower digests in the usual case."""
+    return repr(one) != repr(other) and digest(one, 64) != digest(other, 64)
+
+
+def _reads_other_rows(rule: Rule, result: Result, book: RuleBook) -> bool:
+    """Whether the rule now reads the whole table where the result is of a partition, or the reverse."""
+    if result.is_held_back or WINDOW_RUN_ID.fullmatch(result.run_id):  # Neither kind of result has a partition.
+        return False
+    reads_a_partition = rule.scope is Scope.PARTITION and bool(book.options_of(rule.table_name).partition_column)
+    return reads_a_partition != (result.partition_value is not None)

@@ -1,0 +1,93 @@
+"""Muting a rule or a table, and ending a mute."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from fastapi import APIRouter, Depends, HTTPException, Response
+from pydantic import ValidationError
+from sqlalchemy import Connection
+
+from airflow_dq_provider.common.errors import UsageError, explain
+from airflow_dq_provider.rules.mutes import Mute
+from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.settings.moments import read_time
+from airflow_dq_provider.store.mutes import add_mute, open_mutes
+from airflow_dq_provider.web.page_request import Posted, Visit, require_editor
+from airflow_dq_provider.web.rule_states import Catalogue, RuleStates
+
+router = APIRouter(dependencies=[Depends(require_editor)])
+
+
+@router.get("/mute")
+def muting(visit: Visit, rule_id: str, table: str) -> Response:
+    tomorrow = datetime.now(visit.site.zone) + timedelta(days=1)
+    return _form_page(visit, rule_id, table, {"until": f"{tomorrow:%Y-%m-%dT%H:%M}"})
+
+
+@router.post("/mute")
+def mute(visit: Visit, rule_id: str, table: str, posted: Posted) -> Response:
+    target = {"table_name": table} if posted.get("target") == "table" else {"rule_id": rule_id}
+    try:
+        until = read_time(posted.get("until", ""), visit.site.zone.key)
+        if until <= datetime.now(UTC):
+            raise UsageError("until: this time has passed; choose a later one")
+        _add(visit, _new_mute(visit, until=until, reason=posted.get("reason"), **target))
+    except UsageError as error:
+        return _form_page(visit, rule_id, table, posted, str(error))
+    return visit.go_to("rule", id=rule_id, done="muted")
+
+
+@router.get("/unmute")
+def unmuting(visit: Visit, table: str, back_to: str = "") -> Response:
+    """Ask before a table's mute is ended, and name the failing rules that would then fail runs again."""
+    states = visit.read(lambda connection: RuleStates(connection, visit.site.sources, visit.rights.audience))
+    mutes = [each for each in states.mutes if each.target == (None, table_key(table))]
+    if not mutes:
+        raise HTTPException(404, f"The table {table} is not muted. Its mute may have ended already.")
+    failing = [point for point in states.latest.values() if point.is_bad and states.mutes_of(point) == mutes]
+    return visit.show("unmute.html", mute=mutes[-1], failing=failing, back_to=back_to)
+
+
+@router.post("/unmute")
+def unmute(visit: Visit, rule_id: str = "", table: str = "", back_to: str = "") -> Response:
+    try:
+        _add(visit, _new_mute(visit, rule_id=rule_id, table_name=table, until=datetime.now(UTC), reason="Ended early"))
+    except UsageError as error:
+        raise HTTPException(400, str(error)) from None
+    # A rule's own page says whether another mute still covers it. The overview could not, so it is shown only after
+    # the end of a table's mute.
+    page_of = back_to or rule_id
+    return visit.go_to("rule" if page_of and _has_page(visit, page_of) else "", id=page_of, done="unmuted")
+
+
+def _has_page(visit: Visit, rule_id: str) -> bool:
+    states = visit.read(lambda connection: RuleStates(connection, visit.site.sources, visit.rights.audience, rule_id))
+    return rule_id in states.rules or rule_id in states.latest
+
+
+def _form_page(visit: Visit, rule_id: str, table: str, texts: Mapping[str, str], *mistakes: str) -> Response:
+    catalogue = visit.read(partial(Catalogue, sources=visit.site.sources))
+    mutes = [each for each in catalogue.mutes if each.covers(rule_id, table)]
+    status = 422 if mistakes else 200
+    return visit.show("mute.html", status, rule_id=rule_id, table=table, texts=texts, mistakes=mistakes, mutes=mutes)
+
+
+def _new_mute(visit: Visit, **fields: object) -> Mute:
+    try:
+        return Mute.model_validate({**fields, "muted_by": visit.author.name})
+    except ValidationError as error:
+        raise UsageError("; ".join(explain(error))) from None
+    except OverflowError:
+        raise UsageError("until: this time is too far away; choose an earlier one") from None
+
+
+def _add(visit: Visit, new: Mute) -> None:
+    """Store the mute, or its end. A form that is sent twice changes nothing the second time."""
+
+    def add_once(connection: Connection) -> None:
+        in_force = [each for each in open_mutes(connection).values() if each.target == new.target]
+        if in_force != ([new] if new.until > datetime.now(UTC) else []):
+            add_mute(connection, new, visit.author)
+
+    visit.site.store.write(add_once)
