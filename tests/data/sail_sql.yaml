@@ -115,6 +115,7 @@ queries:
   - SELECT sum(i), sum(m) / count(*), avg(m), mean(i), sum(d) FILTER (WHERE d BETWEEN 1 AND 3) FROM t
   - SELECT bool_and(flag), every(i > -9), bool_or(flag), any(flag), some(i > 99) FROM t
   - SELECT round(stddev(i) + stddev_samp(j) + std(i) + stddev_pop(i) + variance(i) + var_samp(j) + var_pop(i), 6) FROM t
+  - SELECT round(percentile(i, 0.5), 6), round(percentile(j, 0.9), 6) FROM t
   - SELECT d, min(d), max(d), count(*) AS n FROM t GROUP BY 1 HAVING n > 1
   - SELECT d FROM t UNION SELECT d2 FROM t EXCEPT SELECT 2.5
   - SELECT DISTINCT d FROM t ORDER BY d DESC LIMIT 3

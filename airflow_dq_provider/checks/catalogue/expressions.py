@@ -69,13 +69,15 @@ class AggregateSatisfies(AggregateExpression):
 
 @register_check_config("expect_aggregate_to_be_between")
 class AggregateBetween(MeasuredValue, AggregateExpression):
-    """An expression over aggregates, such as `sum(paid) / count(*)`, is in a range."""
+    """An expression over aggregates, such as `sum(paid) / count(*)`, is in a range, or NULL with `allow_null`."""
+
+    allow_null: bool = False
 
     takes_dates = True
 
     def evaluate(self, table: Table) -> Evaluation:
         (observed,) = yield (self.measure(table),)
-        outcome = self.within_limits(observed, table)
+        outcome = Outcome(True) if self.allow_null and observed is None else self.within_limits(observed, table)
         return replace(outcome, observed_value=shown(outcome.observed_value))
 
 

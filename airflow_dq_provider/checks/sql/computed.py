@@ -39,6 +39,11 @@ class Expression(Computed):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Term(Expression):
+    """An `Expression` whose value may be of any type, where others must be true or false."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Custom(Computed):
     """A Spark column built by a user's own check. `args`, if given, hold the test for the rows that it applies to."""
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.clock import stopped_at
 from airflow_dq_provider.checks.sql.columns import Value
-from airflow_dq_provider.checks.sql.computed import Custom, Expression
+from airflow_dq_provider.checks.sql.computed import Custom, Expression, Term
+from airflow_dq_provider.checks.sql.elements import as_one_value
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, quoted
 from airflow_dq_provider.common.errors import RuleError
@@ -28,6 +29,13 @@ def expression(text: str, key: str, table: Table, *where: Sql, values: Sequence[
     except RuleError as error:
         raise RuleError(f"{key}: {error}") from None
     return Expression(args=where, source=source, key=key)
+
+
+def term(text: str, key: str, table: Table, where: Sql) -> Value | Term:
+    """A kwarg that may be a column's name or an expression of any type, to be evaluated on the rows of `where`."""
+    if table.find(text):
+        return as_one_value(table.column(text))
+    return Term(args=(where,), source=expression(text, key, table).source, key=key)
 
 
 def custom(column: "Column", identity: str, table: Table, values: Sequence[Value], *where: Sql) -> Custom | Expression:

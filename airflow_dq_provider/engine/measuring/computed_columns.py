@@ -24,6 +24,7 @@ from airflow_dq_provider.checks.sql.computed import (
     Previous,
     PythonTest,
     Repeats,
+    Term,
 )
 from airflow_dq_provider.checks.sql.elements import AnyElement, Element, RowNumber, elements_in
 from airflow_dq_provider.checks.sql.groups import GroupConstants
@@ -154,7 +155,7 @@ def _column(dataset: Dataset, node: Computed) -> Column:
             # The user's code is evaluated only on the rows that the rule covers, so that other rows cannot make it
             # fail.
             # Sail evaluates a boolean branch of a CASE on every row, so the branch is cast to an integer and back.
-            if where is not TRUE and dialect.on_sail():
+            if where is not TRUE and dialect.on_sail() and not isinstance(node, Term):
                 return F.when(F.expr(where.text), column_of(node).cast("int")).cast("boolean")
             return column_of(node) if where is TRUE else F.when(F.expr(where.text), column_of(node))
         case PythonTest():

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.measures.kinds import LaterCopies, Measure, OpaqueAggregate
 from airflow_dq_provider.checks.sql import dialect
-from airflow_dq_provider.checks.sql.computed import Custom, Expression
+from airflow_dq_provider.checks.sql.computed import Custom, Expression, Term
 from airflow_dq_provider.checks.sql.patterns import Pattern
 from airflow_dq_provider.checks.sql.tree import Sql
 from airflow_dq_provider.common.errors import RuleError
@@ -115,7 +115,8 @@ def _try_tests(dataset: Dataset, nodes: Sequence[Expression | Custom]) -> list[N
             for _, type_name in exploded(dataset.frame, nodes).select("*", *map(column_of, nodes)).dtypes[-len(nodes) :]
         ]
 
-    if wrong := set(_analysed(analyse, nodes[0])) - {"boolean"}:
+    types = zip(nodes, _analysed(analyse, nodes[0]), strict=True)
+    if wrong := {type_name for node, type_name in types if not isinstance(node, Term)} - {"boolean"}:
         raise RuleError(f"{_label(nodes[0])}: should be true or false, and is {wrong.pop()}; write a comparison")
     return [None] * len(nodes)
 

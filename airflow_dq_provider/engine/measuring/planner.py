@@ -21,12 +21,13 @@ from airflow_dq_provider.checks.measures.kinds import (
     Ranked,
     group_size,
 )
+from airflow_dq_provider.checks.measures.over_groups import OverGroups
 from airflow_dq_provider.checks.measures.pairing import Pairs
 from airflow_dq_provider.checks.sql.computed import CopyNumber, Lookup, Previous, Repeats
 from airflow_dq_provider.checks.sql.elements import AnyElement, Element
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, sql
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.measuring import scans
+from airflow_dq_provider.engine.measuring import over_groups, scans
 from airflow_dq_provider.engine.measuring.isolation import isolating
 from airflow_dq_provider.engine.measuring.scans import Scan
 from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
@@ -97,6 +98,8 @@ def _place_of(measure: Measure) -> Place:
             return f"comparison with {rows.other.name}", scans.pair, replace(rows, test=TRUE)
         case Ranked(value=value, where=where) | RankedInGroups(value=value, where=where):
             return "ranking", scans.rank, (value, where)
+        case OverGroups(here=here, there=there):
+            return "summary of groups", over_groups.summarise, (here, there)
         case Frequencies():
             return "frequencies", scans.commonest, measure
         case QueryValue():

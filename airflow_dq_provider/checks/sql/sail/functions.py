@@ -347,6 +347,7 @@ _AGGREGATES: dict[str, Function] = {
     "stddev_pop": _of_doubles("stddev_pop"),
     "variance var_samp": _of_doubles("var_samp"),
     "var_pop": _of_doubles("var_pop"),
+    "percentile": lambda over, value, share: over(DOUBLE, "percentile", settled(_double(value)), _double(share)),
 }
 _WINDOW_FUNCTIONS: dict[str, Function] = {
     **{name: partial(lambda name, over: over(INT, name), name) for name in ("row_number", "rank", "dense_rank")},

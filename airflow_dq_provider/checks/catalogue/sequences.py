@@ -1,0 +1,114 @@
+"""Checks that compare each row with its neighbour in a sorted series of rows."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from dateutil.relativedelta import relativedelta
+from pydantic import BeforeValidator, field_validator
+
+from airflow_dq_provider.checks.base import Evaluation, RowCheck
+from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.sql import literals, user_sql
+from airflow_dq_provider.checks.sql.columns import LOCAL_TIMESTAMP, MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.sql.comparisons import key_of
+from airflow_dq_provider.checks.sql.computed import Previous
+from airflow_dq_provider.checks.sql.conditions import Operator
+from airflow_dq_provider.checks.sql.guard import ExpressionText
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, is_null, listed, present, sql
+from airflow_dq_provider.common.durations import parse_duration
+
+_Terms = Annotated[
+    tuple[ExpressionText, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+_END_AND_NEXT_START = {"allowed": "<=", "not_allowed": "=", "required": "<"}
+
+
+class SeriesCheck(RowCheck):
+    """A check on series of rows. The rows of a series meet `row_condition` and are equal in `partition_by`."""
+
+    partition_by: _Terms = ()
+
+    def terms(self, texts: Sequence[str], kwarg: str, table: Table) -> list[Sql]:
+        found = (user_sql.term(text, kwarg, table, self.rows(table)) for text in texts)
+        return [key_of(each) if isinstance(each, Value) else each for each in found]
+
+    def previous(self, value: Sql, order: Sequence[Sql], table: Table, *, descending_ties: bool = False) -> Sql:
+        """`value` on the row before in the series. Rows that tie in `order` are sorted by `value`."""
+        series = listed([sql("({}) IS TRUE", self.rows(table)), *self.terms(self.partition_by, "partition_by", table)])
+        return Previous(args=(value, series, *order), descending_ties=descending_ties)
+
+
+@register_check_config("expect_column_values_to_follow_previous")
+class FollowsPrevious(SeriesCheck):
+    """Each value [compares so](checks.md#series-of-rows) with the one before plus `step`, a number or a duration."""
+
+    column: str
+    comparison: Operator = "=="
+    step: Decimal | str = Decimal(0)
+    order_by: _Terms = ()
+
+    @field_validator("step", mode="before")
+    @classmethod
+    def _is_a_number_or_duration(cls, given: Any) -> Decimal | str:
+        if (number := literals.read_number(given)) is not None and number.is_finite() and abs(number.adjusted()) < 19:
+            return number
+        parse_duration(str(given))
+        return str(given)
+
+    def evaluate(self, table: Table) -> Evaluation:
+        column = table.plain_column(self.column)
+        value = self._comparable(column)
+        order = [sql("{} NULLS LAST", each) for each in self.terms(self.order_by, "order_by", table) or [value]]
+        falls = self.comparison.startswith("<") or str(self.step).startswith("-")
+        previous = self.previous(value, order, table, descending_ties=falls)
+        follows = sql(f"({{}} {self.comparison} {{}})", value, self._after_step(previous, value))
+        # Text that does not parse has no value here, and is unexpected.
+        passes = all_of(present(value), any_of(is_null(previous), follows))
+        return self.count_rows(table, present(column), passes)
+
+    def _comparable(self, column: Value) -> Value:
+        if isinstance(self.step, Decimal):
+            needs = "numbers, or a step with a unit such as 1d"
+            return key_of(column.require(*NUMBERS, needs=needs) if self.step else column)
+        column.require(*MOMENTS, Kind.TEXT, needs="dates or times")
+        # A step of whole days keeps the time of day when summer time starts, and a shorter step is a fixed length.
+        is_instant = column.kind in (Kind.TIMESTAMP, Kind.TEXT)
+        moment = column.cast(TIMESTAMP) if is_instant else column
+        return moment if is_instant and _seconds_of(parse_duration(self.step)) else moment.cast(LOCAL_TIMESTAMP)
+
+    def _after_step(self, previous: Sql, value: Value) -> Sql:
+        if isinstance(self.step, str):
+            step = parse_duration(self.step)
+            amounts = {"MONTH": 12 * step.years + step.months, "DAY": step.days, "SECOND": _seconds_of(step)}
+            intervals = "".join(f" + INTERVAL '{amount}' {unit}" for unit, amount in amounts.items() if amount)
+            return sql(f"({{}}{intervals})", previous)
+        if not self.step:
+            return previous
+        # An integer is widened first, as adding to the largest integer would raise an error.
+        widened = "CAST({} AS DECIMAL(20, 0))" if value.kind is Kind.INTEGER else "{}"
+        step_type = "DOUBLE" if value.kind is Kind.FLOAT else f"DECIMAL(20, {max(0, -int(self.step.as_tuple().exponent))})"
+        return sql(f"({widened} + CAST('{self.step:f}' AS {step_type}))", previous)
+
+
+def _seconds_of(step: relativedelta) -> int:
+    """The part of a duration that is less than a day."""
+    return 3600 * step.hours + 60 * step.minutes + step.seconds
+
+
+@register_check_config("expect_ranges_to_not_overlap")
+class RangesDoNotOverlap(SeriesCheck):
+    """Each row's `start` is before its `end`, which is [not after the next start](checks.md#series-of-rows)."""
+
+    start: ExpressionText
+    end: ExpressionText
+    gaps: Literal["allowed", "not_allowed", "required"] = "allowed"
+    allow_zero_length: bool = False
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (start,), (end,) = self.terms([self.start], "start", table), self.terms([self.end], "end", table)
+        next_start = self.previous(start, [sql("{} DESC NULLS FIRST", each) for each in (start, end)], table)
+        is_a_range = sql("({} <= {})" if self.allow_zero_length else "({} < {})", start, end)
+        leaves_room = sql(f"({{}} {_END_AND_NEXT_START[self.gaps]} {{}})", end, next_start)
+        return self.count_rows(table, TRUE, all_of(is_a_range, any_of(is_null(next_start), leaves_room)))

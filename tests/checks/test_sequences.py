@@ -1,0 +1,73 @@
+"""The checks that compare a row with its neighbour."""
+
+from datetime import UTC, date, datetime
+
+import pytest
+
+from tests.support.checking import FAILED, PASSED, error, frame, mismatches, rule
+
+ENGINES = ["sail", pytest.param("spark", marks=pytest.mark.spark)]
+
+
+def unexpected(count):
+    return (FAILED if count else PASSED) | {"unexpected_count": count}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_each_value_is_compared_with_the_one_before(request, engine):
+    session = request.getfixturevalue(engine)
+    # Summer time in Berlin starts at 01:00 UTC on this day.
+    hours = [datetime(2024, 3, 31, hour, tzinfo=UTC) for hour in range(5)]
+    rows = [
+        (1, "a", 2, 5, date(2024, 1, 31), hours[0], "2024-01-01 00:00", 2**63 - 1),
+        (2, "a", 4, None, date(2024, 2, 29), hours[1], "2024-01-01 01:00", 2**63 - 1),
+        (3, "b", 8, 3, date(2024, 3, 29), hours[2], "soon", None),
+        (4, "b", 10, 3, None, hours[3], None, None),
+        (None, "b", None, 1, None, hours[4], None, None),
+    ]
+    table = frame(session, "id INT, kind STRING, n INT, gap INT, day DATE, at TIMESTAMP, text STRING, big LONG", rows)
+
+    def follows(column, **kwargs):
+        return rule("column_values_to_follow_previous", column, **kwargs)
+
+    cases = [
+        (follows("n", step=2), unexpected(1) | {"missing_count": 1}),
+        (follows("n", step=2, partition_by="kind"), unexpected(0)),
+        (follows("n", step=2, partition_by=["id > 2"], row_condition="id > 1"), unexpected(0)),
+        (follows("n", step=-2, order_by="-id"), unexpected(1)),
+        (follows("n", step=2.5, comparison="<"), unexpected(1)),
+        (follows("gap", comparison=">", order_by="id"), unexpected(2)),
+        (follows("day", step="1mo"), unexpected(0)),
+        (follows("day", step="29d"), unexpected(0)),
+        (follows("day", step="30d"), unexpected(2)),
+        (follows("at", step="1h"), unexpected(0)),
+        (follows("at", step="1d"), unexpected(4)),
+        (follows("text", step="1h"), unexpected(1)),
+        (follows("text", step="1d"), unexpected(2)),
+        (follows("big", step=1), unexpected(1)),
+        (follows("day", step=1), error("a step with a unit")),
+        (follows("n", step="often"), error("length of time")),
+    ]
+    assert mismatches(session, cases, {"t": table}, settings={"time_zone": "Europe/Berlin"}) == []
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_range_that_reaches_into_the_next_is_unexpected(request, engine):
+    session = request.getfixturevalue(engine)
+    rows = [("a", 0, 1), ("a", 1, 2), ("a", 3, None), ("b", 1, 1), ("b", 1, 4)]
+
+    def ranges(end="coalesce(high, 99)", **kwargs):
+        return rule("ranges_to_not_overlap", start="low", end=end, **kwargs)
+
+    cases = [
+        (ranges(row_condition="kind = 'a'"), unexpected(0)),
+        (ranges("high", row_condition="kind = 'a'"), unexpected(1)),
+        (ranges(partition_by="kind"), unexpected(1)),
+        (ranges(partition_by="kind", allow_zero_length=True), unexpected(0)),
+        (ranges(partition_by="kind", allow_zero_length=True, gaps="required"), unexpected(2)),
+        (ranges(partition_by="kind", allow_zero_length=True, gaps="not_allowed"), unexpected(1)),
+        (ranges(allow_zero_length=True), unexpected(2)),
+        (ranges(allow_zero_length=True, group_by=["kind"]), unexpected(0)),
+        (ranges("absent"), error("end")),
+    ]
+    assert mismatches(session, cases, {"t": frame(session, "kind STRING, low INT, high INT", rows)}) == []
