@@ -1,9 +1,10 @@
 """The positions of a chart's marks, in per cent of the chart's width and height. The templates draw them as SVG."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from decimal import Decimal
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.reports import limits, wording
@@ -31,10 +32,11 @@ class Reading(NamedTuple):
     low: float | None = None
     high: float | None = None
     warnings: tuple[float, ...] = ()
+    edges: tuple[float, ...] = ()  # The numbers in `must_be`, which may allow several ranges.
 
     @property
     def limits(self) -> list[float]:
-        return [limit for limit in (self.low, self.high) if limit is not None]
+        return [limit for limit in (self.low, self.high, *self.edges) if limit is not None]
 
 
 class _Column(NamedTuple):
@@ -111,7 +113,7 @@ def _quantity(history: Sequence[Result]) -> str:
         if result.metric_value is not None:
             return _VALUE
         if result.unexpected_count is not None:
-            allowance = limits.allowance(result.kwargs)
+            allowance = limits.must_be(result.kwargs) or limits.allowance(result.kwargs)
             has_no_share = any(each.unexpected_count and not each.unexpected_percent for each in history)
             return _COUNT if has_no_share or (allowance and not allowance.is_percent) else _SHARE
     return _VALUE
@@ -121,18 +123,24 @@ def _reading(result: Result, quantity: str) -> Reading:
     groups, warn = limits.group_counts(result), limits.warning_limits(result)
     if groups or quantity == _GROUPS:
         return Reading(wording.bad_group_count(result) if groups and quantity == _GROUPS else None)
+    edges, warnings = _ends_of_must_be(result.kwargs, quantity), _ends_of_must_be(warn, quantity)
     if quantity == _VALUE and not limits.limits_the_unexpected(result):
         stricter = (warn.get(name) for name in ("min_value", "max_value"))
-        numbers = tuple(limit for limit in stricter if isinstance(limit, int | float))
-        return Reading(result.metric_value, result.expected_min, result.expected_max, numbers)
+        warnings += tuple(float(limit) for limit in stricter if isinstance(limit, int | float | Decimal))
+        return Reading(result.metric_value, result.expected_min, result.expected_max, warnings, edges)
     if result.unexpected_count is None:
         return Reading()
-    values = {_VALUE: result.metric_value, _SHARE: result.unexpected_percent, _COUNT: result.unexpected_count}
+    values = {_VALUE: result.metric_value, _SHARE: limits.unexpected_share(result), _COUNT: result.unexpected_count}
     own, warning = (
         allowance.most if allowance and allowance.is_percent == (quantity == _SHARE) else None
         for allowance in map(limits.allowance, (result.kwargs, warn))
     )
-    return Reading(values[quantity], high=own, warnings=() if warning is None else (warning,))
+    return Reading(values[quantity], None, own, warnings if warning is None else (warning,), edges)
+
+
+def _ends_of_must_be(kwargs: Mapping[str, Any], quantity: str) -> tuple[float, ...]:
+    limit = limits.must_be(kwargs)
+    return tuple(sorted(map(float, limit.ends))) if limit and limit.is_percent == (quantity == _SHARE) else ()
 
 
 def _tone(result: Result | ResultPoint) -> str:
@@ -209,7 +217,7 @@ def _chart(
         gaps,
         lines=[" ".join(points) for points in lines if points],
         levels=[(y(tick), f"{tick:,.12g}{unit}") for tick in ticks],
-        band="".join(_band(each, y) for each in columns if each.reading.limits),
+        band="".join(_band(each, y) for each in columns if (each.reading.low, each.reading.high) != (None, None)),
         limits=_level_lines(columns, lambda reading: [*map(y, reading.limits)]),
         warnings=_level_lines(columns, lambda reading: [*map(y, reading.warnings)]),
     )

@@ -6,6 +6,7 @@ A result's kwargs are as the user wrote them, so a number may be text, or a `$PA
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
 
@@ -27,6 +28,22 @@ def allowance(kwargs: Mapping[str, Any]) -> Allowance | None:
         return Allowance(round(100 - float(kwargs["mostly"]) * 100, 12), is_percent=True)
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
+
+
+def must_be(kwargs: Mapping[str, Any]) -> Limit | None:
+    """The limit of the kwarg `must_be`. None if the kwargs do not have it, or give it by a variable."""
+    try:
+        return Limit.parse(kwargs["must_be"])
+    except (KeyError, ValueError):
+        return None
+
+
+def unexpected_share(result: Result) -> float:
+    """The percentage of unexpected rows that the rule is judged by. For `must_be`, the missing rows count as rows."""
+    limit = must_be(result.kwargs)
+    if limit and limit.is_percent and result.element_count and result.unexpected_count:
+        return 100 * result.unexpected_count / result.element_count
+    return result.unexpected_percent
 
 
 def warning_limits(result: Result) -> dict[str, Any]:

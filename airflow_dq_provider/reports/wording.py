@@ -129,7 +129,7 @@ def observed(result: Result) -> str:
 
 def _unexpected_share(result: Result) -> str:
     """Such as ` (0.25%)`. A share that would be rounded to the other side of the rule's limit gets more digits."""
-    percent, allowance = result.unexpected_percent, limits.allowance(result.kwargs)
+    percent, allowance = limits.unexpected_share(result), limits.allowance(result.kwargs)
     text = share(percent)
     if allowance and allowance.is_percent and (float(text[:-1]) > allowance.most) != (percent > allowance.most):
         text = f"{percent:.8g}%"

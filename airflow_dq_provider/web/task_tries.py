@@ -48,7 +48,7 @@ class TaskTry:
     def has_stored(self, run: Run) -> bool:
         """Whether the run is of this try, and not left over from an earlier one."""
         is_tried = self.state not in _NOT_TRIED_AGAIN or (self.state == "skipped" and run.ending is Ending.HELD_BACK)
-        return is_tried and task_of(run) == (self.task_id, self.map_index) and run.try_number == self.number
+        return is_tried and task_of(run) == (self.task_id, self.map_index) and run.try_number in (None, self.number)
 
 
 def latest_tries(dag_id: str, dag_run_id: str) -> dict[TaskKey, TaskTry]:

@@ -93,6 +93,16 @@ def test_a_streams_last_window_does_not_hide_a_failed_one(store):
     assert (root.get("failures"), len({case.get("name") for case in root.iter("testcase")})) == ("1", 2)
 
 
+def test_the_report_of_a_staged_run_has_one_verdict_and_names_the_level_that_did_not_run(store):
+    dag_run = {"dag_id": "d", "dag_run_id": "r"}
+    stored_run(store, {"order_id": "passed"}, 1, task_id="level_1", later_levels=[2, 3], **dag_run)
+    assert "Overall: incomplete. Runs: 1 passed. Levels 2, 3 did not run." in dqctl("report")
+    stored_run(store, {"customer_id": "failed"}, task_id="level_2", later_levels=[3], **dag_run)
+    for command in (["report"], ["results"], ["report", "--format", "html"]):
+        assert re.search("Overall.*[Ff]ailed.*Runs: 1 passed, 1 failed. Level 3 did not run.", dqctl(*command))
+    assert ElementTree.fromstring(dqctl("report", "--format", "junit")).find("*/*[@name='level 3']/skipped") is not None
+
+
 def test_of_very_many_results_the_html_has_the_worst(store, monkeypatch):
     monkeypatch.setattr(html, "_MOST_RESULTS", 2)
     stored_run(store, {"order_id": "passed", "b": "passed"}, 1, dag_id="d", dag_run_id="r")

@@ -36,3 +36,36 @@ def test_a_failure_with_a_count_and_no_share_is_not_taken_for_none_bad():
     few, counted = failure("a", unexpected_percent=0.2, **ROWS), failure("b", unexpected_count=70)
     assert sorted([few, counted], key=worst_first) == [counted, few]
     assert history_chart([counted], ZoneInfo("UTC")).caption == "Unexpected count"
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "found", "observed", "expected", "lines"),
+    [
+        ({"min_value": 1, "strict_min": True}, {"observed_value": 1, "expected_min": 1}, "1", "above 1", 1),
+        ({"max_value": 1}, {"observed_value": 1.0000001, "expected_max": 1}, "1.0000001", "at most 1", 1),
+        (
+            {"max_value": "2024-01-01"},
+            {"observed_value": "2024-01-04T05:00"},
+            "2024-01-04T05:00",
+            "at most 2024-01-01",
+            0,
+        ),
+        ({"must_be": "< 2 or > 6"}, {"observed_value": 4}, "4", "< 2 or > 6", 2),
+        ({"must_be": "< 1"}, ROWS, "2 unexpected", "unexpected < 1", 1),
+        (
+            {"must_be": "< 0.1%"},
+            {**ROWS, "missing_count": 500, "unexpected_percent": 0.4},
+            "2 unexpected (0.2%)",
+            "unexpected < 0.1%",
+            1,
+        ),
+        ({"mostly": 0.999}, {**ROWS, "unexpected_percent": 0.2}, "2 unexpected (0.2%)", "at most 0.1% unexpected", 1),
+        ({"mostly": {"$PARAMETER": "m"}}, ROWS, "2 unexpected", 'mostly {"$PARAMETER": "m"}', 0),
+    ],
+)
+def test_a_failure_shows_the_limit_that_it_broke_in_words_and_in_its_chart(kwargs, found, observed, expected, lines):
+    value = found.get("observed_value")
+    found = {**found, "metric_value": None if isinstance(value, str) else value}
+    result = result_of(Run(), Rule.from_row(rule("a", kwargs=kwargs)), Status.FAILED, **found)
+    assert (wording.observed(result), wording.expected(result)) == (observed, expected)
+    assert history_chart([result], ZoneInfo("UTC")).limits.count("M") == lines

@@ -16,7 +16,13 @@ from tests.support.chromium import running_chromium
 from tests.support.processes import ROOT
 from tests.web.browsing import Browser
 
-TWO_DAGS = "from airflow.sdk import DAG\nsales, hr = DAG('sales'), DAG('hr')\n"
+TWO_DAGS = """
+from airflow.sdk import DAG, BaseOperator
+
+sales, hr = DAG("sales"), DAG("hr")
+for name in ("dq", "other"):
+    BaseOperator(task_id=name, dag=sales)
+"""
 
 
 @pytest.fixture(scope="package")
