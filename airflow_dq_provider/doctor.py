@@ -15,6 +15,7 @@ from airflow_dq_provider.common.errors import DQError, SparkError, UsageError
 from airflow_dq_provider.common.spark_packages import refuse_mixed_spark_packages, spark_versions
 from airflow_dq_provider.reports.wording import counted
 from airflow_dq_provider.rule_files.review import refuse_inconsistent, refuse_invalid, refuse_mistakes
+from airflow_dq_provider.rules.monitors import with_catalog_tables
 from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.settings.settings import Settings
@@ -188,6 +189,7 @@ def try_on_spark(
 ) -> str:
     """Try the rules against their tables' schemas, and raise if any has a mistake. Returns Spark's version."""
     from airflow_dq_provider.engine.checking.schema_probe import live_problems
+    from airflow_dq_provider.engine.reading.catalog_search import tables_matching
     from airflow_dq_provider.engine.runtime.sail import sail_version
     from airflow_dq_provider.engine.runtime.session import spark_session
     from airflow_dq_provider.engine.runtime.spark_errors import blaming
@@ -198,5 +200,6 @@ def try_on_spark(
         if with_tiny_job:
             watchdog = Watchdog(spark, _TINY_JOB_TIMEOUT, remedy=_FREE_A_WORKER)
             watchdog.watch(spark.range(100).selectExpr("sum(id)").collect, lambda: "waiting for a tiny job")
+        rules = with_catalog_tables(rules, partial(tables_matching, spark))
         refuse_mistakes(rules, live_problems(spark, rules, settings, variables))
         return f"{version} of Sail" if (version := sail_version(spark)) else spark.version

@@ -51,6 +51,7 @@ class Outcome:
     unexpected_elsewhere: int = 0  # How many of the unexpected rows are in another table, and so not in `failing_rows`.
     # The key under which a trend's metric has its history in the store. If None, it is derived from the rule.
     series_key: str | None = None
+    metric_value: float | None = None  # The number for charts, if `observed_value` is not that number.
     # With `success=None`, this gives the status `error` instead of `skipped`. Unlike raising RuleError, it keeps the
     # observed value, which a trend needs for its history.
     is_error: bool = False

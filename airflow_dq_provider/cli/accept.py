@@ -1,4 +1,4 @@
-"""The command `dqctl accept`, which makes a trend rule's latest value its new normal."""
+"""The command `dqctl accept`, which makes what a trend rule or monitor last found its new normal."""
 
 from typing import Annotated
 
@@ -19,7 +19,7 @@ from airflow_dq_provider.common.errors import UsageError
 
 @reporting_errors
 def accept(
-    rule_id: Annotated[str, typer.Argument(metavar="RULE_ID", help="A trend rule that is failing.")],
+    rule_id: Annotated[str, typer.Argument(metavar="RULE_ID", help="A trend rule or monitor that is failing.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the new level is right.")],
     table: Annotated[str | None, option("--only-table", "NAME", "If the rule fails on several tables.")] = None,
     groups: Annotated[
@@ -30,7 +30,7 @@ def accept(
     config: ConfigOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Make a trend rule's latest value its new normal. Where it fails on several sources, choose one with --var."""
+    """Make what a trend rule or monitor last found its new normal. Among several sources, choose one with --var."""
     from airflow_dq_provider.reports.console import printable
     from airflow_dq_provider.reports.wording import number, part
     from airflow_dq_provider.results.groups import label_of
@@ -48,6 +48,9 @@ def accept(
     )
     for each, level in zip(failures, accepted, strict=True):
         where = " · ".join(filter(None, [part(each), *(label_of(group["key"]) for group in each.groups or ())]))
-        normal = f"{number(level.new_level)} as the new normal of {rule_id}" + f" ({where})" * bool(where)
-        print(printable(f"Accepted {normal}, in place of {number(level.old_level)}."))
+        normal = f"as the new normal of {rule_id}" + f" ({where})" * bool(where)
+        if level:
+            print(printable(f"Accepted {number(level.new_level)} {normal}, in place of {number(level.old_level)}."))
+        else:
+            print(printable(f"Accepted {normal}: {each.message}."))
     print("Run the rule again, or clear its task, to replace the failure.")

@@ -15,6 +15,7 @@ from airflow_dq_provider.operators.base import DQBaseOperator, alerting, task_wo
 from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, task_state
 from airflow_dq_provider.operators.trial import trial_rules
 from airflow_dq_provider.rules.levels import dependencies, in_sequence, waves
+from airflow_dq_provider.rules.monitors import with_checked_tables
 
 _LABEL_LENGTH = 250  # The length of the column in which Airflow stores a mapped task's label.
 
@@ -119,6 +120,7 @@ class DQPublishOperator(_AfterLevels):
                 selection = selection.model_copy(update={"levels": tuple(task.level for task in tasks)})
             reports = [report for task in tasks if (report := LevelOutcome.of(task, context, store).report)]
             rules = settings.read_rules(selection, trial_rules(context, settings))
+            rules = with_checked_tables(rules, {result.table_name for report in reports for result in report.results})
             return publish_passed_tables(context, rules, reports, self.failure_rule(settings))
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
 from airflow_dq_provider.results.groups import GroupKey
+from airflow_dq_provider.results.profiles import ProfiledSlice
 from airflow_dq_provider.results.result import EarlierValue, Status
 from airflow_dq_provider.results.slices import part_of, running_order
 
@@ -94,6 +95,9 @@ class History(Protocol):
     def always_starting_anew(self, rule_ids: Collection[str]) -> Collection[str]:
         """The rules among `rule_ids` that have had no verdict for days, because each run started a new series."""
 
+    def profiles(self, series_key: str, moment: datetime) -> list[ProfiledSlice]:
+        """The stored profiles by which monitors judge the slice that begins at `moment`, oldest first."""
+
 
 class WithEarlierValues:
     """A `History` that has the values which this run has just measured, besides the stored ones if there is a store."""
@@ -124,6 +128,9 @@ class WithEarlierValues:
 
     def always_starting_anew(self, rule_ids: Collection[str]) -> Collection[str]:
         return self._stored.always_starting_anew(rule_ids) if self._stored else ()
+
+    def profiles(self, series_key: str, moment: datetime) -> list[ProfiledSlice]:
+        return self._stored.profiles(series_key, moment) if self._stored else []
 
 
 def one_for_each_slice(points: Iterable[SeriesPoint], rule_id: str) -> list[SeriesPoint]:

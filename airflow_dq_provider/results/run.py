@@ -13,6 +13,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses that of `typing`.
 
 from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.results.profiles import ProfiledSlice
 from airflow_dq_provider.results.result import EarlierValue, Result, Sample, Status, TableStats
 from airflow_dq_provider.rules.rule import Action, Name, Severity
 
@@ -141,6 +142,8 @@ class Report:
     earlier: Sequence["Report"] = ()
     # The history that the run measured for its trend rules. A report that was read from the store has none.
     earlier_values: list[EarlierValue] = field(default_factory=list, repr=False, compare=False)
+    # What monitors measured, to be stored as their history. A report that was read from the store has none.
+    profiles: list[ProfiledSlice] = field(default_factory=list, repr=False, compare=False)
     # For each table, the names of its columns, for `dq_columns`. A report that was read from the store has none.
     columns: Mapping[str, list[str]] = field(default_factory=dict, repr=False, compare=False)
 

@@ -183,6 +183,10 @@ class TableOptions(ControlRow):
     allow_empty: bool = False
     owner: Name | None = None
     rule_sets: Annotated[tuple[str, ...], Listed] = ()
+    monitor: bool | None = None  # If None, a less specific row that matches the table decides.
+    monitor_severity: Annotated[Severity, AnyCase] = Severity.WARNING
+    monitor_columns: Annotated[tuple[str, ...], Listed] = ()  # Globs of the columns to watch. Empty for all.
+    monitor_ignore: Annotated[tuple[str, ...], Listed] = ()
 
     @property
     def is_glob(self) -> bool:

@@ -1,7 +1,7 @@
 """Turning the rules as written into the rules that run.
 
-Rule sets are copied onto tables, and owners are filled in. So are variables in table names, as in `${env}.orders`.
-Their values never come from environment variables, which may hold secrets that a rule's author must not read.
+Rule sets are copied onto tables, monitors are added, and owners and variables such as `${env}.orders` are filled in.
+The variables never come from environment variables, which may hold secrets that a rule's author must not read.
 """
 
 import re
@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from airflow_dq_provider.common.errors import UsageError, suggest
+from airflow_dq_provider.rules.monitors import monitor_rules
 from airflow_dq_provider.rules.rule import Rule, TableOptions, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook, id_on_table
 
@@ -25,7 +26,7 @@ def expanded(
     *,
     every_table: bool = True,
 ) -> RuleBook:
-    """Copy each rule set's rules onto its tables, and give ownerless rules their table's owner.
+    """Copy each rule set's rules onto its tables, add the monitors, and give ownerless rules their table's owner.
 
     A set's tables are those that list it, and those that its name matches if that is a pattern such as `sales.*`.
 
@@ -51,6 +52,8 @@ def expanded(
                 rule_id = id_on_table(table, rule.rule_id)
                 if (table_key(table), rule_id.lower()) not in overrides:
                     rules.append(rule.model_copy(update={"rule_id": rule_id, "table_name": table}))
+    written_ids = {rule.rule_id.lower() for rule in rules}
+    rules += (rule for rule in monitor_rules(book, tables) if rule.rule_id.lower() not in written_ids)
     return RuleBook(
         (_with_table_owner(rule, options.get(table_key(rule.table_name))) for rule in rules), book.levels, book.tables
     )

@@ -1,7 +1,7 @@
 """A list of rules with unique ids, and the levels and table options that go with the rules."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -38,15 +38,28 @@ class RuleBook(list[Rule]):
         self.tables = list(tables)
         self.left_out = list(left_out)  # If the book is a selection: the unselected rules of the selected tables.
 
+    def __bool__(self) -> bool:
+        """A book with monitors and no rules is not empty, because a run turns its monitors into rules."""
+        return len(self) > 0 or any(row.monitor for row in self.tables)
+
     def options_of(self, table_name: str) -> TableOptions:
         """The table's row of `dq_tables`, or the default options if no row matches.
 
         A row with the table's own name comes first. Among globs, the one with most characters other than * and ? wins.
         """
+        return next(self._rows_matching(table_name), None) or TableOptions(table_name=table_name)
+
+    def monitoring_of(self, table_name: str) -> TableOptions | None:
+        """The row that turns the table's monitors on, or None. The most specific row that sets `monitor` decides."""
+        deciding = next((row for row in self._rows_matching(table_name) if row.monitor is not None), None)
+        return deciding if deciding and deciding.monitor else None
+
+    def _rows_matching(self, table_name: str) -> Iterator[TableOptions]:
         name = table_key(table_name)
         by_name, globs = self._options
-        found = by_name.get(name) or next((row for row in globs if row.matches(name)), None)
-        return found or TableOptions(table_name=table_name)
+        if name in by_name:
+            yield by_name[name]
+        yield from (row for row in globs if row.matches(name))
 
     def only(self, is_kept: Callable[[Rule], bool]) -> "RuleBook":
         """A book with some of the rules. The others are not added to `left_out`, so they withhold no output."""

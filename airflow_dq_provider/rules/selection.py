@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from airflow_dq_provider.common.errors import DQError, UsageError, explain, suggest
 from airflow_dq_provider.rules.drop_rules import left_out, level_conflicts
 from airflow_dq_provider.rules.levels import check_dependencies
-from airflow_dq_provider.rules.rule import ControlRow, LevelNumber, Listed, Rule, split_at_commas, table_key
+from airflow_dq_provider.rules.monitors import is_monitor, table_of_monitor
+from airflow_dq_provider.rules.rule import ControlRow, LevelNumber, Listed, Rule, Severity, split_at_commas, table_key
 from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.rulebook import RuleBook
 
@@ -33,7 +34,8 @@ class Selection(ControlRow):
 
         `sources` are the table names in the settings, onto which a rule set may be copied.
         """
-        book = expanded(written, [*sources, *self.tables], variables, every_table=not self.tables)
+        of_monitors = filter(None, map(table_of_monitor, self.rule_ids))
+        book = expanded(written, [*sources, *self.tables, *of_monitors], variables, every_table=not self.tables)
         chosen = self.apply(book)
         check_dependencies(written)
         return chosen
@@ -69,7 +71,9 @@ class Selection(ControlRow):
             rule.with_mistakes({"stage": conflicts[rule.rule_id]}) if rule.rule_id in conflicts else rule
             for rule in chosen
         ]
-        return RuleBook(chosen, book.levels, book.tables, left_out(enabled, chosen))
+        # Turning monitors on must not stop a selection by tag or owner from writing its outputs.
+        deciding = (rule for rule in enabled if not is_monitor(rule) or rule.severity is Severity.CRITICAL)
+        return RuleBook(chosen, book.levels, book.tables, left_out(deciding, chosen))
 
     def _filters(self) -> list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]]:
         filters: list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]] = [

@@ -29,7 +29,7 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 def drive_with_earlier_runs(request: Request, spark: "SparkSession") -> Report:
     """Do the earlier runs, oldest first so that each is in the trends' history of the next, and then the lead run."""
     try:
-        rules = request.choose_rules(spark) if request.chosen is None else request.chosen
+        rules = request.rules_in_driver(spark)
     except NothingSelectedError:
         return runner.drive(request, spark)  # This records that no rule was selected.
     request, reports = replace(request, chosen=rules), []

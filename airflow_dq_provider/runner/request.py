@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
 from enum import Enum, auto
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
@@ -13,6 +14,7 @@ from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.errors import UsageError, explain
 from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.levels import LaterLevel
+from airflow_dq_provider.rules.monitors import with_catalog_tables
 from airflow_dq_provider.rules.ranges import dates_in_range
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
 from airflow_dq_provider.rules.rulebook import OmittedRule, RuleBook
@@ -154,6 +156,13 @@ class Request:
         """Read the rules and apply the selection. `spark` is needed only if the rules are in the lake."""
         written = control_rules(self.settings, self.store, spark) if self.written is None else self.written
         return self.selection.choose(written, [*self.frames, *self.settings.sources], self.variables)
+
+    def rules_in_driver(self, spark: "SparkSession") -> RuleBook:
+        """The run's rules, with those that only a driver can find: the lake's, and the monitors of catalog tables."""
+        from airflow_dq_provider.engine.reading.catalog_search import tables_matching
+
+        rules = self.choose_rules(spark) if self.chosen is None else self.chosen
+        return with_catalog_tables(rules, partial(tables_matching, spark))
 
 
 def control_rules(settings: Settings, store: "Store | None", spark: "SparkSession | None") -> RuleBook:

@@ -65,7 +65,7 @@ def drive(request: Request, spark: "SparkSession") -> Report:
     from airflow_dq_provider.runner.publishing import Publisher
 
     try:
-        rules = request.choose_rules(spark) if request.chosen is None else request.chosen
+        rules = request.rules_in_driver(spark)
     except NothingSelectedError as error:
         return _end_with_no_rules(request, error)
     rules = in_sequence(rules) if request.sequential else rules

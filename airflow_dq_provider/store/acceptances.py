@@ -1,4 +1,4 @@
-"""Making the latest value of a trend rule its new normal."""
+"""Making the latest value of a trend rule, or what a monitor found, the new normal."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -16,6 +16,7 @@ from airflow_dq_provider.results.health import ResultPoint
 from airflow_dq_provider.results.history import Acceptance, Span
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.rules.changes import Author
+from airflow_dq_provider.rules.monitors import MONITOR_CHECK
 from airflow_dq_provider.rules.rule import Severity, table_key
 from airflow_dq_provider.settings.source_labels import agrees_with
 from airflow_dq_provider.store.changes import record_acceptance
@@ -23,12 +24,17 @@ from airflow_dq_provider.store.groups import failed_groups
 from airflow_dq_provider.store.history import read_acceptances, read_points
 from airflow_dq_provider.store.newest import latest_points
 from airflow_dq_provider.store.points import in_full
+from airflow_dq_provider.store.profiles import accept_profile
 from airflow_dq_provider.store.tables import dq_acceptances
+
+_WITH_A_NORMAL = (TREND_CHECK, MONITOR_CHECK)
 
 
 def can_be_accepted(result: Result | ResultPoint) -> bool:
     """Whether the result is a failure that could become a new normal."""
-    return result.expectation_type == TREND_CHECK and result.status == Status.FAILED and result.metric_value is not None
+    return (
+        result.expectation_type in _WITH_A_NORMAL and result.status == Status.FAILED and result.metric_value is not None
+    )
 
 
 def failure_to_accept(
@@ -41,10 +47,10 @@ def failure_to_accept(
     latest = latest_points(connection)
     of_rule = [point for point in latest if point.rule_id == rule_id]
     if not of_rule:
-        trends = {point.rule_id for point in latest if point.expectation_type == TREND_CHECK}
+        trends = {point.rule_id for point in latest if point.expectation_type in _WITH_A_NORMAL}
         hint = suggest(rule_id, trends) or ". Run it first; a trial does not count."
         raise UsageError(f"The store has no result of {rule_id!r}{hint}")
-    if all(point.expectation_type != TREND_CHECK for point in of_rule):
+    if all(point.expectation_type not in _WITH_A_NORMAL for point in of_rule):
         raise UsageError(f"{rule_id!r} is not a trend rule. Change its limits, or silence it with `dqctl mute`.")
     failures = [
         point
@@ -85,8 +91,19 @@ def values_to_accept(connection: Connection, failure: Result, chosen: Mapping[st
     ]
 
 
-def accept(connection: Connection, failure: Result, reason: str, author: Author, time_zone: str) -> Acceptance:
-    """Store the failed value as the new normal of its series, and log that in `dq_changes`.
+def accept(connection: Connection, failure: Result, reason: str, author: Author, time_zone: str) -> Acceptance | None:
+    """Make a failure the new normal, and log that in `dq_changes`. Returns the new level, if it is a trend's."""
+    if failure.expectation_type == MONITOR_CHECK:
+        accept_profile(connection, failure)
+        record_acceptance(connection, author, failure, "its history", failure.message, reason)
+        return None
+    acceptance = _accept_level(connection, failure, time_zone)
+    record_acceptance(connection, author, failure, acceptance.old_level, acceptance.new_level, reason)
+    return acceptance
+
+
+def _accept_level(connection: Connection, failure: Result, time_zone: str) -> Acceptance:
+    """Store a trend's failed value as the new normal of its series.
 
     The acceptance starts at the first of the consecutive failures that end in `failure`, so that a rerun of any of them
     is judged by the new normal.
@@ -120,7 +137,6 @@ def accept(connection: Connection, failure: Result, reason: str, author: Author,
         datetime.now(UTC),
     )
     connection.execute(dq_acceptances.insert(), acceptance._asdict())
-    record_acceptance(connection, author, failure, acceptance, reason)
     return acceptance
 
 

@@ -8,7 +8,6 @@ from sqlalchemy import Connection, select
 
 from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.results.groups import label_of
-from airflow_dq_provider.results.history import Acceptance
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.rules.changes import Author, Change
 from airflow_dq_provider.rules.mutes import Mute
@@ -37,7 +36,7 @@ def record_mute(connection: Connection, author: Author, mute: Mute) -> None:
 
 
 def record_acceptance(
-    connection: Connection, author: Author, failure: Result, acceptance: Acceptance, reason: str
+    connection: Connection, author: Author, failure: Result, old_normal: object, new_normal: object, reason: str
 ) -> None:
     source = {"source": failure.source_variables} if failure.source_variables else {}
     group = {"group": label_of(failure.groups[0]["key"])} if failure.groups else {}
@@ -45,8 +44,8 @@ def record_acceptance(
         "rule_id": failure.rule_id,
         "table_name": failure.table_name,
         "event": "accepted",
-        "old_values": {"normal": acceptance.old_level},
-        "new_values": {"normal": acceptance.new_level, **source, **group, "reason": reason},
+        "old_values": {"normal": old_normal},
+        "new_values": {"normal": new_normal, **source, **group, "reason": reason},
     }
     connection.execute(dq_changes.insert(), row | _author_columns(author))
 

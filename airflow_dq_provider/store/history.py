@@ -27,10 +27,12 @@ from sqlalchemy import (
 
 from airflow_dq_provider.results.groups import GROUP_SERIES
 from airflow_dq_provider.results.history import BEFORE_ANY_RUN, MEASURED, Acceptance, GroupSighting, SeriesPoint, Span
+from airflow_dq_provider.results.profiles import ProfiledSlice
 from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.store.database import table_of
 from airflow_dq_provider.store.groups import earlier_sightings, sightings
 from airflow_dq_provider.store.points import without_compiling
+from airflow_dq_provider.store.profiles import read_profiles
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_acceptances, dq_earlier_values, dq_groups, dq_results
 
@@ -66,6 +68,9 @@ class StoredHistory:
 
     def always_starting_anew(self, rule_ids: Collection[str]) -> list[str]:
         return self._store.read(lambda connection: _always_starting_anew(connection, rule_ids))
+
+    def profiles(self, series_key: str, moment: datetime) -> list[ProfiledSlice]:
+        return self._store.read(lambda connection: read_profiles(connection, series_key, moment))
 
 
 def read_acceptances(connection: Connection, only: str | None = None) -> dict[str, list[Acceptance]]:

@@ -1,4 +1,4 @@
-"""Removing old runs, except those that trend rules still look at."""
+"""Removing old runs, except those that trend rules still look at, and the profiles that monitors no longer need."""
 
 import re
 from collections import Counter, defaultdict
@@ -22,8 +22,17 @@ from airflow_dq_provider.rules.rulebook import id_on_table
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.groups import sightings
 from airflow_dq_provider.store.history import StoredHistory
+from airflow_dq_provider.store.profiles import unneeded_profiles
 from airflow_dq_provider.store.store import Store
-from airflow_dq_provider.store.tables import dq_errors, dq_latest_results, dq_notices, dq_results, dq_runs, metadata
+from airflow_dq_provider.store.tables import (
+    dq_errors,
+    dq_latest_results,
+    dq_notices,
+    dq_profiles,
+    dq_results,
+    dq_runs,
+    metadata,
+)
 
 # Batches are small, so that a run that finishes during pruning never waits long for a lock.
 _RUNS_IN_A_TRANSACTION = 50
@@ -66,6 +75,8 @@ def prune(store: Store, before: datetime | None, samples_before: datetime, time_
         # ended since.
         orphans = dq_notices.c.run_id.not_in(select(dq_runs.c.run_id)) & (dq_notices.c.reference_date < before)
         pruned.rows[dq_notices.name] += transact(partial(_delete, table=dq_notices, rows=orphans, dry_run=dry_run))
+        for rows in store.read(partial(unneeded_profiles, before=before)):
+            pruned.rows[dq_profiles.name] += transact(partial(_delete, table=dq_profiles, rows=rows, dry_run=dry_run))
     gone = set(pruned.runs)
     staying = [run_id for run_id in store.read(partial(_old_runs, before=samples_before)) if run_id not in gone]
     pruned.without_samples = [*pruned.runs, *remove(staying, samples_before, [dq_errors])]

@@ -21,6 +21,7 @@ from airflow_dq_provider.results.run import WINDOW_RUN_ID, Ending, Report, Run, 
 from airflow_dq_provider.store.columns import record_columns
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.groups import replace_groups, with_groups
+from airflow_dq_provider.store.profiles import write_profiles
 from airflow_dq_provider.store.tables import (
     dq_earlier_values,
     dq_errors,
@@ -118,6 +119,8 @@ def finish_run(connection: Connection, report: Report) -> None:
     _replace_rows(connection, dq_stats, report.run_id, report.stats)
     _replace_rows(connection, dq_errors, report.run_id, report.samples)
     # An earlier attempt's values stay, because this attempt used them and did not measure them again.
+    if not report.run.is_trial:
+        write_profiles(connection, report.profiles)
     if report.earlier_values and not report.run.is_trial:
         connection.execute(dq_earlier_values.insert(), [each._asdict() for each in report.earlier_values])
     record_columns(connection, report)

@@ -3,7 +3,7 @@
 Where several results are about the same data, the module `results.slices` chooses the one that counts.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +13,7 @@ from airflow_dq_provider.results.gate import Gate
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.run import FailOn, Report, Run, RunStatus
 from airflow_dq_provider.results.slices import ANY_SOURCE, Slice, last_of_each_slice, standing
+from airflow_dq_provider.rules.monitors import MONITOR_CHECK
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.source_labels import agrees_with
 from airflow_dq_provider.store.column_types import MYSQL
@@ -107,6 +108,13 @@ def each_value_of(connection: Connection, column_name: str) -> FromClause:
     found = select(func.min(column).label(column_name)).cte(f"each_{column_name}", recursive=True)
     following: ColumnElement[Any] = select(func.min(column)).where(column > found.c[column_name]).scalar_subquery()
     return found.union_all(select(following).where(found.c[column_name].is_not(None)))
+
+
+def monitored_between(connection: Connection, start: datetime, end: datetime) -> Sequence[str]:
+    """The tables that have results of monitors for a reference date from `start` up to, but not including, `end`."""
+    results = dq_results.c
+    query = select(results.table_name).distinct().where(results.expectation_type == MONITOR_CHECK, ~results.is_trial)
+    return connection.scalars(query.where(results.reference_date >= start, results.reference_date < end)).all()
 
 
 def gate_between(

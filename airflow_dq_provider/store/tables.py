@@ -79,6 +79,10 @@ dq_tables = Table(
     Column("owner", _NAME),
     Column("rule_sets", CommaText),
     Column("lookback", _NAME),
+    Column("monitor", Boolean),
+    Column("monitor_severity", _WORD),
+    Column("monitor_columns", CommaText),
+    Column("monitor_ignore", CommaText),
     **TABLE_OPTIONS,
 )
 
@@ -326,6 +330,22 @@ dq_acceptances = Table(
     Column("is_proportional", Boolean, nullable=False),
     Column("is_of_one_season", Boolean, nullable=False),
     Column("accepted_at", UtcTimestamp, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+# The history of monitors. A slice has no unique key here, so that runs which measure it at the same time do not clash.
+dq_profiles = Table(
+    "dq_profiles",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("series_key", _NAME, nullable=False),
+    Column("table_name", _NAME, nullable=False),
+    Column("moment", UtcTimestamp, nullable=False),
+    Column("profile", JsonText, nullable=False),
+    Column("findings", JsonText),
+    Column("accepted_monitor", _WORD, nullable=False),
+    Column("judged_by", _NAME),
+    Index("dq_profiles_series", "series_key", "moment"),
     **TABLE_OPTIONS,
 )
 

@@ -47,7 +47,7 @@ def _write(report: Report) -> Path:
     folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "airflow-dq-provider")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     rows = {name: [dict(row) for row in getattr(report, name)] for name in ("results", "stats", "samples")}
-    rows["earlier_values"] = [each._asdict() for each in report.earlier_values]
+    rows |= {name: [each._asdict() for each in getattr(report, name)] for name in ("earlier_values", "profiles")}
     descriptor, name = mkstemp(prefix="unsaved-", suffix=".json", dir=folder)
     with os.fdopen(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
         file.write(exact_json.dumps({"format": _FORMAT, "report": {"run": dict(report.run), **rows}}))

@@ -8,6 +8,7 @@ from airflow_dq_provider.checks.catalogue.order import OrderCheck
 from airflow_dq_provider.checks.parameters import Parameters
 from airflow_dq_provider.checks.registry import config_of, registered_checks
 from airflow_dq_provider.common.errors import RuleError, UsageError
+from airflow_dq_provider.rules.monitors import is_monitor
 from airflow_dq_provider.rules.rule import Rule, Scope, spelling_among, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.settings.settings import Settings
@@ -26,6 +27,13 @@ def checkpoint_folder(settings: Settings) -> Path:
             "Name a local folder, or one that is mounted at the same path on every machine."
         )
     return folder.resolve()
+
+
+def without_monitors(rules: RuleBook) -> RuleBook:
+    """The rules that a stream runs. Monitors are left to batch runs, as they know no rhythm of the hours of a day."""
+    if not len(others := rules.only(lambda rule: not is_monitor(rule))):
+        raise UsageError("Only monitors are selected, and a stream runs none. Add rules, or use `dqctl run`.")
+    return others
 
 
 def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str, str]) -> dict[str, Source]:

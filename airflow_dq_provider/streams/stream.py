@@ -25,7 +25,7 @@ from airflow_dq_provider.streams import kept_windows, timeline
 from airflow_dq_provider.streams.checkpoint import Checkpoint, files_by_slot, size_of
 from airflow_dq_provider.streams.findings import waiting_failures, why_unjudged
 from airflow_dq_provider.streams.ledger import SourceState, is_window, lost_columns, new_ledger
-from airflow_dq_provider.streams.rules import checkpoint_folder, for_windows, streamed_sources
+from airflow_dq_provider.streams.rules import checkpoint_folder, for_windows, streamed_sources, without_monitors
 from airflow_dq_provider.streams.window_ids import moment
 from airflow_dq_provider.streams.window_run import WindowRun, closed_window
 
@@ -104,7 +104,7 @@ def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator[
     with ExitStack() as stack:
         if request.rules_are_in_lake:
             spark = stack.enter_context(spark_session(where, settings))
-        sources = streamed_sources(request.choose_rules(spark), settings, request.variables)
+        sources = streamed_sources(without_monitors(request.choose_rules(spark)), settings, request.variables)
         wanted = new_ledger(request.settings.streaming, settings.time_zone, request.selection, sources, time.time())
         if request.run.is_trial:
             # A trial, which runs with other data or rules than the configured ones, gets its own checkpoint, so that it
@@ -145,7 +145,7 @@ class RunningStream:
         judged = 0
         if timeline.next_due(ledger) or (self.is_first_pass and ledger.kept):
             sources = {name: self.request.settings.sources[name] for name in ledger.sources}
-            rules = for_windows(self.request.choose_rules(self.spark), sources)
+            rules = for_windows(without_monitors(self.request.choose_rules(self.spark)), sources)
             for report in chain(self._judge_kept_windows(rules), self._judge_closed_windows(rules)):
                 if not report.success:
                     ledger.failed_runs.append(report.run_id)

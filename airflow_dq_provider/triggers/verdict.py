@@ -14,10 +14,11 @@ from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.hooks.bundles import is_in_a_bundle
 from airflow_dq_provider.hooks.settings import TaskSettings, for_the_triggerer
 from airflow_dq_provider.results.run import FailOn
+from airflow_dq_provider.rules.monitors import needs_the_catalog, with_checked_tables
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.settings.settings import SettingsDocument
-from airflow_dq_provider.store.slices import gate_between
+from airflow_dq_provider.store.slices import gate_between, monitored_between
 
 _POLLS_WITH_CACHED_RULES = 9
 
@@ -61,10 +62,11 @@ class VerdictQuery(BaseModel):
 
         The sensor waits while a rule has no result and, with `wait_for_repair`, while a rule is failing.
         """
+        store = self._settings().store
+        if needs_the_catalog(rules):
+            rules = with_checked_tables(rules, store.read(lambda db: monitored_between(db, self.start, self.end)))
         tables = {rule.table_name for rule in rules}
-        gate = self._settings().store.read(
-            lambda db: gate_between(db, self.start, self.end, tables, self.variables, self.fail_on)
-        )
+        gate = store.read(lambda db: gate_between(db, self.start, self.end, tables, self.variables, self.fail_on))
         rule_ids = [rule.rule_id for rule in rules]
         if failed := gate.failed(rule_ids):
             return None if self.wait_for_repair else failed

@@ -77,4 +77,5 @@
 - [table_columns_to_not_be_named, null, {names: ["c*"]}]
 - [column_to_be_fresh, at, {max_age: 1d}]
 - [table_schema_to_match, null, {columns: {id: bigint}}]
+- [table_to_look_as_usual, null, {monitor: volume}]
 - [metric_to_follow_trend, qty, {metric: mean, row_condition: "id < 3"}]

@@ -9,6 +9,7 @@ from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.results.groups import Group
 from airflow_dq_provider.results.health import ResultPoint
 from airflow_dq_provider.results.history import Acceptance
+from airflow_dq_provider.results.profiles import ProfiledSlice
 from airflow_dq_provider.results.publications import Publication
 from airflow_dq_provider.results.result import EarlierValue, Result, Sample, TableStats
 from airflow_dq_provider.results.run import Run
@@ -64,6 +65,7 @@ def test_tables_have_the_columns_of_the_model():
         "dq_stats": set(TableStats.model_fields),
         "dq_errors": set(Sample.model_fields),
         "dq_acceptances": set(Acceptance._fields),
+        "dq_profiles": set(ProfiledSlice._fields),
         "dq_mutes": set(Mute.model_fields),
         "dq_publications": set(Publication._fields),
         "dq_changes": set(Change.model_fields),

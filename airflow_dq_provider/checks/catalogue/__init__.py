@@ -7,6 +7,7 @@ from airflow_dq_provider.checks.catalogue import (  # noqa: F401
     expressions,
     keys,
     logical_types,
+    monitors,
     order,
     outliers,
     parsing,

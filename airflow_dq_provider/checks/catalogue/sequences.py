@@ -88,7 +88,9 @@ class FollowsPrevious(SeriesCheck):
             return previous
         # An integer is widened first, as adding to the largest integer would raise an error.
         widened = "CAST({} AS DECIMAL(20, 0))" if value.kind is Kind.INTEGER else "{}"
-        step_type = "DOUBLE" if value.kind is Kind.FLOAT else f"DECIMAL(20, {max(0, -int(self.step.as_tuple().exponent))})"
+        step_type = (
+            "DOUBLE" if value.kind is Kind.FLOAT else f"DECIMAL(20, {max(0, -int(self.step.as_tuple().exponent))})"
+        )
         return sql(f"({widened} + CAST('{self.step:f}' AS {step_type}))", previous)
 
 

@@ -15,6 +15,7 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.common.errors import OutageError, RuleError, SparkError
 from airflow_dq_provider.engine.checking.database_reads import DatabaseReads
 from airflow_dq_provider.engine.checking.earlier_values import with_earlier_values
+from airflow_dq_provider.engine.checking.monitoring import Monitoring
 from airflow_dq_provider.engine.checking.preparation import Prepared, prepare
 from airflow_dq_provider.engine.checking.row_frames import RowsForSenders, SplitRows
 from airflow_dq_provider.engine.checking.source_pins import Pin, PinnedTable
@@ -31,6 +32,7 @@ from airflow_dq_provider.results.rule_results import held_back_result, was_not_r
 from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.drop_rules import may_drop, shapes_output
 from airflow_dq_provider.rules.levels import dependencies, waves
+from airflow_dq_provider.rules.monitors import monitors_judge_emptiness
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.rule import Rule, Scope, Stage, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
@@ -112,6 +114,7 @@ class _Evaluation:
         self._mutes = mutes
         self._history = history
         self._earlier_values: list[EarlierValue] = []
+        self._monitoring = Monitoring(run, tables, history)
         self._held_back = held_back
         self._may_publish = may_publish
         self.to_publish: dict[str, PinnedTable] = {}
@@ -133,7 +136,7 @@ class _Evaluation:
             self._place(each.rule)
             for each in self._prepared.values()
             if isinstance(each, Prepared) and each.decides_emptiness
-        }
+        } | {self._place(rules[0]) for rules in self._rules_of.values() if monitors_judge_emptiness(rules)}
 
     def report(self) -> Report:
         self._check_levels()
@@ -159,6 +162,7 @@ class _Evaluation:
                 if failing
             ],
             earlier_values=self._earlier_values,
+            profiles=self._monitoring.profiles,
         )
 
     def _has_names(self, table: Table) -> bool:
@@ -173,7 +177,8 @@ class _Evaluation:
         judged = [
             rule for rule in self._book if (result := self._results.get(rule.rule_id)) and not result.is_held_back
         ]
-        return Report(self._run_with_versions(), self._results_of(judged), earlier_values=self._earlier_values)
+        run, results = self._run_with_versions(), self._results_of(judged)
+        return Report(run, results, earlier_values=self._earlier_values, profiles=self._monitoring.profiles)
 
     def _outage(self) -> OutageError:
         tables_of = defaultdict(list)
@@ -294,7 +299,7 @@ class _Evaluation:
                 self._table_runs[published].check([], rules[0].rule.rule_level)
             if place not in self._table_runs:
                 self._table_runs[place] = self._start_table(name, place)
-            results = self._table_runs[place].check(self._with_earlier_values(rules))
+            results = self._table_runs[place].check(self._with_history(rules))
         except RuleError as error:
             results = [as_result(self._run, each.rule, error) for each in rules]
         except OutageError as outage:
@@ -308,11 +313,11 @@ class _Evaluation:
             else:
                 self._record(each.rule, result)
 
-    def _with_earlier_values(self, rules: list[Prepared]) -> list[Prepared]:
+    def _with_history(self, rules: list[Prepared]) -> list[Prepared]:
         options = self._book.options_of(rules[0].rule.table_name)
         completed, values = with_earlier_values(rules, self._tables, options, self._history, self._run.run_id)
         self._earlier_values.extend(values)
-        return completed
+        return self._monitoring.watching(completed, options)
 
     def _partition_with_no_rule(self, name: str) -> Place | None:
         """The table's partition, if it may be published but all of the table's rules read the whole table.

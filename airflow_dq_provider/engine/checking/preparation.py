@@ -36,6 +36,7 @@ class Prepared:
     group_by: GroupBy | None = None
     earlier_groups: Mapping[str, EarlierGroup] = field(default_factory=dict)  # For a trend rule with `group_by`.
     short_of_history: TrendRule | None = None  # Set for a trend rule whose earlier partitions should be measured.
+    monitor: Evaluate | None = None  # For a monitor, its check once the run has given it the table's history.
 
     def evaluate(self, table: Table) -> Evaluation:
         if self.rule.scope is Scope.TABLE:
@@ -59,7 +60,7 @@ class Prepared:
         return self.following(trend)._as_one_group
 
     def _as_one_group(self, table: Table) -> Evaluation:
-        own = (self.trend or self.config.to_check()).evaluate(table)
+        own = (self.monitor or (self.trend or self.config.to_check()).evaluate)(table)
         return with_warning(own, self.warning._as_one_group(table)) if self.warning else own
 
     def _with_stopped_clock(self, table: Table) -> "Prepared":

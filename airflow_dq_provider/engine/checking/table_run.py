@@ -186,7 +186,7 @@ def _findings(outcome: Outcome, *, is_warning_only: bool) -> dict[str, Any]:
         "unexpected_percent": outcome.unexpected_percent,
         "missing_count": outcome.missing_count,
         "observed_value": exact_json.plain(outcome.observed_value),
-        "metric_value": _finite(outcome.observed_value),
+        "metric_value": _finite(outcome.observed_value if outcome.metric_value is None else outcome.metric_value),
         "expected_min": expected and _finite(expected.low),
         "expected_max": expected and _finite(expected.high),
     }

@@ -23,11 +23,12 @@ from airflow_dq_provider.checks.measures.kinds import (
 )
 from airflow_dq_provider.checks.measures.over_groups import OverGroups
 from airflow_dq_provider.checks.measures.pairing import Pairs
+from airflow_dq_provider.checks.measures.unpivoted import CellSums, ValueCounts
 from airflow_dq_provider.checks.sql.computed import CopyNumber, Lookup, Previous, Repeats
 from airflow_dq_provider.checks.sql.elements import AnyElement, Element
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, sql
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.measuring import over_groups, scans
+from airflow_dq_provider.engine.measuring import over_groups, scans, unpivoting
 from airflow_dq_provider.engine.measuring.isolation import isolating
 from airflow_dq_provider.engine.measuring.scans import Scan
 from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
@@ -104,6 +105,10 @@ def _place_of(measure: Measure) -> Place:
             return "frequencies", scans.commonest, measure
         case QueryValue():
             return "query", scans.query_value, measure
+        case ValueCounts():
+            return "counts of values", unpivoting.count_values, measure
+        case CellSums():
+            return "sums of cells", unpivoting.sum_cells, measure
         case OfNoRows():
             return "scan of no rows", _of_no_rows, None
     return "query", count_query, measure

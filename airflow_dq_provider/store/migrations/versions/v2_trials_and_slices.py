@@ -82,6 +82,10 @@ def upgrade() -> None:
     _add_column("dq_results", Column("is_warning_only", Boolean, nullable=False, server_default=false()))
     _add_column("dq_results", Column("causes", LONG_TEXT))
     _add_column("dq_tables", Column("lookback", String(255)))
+    _add_column("dq_tables", Column("monitor", Boolean))
+    _add_column("dq_tables", Column("monitor_severity", String(32)))
+    _add_column("dq_tables", Column("monitor_columns", LONG_TEXT))
+    _add_column("dq_tables", Column("monitor_ignore", LONG_TEXT))
     for name in ("range_start", "range_end", "rechecked_for"):
         _add_column("dq_runs", Column(name, TIMESTAMP))
     _add_column("dq_runs", Column("lead_run_id", String(255)))
@@ -201,6 +205,20 @@ def upgrade() -> None:
         if_not_exists=True,
         **TABLE_OPTIONS,
     )
+    op.create_table(
+        "dq_profiles",
+        Column("id", Integer, primary_key=True),
+        Column("series_key", String(255), nullable=False),
+        Column("table_name", String(255), nullable=False),
+        Column("moment", TIMESTAMP, nullable=False),
+        Column("profile", LONG_TEXT, nullable=False),
+        Column("findings", LONG_TEXT),
+        Column("accepted_monitor", String(32), nullable=False),
+        Column("judged_by", String(255)),
+        if_not_exists=True,
+        **TABLE_OPTIONS,
+    )
+    _add_index("dq_profiles", "series", ["series_key", "moment"])
     if op.get_bind().dialect.name == "postgresql":
         # Without ANALYZE, PostgreSQL's planner would have no statistics of the new columns until many rows had changed.
         op.execute("ANALYZE dq_results")

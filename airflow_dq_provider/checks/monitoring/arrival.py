@@ -1,0 +1,181 @@
+"""The monitors of what has arrived: freshness, the end of the day, volume and repeats."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import pairwise
+
+from airflow_dq_provider.checks.monitoring.baselines import DAY, LASTING, Baseline, Slice
+from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, subject_of
+from airflow_dq_provider.checks.monitoring.forecasts import Point, count_surprise
+from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.results.profiles import WHOLE_ROW
+from airflow_dq_provider.rules.monitors import Monitor
+
+FEWEST_FOR_REPEATS = 3  # How many earlier slices show that a table has no repeats.
+
+_LEAST_VOLUME_CHANGE = math.log(1.1)
+_STEADIEST = 0.05  # A series of counts is never taken to vary by less than this share of the variance of chance.
+_LEAST_DELAY = 1 / 16  # As a share of the time between slices: an hour and a half of a day.
+_STALE_DELAY = 0.75  # From this share of the time between slices on, late data is stale, and does not just end early.
+_NEARLY_ALWAYS = 0.9
+
+
+def missing_slice(case: Case) -> list[Finding]:
+    """The finding for a slice with no rows, unless such slices are usual, as on the weekends of a trading table."""
+
+    def test(baseline: Baseline) -> Finding | None:
+        alike = baseline.same_weekday(baseline.slices)
+        empty = [each for each in alike if not each.profile["rows"]]
+        if len(empty) > len(alike) / 4 or (empty and empty[-1].age == baseline.new_level_age):
+            return None
+        subject = f"the partition {case.partition}" if case.partition else "the table"
+        usual = baseline.forecast([_count_point(each.age, each.profile["rows"]) for each in baseline.slices])
+        expected = f"; expected about {_count_of(usual.expected):,.0f}" if usual else ""
+        return Finding(Monitor.FRESHNESS, "", f"{subject} has no rows{expected}", {"observed": 0})
+
+    return [] if case.may_be_empty else case.judged(Monitor.FRESHNESS, "", test)
+
+
+def delays(case: Case) -> list[Finding]:
+    """The columns of times whose newest value is older than usual."""
+    limit, step = limit_among([len(case.today["newest"])]), case.earlier.step.total_seconds()
+
+    def test(column: str, baseline: Baseline) -> Finding | None:
+        known = [(each, each.profile["newest"][column]) for each in baseline.filled if column in each.profile["newest"]]
+        moves = [later > earlier for (_, earlier), (_, later) in pairwise(known)]
+        usual = baseline.forecast([Point(each.age, each.moment.timestamp() - newest) for each, newest in known])
+        if not usual or sum(moves) < len(moves) / 2:
+            return None
+        newest, due = case.today["newest"][column], case.moment.timestamp() - usual.expected
+        # If the rows are few, the last one comes some way before the end by chance: by the mean gap, times a factor
+        # that is as rare as `limit`.
+        by_chance = step / case.today["rows"] * limit**2 / 2 if case.partition else 0
+        if due - newest <= max(
+            _LEAST_DELAY * min(step, DAY.total_seconds()), limit * usual.deviation(limit), by_chance
+        ):
+            return None
+        observed, expected = (f"{datetime.fromtimestamp(time, case.zone):%Y-%m-%d %H:%M}" for time in (newest, due))
+        is_stale = due - newest >= _STALE_DELAY * step
+        message = f"the newest {column} is {observed}, {_duration(due - newest)} before the expected {expected}"
+        details = {"observed": observed, "expected": expected}
+        return Finding(Monitor.FRESHNESS if is_stale else Monitor.DAY_END, column, message, details)
+
+    return [each for name in case.today["newest"] for each in case.judged(Monitor.FRESHNESS, name, partial(test, name))]
+
+
+def _duration(seconds: float) -> str:
+    hours = seconds / timedelta(hours=1).total_seconds()
+    return (
+        f"{hours / 24:.1f} days" if hours >= 48 else f"{hours:.1f} hours" if hours >= 1 else f"{hours * 60:.0f} minutes"
+    )
+
+
+def volume(case: Case) -> list[Finding]:
+    return case.judged(Monitor.VOLUME, "", lambda baseline: _rows(case, baseline) or _added_rows(case, baseline))
+
+
+def usual_rows(case: Case) -> Bounds | None:
+    """The range of row counts that passes, for charts."""
+    slices = case.earlier.judged(subject_of(Monitor.VOLUME), lambda baseline: baseline) or case.earlier.everything
+    found = _range_of(slices, _volume_points(slices))
+    return found and Bounds(*found[1:])
+
+
+def _rows(case: Case, baseline: Baseline) -> Finding | None:
+    return _unusual_count(case.today["rows"], "rows", baseline, _volume_points(baseline))
+
+
+def _volume_points(baseline: Baseline) -> list[Point]:
+    """The row counts of the history. Empty slices are left out, unless the judged weekday is usually empty."""
+    alike = baseline.same_weekday(baseline.slices)
+    is_day_off = sum(not each.profile["rows"] for each in alike) > len(alike) / 2
+    return [
+        _count_point(each.age, each.profile["rows"]) for each in (baseline.slices if is_day_off else baseline.filled)
+    ]
+
+
+def _added_rows(case: Case, baseline: Baseline) -> Finding | None:
+    """Judge an unpartitioned table that only grows by its new rows, as a missed load hardly changes its size."""
+    last = baseline.slices[-1] if baseline.slices else None
+    if case.partition or not last or last.age != 1:
+        return None
+    added = [
+        (later.age, later.profile["rows"] - earlier.profile["rows"])
+        for earlier, later in pairwise(baseline.slices)
+        if earlier.age - later.age == 1
+    ]
+    if sum(count > 0 for _, count in added) < len(added) / 2 or any(count < 0 for _, count in added):
+        return None
+    count = case.today["rows"] - last.profile["rows"]
+    found = _unusual_count(count, "new rows since the last run", baseline, [_count_point(*each) for each in added])
+    return replace(found, monitor=Monitor.FRESHNESS) if found and not count else found
+
+
+def _unusual_count(count: int, noun: str, baseline: Baseline, points: Sequence[Point]) -> Finding | None:
+    if not (found := _range_of(baseline, points)):
+        return None
+    expected, low, high = found
+    if low <= count <= high:
+        return None
+    message = (
+        f"{count:,} {noun}; expected about {expected:,.0f} ({low:,} to {high:,}), from {len(points)} earlier slices"
+    )
+    details = {"observed": count, "expected": round(expected)}
+    return Finding(Monitor.VOLUME, "", message, details, rows=abs(count - expected))
+
+
+def _range_of(baseline: Baseline, points: Sequence[Point]) -> tuple[float, int, int] | None:
+    """The expected count, and the lowest and highest that pass."""
+    if not (usual := baseline.forecast(points)):
+        return None
+    limit, expected = limit_among([1]), _count_of(usual.expected)
+    # A table that gets a row for each shop, say, varies far less than by chance.
+    steadiness = min(1.0, max(_STEADIEST, usual.deviation(limit) ** 2 / usual.noise))
+
+    def is_unusual(count: int) -> bool:
+        value = _count_point(0, count).value
+        by_chance = count_surprise(count, max(expected, 0.5)) / math.sqrt(steadiness)
+        return abs(value - usual.expected) > _LEAST_VOLUME_CHANGE and usual.surprise(value, by_chance, limit) > limit
+
+    middle = round(expected)
+    low = middle - bisect_left(range(middle, -1, -1), True, key=is_unusual) + 1
+    return expected, min(low, middle), middle + max(bisect_left(range(middle, 2**62), True, key=is_unusual) - 1, 0)
+
+
+def _count_point(age: int, count: int) -> Point:
+    return Point(age, math.log(count + 0.5), 1 / (count + 0.5))
+
+
+def _count_of(logarithm: float) -> float:
+    return max(math.exp(min(logarithm, 40)) - 0.5, 0)
+
+
+def repeats(case: Case) -> list[Finding]:
+    """The repeats of a key or of whole rows, where there were none or far fewer. A key's come first."""
+    rows = case.today["rows"]
+
+    def test(key: str, count: int, baseline: Baseline) -> Finding | None:
+        known = [each for each in baseline.since_accepted if key in each.profile["repeats"]]
+        if len(known) < (1 if baseline.new_level_age is not None else FEWEST_FOR_REPEATS):
+            return None
+        shares = sorted(each.profile["repeats"][key] / each.profile["rows"] for each in _ordinary(known, key))
+        if shares[-1] and (count < 10 or count / rows < min(5 * shares[-1], shares[-1] + 0.25)):
+            return None
+        what = f"the {key} of another row" if key != WHOLE_ROW else "another row in every column"
+        before = f"at most {percent(shares[-1])} did" if shares[-1] else "none did"
+        message = f"{count:,} of {rows:,} rows repeat {what}; {before} in {len(shares)} earlier slices"
+        return Finding(Monitor.REPEATS, key, message, {"observed": count, "expected": 0}, rows=count)
+
+    counts = ((key, count) for key, count in case.today["repeats"].items() if count)
+    return [each for key, count in counts for each in case.judged(Monitor.REPEATS, key, partial(test, key, count))]
+
+
+def _ordinary(slices: Sequence[Slice], key: str) -> Sequence[Slice]:
+    """The slices without those that were plainly loaded twice, which a history that nobody judged may hold."""
+    usual = [each for each in slices if each.profile["repeats"][key] < max(5, 0.05 * each.profile["rows"])]
+    is_rare = len(slices) - len(usual) < LASTING and len(usual) >= _NEARLY_ALWAYS * len(slices) - 0.5
+    return usual if usual and is_rare else slices

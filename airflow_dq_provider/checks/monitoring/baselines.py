@@ -1,0 +1,111 @@
+"""Choosing the earlier slices that a monitor compares with: those that were good, accepted, or have become usual."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import pairwise
+from statistics import median_low
+from typing import NamedTuple, TypeVar
+
+from airflow_dq_provider.checks.monitoring.forecasts import WEEK, Forecast, Point, forecast
+from airflow_dq_provider.results.profiles import HISTORY_LENGTH, Profile, ProfiledSlice
+
+T = TypeVar("T")
+
+DAY = timedelta(days=1)
+# A monitor that is not critical takes a change as normal once it has reported it this many times, as a trend rule does.
+LASTING = 4
+_FEWEST_SLICES = 5
+
+
+class Slice(NamedTuple):
+    age: int  # How many steps the slice lies before the one that is judged.
+    moment: datetime
+    profile: Profile
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The slices by which one subject, such as the nulls of one column, is judged. They are oldest first."""
+
+    slices: Sequence[Slice]
+    is_daily: bool
+    new_level_age: int | None = None  # The age of the latest slice in which the subject's change was accepted.
+
+    @property
+    def needed(self) -> int:
+        """How many values a series needs before it is judged. A daily one needs a week, to have seen a weekend."""
+        return WEEK if self.is_daily else _FEWEST_SLICES
+
+    @cached_property
+    def filled(self) -> list[Slice]:
+        return [each for each in self.slices if each.profile["rows"]]
+
+    @cached_property
+    def glance(self) -> list[Slice]:
+        """A few latest slices like the judged one. A value that is near theirs needs no forecast."""
+        return self.same_weekday(self.since_accepted)[-3:]
+
+    @property
+    def since_accepted(self) -> list[Slice]:
+        return [each for each in self.filled if self.new_level_age is None or each.age <= self.new_level_age]
+
+    def same_weekday(self, slices: Sequence[Slice]) -> list[Slice]:
+        """Those of `slices` that are of the judged slice's weekday, or all if too few are or the slices are no days."""
+        alike = [each for each in slices if each.age % WEEK == 0] if self.is_daily else []
+        return alike if len(alike) >= 2 else list(slices)
+
+    def forecast(self, points: Sequence[Point]) -> Forecast | None:
+        if len(points) < self.needed:
+            return None
+        return forecast(points, is_daily=self.is_daily, new_level_age=self.new_level_age)
+
+
+class Earlier:
+    """The profiles of a table's earlier slices, as the run that judges the slice at `moment` sees them."""
+
+    def __init__(
+        self, stored: Sequence[ProfiledSlice], moment: datetime, step: timedelta | None, critical: frozenset[str]
+    ) -> None:
+        """`step` is the time between partitions, or None to take that between runs. `critical` names monitors."""
+        self._critical = critical
+        by_moment = {each.moment: each for each in stored if each.moment < moment and not each.accepted_monitor}
+        # A rerun does not see its own slice, unless `dqctl accept` has made that slice the new normal.
+        accepted = [each for each in stored if each.accepted_monitor and each.moment <= moment]
+        by_moment = {each.moment: each for each in accepted} | by_moment
+        self._rows = [by_moment[each] for each in sorted(by_moment)]
+        self._accepted_at = {
+            subject: each.moment
+            for each in sorted(accepted, key=lambda each: each.moment)
+            for subject in (each.findings or {}).get(each.accepted_monitor, ())
+        }
+        gaps = [later.moment - earlier.moment for earlier, later in pairwise(self._rows)]
+        self.step = step or (median_low(gaps) if gaps else DAY)
+        self.is_daily = 0.8 * DAY <= self.step <= 1.2 * DAY
+        self.slices = [Slice(round((moment - e.moment) / self.step), e.moment, e.profile) for e in self._rows]
+        self._flags = [_monitor_by_subject(each.findings or {}) for each in self._rows]
+        self._times_flagged = Counter(subject for flags in self._flags for subject in flags)
+        self.everything = Baseline(self.slices[-HISTORY_LENGTH:], self.is_daily)
+
+    def judged(self, subject: str, test: Callable[[Baseline], T | None]) -> T | None:
+        """What `test` finds when the subject is compared with the slices in which it was not unusual.
+
+        If the subject has been unusual so often that this may be its new normal, `test` must also find something when
+        those slices are included. Both the old and the new level then pass.
+        """
+        if not self._times_flagged[subject]:
+            return test(self.everything)
+        accepted_at = self._accepted_at.get(subject)
+        flagged = [(each, flags.get(subject)) for each, flags in zip(self.slices, self._flags, strict=True)]
+        good = [each for each, monitor in flagged if not monitor or each.moment == accepted_at]
+        new_level_age = next((each.age for each in good if each.moment == accepted_at), None)
+        found = test(Baseline(good[-HISTORY_LENGTH:], self.is_daily, new_level_age))
+        reports = [monitor for each, monitor in flagged if monitor and (not accepted_at or each.moment > accepted_at)]
+        has_lasted = len(reports) >= LASTING and self._critical.isdisjoint(reports)
+        return None if found and has_lasted and not test(self.everything) else found
+
+
+def _monitor_by_subject(findings: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    return {subject: monitor for monitor, subjects in findings.items() for subject in subjects}

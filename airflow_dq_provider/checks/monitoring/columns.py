@@ -1,0 +1,87 @@
+"""Which columns of a table monitors watch, and how a column's values are kept when they look personal."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from typing import Any
+
+from airflow_dq_provider.checks.sql.columns import MOMENTS, NUMBERS, Kind, Value
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.suggesting import names
+
+LONGEST_VALUE = 60
+# A value that looks personal is kept as this mark and four hexadecimal digits of a digest. That is enough to tell a
+# column's few values apart, and too little to identify a person.
+_MASK = "***"
+_PLAIN_NAME = re.compile(r"[^.\[\]`]*")
+_TIME_WORDS = frozenset(("time", "timestamp", "datetime", "ts", "at", "date"))
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """The globs that choose the watched columns. A glob that matches a struct also matches its fields."""
+
+    columns: tuple[str, ...] = ()
+    ignored_columns: tuple[str, ...] = ()
+
+    def keeps(self, name: str) -> bool:
+        return (not self.columns or _matches(name, self.columns)) and not _matches(name, self.ignored_columns)
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    plain = name.replace("`", "").lower()
+    globs = (pattern.replace("`", "").lower() for pattern in patterns)
+    return any(plain == glob or fnmatchcase(plain, glob) or fnmatchcase(plain, f"{glob}.*") for glob in globs)
+
+
+def column_types(table: Table) -> dict[str, str]:
+    """The type of each column, by its path. A struct is replaced by its fields."""
+    return dict(_leaves(table.schema, ""))
+
+
+def _leaves(struct: Any, prefix: str) -> Iterator[tuple[str, str]]:
+    for field in struct.fields:
+        path = prefix + (field.name if _PLAIN_NAME.fullmatch(field.name) else f"`{field.name.replace('`', '``')}`")
+        if field.dataType.typeName() == "struct" and field.dataType.fields:
+            yield from _leaves(field.dataType, f"{path}.")
+        else:
+            yield path, field.dataType.simpleString()
+
+
+def is_personal(name: str) -> bool:
+    return names.is_personal(name) or names.is_about_people(name)
+
+
+def holds_times(name: str, column: Value) -> bool:
+    return column.kind in MOMENTS or (column.kind is Kind.TEXT and names.words(name)[-1] in _TIME_WORDS)
+
+
+def holds_amounts(name: str, column: Value) -> bool:
+    """Whether the size of the column's numbers means something, unlike that of an id or a month, and may be kept."""
+    is_a_label = names.is_identifier(name) or names.calendar_range(name) or names.moves_with_time(name)
+    return column.kind in NUMBERS and not (column.kind is Kind.INTEGER and is_a_label) and not names.is_personal(name)
+
+
+def may_have_few_values(column: Value) -> bool:
+    return column.kind in (Kind.TEXT, Kind.INTEGER, Kind.BOOLEAN)
+
+
+def label_of(value: str, *, is_private: bool) -> str:
+    """The value as a profile keeps it: masked if its column is private, or if the value itself looks personal."""
+    if is_private or names.look_personal([value]):
+        return _MASK + sha256(value.encode(errors="replace")).hexdigest()[:4]
+    return value
+
+
+def is_masked(label: str) -> bool:
+    return label.startswith(_MASK)
+
+
+def as_shown(label: str) -> str:
+    return _MASK if is_masked(label) else label
+
+
+def shown(label: str) -> str:
+    return _MASK if is_masked(label) else repr(label)

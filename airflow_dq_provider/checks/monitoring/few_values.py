@@ -1,0 +1,176 @@
+"""The monitors of columns of few values: a value that vanishes or appears, and a shift of the mix."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from statistics import NormalDist, median
+
+from airflow_dq_provider.checks.monitoring.baselines import Baseline, Slice
+from airflow_dq_provider.checks.monitoring.columns import as_shown, shown
+from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
+from airflow_dq_provider.checks.monitoring.profiling import MOST_VALUES
+from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
+from airflow_dq_provider.checks.suggesting import names
+from airflow_dq_provider.results.profiles import Profile
+from airflow_dq_provider.rules.monitors import Monitor
+
+_NEARLY_ALWAYS = 0.9
+_LATEST = 3
+_STEADIEST = 0.01  # A value's count is never taken to vary by less than this share of the variance of chance.
+_MOST_NAMED = 5
+
+
+def vanished_and_new_values(case: Case) -> list[Finding]:
+    columns = _judged_columns(case)
+    limit = limit_among(len(case.today["values"][column] or ()) for column in columns)
+    return [
+        each
+        for name in columns
+        for each in case.judged(Monitor.VALUES, name, partial(_changes, case.today, name, limit))
+    ]
+
+
+def shifts_of_the_mix(case: Case) -> list[Finding]:
+    columns = _judged_columns(case)
+    limit = limit_among(len(case.today["values"][column] or ()) for column in columns)
+    return [
+        each for name in columns for each in case.judged(Monitor.MIX, name, partial(_shift, case.today, name, limit))
+    ]
+
+
+def _judged_columns(case: Case) -> list[str]:
+    """The columns of few values, except those such as `month` or `batch_id`, whose values follow the calendar."""
+    found = []
+    for column, counts in case.today["values"].items():
+        known = [each.profile["values"][column] or {} for each in _counted(case.earlier.everything.filled, column)]
+        has_one_at_a_time = bool(known) and median(map(len, known)) == 1
+        is_of_calendar = names.calendar_range(column) or names.moves_with_time(column)
+        has_moved = has_one_at_a_time and len({min(each) for each in known if len(each) == 1}) > 1
+        is_of_times = any(map(_is_a_date, counts or ()))
+        if counts != {} and not (has_moved or is_of_times or (is_of_calendar and len(counts or "...") <= 2)):
+            found.append(column)
+    return found
+
+
+def _is_a_date(value: str) -> bool:
+    return value[:4].isdigit() and value[4:5] in ("-", "/") and value[5:7].isdigit()
+
+
+def _counted(slices: Sequence[Slice], column: str) -> list[Slice]:
+    return [each for each in slices if each.profile["values"].get(column)]
+
+
+def _counts(each: Slice, column: str) -> Mapping[str, int]:
+    return each.profile["values"][column] or {}
+
+
+def _changes(today: Profile, column: str, limit: float, baseline: Baseline) -> Finding | None:
+    known, counts = _counted(baseline.filled, column), today["values"][column]
+    if len(known) < baseline.needed:
+        return None
+    if counts is None:
+        most = max(len(_counts(each, column)) for each in known)
+        had_many = any(each.profile["values"].get(column, {}) is None for each in baseline.filled[-_LATEST:])
+        message = f"{column} has more than {MOST_VALUES} different values; it had at most {most}"
+        return None if had_many or most > MOST_VALUES / 2 else Finding(Monitor.VALUES, column, message)
+    scale = today["rows"] / today["sampled_rows"]
+    gone = _vanished(counts, column, known, baseline, limit)
+    new = _appeared(counts, column, known)
+    parts = [
+        f"no rows with {shown(value)}, of which about {rows * scale:,.0f} were expected" for value, rows in gone.items()
+    ]
+    parts += [
+        f"the new value {shown(value)} in {percent(n / sum(counts.values()))} of rows" for value, n in new.items()
+    ]
+    if not parts:
+        return None
+    more = f", and {len(parts) - _MOST_NAMED} more such values" if len(parts) > _MOST_NAMED else ""
+    details = {"vanished": [*map(as_shown, gone)], "appeared": [*map(as_shown, new)]}
+    rows = max(sum(gone.values()), sum(new.values())) * scale
+    return Finding(Monitor.VALUES, column, f"{column} has {', '.join(parts[:_MOST_NAMED])}{more}", details, rows=rows)
+
+
+def _vanished(
+    counts: Mapping[str, int], column: str, known: Sequence[Slice], baseline: Baseline, limit: float
+) -> dict[str, float]:
+    """The values whose absence is no chance, each with the rows that it was expected to have, the largest first."""
+    found, alike, total = {}, baseline.same_weekday(known), sum(counts.values())
+    accepted = [each for each in known if each.age == baseline.new_level_age]
+    for value in {value for each in alike[-_LATEST:] for value in _counts(each, column)} - counts.keys():
+
+        def presence(slices: Sequence[Slice], value: str = value) -> float:
+            return sum(value in _counts(each, column) for each in slices) / len(slices)
+
+        is_of_every_day = presence(known) >= _NEARLY_ALWAYS
+        regular = known if is_of_every_day else alike
+        if presence(alike) < (0.75 if is_of_every_day else 1) or presence(regular[-_LATEST:]) < 0.5:
+            continue
+        if (not is_of_every_day and len(alike) < 4) or (accepted and not presence(accepted)):
+            continue
+        seen = [(_counts(each, column).get(value, 0), sum(_counts(each, column).values())) for each in regular]
+        share = min(
+            median(n / of for n, of in seen[-5:]), median(_share_in(each, column, value) for each in alike[-4:])
+        )
+        # The count's variance from one slice to the next, as a multiple of that of chance.
+        steps = [
+            (new - old * of_new / of_old) ** 2 / (old + new + 1) for (old, of_old), (new, of_new) in pairwise(seen)
+        ]
+        dispersion = max(
+            sum(sorted(steps)[: max(len(steps) - 2, 1)]) / max(len(steps) - 2, 1), _STEADIEST + 1 / len(seen)
+        )
+        # The logarithm of the probability of no rows, by the binomial or negative binomial law of that dispersion.
+        rarity = share * total * (math.log(dispersion) / (dispersion - 1) if dispersion != 1 else 1)
+        if rarity > -math.log(2 * NormalDist().cdf(-limit)):
+            found[value] = share * total
+    return dict(sorted(found.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _share_in(each: Slice, column: str, value: str) -> float:
+    counts = _counts(each, column)
+    return counts.get(value, 0) / sum(counts.values())
+
+
+def _appeared(counts: Mapping[str, int], column: str, known: Sequence[Slice]) -> dict[str, int]:
+    """The values that no earlier slice had, unless the column often gets new values with as many rows."""
+    slices_with: Counter[str] = Counter()
+    debuts = []
+    for place, each in enumerate(known):
+        before = _counts(each, column)
+        debuts += [count for value, count in before.items() if value not in slices_with and place >= len(known) / 2]
+        slices_with.update(before.keys())
+    # Values that were seen in only a few slices suggest that the column has rare values which were not seen at all.
+    rare = [count for each in known for value, count in _counts(each, column).items() if slices_with[value] <= 2]
+    is_open = len(debuts) > 1 or any(count <= 3 for count in rare) or len(known) < 14
+    fewest = max(5, 3 * median(debuts or [0])) if is_open else 1
+    new = {value: count for value, count in counts.items() if value not in slices_with and count >= fewest}
+    return dict(sorted(new.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _matters(observed: float, expected: float) -> bool:
+    small, large = sorted((observed, expected))
+    return large - small >= 0.05 or (large - small >= 0.01 and large >= 2 * small)
+
+
+def _shift(today: Profile, column: str, limit: float, baseline: Baseline) -> Finding | None:
+    counts = today["values"][column] or {}
+    total, shifted = sum(counts.values()), {}
+    for value, count in counts.items():
+
+        def share_of(profile: Profile, value: str = value) -> Share | None:
+            found = profile["values"].get(column)
+            return (found.get(value, 0), sum(found.values())) if found else None
+
+        if (expected := unusual_share(share_of, today, baseline, limit, _matters)) is not None:
+            shifted[value] = count / total, expected
+    if not shifted:
+        return None
+    worst = sorted(shifted.items(), key=lambda item: -abs(item[1][0] - item[1][1]))[:_MOST_NAMED]
+    parts = [
+        f"{shown(value)} in {percent(now)} of rows (expected about {percent(usual)})" for value, (now, usual) in worst
+    ]
+    value, (now, usual) = worst[0]
+    details = {"value": as_shown(value), "observed": rounded(now), "expected": rounded(usual)}
+    rows = abs(now - usual) / max(1 - usual, 0.01) * today["rows"]
+    return Finding(Monitor.MIX, column, f"{column} is {', '.join(parts)}", details, rows=rows)

@@ -1,0 +1,123 @@
+"""Predicting a series' next value from its level, growth and weekly rhythm, and telling how surprising a value is.
+
+Every estimate is a median or a quantile, so that a few bad days in the history do not move it.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist, median
+from typing import NamedTuple
+
+WEEK = 7
+
+_LEVEL_POINTS = 5  # The level is the median of this many latest values.
+# For normally distributed errors, half are smaller than 0.6745 standard deviations, and 90% smaller than 1.645.
+_AT_HALF, _AT_NINE_TENTHS = 0.6745, 1.645
+# A spread that is estimated from quantiles is about as sure as a standard deviation of this share of the values.
+_EFFICIENCY = 0.6
+
+
+class Point(NamedTuple):
+    age: int  # How many steps, such as days, the value lies before the one that is predicted.
+    value: float
+    noise: float = 0.0  # The variance that the value has by chance alone, because it was measured on few rows.
+
+
+@dataclass(frozen=True)
+class Forecast:
+    expected: float
+    spread: float  # The standard deviation of the errors that the same prediction made on the earlier values.
+    noise: float  # The usual `Point.noise`.
+    count: int
+
+    def deviation(self, limit: float) -> float:
+        """The spread, widened so that a spread that few values underestimate still gives rare alarms at `limit`.
+
+        The factor is Wallace's approximation to the ratio of Student's quantile to the normal one.
+        """
+        freedom = max(3.0, _EFFICIENCY * (self.count - 1))
+        return self.spread * math.sqrt(freedom * math.expm1(limit**2 / (freedom - 0.5))) / limit
+
+    def surprise(self, value: float, by_chance: float, limit: float) -> float:
+        """How many standard deviations `value` lies from the expected one.
+
+        `by_chance` is that number if chance were the series' only source of variation. The variation that the earlier
+        values had beyond chance is added to it.
+        """
+        if value == self.expected or not by_chance:
+            return 0.0
+        beyond_chance = max(self.deviation(limit) ** 2 - self.noise, 0.0)
+        variance = 1 / by_chance**2 + beyond_chance / (value - self.expected) ** 2
+        return variance**-0.5 if variance else math.inf
+
+
+def forecast(points: Sequence[Point], *, is_daily: bool, new_level_age: int | None = None) -> Forecast:
+    """Predict the value of age 0. There must be two or more `points`, oldest first.
+
+    If a new level was accepted at `new_level_age`, older values give only the series' rhythm, growth and spread.
+    """
+    apart = min(WEEK, len(points) // 2)
+    has_rhythm = is_daily and sum(point.age % WEEK == 0 for point in points) >= 2
+    slope = _weekly_slope(points) if has_rhythm else _slope(zip(points, points[apart:], strict=False))
+    if is_daily and not has_rhythm and len(points) < 2 * WEEK:
+        slope = 0.0  # In less than two weeks, a weekend cannot be told from growth.
+    flat = [point.value + slope * point.age for point in points]
+    effects = _weekday_effects(points, flat) if has_rhythm else {}
+    levels = [value - effects.get(point.age % WEEK, 0.0) for point, value in zip(points, flat, strict=True)]
+    errors = sorted(abs(levels[at] - median(levels[max(at - _LEVEL_POINTS, 0) : at])) for at in range(1, len(levels)))
+    high = errors[max(min(int(0.9 * len(errors)), len(errors) - 2), 0)]
+    spread = max(median(errors) / _AT_HALF, high / _AT_NINE_TENTHS)
+    if effects:
+        # The weekdays' effects were fitted to these same values, which makes their errors smaller than a new value's.
+        weeks = max(len(points) / len(effects), 2)
+        spread *= math.sqrt((weeks + 1) / (weeks - 1))
+    since = [level for p, level in zip(points, levels, strict=True) if new_level_age is None or p.age <= new_level_age]
+    expected = median((since or levels)[-_LEVEL_POINTS:]) + effects.get(0, 0.0)
+    return Forecast(expected, spread, median(point.noise for point in points), len(points))
+
+
+def _weekly_slope(points: Sequence[Point]) -> float:
+    by_age = {point.age: point for point in points}
+    return _slope((by_age[point.age + WEEK], point) for point in points if point.age + WEEK in by_age)
+
+
+def _slope(pairs: Iterable[tuple[Point, Point]]) -> float:
+    slopes = [(new.value - old.value) / (old.age - new.age) for old, new in pairs if old.age != new.age]
+    return median(slopes) if slopes else 0.0
+
+
+def _weekday_effects(points: Sequence[Point], values: Sequence[float]) -> dict[int, float]:
+    """How far each weekday lies from its week's level, by Tukey's median polish. A weekday is an age modulo 7."""
+
+    def medians(keys: Sequence[int], others: Sequence[int], other_effects: dict[int, float]) -> dict[int, float]:
+        found = defaultdict(list)
+        for key, other, value in zip(keys, others, values, strict=True):
+            found[key].append(value - other_effects.get(other, 0.0))
+        return {key: median(each) for key, each in found.items()}
+
+    days, weeks = [point.age % WEEK for point in points], [(point.age - 1) // WEEK for point in points]
+    return medians(days, weeks, medians(weeks, days, medians(days, weeks, {})))
+
+
+@cache
+def limit_for(series: int, false_alarms: float) -> float:
+    """The surprise that at least one of so many ordinary series exceeds with the probability `false_alarms`."""
+    return -NormalDist().inv_cdf(false_alarms / (2 * max(series, 1)))
+
+
+def count_surprise(count: float, expected: float) -> float:
+    """How many standard deviations a count lies from the expected one, if it varied only by chance (Poisson)."""
+    return math.sqrt(max(2 * (_weighted_log(count, expected) - count + expected), 0.0))
+
+
+def share_surprise(count: int, among: int, expected: float) -> float:
+    """How many standard deviations `count / among` lies from the expected share, by chance alone (binomial)."""
+    deviance = _weighted_log(count, among * expected) + _weighted_log(among - count, among * (1 - expected))
+    return math.sqrt(max(2 * deviance, 0.0))
+
+
+def _weighted_log(count: float, expected: float) -> float:
+    return count * math.log(count / max(expected, 1e-12)) if count > 0 else 0.0

@@ -1,0 +1,135 @@
+"""Running all monitors on a slice, and reporting each incident under the one monitor that is nearest to its cause."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from airflow_dq_provider.checks.base import Outcome
+from airflow_dq_provider.checks.monitoring import arrival
+from airflow_dq_provider.checks.monitoring.few_values import shifts_of_the_mix, vanished_and_new_values
+from airflow_dq_provider.checks.monitoring.findings import Case, Finding
+from airflow_dq_provider.checks.monitoring.nulls import nulls
+from airflow_dq_provider.checks.monitoring.scale import scale
+from airflow_dq_provider.checks.monitoring.schema_changes import schema_changes
+from airflow_dq_provider.rules.monitors import Monitor
+from airflow_dq_provider.rules.rule import Severity
+
+_MOST_IN_A_MESSAGE = 5
+_MOST_IN_A_RESULT = 50
+_WEIGHT = {Severity.INFO: 0, Severity.WARNING: 1, Severity.CRITICAL: 2}
+# These monitors find that rows are missing or extra, which changes what all other monitors measure.
+_OF_ROWS = (Monitor.FRESHNESS, Monitor.DAY_END, Monitor.REPEATS, Monitor.VOLUME, Monitor.VALUES, Monitor.MIX)
+_DETECTORS: Sequence[Callable[[Case], list[Finding]]] = (
+    schema_changes,
+    arrival.delays,
+    arrival.repeats,
+    arrival.volume,
+    nulls,
+    vanished_and_new_values,
+    shifts_of_the_mix,
+    scale,
+)
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What the monitors make of one slice."""
+
+    case: Case
+    reported: Mapping[Monitor, Sequence[Finding]]
+    consequences: Mapping[Monitor, Sequence[Finding]]  # By the monitor that reports their cause.
+
+    @classmethod
+    def of(cls, case: Case, severities: Mapping[Monitor, Severity]) -> "Verdicts":
+        """`severities` has the monitors that the run checks. Only those can report the cause of another's finding."""
+        detectors = _DETECTORS if case.today["rows"] else [arrival.missing_slice]
+        found = [each for detect in detectors for each in detect(case) if each.monitor in severities]
+        reported, consequences = defaultdict(list), defaultdict(list)
+        causes: list[Finding] = []
+        for finding in _causes_first(found):
+            # A cause of lower severity must not stand in for a finding, or the run would pass when it should fail.
+            weight = _WEIGHT[severities[finding.monitor]]
+            cause = next(
+                (c for c in causes if _WEIGHT[severities[c.monitor]] >= weight and _explains(c, finding)), None
+            )
+            if cause:
+                consequences[cause.monitor].append(finding)
+            else:
+                causes.append(finding)
+                reported[finding.monitor].append(finding)
+        return cls(case, dict(reported), dict(consequences))
+
+    def subjects(self, monitor: Monitor) -> list[str]:
+        """All that is unusual because of the incident that the monitor reports."""
+        return sorted({each.subject for each in (*self.reported.get(monitor, ()), *self.consequences.get(monitor, ()))})
+
+    def outcome(self, monitor: Monitor) -> Outcome:
+        """The monitor's outcome. Its observed value is the number of rows for `volume`, and else that of findings."""
+        found = [each for each in self.reported.get(monitor, ()) if each.message]
+        is_volume = monitor is Monitor.VOLUME
+        observed = self.case.today["rows"] if is_volume else len(found)
+        expected = arrival.usual_rows(self.case) if is_volume else None
+        if found:
+            details = [{"column": each.column or None, **each.details} for each in found[:_MOST_IN_A_RESULT]]
+            message = _message(found, self.consequences.get(monitor, ()))
+            shown = observed if is_volume else details
+            return Outcome(False, message, shown, expected=expected, metric_value=observed)
+        if reason := self._reason_to_skip(monitor):
+            return Outcome(None, reason, observed if is_volume else None, expected=expected, metric_value=observed)
+        return Outcome(True, observed_value=observed if is_volume else None, expected=expected, metric_value=observed)
+
+    def _reason_to_skip(self, monitor: Monitor) -> str | None:
+        for cause, findings in self.consequences.items():
+            if any(each.monitor is monitor for each in findings):
+                return f"unusual, but as part of the incident that the monitor {cause} reports"
+        if not self.case.today["rows"]:
+            return None if monitor is Monitor.FRESHNESS else "there are no rows to judge"
+        everything = self.case.earlier.everything
+        needed = {Monitor.SCHEMA: 1, Monitor.REPEATS: arrival.FEWEST_FOR_REPEATS}.get(monitor, everything.needed)
+        if (count := len(everything.filled)) < needed:
+            return f"too little history: this monitor needs {needed} earlier slices, and has {count}"
+        return None
+
+
+def _causes_first(found: Collection[Finding]) -> list[Finding]:
+    """Order the findings so that each comes after those that could have caused it."""
+    changed_rows = max((each.rows for each in found if each.monitor is Monitor.VOLUME), default=0)
+
+    def rank(finding: Finding) -> tuple[int, float]:
+        # Repeated rows, or a value that vanished, are the cause of a change of volume only if they make up most of it.
+        is_most = finding.rows >= changed_rows / 2
+        match finding.monitor:
+            case Monitor.SCHEMA | Monitor.FRESHNESS | Monitor.DAY_END:
+                place = 0
+            case Monitor.REPEATS:
+                place = 1 if is_most else 5
+            case Monitor.NULLS | Monitor.SCALE:
+                place = 2 if finding.stands_alone else 8
+            case Monitor.VALUES:
+                place = 3 if is_most else 6
+            case Monitor.VOLUME:
+                place = 4
+            case Monitor.MIX:
+                place = 7
+        return place, -finding.rows
+
+    return sorted(found, key=rank)
+
+
+def _explains(cause: Finding, finding: Finding) -> bool:
+    if cause.monitor is finding.monitor:
+        return cause.monitor in (Monitor.REPEATS, Monitor.FRESHNESS, Monitor.DAY_END)
+    if finding.column and finding.column == cause.column:
+        return True
+    return cause.monitor in _OF_ROWS and not finding.stands_alone
+
+
+def _message(found: Sequence[Finding], consequences: Sequence[Finding]) -> str:
+    parts = [each.message for each in found[:_MOST_IN_A_MESSAGE]]
+    parts += [f"and {len(found) - len(parts)} more columns"] if len(found) > len(parts) else []
+    parts += [f"the slice has {each.message}" for each in consequences if each.monitor is Monitor.VOLUME]
+    others = dict.fromkeys(f"{each.monitor} of {each.column}" for each in consequences if each.column)
+    if others:
+        more = f" and {len(others) - _MOST_IN_A_MESSAGE} more" if len(others) > _MOST_IN_A_MESSAGE else ""
+        parts.append(f"also unusual: {', '.join(list(others)[:_MOST_IN_A_MESSAGE])}{more}")
+    return ". ".join(parts)

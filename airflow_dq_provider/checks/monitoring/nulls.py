@@ -1,0 +1,75 @@
+"""The monitor of each column's share of nulls, in the whole slice and in each of its segments."""
+
+from functools import partial
+
+from airflow_dq_provider.checks.monitoring.baselines import Baseline
+from airflow_dq_provider.checks.monitoring.columns import shown
+from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
+from airflow_dq_provider.checks.monitoring.forecasts import share_surprise
+from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
+from airflow_dq_provider.results.profiles import Profile
+from airflow_dq_provider.rules.monitors import Monitor
+
+_NEARLY_ALL = 0.9
+
+
+def nulls(case: Case) -> list[Finding]:
+    today = case.today
+    limit = limit_among([len(today["nulls"])])
+    in_segments = limit_among(len(today["nulls"]) * len(each) for each in today["segments"].values())
+
+    def test(column: str, baseline: Baseline) -> Finding | None:
+        return _in_a_segment(today, column, baseline, in_segments) or _in_the_slice(today, column, baseline, limit)
+
+    return [each for column in today["nulls"] for each in case.judged(Monitor.NULLS, column, partial(test, column))]
+
+
+def _matters(observed: float, expected: float) -> bool:
+    return abs(observed - expected) >= 0.1 or observed >= max(2 * expected, expected + 0.0005)
+
+
+def _in_the_slice(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
+    def share_of(profile: Profile) -> Share | None:
+        return (profile["nulls"][column], profile["sampled_rows"]) if column in profile["nulls"] else None
+
+    if (expected := unusual_share(share_of, today, baseline, limit, _matters)) is None:
+        return None
+    return _finding(column, today["nulls"][column] / today["sampled_rows"], expected, "rows", {})
+
+
+def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
+    """Find a segment that has lost a column while the other rows have not.
+
+    In a column whose nulls vary much from day to day, one segment's nulls would go unnoticed in the slice's share.
+    """
+    lost = [
+        (segment["rows"], by, value, segment["nulls"][column])
+        for by, segments in today["segments"].items()
+        for value, segment in segments.items()
+        if segment["nulls"].get(column, 0) >= _NEARLY_ALL * segment["rows"] and segment["rows"] < today["sampled_rows"]
+    ]
+    for rows, by, value, count in sorted(lost, reverse=True):
+        known = [found for each in baseline.filled if (found := each.profile["segments"].get(by, {}).get(value))]
+        shares = sorted(each["nulls"].get(column, 0) / each["rows"] for each in known)
+        if len(shares) < baseline.needed or _was_accepted(baseline, by, value, column):
+            continue
+        usual, high = shares[len(shares) // 2], shares[int(_NEARLY_ALL * (len(shares) - 1))]
+        pooled = (sum(each["nulls"].get(column, 0) for each in known) + 0.5) / (sum(each["rows"] for each in known) + 1)
+        elsewhere = (today["nulls"][column] - count) / (today["sampled_rows"] - rows)
+        plausible = max(high, pooled, 3 * elsewhere)
+        if plausible < 0.5 and share_surprise(count, rows, plausible) > limit:
+            return _finding(column, count / rows, usual, f"the rows where {by} is {shown(value)}", {"segment": by})
+    return None
+
+
+def _was_accepted(baseline: Baseline, by: str, value: str, column: str) -> bool:
+    """Whether the segment had also lost the column in the latest slice in which a change was accepted."""
+    accepted = (each.profile["segments"] for each in baseline.filled if each.age == baseline.new_level_age)
+    segments = (found for each in accepted if (found := each.get(by, {}).get(value)))
+    return any(each["nulls"].get(column, 0) >= each["rows"] / 2 for each in segments)
+
+
+def _finding(column: str, observed: float, expected: float, where: str, details: dict[str, str]) -> Finding:
+    message = f"{column} is null in {percent(observed)} of {where}; expected about {percent(expected)}"
+    found = {**details, "observed": rounded(observed), "expected": rounded(expected)}
+    return Finding(Monitor.NULLS, column, message, found, stands_alone=bool(details) or observed > 20 * expected)

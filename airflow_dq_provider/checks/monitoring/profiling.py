@@ -1,0 +1,237 @@
+"""Measuring one slice of a table for its monitors.
+
+Rows, newest times and repeats are counted exactly. The rest is measured on a sample if the slice is large.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Aggregate, Asking, Grouped, Measure, group_size
+from airflow_dq_provider.checks.measures.unpivoted import CellSums, Sums, Tally, ValueCounts
+from airflow_dq_provider.checks.monitoring import columns as kinds
+from airflow_dq_provider.checks.monitoring.columns import Narrowing, column_types, label_of
+from airflow_dq_provider.checks.sql.columns import SINGLE_VALUES, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, is_null, listed, literal, only, present, sql
+from airflow_dq_provider.checks.suggesting import names
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.results.profiles import LOG_UNITS, WHOLE_ROW, Profile, Segment, empty_profile
+
+MOST_VALUES = 64  # A column with more different values than this is not one of few values.
+
+# A sample has about this many cells, but never fewer rows than `_FEWEST_SAMPLED_ROWS`.
+_SAMPLED_CELLS = 2_000_000
+_FEWEST_SAMPLED_ROWS = 5_000
+_SURVEYED_CELLS = 200_000
+_FEWEST_SURVEYED_ROWS = 1_000
+# These limits keep a profile of a very wide table small.
+_MOST_KEPT_VALUES = 2_000
+_MOST_SEGMENT_CELLS = 1_500
+_MOST_SEGMENT_COLUMNS = 4
+_MOST_TIME_COLUMNS = 3
+_MOST_KEYS = 2
+_FEWEST_ROWS_OF_AN_UNNAMED_KEY = 100
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to measure in a table, as learnt from its earlier slices."""
+
+    narrowing: Narrowing
+    partition_columns: Collection[str]  # In lower case. They have one value in a slice, so they are not watched.
+    latest_time: datetime  # Later times are taken for placeholders, such as 9999-12-31.
+    many_valued: Collection[str] = ()  # The columns whose values are not counted.
+    private: Collection[str] = ()  # The columns whose values are masked, although their names do not look personal.
+    segment_columns: Sequence[str] = ()
+    keys: Sequence[str] = ()
+    has_unique_key: bool = False  # If so, a repeated row shows as a repeated key, and whole rows are not compared.
+
+    def watched(self, table: Table) -> dict[str, Value]:
+        found = {}
+        for name in column_types(table):
+            if self.narrowing.keeps(name):
+                # A column that cannot be read, as when its type differs between files, has only its type watched.
+                with suppress(RuleError):
+                    found[name] = table.column(name)
+        # A partition column of timestamps has many values in a slice, and shows whether the day ends early.
+        return {
+            name: column
+            for name, column in found.items()
+            if name.lower() not in self.partition_columns or column.kind in (Kind.TIMESTAMP, Kind.LOCAL_TIMESTAMP)
+        }
+
+    def following(self, earlier: Sequence[Profile]) -> "Plan":
+        """The plan that measures what these profiles did. They must have rows, and be oldest first."""
+        counted = {name: counts for each in earlier for name, counts in each["values"].items() if counts}
+        filled = {name for each in earlier for name, nulls in each["nulls"].items() if nulls < each["sampled_rows"]}
+        types = next((each["types"] for each in reversed(earlier) if each["types"]), {})
+        keys = [key for key in earlier[-1]["repeats"] if key != WHOLE_ROW]
+        return replace(
+            self,
+            many_valued=filled - counted.keys(),
+            private={name for name, counts in counted.items() if all(map(kinds.is_masked, counts))},
+            segment_columns=_segment_columns(counted, types, len(earlier[-1]["nulls"])),
+            keys=keys,
+            has_unique_key=any(not earlier[-1]["repeats"][key] and not earlier[-1]["nulls"].get(key) for key in keys),
+        )
+
+
+def surveyed(table: Table, plan: Plan) -> Asking[Plan]:
+    """The plan for a table that has no profile yet, from a small sample of one slice."""
+    (rows,) = yield (ALL_ROWS,)
+    watched = plan.watched(table)
+    discrete = {name: column for name, column in watched.items() if kinds.may_have_few_values(column)}
+    if not rows or not discrete:
+        return plan
+    share = _share(rows, max(_FEWEST_SURVEYED_ROWS, _SURVEYED_CELLS // len(discrete)))
+    (found,) = yield (ValueCounts(tuple(map(_as_text, discrete.values())), MOST_VALUES, share),)
+    tallies: dict[str, Tally] = dict(zip(discrete, found, strict=True))
+    counted = _few_valued(tallies)
+    return replace(
+        plan,
+        many_valued={name for name, tally in tallies.items() if tally.rows and name not in counted},
+        private={name for name, counts in counted.items() if names.look_personal(counts)},
+        segment_columns=_segment_columns(counted, column_types(table), len(watched)),
+        keys=_likely_keys(tallies),
+    )
+
+
+def _few_valued(tallies: Mapping[str, Tally]) -> dict[str, dict[str, int]]:
+    """The value counts of the columns that have few values. If they are too many to keep, those with fewest stay."""
+    counted, room = {}, _MOST_KEPT_VALUES
+    for name, tally in sorted(tallies.items(), key=lambda item: item[1].distinct):
+        if tally.counts and (tally.distinct <= tally.rows / 2 or tally.distinct <= 3) and tally.distinct <= room:
+            counted[name], room = tally.counts, room - tally.distinct
+    return counted
+
+
+def _likely_keys(tallies: Mapping[str, Tally]) -> list[str]:
+    """The columns whose values nearly all differ. The history then shows whether they really never repeat."""
+    likely = [
+        name
+        for place, (name, tally) in enumerate(tallies.items())
+        if tally.distinct >= max(2, 0.99 * tally.rows)
+        if names.is_identifier(name) or (place == 0 and tally.rows >= _FEWEST_ROWS_OF_AN_UNNAMED_KEY)
+    ]
+    return likely[:_MOST_KEYS]
+
+
+def _segment_columns(counted: Mapping[str, Mapping[str, int]], types: Mapping[str, str], width: int) -> list[str]:
+    """The columns by whose values nulls and sizes are also measured: text first, and otherwise in the table's order."""
+    chosen: list[str] = []
+    room = _MOST_SEGMENT_CELLS // max(width, 1)
+    for name in sorted((name for name in types if name in counted), key=lambda name: types[name] != "string"):
+        is_a_label = types[name] == "string" or names.is_identifier(name) or names.is_category(name)
+        if is_a_label and 1 < len(counted[name]) <= room and len(chosen) < _MOST_SEGMENT_COLUMNS:
+            chosen.append(name)
+            room -= len(counted[name])
+    return chosen
+
+
+def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[Profile]:
+    """Measure a slice. Slices that share their scans must sample alike, so they are all given one `usual_rows`."""
+    watched = plan.watched(table)
+    times = _newest_times(watched, plan.latest_time)
+    repeats = _repeats(table, watched, plan)
+    rows, *values = yield [ALL_ROWS, *times.values(), *repeats.values()]
+    profile = empty_profile()
+    if not rows:
+        return profile
+    profile["rows"], profile["types"] = rows, column_types(table)
+    profile["newest"] = {name: int(time) for name, time in zip(times, values, strict=False) if time is not None}
+    profile["repeats"] = dict(zip(repeats, map(int, values[len(times) :]), strict=True))
+    if repeats and WHOLE_ROW not in repeats and not any(profile["repeats"].values()):
+        profile["repeats"][WHOLE_ROW] = 0
+    if watched:
+        share = _share(usual_rows or rows, max(_FEWEST_SAMPLED_ROWS, _SAMPLED_CELLS // len(watched)))
+        yield from _measure_sample(profile, watched, plan, share)
+    return profile
+
+
+def _measure_sample(profile: Profile, watched: Mapping[str, Value], plan: Plan, share: float) -> Asking[None]:
+    counted = [n for n, column in watched.items() if kinds.may_have_few_values(column) and n not in plan.many_valued]
+    segments = [name for name in plan.segment_columns if name in counted]
+    amounts = {name for name, column in watched.items() if kinds.holds_amounts(name, column)}
+    numbers = tuple(_as_number(column, is_amount=name in amounts) for name, column in watched.items())
+    texts = {name: _as_text(watched[name]) for name in counted}
+    wanted: list[Measure] = [CellSums(numbers, (literal(""), *map(texts.__getitem__, segments)), share)]
+    wanted += [ValueCounts(tuple(texts.values()), MOST_VALUES, share)] if texts else []
+    sums, *tallies = yield wanted
+
+    def label(name: str, value: str) -> str:
+        return label_of(value, is_private=name in plan.private or kinds.is_personal(name))
+
+    for name, tally in zip(counted, tallies[0] if tallies else (), strict=True):
+        labelled: Counter[str] = Counter()
+        for value, count in (tally.counts or {}).items():
+            labelled[label(name, value)] += count
+        profile["values"][name] = None if tally.distinct > MOST_VALUES else dict(labelled)
+    in_order = list(watched)
+    for (which, value, place), cells in sorted((key, each) for key, each in sums.items() if key[1] is not None):
+        name = in_order[place]
+        if not which:
+            profile["sampled_rows"], profile["nulls"][name] = cells.rows, cells.rows - cells.values
+            if name in amounts:
+                profile["sizes"][name] = [cells.logs, *_mean_and_deviation(cells)]
+        elif profile["values"][by := segments[which - 1]] and name != by:
+            new = Segment(rows=cells.rows, nulls={}, sizes={})
+            segment = profile["segments"].setdefault(by, {}).setdefault(label(by, value), new)
+            if cells.values < cells.rows:
+                segment["nulls"][name] = cells.rows - cells.values
+            if cells.logs:
+                segment["sizes"][name] = _mean_and_deviation(cells)[0]
+
+
+def _mean_and_deviation(cells: Sums) -> tuple[int, int]:
+    if not cells.logs:
+        return 0, 0
+    mean = cells.sum_of_logs / cells.logs
+    variance = max(cells.sum_of_squared_logs / cells.logs - mean**2, 0)
+    return round(mean * LOG_UNITS), round(math.sqrt(variance) * LOG_UNITS)
+
+
+def _share(rows: int, wanted_rows: int) -> float:
+    return min(1.0, wanted_rows / rows)
+
+
+def _as_text(column: Value) -> Sql:
+    return sql("substring({}, 1, {})", column.as_text(), kinds.LONGEST_VALUE)
+
+
+def _as_number(column: Value, *, is_amount: bool) -> Sql:
+    """The cell as a double, with NaN as null. A cell that is no amount is 0, so that only its nulls are counted."""
+    if not is_amount:
+        return sql("IF({}, CAST(NULL AS DOUBLE), 0D)", is_null(column))
+    number = sql("CAST({} AS DOUBLE)", column)
+    return sql("nanvl({}, CAST(NULL AS DOUBLE))", number) if column.kind is Kind.FLOAT else number
+
+
+def _newest_times(watched: Mapping[str, Value], latest: datetime) -> dict[str, Measure]:
+    """For a few columns of times, the newest. Timestamps come before dates, and times of arrival before others."""
+    times = [n for n, column in watched.items() if kinds.holds_times(n, column) and not names.is_personal(n)]
+    times.sort(key=lambda name: (watched[name].kind is Kind.DATE, not names.marks_arrival(name)))
+    seconds = {name: sql("unix_seconds({})", watched[name].cast(TIMESTAMP)) for name in times[:_MOST_TIME_COLUMNS]}
+    return {
+        name: Aggregate(sql("max({})", only(time, sql("{} <= {}", time, int(latest.timestamp())))))
+        for name, time in seconds.items()
+    }
+
+
+def _repeats(table: Table, watched: Mapping[str, Value], plan: Plan) -> dict[str, Measure]:
+    def later_copies(key: Sql, where: Sql) -> Measure:
+        return Grouped((key,), sql("coalesce(sum({} - 1), 0)", group_size(where)))
+
+    keys = {name: watched[name] for name in plan.keys if name in watched and watched[name].kind in SINGLE_VALUES}
+    found = {name: later_copies(column, present(column)) for name, column in keys.items()}
+    if found and plan.has_unique_key:
+        return found
+    every_column = replace(plan, narrowing=Narrowing()).watched(table).values()
+    if cells := [column for column in every_column if column.kind in (*SINGLE_VALUES, Kind.BINARY)]:
+        # Only a hash of each row is shuffled. The hash skips nulls, so each cell is followed by whether it is one.
+        marked = (part for cell in cells for part in (cell, is_null(cell)))
+        found[WHOLE_ROW] = later_copies(sql("xxhash64({})", listed(marked)), TRUE)
+    return found

@@ -1,0 +1,89 @@
+"""The monitor of a table's schema: columns that were added, removed, renamed or retyped since the last good slice."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from difflib import SequenceMatcher
+from functools import partial
+
+from airflow_dq_provider.checks.monitoring.baselines import Baseline
+from airflow_dq_provider.checks.monitoring.findings import Case, Finding
+from airflow_dq_provider.results.profiles import Profile
+from airflow_dq_provider.rules.monitors import Monitor
+
+_NUMBER_TYPES = ("tinyint", "smallint", "int", "bigint", "float", "double", "decimal")
+_ALIKE = 0.6  # How similar two names must be for a rename, if the column has also moved.
+
+
+def schema_changes(case: Case) -> list[Finding]:
+    recent = [each.profile["types"] for each in case.earlier.slices if each.profile["types"]]
+    today = case.today["types"]
+    names = dict.fromkeys([*today, *(name for types in recent for name in types)])
+    found = [
+        each
+        for name in filter(case.is_watched, names)
+        for each in case.judged(Monitor.SCHEMA, name, partial(_change, case, name))
+    ]
+    if case.names_may_be_cells and sum(each.details["change"] == "added" for each in found) > len(today) / 2:
+        # The file's first line is probably data, which must not be shown as the names of columns.
+        found = [each for each in found if each.details["change"] != "added"]
+    return _with_renames(found, today, next((types for types in reversed(recent) if types != today), {}))
+
+
+def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
+    if not (last := next((each.profile for each in reversed(baseline.filled) if each.profile["types"]), None)):
+        return None
+    today = case.today
+    old, new = last["types"].get(name), today["types"].get(name)
+    if old == new or (case.types_are_guessed and _may_be_a_guess(name, today, last, baseline)):
+        return None
+    if old and new:
+        message, change = f"column {name} was retyped from {old} to {new}", "retyped"
+    else:
+        change = "removed" if old else "added"
+        message = f"column {name} ({old or new}) was {change}"
+    return Finding(
+        Monitor.SCHEMA, name, message, {"change": change, "old_type": old, "new_type": new}, stands_alone=True
+    )
+
+
+def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline) -> bool:
+    """Whether a difference may come only from guessing the schema from each slice's text.
+
+    Whole numbers get another type than fractions, a column of nulls has no real type, and JSON has a rare key only on
+    some days.
+    """
+    old, new = last["types"].get(name), today["types"].get(name)
+
+    def has_values(profile: Profile) -> bool:
+        return profile["nulls"].get(name, profile["sampled_rows"]) < profile["sampled_rows"]
+
+    if old and new:
+        are_numbers = old.startswith(_NUMBER_TYPES) and new.startswith(_NUMBER_TYPES)
+        return are_numbers or not (has_values(today) and has_values(last))
+    earlier = [has_values(each.profile) for each in baseline.since_accepted]
+    return any(earlier) if new else any(earlier) and not all(earlier[earlier.index(True) :])
+
+
+def _with_renames(found: list[Finding], today: Mapping[str, str], before: Mapping[str, str]) -> list[Finding]:
+    """Turn a removed and an added column of one type into a rename, if they share their place or resemble in name."""
+    removed, added = ([each for each in found if each.details["change"] == change] for change in ("removed", "added"))
+    places = {name: place for types in (before, today) for place, name in enumerate(types)}
+    renamed: dict[str, str] = {}
+    for old in removed:
+        for new in added:
+            if new.column in renamed.values() or old.details["old_type"] != new.details["new_type"]:
+                continue
+            is_alike = SequenceMatcher(None, old.column.lower(), new.column.lower()).ratio() >= _ALIKE
+            if len(removed) == len(added) == 1 or places.get(old.column) == places[new.column] or is_alike:
+                renamed[old.column] = new.column
+                break
+    return [_as_renamed(each, renamed) for each in found]
+
+
+def _as_renamed(found: Finding, renamed: Mapping[str, str]) -> Finding:
+    if found.column in renamed.values():
+        return replace(found, message="")  # The finding of the old name tells of both.
+    if new := renamed.get(found.column):
+        details = {**found.details, "change": "renamed", "new_name": new, "new_type": found.details["old_type"]}
+        return replace(found, message=f"column {found.column} was renamed to {new}", details=details)
+    return found

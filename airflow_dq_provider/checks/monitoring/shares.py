@@ -1,0 +1,46 @@
+"""Judging a share of rows, such as that of the nulls in a column, by its history."""
+
+import math
+from collections.abc import Callable
+from statistics import median
+
+from airflow_dq_provider.checks.monitoring.baselines import Baseline
+from airflow_dq_provider.checks.monitoring.forecasts import Point, share_surprise
+from airflow_dq_provider.results.profiles import Profile
+
+Share = tuple[int, int]  # A number of rows, and the number of rows among which they were counted.
+
+
+def unusual_share(
+    share_of: Callable[[Profile], Share | None],
+    today: Profile,
+    baseline: Baseline,
+    limit: float,
+    matters: Callable[[float, float], bool],
+) -> float | None:
+    """The expected share, if today's is surprisingly far from it and `matters(observed, expected)`. Otherwise None."""
+    count, among = share_of(today) or (0, 0)
+    if not among:
+        return None
+    # Most series are near their latest values, which is quicker to see than to make a forecast.
+    latest = [found[0] / found[1] for each in baseline.glance if (found := share_of(each.profile)) and found[1]]
+    if latest and not matters(count / among, median(latest)):
+        return None
+    known = [(each.age, *found) for each in baseline.filled if (found := share_of(each.profile)) and found[1]]
+    if not (usual := baseline.forecast([_point(*each) for each in known])):
+        return None
+    counts, total = sorted(each[1] for each in known), sum(each[2] for each in known)
+    if baseline.new_level_age is None and sum(counts[:-1]) <= len(counts) / 4:
+        # Such rows are so rare that most slices have none, so the slices are pooled. The worst one is left out.
+        expected = (sum(counts[:-1]) + 0.5) / total
+        surprise, expected = share_surprise(count, among, expected), sum(counts[:-1]) / total
+    else:
+        expected = 1 / (1 + math.exp(-usual.expected))
+        surprise = usual.surprise(_point(0, count, among).value, share_surprise(count, among, expected), limit)
+    return expected if surprise > limit and matters(count / among, expected) else None
+
+
+def _point(age: int, count: int, among: int) -> Point:
+    """A share as log odds, on which scale it varies alike whether it is small or large."""
+    some, others = count + 0.5, among - count + 0.5
+    return Point(age, math.log(some / others), 1 / some + 1 / others)

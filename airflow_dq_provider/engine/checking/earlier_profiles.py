@@ -1,0 +1,129 @@
+"""Giving a table's monitors their history: the stored profiles, and those of earlier partitions that have none yet."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
+from functools import partial
+from statistics import median_low
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Asking
+from airflow_dq_provider.checks.monitoring.baselines import DAY
+from airflow_dq_provider.checks.monitoring.columns import column_types
+from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, surveyed
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.common.durations import shifted
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.checking.by_partition import measure_partitions
+from airflow_dq_provider.engine.reading.partitions import period_of
+from airflow_dq_provider.engine.reading.several_partitions import has_other_partitions
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.results.profiles import HISTORY_LENGTH, Profile, ProfiledSlice, empty_profile
+from airflow_dq_provider.rules.partitions import Partition, earlier_partitions
+from airflow_dq_provider.rules.rule import TableOptions
+
+# Until a table has this many profiles, each run looks for older partitions again, as they may have been loaded since.
+_SETTLED = 14
+_SCHEMAS_COMPARED = 3
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """When a run's slice of a table begins, and which earlier partitions its monitors compare it with."""
+
+    moment: datetime
+    step: timedelta | None = (
+        None  # The time between those partitions. None if there are none, and runs give the history.
+    )
+    earlier: Mapping[datetime, Partition] | None = None  # By the start of their periods, newest first.
+
+    @classmethod
+    def of(cls, options: TableOptions, partition: Partition | None, reference_date: datetime, time_zone: str) -> Self:
+        """A partition of a day or less is compared with the same time of earlier days, which has the same rhythm."""
+        if not partition or set(partition.format).isdisjoint("YyGF"):
+            return cls(reference_date)
+        local = reference_date.astimezone(ZoneInfo(time_zone))
+        dates = [local - DAY * back for back in range(1, HISTORY_LENGTH + 1)]
+        partitions = [Partition.of(options, date, time_zone) for date in dates]
+        if len({partition, *partitions}) <= HISTORY_LENGTH:
+            dated = earlier_partitions(options, reference_date, time_zone)[:HISTORY_LENGTH]
+            dates, partitions = [each.reference_date for each in dated], [each.partition for each in dated]
+        start = partial(_start_of, options, ZoneInfo(time_zone))
+        earlier = {start(each, date): each for each, date in zip(partitions, dates, strict=True) if each}
+        moment = start(partition, reference_date)
+        return cls(moment, (moment - min(earlier)) / len(earlier), earlier) if earlier else cls(moment)
+
+
+def _start_of(options: TableOptions, zone: ZoneInfo, partition: Partition, reference_date: datetime) -> datetime:
+    """When a partition's period begins. It is the same whatever the time of day of the run that checks it."""
+    with suppress(RuleError, ValueError):
+        return period_of(partition)[0].replace(tzinfo=zone).astimezone(UTC)
+    # The format names weeks or the like, so the period begins on the first day that has its value.
+    day = shifted(reference_date.astimezone(zone), options.partition_offset)
+    while (day - DAY).strftime(partition.format) == partition.value:
+        day -= DAY
+    return datetime.combine(day.date(), time(), zone).astimezone(UTC)
+
+
+def missing_profiles(
+    tables: Tables, name: str, timeline: Timeline, stored: Sequence[ProfiledSlice], plan: Plan
+) -> dict[datetime, Profile]:
+    """Measure the earlier partitions that have no stored profile, in scans that are grouped by partition.
+
+    A partition with no rows gets an empty profile, unless it is from before the table's first rows.
+    """
+    known = {each.moment for each in stored}
+    wanted = {
+        moment: partition
+        for moment, partition in (timeline.earlier or {}).items()
+        if moment not in known and (len(known) < _SETTLED or moment > min(known))
+    }
+    if not wanted or not has_other_partitions(tables, name):
+        return {}
+    rows = measure_partitions(tables, name, [*wanted.values()], {"rows": _rows})["rows"]
+    filled = [each.profile for each in stored if each.profile["rows"]]
+    found: dict[Partition, Profile] = {}
+    if rows:
+        usual_rows = median_low(rows.values())
+        plan = plan.following(filled) if filled else _surveyed(tables, name, plan, wanted, rows, usual_rows)
+        asker = partial(profiled, plan=plan, usual_rows=usual_rows)
+        found = measure_partitions(tables, name, [*wanted.values()], {"profiles": asker})["profiles"]
+    # These partitions were read with one merged schema, which says nothing of the schema of each.
+    measured = {moment: found[each] | {"types": {}} for moment, each in wanted.items() if each in found}
+    if measured and not filled:
+        measured[max(measured)]["types"] = _usual_schema(tables, name, [wanted[each] for each in measured])
+    first = min([*measured, *(each.moment for each in stored if each.profile["rows"])], default=timeline.moment)
+    return {
+        moment: empty_profile() for moment, each in wanted.items() if moment > first and each not in rows
+    } | measured
+
+
+def _rows(_: Table) -> Asking[int]:
+    (rows,) = yield (ALL_ROWS,)
+    return int(rows)
+
+
+def _surveyed(
+    tables: Tables,
+    name: str,
+    plan: Plan,
+    wanted: Mapping[datetime, Partition],
+    rows: Mapping[Partition, int],
+    usual: int,
+) -> Plan:
+    """The plan from a recent partition of ordinary size. One that is half empty or doubled would mislead it."""
+    ordinary = next(each for each in wanted.values() if usual <= rows.get(each, 0) <= 1.5 * usual)
+    found = measure_partitions(tables, name, [ordinary], {"survey": partial(surveyed, plan=plan)})
+    return found["survey"].get(ordinary, plan)
+
+
+def _usual_schema(tables: Tables, name: str, partitions: Sequence[Partition]) -> dict[str, str]:
+    """The commonest schema of the latest few partitions, so that one bad partition is not taken for the good one."""
+    schemas: Counter[tuple[tuple[str, str], ...]] = Counter()
+    for partition in partitions[:_SCHEMAS_COMPARED]:
+        with suppress(RuleError):
+            schemas[tuple(column_types(tables.open_partitions(name, [partition]).table).items())] += 1
+    return dict(schemas.most_common(1)[0][0]) if schemas else {}

@@ -1,0 +1,128 @@
+"""Running a table's monitors: they share one profile of the slice, and are judged together."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from operator import attrgetter
+from zoneinfo import ZoneInfo
+
+from airflow_dq_provider.checks.base import Evaluation
+from airflow_dq_provider.checks.catalogue.monitors import LooksAsUsual
+from airflow_dq_provider.checks.measures.kinds import Asking
+from airflow_dq_provider.checks.monitoring.baselines import Earlier
+from airflow_dq_provider.checks.monitoring.columns import Narrowing
+from airflow_dq_provider.checks.monitoring.findings import Case
+from airflow_dq_provider.checks.monitoring.incidents import Verdicts
+from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, surveyed
+from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.engine.checking.earlier_profiles import Timeline, missing_profiles
+from airflow_dq_provider.engine.checking.preparation import Prepared
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.results.history import History
+from airflow_dq_provider.results.profiles import Profile, ProfiledSlice
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.monitors import Monitor
+from airflow_dq_provider.rules.rule import Rule, Scope, Severity, Stage, TableOptions, table_key
+
+_LONGEST_PERIOD = timedelta(days=370)
+
+
+class Monitoring:
+    """The monitors of one run."""
+
+    def __init__(self, run: Run, tables: Tables, history: History | None) -> None:
+        self._run, self._tables, self._history = run, tables, history
+        self._watches: list[_Watch] = []
+
+    def watching(self, rules: Sequence[Prepared], options: TableOptions) -> list[Prepared]:
+        """The rules of one table or partition, with each monitor among them given its history."""
+        sharing: dict[tuple[Narrowing, Stage], dict[Rule, Monitor]] = defaultdict(dict)
+        for each in rules:
+            if isinstance(each.config, LooksAsUsual):
+                sharing[each.config.narrowing, each.rule.stage][each.rule] = each.config.monitor
+        checks = {}
+        for (narrowing, _), monitors in sharing.items():
+            self._watches.append(watch := _Watch(self._run, self._tables, self._history, options, narrowing, monitors))
+            checks |= {rule: partial(watch.evaluate, monitor) for rule, monitor in monitors.items()}
+        return [replace(each, monitor=checks[each.rule]) if each.rule in checks else each for each in rules]
+
+    @property
+    def profiles(self) -> list[ProfiledSlice]:
+        return [profile for watch in self._watches for profile in watch.new_profiles]
+
+
+class _Watch:
+    """The monitors of one slice that watch the same columns."""
+
+    def __init__(
+        self,
+        run: Run,
+        tables: Tables,
+        history: History | None,
+        options: TableOptions,
+        narrowing: Narrowing,
+        monitors: dict[Rule, Monitor],
+    ) -> None:
+        rule = next(iter(monitors))
+        self._run, self._tables, self._options, self._name = run, tables, options, rule.table_name
+        self._partition = partition = tables.partition_of(self._name) if rule.scope is Scope.PARTITION else None
+        self._severities = {monitor: each.severity for each, monitor in monitors.items()}
+        self._timeline = timeline = Timeline.of(options, partition, run.reference_date, tables.settings.time_zone)
+        self._series_key = self._key_of(rule)
+        stored = history.profiles(self._series_key, timeline.moment) if history else []
+        # A rerun learns nothing from its own slice, except through `dqctl accept`.
+        earlier = [each for each in stored if each.moment < timeline.moment and not each.accepted_monitor]
+        partition_columns = [part.column.lower() for part in partition.parts] if partition else []
+        latest_time = max(run.started_at, run.reference_date) + min(
+            2 * (timeline.step or timedelta(1)), _LONGEST_PERIOD
+        )
+        self._plan = Plan(narrowing, partition_columns, latest_time)
+        measured = missing_profiles(tables, self._name, timeline, earlier, self._plan)
+        self.new_profiles = [ProfiledSlice(self._series_key, self._name, *each) for each in measured.items()]
+        self._earlier = [*stored, *self.new_profiles]
+        in_order = sorted([*earlier, *self.new_profiles], key=attrgetter("moment"))
+        filled = [each.profile for each in in_order if each.profile["rows"]]
+        self._plan, self._is_new = (self._plan.following(filled), False) if filled else (self._plan, True)
+        self._verdicts: Verdicts | None = None
+
+    def evaluate(self, monitor: Monitor, table: Table) -> Evaluation:
+        """The check of one monitor. Each asks for the same measures, which are taken once."""
+        profile = yield from self._profiled(table)
+        if not self._verdicts:
+            self._verdicts = Verdicts.of(self._case(table, profile), self._severities)
+            findings = {monitor.value: self._verdicts.subjects(monitor) for monitor in self._severities}
+            moment, run_id = self._timeline.moment, self._run.run_id
+            self.new_profiles.append(ProfiledSlice(self._series_key, self._name, moment, profile, findings, "", run_id))
+        return replace(self._verdicts.outcome(monitor), series_key=f"{self._series_key}:{monitor}")
+
+    def _profiled(self, table: Table) -> Asking[Profile]:
+        plan = (yield from surveyed(table, self._plan)) if self._is_new else self._plan
+        return (yield from profiled(table, plan))
+
+    def _case(self, table: Table, profile: Profile) -> Case:
+        critical = frozenset(monitor for monitor, severity in self._severities.items() if severity is Severity.CRITICAL)
+        partition, source = self._partition, self._tables.source(self._name)
+        return Case(
+            profile,
+            self._timeline.moment,
+            Earlier(self._earlier, self._timeline.moment, self._timeline.step, critical),
+            table.zone,
+            is_watched=lambda name: (
+                self._plan.narrowing.keeps(name) and name.lower() not in self._plan.partition_columns
+            ),
+            partition=partition and f"{partition.column}={partition.value}",
+            types_are_guessed=table.types_are_guessed and not (source and source.declared_schema),
+            names_may_be_cells=table.names_may_be_cells,
+            may_be_empty=self._options.allow_empty,
+        )
+
+    def _key_of(self, rule: Rule) -> str:
+        """A digest of which data the monitors watch. It leaves out the columns, so narrowing keeps the history."""
+        settings, partition = self._tables.settings, self._partition
+        start = self._timeline.moment.astimezone(ZoneInfo(settings.time_zone))
+        part = partition and [partition.column.lower(), partition.format, self._timeline.step and f"{start:%H:%M:%S}"]
+        variables = sorted(settings.variables_of_source(rule.table_name).items())
+        return exact_json.digest([table_key(rule.table_name), part, rule.stage, variables], 32)

@@ -1,0 +1,73 @@
+"""The Spark queries for the measures of many columns at once, `ValueCounts` and `CellSums`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.checks.measures.by_group import GroupValues
+from airflow_dq_provider.checks.measures.unpivoted import CellSums, Sums, Tally, ValueCounts
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, listed
+from airflow_dq_provider.engine.measuring.computed_columns import rows_of
+from airflow_dq_provider.engine.reading.dataset import Dataset
+
+_SEED = 1  # A fixed seed gives the same sample when a run is repeated on the same files.
+# NaN is greater than infinity in Spark, so the upper bound leaves out both.
+_LOGARITHM = "CASE WHEN abs(cell) > 0 AND abs(cell) < 1e308D THEN log10(abs(cell)) END"
+_SUMS = ("count(1)", "count(cell)", "count(log)", "sum(log)", "sum(log * log)")
+
+
+def count_values(dataset: Dataset, measures: Sequence[ValueCounts]) -> list[Any]:
+    (measure,) = measures
+    cells = _cells(dataset, measure.texts, (), measure.sampled_share).where("cell IS NOT NULL")
+    counted = cells.groupBy("part", "place", "cell").agg(F.expr("count(1) AS n"))
+    pairs = f"slice(collect_list(named_struct('cell', cell, 'n', n)), 1, {measure.most_values})"
+    columns = counted.groupBy("part", "place").agg(*map(F.expr, ("sum(n) AS a", "count(1) AS b", f"{pairs} AS c")))
+
+    def tallies(rows: Iterable[Sequence[Any]]) -> list[Tally]:
+        found = [Tally()] * len(measure.texts)
+        for place, count, distinct, values in rows:
+            found[place] = Tally(count, distinct, dict(sorted(values)) if distinct <= measure.most_values else None)
+        return found
+
+    return [_collected(dataset, columns, tallies)]
+
+
+def sum_cells(dataset: Dataset, measures: Sequence[CellSums]) -> list[Any]:
+    (measure,) = measures
+    segments = [f"segment_{place}" for place in range(len(measure.segments))]
+    cells = _cells(dataset, measure.numbers, measure.segments, measure.sampled_share)
+    cells = cells.selectExpr("*", f"{_LOGARITHM} AS log")
+    # The cells are first summed for each mix of the segments' values, so that each cell is added only once.
+    sums = [f"sum_{place}" for place in range(len(_SUMS))]
+    mixed = cells.groupBy("part", "place", *segments).agg(
+        *(F.expr(f"{s} AS {n}") for s, n in zip(_SUMS, sums, strict=True))
+    )
+    apart = mixed.selectExpr("part", "place", *sums, f"posexplode(array({', '.join(segments)})) AS (which, segment)")
+    summed = apart.groupBy("part", "which", "segment", "place").agg(*(F.expr(f"sum({n}) AS {n}") for n in sums))
+    return [_collected(dataset, summed, lambda rows: {row[:3]: Sums(*(n or 0 for n in row[3:])) for row in rows})]
+
+
+def _cells(dataset: Dataset, columns: Sequence[Sql], segments: Sequence[Sql], share: float) -> DataFrame:
+    """A row for each cell of the sampled rows: its group as `part`, its segments, its column's `place`, and `cell`."""
+    rows = rows_of(dataset, TRUE, [*columns, *segments])
+    rows = rows.where(f"rand({_SEED}) < {share!r}D") if share < 1 else rows
+    part = dataset.grouping.id.text if dataset.grouping else "0"
+    named = [f"{part} AS part", *(f"{each.text} AS segment_{place}" for place, each in enumerate(segments))]
+    # The segments are computed before the cells are exploded, or they would be computed again for each cell.
+    rows = rows.selectExpr(*named, f"array({listed(columns).text}) AS cells")
+    return rows.selectExpr(
+        "part", *(f"segment_{n}" for n in range(len(segments))), "posexplode(cells) AS (place, cell)"
+    )
+
+
+def _collected(dataset: Dataset, frame: DataFrame, value_of: Callable[[list[tuple[Any, ...]]], Any]) -> Any:
+    """The measure's value from the frame's rows, or its `GroupValues`. The frame's first column is the group's id."""
+    by_part = defaultdict(list)
+    for row in frame.collect():
+        by_part[row[0]].append(row[1:])
+    if not dataset.grouping:
+        return value_of(by_part[0])
+    return GroupValues({part: place for place, part in enumerate(by_part)}, [*map(value_of, by_part.values())])

@@ -1,0 +1,49 @@
+"""Finding the tables of Spark's catalog that a glob of `dq_tables` matches."""
+
+import re
+from collections.abc import Iterator
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Row, SparkSession
+
+from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.engine.runtime.spark_errors import blame, blaming, setup_fault
+from airflow_dq_provider.rules.rule import TableOptions
+
+
+def tables_matching(spark: SparkSession, glob: TableOptions) -> list[str]:
+    """The tables and lasting views that the glob matches. Only the databases that it could match are listed."""
+    start = re.split(r"[*?\[]", glob.table_name, maxsplit=1)[0].lower()
+    parent = start.rpartition(".")[0]
+    with blaming():
+        found = {name: None for name in _tables_in(spark, parent) if glob.matches(name)}
+        current = "" if parent else spark.catalog.currentDatabase()
+        for database in _databases_in(spark, parent):
+            if f"{database}.".lower().startswith(start) and not database.lower().endswith("information_schema"):
+                # A table of the current database is not added again under its longer name.
+                names = filter(glob.matches, _tables_in(spark, database))
+                found |= {name: None for name in names if name.removeprefix(f"{current}.") not in found}
+    return sorted(found)
+
+
+def _databases_in(spark: SparkSession, parent: str) -> Iterator[str]:
+    for name, *_ in _listed(spark, "SHOW DATABASES", parent):
+        yield f"{parent}.{name.rpartition('.')[2]}" if parent else name
+
+
+def _tables_in(spark: SparkSession, database: str) -> Iterator[str]:
+    for row in _listed(spark, "SHOW TABLES", database):
+        if not row["isTemporary"]:
+            yield f"{database}.{row['tableName']}".removeprefix(".")
+
+
+def _listed(spark: SparkSession, command: str, parent: str) -> list[Row]:
+    """The rows of a SHOW command, or none if there is no database or catalog named `parent`."""
+    try:
+        return spark.sql(f"{command} IN {'.'.join(map(quoted, parent.split('.')))}" if parent else command).collect()
+    except AnalysisException as error:
+        # Spark has this one class for a missing database, and for a metastore that is down or that denies access.
+        blamed = blame(error)
+        if setup_fault(error) or "HiveException" in str(error):
+            raise blamed from None
+        return []

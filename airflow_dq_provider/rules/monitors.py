@@ -1,0 +1,121 @@
+"""Turning `monitor: true` in `dq_tables` into rules, so that monitors are selected, muted and stored like any rule."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from enum import StrEnum
+
+from airflow_dq_provider.rules.rule import Rule, TableOptions, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook, id_on_table
+
+MONITOR_CHECK = "expect_table_to_look_as_usual"
+# Only a Spark driver can list the catalog. Until it does, a glob has one rule of this type in place of its tables.
+CATALOG_SEARCH = "monitor_matching_tables"
+
+_INFIX = ":monitor:"
+
+
+class Monitor(StrEnum):
+    FRESHNESS = "freshness"
+    SCHEMA = "schema"
+    REPEATS = "repeats"
+    DAY_END = "day_end"
+    VOLUME = "volume"
+    NULLS = "nulls"
+    VALUES = "values"
+    MIX = "mix"
+    SCALE = "scale"
+
+
+_DESCRIPTIONS = {
+    Monitor.FRESHNESS: "New data has arrived",
+    Monitor.SCHEMA: "No column was added, removed, renamed or retyped",
+    Monitor.REPEATS: "Keys and whole rows repeat no more than usual",
+    Monitor.DAY_END: "The data reaches as late into the day as usual",
+    Monitor.VOLUME: "The number of rows is as usual",
+    Monitor.NULLS: "Each column has its usual share of nulls",
+    Monitor.VALUES: "No value has vanished from or appeared in a column of few values",
+    Monitor.MIX: "Each column of few values has its usual mix",
+    Monitor.SCALE: "Each column's numbers are of their usual size",
+}
+
+
+def monitor_rules(book: RuleBook, tables: Sequence[str]) -> list[Rule]:
+    """The monitors of those `tables` that `dq_tables` watches, and a search of the catalog for each watched glob."""
+    globs = [row for row in book.tables if row.monitor and row.is_glob]
+    patterns = {table_key(row.table_name) for row in globs}
+    rules = [rule for table in tables if table_key(table) not in patterns for rule in _monitors_of(book, table)]
+    for row in globs:
+        search = _rule(row, row.table_name, "tables", CATALOG_SEARCH)
+        known = [table for table in tables if row.matches(table) and table_key(table) not in patterns]
+        rules.append(search.model_copy(update={"kwargs": {"known_tables": known}, "owner": row.owner}))
+    return rules
+
+
+def with_catalog_tables(book: RuleBook, search: Callable[[TableOptions], Iterable[str]]) -> RuleBook:
+    """Replace each search of the catalog with the monitors of the tables that `search` finds for its glob.
+
+    A glob that matches no table at all keeps its rule, with a mistake, so that the run reports it.
+    """
+    if not needs_the_catalog(book):
+        return book
+    rules = []
+    for rule in book:
+        if rule.expectation_type != CATALOG_SEARCH:
+            rules.append(rule)
+            continue
+        row = next(row for row in book.tables if row.table_name == rule.table_name)
+        found, known = list(search(row)), set(map(table_key, rule.kwargs["known_tables"]))
+        for table in found:
+            if table_key(table) not in known and book.monitoring_of(table) is row:
+                rules += _monitors_of(book, table)
+        if not found and not known:
+            mistake = "no source or table of the catalog matches this glob; correct it in dq_tables"
+            rules.append(rule.with_mistakes({"expectation_type": mistake}))
+    return RuleBook(rules, book.levels, book.tables, book.left_out)
+
+
+def with_checked_tables(book: RuleBook, checked: Collection[str]) -> RuleBook:
+    """`with_catalog_tables` for a task that has no Spark. The tables that a run checked stand in for the catalog."""
+    return with_catalog_tables(book, lambda glob: sorted(set(filter(glob.matches, checked)) - {glob.table_name}))
+
+
+def needs_the_catalog(book: RuleBook) -> bool:
+    return any(rule.expectation_type == CATALOG_SEARCH for rule in book)
+
+
+def is_monitor(rule: Rule) -> bool:
+    return rule.expectation_type in (MONITOR_CHECK, CATALOG_SEARCH)
+
+
+def monitors_judge_emptiness(rules: Sequence[Rule]) -> bool:
+    """Whether the monitor `freshness` takes the place of `<table>:empty`, given all of a run's rules for one table.
+
+    A table that has other rules keeps `<table>:empty`, which is critical, as those rules would pass on no rows.
+    """
+    return all(map(is_monitor, rules)) and any(rule.kwargs.get("monitor") == Monitor.FRESHNESS for rule in rules)
+
+
+def table_of_monitor(rule_id: str) -> str | None:
+    """The table in an id such as `orders:monitor:volume`, or None if the id is not that of a monitor."""
+    table, _, what = rule_id.rpartition(_INFIX)
+    return table if table and what in list(Monitor) else None
+
+
+def _monitors_of(book: RuleBook, table: str) -> list[Rule]:
+    if not (row := book.monitoring_of(table)):
+        return []
+    narrowing = {"columns": row.monitor_columns, "ignored_columns": row.monitor_ignore}
+    kwargs = {key: list(patterns) for key, patterns in narrowing.items() if patterns}
+    owner = book.options_of(table).owner
+    return [
+        _rule(row, table, monitor, MONITOR_CHECK).model_copy(
+            update={"kwargs": {"monitor": monitor.value, **kwargs}, "description": description, "owner": owner}
+        )
+        for monitor, description in _DESCRIPTIONS.items()
+    ]
+
+
+def _rule(row: TableOptions, table: str, what: str, check: str) -> Rule:
+    rule_id = id_on_table(table, f"monitor:{what}")
+    return Rule(
+        rule_id=rule_id, table_name=table, expectation_type=check, severity=row.monitor_severity, tags=("monitor",)
+    )

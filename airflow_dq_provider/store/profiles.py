@@ -1,0 +1,75 @@
+"""Reading, writing, accepting and pruning the rows of `dq_profiles`, which are the history of monitors."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.results.profiles import HISTORY_LENGTH, ProfiledSlice
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.store.tables import dq_profiles
+
+_COLUMNS = dq_profiles.c
+_ROWS = select(*(_COLUMNS[name] for name in ProfiledSlice._fields))
+_IS_MEASURED = _COLUMNS.accepted_monitor == ""
+
+
+def read_profiles(connection: Connection, series_key: str, moment: datetime) -> list[ProfiledSlice]:
+    """The profiles by which the slice at `moment` is judged, oldest first."""
+    start = _start_of_history(connection, series_key, moment)
+    query = _ROWS.where(_COLUMNS.series_key == series_key, _COLUMNS.moment <= moment)
+    query = query.order_by(_COLUMNS.moment, _COLUMNS.id)
+    return [*map(ProfiledSlice._make, connection.execute(query.where(_COLUMNS.moment >= start) if start else query))]
+
+
+def _start_of_history(connection: Connection, series_key: str, moment: datetime) -> datetime | None:
+    """The moment of the oldest profile that the slice at `moment` needs, or None if it needs them all.
+
+    Slices with findings do not count towards the history's length, so a monitor that has failed for months still has
+    the good slices from before.
+    """
+    is_good = (_COLUMNS.series_key == series_key) & (_COLUMNS.moment < moment) & _COLUMNS.findings.is_(None)
+    query = select(_COLUMNS.moment).where(is_good).order_by(_COLUMNS.moment.desc())
+    return connection.scalar(query.offset(HISTORY_LENGTH - 1).limit(1))
+
+
+def write_profiles(connection: Connection, profiles: Iterable[ProfiledSlice]) -> None:
+    """Store a run's profiles. Only a slice that the run judged, and did not just measure, replaces a stored row."""
+    by_series: dict[str, list[ProfiledSlice]] = {}
+    for each in profiles:
+        by_series.setdefault(each.series_key, []).append(each)
+    for series_key, new in sorted(by_series.items()):
+        of_series = (_COLUMNS.series_key == series_key) & _IS_MEASURED
+        is_stored = of_series & _COLUMNS.moment.in_({each.moment for each in new})
+        found = connection.execute(select(_COLUMNS.moment, _COLUMNS.findings).where(is_stored))
+        stored = {row.moment: row.findings for row in found}
+        rows = {}
+        for each in new:
+            if each.judged_by or each.moment not in stored:
+                # The findings of the monitors that this run left out stay.
+                findings = stored[each.moment] = (stored.get(each.moment) or {}) | (each.findings or {})
+                failed = {monitor: subjects for monitor, subjects in findings.items() if subjects}
+                rows[each.moment] = each._replace(findings=failed or None)._asdict()
+        if rows:
+            connection.execute(dq_profiles.delete().where(of_series, _COLUMNS.moment.in_(rows)))
+            connection.execute(dq_profiles.insert(), [*rows.values()])
+
+
+def accept_profile(connection: Connection, failure: Result) -> None:
+    """Make the slice on which a monitor failed the new normal of all that its incident made unusual."""
+    series_key, _, monitor = (failure.series_key or "").partition(":")
+    of_series = _COLUMNS.series_key == series_key
+    row = connection.execute(_ROWS.where(of_series, _IS_MEASURED, _COLUMNS.judged_by == failure.run_id)).first()
+    if not row or monitor not in (row.findings or {}):
+        raise UsageError(f"The data that {failure.rule_id!r} failed on has been checked again. Run that monitor again.")
+    is_replaced = of_series & (_COLUMNS.moment == row.moment) & (_COLUMNS.accepted_monitor == monitor)
+    connection.execute(dq_profiles.delete().where(is_replaced))
+    connection.execute(dq_profiles.insert(), row._asdict() | {"accepted_monitor": monitor})
+
+
+def unneeded_profiles(connection: Connection, before: datetime) -> list[ColumnElement[bool]]:
+    """For each table, the SQL condition for the profiles that no slice from `before` on is judged by."""
+    keys = connection.scalars(select(_COLUMNS.series_key).where(_COLUMNS.moment < before).distinct()).all()
+    starts = {key: _start_of_history(connection, key, before) for key in keys}
+    return [(_COLUMNS.series_key == key) & (_COLUMNS.moment < start) for key, start in starts.items() if start]

@@ -1,0 +1,51 @@
+"""Each kind of incident is found, and is reported by one monitor."""
+
+import pandas as pd
+import pytest
+
+from tests.monitors.shop import TODAY, failures, later, orders
+
+ROWS = orders(TODAY)
+IS_DUTCH = ROWS.country == "NL"
+INCIDENTS = {
+    "a segment missing": (ROWS[~IS_DUTCH], "values", "country has no rows with 'NL'"),
+    "a new value": (ROWS.replace({"NL": "XX"}), "values", "the new value 'XX'"),
+    "nulls in a segment": (ROWS.assign(amount=ROWS.amount.mask(IS_DUTCH)), "nulls", "where country is 'NL'"),
+    "renamed": (ROWS.rename(columns={"amount": "total"}), "schema", "column amount was renamed to total"),
+    "retyped": (ROWS.astype({"amount": "string"}), "schema", "column amount was retyped from double to string"),
+    "added": (ROWS.assign(batch=1), "schema", "column batch (bigint) was added"),
+    "removed": (ROWS.drop(columns="coupon"), "schema", "column coupon (string) was removed"),
+    "another unit": (ROWS.assign(amount=ROWS.amount * (1 + 99 * IS_DUTCH)), "scale", "amount where country is 'NL'"),
+    "loaded twice": (pd.concat([ROWS, ROWS]), "repeats", "rows repeat the order_id of another row"),
+    "ends early": (ROWS[ROWS.created_at.dt.hour < 18], "day_end", "the newest created_at is 2024-03-06 17:59"),
+    "half empty": (ROWS[::2], "volume", f"{len(ROWS[::2])} rows; expected about"),
+    "another mix": (ROWS.assign(channel=ROWS.channel.mask(ROWS.index % 2 == 0, "app")), "mix", "channel is"),
+    "no rows": (ROWS[:0], "freshness", "the partition day=2024-03-06 has no rows"),
+}
+
+
+@pytest.mark.parametrize("incident", INCIDENTS)
+def test_an_incident_is_one_warning_that_says_what_happened(shop, incident):
+    rows, monitor, words = INCIDENTS[incident]
+    found = shop.check(TODAY, rows)
+    assert list(found) == [monitor], found
+    assert words in found[monitor]
+
+
+def test_the_first_run_judges_by_earlier_partitions_although_one_of_them_was_bad(new_shop):
+    new_shop.watch()
+    new_shop.load_history()
+    new_shop.load(later(-7), pd.concat([orders(later(-7))] * 2))
+    assert list(new_shop.check(TODAY, pd.concat([ROWS, ROWS]))) == ["repeats"]
+
+
+def test_a_range_passes_quiet_weekends_and_the_days_after_an_incident(shop):
+    for days in range(6):
+        shop.load(later(days), ROWS[::3] if days == 0 else None)
+    runs = shop.run("--from", TODAY, "--to", later(5))["runs"]
+    assert [list(failures(run)) for run in runs] == [["volume"], [], [], [], [], []]
+    assert {each["status"] for each in runs[-1]["results"]} == {"passed"}
+
+
+def test_a_missing_partition_is_a_warning_of_freshness(shop):
+    assert list(failures(shop.run("--reference-date", TODAY))) == ["freshness"]
