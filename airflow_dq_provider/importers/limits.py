@@ -50,6 +50,8 @@ def _for_counts(limit: Limit) -> Limit:
 
 def _allowance(limit: Limit) -> dict[str, Any]:
     match limit:
+        case Limit(()):  # Validation refuses a limit that no number meets, but accepts one that no count meets.
+            return {"must_be": str(_NO_COUNT)}
         case Limit((Bounds(None, Decimal() as most, strict_high=False),), is_percent=False) if most >= 0:
             return {"max_unexpected": int(most)} if most else {}
     return {"must_be": ">= 0" if limit == ANY_NUMBER else str(limit)}

@@ -46,7 +46,7 @@ def expanded(
     options = {table_key(table): book.options_of(table) for table in tables}
     patterns = [name for name in sets if "*" in name]
     for table in tables:
-        by_pattern = (name for name in patterns if _covers(name, table))
+        by_pattern = (name for name in patterns if set_covers(name, table))
         for name in dict.fromkeys([*map(_set_name, options[table_key(table)].rule_sets), *by_pattern]):
             for rule in sets[name]:
                 rule_id = id_on_table(table, rule.rule_id)
@@ -67,7 +67,7 @@ def idle_globs(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
         f"The rule set @{name} matches no known table: the catalog is not searched. Name its tables as sources, in the "
         "selection or in dq_tables."
         for name in patterns
-        if not any(_covers(name, table) for table in tables)
+        if not any(set_covers(name, table) for table in tables)
     ] + [
         f"The tables {row.table_name!r} have rule sets, but no table of that pattern is known: the catalog is not "
         "searched. Give each a row of its own in dq_tables, or name it as a source or in the selection."
@@ -105,7 +105,7 @@ def _rules_by_set(book: RuleBook) -> dict[str, list[Rule]]:
     return sets
 
 
-def _covers(set_name: str, table_name: str) -> bool:
+def set_covers(set_name: str, table_name: str) -> bool:
     """Whether a table matches a set's name such as `sales.*, hr.*, !*_tmp`, in which `!` marks the globs left out."""
     globs = [table_key(glob.strip()) for glob in set_name.split(",")]
     matching = [glob for glob in globs if fnmatchcase(table_key(table_name), glob.removeprefix("!"))]

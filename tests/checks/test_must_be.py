@@ -111,8 +111,6 @@ def test_imported_limits_on_a_count_keep_every_verdict(units):
     chance = random.Random(2)
     for _ in range(150):
         (fail, is_no_failure), (warn, is_no_warning) = (random_limit(chance, unit) for unit in units)
-        if not (fail.ranges and warn.ranges):
-            continue
         limits = count_limits(fails_unless=fail, warns_unless=warn)
         for count in (0, 1, 2, 3, 4, 5, 6, 50, 51, 100, 101):
             for_fail, for_warn = (Fraction(count, 2) if unit else count for unit in units)

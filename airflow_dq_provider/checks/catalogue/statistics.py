@@ -24,6 +24,7 @@ from airflow_dq_provider.common.errors import RuleError
 # A time up to this far in the future still counts for freshness, because the clock of the system that wrote it may be
 # fast.
 _CLOCK_SKEW = timedelta(minutes=5)
+ANY_AGE = "any"
 
 
 class ColumnSummary(Conditional):
@@ -190,7 +191,7 @@ class Quantiles(ColumnSummary):
 class Fresh(ColumnSummary):
     """The [newest date or time](#freshness) is at most `max_age` (`36h`) before the reference date."""
 
-    max_age: str
+    max_age: str  # A duration, or `any` for a rule in which only `warn` limits the age.
     as_of: datetime | None = None  # The moment from which the age is counted, in place of the reference date.
     ignore_future: bool = True
     whole_days: bool = False  # Whether a date is as new as the end of its day. Otherwise it stands for its midnight.
@@ -198,7 +199,8 @@ class Fresh(ColumnSummary):
     @field_validator("max_age")
     @classmethod
     def _is_a_duration(cls, text: str) -> str:
-        parse_duration(text)
+        if text != ANY_AGE:
+            parse_duration(text)
         return text
 
     @property
@@ -209,7 +211,7 @@ class Fresh(ColumnSummary):
         now = self.as_of or table.reference_date
         now = now if now.tzinfo else now.replace(tzinfo=table.zone).astimezone(UTC)
         try:
-            oldest = (now - parse_duration(self.max_age)).astimezone(table.zone)
+            oldest = None if self.max_age == ANY_AGE else (now - parse_duration(self.max_age)).astimezone(table.zone)
         except (OverflowError, ValueError):
             raise RuleError("max_age reaches back before the year 1; shorten it") from None
         clock = max(datetime.now(UTC).replace(microsecond=0), now) + _CLOCK_SKEW
@@ -220,6 +222,6 @@ class Fresh(ColumnSummary):
             Count(all_of(rows, present(value), untrue(has_come))),
         )
         by_day = self.whole_days and value.kind is Kind.DATE
-        outcome = judged(newest, Bounds(oldest.date() if by_day else oldest), table)
+        outcome = judged(newest, Bounds(oldest.date() if oldest and by_day else oldest), table)
         left_out = f"; {ahead:,} {counted_in(rows)} are ahead of the clock, and do not count" if ahead else ""
         return replace(outcome, message=f"{outcome.message}{left_out}")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
 from airflow_dq_provider.checks.catalogue import distinct, statistics, text
-from airflow_dq_provider.checks.measures.kinds import Aggregate, Count
+from airflow_dq_provider.checks.measures.kinds import Aggregate, Count, group_size
 from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.comparisons import key_of
 from airflow_dq_provider.checks.sql.table import Table
@@ -45,6 +45,13 @@ def _duplicates(rule: Conditional, column: str, table: Table) -> Evaluation:
     value, rows = table.column(column), rule.rows(table)
     count, different = yield Count(all_of(rows, present(value))), distinct.distinct_count(value, rows)
     return Outcome(True, observed_value=count - different)
+
+
+def _repeated_values(rule: Conditional, column: str, table: Table) -> Evaluation:
+    value, rows = table.column(column), rule.rows(table)
+    is_repeated = sql("{} > 1", group_size(all_of(rows, present(value))))
+    (count,) = yield (distinct.distinct_count(value, rows, is_repeated),)
+    return Outcome(True, observed_value=count)
 
 
 def _aggregate(template: str, of: Callable[[Table, str], Sql]) -> Take:
@@ -86,6 +93,7 @@ METRICS = {
     ),
     "distinct_share": Metric(_observed_by(distinct.DistinctShare), "distinctness uniqueness"),
     "duplicate_count": Metric(_duplicates, "duplicates duplicate_values"),
+    "repeated_value_count": Metric(_repeated_values),
     "min": Metric(_observed_by(statistics.Min), "min_number"),
     "max": Metric(_observed_by(statistics.Max), "max_number"),
     "sum": Metric(_observed_by(statistics.Sum), "total sum_number"),

@@ -1,7 +1,7 @@
 """One check of a SodaCL file with what its section gives it, and the drafts of the rules that it becomes."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,14 @@ from airflow_dq_provider.common.errors import UsageError, suggest
 from airflow_dq_provider.common.sql_tokens import tokens_of
 from airflow_dq_provider.common.user_files import read_text
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
+from airflow_dq_provider.importers.plain_queries import PlainQuery, plain_query
 from airflow_dq_provider.importers.soda import templates
 from airflow_dq_provider.importers.sql_text import bracketed
-from airflow_dq_provider.rules.rule import Severity
+from airflow_dq_provider.rules.rule import Scope, Severity, table_key
 
 # These keys label a check or choose its samples, and have no part in its verdict.
-LABELS = ("name", "identity", "attributes", "samples limit", "samples columns", "collect failed rows")
+SAMPLE_KEYS = ("samples limit", "samples columns", "collect failed rows")
+LABELS = ("name", "identity", "attributes", *SAMPLE_KEYS)
 ALERTS = {"fail": Severity.CRITICAL, "warn": Severity.WARNING}
 
 
@@ -27,6 +29,17 @@ class Draft:
     column: str | None = None
     severity: Severity = Severity.CRITICAL
     part: str = ""  # The end of the rule's id, for a SodaCL check that becomes several rules.
+    query: PlainQuery | None = None  # The query that the rule replaces.
+
+    def in_place_of(self, query: PlainQuery) -> "Draft":
+        """The rule on only those rows that the query's WHERE keeps."""
+        rows = {"row_condition": query.condition} if query.condition else {}
+        return replace(self, kwargs=self.kwargs | rows, query=query)
+
+    @property
+    def scope(self) -> Scope:
+        """A query that names its table reads every partition, and so must the rule that replaces it."""
+        return Scope.TABLE if self.query and self.query.table != templates.EACH_DATASET else Scope.PARTITION
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,9 @@ class SodaFile:
     # The missing and valid settings of `configurations for`, by dataset and column.
     configurations: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        self.notes.append(f"{self.path}: {text}.")
 
 
 @dataclass(frozen=True)
@@ -71,7 +87,7 @@ class Check:
         """The SQL that the file has under `key`, as Spark SQL."""
         if not isinstance(given, str | bool) or not str(given).strip():
             raise Unsupported(f"{key} should be SQL; write it as text")
-        text = templates.with_stand_ins(self.with_values(str(given).strip()))
+        text = templates.with_stand_ins(self.with_values(str(given).strip().rstrip("; \n")))
         try:
             has_double_quotes = any(text[token.end - 1] == '"' for token in tokens_of(text))
         except ValueError:
@@ -86,7 +102,7 @@ class Check:
     def query(self, prefix: str) -> str | None:
         """The query under the key `<prefix> query`, or in the file that `<prefix> sql_file` names."""
         if f"{prefix} query" in self.config:
-            return self.sql(self.config[f"{prefix} query"], f"{prefix} query").rstrip("; \n")
+            return self.sql(self.config[f"{prefix} query"], f"{prefix} query")
         if (key := f"{prefix} sql_file") not in self.config:
             return None
         folder = self.file.path.resolve().parent
@@ -95,9 +111,15 @@ class Check:
         if path.suffix.lower() != ".sql" or not path.is_relative_to(folder):
             raise Unsupported(f"{key} should be a .sql file in or below the folder of the checks; move it there")
         try:
-            return self.sql(read_text(path), key).rstrip("; \n")
+            return self.sql(read_text(path), key)
         except UsageError as error:
             raise Unsupported(str(error)) from None
+
+    def plain(self, query: str) -> PlainQuery | None:
+        """The parts of a query that only filters or aggregates this check's dataset, or None for any other query."""
+        found = plain_query(query)
+        is_own = found and table_key(found.table) in (table_key(self.table or found.table), templates.EACH_DATASET)
+        return found if is_own else None
 
     def dataset_filter(self, table: str | None, name: str | None) -> str | None:
         if name is None:

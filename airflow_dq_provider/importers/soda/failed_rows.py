@@ -28,4 +28,8 @@ def failed_rows_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
         query: str | None = f"SELECT * FROM {{batch}}{alias} WHERE {check.rows(condition)['row_condition']}"
     elif not (query := check.query("fail")):
         raise Unsupported("it needs a `fail query`, or a `fail condition` under `checks for DATASET`; add one")
+    elif (plain := check.plain(query)) and plain.lists_rows and plain.condition:
+        kwargs = {"expression": f"{operand(plain.condition)} IS NOT TRUE", **limits}
+        yield Draft("expect_rows_to_satisfy", kwargs, severity=severity, query=plain)
+        return
     yield Draft(UNEXPECTED_ROWS, {"unexpected_rows_query": query, **limits}, severity=severity)

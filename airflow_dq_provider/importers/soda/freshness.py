@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from airflow_dq_provider.checks.catalogue.statistics import ANY_AGE
 from airflow_dq_provider.checks.parameters import KEY
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft
@@ -24,9 +25,9 @@ def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     conditions = alert_conditions(check, line["threshold"])
     ages = {key: min((_age(text, ">") for text in texts), key=_minutes) for key, texts in conditions.items()}
     ages = ages or {"fail": _age(check.filled(line["threshold"]), "<")}
-    worst = "fail" if "fail" in ages else "warn"
-    kwargs: dict[str, Any] = {"max_age": ages[worst], "ignore_future": False, "whole_days": True, **check.rows()}
-    if _minutes(ages.get("warn", ages[worst])) < _minutes(ages[worst]):
+    # Soda fails a column that has no value even if the check only warns, so the rule is always critical.
+    kwargs: dict[str, Any] = {"max_age": ages.get("fail", ANY_AGE), "ignore_future": False, "whole_days": True}
+    if "warn" in ages and ("fail" not in ages or _minutes(ages["warn"]) < _minutes(ages["fail"])):
         kwargs["warn"] = {"max_age": ages["warn"]}
     now = line["now"] or "NOW"
     if now in check.file.variables:
@@ -34,7 +35,7 @@ def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     elif now != "NOW":
         kwargs["as_of"] = {KEY: now}
     (column,) = columns_in(check.filled(line["column"]))
-    yield Draft("expect_column_to_be_fresh", kwargs, column.name, ALERTS[worst])
+    yield Draft("expect_column_to_be_fresh", kwargs | check.rows(), column.name)
 
 
 def _age(threshold: str, sign: str) -> str:

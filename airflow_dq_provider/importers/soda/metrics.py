@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.limits import count_limits, value_limits
+from airflow_dq_provider.importers.plain_queries import PlainQuery
 from airflow_dq_provider.importers.soda import trends, validity
 from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft
 from airflow_dq_provider.importers.soda.names import NAME, NAMES, Column, columns_in
@@ -42,9 +43,12 @@ _METRICS = ["row_count", "valid_count", *_COUNTS, *_STATISTICS, *_PERCENTILES]
 
 class Metric(NamedTuple):
     draft: Draft  # The rule that measures it, without limits.
-    aggregate: str | None = None  # The metric as one SQL aggregate, if it can be, for a trend rule.
+    for_trends: dict[str, str] | None = None  # The kwargs with which a trend rule measures it, if one can.
     counts_rows: bool = False  # Whether the metric is the rule's count of unexpected rows or values.
     is_percent: bool = False
+
+    def in_place_of(self, query: PlainQuery) -> "Metric":
+        return self._replace(draft=self.draft.in_place_of(query))
 
 
 def metric_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
@@ -63,7 +67,7 @@ def metric_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
 def judged(check: Check, line: re.Match[str], metric: Metric) -> Draft:
     """The metric's rule with the check's thresholds, or the trend rule that follows the metric."""
     if line["change"] or line["anomaly"]:
-        return trends.trend_rule(check, line, metric.draft, metric.aggregate)
+        return trends.trend_rule(check, line, metric.draft, metric.for_trends)
     thresholds = thresholds_of(check, line["threshold"])
     if metric.counts_rows and not metric.is_percent and "%" in f"{line['threshold']}{[*map(check.config.get, ALERTS)]}":
         check.note(f"as in Soda, the % is ignored, since {line['metric']} is a count")
@@ -72,14 +76,17 @@ def judged(check: Check, line: re.Match[str], metric: Metric) -> Draft:
     return replace(metric.draft, kwargs=metric.draft.kwargs | limits, severity=severity)
 
 
-def aggregate_metric(expression: str, rows: dict[str, str], column: str | None = None) -> Metric:
-    return Metric(Draft("expect_aggregate_to_be_between", {"expression": expression, **rows}, column), expression)
+def aggregate_metric(expression: str, kwargs: dict[str, Any], column: str | None = None) -> Metric:
+    measured = {"expression": expression}
+    return Metric(Draft("expect_aggregate_to_be_between", measured | kwargs, column), measured)
 
 
 def _metric(check: Check, name: str, arguments: str) -> Metric:
     query = check.query(name)
     if (query or f"{name} expression" in check.config) and "filter" in check.config:
         raise Unsupported("Soda applies no `filter` to a metric's own SQL; move the condition into that SQL")
+    if query and (plain := check.plain(query)) and not plain.keys and (measured := plain.aggregate()):
+        return aggregate_metric(measured, {}).in_place_of(plain)
     if query:
         return Metric(Draft("expect_query_result_to_be_between", {"query": query}))
     if check.table is None:
@@ -89,12 +96,13 @@ def _metric(check: Check, name: str, arguments: str) -> Metric:
     if name not in _METRICS:
         raise Unsupported(f"there is no metric {name!r}{suggest(name, _METRICS) or f'; add `{name} expression`'}")
     if name == "row_count":
-        return Metric(Draft("expect_table_row_count_to_be_between", check.rows()), "count(*)")
+        return Metric(Draft("expect_table_row_count_to_be_between", check.rows()), {"metric": "row_count"})
     if name in _PERCENTILES:
         return _percentile(check, arguments)
     columns, is_percent = columns_in(arguments), name.endswith("_percent")
     if name.startswith("duplicate") and columns:
-        return Metric(_repeated_values(check, columns), counts_rows=True, is_percent=is_percent)
+        for_trends = None if is_percent or columns[1:] else {"metric": "repeated_value_count"}
+        return Metric(_repeated_values(check, columns), for_trends, True, is_percent)
     if len(columns) != 1:
         raise Unsupported(f"{name} takes one column, as in {name}(amount); write one check for each column")
     values = Validity.of(check, columns[0])
@@ -105,9 +113,9 @@ def _metric(check: Check, name: str, arguments: str) -> Metric:
     if name.startswith("missing"):
         draft, count = values.missing_rows(), f"count_if({values.is_missing})"
     else:
-        draft, count = values.invalid_rows(), f"count_if(NOT ({values.is_not_invalid}))"
+        draft, count = values.invalid_rows(), f"count_if(({values.is_not_invalid}) IS NOT TRUE)"
     aggregate = f"round(100 * {count} / greatest(count(*), 1), 2)" if is_percent else count
-    return Metric(replace(draft, kwargs=draft.kwargs | check.rows()), aggregate, True, is_percent)
+    return Metric(replace(draft, kwargs=draft.kwargs | check.rows()), {"expression": aggregate}, True, is_percent)
 
 
 def _repeated_values(check: Check, columns: list[Column]) -> Draft:
@@ -129,7 +137,7 @@ def _statistic(check: Check, name: str, values: Validity) -> Metric:
     value = values.column.sql if name.endswith("_length") else values.value
     aggregate, rows = template.format(value), _valid_rows(check, values)
     if built_in and value == values.column.sql:
-        return Metric(Draft(built_in, rows, values.column.name), aggregate)
+        return Metric(Draft(built_in, rows, values.column.name), {"expression": aggregate})
     return aggregate_metric(aggregate, rows, values.column.name)
 
 
@@ -140,4 +148,5 @@ def _percentile(check: Check, arguments: str) -> Metric:
     if values.value != values.column.sql:
         raise Unsupported("a percentile of formatted text cannot be taken; store the column as a number")
     kwargs = {"quantile": float(found[2]), **_valid_rows(check, values)}
-    return Metric(Draft("expect_column_quantile_to_be_between", kwargs, values.column.name))
+    for_trends = {"expression": f"percentile_disc({found[2]}) WITHIN GROUP (ORDER BY {values.value})"}
+    return Metric(Draft("expect_column_quantile_to_be_between", kwargs, values.column.name), for_trends)

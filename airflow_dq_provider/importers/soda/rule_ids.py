@@ -13,12 +13,12 @@ _SQL_THAT_SAYS_WHICH_ROWS = ("filter", "fail condition", "fail query")
 
 def ids_of(checks: Sequence[Check]) -> list[str]:
     """An id for each check. Checks that would share one get a digest of what differs between them, or else a number."""
-    ids = [*map(_plain_id, checks)]
+    plain_ids = ids = [*map(_plain_id, checks)]
     for tie_breaker in _TIE_BREAKERS:
         uses = Counter(ids)
         ids = [
-            f"{rule_id}.{digest(tie_breaker(check), 6)}" if uses[rule_id] > 1 else rule_id
-            for check, rule_id in zip(checks, ids, strict=True)
+            f"{plain_id}.{digest([rule_id, tie_breaker(check)], 6)}" if uses[rule_id] > 1 else rule_id
+            for check, plain_id, rule_id in zip(checks, plain_ids, ids, strict=True)
         ]
     copies: Counter[str] = Counter()
     numbered = []

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-import sqlglot
-
 from airflow_dq_provider.importers.conversion import Conversion, Unsupported
+from airflow_dq_provider.importers.plain_queries import first_table
 from airflow_dq_provider.importers.soda import failed_rows, freshness, groups, metrics, other_tables, schemas, templates
-from airflow_dq_provider.importers.soda.check import Check, Draft
+from airflow_dq_provider.importers.soda.check import SAMPLE_KEYS, Check, Draft
 
 _Converter = Callable[[Check, re.Match[str]], Iterator[Draft]]
 
@@ -28,15 +27,18 @@ _LONGEST_LINE = 5000
 def add_rules(conversion: Conversion, check: Check, rule_id: str) -> None:
     with conversion.converting(check.origin, rule_id, check.table):
         description = check.with_values(str(check.config.get("name") or check.line))
+        if keys := [key for key in SAMPLE_KEYS if key in check.config]:
+            check.file.note(f"`{keys[0]}` is not imported; the setting `samples` applies to all rules")
         for draft in _drafts(check):
             conversion.add(
                 check.origin,
                 rule_id=f"{rule_id}.{draft.part}" if draft.part else rule_id,
-                table_name=check.table or check.file.options.table or _first_table(draft),
+                table_name=check.table or _table_of_query(check, draft),
                 column_name=draft.column,
                 expectation_type=draft.check,
                 kwargs={key: templates.for_the_run(value) for key, value in draft.kwargs.items()},
                 severity=draft.severity,
+                scope=draft.scope,
                 description=description.replace(templates.EACH_DATASET, "the dataset"),
                 tags=[f"suite:{check.file.path.stem}", *_attribute_tags(check)],
             )
@@ -73,15 +75,10 @@ def _attribute_tags(check: Check) -> Iterator[str]:
             yield check.with_values(f"{key}:{each}")
 
 
-def _first_table(draft: Draft) -> str:
-    """The table under which a query of the section `checks` is filed: the first that it reads."""
-    query = draft.kwargs.get("query") or draft.kwargs["unexpected_rows_query"]
-    try:
-        tree = sqlglot.parse_one(query, "spark")
-        own_names = {each.alias.lower() for each in tree.find_all(sqlglot.exp.CTE)}
-        names = [".".join(part.name for part in each.parts) for each in tree.find_all(sqlglot.exp.Table, bfs=False)]
-    except (sqlglot.errors.SqlglotError, RecursionError):
-        names = []
-    if not (name := next((name for name in names if name and name.lower() not in own_names), None)):
+def _table_of_query(check: Check, draft: Draft) -> str:
+    """The section `checks` names no dataset, so each of its rules is kept under the first table that it reads."""
+    query = draft.kwargs.get("query") or draft.kwargs.get("unexpected_rows_query")
+    name = draft.query.table if draft.query else check.file.options.table or first_table(str(query))
+    if not name:
         raise Unsupported("its query names no table under which to keep the rule; pass --table NAME")
     return templates.with_variables(name)

@@ -1,7 +1,7 @@
 """Reading the sections of a SodaCL file, and turning each of their checks into rules."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,12 +15,15 @@ from airflow_dq_provider.importers.soda.check import Check, SodaFile, mapping, r
 from airflow_dq_provider.importers.soda.names import NAME, unquoted
 from airflow_dq_provider.importers.soda.rule_ids import ids_of
 from airflow_dq_provider.importers.soda.rules import add_rules
+from airflow_dq_provider.rules.rule_sets import set_covers
+from airflow_dq_provider.rules.rulebook import id_on_table
 
 _CHECKS_FOR = re.compile(rf"checks for\s+({NAME})(?:\s+\[([^\]]+)\])?")
 _FILTER = re.compile(rf"filter\s+({NAME})\s+\[([^\]]+)\]")
 _CONFIGURATIONS = re.compile(rf"configurations for\s+({NAME})")
 _FOR_EACH = re.compile(r"for each (?:dataset|table)\s+(\w+)")
 _ONLY_FOR_SODA_CLOUD = re.compile(r"(?:discover|sample) (?:datasets|tables)|profile columns")
+_CONNECTION = re.compile(r"data_source |soda_cloud$")
 _REFUSED_SECTIONS = {
     "for each column": "Soda Core does not run `for each column` either; write a check for each column",
     "reconciliation": "reconciliation is not part of Soda Core; use expect_table_rows_to_match_other_table",
@@ -30,9 +33,13 @@ _SECTION_STARTS = ("checks for ", "filter ", "configurations for ", "for each ",
 
 
 def recognises(document: Mapping[Any, Any]) -> bool:
-    if any(str(key).startswith(_SECTION_STARTS) or _ONLY_FOR_SODA_CLOUD.match(str(key)) for key in document):
+    headers = [*map(str, document)]
+    if headers == ["variables"] or any(
+        each.startswith(_SECTION_STARTS) or _ONLY_FOR_SODA_CLOUD.match(each) or _CONNECTION.match(each)
+        for each in headers
+    ):
         return True
-    # SparkDQ also has a section `checks`. Its items have several keys, where a SodaCL check has one, with more under it.
+    # SparkDQ also has a section `checks`. Its items have several keys, and a SodaCL check has one, with more under it.
     items = document.get("checks")
     is_list = isinstance(items, list) and document.keys() <= {"checks", "variables"}
     return is_list and any(
@@ -44,7 +51,7 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
     conversion = Conversion()
     file = SodaFile(Path(origin), options, dict(options.variables), notes=conversion.notes)
     checks: list[Check] = []
-    # Variables come first, as headers use them. Filters and configurations are only looked up once all are read.
+    # Variables are read first, as headers use them. Filters and configurations are looked up only once all are read.
     for header in sorted(document, key=lambda header: header != "variables"):
         with conversion.converting(origin, f"section {header}", None):
             content = (
@@ -55,13 +62,29 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
             for check in _read_section(file, templates.with_values(header, file.variables).strip(), content):
                 checks.append(check)
                 require_few_enough_rules(len(checks), origin)
-    for check, rule_id in zip(checks, ids_of(checks), strict=True):
+    configured = sorted({table for table, _ in file.configurations})
+    identified = [*_with_overrides(zip(checks, ids_of(checks), strict=True), configured)]
+    for check, rule_id in identified:
         add_rules(conversion, check, rule_id)
-    for table in sorted({table for table, _ in file.configurations} - {check.table for check in checks}):
+    for table in sorted({*configured} - {check.table for check, _ in identified}):
         with conversion.converting(origin, f"section configurations for {table}", table):
             raise Unsupported("it applies only to checks of this file that name the dataset; move it to their file")
+    if file.variables.keys() - options.variables.keys() and not checks:
+        file.note("its variables apply to no other file; pass them with --var")
     conversion.notes[:] = dict.fromkeys(conversion.notes)
     return conversion
+
+
+def _with_overrides(identified: Iterable[tuple[Check, str]], configured: list[str]) -> Iterator[tuple[Check, str]]:
+    """The checks and their ids, with a copy of each check of a rule set for each of its tables that is `configured`.
+
+    A rule set gives all its tables the same rules, and the copy overrides that rule with the table's own settings.
+    """
+    for check, rule_id in identified:
+        yield check, rule_id
+        for table in configured:
+            if (check.table or "").startswith("@") and set_covers(str(check.table)[1:], table):
+                yield replace(check, table=table), id_on_table(table, rule_id)
 
 
 def _read_section(file: SodaFile, header: str, content: Any) -> Iterator[Check]:
@@ -81,10 +104,13 @@ def _read_section(file: SodaFile, header: str, content: Any) -> Iterator[Check]:
         file.filters[unquoted(found[1]), found[2]] = content["where"]
     elif found := _CONFIGURATIONS.fullmatch(header):
         _read_configurations(file, unquoted(found[1]), mapping(content, header))
+        section.note("these settings apply to the checks of this file only")
     elif header == "variables":
         _read_variables(file, mapping(content, header))
     elif _ONLY_FOR_SODA_CLOUD.match(header):
         section.note("this section only sends data to Soda Cloud, and holds no check")
+    elif _CONNECTION.match(header):
+        file.note("Soda's connections are not read; give the tables as `sources` in the settings")
     else:
         reason = next((reason for start, reason in _REFUSED_SECTIONS.items() if header.startswith(start)), None)
         raise Unsupported(reason or "SodaCL has no such section; write `checks for DATASET`, or remove it")
@@ -95,7 +121,7 @@ def _read_variables(file: SodaFile, given: Mapping[str, Any]) -> None:
         if isinstance(value, list | dict | None):
             raise Unsupported(f"the variable {name} should be text or a number")
         if name in file.options.variables:
-            file.notes.append(f"{file.path}: as in Soda, the file's own value of {name} takes the place of --var.")
+            file.note(f"as in Soda, the file's own value of {name} takes the place of --var")
         file.variables[name] = templates.with_values(str(value), file.variables)
 
 
@@ -114,6 +140,9 @@ def _datasets(section: Check, given: Any) -> list[str]:
     for text in texts(given, "datasets"):
         word, _, rest = (text := section.filled(text).strip()).partition(" ")
         name = rest.strip() if word in ("include", "exclude") else text
+        if "." in name:
+            source, _, name = name.partition(".")
+            section.note(f"as in Soda, `{source}.` is read as the data source, and is no part of a table's name")
         if re.search(r"""[,!*?\["'`]""", name):
             raise Unsupported(f"the dataset {name!r} should have no quotes, and only the wildcard %")
         globs[word != "exclude"].append(name.replace("%", "*").replace("_", "?") if "%" in name else name)

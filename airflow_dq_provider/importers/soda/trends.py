@@ -28,14 +28,13 @@ def keys_for(line: re.Match[str]) -> list[str]:
     return [*_MODEL_KEYS, "warn_only"] if line["anomaly"] else []
 
 
-def trend_rule(check: Check, line: re.Match[str], measuring: Draft, aggregate: str | None) -> Draft:
+def trend_rule(check: Check, line: re.Match[str], measuring: Draft, measured: dict[str, str] | None) -> Draft:
     """`measuring` is the rule that would compare the same metric with fixed thresholds."""
-    if aggregate is None:
+    if measured is None:
         raise Unsupported(f"a trend rule cannot follow {line['metric']}; write the metric as one aggregate expression")
-    measured = {"metric": "row_count"} if aggregate.lower() == "count(*)" else {"expression": aggregate}
     rows = {key: measuring.kwargs[key] for key in ("row_condition", "group_by") if key in measuring.kwargs}
     severity, limits = (_anomaly if line["anomaly"] else _change)(check, line)
-    return Draft(TREND_CHECK, measured | rows | limits, measuring.column, severity)
+    return replace(measuring, check=TREND_CHECK, kwargs=measured | rows | limits, severity=severity)
 
 
 def _change(check: Check, line: re.Match[str]) -> tuple[Severity, dict[str, Any]]:
@@ -55,7 +54,7 @@ def _change(check: Check, line: re.Match[str]) -> tuple[Severity, dict[str, Any]
 def _anomaly(check: Check, line: re.Match[str]) -> tuple[Severity, dict[str, Any]]:
     if (line["threshold"] or "< default").split() != ["<", "default"] or check.config.keys() & ALERTS:
         raise Unsupported("a score of Soda's model has no equal here; write `< default`, or no threshold")
-    check.note("Soda's model and its settings are replaced by the mean and standard deviation of the last 30 values")
+    check.file.note("anomaly checks use the mean and standard deviation of the last 30 values, and not Soda's model")
     if check.config.get("warn_only") is True:
         return Severity.WARNING, {"method": "zscore", "sigmas": 3}
     return Severity.CRITICAL, {"method": "zscore", "sigmas": 4, "warn": {"sigmas": 3}}

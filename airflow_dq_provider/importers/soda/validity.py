@@ -76,8 +76,9 @@ class Validity:
         return f"CAST(IF({self.column.sql} RLIKE {literal(FORMATS[name])}, {digits}, NULL) AS DECIMAL(28, 6))"
 
     def missing_rows(self) -> Draft:
-        if not any(self._listed("missing")):
-            return Draft("expect_column_values_to_not_be_null", {}, self.column.name)
+        if self.settings.keys().isdisjoint(["missing format", "missing regex"]):
+            listed = {"missing_values": self.settings["missing values"]} if "missing values" in self.settings else {}
+            return Draft("expect_column_values_to_not_be_null", listed, self.column.name)
         return Draft("expect_rows_to_satisfy", {"expression": f"NOT ({self.is_missing})"}, self.column.name)
 
     def invalid_rows(self) -> Draft:
@@ -98,10 +99,11 @@ class Validity:
         """The tests of the keys `<kind> values`, `<kind> format` and `<kind> regex`."""
         in_sql, in_name = ("NOT ", "not_") if negated else ("", "")
         if values := self.settings.get(f"{kind} values"):
-            is_mixed = len({isinstance(each, str) for each in values}) > 1
-            listed = ", ".join(literal(str(each) if is_mixed else each) for each in values)
+            has_text = any(isinstance(each, str) for each in values)
+            listed = ", ".join(literal(str(each) if has_text else each) for each in values)
             check = f"expect_column_values_to_{in_name}be_in_set"
-            yield _Test(f"{self.column.sql} {in_sql}IN ({listed})", check, {"value_set": values})
+            value = f"string({self.column.sql})" if _has_a_word(values) else self.column.sql
+            yield _Test(f"{value} {in_sql}IN ({listed})", check, {"value_set": values})
         for regex in filter(
             None, [FORMATS.get(self.settings.get(f"{kind} format", "")), self.settings.get(f"{kind} regex")]
         ):
@@ -119,11 +121,22 @@ class Validity:
         if ends := self._ends("valid min", "valid max"):
             # To a database, NaN is above every number and so meets a minimum. The built-in range check refuses NaN.
             check = "expect_column_values_to_be_between" if "max_value" in ends else None
-            yield _Test(_between(self.value, ends), check, ends)
+            is_plain = self.value == self.column.sql
+            may_be_text = is_plain and ("missing regex" in given or _has_a_word(given.get("missing values", [])))
+            number = f"try_cast({self.value} AS DOUBLE)" if may_be_text else self.value
+            yield _Test(_between(number, ends), check, ends)
 
     def _ends(self, low: str, high: str) -> dict[str, Any]:
         keys = {"min_value": low, "max_value": high}
         return {kwarg: self.settings[key] for kwarg, key in keys.items() if key in self.settings}
+
+
+def _has_a_word(values: list[Any]) -> bool:
+    """Whether a list has a word such as `N/A`, which Spark refuses to compare with a number.
+
+    A file's column is text on a day when it holds such a word, and may be a column of numbers on other days.
+    """
+    return any(isinstance(each, str) and not any(map(str.isdigit, each)) for each in values)
 
 
 def _between(value: str, ends: Mapping[str, Any]) -> str:

@@ -22,6 +22,7 @@ Check = tuple[str, dict[str, Any]]  # A check's line, and the keys under it.
 NOW = datetime(2024, 3, 10, 12, tzinfo=UTC)
 _TIMES = [NOW - timedelta(minutes=minutes) for minutes in (-(10**7), 0, 30, 31, 60, 720, 1440, 1441, 2160, 9000)]
 _KEYS = {"id": Column(pyarrow.int64(), range(8)), "code": Column(pyarrow.string(), ["a", "A", "b", "bc"])}
+_LOOKUP = {"key": _KEYS["id"], "tag": _KEYS["code"]}
 _ORDERS = _KEYS | {
     "qty": Column(pyarrow.int32(), [-1, 0, 1, 2, 3, 5]),
     "price": Column(pyarrow.decimal128(9, 2), [Decimal(text) for text in ("0", "0.1", "0.2", "1.5", "2.5", "3")]),
@@ -121,19 +122,23 @@ class _Writer:
 
     def reference(self) -> Check:
         columns, verb = self.pick(["id", "(code)", "(id, code)"]), self.pick(["must", "must", "must not"])
-        return f"values in {columns} {verb} exist in customers {columns}", {}
+        # Soda fails on a dataset's filter if the other dataset has a column of the same name.
+        return f"values in {columns} {verb} exist in lookup {columns.replace('id', 'key').replace('code', 'tag')}", {}
 
     def same_row_count(self) -> Check:
         return f"row_count same as customers{self.pick(['', ' [some]'])}", {}
 
     def failed_rows(self) -> Check:
         condition = self.pick(["qty > 3", "price > qty", "NOT paid AND score > 1", "word = '${code}b'"])
-        config = self.pick([{"fail condition": condition}, {"fail query": f"SELECT id FROM orders WHERE {condition};"}])
+        selected = self.pick(["*", "o.id, 1 AS one", "DISTINCT code", "count(*)"])
+        query = f"SELECT {selected} FROM orders o {self.pick(['', '', 'JOIN lookup ON id = key '])}WHERE {condition};"
+        config = self.pick([{"fail condition": condition}, {"fail query": query}])
         return "failed rows", config | self._sometimes(self._alarms(self.counts), 0.6)
 
     def own_metric(self) -> Check:
         sql = self.pick(["sum(qty * price)", "count(DISTINCT code)", "max(qty) - min(qty)"])
-        config = self.pick([{"mine expression": sql}, {"mine query": f"SELECT {sql} FROM orders WHERE id > ${{low}}"}])
+        query = f"SELECT {sql} FROM orders {self.pick(['', 'WHERE orders.id > ${low}', 'JOIN lookup ON id = key'])}"
+        config = self.pick([{"mine expression": sql}, {"mine query": query}])
         return self._limited("mine", _NEAR, config)
 
     def schema(self) -> Check:
@@ -214,6 +219,7 @@ def write_case(seed: int, folder: Path) -> Case:
     tables = {
         "orders": write_random_table(folder / "orders.parquet", random, _ORDERS, rows),
         "customers": write_random_table(folder / "customers.parquet", random, _KEYS, random.choice([rows, 5, 20])),
+        "lookup": write_random_table(folder / "lookup.parquet", random, _LOOKUP, random.choice([0, 5, 20, 60])),
         "texts": folder / "texts.parquet",
     }
     texts = random.sample(spellings.EVERY, 40)
@@ -231,7 +237,9 @@ def write_case(seed: int, folder: Path) -> Case:
 
     every_kind = [getattr(write, name) for name in vars(_Writer) if not name.startswith("_")]
     common = [write.missing, write.invalid, write.invalid, write.statistic, write.duplicates, write.schema]
-    shared = {"missing values for word": ["n/a"], "valid max for qty": 3} if seed % 2 else {"valid min for id": 1}
+    shared = (
+        {"missing values for word": ["n/a"], "valid max for qty": 3} if seed % 2 else {"missing values for id": [1, 2]}
+    )
     document = {
         "variables": {"code": random.choice("ab")},
         "filter orders [recent]": {"where": random.choice([*_FILTERS, "loaded > TIMESTAMP '${NOW}' - INTERVAL 1 DAY"])},
@@ -239,6 +247,7 @@ def write_case(seed: int, folder: Path) -> Case:
         "configurations for orders": shared,
         "checks for orders": checks(*every_kind, *common * 2),
         "checks for orders [recent]": checks(*random.sample(every_kind, 8)),
+        "checks": checks(lambda: ("failed rows", {"fail query": "SELECT * FROM customers WHERE id > 5"})),
         "checks for texts": checks(*[of_format] * 6),
         "for each dataset T": {
             "datasets": random.choice([["orders", "customers"], ["include %s", "exclude texts"], ["cust%", "orders"]]),

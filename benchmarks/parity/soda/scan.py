@@ -39,7 +39,9 @@ def verdict_of(connection: Any, document: dict[str, Any], variables: dict[str, s
     scan.add_variables(variables)
     scan.add_sodacl_yaml_str(json.dumps(document, ensure_ascii=False))
     scan.execute()
-    verdicts, lacks_value = ["error"] * scan.has_error_logs(), False
+    # A metric's query that gives NULL is logged as an error, where any other null metric just gets no outcome.
+    errors = [log for log in scan.get_error_logs() if not log.message.startswith("Metrics '\"mine")]
+    verdicts, lacks_value = ["error"] * bool(errors), False
     for check in scan._checks:
         value = getattr(check, "check_value", None)
         if check.outcome is None or value != value:
