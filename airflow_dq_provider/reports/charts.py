@@ -101,7 +101,8 @@ def history_chart(history: Sequence[Result], zone: ZoneInfo, span: Span | None =
     if all(each.value is None for each in readings):
         return Chart("Status", [Mark(each.x, 50, each.status, each.title) for each in columns], axis.labels, axis.gaps)
     values = [value for each in readings for value in (each.value, *each.limits, *each.warnings) if value is not None]
-    extent = values if caption == _VALUE else [0, max(values) or 1]
+    # An axis of counts reaches at least 4, so that its grid lines are at whole numbers.
+    extent = {_VALUE: values, _SHARE: [0, max(values) or 1]}.get(caption, [0, max(*values, 4)])
     return _chart(caption, columns, axis.labels, extent, "%" * (caption == _SHARE), axis.gaps)
 
 

@@ -182,7 +182,7 @@ def expected(result: Result) -> str:
     """What the rule required, for the "Expected" field of a page or report."""
     own = _allowed(result) if limits.limits_the_unexpected(result) else _range(result)
     others = {key: value for key, value in result.kwargs.items() if key not in ("warn", "group_by")}
-    text = (own or _listed(others)) + " in each group" * bool(limits.group_counts(result))
+    text = "in each group: " * bool(limits.group_counts(result)) + (own or _listed(others))
     warn = limits.warning_limits(result)
     return text + (f"; warn: {_listed(warn)}" if warn else "")
 
@@ -239,6 +239,12 @@ def finding(result: Result) -> str:
     if result.element_count is None:
         return ""
     return f"{result.unexpected_count:,} unexpected in {result.element_count:,} rows"
+
+
+def muted_among(results: Sequence[Result], status: str) -> str:
+    """Such as `2 muted`, for the results that have this status and did not pass. It is "" if none of them was muted."""
+    count = sum(result.muted and result.success is False and result.status == status for result in results)
+    return f"{count:,} muted" if count else ""
 
 
 def overall(runs: Overall) -> str:
