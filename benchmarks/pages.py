@@ -29,12 +29,16 @@ _SETTLING_SECONDS = 10  # A new server counts the last 90 days in the background
 _PAGES = {  # With what each must show.
     "Overview": ("", "rule_"),
     "Overview of 90 days": ("?days=90", "rule_"),
+    "Overview of one owner": ("?owner=team_0", "rule_"),
     "Pass rates of all tables": ("rates?by=table", "table_299"),
-    "Runs": ("runs", "nightly"),
+    "Runs": ("runs", "more"),
     "A run of 2,000 rules": ("run?id=run_0", "What is wrong"),
+    "A task's button": ("dag-run?dag_id=nightly&dag_run_id=scheduled_0&task_id=dq", "What is wrong"),
     "Rules": ("rules", "rule_0"),
     "Rules, searched": ("rules?q=table_1&state=failing", "rule_"),
+    "Rules, changed since their last run": ("rules?state=changed", "No rule matches"),
     "A rule with its chart": ("rule?id=rule_7", "Expected range"),
+    "A failing rule with 400 results": ("rule?id=rule_99&days=3650", "What is wrong"),
     "The rule form": ("edit?id=rule_7", "min_value"),
     "Changes": ("changes", "rule_"),
     "Run now": ("run-now", "rule_1999"),
@@ -57,6 +61,11 @@ _FILL_RESULTS = """
     FROM (SELECT * FROM dq_runs ORDER BY started_at OFFSET 0) AS runs,
         LATERAL (SELECT *, id % 100 = 0 OR hashtext(run_id || rule_id) % 50 = 0 AS fails FROM dq_rules OFFSET 0) AS r,
         LATERAL (SELECT CASE WHEN fails THEN 20 ELSE 100 END + hashtext(rule_id || run_id) % 20 AS value) AS v
+"""
+_FILL_STATS = """
+    INSERT INTO dq_stats (run_id, table_name, input_count, reference_date, execution_date, ordinal)
+    SELECT run_id, 'table_' || n, 1000, reference_date, started_at, n
+    FROM dq_runs, generate_series(0, :tables - 1) AS n ORDER BY started_at
 """
 
 
@@ -101,6 +110,7 @@ def _prepare(store: Store, runs_a_day: int) -> None:
             index.drop(connection)
         connection.execute(text(_FILL_RUNS), {"runs": RUNS, "runs_a_day": runs_a_day})
         connection.execute(text(_FILL_RESULTS))
+        connection.execute(text(_FILL_STATS), {"tables": TABLES})
         for index in dq_results.indexes:
             index.create(connection)
         connection.execute(text("ANALYZE"))

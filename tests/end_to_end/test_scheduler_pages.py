@@ -1,5 +1,7 @@
 """The pages on the real API server, for users to whom the FAB auth manager gives rights by DAG."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -70,6 +72,23 @@ def test_a_user_finds_a_failed_rule_mends_it_and_sees_it_pass(airflow, connected
 
     page.goto(failing.call("GET", "/taskInstances/dq/links")["extra_links"]["Data Quality"])
     expect(page.get_by_role("article")).to_contain_text("dqctl rows")
+
+
+def test_the_button_of_a_cleared_task_says_why_its_next_try_stored_nothing(airflow, connected):
+    connected(shop.rule_book(), "dq_default")
+    run, settings = airflow.trigger("connect", store="dq_default"), airflow.home / "dq.yaml"
+    assert run.ending() == "success"
+    button, sound = run.call("GET", "/taskInstances/dq/links")["extra_links"]["Data Quality"], settings.read_text()
+    assert "earlier try" not in airflow.client.get(button).text.lower()
+    try:
+        settings.write_text("sources: [")
+        run.clear("dq")
+        run.wait_for("dq", "failed")
+    finally:
+        settings.write_text(sound)
+    text = airflow.client.get(button).text
+    assert re.search(r"Try 2 of the task dq failed.*\s*<p>[^<]*dq\.yaml", text), text.partition("<main")[2]
+    assert "Earlier try" in text
 
 
 def test_each_user_sees_and_does_what_its_rights_by_dag_allow(airflow, connected, postgres_url):
