@@ -107,12 +107,15 @@ _Loader.add_constructor(None, _unknown_tag)
 
 
 def read_yaml(path: Path) -> Any:
-    """Read a file of one YAML document.
+    return parse_yaml(read_text(path), path)
+
+
+def parse_yaml(text: str, path: Path) -> Any:
+    """Parse one YAML document. `path` is what an error calls the text.
 
     An error gives the line's number but never its text, which may hold a password.
     """
     try:
-        text = read_text(path)
         _require_within_limits(text, path)
         documents = [part for part in yaml.load_all(text, _Loader) if part is not None]
     except yaml.MarkedYAMLError as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_dq_provider.common.errors import UsageError, suggest
-from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule, TableOptions
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
 
 
 class Unsupported(Exception):  # noqa: N818
@@ -51,6 +51,7 @@ class Conversion:
     """The rules of one file. A rule that could not be converted is among them, with the reason as its mistake."""
 
     rules: list[Rule] = field(default_factory=list)
+    levels: list[Level] = field(default_factory=list)
     tables: list[TableOptions] = field(default_factory=list)
     # Remarks to print for the user that do not stop the import, such as that a rule is only prose and checks nothing.
     notes: list[str] = field(default_factory=list)

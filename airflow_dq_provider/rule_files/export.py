@@ -14,7 +14,7 @@ from airflow_dq_provider.common.exact_yaml import yaml_text
 from airflow_dq_provider.common.limits import MAX_FILE_VALUES
 from airflow_dq_provider.rule_files.loading import SECTION_COLUMNS, load_rules
 from airflow_dq_provider.rule_files.review import located
-from airflow_dq_provider.rules.rule import ControlRow
+from airflow_dq_provider.rules.rule import ControlRow, Rule
 from airflow_dq_provider.rules.rulebook import RuleBook
 
 Sections = dict[str, Sequence[ControlRow]]
@@ -23,8 +23,9 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def exported(book: RuleBook, kind: str) -> bytes:
-    """The book as the bytes of a yaml, json, csv or xlsx file. A CSV file holds no levels or table options.
+    """The book as the bytes of a file of the kind yaml, json, csv, xlsx, odcs.yaml or odcs.json.
 
+    A CSV file holds no levels or table options.
     Raises UsageError if a rule is invalid, or would not read back the same from that format.
     """
     if unreadable := [rule for rule in book if rule.unreadable]:
@@ -36,9 +37,9 @@ def exported(book: RuleBook, kind: str) -> bytes:
         "tables": sorted(book.tables, key=lambda table: table.table_name),
     }
     content = _WRITERS[kind]({name: rows for name, rows in sections.items() if rows or name == "rules"})
-    # CSV and Excel files may change a value, so they are always read back. YAML and JSON keep every value, and are read
-    # back only if they might hold more values than the reader allows. A value takes at least three bytes.
-    if kind in ("csv", "xlsx") or len(content) > 3 * MAX_FILE_VALUES:
+    # YAML and JSON keep every value, and are read back only if they might hold more values than the reader allows. A
+    # value takes at least three bytes. The other kinds of file might change a value, so they are always read back.
+    if kind not in ("yaml", "json") or len(content) > 3 * MAX_FILE_VALUES:
         _require_same_rules(book, content, kind)
     return content
 
@@ -50,7 +51,7 @@ def _require_same_rules(book: RuleBook, content: bytes, kind: str) -> None:
         read_back = set(load_rules(copy))
     if changed := [rule.rule_id for rule in book if rule not in read_back]:
         raise UsageError(
-            f"Rule {changed[0]!r} would not read back the same from {kind}: a value is too long for a cell, "
+            f"Rule {changed[0]!r} would not read back the same from {kind}: a value is too long for the format, "
             "or holds a character that the format cannot. Export it as YAML or JSON."
         )
 
@@ -63,6 +64,17 @@ def _document(sections: Sections) -> Any:
 
     document = {name: [fields(row, name) for row in rows] for name, rows in sections.items()}
     return exact_json.loads(exact_json.dumps(document))  # The round trip through JSON turns enums into plain text.
+
+
+def _contract(sections: Sections) -> Any:
+    from airflow_dq_provider.importers.odcs.export import contract_of
+
+    others = _document({name: sections.get(name, []) for name in ("levels", "tables")})
+    return contract_of([row for row in sections["rules"] if isinstance(row, Rule)], **others)
+
+
+def _json(document: Any) -> bytes:
+    return f"{exact_json.dumps(document, indent=2)}\n".encode()
 
 
 def _grid(rows: Sequence[ControlRow], name: str) -> list[list[Any]]:
@@ -116,7 +128,9 @@ def _workbook(sections: Sections) -> bytes:
 
 _WRITERS: dict[str, Callable[[Sections], bytes]] = {
     "yaml": lambda sections: yaml_text(_document(sections)).encode(),
-    "json": lambda sections: f"{exact_json.dumps(_document(sections), indent=2)}\n".encode(),
+    "json": lambda sections: _json(_document(sections)),
+    "odcs.yaml": lambda sections: yaml_text(_contract(sections)).encode(),
+    "odcs.json": lambda sections: _json(_contract(sections)),
     "csv": _csv,
     "xlsx": _workbook,
 }

@@ -34,7 +34,7 @@ SECTION_COLUMNS = {
     "tables": tuple(TableOptions.model_fields),
 }
 # The modules in `importers` that have the functions `recognises` and `convert`.
-_IMPORTERS = ("soda",)
+_IMPORTERS = ("odcs", "soda")
 _HEADERS = [*SECTION_COLUMNS.items(), ("rules", tuple(spark_expectations.COLUMNS))]
 _HEADER_REMEDY = "Put a row above the rules that names their columns, among them table_name and expectation_type."
 
@@ -103,7 +103,8 @@ def _converted(document: Mapping[Any, Any], origin: str, options: ImportOptions)
         if importer.recognises(document):
             found: Conversion = importer.convert(document, origin, options)
             rules = (rule_with(options.variables, rule) for rule in found.rules)
-            return RuleFile(RuleBook(rules, tables=found.tables), foreign=True, notes=found.notes)
+            tables = (table_with(options.variables, row) for row in found.tables)
+            return RuleFile(RuleBook(rules, found.levels, tables), foreign=True, notes=found.notes)
     return None
 
 

@@ -49,7 +49,7 @@ _NOT_FINITE = r"(?i)^\s*[+-]?(?:nan|inf|infinity)\s*\z"
 
 @register_check_config("expect_column_values_to_be_of_logical_type")
 class OfLogicalType(ValueCheck):
-    """The column is of one of these [families of types](odcs.md#types). In CSV and JSON, each value reads as one."""
+    """The column is of one of these [logical types](contracts.md#types). In CSV and JSON, each value reads as one."""
 
     types: Annotated[list[LogicalType], Listed, Field(min_length=1)]
     strftime_format: StrftimeFormat | None = None  # How a date or time is written, wherever it is kept as text.

@@ -1,0 +1,134 @@
+"""Importing contracts of the Open Data Contract Standard (ODCS), versions 3.0 to 3.2."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from airflow_dq_provider.common.errors import UsageError, explain
+from airflow_dq_provider.common.limits import require_few_enough_rules
+from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, Unsupported
+from airflow_dq_provider.importers.odcs import extensions
+from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, by_rule_id, unknown_keys
+from airflow_dq_provider.importers.odcs.contract import VARIABLE, Element, Part, tables_of, with_variables
+from airflow_dq_provider.importers.odcs.properties import keyword_clauses
+from airflow_dq_provider.importers.odcs.quality import quality_clauses
+from airflow_dq_provider.importers.odcs.queries import PLACEHOLDERS
+from airflow_dq_provider.importers.odcs.references import relationship_clauses
+from airflow_dq_provider.importers.odcs.service_levels import service_level_clauses
+from airflow_dq_provider.rules.rule import Level, Rule, TableOptions
+
+Control = TypeVar("Control", Level, TableOptions)
+
+_VERSIONS = ("3.0", "3.1", "3.2")
+_KEYS = (
+    "apiVersion kind id name version status tenant tags domain dataProduct description context servers schema support "
+    "price team roles slaDefaultElement slaProperties authoritativeDefinitions customProperties contractCreatedTs"
+)
+
+
+def recognises(document: Mapping[Any, Any]) -> bool:
+    return document.get("kind") == "DataContract" or {"apiVersion", "schema"} <= document.keys()
+
+
+def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> Conversion:
+    contract = Part(document, origin)
+    ours, clauses, owner = contract.custom_properties, clauses_of(contract, options), owner_of(contract)
+    conversion = Conversion(
+        levels=_control_rows(Level, ours.parts(extensions.LEVELS)),
+        tables=_control_rows(TableOptions, ours.parts(extensions.TABLES)),
+        notes=[*_unused_entries(clauses.values())],
+    )
+    for rule_id, clause in clauses.items():
+        if (stated := extensions.stated_fields(clause)) is None:
+            continue
+        with conversion.converting(clause.part.origin, rule_id, clause.element.table):
+            try:
+                row = rule_row(rule_id, clause, owner, options) | stated
+            except NothingToRun as reason:
+                conversion.notes.append(f"{clause.part.origin}: {rule_id!r}: {reason}.")
+            else:
+                conversion.rules.append(Rule.from_row(row, clause.part.origin))
+    conversion.rules += [Rule.from_row(rule.fields, rule.origin) for rule in ours.parts(extensions.RULE_SETS)]
+    if any("physicalType" in clause.words for clause in clauses.values()):
+        conversion.notes.append(f"{origin}: a physicalType is checked by its family, so INT also passes for BIGINT.")
+    if not conversion.rules:
+        conversion.notes.append(f"{origin}: the contract promises nothing that a rule could check.")
+    return conversion
+
+
+def clauses_of(contract: Part, options: ImportOptions) -> dict[str, Clause]:
+    """Every clause of the contract, by the id of its rule."""
+    clauses = [*_clauses(contract, options)]
+    require_few_enough_rules(len(clauses), contract.file)
+    return by_rule_id(clauses)
+
+
+def _clauses(contract: Part, options: ImportOptions) -> Iterator[Clause]:
+    version = (contract.text("apiVersion") or _VERSIONS[-1]).lower().removeprefix("v")
+    if ".".join(version.split(".")[:2]) not in _VERSIONS:
+        raise UsageError(
+            f"{contract.file} is a contract of ODCS {version}, and only 3.0 to 3.2 can be imported. Convert it first."
+        )
+    tables = tables_of(contract, options.variables)
+    whole = Element(contract, "contract", contract, tuple(contract.texts("tags")))
+    yield from unknown_keys(whole, contract, _KEYS.split())
+    for element in (each for table in tables for each in table.walk()):
+        yield from keyword_clauses(element, version)
+        yield from relationship_clauses(element, tables)
+        yield from quality_clauses(element, options)
+    yield from service_level_clauses(whole, tables)
+
+
+def rule_row(rule_id: str, clause: Clause, owner: str | None, options: ImportOptions) -> Row:
+    """The fields of the rule that a clause states. Raises Unsupported or NothingToRun."""
+    element = clause.element
+    # A custom rule's implementation is in another language, so `${...}` in it is not a variable of the contract.
+    words = {key: each if key == "implementation" else _filled(each, options) for key, each in clause.words.items()}
+    row = {"rule_id": rule_id, "table_name": element.table, "column_name": element.column, "owner": owner}
+    tags = [*dict.fromkeys(clause.remarks.get("tags", element.tags))]
+    return row | clause.remarks | {"tags": tags} | clause.convert(element, words)
+
+
+def _unused_entries(clauses: Collection[Clause]) -> Iterator[str]:
+    """A note for each entry of dqRuleFields whose clause has been renamed or removed."""
+    used = {(clause.element.table_part, extensions.entry_name(clause)) for clause in clauses}
+    for table in dict.fromkeys(clause.element.table_part for clause in clauses):
+        entries = extensions.entries_of(table)
+        for name in (name for name in entries.fields if (table, name) not in used):
+            yield f"{entries.origin}: {extensions.RULE_FIELDS} names {name!r}, which its object does not have."
+
+
+def _filled(value: Any, options: ImportOptions) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _filled(each, options) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_filled(each, options) for each in value]
+    if not isinstance(value, str):
+        return value
+    text = with_variables(value, {name: each for name, each in options.variables.items() if name not in PLACEHOLDERS})
+    if unset := [found["name"] for found in VARIABLE.finditer(text) if found["name"] not in PLACEHOLDERS]:
+        raise Unsupported(f"${{{unset[0]}}} is not set; pass --var {unset[0]}=VALUE")
+    return text
+
+
+def owner_of(contract: Part) -> str | None:
+    """The team's name, or else the member who now has the role of owner. In ODCS 3.0 the team is only its members."""
+    is_list = isinstance(contract.fields.get("team"), list)
+    members = contract.parts("team") if is_list else contract.part("team").parts("members")
+    owners = (
+        member.text("username")
+        for member in members
+        if "owner" in (member.text("role") or "").lower() and not member.text("dateOut")
+    )
+    return (None if is_list else contract.part("team").text("name")) or next(owners, None)
+
+
+def _control_rows(model: type[Control], parts: list[Part]) -> list[Control]:
+    rows = []
+    for part in parts:
+        try:
+            rows.append(model.model_validate(part.fields))
+        except ValidationError as error:
+            raise UsageError(f"{part.origin}: {'; '.join(explain(error, model.model_fields))}") from None
+    return rows

@@ -1,0 +1,91 @@
+"""A clause is one promise of a contract, such as `required: true` on a property. Each becomes at most one rule."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from airflow_dq_provider.common.errors import suggest
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.odcs.contract import Element, Part
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
+
+Row = dict[str, Any]  # Fields of a rule, by their names in `dq_rules`.
+Words = Mapping[str, Any]  # The keys of a contract that say what a clause checks, with their values.
+
+
+class NothingToRun(Exception):  # noqa: N818
+    """A clause is prose or advice, and so becomes a note and not a rule. The message says why."""
+
+
+@dataclass(eq=False)
+class Clause:
+    element: Element  # The table or column that the clause is about.
+    part: Part  # The mapping in which the clause is written.
+    key: str  # What the clause is called among those of its element, such as "required".
+    words: Words
+    convert: Callable[[Element, Words], Row]
+    remarks: Row = field(default_factory=dict)  # The rule's fields that do not change what is checked.
+    given_id: str | None = None
+
+
+def check(name: str, **kwargs: Any) -> Row:
+    """The fields of a rule with the check `expect_<name>`. Kwargs that are None or false are left out."""
+    given = {key: value for key, value in kwargs.items() if value is not None and value is not False}
+    return {"expectation_type": f"expect_{name}", "kwargs": given}
+
+
+def unknown_keys(element: Element, part: Part, known: Collection[str]) -> Iterator[Clause]:
+    """A refused clause for each key that ODCS does not have, since a misspelt `required` must not go unchecked."""
+
+    def refuse(_: Element, words: Words) -> NoReturn:
+        refuse_key(next(iter(words)), known)
+
+    for key, value in part.fields.items():
+        if key not in known and not key.startswith("x-"):
+            yield Clause(element, part, key, {key: value}, refuse)
+
+
+def refuse_key(key: str, known: Collection[str]) -> NoReturn:
+    remedy = suggest(key, known) or "; remove it, or move it to customProperties"
+    raise Unsupported(f"ODCS has no key {key!r} in this place{remedy}")
+
+
+def by_rule_id(clauses: Sequence[Clause]) -> dict[str, Clause]:
+    """Give each clause an id that stays the same when the contract is reordered or a threshold is edited.
+
+    ODCS keeps an `id` unique only within its own list. So an `id` that occurs twice gets its table and column in front.
+    """
+    given = Counter(clause.given_id for clause in clauses)
+    ids = [
+        clause.given_id
+        if clause.given_id and given[clause.given_id] == 1
+        else f"{clause.element.label}.{clause.given_id or clause.key}"
+        for clause in clauses
+    ]
+    for suffix_of in _TIE_BREAKERS:
+        suffixes: dict[str, set[str]] = {}
+        for rule_id, clause in zip(ids, clauses, strict=True):
+            suffixes.setdefault(rule_id, set()).add(suffix_of(clause))
+        ids = [
+            f"{rule_id}.{suffix_of(clause)}" if len(suffixes[rule_id]) > 1 else rule_id
+            for rule_id, clause in zip(ids, clauses, strict=True)
+        ]
+    named, uses = {}, Counter[str]()
+    for rule_id, clause in zip(ids, clauses, strict=True):
+        uses[rule_id] += 1
+        name = f"{rule_id}#{uses[rule_id]}" if uses[rule_id] > 1 else rule_id
+        named[name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 9]}~{digest(name)}"] = clause
+    return named
+
+
+def _without_thresholds(clause: Clause) -> str:
+    return digest({key: key.startswith("must") or value for key, value in clause.words.items()}, 6)
+
+
+_TIE_BREAKERS: tuple[Callable[[Clause], str], ...] = (
+    lambda clause: str(clause.remarks.get("severity", "critical")),
+    _without_thresholds,
+    lambda clause: digest(clause.words, 6),
+)

@@ -1,0 +1,346 @@
+"""The ways in which ODCS can state what one of this package's rules checks, so that other tools can check it too."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from airflow_dq_provider.checks.must_be import Limit
+from airflow_dq_provider.checks.registry import IGNORED_KWARGS, problems_of
+from airflow_dq_provider.checks.sql.literals import read_number
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.durations import parse_duration
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.limits import ANY_NUMBER
+from airflow_dq_provider.importers.odcs.clauses import Row
+from airflow_dq_provider.importers.odcs.operators import OPERATORS, limit_of
+from airflow_dq_provider.importers.odcs.patterns import FORMAT_REGEXES, ecma_pattern
+from airflow_dq_provider.importers.odcs.types import INTEGER_FORMATS, family_of, jdk_pattern
+from airflow_dq_provider.importers.sql_text import bracketed, literal
+from airflow_dq_provider.rules.rule import Rule, Stage
+
+PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_LOGICAL_TYPES = ("string", "integer", "number", "boolean", "date", "timestamp", "time", "array", "object")
+_NUMBERS, _MOMENTS = ("number", "integer"), ("date", "timestamp")
+_ALLOWANCE = ("mostly", "max_unexpected", "must_be")
+_RANGE = ("min_value", "max_value", "strict_min", "strict_max")
+_ZERO = {"mustBe": 0}
+
+
+@dataclass(frozen=True)
+class Keywords:
+    """Keys of a property, such as `required: true`. They have no severity, so they can state only a critical rule."""
+
+    name: str  # The `key` of the clause that these keys make.
+    fields: Row = field(default_factory=dict)
+    options: Row = field(default_factory=dict)  # The keys that belong under `logicalTypeOptions`.
+    types: tuple[str, ...] = ()  # The logical types that may have these keys. If it is empty, all may.
+
+
+@dataclass(frozen=True)
+class Quality:
+    """An entry of `quality`, under a property or under the object."""
+
+    words: Row
+    is_of_property: bool = False
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    columns: list[str]
+    other_table: str
+    other_columns: list[str]
+
+
+@dataclass(frozen=True)
+class Latency:
+    seconds: int
+
+
+Promise = Keywords | Quality | ForeignKey | Latency
+
+
+def column_of(rule: Rule) -> str | None:
+    column = rule.column_name or rule.kwargs.get("column")
+    return column if isinstance(column, str) else None
+
+
+def promises_of(rule: Rule) -> list[Promise]:
+    """The statements that mean the same as the rule, the plainest first. Many rules have none."""
+    known, state = _CHECKS.get(rule.expectation_type.removeprefix("expect_"), ((), None))
+    kwargs = {key: value for key, value in rule.kwargs.items() if value is not None and value is not False}
+    is_plain = kwargs.keys() <= {"column", *known, *IGNORED_KWARGS} and "$PARAMETER" not in exact_json.dumps(kwargs)
+    if not (state and is_plain and rule.enabled and rule.stage is Stage.SOURCE) or problems_of(rule):
+        return []
+    # A rule whose SQL has unmatched brackets, for example, has no statement.
+    with suppress(ValueError):
+        return [*state(column_of(rule) or "", kwargs)]
+    return []
+
+
+def logical_types(rule: Rule, promises: list[Promise]) -> Iterator[tuple[str, str, bool]]:
+    """What a rule says of its columns' types: each column, its logical type, and whether the rule states that type.
+
+    A type that is not stated follows from the rule, as "number" does from a range of numbers.
+    """
+    if rule.expectation_type == "expect_table_schema_to_match" and isinstance(
+        named := rule.kwargs.get("columns"), dict
+    ):
+        families = ((column, family_of(name)) for column, name in named.items() if isinstance(name, str))
+        yield from ((column, family, True) for column, family in families if rule.enabled and family in _LOGICAL_TYPES)
+    for promise in promises:
+        if isinstance(promise, Keywords) and (column := column_of(rule)):
+            if stated := promise.fields.get("logicalType"):
+                yield column, stated, True
+            elif promise.types[:1] in (("number",), ("string",), ("array",)):
+                yield column, promise.types[0], False
+
+
+def _operator(limit: Limit, *, is_count: bool) -> Row | None:
+    """The one operator that allows the same numbers as the limit, or None. ODCS's schema allows a rule only one."""
+    ends = sorted(limit.ends)
+    if is_count and not limit.is_percent and len(ends) == 2 and len(limit.ranges) == 1:
+        # The standard excludes the ends of mustBeBetween, and datacontract-cli includes them. No count is a half.
+        (only,), half = limit.ranges, Decimal("0.5")
+        if all(end == int(end) for end in ends):
+            ends = [ends[0] + (half if only.strict_low else -half), ends[1] - (half if only.strict_high else -half)]
+            return {"mustBeBetween": [*map(_number, ends)]} if ends[0] < ends[1] else None
+    given = _number(ends[0]) if len(ends) == 1 else [*map(_number, ends)]
+    for name in OPERATORS:
+        with suppress(Unsupported):
+            if limit_of({name: given}).ranges == limit.ranges:
+                return {name: given, **({"unit": "percent"} if limit.is_percent else {})}
+    return None
+
+
+def _number(number: Decimal) -> int | float | Decimal:
+    return int(number) if number == int(number) else exact_json.number(str(number))
+
+
+def _allowance(kwargs: Row, *, judges_nulls: bool = False) -> Row | None:
+    """The operator for the unexpected rows that a rule allows, or None if ODCS has none."""
+    if "must_be" in kwargs:
+        return _operator(Limit.parse(kwargs["must_be"]), is_count=True)
+    if most := int(kwargs.get("max_unexpected", 0)):
+        return {"mustBeLessOrEqualTo": most}
+    if (mostly := read_number(kwargs.get("mostly", 1))) == 1:
+        return _ZERO
+    # `mostly` is a share of the rows that a check judges, and a percentage of ODCS is a share of all rows.
+    is_the_same = judges_nulls and mostly is not None
+    return (
+        {"mustBeLessOrEqualTo": _number(100 - 100 * (mostly or Decimal(0))), "unit": "percent"} if is_the_same else None
+    )
+
+
+def _value_operator(kwargs: Row, *, is_count: bool = False) -> Row | None:
+    limit = Limit.parse(kwargs["must_be"]) if "must_be" in kwargs else ANY_NUMBER
+    signs = {"min_value": ">" if "strict_min" in kwargs else ">=", "max_value": "<" if "strict_max" in kwargs else "<="}
+    for key, sign in (signs | {"value": "="}).items():
+        limit &= Limit.parse(f"{sign} {kwargs[key]}") if key in kwargs else ANY_NUMBER
+    return _operator(limit, is_count=is_count)
+
+
+def _metric(name: str, operator: Row | None, *, is_of_property: bool = True, **arguments: Any) -> Iterator[Quality]:
+    if operator:
+        words = {"type": "library", "metric": name, **({"arguments": arguments} if arguments else {}), **operator}
+        yield Quality(words, is_of_property)
+
+
+def _query(query: str, operator: Row | None, *names: str) -> Iterator[Quality]:
+    """An SQL rule, unless one of the `names` in it needs quotes, which differ between databases."""
+    if operator and "unit" not in operator and all(map(PLAIN_NAME.fullmatch, names)):
+        yield Quality({"type": "sql", "query": query, **operator})
+
+
+def _bad_rows(condition: str, kwargs: Row, *names: str) -> Iterator[Quality]:
+    return _query(f"SELECT COUNT(*) FROM {{object}} WHERE {condition}", _allowance(kwargs), *names)
+
+
+def _if_strict(kwargs: Row, promise: Promise) -> list[Promise]:
+    return [promise] if _allowance(kwargs) == _ZERO else []
+
+
+def _listed(values: list[Any]) -> str:
+    return ", ".join(literal(value) for value in values if value is not None)
+
+
+def _not_null(column: str, kwargs: Row) -> Iterator[Promise]:
+    # ODCS requires a nested value only where the struct or array that holds it is not null.
+    if "ignore_null_parent" in kwargs or not re.search(r"[.\[]", column):
+        allowance, missing = _allowance(kwargs, judges_nulls=True), kwargs.get("missing_values")
+        if missing:
+            yield from _metric("missingValues", allowance, missingValues=[None, *missing])
+            yield from _bad_rows(f"{column} IS NULL OR {column} IN ({_listed(missing)})", kwargs, column)
+        else:
+            yield from _if_strict(kwargs, Keywords("required", {"required": True}))
+            yield from _metric("nullValues", allowance)
+            yield from _bad_rows(f"{column} IS NULL", kwargs, column)
+
+
+def _duplicates_allowed(kwargs: Row) -> Row | None:
+    """ODCS counts the values that are repeated, and a rule counts their rows unless it has `count_distinct`."""
+    allowance = _allowance(kwargs)
+    return allowance if allowance == _ZERO or "count_distinct" in kwargs else None
+
+
+def _unique(column: str, kwargs: Row) -> Iterator[Promise]:
+    if "[" not in column:
+        yield from _if_strict(kwargs, Keywords("unique", {"unique": True}))
+        yield from _metric("duplicateValues", _duplicates_allowed(kwargs))
+        yield from _metric("duplicateValues", _duplicates_allowed(kwargs), is_of_property=False, properties=[column])
+
+
+def _unique_together(_: str, kwargs: Row) -> Iterator[Promise]:
+    columns, ignored = kwargs["column_list"], kwargs.get("ignore_row_if", "all_values_are_missing")
+    if ignored == "any_value_is_missing":
+        yield from _metric("duplicateValues", _duplicates_allowed(kwargs), is_of_property=False, properties=columns)
+        return
+    key, has_a_value = ", ".join(columns), " OR ".join(f"{column} IS NOT NULL" for column in columns)
+    rows = "{object}" if ignored == "never" else f"{{object}} WHERE {has_a_value}"
+    repeated = f"SELECT {key} FROM {rows} GROUP BY {key} HAVING COUNT(*) > 1"
+    yield from _query(f"SELECT COUNT(*) FROM ({repeated}) repeated", _duplicates_allowed(kwargs), *columns)
+
+
+def _in_set(column: str, kwargs: Row) -> Iterator[Promise]:
+    if values := [value for value in kwargs["value_set"] if value is not None]:
+        yield from _metric("invalidValues", _allowance(kwargs), validValues=values)
+        yield from _bad_rows(f"{column} NOT IN ({_listed(values)})", kwargs, column)
+
+
+def _not_in_set(column: str, kwargs: Row) -> Iterator[Promise]:
+    if listed := _listed(kwargs["value_set"]):
+        yield from _bad_rows(f"{column} IN ({listed})", kwargs, column)
+
+
+def _regex(_: str, kwargs: Row) -> Iterator[Promise]:
+    if name := next((name for name, regex in FORMAT_REGEXES.items() if regex == kwargs.get("regex")), None):
+        yield from _if_strict(kwargs, Keywords("format", options={"format": name}, types=("string",)))
+    if pattern := ecma_pattern(kwargs.get("regex", "")):
+        yield from _if_strict(kwargs, Keywords("pattern", options={"pattern": pattern}, types=("string",)))
+        yield from _metric("invalidValues", _allowance(kwargs), pattern=pattern)
+
+
+def _range(column: str, kwargs: Row) -> Iterator[Promise]:
+    low, high = (
+        ("exclusiveMinimum", "<=") if "strict_min" in kwargs else ("minimum", "<"),
+        ("exclusiveMaximum", ">=") if "strict_max" in kwargs else ("maximum", ">"),
+    )
+    ends = {end: kwargs[key] for key, end in (("min_value", low), ("max_value", high)) if key in kwargs}
+    options = {option: bound for (option, _), bound in ends.items()}
+    for name, (least, greatest) in INTEGER_FORMATS.items():
+        if options == {"minimum": least, "maximum": greatest}:
+            yield from _if_strict(kwargs, Keywords("format", options={"format": name}, types=("integer",)))
+    if ends and all(type(bound) in (int, float, Decimal) for bound in ends.values()):
+        yield from _if_strict(kwargs, Keywords("range", options=options, types=_NUMBERS))
+        yield from _bad_rows(
+            " OR ".join(f"{column} {sign} {bound}" for (_, sign), bound in ends.items()), kwargs, column
+        )
+    elif ends and all(isinstance(bound, str) for bound in ends.values()):
+        yield from _if_strict(kwargs, Keywords("range", options=options, types=_MOMENTS))
+
+
+def _lengths(_: str, kwargs: Row) -> Iterator[Promise]:
+    ends = {"min": kwargs.get("min_value", kwargs.get("value")), "max": kwargs.get("max_value", kwargs.get("value"))}
+    sizes = {end: size for end, size in ends.items() if size is not None}
+    if sizes and all(type(size) is int and size >= 0 for size in sizes.values()):
+        for name, logical_type in (("Length", "string"), ("Items", "array")):
+            options = {f"{end}{name}": size for end, size in sizes.items()}
+            yield from _if_strict(kwargs, Keywords(name.lower(), options=options, types=(logical_type,)))
+
+
+def _multiple(_: str, kwargs: Row) -> Iterator[Promise]:
+    if (step := read_number(kwargs["step"])) and step > 0:
+        yield Keywords("multipleOf", options={"multipleOf": _number(step)}, types=_NUMBERS)
+
+
+def _logical_type(_: str, kwargs: Row) -> Iterator[Promise]:
+    logical, *others = kwargs["types"]
+    physical = ["json"] if kwargs["types"] == ["object", "array", "string"] else others
+    options = {"format": jdk_pattern(kwargs["strftime_format"])} if "strftime_format" in kwargs else {}
+    if logical in _LOGICAL_TYPES and len(physical) < 2 and (not options or logical in (*_MOMENTS, "time")):
+        names = dict(zip(("logicalType", "physicalType"), (logical, *physical), strict=False))
+        yield Keywords("type", names, options, (logical,))
+
+
+def _spark_type(_: str, kwargs: Row) -> Iterator[Promise]:
+    name = kwargs["type_"].removesuffix("Type").lower()
+    if (family := family_of(name)) and family in _LOGICAL_TYPES:
+        yield Keywords("type", {"logicalType": family, "physicalType": name}, types=(family,))
+
+
+def _foreign_key(column: str, kwargs: Row) -> Iterator[Promise]:
+    ours, table = kwargs.get("column_list", [column]), kwargs["other_table"]
+    theirs = kwargs.get("other_column_list") or ([kwargs["other_column"]] if "other_column" in kwargs else ours)
+    yield from _if_strict(kwargs, ForeignKey(ours, table, theirs))
+    if len(ours) == 1:
+        known = f"SELECT {theirs[0]} FROM {table} WHERE {theirs[0]} IS NOT NULL"
+        is_unknown = f"{ours[0]} IS NOT NULL AND {ours[0]} NOT IN ({known})"
+        yield from _bad_rows(is_unknown, kwargs, *ours, *theirs, *table.split("."))
+
+
+def _fresh(_: str, kwargs: Row) -> Iterator[Promise]:
+    age = parse_duration(kwargs["max_age"])
+    if not (age.years or age.months):
+        yield Latency(((age.days * 24 + age.hours) * 60 + age.minutes) * 60 + age.seconds)
+
+
+def _row_count(_: str, kwargs: Row) -> Iterator[Promise]:
+    return _metric("rowCount", _value_operator(kwargs, is_count=True), is_of_property=False)
+
+
+def _statistic(aggregate: str) -> tuple[tuple[str, ...], Callable[[str, Row], Iterator[Promise]]]:
+    def state(column: str, kwargs: Row) -> Iterator[Promise]:
+        return _query(f"SELECT {aggregate.format(column)} FROM {{object}}", _value_operator(kwargs), column)
+
+    return (*_RANGE, "must_be"), state
+
+
+# For each check, without its `expect_`: the kwargs that ODCS can state, and the function that states them.
+_CHECKS: dict[str, tuple[tuple[str, ...], Callable[[str, Row], Iterator[Promise] | list[Promise]]]] = {
+    "column_to_exist": ((), lambda *_: [Keywords("exists")]),
+    "column_values_to_be_of_logical_type": (("types", "strftime_format"), _logical_type),
+    "column_values_to_be_of_type": (("type_",), _spark_type),
+    "column_type_to_be": (("type_",), _spark_type),
+    "column_values_to_not_be_null": ((*_ALLOWANCE, "missing_values", "ignore_null_parent"), _not_null),
+    "column_values_to_be_unique": ((*_ALLOWANCE, "count_distinct"), _unique),
+    "compound_columns_to_be_unique": (
+        (*_ALLOWANCE, "count_distinct", "column_list", "ignore_row_if"),
+        _unique_together,
+    ),
+    "column_values_to_have_unique_elements": (
+        (),
+        lambda *_: [Keywords("uniqueItems", options={"uniqueItems": True}, types=("array",))],
+    ),
+    "column_values_to_be_in_set": ((*_ALLOWANCE, "value_set"), _in_set),
+    "column_values_to_not_be_in_set": ((*_ALLOWANCE, "value_set"), _not_in_set),
+    "column_values_to_match_regex": ((*_ALLOWANCE, "regex"), _regex),
+    "column_values_to_be_between": ((*_ALLOWANCE, *_RANGE), _range),
+    "column_value_lengths_to_be_between": (("min_value", "max_value"), _lengths),
+    "column_value_lengths_to_equal": (("value",), _lengths),
+    "column_values_to_be_multiple_of": (("step",), _multiple),
+    "column_values_to_exist_in_table": ((*_ALLOWANCE, "other_table", "other_column"), _foreign_key),
+    "compound_columns_to_exist_in_table": (("column_list", "other_table", "other_column_list"), _foreign_key),
+    "column_to_be_fresh": (("max_age", "ignore_future"), _fresh),
+    "table_row_count_to_be_between": ((*_RANGE, "must_be"), _row_count),
+    "table_row_count_to_equal": (("value",), _row_count),
+    "column_min_to_be_between": _statistic("MIN({})"),
+    "column_max_to_be_between": _statistic("MAX({})"),
+    "column_sum_to_be_between": _statistic("SUM({})"),
+    "column_mean_to_be_between": _statistic("AVG({})"),
+    "column_stdev_to_be_between": _statistic("STDDEV_SAMP({})"),
+    "column_unique_value_count_to_be_between": _statistic("COUNT(DISTINCT {})"),
+    "rows_to_satisfy": (
+        (*_ALLOWANCE, "expression"),
+        lambda _, kwargs: _bad_rows(f"{bracketed(kwargs['expression'])} IS NOT TRUE", kwargs),
+    ),
+    "aggregate_to_be_between": (
+        (*_RANGE, "must_be", "expression"),
+        lambda _, kwargs: _query(f"SELECT {kwargs['expression']}\nFROM {{object}}", _value_operator(kwargs)),
+    ),
+    "query_result_to_be_between": (
+        (*_RANGE, "must_be", "query"),
+        lambda _, kwargs: _query(kwargs["query"].replace("{batch}", "{object}"), _value_operator(kwargs)),
+    ),
+}

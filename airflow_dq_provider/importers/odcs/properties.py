@@ -1,0 +1,237 @@
+"""The clauses that a property states by keywords: its type, `required`, keys, `enum` and `logicalTypeOptions`."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, time
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from airflow_dq_provider.checks.sql.bounds import read_bound
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, Words, check, unknown_keys
+from airflow_dq_provider.importers.odcs.contract import Element
+from airflow_dq_provider.importers.odcs.patterns import FORMAT_REGEXES, java_regex
+from airflow_dq_provider.importers.odcs.types import INTEGER_FORMATS, MOMENTS, family_of, strptime_format, type_check
+from airflow_dq_provider.importers.sql_text import literal
+
+_ELEMENT_KEYS = (
+    "id name physicalName logicalType physicalType description businessName deprecated synonyms tags context "
+    "authoritativeDefinitions customProperties properties relationships quality"
+)
+_OBJECT_KEYS = f"{_ELEMENT_KEYS} dataGranularityDescription".split()
+_PROPERTY_KEYS = (
+    f"{_ELEMENT_KEYS} primaryKey primaryKeyPosition logicalTypeOptions required unique enum items map semanticType "
+    "partitioned partitionKeyPosition classification encryptedName examples criticalDataElement "
+    "transformSourceObjects transformLogic transformDescription"
+).split()
+# These options describe a value, or say how to read other options, and are no test by themselves.
+_DESCRIPTIVE = ("timezone", "elementType", "distanceMetric", "embeddingModel", "embeddingModelVersion")
+_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
+_TIME_OF_DAY = r"\d\d:\d\d:\d\d(?:\.\d*[1-9])?"
+
+
+def keyword_clauses(element: Element, api_version: str) -> Iterator[Clause]:
+    yield from unknown_keys(element, element.part, _PROPERTY_KEYS if element.steps else _OBJECT_KEYS)
+    if element.steps:
+        yield from _property_clauses(element, api_version)
+        yield from _option_clauses(element)
+        return
+    keys = sorted((each for each in element.children if each.part.is_true("primaryKey")), key=_key_position)
+    if len(keys) > 1:
+        yield Clause(element, element.part, "primaryKey", {"columns": [each.column for each in keys]}, unique_together)
+    for key in keys if len(keys) == 1 else ():
+        if not key.part.is_true("unique"):
+            yield Clause(key, key.part, "unique", {}, unique)
+
+
+def _key_position(element: Element) -> tuple[str, str]:
+    return (element.part.text("primaryKeyPosition") or "").zfill(9), element.label
+
+
+def _property_clauses(element: Element, api_version: str) -> Iterator[Clause]:
+    part = element.part
+    if element.steps[-1] != "[]":
+        yield Clause(element, part, "exists", {}, lambda *_: check("column_to_exist"))
+    if types := part.given("logicalType", "physicalType"):
+        if _family(element) in MOMENTS:
+            types |= part.part("logicalTypeOptions").given("format")
+        # ODCS 3.0 has no type timestamp, and calls a timestamp a date.
+        if api_version.startswith("3.0") and types.get("logicalType") == "date" and "physicalType" not in types:
+            types["dateMayHaveTime"] = True
+        yield Clause(element, part, "type", types, type_check)
+    is_key = part.is_true("primaryKey")
+    if is_key or part.is_true("required"):
+        yield Clause(element, part, "required", {}, not_null)
+    if part.is_true("unique") or (is_key and len(element.steps) > 1):
+        yield Clause(element, part, "unique", {}, unique)
+    # `enum` is new in ODCS 3.2. Before that, datacontract-cli wrote it in either of the other two places.
+    if listed := part.given("enum") or part.part("logicalTypeOptions").given("enum") or _custom_enum(element):
+        yield Clause(element, part, "enum", listed, _enum)
+    if key := part.part("map").part("key").given("logicalTypeOptions", "enum", "quality", "relationships"):
+        yield Clause(element, part, "keys", key, _map_keys)
+
+
+def _option_clauses(element: Element) -> Iterator[Clause]:
+    options = element.part.part("logicalTypeOptions")
+    known = [*_DESCRIPTIVE, "enum", *(key for keys, _ in _OPTIONS.values() for key in keys)]
+    yield from unknown_keys(element, options, known)
+    for name, (keys, convert) in _OPTIONS.items():
+        words = {key: value for key, value in options.given(*keys).items() if value is not False}
+        is_date_format = name == "format" and _family(element) in MOMENTS  # The type's rule checks such a format.
+        if words and not is_date_format:
+            yield Clause(element, options, name, words, convert)
+
+
+def _family(element: Element) -> str | None:
+    return family_of(element.part.text("logicalType") or element.part.text("physicalType"))
+
+
+def not_null(element: Element, words: Words) -> Row:
+    listed = [value for value in values_of(words, "missingValues") if value is not None]
+    return check(
+        "column_values_to_not_be_null", missing_values=listed or None, ignore_null_parent=len(element.steps) > 1
+    )
+
+
+def unique(element: Element, _: Words) -> Row:
+    if not element.is_in_array:
+        return check("column_values_to_be_unique")
+    array, _brackets, inside = str(element.column).rpartition("[]")
+    return check("column_values_to_have_unique_elements", field=inside[1:] or None) | {"column_name": array}
+
+
+def unique_together(_: Element, words: Words) -> Row:
+    return check("compound_columns_to_be_unique", column_list=words["columns"], ignore_row_if="any_value_is_missing")
+
+
+def values_of(words: Words, key: str) -> list[Any]:
+    if not isinstance(values := words.get(key, []), list):
+        raise Unsupported(f"{key} should be a list, such as [a, b]")
+    return values
+
+
+def _custom_enum(element: Element) -> dict[str, Any]:
+    given = element.part.custom_properties.given("enum")
+    if isinstance(given.get("enum"), str):
+        with suppress(ValueError, RecursionError):
+            return {"enum": exact_json.loads(given["enum"])}
+    return given
+
+
+def _enum(_: Element, words: Words) -> Row:
+    values = (each.get("value") if isinstance(each, Mapping) else each for each in values_of(words, "enum"))
+    return check("column_values_to_be_in_set", value_set=[value for value in values if value is not None])
+
+
+def _map_keys(_: Element, words: Words) -> Row:
+    raise Unsupported(f"no check judges a map's keys, as its {next(iter(words))} asks; write an SQL rule with map_keys")
+
+
+def _range(element: Element, words: Words) -> Row:
+    low, strict_low = _bound(element, words, "minimum", "exclusiveMinimum")
+    high, strict_high = _bound(element, words, "maximum", "exclusiveMaximum")
+    if _family(element) != "time":
+        ends = {"min_value": low, "max_value": high, "strict_min": strict_low, "strict_max": strict_high}
+        return check("column_values_to_be_between", **ends)
+    # A time of day arrives as text, or as a timestamp on an arbitrary day. Its digits sort as the time does.
+    clock = f"regexp_extract(CAST({element.column_sql} AS STRING), {literal(_TIME_OF_DAY)}, 0)"
+    signs = [(low, ">" if strict_low else ">="), (high, "<" if strict_high else "<=")]
+    tests = [f"{clock} != ''", *(f"{clock} {sign} {literal(end)}" for end, sign in signs if end is not None)]
+    return check("rows_to_satisfy", expression=f"{element.column_sql} IS NULL OR ({' AND '.join(tests)})")
+
+
+def _bound(element: Element, words: Words, inclusive: str, exclusive: str) -> tuple[Any, bool]:
+    """One end of a range, and whether it is excluded. In ODCS 3.0 the key `exclusive` is a flag, and later a bound."""
+    if words.get(exclusive) is True:
+        if inclusive not in words:
+            raise Unsupported(f"{exclusive}: true needs a {inclusive}; add it, or give the bound in place of true")
+        return _read_bound(element, words[inclusive]), True
+    ends = [(_read_bound(element, words[key]), key == exclusive) for key in (exclusive, inclusive) if key in words]
+    if len(ends) < 2:
+        return ends[0] if ends else (None, False)
+    try:
+        # Of two equal ends the first is chosen, which is the exclusive one.
+        return (max if inclusive == "minimum" else min)(ends, key=lambda end: read_bound(end[0]))  # type: ignore[type-var]
+    except (TypeError, ValueError):
+        raise Unsupported(f"{inclusive} and {exclusive} cannot be compared; keep one") from None
+
+
+def _read_bound(element: Element, given: Any) -> Any:
+    """A bound as checks read it. A date or time may be written in ISO 8601, or in the property's own `format`."""
+    options, family = element.part.part("logicalTypeOptions"), _family(element)
+    if family not in MOMENTS:
+        return given
+    text = str(given)
+    if date_format := strptime_format(options.text("format") or "iso"):
+        if family_of(element.part.text("physicalType")) == "string" and not date_format.startswith(("%Y-%m-%d", "%H:")):
+            raise Unsupported("a range cannot judge dates that are kept as text in this format; write an SQL rule")
+        with suppress(ValueError, re.error):
+            moment = datetime.strptime(text, date_format)  # noqa: DTZ007
+            text = {"date": moment.date(), "time": moment.time()}.get(family, moment).isoformat()
+    try:
+        if family == "time":
+            return re.findall(_TIME_OF_DAY, time.fromisoformat(text).isoformat())[0]
+        moment = datetime.fromisoformat(text)
+        zone = options.text("defaultTimezone")
+        has_zones = options.is_true("timezone")
+        return moment.replace(tzinfo=ZoneInfo(zone)).isoformat() if zone and has_zones and not moment.tzinfo else text
+    except (ValueError, ZoneInfoNotFoundError, OSError):
+        raise Unsupported(f"the bound {given!r} or its defaultTimezone cannot be read; write it in ISO 8601") from None
+
+
+def _size(low: str, high: str) -> tuple[tuple[str, ...], Callable[[Element, Words], Row]]:
+    def convert(_: Element, words: Words) -> Row:
+        return check("column_value_lengths_to_be_between", min_value=words.get(low), max_value=words.get(high))
+
+    return (low, high), convert
+
+
+def _format(_: Element, words: Words) -> Row:
+    name = str(words["format"]).lower()
+    if name in FORMAT_REGEXES:
+        return check("column_values_to_match_regex", regex=FORMAT_REGEXES[name])
+    if name in INTEGER_FORMATS:
+        low, high = INTEGER_FORMATS[name]
+        return check("column_values_to_be_between", min_value=low, max_value=high)
+    raise NothingToRun(f"the format {words['format']!r} describes the values, and is not checked")
+
+
+def _dimensions(element: Element, words: Words) -> Row:
+    if element.part.part("logicalTypeOptions").text("elementType") == "binary":
+        raise Unsupported("ODCS does not say how a binary vector packs its bits; use minItems and maxItems")
+    return check("column_value_lengths_to_equal", value=words["dimensions"])
+
+
+def _default_zone(_: Element, words: Words) -> Row:
+    raise NothingToRun(f"times with no offset are read in the setting time_zone; set it to {words['defaultTimezone']}")
+
+
+def _normalized(_: Element, words: Words) -> Row:
+    raise NothingToRun("ODCS gives no tolerance for the length of a normalized vector, so it is not checked")
+
+
+# By the last part of a rule's id: the options that make the rule, and the function that converts them.
+_OPTIONS: dict[str, tuple[tuple[str, ...], Callable[[Element, Words], Row]]] = {
+    "range": (_BOUNDS, _range),
+    "length": _size("minLength", "maxLength"),
+    "items": _size("minItems", "maxItems"),
+    "pattern": (
+        ("pattern",),
+        lambda _, words: check("column_values_to_match_regex", regex=java_regex(words["pattern"])),
+    ),
+    "format": (("format",), _format),
+    "multipleOf": (
+        ("multipleOf",),
+        lambda _, words: check("column_values_to_be_multiple_of", step=words["multipleOf"]),
+    ),
+    "uniqueItems": (("uniqueItems",), lambda *_: check("column_values_to_have_unique_elements")),
+    "properties": (
+        ("required", "minProperties", "maxProperties"),
+        lambda _, words: check("column_values_to_match_json_schema", json_schema={"type": "object", **words}),
+    ),
+    "dimensions": (("dimensions",), _dimensions),
+    "defaultTimezone": (("defaultTimezone",), _default_zone),
+    "normalized": (("normalized",), _normalized),
+}

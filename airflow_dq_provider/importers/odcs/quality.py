@@ -1,0 +1,178 @@
+"""The entries under `quality`: metrics, SQL, prose, and rules for other engines."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from airflow_dq_provider.checks.registry import registered_checks
+from airflow_dq_provider.common.errors import UsageError, suggest
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.common.exact_yaml import parse_yaml
+from airflow_dq_provider.importers import great_expectations
+from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
+from airflow_dq_provider.importers.limits import count_limits, value_limits
+from airflow_dq_provider.importers.odcs import properties
+from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, Words, check, refuse_key
+from airflow_dq_provider.importers.odcs.contract import Element, Part
+from airflow_dq_provider.importers.odcs.operators import OPERATORS, limit_of
+from airflow_dq_provider.importers.odcs.patterns import java_regex
+from airflow_dq_provider.importers.odcs.queries import sql_check
+from airflow_dq_provider.importers.odcs.references import column_named
+from airflow_dq_provider.importers.sql_text import literal
+from airflow_dq_provider.rules.rule import Severity
+
+OUR_ENGINE = "airflow-dq-provider"
+RUNBOOK = "runbook"  # The `type` of the entry in `authoritativeDefinitions` that holds a rule's runbook_url.
+
+# These keys describe a rule, and do not change what it checks.
+_REMARKS: tuple[str, ...] = ("id", "name", "description", "dimension", "method", "severity", "businessImpact", "tags")
+_REMARKS += ("authoritativeDefinitions", "customProperties", "scheduler", "schedule", "scheduleCronExpression")
+_MILD = {"info": Severity.INFO, **dict.fromkeys(("warning", "warn", "low", "minor", "trivial"), Severity.WARNING)}
+_DIMENSIONS = {"ac": "accuracy", "cp": "completeness", "cf": "conformity", "cs": "consistency", "cv": "coverage"}
+_DIMENSIONS |= {"tm": "timeliness", "uq": "uniqueness"}
+_UNITS = {
+    **dict.fromkeys(("rows", "row", "records", "values", "count"), ""),
+    "percent": "%",
+    "percentage": "%",
+    "%": "%",
+}
+# ODCS 3.0 calls a metric a `rule`, and has other names for these. They need no operator, and then allow no row.
+_OLD_NAMES = {"nullCheck": "nullValues", "validValues": "invalidValues", "duplicateCount": "duplicateValues"}
+_GREAT_EXPECTATIONS = ("greatexpectations", "gx")
+
+
+def quality_clauses(element: Element, options: ImportOptions) -> Iterator[Clause]:
+    for part in element.part.parts("quality"):
+        words = part.given(*(key for key in part.fields if key not in _REMARKS and not key.startswith("x-")))
+        metric, body = part.text("metric") or part.text("rule"), words.get("query") or words.get("implementation")
+        kind = part.text("type") or ("sql" if "query" in words else "library" if words else "text")
+        key = part.text("name") or metric or f"{kind}.{digest(body or part.text('description'), 6)}"
+        convert = partial(_converted, kind.lower(), options)
+        yield Clause(element, part, key, words, convert, _remarks(element, part), part.text("id"))
+
+
+def _remarks(element: Element, part: Part) -> Row:
+    links = (each.text("url") for each in part.parts("authoritativeDefinitions") if each.text("type") == RUNBOOK)
+    dimension = (part.text("dimension") or "").lower()
+    return {
+        "severity": _MILD.get((part.text("severity") or "").lower(), Severity.CRITICAL),
+        "description": part.text("description") or part.text("name"),
+        "tags": [*element.tags, *part.texts("tags"), *filter(None, [_DIMENSIONS.get(dimension, dimension)])],
+        "runbook_url": next(links, None),
+    }
+
+
+def _converted(kind: str, options: ImportOptions, element: Element, words: Words) -> Row:
+    match kind:
+        case "text":
+            raise NothingToRun("it is text for people, and has nothing to run")
+        case "library":
+            return _metric_check(element, words)
+        case "sql":
+            _require_known(words, "type", "query", "unit", *OPERATORS)
+            return sql_check(element, words, options)
+        case "custom":
+            _require_known(words, "type", "engine", "implementation", "unit")
+            return _custom_check(element, words)
+    raise Unsupported(f"ODCS has no rule of the type {kind!r}; use library, sql, custom or text")
+
+
+def _require_known(words: Words, *keys: str) -> None:
+    for key in words:
+        if key not in keys:
+            refuse_key(key, [*keys, *_REMARKS])
+
+
+def _metric_check(element: Element, words: Words) -> Row:
+    written = str(words.get("metric") or words.get("rule") or "")
+    if (metric := _OLD_NAMES.get(written, written)) not in _METRICS:
+        remedy = suggest(written, _METRICS) or f"; use {', '.join(_METRICS)}, or write an SQL rule"
+        raise Unsupported(f"ODCS defines no metric {written!r}{remedy}")
+    convert, argument_names = _METRICS[metric]
+    if not isinstance(arguments := words.get("arguments", {}), Mapping):
+        raise Unsupported("arguments should be a mapping")
+    _require_known(arguments, *argument_names)
+    # In ODCS 3.0, and in some of the later standard's own examples, an argument stands beside the metric.
+    _require_known(words, "type", "metric", "rule", "arguments", "unit", *argument_names, *OPERATORS)
+    if (unit := _UNITS.get(str(words.get("unit", "rows")).lower())) is None:
+        raise Unsupported(f"its unit {words['unit']!r} has no defined meaning; use rows or percent")
+    is_bare = written in _OLD_NAMES and words.keys().isdisjoint(OPERATORS)
+    limit = limit_of({"mustBe": 0} if is_bare else words, unit)
+    row = convert(element, {**words, **{key: value for key, value in arguments.items() if value is not None}})
+    if metric == "rowCount" and unit:
+        raise Unsupported("a rowCount cannot be a percentage; remove the unit")
+    limits = (value_limits if metric == "rowCount" else count_limits)(fails_unless=limit)[1]
+    # A value that is on three rows is one duplicate value. With no duplicate allowed, rows and values give one verdict.
+    if metric == "duplicateValues" and limits and not element.is_in_array:
+        limits["count_distinct"] = True
+    return row | {"kwargs": row["kwargs"] | limits}
+
+
+def _of_a_property(convert: Callable[[Element, Words], Row], element: Element, words: Words) -> Row:
+    if not element.steps:
+        raise Unsupported("this metric judges one column; move the rule under a property")
+    return convert(element, words)
+
+
+def _invalid_values(element: Element, words: Words) -> Row:
+    values = [value for value in properties.values_of(words, "validValues") if value is not None]
+    if "pattern" not in words:
+        if "validValues" not in words:
+            raise Unsupported("invalidValues needs validValues or a pattern under arguments; add one")
+        return check("column_values_to_be_in_set", value_set=values)
+    regex = java_regex(words["pattern"])
+    if "validValues" not in words:
+        return check("column_values_to_match_regex", regex=regex)
+    column, listed = element.column_sql, ", ".join(literal(str(value)) for value in values) or "NULL"
+    is_valid = f"{column} IN ({listed}) AND CAST({column} AS STRING) RLIKE {literal(regex)}"
+    return check("rows_to_satisfy", expression=f"{column} IS NULL OR ({is_valid})")
+
+
+def _duplicate_values(element: Element, words: Words) -> Row:
+    names = properties.values_of(words, "properties")
+    if bool(names) == bool(element.steps):
+        raise Unsupported("duplicateValues should be under a property, or under an object with arguments.properties")
+    if element.steps:
+        return properties.unique(element, words)
+    return properties.unique_together(element, {"columns": [column_named(element, str(name)) for name in names]})
+
+
+_METRICS: dict[str, tuple[Callable[[Element, Words], Row], tuple[str, ...]]] = {
+    "nullValues": (partial(_of_a_property, properties.not_null), ()),
+    "missingValues": (partial(_of_a_property, properties.not_null), ("missingValues",)),
+    "invalidValues": (partial(_of_a_property, _invalid_values), ("validValues", "pattern")),
+    "duplicateValues": (_duplicate_values, ("properties",)),
+    "rowCount": (lambda *_: check("table_row_count_to_be_between") | {"column_name": None}, ()),
+}
+
+
+def _custom_check(element: Element, words: Words) -> Row:
+    engine, implementation = str(words.get("engine", "")), words.get("implementation")
+    if engine != OUR_ENGINE and re.sub(r"[^a-z]", "", engine.lower()) not in _GREAT_EXPECTATIONS:
+        raise Unsupported(f"it is a custom rule for the engine {engine!r}; write it as a metric or an SQL rule")
+    try:
+        fields = (
+            parse_yaml(implementation, Path("implementation")) if isinstance(implementation, str) else implementation
+        )
+    except UsageError as error:
+        raise Unsupported(str(error)) from None
+    if not isinstance(fields, Mapping) or not isinstance(fields.get("kwargs") or {}, Mapping):
+        raise Unsupported("its implementation should be one expectation, with a type and kwargs")
+    return dict(fields) if engine == OUR_ENGINE else _expectation(element, fields)
+
+
+def _expectation(element: Element, fields: Words) -> Row:
+    # The standard's example spells kwargs as in minValue. Great Expectations has min_value, but also column_A.
+    kwargs = {
+        re.sub(r"(?<=[a-z])[A-Z][a-z]*", lambda word: f"_{word[0].lower() if word[0][1:] else word[0]}", key): value
+        for key, value in (fields.get("kwargs") or {}).items()
+    }
+    suite = {"expectations": [{**fields, "kwargs": kwargs}]}
+    (rule,) = great_expectations.suite_rules(suite, "", element.table)
+    if rule.unreadable:
+        raise Unsupported("; ".join(rule.unreadable.values()))
+    config = registered_checks().get(rule.expectation_type)
+    column = rule.column_name or (element.column if config and "column" in config.model_fields else None)
+    stated = rule.model_dump(include={"expectation_type", "kwargs", "severity", "description"}, exclude_defaults=True)
+    return stated | {"column_name": column}

@@ -1,0 +1,83 @@
+"""References from one part of a contract to a column, and the foreign keys that `relationships` makes of them."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.odcs.clauses import Clause, Row, Words, check, unknown_keys
+from airflow_dq_provider.importers.odcs.contract import Element
+
+_KEYS = ("id", "type", "from", "to", "description", "customProperties")
+
+
+def find(among: Sequence[Element], reference: str) -> Element | None:
+    """The element that a reference names, as `orders.address.city` or as `schema/orders_id/properties/city_id`."""
+    path = reference.removeprefix("#").strip("/")
+    return _by_names(among, reference) or _by_ids(among, path.split("/")[1::2] if path.startswith("schema/") else [])
+
+
+def _by_names(among: Sequence[Element], path: str) -> Element | None:
+    # A name may itself hold dots, so the path is not split in advance.
+    for key in ("name", "physicalName"):
+        for element in among:
+            if (name := element.part.text(key)) == path:
+                return element
+            if path.startswith(f"{name}.") and (found := _by_names(_named_in(element), path[len(f"{name}.") :])):
+                return found
+    return None
+
+
+def _by_ids(among: Sequence[Element], ids: list[str]) -> Element | None:
+    found = next((each for each in among if ids and (each.part.text("id") or each.part.text("name")) == ids[0]), None)
+    return _by_ids(_named_in(found), ids[1:]) if found and ids[1:] else found
+
+
+def _named_in(element: Element) -> list[Element]:
+    """The properties that a reference can step to. It steps over an array's items, which have no name."""
+    return [each for child in element.children for each in (_named_in(child) if child.steps[-1] == "[]" else [child])]
+
+
+def column_named(table: Element, name: str) -> str:
+    """The column of the table's property `name`. A name that the contract does not list is taken for a column's."""
+    found = find(table.children, name) or find([table], name)
+    return found.column if found and found.column else name
+
+
+def relationship_clauses(element: Element, tables: Sequence[Element]) -> Iterator[Clause]:
+    for part in element.part.parts("relationships"):
+        yield from unknown_keys(element, part, _KEYS)
+        words = part.given("type", "from", "to")
+        key = f"references.{'+'.join(_references(words.get('to')))}"
+        remarks = {"description": part.text("description")}
+        yield Clause(element, part, key, words, partial(_foreign_key, tables), remarks, part.text("id"))
+
+
+def _references(given: Any) -> list[str]:
+    return [str(each) for each in (given if isinstance(given, list) else [given]) if each]
+
+
+def _foreign_key(tables: Sequence[Element], element: Element, words: Words) -> Row:
+    if words.get("type", "foreignKey") != "foreignKey":
+        raise Unsupported(f"ODCS has no relationship of the type {words['type']!r}; use foreignKey")
+    if element.steps and "from" in words:
+        raise Unsupported("a relationship under a property starts from that property; remove `from`")
+    here = [find(element.children, each) or _column(tables, each) for each in _references(words.get("from"))]
+    here, there = [element] if element.steps else here, [_column(tables, each) for each in _references(words.get("to"))]
+    if not here or len(here) != len(there):
+        raise Unsupported("`from` and `to` should name the same number of properties")
+    if any(len({each.table for each in side}) > 1 for side in (here, there)):
+        raise Unsupported("the properties of one key should be of one object")
+    ours, theirs, other = [each.column for each in here], [each.column for each in there], there[0].table
+    if len(here) == 1:
+        row = check("column_values_to_exist_in_table", other_table=other, other_column=theirs[0])
+        return row | {"table_name": here[0].table, "column_name": ours[0]}
+    row = check("compound_columns_to_exist_in_table", column_list=ours, other_table=other, other_column_list=theirs)
+    return row | {"table_name": here[0].table}
+
+
+def _column(tables: Sequence[Element], reference: str) -> Element:
+    if (found := find(tables, reference)) and found.steps:
+        return found
+    where = "is in another contract, which is not opened" if "#" in reference[1:] else "is no property of the contract"
+    raise Unsupported(f"{reference!r} {where}; list its object and property in this contract's schema")

@@ -1,0 +1,20 @@
+"""Runs in datacontract-cli's own environment. It tests each contract that a JSON file lists, and prints the checks."""
+
+import json
+import sys
+from importlib import import_module
+from pathlib import Path
+
+duckdb = import_module("duckdb")
+DataContract = import_module("datacontract.data_contract").DataContract
+
+found = []
+for test in json.loads(Path(sys.argv[1]).read_text()):
+    # On Parquet files the tool checks no types, so the tables are copied into the database that the contract names.
+    with duckdb.connect(Path(test["contract"]).with_suffix(".duckdb")) as database:
+        for name, path in test["tables"].items():
+            database.read_parquet(path).create(name)
+    run = DataContract(data_contract_file=test["contract"], inline_references=False).test()
+    fields = {"type", "model", "field", "qualityId", "result", "reason"}
+    found.append([check.model_dump(mode="json", include=fields) for check in run.checks])
+print(json.dumps(found))
