@@ -19,7 +19,8 @@ def count_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | Non
     own, warning = (_for_counts(each or ANY_NUMBER) for each in (fails_unless, warns_unless))
     if own == ANY_NUMBER:
         return Severity.WARNING if warns_unless else Severity.CRITICAL, _allowance(warning)
-    if warning == ANY_NUMBER or (warning.is_percent == own.is_percent and (own & warning).ranges == own.ranges):
+    is_no_stricter = warning.is_percent == own.is_percent and (own & warning).ranges == own.ranges
+    if warning == ANY_NUMBER or is_no_stricter or not own.ranges:
         return Severity.CRITICAL, _allowance(own)
     if (kwargs := _allowance(own)) == {}:
         # The rule already fails on any unexpected row, so the warning matters only if it is given for a count of 0.

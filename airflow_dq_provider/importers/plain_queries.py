@@ -68,7 +68,8 @@ def first_table(query: str) -> str | None:
     if not (tree := _parsed(query)):
         return None
     own_names = {"", *(each.alias.lower() for each in tree.find_all(exp.CTE))}
-    names = map(_name_of, tree.find_all(exp.Table, bfs=False))
+    tables = (each for each in tree.find_all(exp.Table) if each.parts)
+    names = map(_name_of, sorted(tables, key=lambda each: each.parts[0].meta.get("start", 0)))
     return next((name for name in names if name.lower() not in own_names), None)
 
 

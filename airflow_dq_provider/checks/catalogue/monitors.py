@@ -1,9 +1,12 @@
 """The check behind each monitor of `monitor: true`."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
+
+from pydantic import Field, model_validator
 
 from airflow_dq_provider.checks.base import CheckConfig, Evaluation, Outcome
 from airflow_dq_provider.checks.monitoring.columns import Narrowing
+from airflow_dq_provider.checks.monitoring.findings import USUAL_SCHEMA_CHANGES, SchemaChange
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.rules.monitors import MONITOR_CHECK, Monitor
@@ -16,8 +19,15 @@ class LooksAsUsual(CheckConfig):
     monitor: Monitor
     columns: tuple[str, ...] = ()
     ignored_columns: tuple[str, ...] = ()
+    changes: tuple[SchemaChange, ...] = Field(USUAL_SCHEMA_CHANGES, min_length=1)  # Those that `schema` reports.
 
     refuses_groups: ClassVar[str] = "a monitor finds a table's segments by itself; use a trend rule"
+
+    @model_validator(mode="after")
+    def _has_changes_only_for_the_schema(self) -> Self:
+        if "changes" in self.model_fields_set and self.monitor is not Monitor.SCHEMA:
+            raise ValueError("changes is only for the monitor schema; remove it")
+        return self
 
     @property
     def narrowing(self) -> Narrowing:

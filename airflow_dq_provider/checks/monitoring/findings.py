@@ -1,9 +1,9 @@
 """What a monitor found unusual, and the slice and history that every monitor is given."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.monitoring.baselines import Baseline, Earlier
@@ -14,6 +14,9 @@ from airflow_dq_provider.rules.monitors import Monitor
 # The share of ordinary slices on which one monitor would alarm, if its series varied as their histories suggest. It is
 # divided among the monitor's series, so that a wide table alarms no more often than a narrow one.
 _FALSE_ALARMS = 0.002
+
+SchemaChange = Literal["added", "removed", "retyped", "moved"]
+USUAL_SCHEMA_CHANGES: tuple[SchemaChange, ...] = ("added", "removed", "retyped")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,13 @@ class Finding:
     stands_alone: bool = False
     rows: float = 0.0  # How many rows the finding shows to be missing or extra.
     subject: str = ""  # Under this name the slice is kept out of later baselines. `Case.judged` sets it.
+
+    def is_among(self, changes: Collection[SchemaChange]) -> bool:
+        """Whether a rule that watches these changes of the schema reports the finding. A rename adds and removes."""
+        if self.monitor is not Monitor.SCHEMA:
+            return True
+        change = self.details["change"]
+        return change in changes or (change == "renamed" and ("added" in changes or "removed" in changes))
 
 
 def subject_of(monitor: Monitor, column: str = "") -> str:
@@ -45,6 +55,7 @@ class Case:
     types_are_guessed: bool = False  # True for CSV and JSON files with no declared schema.
     names_may_be_cells: bool = False
     may_be_empty: bool = False
+    schema_changes: Collection[SchemaChange] = USUAL_SCHEMA_CHANGES  # The kinds that any of the table's rules watches.
 
     def judged(self, monitor: Monitor, column: str, test: Callable[[Baseline], Finding | None]) -> list[Finding]:
         subject = subject_of(monitor, column)

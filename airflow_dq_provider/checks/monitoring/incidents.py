@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from airflow_dq_provider.checks.base import Outcome
 from airflow_dq_provider.checks.monitoring import arrival
 from airflow_dq_provider.checks.monitoring.few_values import shifts_of_the_mix, vanished_and_new_values
-from airflow_dq_provider.checks.monitoring.findings import Case, Finding
+from airflow_dq_provider.checks.monitoring.findings import USUAL_SCHEMA_CHANGES, Case, Finding, SchemaChange
 from airflow_dq_provider.checks.monitoring.nulls import nulls
 from airflow_dq_provider.checks.monitoring.scale import scale
 from airflow_dq_provider.checks.monitoring.schema_changes import schema_changes
@@ -63,9 +63,9 @@ class Verdicts:
         """All that is unusual because of the incident that the monitor reports."""
         return sorted({each.subject for each in (*self.reported.get(monitor, ()), *self.consequences.get(monitor, ()))})
 
-    def outcome(self, monitor: Monitor) -> Outcome:
+    def outcome(self, monitor: Monitor, changes: Collection[SchemaChange] = USUAL_SCHEMA_CHANGES) -> Outcome:
         """The monitor's outcome. Its observed value is the number of rows for `volume`, and else that of findings."""
-        found = [each for each in self.reported.get(monitor, ()) if each.message]
+        found = [each for each in self.reported.get(monitor, ()) if each.message and each.is_among(changes)]
         is_volume = monitor is Monitor.VOLUME
         observed = self.case.today["rows"] if is_volume else len(found)
         expected = arrival.usual_rows(self.case) if is_volume else None

@@ -34,16 +34,21 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
         return None
     today = case.today
     old, new = last["types"].get(name), today["types"].get(name)
-    if old == new or (case.types_are_guessed and _may_be_a_guess(name, today, last, baseline)):
-        return None
-    if old and new:
-        message, change = f"column {name} was retyped from {old} to {new}", "retyped"
-    else:
-        change = "removed" if old else "added"
-        message = f"column {name} ({old or new}) was {change}"
-    return Finding(
-        Monitor.SCHEMA, name, message, {"change": change, "old_type": old, "new_type": new}, stands_alone=True
-    )
+    found = []
+    if old != new and not (case.types_are_guessed and _may_be_a_guess(name, today, last, baseline)):
+        if old and new:
+            found.append(("retyped", f"column {name} was retyped from {old} to {new}"))
+        else:
+            change = "removed" if old else "added"
+            found.append((change, f"column {name} ({old or new}) was {change}"))
+    if old and new and "moved" in case.schema_changes:
+        before, now = ([*profile["types"]].index(name) + 1 for profile in (last, today))
+        found += [("moved", f"column {name} moved from place {before} to {now}")] * (before != now)
+    for change, message in found:
+        if change in case.schema_changes:
+            details = {"change": change, "old_type": old, "new_type": new}
+            return Finding(Monitor.SCHEMA, name, message, details, stands_alone=True)
+    return None
 
 
 def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline) -> bool:

@@ -39,14 +39,14 @@ class Monitoring:
 
     def watching(self, rules: Sequence[Prepared], options: TableOptions) -> list[Prepared]:
         """The rules of one table or partition, with each monitor among them given its history."""
-        sharing: dict[tuple[Narrowing, Stage], dict[Rule, Monitor]] = defaultdict(dict)
+        sharing: dict[tuple[Narrowing, Stage], dict[Rule, LooksAsUsual]] = defaultdict(dict)
         for each in rules:
             if isinstance(each.config, LooksAsUsual):
-                sharing[each.config.narrowing, each.rule.stage][each.rule] = each.config.monitor
+                sharing[each.config.narrowing, each.rule.stage][each.rule] = each.config
         checks = {}
         for (narrowing, _), monitors in sharing.items():
             self._watches.append(watch := _Watch(self._run, self._tables, self._history, options, narrowing, monitors))
-            checks |= {rule: partial(watch.evaluate, monitor) for rule, monitor in monitors.items()}
+            checks |= {rule: partial(watch.evaluate, config) for rule, config in monitors.items()}
         return [replace(each, monitor=checks[each.rule]) if each.rule in checks else each for each in rules]
 
     @property
@@ -64,12 +64,17 @@ class _Watch:
         history: History | None,
         options: TableOptions,
         narrowing: Narrowing,
-        monitors: dict[Rule, Monitor],
+        monitors: dict[Rule, LooksAsUsual],
     ) -> None:
         rule = next(iter(monitors))
         self._run, self._tables, self._options, self._name = run, tables, options, rule.table_name
         self._partition = partition = tables.partition_of(self._name) if rule.scope is Scope.PARTITION else None
-        self._severities = {monitor: each.severity for each, monitor in monitors.items()}
+        # Several rules may share a monitor, each for other changes. The monitor then has the worst of their severities.
+        worst_last = sorted(monitors, key=lambda each: each.severity is Severity.CRITICAL)
+        self._severities = {monitors[each].monitor: each.severity for each in worst_last}
+        self._changes = {
+            change for each in monitors.values() if each.monitor is Monitor.SCHEMA for change in each.changes
+        }
         self._timeline = timeline = Timeline.of(options, partition, run.reference_date, tables.settings.time_zone)
         self._series_key = self._key_of(rule)
         stored = history.profiles(self._series_key, timeline.moment) if history else []
@@ -88,7 +93,7 @@ class _Watch:
         self._plan, self._is_new = (self._plan.following(filled), False) if filled else (self._plan, True)
         self._verdicts: Verdicts | None = None
 
-    def evaluate(self, monitor: Monitor, table: Table) -> Evaluation:
+    def evaluate(self, config: LooksAsUsual, table: Table) -> Evaluation:
         """The check of one monitor. Each asks for the same measures, which are taken once."""
         profile = yield from self._profiled(table)
         if not self._verdicts:
@@ -96,7 +101,8 @@ class _Watch:
             findings = {monitor.value: self._verdicts.subjects(monitor) for monitor in self._severities}
             moment, run_id = self._timeline.moment, self._run.run_id
             self.new_profiles.append(ProfiledSlice(self._series_key, self._name, moment, profile, findings, "", run_id))
-        return replace(self._verdicts.outcome(monitor), series_key=f"{self._series_key}:{monitor}")
+        outcome = self._verdicts.outcome(config.monitor, config.changes)
+        return replace(outcome, series_key=f"{self._series_key}:{config.monitor}")
 
     def _profiled(self, table: Table) -> Asking[Profile]:
         plan = (yield from surveyed(table, self._plan)) if self._is_new else self._plan
@@ -117,6 +123,7 @@ class _Watch:
             types_are_guessed=table.types_are_guessed and not (source and source.declared_schema),
             names_may_be_cells=table.names_may_be_cells,
             may_be_empty=self._options.allow_empty,
+            schema_changes=self._changes,
         )
 
     def _key_of(self, rule: Rule) -> str:

@@ -6,11 +6,18 @@ from typing import Any
 
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft, mapping, require_known, texts
+from airflow_dq_provider.rules.monitors import MONITOR_CHECK, Monitor
 
 _REQUIRED, _FORBIDDEN = "when required column missing", "when forbidden column present"
 _TYPES, _INDEXES = "when wrong column type", "when wrong column index"
 _MISMATCHING, _OPTIONAL = "when mismatching columns", "with optional columns"
 _CHANGES = "when schema changes"
+_KINDS_OF_CHANGE = {
+    "column add": "added",
+    "column delete": "removed",
+    "column type change": "retyped",
+    "column index change": "moved",
+}
 
 # Spark's type for the names that databases use. Spark's own names, and a decimal's digits, need no entry.
 _SPARK_TYPES = {
@@ -39,8 +46,15 @@ def schema_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
     for alert, validations in alerts.items():
         for part, name, column, kwargs in _rules(check, validations):
             yield Draft(name, kwargs | {"exact_case": True}, column, ALERTS[alert], f"{alert}.{part}")
-    if any(_CHANGES in validations for validations in alerts.values()):
-        raise Unsupported(f"`{_CHANGES}` has no rule of the same meaning; set `monitor: true` for the table")
+        if _CHANGES in validations:
+            kwargs = {"monitor": Monitor.SCHEMA.value, "changes": _changes(validations[_CHANGES])}
+            yield Draft(MONITOR_CHECK, kwargs, None, ALERTS[alert], f"{alert}.changes")
+
+
+def _changes(given: Any) -> list[str]:
+    listed = [*_KINDS_OF_CHANGE] if given == "any" else texts(given, _CHANGES)
+    require_known(listed, _KINDS_OF_CHANGE)
+    return [_KINDS_OF_CHANGE[each] for each in listed]
 
 
 def alerts_of(check: Check, known: list[str]) -> dict[str, Mapping[str, Any]]:
