@@ -1,5 +1,6 @@
 """Finding a source's format from the extensions of its files, when neither `format` nor the path gives it."""
 
+import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -38,7 +39,8 @@ def with_format_of_its_files(spark: SparkSession, source: Source) -> Source:
 
 
 def _file_names(spark: SparkSession, source: Source) -> Iterator[str]:
-    if has_local_paths(spark) and (folder := Path(str(source.path))).is_dir():
+    # `Path.is_dir` would raise for a glob that is too long to be a file's name, such as one of many partitions.
+    if has_local_paths(spark) and os.path.isdir(folder := Path(str(source.path))):  # noqa: PTH112
         paths = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
         yield from (path.name for path in paths if not any(p[0] in "._" and "=" not in p for p in path.parts))
         return
