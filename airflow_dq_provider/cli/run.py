@@ -156,7 +156,7 @@ def _is_not_py4js(record: logging.LogRecord) -> bool:
 def _as_json(report: "Report") -> dict[str, Any]:
     if not report.run.range_start:
         return report.to_dict()
-    return {"runs": [{"reference_date": each.run.reference_date, **each.to_dict()} for each in report.runs]}
+    return {"runs": [{"reference_date": each.run.reference_date, **each.to_dict()} for each in report.runs_of_range]}
 
 
 def print_report(report: "Report", output_format: OutputFormat, *, is_stored: bool = True) -> None:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.reports.console import dates
 from airflow_dq_provider.results.run import Report
-from airflow_dq_provider.runner.earlier_runs import drive_with_earlier_runs
 from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.runner.runner import recording_crash
 from airflow_dq_provider.settings.settings import Settings
@@ -35,6 +34,7 @@ class InProcess:
 
     def launch(self, request: Request) -> Report:
         from airflow_dq_provider.engine.runtime.session import functions_for, spark_session
+        from airflow_dq_provider.runner.earlier_runs import drive_with_earlier_runs
 
         settings = request.settings
         if request.results_store:

@@ -12,6 +12,7 @@ from airflow_dq_provider.reports.characters import visible
 from airflow_dq_provider.results.overall import Overall
 from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
 from airflow_dq_provider.results.run import Report, Run, RunStatus
+from airflow_dq_provider.rules.partitions import NULL_PARTITION
 from airflow_dq_provider.rules.rule import Severity
 from airflow_dq_provider.settings.settings import Settings
 
@@ -26,7 +27,7 @@ def summary(report: Report) -> str:
     if muted := sum(result.muted and result.success is False for result in report.results):
         counts += f" ({muted} muted)"
     if late := [value for each in report.rechecks if not each.success for value in each.partitions.values()]:
-        counts += f"; earlier partitions did not pass: {wording.first_few([*dict.fromkeys(late)])}"
+        counts += f"; other partitions did not pass: {wording.first_few([*dict.fromkeys(late)])}"
     kind = "Trial run" if report.run.is_trial else "Run"
     return printable(f"{kind} {report.run_id} {report.status}: {report.run.error or counts or 'no results yet'}")
 
@@ -46,8 +47,7 @@ def render_report(report: Report, *, problems_only: bool = False, width: int = 1
     rechecks come first.
     """
     rechecks = [
-        printable(f"Checked again: {wording.first_few([*map(' '.join, each.partitions.items())]) or each.run_id}")
-        + f"\n{render_report(each, problems_only=True, width=width)}\n\n"
+        f"{_recheck_heading(each)}\n{render_report(each, problems_only=True, width=width)}\n\n"
         for each in report.rechecks
     ]
     is_brief = problems_only or len(report.results) > _MOST_ROWS
@@ -75,14 +75,21 @@ def render_report(report: Report, *, problems_only: bool = False, width: int = 1
     return "".join(rechecks) + table + notes + summary(report)
 
 
+def _recheck_heading(recheck: Report) -> str:
+    if NULL_PARTITION in recheck.partitions.values():
+        return printable(f"Rows whose partition is null: {wording.first_few([*recheck.partitions])}")
+    places = [f"{table} {value}" for table, value in recheck.partitions.items()]
+    return printable(f"Checked again: {wording.first_few(places) or recheck.run_id}")
+
+
 def render_range(report: Report, *, width: int = 120) -> str:
     """A range of dates as text: the problems and summary of each run, and then how many runs passed."""
-    texts = [render_report(each, problems_only=True, width=width) for each in report.runs]
+    texts = [render_report(each, problems_only=True, width=width) for each in report.runs_of_range]
     return "\n".join([*(f"\n{text}\n" if "\n" in text else text for text in texts), range_summary(report)])
 
 
 def range_summary(report: Report) -> str:
-    counts = Counter(each.status for each in report.runs)
+    counts = Counter(each.status for each in report.runs_of_range)
     words = {RunStatus.PASSED: "passed", RunStatus.FAILED: "failed", RunStatus.ERROR: "crashed"}
     found = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
     return f"Runs of the range: {found}."

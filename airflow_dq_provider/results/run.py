@@ -104,10 +104,10 @@ class Run(BaseModel):
     # For a run of an earlier date that another run's driver did first: that other run, the lead, and its attempt.
     lead_run_id: str | None = None
     lead_attempt: int | None = None
-    # For a run that checks an earlier partition again, because of `lookback`: the reference date of its lead run.
+    # For a run that checks an earlier partition again, or the null partition: the reference date of its lead run.
     rechecked_for: UtcTime | None = None
-    # By rule id, a digest of the rule and of its partition's files as the run found them. Only for tables with
-    # `lookback`, whose later runs compare it to see whether anything has changed.
+    # By rule id, a digest of the rule and of its partition's data as the run found them. Only for tables with
+    # `lookback` and for null partitions, where later runs compare it to see whether anything has changed.
     fingerprints: dict[str, str] | None = Field(default=None, repr=False)
     # The settings that the run used, with their secrets encrypted or redacted.
     settings: dict[str, Any] | None = Field(default=None, repr=False)
@@ -153,7 +153,11 @@ class Report:
         if not results:
             return cls(run.ended(RunStatus.FAILED, "The run left no results."))
         failed = any(map(run.fail_on.is_broken_by, results))
-        run = run.model_copy(update={"levels": tuple(sorted({result.rule_level for result in results}))})
+        levels = tuple(sorted({result.rule_level for result in results}))
+        # A rule that was held back has not checked its partition, so it leaves no fingerprint.
+        held_back = {result.rule_id for result in results if result.is_held_back}
+        fingerprints = {rule_id: each for rule_id, each in (run.fingerprints or {}).items() if rule_id not in held_back}
+        run = run.model_copy(update={"levels": levels, "fingerprints": fingerprints or None})
         return cls(run.ended(RunStatus.FAILED if failed else RunStatus.PASSED), results, list(stats))
 
     @property
@@ -175,8 +179,13 @@ class Report:
 
     @property
     def rechecks(self) -> list["Report"]:
-        """The earlier runs that checked partitions again for `lookback`. One that did not pass fails this run."""
+        """The runs that checked late data or the null partition for this run. One that did not pass fails this run."""
         return [each for each in self.earlier if each.run.rechecked_for]
+
+    @property
+    def runs_of_range(self) -> list["Report"]:
+        """The report for each date of the run's range, oldest first. The last one holds any rechecks."""
+        return [*(each for each in self.earlier if not each.run.rechecked_for), self]
 
     @property
     def worst_status(self) -> RunStatus:

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
+from airflow_dq_provider.rules.null_partition import ids_of
 from airflow_dq_provider.rules.rule import ControlRow, Name, table_key
 
 
@@ -33,4 +34,5 @@ class Mute(ControlRow):
 
     def covers(self, rule_id: str, table_name: str) -> bool:
         """Whether the mute applies to this rule. `until` is not checked, as the store returns only mutes in force."""
-        return self.rule_id in (None, rule_id) and table_key(self.table_name or table_name) == table_key(table_name)
+        is_of_rule = self.rule_id is None or self.rule_id in ids_of(rule_id)
+        return is_of_rule and table_key(self.table_name or table_name) == table_key(table_name)

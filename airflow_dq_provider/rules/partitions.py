@@ -12,6 +12,8 @@ from airflow_dq_provider.rules.rule import TableOptions
 
 MOST_EARLIER_PARTITIONS = 2500
 
+NULL_PARTITION = "null"  # The value of the partition of rows that have no date.
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -26,18 +28,30 @@ class Partition:
     value: str
 
     @classmethod
-    def of(cls, options: TableOptions, reference_date: datetime, time_zone: str) -> Self | None:
+    def of(
+        cls, options: TableOptions, reference_date: datetime, time_zone: str, *, is_null: bool = False
+    ) -> Self | None:
+        """The partition that a run of this date checks, or with `is_null` the one for the rows that are in no other."""
         if not options.partition_column:
             return None
+        if is_null:
+            return cls(options.partition_column, options.partition_format, NULL_PARTITION)
         moment = shifted(reference_date.astimezone(ZoneInfo(time_zone)), options.partition_offset)
         return cls(options.partition_column, options.partition_format, moment.strftime(options.partition_format))
+
+    @property
+    def is_null(self) -> bool:
+        """Whether this partition holds the rows that have a null or an empty text in any partition column."""
+        return self.value == NULL_PARTITION
 
     @property
     def parts(self) -> list["Partition"]:
         """The partition split into one single-column `Partition` for each of its columns."""
         if "," not in self.column:
             return [self]
-        columns = zip(self.column.split(","), self.format.split(","), self.value.split(","), strict=True)
+        names = self.column.split(",")
+        values = [self.value] * len(names) if self.is_null else self.value.split(",")
+        columns = zip(names, self.format.split(","), values, strict=True)
         return [Partition(*map(str.strip, fields)) for fields in columns]
 
 

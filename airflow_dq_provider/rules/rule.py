@@ -9,9 +9,9 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from airflow_dq_provider.common import exact_json
-from airflow_dq_provider.common.durations import shifted
+from airflow_dq_provider.common.durations import period_of_format, shifted
 from airflow_dq_provider.common.errors import explain
-from airflow_dq_provider.common.limits import require_modest_kwargs
+from airflow_dq_provider.common.limits import MAX_RUNS, require_modest_kwargs
 
 MAX_NAME_LENGTH = 255
 _NOT_COLUMNS = ("origin", "unreadable")
@@ -212,4 +212,15 @@ class TableOptions(ControlRow):
         columns = (self.partition_column or "").count(",") + 1
         if "%" not in self.partition_format or (columns > 1 and self.partition_format.count(",") + 1 != columns):
             raise ValueError("partition_format should be a strftime format such as %Y-%m-%d, one for each column")
+        return self
+
+    @model_validator(mode="after")
+    def _lookback_covers_partitions(self) -> Self:
+        if not self.lookback:
+            return self
+        if not self.partition_column:
+            raise ValueError("lookback checks partitions again, so it needs a partition_column")
+        now = datetime(9000, 1, 1, tzinfo=UTC)  # The year is late, so that steps back stay within the calendar.
+        if shifted(now, f"-{self.lookback}") < now - period_of_format(self.partition_format) * MAX_RUNS:
+            raise ValueError(f"lookback covers more than {MAX_RUNS:,} partitions, which is the limit; shorten it")
         return self

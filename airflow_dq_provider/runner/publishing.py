@@ -89,7 +89,8 @@ class Publisher:
         self._rules = rules
         self._tables: dict[str, _Table] = {}  # The tables that have outputs, by `table_key`.
         rules_of: dict[str, list[Rule]] = defaultdict(list)
-        for rule in rules:
+        # An output has a folder for each date, so it has no place for the rows whose partition is null.
+        for rule in () if request.is_of_null_partition else rules:
             rules_of[table_key(rule.table_name)].append(rule)
         for key, table_rules in rules_of.items():
             name = request.settings.source_name(table_rules[0].table_name)

@@ -26,6 +26,7 @@ from airflow_dq_provider.settings.source_labels import source_labels
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
+    from airflow_dq_provider.engine.reading.tables import Tables
     from airflow_dq_provider.store import Store
 
 
@@ -91,7 +92,9 @@ class Request:
     mode: Mode = Mode.RECORDED
     # Called before the verdict to add results that no rule gives. A stream uses it for rows that fit in no window.
     amend: Callable[[Report], Report] = lambda report: report
-    earlier: Sequence[Report] = ()  # The runs of earlier dates that the driver has done before this run.
+    # Called after publishing, with the run's report and open tables. Returns the other runs that belong to this one.
+    other_runs: Callable[[Report, "Tables"], Sequence[Report]] = lambda report, tables: ()
+    is_of_null_partition: bool = False  # Whether the run checks the rows whose partition is null, and not a date's.
 
     @classmethod
     def of_spec(cls, spec: JobSpec, settings: Settings, store: "Store") -> Self:
@@ -144,10 +147,10 @@ class Request:
             return {}
         return dates_in_range(rules, run.range_start, run.reference_date, run.range_end, self.settings.time_zone)
 
-    def id_of_earlier_run(self, reference_date: datetime) -> str:
+    def id_of_earlier_run(self, reference_date: datetime, suffix: str = "") -> str:
         """The id of this run's earlier run for a date. It is the same in every attempt, so a retry replaces it."""
         local = reference_date.astimezone(ZoneInfo(self.settings.time_zone))
-        lead, ending = self.run.run_id, f"/{(local.date() if local.time() == time() else local).isoformat()}"
+        lead, ending = self.run.run_id, f"/{(local.date() if local.time() == time() else local).isoformat()}{suffix}"
         if len(lead + ending) > MAX_NAME_LENGTH:
             ending = f"~{exact_json.digest(lead, 16)}{ending}"
         return lead[: MAX_NAME_LENGTH - len(ending)] + ending

@@ -84,6 +84,7 @@ def drive(request: Request, spark: "SparkSession") -> Report:
             mutes=store.open_mutes() if store else (),
             held_back=request.held_back,
             may_publish=publisher.candidates,
+            is_of_null_partition=request.is_of_null_partition,
             on_checkpoint=announcer.on_checkpoint if announcer else None,
         )
         found = request.amend(evaluated.report)
@@ -92,7 +93,8 @@ def drive(request: Request, spark: "SparkSession") -> Report:
             if evaluated.failure:
                 raise evaluated.failure
             report = publisher.publish(report, evaluated)
-        report = replace(report, earlier=request.earlier)
+        with _keeping_results(report):
+            report = replace(report, earlier=request.other_runs(report, evaluated.tables))
         # Rechecks of earlier partitions (`lookback`) can fail the run, but they are added only after publishing. Bad
         # late data in another partition is no reason to withhold this run's own.
         if not all(each.success for each in report.rechecks):

@@ -51,3 +51,8 @@ def spoil_unnoticeably(file):
     before = file.stat()
     file.write_bytes(b"x" * before.st_size)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def rechecked(printed):
+    """By partition, the status of each recheck of the table `t` in a run's JSON."""
+    return {each["partitions"]["t"]: each["status"] for each in printed.get("rechecks", ())}

@@ -31,7 +31,7 @@ class Warehouse:
 
     def set_rules(self, *rules, depends_on=None, **table_options):
         levels = [Level(rule_level=level, depends_on=needed) for level, needed in (depends_on or {}).items()]
-        self.store.import_rules(RuleBook(rules, levels, [TableOptions(table_name="t", **table_options)]))
+        self.store.import_rules(RuleBook(rules, levels, [TableOptions(**{"table_name": "t"} | table_options)]))
 
     def deliver(self, *rows, name="t.csv"):
         """Each row is (id, v), or an id alone, which is then also its v."""

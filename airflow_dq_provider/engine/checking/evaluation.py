@@ -71,6 +71,7 @@ def evaluate(
     mutes: Collection["Mute"] = (),
     held_back: Collection[str] = (),
     may_publish: Collection[str] = (),
+    is_of_null_partition: bool = False,
     on_checkpoint: Callable[[Report], None] | None = None,
 ) -> Evaluated:
     """Give each rule its result. No output or result is written.
@@ -80,7 +81,12 @@ def evaluate(
     Both collections hold table keys. `on_checkpoint` is called, from any thread, with a table's results and statistics
     once the table's last rule is judged.
     """
-    partition_of = cache(lambda name: Partition.of(rules.options_of(name), run.reference_date, settings.time_zone))
+
+    @cache
+    def partition_of(name: str) -> Partition | None:
+        options = rules.options_of(name)
+        return Partition.of(options, run.reference_date, settings.time_zone, is_null=is_of_null_partition)
+
     with blaming(), run_settings(spark, settings):
         tables = Tables(spark, settings, run.reference_date, frames or {}, partition_of)
         evaluation = _Evaluation(run, rules, tables, variables, mutes, history, held_back, may_publish, on_checkpoint)

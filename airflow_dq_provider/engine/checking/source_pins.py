@@ -12,7 +12,7 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.reading.folders import FILE_FORMATS
 from airflow_dq_provider.engine.reading.layout import layout_of
 from airflow_dq_provider.engine.reading.listing import on_this_machine, whole_files_at
-from airflow_dq_provider.engine.reading.partitions import folder_of
+from airflow_dq_provider.engine.reading.partitions import folders_of
 from airflow_dq_provider.engine.runtime.copies import copy_of
 from airflow_dq_provider.engine.runtime.spark_errors import blame, ignoring_analysis_errors
 
@@ -64,7 +64,7 @@ class PinnedTable:
         """
         source, partition = self.pin.source, self.run.partition
         if partition:
-            return any(f"/{folder_of(partition)}/" in unquote(url) for url in source.reading.input_files())
+            return any(f"/{folders_of(partition)[0]}/" in unquote(url) for url in source.reading.input_files())
         return bool(source.table.column_names) and not _lacks_files(source)
 
 

@@ -51,7 +51,7 @@ class TableRun:
         self.failing_queries: list[RowsApart] = []
         self._run = run
         self._source = Measurer(dataset)
-        self._may_be_empty = may_be_empty
+        self._may_be_empty = may_be_empty or bool(partition and partition.is_null)
         self._is_new = True
 
     @property

@@ -16,7 +16,7 @@ from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.settings.sources import Source
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"  # The value by which a folder's name says that its column is null.
 _DAY = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
 
 
@@ -43,7 +43,7 @@ def folder_columns(source: Source, urls: Sequence[str]) -> FolderColumns:
         raise RuleError("its partition folders name different columns; move those of another table away")
     values = {url: [value for _, value in pairs] for url, pairs in found.items()}
     fields = [
-        StructField(name, _type_of({each[place] for each in values.values()}))
+        StructField(name, type_of_folders({each[place] for each in values.values()}))
         for place, name in enumerate(next(iter(names), ()))
     ]
     return FolderColumns(fields, values)
@@ -56,14 +56,14 @@ def partition_values(url: str) -> dict[str, str | None]:
     """
     folders = [*takewhile(lambda name: "=" in name, reversed(unquote(url).split("/")[:-1]))]
     pairs = (map(unquote, name.split("=", 1)) for name in reversed(folders))
-    return {name: None if value == _NULL else value for name, value in pairs}
+    return {name: None if value == NULL_FOLDER else value for name, value in pairs}
 
 
 def _last_folders(path: str) -> list[str]:
     return [*takewhile(lambda name: "=" in name or name == "*", reversed(path.split("/")))]
 
 
-def _type_of(values: set[str | None]) -> DataType:
+def type_of_folders(values: set[str | None]) -> DataType:
     texts = [value for value in values if value is not None]
 
     def all_match(pattern: str) -> bool:

@@ -8,9 +8,10 @@ from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.checks.sql.columns import MOMENTS, Kind
 from airflow_dq_provider.checks.sql.strftime import directives
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, is_null
 from airflow_dq_provider.checks.sql.value_sets import among
 from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.folder_columns import NULL_FOLDER
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.sources import partition_folder
 
@@ -30,6 +31,10 @@ def rows_in(partition: Partition, table: Table) -> Sql:
 
     It uses plain comparisons, so that Spark and a metastore can skip the other partitions.
     """
+    if partition.is_null:
+        columns = [table.plain_column(part.column) for part in partition.parts]
+        texts = [column for column in columns if column.kind is Kind.TEXT]
+        return any_of(*map(is_null, columns), *(among(column, [""], table.zone) for column in texts))
     tests = []
     for part in partition.parts:
         column = table.plain_column(part.column)
@@ -44,8 +49,12 @@ def rows_in(partition: Partition, table: Table) -> Sql:
     return all_of(*tests)
 
 
-def folder_of(partition: Partition) -> str:
-    return "/".join(partition_folder(part.column, part.value) for part in partition.parts)
+def folders_of(partition: Partition) -> list[str]:
+    """The partition's folder under a table's path. For a null in one of several columns, a glob for each column."""
+    parts = partition.parts
+    if not partition.is_null:
+        return ["/".join(partition_folder(part.column, part.value) for part in parts)]
+    return ["*/" * depth + partition_folder(part.column, NULL_FOLDER) for depth, part in enumerate(parts)]
 
 
 def output_folder(partition: Partition, table: Table) -> tuple[str, list[str]]:

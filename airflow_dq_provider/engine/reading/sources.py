@@ -21,6 +21,7 @@ from airflow_dq_provider.engine.reading.columnar_files import read_columnar
 from airflow_dq_provider.engine.reading.csv_files import read_delimited
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.file_formats import with_format_of_its_files
+from airflow_dq_provider.engine.reading.folder_columns import type_of_folders
 from airflow_dq_provider.engine.reading.folders import FILE_FORMATS, as_meant
 from airflow_dq_provider.engine.reading.jdbc import read_jdbc
 from airflow_dq_provider.engine.reading.json_files import read_json
@@ -67,7 +68,7 @@ def read_source(tables: "Tables", key: str, source: Source) -> Reading:
 
 def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
     """Read a source with the reader for its format, and apply its filter. A stream's window is ignored."""
-    source = _dated(source, tables)
+    source = dated_source(source, tables)
     if table_format := versioned_format(tables.spark, source):
         reading = tables.versions.read(key, source.model_copy(update={"format": table_format}))
     else:
@@ -96,7 +97,8 @@ def with_untrusted_decimals(spark: SparkSession, reading: Reading) -> Reading:
     return replace(reading, frame=reading.frame.withColumns(wrapped)) if wrapped else reading
 
 
-def _dated(source: Source, tables: "Tables") -> Source:
+def dated_source(source: Source, tables: "Tables") -> Source:
+    """The source with the run's reference date filled into its path and options."""
     options = {name: for_the_date(value, tables) for name, value in source.options.items()}
     return source.model_copy(update={"path": source.path and for_the_date(source.path, tables), "options": options})
 
@@ -134,12 +136,14 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
     """
     if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
         return None
-    if versioned_format(tables.spark, _dated(source, tables)):
+    if versioned_format(tables.spark, dated_source(source, tables)):
         return None
-    root = for_the_date(source.path, tables)
-    place = {"path": f"{root}/{partitions.folder_of(partition)}", "options": {"basePath": root, **source.options}}
+    root, (folder, *others) = for_the_date(source.path, tables), partitions.folders_of(partition)
+    if others:
+        return None
+    place = {"path": f"{root}/{folder}", "options": {"basePath": root, **source.options}}
     try:
-        return read_source(tables, key, source.model_copy(update=place))
+        reading = read_source(tables, key, source.model_copy(update=place))
     # A streaming sink's log decides which files count, and Spark follows it only from the sink's top folder.
     except InsideASinkError:
         return None
@@ -147,6 +151,12 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
         if "PATH_NOT_FOUND" in str(error) or "UNABLE_TO_INFER_SCHEMA" in str(error):
             return None
         raise
+    if not partition.is_null:
+        return reading
+    # A null gives Spark no type to guess, so the column gets the type that it has in the folder of a date.
+    usual = type_of_folders({tables.reference_date.strftime(partition.format)})
+    untyped = [name for name in reading.frame.columns if name.lower() == partition.column.lower()]
+    return replace(reading, frame=reading.frame.withColumns({name: F.lit(None).cast(usual) for name in untyped}))
 
 
 def read_catalog_table(tables: "Tables", key: str, source: Source) -> Reading:

@@ -129,6 +129,10 @@ class TableVersions:
         # directly, and would count rows that the table's log has deleted.
         return Reading(frame, is_stored=True, location=path, is_versioned=True)
 
+    def log_at(self, location: str) -> Log:
+        """The log of a table that `read` has opened, by the `location` of its reading."""
+        return self._logs[location]
+
     def _log(self, table_format: str, path: str, options: Mapping[str, str], table: CatalogTable | None) -> Log:
         spark = self._spark
         if table and not is_sail(spark):

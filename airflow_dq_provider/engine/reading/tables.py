@@ -87,6 +87,10 @@ class Tables:
         partition = None if whole else self.partition_of(name)
         return self._once(name, partition, lambda: self._read(name, partition))
 
+    def has_opened_whole(self, name: str) -> bool:
+        """Whether all of the table was opened. That is needed for any partition that is not a folder of its own."""
+        return (self.key(name), None) in self._opened
+
     def open_partitions(self, name: str, partitions: Sequence[Partition]) -> Dataset:
         """The table, limited to these partitions."""
         return self._once(name, tuple(partitions), lambda: read_partitions(self, name, partitions))

@@ -1,0 +1,158 @@
+"""Telling whether a partition's rows may have changed, by its files and without reading a row."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import SparkSession
+
+from airflow_dq_provider.checks.sql.clock import stopped_at
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.engine.reading.catalog import CatalogTable
+from airflow_dq_provider.engine.reading.data_files import DataFile, extents_of_values
+from airflow_dq_provider.engine.reading.folder_columns import folder_columns, partition_values
+from airflow_dq_provider.engine.reading.folders import FILE_FORMATS, as_meant
+from airflow_dq_provider.engine.reading.listing import on_this_machine, urls_at, urls_of, whole_files_at
+from airflow_dq_provider.engine.reading.logged_files import delta_files, iceberg_files
+from airflow_dq_provider.engine.reading.partitions import folders_of
+from airflow_dq_provider.engine.reading.sources import dated_source, for_the_date
+from airflow_dq_provider.engine.reading.table_versions import VERSIONED_FORMATS, versioned_format
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path
+from airflow_dq_provider.engine.runtime.sail import is_sail
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.settings.settings import Settings
+from airflow_dq_provider.settings.sources import Source
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+class FileState(NamedTuple):
+    digest: str  # It differs whenever the partition's rows may differ, or the settings by which they are read.
+    has_files: bool
+    # Whether the files were chosen by the partition's value. If not, they also change when other partitions do.
+    is_of_partition: bool
+
+
+def files_in_own_folder(spark: SparkSession, source: Source, partition: Partition) -> list[str]:
+    """The URLs of the files in the partition's folder under the source's path. Empty if there is no such folder."""
+    if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
+        return []
+    options = source.options | {"recursiveFileLookup": "true"}
+    folders = ({"path": f"{source.path}/{folder}", "options": options} for folder in folders_of(partition))
+    urls = [url for folder in folders for url in urls_of(spark, source.model_copy(update=folder)) or ()]
+    return [] if urls and versioned_format(spark, source) else sorted(set(urls))
+
+
+class _Contents(NamedTuple):
+    """A whole table, as one look at its listing or its log found it."""
+
+    files: Sequence[DataFile]
+    columns: str = ""  # For a table that has a schema of its own, which can change while its files do not.
+    are_immutable: bool = False  # Whether a file's name alone stands for its content, as in a Delta or Iceberg log.
+
+
+class FileStates:
+    """Gives the state of a partition's files. Each table's whole listing or log is read at most once."""
+
+    def __init__(self, spark: SparkSession, settings: Settings) -> None:
+        self._spark, self._settings = spark, settings
+        self._contents: dict[str, _Contents | None] = {}
+
+    def of(self, name: str, partition: Partition, reference_date: datetime) -> FileState | None:
+        """The partition's state now, or None if no files can show whether it changes, as for a database's table."""
+        tables = Tables(self._spark, self._settings, reference_date, {})
+        source = dated_source(tables.source(name) or Source(), tables)
+        if not (source.format or source.sql):
+            source = source.model_copy(update={"table": for_the_date(source.table or tables.key(name), tables)})
+        try:
+            # If the partition has a folder of its own, a run reads no other file.
+            if names := files_in_own_folder(self._spark, source, partition):
+                contents, is_of_partition = _Contents(()), True
+            elif not partition.is_null and (whole := self._whole(tables, name, source)):
+                contents, zone = whole, ZoneInfo(self._settings.time_zone)
+                holding = [file for file in whole.files if file.may_hold(partition, zone)]
+                names = sorted(file.name for file in holding)
+                is_of_partition = all(file.has_extents_for(partition) for file in holding)
+            else:
+                return None
+            files = names if contents.are_immutable else self._with_sizes_and_times(names, source)
+        except Exception as error:  # The partition's rows are then compared, or its check reports the cause in full.
+            _log.info("%s: its files cannot be listed (%s)", name, type(error).__name__)
+            return None
+        digest = exact_json.digest([files, contents.columns, _how_read(tables, source)], 32)
+        return FileState(digest, bool(names), is_of_partition)
+
+    def _whole(self, tables: Tables, name: str, source: Source) -> _Contents | None:
+        if (key := source.model_dump_json()) not in self._contents:
+            self._contents[key] = self._look_at(tables, name, source)
+        return self._contents[key]
+
+    def _look_at(self, tables: Tables, name: str, source: Source) -> _Contents | None:
+        spark = self._spark
+        table = CatalogTable.named(spark, source.table) if source.table else None
+        if source.table and not table:  # A table whose name has the date may not exist for an earlier day.
+            return _Contents([])
+        if versioned_format(spark, source) or (table and table.format in VERSIONED_FORMATS):
+            return self._logged(tables, name, source)
+        if table and table.format in (*FILE_FORMATS, "hive"):
+            frame = spark.table(table.name)
+            urls = (urls_at(spark, literal_path(table.location)) or []) if is_sail(spark) else frame.inputFiles()
+            # For a table that only Hive's own code can read, Spark names the table's folder in place of its files.
+            if table.format == "hive" and len(urls) == 1:
+                return None
+            return _Contents(
+                [DataFile(url, extents_of_values(partition_values(url))) for url in urls], frame.schema.json()
+            )
+        if source.format not in FILE_FORMATS or not source.path:
+            return None
+        urls = urls_of(spark, as_meant(spark, source)) or []
+        folders = folder_columns(source, urls)
+        columns = [field.name for field in folders.fields]
+        return _Contents(
+            [DataFile(url, extents_of_values(dict(zip(columns, folders.values[url], strict=True)))) for url in urls]
+        )
+
+    def _logged(self, tables: Tables, name: str, source: Source) -> _Contents | None:
+        """The files of a Delta or Iceberg table. If its log cannot tell them, its version stands for them all."""
+        reading = tables.open(name, whole=True).reading
+        if not reading.is_versioned:
+            return None
+        pinned, log = tables.versions.pinned[tables.key(name)], tables.versions.log_at(reading.location)
+        options = {key: value for key, value in source.options.items() if "." in key}
+        files: list[DataFile] | None = []
+        try:
+            if (version := pinned["version"]) is not None and pinned["format"] == "delta":
+                files = delta_files(self._spark, reading.location, version, options)
+            elif version is not None:
+                files = iceberg_files(self._spark, log, version, options)
+        except Exception as error:
+            _log.info("%s: its log does not tell its files (%s)", name, type(error).__name__)
+            files = None
+        if files is None:
+            # The time is included, because a Delta table that is dropped and made again repeats its version numbers.
+            files = [DataFile(str([version, *(time for time, each in log.history() if each == version)]), {})]
+        return _Contents(files, reading.frame.schema.json(), are_immutable=True)
+
+    def _with_sizes_and_times(self, urls: Sequence[str], source: Source) -> list[object]:
+        """The files' names, sizes and modification times."""
+        if (paths := on_this_machine(self._spark, urls)) or not urls:
+            statuses = {str(path): path.stat() for path in paths}
+            return [(name, statuses[name].st_size, statuses[name].st_mtime_ns) for name in sorted(statuses)]
+        files = whole_files_at(self._spark, urls, source.options)
+        rows = files.selectExpr("url", "length", "unix_micros(modificationTime)").collect()
+        return [len(urls), *sorted((unquote(url), *numbers) for url, *numbers in rows)]
+
+
+def _how_read(tables: Tables, source: Source) -> object:
+    """The settings that decide which rows the source's files give."""
+    settings = tables.settings
+    # An option with a dot configures the file system, and may be a credential that changes every day.
+    options = {key: value for key, value in source.options.items() if "." not in key}
+    # A filter that asks for the current time gets this moment, so that its source never counts as unchanged.
+    condition = source.filter and stopped_at(tables.opened_at, for_the_date(source.filter, tables), ())
+    layout = source.model_dump(include={"format", "header_row", "sheet", "declared_schema"})
+    return [layout, options, condition, settings.time_zone, settings.case_sensitive]

@@ -1,0 +1,32 @@
+"""Finding out cheaply whether a table has rows whose partition is null."""
+
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.checks.sql.tree import all_of, untrue
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.file_states import files_in_own_folder
+from airflow_dq_provider.engine.reading.partitions import rows_in
+from airflow_dq_provider.engine.reading.sources import dated_source
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.rules.partitions import Partition
+
+
+def may_have_null_rows(tables: Tables, name: str, null_partition: Partition) -> bool:
+    """False if the table is known to have no row in its null partition.
+
+    A table whose partitions are folders is only listed. Spark skips most of any other table by its partition values or
+    its files' statistics.
+    """
+    try:
+        tables.open(name)
+    except RuleError:  # The run's own results report why the table cannot be opened.
+        return False
+    try:
+        if (source := tables.source(name)) and not tables.has_opened_whole(name):
+            return bool(files_in_own_folder(tables.spark, dated_source(source, tables), null_partition))
+        whole = tables.open(name, whole=True)
+        # A record that does not parse has nulls too, but every run already reports it as malformed.
+        is_null = all_of(rows_in(null_partition, whole.table), untrue(whole.reading.malformed))
+        return bool(whole.reading.frame.where(F.expr(is_null.text)).selectExpr("1").take(1))
+    except Exception:  # The null partition is then checked, and that check reports the cause.
+        return True

@@ -1,0 +1,112 @@
+"""What earlier runs found in a partition, and whether that still holds or the partition must be checked again."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, partial
+
+from airflow_dq_provider.results.result import Result
+from airflow_dq_provider.results.run import Run, RunStatus
+from airflow_dq_provider.results.slices import is_table_fault
+from airflow_dq_provider.rules.levels import prerequisites
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import Rule, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.runner.fingerprints import Fingerprints
+from airflow_dq_provider.runner.request import Request
+from airflow_dq_provider.settings.source_labels import source_label
+from airflow_dq_provider.store.partition_checks import runs_by_partition
+
+Place = tuple[str, Partition]  # A table's key and one of its partitions.
+
+
+def checks_of(request: Request, places: Collection[Place]) -> dict[Place, list[Run]]:
+    """The runs that have checked each partition, with the same variables in its source as this run. Newest first."""
+    values = {partition.value for _, partition in places}
+    stored = request.store.read(partial(runs_by_partition, values=values)) if request.store and places else {}
+    found = {}
+    for table, partition in places:
+        source = source_label(request.settings.variables_of_source(table))
+        runs = stored.get((table, partition.value), ())
+        found[table, partition] = [run for run in runs if (run.source_variables or {}).get(table, "") == source]
+    return found
+
+
+@dataclass(frozen=True)
+class CheckedPartition:
+    """A partition other than the run's own, and the runs that have checked it, of which there may be none."""
+
+    request: Request
+    book: RuleBook
+    table: str  # The table's key.
+    rules: list[Rule]  # The selected rules that would run on the partition.
+    partition: Partition
+    reference_date: datetime  # The reference date with which the partition would be checked again.
+    checks: list[Run]  # Newest first.
+
+    def is_due(self, fingerprints: Fingerprints) -> bool:
+        """Whether the partition must be checked again."""
+        if not any(map(_has_verdict, self.checks)):
+            return fingerprints.may_have_rows(self.table, self.reference_date)
+        outdated = [rule for rule in self.rules if not self._has_checked(rule, fingerprints)]
+        return self._has_rule_to_run(outdated) or self._has_failed_this_date
+
+    def joins(self, run_id: str) -> bool:
+        """Whether the partition, although it is not due, is included when the run `run_id` checks other tables again.
+
+        The partition is included if that run will replace its results, as in a retry. It is also included if it passed,
+        and its outputs were withheld because another table failed, which may now be repaired.
+        """
+        if any(run.run_id == run_id for run in self.checks):
+            return True
+        withheld = [run for run in self.checks[:1] if self.table in map(table_key, run.withheld_outputs or ())]
+        return any(run.status is RunStatus.FAILED for run in withheld) and not self._failures
+
+    @cached_property
+    def results(self) -> list[Result]:
+        """The result that counts on the partition, for each rule that has run on it."""
+        request, value = self.request, self.partition.value
+        if not (self.checks and request.store):
+            return []
+        run = request.run.model_copy(update={"reference_date": self.reference_date})
+        found = request.store.standing_results(run, request.settings, self.table, value)
+        return [each for each in found if each.partition_value == value]
+
+    def _has_checked(self, rule: Rule, fingerprints: Fingerprints) -> bool:
+        """Whether the rule's last run on this partition reached a verdict, and nothing has changed since."""
+        for run in self.checks:
+            if stored := (run.fingerprints or {}).get(rule.rule_id):
+                return _has_verdict(run) and fingerprints.is_unchanged(rule, self.reference_date, stored)
+        return False
+
+    def _has_rule_to_run(self, outdated: list[Rule]) -> bool:
+        """Whether any of these rules would run, and not be held back by a level that still fails on the partition."""
+        ids = {rule.rule_id for rule in outdated}
+        failed_levels = {each.rule_level for each in self._failures if each.rule_id not in ids} if ids else set()
+        levels = {rule.rule_level for rule in outdated}
+        return any(failed_levels.isdisjoint(prerequisites(self.book, level)) for level in levels)
+
+    @property
+    def _has_failed_this_date(self) -> bool:
+        """Whether a run of today's partition has checked this one again, and a selected rule still fails on it.
+
+        That run failed, and a retry of it must not pass merely because the bad rows have not changed since.
+        """
+        options, zone = self.book.options_of(self.table), self.request.settings.time_zone
+        dates = filter(None, (run.rechecked_for for run in self.checks))
+        today = Partition.of(options, self.request.run.reference_date, zone)
+        if today not in (Partition.of(options, date, zone) for date in dates):
+            return False
+        of_other_tasks = {rule.rule_id for rule in self.book.left_out}
+        return any(each.rule_id not in of_other_tasks for each in self._failures)
+
+    @cached_property
+    def _failures(self) -> list[Result]:
+        """Those `results` that would fail a run, of the rules that are still enabled and of the built-in checks."""
+        enabled = {rule.rule_id for rule in self.book} | {rule.rule_id for rule in self.book.left_out}
+        broken = filter(self.request.run.fail_on.is_broken_by, self.results)
+        return [each for each in broken if each.rule_id in enabled or is_table_fault(each)]
+
+
+def _has_verdict(run: Run) -> bool:
+    return run.status in (RunStatus.PASSED, RunStatus.FAILED)

@@ -1,0 +1,93 @@
+"""Deciding whether a run checks the rows whose partition is null, which the run of no date would otherwise read."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from airflow_dq_provider.checks.base import RowCheck
+from airflow_dq_provider.checks.catalogue.outliers import SpreadCheck
+from airflow_dq_provider.checks.catalogue.reconciliation import RowsMatch
+from airflow_dq_provider.checks.registry import registered_checks
+from airflow_dq_provider.engine.reading.null_partition import may_have_null_rows
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
+from airflow_dq_provider.rules.levels import in_sequence
+from airflow_dq_provider.rules.null_partition import id_in_null_partition
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import Rule, Scope, Severity, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.runner.checked_partitions import CheckedPartition, checks_of
+from airflow_dq_provider.runner.fingerprints import Fingerprints
+from airflow_dq_provider.runner.request import Request
+
+
+def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -> Request | None:
+    """The request with the rules and fingerprints for checking null partitions as the run `run_id`, if any is due.
+
+    `tables` are those of a run of `rules`. The tables that it has opened are searched without being opened again.
+    """
+    book = _rules_for_null_rows(in_sequence(rules) if request.sequential else rules)
+    request, date = replace(request, is_of_null_partition=True), tables.reference_date
+    rules_of = defaultdict(list)
+    for rule in book:
+        rules_of[table_key(rule.table_name)].append(rule)
+    partitions = {key: Partition.of(book.options_of(key), date, "UTC", is_null=True) for key in rules_of}
+    places = [(key, partition) for key, partition in partitions.items() if partition]
+    if not places:
+        return None
+    candidates = [
+        CheckedPartition(request, book, key, rules_of[key], partition, date, checks)
+        for (key, partition), checks in checks_of(request, places).items()
+    ]
+    fingerprints = Fingerprints(request, book, tables.spark)
+
+    def is_due(each: CheckedPartition) -> bool:
+        if may_have_null_rows(tables, each.table, each.partition):
+            return each.is_due(fingerprints)
+        # Once the rows are gone, one more check replaces their failures with passes.
+        ids = {rule.rule_id for rule in each.rules}
+        return any(result.success is False and result.rule_id in ids for result in each.results)
+
+    are_due = fingerprints.for_each(is_due, candidates)
+    if not (due := {each.table for each, is_chosen in zip(candidates, are_due, strict=True) if is_chosen}):
+        return None
+    due |= {each.table for each in candidates if each.joins(run_id)}
+    book = book.only(lambda rule: table_key(rule.table_name) in due)
+    return replace(request, chosen=book).with_run(fingerprints=fingerprints.of(book, date))
+
+
+def _rules_for_null_rows(book: RuleBook) -> RuleBook:
+    """The rules of partitioned tables that judge single rows, and for each table a warning that it has such rows."""
+    of_partitions = [
+        rule for rule in book if rule.scope is Scope.PARTITION and book.options_of(rule.table_name).partition_column
+    ]
+    rules = [
+        rule.model_copy(update={"rule_id": id_in_null_partition(rule.rule_id)})
+        for rule in of_partitions
+        if _judges_single_rows(rule)
+    ]
+    left_out = [rule._replace(rule_id=id_in_null_partition(rule.rule_id)) for rule in book.left_out]
+    lowest = sorted(of_partitions, key=lambda rule: rule.rule_level, reverse=True)
+    warnings = {table_key(rule.table_name): rule for rule in lowest}
+    return RuleBook([*rules, *(_warning(book, rule) for rule in warnings.values())], book.levels, book.tables, left_out)
+
+
+def _judges_single_rows(rule: Rule) -> bool:
+    """False for a rule about a partition as a whole, such as its size, its spread or its match with another table."""
+    if rule.expectation_type == UNEXPECTED_ROWS:
+        return "{batch}" in str(rule.kwargs)
+    check = registered_checks().get(rule.expectation_type)
+    return bool(check and issubclass(check, RowCheck) and not issubclass(check, SpreadCheck | RowsMatch))
+
+
+def _warning(book: RuleBook, of_lowest_level: Rule) -> Rule:
+    """A rule that every row of the table's null partition fails."""
+    name = of_lowest_level.table_name
+    return Rule(
+        rule_id=id_in_null_partition(name),
+        rule_level=of_lowest_level.rule_level,
+        table_name=name,
+        expectation_type="expect_rows_to_satisfy",
+        kwargs={"expression": "false"},
+        severity=Severity.WARNING,
+        description=f"Each row has a value in {book.options_of(name).partition_column}, and so is in a partition",
+    )

@@ -1,0 +1,63 @@
+"""Deciding which recent partitions a run checks again, for the tables that have `lookback`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+
+from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK
+from airflow_dq_provider.rules.levels import in_sequence
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.ranges import partitions_in_lookback
+from airflow_dq_provider.rules.rule import Rule, Scope, Severity, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.runner.checked_partitions import CheckedPartition, checks_of
+from airflow_dq_provider.runner.fingerprints import Fingerprints
+from airflow_dq_provider.runner.request import Request
+
+
+def due_rechecks(request: Request, rules: RuleBook, fingerprints: Fingerprints) -> Iterator[tuple[datetime, RuleBook]]:
+    """The reference date and the rules of each recheck that the run must do, oldest first."""
+    for date, recent in sorted(
+        _recent_partitions(request, in_sequence(rules) if request.sequential else rules).items()
+    ):
+        are_due = fingerprints.for_each(lambda each: each.is_due(fingerprints), recent)
+        if due := {each.table for each, is_due in zip(recent, are_due, strict=True) if is_due}:
+            run_id = request.id_of_earlier_run(date)
+            due |= {each.table for each in recent if each.table not in due and each.joins(run_id)}
+            yield date, rules.only(partial(_is_rechecked, request, due))
+
+
+def _is_rechecked(request: Request, tables: set[str], rule: Rule) -> bool:
+    """Whether a recheck of these tables has the rule.
+
+    A rule that reads the whole table is about today, not about an earlier partition. It is repeated only if it must
+    pass before the table's outputs are written, and never if it is a trend, whose history it would overwrite.
+    """
+    if table_key(rule.table_name) not in tables:
+        return False
+    source = request.settings.sources.get(request.settings.source_name(rule.table_name) or "")
+    guards_outputs = bool(source and source.outputs) and rule.severity is Severity.CRITICAL
+    return rule.scope is Scope.PARTITION or (guards_outputs and rule.expectation_type != TREND_CHECK)
+
+
+def _recent_partitions(request: Request, rules: RuleBook) -> dict[datetime, list[CheckedPartition]]:
+    """The partitions within their tables' `lookback`, by the reference date for checking each again."""
+    zone, rules_of = request.settings.time_zone, defaultdict(list)
+    for rule in rules:
+        if rule.scope is Scope.PARTITION and table_key(rule.table_name) not in request.held_back:
+            rules_of[table_key(rule.table_name)].append(rule)
+    usual_dates = {
+        (table, partition): date
+        for table in rules_of
+        if (options := rules.options_of(table)).lookback
+        for partition, date in partitions_in_lookback(options, request.run.reference_date, zone).items()
+    }
+    found = defaultdict(list)
+    for (table, partition), checks in checks_of(request, usual_dates).items():
+        # Rules and paths may depend on the date, so the last check's is kept unless it now picks another partition.
+        dates = (run.reference_date for run in checks)
+        picking = (date for date in dates if Partition.of(rules.options_of(table), date, zone) == partition)
+        date = next(picking, usual_dates[table, partition])
+        found[date].append(CheckedPartition(request, rules, table, rules_of[table], partition, date, checks))
+    return found

@@ -1,0 +1,118 @@
+"""Rows whose partition is null, which the run of no date reads."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from airflow_dq_provider import validate
+from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
+from tests.lakehouse.lake import Delta, Iceberg, rows
+from tests.ranges.daily import POSITIVE, day, rechecked
+from tests.support.checking import rule
+
+NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@pytest.fixture
+def daily(daily):
+    for number in (1, 2, 3):
+        daily.load(number, number)
+    return daily
+
+
+def problems(printed):
+    return {each["rule_id"]: each["unexpected_count"] for each in printed["results"] if not each["success"]}
+
+
+def test_a_bad_row_fails_the_run_and_its_retry_and_can_be_listed(daily):
+    daily.configure({"clean": "out/clean"})
+    daily.load(NULL, 8, -9)
+    for _ in range(2):
+        printed = daily.run_day(1, "--run-id", "r", status=1)
+        assert problems(printed) == {"positive:null_partition": 1, "t:null_partition": 2}
+    assert daily.failing_ids(f"r/{day(1)}/null", "positive:null_partition") == [9]
+    assert (daily.latest(), daily.published()) == ({day(1): "passed"}, [1])
+
+
+def test_good_rows_give_one_warning_and_are_checked_again_only_when_they_change(daily):
+    daily.load(NULL, 8)
+    assert problems(daily.run_day(1)) == {"t:null_partition": 1}
+    assert rechecked(daily.run_day(2)) == {}
+    daily.load(NULL, -9, name="more")
+    assert rechecked(daily.run_day(3, status=1)) == {"null": "failed"}
+
+
+def test_the_failure_ends_once_the_rows_are_gone(daily):
+    bad = daily.load(NULL, -9)
+    daily.run_day(1, status=1)
+    bad.unlink()
+    assert rechecked(daily.run_day(2)) == {"null": "passed"}
+    assert daily.latest("positive:null_partition") == daily.latest("t:null_partition") == {"null": "passed"}
+    assert rechecked(daily.run_day(3)) == {}
+
+
+def test_rules_about_a_whole_day_are_left_out_and_the_partition_column_keeps_its_type(daily):
+    daily.set_rules(
+        rule("table_row_count_to_equal", value=1),
+        rule("column_values_to_be_between", "day", min_value="2024-01-01", fields={"rule_id": "recent"}),
+    )
+    daily.load(NULL, 8, 9)
+    results = daily.run_day(1)["results"]
+    assert [(each["rule_id"], each["status"]) for each in results if each["partition_value"] == "null"] == [
+        ("positive:null_partition", "passed"),
+        ("recent:null_partition", "passed"),
+        ("t:null_partition", "failed"),
+    ]
+
+
+def test_a_mute_of_the_rule_covers_the_null_partition(daily):
+    daily.load(NULL, -9)
+    daily.mute("--rule-id", "positive")
+    assert rechecked(daily.run_day(1)) == {"null": "passed"}
+
+
+def test_levels_in_runs_of_their_own_each_check_the_rows_once(daily):
+    daily.set_rules(POSITIVE, rule("column_values_to_not_be_null", "id", fields={"rule_level": 2}))
+    daily.load(NULL, 9)
+    found = [rechecked(daily.run_day(number, "--rule-level", level)) for number in (1, 2) for level in "12"]
+    assert found == [{"null": "passed"}, {"null": "passed"}, {}, {}]
+
+
+def test_a_range_checks_the_rows_once_and_lists_only_its_dates(daily):
+    daily.load(NULL, -9)
+    assert [*map(rechecked, daily.run_range(1, 2, status=1))] == [{}, {"null": "failed"}]
+
+
+def test_a_range_checks_the_rows_of_each_dates_own_file(daily):
+    daily.configure({"path": "${reference_date}.csv"})
+    (daily.folder / f"{day(1)}.csv").write_text(f"v,day\n1,{day(1)}\n-9,\n")
+    (daily.folder / f"{day(2)}.csv").write_text(f"v,day\n1,{day(2)}\n")
+    assert problems(daily.run_range(1, 2, status=1)[-1])["positive:null_partition"] == 1
+
+
+def test_a_null_in_the_second_of_two_partition_columns_counts(daily):
+    daily.configure({"path": "hours"})
+    daily.set_rules(POSITIVE, partition_column="day,hour", partition_format="%Y-%m-%d,%H")
+    for hour, value in (("00", 1), (NULL, -9)):
+        (folder := daily.folder / f"hours/day={day(1)}/hour={hour}").mkdir(parents=True)
+        pq.write_table(pa.table({"v": [value]}), folder / "0.parquet")
+    assert problems(daily.run_day(1, status=1))["positive:null_partition"] == 1
+
+
+def test_a_csvs_malformed_record_is_not_taken_for_a_row_with_no_partition(spark, write):
+    rules = RuleBook([POSITIVE], tables=[TableOptions(table_name="t", partition_column="day")])
+    table = write("t.csv", f"v,day\n1,{day(1)}\n2\n")
+    report = validate(rules, {"t": str(table)}, spark=spark, reference_date=day(1))
+    assert problems(report.to_dict()) == {"t:malformed": 1}
+    assert not report.rechecks
+
+
+@pytest.mark.parametrize(("kind", "value"), [(Delta, None), (Iceberg, None), (Iceberg, "")])
+def test_a_null_or_empty_partition_of_a_lakehouse_table_is_checked(daily, kind, value):
+    table = kind(daily.folder / "lake", rows(1, day=day(1)))
+    table.append(rows(-9, day=value).cast(rows(1).schema))
+    daily.configure({"path": table.path})
+    assert problems(daily.run_day(1, status=1))["positive:null_partition"] == 1
+    table.append(rows(2, day=day(2)))
+    assert rechecked(daily.run_day(2)) == {}
