@@ -22,9 +22,10 @@ from airflow_dq_provider.common.errors import UsageError
 
 if TYPE_CHECKING:
     from airflow_dq_provider.rule_files.loading import RuleFile
+    from airflow_dq_provider.rules.rule import Rule
     from airflow_dq_provider.rules.rulebook import RuleBook
     from airflow_dq_provider.settings.settings import Settings
-    from airflow_dq_provider.store import RuleChanges
+    from airflow_dq_provider.store import RuleChanges, Store
 
 _QUERY_KWARGS = {"unexpected_rows_query", "base_query", "query"}
 
@@ -93,6 +94,7 @@ def import_rules(
     counts += f", {len(changes.retired)} retired" if sync else ""
     counts += f", {sum(file.left_out for file in files)} left out." if skip_unsupported else "."
     print(f"Dry run, nothing stored: {counts}" if dry_run else f"Imported {counted(len(book), 'rule')}: {counts}")
+    _note_likely_mistakes([*changes.added, *(new for _, new in changes.changed)], store)
     _note_queries(book, settings)
     if settings.lake.rules_table:
         print(f"Runs read their rules from {settings.lake.rules_table}, not from the store.", file=sys.stderr)
@@ -239,6 +241,17 @@ def _note_kept(every_rule: "RuleBook", imported: "RuleBook") -> None:
         if rule.enabled and table_key(rule.table_name) in tables and rule.rule_id not in ids
     ]
     _note("Stored for the same tables but not in the files, and kept", kept)
+
+
+def _note_likely_mistakes(rules: list["Rule"], store: "Store") -> None:
+    from airflow_dq_provider.reports.console import printable
+    from airflow_dq_provider.rule_files.doubts import likely_mistakes, tables_of
+    from airflow_dq_provider.store.columns import seen_columns
+
+    seen = store.read(lambda connection: seen_columns(connection, [name for rule in rules for name in tables_of(rule)]))
+    for rule in rules:
+        for doubt in likely_mistakes(rule, seen):
+            print(printable(f"Check the rule {rule.rule_id!r}: {doubt}"), file=sys.stderr)
 
 
 def _note_queries(book: "RuleBook", settings: "Settings") -> None:

@@ -41,3 +41,9 @@ def seen_columns(connection: Connection, tables: Collection[str]) -> dict[str, l
     """The column names of those of these tables that a run has read, by `table_key`."""
     query = select(dq_columns).where(dq_columns.c.table_name.in_({*map(table_key, tables)}))
     return {row.table_name: row.column_names for row in connection.execute(query)}
+
+
+def last_checked_date(connection: Connection, table: str) -> datetime | None:
+    """The newest reference date of the ordinary runs that listed the table's columns."""
+    of_table = dq_columns.c.table_name == table_key(table)
+    return connection.scalar(select(dq_columns.c.reference_date).where(of_table, ~dq_columns.c.is_trial))

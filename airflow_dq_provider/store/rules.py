@@ -282,8 +282,16 @@ class EditConflictError(UsageError):
 
 
 def add_rule(connection: Connection, rule: Rule, author: Author, check: Check) -> Rule:
-    """Insert a rule, and return it with its `rule_id`, which is derived if none was given."""
+    """Insert a rule, and return it with its `rule_id`, which is derived if none was given.
+
+    If the same rule is stored already, as after a double click on Save, that one is returned and none is added.
+    """
     stored = lock_rules(connection)
+    for other in stored.values():
+        if other.table_name == rule.table_name and version_of(other) == version_of(
+            rule.model_copy(update={"rule_id": rule.rule_id or other.rule_id})
+        ):
+            return other
     *others, named = RuleBook([*stored.values(), rule])
     if named.unreadable or others != list(stored.values()):
         raise UsageError(f"rule_id {rule.rule_id!r} is taken; choose another, or leave it empty to have one derived")

@@ -108,6 +108,11 @@ def require_editor(visit: Visit) -> None:
         raise HTTPException(403, f"Changing rules and mutes needs the right to edit the DAG {ad_hoc_dag_id()}.")
 
 
+def require_runner(visit: Visit) -> None:
+    if not visit.rights.may_run:
+        raise HTTPException(403, f"Starting a run needs the right to trigger the DAG {ad_hoc_dag_id()}.")
+
+
 async def _posted(request: Request) -> dict[str, str]:
     """The fields of a posted form. The values of a field that is sent several times are joined by newlines."""
     body = bytearray()

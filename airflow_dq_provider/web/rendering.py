@@ -5,14 +5,17 @@ from base64 import b64encode
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
+from uuid import uuid4
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup, escape
 
 from airflow_dq_provider.provider_info import PAGES_PATH
+from airflow_dq_provider.reports.differences import differences
 from airflow_dq_provider.reports.html import environment
+from airflow_dq_provider.web.access import ad_hoc_dag_id
 
 
 def _prose(docstring: str) -> Markup:
@@ -23,13 +26,17 @@ def _prose(docstring: str) -> Markup:
 
 _TEMPLATES = environment(__name__.rpartition(".")[0])
 _TEMPLATES.filters["prose"] = _prose
+_TEMPLATES.globals |= {"differences": differences, "new_token": uuid4, "ad_hoc_dag_id": ad_hoc_dag_id}
 _TEMPLATES.tests["about"] = lambda mistake, key: re.match(rf"'?{re.escape(key)}\b", mistake)
-_SCRIPT = b64encode(sha256(_TEMPLATES.get_template("framing.js").render().encode()).digest()).decode()
+_SCRIPTS = " ".join(
+    f"'sha256-{b64encode(sha256(_TEMPLATES.get_template(name).render().encode()).digest()).decode()}'"
+    for name in ("framing.js", "forms.js")
+)
 _HEADERS = {
     # If some text is ever left unescaped, this policy still keeps it from running a script, loading a resource or
     # posting a form to another site.
-    "Content-Security-Policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{_SCRIPT}'; "
-    "form-action 'self'; frame-ancestors 'self'; base-uri 'none'",
+    "Content-Security-Policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src {_SCRIPTS}; "
+    "connect-src 'self'; form-action 'self'; frame-ancestors 'self'; base-uri 'none'",
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
 }
@@ -48,6 +55,14 @@ class Pages:
     def here(self, **changes: object) -> str:
         page = self.request.url.path.rpartition("/")[2]
         return self.url(page, **{**self.request.query_params, "done": None, **changes})
+
+    def login_url(self) -> str:
+        """Airflow's login, which leads back to this page, or for a posted form to the page that holds the form."""
+        is_posted = self.request.method == "POST"
+        back = urlsplit(self.request.headers.get("referer", self.url("")) if is_posted else str(self.request.url))
+        return (
+            f"{self.airflow_url()}api/v2/auth/login?{urlencode({'next': back._replace(scheme='', netloc='').geturl()})}"
+        )
 
     def airflow_url(
         self,

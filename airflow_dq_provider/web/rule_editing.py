@@ -7,15 +7,22 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import TypeAdapter, ValidationError
 
-from airflow_dq_provider.checks.descriptions import descriptions
-from airflow_dq_provider.checks.registry import problems_of, registered_checks
-from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.checks.registry import problems_of
+from airflow_dq_provider.common.errors import StoreError, UsageError
+from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.rule_files import doubts
 from airflow_dq_provider.rule_files.review import refuse_inconsistent
-from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rule import Rule, table_key
+from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.changes import recent_changes
+from airflow_dq_provider.store.columns import seen_columns
 from airflow_dq_provider.store.rules import Check, EditConflictError, add_rule, replace_rule, switch_rule, version_of
+from airflow_dq_provider.web.check_menu import check_menu
+from airflow_dq_provider.web.merging import merged
 from airflow_dq_provider.web.page_request import Posted, Visit, require_editor
 from airflow_dq_provider.web.rule_form import RuleForm
+from airflow_dq_provider.web.rule_states import Catalogue
+from airflow_dq_provider.web.trying import start_trial, trial_so_far
 
 router = APIRouter(dependencies=[Depends(require_editor)])
 
@@ -24,30 +31,34 @@ _TEXTS = TypeAdapter(dict[str, str])
 
 
 @router.get("/add")
-def adding(visit: Visit, check: str = "", table: str = "") -> Response:
+def adding(visit: Visit, check: str = "", table: str = "", q: str = "") -> Response:
     visit.site.load_checks()
     if not check:
-        return visit.show("checks.html", checks=descriptions())
-    form = RuleForm(check)
-    return _form_page(visit, form, form.texts(Rule(table_name="?", expectation_type="?")) | {"table_name": table})
+        return visit.show("checks.html", menu=check_menu(q), texts={"q": q})
+    blank = RuleForm(check).texts(Rule(table_name="?", expectation_type="?"))
+    return _Editor(visit).page(blank | {"table_name": table, "expectation_type": check})
 
 
 @router.post("/add")
 def add(visit: Visit, posted: Posted) -> Response:
-    return _save(visit, posted, None)
+    return _Editor(visit).answer(posted)
 
 
 @router.get("/edit")
 def editing(visit: Visit, rule_id: RuleId) -> Response:
-    visit.site.load_checks()
-    rule = _stored_rule(visit, rule_id)
-    form = RuleForm(rule.expectation_type)
-    return _form_page(visit, form, form.texts(rule), rule, mistakes=problems_of(rule))
+    editor = _Editor(visit, rule_id)
+    return editor.page(editor.stored_texts, mistakes=problems_of(editor.old) if editor.old else ())
 
 
 @router.post("/edit")
 def edit(visit: Visit, rule_id: RuleId, posted: Posted) -> Response:
-    return _save(visit, posted, _stored_rule(visit, rule_id))
+    return _Editor(visit, rule_id).answer(posted)
+
+
+@router.get("/columns")
+def columns(visit: Visit, table: str = "") -> Response:
+    """The part of the rule form that offers a table's columns. The form asks for it when another table is typed."""
+    return visit.show("columns.html", columns=_known_columns(visit, _stored_rules(visit), table))
 
 
 @router.post("/switch")
@@ -60,82 +71,113 @@ def switch(visit: Visit, rule_id: RuleId, enabled: bool) -> Response:
     return visit.go_to("rule", id=rule_id, done="enabled" if enabled else "disabled")
 
 
-def _save(visit: Visit, posted: Mapping[str, str], old: Rule | None) -> Response:
-    visit.site.load_checks()
-    form = RuleForm(posted.get("expectation_type", ""))
-    if old and posted.get("version") != version_of(old):
-        return _conflict(visit, posted, old)
-    if "show_fields" in posted or posted.get("fields_of") != form.check:
-        return _form_page(visit, form, posted, old, is_other_check=True)
-    rule, mistakes = form.read(posted, old)
-    if mistakes:
-        return _form_page(visit, form, posted, old, 422, mistakes=mistakes)
-    store, author, check = visit.site.store, visit.author, _consistency_check(visit)
-    try:
-        if old:
-            store.write(lambda connection: replace_rule(connection, rule, version_of(old), author, check))
-        else:
-            rule = store.write(lambda connection: add_rule(connection, rule, author, check))
-    except EditConflictError:
-        return _conflict(visit, posted, _stored_rule(visit, rule.rule_id))
-    except UsageError as error:
-        return _form_page(visit, form, posted, old, 422, mistakes=[str(error)])
-    return visit.go_to("rule", id=rule.rule_id, done="saved")
+class _Editor:
+    """The rule form during one request. With a `rule_id` it edits that rule, and otherwise it adds a rule."""
+
+    def __init__(self, visit: Visit, rule_id: str | None = None) -> None:
+        visit.site.load_checks()
+        self._visit = visit
+        self._book = _stored_rules(visit)
+        self.old = old = next((rule for rule in self._book if rule.rule_id == rule_id), None)
+        if rule_id is not None and old is None:
+            raise HTTPException(404, "The store has no such rule. It may have been deleted, or be kept in a file.")
+        self.stored_texts = RuleForm(old.expectation_type).texts(old) if old else {}
+
+    def answer(self, posted: Mapping[str, str]) -> Response:
+        """Do what the pressed button asks: show another check's fields, try the rule, or save it."""
+        form = RuleForm(posted.get("expectation_type", ""))
+        if self.old and posted.get("version") != version_of(self.old):
+            return self.after_another_edit(posted)
+        if "show_fields" in posted or posted.get("fields_of") != form.check:
+            return self.page(posted, is_other_check="show_fields" not in posted)
+        rule, mistakes = form.read(posted, self.old)
+        if mistakes:
+            return self.page(posted, 422, mistakes)
+        if "try" in posted:
+            return self._try(rule, posted)
+        # "Save anyway" posts a digest of the doubts that the user saw, so that it does not also confirm a later one.
+        if (found := self._new_doubts(rule)) and posted.get("despite") != digest(found):
+            return self.page(posted, 422, doubts=found, despite=digest(found))
+        return self._save(rule, posted)
+
+    def page(self, texts: Mapping[str, str], status: int = 200, mistakes: Sequence[str] = (), **shown: Any) -> Response:
+        visit = self._visit
+        return visit.show(
+            "rule_form.html",
+            status,
+            form=RuleForm(texts.get("expectation_type", "")),
+            texts=texts,
+            old=self.old,
+            version=self.old and version_of(self.old),
+            began_with=self.stored_texts,
+            checks={heading: {each.name: each.title for each in checks} for heading, checks in check_menu().items()},
+            tables=doubts.known_tables(self._book, visit.site.sources),
+            columns=_known_columns(visit, self._book, texts.get("table_name", "")),
+            mistakes=mistakes,
+            rules_are_in_lake=visit.site.settings.rules_are_in_lake,
+            **shown,
+        )
+
+    def _try(self, rule: Rule, posted: Mapping[str, str]) -> Response:
+        try:
+            dag_run_id = start_trial(self._visit, rule, posted)
+        except UsageError as error:
+            return self.page(posted, 422, [str(error)])
+        return self.page(posted, trial=trial_so_far(self._visit, dag_run_id))
+
+    def _save(self, rule: Rule, posted: Mapping[str, str]) -> Response:
+        visit, old, check = self._visit, self.old, _consistency_check(self._visit)
+        store, author = visit.site.store, visit.author
+        try:
+            if old:
+                store.write(lambda connection: replace_rule(connection, rule, version_of(old), author, check))
+            else:
+                rule = store.write(lambda connection: add_rule(connection, rule, author, check))
+        except EditConflictError:
+            return _Editor(visit, rule.rule_id).after_another_edit(posted)
+        except UsageError as error:
+            return self.page(posted, 422, [str(error)])
+        except StoreError as error:
+            return self.page(posted, 503, store_error=str(error))
+        return visit.go_to("rule", id=rule.rule_id, done="saved")
+
+    def _new_doubts(self, rule: Rule) -> list[str]:
+        """What looks wrong in the rule, except what already did before this edit."""
+        visit, both = self._visit, [rule, self.old] if self.old else [rule]
+        tables = [name for each in both for name in doubts.tables_of(each)]
+        seen = visit.read(lambda connection: seen_columns(connection, tables))
+        now, *before = (
+            doubts.likely_mistakes(each, seen) + doubts.unconfirmed_names(each, seen, self._book, visit.site.sources)
+            for each in both
+        )
+        return [doubt for doubt in now if not any(doubt in earlier for earlier in before)]
+
+    def after_another_edit(self, posted: Mapping[str, str]) -> Response:
+        """Show the form again with both people's changes, as the rule changed while this user was editing it."""
+        visit, current = self._visit, self.old
+        assert current
+        try:
+            began_with = _TEXTS.validate_json(posted.get("began_with", ""))
+        except ValidationError:
+            raise HTTPException(409, "The rule has changed since this form was opened. Open it again.") from None
+        # If the stored rule is what this form says, the other edit was this same form, sent twice.
+        as_posted, _ = RuleForm(posted.get("expectation_type", "")).read(posted, current)
+        if version_of(as_posted) == version_of(current) and posted.keys().isdisjoint({"try", "show_fields"}):
+            return visit.go_to("rule", id=current.rule_id, done="saved")
+        merge = merged(began_with, posted, current)
+        last_change = visit.read(lambda connection: recent_changes(connection, 1, rule_id=current.rule_id))
+        return self.page(merge.texts, 409, merge=merge, last_change=last_change)
 
 
-def _conflict(visit: Visit, posted: Mapping[str, str], current: Rule) -> Response:
-    """Show the form again after someone else changed the rule while this user was editing it.
-
-    The form holds the other person's version, except in the fields that this user changed.
-    """
-    try:
-        began_with = _TEXTS.validate_json(posted.get("began_with", ""))
-    except ValidationError:
-        raise HTTPException(409, "The rule has changed since this form was opened. Open it again.") from None
-    current_texts = RuleForm(current.expectation_type).texts(current)
-    texts = current_texts | {name: text for name, text in posted.items() if text != began_with.get(name, "")}
-    differences = [(name, began_with.get(name, ""), text) for name, text in current_texts.items()]
-    return _form_page(
-        visit,
-        RuleForm(texts["expectation_type"]),
-        texts,
-        current,
-        409,
-        conflict=[(name, was, now) for name, was, now in differences if was != now],
-        last_change=visit.read(lambda connection: recent_changes(connection, 1, rule_id=current.rule_id)),
-    )
+def _stored_rules(visit: Visit) -> RuleBook:
+    return visit.read(partial(Catalogue, sources=visit.site.sources)).book
 
 
-def _form_page(
-    visit: Visit,
-    form: RuleForm,
-    texts: Mapping[str, str],
-    old: Rule | None = None,
-    status: int = 200,
-    mistakes: Sequence[str] = (),
-    **notices: Any,
-) -> Response:
-    return visit.show(
-        "rule_form.html",
-        status,
-        form=form,
-        texts={**texts, "expectation_type": form.check},
-        old=old,
-        version=old and version_of(old),
-        began_with=old and RuleForm(old.expectation_type).texts(old),
-        checks={name: name for name in sorted(registered_checks())},
-        tables=visit.site.sources,
-        mistakes=mistakes,
-        rules_are_in_lake=visit.site.settings.rules_are_in_lake,
-        **notices,
-    )
-
-
-def _stored_rule(visit: Visit, rule_id: str) -> Rule:
-    for rule in visit.site.store.read_rules():
-        if rule.rule_id == rule_id:
-            return rule
-    raise HTTPException(404, "The store has no such rule. It may have been deleted, or be kept in a file.")
+def _known_columns(visit: Visit, stored: RuleBook, table: str) -> list[str]:
+    """The columns that the table's last run saw, or if no run has listed them, those that the table's rules name."""
+    table = table.strip()
+    seen = visit.read(lambda connection: seen_columns(connection, [table]))
+    return seen.get(table_key(table)) or doubts.columns_in_rules(stored, table)
 
 
 def _consistency_check(visit: Visit) -> Check:

@@ -12,9 +12,9 @@ from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.store.run_lists import outlines
 from airflow_dq_provider.store.runs import read_report, reports_of_dag_run, runs_page, sampled_rules
 from airflow_dq_provider.store.samples import samples_of
+from airflow_dq_provider.web.ad_hoc import dag_run_state
 from airflow_dq_provider.web.page_request import Page, PageNumber, Visit
 from airflow_dq_provider.web.rendering import rendered
-from airflow_dq_provider.web.run_now import dag_run_state
 from airflow_dq_provider.web.task_tries import latest_tries, task_of, tries_without_results
 
 router = APIRouter()

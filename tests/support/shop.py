@@ -1,6 +1,7 @@
 """Tiny tables, with a rule on each of three levels."""
 
 import shutil
+from dataclasses import replace
 
 from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
@@ -45,3 +46,8 @@ def record(store, statuses, **run_fields):
     )
     store.finish_run(report)
     return report
+
+
+def record_columns(store, run=None, **columns):
+    """Store a finished run that saw these columns of each table."""
+    store.finish_run(replace(Report.judged(store.begin_run(run or Run()), []), columns=columns))

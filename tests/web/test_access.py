@@ -39,10 +39,12 @@ def test_a_viewer_can_write_nothing_and_is_offered_nothing(routes, store, login)
     for method, path in routes:
         if method == "POST":
             viewer.post(f"{path}?id=amount&enabled=false&rule_id=amount&table=orders", status=403)
-    for page in ("add", "edit", "mute", "run-now"):
+    for page in ("add", "edit", "mute", "run-now", "columns", "trial"):
         viewer.get(page, status=403)
     page = viewer.get("rule", id="amount")
     assert not page.forms
+    assert "Read-only. Changing rules and mutes needs the right to edit the DAG dq_ad_hoc." in page.text
+    assert "Read-only" not in login("editor").get("rules").text
     assert not {"Edit", "Mute", "Run now"} & set(page.words)
 
 

@@ -1,3 +1,5 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from decimal import Decimal
 
@@ -6,15 +8,18 @@ import yaml
 
 from airflow_dq_provider.checks.registry import config_of, registered_checks
 from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.reports.differences import differences
 from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Sync
 from airflow_dq_provider.store.changes import recent_changes
+from airflow_dq_provider.web.merging import merged
 from airflow_dq_provider.web.rule_form import RuleForm
 from tests.support import shop
 from tests.support.databases import sql
 from tests.support.processes import ROOT
 from tests.support.results import NOW
+from tests.web.browsing import on_both_databases
 
 BETWEEN, IN_SET = "expect_column_values_to_be_between", "expect_column_values_to_be_in_set"
 REGEX, REGEXES = "expect_column_values_to_match_regex", "expect_column_values_to_match_regex_list"
@@ -52,6 +57,15 @@ def test_the_form_of_every_check_reads_back_what_it_shows():
         (BETWEEN, "min_value", '{"$PARAMETER": "low"}', {"$PARAMETER": "low"}),
         (REGEX, "regex", "[0] ", "[0] "),
         (REGEXES, "regex_list", "[0]", ["[0]"]),
+        (REGEXES, "regex_list", "^a,\n'b'", ["^a,", "'b'"]),
+        (IN_SET, "value_set", "EWR,\nJFK ;\n1,\nO'Hare", ["EWR", "JFK", 1, "O'Hare"]),
+        (IN_SET, "value_set", "EWR,", ["EWR"]),
+        (IN_SET, "value_set", "'EWR'\n\u2018JFK\u2019,\n\u201cLGA\u201d\n'1'", ["EWR", "JFK", "LGA", "1"]),
+        (IN_SET, "value_set", "('EWR', 'a, b',\n \"JFK\")", ["EWR", "a, b", "JFK"]),
+        (IN_SET, "value_set", "[\n  'EWR',\n]", ["EWR"]),
+        (IN_SET, "value_set", '"EWR,"\n"\'JFK\'"\n,', ["EWR,", "'JFK'", ","]),
+        (BETWEEN, "min_value", "'2024-01-31'", "2024-01-31"),
+        ("expect_column_proportion_of_unique_values_to_be_between", "min_value", "99,9 %", 0.999),
     ],
 )
 def test_typed_kwargs(check, key, typed, value):
@@ -59,6 +73,62 @@ def test_typed_kwargs(check, key, typed, value):
     rule, mistakes = form.read({"table_name": "t", "column_name": "c", f"kwargs.{key}": typed}, None)
     assert (rule.kwargs, mistakes) == ({key: value}, [])
     assert form.read(form.texts(rule), None)[0] == rule
+
+
+def test_pairs_are_typed_one_a_line():
+    typed = {"kwargs.column_A": "a", "kwargs.column_B": "b", "kwargs.value_pairs_set": '["x", 1],\n["y", 2]'}
+    rule, _ = RuleForm("expect_column_pair_values_to_be_in_set").read(typed, None)
+    assert rule.kwargs["value_pairs_set"] == [["x", 1], ["y", 2]]
+
+
+@pytest.mark.parametrize(
+    ("typed", "kwargs"),
+    [
+        ({"mostly": "90%", "warn.mostly": "99.5%"}, {"mostly": 0.9, "warn": {"mostly": 0.995}}),
+        ({"group_by": "country,\ncity", "min_group_size": "5"}, {"group_by": ["country", "city"], "min_group_size": 5}),
+        ({"must_be": "< 2.5%", "count_distinct": "true"}, {"must_be": "< 2.5%", "count_distinct": True}),
+    ],
+)
+def test_the_kwargs_that_many_checks_share_have_fields(typed, kwargs):
+    form = RuleForm("expect_column_values_to_be_unique")
+    texts = {"table_name": "t", "column_name": "c"} | {f"kwargs.{key}": text for key, text in typed.items()}
+    rule, mistakes = form.read(texts, None)
+    assert (rule.kwargs, mistakes) == (kwargs, [])
+    assert (form.read(form.texts(rule), None)[0], form.texts(rule)["other_kwargs"]) == (rule, "")
+
+
+@pytest.mark.parametrize(
+    ("began_with", "theirs", "own", "expected"),
+    [
+        ("a b", "a b c", "a b d", "a b c d"),
+        ("a b", "b c", "a d", "c d"),
+        ("a b", "a b c", "a x b c", "a x b c"),
+        ("1", "1 1.0", "1 true", "1 1.0 true"),
+        ("a b", "a b c", "b a", None),
+    ],
+)
+def test_two_edits_of_a_list_are_merged_unless_its_order_changed(began_with, theirs, own, expected):
+    form = RuleForm(IN_SET)
+    first, saved, typed = (
+        {"table_name": "t", "expectation_type": IN_SET, "kwargs.value_set": "\n".join(each.split())}
+        for each in (began_with, theirs, own)
+    )
+    merge = merged(first, typed, form.read(saved, None)[0])
+    assert merge.texts["kwargs.value_set"].split() == (expected or own).split()
+    assert bool(merge.replaced) is (expected is None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        (list(range(999)), [*range(1, 999), "0"], [("x", "0", '"0"', True)]),
+        (["a", "b"], ["b", "a"], [("x", '["a", "b"]', '["b", "a"]', False)]),
+        ({"a": 1, "b": 2}, {"a": 1, "b": "2"}, [("x.b", "2", '"2"', False)]),
+        ("a" * 400 + "> 1", "a" * 400 + "> 2", [("x", f"…{'a' * 38}> 1", f"…{'a' * 38}> 2", False)]),
+    ],
+)
+def test_a_change_is_shown_even_in_a_long_value(old, new, shown):
+    assert differences("x", old, new) == shown
 
 
 @pytest.mark.slow
@@ -72,12 +142,12 @@ class TestPages:
             assert mistake in refused.text
         assert typed.items() <= refused.fields.items()
 
-        mended = {"column_name": "note", "kwargs.value_set": "a\r\nb", "kwargs.mostly": "0.95", "rule_level": "2"}
+        mended = {"column_name": "amount", "kwargs.value_set": "a\r\nb", "kwargs.mostly": "0.95", "rule_level": "2"}
         assert "is taken" in refused.send(mended | {"rule_id": "amount"}, status=422).text
         assert "row_condition:" in refused.send(mended | {"kwargs.row_condition": "id IN (SELECT 1)"}, status=422).text
         assert len(store.read_rules()) == 3
         assert "The rule is saved" in refused.send(mended).text
-        rule = stored(store, "orders.note.column_values_to_be_in_set")
+        rule = stored(store, "orders.amount.column_values_to_be_in_set")
         assert (rule.rule_level, rule.kwargs) == (2, {"value_set": ["a", "b"], "mostly": 0.95})
 
     def test_an_edit_changes_only_what_was_typed_and_is_recorded(self, store, editor):
@@ -104,6 +174,61 @@ class TestPages:
         refused.send()
         rule = stored(store, "amount")
         assert (rule.owner, rule.kwargs, rule.severity) == ("sales", {"mostly": 0.9}, "info")
+
+    def test_an_edit_of_the_same_field_says_what_it_replaces(self, store, login):
+        first, second = (login(name).get("edit", id="amount") for name in ("first", "second"))
+        first.send({"owner": "sales", "tags": "a"})
+        refused = second.send({"owner": "finance", "tags": "b"}, status=409)
+        assert "saving replaces theirs: owner: sales → finance The other fields" in refused.text
+        assert refused.fields["tags"] == "a, b"
+
+    @on_both_databases
+    def test_a_form_that_is_sent_twice_at_once_saves_once(self, store, editor):
+        adding, editing = editor.get("add", check=IN_SET, table="orders"), editor.get("edit", id="amount")
+        for form, typed in ((adding, {"column_name": "id", "kwargs.value_set": "1"}), (editing, {"owner": "sales"})):
+            with ThreadPoolExecutor() as pool:
+                assert all("The rule is saved" in page.text for page in pool.map(form.send, [typed] * 3))
+        assert [change[:2] for change in changes(store) if change[0] == "editor"] == [
+            ("editor", "edited"),
+            ("editor", "added"),
+        ]
+
+    def test_mistakes_do_not_become_live_rules(self, store, editor):
+        shop.record_columns(store, orders=["id", "amount", "origin"])
+        form, valid = editor.get("add", check=REGEX, table="orders"), {"column_name": "Origin", "kwargs.regex": "^E"}
+        for typed, mistake in [
+            ({"table_name": "order"}, "no source, rule or run has the table 'order'; did you mean 'orders'?"),
+            ({"column_name": "orgin"}, "found no column 'orgin'; did you mean 'origin'?"),
+            ({"table_name": "customers"}, "'Origin' is not known as a column of customers"),
+            ({"kwargs.group_by": "country"}, "group_by: the last run of orders found no column 'country'"),
+            ({"kwargs.regex": "^[Z-A]{3}$"}, "regex: is not a regular expression (bad character range Z-A"),
+            ({"kwargs.regex": "'^E'"}, "regex: the data must have the punctuation of '^E' too"),
+            ({"kwargs.row_condition": "origin = JFK"}, "if it is text, write 'JFK'"),
+            ({"kwargs.row_condition": "origin = \u2018JFK\u2019"}, "has a curly quote"),
+            ({"kwargs.row_condition": "origin ="}, "ends with '='"),
+            ({"kwargs.row_condition": "origin equals 'JFK'"}, "does not look like Spark SQL"),
+        ]:
+            assert mistake in form.send(valid | typed, status=422).text
+        assert len(store.read_rules()) == 3
+        sound = "amount > 1 AND exists(split(origin, ','), x -> x != \"a\") AND current_date > date'2020-01-01'"
+        assert "The rule is saved" in form.send(valid | {"kwargs.row_condition": sound}).text
+
+    def test_a_confirmed_doubt_is_not_raised_again_and_confirms_no_other(self, store, editor):
+        shop.record_columns(store, orders=["id", "amount"])
+        asked = editor.get("edit", id="amount").send({"column_name": "to_come"}, status=422)
+        confirmed = {"despite": re.search(r'name="despite" value="(\w+)"', asked.html)[1]}
+        asked.send(confirmed | {"column_name": "to_cone"}, status=422)
+        asked.send(confirmed)
+        editor.get("edit", id="amount").send({"owner": "sales"})
+        assert (stored(store, "amount").column_name, stored(store, "amount").owner) == ("to_come", "sales")
+
+    def test_the_common_checks_come_first_and_all_can_be_searched(self, store, editor):
+        def offered(**query):
+            return [link.partition("check=")[2] for link in editor.get("add", **query).links if "check=" in link]
+
+        assert offered()[2] == BETWEEN
+        assert sorted(offered()) == sorted(registered_checks())
+        assert offered(q="Foreign key", table="orders") == ["expect_column_values_to_exist_in_table&table=orders"]
 
     def test_another_check_shows_its_fields_before_anything_is_saved(self, store, editor):
         page = editor.get("edit", id="amount").send({"expectation_type": BETWEEN, "owner": "sales"})

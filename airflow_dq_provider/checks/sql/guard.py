@@ -1,4 +1,4 @@
-"""Refusing unsafe SQL in a rule from its text alone.
+"""Refusing unsafe or plainly broken SQL in a rule from its text alone.
 
 Spark's analyser checks the rest, in `engine.measuring.expression_validation`.
 """
@@ -15,6 +15,8 @@ from airflow_dq_provider.common.sql_tokens import STRING, Token, tokens_of, with
 _JVM_CALLS = "REFLECT|TRY_REFLECT|JAVA_METHOD|IDENTIFIER"
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "TABLE", "VALUES")
 _AFTER_A_COLUMN = ("=", "!=", "<", ">", ",", ")")
+_NEEDS_MORE = ("=", "!=", "<", ">", "+", "-", "/", ",", "AND", "OR")
+_CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d]")
 _VARIABLE = re.compile(r"\$\{\s*[a-z]", re.IGNORECASE)
 _PLAIN_COMMENTS = re.compile(r"(?:\s|--[^\r\n]*|/\*(?:(?!/\*).)*?\*/)*+", re.DOTALL)
 
@@ -28,6 +30,8 @@ def check_expression(text: str) -> str:
         raise ValueError("may not hold a query; write one expression, or use unexpected_rows_expectation")
     if words.count("(") != words.count(")"):
         raise ValueError("has a bracket without its partner; add or remove one")
+    if tokens and tokens[-1].word in _NEEDS_MORE:
+        raise ValueError(f"ends with {tokens[-1].text!r}; complete it")
     return text
 
 
@@ -50,6 +54,8 @@ def _harmless_tokens(text: str) -> list[Token]:
     tokens = tokens_of(text)
     if "$" in words_of(tokens):  # Spark 4 reads $$...$$ as one quoted text, and sqlglot does not.
         raise ValueError("may not hold a $ outside quotes; put text in 'quotes', and a name in `backticks`")
+    if any(_CURLY_QUOTE.search(token.word) for token in tokens):
+        raise ValueError("has a curly quote, as word processors type it; put text in 'straight quotes'")
     called = (name.text.upper() for name, after in pairwise(tokens) if after.word == "(")
     # Only the end of the name is compared, because sqlglot reads `1e+5reflect` as one token and Spark as two.
     if any(re.search(rf"(?<![A-Z_])(?:{_JVM_CALLS})$", name) for name in called):

@@ -127,6 +127,11 @@ def spellings_of(name: str) -> list[str]:
     return [first for first, rest in _names_at_start(name) if not rest]
 
 
+def columns_at_start(path: str) -> list[str]:
+    """The names that the top-level column of a path may have. For `a.b` they are "a.b" and "a"."""
+    return [first for first, _ in _names_at_start(path)]
+
+
 def in_lower_case(path: str) -> str:
     """The path with its names in lower case. Keys in quotes are left alone, because a map tells their cases apart."""
     return re.sub(r"""\['.*?'\]|\[".*?"\]|([^\[]+)""", lambda found: found[0].lower() if found[1] else found[0], path)

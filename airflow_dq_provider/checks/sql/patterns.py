@@ -15,8 +15,12 @@ from airflow_dq_provider.checks.sql.rust_regex import leading_lookaheads
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, listed, literal, sql
 from airflow_dq_provider.common.errors import RuleError
 
-_FAULTS_IN_JAVA_TOO = ("unterminated character set", "missing ), unterminated", "unbalanced paren", "nothing to repeat")
-_READ_OTHERWISE_BY_JAVA = re.compile(r"\\[Qc]|\(\?[a-zA-Z-]*x|\[[^\]]*\[|[\^$bB][*+?{]|^\{")
+# The messages of Python's parser for what Java refuses too. A range counts only between two plain characters.
+_FAULTS_IN_JAVA_TOO = re.compile(
+    r"unterminated character set|missing \), unterminated|unbalanced paren|nothing to repeat"
+    r"|bad character range .-.$|min repeat greater than max|bad escape \(end of pattern"
+)
+_READ_OTHERWISE_BY_JAVA = re.compile(r"\\[Qc0]|\(\?[a-zA-Z-]*x|\[[^\]]*\[|[\^$bB][*+?{]|^\{")
 # On text of more bytes than this, the simplified patterns of `_matches_long_text` are tried only if they start with an
 # anchor. Without one they are tried from each character, which can take quadratic time.
 _LONGEST_TO_SEARCH = 20_000
@@ -102,7 +106,7 @@ def _plausible(regex: str) -> str:
         with warnings.catch_warnings(action="ignore"):
             re.compile(regex)
     except re.error as error:
-        if error.msg.startswith(_FAULTS_IN_JAVA_TOO) and not _READ_OTHERWISE_BY_JAVA.search(regex):
+        if _FAULTS_IN_JAVA_TOO.match(error.msg) and not _READ_OTHERWISE_BY_JAVA.search(regex):
             raise ValueError(f"is not a regular expression ({error}); correct it") from None
     except (OverflowError, RecursionError):
         pass

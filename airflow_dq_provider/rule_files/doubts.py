@@ -1,0 +1,136 @@
+"""What looks wrong in a valid rule, such as a column that no run has seen.
+
+None of it is refused, because a rule may be written before its table or column exists. The rule form asks before it
+saves such a rule, and `dqctl rules import` prints the likely mistakes.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from airflow_dq_provider.checks.sql.paths import columns_at_start
+from airflow_dq_provider.common.errors import suggest
+from airflow_dq_provider.reports.wording import brief, first_few
+from airflow_dq_provider.rules.rule import Rule, table_key
+from airflow_dq_provider.rules.rule_sets import other_tables
+from airflow_dq_provider.rules.rulebook import RuleBook
+
+# By a table's key, the names of its columns as a run last saw them.
+SeenColumns = Mapping[str, Sequence[str]]
+
+COLUMN_KWARGS = ("column", "column_A", "column_B", "column_list", "key_columns", "group_by")
+_OTHER_COLUMN_KWARGS = ("other_column", "other_column_list")
+_SQL_KWARGS = ("row_condition", "expression")
+_OTHER_SQL_KWARGS = ("other_row_condition", "other_expression")
+PATTERN_KWARGS = ("regex", "regex_list", "like_pattern", "like_pattern_list")
+IN_QUOTES = re.compile("'([^']*)'|[\u2018\u2019]([^\u2018\u2019]*)\u2019|[\u201c\u201d]([^\u201c\u201d]*)\u201d")
+# A value that has a comma at its end, quotes or brackets around it, or the dash of a YAML list before it.
+_PASTED_WITH_PUNCTUATION = re.compile(r"""\w[,;]$|^['"\u2018\u201c]\w|^[\[(].+[\])]$|^- \w""")
+_QUOTED_PATTERN = re.compile(r"""r?(['"])[^'"]+\1|/\^.*/""")
+
+
+class _Mention(NamedTuple):
+    """A place where a rule names a column."""
+
+    key: str
+    table: str
+    name: str
+
+
+def tables_of(rule: Rule) -> list[str]:
+    return [rule.table_name, *other_tables(rule).values()]
+
+
+def likely_mistakes(rule: Rule, seen: SeenColumns) -> list[str]:
+    """The rule's columns that the last run of their table did not find, and its values with stray punctuation."""
+    found = []
+    for key, table, name in _mentions(rule):
+        if (columns := seen.get(table_key(table))) and not _is_among(name, columns):
+            found.append(f"{key}: the last run of {table} found no column {name!r}{_remedy(key, name, columns)}")
+    values = _texts(rule.kwargs.get("value_set"))
+    odd = {"value_set": [*filter(_PASTED_WITH_PUNCTUATION.search, values)]}
+    odd |= {key: [*filter(_QUOTED_PATTERN.fullmatch, _texts(rule.kwargs.get(key)))] for key in PATTERN_KWARGS}
+    return found + [
+        f"{key}: the data must have the punctuation of {brief(first_few(texts))} too; remove it if it is not meant"
+        for key, texts in odd.items()
+        if texts
+    ]
+
+
+def unconfirmed_names(rule: Rule, seen: SeenColumns, stored: RuleBook, sources: Collection[str]) -> list[str]:
+    """The rule's tables and columns that no run has seen and no stored rule names, and SQL that cannot be parsed."""
+    found = [
+        f"{key}: this does not look like Spark SQL"
+        for key in (*_SQL_KWARGS, *_OTHER_SQL_KWARGS)
+        if _columns_in_sql(rule.kwargs.get(key)) is None
+    ]
+    tables = known_tables(stored, sources)
+    for table in dict.fromkeys(tables_of(rule)):
+        if table_key(table) in seen:
+            continue
+        if table_key(table) not in map(table_key, tables):
+            key = "table_name" if table == rule.table_name else "other_table"
+            found.append(f"{key}: no source, rule or run has the table {table!r}{suggest(table, tables)}")
+            continue
+        columns = columns_in_rules(stored, table)
+        found += [
+            f"{key}: {name!r} is not known as a column of {table}, whose columns no run has listed yet"
+            + _remedy(key, name, get_close_matches(name, columns, 1))
+            for key, its_table, name in _mentions(rule)
+            # A rule set, or a name with a variable, stands for several tables, so no run lists columns under its name.
+            if its_table == table and not _is_among(name, columns) and not re.search(r"^@|\$\{", table)
+        ]
+    return found
+
+
+def known_tables(stored: RuleBook, sources: Collection[str]) -> list[str]:
+    listed = [row.table_name for row in stored.tables if not row.is_glob]
+    in_rules = [name for rule in stored if "table_name" not in rule.unreadable for name in tables_of(rule)]
+    return sorted({table_key(name): name for name in [*in_rules, *listed, *sources]}.values())
+
+
+def columns_in_rules(stored: RuleBook, table: str) -> list[str]:
+    return sorted({name for rule in stored if table_key(rule.table_name) == table_key(table) for name in rule.columns})
+
+
+def _remedy(key: str, name: str, columns: Sequence[str]) -> str:
+    is_in_sql = key in (*_SQL_KWARGS, *_OTHER_SQL_KWARGS)
+    return f"; if it is text, write '{name}'" * is_in_sql + suggest(name, columns)
+
+
+def _is_among(path: str, columns: Collection[str]) -> bool:
+    return not {name.lower() for name in columns_at_start(path)}.isdisjoint(map(str.lower, columns))
+
+
+def _mentions(rule: Rule) -> Iterator[_Mention]:
+    if rule.column_name:
+        yield _Mention("column_name", rule.table_name, rule.column_name)
+    for table, name_keys, sql_keys in (
+        (rule.table_name, COLUMN_KWARGS, _SQL_KWARGS),
+        (other_tables(rule).get("other_table"), _OTHER_COLUMN_KWARGS, _OTHER_SQL_KWARGS),
+    ):
+        for key in (*name_keys, *sql_keys) if table else ():
+            names = (_texts if key in name_keys else _columns_in_sql)(rule.kwargs.get(key))
+            yield from (_Mention(key, str(table), name) for name in dict.fromkeys(names or ()))
+
+
+def _texts(value: Any) -> list[str]:
+    return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+
+
+def _columns_in_sql(text: Any) -> list[str] | None:
+    """The top-level columns that an SQL expression names, or None if sqlglot cannot parse it.
+
+    Great Expectations' conditions, such as `col("x") > 1`, are not SQL, and give no names.
+    """
+    if not isinstance(text, str) or not text.strip() or re.match(r"[\s(]*col\(", text, re.IGNORECASE):
+        return []
+    from sqlglot import exp, parse_one
+    from sqlglot.errors import SqlglotError
+
+    try:
+        tree = parse_one(text, dialect="spark", into=exp.Condition)
+    except (SqlglotError, RecursionError):
+        return None
+    return [column.parts[0].name for column in tree.find_all(exp.Column)]

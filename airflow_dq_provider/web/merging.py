@@ -1,0 +1,64 @@
+"""Merging a user's edit of a rule with one that someone else saved while the user's form was open."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.web.rule_form import RuleForm
+
+_Change = tuple[str, Any, Any]  # A field's name, its earlier value and its later value.
+
+
+@dataclass
+class Merge:
+    texts: dict[str, str]  # The text of each field of the form, with both people's changes.
+    theirs: list[_Change] = field(default_factory=list)  # What the other person changed.
+    # The fields that both changed and that cannot hold both changes: the other person's value, and then the user's.
+    replaced: list[_Change] = field(default_factory=list)
+
+
+def merged(began_with: Mapping[str, str], typed: Mapping[str, str], current: Rule) -> Merge:
+    """`began_with` is the form as it was opened, `typed` as it was sent, and `current` is the rule as stored now."""
+    saved = RuleForm(current.expectation_type).texts(current)
+    own_changes = {name: text for name, text in typed.items() if text != began_with.get(name, "")}
+    merge = Merge(saved | own_changes)
+    form = RuleForm(merge.texts["expectation_type"])
+    for name in {**began_with, **saved}:
+        base, theirs = began_with.get(name, ""), saved.get(name, "")
+        if base == theirs:
+            continue
+        texts = [base, theirs, own_changes.get(name, base)]
+        lists = [items for text in texts if (items := form.items_in(name, text)) is not None]
+        values: list[Any] = lists if len(lists) == len(texts) else [text or None for text in texts]
+        label = name.removeprefix("kwargs.")
+        merge.theirs.append((label, values[0], values[1]))
+        if own_changes.get(name, theirs) == theirs:
+            continue
+        if values is lists and (items := _merged_items(*lists)) is not None:
+            merge.texts[name] = form.text_of(name, items)
+        else:
+            merge.replaced.append((label, values[1], values[2]))
+    return merge
+
+
+def _merged_items(*lists: list[Any]) -> list[Any] | None:
+    """The other person's list with the user's additions and removals, or None if the user also changed the order.
+
+    The lists are the one that both began with, the other person's, and the user's.
+    """
+    # Items are compared as JSON, because Python takes 1, 1.0 and True for the same value.
+    base, theirs, own = ({exact_json.dumps(item): item for item in items} for items in lists)
+    if [key for key in own if key in base] != [key for key in base if key in own]:
+        return None
+    kept = {key: item for key, item in theirs.items() if key in own or key not in base}
+    # Order matters in some lists, such as a table's columns, so an added item stays before the item that it preceded.
+    added_before: dict[str, list[Any]] = {}
+    added: list[Any] = []
+    for key, item in own.items():
+        if key in kept:
+            added_before[key], added = added, []
+        elif key not in base:
+            added.append(item)
+    return [each for key, item in kept.items() for each in (*added_before.get(key, ()), item)] + added

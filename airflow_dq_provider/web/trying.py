@@ -1,0 +1,54 @@
+"""The button "Try it": running an unsaved rule as a trial, and showing the result inside the rule's form."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import APIRouter, Depends, HTTPException, Response
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.reports.html import in_order
+from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.unsaved_rule import CONF_KEY
+from airflow_dq_provider.store.columns import last_checked_date
+from airflow_dq_provider.store.runs import reports_of_dag_run, sampled_rules
+from airflow_dq_provider.web import ad_hoc
+from airflow_dq_provider.web.access import ad_hoc_dag_id
+from airflow_dq_provider.web.page_request import Visit, require_editor, require_runner
+
+router = APIRouter(dependencies=[Depends(require_editor)])
+
+_MOST_RESULTS = 20  # A rule of a rule set has a result for each table of the set.
+
+
+def start_trial(visit: Visit, rule: Rule, posted: Mapping[str, str]) -> str:
+    """Start a trial, and return its DAG run's id. With no date typed, it takes the last one of the table's runs."""
+    require_runner(visit)
+    if not posted.get(ad_hoc.DATE, "").strip():
+        date = visit.read(lambda connection: last_checked_date(connection, rule.table_name))
+        posted = {**posted, ad_hoc.DATE: date.isoformat() if date else ""}
+    return ad_hoc.start(visit, {CONF_KEY: exact_json.dumps(rule.to_row())}, posted)
+
+
+@router.get("/trial")
+def trial(visit: Visit, dag_run_id: str) -> Response:
+    """The part of the rule form that shows a trial. The form asks for it again until the trial has ended."""
+    return visit.show("trial.html", trial=trial_so_far(visit, dag_run_id))
+
+
+def trial_so_far(visit: Visit, dag_run_id: str) -> dict[str, Any]:
+    dag_id = ad_hoc_dag_id()
+    if not visit.rights.audience.sees(dag_id):
+        raise HTTPException(403, f"Seeing a trial needs the right to read the runs of the DAG {dag_id}.")
+    # The state is read before the results. The other way round, a run that ended in between would seem to have none.
+    state = ad_hoc.dag_run_state(dag_id, dag_run_id)
+    reports = visit.read(lambda connection: reports_of_dag_run(connection, dag_id, dag_run_id))
+    results = in_order([result for report in reports for result in report.results])
+    return {
+        "dag_id": dag_id,
+        "dag_run_id": dag_run_id,
+        "state": state,
+        "runs": [report.run for report in reports],
+        "results": results[:_MOST_RESULTS],
+        "more_results": len(results[_MOST_RESULTS:]),
+        "sampled": visit.read(lambda connection: {id_ for each in reports for id_ in sampled_rules(connection, each)}),
+    }
