@@ -29,6 +29,12 @@ class PlainQuery:
         is_test = found and isinstance(found.unnest(), exp.Predicate | exp.Connector | exp.Not)
         return found.sql("spark") if found and found.find(exp.AggFunc) and not is_test else None
 
+    def test_as_number(self) -> str | None:
+        """The SQL of 1 for true and 0 for false, if the query's only column is a test such as `count(*) > 0`."""
+        test = self.selected[0].unalias()
+        is_test = len(self.selected) == 1 and test.find(exp.AggFunc) and not self.aggregate()
+        return f"CAST({test.sql('spark')} AS INT)" if is_test else None
+
     def key(self, name: str) -> str | None:
         """The table's column that the query selects under this name, if the query groups by that column."""
         found = self._named(name)

@@ -21,8 +21,9 @@ from airflow_dq_provider.importers.odcs.promises import (
     Promise,
     Quality,
     column_of,
-    logical_types,
+    possible_types,
     promises_of,
+    stated_types,
 )
 from airflow_dq_provider.importers.odcs.quality import OUR_ENGINE, RUNBOOK
 from airflow_dq_provider.rules.rule import Rule, Severity
@@ -36,6 +37,13 @@ _HEAD = {
 }
 # A custom rule's implementation leaves out these fields of the rule, since the contract has keys for them.
 _IN_THE_CONTRACT = {"rule_id", "table_name", "severity", "description", "owner", "tags", "runbook_url", "origin"}
+# The type that a column gets if no rule states one, by the types on which all of the column's rules make sense.
+_IMPLIED_TYPES = {
+    frozenset({"number", "integer"}): "number",
+    frozenset({"string"}): "string",
+    frozenset({"string", "array"}): "string",
+    frozenset({"array"}): "array",
+}
 _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 
 
@@ -135,10 +143,10 @@ class _Draft:
             case _ if rule.severity is not Severity.CRITICAL:
                 return False
             case Keywords(name, fields, options, types):
-                fits = own is not None and (not types or own["logicalType"] in types)
-                if own is None or not fits or not table.claim(f"{column}.{name}", rule):
+                if not own or (types and own["logicalType"] not in types) or not table.claim(f"{column}.{name}", rule):
                     return False
                 own |= fields | ({"logicalTypeOptions": own.get("logicalTypeOptions", {}) | options} if options else {})
+                own |= {key: own.pop(key) for key in ("quality", "properties", "items") if key in own}  # These go last.
             case Latency(seconds):
                 if not PLAIN_NAME.fullmatch(column) or not table.claim(f"{column}.latency", rule):
                     return False
@@ -168,10 +176,16 @@ def _are_columns(names: Collection[str], table: _Table) -> bool:
 
 def _types_by_table(rules: Sequence[Rule], promises: dict[str, list[Promise]]) -> dict[str, dict[str, str]]:
     """For each table, the logical types that the rules give its columns. A stated type wins over an implied one."""
+    possible: dict[tuple[str, str], set[str]] = {}
+    for rule in rules:
+        for column, types in possible_types(rule, promises[rule.rule_id]).items():
+            possible[rule.table_name, column] = possible.get((rule.table_name, column), types) & types
     by_table: dict[str, dict[str, str]] = {rule.table_name: {} for rule in rules}
-    found = [(rule.table_name, *each) for rule in rules for each in logical_types(rule, promises[rule.rule_id])]
-    for table, column, logical_type, _ in sorted(found, key=lambda each: not each[-1]):
-        by_table[table].setdefault(column, logical_type)
+    for (table, column), types in possible.items():
+        if implied := _IMPLIED_TYPES.get(frozenset(types)):
+            by_table[table][column] = implied
+    for rule in reversed(rules):
+        by_table[rule.table_name] |= stated_types(rule, promises[rule.rule_id])
     return by_table
 
 

@@ -80,22 +80,27 @@ def promises_of(rule: Rule) -> list[Promise]:
     return []
 
 
-def logical_types(rule: Rule, promises: list[Promise]) -> Iterator[tuple[str, str, bool]]:
-    """What a rule says of its columns' types: each column, its logical type, and whether the rule states that type.
+def stated_types(rule: Rule, promises: list[Promise]) -> dict[str, str]:
+    """The logical type of each column whose type the rule checks."""
+    named = rule.kwargs.get("columns")
+    if rule.enabled and rule.expectation_type == "expect_table_schema_to_match" and isinstance(named, dict):
+        families = {column: family_of(name) or "" for column, name in named.items() if isinstance(name, str)}
+        return {column: family for column, family in families.items() if family in _LOGICAL_TYPES}
+    typed = (each for each in promises if isinstance(each, Keywords) and each.name == "type")
+    return {column_of(rule) or "": each.fields["logicalType"] for each in typed}
 
-    A type that is not stated follows from the rule, as "number" does from a range of numbers.
-    """
-    if rule.expectation_type == "expect_table_schema_to_match" and isinstance(
-        named := rule.kwargs.get("columns"), dict
-    ):
-        families = ((column, family_of(name)) for column, name in named.items() if isinstance(name, str))
-        yield from ((column, family, True) for column, family in families if rule.enabled and family in _LOGICAL_TYPES)
-    for promise in promises:
-        if isinstance(promise, Keywords) and (column := column_of(rule)):
-            if stated := promise.fields.get("logicalType"):
-                yield column, stated, True
-            elif promise.types[:1] in (("number",), ("string",), ("array",)):
-                yield column, promise.types[0], False
+
+def possible_types(rule: Rule, promises: list[Promise]) -> dict[str, set[str]]:
+    """For each column of which the rule tells it, the logical types on which the rule makes sense."""
+    column = column_of(rule) or ""
+    if "[" in column or rule.kwargs.get("each_element"):
+        return {column.partition("[")[0]: {"array", "object"}}
+    types = {name for each in promises if isinstance(each, Keywords) for name in each.types}
+    for arguments in (each.words.get("arguments", {}) for each in promises if isinstance(each, Quality)):
+        # A listed text that starts with a digit may stand for a date or a number.
+        is_text = [isinstance(value, str) and not value[:1].isdigit() for value in arguments.get("validValues", [])]
+        types |= {"string"} if "pattern" in arguments or (is_text and all(is_text)) else set()
+    return {column: types} if types else {}
 
 
 def _operator(limit: Limit, *, is_count: bool) -> Row | None:

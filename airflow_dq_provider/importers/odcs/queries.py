@@ -1,27 +1,23 @@
 """Quality rules of the type `sql`. A query of one aggregate over the rule's own table becomes an ordinary check."""
 
 import re
-from itertools import accumulate, pairwise
 
 from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.checks.sql.tree import quoted
-from airflow_dq_provider.common.sql_tokens import STRING, Token, tokens_of, with_whole_names
+from airflow_dq_provider.common.sql_tokens import STRING, tokens_of
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.limits import count_limits, value_limits
 from airflow_dq_provider.importers.odcs.clauses import Row, Words, check
 from airflow_dq_provider.importers.odcs.contract import Element
 from airflow_dq_provider.importers.odcs.operators import limit_of
+from airflow_dq_provider.importers.plain_queries import plain_query
 from airflow_dq_provider.importers.sql_text import bracketed
-from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.rules.rule import Scope, table_key
 
 _TABLE, _COLUMN, _PLACE = "object|table|model", "property|column|field", "schema|dataset|project|catalog|database"
 PLACEHOLDERS = f"{_TABLE}|{_COLUMN}|{_PLACE}".split("|")
 # Until the query is Spark SQL, these plain names stand for its placeholders, which no SQL parser can read.
 _TABLE_MARK, _COLUMN_MARK = "dq_this_table", "dq_this_column"
-_AGGREGATES = {"COUNT", "COUNT_IF", "SUM", "AVG", "MIN", "MAX", "STDDEV", "STDDEV_POP", "STDDEV_SAMP", "VARIANCE"}
-# A query with any of these words is more than an aggregate and a filter.
-_OTHER_CLAUSES = {"SELECT", "FROM", "GROUP", "HAVING", "ORDER", "SORT", "CLUSTER", "DISTRIBUTE", "LIMIT", "OFFSET"}
-_OTHER_CLAUSES |= {"UNION", "EXCEPT", "MINUS", "INTERSECT", "WINDOW", "OVER", "QUALIFY", "VALUES", "TABLE", ";", "{"}
 
 
 def sql_check(element: Element, words: Words, options: ImportOptions) -> Row:
@@ -30,11 +26,18 @@ def sql_check(element: Element, words: Words, options: ImportOptions) -> Row:
     limit = limit_of(words)
     try:
         text = _spark_query(query, element, options)
-        if ordinary := _ordinary_check(text, element.table, limit):
-            return ordinary
     except ValueError as error:
         raise Unsupported(f"query: {error}") from None
-    return check("query_result_to_be_between", query=text, **value_limits(fails_unless=limit)[1])
+    plain = plain_query(text)
+    if plain and not plain.keys and table_key(plain.table) in (_TABLE_MARK, table_key(element.table)):
+        # A query that gives the table's name, and not a placeholder, reads all of the table's partitions.
+        scope = {} if plain.table == _TABLE_MARK else {"scope": Scope.TABLE}
+        if aggregate := plain.aggregate() or plain.test_as_number():
+            return _aggregate_check(aggregate, plain.condition, limit) | scope
+    # `{batch}` has no name by which a column could be qualified, so a query that does so gets the table's own name.
+    table = ".".join(map(quoted, element.table.split("."))) if f"{_TABLE_MARK}." in text else "{batch}"
+    bounds = value_limits(fails_unless=limit)[1]
+    return check("query_result_to_be_between", query=text.replace(_TABLE_MARK, table), **bounds)
 
 
 def _placeholder(names: str) -> str:
@@ -54,49 +57,12 @@ def _spark_query(query: str, element: Element, options: ImportOptions) -> str:
             "say which it is written in with --dialect, such as --dialect spark or --dialect postgres"
         )
     text = options.spark_sql(marked)
-    # `{batch}` has no name by which a column could be qualified, so a query that does so gets the table's own name.
-    table = quoted(element.table) if f"{_TABLE_MARK}." in text else "{batch}"
-    marks = f"{_TABLE_MARK}|{_COLUMN_MARK}"
-    return re.sub(marks, lambda found: table if found[0] == _TABLE_MARK else element.column_sql, text)
-
-
-def _ordinary_check(query: str, table: str, limit: Limit) -> Row | None:
-    """The check for `SELECT aggregate FROM table [WHERE condition]`, or None if the query has another shape."""
-    tokens = tokens_of(query)
-    words = [token.word for token in tokens]
-    if words[:1] != ["SELECT"] or "FROM" not in words:
-        return None
-    start = words.index("FROM")
-    end = words.index("WHERE", start) if "WHERE" in words[start:] else len(words)
-    selected, source, condition = tokens[1:start], with_whole_names(tokens[start + 1 : end]), tokens[end + 1 :]
-    selected = selected[:-2] if words[start - 2] == "AS" else selected
-    is_batch = [token.text for token in source] == ["{", "batch", "}"]
-    if not (is_batch or [table_key(token.text) for token in source] == [table_key(table)]):
-        return None
-    if not _is_one_aggregate(selected) or (end < len(words) and not condition):
-        return None
-    for token, after in pairwise([*selected, *condition, tokens[0]]):
-        if token.word in _OTHER_CLAUSES or (after.word == "." and token.text.lower() in table_key(table).split(".")):
-            return None
-    where = query[condition[0].start : condition[-1].end] if condition else None
-    # A query that gives the table's name reads all of its partitions.
-    return _aggregate_check(query[selected[0].start : selected[-1].end], where, limit) | (
-        {} if is_batch else {"scope": "table"}
-    )
-
-
-def _is_one_aggregate(tokens: list[Token]) -> bool:
-    words = [token.word for token in tokens]
-    depths = accumulate((word == "(") - (word == ")") for word in words)
-    outermost = {word for word, depth in zip(words, depths, strict=True) if not depth}
-    has_alias = len(words) > 1 and words[-1] != "END" and tokens[-1].is_name and not words[-1][0].isdigit()
-    is_aggregate = any(word in _AGGREGATES and after == "(" for word, after in pairwise(words))
-    return is_aggregate and not has_alias and outermost.isdisjoint({",", "DISTINCT", "ALL"})
+    return text.replace(_COLUMN_MARK, element.column_sql) if _COLUMN_MARK in text else text
 
 
 def _aggregate_check(aggregate: str, where: str | None, limit: Limit) -> Row:
     bounds = value_limits(fails_unless=limit)[1]
-    if not re.fullmatch(r"(?i)count\s*\(\s*[*1]\s*\)", aggregate):
+    if aggregate not in ("COUNT(*)", "COUNT(1)"):
         return check("aggregate_to_be_between", expression=aggregate, row_condition=where, **bounds)
     allowance = count_limits(fails_unless=limit)[1]
     if where and "must_be" not in allowance:
