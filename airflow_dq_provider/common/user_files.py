@@ -1,5 +1,6 @@
 """Reading and writing a file that a user named, with errors that give the file and the cause."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +9,11 @@ from typing import BinaryIO
 from uuid import uuid4
 
 from airflow_dq_provider.common.errors import UsageError
-from airflow_dq_provider.common.limits import MAX_FILE_BYTES
+from airflow_dq_provider.common.limits import MAX_FILE_BYTES, MAX_MANIFEST_BYTES
 
 _FORMATS = {"yaml": "yaml", "yml": "yaml", "json": "json", "csv": "csv", "tsv": "csv", "xlsx": "xlsx", "xlsm": "xlsx"}
+# dbt's manifest has a higher limit on its size than other files, and names its format near its start.
+_MANIFEST_START = re.compile(rb'.{0,4000}?"dbt_schema_version"\s*:\s*"[^"]{0,200}/manifest/', re.DOTALL)
 
 
 def format_of(path: Path) -> str:
@@ -23,6 +26,12 @@ def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
+            is_manifest = path.suffix.lower() == ".json" and _MANIFEST_START.match(content)
+            if is_manifest and len(content) > MAX_FILE_BYTES:
+                if path.stat().st_size > MAX_MANIFEST_BYTES:
+                    remedy = "Import the project's schema.yml files"
+                    raise too_large(path, f"is larger than {MAX_MANIFEST_BYTES >> 20} MiB", remedy)
+                return content + file.read(MAX_MANIFEST_BYTES)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     if len(content) > MAX_FILE_BYTES:

@@ -34,7 +34,7 @@ SECTION_COLUMNS = {
     "tables": tuple(TableOptions.model_fields),
 }
 # The modules in `importers` that have the functions `recognises` and `convert`.
-_IMPORTERS = ("odcs", "soda")
+_IMPORTERS = ("odcs", "soda", "dbt")
 _HEADERS = [*SECTION_COLUMNS.items(), ("rules", tuple(spark_expectations.COLUMNS))]
 _HEADER_REMEDY = "Put a row above the rules that names their columns, among them table_name and expectation_type."
 

@@ -45,7 +45,8 @@ def test_each_value_is_compared_with_the_one_before(request, engine):
         (follows("text", step="1h"), unexpected(1)),
         (follows("text", step="1d"), unexpected(2)),
         (follows("big", step=1), unexpected(1)),
-        (follows("day", step=1), error("a step with a unit")),
+        (follows("day", step=29), unexpected(0)),
+        (follows("at", step=1), error("a step with a unit")),
         (follows("n", step="often"), error("length of time")),
     ]
     assert mismatches(session, cases, {"t": table}, settings={"time_zone": "Europe/Berlin"}) == []

@@ -79,3 +79,7 @@
 - [table_schema_to_match, null, {columns: {id: bigint}}]
 - [table_to_look_as_usual, null, {monitor: volume}]
 - [metric_to_follow_trend, qty, {metric: mean, row_condition: "id < 3"}]
+- [column_values_to_follow_previous, id, {step: 1, partition_by: code}]
+- [ranges_to_not_overlap, null, {start: id, end: "id + 2"}]
+- [group_summary_to_be_between, null, {summary: "max(here - there)", keys: [id], other_table: other, max_value: 0}]
+- [distinct_rows_to_match_other_table, null, {other_table: other, column_list: [id, code]}]

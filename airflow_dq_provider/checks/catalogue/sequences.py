@@ -70,6 +70,8 @@ class FollowsPrevious(SeriesCheck):
 
     def _comparable(self, column: Value) -> Value:
         if isinstance(self.step, Decimal):
+            if column.kind is Kind.DATE and self.step % 1 == 0:
+                return column  # As in SQL, a whole number that is added to a date counts days.
             needs = "numbers, or a step with a unit such as 1d"
             return key_of(column.require(*NUMBERS, needs=needs) if self.step else column)
         column.require(*MOMENTS, Kind.TEXT, needs="dates or times")
@@ -86,6 +88,8 @@ class FollowsPrevious(SeriesCheck):
             return sql(f"({{}}{intervals})", previous)
         if not self.step:
             return previous
+        if value.kind is Kind.DATE:
+            return sql("date_add({}, {})", previous, int(self.step))
         # An integer is widened first, as adding to the largest integer would raise an error.
         widened = "CAST({} AS DECIMAL(20, 0))" if value.kind is Kind.INTEGER else "{}"
         step_type = (

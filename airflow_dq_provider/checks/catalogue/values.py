@@ -12,7 +12,7 @@ from airflow_dq_provider.checks.sql.columns import Kind, Value
 from airflow_dq_provider.checks.sql.elements import element_of
 from airflow_dq_provider.checks.sql.multiples import is_multiple
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, is_null, present, untrue
+from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, any_of, is_null, present, untrue
 from airflow_dq_provider.checks.sql.value_sets import ValueSet, among
 
 
@@ -53,12 +53,14 @@ class Null(RowCheck):
 
 @register_check_config("expect_column_values_to_be_between")
 class Between(Ranged, ValueCheck):
-    """Each value is in a range of numbers, dates or times."""
+    """Each value is in a range of numbers, dates or times, or is NaN with `allow_nan`."""
+
+    allow_nan: bool = False
 
     needs_a_bound = takes_dates = True
 
     def passes(self, value: Value, table: Table) -> Sql:
-        return self.bounds.test(value, table.zone)
+        return any_of(self.bounds.test(value, table.zone), value.is_nan if self.allow_nan else FALSE)
 
 
 @register_check_config("expect_column_values_to_be_multiple_of")

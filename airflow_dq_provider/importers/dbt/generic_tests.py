@@ -1,0 +1,61 @@
+"""dbt's own four generic tests. Each function has the name and the arguments of the macro that it stands for."""
+
+from collections.abc import Callable, Sequence
+
+from airflow_dq_provider.importers.dbt.arguments import Column, Reader, Table, Term, Values, ValueSet
+from airflow_dq_provider.importers.dbt.failures import Failures, check, distinct_values, rows, summary
+
+
+def not_null(column_name: Column) -> Failures:
+    return rows(column_name, "column_values_to_not_be_null", f"{column_name} IS NOT NULL")
+
+
+def unique(column_name: Column) -> Failures:
+    if column_name.name:
+        return distinct_values(check("column_values_to_be_unique", column_name.name))
+    return Failures(summary("count_if(here > 1)", [column_name]).where(f"{column_name} IS NOT NULL"))
+
+
+def accepted_values(reader: Reader, column_name: Column, values: Values, quote: bool = True) -> Failures:
+    return values_outside(column_name, ValueSet.read(values, reader, are_quoted=quote))
+
+
+def relationships(column_name: Column, to: Table, field: Column) -> Failures:
+    return orphans(column_name, to, field)
+
+
+def values_outside(column: Term, values: ValueSet, *, are_forbidden: bool = False) -> Failures:
+    """Each distinct value fails that is not listed, or with `are_forbidden`, that is. Null passes."""
+    if column.name and values.constants:
+        name = f"column_values_to_{'not_' * are_forbidden}be_in_set"
+        return distinct_values(check(name, column.name, value_set=values.constants))
+    return Failures(
+        summary("count(*)", [column]).where(f"{column} {'IN' if are_forbidden else 'NOT IN'} ({values.sql})")
+    )
+
+
+def orphans(column: Term, other_table: str, other_column: Term, other_rows: str | None = None) -> Failures:
+    """Each row fails whose value is not null, and is not in the other table."""
+    other = {"other_table": other_table, "other_row_condition": other_rows}
+    if column.name and other_column.name:
+        return Failures(check("column_values_to_exist_in_table", column.name, other_column=other_column.name, **other))
+    unmatched = summary(
+        "coalesce(sum(IF(there IS NULL, here, 0)), 0)", [column], other_keys=[other_column.key], **other
+    )
+    return Failures(unmatched.where(f"{column} IS NOT NULL"))
+
+
+def repeated_combinations(columns: Sequence[Term], ignore_row_if: str = "never") -> Failures:
+    if all(names := [each.name for each in columns]):
+        return distinct_values(check("compound_columns_to_be_unique", column_list=names, ignore_row_if=ignore_row_if))
+    return Failures(summary("count_if(here > 1)", columns).where(rows_to_judge(columns, ignore_row_if)))
+
+
+def rows_to_judge(columns: Sequence[Term], ignore_row_if: str) -> str | None:
+    joint = {"all_values_are_missing": " OR ", "any_value_is_missing": " AND "}.get(ignore_row_if)
+    return joint and joint.join(f"{each} IS NOT NULL" for each in columns)
+
+
+TESTS: dict[str, Callable[..., Failures]] = {
+    each.__name__: each for each in (not_null, unique, accepted_values, relationships)
+}

@@ -1,0 +1,176 @@
+"""Reading `target/manifest.json`, in which dbt has already applied the project's configuration to each test."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from airflow_dq_provider.importers.dbt.project import (
+    SINGULAR,
+    DbtTest,
+    Group,
+    Labelled,
+    Labels,
+    Project,
+    Resource,
+    Section,
+    freshness_test,
+)
+
+_TABLES = ("model", "seed", "snapshot", "source")
+
+
+class _Metadata(Section):
+    adapter_type: str | None = None
+    project_name: str | None = None
+
+
+class _TestMetadata(Section):
+    name: str
+    namespace: str | None = None
+    kwargs: dict[str, Any] = {}
+
+
+class _Dependencies(Section):
+    nodes: list[str] = []
+    macros: list[str] = []
+
+
+class _Column(Labelled):
+    constraints: list[Any] = []
+
+
+class _Node(Labelled):
+    name: str
+    resource_type: str
+    package_name: str | None = None
+    original_file_path: str = ""
+    description: str = ""
+
+    alias: str | None = None
+    identifier: str | None = None
+    schema_name: str | None = Field(None, alias="schema")
+    database: str | None = None
+    version: str | None = None
+    latest_version: str | None = None
+    columns: dict[str, _Column] = {}
+    constraints: list[Any] = []
+
+    source_name: str | None = None
+    source_meta: dict[str, Any] = {}
+    freshness: dict[str, Any] = {}
+    loaded_at_field: str | None = None
+    loaded_at_query: str | None = None
+
+    test_metadata: _TestMetadata | None = None
+    attached_node: str | None = None
+    column_name: str | None = None
+    depends_on: _Dependencies = _Dependencies()
+    raw_code: str = ""
+    raw_sql: str = ""  # The name of `raw_code` before dbt 1.3.
+
+
+class _Manifest(Section):
+    metadata: _Metadata
+    nodes: dict[str, _Node]
+    sources: dict[str, _Node] = {}
+    groups: dict[str, Group] = {}
+    disabled: dict[str, Any] = {}
+    unit_tests: dict[str, Any] = {}
+
+
+def recognises(document: Mapping[Any, Any]) -> bool:
+    metadata = document.get("metadata")
+    version = str(metadata.get("dbt_schema_version", "/manifest/")) if isinstance(metadata, Mapping) else ""
+    return "nodes" in document and "/manifest/" in version
+
+
+def read_project(document: Mapping[Any, Any], origin: str) -> Project:
+    return _Reader(_Manifest.model_validate(document), origin).project()
+
+
+class _Reader:
+    def __init__(self, manifest: _Manifest, origin: str) -> None:
+        self._manifest, self._origin = manifest, origin
+        self._group_owners = {group.name: group.owner for group in manifest.groups.values()}
+        nodes = manifest.nodes | manifest.sources
+        self._tables = {key: node for key, node in nodes.items() if node.resource_type in _TABLES}
+        self._resources = {key: self._resource(node) for key, node in self._tables.items()}
+
+    def project(self) -> Project:
+        manifest = self._manifest
+        tests = [self._test(node) for node in manifest.nodes.values() if node.resource_type == "test"]
+        for key, node in manifest.sources.items():
+            settings = node.freshness | node.model_dump(include={"loaded_at_field", "loaded_at_query"})
+            if key in self._resources:
+                tests += freshness_test(self._resources[key], self._place(node), settings, self._table_labels(node))
+        return Project(
+            [*self._resources.values()],
+            tests,
+            manifest.metadata.adapter_type,
+            disabled_tests=sum(key.startswith("test.") for key in manifest.disabled),
+            unit_tests=len(manifest.unit_tests),
+            constraints=sum(
+                len(each.constraints) for node in self._tables.values() for each in (node, *node.columns.values())
+            ),
+        )
+
+    def _resource(self, node: _Node) -> Resource:
+        is_own = self._manifest.metadata.project_name in (None, node.package_name)
+        return Resource(
+            node.name,
+            node.source_name,
+            None if is_own else node.package_name,
+            node.version,
+            node.version == node.latest_version,
+            node.alias or node.identifier,
+            node.schema_name,
+            node.database,
+        )
+
+    def _test(self, node: _Node) -> DbtTest:
+        key = self._tested_table(node)
+        labels = node.labels({})
+        if table := self._tables.get(key):
+            if column := table.columns.get(node.column_name or ""):
+                labels = labels.within(column.labels({}))
+            labels = labels.within(self._table_labels(table))
+        labels = labels.within(node.labels(self._group_owners))
+        macro, arguments, fault = SINGULAR, {"query": node.raw_code or node.raw_sql}, None
+        if generic := node.test_metadata:
+            macro = ".".join(filter(None, (generic.namespace, generic.name)))
+            arguments = {name: value for name, value in generic.kwargs.items() if name != "model"}
+            fault = _override_of(generic, node.depends_on.macros)
+        config = node.config.model_extra or {}
+        resource = self._resources.get(key)
+        return DbtTest(
+            node.name, self._place(node), macro, resource, arguments, config, labels, node.description, fault
+        )
+
+    def _tested_table(self, node: _Node) -> str:
+        """The id of the table that a test is about. For a singular test, that is the first table that it reads."""
+        if node.attached_node:
+            return node.attached_node
+        tables = [key for key in node.depends_on.nodes if key in self._tables]
+        # Tests on sources, and all tests before dbt 1.5, name their table only inside the argument `model`.
+        model = str(node.test_metadata.kwargs.get("model")) if node.test_metadata else ""
+        named = re.findall(r"""['"]([^'"]+)['"]""", model)
+        for key in tables:
+            if named == [*filter(None, (self._tables[key].source_name, self._tables[key].name))]:
+                return key
+        return tables[0] if tables and not named else ""
+
+    def _table_labels(self, node: _Node) -> Labels:
+        return node.labels(self._group_owners).within(Labelled(meta=node.source_meta).labels({}))
+
+    def _place(self, node: _Node) -> str:
+        return f"{self._origin} ({node.original_file_path})" if node.original_file_path else self._origin
+
+
+def _override_of(test: _TestMetadata, macro_ids: list[str]) -> str | None:
+    """The reason to refuse a test whose macro the project has replaced, or None if it has not."""
+    for macro_id in macro_ids:
+        if macro_id.endswith(f".test_{test.name}") and macro_id != f"macro.{test.namespace or 'dbt'}.test_{test.name}":
+            return f"the project's own {macro_id} defines this test, and macros are not run; write it as a rule"
+    return None

@@ -1,0 +1,121 @@
+"""A dbt project's tables and tests, in one form for the manifest and for properties files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+FRESHNESS = "source freshness"
+SINGULAR = "singular test"
+
+Tags = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+
+
+class Section(BaseModel):
+    """A mapping in one of dbt's files. A key whose value is null takes its default."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class Config(Section, extra="allow"):
+    tags: Tags = []
+    meta: dict[str, Any] = {}
+    group: str | None = None
+
+
+class Labelled(Section):
+    """A section that may have tags and an owner, which dbt takes both beside its `config` and inside it."""
+
+    tags: Tags = []
+    meta: dict[str, Any] = {}
+    group: str | None = None
+    config: Config = Config()
+
+    def labels(self, group_owners: Mapping[str, Any]) -> "Labels":
+        owner = (self.meta | self.config.meta).get("owner") or group_owners.get(self.config.group or self.group or "")
+        return Labels((*self.tags, *self.config.tags), _owner_name(owner))
+
+
+class Group(Section):
+    name: str
+    owner: Any = None
+
+
+def _owner_name(owner: Any) -> str | None:
+    """A rule has one owner. dbt's owner may be a name, a list of names, or a mapping with a name and an email."""
+    if isinstance(owner, Mapping):
+        return _owner_name(owner.get("name") or owner.get("email"))
+    if isinstance(owner, list):
+        return ", ".join(filter(None, map(_owner_name, owner))) or None
+    return str(owner) if owner else None
+
+
+@dataclass(frozen=True)
+class Labels:
+    tags: tuple[str, ...] = ()
+    owner: str | None = None
+
+    def within(self, parent: "Labels") -> "Labels":
+        """These labels with those of the enclosing column, model or source. The innermost owner counts."""
+        return Labels(tuple(sorted({*self.tags, *parent.tags})), self.owner or parent.owner)
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A model, a seed, a snapshot or one table of a source."""
+
+    name: str
+    source: str | None = None
+    package: str | None = None  # None for the project's own resources.
+    version: str | None = None
+    is_latest: bool = True  # Whether `ref()` with no version means this version of the model.
+    alias: str | None = None
+    schema: str | None = None
+    database: str | None = None
+
+    @property
+    def versioned_name(self) -> str:
+        return f"{self.name}_v{self.version.replace('.', '_')}" if self.version else self.name
+
+
+@dataclass(frozen=True)
+class DbtTest:
+    name: str  # As `dbt test` prints it.
+    origin: str
+    macro: str  # Such as `unique` or `dbt_utils.recency`, or else FRESHNESS or SINGULAR.
+    resource: Resource | None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    labels: Labels = Labels()
+    description: str | None = None
+    fault: str | None = None  # Why the test cannot be imported, if that is clear from how it is declared.
+
+
+@dataclass
+class Project:
+    resources: list[Resource] = field(default_factory=list)
+    tests: list[DbtTest] = field(default_factory=list)
+    adapter: str | None = None  # dbt's name for the warehouse, which only a manifest gives.
+    # The numbers of things that a user may take for tests, but that `dbt test` does not run on a table.
+    disabled_tests: int = 0
+    unit_tests: int = 0
+    constraints: int = 0
+
+
+def freshness_test(resource: Resource, origin: str, settings: Mapping[str, Any], labels: Labels) -> list[DbtTest]:
+    """The test for a source table's freshness, or none if `settings` has no complete `warn_after` or `error_after`."""
+    limits = {key: settings.get(key) for key in ("warn_after", "error_after")}
+    unset = [key for key, age in limits.items() if not age or (isinstance(age, dict) and not any(age.values()))]
+    if len(unset) == len(limits):
+        return []
+    arguments = {key: value for key, value in settings.items() if key not in unset and value is not None}
+    name = f"source_freshness_{resource.source}_{resource.name}"
+    return [DbtTest(name, origin, FRESHNESS, resource, arguments, labels=labels)]

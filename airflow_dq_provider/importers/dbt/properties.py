@@ -1,0 +1,239 @@
+"""Reading one of dbt's properties files, such as `schema.yml`, without the project around it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from airflow_dq_provider.importers.dbt.project import (
+    Config,
+    DbtTest,
+    Group,
+    Labelled,
+    Labels,
+    Project,
+    Resource,
+    Section,
+    freshness_test,
+)
+
+_SECTIONS = {"models", "seeds", "snapshots", "sources", "groups", "unit_tests", "data_tests", "analyses", "macros"}
+_SECTIONS |= {"exposures", "metrics", "semantic_models", "saved_queries", "functions"}
+_CONFIG_KEYS = ("severity", "enabled", "where", "limit", "warn_if", "error_if", "fail_calc")
+# A test may have these keys beside its arguments. They do not bear on its verdict.
+_OTHER_TEST_KEYS = ("tags", "meta", "store_failures", "store_failures_as", "database", "schema", "alias")
+_FRESHNESS_KEYS = ("loaded_at_field", "loaded_at_query")
+# If one of these keys is misspelled, tests are lost.
+_KEYS_THAT_HOLD_TESTS = (
+    *("models", "seeds", "snapshots", "sources", "tables", "columns", "versions"),
+    *("tests", "data_tests", "config", "freshness", "loaded_at_field"),
+)
+
+
+@lru_cache(maxsize=1000)
+def _misspelling(key: str, known: tuple[str, ...]) -> str | None:
+    """The mistake in a key that is nearly one of `known`, or None. dbt itself allows keys that it does not know."""
+    if key in (*known, "version", "unit_tests", "loaded_at_query"):
+        return None
+    near = get_close_matches(key.lower().replace("-", "_"), known, 1, cutoff=0.8)
+    return f"unknown key {key!r}; did you mean {near[0]!r}?" if near else None
+
+
+class _Spelled(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_misspelled_key(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if mistake := _misspelling(str(key), _KEYS_THAT_HOLD_TESTS):
+                raise ValueError(mistake)
+        return given
+
+
+class _TableConfig(Config, _Spelled):
+    enabled: Any = True
+    alias: str | None = None
+
+
+class _Tested(Labelled, _Spelled):
+    """A table, a column or a version of a model. `tests` is the older spelling of `data_tests`."""
+
+    name: str
+    tests: list[Any] = []
+    data_tests: list[Any] = []
+    constraints: list[Any] = []
+    config: _TableConfig = _TableConfig()
+
+
+class _Column(_Tested):
+    pass
+
+
+class _VersionColumn(_Column):
+    """A column of a model's version, or the entry that says which of the model's columns the version has."""
+
+    name: str = ""
+    include: str | list[str] | None = None
+    exclude: list[str] = []
+
+
+class _Version(_Tested):
+    name: str = ""
+    v: str
+    columns: list[_VersionColumn] = []
+
+
+class _Model(_Tested):
+    columns: list[_Column] = []
+    versions: list[_Version] = []
+    latest_version: str | None = None
+
+    def in_version(self, version: _Version) -> Self:
+        """The model with the columns and tests of one of its versions."""
+        choice = next((each for each in version.columns if each.include is not None), _VersionColumn(include="all"))
+        own = {each.name: each for each in version.columns if each.name}
+        columns = [
+            each
+            for each in self.columns
+            if (isinstance(choice.include, str) or each.name in (choice.include or ()))
+            and each.name not in (*choice.exclude, *own)
+        ]
+        has_tests = version.model_fields_set & {"tests", "data_tests"}
+        tests = {"tests": version.tests, "data_tests": version.data_tests} if has_tests else {}
+        config = self.config.model_copy(update=version.config.model_dump(exclude_unset=True))
+        return self.model_copy(update={"columns": [*columns, *own.values()], "config": config, **tests})
+
+
+class _SourceTable(_Model):
+    identifier: str | None = None
+
+
+class _Source(_Tested):
+    database: str | None = None
+    schema_name: str | None = Field(None, alias="schema")
+    tables: list[_SourceTable] = []
+
+
+class _File(_Spelled):
+    models: list[_Model] = []
+    seeds: list[_Model] = []
+    snapshots: list[_Model] = []
+    sources: list[_Source] = []
+    groups: list[Group] = []
+    unit_tests: list[Any] = []
+
+
+class _TestEntry(Labelled):
+    name: str | None = None
+    description: str | None = None
+    arguments: dict[str, Any] = {}
+
+
+def recognises(document: Mapping[Any, Any]) -> bool:
+    if document.get("version") == 2 and document.keys() <= {"version", *_SECTIONS}:
+        return True
+    is_another_tools = "apiVersion" in document or "rules" in document
+    return not is_another_tools and any(isinstance(document.get(key), list) for key in _SECTIONS)
+
+
+def read_project(document: Mapping[Any, Any], origin: str) -> Project:
+    file = _File.model_validate(document)
+    reader = _Reader(origin, {group.name: group.owner for group in file.groups})
+    for model in (*file.models, *file.seeds, *file.snapshots):
+        reader.add_model(model)
+    # The freshness settings are read from the document itself, as there a null means "none" and not "the default".
+    for source, written in zip(file.sources, document.get("sources") or (), strict=True):
+        for table, table_written in zip(source.tables, written.get("tables") or (), strict=True):
+            reader.add_source_table(source, table, _freshness(written, table_written))
+    reader.project.unit_tests = len(file.unit_tests)
+    return reader.project
+
+
+class _Reader:
+    def __init__(self, origin: str, group_owners: Mapping[str, Any]) -> None:
+        self.project = Project()
+        self._origin, self._group_owners = origin, group_owners
+
+    def add_model(self, model: _Model) -> None:
+        if not model.versions:
+            self._add(Resource(model.name, alias=model.config.alias), model, Labels(), model.config.enabled)
+        latest = model.latest_version or max((each.v for each in model.versions), key=lambda v: (len(v), v), default="")
+        for version in model.versions:
+            versioned = model.in_version(version)
+            resource = Resource(model.name, None, None, version.v, version.v == latest, versioned.config.alias)
+            self._add(resource, versioned, Labels(), versioned.config.enabled)
+
+    def add_source_table(self, source: _Source, table: _SourceTable, freshness: Mapping[str, Any]) -> None:
+        schema = source.schema_name or source.name
+        resource = Resource(table.name, source.name, alias=table.identifier, schema=schema, database=source.database)
+        enabled = (table if "enabled" in table.config.model_fields_set else source).config.enabled
+        labels = self._add(resource, table, source.labels({}), enabled)
+        tests = freshness_test(resource, self._origin, freshness, labels)
+        self.project.tests += [replace(each, config={"enabled": enabled}) for each in tests]
+
+    def _add(self, resource: Resource, table: _Model, outer: Labels, enabled: Any) -> Labels:
+        """Add a table with its tests, and return the table's labels."""
+        labels = table.labels(self._group_owners).within(outer)
+        self.project.resources.append(resource)
+        for holder in (table, *table.columns):
+            self.project.constraints += len(holder.constraints)
+            column = {"column_name": holder.name} if isinstance(holder, _Column) else {}
+            for entry in (*holder.tests, *holder.data_tests):
+                test = self._test(entry, resource, column)
+                # No test runs on a disabled table. If the table's `enabled` is Jinja, it must be worked out too.
+                config = test.config if enabled is True else {"enabled": enabled, **test.config}
+                config = {"enabled": False} if enabled is False else config
+                inherited = holder.labels({}).within(labels) if column else labels
+                self.project.tests.append(replace(test, config=config, labels=test.labels.within(inherited)))
+        return labels
+
+    def _test(self, entry: Any, resource: Resource, column: Mapping[str, str]) -> DbtTest:
+        origin = f"{self._origin}, line {entry.line}" if hasattr(entry, "line") else self._origin
+        match entry:
+            case str():
+                macro, body = entry, {}
+            case {"test_name": str(macro), **body}:
+                pass
+            case dict() if len(entry) == 1 and isinstance(body := next(iter(entry.values())) or {}, dict):
+                macro = next(iter(entry))
+            case _:
+                name = "_".join([resource.versioned_name, *column.values()])
+                fault = "a test should be a name, or one name with its arguments indented under it"
+                return DbtTest(name, origin, "?", resource, fault=fault)
+        written = _TestEntry.model_validate(body)
+        # A null argument is kept, because dbt puts it into the test's name.
+        beside = {key: value for key, value in body.items() if key not in _TestEntry.model_fields}
+        arguments = {**beside, **column, **written.arguments}
+        config = {key: arguments.pop(key) for key in (*_CONFIG_KEYS, *_OTHER_TEST_KEYS) if key in arguments}
+        config |= written.config.model_extra or {}
+        fault = next(filter(None, (_misspelling(key, _CONFIG_KEYS) for key in config)), None)
+        name = written.name or _default_name(macro, resource, arguments)
+        labels = written.labels(self._group_owners)
+        return DbtTest(name, origin, macro, resource, arguments, config, labels, written.description, fault)
+
+
+def _default_name(macro: str, resource: Resource, arguments: Mapping[str, Any]) -> str:
+    """The name that dbt gives an unnamed test, so that a rule has one id whichever file it is imported from."""
+    package, _, test = macro.rpartition(".")
+    version = resource.version and f"v{resource.version}"
+    words = [package, resource.source and "source", test, resource.source, resource.name, version]
+    values = (re.sub(r"[^0-9a-zA-Z_]+", "_", str(each)) for key in sorted(arguments) for each in _items(arguments[key]))
+    return f"{'_'.join(filter(None, words))}_{'__'.join(values)}"
+
+
+def _items(value: Any) -> Iterator[Any]:
+    yield from value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+
+
+def _freshness(source: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
+    """A table's freshness settings, laid over those of its source. A `freshness` of null drops what came before."""
+    limits: dict[str, Any] = {}
+    column: dict[str, Any] = {}
+    for layer in (source, source.get("config") or {}, table, table.get("config") or {}):
+        given = layer.get("freshness", {})
+        limits = limits | given if isinstance(given, dict) else {"error_after": given}
+        column = {key: layer[key] for key in _FRESHNESS_KEYS if key in layer} or column
+    return limits | column

@@ -1,0 +1,180 @@
+"""Turning each test of a dbt project into one rule."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.errors import explain, suggest_if_alike
+from airflow_dq_provider.common.limits import require_few_enough_rules
+from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, Unsupported
+from airflow_dq_provider.importers.dbt import expectations_tests, generic_tests, utils_tests
+from airflow_dq_provider.importers.dbt.arguments import Reader, Sql, SqlReader, called, parameters_of
+from airflow_dq_provider.importers.dbt.failures import Check, Failures
+from airflow_dq_provider.importers.dbt.freshness import source_freshness
+from airflow_dq_provider.importers.dbt.jinja import Functions, rendered
+from airflow_dq_provider.importers.dbt.project import FRESHNESS, SINGULAR, DbtTest, Project
+from airflow_dq_provider.importers.dbt.table_names import RELATION_IN_SQL, TableNames
+from airflow_dq_provider.importers.dbt.thresholds import Thresholds
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Scope, Severity
+
+_BOOLEAN = TypeAdapter(bool)
+_NO_DEFAULT = object()
+# The values of `fail_calc` that are understood, without their spaces. These two add up the rows of failed values.
+_COUNTS_ROWS = ("sum(n_records)", "casewhencount(*)>0thensum(n_records)else0end", "coalesce(sum(n_records),0)")
+# Three macros of dbt-utils set a `fail_calc` of their own, which is known by the column that it adds up.
+_OWN_FAIL_CALC = {
+    "dbt_utils.equal_rowcount": r"(sum\()?coalesce\(diff_count,0\)\)?",
+    "dbt_utils.fewer_rows_than": r"(sum\()?coalesce\(row_count_delta,0\)\)?",
+    "dbt_utils.equality": r"count\(\*\)\+(coalesce\()?abs\(sum\(casewhenwhich_diff.*",
+}
+
+
+def _singular(reader: Reader, query: str) -> Failures:
+    query = RELATION_IN_SQL.sub(lambda found: f"{{{bytes.fromhex(found[1]).decode()}}}", reader.query(query))
+    return Failures(Check("unexpected_rows_expectation", {"unexpected_rows_query": query}))
+
+
+def _conditions(where: Sql | None = None, row_condition: Sql | None = None) -> list[str | None]:
+    return [where, row_condition]
+
+
+TESTS = generic_tests.TESTS | utils_tests.TESTS | expectations_tests.TESTS | {SINGULAR: _singular}
+
+
+def converted(project: Project, origin: str, options: ImportOptions) -> Conversion:
+    require_few_enough_rules(len(project.tests), origin)
+    converter = _Converter(project, options)
+    conversion = Conversion()
+    disabled = project.disabled_tests
+    for test, rule_id in zip(project.tests, _rule_ids(project.tests), strict=True):
+        with conversion.converting(test.origin, rule_id, test.resource and test.resource.versioned_name):
+            if converter.is_enabled(test):
+                conversion.add(test.origin, rule_id=rule_id, **converter.row(test))
+            else:
+                disabled += 1
+    others = {"disabled tests": disabled, "unit tests": project.unit_tests, "constraints": project.constraints}
+    if found := [f"{what}: {count:,}" for what, count in others.items() if count]:
+        conversion.notes.append(f"{origin}: not imported, as dbt runs none of them on a table: {', '.join(found)}.")
+    if not project.tests:
+        conversion.notes.append(f"{origin} declares no dbt test.")
+    conversion.notes += [f"{origin}: {note}" for note in converter.notes(conversion)]
+    return conversion
+
+
+def _rule_ids(tests: list[DbtTest]) -> list[str]:
+    """dbt's name for each test. Tests that share a name get a digest of what differs between them."""
+    limit = MAX_NAME_LENGTH - 30
+    ids = [name if len(name := each.name) <= limit else f"{name[:limit]}~{exact_json.digest(name)}" for each in tests]
+    for differences in (_what_is_tested, lambda test: test.config):
+        uses = Counter(ids)
+        ids = [
+            rule_id if uses[rule_id] == 1 else f"{rule_id}.{exact_json.digest(differences(test), 6)}"
+            for test, rule_id in zip(tests, ids, strict=True)
+        ]
+    return ids
+
+
+def _what_is_tested(test: DbtTest) -> Any:
+    table = test.resource and (test.resource.source, test.resource.versioned_name)
+    return [table, test.macro, test.arguments, test.config.get("where")]
+
+
+class _Converter:
+    def __init__(self, project: Project, options: ImportOptions) -> None:
+        self._variables = options.variables
+        self._reader = SqlReader(options, project.adapter)
+        self._tables = TableNames(project.resources, options.table)
+        self._defaults_used: set[str] = set()
+        self._functions: Functions = {
+            "ref": self._tables.ref,
+            "source": self._tables.source,
+            "var": self._variable,
+            "env_var": self._variable,
+            "dbt.current_timestamp": lambda: "current_timestamp",
+        }
+
+    def is_enabled(self, test: DbtTest) -> bool:
+        try:
+            return _BOOLEAN.validate_python(rendered(test.config.get("enabled", True), self._functions))
+        except ValidationError:
+            raise Unsupported("enabled should be true or false") from None
+
+    def row(self, test: DbtTest) -> dict[str, Any]:
+        if test.fault or not test.resource:
+            raise Unsupported(test.fault or "it reads no model or source that the manifest has; write it as a rule")
+        severity, check = self._judged(test)
+        description = test.description
+        if not description and check.measures_failures and test.macro != FRESHNESS:
+            description = f"dbt's test {test.macro}"
+        return {
+            "table_name": self._tables.of(test.resource),
+            "column_name": check.column,
+            "expectation_type": check.name,
+            "kwargs": check.written_kwargs(),
+            "severity": severity,
+            "scope": Scope.TABLE,  # dbt tests the whole table, even where a run here is about one partition.
+            "description": description,
+            "owner": test.labels.owner,
+            "tags": test.labels.tags,
+        }
+
+    def notes(self, conversion: Conversion) -> list[str]:
+        notes = []
+        if names := sorted(set(self._tables.qualified.values()) & {rule.table_name for rule in conversion.rules}):
+            notes.append(f"these tables keep a prefix, as another table has their name: {', '.join(names)}.")
+        if self._defaults_used:
+            names = sorted(self._defaults_used)
+            notes.append(f"these variables took their defaults; pass --var if dbt sets them: {', '.join(names)}.")
+        if self._reader.is_foreign:
+            notes.append(f"it is for {self._reader.adapter}, and its SQL is read as Spark's; --dialect translates it.")
+        return notes
+
+    def _judged(self, test: DbtTest) -> tuple[Severity, Check]:
+        if test.macro == FRESHNESS:
+            return called(source_freshness, rendered(test.arguments, self._functions), self._reader)
+        if not (mapping := TESTS.get(test.macro)):
+            remedy = suggest_if_alike(test.macro, TESTS) or "; write it as a rule"
+            raise Unsupported(f"the test {test.macro} has no counterpart here, and its macro is not run{remedy}")
+        arguments = rendered(dict(test.arguments), self._functions)
+        settings = {key: test.config.get(key) for key in ("where", "fail_calc", *Thresholds.model_fields)}
+        settings = rendered(settings, self._functions)
+        # dbt applies `where` to generic tests only.
+        conditions = {"where": None if test.macro == SINGULAR else settings["where"] or None}
+        if test.macro.startswith("dbt_expectations.") and "row_condition" not in parameters_of(mapping):
+            conditions["row_condition"] = arguments.pop("row_condition", None) or None
+        failures = _as_calculated(called(mapping, arguments, self._reader), test.macro, settings)
+        try:
+            thresholds = Thresholds.model_validate(settings)
+        except ValidationError as error:
+            raise Unsupported("; ".join(explain(error))) from None
+        return thresholds.judging(failures.where(*called(_conditions, conditions, self._reader)))
+
+    def _variable(self, name: str, default: Any = _NO_DEFAULT) -> Any:
+        """The value of `var()` or `env_var()`. It comes from `--var`, and never from the environment."""
+        if name in self._variables:
+            with suppress(ValueError, RecursionError):
+                return exact_json.loads(self._variables[name])
+            return self._variables[name]
+        if default is _NO_DEFAULT:
+            raise Unsupported(f"it needs the variable {name!r}; pass --var {name}=VALUE")
+        self._defaults_used.add(str(name))
+        return default
+
+
+def _as_calculated(failures: Failures, macro: str, settings: Mapping[str, Any]) -> Failures:
+    """The failures as the test's `fail_calc` counts them."""
+    written = "".join(str(settings["fail_calc"] or "").lower().split())
+    if macro in _OWN_FAIL_CALC and settings["limit"] is not None:
+        raise Unsupported("with a limit, this test's verdict depends on which rows come first; remove limit")
+    if not written or re.fullmatch(_OWN_FAIL_CALC.get(macro, r"count\((\*|1)\)"), written):
+        return failures
+    counts_values = macro in ("unique", "accepted_values") and failures.plain and settings["limit"] is None
+    if written in _COUNTS_ROWS and counts_values:
+        return replace(failures, counted=failures.plain)
+    raise Unsupported("its fail_calc is not a count of failures; remove it, or write the test as a rule")

@@ -1,0 +1,89 @@
+"""A test's `severity`, `warn_if`, `error_if` and `limit`, as the severity and the limits of a rule."""
+
+import re
+from dataclasses import replace
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from airflow_dq_provider.checks.must_be import Limit
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.dbt.failures import Check, Failures
+from airflow_dq_provider.importers.dbt.project import Section
+from airflow_dq_provider.importers.limits import ANY_NUMBER, count_limits, value_limits
+from airflow_dq_provider.rules.rule import AnyCase, Severity
+
+_SOME_FAILURES = Limit.parse(">= 1")
+_ONE_FAILURE = Limit.parse("= 1")
+_NEGATIVE = Limit.parse("< 0")
+_BETWEEN = re.compile(r"(not\s+)?between\s+(\S+)\s+and\s+(\S+)")
+_IN = re.compile(r"(not\s+)?in\s*\((.+)\)")
+
+
+class Thresholds(Section, frozen=True):
+    severity: Annotated[Literal["error", "warn"], AnyCase] = "error"
+    warn_if: str = "!= 0"
+    error_if: str = "!= 0"
+    limit: int | None = Field(None, ge=0)
+
+    def judging(self, failures: Failures) -> tuple[Severity, Check]:
+        """The severity and the check, with its limits, that give dbt's verdict for every number of failures."""
+        if severity := self._severity_of_any_failure(_ONE_FAILURE if failures.at_most_one else _SOME_FAILURES):
+            if failures.plain:
+                return severity, failures.plain
+        if not (counted := failures.counted):
+            raise Unsupported(
+                "here this test can only pass or fail, and cannot count its failures; remove warn_if and error_if"
+            )
+        fails_unless, warns_unless = (each and _divided(each, failures.per_unexpected) for each in self._passing())
+        limits = value_limits if counted.measures_failures else count_limits
+        severity, kwargs = limits(fails_unless=fails_unless, warns_unless=warns_unless)
+        return severity, replace(counted, kwargs=counted.kwargs | kwargs)
+
+    def _severity_of_any_failure(self, possible: Limit) -> Severity | None:
+        """The one severity that all possible numbers of failures have, or None if they differ or if 0 does not pass."""
+        fails_unless, warns_unless = (each or ANY_NUMBER for each in self._passing())
+        if not (fails_unless.allows(0) and warns_unless.allows(0)):
+            return None
+        if not (fails_unless & possible).ranges:
+            return Severity.CRITICAL
+        is_a_warning = not (~fails_unless & possible).ranges and not (warns_unless & possible).ranges
+        return Severity.WARNING if is_a_warning else None
+
+    def _passing(self) -> tuple[Limit | None, Limit]:
+        """The numbers of failures that give no error, and those that give no warning."""
+        no_error = self._unless("error_if") if self.severity == "error" else None
+        return no_error, self._unless("warn_if")
+
+    def _unless(self, key: str) -> Limit:
+        try:
+            passing = ~_numbers(getattr(self, key).strip().lower())
+        except ValueError:
+            raise Unsupported(f"{key} should compare the failures with a number, as in '> 10'") from None
+        if self.limit is not None:
+            # dbt stops counting at `limit`, so every larger number has the verdict of `limit` itself.
+            beyond = Limit.parse(f">= {self.limit}")
+            passing = passing | beyond if passing.allows(self.limit) else passing & ~beyond
+        # A count is never negative, so `= 0` can be written as a maximum alone.
+        return passing | _NEGATIVE if passing.allows(0) else passing
+
+
+def _numbers(fragment: str) -> Limit:
+    """The numbers that meet an SQL fragment such as `> 10` or `between 1 and 5`."""
+    if found := _BETWEEN.fullmatch(fragment):
+        numbers = Limit.parse(f">= {found[2]} and <= {found[3]}")
+    elif found := _IN.fullmatch(fragment):
+        numbers = Limit.parse(" or ".join(f"= {each}" for each in found[2].split(",")))
+    else:
+        numbers = Limit.parse(fragment)
+    if numbers.is_percent or fragment[:1].isdigit():
+        raise ValueError
+    return ~numbers if found and found[1] else numbers
+
+
+def _divided(limit: Limit, divisor: int) -> Limit:
+    def part(end: object) -> Decimal | None:
+        return end / divisor if isinstance(end, Decimal) else None
+
+    return Limit(tuple(replace(each, low=part(each.low), high=part(each.high)) for each in limit.ranges))

@@ -1,0 +1,196 @@
+"""The generic tests of dbt-utils. Each function has the name and the arguments of the macro that it stands for."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from itertools import accumulate
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from airflow_dq_provider.common.sql_tokens import tokens_of
+from airflow_dq_provider.importers.dbt import generic_tests
+from airflow_dq_provider.importers.dbt.arguments import (
+    Column,
+    Columns,
+    Interval,
+    Names,
+    Operand,
+    Reader,
+    Sql,
+    Table,
+    Term,
+    Value,
+    Values,
+    ValueSet,
+    duration,
+)
+from airflow_dq_provider.importers.dbt.failures import (
+    Check,
+    Failures,
+    Range,
+    check,
+    groups_unless,
+    paired_groups,
+    rows_unless,
+    summary,
+)
+from airflow_dq_provider.importers.dbt.freshness import stale_groups
+
+# `equality` casts numbers to dbt's numeric type, which has this many decimal places, before it rounds them.
+_NUMERIC_PLACES = 6
+_ALL = Operand("1", Decimal(1))
+
+
+def accepted_range(
+    column_name: Column, min_value: Value | None = None, max_value: Value | None = None, inclusive: bool = True
+) -> Failures:
+    return Range(min_value, max_value, not inclusive).of_rows(column_name)
+
+
+def expression_is_true(
+    reader: Reader, expression: str, column_name: str | None = None, condition: Sql | None = None
+) -> Failures:
+    """Under a column, `expression` is what follows the column's name. Only versions before 1.0 have `condition`."""
+    if column_name and (column := reader.term(column_name)).name:
+        # The name joins the expression after the translation, as its quotes are already Spark's.
+        whole = reader.expression(f"dq_column {expression}").replace("dq_column", column.sql)
+    else:
+        whole = reader.expression(f"{column_name or ''} {expression}")
+    return rows_unless(whole).where(condition)
+
+
+def not_empty_string(column_name: Column, trim_whitespace: bool = True) -> Failures:
+    return rows_unless(f"trim({column_name}) != ''" if trim_whitespace else f"{column_name} != ''")
+
+
+def not_accepted_values(reader: Reader, column_name: Column, values: Values, quote: bool = True) -> Failures:
+    return generic_tests.values_outside(
+        column_name, ValueSet.read(values, reader, are_quoted=quote), are_forbidden=True
+    )
+
+
+def unique_combination_of_columns(
+    reader: Reader, combination_of_columns: Names, quote_columns: bool = False
+) -> Failures:
+    return generic_tests.repeated_combinations(
+        [*map(Term.named if quote_columns else reader.term, combination_of_columns)]
+    )
+
+
+def relationships_where(
+    column_name: Column, to: Table, field: Column, from_condition: Sql | None = None, to_condition: Sql | None = None
+) -> Failures:
+    return generic_tests.orphans(column_name, to, field, to_condition).where(from_condition)
+
+
+def at_least_one(column_name: Column, group_by_columns: Columns = ()) -> Failures:
+    return Range(_ALL, None).of_groups(f"count({column_name})", group_by_columns)
+
+
+def not_constant(column_name: Column, group_by_columns: Columns = ()) -> Failures:
+    plain = check("column_unique_value_count_to_be_between", column_name.name, must_be="!= 1")
+    return groups_unless(f"count(DISTINCT {column_name}) != 1", group_by_columns, plain if column_name.name else None)
+
+
+def not_null_proportion(
+    column_name: Column, at_least: Value, at_most: Value = _ALL, group_by_columns: Columns = ()
+) -> Failures:
+    return Range(at_least, at_most).of_groups(f"count({column_name}) / nullif(count(*), 0)", group_by_columns)
+
+
+def recency(
+    field: Column,
+    datepart: str,
+    interval: Interval,
+    ignore_time_component: bool = False,
+    group_by_columns: Columns = (),
+) -> Failures:
+    as_type = "DATE" if ignore_time_component else "TIMESTAMP"
+    return stale_groups(field, duration(interval, datepart), group_by_columns, ignore_future=False, as_type=as_type)
+
+
+def sequential_values(
+    column_name: Column, interval: Decimal = Decimal(1), datepart: str | None = None, group_by_columns: Columns = ()
+) -> Failures:
+    if not column_name.name or (datepart and (interval % 1 or interval < 0)):
+        raise ValueError("needs a column's name, and with a datepart a whole interval of 0 or more")
+    step = duration(int(interval), datepart) if datepart else interval
+    series = [each.key for each in group_by_columns]
+    return Failures(check("column_values_to_follow_previous", column_name.name, step=step, partition_by=series))
+
+
+def mutually_exclusive_ranges(
+    reader: Reader,
+    lower_bound_column: Column,
+    upper_bound_column: Column,
+    partition_by: str = "",
+    gaps: Literal["allowed", "not_allowed", "required"] = "allowed",
+    zero_length_range_allowed: bool = False,
+) -> Failures:
+    ranges = check(
+        "ranges_to_not_overlap",
+        start=lower_bound_column.key,
+        end=upper_bound_column.key,
+        partition_by=[reader.term(each).key for each in _listed(partition_by)],
+        gaps=gaps,
+        allow_zero_length=zero_length_range_allowed,
+    )
+    return Failures(ranges)
+
+
+def equal_rowcount(compare_model: Table, group_by_columns: Columns = ()) -> Failures:
+    plain = check("table_row_count_to_equal_other_table", other_table_name=compare_model)
+    return _compared_counts("abs(here - there)", compare_model, group_by_columns, plain)
+
+
+def fewer_rows_than(compare_model: Table, group_by_columns: Columns = ()) -> Failures:
+    plain = check("aggregate_to_match_other_table", expression="count(*)", comparison="<", other_table=compare_model)
+    return _compared_counts("IF(here >= there, greatest(here - there, 1), 0)", compare_model, group_by_columns, plain)
+
+
+def cardinality_equality(column_name: Column, to: Table, field: Column) -> Failures:
+    # A value whose counts differ is a failure in each table that has the value.
+    differing = "count_if(here != coalesce(there, 0)) + count_if(there != coalesce(here, 0))"
+    return Failures(summary(differing, [column_name], other_table=to, other_keys=[field.key]))
+
+
+def equality(
+    compare_model: Table,
+    compare_columns: Columns = (),
+    exclude_columns: tuple[str, ...] = (),
+    precision: Annotated[int, Field(ge=0)] = 0,
+) -> Failures:
+    if not all(names := [each.name for each in compare_columns]):
+        raise ValueError("compare_columns has an expression; list only the names of columns")
+    places = sorted({_NUMERIC_PLACES, min(precision, _NUMERIC_PLACES)}, reverse=True) if precision else []
+    same_rows = check(
+        "distinct_rows_to_match_other_table",
+        other_table=compare_model,
+        column_list=names,
+        exclude_columns=[*exclude_columns],
+        round_to=places,
+    )
+    # The macro adds the difference of the two tables' unmatched rows to their sum, which gives twice the larger count.
+    return Failures(same_rows, per_unexpected=2)
+
+
+def _compared_counts(failures: str, other_table: str, keys: tuple[Term, ...], plain: Check) -> Failures:
+    counted = paired_groups(f"coalesce(sum({failures}), 0)", keys, keys, other_table=other_table).counted
+    return Failures(counted, None if keys else plain)
+
+
+def _listed(text: str) -> list[str]:
+    """The items of an SQL list such as `country, coalesce(city, '')`."""
+    tokens = tokens_of(text)
+    depths = accumulate((token.word == "(") - (token.word == ")") for token in tokens)
+    commas = [token.start for token, depth in zip(tokens, depths, strict=True) if token.word == "," and not depth]
+    ends = zip([-1, *commas], [*commas, len(text)], strict=True)
+    return [text[comma + 1 : end] for comma, end in ends] if tokens else []
+
+
+_MAPPINGS: list[Callable[..., Failures]] = [
+    *(accepted_range, expression_is_true, not_empty_string, not_accepted_values, unique_combination_of_columns),
+    *(relationships_where, at_least_one, not_constant, not_null_proportion, recency, sequential_values),
+    *(mutually_exclusive_ranges, equal_rowcount, fewer_rows_than, cardinality_equality, equality),
+]
+TESTS = {f"dbt_utils.{each.__name__}": each for each in _MAPPINGS}
