@@ -37,6 +37,7 @@ class FileFormat(StrEnum):
     JSON = "json"
     CSV = "csv"
     XLSX = "xlsx"
+    ODCS = "odcs"
 
 
 TableOption = Annotated[str | None, typer.Option("--table", metavar="NAME", help="The table of rules that name none.")]
@@ -117,15 +118,16 @@ def export_rules(
     from airflow_dq_provider.common.user_files import write_bytes
     from airflow_dq_provider.rule_files.export import exported
 
+    extension = path.suffix.lower().removeprefix(".").replace("yml", "yaml") if path else FileFormat.YAML
     if kind is None:
-        extension = path.suffix.lower().removeprefix(".").replace("yml", "yaml") if path else FileFormat.YAML
-        if extension not in list(FileFormat):
+        if extension not in ("yaml", "json", "csv", "xlsx"):
             raise UsageError(f"End the name {path} in .yaml, .json, .csv or .xlsx, or pass --format.")
-        kind = FileFormat(extension)
+        kind = FileFormat.ODCS if path and path.stem.lower().endswith(".odcs") else FileFormat(extension)
     if kind == FileFormat.XLSX and path is None and sys.stdout.isatty():
         raise UsageError("A workbook cannot be printed. Name a file, as in: dqctl rules export rules.xlsx")
     book = _stored_rules(read_settings(config, store_url, variables))
-    content = exported(book, kind)
+    contract = "odcs.json" if extension == "json" else "odcs.yaml"
+    content = exported(book, contract if kind == FileFormat.ODCS else kind)
     if path:
         write_bytes(path, content, replace=force)
     else:

@@ -461,3 +461,13 @@ def test_trends(blocks, spark):
     append("data/orders.csv", BAD_ORDER * 5)
     assert results("--rules", "doubled.json", "--publish", status=1)["volume"]["status"] == "failed"
     assert "Accepted 10 as the new normal of volume" in shell(accept)[0]
+
+
+def test_contracts(blocks, spark):
+    contract, lines, rule_fields = blocks
+    save("orders.odcs.yaml", contract + rule_fields)
+    tried, imported, _ = shell(lines)
+    assert "passed: 8 passed" in tried
+    assert "Imported 8 rules: 8 added" in imported
+    rules = {each.rule_id: each for each in load_rules("all.odcs.yaml")}
+    assert (rules["orders.total.range"].action, rules["few_totals_missing"].rule_level) == ("drop", 2)

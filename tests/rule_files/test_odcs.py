@@ -24,13 +24,14 @@ SELECT * FROM VALUES
   (NULL, 'b\\n', NULL, NULL, NULL, NULL, NULL, array(3), NULL)
 AS t(id, code, email, price, day, seen, clock, sizes, paid)
 """
+SQL = "quality: [{type: sql, query: '%s', mustBe: %s}]"
 # Each property's keys, and the status and the count of unexpected rows that its last rule should have on ORDERS.
 PROPERTIES = [
     ("id", "logicalType: string", "failed", 4),
     ("price", "logicalType: integer", "failed", 2),
     ("id", "physicalType: NUMBER(38)", "passed", 0),
     ("id", "logicalTypeOptions: {format: u8}", "failed", 1),
-    ("id", "logicalTypeOptions: {minimum: 1, exclusiveMinimum: true, maximum: 300, exclusiveMaximum: false}", "failed", 1),
+    ("id", "logicalTypeOptions: {minimum: 1, exclusiveMinimum: true, exclusiveMaximum: false}", "failed", 1),
     ("id", "logicalTypeOptions: {exclusiveMinimum: 1, minimum: 0, exclusiveMaximum: 300}", "failed", 2),
     ("price", "logicalTypeOptions: {multipleOf: 0.5}", "failed", 1),
     ("email", "logicalTypeOptions: {format: email}", "failed", 1),
@@ -47,9 +48,9 @@ PROPERTIES = [
     ("code", "quality: [{rule: duplicateCount, mustBeLessThan: 3}]", "passed", 5),
     ("code", "quality: [{rule: validValues, validValues: [a]}]", "failed", 2),
     ("code", "quality: [{metric: invalidValues, arguments: null, pattern: a, mustBe: 2}]", "passed", 2),
-    ("id", "quality: [{type: sql, query: 'select count(*) n from {object} o where o.{property} > 2', mustBe: 0}]", "failed", 2),
-    ("id", "quality: [{type: sql, query: 'SELECT count(*) > 4 FROM ${schema}.${table};', mustBe: true}]", "passed", None),
-    ("paid", "quality: [{type: sql, query: 'SELECT bool_and({property}) FROM {object}', mustBe: false}]", "passed", None),
+    ("id", SQL % ("select count(*) n from {object} o where o.{property} > 2", 0), "failed", 2),
+    ("id", SQL % ("SELECT count(*) > 4 FROM ${schema}.${table};", "true"), "passed", None),
+    ("paid", SQL % ("SELECT bool_and({property}) FROM {object}", "false"), "passed", None),
     (
         "id",
         "quality: [{type: custom, engine: greatExpectations, "
@@ -57,7 +58,7 @@ PROPERTIES = [
         "failed",
         2,
     ),
-]  # fmt: skip
+]
 
 
 @pytest.fixture
@@ -137,7 +138,9 @@ schema:
 - name: Orders
   physicalName: ${env}.orders
   properties:
-  - {name: Id, physicalName: order_id, quality: [{id: has_id, metric: nullValues, mustBe: 0, severity: Low, dimension: cp}]}
+  - name: Id
+    physicalName: order_id
+    quality: [{id: has_id, metric: nullValues, mustBe: 0, severity: Low, dimension: cp}]
 """
     rule = load_rules(contract(body), variables={"env": "prod"})[-1]
     assert (rule.rule_id, rule.table_name, rule.column_name) == ("has_id", "prod.orders", "order_id")

@@ -39,6 +39,7 @@ STANDARD = RuleBook(
         rule("column_value_lengths_to_be_between", "code", max_value=2),
         rule("column_values_to_be_in_set", "code", value_set=["AB", "it's"], max_unexpected=1),
         rule("column_values_to_not_be_in_set", "qty", value_set=[5]),
+        rule("column_values_to_not_be_in_set", "qty", value_set=[5], mostly=0.75),
         rule("compound_columns_to_be_unique", column_list=["id", "day"]),
         rule("compound_columns_to_be_unique", column_list=["id", "code"], ignore_row_if="any_value_is_missing"),
         rule("column_values_to_exist_in_table", "id", other_table="customers"),

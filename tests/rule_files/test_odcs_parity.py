@@ -1,4 +1,4 @@
-"""Tests that need datacontract-cli's environment, which is installed at first use and also holds ODCS's JSON schemas."""
+"""Tests that need datacontract-cli's environment, which is installed at first use and holds ODCS's JSON schemas."""
 
 import json
 

@@ -75,7 +75,7 @@ def promises_of(rule: Rule) -> list[Promise]:
     if not (state and is_plain and rule.enabled and rule.stage is Stage.SOURCE) or problems_of(rule):
         return []
     # A rule whose SQL has unmatched brackets, for example, has no statement.
-    with suppress(ValueError):
+    with suppress(ValueError, ArithmeticError):
         return [*state(column_of(rule) or "", kwargs)]
     return []
 
@@ -130,13 +130,10 @@ def _allowance(kwargs: Row, *, judges_nulls: bool = False) -> Row | None:
         return _operator(Limit.parse(kwargs["must_be"]), is_count=True)
     if most := int(kwargs.get("max_unexpected", 0)):
         return {"mustBeLessOrEqualTo": most}
-    if (mostly := read_number(kwargs.get("mostly", 1))) == 1:
+    if not (percent := 100 - 100 * Decimal(str(kwargs.get("mostly", 1)))):
         return _ZERO
     # `mostly` is a share of the rows that a check judges, and a percentage of ODCS is a share of all rows.
-    is_the_same = judges_nulls and mostly is not None
-    return (
-        {"mustBeLessOrEqualTo": _number(100 - 100 * (mostly or Decimal(0))), "unit": "percent"} if is_the_same else None
-    )
+    return {"mustBeLessOrEqualTo": _number(percent), "unit": "percent"} if judges_nulls else None
 
 
 def _value_operator(kwargs: Row, *, is_count: bool = False) -> Row | None:
@@ -159,8 +156,14 @@ def _query(query: str, operator: Row | None, *names: str) -> Iterator[Quality]:
         yield Quality({"type": "sql", "query": query, **operator})
 
 
-def _bad_rows(condition: str, kwargs: Row, *names: str) -> Iterator[Quality]:
-    return _query(f"SELECT COUNT(*) FROM {{object}} WHERE {condition}", _allowance(kwargs), *names)
+def _bad_rows(condition: str, kwargs: Row, *columns: str, judges_nulls: bool = False) -> Iterator[Quality]:
+    """An SQL rule on the count, or the percentage, of the rows that meet the condition."""
+    operator = dict(_allowance(kwargs, judges_nulls=True) or {})
+    if not operator.pop("unit", None):
+        return _query(f"SELECT COUNT(*) FROM {{object}} WHERE {condition}", operator, *columns)
+    judged = "*" if judges_nulls or "must_be" in kwargs else columns[0]
+    percent = f"100.0 * COUNT(CASE WHEN {condition} THEN 1 END) / GREATEST(COUNT({judged}), 1)"
+    return _query(f"SELECT {percent} FROM {{object}}", operator, *columns)
 
 
 def _if_strict(kwargs: Row, promise: Promise) -> list[Promise]:
@@ -177,11 +180,13 @@ def _not_null(column: str, kwargs: Row) -> Iterator[Promise]:
         allowance, missing = _allowance(kwargs, judges_nulls=True), kwargs.get("missing_values")
         if missing:
             yield from _metric("missingValues", allowance, missingValues=[None, *missing])
-            yield from _bad_rows(f"{column} IS NULL OR {column} IN ({_listed(missing)})", kwargs, column)
+            yield from _bad_rows(
+                f"{column} IS NULL OR {column} IN ({_listed(missing)})", kwargs, column, judges_nulls=True
+            )
         else:
             yield from _if_strict(kwargs, Keywords("required", {"required": True}))
             yield from _metric("nullValues", allowance)
-            yield from _bad_rows(f"{column} IS NULL", kwargs, column)
+            yield from _bad_rows(f"{column} IS NULL", kwargs, column, judges_nulls=True)
 
 
 def _duplicates_allowed(kwargs: Row) -> Row | None:
@@ -282,7 +287,8 @@ def _foreign_key(column: str, kwargs: Row) -> Iterator[Promise]:
     if len(ours) == 1:
         known = f"SELECT {theirs[0]} FROM {table} WHERE {theirs[0]} IS NOT NULL"
         is_unknown = f"{ours[0]} IS NOT NULL AND {ours[0]} NOT IN ({known})"
-        yield from _bad_rows(is_unknown, kwargs, *ours, *theirs, *table.split("."))
+        query = f"SELECT COUNT(*) FROM {{object}} WHERE {is_unknown}"
+        yield from _query(query, _allowance(kwargs), *ours, *theirs, *table.split("."))
 
 
 def _fresh(_: str, kwargs: Row) -> Iterator[Promise]:
@@ -338,7 +344,7 @@ _CHECKS: dict[str, tuple[tuple[str, ...], Callable[[str, Row], Iterator[Promise]
     "column_unique_value_count_to_be_between": _statistic("COUNT(DISTINCT {})"),
     "rows_to_satisfy": (
         (*_ALLOWANCE, "expression"),
-        lambda _, kwargs: _bad_rows(f"{bracketed(kwargs['expression'])} IS NOT TRUE", kwargs),
+        lambda _, kwargs: _bad_rows(f"{bracketed(kwargs['expression'])} IS NOT TRUE", kwargs, judges_nulls=True),
     ),
     "aggregate_to_be_between": (
         (*_RANGE, "must_be", "expression"),
