@@ -16,6 +16,7 @@ _LARGEST = 1e300  # Values are clamped to this size, so that the difference of t
 _MOST_MISSED_BARS = 30  # A longer gap would squeeze a strip's real bars out of sight.
 
 _VALUE, _SHARE, _COUNT, _GROUPS = "Observed value", "Unexpected rows", "Unexpected count", "Failing groups"
+_FINDINGS = "Findings"
 
 
 class Bars(NamedTuple):
@@ -112,7 +113,7 @@ def _quantity(history: Sequence[Result]) -> str:
         if limits.group_counts(result):
             return _GROUPS
         if result.metric_value is not None:
-            return _VALUE
+            return _FINDINGS if limits.counts_findings(result) else _VALUE
         if result.unexpected_count is not None:
             allowance = limits.must_be(result.kwargs) or limits.allowance(result.kwargs)
             has_no_share = any(each.unexpected_count and not each.unexpected_percent for each in history)
@@ -124,6 +125,8 @@ def _reading(result: Result, quantity: str) -> Reading:
     groups, warn = limits.group_counts(result), limits.warning_limits(result)
     if groups or quantity == _GROUPS:
         return Reading(wording.bad_group_count(result) if groups and quantity == _GROUPS else None)
+    if quantity == _FINDINGS:
+        return Reading(result.metric_value)
     edges, warnings = _ends_of_must_be(result.kwargs, quantity), _ends_of_must_be(warn, quantity)
     if quantity == _VALUE and not limits.limits_the_unexpected(result):
         stricter = (warn.get(name) for name in ("min_value", "max_value"))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
+from airflow_dq_provider.rules.monitors import MONITOR_CHECK, Monitor
 
 ALLOWANCES = ("mostly", "max_unexpected", "must_be")
 
@@ -60,6 +61,11 @@ def group_counts(result: Result) -> dict[str, int]:
     if not (result.kwargs.get("group_by") and isinstance(result.observed_value, dict)):
         return {}
     return {state: count for state, count in result.observed_value.items() if state != "groups"}
+
+
+def counts_findings(result: Result) -> bool:
+    """Whether `metric_value` is a number of findings, as it is for every monitor but `volume`, which counts rows."""
+    return result.expectation_type == MONITOR_CHECK and result.kwargs.get("monitor") != Monitor.VOLUME
 
 
 def limits_the_unexpected(result: Result) -> bool:

@@ -117,6 +117,12 @@ def observed(result: Result) -> str:
     value, unexpected = result.observed_value, result.unexpected_count
     if limits.group_counts(result):
         return _groups_by_state(result)
+    if limits.counts_findings(result):
+        return (
+            ""
+            if result.status not in (Status.PASSED, Status.FAILED)
+            else counted(int(result.metric_value or 0), "finding")
+        )
     if unexpected is not None and limits.is_set(result.kwargs, "count_distinct"):
         return f"{counted(value or 0, 'distinct unexpected value')} in {counted(unexpected, 'row')}"
     if value is None:
@@ -180,6 +186,8 @@ def failing_groups(result: Result, most: int) -> list[tuple[str, str]]:
 
 def expected(result: Result) -> str:
     """What the rule required, for the "Expected" field of a page or report."""
+    if limits.counts_findings(result):
+        return "nothing unusual"
     own = _allowed(result) if limits.limits_the_unexpected(result) else _range(result)
     others = {key: value for key, value in result.kwargs.items() if key not in ("warn", "group_by")}
     text = "in each group: " * bool(limits.group_counts(result)) + (own or _listed(others))

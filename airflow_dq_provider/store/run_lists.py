@@ -34,7 +34,7 @@ def outlines(connection: Connection, runs: Sequence[Run], most_tables: int) -> d
             muted[run_id] += count * is_muted
     attempts = select(stats.run_id, stats.execution_date).where(stats.run_id.in_(started)).distinct()
     current = [run_id for run_id, ran_at in connection.execute(attempts) if started[run_id] == ran_at]
-    read = defaultdict(list)
+    read: dict[str, list[str]] = defaultdict(list)
     query = select(stats.run_id, stats.table_name).where(stats.run_id.in_(current)).order_by(stats.ordinal)
     for run_id, table in connection.execute(query).all():
         read[run_id].append(table)

@@ -1,4 +1,4 @@
-"""The page Accept, which makes a trend's failed value its new normal, as `dqctl accept` does."""
+"""The page Accept, which makes the failure of a trend or a monitor the new normal, as `dqctl accept` does."""
 
 from collections.abc import Mapping
 
@@ -36,7 +36,7 @@ def accept_values(visit: Visit, rule_id: str, run_id: str, posted: Posted) -> Re
 
     try:
         if not reason:
-            raise UsageError("reason: say why the new level is right")
+            raise UsageError("reason: say why the new data is right")
         visit.site.store.write(work)
     except UsageError as error:
         return _form_page(visit, rule_id, run_id, posted, str(error))
@@ -49,7 +49,7 @@ def _failure(connection: Connection, visit: Visit, rule_id: str, run_id: str) ->
         if (point.rule_id, point.run_id) == (rule_id, run_id) and visit.rights.audience.sees(point.dag_id):
             if can_be_accepted(point):
                 return in_full(connection, [point])[0]
-            raise HTTPException(409, "Only a trend's failed value can be accepted, and this result is none.")
+            raise HTTPException(409, "Only a failure of a trend rule or a monitor can be accepted.")
     raise HTTPException(409, "Nothing was accepted, as this is not the rule's latest result. Open its page again.")
 
 

@@ -15,6 +15,7 @@ from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.results.slices import is_of_source, is_table_fault
 from airflow_dq_provider.rules.changes import Change
+from airflow_dq_provider.rules.monitors import is_monitor
 from airflow_dq_provider.store.acceptances import can_be_accepted
 from airflow_dq_provider.store.changes import acceptances_of, recent_changes
 from airflow_dq_provider.store.groups import with_worst_groups
@@ -71,6 +72,8 @@ def rule(
         return {
             "rule": described,
             "stored": known and rule_states.source_of(known),
+            "is_monitor": known and is_monitor(known),
+            "is_turned_off": rule_states.is_turned_off(described),
             "mutes": rule_states.mutes_of(described),
             "is_of_table": bool(history) and is_table_fault(history[-1]),
             "latest": latest,

@@ -1,10 +1,10 @@
 """The rules and their current states, as the pages show them to one user."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, lru_cache
 
 from sqlalchemy import Connection
 
@@ -13,8 +13,9 @@ from airflow_dq_provider.results.edits import edited_fields
 from airflow_dq_provider.results.health import Audience, ResultPoint, worst_first
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.slices import ends, has_read_the_data, is_table_fault
+from airflow_dq_provider.rules.monitors import CATALOG_SEARCH, MONITOR_CHECK, table_of_monitor, with_checked_tables
 from airflow_dq_provider.rules.mutes import Mute
-from airflow_dq_provider.rules.rule import Rule, table_key
+from airflow_dq_provider.rules.rule import Rule, TableOptions, table_key
 from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.mutes import open_mutes
@@ -22,38 +23,64 @@ from airflow_dq_provider.store.newest import as_seen_by, latest_points
 from airflow_dq_provider.store.points import in_full
 from airflow_dq_provider.store.rules import control_cells, read_rules
 
-_RuleBooks = tuple[RuleBook, RuleBook, str | None]
+# A table that only the catalog lists counts as monitored for this long after its monitors last ran. It may be dropped.
+_MONITORED_FOR = timedelta(days=31)
+
+
+@dataclass(frozen=True, eq=False)
+class _RuleBooks:
+    stored: RuleBook
+    running: RuleBook  # With the rule sets expanded and the monitors added.
+    mistake: str | None = None  # The error that prevents the expansion.
+
+
 # A cache of the last rules that were read, as validating thousands of them takes longer than the rest of a page.
 _last_read: dict[tuple[object, ...], _RuleBooks] = {}
 
 
 def _rule_books(connection: Connection, sources: list[str]) -> _RuleBooks:
-    """The rules as stored, the rules with their sets expanded, and the error that prevents the expansion, if any."""
     cells = (*sources, *control_cells(connection))
     if found := _last_read.get(cells):
         return found
     book = read_rules(connection)
     try:
-        found = book, expanded(book, sources, every_table=False), None
+        found = _RuleBooks(book, expanded(book, sources, every_table=False))
     except UsageError as error:  # The pages must still open, because they are where a user corrects the rules.
-        found = book, book, str(error)
+        found = _RuleBooks(book, book, str(error))
     _last_read.clear()
     _last_read[cells] = found
     return found
 
 
-class Catalogue:
-    """The stored rules, the rules that run once rule sets are expanded, and the open mutes."""
+@lru_cache(maxsize=16)
+def _rules_by_id(books: _RuleBooks, monitored_tables: frozenset[str]) -> Mapping[str, Rule]:
+    """The stored and the running rules. The pages cannot list the catalog, so `monitored_tables` stand in for it."""
+    # A glob that matches none of those tables stays one rule, which is not a mistake before a run has searched for it.
+    searches = {rule.rule_id: rule for rule in books.running if rule.expectation_type == CATALOG_SEARCH}
+    running = with_checked_tables(books.running, monitored_tables)
+    return {rule.rule_id: searches.get(rule.rule_id, rule) for rule in [*books.stored, *running]}
 
-    def __init__(self, connection: Connection, sources: list[str]) -> None:
-        self.book, running, self.mistake = _rule_books(connection, sources)
+
+class Catalogue:
+    """The stored rules, the rules that run once rule sets are expanded and monitors added, and the open mutes."""
+
+    def __init__(self, connection: Connection, sources: list[str], monitored_tables: Iterable[str] = ()) -> None:
+        books = _rule_books(connection, sources)
+        self.book, self.mistake = books.stored, books.mistake
         self.written = {rule.rule_id: rule for rule in self.book}
-        self.rules = self.written | {rule.rule_id: rule for rule in running}
+        self.rules = _rules_by_id(books, frozenset(monitored_tables))
         self.mutes = sorted(open_mutes(connection).values(), key=lambda mute: mute.until)
 
     def source_of(self, rule: Rule) -> Rule | None:
         """The stored rule behind `rule`: the rule itself, or the rule of a rule set that it was expanded from."""
         return self.written.get(rule.rule_id) or self.written.get(rule.rule_id.removeprefix(f"{rule.table_name}:"))
+
+    def is_turned_off(self, rule: Rule | Result | ResultPoint) -> bool:
+        """Whether the rule is a monitor of a table that `dq_tables` has, but does not watch any more."""
+        if rule.expectation_type != MONITOR_CHECK or rule.rule_id in self.rules or not table_of_monitor(rule.rule_id):
+            return False
+        is_listed = any(row.matches(rule.table_name) for row in self.book.tables)
+        return is_listed and not self.book.monitoring_of(rule.table_name)
 
     def mutes_of(self, rule: Rule | Result | ResultPoint) -> list[Mute]:
         """Every mute that covers the rule. There can be one of its own, and one of its table."""
@@ -67,7 +94,7 @@ class Catalogue:
     def edits_since(self, result: Result) -> list[str]:
         """The fields and kwargs of the result's rule that have changed since, if the store has the rule."""
         rule = self.rules.get(result.rule_id)
-        return edited_fields(rule, result, self.book) if rule and self.source_of(rule) else []
+        return edited_fields(rule, result, self.book) if rule else []
 
 
 @dataclass(frozen=True)
@@ -84,9 +111,12 @@ class RuleStates(Catalogue):
         self, connection: Connection, sources: list[str], audience: Audience, rule_id: str | None = None
     ) -> None:
         """With `rule_id`, only the results that decide that one rule's state are read."""
-        super().__init__(connection, sources)
         self._unfiltered_points = latest_points(connection, rule_id)
-        self._points = list(filter(self._still_applies, as_seen_by(connection, self._unfiltered_points, audience)))
+        seen, since = as_seen_by(connection, self._unfiltered_points, audience), datetime.now(UTC) - _MONITORED_FOR
+        monitors = (point for point in seen if point.expectation_type == MONITOR_CHECK and point.execution_date > since)
+        tables = {point.table_name for point in monitors} | {table_of_monitor(rule_id or "")}
+        super().__init__(connection, sources, filter(None, tables))
+        self._points = list(filter(self._still_applies, seen))
         # A rule that runs on several sources is shown as failing if it fails on any of them.
         self.latest = {point.rule_id: point for point in sorted(self._points, key=lambda point: point.is_bad)}
 
@@ -94,8 +124,12 @@ class RuleStates(Catalogue):
         """Whether a latest result still applies.
 
         A fault of a whole table, such as being empty, ends when a later run checks that data and does not find the
-        fault. A rule that was moved to another table loses its old result once it has run on the new table.
+        fault. A rule that was moved to another table loses its old result once it has run on the new table. The error
+        of a monitored glob that matched no table ends when a later run checks a table that it matches.
         """
+        if point.expectation_type == CATALOG_SEARCH:
+            later = (each for each in self._unfiltered_points if each.execution_date > point.execution_date)
+            return not any(map(TableOptions(table_name=point.table_name).matches, {each.table_name for each in later}))
         if is_table_fault(point):
             return not any(ends(check, point) for check in self._checks.get(table_key(point.table_name), ()))
         rule = self.rules.get(point.rule_id)
@@ -107,15 +141,16 @@ class RuleStates(Catalogue):
     def current(self, since: datetime) -> list[ResultPoint]:
         """The latest results that the overview shows.
 
-        A disabled rule is left out. A rule that is not in the store is shown only if it ran after `since`. The same
-        goes for a fault of a whole table, such as being empty, if the store has no enabled rule for that table.
+        A disabled rule is left out, and so is a monitor that was turned off. A rule that is not in the store is shown
+        only if it ran after `since`. The same goes for a fault of a whole table, such as being empty, if the store has
+        no enabled rule for that table.
         """
 
         def counts(point: ResultPoint) -> bool:
             if is_table_fault(point):
                 return table_key(point.table_name) in self._tables or point.execution_date >= since
             rule = self.rules.get(point.rule_id)
-            return rule.enabled if rule else point.execution_date >= since
+            return rule.enabled if rule else point.execution_date >= since and not self.is_turned_off(point)
 
         return list(filter(counts, self._points))
 
