@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from fractions import Fraction
 from functools import reduce
 from itertools import groupby, pairwise
 from typing import Annotated, Any
@@ -18,6 +17,7 @@ from airflow_dq_provider.checks.sql.columns import DOUBLE, ColumnType
 
 _COMPARISON = re.compile(r"(<=|>=|!=|<>|==|=|<|>)?\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d{1,2})?)\s*(%?)")
 _LONGEST_TEXT = 500
+_INFINITY = Decimal("Infinity")
 _UTC = ZoneInfo("UTC")
 
 
@@ -65,7 +65,7 @@ class Limit:
         if len(units) > 1:
             raise ValueError("mixes a percentage with a count; write one rule for each")
         # The ends of both limits cut the number line into single numbers and the gaps between them. Neither limit
-        # changes its answer within such a piece, so one number of each piece is tested.
+        # changes its answer within such a piece, so each piece is wholly inside a limit or wholly outside.
         pieces = []
         for low, high in pairwise([None, *sorted(self.ends | other.ends), None]):
             pieces += [Bounds(low, high, low is not None, high is not None), *[Bounds(high, high)] * (high is not None)]
@@ -75,9 +75,14 @@ class Limit:
         return Limit(ranges, True in units)
 
     def _covers(self, piece: Bounds) -> bool:
-        ends = [Fraction(end) for end in (piece.low, piece.high) if isinstance(end, Decimal)]
-        outwards = (piece.high is None) - (piece.low is None)
-        return self.allows(sum(ends, Fraction(0)) / (len(ends) or 1) + outwards)
+        start, end = _edges(piece)
+        return any(low <= start and end <= high for low, high in map(_edges, self.ranges))
+
+
+def _edges(bounds: Bounds) -> tuple[tuple[Any, int], tuple[Any, int]]:
+    """A range's two ends as pairs that sort along the number line. A strict end lies just inside its number."""
+    low, high = -_INFINITY if bounds.low is None else bounds.low, _INFINITY if bounds.high is None else bounds.high
+    return (low, int(bounds.strict_low)), (high, -int(bounds.strict_high))
 
 
 def _comparison(text: str) -> Limit:

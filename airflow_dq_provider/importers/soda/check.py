@@ -151,7 +151,8 @@ def require_known(given: Collection[str], known: Collection[str]) -> None:
 
 def mapping(given: Any, key: str) -> Mapping[str, Any]:
     if not isinstance(given, Mapping) or not given:
-        raise Unsupported(f"{key} should have keys under it; indent them")
+        remedy = "replace its no-break space with a space" if "\xa0" in f"{given}" else "indent them"
+        raise Unsupported(f"{key} should have keys under it; {remedy}")
     return given
 
 

@@ -1,6 +1,7 @@
 """Ids for SodaCL's checks, which stay the same when checks are reordered or their thresholds are edited."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -44,7 +45,7 @@ def _subject(check: Check) -> str:
 
 
 def _slug(text: str) -> str:
-    return re.sub(r"\W+", "_", text).strip("_").lower()
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFC", text)).strip("_").lower()
 
 
 def _shortened(part: str) -> str:
