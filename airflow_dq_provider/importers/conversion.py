@@ -1,11 +1,12 @@
 """What the importers of dbt, SodaCL and ODCS are given, and what they give back."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_dq_provider.common.errors import UsageError, suggest
+from airflow_dq_provider.common.sql_tokens import tokens_of
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
 
 
@@ -28,6 +29,16 @@ class ImportOptions:
                     suggest(self.dialect, DIALECT_MODULE_NAMES) or f"; use {', '.join(sorted(DIALECT_MODULE_NAMES))}"
                 )
                 raise UsageError(f"There is no SQL dialect {self.dialect!r}{remedy}")
+
+    def require_clear_quotes(self, sql: str) -> None:
+        """Spark would read "status" as text, so a condition on that column would quietly match no row."""
+        # A quote that is never closed is left for the rule's validation to report.
+        with suppress(ValueError):
+            if not self.dialect and '"' in sql and any(sql[token.end - 1] == '"' for token in tokens_of(sql)):
+                raise Unsupported(
+                    'its SQL has "double quotes", which are text in Spark and a name in most databases; '
+                    "say which with --dialect, as in --dialect postgres or --dialect spark"
+                )
 
     def spark_sql(self, text: str) -> str:
         """An expression or query of the file, as Spark SQL. It is translated only if the user has named a dialect."""

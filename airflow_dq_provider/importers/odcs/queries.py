@@ -4,7 +4,6 @@ import re
 
 from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.checks.sql.tree import quoted
-from airflow_dq_provider.common.sql_tokens import STRING, tokens_of
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.limits import count_limits, value_limits
 from airflow_dq_provider.importers.odcs.clauses import Row, Words, check
@@ -51,11 +50,7 @@ def _spark_query(query: str, element: Element, options: ImportOptions) -> str:
     marked = re.sub(_placeholder(_COLUMN), _COLUMN_MARK, marked).strip().rstrip(";").rstrip()
     if server_part := re.search(_placeholder(_PLACE), marked):
         raise Unsupported(f"{server_part[0]} comes from the contract's server, which is not used; write the name")
-    if not options.dialect and any(each.word == STRING and marked[each.end - 1] == '"' for each in tokens_of(marked)):
-        raise Unsupported(
-            'its query has "double quotes", which hold text in Spark SQL and a name in most other dialects; '
-            "say which it is written in with --dialect, such as --dialect spark or --dialect postgres"
-        )
+    options.require_clear_quotes(marked)
     text = options.spark_sql(marked)
     return text.replace(_COLUMN_MARK, element.column_sql) if _COLUMN_MARK in text else text
 

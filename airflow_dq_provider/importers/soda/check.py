@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dq_provider.common.errors import UsageError, suggest
-from airflow_dq_provider.common.sql_tokens import tokens_of
 from airflow_dq_provider.common.user_files import read_text
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.plain_queries import PlainQuery, plain_query
@@ -88,15 +87,7 @@ class Check:
         if not isinstance(given, str | bool) or not str(given).strip():
             raise Unsupported(f"{key} should be SQL; write it as text")
         text = templates.with_stand_ins(self.with_values(str(given).strip().rstrip("; \n")))
-        try:
-            has_double_quotes = any(text[token.end - 1] == '"' for token in tokens_of(text))
-        except ValueError:
-            has_double_quotes = False  # The rule's validation reports the quote that is never closed.
-        if has_double_quotes and not self.file.options.dialect:
-            raise Unsupported(
-                f'{key} has "double quotes", which are text in Spark and a name in most databases; '
-                "say which with --dialect, as in --dialect postgres or --dialect spark"
-            )
+        self.file.options.require_clear_quotes(text)
         return self.file.options.spark_sql(text)
 
     def query(self, prefix: str) -> str | None:
