@@ -38,7 +38,7 @@ class Term:
 
     @staticmethod
     def named(name: str) -> "Term":
-        return Term(name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else f"`{name.replace('`', '``')}`", name)
+        return Term(f"`{name.replace('`', '``')}`", name)
 
     @property
     def key(self) -> str:
@@ -77,13 +77,13 @@ class SqlReader:
             return name
 
     def query(self, text: str) -> str:
-        if '"' in text and not self.options.dialect and self.adapter not in _DOUBLE_QUOTES_ARE_TEXT:
-            # Spark would read "status" as text, so that a condition on that column would quietly match no row.
-            if any(text[token.start] == '"' for token in tokens_of(text)):
-                raise Unsupported(
-                    'its SQL has "double quotes", which are text in Spark and a name in most warehouses; '
-                    "say which with --dialect"
-                )
+        # Spark would read "status" as text, so that a condition on that column would quietly match no row.
+        is_in_doubt = '"' in text and not self.options.dialect and self.adapter not in _DOUBLE_QUOTES_ARE_TEXT
+        if is_in_doubt and any(text[token.start] == '"' for token in tokens_of(text)):
+            raise Unsupported(
+                'its SQL has "double quotes", which are text in Spark and a name in most warehouses; '
+                "say which with --dialect"
+            )
         return self.options.spark_sql(text.strip())
 
     def expression(self, text: str) -> str:
@@ -99,10 +99,7 @@ class SqlReader:
         if quoted := _QUOTED_NAME.fullmatch(text):
             return Term.named(quoted[quoted.lastindex or 0])
         if _PLAIN_NAME.fullmatch(text) and text.lower() not in _NOT_COLUMNS:
-            return Term(text, text) if "." in text else Term.named(text)
-        # Words with spaces between them can only be a name, which a properties file may mark with `quote: true`.
-        if re.fullmatch(r"\w+(?: \w+)+", text) and not re.search(r"(?i)\b(case|is|not|and|or|interval)\b", text):
-            return Term.named(text)
+            return Term(text, text) if text.isascii() else Term.named(text)
         return Term(bracketed(self.expression(text)))
 
     def quoted_text(self, text: str) -> str:

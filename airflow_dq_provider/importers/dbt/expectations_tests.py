@@ -374,7 +374,7 @@ def _equals_set(reader: Reader, column_name: Column, value_set: Values, quote_va
 
 
 def _any_null(column: Term) -> str:
-    """1 if the column has a null, and else 0. The macros take null for a value, which `count(DISTINCT ...)` does not."""
+    """SQL for 1 if the column has a null, else 0. Unlike `count(DISTINCT ...)`, the macros count null as a value."""
     return f"IF(count(*) > count({column}), 1, 0)"
 
 

@@ -23,6 +23,7 @@ class Check:
     name: str
     kwargs: dict[str, Any] = field(default_factory=dict)
     column: str | None = None
+    description: str | None = None
 
     @property
     def measures_failures(self) -> bool:

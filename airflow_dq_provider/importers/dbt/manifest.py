@@ -1,4 +1,5 @@
 """Reading `target/manifest.json`, in which dbt has already applied the project's configuration to each test."""
+# ruff: noqa: RUF012 (pydantic copies the default of a field)
 
 import re
 from collections.abc import Mapping
@@ -133,7 +134,7 @@ class _Reader:
         key = self._tested_table(node)
         labels = node.labels({})
         if table := self._tables.get(key):
-            if column := table.columns.get(node.column_name or ""):
+            if column := table.columns.get((node.column_name or "").strip('"`')):
                 labels = labels.within(column.labels({}))
             labels = labels.within(self._table_labels(table))
         labels = labels.within(node.labels(self._group_owners))

@@ -1,4 +1,5 @@
 """Reading one of dbt's properties files, such as `schema.yml`, without the project around it."""
+# ruff: noqa: RUF012 (pydantic copies the default of a field)
 
 import re
 from collections.abc import Iterator, Mapping
@@ -69,7 +70,7 @@ class _Tested(Labelled, _Spelled):
 
 
 class _Column(_Tested):
-    pass
+    quote: bool = False  # Whether the name goes into SQL in quotes. Without them it may be an expression.
 
 
 class _VersionColumn(_Column):
@@ -180,7 +181,9 @@ class _Reader:
         self.project.resources.append(resource)
         for holder in (table, *table.columns):
             self.project.constraints += len(holder.constraints)
-            column = {"column_name": holder.name} if isinstance(holder, _Column) else {}
+            column = {}
+            if isinstance(holder, _Column):
+                column["column_name"] = f'"{holder.name}"' if holder.quote else holder.name
             for entry in (*holder.tests, *holder.data_tests):
                 test = self._test(entry, resource, column)
                 # No test runs on a disabled table. If the table's `enabled` is Jinja, it must be worked out too.

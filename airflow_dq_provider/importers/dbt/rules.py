@@ -109,9 +109,6 @@ class _Converter:
         if test.fault or not test.resource:
             raise Unsupported(test.fault or "it reads no model or source that the manifest has; write it as a rule")
         severity, check = self._judged(test)
-        description = test.description
-        if not description and check.measures_failures and test.macro != FRESHNESS:
-            description = f"dbt's test {test.macro}"
         return {
             "table_name": self._tables.of(test.resource),
             "column_name": check.column,
@@ -119,7 +116,7 @@ class _Converter:
             "kwargs": check.written_kwargs(),
             "severity": severity,
             "scope": Scope.TABLE,  # dbt tests the whole table, even where a run here is about one partition.
-            "description": description,
+            "description": test.description or check.description,
             "owner": test.labels.owner,
             "tags": test.labels.tags,
         }
@@ -153,6 +150,9 @@ class _Converter:
             thresholds = Thresholds.model_validate(settings)
         except ValidationError as error:
             raise Unsupported("; ".join(explain(error))) from None
+        if failures.counted and failures.counted.measures_failures:
+            meaning = f"The observed value is the number of failures of dbt's test {test.macro}."
+            failures = replace(failures, counted=replace(failures.counted, description=meaning))
         return thresholds.judging(failures.where(*called(_conditions, conditions, self._reader)))
 
     def _variable(self, name: str, default: Any = _NO_DEFAULT) -> Any:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -11,11 +12,9 @@ from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.dbt.failures import Check, Failures
 from airflow_dq_provider.importers.dbt.project import Section
-from airflow_dq_provider.importers.limits import ANY_NUMBER, count_limits, value_limits
+from airflow_dq_provider.importers.limits import ANY_NUMBER, Limits, count_limits, value_limits
 from airflow_dq_provider.rules.rule import AnyCase, Severity
 
-_SOME_FAILURES = Limit.parse(">= 1")
-_ONE_FAILURE = Limit.parse("= 1")
 _NEGATIVE = Limit.parse("< 0")
 _BETWEEN = re.compile(r"(not\s+)?between\s+(\S+)\s+and\s+(\S+)")
 _IN = re.compile(r"(not\s+)?in\s*\((.+)\)")
@@ -29,29 +28,16 @@ class Thresholds(Section, frozen=True):
 
     def judging(self, failures: Failures) -> tuple[Severity, Check]:
         """The severity and the check, with its limits, that give dbt's verdict for every number of failures."""
-        if severity := self._severity_of_any_failure(_ONE_FAILURE if failures.at_most_one else _SOME_FAILURES):
-            if failures.plain:
-                return severity, failures.plain
+        if failures.plain and (severity := _severity_of_any_failure(self, at_most_one=failures.at_most_one)):
+            return severity, failures.plain
         if not (counted := failures.counted):
             raise Unsupported(
                 "here this test can only pass or fail, and cannot count its failures; remove warn_if and error_if"
             )
-        fails_unless, warns_unless = (each and _divided(each, failures.per_unexpected) for each in self._passing())
-        limits = value_limits if counted.measures_failures else count_limits
-        severity, kwargs = limits(fails_unless=fails_unless, warns_unless=warns_unless)
+        severity, kwargs = _limits(self, failures.per_unexpected, is_measured=counted.measures_failures)
         return severity, replace(counted, kwargs=counted.kwargs | kwargs)
 
-    def _severity_of_any_failure(self, possible: Limit) -> Severity | None:
-        """The one severity that all possible numbers of failures have, or None if they differ or if 0 does not pass."""
-        fails_unless, warns_unless = (each or ANY_NUMBER for each in self._passing())
-        if not (fails_unless.allows(0) and warns_unless.allows(0)):
-            return None
-        if not (fails_unless & possible).ranges:
-            return Severity.CRITICAL
-        is_a_warning = not (~fails_unless & possible).ranges and not (warns_unless & possible).ranges
-        return Severity.WARNING if is_a_warning else None
-
-    def _passing(self) -> tuple[Limit | None, Limit]:
+    def passing(self) -> tuple[Limit | None, Limit]:
         """The numbers of failures that give no error, and those that give no warning."""
         no_error = self._unless("error_if") if self.severity == "error" else None
         return no_error, self._unless("warn_if")
@@ -67,6 +53,26 @@ class Thresholds(Section, frozen=True):
             passing = passing | beyond if passing.allows(self.limit) else passing & ~beyond
         # A count is never negative, so `= 0` can be written as a maximum alone.
         return passing | _NEGATIVE if passing.allows(0) else passing
+
+
+# The next two functions are cached, as combining limits is slow and most tests of a project share their thresholds.
+@lru_cache(maxsize=1000)
+def _severity_of_any_failure(thresholds: Thresholds, *, at_most_one: bool) -> Severity | None:
+    """The one severity that every number of failures above 0 gives, or None if they differ or if 0 does not pass."""
+    possible = Limit.parse("= 1" if at_most_one else ">= 1")
+    fails_unless, warns_unless = (each or ANY_NUMBER for each in thresholds.passing())
+    if not (fails_unless.allows(0) and warns_unless.allows(0)):
+        return None
+    if not (fails_unless & possible).ranges:
+        return Severity.CRITICAL
+    is_a_warning = not (~fails_unless & possible).ranges and not (warns_unless & possible).ranges
+    return Severity.WARNING if is_a_warning else None
+
+
+@lru_cache(maxsize=1000)
+def _limits(thresholds: Thresholds, per_unexpected: int, *, is_measured: bool) -> Limits:
+    fails_unless, warns_unless = (each and _divided(each, per_unexpected) for each in thresholds.passing())
+    return (value_limits if is_measured else count_limits)(fails_unless=fails_unless, warns_unless=warns_unless)
 
 
 def _numbers(fragment: str) -> Limit:

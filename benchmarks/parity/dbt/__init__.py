@@ -1,7 +1,7 @@
 """dbt with DuckDB, on a random project for each seed.
 
-Even seeds import the project's manifest, and odd seeds its `schema.yml`. The tests of dbt-utils and dbt-expectations are
-included if the variable DBT_PACKAGES names a folder that has them, such as the `dbt_packages` that `dbt deps` fills.
+Even seeds import the project's manifest, and odd seeds its `schema.yml`. The tests of dbt-utils and dbt-expectations
+are included if the variable DBT_PACKAGES names a folder that has them, such as the `dbt_packages` of `dbt deps`.
 """
 
 import json

@@ -13,14 +13,16 @@ from benchmarks.parity.tables import Column
 Arguments = dict[str, Any]
 
 _OTHER = "source('raw', 'events')"
+_NAMES = ["id", "qty", "price", "score", "state", "paid", "day", "seen"]
 _CONDITIONS = ["qty > 1", "state = 'new' or qty is null", "state != 'paid'", "id > 100"]
 _THRESHOLDS = ["!=0", ">1", "> 2", ">= 3", ">5", "<1", "= 1", "<> 2", "between 1 and 3"]
 _REGEXES = ["^n", "^[a-z]+$", "e.$", r"^\w{3}$", "d"]
 _LIKES = ["n%", "%e%", "___", "%"]
+_ON_THE_SCHEMA = ("table_column", "column_to_exist", "_type")
 # These tests cannot count their failures here, or dbt's count depends on the order in which it reads tied rows.
-_WITHOUT_THRESHOLDS = ("columns_to_", "within_n_stdevs", "increasing", "decreasing")
+_WITHOUT_THRESHOLDS = (*_ON_THE_SCHEMA, "within_n_stdevs", "decreasing")
 # These macros read the table's columns, which they cannot do through a `where`.
-_WITHOUT_WHERE = ("columns_to_", "column_to_exist", "column_count", "_type", "dbt_utils.equality")
+_WITHOUT_WHERE = (*_ON_THE_SCHEMA, "dbt_utils.equality")
 # On a table with no rows these macros pass or crash by accident, as docs/dbt.md says, and so are not compared there.
 _NEEDING_ROWS = ("equal_rowcount", "fewer_rows_than", "every_n_datepart")
 
@@ -46,7 +48,7 @@ def properties_file(random: Random, packages: Collection[str], *, has_empty_tabl
     tests += draws.utils() + draws.utils() if "dbt_utils" in packages else []
     tests += draws.expectations() if "dbt_expectations" in packages else []
     orders: dict[str, Any] = {"name": "orders", "data_tests": []}
-    columns: dict[str, list[Any]] = {name: [] for name in columns_at(datetime.min + timedelta(365))}  # noqa: DTZ901
+    columns: dict[str, list[Any]] = {name: [] for name in _NAMES}
     for number, (macro, arguments) in enumerate(tests):
         if has_empty_table and any(part in macro for part in _NEEDING_ROWS):
             continue
@@ -77,7 +79,7 @@ class _Draws:
             config |= self.maybe(0.3, where=_CONDITIONS)
         if "." not in macro:
             config |= self.maybe(0.15, limit=[1, 3])
-        if macro in ("unique", "accepted_values") and "limit" not in config and "qty" not in str(arguments):
+        if macro in ("unique", "accepted_values") and "limit" not in config and "||" not in str(arguments):
             config |= self.maybe(0.3, fail_calc=["case when count(*) > 0 then sum(n_records) else 0 end"])
         return self.one(
             {macro: {"name": name, "arguments": arguments, "config": config}},
@@ -233,7 +235,7 @@ class _Draws:
 
     def _without_row_condition(self) -> dict[str, Arguments]:
         one, maybe, column = self.one, self.maybe, self.column
-        names = ["ID", "qty", "price", "score", "state", "paid", "day", "seen"]
+        names = ["ID", *_NAMES[1:]]
         lists = (names, names[::-1], names[:3], ["other"], [*names, "other"])
         days = {"date_col": "day", "test_start_date": one("2024-02-26", "2024-02-28"), "test_end_date": "2024-03-01"}
         return {
