@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider.common.errors import UsageError, suggest
 from airflow_dq_provider.common.sql_tokens import tokens_of
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
+
+if TYPE_CHECKING:
+    from sqlglot import exp
 
 
 class Unsupported(Exception):  # noqa: N818
@@ -47,14 +50,26 @@ class ImportOptions:
         import sqlglot
 
         try:
-            found = sqlglot.transpile(text, self.dialect, "spark", unsupported_level=sqlglot.ErrorLevel.RAISE)
+            trees = (_with_exact_percentiles(tree) for tree in sqlglot.parse(text, self.dialect) if tree)
+            statements = [tree.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE) for tree in trees]
         except (sqlglot.errors.SqlglotError, RecursionError) as error:
             reason = str(error).partition("\n")[0]
             raise Unsupported(f"its SQL cannot be translated from {self.dialect} ({reason}); use Spark SQL") from None
-        statements = [*filter(None, found)]
         if len(statements) != 1:
             raise Unsupported("its SQL should be one expression or query")
         return statements[0]
+
+
+def _with_exact_percentiles(tree: "exp.Expr") -> "exp.Expr":
+    """The SQL with Spark's own exact percentiles, for which sqlglot would write `percentile_approx`."""
+    from sqlglot import exp
+
+    def exact(node: exp.Expr) -> exp.Expr:
+        if isinstance(node, exp.WithinGroup) and isinstance(node.this, exp.PercentileCont | exp.PercentileDisc):
+            return exp.var(f"{node.this.sql('spark')} WITHIN GROUP ({node.expression.sql('spark').strip()})")
+        return node
+
+    return tree.transform(exact)
 
 
 @dataclass

@@ -1,11 +1,16 @@
 """Recognising the queries that ordinary checks can replace, which have samples and need no `allow_sql_queries`."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import sqlglot
 from sqlglot import exp
 
+from airflow_dq_provider.common.sql_tokens import spliced, tokens_of
+
+_WRITTEN = "written"  # The key in a selected expression's `meta` that holds the expression's text.
 _PLAIN_CLAUSES = {"expressions", "from_", "where", "group", "order", "distinct"}
+_AFTER_A_CONDITION = (["GROUP", "BY"], ["ORDER", "BY"])
 
 
 @dataclass(frozen=True)
@@ -27,13 +32,13 @@ class PlainQuery:
         """The SQL of the query's column `name`, or of its only column, if that column is an aggregated number."""
         found = self._named(name) if name else self.selected[0].unalias() if len(self.selected) == 1 else None
         is_test = found and isinstance(found.unnest(), exp.Predicate | exp.Connector | exp.Not)
-        return found.sql("spark") if found and found.find(exp.AggFunc) and not is_test else None
+        return found.meta[_WRITTEN] if found and found.find(exp.AggFunc) and not is_test else None
 
     def test_as_number(self) -> str | None:
         """The SQL of 1 for true and 0 for false, if the query's only column is a test such as `count(*) > 0`."""
         test = self.selected[0].unalias()
         is_test = len(self.selected) == 1 and test.find(exp.AggFunc) and not self.aggregate()
-        return f"CAST({test.sql('spark')} AS INT)" if is_test else None
+        return f"CAST({test.meta[_WRITTEN]} AS INT)" if is_test else None
 
     def key(self, name: str) -> str | None:
         """The table's column that the query selects under this name, if the query groups by that column."""
@@ -56,8 +61,10 @@ def plain_query(query: str) -> PlainQuery | None:
     has_more = select.find(exp.Window) or len([*select.find_all(exp.Select)]) > 1
     if has_more or table.alias_column_names or not isinstance(table.this, exp.Identifier):
         return None
+    qualifiers = []
     for column in select.find_all(exp.Column):
         if column.table.lower() == table.alias_or_name.lower():
+            qualifiers.append((column.parts[0].meta["start"], query.index(".", column.parts[-2].meta["end"] + 1) + 1))
             for qualifier in ("table", "db", "catalog"):
                 column.set(qualifier, None)
         elif table.alias_or_name.lower() in (part.name.lower() for part in column.parts[:-1]):
@@ -65,8 +72,44 @@ def plain_query(query: str) -> PlainQuery | None:
     keys = _keys(select)
     if not all(isinstance(key, exp.Column) and not key.table and not key.is_star for key in keys):
         return None
-    condition = where.this.sql("spark") if (where := select.args.get("where")) else None
+    written, condition = _as_written(query, select, sorted(qualifiers))
+    if len(written) != len(select.selects):
+        return None
+    for selected, text in zip(select.selects, written, strict=True):
+        selected.unalias().meta[_WRITTEN] = text
     return PlainQuery(_name_of(table), select.selects, condition, [key.name for key in keys])
+
+
+def _as_written(query: str, select: exp.Select, omitted: list[tuple[int, int]]) -> tuple[list[str], str | None]:
+    """The text of each selected expression and of the condition, without aliases and the `omitted` ranges of the query.
+
+    The text is cut out of the query, because the SQL that sqlglot writes can mean something else: it replaces an exact
+    `percentile_cont` with `percentile_approx`.
+    """
+    tokens = tokens_of(query)
+    depths = accumulate((token.word in ("(", "[")) - (token.word in (")", "]")) for token in tokens)
+    words = [token.word if not depth else "" for token, depth in zip(tokens, depths, strict=True)]
+
+    def text(first: int, after_last: int) -> str:
+        start, end = tokens[first].start, tokens[after_last - 1].end
+        return spliced(
+            query[start:end], [(low - start, high - start, "") for low, high in omitted if start <= low < end]
+        )
+
+    if words[0] != "SELECT":
+        return [], None
+    table = [token.start for token in tokens].index(select.args["from_"].this.parts[0].meta["start"])
+    cuts = [int(words[1] in ("DISTINCT", "ALL")), *(place for place in range(table) if words[place] == ","), table - 1]
+    written = []
+    aliased = {place for place, selected in enumerate(select.selects) if isinstance(selected, exp.Alias)}
+    for place, (before, end) in enumerate(pairwise(cuts)):
+        alias_length = 1 + (words[end - 2] == "AS") if place in aliased else 0
+        written.append(text(before + 1, end - alias_length))
+    if not select.args.get("where"):
+        return written, None
+    start = words.index("WHERE", table) + 1
+    ends = (at for at in range(start, len(words)) if words[at] == ";" or words[at : at + 2] in _AFTER_A_CONDITION)
+    return written, text(start, next(ends, len(words)))
 
 
 def first_table(query: str) -> str | None:

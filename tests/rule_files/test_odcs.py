@@ -16,7 +16,7 @@ from tests.support.commands import dqctl
 EXAMPLES = Path(__file__).parents[3] / "shared/cases/odcs"
 NOW = datetime(2024, 1, 10, tzinfo=UTC)
 ORDERS = """
-SELECT * FROM VALUES
+SELECT *, CASE id WHEN 1 THEN '01/02/2024' WHEN 2 THEN '31/12/2023' END AS typed FROM VALUES
   (1, 'a', 'x@y.z', 2.50, DATE '2024-01-01', TIMESTAMP '2024-01-06 00:00:00Z', '08:30:00', array(1, 1), true),
   (2, 'a', 'x@y', 0.25, DATE '2024-01-02', TIMESTAMP '2024-01-08 00:00:00Z', '23:00:00', array(1), true),
   (3, 'a', NULL, 1.00, NULL, NULL, NULL, NULL, true),
@@ -38,6 +38,7 @@ PROPERTIES = [
     ("code", "logicalTypeOptions: {pattern: '^[ab]$'}", "failed", 2),
     ("day", "logicalType: date, logicalTypeOptions: {format: dd/MM/yyyy, minimum: 02/01/2024}", "failed", 1),
     ("clock", "logicalType: time, logicalTypeOptions: {minimum: '08:30:00', exclusiveMaximum: '23:00'}", "failed", 1),
+    ("typed", "logicalType: date, logicalTypeOptions: {format: dd/MM/yyyy, minimum: 02/01/2024}", "failed", 1),
     ("sizes", "items: {unique: true}", "failed", 1),
     ("code", "enum: [{value: a}]", "failed", 2),
     ("email", "quality: [{metric: nullValues, mustBeBetween: [3, 5]}]", "failed", 3),
@@ -78,8 +79,8 @@ def test_each_keyword_and_metric_has_the_standards_verdict_under_default_setting
     session, rules, expected = request.getfixturevalue(engine), [], {}
     for column, keys, status, unexpected in PROPERTIES:
         last = load_rules(contract(orders_with(f"name: {column}, {keys}")))[-1]
-        rules.append(last.model_copy(update={"rule_id": keys}))
-        expected[keys] = (status, unexpected)
+        rules.append(last.model_copy(update={"rule_id": f"{column}: {keys}"}))
+        expected[rules[-1].rule_id] = (status, unexpected)
     ages = """
 slaProperties:
 - {id: just_fresh, property: latency, value: 2, unit: d, element: orders.seen}
@@ -152,6 +153,20 @@ def test_a_named_dialect_is_translated(contract):
     path = contract(orders_with(f"name: id, quality: [{{type: sql, query: {query}, mustBe: 0}}]"))
     [file] = valid_files([path], ImportOptions(dialect="postgres"))
     assert file.book[-1].kwargs == {"expression": "(CAST(`net price` AS INT) < 0) IS NOT TRUE"}
+
+
+def test_an_aggregate_is_kept_as_it_is_written(contract):
+    median = "percentile_cont(0.5) WITHIN GROUP (ORDER BY %sid)"
+    query = f"SELECT {median % 'o.'} AS middle FROM orders o WHERE o.id in (1, 2);"
+    rule = load_rules(contract(orders_with(f"name: id, {SQL % (query, 2)}")))[-1]
+    assert (rule.kwargs["expression"], rule.kwargs["row_condition"]) == (median % "", "id in (1, 2)")
+
+
+def test_a_translated_percentile_stays_exact():
+    translated = ImportOptions(dialect="duckdb").spark_sql(
+        "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY a) FROM t"
+    )
+    assert translated == "SELECT PERCENTILE_CONT(0.5) WITHIN GROUP (ORDER BY a NULLS LAST) FROM t"
 
 
 def test_a_sync_after_reordering_and_editing_changes_only_the_edited_rule(contract, tmp_path):

@@ -64,7 +64,7 @@ def one_rule(read):
         (
             "total > 0.5: {total query: SELECT sum(a) FROM orders WHERE b}",
             "aggregate_to_be_between",
-            {"expression": "SUM(a)", "row_condition": "b", "min_value": Decimal("0.5"), "strict_min": True},
+            {"expression": "sum(a)", "row_condition": "b", "min_value": Decimal("0.5"), "strict_min": True},
         ),
         (
             "change min last 3 percent for row_count > -10%",
@@ -158,7 +158,7 @@ def test_a_variable_in_sql_waits_for_the_run_and_never_comes_from_the_environmen
 
 def test_a_metrics_query_can_be_in_a_file_beside_the_checks(one_rule, write):
     write("mine.sql", "SELECT max(a) FROM orders;\n")
-    assert one_rule("mine > 0: {mine sql_file: mine.sql}").kwargs["expression"] == "MAX(a)"
+    assert one_rule("mine > 0: {mine sql_file: mine.sql}").kwargs["expression"] == "max(a)"
 
 
 def test_a_check_with_no_dataset_is_kept_under_the_table_that_it_reads(read):

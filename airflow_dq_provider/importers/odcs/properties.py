@@ -13,7 +13,14 @@ from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, Words, check, unknown_keys
 from airflow_dq_provider.importers.odcs.contract import Element
 from airflow_dq_provider.importers.odcs.patterns import FORMAT_REGEXES, java_regex
-from airflow_dq_provider.importers.odcs.types import INTEGER_FORMATS, MOMENTS, family_of, strptime_format, type_check
+from airflow_dq_provider.importers.odcs.types import (
+    INTEGER_FORMATS,
+    MOMENTS,
+    family_of,
+    jdk_pattern,
+    strptime_format,
+    type_check,
+)
 from airflow_dq_provider.importers.sql_text import literal
 
 _ELEMENT_KEYS = (
@@ -132,14 +139,34 @@ def _map_keys(_: Element, words: Words) -> Row:
 def _range(element: Element, words: Words) -> Row:
     low, strict_low = _bound(element, words, "minimum", "exclusiveMinimum")
     high, strict_high = _bound(element, words, "maximum", "exclusiveMaximum")
-    if _family(element) != "time":
+    if _family(element) == "time":
+        # A time of day arrives as text, or as a timestamp on an arbitrary day. Its digits sort as the time does.
+        value = f"nullif(regexp_extract(CAST({element.column_sql} AS STRING), {literal(_TIME_OF_DAY)}, 0), '')"
+        bound = "{}"
+    elif pattern := _pattern_of_text(element):
+        # The column may hold text in this pattern, or a real date, whose text is in ISO 8601.
+        text = f"CAST({element.column_sql} AS STRING)"
+        value = f"coalesce(try_to_timestamp({text}, {literal(pattern)}), try_cast({text} AS TIMESTAMP))"
+        bound = "CAST({} AS TIMESTAMP)"
+    else:
         ends = {"min_value": low, "max_value": high, "strict_min": strict_low, "strict_max": strict_high}
         return check("column_values_to_be_between", **ends)
-    # A time of day arrives as text, or as a timestamp on an arbitrary day. Its digits sort as the time does.
-    clock = f"regexp_extract(CAST({element.column_sql} AS STRING), {literal(_TIME_OF_DAY)}, 0)"
     signs = [(low, ">" if strict_low else ">="), (high, "<" if strict_high else "<=")]
-    tests = [f"{clock} != ''", *(f"{clock} {sign} {literal(end)}" for end, sign in signs if end is not None)]
+    tests = [f"{value} {sign} {bound.format(literal(end))}" for end, sign in signs if end is not None]
     return check("rows_to_satisfy", expression=f"{element.column_sql} IS NULL OR ({' AND '.join(tests)})")
+
+
+def _pattern_of_text(element: Element) -> str | None:
+    """The JDK pattern of a date or timestamp that may be kept as text, or None if that text is in ISO 8601."""
+    if _family(element) not in MOMENTS or family_of(element.part.text("physicalType")) in MOMENTS:
+        return None
+    date_format = strptime_format(element.part.part("logicalTypeOptions").text("format") or "iso")
+    try:
+        return jdk_pattern(date_format) if date_format and not date_format.startswith("%Y-%m-%d") else None
+    except ValueError:
+        raise Unsupported(
+            "a range cannot read text in this format; give a physicalType, or write an SQL rule"
+        ) from None
 
 
 def _bound(element: Element, words: Words, inclusive: str, exclusive: str) -> tuple[Any, bool]:
@@ -153,7 +180,7 @@ def _bound(element: Element, words: Words, inclusive: str, exclusive: str) -> tu
         return ends[0] if ends else (None, False)
     try:
         # Of two equal ends the first is chosen, which is the exclusive one.
-        return (max if inclusive == "minimum" else min)(ends, key=lambda end: read_bound(end[0]))  # type: ignore[type-var]
+        return (max if inclusive == "minimum" else min)(ends, key=lambda end: read_bound(end[0]))
     except (TypeError, ValueError):
         raise Unsupported(f"{inclusive} and {exclusive} cannot be compared; keep one") from None
 
@@ -165,11 +192,9 @@ def _read_bound(element: Element, given: Any) -> Any:
         return given
     text = str(given)
     if date_format := strptime_format(options.text("format") or "iso"):
-        if family_of(element.part.text("physicalType")) == "string" and not date_format.startswith(("%Y-%m-%d", "%H:")):
-            raise Unsupported("a range cannot judge dates that are kept as text in this format; write an SQL rule")
         with suppress(ValueError, re.error):
             moment = datetime.strptime(text, date_format)  # noqa: DTZ007
-            text = {"date": moment.date(), "time": moment.time()}.get(family, moment).isoformat()
+            text = (moment.date() if family == "date" else moment.time() if family == "time" else moment).isoformat()
     try:
         if family == "time":
             return re.findall(_TIME_OF_DAY, time.fromisoformat(text).isoformat())[0]

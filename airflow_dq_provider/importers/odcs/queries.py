@@ -57,7 +57,7 @@ def _spark_query(query: str, element: Element, options: ImportOptions) -> str:
 
 def _aggregate_check(aggregate: str, where: str | None, limit: Limit) -> Row:
     bounds = value_limits(fails_unless=limit)[1]
-    if aggregate not in ("COUNT(*)", "COUNT(1)"):
+    if "".join(aggregate.upper().split()) not in ("COUNT(*)", "COUNT(1)"):
         return check("aggregate_to_be_between", expression=aggregate, row_condition=where, **bounds)
     allowance = count_limits(fails_unless=limit)[1]
     if where and "must_be" not in allowance:

@@ -45,6 +45,7 @@ _SAME_WHEN_READ = {
     "T": "'T'",
 }
 _JDK_FIELDS = {"%Y": "yyyy", "%m": "MM", "%d": "dd", "%H": "HH", "%M": "mm", "%S": "ss", "%z": "Z"}
+_JDK_FIELDS |= {"%y": "yy", "%b": "MMM", "%B": "MMMM", "%I": "hh", "%p": "a"}
 _NAME_FOR_ISO = re.compile(r"(?i)iso.*|rfc[- ]?3339|date|time|date-?time|timestamp")
 
 

@@ -79,7 +79,12 @@ class _Contract:
     def document(self, database: Path) -> Words:
         customers = [{"name": "id", "logicalType": "integer"}, {"name": "code", "logicalType": "string"}]
         # The tool gives two service levels of one kind on one column the same key, so there is one of each kind.
-        ages = [{"value": 2, "unit": "h"}, {"value": 2, "unit": "d"}, {"value": "P1DT12H"}, {"value": 50, "unit": "d"}]
+        ages: list[Words] = [
+            {"value": 2, "unit": "h"},
+            {"value": 2, "unit": "d"},
+            {"value": "P1DT12H"},
+            {"value": 50, "unit": "d"},
+        ]
         return {
             "apiVersion": "v3.2.0",
             "kind": "DataContract",
