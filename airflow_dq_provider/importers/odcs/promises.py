@@ -8,10 +8,11 @@ from decimal import Decimal
 from typing import Any
 
 from airflow_dq_provider.checks.must_be import Limit
-from airflow_dq_provider.checks.registry import IGNORED_KWARGS, problems_of
+from airflow_dq_provider.checks.registry import IGNORED_KWARGS, config_of
 from airflow_dq_provider.checks.sql.literals import read_number
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.durations import parse_duration
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.limits import ANY_NUMBER
 from airflow_dq_provider.importers.odcs.clauses import Row
@@ -26,6 +27,7 @@ _LOGICAL_TYPES = ("string", "integer", "number", "boolean", "date", "timestamp",
 _NUMBERS, _MOMENTS = ("number", "integer"), ("date", "timestamp")
 _ALLOWANCE = ("mostly", "max_unexpected", "must_be")
 _RANGE = ("min_value", "max_value", "strict_min", "strict_max")
+_VALUES = (*_ALLOWANCE, "min_value", "max_value", "value", "value_set", "missing_values", "step")
 _ZERO = {"mustBe": 0}
 
 
@@ -70,13 +72,16 @@ def column_of(rule: Rule) -> str | None:
 def promises_of(rule: Rule) -> list[Promise]:
     """The statements that mean the same as the rule, the plainest first. Many rules have none."""
     known, state = _CHECKS.get(rule.expectation_type.removeprefix("expect_"), ((), None))
-    kwargs = {key: value for key, value in rule.kwargs.items() if value is not None and value is not False}
-    is_plain = kwargs.keys() <= {"column", *known, *IGNORED_KWARGS} and "$PARAMETER" not in exact_json.dumps(kwargs)
-    if not (state and is_plain and rule.enabled and rule.stage is Stage.SOURCE) or problems_of(rule):
+    if not (state and rule.enabled and rule.stage is Stage.SOURCE) or "$PARAMETER" in exact_json.dumps(rule.kwargs):
         return []
-    # A rule whose SQL has unmatched brackets, for example, has no statement.
-    with suppress(ValueError, ArithmeticError):
-        return [*state(column_of(rule) or "", kwargs)]
+    # An invalid rule has no statement, and nor has one with a value that ODCS cannot write, such as a range of dates.
+    with suppress(RuleError, ValueError, ArithmeticError):
+        config = dict(config_of(rule))
+        # Names, flags and SQL are taken as the check reads them, so that the text "false" is false and 7 is a name.
+        read = {key: value if key in _VALUES else config.get(key, value) for key, value in rule.kwargs.items()}
+        kwargs = {key: value for key, value in read.items() if value is not None and value is not False}
+        if kwargs.keys() <= {"column", *known, *IGNORED_KWARGS}:
+            return [*state(column_of(rule) or "", kwargs)]
     return []
 
 
