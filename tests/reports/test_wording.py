@@ -2,6 +2,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from airflow_dq_provider.checks.base import Allowance
 from airflow_dq_provider.reports import wording
 from airflow_dq_provider.reports.charts import history_chart
 from airflow_dq_provider.results.health import worst_first
@@ -69,3 +70,14 @@ def test_a_failure_shows_the_limit_that_it_broke_in_words_and_in_its_chart(kwarg
     result = result_of(Run(), Rule.from_row(rule("a", kwargs=kwargs)), Status.FAILED, **found)
     assert (wording.observed(result), wording.expected(result)) == (observed, expected)
     assert history_chart([result], ZoneInfo("UTC")).limits.count("M") == lines
+
+
+def test_a_share_that_is_only_just_too_large_does_not_read_as_the_limit():
+    outcome = Allowance(mostly=0.99).share_outcome(elements=1_000_000, missing=0, unexpected=10_001)
+    assert outcome.message.endswith("(1.0001%); mostly allows 1%")
+    counts = {"unexpected_count": 10_001, "element_count": 1_000_000, "unexpected_percent": outcome.unexpected_percent}
+    result = result_of(Run(), Rule.from_row(rule("a", kwargs={"mostly": 0.99})), Status.FAILED, **counts)
+    assert (wording.observed(result), wording.expected(result)) == (
+        "10,001 unexpected (1.0001%)",
+        "at most 1% unexpected",
+    )
