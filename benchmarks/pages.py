@@ -39,6 +39,7 @@ _PAGES = {  # With what each must show.
     "Rules, changed since their last run": ("rules?state=changed", "No rule matches"),
     "A rule with its chart": ("rule?id=rule_7", "Expected range"),
     "A failing rule with 400 results": ("rule?id=rule_99&days=3650", "What is wrong"),
+    "A table with its calendar": ("table?name=table_7", "Passed"),
     "The rule form": ("edit?id=rule_7", "min_value"),
     "Changes": ("changes", "rule_"),
     "Run now": ("run-now", "rule_1999"),

@@ -4,7 +4,7 @@ levels:
   - {rule_level: 2, name: Reference data}
   - {rule_level: 3, name: Business}
 tables:
-  - {table_name: departures, partition_column: day, owner: operations}
+  - {table_name: departures, partition_column: day, owner: operations, monitor: true}
   - {table_name: flights, owner: analytics}
   - {table_name: airports, owner: reference-data}
   - {table_name: planes, owner: fleet}
@@ -19,18 +19,25 @@ rules:
     table_name: departures
     column_name: dep_time
     expectation_type: expect_column_values_to_not_be_null
-    kwargs: {mostly: 0.95}
+    kwargs: {mostly: 0.9, warn: {mostly: 0.97}}
     description: A flight with no departure time was cancelled.
     runbook_url: https://wiki.example.com/cancellations
   - rule_id: departures_have_carrier
     table_name: departures
     column_name: carrier
     expectation_type: expect_column_values_to_not_be_null
+  - rule_id: departures_have_left
+    table_name: departures
+    column_name: dep_delay
+    expectation_type: expect_column_values_to_not_be_null
+    action: drop
+    severity: info
+    description: Cancelled flights go to the quarantine.
   - rule_id: departures_on_time
     rule_level: 3
     table_name: departures
     column_name: dep_delay
     expectation_type: expect_column_mean_to_be_between
-    kwargs: {max_value: 15}
+    kwargs: {max_value: 15, group_by: [origin]}
     severity: warning
-    description: The day's mean delay, in minutes.
+    description: The day's mean delay at each airport, in minutes.

@@ -1,4 +1,4 @@
-"""Airflow on loopback, with three weeks of checks of New York's flights to look at. Arguments: [FOLDER [PORT]]"""
+"""Airflow on loopback, with two weeks of checks of New York's flights to look at. Arguments: [FOLDER [PORT]]"""
 
 import csv
 import json
@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
@@ -26,27 +27,43 @@ from airflow_dq_provider.runner.request import Request
 from demo.run_demo import DEMO, environment, lay_out_flights, step
 
 BLIZZARD = date(2013, 2, 8)  # It plays today, so that something is wrong.
-DAYS = 21
+DAYS = 14
+DAYS_OF_HISTORY = 35  # The first run reads the days before its own, as history for trends and monitors.
+COLUMNS = ["carrier", "flight", "origin", "dest", "dep_time", "dep_delay"]
 MORE_SETTINGS = """\
-  departures: {path: data/departures.csv, options: {nullValue: NA}, key_fields: [day, carrier, flight, dest]}
+  departures:
+    path: data/departures
+    format: csv
+    options: {nullValue: NA}
+    key_fields: [day, carrier, flight, dest]
+    clean: {path: out/clean}
+    quarantine: {path: out/quarantine}
 samples: {enabled: true, size: 20}
+explain_failures: true
 """
 
 
 def lay_out_departures(folder: Path, today: date) -> None:
-    """The real flights around the blizzard, with their dates moved to the weeks around today."""
-    columns = ["carrier", "flight", "origin", "dest", "dep_time", "dep_delay"]
-    with (folder / "data/flights.csv").open() as flights, (folder / "data/departures.csv").open("w") as departures:
-        writer = csv.writer(departures)
-        writer.writerow(["day", *columns])
+    """The real flights around the blizzard, in a folder for each day, with their dates moved to around today.
+
+    The files gain the column `air_time` two days before today, so that there is a schema change to look at.
+    """
+    by_distance = defaultdict(list)
+    with (folder / "data/flights.csv").open() as flights:
         for row in csv.DictReader(flights):
-            distance = date(int(row["year"]), int(row["month"]), int(row["day"])) - BLIZZARD
-            if abs(distance.days) <= DAYS:
-                writer.writerow([today + distance, *(row[name] for name in columns)])
+            by_distance[(date(int(row["year"]), int(row["month"]), int(row["day"])) - BLIZZARD).days].append(row)
+    for distance in range(-DAYS_OF_HISTORY, DAYS + 1):
+        columns = [*COLUMNS, "air_time"] if distance >= -2 else COLUMNS
+        partition = folder / f"data/departures/day={today + timedelta(days=distance)}"
+        partition.mkdir(parents=True, exist_ok=True)
+        with (partition / "departures.csv").open("w") as departures:
+            writer = csv.DictWriter(departures, columns, extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows(by_distance[distance])
 
 
 def check_past_days(config: Path, now: datetime) -> None:
-    """The departures on each day, and the whole year's tables on the last two."""
+    """The departures on each day, and the whole year's tables on the last two. One more run is a trial."""
     settings = read_settings(config, None)
     store = required_store(settings)
     with spark_session(None, settings) as spark:
@@ -55,6 +72,10 @@ def check_past_days(config: Path, now: datetime) -> None:
             run = Run(reference_date=now - timedelta(days=days_ago))
             report = runner.run(Request(run, settings, store, selection), InProcess(session=spark))
             print(f"   {run.reference_date:%Y-%m-%d} {report.status}", flush=True)
+        trial = Run(reference_date=now - timedelta(days=1), is_trial=True)
+        runner.run(
+            Request(trial, settings, store, Selection(rule_ids=("few_cancellations",))), InProcess(session=spark)
+        )
 
 
 def prepare(folder: Path) -> bool:

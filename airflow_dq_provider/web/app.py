@@ -13,14 +13,25 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from airflow_dq_provider.common.errors import DQError
-from airflow_dq_provider.web import accepting, mutes, overview, rule_editing, rule_page, rules, run_now, runs, trying
+from airflow_dq_provider.web import (
+    accepting,
+    mutes,
+    overview,
+    rule_editing,
+    rule_page,
+    rules,
+    run_now,
+    runs,
+    table_page,
+    trying,
+)
 from airflow_dq_provider.web.access import refuse_cross_site
 from airflow_dq_provider.web.rendering import compile_templates, rendered
 
 
 def create_app() -> FastAPI:
     app = FastAPI(openapi_url=None, lifespan=_warmed_up, dependencies=[Depends(get_user), Depends(refuse_cross_site)])
-    for part in (overview, runs, rules, rule_page, rule_editing, trying, mutes, accepting, run_now):
+    for part in (overview, runs, rules, rule_page, table_page, rule_editing, trying, mutes, accepting, run_now):
         app.include_router(part.router)
     for kind in (HTTPException, RequestValidationError, DQError):
         app.add_exception_handler(kind, _explain)

@@ -20,14 +20,15 @@ router = APIRouter(dependencies=[Depends(require_editor)])
 
 
 @router.get("/mute")
-def muting(visit: Visit, rule_id: str, table: str) -> Response:
+def muting(visit: Visit, table: str, rule_id: str = "") -> Response:
+    """The form that mutes a rule or its table. From a table's page there is no rule, and it mutes the table."""
     tomorrow = datetime.now(visit.site.zone) + timedelta(days=1)
     return _form_page(visit, rule_id, table, {"until": f"{tomorrow:%Y-%m-%dT%H:%M}"})
 
 
 @router.post("/mute")
-def mute(visit: Visit, rule_id: str, table: str, posted: Posted) -> Response:
-    target = {"table_name": table} if posted.get("target") == "table" else {"rule_id": rule_id}
+def mute(visit: Visit, table: str, posted: Posted, rule_id: str = "") -> Response:
+    target = {"table_name": table} if posted.get("target") == "table" or not rule_id else {"rule_id": rule_id}
     try:
         until = read_time(posted.get("until", ""), visit.site.zone.key)
         if until <= datetime.now(UTC):
@@ -35,7 +36,7 @@ def mute(visit: Visit, rule_id: str, table: str, posted: Posted) -> Response:
         _add(visit, _new_mute(visit, until=until, reason=posted.get("reason"), **target))
     except UsageError as error:
         return _form_page(visit, rule_id, table, posted, str(error))
-    return visit.go_to("rule", id=rule_id, done="muted")
+    return visit.go_to("rule", id=rule_id, done="muted") if rule_id else visit.go_to("table", name=table, done="muted")
 
 
 @router.get("/unmute")

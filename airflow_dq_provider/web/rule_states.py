@@ -108,15 +108,21 @@ class RuleStates(Catalogue):
     """The rules together with their latest results, as far as one user may see those."""
 
     def __init__(
-        self, connection: Connection, sources: list[str], audience: Audience, rule_id: str | None = None
+        self,
+        connection: Connection,
+        sources: list[str],
+        audience: Audience,
+        rule_id: str | None = None,
+        table_name: str | None = None,
     ) -> None:
-        """With `rule_id`, only the results that decide that one rule's state are read."""
+        """With `rule_id` or `table_name`, only the results of that rule or that table are kept."""
         self._unfiltered_points = latest_points(connection, rule_id)
         seen, since = as_seen_by(connection, self._unfiltered_points, audience), datetime.now(UTC) - _MONITORED_FOR
         monitors = (point for point in seen if point.expectation_type == MONITOR_CHECK and point.execution_date > since)
         tables = {point.table_name for point in monitors} | {table_of_monitor(rule_id or "")}
         super().__init__(connection, sources, filter(None, tables))
-        self._points = list(filter(self._still_applies, seen))
+        shown = (point for point in seen if table_name is None or table_key(point.table_name) == table_key(table_name))
+        self._points = list(filter(self._still_applies, shown))
         # A rule that runs on several sources is shown as failing if it fails on any of them.
         self.latest = {point.rule_id: point for point in sorted(self._points, key=lambda point: point.is_bad)}
 
