@@ -103,6 +103,8 @@ def _refusal(rule: Rule, sources: Mapping[str, Source]) -> str | None:
         return f"its source {name!r} {cause}"
     if rule.scope is Scope.TABLE:
         return "`scope: table` reads the whole table, and a stream has only its window"
+    if rule.kwargs.get("among") == "table":
+        return "`among: table` reads the whole table, and a stream has only its window"
     check = registered_checks().get(rule.expectation_type, object)
     if issubclass(check, OrderCheck) and not rule.kwargs.get("order_by"):
         return "a window's rows have no stored order; give it `order_by`"

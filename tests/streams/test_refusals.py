@@ -22,6 +22,7 @@ def test_each_rule_that_cannot_run_is_named(shop):
     rising = {"expectation_type": "expect_column_values_to_be_increasing"}
     rules = [
         rule("whole", scope="table"),
+        rule("among", expectation_type="expect_column_values_to_be_unique", kwargs={"among": "table"}),
         rule("rising", **rising),
         rule("rising_by_time", **rising, kwargs={"order_by": "at"}),
         rule("typo", kwargs={"min": 1}),
@@ -34,7 +35,7 @@ def test_each_rule_that_cannot_run_is_named(shop):
     shop.configure(sources=sources)
     refusal = shop.stream("--var", "share=0.5", status=2)
     named = [line.split("'")[1] for line in refusal.splitlines() if line.startswith("rule ")]
-    assert sorted(named) == ["dated", "hive", "joined", "lone", "rising", "typo", "unset", "whole"]
+    assert sorted(named) == ["among", "dated", "hive", "joined", "lone", "rising", "typo", "unset", "whole"]
     assert not (shop.folder / "state").exists()
 
 

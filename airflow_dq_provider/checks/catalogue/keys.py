@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Self
+from dataclasses import replace
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from airflow_dq_provider.checks.base import Evaluation, RowCheck, ValueCheck, ignoring
 from airflow_dq_provider.checks.catalogue.across_columns import IgnoreRowIf
 from airflow_dq_provider.checks.measures.kinds import (
+    Count,
     Duplicates,
     LaterCopies,
     Orphans,
@@ -19,28 +21,72 @@ from airflow_dq_provider.checks.measures.sort_keys import row_order
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.columns import Kind, Value
 from airflow_dq_provider.checks.sql.comparisons import comparable, key_of
-from airflow_dq_provider.checks.sql.computed import Lookup
+from airflow_dq_provider.checks.sql.computed import InOtherPartition, Lookup
 from airflow_dq_provider.checks.sql.elements import elements_in, is_element, require_within, within_its_array
-from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, present, sql, untrue
+from airflow_dq_provider.checks.sql.table import AllPartitions, Table
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, is_null, present, sql, untrue
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.rules.rule import Listed
 
 
+class Uniqueness(RowCheck):
+    """A check that no key is repeated, among the rows that the run checks or among those of the whole table."""
+
+    among: Literal["partition", "table"] = "partition"
+
+    def considered(self, columns: Sequence[Value]) -> Sql:
+        """The SQL test for the rows that have a key."""
+        raise NotImplementedError
+
+    def all_partitions(self, table: Table) -> AllPartitions | None:
+        return table.all_partitions() if self.among == "table" and not table.is_blank else None
+
+    def in_other_partition(self, table: Table, whole: AllPartitions) -> InOtherPartition:
+        here, there = ([*map(each.column, self.judged_columns)] for each in (table, whole.table))
+        keys, other_keys = zip(*map(comparable, here, there), strict=True)
+        # Text that does not parse as the partition's type has the key NULL, and must not be taken for a real null.
+        parsed = (
+            any_of(present(key), is_null(value))
+            for ours, value, key in zip(here, there, other_keys, strict=True)
+            if ours.kind is not value.kind
+        )
+        return InOtherPartition(
+            args=keys,
+            where=all_of(self.rows(table), self.considered(here)),
+            other=whole.table,
+            other_keys=other_keys,
+            other_where=all_of(self.rows(whole.table), self.considered(there), *parsed),
+            is_checked=whole.is_checked,
+        )
+
+    def count_repeats(self, table: Table) -> Evaluation:
+        columns = [*map(table.column, self.judged_columns)]
+        considered = self.considered(columns)
+        failing: RowMeasure = Duplicates(all_of(self.rows(table), considered), tuple(map(key_of, columns)))
+        if whole := self.all_partitions(table):
+            failing = _either(failing, self.in_other_partition(table, whole))
+        return self.count_failing(table, considered, failing)
+
+
+def _either(within_partition: RowMeasure, found: InOtherPartition) -> Count:
+    return Count(any_of(within_partition.flag, all_of(found.where, present(found))), are_unexpected=True)
+
+
 @register_check_config("expect_column_values_to_be_unique")
-class Unique(RowCheck):
+class Unique(Uniqueness):
     """No value is repeated. Every row of a repeated value is unexpected."""
 
     column: str
 
+    def considered(self, columns: Sequence[Value]) -> Sql:
+        return present(columns[0])
+
     def evaluate(self, table: Table) -> Evaluation:
-        column = table.column(self.column)
-        repeated = Duplicates(all_of(self.rows(table), present(column)), (key_of(column),))
-        return self.count_failing(table, present(column), repeated)
+        return self.count_repeats(table)
 
 
 @register_check_config("expect_compound_columns_to_be_unique")
-class CompoundUnique(RowCheck):
+class CompoundUnique(Uniqueness):
     """No combination of the columns is repeated. With `keep_first`, the first copy by `order_by` is not unexpected."""
 
     column_list: list[str] = Field(min_length=1)
@@ -48,18 +94,40 @@ class CompoundUnique(RowCheck):
     keep_first: bool = False
     order_by: Annotated[tuple[str, ...], Listed] = ()  # Column names, each of which may end with ` asc` or ` desc`.
 
+    def considered(self, columns: Sequence[Value]) -> Sql:
+        return ignoring(self.ignore_row_if, columns)
+
     def evaluate(self, table: Table) -> Evaluation:
+        return self._count_later_copies(table) if self.keep_first else self.count_repeats(table)
+
+    def _count_later_copies(self, table: Table) -> Evaluation:
         columns = [*map(table.column, self.column_list)]
-        keys, considered = tuple(map(key_of, columns)), ignoring(self.ignore_row_if, columns)
+        considered = self.considered(columns)
         where = all_of(self.rows(table), considered)
-        failing: RowMeasure = Duplicates(where, keys)
-        if self.keep_first:
-            names = [re.sub(r"(?i)\s+(asc|desc)$", "", term) for term in self.order_by]
-            directions = tuple("DESC" if re.search(r"(?i)\sdesc$", term) else "ASC" for term in self.order_by)
-            sorted_by = [require_within(elements_in(*columns), table.column(name), "order_by") for name in names]
-            order = yield from together(row_order(column, where) for column in sorted_by)
-            failing = LaterCopies(where, keys, tuple(order), directions)
+        names = [re.sub(r"(?i)\s+(asc|desc)$", "", term) for term in self.order_by]
+        directions = tuple("DESC" if re.search(r"(?i)\sdesc$", term) else "ASC" for term in self.order_by)
+        sorted_by = [require_within(elements_in(*columns), table.column(name), "order_by") for name in names]
+        order = yield from together(row_order(column, where) for column in sorted_by)
+        failing: RowMeasure = LaterCopies(where, tuple(map(key_of, columns)), tuple(order), directions)
+        if whole := self.all_partitions(table):
+            # A file's column may be guessed to have another type in the whole table than in one partition.
+            in_whole = (
+                key if here.kind is there.kind else comparable(here, there)[1]
+                for key, here, there in zip(order, sorted_by, map(whole.table.column, names), strict=True)
+            )
+            first_by = (*zip(in_whole, directions, strict=True), (_place_in_time(whole), "ASC"))
+            failing = _either(failing, replace(self.in_other_partition(table, whole), first_by=first_by))
         return (yield from self.count_failing(table, considered, failing))
+
+
+def _place_in_time(whole: AllPartitions) -> Sql:
+    """A number that sorts the rows of earlier partitions first, then those of the checked one, then all others."""
+    if whole.is_earlier is None:
+        raise RuleError(
+            "keep_first: with `among: table` it must tell which partition is earlier, and partition_format does not "
+            "sort by time; use a date column, or a format such as %Y-%m-%d"
+        )
+    return sql("CASE WHEN {} THEN 1 WHEN {} THEN 0 ELSE 2 END", whole.is_checked, whole.is_earlier)
 
 
 @register_check_config("expect_column_values_to_have_unique_elements")

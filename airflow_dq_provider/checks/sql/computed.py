@@ -69,6 +69,19 @@ class Lookup(Computed):
     nulls_match: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class InOtherPartition(Lookup):
+    """True on rows whose key is also in another partition of their table, and NULL on other rows.
+
+    `other` is the whole table. With `first_by`, the key's first row in the whole table must be in another partition.
+    """
+
+    where: Sql  # The rows of the checked partition whose keys are looked for.
+    is_checked: Sql  # True for those rows of `other` that are in the checked partition.
+    first_by: tuple[tuple[Sql, str], ...] = ()  # Values of `other` to sort by, each with ASC or DESC.
+    nulls_match: bool = True
+
+
 @dataclass(frozen=True)
 class Repeats(Computed):
     """The number of rows that have the same values of `args` as the current row."""

@@ -7,8 +7,15 @@ from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.sql.columns import SINGLE_VALUES, Kind, Value
-from airflow_dq_provider.checks.sql.comparisons import with_one_nan
-from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX, Computed, CopyNumber, Previous, Repeats
+from airflow_dq_provider.checks.sql.comparisons import comparable, with_one_nan
+from airflow_dq_provider.checks.sql.computed import (
+    HIDDEN_PREFIX,
+    Computed,
+    CopyNumber,
+    InOtherPartition,
+    Previous,
+    Repeats,
+)
 from airflow_dq_provider.checks.sql.elements import AnyElement
 from airflow_dq_provider.checks.sql.extreme_dates import from_spark_text
 from airflow_dq_provider.checks.sql.literals import moment_at
@@ -69,6 +76,10 @@ class Grouping:
         match node:
             case Repeats() | CopyNumber():
                 return replace(node, args=(*self.keys, *node.args))
+            case InOtherPartition():
+                there = Grouping.of(node.other, self.names).keys
+                here, there_too = zip(*map(comparable, self.keys, there), strict=True)
+                return replace(node, args=(*node.args, *here), other_keys=(*node.other_keys, *there_too))
             case Previous(args=(value, series, *order)):
                 return replace(node, args=(value, listed([*self.keys, series]), *order))
             case AnyElement():

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.sql.columns import STRING, ColumnType, Field, Kind, Value
 from airflow_dq_provider.checks.sql.paths import Move, Names, Step, value_at
-from airflow_dq_provider.checks.sql.tree import quoted
+from airflow_dq_provider.checks.sql.tree import Sql, quoted
 from airflow_dq_provider.common.errors import RuleError, suggest, suggest_if_alike
 from airflow_dq_provider.settings.settings import Settings
 
@@ -40,6 +40,14 @@ class Detail(Enum):
 FileSchemas = Callable[[Detail], Sequence[FileSchema]]
 
 
+class AllPartitions(NamedTuple):
+    """The whole of a table of which a run checks one partition."""
+
+    table: "Table"
+    is_checked: Sql  # True for the rows of the partition that the run checks.
+    is_earlier: Sql | None  # True for the rows of earlier partitions. None if partitions' values do not sort by time.
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     name: str
@@ -48,6 +56,8 @@ class Table:
     reference_date: datetime
     other: Callable[[str], "Table"]  # Finds another table by name, cut to the run's partition if it has one.
     whole: Callable[[str], "Table"]  # Finds another table by name, with all of its partitions.
+    # Opens the table's other partitions too. It gives None if the rule already reads the whole table.
+    all_partitions: Callable[[], AllPartitions | None] = lambda: None
     # For each column whose type was guessed, the name of the column that holds its original text.
     as_written: Mapping[str, str] = field(default_factory=dict)
     types_are_guessed: bool = False  # The rows are from CSV or JSON files, which declare no types.

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame
 from airflow_dq_provider.checks.base import RowCheck
 from airflow_dq_provider.checks.measures.kinds import Count, Measure
 from airflow_dq_provider.checks.sql.columns import Field
-from airflow_dq_provider.checks.sql.computed import Lookup
+from airflow_dq_provider.checks.sql.computed import InOtherPartition, Lookup
 from airflow_dq_provider.checks.sql.tree import TRUE, AllOf, AnyOf, IsNull, Sql, Untrue, quoted
 from airflow_dq_provider.engine.checking.preparation import Prepared
 from airflow_dq_provider.engine.reading import postgres
@@ -48,7 +48,9 @@ class DatabaseReads:
         if counts := self._counted(dataset, measures):
             return counts
         nodes = (node for measure in measures for tree in measure.trees() for node in tree.walk())
-        for each in {dataset, *(self._tables.of(node.other) for node in nodes if isinstance(node, Lookup))}:
+        # A table's other partitions are not copied, since a scan of them asks the database for the key alone.
+        lookups = (node for node in nodes if isinstance(node, Lookup) and not isinstance(node, InOtherPartition))
+        for each in {dataset, *(self._tables.of(node.other) for node in lookups)}:
             self.copy(each)
         return {}
 

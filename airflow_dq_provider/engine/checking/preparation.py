@@ -40,7 +40,7 @@ class Prepared:
 
     def evaluate(self, table: Table) -> Evaluation:
         if self.rule.scope is Scope.TABLE:
-            table = replace(table, other=table.whole)
+            table = replace(table, other=table.whole, all_partitions=lambda: None)
         judging = self._with_stopped_clock(table)
         if not self.group_by:
             return judging._as_one_group(table)

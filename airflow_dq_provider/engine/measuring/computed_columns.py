@@ -19,6 +19,7 @@ from airflow_dq_provider.checks.sql.computed import (
     CopyNumber,
     Custom,
     Expression,
+    InOtherPartition,
     Lookup,
     Position,
     Previous,
@@ -29,7 +30,7 @@ from airflow_dq_provider.checks.sql.computed import (
 from airflow_dq_provider.checks.sql.elements import AnyElement, Element, RowNumber, elements_in
 from airflow_dq_provider.checks.sql.groups import GroupConstants
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, listed
-from airflow_dq_provider.engine.measuring import on_sail, pairing
+from airflow_dq_provider.engine.measuring import on_sail, other_partitions, pairing
 from airflow_dq_provider.engine.measuring.exploding import with_any_element, with_element
 from airflow_dq_provider.engine.measuring.expression_validation import column_of, require_sound
 from airflow_dq_provider.engine.reading.dataset import Dataset
@@ -129,6 +130,8 @@ def _keys_of(dataset: Dataset, node: Lookup | Broadcast) -> DataFrame:
         return node.keys(dataset).toDF(*_key_names(node))
     if isinstance(node, InPair):
         return pairing.keys_in_pairs(pairing.pairs(*both_sides(dataset, node), node), node).toDF(*_key_names(node))
+    if isinstance(node, InOtherPartition):
+        return other_partitions.keys_found(dataset, node, rows_of).toDF(*_key_names(node))
     other = rows_of(dataset.tables.of(node.other), node.other_where, node.other_keys)
     return other.selectExpr(*(key.text for key in node.other_keys)).toDF(*_key_names(node))
 

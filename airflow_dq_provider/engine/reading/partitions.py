@@ -1,5 +1,6 @@
 """Turning the partition that a run checks into a condition on rows, or into the name of a folder."""
 
+import re
 from datetime import datetime
 
 from dateutil.relativedelta import relativedelta
@@ -8,7 +9,7 @@ from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.checks.sql.columns import MOMENTS, Kind
 from airflow_dq_provider.checks.sql.strftime import directives
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, is_null
+from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, is_null, sql, untrue
 from airflow_dq_provider.checks.sql.value_sets import among
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.folder_columns import NULL_FOLDER
@@ -24,6 +25,8 @@ _SPANS = {
     "mbB": relativedelta(months=1),
     "Yy": relativedelta(years=1),
 }
+# Matches the directives of a strftime format whose values sort by time: numbers, with the largest unit first.
+_LARGEST_FIRST = re.compile(r"[Yy](m(d(H(MS?)?)?)?|j(H(MS?)?)?|[UW])?|GV?")
 
 
 def rows_in(partition: Partition, table: Table) -> Sql:
@@ -55,6 +58,27 @@ def folders_of(partition: Partition) -> list[str]:
     if not partition.is_null:
         return ["/".join(partition_folder(part.column, part.value) for part in parts)]
     return ["*/" * depth + partition_folder(part.column, NULL_FOLDER) for depth, part in enumerate(parts)]
+
+
+def rows_before(partition: Partition, table: Table) -> Sql | None:
+    """SQL that is true for the rows of earlier partitions. None if their values do not sort by time, as 31/01/2024."""
+    if partition.is_null:  # The rows that are in no partition count as the latest.
+        return untrue(rows_in(partition, table))
+    parts = sorted(partition.parts, key=lambda part: "YyGmdjHMS".find(directives(part.format)[0]))
+    columns = [table.plain_column(part.column) for part in parts]
+    used = "".join(directive for part in parts for directive in directives(part.format))
+    if not any(column.kind in MOMENTS for column in columns) and not _LARGEST_FIRST.fullmatch(used):
+        return None
+    before = FALSE
+    for part, column in zip(reversed(parts), reversed(columns), strict=True):
+        if column.kind in MOMENTS:
+            is_less = Bounds(None, period_of(part)[0], strict_high=True).test(column, table.zone)
+        elif part.value.isdecimal():  # The month 9 is before 10, whether or not it is written as 09.
+            is_less = sql("(try_cast({} AS BIGINT) < {})", column, int(part.value))
+        else:
+            is_less = sql("({} < {})", column.as_text(), part.value)
+        before = any_of(is_less, all_of(rows_in(part, table), before))
+    return before
 
 
 def output_folder(partition: Partition, table: Table) -> tuple[str, list[str]]:

@@ -14,16 +14,17 @@ from pyspark.sql.types import DateType, NumericType, TimestampType
 from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.checks.sql.columns import MOMENTS, NUMBERS, STRING, Kind, Value
 from airflow_dq_provider.checks.sql.groups import GroupId, Grouping
-from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.sql.table import AllPartitions, Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of
 from airflow_dq_provider.checks.sql.value_sets import among
+from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import queries
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.folder_columns import folder_columns
 from airflow_dq_provider.engine.reading.folders import FILE_FORMATS
 from airflow_dq_provider.engine.reading.jdbc import DatabaseReading
 from airflow_dq_provider.engine.reading.listing import urls_of
-from airflow_dq_provider.engine.reading.partitions import period_of
+from airflow_dq_provider.engine.reading.partitions import period_of, rows_before, rows_in
 from airflow_dq_provider.engine.reading.sources import read_source
 from airflow_dq_provider.engine.reading.table_formats import InsideASinkError
 from airflow_dq_provider.engine.reading.table_versions import versioned_format
@@ -56,6 +57,19 @@ def has_other_partitions(tables: "Tables", name: str, readers: frozenset[str] = 
         return False
     read = queries.sources_in(tables, source.sql) if source.sql else ()
     return all(has_other_partitions(tables, other, readers | {tables.key(name)}) for other in read)
+
+
+def all_partitions(tables: "Tables", name: str) -> AllPartitions | None:
+    """The whole table, for a rule with `among: table`. None if the table has no partitions."""
+    if not has_other_partitions(tables, name):
+        raise RuleError(
+            f"among: the source of {name!r} depends on the reference date, so a run does not see the whole table; "
+            "let the source name all of it, and choose the day by the table's partition_column"
+        )
+    if not (partition := tables.partition_of(name)):
+        return None
+    whole = tables.open(name, whole=True).table
+    return AllPartitions(whole, rows_in(partition, whole), rows_before(partition, whole))
 
 
 @dataclass(frozen=True)

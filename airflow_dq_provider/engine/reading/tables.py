@@ -14,7 +14,12 @@ from airflow_dq_provider.common.errors import OutageError, RuleError
 from airflow_dq_provider.engine.reading import partitions
 from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, own_schema, public_field
 from airflow_dq_provider.engine.reading.file_schemas import file_schemas_of
-from airflow_dq_provider.engine.reading.several_partitions import PartitionFolders, list_folders, read_partitions
+from airflow_dq_provider.engine.reading.several_partitions import (
+    PartitionFolders,
+    all_partitions,
+    list_folders,
+    read_partitions,
+)
 from airflow_dq_provider.engine.reading.sources import (
     read_all_of,
     read_catalog_table,
@@ -146,6 +151,7 @@ class Tables:
             self.reference_date,
             other=lambda other_name: self.open(other_name).table,
             whole=lambda other_name: self._for_look_ups(other_name).table,
+            all_partitions=lambda: all_partitions(self, name),
             as_written=reading.as_written,
             types_are_guessed=self.key(name) in self._from_text_files,
             missing_column_hint=reading.missing_column_hint,
