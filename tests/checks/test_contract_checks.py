@@ -98,7 +98,7 @@ def test_nested_values_are_judged_within_their_parent(session):
         (rule(not_null, "home.city", ignore_null_parent=True, must_be="= 20%"), PASSED),
         (rule(not_null, "home.city", ignore_null_parent=True, missing_values=["N/A", ""]), unexpected(2)),
         (rule(not_null, "home.n", missing_values=["N/A", 1]), unexpected(5)),
-        (rule(not_null, "items[].sku", ignore_null_parent=True), unexpected(1)),
+        (rule(not_null, "items[].sku", ignore_null_parent=True), unexpected(2)),
         (rule(not_null, "tags[]", ignore_null_parent=True), unexpected(1)),
         (rule("column_values_to_match_json_schema", "home", json_schema={"required": ["city"]}), unexpected(1)),
     ]

@@ -22,7 +22,7 @@ class NotNull(RowCheck):
 
     column: str
     missing_values: ValueSet = []  # noqa: RUF012
-    ignore_null_parent: bool = False  # Whether `address.city` may be null where `address` is.
+    ignore_null_parent: bool = False  # Whether `address.city` may be null where `address` is null.
     each_element: bool = False
 
     is_about_counts = True

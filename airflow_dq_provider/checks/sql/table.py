@@ -137,9 +137,14 @@ class Table:
         return column
 
     def parent_of(self, name: str) -> Value | None:
-        """The struct, array or map that directly holds the value at a path, or None for a column of the table."""
-        steps = self._exact_names.find(name) or self.find(name) or ()
-        return value_at(steps[:-1], f"column {name!r}") if len(steps) > 1 else None
+        """The struct, array or map that holds the value at a path, or None for a column of the table.
+
+        For a field of an array's elements, such as `items[].sku`, this is the array and not the element.
+        """
+        *steps, last = self._exact_names.find(name) or self.find(name) or [None]
+        if steps and last and (steps[-1].move, last.move) == (Move.EVERY, Move.FIELD):
+            steps.pop()
+        return value_at(steps, f"column {name!r}") if steps else None
 
     def is_in_array(self, name: str) -> bool:
         """Whether a path stands for any number of values in each row, as `items[].price` does."""
