@@ -119,7 +119,8 @@ def _read_from(
         of_runs = (_points_in(table, span, keys) for span, keys in batch.items())
         earlier = (_earlier_values_in(span, keys) for span, keys in batch.items())
         for row in connection.execute(union_all(*of_runs, *earlier)).all():
-            found[row[0]].add(SeriesPoint._make(row[1:]))
+            point = SeriesPoint._make(row[1:])
+            found[row[0]].add(point if point.is_of_a_run else point._replace(execution_date=BEFORE_ANY_RUN))
     return {key: list(points) for key, points in found.items()}
 
 
@@ -176,7 +177,7 @@ def _earlier_values_in(span: Span, keys: list[str]) -> Select[Any]:
         **table.c,
         "value": table.c.metric_value,
         "status": literal(MEASURED),
-        "execution_date": literal(BEFORE_ANY_RUN, dq_results.c.execution_date.type),
+        "execution_date": null(),  # With a constant time here, MariaDB would give the union's whole column as text.
         "expected_min": null(),
         "expected_max": null(),
     }
