@@ -8,7 +8,7 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses 
 HISTORY_LENGTH = 56  # How many earlier slices monitors compare with: eight weeks of days.
 WHOLE_ROW = ""  # In `Profile.repeats`, the name under which repeats of whole rows are counted.
 # Logarithms are stored as whole numbers of this many to the power of ten, which keeps a profile short and exact.
-LOG_UNITS = 10_000
+LOG_UNITS = 1_000
 
 
 class Segment(TypedDict):
@@ -16,7 +16,7 @@ class Segment(TypedDict):
 
     rows: int
     nulls: dict[str, int]  # Only the columns that have nulls.
-    sizes: dict[str, int]  # For each column of numbers, the mean logarithm of those that are not zero.
+    sizes: dict[str, list[int]]  # For each column of numbers, the mean and standard deviation of their logarithms.
 
 
 class Profile(TypedDict):
@@ -28,7 +28,7 @@ class Profile(TypedDict):
     nulls: dict[str, int]  # Every watched column.
     # For each column of numbers: how many are not zero, and the mean and standard deviation of their logarithms.
     sizes: dict[str, list[int]]
-    # For each column of few values, the rows of each value. None if it turned out to have too many values.
+    # For each column of few values, the rows of each value, in a sample of its own. None if it had too many values.
     values: dict[str, dict[str, int] | None]
     segments: dict[str, dict[str, Segment]]  # By the column that divides the rows, and then by its value.
     newest: dict[str, int]  # For each column of times, the latest, in seconds since 1970.

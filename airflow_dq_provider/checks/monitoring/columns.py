@@ -55,7 +55,11 @@ def is_personal(name: str) -> bool:
 
 
 def holds_times(name: str, column: Value) -> bool:
-    return column.kind in MOMENTS or (column.kind is Kind.TEXT and names.words(name)[-1] in _TIME_WORDS)
+    return column.kind in MOMENTS or (column.kind is Kind.TEXT and is_named_as_a_time(name))
+
+
+def is_named_as_a_time(name: str) -> bool:
+    return not _TIME_WORDS.isdisjoint(names.words(name))
 
 
 def holds_amounts(name: str, column: Value) -> bool:

@@ -20,6 +20,9 @@ _NEARLY_ALWAYS = 0.9
 _LATEST = 3
 _STEADIEST = 0.01  # A value's count is never taken to vary by less than this share of the variance of chance.
 _MOST_NAMED = 5
+# A column with more values than this is taken to have rare ones too, so a new value in a few rows is no finding.
+_MOST_CLOSED_VALUES = 10
+_MOST_CLOSED_NUMBERS = 5
 
 
 def vanished_and_new_values(case: Case) -> list[Finding]:
@@ -58,6 +61,10 @@ def _is_a_date(value: str) -> bool:
     return value[:4].isdigit() and value[4:5] in ("-", "/") and value[5:7].isdigit()
 
 
+def _is_a_number(value: str) -> bool:
+    return value.removeprefix("-").isdigit()
+
+
 def _counted(slices: Sequence[Slice], column: str) -> list[Slice]:
     return [each for each in slices if each.profile["values"].get(column)]
 
@@ -75,7 +82,8 @@ def _changes(today: Profile, column: str, limit: float, baseline: Baseline) -> F
         had_many = any(each.profile["values"].get(column, {}) is None for each in baseline.filled[-_LATEST:])
         message = f"{column} has more than {MOST_VALUES} different values; it had at most {most}"
         return None if had_many or most > MOST_VALUES / 2 else Finding(Monitor.VALUES, column, message)
-    scale = today["rows"] / today["sampled_rows"]
+    # The counts are of a sample, in which each row stands for this many of the slice's rows.
+    scale = today["rows"] * (1 - today["nulls"][column] / today["sampled_rows"]) / sum(counts.values())
     gone = _vanished(counts, column, known, baseline, limit)
     new = _appeared(counts, column, known)
     parts = [
@@ -120,6 +128,7 @@ def _vanished(
         dispersion = max(
             sum(sorted(steps)[: max(len(steps) - 2, 1)]) / max(len(steps) - 2, 1), _STEADIEST + 1 / len(seen)
         )
+        dispersion = max(dispersion, 1) if _is_a_number(value) else dispersion
         # The logarithm of the probability of no rows, by the binomial or negative binomial law of that dispersion.
         rarity = share * total * (math.log(dispersion) / (dispersion - 1) if dispersion != 1 else 1)
         if rarity > -math.log(2 * NormalDist().cdf(-limit)):
@@ -140,9 +149,10 @@ def _appeared(counts: Mapping[str, int], column: str, known: Sequence[Slice]) ->
         before = _counts(each, column)
         debuts += [count for value, count in before.items() if value not in slices_with and place >= len(known) / 2]
         slices_with.update(before.keys())
+    has_many = len(slices_with) > (_MOST_CLOSED_NUMBERS if all(map(_is_a_number, slices_with)) else _MOST_CLOSED_VALUES)
     # Values that were seen in only a few slices suggest that the column has rare values which were not seen at all.
     rare = [count for each in known for value, count in _counts(each, column).items() if slices_with[value] <= 2]
-    is_open = len(debuts) > 1 or any(count <= 3 for count in rare) or len(known) < 14
+    is_open = len(debuts) > 1 or has_many or any(count <= 3 for count in rare) or len(known) < 14
     fewest = max(5, 3 * median(debuts or [0])) if is_open else 1
     new = {value: count for value, count in counts.items() if value not in slices_with and count >= fewest}
     return dict(sorted(new.items(), key=lambda item: (-item[1], item[0])))

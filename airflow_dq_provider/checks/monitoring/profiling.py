@@ -24,8 +24,8 @@ from airflow_dq_provider.results.profiles import LOG_UNITS, WHOLE_ROW, Profile, 
 MOST_VALUES = 64  # A column with more different values than this is not one of few values.
 
 # A sample has about this many cells, but never fewer rows than `_FEWEST_SAMPLED_ROWS`.
-_SAMPLED_CELLS = 2_000_000
-_FEWEST_SAMPLED_ROWS = 5_000
+_SAMPLED_CELLS = 500_000
+_FEWEST_SAMPLED_ROWS = 2_500
 _SURVEYED_CELLS = 200_000
 _FEWEST_SURVEYED_ROWS = 1_000
 # These limits keep a profile of a very wide table small.
@@ -34,6 +34,7 @@ _MOST_SEGMENT_CELLS = 1_500
 _MOST_SEGMENT_COLUMNS = 4
 _MOST_TIME_COLUMNS = 3
 _MOST_KEYS = 2
+_MOST_TELLING_COLUMNS = 8
 _FEWEST_ROWS_OF_AN_UNNAMED_KEY = 100
 
 
@@ -126,7 +127,12 @@ def _segment_columns(counted: Mapping[str, Mapping[str, int]], types: Mapping[st
     room = _MOST_SEGMENT_CELLS // max(width, 1)
     for name in sorted((name for name in types if name in counted), key=lambda name: types[name] != "string"):
         is_a_label = types[name] == "string" or names.is_identifier(name) or names.is_category(name)
-        if is_a_label and 1 < len(counted[name]) <= room and len(chosen) < _MOST_SEGMENT_COLUMNS:
+        if (
+            is_a_label
+            and not kinds.is_named_as_a_time(name)
+            and 1 < len(counted[name]) <= room
+            and len(chosen) < _MOST_SEGMENT_COLUMNS
+        ):
             chosen.append(name)
             room -= len(counted[name])
     return chosen
@@ -136,7 +142,13 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     """Measure a slice. Slices that share their scans must sample alike, so they are all given one `usual_rows`."""
     watched = plan.watched(table)
     times = _newest_times(watched, plan.latest_time)
-    repeats = _repeats(table, watched, plan)
+    keys = {name: watched[name] for name in plan.keys if name in watched and watched[name].kind in SINGLE_VALUES}
+    repeats = {name: _later_copies(column, present(column)) for name, column in keys.items()}
+    # Rows that differ in a key, or in a few columns of many values, differ as a whole. Only if those repeat are all
+    # columns compared, which takes far longer.
+    cells = _comparable_cells(table, plan)
+    if cells and not (keys and plan.has_unique_key):
+        repeats[WHOLE_ROW] = _repeated_rows(cells[:_MOST_TELLING_COLUMNS])
     rows, *values = yield [ALL_ROWS, *times.values(), *repeats.values()]
     profile = empty_profile()
     if not rows:
@@ -144,22 +156,26 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     profile["rows"], profile["types"] = rows, column_types(table)
     profile["newest"] = {name: int(time) for name, time in zip(times, values, strict=False) if time is not None}
     profile["repeats"] = dict(zip(repeats, map(int, values[len(times) :]), strict=True))
-    if repeats and WHOLE_ROW not in repeats and not any(profile["repeats"].values()):
+    if profile["repeats"].get(WHOLE_ROW):
+        (profile["repeats"][WHOLE_ROW],) = map(int, (yield (_repeated_rows(cells),)))
+    elif repeats and not any(profile["repeats"].values()):
         profile["repeats"][WHOLE_ROW] = 0
     if watched:
-        share = _share(usual_rows or rows, max(_FEWEST_SAMPLED_ROWS, _SAMPLED_CELLS // len(watched)))
-        yield from _measure_sample(profile, watched, plan, share)
+        yield from _measure_sample(profile, watched, plan, usual_rows or rows)
     return profile
 
 
-def _measure_sample(profile: Profile, watched: Mapping[str, Value], plan: Plan, share: float) -> Asking[None]:
+def _measure_sample(profile: Profile, watched: Mapping[str, Value], plan: Plan, rows: int) -> Asking[None]:
+    def share_for(columns: Collection[object]) -> float:
+        return _share(rows, max(_FEWEST_SAMPLED_ROWS, _SAMPLED_CELLS // len(columns)))
+
     counted = [n for n, column in watched.items() if kinds.may_have_few_values(column) and n not in plan.many_valued]
     segments = [name for name in plan.segment_columns if name in counted]
     amounts = {name for name, column in watched.items() if kinds.holds_amounts(name, column)}
     numbers = tuple(_as_number(column, is_amount=name in amounts) for name, column in watched.items())
     texts = {name: _as_text(watched[name]) for name in counted}
-    wanted: list[Measure] = [CellSums(numbers, (literal(""), *map(texts.__getitem__, segments)), share)]
-    wanted += [ValueCounts(tuple(texts.values()), MOST_VALUES, share)] if texts else []
+    wanted: list[Measure] = [CellSums(numbers, (literal(""), *map(texts.__getitem__, segments)), share_for(numbers))]
+    wanted += [ValueCounts(tuple(texts.values()), MOST_VALUES, share_for(texts))] if texts else []
     sums, *tallies = yield wanted
 
     def label(name: str, value: str) -> str:
@@ -183,7 +199,7 @@ def _measure_sample(profile: Profile, watched: Mapping[str, Value], plan: Plan, 
             if cells.values < cells.rows:
                 segment["nulls"][name] = cells.rows - cells.values
             if cells.logs:
-                segment["sizes"][name] = _mean_and_deviation(cells)[0]
+                segment["sizes"][name] = [*_mean_and_deviation(cells)]
 
 
 def _mean_and_deviation(cells: Sums) -> tuple[int, int]:
@@ -221,17 +237,20 @@ def _newest_times(watched: Mapping[str, Value], latest: datetime) -> dict[str, M
     }
 
 
-def _repeats(table: Table, watched: Mapping[str, Value], plan: Plan) -> dict[str, Measure]:
-    def later_copies(key: Sql, where: Sql) -> Measure:
-        return Grouped((key,), sql("coalesce(sum({} - 1), 0)", group_size(where)))
+def _comparable_cells(table: Table, plan: Plan) -> list[Value]:
+    """The columns by which whole rows are compared, watched or not. Those with many values come first."""
+    columns = replace(plan, narrowing=Narrowing()).watched(table)
+    in_order = sorted(
+        columns, key=lambda name: name not in plan.many_valued and kinds.may_have_few_values(columns[name])
+    )
+    return [columns[name] for name in in_order if columns[name].kind in (*SINGLE_VALUES, Kind.BINARY)]
 
-    keys = {name: watched[name] for name in plan.keys if name in watched and watched[name].kind in SINGLE_VALUES}
-    found = {name: later_copies(column, present(column)) for name, column in keys.items()}
-    if found and plan.has_unique_key:
-        return found
-    every_column = replace(plan, narrowing=Narrowing()).watched(table).values()
-    if cells := [column for column in every_column if column.kind in (*SINGLE_VALUES, Kind.BINARY)]:
-        # Only a hash of each row is shuffled. The hash skips nulls, so each cell is followed by whether it is one.
-        marked = (part for cell in cells for part in (cell, is_null(cell)))
-        found[WHOLE_ROW] = later_copies(sql("xxhash64({})", listed(marked)), TRUE)
-    return found
+
+def _repeated_rows(cells: Sequence[Value]) -> Measure:
+    # Only a hash of each row is shuffled. The hash skips nulls, so each cell is followed by whether it is one.
+    marked = (part for cell in cells for part in (cell, is_null(cell)))
+    return _later_copies(sql("xxhash64({})", listed(marked)), TRUE)
+
+
+def _later_copies(key: Sql, where: Sql) -> Measure:
+    return Grouped((key,), sql("coalesce(sum({} - 1), 0)", group_size(where)))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
-from airflow_dq_provider.checks.monitoring.baselines import Baseline
+from airflow_dq_provider.checks.monitoring.baselines import LASTING, Baseline
 from airflow_dq_provider.checks.monitoring.columns import shown
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
 from airflow_dq_provider.checks.monitoring.forecasts import Point
@@ -17,10 +17,14 @@ from airflow_dq_provider.results.profiles import LOG_UNITS, Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
 _LEAST_CHANGE = math.log10(1.25)
+_LEAST_CHANGE_OF_A_SEGMENT = math.log10(1.5)  # Still less than that from miles to kilometres.
+# A segment with few rows may have been alike by chance. The spread of the whole column counts as this many rows of it.
+_WEIGHT_OF_THE_COLUMN = 2
 _BEYOND_ANY_MIX = 5  # Rows that are missing or doubled are taken not to change a typical size by more than this factor.
+_FOR_HEAVY_TAILS = 1.4
 _FEWEST_FOR_A_SPREAD = 30
 
-Measured = tuple[float, int]  # A value, and the number of rows that it was measured on.
+Measured = tuple[float, float]  # A value, and the variance that it has by chance, as it was measured on few rows.
 
 
 def scale(case: Case) -> list[Finding]:
@@ -42,22 +46,29 @@ def scale(case: Case) -> list[Finding]:
 
 
 def _unusual(
-    value_of: Callable[[Profile], Measured | None], today: Profile, baseline: Baseline, limit: float, variance: float
+    value_of: Callable[[Profile], Measured | None],
+    today: Profile,
+    baseline: Baseline,
+    limit: float,
+    least_change: float = _LEAST_CHANGE,
 ) -> tuple[float, float] | None:
-    """Today's value and the expected one, if they are far apart. `variance` is that of a value of one row."""
+    """Today's value and the expected one, if they are far apart."""
     if not (measured := value_of(today)):
         return None
-    value, rows = measured
+    value, noise = measured
     latest = [found[0] for each in baseline.glance if (found := value_of(each.profile))]
-    if latest and abs(value - median(latest)) < _LEAST_CHANGE:
+    if latest and abs(value - median(latest)) < least_change:
         return None
-    points = [Point(e.age, found[0], variance / found[1]) for e in baseline.filled if (found := value_of(e.profile))]
-    if not (usual := baseline.forecast(points)) or abs(value - usual.expected) < _LEAST_CHANGE:
+    points = [Point(each.age, *found) for each in baseline.filled if (found := value_of(each.profile))]
+    if not (usual := baseline.forecast(points)) or abs(value - usual.expected) < least_change:
         return None
-    # A segment's rows may be far more alike than the table's, which its own history shows.
-    variance *= min(1.0, usual.deviation(limit) ** 2 / usual.noise) if usual.noise else 0
-    by_chance = abs(value - usual.expected) / math.sqrt(variance / rows) if variance else math.inf
-    return (value, usual.expected) if usual.surprise(value, by_chance, limit) > limit else None
+    # A series that jumps between a few levels, as with a change of timetable, has a spread that says little.
+    if baseline.new_level_age is None and sum(abs(value - each.value) < least_change / 2 for each in points) >= LASTING:
+        return None
+    by_chance = abs(value - usual.expected) / math.sqrt(noise) if noise else math.inf
+    # Real days, such as those of a storm, move a size a little far more often than the normal law says.
+    needed = limit if abs(value - usual.expected) >= math.log10(_BEYOND_ANY_MIX) else _FOR_HEAVY_TAILS * limit
+    return (value, usual.expected) if usual.surprise(value, by_chance, limit) > needed else None
 
 
 def _usual_variance(column: str, baseline: Baseline) -> float:
@@ -68,9 +79,10 @@ def _usual_variance(column: str, baseline: Baseline) -> float:
 def _size(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
     def mean_of(profile: Profile) -> Measured | None:
         count, mean, _ = profile["sizes"].get(column, (0, 0, 0))
-        return (mean / LOG_UNITS, count) if count else None
+        return (mean / LOG_UNITS, variance / count) if count else None
 
-    found = _unusual(mean_of, today, baseline, limit, _usual_variance(column, baseline))
+    variance = _usual_variance(column, baseline)
+    found = _unusual(mean_of, today, baseline, limit)
     return found and _resized(column, *found, "", {})
 
 
@@ -83,9 +95,11 @@ def _size_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: f
                 segment = profile["segments"].get(by, {}).get(value)
                 if not segment or column not in segment["sizes"]:
                     return None
-                return segment["sizes"][column] / LOG_UNITS, max(segment["rows"] - segment["nulls"].get(column, 0), 1)
+                mean, deviation = (each / LOG_UNITS for each in segment["sizes"][column])
+                rows, weight = max(segment["rows"] - segment["nulls"].get(column, 0), 1), _WEIGHT_OF_THE_COLUMN
+                return mean, (rows * deviation**2 + weight * variance) / (rows - 1 + weight) / rows
 
-            if found := _unusual(mean_of, today, baseline, limit, variance):
+            if found := _unusual(mean_of, today, baseline, limit, _LEAST_CHANGE_OF_A_SEGMENT):
                 changes.append(_resized(column, *found, f" where {by} is {shown(value)}", {"segment": by}))
     return max(changes, key=lambda each: abs(math.log(each.details["factor"])), default=None)
 
@@ -107,9 +121,11 @@ def _spread(today: Profile, column: str, baseline: Baseline, limit: float) -> Fi
 
     def spread_of(profile: Profile) -> Measured | None:
         count, _, deviation = profile["sizes"].get(column, (0, 0, 0))
-        return (math.log10(deviation / LOG_UNITS + 0.02), count) if count >= _FEWEST_FOR_A_SPREAD else None
+        if count < _FEWEST_FOR_A_SPREAD:
+            return None
+        return math.log10(deviation / LOG_UNITS + 0.02), 0.5 / math.log(10) ** 2 / count
 
-    found = _unusual(spread_of, today, baseline, limit, variance=0.5 / math.log(10) ** 2)
+    found = _unusual(spread_of, today, baseline, limit)
     if not found or found[0] < found[1]:
         return None
     observed, expected = (rounded(10 ** min(10**each - 0.02, 300)) for each in found)

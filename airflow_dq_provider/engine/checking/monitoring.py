@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from itertools import count
 from operator import attrgetter
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.base import Evaluation
 from airflow_dq_provider.checks.catalogue.monitors import LooksAsUsual
-from airflow_dq_provider.checks.measures.kinds import Asking
+from airflow_dq_provider.checks.measures.kinds import Asking, Measure
 from airflow_dq_provider.checks.monitoring.baselines import Earlier
 from airflow_dq_provider.checks.monitoring.columns import Narrowing
 from airflow_dq_provider.checks.monitoring.findings import Case
@@ -54,6 +56,29 @@ class Monitoring:
         return [profile for watch in self._watches for profile in watch.new_profiles]
 
 
+class _Shared:
+    """Lets several checks follow one generator. The first to reach a round works out what that round asks for."""
+
+    def __init__(self, asking: Asking[Profile]) -> None:
+        self._asking = asking
+        self._rounds: list[Sequence[Measure] | Exception] = []  # The last entry is the generator's end or error.
+
+    def followed(self) -> Asking[Profile]:
+        values: Any = None
+        for number in count():
+            if number == len(self._rounds):
+                try:
+                    self._rounds.append(self._asking.send(values))
+                except Exception as ending:
+                    self._rounds.append(ending)
+            if isinstance(step := self._rounds[number], Exception):
+                break
+            values = yield step
+        if isinstance(step, StopIteration):
+            return cast(Profile, step.value)
+        raise cast(Exception, step)
+
+
 class _Watch:
     """The monitors of one slice that watch the same columns."""
 
@@ -91,11 +116,13 @@ class _Watch:
         in_order = sorted([*earlier, *self.new_profiles], key=attrgetter("moment"))
         filled = [each.profile for each in in_order if each.profile["rows"]]
         self._plan, self._is_new = (self._plan.following(filled), False) if filled else (self._plan, True)
+        self._profiling: _Shared | None = None
         self._verdicts: Verdicts | None = None
 
     def evaluate(self, config: LooksAsUsual, table: Table) -> Evaluation:
-        """The check of one monitor. Each asks for the same measures, which are taken once."""
-        profile = yield from self._profiled(table)
+        """The check of one monitor. Each asks for the same measures, which are worked out and taken only once."""
+        self._profiling = self._profiling or _Shared(self._profiled(table))
+        profile = yield from self._profiling.followed()
         if not self._verdicts:
             self._verdicts = Verdicts.of(self._case(table, profile), self._severities)
             findings = {monitor.value: self._verdicts.subjects(monitor) for monitor in self._severities}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -9,11 +10,16 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.measures.by_group import GroupValues
 from airflow_dq_provider.checks.measures.unpivoted import CellSums, Sums, Tally, ValueCounts
+from airflow_dq_provider.checks.sql.dialect import on_sail
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, listed
 from airflow_dq_provider.engine.measuring.computed_columns import rows_of
 from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.reading.layout import layout_of
 
-_SEED = 1  # A fixed seed gives the same sample when a run is repeated on the same files.
+_SEED = 1  # A fixed seed gives the same sample in every read of the same files.
+# Above 100 columns, Spark copies each row that it reads before it can discard the row. Columnar files are therefore
+# sampled in several reads of fewer columns, which together are many times faster.
+_MOST_COLUMNS_IN_A_READ = 85
 # NaN is greater than infinity in Spark, so the upper bound leaves out both.
 _LOGARITHM = "CASE WHEN abs(cell) > 0 AND abs(cell) < 1e308D THEN log10(abs(cell)) END"
 _SUMS = ("count(1)", "count(cell)", "count(log)", "sum(log)", "sum(log * log)")
@@ -52,15 +58,23 @@ def sum_cells(dataset: Dataset, measures: Sequence[CellSums]) -> list[Any]:
 
 def _cells(dataset: Dataset, columns: Sequence[Sql], segments: Sequence[Sql], share: float) -> DataFrame:
     """A row for each cell of the sampled rows: its group as `part`, its segments, its column's `place`, and `cell`."""
-    rows = rows_of(dataset, TRUE, [*columns, *segments])
-    rows = rows.where(f"rand({_SEED}) < {share!r}D") if share < 1 else rows
+    layout = layout_of(dataset)
+    is_split = share < 1 and layout.is_columnar and not on_sail()
+    most = _MOST_COLUMNS_IN_A_READ if is_split else len(columns)
     part = dataset.grouping.id.text if dataset.grouping else "0"
-    named = [f"{part} AS part", *(f"{each.text} AS segment_{place}" for place, each in enumerate(segments))]
-    # The segments are computed before the cells are exploded, or they would be computed again for each cell.
-    rows = rows.selectExpr(*named, f"array({listed(columns).text}) AS cells")
-    return rows.selectExpr(
-        "part", *(f"segment_{n}" for n in range(len(segments))), "posexplode(cells) AS (place, cell)"
-    )
+    names = ["part", *(f"segment_{place}" for place in range(len(segments)))]
+    named = [f"{text} AS {name}" for text, name in zip([part, *(each.text for each in segments)], names, strict=True)]
+
+    def from_column(start: int) -> DataFrame:
+        some = columns[start : start + most]
+        rows = rows_of(dataset, TRUE, [*some, *segments])
+        rows = rows.where(f"rand({_SEED}) < {share!r}D") if share < 1 else rows
+        # The segments are computed before the cells are exploded, or they would be computed again for each cell.
+        rows = rows.selectExpr(*named, f"array({listed(some).text}) AS cells")
+        cells = rows.selectExpr(*names, "posexplode(cells) AS (place, cell)")
+        return cells.selectExpr(*names, f"place + {start} AS place", "cell") if start else cells
+
+    return reduce(lambda cells, more: cells.union(more), map(from_column, range(0, len(columns), most)))
 
 
 def _collected(dataset: Dataset, frame: DataFrame, value_of: Callable[[list[tuple[Any, ...]]], Any]) -> Any:

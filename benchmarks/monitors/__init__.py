@@ -1,0 +1,1 @@
+"""What monitors catch, how often they alarm for nothing, and what they cost."""

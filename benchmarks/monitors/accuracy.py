@@ -1,0 +1,131 @@
+"""Which planted incidents monitors catch, and on how many untouched days they alarm.
+
+To judge every day of a year in minutes, each version of a table is profiled once, by the scans that a first run uses,
+and the monitors then judge those profiles. `by_real_runs` does a sample of the days from end to end.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time
+from functools import partial
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import SparkSession
+
+from airflow_dq_provider import validate
+from airflow_dq_provider.checks.monitoring.baselines import DAY, Earlier
+from airflow_dq_provider.checks.monitoring.columns import Narrowing
+from airflow_dq_provider.checks.monitoring.findings import Case
+from airflow_dq_provider.checks.monitoring.incidents import Verdicts
+from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, surveyed
+from airflow_dq_provider.engine.checking.by_partition import measure_partitions
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.engine.runtime.session import run_settings
+from airflow_dq_provider.results.profiles import HISTORY_LENGTH, Profile, ProfiledSlice, empty_profile
+from airflow_dq_provider.rules.monitors import Monitor
+from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import Severity, TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
+from benchmarks.monitors.tables import PARTITION_COLUMN, DailyTable, incidents, write_day
+
+UNTOUCHED = "untouched"
+
+Profiles = Mapping[str, Mapping[date, Profile]]  # By the kind of incident, or `UNTOUCHED`, and then by day.
+
+
+@dataclass
+class Tally:
+    """For each kind of incident: on how many days it was planted, caught, and reported by exactly one monitor."""
+
+    days: Counter[str] = field(default_factory=Counter)
+    alarms: Counter[str] = field(default_factory=Counter)
+    single_alarms: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)  # Each false alarm and each miss.
+
+    def add(self, day: date, found: Mapping[str, Mapping[str, str]]) -> None:
+        """`found` has the failed monitors' messages for each version of the day.
+
+        An incident counts as caught only by a message that the untouched day does not also get.
+        """
+        for kind, messages in found.items():
+            is_new = kind == UNTOUCHED or not set(messages.values()) <= set(found[UNTOUCHED].values())
+            self.days[kind] += 1
+            self.alarms[kind] += bool(messages) and is_new
+            self.single_alarms[kind] += len(messages) == 1 and is_new
+            if (kind == UNTOUCHED and messages) or not is_new:
+                self.notes.append(f"{day} {kind}: {dict(messages) if is_new else 'missed'}")
+
+
+def profiles_of(spark: SparkSession, table: DailyTable, planted_days: Sequence[date], folder: Path) -> Profiles:
+    table.write(folder / UNTOUCHED)
+    days = defaultdict(list, {UNTOUCHED: [*table.days]})
+    for day in planted_days:
+        for kind, rows in incidents(table, day).items():
+            write_day(folder / kind, day, rows)
+            days[kind].append(day)
+    settings = Settings().with_tables({kind: str(folder / kind) for kind in days})
+    partitions = {day: Partition(PARTITION_COLUMN, "%Y-%m-%d", str(day)) for day in table.days}
+    first, end = partitions[planted_days[0]], _start_of(max(table.days)) + 2 * DAY
+    with run_settings(spark, settings):
+        tables = Tables(spark, settings, end, {}, lambda _: first)
+        survey = partial(surveyed, plan=Plan(Narrowing(), [PARTITION_COLUMN], end))
+        plan = measure_partitions(tables, UNTOUCHED, [first], {0: survey})[0][first]
+        found = {
+            kind: measure_partitions(tables, kind, [*map(partitions.get, some)], {0: partial(profiled, plan=plan)})[0]
+            for kind, some in days.items()
+        }
+    return {kind: {day: found[kind][partitions[day]] for day in some} for kind, some in days.items()}
+
+
+def replayed(profiles: Profiles, days: Sequence[date], *, is_daily_run: bool) -> Tally:
+    """Judge each day as a first run does or, with `is_daily_run`, knowing the findings on the untouched days before."""
+    tally, untouched, findings = Tally(), profiles[UNTOUCHED], {}
+    for day in days:
+        before = (day - DAY * back for back in range(HISTORY_LENGTH, 0, -1))
+        history = [
+            ProfiledSlice("", "", _start_of(each), untouched.get(each, empty_profile()), findings.get(each))
+            for each in before
+            if each >= min(untouched)
+        ]
+        earlier = Earlier(history, _start_of(day), DAY, frozenset())
+        versions = {kind: each[day] for kind, each in profiles.items() if day in each} or {UNTOUCHED: empty_profile()}
+        verdicts = {kind: _judged(profile, day, earlier) for kind, profile in versions.items()}
+        tally.add(day, {kind: dict(_failures(each)) for kind, each in verdicts.items()})
+        if is_daily_run:
+            findings[day] = {monitor: verdicts[UNTOUCHED].subjects(monitor) for monitor in Monitor}
+    return tally
+
+
+def _judged(profile: Profile, day: date, earlier: Earlier) -> Verdicts:
+    case = Case(profile, _start_of(day), earlier, ZoneInfo("UTC"), PARTITION_COLUMN.__ne__, partition=str(day))
+    return Verdicts.of(case, dict.fromkeys(Monitor, Severity.WARNING))
+
+
+def _failures(verdicts: Verdicts) -> Iterator[tuple[str, str]]:
+    for monitor in verdicts.reported:
+        yield monitor.value, verdicts.outcome(monitor).message or ""
+
+
+def _start_of(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+def by_real_runs(spark: SparkSession, table: DailyTable, days: Sequence[date], folder: Path) -> Tally:
+    """Plant each incident in each of `days`, and check it with `validate`, which has no store and so no earlier run."""
+    table.write(folder)
+    book, tally = (
+        RuleBook(tables=[TableOptions(table_name="t", partition_column=PARTITION_COLUMN, monitor=True)]),
+        Tally(),
+    )
+    for day in days:
+        found = {}
+        for kind, rows in (incidents(table, day) | {UNTOUCHED: table.days[day]}).items():
+            write_day(folder, day, rows)
+            results = validate(book, {"t": folder}, spark=spark, reference_date=day).results
+            assert all(each.status != "error" for each in results), results
+            found[kind] = {each.rule_id: each.message or "" for each in results if each.success is False}
+        tally.add(day, found)
+    return tally
