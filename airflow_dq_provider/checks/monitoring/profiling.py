@@ -70,14 +70,21 @@ class Plan:
         counted = {name: counts for each in earlier for name, counts in each["values"].items() if counts}
         filled = {name for each in earlier for name, nulls in each["nulls"].items() if nulls < each["sampled_rows"]}
         types = next((each["types"] for each in reversed(earlier) if each["types"]), {})
-        keys = [key for key in earlier[-1]["repeats"] if key != WHOLE_ROW]
+        # A key stays one through a few slices that lack it or were loaded twice.
+        unique = Counter(
+            key for each in earlier for key, count in each["repeats"].items() if count < each["rows"] / 100
+        )
+        counted_in = Counter(key for each in earlier for key in each["repeats"])
+        keys = [key for key in counted_in if key != WHOLE_ROW and unique[key] >= counted_in[key] / 2]
         return replace(
             self,
             many_valued=filled - counted.keys(),
             private={name for name, counts in counted.items() if all(map(kinds.is_masked, counts))},
             segment_columns=_segment_columns(counted, types, len(earlier[-1]["nulls"])),
             keys=keys,
-            has_unique_key=any(not earlier[-1]["repeats"][key] and not earlier[-1]["nulls"].get(key) for key in keys),
+            has_unique_key=any(
+                earlier[-1]["repeats"].get(key) == 0 and not earlier[-1]["nulls"].get(key) for key in keys
+            ),
         )
 
 
