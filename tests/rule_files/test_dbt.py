@@ -110,7 +110,11 @@ def test_with_default_thresholds_any_failure_fails_the_rule(sail, schema):
     assert found == {f"t{place}": "fail" if count else "pass" for place, (*_, count) in enumerate(FAILURES)}
 
 
-def test_severity_and_thresholds_decide_between_pass_warn_and_fail(sail, schema):
+@pytest.mark.parametrize(
+    ("macro", "arguments"),
+    [("not_null", "column_name: day"), ("U.not_constant", "column_name: qty, group_by_columns: [code]")],
+)
+def test_severity_and_thresholds_decide_the_verdict_on_three_failures(sail, schema, macro, arguments):
     expected = {
         "severity: WARN": "warn",
         "severity: warn, error_if: '>1', warn_if: '>3'": "pass",
@@ -119,8 +123,9 @@ def test_severity_and_thresholds_decide_between_pass_warn_and_fail(sail, schema)
         "warn_if: '>3'": "fail",
         "error_if: not between 1 and 3, warn_if: 'in (3, 4)'": "warn",
         "error_if: '>2', limit: 2": "warn",
+        "error_if: '>2', warn_if: '!= 2', limit: 1": "warn",
     }
-    tests = [entry("not_null", f"column_name: day, name: t{n}, config: {{{each}}}") for n, each in enumerate(expected)]
+    tests = [entry(macro, f"{arguments}, name: t{n}, config: {{{each}}}") for n, each in enumerate(expected)]
     found = verdicts(load_rules(schema(*tests)), sail)
     assert [found[f"t{place}"][0] for place in range(len(expected))] == [*expected.values()]
 

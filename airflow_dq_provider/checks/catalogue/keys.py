@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from airflow_dq_provider.checks.base import Evaluation, RowCheck, ValueCheck, ignoring
+from airflow_dq_provider.checks.base import Evaluation, RowCheck, ValueCheck, ignoring, rows_meeting
 from airflow_dq_provider.checks.catalogue.across_columns import IgnoreRowIf
 from airflow_dq_provider.checks.measures.kinds import (
     Count,
@@ -22,6 +22,7 @@ from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.columns import Kind, Value
 from airflow_dq_provider.checks.sql.comparisons import comparable, key_of
 from airflow_dq_provider.checks.sql.computed import InOtherPartition, Lookup
+from airflow_dq_provider.checks.sql.conditions import RowCondition
 from airflow_dq_provider.checks.sql.elements import elements_in, is_element, require_within, within_its_array
 from airflow_dq_provider.checks.sql.table import AllPartitions, Table
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, is_null, present, sql, untrue
@@ -155,11 +156,14 @@ class ForeignKey(RowCheck):
     column: str
     other_table: str
     other_column: str | None = None
+    other_row_condition: RowCondition = None  # Which of the other table's rows count.
 
     def evaluate(self, table: Table) -> Evaluation:
         other = table.whole(self.other_table)
         column = table.column(self.column)
-        found, considered = lookup([column], other, [other.column(self.other_column or self.column)]), present(column)
+        theirs, considered = [other.column(self.other_column or self.column)], present(column)
+        other_rows = rows_meeting(self.other_row_condition, other, theirs, "other_row_condition")
+        found = replace(lookup([column], other, theirs), other_where=other_rows)
         return self.count_failing(table, considered, Orphans(all_of(self.rows(table), considered), found))
 
 

@@ -77,13 +77,8 @@ class SqlReader:
             return name
 
     def query(self, text: str) -> str:
-        # Spark would read "status" as text, so that a condition on that column would quietly match no row.
-        is_in_doubt = '"' in text and not self.options.dialect and self.adapter not in _DOUBLE_QUOTES_ARE_TEXT
-        if is_in_doubt and any(text[token.start] == '"' for token in tokens_of(text)):
-            raise Unsupported(
-                'its SQL has "double quotes", which are text in Spark and a name in most warehouses; '
-                "say which with --dialect"
-            )
+        if self.adapter not in _DOUBLE_QUOTES_ARE_TEXT:
+            self.options.require_clear_quotes(text)
         return self.options.spark_sql(text.strip())
 
     def expression(self, text: str) -> str:
@@ -218,4 +213,5 @@ def parameters_of(mapping: Callable[..., Any]) -> tuple[str, ...]:
 
 @cache
 def _validator_of(mapping: Callable[..., Any]) -> TypeAdapter[Any]:
-    return TypeAdapter(mapping, config=ConfigDict(coerce_numbers_to_str=True))
+    function: Any = mapping
+    return TypeAdapter(function, config=ConfigDict(coerce_numbers_to_str=True))

@@ -1,6 +1,7 @@
 """dbt's own four generic tests. Each function has the name and the arguments of the macro that it stands for."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from airflow_dq_provider.importers.dbt.arguments import Column, Reader, Table, Term, Values, ValueSet
 from airflow_dq_provider.importers.dbt.failures import Failures, check, distinct_values, rows, summary
@@ -36,7 +37,7 @@ def values_outside(column: Term, values: ValueSet, *, are_forbidden: bool = Fals
 
 def orphans(column: Term, other_table: str, other_column: Term, other_rows: str | None = None) -> Failures:
     """Each row fails whose value is not null, and is not in the other table."""
-    other = {"other_table": other_table, "other_row_condition": other_rows}
+    other: dict[str, Any] = {"other_table": other_table, "other_row_condition": other_rows}
     if column.name and other_column.name:
         return Failures(check("column_values_to_exist_in_table", column.name, other_column=other_column.name, **other))
     unmatched = summary(

@@ -38,11 +38,13 @@ class _Dependencies(Section):
     macros: list[str] = []
 
 
-class _Column(Labelled):
+class _Constrained(Labelled):
+    """A column or a table, either of which may have the constraints of a contract."""
+
     constraints: list[Any] = []
 
 
-class _Node(Labelled):
+class _Node(_Constrained):
     name: str
     resource_type: str
     package_name: str | None = None
@@ -55,8 +57,7 @@ class _Node(Labelled):
     database: str | None = None
     version: str | None = None
     latest_version: str | None = None
-    columns: dict[str, _Column] = {}
-    constraints: list[Any] = []
+    columns: dict[str, _Constrained] = {}
 
     source_name: str | None = None
     source_meta: dict[str, Any] = {}

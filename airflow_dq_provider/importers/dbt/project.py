@@ -15,7 +15,7 @@ Tags = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(
 class Section(BaseModel):
     """A mapping in one of dbt's files. A key whose value is null takes its default."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

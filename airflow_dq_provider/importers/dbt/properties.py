@@ -195,17 +195,11 @@ class _Reader:
 
     def _test(self, entry: Any, resource: Resource, column: Mapping[str, str]) -> DbtTest:
         origin = f"{self._origin}, line {entry.line}" if hasattr(entry, "line") else self._origin
-        match entry:
-            case str():
-                macro, body = entry, {}
-            case {"test_name": str(macro), **body}:
-                pass
-            case dict() if len(entry) == 1 and isinstance(body := next(iter(entry.values())) or {}, dict):
-                macro = next(iter(entry))
-            case _:
-                name = "_".join([resource.versioned_name, *column.values()])
-                fault = "a test should be a name, or one name with its arguments indented under it"
-                return DbtTest(name, origin, "?", resource, fault=fault)
+        macro, body = _macro_and_body(entry)
+        if not isinstance(body, dict):
+            name = "_".join([resource.versioned_name, *column.values()])
+            shape = "a test should be a name, or one name with its arguments indented under it"
+            return DbtTest(name, origin, macro, resource, fault=shape)
         written = _TestEntry.model_validate(body)
         # A null argument is kept, because dbt puts it into the test's name.
         beside = {key: value for key, value in body.items() if key not in _TestEntry.model_fields}
@@ -216,6 +210,18 @@ class _Reader:
         name = written.name or _default_name(macro, resource, arguments)
         labels = written.labels(self._group_owners)
         return DbtTest(name, origin, macro, resource, arguments, config, labels, written.description, fault)
+
+
+def _macro_and_body(entry: Any) -> tuple[str, Any]:
+    """Split an item of `data_tests` into the test's macro and the rest, which is no mapping in a malformed item."""
+    if isinstance(entry, str):
+        return entry, {}
+    if isinstance(entry, dict) and "test_name" in entry:
+        return str(entry["test_name"]), {key: value for key, value in entry.items() if key != "test_name"}
+    if isinstance(entry, dict) and len(entry) == 1:
+        [(macro, body)] = entry.items()
+        return macro, body or {}
+    return "?", None
 
 
 def _default_name(macro: str, resource: Resource, arguments: Mapping[str, Any]) -> str:

@@ -53,7 +53,7 @@ def converted(project: Project, origin: str, options: ImportOptions) -> Conversi
     conversion = Conversion()
     disabled = project.disabled_tests
     for test, rule_id in zip(project.tests, _rule_ids(project.tests), strict=True):
-        with conversion.converting(test.origin, rule_id, test.resource and test.resource.versioned_name):
+        with conversion.converting(test.origin, rule_id, test.resource.versioned_name if test.resource else None):
             if converter.is_enabled(test):
                 conversion.add(test.origin, rule_id=rule_id, **converter.row(test))
             else:

@@ -20,7 +20,7 @@ _BETWEEN = re.compile(r"(not\s+)?between\s+(\S+)\s+and\s+(\S+)")
 _IN = re.compile(r"(not\s+)?in\s*\((.+)\)")
 
 
-class Thresholds(Section, frozen=True):
+class Thresholds(Section):
     severity: Annotated[Literal["error", "warn"], AnyCase] = "error"
     warn_if: str = "!= 0"
     error_if: str = "!= 0"
@@ -51,8 +51,8 @@ class Thresholds(Section, frozen=True):
             # dbt stops counting at `limit`, so every larger number has the verdict of `limit` itself.
             beyond = Limit.parse(f">= {self.limit}")
             passing = passing | beyond if passing.allows(self.limit) else passing & ~beyond
-        # A count is never negative, so `= 0` can be written as a maximum alone.
-        return passing | _NEGATIVE if passing.allows(0) else passing
+        # A count is never negative, so `= 0` can be written as a maximum alone, and "no number" as `< 0`.
+        return passing | _NEGATIVE if passing.allows(0) or not passing.ranges else passing
 
 
 # The next two functions are cached, as combining limits is slow and most tests of a project share their thresholds.

@@ -81,11 +81,12 @@ class _Draws:
             config |= self.maybe(0.15, limit=[1, 3])
         if macro in ("unique", "accepted_values") and "limit" not in config and "||" not in str(arguments):
             config |= self.maybe(0.3, fail_calc=["case when count(*) > 0 then sum(n_records) else 0 end"])
-        return self.one(
+        spellings: list[Arguments] = [
             {macro: {"name": name, "arguments": arguments, "config": config}},
             {macro: {"name": name, **arguments, **config}},
             {"name": name, "test_name": macro, **arguments, "config": config},
-        )
+        ]
+        return self.random.choice(spellings)
 
     def freshness(self) -> Arguments:
         ages = [{"count": count, "period": period} for count, period in ((60, "minute"), (4, "hour"), (2, "day"))]
@@ -99,10 +100,10 @@ class _Draws:
         return self.maybe(0.5, **{key: [["state"], ["paid"], ["paid", "day"]]})
 
     def members(self, key: str, quote: str) -> Arguments:
-        texts = {"column_name": "state", key: self.random.sample(["new", "paid", "lost", "", "it''s", 1], 4)}
+        texts: Arguments = {"column_name": "state", key: self.random.sample(["new", "paid", "lost", "", "it''s", 1], 4)}
         numbers = {"column_name": "qty", key: self.random.sample(range(-1, 5), 4), quote: False}
         flags = {"column_name": "paid", key: [self.one(True, False)], quote: False}
-        return self.one(texts, texts, numbers, flags)  # type: ignore[no-any-return]
+        return self.random.choice([texts, texts, numbers, flags])
 
     def ends(self, lows: list[Any], highs: list[Any]) -> Arguments:
         return self.maybe(0.7, min_value=lows, max_value=highs) or {"min_value": lows[0]}
@@ -110,7 +111,7 @@ class _Draws:
     def row_range(self) -> Arguments:
         numbers = self.column("qty", "price", "score") | self.ends([0, 0.1, 1, "qty - 1"], [1, 2.25, 4, "id"])
         days = self.column("day") | self.ends(["'2024-02-28'"], ["cast('2024-03-01' as date)"])
-        return self.one(numbers, numbers, numbers, days)  # type: ignore[no-any-return]
+        return self.random.choice([numbers, numbers, numbers, days])
 
     def age(self) -> Arguments:
         datepart, interval = self.one(("hour", 1), ("hour", 4), ("day", 1), ("minute", 120), ("week", 1), ("month", 1))

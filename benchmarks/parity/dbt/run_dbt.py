@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-not-found"
 """Run in dbt's own environment: test each project that is named, and write the verdicts into its `verdicts.json`."""
 
 import json
