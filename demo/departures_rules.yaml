@@ -20,19 +20,13 @@ rules:
     column_name: dep_time
     expectation_type: expect_column_values_to_not_be_null
     kwargs: {mostly: 0.9, warn: {mostly: 0.97}}
-    description: A flight with no departure time was cancelled.
+    action: drop
+    description: A flight with no departure time was cancelled, and goes to the quarantine.
     runbook_url: https://wiki.example.com/cancellations
   - rule_id: departures_have_carrier
     table_name: departures
     column_name: carrier
     expectation_type: expect_column_values_to_not_be_null
-  - rule_id: departures_have_left
-    table_name: departures
-    column_name: dep_delay
-    expectation_type: expect_column_values_to_not_be_null
-    action: drop
-    severity: info
-    description: Cancelled flights go to the quarantine.
   - rule_id: departures_on_time
     rule_level: 3
     table_name: departures

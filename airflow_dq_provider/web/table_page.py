@@ -43,6 +43,7 @@ def table(
         rule_states = RuleStates(connection, visit.site.sources, audience, table_name=name)
         rules = _rules_of(connection, name, rule_states)
         written, monitors = ([rule for rule in rules if is_monitor(rule) == wanted] for wanted in (False, True))
+        failing = rule_states.failing(datetime.now(UTC) - _LISTED_FOR)
         return {
             "rule_states": rule_states,
             "options": rule_states.book.options_of(name),
@@ -50,7 +51,8 @@ def table(
             "rule_count": len(written),
             "monitors": monitors,
             "changed": rule_states.changed(connection, [*written[:_MOST_RULES], *monitors]),
-            "failing": rule_states.failing(datetime.now(UTC) - _LISTED_FOR),
+            "failing": failing,
+            "failures": {result.rule_id: result for result in in_full(connection, failing[:_MOST_RULES][::-1])},
             "mutes": [mute for mute in rule_states.mutes if mute.covers("", name)],
             "publications": Page.fetched(
                 lambda limit, offset: recent_publications(connection, name, audience, limit, offset),

@@ -13,7 +13,7 @@ from airflow_dq_provider.store.tables import dq_stats
 from tests.lakehouse.lake import sharing
 from tests.monitors.shop import TODAY, Shop, later, orders
 from tests.support import shop
-from tests.support.results import checked
+from tests.support.results import bad_rows, checked
 from tests.web.browsing import on_both_databases
 
 pytestmark = pytest.mark.slow
@@ -88,10 +88,12 @@ def test_earlier_weeks_are_a_link_away(store, editor):
 
 def test_rules_that_the_store_lacks_are_listed_as_they_ran_and_failures_come_first(store, editor):
     from_a_file = Rule(**shop.rule("zip_code"))
-    checked(store, PASSING | {"zip_code": "failed"}, datetime.now(UTC), more_rules=[from_a_file])
+    checked(store, PASSING | {"zip_code": bad_rows(3)}, datetime.now(UTC), more_rules=[from_a_file])
     text = editor.get("table", name="orders").text
 
-    assert text.index("Failed zip_code") < text.index("Passed order_id") < text.index("Passed amount")
+    assert (
+        text.index("Failed zip_code unexpected in 3 rows") < text.index("Passed order_id") < text.index("Passed amount")
+    )
     assert "customer_id" not in text
 
 
