@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from airflow_dq_provider.checks.sql.paths import columns_at_start
 from airflow_dq_provider.common.errors import suggest
+from airflow_dq_provider.common.exact_json import dumps
 from airflow_dq_provider.reports.wording import brief, first_few
 from airflow_dq_provider.rules.rule import Rule, table_key
 from airflow_dq_provider.rules.rule_sets import other_tables
@@ -25,9 +26,13 @@ _SQL_KWARGS = ("row_condition", "expression")
 _OTHER_SQL_KWARGS = ("other_row_condition", "other_expression")
 PATTERN_KWARGS = ("regex", "regex_list", "like_pattern", "like_pattern_list")
 IN_QUOTES = re.compile("'([^']*)'|[\u2018\u2019]([^\u2018\u2019]*)\u2019|[\u201c\u201d]([^\u201c\u201d]*)\u201d")
-# A value that has a comma at its end, quotes or brackets around it, or the dash of a YAML list before it.
-_PASTED_WITH_PUNCTUATION = re.compile(r"""\w[,;]$|^['"\u2018\u201c]\w|^[\[(].+[\])]$|^- \w""")
-_QUOTED_PATTERN = re.compile(r"""r?(['"])[^'"]+\1|/\^.*/""")
+_PASTED_VALUE = re.compile(
+    r"""\w[,;]$ | ^['"\u2018\u201c]\w | ^[\[(].+[\])]$ | ^-\ \w  # A separator, quote, bracket or dash of a list.
+    | \w\t\w | ^\w+(;\ ?\w+)+$ | ^[A-Z]+(,\ ?[A-Z]+)+$  # Several values on one line.""",
+    re.VERBOSE,
+)
+# A pattern that has the quotes of Python or the slashes of JavaScript around it, or a space outside its anchors.
+_PASTED_PATTERN = re.compile(r"""r?(['"])[^'"]+\1|/\^.*/|\s+\^.*|.*[^\\]\$\s+""")
 
 
 class _Mention(NamedTuple):
@@ -49,10 +54,11 @@ def likely_mistakes(rule: Rule, seen: SeenColumns) -> list[str]:
         if (columns := seen.get(table_key(table))) and not _is_among(name, columns):
             found.append(f"{key}: the last run of {table} found no column {name!r}{_remedy(key, name, columns)}")
     values = _texts(rule.kwargs.get("value_set"))
-    odd = {"value_set": [*filter(_PASTED_WITH_PUNCTUATION.search, values)]}
-    odd |= {key: [*filter(_QUOTED_PATTERN.fullmatch, _texts(rule.kwargs.get(key)))] for key in PATTERN_KWARGS}
+    odd = {"value_set": [*filter(_PASTED_VALUE.search, values)]}
+    odd |= {key: [*filter(_PASTED_PATTERN.fullmatch, _texts(rule.kwargs.get(key)))] for key in PATTERN_KWARGS}
     return found + [
-        f"{key}: the data must have the punctuation of {brief(first_few(texts))} too; remove it if it is not meant"
+        f"{key}: the spaces and punctuation in {brief(first_few([*map(dumps, texts)]))} are taken literally; "
+        "remove any that the data does not have"
         for key, texts in odd.items()
         if texts
     ]

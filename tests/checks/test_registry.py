@@ -27,6 +27,7 @@ BETWEEN = "column_values_to_be_between"
         (rule(BETWEEN, "x", min_value={"$PARAMETER": "2 ** 9"}), "cannot be worked out"),
         (rule("column_values_to_be_betwen", "x"), f"did you mean 'expect_{BETWEEN}'?"),
         (rule("column_values_to_match_regex", "x", regex="(a"), "regex: is not a regular expression"),
+        (rule("column_values_to_match_regex", "x", regex="a{3,1}"), "regex: is not a regular expression"),
         (rule("column_to_be_fresh", "x", max_age="soon"), "max_age: should be a length of time"),
         (rule("column_to_exist", "x", fields={"action": "drop"}), "only a row check"),
         (rule("column_values_to_be_null", "x", row_condition='col("a") > 1 ^ 2'), "cannot be read from character 1"),
@@ -42,6 +43,8 @@ def test_a_mistake_is_named_with_its_remedy(row, problem):
     "row",
     [
         rule(BETWEEN, "x", min_value={"$PARAMETER": "later"}, strict_min=None, meta={}, result_format="BASIC"),
+        rule("column_values_to_match_regex", "x", regex=r"[\w-.]"),
+        rule("column_values_to_be_null", "x", row_condition="`it\u2019s` = 'it\u2019s' -- it\u2019s, and"),
         rule("column_values_to_match_regex", "x", regex=r"^\p{Lu}\Q(\E(?<name>a)\h$"),
     ],
 )

@@ -33,12 +33,14 @@ def test_a_user_finds_a_failed_rule_mends_it_and_sees_it_pass(airflow, connected
     airflows_own_pages = dict.fromkeys(("Website", "Plugins", "Task Instances", "Task Logs"), READ)
     by_dag = {"DAG:connect": READ, "DAG:dq_ad_hoc": EDIT, "DAG Runs": ["can_read", "can_create"]}
     airflow.add_user("steward", airflows_own_pages | by_dag)
-    assert page.goto("/dq/").status == 401
+    assert page.goto("/dq/rule?id=note_is_given&days=7").status == 401
     page.get_by_role("link", name="Log in to Airflow").click()
     page.locator("[name=username]").fill("steward")
     page.locator("[name=password]").fill(USERS_PASSWORD)
     page.keyboard.press("Enter")
+    page.wait_for_url("**/dq/rule?id=note_is_given&days=7")
     assert failing.ending() == "failed"
+    page.get_by_role("link", name="Back to Airflow").click()
     hosts = set()
     page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
 
@@ -51,16 +53,22 @@ def test_a_user_finds_a_failed_rule_mends_it_and_sees_it_pass(airflow, connected
 
     pages.get_by_role("link", name="note_is_given").press("Enter")
     pages.get_by_role("link", name="Edit").press("Enter")
-    mostly = pages.get_by_label("mostly")
+    mostly = pages.get_by_label("mostly", exact=True)
     mostly.fill("60")
     mostly.press("Enter")
     expect(pages.get_by_role("alert")).to_contain_text("mostly: should be less than or equal to 1")
-    mostly.fill("0.6")
+    mostly.fill("60%")
+    pages.get_by_label("Reference date").fill("2024-01-31")
+    pages.get_by_role("button", name="Try it").press("Enter")
+    trial = pages.get_by_role("region", name="Result of the trial")
+    expect(trial).to_contain_text(re.compile("Passed.*Reference date2024-01-31 00:00", re.DOTALL))
+    expect(pages.get_by_text("Known columns: id, amount, note")).to_be_visible()
     mostly.press("Enter")
     expect(pages.get_by_role("table", name="Changes")).to_contain_text("mostly: (none) → 0.6")
     expect(pages.get_by_role("table", name="Changes")).to_contain_text("steward")
 
-    pages.get_by_role("button", name="Run this rule").press("Enter")
+    pages.get_by_role("link", name="Run this rule").press("Enter")
+    pages.get_by_role("button", name="Start the run").press("Enter")
     expect(pages.get_by_role("table", name="Results").get_by_role("row", name="note_is_given")).to_contain_text(
         "Passed"
     )

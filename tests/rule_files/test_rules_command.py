@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from airflow_dq_provider.cli.rules import rules_app
 from airflow_dq_provider.store import Store
+from tests.support import shop
 
 RULES = """\
 - {rule_id: id, table_name: orders, column_name: id, expectation_type: expect_column_values_to_not_be_null}
@@ -42,6 +43,19 @@ def test_importing_again_changes_nothing():
     assert dqctl("import rules.yaml").stdout == "Imported 2 rules: 2 added, 0 changed, 0 unchanged.\n"
     assert dqctl("import rules.yaml").stdout == "Imported 2 rules: 0 added, 0 changed, 2 unchanged.\n"
     assert dqctl("validate").stdout == "No mistake in 2 rules.\n"
+
+
+def test_an_import_points_out_unknown_columns_and_pasted_values(write):
+    shop.record_columns(Store("sqlite:///dq.db"), Orders=["ID", "quantity"])
+    values = ["EWR,", "'JFK'", "LGA;SWF", "A, B", "O'Hare", "Washington, DC", "-1"]
+    in_set = {"table_name": "orders", "column_name": "id.code", "kwargs": {"value_set": values}}
+    write(
+        "set.json", json.dumps([in_set | {"rule_id": "set", "expectation_type": "expect_column_values_to_be_in_set"}])
+    )
+    column, pasted = dqctl("import rules.yaml set.json").stderr.splitlines()
+    assert "the last run of orders found no column 'qty'" in column
+    assert """in "EWR,", "'JFK'", "LGA;SWF", "A, B" are taken literally""" in pasted
+    assert len(stored()) == 3
 
 
 def test_a_dry_run_shows_the_difference_and_stores_nothing(write):

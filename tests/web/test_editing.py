@@ -86,6 +86,7 @@ def test_pairs_are_typed_one_a_line():
     [
         ({"mostly": "90%", "warn.mostly": "99.5%"}, {"mostly": 0.9, "warn": {"mostly": 0.995}}),
         ({"group_by": "country,\ncity", "min_group_size": "5"}, {"group_by": ["country", "city"], "min_group_size": 5}),
+        ({"among": "table"}, {"among": "table"}),
         ({"must_be": "< 2.5%", "count_distinct": "true"}, {"must_be": "< 2.5%", "count_distinct": True}),
     ],
 )
@@ -202,7 +203,8 @@ class TestPages:
             ({"table_name": "customers"}, "'Origin' is not known as a column of customers"),
             ({"kwargs.group_by": "country"}, "group_by: the last run of orders found no column 'country'"),
             ({"kwargs.regex": "^[Z-A]{3}$"}, "regex: is not a regular expression (bad character range Z-A"),
-            ({"kwargs.regex": "'^E'"}, "regex: the data must have the punctuation of '^E' too"),
+            ({"kwargs.regex": "'^E'"}, """punctuation in "'^E'" are taken literally"""),
+            ({"kwargs.regex": "^E$ "}, 'punctuation in "^E$ " are taken literally'),
             ({"kwargs.row_condition": "origin = JFK"}, "if it is text, write 'JFK'"),
             ({"kwargs.row_condition": "origin = \u2018JFK\u2019"}, "has a curly quote"),
             ({"kwargs.row_condition": "origin ="}, "ends with '='"),

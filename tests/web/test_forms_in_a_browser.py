@@ -105,13 +105,15 @@ def test_a_rule_is_found_tried_and_saved_once(store, tab, editor, dag_runs):
     assert saved(page, store) == [{"value_set": ["EWR", "JFK"], "mostly": 0.99}]
 
 
-def test_a_trial_that_ends_with_no_result_points_to_its_log(store, editor, dag_runs):
-    editor.get("edit", id="amount").send({"try": "", "reference_date": "2024-01-31"})
+def test_enter_in_the_date_starts_a_trial_which_says_so_if_it_ends_with_no_result(store, tab, editor, dag_runs):
+    page = new_rule(tab)
+    page.get_by_label("Reference date").fill("2024-01-31")
+    page.keyboard.press("Enter")
+    expect(page.locator("#trial")).to_contain_text("Waiting")
     (run,) = dag_runs()
+    assert (run["conf"]["reference_date"], len(store.read_rules())) == ("2024-01-31T00:00:00+00:00", 3)
     editor.client.patch(f"{DAG_RUNS}/{run['dag_run_id']}", json={"state": "failed"}).raise_for_status()
-    page = editor.get("trial", dag_run_id=run["dag_run_id"])
-    assert "The trial stored no result" in page.text
-    assert "data-poll" not in page.html
+    expect(page.locator("#trial:not([data-poll])")).to_contain_text("The trial stored no result")
 
 
 @on_both_databases

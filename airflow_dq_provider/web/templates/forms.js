@@ -120,6 +120,14 @@ addEventListener("click", (event) => {
   if (event.target.closest("[data-discard]")) dropDraft();
 });
 
+// Enter would press Save, which nobody means who has just typed the date of a trial.
+addEventListener("keydown", (event) => {
+  const tryIt = document.getElementById("try");
+  if (!tryIt || event.key !== "Enter" || event.target.id !== "reference_date") return;
+  event.preventDefault();
+  tryIt.click();
+});
+
 addEventListener("input", ({ target }) => {
   if (!target.closest("form[data-keep]")) return;
   document.getElementById("tried")?.classList.add("outdated");
