@@ -45,5 +45,6 @@ def seen_columns(connection: Connection, tables: Collection[str]) -> dict[str, l
 
 def last_checked_date(connection: Connection, table: str) -> datetime | None:
     """The newest reference date of the ordinary runs that listed the table's columns."""
-    of_table = dq_columns.c.table_name == table_key(table)
-    return connection.scalar(select(dq_columns.c.reference_date).where(of_table, ~dq_columns.c.is_trial))
+    query = select(dq_columns.c.reference_date).where(dq_columns.c.table_name == table_key(table))
+    date: datetime | None = connection.scalar(query.where(~dq_columns.c.is_trial))
+    return date
