@@ -141,10 +141,9 @@ class Table:
 
         For a field of an array's elements, such as `items[].sku`, this is the array and not the element.
         """
-        *steps, last = self._exact_names.find(name) or self.find(name) or [None]
-        if steps and last and (steps[-1].move, last.move) == (Move.EVERY, Move.FIELD):
-            steps.pop()
-        return value_at(steps, f"column {name!r}") if steps else None
+        steps = self._exact_names.find(name) or self.find(name) or ()
+        is_of_an_element = [step.move for step in steps[-2:]] == [Move.EVERY, Move.FIELD]
+        return value_at(steps[: -2 if is_of_an_element else -1], f"column {name!r}") if len(steps) > 1 else None
 
     def is_in_array(self, name: str) -> bool:
         """Whether a path stands for any number of values in each row, as `items[].price` does."""

@@ -137,7 +137,11 @@ class _Draft:
         match promise:
             case Quality(words, is_of_property):
                 holder = own if is_of_property else table.object
-                if holder is None or not table.claim(_stable_id(rule.rule_id), rule):
+                if (
+                    holder is None
+                    or _repeats_a_metric(holder, words)
+                    or not table.claim(_stable_id(rule.rule_id), rule)
+                ):
                     return False
                 holder.setdefault("quality", []).append({"id": _stable_id(rule.rule_id), **words, **_remarks(rule)})
             case _ if rule.severity is not Severity.CRITICAL:
@@ -168,6 +172,14 @@ class _Draft:
         ends = {"to": to[0]} if is_single else {"from": [*map(table.reference, key.columns)], "to": to}
         holder.setdefault("relationships", []).append({"type": "foreignKey", **ends})
         return True
+
+
+def _repeats_a_metric(holder: Row, words: Row) -> bool:
+    """Whether a property or object has this count of rows already. datacontract-cli crashes on a second one."""
+    metric = words.get("metric")
+    return metric not in (None, "duplicateValues") and any(
+        each.get("metric") == metric for each in holder.get("quality", [])
+    )
 
 
 def _are_columns(names: Collection[str], table: _Table) -> bool:

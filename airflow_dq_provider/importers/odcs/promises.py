@@ -303,7 +303,9 @@ def _fresh(_: str, kwargs: Row) -> Iterator[Promise]:
 
 
 def _row_count(_: str, kwargs: Row) -> Iterator[Promise]:
-    return _metric("rowCount", _value_operator(kwargs, is_count=True), is_of_property=False)
+    operator = _value_operator(kwargs, is_count=True)
+    yield from _metric("rowCount", operator, is_of_property=False)
+    yield from _query("SELECT COUNT(*) FROM {object}", operator)
 
 
 def _statistic(aggregate: str) -> tuple[tuple[str, ...], Callable[[str, Row], Iterator[Promise]]]:
