@@ -7,12 +7,14 @@ import time
 import pytest
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-# The tests' JVMs end before the optimising compiler has paid for itself.
+# The JVMs that tests start use only Java's quick compiler, as they end before the optimising compiler would pay off.
 os.environ["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
-# Many images set this variable. Each process that a test starts would then compile all that it imports again.
+# Many Docker images set PYTHONDONTWRITEBYTECODE. It is removed, or each process that a test starts would compile all
+# its imports again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
-# Started in the background, this process and its children would ignore the Ctrl-C that tests send.
+# A pytest that was started in the background ignores SIGINT, and its children would inherit that. The default handler
+# is restored because some tests send Ctrl-C to a child.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = [
@@ -22,9 +24,9 @@ pytest_plugins = [
     "tests.support.spark_servers",
 ]
 
-# An odd zone for Python and the JVM alike, so that no result can lean on the machine being in UTC.
+# The tests' Python and JVM both run in this unusual time zone, to expose any code that assumes a machine in UTC.
 MACHINE_ZONE = "Asia/Kathmandu"
-# The fixtures that set up a whole Airflow for the tests of several files.
+# Each of these fixtures sets up a whole Airflow, so all the tests that use one are sent to the same xdist worker.
 COSTLY_FIXTURES = ("airflow", "api")
 
 
@@ -60,7 +62,8 @@ def spark(tmp_path_factory):
         session = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
     yield session
     session.stop()
-    logging.getLogger("py4j").setLevel(logging.ERROR)  # It says goodbye after pytest has closed the streams.
+    # py4j logs that its connection is closing after pytest has closed the log's streams, so it is silenced here.
+    logging.getLogger("py4j").setLevel(logging.ERROR)
 
 
 @pytest.fixture(params=["true", "false"], ids=["ansi", "not_ansi"])

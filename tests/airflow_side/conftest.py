@@ -1,4 +1,7 @@
-"""Real operators and hooks in this process. Only the task's context is a stand-in; tests/end_to_end has Airflow's."""
+"""Fixtures for tests that run the real operators and hooks inside the pytest process.
+
+Only the task's context is faked. The tests in tests/end_to_end get their context from a real Airflow.
+"""
 
 import pytest
 
@@ -13,7 +16,10 @@ def config(tmp_path):
 
 @pytest.fixture
 def task_log(capfd):
-    """A function that gives all that was logged so far."""
+    """Give a function that returns all that the test has printed or logged so far.
+
+    The function keeps what it has read, because pytest's `capfd` hands out each piece of output only once.
+    """
     parts = []
 
     def read():

@@ -1,4 +1,4 @@
-"""Running one operator as Airflow's task runner does: render its templates, then execute it."""
+"""Helpers that run one operator as Airflow's task runner does: they render its templates, then execute it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager

@@ -1,4 +1,7 @@
-"""Failures that only the task can tell of, and the notifiers."""
+"""Tests of the Airflow notifiers, and of alerts that the task must send because no Spark driver can.
+
+Examples are a driver that was killed, a selection with no rules, and a results store that is down.
+"""
 
 import json
 from contextlib import suppress

@@ -1,4 +1,7 @@
-"""A DAG in the folder where Airflow puts one version of a git bundle."""
+"""Tests of a DAG that lies in the folder where Airflow checks out one version of a git DAG bundle.
+
+Each version has its own folder, so no output, checkpoint or results store may be kept there.
+"""
 
 import json
 import shutil

@@ -1,4 +1,7 @@
-"""The CDE hook and operator, against a local stand-in. tests/end_to_end runs the real script behind it."""
+"""Tests of the hook and operator for Cloudera Data Engineering (CDE), against a fake CDE server on loopback.
+
+The fake server runs no Spark here. In tests/end_to_end, it runs the real Spark script.
+"""
 
 import asyncio
 import json
@@ -30,7 +33,7 @@ def server(monkeypatch):
 
 @pytest.fixture
 def waits(monkeypatch):
-    """The hook's pauses, which take no time."""
+    """Make the CDE hook's sleeps return at once, and give the list in which their lengths are recorded."""
     waits = []
     clock = SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits), time=cde.time.time)
     monkeypatch.setattr(cde, "time", clock)

@@ -1,4 +1,7 @@
-"""What the clouds' operators do without the vendors' providers. tests/clouds has the rest."""
+"""Tests of the Databricks, EMR and Dataproc operators that need none of those vendors' Airflow providers.
+
+The tests that do need the providers are in tests/clouds.
+"""
 
 import json
 import sys

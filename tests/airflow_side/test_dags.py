@@ -1,4 +1,4 @@
-"""The shape of task groups, of the example DAGs, and of DAGs from YAML."""
+"""Tests of the tasks and dependencies that `DQTaskGroup`, the example DAGs and YAML schedule files produce."""
 
 import json
 import runpy

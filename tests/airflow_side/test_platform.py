@@ -1,4 +1,7 @@
-"""Holding back by table, rules in the lake, and secrets from connections. The driver runs in this process."""
+"""Operator tests for skipping only a failed table's later checks, rules kept in Spark tables, and secrets.
+
+No spark-submit is started: the Spark driver's code runs inside the pytest process.
+"""
 
 import json
 
@@ -21,7 +24,7 @@ PLAN = {"wave_task_ids": ["a", "b", "c"], "run_prefix": "", "sequential": True}
 
 @pytest.fixture
 def here(spark, monkeypatch, tmp_path):
-    """In place of spark-submit, the shared script's command runs on the shared session."""
+    """Replace spark-submit with a call of `dqctl run` in this process, which reuses the tests' Spark session."""
 
     def run_spec(_, spec: JobSpec, secrets, settings, command):
         (tmp_path / "spec.json").write_text(spec.to_json())
@@ -34,7 +37,10 @@ def here(spark, monkeypatch, tmp_path):
 
 
 def last_stage(config, states, run_id=None):
-    """Level 3 of a group, after levels 1 and 2 have ended in `states`."""
+    """Build the level 3 task of a task group, as Airflow would run it after levels 1 and 2 ended in `states`.
+
+    `run_id` is the id of the stored run that the earlier tasks report through XCom. With None, they report none.
+    """
     with DAG("group") as dag:
         DQTaskGroup(stages=[1, 2, 3], hold_back="table")
     assert (dag.task_dict["dq.level_3"].trigger_rule, [task.task_id for task in dag.leaves]) == (

@@ -1,4 +1,4 @@
-"""The operator with a real spark-submit: on this machine, and against a standalone master and worker."""
+"""Tests of the operator with a real spark-submit, in local mode and against a standalone master and worker."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What a task selects, and the failures that need no Spark."""
+"""Tests of how a task's arguments and trigger form select rules, and of task failures that need no Spark."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,7 @@
-"""What is handed to YARN and Kubernetes. A recording script stands in for the cluster's spark-submit."""
+"""Tests of the options, files and secrets that the operator gives spark-submit for YARN and Kubernetes.
+
+No cluster runs. A fake spark-submit script records how it was called.
+"""
 
 import json
 import os
@@ -57,7 +60,10 @@ class Cluster:
         (self.programs / name).chmod(0o755)
 
     def add_defaults(self, text):
-        """Make the folder a Spark home with this spark-defaults.conf. Until then, its spark-submit is a wrapper."""
+        """Turn the fake cluster's folder into a Spark home whose spark-defaults.conf holds `text`.
+
+        Without this call, the fake spark-submit looks like a vendor's wrapper script that has no Spark home around it.
+        """
         (self.programs / "spark-class").touch()
         (self.programs.parent / "conf").mkdir()
         (self.programs.parent / "conf/spark-defaults.conf").write_text(text)
@@ -95,7 +101,7 @@ PASSED_ON = {"jars": "/a.jar", "principal": "dq@X", "keytab": "/k", "proxy_user"
 
 @pytest.fixture
 def on_yarn(cluster, server_store, config, monkeypatch):
-    """What `spark-submit` was given by a task on YARN in cluster mode."""
+    """Submit a task to YARN in cluster mode, and return the arguments and files that the fake spark-submit got."""
     config.write_text(shop.SETTINGS + "check_modules: [mine.checks]\nspark_options: {fs.key: '${LAKE_KEY}'}")
     for name in ("mine/checks.py", "mine/.env", "dq_templates/mail.html"):
         (config.parent / name).parent.mkdir(exist_ok=True)
@@ -273,7 +279,8 @@ def test_spark_options_reach_spark_submit_and_secrets_stay_off_its_command_line(
         "spark.speculation": "true",
         "spark.executor.memory": "2g",
     }.items() <= record.conf.items()
-    assert not {"--jars", "--files"} & record.options.keys()  # Either would replace the option of its name.
+    # The flags `--jars` and `--files` must be absent, as they would override `spark.jars` and `spark.files`.
+    assert not {"--jars", "--files"} & record.options.keys()
     assert not any(secret in str(record.argv) for secret in (PASSWORD, "literal"))
 
     file_mode, text = record.files["spark.properties"]
@@ -346,7 +353,8 @@ def test_a_pod_is_deleted_on_the_connections_master(cluster, server_store, confi
 def test_spark_submit_lives_to_delete_the_staging_folder_of_a_killed_application(
     cluster, server_store, monkeypatch, task_log, tmp_path
 ):
-    # The first request finds no application, as while its files are being uploaded.
+    # The fake `yarn` command ignores the first kill, as YARN does while an application's files are still being
+    # uploaded.
     cluster.add_program(
         "yarn",
         "import pathlib, sys\nasked = pathlib.Path(sys.argv[0]).with_name('asked')\n"

@@ -1,4 +1,4 @@
-"""The task's part of "Try it": a DAG run whose conf holds a rule that is not saved."""
+"""Tests of the task behind the rule form's "Try it" button, which passes an unsaved rule in a DAG run's conf."""
 
 import json
 

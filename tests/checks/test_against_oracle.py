@@ -1,4 +1,4 @@
-"""Seeded random tables and rules, against what plain Python says of them."""
+"""Run the checks on seeded random tables and rules, and compare each result with one computed in plain Python."""
 
 import json
 import math
@@ -20,7 +20,8 @@ from tests.support.checking import frame, mismatches, rule, unexpected
 
 NAN, INF = math.nan, math.inf
 ZONE = ZoneInfo("America/New_York")
-MIDNIGHT = datetime(2024, 11, 3, tzinfo=ZONE).astimezone(UTC)  # The clocks go back two hours later.
+# New York's clocks go back two hours after this midnight, so the test times around it include an ambiguous hour.
+MIDNIGHT = datetime(2024, 11, 3, tzinfo=ZONE).astimezone(UTC)
 
 
 def single(number):
@@ -62,7 +63,7 @@ def exact(value):
 
 
 def in_type(column, given):
-    """A rule's number as the column reads it."""
+    """Convert a number from a rule's kwargs to the value that the column is compared with, given the column's type."""
     kind = COLUMNS[column][0]
     if kind == "double" or (kind == "float" and abs(given) > 3.4e38):
         return float(given)
@@ -95,7 +96,10 @@ class Cases(list):
         ]
 
     def scope(self):
-        """Kwargs and rows: half of the rules have a condition."""
+        """Choose at random whether a rule gets a `row_condition`.
+
+        Return its extra kwargs, and the rows that it covers.
+        """
         if self.draw.random() < 0.5:
             return {}, self.rows
         return {"row_condition": "part = 1"}, [row for row in self.rows if row["part"] == 1]

@@ -1,4 +1,4 @@
-"""Uniqueness with `among: table`, which judges a partition's rows against the whole table."""
+"""Tests of uniqueness rules with `among: table`, which look for a partition's keys in the whole table."""
 
 import json
 import random
@@ -52,7 +52,7 @@ def random_rows():
 
 
 def repeated(table, *names):
-    """Today's rows whose key is on another of `table`, by plain counting."""
+    """Return today's rows whose key (the columns `names`) occurs more than once in `table`, counted in plain Python."""
     keys = {row["place"]: tuple(map(row.get, names)) for row in table}
     seen = Counter(keys.values())
     return [row for row in table if row["day"] == TODAY and seen[keys[row["place"]]] > 1]

@@ -1,4 +1,7 @@
-"""With samples off, no check puts a text cell in a message, a log, the store, an alert or a report."""
+"""Tests that, with samples off, no check leaks a text cell into a message, log, stored result, alert or report.
+
+The cells hold a marker word, the canary, for which the tests then search.
+"""
 
 import json
 import logging
@@ -39,7 +42,10 @@ class GreatestConfig(BaseAggregateCheckConfig):
 
 
 def canaries(column, table):
-    """Each cell comes twice, and reads like the name of an error of Spark."""
+    """Return six marked cells for a column, in equal pairs so that uniqueness rules fail on them.
+
+    Each looks like a Spark error, so code that picks error names out of messages could leak one by mistake.
+    """
     return [f"[{CANARY}_{table}_{column}_{row // 2}] {CANARY}Exception: x".upper() for row in range(6)]
 
 

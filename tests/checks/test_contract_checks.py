@@ -1,4 +1,4 @@
-"""The checks that data contracts need: families of types, multiples, unique elements and missing values."""
+"""Tests of the checks that data contracts need: logical types, multiples, unique elements and missing values."""
 
 import json
 from datetime import date

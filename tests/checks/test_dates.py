@@ -1,4 +1,4 @@
-"""Dates at the ends of the calendar, and those that are still to come."""
+"""Tests of checks on awkward times: years outside Python's range, future times, and hours that clocks skip."""
 
 from datetime import UTC, datetime, timedelta
 

@@ -1,4 +1,7 @@
-"""Every check of a column's values, on every type of Spark. Each gives the right count, or says what it needs."""
+"""Run every check of column values on every Spark type.
+
+Each check must give the right count, or an error that says which type it needs.
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +14,11 @@ from tests.support.checking import PASSED, error, mismatches, rule, unexpected
 
 @dataclass(frozen=True)
 class Sample:
-    """Two values of a type as SQL, the lesser first. `listed` is how a rule writes them, and `text` their spelling."""
+    """Two example values of one Spark type, `low` and `high`, as SQL expressions.
+
+    `traits` lists what the type supports, such as "ordered". `listed` holds both values as a rule's kwargs write them.
+    `text` is the low value as text, for the types that text checks accept.
+    """
 
     low: str
     high: str
@@ -56,7 +63,7 @@ SAMPLES = {
     "nested": Sample(*(f"array(named_struct('m', map(1, parse_json('{n}'))))" for n in (1, 3)), "sized"),
     "geometry": Sample(*(f"st_geomfromwkb(X'0101000000{'0' * 14}{x}{'0' * 16}')" for x in ("00", "40"))),
 }
-# The column `x` is low, high, high, null. The column `y` is low, low, high, null.
+# Each type gets two columns of four rows: `x` holds low, high, high, null, and `y` holds low, low, high, null.
 ROWS = {"x": ("low", "high", "high"), "y": ("low", "low", "high")}
 NEEDS = error("this needs")
 JUDGES_NO_VALUE = ("table_", "type", "to_exist", "satisfy", "aggregate", "quer", "unexpected_rows")

@@ -1,4 +1,4 @@
-"""Checks and kwargs that other tools' rules need in order to keep their meaning."""
+"""Tests of the checks and kwargs that exist so that rules imported from other tools keep their meaning."""
 
 from datetime import UTC, date, datetime
 

@@ -1,4 +1,4 @@
-"""Whoever can edit a rule must not thereby own the cluster."""
+"""Tests that the SQL in a rule can only read data, so that a rule's author cannot run code on the cluster."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Checks, conditions and parameters whose meaning is best shown by an example."""
+"""Tests that show, on small example tables, what particular checks, row conditions and parameters mean."""
 
 from datetime import UTC, date, datetime
 

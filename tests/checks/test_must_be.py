@@ -1,4 +1,4 @@
-"""The kwargs `must_be` and `count_distinct`, and the kwargs that importers make of other tools' limits."""
+"""Tests of the kwargs `must_be` and `count_distinct`, and of how importers turn other tools' limits into kwargs."""
 
 import operator
 import random
@@ -78,7 +78,7 @@ def test_a_limit_that_makes_no_sense_is_refused(check, kwargs, words):
 
 
 def random_limit(chance, unit=""):
-    """A limit, and a plain Python function that passes the same numbers."""
+    """Return a random `must_be` limit, such as `> 1 and < 50`, and a Python function that accepts the same numbers."""
     ends = [0, 0, 1, 2, 2.5, 50]
     alternatives = [
         [(chance.choice([*SIGNS]), chance.choice(ends)) for _ in range(chance.randint(1, 2))]

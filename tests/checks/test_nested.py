@@ -1,4 +1,7 @@
-"""Paths into arrays and maps, on seeded random orders, against what plain Python says of them."""
+"""Tests of column paths into arrays and maps, such as `items[].price`.
+
+The rules run on seeded random orders, and their results are compared with ones computed in plain Python.
+"""
 
 import json
 import random
@@ -91,7 +94,10 @@ EACH = object()
 
 
 def at(value, *steps):
-    """All the values that the steps lead to. Whatever is null on the way gives one null."""
+    """Follow a path of field names and indexes into a nested value, and return a list of all the values at its end.
+
+    The step `EACH` visits every element of a list. A null on the way adds one None to the list.
+    """
     if not steps or value is None:
         return [value]
     if steps[0] is EACH:
@@ -163,7 +169,7 @@ def ids_where(steps, is_bad, orders=ORDERS):
 
 
 def value_rules():
-    """Rules that test each value alone, each with the ids of the orders that it should find."""
+    """Yield rules that judge each nested value by itself, each with the ids of the orders that should fail it."""
     for name, steps in NUMBERS.items():
         yield rule("column_values_to_be_between", name, min_value=0), ids_where(steps, lambda value, _: value < 0)
         yield rule("column_values_to_not_be_null", name), {each["id"] for each in ORDERS if None in at(each, *steps)}
@@ -213,7 +219,7 @@ def value_rules():
 
 
 def moving_rules():
-    """Rules that need a join, a window or Python, each with the ids of the orders that it should find."""
+    """Yield rules that need a join, a window or a Python UDF, each with the ids of the orders that should fail it."""
     counts, early = Counter(values(*SKU)), [each for each in ORDERS if each["id"] < 50]
     yield rule("column_values_to_be_unique", "items[].sku"), ids_where(SKU, lambda sku, _: counts[sku] > 1)
     yield (

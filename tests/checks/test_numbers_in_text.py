@@ -1,4 +1,4 @@
-"""Columns of numbers or dates that are text, as one stray word in a file makes them."""
+"""Tests of checks on numbers and dates held in text columns, as happens when a file has one stray word in them."""
 
 import operator
 import statistics

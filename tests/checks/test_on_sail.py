@@ -1,4 +1,7 @@
-"""The checks' own tests, run again on Sail. A rule gives Spark's answer there, or an error that names the way out."""
+"""Run the checks' Spark tests again on Sail, the Spark-compatible engine that needs no Java.
+
+On Sail, a rule must give the same answer as on Spark, or an error that tells the user what to do.
+"""
 
 import pyarrow as pa
 import pyarrow.parquet as pq

@@ -1,4 +1,7 @@
-"""However long, wide or deep one rule is, the others get their results. The shared session dies of an overflow."""
+"""Tests that one very long, wide or deeply nested rule does not cost the other rules their results.
+
+A stack overflow that is not prevented kills the Spark session that all tests share, so later tests then fail too.
+"""
 
 import operator
 import random

@@ -1,4 +1,4 @@
-"""The check `expect_query_result_to_be_between`."""
+"""Tests of `expect_query_result_to_be_between`, which judges the single value that a SQL query returns."""
 
 import pytest
 

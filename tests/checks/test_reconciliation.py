@@ -1,4 +1,4 @@
-"""Comparing two tables row by row, on Spark and on Sail."""
+"""Tests of `expect_table_rows_to_match_other_table`, which compares two tables row by row, on Spark and on Sail."""
 
 import csv
 import json
@@ -34,7 +34,10 @@ def match(fields=None, **kwargs):
 
 
 def pairs_in_python(here, there):
-    """The pairs of (id, a, b) rows that are left when equal rows have cancelled out."""
+    """Compute in plain Python how two lists of (id, a, b) rows differ, as pairs of a row from each side.
+
+    Equal rows cancel out. The rest are paired by id, and a row with no partner is paired with None.
+    """
 
     def left_over(ours, theirs, key):
         rows = [row for row in (Counter(ours) - Counter(theirs)).elements() if row[0] == key]
@@ -80,7 +83,8 @@ def test_a_key_on_very_many_rows_is_not_joined_with_itself(session):
 
 NOON = datetime(2024, 1, 1, 12, tzinfo=UTC)
 BIG = Decimal(10**38 - 1)
-# For each column: its two types, a tolerance, pairs of values that are within it, and pairs that are not.
+# Each entry is a column to compare: its type in each of the two tables, a tolerance, pairs of values that are within
+# the tolerance, and pairs that are not.
 NEAR = {
     "doubles": ("DOUBLE", "DOUBLE", 0.01, [(1.01, 1.0), (NAN, NAN), (INF, INF)], [(1.0101, 1), (NAN, 1), (INF, 1e308)]),
     "floats": ("FLOAT", "DECIMAL(9,2)", 0.01, [(100.01, Decimal(100))], [(100.02, Decimal(100)), (None, Decimal(0))]),
@@ -177,7 +181,8 @@ def test_rows_and_samples_show_each_key_and_both_values(session, write, tmp_path
     explained = " ".join(dqctl("explain", "one", "same").split())
     assert "3 of 5 rows are unexpected. The run also found 1 row only in the other table" in explained
 
-    write("t.csv", "id,paid,state,note\n3,3.5,c,n3\n")  # Now keys are missing, and no row of ours is wrong.
+    # The table now keeps only a matching row, so every difference is a row that only the other table has.
+    write("t.csv", "id,paid,state,note\n3,3.5,c,n3\n")
     dqctl("rows", "one", "same", "--output", "missing.csv")
     with (tmp_path / "missing.csv").open(encoding="utf-8-sig") as file:
         found = sorted((row["id"], row["dq_difference"]) for row in csv.DictReader(file))

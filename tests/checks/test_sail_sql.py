@@ -1,4 +1,4 @@
-"""Users' SQL and regular expressions give on Sail what they give on Spark, row by row, or are refused."""
+"""Tests that users' SQL and regular expressions give the same rows on Sail as on Spark, or are refused on Sail."""
 
 import math
 import random
@@ -143,7 +143,8 @@ def test_queries(spark, sail, rows):
         with run_settings(session, SETTINGS):
             tables = Tables(session, SETTINGS, datetime.now(UTC), {"t": framed(session, rows)})
             frames = (frame_of(tables, text)[0] for text in LISTED["queries"])
-            # Adding zero drops the sign of -0.0, which either engine may keep for a group.
+            # Adding zero turns -0.0 into 0.0. The two fall into one group, and either engine may report either as its
+            # key.
             plain = [[[x + 0 if isinstance(x, float) else x for x in row] for row in each.collect()] for each in frames]
             return [sorted(map(repr, each)) for each in plain]
 

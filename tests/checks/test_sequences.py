@@ -1,4 +1,4 @@
-"""The checks that compare a row with its neighbour."""
+"""Tests of the checks that compare each row with its neighbour in a given order."""
 
 from datetime import UTC, date, datetime
 
@@ -16,7 +16,7 @@ def unexpected(count):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_value_is_compared_with_the_one_before(request, engine):
     session = request.getfixturevalue(engine)
-    # Summer time in Berlin starts at 01:00 UTC on this day.
+    # Berlin's clocks go forward at 01:00 UTC on this day, and a step of one hour must still hold across the change.
     hours = [datetime(2024, 3, 31, hour, tzinfo=UTC) for hour in range(5)]
     rows = [
         (1, "a", 2, 5, date(2024, 1, 31), hours[0], "2024-01-01 00:00", 2**63 - 1),

@@ -1,4 +1,4 @@
-"""The checks that add up groups of rows."""
+"""Tests of the checks that aggregate groups of rows, or compare the distinct rows of two tables."""
 
 import pytest
 

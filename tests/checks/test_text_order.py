@@ -1,11 +1,11 @@
-"""No check puts dates, amounts or versions in the order of the alphabet."""
+"""Tests that no check sorts text alphabetically when it holds dates, amounts or versions that sort differently."""
 
 import pytest
 
 from tests.support.checking import FAILED, PASSED, error, frame, mismatches, rule, unexpected
 
 GREATER = "column_pair_values_a_to_be_greater_than_b"
-# In each, the first is the lesser, and the alphabet says otherwise.
+# In each of these pairs the first value is really the smaller one, but alphabetical order puts it second.
 MISLEADING = {
     "us": ("12/31/2023", "01/15/2024"),
     "german": ("31.12.2023", "15.01.2024"),
@@ -16,7 +16,7 @@ MISLEADING = {
     "version": ("v9", "v10"),
     "clock": ("09:00 AM", "01:00 PM"),
 }
-# In each, the first is the lesser by the alphabet too.
+# In each of these pairs the first value is the smaller one, and alphabetical order agrees.
 SOUND = {
     "word": ("apple", "pear"),
     "code": ("ORD-0009", "ORD-0010"),

@@ -1,4 +1,7 @@
-"""The kwargs `warn` and `max_unexpected`, from a rule's validation to its gates, alerts, outputs and history."""
+"""Tests of the kwargs `warn` (a stricter limit that only warns) and `max_unexpected` (a limit as a row count).
+
+They cover validation, verdicts, alerts, outputs and trend history.
+"""
 
 import json
 import logging
@@ -26,7 +29,7 @@ ON_SAIL = ("--spark", "sail")
 
 
 def table(session):
-    """`n` is 1 to 100. `x` is `n`, but null in the first five rows."""
+    """Return a table `t` of 100 rows: `n` runs from 1 to 100, and `x` equals `n` but is null in the first five rows."""
     return {"t": frame(session, "n INT, x INT", [(n, n if n > 5 else None) for n in range(1, 101)])}
 
 

@@ -1,4 +1,4 @@
-"""`dqctl init` and `dqctl doctor`."""
+"""Tests of a new user's first commands: `dqctl init`, which creates a project, and `dqctl doctor`, which checks it."""
 
 import sys
 

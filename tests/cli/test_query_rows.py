@@ -1,4 +1,4 @@
-"""Rules that are whole queries give their rows to `dqctl rows` and to samples."""
+"""Tests that the rows found by a rule that is a whole SQL query appear in `dqctl rows` and in stored samples."""
 
 import json
 

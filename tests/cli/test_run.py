@@ -1,4 +1,7 @@
-"""`dqctl run` in this process, on the shared session. Whole processes are in tests/end_to_end."""
+"""Tests of `dqctl run`, called inside the pytest process on the shared Spark session.
+
+The tests that start `dqctl` as a separate process are in tests/end_to_end.
+"""
 
 import json
 import logging

@@ -1,4 +1,7 @@
-"""Slices, trials and trends through `dqctl`, on real files."""
+"""Tests, through `dqctl` on real files, of how rechecked partitions, table faults and trial runs are reported.
+
+A trial is a run that overrides the configured tables or rules.
+"""
 
 import json
 from pathlib import Path

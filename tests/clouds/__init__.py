@@ -1,6 +1,6 @@
-"""The clouds' operators, through the vendors' real hooks and clients, against local servers.
+"""Tests of the Databricks, EMR and Dataproc operators, with the vendors' real clients and fake local servers.
 
-These tests have an environment of their own, which `make test-clouds` builds. The vendors' providers need older
+These tests have a virtual environment of their own, which `make test-clouds` builds. The vendors' providers need older
 versions of some packages than the other tests use, and would slow each start of Airflow.
 """
 

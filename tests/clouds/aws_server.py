@@ -1,4 +1,7 @@
-"""A stand-in for EMR Serverless, S3 and Secrets Manager. EMR's requests and answers must fit botocore's model."""
+"""A fake server for EMR Serverless, S3 and Secrets Manager.
+
+To keep the fake honest, each EMR request and response is validated against botocore's model of the API.
+"""
 
 import json
 import re
@@ -16,7 +19,8 @@ ROLE = "arn:aws:iam::123456789012:role/dq"
 _MODEL = botocore.session.get_session().get_service_model("emr-serverless")
 _ACTIONS = {"StartJobRun": "submit", "GetJobRun": "poll", "CancelJobRun": "cancel"}
 _STATES = {"queued": "QUEUED", "running": "RUNNING", "succeeded": "SUCCESS", "failed": "FAILED"}
-# For each refusal: the status and the code that AWS's JSON services send, and those that S3 sends.
+# For each HTTP status with which a test refuses a request, this gives two (status, error code) pairs: the one that
+# AWS's JSON services really send, and the one that S3 sends.
 _ERRORS = {
     400: ((400, "ValidationException"), (400, "InvalidRequest")),
     401: ((403, "ExpiredTokenException"), (400, "ExpiredToken")),
@@ -28,7 +32,10 @@ _ERRORS = {
 
 
 def require_fit(value, shape):
-    """Check what botocore checks, and also the patterns, lengths and enums that it leaves to the service."""
+    """Assert that a request or response fits its shape in botocore's model of the API.
+
+    This also checks patterns, maximum lengths and enums, which botocore itself leaves to the real service.
+    """
     if shape.type_name == "structure":
         validate_parameters(value, shape)
         inner = [(item, shape.members[name]) for name, item in value.items()]
@@ -62,7 +69,7 @@ class AwsCloud(Cloud):
         }
 
     def task_variables(self):
-        # botocore's own retries are off, as their pauses are real.
+        # botocore's own retries are turned off, because they would really sleep and slow the tests down.
         extra = {"endpoint_url": self.url, "config_kwargs": {"retries": {"total_max_attempts": 1}}}
         extra |= {"region_name": "eu-west-1", "aws_session_token": self.login}
         fields = {"conn_type": "aws", "login": "made-up", "password": "made-up", "extra": extra}

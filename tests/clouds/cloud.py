@@ -1,4 +1,4 @@
-"""What the three stand-ins share: files, secrets, logins, faults, and jobs that run the uploaded script."""
+"""The base of the three fake clouds: files, secrets, logins, injected faults, and jobs that run the uploaded script."""
 
 import json
 import os
@@ -16,7 +16,7 @@ JOB_HOST = Path(__file__).with_name("job_host.py")
 
 
 class RefusedError(Exception):
-    """An answer other than success, by its HTTP status. Each stand-in words it as its vendor does."""
+    """Raised to make a fake cloud answer with this HTTP error status, which each fake then words as its vendor does."""
 
     def __init__(self, status, message="Refused."):
         self.status, self.message = status, message
@@ -27,24 +27,32 @@ class CloudJob:
     request: object
     script: str
     spark_options: dict
-    state: str = "queued"  # Or running, succeeded, failed or cancelled.
+    state: str = "queued"  # A job's state is one of queued, running, succeeded, failed and cancelled.
     detail: str = ""
     output: str = ""
 
 
 @dataclass
 class Cloud:
-    """`spark` is where jobs run: a Connect URL or a master. With None, a job stays as the test leaves it."""
+    """The state and behaviour that the fake Databricks, AWS and Google clouds share.
+
+    `spark` is where submitted jobs run: a Spark Connect URL or a master. If it is None, no job runs, and the test sets
+    each job's state itself.
+    """
 
     folder: Path
     spark: str | None = None
-    login: str = "task-1"  # The only login that may upload and submit. The secrets are for the login "job".
+    # The fake cloud accepts only this login from the Airflow task. Reading a secret needs the login "job" instead.
+    login: str = "task-1"
     files: dict = field(default_factory=dict)
     secrets: dict = field(default_factory=dict)
-    jobs: dict = field(default_factory=dict)  # By idempotency token.
+    # The submitted jobs are keyed by idempotency token, so that a repeated request starts no second job.
+    jobs: dict = field(default_factory=dict)
     calls: list = field(default_factory=list)
-    refusals: dict = field(default_factory=dict)  # For an action, the statuses that answer its next requests.
-    lost_answers: list = field(default_factory=list)  # Actions that are carried out once, and answered with 503.
+    # This maps an action, such as "submit", to the HTTP error statuses with which its next requests are refused.
+    refusals: dict = field(default_factory=dict)
+    # The next request for each action in this list is carried out but answered with 503, as if the reply had been lost.
+    lost_answers: list = field(default_factory=list)
     on_poll: object = None
     url: str = ""
 
@@ -73,7 +81,7 @@ class Cloud:
         return self.secrets[name]
 
     def start(self, token, job):
-        """The job's number, from 1."""
+        """Start a job unless its idempotency token is already known, and return the job's number, counted from 1."""
         if token not in self.jobs:
             self.jobs[token] = job
             content = self.files[job.script]
@@ -108,7 +116,11 @@ class Cloud:
 
     @contextmanager
     def serving(self):
-        """Serve `answer(method, path, headers, body)`, which returns a status, headers and a body."""
+        """Run an HTTP server on loopback for the length of the `with` block.
+
+        Each request goes to the subclass's `answer(method, path, headers, body)`, which returns a status, headers and a
+        body.
+        """
         with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
             server.cloud, self.url = self, f"http://127.0.0.1:{server.server_port}"
             Thread(target=server.serve_forever, args=(0.01,)).start()

@@ -16,7 +16,8 @@ from tests.support.databases import free_port, new_database, sql
 from tests.support.processes import running, wait_for_line
 
 CLOUDS = {"databricks": DatabricksCloud, "emr": AwsCloud, "dataproc": GoogleCloud}
-# Sail refuses to open a session if it finds a PySpark that is newer than itself.
+# This script starts a Sail server. It hides PySpark first, because Sail refuses to open a session if it finds a PySpark
+# that is newer than itself.
 SAIL = """
 import sys, time
 sys.modules["pyspark"] = None
@@ -35,7 +36,10 @@ def shared_database(postgres_server):
 
 @pytest.fixture
 def postgres_url(shared_database):
-    """An empty store. Emptying one is much quicker than creating a database for each test."""
+    """Give the URL of an empty results store.
+
+    Emptying one shared database is much quicker than creating one per test.
+    """
     sql(shared_database, *(f"DELETE FROM {table.name}" for table in reversed(dq_runs.metadata.sorted_tables)))
     return shared_database
 
@@ -52,7 +56,7 @@ def cloud(request, tmp_path, monkeypatch, server_store, postgres_url):  # noqa: 
 
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
-    """The pauses between the tries of a request, which take no time."""
+    """Make the sleeps between retries of a cloud request return at once, and give the list of their lengths."""
     waits = []
     monkeypatch.setattr(cloud_launcher, "time", SimpleNamespace(sleep=waits.append))
     return waits

@@ -1,4 +1,7 @@
-"""A stand-in for a Databricks workspace. Requests and answers go through the classes of Databricks' own SDK."""
+"""A fake Databricks workspace.
+
+To keep the fake honest, requests and responses pass through the classes of Databricks' own SDK.
+"""
 
 import json
 from base64 import b64decode, b64encode
@@ -10,7 +13,8 @@ from databricks.sdk.service import jobs, workspace
 from airflow_dq_provider import DQDatabricksOperator
 from tests.clouds.cloud import Cloud, CloudJob, RefusedError
 
-# For each path: the action, and the SDK's method that makes the same request.
+# This maps each API path to the fake cloud's name for the action, and to the SDK method that sends such a request. The
+# request's fields are checked against that method's signature.
 _CALLS = {
     "/api/2.0/workspace/mkdirs": ("upload", workspace.WorkspaceAPI.mkdirs),
     "/api/2.0/workspace/import": ("upload", workspace.WorkspaceAPI.import_),
@@ -59,7 +63,7 @@ class DatabricksCloud(Cloud):
                 reply = getattr(self, f"_{sdk_method.__name__}")(**given)
             return 200, {}, reply.as_dict() if reply else {}
         except RefusedError as error:
-            # Databricks answers an expired token with 403.
+            # Databricks answers an expired token with 403 and not 401, so this fake does too.
             return 403 if error.status == 401 else error.status, {}, {"error_code": "ERROR", "message": error.message}
         except (AssertionError, TypeError, ValueError) as error:
             return 400, {}, {"error_code": "INVALID_PARAMETER_VALUE", "message": str(error)}
@@ -81,7 +85,7 @@ class DatabricksCloud(Cloud):
 
     def _submit(self, **run):
         [task], environments = run["tasks"], run.get("environments", [])
-        # The SDK's classes drop any field that they do not know.
+        # The SDK's classes drop fields that they do not know, so a round trip through them reveals a misspelt field.
         assert jobs.SubmitTask.from_dict(task).as_dict() == task
         assert [jobs.JobEnvironment.from_dict(each).as_dict() for each in environments] == environments
         assert len(task.keys() & {"new_cluster", "existing_cluster_id", "environment_key"}) == 1

@@ -1,4 +1,4 @@
-"""A stand-in for Dataproc and Secret Manager, over gRPC with Google's own messages, and for Cloud Storage."""
+"""A fake Google Cloud: Dataproc and Secret Manager over gRPC, with Google's own messages, and Cloud Storage."""
 
 import json
 import re
@@ -41,7 +41,7 @@ def _private_key():
 
 
 def _login_in(token):
-    """A token is a JWT that the client has signed."""
+    """Return the name of the service account that sent an access token, which here is a JWT signed by the client."""
     return json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))["iss"].partition("@")[0]
 
 
@@ -108,7 +108,7 @@ class GoogleCloud(Cloud):
         return grpc.unary_unary_rpc_method_handler(handle, parse)
 
     def _submit(self, request):
-        # These limits are in the docstring of CreateBatchRequest.
+        # The real Dataproc limits these ids in the same way, according to the docstring of Google's CreateBatchRequest.
         assert re.fullmatch(r"[a-z0-9-]{4,63}", request.batch_id)
         assert re.fullmatch(r"[\w-]{1,40}", request.request_id)
         assert re.fullmatch(r"projects/shop/(regions|locations)/europe-west1", request.parent)

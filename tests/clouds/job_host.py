@@ -1,7 +1,8 @@
-"""A cloud's machine: it runs an uploaded script, and has neither Airflow nor this package.
+"""Run an uploaded job script as a cloud's machine would, where neither Airflow nor this package is installed.
 
-Usage: job_host.py SCRIPT VARIABLES. As Databricks does, it gives the script no `__file__`, and takes any exit for a
-failure. With SPARK_REMOTE among the variables, a session is running before the script starts.
+Usage: job_host.py SCRIPT VARIABLES, where VARIABLES is a JSON object of environment variables. Like Databricks, this
+program gives the script no `__file__`, and treats any `sys.exit` as a failure. If SPARK_REMOTE is among the variables,
+a Spark session is started before the script.
 """
 
 import json

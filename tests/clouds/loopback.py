@@ -1,4 +1,4 @@
-"""Keeping the vendors' libraries on loopback. By default they call real endpoints and metadata addresses."""
+"""Keep the cloud vendors' libraries on loopback in tests. By default they call real endpoints and metadata servers."""
 
 import os
 import re
@@ -10,7 +10,10 @@ _LOOPBACK = (None, "", "127.0.0.1", "::1", "localhost")
 
 
 def confine():
-    """Drop this machine's cloud settings, switch the metadata look-ups off, and refuse any other host."""
+    """Stop this process from reaching a real cloud.
+
+    This removes the machine's cloud settings, turns off metadata look-ups, and refuses any host but loopback.
+    """
     for name in list(os.environ):
         if re.match(r"AWS_|GOOGLE_|GCLOUD_|CLOUDSDK_|DATABRICKS_|AIRFLOW_CONN_|(HTTPS?|ALL|GRPC)_PROXY", name, re.I):
             del os.environ[name]
@@ -45,7 +48,10 @@ def _refuse_other_hosts(event, arguments):
 
 
 def _redirect_grpc():
-    """Send each Google client to the local server. Its hook takes no endpoint, and gRPC's sockets are not Python's."""
+    """Send every Google gRPC client to the local fake server, by patching the function that opens their channels.
+
+    Airflow's Google hook takes no endpoint, and gRPC's sockets bypass the audit hook that guards Python's sockets.
+    """
     import grpc
     from google.api_core import grpc_helpers
 

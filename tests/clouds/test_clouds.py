@@ -1,4 +1,7 @@
-"""Each test that takes `cloud` runs on all three, unless it names one."""
+"""Tests of the cloud operators.
+
+Each runs on the fake Databricks, EMR and Dataproc, unless `only` names some of them.
+"""
 
 import asyncio
 import json
@@ -29,19 +32,19 @@ def task_on(cloud, **arguments):
 
 
 def end_job(cloud, state, detail=""):
-    """Have the job be in this state when it is first asked for."""
+    """Make the fake cloud put its job into `state` as soon as the operator polls it."""
     cloud.on_poll = lambda: vars(cloud.job).update(state=state, detail=detail)
 
 
 def deferred(task):
-    """The task's trigger, as the triggerer builds it from Airflow's database."""
+    """Run a task until it defers, and return its trigger, serialised and rebuilt as for Airflow's triggerer."""
     with pytest.raises(TaskDeferred) as caught:
         task.run()
     return DQJobTrigger(**json.loads(json.dumps(caught.value.trigger.serialize()[1])))
 
 
 def shipped(cloud):
-    """All that the service has been given: the request, the script, and the files in the script."""
+    """Return all that the cloud was sent (request, script and its archive) as one text, to search for secrets."""
     [script] = cloud.files.values()
     with ZipFile(BytesIO(b64decode(script.partition(b"\nARCHIVE = ")[2].partition(b"\n")[0]))) as archive:
         return f"{cloud.job.request} {script} {[archive.read(name) for name in archive.namelist()]}"

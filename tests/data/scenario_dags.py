@@ -1,4 +1,7 @@
-"""DAGs for the real scheduler. Each run names its store's connection, so that runs do not share rules."""
+"""DAGs that the end-to-end tests run on a real scheduler.
+
+Each DAG run names the connection of its own rule store, so that tests do not see each other's rules.
+"""
 
 import os
 from datetime import timedelta

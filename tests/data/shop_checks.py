@@ -1,4 +1,4 @@
-"""A user's own checks, whose logic runs in the executors' Python."""
+"""Custom checks as a user would write them, for tests. Their logic runs in Python on the Spark executors."""
 
 import time
 from pathlib import Path

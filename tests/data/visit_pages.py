@@ -1,4 +1,4 @@
-"""Opens pages of Airflow's own API application as an admin, and prints the text of each. Usage: PAGE..."""
+"""A script that opens pages of Airflow's API application as an admin and prints their text. Its arguments are pages."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""One Airflow for every test that needs a real scheduler or API server."""
+"""Fixtures that install and start one real Airflow, shared by every test that needs a scheduler or an API server."""
 
 import json
 import shutil
@@ -18,7 +18,10 @@ from tests.support.spark_servers import LOOPBACK, connect_server
 
 @pytest.fixture(scope="package")
 def airflows_environment(tmp_path_factory):
-    """An install as docs/airflow.md describes it, under Airflow's constraints if their file is there."""
+    """Install Airflow and this package into a new virtual environment, as docs/airflow.md tells users to.
+
+    Airflow's constraints file is applied if a copy of it is present.
+    """
     environment = empty_environment(tmp_path_factory.mktemp("constrained"), python_312())
     wanted = ["apache-airflow[celery,fab,postgres,redis]==3.3.1", f"{ROOT}[openlineage,postgres]", "pyspark==4.2.0"]
     limits = ["--constraint", CONSTRAINTS / "3.3.1.txt"] if CONSTRAINTS.exists() else ["pyspark-client==4.2.0"]
@@ -38,7 +41,10 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def airflows_connect_url(airflows_environment, home):
-    """A Spark Connect server for Airflow alone, because tests read its log and leave tasks hanging on it."""
+    """Start a Spark Connect server for Airflow's tasks, and give its URL.
+
+    The other tests' server is not used, because these tests read the server's log and leave queries hanging on it.
+    """
     with connect_server(home, spark_home_of(airflows_environment), airflows_environment / "bin/python") as url:
         yield url
 
@@ -60,7 +66,7 @@ def airflow(airflows_environment, home, postgres_server, airflows_connect_url):
 
 @pytest.fixture
 def connected(airflow, postgres_url):
-    """Fills this test's store, and returns the id of a connection to it."""
+    """Give a function that imports rules into this test's store, and returns an Airflow connection id for it."""
 
     def connect(book, conn_id=None):
         Store(postgres_url).import_rules(book)

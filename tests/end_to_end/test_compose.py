@@ -1,4 +1,4 @@
-"""The compose file, as far as it can be checked with no Docker engine."""
+"""Tests of the Docker Compose file. They only read files, so they need no Docker engine."""
 
 import yaml
 

@@ -1,4 +1,4 @@
-"""A Spark Connect server that many runs share, that forbids settings, or that goes down."""
+"""Tests of runs on a Spark Connect server that many runs share, that forbids Spark settings, or that goes down."""
 
 import json
 import re
@@ -33,7 +33,7 @@ ODD_TEXT = "é😀 '\"\\\n${env:HOME}"
 
 
 def all_but_the_zone(key):
-    """Forbid every setting but the time zone and those that PySpark's client reads for itself."""
+    """Say whether the proxy forbids a Spark setting: all but the time zone and those that PySpark's client needs."""
     return not re.match(r"spark\.(connect|python|sql\.(session|execution|pyspark|timestampType))", key)
 
 

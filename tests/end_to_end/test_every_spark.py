@@ -1,4 +1,4 @@
-"""Every check, output and sample comes out the same on Spark 4, over Spark Connect, on Sail, and on Spark 3.5."""
+"""Tests that every check, output and sample is the same on Spark 4, over Spark Connect, on Sail and on Spark 3.5."""
 
 import json
 import os
@@ -33,7 +33,8 @@ RULES = [
     rule("rows_to_satisfy", expression="id IN (VALUES 1)", fields={"rule_id": "subquery"}),
     rule("column_to_exist", "id", "absent", fields={"rule_id": "absent"}),
 ]
-RULES = [each | {"severity": "warning"} for each in RULES]  # A critical failure would withhold the clean output.
+# All rules are made warnings, because after a critical failure the run would write no clean output to compare.
+RULES = [each | {"severity": "warning"} for each in RULES]
 TABLE = {
     "id": [1, 2, 3, 4],
     "qty": [1, 1, 2**63 - 1, 3],

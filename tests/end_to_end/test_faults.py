@@ -1,4 +1,7 @@
-"""A bad night: each fault ends in a clear error or a right result, leaves nothing half written, and a rerun passes."""
+"""Tests of infrastructure faults in a run, such as a stopped database, a full disk or a killed process.
+
+Each fault must end in a clear error or a right result and leave nothing half written, and a rerun must pass.
+"""
 
 import json
 import os
@@ -28,7 +31,7 @@ pytestmark = pytest.mark.slow
 
 STORE = "sqlite:///dq.db"
 PRESENT = rule("column_values_to_not_be_null", "x", fields={"rule_id": "present", "action": "drop"})
-# Its time doubles with each further `a`.
+# This rule keeps Spark busy for as long as a test needs: its regex takes twice as long for each further `a` in a cell.
 BACKTRACKS = rule("column_values_to_not_match_regex", "x", fields={"rule_id": "backtracks"}, regex=r"^(a+)+\1$")
 
 
@@ -36,7 +39,8 @@ BACKTRACKS = rule("column_values_to_not_match_regex", "x", fields={"rule_id": "b
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    # With a cache of its own, a JVM that these tests stop is never the one that saves the class archive as it exits.
+    # These tests kill JVMs. A private cache folder keeps one of them from being killed while it saves the user's shared
+    # archive of Java classes.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
@@ -86,7 +90,7 @@ def test_an_output_that_does_not_fit_leaves_the_earlier_one_whole(spark):
     source = {"clean": "out/clean"}
     dqctl(*lay_out(["old"], [PRESENT], source))
     run = lay_out([os.urandom(500).hex() for _ in range(4000)], [PRESENT], source)
-    # Filling a real disk takes root. A limit on the size of files fails the same write.
+    # Filling a real disk would need root, so a limit on the size of the JVM's files makes the write fail instead.
     jvm = spark.sparkContext._gateway.proc.pid
     limits = resource.prlimit(jvm, resource.RLIMIT_FSIZE)
     resource.prlimit(jvm, resource.RLIMIT_FSIZE, (2**20, limits[1]))
@@ -131,7 +135,7 @@ def test_sixteen_writers_at_once(database_url):
 
 @contextmanager
 def started(*arguments):
-    """In a process group of its own, as in a terminal."""
+    """Start `dqctl` in a process group of its own, as a terminal does, and kill the group if it outlives the block."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with psutil.Popen([PROGRAMS / "dqctl", *arguments], **options) as process:
         try:
@@ -142,7 +146,7 @@ def started(*arguments):
 
 
 def busy_jvm(process, main_class):
-    """The JVM, once it is inside the regex."""
+    """Wait until a child JVM with this main class is busy with the slow regex, and return its process."""
 
     def probe():
         assert process.poll() is None, process.communicate()
@@ -187,13 +191,14 @@ def test_ctrl_c(spark):
 
 
 def test_a_killed_executor_is_replaced():
-    # The JVM prints its flags to its standard output, which must not be ours.
+    # This option makes the JVM print to its standard output, which must not end up in the JSON that `dqctl` prints.
     options = {"spark.executor.memory": "512m", "spark.driver.extraJavaOptions": "-XX:+PrintCommandLineFlags"}
     run = lay_out(["a" * 80 + "!"], [BACKTRACKS], spark_options=options)
     size = Path("t.parquet").stat().st_size
     with started(*run, "--spark", "local-cluster[1,1,512]", "--format", "json") as process:
         executor = busy_jvm(process, "CoarseGrainedExecutorBackend")
-        # So that the task ends when it is tried again. Spark has noted the file's size.
+        # The slow cell is replaced by a quick one, so that Spark's retry of the task can finish. The file must keep its
+        # size, which Spark has already noted.
         lay_out(["b" * 80 + "!"], [BACKTRACKS])
         assert Path("t.parquet").stat().st_size == size
         executor.kill()

@@ -1,4 +1,4 @@
-"""The flights rules give their known results by every route."""
+"""Tests that the demo's flights rules give their known results from `dqctl`, a DAG and a bare spark-submit."""
 
 import json
 import os
@@ -37,9 +37,10 @@ def lower_bounds(requirements):
 
 @pytest.fixture(scope="module")
 def lowest_environment(tmp_path_factory):
-    """The oldest Airflow, with the lower bounds of the Airflow side's requirements.
+    """Install the oldest supported Airflow, with the lowest allowed version of each package that the operators need.
 
-    Airflow needs higher versions than the job of some of the job's requirements. It gets the lowest that it allows.
+    The packages that the Spark job also needs are not pinned, because Airflow needs newer versions of some of them.
+    They get the lowest versions that Airflow allows.
     """
     declared = PROJECT["dependencies"] + [each for name in EXTRAS for each in PROJECT["optional-dependencies"][name]]
     pins = lower_bounds(set(declared) - set(job_requirements()))

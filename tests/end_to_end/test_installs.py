@@ -1,4 +1,7 @@
-"""A new environment outside the checkout runs the job: with the newest releases, and under Airflow's constraints."""
+"""Tests that install this package into new virtual environments, as users would, and run a project there.
+
+They cover both the newest releases of the dependencies and the versions in Airflow's constraints.
+"""
 
 import json
 import os
@@ -33,9 +36,10 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def git_url(tmp_path_factory):
-    """A new repository of the files as they are now, committed or not."""
+    """Commit the working tree, with any uncommitted changes, to a new git repository, and give its URL for pip."""
     folder = tmp_path_factory.mktemp("repository")
-    env = {"PATH": os.environ["PATH"]}  # Without the user's git settings, such as signing.
+    # Git gets no HOME, so that the user's settings, such as commit signing, do not apply.
+    env = {"PATH": os.environ["PATH"]}
     run("git", "init", folder, env=env)
     git = ["git", f"--git-dir={folder}/.git", f"--work-tree={ROOT}", "-c", "user.name=test", "-c", "user.email="]
     run(*git, "add", ".", cwd=ROOT, env=env)
@@ -44,7 +48,7 @@ def git_url(tmp_path_factory):
 
 
 def with_pyspark(environment):
-    """Lend this environment's pyspark, its jars as links, because it comes as 450 MB of source."""
+    """Copy the tests' pyspark into `environment`, linking its jars, to avoid building it from 450 MB of source."""
     (packages,) = environment.glob("lib/*/site-packages")
     pyspark = distribution("pyspark")
     for name in ("pyspark", f"pyspark-{pyspark.version}.dist-info"):
@@ -60,14 +64,14 @@ def _link_a_jar(source, target):
 
 
 def shell_of(environment):
-    """Runs a script beside the environment, with the environment activated."""
+    """Return a function that runs a shell script in the environment's parent folder, with the environment activated."""
     env = activated(environment) | {"AIRFLOW_HOME": str(environment.parent / "airflow")}
     assert shutil.which("dqctl", path=env["PATH"]) == f"{environment}/bin/dqctl"
     return lambda script, status=0: run("sh", "-ec", script, cwd=environment.parent, env=env, status=status)
 
 
 def new_project(shell):
-    """Returns the commands with which `dqctl init` says to run the project's DAG."""
+    """Create a project with `dqctl init`, and return the shell commands that it prints for running the DAG."""
     _, _, cd, _, run_the_dag = shell("dqctl init shop").stdout.splitlines()
     return f"{cd}\n{run_the_dag}"
 
@@ -99,7 +103,7 @@ def test_with_pip_and_constraints_another_pyspark_is_refused_and_the_remedy_work
         assert (remedy in refusal, "Traceback" in refusal) == (True, False), refusal
     assert remedy in " ".join(shell("cd shop; dqctl doctor", status=3).stdout.split())
 
-    shell(f"{uv()} {remedy} --python env")  # uv is quicker at it than pip.
+    shell(f"{uv()} {remedy} --python env")  # The suggested `pip install` is run through uv, which is quicker than pip.
     shell(run_the_dag)
     assert_the_starter_passed(shell)
     assert_tests_pass_in(environment, "tests/listeners/test_chat.py", "tests/airflow_side/test_lineage.py")
@@ -110,5 +114,6 @@ def test_all_extras_resolve_together_under_the_constraints(wheel, airflow_versio
     constraints = constraints_of(airflow_version)
     extras = ",".join(PROJECT["optional-dependencies"])
     wanted = f"apache-airflow=={airflow_version}\n{wheel}[{extras}]"
-    without_pyspark = ["--excludes", write("excluded.txt", "pyspark")]  # Its metadata is in its 450 MB of source.
+    # pyspark is left out of the resolution, because reading its metadata would download 450 MB of source.
+    without_pyspark = ["--excludes", write("excluded.txt", "pyspark")]
     run(uv(), "pip", "compile", "-", "--python", python_312(), "-c", constraints, *without_pyspark, input=wanted)

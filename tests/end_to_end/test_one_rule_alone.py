@@ -1,4 +1,7 @@
-"""Wherever the executor runs, a rule that overflows a stack or fails on a cell costs only itself."""
+"""Tests that a rule which overflows the stack or crashes on a cell does not cost the other rules their results.
+
+They run in local mode, with a separate executor process, and over Spark Connect.
+"""
 
 import json
 import os
@@ -33,7 +36,7 @@ def test_the_other_rules_get_their_results(where, tmp_path, request):
     pq.write_table(pa.table({**{name: [1] for name in COLUMNS}, **cells}), tmp_path / "t.parquet")
     (tmp_path / "rules.json").write_text(json.dumps([each for each, _ in EXPECTED]))
     tables = [part for name in "tu" for part in ("--table", f"{name}={tmp_path / 't.parquet'}")]
-    # The worker of a local cluster writes its executors' logs under Spark's home.
+    # A local cluster's worker writes executor logs under SPARK_HOME, so the test makes a temporary home out of links.
     (home := tmp_path / "spark").mkdir()
     for part in ("bin", "jars", "python"):
         (home / part).symlink_to(BUNDLED_SPARK / part)

@@ -1,4 +1,4 @@
-"""A real scheduler with Celery and PostgreSQL, under Airflow's constraints, driven through the REST API."""
+"""Tests that trigger DAGs through the REST API of a real Airflow, with its scheduler, Celery and PostgreSQL."""
 
 import json
 import subprocess
@@ -158,11 +158,13 @@ def test_a_deferred_cde_group_runs_the_shared_script(
     assert "fails on: note" in dag_run.log("dq.wave_1")
     assert_no_password_shows(airflow, dag_run)
     stored = sql(postgres_url, "SELECT * FROM dq_runs ORDER BY run_id")
-    assert script(server.submitted[0]["overrides"]["spark"]["args"]) == "failed"  # A stray copy cannot write.
+    # A stray second copy of the finished job must fail, and must change nothing in the store.
+    assert script(server.submitted[0]["overrides"]["spark"]["args"]) == "failed"
     assert sql(postgres_url, "SELECT * FROM dq_runs ORDER BY run_id") == stored
 
 
-@pytest.mark.usefixtures("airflow")  # The worker that has this Airflow has also made its environment.
+# Using `airflow` sends this test to the xdist worker that has already installed the virtual environment.
+@pytest.mark.usefixtures("airflow")
 def test_chat_messages_are_right_with_this_airflows_apprise(airflows_environment):
     assert_tests_pass_in(airflows_environment, "tests/listeners/test_chat.py")
 
@@ -172,7 +174,7 @@ def hanging_rule(signal):
 
 
 def drivers_of(dag_run):
-    """Each inherits the variables that Airflow exports to its task."""
+    """Return the live processes that a DAG run's tasks started, found by the run id in their environment variables."""
     processes = psutil.process_iter(["environ"], ad_value={})
     return [each for each in processes if each.info["environ"].get("AIRFLOW_CTX_DAG_RUN_ID") == dag_run.run_id]
 

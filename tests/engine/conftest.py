@@ -5,6 +5,6 @@ from airflow_dq_provider.engine.runtime.session import functions_for
 
 @pytest.fixture(params=[pytest.param("spark", marks=pytest.mark.spark), "sail"])
 def engine(request):
-    """Runs a test on Spark with Java, and again on Sail."""
+    """Give a Spark session, so that the test runs twice: once on JVM Spark, and once on Sail."""
     with functions_for(session := request.getfixturevalue(request.param)):
         yield session

@@ -1,4 +1,7 @@
-"""A large CSV is split among tasks and its types are guessed from fewer cells, and neither changes what is read."""
+"""Tests that two speed-ups for large CSV files do not change what is read.
+
+One splits a file among Spark tasks, and the other guesses column types from fewer cells.
+"""
 
 import random
 

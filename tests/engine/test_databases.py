@@ -1,4 +1,7 @@
-"""How often, and through how many connections, a run reads PostgreSQL. The server itself counts the rows it gives."""
+"""Tests of how often, and through how many connections, a run reads a PostgreSQL table.
+
+The number of rows read comes from PostgreSQL's own statistics.
+"""
 
 import time
 from contextlib import contextmanager
@@ -15,7 +18,8 @@ from tests.support.databases import sql
 pytestmark = pytest.mark.slow
 
 ROWS = 30_000
-# The key is skewed, and is null in every thousandth row. `code` repeats once, in the first and the last row.
+# In this table, `id` is skewed and is null in every thousandth row, which makes it hard to split a read by. `code` has
+# one duplicate, in the first and the last row.
 ORDERS = f"""CREATE TABLE orders WITH (autovacuum_enabled = false) AS
     SELECT CASE WHEN n % 1000 > 0 THEN n::bigint * n * n END AS id, n AS place, n % {ROWS - 1} AS code,
         nullif(n % 100, 0) AS "Qty", repeat('x', 50) AS filler, 'NaN'::numeric(9, 2) AS unreadable
@@ -38,12 +42,16 @@ def source(url, table="orders", **options):
 
 @contextmanager
 def reads_of(url):
-    """Gives a list, which afterwards holds how many times over the server read the rows of `orders`."""
+    """Measure how many times PostgreSQL reads the table `orders` during the `with` block.
+
+    The yielded list gets one number when the block ends: the rows that were read, divided by the table's size.
+    """
 
     def rows_read():
         others = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
         deadline = time.monotonic() + 10
-        while sql(url, others) != [(0,)]:  # A connection reports its reads when it closes.
+        # PostgreSQL may not count a connection's reads until it closes, so this waits for all other connections to end.
+        while sql(url, others) != [(0,)]:
             assert time.monotonic() < deadline, "a connection was left open"
         return sql(url, "SELECT seq_tup_read FROM pg_stat_user_tables WHERE relname = 'orders'")[0][0]
 
@@ -96,7 +104,8 @@ def test_rows_that_move_during_a_parallel_read_are_read_once(spark, orders, monk
 
 
 def test_a_table_is_read_plainly_if_no_snapshot_can_be_shared(spark, orders, caplog):
-    # PostgreSQL lets a transaction adopt a snapshot only before its first query.
+    # The `SELECT 1` stops the connections from sharing a snapshot, because PostgreSQL lets a transaction adopt one only
+    # before its first query.
     sources = {"t": source(orders, sessionInitStatement="SELECT 1")}
     with reads_of(orders) as times:
         assert mismatches(spark, [(UNIQUE, unexpected(2))], {}, settings={"sources": sources}) == []
@@ -134,7 +143,8 @@ def test_only_named_columns_are_fetched_and_a_bad_one_costs_only_its_rules(spark
 
 
 def test_a_skipped_time_is_kept_under_a_partition_column_or_a_custom_schema(spark, postgres_url):
-    # The tests' JVM is in Kathmandu, whose clocks skipped the first quarter of an hour of 1986.
+    # The tests' JVM runs in Kathmandu's time zone, where 00:05 on 1 January 1986 did not exist. Reading that time must
+    # not shift it.
     times = "('1986-01-01 00:05'::timestamp, 1.5), ('1985-01-01', 1.5), ('1999-01-01', 1.5), (NULL, 1.5)"
     sql(postgres_url, f"CREATE TABLE times AS SELECT * FROM (VALUES {times}) v(at, amount)")
     bounds = {"lowerBound": "1985-12-01 00:00:00", "upperBound": "1986-02-01 00:00:00"}

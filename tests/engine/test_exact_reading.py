@@ -1,4 +1,4 @@
-"""Records, numbers and times are read as they were written."""
+"""Tests that records, numbers and times are read from files and databases exactly as they were written."""
 
 import gzip
 from datetime import UTC, datetime
@@ -172,7 +172,8 @@ def test_a_time_in_a_skipped_hour_is_not_moved(spark, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("machine_zone", [None, "UTC"])
 def test_a_databases_time_with_no_zone_is_read_as_stored(spark, postgres_url, monkeypatch, machine_zone):
-    # The tests' JVM is in Kathmandu, whose clocks skipped the first quarter of an hour of 1986.
+    # The tests' JVM runs in Kathmandu's time zone, where 00:05 on 1 January 1986 did not exist. Reading that time must
+    # not shift it.
     clock = "2026-12-14 10:00:00" if machine_zone else "1986-01-01 00:05:00"
     if machine_zone:
         monkeypatch.setattr(jdbc, "_machine_zone", lambda _: machine_zone)

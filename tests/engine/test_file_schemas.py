@@ -1,4 +1,4 @@
-"""Schema rules judge every file, and other rules see the columns of all files."""
+"""Tests of tables whose files differ in columns: schema rules judge each file, and other rules see all columns."""
 
 from decimal import Decimal
 
@@ -14,13 +14,16 @@ from tests.support.checking import PASSED, check, error, mismatches, rule, unexp
 
 @pytest.fixture(params=["local", "remote"])
 def anywhere(request, monkeypatch):
-    """Run a test both locally and as if on a cluster, where only Spark can open the files."""
+    """Run a test twice: on local files, and as if on a cluster, where only Spark can open the files."""
     if request.param == "remote":
         monkeypatch.setattr(listing, "is_connect", lambda _: True)
 
 
 def sources_of(folder, tables, **more):
-    """Each table is given as a mapping of file names to contents. A file's extension gives its format."""
+    """Write each table's files under `folder`, and return settings that have the tables as sources.
+
+    `tables` maps a table's name to a mapping of file names to contents. The files' extension gives the format.
+    """
     for table, files in tables.items():
         for name, content in files.items():
             (file := folder / table / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,7 @@
-"""Files that Spark would pass over, found as on HDFS or an object store: by Spark's listings alone."""
+"""Tests that a run names the files in a source's folder that Spark would silently skip.
+
+The files are found through Spark's listings alone, as they must be on HDFS or an object store.
+"""
 
 import pytest
 
@@ -54,6 +57,7 @@ def test_looking_for_a_folder_that_is_not_there_puts_no_stack_trace_in_sparks_lo
         assert logged.toString() == ""
         with pytest.raises(Exception, match="PATH_NOT_FOUND"):
             spark.read.text(f"{tmp_path}/_delta_log")
-        assert "FileNotFoundException" in logged.toString()  # A plain read is logged, so the appender works.
+        # A plain Spark read of the missing folder does log a stack trace, which proves that the test can see the log.
+        assert "FileNotFoundException" in logged.toString()
     finally:
         logger.removeAppender(appender)

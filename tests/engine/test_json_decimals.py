@@ -1,4 +1,4 @@
-"""Spark's JSON reader drops the commas of a decimal in quotes, so that "1,5" is 15."""
+"""Tests that a quoted decimal with a comma in a JSON file is not misread. Spark alone reads "1,5" as 15."""
 
 from decimal import Decimal
 

@@ -71,7 +71,7 @@ def test_a_job_with_large_files_keeps_the_optimising_compiler(tiny_source, monke
 
 @pytest.fixture
 def spark_defaults(tmp_path, monkeypatch):
-    """The path of the spark-defaults.conf that Spark would read. The file does not exist yet."""
+    """Point Spark at an empty configuration folder, and give the path at which a test can write spark-defaults.conf."""
     monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
     return tmp_path / "spark-defaults.conf"
 

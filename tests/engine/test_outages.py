@@ -1,4 +1,7 @@
-"""A service that does not answer is no verdict on the data, and a service that refuses is no outage."""
+"""Tests that tell an outage of a database, metastore or object store from a fault in the data or the rule.
+
+A service that does not answer must give no verdict on the data, and one that answers with an error is no outage.
+"""
 
 import json
 import subprocess
@@ -19,11 +22,11 @@ from tests.support.databases import PASSWORD, free_port, sql
 from tests.support.processes import PROGRAMS
 from tests.support.warehouse import UNIQUE, Warehouse
 
-# The server ends the connection that reads this view, after it has sent the first rows.
+# Reading this view makes PostgreSQL end the connection after it has sent the first rows, like an outage in mid-scan.
 DIES_IN_A_SCAN = """CREATE VIEW dying AS SELECT n AS id FROM generate_series(1, 30000) n
     WHERE CASE WHEN n = 25000 THEN pg_terminate_backend(pg_backend_pid()) ELSE true END"""
 LIKE_AN_OUTAGE = "503 Service Unavailable"
-# The server's error for this view quotes the cell that it cannot cast.
+# Reading this view fails with an error that quotes a cell, and the cell's text looks like the message of an outage.
 QUOTES_A_CELL = (
     f"CREATE TABLE replies AS SELECT '{LIKE_AN_OUTAGE}' AS reply",
     "CREATE VIEW miscast AS SELECT reply::int AS id FROM replies",

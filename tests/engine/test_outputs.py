@@ -1,4 +1,4 @@
-"""Clean and quarantine outputs, statistics and samples."""
+"""Tests of what a run writes besides results: the clean rows, the quarantined rows, table statistics and samples."""
 
 import csv
 import time
@@ -208,7 +208,8 @@ def test_samples_hold_keys_and_the_rules_columns_up_to_the_size(run, monkeypatch
 
 
 def test_a_drop_rule_reads_the_clock_once(spark):
-    # There is a row for each millisecond from now on, so a second reading of the clock would let more rows through.
+    # The table has a row for each millisecond of the next minute. If the rule read the clock again when it dropped
+    # rows, more rows would pass than it had counted.
     start = int(time.time() * 1000)
     rows = spark.range(start - 100, start + 60_000).selectExpr("timestamp_millis(id) AS at", "'now()' AS note")
     expression = "at <= CURRENT_TIMESTAMP AND at <= now( ) AND at > current_date - 2 AND note = 'now()'"

@@ -1,4 +1,4 @@
-"""Valid Parquet files are read, whatever types and encodings they have."""
+"""Tests that valid Parquet files can be checked, whatever unusual types and encodings they use."""
 
 from datetime import time
 from decimal import Decimal
@@ -12,7 +12,7 @@ from airflow_dq_provider.engine.reading import columnar_files, columnar_schemas,
 from tests.engine.test_file_schemas import sources_of, types_are
 from tests.support.checking import PASSED, error, mismatches, rule, unexpected
 
-MOMENT = 1_700_000_000_123_456_000  # 2023-11-14 22:13:20.123456 in UTC.
+MOMENT = 1_700_000_000_123_456_000  # This is 2023-11-14 22:13:20.123456 UTC, in nanoseconds since 1970.
 LACKING = {
     "half": pa.array([1.0, 2.0], pa.float32()).cast(pa.float16()),
     "uuid": pa.array([b"a" * 16] * 2, pa.uuid()),
@@ -36,7 +36,7 @@ def is_the_moment(table, column):
 
 @pytest.fixture(params=["here", "elsewhere"])
 def files_anywhere(request, monkeypatch):
-    """With "elsewhere", files are opened only through Spark, as on a cluster."""
+    """Run a test twice: with Python able to open the files, and with only Spark able to, as on a cluster."""
     for module in (columnar_files, columnar_schemas, parquet_footers) if request.param == "elsewhere" else ():
         monkeypatch.setattr(module, "on_this_machine", lambda *_: ())
 

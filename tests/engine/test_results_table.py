@@ -1,4 +1,4 @@
-"""`lake.results_table` and `samples.path` on a Spark that this process drives."""
+"""Tests of writing results to a Spark table (`lake.results_table`) and sample rows to a folder (`samples.path`)."""
 
 from uuid import uuid4
 

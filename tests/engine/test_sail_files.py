@@ -1,4 +1,4 @@
-"""A text file gives on Sail the types and rows that it gives on Spark, or an error that names the way out."""
+"""Tests that Sail reads a CSV or JSON file with the same types and rows as Spark, or gives an error with a remedy."""
 
 import gzip
 
@@ -32,7 +32,8 @@ GUESSED = {
 TYPES = "id INT, n DECIMAL(9,2), x DOUBLE, ok BOOLEAN, day DATE, at TIMESTAMP, v STRING"
 FORMATS = {"dateFormat": "dd/MM/yyyy", "timestampFormat": "dd/MM/yyyy HH:mm"}
 DATED = "day,at,n,v,iso,isot\n31/01/2024,27/10/2024 02:30,1,2024,2024-01-31,2024-01-31 10:00\n,,2,x,,\n"
-# By a table's name: its one file or its files, and the rest of its source.
+# Spark and Sail must read these tables alike. Each entry holds the content of one file (or a mapping of file names to
+# contents), and the further settings of the table's source.
 ALIKE = {
     "guessed.csv": ("\n".join(map(",".join, (GUESSED, *zip(*GUESSED.values(), strict=True)))), {}),
     "quotes.csv": ('\ufeffid,"v,w"\r\n1,"a ""b""\r\nc"\r\n\r\n2,""\n  \n3,5" x\n,\nid,"v,w"\n4, z ', {}),

@@ -1,4 +1,4 @@
-"""On Sail, a Parquet source gives the rows and columns that Spark gives."""
+"""Tests that Sail reads the same rows and columns from a Parquet source as Spark does."""
 
 from datetime import UTC, date, datetime
 

@@ -1,4 +1,4 @@
-"""Starting and ending Sail, keeping others out of it, and the commands on it."""
+"""Tests of the Sail server that `--spark sail` starts: how it starts and ends, and that no other program can use it."""
 
 import json
 import signal
@@ -48,7 +48,7 @@ def servers_of(parent):
 
 @contextmanager
 def listening_server():
-    """A private server at the moment when it waits for its parent to connect, and its port."""
+    """Start the Sail server script, and give its process and port at the stage where it waits for its one client."""
     command = [sys.executable, "-P", sail_server.__file__]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -65,7 +65,8 @@ def test_a_private_server_listens_nowhere_and_serves_later_calls(project):
     (server,) = servers_of(psutil.Process()) - others
     assert [each.status for each in server.net_connections("inet")] == [psutil.CONN_ESTABLISHED]
     assert [row.id for row in report.rows["t"].warned.collect()] == [0]
-    assert SparkSession.getActiveSession() is None  # So no later run takes Sail without asking for it.
+    # The Sail session must not become the active one, or a later run would use Sail without having asked for it.
+    assert SparkSession.getActiveSession() is None
     again = validate([NOT_NULL], {"t": "t.parquet"}, spark="sail")
     assert servers_of(psutil.Process()) - others == {server}
     again.rows["t"].passed.sparkSession.stop()
@@ -86,7 +87,7 @@ def test_a_private_server_ends_if_a_second_program_has_connected():
     with listening_server() as (server, port), socket.socket() as first, socket.socket() as second:
         for each in (first, second):
             each.connect(("127.0.0.1", port))
-            assert each.recv(1)  # Sail has accepted the connection.
+            assert each.recv(1)  # Receiving a byte proves that Sail has accepted this connection.
         with pytest.raises(ConnectionError, match="another program"):
             starting._next_step(server)
 
@@ -161,7 +162,9 @@ def own_server(folder, prelude):
 
 
 def test_a_server_that_the_user_runs_is_recognised(project):
-    rules = [rule("column_values_to_not_match_regex", "code", regex=r"\d")]  # Sail's own \d takes an Arabic digit.
+    # Sail's own \d matches the Arabic digit in the data and Spark's does not, so this rule passes only if the server is
+    # recognised as Sail and the pattern is translated.
+    rules = [rule("column_values_to_not_match_regex", "code", regex=r"\d")]
     (project / "rules.json").write_text(json.dumps(rules))
     with own_server(project, "sys.modules['pyspark'] = None") as url:
         dqctl("run", "--rules", "rules.json", "--spark", url)

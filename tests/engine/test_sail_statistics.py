@@ -1,4 +1,4 @@
-"""Sail's answers come from the rows, and not from what Parquet's footers or its own caches say of them."""
+"""Tests that results on Sail come from the actual rows, not from misleading Parquet statistics or a stale cache."""
 
 import math
 import os

@@ -1,4 +1,7 @@
-"""Speed never changes an answer: with every shortcut forced on, results are those of the plain plan."""
+"""Tests that the engine's shortcuts, such as answering a rule from Parquet footers, never change a result.
+
+The shortcuts are forced on for small tables, and the results are compared with those of a run without them.
+"""
 
 import logging
 import math
@@ -59,7 +62,9 @@ def tables_in(spark, folder, draw):
         write(draw, folder / f"whole/{part}.parquet")
         write(draw, folder / f"unmeasured/{part}.parquet", write_statistics=part == "a")
         write(draw, folder / f"mixed/{part}.parquet", without=["n"] if part == "b" else [])
-        write(draw, folder / f"parted/n={50 + ord(part)}/0.parquet")  # The folder's value wins over the file's.
+        # The column `n` is both in the file and in the folder's name. Spark takes the folder's value, so the file's
+        # statistics for `n` are misleading.
+        write(draw, folder / f"parted/n={50 + ord(part)}/0.parquet")
     whole = spark.read.parquet(str(folder / "whole"))
     return {name: folder / name for name in ("unmeasured", "mixed", "parted")} | {
         "whole": whole,
@@ -120,7 +125,7 @@ def as_if_large(monkeypatch):
 
 
 def spy(monkeypatch, module, name):
-    """Patch a function of a module, and return a list that collects the result of each call."""
+    """Wrap the function `name` of a module, and return a list that collects what each call of it returns."""
     given, real = [], getattr(module, name)
     monkeypatch.setattr(module, name, lambda *args: given.append(real(*args)) or given[-1])
     return given
@@ -128,7 +133,7 @@ def spy(monkeypatch, module, name):
 
 @pytest.fixture
 def draw():
-    """A fresh seed for each run. To repeat a failure, set SHORTCUTS_SEED to the seed that it printed."""
+    """Give a random generator with a new seed, and print the seed. To repeat a failure, set SHORTCUTS_SEED to it."""
     seed = int(os.environ.get("SHORTCUTS_SEED") or random.randrange(10**9))
     print(f"SHORTCUTS_SEED={seed}")
     return random.Random(seed)
@@ -185,7 +190,10 @@ def test_shortcuts_for_patterns_and_lengths_give_the_plain_plans_results(spark, 
 
 @pytest.mark.parametrize("engine", ["spark", "sail"])
 def test_rows_that_the_first_rows_did_not_show_are_counted(engine, request, tmp_path, as_if_large, draw, caplog):
-    """The footers are out of reach, as on an object store. The faults all come after the sampled rows."""
+    """Shortcuts that are chosen from a table's first rows must still count bad rows that come only after them.
+
+    Parquet footers are not read in this test, as on an object store, so they cannot reveal the bad rows.
+    """
     session, good = request.getfixturevalue(engine), 4200
     late = {"a": [1, 99], "b": [1, None], "c": [1], "d": [1], "real": [1.0, math.nan, None], "code": ["AB", "a", None]}
     columns = {name: [pool[0]] * good + [*pool, *draw.choices(pool, k=50)][:50] for name, pool in late.items()}
@@ -234,7 +242,10 @@ def test_patterns_on_collated_text_are_left_as_they_are(spark):
 
 @pytest.mark.usefixtures("as_if_large")
 def test_a_pattern_is_tried_on_no_text_that_its_rule_would_not_try(spark, tmp_path):
-    """The pattern would backtrack for hours on a part of the sentence, or on the row that the condition leaves out."""
+    """A shortcut must not try a regex on text that the rule itself would not try it on.
+
+    This regex would backtrack for hours on a part of the first row's text, or on the row that the condition excludes.
+    """
     texts = {"text": ["lorem ipsum " * 22 + ".", "lorem ipsum " * 16], "is_prose": [True, False]}
     pq.write_table(pa.table(texts), tmp_path / "t.parquet")
     rules = [rule("column_values_to_match_regex", "text", regex=r"^([a-z]+ ?){1,100}\.", row_condition="is_prose")]

@@ -79,7 +79,9 @@ def test_other_sources_and_those_that_cannot_be_read(spark, tmp_path):
     files = {"swapped.csv": "b,extra,a\nx,0,1\n", "mixed/1.csv": "a,b\n1,2\n", "mixed/2.csv": "b,a\n2,1\n"}
     written(tmp_path, files | {"corrupt.parquet": "PAR1 no", "empty.csv": ""})
     (tmp_path / "ordered").mkdir()
-    for name, values in [("1", [1]), ("2", range(2, 5000))]:  # Spark would read the larger file first.
+    # The second file is larger, so Spark alone would read it first. The rows must still come in the order of the file
+    # names.
+    for name, values in [("1", [1]), ("2", range(2, 5000))]:
         pq.write_table(pa.table({"a": list(values)}), tmp_path / f"ordered/{name}.parquet")
     spark.range(3).write.saveAsTable("in_the_catalog")
     sources = {name: str(tmp_path / name) for name in ("ordered", "corrupt.parquet", "absent.csv", "empty.csv")}

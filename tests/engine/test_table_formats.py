@@ -1,4 +1,4 @@
-"""A folder whose metadata decides its rows is never read as plain files."""
+"""Tests that a folder whose metadata says which files count, such as a Delta table, is never read as plain files."""
 
 import shutil
 

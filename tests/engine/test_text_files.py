@@ -1,4 +1,7 @@
-"""Files that Spark alone would silently misread give the results of a clean file, or an error that names the cause."""
+"""Tests of untidy files that Spark alone would silently misread.
+
+Each must give the results of a tidy file, or an error that names the cause.
+"""
 
 import json
 
@@ -11,7 +14,10 @@ from tests.support.checking import rule
 
 
 def run(spark, folder, files, sources=None, rules=None, tables=(), **options):
-    """Each file or folder at the top is a table, by default with a rule that `id` is not null."""
+    """Write `files` under `folder`, validate them, and return the report.
+
+    Each top-level file or folder becomes a table. Without `rules`, each table gets a rule that `id` is not null.
+    """
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, dict):

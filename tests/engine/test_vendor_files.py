@@ -1,4 +1,4 @@
-"""Workbooks, titles and folders, as vendors send them."""
+"""Tests of reading files as vendors send them: Excel workbooks, CSV files with title lines, and whole folders."""
 
 import io
 import re
@@ -37,7 +37,7 @@ def workbook(formats=None, **sheets):
 
 
 def edited(content, pattern, replacement):
-    """The workbook with a change to its XML, for what openpyxl does not write."""
+    """Return a workbook's bytes after a regex replacement in its XML, to get content that openpyxl cannot write."""
     with ZipFile(io.BytesIO(content)) as old, ZipFile(result := io.BytesIO(), "w") as new:
         for name in old.namelist():
             new.writestr(name, re.sub(pattern, replacement, old.read(name)))

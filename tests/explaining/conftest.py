@@ -8,7 +8,7 @@ from tests.support.commands import dqctl
 
 
 class Project:
-    """A folder with `dq.yaml` and rules, in which `dqctl` runs on a shared session."""
+    """A temporary project with settings and rules, in which a test calls `dqctl run` and then `dqctl explain`."""
 
     def __init__(self, folder):
         self.folder = folder

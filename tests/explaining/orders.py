@@ -1,4 +1,4 @@
-"""Random orders into which tests put faults."""
+"""Random but repeatable orders. The tests of `dqctl explain` plant faults in them, and expect those to be found."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What has changed since a volume, aggregate or trend rule last passed."""
+"""Tests that `dqctl explain` names what has changed in the data since a count, aggregate or trend rule last passed."""
 
 import pandas as pd
 import pytest
@@ -48,7 +48,8 @@ def test_a_trend_names_rows_that_came_twice_and_an_even_change_names_nothing(pro
     }
     project.set_up(SOURCE, rules, "day")
     yesterday, today = orders("2024-01-08"), orders()
-    for frame in (yesterday, today):  # One shop's amounts are far larger, so an even rise adds most to them.
+    # Shop 0 gets far larger amounts, so it gains most when all amounts double below. It must not be named as the cause.
+    for frame in (yesterday, today):
         frame.loc[frame.shop == 0, "amount"] *= 50
     today = pd.concat([today, today[today.app == "5.4.0"]], ignore_index=True)
     today = today.assign(amount=today.amount * 2, chance=today.chance.mask(today.country == "US"))

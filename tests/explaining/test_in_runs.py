@@ -1,4 +1,4 @@
-"""Rules by group, and the setting that puts causes in results and alerts."""
+"""Tests of explaining rules that have `group_by`, and of the setting that adds causes to results and alerts."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Where the unexpected rows of a row rule gather."""
+"""Tests that `dqctl explain` finds the column values in which a rule's failing rows are concentrated."""
 
 from pathlib import Path
 
@@ -88,7 +88,7 @@ def test_each_kind_of_row_rule_is_explained_within_the_rows_that_it_judges(proje
     assert project.causes("maximum") == project.causes("z") == [("shop", 3, *all_of(is_third))]
     assert project.causes("warning") == project.causes("maximum")
     assert project.causes("unique")[0] == ("country", "DE", *all_of(is_german))
-    # Only Germans have a score, so that country has all the bad rows, and is still no cause.
+    # All bad scores are German, but only German rows have a score at all, so the country must not be named as a cause.
     assert project.causes("score") == [("shop", 5, (frame.shop == 5).sum(), (is_german & (frame.shop == 5)).sum())]
     assert project.causes("kept")[0] == ("country", "DE", *all_of(is_german & (frame.shop > 0)))
 

@@ -1,4 +1,4 @@
-"""What a rule with `group_by` finds, stores, shows and drops."""
+"""Tests of rules with `group_by`: their verdicts, what is stored and shown of each group, and which rows they drop."""
 
 import json
 import logging
@@ -23,7 +23,10 @@ ENGINES = ["sail", pytest.param("spark", marks=pytest.mark.spark)]
 
 
 def orders(session):
-    """`x` is null in 5 of DE's 100 rows, in 3 of FR's 10, in none of US's 20, and in 1 of the 2 with no country."""
+    """Return a table of orders in which each country has a known number of nulls in `x`.
+
+    They are 5 of DE's 100 rows, 3 of FR's 10, none of US's 20, and 1 of the 2 rows with no country.
+    """
     sizes = {"DE": (100, 5), "FR": (10, 3), "US": (20, 0), None: (2, 1)}
     rows = [(name, n % 2, None if n < nulls else n) for name, (size, nulls) in sizes.items() for n in range(size)]
     return frame(session, "country STRING, app INT, x INT", rows)
@@ -64,7 +67,7 @@ def test_the_rule_fails_if_a_group_does_and_names_the_worst_first(sail):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_keys_of_every_type_are_told_apart_and_shown(request, engine):
     session = request.getfixturevalue(engine)
-    # These two instants are both 02:30 in Berlin.
+    # Berlin's clocks go back on this night, so both instants read 02:30 there. They must still form two groups.
     first, second = (datetime(2024, 10, 27, hour, 30, tzinfo=UTC) for hour in (0, 1))
     columns = {
         "s STRING": (["", "null", None, "a,b"], ["", "null", None, "a,b"]),
@@ -171,7 +174,7 @@ def test_rules_with_one_grouping_share_one_scan_with_the_built_in_checks(sail, c
 
 
 def test_every_group_is_judged_and_the_worst_thousand_are_stored(sail, database_url):
-    # Each group g has 30 rows, of which g // 41 have no x.
+    # The table has 1,200 groups of 30 rows. In the group numbered g, `x` is null in g // 41 rows.
     table = sail.range(1200 * 30).selectExpr("id % 1200 AS g", "IF(id DIV 1200 < id % 1200 DIV 41, NULL, id) AS x")
     results = check(sail, [rule(NOT_NULL, "x", group_by=["g"])], {"t": table})
     (result,) = results
@@ -179,7 +182,8 @@ def test_every_group_is_judged_and_the_worst_thousand_are_stored(sail, database_
     assert [group["unexpected_count"] for group in result.groups] == [g // 41 for g in range(1199, 199, -1)]
 
     store = Store(database_url)
-    for _ in range(2):  # The second attempt replaces the first one's groups.
+    # The run is stored twice, to show that a second attempt replaces the stored groups of the first.
+    for _ in range(2):
         run = store.begin_run(Run(run_id=result.run_id, started_at=result.execution_date))
         store.finish_run(Report.judged(run, results))
     assert store.read_report(result.run_id).results == results
@@ -190,7 +194,8 @@ def test_every_group_is_judged_and_the_worst_thousand_are_stored(sail, database_
 def test_drops_samples_rows_and_reports_follow_the_groups(tmp_path):
     warehouse = Warehouse(tmp_path)
     warehouse.configure({"schema": "id INT, v INT, shop STRING"}, samples={"enabled": True, "size": 2})
-    # The value 7 is repeated within the shop <b>, and within the large shop a. The value 1 is in both, once each.
+    # The value 7 is repeated within each of the shops `a` and `<b>`. The value 1 occurs once in each, so it is no
+    # duplicate within a group.
     rows = [(n, 7 if n < 3 else n - 2 if n < 5 else n * 10, "a") for n in range(20)]
     rows += [(20, 1, "<b>"), (21, 7, "<b>"), (22, 7, "<b>")]
     (tmp_path / "t.csv").write_text("id,v,shop\n" + "".join(f"{n},{v},{shop}\n" for n, v, shop in rows))
@@ -212,7 +217,7 @@ def test_drops_samples_rows_and_reports_follow_the_groups(tmp_path):
 
 def test_the_rows_of_a_warning_are_those_that_the_run_counted(tmp_path):
     warehouse = Warehouse(tmp_path)
-    # Only the group 1 has enough values above 10 to break `warn`.
+    # The rows are (id, v), grouped by id. Only group 1 has enough values above 10 to break the `warn` limit.
     warehouse.deliver((1, 50), (1, 60), (1, 5), (2, 70), (2, 5), (2, 5))
     limits = {"max_value": 99, "warn": {"max_value": 10, "mostly": 0.6}}
     fields = {"rule_id": "small", "action": "drop"}

@@ -1,4 +1,4 @@
-"""Each group's result, and its failing rows, are those of the same rule on that group's rows alone."""
+"""Tests that `group_by` gives each group the result and failing rows that the rule gives on that group's rows alone."""
 
 import os
 import random
@@ -20,7 +20,8 @@ from tests.support.processes import ROOT
 SEED = int(os.environ.get("SEED", 22))
 SIZES = {"DE": 24, "it's": 17, None: 9, "": 1}
 EVERY_CHECK = yaml.safe_load((ROOT / "tests/data/every_check.yaml").read_text())
-# The checks that ask for other measures in each group, because they depend on what they measured before.
+# These extra rules are hard to run by group. Most of them measure in several steps, and a later step depends on what an
+# earlier one found in that group, such as its mean.
 MORE = [
     ("column_value_z_scores_to_be_less_than", "items[]", {"threshold": 1, "double_sided": False}),
     ("column_value_z_scores_to_be_less_than", "nanos", {"threshold": 1.2, "double_sided": True}),
@@ -62,7 +63,7 @@ def rows_of(draw, group, ids):
     def maybe(*choices):
         return None if draw.random() < 0.15 else draw.choice(choices)
 
-    # The text column holds whole numbers in one group and fractions in another, so the groups read it in other types.
+    # The text column `digits` holds whole numbers for DE and fractions elsewhere, so groups read it as different types.
     digits = [str(n) for n in range(9)] if group == "DE" else ["1.5", "20.25", "3", "100"]
     return [
         {
@@ -84,9 +85,12 @@ def rows_of(draw, group, ids):
 
 @pytest.fixture(scope="module")
 def tables(tmp_path_factory):
-    """`t` has all groups, and `t0`, `t1` and so on have one each. The same goes for `other`."""
+    """Write the test tables as Parquet files, and give their paths by name.
+
+    `t` holds the rows of all groups, and `t0`, `t1` and so on hold one group each. The table `other` is split likewise.
+    """
     folder, draw = tmp_path_factory.mktemp("groups"), random.Random(SEED)
-    # Every group has an id of 2, so that it has a row for each `row_condition` of the rules.
+    # Every group gets a row with the id 2, so that no rule's `row_condition` leaves a group without rows.
     rows = [row for group, size in SIZES.items() for row in rows_of(draw, group, draw.sample(range(3, 40), size - 1))]
     rows += [row for group in SIZES for row in rows_of(draw, group, [2])]
     draw.shuffle(rows)
@@ -102,7 +106,7 @@ def tables(tmp_path_factory):
 
 
 def judged(session, rules, tables):
-    """The results, and for each row rule the lines of its failing rows."""
+    """Run the rules, and return their results and, by rule id, the `line` numbers of the rows that failed each rule."""
     report = validate(rules, tables, spark=session, reference_date="2024-01-04")
     lines = {each["rule_id"]: set() for each in rules}
     with functions_for(session):
@@ -149,7 +153,8 @@ def assert_like_alone(session, tables, alone):
             assert (lines[result.rule_id], result.unexpected_count) == (expected, len(expected)), result
     assert wrong == []
     states = [{(group["status"], group["is_warning_only"]) for group in result.groups} for result in results]
-    assert sum(len(each) > 1 for each in states) > len(results) / 3  # The data tells the groups apart.
+    # Many rules must have groups with different verdicts, or this test could not notice groups being mixed up.
+    assert sum(len(each) > 1 for each in states) > len(results) / 3
 
 
 def test_the_checks_that_take_no_groups_say_why():

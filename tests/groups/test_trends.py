@@ -1,4 +1,4 @@
-"""A trend rule with `group_by` has a history for each group."""
+"""Tests that a trend rule with `group_by` judges each group against that group's own history."""
 
 import json
 from datetime import date, timedelta
@@ -17,7 +17,7 @@ from tests.trends.series import trend
 
 
 class Shops:
-    """Daily runs on a table that has the given number of rows for each shop. Every row has an amount of 2."""
+    """Runs trend rules day by day on a table with a given number of rows for each shop. Every row's amount is 2."""
 
     def __init__(self, session, url, *rules):
         self.session, self.url, self.rules = session, url, rules
@@ -45,17 +45,18 @@ def test_each_group_follows_its_own_history_and_one_that_vanishes_fails_until_ac
     assert shops.states(0, {"a": 100, "b": 10, None: 5}) == {"a": "s", "b": "s", None: "s"}
     assert shops.states(1, {"a": 100, "b": 10, None: 5, "new": 1}) == {"a": "p", "b": "p", None: "p", "new": "s"}
 
-    rows, _ = shops.run(2, {"a": 100, None: 15, "new": 1})  # The table has as many rows as before.
+    # Shop b vanishes and the null shop grows by as much, so only a rule by group can see a change.
+    rows, _ = shops.run(2, {"a": 100, None: 15, "new": 1})
     assert rows.message == (
         "2 of 4 groups failed: shop = null; shop = b. "
         "In shop = null: observed 15; expected at least 4 and at most 6, from the average of 2 earlier values"
     )
     assert [rows.groups[1][field] for field in ("row_count", "observed_value", "expected_min")] == [0, 0, 8]
     today = {"a": 100, None: 15, "new": 1}
-    for day in range(3, 8):  # The last run that had the shop b leaves the window.
+    for day in range(3, 8):  # Shop b must keep failing even after the last run that had it has left the trend's window.
         assert shops.states(day, today) == {"a": "p", "b": "f", None: "f", "new": "p"}
 
-    # The failing groups are judged by the first two runs, so those must outlive pruning.
+    # The failing groups are still compared with the first two runs, so pruning old results must keep those runs.
     dqctl("results", "prune", "--store", sqlite_url, "--older-than", "1d")
     accepting = ("--store", sqlite_url, "--reason", "closed")
     assert "(shop = b)" in dqctl("accept", "rows", *accepting, "--group", "shop=zz", status=2)

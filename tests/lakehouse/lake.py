@@ -1,4 +1,7 @@
-"""A project that runs on Sail, and tables that `deltalake` and `pyiceberg` write and read back."""
+"""Helpers for the lakehouse tests: a project that runs on Sail, and Delta and Iceberg tables to check.
+
+The tables are written and read back by `deltalake` and `pyiceberg`, independently of the code under test.
+"""
 
 import json
 from contextlib import contextmanager
@@ -18,7 +21,7 @@ MONDAY, TUESDAY = "2024-01-29", "2024-01-30"
 
 @contextmanager
 def sharing(sail):
-    """Make `--spark sail` take this session, and not start a server for each command."""
+    """Make `dqctl --spark sail` reuse the given Sail session, to save starting a server for each command."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(session, "start_sail", lambda _: sail)
         patch.setattr(type(sail), "stop", lambda _: None)
@@ -38,7 +41,7 @@ class Lake(Warehouse):
 
 
 def rows(*values, day=MONDAY):
-    """A row for each value, whose `id` is the value without its sign."""
+    """Return an Arrow table with a row for each value: `v` is the value, and `id` is its absolute value."""
     return pa.table({"id": [*map(abs, values)], "v": [*values], "day": [day] * len(values)})
 
 
@@ -62,7 +65,7 @@ class Delta:
         assert DeltaTable(self.path).optimize.compact()["numFilesRemoved"]
 
     def rename(self, old, new):
-        """Commit what Delta's jar commits for RENAME COLUMN, which `deltalake` does not have."""
+        """Rename a column by writing the commit that Delta's jar would, because `deltalake` cannot rename one."""
         log = sorted(Path(self.path).glob("_delta_log/*.json"))
         actions = [json.loads(line) for line in log[0].read_text().splitlines()]
         metadata = next(action["metaData"] for action in actions if "metaData" in action)
@@ -115,7 +118,7 @@ class Iceberg:
 
 
 def read_back(table_format, path):
-    """A table's rows in the order of `id`, and how many commits wrote rows, as the format's own library sees them."""
+    """Read a table with `deltalake` or `pyiceberg`. Return its rows sorted by `id`, and how many commits wrote rows."""
     if table_format == "delta":
         table = DeltaTable(path)
         found, commits = table.to_pyarrow_table(), sum("TBLPROP" not in each["operation"] for each in table.history())

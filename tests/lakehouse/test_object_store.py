@@ -1,4 +1,4 @@
-"""Sources and outputs in a bucket of moto's S3 server, through Sail."""
+"""Tests of sources and outputs on S3. They run on Sail, against moto's fake S3 server."""
 
 import json
 from io import BytesIO
@@ -21,7 +21,10 @@ SECRET = "dummy-secret-of-the-tests"
 
 @pytest.fixture(scope="module")
 def s3():
-    """A client of the server. The environment points every library at that server alone."""
+    """Start moto's fake S3 server and a Sail session, and give a boto3 client of that server.
+
+    Environment variables point every library at the fake server, so nothing reaches the real AWS.
+    """
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
@@ -158,7 +161,8 @@ def test_faults_of_the_storage_are_named_and_credentials_are_not(lake, bucket, c
         printed += lake.dqctl("run", "--spark", "sail", "--format", "json", status=1)
         assert message in printed
     bucket.deliver(1)
-    monkeypatch.setattr(moto_settings, "INITIAL_NO_AUTH_ACTION_COUNT", 0)  # The server now knows no key.
+    # This makes moto check credentials. It knows no access key, so it denies every request from now on.
+    monkeypatch.setattr(moto_settings, "INITIAL_NO_AUTH_ACTION_COUNT", 0)
     printed += lake.dqctl("run", "--spark", "sail", "--format", "json", status=1)
     assert "its storage denied access" in printed
     assert SECRET not in printed + caplog.text + (lake.folder / "dq.db").read_bytes().decode("latin-1")

@@ -1,4 +1,4 @@
-"""Delta and Iceberg tables are read by their logs, at one version for a run."""
+"""Tests that Delta and Iceberg tables are read through their metadata, and at one version for a whole run."""
 
 import shutil
 import time
@@ -128,7 +128,10 @@ def test_a_timestamps_day_is_that_of_the_settings_zone(lake, kind):
     [("delta", "'delta.enableDeletionVectors' = 'true'"), ("iceberg", "'write.delete.mode' = 'merge-on-read'")],
 )
 def test_a_deleted_row_that_is_still_in_its_file_does_not_count(lake, sail, table_format, setting):
-    """Sail deletes the row, because `deltalake` and `pyiceberg` would write the file again without it."""
+    """A row that is only marked as deleted, and is still in its data file, must not be checked.
+
+    Sail does the delete, because `deltalake` and `pyiceberg` would rewrite the file without the row.
+    """
     name = f"t{uuid4().hex}"
     sail.sql(f"CREATE TABLE {name} (v INT) USING {table_format} LOCATION '{lake.folder}/t' TBLPROPERTIES ({setting})")
     sail.sql(f"INSERT INTO {name} VALUES (1), (900)")

@@ -1,4 +1,4 @@
-"""On a Spark that has no jar for Delta, Iceberg or S3: the advice, and catalog tables as outputs."""
+"""Tests on a JVM Spark with no jars for Delta, Iceberg or S3: errors name the missing jar, and catalog outputs work."""
 
 from uuid import uuid4
 

@@ -1,4 +1,4 @@
-"""Outputs on Sail: plain folders, and Delta and Iceberg tables by path and by name."""
+"""Tests of writing clean and quarantined rows on Sail: to plain folders, and to Delta and Iceberg tables."""
 
 from datetime import UTC, datetime
 from uuid import uuid4

@@ -1,4 +1,4 @@
-"""Helpers that build finished runs, and plugins that record the events they are given."""
+"""Helpers for the alert tests: they build finished runs, and provide listener plugins that record their events."""
 
 import os
 import time
@@ -71,7 +71,7 @@ def report_of(run, findings, **stats):
 
 
 def tell(settings, *findings, store=None, stats=None, **run_fields):
-    """Finish a run, and tell its listeners."""
+    """Build a finished run with these results, store it if `store` is given, and announce it to the listeners."""
     run = store.begin_run(Run(**run_fields)) if store else Run(**run_fields)
     report = report_of(run, findings, **stats or {})
     if store:
@@ -84,7 +84,7 @@ def many_failures():
 
 
 def told():
-    """The events heard since the last call, each as its name, recipients and rule ids."""
+    """Return and clear the events that the recording plugins have received, each as (name, *recipients, *rule ids)."""
     events = [(event.name, *event.to, *(each.rule_id for each in event.results)) for event in HEARD]
     HEARD.clear()
     return events

@@ -1,4 +1,4 @@
-"""A real SMTP server, and small stand-ins for Mattermost, a schema registry and webhooks. All on loopback."""
+"""Servers on loopback for the alert tests: a real SMTP server, and fakes of Mattermost, a registry and webhooks."""
 
 import json
 import ssl
@@ -19,7 +19,10 @@ TOKEN = "bot-hunter2"
 
 
 class Inbox(list):
-    """The mails that the SMTP server received. `entry` is the settings of a listener that sends to it."""
+    """The list of mails that the test SMTP server has received.
+
+    `entry` holds the settings of a listener that mails it.
+    """
 
     entry = None
 
@@ -44,7 +47,10 @@ class Inbox(list):
 
 @contextmanager
 def smtp_server(security="none", folder=None, password=PASSWORD, **further):
-    """Run an SMTP server on loopback. With TLS, the server also requires a login."""
+    """Run an SMTP server on loopback, and give its `Inbox`.
+
+    With TLS, the server also checks a user name and password.
+    """
     inbox, port, options = Inbox(), free_port(), {}
     inbox.entry = {"type": "email", "host": "127.0.0.1", "port": port, "security": security}
     inbox.entry |= {"sender": "dq@example.com", "to": "team@example.com"}
@@ -68,7 +74,11 @@ def smtp_server(security="none", folder=None, password=PASSWORD, **further):
 
 @contextmanager
 def http_server(answer):
-    """`answer(method, path, query, headers, body)` gives a status and a JSON value. Yields the server's URL."""
+    """Run an HTTP server on loopback, and give its URL.
+
+    Each request goes to `answer(method, path, query, headers, body)`, which returns a status and a value to send as
+    JSON.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def handle_any(self):
@@ -123,7 +133,8 @@ class Registry:
         self.schemas, self.subjects = [], []
 
     def __call__(self, method, path, query, headers, body):
-        if headers["Authorization"] != "Basic ZHE6aHVudGVyMg==":  # dq:hunter2
+        # The fake schema registry accepts only the login dq:hunter2, which this header holds in Base64.
+        if headers["Authorization"] != "Basic ZHE6aHVudGVyMg==":
             return 401, {"error_code": 401, "message": "Unauthorized"}
         if method == "POST" and path.endswith("/versions"):
             self.subjects.append(path.split("/")[2])

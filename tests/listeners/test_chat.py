@@ -1,4 +1,7 @@
-"""Mattermost against a local stand-in, and apprise's services with their transport replaced."""
+"""Tests of alerts to chat services and webhooks.
+
+Mattermost is a fake server on loopback. The requests of the apprise library are recorded and never sent.
+"""
 
 import json
 import logging
@@ -27,7 +30,10 @@ def mattermost():
 
 @pytest.fixture
 def posted(monkeypatch):
-    """Records apprise's requests without sending them, as its services have fixed hosts on the internet."""
+    """Give a list of the JSON bodies that apprise tries to post.
+
+    Nothing is sent, as its services are on the internet.
+    """
     bodies = []
 
     def send(_, request, **__):

@@ -1,4 +1,4 @@
-"""Who is told what, and how often."""
+"""Tests of which listeners receive which events of a run, and that retries and reruns do not repeat an alert."""
 
 import sys
 from datetime import UTC, datetime

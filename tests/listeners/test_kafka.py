@@ -1,4 +1,4 @@
-"""The Kafka listeners, against librdkafka's mock cluster, read back with a real consumer."""
+"""Tests of the Kafka listeners. They send to librdkafka's mock cluster, and a real consumer reads the messages back."""
 
 import json
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""Mail, read back from a real SMTP server."""
+"""Tests of alerts by email. Each mail is sent to a real SMTP server on loopback, and read back from there."""
 
 import csv
 import sys
@@ -88,7 +88,7 @@ def test_five_thousand_failures_are_one_short_mail_of_each_kind(inbox):
     kinds = [{**inbox.entry, "kind": kind, "events": "failure"} for kind in ("basic", "report", "custom")]
     tell(settings_of(*kinds), *many_failures())
     assert inbox.subjects == ["Failed: 5,000 rules on table_0, table_1, table_2 and 297 more"] * 3
-    assert max(len(mail.html) for mail in inbox) < 100_000  # Gmail cuts off a longer mail.
+    assert max(len(mail.html) for mail in inbox) < 100_000  # Gmail clips a mail whose HTML is longer than about 100 kB.
     assert len(list(csv.DictReader(inbox[0].files["results.csv"].decode().splitlines()))) == 5000
 
 

@@ -1,4 +1,4 @@
-"""Listeners around real checks."""
+"""Tests of listeners in runs that really check data on Spark, and not on results that a test has made up."""
 
 import json
 

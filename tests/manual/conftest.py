@@ -9,10 +9,12 @@ from tests.support.databases import PASSWORD
 
 @pytest.fixture
 def blocks(request, tmp_path, monkeypatch):
-    """The code blocks of the page that the test is named after, with a new project as the working folder."""
+    """Give the code blocks of the manual page that the test is named after, and move into a new project."""
     dqctl("init", tmp_path / "project")
     monkeypatch.chdir(tmp_path / "project")
-    monkeypatch.setattr(sys, "path", [*sys.path])  # A project's own modules add its folder.
+    # Loading a project's own modules adds its folder to `sys.path`, so the test gets a copy that is discarded
+    # afterwards.
+    monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setenv("DQ_PASSWORD", PASSWORD)
     return blocks_of(request.node.name.removeprefix("test_"))

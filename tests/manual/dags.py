@@ -1,4 +1,4 @@
-"""Trying the manual's examples for Airflow, with no scheduler."""
+"""Helpers that try the manual's Airflow examples without a scheduler."""
 
 import json
 from pathlib import Path
@@ -17,7 +17,10 @@ from tests.manual.pages import commands, python
 
 
 def built(text):
-    """The DAG that holds these tasks, as a file of the project's folder `dags`."""
+    """Run a Python example from the manual inside a `with DAG(...)` block, and return the validated DAG.
+
+    The DAG claims to come from the project's `dags` folder. The example may use the tasks `load` and `publish`.
+    """
     with DAG("example") as dag:
         dag.fileloc = str(Path("dags/example.py").absolute())
         neighbours = {name: EmptyOperator(task_id=name) for name in ("load", "publish")}
@@ -27,7 +30,10 @@ def built(text):
 
 
 def added_connection(text, monkeypatch):
-    """Read `airflow connections add` as Airflow does, and set the connection up. Gives its id."""
+    """Parse the manual's `airflow connections add` command with Airflow's parser, and return the connection's id.
+
+    The connection is set up as an environment variable, so no Airflow database is needed.
+    """
     [[_, *arguments]] = commands(text)
     given = get_parser().parse_args(arguments)
     fields = {"host": given.conn_host, "login": given.conn_login, "password": given.conn_password}

@@ -1,4 +1,4 @@
-"""The manual's code blocks, and how to try each kind."""
+"""Helpers that extract the code blocks of the manual's pages, and run or check each kind of block."""
 
 import os
 import re
@@ -36,7 +36,7 @@ def settings(text, name="example.yaml"):
 
 
 def python(text, **names):
-    """The names that it defines, beside those that the page takes for granted."""
+    """Run a Python block of the manual, and return its variables. `names` are those that the page assumes to exist."""
     exec(text, names)
     return names
 
@@ -47,7 +47,7 @@ def commands(text):
 
 
 def shell(text, status=0):
-    """Run lines of `dqctl`, and give what each printed."""
+    """Run each `dqctl` command in a shell block of the manual, and return a list of what each printed."""
     printed = []
     for program, *arguments in commands(text):
         assert program == "dqctl"
@@ -56,7 +56,7 @@ def shell(text, status=0):
 
 
 def console(text, statuses=(0,)):
-    """Each `$ dqctl` prints what the page shows under it."""
+    """Run each `$ dqctl` command in a block of the manual, and assert that it prints the text shown under it."""
     for step, status in zip(re.split(r"^\$ ", text, flags=re.M)[1:], statuses, strict=True):
         line, _, shown = step.partition("\n")
         [[_, *arguments]] = commands(line)
@@ -64,13 +64,19 @@ def console(text, statuses=(0,)):
 
 
 def dqctl_options(line):
-    """For a command that cannot run here: its options as dqctl reads them."""
+    """Parse a `dqctl` command line without running it, and return its options.
+
+    This is for commands that tests cannot run.
+    """
     [[_, name, *arguments]] = commands(line)
     return typer.main.get_command(app).commands[name].make_context(name, arguments).params
 
 
 def foreign(text):
-    """For other programs' lines: the shell reads them, and what they name of this repository exists."""
+    """Check a shell block that tests cannot run because it calls other programs, such as Docker.
+
+    Its syntax must be valid, and the files, make targets and extras of this repository that it names must exist.
+    """
     run("bash", "-n", input=text)
     assert [path for path in _OF_THE_REPOSITORY.findall(text) if not (ROOT / path).exists()] == []
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)

@@ -1,4 +1,4 @@
-"""A test for the tutorial and for each guide. Each follows its page from top to bottom, with all of its code blocks."""
+"""Tests that follow the tutorial and each guide of the manual from top to bottom, using all of their code blocks."""
 
 import json
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""What the manual's prose names is there, and what is there is named."""
+"""Tests that the manual's links, commands and options exist, and that it omits no page, command or store column."""
 
 import re
 
@@ -19,7 +19,8 @@ def options_by_command(command, name="dqctl"):
 
 
 OPTIONS = options_by_command(typer.main.get_command(app))
-OPTIONS["dqctl results"] = OPTIONS.pop("dqctl results show")  # Its default.
+# `show` is the default subcommand of `dqctl results`, so the manual leaves that word out.
+OPTIONS["dqctl results"] = OPTIONS.pop("dqctl results show")
 
 
 def test_every_link_leads_to_a_page_and_heading():

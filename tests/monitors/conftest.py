@@ -10,7 +10,7 @@ from tests.monitors.shop import Shop, later
 
 @pytest.fixture(scope="module")
 def checked_yesterday(sail, tmp_path_factory):
-    """The folder of a shop whose monitors have run once, which gave them their history."""
+    """Give the folder of a project whose monitors ran yesterday and so have a history. Tests work on copies of it."""
     shop = Shop(tmp_path_factory.mktemp("shop"))
     shop.watch()
     shop.load_history()

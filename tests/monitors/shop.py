@@ -1,4 +1,4 @@
-"""A project on Sail whose monitored table `t` has made-up orders for each day, with quiet weekends."""
+"""A test project on Sail whose monitored table `t` has made-up orders for each day, with fewer at weekends."""
 
 import shutil
 from datetime import date, timedelta
@@ -8,7 +8,8 @@ import pandas as pd
 
 from tests.lakehouse.lake import Lake
 
-TODAY = date(2024, 3, 6)  # A Wednesday.
+# The tests' today is a Wednesday, so it and the days next to it have a weekday's number of orders.
+TODAY = date(2024, 3, 6)
 
 
 def orders(day, size=600):
@@ -32,7 +33,7 @@ def later(days):
 
 
 def failures(printed):
-    """By what a monitor watches, such as `volume`, the message of each result that failed or is an error."""
+    """Return the messages of the failed and errored results in a run's JSON, keyed by monitor, such as `volume`."""
     failed = (each for each in printed["results"] if each["status"] in ("failed", "error"))
     return {each["rule_id"].removeprefix("t:monitor:"): each["message"] for each in failed}
 
@@ -52,6 +53,6 @@ class Shop(Lake):
             self.load(later(-back))
 
     def check(self, day, rows=None, *options, status=0):
-        """Load a day, run the monitors on it, and return their failures."""
+        """Write a day's partition, run the monitors for that day, and return the messages of those that failed."""
         self.load(day, rows)
         return failures(self.run("--reference-date", day, *options, status=status))

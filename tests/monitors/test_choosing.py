@@ -1,4 +1,4 @@
-"""Which tables and columns are watched, through each front door."""
+"""Tests of which tables and columns get monitors, the automatic checks that `monitor: true` turns on."""
 
 from airflow_dq_provider import load_rules, validate
 from airflow_dq_provider.rules.monitors import Monitor

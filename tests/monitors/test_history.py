@@ -1,4 +1,4 @@
-"""What monitors remember: accepted changes, bad days, and what pruning and privacy leave of their profiles."""
+"""Tests of the history that monitors compare with: how it is built, accepted and pruned, and that it holds no names."""
 
 from sqlalchemy import select
 

@@ -1,4 +1,4 @@
-"""Each kind of incident is found, and is reported by one monitor."""
+"""Tests that monitors detect each kind of fault in a day's data, and that only one monitor reports each."""
 
 import pandas as pd
 import pytest

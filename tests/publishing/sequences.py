@@ -1,7 +1,7 @@
-"""Random sequences of runs, and what the clean output must hold after each.
+"""Play random sequences of runs (passing, failing, killed and so on), and check the clean output after each run.
 
-As a program it takes a folder, a seed, a number of steps and a Spark URL, since a process that has a local Spark
-session cannot also be a client of Spark Connect.
+This file is also a program, which takes a folder, a seed, a number of steps and a Spark URL. The Spark Connect tests
+need that, because a process that has a local Spark session cannot also be a Connect client.
 """
 
 import random
@@ -28,7 +28,7 @@ class Killed(BaseException):
 
 
 class Mortal:
-    """A file system whose process dies at a given change, and does nothing from then on."""
+    """Wraps a file system to simulate a killed process: after `changes` writes, moves or deletes, every call raises."""
 
     def __init__(self, files, changes):
         self.files, self.changes_left = files, changes
@@ -53,7 +53,11 @@ def killed_after(changes):
 
 
 def play(folder, seed, steps, *options):
-    """An odd seed gives a partitioned table. Each kind of run comes once in every ten steps."""
+    """Make `steps` runs of random kinds, and assert after each that only the files it may change have changed.
+
+    The clean output must also hold the expected ids. An odd seed makes the table partitioned. Every ten steps go
+    through all of `KINDS`, in random order.
+    """
     chance, warehouse, ids = random.Random(seed), Warehouse(folder), count()
     is_partitioned = seed % 2
     warehouse.configure({"path": "in", "format": "csv", "schema": None})
@@ -62,9 +66,10 @@ def play(folder, seed, steps, *options):
     (folder / "sample.csv").write_text("id,v,day\n" + "".join(f"-{n},1,{day}\n" for n, day in enumerate(DAYS, 1)))
     (folder / "out").mkdir()
     (folder / "out/neighbour.parquet").write_text("someone else's")
-    expected = {}  # The ids in the clean output, by partition folder.
+    expected = {}  # This maps each partition folder to the ids that the clean output should hold in it.
     kinds = [kind for _ in range(steps // len(KINDS)) for kind in chance.sample(KINDS, len(KINDS))]
-    # The killed runs' claims name this process, which lives on.
+    # The kills are only simulated, so the locks that killed runs leave name this living process. The patch makes those
+    # locks count as a dead process's.
     with patch.object(locks, "is_of_ended_process", lambda name: True):
         for step, kind in enumerate(["full", *kinds, "full"]):
             day = chance.choice(DAYS)

@@ -1,4 +1,4 @@
-"""Which runs publish."""
+"""Tests of when a run may replace a table's clean output, and when it must leave the earlier rows in place."""
 
 import pytest
 import yaml

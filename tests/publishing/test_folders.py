@@ -1,4 +1,4 @@
-"""Replacing a folder on each kind of file system: stopped at any step, and against other writers."""
+"""Tests that an output folder is replaced safely on each kind of file system, despite kills and rival writers."""
 
 import os
 import subprocess
@@ -26,10 +26,14 @@ class WithoutExchange(LocalFiles):
 
 @pytest.fixture(params=["local", "nfs", "object store", "hadoop"])
 def place(request, tmp_path):
-    """A file system, and how it names `tmp_path`. Arrow's moves file by file, as on S3."""
+    """Give each kind of file system in turn, with the path or URL by which it reaches `tmp_path`.
+
+    The "object store" is Arrow's file system on the local disk, which moves a folder file by file, as on S3.
+    """
     if request.param == "hadoop":
         spark = request.getfixturevalue("spark")
-        host = f"m{unique_name()}"  # Hadoop remembers a file system by its host.
+        # Hadoop caches a file system by its host name, so each test needs a new name to get its own mount table.
+        host = f"m{unique_name()}"
         with configured(spark, {f"fs.viewfs.mounttable.{host}.link./lake": tmp_path.as_uri()}):
             return HadoopFiles(spark, f"viewfs://{host}/"), f"viewfs://{host}/lake"
     if request.param == "object store":
@@ -122,7 +126,10 @@ def test_a_silent_writer_is_taken_over_and_cannot_commit(tmp_path, monkeypatch):
 
 
 def test_a_manifest_of_format_1_names_our_files(tmp_path):
-    """Never change this text: every later release must read it."""
+    """The manifest below has the stored format 1.
+
+    Never edit it: it proves that later releases still read that format.
+    """
     files, destination = LocalFiles(), Destination(f"{tmp_path}/out")
     files.write(f"{destination}/_dq_manifest", b'{"format": 1, "run_id": "first", "files": {"part-0-old": 4}}')
     files.write(f"{destination}/part-0-old", b"rows")

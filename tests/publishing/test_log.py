@@ -1,4 +1,4 @@
-"""What `dq_publications` records of each run."""
+"""Tests of the store's table `dq_publications`, which records whether each run wrote or withheld its outputs."""
 
 from airflow_dq_provider.results.health import EVERYONE, Audience
 from airflow_dq_provider.store.publications import recent_publications

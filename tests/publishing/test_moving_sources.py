@@ -1,4 +1,4 @@
-"""A source that changes between checking and writing."""
+"""Tests that no unchecked row is published when a source changes between the checks and the writing of outputs."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""An output replaces only files that we wrote."""
+"""Tests that writing an output replaces only files that this package wrote, or that the user has told it to adopt."""
 
 import pytest
 
@@ -96,7 +96,7 @@ def test_an_output_behind_a_link_is_replaced_where_it_is(published):
 
 
 def test_a_format_with_its_own_commit_gets_the_verified_rows(warehouse, spark, monkeypatch):
-    """ORC stands in for Hudi, whose jar is not part of Spark."""
+    """Formats that commit their own writes, such as Hudi, are tested with ORC, because Spark comes with no Hudi jar."""
     monkeypatch.setattr(sources, "TABLE_FORMATS", ("orc",))
     warehouse.configure({"clean": {"path": "out/clean", "format": "orc"}})
     warehouse.set_rules(POSITIVE)

@@ -1,4 +1,4 @@
-"""Sequences of runs, races and real kills: with local Spark, and through Spark Connect."""
+"""Tests that the clean output stays whole through random sequences of runs, simultaneous runs and killed processes."""
 
 import os
 import signal
@@ -16,13 +16,16 @@ from tests.support.warehouse import POSITIVE, Warehouse
 
 ROWS = 300_000
 DQCTL = "from airflow_dq_provider.cli.app import main; main()"
-# As if this process did not share the server's disk.
+# This program is `dqctl` with its direct file access disabled, as if only the Spark Connect server could see the disk.
 DQCTL_WITHOUT_THE_DISK = f"from airflow_dq_provider.engine.storage import access; access.python_files = None; {DQCTL}"
 
 
 @pytest.fixture
 def large(tmp_path):
-    """The source `one` or `two`, by the variable `S`. Each row's v says which."""
+    """Give a project with two large source files, `one` and `two`, of which the variable `S` chooses one.
+
+    The column `v` is 1 or 2 throughout a file, so a test can tell which source each output row came from.
+    """
     warehouse = Warehouse(tmp_path)
     warehouse.configure({"path": "${S}.parquet", "schema": None})
     warehouse.set_rules(POSITIVE)

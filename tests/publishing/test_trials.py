@@ -1,4 +1,4 @@
-"""Runs that override what is configured, and dry runs."""
+"""Tests that dry runs and trials (runs that override the configured tables or rules) write no outputs."""
 
 import pytest
 import yaml

@@ -1,4 +1,4 @@
-"""A project on Sail whose table `t` of (id, v) has a folder for each day of January 2024."""
+"""A test project on Sail whose table `t`, with the columns `id` and `v`, is partitioned by day in January 2024."""
 
 import os
 import sqlite3
@@ -26,7 +26,10 @@ class Daily(Lake):
         super().set_rules(*rules, **{"partition_column": "day"} | options)
 
     def load(self, partition, *values, name="0", table="t"):
-        """Write a file into a partition, which is a day's number or any text. A row's `id` is its `v` with no sign."""
+        """Write a Parquet file with a row for each value: `v` is the value, and `id` is its absolute value.
+
+        `partition` is a day of January as a number, or any text to use as the partition's value.
+        """
         folder = self.folder / table / f"day={day(partition) if isinstance(partition, int) else partition}"
         folder.mkdir(parents=True, exist_ok=True)
         pq.write_table(pa.table({"id": [*map(abs, values)], "v": [*values]}), folder / f"{name}.parquet")
@@ -40,19 +43,19 @@ class Daily(Lake):
         return self.run("--reference-date", day(number), *options, status=status)
 
     def latest(self, rule_id="positive"):
-        """By partition, the status of the rule's result in `dq_latest_results`."""
+        """Return the status of a rule's latest result for each partition, from the view `dq_latest_results`."""
         query = "SELECT partition_value, status FROM dq_latest_results WHERE rule_id = ?"
         with closing(sqlite3.connect(self.folder / "dq.db")) as database:
             return dict(database.execute(query, [rule_id]))
 
 
 def spoil_unnoticeably(file):
-    """Make a file unreadable, and keep its size and time."""
+    """Fill a file with garbage but keep its size and time, so that a run notices only if it reads the file."""
     before = file.stat()
     file.write_bytes(b"x" * before.st_size)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def rechecked(printed):
-    """By partition, the status of each recheck of the table `t` in a run's JSON."""
+    """Return the status of each earlier partition of `t` that a run checked again, from the run's JSON."""
     return {each["partitions"]["t"]: each["status"] for each in printed.get("rechecks", ())}

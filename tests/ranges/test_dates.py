@@ -1,4 +1,4 @@
-"""Which reference dates a range has."""
+"""Tests of which reference dates get a run when a user asks for a range of dates with `--from` and `--to`."""
 
 from zoneinfo import ZoneInfo
 

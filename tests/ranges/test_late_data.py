@@ -1,4 +1,4 @@
-"""`lookback` on a table of partition folders: which partitions are checked again, and what that does to the run."""
+"""Tests of `lookback`, which makes a run check recent partitions again if their data has changed."""
 
 import shutil
 
@@ -15,7 +15,7 @@ UNIQUE = rule("column_values_to_be_unique", "id", fields={"rule_id": "unique", "
 
 @pytest.fixture
 def checked(daily):
-    """The days 1 to 3 have been checked, and the days 4 and 5 are loaded."""
+    """Give a project with a lookback of three days and data for days 1 to 5, of which days 1 to 3 have been checked."""
     daily.set_rules(POSITIVE, lookback="3d")
     daily.configure({"clean": "out/clean"})
     daily.files = {number: daily.load(number, number) for number in range(1, 6)}

@@ -1,4 +1,4 @@
-"""Rows whose partition is null, which the run of no date reads."""
+"""Tests that rows with a null in the partition column get checked, although they belong to no date's partition."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq

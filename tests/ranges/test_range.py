@@ -1,4 +1,4 @@
-"""`dqctl run --from --to`."""
+"""Tests of `dqctl run --from DATE --to DATE`, which makes one run for each date of a range."""
 
 import json
 

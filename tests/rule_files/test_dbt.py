@@ -1,4 +1,4 @@
-"""Importing dbt's tests. test_dbt_parity.py compares verdicts with those of dbt itself."""
+"""Tests of importing dbt's data tests as rules. test_dbt_parity.py compares the verdicts with those of dbt itself."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -29,7 +29,8 @@ SELECT * FROM VALUES
 AS t(id, code, qty, score, day, seen)
 """
 OTHER = "SELECT * FROM VALUES (1, 'a'), (2, 'b'), (3, 'b'), (NULL, NULL), (NULL, NULL) AS t(id, code)"
-# A test on ORDERS, its arguments, and the number of failures that its macro finds.
+# Each entry is a dbt test, its arguments, and the number of failures that its dbt macro finds in ORDERS. `U.` stands
+# for `dbt_utils.`, and `E.` for `dbt_expectations.expect_`.
 FAILURES = [
     ("not_null", "column_name: id + qty", 1),
     ("unique", "column_name: qty", 2),
@@ -83,7 +84,7 @@ def entry(macro, arguments=""):
 
 @pytest.fixture
 def schema(write):
-    """Writes a properties file that has these tests on the model `orders`."""
+    """Give a function that writes a dbt schema.yml with the given tests on the model `orders`, and returns its path."""
     return lambda *tests: write("schema.yml", f"models:\n- name: orders\n  data_tests: [{', '.join(tests)}]")
 
 

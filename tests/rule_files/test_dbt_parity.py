@@ -1,4 +1,4 @@
-"""Tests that run dbt itself, in an environment that is installed at first use."""
+"""Tests that imported dbt tests get the same verdicts as in dbt itself, which is installed on first use."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Tests of the table of equivalent checks in docs/moving.md. The manual's code blocks are tested in tests/manual."""
+"""Tests of the table in docs/moving.md that maps other tools' checks to ours. tests/manual tests the code blocks."""
 
 from pathlib import Path
 
@@ -16,7 +16,8 @@ EXAMPLES = [
     Rule(rule_id=name, table_name="orders", expectation_type=check, kwargs=yaml.safe_load(kwargs), tags=[tool])
     for tool, name, check, kwargs in ROWS
 ]
-# The value of each Checkita metric, worked out from its definition on the orders of conftest.py.
+# These are the values that Checkita's metrics should have on the orders in conftest.py, worked out from each metric's
+# definition. Checkita is another data-quality tool, whose rules can be imported.
 METRICS = {
     "rowCount": 6, "distinctValues": 3, "approximateDistinctValues": 3, "duplicateValues": 1, "nullValues": 2,
     "emptyValues": 1, "completeness": 4 / 6, "emptiness": 2 / 6, "sequenceCompleteness": 5 / 12,

@@ -1,4 +1,7 @@
-"""On any text, each parser returns a value or raises its documented error. Set FUZZ=N to try N random inputs."""
+"""Fuzz tests: on any input, each parser must return a value or raise its documented error.
+
+Set the environment variable FUZZ to the number of random inputs to try.
+"""
 
 import os
 from contextlib import suppress

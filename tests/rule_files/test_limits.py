@@ -1,4 +1,4 @@
-"""Input past a limit is refused, in a process with little memory and time."""
+"""Tests that a rule file beyond a size limit is refused, even by a process that is given little memory and time."""
 
 import io
 import json
@@ -30,7 +30,7 @@ HEADER = ["table_name", "expectation_type"]
 
 
 def workbook(edit):
-    """A small workbook whose sheet's XML has gone through `edit`."""
+    """Return the bytes of a small Excel workbook, after the function `edit` has rewritten its sheet's XML."""
     book, saved, edited = Workbook(), io.BytesIO(), io.BytesIO()
     book.active.append(HEADER)
     book.save(saved)

@@ -1,4 +1,7 @@
-"""Importing ODCS contracts. test_odcs_parity.py compares many more verdicts with those of datacontract-cli."""
+"""Tests of importing data contracts in the Open Data Contract Standard (ODCS) as rules.
+
+test_odcs_parity.py compares many more verdicts with those of the tool datacontract-cli.
+"""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,7 +28,8 @@ SELECT *, CASE id WHEN 1 THEN '01/02/2024' WHEN 2 THEN '31/12/2023' END AS typed
 AS t(id, code, email, price, day, seen, clock, sizes, paid)
 """
 SQL = "quality: [{type: sql, query: '%s', mustBe: %s}]"
-# Each property's keys, and the status and the count of unexpected rows that its last rule should have on ORDERS.
+# Each entry is a column, the YAML that a contract has for it, and the status and number of unexpected rows that the
+# last rule imported from that YAML should get on ORDERS.
 PROPERTIES = [
     ("id", "logicalType: string", "failed", 4),
     ("price", "logicalType: integer", "failed", 2),

@@ -1,4 +1,7 @@
-"""Writing rules as an ODCS contract. test_odcs_parity.py checks such contracts against the standard's JSON schema."""
+"""Tests of exporting rules as a data contract in the Open Data Contract Standard (ODCS).
+
+test_odcs_parity.py validates such contracts against the standard's JSON schema.
+"""
 
 from pathlib import Path
 
@@ -22,7 +25,7 @@ def rule(check, column=None, table="orders", fields=None, **kwargs):
 
 
 WARNS = {"severity": "warning", "description": "Why.", "tags": ["a"], "runbook_url": "https://wiki.invalid/a"}
-# The standard has words for each of these rules.
+# Each of these rules can be written with the contract standard's own keywords, with no need for a custom check.
 STANDARD = RuleBook(
     [
         rule("column_values_to_be_of_type", "id", type_="IntegerType"),
@@ -100,7 +103,10 @@ def test_a_contract_imports_as_exactly_the_exported_rules(name, kind, write):
 
 
 def test_the_standards_words_alone_give_each_rules_verdict(sail, write):
-    """Other tools read no customProperties, so each rule is exported, stripped of them, and run beside the original."""
+    """An exported contract must mean the same without its `customProperties`, which other tools do not read.
+
+    Each rule is exported, stripped of those properties, imported again, and run beside the original.
+    """
     orders = """SELECT id, qty, code, CAST(day AS DATE) AS day FROM VALUES (1, 0, 'AB', '2024-01-09'),
         (2, 5, 'abc', NULL), (2, NULL, 'AB', NULL), (3, 1, NULL, '2024-01-01') AS t(id, qty, code, day)"""
     types = [each for each in STANDARD if "type" in each.expectation_type]

@@ -1,4 +1,7 @@
-"""Tests that need datacontract-cli's environment, which is installed at first use and holds ODCS's JSON schemas."""
+"""Tests of contract import and export against the tool datacontract-cli, and the ODCS JSON schemas that it ships.
+
+The tool is installed into an environment of its own on first use.
+"""
 
 import json
 

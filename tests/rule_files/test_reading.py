@@ -1,4 +1,4 @@
-"""Our own rule files, as people save them."""
+"""Tests of reading rule files in this package's own format, in the many ways that people save and type them."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""What `dqctl rules import` does with the rules and files of other tools that it cannot take."""
+"""Tests of what `dqctl rules import` does with other tools' rules and files that it cannot convert."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Importing SodaCL. The comparison with Soda Core itself is in test_soda_runs.py."""
+"""Tests of importing Soda's check files (SodaCL) as rules. test_soda_runs.py compares the verdicts with Soda Core's."""
 
 import textwrap
 from decimal import Decimal

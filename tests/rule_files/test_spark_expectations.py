@@ -5,7 +5,8 @@ import pytest
 from airflow_dq_provider import load_rules, validate
 from airflow_dq_provider.common.errors import UsageError
 
-# Spark Expectations counts a row as failing when its expectation is false or null. The imported rules must agree.
+# These are row rules of the tool Spark Expectations, which fails a row when the expression is false or null. The rules
+# imported from them must fail the same rows.
 ROW_EXPECTATIONS = [
     "qty > 0",
     "qty IS NULL OR qty > {least}",

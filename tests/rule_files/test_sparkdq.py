@@ -9,7 +9,8 @@ from airflow_dq_provider.importers.sparkdq import AGGREGATE_CHECKS, ROW_CHECKS
 
 CONFIG = Path(__file__).parent / "samples" / "sparkdq.yaml"
 
-# What SparkDQ 0.11.3 itself answers for this config on the orders of conftest.py.
+# These are the numbers of failing rows, by check id, that the tool SparkDQ 0.11.3 itself reports for the test's config
+# on the orders in conftest.py.
 FAILING_ROWS = {
     "null_one": 1, "null_two": 3, "not_null_one": 4, "not_null_two": 5, "exactly_one": 3, "in_one": 2, "not_in_one": 1,
     "min": 2, "min_inclusive": 1, "max": 2, "max_two": 3, "between": 3, "between_two": 3, "date_min": 3,

@@ -80,7 +80,8 @@ def test_variables_are_filled_into_table_names_and_no_other_kwarg():
 
 def test_a_rule_with_an_unset_variable_is_reported_whatever_the_environment_holds(monkeypatch):
     monkeypatch.setenv("env", "secret")
-    # The rule might be meant for the selected table, so the selection keeps it.
+    # With its variable unset, the rule's table is unknown and might be the selected one, so the selection must keep the
+    # rule.
     unset = chosen([WITH_VARIABLES, rule("other", table="test.orders")], [], tables="test.orders")["fk"]
     assert "--var env=VALUE" in unset.unreadable["table_name"]
 

@@ -77,7 +77,9 @@ def test_the_docs_list_every_setting():
     [
         ("SELECT * FROM `Raw`", {"REGION": "eu"}),
         ("SELECT * FROM other JOIN {raw} USING (id)", {"REGION": "eu"}),
-        ("SELECT 'raw' AS raw FROM other -- not from raw", {"REGION": "eu"}),  # As 0.1.0 keyed its history.
+        # A source's name counts even in a string or a comment, because release 0.1.0 stored trend histories on that
+        # basis.
+        ("SELECT 'raw' AS raw FROM other -- not from raw", {"REGION": "eu"}),
         ("SELECT 'unclosed FROM raw", {"REGION": "eu"}),
         ("SELECT raw_id FROM other", {}),
     ],

@@ -1,4 +1,4 @@
-"""`dqctl results`, `dqctl store upgrade` and `dqctl pack`."""
+"""Tests of the commands `dqctl results`, `dqctl store upgrade` and `dqctl pack`."""
 
 import json
 import tomllib

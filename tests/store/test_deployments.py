@@ -1,4 +1,7 @@
-"""The store behind PgBouncer, and on MySQL itself. docs/tested.md says how to run every store test on them."""
+"""Tests of the results store behind PgBouncer, and on MySQL proper (most store tests use MariaDB).
+
+docs/tested.md says how to run all the store tests on these two.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 

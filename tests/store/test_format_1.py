@@ -1,4 +1,7 @@
-"""Every release must open what the first release stored in `format_1`. Never write those files again."""
+"""Tests that this release still opens the store files that the first release wrote, which are kept in `format_1`.
+
+Never regenerate or edit those files, or these tests would prove nothing.
+"""
 
 import json
 import shutil

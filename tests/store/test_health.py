@@ -1,4 +1,4 @@
-"""The queries behind the pages and the report, on every database."""
+"""Tests of the store queries that feed the web pages and the report. They run on each supported kind of database."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -39,7 +39,7 @@ def accept(book):
 
 @pytest.fixture
 def two_dags(store):
-    """A store in which the DAGs `sales` and `hr` have taken turns to check the same rules."""
+    """Give a store in which the DAGs `sales` and `hr` took turns to check the same rules, and `sales` then crashed."""
     sales = {"dag_id": "sales", "task_id": "dq"}
     stored_run(store, {"amount": "failed"}, 9, **sales)
     stored_run(store, {"amount": "passed", "order_id": "failed"}, 8, dag_id="hr")
@@ -103,7 +103,8 @@ def test_a_kept_day_follows_reruns_and_deletions(store, database_url):
 
 
 def test_days_are_those_of_the_zone(store):
-    paris = Period.last_days(2, datetime(2025, 3, 31, 12, tzinfo=UTC), ZoneInfo("Europe/Paris"))  # Summer time begins.
+    # Summer time begins in Paris on 30 March, so the first of these two days has only 23 hours.
+    paris = Period.last_days(2, datetime(2025, 3, 31, 12, tzinfo=UTC), ZoneInfo("Europe/Paris"))
     for day, hour in ((29, 22), (29, 23), (30, 21), (30, 22)):
         stored_run(store, {"amount": "passed"}, reference_date=datetime(2025, 3, day, hour, tzinfo=UTC))
     days = store.read(lambda connection: Tallies().by_day(connection, paris, EVERYONE))
@@ -133,7 +134,8 @@ def test_the_latest_runs_are_the_windows_of_one_stream_command(store, monkeypatc
         return stored_run(store, {"amount": status}, 1 - minute / 100, run_id=run_id).run_id
 
     with monkeypatch.context() as earlier:
-        earlier.setattr(runs, "_THIS_START", "earlier")  # An earlier process that had the same process id.
+        # The first window is stored as if by an earlier process that happened to have the same process id as this one.
+        earlier.setattr(runs, "_THIS_START", "earlier")
         window(0, "failed")
     window(1, "failed", stream="ffffffff")
     judged = [window(2, "failed"), window(3, "passed"), window(4, "passed")]

@@ -1,4 +1,4 @@
-"""Mutes, rules through git, the dashboard view, and a store in a schema."""
+"""Tests of muting rules, syncing rules from a folder, the SQL view for dashboards, and a store in its own schema."""
 
 import json
 import time
@@ -60,7 +60,11 @@ def enabled(store):
 
 @pytest.fixture
 def sync(database_url, tmp_path):
-    """Syncs a folder with these rules. The store has `a` and `b` of sales, `theirs` of hr, and `by_hand` from SQL."""
+    """Give a function that writes rules into a folder and runs `dqctl rules import --sync` on it.
+
+    The store starts with the synced rules `a` and `b` (owner sales) and `theirs` (owner hr), and with `by_hand`, which
+    was inserted with SQL.
+    """
 
     def synced(rules, *options, status=0):
         (folder / "team" / "rules.json").write_text(json.dumps(rules))
@@ -96,7 +100,8 @@ def test_sync_keeps_edits_that_were_made_in_the_store_unless_forced(store, sync,
     sql(database_url, "UPDATE dq_rules SET severity = 'info' WHERE rule_id IN ('a', 'theirs')")
     refusal = sync([A, B], status=2)
     assert ("'a' was edited" in refusal, "'theirs' was edited" in refusal, "b" in enabled(store)) == (True, True, False)
-    sync([A | {"severity": "info"}, B], "--owner", "sales")  # The files now have the edit, and rule `b` again.
+    # Once the files have the same edit as the store, the sync is no longer refused. It also brings back the rule `b`.
+    sync([A | {"severity": "info"}, B], "--owner", "sales")
     sync([A, B], "--owner", "sales")
     sync([A, B], "--force")
     assert enabled(store) == {"a": "critical", "b": "critical", "by_hand": "critical"}

@@ -71,7 +71,10 @@ def test_saved_settings_hold_no_secret(secret):
 
 @pytest.fixture
 def with_keys(database_url, tmp_path):
-    """Runs `dqctl` with these encryption settings, on a run `r` whose two samples and one setting `OLD` encrypted."""
+    """Give a function that runs `dqctl` with the given encryption settings.
+
+    The store holds a run `r` with two samples and one setting, all encrypted with the secret `OLD`.
+    """
 
     def command(*arguments, status=0, **encryption):
         (tmp_path / "dq.yaml").write_text(json.dumps({"store": database_url, "encryption": encryption}))

@@ -1,4 +1,7 @@
-"""Which of a slice's results counts, in Python and in the view."""
+"""Tests of which result counts when a rule has run several times on the same slice (table, partition and source).
+
+The Python code and the SQL view `dq_latest_results` must agree on it.
+"""
 
 import random
 from datetime import UTC, datetime, timedelta
@@ -38,7 +41,7 @@ def store(database_url):
     return store
 
 
-# A mark for tests that need only SQLite, because other tests run the same queries on every database.
+# This mark runs a test on SQLite alone, which saves time where other tests run the same queries on every database.
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 

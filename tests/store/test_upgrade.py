@@ -1,4 +1,4 @@
-"""Upgrading a store of schema version 1 that already holds results, on every database."""
+"""Tests of upgrading a store that has schema version 1 and already holds results, on each kind of database."""
 
 import pytest
 from sqlalchemy import NullPool, create_engine

@@ -13,9 +13,10 @@ def shop(tmp_path):
 
 @pytest.fixture
 def started_shop(tmp_path):
-    """With a checkpoint as format 2 wrote it. Never write it again: every later release must open it as it is.
+    """Give a stream project that resumes from the kept checkpoint in the folder `format_2`.
 
-    It has judged the window of minute 0, and holds two rows of minute 10, one of minute 20, and a late row.
+    The checkpoint has judged the window of minute 0, and holds two rows of minute 10, one of minute 20, and a late row.
+    Never regenerate that folder: it proves that later releases still open checkpoints of format 2.
     """
     shutil.copytree(Path(__file__).with_name("format_2"), tmp_path, dirs_exist_ok=True)
     for file in [tmp_path / "state/stream.json", *tmp_path.glob("state/sources/0/progress/sources/0/*")]:

@@ -1,4 +1,4 @@
-"""A stream of orders in a folder. Times are minutes after TEN."""
+"""A test project that streams orders from files in a folder. Times are given in minutes after 10:00 UTC on one day."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -38,7 +38,10 @@ class Shop:
         self.config.write_text(yaml.safe_dump(content))
 
     def arrive(self, *records, folder="in"):
-        """A record that is text is written as it is."""
+        """Add one file of records to the stream's folder.
+
+        A dict becomes a line of JSON, and a string is written unchanged.
+        """
         lines = (record if isinstance(record, str) else json.dumps(record) for record in records)
         (written := self.folder / uuid4().hex).write_text("".join(f"{line}\n" for line in lines))
         (self.folder / folder).mkdir(exist_ok=True)
@@ -51,7 +54,7 @@ class Shop:
         return json.loads(printed) if status < 2 else printed
 
     def reports(self):
-        """By the minute at which their window starts."""
+        """Return the stored report of each window, keyed by the minute at which the window starts."""
         reports = [self.store.read_report(run.run_id) for run in self.store.recent_runs(1000)]
         found = {(report.run.reference_date - TEN) / timedelta(minutes=1): report for report in reports}
         assert len(found) == len(reports), "a window has two runs"

@@ -1,4 +1,7 @@
-"""Spark's Kafka connector is not installed, so these test what it is given, and rows of the shape that it gives."""
+"""Tests of Kafka as a stream's source, without Spark's Kafka connector, which is not installed.
+
+They check the options that the connector would get, and the parsing of rows shaped like those that it returns.
+"""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,4 @@
-"""Windows that published nothing, and trials."""
+"""Tests that a stream keeps the rows of a window that it could not publish, and that a trial run consumes no rows."""
 
 import shutil
 import time
@@ -26,7 +26,7 @@ def published(shop):
 
 @pytest.fixture
 def broken(shop):
-    """The windows of minutes 0 and 10 have met a drop rule that errs."""
+    """Give a stream that could not publish the windows of minutes 0 and 10, as its rule names a missing column."""
     shop.configure({"clean": "clean"})
     set_column(shop, "misspelt")
     shop.arrive(order(1, 1), order(11, 2), order(26, 3))

@@ -1,4 +1,4 @@
-"""A stream as a process of its own, and as an Airflow task."""
+"""Tests of a stream that runs as a separate process, or as an Airflow task."""
 
 import os
 
@@ -18,7 +18,8 @@ def test_a_running_stream_holds_its_checkpoint_and_survives_kill_9(shop, spark):
     shop.configure(streaming={"trigger": "100ms"})
     log = shop.folder / "log"
     shop.arrive(order(1), order(16))
-    with running([PROGRAMS / "dqctl", "stream"], log, cwd=shop.folder):  # It ends with SIGKILL.
+    # Leaving this block kills the stream with SIGKILL.
+    with running([PROGRAMS / "dqctl", "stream"], log, cwd=shop.folder):
         wait_until(shop.counts, explain=log.read_text)
         assert "Another stream is running" in shop.stream(status=3)
         shop.arrive(*(order(10 * window + 6) for window in range(2, 13) for _ in range(window)))
@@ -46,7 +47,9 @@ def test_the_operator_fails_on_a_window_that_an_earlier_try_closed(shop, monkeyp
     }
     assert (shop.folder / "own/stream.json").exists()
 
-    monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)  # Nothing more has arrived.
+    # The retry below reads nothing, as if no rows had arrived. It must still fail on the window that the first try
+    # closed.
+    monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)
     with fails_for_good("1 of 2 windows failed"):
         task.run()
     task.context["ti"].run_id = "ten minutes later"

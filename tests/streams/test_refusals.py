@@ -1,4 +1,4 @@
-"""What is refused before Spark starts."""
+"""Tests of the rules, settings and checkpoints that `dqctl stream` refuses before it starts Spark."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""Windows, the watermark and idleness, with no Spark. Times are minutes."""
+"""Tests of a stream's bookkeeping of windows, the watermark and idle sources, without Spark. Times are in minutes."""
 
 import random
 from collections import Counter
@@ -15,7 +15,7 @@ YEAR = 365 * 24 * 60
 
 
 class Stream:
-    """Windows of 10, a delay of 5, and idle after 60."""
+    """A simulated stream with 10-minute windows and a 5-minute watermark, whose sources are idle after an hour."""
 
     def __init__(self, *timed, untimed=(), start=100):
         sources = {name: Source(path="in", event_time="at" if name in timed else None) for name in (*timed, *untimed)}
@@ -25,7 +25,10 @@ class Stream:
         self.spans = {}
 
     def at(self, now, **times):
-        """The windows that a pass judges, with their rows."""
+        """Simulate one pass at the minute `now`, in which each named source delivers rows with the given event times.
+
+        Return the number of rows in each window that the pass closes, keyed by the window's first minute.
+        """
         ledger = self.ledger = Ledger.model_validate_json(self.ledger.model_dump_json())
         for name, minutes in times.items():
             arrivals = [Arrival(str(ledger.start_of(minute * 60)), 1, minute * 60) for minute in minutes]
@@ -131,7 +134,7 @@ def test_a_stuck_source_stops_holding_the_others():
 
 @pytest.mark.parametrize(("window", "delay"), [(24 * 60, 5), (10, 24 * 60)])
 def test_times_that_stand_still_for_a_window_or_the_delay_are_not_stuck(window, delay):
-    """A day's rows, all dated at midnight, come during that day."""
+    """A source that dates all of a day's rows at midnight must not count as stuck, if the window or delay is a day."""
     stream, day = Stream("a", start=0), 24 * 60
     stream.ledger.window, stream.settings = window * 60, StreamingSettings(watermark=f"{delay}m")
     judged = {}

@@ -1,4 +1,4 @@
-"""What becomes of rows that are in no window, with no Spark."""
+"""Tests, without Spark, of how a stream reports rows that fall into no window, such as late rows."""
 
 from datetime import timedelta
 

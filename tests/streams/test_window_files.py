@@ -1,4 +1,4 @@
-"""A window is judged by the files that its rows came from."""
+"""Tests that a fault in a file, such as a renamed column, fails the stream's windows that got rows from that file."""
 
 import pyarrow as pa
 import pytest
@@ -34,7 +34,8 @@ def test_a_column_that_later_files_rename_fails_their_window(shop):
     tables = ["orders", *sources]
     shop.store.import_rules(RuleBook([has_columns(name, amt="bigint", n="int") for name in tables]))
     arrive("c", "amt", 1)
-    shop.arrive(order(2), folder="in/n=1")  # A JSON writer may leave out a null.
+    # This JSON record has no `amt`. That must not count as a missing column, because JSON writers may leave out nulls.
+    shop.arrive(order(2), folder="in/n=1")
     shop.stream()
     arrive("b b", "amount", 11)
     arrive("a", "amount", 26)

@@ -1,4 +1,4 @@
-"""Streams on real Spark, in this process."""
+"""Tests of `dqctl stream` on real Spark, called inside the pytest process."""
 
 import json
 import os
@@ -112,7 +112,8 @@ def test_a_windows_results_are_those_of_a_batch_run_on_its_rows(shop, spark, see
     def written(row):
         return {key: value for key, value in row.items() if key != "minute"}
 
-    rows.sort(key=lambda row: row["minute"] + draw.uniform(0, 5))  # Out of order, within the watermark.
+    # The rows arrive out of order, but by no more than the watermark's five minutes, so none of them is late.
+    rows.sort(key=lambda row: row["minute"] + draw.uniform(0, 5))
     for part in (rows[:50], [*rows[50:], order(35)]):
         draw.shuffle(part)
         shop.arrive(*map(written, part[:15]))
@@ -162,16 +163,21 @@ class Killed(BaseException):
     pass
 
 
-# Where a pass ends: at which call of what, and whether that call takes effect.
+# These are the points at which a test kills a stream's pass. Each gives a function's owner and name, which call of it
+# is fatal, and whether that call still takes effect.
 KILLS = [
-    (Checkpoint, "landed", 2, False),  # Spark has written the batch.
+    (Checkpoint, "landed", 2, False),  # Killed after Spark has written the micro-batch.
     (Checkpoint, "save", 2, False),
-    (Checkpoint, "save", 2, True),  # It is in the ledger, but not yet in the spool.
+    # Killed after the batch is recorded in the checkpoint's state, but before its files are moved to their windows'
+    # folders.
+    (Checkpoint, "save", 2, True),
     (shutil, "rmtree", 2, False),
-    (Checkpoint, "save", 3, True),  # Windows have closed.
+    (Checkpoint, "save", 3, True),  # Killed after the checkpoint has recorded that windows closed.
     (Store, "begin_run", 1, True),
-    (Store, "finish_run", 1, True),  # The store has the results, and the ledger does not know.
-    (Checkpoint, "tidy", 4, False),  # The ledger knows, and the window's rows are still there.
+    # Killed after a window's results are stored, but before the checkpoint records that.
+    (Store, "finish_run", 1, True),
+    # Killed after the checkpoint records the window as judged, but before its rows are deleted.
+    (Checkpoint, "tidy", 4, False),
     (RunningStream, "acknowledge", 1, False),
 ]
 
@@ -194,7 +200,8 @@ def test_a_kill_at_each_step_neither_loses_nor_doubles_anything(shop):
             patch.setattr(owner, name, dying)
             with pytest.raises(Killed):
                 shop.stream()
-        if name == "landed":  # As if Spark too had died, before it noted the batch as done.
+        # Deleting Spark's commit file simulates that Spark also died, before it recorded the micro-batch as done.
+        if name == "landed":
             for file in shop.folder.glob("state/sources/0/progress/commits/*1*"):
                 file.unlink()
 

@@ -1,4 +1,4 @@
-"""A stand-in for CDE's token service and Jobs API, written from their published behaviour."""
+"""A fake of Cloudera Data Engineering's (CDE) token service and Jobs API, written from their published behaviour."""
 
 import json
 import re
@@ -14,12 +14,16 @@ TOKEN_PATH = "/gateway/authtkn/knoxtoken/api/v1/token"
 
 
 class CdeServer(ThreadingHTTPServer):
-    """`job` takes a run's args, and returns the status that the run ends with."""
+    """The fake CDE server.
+
+    For each submitted run it calls `job(args)`, whose return value is the run's final status.
+    """
 
     def __init__(self, job):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.job = job
-        self.faults = []  # (status, headers) to answer the next API calls with, after serving them.
+        # The next API calls are carried out, but are answered with these (status, headers) pairs, to simulate faults.
+        self.faults = []
         self.token_seconds = 3600
         self.tokens = []
         self.requests = []

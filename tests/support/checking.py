@@ -1,4 +1,4 @@
-"""Short ways to write rules and small tables, and to check many at once."""
+"""Helpers that let a test write rules and small tables briefly, and check many rules in one Spark run."""
 
 from contextlib import contextmanager
 from uuid import uuid4
@@ -15,20 +15,26 @@ def rule(check, column=None, table="t", fields=None, **kwargs):
 
 
 def frame(spark, ddl, rows):
-    """Through Arrow, which starts no Python worker and reads no time zone."""
+    """Build a DataFrame from a DDL schema and rows.
+
+    It goes through Arrow, so Spark starts no Python worker, and the machine's time zone cannot shift the values.
+    """
     schema = spark.createDataFrame([], ddl).schema
     columns = list(zip(*rows, strict=True)) or [[] for _ in schema]
     return spark.createDataFrame(pa.table(columns, schema=to_arrow_schema(schema, timezone="UTC")), schema)
 
 
 def check(spark, rules, tables, **options):
-    """A result for each rule, in order."""
+    """Run the rules on the tables in one `validate` call, and return one result for each rule, in the rules' order."""
     numbered = [{**each, "rule_id": f"r{place}"} for place, each in enumerate(rules)]
     return validate(numbered, tables, spark=spark, **options).results[: len(rules)]
 
 
 def mismatches(spark, cases, tables, **options):
-    """`cases` are (rule, expected fields). An expected `message` is a part of the real one."""
+    """Run (rule, expected result fields) pairs, and return a line of text for each field that is not as expected.
+
+    An expected `message` need only be a part of the real message.
+    """
     results = check(spark, [each for each, _ in cases], tables, **options)
     return [
         f"{each['expectation_type']} {each['table_name']}.{each['column_name']} {each['kwargs']}: "
@@ -53,7 +59,7 @@ FAILED = {"status": "failed"}
 
 @contextmanager
 def counting_jobs(spark):
-    """Gives a list, which afterwards holds the ids of the Spark jobs that were started."""
+    """Yield a list that, once the `with` block has ended, holds the ids of the Spark jobs that were started in it."""
     context, group, jobs = spark.sparkContext, uuid4().hex, []
     context.setLocalProperty("spark.jobGroup.id", group)
     try:

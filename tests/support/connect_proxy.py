@@ -1,4 +1,4 @@
-"""A gRPC proxy in front of a real Spark Connect server, which can forbid settings and go down."""
+"""A gRPC proxy that tests put in front of a real Spark Connect server, to forbid settings or to simulate an outage."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,7 +14,10 @@ _ANY_SIZE = [("grpc.max_receive_message_length", -1), ("grpc.max_send_message_le
 
 
 class Proxy(grpc.GenericRpcHandler):
-    """Refuses to get, set or unset a `forbidden` setting, with the error that Databricks' serverless compute gives."""
+    """Passes Spark Connect calls on, but refuses to get, set or unset a setting for which `forbidden(key)` is true.
+
+    The error is the one that Databricks' serverless compute gives for such settings.
+    """
 
     def __init__(self, channel, forbidden):
         self._channel, self._forbidden = channel, forbidden

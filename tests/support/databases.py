@@ -1,4 +1,4 @@
-"""Real PostgreSQL, PgBouncer, MariaDB and MySQL servers on loopback, and an empty database for each test."""
+"""Fixtures that start real PostgreSQL, PgBouncer, MariaDB and MySQL servers, and give each test an empty database."""
 
 import os
 import shutil
@@ -17,7 +17,8 @@ from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import OperationalError
 
 PASSWORD = "canary-7Qx2-password"
-# `DQ_TEST_DATABASES=mysql,pgbouncer pytest tests/store` runs the tests of every database on those two.
+# A test that takes `database_url` runs on each of these databases. To choose others, set the variable, as in
+# `DQ_TEST_DATABASES=mysql,pgbouncer pytest tests/store`.
 _DATABASES = os.environ.get("DQ_TEST_DATABASES", "sqlite,postgres,mariadb").split(",")
 _MYSQL = Path(__file__).parents[2] / ".tools/mysql/bin/mysqld"
 
@@ -29,7 +30,7 @@ def free_port():
 
 
 def sql(url, *statements):
-    """Run statements as a person with a SQL client would, and return the rows of the last."""
+    """Run SQL statements directly on a database, as a SQL client would, and return the last one's rows."""
     with create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as connection:
         for statement in statements:
             result = connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
@@ -44,7 +45,10 @@ def _program(name, package):
 
 @contextmanager
 def _server_folder():
-    """A folder, and how to start a process in it. The servers refuse to run as root."""
+    """Give a temporary folder for a database server, and the `subprocess` options with which to start the server in it.
+
+    Under root, the options switch to the user `nobody`, because the servers refuse to run as root.
+    """
     with tempfile.TemporaryDirectory(prefix="dq-server-") as folder:
         options = {"cwd": folder}
         if os.geteuid() == 0:
@@ -77,14 +81,18 @@ def _answers(url):
 
 @contextmanager
 def new_postgres():
-    """Gives a context in which the server runs, and at whose end it gets a signal. It can be entered again."""
+    """Create a PostgreSQL data folder, and give a function `serving(stop_signal)` that runs a server on it.
+
+    `serving` returns a context manager that yields the URL, and sends the signal when its block ends. A test can call
+    it again to restart the server on the same data.
+    """
     port = free_port()
     with _server_folder() as (folder, options):
         (folder / "password").write_text(PASSWORD)
         (folder / "password").chmod(0o644)
         create = ["-D", "data", "-U", "dq", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale"]
         subprocess.run([_program("initdb", "postgresql"), *create, "--no-sync"], check=True, **options)
-        # A zone other than UTC shows timestamps that depend on it.
+        # The server's time zone is not UTC, to expose any timestamp that wrongly depends on it.
         serve = ["-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F", "-c", "timezone=Asia/Tokyo"]
         url = f"postgresql+psycopg://dq:{PASSWORD}@127.0.0.1:{port}/postgres"
         yield partial(_serving, [_program("postgres", "postgresql"), *serve], options, url)
@@ -120,7 +128,10 @@ def mariadb_server():
 
 @pytest.fixture(scope="session")
 def pgbouncer_server(postgres_server):
-    """PgBouncer in transaction mode. It has so few connections to PostgreSQL that clients soon get each other's."""
+    """Start PgBouncer in transaction mode in front of PostgreSQL, and give its URL.
+
+    Its pool has only two connections, so clients soon share them, which exposes any state left in a session.
+    """
     postgres, port = make_url(postgres_server), free_port()
     with _server_folder() as (folder, options):
         files = {

@@ -1,4 +1,4 @@
-"""Airflow as it is run: its API server with FAB, scheduler, DAG processor, triggerer, and a Celery worker on Redis."""
+"""Start a full Airflow for tests: API server with FAB, scheduler, DAG processor, triggerer, and Celery on Redis."""
 
 import json
 import shutil
@@ -26,14 +26,17 @@ class Deployment:
         return reply.json()
 
     def add_connection(self, conn_id, **fields):
-        """In place of any that has this id."""
+        """Create an Airflow connection through the REST API, replacing any that has this id, and return the id."""
         self.client.delete(f"/api/v2/connections/{conn_id}")
         fields["extra"] = json.dumps(fields.get("extra", {}))
         self.call("POST", "connections", json={"connection_id": conn_id, **fields})
         return conn_id
 
     def add_user(self, name, rights):
-        """Add a user whose only rights are `rights`, a list of actions by resource. Returns its login header."""
+        """Create an Airflow user, and return the HTTP header that logs it in.
+
+        `rights` maps each FAB resource to the actions that the user may take on it. The user has no other rights.
+        """
         pairs = [(action, resource) for resource, actions in rights.items() for action in actions]
         actions = [{"action": {"name": action}, "resource": {"name": resource}} for action, resource in pairs]
         role, user = {"name": name, "actions": actions}, {**_user(name), "roles": [{"name": name}]}
@@ -69,7 +72,7 @@ class DagRun:
         return self.call("GET")["state"]
 
     def tasks(self):
-        """By label where there is one, else by id."""
+        """Return the DAG run's task instances, keyed by task id, or by their map label if they are mapped."""
         tasks = self.call("GET", "/taskInstances")["task_instances"]
         return {task["rendered_map_index"] if task["map_index"] >= 0 else task["task_id"]: task for task in tasks}
 
@@ -91,7 +94,10 @@ class DagRun:
 
 @contextmanager
 def deployment(environment, home, database_url, variables):
-    """Runs the Airflow that is installed in `environment`. A task runs on Celery unless it asks for LocalExecutor."""
+    """Start all the services of the Airflow that is installed in `environment`, and give a `Deployment` to drive it.
+
+    Tasks run on Celery, unless they ask for the LocalExecutor.
+    """
     url, redis_port = f"http://127.0.0.1:{free_port()}", free_port()
     env = activated(environment) | {
         "AIRFLOW_HOME": str(home),
@@ -105,7 +111,7 @@ def deployment(environment, home, database_url, variables):
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
         "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "false",
         "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "2",
-        # With the defaults of these two, a busy machine fails tasks before they start.
+        # These two timeouts are raised, because with their defaults a busy machine fails tasks before they start.
         "AIRFLOW__CELERY__OPERATION_TIMEOUT": "60",
         "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
         **variables,
@@ -137,7 +143,7 @@ def _user(name):
 
 
 def _login(client, name):
-    """The header that identifies this user, or None while the API server is starting."""
+    """Log a user in, and return its Authorization header. Return None if the API server does not answer yet."""
     with suppress(httpx.TransportError):
         reply = client.post("/auth/token", json={"username": name, "password": USERS_PASSWORD})
         return {"Authorization": f"Bearer {reply.raise_for_status().json()['access_token']}"}

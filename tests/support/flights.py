@@ -1,4 +1,4 @@
-"""The right results of the flights rules, computed with DuckDB."""
+"""Compare a run of the demo's flights rules with the expected results, which were computed separately with DuckDB."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""New environments outside the checkout: made by the images' install steps, or under Airflow's constraints."""
+"""Helpers that build new virtual environments, with the Docker images' install scripts or Airflow's constraints."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from tests.support.processes import ROOT, run
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 CONSTRAINTS = ROOT.parent / "shared/cases/airflow-constraints"
-# With this variable, uv takes the lowest version that this package allows of each package that it names.
+# With this environment variable, uv installs the lowest allowed version of each direct dependency.
 LOWEST = {"UV_RESOLUTION": "lowest-direct"}
 
 
@@ -24,7 +24,10 @@ def uv():
 
 
 def python_312():
-    """The Python that the constraints were made for. `make servers` puts one in .tools if the machine has none."""
+    """Return the path of Python 3.12, the version for which Airflow's constraints files were made.
+
+    If the machine has none, `make servers` installs one in .tools.
+    """
     env = {**os.environ, "PATH": f"{os.environ['PATH']}:{ROOT}/.tools/python3.12/bin"}
     return run(uv(), "python", "find", "--no-project", "3.12", env=env).stdout.strip()
 
@@ -36,7 +39,7 @@ def constraints_of(airflow_version):
 
 
 def pyspark_for(constraints):
-    """The requirement for the pyspark that matches the client in this constraints file."""
+    """Return a `pyspark==` requirement for the version at which a constraints file pins `pyspark-client`."""
     return "pyspark==" + re.search(r"(?m)^pyspark-client==(\S+)", constraints.read_text())[1]
 
 
@@ -56,7 +59,7 @@ def installed_by(script, folder, *arguments, **variables):
 
 
 def activated(environment):
-    """The variables of a shell that has this environment activated, and knows no other Python or Airflow."""
+    """Return the variables of a shell with this virtual environment activated, and no AIRFLOW* or PY* variables."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "PY"))}
     return env | {"PATH": f"{environment}/bin:{env['PATH']}"}
 
@@ -66,7 +69,7 @@ def spark_home_of(environment):
 
 
 def assert_tests_pass_in(environment, *arguments):
-    """Run some of this suite on the environment's libraries."""
+    """Run some of this repository's tests in another virtual environment, to try them on its library versions."""
     uv_install(environment, "pytest", "pytest-timeout", "pytest-xdist", "aiosmtpd", "trustme")
     env = activated(environment) | {"AIRFLOW_HOME": str(environment / "airflow")}
     options = ["--tb=short", "-p", "no:cacheprovider", f"--basetemp={environment}/pytest"]
@@ -75,5 +78,5 @@ def assert_tests_pass_in(environment, *arguments):
 
 @pytest.fixture(scope="session")
 def spark_35_environment(tmp_path_factory):
-    """The job and Spark 3.5, with no Airflow, and with the lowest versions of the job's requirements."""
+    """Give a virtual environment with Spark 3.5, no Airflow, and the lowest versions of the job's dependencies."""
     return installed_by("install-spark-side.sh", tmp_path_factory.mktemp("spark35"), "pyspark==3.5.10", **LOWEST)

@@ -1,4 +1,4 @@
-"""Starting programs, and ending all that they started."""
+"""Helpers that start programs for a test, wait for them, and end them together with their child processes."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ PROGRAMS = Path(sys.executable).parent
 
 
 def wait_until(probe, seconds=300, explain=lambda: "timed out"):
-    """The probe's first true answer."""
+    """Call `probe` until it returns a true value, and return that value. After `seconds`, fail with `explain()`."""
     deadline = time.monotonic() + seconds
     while not (answer := probe()):
         assert time.monotonic() < deadline, explain()

@@ -1,4 +1,4 @@
-"""Stored runs with the results that a test dictates."""
+"""Helpers that write finished runs with made-up results into a store, so that a test needs no Spark."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -14,7 +14,10 @@ EMPTY = Rule(rule_id="orders:empty", table_name="orders", expectation_type=TABLE
 
 
 def stored_run(store, outcomes, days_ago=0, *, samples=(), more_rules=(), **run_fields):
-    """An outcome is a status, or a status with other columns of its result."""
+    """Store a finished run with made-up results, and return its report.
+
+    `outcomes` maps each rule id to a status, or to a pair of a status and further fields of the result.
+    """
     rules = {rule.rule_id: rule for rule in [*expanded(store.read_rules()), EMPTY, *more_rules]}
     run = store.begin_run(Run(**{"started_at": NOW - timedelta(days=days_ago), **run_fields}))
     outcomes = {rule_id: (it, {}) if isinstance(it, str) else it for rule_id, it in outcomes.items()}
@@ -30,7 +33,10 @@ def bad_rows(count, of=100, **found):
 
 
 def checked(store, outcomes, reference_date, partition=None, *, source="", **run_fields):
-    """A run that starts now, on a partition of `orders` and the source with that label."""
+    """Store a made-up run that starts now and is about one partition of the table `orders`, and return its report.
+
+    `source` is the label of the source's variables, which tells apart runs that read different data for that table.
+    """
     outcomes = {rule_id: (it, {}) if isinstance(it, str) else it for rule_id, it in outcomes.items()}
     outcomes = {key: (status, {"partition_value": partition, **found}) for key, (status, found) in outcomes.items()}
     fields = {"started_at": datetime.now(UTC), "source_variables": {"orders": source} if source else None, **run_fields}

@@ -1,4 +1,4 @@
-"""A session on Sail, beside the classic `spark` in one process."""
+"""Fixtures for a session on Sail, the Spark-compatible engine that needs no Java. It can coexist with `spark`."""
 
 import pytest
 
@@ -15,9 +15,10 @@ def sail():
 
 @pytest.fixture(autouse=True)
 def _functions_for_sail(request):
-    """In a test that has `sail` and not `spark`, make `pyspark.sql.functions` build columns for Sail.
+    """In a test that uses the fixture `sail` and not `spark`, make `pyspark.sql.functions` build columns for Sail.
 
-    A run does so by itself. A test that has both sessions and builds its own columns uses `functions_for`.
+    The code under test does this itself during a run. A test that uses both sessions, and builds columns of its own,
+    must call `functions_for`.
     """
     if "sail" in request.fixturenames and "spark" not in request.fixturenames:
         with functions_for(request.getfixturevalue("sail")):

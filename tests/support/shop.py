@@ -1,4 +1,4 @@
-"""Tiny tables, with a rule on each of three levels."""
+"""A tiny example project for tests: three CSV tables, and one passing rule on each of the levels 1, 2 and 3."""
 
 import shutil
 from dataclasses import replace
@@ -16,7 +16,10 @@ OWN_CHECKS = "check_modules: [shop_checks]\n"
 
 
 def rule(rule_id, level=1, table="orders", column="id", **fields):
-    """It passes, or with the column `note` fails."""
+    """Return a not-null rule for an example table.
+
+    It passes by default, and fails with `column="note"`, which has nulls.
+    """
     row = {"rule_level": level, "table_name": table, "column_name": column, "expectation_type": NOT_NULL}
     return {"rule_id": rule_id, **row, **fields}
 
@@ -27,7 +30,7 @@ def rule_book(*more, depends_on=None):
 
 
 def lay_out(folder):
-    """Returns the settings file."""
+    """Write the example tables, a module of custom checks and dq.yaml into `folder`, and return the path of dq.yaml."""
     (folder / "orders.csv").write_text("id,amount,note\n1,10,a\n2,20,\n3,30,c\n")
     (folder / "customers.csv").write_text("id,note\n1,\n2,b\n")
     (folder / "returns.csv").write_text("id,note\n")
@@ -37,7 +40,7 @@ def lay_out(folder):
 
 
 def record(store, statuses, **run_fields):
-    """Store a finished run whose rules ended as `statuses` says."""
+    """Store a finished run without running Spark, and return its report. `statuses` maps each rule id to its status."""
     empty = Rule(rule_id="orders:empty", table_name="orders", expectation_type=TABLE_FAULTS["empty"])
     rules = {known.rule_id: known for known in [*store.read_rules(), empty]}
     run = store.begin_run(Run(**run_fields))
@@ -49,5 +52,5 @@ def record(store, statuses, **run_fields):
 
 
 def record_columns(store, run=None, **columns):
-    """Store a finished run that saw these columns of each table."""
+    """Store a finished run that has no results, and records only which columns each named table had."""
     store.finish_run(replace(Report.judged(store.begin_run(run or Run()), []), columns=columns))

@@ -1,4 +1,4 @@
-"""Real Spark servers from PyPI's Spark, on loopback."""
+"""Start real Spark Connect servers and standalone clusters on loopback, from the Spark that comes with pyspark."""
 
 import os
 import sys
@@ -37,14 +37,20 @@ def connect_server(folder, spark_home=BUNDLED_SPARK, python=sys.executable):
 
 @pytest.fixture(scope="session")
 def connect_url(tmp_path_factory):
-    """The URL of a Spark Connect server that tests share. A test that leaves a task hanging must start its own."""
+    """Give the URL of a Spark Connect server that tests share.
+
+    A test that leaves a query hanging must start its own.
+    """
     with connect_server(tmp_path_factory.mktemp("connect")) as url:
         yield url
 
 
 @contextmanager
 def standalone_cluster(spark_home, folder):
-    """A master and a worker, which inherit nothing of this process's environment."""
+    """Start a standalone Spark master and one worker, and give the master's URL.
+
+    Of this process's environment variables they get only PATH and JAVA_HOME, as if they ran on other machines.
+    """
     port = free_port()
     url = f"spark://127.0.0.1:{port}"
     env = {name: os.environ[name] for name in ("PATH", "JAVA_HOME") if name in os.environ} | LOOPBACK

@@ -1,4 +1,4 @@
-"""A project with one table `t` of (id, v), its rules in a store, and both outputs."""
+"""A test project with one table `t` of the columns `id` and `v`, a SQLite store, and clean and quarantine outputs."""
 
 import json
 
@@ -34,7 +34,10 @@ class Warehouse:
         self.store.import_rules(RuleBook(rules, levels, [TableOptions(**{"table_name": "t"} | table_options)]))
 
     def deliver(self, *rows, name="t.csv"):
-        """Each row is (id, v), or an id alone, which is then also its v."""
+        """Write the source CSV file, and return its path.
+
+        Each row is a pair (id, v), or one number that is used for both.
+        """
         pairs = (row if isinstance(row, tuple) else (row, row) for row in rows)
         (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text("id,v\n" + "".join(f"{key},{value}\n" for key, value in pairs))

@@ -6,7 +6,7 @@ import pytest
 
 @pytest.fixture
 def in_folder(tmp_path, monkeypatch):
-    """For commands that run in this process."""
+    """Move into a temporary folder, and keep `dqctl` from leaving signal or log handlers behind in this process."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     yield tmp_path

@@ -1,4 +1,4 @@
-"""A series of row counts, run by run, on a real store."""
+"""Helpers that judge a trend rule on made-up row counts, run after run, with a real store and no Spark."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -38,6 +38,6 @@ class Series:
         return [self.run(day * step, count) for day, count in enumerate(counts)]
 
     def trial(self, day, count=0, **kwargs):
-        """Not stored."""
+        """Judge `count` rows on `day` by the trend rule, and return the result without adding it to the history."""
         run = Run(reference_date=MONDAY + timedelta(days=day))
         return judged(self.store, run, [trend(**kwargs)] if kwargs else self.rules, count, self.time_zone)[0]

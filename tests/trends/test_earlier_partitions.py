@@ -1,4 +1,4 @@
-"""On its first run, a trend rule gets its history from the table's earlier partitions."""
+"""Tests that a trend rule builds its history from the table's earlier partitions when it runs for the first time."""
 
 import shutil
 from datetime import UTC, date, datetime, timedelta
@@ -28,7 +28,10 @@ def named(rule_id, column=None, fields=None, **kwargs):
 
 
 class Days:
-    """A table in daily folders. Day number n has 10 + n rows, of which the first two are of the shop `b`."""
+    """A test table with a folder for each day.
+
+    Day number n has 10 + n rows: two of the shop `b`, and the rest of `a`.
+    """
 
     def __init__(self, session, folder, url, days):
         self.session, self.folder, self.url = session, folder, url
@@ -178,7 +181,8 @@ def test_a_first_failure_can_be_accepted_and_pruning_keeps_the_history_until_it_
 
 @pytest.mark.parametrize("engine", ["sail", pytest.param("spark", marks=pytest.mark.spark)])
 def test_each_kind_of_partition_gives_history_with_no_store(request, engine, tmp_path):
-    # Summer time in Paris began on 31 March 2024. The nth day has n rows, which are just after local midnight.
+    # The nth day has n rows, dated just after local midnight. The days span 31 March 2024, when Paris's clocks went
+    # forward, so an error in the time zone would put rows into the wrong day.
     rows = ["id,ts,dt,n,text,year,month,day"]
     for place in range(1, 7):
         day = date(2024, 3, 27) + timedelta(place)

@@ -75,7 +75,8 @@ def test_frequent_runs_compare_like_hours_and_no_others(sqlite_url):
 
 def test_days_follow_the_zones_clock_and_minutes_do_not(sqlite_url):
     series = Series(sqlite_url, "America/New_York", tolerance=1)
-    change = 69 + 7 / 24  # Clocks went forward on 10 March, at 07:00 UTC.
+    # This is 07:00 UTC on 10 March, when New York's clocks went forward, in days since the start of the series.
+    change = 69 + 7 / 24
     series.run(63 + 5 / 24, 100)
     series.run(change - 10 * MINUTE, 150)
     assert limits(series.trial(70 + 4 / 24, method="seasonal", window=1)) == (80, 120)

@@ -1,4 +1,4 @@
-"""When a changed level becomes a trend's normal, and when it must not."""
+"""Tests of when a lasting change in a metric becomes a trend rule's new baseline, and when it must not."""
 
 import json
 from datetime import timedelta

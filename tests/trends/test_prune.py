@@ -14,7 +14,10 @@ from tests.trends.series import MONDAY, Series, limits, trend
 
 
 def filled(url, days, **kwargs):
-    """Runs with the ids d0, d1 and so on, each with a sample."""
+    """Store one run of a trend rule for each day, with the ids d0, d1 and so on and a sample row each.
+
+    Return the series.
+    """
     series = Series(url, tolerance=1, **kwargs)
     for day in range(days):
         series.run(day, 100 + day, run_id=f"d{day}")

@@ -1,4 +1,4 @@
-"""Which runs share a history."""
+"""Tests of which runs share a trend's history. Runs whose variables make a source read other data must not."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""A critical rule stays red until the data recovers or someone accepts it, however its window moves."""
+"""Tests that a failed critical trend rule keeps failing until the data recovers or someone accepts the new level."""
 
 import pytest
 
@@ -6,7 +6,8 @@ from tests.support.commands import dqctl
 from tests.trends.series import Series, initials, limits
 from tests.trends.test_new_normal import HOUR, WARNING, accept, days
 
-# The average of these is 1086, which 820 fails. It would pass once the three high values had left the window.
+# These row counts average 1086, against which a count of 820 fails. If the baseline moved on and lost the three high
+# values, 820 would wrongly pass.
 SETTLING = [1200] * 3 + [1000] * 4
 FALLING = [1000 - 10 * day for day in range(14)]
 GROWING = [1000 + 20 * day for day in range(14)]

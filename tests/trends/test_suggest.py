@@ -59,7 +59,9 @@ def test_suggestions_pass_on_like_data_catch_faults_and_copy_nothing_personal(sp
 
     assert len(jobs) <= 6
     assert not any(secret in text.lower().replace(",", "") for secret in ("canar", "555123"))
-    assert "# 570 of 600 rows are null (95.00%)" not in text  # No share of nulls could fail it.
+    # No limit on nulls is suggested for a column that is 95% null, because with its safety margin the rule could never
+    # fail.
+    assert "# 570 of 600 rows are null (95.00%)" not in text
     assert "  # 0 of 600 rows share it with another.\n  - rule_id: orders.order_id.unique\n" in text
     assert {rule.rule_level for rule in rules} == {1, 2, 3}
     rows = orders(2, later)

@@ -1,10 +1,10 @@
-"""Airflow's simple auth manager, with rights by DAG as FAB has them."""
+"""An auth manager for the page tests: Airflow's simple one, extended with rights on single DAGs as FAB has them."""
 
 from airflow.api_fastapi.auth.managers.simple.simple_auth_manager import SimpleAuthManager
 
 
 class ByDagAuthManager(SimpleAuthManager):
-    """A user named `only:ID` has its role's rights on that DAG alone."""
+    """Limits a user whose name is `only:DAG_ID` to that one DAG. Other users keep their role's rights on all DAGs."""
 
     def is_authorized_dag(self, *, method, user, access_entity=None, details=None):
         own = user.username.partition("only:")[2]

@@ -1,4 +1,4 @@
-"""Reading pages and sending their forms as a browser would, without one."""
+"""Helpers that read the web pages and submit their forms over HTTP, for tests that need no real browser."""
 
 from html.parser import HTMLParser
 
@@ -43,7 +43,7 @@ class Page(HTMLParser):
 
     @property
     def fields(self):
-        """The fields of the page's last form."""
+        """The names and values of the fields in the page's last form, which `send` submits by default."""
         return self.forms[-1][1]
 
     def send(self, changes=None, *, to="", status=200):

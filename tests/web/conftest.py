@@ -1,4 +1,4 @@
-"""Airflow's own API application in this process, with its metadata database and three DAGs, and a browser on it."""
+"""Fixtures for the page tests: Airflow's real API application in this process, with three DAGs, and browsers for it."""
 
 import secrets
 import shutil
@@ -63,7 +63,7 @@ def login(api):
 
 @pytest.fixture(scope="package")
 def served(api):
-    """The address of the API application, which a thread of this process serves on loopback."""
+    """Serve Airflow's API application on loopback from a thread, for Chromium to reach, and give its address."""
     server = uvicorn.Server(uvicorn.Config(api, lifespan="off", log_config=None, access_log=False))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = Thread(target=server.run, args=([listener],), daemon=True)
@@ -82,7 +82,10 @@ def chromium():
 
 @pytest.fixture
 def tab(api, served, chromium):
-    """Opens a Playwright page for a user, or with the name None for nobody. Its addresses are relative to /dq/."""
+    """Give a function that opens a Chromium tab, logged in as the named user, or logged out if the name is None.
+
+    The addresses that a test opens in the tab are relative to /dq/.
+    """
     contexts = []
 
     def opened(name="editor", role="user", width=1280):
@@ -104,7 +107,7 @@ def editor(login):
 
 @pytest.fixture
 def store_url(request):
-    """SQLite, unless the test is marked `on_both_databases`."""
+    """Give the URL of a SQLite store. A test marked `on_both_databases` runs a second time on PostgreSQL."""
     return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_url")
 
 

@@ -1,4 +1,4 @@
-"""Accept on the page of a trend rule, whose results come from real runs on Sail."""
+"""Tests of the Accept button, which makes a trend rule's latest value its new baseline. The runs are real, on Sail."""
 
 import pytest
 from playwright.sync_api import expect

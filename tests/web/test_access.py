@@ -80,7 +80,8 @@ def test_users_see_only_the_runs_of_their_dags(store, login):
 
     sales, viewer = login("only:sales"), login("viewer", "viewer")
     seen, seen_by_all = everything(sales), everything(viewer)
-    assert "found-by-sales" in sales.get("").text  # Although another DAG has checked that rule since.
+    # The user still sees the failure from the DAG `sales`, although the DAG `hr` has checked the same rule since.
+    assert "found-by-sales" in sales.get("").text
     assert "of 1 result," in sales.get("").text
     for other in ("hr", "None", "deleted"):
         assert f"found-by-{other}" not in seen

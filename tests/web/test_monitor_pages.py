@@ -1,4 +1,4 @@
-"""Monitors have no row in `dq_rules`, and still have pages, mutes and Accept."""
+"""Tests that monitors, which have no row in `dq_rules`, still get a page on which they can be muted and accepted."""
 
 import pytest
 from playwright.sync_api import expect

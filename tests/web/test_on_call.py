@@ -1,4 +1,4 @@
-"""The pages as the person on call reads them, in Chromium."""
+"""Tests, in Chromium, of the pages that a person on call reads to find out what has failed and why."""
 
 import re
 from dataclasses import replace
@@ -98,7 +98,8 @@ def test_the_history_shows_unchecked_days_the_limit_and_muted_failures(store, ta
     expect(chart.locator("polyline")).to_have_count(2)
     expect(chart.locator(".gap")).to_contain_text(f"Not checked between {NOW - timedelta(days=18):%Y-%m-%d}")
     limit = chart.locator(".limit").first.evaluate("line => line.getBoundingClientRect().y")
-    assert limit == pytest.approx((ys[0] + ys[3]) / 2, abs=2)  # The limit of 10% lies halfway between 0% and 20%.
+    # The rule allows 10% of bad rows, so its line must lie halfway between the marks for 0% and 20%.
+    assert limit == pytest.approx((ys[0] + ys[3]) / 2, abs=2)
     expect(chart.locator(".mark.muted")).to_have_count(1)
     history = page.get_by_role("table", name="History")
     expect(history.locator(".badge")).to_have_text(["Failed, critical", "Failed, muted", *["Passed"] * 3])

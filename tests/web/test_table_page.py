@@ -1,4 +1,4 @@
-"""The page of one table."""
+"""Tests of the web page for one table, with its calendar of partitions, its rules and its outputs."""
 
 from datetime import UTC, date, datetime
 
@@ -22,7 +22,10 @@ PASSING = {"order_id": "passed", "amount": "passed"}
 
 
 def on_partition(store, day, outcomes, *, runs_on=None, value=None, date_format="%Y-%m-%d", **run_fields):
-    """Store a run on the partition of a day in March 2024. `runs_on` is the day of its reference date, if another."""
+    """Store a made-up run on the partition for `day` of March 2024, and return the run.
+
+    Its reference date is that day too, unless `runs_on` gives another day of the month.
+    """
     reference_date = datetime(2024, 3, runs_on or day, 6, tzinfo=UTC)
     run = checked(store, outcomes, reference_date, value or f"{date(2024, 3, day):{date_format}}", **run_fields).run
     times = {"reference_date": reference_date, "execution_date": run.started_at}

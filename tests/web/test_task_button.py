@@ -1,4 +1,4 @@
-"""The page behind a task's Data Quality button is of the task's latest try, as Airflow's own database has it."""
+"""Tests that a task's Data Quality button shows the task's latest try, according to Airflow's own database."""
 
 from uuid import uuid4
 
@@ -13,7 +13,10 @@ pytestmark = pytest.mark.slow
 
 
 class DagRun:
-    """A run of the DAG `sales`, whose tasks `dq` and `other` are put into the states that a test dictates."""
+    """A run of the DAG `sales` in Airflow's database.
+
+    No task really runs: a test sets the states of `dq` and `other`.
+    """
 
     def __init__(self, store):
         from airflow.api.common.trigger_dag import trigger_dag
