@@ -175,11 +175,8 @@ class _Draft:
 
 
 def _repeats_a_metric(holder: Row, words: Row) -> bool:
-    """Whether a property or object has this count of rows already. datacontract-cli crashes on a second one."""
-    metric = words.get("metric")
-    return metric not in (None, "duplicateValues") and any(
-        each.get("metric") == metric for each in holder.get("quality", [])
-    )
+    """Whether a property or object has a rule with this metric already. datacontract-cli cannot run a second one."""
+    return "metric" in words and any(each.get("metric") == words["metric"] for each in holder.get("quality", []))
 
 
 def _are_columns(names: Collection[str], table: _Table) -> bool:

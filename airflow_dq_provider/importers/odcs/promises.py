@@ -204,16 +204,16 @@ def _unique(column: str, kwargs: Row) -> Iterator[Promise]:
     if "[" not in column:
         yield from _if_strict(kwargs, Keywords("unique", {"unique": True}))
         yield from _metric("duplicateValues", _duplicates_allowed(kwargs))
-        yield from _metric("duplicateValues", _duplicates_allowed(kwargs), is_of_property=False, properties=[column])
+        yield from _unique_together("", kwargs | {"column_list": [column], "ignore_row_if": "any_value_is_missing"})
 
 
 def _unique_together(_: str, kwargs: Row) -> Iterator[Promise]:
     columns, ignored = kwargs["column_list"], kwargs.get("ignore_row_if", "all_values_are_missing")
     if ignored == "any_value_is_missing":
         yield from _metric("duplicateValues", _duplicates_allowed(kwargs), is_of_property=False, properties=columns)
-        return
-    key, has_a_value = ", ".join(columns), " OR ".join(f"{column} IS NOT NULL" for column in columns)
-    rows = "{object}" if ignored == "never" else f"{{object}} WHERE {has_a_value}"
+    key, joiner = ", ".join(columns), " AND " if ignored == "any_value_is_missing" else " OR "
+    is_judged = joiner.join(f"{column} IS NOT NULL" for column in columns)
+    rows = "{object}" if ignored == "never" else f"{{object}} WHERE {is_judged}"
     repeated = f"SELECT {key} FROM {rows} GROUP BY {key} HAVING COUNT(*) > 1"
     yield from _query(f"SELECT COUNT(*) FROM ({repeated}) repeated", _duplicates_allowed(kwargs), *columns)
 
