@@ -22,8 +22,8 @@ Place = tuple[str, Partition]  # A table's key and one of its partitions.
 
 def checks_of(request: Request, places: Collection[Place]) -> dict[Place, list[Run]]:
     """The runs that have checked each partition, with the same variables in its source as this run. Newest first."""
-    values = {partition.value for _, partition in places}
-    stored = request.store.read(partial(runs_by_partition, values=values)) if request.store and places else {}
+    wanted = {(table, partition.value) for table, partition in places}
+    stored = request.store.read(partial(runs_by_partition, places=wanted)) if request.store and places else {}
     found = {}
     for table, partition in places:
         source = source_label(request.settings.variables_of_source(table))

@@ -1,11 +1,15 @@
-"""An operator's range of dates, on Sail. tests/clouds runs one as a cloud's job."""
+"""An operator with a range of dates or with late data, on Sail."""
+
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from airflow_dq_provider import DQRuleLevelOperator
+from airflow_dq_provider.results.run import FailOn
+from airflow_dq_provider.store.slices import gate_between
 from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good, fails_to_retry
 from tests.lakehouse.lake import sharing
-from tests.ranges.daily import Daily, day
+from tests.ranges.daily import POSITIVE, Daily, day
 
 
 @pytest.fixture
@@ -44,3 +48,26 @@ def test_a_day_that_crashes_makes_the_task_retry(daily):
 def test_a_range_needs_both_ends_and_no_reference_date(dates):
     with pytest.raises(ValueError, match="from_date and to_date"):
         DQRuleLevelOperator(task_id="dq", **dates)
+
+
+def test_bad_late_data_fails_the_task_and_its_retry(daily):
+    daily.set_rules(POSITIVE, lookback="2d")
+    task_of(daily, reference_date=day(2)).run()
+    daily.load(1, -10, name="late")
+    for _ in range(2):
+        with fails_for_good(f"other partitions did not pass: {day(1)}.* The task fails on: positive"):
+            task_of(daily, reference_date=day(3)).run()
+
+
+def test_bad_late_data_closes_the_sensor_of_its_own_date_only(daily):
+    daily.set_rules(POSITIVE, lookback="2d")
+    daily.run_day(2)
+    daily.load(1, -10, name="late"), daily.load("__HIVE_DEFAULT_PARTITION__", -9)
+    daily.run_day(3, status=1)
+
+    def failed_on(number):
+        start = datetime(2024, 1, number, tzinfo=UTC)
+        gate = daily.store.read(lambda db: gate_between(db, start, start + timedelta(1), ["t"], {}, FailOn.CRITICAL))
+        return gate.failed(["positive"]) + gate.unchecked(["positive"])
+
+    assert [*map(failed_on, (1, 2, 3))] == [["positive"], [], []]

@@ -15,8 +15,10 @@ from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
+from tests.engine.test_databases import source as jdbc_source
 from tests.lakehouse.lake import Delta, Iceberg, rows
 from tests.ranges.daily import POSITIVE, Daily, day, rechecked, spoil_unnoticeably
+from tests.support.databases import sql
 
 
 @pytest.fixture
@@ -31,7 +33,14 @@ class UnpartitionedDelta(Delta):
         write_deltalake(self.path, first)
 
 
-@pytest.mark.parametrize("kind", [Delta, UnpartitionedDelta, Iceberg])
+class PartitionedIceberg(Iceberg):
+    def append(self, more):
+        if self.table.spec().is_unpartitioned():
+            self.table.update_spec().add_identity("day").commit()
+        super().append(more)
+
+
+@pytest.mark.parametrize("kind", [Delta, UnpartitionedDelta, Iceberg, PartitionedIceberg])
 def test_a_commit_has_only_its_partition_checked_again(daily, kind):
     table = kind(daily.folder, rows(1, day=day(1)))
     (first_days_file,) = Path(table.path).rglob("*.parquet")
@@ -124,7 +133,19 @@ def test_deltas_files_are_those_of_its_checkpoint_and_the_commits_since(request,
     table.append(rows(3, day=day(3)))
     table.delete("v = 1")
 
-    files = delta_files(request.getfixturevalue(engine), table.path, table.version, {})
+    files = delta_files(request.getfixturevalue(engine), table.path, table.version, ["day"], {})
 
     partitions = [Partition("day", "%Y-%m-%d", day(number)) for number in (1, 2, 3)]
     assert [sum(file.may_hold(each, UTC) for file in files) for each in partitions] == [0, 1, 1]
+
+
+@pytest.mark.slow
+def test_a_database_row_that_is_updated_in_place_has_only_its_day_checked_again(spark, tmp_path, postgres_url):
+    project = Daily(tmp_path)
+    project.set_rules(POSITIVE, lookback="2d")
+    project.configure(sources={"t": jdbc_source(postgres_url, "late")})
+    days = "generate_series('2024-01-01 12:00'::timestamp, '2024-01-03 12:00', '1 day') AS day"
+    sql(postgres_url, f"CREATE TABLE late AS SELECT 1 AS v, day FROM {days}")
+    run_on(spark, project, 2)
+    sql(postgres_url, "UPDATE late SET v = -1 WHERE day::date = '2024-01-02'")
+    assert run_on(spark, project, 3) == {day(2): "failed"}

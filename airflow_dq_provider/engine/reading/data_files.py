@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -36,6 +37,7 @@ def extents_of_values(values: Mapping[str, str | None]) -> dict[str, Extent]:
     return {name.lower(): (value, value) for name, value in values.items()}
 
 
+@lru_cache(maxsize=2**16)  # A table may have a million files, but those of one partition have the same extent.
 def _reaches(extent: Extent, part: Partition, zone: ZoneInfo) -> bool:
     """Whether the extent includes the partition's value. The column's type is unknown, so every type is tried."""
     least, greatest = extent

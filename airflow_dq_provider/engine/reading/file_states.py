@@ -72,7 +72,7 @@ class FileStates:
             # If the partition has a folder of its own, a run reads no other file.
             if names := files_in_own_folder(self._spark, source, partition):
                 contents, is_of_partition = _Contents(()), True
-            elif not partition.is_null and (whole := self._whole(tables, name, source)):
+            elif not partition.is_null and (whole := self._whole(tables, name, source, partition)):
                 contents, zone = whole, ZoneInfo(self._settings.time_zone)
                 holding = [file for file in whole.files if file.may_hold(partition, zone)]
                 names = sorted(file.name for file in holding)
@@ -86,18 +86,18 @@ class FileStates:
         digest = exact_json.digest([files, contents.columns, _how_read(tables, source)], 32)
         return FileState(digest, bool(names), is_of_partition)
 
-    def _whole(self, tables: Tables, name: str, source: Source) -> _Contents | None:
-        if (key := source.model_dump_json()) not in self._contents:
-            self._contents[key] = self._look_at(tables, name, source)
+    def _whole(self, tables: Tables, name: str, source: Source, partition: Partition) -> _Contents | None:
+        if (key := partition.column + source.model_dump_json()) not in self._contents:
+            self._contents[key] = self._look_at(tables, name, source, partition)
         return self._contents[key]
 
-    def _look_at(self, tables: Tables, name: str, source: Source) -> _Contents | None:
+    def _look_at(self, tables: Tables, name: str, source: Source, partition: Partition) -> _Contents | None:
         spark = self._spark
         table = CatalogTable.named(spark, source.table) if source.table else None
         if source.table and not table:  # A table whose name has the date may not exist for an earlier day.
             return _Contents([])
         if versioned_format(spark, source) or (table and table.format in VERSIONED_FORMATS):
-            return self._logged(tables, name, source)
+            return self._logged(tables, name, source, [part.column.lower() for part in partition.parts])
         if table and table.format in (*FILE_FORMATS, "hive"):
             frame = spark.table(table.name)
             urls = (urls_at(spark, literal_path(table.location)) or []) if is_sail(spark) else frame.inputFiles()
@@ -116,7 +116,7 @@ class FileStates:
             [DataFile(url, extents_of_values(dict(zip(columns, folders.values[url], strict=True)))) for url in urls]
         )
 
-    def _logged(self, tables: Tables, name: str, source: Source) -> _Contents | None:
+    def _logged(self, tables: Tables, name: str, source: Source, columns: Sequence[str]) -> _Contents | None:
         """The files of a Delta or Iceberg table. If its log cannot tell them, its version stands for them all."""
         reading = tables.open(name, whole=True).reading
         if not reading.is_versioned:
@@ -126,7 +126,7 @@ class FileStates:
         files: list[DataFile] | None = []
         try:
             if (version := pinned["version"]) is not None and pinned["format"] == "delta":
-                files = delta_files(self._spark, reading.location, version, options)
+                files = delta_files(self._spark, reading.location, version, columns, options)
             elif version is not None:
                 files = iceberg_files(self._spark, log, version, options)
         except Exception as error:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -12,7 +12,7 @@ from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.engine.reading.data_files import DataFile, Extent, extents_of_values
 from airflow_dq_provider.engine.reading.folder_columns import partition_values
 from airflow_dq_provider.engine.reading.listing import exact_path, whole_files_at
-from airflow_dq_provider.engine.reading.table_logs import Log, log_files
+from airflow_dq_provider.engine.reading.table_logs import Log, iceberg_log, log_files
 from airflow_dq_provider.engine.runtime.sail import is_sail
 
 # Matches a Delta checkpoint that is one file. The other kinds are in several files, of which some may be missing.
@@ -20,11 +20,17 @@ _SINGLE_CHECKPOINT = re.compile(r"/\d{20}\.checkpoint\.parquet$")
 _COMMIT = re.compile(r"/\d{20}\.json$")
 _MOST_COMMITS = 2000  # The most commits since a checkpoint that are fetched.
 _DELETED = 2  # The status of a manifest's entry whose file is no longer in the table.
+_DATA = 0  # The `content` of an Iceberg file that holds rows, and not deletions.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def delta_files(spark: SparkSession, path: str, version: int, options: Mapping[str, str]) -> list[DataFile] | None:
-    """The files of a version, from the last checkpoint and the commits since. None if those are not enough to tell."""
+def delta_files(
+    spark: SparkSession, path: str, version: int, columns: Collection[str], options: Mapping[str, str]
+) -> list[DataFile] | None:
+    """The files of a version, with the extents of `columns`, whose names are in lower case.
+
+    They are read from the last checkpoint and the commits since. The result is None if those are not enough to tell.
+    """
     numbers = {url: number for url, number in log_files(spark, path, "delta", options).items() if number <= version}
     checkpoints = [(number, url) for url, number in numbers.items() if _SINGLE_CHECKPOINT.search(url)]
     since, checkpoint = max(checkpoints, default=(-1, None))
@@ -34,10 +40,14 @@ def delta_files(spark: SparkSession, path: str, version: int, options: Mapping[s
     live: dict[tuple[str, str], Mapping[str, Any]] = {}
     if checkpoint:
         state = spark.read.load(exact_path(spark, checkpoint), "parquet", **options)
-        if "sidecar" in state.columns and any(row.sidecar for row in state.select("sidecar").collect()):
+        if "sidecar" in state.columns and state.where("sidecar IS NOT NULL").select("sidecar").take(1):
             return None  # The checkpoint lists the table's files in further files.
-        added = (row.add.asDict(recursive=True) for row in state.select("add").collect() if row.add)
-        live = {_delta_key(each): each for each in added}
+        added = state.where("add IS NOT NULL").select("add.*")
+        # The statistics are most of a checkpoint, and are not needed for columns that the table is partitioned by.
+        are_needed = any(set(columns) - set(map(str.lower, row.partitionValues)) for row in added.take(1))
+        kept = {"path", "deletionVector", "modificationTime", "partitionValues", *(["stats"] if are_needed else [])}
+        rows = added.select(*kept.intersection(added.columns)).collect()
+        live = {_delta_key(each): each for each in (row.asDict(recursive=True) for row in rows)}
     texts = whole_files_at(spark, commits, options).select("url", "content").collect() if commits else []
     for _, content in sorted(texts, key=lambda row: row.url):
         for action in map(json.loads, filter(None, content.splitlines())):
@@ -69,7 +79,8 @@ def _delta_extents(add: Mapping[str, Any]) -> dict[str, Extent]:
 
 def iceberg_files(spark: SparkSession, log: Log, snapshot_id: int, options: Mapping[str, str]) -> list[DataFile]:
     """The data files and delete files of a snapshot."""
-    metadata = log.metadata or {}
+    with_metadata = log if log.metadata else iceberg_log(spark, log.metadata_file, options)
+    metadata = (with_metadata and with_metadata.metadata) or {}
     schemas = [each for each in metadata.get("schemas", ()) if each["schema-id"] == metadata["current-schema-id"]]
     fields = {field["id"]: field for schema in schemas for field in schema["fields"]}
     if is_sail(spark):  # Sail has no metadata tables, but can read the manifests, which are Avro files.
@@ -80,7 +91,7 @@ def iceberg_files(spark: SparkSession, log: Log, snapshot_id: int, options: Mapp
         files = [entry.data_file for entry in entries if entry.status != _DELETED]
     else:
         table = spark.read.load(f"{log.metadata_file}#files", "iceberg", versionAsOf=str(snapshot_id), **options)
-        files = table.select("file_path", "lower_bounds", "upper_bounds").collect()
+        files = table.select("content", "file_path", "lower_bounds", "upper_bounds").collect()
     return [DataFile(file.file_path, _iceberg_extents(file, fields)) for file in files]
 
 
@@ -89,6 +100,8 @@ def _iceberg_extents(file: Any, fields: Mapping[int, Mapping[str, Any]]) -> dict
     least, greatest = dict(file.lower_bounds or ()), dict(file.upper_bounds or ())
     folders = partition_values(file.file_path).items()
     found = extents_of_values({name: value for name, value in folders if re.fullmatch(r"[\d-]+", value or "")})
+    if getattr(file, "content", _DATA) != _DATA:  # A delete file may remove rows that lie outside its own bounds.
+        return found
     for field_id in fields.keys() & least.keys() & greatest.keys():
         low, high = (_iceberg_text(each[field_id], fields[field_id]["type"]) for each in (least, greatest))
         if low and high:

@@ -1,17 +1,30 @@
 """Summing up the rows of partitions in one scan, to tell whether they change where no file can show that."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, BinaryType, MapType, StructField, StructType
+from pyspark.sql.types import (
+    ArrayType,
+    BinaryType,
+    DateType,
+    MapType,
+    NumericType,
+    StringType,
+    StructField,
+    StructType,
+    TimestampType,
+)
 
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.engine.reading.several_partitions import PartitionGroups
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.rules.partitions import Partition
+
+_HASHABLE = BinaryType, DateType, NumericType, StringType, TimestampType
 
 
 class RowDigest(NamedTuple):
@@ -26,7 +39,7 @@ def row_digests(tables: Tables, name: str, partitions: Sequence[Partition]) -> d
     frame, groups = dataset.frame, PartitionGroups(dataset.table, partitions)
     hashed = frame.select(
         (F.lit("") if is_alone else F.expr(groups.grouping.id.text)).alias("part"),
-        F.xxhash64(*map(_hashable, frame.schema)).cast("DECIMAL(20, 0)").alias("hash"),
+        F.xxhash64(*chain(*map(_hashable, frame.schema))).cast("DECIMAL(20, 0)").alias("hash"),
     )
     found: dict[Partition | None, list[str]] = {}
     for group, count, total in hashed.groupBy("part").agg(F.count("hash"), F.sum("hash")).collect():
@@ -39,11 +52,12 @@ def row_digests(tables: Tables, name: str, partitions: Sequence[Partition]) -> d
     }
 
 
-def _hashable(field: StructField) -> Column:
-    """The column as text that is never null. The hash function skips nulls, so (1, null) would equal (null, 1)."""
+def _hashable(field: StructField) -> tuple[Column, Column]:
+    """What to hash of a column: its value, and whether that is null.
+
+    The hash function skips nulls, so the values alone would not tell the row (1, null) from (null, 1).
+    """
     column = F.col(quoted(field.name))
     if isinstance(field.dataType, ArrayType | MapType | StructType):
-        text = F.to_json(column)
-    else:
-        text = F.hex(column) if isinstance(field.dataType, BinaryType) else column.cast("STRING")
-    return F.coalesce(text, F.lit("\0"))
+        return F.to_json(column), column.isNull()
+    return column if isinstance(field.dataType, _HASHABLE) else column.cast("STRING"), column.isNull()
