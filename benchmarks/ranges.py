@@ -15,7 +15,6 @@ from statistics import median
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from airflow_dq_provider.launchers.in_process import InProcess
 from airflow_dq_provider.results.run import Run
@@ -39,7 +38,7 @@ def deliver(path: Path, layout: str, day: date, count: int) -> None:
     if layout == "delta":
         import_module("deltalake").write_deltalake(path, rows, mode="append", partition_by=["day"])
     else:
-        pq.write_to_dataset(rows, path, partition_cols=["day"] if layout == "folders" else None)
+        import_module("pyarrow.parquet").write_to_dataset(rows, path, partition_cols=["day"] if layout == "folders" else None)
 
 
 def new_store(path: Path, tables: list[str], lookback: str | None = None) -> Store:

@@ -35,6 +35,7 @@ def mute(
     from airflow_dq_provider.results.rule_results import TABLE_FAULTS
     from airflow_dq_provider.rules.changes import Author
     from airflow_dq_provider.rules.mutes import Mute
+    from airflow_dq_provider.rules.null_partition import NULL_PARTITION_SUFFIX
     from airflow_dq_provider.rules.selection import new_selection
     from airflow_dq_provider.settings.moments import read_time
 
@@ -58,6 +59,8 @@ def mute(
     # in the catalog table `lake.rules_table`.
     owner, _, fault = (rule_id or "").rpartition(":")
     table = owner if fault in TABLE_FAULTS else table
+    if (rule_id or "").endswith(NULL_PARTITION_SUFFIX):  # No stored rule has such an id, so it cannot be looked up.
+        return
     selection = new_selection(tables=[table]) if table else new_selection(rule_ids=[rule_id])
     try:
         if book := opened.read_rules():

@@ -74,8 +74,8 @@ class Fingerprints:
         """False if the table's partition for this date is known to have no row, as on a day before the table began."""
         if (files := self._files_of(key, date)) and not files.has_files:
             return False
-        if not self._has_own_files(key, date):
-            return not (rows := self._rows_of(key, date)) or rows.has_rows
+        if not self._has_own_files(key, date) and (rows := self._rows_of(key, date)):
+            return rows.has_rows
         try:
             return bool(self._tables_at(date).open(key).frame.selectExpr("1").take(1))
         except Exception:  # The partition is then checked, and that check reports the cause.

@@ -48,7 +48,7 @@ def test_a_commit_has_only_its_partition_checked_again(daily, kind):
     daily.run_day(2)
     table.append(rows(3, day=day(3)))
     table.append(rows(-20, day=day(2)))
-    if kind is not Iceberg:  # Sail cannot read the bounds in Iceberg's manifests, so there the rows are compared.
+    if kind is not Iceberg:  # Sail cannot read the manifests of an unpartitioned table, so its rows are compared.
         spoil_unnoticeably(first_days_file)
 
     assert rechecked(daily.run_day(3, status=1)) == {day(2): "failed"}

@@ -8,6 +8,7 @@ from airflow_dq_provider import validate
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.lakehouse.lake import Delta, Iceberg, rows
+from tests.listeners.runs import HEARD, plugin
 from tests.ranges.daily import POSITIVE, day, rechecked
 from tests.support.checking import rule
 
@@ -66,10 +67,27 @@ def test_rules_about_a_whole_day_are_left_out_and_the_partition_column_keeps_its
     ]
 
 
+def test_among_table_finds_a_key_that_is_also_in_a_day(daily):
+    daily.set_rules(rule("column_values_to_be_unique", "id", among="table", fields={"rule_id": "unique"}))
+    daily.load(NULL, 3, 9)
+    assert problems(daily.run_day(1, status=1)) == {"unique:null_partition": 1, "t:null_partition": 2}
+
+
 def test_a_mute_of_the_rule_covers_the_null_partition(daily):
     daily.load(NULL, -9)
     daily.mute("--rule-id", "positive")
     assert rechecked(daily.run_day(1)) == {"null": "passed"}
+
+
+def test_a_listener_for_the_rule_hears_of_the_bad_rows_and_of_their_repair(daily):
+    daily.configure(listeners=[plugin(events=["failure", "recovery"], rule_ids=["positive"])])
+    bad = daily.load(NULL, -9)
+    daily.run_day(1, status=1)
+    daily.run_day(2)
+    assert [event.name for event in HEARD] == ["failure"]
+    bad.unlink()
+    daily.run_day(3)
+    assert [event.name for event in HEARD] == ["failure", "recovery"]
 
 
 def test_levels_in_runs_of_their_own_each_check_the_rows_once(daily):
