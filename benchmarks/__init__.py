@@ -1,1 +1,1 @@
-"""Times this package against its peers and hand-written Spark. Run `make bench`."""
+"""Benchmarks of this package against other data-quality tools and hand-written Spark. `make bench` runs them."""

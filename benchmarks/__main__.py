@@ -1,6 +1,6 @@
-"""Time this package against its peers and hand-written Spark, and print a Markdown table.
+"""Time this package against other data-quality tools and hand-written Spark, and print a Markdown table.
 
-A missed target is reported. A wrong answer, or a tool that fails, gives exit status 1.
+A missed speed target is only reported in the table. A wrong answer, or a tool that fails, gives exit status 1.
 """
 
 import fnmatch

@@ -1,4 +1,4 @@
-"""Runners that check a level as an Airflow task. As on a worker, each run of the task is a new process."""
+"""Time one level of rules as a real Airflow task. Each run of the task is a new process, as on a worker."""
 
 import json
 import sqlite3
@@ -41,7 +41,8 @@ def _task_runs(spark_host: str, work: Work, repeats: int | None, folder: Path) -
             raise BenchmarkError(f"{log[-6000:]}\nThe task failed.")
         with closing(sqlite3.connect(store)) as database, database:
             database.row_factory = sqlite3.Row
-            # Taken out, so that the next run cannot pass on this one's results.
+            # The results are deleted as they are read, so that a later run that stores nothing cannot be credited with
+            # them.
             results = database.execute("DELETE FROM dq_results RETURNING *").fetchall()
         answers = {row["rule_id"]: answer_of(dict(row)) for row in results}
         return Trial(answers, {"seconds": float(seconds.read_text())})

@@ -1,4 +1,4 @@
-"""What is compared with what, and the targets."""
+"""The benchmark's cases. Each names a workload, what this package is compared with on it, and the target ratio."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,12 +10,12 @@ from benchmarks.runners import InSession
 from benchmarks.streams import stream
 from benchmarks.work import Place, Work
 
-# Room for noise, where the aim is that a figure stays the same.
+# These two targets mean "no more than the other side". They are a little above 1 to allow for noise in measuring.
 FLAT_MEMORY = Within(1.25)
 ONE_READ = Within(1.05)
 
 
-# The workloads that are timed in every place, each opened by its path.
+# These Parquet workloads are timed against Soda Core on a cluster, over Spark Connect and on Sail.
 PARQUET: dict[str, Callable[[float], Work]] = {
     "lineitem": workloads.lineitem,
     "flights": partial(workloads.public, "flights"),

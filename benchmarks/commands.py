@@ -1,4 +1,4 @@
-"""Time what starts no Spark, on a small project and on a very large one: each command, and the steps of a run."""
+"""Time the `dqctl` commands, and the steps of a run, that need no Spark, on a small and a very large project."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -23,7 +23,7 @@ from benchmarks.workspace import OUR_PROGRAMS, run
 SIZES = {"40 rules, 3 tables": (40, 3), "40,000 rules, 3,000 tables": (40_000, 3_000)}
 _ROWS = 1000
 DAYS = 7
-TIMED_ONCE_FROM = 5  # Seconds.
+TIMED_ONCE_FROM = 5  # A command that takes more than this many seconds is timed only once.
 COMMANDS = (
     "--help",
     "checks",
@@ -51,7 +51,7 @@ Timings = dict[str, Callable[[], object]]
 
 
 def lay_out(folder: Path, rule_count: int, table_count: int) -> Store:
-    """The rules, and a week of their results."""
+    """Create a project in `folder` with this many rules and tables and a week of results, and return its store."""
     rules = [
         {
             "rule_id": f"r{number}",
@@ -74,7 +74,7 @@ def lay_out(folder: Path, rule_count: int, table_count: int) -> Store:
 
 
 def made_up_report(run: Run, rules: Iterable[Rule], failing: int, starting_at: int = 0) -> Report:
-    """What a driver would find if `failing` of each hundred rules failed."""
+    """Make up a run's report without Spark, in which `failing` of every hundred rules have failed."""
     results = [
         result_of(run, rule, Status.FAILED if bad else Status.PASSED, element_count=_ROWS, unexpected_count=bad)
         for number, rule in enumerate(rules)
@@ -87,7 +87,7 @@ def made_up_report(run: Run, rules: Iterable[Rule], failing: int, starting_at: i
 
 
 def stored_run(store: Store, book: RuleBook, day: int) -> Report:
-    """One rule in a hundred fails."""
+    """Store a made-up run for one day of the past week, in which one rule in a hundred fails, and return its report."""
     begun = store.begin_run(Run(reference_date=datetime.now(UTC) - timedelta(days=DAYS - day)))
     report = made_up_report(begun, book, 1, starting_at=day)
     store.finish_run(report)

@@ -1,4 +1,4 @@
-"""A line of the report: two sides, a figure, and the ratio that ours should reach."""
+"""The model of one line of the benchmark's report: two things to time, what to measure, and the target ratio."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Faster:
-    """Ours is at least this many times as fast."""
+    """A target: this package must be at least `times` times as fast as what it is compared with."""
 
     times: float
 
@@ -25,7 +25,7 @@ class Faster:
 
 @dataclass(frozen=True)
 class Within:
-    """Ours takes at most this many times as much."""
+    """A target: this package may use at most `times` times the time, memory or reading of what it is compared with."""
 
     times: float
 

@@ -1,4 +1,4 @@
-"""A Spark Connect server on loopback, with the benchmark's Spark settings."""
+"""Start a Spark Connect server on loopback, with the Spark settings that all the benchmarks share."""
 
 import socket
 import subprocess

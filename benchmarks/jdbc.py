@@ -33,7 +33,7 @@ class Rule(NamedTuple):
     check: str
     kwargs: dict[str, Any]
     soda: dict[str, dict[str, Any]]
-    answer: str  # The SQL aggregate that gives the right answer.
+    answer: str  # This SQL aggregate computes the right answer, against which both tools are checked.
 
 
 def _not_null(column: str) -> Rule:
@@ -50,7 +50,7 @@ COUNTS = [
     Rule(None, "table_row_count_to_be_between", {"min_value": 1}, {"row_count": {}}, "count(*)"),
     *map(_not_null, ["id", "customer", "status", "email"]),
 ]
-# Five references occur twice. Soda counts the later copies, as `keep_first` does.
+# Five values of `reference` occur twice. Soda counts only the later copies, so our rule sets `keep_first` to match.
 UNIQUE = Rule(
     "reference",
     "compound_columns_to_be_unique",
@@ -119,7 +119,7 @@ def soda(login: Login) -> Tool:
 
 
 def time_one_tool(name: str) -> None:
-    """Time a tool in this process. The login is read from, and the figures are written to, the current folder."""
+    """Time one tool in this process. It reads the database login from login.json, and writes figures.json."""
     check, figures = {"ours": ours, "soda": soda}[name](json.loads(Path("login.json").read_text())), {}
     for workload, rules in WORKLOADS.items():
         answers, seconds = check(rules), []
@@ -132,12 +132,13 @@ def time_one_tool(name: str) -> None:
 
 
 def compare(rows: int, tools: list[str]) -> None:
-    # These are imported here because the environment of Soda, in which this module also runs, lacks them.
+    # These imports are not at the top, because this module also runs in Soda's environment, which lacks them.
     from sqlalchemy import make_url
 
     from benchmarks import workspace
 
-    databases = import_module("tests.support.databases")  # The tests have no type annotations for mypy to follow.
+    # The tests' module is imported by name so that mypy does not follow it, as tests have no type annotations.
+    databases = import_module("tests.support.databases")
     new_postgres, sql = databases.new_postgres, databases.sql
 
     with new_postgres() as serving, serving(signal.SIGINT) as url, tempfile.TemporaryDirectory() as name:

@@ -1,4 +1,7 @@
-"""Time each listener through a whole run, on a small project and on a very large one. The servers are the tests'."""
+"""Time what each kind of alert listener adds to a run, on a small and a very large project.
+
+The alerts go to the same servers on loopback that the tests use.
+"""
 
 import time
 from collections import defaultdict
@@ -27,15 +30,17 @@ from benchmarks.commands import (
 from benchmarks.projects import FEW, MOST, NONE, project
 from benchmarks.work import BenchmarkError, medians
 
-servers = import_module("tests.listeners.servers")  # By name, as the tests have no types.
+# The tests' module is imported by name so that mypy does not follow it, as tests have no type annotations.
+servers = import_module("tests.listeners.servers")
 
-RUNS = {"1% fail": FEW, "90% fail": MOST, "all recover": NONE}  # One after another.
+# Each listener hears these three runs in this order, so that the last one is a recovery from the failures before it.
+RUNS = {"1% fail": FEW, "90% fail": MOST, "all recover": NONE}
 ALERTS = {"events": ["failure", "recovery"]}
 
 
 @contextmanager
 def entries() -> Iterator[dict[str, dict[str, Any]]]:
-    """Entries of `listeners:`, each with a server on loopback."""
+    """Start servers on loopback, and give the settings of each listener to time, keyed by its name in the report."""
     cluster = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     (broker,) = cluster.list_topics(timeout=30).brokers.values()
     kafka = {"type": "kafka", "bootstrap_servers": f"{broker.host}:{broker.port}"}
@@ -70,7 +75,7 @@ def of_each_table(report: Report) -> list[Report]:
 
 
 def seconds(settings: Settings, store: Store, rules: RuleBook, report: Report) -> float:
-    """Of all that a listener adds to a run: its start, each table's checkpoint, and its end."""
+    """Return the seconds that a listener adds to a run, over the run's start, each finished table, and its end."""
     run = store.begin_run(Run())
     ended = Report(run.ended(report.status), report.results, report.stats)
     tables = of_each_table(ended)

@@ -1,4 +1,7 @@
-"""Runs each side once, however many lines show it, and refuses a time that came with a wrong answer."""
+"""Run and time each side of the benchmark's comparisons, and reject a time whose answers differ from DuckDB's.
+
+A side that appears in several lines of the report is run only once.
+"""
 
 import math
 import sys
@@ -39,7 +42,10 @@ class Measurer:
 
 
 def disagreements(work: Work, given: Answers, expected: Answers) -> list[str]:
-    """Counts must be equal. A statistic may differ by the order in which doubles were added."""
+    """Return a line for each rule whose answer is not the expected one.
+
+    Counts must be equal. An aggregate may differ by a billionth, because tools add up doubles in different orders.
+    """
     wrong = []
     for rule in work.rules:
         answer, right = given.get(rule["rule_id"]), expected[rule["rule_id"]]

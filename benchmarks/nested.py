@@ -1,4 +1,4 @@
-"""Time rules on `items[].price` and its like, beside the same rules on the same values in flat columns.
+"""Time rules on values inside arrays, such as `items[].price`, against the same rules on flat columns.
 
 Run it with `python -m benchmarks.nested [--spark sail]`. Each figure is the median of three runs after one to warm up.
 """
@@ -39,7 +39,10 @@ WORKLOADS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
 
 
 def write_tables(folder: Path, values: int) -> None:
-    """Only the first item of an order is ever bad, so both tables have the same numbers of unexpected rows."""
+    """Write the same values twice: as a flat table of items, and as orders that each hold an array of items.
+
+    An order has at most one bad item, so both tables have the same number of unexpected rows for each rule.
+    """
     line = np.arange(values)
     columns = {
         "line": pa.array(line),

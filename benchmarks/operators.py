@@ -1,6 +1,7 @@
-"""Time what the tasks do outside Spark, on a small project and on a very large one.
+"""Time the work that the Airflow tasks do outside Spark, on a small and a very large project.
 
-The operators and hooks are real. The task's context is the tests' stand-in, and `spark-submit` is `true`.
+The operators and hooks are real. The task's context is the tests' fake one, and the program `true`, which does nothing,
+replaces spark-submit.
 """
 
 import json
@@ -25,7 +26,8 @@ from benchmarks.projects import FEW, MOST, NONE, project
 from benchmarks.work import BenchmarkError, medians
 from benchmarks.workspace import run
 
-Task = import_module("tests.airflow_side.tasks").Task  # It gives Airflow a home of its own, so it comes first.
+# This import must come before any of Airflow, because it points AIRFLOW_HOME at a temporary folder.
+Task = import_module("tests.airflow_side.tasks").Task
 
 from airflow.sdk import Context  # noqa: E402
 from airflow.sdk.exceptions import AirflowFailException  # noqa: E402
@@ -59,7 +61,10 @@ print(time.perf_counter() - start)
 
 
 class WithoutSpark(DQRuleLevelOperator):
-    """Submits its spec to a program that does nothing, and then stores the results itself, off the clock."""
+    """The operator with Spark left out: it submits to a program that does nothing, then stores made-up results.
+
+    It notes the times before and after storing, so that the benchmark can leave that step out.
+    """
 
     def __init__(self, *, failing: int, **kwargs: Any) -> None:
         super().__init__(spark_binary=shutil.which("true"), **kwargs)
@@ -80,7 +85,7 @@ class WithoutSpark(DQRuleLevelOperator):
 
 
 def checked(task: Any) -> tuple[float, float, Any]:
-    """The seconds before Spark, those after it, and the task's XCom."""
+    """Run a `WithoutSpark` task, and return the seconds that it took before and after Spark's part, and its XCom."""
     start = time.perf_counter()
     with suppress(AirflowFailException):
         task.xcom["return_value"] = task.run()
@@ -97,7 +102,10 @@ def timed(task: Any) -> tuple[float, Any]:
 
 
 def parsing(folder: Path) -> Figures:
-    """In a new process that has imported Airflow, as the DAG processor's has."""
+    """Yield the seconds to parse each kind of DAG file, in a new process that has already imported Airflow.
+
+    Airflow's own DAG processor has it imported too, so that import is not counted.
+    """
     for name, code in DAG_FILES.items():
         printed = run(
             Path(sys.executable), "-c", _PARSING.format(code), folder=folder, variables={"AIRFLOW_HOME": str(folder)}
@@ -117,7 +125,7 @@ def single_operator() -> Figures:
 
 
 def task_group() -> Figures:
-    """Three levels in sequence, which all pass."""
+    """Yield the timings of the tasks of a `DQTaskGroup` whose three levels run in sequence and all pass."""
     xcoms: dict[str, Any] = {}
 
     def in_group(operator: type, **arguments: Any) -> Any:
@@ -143,7 +151,7 @@ def task_group() -> Figures:
 
 
 def sensor() -> Figures:
-    """After the group, so the gate is open."""
+    """Yield the timings of `DQVerdictSensor`. Call this after `task_group`, whose passing runs the sensor looks for."""
     for name, tables in {"The sensor on one table": "lake.t1", "The sensor on all": None}.items():
         yield name, timed(Task(DQVerdictSensor, tables=tables, deferrable=False, timeout=0))[0]
 

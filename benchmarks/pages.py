@@ -25,8 +25,9 @@ from benchmarks.workspace import OUR_PROGRAMS, run, variables_for
 RULES, RUNS, TABLES, OWNERS = 2000, 2500, 300, 20
 _REPEATS = 9
 _START_SECONDS = 120
-_SETTLING_SECONDS = 10  # A new server counts the last 90 days in the background.
-_PAGES = {  # With what each must show.
+# Timing starts after this wait, because a new server first counts the last 90 days' results in the background.
+_SETTLING_SECONDS = 10
+_PAGES = {  # Each page to time has its path under /dq/, and a text that the response must contain.
     "Overview": ("", "rule_"),
     "Overview of 90 days": ("?days=90", "rule_"),
     "Overview of one owner": ("?owner=team_0", "rule_"),
@@ -50,7 +51,7 @@ _FILL_RUNS = """
     SELECT 'run_' || n, 'failed', '1,2,3', 'nightly', 'scheduled_' || n, 'dq', -1, at, at, at + interval '5 minutes'
     FROM generate_series(0, :runs - 1) AS n, LATERAL (SELECT now() - n * interval '1 day' / :runs_a_day AS at) AS t
 """
-# One result in fifty fails by chance, and one rule in a hundred has never passed.
+# In the made-up results, one in fifty fails at random, and one rule in a hundred always fails.
 _FILL_RESULTS = """
     INSERT INTO dq_results (run_id, rule_id, rule_level, table_name, column_name, expectation_type, severity, status,
         success, unexpected_percent, observed_value, kwargs, message, reference_date, execution_date, owner,
@@ -91,7 +92,7 @@ def main() -> int:
 
 
 def _prepare(store: Store, runs_a_day: int) -> None:
-    """A database that this script has filled is used again."""
+    """Fill an empty PostgreSQL store with made-up rules and results, unless this script has filled it before."""
     runs = store.recent_runs(1)
     if runs and runs[0].run_id == "run_0":
         return
@@ -107,7 +108,8 @@ def _prepare(store: Store, runs_a_day: int) -> None:
     )
 
     def fill(connection: Connection) -> None:
-        for index in dq_results.indexes:  # They are built several times faster afterwards.
+        # The indexes are dropped during the load, because building them afterwards is several times faster.
+        for index in dq_results.indexes:
             index.drop(connection)
         connection.execute(text(_FILL_RUNS), {"runs": RUNS, "runs_a_day": runs_a_day})
         connection.execute(text(_FILL_RESULTS))

@@ -1,4 +1,4 @@
-"""Time what reads a table's other partitions: `among: table`, and a trend's first run.
+"""Time the rules that read a table's other partitions: uniqueness with `among: table`, and a trend's first run.
 
 Run it with `python -m benchmarks.partitions [--spark sail]`. Each figure is the median of three runs after one to warm
 up.

@@ -1,4 +1,4 @@
-"""The Markdown that the benchmark prints."""
+"""Format the benchmark's results as a Markdown table, with a note of the machine and the versions that were used."""
 
 import platform
 import re

@@ -1,4 +1,4 @@
-"""How a side of a comparison is started and timed. Each runner gets an empty folder to work in."""
+"""Runners, each of which starts and times one side of a benchmark comparison, in an empty folder that it is given."""
 
 import json
 import pickle
@@ -18,7 +18,7 @@ Runner = Callable[[Work, int | None, Path], list[Trial]]
 
 @dataclass(frozen=True)
 class InSession:
-    """A function of `benchmarks.tools`, called again and again in one process."""
+    """A runner that starts one process, and in it times a function of `benchmarks.tools` several times."""
 
     tool: str
     environment: str | None = None
@@ -53,7 +53,10 @@ def dqctl_on_lineitem(work: Work, repeats: int | None, folder: Path) -> list[Tri
 
 
 def dqctl_in_the_starter_project(work: Work, repeats: int | None, folder: Path) -> list[Trial]:
-    """`work` only says where Spark runs. It has no rules, so no answer is compared."""
+    """Time `dqctl run` in a project fresh from `dqctl init`.
+
+    `work` only says where Spark runs. It has no rules, so the answers are not compared with DuckDB's.
+    """
     run(OUR_PROGRAMS / "dqctl", "init", ".", folder=folder)
     return _dqctl_runs(work, repeats, folder, [])
 
@@ -68,5 +71,7 @@ def _dqctl_runs(work: Work, repeats: int | None, folder: Path, options: list[obj
         answers = {row["rule_id"]: answer_of(row) for row in json.loads(printed)["results"]}
         return Trial(answers, {"seconds": seconds})
 
-    trial()  # An install's second run saves the class archive, so it takes two to warm up.
+    # This is an extra run to warm up, because only an install's second run saves the archive of Java classes that
+    # speeds up later starts.
+    trial()
     return repeated(trial, repeats)

@@ -1,4 +1,4 @@
-"""Time each shortcut alone, on the workload that suits it best, and print a Markdown table.
+"""Time each of the engine's shortcuts on and off, on the workload that suits it best, and print a Markdown table.
 
 Usage: python -m benchmarks.shortcuts [GLOB]. A shortcut that gains under 10% here should be deleted.
 """
@@ -59,7 +59,10 @@ def _flights() -> Work:
 
 
 def _duplicates_among_other_failures() -> Work:
-    """Counting the rows that failed any rule needs each row's flag of being a duplicate, beside its other columns."""
+    """Return a workload of row rules plus a uniqueness rule, which is where the `repeated_keys` shortcut helps.
+
+    To count the rows that failed any rule, the engine must know of each row whether it is a duplicate.
+    """
     work = workloads.lineitem(0.25)
     return replace(work, rules=[*work.rules, *workloads.lineitem(0.25, level=2).rules])
 
@@ -113,7 +116,10 @@ SHORTCUTS = [
 
 
 def medians_with_and_without(spark: SparkSession, shortcut: Shortcut) -> tuple[float, float]:
-    """The two sides take turns, so that a change in the machine's speed affects both."""
+    """Return a workload's median seconds with the shortcut on, and with it off.
+
+    The two take turns, so that a change in the machine's speed affects both.
+    """
     work = replace(shortcut.work(), by_path=True)
     seconds: dict[Patch, list[float]] = {nullcontext: [], shortcut.switched_off: []}
     answers = []

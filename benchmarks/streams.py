@@ -1,4 +1,4 @@
-"""The case of streams."""
+"""The benchmark case that compares checking a table as a stream with copying it and checking it as a batch."""
 
 from dataclasses import replace
 

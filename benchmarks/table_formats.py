@@ -47,7 +47,7 @@ RULES = [
 
 
 def timed(spark: SparkSession, source: dict[str, Any]) -> tuple[float, tuple[int | None, ...]]:
-    """The median seconds of a run after one to warm up, and each rule's count of unexpected rows."""
+    """Return the median seconds of checking `source`, after a run to warm up, and each rule's count of bad rows."""
     seconds = []
     for _ in range(REPEATS + 1):
         start = time.perf_counter()

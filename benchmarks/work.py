@@ -1,4 +1,7 @@
-"""What a tool is asked to do, and what it answers. Peers import this too, so it needs only the standard library."""
+"""The workloads that the benchmark gives to a tool, and the answers and timings that come back.
+
+This module uses only the standard library, because it is also imported in the other tools' environments.
+"""
 
 import math
 import re
@@ -10,7 +13,7 @@ from statistics import median
 from typing import Any
 
 Rule = dict[str, Any]
-# By rule id: the unexpected rows of a row rule, or the observed value of an aggregate.
+# A tool's answers are keyed by rule id. Each is a row rule's count of bad rows, or an aggregate rule's observed value.
 Answers = dict[str, float | None]
 
 PARTITION_DAY = "2026-03-07"
@@ -34,30 +37,35 @@ class Place(StrEnum):
 @dataclass(frozen=True)
 class Table:
     path: str
-    csv_schema: str | None = None  # Parquet without one.
+    csv_schema: str | None = None  # A table with a schema here is a CSV file. One without is Parquet.
 
 
 @dataclass(frozen=True)
 class Work:
     tables: dict[str, Table]
     rules: list[Rule]
-    by_path: bool = False  # Opening the tables is part of the work. Otherwise the tool is handed DataFrames.
+    # If this is set, opening the tables is part of the timed work. Otherwise the tool is handed open DataFrames.
+    by_path: bool = False
     guesses_types: bool = False
     watch_memory: bool = False
     place: Place = Place.LOCAL
-    settings: dict[str, Any] = field(default_factory=dict)  # Settings of this package, besides the sources.
+    # These settings are passed to this package's `validate`, in addition to the sources.
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
 class Trial:
-    """One run of one tool."""
+    """The answers and measurements from one run of one tool."""
 
-    answers: Answers | None  # None from a tool that only reads.
+    answers: Answers | None  # The answers are None for a baseline that only reads or copies the table.
     figures: dict[str, float] = field(default_factory=dict)
 
 
 def repeated(trial: Callable[[], Trial], repeats: int | None) -> list[Trial]:
-    """A run that warms up, then those that count. Unless told how many, a slow tool gets fewer."""
+    """Run `trial` once to warm up and then `repeats` times, and return all the runs, with the warm-up first.
+
+    If `repeats` is None, there are `USUAL_REPEATS` runs, or fewer once they add up to `USUAL_PATIENCE_SECONDS`.
+    """
     first = trial()
     counted: list[Trial] = []
     while len(counted) < (USUAL_REPEATS if repeats is None else repeats):
@@ -72,7 +80,10 @@ def typical(trials: list[Trial], figure: str) -> float:
 
 
 def medians(measure: Callable[[], Iterable[tuple[str, float]]], once_above: float = math.inf) -> dict[str, float]:
-    """The median of each figure that `measure` names. It is not repeated if a figure is above `once_above`."""
+    """Call `measure`, which yields (name, figure) pairs, several times, and return the median for each name.
+
+    To save time, `measure` is called only once if any of its first figures is above `once_above`.
+    """
     figures = defaultdict(list)
     for _ in range(USUAL_REPEATS):
         for name, figure in measure():
@@ -83,7 +94,10 @@ def medians(measure: Callable[[], Iterable[tuple[str, float]]], once_above: floa
 
 
 def answer_of(result: Mapping[str, Any]) -> float | None:
-    """From a result of ours or of Great Expectations, which name their fields alike."""
+    """Return the number to compare from one rule's result: its observed value, or its count of unexpected rows.
+
+    The result may be this package's or Great Expectations', as both use the same field names.
+    """
     if result.get("status") == "error":
         raise BenchmarkError(result["message"])
     found = result.get("observed_value") if is_aggregate(result["expectation_type"]) else result.get("unexpected_count")

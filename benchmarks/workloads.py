@@ -1,4 +1,4 @@
-"""The tables and rules that are timed. `scale` multiplies the rows of every table."""
+"""The tables and rules that the benchmark times. In every function, `scale` multiplies the number of rows."""
 
 import random
 from dataclasses import replace
@@ -30,7 +30,7 @@ def lineitem(scale: float, level: int = 1) -> Work:
 
 
 def lineitem_ten_times(scale: float) -> Work:
-    """Each file is linked ten times, which takes no disk."""
+    """Return the lineitem workload with ten times the rows. Each file is hard-linked ten times, to save disk space."""
     once = lineitem(scale)
     source = Path(once.tables["lineitem"].path)
 
@@ -43,7 +43,7 @@ def lineitem_ten_times(scale: float) -> Work:
 
 
 def lineitem_by(scale: float, column: str | None) -> Work:
-    """The rules of lineitem with `group_by`, on a copy of it that has the columns of `add_groups.py`."""
+    """Return the lineitem rules grouped by `column` (or ungrouped for None), on a copy with columns to group by."""
     plain, script = lineitem(scale), SOURCE / "data" / "add_groups.py"
     source = Path(plain.tables["lineitem"].path)
     folder = made_once(
@@ -66,7 +66,11 @@ def payments(scale: float) -> Work:
 
 
 def public(name: str, scale: float) -> Work:
-    """A table of `make_public_table.py`. No shortcut was tuned on cities or loans: keep it so."""
+    """Return a workload on one of the real public tables that `make_public_table.py` writes.
+
+    Never tune the engine's shortcuts on cities or loans: those two show how the engine does on data it was not tuned
+    for.
+    """
     script, rows = SOURCE / "data" / "make_public_table.py", round(PUBLIC_ROWS[name] * scale)
     folder = made_once(
         _folder(name, scale, script), lambda out: run(python_of("public-data"), script, name, out, rows, folder=out)
@@ -90,7 +94,7 @@ def foreign_key(scale: float) -> Work:
 
 
 def copied_table(scale: float) -> Work:
-    """A quarter of lineitem, and a copy with some differences. All 16 columns are compared."""
+    """Return a workload that compares all 16 columns of a quarter of lineitem with a copy that has some differences."""
     script, source = SOURCE / "data" / "make_copy.py", lineitem(scale / 4).tables["lineitem"].path
     folder = made_once(
         _folder("copy", scale, script, script.with_name("make_lineitem.py")),
@@ -108,7 +112,7 @@ def copied_table(scale: float) -> Work:
 
 
 def wide(scale: float, columns: int = 500) -> Work:
-    """Four ranges for each column: one that holds, and three that some rows break."""
+    """Return a workload on a wide table, with four range rules a column: one that holds, and three that rows break."""
     draw = random.Random(0).randrange
     rules = [
         _rule("wide", f"c{column}", "expect_column_values_to_be_between", min_value=low, max_value=high)
@@ -133,7 +137,7 @@ def small_tables(scale: float, count: int = 50) -> Work:
 
 
 def platform(scale: float, count: int = 300) -> Work:
-    """Tables with a week of daily partitions each, and 40 rules for every three tables."""
+    """Return a workload of `count` small tables with a week of daily partitions each, and 13 or 14 rules a table."""
     files = [Path(table.path) for table in small_tables(scale).tables.values()]
 
     def link(out: Path) -> None:
@@ -162,7 +166,10 @@ def _made_up(query: str, rows: int, scale: float, files: int = 1, file_format: s
 
 
 def _folder(name: str, scale: float, *recipe: Path) -> Path:
-    """Named after its recipe too, so that a changed one is never timed on old data."""
+    """Return the folder in which a generated table is cached.
+
+    Its name includes a hash of the `recipe` files that generate the table, so changing one of them makes new data.
+    """
     return HOME / "data" / f"scale-{scale:g}" / f"{name}-{digest([file.read_text() for file in recipe])}"
 
 

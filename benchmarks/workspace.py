@@ -1,4 +1,4 @@
-"""The folder `.bench`: what is made once and kept, and how a command runs there."""
+"""Manage the folder `.bench`, which caches the benchmark's data and virtual environments, and run programs there."""
 
 import os
 import shutil
@@ -30,7 +30,7 @@ _NOT_INHERITED = ("SPARK_", "PYSPARK_", "AIRFLOW", "PYTHONDONTWRITEBYTECODE")
 
 
 def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
-    """A folder that was left half made is made again."""
+    """Return `folder`, after calling `make(folder)` to fill it unless an earlier call has finished doing so."""
     finished = folder.with_name(f"{folder.name}.done")
     if not (finished.exists() and folder.exists()):
         print(f"Making {folder}", file=sys.stderr)
@@ -43,12 +43,12 @@ def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
 
 
 def python_of(environment: str) -> Path:
-    """The interpreter of one of `PACKAGES`, which is installed at first use."""
+    """Return the Python of the virtual environment that has this name in `PACKAGES`, installing it on first use."""
     return python_with(environment, PACKAGES[environment])
 
 
 def python_with(name: str, packages: tuple[str, ...], *, is_compiled: bool = True) -> Path:
-    """The interpreter of an environment that has these packages, which are installed at first use."""
+    """Return the Python of a cached virtual environment that has these packages, installing them on first use."""
 
     def install(folder: Path) -> None:
         uv = os.environ.get("UV", "uv")
@@ -60,7 +60,10 @@ def python_with(name: str, packages: tuple[str, ...], *, is_compiled: bool = Tru
 
 
 def variables_for(program: Path) -> dict[str, str]:
-    """The same Spark settings for every tool, none of the user's own, and no telemetry."""
+    """Return the environment variables for a benchmarked program.
+
+    Every tool gets the same Spark settings and none of the user's own, and has its telemetry turned off.
+    """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     return inherited | {
         "PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}",

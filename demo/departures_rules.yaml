@@ -1,4 +1,4 @@
-# For `make ui`: the flights of one day at a time.
+# Rules for the demo that `make ui` starts. They check the table `departures` one day at a time.
 levels:
   - {rule_level: 1, name: Basics}
   - {rule_level: 2, name: Reference data}

@@ -1,4 +1,7 @@
-"""Airflow on loopback, with two weeks of checks of New York's flights to look at. Arguments: [FOLDER [PORT]]"""
+"""A demo of the web pages: it checks two weeks of New York's flights, then serves Airflow on loopback.
+
+Usage: run_ui.py [FOLDER [PORT]]
+"""
 
 import csv
 import json
@@ -26,9 +29,12 @@ from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
 from demo.run_demo import DEMO, environment, lay_out_flights, step
 
-BLIZZARD = date(2013, 2, 8)  # It plays today, so that something is wrong.
+# The demo shows the flights of this day, when a blizzard hit New York, as today's, so that some checks fail.
+BLIZZARD = date(2013, 2, 8)
 DAYS = 14
-DAYS_OF_HISTORY = 35  # The first run reads the days before its own, as history for trends and monitors.
+# Data is written for this many past days, more than are checked, because trends and monitors build their history from
+# the earlier ones.
+DAYS_OF_HISTORY = 35
 COLUMNS = ["carrier", "flight", "origin", "dest", "dep_time", "dep_delay"]
 MORE_SETTINGS = """\
   departures:
@@ -44,9 +50,9 @@ explain_failures: true
 
 
 def lay_out_departures(folder: Path, today: date) -> None:
-    """The real flights around the blizzard, in a folder for each day, with their dates moved to around today.
+    """Write the real flights from around the blizzard into a folder for each day, dated so that the blizzard is today.
 
-    The files gain the column `air_time` two days before today, so that there is a schema change to look at.
+    The files gain the column `air_time` two days before today, so that the pages have a schema change to show.
     """
     by_distance = defaultdict(list)
     with (folder / "data/flights.csv").open() as flights:
@@ -63,7 +69,10 @@ def lay_out_departures(folder: Path, today: date) -> None:
 
 
 def check_past_days(config: Path, now: datetime) -> None:
-    """The departures on each day, and the whole year's tables on the last two. One more run is a trial."""
+    """Run the checks for each of the past days, so that the pages have a history to show.
+
+    The table `departures` is checked on every day, and the other tables only on the last two. One trial run is added.
+    """
     settings = read_settings(config, None)
     store = required_store(settings)
     with spark_session(None, settings) as spark:
@@ -91,7 +100,10 @@ def prepare(folder: Path) -> bool:
 
 
 def serve(folder: Path, port: int) -> int:
-    """Not `airflow standalone`, whose log servers listen on every interface."""
+    """Run Airflow's API server, DAG processor and scheduler until one of them stops or the user presses Ctrl-C.
+
+    `airflow standalone` is not used, because its log servers listen on every network interface.
+    """
     url, password, passwords = f"http://127.0.0.1:{port}", secrets.token_urlsafe(9), folder / "passwords.json"
     passwords.touch(0o600)
     passwords.write_text(json.dumps({"admin": password, "viewer": password}))

@@ -1,1 +1,1 @@
-"""How often `dqctl explain` finds a planted cause, how often it makes one up, and how long it takes."""
+"""Measure how often `dqctl explain` finds a planted cause, how often it invents one, and how long it takes."""

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-untyped"
-"""Count the causes that `dqctl explain` finds and makes up in real tables, or with --time measure its speed."""
+"""Count the planted causes that `dqctl explain` finds in real tables, and those it invents. --time times it instead."""
 
 import json
 import statistics
@@ -37,13 +37,16 @@ def public_tables() -> dict[str, pd.DataFrame]:
 
 
 def on_one_session(seed: int, where: str | None) -> Iterator[str]:
-    """The accuracy, with every `dqctl` command taking up one running session. It would not do so by itself on Sail."""
+    """Yield the lines of the accuracy report, running all its `dqctl` commands on one Spark session to save time.
+
+    `getActiveSession` is patched because `dqctl` would not otherwise reuse a Sail session.
+    """
     with spark_session(where, Settings()) as spark, patch.object(SparkSession, "getActiveSession", lambda: spark):
         yield from accuracy.measure(public_tables(), seed)
 
 
 def timings(scales: list[float], where: str | None) -> Iterator[str]:
-    """The whole command on the flights, for a rule that real nulls fail, beside the run of that one rule."""
+    """Time `dqctl run` and `dqctl explain` as whole processes, for a not-null rule that the flights really fail."""
     spark = ["--spark", where] if where else []
     rule = {"rule_id": "r", "table_name": "t", "column_name": "dep_time"}
     for scale in scales:

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-untyped"
-"""Running each case through `dqctl run` and `dqctl explain`, and judging the first cause."""
+"""Run each table with a planted fault through `dqctl run` and `dqctl explain`, and check the first cause named."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ from benchmarks.work import BenchmarkError
 
 
 def measure(tables: Mapping[str, pd.DataFrame], seed: int) -> Iterator[str]:
-    """A line for each case that went wrong, and then the totals. A Spark session must be running."""
+    """Yield a line for each case that `dqctl explain` got wrong, and the totals. A Spark session must be running."""
     for has_cause, title in ((True, "Right cause first"), (False, "Nothing named")):
         right, tried = Counter[str](), Counter[str]()
         for case in cases(tables, seed, has_cause=has_cause):
@@ -36,7 +36,10 @@ def measure(tables: Mapping[str, pd.DataFrame], seed: int) -> Iterator[str]:
 
 
 def _has_the_same_rows(found: Cause, case: Case) -> bool:
-    """Another name for exactly the planted rows is right too, since no data could tell the two apart."""
+    """Whether the cause that was found covers exactly the rows of the planted cause.
+
+    The columns may differ, because no data could tell apart two descriptions of the same rows.
+    """
     frames = [each for each in (case.today, case.yesterday) if each is not None]
     return all(rows_with(found.terms, each).equals(rows_with(case.cause, each)) for each in frames)
 
@@ -60,7 +63,8 @@ def explained(case: Case) -> Any:
 
 def _dqctl(status: int, *arguments: str) -> str:
     done = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    logging.getLogger("airflow_dq_provider.progress").handlers.clear()  # The runner has closed their stream.
+    # The log handlers that `dqctl` added write to a stream that CliRunner has now closed, so they are removed.
+    logging.getLogger("airflow_dq_provider.progress").handlers.clear()
     if done.exit_code != status:
         raise BenchmarkError(f"`dqctl {' '.join(arguments)}` exited with {done.exit_code}:\n{done.output}")
     return done.stdout

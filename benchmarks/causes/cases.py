@@ -1,5 +1,8 @@
 # mypy: disable-error-code="import-untyped"
-"""Real tables with a fault put in: either into the rows of one cause, or into rows drawn at random."""
+"""Test cases for `dqctl explain`: real tables with a planted fault.
+
+The fault is either in the rows that share certain values, which are then its cause, or in rows drawn at random.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -22,13 +25,17 @@ class Case:
     kind: str
     table: str
     rule: dict[str, Any]
-    today: pd.DataFrame  # It has the column FILE_COLUMN, which says into which file a row is written.
+    # The rows to check have the extra column FILE_COLUMN, which names the file that each is written to.
+    today: pd.DataFrame
     yesterday: pd.DataFrame | None
-    cause: Terms  # Empty if the fault is spread evenly.
+    cause: Terms  # These column values mark the faulty rows. There are none if the fault is spread evenly.
 
 
 def rows_with(terms: Terms, frame: pd.DataFrame) -> pd.Series:
-    """Which rows have these values. A column may be spelled as `dqctl explain` does, such as `hour(time_hour)`."""
+    """Return a mask of the rows that have all the column values in `terms`.
+
+    A column may also be a part of a time, spelled as `dqctl explain` prints it, such as `hour(time_hour)`.
+    """
     chosen = pd.Series(True, frame.index)
     for name, value in terms.items():
         part, _, inner = name.removesuffix(")").partition("(")
@@ -42,7 +49,7 @@ def rows_with(terms: Terms, frame: pd.DataFrame) -> pd.Series:
 
 
 class _Planter:
-    """Makes one case. Every choice is drawn from `random`, so that none is picked to suit the search."""
+    """Plants one fault in a table. Every choice is random, so that no case is picked to suit `dqctl explain`."""
 
     def __init__(self, name: str, table: pd.DataFrame, random: np.random.Generator, *, has_cause: bool) -> None:
         self.name, self.table, self.random, self.has_cause = name, table, random, has_cause
@@ -55,7 +62,11 @@ class _Planter:
         return frame.reset_index(drop=True).assign(**{FILE_COLUMN: files})
 
     def cause_in(self, frame: pd.DataFrame, kind: str, least_share: float) -> Terms:
-        """The values of a random row in random columns, drawn until they cover from `least_share` to 30% of rows."""
+        """Choose the column values that will be the fault's cause, or none if the case is to have no cause.
+
+        The values come from a random row. Unless the cause is a file or an hour, they are drawn again until they cover
+        between `least_share` and 30% of the rows.
+        """
         columns = [name for name in frame if name not in (self.target, FILE_COLUMN)]
         while self.has_cause:
             row = frame.iloc[self.random.integers(len(frame))]
@@ -66,7 +77,8 @@ class _Planter:
             names = self.random.choice(columns, 2 if kind == "pair" else 1, replace=False)
             terms = {str(name): None if pd.isna(row[name]) else row[name] for name in names}
             share = rows_with(terms, frame).mean()
-            # In a real pair, each value also has many rows without the other.
+            # A pair of values is a fair cause only if each value alone covers many more rows, or one of them would
+            # explain the fault by itself.
             is_real = kind != "pair" or all(
                 rows_with({name: terms[name]}, frame).mean() > 1.5 * share for name in terms
             )
@@ -78,7 +90,11 @@ class _Planter:
         return self.random.random(len(frame)) < np.where(rows_with(cause, frame) & bool(cause), inside, outside)
 
     def row_rule(self, kind: str) -> Case:
-        """From 20% to 100% of the cause's rows are bad, and up to 1% of the others. With no cause, 0.05% to 20% are."""
+        """Make a case in which a not-null or range rule fails.
+
+        From 20% to 100% of the cause's rows are made bad, and up to 1% of the others. With no cause, 0.05% to 20% of
+        all rows are.
+        """
         start = self.random.integers(max(len(self.table) - _MOST_ROWS, 0) + 1)
         today = self.in_files(self.table.iloc[start : start + _MOST_ROWS])
         cause = self.cause_in(today, kind, 0.005)
@@ -93,7 +109,11 @@ class _Planter:
         return Case(f"row rule, {kind}", self.name, rule, today, None, cause)
 
     def partitions(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Two weeks of flights that follow each other, with all their real differences, or else two random halves."""
+        """Return the rows to use as yesterday's and today's partitions.
+
+        For the flights they are two consecutive weeks, with all their real differences. Other tables give two random
+        samples of equal size.
+        """
         if "time_hour" in self.table:
             weeks = pd.to_datetime(self.table[["year", "month", "day"]]).dt.dayofyear // 7
             week = self.random.integers(2, 52)
@@ -107,7 +127,11 @@ class _Planter:
         return cause
 
     def volume_rule(self, kind: str) -> Case:
-        """All or 70% of the cause's rows are lost, or all come twice. With no cause, 10% to 60% of all rows are."""
+        """Make a case in which a rule on the row count fails.
+
+        All or 70% of the cause's rows are lost, or all are doubled. With no cause, 10% to 60% of all rows are lost or
+        doubled.
+        """
         yesterday, today = self.partitions()
         cause, is_doubled = self.lasting_cause(yesterday, today), self.random.random() < 0.3
         share = 1 if is_doubled else self.random.choice([0.7, 1])
@@ -118,7 +142,11 @@ class _Planter:
         return Case(f"{kind} rule, rows", self.name, rule, today, yesterday, cause)
 
     def aggregate_rule(self, kind: str) -> Case:
-        """The cause's amounts are multiplied by 0, 3, 10 or 100. With no cause, 20% to 100% of all amounts are."""
+        """Make a case in which a rule on a sum or mean fails.
+
+        The amounts in the cause's rows are multiplied by 0, 3, 10 or 100. With no cause, 20% to 100% of all amounts
+        are.
+        """
         yesterday, today = self.partitions()
         cause, factor = self.lasting_cause(yesterday, today), self.random.choice([0, 3, 10, 100])
         hit = self.drawn(today, cause, 1, 0 if cause else self.random.uniform(0.2, 1))
@@ -149,7 +177,7 @@ _KINDS: list[tuple[Callable[[_Planter, str], Case], str, int]] = [
 
 
 def cases(tables: Mapping[str, pd.DataFrame], seed: int, *, has_cause: bool) -> Iterator[Case]:
-    """Fifty cases, which take the tables in turn."""
+    """Yield fifty cases of the kinds in `_KINDS`, taking the tables in turn. `has_cause` says whether they have one."""
     kinds = [(make, kind) for make, kind, count in _KINDS for _ in range(count)]
     with_times = next(name for name, table in tables.items() if "time_hour" in table)
     for number, ((make, kind), in_turn) in enumerate(zip(kinds, cycle(tables))):

@@ -1,4 +1,4 @@
-"""One level as a task, which notes how long it takes."""
+"""A DAG for the benchmark, whose one task checks a level of rules and writes its own duration to a file."""
 
 import os
 import time

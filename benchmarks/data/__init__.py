@@ -1,1 +1,1 @@
-"""The tables. The `make_` scripts run in the environment that has DuckDB."""
+"""Scripts that generate the benchmark's tables. They run in separate environments, which have DuckDB or the data."""

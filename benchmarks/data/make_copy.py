@@ -22,7 +22,8 @@ QUALIFY count(*) OVER (PARTITION BY l_orderkey, l_linenumber) = 1 ORDER BY l_ord
 """
 TABLES = {
     "original": "SELECT * EXCLUDE (k) FROM rows WHERE k % 997 != 11",
-    # The prices that differ by a cent are within the rule's tolerance.
+    # Some of the copy's prices differ by a cent, which the benchmark's rule tolerates, and some by 5, which it does
+    # not.
     "replica": """SELECT * EXCLUDE (k) REPLACE (
         (l_extendedprice + CASE k % 1013 WHEN 13 THEN 0.01 WHEN 14 THEN 5 ELSE 0 END)::DECIMAL(15, 2)
             AS l_extendedprice,

@@ -1,7 +1,7 @@
 # mypy: disable-error-code="import-not-found"
-"""Write one of the made-up tables. The same arguments give the same rows.
+"""Write one of the benchmark's made-up tables with DuckDB. The same arguments always give the same rows.
 
-Usage: python make_table.py QUERY OUT_DIR ROWS FILES FORMAT     (QUERY names a .sql file of this folder)
+Usage: python make_table.py QUERY OUT_DIR ROWS FILES FORMAT, where QUERY names a .sql file in this folder.
 """
 
 import sys
@@ -9,7 +9,8 @@ from pathlib import Path
 
 import duckdb
 
-# Every draw is a hash of the row's number and the draw's, so threads cannot change it.
+# These SQL macros give random-looking values. Each value is a hash of the row number `i` and a number `draw`, so it
+# does not depend on the order in which DuckDB's threads run.
 MACROS = """
 SET TimeZone = 'UTC';
 CREATE MACRO uniform(i, draw) AS ((hash(i * 10000 + draw) >> 11) + 0.5) / pow(2, 53);

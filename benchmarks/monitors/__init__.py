@@ -1,1 +1,1 @@
-"""What monitors catch, how often they alarm for nothing, and what they cost."""
+"""Measure which faults the automatic monitors catch, how often they raise false alarms, and how long they take."""

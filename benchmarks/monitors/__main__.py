@@ -1,4 +1,4 @@
-"""Measure what monitors catch and how often they alarm for nothing, or with --cost their time."""
+"""Measure which planted faults the monitors catch, and their false alarms. With --cost, time them instead."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -14,7 +14,7 @@ from airflow_dq_provider.settings.settings import Settings
 from benchmarks.monitors import accuracy, cost
 from benchmarks.monitors.tables import TABLES
 
-# The thresholds were chosen on the first period alone, so only the second one shows how well they carry over.
+# The monitors' thresholds were tuned on the first period alone, so only the second shows how they do on new data.
 PERIODS = {"tuning": (date(2013, 1, 15), date(2013, 6, 30)), "held-out": (date(2013, 7, 1), date(2013, 12, 31))}
 
 

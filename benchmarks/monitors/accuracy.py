@@ -1,7 +1,7 @@
-"""Which planted incidents monitors catch, and on how many untouched days they alarm.
+"""Count the planted incidents that the monitors catch, and the days with no planted fault on which they alarm.
 
-To judge every day of a year in minutes, each version of a table is profiled once, by the scans that a first run uses,
-and the monitors then judge those profiles. `by_real_runs` does a sample of the days from end to end.
+To get through a year in minutes, each day's statistics (its profile) are measured once for each incident, and the
+monitors then judge those profiles without Spark. `by_real_runs` checks a sample of the days with full runs instead.
 """
 
 from collections import Counter, defaultdict
@@ -33,22 +33,24 @@ from benchmarks.monitors.tables import PARTITION_COLUMN, DailyTable, incidents, 
 
 UNTOUCHED = "untouched"
 
-Profiles = Mapping[str, Mapping[date, Profile]]  # By the kind of incident, or `UNTOUCHED`, and then by day.
+# The days' profiles are keyed by the kind of incident that was planted (or `UNTOUCHED`), and then by day.
+Profiles = Mapping[str, Mapping[date, Profile]]
 
 
 @dataclass
 class Tally:
-    """For each kind of incident: on how many days it was planted, caught, and reported by exactly one monitor."""
+    """Counts, for each kind of incident, the days on which it was planted, caught, and caught by just one monitor."""
 
     days: Counter[str] = field(default_factory=Counter)
     alarms: Counter[str] = field(default_factory=Counter)
     single_alarms: Counter[str] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)  # Each false alarm and each miss.
+    # There is a line here for each false alarm and each missed incident.
+    notes: list[str] = field(default_factory=list)
 
     def add(self, day: date, found: Mapping[str, Mapping[str, str]]) -> None:
-        """`found` has the failed monitors' messages for each version of the day.
+        """Count one day. `found` holds the failed monitors' messages for each incident, and for the untouched day.
 
-        An incident counts as caught only by a message that the untouched day does not also get.
+        An incident counts as caught only if it gets a message that the untouched day does not also get.
         """
         for kind, messages in found.items():
             is_new = kind == UNTOUCHED or not set(messages.values()) <= set(found[UNTOUCHED].values())
@@ -81,7 +83,10 @@ def profiles_of(spark: SparkSession, table: DailyTable, planted_days: Sequence[d
 
 
 def replayed(profiles: Profiles, days: Sequence[date], *, is_daily_run: bool) -> Tally:
-    """Judge each day as a first run does or, with `is_daily_run`, knowing the findings on the untouched days before."""
+    """Have the monitors judge the given profiles of each day, without Spark, and count their alarms.
+
+    Each day is judged as by a first run. With `is_daily_run`, the monitors also know what they found on earlier days.
+    """
     tally, untouched, findings = Tally(), profiles[UNTOUCHED], {}
     for day in days:
         before = (day - DAY * back for back in range(HISTORY_LENGTH, 0, -1))
@@ -114,7 +119,10 @@ def _start_of(day: date) -> datetime:
 
 
 def by_real_runs(spark: SparkSession, table: DailyTable, days: Sequence[date], folder: Path) -> Tally:
-    """Plant each incident in each of `days`, and check it with `validate`, which has no store and so no earlier run."""
+    """Plant each incident in each of `days`, check it with `validate`, and count the alarms.
+
+    `validate` has no store here, so every check is like a table's first run.
+    """
     table.write(folder)
     book, tally = (
         RuleBook(tables=[TableOptions(table_name="t", partition_column=PARTITION_COLUMN, monitor=True)]),

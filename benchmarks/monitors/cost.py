@@ -1,4 +1,4 @@
-"""The time of a daily run of monitors, against that of reading every column of the same partition."""
+"""Time a daily run of the monitors, and compare it with reading every column of the same partition."""
 
 import shutil
 import time
@@ -28,14 +28,14 @@ from benchmarks.work import BenchmarkError
 from benchmarks.workspace import HOME, made_once
 
 _TODAY = date(2024, 3, 6)
-_ROWS_OF_AN_EARLIER_DAY = 2_000  # Only a first run reads these days, so they are kept small.
+_ROWS_OF_AN_EARLIER_DAY = 2_000  # The earlier days are kept small, because the timed runs do not read them.
 
 
 @dataclass(frozen=True)
 class Shape:
     rows: int
     columns: int
-    has_key: bool = True  # Without a key, monitors look for repeats of whole rows.
+    has_key: bool = True  # In a table with no unique key, the monitors look for duplicates of whole rows.
     tables: int = 1
     earlier_days: int = HISTORY_LENGTH
 
@@ -55,7 +55,7 @@ SHAPES = {
 
 
 def _rows(shape: Shape, count: int, day: date, first_id: int) -> pa.Table:
-    """A key and a time, and then in turn amounts, categories, whole numbers and text of many values."""
+    """Make up a day's rows: an id, a time, and columns that are in turn amounts, categories, integers and free text."""
     random, ids = np.random.default_rng([day.toordinal(), first_id]), first_id + np.arange(count)
     words = pa.array([f"word {number}" for number in range(50_000)])
     makers: list[Callable[[], pa.Array]] = [
@@ -81,7 +81,7 @@ def _write(shape: Shape, folder: Path) -> None:
 
 
 def _timed(work: Callable[[], object]) -> tuple[float, float]:
-    """The seconds that `work` takes on the clock, and those of CPU in this process and in Spark's."""
+    """Run `work`, and return its elapsed seconds and the CPU seconds of this process and its children."""
 
     def cpu() -> float:
         return sum(sum(each.cpu_times()[:2]) for each in (psutil.Process(), *psutil.Process().children(recursive=True)))
@@ -108,7 +108,7 @@ def measure(spark: SparkSession, name: str, repeats: int, scratch: Path) -> Iter
             spark.read.parquet(f"{path}/dt={_TODAY}").write.format("noop").mode("overwrite").save()
 
     first_run = _timed(lambda: monitor(_TODAY - timedelta(1)))
-    # Each side runs once more than is counted, which warms the JVM.
+    # The first pair of timings is discarded, because it only warms up the JVM.
     _, *pairs = ((*_timed(monitor), *_timed(read)) for _ in range(repeats + 1))
     ours, our_cpu, reading, reading_cpu = map(median, zip(*pairs, strict=True))
     size = store.read(lambda db: db.scalar(select(func.max(func.length(dq_profiles.c.profile)))))

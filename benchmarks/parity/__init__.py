@@ -1,1 +1,1 @@
-"""Compares the verdicts of imported rules with those of the tool for which they were written."""
+"""Check that rules imported from another tool's files give the same verdicts as that tool gives itself."""

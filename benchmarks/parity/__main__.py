@@ -1,4 +1,4 @@
-"""Run a tool, and the rules imported from its files, on seeded random tables. Exits with 1 if a verdict differs."""
+"""Run another tool, and the rules imported from its files, on random tables. Exit with 1 if a verdict differs."""
 
 import shutil
 import sys

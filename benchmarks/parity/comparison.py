@@ -1,4 +1,4 @@
-"""Running a tool and the rules imported from its file on the same tables, and comparing their verdicts."""
+"""Run another tool and the rules imported from its file on the same tables, and compare their verdicts."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Verdict(StrEnum):
-    """From best to worst. `ERROR` also stands for a check to which a tool gave no verdict."""
+    """A check's verdict in either tool, listed from best to worst. `ERROR` also means that no verdict was given."""
 
     PASS = "pass"
     WARN = "warn"
@@ -28,12 +28,12 @@ class Verdict(StrEnum):
     ERROR = "error"
 
 
-Verdicts = dict[str, Verdict]  # By the name that the other tool has for each check.
+Verdicts = dict[str, Verdict]  # Verdicts are keyed by the name that the other tool gives each check.
 
 
 @dataclass(frozen=True)
 class Case:
-    """A file of the other tool, and the Parquet files of the tables that it checks."""
+    """One case to compare: a rule file in the other tool's format, and the Parquet files of the tables it checks."""
 
     seed: int
     rule_file: Path
@@ -43,17 +43,23 @@ class Case:
 
 
 class Tool(Protocol):
-    """What a module of this package offers for its tool."""
+    """The interface that the module for each compared tool (`dbt`, `odcs` or `soda`) must implement."""
 
-    PACKAGES: tuple[str, ...]  # The pinned requirements of the tool's own environment.
+    PACKAGES: tuple[str, ...]  # These requirements are installed into a separate environment in which the tool runs.
 
     def write_case(self, seed: int, folder: Path) -> Case: ...
 
     def their_verdicts(self, python: Path, cases: Sequence[Case]) -> list[Verdicts]:
-        """Run the tool with its environment's interpreter. All cases come at once, so that it need start only once."""
+        """Run the other tool on all the cases with the interpreter `python`, and return its verdicts for each.
+
+        The cases are passed together so that the tool has to start only once.
+        """
 
     def check_name(self, rule: Rule) -> str:
-        """The tool's name for the check that became this rule. Of a check's several rules, the worst verdict counts."""
+        """Return the other tool's name for the check from which this rule was imported.
+
+        If one check became several rules, the worst of their verdicts is the one that is compared.
+        """
 
 
 @dataclass
@@ -68,12 +74,15 @@ class Comparison:
 
 
 def compare(tool: Tool, seeds: Iterable[int], folder: Path, spark: "SparkSession | str") -> Comparison:
-    """Compare one case for each seed. A check that only one side reports is a difference."""
+    """Generate a case for each seed, and compare both sides' verdicts.
+
+    A check that only one side has is a difference.
+    """
     cases = []
     for seed in seeds:
         (folder / str(seed)).mkdir(parents=True)
         cases.append(tool.write_case(seed, folder / str(seed)))
-    # Compiling all of a tool's files takes longer than the few starts that it would speed up.
+    # The tool is installed without compiling its bytecode, which would take longer than it saves in so few starts.
     python = workspace.python_with("parity", tool.PACKAGES, is_compiled=False)
     comparison = Comparison()
     for case, theirs in zip(cases, tool.their_verdicts(python, cases), strict=True):

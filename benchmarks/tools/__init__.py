@@ -1,1 +1,4 @@
-"""The ways of checking data. Each runs in a process, and a peer in an environment, of its own."""
+"""Adapters that run the benchmark's rules with each compared tool.
+
+Each runs in a process of its own, and each third-party tool also in a virtual environment of its own.
+"""

@@ -1,4 +1,7 @@
-"""Usage: python -m benchmarks.tools MODULE:FUNCTION WORK_FILE TRIALS_FILE"""
+"""Time one tool on the pickled workload in WORK_FILE, and pickle its answers and timings into TRIALS_FILE.
+
+Usage: python -m benchmarks.tools MODULE:FUNCTION WORK_FILE TRIALS_FILE
+"""
 
 import pickle
 import sys

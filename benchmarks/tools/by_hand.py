@@ -1,4 +1,4 @@
-"""Spark with no library on top."""
+"""Baselines for the benchmark: checks, reads and copies written directly in Spark, with no data-quality library."""
 
 import pyarrow
 from pyspark.sql import SparkSession

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""cuallee: one check, whose rules are all observed in one scan. It takes row rules only."""
+"""Run the benchmark's rules with the library cuallee, all in one scan. This adapter takes only rules on rows."""
 
 from cuallee import Check
 from pyspark.sql import SparkSession
@@ -10,7 +10,10 @@ from benchmarks.work import Answers, Work
 
 
 def check(spark: SparkSession, work: Work, frames: Frames) -> Answers:
-    """cuallee's own ranges, sets and patterns count a null as a violation, so those rules are given as SQL."""
+    """Return each rule's count of bad rows, as cuallee finds it.
+
+    All but the not-null rules are given as SQL, because cuallee's own ranges, sets and patterns count a null as bad.
+    """
     (table,) = work.tables
     suite = Check()
     for rule in work.rules:

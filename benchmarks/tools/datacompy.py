@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""datacompy's comparison of two Spark DataFrames, with its default of caching the joined rows."""
+"""Compare two Spark tables with the library datacompy, which by default caches the joined rows."""
 
 from datacompy.spark import SparkSQLCompare
 from pyspark.sql import SparkSession
@@ -9,7 +9,10 @@ from benchmarks.work import Answers, Work
 
 
 def compare(spark: SparkSession, work: Work, frames: Frames) -> Answers:
-    """The number of differences. Building the comparison also counts them by column, as this package's rule does."""
+    """Return the number of rows that differ between the rule's two tables, as datacompy finds it.
+
+    Building the comparison also counts the differences by column, so it does the same work as this package's rule.
+    """
     (rule,) = work.rules
     kwargs = rule["kwargs"]
     here, there = frames[rule["table_name"]], frames[kwargs["other_table"]]

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""Great Expectations: one suite."""
+"""Run the benchmark's rules with Great Expectations, as one expectation suite."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from benchmarks.work import Answers, Rule, Work, answer_of
 
 
 def by_default(spark: SparkSession, work: Work, frames: Frames) -> Answers:
-    """It caches the table, and fetches samples of the unexpected values."""
+    """Run Great Expectations with its defaults, under which it caches the table and fetches samples of bad values."""
     return _suite(work, frames, {}, {})
 
 

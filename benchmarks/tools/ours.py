@@ -1,4 +1,4 @@
-"""This package's `validate`."""
+"""Run the benchmark's rules with this package's `validate`, in the various ways that the cases time."""
 
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def together(spark: SparkSession, work: Work, frames: Frames) -> Answers:
 
 
 def with_outputs(spark: SparkSession, work: Work, frames: Frames) -> Answers:
-    """Every rule drops rows."""
+    """Run the rules with `action: drop`, so that the run also writes the clean and the quarantined rows."""
     sources = {name: {"path": each.path, "clean": "clean", "quarantine": "bad"} for name, each in work.tables.items()}
     rules = [rule | {"action": "drop"} for rule in work.rules]
     return _answers(validate(rules, spark=spark, settings={"sources": sources, "fail_on": "never"}))
@@ -39,7 +39,10 @@ def with_samples(spark: SparkSession, work: Work, frames: Frames) -> Answers:
 
 
 def by_partition(spark: SparkSession, work: Work, frames: Frames) -> Answers:
-    """The work names each table's partition, and `validate` has to find it."""
+    """Run the rules on one day's partition of each table.
+
+    The workload's paths point at the partitions, but `validate` gets the tables' root folders and must find them.
+    """
     roots = {name: Path(table.path).parent for name, table in work.tables.items()}
     book = RuleBook(work.rules, tables=[TableOptions(table_name="*", partition_column="day")])
     return _answers(validate(book, roots, spark=spark, reference_date=PARTITION_DAY))

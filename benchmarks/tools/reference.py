@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""DuckDB: the answers that every tool must give, and the clock for a peer that runs on it."""
+"""Compute with DuckDB the reference answers that every tool must match, and time the tools that run on DuckDB."""
 
 import time
 from collections.abc import Callable
@@ -37,7 +37,7 @@ def time_on_duckdb(tool: Callable[[Any, Work], Answers], work: Work, repeats: in
 
 
 def _long_set_as_table(rule: Rule) -> Rule:
-    """DuckDB takes minutes over an IN list of 200,000 numbers."""
+    """Rewrite a rule with a long `value_set` as a look-up in a table, as DuckDB takes minutes over a huge IN list."""
     if len(values := rule["kwargs"].get("value_set", ())) < LONG_SET:
         return rule
     duckdb.execute("CREATE TABLE allowed AS SELECT unnest(?::TEXT::BIGINT[]) AS value", [str(values)])

@@ -1,5 +1,8 @@
 # mypy: disable-error-code="import-not-found"
-"""Soda Core: one contract for the table, of Soda's own checks where it has one. All of them share a query."""
+"""Run the benchmark's rules with Soda Core, as one contract whose checks share a query.
+
+A rule becomes one of Soda's built-in checks where there is one, and a SQL expression otherwise.
+"""
 
 import json
 from collections import defaultdict

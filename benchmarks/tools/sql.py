@@ -1,4 +1,4 @@
-"""Rules as the SQL that a person would write for them, in words that both Spark and DuckDB know."""
+"""Translate the benchmark's rules into the SQL that a person would write, in a form that Spark and DuckDB both run."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -22,7 +22,10 @@ _OVER_KEY_COUNTS = {
 
 
 def answers_by_sql(rules: list[Rule], first_row: Callable[[str], Sequence[Any]]) -> Answers:
-    """One query for all the rules that read the same rows."""
+    """Compute each rule's answer in SQL, with one query for all the rules that read the same rows.
+
+    `first_row` runs a query on the engine in question, and returns its first row.
+    """
     by_source: dict[str, dict[str, str]] = defaultdict(dict)
     for rule in rules:
         source, aggregate = _source_and_aggregate(rule)
@@ -35,7 +38,10 @@ def answers_by_sql(rules: list[Rule], first_row: Callable[[str], Sequence[Any]])
 
 
 def unexpected(rule: Rule) -> str:
-    """True for a row that breaks the rule, leaving its `row_condition` aside."""
+    """Return a SQL condition that is true for a row that breaks the rule.
+
+    The rule's `row_condition` is not included.
+    """
     column, kwargs = rule["column_name"], rule["kwargs"]
     match rule["expectation_type"]:
         case "expect_column_values_to_not_be_null":

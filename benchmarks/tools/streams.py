@@ -1,4 +1,4 @@
-"""A stream of lineitem, and what it is compared with."""
+"""The two sides of the stream benchmark: checking lineitem as a stream, and copying it and checking it as a batch."""
 
 import time
 from collections import defaultdict
@@ -19,7 +19,10 @@ _DAY = 86_400
 
 
 def by_window(spark: SparkSession, work: Work, frames: Frames) -> Answers:
-    """Every file has rows of every window. A second pass, dated later, closes the last one."""
+    """Check the table as a stream with windows of a year, and return each rule's answers summed over the windows.
+
+    Every file has rows of every window. A second pass, with the clock moved ahead, closes the last window.
+    """
     reports: list[Report] = []
     with TemporaryDirectory(dir=".") as state:
         content = {

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="union-attr"
-"""What every tool on Spark shares: the session, the tables and the clock."""
+"""Start Spark, open the tables and take the measurements, in the same way for every tool that runs on Spark."""
 
 import math
 import os
@@ -19,7 +19,7 @@ MEGABYTE = 2**20
 
 
 class Frames(dict[str, DataFrame]):
-    """Tables by name, each opened at first use."""
+    """A dict of the workload's DataFrames by table name, which opens each table when it is first asked for."""
 
     def __init__(self, spark: SparkSession, work: Work) -> None:
         self.spark = spark
@@ -47,7 +47,11 @@ def time_on_spark(tool: Tool, work: Work, repeats: int | None) -> list[Trial]:
 
 
 def _session(place: Place) -> SparkSession:
-    """A cluster is one executor process on this machine, with all of its cores. SPARK_REMOTE names a Connect server."""
+    """Start the Spark session for `place`.
+
+    A "cluster" is one executor process on this machine, with all its cores. For Spark Connect, the caller has put the
+    server's URL into SPARK_REMOTE.
+    """
     if place is Place.SAIL:
         from airflow_dq_provider.engine.runtime.sail import start_sail
 
@@ -59,8 +63,8 @@ def _session(place: Place) -> SparkSession:
 
 
 def _timed(tool: Tool, spark: SparkSession, work: Work) -> Trial:
-    if work.place is not Place.SAIL:  # Sail has no such cache.
-        spark.catalog.clearCache()  # Every run starts from the files.
+    if work.place is not Place.SAIL:  # Sail has no cache of tables to clear.
+        spark.catalog.clearCache()  # A table that the previous run cached must not speed up this one.
     frames = Frames(spark, work)
     if not work.by_path:
         frames.update({name: frames[name] for name in work.tables})
@@ -70,7 +74,10 @@ def _timed(tool: Tool, spark: SparkSession, work: Work) -> Trial:
 
 
 def _megabytes_read(spark: SparkSession, work: Work) -> float:
-    """Known only on local Spark, and true only for text files: Hadoop does not count the vectored reads of Parquet."""
+    """Return how many MiB Spark has read from files so far, or NaN unless Spark runs in local mode.
+
+    The figure is right only for text files, because Hadoop does not count Parquet's vectored reads.
+    """
     if work.place is not Place.LOCAL:
         return math.nan
     file_systems = spark._jvm.org.apache.hadoop.fs.FileSystem.getAllStatistics()
@@ -78,7 +85,11 @@ def _megabytes_read(spark: SparkSession, work: Work) -> float:
 
 
 def _peak_memory(spark: SparkSession, run: Callable[[], object]) -> dict[str, float]:
-    """A JVM fills whatever heap it is given, so count only what survives a collection, every half second of a run."""
+    """Call `run`, and return the peak memory of the JVM and of Python in MiB.
+
+    A JVM fills whatever heap it is given, so its figure is the most that survives a garbage collection, of which one is
+    forced every half second.
+    """
     management = spark._jvm.java.lang.management.ManagementFactory
     pools = management.getMemoryPoolMXBeans()
     live = []

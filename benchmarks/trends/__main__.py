@@ -1,4 +1,4 @@
-"""Measure trend rules and suggestions on the flights of 2013, or with --store the reading of history."""
+"""Measure trend rules and suggested rules on the flights of 2013. With --store, time reading history instead."""
 
 import sys
 from argparse import ArgumentParser

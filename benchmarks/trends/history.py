@@ -1,4 +1,4 @@
-"""Reading the history of 2,000 trend rules from 5 million results on PostgreSQL."""
+"""Time reading the history of 2,000 trend rules from a PostgreSQL store that holds 5 million results."""
 
 import statistics
 import time
@@ -25,7 +25,8 @@ _MIXES: dict[str, list[Any]] = {
     "all six methods with their default windows": [{"method": method} for method in METHODS],
     "windows of 5 to 54 runs or days": [{"window": size} for n in range(5, 55) for size in (n, f"{n}d")],
 }
-# A day's results lie together, as runs leave them, so each value of a series is on another page.
+# The results are inserted day by day, as real runs store them. One rule's history is thus scattered over many disk
+# pages, which is the slow case.
 _FILL = """
     INSERT INTO dq_results (run_id, rule_id, rule_level, table_name, expectation_type, severity, status, success,
         unexpected_percent, kwargs, reference_date, execution_date, muted, metric_value, series_key, action, stage,
@@ -61,7 +62,7 @@ def measure(url: str) -> Iterator[str]:
 
 
 def _fill(connection: Connection, keys: list[str | None]) -> None:
-    """Once, so that the database can be used again."""
+    """Insert the made-up results, unless the store already has some, so that a filled database can be reused."""
     if not connection.scalar(text("SELECT EXISTS (SELECT FROM dq_results)")):
         days = {"first": _TODAY - timedelta(days=DAYS), "last": _TODAY - timedelta(days=1)}
         connection.execute(text(_FILL), {"check": TREND_CHECK, "keys": keys, **days})
@@ -77,6 +78,6 @@ def _book(mix: list[Any]) -> RuleBook:
 
 
 def _trends(store: Store, book: RuleBook) -> list[Trend]:
-    """Validating the rules, connecting, reading, and cutting out each rule's window."""
+    """Do the timed work: validate the rules, connect to the store, and read each trend rule's window of history."""
     ready = prepared(store, Run(reference_date=_TODAY), book, Settings()).values()
     return [each.trend for each in ready if isinstance(each, Prepared) and each.trend]

@@ -1,4 +1,4 @@
-"""Running rules on a row count that is already known, with all of a run's code but the scan."""
+"""Judge trend rules on a given row count, without Spark. Only the scan is skipped; the rest is a real run's code."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Rules suggested from January, on later months and on a February with planted faults."""
+"""Suggest rules from January's flights, then count their false alarms in each month and the planted faults caught."""
 
 import calendar
 from collections.abc import Iterator

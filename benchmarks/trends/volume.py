@@ -1,4 +1,4 @@
-"""The seasonal volume rule, with its defaults, on each day of 2013."""
+"""Count the false alarms and catches of a default seasonal trend rule on the daily number of flights in 2013."""
 
 import random
 from collections.abc import Collection, Iterator, Mapping
@@ -39,7 +39,10 @@ def measure(flights: DataFrame, folder: Path) -> Iterator[str]:
 def _year(
     store: Store, counts: Mapping[datetime, int], cut: Collection[datetime]
 ) -> tuple[dict[datetime, Status], dict[datetime, Status]]:
-    """Each day's status, and what it would have been with 30% fewer rows."""
+    """Judge each day in turn, storing the days in `cut` with 30% fewer rows.
+
+    Return two dicts by day: the status that was stored, and the status that the day gets with 30% fewer rows.
+    """
     stored, if_cut = {}, {}
     for day, count in counts.items():
         run = store.begin_run(Run(reference_date=day))

@@ -1,5 +1,5 @@
-# SQL that must give the same on Sail as on Spark. tests/checks/test_sail_sql.py describes the table t.
-# Between them, the entries call every function that Sail is allowed.
+# SQL that must give the same results on Sail as on Spark. tests/checks/test_sail_sql.py describes the table t.
+# Together, the entries call every SQL function that a rule may use on Sail.
 expressions:
   # Comparisons, and the types in which they are made
   - d = d2
@@ -128,13 +128,13 @@ queries:
   - >-
     SELECT row_number() OVER (PARTITION BY d ORDER BY row), rank() OVER (ORDER BY d), dense_rank() OVER (ORDER BY i DESC),
     lag(i) OVER (ORDER BY row), lead(i) OVER (ORDER BY row), sum(i) OVER (PARTITION BY j) FROM t
-# Spark gives an error for these, and Sail left to itself would give a value.
+# These expressions must be errors on Sail, as they are on Spark. Sail by itself would return a value for them.
 errors:
   - i + 2147483647 > 0
   - l * 2 > 0
   - floor(d) > 0
   - CAST(digits AS BOOLEAN)
-# Sail's answer could differ, or the SQL is unknown here.
+# These expressions must be refused on Sail, because its answer could differ or the package cannot translate them.
 refused:
   - CAST(d AS STRING) = ''
   - initcap(s) = s

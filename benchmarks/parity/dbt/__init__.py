@@ -1,7 +1,8 @@
-"""dbt with DuckDB, on a random project for each seed.
+"""Compare imported dbt tests with dbt itself, which runs on DuckDB, on a random project for each seed.
 
 Even seeds import the project's manifest, and odd seeds its `schema.yml`. The tests of dbt-utils and dbt-expectations
-are included if the variable DBT_PACKAGES names a folder that has them, such as the `dbt_packages` of `dbt deps`.
+are included if the environment variable DBT_PACKAGES names a folder that has those packages, such as the `dbt_packages`
+that `dbt deps` creates.
 """
 
 import json
@@ -40,7 +41,8 @@ def write_case(seed: int, folder: Path) -> Case:
         "models/schema.yml": properties_file(random, packages, has_empty_table=0 in sizes.values()),
     }
     (folder / "models").mkdir()
-    (folder / "models" / "orders.sql").write_text("select 1")  # The model is never built, as its table is loaded.
+    # dbt needs a file for the model, but never runs it: the table is loaded from a Parquet file instead.
+    (folder / "models" / "orders.sql").write_text("select 1")
     for name, document in files.items():
         (folder / name).write_text(yaml_text(document))
     return Case(

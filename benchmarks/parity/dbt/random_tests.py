@@ -1,4 +1,4 @@
-"""Random dbt tests on the model `orders` and the source table `events`, which have the same columns."""
+"""Generate random dbt tests on the model `orders` and the source table `events`, which have the same columns."""
 
 from collections.abc import Collection
 from datetime import date, datetime, timedelta
@@ -19,16 +19,19 @@ _THRESHOLDS = ["!=0", ">1", "> 2", ">= 3", ">5", "<1", "= 1", "<> 2", "between 1
 _REGEXES = ["^n", "^[a-z]+$", "e.$", r"^\w{3}$", "d"]
 _LIKES = ["n%", "%e%", "___", "%"]
 _ON_THE_SCHEMA = ("table_column", "column_to_exist", "_type")
-# These tests cannot count their failures here, or dbt's count depends on the order in which it reads tied rows.
+# dbt tests with these words in their names get no `warn_if` or `error_if`. Either the imported rule cannot count
+# failures as dbt does, or dbt's own count depends on the order in which it reads tied rows.
 _WITHOUT_THRESHOLDS = (*_ON_THE_SCHEMA, "within_n_stdevs", "decreasing")
-# These macros read the table's columns, which they cannot do through a `where`.
+# These dbt tests get no `where`, because their macros read the table's list of columns, which fails with a filter.
 _WITHOUT_WHERE = (*_ON_THE_SCHEMA, "dbt_utils.equality")
-# On a table with no rows these macros pass or crash by accident, as docs/dbt.md says, and so are not compared there.
+# These dbt tests are left out when a table is empty, because their macros then pass or crash by accident. docs/dbt.md
+# describes that.
 _NEEDING_ROWS = ("equal_rowcount", "fewer_rows_than", "every_n_datepart")
 
 
 def columns_at(now: datetime) -> dict[str, Column]:
-    # No time is within half an hour of a limit, as dbt reads the clock some time after the case is written.
+    # The times stay half an hour away from every freshness limit, because dbt reads the clock later than this code
+    # does.
     moments = [now.replace(tzinfo=None) - timedelta(hours=hours + 0.5) for hours in (-50, 0, 1, 2, 5, 30, 100, 2000)]
     return {
         "id": Column(pyarrow.int64(), range(1, 30)),

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""Run in dbt's own environment: test each project that is named, and write the verdicts into its `verdicts.json`."""
+"""A script for dbt's own environment: it tests each project folder given, and writes a `verdicts.json` into it."""
 
 import json
 import sys

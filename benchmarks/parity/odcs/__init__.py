@@ -1,4 +1,4 @@
-"""datacontract-cli, on a DuckDB database that is made from the case's Parquet files."""
+"""Compare imported data contracts (ODCS) with the tool datacontract-cli, which checks the same tables in DuckDB."""
 
 import json
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ __all__ = ["PACKAGES", "check_name", "their_verdicts", "write_case"]
 PACKAGES = ("datacontract-cli[duckdb]==1.2.8",)
 
 _VERDICTS = {"passed": Verdict.PASS, "warning": Verdict.WARN, "failed": Verdict.FAIL}
-# By the last part of an imported rule's id: the types of the checks that datacontract-cli makes of the same keys.
+# This maps the last part of an imported rule's id to the types of the checks that datacontract-cli makes from the same
+# contract keywords, so that the two sides' verdicts can be paired.
 _CHECK_TYPES = {
     "exists": ["field_is_present"],
     "type": ["field_type"],
@@ -53,7 +54,8 @@ def _worst_by_name(checks: list[dict[str, str]]) -> Verdicts:
     verdicts = []
     for check in checks:
         parts = (check["model"], check["field"], _KEYS.get(check["type"], check["type"]))
-        # The tool reports a check that it could not run as failed, which must not count as a verdict on the data.
+        # datacontract-cli reports a check that it could not run as failed, which must not count as a verdict on the
+        # data.
         has_crashed = (check["reason"] or "").startswith(("Error evaluating", "Could not"))
         verdict = Verdict.ERROR if has_crashed else _VERDICTS.get(check["result"], Verdict.ERROR)
         verdicts.append((check["qualityId"] or ".".join(filter(None, parts)), verdict))

@@ -1,4 +1,4 @@
-"""Random contracts and tables. They leave out the cases in which the tool departs from the standard."""
+"""Generate random data contracts and tables, avoiding the cases where datacontract-cli departs from the standard."""
 
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -78,7 +78,8 @@ class _Contract:
 
     def document(self, database: Path) -> Words:
         customers = [{"name": "id", "logicalType": "integer"}, {"name": "code", "logicalType": "string"}]
-        # The tool gives two service levels of one kind on one column the same key, so there is one of each kind.
+        # The contract gets only one service level of each kind, because datacontract-cli gives two of one kind on one
+        # column the same key.
         ages: list[Words] = [
             {"value": 2, "unit": "h"},
             {"value": 2, "unit": "d"},
@@ -132,7 +133,7 @@ class _Contract:
 
     def _bounds(self, values: list[Any]) -> Words:
         low, high = sorted(self.random.sample(values, 2))
-        # The tool crashes on a property with two exclusive bounds.
+        # At most one bound is exclusive, because datacontract-cli crashes on a property that has two exclusive bounds.
         pairs = [("minimum", "maximum"), ("exclusiveMinimum", "maximum"), ("minimum", "exclusiveMaximum")]
         lower, upper = self.random.choice(pairs)
         return self._some(**{lower: low, upper: high})
@@ -170,7 +171,8 @@ class _Contract:
         random, self.rules = self.random, self.rules + 1
         numbers = [0, 10, 12.5, 20, 25, 50, 100] if "unit" in words else [0, 0, 1, 1, 2, 3, 5, 8]
         operator = random.choice(_OPERATORS)
-        # The tool includes the ends of mustBeBetween and the standard excludes them, so no value may lie on an end.
+        # datacontract-cli includes the ends of mustBeBetween and the standard excludes them, so the ends are moved off
+        # any value that can occur.
         low, high = sorted(random.sample(sorted(set(numbers)), 2))
         limit = [low - 0.001, high + 0.001] if operator.endswith("Between") else random.choice(numbers)
         severity = self._some(severity=random.choice(["error", "warning", "info", "low", "high"]))

@@ -1,4 +1,4 @@
-"""Runs in datacontract-cli's own environment. It tests each contract that a JSON file lists, and prints the checks."""
+"""A script for datacontract-cli's environment: it tests the contracts that a JSON file lists, and prints results."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ DataContract = import_module("datacontract.data_contract").DataContract
 
 found = []
 for test in json.loads(Path(sys.argv[1]).read_text()):
-    # On Parquet files the tool checks no types, so the tables are copied into the database that the contract names.
+    # datacontract-cli checks no types on Parquet files, so the tables are copied into the contract's DuckDB database.
     with duckdb.connect(Path(test["contract"]).with_suffix(".duckdb")) as database:
         for name, path in test["tables"].items():
             database.read_parquet(path).create(name)

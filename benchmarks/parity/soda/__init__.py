@@ -1,4 +1,4 @@
-"""Soda Core 3 on DuckDB."""
+"""Compare imported SodaCL checks with Soda Core 3 itself, which runs on DuckDB."""
 
 import json
 import sys
@@ -21,9 +21,10 @@ def check_name(rule: Rule) -> str:
 
 
 def their_verdicts(python: Path, cases: Sequence[Case]) -> list[Verdicts]:
-    """Soda's verdicts, with the one departure that docs/soda.md states for a metric that is null or NaN.
+    """Run Soda on the cases and return its verdicts, adjusted for the one intended difference in docs/soda.md.
 
-    Soda gives a null no verdict and lets NaN pass. An imported rule must fail, or warn if the check can only warn.
+    Soda gives no verdict on a metric that is null, and passes one that is NaN. An imported rule must fail on both, or
+    warn if the check can only warn.
     """
     home = cases[0].rule_file.parent
     # Soda 3 sends telemetry unless this file in the home folder turns it off.

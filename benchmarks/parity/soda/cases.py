@@ -1,4 +1,4 @@
-"""Random SodaCL files, with thresholds near the values that their random tables give."""
+"""Generate random tables and SodaCL check files, with thresholds near the values that those tables give."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,8 @@ from benchmarks.parity.comparison import Case
 from benchmarks.parity.soda import spellings
 from benchmarks.parity.tables import Column, write_random_table
 
-Check = tuple[str, dict[str, Any]]  # A check's line, and the keys under it.
+# A SodaCL check is its first line, such as `row_count > 0`, and the keys nested under it.
+Check = tuple[str, dict[str, Any]]
 
 NOW = datetime(2024, 3, 10, 12, tzinfo=UTC)
 _TIMES = [NOW - timedelta(minutes=minutes) for minutes in (-(10**7), 0, 30, 31, 60, 720, 1440, 1441, 2160, 9000)]
@@ -38,7 +39,7 @@ _ORDERS = _KEYS | {
 _FILTERS = ["qty > 0", "code = '${code}'", "paid", "(qty < 2 OR code = 'b')", "day >= DATE '${since}'", "id > ${low}"]
 _NEAR = [-1, 0, 0, 0.25, 1, 1, 1.5, 2, 2, 2.5, 3, 4, 5]
 
-# For each column, the settings from which a check's missing and valid keys are drawn.
+# A random check draws its `missing ...` and `valid ...` keys from these choices, one set for numbers and one for text.
 _NUMBER_SETTINGS: dict[str, list[Any]] = {
     "missing values": [[0], [-1, 1]],
     "valid values": [[1, 2, 3], [0, 2.5]],
@@ -64,7 +65,7 @@ _SETTINGS = {
 
 
 class _Writer:
-    """Each public method makes one random check of its kind."""
+    """Writes random SodaCL checks. Each public method returns one check of the kind that it is named after."""
 
     def __init__(self, random: Random, rows: int) -> None:
         self.random, self.pick, self.rows = random, random.choice, rows
@@ -99,7 +100,8 @@ class _Writer:
 
     def statistic(self) -> Check:
         name = self.pick(["min", "max", "avg", "sum"] * 2 + ["stddev", "stddev_pop", "variance", "var_pop"])
-        # DuckDB refuses the spread of a column with NaN. A spread is rounded differently, so no threshold is on one.
+        # DuckDB refuses a variance or standard deviation of `score`, which has NaN. The two tools also round those
+        # differently, so their thresholds are moved off round numbers.
         is_spread = name.startswith(("stddev", "var"))
         column = self.pick(["qty", "price", *["score"] * (not is_spread)])
         config = self._settings(column, ("missing", "valid"), self.pick([0, 0, 1])) | self._filter()
@@ -122,7 +124,8 @@ class _Writer:
 
     def reference(self) -> Check:
         columns, verb = self.pick(["id", "(code)", "(id, code)"]), self.pick(["must", "must", "must not"])
-        # Soda fails on a dataset's filter if the other dataset has a column of the same name.
+        # The looked-up columns have other names, because Soda fails on a dataset's filter if the other dataset shares a
+        # column name.
         return f"values in {columns} {verb} exist in lookup {columns.replace('id', 'key').replace('code', 'tag')}", {}
 
     def same_row_count(self) -> Check:
@@ -214,7 +217,7 @@ class _Writer:
 
 def write_case(seed: int, folder: Path) -> Case:
     random = Random(seed)
-    # The percentages of 3, 7 and 160 rows are rounded, and those of 160 rows can lie exactly halfway.
+    # The sizes 3, 7 and 160 give percentages that must be rounded, and with 160 rows they can lie exactly halfway.
     rows = [7, 160, 0, 3, 12, 1, 5, 8][seed % 8]
     tables = {
         "orders": write_random_table(folder / "orders.parquet", random, _ORDERS, rows),
@@ -230,7 +233,8 @@ def write_case(seed: int, folder: Path) -> Case:
         return [_named(kind(), next(names)) for kind in kinds]
 
     def of_format() -> Check:
-        # The threshold is the count that this package's pattern gives, so Soda passes only if its count is the same.
+        # The check requires exactly the count of invalid texts that this package's regex for the format gives, so Soda
+        # passes it only if its own regex agrees.
         name = random.choice([*FORMATS])
         count = sum(not re.search(FORMATS[name].replace(r"\z", r"\Z"), text, re.ASCII) for text in texts)
         return f"invalid_count(text) = {count}", {"valid format": name}

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""A script for Soda's own environment. It runs the scans of a JSON file, and prints each check's verdict as JSON."""
+"""A script for Soda's own environment: it runs the scans that a JSON file lists, and prints each check's verdict."""
 
 import json
 import logging
@@ -16,10 +16,10 @@ _BEST_FIRST = ["pass", "warn", "fail", "error"]
 
 
 def one_check_each(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """For each check, its name and the file with no other check.
+    """Split a SodaCL document into one document for each check, and yield each with the check's name.
 
-    In one scan, Soda gives two checks the same number if they differ only in their `invalid` keys, and one failing
-    query leaves its neighbours without a verdict.
+    Checks must be scanned separately. Within one scan, Soda gives two checks the same measured value if they differ
+    only in their `invalid` keys, and one failing query leaves other checks without a verdict.
     """
     shared = {header: content for header, content in document.items() if not header.startswith(("checks", "for each"))}
     for header, content in document.items():
@@ -39,7 +39,8 @@ def verdict_of(connection: Any, document: dict[str, Any], variables: dict[str, s
     scan.add_variables(variables)
     scan.add_sodacl_yaml_str(json.dumps(document, ensure_ascii=False))
     scan.execute()
-    # A metric's query that gives NULL is logged as an error, where any other null metric just gets no outcome.
+    # Soda logs an error when the query of a user-defined metric (named `mine` here) gives NULL. That error is ignored,
+    # so that the check is treated like any other whose metric is null.
     errors = [log for log in scan.get_error_logs() if not log.message.startswith("Metrics '\"mine")]
     verdicts, lacks_value = ["error"] * bool(errors), False
     for check in scan._checks:

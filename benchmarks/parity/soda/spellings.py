@@ -1,4 +1,4 @@
-"""Text on both sides of the edges of SodaCL's named formats."""
+"""Sample texts that just match, or just fail to match, the formats that SodaCL's `valid format` can name."""
 
 NUMBERS = [
     *("0", "00", "-0", "+7", " 7 ", "- 7", "7-", "12.5", "12,5", ".5", ",5", "5.", "-1.25", "0.00", ",0", "-,5", "1e3"),
