@@ -33,6 +33,7 @@ class CellSums(Measure):
     """A mapping from (place in `segments`, that segment column's value, place in `numbers`) to `Sums`.
 
     Each of `segments` divides all sampled rows by itself. There must be at least one, which may be a constant.
+    Cells that are 0 add to no sum, and so cost almost nothing. An entry whose cells are all 0 is left out.
     """
 
     numbers: tuple[Sql, ...]
@@ -43,8 +44,7 @@ class CellSums(Measure):
 class Sums(NamedTuple):
     """Sums over the cells of one column. The logarithms, to base 10, are of the sizes of finite, non-zero numbers."""
 
-    rows: int = 0
-    values: int = 0
+    nulls: int = 0
     logs: int = 0
     sum_of_logs: float = 0.0
     sum_of_squared_logs: float = 0.0

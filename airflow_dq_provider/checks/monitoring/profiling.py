@@ -4,11 +4,12 @@ Rows, newest times and repeats are counted exactly. The rest is measured on a sa
 """
 
 import math
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from operator import add
 
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Aggregate, Asking, Grouped, Measure, group_size
 from airflow_dq_provider.checks.measures.unpivoted import CellSums, Sums, Tally, ValueCounts
@@ -36,6 +37,7 @@ _MOST_TIME_COLUMNS = 3
 _MOST_KEYS = 2
 _MOST_TELLING_COLUMNS = 8
 _FEWEST_ROWS_OF_AN_UNNAMED_KEY = 100
+_ALWAYS_NULL = Sql("CAST(NULL AS DOUBLE)")  # The nulls of this cell count the sampled rows.
 
 
 @dataclass(frozen=True)
@@ -179,9 +181,11 @@ def _measure_sample(profile: Profile, watched: Mapping[str, Value], plan: Plan, 
     counted = [n for n, column in watched.items() if kinds.may_have_few_values(column) and n not in plan.many_valued]
     segments = [name for name in plan.segment_columns if name in counted]
     amounts = {name for name, column in watched.items() if kinds.holds_amounts(name, column)}
-    numbers = tuple(_as_number(column, is_amount=name in amounts) for name, column in watched.items())
+    numbers = (_ALWAYS_NULL, *(_as_number(column, is_amount=name in amounts) for name, column in watched.items()))
     texts = {name: _as_text(watched[name]) for name in counted}
-    wanted: list[Measure] = [CellSums(numbers, (literal(""), *map(texts.__getitem__, segments)), share_for(numbers))]
+    wanted: list[Measure] = [
+        CellSums(numbers, tuple(map(texts.__getitem__, segments)) or (literal(""),), share_for(numbers))
+    ]
     wanted += [ValueCounts(tuple(texts.values()), MOST_VALUES, share_for(texts))] if texts else []
     sums, *tallies = yield wanted
 
@@ -193,20 +197,32 @@ def _measure_sample(profile: Profile, watched: Mapping[str, Value], plan: Plan, 
         for value, count in (tally.counts or {}).items():
             labelled[label(name, value)] += count
         profile["values"][name] = None if tally.distinct > MOST_VALUES else dict(labelled)
-    in_order = list(watched)
-    for (which, value, place), cells in sorted((key, each) for key, each in sums.items() if key[1] is not None):
-        name = in_order[place]
-        if not which:
-            profile["sampled_rows"], profile["nulls"][name] = cells.rows, cells.rows - cells.values
-            if name in amounts:
-                profile["sizes"][name] = [cells.logs, *_mean_and_deviation(cells)]
-        elif profile["values"][by := segments[which - 1]] and name != by:
-            new = Segment(rows=cells.rows, nulls={}, sizes={})
-            segment = profile["segments"].setdefault(by, {}).setdefault(label(by, value), new)
-            if cells.values < cells.rows:
-                segment["nulls"][name] = cells.rows - cells.values
-            if cells.logs:
-                segment["sizes"][name] = [*_mean_and_deviation(cells)]
+    by_segment: dict[tuple[int, str | None], dict[int, Sums]] = defaultdict(dict)
+    for (which, value, place), cells in sums.items():
+        by_segment[which, value][place] = cells
+    whole = _added(each for (which, _), each in by_segment.items() if which == 0)
+    profile["sampled_rows"] = whole[0].nulls
+    for place, name in enumerate(watched, 1):
+        profile["nulls"][name] = min(whole[place].nulls, whole[0].nulls)
+        if name in amounts:
+            profile["sizes"][name] = [whole[place].logs, *_mean_and_deviation(whole[place])]
+    for (which, value), found in sorted(item for item in by_segment.items() if item[0][1] is not None and segments):
+        if 0 in found and profile["values"][by := segments[which]]:
+            others = {name: found[place] for place, name in enumerate(watched, 1) if place in found and name != by}
+            profile["segments"].setdefault(by, {})[label(by, str(value))] = Segment(
+                rows=found[0].nulls,
+                nulls={name: min(cells.nulls, found[0].nulls) for name, cells in others.items() if cells.nulls},
+                sizes={name: [*_mean_and_deviation(cells)] for name, cells in others.items() if cells.logs},
+            )
+
+
+def _added(segments: Iterable[Mapping[int, Sums]]) -> Mapping[int, Sums]:
+    """Each column's sums over all of these segments."""
+    totals: dict[int, Sums] = defaultdict(Sums)
+    for segment in segments:
+        for place, cells in segment.items():
+            totals[place] = Sums(*map(add, totals[place], cells))
+    return totals
 
 
 def _mean_and_deviation(cells: Sums) -> tuple[int, int]:

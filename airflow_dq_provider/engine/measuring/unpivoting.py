@@ -22,7 +22,7 @@ _SEED = 1  # A fixed seed gives the same sample in every read of the same files.
 _MOST_COLUMNS_IN_A_READ = 85
 # NaN is greater than infinity in Spark, so the upper bound leaves out both.
 _LOGARITHM = "CASE WHEN abs(cell) > 0 AND abs(cell) < 1e308D THEN log10(abs(cell)) END"
-_SUMS = ("count(1)", "count(cell)", "count(log)", "sum(log)", "sum(log * log)")
+_SUMS = ("count(1) - count(cell) AS a", "count(log) AS b", "sum(log) AS c", "sum(log * log) AS d")
 
 
 def count_values(dataset: Dataset, measures: Sequence[ValueCounts]) -> list[Any]:
@@ -45,14 +45,10 @@ def sum_cells(dataset: Dataset, measures: Sequence[CellSums]) -> list[Any]:
     (measure,) = measures
     segments = [f"segment_{place}" for place in range(len(measure.segments))]
     cells = _cells(dataset, measure.numbers, measure.segments, measure.sampled_share)
-    cells = cells.selectExpr("*", f"{_LOGARITHM} AS log")
-    # The cells are first summed for each mix of the segments' values, so that each cell is added only once.
-    sums = [f"sum_{place}" for place in range(len(_SUMS))]
-    mixed = cells.groupBy("part", "place", *segments).agg(
-        *(F.expr(f"{s} AS {n}") for s, n in zip(_SUMS, sums, strict=True))
-    )
-    apart = mixed.selectExpr("part", "place", *sums, f"posexplode(array({', '.join(segments)})) AS (which, segment)")
-    summed = apart.groupBy("part", "which", "segment", "place").agg(*(F.expr(f"sum({n}) AS {n}") for n in sums))
+    cells = cells.where("cell IS NULL OR cell != 0").selectExpr("*", f"{_LOGARITHM} AS log")
+    by_segment = f"posexplode(array({', '.join(segments)})) AS (which, segment)"
+    apart = cells.selectExpr("part", "place", "cell", "log", by_segment)
+    summed = apart.groupBy("part", "which", "segment", "place").agg(*map(F.expr, _SUMS))
     return [_collected(dataset, summed, lambda rows: {row[:3]: Sums(*(n or 0 for n in row[3:])) for row in rows})]
 
 
