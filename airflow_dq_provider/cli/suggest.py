@@ -10,12 +10,13 @@ from airflow_dq_provider.cli.options import (
     SparkOption,
     StoreOption,
     VariablesOption,
+    option,
     pairs,
     read_settings,
     reporting_errors,
 )
 from airflow_dq_provider.cli.run import show_progress
-from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.errors import SparkError, UsageError
 
 
 @reporting_errors
@@ -30,6 +31,11 @@ def suggest(
     reference_date: Annotated[
         str | None, typer.Option("--reference-date", metavar="ISO", help="The data's date. Default: now.")
     ] = None,
+    partition_column: Annotated[
+        str | None,
+        option("--partition-column", "NAME", "Suggest rules for one day of this column. Default: the table's own."),
+    ] = None,
+    whole: Annotated[bool, typer.Option("--whole", help="Suggest rules for whole tables, not partitions.")] = False,
     where: SparkOption = None,
     variables: VariablesOption = None,
     config: ConfigOption = None,
@@ -37,27 +43,40 @@ def suggest(
 ) -> None:
     """Profile tables, and write a commented rule file that their data passes."""
     from airflow_dq_provider.common.user_files import write_bytes
-    from airflow_dq_provider.rule_files.suggestions import suggested_file
+    from airflow_dq_provider.rule_files.suggestions import failure_of, suggested_file
     from airflow_dq_provider.runner.request import new_run
+    from airflow_dq_provider.store import Store
 
     if output and output.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError("Suggestions have comments, so they are written as YAML. End --output in .yaml.")
     if output and output.exists() and not force:  # Refuse now, before the scans, which may take long.
         raise UsageError(f"{output} exists. Name another file, or pass --force to replace it.")
+    if whole and partition_column:
+        raise UsageError("--whole ignores partitions, and --partition-column names them. Give only one of the two.")
     names = list(dict.fromkeys(each.partition("=")[0] for each in tables))
     if unnamed := [name for name in names if "/" in name or not name.strip() or Path(name).is_file()]:
         raise UsageError(f"--table {unnamed[0]!r} is not a table's name. Give files one, as in --table orders=PATH.")
     paths = pairs("--table", [each for each in tables if "=" in each])
     settings = read_settings(config, store, variables).with_tables(paths)
     run = new_run(settings, reference_date)
+    existing = settings.store and Store.for_reading(settings.store)
+    stored = existing.read_rules() if existing else None
 
     from airflow_dq_provider.engine.runtime.session import spark_session
     from airflow_dq_provider.engine.suggestions import suggested
 
     show_progress()
     with spark_session(where, settings, names) as spark:
-        text = suggested_file(suggested(spark, run, names, settings))
-    if output:
-        write_bytes(output, text.encode(), replace=force)
-    else:
-        print(text, end="")
+        found = suggested(spark, run, names, settings, stored, partition_column=partition_column, whole=whole)
+    errors = [each.error for each in found if each.error]
+    if len(errors) < len(found):
+        if output:
+            write_bytes(output, suggested_file(found).encode(), replace=force)
+        else:
+            print(suggested_file(found), end="")
+    if errors:
+        others = ["The other tables' rules were written."] * (len(errors) < len(found))
+        message = "\n".join([*(failure_of(each) for each in found if each.error), *others])
+        raise (UsageError if all(error.exit_status == UsageError.exit_status for error in errors) else SparkError)(
+            message
+        )

@@ -57,7 +57,7 @@ def test_suggestions_pass_on_like_data_catch_faults_and_copy_nothing_personal(sp
         dqctl("suggest", "--table", "orders=first.parquet", "--reference-date", first, "--output", "rules.yaml")
     text, rules = (in_folder / "rules.yaml").read_text(), load_rules("rules.yaml")
 
-    assert len(jobs) <= 6
+    assert len(jobs) <= 8
     assert not any(secret in text.lower().replace(",", "") for secret in ("canar", "555123"))
     # No limit on nulls is suggested for a column that is 95% null, because with its safety margin the rule could never
     # fail.

@@ -1,203 +1,176 @@
 """Measuring a table for `dqctl suggest`: two rounds of measures on all columns, then tests of likely keys."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
-from typing import Any, TypeVar
+from datetime import datetime, timedelta
+from itertools import combinations, dropwhile
+from typing import Any, NamedTuple
 
 from airflow_dq_provider.checks.base import ignoring
-from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Aggregate, Asking, Count, Duplicates, Measure
-from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, NUMBERS, SINGLE_VALUES, TIMESTAMP, Kind, Value
-from airflow_dq_provider.checks.sql.patterns import matches
+from airflow_dq_provider.checks.measures.by_group import ByGroup
+from airflow_dq_provider.checks.measures.kinds import (
+    ALL_ROWS,
+    Aggregate,
+    Asking,
+    Duplicates,
+    Measure,
+    RowMeasure,
+    together,
+)
+from airflow_dq_provider.checks.sql.columns import SINGLE_VALUES, Field, Kind
+from airflow_dq_provider.checks.sql.groups import GroupId, Grouping
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import Sql, is_null, listed, only, present, sql
-from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS, among
+from airflow_dq_provider.checks.sql.tree import listed, sql
 from airflow_dq_provider.checks.suggesting import names
+from airflow_dq_provider.checks.suggesting.columns import ColumnProfile, columns_of, first_measures, second_measures
 from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.rules.rule import TableOptions
 
-K = TypeVar("K")
-
-MOST_MEMBERS = 30
-MOMENT = "an ISO date or time"
-# The text formats that can be suggested. Among formats that match equally many values, the first is chosen.
-PATTERNS = {
-    "a UUID": r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$",
-    "an email address": r"^[^@\s]+@[^@\s]+\.[^@\s]+$",
-    "a web address": r"^https?://\S+$",
-    MOMENT: r"^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}.*)?$",
-    "digits": r"^[0-9]+$",
-    "capitals": r"^[A-Z]+$",
-    "letters, a dash and digits": r"^[A-Za-z]+[-_][0-9]+$",
-    "capitals and digits": r"^[A-Z0-9]+$",
-    "digits and separators": r"^[-+(). /]*[0-9][-+(). /0-9]*$",
-}
 MOST_REPEATED_SHARE = 0.01  # Columns count as a key if at most this share of rows has a repeated key.
 
 # A column or pair is tried as a key if its estimated distinct values are at least this share of the rows. The share is
 # well below 1 because Spark's estimate is typically off by 5%.
-_NEARLY_ALL = 0.8
+NEARLY_ALL = 0.8
 _MOST_KEYS_TRIED = 3
 _MOST_KEY_PARTS = 5
+_NOT_NEEDED_BY_PARTITION = ("members", "shortest", "longest", "least")
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """The partitions that are profiled together."""
+
+    options: TableOptions
+    grouping: Grouping
+    dates: dict[GroupId, datetime]  # The reference date of a run that would check each one, oldest first.
+    period: timedelta
 
 
 @dataclass
-class ColumnProfile:
-    """What was measured of one column. A field that does not apply to the column's type keeps its default."""
+class Key:
+    columns: tuple[str, ...]
+    repeated: list[int]  # For each partition, the number of rows whose key is repeated within it.
+    holds_across_partitions: bool
 
-    name: str
-    column: Value
-    nulls: int = 0
-    values: int = 0
-    distinct: int = 0  # An estimate of the number of distinct values.
-    shortest: int = 0
-    longest: int = 0
-    null_words: int = 0
-    numbers: int = 0  # How many of a text column's values parse as numbers.
-    matching: dict[str, int] = field(default_factory=dict)
-    members: list[Any] | None = None
-    least: Any = None
-    greatest: Any = None
-    finite: int = 0
-    mean: float | None = None
-    stdev: float | None = None
 
-    @property
-    def has_null_words(self) -> bool:
-        """Whether the column holds numbers that were read as text, because the file has a word for null, such as NA."""
-        return self.null_words > 0 and self.numbers > 0 and self.null_words + self.numbers == self.values
+class Reference(NamedTuple):
+    """A foreign key: nearly all values of `column` are in the column `target` of the table `table_name`."""
 
-    @property
-    def holds_numbers(self) -> bool:
-        return self.column.kind in NUMBERS or self.has_null_words
-
-    @property
-    def holds_moments(self) -> bool:
-        return self.column.kind in MOMENTS or self.matching.get(MOMENT) == self.values
+    column: ColumnProfile
+    table_name: str
+    target: ColumnProfile
+    orphans: list[int]  # For each of the column's `parts`, the number of rows whose value is not there.
 
 
 @dataclass
 class Profile:
-    table: Table
-    rows: int
-    columns: list[ColumnProfile]
-    keys: dict[tuple[str, ...], int]  # The columns of each key, and the number of rows whose key is repeated.
+    table: Table  # All the rows that are profiled.
+    newest: Table  # The newest partition, whose columns count. The same as `table` if there are no partitions.
+    partitions: Partitions | None
+    sizes: list[int] = field(default_factory=list)  # The rows of each partition.
+    columns: list[ColumnProfile] = field(default_factory=list)
+    keys: list[Key] = field(default_factory=list)
+    references: list[Reference] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes)
+
+    def in_each_part(self, measures: Sequence[Measure]) -> Asking[list[list[Any]]]:
+        """For each measure, its value in each partition. A table with no partitions counts as one."""
+        if not self.partitions:
+            return [[value] for value in (yield measures)]
+        found = yield [ByGroup(self.partitions.grouping, measure) for measure in measures]
+        return [
+            values.of(self.partitions.dates, 0 if isinstance(measure, RowMeasure) else None)
+            for measure, values in zip(measures, found, strict=True)
+        ]
 
 
-def profile(table: Table) -> Asking[Profile]:
-    columns = list(_columns(table, table.schema))
-    first_scan = [_first_scan_measures(column, table) for column in columns]
-    rows = (yield from _measure_into_profiles(columns, first_scan, {"rows": ALL_ROWS}))["rows"]
-    if not rows:
+def profile(table: Table, newest: Table, partitions: Partitions | None) -> Asking[Profile]:
+    found = Profile(table, newest, partitions)
+    by_partition = {table.folded(name) for name in partitions.grouping.names} if partitions else ()
+    usable = [name for name in newest.readable_names if table.find(name) and name not in table.mixed_columns]
+    found.columns = yield from columns_of(table, [name for name in usable if table.folded(name) not in by_partition])
+    for column in found.columns:
+        column.parts = [ColumnProfile(column.name, column.column) for _ in partitions.dates] if partitions else [column]
+    (found.sizes,) = yield from _measure_columns(found, lambda each: first_measures(each, table), [ALL_ROWS])
+    if not found.rows:
         raise RuleError(f"table {table.name!r} has no rows to learn from; name one that has")
-    for column in columns:
-        column.values = rows - column.nulls
-    singles = [(each.name,) for each in _likely_keys(columns, rows)]
-    pairs = {
-        pair: Aggregate(sql("approx_count_distinct(xxhash64({}))", listed(map(table.column, pair))))
-        for pair in combinations(_key_parts(columns, singles), 2)
-    }
-    second_scan = [_second_scan_measures(column, table) for column in columns]
-    estimates = yield from _measure_into_profiles(columns, second_scan, pairs)
-    whole_row = tuple(each.name for each in columns if each.column.kind in SINGLE_VALUES)
-    for candidates in (singles, [pair for pair in pairs if estimates[pair] >= _NEARLY_ALL * rows], [whole_row]):
-        tried = {key: _repeats(table, key) for key in candidates[:_MOST_KEYS_TRIED] if key}
-        repeated = yield from _measure_into_profiles([], [], tried)
-        if keys := {key: count for key, count in repeated.items() if count <= MOST_REPEATED_SHARE * rows}:
+    singles = [(each.name,) for each in _likely_keys(found)]
+    pairs = [*combinations(_key_parts(found.columns, singles), 2)]
+    hashes = [Aggregate(sql("approx_count_distinct(xxhash64({}))", listed(map(table.column, pair)))) for pair in pairs]
+    estimates = yield from _measure_columns(found, second_measures, hashes)
+    likely_pairs = [pair for pair, each in zip(pairs, estimates, strict=True) if sum(each) >= NEARLY_ALL * found.rows]
+    whole_row = tuple(each.name for each in found.columns if _may_be_in_a_key(each))
+    for candidates in (singles, likely_pairs, [whole_row]):
+        tried = yield from together(_tried_as_key(found, key) for key in candidates[:_MOST_KEYS_TRIED] if key)
+        found.keys = [key for key in tried if sum(key.repeated) <= MOST_REPEATED_SHARE * found.rows]
+        if found.keys:
             break
-    return Profile(table, rows, columns, keys)
+    for column in found.columns:
+        # A column is all null in the partitions from before it was added, which say nothing about it.
+        column.parts = [*dropwhile(lambda part: not part.values, column.parts)]
+    return found
 
 
-def _columns(table: Table, struct: Any, prefix: str = "") -> Iterator[ColumnProfile]:
-    for struct_field in struct.fields:
-        if not prefix and struct_field.name not in table.readable_names:
-            continue
-        yield ColumnProfile(prefix + struct_field.name, table.column(prefix + struct_field.name))
-        if struct_field.dataType.typeName() == "struct":
-            yield from _columns(table, struct_field.dataType, f"{prefix}{struct_field.name}.")
+def _measure_columns(
+    found: Profile, measures_of: Callable[[ColumnProfile], dict[str, Measure]], others: Sequence[Measure]
+) -> Asking[list[list[Any]]]:
+    """Measure every column in one round, in all rows and in each partition. Return `others` in each partition."""
+    wanted = [(column, name, measure) for column in found.columns for name, measure in measures_of(column).items()]
+    by_part = [each for each in wanted if each[1] not in _NOT_NEEDED_BY_PARTITION]
+    in_all, in_parts = yield from together(
+        [_values([each[2] for each in wanted]), found.in_each_part([*(each[2] for each in by_part), *others])]
+    )
+    for (column, name, _), value in zip(wanted, in_all, strict=True):
+        column.record(name, value)
+    for (column, name, _), values in zip(by_part, in_parts, strict=False):
+        for part, value in zip(column.parts, values, strict=True):
+            part.record(name, value)
+    return in_parts[len(by_part) :]
 
 
-def _measure_into_profiles(
-    columns: list[ColumnProfile], wanted: list[dict[str, Measure]], others: Mapping[K, Measure]
-) -> Asking[dict[K, Any]]:
-    """Take all measures in one round. Store the values of `wanted` in the columns' profiles, and return the others."""
-    values = iter((yield [*(measure for each in wanted for measure in each.values()), *others.values()]))
-    for column, measures in zip(columns, wanted, strict=True):
-        for name in measures:
-            (column.matching if name in PATTERNS else vars(column))[name] = next(values)
-    return dict(zip(others, values, strict=True))
+def _values(measures: Sequence[Measure]) -> Asking[list[Any]]:
+    return [*(yield measures)]
 
 
-def _first_scan_measures(profiled: ColumnProfile, table: Table) -> dict[str, Measure]:
-    column = profiled.column
-    wanted: dict[str, Measure] = {"nulls": Count(is_null(column))}
-    if column.kind in (Kind.INTEGER, Kind.TEXT):
-        wanted["distinct"] = Aggregate(sql("approx_count_distinct({})", column))
-    if column.kind is Kind.TEXT:
-        wanted |= {
-            "shortest": Aggregate(sql("min(length({}))", column)),
-            "longest": Aggregate(sql("max(length({}))", column)),
-            "null_words": Count(among(column, NULL_WORDS, table.zone)),
-            "numbers": Count(present(column.cast(DOUBLE))),
-            **{name: Count(matches(column, regex)) for name, regex in PATTERNS.items()},
-        }
-    return wanted
+def _may_be_in_a_key(candidate: ColumnProfile) -> bool:
+    return isinstance(candidate.column, Field) and candidate.column.kind in SINGLE_VALUES
 
 
-def _second_scan_measures(profiled: ColumnProfile, table: Table) -> dict[str, Measure]:
-    wanted: dict[str, Measure] = {}
-    if not profiled.values or names.is_personal(profiled.name):
-        return wanted
-    if 0 < profiled.distinct <= 2 * MOST_MEMBERS and profiled.longest < 100:
-        wanted["members"] = Aggregate(sql("sort_array(collect_set({}))", profiled.column))
-    if profiled.holds_numbers:
-        number = profiled.column.cast(DOUBLE)
-        # The statistics leave out NaN, infinities, and values whose square could overflow.
-        is_finite = sql("abs({}) < {}", number, 1e150)
-        finite = only(number, is_finite)
-        wanted |= _extremes(finite) | {"finite": Count(is_finite)}
-        wanted |= {"mean": Aggregate(sql("avg({})", finite)), "stdev": Aggregate(sql("stddev_samp({})", finite))}
-    elif profiled.holds_moments:
-        moment = profiled.column.cast(TIMESTAMP)
-        # Python cannot hold all of Spark's dates, and dates in the years 1 and 9999 are usually placeholders.
-        wanted |= _extremes(only(moment, sql("year({}) BETWEEN 2 AND 9998", moment)))
-    return wanted
+def _likely_keys(found: Profile) -> list[ColumnProfile]:
+    """The columns that could be a key by themselves in each partition, with those named like identifiers first.
 
-
-def _extremes(value: Sql) -> dict[str, Measure]:
-    return {"least": Aggregate(sql("min({})", value)), "greatest": Aggregate(sql("max({})", value))}
-
-
-def _likely_keys(columns: list[ColumnProfile], rows: int) -> list[ColumnProfile]:
-    """The columns that could be a key by themselves, with those named like identifiers first.
-
-    In a table of under 100 rows any column may be unique by chance, so only columns with names such as `order_id` are
-    considered.
+    In under 100 rows any column may be unique by chance, so only columns with names such as `order_id` are considered.
     """
 
     def is_likely(candidate: ColumnProfile) -> bool:
-        is_code = candidate.column.kind is Kind.TEXT and any(count == rows for count in candidate.matching.values())
-        is_plausible = names.is_identifier(candidate.name) or (rows >= 100 and (is_code or candidate is columns[0]))
+        is_code = 0 in candidate.unmatched.values()
+        has_many_rows = found.rows >= 100 * len(found.sizes)
         return (
-            is_plausible
+            _may_be_in_a_key(candidate)
+            and (names.is_identifier(candidate.name) or (has_many_rows and (is_code or candidate is found.columns[0])))
             and not candidate.nulls
             and not candidate.holds_moments
-            and candidate.distinct >= _NEARLY_ALL * rows
+            and sum(part.distinct for part in candidate.parts) >= NEARLY_ALL * found.rows
         )
 
-    return sorted(filter(is_likely, columns), key=lambda candidate: not names.is_identifier(candidate.name))
+    return sorted(filter(is_likely, found.columns), key=lambda candidate: not names.is_identifier(candidate.name))
 
 
-def _key_parts(columns: list[ColumnProfile], singles: list[tuple[str]]) -> list[str]:
-    parts = [each for each in columns if not each.nulls and (each.name,) not in singles]
+def _key_parts(columns: list[ColumnProfile], singles: Collection[tuple[str]]) -> list[str]:
+    parts = [each for each in columns if _may_be_in_a_key(each) and not each.nulls and (each.name,) not in singles]
     identifiers = [each.name for each in parts if names.is_identifier(each.name) and each.distinct > 1]
     days = [each.name for each in parts if each.column.kind is Kind.DATE]
     return [*identifiers, *days[:1]][:_MOST_KEY_PARTS]
 
 
-def _repeats(table: Table, key: tuple[str, ...]) -> Duplicates:
-    """The measure that counts the rows whose key is repeated.
-
-    It is built like the measure of the uniqueness checks, so that trying the suggested rule can reuse its value.
-    """
-    columns = tuple(map(table.column, key))
-    return Duplicates(ignoring("all_values_are_missing", columns), columns)
+def _tried_as_key(found: Profile, key: tuple[str, ...]) -> Asking[Key]:
+    # The measure is built like that of the uniqueness checks, so that trying the suggested rule can reuse its value.
+    columns = tuple(map(found.table.column, key))
+    repeats = Duplicates(ignoring("all_values_are_missing", columns), columns)
+    (repeated,) = yield from found.in_each_part([repeats])
+    may_hold_across = len(repeated) > 1 and len(key) <= 2 and any(map(names.is_identifier, key))
+    in_all = (yield [repeats])[0] if may_hold_across else None
+    return Key(key, repeated, holds_across_partitions=in_all == sum(repeated))

@@ -1,0 +1,51 @@
+"""A rule that `dqctl suggest` proposes, and the room that its limits leave for the next delivery of data."""
+
+import math
+from collections.abc import Iterable
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from typing import Any, NamedTuple
+
+from airflow_dq_provider.common import exact_json
+
+ENOUGH_ROWS = 30  # Fewer rows than this say too little about how a column's values are spread.
+_MOST_TO_ROUND = 10**15
+
+
+class Idea(NamedTuple):
+    name: str
+    check: str
+    kwargs: dict[str, Any]
+    evidence: str
+    is_critical: bool = False
+    is_offered: bool = False
+
+
+def mostly(counts: Iterable[tuple[int, int]], room: float = 0.02) -> dict[str, Any]:
+    """The kwarg `mostly` for a rule, from each partition's counts of failing rows and of all rows. Empty if none fail.
+
+    The worst partition's share of failing rows may triple or rise by `room`, whichever is more, but by at most 15
+    percentage points. Three standard errors are allowed on top, for chance.
+    """
+    allowed = [
+        share + min(max(2 * share, room), 0.15) + 3 * math.sqrt(share * (1 - share) / rows)
+        for bad, rows in counts
+        if (share := bad and bad / rows)
+    ]
+    return {"mostly": math.floor((1 - max(allowed)) * 1000) / 1000} if allowed else {}
+
+
+def between(low: float, high: float, digits: int = 2) -> dict[str, Any]:
+    return {"min_value": _rounded(low, digits, ROUND_FLOOR), "max_value": _rounded(high, digits, ROUND_CEILING)}
+
+
+def _rounded(number: float, digits: int, rounding: str) -> int | float | Decimal:
+    rounded = Context(digits, rounding).create_decimal(str(number))
+    return (
+        int(rounded) if rounded == int(rounded) and abs(rounded) < _MOST_TO_ROUND else exact_json.number(str(rounded))
+    )
+
+
+def shown(number: float) -> str:
+    """A number for the comment above a suggested rule, rounded to three significant digits to hide detail."""
+    rounded = _rounded(number, 3, ROUND_HALF_EVEN)
+    return f"{'about ' * (rounded != number)}{rounded:,}"

@@ -1,0 +1,109 @@
+"""Finding out whether a table is partitioned by date, and which partitions it has."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from datetime import datetime
+
+from pyspark.sql import functions as F
+
+from airflow_dq_provider.checks.sql.columns import MOMENTS
+from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.folder_columns import folder_columns, partition_values
+from airflow_dq_provider.engine.reading.folders import FILE_FORMATS
+from airflow_dq_provider.engine.reading.listing import urls_of
+from airflow_dq_provider.engine.reading.several_partitions import PartitionGroups, without_absent_folders
+from airflow_dq_provider.engine.reading.table_versions import versioned_format
+from airflow_dq_provider.engine.reading.tables import Tables
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path
+from airflow_dq_provider.rules.partitions import DatedPartition, Partition, earlier_partitions
+from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.settings.sources import Source
+
+_FORMATS = (
+    *("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%Y-%m", "%Y%m"),
+    *("%Y-%m-%d-%H", "%Y-%m-%d %H", "%Y-%m-%dT%H", "%Y%m%d%H"),
+)
+_UNITS = {"year": "%Y", "month": "%m", "day": "%d"}
+_PLAUSIBLE_YEARS = range(1970, 2100)
+_MOST_PERIODS_SEARCHED = 20_000
+_MOST_VALUES_TRIED = 1000
+
+Partitioning = tuple[str, str]  # A `partition_column` and its `partition_format`.
+
+
+def partitioning_by_folders(tables: Tables, name: str) -> Partitioning | None:
+    """The partitioning that folders such as `day=2024-01-31` show. None if no folders are named by dates."""
+    source, values = tables.source(name), defaultdict[str, set[str | None]](set)
+    if source and source.path and source.format in FILE_FORMATS and not versioned_format(tables.spark, source):
+        found = folder_columns(source, urls_of(tables.spark, source) or ())
+        for place, column in enumerate(found.fields):
+            values[column.name] = {each[place] for each in found.values.values()}
+    elif location := (dataset := tables.open(name, whole=True)).reading.location:
+        options = {**(source.options if source else {}), "recursiveFileLookup": "true"}
+        files = Source.model_construct(path=literal_path(location), format="parquet", options=options)
+        for url in urls_of(tables.spark, files) or ():
+            for folder, value in partition_values(url).items():
+                # Iceberg names the folders of the days of a column `at` like `at_day=2024-01-31`.
+                columns = filter(dataset.table.find, (folder, re.sub("_(hour|day|month)$", "", folder)))
+                if column_name := next(columns, None):
+                    values[column_name].add(value)
+    return _by_one_column(values) or _by_units(values)
+
+
+def partitioning_by_column(tables: Tables, name: str, column_names: str) -> Partitioning:
+    """The partitioning by the columns that a user named, with the format that their values have."""
+    dataset, values = tables.open(name, whole=True), {}
+    for column_name in map(str.strip, column_names.split(",")):
+        column = dataset.table.plain_column(column_name)
+        if column.kind in MOMENTS:
+            return column_name, _FORMATS[0]
+        texts = dataset.frame.selectExpr(column.as_text().text).distinct().take(_MOST_VALUES_TRIED)
+        values[column_name] = {text for (text,) in texts}
+    if found := _by_one_column(values) or _by_units(values):
+        return found
+    raise RuleError(
+        f"the values of {column_names!r} are not dates in a usual format; import the table's partition_column and "
+        "partition_format into the store, and leave out --partition-column"
+    )
+
+
+def _by_one_column(values: Mapping[str, Collection[str | None]]) -> Partitioning | None:
+    """The column that holds dates. Of a month and a day, the day is chosen."""
+    found = ((name, each) for each in _FORMATS for name, texts in values.items() if _are_dates(texts, each))
+    return next(found, None)
+
+
+def _by_units(values: Mapping[str, Collection[str | None]]) -> Partitioning | None:
+    """The partitioning by columns that are named `year`, `month` and perhaps `day`."""
+    named = {name.lower(): name for name in values}
+    units = [unit for unit in _UNITS if unit in named]
+    if units[:2] != ["year", "month"] or not _are_dates(values[named["year"]], "%Y"):
+        return None
+    return ",".join(map(named.__getitem__, units)), ",".join(map(_UNITS.__getitem__, units))
+
+
+def _are_dates(texts: Collection[str | None], spelling: str) -> bool:
+    with suppress(ValueError):
+        dates = {text: datetime.strptime(text, spelling) for text in texts if text}  # noqa: DTZ007
+        is_exact = all(date.strftime(spelling) == text for text, date in dates.items())
+        return is_exact and any(date.year in _PLAUSIBLE_YEARS for date in dates.values())
+    return False
+
+
+def existing_partitions(tables: Tables, name: str, options: TableOptions) -> list[DatedPartition]:
+    """The table's partitions up to that of the reference date, newest first."""
+    date, zone = tables.reference_date, tables.settings.time_zone
+    own = Partition.of(options, date, zone)
+    assert own
+    periods = [DatedPartition(date, own), *earlier_partitions(options, date, zone, _MOST_PERIODS_SEARCHED)]
+    partitions = [each.partition for each in periods]
+    if tables.partition_folders(name):
+        found = {*without_absent_folders(tables, name, partitions)}
+    else:
+        dataset = tables.open(name, whole=True)
+        groups = PartitionGroups(dataset.table, partitions)
+        ids = dataset.frame.select(F.expr(groups.grouping.id.text)).distinct().collect()
+        found = {partition for (group,) in ids if (partition := groups.partition_of(group))}
+    return [each for each in periods if each.partition in found]
