@@ -12,7 +12,16 @@ from typing import Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from airflow_dq_provider.checks.measures.kinds import Asking, CommonRows, Count, Grouped, Query, RowMeasure, group_size
+from airflow_dq_provider.checks.measures.kinds import (
+    Asking,
+    CommonRows,
+    Count,
+    Duplicates,
+    Grouped,
+    Query,
+    RowMeasure,
+    group_size,
+)
 from airflow_dq_provider.checks.measures.pairing import Differences
 from airflow_dq_provider.checks.measures.restartable import Restartable
 from airflow_dq_provider.checks.must_be import MustBe
@@ -324,7 +333,11 @@ class RowCheck(Allowance, Conditional):
         rows, values = by_rows.element_count or 0, 0
         if by_rows.unexpected_count:
             keys = tuple(key_of(table.column(name)) for name in self.judged_columns)
-            (values,) = yield (Grouped(keys, sql("count_if({} > 0)", group_size(failing.flag))),)
+            is_unexpected = sql("{} > 0", group_size(failing.flag))
+            if isinstance(failing, Duplicates):
+                # The size of a key's group shows that the key repeats, without the window that flags each of its rows.
+                is_unexpected = sql("{} > 1", group_size(failing.where))
+            (values,) = yield (Grouped(keys, sql("count_if({})", is_unexpected)),)
         found = f"{values:,} distinct unexpected value{'s' * (values != 1)}"
         message = f"{found}, in {by_rows.unexpected_count:,} of {rows:,} rows{self.allowed}"
         return replace(by_rows, success=self.allows(values, rows), message=message, observed_value=values)

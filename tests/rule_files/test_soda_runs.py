@@ -75,6 +75,12 @@ def test_freshness_that_only_warns_fails_when_there_is_no_value(verdicts, write,
     assert found == {"orders.old": "warn", "orders.none": "fail"}
 
 
+def test_repeated_keys_are_counted_when_the_filter_is_a_part_of_the_key(verdicts, write, sail):
+    text = "checks for orders: [{'duplicate_count(id, paid) = 1': {name: repeated, filter: paid}}]"
+    cells = "id,paid\n1,true\n1,true\n1,true\n2,true\n2,false\n2,false\n"
+    assert verdicts(text, {"orders": write("orders.csv", cells)}, sail) == {"orders.repeated": "pass"}
+
+
 def test_for_each_with_wildcards_uses_each_datasets_own_configurations(verdicts, write, sail):
     text = """
     for each dataset T:
