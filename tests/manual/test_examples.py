@@ -389,6 +389,16 @@ def test_settings(blocks, spark, postgres_url, monkeypatch):
 
 
 @pytest.mark.slow
+def test_soda(blocks, spark):
+    checks, imports, parity = blocks
+    save("checks.yml", checks)
+    assert "Imported 5 rules" in shell(imports)[0]
+    append("data/orders.csv", BAD_ORDER)
+    found = results("--tag", "suite:checks", status=1)
+    assert [name for name, result in found.items() if result["status"] == "failed"] == ["orders.no_refunds"]
+    foreign(parity)
+
+
 def test_sources(blocks, spark, postgres_url, monkeypatch):
     sources, message, lake = blocks
     save("drifted/a.csv", "id,amt\n1,1\n")

@@ -43,7 +43,8 @@ def recognises(document: Mapping[Any, Any]) -> bool:
     items = document.get("checks")
     is_list = isinstance(items, list) and document.keys() <= {"checks", "variables"}
     return is_list and any(
-        isinstance(item, Mapping) and len(item) == 1 and isinstance(*item.values(), Mapping) for item in items or ()
+        isinstance(item, Mapping) and len(item) == 1 and isinstance(next(iter(item.values())), Mapping)
+        for item in items or ()
     )
 
 
