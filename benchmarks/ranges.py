@@ -38,7 +38,9 @@ def deliver(path: Path, layout: str, day: date, count: int) -> None:
     if layout == "delta":
         import_module("deltalake").write_deltalake(path, rows, mode="append", partition_by=["day"])
     else:
-        import_module("pyarrow.parquet").write_to_dataset(rows, path, partition_cols=["day"] if layout == "folders" else None)
+        import_module("pyarrow.parquet").write_to_dataset(
+            rows, path, partition_cols=["day"] if layout == "folders" else None
+        )
 
 
 def new_store(path: Path, tables: list[str], lookback: str | None = None) -> Store:

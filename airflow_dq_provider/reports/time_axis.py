@@ -1,5 +1,6 @@
 """Placing a rule's results along a chart by their time, and finding the times at which the rule was not checked."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from itertools import count, pairwise, takewhile
@@ -12,6 +13,7 @@ from airflow_dq_provider.reports.wording import local_time
 MOST_LABELS = 7
 
 _MINUTE, _DAY = 60, 86_400
+_ALIKE = 1.15  # Two intervals count as the same if the longer is at most this many times the shorter, as months are.
 _LABEL_STEPS = [_MINUTE * minutes for minutes in (1, 5, 15, 60, 240, 720)] + [_DAY * days for days in (1, 2, 7, 14)]
 
 
@@ -21,9 +23,14 @@ class Span(NamedTuple):
 
 
 def _usual_seconds(moments: Sequence[datetime]) -> float:
-    """The usual time from one result to the next. Their median is taken, because the store knows no schedule."""
-    intervals = [(later - earlier).total_seconds() for earlier, later in pairwise(moments) if later > earlier]
-    return median_low(intervals or [_DAY])
+    """The usual time from one result to the next, which must be guessed because the store knows no schedule.
+
+    Of the intervals that recur, it is the one that fills the most time. Their number does not decide, or an hour of
+    manual runs would outweigh weeks of daily ones. If no interval recurs, it is the median.
+    """
+    intervals = sorted((later - earlier).total_seconds() for earlier, later in pairwise(moments) if later > earlier)
+    alike = (intervals[at : bisect_right(intervals, each * _ALIKE)] for at, each in enumerate(intervals))
+    return median_low(max((each for each in alike if len(each) > 1), key=sum, default=intervals or [_DAY]))
 
 
 def missed_turns(moments: Sequence[datetime]) -> list[int]:

@@ -60,8 +60,13 @@ def test_a_parameter_is_never_run_as_python(text):
         Parameters({}, datetime.now(UTC)).filled({"$PARAMETER": text})
 
 
+def is_built_in(name):
+    """Other tests of this process may have registered checks of their own."""
+    return registered_checks()[name].__module__.startswith("airflow_dq_provider.")
+
+
 def test_the_docs_table_is_the_registrys():
-    built_in = [each for each in descriptions() if each.name.startswith(("expect_", "unexpected_"))]
+    built_in = [each for each in descriptions() if is_built_in(each.name)]
     assert all(each.meaning for each in built_in)
     assert (Path(__file__).parents[2] / "docs/checks.md").read_text().endswith(markdown(built_in)), "run `make docs`"
 
