@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.checks.registry import registered_checks
-from tests.support.checking import PASSED, error, mismatches, rule, unexpected
+from tests.support.checking import PASSED, built_in_checks, error, mismatches, rule, unexpected
 
 
 @dataclass(frozen=True)
@@ -178,8 +177,7 @@ def table(spark):
 
 def test_no_check_of_values_is_left_out():
     tried = {each["expectation_type"] for family in FAMILIES for each, _ in cases_of(family)}
-    built_in = {name for name in registered_checks() if name.startswith(("expect_", "unexpected_"))}
-    assert [name for name in built_in - tried if not any(word in name for word in JUDGES_NO_VALUE)] == []
+    assert [name for name in built_in_checks() - tried if not any(word in name for word in JUDGES_NO_VALUE)] == []
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -10,7 +10,7 @@ from airflow_dq_provider.checks.descriptions import descriptions, markdown
 from airflow_dq_provider.checks.parameters import Parameters
 from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.common.errors import RuleError
-from tests.support.checking import rule
+from tests.support.checking import built_in_checks, rule
 
 BETWEEN = "column_values_to_be_between"
 
@@ -60,13 +60,8 @@ def test_a_parameter_is_never_run_as_python(text):
         Parameters({}, datetime.now(UTC)).filled({"$PARAMETER": text})
 
 
-def is_built_in(name):
-    """Other tests of this process may have registered checks of their own."""
-    return registered_checks()[name].__module__.startswith("airflow_dq_provider.")
-
-
 def test_the_docs_table_is_the_registrys():
-    built_in = [each for each in descriptions() if is_built_in(each.name)]
+    built_in = [each for each in descriptions() if each.name in built_in_checks()]
     assert all(each.meaning for each in built_in)
     assert (Path(__file__).parents[2] / "docs/checks.md").read_text().endswith(markdown(built_in)), "run `make docs`"
 

@@ -26,3 +26,9 @@ def test_a_run_keeps_the_column_names_unless_they_may_be_data(sail, tmp_path):
     sources = {name: str(tmp_path / f"{name}.csv") for name in ("orders", "no_header")}
     rules = [shop.rule(name, table=name) for name in sources]
     assert validate(rules, spark=sail, settings={"sources": sources}).columns == {"orders": ["id", "note"]}
+
+
+def test_tables_that_differ_only_by_an_accent_keep_their_own_columns(database_url):
+    store, columns = Store(database_url), {"cafe": ["id"], "café": ["größe", "東京", "🚫"]}
+    shop.record_columns(store, **columns)
+    assert store.read(lambda connection: seen_columns(connection, ["CAFE", "CAFÉ"])) == columns

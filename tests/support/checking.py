@@ -7,6 +7,12 @@ import pyarrow as pa
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from airflow_dq_provider import validate
+from airflow_dq_provider.checks.registry import registered_checks
+
+
+def built_in_checks():
+    """The names of the package's own checks. Other tests of the same process may have registered custom ones."""
+    return {name for name, check in registered_checks().items() if check.__module__.startswith("airflow_dq_provider.")}
 
 
 def rule(check, column=None, table="t", fields=None, **kwargs):
