@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 from airflow_dq_provider.checks.base import Outcome
 from airflow_dq_provider.checks.measures.by_group import ByGroup
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Asking
+from airflow_dq_provider.checks.sql.groups import GroupId
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.suggesting.profile import Partitions, Profile, profile
 from airflow_dq_provider.checks.suggesting.proposals import SuggestedTable, suggestions
@@ -140,18 +141,16 @@ class _Suggester:
 
     def _profile_partitions(self, name: str, options: TableOptions, dated: Sequence[DatedPartition]) -> _Profiled:
         partitions, now = [each.partition for each in dated], self._run.reference_date
-        self._partition_of[name] = partitions[0]
-        newest, measurer = self._tables.open(name).table, Measurer(self._tables.open_partitions(name, partitions))
-
-        def by_partition(table: Table) -> Asking[Profile]:
-            groups = PartitionGroups(table, partitions)
-            (sizes,) = yield [ByGroup(groups.grouping, ALL_ROWS)]
-            ids = {groups.partition_of(group): group for group in sizes.places}
-            dates = {ids[partition]: date for date, partition in reversed(dated) if partition in ids}
-            period = now + period_of_format(options.partition_format) - now
-            return (yield from profile(table, newest, Partitions(options, groups.grouping, dates, period)))
-
-        return _Profiled(_profile_of(measurer, by_partition), measurer, [*dated])
+        measurer = Measurer(self._tables.open_partitions(name, partitions))
+        groups = PartitionGroups(measurer.dataset.table, partitions)
+        ids = {groups.partition_of(group): group for group in _answer(measurer, lambda _: _groups_with_rows(groups))}
+        if not (dated := [each for each in dated if each.partition in ids]):
+            raise RuleError("it has no rows to learn from; name a table that has")
+        self._partition_of[name] = dated[0].partition
+        newest = self._tables.open(name).table
+        dates = {ids[partition]: date for date, partition in reversed(dated)}
+        chosen = Partitions(options, groups.grouping, dates, now + period_of_format(options.partition_format) - now)
+        return _Profiled(_profile_of(measurer, lambda table: profile(table, newest, chosen)), measurer, dated)
 
     def propose(self, name: str) -> None:
         profiled, others = self.profiled[name], [each.profile for key, each in self.profiled.items() if key != name]
@@ -197,6 +196,11 @@ class _Suggester:
             note += f" {gaps:,} between them have no rows, which fails a run. If that is normal, set allow_empty and "
             note += "remove the rules on volume, freshness, mean and spread."
         return note
+
+
+def _groups_with_rows(groups: PartitionGroups) -> Asking[list[GroupId]]:
+    (sizes,) = yield [ByGroup(groups.grouping, ALL_ROWS)]
+    return [*sizes.places]
 
 
 def _profile_of(measurer: Measurer, ask: Callable[[Table], Asking[Profile]]) -> Profile:
