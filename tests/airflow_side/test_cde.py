@@ -89,7 +89,7 @@ def test_a_submit_that_is_sent_again_starts_one_run(server, waits):
 
 
 @pytest.mark.parametrize(("fault", "requests"), [((502, {}), 9), ((429, {"Retry-After": "3000"}), 3)])
-def test_retries_end(server, waits, fault, requests):
+def test_retries_stop_after_nine_tries_or_once_the_waits_grow_too_long(server, waits, fault, requests):
     server.faults = [fault] * 20
     with pytest.raises(SparkError, match=f"HTTP {fault[0]}"):
         submit()

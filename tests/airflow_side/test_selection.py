@@ -149,7 +149,7 @@ def test_settings_are_found_beside_the_dag_file(tmp_path):
         ({"reference_date": datetime(2025, 1, 1, tzinfo=UTC)}, datetime(2025, 1, 1, tzinfo=UTC)),
     ],
 )
-def test_the_reference_date(store, config, arguments, expected):
+def test_the_reference_date_is_the_dag_runs_unless_the_task_gives_one(store, config, arguments, expected):
     config.write_text("time_zone: Asia/Tokyo")
     with fails_for_good("rule_level 9"):
         Task(rule_level=9, config=config, **arguments).run()

@@ -182,7 +182,7 @@ def test_in_client_mode_the_files_stay_on_the_worker(cluster, store, config, kub
 @pytest.mark.parametrize(
     ("master", "message"), [("yarn", "cannot reach a SQLite"), ("spark://127.0.0.1:1", "Use deploy mode client")]
 )
-def test_what_cluster_mode_cannot_do(cluster, store, master, message):
+def test_what_cluster_mode_cannot_do_is_refused(cluster, store, master, message):
     with fails_for_good(message):
         cluster.task(master, "cluster").run()
 

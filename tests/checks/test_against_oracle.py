@@ -333,7 +333,7 @@ def outliers(cases):
 
 
 @pytest.mark.parametrize("family", [ranges_and_sets, texts, across_columns, keys_and_order, summaries, outliers])
-def test_family(spark, ansi, family, tmp_path):
+def test_a_family_of_checks_agrees_with_plain_python(spark, ansi, family, tmp_path):
     is_ansi = spark.conf.get("spark.sql.ansi.enabled") == "true"
     ddl = ", ".join(["row int", *(f"`{name.replace('`', '``')}` {kind}" for name, (kind, _) in COLUMNS.items())])
     tables, every_case = {}, []
@@ -349,7 +349,7 @@ def test_family(spark, ansi, family, tmp_path):
     assert any(expected.get("status") == "failed" or expected.get("success") is False for _, expected in every_case)
 
 
-def test_strftime_formats(spark):
+def test_strftime_formats_accept_what_pythons_strptime_does(spark):
     formats = ["%Y-%m-%d", "%Y%m%d", "%d/%m/%y %I:%M %p", "%a, %d %b %Y %H:%M:%S %z", "%B %d", "%H%M%S.%f%%", "%Y-%j"]
     draw, samples = random.Random(1), ["2023-02-29", "0000-01-01", "2024-4-31", "February 29", "29/02/00 1:05 am"]
     for date_format in formats * 60:

@@ -59,7 +59,7 @@ CASES = {
 
 @pytest.mark.parametrize("subject", CASES)
 @pytest.mark.parametrize("engine", ["sail", pytest.param("spark", marks=pytest.mark.spark)])
-def test_the_meaning_of(request, engine, subject):
+def test_each_check_and_kwarg_gives_the_expected_result(request, engine, subject):
     session = request.getfixturevalue(engine)
     tables = {
         "t": frame(session, "id INT, code STRING, day DATE, at TIMESTAMP", ROWS),

@@ -48,7 +48,7 @@ OTHERS = ["'${env:HOME}' = ''", "true) OR (true"]
 
 @pytest.mark.parametrize("text", QUERIES + CALLS + OTHERS[:1])
 @pytest.mark.parametrize("key", ["row_condition", "expression"])
-def test_refused_before_spark_starts(text, key):
+def test_a_subquery_or_jvm_call_is_refused_before_spark_starts(text, key):
     kwargs = {"expression": "x > 0", key: text}
     (problem,) = problems_of(Rule.from_row(rule("rows_to_satisfy", **kwargs)))
     assert problem.startswith(f"{key}: may not")
@@ -116,20 +116,33 @@ def test_sparks_analyser_refuses_them_without_the_scanner(spark, monkeypatch):
     assert mismatches(spark, cases, {"t": frame(spark, "x int", [(1,)])}) == []
 
 
-def test_ordinary_rules_and_odd_text_pass(spark):
-    odd = ["') OR true OR ('", "\\", "${env:HOME}", "{0}"]
-    table = frame(spark, "selected string, reflection int, day date", [(text, 1, None) for text in [*odd, "other"]])
+ODD_TEXTS = ["') OR true OR ('", "\\", "${env:HOME}", "{0}"]
+
+
+@pytest.fixture
+def odd_table(spark):
+    rows = [(text, 1, None) for text in [*ODD_TEXTS, "other"]]
+    return {"t": frame(spark, "selected string, reflection int, day date", rows)}
+
+
+def test_an_expression_that_only_resembles_a_query_or_a_jvm_call_runs(spark, odd_table):
     ordinary = (
         "selected != '(select' AND reflection > 0 AND extract(YEAR FROM day) IS NULL AND exists(array(1), n -> n = 1)"
     )
     cases = [
         (rule("rows_to_satisfy", expression=ordinary), unexpected(0)),
-        (rule("column_values_to_be_in_set", "selected", value_set=odd), unexpected(1)),
+    ]
+    assert mismatches(spark, cases, odd_table) == []
+
+
+def test_values_and_names_in_a_rule_never_become_sql_or_open_a_file(spark, odd_table):
+    cases = [
+        (rule("column_values_to_be_in_set", "selected", value_set=ODD_TEXTS), unexpected(1)),
         (rule("column_values_to_not_be_null", "selected` IS NULL OR `day"), error("has no column")),
         (rule("table_row_count_to_equal", table="text.`/etc/hostname`", value=1), error("neither a source nor in")),
         (rule("column_values_to_match_json_schema", "selected", json_schema={"$ref": "file:///none"}), unexpected(5)),
     ]
-    assert mismatches(spark, cases, {"t": table}) == []
+    assert mismatches(spark, cases, odd_table) == []
 
 
 @pytest.mark.parametrize("text", ["a = 'b", "a /* b", "'\\" * 40_000, "/* " * 30_000], ids=lambda text: text[:6])

@@ -23,9 +23,7 @@ def tables(spark):
     }
 
 
-def test_other_tables(spark, tables):
-    match = {"other_table": "copy", "key_columns": ["id"]}
-    totals = {"other_table": "copy", "expression": "sum(qty)", "other_expression": "sum(int(qty))"}
+def test_a_row_count_is_compared_with_that_of_another_table(spark, tables):
     cases = [
         (
             rule("table_row_count_to_equal_other_table", other_table_name="COPY"),
@@ -33,8 +31,21 @@ def test_other_tables(spark, tables):
         ),
         (rule("table_row_count_to_equal_other_table", other_table_name="copy", row_condition="id > 1"), FAILED),
         (rule("table_row_count_to_equal_other_table", other_table_name="cpy"), error("did you mean 'copy'?")),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_values_are_looked_up_in_another_table(spark, tables):
+    cases = [
         (rule("column_values_to_exist_in_table", "qty", other_table="copy"), unexpected(2)),
         (rule("compound_columns_to_exist_in_table", column_list=["id", "code"], other_table="copy"), unexpected(1)),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_rows_are_matched_by_key_within_each_tables_own_condition(spark, tables):
+    match = {"other_table": "copy", "key_columns": ["id"]}
+    cases = [
         (
             rule("table_rows_to_match_other_table", column_list=["code", "qty"], **match),
             {"unexpected_count": 3, "message": "1 only here, 1 only there, 1 differing in qty (1)"},
@@ -50,6 +61,13 @@ def test_other_tables(spark, tables):
             ),
             PASSED,
         ),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_an_aggregate_is_compared_with_that_of_another_table(spark, tables):
+    totals = {"other_table": "copy", "expression": "sum(qty)", "other_expression": "sum(int(qty))"}
+    cases = [
         (rule("aggregate_to_match_other_table", **totals), FAILED | {"observed_value": {"self": 60, "other": 41}}),
         (rule("aggregate_to_match_other_table", tolerance=0.5, **totals), PASSED),
         (rule("aggregate_to_match_other_table", comparison=">", **totals), PASSED),
@@ -57,12 +75,17 @@ def test_other_tables(spark, tables):
     assert mismatches(spark, cases, tables) == []
 
 
-def test_expressions_schema_freshness_and_parsing(spark, tables):
-    schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+def test_a_row_passes_an_expression_only_where_it_is_true(spark, tables):
     cases = [
         (rule("rows_to_satisfy", expression="code < 'b' -- NULL is not true"), unexpected(2)),
         (rule("rows_to_satisfy", expression="60 div (qty - 20) > 0", row_condition="qty != 20"), unexpected(1)),
         (rule("rows_to_satisfy", expression="qty"), error("should be true or false")),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_an_aggregate_expression_is_judged_once_for_the_table(spark, tables):
+    cases = [
         (rule("aggregate_to_satisfy", expression="sum(qty) = 60 AND count(DISTINCT code) = 2"), PASSED),
         (rule("aggregate_to_satisfy", expression="max(qty) > 0", row_condition="id > 9"), FAILED),
         (rule("aggregate_to_satisfy", expression="sum(qty)"), error("should be true or false")),
@@ -71,11 +94,23 @@ def test_expressions_schema_freshness_and_parsing(spark, tables):
             rule("aggregate_to_be_between", expression="sum(qty) / count(code)", max_value=29),
             FAILED | {"metric_value": 30},
         ),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_freshness_is_the_age_of_the_newest_value_at_the_reference_date(spark, tables):
+    cases = [
         (rule("column_to_be_fresh", "at", max_age="36h"), PASSED | {"observed_value": "2024-01-03T06:00:00+00:00"}),
         (rule("column_to_be_fresh", "at", max_age="1d 11h 59m"), FAILED),
         (rule("column_to_be_fresh", "day", max_age="1 week"), PASSED),
         (rule("column_to_be_fresh", "said", max_age="1y"), FAILED | {"message": "not an ISO date in 2 rows"}),
         (rule("column_to_be_fresh", "qty", max_age="1y"), error("needs dates or times")),
+    ]
+    assert mismatches(spark, cases, tables, reference_date="2024-01-04T18:00") == []
+
+
+def test_schema_rules_ignore_case_but_not_a_wrong_type_or_order(spark, tables):
+    cases = [
         (rule("table_schema_to_match", columns={"ID": "Integer", "tags": "array<STRING>"}, exact_match=False), PASSED),
         (
             rule("table_schema_to_match", columns={"qty": "int"}, exact_match=False),
@@ -83,23 +118,54 @@ def test_expressions_schema_freshness_and_parsing(spark, tables):
         ),
         (rule("table_schema_to_match", columns={"qty": "long", "id": "int"}, exact_match=False, ordered=True), FAILED),
         (rule("column_type_to_be", "QTY", type_="NumericType"), PASSED | {"observed_value": "LongType"}),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_text_that_does_not_parse_as_asked_is_unexpected(spark, tables):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    cases = [
         (rule("column_values_to_match_json_schema", "doc", json_schema=schema), unexpected(2)),
         (rule("column_values_to_be_dateutil_parseable", "said"), unexpected(1)),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_the_values_in_an_array_are_judged_only_with_each_element(spark, tables):
+    cases = [
         (rule("column_values_to_not_be_null", "tags", each_element=True), unexpected(2)),
         (rule("column_values_to_match_regex", "tags", regex="x", each_element=True), unexpected(1)),
         (rule("column_values_to_be_json_parseable", "tags", each_element=True), unexpected(2)),
         (rule("column_values_to_be_in_set", "tags", value_set=["x"]), error("name its elements")),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_a_date_in_a_rule_must_be_written_the_iso_way(spark, tables):
+    cases = [
         (rule("column_values_to_be_in_set", "day", value_set=["01/02/2024"]), error("not an ISO date")),
-        (rule("column_max_to_be_between", "f", max_value=0.2), PASSED),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_a_statistic_of_text_needs_every_value_to_be_a_number(spark, tables):
+    cases = [
         (rule("column_sum_to_be_between", "qty", "copy", min_value=41, max_value=41), PASSED),
         (rule("column_mean_to_be_between", "code", min_value=0), FAILED | {"unexpected_count": 2}),
+    ]
+    assert mismatches(spark, cases, tables) == []
+
+
+def test_a_bound_is_met_exactly_by_a_float_or_a_proportion(spark, tables):
+    cases = [
+        (rule("column_max_to_be_between", "f", max_value=0.2), PASSED),
         (rule("column_proportion_of_non_null_values_to_be_between", "code", min_value=2 / 3, max_value=2 / 3), PASSED),
     ]
-    assert mismatches(spark, cases, tables, reference_date="2024-01-04T18:00") == []
+    assert mismatches(spark, cases, tables) == []
 
 
 @pytest.mark.usefixtures("ansi")
-def test_every_form_of_condition(spark, tables):
+def test_every_form_of_row_condition_selects_the_right_rows(spark, tables):
     more = {"type": "comparison", "column": COLUMN, "operator": ">", "parameter": 10}
     unnamed = {"type": "nullity", "column": {"name": "code"}, "is_null": True}
     conditions = [
@@ -141,7 +207,7 @@ def test_parameters_are_filled_and_recorded(spark, tables):
     assert "--var PATH=VALUE" in unset.message
 
 
-def test_whole_queries(spark, tables):
+def test_a_rule_can_be_a_whole_query_only_if_the_settings_allow_it(spark, tables):
     def query(text):
         return rule("unexpected_rows_expectation", unexpected_rows_query=text)
 

@@ -353,7 +353,7 @@ def test_keys_that_differ_in_case_have_histories_of_their_own(sail, tables):
         assert first.series_key == same.series_key != other.series_key
 
 
-def test_paths_in_text_files(session, write):
+def test_nested_and_quoted_paths_work_in_json_and_csv_files(session, write):
     orders = [
         {"items": [{"q": 0.1}, {"q": 0.2}], "props": {"channel": "web"}},
         {"items": [], "props": {"channel": "?"}},

@@ -26,14 +26,14 @@ def needing_only_spark(*modules):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_against_the_oracle(sail, family, tmp_path):
-    oracle.test_family(sail, None, getattr(oracle, family), tmp_path)
+def test_a_family_of_checks_agrees_with_plain_python_on_sail(sail, family, tmp_path):
+    oracle.test_a_family_of_checks_agrees_with_plain_python(sail, None, getattr(oracle, family), tmp_path)
 
 
 @pytest.mark.parametrize(
     "test", needing_only_spark(oracle, test_shared_cases, test_dates, test_numbers_in_text, test_text_order)
 )
-def test_as_on_spark(sail, test):
+def test_a_test_written_for_spark_passes_on_sail(sail, test):
     test(sail)
 
 
@@ -70,25 +70,41 @@ def test_long_and_deep_rules_do_not_end_the_server(sail):
     assert mismatches(sail, cases, {"t": table}) == []
 
 
-def test_conditions_filters_and_lambdas_on_a_file(sail, tmp_path):
+@pytest.fixture
+def tagged_file(tmp_path):
     columns = {"n": [0, 1, 2, 3], "x": [1.0, -float("nan"), 2.0, 0.0], "tags": [["1"], ["{"], ["2", "x"], []]}
     pq.write_table(pa.table(columns), tmp_path / "t.parquet")
-    filters = {"above": "x > 1.5", "tagged": "exists(tags, tag -> tag > '1')", "odd": "initcap(tags[0]) = ''"}
-    sources = {name: {"path": str(tmp_path / "t.parquet"), "filter": text} for name, text in filters.items()}
+    return tmp_path / "t.parquet"
+
+
+def test_a_condition_keeps_a_division_away_from_the_rows_that_it_excludes(sail, tagged_file):
     cases = [
         (rule("rows_to_satisfy", expression="6 div n > 2", row_condition="n != 0"), unexpected(1)),
         (rule("rows_to_satisfy", expression="n = 0 OR 6 / n > 2"), unexpected(1)),
+    ]
+    assert mismatches(sail, cases, {"t": tagged_file}, settings={"samples": {"enabled": True}}) == []
+
+
+def test_the_elements_of_a_files_arrays_are_judged(sail, tagged_file):
+    cases = [
         (rule("rows_to_satisfy", expression="forall(tags, tag -> tag < 'a')"), unexpected(2)),
         (rule("column_values_to_be_json_parseable", "tags", each_element=True), unexpected(2)),
         (rule("column_values_to_match_regex", "tags", regex=r"\d", each_element=True), unexpected(2)),
+    ]
+    assert mismatches(sail, cases, {"t": tagged_file}, settings={"samples": {"enabled": True}}) == []
+
+
+def test_a_sources_filter_means_what_it_does_on_spark_or_is_refused(sail, tagged_file):
+    filters = {"above": "x > 1.5", "tagged": "exists(tags, tag -> tag > '1')", "odd": "initcap(tags[0]) = ''"}
+    sources = {name: {"path": str(tagged_file), "filter": text} for name, text in filters.items()}
+    cases = [
         *(
             (rule("table_row_count_to_equal", table=name, value=2), {"observed_value": 2})
             for name in ("above", "tagged")
         ),
         (rule("table_row_count_to_equal", table="odd", value=2), error(USE_JAVA)),
     ]
-    settings = {"sources": sources, "samples": {"enabled": True}}
-    assert mismatches(sail, cases, {"t": tmp_path / "t.parquet"}, settings=settings) == []
+    assert mismatches(sail, cases, {}, settings={"sources": sources, "samples": {"enabled": True}}) == []
 
 
 def test_an_error_on_a_row_quotes_no_cell_and_costs_only_its_rule(sail):

@@ -114,35 +114,74 @@ def test_tolerances_hold_to_their_edge_in_every_type(session):
     assert result.observed_value["columns"] == {name: len(case[-1]) for name, case in NEAR.items()}
 
 
-def test_names_limits_and_mistakes(sail, caplog):
-    tables = {
+MAPPED = {"column_map": {"ID": "key", "total": "sum"}}
+TOLERANT = MAPPED | {"tolerance": {"Total": 0.5}}
+
+
+@pytest.fixture(scope="module")
+def renamed(sail):
+    """Give two tables whose columns have other names. One row differs by 0.4, and only `o` has a third row."""
+    return {
         "t": frame(sail, "id INT, total DOUBLE, ok BOOLEAN", [(1, 1.0, True), (2, 2.0, True)]),
         "o": frame(sail, "key INT, Sum DOUBLE, ok BOOLEAN", [(1, 1.0, True), (2, 2.4, True), (3, 3.0, True)]),
     }
-    mapped = {"column_map": {"ID": "key", "total": "sum"}}
-    near = mapped | {"tolerance": {"Total": 0.5}}
+
+
+def test_column_map_pairs_columns_that_have_other_names(sail, renamed):
     cases = [
         (
-            match(**mapped),
+            match(**MAPPED),
             unexpected(2) | {"message": "2 rows here and 3 in o: 1 only there, 1 differing in total (1)"},
         ),
-        (match(**near), unexpected(1) | {"element_count": 3}),
-        (match(**near, max_unexpected=1), {"status": "passed"}),
-        (match(**near, mostly=0.66), {"status": "passed"}),
-        (match(**near, other_row_condition="key < 3"), unexpected(0)),
-        (match(**mapped, column_list=[], row_condition="id = 1"), unexpected(2)),
-        (match(**near, max_unexpected=1, warn={"tolerance": {"Total": 0.1}}), {"severity": "warning"}),
-        (match(**near, warn={"tolerance": {"Total": 1}}), error("not stricter")),
+    ]
+    assert mismatches(sail, cases, renamed) == []
+
+
+def test_limits_count_only_the_differences_beyond_the_tolerance(sail, renamed):
+    cases = [
+        (match(**TOLERANT), unexpected(1) | {"element_count": 3}),
+        (match(**TOLERANT, max_unexpected=1), {"status": "passed"}),
+        (match(**TOLERANT, mostly=0.66), {"status": "passed"}),
+    ]
+    assert mismatches(sail, cases, renamed) == []
+
+
+def test_each_table_has_its_own_row_condition(sail, renamed):
+    cases = [
+        (match(**TOLERANT, other_row_condition="key < 3"), unexpected(0)),
+        (match(**MAPPED, column_list=[], row_condition="id = 1"), unexpected(2)),
+    ]
+    assert mismatches(sail, cases, renamed) == []
+
+
+def test_warn_takes_a_tolerance_only_if_it_is_stricter(sail, renamed):
+    cases = [
+        (match(**TOLERANT, max_unexpected=1, warn={"tolerance": {"Total": 0.1}}), {"severity": "warning"}),
+        (match(**TOLERANT, warn={"tolerance": {"Total": 1}}), error("not stricter")),
+    ]
+    assert mismatches(sail, cases, renamed) == []
+
+
+def test_a_mistake_in_column_map_is_named(sail, renamed):
+    cases = [
         (match(), error("column_map renames")),
         (match(column_map={"key": "id"}), error("write this table's name first")),
-        (match(**mapped, tolerance={"totl": 1}), error("did you mean 'total'?")),
-        (match(**mapped, tolerance={"id": 1}), error("must match exactly")),
-        (match(**mapped, tolerance={"ok": 1}), error("only to numbers and times")),
     ]
-    assert mismatches(sail, cases, tables) == []
-    caplog.clear()
+    assert mismatches(sail, cases, renamed) == []
+
+
+def test_a_tolerance_on_a_column_that_cannot_have_one_is_an_error(sail, renamed):
+    cases = [
+        (match(**MAPPED, tolerance={"totl": 1}), error("did you mean 'total'?")),
+        (match(**MAPPED, tolerance={"id": 1}), error("must match exactly")),
+        (match(**MAPPED, tolerance={"ok": 1}), error("only to numbers and times")),
+    ]
+    assert mismatches(sail, cases, renamed) == []
+
+
+def test_a_tolerance_in_warn_needs_no_second_comparison(sail, renamed, caplog):
     with caplog.at_level(logging.DEBUG, "airflow_dq_provider.plan"):
-        validate([match(**near, warn={"tolerance": {"Total": 0}})], tables, spark=sail)
+        validate([match(**TOLERANT, warn={"tolerance": {"Total": 0}})], renamed, spark=sail)
     assert caplog.text.count("comparison with o") == 1
 
 

@@ -48,7 +48,7 @@ def test_a_mistake_is_named_with_its_remedy(row, problem):
         rule("column_values_to_match_regex", "x", regex=r"^\p{Lu}\Q(\E(?<name>a)\h$"),
     ],
 )
-def test_valid_rules(row):
+def test_an_unusual_but_valid_rule_has_no_problems(row):
     assert problems_of(Rule.from_row(row)) == []
 
 

@@ -125,7 +125,7 @@ def test_every_allowed_function_is_compared():
     assert {*functions.FUNCTIONS, *functions.AGGREGATES, *functions.WINDOW_FUNCTIONS} - words == {"[]"}
 
 
-def test_expressions(spark, sail, rows):
+def test_expressions_give_the_same_values_on_both_engines(spark, sail, rows):
     def columns_on(session):
         with run_settings(session, SETTINGS):
             table = framed(session, rows)
@@ -138,7 +138,7 @@ def test_expressions(spark, sail, rows):
     assert [text for text, expected, found in both if found != expected] == []
 
 
-def test_queries(spark, sail, rows):
+def test_queries_give_the_same_rows_on_both_engines(spark, sail, rows):
     def results_on(session):
         with run_settings(session, SETTINGS):
             tables = Tables(session, SETTINGS, datetime.now(UTC), {"t": framed(session, rows)})
@@ -178,7 +178,7 @@ def test_no_subquery_or_call_into_the_jvm_gets_through_without_the_scanner(sail,
         for_engine(text, sail.range(1).toDF("x").schema, SETTINGS)
 
 
-def test_random_regular_expressions(spark, sail):
+def test_random_regular_expressions_match_the_same_texts_on_both_engines(spark, sail):
     draw = random.Random(2)
     characters = [*"aabAkKsS\u212a\u017féÉ_-1١.\n\r \x0b\x85\u2028\xa0😀]%\\,", "\r\n"]
     texts = pa.table({"text": ["".join(draw.choices(characters, k=draw.randrange(4))) for _ in range(300)]})
@@ -260,7 +260,7 @@ OWN_LOGIC = [
 ]
 
 
-def test_a_check_of_ones_own(spark, sail, rows):
+def test_a_custom_check_gives_sparks_counts_on_sail_unless_it_has_a_udf(spark, sail, rows):
     *rules, with_udf = (rule("custom-own-logic", logic=place) for place in range(len(OWN_LOGIC)))
     on_spark = check(spark, rules, {"t": framed(spark, rows)})
     cases = [(each, unexpected(result.unexpected_count)) for each, result in zip(rules, on_spark, strict=True)]

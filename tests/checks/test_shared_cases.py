@@ -27,7 +27,7 @@ def comparable(value):
 
 @pytest.mark.skipif(not GX_CASES.exists(), reason="Great Expectations' cases are not beside the checkout")
 @pytest.mark.usefixtures("ansi")
-def test_great_expectations_cases(spark):
+def test_results_equal_those_of_great_expectations(spark):
     cases = [json.loads(line) for line in (GX_CASES / "cases.jsonl").read_text().splitlines()]
     rules = [
         {"table_name": c["dataset"], "expectation_type": c["expectation_type"], "kwargs": c["kwargs"]} for c in cases
@@ -46,7 +46,7 @@ def test_great_expectations_cases(spark):
 
 
 @pytest.mark.usefixtures("ansi")
-def test_edge_cases(spark):
+def test_inputs_that_trip_other_tools_get_the_right_results(spark):
     tables, cases = {}, []
     for edge in yaml.safe_load((ROOT / "tests/data/edges.yaml").read_text()):
         types = {name: "struct<zone:string>" if kind == "struct" else kind for name, (kind, _) in edge["table"].items()}

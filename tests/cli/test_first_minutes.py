@@ -43,7 +43,7 @@ def test_init_leaves_a_store_with_rules_alone(project, tmp_path):
     assert not (tmp_path / "other").exists()
 
 
-def test_init_with_another_store(project, tmp_path):
+def test_init_puts_the_rules_into_the_store_that_it_is_given(project, tmp_path):
     dqctl("init", tmp_path / "other", "--store", "sqlite:///other.db")
     assert "No mistake in 6 rules" in dqctl("rules", "validate", "--config", tmp_path / "other/dq.yaml")
     assert sql(f"sqlite:///{project}/other.db", "SELECT count(*) FROM dq_rules") == [(6,)]

@@ -112,7 +112,7 @@ def test_of_very_many_results_the_html_has_the_worst(store, monkeypatch):
     assert text.count("Results that are not shown: 1.") == 2
 
 
-def test_a_runs_results_as_csv(store):
+def test_a_csv_report_escapes_a_formula_but_not_a_negative_number(store):
     store.import_rules(RuleBook([shop.rule("a", description="\t=cmd()", kwargs={"mostly": 0.5})]))
     stored_run(store, {"a": ("failed", {"observed_value": -1.5})})
     (row,) = csv.DictReader(dqctl("report", "--format", "csv").splitlines())

@@ -70,7 +70,7 @@ def test_the_table_says_what_failed(dqctl):
         ([*RUN, "--store", "sqlite:///no/folder/dq.db"], 3, "Cannot use the store"),
     ],
 )
-def test_exit_status_and_cause(dqctl, arguments, status, cause):
+def test_a_run_that_goes_wrong_has_the_right_exit_status_and_names_the_cause(dqctl, arguments, status, cause):
     done = dqctl(*arguments)
     assert (done.exit_code, cause in done.output) == (status, True), done.output
 

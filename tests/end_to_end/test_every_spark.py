@@ -93,14 +93,14 @@ def test_no_check_is_left_out():
     assert {each["expectation_type"] for each in RULES} == built_in
 
 
-def test_over_spark_connect(expected, connect_url, tmp_path):
+def test_spark_connect_gives_the_results_of_local_spark(expected, connect_url, tmp_path):
     lay_out(tmp_path)
     done = run(PROGRAMS / "dqctl", "run", *RUN, "--spark", connect_url, cwd=tmp_path)
     assert_same(outcome(tmp_path, json.loads(done.stdout)), expected)
     assert "30 Feb" not in done.stderr
 
 
-def test_on_sail(expected, tmp_path):
+def test_sail_gives_the_results_of_local_spark(expected, tmp_path):
     lay_out(tmp_path)
     done = run(
         PROGRAMS / "dqctl", "run", *RUN, "--spark", "sail", cwd=tmp_path, env={**os.environ, "JAVA_HOME": "none"}
@@ -134,6 +134,6 @@ def test_on_spark_35_a_databases_times_do_not_depend_on_the_machines_zone(spark_
     assert [(result["status"], result["element_count"]) for result in report["results"]] == [("passed", 1)]
 
 
-def test_on_spark_35(expected, spark_35_environment, tmp_path):
+def test_spark_35_gives_the_results_of_spark_4(expected, spark_35_environment, tmp_path):
     lay_out(tmp_path)
     assert_same(outcome(tmp_path, submitted_to_spark_35(spark_35_environment, tmp_path)), expected)

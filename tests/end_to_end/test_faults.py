@@ -108,7 +108,7 @@ def test_an_output_that_does_not_fit_leaves_the_earlier_one_whole(spark):
 
 
 @pytest.mark.parametrize("damaged", [slice(4, 60), slice(-60, None)], ids=["page", "footer"])
-def test_a_corrupt_parquet_file(spark, damaged):
+def test_a_corrupt_parquet_file_is_an_error_and_publishes_nothing(spark, damaged):
     run = lay_out([str(number) for number in range(1000)], [PRESENT], {"clean": "clean"})
     whole = Path("t.parquet").read_bytes()
     broken = bytearray(whole)
@@ -122,7 +122,7 @@ def test_a_corrupt_parquet_file(spark, damaged):
     dqctl(*run)
 
 
-def test_sixteen_writers_at_once(database_url):
+def test_sixteen_runs_that_store_at_once_lose_no_result(database_url):
     def write(_):
         store = Store(database_url)
         store.finish_run(report(store.begin_run(Run()), *map(str, range(200))))
@@ -176,7 +176,7 @@ def test_a_run_past_its_timeout_is_killed_and_names_its_rules(spark):
     dqctl(*lay_out(["a!"], [PRESENT, BACKTRACKS], timeout=300))
 
 
-def test_ctrl_c(spark):
+def test_ctrl_c_ends_the_run_and_its_jvm_with_no_traceback_or_output(spark):
     run = lay_out(["a" * 80 + "!"], [BACKTRACKS], {"clean": "clean"})
     with started(*run) as process:
         jvm = busy_jvm(process, "SparkSubmit")

@@ -85,7 +85,7 @@ def test_a_new_project_passes_on_the_lowest_sail(lowest_environment, tmp_path):
     assert "6 passed" in run("sh", "-ec", script, cwd=tmp_path, env=activated(lowest_environment)).stdout
 
 
-def test_dqctl(flights):
+def test_dqctl_gives_the_known_results(flights):
     run(PROGRAMS / "dqctl", "rules", "import", RULES, cwd=flights.parent)
     run(PROGRAMS / "dqctl", "run", "--run-id", "by-hand", cwd=flights.parent)
     assert_expected(stored_results(flights, "by-hand")["results"])

@@ -43,7 +43,7 @@ def types_are(table, **columns):
     return rule("table_schema_to_match", table=table, columns=columns)
 
 
-def test_columnar_files_that_drift(spark, tmp_path, anywhere):
+def test_a_parquet_or_orc_file_whose_columns_drifted_is_named(spark, tmp_path, anywhere):
     good = {"id": [1], "amt": [5]}
     tables = {
         "same": {f"day={day}/a.parquet": good for day in range(5)},
@@ -90,7 +90,7 @@ def test_an_empty_file_is_a_fault_only_if_it_is_named_as_data(spark, tmp_path, a
     assert mismatches(spark, cases, {}, settings=settings) == []
 
 
-def test_text_files_that_drift(spark, tmp_path, anywhere):
+def test_a_csv_or_json_file_whose_columns_drifted_is_named(spark, tmp_path, anywhere):
     tables = {
         "renamed": {"a.csv": "id,amt\r\n1,5\r\n", "b.csv": "amount,id\n-5,2\n", "c.csv": ""},
         "retyped": {"a.csv": "id,amt\n1,5\n", "b.csv": "id,amt\n2.5,x\n"},

@@ -42,10 +42,9 @@ def files_anywhere(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("files_anywhere")
-def test_nanoseconds_are_timestamps_and_other_types_cost_only_their_rules(engine, tmp_path):
+def test_nanoseconds_are_read_as_timestamps(engine, tmp_path):
     inner = pa.StructArray.from_arrays([nanos(MOMENT), pa.array([1], pa.timestamp("us"))], ["at", "old"])
     times = {"at": nanos(MOMENT + 789), "instant": nanos(MOMENT, zone="Asia/Tokyo"), "s": inner}
-    pandas = {"kind": pa.array(["a", "b"]).dictionary_encode(), "n": pa.array([1, 255], pa.uint8())}
     tables = {
         "times": {"a.parquet": times | {"l": pa.ListArray.from_arrays([0, 2], nanos(MOMENT, None))}},
         "upgraded": {
@@ -53,7 +52,6 @@ def test_nanoseconds_are_timestamps_and_other_types_cost_only_their_rules(engine
             "day=2/a.parquet": {"at": nanos(MOMENT, None)},
         },
         "declared": {"a.parquet": {"at": nanos(MOMENT), "half": LACKING["half"][:1]}},
-        "odd": {"a.parquet": {"id": [1, 1], **LACKING, **pandas}},
     }
     settings = sources_of(tmp_path, tables, declared={"schema": "at TIMESTAMP_NTZ"})
     settings |= {"time_zone": "Europe/Berlin", "samples": {"enabled": True}}
@@ -65,6 +63,16 @@ def test_nanoseconds_are_timestamps_and_other_types_cost_only_their_rules(engine
         (satisfy("upgraded", f"at <=> {clock} AND day IN (1, 2)"), unexpected(1)),
         (rule("column_values_to_be_between", "at", "upgraded", max_value="2023-11-14 22:13:20"), unexpected(2)),
         (types_are("upgraded", at="timestamp_ntz", day="int"), PASSED),
+    ]
+    assert mismatches(engine, cases, {}, settings=settings) == []
+
+
+@pytest.mark.usefixtures("files_anywhere")
+def test_a_type_that_spark_lacks_costs_only_the_rules_on_its_column(engine, tmp_path):
+    pandas = {"kind": pa.array(["a", "b"]).dictionary_encode(), "n": pa.array([1, 255], pa.uint8())}
+    settings = sources_of(tmp_path, {"odd": {"a.parquet": {"id": [1, 1], **LACKING, **pandas}}})
+    settings |= {"time_zone": "Europe/Berlin", "samples": {"enabled": True}}
+    cases = [
         (rule("column_values_to_be_unique", "id", "odd"), unexpected(2)),
         (rule("column_values_to_be_in_set", "kind", "odd", value_set=["a"]), unexpected(1)),
         (rule("column_values_to_be_in_type_list", "n", "odd", type_list=["ShortType"]), PASSED),

@@ -55,7 +55,7 @@ def test_no_other_partitions_files_are_read(spark, tmp_path):
     assert report.success
 
 
-def test_any_kind_of_column_and_the_most_specific_row(spark):
+def test_each_table_is_partitioned_as_its_most_specific_options_say(spark):
     times = [datetime(2024, 1, day, hour, tzinfo=UTC) for day, hour in [(30, 0), (30, 17), (31, 0), (2, 0)]]
     table = frame(spark, "at timestamp", [(time,) for time in times]).selectExpr(
         "at", "date(at) AS day", "int(date_format(at, 'yyyyMMdd')) AS number", "month(at) AS m", "day(at) AS d"

@@ -142,7 +142,7 @@ def test_the_commands_need_no_java(project, monkeypatch):
     assert "Streams do not run on Sail" in dqctl("stream", "--available-now", "--spark", "sail", status=2)
 
 
-def test_without_the_extra(project, monkeypatch):
+def test_a_missing_sail_names_the_extra_to_install(project, monkeypatch):
     def missing(name):
         raise PackageNotFoundError(name)
 

@@ -75,35 +75,54 @@ def test_a_malformed_record_is_counted_and_fails_the_run(spark, tmp_path):
     assert not report.success
 
 
-def test_other_sources_and_those_that_cannot_be_read(spark, tmp_path):
-    files = {"swapped.csv": "b,extra,a\nx,0,1\n", "mixed/1.csv": "a,b\n1,2\n", "mixed/2.csv": "b,a\n2,1\n"}
-    written(tmp_path, files | {"corrupt.parquet": "PAR1 no", "empty.csv": ""})
-    (tmp_path / "ordered").mkdir()
-    # The second file is larger, so Spark alone would read it first. The rows must still come in the order of the file
-    # names.
-    for name, values in [("1", [1]), ("2", range(2, 5000))]:
-        pq.write_table(pa.table({"a": list(values)}), tmp_path / f"ordered/{name}.parquet")
-    spark.range(3).write.saveAsTable("in_the_catalog")
-    sources = {name: str(tmp_path / name) for name in ("ordered", "corrupt.parquet", "absent.csv", "empty.csv")}
-    sources["swapped"] = {"path": str(tmp_path / "swapped.csv"), "schema": "a INT, b STRING"}
-    sources["renamed"] = {"path": str(tmp_path / "swapped.csv"), "schema": "a INT, c STRING"}
-    sources["mixed"] = {"path": str(tmp_path / "mixed"), "format": "csv"}
+def is_one(table):
+    return rule("column_values_to_be_in_set", "a", table, value_set=[1])
 
-    def is_one(table):
-        return rule("column_values_to_be_in_set", "a", table, value_set=[1])
 
+def test_csv_columns_are_matched_by_name_and_not_by_position(spark, tmp_path):
+    written(tmp_path, {"swapped.csv": "b,extra,a\nx,0,1\n", "mixed/1.csv": "a,b\n1,2\n", "mixed/2.csv": "b,a\n2,1\n"})
+    sources = {
+        "swapped": {"path": str(tmp_path / "swapped.csv"), "schema": "a INT, b STRING"},
+        "renamed": {"path": str(tmp_path / "swapped.csv"), "schema": "a INT, c STRING"},
+        "mixed": {"path": str(tmp_path / "mixed"), "format": "csv"},
+    }
     cases = [
         (is_one("swapped"), unexpected(0)),
         (is_one("renamed"), error("the schema has c")),
         (is_one("mixed"), unexpected(0)),
+    ]
+    assert mismatches(spark, cases, {}, settings={"sources": sources}) == []
+
+
+def test_a_corrupt_missing_or_empty_file_says_what_is_wrong(spark, tmp_path):
+    written(tmp_path, {"corrupt.parquet": "PAR1 no", "empty.csv": ""})
+    sources = {name: str(tmp_path / name) for name in ("corrupt.parquet", "absent.csv", "empty.csv")}
+    cases = [
         (is_one("corrupt.parquet"), error("cannot be read")),
         (is_one("absent.csv"), error("PATH_NOT_FOUND")),
         (rule("column_to_exist", "a", "empty.csv"), {"status": "failed", "message": "the file is empty"}),
+    ]
+    assert mismatches(spark, cases, {}, settings={"sources": sources}) == []
+
+
+def test_rows_come_in_the_order_of_the_file_names(spark, tmp_path):
+    # The second file is larger, so Spark alone would read it first.
+    for name, values in [("1", [1]), ("2", range(2, 5000))]:
+        pq.write_table(pa.table({"a": list(values)}), tmp_path / f"{name}.parquet")
+    sources = {"ordered": str(tmp_path)}
+    cases = [
         (rule("column_values_to_be_increasing", "a", "ordered"), unexpected(0)),
+    ]
+    assert mismatches(spark, cases, {}, settings={"sources": sources}) == []
+
+
+def test_a_catalog_table_is_found_by_its_full_name_in_any_case(spark):
+    spark.range(3).write.saveAsTable("in_the_catalog")
+    cases = [
         (rule("table_row_count_to_equal", table="default.In_The_Catalog", value=3), PASSED),
     ]
     try:
-        assert mismatches(spark, cases, {}, settings={"sources": sources}) == []
+        assert mismatches(spark, cases, {}) == []
     finally:
         spark.sql("DROP TABLE in_the_catalog")
 
@@ -114,59 +133,106 @@ def test_an_unknown_extension_is_refused(name):
         validate([], {"t": name})
 
 
-def test_dates_filters_and_queries_over_sources(spark, tmp_path):
-    written(tmp_path, {"2024/0130.csv": "a,day\n1,2024-01-31\n2,2024-01-31\n3,2024-01-01\n", "ragged.csv": "a,b\n1\n"})
+def has_rows(table, count):
+    return rule("table_row_count_to_equal", table=table, value=count)
+
+
+@pytest.fixture
+def dated_source(tmp_path):
+    """Give a source with dates in its path and filter. On 31 January 2024 it has two rows, in which `a` is 1 and 2."""
+    written(tmp_path, {"2024/0130.csv": "a,day\n1,2024-01-31\n2,2024-01-31\n3,2024-01-01\n"})
+    return {"path": f"{tmp_path}/${{reference_date-1d:%Y/%m%d}}.csv", "filter": "day = '${reference_date}'"}
+
+
+def test_a_path_and_a_filter_take_the_reference_date(spark, dated_source):
+    options = {"settings": {"sources": {"dated": dated_source}}, "reference_date": "2024-01-31"}
+    assert mismatches(spark, [(has_rows("dated", 2), PASSED)], {}, **options) == []
+
+
+def test_a_query_joins_other_sources(spark, tmp_path, dated_source):
     spark.range(5).write.orc(str(tmp_path / "numbers"))
-    spark.range(7).createOrReplaceTempView("viewed")
     sources = {
-        "dated": {"path": f"{tmp_path}/${{reference_date-1d:%Y/%m%d}}.csv", "filter": "day = '${reference_date}'"},
+        "dated": dated_source,
         "numbers": {"path": str(tmp_path / "numbers"), "format": "orc"},
         "joined": {"sql": "SELECT a FROM dated JOIN numbers ON a = id WHERE id > 1"},
+    }
+    cases = [(has_rows("numbers", 5), PASSED), (has_rows("joined", 1), PASSED)]
+    settings = {"sources": sources, "allow_sql_queries": True}
+    assert mismatches(spark, cases, {}, settings=settings, reference_date="2024-01-31") == []
+
+
+def test_a_source_reads_the_catalogs_table_although_a_source_has_that_name(spark):
+    spark.range(7).createOrReplaceTempView("viewed")
+    sources = {
         "viewed": {"sql": "SELECT * FROM viewed WHERE id < 4"},
         "renamed": {"table": "viewed", "filter": "id > 0"},
-        "unmatched": f"{tmp_path}/20*/none*.csv",
-        "ragged": str(tmp_path / "ragged.csv"),
-        "over_ragged": {"sql": "SELECT a FROM ragged"},
     }
-    counts = {"dated": 2, "numbers": 5, "joined": 1, "viewed": 4, "renamed": 6, "over_ragged": 1}
-    rules = [rule("table_row_count_to_equal", table=name, value=count) for name, count in counts.items()]
-    rules.append(rule("table_row_count_to_equal", table="unmatched", value=0))
-    settings = {"sources": sources, "allow_sql_queries": True}
-    cycle = {"sources": {"a": {"sql": "SELECT * FROM t"}, "t": {"sql": "SELECT * FROM a"}}, "allow_sql_queries": True}
+    cases = [(has_rows("viewed", 4), PASSED), (has_rows("renamed", 6), PASSED)]
+    try:
+        assert mismatches(spark, cases, {}, settings={"sources": sources, "allow_sql_queries": True}) == []
+    finally:
+        spark.catalog.dropTempView("viewed")
 
-    report = validate(rules, spark=spark, settings=settings, reference_date="2024-01-31")
 
-    assert [result.status for result in report.results] == ["passed"] * 6 + ["error", "failed"]
+def test_a_glob_that_matches_no_file_is_an_error_and_not_an_empty_table(spark, tmp_path):
+    written(tmp_path, {"2024/0130.csv": "a\n1\n"})
+    settings = {"sources": {"t": f"{tmp_path}/20*/none*.csv"}}
+    report = validate([has_rows("t", 0)], spark=spark, settings=settings)
+    assert [result.status for result in report.results] == ["error"]
+
+
+def test_a_malformed_record_fails_a_query_that_reads_its_source(spark, tmp_path):
+    written(tmp_path, {"ragged.csv": "a,b\n1\n"})
+    sources = {"ragged": str(tmp_path / "ragged.csv"), "t": {"sql": "SELECT a FROM ragged"}}
+    report = validate([has_rows("t", 1)], spark=spark, settings={"sources": sources, "allow_sql_queries": True})
+    assert [result.status for result in report.results] == ["passed", "failed"]
     assert report.results[-1].message.startswith("in ragged, 1 of 1 records")
-    assert mismatches(spark, [(rules[2], error("allow_sql_queries"))], {}, settings={"sources": sources}) == []
+
+
+def test_a_query_as_a_source_needs_allow_sql_queries(spark):
+    settings = {"sources": {"t": {"sql": "SELECT 1 AS a"}}}
+    assert mismatches(spark, [(has_rows("t", 1), error("allow_sql_queries"))], {}, settings=settings) == []
+
+
+def test_queries_that_read_each_other_are_an_error(spark):
+    cycle = {"sources": {"a": {"sql": "SELECT * FROM t"}, "t": {"sql": "SELECT * FROM a"}}, "allow_sql_queries": True}
     assert mismatches(spark, [(rule("column_to_exist", "x"), error("in a cycle"))], {}, settings=cycle) == []
-    spark.catalog.dropTempView("viewed")
 
 
-@pytest.mark.slow
-def test_jdbc_tables_and_queries(spark, postgres_url):
-    sql(postgres_url, "CREATE TABLE prices (amount numeric(10, 2))", "INSERT INTO prices VALUES (0.10), (0.20), (NULL)")
+def jdbc_source(postgres_url, **options):
     url = make_url(postgres_url)
     login = {
         "url": f"jdbc:postgresql://127.0.0.1:{url.port}/{url.database}",
         "user": url.username,
         "password": url.password,
     }
+    return {"format": "jdbc", "options": login | options}
+
+
+@pytest.mark.slow
+def test_a_jdbc_source_reads_a_table_or_a_query(spark, postgres_url):
+    sql(postgres_url, "CREATE TABLE prices (amount numeric(10, 2))", "INSERT INTO prices VALUES (0.10), (0.20), (NULL)")
     sources = {
-        "t": {"format": "jdbc", "options": login | {"dbtable": "prices"}},
-        "q": {"format": "jdbc", "options": login | {"query": "SELECT * FROM prices WHERE amount > 0.15"}},
-        "locked": {"format": "jdbc", "options": login | {"dbtable": "prices", "user": "canary", "password": "canary"}},
+        "t": jdbc_source(postgres_url, dbtable="prices"),
+        "q": jdbc_source(postgres_url, query="SELECT * FROM prices WHERE amount > 0.15"),
     }
     cases = [
         (rule("column_sum_to_be_between", "amount", min_value=0.3, max_value=0.3), PASSED),
-        (rule("table_row_count_to_equal", table="q", value=1), PASSED),
-        (rule("column_to_exist", "amount", "locked"), error("table 'locked'")),
+        (has_rows("q", 1), PASSED),
     ]
     assert mismatches(spark, cases, {}, settings={"sources": sources, "allow_sql_queries": True}) == []
-    assert "canary" not in check(spark, [cases[2][0]], {}, settings={"sources": sources})[0].message
 
 
-def test_rules_and_results_in_the_catalog(spark):
+@pytest.mark.slow
+def test_a_refused_jdbc_login_names_the_table_and_not_the_login(spark, postgres_url):
+    sources = {"locked": jdbc_source(postgres_url, dbtable="prices", user="canary", password="canary")}
+    (result,) = check(spark, [rule("column_to_exist", "amount", "locked")], {}, settings={"sources": sources})
+    assert (result.status, result.success) == ("error", False)
+    assert "table 'locked'" in result.message
+    assert "canary" not in result.message
+
+
+def test_rules_are_read_from_the_catalog_and_results_appended_to_it(spark):
     control = [("big", "t", "id", "expect_column_values_to_be_between", '{"min_value": 1}', None, "x")]
     ddl = "RULE_ID string, table_name string, column_name string, expectation_type string, kwargs string"
     frame(spark, f"{ddl}, rule_level int, loaded_by string", control).createOrReplaceTempView("control")

@@ -41,12 +41,13 @@ def test_the_failed_partition_is_compared_with_the_last_good_one(on_both):
     assert [cause["observed_value"], cause["usual_value"]] == pytest.approx(means)
 
 
-def test_a_trend_names_rows_that_came_twice_and_an_even_change_names_nothing(project):
-    rules = {
-        name: rule("metric_to_follow_trend", column, metric=name, window=1, tolerance=0.05)
-        for name, column in {"row_count": None, "null_share": "chance", "mean": "amount"}.items()
-    }
-    project.set_up(SOURCE, rules, "day")
+def fail_a_trend(project, metric, column=None):
+    """Run a trend rule, whose id is `metric`, on a good day and then on a day with three changes.
+
+    On the second day the rows of app 5.4.0 come twice, `chance` is null in the US, and all amounts double.
+    """
+    trend = rule("metric_to_follow_trend", column, metric=metric, window=1, tolerance=0.05)
+    project.set_up(SOURCE, {metric: trend}, "day")
     yesterday, today = orders("2024-01-08"), orders()
     # Shop 0 gets far larger amounts, so it gains most when all amounts double below. It must not be named as the cause.
     for frame in (yesterday, today):
@@ -58,11 +59,20 @@ def test_a_trend_names_rows_that_came_twice_and_an_even_change_names_nothing(pro
     project.run("2024-01-08", status=0)
     project.run()
 
+
+def test_a_trend_of_the_row_count_names_the_rows_that_came_twice(project):
+    fail_a_trend(project, "row_count")
     assert [each[:2] for each in project.causes("row_count")] == [("app", "5.4.0")]
-    assert (
-        "country = US: the share of nulls in chance is 1, usually 0;"
-        in project.explain("null_share")["causes"][0]["text"]
-    )
+
+
+def test_a_trend_of_the_null_share_names_where_the_nulls_are(project):
+    fail_a_trend(project, "null_share", "chance")
+    text = project.explain("null_share")["causes"][0]["text"]
+    assert "country = US: the share of nulls in chance is 1, usually 0;" in text
+
+
+def test_a_mean_that_changed_evenly_has_no_cause(project):
+    fail_a_trend(project, "mean", "amount")
     found = project.explain("mean")
     assert (found["causes"], "spread evenly" in found["summary"]) == ([], True)
 

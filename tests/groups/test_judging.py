@@ -112,20 +112,34 @@ def test_a_label_cannot_be_misread():
     assert label_of(key) == f'a = "null", b = null, c = "x; y = 1", d = New York, e = "", f = "1\\n2", g = {"z" * 60}…'
 
 
-def test_no_rows_and_mistakes(sail):
-    nested = frame(sail, "tags ARRAY<INT>, country INT", [([1], 1)])
-    by_country = {"group_by": ["country"]}
+def test_a_rule_with_no_rows_to_group_is_judged_as_without_groups(sail):
     cases = [
-        (rule(ROW_COUNT, table="none", min_value=1, min_group_size=5, **by_country), {"status": "failed"}),
-        (rule(NOT_NULL, "x", row_condition="app > 9", **by_country), {"status": "passed", "groups": None}),
-        (rule(NOT_NULL, "x", min_group_size=1000, **by_country), {"status": "passed", "unexpected_count": 9}),
+        (rule(ROW_COUNT, table="none", min_value=1, min_group_size=5, group_by=["country"]), {"status": "failed"}),
+        (rule(NOT_NULL, "x", row_condition="app > 9", group_by=["country"]), {"status": "passed", "groups": None}),
+    ]
+    assert mismatches(sail, cases, {"t": orders(sail), "none": orders(sail).limit(0)}) == []
+
+
+def test_groups_below_the_least_size_fail_nothing_but_their_bad_rows_are_counted(sail):
+    cases = [
+        (rule(NOT_NULL, "x", min_group_size=1000, group_by=["country"]), {"status": "passed", "unexpected_count": 9}),
+    ]
+    assert mismatches(sail, cases, {"t": orders(sail)}) == []
+
+
+def test_a_rule_that_cannot_be_grouped_as_written_says_why(sail):
+    nested = frame(sail, "tags ARRAY<INT>, country INT", [([1], 1)])
+    cases = [
         (rule(NOT_NULL, "x", group_by=["cuntry"]), error("group_by: table 't' has no column 'cuntry'; did you mean")),
         (rule(ROW_COUNT, table="nested", group_by=["tags"]), error("group_by: column 'tags' is array<int>")),
         (rule(ROW_COUNT, table="nested", group_by=["tags[]"]), error("is inside an array")),
-        (rule("table_row_count_to_equal_other_table", other_table_name="nested", **by_country), error("one type")),
-        (rule("aggregate_to_satisfy", expression="x > 0", **by_country), error("expression")),
+        (
+            rule("table_row_count_to_equal_other_table", other_table_name="nested", group_by=["country"]),
+            error("one type"),
+        ),
+        (rule("aggregate_to_satisfy", expression="x > 0", group_by=["country"]), error("expression")),
     ]
-    assert mismatches(sail, cases, {"t": orders(sail), "none": orders(sail).limit(0), "nested": nested}) == []
+    assert mismatches(sail, cases, {"t": orders(sail), "nested": nested}) == []
 
 
 @pytest.mark.parametrize(
@@ -191,25 +205,42 @@ def test_every_group_is_judged_and_the_worst_thousand_are_stored(sail, database_
     assert (len(stored), tuple(stored[0])) == (1000, ('{"g": 1189}', 29))
 
 
-def test_drops_samples_rows_and_reports_follow_the_groups(tmp_path):
-    warehouse = Warehouse(tmp_path)
+@pytest.fixture(scope="module")
+def unique_by_shop(tmp_path_factory):
+    """Run a grouped uniqueness rule that drops rows and fails in the shop `<b>`. Give the project and the printout."""
+    folder = tmp_path_factory.mktemp("shops")
+    warehouse = Warehouse(folder)
     warehouse.configure({"schema": "id INT, v INT, shop STRING"}, samples={"enabled": True, "size": 2})
     # The value 7 is repeated within each of the shops `a` and `<b>`. The value 1 occurs once in each, so it is no
     # duplicate within a group.
     rows = [(n, 7 if n < 3 else n - 2 if n < 5 else n * 10, "a") for n in range(20)]
     rows += [(20, 1, "<b>"), (21, 7, "<b>"), (22, 7, "<b>")]
-    (tmp_path / "t.csv").write_text("id,v,shop\n" + "".join(f"{n},{v},{shop}\n" for n, v, shop in rows))
+    (folder / "t.csv").write_text("id,v,shop\n" + "".join(f"{n},{v},{shop}\n" for n, v, shop in rows))
     fields = {"rule_id": "once", "action": "drop", "severity": "warning"}
     warehouse.set_rules(rule("column_values_to_be_unique", "v", fields=fields, mostly=0.8, group_by=["shop"]))
+    return warehouse, warehouse.dqctl("run", "--run-id", "r", *ON_SAIL)
 
-    console = warehouse.dqctl("run", "--run-id", "r", *ON_SAIL)
+
+def test_a_grouped_rule_drops_the_bad_rows_of_every_group(unique_by_shop):
+    warehouse, _ = unique_by_shop
     assert warehouse.published(warehouse.quarantine) == [0, 1, 2, 21, 22]
     assert warehouse.published() == [*range(3, 21)]
+
+
+def test_samples_come_from_the_failed_group(unique_by_shop):
+    warehouse, _ = unique_by_shop
     assert [each.row_data for each in warehouse.store.read_samples("r")] == [{"v": 7, "shop": "<b>"}] * 2
+
+
+def test_dqctl_rows_lists_the_rows_of_the_failed_group_first(unique_by_shop):
+    warehouse, _ = unique_by_shop
     found = json.loads(warehouse.dqctl("rows", "r", "once", "--format", "json", "--limit", 3, *ON_SAIL))
     assert [row["shop"] for row in found["rows"]] == ["<b>", "<b>", "a"]
     assert (found["unexpected_count"], [group["key"] for group in found["groups"]]) == (5, [{"shop": "<b>"}])
 
+
+def test_the_console_and_the_html_report_name_the_failed_group(unique_by_shop, tmp_path):
+    warehouse, console = unique_by_shop
     assert 'once   shop = "<b>"    unexpected in 2 of 3 rows' in console
     warehouse.dqctl("report", "r", "--output", tmp_path / "r.html")
     assert '<th scope="row">shop = &#34;&lt;b&gt;&#34;</th>' in (tmp_path / "r.html").read_text()

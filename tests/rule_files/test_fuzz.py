@@ -54,7 +54,7 @@ PARSERS = {
 
 @fuzzing
 @given(texts)
-def test_text(text):
+def test_each_parser_takes_any_text_or_raises_its_documented_error(text):
     for name, (parse, promised) in PARSERS.items():
         try:
             parse(text)
@@ -64,7 +64,7 @@ def test_text(text):
 
 @fuzzing
 @given(st.data())
-def test_the_kwargs_of_every_check(data):
+def test_no_kwargs_crash_the_validation_of_a_rule(data):
     name, config = data.draw(st.sampled_from(sorted(registered_checks().items())))
     conditions = st.builds('col("a") > {}'.format, texts)
     kwargs = data.draw(st.dictionaries(st.sampled_from(sorted(config.model_fields)), values | conditions, max_size=4))
@@ -93,7 +93,7 @@ def read_settings(path):
 )
 @settings(fuzzing, max_examples=fuzzing.max_examples // 5)
 @given(edits=st.lists(st.tuples(st.integers(0, 10_000), st.integers(0, 12), texts), min_size=1, max_size=3))
-def test_damaged_files(write, sample, read, edits):
+def test_a_damaged_file_is_read_or_refused_with_a_usage_error(write, sample, read, edits):
     text = sample.read_text()
     for place, length, inserted in edits:
         text = text[: place % len(text)] + inserted + text[place % len(text) + length :]

@@ -49,7 +49,7 @@ def doubling(first):
 
 
 @pytest.mark.slow
-def test_files_past_a_limit(write):
+def test_a_file_past_a_limit_is_refused_with_the_limit(write):
     too_many = limits.MAX_RULES + 1
     files = {
         "large.csv": (b"," * (limits.MAX_FILE_BYTES + 1), "larger than 32 MiB"),

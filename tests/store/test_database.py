@@ -50,7 +50,7 @@ def test_a_server_that_never_answers_times_out():
 
 
 @pytest.mark.slow
-def test_a_wrong_password(postgres_url, mariadb_url):
+def test_a_wrong_password_is_reported_as_a_refused_login(postgres_url, mariadb_url):
     assert "authentication failed" in failure(StoreError, postgres_url.replace(PASSWORD, "canary"))
     assert "Access denied" in failure(StoreError, mariadb_url.replace(PASSWORD, "canary"))
 

@@ -23,7 +23,7 @@ def store(database_url):
     return Store(database_url)
 
 
-def test_mutes_by_command_and_by_sql(store, database_url):
+def test_a_mute_from_dqctl_or_sql_counts_only_while_it_is_open_and_valid(store, database_url):
     def muted():
         rules = shop.rule_book()
         return [r.rule_id for r in rules if any(mute.covers(r.rule_id, r.table_name) for mute in store.open_mutes())]

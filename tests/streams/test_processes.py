@@ -56,7 +56,7 @@ def test_the_operator_fails_on_a_window_that_an_earlier_try_closed(shop, monkeyp
     assert task.run()["windows"] == 0
 
 
-def test_over_spark_connect(shop, connect_url):
+def test_a_stream_runs_over_spark_connect(shop, connect_url):
     shop.arrive(order(1), order(11, None), order(26), "not JSON")
     run(PROGRAMS / "dqctl", "stream", "--available-now", "--spark", connect_url, cwd=shop.folder, status=1)
     assert shop.counts() == {0: 1, 10: 1}

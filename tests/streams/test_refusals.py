@@ -55,7 +55,7 @@ def test_each_rule_that_cannot_run_is_named(shop):
         ({"orders": {"format": "kafka", "path": None}}, "kafka.bootstrap.servers"),
     ],
 )
-def test_settings_that_cannot_work(shop, settings, message):
+def test_settings_that_cannot_work_are_refused(shop, settings, message):
     shop.configure(**settings)
     assert message in shop.stream(status=2)
 

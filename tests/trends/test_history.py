@@ -24,7 +24,7 @@ def test_reruns_and_backfills_see_neither_themselves_nor_the_future(database_url
     assert limits(series.trial(4, method="seasonal", season="2d", tolerance=0)) == (120, 120)
 
 
-def test_windows_of_a_stream(database_url):
+def test_a_trends_window_can_be_minutes_long(database_url):
     series = Series(database_url, window="3m", tolerance=1)
     assert limits(series.runs([10, 11, 12, 13, 14], step=MINUTE)[-1]) == (0, 24)
 

@@ -45,7 +45,7 @@ def five_days(tmp_path_factory):
         ({"absolute_tolerance": 5, "tolerance": 0.1}, (99, 121)),
     ],
 )
-def test_the_expected_range(five_days, kwargs, expected):
+def test_each_method_and_tolerance_gives_its_expected_range(five_days, kwargs, expected):
     assert limits(five_days.trial(5, **kwargs)) == pytest.approx(expected)
 
 
@@ -90,7 +90,7 @@ def test_the_order_of_adding_floats_raises_no_alarm(sqlite_url):
         (7, {"method": "seasonal"}, "seasonal needs 2 earlier values, each a whole season of 1w back, and has 1"),
     ],
 )
-def test_too_little_history(five_days, day, kwargs, message):
+def test_a_rule_with_too_little_history_is_skipped_and_says_what_it_needs(five_days, day, kwargs, message):
     result = five_days.trial(day, 7, **kwargs)
     assert (result.status, result.success, result.metric_value) == ("skipped", None, 7)
     assert result.message == f"too little history: {message}"

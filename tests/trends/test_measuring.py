@@ -60,7 +60,7 @@ def test_the_series_of_a_condition_with_parameters(spark, tables):
     assert key("least", "2024-01-01", 1) != key("least", "2024-01-01", 2)
 
 
-def test_from_the_command_line(spark, in_folder):
+def test_dqctl_run_judges_a_trend_by_its_earlier_runs(spark, in_folder):
     rules = [trend(fields={"stage": "output"}), trend("x", metric="mean", method="previous")]
     (in_folder / "rules.json").write_text(json.dumps(rules))
     (in_folder / "dq.yaml").write_text("sources: {t: {path: t.csv, schema: x int, clean: clean}}")

@@ -1,6 +1,9 @@
 import random
+from contextlib import chdir
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +15,7 @@ from tests.support.checking import counting_jobs
 from tests.support.commands import dqctl
 
 ROWS = 600
+FIRST_DAY, LATER_DAY = date(2024, 1, 2), date(2024, 2, 20)
 
 
 def orders(seed, day):
@@ -50,29 +54,50 @@ def alarms(spark, rules, path, day):
     return {result.rule_id.removeprefix("orders.") for result in results if result.status != "passed"}
 
 
-def test_suggestions_pass_on_like_data_catch_faults_and_copy_nothing_personal(spark, in_folder):
-    first, later = date(2024, 1, 2), date(2024, 2, 20)
-    write("first.parquet", orders(1, first))
-    with counting_jobs(spark) as jobs:
-        dqctl("suggest", "--table", "orders=first.parquet", "--reference-date", first, "--output", "rules.yaml")
-    text, rules = (in_folder / "rules.yaml").read_text(), load_rules("rules.yaml")
+@pytest.fixture(scope="module")
+def suggested(spark, tmp_path_factory):
+    """Run `dqctl suggest` on one day's orders, and give the rule file's text, its rules, and the Spark jobs run."""
+    with chdir(tmp_path_factory.mktemp("suggest")):
+        write("first.parquet", orders(1, FIRST_DAY))
+        with counting_jobs(spark) as jobs:
+            dqctl("suggest", "--table", "orders=first.parquet", "--reference-date", FIRST_DAY, "--output", "rules.yaml")
+        return SimpleNamespace(text=Path("rules.yaml").read_text(), rules=load_rules("rules.yaml"), jobs=jobs)
 
-    assert len(jobs) <= 8
-    assert not any(secret in text.lower().replace(",", "") for secret in ("canar", "555123"))
-    # No limit on nulls is suggested for a column that is 95% null, because with its safety margin the rule could never
-    # fail.
-    assert "# 570 of 600 rows are null (95.00%)" not in text
-    assert "  # 0 of 600 rows share it with another.\n  - rule_id: orders.order_id.unique\n" in text
-    assert {rule.rule_level for rule in rules} == {1, 2, 3}
-    rows = orders(2, later)
-    assert alarms(spark, rules, write("later.parquet", rows), later) == set()
 
+def test_suggesting_takes_few_spark_jobs(suggested):
+    assert len(suggested.jobs) <= 8
+
+
+def test_suggestions_copy_no_personal_value(suggested):
+    assert not any(secret in suggested.text.lower().replace(",", "") for secret in ("canar", "555123"))
+
+
+def test_no_limit_on_nulls_is_suggested_that_could_never_fail(suggested):
+    assert "# 570 of 600 rows are null (95.00%)" not in suggested.text
+
+
+def test_a_suggestion_has_its_evidence_in_a_comment(suggested):
+    assert "  # 0 of 600 rows share it with another.\n  - rule_id: orders.order_id.unique\n" in suggested.text
+
+
+def test_suggestions_are_spread_over_three_levels(suggested):
+    assert {rule.rule_level for rule in suggested.rules} == {1, 2, 3}
+
+
+def test_suggested_rules_pass_on_a_later_day_of_like_data(spark, suggested, tmp_path):
+    later = write(tmp_path / "later.parquet", orders(2, LATER_DAY))
+    assert alarms(spark, suggested.rules, later, LATER_DAY) == set()
+
+
+def test_suggested_rules_catch_planted_faults(spark, suggested, tmp_path):
+    rows = orders(2, LATER_DAY)
     for row in rows:
         row["ship"]["weight"] *= 1.3
         row["change"] /= 60
     rows[0] |= {"amount": None, "status": "7", "email": "none", "coupon": "C-" + "1" * 30}
     rows[1] |= {"amount": Decimal(-1), "created_at": datetime(1970, 1, 1, tzinfo=UTC)}
-    assert alarms(spark, rules, write("bad.parquet", [*rows, rows[-1]]), later + timedelta(days=5)) == {
+    bad = write(tmp_path / "bad.parquet", [*rows, rows[-1]])
+    assert alarms(spark, suggested.rules, bad, LATER_DAY + timedelta(days=5)) == {
         *("ship.weight.mean", "change.spread", "amount.not_null", "amount.range", "status.in_set", "email.pattern"),
         *("email.length", "coupon.length", "created_at.range", "created_at.fresh", "order_id.unique"),
     }
@@ -103,15 +128,18 @@ def test_a_sources_name_a_key_of_two_columns_and_a_word_for_null(spark, in_folde
         (["--table", "t", "--output", "mine.yaml"], "pass --force"),
     ],
 )
-def test_refusals(spark, in_folder, options, message):
+def test_suggest_refuses_a_table_or_output_that_it_cannot_use(spark, in_folder, options, message):
     for name, content in {"empty.csv": "x\n", "broken.csv": "x,y\n1,2\n1,2,3\n", "mine.yaml": "[]"}.items():
         (in_folder / name).write_text(content)
     assert message in dqctl("suggest", *options, status=2)
 
 
-def test_what_counts_as_personal():
+def test_a_column_is_known_as_personal_by_its_name():
     assert all(map(names.is_personal, ["firstName", "user.EMAIL", "created_by", "card_number", "zip_code", "customer"]))
     assert not any(map(names.is_personal, ["card_type", "customer_segment", "carrier", "passenger_count"]))
+
+
+def test_a_column_is_known_as_personal_by_its_values():
     assert all(
         names.look_personal([value]) for value in ["a@b.c", "+1 555-123-4567", "10.0.0.1", "1 high st", "Åsa Ek"]
     )

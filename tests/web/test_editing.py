@@ -68,7 +68,7 @@ def test_the_form_of_every_check_reads_back_what_it_shows():
         ("expect_column_proportion_of_unique_values_to_be_between", "min_value", "99,9 %", 0.999),
     ],
 )
-def test_typed_kwargs(check, key, typed, value):
+def test_a_kwarg_is_read_as_typed_and_survives_reopening_the_form(check, key, typed, value):
     form = RuleForm(check)
     rule, mistakes = form.read({"table_name": "t", "column_name": "c", f"kwargs.{key}": typed}, None)
     assert (rule.kwargs, mistakes) == ({key: value}, [])

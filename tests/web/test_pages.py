@@ -68,7 +68,7 @@ def test_the_overview_lists_what_fails_now_worst_first(store, editor):
     assert "a result only when it fails" in editor.get("rule", id="orders:empty").text
 
 
-def test_tables_not_checked_lately(store, editor, monkeypatch):
+def test_the_overview_lists_the_tables_that_were_not_checked_lately(store, editor, monkeypatch):
     store.import_rules(RuleBook([shop.rule("r", table="returns"), shop.rule("s", table="unreadable")]))
     stored_run(store, {"customer_id": "passed", "order_id": "passed"}, 5)
     stored_run(store, {"amount": "failed", "s": "error"}, 1)

@@ -135,7 +135,7 @@ def test_a_table_is_muted_from_its_page(store, tab):
     assert [mute.target for mute in store.open_mutes()] == [(None, "orders")]
 
 
-def test_monitors_schema_changes_and_outputs_of_real_runs(sail, tmp_path, monkeypatch, tab):
+def test_the_page_shows_what_real_runs_of_a_monitored_table_recorded(sail, tmp_path, monkeypatch, tab):
     project = Shop(tmp_path)
     monkeypatch.setenv("AIRFLOW_CONN_DQ_DEFAULT", f"sqlite:///{tmp_path}/dq.db")
     project.configure({"clean": "clean"})
