@@ -45,16 +45,16 @@ def test_a_summary_is_taken_over_the_groups_of_one_table_or_two(request, engine)
 def test_distinct_rows_are_compared_without_a_key(request, engine):
     session = request.getfixturevalue(engine)
 
-    def compared(only_here, only_there, **kwargs):
+    def compared(only_here, only_there, rows=0, **kwargs):
         found = {"only_here": only_here, "only_in_other": only_there}
         status = FAILED if only_here or only_there else PASSED
         made = rule("distinct_rows_to_match_other_table", **{"other_table": "u", **kwargs})
-        return made, status | {"observed_value": found, "unexpected_count": max(only_here, only_there)}
+        return made, status | {"observed_value": found, "unexpected_count": rows}
 
     cases = [
-        compared(1, 3),
+        compared(1, 3, rows=2),
         compared(0, 2, exclude_columns=["X"]),
-        compared(1, 3, round_to=4),
+        compared(1, 3, rows=2, round_to=4),
         compared(0, 2, round_to=[6, 4]),
         compared(0, 1, column_list=["x"], round_to=2),
         compared(0, 0, column_list=["n"], other_table="narrow"),

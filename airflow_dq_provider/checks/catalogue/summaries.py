@@ -98,17 +98,18 @@ class DistinctRowsMatch(Allowance, Conditional):
             Groups(each, keys, OpaqueAggregate(user_sql.expression("count(*)", "expression", each), where))
             for each, keys, where in ((table, ours, rows), (other, theirs, TRUE))
         )
-        summaries = ("count(here)", "count(there)", "count(here + there)")
-        distinct_here, distinct_there, common = yield [OverGroups(each, here, there) for each in summaries]
+        summaries = ("coalesce(sum(here), 0)", "count(here)", "count(there)", "count(here + there)")
+        row_count, distinct_here, distinct_there, common = yield [OverGroups(each, here, there) for each in summaries]
         only_here, only_there = distinct_here - common, distinct_there - common
-        # A changed row is only here in one form and only there in another, and counts once.
-        unexpected = max(only_here, only_there)
+        # A changed row is only here in one form and only there in another, and counts once against the limits.
+        differences = max(only_here, only_there)
         unmatched = Orphans(rows, Lookup(args=ours, other=other, other_keys=theirs, nulls_match=True))
+        (unexpected,) = (yield (unmatched,)) if only_here else (0,)
         return replace(
-            self.share_outcome(common + unexpected, 0, unexpected, unmatched),
+            self.share_outcome(row_count, 0, unexpected, unmatched),
+            success=self.share_outcome(common + differences, 0, differences).success,
             message=f"distinct rows: {only_here:,} only here, and {only_there:,} only in {other.name}{self.allowed}",
             observed_value={"only_here": only_here, "only_in_other": only_there},
-            unexpected_elsewhere=unexpected - only_here,
         )
 
     def _names(self, table: Table, other: Table) -> list[str]:
