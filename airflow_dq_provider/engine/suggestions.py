@@ -25,6 +25,7 @@ from airflow_dq_provider.engine.checking.measurer import Measurer
 from airflow_dq_provider.engine.checking.preparation import Prepared, prepare
 from airflow_dq_provider.engine.checking.rounds import Evaluate, judge
 from airflow_dq_provider.engine.reading import partition_discovery as discovery
+from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.reading.several_partitions import PartitionGroups, has_other_partitions
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.session import run_settings
@@ -95,8 +96,8 @@ class _Suggester:
             self.profiled[name] = _Profiled(found, measurer)
             return
         self._partition_of[name] = Partition.of(options, self._run.reference_date, self._tables.settings.time_zone)
-        partitions = discovery.existing_partitions(self._tables, name, options)[:MOST_PARTITIONS]
-        if not partitions:
+        existing = discovery.existing_partitions(self._tables, name, options)
+        if not (partitions := existing[:MOST_PARTITIONS]):
             raise RuleError(
                 f"no row is in a partition of {options.partition_column!r} up to the reference date; give "
                 "--reference-date a date that has rows, or pass --whole"
@@ -105,7 +106,8 @@ class _Suggester:
             del partitions[0]
         while name not in self.profiled:
             try:
-                self.profiled[name] = self._profile_partitions(name, options, partitions)
+                rows = self._open(name, [each.partition for each in partitions], len(existing))
+                self.profiled[name] = self._profile_partitions(rows, options, partitions)
             except RuleError as error:
                 if len(partitions) == 1:
                     raise
@@ -139,10 +141,16 @@ class _Suggester:
         by_the_clock = options.model_copy(update={"partition_offset": None})
         return newest.partition == Partition.of(by_the_clock, self._run.started_at, self._tables.settings.time_zone)
 
-    def _profile_partitions(self, name: str, options: TableOptions, dated: Sequence[DatedPartition]) -> _Profiled:
-        partitions, now = [each.partition for each in dated], self._run.reference_date
-        measurer = Measurer(self._tables.open_partitions(name, partitions))
-        groups = PartitionGroups(measurer.dataset.table, partitions)
+    def _open(self, name: str, partitions: Sequence[Partition], existing: int) -> Dataset:
+        if 2 * len(partitions) <= existing:
+            return self._tables.open_partitions(name, partitions)
+        # For most of a table, one filtered read is planned several times faster than a read of each folder.
+        whole = self._tables.open(name, whole=True)
+        return self._tables.register(name, whole.reading.where(PartitionGroups(whole.table, partitions).rows.text))
+
+    def _profile_partitions(self, rows: Dataset, options: TableOptions, dated: Sequence[DatedPartition]) -> _Profiled:
+        name, now, measurer = rows.table.name, self._run.reference_date, Measurer(rows)
+        groups = PartitionGroups(rows.table, [each.partition for each in dated])
         ids = {groups.partition_of(group): group for group in _answer(measurer, lambda _: _groups_with_rows(groups))}
         if not (dated := [each for each in dated if each.partition in ids]):
             raise RuleError("it has no rows to learn from; name a table that has")

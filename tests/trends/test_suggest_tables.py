@@ -133,6 +133,19 @@ def test_a_broken_old_partition_shortens_what_is_learnt_from():
     assert volume(suggest("t")) == [3, 16]
 
 
+def test_an_empty_newest_partition_is_not_learnt_from():
+    deliver(0, [{"id": 1}, {"id": 2}])
+    write("t/day=2024-01-02/0.parquet", [], pa.schema({"id": pa.int64()}))
+    assert volume(suggest("t")) == [1, 4]
+
+
+def test_an_array_inside_a_struct_gets_rules_on_its_elements(sail):
+    write("t.parquet", [{"cart": {"items": [{"price": 1.5}]}}])
+    rules = suggest("t.parquet")
+    write("t.parquet", [{"cart": {"items": [{"price": 1.5}, {"price": -1.0}]}}])
+    assert alarms(sail, rules, "t.parquet") == {"cart.items[].price.range"}
+
+
 def test_a_key_that_comes_back_each_day_is_unique_only_in_its_partition():
     for day in range(3):
         deliver(day, [{"customer_id": n} for n in range(20)])

@@ -11,7 +11,8 @@ from hashlib import blake2b
 from itertools import pairwise
 from typing import TypeVar
 
-from airflow_dq_provider.checks.sql.columns import ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql import dialect
+from airflow_dq_provider.checks.sql.columns import ColumnType, Field, Kind, Value
 from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX, Computed
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, sql
 from airflow_dq_provider.common.errors import RuleError
@@ -118,11 +119,14 @@ def _narrowed(test: Sql, element: Element) -> Sql | None:
     Spark then reads just that field from the file, where a lambda over `items` reads all fields. Returns None if the
     test uses several fields, or the element as a whole.
     """
+    array = element.args[0]
+    if dialect.on_sail() and not (isinstance(array, Field) and len(array.path) == 1):
+        return None  # Sail can take a field of all elements at once only if the array is a column of the table.
     members = {node for node in test.walk() if isinstance(node, Member) and node.args[0].args == (element,)}
     if len(members) != 1:
         return None
     (member,) = members
-    narrow = Element(args=(sql("{}.{}", element.args[0], member.args[1]),))
+    narrow = Element(args=(sql("{}.{}", array, member.args[1]),))
     value = Value("{}", (narrow,), type=member.type, label=member.label)
     narrowed = test.rewritten(lambda node: value if node == member else None)
     return None if element in narrowed.walk() else narrowed
