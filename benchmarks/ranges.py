@@ -1,6 +1,9 @@
 """Time a range of dates against a command for each date, and what `lookback` adds to a daily run.
 
-Usage: python -m benchmarks.ranges {sail,local[2]} {range,lookback} [ROWS_PER_DAY] [TABLES]
+Usage: python -m benchmarks.ranges SPARK range ROWS_PER_DAY DAYS
+       python -m benchmarks.ranges SPARK lookback ROWS_PER_DAY TABLES
+
+SPARK is `sail`, or a master such as `local[2]`.
 """
 
 import subprocess
@@ -51,16 +54,17 @@ def new_store(path: Path, tables: list[str], lookback: str | None = None) -> Sto
     return store
 
 
-def time_range(folder: Path, spark: str, count: int) -> None:
-    """Time whole processes, each with its start of Spark."""
-    for day in DAYS:
+def time_range(folder: Path, spark: str, count: int, length: int) -> None:
+    """Time whole processes, each with its start of Spark, on `length` days."""
+    days = [DAYS[0] + timedelta(number) for number in range(length)]
+    for day in days:
         deliver(folder / "t", "folders", day, count)
     new_store(folder / "dq.db", ["t"])
     (folder / "dq.yaml").write_text("sources: {t: {path: t, format: parquet}}")
     command = [str(Path(sys.executable).with_name("dqctl")), "run", "--config", "dq.yaml", "--spark", spark]
     ways = {
-        "One range": [["--from", str(DAYS[0]), "--to", str(DAYS[-1])]],
-        "A command for each day": [["--reference-date", str(day)] for day in DAYS],
+        "One range": [["--from", str(days[0]), "--to", str(days[-1])]],
+        "A command for each day": [["--reference-date", str(day)] for day in days],
     }
     for name, calls in ways.items():
         start = time.perf_counter()
@@ -88,14 +92,14 @@ def daily_seconds(folder: Path, spark: str, layout: str, count: int, tables: int
         yield timed(plain, day), timed(watched, day)
 
 
-def main(spark: str, what: str, count: str = "1000000", tables: str = "1") -> None:
+def main(spark: str, what: str, count: str, how_many: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         if what == "range":
-            time_range(Path(folder), spark, int(count))
+            time_range(Path(folder), spark, int(count), int(how_many))
             return
         for layout in LAYOUTS if spark == "sail" else LAYOUTS[:2]:  # Spark with Java needs a jar for Delta.
             # The first three days are left out, as fewer than three partitions lie before them.
-            seconds = [*daily_seconds(Path(folder), spark, layout, int(count), int(tables))][3:]
+            seconds = [*daily_seconds(Path(folder), spark, layout, int(count), int(how_many))][3:]
             plain, watched = map(median, zip(*seconds, strict=True))
             print(f"{layout}: {plain:.2f} s, and {watched:.2f} s with lookback")
 

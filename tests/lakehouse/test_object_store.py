@@ -13,6 +13,7 @@ from moto.server import ThreadedMotoServer
 from airflow_dq_provider.engine.checking.table_run import TableRun
 from airflow_dq_provider.engine.runtime.sail import start_sail
 from tests.lakehouse.lake import MONDAY, TUESDAY, Delta, Lake, read_back, rows, sharing
+from tests.ranges.daily import rechecked
 from tests.support.checking import rule
 from tests.support.warehouse import POSITIVE
 
@@ -95,6 +96,16 @@ def test_a_run_replaces_only_its_partition_and_only_its_own_files(lake, bucket):
     lake.configure({"path": f"{url}/t", "clean": f"{bucket.url}/t"})
     assert "would overwrite the files of t" in lake.run("--reference-date", MONDAY, status=2)
     assert (bucket.ids("out/clean"), bucket.ids("t/")) == ([1, 5, 9], [1, 2, 5])
+
+
+def test_late_rows_and_rows_with_a_null_partition_are_found_by_listing_objects(lake, bucket):
+    lake.configure({"path": f"{bucket.url}/t"})
+    lake.set_rules(POSITIVE, partition_column="day", lookback="2d")
+    for day in ("2024-01-28", MONDAY, TUESDAY):
+        bucket.deliver(1, day=day)
+    lake.run("--reference-date", MONDAY)
+    bucket.deliver(-1, -2, day=MONDAY), bucket.deliver(9, day="__HIVE_DEFAULT_PARTITION__")
+    assert rechecked(lake.run("--reference-date", TUESDAY, status=1)) == {MONDAY: "failed", "null": "passed"}
 
 
 def test_an_object_that_is_replaced_after_its_check_is_not_published(lake, bucket, monkeypatch):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
@@ -23,6 +24,7 @@ from airflow_dq_provider.engine.reading.table_versions import VERSIONED_FORMATS,
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.runtime.sail import is_sail
+from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.sources import Source
@@ -42,7 +44,11 @@ def files_in_own_folder(spark: SparkSession, source: Source, partition: Partitio
     if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
         return []
     options = source.options | {"recursiveFileLookup": "true"}
-    folders = ({"path": f"{source.path}/{folder}", "options": options} for folder in folders_of(partition))
+    paths = [f"{source.path}/{folder}" for folder in folders_of(partition)]
+    # Most tables have no folder for nulls, and Spark takes far longer than Python to find that a folder is missing.
+    if has_local_paths(spark) and Path(source.path).is_absolute() and Path(source.path).is_dir():
+        paths = [path for path in paths if "*" in path or Path(path).exists()]
+    folders = ({"path": path, "options": options} for path in paths)
     urls = [url for folder in folders for url in urls_of(spark, source.model_copy(update=folder)) or ()]
     return [] if urls and versioned_format(spark, source) else sorted(set(urls))
 
