@@ -23,6 +23,7 @@ from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.checks.sql.sail.functions import AGGREGATES, FUNCTIONS, WINDOW_FUNCTIONS
 from airflow_dq_provider.common.errors import OutageError, StoreError
 from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.runner.secret_sources import read_secrets
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.store.unsaved_results import keeping
@@ -280,6 +281,14 @@ def test_sail(blocks):
 def test_limits(blocks):
     [timeout] = blocks
     assert settings(timeout).timeout == timedelta(minutes=30)
+
+
+def test_monitors(blocks):
+    tables, _, one_rule = blocks
+    save("monitors.yaml", tables + one_rule)
+    chosen = Selection(tables=["sales.orders"]).choose(load_rules("monitors.yaml"), ["sales.scratch"], {})
+    assert [each.rule_id for each in chosen if each.severity == "critical"] == ["sales.orders:monitor:schema"]
+    assert len(chosen) == 9
 
 
 def test_moving(blocks):

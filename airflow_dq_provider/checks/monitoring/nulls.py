@@ -11,6 +11,7 @@ from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
 _NEARLY_ALL = 0.9
+_LEAST_LOSS = 0.4  # The share of a segment's cells that must be null for a finding about that segment.
 
 
 def nulls(case: Case) -> list[Finding]:
@@ -46,7 +47,7 @@ def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float)
         (segment["rows"], by, value, segment["nulls"][column])
         for by, segments in today["segments"].items()
         for value, segment in segments.items()
-        if segment["nulls"].get(column, 0) >= _NEARLY_ALL * segment["rows"] and segment["rows"] < today["sampled_rows"]
+        if segment["nulls"].get(column, 0) >= _LEAST_LOSS * segment["rows"] and segment["rows"] < today["sampled_rows"]
     ]
     for rows, by, value, count in sorted(lost, reverse=True):
         known = [found for each in baseline.filled if (found := each.profile["segments"].get(by, {}).get(value))]
@@ -54,10 +55,11 @@ def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float)
         if len(shares) < baseline.needed or _was_accepted(baseline, by, value, column):
             continue
         usual, high = shares[len(shares) // 2], shares[int(_NEARLY_ALL * (len(shares) - 1))]
+        high = high if count >= _NEARLY_ALL * rows else shares[-1]  # A partial loss must be far worse than any before.
         pooled = (sum(each["nulls"].get(column, 0) for each in known) + 0.5) / (sum(each["rows"] for each in known) + 1)
         elsewhere = (today["nulls"][column] - count) / (today["sampled_rows"] - rows)
         plausible = max(high, pooled, 3 * elsewhere)
-        if plausible < 0.5 and share_surprise(count, rows, plausible) > limit:
+        if plausible < count / rows / 2 and share_surprise(count, rows, plausible) > limit:
             return _finding(column, count / rows, usual, f"the rows where {by} is {shown(value)}", {"segment": by})
     return None
 
@@ -66,10 +68,11 @@ def _was_accepted(baseline: Baseline, by: str, value: str, column: str) -> bool:
     """Whether the segment had also lost the column in the latest slice in which a change was accepted."""
     accepted = (each.profile["segments"] for each in baseline.filled if each.age == baseline.new_level_age)
     segments = (found for each in accepted if (found := each.get(by, {}).get(value)))
-    return any(each["nulls"].get(column, 0) >= each["rows"] / 2 for each in segments)
+    return any(each["nulls"].get(column, 0) >= _LEAST_LOSS / 2 * each["rows"] for each in segments)
 
 
 def _finding(column: str, observed: float, expected: float, where: str, details: dict[str, str]) -> Finding:
     message = f"{column} is null in {percent(observed)} of {where}; expected about {percent(expected)}"
     found = {**details, "observed": rounded(observed), "expected": rounded(expected)}
-    return Finding(Monitor.NULLS, column, message, found, stands_alone=bool(details) or observed > 20 * expected)
+    is_large = observed > min(20 * expected, expected + 0.25)
+    return Finding(Monitor.NULLS, column, message, found, stands_alone=bool(details) or is_large)

@@ -1,7 +1,7 @@
 """Judging a share of rows, such as that of the nulls in a column, by its history."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import median
 
 from airflow_dq_provider.checks.monitoring.baselines import Baseline
@@ -9,6 +9,8 @@ from airflow_dq_provider.checks.monitoring.forecasts import Point, share_surpris
 from airflow_dq_provider.results.profiles import Profile
 
 Share = tuple[int, int]  # A number of rows, and the number of rows among which they were counted.
+
+_LEAP = 0.25
 
 
 def unusual_share(
@@ -37,7 +39,20 @@ def unusual_share(
     else:
         expected = 1 / (1 + math.exp(-usual.expected))
         surprise = usual.surprise(_point(0, count, among).value, share_surprise(count, among, expected), limit)
-    return expected if surprise > limit and matters(count / among, expected) else None
+    is_unusual = surprise > limit or _is_a_leap(count, among, known, latest, limit)
+    return expected if is_unusual and matters(count / among, expected) else None
+
+
+def _is_a_leap(
+    count: int, among: int, known: Sequence[tuple[int, int, int]], latest: Sequence[float], limit: float
+) -> bool:
+    """Whether the share lies far above nearly all earlier ones. `known` has each earlier slice's age, count and rows.
+
+    A share that is often 1% and sometimes 10% varies so much in log odds that even 50% would not be surprising.
+    """
+    shares = [some / rows for _, some, rows in known]
+    high = max(sorted(shares)[int(0.9 * (len(shares) - 1))], median(shares[-5:]), median(latest or [0]))
+    return count / among >= high + _LEAP and share_surprise(count, among, high) > limit
 
 
 def _point(age: int, count: int, among: int) -> Point:

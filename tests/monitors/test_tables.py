@@ -1,0 +1,63 @@
+"""Monitors on tables of other kinds: every type of column, very many columns, text files and Delta."""
+
+import pandas as pd
+import pyarrow as pa
+from deltalake import write_deltalake
+
+from airflow_dq_provider import validate
+from airflow_dq_provider.checks.monitoring import profiling
+from airflow_dq_provider.engine.measuring import unpivoting
+from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
+from tests.monitors.shop import TODAY, failures, later, orders
+
+BY_DAY = RuleBook(tables=[TableOptions(table_name="t", monitor=True, partition_column="day")])
+DAYS = [later(-back) for back in range(15)]
+
+
+def test_a_first_run_on_spark_takes_columns_of_every_type(spark):
+    frame = spark.range(9 * 200).selectExpr(
+        f"date_sub(DATE'{TODAY}', int(id % 9)) AS day",
+        "string(id) AS id",
+        "IF(id % 2 = 0, 'not a time', '9999-12-31') AS loaded_at",
+        "named_struct('price', decimal(IF(id % 9 = 0, 700, 7)), 'a.b', id % 2 = 0) AS item",
+        "array(double('NaN'), double('Infinity'), 1e308D, 0D)[int(id % 4)] AS `odd ``name```",
+        "-9223372036854775808 AS least",
+        *("array(id) AS list", "map('a', id) AS map", "binary('x') AS bytes", "NULL AS void"),
+        *("INTERVAL 1 DAY AS span", "TIMESTAMP_NTZ'0001-01-01' AS local", "parse_json('1') AS variant"),
+    )
+    found = failures(validate(BY_DAY, {"t": frame}, reference_date=TODAY).to_dict())
+    assert found == {"scale": "item.price is 100 times its usual size: typically 700, expected about 7"}
+
+
+def test_a_sample_that_is_read_a_few_columns_at_a_time_has_the_same_rows_in_each(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(profiling, "_SAMPLED_CELLS", 1)
+    monkeypatch.setattr(unpivoting, "_MOST_COLUMNS_IN_A_READ", 2)
+    columns = (f"IF(id % 4 = 0, NULL, 100D) AS c{place}" for place in range(5))
+    spark.range(0, 20_000, 1, 3).selectExpr(*columns).write.parquet(f"{tmp_path}/t")
+    book = RuleBook(tables=[TableOptions(table_name="t", monitor=True)])
+    ((_, _, _, profile, *_),) = validate(book, {"t": tmp_path / "t"}, spark=spark).profiles
+    (nulls,) = set(profile["nulls"].values())
+    assert (profile["rows"], len(profile["nulls"])) == (20_000, 5)
+    assert 2300 < profile["sampled_rows"] < 2700
+    assert 0.22 < nulls / profile["sampled_rows"] < 0.28
+
+
+def test_a_type_that_is_guessed_differently_from_one_days_csv_is_no_change_of_schema(new_shop):
+    new_shop.configure({"format": "csv"})
+    new_shop.watch()
+    for day in DAYS:
+        rows = orders(day).assign(
+            note=None, amount=lambda rows, day=day: rows.amount.astype(int if day == TODAY else float)
+        )
+        (folder := new_shop.folder / f"t/day={day}").mkdir(parents=True)
+        (rows[rows.country != "NL"] if day == TODAY else rows).to_csv(folder / "0.csv", index=False)
+    assert list(failures(new_shop.run("--reference-date", TODAY))) == ["values"]
+
+
+def test_a_delta_table_that_is_partitioned_by_a_timestamp_shows_a_day_that_ends_early(new_shop):
+    new_shop.watch(partition_column="created_at")
+    rows = pd.concat(map(orders, DAYS))
+    rows = rows[rows.created_at < pd.Timestamp(f"{TODAY} 20:00Z")].astype({"created_at": "datetime64[us, UTC]"})
+    write_deltalake(new_shop.folder / "t", pa.Table.from_pandas(rows, preserve_index=False))
+    assert list(failures(new_shop.run("--reference-date", TODAY))) == ["day_end"]
