@@ -1,5 +1,6 @@
 """A report as text, for a terminal or a task's log."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time
@@ -12,6 +13,7 @@ from airflow_dq_provider.reports.characters import visible
 from airflow_dq_provider.results.overall import Overall
 from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
 from airflow_dq_provider.results.run import Report, Run, RunStatus
+from airflow_dq_provider.rules.monitors import MONITOR_CHECK
 from airflow_dq_provider.rules.partitions import NULL_PARTITION
 from airflow_dq_provider.rules.rule import Severity
 from airflow_dq_provider.settings.settings import Settings
@@ -125,11 +127,17 @@ def next_steps(results: Iterable[Result], *, is_stored: bool = True) -> list[str
     """
     steps = []
     for result in (result for result in results if result.success is False and not result.muted):
-        command = is_stored and wording.rows_command(result)
+        command = is_stored and (wording.rows_command(result) or _accept_command(result))
         runbook = result.runbook_url and f"Runbook of {result.rule_id}: {result.runbook_url}"
         if lines := [line for line in (command, runbook) if line]:
             steps.append(lines)
     return [printable(line) for lines in steps[:_MOST_NEXT_STEPS] for line in lines]
+
+
+def _accept_command(result: Result) -> str | None:
+    if result.expectation_type != MONITOR_CHECK or result.status != "failed" or result.is_trial:
+        return None
+    return f"If this change is meant: dqctl accept {shlex.quote(result.rule_id)} --reason TEXT"
 
 
 def render_samples(samples: Iterable[Sample]) -> str:

@@ -42,10 +42,11 @@ def monitor_rules(book: RuleBook, tables: Sequence[str]) -> list[Rule]:
     """The monitors of those `tables` that `dq_tables` watches, and a search of the catalog for each watched glob."""
     globs = [row for row in book.tables if row.monitor and row.is_glob]
     patterns = {table_key(row.table_name) for row in globs}
-    rules = [rule for table in tables if table_key(table) not in patterns for rule in _monitors_of(book, table)]
+    watched = [table for table in tables if table_key(table) not in patterns and book.monitoring_of(table)]
+    rules = [rule for table in watched for rule in _monitors_of(book, table)]
     for row in globs:
         search = _rule(row, row.table_name, "tables", CATALOG_SEARCH)
-        known = [table for table in tables if row.matches(table) and table_key(table) not in patterns]
+        known = [table for table in watched if row.matches(table)]
         rules.append(search.model_copy(update={"kwargs": {"known_tables": known}, "owner": row.owner}))
     return rules
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from airflow_dq_provider.common.errors import DQError
+from airflow_dq_provider.rules.monitors import is_monitor
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.selection import NothingSelectedError
@@ -41,13 +42,16 @@ def _overrides_rules(request: Request) -> bool:
     if not (stored := request.store and request.store.read_rules()):
         return False
     try:
-        checked = {rule.table_name for rule in request.choose_rules()}
+        given = request.choose_rules()
     except NothingSelectedError:
-        checked = {rule.table_name for rule in request.written}
+        given = request.written
     except DQError:  # The rules have a mistake, which the run itself will report when it chooses them.
         return True
     try:
-        stored = expanded(stored, checked, request.variables, every_table=False)
+        stored = expanded(stored, {rule.table_name for rule in given}, request.variables, every_table=False)
     except DQError:  # The store's rules need a variable that this run lacks, so they may be for any table.
         return True
-    return not {table_key(name) for name in checked}.isdisjoint(table_key(rule.table_name) for rule in stored)
+    checked = {table_key(rule.table_name) for rule in given}
+    # Only other monitors override stored monitors. Otherwise a glob of monitors would make every rule file a trial.
+    monitored = {table_key(rule.table_name) for rule in given if is_monitor(rule)}
+    return any(table_key(rule.table_name) in (monitored if is_monitor(rule) else checked) for rule in stored)

@@ -31,7 +31,8 @@ def _start_of_history(connection: Connection, series_key: str, moment: datetime)
     """
     is_good = (_COLUMNS.series_key == series_key) & (_COLUMNS.moment < moment) & _COLUMNS.findings.is_(None)
     query = select(_COLUMNS.moment).where(is_good).order_by(_COLUMNS.moment.desc())
-    return connection.scalar(query.offset(HISTORY_LENGTH - 1).limit(1))
+    start: datetime | None = connection.scalar(query.offset(HISTORY_LENGTH - 1).limit(1))
+    return start
 
 
 def write_profiles(connection: Connection, profiles: Iterable[ProfiledSlice]) -> None:

@@ -76,7 +76,9 @@ def profiles_of(spark: SparkSession, table: DailyTable, planted_days: Sequence[d
         survey = partial(surveyed, plan=Plan(Narrowing(), [PARTITION_COLUMN], end))
         plan = measure_partitions(tables, UNTOUCHED, [first], {0: survey})[0][first]
         found = {
-            kind: measure_partitions(tables, kind, [*map(partitions.get, some)], {0: partial(profiled, plan=plan)})[0]
+            kind: measure_partitions(
+                tables, kind, [partitions[day] for day in some], {0: partial(profiled, plan=plan)}
+            )[0]
             for kind, some in days.items()
         }
     return {kind: {day: found[kind][partitions[day]] for day in some} for kind, some in days.items()}
@@ -87,7 +89,8 @@ def replayed(profiles: Profiles, days: Sequence[date], *, is_daily_run: bool) ->
 
     Each day is judged as by a first run. With `is_daily_run`, the monitors also know what they found on earlier days.
     """
-    tally, untouched, findings = Tally(), profiles[UNTOUCHED], {}
+    tally, untouched = Tally(), profiles[UNTOUCHED]
+    findings: dict[date, dict[str, list[str]]] = {}
     for day in days:
         before = (day - DAY * back for back in range(HISTORY_LENGTH, 0, -1))
         history = [
@@ -100,7 +103,7 @@ def replayed(profiles: Profiles, days: Sequence[date], *, is_daily_run: bool) ->
         verdicts = {kind: _judged(profile, day, earlier) for kind, profile in versions.items()}
         tally.add(day, {kind: dict(_failures(each)) for kind, each in verdicts.items()})
         if is_daily_run:
-            findings[day] = {monitor: verdicts[UNTOUCHED].subjects(monitor) for monitor in Monitor}
+            findings[day] = {monitor.value: verdicts[UNTOUCHED].subjects(monitor) for monitor in Monitor}
     return tally
 
 

@@ -11,7 +11,7 @@ from statistics import median
 import numpy as np
 import psutil
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.parquet as pq  # type: ignore[import-untyped]
 from pyspark.sql import SparkSession
 from sqlalchemy import func, select
 

@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pandas as pd  # type: ignore[import-untyped]
 
 PARTITION_COLUMN = "dt"
 

@@ -86,3 +86,10 @@ def test_a_glob_finds_a_new_table_of_the_catalog(spark):
         spark.sql("DROP DATABASE watched CASCADE")
     assert {each.rule_id for each in results} == {f"watched.new:monitor:{each}" for each in Monitor}
     assert [each.metric_value for each in results if each.rule_id.endswith("volume")] == [3]
+
+
+def test_stored_monitors_make_a_trial_of_a_file_of_monitors_and_not_of_a_file_of_rules(shop, write):
+    shop.load(TODAY)
+    files = [{"tables": [{"table_name": "t", "monitor": True, "partition_column": "day"}]}, {"rules": [NOT_NULL]}]
+    runs = [shop.run("--rules", write("f.json", json.dumps(each)), "--reference-date", TODAY) for each in files]
+    assert [each.get("is_trial") for each in runs] == [True, None]

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import partial
 from itertools import pairwise
 
@@ -82,7 +83,7 @@ def usual_rows(case: Case) -> Bounds | None:
     """The range of row counts that passes, for charts."""
     slices = case.earlier.judged(subject_of(Monitor.VOLUME), lambda baseline: baseline) or case.earlier.everything
     found = _range_of(slices, _volume_points(slices))
-    return found and Bounds(*found[1:])
+    return found and Bounds(Decimal(found[1]), Decimal(found[2]))
 
 
 def _rows(case: Case, baseline: Baseline) -> Finding | None:

@@ -95,7 +95,7 @@ class Earlier:
         If the subject has been unusual so often that this may be its new normal, `test` must also find something when
         those slices are included. Both the old and the new level then pass.
         """
-        if not self._times_flagged[subject]:
+        if not self._times_flagged[subject] and subject not in self._accepted_at:
             return test(self.everything)
         accepted_at = self._accepted_at.get(subject)
         flagged = [(each, flags.get(subject)) for each, flags in zip(self.slices, self._flags, strict=True)]

@@ -81,7 +81,7 @@ class Verdicts:
     def _reason_to_skip(self, monitor: Monitor) -> str | None:
         for cause, findings in self.consequences.items():
             if any(each.monitor is monitor for each in findings):
-                return f"unusual, but as part of the incident that the monitor {cause} reports"
+                return f"unusual, but reported with its cause by the monitor '{cause}'"
         if not self.case.today["rows"]:
             return None if monitor is Monitor.FRESHNESS else "there are no rows to judge"
         everything = self.case.earlier.everything
@@ -126,10 +126,10 @@ def _explains(cause: Finding, finding: Finding) -> bool:
 
 def _message(found: Sequence[Finding], consequences: Sequence[Finding]) -> str:
     parts = [each.message for each in found[:_MOST_IN_A_MESSAGE]]
-    parts += [f"and {len(found) - len(parts)} more columns"] if len(found) > len(parts) else []
-    parts += [f"the slice has {each.message}" for each in consequences if each.monitor is Monitor.VOLUME]
+    parts += [f"And {len(found) - len(parts)} more columns"] if len(found) > len(parts) else []
+    parts += [f"The slice has {each.message}" for each in consequences if each.monitor is Monitor.VOLUME]
     others = dict.fromkeys(f"{each.monitor} of {each.column}" for each in consequences if each.column)
     if others:
         more = f" and {len(others) - _MOST_IN_A_MESSAGE} more" if len(others) > _MOST_IN_A_MESSAGE else ""
-        parts.append(f"also unusual: {', '.join(list(others)[:_MOST_IN_A_MESSAGE])}{more}")
+        parts.append(f"Also unusual: {', '.join(list(others)[:_MOST_IN_A_MESSAGE])}{more}")
     return ". ".join(parts)

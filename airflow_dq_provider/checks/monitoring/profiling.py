@@ -106,7 +106,8 @@ def surveyed(table: Table, plan: Plan) -> Asking[Plan]:
         many_valued={name for name, tally in tallies.items() if tally.rows and name not in counted},
         private={name for name, counts in counted.items() if names.look_personal(counts)},
         segment_columns=_segment_columns(counted, column_types(table), len(watched)),
-        keys=_likely_keys(tallies),
+        keys=(keys := _likely_keys(tallies)),
+        has_unique_key=any(tallies[key].distinct == tallies[key].rows >= _FEWEST_SURVEYED_ROWS for key in keys),
     )
 
 

@@ -22,6 +22,7 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.engine.checking.earlier_profiles import Timeline, missing_profiles
 from airflow_dq_provider.engine.checking.preparation import Prepared
+from airflow_dq_provider.engine.checking.rounds import Evaluate
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.results.history import History
 from airflow_dq_provider.results.profiles import Profile, ProfiledSlice
@@ -45,7 +46,7 @@ class Monitoring:
         for each in rules:
             if isinstance(each.config, LooksAsUsual):
                 sharing[each.config.narrowing, each.rule.stage][each.rule] = each.config
-        checks = {}
+        checks: dict[Rule, Evaluate] = {}
         for (narrowing, _), monitors in sharing.items():
             self._watches.append(watch := _Watch(self._run, self._tables, self._history, options, narrowing, monitors))
             checks |= {rule: partial(watch.evaluate, config) for rule, config in monitors.items()}
@@ -146,7 +147,7 @@ class _Watch:
             is_watched=lambda name: (
                 self._plan.narrowing.keeps(name) and name.lower() not in self._plan.partition_columns
             ),
-            partition=partition and f"{partition.column}={partition.value}",
+            partition=f"{partition.column}={partition.value}" if partition else None,
             types_are_guessed=table.types_are_guessed and not (source and source.declared_schema),
             names_may_be_cells=table.names_may_be_cells,
             may_be_empty=self._options.allow_empty,
