@@ -1,4 +1,7 @@
-"""Times the same rules on the same rows in each kind of file: `python -m benchmarks.file_formats SPARK ROWS...`."""
+"""Time the same rules on the same rows in CSV, Excel and Parquet files.
+
+Usage: python -m benchmarks.file_formats SPARK ROWS...
+"""
 
 import statistics
 import sys

@@ -78,7 +78,10 @@ def variables_for(program: Path) -> dict[str, str]:
 
 
 def run(program: Path, *arguments: object, folder: Path, variables: Mapping[str, str] = {}) -> str:
-    """Run a program in `folder` and return what it printed. Its log is shown only if it fails."""
+    """Run a program in `folder`, and return its standard output.
+
+    If it fails, raise an error with the end of its log.
+    """
     command = [str(part) for part in (program, *arguments)]
     environment = {**variables_for(program), **variables}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

@@ -1,4 +1,4 @@
-"""Rules suggested from a month of daily partitions of flights, on each later day and on a day with planted faults.
+"""Suggest rules from a month of daily flights, then count their alarms on later days and on planted faults.
 
 Run it with `python -m benchmarks.trends.daily_suggestions [--month 1]`. It runs on Sail.
 """
@@ -31,7 +31,7 @@ LOOKED_UP = ("airlines", "airports")
 
 
 def changed(name: str, change: Callable[[Any], Any], every: int = 1) -> Callable[[Any], Any]:
-    """A fault that changes a column in every nth row."""
+    """Return a function that plants a fault in a day's rows, by applying `change` to a column in one row of `every`."""
 
     def plant(day: Any) -> Any:
         values = [each if n % every or each is None else change(each) for n, each in enumerate(day[name].to_pylist())]
@@ -69,7 +69,8 @@ def measure(spark: SparkSession, folder: Path, month: int) -> Iterator[str]:
     def deliver(day: date, rows: Any) -> None:
         (partition := folder / f"flights/dt={day}").mkdir(parents=True, exist_ok=True)
         pq.write_table(rows, partition / "0.parquet")
-        shutil.rmtree(folder / f"flights/dt={day - timedelta(50)}", ignore_errors=True)  # No trend looks further back.
+        # Partitions older than 50 days are deleted, because no suggested trend rule looks that far back.
+        shutil.rmtree(folder / f"flights/dt={day - timedelta(50)}", ignore_errors=True)
 
     for day in (each for each in days if each.month == month):
         deliver(last := day, rows_of(day))

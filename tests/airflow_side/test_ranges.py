@@ -1,4 +1,4 @@
-"""An operator with a range of dates or with late data, on Sail."""
+"""Tests, on Sail, of an operator that checks a range of dates, or that finds late data in earlier partitions."""
 
 from datetime import UTC, datetime, timedelta
 

@@ -1,4 +1,4 @@
-"""The pages on the real API server, for users to whom the FAB auth manager gives rights by DAG."""
+"""Tests of the web pages on a real API server, whose FAB auth manager gives users rights on single DAGs."""
 
 import re
 
@@ -110,7 +110,11 @@ def test_each_user_sees_and_does_what_its_rights_by_dag_allow(airflow, connected
         stored_run(store, {"amount": bad_rows(1)}, run_id=run_id, dag_id=dag_id, samples=[sample])
 
     def allowed(name, rights):
-        """The DAGs whose runs and whose samples the user sees, and whether it may change rules and run them."""
+        """Create a user with `rights`, and return what it may do on the pages.
+
+        That is: the DAGs whose runs it sees, those whose samples it sees, whether it may change rules, and whether it
+        may start a run.
+        """
         login = airflow.add_user(name, rights)
 
         def may(method, page, **query):

@@ -48,7 +48,7 @@ def test_a_group_is_itself_the_cause_if_nothing_in_it_stands_out_and_the_other_g
     good, frame = orders("2024-01-08"), orders()
     frame = frame[frame.country != "US"]
     is_german = frame.country == "DE"
-    # Every country has nulls in `email`, and Germany has just one more than the limit.
+    # Every country has 10 nulls in `email`, which the rule allows. Germany has 11, too few more to count as a cause.
     has_no_email = frame.groupby("country").cumcount() < 10 + is_german
     save(good.assign(vat="x", email="x", fee=1, cents=1), "2024-01-08")
     frame = frame.assign(cents=np.where(is_german, 100, 1))

@@ -1,4 +1,4 @@
-"""Monitors on a table with `lookback`, and on one with rows whose partition is null."""
+"""Tests of monitors on a table whose recent partitions are checked again (`lookback`), or that has null partitions."""
 
 import pandas as pd
 

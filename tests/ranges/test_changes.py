@@ -1,4 +1,4 @@
-"""How each kind of source shows which of its partitions have changed."""
+"""Tests that a run with `lookback` finds which earlier partitions have changed, for each kind of source."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -48,7 +48,9 @@ def test_a_commit_has_only_its_partition_checked_again(daily, kind):
     daily.run_day(2)
     table.append(rows(3, day=day(3)))
     table.append(rows(-20, day=day(2)))
-    if kind is not Iceberg:  # Sail cannot read the manifests of an unpartitioned table, so its rows are compared.
+    # The first day's file is spoiled to prove that it is not read again. That cannot hold for an unpartitioned Iceberg
+    # table: Sail cannot read its manifests, so the run finds changes by reading the rows.
+    if kind is not Iceberg:
         spoil_unnoticeably(first_days_file)
 
     assert rechecked(daily.run_day(3, status=1)) == {day(2): "failed"}
@@ -94,7 +96,7 @@ def test_a_file_for_each_date_is_checked_again_when_it_changes(daily):
 
 
 def run_on(spark, project, number):
-    """By partition, the status of each recheck of a run on this session."""
+    """Run the project on `spark` for a day of January, and return the status of each rechecked partition."""
     run = Run(reference_date=datetime(2024, 1, number, tzinfo=UTC))
     request = Request(run, read_settings(project.config, None, None), project.store)
     return {each.partitions["t"]: each.status for each in runner.run(request, InProcess(session=spark)).rechecks}

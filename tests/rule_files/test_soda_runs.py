@@ -1,4 +1,4 @@
-"""The verdicts of rules that were imported from SodaCL."""
+"""Tests that run rules imported from Soda's check files (SodaCL), and compare their verdicts with Soda's meaning."""
 
 import json
 
@@ -21,7 +21,10 @@ def verdicts(write):
 
 @pytest.fixture
 def daily(tmp_path, write, sail):
-    """Run the checks on one table after another, a day apart, and give each rule's statuses by their initials."""
+    """Give a function that imports SodaCL text, and runs it on one CSV table for each of several days.
+
+    It returns a string for each rule, with a letter a day: the first of the result's status, or `w` for a warning.
+    """
 
     def statuses(text, days):
         found, url = {}, f"sqlite:///{tmp_path}/dq.db"

@@ -1,4 +1,4 @@
-"""The forms as a person uses them, in Chromium."""
+"""Tests that fill in and submit the web pages' forms in Chromium, as a person would."""
 
 import json
 import sqlite3
@@ -26,7 +26,10 @@ LAST_CHECKED = datetime(2024, 3, 1, 6, tzinfo=UTC)
 
 @pytest.fixture
 def dag_runs(editor):
-    """Lists the runs of the ad hoc DAG that this test started, and deletes them when it ends."""
+    """Give a function that lists the DAG runs that the pages have triggered in this test.
+
+    They are deleted at its end.
+    """
 
     def every_run():
         return editor.client.get(f"{DAG_RUNS}?order_by=id").json()["dag_runs"]
@@ -54,7 +57,7 @@ def new_rule(tab):
 
 
 def saved(page, store):
-    """The kwargs of the rules of the check IN_SET, once the page says that it has saved one."""
+    """Wait until the page says that a rule is saved, then return the kwargs of each stored rule of the check IN_SET."""
     expect(page.get_by_role("status")).to_contain_text("The rule is saved")
     return [rule.kwargs for rule in store.read_rules() if rule.expectation_type == IN_SET]
 
