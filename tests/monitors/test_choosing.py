@@ -1,5 +1,7 @@
 """Tests of which tables and columns get monitors, the automatic checks that `monitor: true` turns on."""
 
+import json
+
 from airflow_dq_provider import load_rules, validate
 from airflow_dq_provider.rules.monitors import Monitor
 from airflow_dq_provider.rules.rule import TableOptions

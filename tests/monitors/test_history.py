@@ -24,6 +24,7 @@ def test_a_changed_schema_is_compared_with_the_last_good_one_until_it_is_accepte
 def test_an_accepted_volume_is_the_new_normal_of_every_weekday(shop):
     assert list(shop.check(TODAY, orders(TODAY, 1800))) == ["volume"]
     shop.dqctl("accept", "t:monitor:volume", "--reason", "a new market")
+    assert shop.check(TODAY, orders(TODAY, 1800)) == {}
     for days in (1, 2, 3):
         shop.load(later(days), orders(later(days), 1800))
     assert [*map(failures, shop.run("--from", later(1), "--to", later(3))["runs"])] == [{}, {}, {}]
