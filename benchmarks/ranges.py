@@ -55,7 +55,10 @@ def new_store(path: Path, tables: list[str], lookback: str | None = None) -> Sto
 
 
 def time_range(folder: Path, spark: str, count: int, length: int) -> None:
-    """Time whole processes, each with its start of Spark, on `length` days."""
+    """Time checking `length` days with one `dqctl run --from --to`, and with a separate command for each day.
+
+    Whole processes are timed, so each figure includes the starts of Spark.
+    """
     days = [DAYS[0] + timedelta(number) for number in range(length)]
     for day in days:
         deliver(folder / "t", "folders", day, count)
@@ -74,7 +77,7 @@ def time_range(folder: Path, spark: str, count: int, length: int) -> None:
 
 
 def daily_seconds(folder: Path, spark: str, layout: str, count: int, tables: int) -> Iterator[tuple[float, float]]:
-    """For each day, the seconds of a run without `lookback` and with it, in a session that stays open."""
+    """Yield, for each day, the seconds of a run without `lookback` and of one with it, on one Spark session."""
     names = [f"t{number}" for number in range(tables)]
     source = {"path": str(folder / layout), "format": "delta" if layout == "delta" else "parquet"}
     settings = Settings.model_validate({"sources": dict.fromkeys(names, source)})
@@ -97,8 +100,10 @@ def main(spark: str, what: str, count: str, how_many: str) -> None:
         if what == "range":
             time_range(Path(folder), spark, int(count), int(how_many))
             return
-        for layout in LAYOUTS if spark == "sail" else LAYOUTS[:2]:  # Spark with Java needs a jar for Delta.
-            # The first three days are left out, as fewer than three partitions lie before them.
+        # Delta is timed only on Sail, because JVM Spark would need an extra jar to read it.
+        for layout in LAYOUTS if spark == "sail" else LAYOUTS[:2]:
+            # The first three days are not counted, because they have fewer earlier partitions than the lookback of
+            # three days covers.
             seconds = [*daily_seconds(Path(folder), spark, layout, int(count), int(how_many))][3:]
             plain, watched = map(median, zip(*seconds, strict=True))
             print(f"{layout}: {plain:.2f} s, and {watched:.2f} s with lookback")

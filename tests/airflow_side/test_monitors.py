@@ -1,4 +1,4 @@
-"""Tasks on a store that has monitors and no rules."""
+"""Tests of Airflow tasks whose store has no rules, and only tables with automatic monitors (`monitor: true`)."""
 
 import pytest
 

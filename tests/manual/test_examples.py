@@ -1,4 +1,7 @@
-"""A test for each reference page. It unpacks all of the page's code blocks, so a new one fails it until it is tried."""
+"""Tests that try the code blocks of the manual's reference pages, with one test for each page.
+
+Each test unpacks its page's blocks into variables, so adding a block fails the test until that block is tried too.
+"""
 
 import csv
 import json
@@ -64,7 +67,7 @@ def rule(table, check="expect_column_values_to_not_be_null", column="id", **fiel
 
 
 def without_scheme(url):
-    """As `host:port/database`."""
+    """Return the `host:port/database` part of a database URL, without its scheme and login."""
     return url.rpartition("@")[2]
 
 
@@ -233,7 +236,9 @@ def test_custom_checks(blocks, spark):
     balanced = rule("customers", "balanced", None, kwargs={"debit": "id", "credit": "id"})
     save("mine.json", json.dumps([rule("orders", "positive-value", "total"), balanced]))
     others = {name: config for name, config in registered_checks().items() if f'"{name}"' not in module}
-    with patch.dict(registered_checks(), others, clear=True):  # tests/checks registers the same names.
+    # The tests in tests/checks register custom checks with the same names as the page's, so those are hidden for this
+    # run.
+    with patch.dict(registered_checks(), others, clear=True):
         found = results("--rules", "mine.json", status=1)
     del sys.modules["my_checks"]
     assert (found["orders"]["unexpected_count"], found["customers"]["status"]) == (1, "passed")
@@ -292,7 +297,7 @@ def test_monitors(blocks):
 
 
 def test_moving(blocks):
-    """tests/rule_files/test_docs.py runs the page's table."""
+    """Try the import commands of docs/moving.md. Its table of checks is tested in tests/rule_files/test_docs.py."""
     [imports] = blocks
     expectation = {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "status"}}
     save("suite.json", json.dumps({"name": "nightly", "expectations": [expectation]}))

@@ -1,4 +1,4 @@
-"""The thresholds, on profiles that are written by hand."""
+"""Tests of the thresholds at which monitors alarm. They use made-up daily statistics (profiles), and need no Spark."""
 
 from datetime import UTC, datetime
 from random import Random
@@ -19,7 +19,10 @@ def profile(rows=1000, **parts):
 
 
 def alarms(profiles, *, after, severity=Severity.WARNING, partition="a day"):
-    """The monitors that fail on each daily profile from the place `after` on. Each is in the history of the next."""
+    """Judge daily profiles in order, and return for each the names of the monitors that alarm, as one string.
+
+    The first `after` profiles are not judged, and only serve as history.
+    """
     history, failed = [], []
     critical = frozenset(Monitor if severity is Severity.CRITICAL else ())
     for number, today in enumerate(profiles):

@@ -1,4 +1,4 @@
-"""Monitors on tables of other kinds: every type of column, very many columns, text files and Delta."""
+"""Tests of monitors on unusual tables: with every column type, with very many columns, in text files and Delta."""
 
 import pandas as pd
 import pyarrow as pa

@@ -1,4 +1,4 @@
-"""`dqctl suggest` on partitioned tables, on nested values, and on several tables at once."""
+"""Tests of `dqctl suggest` on partitioned tables, on nested values, and on several tables at once."""
 
 import random
 from datetime import date, timedelta
@@ -26,7 +26,7 @@ def _on_shared_sail(sail, in_folder):
 
 
 def suggest(*tables, options=(), status=0):
-    """The rules that are suggested for tables in files or folders of their own names."""
+    """Run `dqctl suggest` on these files or folders, and return the rules. Each table is named after its path."""
     named = (part for table in tables for part in ("--table", f"{Path(table).stem}={table}"))
     dqctl("suggest", *named, "--spark", "sail", "-o", "rules.yaml", "--force", *options, status=status)
     return load_rules("rules.yaml")
@@ -47,7 +47,7 @@ def write(path, records, schema=None):
 
 
 def sales(day):
-    """A weekend has a fifth of a weekday's rows, at twice the price and with more nulls."""
+    """Return a day's made-up sales. A weekend day has a fifth of the rows, at twice the price and with more nulls."""
     pick, is_weekend = random.Random(day), day % 7 > 4
     return [
         {
