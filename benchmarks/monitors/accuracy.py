@@ -20,6 +20,7 @@ from airflow_dq_provider.checks.monitoring.columns import Narrowing
 from airflow_dq_provider.checks.monitoring.findings import Case
 from airflow_dq_provider.checks.monitoring.incidents import Verdicts
 from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, surveyed
+from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.engine.checking.by_partition import measure_partitions
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.session import run_settings
@@ -63,25 +64,26 @@ class Tally:
 
 def profiles_of(spark: SparkSession, table: DailyTable, planted_days: Sequence[date], folder: Path) -> Profiles:
     table.write(folder / UNTOUCHED)
-    days = defaultdict(list, {UNTOUCHED: [*table.days]})
+    # The days of one kind of incident and one schema make a table of their own, which is profiled in one go.
+    versions = defaultdict(list, {(UNTOUCHED, UNTOUCHED): [*table.days]})
     for day in planted_days:
         for kind, rows in incidents(table, day).items():
-            write_day(folder / kind, day, rows)
-            days[kind].append(day)
-    settings = Settings().with_tables({kind: str(folder / kind) for kind in days})
+            name = digest([kind, str(rows.dtypes)])
+            write_day(folder / name, day, rows)
+            versions[kind, name].append(day)
+    settings = Settings().with_tables({name: str(folder / name) for _, name in versions})
     partitions = {day: Partition(PARTITION_COLUMN, "%Y-%m-%d", str(day)) for day in table.days}
     first, end = partitions[planted_days[0]], _start_of(max(table.days)) + 2 * DAY
     with run_settings(spark, settings):
         tables = Tables(spark, settings, end, {}, lambda _: first)
         survey = partial(surveyed, plan=Plan(Narrowing(), [PARTITION_COLUMN], end))
         plan = measure_partitions(tables, UNTOUCHED, [first], {0: survey})[0][first]
-        found = {
-            kind: measure_partitions(
-                tables, kind, [partitions[day] for day in some], {0: partial(profiled, plan=plan)}
-            )[0]
-            for kind, some in days.items()
-        }
-    return {kind: {day: found[kind][partitions[day]] for day in some} for kind, some in days.items()}
+        profiles: dict[str, dict[date, Profile]] = defaultdict(dict)
+        for (kind, name), days in versions.items():
+            wanted = [partitions[day] for day in days]
+            found = measure_partitions(tables, name, wanted, {0: partial(profiled, plan=plan)})[0]
+            profiles[kind] |= {day: found[partitions[day]] for day in days}
+    return profiles
 
 
 def replayed(profiles: Profiles, days: Sequence[date], *, is_daily_run: bool) -> Tally:

@@ -50,7 +50,7 @@ SHAPES = {
     "wide-no-key": Shape(400_000, 500, has_key=False),
     "medium": Shape(1_000_000, 20),
     "small": Shape(2_000, 20),
-    **{f"{count}-tables": Shape(2_000, 20, tables=count, earlier_days=8) for count in (30, 300)},
+    **{f"{count}-tables": Shape(200, 10, tables=count, earlier_days=8) for count in (30, 300)},
 }
 
 
@@ -73,7 +73,9 @@ def _write(shape: Shape, folder: Path) -> None:
     for back in range(shape.earlier_days + 1):
         day = _TODAY - timedelta(back)
         (partition := folder / "t0" / f"dt={day}").mkdir(parents=True)
-        count, files = (_ROWS_OF_AN_EARLIER_DAY, 1) if back else (shape.rows, 8 if shape.rows > 100_000 else 1)
+        count, files = (
+            (min(shape.rows, _ROWS_OF_AN_EARLIER_DAY), 1) if back else (shape.rows, 8 if shape.rows > 100_000 else 1)
+        )
         for file in range(files):
             pq.write_table(_rows(shape, count // files, day, file * count // files), partition / f"{file}.parquet")
     for table in range(1, shape.tables):

@@ -70,3 +70,11 @@ def test_a_table_of_500_noisy_columns_rarely_alarms():
 
     days = [profile(nulls={f"c{place}": nulls(share) for place, share in enumerate(shares)}) for _ in range(48)]
     assert sum(map(bool, alarms(days, after=28))) <= 1
+
+
+def test_a_small_segment_whose_numbers_are_all_zero_is_found():
+    def day(zeros):
+        small = {"rows": 5, "nulls": {}, "sizes": {} if zeros else {"c": [2000, 100]}}
+        return profile(nulls={"c": 0}, sizes={"c": [1000 - zeros, 2000, 100]}, segments={"shop": {"a": small}})
+
+    assert alarms([day(0)] * 15 + [day(5)], after=14) == ["", "scale"]

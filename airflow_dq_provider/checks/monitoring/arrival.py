@@ -18,7 +18,7 @@ from airflow_dq_provider.rules.monitors import Monitor
 
 FEWEST_FOR_REPEATS = 3  # How many earlier slices show that a table has no repeats.
 
-_LEAST_VOLUME_CHANGE = math.log(1.1)
+_LEAST_VOLUME_CHANGE = math.log(1.15)
 _STEADIEST = 0.05  # A series of counts is never taken to vary by less than this share of the variance of chance.
 _LEAST_DELAY = 1 / 16  # As a share of the time between slices: an hour and a half of a day.
 _STALE_DELAY = 0.75  # From this share of the time between slices on, late data is stale, and does not just end early.

@@ -11,7 +11,7 @@ from statistics import median
 from airflow_dq_provider.checks.monitoring.baselines import LASTING, Baseline
 from airflow_dq_provider.checks.monitoring.columns import shown
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
-from airflow_dq_provider.checks.monitoring.forecasts import Point
+from airflow_dq_provider.checks.monitoring.forecasts import Point, share_surprise
 from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
 from airflow_dq_provider.results.profiles import LOG_UNITS, Profile
 from airflow_dq_provider.rules.monitors import Monitor
@@ -40,7 +40,8 @@ def scale(case: Case) -> list[Finding]:
         # A change of all rows also shows in each segment, and that of one segment shows less in the whole slice.
         if whole and part and abs(math.log(part.details["factor"])) < 1.5 * abs(math.log(whole.details["factor"])):
             return whole
-        return part or whole or _spread(today, column, baseline, limit) or _zeros(today, column, baseline, limit)
+        found = part or whole or _spread(today, column, baseline, limit) or _zeros(today, column, baseline, limit)
+        return found or _zeros_in_a_segment(today, column, baseline, in_segments)
 
     return [each for column in today["sizes"] for each in case.judged(Monitor.SCALE, column, partial(test, column))]
 
@@ -149,3 +150,25 @@ def _zeros(today: Profile, column: str, baseline: Baseline, limit: float) -> Fin
     observed = share[0] / share[1]
     message = f"{column} is zero or infinite in {percent(observed)} of its values; expected about {percent(expected)}"
     return Finding(Monitor.SCALE, column, message, {"observed": rounded(observed), "expected": rounded(expected)})
+
+
+def _zeros_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
+    """Find a segment whose numbers are all zero, as when whole numbers were divided into a larger unit."""
+    values = today["sampled_rows"] - today["nulls"][column]
+    zeros = values - today["sizes"][column][0]
+    for by, segments in today["segments"].items() if zeros else ():
+        for value, segment in segments.items():
+            count = segment["rows"] - segment["nulls"].get(column, 0)
+            if column in segment["sizes"] or not 0 < count <= zeros:
+                continue
+            known = [found for each in baseline.filled if (found := each.profile["segments"].get(by, {}).get(value))]
+            was_zero_before = sum(column not in each["sizes"] for each in known) > (baseline.new_level_age is None)
+            elsewhere = (zeros - count + 1) / (values - count + 2)
+            if (
+                len(known) >= baseline.needed
+                and not was_zero_before
+                and share_surprise(count, count, elsewhere) > limit
+            ):
+                message = f"{column} is zero in all rows where {by} is {shown(value)}"
+                return Finding(Monitor.SCALE, column, message, {"segment": by}, stands_alone=True)
+    return None
