@@ -283,6 +283,17 @@ def test_sail(blocks):
     assert {*FUNCTIONS, *AGGREGATES, *WINDOW_FUNCTIONS} - listed == {"[]"}
 
 
+def test_dbt(blocks):
+    """The manifest is stood in for by a properties file. tests/rule_files/test_dbt_parity.py has dbt write one."""
+    steps, column, becomes = blocks
+    parse, imports, _ = steps.splitlines()
+    foreign(parse)
+    save("target/manifest.json", json.dumps({"models": [{"name": "orders", "columns": yaml.safe_load(column)}]}))
+    assert shell(imports)[0].startswith("Imported 1 rule: 1 added")
+    [imported] = load_rules("target/manifest.json")
+    assert imported.to_row() == imported.to_row() | yaml.safe_load(becomes)
+
+
 def test_limits(blocks):
     [timeout] = blocks
     assert settings(timeout).timeout == timedelta(minutes=30)
