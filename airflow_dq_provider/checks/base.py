@@ -25,6 +25,7 @@ from airflow_dq_provider.checks.measures.kinds import (
 from airflow_dq_provider.checks.measures.pairing import Differences
 from airflow_dq_provider.checks.measures.restartable import Restartable
 from airflow_dq_provider.checks.must_be import MustBe
+from airflow_dq_provider.checks.rounding import shown_beside
 from airflow_dq_provider.checks.sql.bounds import Bound, Bounds
 from airflow_dq_provider.checks.sql.columns import DOUBLE, ColumnType, Value
 from airflow_dq_provider.checks.sql.comparisons import key_of
@@ -39,7 +40,6 @@ from airflow_dq_provider.checks.sql.elements import (
 )
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, present, sql, untrue
-from airflow_dq_provider.common import exact_json
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,8 @@ def judged(observed: Any, bounds: Bounds, table: Table, precision: ColumnType = 
         return Outcome(False, f"there is no value, or it is NaN; expected {bounds}", expected=bounds)
     if isinstance(observed, Fraction):
         observed = float(observed) if abs(observed) < 2**53 else Decimal(observed.numerator) / observed.denominator
-    return Outcome(success, f"observed {exact_json.plain(observed)}; expected {bounds}", observed, expected=bounds)
+    message = f"observed {shown_beside(observed, (bounds.low, bounds.high))}; expected {bounds}"
+    return Outcome(success, message, observed, expected=bounds)
 
 
 class MeasuredValue(Ranged):
@@ -212,7 +213,7 @@ class MeasuredValue(Ranged):
         outcome = judged(observed, self.bounds, table, precision)
         if not (self.must_be and outcome.success) or self.must_be.allows(observed, precision):
             return outcome
-        message = f"observed {exact_json.plain(outcome.observed_value)}; must be {self.must_be}"
+        message = f"observed {shown_beside(outcome.observed_value, self.must_be.ends)}; must be {self.must_be}"
         return replace(outcome, success=False, message=message)
 
 

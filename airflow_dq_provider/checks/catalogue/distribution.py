@@ -11,6 +11,7 @@ from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
 from airflow_dq_provider.checks.catalogue.distinct import distinct_count
 from airflow_dq_provider.checks.measures.kinds import Asking, Count, Frequencies, Grouped, group_size
 from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.rounding import shown_beside
 from airflow_dq_provider.checks.sql.bounds import Bounds, Number
 from airflow_dq_provider.checks.sql.columns import DOUBLE, NUMBERS, Kind, Value
 from airflow_dq_provider.checks.sql.comparisons import with_one_nan
@@ -81,7 +82,8 @@ class KlDivergence(Conditional):
             measure = self._over_bins if partition.bins else self._over_values
             divergence = yield from measure(partition, value, where, count, table)
         success = self.threshold is None or divergence <= self.threshold
-        message = f"observed {divergence}; expected at most {self.threshold}" if count else "there are no values"
+        shown = shown_beside(divergence, [self.threshold])
+        message = f"observed {shown}; expected at most {self.threshold}" if count else "there are no values"
         expected = Bounds(high=None if self.threshold is None else Decimal(self.threshold))
         return Outcome(success, message, divergence if math.isfinite(divergence) else None, expected=expected)
 

@@ -17,6 +17,7 @@ from airflow_dq_provider.checks.catalogue.expressions import AggregateBetween
 from airflow_dq_provider.checks.catalogue.trend_metrics import METRICS, ROW_COUNT, metric_named
 from airflow_dq_provider.checks.must_be import Limit, MustBe
 from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.rounding import rounded
 from airflow_dq_provider.checks.sql import literals
 from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.checks.sql.guard import ExpressionText
@@ -202,8 +203,8 @@ class FollowsTrend(Conditional):
         bounds = Bounds(
             None if below is None else _decimal(expected - below), None if above is None else _decimal(expected + above)
         )
-        shown = Bounds(bounds.low and _rounded(bounds.low), bounds.high and _rounded(bounds.high))
-        message = f"observed {_rounded(observed)}; expected {shown}, {source}"
+        shown = Bounds(bounds.low and rounded(bounds.low), bounds.high and rounded(bounds.high))
+        message = f"observed {rounded(observed)}; expected {shown}, {source}"
         rounding = abs(expected) * _ROUNDING if isinstance(observed, float) else 0
         return Outcome(margin is None or abs(change) <= margin + rounding, message, observed, expected=bounds)
 
@@ -321,7 +322,7 @@ def _judged_by_change(limit: Limit, observed: Any, expected: Fraction, source: s
     change = difference / unit if unit else difference and math.copysign(math.inf, difference)
     ends = [limit.ranges[0].low, limit.ranges[-1].high][:: -1 if unit < 0 else 1]
     low, high = (_decimal(expected + Fraction(end) * unit) if isinstance(end, Decimal) else None for end in ends)
-    found = f"observed {_rounded(observed)}, a change of {float(change):+.6g}{'%' * limit.is_percent}"
+    found = f"observed {rounded(observed)}, a change of {float(change):+.6g}{'%' * limit.is_percent}"
     return Outcome(limit.allows(change), f"{found} (must be {limit}) {source}", observed, expected=Bounds(low, high))
 
 
@@ -343,8 +344,3 @@ def _values(count: int) -> str:
 
 def _decimal(number: Fraction) -> Decimal:
     return Decimal(number.numerator) / number.denominator
-
-
-def _rounded(number: Any) -> Decimal:
-    """The number for a message: rounded to six significant digits, but keeping every digit before the point."""
-    return Decimal(f"{number:.0f}" if abs(number) >= 10**5 else f"{float(number):.6g}")
