@@ -1,5 +1,7 @@
 """Telling whether a rule has been edited since a result, so that the result no longer says how the rule fares."""
 
+from typing import Any, NamedTuple
+
 from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import WINDOW_RUN_ID
@@ -8,7 +10,24 @@ from airflow_dq_provider.rules.rule_sets import other_tables
 from airflow_dq_provider.rules.rulebook import RuleBook
 
 
-def edited_fields(rule: Rule, result: Result, book: RuleBook) -> list[str]:
+class Definition(NamedTuple):
+    """The columns of a result that tell how its rule was defined. Thousands of these load faster than whole results."""
+
+    run_id: str
+    rule_id: str
+    table_name: str
+    column_name: str | None
+    expectation_type: str
+    kwargs: dict[str, Any]
+    severity: str
+    action: str
+    stage: str
+    partition_value: str | None
+    is_warning_only: bool
+    is_held_back: bool
+
+
+def edited_fields(rule: Rule, result: Result | Definition, book: RuleBook) -> list[str]:
     """The rule's fields and kwargs that differ from those it had for `result`.
 
     The two are compared, and `dq_changes` is not asked, because that table lacks the edits that were made by SQL. A
@@ -39,7 +58,7 @@ def _differ(one: object, other: object) -> bool:
     return repr(one) != repr(other) and digest(one, 64) != digest(other, 64)
 
 
-def _reads_other_rows(rule: Rule, result: Result, book: RuleBook) -> bool:
+def _reads_other_rows(rule: Rule, result: Result | Definition, book: RuleBook) -> bool:
     """Whether the rule now reads the whole table where the result is of a partition, or the reverse."""
     if result.is_held_back or WINDOW_RUN_ID.fullmatch(result.run_id):  # Neither kind of result has a partition.
         return False

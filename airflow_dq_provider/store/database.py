@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from sqlalchemy import (
+    ARRAY,
     CTE,
     URL,
     ColumnClause,
@@ -16,6 +17,7 @@ from sqlalchemy import (
     Values,
     create_engine,
     func,
+    literal,
     make_url,
     select,
 )
@@ -139,8 +141,12 @@ def rows_of(connection: Connection, query: Executable) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in found.all()]
 
 
-def table_of(rows: Sequence[tuple[Any, ...]], *columns: ColumnClause[Any]) -> CTE:
+def table_of(connection: Connection, rows: Sequence[tuple[Any, ...]], *columns: ColumnClause[Any]) -> CTE:
     """The given rows, as a table that a query can select from."""
+    if connection.dialect.name == "postgresql":
+        # One array for each column is sent, because compiling a parameter for each cell takes longer than the query.
+        arrays = (literal([row[at] for row in rows], ARRAY(each.type)) for at, each in enumerate(columns))
+        return select(func.unnest(*arrays).table_valued(*columns).render_derived()).cte("asked")
     return _Rows(*columns).data(rows).cte("asked")
 
 

@@ -152,7 +152,7 @@ def _with_starts(connection: Connection, table: Table, batch: Batch) -> list[tup
     """
     spans = list(batch)
     rows = [(place, key) for place, keys in enumerate(batch.values()) for key in keys]
-    asked = table_of(rows, column("place", Integer), column("series_key", String))
+    asked = table_of(connection, rows, column("place", Integer), column("series_key", String))
 
     def start_of(span: Span) -> ScalarSelect[datetime]:
         date = table.c.reference_date

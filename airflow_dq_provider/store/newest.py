@@ -59,7 +59,7 @@ def latest_points(connection: Connection, rule_id: str | None = None) -> list[Re
     known = {(point.rule_id, point.table_name, point.source_variables) for point in found}
     others = list(_sources_that_failed(connection, known, is_asked_for) - known)
     for at in range(0, len(others), _SOURCES_IN_A_QUERY):
-        asked = table_of(others[at : at + _SOURCES_IN_A_QUERY], *(column(name, String) for name in _SOURCE))
+        asked = table_of(connection, others[at : at + _SOURCES_IN_A_QUERY], *(column(name, String) for name in _SOURCE))
         found += _newest_points(connection, asked)
     return newest_of_each_source(found)
 

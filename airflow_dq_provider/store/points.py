@@ -4,11 +4,25 @@ The queries are written to find their rows through indexes, because a store may 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, FromClause, String, case, column, func, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    FromClause,
+    Select,
+    String,
+    case,
+    column,
+    func,
+    select,
+    tuple_,
+)
 
+from airflow_dq_provider.results.edits import Definition
 from airflow_dq_provider.results.health import Audience, ResultPoint
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.slices import ANY_SOURCE, in_slice_order, is_table_fault, last_of_each_slice, part_of
@@ -111,14 +125,25 @@ def _points_up_to(connection: Connection, results: Sequence[Result], row_limit: 
 
 def in_full(connection: Connection, wanted: Sequence[ResultPoint]) -> list[Result]:
     """The complete result for each point, in the same order, without its groups."""
-    found = {}
+    queries = _narrowed(connection, select(dq_results), wanted)
+    rows = (row for query in queries for row in rows_of(connection, query))
+    found = {(row["run_id"], row["rule_id"]): Result.model_validate(row) for row in rows}
+    return [found[point.run_id, point.rule_id] for point in wanted]
+
+
+def definitions(connection: Connection, wanted: Sequence[ResultPoint]) -> list[Definition]:
+    """How the rule of each point was defined when it ran, in no particular order."""
+    queries = _narrowed(connection, select(*(dq_results.c[name] for name in Definition._fields)), wanted)
+    return [Definition._make(row) for query in queries for row in connection.execute(query).all()]
+
+
+def _narrowed(connection: Connection, query: Select[Any], wanted: Sequence[ResultPoint]) -> Iterator[Select[Any]]:
+    """Copies of a query of `dq_results` that together give the rows of the `wanted` points."""
     for at in range(0, len(wanted), _POINTS_IN_A_QUERY):
         keys = [(point.run_id, point.rule_id) for point in wanted[at : at + _POINTS_IN_A_QUERY]]
-        asked = table_of(keys, column("run_id", String), column("rule_id", String))
+        asked = table_of(connection, keys, column("run_id", String), column("rule_id", String))
         is_asked = (dq_results.c.run_id == asked.c.run_id) & (dq_results.c.rule_id == asked.c.rule_id)
-        for row in rows_of(connection, select(dq_results).join_from(asked, dq_results, is_asked)):
-            found[row["run_id"], row["rule_id"]] = Result.model_validate(row)
-    return [found[point.run_id, point.rule_id] for point in wanted]
+        yield query.join_from(asked, dq_results, is_asked)
 
 
 def recent_trials(

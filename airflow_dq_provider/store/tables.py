@@ -174,7 +174,14 @@ dq_results = Table(
     Index("dq_results_reference_date", "reference_date"),
     Index("dq_results_series", "series_key", "reference_date"),
     Index("dq_results_rule", "rule_id", "reference_date", "execution_date", "status"),
-    Index("dq_results_status", "status", "execution_date"),
+    # On PostgreSQL, the pages find the sources that failed lately from this index alone, without reading the table.
+    Index(
+        "dq_results_status",
+        "status",
+        "execution_date",
+        postgresql_include=["rule_id", "table_name", "source_variables", "is_trial"],
+        postgresql_where=column("status") != "passed",
+    ),
     Index("dq_results_partition", "partition_value", "rule_id", "execution_date", **key_prefixes(rule_id=255)),
     Index(
         "dq_results_source", "table_name", "source_variables", "rule_id", "reference_date", **key_prefixes(rule_id=250)

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from sqlalchemy import Connection
 
 from airflow_dq_provider.common.errors import UsageError
-from airflow_dq_provider.results.edits import edited_fields
+from airflow_dq_provider.results.edits import Definition, edited_fields
 from airflow_dq_provider.results.health import Audience, ResultPoint, worst_first
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.slices import ends, has_read_the_data, is_table_fault
@@ -20,7 +20,7 @@ from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.mutes import open_mutes
 from airflow_dq_provider.store.newest import as_seen_by, latest_points
-from airflow_dq_provider.store.points import in_full
+from airflow_dq_provider.store.points import definitions
 from airflow_dq_provider.store.rules import control_cells, read_rules
 
 # A table that only the catalog lists counts as monitored for this long after its monitors last ran. It may be dropped.
@@ -91,7 +91,7 @@ class Catalogue:
         rule = self.rules.get(result.rule_id)
         return (rule and rule.owner) or result.owner
 
-    def edits_since(self, result: Result) -> list[str]:
+    def edits_since(self, result: Result | Definition) -> list[str]:
         """The fields and kwargs of the result's rule that have changed since, if the store has the rule."""
         rule = self.rules.get(result.rule_id)
         return edited_fields(rule, result, self.book) if rule else []
@@ -171,7 +171,7 @@ class RuleStates(Catalogue):
     def changed(self, connection: Connection, rules: Iterable[Rule]) -> set[str]:
         """The ids of those `rules` that have been edited since their latest result."""
         points = [self.latest[rule.rule_id] for rule in rules if rule.rule_id in self.latest]
-        return {result.rule_id for result in in_full(connection, points) if self.edits_since(result)}
+        return {each.rule_id for each in definitions(connection, points) if self.edits_since(each)}
 
     def overdue(self, stale_before: datetime, since: datetime) -> list[Overdue]:
         """The tables that no run has read since `stale_before`.

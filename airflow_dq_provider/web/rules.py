@@ -42,9 +42,10 @@ def rules(
         and (state in ("", "changed") or state in _states(rule, rule_states))
         and all(word in _searchable_text(rule) for word in words)
     ]
-    if state == "changed":
+    # An edited rule's last result does not say how the rule fares now, so it counts as neither passing nor failing.
+    if state in ("changed", *_OUTCOMES.values()):
         edited = visit.read(lambda connection: rule_states.changed(connection, found))
-        found = [rule for rule in found if rule.rule_id in edited and rule.enabled]
+        found = [rule for rule in found if rule.enabled and (rule.rule_id in edited) == (state == "changed")]
     offered = {column: sorted({getattr(rule, column) for rule in all_rules} - {None}) for column in _FILTERS.values()}
     choices = {name: list(map(str, offered[column])) for name, column in _FILTERS.items()} | {"state": _STATES}
     menus = [

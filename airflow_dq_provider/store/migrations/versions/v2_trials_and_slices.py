@@ -7,7 +7,7 @@ new columns mark each existing result as not from a trial, and as from a source 
 from typing import Any
 
 from alembic import context, op
-from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, String, false, inspect
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, String, column, false, inspect
 
 from airflow_dq_provider.store.column_types import LONG_TEXT, TABLE_OPTIONS, TIMESTAMP, key_prefixes
 
@@ -96,7 +96,13 @@ def upgrade() -> None:
     for statement in _STATES_FROM_MESSAGES:
         op.execute(statement)
     _add_index("dq_runs", "finished_at", ["finished_at"])
-    _add_index("dq_results", "status", ["status", "execution_date"])
+    _add_index(
+        "dq_results",
+        "status",
+        ["status", "execution_date"],
+        postgresql_include=["rule_id", "table_name", "source_variables", "is_trial"],
+        postgresql_where=column("status") != "passed",
+    )
     _add_index("dq_results", "partition", ["partition_value", "rule_id", "execution_date"], **key_prefixes(rule_id=255))
     _add_index(
         "dq_results",
