@@ -7,7 +7,7 @@ from datetime import date, datetime, time, timedelta
 from enum import StrEnum
 from operator import attrgetter
 from statistics import median
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.results.result import Result, Status
@@ -53,6 +53,23 @@ class ResultPoint(NamedTuple):
     @property
     def is_bad(self) -> bool:
         return self.status in (Status.FAILED, Status.ERROR)
+
+
+class Definition(NamedTuple):
+    """The columns of a result that tell how its rule was defined. Thousands of these load faster than whole results."""
+
+    run_id: str
+    rule_id: str
+    table_name: str
+    column_name: str | None
+    expectation_type: str
+    kwargs: dict[str, Any]
+    severity: str
+    action: str
+    stage: str
+    partition_value: str | None
+    is_warning_only: bool
+    is_held_back: bool
 
 
 _SEVERITY_RANKS = {severity.value: rank for rank, severity in enumerate(Severity)}

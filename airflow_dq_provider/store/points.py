@@ -22,8 +22,7 @@ from sqlalchemy import (
     tuple_,
 )
 
-from airflow_dq_provider.results.edits import Definition
-from airflow_dq_provider.results.health import Audience, ResultPoint
+from airflow_dq_provider.results.health import Audience, Definition, ResultPoint
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.slices import ANY_SOURCE, in_slice_order, is_table_fault, last_of_each_slice, part_of
 from airflow_dq_provider.store.database import rows_of, table_of

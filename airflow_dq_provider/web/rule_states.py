@@ -9,8 +9,7 @@ from functools import cached_property, lru_cache
 from sqlalchemy import Connection
 
 from airflow_dq_provider.common.errors import UsageError
-from airflow_dq_provider.results.edits import Definition, edited_fields
-from airflow_dq_provider.results.health import Audience, ResultPoint, worst_first
+from airflow_dq_provider.results.health import Audience, Definition, ResultPoint, worst_first
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.slices import ends, has_read_the_data, is_table_fault
 from airflow_dq_provider.rules.monitors import CATALOG_SEARCH, MONITOR_CHECK, table_of_monitor, with_checked_tables
@@ -22,6 +21,7 @@ from airflow_dq_provider.store.mutes import open_mutes
 from airflow_dq_provider.store.newest import as_seen_by, latest_points
 from airflow_dq_provider.store.points import definitions
 from airflow_dq_provider.store.rules import control_cells, read_rules
+from airflow_dq_provider.web.edits import edited_fields
 
 # A table that only the catalog lists counts as monitored for this long after its monitors last ran. It may be dropped.
 _MONITORED_FOR = timedelta(days=31)

@@ -1,30 +1,13 @@
 """Telling whether a rule has been edited since a result, so that the result no longer says how the rule fares."""
 
-from typing import Any, NamedTuple
-
+from airflow_dq_provider.checks import parameters
 from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.results.health import Definition
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import WINDOW_RUN_ID
 from airflow_dq_provider.rules.rule import Rule, Scope, Severity, table_key
 from airflow_dq_provider.rules.rule_sets import other_tables
 from airflow_dq_provider.rules.rulebook import RuleBook
-
-
-class Definition(NamedTuple):
-    """The columns of a result that tell how its rule was defined. Thousands of these load faster than whole results."""
-
-    run_id: str
-    rule_id: str
-    table_name: str
-    column_name: str | None
-    expectation_type: str
-    kwargs: dict[str, Any]
-    severity: str
-    action: str
-    stage: str
-    partition_value: str | None
-    is_warning_only: bool
-    is_held_back: bool
 
 
 def edited_fields(rule: Rule, result: Result | Definition, book: RuleBook) -> list[str]:
@@ -53,9 +36,18 @@ def edited_fields(rule: Rule, result: Result | Definition, book: RuleBook) -> li
     return [name for name, is_edited in differs.items() if is_edited] + kwargs
 
 
-def _differ(one: object, other: object) -> bool:
-    """Compare as JSON, in which 1 is not `true`. Equal reprs save the slower digests in the usual case."""
-    return repr(one) != repr(other) and digest(one, 64) != digest(other, 64)
+def _differ(written: object, as_run: object) -> bool:
+    """Compare a kwarg as JSON, in which 1 is not `true`. A `$PARAMETER` matches any value that a run gave it."""
+    if repr(written) == repr(as_run):  # This is the usual case, and is faster to tell than by digests.
+        return False
+    if isinstance(written, dict) and parameters.KEY in written:
+        # A run that lacked the variable stored the `$PARAMETER` itself, and one that lacked the kwarg stored nothing.
+        return as_run is None or (isinstance(as_run, dict) and parameters.KEY in as_run)
+    if isinstance(written, dict) and isinstance(as_run, dict):
+        return written.keys() != as_run.keys() or any(_differ(written[key], as_run[key]) for key in written)
+    if isinstance(written, list) and isinstance(as_run, list):
+        return len(written) != len(as_run) or any(map(_differ, written, as_run))
+    return digest(written, 64) != digest(as_run, 64)
 
 
 def _reads_other_rows(rule: Rule, result: Result | Definition, book: RuleBook) -> bool:
