@@ -95,7 +95,7 @@ def history_chart(history: Sequence[Result], zone: ZoneInfo, span: Span | None =
     history = sorted(history, key=lambda result: result.reference_date)
     axis, caption = TimeAxis([result.reference_date for result in history], zone, span), _quantity(history)
     columns = [
-        _Column(_reading(result, caption), _tone(result), _title(result, zone), *place)
+        _Column(_reading(result, caption), _mark(result), _title(result, zone), *place)
         for result, place in zip(history, axis.places, strict=True)
     ]
     readings = [each.reading for each in columns]
@@ -149,6 +149,11 @@ def _ends_of_must_be(kwargs: Mapping[str, Any], quantity: str) -> tuple[float, .
 
 def _tone(result: Result | ResultPoint) -> str:
     return "muted" if result.muted and result.status in ("failed", "error") else result.status
+
+
+def _mark(result: Result) -> str:
+    """A result that broke only the limits of `warn` is inside its expected range, so it is not drawn as a failure."""
+    return "warning" if result.is_warning_only and not result.muted else _tone(result)
 
 
 def _title(result: Result, zone: ZoneInfo) -> str:

@@ -188,16 +188,23 @@ def expected(result: Result) -> str:
     """What the rule required, for the "Expected" field of a page or report."""
     if limits.counts_findings(result):
         return "nothing unusual"
-    own = _allowed(result) if limits.limits_the_unexpected(result) else _range(result)
+    own = _allowed(result.kwargs) if limits.limits_the_unexpected(result) else _range(result)
     others = {key: value for key, value in result.kwargs.items() if key not in ("warn", "group_by")}
     text = "in each group: " * bool(limits.group_counts(result)) + (own or _listed(others))
     warn = limits.warning_limits(result)
-    return text + (f"; warn: {_listed(warn)}" if warn else "")
+    return text + (f"; warn: {_warning_limit(result, warn)}" if warn else "")
 
 
-def _allowed(result: Result) -> str:
+def _warning_limit(result: Result, warn: dict[str, Any]) -> str:
+    """The limits of the kwarg `warn`. A limit on unexpected rows is put in the same words as the rule's own."""
+    if len(warn) == 1 and limits.allowance(warn):
+        others = {key: value for key, value in result.kwargs.items() if key not in limits.ALLOWANCES}
+        return _allowed(others | warn)
+    return _listed(warn)
+
+
+def _allowed(kwargs: dict[str, Any]) -> str:
     """How much may be unexpected, such as `at most 1% unexpected`."""
-    kwargs = result.kwargs
     what = "distinct unexpected values" if limits.is_set(kwargs, "count_distinct") else "unexpected"
     if kwargs.get("must_be") is not None:
         return f"{what} {brief(kwargs['must_be'])}"

@@ -48,8 +48,12 @@ def tables_of(rule: Rule) -> list[str]:
 
 
 def likely_mistakes(rule: Rule, seen: SeenColumns) -> list[str]:
-    """The rule's columns that the last run of their table did not find, and its values with stray punctuation."""
-    found = []
+    """The rule's columns that their table's last run did not find, comparisons with NULL, and stray punctuation."""
+    found = [
+        f"{key}: a comparison with NULL is true for no row; write IS NULL or IS NOT NULL"
+        for key in (*_SQL_KWARGS, *_OTHER_SQL_KWARGS)
+        if _compares_with_null(rule.kwargs.get(key))
+    ]
     for key, table, name in _mentions(rule):
         if (columns := seen.get(table_key(table))) and not _is_among(name, columns):
             found.append(f"{key}: the last run of {table} found no column {name!r}{_remedy(key, name, columns)}")
@@ -69,7 +73,7 @@ def unconfirmed_names(rule: Rule, seen: SeenColumns, stored: RuleBook, sources: 
     found = [
         f"{key}: this does not look like Spark SQL"
         for key in (*_SQL_KWARGS, *_OTHER_SQL_KWARGS)
-        if _columns_in_sql(rule.kwargs.get(key)) is None
+        if _sql_nodes(rule.kwargs.get(key)) is None
     ]
     tables = known_tables(stored, sources)
     for table in dict.fromkeys(tables_of(rule)):
@@ -118,25 +122,36 @@ def _mentions(rule: Rule) -> Iterator[_Mention]:
     ):
         for key in (*name_keys, *sql_keys) if table else ():
             names = (_texts if key in name_keys else _columns_in_sql)(rule.kwargs.get(key))
-            yield from (_Mention(key, str(table), name) for name in dict.fromkeys(names or ()))
+            yield from (_Mention(key, str(table), name) for name in dict.fromkeys(names))
 
 
 def _texts(value: Any) -> list[str]:
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
 
 
-def _columns_in_sql(text: Any) -> list[str] | None:
-    """The top-level columns that an SQL expression names, or None if sqlglot cannot parse it.
+def _columns_in_sql(text: Any) -> list[str]:
+    """The top-level columns that an SQL expression names."""
+    return [node.parts[0].name for node in _sql_nodes(text) or () if node.key == "column"]
 
-    Great Expectations' conditions, such as `col("x") > 1`, are not SQL, and give no names.
+
+def _compares_with_null(text: Any) -> bool:
+    comparisons = (node for node in _sql_nodes(text) or () if node.key in ("eq", "neq"))
+    return any("null" in (node.left.key, node.right.key) for node in comparisons)
+
+
+def _sql_nodes(text: Any) -> list[Any] | None:
+    """Every node of an SQL expression, or None if the text is not one expression.
+
+    Great Expectations' conditions, such as `col("x") > 1`, are not SQL, and give no nodes.
     """
     if not isinstance(text, str) or not text.strip() or re.match(r"[\s(]*col\(", text, re.IGNORECASE):
         return []
+    if text.rstrip().endswith(";"):  # sqlglot allows a statement's semicolon after an expression, and Spark does not.
+        return None
     from sqlglot import exp, parse_one
     from sqlglot.errors import SqlglotError
 
     try:
-        tree = parse_one(text, dialect="spark", into=exp.Condition)
+        return list(parse_one(text, dialect="spark", into=exp.Condition).walk())
     except (SqlglotError, RecursionError):
         return None
-    return [column.parts[0].name for column in tree.find_all(exp.Column)]

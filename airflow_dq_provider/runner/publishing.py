@@ -173,7 +173,7 @@ class Publisher:
             return _Withholding(WithholdReason.TRIAL, "this is a trial")
         level = table.level
         if missing := [rule.rule_id for rule in table.omitted if rule.rule_level == level or rule.shapes_output]:
-            why = f"they are written by a run with all of the table's rules at level {level}"
+            why = f"writing the outputs needs all of the table's rules at level {level}"
             return _Withholding(WithholdReason.PARTIAL, f"{why}, and this run leaves out {first_few(missing)}")
         return None
 

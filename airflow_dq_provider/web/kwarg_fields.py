@@ -39,7 +39,7 @@ _HINTS = {
     "min_group_size": "A group with fewer rows is not judged.",
     "allow_no_groups": "Whether the rule passes if no group is judged.",
 }
-_PERCENTAGE = re.compile(r"(\d+(?:[.,]\d+)?)\s*%")
+_SHARE = re.compile(r"(?P<number>\d+|\d*[.,]\d+)\s*(?P<percent>%)?")
 _QUOTED = rf'"(?:[^"\\]|\\.)*"|{IN_QUOTES.pattern}'
 _QUOTED_ITEMS = re.compile(rf"(?:(?:{_QUOTED})\s*[,;]\s*)*(?:{_QUOTED})")
 _QUOTED_IN_BRACKETS = re.compile(r"""[\[({]\s*(['"\u2018\u201c].*)[\])}]""", re.DOTALL)
@@ -96,8 +96,8 @@ class KwargField:
         whole = _json_or_text(text)
         if isinstance(whole, dict) and (parameters.KEY in whole or not self.is_text):
             return whole
-        if self.is_share and (percentage := _PERCENTAGE.fullmatch(text.strip())):
-            return exact_json.number(str(Decimal(percentage[1].replace(",", ".")) / 100))
+        if self.is_share and isinstance(whole, str) and (share := _SHARE.fullmatch(text.strip())):
+            return exact_json.number(str(Decimal(share["number"].replace(",", ".")) / (100 if share["percent"] else 1)))
         if not self.is_list:
             return text if self.is_text else _item(text.strip())
         if isinstance(whole, list) and (not self.is_text or all(isinstance(item, str) for item in whole)):

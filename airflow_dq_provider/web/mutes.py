@@ -56,10 +56,10 @@ def unmute(visit: Visit, rule_id: str = "", table: str = "", back_to: str = "") 
         _add(visit, _new_mute(visit, rule_id=rule_id, table_name=table, until=datetime.now(UTC), reason="Ended early"))
     except UsageError as error:
         raise HTTPException(400, str(error)) from None
-    # A rule's own page says whether another mute still covers it. The overview could not, so it is shown only after
-    # the end of a table's mute.
-    page_of = back_to or rule_id
-    return visit.go_to("rule" if page_of and _has_page(visit, page_of) else "", id=page_of, done="unmuted")
+    # The user is led to the page of the rule or the table, which says whether another mute is still in force.
+    if not (page_of := back_to or rule_id):
+        return visit.go_to("table", name=table, done="unmuted")
+    return visit.go_to("rule" if _has_page(visit, page_of) else "", id=page_of, done="unmuted")
 
 
 def _has_page(visit: Visit, rule_id: str) -> bool:

@@ -15,7 +15,7 @@ from airflow_dq_provider.store.samples import samples_of
 from airflow_dq_provider.web.ad_hoc import dag_run_state
 from airflow_dq_provider.web.page_request import Page, PageNumber, Visit
 from airflow_dq_provider.web.rendering import rendered
-from airflow_dq_provider.web.task_tries import latest_tries, task_of, tries_without_results
+from airflow_dq_provider.web.task_tries import latest_tries, runs_of_earlier_tries, task_of, tries_without_results
 
 router = APIRouter()
 
@@ -32,7 +32,8 @@ def runs(visit: Visit, status: str = "", page: PageNumber = 1) -> Response:
 
     visit.site.store.end_lost_runs()
     shown = Page.fetched(fetch, page, _RUNS_ON_A_PAGE)
-    return visit.show("runs.html", runs=shown, outlines=visit.read(lambda db: outlines(db, shown.items, _TABLES_NAMED)))
+    outlined = visit.read(lambda connection: outlines(connection, shown.items, _TABLES_NAMED))
+    return visit.show("runs.html", runs=shown, outlines=outlined, outdated=runs_of_earlier_tries(shown.items))
 
 
 @router.get("/run")

@@ -11,7 +11,7 @@ from airflow_dq_provider.results.calendar import Calendar, newest_dated
 from airflow_dq_provider.results.health import ResultPoint
 from airflow_dq_provider.results.schema_history import schema_changes_in
 from airflow_dq_provider.rules.monitors import Monitor, is_monitor
-from airflow_dq_provider.rules.rule import Rule, table_key
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule, table_key
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.points import in_full
 from airflow_dq_provider.store.publications import recent_publications
@@ -32,7 +32,7 @@ _PUBLICATIONS_ON_A_PAGE = 15
 @router.get("/table")
 def table(
     visit: Visit,
-    name: str,
+    name: Annotated[str, Query(max_length=MAX_NAME_LENGTH, pattern=r"\S")],
     until: Annotated[date | None, Query(ge=date(1000, 1, 1), le=date(9000, 1, 1))] = None,
     page: PageNumber = 1,
 ) -> Response:
@@ -54,6 +54,7 @@ def table(
             "failing": failing,
             "failures": {result.rule_id: result for result in in_full(connection, failing[:_MOST_RULES][::-1])},
             "mutes": [mute for mute in rule_states.mutes if mute.covers("", name)],
+            "muted_ids": [rule.rule_id for rule in rules if rule_states.mutes_of(rule)],
             "publications": Page.fetched(
                 lambda limit, offset: recent_publications(connection, name, audience, limit, offset),
                 page,

@@ -33,7 +33,7 @@ class TaskTry:
     map_index: int
     number: int
     state: str | None
-    error: str | None  # Why the try stopped, if this package stopped it.
+    error: str | None = None  # Why the try stopped, if this package stopped it.
     has_earlier_runs: bool = False  # Whether an earlier try stored a run. Only `tries_without_results` sets this.
 
     @property
@@ -66,6 +66,19 @@ def latest_tries(dag_id: str, dag_run_id: str) -> dict[TaskKey, TaskTry]:
         )
         for task_id, index, number, state in rows
     }
+
+
+def runs_of_earlier_tries(runs: Sequence[Run]) -> set[str]:
+    """The ids of those runs whose task has been cleared or tried again since."""
+    task = TaskInstance
+    query = select(task.dag_id, task.run_id, task.task_id, task.map_index, task.try_number, task.state).where(
+        task.dag_id.in_({run.dag_id for run in runs}), task.run_id.in_({run.dag_run_id for run in runs})
+    )
+    with create_session() as session:
+        rows = session.execute(query.where(task.task_id.in_({run.task_id for run in runs})))
+        tries = {tuple(row[:4]): TaskTry(*row[2:]) for row in rows}
+    latest = ((run, tries.get((run.dag_id, run.dag_run_id, *task_of(run)))) for run in runs)
+    return {run.run_id for run, each in latest if each and not each.has_stored(run)}
 
 
 def tries_without_results(

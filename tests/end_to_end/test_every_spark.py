@@ -11,9 +11,8 @@ import yaml
 from sqlalchemy import make_url
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.common import exact_json
-from tests.support.checking import rule
+from tests.support.checking import built_in_checks, rule
 from tests.support.databases import sql
 from tests.support.installs import spark_home_of
 from tests.support.processes import PROGRAMS, ROOT, run
@@ -89,8 +88,7 @@ def expected(spark, tmp_path_factory):
 
 
 def test_no_check_is_left_out():
-    built_in = {name for name in registered_checks() if name.startswith(("expect_", "unexpected_"))}
-    assert {each["expectation_type"] for each in RULES} == built_in
+    assert {each["expectation_type"] for each in RULES} == built_in_checks()
 
 
 def test_spark_connect_gives_the_results_of_local_spark(expected, connect_url, tmp_path):

@@ -81,3 +81,10 @@ def test_a_share_that_is_only_just_too_large_does_not_read_as_the_limit():
         "10,001 unexpected (1.0001%)",
         "at most 1% unexpected",
     )
+
+
+def test_a_result_that_broke_only_its_warning_limit_says_so_in_words_and_on_the_chart():
+    two_limits = Rule.from_row(rule("a", kwargs={"mostly": 0.9, "warn": {"mostly": 0.999}}))
+    result = result_of(Run(), two_limits, Status.FAILED, is_warning_only=True, **ROWS)
+    assert wording.expected(result) == "at most 10% unexpected; warn: at most 0.1% unexpected"
+    assert [mark.status for mark in history_chart([result], ZoneInfo("UTC")).marks] == ["warning"]

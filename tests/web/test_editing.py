@@ -86,6 +86,7 @@ def test_pairs_are_typed_one_a_line():
     [
         ({"mostly": "90%", "warn.mostly": "99.5%"}, {"mostly": 0.9, "warn": {"mostly": 0.995}}),
         ({"group_by": "country,\ncity", "min_group_size": "5"}, {"group_by": ["country", "city"], "min_group_size": 5}),
+        ({"mostly": ".9", "warn.mostly": "0,99"}, {"mostly": 0.9, "warn": {"mostly": 0.99}}),
         ({"among": "table"}, {"among": "table"}),
         ({"must_be": "< 2.5%", "count_distinct": "true"}, {"must_be": "< 2.5%", "count_distinct": True}),
     ],
@@ -209,6 +210,8 @@ class TestPages:
             ({"kwargs.row_condition": "origin = \u2018JFK\u2019"}, "has a curly quote"),
             ({"kwargs.row_condition": "origin ="}, "ends with '='"),
             ({"kwargs.row_condition": "origin equals 'JFK'"}, "does not look like Spark SQL"),
+            ({"kwargs.row_condition": "origin = 'JFK';"}, "does not look like Spark SQL"),
+            ({"kwargs.row_condition": "origin != NULL"}, "write IS NULL or IS NOT NULL"),
         ]:
             assert mistake in form.send(valid | typed, status=422).text
         assert len(store.read_rules()) == 3

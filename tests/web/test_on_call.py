@@ -47,6 +47,16 @@ def test_an_edited_rule_says_that_it_has_changed_until_it_runs_again(store, tab)
     expect(page.locator("h1 + .badge")).to_have_text("Passed")
 
 
+def test_an_edited_rule_is_filtered_as_neither_passing_nor_failing(store, editor):
+    stored_run(store, {"amount": "passed", "order_id": "failed", "customer_id": "failed"})
+    store.import_rules(RuleBook([shop.rule("amount", 3, column="note"), shop.rule("order_id", column="note")]))
+
+    def listed(state):
+        return [link.partition("=")[2] for link in editor.get("rules", state=state).links if "/rule?" in link]
+
+    assert (listed("passing"), listed("failing"), listed("changed")) == ([], ["customer_id"], ["order_id", "amount"])
+
+
 @on_both_databases
 def test_two_mutes_both_show_and_the_tables_is_ended_only_after_a_question(store, tab):
     stored_run(store, {"amount": "failed", "order_id": "failed"})

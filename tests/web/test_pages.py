@@ -190,7 +190,7 @@ def test_the_overview_the_list_and_the_rules_page_agree_on_a_source_that_fails(s
     checked(store, {"amount": bad_rows(7)}, NOW - timedelta(days=1), source="region=eu")
     checked(store, {"amount": "passed"}, NOW, source="region=us")
     checked(store, {"amount": "skipped"}, NOW, source="region=eu")
-    assert "unexpected in 7 rows orders amount · region=eu" in editor.get("").text
+    assert "unexpected in 7 rows orders amount region=eu" in editor.get("").text
     assert rules_on(editor.get("rules", state="failing")) == ["amount"]
     page = editor.get("rule", id="amount").text
     assert "amount Failed, critical" in page

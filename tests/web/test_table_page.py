@@ -1,19 +1,20 @@
 """Tests of the web page for one table, with its calendar of partitions, its rules and its outputs."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from airflow_dq_provider.results.publications import Publication
 from airflow_dq_provider.results.result import TableStats
+from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.rules.rule import Rule, TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.tables import dq_stats
 from tests.lakehouse.lake import sharing
 from tests.monitors.shop import TODAY, Shop, later, orders
 from tests.support import shop
-from tests.support.results import bad_rows, checked
+from tests.support.results import NOW, bad_rows, checked
 from tests.web.browsing import on_both_databases
 
 pytestmark = pytest.mark.slow
@@ -133,6 +134,19 @@ def test_a_table_is_muted_from_its_page(store, tab):
 
     expect(page.get_by_text("The table orders is muted")).to_be_visible()
     assert [mute.target for mute in store.open_mutes()] == [(None, "orders")]
+
+
+def test_ending_a_tables_mute_leads_to_its_page_which_names_the_rules_that_stay_muted(store, editor):
+    for target in ({"table_name": "orders"}, {"rule_id": "amount"}):
+        store.add_mute(Mute(**target, until=NOW + timedelta(days=1), reason="Vendor"))
+    page = editor.get("unmute", table="orders").send()
+    assert page.url.path == "/dq/table"
+    assert "That mute has ended, but amount is still muted." in page.text
+
+
+@pytest.mark.parametrize("name", ["", " ", "x" * 256])
+def test_a_name_that_no_table_can_have_is_refused(store, editor, name):
+    assert "name:" in editor.get("table", 400, name=name).text
 
 
 def test_the_page_shows_what_real_runs_of_a_monitored_table_recorded(sail, tmp_path, monkeypatch, tab):

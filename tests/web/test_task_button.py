@@ -95,6 +95,15 @@ def test_a_passed_run_does_not_speak_for_a_task_that_has_moved_on(dag_run, edito
     assert words in editor.get(dag_run.button("dq")).text
 
 
+def test_the_list_of_runs_marks_a_run_whose_task_was_tried_again(dag_run, editor):
+    dag_run.tried("dq", 1, "success", stores={"amount": "passed"})
+    dag_run.tried("other", 1, "success", stores={"amount": "passed"})
+    dag_run.tried("dq", 2, "failed")
+    text = editor.get("runs").text
+    assert "Passed Earlier try sales \u203a dq" in text
+    assert "Passed sales \u203a other" in text
+
+
 def test_the_button_leads_to_the_log_even_if_the_pages_cannot_read_the_settings(dag_run, editor, settings_file):
     dag_run.tried("dq", 1, "failed", error="The task could not read dq.yaml")
     settings_file.write_text("time_zone: [")
