@@ -106,6 +106,7 @@ def test_late_rows_and_rows_with_a_null_partition_are_found_by_listing_objects(l
     lake.run("--reference-date", MONDAY)
     bucket.deliver(-1, -2, day=MONDAY), bucket.deliver(9, day="__HIVE_DEFAULT_PARTITION__")
     assert rechecked(lake.run("--reference-date", TUESDAY, status=1)) == {MONDAY: "failed", "null": "passed"}
+    assert not any(each.partition(":")[2] for run in lake.store.recent_runs(9) for each in run.fingerprints.values())
 
 
 def test_an_object_that_is_replaced_after_its_check_is_not_published(lake, bucket, monkeypatch):

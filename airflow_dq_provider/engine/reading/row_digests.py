@@ -20,7 +20,7 @@ from pyspark.sql.types import (
 
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common import exact_json
-from airflow_dq_provider.engine.reading.several_partitions import PartitionGroups
+from airflow_dq_provider.engine.reading.partitions import rows_in
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.rules.partitions import Partition
 
@@ -34,21 +34,20 @@ class RowDigest(NamedTuple):
 
 def row_digests(tables: Tables, name: str, partitions: Sequence[Partition]) -> dict[Partition, RowDigest]:
     """The digest of each partition. A single partition must be the one that `tables` opens for the table."""
-    is_alone = len(partitions) == 1
-    dataset = tables.open(name) if is_alone else tables.open_partitions(name, partitions)
-    frame, groups = dataset.frame, PartitionGroups(dataset.table, partitions)
-    hashed = frame.select(
-        (F.lit("") if is_alone else F.expr(groups.grouping.id.text)).alias("part"),
-        F.xxhash64(*chain(*map(_hashable, frame.schema))).cast("DECIMAL(20, 0)").alias("hash"),
+    dataset = tables.open(name) if len(partitions) == 1 else tables.open_partitions(name, partitions)
+    # Comparing each row with the few partitions is much faster than spelling its date out to group by that.
+    cases = (f"WHEN {rows_in(each, dataset.table).text} THEN {place}" for place, each in enumerate(partitions))
+    hashed = dataset.frame.select(
+        F.expr(f"CASE {' '.join(cases)} END").alias("place"),
+        F.xxhash64(*chain(*map(_hashable, dataset.frame.schema))).cast("DECIMAL(20, 0)").alias("hash"),
     )
-    found: dict[Partition | None, list[str]] = {}
-    for group, count, total in hashed.groupBy("part").agg(F.count("hash"), F.sum("hash")).collect():
-        found.setdefault(partitions[0] if is_alone else groups.partition_of(group), []).append(f"{count} {total}")
-    # A record that does not parse may be in no group, and then it fails the check of every partition.
-    malformed, columns = sorted(found.get(None, ())), frame.schema.simpleString()
+    sums = hashed.groupBy("place").agg(F.count("hash"), F.sum("hash")).collect()
+    found = {place: f"{count} {total}" for place, count, total in sums}
+    # A record that does not parse may be in no partition, and then it fails the check of every partition.
+    malformed, columns = found.get(None), dataset.frame.schema.simpleString()
     return {
-        each: RowDigest(exact_json.digest([columns, found.get(each), malformed], 32), each in found)
-        for each in partitions
+        each: RowDigest(exact_json.digest([columns, found.get(place), malformed], 32), place in found)
+        for place, each in enumerate(partitions)
     }
 
 
