@@ -50,7 +50,7 @@ class TimeAxis:
         self._missed = missed_turns(moments)
         self._span = span or Span(moments[0], moments[-1])
         start, end = (moment.timestamp() for moment in self._span)
-        padding = (end - start) / 50 or _DAY / 2  # It keeps the first and the last mark off the chart's edges.
+        padding = (end - start) / 50 or _DAY / 2  # Padding keeps the outer marks off the chart's edges.
         self._start, self._length = start - padding, end - start + 2 * padding
 
     @property

@@ -85,7 +85,7 @@ class RuleForm:
         return items if isinstance(items, list) else None
 
     def text_of(self, name: str, items: list[Any]) -> str:
-        """The opposite of `items_in`."""
+        """The text that a list's field shows for these items. `items_in` reads that text back."""
         return _text(tuple(items)) if name == "tags" else self.fields[name].written(items or None)
 
     def _by_field(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:

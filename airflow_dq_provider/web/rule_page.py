@@ -27,7 +27,8 @@ from airflow_dq_provider.web.rule_states import RuleStates
 
 router = APIRouter()
 
-_RANGES = {1: "1 d", 7: "7 d", 30: "30 d", 90: "90 d", 365: "1 y", 3650: "10 y"}  # By their length in days.
+# The time ranges that the history offers: each one's length in days, and its label.
+_RANGES = {1: "1 d", 7: "7 d", 30: "30 d", 90: "90 d", 365: "1 y", 3650: "10 y"}
 _USUAL_RESULTS = 20  # If no range is chosen, the shortest one that holds this many results is shown.
 _MOST_RESULTS = 400
 _MOST_FAILING_SOURCES = 10

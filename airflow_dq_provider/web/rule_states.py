@@ -23,7 +23,8 @@ from airflow_dq_provider.store.points import definitions
 from airflow_dq_provider.store.rules import control_cells, read_rules
 from airflow_dq_provider.web.edits import edited_fields
 
-# A table that only the catalog lists counts as monitored for this long after its monitors last ran. It may be dropped.
+# The pages cannot list Spark's catalog, and so cannot see that a table was dropped. A table that only a monitored glob
+# finds there counts as existing for this long after its monitors last ran.
 _MONITORED_FOR = timedelta(days=31)
 
 
@@ -55,7 +56,8 @@ def _rule_books(connection: Connection, sources: list[str]) -> _RuleBooks:
 @lru_cache(maxsize=16)
 def _rules_by_id(books: _RuleBooks, monitored_tables: frozenset[str]) -> Mapping[str, Rule]:
     """The stored and the running rules. The pages cannot list the catalog, so `monitored_tables` stand in for it."""
-    # A glob that matches none of those tables stays one rule, which is not a mistake before a run has searched for it.
+    # A monitored glob that matches none of `monitored_tables` is shown as it is written. It is not marked as a mistake,
+    # because a run may yet find tables for it in the catalog.
     searches = {rule.rule_id: rule for rule in books.running if rule.expectation_type == CATALOG_SEARCH}
     running = with_checked_tables(books.running, monitored_tables)
     return {rule.rule_id: searches.get(rule.rule_id, rule) for rule in [*books.stored, *running]}
@@ -92,7 +94,7 @@ class Catalogue:
         return (rule and rule.owner) or result.owner
 
     def edits_since(self, result: Result | Definition) -> list[str]:
-        """The fields and kwargs of the result's rule that have changed since, if the store has the rule."""
+        """The rule's fields and kwargs that were edited after this result. Empty if the store lacks the rule."""
         rule = self.rules.get(result.rule_id)
         return edited_fields(rule, result, self.book) if rule else []
 

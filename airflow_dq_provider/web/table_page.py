@@ -68,7 +68,7 @@ def table(
 
 
 def _rules_of(connection: Connection, name: str, rule_states: RuleStates) -> list[Rule]:
-    """The table's rules, and as they last ran those that the store does not hold for it. Failing rules come first."""
+    """The table's rules, failing ones first. A rule that the store lacks is rebuilt from its latest result."""
     rules = {key: rule for key, rule in rule_states.rules.items() if table_key(rule.table_name) == table_key(name)}
     others = [point for point in rule_states.current(datetime.now(UTC) - _LISTED_FOR) if point.rule_id not in rules]
     rules |= {result.rule_id: rule_as_run(dict(result)) for result in in_full(connection, others)}
@@ -88,7 +88,10 @@ def _calendar(connection: Connection, visit: Visit, newest: ResultPoint | None, 
 
 
 def _schema_history(connection: Connection, visit: Visit, monitors: list[Rule]) -> dict[str, Any]:
-    """Clearing a task replaces its failure, so the changes that users accepted are read too."""
+    """The schema changes that the table's schema monitor found, and those that users accepted.
+
+    The accepted ones are read from `dq_changes`, because clearing a task replaces the failure that recorded them.
+    """
     ids = [rule.rule_id for rule in monitors if rule.kwargs.get("monitor") == Monitor.SCHEMA]
     failures = recent_failures(connection, ids, visit.rights.audience, _MOST_SCHEMA_FAILURES)
     changes = [each for rule_id in ids for each in recent_changes(connection, _MOST_SCHEMA_CHANGES, rule_id=rule_id)]
