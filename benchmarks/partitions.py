@@ -4,7 +4,6 @@ Run it with `python -m benchmarks.partitions [--spark sail]`. Each figure is the
 up.
 """
 
-import os
 import statistics
 import tempfile
 import time
@@ -18,11 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.runtime.sail import start_sail
+from airflow_dq_provider.engine.runtime.session import spark_session
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
 from benchmarks.work import BenchmarkError
-from benchmarks.workspace import SOURCE
 
 DAYS, TODAY = 50, date(2024, 3, 1)
 
@@ -61,31 +60,26 @@ def write_table(folder: Path, rows_a_day: int) -> None:
 
 
 def timed(spark: Any, folder: Path, rules: list[dict[str, Any]]) -> float:
-    book, seconds = RuleBook(rules, tables=[TableOptions(table_name="t", partition_column="day")]), []
-    for _ in range(4):
-        start = time.perf_counter()
-        (result,) = validate(book, {"t": folder}, spark=spark, reference_date=TODAY).results
-        seconds.append(time.perf_counter() - start)
-        if not result.success:
-            raise BenchmarkError(f"{result.rule_id} should pass: {result.message}")
-    return statistics.median(seconds[1:])
+    book, start = RuleBook(rules, tables=[TableOptions(table_name="t", partition_column="day")]), time.perf_counter()
+    (result,) = validate(book, {"t": folder}, spark=spark, reference_date=TODAY).results
+    if not result.success:
+        raise BenchmarkError(f"{result.rule_id} should pass: {result.message}")
+    return time.perf_counter() - start
 
 
 def main() -> None:
-    from pyspark.sql import SparkSession
-
     parser = ArgumentParser(prog="python -m benchmarks.partitions", description=__doc__)
-    parser.add_argument("--spark", choices=["java", "sail"], default="java")
+    parser.add_argument("--spark", help="As for `dqctl run`. Default: a local Spark with Java.")
     parser.add_argument("--rows-a-day", type=int, nargs="+", default=[1000, 100_000])
     given = parser.parse_args()
-    os.environ["SPARK_CONF_DIR"] = str(SOURCE)
-    spark = start_sail({}) if given.spark == "sail" else SparkSession.builder.getOrCreate()
-    for rows in given.rows_a_day:
-        with tempfile.TemporaryDirectory() as folder:
-            write_table(Path(folder), rows)
-            for name, rules in WORKLOADS.items():
-                print(f"| {name} | {rows:,} | {timed(spark, Path(folder), rules):.2f} s |", flush=True)
-    spark.stop()
+    with spark_session(given.spark, Settings()) as spark:
+        for rows in given.rows_a_day:
+            with tempfile.TemporaryDirectory() as folder:
+                write_table(Path(folder), rows)
+                # The workloads take turns, so that the first one does not pay for Java's warming up.
+                rounds = [[timed(spark, Path(folder), rules) for rules in WORKLOADS.values()] for _ in range(4)]
+                for name, *seconds in zip(WORKLOADS, *rounds[1:], strict=True):
+                    print(f"| {name} | {rows:,} | {statistics.median(seconds):.2f} s |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from sqlalchemy import make_url
 
 from airflow_dq_provider import validate
 from airflow_dq_provider.engine.reading import postgres
+from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.support.checking import PASSED, error, mismatches, rule, unexpected
 from tests.support.databases import sql
 
@@ -159,3 +161,13 @@ def test_a_skipped_time_is_kept_under_a_partition_column_or_a_custom_schema(spar
     cases.append((rule("column_type_to_be", "amount", "other_column", type_="DoubleType"), PASSED))
     cases.append((rule("column_type_to_be", "at", "zoned", type_="TimestampType"), PASSED))
     assert mismatches(spark, cases, {}, settings={"sources": sources}) == []
+
+
+def test_among_table_finds_a_key_of_another_partition(spark, orders):
+    sql(orders, "ALTER TABLE orders ADD day int DEFAULT 20240101")
+    sql(orders, "UPDATE orders SET day = 20240102 WHERE place <= 10")
+    options = TableOptions(table_name="t", partition_column="day", partition_format="%Y%m%d")
+    book = RuleBook([rule("column_values_to_be_unique", "code", among="table")], tables=[options])
+    settings = {"sources": {"t": source(orders)}}
+    (result,) = validate(book, spark=spark, settings=settings, reference_date="2024-01-02").results
+    assert (result.element_count, result.unexpected_count) == (10, 1)
