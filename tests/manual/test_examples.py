@@ -349,13 +349,19 @@ def test_publishing(blocks, spark):
 
 
 def test_partitions(blocks, spark):
-    [tables] = blocks
-    save("orders.csv", "id,day\n1,2024-01-30\n,2024-01-31\n")
+    tables, among, lookback, _null_partition_report = blocks
+    save("orders.csv", "id,day\n1,2024-01-29\n1,2024-01-30\n,2024-01-31\n")
     save("ledger.csv", "id,year,month\n1,2024,1\n,2023,1\n")
     save("daily.yaml", tables + yaml.safe_dump({"rules": [rule("sales.orders"), rule("sales.ledger")]}))
     paths = {"sales.orders": "orders.csv", "sales.ledger": "ledger.csv"}
     report = validate(load_rules("daily.yaml"), paths, spark=spark, reference_date="2024-01-31")
     assert [(result.status, result.element_count) for result in report.results] == [("passed", 1)] * 2
+    save("keys.yaml", f"{tables}rules:\n{among}")
+    [repeated] = validate(load_rules("keys.yaml"), paths, spark=spark, reference_date="2024-01-31").results
+    assert (repeated.element_count, repeated.unexpected_count) == (1, 1)
+    save("late.yaml", lookback + yaml.safe_dump({"rules": [rule("orders")]}))
+    late = validate(load_rules("late.yaml"), {"orders": "orders.csv"}, spark=spark, reference_date="2024-01-31")
+    assert {result.partition_value for result in late.results} >= {"2024-01-30", "2024-01-31"}
 
 
 def test_platform(blocks, spark):
