@@ -289,7 +289,8 @@ def test_dbt(blocks):
     parse, imports, _ = steps.splitlines()
     foreign(parse)
     save("target/manifest.json", json.dumps({"models": [{"name": "orders", "columns": yaml.safe_load(column)}]}))
-    assert shell(imports)[0].startswith("Imported 1 rule: 1 added")
+    # As the page says, `--sync` must also be given the project's other rule file.
+    assert ": 1 added, 0 changed" in shell(imports.replace("--sync", "rules.yaml --sync"))[0]
     [imported] = load_rules("target/manifest.json")
     assert imported.to_row() == imported.to_row() | yaml.safe_load(becomes)
 
