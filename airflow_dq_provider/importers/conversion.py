@@ -1,16 +1,14 @@
 """What the importers of dbt, SodaCL and ODCS are given, and what they give back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from airflow_dq_provider.common.errors import UsageError, suggest
-from airflow_dq_provider.common.sql_tokens import tokens_of
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
 
-if TYPE_CHECKING:
-    from sqlglot import exp
+T = TypeVar("T")
 
 
 class Unsupported(Exception):  # noqa: N818
@@ -22,6 +20,9 @@ class ImportOptions:
     table: str | None = None  # The table of rules that name none.
     variables: Mapping[str, str] = field(default_factory=dict)
     dialect: str | None = None  # sqlglot's name for the dialect of the file's SQL. With None, it is Spark SQL.
+    # The YAML and JSON files that are imported together, by their paths. One file may declare what another uses.
+    documents: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
+    _gathered: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.dialect is not None:
@@ -33,43 +34,40 @@ class ImportOptions:
                 )
                 raise UsageError(f"There is no SQL dialect {self.dialect!r}{remedy}")
 
-    def require_clear_quotes(self, sql: str) -> None:
-        """Spark would read "status" as text, so a condition on that column would quietly match no row."""
+    def gathered(self, gather: Callable[["ImportOptions"], T]) -> T:
+        """What `gather` finds in `documents`. It is worked out once, however many of the files ask for it."""
+        if gather not in self._gathered:
+            self._gathered[gather] = gather(self)
+        return self._gathered[gather]  # type: ignore[no-any-return]
+
+    def require_one_meaning(self, sql: str, *, double_quotes_are_text: bool = False) -> None:
+        """Refuse SQL whose verdict depends on a dialect that the user has not named."""
+        from airflow_dq_provider.importers.dialects import ambiguity_in
+
         # A quote that is never closed is left for the rule's validation to report.
         with suppress(ValueError):
-            if not self.dialect and '"' in sql and any(sql[token.end - 1] == '"' for token in tokens_of(sql)):
+            if not self.dialect and (part := ambiguity_in(sql, double_quotes_are_text=double_quotes_are_text)):
                 raise Unsupported(
-                    'its SQL has "double quotes", which are text in Spark and a name in most databases; '
-                    "say which with --dialect, as in --dialect postgres or --dialect spark"
+                    f"its SQL has {part}; say which you mean with `dqctl rules import --dialect`, "
+                    "as in --dialect postgres or --dialect spark"
                 )
 
     def spark_sql(self, text: str) -> str:
         """An expression or query of the file, as Spark SQL. It is translated only if the user has named a dialect."""
-        if self.dialect in (None, "spark"):
+        if self.dialect is None or self.dialect == "spark":
             return text
-        import sqlglot
+        from sqlglot.errors import SqlglotError
+
+        from airflow_dq_provider.importers.dialects import translated
 
         try:
-            trees = (_with_exact_percentiles(tree) for tree in sqlglot.parse(text, self.dialect) if tree)
-            statements = [tree.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE) for tree in trees]
-        except (sqlglot.errors.SqlglotError, RecursionError) as error:
+            statements = translated(text, self.dialect)
+        except (SqlglotError, RecursionError) as error:
             reason = str(error).partition("\n")[0]
             raise Unsupported(f"its SQL cannot be translated from {self.dialect} ({reason}); use Spark SQL") from None
         if len(statements) != 1:
             raise Unsupported("its SQL should be one expression or query")
         return statements[0]
-
-
-def _with_exact_percentiles(tree: "exp.Expr") -> "exp.Expr":
-    """The SQL with Spark's own exact percentiles, for which sqlglot would write `percentile_approx`."""
-    from sqlglot import exp
-
-    def exact(node: exp.Expr) -> exp.Expr:
-        if isinstance(node, exp.WithinGroup) and isinstance(node.this, exp.PercentileCont | exp.PercentileDisc):
-            return exp.var(f"{node.this.sql('spark')} WITHIN GROUP ({node.expression.sql('spark').strip()})")
-        return node
-
-    return tree.transform(exact)
 
 
 @dataclass

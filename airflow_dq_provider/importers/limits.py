@@ -39,6 +39,11 @@ def value_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | Non
     return Severity.CRITICAL, kwargs | {"warn": _range(both) if is_plain else {"must_be": str(warns_unless)}}
 
 
+def is_upper_limit(kwargs: dict[str, Any]) -> bool:
+    """Whether kwargs from `count_limits` only cap the count, which shows that the counted rows are bad ones."""
+    return "must_be" not in kwargs | kwargs.get("warn", {})
+
+
 def _for_counts(limit: Limit) -> Limit:
     """A limit on a count of rows, in one standard spelling: `= 0`, `< 1` and `<= 0%` all become `<= 0`."""
     first, *others = (limit | _NO_COUNT).ranges

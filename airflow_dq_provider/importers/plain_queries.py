@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import sqlglot
 from sqlglot import exp
 
-from airflow_dq_provider.common.sql_tokens import spliced, tokens_of
+from airflow_dq_provider.common.sql_tokens import Token, spliced, tokens_of
+from airflow_dq_provider.importers.sql_text import bracketed
 
 _WRITTEN = "written"  # The key in a selected expression's `meta` that holds the expression's text.
 _PLAIN_CLAUSES = {"expressions", "from_", "where", "group", "order", "distinct"}
 _AFTER_A_CONDITION = (["GROUP", "BY"], ["ORDER", "BY"])
+# Functions that give one value for each row. Any other function might aggregate rows, or make several of one.
+_OF_ONE_ROW = (
+    *(exp.Abs, exp.Case, exp.Cast, exp.Coalesce, exp.Concat, exp.Connector, exp.If),
+    *(exp.Length, exp.Lower, exp.Round, exp.Trim, exp.Upper),
+)
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,18 @@ class PlainQuery:
     @property
     def lists_rows(self) -> bool:
         """Whether the query gives exactly one row for each row of the table that meets the condition."""
-        kinds = exp.Star | exp.Column | exp.Literal
-        return not self.keys and all(isinstance(each.unalias(), kinds) for each in self.selected)
+        functions = (function for each in self.selected for function in each.find_all(exp.Func))
+        return not self.keys and all(isinstance(function, _OF_ONE_ROW) for function in functions)
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether the query gives just the number of rows that meet the condition."""
+        return not self.keys and "".join((self.aggregate() or "").upper().split()) in ("COUNT(*)", "COUNT(1)")
+
+    @property
+    def row_test(self) -> dict[str, Any]:
+        """The kwargs of `expect_rows_to_satisfy` for which the rows that meet the condition are unexpected."""
+        return {"expression": f"{bracketed(self.condition or 'true')} IS NOT TRUE"}
 
     def aggregate(self, name: str | None = None) -> str | None:
         """The SQL of the query's column `name`, or of its only column, if that column is an aggregated number."""
@@ -48,6 +65,62 @@ class PlainQuery:
 
     def _named(self, name: str) -> exp.Expr | None:
         return next((each.unalias() for each in self.selected if each.alias_or_name.lower() == name.lower()), None)
+
+
+class RowCounter(NamedTuple):
+    """An ordinary check that finds how many rows a query gives."""
+
+    query: PlainQuery
+    check: str
+    kwargs: dict[str, Any]
+
+    @property
+    def finds_rows(self) -> bool:
+        """Whether the number is the check's count of unexpected rows. Otherwise it is the observed value."""
+        return self.check == "expect_rows_to_satisfy"
+
+
+def row_counter(query: str) -> RowCounter | None:
+    """The check for a query that selects rows of one table by WHERE, or its groups by HAVING. None for any other."""
+    if plain := plain_query(query):
+        is_filter = plain.lists_rows and plain.condition
+        return RowCounter(plain, "expect_rows_to_satisfy", plain.row_test) if is_filter else None
+    select = _parsed(query)
+    if not isinstance(select, exp.Select) or not (having := select.args.get("having")):
+        return None
+    # Outside an aggregate, a name may be the alias of a selected column, which an ordinary check does not have.
+    has_alias = any(not column.find_ancestor(exp.AggFunc) for column in having.find_all(exp.Column))
+    if has_alias or not _clauses(select) <= {"expressions", "from_", "where", "group", "having", "order"}:
+        return None
+    tokens = tokens_of(query)
+    words = _outer_words(tokens)
+    if not {"FROM", "HAVING"} <= {*words}:
+        return None
+    # With HAVING's test as one more selected column, the query is plain, and gives that test's text.
+    start = words.index("HAVING")
+    test = query[tokens[start + 1].start : tokens[_end_of_condition(words, start) - 1].end]
+    table = tokens[words.index("FROM")].start
+    plain = plain_query(f"{query[:table]}, {test} AS dq_test {query[table : tokens[start].start]}")
+    if not (plain and plain.keys):
+        return None
+    kwargs = {"summary": "count_if(here)", "keys": plain.keys, "expression": plain.selected[-1].this.meta[_WRITTEN]}
+    rows = {"row_condition": plain.condition} if plain.condition else {}
+    return RowCounter(plain, "expect_group_summary_to_be_between", kwargs | rows)
+
+
+def counted_subquery(query: str) -> str | None:
+    """The text in the brackets of `SELECT count(*) FROM (...)`, or None for any other query."""
+    select = _parsed(query)
+    if not isinstance(select, exp.Select) or _clauses(select) != {"expressions", "from_"}:
+        return None
+    source = select.args["from_"].this
+    is_count = [each.unalias().sql() for each in select.selects] in (["COUNT(*)"], ["COUNT(1)"])
+    if not (is_count and isinstance(source, exp.Subquery) and _clauses(source) <= {"this", "alias"}):
+        return None
+    tokens = tokens_of(query)
+    words = _outer_words(tokens)
+    opening = words.index("FROM") + 1
+    return query[tokens[opening].end : tokens[words.index(")", opening)].start]
 
 
 def plain_query(query: str) -> PlainQuery | None:
@@ -87,8 +160,7 @@ def _as_written(query: str, select: exp.Select, omitted: list[tuple[int, int]]) 
     `percentile_cont` with `percentile_approx`.
     """
     tokens = tokens_of(query)
-    depths = accumulate((token.word in ("(", "[")) - (token.word in (")", "]")) for token in tokens)
-    words = [token.word if not depth else "" for token, depth in zip(tokens, depths, strict=True)]
+    words = _outer_words(tokens)
 
     def text(first: int, after_last: int) -> str:
         start, end = tokens[first].start, tokens[after_last - 1].end
@@ -108,8 +180,18 @@ def _as_written(query: str, select: exp.Select, omitted: list[tuple[int, int]]) 
     if not select.args.get("where"):
         return written, None
     start = words.index("WHERE", table) + 1
+    return written, text(start, _end_of_condition(words, start))
+
+
+def _outer_words(tokens: list[Token]) -> list[str]:
+    """Each token's word, or "" for an opening bracket and all that is inside the brackets."""
+    depths = accumulate((token.word in ("(", "[")) - (token.word in (")", "]")) for token in tokens)
+    return [token.word if not depth else "" for token, depth in zip(tokens, depths, strict=True)]
+
+
+def _end_of_condition(words: list[str], start: int) -> int:
     ends = (at for at in range(start, len(words)) if words[at] == ";" or words[at : at + 2] in _AFTER_A_CONDITION)
-    return written, text(start, next(ends, len(words)))
+    return next(ends, len(words))
 
 
 def first_table(query: str) -> str | None:

@@ -1,8 +1,8 @@
 """Reading a rule file, in this project's format or in another tool's."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -64,11 +64,40 @@ def load_rules(
 
 
 def read_rule_file(path: Path, options: ImportOptions) -> RuleFile:
+    return _rule_file(path, _content_of(path), options)
+
+
+def read_rule_files(paths: Iterable[Path], options: ImportOptions) -> Iterator[RuleFile]:
+    """Read files that are imported together. A file that cannot be read has no rules, and the reason as its mistake."""
+    contents = []
+    for path in paths:
+        try:
+            contents.append((path, _content_of(path)))
+        except UsageError as error:
+            yield RuleFile(RuleBook(), [str(error)])
+    options = replace(options, documents={str(path): each for path, each in contents if isinstance(each, Mapping)})
+    for path, content in contents:
+        try:
+            file = _rule_file(path, content, options)
+        except UsageError as error:
+            file = RuleFile(RuleBook(), [str(error)])
+        if not (file.book or file.book.levels or file.book.tables or file.mistakes or file.notes):
+            file = replace(file, mistakes=[f"{path} holds no rule. Add one, or name another file."])
+        yield file
+
+
+def _content_of(path: Path) -> Any:
+    """The grids of a CSV file or a workbook, or the document of a YAML or JSON file."""
+    if (kind := format_of(path)) in ("csv", "xlsx"):
+        return [read_csv(path, header_score)] if kind == "csv" else read_workbook(path)
+    return read_yaml(path) if kind == "yaml" else _read_json(path)
+
+
+def _rule_file(path: Path, document: Any, options: ImportOptions) -> RuleFile:
     origin, kind, table, variables = str(path), format_of(path), options.table, options.variables
     if kind in ("csv", "xlsx"):
-        sections = grid_sections([read_csv(path, header_score)] if kind == "csv" else read_workbook(path), origin)
+        sections = grid_sections(document, origin)
     else:
-        document = read_yaml(path) if kind == "yaml" else _read_json(path)
         if isinstance(document, Mapping) and "expectations" in document:
             return RuleFile(RuleBook(great_expectations.suite_rules(document, origin, table)), foreign=True)
         if isinstance(document, Mapping) and (converted := _converted(document, origin, options)):

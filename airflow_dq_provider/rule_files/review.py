@@ -10,7 +10,7 @@ from airflow_dq_provider.common.user_files import rule_files_in
 from airflow_dq_provider.importers.conversion import ImportOptions
 from airflow_dq_provider.importers.entries import with_id_prefix
 from airflow_dq_provider.reports.wording import counted
-from airflow_dq_provider.rule_files.loading import RuleFile, read_rule_file
+from airflow_dq_provider.rule_files.loading import RuleFile, read_rule_files
 from airflow_dq_provider.rules.drop_rules import level_conflicts
 from airflow_dq_provider.rules.levels import check_dependencies
 from airflow_dq_provider.rules.rule import Rule
@@ -22,16 +22,9 @@ def valid_files(paths: Sequence[Path], options: ImportOptions, *, skip_unsupport
     """Read rule files, or raise one UsageError with all their mistakes. A folder stands for the rule files in it."""
     found = {given: rule_files_in(given) if given.is_dir() else [given] for given in paths}
     files, mistakes = [], [f"{given} holds no rule file. Name another folder." for given in found if not found[given]]
-    for path in (path for listed in found.values() for path in listed):
-        try:
-            file = read_rule_file(path, options)
-        except UsageError as error:
-            mistakes.append(str(error))
-            continue
+    for file in read_rule_files((path for listed in found.values() for path in listed), options):
         files.append(_without_unsupported(file) if skip_unsupported and file.foreign else file)
         mistakes += file.mistakes
-        if not (file.book or file.book.levels or file.book.tables or file.mistakes or file.notes):
-            mistakes.append(f"{path} holds no rule. Add one, or name another file.")
     try:
         refuse_invalid(joined(files), mistakes)
     except UsageError as error:

@@ -12,7 +12,7 @@ from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.common import user_files
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.importers.conversion import ImportOptions
-from airflow_dq_provider.rule_files.loading import read_rule_file
+from airflow_dq_provider.rule_files.loading import read_rule_file, read_rule_files
 from benchmarks.parity.comparison import verdict_of
 from tests.support.commands import dqctl
 
@@ -60,6 +60,9 @@ FAILURES = [
     ("E.column_values_to_match_regex", r"column_name: code, regex: '^\\w$', row_condition: id > 1", 0),
     ("E.column_values_to_not_match_regex_list", "column_name: code, regex_list: [A, '[a-z]'], flags: i", 3),
     ("E.column_values_to_be_increasing", "column_name: qty, sort_column: id", 3),
+    ("E.column_values_to_be_decreasing", "column_name: id, sort_column: id desc", 0),
+    ("E.column_values_to_be_increasing", "column_name: id, sort_column: id DESC", 4),
+    ("U.expression_is_true", """expression: "seen < {{ dbt.dateadd('day', 6, 'day') }}" """, 1),
     ("E.column_distinct_values_to_equal_set", "column_name: code, value_set: [a, b, c]", 3),
     ("E.column_median_to_be_between", "column_name: id, max_value: 1.5, group_by: [qty]", 1),
     ("E.column_most_common_value_to_be_in_set", "column_name: qty, value_set: [1], top_n: 1", 1),
@@ -274,6 +277,14 @@ def test_variables_come_from_the_command_line_or_their_default_with_a_note(schem
     assert "took their defaults; pass --var if dbt sets them: n." in file.notes[0]
 
 
+def test_a_type_is_named_as_the_warehouse_or_dbts_macro_names_it(schema, sail):
+    types = {"id": "number", "seen": "timestamp", "code": '"{{ dbt.type_string() }}"', "score": "number"}
+    tests = [entry("E.column_values_to_be_of_type", f"column_name: {c}, column_type: {t}") for c, t in types.items()]
+    table = sail.sql(f"SELECT id, code, score, CAST(seen AS TIMESTAMP_NTZ) AS seen FROM ({ORDERS})")
+    found = verdicts(load_rules(schema(*tests)), sail, {"orders": table})
+    assert [verdict for verdict, _ in found.values()] == ["pass", "pass", "pass", "fail"]
+
+
 def test_sql_is_translated_from_the_dialect_that_the_user_names(schema):
     test = entry("U.expression_is_true", """column_name: '"a b"', expression: '> "c"::int', where: '"d" = 1'""")
     [rule] = read_rule_file(schema(test), ImportOptions(dialect="postgres")).book
@@ -324,7 +335,34 @@ def test_a_source_table_keeps_its_prefix_only_beside_a_model_of_its_name(manifes
     linked, filled, singular = load_rules(manifest())
     assert (linked.table_name, linked.kwargs["other_table"], linked.owner) == ("raw.orders", "orders", "ingest")
     assert (filled.kwargs, filled.tags) == ({"max_unexpected": 10, "warn": {"max_unexpected": 0}}, ("daily",))
-    assert singular.kwargs == {"unexpected_rows_query": "select * from {orders} where id < 0"}
+    assert singular.kwargs == {"expression": "(id < 0) IS NOT TRUE"}
+
+
+def test_a_singular_test_that_does_more_than_filter_or_group_its_table_stays_a_query(manifest):
+    query = "select * from {{ ref('orders') }} join {{ source('raw', 'orders') }} using (id)"
+    *_, singular = load_rules(manifest(lambda nodes: nodes["test.p.no_refunds"].update(raw_code=query)))
+    assert singular.kwargs == {"unexpected_rows_query": "select * from {orders} join {raw.orders} using (id)"}
+
+
+def test_a_singular_test_with_having_counts_its_groups_under_default_settings(manifest, sail):
+    query = "-- Why.\nselect code from {{ ref('orders') }} o where o.id < 6 group by 1 having count(o.id) > 1"
+    test = {"raw_code": query, "config": {"error_if": "> 1", "warn_if": "= 1"}}
+    *_, singular = load_rules(manifest(lambda nodes: nodes["test.p.no_refunds"].update(test)))
+    assert verdicts([singular], sail)["no_refunds"][0] == "warn"
+
+
+def test_a_source_table_and_a_model_of_one_name_stay_apart_when_their_files_are_imported_together(write):
+    link = "{relationships: {column_name: id, field: id, to: \"source('raw', 'orders')\"}}"
+    paths = [
+        write("sources.yml", "sources: [{name: raw, tables: [{name: orders, tests: [unique: {column_name: id}]}]}]"),
+        write("models.yml", f"models: [{{name: orders, tests: [{link}]}}]"),
+    ]
+    (unique,), (linked,) = (file.book for file in read_rule_files(paths, ImportOptions()))
+    assert (unique.table_name, linked.table_name, linked.kwargs["other_table"]) == (
+        "raw.orders",
+        "orders",
+        "raw.orders",
+    )
 
 
 def test_a_pattern_names_the_tables_as_the_catalog_does(manifest):

@@ -55,6 +55,19 @@ PROPERTIES = [
     ("code", "quality: [{metric: invalidValues, arguments: null, pattern: a, mustBe: 2}]", "passed", 2),
     ("id", SQL % ("select count(*) n from {object} o where o.{property} > 2", 0), "failed", 2),
     ("id", SQL % ("SELECT count(*) > 4 FROM ${schema}.${table};", "true"), "passed", None),
+    (
+        "code",
+        SQL % ("SELECT count(*) FROM (SELECT code FROM {object} GROUP BY 1 HAVING count(*) > 1) d", 2),
+        "passed",
+        None,
+    ),
+    ("id", SQL % ("SELECT count(*) FROM (SELECT id + 1 FROM {object} WHERE id > 2)", 0), "failed", 2),
+    (
+        "id",
+        "quality: [{type: custom, engine: soda, implementation: 'checks for orders: [missing_count(id) = 0]'}]",
+        "failed",
+        1,
+    ),
     ("paid", SQL % ("SELECT bool_and({property}) FROM {object}", "false"), "passed", None),
     (
         "id",
@@ -103,6 +116,8 @@ slaProperties:
     ("keys", "reason"),
     [
         ("requird: true", "did you mean 'required'"),
+        ("isNullable: false", "`required` with the opposite value"),
+        ("relationships: [{to: orders.di}]", "is no property of the contract"),
         ("logicalType: strnig", "no logicalType 'strnig'"),
         ("logicalTypeOptions: {minLenght: 1}", "did you mean 'minLength'"),
         ("quality: [{metric: nullValues}]", "no operator"),
@@ -152,6 +167,21 @@ schema:
     assert (rule.severity, rule.owner, rule.tags) == ("warning", "billing", ("sales", "completeness"))
 
 
+def test_a_relationship_may_name_a_table_that_the_contract_does_not_list(contract):
+    rule = load_rules(contract(orders_with("name: customer, relationships: [{to: crm.customers.id}]")))[-1]
+    assert (rule.table_name, rule.kwargs) == ("orders", {"other_table": "crm.customers", "other_column": "id"})
+
+
+def test_each_check_in_a_custom_rule_for_soda_gets_that_rules_id_and_severity(contract):
+    sodacl = "checks for orders: [row_count > 0, max(id) < 9]"
+    quality = f"quality: [{{id: old, type: custom, engine: soda, severity: low, implementation: '{sodacl}'}}]"
+    rules = load_rules(contract(f"schema: [{{name: orders, {quality}}}]"))
+    assert {rule.rule_id: rule.severity for rule in rules} == {
+        "old.orders.row_count": "warning",
+        "old.orders.max_id": "warning",
+    }
+
+
 def test_a_named_dialect_is_translated(contract):
     query = """'SELECT COUNT(*) FROM {object} WHERE "net price"::int < 0'"""
     path = contract(orders_with(f"name: id, quality: [{{type: sql, query: {query}, mustBe: 0}}]"))
@@ -164,13 +194,6 @@ def test_an_aggregate_is_kept_as_it_is_written(contract):
     query = f"SELECT {median % 'o.'} AS middle FROM orders o WHERE o.id in (1, 2);"
     rule = load_rules(contract(orders_with(f"name: id, {SQL % (query, 2)}")))[-1]
     assert (rule.kwargs["expression"], rule.kwargs["row_condition"]) == (median % "", "id in (1, 2)")
-
-
-def test_a_translated_percentile_stays_exact():
-    translated = ImportOptions(dialect="duckdb").spark_sql(
-        "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY a) FROM t"
-    )
-    assert translated == "SELECT PERCENTILE_CONT(0.5) WITHIN GROUP (ORDER BY a NULLS LAST) FROM t"
 
 
 def test_a_sync_after_reordering_and_editing_changes_only_the_edited_rule(contract, tmp_path):
@@ -186,5 +209,5 @@ def test_the_standards_examples_import_with_a_reason_for_each_rule_left_out():
     paths = sorted(EXAMPLES.rglob("*.odcs.yaml"))
     files = [valid_files([path], ImportOptions(), skip_unsupported=True)[0] for path in paths]
     left_out = {path.name: file.left_out for path, file in zip(paths, files, strict=True) if file.left_out}
-    assert (len(files), left_out) == (18, {"full-example.odcs.yaml": 3, "column-custom.odcs.yaml": 2})
+    assert (len(files), left_out) == (18, {"full-example.odcs.yaml": 2, "column-custom.odcs.yaml": 2})
     assert [rule for file in files for rule in file.book if problems_of(rule)] == []

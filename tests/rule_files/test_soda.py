@@ -7,7 +7,7 @@ import pytest
 
 from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.importers.conversion import ImportOptions
-from airflow_dq_provider.rule_files.loading import read_rule_file
+from airflow_dq_provider.rule_files.loading import read_rule_file, read_rule_files
 from airflow_dq_provider.store import Store
 from tests.support.commands import dqctl
 
@@ -67,6 +67,38 @@ def one_rule(read):
             {"expression": "sum(a)", "row_condition": "b", "min_value": Decimal("0.5"), "strict_min": True},
         ),
         (
+            "bad: {bad query: SELECT count(*) FROM orders WHERE a < 0, warn: when > 0, fail: when > 5}",
+            "rows_to_satisfy",
+            {"expression": "(a < 0) IS NOT TRUE", "max_unexpected": 5, "warn": {"max_unexpected": 0}},
+        ),
+        (
+            "paid > 0: {paid query: SELECT count(*) FROM orders WHERE b}",
+            "aggregate_to_be_between",
+            {"expression": "count(*)", "row_condition": "b", "min_value": 0, "strict_min": True},
+        ),
+        (
+            "failed rows: {fail query: 'SELECT a, round(a - b) AS gap FROM orders WHERE a < b'}",
+            "rows_to_satisfy",
+            {"expression": "(a < b) IS NOT TRUE"},
+        ),
+        (
+            "failed rows: {fail query: SELECT a FROM orders GROUP BY a HAVING count(*) > 1 ORDER BY a}",
+            "group_summary_to_be_between",
+            {"summary": "count_if(here)", "keys": ["a"], "expression": "count(*) > 1", "max_value": 0},
+        ),
+        ("max(a*b) <= 5", "aggregate_to_be_between", {"expression": "max((a*b))", "max_value": 5}),
+        ("missing_count (a+b) = 0", "rows_to_satisfy", {"expression": "NOT ((a+b) IS NULL)"}),
+        (
+            "missing_count(a) = 0: {missing values: [NULL, '']}",
+            "column_values_to_not_be_null",
+            {"missing_values": [""]},
+        ),
+        (
+            "freshness(a::timestamp): {fail: when > 1d 12h}",
+            "column_to_be_fresh",
+            {"max_age": "1d12h", "ignore_future": False, "whole_days": False},
+        ),
+        (
             "change min last 3 percent for row_count > -10%",
             "metric_to_follow_trend",
             {"metric": "row_count", "method": "min", "window": 3, "change_must_be": "> -10%"},
@@ -97,12 +129,17 @@ def test_a_check_becomes_an_ordinary_rule(one_rule, check, becomes, kwargs):
         "SELECT * FROM orders WHERE a < 0 LIMIT 1",
         "SELECT * FROM orders WHERE orders.address.city = 1",
         "SELECT a FROM orders WHERE a < 0 GROUP BY ALL",
+        "SELECT my_sum(a) FROM orders WHERE a < 0",
+        "SELECT count(*) AS n FROM orders GROUP BY a HAVING n > 1",
+        "SELECT a FROM orders GROUP BY a HAVING count(*) > (SELECT 1)",
+        "SELECT a FROM orders GROUP BY a HAVING count(*) > 1 LIMIT 1",
+        "SELECT DISTINCT b FROM orders GROUP BY a, b HAVING count(*) > 1",
         "SELECT * FROM customers WHERE a < 0",
         "SELECT * FROM orders WHERE a IN (SELECT a FROM customers)",
     ],
 )
 def test_a_query_that_does_more_than_filter_its_dataset_stays_a_query(one_rule, query):
-    assert one_rule(f"failed rows: {{fail query: {query}}}").kwargs == {"unexpected_rows_query": query}
+    assert one_rule(f"failed rows: {{fail query: '{query}'}}").kwargs == {"unexpected_rows_query": query}
 
 
 def test_a_rule_in_place_of_a_query_reads_every_partition_as_the_query_would(one_rule):
@@ -114,6 +151,7 @@ def test_a_rule_in_place_of_a_query_reads_every_partition_as_the_query_would(one
     ("check", "reason"),
     [
         ("missing_cuont(a) = 0", "missing_count"),
+        ("failed rows: {fail condition: a < 0, filter: b}", "takes no `filter`"),
         ("row_count", "no threshold"),
         ("row_count between 5 and 1", "swap"),
         ("row_count > ${least}", "--var least="),
@@ -180,6 +218,23 @@ def test_ids_are_unique_and_outlast_reordering_and_new_thresholds(read):
     checks = ["row_count > 1", "row_count < 91", "{row_count > 1: {filter: paid}}", "max(a) < 1", "max(b) < 1"]
     assert len(set(ids(checks))) == len(checks)
     assert ids([check.replace("1", "7") for check in reversed(checks)]) == ids(checks)[::-1]
+
+
+def test_a_file_with_only_settings_serves_the_checks_that_are_imported_with_it(write):
+    settings = (
+        "variables: {least: 3}\nfilter orders [paid]: {where: paid}\nconfigurations for orders: {valid max for a: 9}"
+    )
+    checks = "checks for orders [paid]:\n- invalid_count(a) <= ${least}"
+    paths = [write("checks.yml", checks), write("settings.yml", settings)]
+    (rule,), no_rules = (file.book for file in read_rule_files(paths, ImportOptions()))
+    assert (rule.kwargs, len(no_rules)) == ({"max_value": 9, "row_condition": "paid", "max_unexpected": 3}, 0)
+
+
+def test_the_variables_in_one_file_of_checks_do_not_reach_another(write):
+    checks = "checks for orders:\n- row_count > ${least}"
+    paths = [write("a.yml", f"variables: {{least: 3}}\n{checks}"), write("b.yml", checks)]
+    (first,), (second,) = (file.book for file in read_rule_files(paths, ImportOptions()))
+    assert (problems_of(first), "--var least=" in problems_of(second)[0]) == ([], True)
 
 
 def test_a_folder_of_soda_files_imports_and_stays_in_step(tmp_path, write):

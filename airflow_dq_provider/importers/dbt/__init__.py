@@ -1,6 +1,7 @@
 """Importing dbt's tests and source freshness, from `manifest.json` or from a properties file such as `schema.yml`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -8,7 +9,9 @@ from pydantic import ValidationError
 from airflow_dq_provider.common.errors import UsageError, explain
 from airflow_dq_provider.importers.conversion import Conversion, ImportOptions
 from airflow_dq_provider.importers.dbt import manifest, properties
+from airflow_dq_provider.importers.dbt.project import Project
 from airflow_dq_provider.importers.dbt.rules import converted
+from airflow_dq_provider.importers.dbt.table_names import TableNames
 
 
 def recognises(document: Mapping[Any, Any]) -> bool:
@@ -16,10 +19,26 @@ def recognises(document: Mapping[Any, Any]) -> bool:
 
 
 def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> Conversion:
+    projects, tables = options.gathered(_properties_files)
+    if origin in projects:
+        return converted(projects[origin], tables, origin, options)
     reader = manifest if manifest.recognises(document) else properties
     try:
         project = reader.read_project(document, origin)
     except ValidationError as error:
         mistakes = explain(error)[:20]
         raise UsageError("\n  ".join([f"{origin} is not as dbt expects it. Mend these:", *mistakes])) from None
-    return converted(project, origin, options)
+    return converted(project, TableNames(project.resources, options.table), origin, options)
+
+
+def _properties_files(options: ImportOptions) -> tuple[dict[str, Project], TableNames]:
+    """The readable properties files of one import, and the names of all their tables.
+
+    The tables are named together, as a source's table `orders` and the model `orders` are mostly in different files.
+    """
+    projects = {}
+    for origin, document in options.documents.items():
+        if properties.recognises(document) and not manifest.recognises(document):
+            with suppress(ValidationError):
+                projects[origin] = properties.read_project(document, origin)
+    return projects, TableNames((each for project in projects.values() for each in project.resources), options.table)

@@ -15,6 +15,7 @@ from airflow_dq_provider.common.errors import explain, suggest
 from airflow_dq_provider.common.sql_tokens import tokens_of
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.dbt.table_names import RELATION_IN_SQL, Relation
+from airflow_dq_provider.importers.dialects import spark_types
 from airflow_dq_provider.importers.sql_text import bracketed, literal
 
 R = TypeVar("R")
@@ -22,8 +23,9 @@ R = TypeVar("R")
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.[^\W\d]\w*)*")
 _QUOTED_NAME = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]')
 _NOT_COLUMNS = ("null", "true", "false", "current_date", "current_timestamp")
-# In the SQL of these warehouses, "x" is text. In that of all others it is a column's name.
-_DOUBLE_QUOTES_ARE_TEXT = ("spark", "databricks", "bigquery", "glue", "hive", "mysql")
+_RUN_SPARK = ("spark", "databricks", "glue")
+# In the SQL of these warehouses, as in Spark's, "x" is text. In that of all others it is a column's name.
+_DOUBLE_QUOTES_ARE_TEXT = ("bigquery", "hive", "mysql")
 # In the SQL of these warehouses, a backslash in quotes is an ordinary character.
 _BACKSLASH_IS_PLAIN = ("duckdb", "postgres", "trino", "presto", "athena", "sqlserver", "tsql", "fabric", "oracle")
 _UNITS = {"second": "s", "minute": "m", "hour": "h", "day": "d", "week": "w", "month": "mo", "year": "y"}
@@ -63,22 +65,15 @@ class SqlReader:
     @property
     def is_foreign(self) -> bool:
         """Whether the project is known to be for another warehouse than Spark, and its SQL is not translated."""
-        return not self.options.dialect and self.adapter not in (None, "spark", "databricks", "glue")
+        return not self.options.dialect and self.adapter not in (None, *_RUN_SPARK)
 
-    def type_name(self, name: str) -> str:
-        """Spark's name for a warehouse's type. A name that sqlglot does not know is kept, and matches no column."""
-        import sqlglot
-        from sqlglot.dialects import DIALECT_MODULE_NAMES
-
-        dialect = self.warehouse if self.warehouse in DIALECT_MODULE_NAMES else "spark"
-        try:
-            return sqlglot.exp.DataType.build(name, dialect=dialect).sql("spark").lower()
-        except (sqlglot.errors.SqlglotError, ValueError):
-            return name
+    def spark_types(self, name: str) -> list[str]:
+        """Spark's names for a warehouse's type. A name that Spark has no type for is kept, and matches no column."""
+        return spark_types(name, self.warehouse) or [name]
 
     def query(self, text: str) -> str:
-        if self.adapter not in _DOUBLE_QUOTES_ARE_TEXT:
-            self.options.require_clear_quotes(text)
+        if self.adapter not in _RUN_SPARK:
+            self.options.require_one_meaning(text, double_quotes_are_text=self.adapter in _DOUBLE_QUOTES_ARE_TEXT)
         return self.options.spark_sql(text.strip())
 
     def expression(self, text: str) -> str:

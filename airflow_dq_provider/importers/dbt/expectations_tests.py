@@ -3,6 +3,7 @@
 Nearly all of these macros take `row_condition`. Unless a function has that parameter, its caller applies the condition.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
@@ -167,20 +168,27 @@ _register_patterns("not_match", is_negated=True)
 def _register_order(direction: str, sign: Literal[">", "<"]) -> None:
     @_test(f"expect_column_values_to_be_{direction}")
     def in_order(
+        reader: Reader,
         column_name: Column,
-        sort_column: Column | None = None,
+        sort_column: str = "",
         strictly: bool = True,
         group_by: Columns = (),
         step: Annotated[Decimal, Field(ge=0)] = Decimal(0),
     ) -> Failures:
         if not column_name.name:
             raise ValueError("column_name is an expression; name a column")
+        # dbt pastes `sort_column` after ORDER BY. Values that rise in a descending order fall in the ascending one.
+        key, *order = re.split(r"(?i)\s+(asc|desc)\b", sort_column.strip())
+        is_reversed = bool(order) and order[0].lower() == "desc"
+        if "".join(order[1:]) or (is_reversed and "," in key):
+            raise ValueError("sort_column may have only one ASC or DESC, after its only column; write it as a rule")
+        rises = (sign == ">") != is_reversed
         follows = check(
             "column_values_to_follow_previous",
             column_name.name,
-            comparison="==" if step else sign + "=" * (not strictly),
-            step=(step if sign == ">" else -step) or None,
-            order_by=[sort_column.key] if sort_column else [],
+            comparison="==" if step else (">" if rises else "<") + "=" * (not strictly),
+            step=(step if rises else -step) or None,
+            order_by=[reader.term(key).key] if key else [],
             partition_by=[each.key for each in group_by],
         )
         return Failures(follows)
@@ -544,7 +552,7 @@ def _column_count(value: int) -> Failures:
 
 @_test("expect_column_values_to_be_in_type_list")
 def _of_types(reader: Reader, column_name: Column, column_type_list: Names) -> Failures:
-    types = [*dict.fromkeys(map(reader.type_name, column_type_list))]
+    types = [*dict.fromkeys(each for name in column_type_list for each in reader.spark_types(name))]
     # The macro passes a table that lacks the column.
     kwargs: dict[str, Any] = {"columns": {column_name.key: types}, "optional": [column_name.key], "exact_match": False}
     return replace(_schema("table_schema_to_match", **kwargs), at_most_one=True)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -21,10 +22,13 @@ from airflow_dq_provider.importers.dbt.jinja import Functions, rendered
 from airflow_dq_provider.importers.dbt.project import FRESHNESS, SINGULAR, DbtTest, Project
 from airflow_dq_provider.importers.dbt.table_names import RELATION_IN_SQL, TableNames
 from airflow_dq_provider.importers.dbt.thresholds import Thresholds
+from airflow_dq_provider.importers.plain_queries import row_counter
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Scope, Severity
 
 _BOOLEAN = TypeAdapter(bool)
 _NO_DEFAULT = object()
+# The types for which dbt has a macro, such as `dbt.type_string()`, that gives the warehouse's name of the type.
+_TYPE_MACROS = ("string", "timestamp", "float", "numeric", "bigint", "int", "boolean")
 # The values of `fail_calc` that are understood, without their spaces. These two add up the rows of failed values.
 _COUNTS_ROWS = ("sum(n_records)", "casewhencount(*)>0thensum(n_records)else0end", "coalesce(sum(n_records),0)")
 # Three macros of dbt-utils set a `fail_calc` of their own, which is known by the column that it adds up.
@@ -36,8 +40,17 @@ _OWN_FAIL_CALC = {
 
 
 def _singular(reader: Reader, query: str) -> Failures:
-    query = RELATION_IN_SQL.sub(lambda found: f"{{{bytes.fromhex(found[1]).decode()}}}", reader.query(query))
+    query = reader.query(query)
+    counter = row_counter(query)
+    if counter and RELATION_IN_SQL.findall(counter.query.table) == RELATION_IN_SQL.findall(query) != []:
+        return Failures(Check(counter.check, counter.kwargs))
+    query = RELATION_IN_SQL.sub(lambda found: f"{{{bytes.fromhex(found[1]).decode()}}}", query)
     return Failures(Check("unexpected_rows_expectation", {"unexpected_rows_query": query}))
+
+
+def _date_add(datepart: str, interval: int, from_date_or_timestamp: str) -> str:
+    """The SQL of dbt's macro `dateadd`, in a spelling that every dialect has."""
+    return f"({from_date_or_timestamp} + INTERVAL '{interval}' {str(datepart).upper()})"
 
 
 def _conditions(where: Sql | None = None, row_condition: Sql | None = None) -> list[str | None]:
@@ -47,9 +60,9 @@ def _conditions(where: Sql | None = None, row_condition: Sql | None = None) -> l
 TESTS = generic_tests.TESTS | utils_tests.TESTS | expectations_tests.TESTS | {SINGULAR: _singular}
 
 
-def converted(project: Project, origin: str, options: ImportOptions) -> Conversion:
+def converted(project: Project, tables: TableNames, origin: str, options: ImportOptions) -> Conversion:
     require_few_enough_rules(len(project.tests), origin)
-    converter = _Converter(project, options)
+    converter = _Converter(project, tables, options)
     conversion = Conversion()
     disabled = project.disabled_tests
     for test, rule_id in zip(project.tests, _rule_ids(project.tests), strict=True):
@@ -86,10 +99,10 @@ def _what_is_tested(test: DbtTest) -> Any:
 
 
 class _Converter:
-    def __init__(self, project: Project, options: ImportOptions) -> None:
+    def __init__(self, project: Project, tables: TableNames, options: ImportOptions) -> None:
         self._variables = options.variables
         self._reader = SqlReader(options, project.adapter)
-        self._tables = TableNames(project.resources, options.table)
+        self._tables = tables
         self._defaults_used: set[str] = set()
         self._functions: Functions = {
             "ref": self._tables.ref,
@@ -97,6 +110,8 @@ class _Converter:
             "var": self._variable,
             "env_var": self._variable,
             "dbt.current_timestamp": lambda: "current_timestamp",
+            "dbt.dateadd": _date_add,
+            **{f"dbt.type_{name}": partial(str, name) for name in _TYPE_MACROS},
         }
 
     def is_enabled(self, test: DbtTest) -> bool:
@@ -140,7 +155,10 @@ class _Converter:
             raise Unsupported(f"the test {test.macro} has no counterpart here, and its macro is not run{remedy}")
         arguments = rendered(dict(test.arguments), self._functions)
         settings = {key: test.config.get(key) for key in ("where", "fail_calc", *Thresholds.model_fields)}
-        settings = rendered(settings, self._functions)
+        try:
+            settings = rendered(settings, self._functions)
+        except Unsupported as reason:
+            raise Unsupported(f"{reason}, or import target/manifest.json, in which dbt has worked it out") from None
         # dbt applies `where` to generic tests only.
         conditions = {"where": None if test.macro == SINGULAR else settings["where"] or None}
         if test.macro.startswith("dbt_expectations.") and "row_condition" not in parameters_of(mapping):

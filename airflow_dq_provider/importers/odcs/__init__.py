@@ -11,6 +11,7 @@ from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, 
 from airflow_dq_provider.importers.odcs import extensions
 from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, by_rule_id, unknown_keys
 from airflow_dq_provider.importers.odcs.contract import VARIABLE, Element, Part, tables_of, with_variables
+from airflow_dq_provider.importers.odcs.embedded_soda import soda_rules
 from airflow_dq_provider.importers.odcs.properties import keyword_clauses
 from airflow_dq_provider.importers.odcs.quality import quality_clauses
 from airflow_dq_provider.importers.odcs.queries import PLACEHOLDERS
@@ -23,7 +24,8 @@ Control = TypeVar("Control", Level, TableOptions)
 _VERSIONS = ("3.0", "3.1", "3.2")
 _KEYS = (
     "apiVersion kind id name version status tenant tags domain dataProduct description context servers schema support "
-    "price team roles slaDefaultElement slaProperties authoritativeDefinitions customProperties contractCreatedTs"
+    "price team roles slaDefaultElement slaProperties authoritativeDefinitions customProperties contractCreatedTs "
+    "$schema"
 )
 
 
@@ -41,6 +43,10 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
     )
     for rule_id, clause in clauses.items():
         if (stated := extensions.stated_fields(clause)) is None:
+            continue
+        if embedded := soda_rules(clause, owner, options):
+            conversion.rules += embedded.rules
+            conversion.notes += embedded.notes
             continue
         with conversion.converting(clause.part.origin, rule_id, clause.element.table):
             try:

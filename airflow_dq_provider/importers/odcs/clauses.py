@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from airflow_dq_provider.common.errors import suggest
+from airflow_dq_provider.common.errors import suggest_if_alike
 from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.odcs.contract import Element, Part
@@ -13,6 +13,9 @@ from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 
 Row = dict[str, Any]  # Fields of a rule, by their names in `dq_rules`.
 Words = Mapping[str, Any]  # The keys of a contract that say what a clause checks, with their values.
+
+# Contracts that were converted from ODCS 2 often keep these keys.
+_OF_VERSION_2 = {"isNullable": "; write `required` with the opposite value", "isPrimaryKey": "; write `primaryKey`"}
 
 
 class NothingToRun(Exception):  # noqa: N818
@@ -48,7 +51,7 @@ def unknown_keys(element: Element, part: Part, known: Collection[str]) -> Iterat
 
 
 def refuse_key(key: str, known: Collection[str]) -> NoReturn:
-    remedy = suggest(key, known) or "; remove it, or move it to customProperties"
+    remedy = _OF_VERSION_2.get(key) or suggest_if_alike(key, known) or "; remove it, or move it to customProperties"
     raise Unsupported(f"ODCS has no key {key!r} in this place{remedy}")
 
 

@@ -1,5 +1,6 @@
 """References from one part of a contract to a column, and the foreign keys that `relationships` makes of them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -66,6 +67,8 @@ def _foreign_key(tables: Sequence[Element], element: Element, words: Words) -> R
     here, there = [element] if element.steps else here, [_column(tables, each) for each in _references(words.get("to"))]
     if not here or len(here) != len(there):
         raise Unsupported("`from` and `to` should name the same number of properties")
+    if any(each.table not in {table.table for table in tables} for each in here):
+        raise Unsupported("`from` should name properties of this contract")
     if any(len({each.table for each in side}) > 1 for side in (here, there)):
         raise Unsupported("the properties of one key should be of one object")
     ours, theirs, other = [each.column for each in here], [each.column for each in there], there[0].table
@@ -79,5 +82,9 @@ def _foreign_key(tables: Sequence[Element], element: Element, words: Words) -> R
 def _column(tables: Sequence[Element], reference: str) -> Element:
     if (found := find(tables, reference)) and found.steps:
         return found
+    # A key often points to a table that has a contract of its own, and is named as in the database.
+    table, _, column = reference.rpartition(".")
+    if table and not re.search("[#/]", reference) and not (find(tables, table) or find(tables, table.split(".")[0])):
+        return Element(tables[0].part, table, tables[0].part, (), (column,))
     where = "is in another contract, which is not opened" if "#" in reference[1:] else "is no property of the contract"
     raise Unsupported(f"{reference!r} {where}; list its object and property in this contract's schema")

@@ -74,6 +74,10 @@ class Check:
         self.file.notes.append(f"{self.origin}: {text}.")
 
     def allow_keys(self, *keys: str) -> None:
+        if "filter" in self.config and "filter" not in keys:
+            raise Unsupported(
+                "Soda Core takes no `filter` in this kind of check; use a section `filter DATASET [NAME]`"
+            )
         require_known(self.config, [*keys, *LABELS])
 
     def with_values(self, text: str) -> str:
@@ -87,7 +91,7 @@ class Check:
         if not isinstance(given, str | bool) or not str(given).strip():
             raise Unsupported(f"{key} should be SQL; write it as text")
         text = templates.with_stand_ins(self.with_values(str(given).strip().rstrip("; \n")))
-        self.file.options.require_clear_quotes(text)
+        self.file.options.require_one_meaning(text)
         return self.file.options.spark_sql(text)
 
     def query(self, prefix: str) -> str | None:
@@ -109,8 +113,10 @@ class Check:
     def plain(self, query: str) -> PlainQuery | None:
         """The parts of a query that only filters or aggregates this check's dataset, or None for any other query."""
         found = plain_query(query)
-        is_own = found and table_key(found.table) in (table_key(self.table or found.table), templates.EACH_DATASET)
-        return found if is_own else None
+        return found if found and self.is_on_dataset(found) else None
+
+    def is_on_dataset(self, query: PlainQuery) -> bool:
+        return table_key(query.table) in (table_key(self.table or query.table), templates.EACH_DATASET)
 
     def dataset_filter(self, table: str | None, name: str | None) -> str | None:
         if name is None:

@@ -7,7 +7,8 @@ from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common.sql_tokens import tokens_of, words_of
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.limits import count_limits
+from airflow_dq_provider.importers.limits import count_limits, value_limits
+from airflow_dq_provider.importers.plain_queries import row_counter
 from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft, operand
 from airflow_dq_provider.importers.soda.thresholds import Thresholds, thresholds_of
 from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
@@ -15,7 +16,7 @@ from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
 
 def failed_rows_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
     check.allow_keys(*ALERTS, "fail condition", "fail query", "fail sql_file")
-    thresholds = thresholds_of(check, None) if check.config.keys() & ALERTS else Thresholds(Limit.parse("= 0"), None)
+    thresholds = thresholds_of(check, None) if check.config.keys() & ALERTS else Thresholds(Limit.parse("<= 0"), None)
     severity, limits = count_limits(**thresholds._asdict())
     if "fail condition" in check.config and check.table:
         condition = operand(check.sql(check.config["fail condition"], "fail condition"))
@@ -28,8 +29,8 @@ def failed_rows_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
         query: str | None = f"SELECT * FROM {{batch}}{alias} WHERE {check.rows(condition)['row_condition']}"
     elif not (query := check.query("fail")):
         raise Unsupported("it needs a `fail query`, or a `fail condition` under `checks for DATASET`; add one")
-    elif (plain := check.plain(query)) and plain.lists_rows and plain.condition:
-        kwargs = {"expression": f"{operand(plain.condition)} IS NOT TRUE", **limits}
-        yield Draft("expect_rows_to_satisfy", kwargs, severity=severity, query=plain)
+    elif (counter := row_counter(query)) and check.is_on_dataset(counter.query):
+        severity, limits = (count_limits if counter.finds_rows else value_limits)(**thresholds._asdict())
+        yield Draft(counter.check, counter.kwargs | limits, severity=severity, query=counter.query)
         return
     yield Draft(UNEXPECTED_ROWS, {"unexpected_rows_query": query, **limits}, severity=severity)

@@ -13,10 +13,11 @@ from airflow_dq_provider.importers.soda.thresholds import alert_conditions
 
 # The second form, `freshness using loaded_at with NOW`, is the older one.
 FRESHNESS_LINE = re.compile(
-    rf"freshness(?:\(\s*|\s+using\s+)(?P<column>{NAME})(?:(?:\s*,\s*|\s+with\s+)(?P<now>\w+))?\s*\)?\s*"
+    rf"freshness(?:\s*\(\s*|\s+using\s+)(?P<column>{NAME})(?:(?:\s*,\s*|\s+with\s+)(?P<now>\w+))?\s*\)?\s*"
     r"(?P<threshold>.+)?"
 )
 
+_CAST_TO_A_TIME = re.compile(r"(?i)::(?:timestamp\w*|datetime)$")
 _MINUTES = {"d": 24 * 60, "h": 60, "m": 1}
 
 
@@ -26,7 +27,8 @@ def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     ages = {key: min((_age(text, ">") for text in texts), key=_minutes) for key, texts in conditions.items()}
     ages = ages or {"fail": _age(check.filled(line["threshold"]), "<")}
     # Soda fails a column that has no value even if the check only warns, so the rule is always critical.
-    kwargs: dict[str, Any] = {"max_age": ages.get("fail", ANY_AGE), "ignore_future": False, "whole_days": True}
+    kwargs: dict[str, Any] = {"max_age": ages.get("fail", ANY_AGE), "ignore_future": False}
+    kwargs["whole_days"] = not _CAST_TO_A_TIME.search(line["column"])
     if "warn" in ages and ("fail" not in ages or _minutes(ages["warn"]) < _minutes(ages["fail"])):
         kwargs["warn"] = {"max_age": ages["warn"]}
     now = line["now"] or "NOW"
@@ -34,13 +36,14 @@ def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
         kwargs["as_of"] = check.filled(f"${{{now}}}")
     elif now != "NOW":
         kwargs["as_of"] = {KEY: now}
-    (column,) = columns_in(check.filled(line["column"]))
+    # Soda's docs advise a cast for times that are kept as text. The check here reads such text without one.
+    (column,) = columns_in(_CAST_TO_A_TIME.sub("", check.filled(line["column"])))
     yield Draft("expect_column_to_be_fresh", kwargs | check.rows(), column.name)
 
 
 def _age(threshold: str, sign: str) -> str:
     """The age in a threshold. Soda lets an age that equals it pass, with or without an `=` after the sign."""
-    if not (found := re.fullmatch(rf"{sign}=?\s*((?:\d{{1,6}}[dhm])+)", threshold.strip())):
+    if not (found := re.fullmatch(rf"{sign}=?((?:\d{{1,6}}[dhm])+)", "".join(threshold.split()))):
         raise Unsupported(f"{threshold.strip()!r} is no threshold for freshness; write one such as `{sign} 1d12h`")
     return found[1]
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.limits import count_limits, value_limits
+from airflow_dq_provider.importers.limits import count_limits, is_upper_limit, value_limits
 from airflow_dq_provider.importers.plain_queries import PlainQuery
 from airflow_dq_provider.importers.soda import trends, validity
-from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft
-from airflow_dq_provider.importers.soda.names import NAME, NAMES, Column, columns_in
+from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft, operand
+from airflow_dq_provider.importers.soda.names import NAME, NAMES, Column, columns_in, is_column
 from airflow_dq_provider.importers.soda.thresholds import before_rounding, thresholds_of
 from airflow_dq_provider.importers.soda.validity import Validity
 
 METRIC_LINE = re.compile(
-    rf"(?:{trends.PREFIX})?(?P<metric>{NAME})(?:\(\s*(?P<arguments>{NAMES})\s*\))?"
+    rf"(?:{trends.PREFIX})?(?P<metric>{NAME})(?:\s*\(\s*(?P<arguments>{NAMES})\s*\))?"
     r"\s*(?P<threshold>(?:[<>=!]|(?:not\s+)?between\b).*)?"
 )
 
@@ -46,6 +46,7 @@ class Metric(NamedTuple):
     for_trends: dict[str, str] | None = None  # The kwargs with which a trend rule measures it, if one can.
     counts_rows: bool = False  # Whether the metric is the rule's count of unexpected rows or values.
     is_percent: bool = False
+    counted_rows: Draft | None = None  # For a query that counts rows, the rule that would have them as its samples.
 
     def in_place_of(self, query: PlainQuery) -> "Metric":
         return self._replace(draft=self.draft.in_place_of(query))
@@ -72,6 +73,9 @@ def judged(check: Check, line: re.Match[str], metric: Metric) -> Draft:
     if metric.counts_rows and not metric.is_percent and "%" in f"{line['threshold']}{[*map(check.config.get, ALERTS)]}":
         check.note(f"as in Soda, the % is ignored, since {line['metric']} is a count")
     thresholds = thresholds.each(before_rounding) if metric.is_percent else thresholds
+    severity, allowance = count_limits(**thresholds._asdict())
+    if metric.counted_rows and is_upper_limit(allowance):
+        return replace(metric.counted_rows, kwargs=metric.counted_rows.kwargs | allowance, severity=severity)
     severity, limits = (count_limits if metric.counts_rows else value_limits)(**thresholds._asdict())
     return replace(metric.draft, kwargs=metric.draft.kwargs | limits, severity=severity)
 
@@ -86,7 +90,9 @@ def _metric(check: Check, name: str, arguments: str) -> Metric:
     if (query or f"{name} expression" in check.config) and "filter" in check.config:
         raise Unsupported("Soda applies no `filter` to a metric's own SQL; move the condition into that SQL")
     if query and (plain := check.plain(query)) and not plain.keys and (measured := plain.aggregate()):
-        return aggregate_metric(measured, {}).in_place_of(plain)
+        rows = Draft("expect_rows_to_satisfy", plain.row_test, query=plain)
+        metric = aggregate_metric(measured, {}).in_place_of(plain)
+        return metric._replace(counted_rows=rows) if plain.counts_rows and plain.condition else metric
     if query:
         return Metric(Draft("expect_query_result_to_be_between", {"query": query}))
     if check.table is None:
@@ -99,13 +105,13 @@ def _metric(check: Check, name: str, arguments: str) -> Metric:
         return Metric(Draft("expect_table_row_count_to_be_between", check.rows()), {"metric": "row_count"})
     if name in _PERCENTILES:
         return _percentile(check, arguments)
-    columns, is_percent = columns_in(arguments), name.endswith("_percent")
-    if name.startswith("duplicate") and columns:
+    is_percent = name.endswith("_percent")
+    if name.startswith("duplicate") and (columns := columns_in(arguments)):
         for_trends = None if is_percent or columns[1:] else {"metric": "repeated_value_count"}
         return Metric(_repeated_values(check, columns), for_trends, True, is_percent)
-    if len(columns) != 1:
+    if not re.fullmatch(NAME, arguments):
         raise Unsupported(f"{name} takes one column, as in {name}(amount); write one check for each column")
-    values = Validity.of(check, columns[0])
+    values = Validity.of(check, _measured(check, arguments))
     if name in _STATISTICS:
         return _statistic(check, name, values)
     if name == "valid_count":
@@ -116,6 +122,11 @@ def _metric(check: Check, name: str, arguments: str) -> Metric:
         draft, count = values.invalid_rows(), f"count_if(({values.is_not_invalid}) IS NOT TRUE)"
     aggregate = f"round(100 * {count} / greatest(count(*), 1), 2)" if is_percent else count
     return Metric(replace(draft, kwargs=draft.kwargs | check.rows()), {"expression": aggregate}, True, is_percent)
+
+
+def _measured(check: Check, argument: str) -> Column:
+    """Soda pastes a metric's argument into SQL, so it may be an expression with no spaces, such as `total::float`."""
+    return columns_in(argument)[0] if is_column(argument) else Column("", operand(check.sql(argument, "its argument")))
 
 
 def _repeated_values(check: Check, columns: list[Column]) -> Draft:
@@ -136,7 +147,7 @@ def _statistic(check: Check, name: str, values: Validity) -> Metric:
     # Lengths are of the text itself, even where its format is a number's.
     value = values.column.sql if name.endswith("_length") else values.value
     aggregate, rows = template.format(value), _valid_rows(check, values)
-    if built_in and value == values.column.sql:
+    if built_in and values.column.name and value == values.column.sql:
         return Metric(Draft(built_in, rows, values.column.name), {"expression": aggregate})
     return aggregate_metric(aggregate, rows, values.column.name)
 

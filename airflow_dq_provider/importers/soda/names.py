@@ -12,7 +12,7 @@ NAMES = rf"{NAME}(?:\s*,\s*{NAME})*+"
 
 
 class Column(NamedTuple):
-    name: str  # As a rule's `column_name`.
+    name: str  # As a rule's `column_name`. It is empty for an expression.
     sql: str
 
 
@@ -20,12 +20,18 @@ def unquoted(name: str) -> str:
     return re.sub(_QUOTED, lambda found: found[0][1:-1], name)
 
 
+def is_column(name: str) -> bool:
+    return bool(re.fullmatch(rf"(?:{_QUOTED}|[\w$#]+)(?:\.(?:{_QUOTED}|[\w$#]+))*", name))
+
+
 def columns_in(names: str) -> list[Column]:
     """The columns of a list such as `id, "Order Date", address.city`."""
     columns = []
     for name in re.findall(NAME, names):
-        if not re.fullmatch(rf"(?:{_QUOTED}|[\w$#]+)(?:\.(?:{_QUOTED}|[\w$#]+))*", name):
-            raise Unsupported(f"{name} is not a column's name; put the name in double quotes, or write an expression")
+        if not is_column(name):
+            raise Unsupported(
+                f"{name} is not a column's name; put the name in double quotes, or write the check in SQL"
+            )
         steps = map(unquoted, re.findall(rf"{_QUOTED}|[^.]+", name))
         columns.append(Column(unquoted(name), ".".join(map(quoted, steps))))
     return columns

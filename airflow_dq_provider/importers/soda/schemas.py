@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.dialects import spark_types
 from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft, mapping, require_known, texts
 from airflow_dq_provider.rules.monitors import MONITOR_CHECK, Monitor
 
@@ -18,26 +19,6 @@ _KINDS_OF_CHANGE = {
     "column type change": "retyped",
     "column index change": "moved",
 }
-
-# Spark's type for the names that databases use. Spark's own names, and a decimal's digits, need no entry.
-_SPARK_TYPES = {
-    name: spark_type
-    for spark_type, names in {
-        "string": "varchar, character varying, text, char, character, nvarchar, nchar, varchar2, bpchar, uuid",
-        "smallint": "int2",
-        "int": "integer, int4",
-        "bigint": "int8, int64",
-        "float": "real, float4",
-        "double": "double precision, float8, float64",
-        "decimal": "numeric, number",
-        "boolean": "bool",
-        "binary": "bytea, blob, bytes, varbinary",
-        "timestamp_ntz": "timestamp without time zone, datetime, datetime2",
-        "timestamp_ltz": "timestamp with time zone, timestamptz, timestamp_tz",
-    }.items()
-    for name in (spark_type, *names.split(", "))
-}
-_OTHER_SPARK_TYPES = ("tinyint", "byte", "short", "long", "date", "time", "array", "map", "struct", "variant")
 
 
 def schema_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
@@ -100,14 +81,6 @@ def _types(check: Check, given: Mapping[str, Any], key: str) -> dict[str, Any]:
 
 
 def _spark_type(written: str, dialect: str | None) -> str | list[str]:
-    text = " ".join(written.lower().split())
-    name, bracket, digits = (part.strip() for part in text.partition("("))
-    if text == "timestamp":
-        return ["timestamp", "timestamp_ntz"]  # The name means a time with a zone in Spark, and one without in SQL.
-    if text == "float" and dialect in ("snowflake", "bigquery", "tsql"):
-        return "double"
-    if name in _SPARK_TYPES:
-        return _SPARK_TYPES[name] + (bracket + digits if _SPARK_TYPES[name] == "decimal" else "")
-    if re.split(r"\W", text)[0] not in _OTHER_SPARK_TYPES:
+    if not (types := spark_types(written, dialect)):
         raise Unsupported(f"Spark has no type {written!r}; name the type that Spark reads the column as")
-    return text
+    return types if types[1:] else types[0]

@@ -22,6 +22,7 @@ _CHECKS_FOR = re.compile(rf"checks for\s+({NAME})(?:\s+\[([^\]]+)\])?")
 _FILTER = re.compile(rf"filter\s+({NAME})\s+\[([^\]]+)\]")
 _CONFIGURATIONS = re.compile(rf"configurations for\s+({NAME})")
 _FOR_EACH = re.compile(r"for each (?:dataset|table)\s+(\w+)")
+_SETTINGS = re.compile(r"variables$|filter |configurations for ")
 _ONLY_FOR_SODA_CLOUD = re.compile(r"(?:discover|sample) (?:datasets|tables)|profile columns")
 _CONNECTION = re.compile(r"data_source |soda_cloud$")
 _REFUSED_SECTIONS = {
@@ -51,29 +52,61 @@ def recognises(document: Mapping[Any, Any]) -> bool:
 def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> Conversion:
     conversion = Conversion()
     file = SodaFile(Path(origin), options, dict(options.variables), notes=conversion.notes)
-    checks: list[Check] = []
-    # Variables are read first, as headers use them. Filters and configurations are looked up only once all are read.
-    for header in sorted(document, key=lambda header: header != "variables"):
-        with conversion.converting(origin, f"section {header}", None):
-            content = (
-                document.as_typed(header)
-                if header == "variables" and isinstance(document, YamlMapping)
-                else document[header]
-            )
-            for check in _read_section(file, templates.with_values(header, file.variables).strip(), content):
-                checks.append(check)
-                require_few_enough_rules(len(checks), origin)
+    shared = options.gathered(_files_of_settings)
+    if origin in shared:
+        file.note("its variables, filters and configurations apply to the checks that are imported with it")
+    else:
+        for other in shared:
+            # A mistake in the other file is reported when that file is converted.
+            _read_sections(replace(file, path=Path(other), notes=[]), options.documents[other], Conversion())
+    borrowed = {table for table, _ in file.configurations}
+    checks = _read_sections(file, document, conversion)
     configured = sorted({table for table, _ in file.configurations})
     identified = [*_with_overrides(zip(checks, ids_of(checks), strict=True), configured)]
     for check, rule_id in identified:
         add_rules(conversion, check, rule_id)
-    for table in sorted({*configured} - {check.table for check, _ in identified}):
-        with conversion.converting(origin, f"section configurations for {table}", table):
-            raise Unsupported("it applies only to checks of this file that name the dataset; move it to their file")
-    if file.variables.keys() - options.variables.keys() and not checks:
-        file.note("its variables apply to no other file; pass them with --var")
+    for table in sorted({*configured} - borrowed - {check.table for check, _ in identified}):
+        if origin not in shared:
+            with conversion.converting(origin, f"section configurations for {table}", table):
+                raise Unsupported(
+                    "no check of this file names the dataset; move the section to the checks' file, or to a file that "
+                    "has no checks and is imported with them"
+                )
+    if checks and any(header.startswith("configurations for") for header in document):
+        file.note("its `configurations for` apply to no other file")
+    if origin not in shared and _has_only_settings(document):
+        file.note("it has no check; import it together with the checks that use it")
     conversion.notes[:] = dict.fromkeys(conversion.notes)
     return conversion
+
+
+def _files_of_settings(options: ImportOptions) -> list[str]:
+    """The files that have only variables, filters and configurations, if they are imported beside a file of checks.
+
+    As in a scan of Soda, their settings apply to those checks. The settings in a file of checks do not reach other
+    files, because a team that imports a whole folder may have scanned each file by itself.
+    """
+    if not any(header.startswith(("checks", "for each ")) for each in options.documents.values() for header in each):
+        return []
+    return [origin for origin, document in options.documents.items() if _has_only_settings(document)]
+
+
+def _has_only_settings(document: Mapping[Any, Any]) -> bool:
+    return bool(document) and all(map(_SETTINGS.match, document))
+
+
+def _read_sections(file: SodaFile, document: Mapping[Any, Any], conversion: Conversion) -> list[Check]:
+    """The document's checks. Its settings are recorded in `file`, and its refused sections in `conversion`."""
+    checks: list[Check] = []
+    # Variables are read first, as headers use them. Filters and configurations are looked up only once all are read.
+    for header in sorted(document, key=lambda header: header != "variables"):
+        with conversion.converting(str(file.path), f"section {header}", None):
+            is_yaml_variables = header == "variables" and isinstance(document, YamlMapping)
+            content = document.as_typed(header) if is_yaml_variables else document[header]  # type: ignore[attr-defined]
+            for check in _read_section(file, templates.with_values(header, file.variables).strip(), content):
+                checks.append(check)
+                require_few_enough_rules(len(checks), str(file.path))
+    return checks
 
 
 def _with_overrides(identified: Iterable[tuple[Check, str]], configured: list[str]) -> Iterator[tuple[Check, str]]:
@@ -105,7 +138,6 @@ def _read_section(file: SodaFile, header: str, content: Any) -> Iterator[Check]:
         file.filters[unquoted(found[1]), found[2]] = content["where"]
     elif found := _CONFIGURATIONS.fullmatch(header):
         _read_configurations(file, unquoted(found[1]), mapping(content, header))
-        section.note("these settings apply to the checks of this file only")
     elif header == "variables":
         _read_variables(file, mapping(content, header))
     elif _ONLY_FOR_SODA_CLOUD.match(header):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from airflow_dq_provider.checks.sql.literals import read_number
 from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.dialects import SPARK_DIALECTS
 from airflow_dq_provider.importers.regexes import java_regex
 from airflow_dq_provider.importers.soda.check import Check, Draft, require_known, texts
 from airflow_dq_provider.importers.soda.formats import FORMATS, NUMERIC_FORMATS
@@ -17,8 +18,6 @@ from airflow_dq_provider.importers.sql_text import literal
 _LISTING_KEYS = [f"{kind} {way}" for kind in ("missing", "valid", "invalid") for way in ("values", "format", "regex")]
 _NUMBER_KEYS = ["valid min", "valid max", "valid length", "valid min length", "valid max length"]
 KEYS = [*_LISTING_KEYS, *_NUMBER_KEYS, "include null"]
-
-_DIALECTS_WITH_JAVAS_REGEXES = ("spark", "spark2", "databricks", "hive")
 
 
 class _Test(NamedTuple):
@@ -42,7 +41,7 @@ class Validity:
         require_known(shared, KEYS)
         for given in (shared, check.config):
             for key in KEYS:
-                if key in given and given[key] not in ([], ""):
+                if key in given and given[key] not in ([], [None], ""):
                     value = _read(check, key, given[key])
                     settings[key] = [*settings.get(key, ()), *value] if isinstance(value, list) else value
         return Validity(column, settings)
@@ -76,22 +75,23 @@ class Validity:
         return f"CAST(IF({self.column.sql} RLIKE {literal(FORMATS[name])}, {digits}, NULL) AS DECIMAL(28, 6))"
 
     def missing_rows(self) -> Draft:
-        if self.settings.keys().isdisjoint(["missing format", "missing regex"]):
+        if self.column.name and self.settings.keys().isdisjoint(["missing format", "missing regex"]):
             listed = {"missing_values": self.settings["missing values"]} if "missing values" in self.settings else {}
             return Draft("expect_column_values_to_not_be_null", listed, self.column.name)
         return Draft("expect_rows_to_satisfy", {"expression": f"NOT ({self.is_missing})"}, self.column.name)
 
     def invalid_rows(self) -> Draft:
         first, *others = self._requirements()
-        if first.check and not (others or any(self._listed("missing")) or self.settings.get("include null")):
+        has_more = others or any(self._listed("missing")) or self.settings.get("include null")
+        if first.check and self.column.name and not has_more:
             return Draft(first.check, dict(first.kwargs), self.column.name)
         return Draft("expect_rows_to_satisfy", {"expression": self.is_not_invalid}, self.column.name)
 
     def _requirements(self) -> list[_Test]:
         if not (tests := [*self._valid(), *self._listed("invalid", negated=True)]):
             raise Unsupported(
-                f"nothing says which values of {self.column.name} are valid, so it could never fail; add a key such as "
-                "`valid values`, or move `configurations for` into this file"
+                f"nothing says which values of {self.column.name or self.column.sql} are valid, so it could never "
+                "fail; add a key such as `valid values`, or move `configurations for` into this file"
             )
         return tests
 
@@ -151,9 +151,11 @@ def _read(check: Check, key: str, given: Any) -> Any:
     if key in _NUMBER_KEYS:
         number = read_number(check.filled(str(given)))
         if not isinstance(number, Decimal) or not number.is_finite():
-            raise Unsupported(f"{key} should be a number")
+            raise Unsupported(f"{key} should be a number; for a date or text, write a `failed rows` check")
         return number
     if key.endswith("values"):
+        # Null is always missing and never invalid, so listing it changes nothing.
+        given = [each for each in given if each is not None] if isinstance(given, list) else given
         texts(given, key)
         return [_as_meant(check, each) if isinstance(each, str) else each for each in given]
     if not isinstance(given, str):
@@ -171,7 +173,7 @@ def _as_meant(check: Check, text: str) -> str:
 
 
 def _regex(pattern: str, dialect: str | None) -> str:
-    if dialect in _DIALECTS_WITH_JAVAS_REGEXES:
+    if dialect in SPARK_DIALECTS:
         return pattern
     # Soda calls REGEXP_LIKE on Snowflake, where it must match the whole value.
     return java_regex(f"^(?:{pattern})$" if dialect == "snowflake" else pattern)

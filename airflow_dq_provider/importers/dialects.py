@@ -1,0 +1,127 @@
+"""What differs between Spark's SQL and a warehouse's: the meaning of the same text, and the names of types."""
+
+import re
+from itertools import pairwise
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.dialects import DIALECT_MODULE_NAMES
+
+from airflow_dq_provider.common.sql_tokens import STRING, tokens_of, words_of
+
+SPARK_DIALECTS = ("spark", "spark2", "databricks", "hive")
+
+# Spark's DECIMAL with no digits has no fraction. In these dialects the same type keeps one, so it needs digits.
+_BARE_DECIMALS = {"postgres": "DECIMAL(38, 18)", "oracle": "DECIMAL(38, 18)", "bigquery": "DECIMAL(38, 9)"}
+# In these dialects DATEDIFF counts the boundaries between two times: 23:00 to 01:00 is 1 day, and in Spark 0.
+_WITH_CALENDAR_DATEDIFF = ("snowflake", "redshift", "tsql", "duckdb", "bigquery")
+_CALENDAR_UNITS = ("YEAR", "QUARTER", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND")
+# The characters that have a meaning after a backslash in Spark's text. Before any other, Spark drops the backslash.
+_ESCAPES = "0123bnrtZuU\\%_'\""
+
+_WHOLE_NUMBERS = ["tinyint", "smallint", "int", "bigint"]
+# For each name of a type in some database, the types as which Spark may read such a column.
+_TYPES = {
+    name: spark_types
+    for names, spark_types in {
+        "string, varchar, character varying, text, char, character, nvarchar, nchar, varchar2, bpchar, uuid": [
+            "string"
+        ],
+        "int, integer, int4": ["int"],
+        "int8": ["bigint"],
+        "int64": _WHOLE_NUMBERS,
+        "double precision, float8, float64": ["double"],
+        "decimal, numeric, money": ["decimal"],
+        "number": ["decimal", *_WHOLE_NUMBERS],
+        "bytea, bytes": ["binary"],
+        "time": ["time"],
+        "timestamp": ["timestamp", "timestamp_ntz"],  # It has a time zone in Spark, and none in standard SQL.
+        "timestamp without time zone, datetime, datetime2": ["timestamp_ntz"],
+        "timestamp with time zone, timestamptz, timestamp_tz, timestamp_ltz": ["timestamp_ltz"],
+    }.items()
+    for name in names.split(", ")
+}
+# These warehouses have one type for all whole numbers, and one for all floats.
+_ONE_SIZE = {"int": _WHOLE_NUMBERS, "integer": _WHOLE_NUMBERS, "bigint": _WHOLE_NUMBERS, "float": ["float", "double"]}
+_TYPES_OF_DIALECT = {"snowflake": _ONE_SIZE, "bigquery": _ONE_SIZE}
+_SPARKS_OWN = {*_WHOLE_NUMBERS, "float", "double", "decimal", "string", "boolean", "binary", "date", "time"}
+_SPARKS_OWN |= {"timestamp", "timestamp_ntz", "timestamp_ltz", "array", "map", "struct", "variant"}
+
+
+def ambiguity_in(sql: str, *, double_quotes_are_text: bool = False) -> str | None:
+    """A part of the SQL that Spark would run without an error, but with another meaning than most databases give it."""
+    tokens = tokens_of(sql)
+    for text in (sql[token.start : token.end] for token in tokens if token.word == STRING):
+        if text.endswith('"') and not double_quotes_are_text:
+            return '"double quotes", which are text in Spark and a name in most databases'
+        dropped = [each for each in re.findall(r"\\(.)", text) if each not in _ESCAPES]
+        if dropped and text[0] not in "rR":
+            return f"\\{dropped[0]} in quotes, whose backslash Spark drops and many databases keep"
+    for (before, word), (_, after) in pairwise(pairwise(words_of(tokens))):
+        if before in (":", "::", "AS") and word == "NUMERIC" and after != "(":
+            return "a cast to NUMERIC, which rounds to a whole number in Spark and not in many databases"
+    return None
+
+
+def translated(text: str, dialect: str) -> list[str]:
+    """Each statement of the text, as Spark SQL. Raises sqlglot's errors."""
+    trees = (tree for tree in sqlglot.parse(text, dialect) if tree)
+    return [_to_spark(_with_meaning_kept(tree, dialect)) for tree in trees]
+
+
+def _to_spark(node: exp.Expr) -> str:
+    return node.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE)
+
+
+def _with_meaning_kept(tree: exp.Expr, dialect: str) -> exp.Expr:
+    """The SQL with those parts rewritten that sqlglot would translate into Spark SQL of another meaning."""
+    root = exp.Paren(this=tree)
+    # The innermost parts come first, since a rewritten part becomes text in which nothing more can be found.
+    for node in reversed([*tree.walk()]):
+        if (kept := _meaning_of(node, dialect)) is not None:
+            node.replace(kept)
+    return root.this  # type: ignore[no-any-return]
+
+
+def _meaning_of(node: exp.Expr, dialect: str) -> exp.Expr | None:
+    percentiles = exp.PercentileCont | exp.PercentileDisc
+    if isinstance(node, exp.WithinGroup) and isinstance(node.this, percentiles):
+        # sqlglot would write `percentile_approx`.
+        return exp.var(f"{_to_spark(node.this)} WITHIN GROUP ({_to_spark(node.expression).strip()})")
+    if isinstance(node, percentiles) and node.expression:
+        # DuckDB's `quantile_cont(x, 0.5)`. Spark has no such function of two arguments.
+        return exp.var(
+            f"{node.sql_name()}({_to_spark(node.expression)}) WITHIN GROUP (ORDER BY {_to_spark(node.this)})"
+        )
+    if isinstance(node, exp.DataType) and node.is_type("decimal") and not node.expressions:
+        return exp.DataType.build(_BARE_DECIMALS[dialect]) if dialect in _BARE_DECIMALS else None
+    unit = node.text("unit").upper() if dialect in _WITH_CALENDAR_DATEDIFF else None
+    if isinstance(node, exp.DateAdd | exp.TsOrDsAdd) and unit == "DAY":
+        # sqlglot would write Spark's `date_add`, which drops the time of day.
+        return exp.var(f"({_to_spark(node.this)} + ({_to_spark(node.expression)}) * INTERVAL '1' DAY)")
+    if isinstance(node, exp.DateDiff | exp.TsOrDsDiff) and unit in _CALENDAR_UNITS:
+        start, end = (f"date_trunc('{unit}', {_to_spark(each)})" for each in (node.expression, node.this))
+        return exp.var(f"timestampdiff({unit}, {start}, {end})")
+    if isinstance(node, exp.RegexpLike) and dialect == "snowflake":
+        # Snowflake's pattern must match the whole value, and Spark's may match any part.
+        if node.args.get("flag"):
+            raise sqlglot.errors.UnsupportedError("Spark's RLIKE takes no flags")
+        whole = exp.func("concat", exp.Literal.string("^(?:"), node.expression, exp.Literal.string(")\\z"))
+        return exp.RegexpLike(this=node.this, expression=whole)
+    return None
+
+
+def spark_types(written: str, dialect: str | None) -> list[str]:
+    """The types that Spark may give a column whose type in a warehouse is `written`. It is empty if Spark has none."""
+    text = " ".join(written.lower().split())
+    name, _, digits = (part.strip() for part in text.partition("("))
+    if types := _TYPES_OF_DIALECT.get(dialect or "", {}).get(name) or _TYPES.get(name):
+        if digits and types[0] == "decimal":
+            return [f"decimal({digits}", *(types[1:] if re.fullmatch(r"\d+\s*(,\s*0\s*)?\)", digits) else ())]
+        return types
+    try:
+        parsed = exp.DataType.build(text, dialect=dialect if dialect in DIALECT_MODULE_NAMES else "spark")
+    except (sqlglot.errors.SqlglotError, ValueError):
+        return []
+    in_spark = parsed.sql("spark").lower()
+    return [in_spark] if re.split(r"\W", in_spark)[0] in _SPARKS_OWN else []

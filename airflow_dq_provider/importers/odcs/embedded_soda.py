@@ -1,0 +1,35 @@
+"""Custom quality rules whose implementation is SodaCL. One such rule may hold several checks."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.common.exact_yaml import parse_yaml
+from airflow_dq_provider.importers import soda
+from airflow_dq_provider.importers.conversion import Conversion, ImportOptions
+from airflow_dq_provider.importers.odcs.clauses import Clause
+from airflow_dq_provider.rules.rule import Severity
+
+
+def soda_rules(clause: Clause, owner: str | None, options: ImportOptions) -> Conversion | None:
+    """The rules of the clause's SodaCL, or None if the clause has no section `checks for` for the engine Soda."""
+    document, origin = clause.words.get("implementation"), clause.part.origin
+    if str(clause.words.get("engine")).lower() not in ("soda", "sodacl"):
+        return None
+    with suppress(UsageError):
+        document = parse_yaml(document, Path(origin)) if isinstance(document, str) else document
+    if not isinstance(document, dict) or not any(header.startswith("checks for ") for header in document):
+        return None
+    found = soda.convert(document, clause.part.file, replace(options, documents={}))
+    stated = {"origin": origin, "owner": owner}
+    if clause.remarks["severity"] is not Severity.CRITICAL:
+        stated["severity"] = clause.remarks["severity"]
+    prefix = f"{clause.given_id}." if clause.given_id else ""
+    found.rules = [
+        rule.model_copy(
+            update=stated | {"rule_id": prefix + rule.rule_id, "tags": (*rule.tags, *clause.remarks["tags"])}
+        )
+        for rule in found.rules
+    ]
+    return found
