@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider import load_rules, validate
-from airflow_dq_provider.checks.suggesting import names
+from airflow_dq_provider.checks import names
 from tests.support.checking import counting_jobs
 from tests.support.commands import dqctl
 

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from hashlib import sha256
 from typing import Any
 
+from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.sql.columns import MOMENTS, NUMBERS, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.suggesting import names
 
 LONGEST_VALUE = 60
 # A value that looks personal is kept as this mark and four hexadecimal digits of a digest. That is enough to tell a

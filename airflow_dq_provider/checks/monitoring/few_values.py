@@ -7,12 +7,12 @@ from functools import partial
 from itertools import pairwise
 from statistics import NormalDist, median
 
+from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.monitoring.baselines import Baseline, Slice
 from airflow_dq_provider.checks.monitoring.columns import as_shown, shown
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
 from airflow_dq_provider.checks.monitoring.profiling import MOST_VALUES
 from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
-from airflow_dq_provider.checks.suggesting import names
 from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import add
 
+from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Aggregate, Asking, Grouped, Measure, group_size
 from airflow_dq_provider.checks.measures.unpivoted import CellSums, Sums, Tally, ValueCounts
 from airflow_dq_provider.checks.monitoring import columns as kinds
@@ -18,7 +19,6 @@ from airflow_dq_provider.checks.monitoring.columns import Narrowing, column_type
 from airflow_dq_provider.checks.sql.columns import SINGLE_VALUES, TIMESTAMP, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, is_null, listed, literal, only, present, sql
-from airflow_dq_provider.checks.suggesting import names
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.results.profiles import LOG_UNITS, WHOLE_ROW, Profile, Segment, empty_profile
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.sql.columns import Kind
 from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS
-from airflow_dq_provider.checks.suggesting import names
 from airflow_dq_provider.checks.suggesting.columns import MOST_MEMBERS, PATTERNS, ColumnProfile
 from airflow_dq_provider.checks.suggesting.ideas import ENOUGH_ROWS, Idea, between, mostly, shown
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Aggregate, Asking, Count, Frequencies, Measure
 from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, NUMBERS, STRING, TIMESTAMP, ColumnType, Kind, Value
 from airflow_dq_provider.checks.sql.elements import element_of, elements_in, is_element, on_any_element
@@ -12,7 +13,6 @@ from airflow_dq_provider.checks.sql.patterns import matches
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, quoted, sql, untrue
 from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS, among
-from airflow_dq_provider.checks.suggesting import names
 
 MOST_MEMBERS = 30
 MOMENT = "an ISO date or time"

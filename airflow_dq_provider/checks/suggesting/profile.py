@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import combinations, dropwhile
 from typing import Any, NamedTuple
 
+from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.base import ignoring
 from airflow_dq_provider.checks.measures.by_group import ByGroup
 from airflow_dq_provider.checks.measures.kinds import (
@@ -21,7 +22,6 @@ from airflow_dq_provider.checks.sql.columns import SINGLE_VALUES, Field, Kind
 from airflow_dq_provider.checks.sql.groups import GroupId, Grouping
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import listed, sql
-from airflow_dq_provider.checks.suggesting import names
 from airflow_dq_provider.checks.suggesting.columns import ColumnProfile, columns_of, first_measures, second_measures
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.rules.rule import TableOptions

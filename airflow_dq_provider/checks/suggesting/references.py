@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.catalogue.keys import lookup
 from airflow_dq_provider.checks.measures.kinds import Asking, Count, Orphans, RowMeasure, together
 from airflow_dq_provider.checks.sql.columns import Kind
 from airflow_dq_provider.checks.sql.elements import on_any_element
 from airflow_dq_provider.checks.sql.tree import present
-from airflow_dq_provider.checks.suggesting import names
 from airflow_dq_provider.checks.suggesting.columns import ColumnProfile
 from airflow_dq_provider.checks.suggesting.profile import NEARLY_ALL, Profile, Reference
 
