@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 import traceback
@@ -120,6 +121,9 @@ def finishing(app: typer.Typer) -> None:
     gc.set_threshold(100_000)
     # Without this, the garbage collector walks every imported object at exit, which takes up to 0.5 s.
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # In a locale that is not UTF-8, printing a name such as "größe" must not crash the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         typer.main.get_command(app)()
     except Exception:

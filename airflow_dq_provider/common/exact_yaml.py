@@ -123,6 +123,8 @@ def parse_yaml(text: str, path: Path) -> Any:
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = " ".join(filter(None, (error.problem, error.context)))
         remedy = "Indent with spaces, and put text with symbols in 'quotes'"
+        if "is given twice" in problem:
+            remedy = "Put what is under both into one"
         if no_break_lines := [number for number, line in enumerate(text.splitlines(), 1) if "\xa0" in line]:
             remedy += f". Line {no_break_lines[0]} has a no-break space, which is not a space to YAML"
         raise UsageError(f"{path}{place}: not valid YAML: {problem}. {remedy}.") from None

@@ -100,6 +100,8 @@ def _meaning_of(node: exp.Expr, dialect: str) -> exp.Expr | None:
         # sqlglot would write Spark's `date_add`, which drops the time of day.
         return exp.var(f"({_to_spark(node.this)} + ({_to_spark(node.expression)}) * INTERVAL '1' DAY)")
     if isinstance(node, exp.DateDiff | exp.TsOrDsDiff) and unit in _CALENDAR_UNITS:
+        if unit == "DAY":  # Spark's `datediff` of two arguments counts calendar days, and Sail can run it.
+            return exp.var(f"datediff(date({_to_spark(node.this)}), date({_to_spark(node.expression)}))")
         start, end = (f"date_trunc('{unit}', {_to_spark(each)})" for each in (node.expression, node.this))
         return exp.var(f"timestampdiff({unit}, {start}, {end})")
     if isinstance(node, exp.RegexpLike) and dialect == "snowflake":

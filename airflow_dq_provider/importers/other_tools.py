@@ -24,7 +24,6 @@ _TOOLS = [
     ({"version", "assertions"}, "a file of DataHub assertions", _REWRITE),
     ({"config-version"}, "dbt's project file", "Run `dbt parse`, and import target/manifest.json"),
     ({"name", "profile"}, "dbt's project file", "Run `dbt parse`, and import target/manifest.json"),
-    ({"packages"}, "dbt's list of packages", "Run `dbt parse`, and import target/manifest.json"),
     ({"metadata", "results", "elapsed_time"}, "dbt's record of a run", "Import target/manifest.json"),
 ]
 

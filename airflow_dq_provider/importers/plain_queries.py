@@ -12,6 +12,7 @@ from airflow_dq_provider.importers.sql_text import bracketed
 
 _WRITTEN = "written"  # The key in a selected expression's `meta` that holds the expression's text.
 _PLAIN_CLAUSES = {"expressions", "from_", "where", "group", "order", "distinct"}
+_WITH_HAVING = {"expressions", "from_", "where", "group", "having", "order"}
 _AFTER_A_CONDITION = (["GROUP", "BY"], ["ORDER", "BY"])
 # Functions that give one value for each row. Any other function might aggregate rows, or make several of one.
 _OF_ONE_ROW = (
@@ -85,27 +86,36 @@ def row_counter(query: str) -> RowCounter | None:
     if plain := plain_query(query):
         is_filter = plain.lists_rows and plain.condition
         return RowCounter(plain, "expect_rows_to_satisfy", plain.row_test) if is_filter else None
+    return _group_counter(query)
+
+
+def _group_counter(query: str) -> RowCounter | None:
     select = _parsed(query)
-    if not isinstance(select, exp.Select) or not (having := select.args.get("having")):
-        return None
-    # Outside an aggregate, a name may be the alias of a selected column, which an ordinary check does not have.
-    has_alias = any(not column.find_ancestor(exp.AggFunc) for column in having.find_all(exp.Column))
-    if has_alias or not _clauses(select) <= {"expressions", "from_", "where", "group", "having", "order"}:
+    if not isinstance(select, exp.Select) or not {"from_", "group", "having"} <= _clauses(select) <= _WITH_HAVING:
         return None
     tokens = tokens_of(query)
     words = _outer_words(tokens)
-    if not {"FROM", "HAVING"} <= {*words}:
+    if "HAVING" not in words:
+        return None  # The whole query is in brackets.
+    having = words.index("HAVING")
+    before, end = query[: tokens[having].start], tokens[_end_of_condition(words, having) - 1].end
+    if not (grouping := plain_query(before)):
         return None
-    # With HAVING's test as one more selected column, the query is plain, and gives that test's text.
-    start = words.index("HAVING")
-    test = query[tokens[start + 1].start : tokens[_end_of_condition(words, start) - 1].end]
-    table = tokens[words.index("FROM")].start
-    plain = plain_query(f"{query[:table]}, {test} AS dq_test {query[table : tokens[start].start]}")
-    if not (plain and plain.keys):
+    # Outside an aggregate, HAVING may name a selected column. An ordinary check needs that column's SQL in its place.
+    aliases = []
+    for column in select.args["having"].find_all(exp.Column):
+        if not column.find_ancestor(exp.AggFunc):
+            is_key = column.name.lower() in map(str.lower, grouping.keys)
+            if is_key or column.table or not (meant := grouping.aggregate(column.name)):
+                return None
+            aliases.append((column.this.meta["start"], column.this.meta["end"] + 1, bracketed(meant)))
+    test = spliced(query[:end], sorted(aliases))[tokens[having].end :]
+    # As the only column of a plain query, the test loses the table's name in front of its columns.
+    if not (testing := plain_query(f"SELECT {test} {select.args['from_'].sql('spark')}")):
         return None
-    kwargs = {"summary": "count_if(here)", "keys": plain.keys, "expression": plain.selected[-1].this.meta[_WRITTEN]}
-    rows = {"row_condition": plain.condition} if plain.condition else {}
-    return RowCounter(plain, "expect_group_summary_to_be_between", kwargs | rows)
+    kwargs = {"summary": "count_if(here)", "keys": grouping.keys, "expression": testing.selected[0].meta[_WRITTEN]}
+    rows = {"row_condition": grouping.condition} if grouping.condition else {}
+    return RowCounter(grouping, "expect_group_summary_to_be_between", kwargs | rows)
 
 
 def counted_subquery(query: str) -> str | None:

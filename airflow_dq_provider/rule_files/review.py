@@ -20,7 +20,7 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 
 def valid_files(paths: Sequence[Path], options: ImportOptions, *, skip_unsupported: bool = False) -> list[RuleFile]:
     """Read rule files, or raise one UsageError with all their mistakes. A folder stands for the rule files in it."""
-    found = {given: rule_files_in(given) if given.is_dir() else [given] for given in paths}
+    found = {given: _files_at(given) for given in paths}
     files, mistakes = [], [f"{given} holds no rule file. Name another folder." for given in found if not found[given]]
     for file in read_rule_files((path for listed in found.values() for path in listed), options):
         files.append(_without_unsupported(file) if skip_unsupported and file.foreign else file)
@@ -34,6 +34,13 @@ def valid_files(paths: Sequence[Path], options: ImportOptions, *, skip_unsupport
             ) from None
         raise
     return files
+
+
+def _files_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    # A dbt project's folder also holds its packages and its output. The refusal of its project file says what to do.
+    return [path / "dbt_project.yml"] if (path / "dbt_project.yml").is_file() else rule_files_in(path)
 
 
 def _without_unsupported(file: RuleFile) -> RuleFile:

@@ -136,6 +136,7 @@ errors:
   - CAST(digits AS BOOLEAN)
 # These expressions must be refused on Sail, because its answer could differ or the package cannot translate them.
 refused:
+  - timestampdiff(HOUR, at, at) = 0
   - CAST(d AS STRING) = ''
   - initcap(s) = s
   - substring(s, i) = ''

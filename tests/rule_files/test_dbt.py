@@ -13,6 +13,7 @@ from airflow_dq_provider.common import user_files
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.importers.conversion import ImportOptions
 from airflow_dq_provider.rule_files.loading import read_rule_file, read_rule_files
+from airflow_dq_provider.rule_files.review import valid_files
 from benchmarks.parity.comparison import verdict_of
 from tests.support.commands import dqctl
 
@@ -270,6 +271,13 @@ def test_a_file_whose_structure_would_hide_tests_is_refused(write, text, reason)
         load_rules(write("schema.yml", text))
 
 
+def test_a_projects_whole_folder_is_refused_with_one_remedy(write, tmp_path):
+    write("dbt_project.yml", "name: shop\nprofile: shop")
+    write("packages.yml", "packages: []")
+    with pytest.raises(UsageError, match=r"1 mistake:\n.*import target/manifest.json"):
+        valid_files([tmp_path], ImportOptions())
+
+
 def test_variables_come_from_the_command_line_or_their_default_with_a_note(schema):
     test = entry("accepted_values", """column_name: id, values: "{{ var('ids') }}", where: "id > {{ var('n', 5) }}" """)
     file = read_rule_file(schema(test), ImportOptions(variables={"ids": "[1, 2]"}))
@@ -345,7 +353,7 @@ def test_a_singular_test_that_does_more_than_filter_or_group_its_table_stays_a_q
 
 
 def test_a_singular_test_with_having_counts_its_groups_under_default_settings(manifest, sail):
-    query = "-- Why.\nselect code from {{ ref('orders') }} o where o.id < 6 group by 1 having count(o.id) > 1"
+    query = "-- Why.\nselect code, count(o.id) n from {{ ref('orders') }} o where id < 6 group by 1 having n > 1"
     test = {"raw_code": query, "config": {"error_if": "> 1", "warn_if": "= 1"}}
     *_, singular = load_rules(manifest(lambda nodes: nodes["test.p.no_refunds"].update(test)))
     assert verdicts([singular], sail)["no_refunds"][0] == "warn"

@@ -128,7 +128,11 @@ def test_an_invalid_rule_comes_back_with_its_place_and_mistakes(write):
 
 
 UNREADABLE = [
-    ("r.yaml", "- table_name: a\n  table_name: b\n", "line 2, column 3.*'table_name' is given twice"),
+    (
+        "r.yaml",
+        "- table_name: a\n  table_name: b\n",
+        "line 2, column 3.*'table_name' is given twice.*under both into one",
+    ),
     ("r.yaml", "tables: [{table_name: A, owner: x}, {table_name: a}]", "table_name 'a' is given twice"),
     ("r.yaml", "- {}\n---\n- {}\n", "2 YAML documents"),
     ("r.yaml", "- !!python/object/apply:os.getcwd []", "starts with !"),

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -164,3 +165,11 @@ def test_validating_imports_neither_pyspark_nor_airflow():
     imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
     assert process.stdout == "No mistake in 2 rules.\n"
     assert imported & {"pyspark", "airflow", "yaml"} == {"yaml"}
+
+
+def test_a_name_that_the_terminal_cannot_show_is_printed_escaped(write, tmp_path):
+    rules = write("checks.yml", "checks for größe: [row_count > 0]")
+    command = [sys.executable, "-c", "from airflow_dq_provider.cli.app import main; main()", "rules", "import"]
+    arguments = [rules, "--dry-run", "--store", f"sqlite:///{tmp_path}/dq.db"]
+    printed = subprocess.check_output([*command, *arguments], env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"+ gr\xf6\xdfe.row_count" in printed

@@ -130,7 +130,7 @@ def test_a_check_becomes_an_ordinary_rule(one_rule, check, becomes, kwargs):
         "SELECT * FROM orders WHERE orders.address.city = 1",
         "SELECT a FROM orders WHERE a < 0 GROUP BY ALL",
         "SELECT my_sum(a) FROM orders WHERE a < 0",
-        "SELECT count(*) AS n FROM orders GROUP BY a HAVING n > 1",
+        "SELECT sum(a) AS a FROM orders GROUP BY orders.a HAVING a > 1",
         "SELECT a FROM orders GROUP BY a HAVING count(*) > (SELECT 1)",
         "SELECT a FROM orders GROUP BY a HAVING count(*) > 1 LIMIT 1",
         "SELECT DISTINCT b FROM orders GROUP BY a, b HAVING count(*) > 1",

@@ -116,3 +116,9 @@ def test_each_kind_of_schema_change_warns_or_fails_as_the_check_says(daily):
     """
     days = [("a,b\n1,x\n", 0), ("a,b,c\n1,x,2\n", 0), ("b,a,c\nx,1,2\n", 0), ("a,b\n1,x\n", 1)]
     assert daily(text, days) == {"orders.schema.warn.changes": "spwp", "orders.schema.fail.changes": "sppf"}
+
+
+def test_a_failed_equality_names_the_one_value_that_passes(write, sail):
+    rules = load_rules(write("checks.yml", "checks for orders: [row_count = 4]"))
+    (result,) = validate(rules, {"orders": sail.range(3)}, spark=sail).results
+    assert result.message == "observed 3; expected exactly 4"

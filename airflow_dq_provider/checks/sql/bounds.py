@@ -90,6 +90,8 @@ class Bounds:
         return isinstance(self.low, date) or isinstance(self.high, date)
 
     def __str__(self) -> str:
+        if self.low is not None and self.low == self.high and not (self.strict_low or self.strict_high):
+            return f"exactly {self.low}"
         words = {(1, False): "at least", (1, True): "above", (-1, False): "at most", (-1, True): "below"}
         return " and ".join(f"{words[side, strict]} {bound}" for bound, side, strict in self._ends()) or "any value"
 

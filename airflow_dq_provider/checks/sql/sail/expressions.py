@@ -64,6 +64,9 @@ _TYPES = {
     "DECIMAL NUMERIC": ColumnType.decimal(10, 0),
     **{each.name.upper(): each for each in (STRING, BOOLEAN, DATE, TIMESTAMP, LOCAL_TIMESTAMP)},
 }
+# The first argument of these functions may be a unit such as DAY, which is a keyword there and not a column.
+_TAKE_A_UNIT = ("dateadd", "date_add", "datediff", "date_diff", "timestampadd", "timestampdiff")
+_UNITS = ("YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND")
 _TYPE_NAMED = {name: of_type for names, of_type in _TYPES.items() for name in names.split()}
 _MOST_BRACKETS = 250
 _COMPARISONS = {"==": "=", "<>": "!="} | {sign: sign for sign in ("=", "!=", "<", "<=", ">", ">=", "<=>")}
@@ -318,6 +321,9 @@ class ExpressionReader:
             return self.closed(self._with_lambda(name))
         if name in AGGREGATES or name in WINDOW_FUNCTIONS:
             return self._aggregate(name)
+        columns = (each.name.upper() for scope in self.scopes for each in scope)
+        if name in _TAKE_A_UNIT and self.peek() in _UNITS and self.peek() not in columns:
+            raise not_on_sail(f"{name} with a unit")
         values = self.closed([] if self.peek() == ")" else self.several(self.expression))
         if len(values) == 1 and name in ("int", "bigint", "double", "string", "boolean", "date", "timestamp"):
             return cast(values[0], _TYPE_NAMED[name.upper()])
