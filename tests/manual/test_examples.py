@@ -362,7 +362,7 @@ def test_partitions(blocks, spark):
     assert (repeated.element_count, repeated.unexpected_count) == (1, 1)
     save("late.yaml", lookback + yaml.safe_dump({"rules": [rule("orders")]}))
     late = validate(load_rules("late.yaml"), {"orders": "orders.csv"}, spark=spark, reference_date="2024-01-31")
-    assert {result.partition_value for result in late.results} >= {"2024-01-30", "2024-01-31"}
+    assert [each.results[0].partition_value for each in late.rechecks] == ["2024-01-29", "2024-01-30"]
 
 
 def test_platform(blocks, spark):
