@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from statistics import median
 
-from airflow_dq_provider.checks.suggesting import column_ideas, names
+from airflow_dq_provider.checks import names
+from airflow_dq_provider.checks.suggesting import column_ideas
 from airflow_dq_provider.checks.suggesting.columns import ColumnProfile
 from airflow_dq_provider.checks.suggesting.ideas import Idea, between, mostly
 from airflow_dq_provider.checks.suggesting.profile import Profile, Reference
