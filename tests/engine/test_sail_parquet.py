@@ -86,3 +86,12 @@ def test_a_partition_keeps_its_column(sail, folder, day, expected):
 def test_a_lone_file_has_partitions_on_a_server_whose_disk_is_not_ours(sail, folder, monkeypatch):
     monkeypatch.setattr(sail_files, "has_local_paths", lambda _: False)
     assert rows_of(sail, f"{folder}/twice/n=1/a.parquet", Partition("n", "%m", "1")) == [(1, 1)]
+
+
+def test_partitions_whose_files_differ_in_a_type_can_be_read_whole_and_filtered(sail, tmp_path):
+    for day, kind in enumerate([pa.int64(), pa.int32(), pa.int64(), pa.int64()], 1):
+        (folder := tmp_path / f"day={day}").mkdir()
+        pq.write_table(pa.table({"id": pa.array([10 * day], kind)}), folder / "a.parquet")
+    source = {"path": str(tmp_path), "format": "parquet"}
+    assert rows_of(sail, source) == [(10, 1), (20, 2), (30, 3), (40, 4)]
+    assert rows_of(sail, source | {"filter": "day > 2"}) == [(30, 3), (40, 4)]

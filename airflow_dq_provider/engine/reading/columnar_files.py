@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import cast
 from urllib.parse import unquote
 
@@ -17,7 +17,7 @@ from airflow_dq_provider.checks.sql.table import Detail, FileSchema
 from airflow_dq_provider.checks.sql.tree import Sql, quoted
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.columnar_schemas import alike_by_spark, alike_here, schemas_of
-from airflow_dq_provider.engine.reading.dataset import Reading
+from airflow_dq_provider.engine.reading.dataset import Reading, united
 from airflow_dq_provider.engine.reading.file_schemas import grouped, with_folders
 from airflow_dq_provider.engine.reading.listing import data_files, listing, load, load_part, on_this_machine
 from airflow_dq_provider.engine.reading.nanoseconds import (
@@ -232,7 +232,7 @@ def _read_in_parts(
         return part.select(*stored_columns, *map(quoted, part_types))
 
     return Reading(
-        reduce(lambda a, b: a.union(b), (read_part(*way, urls) for way, urls in files_read_as.items())),
+        united([read_part(*way, urls) for way, urls in files_read_as.items()]),
         source.format,
         True,
         mixed_columns=mixed,

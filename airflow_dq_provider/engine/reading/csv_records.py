@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,7 +15,7 @@ from pyspark.sql.types import StringType, StructField
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, listed, quoted, sql, untrue
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import csv_header
-from airflow_dq_provider.engine.reading.dataset import RAW_RECORD
+from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, united
 from airflow_dq_provider.engine.reading.file_schemas import grouped
 from airflow_dq_provider.engine.reading.listing import path_of, paths_of, rows_from
 from airflow_dq_provider.engine.reading.text_files import (
@@ -115,7 +115,7 @@ class CsvFiles:
         if self.is_parsed_here:
             fields = [StructField(each.name, _TEXT) for each in fields]
         frames = [self._read_part(part, fields, with_repeated_headers=with_repeated_headers) for part in self.parts]
-        return reduce(lambda a, b: a.union(b), frames)
+        return united(frames)
 
     def _load(self, part: Part, fields: Sequence[StructField]) -> DataFrame:
         """A part's records by Spark's reader, with `fields` for the part's own columns."""
@@ -184,7 +184,7 @@ class CsvFiles:
         files = [
             rows_from(frame, [url], self._urls).where(is_a_row.format(self._records_to_skip[url])) for url in part.urls
         ]
-        return reduce(lambda a, b: a.union(b), files)
+        return united(files)
 
     def _read_part(self, part: Part, fields: Sequence[StructField], *, with_repeated_headers: bool) -> DataFrame:
         part_fields = _fields_in_part(fields, part)

@@ -1,7 +1,7 @@
 """An opened table: its frame, and what was learnt about the source while reading it."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -111,6 +111,20 @@ class Dataset:
     def frame(self) -> DataFrame:
         frame: DataFrame = self.facts.get(COPY, self.reading.frame)
         return frame
+
+
+def united(frames: Sequence[DataFrame]) -> DataFrame:
+    """The union of the frames, as a balanced tree, because Spark Connect limits how deeply a plan may nest."""
+    if len(frames) == 1:
+        return frames[0]
+    names = frames[0].columns
+
+    def tree(some: Sequence[DataFrame]) -> DataFrame:
+        middle = len(some) // 2
+        # Sail's optimiser loses the columns of a union that is inside another union, unless they are named anew.
+        return tree(some[:middle]).union(tree(some[middle:])).toDF(*names) if middle else some[0]
+
+    return tree(frames)
 
 
 def known_as(name: str, measured: DataType, public: DataType) -> StructField:

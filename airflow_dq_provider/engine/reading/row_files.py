@@ -9,9 +9,8 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import listed
-from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
+from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, united
 from airflow_dq_provider.engine.reading.fetched_files import FILE_NUMBER_SHIFT
-from airflow_dq_provider.engine.reading.sail_files import united
 from airflow_dq_provider.engine.reading.text_files import FILE, POSITION
 from airflow_dq_provider.engine.reading.window_files import SOURCE_FILE
 

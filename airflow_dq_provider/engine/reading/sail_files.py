@@ -20,6 +20,7 @@ from pyspark.sql.types import DoubleType, FloatType, NumericType, StringType, St
 
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common.errors import RuleError
+from airflow_dq_provider.engine.reading.dataset import united
 from airflow_dq_provider.engine.reading.folder_columns import folder_columns
 from airflow_dq_provider.engine.reading.schema_merging import merged
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, sail_url
@@ -216,9 +217,3 @@ def _require_exact(stored: StructType, declared: StructType) -> None:
         is_held = merged([field.dataType, kind], str.lower) == (field.dataType, True)
         if isinstance(kind, NumericType | StringType) and not is_held:
             raise RuleError(f"its files store {field.name!r} as {kind.simpleString()}; declare that in its schema")
-
-
-def united(frames: Sequence[DataFrame]) -> DataFrame:
-    """The union of the frames, as a balanced tree, because Spark Connect limits how deeply a plan may nest."""
-    middle = len(frames) // 2
-    return united(frames[:middle]).union(united(frames[middle:])) if middle else frames[0]

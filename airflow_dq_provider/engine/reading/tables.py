@@ -130,7 +130,9 @@ class Tables:
 
     def _why_unopened(self, name: str, error: Exception) -> RuleError | OutageError:
         try:
-            return RuleError(f"table {name!r}: {blame_opening(error, self.source(name))}")
+            # A partition is often taken from the whole table, whose own error already starts with the table's name.
+            subject = f"table {name!r}: "
+            return RuleError(subject + blame_opening(error, self.source(name)).removeprefix(subject))
         except OutageError as outage:
             return outage
 
