@@ -196,7 +196,7 @@ class DQCheckOperator(DQBaseOperator):
         from airflow_dq_provider.reports.console import next_steps, render_range, render_report
 
         text = render_range(report) if report.run.range_start else render_report(report, problems_only=True)
-        for line in [*text.splitlines(), *next_steps(result for each in report.runs for result in each.results)]:
+        for line in [*text.splitlines(), *next_steps([result for each in report.runs for result in each.results])]:
             self.log.info("%s", line)
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> "OperatorLineage[Any, Any] | None":

@@ -119,15 +119,18 @@ def dates(run: Run, settings: Settings) -> str:
     return f"Reference date {reference}, started {started}"
 
 
-def next_steps(results: Iterable[Result], *, is_stored: bool = True) -> list[str]:
+def next_steps(results: Sequence[Result], *, is_stored: bool = True) -> list[str]:
     """The lines that tell a user what to do next, for at most 20 failures that are not muted.
 
     A failure with failing rows gets the `dqctl rows` command that lists them, if the run is in the store (`is_stored`).
-    A failure whose rule has a runbook gets the runbook's URL.
+    A monitor gets `dqctl accept` if its last result failed, as no other result can be accepted. A failure whose rule
+    has a runbook gets the runbook's URL.
     """
-    steps = []
+    steps, last = [], {result.rule_id: result for result in results}
     for result in (result for result in results if result.success is False and not result.muted):
-        command = is_stored and (wording.rows_command(result) or _accept_command(result))
+        command = is_stored and (
+            wording.rows_command(result) or (result is last[result.rule_id] and _accept_command(result))
+        )
         runbook = result.runbook_url and f"Runbook of {result.rule_id}: {result.runbook_url}"
         if lines := [line for line in (command, runbook) if line]:
             steps.append(lines)

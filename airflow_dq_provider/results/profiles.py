@@ -47,6 +47,8 @@ class ProfiledSlice(NamedTuple):
     # Set in the copy of a row that `dqctl accept` makes: the monitor whose findings are the new normal.
     accepted_monitor: str = ""
     judged_by: str | None = None  # The run that judged the slice. None if the slice was only measured, as history.
+    # Set with `accepted_monitor`: the moment of the first slice that is judged by the new normal.
+    accepted_from: datetime | None = None
 
 
 def empty_profile() -> Profile:

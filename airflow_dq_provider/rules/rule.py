@@ -215,6 +215,16 @@ class TableOptions(ControlRow):
         return self
 
     @model_validator(mode="after")
+    def _monitor_options_take_effect(self) -> Self:
+        has_options = self.monitor_columns or self.monitor_ignore or self.monitor_severity is not Severity.WARNING
+        if has_options and self.monitor is None:
+            raise ValueError(
+                "monitor_severity, monitor_columns and monitor_ignore count only in a row that sets monitor; "
+                "add monitor: true"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _lookback_covers_partitions(self) -> Self:
         if not self.lookback:
             return self

@@ -59,7 +59,10 @@ def failure_to_accept(
         if table_name is None or table_key(point.table_name) == table_key(table_name)
     ]
     if not failures:
-        raise UsageError(f"There is nothing to accept: the latest result of {rule_id!r} is not a value that failed.")
+        raise UsageError(
+            f"There is nothing to accept: the latest result of {rule_id!r} is not a value that failed. If an earlier "
+            "date failed and its data is right, mute the rule with `dqctl mute`, and run that date again."
+        )
     if len(failures) > 1:
         sources = "; ".join(sorted(f"{point.table_name} {point.source_variables}".strip() for point in failures))
         raise UsageError(f"{rule_id!r} fails on several sources: {sources}. Choose one with --var or --only-table.")

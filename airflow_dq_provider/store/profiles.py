@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import takewhile
 
 from sqlalchemy import ColumnElement, Connection, select
 
@@ -18,8 +19,8 @@ _IS_MEASURED = _COLUMNS.accepted_monitor == ""
 def read_profiles(connection: Connection, series_key: str, moment: datetime) -> list[ProfiledSlice]:
     """The profiles by which the slice at `moment` is judged, oldest first."""
     start = _start_of_history(connection, series_key, moment)
-    query = _ROWS.where(_COLUMNS.series_key == series_key, _COLUMNS.moment <= moment)
-    query = query.order_by(_COLUMNS.moment, _COLUMNS.id)
+    applies = (_COLUMNS.moment <= moment) | (_COLUMNS.accepted_from <= moment)
+    query = _ROWS.where(_COLUMNS.series_key == series_key, applies).order_by(_COLUMNS.moment, _COLUMNS.id)
     return [*map(ProfiledSlice._make, connection.execute(query.where(_COLUMNS.moment >= start) if start else query))]
 
 
@@ -58,15 +59,23 @@ def write_profiles(connection: Connection, profiles: Iterable[ProfiledSlice]) ->
 
 
 def accept_profile(connection: Connection, failure: Result) -> None:
-    """Make the slice on which a monitor failed the new normal of all that its incident made unusual."""
+    """Make the slice on which a monitor failed the new normal of all that its incident made unusual.
+
+    The new normal starts at the first of the consecutive slices with that incident, so that their reruns can pass.
+    """
     series_key, _, monitor = (failure.series_key or "").partition(":")
     of_series = _COLUMNS.series_key == series_key
     row = connection.execute(_ROWS.where(of_series, _IS_MEASURED, _COLUMNS.judged_by == failure.run_id)).first()
     if not row or monitor not in (row.findings or {}):
         raise UsageError(f"The data that {failure.rule_id!r} failed on has been checked again. Run that monitor again.")
+    query = select(_COLUMNS.moment, _COLUMNS.findings).where(of_series, _IS_MEASURED, _COLUMNS.moment <= row.moment)
+    newest_first, subjects = connection.execute(query.order_by(_COLUMNS.moment.desc())).all(), {*row.findings[monitor]}
+    *_, first = takewhile(lambda each: subjects.intersection((each.findings or {}).get(monitor, ())), newest_first)
     is_replaced = of_series & (_COLUMNS.moment == row.moment) & (_COLUMNS.accepted_monitor == monitor)
     connection.execute(dq_profiles.delete().where(is_replaced))
-    connection.execute(dq_profiles.insert(), row._asdict() | {"accepted_monitor": monitor})
+    connection.execute(
+        dq_profiles.insert(), row._asdict() | {"accepted_monitor": monitor, "accepted_from": first.moment}
+    )
 
 
 def unneeded_profiles(connection: Connection, before: datetime) -> list[ColumnElement[bool]]:

@@ -352,6 +352,7 @@ dq_profiles = Table(
     Column("findings", JsonText),
     Column("accepted_monitor", _WORD, nullable=False),
     Column("judged_by", _NAME),
+    Column("accepted_from", UtcTimestamp),
     Index("dq_profiles_series", "series_key", "moment"),
     **TABLE_OPTIONS,
 )

@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
+
 from airflow_dq_provider import load_rules, validate
+from airflow_dq_provider.common.errors import DQError
 from airflow_dq_provider.rules.monitors import Monitor
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
@@ -68,6 +71,19 @@ def test_validate_judges_by_earlier_partitions_and_a_critical_monitor_fails_it(s
 def test_an_ignored_column_raises_no_alarm(shop):
     shop.watch(monitor_ignore="coup*, amount")
     assert shop.check(TODAY, orders(TODAY).drop(columns="coupon").assign(amount=None)) == {}
+
+
+def test_narrowing_is_refused_in_a_row_where_it_would_have_no_effect(write):
+    with pytest.raises(DQError, match="add monitor: true"):
+        load_rules(write("m.yaml", "tables:\n- {table_name: t, monitor_ignore: note}"))
+
+
+def test_monitors_of_columns_do_not_pass_when_no_column_is_watched(shop):
+    shop.watch(monitor_columns="amuont")
+    shop.load(TODAY)
+    results = shop.run("--reference-date", TODAY)["results"]
+    skipped = {each["rule_id"] for each in results if "no column is watched" in (each["message"] or "")}
+    assert skipped == {f"t:monitor:{what}" for what in ("nulls", "values", "mix", "scale")}
 
 
 def test_a_table_with_rules_still_fails_when_it_is_empty(shop):

@@ -21,7 +21,7 @@ _FEWEST_SLICES = 5
 
 
 class Slice(NamedTuple):
-    age: int  # How many steps the slice lies before the one that is judged.
+    age: int  # How many steps the slice lies before the one that is judged. Negative for a later slice.
     moment: datetime
     profile: Profile
 
@@ -72,8 +72,8 @@ class Earlier:
         """`step` is the time between partitions, or None to take that between runs. `critical` names monitors."""
         self._critical = critical
         by_moment = {each.moment: each for each in stored if each.moment < moment and not each.accepted_monitor}
-        # A rerun does not see its own slice, unless `dqctl accept` has made that slice the new normal.
-        accepted = [each for each in stored if each.accepted_monitor and each.moment <= moment]
+        # A rerun sees its own slice or a later one only if `dqctl accept` has made that slice the rerun's new normal.
+        accepted = [each for each in stored if each.accepted_from and each.accepted_from <= moment]
         by_moment = {each.moment: each for each in accepted} | by_moment
         self._rows = [by_moment[each] for each in sorted(by_moment)]
         self._accepted_at = {

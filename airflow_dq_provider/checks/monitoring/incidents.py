@@ -19,6 +19,7 @@ _MOST_IN_A_RESULT = 50
 _WEIGHT = {Severity.INFO: 0, Severity.WARNING: 1, Severity.CRITICAL: 2}
 # These monitors find that rows are missing or extra, which changes what all other monitors measure.
 _OF_ROWS = (Monitor.FRESHNESS, Monitor.DAY_END, Monitor.REPEATS, Monitor.VOLUME, Monitor.VALUES, Monitor.MIX)
+_OF_COLUMNS = (Monitor.NULLS, Monitor.VALUES, Monitor.MIX, Monitor.SCALE)
 _DETECTORS: Sequence[Callable[[Case], list[Finding]]] = (
     schema_changes,
     arrival.delays,
@@ -84,6 +85,8 @@ class Verdicts:
                 return f"unusual, but reported with its cause by the monitor '{cause}'"
         if not self.case.today["rows"]:
             return None if monitor is Monitor.FRESHNESS else "there are no rows to judge"
+        if monitor in _OF_COLUMNS and not self.case.today["nulls"]:
+            return "no column is watched; check monitor_columns and monitor_ignore against the table's columns"
         everything = self.case.earlier.everything
         needed = {Monitor.SCHEMA: 1, Monitor.REPEATS: arrival.FEWEST_FOR_REPEATS}.get(monitor, everything.needed)
         if (count := len(everything.filled)) < needed:

@@ -221,6 +221,7 @@ def upgrade() -> None:
         Column("findings", LONG_TEXT),
         Column("accepted_monitor", String(32), nullable=False),
         Column("judged_by", String(255)),
+        Column("accepted_from", TIMESTAMP),
         if_not_exists=True,
         **TABLE_OPTIONS,
     )
