@@ -81,7 +81,8 @@ def import_rules(
         raise UsageError("--owner is empty. Name an owner, or leave it out to sync every rule.")
     settings = read_settings(config, store_url, variables)
     files, store = _valid_files(paths, table, variables, dialect, skip_unsupported), required_store(settings)
-    book = joined(files, store.read_rules() if any(file.foreign for file in files) else ())
+    stored = store.read_rules() if any(file.foreign for file in files) else ()
+    book = joined(files, stored, hold_all_rules=sync and owner is None)
 
     def check(every_rule: "RuleBook") -> None:
         refuse_inconsistent(every_rule, settings.sources)

@@ -73,13 +73,16 @@ def refuse_mistakes(rules: Iterable[Rule], by_rule_id: Mapping[str, str]) -> Non
     refuse_invalid((), [line for rule in mistaken for line in located(rule, [by_rule_id[rule.rule_id]])])
 
 
-def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:
+def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = (), *, hold_all_rules: bool = False) -> RuleBook:
     """Merge the files into one book, keeping apart the ids of rules that come from other tools.
 
     Those tools' ids are unique only within a table, suite or product. If an imported rule's id is already used in
     another table, suite or product, the rule's own is put in front of the id, as in `orders.not_null`.
+    If the files `hold_all_rules`, a rule that has moved to another suite keeps its id, and with that its history.
     """
     first_scopes = {rule.rule_id: _id_scope(rule) for rule in stored}
+    if hold_all_rules:
+        first_scopes |= _moved(files, first_scopes)
     rules = []
     for file in files:
         for rule in file.book:
@@ -89,6 +92,21 @@ def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = ()) -> RuleBook:
             rules.append(with_id_prefix(rule, prefixes) if file.foreign and prefixes else rule)
     levels = [level for file in files for level in file.book.levels]
     return RuleBook(rules, levels, [table for file in files for table in file.book.tables])
+
+
+def _moved(files: Sequence[RuleFile], stored: Mapping[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """By id, the new scope of each stored rule that the files have only in another suite, as after renaming a file."""
+    scopes = [(rule.rule_id, _id_scope(rule)) for file in files for rule in file.book]
+    in_place = {rule_id for rule_id, scope in scopes if stored.get(rule_id) == scope}
+    return {
+        rule_id: scope
+        for rule_id, scope in reversed(scopes)
+        if rule_id not in in_place
+        and (suite := stored.get(rule_id, {}).get("suite"))
+        and stored[rule_id] == scope | {"suite": suite}
+        # A rule that is stored with its suite in front of its id is another rule, and keeps that id.
+        and f"{scope.get('suite')}.{rule_id}" not in stored
+    }
 
 
 def _id_scope(rule: Rule) -> dict[str, str]:

@@ -249,3 +249,13 @@ def test_a_folder_of_soda_files_imports_and_stays_in_step(tmp_path, write):
     assert "hunter2" not in first
     assert "0 added, 1 changed, 1 unchanged, 1 retired" in imported("max(a) < 6", "row_count > 0")
     assert {rule.rule_id for rule in Store(url).read_rules() if rule.enabled} == {"orders.max_a", "orders.row_count"}
+
+
+def test_a_sync_keeps_the_ids_of_checks_whose_file_is_renamed(tmp_path, write):
+    def sync(*names):
+        files = [write(name, "checks for orders: [row_count > 0]") for name in names]
+        return dqctl("rules", "import", "--sync", *files, "--store", f"sqlite:///{tmp_path}/dq.db")
+
+    sync("old.yml", "nightly.yml")
+    assert "0 added, 1 changed, 1 unchanged, 0 retired" in sync("nightly.yml", "new.yml")
+    assert "0 added, 0 changed, 2 unchanged, 0 retired" in sync("new.yml", "nightly.yml")

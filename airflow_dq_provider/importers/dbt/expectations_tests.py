@@ -399,7 +399,7 @@ def _most_common(
     if not quote_values:
         value = Term(reader.expression(f"CAST(dq_value AS {data_type})").replace("dq_value", column_name.sql))
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
-    # Counts of unlisted values are made negative, so the sum of the extremes is negative only if one of them leads.
+    # Counts of unlisted values are made negative. Then max + min is negative only if an unlisted value is commonest.
     signed_count = f"IF(max({value}) NOT IN ({values.sql}), -count(*), count(*))"
     return Failures(summary("IF(max(here) + min(here) < 0, 1, 0)", [value], signed_count), at_most_one=True)
 
@@ -437,7 +437,7 @@ def _equal_aggregates(
         "other_row_condition": compare_row_condition or row_condition,
     }
     failures = paired_groups(f"count_if({difference} {is_too_far})", group_by, compare_group_by or group_by, **kwargs)
-    # The macro takes a NULL aggregate for 0, and `plain` does not, so `plain` is right only for counts.
+    # dbt's macro takes a NULL aggregate for 0. The built-in comparison does not, so it is right only for counts.
     are_counts = all(each.startswith("count(") for each in (expression, compare_expression or expression))
     if group_by or tolerance or tolerance_percent or not are_counts:
         return failures

@@ -99,7 +99,7 @@ class _Table:
             holder.setdefault("properties", []).append(self.properties[column])
 
     def claim(self, entry_name: str, rule: Rule) -> bool:
-        """Reserve a clause for the rule, unless another rule has it, as a second pattern on one column may find."""
+        """Reserve a clause for the rule, unless another rule has it. A column has only one `pattern`, for example."""
         return self.rules.setdefault(entry_name, rule) is rule
 
     def reference(self, column: str) -> str:

@@ -44,6 +44,7 @@ FORMAT_REGEXES = {name: rf"^{regex}\z" for name, regex in _FORMATS.items()}
 
 
 def java_regex(pattern: object) -> str:
+    """An ECMA-262 pattern as a Java regular expression that finds the same matches."""
     if not isinstance(pattern, str):
         raise Unsupported("pattern should be text; put it in 'quotes'")
     if re.search(r"\[:[a-z]+:\]", pattern):

@@ -96,7 +96,7 @@ def stated_types(rule: Rule, promises: list[Promise]) -> dict[str, str]:
 
 
 def possible_types(rule: Rule, promises: list[Promise]) -> dict[str, set[str]]:
-    """For each column of which the rule tells it, the logical types on which the rule makes sense."""
+    """By column, the logical types on which the rule makes sense, such as `string` for a pattern."""
     column = column_of(rule) or ""
     if "[" in column or rule.kwargs.get("each_element"):
         return {column.partition("[")[0]: {"array", "object"}}
@@ -112,7 +112,8 @@ def _operator(limit: Limit, *, is_count: bool) -> Row | None:
     """The one operator that allows the same numbers as the limit, or None. ODCS's schema allows a rule only one."""
     ends = sorted(limit.ends)
     if is_count and not limit.is_percent and len(ends) == 2 and len(limit.ranges) == 1:
-        # The standard excludes the ends of mustBeBetween, and datacontract-cli includes them. No count is a half.
+        # ODCS excludes the ends of mustBeBetween, and datacontract-cli includes them. With ends such as 4.5, which no
+        # count can equal, both give one verdict.
         (only,), half = limit.ranges, Decimal("0.5")
         if all(end == int(end) for end in ends):
             ends = [ends[0] + (half if only.strict_low else -half), ends[1] - (half if only.strict_high else -half)]

@@ -112,7 +112,8 @@ def _read_sections(file: SodaFile, document: Mapping[Any, Any], conversion: Conv
 def _with_overrides(identified: Iterable[tuple[Check, str]], configured: list[str]) -> Iterator[tuple[Check, str]]:
     """The checks and their ids, with a copy of each check of a rule set for each of its tables that is `configured`.
 
-    A rule set gives all its tables the same rules, and the copy overrides that rule with the table's own settings.
+    A rule set gives all its tables the same rules. The copy overrides such a rule with what the section
+    `configurations for` says of one table.
     """
     for check, rule_id in identified:
         yield check, rule_id
