@@ -42,9 +42,10 @@ def gathering_summary(result: Result, rows: int, unexpected: int, good: int, *, 
 
 
 def gathered(cause: Cause, rows: int, unexpected: int, *, are_nulls: bool) -> Cause:
-    """The cause with a sentence in `text` that says how the unexpected rows gather in it.
+    """Add a sentence to the cause that says what share of the unexpected rows it accounts for.
 
-    `rows` and `unexpected` are the counts for the whole table or partition.
+    An example is "90% of the nulls have country = DE, which is 5% of the rows". `rows` and `unexpected` are the counts
+    for the whole table or partition.
     """
     text = (
         f"{_percent(cause.unexpected_count, unexpected)} of the {'nulls' if are_nulls else 'unexpected rows'} have "
@@ -75,9 +76,10 @@ def change_summary(earlier: str, whole: Cause, quantity: str, *, has_causes: boo
 
 
 def changed(cause: Cause, quantity: str) -> Cause:
-    """The cause with a sentence in `text` that says how it differs from the earlier data.
+    """Add a sentence to the cause that says how its rows differ from the same rows in earlier data.
 
-    `quantity` names the compared number, such as "sum of amount", if the cause has one.
+    An example is "country = DE: 10 rows, usually 500". If a number other than the row count is compared, `quantity`
+    names it, such as "sum of amount".
     """
     return cause.model_copy(update={"text": f"{_condition(cause)}: {_change(cause, quantity)}"})
 

@@ -11,9 +11,9 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uf
 
 
 def visible(text: str) -> str:
-    r"""The text with each invisible character written as in JSON, such as `\u202e`. Tabs and line ends are kept.
+    r"""Replace each invisible character in the text with its JSON escape, such as `\u202e`.
 
-    Left as it is, U+202E would also reverse the text that follows it.
+    Tabs and line ends are kept. Some invisible characters also mislead: U+202E makes the text after it show in reverse.
     """
     if _is_seen(text):
         return text
@@ -21,7 +21,11 @@ def visible(text: str) -> str:
 
 
 def unmistakable(value: Any) -> str:
-    """A value of the data as text. It is quoted if it is blank, or has spaces or characters that would go unnoticed."""
+    """Write a value from the checked data so that a reader can see exactly what it is.
+
+    Ordinary text is returned as it is. Anything else is written as JSON, so that text which is empty, or has stray
+    spaces or invisible characters, appears in quotes.
+    """
     is_plain = isinstance(value, str) and _is_seen(value) and value == " ".join(value.split())
     return value if is_plain and value[:1] not in ("", '"') else visible(exact_json.dumps(value))
 

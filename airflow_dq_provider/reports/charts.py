@@ -13,27 +13,34 @@ from airflow_dq_provider.results.health import Period, ResultPoint, Score
 from airflow_dq_provider.results.result import Result
 
 _LARGEST = 1e300  # Values are clamped to this size, so that the difference of two cannot overflow to infinity.
-_MOST_MISSED_BARS = 30  # A longer gap would squeeze a strip's real bars out of sight.
+# In a rule's row of small bars, one gap between results is drawn as at most this many missed runs. More would make the
+# bars of the real results too thin to see.
+_MOST_MISSED_BARS = 30
 
 _VALUE, _SHARE, _COUNT, _GROUPS = "Observed value", "Unexpected rows", "Unexpected count", "Failing groups"
 _FINDINGS = "Findings"
 
 
 class Bars(NamedTuple):
-    """A row of small bars, grouped by status. Each bar is its position in the row, and a height from 0 to 10."""
+    """A row of small bars that shows a history at a glance, with one bar for each day or run.
+
+    `by_status` lists the bars of each status, which decides their colour. A bar is a pair of its position in the row
+    and its height from 0 to 10.
+    """
 
     width: int
     by_status: list[tuple[str, list[tuple[int, float]]]]
 
 
 class Reading(NamedTuple):
-    """A value to draw, with the range in which it passes, and the limits beyond which it warns."""
+    """One value on a chart, with the range in which its rule passes and the limits at which its rule warns."""
 
     value: float | None = None
     low: float | None = None
     high: float | None = None
     warnings: tuple[float, ...] = ()
-    edges: tuple[float, ...] = ()  # The numbers in `must_be`, which may allow several ranges.
+    # The numbers in the kwarg `must_be`, such as 1 and 5 in `< 1 or > 5`. Each is drawn as a line.
+    edges: tuple[float, ...] = ()
 
     @property
     def limits(self) -> list[float]:
@@ -41,7 +48,7 @@ class Reading(NamedTuple):
 
 
 class _Column(NamedTuple):
-    """A reading with its place across the chart. Its range is drawn from `left` to `right`."""
+    """One value on a chart, with its horizontal position `x`. Its allowed range is shaded from `left` to `right`."""
 
     reading: Reading
     status: str
@@ -64,13 +71,15 @@ class Chart:
     caption: str
     marks: list[Mark]
     labels: list[tuple[float, str]]  # The x position and text of each label under the chart.
-    gaps: Sequence[tuple[float, float, str]] = ()  # The left edge, width and title of each time with no results.
-    # A chart of results that have no number has none of the fields below.
-    lines: list[str] = field(default_factory=list)  # Each SVG polyline's points. A gap or a missing value ends a line.
+    # The periods in which the rule was not checked. Each has its left edge, its width and its tooltip.
+    gaps: Sequence[tuple[float, float, str]] = ()
+    # The fields below are empty in a chart that shows only statuses, because none of its results has a number.
+    # The points of each SVG polyline that joins the values. A gap in time or a missing value starts a new polyline.
+    lines: list[str] = field(default_factory=list)
     levels: list[tuple[float, str]] = field(default_factory=list)  # The y position and text of each grid line.
     band: str = ""  # The expected range, as an SVG path.
     limits: str = ""  # The edges of the expected range, as an SVG path.
-    warnings: str = ""  # The limits of the kwarg `warn`, as an SVG path.
+    warnings: str = ""  # The lines at the rule's warning limits (its kwarg `warn`), as an SVG path.
 
 
 def rate_chart(score: Score, period: Period) -> Chart:
@@ -88,9 +97,10 @@ def rate_chart(score: Score, period: Period) -> Chart:
 
 
 def history_chart(history: Sequence[Result], zone: ZoneInfo, span: Span | None = None) -> Chart:
-    """A chart of a rule's results over `span`, which by default just holds them.
+    """Lay out the chart of a rule's results over the time range `span`, by default from the first to the last.
 
-    It shows the measured value, or the unexpected rows, or else only each result's status.
+    The chart shows the value that the rule measured, or how many rows or groups failed. If no result has a number, it
+    shows only each result's status.
     """
     history = sorted(history, key=lambda result: result.reference_date)
     axis, caption = TimeAxis([result.reference_date for result in history], zone, span), _quantity(history)
@@ -102,13 +112,16 @@ def history_chart(history: Sequence[Result], zone: ZoneInfo, span: Span | None =
     if all(each.value is None for each in readings):
         return Chart("Status", [Mark(each.x, 50, each.status, each.title) for each in columns], axis.labels, axis.gaps)
     values = [value for each in readings for value in (each.value, *each.limits, *each.warnings) if value is not None]
-    # An axis of counts reaches at least 4, so that its grid lines are at whole numbers.
+    # A y axis that shows counts reaches at least 4. On a shorter one, grid lines would fall on fractions such as 0.5.
     extent = {_VALUE: values, _SHARE: [0, max(values) or 1]}.get(caption, [0, max(*values, 4)])
     return _chart(caption, columns, axis.labels, extent, "%" * (caption == _SHARE), axis.gaps)
 
 
 def _quantity(history: Sequence[Result]) -> str:
-    """What a chart of these results shows. The newest result with a number decides, as a rule may be edited."""
+    """Choose what the y axis of a rule's chart shows, such as "Observed value" or "Unexpected rows".
+
+    A rule that was edited may have results of several kinds, so the newest result that has a number decides.
+    """
     for result in reversed(history):
         if limits.group_counts(result):
             return _GROUPS
@@ -152,7 +165,11 @@ def _tone(result: Result | ResultPoint) -> str:
 
 
 def _mark(result: Result) -> str:
-    """A result that broke only the limits of `warn` is inside its expected range, so it is not drawn as a failure."""
+    """The style of a result's dot on a chart, such as "passed", "failed" or "muted".
+
+    A result that broke only the stricter limits in the kwarg `warn` is drawn as a warning, because its value still lies
+    inside the shaded range.
+    """
     return "warning" if result.is_warning_only and not result.muted else _tone(result)
 
 
@@ -184,7 +201,7 @@ def day_bars(score: Score) -> Bars:
 
 
 def run_bars(history: Sequence[ResultPoint]) -> Bars:
-    """A bar for each of a rule's results, and a thin mark for each turn at which the rule was not checked."""
+    """A bar for each of a rule's results, and a thin mark wherever its usual rhythm shows that a run is missing."""
     tones: list[str] = []
     for point, missed in zip(history, missed_turns([point.reference_date for point in history]), strict=True):
         tones += ["skipped"] * min(missed, _MOST_MISSED_BARS) + [_tone(point)]
@@ -239,7 +256,10 @@ def _band(column: _Column, y: Callable[[float], float]) -> str:
 
 
 def _level_lines(columns: Sequence[_Column], heights_of: Callable[[Reading], list[float]]) -> str:
-    """An SVG path of horizontal lines at each column's heights. Neighbours with equal heights share their lines."""
+    """An SVG path that draws the rule's limits as horizontal lines across the chart.
+
+    Each result has its own limits. Where neighbouring results have the same ones, a single line spans them.
+    """
     lines: list[tuple[float, float, list[float]]] = []
     for each in columns:
         heights = heights_of(each.reading)

@@ -17,12 +17,16 @@ class Difference(NamedTuple):
     name: str
     old: str
     new: str
-    # Whether `old` and `new` are only the items that left a list and those that entered it. Either may then be empty.
+    # Whether the changed value is a list, and `old` has only the removed items and `new` only the added ones. Either
+    # text may then be empty.
     is_of_items: bool = False
 
 
 def differences(name: str, old: Any, new: Any) -> list[Difference]:
-    """How `old` became `new`. An object gives a difference for each key that changed. None stands for no value."""
+    """Describe how a rule's field `name` changed from `old` to `new`. None means that the field was not set.
+
+    A dict, such as the kwargs, gives one difference for each key that changed.
+    """
     if exact_json.digest(old) == exact_json.digest(new):
         return []
     if isinstance(old, dict) and isinstance(new, dict):
@@ -32,7 +36,8 @@ def differences(name: str, old: Any, new: Any) -> list[Difference]:
         if before != after:
             return [Difference(name, _listed(before - after), _listed(after - before), is_of_items=True)]
     texts = [_text(old), _text(new)]
-    if texts[0] == texts[1]:  # The number 1 and the text "1" differ only as JSON.
+    # The number 1 and the text "1" would look the same, so both are shown as JSON, where the text has quotes.
+    if texts[0] == texts[1]:
         texts = [exact_json.dumps(old), exact_json.dumps(new)]
     if max(map(len, texts)) > _MOST_CHARACTERS:
         texts = _around_the_change(texts)
@@ -48,7 +53,7 @@ def _listed(items: Counter[str]) -> str:
 
 
 def _around_the_change(texts: list[str]) -> list[str]:
-    """The two texts without most of the start and the end that they have in common."""
+    """Shorten the old and the new version of a long text to the part that differs, with a little text around it."""
     start = len(commonprefix(texts))  # noqa: RUF071
     end = len(commonprefix([text[start:][::-1] for text in texts]))  # noqa: RUF071
     start, end = max(start - _CONTEXT, 0), max(end - _CONTEXT, 0)

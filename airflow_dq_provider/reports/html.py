@@ -23,7 +23,8 @@ class _Part(NamedTuple):
     report: Report
     shown: list[Result]
     histories: Mapping[str, Sequence[ResultPoint]]
-    charted: Mapping[str, Sequence[Result]]  # The histories of the rules that failed, which get a chart.
+    # By rule id, the history of each rule that failed. The report charts only those.
+    charted: Mapping[str, Sequence[Result]]
 
 
 def environment(*packages: str) -> Environment:
@@ -54,10 +55,11 @@ def run_report(
     card: Scorecard,
     overall: Overall | None,
 ) -> bytes:
-    """The HTML report of some runs. If there are too many results, only the worst are shown.
+    """Render the HTML report of some runs. If there are too many results, only the worst are shown.
 
-    `histories_of` is called with the shown results of each run, and returns their rules' histories by rule id.
-    `in_full` returns the complete results of points of those histories.
+    `histories_of` is called with the shown results of each run, and returns their rules' histories by rule id. A
+    history holds only a summary of each result, so `in_full` is called to fetch the complete results that the charts
+    need.
     """
     shown = defaultdict(list)
     for result in in_order([result for report in reports for result in report.results])[:_MOST_RESULTS]:

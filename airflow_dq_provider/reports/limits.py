@@ -1,6 +1,7 @@
-"""A rule's limits, read from the kwargs of a stored result, for the words and charts that show them.
+"""Reading a rule's limits, such as `mostly`, from a stored result, so that reports can state and draw them.
 
-A result's kwargs are as the user wrote them, so a number may be text, or a `$PARAMETER` whose value was not stored.
+A result's kwargs are stored as the user wrote them. So a number may be text, or may be a `$PARAMETER`: a placeholder
+for a run's variable, whose value was not stored.
 """
 
 from collections.abc import Mapping
@@ -22,7 +23,10 @@ class Allowance(NamedTuple):
 
 
 def allowance(kwargs: Mapping[str, Any]) -> Allowance | None:
-    """What `mostly` or `max_unexpected` allows. None if the kwargs have neither, or give it by a variable."""
+    """How many unexpected rows the kwarg `mostly` or `max_unexpected` allows. For example, `mostly: 0.99` allows 1%.
+
+    Returns None if the rule has neither kwarg, or if the value is a placeholder for a run's variable.
+    """
     try:
         if kwargs.get("max_unexpected") is not None:
             return Allowance(int(float(kwargs["max_unexpected"])), is_percent=False)
@@ -32,7 +36,7 @@ def allowance(kwargs: Mapping[str, Any]) -> Allowance | None:
 
 
 def must_be(kwargs: Mapping[str, Any]) -> Limit | None:
-    """The limit of the kwarg `must_be`. None if the kwargs do not have it, or give it by a variable."""
+    """Parse the kwarg `must_be`, a limit such as `< 5%`. None if it is absent or is a placeholder for a variable."""
     try:
         return Limit.parse(kwargs["must_be"])
     except (KeyError, ValueError):
@@ -40,7 +44,10 @@ def must_be(kwargs: Mapping[str, Any]) -> Limit | None:
 
 
 def unexpected_share(result: Result) -> float:
-    """The percentage of unexpected rows that the rule is judged by. For `must_be`, the missing rows count as rows."""
+    """The percentage of unexpected rows that is compared with the rule's limit.
+
+    Usually that is a share of the rows that are not null. A percentage in the kwarg `must_be` is a share of all rows.
+    """
     limit = must_be(result.kwargs)
     if limit and limit.is_percent and result.element_count and result.unexpected_count:
         return 100 * result.unexpected_count / result.element_count
@@ -52,7 +59,7 @@ def warning_limits(result: Result) -> dict[str, Any]:
 
 
 def is_set(kwargs: Mapping[str, Any], flag: str) -> bool:
-    """Whether a kwarg such as `strict_min` is true, in any of the spellings that a check accepts."""
+    """Whether a boolean kwarg such as `strict_min` is true. A user may have written it as `true`, `"yes"` or `1`."""
     return str(kwargs.get(flag)).lower() in ("true", "t", "yes", "y", "on", "1", "1.0")
 
 
@@ -64,12 +71,15 @@ def group_counts(result: Result) -> dict[str, int]:
 
 
 def counts_findings(result: Result) -> bool:
-    """Whether `metric_value` is a number of findings, as it is for every monitor but `volume`, which counts rows."""
+    """Whether the result's `metric_value` counts the unusual things that a monitor found, such as changed columns.
+
+    That is so for every monitor except `volume`, whose value is the number of rows.
+    """
     return result.expectation_type == MONITOR_CHECK and result.kwargs.get("monitor") != Monitor.VOLUME
 
 
 def limits_the_unexpected(result: Result) -> bool:
-    """Whether the rule is judged by how much is unexpected, and not by a measured value such as a mean."""
+    """Whether the rule limits the number of unexpected rows or values, as opposed to a statistic such as a mean."""
     if result.unexpected_count is None:
         return False
     observes_that_count = result.expectation_type == UNEXPECTED_ROWS or is_set(result.kwargs, "count_distinct")

@@ -13,7 +13,9 @@ from airflow_dq_provider.reports.wording import local_time
 MOST_LABELS = 7
 
 _MINUTE, _DAY = 60, 86_400
-_ALIKE = 1.15  # Two intervals count as the same if the longer is at most this many times the shorter, as months are.
+# Two intervals between results count as the same if the longer is at most this many times the shorter. That lets months
+# of 28 and of 31 days count as the same.
+_ALIKE = 1.15
 _LABEL_STEPS = [_MINUTE * minutes for minutes in (1, 5, 15, 60, 240, 720)] + [_DAY * days for days in (1, 2, 7, 14)]
 
 
@@ -23,10 +25,11 @@ class Span(NamedTuple):
 
 
 def _usual_seconds(moments: Sequence[datetime]) -> float:
-    """The usual time from one result to the next, which must be guessed because the store knows no schedule.
+    """Guess the usual number of seconds between a rule's results, as the store does not know the DAG's schedule.
 
-    Of the intervals that recur, it is the one that fills the most time. Their number does not decide, or an hour of
-    manual runs would outweigh weeks of daily ones. If no interval recurs, it is the median.
+    Among the intervals that occur more than once, the one that adds up to the most time is chosen. Choosing the most
+    frequent one would let an hour of manual runs outweigh weeks of daily runs. If no interval occurs twice, the median
+    is chosen.
     """
     intervals = sorted((later - earlier).total_seconds() for earlier, later in pairwise(moments) if later > earlier)
     alike = (intervals[at : bisect_right(intervals, each * _ALIKE)] for at, each in enumerate(intervals))
@@ -34,14 +37,20 @@ def _usual_seconds(moments: Sequence[datetime]) -> float:
 
 
 def missed_turns(moments: Sequence[datetime]) -> list[int]:
-    """For each result's time, how many results would usually have come since the result before it."""
+    """For each result's time, how many runs seem to be missing between it and the result before it.
+
+    For example, if a rule usually runs daily, a result that comes three days after the previous one gives 2.
+    """
     usual = _usual_seconds(moments)
     intervals = ((later - earlier).total_seconds() for earlier, later in pairwise([*moments[:1], *moments]))
     return [max(round(seconds / usual) - 1, 0) for seconds in intervals]
 
 
 class TimeAxis:
-    """Positions across a chart, in per cent of its width, for results at `moments`, which must be in order."""
+    """The x axis of a chart, which turns the times of results into percentages of the chart's width.
+
+    `moments` are those times, oldest first.
+    """
 
     def __init__(self, moments: Sequence[datetime], zone: ZoneInfo, span: Span | None) -> None:
         self._moments, self._zone = moments, zone
@@ -55,7 +64,10 @@ class TimeAxis:
 
     @property
     def places(self) -> list[tuple[float, float, float, bool]]:
-        """For each result: its position, the two edges of its share of time, and whether a gap precedes it."""
+        """Where each result is drawn, as (x, left, right, whether runs are missing before it).
+
+        The result's allowed range is shaded from `left` to `right`.
+        """
         lefts, rights = [self._seconds[0] - self._margin], []
         for (earlier, later), missed in zip(pairwise(self._seconds), self._missed[1:], strict=True):
             reach = self._margin if missed else (later - earlier) / 2
@@ -66,7 +78,7 @@ class TimeAxis:
 
     @property
     def gaps(self) -> list[tuple[float, float, str]]:
-        """The left edge, the width and a title for each time between two results in which a turn was missed."""
+        """The periods in which the rule missed its usual runs, each as (left edge, width, tooltip)."""
         found = []
         for (earlier, later), missed in zip(pairwise(self._moments), self._missed[1:], strict=True):
             if missed:
@@ -77,7 +89,7 @@ class TimeAxis:
 
     @property
     def labels(self) -> list[tuple[float, str]]:
-        """The position and text of a few round times, latest first."""
+        """The labels under the chart, as (x, text), latest first. They are at round times, such as midnight."""
         fitting = (step for step in _LABEL_STEPS if step * MOST_LABELS > self._length)
         step = next(fitting, (self._length // MOST_LABELS // _DAY + 1) * _DAY)
         try:
@@ -86,7 +98,8 @@ class TimeAxis:
             last = midnight + (end - midnight) // timedelta(seconds=step) * timedelta(seconds=step)
             earlier = (last - timedelta(seconds=step * back) for back in count())
             times = list(takewhile(lambda each: each.timestamp() >= self._start, earlier))
-        except OverflowError:  # A mistyped reference date can lie at the very end of the calendar.
+        except OverflowError:
+            # A mistyped reference date can be so near the year 1 or 9999 that Python's date arithmetic overflows.
             return []
         return [(self._x(each.timestamp()), self._label(each)) for each in times]
 

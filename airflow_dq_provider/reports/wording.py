@@ -23,7 +23,8 @@ from airflow_dq_provider.rules.rule import table_key
 
 TRIAL = "This run is a trial. It overrode the configured data or rules, so it counts for no gate, history or overview."
 
-STATES = {"error": "crashed", "held_back": "held back"}  # The words for a run's states, where they are not the states.
+# The words that users see for two of a run's states. Every other state is shown under its own name.
+STATES = {"error": "crashed", "held_back": "held back"}
 
 _LONGEST_OBSERVED_VALUE = 200
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -78,7 +79,7 @@ def local_time(moment: datetime, zone: ZoneInfo) -> str:
 
 
 def dates(period: Period) -> str:
-    """Such as `2025-03-01 to 2025-03-30`. A start within a day has its time."""
+    """A period as text, such as `2025-03-01 to 2025-03-30`. A start that is not at midnight also shows its time."""
     return f"{local_time(period.start, period.zone).removesuffix(' 00:00')} to {period.days[-1]}"
 
 
@@ -88,7 +89,7 @@ def brief(value: Any, most: int = 300) -> str:
 
 
 def datum(value: Any, most: int = 300) -> str:
-    """A value of the data or of a kwarg, written so that a stray space or an invisible character shows."""
+    """Write a value from the data or from a kwarg so that stray spaces and invisible characters can be seen."""
     return brief(unmistakable(value), most)
 
 
@@ -126,7 +127,8 @@ def observed(result: Result) -> str:
     if unexpected is not None and limits.is_set(result.kwargs, "count_distinct"):
         return f"{counted(value or 0, 'distinct unexpected value')} in {counted(unexpected, 'row')}"
     if value is None:
-        # A check of a column's distinct values counts no rows. Its `missing_count` is of listed values.
+        # A check that compares a column's distinct values with a list counts no rows, so it has no `element_count`. Its
+        # `missing_count` is not a count of nulls: it is how many of the listed values the column lacks.
         absent = result.missing_count if result.element_count is None else None
         counts = {f"unexpected{_unexpected_share(result)}": unexpected, "listed but absent": absent}
         return ", ".join(f"{count:,} {words}" for words, count in counts.items() if count is not None)
@@ -134,7 +136,10 @@ def observed(result: Result) -> str:
 
 
 def _unexpected_share(result: Result) -> str:
-    """Such as ` (0.25%)`. A share that would be rounded to the other side of the rule's limit gets more digits."""
+    """The share of unexpected rows as text to put after their count, such as ` (0.25%)`, or "" if it is zero.
+
+    More digits are shown if rounding would mislead: 1.004% must not read as 1% when the rule allows at most 1%.
+    """
     percent, allowance = limits.unexpected_share(result), limits.allowance(result.kwargs)
     text = share(percent)
     if allowance and allowance.is_percent and (float(text[:-1]) > allowance.most) != (percent > allowance.most):
@@ -143,9 +148,9 @@ def _unexpected_share(result: Result) -> str:
 
 
 def _numbers(result: Result) -> list[str]:
-    """The observed number and the two ends of its range, each "" if there is none.
+    """The observed number, the expected minimum and the expected maximum as three texts, each "" if absent.
 
-    They keep all their digits if rounding would make a value that is outside its range look equal to an end of it.
+    They are rounded, unless that would mislead: a failing 5.0000001 must not read as 5 when the maximum is 5.
     """
     is_number = type(result.observed_value) in (int, float, Decimal)
     values = [result.observed_value if is_number else None, result.expected_min, result.expected_max]
@@ -158,12 +163,12 @@ def _numbers(result: Result) -> list[str]:
 
 
 def unjudged_rows(result: Result) -> str:
-    """How many rows the rule left out for their nulls, or "" if none. A not-null rule judges them, so it has none."""
+    """The number of rows that the rule skipped because their value is null, as text, or "" if it skipped none."""
     return number(result.missing_count) if result.missing_count and result.element_count is not None else ""
 
 
 def _groups_by_state(result: Result) -> str:
-    """Such as `50 groups: 2 failed, 48 passed`."""
+    """Summarise the result of a rule that has `group_by`, as in `50 groups: 2 failed, 48 passed`."""
     counts = limits.group_counts(result)
     states = ", ".join(f"{count:,} {state}" for state, count in counts.items())
     return f"{counted(result.observed_value['groups'], 'group')}: {states}"
@@ -196,7 +201,10 @@ def expected(result: Result) -> str:
 
 
 def _warning_limit(result: Result, warn: dict[str, Any]) -> str:
-    """The limits of the kwarg `warn`. A limit on unexpected rows is put in the same words as the rule's own."""
+    """Describe the rule's warning limits, which are in its kwarg `warn`, for the "Expected" field of a report.
+
+    A single limit on unexpected rows is worded like the rule's main limit, as in `at most 1% unexpected`.
+    """
     if len(warn) == 1 and limits.allowance(warn):
         others = {key: value for key, value in result.kwargs.items() if key not in limits.ALLOWANCES}
         return _allowed(others | warn)
@@ -204,7 +212,7 @@ def _warning_limit(result: Result, warn: dict[str, Any]) -> str:
 
 
 def _allowed(kwargs: dict[str, Any]) -> str:
-    """How much may be unexpected, such as `at most 1% unexpected`."""
+    """Describe how many unexpected rows or values a rule's kwargs allow, as in `at most 1% unexpected`."""
     what = "distinct unexpected values" if limits.is_set(kwargs, "count_distinct") else "unexpected"
     if kwargs.get("must_be") is not None:
         return f"{what} {brief(kwargs['must_be'])}"
@@ -216,9 +224,10 @@ def _allowed(kwargs: dict[str, Any]) -> str:
 
 
 def _range(result: Result) -> str:
-    """The range of a measured value, such as `above 1 and at most 5`, or "" if the rule has none."""
+    """Describe the range that a rule allows its measured value, as in `above 1 and at most 5`, or "" if it has none."""
     kwargs, (_, low, high) = result.kwargs, _numbers(result)
-    if not (low or high):  # A result's own columns hold only numbers, so a range of dates is taken from the kwargs.
+    # `expected_min` and `expected_max` hold only numbers, so a range of dates is taken from the rule's kwargs.
+    if not (low or high):
         low, high = ("" if kwargs.get(key) is None else brief(kwargs[key]) for key in ("min_value", "max_value"))
     above, below = limits.is_set(kwargs, "strict_min"), limits.is_set(kwargs, "strict_max")
     if low and high and not (above or below):
@@ -257,13 +266,16 @@ def finding(result: Result) -> str:
 
 
 def muted_among(results: Sequence[Result], status: str) -> str:
-    """Such as `2 muted`, for the results that have this status and did not pass. It is "" if none of them was muted."""
+    """A note such as `2 muted`, which says how many of the failures or errors with this status were muted.
+
+    Returns "" if none was.
+    """
     count = sum(result.muted and result.success is False and result.status == status for result in results)
     return f"{count:,} muted" if count else ""
 
 
 def overall(runs: Overall) -> str:
-    """What lies behind the verdict of several runs, such as `Runs: 1 passed, 1 failed. Level 3 did not run.`"""
+    """Explain the joint verdict of several runs, as in `Runs: 1 passed, 1 failed. Level 3 did not run.`"""
     counts = ", ".join(f"{count:,} {STATES.get(state, state)}" for state, count in runs.states.items())
     levels = f"Level{'s' * (len(runs.missing_levels) > 1)} {', '.join(map(str, runs.missing_levels))}"
     return f"Runs: {counts}." + f" {levels} did not run." * bool(runs.missing_levels)

@@ -1,7 +1,7 @@
-"""What looks wrong in a valid rule, such as a column that no run has seen.
+"""Finding likely mistakes in a rule that is valid, such as a column that no run has seen in its table.
 
-None of it is refused, because a rule may be written before its table or column exists. The rule form asks before it
-saves such a rule, and `dqctl rules import` prints the likely mistakes.
+These are only warnings, because a rule may be written before its table or column exists. The rule form asks the user to
+confirm before it saves such a rule, and `dqctl rules import` prints the likely mistakes.
 """
 
 import re
@@ -17,7 +17,7 @@ from airflow_dq_provider.rules.rule import Rule, table_key
 from airflow_dq_provider.rules.rule_sets import other_tables
 from airflow_dq_provider.rules.rulebook import RuleBook
 
-# By a table's key, the names of its columns as a run last saw them.
+# The names of each table's columns, as a run last saw them. The key is the table's name as `table_key` normalises it.
 SeenColumns = Mapping[str, Sequence[str]]
 
 COLUMN_KWARGS = ("column", "column_A", "column_B", "column_list", "key_columns", "group_by")
@@ -31,12 +31,13 @@ _PASTED_VALUE = re.compile(
     | \w\t\w | ^\w+(;\ ?\w+)+$ | ^[A-Z]+(,\ ?[A-Z]+)+$  # Several values on one line.""",
     re.VERBOSE,
 )
-# A pattern that has the quotes of Python or the slashes of JavaScript around it, or a space outside its anchors.
+# Matches a regex that was probably pasted with something extra: Python's quotes (`r"^a$"`), JavaScript's slashes
+# (`/^a$/`), or a space before its `^` or after its `$`.
 _PASTED_PATTERN = re.compile(r"""r?(['"])[^'"]+\1|/\^.*/|\s+\^.*|.*[^\\]\$\s+""")
 
 
 class _Mention(NamedTuple):
-    """A place where a rule names a column."""
+    """A column that a rule names: the field or kwarg that names it, the column's table, and the column's name."""
 
     key: str
     table: str
@@ -48,7 +49,11 @@ def tables_of(rule: Rule) -> list[str]:
 
 
 def likely_mistakes(rule: Rule, seen: SeenColumns) -> list[str]:
-    """The rule's columns that their table's last run did not find, comparisons with NULL, and stray punctuation."""
+    """Warnings about parts of a rule that are probably wrong.
+
+    They cover a column that the table did not have in its last run, SQL such as `x = NULL`, which is never true, and
+    values or patterns that seem to have been pasted with their quotes or commas.
+    """
     found = [
         f"{key}: a comparison with NULL is true for no row; write IS NULL or IS NOT NULL"
         for key in (*_SQL_KWARGS, *_OTHER_SQL_KWARGS)
@@ -69,7 +74,10 @@ def likely_mistakes(rule: Rule, seen: SeenColumns) -> list[str]:
 
 
 def unconfirmed_names(rule: Rule, seen: SeenColumns, stored: RuleBook, sources: Collection[str]) -> list[str]:
-    """The rule's tables and columns that no run has seen and no stored rule names, and SQL that cannot be parsed."""
+    """Warnings about parts of a rule that cannot be confirmed, although they may be right.
+
+    They cover a table or column that no run has seen and no stored rule names, and SQL that sqlglot cannot parse.
+    """
     found = [
         f"{key}: this does not look like Spark SQL"
         for key in (*_SQL_KWARGS, *_OTHER_SQL_KWARGS)
@@ -88,7 +96,8 @@ def unconfirmed_names(rule: Rule, seen: SeenColumns, stored: RuleBook, sources: 
             f"{key}: {name!r} is not known as a column of {table}, whose columns no run has listed yet"
             + _remedy(key, name, get_close_matches(name, columns, 1))
             for key, its_table, name in _mentions(rule)
-            # A rule set, or a name with a variable, stands for several tables, so no run lists columns under its name.
+            # A rule set (`@name`) or a name with a variable (`${env}.orders`) stands for several tables. No run ever
+            # records columns under such a name, so its columns get no warning.
             if its_table == table and not _is_among(name, columns) and not re.search(r"^@|\$\{", table)
         ]
     return found
@@ -130,7 +139,7 @@ def _texts(value: Any) -> list[str]:
 
 
 def _columns_in_sql(text: Any) -> list[str]:
-    """The top-level columns that an SQL expression names."""
+    """The names of the columns that an SQL expression uses. A nested field such as `address.city` gives `address`."""
     return [node.parts[0].name for node in _sql_nodes(text) or () if node.key == "column"]
 
 
@@ -140,13 +149,14 @@ def _compares_with_null(text: Any) -> bool:
 
 
 def _sql_nodes(text: Any) -> list[Any] | None:
-    """Every node of an SQL expression, or None if the text is not one expression.
+    """Parse an SQL expression with sqlglot, and return all the nodes of its tree, or None if it does not parse.
 
-    Great Expectations' conditions, such as `col("x") > 1`, are not SQL, and give no nodes.
+    A condition in Great Expectations' own syntax, such as `col("x") > 1`, is valid but is not SQL, so it gives an empty
+    list.
     """
     if not isinstance(text, str) or not text.strip() or re.match(r"[\s(]*col\(", text, re.IGNORECASE):
         return []
-    if text.rstrip().endswith(";"):  # sqlglot allows a statement's semicolon after an expression, and Spark does not.
+    if text.rstrip().endswith(";"):  # sqlglot accepts a semicolon after an expression, but Spark does not.
         return None
     from sqlglot import exp, parse_one
     from sqlglot.errors import SqlglotError

@@ -23,10 +23,10 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def exported(book: RuleBook, kind: str) -> bytes:
-    """The book as the bytes of a file of the kind yaml, json, csv, xlsx, odcs.yaml or odcs.json.
+    """Write the rules as the bytes of a file. `kind` is yaml, json, csv, xlsx, odcs.yaml or odcs.json.
 
-    A CSV file holds no levels or table options.
-    Raises UsageError if a rule is invalid, or would not read back the same from that format.
+    A CSV file holds no levels or table options. Raises UsageError if a rule is invalid, or would not read back the same
+    from that format.
     """
     if unreadable := [rule for rule in book if rule.unreadable]:
         lines = [line for rule in unreadable for line in located(rule, rule.unreadable.values())]
@@ -37,8 +37,9 @@ def exported(book: RuleBook, kind: str) -> bytes:
         "tables": sorted(book.tables, key=lambda table: table.table_name),
     }
     content = _WRITERS[kind]({name: rows for name, rows in sections.items() if rows or name == "rules"})
-    # YAML and JSON keep every value, and are read back only if they might hold more values than the reader allows. A
-    # value takes at least three bytes. The other kinds of file might change a value, so they are always read back.
+    # The export is read back to prove that no rule changed. YAML and JSON never change a value, so they are read back
+    # only if they might exceed the reader's limit of MAX_FILE_VALUES values. Each value takes at least three bytes, so
+    # a smaller file cannot.
     if kind not in ("yaml", "json") or len(content) > 3 * MAX_FILE_VALUES:
         _require_same_rules(book, content, kind)
     return content

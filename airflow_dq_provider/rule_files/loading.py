@@ -33,7 +33,8 @@ SECTION_COLUMNS = {
     "levels": tuple(Level.model_fields),
     "tables": tuple(TableOptions.model_fields),
 }
-# The modules in `importers` that have the functions `recognises` and `convert`.
+# The packages in `importers` that are asked, in this order, whether a YAML or JSON file is in their tool's format. Each
+# has the functions `recognises` and `convert`.
 _IMPORTERS = ("odcs", "soda", "dbt")
 _HEADERS = [*SECTION_COLUMNS.items(), ("rules", tuple(spark_expectations.COLUMNS))]
 _HEADER_REMEDY = "Put a row above the rules that names their columns, among them table_name and expectation_type."
@@ -45,8 +46,9 @@ class RuleFile:
     # Mistakes in the file's levels and tables. A rule's own mistakes are in `Rule.unreadable`.
     mistakes: list[str] = field(default_factory=list)
     foreign: bool = False  # Whether the file is in another tool's format.
-    notes: list[str] = field(default_factory=list)  # What the user should hear of, although it stops no import.
-    left_out: int = 0  # How many rules `--skip-unsupported` has taken out of the book.
+    # Remarks for the user that do not stop the import, such as which of another tool's checks were left out.
+    notes: list[str] = field(default_factory=list)
+    left_out: int = 0  # How many of the file's rules were left out because of `--skip-unsupported`.
 
 
 def load_rules(
@@ -68,7 +70,10 @@ def read_rule_file(path: Path, options: ImportOptions) -> RuleFile:
 
 
 def read_rule_files(paths: Iterable[Path], options: ImportOptions) -> Iterator[RuleFile]:
-    """Read files that are imported together. A file that cannot be read has no rules, and the reason as its mistake."""
+    """Read rule files that are imported together, so that an importer can look things up in the other files.
+
+    A file that cannot be read raises no error. It comes back with no rules, and with the reason in `mistakes`.
+    """
     contents = []
     for path in paths:
         try:
@@ -87,7 +92,7 @@ def read_rule_files(paths: Iterable[Path], options: ImportOptions) -> Iterator[R
 
 
 def _content_of(path: Path) -> Any:
-    """The grids of a CSV file or a workbook, or the document of a YAML or JSON file."""
+    """Parse a file. A CSV or Excel file gives a list of sheets of cells, and YAML or JSON gives its document."""
     if (kind := format_of(path)) in ("csv", "xlsx"):
         return [read_csv(path, header_score)] if kind == "csv" else read_workbook(path)
     return read_yaml(path) if kind == "yaml" else _read_json(path)
@@ -122,7 +127,7 @@ def _rule_file(path: Path, document: Any, options: ImportOptions) -> RuleFile:
 
 
 def _converted(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> RuleFile | None:
-    """The rules of a document that one of `_IMPORTERS` recognises, or None."""
+    """Convert an ODCS contract, a Soda file or a dbt file to rules. Returns None for any other document."""
     if document.keys() <= SECTION_COLUMNS.keys():
         # The file has this package's own format. Returning here saves the time of loading the other tools' importers.
         return None

@@ -19,7 +19,8 @@ _HEADER = """\
 
 def suggested_file(tables: Sequence[SuggestedTable]) -> str:
     blocks = [_HEADER, *("\n".join(_comment(failure_of(each))) for each in tables if each.error)]
-    # Several tables share one row of the store if its name is a glob.
+    # A row of `dq_tables` whose name is a glob, such as `sales.*`, may apply to several of these tables. It is written
+    # only once.
     if partitioned := dict.fromkeys(each.options for each in tables if each.options):
         blocks += ["tables:", *(_table_block(options, tables) for options in partitioned)]
     blocks.append("rules:")
@@ -35,7 +36,11 @@ def failure_of(table: SuggestedTable) -> str:
 
 
 def _table_block(options: TableOptions, tables: Sequence[SuggestedTable]) -> str:
-    """The whole row, because importing the file replaces the store's row of that name."""
+    """Write one entry of the file's `tables:` section as YAML.
+
+    The entry has all the table's options, and not only the suggested ones, because importing the file replaces the
+    whole stored row of `dq_tables` that has this name.
+    """
     notes = " ".join(f"{each.name}: {each.note}" for each in tables if each.options == options)
     if options.rule_sets:
         notes += " This row's rule sets are in the store, so import this file. To run it by --rules, remove them."

@@ -28,7 +28,8 @@ def accept_values(visit: Visit, rule_id: str, run_id: str, posted: Posted) -> Re
     reason, group = posted.get("reason", "").strip(), posted.get("group")
 
     def work(connection: Connection) -> None:
-        # The run is locked, so that two people who accept at once do not both rescale the earlier values.
+        # Accepting a trend rule's value as the new normal rescales the rule's earlier values. The run's row is locked
+        # first, so that the rescaling happens only once if two people press Accept at the same time.
         connection.execute(select(dq_runs.c.run_id).where(dq_runs.c.run_id == run_id).with_for_update())
         for value in _unaccepted(connection, _failure(connection, visit, rule_id, run_id)):
             if not group or group == value.series_key:
@@ -44,7 +45,10 @@ def accept_values(visit: Visit, rule_id: str, run_id: str, posted: Posted) -> Re
 
 
 def _failure(connection: Connection, visit: Visit, rule_id: str, run_id: str) -> Result:
-    """The rule's result in that run. It must still be the latest, so that no one accepts a value they have not seen."""
+    """Fetch the failed result that a user wants to accept as the new normal.
+
+    The request is refused if the rule has run again since, so that no one accepts a value they have not seen.
+    """
     for point in latest_points(connection, rule_id):
         if (point.rule_id, point.run_id) == (rule_id, run_id) and visit.rights.audience.sees(point.dag_id):
             if can_be_accepted(point):
@@ -54,7 +58,10 @@ def _failure(connection: Connection, visit: Visit, rule_id: str, run_id: str) ->
 
 
 def _unaccepted(connection: Connection, failure: Result) -> list[Result]:
-    """The failure, or each of its failed groups, unless it has been accepted already."""
+    """The parts of a failure that no user has yet accepted as the new normal.
+
+    A rule with `group_by` has one part for each failed group. Any other rule has one part, the failure itself.
+    """
     done = {change.new_values.get("group") for change in acceptances_of(connection, failure)}
     values = values_to_accept(connection, failure, {})
     return [each for each in values if (label_of(each.groups[0]["key"]) if each.groups else None) not in done]

@@ -21,12 +21,13 @@ from airflow_dq_provider.settings.moments import read_reference_date
 from airflow_dq_provider.web.access import ad_hoc_dag_id
 from airflow_dq_provider.web.page_request import Visit
 
-# The two fields that Run now and Try it share. The token is a random text, which is new each time a form is shown.
+# The names of two form fields that the page "Run now" and the button "Try it" both send. The token is a random text
+# that is new each time a form is shown, so it tells a form that was sent twice from a new request.
 DATE, TOKEN = "reference_date", "token"
 
 
 def obstacle() -> str | None:
-    """Why the ad hoc DAG cannot run now, or None if it can."""
+    """A message that says why the DAG behind "Run now" and "Try it" cannot start, or None if it can."""
     dag_id = ad_hoc_dag_id()
     dag = DagModel.get_current(dag_id)
     if dag is None or dag.is_stale or dag.has_import_errors:
@@ -38,9 +39,10 @@ def obstacle() -> str | None:
 
 
 def start(visit: Visit, answers: Mapping[str, Any], posted: Mapping[str, str]) -> str:
-    """Trigger the DAG with `answers` and the posted form's date as its conf, and return the id of the DAG run.
+    """Trigger the DAG behind "Run now" and "Try it", and return the id of the new DAG run.
 
-    The id is derived from the form's token and the conf, so a form that is sent twice starts only one run.
+    The run's conf is `answers` plus the reference date that was typed into the form. The run's id is a hash of the
+    form's random token, the user and the conf, so a form that is sent twice starts only one run.
     """
     conf, user = dict(answers), visit.author.name
     if typed := posted.get(DATE, "").strip():

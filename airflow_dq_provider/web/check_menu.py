@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from airflow_dq_provider.checks.descriptions import descriptions
 from airflow_dq_provider.reports.wording import check_name
 
-# For each common check, its title and more words that people may search for.
+# The checks that the menu lists first, under "Common". Each has a title in plain words, and further words by which the
+# search box finds it.
 _COMMON = {
     "expect_column_values_to_not_be_null": ("No missing values", "required mandatory empty blank complete nulls"),
     "expect_column_values_to_be_unique": ("No duplicate values", "duplicates primary key"),
@@ -30,7 +31,11 @@ class OfferedCheck:
 
 
 def check_menu(search: str = "") -> dict[str, list[OfferedCheck]]:
-    """The checks that have every word of `search`, by heading: "Common", and then the family of each other check."""
+    """The checks that a user can choose for a new rule, grouped under the menu's headings.
+
+    The heading "Common" comes first, and every other check is under the name of its family. If `search` is given, only
+    the checks whose name or description has all its words are listed.
+    """
     places = {name: place for place, name in enumerate(_COMMON)}
     menu: dict[str, list[OfferedCheck]] = {}
     for check in sorted(descriptions(), key=lambda check: places.get(check.name, len(places))):

@@ -11,12 +11,14 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 
 
 def edited_fields(rule: Rule, result: Result | Definition, book: RuleBook) -> list[str]:
-    """The rule's fields and kwargs that differ from those it had for `result`.
+    """The names of the rule's fields and kwargs that have been edited since the run that gave `result`.
 
-    The two are compared, and `dq_changes` is not asked, because that table lacks the edits that were made by SQL. A
-    field that cannot change a verdict, such as the description, is not compared.
+    The rule is compared with the copy of its settings that the result holds. The change log `dq_changes` is not used,
+    because it misses edits that were made directly by SQL. A field that cannot change a verdict, such as the
+    description, is not compared.
     """
-    # A result has the variables of table names filled in, so a name with a variable cannot be compared.
+    # A rule may name its table with a variable, as in `${env}.orders`, while its result holds the filled-in name, such
+    # as `prod.orders`. The two would always differ, so they are not compared.
     has_variable = "${" in rule.table_name
     severity = Severity.WARNING if result.is_warning_only and rule.severity is Severity.CRITICAL else rule.severity
     differs = {
@@ -37,11 +39,17 @@ def edited_fields(rule: Rule, result: Result | Definition, book: RuleBook) -> li
 
 
 def _differ(written: object, as_run: object) -> bool:
-    """Compare a kwarg as JSON, in which 1 is not `true`. A `$PARAMETER` matches any value that a run gave it."""
-    if repr(written) == repr(as_run):  # This is the usual case, and is faster to tell than by digests.
+    """Whether a kwarg's value in the rule now differs from the value that a run used.
+
+    Values are compared as JSON, because Python takes 1 and True for equal. A `$PARAMETER` is a placeholder that each
+    run fills from a variable, so it matches whatever value the run gave it.
+    """
+    # Most kwargs are unchanged, and comparing reprs finds that out faster than hashing their JSON.
+    if repr(written) == repr(as_run):
         return False
     if isinstance(written, dict) and parameters.KEY in written:
-        # A run that lacked the variable stored the `$PARAMETER` itself, and one that lacked the kwarg stored nothing.
+        # The rule now has a placeholder here. That is an edit only if the run stored no value at all, or stored a
+        # different placeholder, which a run does when it has no variable to fill it with.
         return as_run is None or (isinstance(as_run, dict) and parameters.KEY in as_run)
     if isinstance(written, dict) and isinstance(as_run, dict):
         return written.keys() != as_run.keys() or any(_differ(written[key], as_run[key]) for key in written)
@@ -51,8 +59,10 @@ def _differ(written: object, as_run: object) -> bool:
 
 
 def _reads_other_rows(rule: Rule, result: Result | Definition, book: RuleBook) -> bool:
-    """Whether the rule now reads the whole table where the result is of a partition, or the reverse."""
-    if result.is_held_back or WINDOW_RUN_ID.fullmatch(result.run_id):  # Neither kind of result has a partition.
+    """Whether the rule now checks the whole table although `result` is of one partition, or the reverse."""
+    # The result of a rule that was held back (not run), or of a stream's time window, never names a partition. So it
+    # cannot show which rows the rule was set to check.
+    if result.is_held_back or WINDOW_RUN_ID.fullmatch(result.run_id):
         return False
     reads_a_partition = rule.scope is Scope.PARTITION and bool(book.options_of(rule.table_name).partition_column)
     return reads_a_partition != (result.partition_value is not None)

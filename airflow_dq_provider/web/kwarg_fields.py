@@ -18,7 +18,7 @@ from airflow_dq_provider.checks.warning_limits import WARN, limits_of
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.rule_files.doubts import COLUMN_KWARGS, IN_QUOTES, PATTERN_KWARGS
 
-# The kwargs that many checks have, in the order in which they follow a check's own.
+# Many checks have these kwargs. The form shows them in this order, after the kwargs that are special to the check.
 _SHARED = ("mostly", "max_unexpected", "must_be", "count_distinct", "each_element", "row_condition")
 # The kwargs that get no field of their own: `column` is edited as `column_name`, and `condition_parser` has no effect.
 _NOT_SHOWN = ("column", "condition_parser")
@@ -53,7 +53,7 @@ class Section(StrEnum):
 
 @dataclass(frozen=True)
 class KwargField:
-    name: str  # A limit inside `warn` is named like `warn.mostly`.
+    name: str  # The kwarg's name. A limit nested in the kwarg `warn` has a dotted name, such as `warn.mostly`.
     section: Section
     is_required: bool
     default: str
@@ -102,7 +102,8 @@ class KwargField:
             return text if self.is_text else _item(text.strip())
         if isinstance(whole, list) and (not self.is_text or all(isinstance(item, str) for item in whole)):
             return whole
-        # In a pattern, a quote or a comma at the end may be what the pattern looks for.
+        # Quotes and trailing commas are stripped from the items of most lists. A list of regex or LIKE patterns keeps
+        # them, because they may be part of what a pattern looks for.
         is_pattern = self.name in PATTERN_KWARGS
         lines = _lines(text) if is_pattern else _without_separators(text)
         items = list(map(_json_or_text if is_pattern else _item, lines))
@@ -119,9 +120,13 @@ def _lines(text: str) -> list[str]:
 
 
 def _without_separators(text: str) -> list[str]:
-    """The items of a list that may have been pasted from SQL or Python, as in `('a', 'b')`. They keep their quotes."""
+    """Split typed text into a list's items, allowing for a list that was pasted from SQL or Python.
+
+    For example, `('a', 'b')` gives the items `'a'` and `'b'`. The brackets and commas go, and the quotes stay.
+    """
     listed = _QUOTED_IN_BRACKETS.fullmatch(text.strip())
-    # The lines `["a", 1]` and `["b", 2]` are pairs, and the brackets around that text are not one list's.
+    # Brackets around the whole text are removed, unless each line is a list of its own. With the lines `["a", 1]` and
+    # `["b", 2]`, the first and the last bracket belong to different items.
     lines = _lines(listed[1] if listed and not re.search(r"[\])][\s,]*\n\s*[\[(]", text) else text)
     items = []
     for line in (re.sub(r"(?<=[^,;\s])\s*[,;]$", "", line) for line in lines):

@@ -13,14 +13,20 @@ _Change = tuple[str, Any, Any]  # A field's name, its earlier value and its late
 
 @dataclass
 class Merge:
-    texts: dict[str, str]  # The text of each field of the form, with both people's changes.
-    theirs: list[_Change] = field(default_factory=list)  # What the other person changed.
-    # The fields that both changed and that cannot hold both changes: the other person's value, and then the user's.
+    texts: dict[str, str]  # The text to show in each field of the rule form, with both people's changes.
+    # The changes that the other person saved while this user's form was open.
+    theirs: list[_Change] = field(default_factory=list)
+    # The conflicts: fields that both people changed, in ways that cannot be combined. Each entry has the field's name,
+    # the other person's value, and this user's value, which is the one that the form keeps.
     replaced: list[_Change] = field(default_factory=list)
 
 
 def merged(began_with: Mapping[str, str], typed: Mapping[str, str], current: Rule) -> Merge:
-    """`began_with` is the form as it was opened, `typed` as it was sent, and `current` is the rule as stored now."""
+    """Combine this user's edit of a rule with the edit that another person saved in the meantime.
+
+    `began_with` has the form's texts as this user opened it, and `typed` has them as this user sent it. `current` is
+    the rule as the other person saved it.
+    """
     saved = RuleForm(current.expectation_type).texts(current)
     own_changes = {name: text for name, text in typed.items() if text != began_with.get(name, "")}
     merge = Merge(saved | own_changes)
@@ -44,16 +50,19 @@ def merged(began_with: Mapping[str, str], typed: Mapping[str, str], current: Rul
 
 
 def _merged_items(*lists: list[Any]) -> list[Any] | None:
-    """The other person's list with the user's additions and removals, or None if the user also changed the order.
+    """Merge two people's edits of one list, such as a rule's allowed values.
 
-    The lists are the one that both began with, the other person's, and the user's.
+    The arguments are the list that both began with, the other person's version, and this user's version. The result is
+    the other person's version with this user's additions and removals. It is None if this user also reordered the
+    items.
     """
     # Items are compared as JSON, because Python takes 1, 1.0 and True for the same value.
     base, theirs, own = ({exact_json.dumps(item): item for item in items} for items in lists)
     if [key for key in own if key in base] != [key for key in base if key in own]:
         return None
     kept = {key: item for key, item in theirs.items() if key in own or key not in base}
-    # Order matters in some lists, such as a table's columns, so an added item stays before the item that it preceded.
+    # Order matters in some lists, such as a table's columns. So an item that this user added is placed before the same
+    # item that follows it in this user's version.
     added_before: dict[str, list[Any]] = {}
     added: list[Any] = []
     for key, item in own.items():

@@ -21,7 +21,7 @@ router = APIRouter(dependencies=[Depends(require_editor)])
 
 @router.get("/mute")
 def muting(visit: Visit, table: str, rule_id: str = "") -> Response:
-    """The form that mutes a rule or its table. From a table's page there is no rule, and it mutes the table."""
+    """Show the form that mutes a rule or its whole table. Without `rule_id`, the form can only mute the table."""
     tomorrow = datetime.now(visit.site.zone) + timedelta(days=1)
     return _form_page(visit, rule_id, table, {"until": f"{tomorrow:%Y-%m-%dT%H:%M}"})
 
@@ -41,7 +41,7 @@ def mute(visit: Visit, table: str, posted: Posted, rule_id: str = "") -> Respons
 
 @router.get("/unmute")
 def unmuting(visit: Visit, table: str, back_to: str = "") -> Response:
-    """Ask before a table's mute is ended, and name the failing rules that would then fail runs again."""
+    """Ask the user to confirm the end of a table's mute, and list the failing rules that it keeps from failing runs."""
     states = visit.read(lambda connection: RuleStates(connection, visit.site.sources, visit.rights.audience))
     mutes = [each for each in states.mutes if each.target == (None, table_key(table))]
     if not mutes:
@@ -56,7 +56,8 @@ def unmute(visit: Visit, rule_id: str = "", table: str = "", back_to: str = "") 
         _add(visit, _new_mute(visit, rule_id=rule_id, table_name=table, until=datetime.now(UTC), reason="Ended early"))
     except UsageError as error:
         raise HTTPException(400, str(error)) from None
-    # The user is led to the page of the rule or the table, which says whether another mute is still in force.
+    # A rule may be muted both by itself and through its table. So after one mute is ended, the user is sent to the page
+    # of the rule or the table, which shows whether another mute is still in force.
     if not (page_of := back_to or rule_id):
         return visit.go_to("table", name=table, done="unmuted")
     return visit.go_to("rule" if _has_page(visit, page_of) else "", id=page_of, done="unmuted")
@@ -84,7 +85,10 @@ def _new_mute(visit: Visit, **fields: object) -> Mute:
 
 
 def _add(visit: Visit, new: Mute) -> None:
-    """Store the mute, or its end. A form that is sent twice changes nothing the second time."""
+    """Store a mute. A mute whose `until` has passed ends the one in force for the same rule or table.
+
+    Nothing is stored if it would change nothing, as when a form is sent twice.
+    """
 
     def add_once(connection: Connection) -> None:
         in_force = [each for each in open_mutes(connection).values() if each.target == new.target]

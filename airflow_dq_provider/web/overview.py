@@ -38,7 +38,10 @@ def count_ahead() -> None:
 
 @dataclass(frozen=True)
 class _Filter:
-    """The table and the owner that a page is narrowed to. An empty text allows any, and letter case does not matter."""
+    """The table and the owner by which a user filters the overview or the pass rates.
+
+    An empty text means no filter. Names are matched without regard to letter case.
+    """
 
     table: str = ""
     owner: str = ""
@@ -86,7 +89,8 @@ def overview(visit: Visit, chosen: Filter, days: Days = _DAYS, page: PageNumber 
             "since": failing_since(connection, shown.items, audience),
             "overdue": overdue,
             "mutes": mutes,
-            # A run that crashed may not have got as far as choosing its tables, so no filter hides it.
+            # Crashed runs are shown whatever table or owner the user filters by, because a run may crash before it has
+            # chosen its tables.
             "broken": broken_runs(connection, audience, period.start, _MOST_BROKEN_RUNS, states.book, site.zone.key),
             "cards": [Scorecard.of(period, by, tallies) for by in reversed(Grouping)],
             "tables": _menu({each.table_name for each in known}),
@@ -104,6 +108,9 @@ def rates(visit: Visit, chosen: Filter, by: Grouping = Grouping.TABLE, days: Day
 
 
 def _menu(names: Iterable[str | None]) -> dict[str, str]:
-    """The choices of a filter. Names that differ only in letter case are offered once."""
+    """The options of the drop-down that filters by table or by owner.
+
+    "All" comes first. Names that differ only in letter case are listed once.
+    """
     spellings = {name.lower(): name for name in sorted(filter(None, names))}
     return {"": "All"} | {name: name for _, name in sorted(spellings.items())}

@@ -57,7 +57,10 @@ class Pages:
         return self.url(page, **{**self.request.query_params, "done": None, **changes})
 
     def login_url(self) -> str:
-        """Airflow's login, which leads back to this page, or for a posted form to the page that holds the form."""
+        """The URL of Airflow's login page, set to return the user to the current page afterwards.
+
+        A redirect cannot repeat a POST, so after a posted form the user returns to the page that showed the form.
+        """
         is_posted = self.request.method == "POST"
         back = urlsplit(self.request.headers.get("referer", self.url("")) if is_posted else str(self.request.url))
         return (

@@ -57,7 +57,10 @@ def edit(visit: Visit, rule_id: RuleId, posted: Posted) -> Response:
 
 @router.get("/columns")
 def columns(visit: Visit, table: str = "") -> Response:
-    """The part of the rule form that offers a table's columns. The form asks for it when another table is typed."""
+    """Render a table's column names as suggestions for the rule form.
+
+    The form's script fetches this HTML fragment whenever the user types another table's name.
+    """
     return visit.show("columns.html", columns=_known_columns(visit, _stored_rules(visit), table))
 
 
@@ -72,7 +75,7 @@ def switch(visit: Visit, rule_id: RuleId, enabled: bool) -> Response:
 
 
 class _Editor:
-    """The rule form during one request. With a `rule_id` it edits that rule, and otherwise it adds a rule."""
+    """Handles one request to the rule form. It edits the rule that has `rule_id`, or adds a rule if that is None."""
 
     def __init__(self, visit: Visit, rule_id: str | None = None) -> None:
         visit.site.load_checks()
@@ -84,7 +87,7 @@ class _Editor:
         self.stored_texts = RuleForm(old.expectation_type).texts(old) if old else {}
 
     def answer(self, posted: Mapping[str, str]) -> Response:
-        """Do what the pressed button asks: show another check's fields, try the rule, or save it."""
+        """Handle a posted rule form. The pressed button asks to show another check's fields, to try, or to save."""
         form = RuleForm(posted.get("expectation_type", ""))
         if self.old and posted.get("version") != version_of(self.old):
             return self.after_another_edit(posted)
@@ -95,7 +98,8 @@ class _Editor:
             return self.page(posted, 422, mistakes)
         if "try" in posted:
             return self._try(rule, posted)
-        # "Save anyway" posts a digest of the doubts that the user saw, so that it does not also confirm a later one.
+        # If the rule looks mistaken, as with an unknown column, the form comes back with warnings and a button "Save
+        # anyway". That button posts a hash of the warnings, so it confirms only the ones that the user saw.
         if (found := self._new_doubts(rule)) and posted.get("despite") != digest(found):
             return self.page(posted, 422, doubts=found, despite=digest(found))
         return self._save(rule, posted)
@@ -142,7 +146,10 @@ class _Editor:
         return visit.go_to("rule", id=rule.rule_id, done="saved")
 
     def _new_doubts(self, rule: Rule) -> list[str]:
-        """What looks wrong in the rule, except what already did before this edit."""
+        """Warnings about likely mistakes in the edited rule, such as an unknown column.
+
+        A warning that also applied before this edit is left out, so that the user is not asked about it on every save.
+        """
         visit, both = self._visit, [rule, self.old] if self.old else [rule]
         tables = [name for each in both for name in doubts.tables_of(each)]
         seen = visit.read(lambda connection: seen_columns(connection, tables))
@@ -153,14 +160,15 @@ class _Editor:
         return [doubt for doubt in now if not any(doubt in earlier for earlier in before)]
 
     def after_another_edit(self, posted: Mapping[str, str]) -> Response:
-        """Show the form again with both people's changes, as the rule changed while this user was editing it."""
+        """Handle a form whose rule someone else saved while the form was open: show both edits merged, for review."""
         visit, current = self._visit, self.old
         assert current
         try:
             began_with = _TEXTS.validate_json(posted.get("began_with", ""))
         except ValidationError:
             raise HTTPException(409, "The rule has changed since this form was opened. Open it again.") from None
-        # If the stored rule is what this form says, the other edit was this same form, sent twice.
+        # If the stored rule already equals what this form would save, there is no conflict: the same form was sent
+        # twice, as by a double click.
         as_posted, _ = RuleForm(posted.get("expectation_type", "")).read(posted, current)
         if version_of(as_posted) == version_of(current) and posted.keys().isdisjoint({"try", "show_fields"}):
             return visit.go_to("rule", id=current.rule_id, done="saved")
@@ -174,7 +182,11 @@ def _stored_rules(visit: Visit) -> RuleBook:
 
 
 def _known_columns(visit: Visit, stored: RuleBook, table: str) -> list[str]:
-    """The columns that the table's last run saw, or if no run has listed them, those that the table's rules name."""
+    """The column names that the rule form suggests for a table.
+
+    They are the columns that a run last saw in the table. If no run has recorded any, they are the columns that the
+    table's stored rules name.
+    """
     table = table.strip()
     seen = visit.read(lambda connection: seen_columns(connection, [table]))
     return seen.get(table_key(table)) or doubts.columns_in_rules(stored, table)

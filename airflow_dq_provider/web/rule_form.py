@@ -26,7 +26,7 @@ class RuleForm:
         column = config.model_fields.get("column") if config else None
         self.has_column = config is None or column is not None
         self.needs_column = bool(column and column.is_required())
-        # The fields of the check's kwargs, by the names under which a browser posts them.
+        # One form field for each kwarg of the check. The key is the field's HTML name, such as `kwargs.mostly`.
         self.fields = {_KWARG + field.name: field for field in (kwarg_fields(check, config) if config else [])}
 
     def texts(self, rule: Rule) -> dict[str, str]:
@@ -68,13 +68,19 @@ class RuleForm:
         return rule, mistakes + problems_of(rule)
 
     def left_over(self, texts: Mapping[str, str]) -> dict[str, str]:
-        """What was typed for another check's kwargs. The form keeps it, in case the user goes back to that check."""
+        """The texts that the user typed into kwarg fields that the newly chosen check does not have.
+
+        The form carries them along, so that they are not lost if the user switches back to the earlier check.
+        """
         return {
             name: text for name, text in texts.items() if name.startswith(_KWARG) and name not in self.fields and text
         }
 
     def items_in(self, name: str, text: str) -> list[Any] | None:
-        """The items in the text of a list's field. None if the field is not a list's, or its text cannot be read."""
+        """Parse the text of the form field `name` as a list, such as the tags or a set of allowed values.
+
+        Returns None if that field does not hold a list, or if the text cannot be parsed.
+        """
         items = None
         if name == "tags":
             rule = Rule.from_row({"tags": text})
@@ -85,11 +91,15 @@ class RuleForm:
         return items if isinstance(items, list) else None
 
     def text_of(self, name: str, items: list[Any]) -> str:
-        """The text that a list's field shows for these items. `items_in` reads that text back."""
+        """Write a list as the text of the form field `name`. This is the reverse of `items_in`."""
         return _text(tuple(items)) if name == "tags" else self.fields[name].written(items or None)
 
     def _by_field(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """The kwargs with each limit of `warn` under a key of its own, such as `warn.mostly`, if all have a field."""
+        """Flatten the nested kwarg `warn`, so that the keys of the kwargs match the form's fields.
+
+        For example, `{"warn": {"mostly": 0.9}}` becomes `{"warn.mostly": 0.9}`. If the form has no field for one of the
+        keys in `warn`, the kwargs are returned unchanged.
+        """
         given = kwargs.get(WARN)
         limits = {f"{WARN}.{key}": value for key, value in given.items()} if isinstance(given, dict) else {}
         if not limits or any(_KWARG + name not in self.fields for name in limits):

@@ -27,9 +27,10 @@ from airflow_dq_provider.web.rule_states import RuleStates
 
 router = APIRouter()
 
-# The time ranges that the history offers: each one's length in days, and its label.
+# The time ranges that a user can choose for a rule's history. Each is a length in days, with its label.
 _RANGES = {1: "1 d", 7: "7 d", 30: "30 d", 90: "90 d", 365: "1 y", 3650: "10 y"}
-_USUAL_RESULTS = 20  # If no range is chosen, the shortest one that holds this many results is shown.
+# If the user chooses no time range, the page shows the shortest one that holds the rule's last 20 results.
+_USUAL_RESULTS = 20
 _MOST_RESULTS = 400
 _MOST_FAILING_SOURCES = 10
 _MOST_GROUPS = 20
@@ -39,7 +40,10 @@ _MOST_TRIALS, _TRIALS_LOOKED_BACK = 10, timedelta(days=30)
 
 @dataclass(frozen=True)
 class Failure:
-    """The rule's latest result on one source, which did not pass, and what the user can do about it."""
+    """A rule's latest result that did not pass, with what the page needs to offer its sample rows or to accept it.
+
+    A rule that runs on several sources, such as one path for each region, can have one such failure for each.
+    """
 
     result: Result
     has_samples: bool
@@ -58,7 +62,10 @@ def rule(
     rule_id: Annotated[str, Query(alias="id")],
     days: Annotated[int | None, Query(ge=1, le=max(_RANGES))] = None,
 ) -> Response:
-    """If the store does not have the rule, the page describes it from its stored results."""
+    """Show the page of one rule.
+
+    A rule that is not in the store, such as one that runs from a file, is described from its stored results.
+    """
     audience, now = visit.rights.audience, datetime.now(UTC)
 
     def gather(connection: Connection) -> dict[str, Any]:
@@ -102,9 +109,12 @@ def _failure(connection: Connection, visit: Visit, point: ResultPoint) -> Failur
 class _History:
     days: int
     span: Span
-    rows: list[tuple[Result, str | None]]  # Each result in the range, newest first, with its DAG's id.
-    charted: list[Result]  # The results in the range that are of one source, which a line can join.
-    is_cut: bool  # Whether the range has more results than were read.
+    # Each result in the time range, newest first, with the id of the DAG that ran it.
+    rows: list[tuple[Result, str | None]]
+    # The results that the chart draws. They are only those of the same source as the newest result, because a line that
+    # joined the values of different sources would mislead.
+    charted: list[Result]
+    is_cut: bool  # Whether the time range holds so many results that the oldest may not have been read.
 
     @classmethod
     def of(
@@ -115,7 +125,10 @@ class _History:
         days: int | None,
         now: datetime,
     ) -> "_History":
-        """The results of the last `days` days. If the rule has none in them, the days end at its `newest` result."""
+        """Collect the rule's results of the last `days` days, for the chart and the table of its history.
+
+        If the rule has no result in those days, the range is moved back to end at its `newest` result.
+        """
         last = newest.reference_date
         if days is None:
             first = history[-_USUAL_RESULTS:][0].reference_date
@@ -131,7 +144,11 @@ class _History:
 
 
 def _span(days: int, last_result: datetime, now: datetime) -> Span:
-    """A range that ends now, so that a rule which has stopped running shows it, unless that range would be empty."""
+    """The time range of `days` days that the chart of a rule's history covers.
+
+    The range ends now, so that a rule that has stopped running shows a gap. If the rule's last result is older than the
+    whole range, the range ends at that result, so that the chart is not empty.
+    """
     length = timedelta(days=days)
     end = max(now, last_result) if now - last_result <= length else last_result
     return Span(end - min(length, end - datetime.min.replace(tzinfo=UTC)), end)

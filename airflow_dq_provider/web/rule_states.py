@@ -23,16 +23,19 @@ from airflow_dq_provider.store.points import definitions
 from airflow_dq_provider.store.rules import control_cells, read_rules
 from airflow_dq_provider.web.edits import edited_fields
 
-# The pages cannot list Spark's catalog, and so cannot see that a table was dropped. A table that only a monitored glob
-# finds there counts as existing for this long after its monitors last ran.
+# Monitors can be turned on for all the tables in Spark's catalog that match a glob, such as `sales.*`. The web pages
+# have no Spark session, so they cannot see that one of those tables was dropped. They take such a table to exist for
+# this long after its monitors last ran.
 _MONITORED_FOR = timedelta(days=31)
 
 
 @dataclass(frozen=True, eq=False)
 class _RuleBooks:
     stored: RuleBook
-    running: RuleBook  # With the rule sets expanded and the monitors added.
-    mistake: str | None = None  # The error that prevents the expansion.
+    # The rules that runs use: a copy of each rule set's rules for each of its tables, and the monitors.
+    running: RuleBook
+    # Why `running` could not be built, if it could not. `running` is then just the stored rules.
+    mistake: str | None = None
 
 
 # A cache of the last rules that were read, as validating thousands of them takes longer than the rest of a page.
@@ -55,16 +58,23 @@ def _rule_books(connection: Connection, sources: list[str]) -> _RuleBooks:
 
 @lru_cache(maxsize=16)
 def _rules_by_id(books: _RuleBooks, monitored_tables: frozenset[str]) -> Mapping[str, Rule]:
-    """The stored and the running rules. The pages cannot list the catalog, so `monitored_tables` stand in for it."""
-    # A monitored glob that matches none of `monitored_tables` is shown as it is written. It is not marked as a mistake,
-    # because a run may yet find tables for it in the catalog.
+    """Every rule that the pages show, by id: the stored rules, the copies made from rule sets, and the monitors.
+
+    Monitors may be turned on for a glob such as `sales.*`. The pages cannot list Spark's catalog, so they match the
+    glob against `monitored_tables`, the tables whose monitors have run lately.
+    """
+    # A glob such as `sales.*` that matches none of `monitored_tables` is shown as it was written. It is not marked as a
+    # mistake, because a run may yet find matching tables in Spark's catalog.
     searches = {rule.rule_id: rule for rule in books.running if rule.expectation_type == CATALOG_SEARCH}
     running = with_checked_tables(books.running, monitored_tables)
     return {rule.rule_id: searches.get(rule.rule_id, rule) for rule in [*books.stored, *running]}
 
 
 class Catalogue:
-    """The stored rules, the rules that run once rule sets are expanded and monitors added, and the open mutes."""
+    """All the rules that the pages know of, and the mutes that are in force.
+
+    Besides the stored rules, there are the monitors, and a copy of each rule set's rules for each table that uses it.
+    """
 
     def __init__(self, connection: Connection, sources: list[str], monitored_tables: Iterable[str] = ()) -> None:
         books = _rule_books(connection, sources)
@@ -78,23 +88,26 @@ class Catalogue:
         return self.written.get(rule.rule_id) or self.written.get(rule.rule_id.removeprefix(f"{rule.table_name}:"))
 
     def is_turned_off(self, rule: Rule | Result | ResultPoint) -> bool:
-        """Whether the rule is a monitor of a table that `dq_tables` has, but does not watch any more."""
+        """Whether the rule is a monitor that was turned off: its table has a row in `dq_tables`, but is not monitored."""
         if rule.expectation_type != MONITOR_CHECK or rule.rule_id in self.rules or not table_of_monitor(rule.rule_id):
             return False
         is_listed = any(row.matches(rule.table_name) for row in self.book.tables)
         return is_listed and not self.book.monitoring_of(rule.table_name)
 
     def mutes_of(self, rule: Rule | Result | ResultPoint) -> list[Mute]:
-        """Every mute that covers the rule. There can be one of its own, and one of its table."""
+        """The mutes in force that apply to the rule.
+
+        There can be two: one for the rule, and one for its whole table.
+        """
         return [mute for mute in self.mutes if mute.covers(rule.rule_id, rule.table_name)]
 
     def owner_of(self, result: Rule | Result | ResultPoint) -> str | None:
-        """Who owns the result's rule now. The result itself has the owner at the time of its run."""
+        """The current owner of a result's rule, or if there is none, the owner that the rule had when it ran."""
         rule = self.rules.get(result.rule_id)
         return (rule and rule.owner) or result.owner
 
     def edits_since(self, result: Result | Definition) -> list[str]:
-        """The rule's fields and kwargs that were edited after this result. Empty if the store lacks the rule."""
+        """The names of the rule's fields and kwargs that were edited after this result. Empty for an unknown rule."""
         rule = self.rules.get(result.rule_id)
         return edited_fields(rule, result, self.book) if rule else []
 
@@ -117,7 +130,7 @@ class RuleStates(Catalogue):
         rule_id: str | None = None,
         table_name: str | None = None,
     ) -> None:
-        """With `rule_id` or `table_name`, only the results of that rule or that table are kept."""
+        """Load the rules and their latest results. `rule_id` or `table_name` limits the results to a rule or table."""
         self._unfiltered_points = latest_points(connection, rule_id)
         seen, since = as_seen_by(connection, self._unfiltered_points, audience), datetime.now(UTC) - _MONITORED_FOR
         monitors = (point for point in seen if point.expectation_type == MONITOR_CHECK and point.execution_date > since)
@@ -129,11 +142,12 @@ class RuleStates(Catalogue):
         self.latest = {point.rule_id: point for point in sorted(self._points, key=lambda point: point.is_bad)}
 
     def _still_applies(self, point: ResultPoint) -> bool:
-        """Whether a latest result still applies.
+        """Whether the latest result under a rule id still describes the present, so that the pages should show it.
 
-        A fault of a whole table, such as being empty, ends when a later run checks that data and does not find the
-        fault. A rule that was moved to another table loses its old result once it has run on the new table. The error
-        of a monitored glob that matched no table ends when a later run checks a table that it matches.
+        Three kinds of result go out of date without being replaced. A fault of a whole table, such as being empty, ends
+        when a later run checks that data and does not find the fault. The result of a rule that was moved to another
+        table ends once the rule has run on the new table. The error that a glob of tables to monitor, such as
+        `sales.*`, matched no table ends when a later run checks a table that the glob matches.
         """
         if point.expectation_type == CATALOG_SEARCH:
             later = (each for each in self._unfiltered_points if each.execution_date > point.execution_date)
@@ -167,7 +181,7 @@ class RuleStates(Catalogue):
         return sorted(bad, key=lambda point: (bool(self.mutes_of(point)), worst_first(point)))
 
     def failures_of(self, rule_id: str) -> list[ResultPoint]:
-        """The rule's latest result on each source where it does not pass, worst first."""
+        """The rule's latest results that did not pass, worst first. A rule has one for each source that it fails on."""
         return sorted((point for point in self._points if point.rule_id == rule_id and point.is_bad), key=worst_first)
 
     def changed(self, connection: Connection, rules: Iterable[Rule]) -> set[str]:

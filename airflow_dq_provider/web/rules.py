@@ -42,7 +42,8 @@ def rules(
         and (state in ("", "changed") or state in _states(rule, rule_states))
         and all(word in _searchable_text(rule) for word in words)
     ]
-    # An edited rule's last result does not say how the rule fares now, so it counts as neither passing nor failing.
+    # If a rule was edited after it last ran, its last result says nothing about the rule as it is now. So the state
+    # filter lists it under "changed", and under neither "passing" nor "failing".
     if state in ("changed", *_OUTCOMES.values()):
         edited = visit.read(lambda connection: rule_states.changed(connection, found))
         found = [rule for rule in found if rule.enabled and (rule.rule_id in edited) == (state == "changed")]

@@ -21,7 +21,11 @@ _FILTERS = ("levels", "tables", "rule_ids")
 
 @router.get("/run-now")
 def choosing(visit: Visit, tables: str = "", rule_ids: str = "") -> Response:
-    """If a rule is given whose latest result is of a partition, the form proposes to check that partition again."""
+    """Show the form "Run now".
+
+    If it is opened for a rule whose latest result is of one partition, the form is filled in with that result's
+    reference date, so that the run checks the same partition again.
+    """
     texts = {"tables": tables, "rule_ids": rule_ids}
     if not rule_ids:
         return _form_page(visit, _catalogue(visit), texts, ad_hoc.obstacle())
@@ -49,7 +53,10 @@ def run_now(visit: Visit, posted: Posted) -> Response:
 
 
 def _as_typed(moment: datetime) -> str:
-    """A local time as short text. It keeps its offset only in the hour that occurs twice when the clocks go back."""
+    """Write a local time for the form's date field, as briefly as possible: midnight is written as just the date.
+
+    The UTC offset is left out, except in the repeated hour after the clocks go back, which would be ambiguous.
+    """
     shown = moment if moment.fold else moment.replace(tzinfo=None)
     return shown.isoformat().removesuffix("T00:00:00")
 

@@ -51,9 +51,10 @@ def dag_run(
     map_index: int = -1,
     page: PageNumber = 1,
 ) -> Response:
-    """The page behind a task's button: the runs of the task's latest try, or else why it has none.
+    """Show the page that a task's link in Airflow opens: the results of its latest try, or why there are none.
 
-    Without `task_id`, the page is of the whole DAG run. A task that checks a stream has one run for each window.
+    Without `task_id`, the page covers all the tasks of the DAG run. A task that checks a stream stores one run for each
+    time window, and the page then lists those runs.
     """
     if not visit.rights.audience.sees(dag_id):
         raise HTTPException(404, "There is no such DAG run among those that you may read.")
@@ -62,7 +63,8 @@ def dag_run(
     try:
         reports = visit.read(lambda connection: reports_of_dag_run(connection, dag_id, dag_run_id))
     except DQError as error:
-        # Broken settings or a missing connection stop the task and these pages alike. Airflow still knows of the try.
+        # The store cannot be read, perhaps for the same reason that failed the task, such as a missing connection.
+        # Airflow's own database still has the state and error of the task's try, so the page shows those.
         if task not in tries:
             raise
         facts |= {"latest": tries[task], "text": str(error), "rights": visit.rights, "zone": ZoneInfo("UTC")}

@@ -21,7 +21,8 @@ from airflow_dq_provider.web.rule_states import RuleStates
 
 router = APIRouter()
 
-# A rule that the store does not hold, as from a file, is listed for this long after its last run.
+# A rule that is not in the store, such as one that runs from a file, is listed on its table's page for this long after
+# its last run.
 _LISTED_FOR = timedelta(days=31)
 _MOST_RULES = 100
 _MOST_SCHEMA_FAILURES = 100
@@ -36,7 +37,11 @@ def table(
     until: Annotated[date | None, Query(ge=date(1000, 1, 1), le=date(9000, 1, 1))] = None,
     page: PageNumber = 1,
 ) -> Response:
-    """A table that the store knows nothing of has a page too, as it may be in the catalog and get its first rule."""
+    """Show the page of one table.
+
+    An unknown name gets a page too, and no 404, because the table may exist in Spark and the user may want to add its
+    first rule.
+    """
     audience = visit.rights.audience
 
     def gather(connection: Connection) -> dict[str, Any]:
@@ -68,7 +73,10 @@ def table(
 
 
 def _rules_of(connection: Connection, name: str, rule_states: RuleStates) -> list[Rule]:
-    """The table's rules, failing ones first. A rule that the store lacks is rebuilt from its latest result."""
+    """The table's rules, failing ones first.
+
+    A rule that ran lately but is not in the store, such as one from a file, is rebuilt from its latest result.
+    """
     rules = {key: rule for key, rule in rule_states.rules.items() if table_key(rule.table_name) == table_key(name)}
     others = [point for point in rule_states.current(datetime.now(UTC) - _LISTED_FOR) if point.rule_id not in rules]
     rules |= {result.rule_id: rule_as_run(dict(result)) for result in in_full(connection, others)}
@@ -88,9 +96,10 @@ def _calendar(connection: Connection, visit: Visit, newest: ResultPoint | None, 
 
 
 def _schema_history(connection: Connection, visit: Visit, monitors: list[Rule]) -> dict[str, Any]:
-    """The schema changes that the table's schema monitor found, and those that users accepted.
+    """The changes to a table's columns that its schema monitor found, and the records of users accepting them.
 
-    The accepted ones are read from `dq_changes`, because clearing a task replaces the failure that recorded them.
+    The acceptances are read from the change log `dq_changes`. The failed result that a user accepted may be gone,
+    because clearing its task in Airflow replaces it with a new result.
     """
     ids = [rule.rule_id for rule in monitors if rule.kwargs.get("monitor") == Monitor.SCHEMA]
     failures = recent_failures(connection, ids, visit.rights.audience, _MOST_SCHEMA_FAILURES)

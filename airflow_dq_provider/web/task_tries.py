@@ -15,8 +15,9 @@ from airflow_dq_provider.results.run import Ending, Run
 
 TaskKey = tuple[str | None, int | None]  # A task's id and map index.
 
-# A task that was cleared keeps its try's number until it is scheduled again. So in these states, a run with that
-# number is from before the clearing. A task that checks data skips itself only if its run was held back.
+# The states in which an Airflow task has not run since it was cleared. A cleared task keeps its try number until it is
+# scheduled again, so in these states a stored run with the same try number is from before the clearing. The exception
+# is a task that ran and skipped itself, which it does only if all its rules were held back (not run).
 _NOT_TRIED_AGAIN = (None, "upstream_failed", "skipped", "restarting")
 _FAILED = ("failed", "up_for_retry")
 
@@ -27,14 +28,15 @@ def task_of(run: Run) -> TaskKey:
 
 @dataclass(frozen=True)
 class TaskTry:
-    """The latest try of a task instance."""
+    """The latest try of an Airflow task instance, as Airflow's database records it."""
 
     task_id: str
     map_index: int
     number: int
     state: str | None
-    error: str | None = None  # Why the try stopped, if this package stopped it.
-    has_earlier_runs: bool = False  # Whether an earlier try stored a run. Only `tries_without_results` sets this.
+    error: str | None = None  # The message of the error with which this package's operator failed the try, if it did.
+    # Whether an earlier try of the task stored a run. This is False until `tries_without_results` fills it in.
+    has_earlier_runs: bool = False
 
     @property
     def has_failed(self) -> bool:
@@ -42,11 +44,15 @@ class TaskTry:
 
     @property
     def leaves_data_unchecked(self) -> bool:
-        """For a try that stored no run: whether it should have. A task that only gives a verdict never stores one."""
+        """Whether this try, which stored no run, leaves data unchecked that its task should have checked.
+
+        That is so if the try failed, or if an earlier try did store a run. Storing no run is not enough to tell,
+        because a task that only judges the results of other tasks never stores one.
+        """
         return self.has_earlier_runs or self.has_failed
 
     def has_stored(self, run: Run) -> bool:
-        """Whether the run is of this try, and not left over from an earlier one."""
+        """Whether this try stored `run`, as opposed to an earlier try of the same task, or another task."""
         is_tried = self.state not in _NOT_TRIED_AGAIN or (self.state == "skipped" and run.ending is Ending.HELD_BACK)
         return is_tried and task_of(run) == (self.task_id, self.map_index) and run.try_number in (None, self.number)
 
@@ -59,7 +65,8 @@ def latest_tries(dag_id: str, dag_run_id: str) -> dict[TaskKey, TaskTry]:
         found = session.execute(errors.where(xcom.dag_id == dag_id, xcom.run_id == dag_run_id))
         error_of = {(task_id, index): _text(value) for task_id, index, value in found}
         rows = session.execute(tasks.where(task.dag_id == dag_id, task.run_id == dag_run_id)).all()
-    # Airflow deletes a try's XComs only when the next try starts, so an error counts only while its task is failed.
+    # Airflow deletes a try's XComs only when the next try starts, so a cleared task still has its old error. The error
+    # is therefore used only while the task has failed or is up for retry.
     return {
         (task_id, index): TaskTry(
             task_id, index, number, state, error_of.get((task_id, index)) if state in _FAILED else None
@@ -69,7 +76,7 @@ def latest_tries(dag_id: str, dag_run_id: str) -> dict[TaskKey, TaskTry]:
 
 
 def runs_of_earlier_tries(runs: Sequence[Run]) -> set[str]:
-    """The ids of those runs whose task has been cleared or tried again since."""
+    """The ids of those `runs` that are out of date, because their Airflow task has been cleared or retried since."""
     task = TaskInstance
     query = select(task.dag_id, task.run_id, task.task_id, task.map_index, task.try_number, task.state).where(
         task.dag_id.in_({run.dag_id for run in runs}), task.run_id.in_({run.dag_run_id for run in runs})
@@ -84,10 +91,11 @@ def runs_of_earlier_tries(runs: Sequence[Run]) -> set[str]:
 def tries_without_results(
     tries: Mapping[TaskKey, TaskTry], runs: Sequence[Run], asked: TaskKey
 ) -> dict[TaskKey, TaskTry]:
-    """The latest tries that stored none of `runs`, where a reader must be told so.
+    """The tasks whose latest try stored none of `runs`, and for which the DAG run's page must say so.
 
-    Those are the try of the task that was `asked` for, which comes first, the tries that this package stopped with an
-    error, and the tries of tasks that stored a run on an earlier try.
+    Most tasks of a DAG check no data, so only three kinds are returned: the task whose page the user `asked` for, which
+    comes first; tasks that this package's operators failed with an error; and tasks that stored a run on an earlier
+    try.
     """
     with_runs = set(map(task_of, runs))
     stored = {task for run in runs if (task := task_of(run)) in tries and tries[task].has_stored(run)}
@@ -99,7 +107,10 @@ def tries_without_results(
 
 
 def _text(stored: object) -> str:
-    """An XCom's text. Depending on who pushed it, Airflow stores text as it is, or encoded as JSON once more."""
+    """The text of an XCom that was read straight from Airflow's database.
+
+    Depending on how the XCom was pushed, the database holds the text either as it is or as a JSON string.
+    """
     with suppress(TypeError, ValueError):
         return str(json.loads(stored))  # type: ignore[arg-type]
     return str(stored)

@@ -17,11 +17,16 @@ from airflow_dq_provider.web.page_request import Visit, require_editor, require_
 
 router = APIRouter(dependencies=[Depends(require_editor)])
 
-_MOST_RESULTS = 20  # A rule of a rule set has a result for each table of the set.
+# The rule form shows at most this many results of a trial. There can be many, because a rule in a rule set has one
+# result for each table that uses the set.
+_MOST_RESULTS = 20
 
 
 def start_trial(visit: Visit, rule: Rule, posted: Mapping[str, str]) -> str:
-    """Start a trial, and return its DAG run's id. With no date typed, it takes the last one of the table's runs."""
+    """Start a DAG run that tries out an unsaved rule, and return that run's id.
+
+    If the user typed no reference date, the run uses the last date for which the rule's table was checked.
+    """
     require_runner(visit)
     if not posted.get(ad_hoc.DATE, "").strip():
         date = visit.read(lambda connection: last_checked_date(connection, rule.table_name))
@@ -31,7 +36,10 @@ def start_trial(visit: Visit, rule: Rule, posted: Mapping[str, str]) -> str:
 
 @router.get("/trial")
 def trial(visit: Visit, dag_run_id: str) -> Response:
-    """The part of the rule form that shows a trial. The form asks for it again until the trial has ended."""
+    """Render the progress or the results of "Try it", as an HTML fragment of the rule form.
+
+    The form's script fetches the fragment again and again until the DAG run has ended.
+    """
     return visit.show("trial.html", trial=trial_so_far(visit, dag_run_id))
 
 
@@ -39,7 +47,8 @@ def trial_so_far(visit: Visit, dag_run_id: str) -> dict[str, Any]:
     dag_id = ad_hoc_dag_id()
     if not visit.rights.audience.sees(dag_id):
         raise HTTPException(403, f"Seeing a trial needs the right to read the runs of the DAG {dag_id}.")
-    # The state is read before the results. The other way round, a run that ended in between would seem to have none.
+    # The DAG run's state is read before its results. In the other order, a run that ended between the two reads would
+    # look as if it had finished with no results.
     state = ad_hoc.dag_run_state(dag_id, dag_run_id)
     reports = visit.read(lambda connection: reports_of_dag_run(connection, dag_id, dag_run_id))
     results = in_order([result for report in reports for result in report.results])
