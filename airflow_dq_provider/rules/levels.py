@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from airflow_dq_provider.common.errors import UsageError
+from airflow_dq_provider.rules.monitors import monitor_rules
 from airflow_dq_provider.rules.rule import Level
 from airflow_dq_provider.rules.rulebook import RuleBook
 
@@ -27,7 +28,8 @@ class LaterLevel(NamedTuple):
 
 def check_dependencies(book: RuleBook) -> None:
     """Refuse a cycle, or a dependency on a level that has no rule. `book` must hold all rules, not a selection."""
-    existing = {rule.rule_level for rule in book}
+    monitors = monitor_rules(book, [row.table_name for row in book.tables])
+    existing = {rule.rule_level for rule in (*book, *monitors)}
     for level in book.levels:
         if level.rule_level in existing and (absent := sorted(set(level.depends_on) - existing)):
             raise UsageError(

@@ -7,7 +7,7 @@ import pytest
 from airflow_dq_provider import load_rules, validate
 from airflow_dq_provider.common.errors import DQError
 from airflow_dq_provider.rules.monitors import Monitor
-from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.rules.rule import Level, TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.rules.selection import Selection
 from tests.monitors.shop import TODAY, failures, orders
@@ -48,6 +48,12 @@ def test_a_rule_with_a_monitors_id_replaces_it():
 
 def test_leaving_out_monitors_that_only_warn_does_not_make_a_selection_partial():
     assert Selection(tags=["core"]).choose(watching(("t", {"monitor": True}), rules=[NOT_NULL]), (), {}).left_out == []
+
+
+def test_a_level_may_depend_on_the_level_that_has_only_monitors():
+    book = watching(("t", {"monitor": True}), rules=[NOT_NULL | {"rule_level": 2}])
+    staged = RuleBook(book, [Level(rule_level=2, depends_on=[1])], book.tables)
+    assert {rule.rule_level for rule in Selection().choose(staged, (), {})} == {1, 2}
 
 
 def test_a_file_with_only_tables_is_imported_validated_and_exported(new_shop, write):
