@@ -81,3 +81,10 @@ def test_pruning_keeps_the_history_that_later_runs_compare_with(shop, monkeypatc
     shop.dqctl("results", "prune", "--older-than", TODAY)
     assert shop.store.recent_runs(5) == []
     assert [each.moment.date() for each in stored(shop)] == [later(-back) for back in range(21, 0, -1)]
+
+
+def test_a_muted_cause_does_not_hide_the_finding_of_a_critical_monitor(shop):
+    shop.watch(monitor_severity="critical")
+    shop.mute("--rule-id", "t:monitor:day_end")
+    rows = orders(TODAY)
+    assert {*shop.check(TODAY, rows[rows.created_at.dt.hour < 12], status=1)} == {"day_end", "volume"}

@@ -41,17 +41,20 @@ class Verdicts:
     consequences: Mapping[Monitor, Sequence[Finding]]  # By the monitor that reports their cause.
 
     @classmethod
-    def of(cls, case: Case, severities: Mapping[Monitor, Severity]) -> "Verdicts":
+    def of(cls, case: Case, severities: Mapping[Monitor, Severity], muted: Collection[Monitor] = ()) -> "Verdicts":
         """`severities` has the monitors that the run checks. Only those can report the cause of another's finding."""
         detectors = _DETECTORS if case.today["rows"] else [arrival.missing_slice]
         found = [each for detect in detectors for each in detect(case) if each.monitor in severities]
         reported, consequences = defaultdict(list), defaultdict(list)
         causes: list[Finding] = []
+        # A cause of lower severity must not stand in for a finding, or the run would pass when it should fail. A muted
+        # monitor fails no run, and therefore counts as a warning at most.
+        weights = {monitor: _WEIGHT[severity] for monitor, severity in severities.items()}
+        weights |= {monitor: min(weights[monitor], _WEIGHT[Severity.WARNING]) for monitor in muted}
         for finding in _causes_first(found):
-            # A cause of lower severity must not stand in for a finding, or the run would pass when it should fail.
-            weight = _WEIGHT[severities[finding.monitor]]
+            weight = weights[finding.monitor]
             cause = next(
-                (c for c in causes if _WEIGHT[severities[c.monitor]] >= weight and _explains(c, finding)), None
+                (each for each in causes if weights[each.monitor] >= weight and _explains(each, finding)), None
             )
             if cause:
                 consequences[cause.monitor].append(finding)

@@ -120,7 +120,7 @@ class _Evaluation:
         self._mutes = mutes
         self._history = history
         self._earlier_values: list[EarlierValue] = []
-        self._monitoring = Monitoring(run, tables, history)
+        self._monitoring = Monitoring(run, tables, history, mutes)
         self._held_back = held_back
         self._may_publish = may_publish
         self.to_publish: dict[str, PinnedTable] = {}

@@ -1,7 +1,7 @@
 """Running a table's monitors: they share one profile of the slice, and are judged together."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -28,6 +28,7 @@ from airflow_dq_provider.results.history import History
 from airflow_dq_provider.results.profiles import Profile, ProfiledSlice
 from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.rules.monitors import Monitor
+from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.rules.rule import Rule, Scope, Severity, Stage, TableOptions, table_key
 
 _LONGEST_PERIOD = timedelta(days=370)
@@ -36,8 +37,8 @@ _LONGEST_PERIOD = timedelta(days=370)
 class Monitoring:
     """The monitors of one run."""
 
-    def __init__(self, run: Run, tables: Tables, history: History | None) -> None:
-        self._run, self._tables, self._history = run, tables, history
+    def __init__(self, run: Run, tables: Tables, history: History | None, mutes: Collection[Mute]) -> None:
+        self._run, self._tables, self._history, self._mutes = run, tables, history, mutes
         self._watches: list[_Watch] = []
 
     def watching(self, rules: Sequence[Prepared], options: TableOptions) -> list[Prepared]:
@@ -48,7 +49,8 @@ class Monitoring:
                 sharing[each.config.narrowing, each.rule.stage][each.rule] = each.config
         checks: dict[Rule, Evaluate] = {}
         for (narrowing, _), monitors in sharing.items():
-            self._watches.append(watch := _Watch(self._run, self._tables, self._history, options, narrowing, monitors))
+            watch = _Watch(self._run, self._tables, self._history, self._mutes, options, narrowing, monitors)
+            self._watches.append(watch)
             checks |= {rule: partial(watch.evaluate, config) for rule, config in monitors.items()}
         return [replace(each, monitor=checks[each.rule]) if each.rule in checks else each for each in rules]
 
@@ -88,6 +90,7 @@ class _Watch:
         run: Run,
         tables: Tables,
         history: History | None,
+        mutes: Collection[Mute],
         options: TableOptions,
         narrowing: Narrowing,
         monitors: dict[Rule, LooksAsUsual],
@@ -98,6 +101,11 @@ class _Watch:
         # Several rules may share a monitor, each for other changes. The monitor then has the worst of their severities.
         worst_last = sorted(monitors, key=lambda each: each.severity is Severity.CRITICAL)
         self._severities = {monitors[each].monitor: each.severity for each in worst_last}
+        self._muted = {
+            config.monitor
+            for each, config in monitors.items()
+            if any(mute.covers(each.rule_id, each.table_name) for mute in mutes)
+        }
         self._changes = {
             change for each in monitors.values() if each.monitor is Monitor.SCHEMA for change in each.changes
         }
@@ -125,7 +133,7 @@ class _Watch:
         self._profiling = self._profiling or _Shared(self._profiled(table))
         profile = yield from self._profiling.followed()
         if not self._verdicts:
-            self._verdicts = Verdicts.of(self._case(table, profile), self._severities)
+            self._verdicts = Verdicts.of(self._case(table, profile), self._severities, self._muted)
             findings = {monitor.value: self._verdicts.subjects(monitor) for monitor in self._severities}
             moment, run_id = self._timeline.moment, self._run.run_id
             self.new_profiles.append(ProfiledSlice(self._series_key, self._name, moment, profile, findings, "", run_id))
