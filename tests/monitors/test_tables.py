@@ -61,3 +61,24 @@ def test_a_delta_table_that_is_partitioned_by_a_timestamp_shows_a_day_that_ends_
     rows = rows[rows.created_at < pd.Timestamp(f"{TODAY} 20:00Z")].astype({"created_at": "datetime64[us, UTC]"})
     write_deltalake(new_shop.folder / "t", pa.Table.from_pandas(rows, preserve_index=False))
     assert list(failures(new_shop.run("--reference-date", TODAY))) == ["day_end"]
+
+
+def write_one_csv(shop, todays_rows):
+    shop.configure({"path": "t.csv", "format": "csv"})
+    shop.watch()
+    days = [todays_rows.assign(day=TODAY), *(orders(day).assign(day=day) for day in DAYS[1:])]
+    pd.concat(days).to_csv(shop.folder / "t.csv", index=False, na_rep="NA")
+
+
+def test_numbers_that_turn_into_text_are_found_in_a_csv_that_holds_all_days(new_shop):
+    write_one_csv(new_shop, orders(TODAY).assign(amount=lambda rows: rows.amount.astype(str) + " EUR"))
+    found = failures(new_shop.run("--reference-date", TODAY))
+    assert found == {"scale": "amount is not a number, or zero, in 100% of its values; expected about 0%"}
+
+
+def test_another_unit_is_found_in_a_csv_column_that_one_missing_value_makes_text(new_shop):
+    rows = orders(TODAY)
+    rows.loc[rows.country == "GB", "amount"] *= 100
+    rows.loc[0, "amount"] = None
+    write_one_csv(new_shop, rows)
+    assert failures(new_shop.run("--reference-date", TODAY))["scale"].startswith("amount where country is 'GB' is ")

@@ -10,6 +10,7 @@ from typing import Any
 from airflow_dq_provider.checks import names
 from airflow_dq_provider.checks.sql.columns import MOMENTS, NUMBERS, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.results.profiles import Profile
 
 LONGEST_VALUE = 60
 # A value that looks personal is kept as this mark and four hexadecimal digits of a digest. That is enough to tell a
@@ -62,10 +63,20 @@ def is_named_as_a_time(name: str) -> bool:
     return not _TIME_WORDS.isdisjoint(names.words(name))
 
 
-def holds_amounts(name: str, column: Value) -> bool:
-    """Whether the size of the column's numbers means something, unlike that of an id or a month, and may be kept."""
+def holds_amounts(name: str, column: Value, *, is_guessed: bool) -> bool:
+    """Whether the size of the column's numbers means something, unlike that of an id or a month, and may be kept.
+
+    If the column's type `is_guessed`, text may hold numbers too, as one cell such as `NA` makes a whole column text.
+    """
     is_a_label = names.is_identifier(name) or names.calendar_range(name) or names.moves_with_time(name)
-    return column.kind in NUMBERS and not (column.kind is Kind.INTEGER and is_a_label) and not names.is_personal(name)
+    has_numbers = column.kind in NUMBERS or (is_guessed and column.kind is Kind.TEXT)
+    return has_numbers and not (column.kind in (Kind.INTEGER, Kind.TEXT) and is_a_label) and not names.is_personal(name)
+
+
+def is_mostly_numbers(name: str, profile: Profile) -> bool:
+    """Whether most of the column's values in the slice are numbers other than zero."""
+    numbers, *_ = profile["sizes"].get(name, [0])
+    return numbers > (profile["sampled_rows"] - profile["nulls"].get(name, 0)) / 2
 
 
 def may_have_few_values(column: Value) -> bool:

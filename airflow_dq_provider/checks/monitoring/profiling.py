@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from operator import add
 
 from airflow_dq_provider.checks import names
@@ -16,7 +17,7 @@ from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Aggregate, Askin
 from airflow_dq_provider.checks.measures.unpivoted import CellSums, Sums, Tally, ValueCounts
 from airflow_dq_provider.checks.monitoring import columns as kinds
 from airflow_dq_provider.checks.monitoring.columns import Narrowing, column_types, label_of
-from airflow_dq_provider.checks.sql.columns import SINGLE_VALUES, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.sql.columns import DOUBLE, SINGLE_VALUES, TIMESTAMP, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, is_null, listed, literal, only, present, sql
 from airflow_dq_provider.common.errors import RuleError
@@ -171,17 +172,20 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     elif repeats and not any(profile["repeats"].values()):
         profile["repeats"][WHOLE_ROW] = 0
     if watched:
-        yield from _measure_sample(profile, watched, plan, usual_rows or rows)
+        yield from _measure_sample(profile, table, watched, plan, usual_rows or rows)
     return profile
 
 
-def _measure_sample(profile: Profile, watched: Mapping[str, Value], plan: Plan, rows: int) -> Asking[None]:
+def _measure_sample(
+    profile: Profile, table: Table, watched: Mapping[str, Value], plan: Plan, rows: int
+) -> Asking[None]:
     def share_for(columns: Collection[object]) -> float:
         return _share(rows, max(_FEWEST_SAMPLED_ROWS, _SAMPLED_CELLS // len(columns)))
 
     counted = [n for n, column in watched.items() if kinds.may_have_few_values(column) and n not in plan.many_valued]
     segments = [name for name in plan.segment_columns if name in counted]
-    amounts = {name for name, column in watched.items() if kinds.holds_amounts(name, column)}
+    is_amount = partial(kinds.holds_amounts, is_guessed=table.types_are_guessed)
+    amounts = {name for name, column in watched.items() if is_amount(name, column) and name not in plan.private}
     numbers = (_ALWAYS_NULL, *(_as_number(column, is_amount=name in amounts) for name, column in watched.items()))
     texts = {name: _as_text(watched[name]) for name in counted}
     wanted: list[Measure] = [
@@ -246,6 +250,8 @@ def _as_number(column: Value, *, is_amount: bool) -> Sql:
     """The cell as a double, with NaN as null. A cell that is no amount is 0, so that only its nulls are counted."""
     if not is_amount:
         return sql("IF({}, CAST(NULL AS DOUBLE), 0D)", is_null(column))
+    if column.kind is Kind.TEXT:
+        return sql("IF({}, CAST(NULL AS DOUBLE), coalesce({}, 0D))", is_null(column), column.cast(DOUBLE))
     number = sql("CAST({} AS DOUBLE)", column)
     return sql("nanvl({}, CAST(NULL AS DOUBLE))", number) if column.kind is Kind.FLOAT else number
 

@@ -9,9 +9,9 @@ from functools import partial
 from statistics import median
 
 from airflow_dq_provider.checks.monitoring.baselines import LASTING, Baseline
-from airflow_dq_provider.checks.monitoring.columns import shown
+from airflow_dq_provider.checks.monitoring.columns import is_mostly_numbers, shown
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, rounded
-from airflow_dq_provider.checks.monitoring.forecasts import Point, share_surprise
+from airflow_dq_provider.checks.monitoring.forecasts import WEEK, Point, share_surprise
 from airflow_dq_provider.checks.monitoring.shares import Share, unusual_share
 from airflow_dq_provider.results.profiles import LOG_UNITS, Profile
 from airflow_dq_provider.rules.monitors import Monitor
@@ -29,7 +29,13 @@ Measured = tuple[float, float]  # A value, and the variance that it has by chanc
 
 def scale(case: Case) -> list[Finding]:
     today = case.today
-    limit = limit_among([3 * len(today["sizes"])])
+    latest = [each.profile for each in case.earlier.everything.filled[-WEEK:]]
+    columns = [
+        name
+        for name in today["sizes"]
+        if not _is_text(today, name) or any(is_mostly_numbers(name, each) for each in (today, *latest))
+    ]
+    limit = limit_among([3 * len(columns)])
     in_segments = limit_among(
         len(each["sizes"]) for segments in today["segments"].values() for each in segments.values()
     )
@@ -43,7 +49,16 @@ def scale(case: Case) -> list[Finding]:
         found = part or whole or _spread(today, column, baseline, limit) or _zeros(today, column, baseline, limit)
         return found or _zeros_in_a_segment(today, column, baseline, in_segments)
 
-    return [each for column in today["sizes"] for each in case.judged(Monitor.SCALE, column, partial(test, column))]
+    return [each for column in columns for each in case.judged(Monitor.SCALE, column, partial(test, column))]
+
+
+def _is_text(profile: Profile, column: str) -> bool:
+    return profile["types"].get(column) == "string"
+
+
+def _zero_in(profile: Profile, column: str) -> str:
+    """The words for the column's cells that have no size. In a column of text, all that is no number counts as zero."""
+    return "not a number, or zero," if _is_text(profile, column) else "zero or infinite"
 
 
 def _unusual(
@@ -148,7 +163,8 @@ def _zeros(today: Profile, column: str, baseline: Baseline, limit: float) -> Fin
     if expected is None or not (share := share_of(today)):
         return None
     observed = share[0] / share[1]
-    message = f"{column} is zero or infinite in {percent(observed)} of its values; expected about {percent(expected)}"
+    zero = _zero_in(today, column)
+    message = f"{column} is {zero} in {percent(observed)} of its values; expected about {percent(expected)}"
     return Finding(Monitor.SCALE, column, message, {"observed": rounded(observed), "expected": rounded(expected)})
 
 
@@ -169,6 +185,6 @@ def _zeros_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: 
                 and not was_zero_before
                 and share_surprise(count, count, elsewhere) > limit
             ):
-                message = f"{column} is zero in all rows where {by} is {shown(value)}"
+                message = f"{column} is {_zero_in(today, column)} in all rows where {by} is {shown(value)}"
                 return Finding(Monitor.SCALE, column, message, {"segment": by}, stands_alone=True)
     return None

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from functools import partial
 
 from airflow_dq_provider.checks.monitoring.baselines import Baseline
+from airflow_dq_provider.checks.monitoring.columns import is_mostly_numbers
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding
 from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
@@ -54,8 +55,8 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
 def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline) -> bool:
     """Whether a difference may come only from guessing the schema from each slice's text.
 
-    Whole numbers get another type than fractions, a column of nulls has no real type, and JSON has a rare key only on
-    some days.
+    Whole numbers get another type than fractions, a column of nulls has no real type, JSON has a rare key only on
+    some days, and numbers are text only on the days that have a cell such as `NA`.
     """
     old, new = last["types"].get(name), today["types"].get(name)
 
@@ -64,7 +65,9 @@ def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline
 
     if old and new:
         are_numbers = old.startswith(_NUMBER_TYPES) and new.startswith(_NUMBER_TYPES)
-        return are_numbers or not (has_values(today) and has_values(last))
+        was_text = any(each.profile["types"].get(name) == "string" for each in baseline.filled)
+        is_text_on_some_days = was_text and is_mostly_numbers(name, today) and is_mostly_numbers(name, last)
+        return are_numbers or is_text_on_some_days or not (has_values(today) and has_values(last))
     earlier = [has_values(each.profile) for each in baseline.since_accepted]
     return any(earlier) if new else any(earlier) and not all(earlier[earlier.index(True) :])
 
