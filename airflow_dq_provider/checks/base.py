@@ -60,12 +60,13 @@ class Outcome:
     unexpected_elsewhere: int = 0  # How many of the unexpected rows are in another table, and so not in `failing_rows`.
     # The key under which a trend's metric has its history in the store. If None, it is derived from the rule.
     series_key: str | None = None
-    metric_value: float | None = None  # The number for charts, if `observed_value` is not that number.
+    # The number that charts plot for this result. It is needed only if `observed_value` is not that number.
+    metric_value: float | None = None
     # With `success=None`, this gives the status `error` instead of `skipped`. Unlike raising RuleError, it keeps the
     # observed value, which a trend needs for its history.
     is_error: bool = False
-    # Set if the data breaks only the stricter limits in the kwarg `warn`. It is then the outcome under the rule's
-    # ordinary limits, because only those decide which rows are dropped.
+    # This is set if the data breaks only the stricter limits in the kwarg `warn`. It then holds the outcome under the
+    # rule's ordinary limits, because only those decide which rows are dropped.
     by_own_limits: "Outcome | None" = None
 
 
@@ -199,7 +200,10 @@ def judged(observed: Any, bounds: Bounds, table: Table, precision: ColumnType = 
 
 
 class MeasuredValue(Ranged):
-    """A check that measures one value, which must be in the range and must also meet `must_be`."""
+    """A check that measures one value, such as a mean, and compares it with limits.
+
+    The value must lie between `min_value` and `max_value`, and also meet the kwarg `must_be`, such as `!= 0`.
+    """
 
     must_be: MustBe | None = None
 
@@ -273,7 +277,10 @@ class Allowance(CheckConfig):
         )
 
     def allows(self, count: int, rows: int) -> bool:
-        """Whether `must_be` or `max_unexpected` allows this count. A percentage is of `rows`."""
+        """Whether the kwarg `must_be` or `max_unexpected` allows `count` unexpected rows or values.
+
+        If `must_be` is a percentage, such as `< 5%`, it is compared with `count` as a percentage of `rows`.
+        """
         if not self.must_be:
             return count <= (self.max_unexpected or 0)
         return self.must_be.allows(Fraction(100 * count, rows or 1) if self.must_be.is_percent else count)
@@ -291,7 +298,9 @@ class Allowance(CheckConfig):
 class RowCheck(Allowance, Conditional):
     """A check that judges rows one by one, and passes if few enough of the considered rows are unexpected."""
 
-    count_distinct: bool = False  # Whether the limit is on the distinct unexpected values, and not on their rows.
+    # If true, `max_unexpected` or `must_be` limits the number of distinct unexpected values, and not the number of rows
+    # that hold them.
+    count_distinct: bool = False
 
     @model_validator(mode="after")
     def _has_values_to_count(self) -> Self:
@@ -330,13 +339,17 @@ class RowCheck(Allowance, Conditional):
         return Restartable(count)
 
     def _by_distinct_values(self, by_rows: Outcome, table: Table, failing: RowMeasure) -> Evaluation:
-        """Judge again, by the number of distinct values in the unexpected rows. Null counts as a value."""
+        """The outcome for `count_distinct`, which limits the number of distinct values in the unexpected rows.
+
+        Null counts as a value. The row counts are kept from `by_rows`, the outcome of judging by the number of rows.
+        """
         rows, values = by_rows.element_count or 0, 0
         if by_rows.unexpected_count:
             keys = tuple(key_of(table.column(name)) for name in self.judged_columns)
             is_unexpected = sql("{} > 0", group_size(failing.flag))
             if isinstance(failing, Duplicates):
-                # The size of a key's group shows that the key repeats, without the window that flags each of its rows.
+                # A key repeats if its group has more than one row. Testing that avoids the window function that flags
+                # each duplicate row.
                 is_unexpected = sql("{} > 1", group_size(failing.where))
             (values,) = yield (Grouped(keys, sql("count_if({})", is_unexpected)),)
         found = f"{values:,} distinct unexpected value{'s' * (values != 1)}"

@@ -23,7 +23,10 @@ _UTC = ZoneInfo("UTC")
 
 @dataclass(frozen=True)
 class Limit:
-    """The numbers that pass, as ranges in ascending order that do not touch each other."""
+    """A parsed `must_be` condition, such as `< 1 or > 5`, held as the ranges of numbers that meet it.
+
+    The ranges are in ascending order, and do not touch each other.
+    """
 
     ranges: tuple[Bounds, ...]
     is_percent: bool = False
@@ -49,7 +52,7 @@ class Limit:
         return self._combined(other, operator.or_)
 
     def __str__(self) -> str:
-        """The limit as text that `parse` reads back."""
+        """The condition as text, such as `>= 1 and < 5`, in a form that `parse` can read again."""
         unit = "%" * self.is_percent
         if len(refused := (~self).ranges) == 1 and refused[0].low is not None and refused[0].low == refused[0].high:
             return f"!= {refused[0].low}{unit}"
@@ -60,12 +63,14 @@ class Limit:
         return {end for each in self.ranges for end in (each.low, each.high) if isinstance(end, Decimal)}
 
     def _combined(self, other: "Limit", passes: Callable[[bool, bool], bool]) -> "Limit":
-        # Zero is the same number as a count and as a percentage, so a limit with no other end fits either unit.
+        # A count and a percentage cannot be combined. The exception is a condition that only compares with 0, such as
+        # `> 0`, which means the same in both units.
         units = {each.is_percent for each in (self, other) if any(each.ends)}
         if len(units) > 1:
             raise ValueError("mixes a percentage with a count; write one rule for each")
-        # The ends of both limits cut the number line into single numbers and the gaps between them. Neither limit
-        # changes its answer within such a piece, so each piece is wholly inside a limit or wholly outside.
+        # To combine two conditions, the number line is cut at every number that either mentions. `> 1` and `< 5` give
+        # five pieces: below 1, 1, between 1 and 5, 5, and above 5. Each condition is true or false for a whole piece,
+        # so the pieces that pass can be picked out and joined.
         pieces = []
         for low, high in pairwise([None, *sorted(self.ends | other.ends), None]):
             pieces += [Bounds(low, high, low is not None, high is not None), *[Bounds(high, high)] * (high is not None)]
@@ -80,7 +85,10 @@ class Limit:
 
 
 def _edges(bounds: Bounds) -> tuple[tuple[Any, int], tuple[Any, int]]:
-    """A range's two ends as pairs that sort along the number line. A strict end lies just inside its number."""
+    """A range's two ends, each as a (number, nudge) pair that can be compared with other ends.
+
+    The nudge moves an excluded end slightly inwards: `> 3` starts at (3, 1), which sorts after the (3, 0) of `>= 3`.
+    """
     low, high = -_INFINITY if bounds.low is None else bounds.low, _INFINITY if bounds.high is None else bounds.high
     return (low, int(bounds.strict_low)), (high, -int(bounds.strict_high))
 

@@ -71,7 +71,10 @@ class Parameters:
         return self.variables[name]
 
     def _as_text(self, name: str) -> str:
-        """A variable's value for a `${name}` in SQL. A value that could end the quotes around it is refused."""
+        """The text that replaces `${name}` in SQL.
+
+        A value with quotes or backslashes is refused, because it could break out of a SQL string and inject code.
+        """
         if re.search(r"""['"`\\]""", text := str(self._given(name))):
             raise RuleError(f"{KEY} cannot put the variable {name!r} into text; remove its quotes and backslashes")
         return text

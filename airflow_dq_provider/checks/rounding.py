@@ -14,9 +14,10 @@ def rounded(number: Any) -> Decimal:
 
 
 def shown_beside(observed: Any, limits: Iterable[object]) -> Any:
-    """An observed value for a message that also names `limits`.
+    """A measured value as a message shows it next to the rule's `limits`.
 
-    A float is rounded, unless it would then reach or cross a limit, which would make the message contradict itself.
+    A float is rounded, unless it would then reach or cross a limit. That avoids "observed 5; must be >= 5" for
+    4.9999999.
     """
     if not isinstance(observed, float) or not math.isfinite(observed) or float(short := rounded(observed)) == observed:
         return exact_json.plain(observed)

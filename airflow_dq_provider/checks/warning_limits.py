@@ -95,7 +95,7 @@ def _change(key: str, own: CheckConfig, warning: CheckConfig) -> int | None:
     if not own.is_built_in() or key not in (*_STRICTER_IF_HIGHER, *_STRICTER_IF_LOWER):
         return None
     try:
-        # The limit is a mapping of a tolerance for each column. A column that is not in it has a tolerance of zero.
+        # A limit that is a dict holds a tolerance for each column. A column that is not in it has a tolerance of zero.
         if isinstance(old, dict):
             return -1 if any(limit > old.get(column, 0) for column, limit in new.items()) else 1
         if key == "max_age":

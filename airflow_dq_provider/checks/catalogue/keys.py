@@ -36,7 +36,7 @@ class Uniqueness(RowCheck):
     among: Literal["partition", "table"] = "partition"
 
     def considered(self, columns: Sequence[Value]) -> Sql:
-        """The SQL test for the rows that have a key."""
+        """The SQL test for the rows that the uniqueness check looks at, such as those whose key is not null."""
         raise NotImplementedError
 
     def all_partitions(self, table: Table) -> AllPartitions | None:
@@ -45,7 +45,8 @@ class Uniqueness(RowCheck):
     def in_other_partition(self, table: Table, whole: AllPartitions) -> InOtherPartition:
         here, there = ([*map(each.column, self.judged_columns)] for each in (table, whole.table))
         keys, other_keys = zip(*map(comparable, here, there), strict=True)
-        # Text that does not parse as the partition's type has the key NULL, and must not be taken for a real null.
+        # If a column is a number in the checked partition but text in the whole table, the text is parsed to compare
+        # the two. Text that does not parse becomes NULL, and is left out so that it does not match a real null.
         parsed = (
             any_of(present(key), is_null(value))
             for ours, value, key in zip(here, there, other_keys, strict=True)
@@ -111,7 +112,8 @@ class CompoundUnique(Uniqueness):
         order = yield from together(row_order(column, where) for column in sorted_by)
         failing: RowMeasure = LaterCopies(where, tuple(map(key_of, columns)), tuple(order), directions)
         if whole := self.all_partitions(table):
-            # A file's column may be guessed to have another type in the whole table than in one partition.
+            # The types of CSV and JSON columns are guessed, so an `order_by` column may have one type in the checked
+            # partition and another in the whole table. The whole table's values are then converted for sorting.
             in_whole = (
                 key if here.kind is there.kind else comparable(here, there)[1]
                 for key, here, there in zip(order, sorted_by, map(whole.table.column, names), strict=True)
@@ -122,7 +124,7 @@ class CompoundUnique(Uniqueness):
 
 
 def _place_in_time(whole: AllPartitions) -> Sql:
-    """A number that sorts the rows of earlier partitions first, then those of the checked one, then all others."""
+    """A SQL sort key: 0 for rows of earlier partitions, 1 for those of the checked partition, and 2 for the rest."""
     if whole.is_earlier is None:
         raise RuleError(
             "keep_first: with `among: table` it must tell which partition is earlier, and partition_format does not "
@@ -156,7 +158,8 @@ class ForeignKey(RowCheck):
     column: str
     other_table: str
     other_column: str | None = None
-    other_row_condition: RowCondition = None  # Which of the other table's rows count.
+    # Only the rows of the other table that meet this condition are searched for the value.
+    other_row_condition: RowCondition = None
 
     def evaluate(self, table: Table) -> Evaluation:
         other = table.whole(self.other_table)

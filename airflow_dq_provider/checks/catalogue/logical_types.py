@@ -34,7 +34,8 @@ _KINDS: dict[LogicalType, tuple[Kind, ...]] = {
     "map": (Kind.MAP,),
     "binary": (Kind.BINARY,),
 }
-# How a CSV or JSON file spells a value of each type in text. Any text may be a string or bytes.
+# For each logical type, the pattern that a text value in a CSV or JSON file must match to count as that type. Strings
+# and bytes need no pattern, because any text qualifies.
 _SPELLINGS: dict[LogicalType, str] = {
     "integer": r"^\s*[+-]?\d+(?:\.0*)?\s*\z",
     "boolean": r"(?i)^\s*(?:t|true|y|yes|1|f|false|n|no|0)\s*\z",
@@ -52,7 +53,8 @@ class OfLogicalType(ValueCheck):
     """The column is of one of these [logical types](contracts.md#types). In CSV and JSON, each value reads as one."""
 
     types: Annotated[list[LogicalType], Listed, Field(min_length=1)]
-    strftime_format: StrftimeFormat | None = None  # How a date or time is written, wherever it is kept as text.
+    # The format, such as `%d/%m/%Y`, that a date or time must have if the column holds text.
+    strftime_format: StrftimeFormat | None = None
 
     reads_text = True
 
@@ -60,7 +62,8 @@ class OfLogicalType(ValueCheck):
         outcome = yield from super().evaluate(table)
         if table.types_are_guessed or table.is_blank or self.each_element:
             return outcome
-        # The declared type is judged too, so that a wrong type fails even if the column holds no value.
+        # Each value was judged above. The column's declared type is judged too, so that a column of the wrong type
+        # fails even if it is empty or all null.
         column = table.column(self.column)
         if column.type.name == "void" or any(column.kind in _KINDS[name] for name in self.types):
             return outcome
@@ -75,7 +78,8 @@ class OfLogicalType(ValueCheck):
 
     def _is_of(self, name: LogicalType, value: Value, table: Table) -> Sql:
         if value.kind is Kind.TEXT and (table.types_are_guessed or name == "time"):
-            # A source's options, such as `dateFormat`, may have parsed text that `_reads_as` would refuse.
+            # If the reader has already parsed the column as dates or timestamps, its values pass. An option such as
+            # `dateFormat` lets the reader accept spellings that `_reads_as` would refuse.
             was_parsed = name in ("date", "timestamp") and table.column(self.column).kind in _KINDS[name]
             return TRUE if was_parsed else _reads_as(name, value)
         if name == "integer" and value.kind in (Kind.DECIMAL, Kind.FLOAT):

@@ -19,7 +19,9 @@ class LooksAsUsual(CheckConfig):
     monitor: Monitor
     columns: tuple[str, ...] = ()
     ignored_columns: tuple[str, ...] = ()
-    changes: tuple[SchemaChange, ...] = Field(USUAL_SCHEMA_CHANGES, min_length=1)  # Those that `schema` reports.
+    # The kinds of change, such as "added" or "retyped", that the `schema` monitor reports. Other monitors refuse this
+    # kwarg.
+    changes: tuple[SchemaChange, ...] = Field(USUAL_SCHEMA_CHANGES, min_length=1)
 
     refuses_groups: ClassVar[str] = "a monitor finds a table's segments by itself; use a trend rule"
 
@@ -38,6 +40,9 @@ class LooksAsUsual(CheckConfig):
         return False
 
     def evaluate(self, table: Table) -> Evaluation:
-        """Only a run can give a monitor the table's history, and the run then judges in place of this method."""
+        """Skip the rule, because a monitor cannot be judged without the table's history.
+
+        A real run does not call this method. It judges monitors in `engine/checking/monitoring.py`.
+        """
         yield ()
         return Outcome(None, "a monitor is judged only in a run, which has the table's history")

@@ -101,7 +101,10 @@ class SchemaCheck(CheckConfig):
 
 
 class NamingCheck(SchemaCheck):
-    """A schema check that names columns, and can require their exact letter case whatever the run's setting is."""
+    """A schema check that is given column names.
+
+    With `exact_case`, the names must match in letter case too, even if the setting `case_sensitive` is off.
+    """
 
     exact_case: bool = False
 

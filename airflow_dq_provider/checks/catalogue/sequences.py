@@ -26,7 +26,11 @@ _END_AND_NEXT_START = {"allowed": "<=", "not_allowed": "=", "required": "<"}
 
 
 class SeriesCheck(RowCheck):
-    """A check on series of rows. The rows of a series meet `row_condition` and are equal in `partition_by`."""
+    """A check that sorts rows and compares each row with its neighbour, as a SQL window function does.
+
+    The rows that meet `row_condition` and have equal values in `partition_by` form one series, such as the readings of
+    one sensor. Rows are compared only within their series.
+    """
 
     partition_by: _Terms = ()
 
@@ -35,7 +39,10 @@ class SeriesCheck(RowCheck):
         return [key_of(each) if isinstance(each, Value) else each for each in found]
 
     def previous(self, value: Sql, order: Sequence[Sql], table: Table, *, descending_ties: bool = False) -> Sql:
-        """`value` on the row before in the series. Rows that tie in `order` are sorted by `value`."""
+        """The SQL for what `value` is on the previous row of the same series, like `lag(value)`.
+
+        The rows are sorted by `order`, and then by `value` if they tie.
+        """
         series = listed([sql("({}) IS TRUE", self.rows(table)), *self.terms(self.partition_by, "partition_by", table)])
         return Previous(args=(value, series, *order), descending_ties=descending_ties)
 
@@ -64,7 +71,7 @@ class FollowsPrevious(SeriesCheck):
         falls = self.comparison.startswith("<") or str(self.step).startswith("-")
         previous = self.previous(value, order, table, descending_ties=falls)
         follows = sql(f"({{}} {self.comparison} {{}})", value, self._after_step(previous, value))
-        # Text that does not parse has no value here, and is unexpected.
+        # Text that does not parse as a time is NULL in `value`. Such a row counts as unexpected.
         passes = all_of(present(value), any_of(is_null(previous), follows))
         return self.count_rows(table, present(column), passes)
 
@@ -75,7 +82,8 @@ class FollowsPrevious(SeriesCheck):
             needs = "numbers, or a step with a unit such as 1d"
             return key_of(column.require(*NUMBERS, needs=needs) if self.step else column)
         column.require(*MOMENTS, Kind.TEXT, needs="dates or times")
-        # A step of whole days keeps the time of day when summer time starts, and a shorter step is a fixed length.
+        # A step of whole days or months is added in local time, so 09:00 plus one day is 09:00 even when summer time
+        # starts. A step with hours, minutes or seconds is added to a timestamp as elapsed time.
         is_instant = column.kind in (Kind.TIMESTAMP, Kind.TEXT)
         moment = column.cast(TIMESTAMP) if is_instant else column
         return moment if is_instant and _seconds_of(parse_duration(self.step)) else moment.cast(LOCAL_TIMESTAMP)
@@ -99,7 +107,7 @@ class FollowsPrevious(SeriesCheck):
 
 
 def _seconds_of(step: relativedelta) -> int:
-    """The part of a duration that is less than a day."""
+    """The hours, minutes and seconds of a duration, as a number of seconds. Days, months and years are left out."""
     return 3600 * step.hours + 60 * step.minutes + step.seconds
 
 

@@ -191,10 +191,14 @@ class Quantiles(ColumnSummary):
 class Fresh(ColumnSummary):
     """The [newest date or time](#freshness) is at most `max_age` (`36h`) before the reference date."""
 
-    max_age: str  # A duration, or `any` for a rule in which only `warn` limits the age.
-    as_of: datetime | None = None  # The moment from which the age is counted, in place of the reference date.
+    # The greatest age that the newest value may have, such as `36h`. The word `any` sets no limit, for a rule that
+    # limits the age only in its kwarg `warn`.
+    max_age: str
+    # If set, the newest value's age is counted up to this moment instead of the run's reference date.
+    as_of: datetime | None = None
     ignore_future: bool = True
-    whole_days: bool = False  # Whether a date is as new as the end of its day. Otherwise it stands for its midnight.
+    # If true, the age of a date is counted from the end of that day. Otherwise it is counted from the day's start.
+    whole_days: bool = False
 
     @field_validator("max_age")
     @classmethod

@@ -101,7 +101,8 @@ class DistinctRowsMatch(Allowance, Conditional):
         summaries = ("coalesce(sum(here), 0)", "count(here)", "count(there)", "count(here + there)")
         row_count, distinct_here, distinct_there, common = yield [OverGroups(each, here, there) for each in summaries]
         only_here, only_there = distinct_here - common, distinct_there - common
-        # A changed row is only here in one form and only there in another, and counts once against the limits.
+        # A row that was changed shows up twice: its one version is only in this table, and its other version only in
+        # the other table. Taking the larger count, and not the sum, counts that row as one difference.
         differences = max(only_here, only_there)
         unmatched = Orphans(rows, Lookup(args=ours, other=other, other_keys=theirs, nulls_match=True))
         (unexpected,) = (yield (unmatched,)) if only_here else (0,)
@@ -113,7 +114,10 @@ class DistinctRowsMatch(Allowance, Conditional):
         )
 
     def _names(self, table: Table, other: Table) -> list[str]:
-        """The columns to compare. By default they are those of both tables, so that each must have all of them."""
+        """The names of the columns to compare.
+
+        Without `column_list`, these are all columns of either table, so a column that one table lacks is an error.
+        """
         listed = self.column_list or [*table.column_names, *other.column_names]
         excluded = set(map(table.folded, self.exclude_columns))
         names = {folded: name for name in listed if (folded := table.folded(name)) not in excluded}
@@ -122,19 +126,26 @@ class DistinctRowsMatch(Allowance, Conditional):
         return [*names.values()]
 
     def _rounded(self, *pair: Value) -> list[tuple[Sql, ...]]:
-        """The forms in which a column of both tables is compared. Rows are equal only if all the forms are."""
+        """The pairs of SQL values by which one column is compared between the two tables, after `round_to`.
+
+        Each pair has a value from each table. The column counts as equal only if every pair is equal.
+        """
         if not self.round_to or {Kind.FLOAT, Kind.DECIMAL}.isdisjoint(each.kind for each in pair):
             return [pair]
         rounded = pair
         for places in self.round_to:
             rounded = tuple(each.cast(ColumnType.decimal(MOST_DIGITS, places)) for each in rounded)
-        # NaN and numbers too large for a decimal become NULL, and are compared as they are in a second form.
+        # NaN and numbers that are too large for a decimal become NULL when they are rounded. A second pair of values
+        # compares those numbers unrounded, so that they do not all count as equal.
         unfit = (only(key_of(old.cast(DOUBLE)), is_null(new)) for old, new in zip(pair, rounded, strict=True))
         return [rounded, tuple(unfit)]
 
 
 def _matching_keys(ours: Sequence[Sql], theirs: Sequence[Sql]) -> tuple[tuple[Sql, ...], tuple[Sql, ...]]:
-    """The keys of two tables, with each pair of columns in one type. The engine converts keys that are expressions."""
+    """The grouping keys of two tables, with each pair of matching columns converted to a common type.
+
+    Keys that are SQL expressions are returned unchanged, and the engine converts them later.
+    """
     pairs: list[tuple[Sql, Sql]] = []
     for a, b in zip(ours, theirs, strict=True):
         if not (isinstance(a, Value) and isinstance(b, Value)):

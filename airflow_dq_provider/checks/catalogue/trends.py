@@ -88,7 +88,9 @@ class FollowsTrend(Conditional):
     absolute_tolerance: float = Field(0, ge=0, allow_inf_nan=False)
     sigmas: float | None = Field(None, gt=0, allow_inf_nan=False)
     side: Annotated[Literal["both", "below", "above"], BeforeValidator(_read_side)] = "both"
-    change_must_be: MustBe | None = None  # A limit on the value minus the expected value, in place of the tolerances.
+    # A limit on the observed value minus the expected value, such as `< 10` or `> -5%`. It is used instead of the
+    # tolerances.
+    change_must_be: MustBe | None = None
 
     @field_validator("metric")
     @classmethod
@@ -279,7 +281,10 @@ class FollowsTrend(Conditional):
 
 @dataclass(frozen=True)
 class Trend:
-    """A trend rule together with its history. `past` is None if there is neither a store nor an earlier partition."""
+    """A trend rule together with the earlier values that it compares today's value with.
+
+    `past` holds those values. It is None if the run has neither a store nor an earlier partition to get them from.
+    """
 
     config: FollowsTrend
     series_key: str | None = None
@@ -314,7 +319,10 @@ class Trend:
 
 
 def _judged_by_change(limit: Limit, observed: Any, expected: Fraction, source: str) -> Outcome:
-    """Judge by `change_must_be`. As a percentage of an expected value of 0, any change is infinite."""
+    """Judge a trend by the kwarg `change_must_be`, which limits the observed value minus the expected value.
+
+    If the limit is a percentage and the expected value is 0, any change counts as infinitely large.
+    """
     difference = exact(observed) - expected
     if isinstance(observed, float) and abs(difference) <= abs(expected) * _ROUNDING:
         difference = Fraction(0)
@@ -327,7 +335,10 @@ def _judged_by_change(limit: Limit, observed: Any, expected: Fraction, source: s
 
 
 def trend_value(measured: Outcome) -> float | None:
-    """The value that a measurement adds to a series. None unless it is a finite number, taken on text that parsed."""
+    """The number that a measurement adds to a trend's history, or None if it should add nothing.
+
+    It adds nothing if the value is not a finite number, or if the column had text that did not parse.
+    """
     observed = measured.observed_value
     is_number = type(observed) in (int, float, Decimal) and not measured.unexpected_count
     return float(observed) if is_number and math.isfinite(observed) else None

@@ -22,7 +22,8 @@ class NotNull(RowCheck):
 
     column: str
     missing_values: ValueSet = []  # noqa: RUF012
-    ignore_null_parent: bool = False  # Whether `address.city` may be null where `address` is null.
+    # If true, a null in a field such as `address.city` is allowed on rows where `address` itself is null.
+    ignore_null_parent: bool = False
     each_element: bool = False
 
     is_about_counts = True

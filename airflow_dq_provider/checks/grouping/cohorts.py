@@ -39,7 +39,8 @@ class Verdict:
     # describes those rows instead.
     outcome: Outcome
     failing: Shaped | None = None
-    # If the groups break only the limits of `warn`: their verdict under the rule's ordinary limits.
+    # If these groups break only the stricter limits in the kwarg `warn`, this is their verdict under the rule's
+    # ordinary limits.
     by_own_limits: "Verdict | None" = None
 
 
@@ -78,9 +79,9 @@ class Cohorts:
         return found
 
     def verdicts(self, checks: Mapping[GroupId, Evaluate]) -> Asking[list[Verdict]]:
-        """Run the check to its end for each group.
+        """Run each group's check until it gives an outcome. Groups share the scans that their checks ask for.
 
-        Each check's first request for measures must be the same as that of the check that was passed to `sizes`.
+        Each check must first ask for the same measures as the check that was passed to `sizes`.
         """
         alike = defaultdict(list)
         for group in sorted(checks):
@@ -179,9 +180,9 @@ def _by_shape(asked: Iterable[tuple[Shaped, list[GroupId]]]) -> dict[Shape, dict
 
 
 def _of_no_rows(measure: Measure) -> Measure | None:
-    """The measure that gives the value of `measure` for a group with no rows.
+    """The measure that tells what `measure` would be for a group with no rows, such as NULL for a mean.
 
-    A count of rows needs no such measure, because its value is 0. None is returned for it.
+    None is returned for a count of rows, because its value is known to be 0.
     """
     if isinstance(measure, Elsewhere):
         inner = _of_no_rows(measure.measure)

@@ -48,8 +48,8 @@ class GroupedOutcome(Outcome):
 
     # The judged groups, worst first. Only the worst are kept, except for a trend rule, whose history needs them all.
     groups: Sequence[JudgedGroup] = ()
-    # The unexpected rows of the failed groups alone, and their number. They are set only if groups that passed have
-    # unexpected rows too, as `mostly` allows.
+    # The measure that picks out the unexpected rows of only the groups that failed, and the number of those rows. This
+    # is set only if some groups passed with a few unexpected rows, as `mostly` allows.
     in_failed_groups: tuple[RowMeasure, int] | None = None
 
 

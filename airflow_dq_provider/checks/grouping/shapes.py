@@ -30,9 +30,10 @@ class Shape:
     example: Measure
 
     def merged(self, grouping: Grouping, groups_with: Mapping[Constants, list[GroupId]]) -> Measure:
-        """One measure that replaces these groups' separate measures, by looking up each group's constants.
+        """One measure that stands for the measures of many groups, which differ only in their constants.
 
-        Its value is meaningless for a group that is not among them.
+        It looks up each row's constants by the row's group. Its value means nothing for a group that is not in
+        `groups_with`.
         """
         places = [place for place, values in enumerate(zip(*groups_with, strict=True)) if len(set(values)) > 1]
         rows = (
@@ -65,10 +66,10 @@ class Shapes:
         self._last: dict[Hashable, tuple[Measure, Shaped]] = {}
 
     def of(self, measure: Measure, role: Hashable) -> Shaped:
-        """Split a measure into its shape and its constants.
+        """Split a measure into its constants and its shape, which is everything else.
 
-        Measures with different `role`s never share a shape. That keeps apart the measures that one group needs at the
-        same time, such as two counts with different bounds.
+        `count_if(x > 5)` and `count_if(x > 7)` have one shape, and can be merged into one measure. Measures with
+        different `role`s never share a shape. That keeps apart two measures that one group needs at the same time.
         """
         if role not in self._last or self._last[role][0] is not measure:
             self._last[role] = measure, self._split(measure, role)

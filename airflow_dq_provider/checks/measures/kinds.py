@@ -146,7 +146,7 @@ class Query(Measure):
 
 @dataclass(frozen=True)
 class QueryValue(Query):
-    """The one value that a query gives, or None if it gives no row."""
+    """The measure of a query that gives a single value. The result is that value, or None if there is no row."""
 
 
 @dataclass(frozen=True)

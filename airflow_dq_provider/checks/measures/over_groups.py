@@ -18,10 +18,11 @@ class Groups:
 
 @dataclass(frozen=True)
 class OverGroups(Measure):
-    """The aggregate `summary`, which is Spark SQL, over a frame with a row for each group.
+    """A measure that aggregates the groups' own aggregates, such as the greatest of each customer's total.
 
-    The frame's column `here` has the aggregates of `here`, and its column `there` has those of `there`. Groups of the
-    two tables with equal keys share a row. The column of a table that lacks a group is NULL.
+    `summary` is a Spark SQL aggregate, such as `max(here)`, over a DataFrame with one row for each group. Its column
+    `here` holds the group's aggregate in the rule's table, and `there` holds that in the other table, if there is one.
+    Groups are matched by their keys, and the column of a table that lacks the group is NULL.
     """
 
     summary: str

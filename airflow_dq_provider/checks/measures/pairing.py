@@ -12,11 +12,15 @@ from airflow_dq_provider.checks.sql.computed import Lookup
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, present
 
 HAS_HERE, HAS_THERE = Sql("has_here"), Sql("has_there")
-HAS_COPIES = Sql("has_copies")  # True if the rule's own table has another row that equals this pair's row.
+# In a comparison of two tables, this column is true if the rule's own table has further copies of the row.
+HAS_COPIES = Sql("has_copies")
 
 
 def value_here(place: int) -> Sql:
-    """The SQL for one compared value of a pair's row from the rule's own table. `place` counts the values from 0."""
+    """The SQL for one compared value of the row from the rule's own table, when rows of two tables are paired.
+
+    `place` is the value's index among the compared values.
+    """
     return Sql(f"value_{place}")
 
 
@@ -44,7 +48,10 @@ class InPair(Lookup):
 
 @dataclass(frozen=True)
 class Pairs(RowMeasure):
-    """The number of pairs for which the test of `rows` is true, including pairs with a row only in the other table."""
+    """A measure that pairs the rows of two tables by key, and counts the pairs for which `rows.test` is true.
+
+    A row that has no partner counts as a pair too, even if it is in the other table.
+    """
 
     rows: InPair
 

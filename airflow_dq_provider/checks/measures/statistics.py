@@ -88,7 +88,8 @@ def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
 def spread_of(value: Value, rows: Sql) -> Asking[Spread]:
     number, unit = value.cast(DOUBLE), 1.0
     mean, stdev = yield from _mean_and_stdev(number, rows)
-    # The standard deviation is not finite because the squares of the values overflowed a double.
+    # If the standard deviation is not finite, the squares of the values have overflowed a double. The values are then
+    # scaled down and measured again.
     if stdev is not None and not math.isfinite(mean + stdev):
         number, unit = number.derived(DOUBLE, "({} * {})", _SHRINKING), _SHRINKING
         mean, stdev = yield from _mean_and_stdev(number, rows)

@@ -13,7 +13,10 @@ from airflow_dq_provider.checks.sql.tree import Sql
 
 @dataclass(frozen=True)
 class ValueCounts(Measure):
-    """A list with a `Tally` for each of `texts`."""
+    """A measure that counts how often each value occurs in several columns, on a sample of the rows.
+
+    `texts` are the columns, cast to text. The result is a list with one `Tally` for each column.
+    """
 
     texts: tuple[Sql, ...]
     most_values: int
@@ -21,18 +24,23 @@ class ValueCounts(Measure):
 
 
 class Tally(NamedTuple):
-    """The values of one column that are not null."""
+    """How many non-null values one column has in the sample, how many are distinct, and how often each occurs."""
 
     rows: int = 0
     distinct: int = 0
-    counts: dict[str, int] | None = None  # None if there are no values, or more than `most_values`.
+    # The number of rows with each value. It is None if the column has no values, or more distinct ones than
+    # `ValueCounts.most_values`.
+    counts: dict[str, int] | None = None
 
 
 @dataclass(frozen=True)
 class CellSums(Measure):
-    """A mapping from (place in `segments`, that segment column's value, place in `numbers`) to `Sums`.
+    """A measure of the nulls and sizes in many columns, for each value of a few others, on a sample of the rows.
 
-    Each of `segments` divides all sampled rows by itself. There must be at least one, which may be a constant.
+    It works like a separate GROUP BY for each of `segments`, such as `country` and `channel`, that takes `Sums` of each
+    of `numbers`. `segments` needs at least one item, which may be a constant. The result maps (index in `segments`,
+    that column's value, index in `numbers`) to the `Sums`.
+
     Cells that are 0 add to no sum, and so cost almost nothing. An entry whose cells are all 0 is left out.
     """
 
@@ -42,7 +50,10 @@ class CellSums(Measure):
 
 
 class Sums(NamedTuple):
-    """Sums over the cells of one column. The logarithms, to base 10, are of the sizes of finite, non-zero numbers."""
+    """One column's count of nulls, and the sums from which the typical size of its numbers is worked out.
+
+    `logs` counts the finite, non-zero numbers. The two sums are of the base-10 logarithms of their absolute values.
+    """
 
     nulls: int = 0
     logs: int = 0

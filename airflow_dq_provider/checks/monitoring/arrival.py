@@ -16,17 +16,27 @@ from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.results.profiles import WHOLE_ROW
 from airflow_dq_provider.rules.monitors import Monitor
 
-FEWEST_FOR_REPEATS = 3  # How many earlier slices show that a table has no repeats.
+# The `repeats` monitor needs this many earlier slices (partitions or runs) to know how many duplicate rows are usual.
+FEWEST_FOR_REPEATS = 3
 
 _LEAST_VOLUME_CHANGE = math.log(1.15)
-_STEADIEST = 0.05  # A series of counts is never taken to vary by less than this share of the variance of chance.
-_LEAST_DELAY = 1 / 16  # As a share of the time between slices: an hour and a half of a day.
-_STALE_DELAY = 0.75  # From this share of the time between slices on, late data is stale, and does not just end early.
+# Pure chance makes a row count of N vary with a variance of N (Poisson). A table whose counts have been steadier than
+# that is judged more strictly, but never by less than this share of that variance.
+_STEADIEST = 0.05
+# A column's newest time is reported only if it lags by more than this. It is a share of the time between
+# slices, or of a day if that is shorter: 1.5 hours for a daily table.
+_LEAST_DELAY = 1 / 16
+# If a column's newest time lags by at least this share of the time between slices (18 hours for a daily table), the
+# monitor `freshness` reports it. A smaller lag is reported by `day_end`.
+_STALE_DELAY = 0.75
 _NEARLY_ALWAYS = 0.9
 
 
 def missing_slice(case: Case) -> list[Finding]:
-    """The finding for a slice with no rows, unless such slices are usual, as on the weekends of a trading table."""
+    """Report that the checked partition or table has no rows.
+
+    Nothing is reported if empty ones are allowed or usual, as on the weekends of a trading table.
+    """
 
     def test(baseline: Baseline) -> Finding | None:
         alike = baseline.same_weekday(baseline.slices)
@@ -42,7 +52,7 @@ def missing_slice(case: Case) -> list[Finding]:
 
 
 def delays(case: Case) -> list[Finding]:
-    """The columns of times whose newest value is older than usual."""
+    """Report each date or time column whose newest value is older than the table's history leads one to expect."""
     limit, step = limit_among([len(case.today["newest"])]), case.earlier.step.total_seconds()
 
     def test(column: str, baseline: Baseline) -> Finding | None:
@@ -52,8 +62,9 @@ def delays(case: Case) -> list[Finding]:
         if not usual or sum(moves) < len(moves) / 2:
             return None
         newest, due = case.today["newest"][column], case.moment.timestamp() - usual.expected
-        # If the rows are few, the last one comes some way before the end by chance: by the mean gap, times a factor
-        # that is as rare as `limit`.
+        # In a partition with few rows, the last row can come well before the day's end by chance. So the allowed lag is
+        # at least the mean gap between rows, times a factor that chance exceeds about as rarely as `limit` standard
+        # deviations.
         by_chance = step / case.today["rows"] * limit**2 / 2 if case.partition else 0
         if due - newest <= max(
             _LEAST_DELAY * min(step, DAY.total_seconds()), limit * usual.deviation(limit), by_chance
@@ -80,7 +91,7 @@ def volume(case: Case) -> list[Finding]:
 
 
 def usual_rows(case: Case) -> Bounds | None:
-    """The range of row counts that passes, for charts."""
+    """The range of row counts that the `volume` monitor would pass, which charts draw as a band."""
     slices = case.earlier.judged(subject_of(Monitor.VOLUME), lambda baseline: baseline) or case.earlier.everything
     found = _range_of(slices, _volume_points(slices))
     return found and Bounds(Decimal(found[1]), Decimal(found[2]))
@@ -91,7 +102,10 @@ def _rows(case: Case, baseline: Baseline) -> Finding | None:
 
 
 def _volume_points(baseline: Baseline) -> list[Point]:
-    """The row counts of the history. Empty slices are left out, unless the judged weekday is usually empty."""
+    """The earlier row counts from which today's is predicted.
+
+    Counts of 0 are left out, unless the table is usually empty on the weekday that is being checked.
+    """
     alike = baseline.same_weekday(baseline.slices)
     is_day_off = sum(not each.profile["rows"] for each in alike) > len(alike) / 2
     return [
@@ -100,7 +114,10 @@ def _volume_points(baseline: Baseline) -> list[Point]:
 
 
 def _added_rows(case: Case, baseline: Baseline) -> Finding | None:
-    """Judge an unpartitioned table that only grows by its new rows, as a missed load hardly changes its size."""
+    """For an unpartitioned table that only grows, report an unusual number of new rows since the last run.
+
+    The total row count would not show a missed load, because one load is a small share of a large table.
+    """
     last = baseline.slices[-1] if baseline.slices else None
     if case.partition or not last or last.age != 1:
         return None
@@ -130,11 +147,12 @@ def _unusual_count(count: int, noun: str, baseline: Baseline, points: Sequence[P
 
 
 def _range_of(baseline: Baseline, points: Sequence[Point]) -> tuple[float, int, int] | None:
-    """The expected count, and the lowest and highest that pass."""
+    """The expected row count, and the lowest and highest counts that pass. None if the history is too short."""
     if not (usual := baseline.forecast(points)):
         return None
     limit, expected = limit_among([1]), _count_of(usual.expected)
-    # A table that gets a row for each shop, say, varies far less than by chance.
+    # Some tables, such as one with a row for each shop, vary far less than random arrivals would. `steadiness` is the
+    # counts' real variance as a share of the random one, and narrows the range that passes.
     steadiness = min(1.0, max(_STEADIEST, usual.deviation(limit) ** 2 / usual.noise))
 
     def is_unusual(count: int) -> bool:
@@ -156,7 +174,10 @@ def _count_of(logarithm: float) -> float:
 
 
 def repeats(case: Case) -> list[Finding]:
-    """The repeats of a key or of whole rows, where there were none or far fewer. A key's come first."""
+    """Report duplicate keys or duplicate whole rows, if earlier slices had none or far fewer.
+
+    Findings about a key come before the finding about whole rows.
+    """
     rows = case.today["rows"]
 
     def test(key: str, count: int, baseline: Baseline) -> Finding | None:
@@ -176,7 +197,11 @@ def repeats(case: Case) -> list[Finding]:
 
 
 def _ordinary(slices: Sequence[Slice], key: str) -> Sequence[Slice]:
-    """The slices without those that were plainly loaded twice, which a history that nobody judged may hold."""
+    """The earlier slices, without the few that have so many duplicates that they were probably loaded twice.
+
+    A first run measures old partitions without judging them, so such slices can be in the history. They would make
+    duplicates look normal.
+    """
     usual = [each for each in slices if each.profile["repeats"][key] < max(5, 0.05 * each.profile["rows"])]
     is_rare = len(slices) - len(usual) < LASTING and len(usual) >= _NEARLY_ALWAYS * len(slices) - 0.5
     return usual if usual and is_rare else slices

@@ -28,15 +28,20 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True)
 class Baseline:
-    """The slices by which one subject, such as the nulls of one column, is judged. They are oldest first."""
+    """The earlier slices (partitions or runs) that one measurement, such as a column's nulls, is compared with.
+
+    The slices are oldest first.
+    """
 
     slices: Sequence[Slice]
     is_daily: bool
-    new_level_age: int | None = None  # The age of the latest slice in which the subject's change was accepted.
+    # If a user has accepted a change of this measurement with `dqctl accept`, this is the age of the latest slice that
+    # was accepted.
+    new_level_age: int | None = None
 
     @property
     def needed(self) -> int:
-        """How many values a series needs before it is judged. A daily one needs a week, to have seen a weekend."""
+        """How many earlier values are needed for a forecast. Daily data needs a week, so as to include a weekend."""
         return WEEK if self.is_daily else _FEWEST_SLICES
 
     @cached_property
@@ -45,7 +50,10 @@ class Baseline:
 
     @cached_property
     def glance(self) -> list[Slice]:
-        """A few latest slices like the judged one. A value that is near theirs needs no forecast."""
+        """The latest three slices with rows, of the checked slice's weekday if possible.
+
+        They allow a quick test: if today's value is near theirs, the monitor passes without computing a forecast.
+        """
         return self.same_weekday(self.since_accepted)[-3:]
 
     @property
@@ -53,7 +61,10 @@ class Baseline:
         return [each for each in self.filled if self.new_level_age is None or each.age <= self.new_level_age]
 
     def same_weekday(self, slices: Sequence[Slice]) -> list[Slice]:
-        """Those of `slices` that are of the judged slice's weekday, or all if too few are or the slices are no days."""
+        """Keep only the slices that fall on the same weekday as the slice that is being checked.
+
+        All slices are returned if fewer than two do, or if the data is not daily.
+        """
         alike = [each for each in slices if each.age % WEEK == 0] if self.is_daily else []
         return alike if len(alike) >= 2 else list(slices)
 
@@ -64,12 +75,15 @@ class Baseline:
 
 
 class Earlier:
-    """The profiles of a table's earlier slices, as the run that judges the slice at `moment` sees them."""
+    """The history that monitors compare with: the profiles (summaries) of a table's slices before `moment`."""
 
     def __init__(
         self, stored: Sequence[ProfiledSlice], moment: datetime, step: timedelta | None, critical: frozenset[str]
     ) -> None:
-        """`step` is the time between partitions, or None to take that between runs. `critical` names monitors."""
+        """`step` is the time between partitions. If it is None, the median time between the stored slices is used.
+
+        `critical` has the names of the monitors whose severity is critical.
+        """
         self._critical = critical
         by_moment = {each.moment: each for each in stored if each.moment < moment and not each.accepted_monitor}
         # A rerun sees its own slice or a later one only if `dqctl accept` has made that slice the rerun's new normal.
@@ -90,10 +104,12 @@ class Earlier:
         self.everything = Baseline(self.slices[-HISTORY_LENGTH:], self.is_daily)
 
     def judged(self, subject: str, test: Callable[[Baseline], T | None]) -> T | None:
-        """What `test` finds when the subject is compared with the slices in which it was not unusual.
+        """Run a monitor's `test` against the right earlier slices, and return what it finds.
 
-        If the subject has been unusual so often that this may be its new normal, `test` must also find something when
-        those slices are included. Both the old and the new level then pass.
+        `subject` names one measurement, such as `nulls:price`. The slices in which that measurement was reported as
+        unusual are left out, so that bad days do not become the norm. But once it has been reported `LASTING` times,
+        and never by a critical monitor, the change may be permanent. A finding then counts only if `test` also finds
+        something with those slices included, so both the old and the new level pass.
         """
         if not self._times_flagged[subject] and subject not in self._accepted_at:
             return test(self.everything)

@@ -18,9 +18,12 @@ from airflow_dq_provider.rules.monitors import Monitor
 
 _NEARLY_ALWAYS = 0.9
 _LATEST = 3
-_STEADIEST = 0.01  # A value's count is never taken to vary by less than this share of the variance of chance.
+# Pure chance makes a count of N rows vary with a variance of N. A value whose count has been steadier than that is
+# expected more firmly, but its variance is never put below this share of N.
+_STEADIEST = 0.01
 _MOST_NAMED = 5
-# A column with more values than this is taken to have rare ones too, so a new value in a few rows is no finding.
+# A column that has had more distinct values than this probably has rare ones that were not seen yet. So a new value in
+# only a few rows is not reported. The second limit is for columns of numbers.
 _MOST_CLOSED_VALUES = 10
 _MOST_CLOSED_NUMBERS = 5
 
@@ -44,7 +47,10 @@ def shifts_of_the_mix(case: Case) -> list[Finding]:
 
 
 def _judged_columns(case: Case) -> list[str]:
-    """The columns of few values, except those such as `month` or `batch_id`, whose values follow the calendar."""
+    """The columns of few distinct values that the monitors `values` and `mix` judge.
+
+    Columns such as `month` or `batch_id` are left out, because their values are meant to change over time.
+    """
     found = []
     for column, counts in case.today["values"].items():
         known = [each.profile["values"][column] or {} for each in _counted(case.earlier.everything.filled, column)]
@@ -82,7 +88,7 @@ def _changes(today: Profile, column: str, limit: float, baseline: Baseline) -> F
         had_many = any(each.profile["values"].get(column, {}) is None for each in baseline.filled[-_LATEST:])
         message = f"{column} has more than {MOST_VALUES} different values; it had at most {most}"
         return None if had_many or most > MOST_VALUES / 2 else Finding(Monitor.VALUES, column, message)
-    # The counts are of a sample, in which each row stands for this many of the slice's rows.
+    # The values were counted in a sample. Multiplying a count by `scale` estimates the count in the whole slice.
     scale = today["rows"] * (1 - today["nulls"][column] / today["sampled_rows"]) / sum(counts.values())
     gone = _vanished(counts, column, known, baseline, limit)
     new = _appeared(counts, column, known)
@@ -103,7 +109,10 @@ def _changes(today: Profile, column: str, limit: float, baseline: Baseline) -> F
 def _vanished(
     counts: Mapping[str, int], column: str, known: Sequence[Slice], baseline: Baseline, limit: float
 ) -> dict[str, float]:
-    """The values whose absence is no chance, each with the rows that it was expected to have, the largest first."""
+    """The values that are missing today although earlier slices had too many of them for that to be chance.
+
+    Each is mapped to the number of sampled rows that it was expected to have, the largest first.
+    """
     found, alike, total = {}, baseline.same_weekday(known), sum(counts.values())
     accepted = [each for each in known if each.age == baseline.new_level_age]
     for value in {value for each in alike[-_LATEST:] for value in _counts(each, column)} - counts.keys():
@@ -121,7 +130,8 @@ def _vanished(
         share = min(
             median(n / of for n, of in seen[-5:]), median(_share_in(each, column, value) for each in alike[-4:])
         )
-        # The count's variance from one slice to the next, as a multiple of that of chance.
+        # `dispersion` is how much this value's count varies from one slice to the next, as a multiple of the variance
+        # that pure chance would cause. The two largest jumps are left out as outliers.
         steps = [
             (new - old * of_new / of_old) ** 2 / (old + new + 1) for (old, of_old), (new, of_new) in pairwise(seen)
         ]
@@ -129,7 +139,8 @@ def _vanished(
             sum(sorted(steps)[: max(len(steps) - 2, 1)]) / max(len(steps) - 2, 1), _STEADIEST + 1 / len(seen)
         )
         dispersion = max(dispersion, 1) if _is_a_number(value) else dispersion
-        # The logarithm of the probability of no rows, by the binomial or negative binomial law of that dispersion.
+        # `rarity` is minus the logarithm of the probability that the value gets no rows by chance. It follows the
+        # binomial distribution if `dispersion` is below 1, and the negative binomial if it is above.
         rarity = share * total * (math.log(dispersion) / (dispersion - 1) if dispersion != 1 else 1)
         if rarity > -math.log(2 * NormalDist().cdf(-limit)):
             found[value] = share * total
@@ -142,7 +153,11 @@ def _share_in(each: Slice, column: str, value: str) -> float:
 
 
 def _appeared(counts: Mapping[str, int], column: str, known: Sequence[Slice]) -> dict[str, int]:
-    """The values that no earlier slice had, unless the column often gets new values with as many rows."""
+    """The values that no earlier slice had, each with its number of sampled rows.
+
+    If the column may well have unseen values, for example because it often gets new ones, a new value counts only if it
+    has at least 5 rows, and three times as many as new values usually have.
+    """
     slices_with: Counter[str] = Counter()
     debuts = []
     for place, each in enumerate(known):

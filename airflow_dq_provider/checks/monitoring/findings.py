@@ -11,8 +11,9 @@ from airflow_dq_provider.checks.monitoring.forecasts import limit_for
 from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
-# The share of ordinary slices on which one monitor would alarm, if its series varied as their histories suggest. It is
-# divided among the monitor's series, so that a wide table alarms no more often than a narrow one.
+# The intended rate of false alarms: the share of normal slices on which one monitor fails by chance. It is divided
+# among all that the monitor measures, such as each column's nulls, so that a wide table alarms no more often than a
+# narrow one.
 _FALSE_ALARMS = 0.002
 
 SchemaChange = Literal["added", "removed", "retyped", "moved"]
@@ -22,16 +23,23 @@ USUAL_SCHEMA_CHANGES: tuple[SchemaChange, ...] = ("added", "removed", "retyped")
 @dataclass(frozen=True)
 class Finding:
     monitor: Monitor
-    column: str  # Empty if the finding is about the whole table.
+    column: str  # The column that is unusual. It is empty if the finding is about the whole table.
     message: str
     details: Mapping[str, Any] = field(default_factory=dict)
-    # Whether the change is too large, or of the wrong kind, to follow from rows that are missing or doubled.
+    # True if missing or duplicated rows cannot explain this finding, as with a price that is 100 times its usual size.
+    # Such a finding is not treated as a side effect of a change in the rows.
     stands_alone: bool = False
-    rows: float = 0.0  # How many rows the finding shows to be missing or extra.
-    subject: str = ""  # Under this name the slice is kept out of later baselines. `Case.judged` sets it.
+    # How many rows are missing or extra according to this finding. It helps to decide which finding caused the others.
+    rows: float = 0.0
+    # The name of the unusual measurement, such as `nulls:price`, which `Case.judged` fills in. It is stored, so that
+    # later runs leave this slice out of that measurement's history.
+    subject: str = ""
 
     def is_among(self, changes: Collection[SchemaChange]) -> bool:
-        """Whether a rule that watches these changes of the schema reports the finding. A rename adds and removes."""
+        """Whether a rule that watches only these kinds of schema change should report this finding.
+
+        A renamed column counts both as added and as removed. Findings of other monitors are always reported.
+        """
         if self.monitor is not Monitor.SCHEMA:
             return True
         change = self.details["change"]
@@ -44,18 +52,20 @@ def subject_of(monitor: Monitor, column: str = "") -> str:
 
 @dataclass(frozen=True)
 class Case:
-    """A slice to be judged, and all that it is judged by."""
+    """All that a monitor needs: the profile (summary) of the slice being checked, and the table's history."""
 
     today: Profile
     moment: datetime
     earlier: Earlier
     zone: ZoneInfo
     is_watched: Callable[[str], bool]
-    partition: str | None = None  # Such as `day=2024-03-01`.
+    # The checked partition as messages name it, such as `day=2024-03-01`, or None if there is none.
+    partition: str | None = None
     types_are_guessed: bool = False  # True for CSV and JSON files with no declared schema.
     names_may_be_cells: bool = False
     may_be_empty: bool = False
-    schema_changes: Collection[SchemaChange] = USUAL_SCHEMA_CHANGES  # The kinds that any of the table's rules watches.
+    # The kinds of schema change, such as "added", that at least one of the table's rules watches for.
+    schema_changes: Collection[SchemaChange] = USUAL_SCHEMA_CHANGES
 
     def judged(self, monitor: Monitor, column: str, test: Callable[[Baseline], Finding | None]) -> list[Finding]:
         subject = subject_of(monitor, column)
@@ -64,7 +74,11 @@ class Case:
 
 
 def limit_among(series: Iterable[int]) -> float:
-    """The surprise from which a monitor alarms, given how many series it has in each column."""
+    """How many standard deviations from its forecast a value must be for a monitor to report it.
+
+    `series` has the number of values that the monitor tests in each column. The more tests there are in all, the higher
+    the limit is, which keeps false alarms equally rare.
+    """
     return limit_for(sum(series), _FALSE_ALARMS)
 
 

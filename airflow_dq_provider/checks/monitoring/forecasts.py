@@ -13,39 +13,42 @@ from typing import NamedTuple
 
 WEEK = 7
 
-_LEVEL_POINTS = 5  # The level is the median of this many latest values.
+_LEVEL_POINTS = 5  # A series' current level is estimated as the median of this many of its latest values.
 # For normally distributed errors, half are smaller than 0.6745 standard deviations, and 90% smaller than 1.645.
 _AT_HALF, _AT_NINE_TENTHS = 0.6745, 1.645
-# A spread that is estimated from quantiles is about as sure as a standard deviation of this share of the values.
+# A standard deviation that is estimated from quantiles is less precise than the ordinary estimate. From 100 values, it
+# is taken to be as precise as the ordinary one from 60.
 _EFFICIENCY = 0.6
 
 
 class Point(NamedTuple):
-    age: int  # How many steps, such as days, the value lies before the one that is predicted.
+    age: int  # How many periods, such as days, this value lies before the value that is being predicted.
     value: float
-    noise: float = 0.0  # The variance that the value has by chance alone, because it was measured on few rows.
+    # The value's sampling variance: how much it would vary by chance alone, given the number of rows behind it.
+    noise: float = 0.0
 
 
 @dataclass(frozen=True)
 class Forecast:
     expected: float
-    spread: float  # The standard deviation of the errors that the same prediction made on the earlier values.
-    noise: float  # The usual `Point.noise`.
+    spread: float  # The standard deviation of the errors that this way of predicting makes on the earlier values.
+    noise: float  # The median sampling variance (`Point.noise`) of the earlier values.
     count: int
 
     def deviation(self, limit: float) -> float:
-        """The spread, widened so that a spread that few values underestimate still gives rare alarms at `limit`.
+        """The forecast's standard deviation, widened to allow for a short history.
 
-        The factor is Wallace's approximation to the ratio of Student's quantile to the normal one.
+        A few values can underestimate the spread by luck, which would cause false alarms at `limit` standard
+        deviations. The factor is Wallace's approximation to the ratio of Student's t quantile to the normal quantile.
         """
         freedom = max(3.0, _EFFICIENCY * (self.count - 1))
         return self.spread * math.sqrt(freedom * math.expm1(limit**2 / (freedom - 0.5))) / limit
 
     def surprise(self, value: float, by_chance: float, limit: float) -> float:
-        """How many standard deviations `value` lies from the expected one.
+        """How many standard deviations `value` lies from the forecast, allowing for two sources of variation.
 
-        `by_chance` is that number if chance were the series' only source of variation. The variation that the earlier
-        values had beyond chance is added to it.
+        One is sampling: `by_chance` is the answer if that were the only source. The other is the variation from day to
+        day that the earlier values showed beyond sampling. The two variances are added.
         """
         if value == self.expected or not by_chance:
             return 0.0
@@ -55,15 +58,17 @@ class Forecast:
 
 
 def forecast(points: Sequence[Point], *, is_daily: bool, new_level_age: int | None = None) -> Forecast:
-    """Predict the value of age 0. There must be two or more `points`, oldest first.
+    """Predict today's value from the earlier `points`, of which there must be at least two, oldest first.
 
-    If a new level was accepted at `new_level_age`, older values give only the series' rhythm, growth and spread.
+    `new_level_age` is the age of the point at which a user accepted a lasting change. Older points then still shape the
+    weekly pattern, the growth and the spread, but not the level.
     """
     apart = min(WEEK, len(points) // 2)
     has_rhythm = is_daily and sum(point.age % WEEK == 0 for point in points) >= 2
     slope = _weekly_slope(points) if has_rhythm else _slope(zip(points, points[apart:], strict=False))
     if is_daily and not has_rhythm and len(points) < 2 * WEEK:
-        slope = 0.0  # In less than two weeks, a weekend cannot be told from growth.
+        # With under two weeks of days, a weekend's dip could be mistaken for a trend, so no growth is assumed.
+        slope = 0.0
     flat = [point.value + slope * point.age for point in points]
     effects = _weekday_effects(points, flat) if has_rhythm else {}
     levels = [value - effects.get(point.age % WEEK, 0.0) for point, value in zip(points, flat, strict=True)]
@@ -71,7 +76,8 @@ def forecast(points: Sequence[Point], *, is_daily: bool, new_level_age: int | No
     high = errors[max(min(int(0.9 * len(errors)), len(errors) - 2), 0)]
     spread = max(median(errors) / _AT_HALF, high / _AT_NINE_TENTHS)
     if effects:
-        # The weekdays' effects were fitted to these same values, which makes their errors smaller than a new value's.
+        # The weekday pattern was fitted to these same values, so it matches them better than it will match a new value.
+        # The spread is widened to make up for that.
         weeks = max(len(points) / len(effects), 2)
         spread *= math.sqrt((weeks + 1) / (weeks - 1))
     since = [level for p, level in zip(points, levels, strict=True) if new_level_age is None or p.age <= new_level_age]
@@ -90,7 +96,10 @@ def _slope(pairs: Iterable[tuple[Point, Point]]) -> float:
 
 
 def _weekday_effects(points: Sequence[Point], values: Sequence[float]) -> dict[int, float]:
-    """How far each weekday lies from its week's level, by Tukey's median polish. A weekday is an age modulo 7."""
+    """How much each weekday's value usually lies above or below its week's level, by Tukey's median polish.
+
+    The keys are ages in days modulo 7, so 0 is the weekday that is being predicted.
+    """
 
     def medians(keys: Sequence[int], others: Sequence[int], other_effects: dict[int, float]) -> dict[int, float]:
         found = defaultdict(list)
@@ -104,7 +113,10 @@ def _weekday_effects(points: Sequence[Point], values: Sequence[float]) -> dict[i
 
 @cache
 def limit_for(series: int, false_alarms: float) -> float:
-    """The surprise that at least one of so many ordinary series exceeds with the probability `false_alarms`."""
+    """The number of standard deviations at which to alarm, when `series` values are tested at once.
+
+    If all are normal, the chance that any exceeds this limit is at most `false_alarms` (Bonferroni's correction).
+    """
     return -NormalDist().inv_cdf(false_alarms / (2 * max(series, 1)))
 
 

@@ -11,7 +11,8 @@ from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
 _NEARLY_ALL = 0.9
-_LEAST_LOSS = 0.4  # The share of a segment's cells that must be null for a finding about that segment.
+# Nulls in one segment, such as the rows of one country, are reported only if at least this share of its rows is null.
+_LEAST_LOSS = 0.4
 
 
 def nulls(case: Case) -> list[Finding]:
@@ -39,9 +40,9 @@ def _in_the_slice(today: Profile, column: str, baseline: Baseline, limit: float)
 
 
 def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
-    """Find a segment that has lost a column while the other rows have not.
+    """Report a column that has become largely null in one segment, such as one country, but not in other rows.
 
-    In a column whose nulls vary much from day to day, one segment's nulls would go unnoticed in the slice's share.
+    If the column's overall share of nulls varies much from day to day, that share alone would not show the loss.
     """
     lost = [
         (segment["rows"], by, value, segment["nulls"][column])
@@ -55,7 +56,9 @@ def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float)
         if len(shares) < baseline.needed or _was_accepted(baseline, by, value, column):
             continue
         usual, high = shares[len(shares) // 2], shares[int(_NEARLY_ALL * (len(shares) - 1))]
-        high = high if count >= _NEARLY_ALL * rows else shares[-1]  # A partial loss must be far worse than any before.
+        # If the column is null in nearly all of the segment's rows, today is compared with the 90th percentile of
+        # earlier shares of nulls. A smaller loss is compared with the worst earlier share.
+        high = high if count >= _NEARLY_ALL * rows else shares[-1]
         pooled = (sum(each["nulls"].get(column, 0) for each in known) + 0.5) / (sum(each["rows"] for each in known) + 1)
         elsewhere = (today["nulls"][column] - count) / (today["sampled_rows"] - rows)
         plausible = max(high, pooled, 3 * elsewhere)
@@ -65,7 +68,10 @@ def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float)
 
 
 def _was_accepted(baseline: Baseline, by: str, value: str, column: str) -> bool:
-    """Whether the segment had also lost the column in the latest slice in which a change was accepted."""
+    """Whether a user has already accepted that this column is often null in the rows where `by` is `value`.
+
+    That is so if it was also often null there in the latest slice that was accepted with `dqctl accept`.
+    """
     accepted = (each.profile["segments"] for each in baseline.filled if each.age == baseline.new_level_age)
     segments = (found for each in accepted if (found := each.get(by, {}).get(value)))
     return any(each["nulls"].get(column, 0) >= _LEAST_LOSS / 2 * each["rows"] for each in segments)

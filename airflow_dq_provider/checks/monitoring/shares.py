@@ -8,7 +8,7 @@ from airflow_dq_provider.checks.monitoring.baselines import Baseline
 from airflow_dq_provider.checks.monitoring.forecasts import Point, share_surprise
 from airflow_dq_provider.results.profiles import Profile
 
-Share = tuple[int, int]  # A number of rows, and the number of rows among which they were counted.
+Share = tuple[int, int]  # A share as two counts, such as (5, 200) for 5 nulls among 200 rows.
 
 _LEAP = 0.25
 
@@ -20,11 +20,15 @@ def unusual_share(
     limit: float,
     matters: Callable[[float, float], bool],
 ) -> float | None:
-    """The expected share, if today's is surprisingly far from it and `matters(observed, expected)`. Otherwise None."""
+    """Judge a share of rows, such as a column's nulls, and return the expected share if today's is unusual.
+
+    It is unusual if it is statistically far from the forecast, and `matters(observed, expected)` says that the
+    difference is large enough to report. Otherwise None is returned.
+    """
     count, among = share_of(today) or (0, 0)
     if not among:
         return None
-    # Most series are near their latest values, which is quicker to see than to make a forecast.
+    # As a shortcut, a share that is close to those of the latest slices passes without a forecast being computed.
     latest = [found[0] / found[1] for each in baseline.glance if (found := share_of(each.profile)) and found[1]]
     if latest and not matters(count / among, median(latest)):
         return None
@@ -33,7 +37,8 @@ def unusual_share(
         return None
     counts, total = sorted(each[1] for each in known), sum(each[2] for each in known)
     if baseline.new_level_age is None and sum(counts[:-1]) <= len(counts) / 4:
-        # Such rows are so rare that most slices have none, so the slices are pooled. The worst one is left out.
+        # The counted rows, such as nulls, are so rare that most earlier slices had none. The expected share then comes
+        # from all those slices added together, leaving out the highest count as an outlier.
         expected = (sum(counts[:-1]) + 0.5) / total
         surprise, expected = share_surprise(count, among, expected), sum(counts[:-1]) / total
     else:
@@ -46,9 +51,10 @@ def unusual_share(
 def _is_a_leap(
     count: int, among: int, known: Sequence[tuple[int, int, int]], latest: Sequence[float], limit: float
 ) -> bool:
-    """Whether the share lies far above nearly all earlier ones. `known` has each earlier slice's age, count and rows.
+    """Whether today's share is at least 25 percentage points above nearly all earlier ones, and not by chance.
 
-    A share that is often 1% and sometimes 10% varies so much in log odds that even 50% would not be surprising.
+    This catches what the forecast misses: a share that is often 1% and sometimes 10% varies so much in log odds that
+    even 50% would pass. `known` has each earlier slice's age, count and number of rows.
     """
     shares = [some / rows for _, some, rows in known]
     high = max(sorted(shares)[int(0.9 * (len(shares) - 1))], median(shares[-5:]), median(latest or [0]))
@@ -56,6 +62,9 @@ def _is_a_leap(
 
 
 def _point(age: int, count: int, among: int) -> Point:
-    """A share as log odds, on which scale it varies alike whether it is small or large."""
+    """A share as a point to forecast from, in log odds: log(share / (1 - share)).
+
+    On that scale, a rise from 0.1% to 0.2% is about as large as one from 1% to 2%.
+    """
     some, others = count + 0.5, among - count + 0.5
     return Point(age, math.log(some / others), 1 / some + 1 / others)

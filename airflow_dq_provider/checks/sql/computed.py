@@ -40,7 +40,7 @@ class Expression(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class Term(Expression):
-    """An `Expression` whose value may be of any type, where others must be true or false."""
+    """A user's SQL expression that may give any type, such as a sort key. A plain `Expression` must be boolean."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,14 +71,16 @@ class Lookup(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class InOtherPartition(Lookup):
-    """True on rows whose key is also in another partition of their table, and NULL on other rows.
+    """SQL that is true on rows whose key also occurs in another partition of the table, and NULL on other rows.
 
-    `other` is the whole table. With `first_by`, the key's first row in the whole table must be in another partition.
+    `other` is the whole table. If `first_by` is set, the rows of each key in the whole table are sorted by it, and the
+    test is true only if the first of them is in another partition.
     """
 
-    where: Sql  # The rows of the checked partition whose keys are looked for.
-    is_checked: Sql  # True for those rows of `other` that are in the checked partition.
-    first_by: tuple[tuple[Sql, str], ...] = ()  # Values of `other` to sort by, each with ASC or DESC.
+    where: Sql  # The SQL test for the rows of the checked partition whose keys are looked up.
+    is_checked: Sql  # The SQL test for the rows of the whole table that are in the checked partition.
+    # The sort order that decides which row of a key is the first: SQL on the whole table, each with ASC or DESC.
+    first_by: tuple[tuple[Sql, str], ...] = ()
     nulls_match: bool = True
 
 

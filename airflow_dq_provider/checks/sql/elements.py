@@ -144,7 +144,10 @@ def as_one_value(value: Value) -> Value:
 
 
 def within_its_array(value: Value) -> Sql:
-    """The values of a path within its innermost array, as an array. For `a[].b[].c`, they are the `c`s of one `b`."""
+    """The SQL for an array of a path's values within the path's innermost array.
+
+    For `orders[].items[].sku`, it is the array of the `sku`s of one order.
+    """
     element = elements_in(value)[-1]
     variable = Sql(f"{element.text}_within")
     each = value.rewritten(lambda node: variable if node == element else None)

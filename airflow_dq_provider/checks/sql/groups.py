@@ -72,7 +72,10 @@ class Grouping:
         return {name: None if part == _NULL else _read(part, key, zone) for name, key, part in parts}
 
     def within_groups(self, node: Sql) -> Sql | None:
-        """For `Sql.rewritten`: limits a comparison between rows, such as uniqueness, to each row's own group."""
+        """Rewrite one SQL node that compares rows, such as a uniqueness test, to compare only within each group.
+
+        This is a callback for `Sql.rewritten`. It returns None for a node that needs no change.
+        """
         match node:
             case Repeats() | CopyNumber():
                 return replace(node, args=(*self.keys, *node.args))

@@ -15,7 +15,7 @@ from airflow_dq_provider.common.sql_tokens import STRING, Token, tokens_of, with
 _JVM_CALLS = "REFLECT|TRY_REFLECT|JAVA_METHOD|IDENTIFIER"
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "TABLE", "VALUES")
 _AFTER_A_COLUMN = ("=", "!=", "<", ">", ",", ")")
-# The tokens that cannot end an expression. ">" can, as in `x::array<int>`.
+# An expression that ends with one of these tokens is incomplete. ">" is not listed, because `x::array<int>` is valid.
 _NEEDS_MORE = ("=", "!=", "<", "+", "-", "/", ",", "AND", "OR")
 _CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d]")
 _VARIABLE = re.compile(r"\$\{\s*[a-z]", re.IGNORECASE)

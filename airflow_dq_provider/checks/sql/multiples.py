@@ -17,8 +17,9 @@ def is_multiple(value: Value, step: Decimal) -> Sql:
         number = value.cast(DOUBLE)
         nearest = number.derived(DOUBLE, "(rint({0} * {2} / {1}) * {1} / {2})", above, below).cast(value.type)
         return all_of(sql("abs({}) < {}", number, math.inf), sql("{} = {}", nearest, value))
-    # An integer or decimal column holds only multiples of its last decimal place, such as 0.01. So the value is divided
-    # by the smallest such multiple that is also a multiple of `step`, which is exact.
+    # A column with two decimal places holds only multiples of 0.01. So it is a multiple of the step 0.025 exactly if it
+    # is a multiple of 0.05, the least number that both divide. Using that number keeps the remainder exact, for
+    # integers too.
     scale = value.type.scale
     units = (Fraction(step) * 10**scale).numerator
     if units == 1:

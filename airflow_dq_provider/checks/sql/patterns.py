@@ -15,7 +15,8 @@ from airflow_dq_provider.checks.sql.rust_regex import leading_lookaheads
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, listed, literal, sql
 from airflow_dq_provider.common.errors import RuleError
 
-# The messages of Python's parser for what Java refuses too. A range counts only between two plain characters.
+# Rules' patterns are Java's, but are tried early with Python's parser. These are its error messages for mistakes that
+# Java refuses too. A bad character range counts only between two plain characters, as in `[z-a]`.
 _FAULTS_IN_JAVA_TOO = re.compile(
     r"unterminated character set|missing \), unterminated|unbalanced paren|nothing to repeat"
     r"|bad character range .-.$|min repeat greater than max|bad escape \(end of pattern"

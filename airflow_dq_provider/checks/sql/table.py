@@ -41,11 +41,13 @@ FileSchemas = Callable[[Detail], Sequence[FileSchema]]
 
 
 class AllPartitions(NamedTuple):
-    """The whole of a table of which a run checks one partition."""
+    """A table with all its partitions, for a rule that compares the checked partition with the others."""
 
     table: "Table"
     is_checked: Sql  # True for the rows of the partition that the run checks.
-    is_earlier: Sql | None  # True for the rows of earlier partitions. None if partitions' values do not sort by time.
+    # The SQL test for the rows of partitions before the checked one. It is None if the partition values do not sort by
+    # time, as with `31-01-2024`.
+    is_earlier: Sql | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,8 @@ class Table:
     reference_date: datetime
     other: Callable[[str], "Table"]  # Finds another table by name, cut to the run's partition if it has one.
     whole: Callable[[str], "Table"]  # Finds another table by name, with all of its partitions.
-    # Opens the table's other partitions too. It gives None if the rule already reads the whole table.
+    # A function that opens this table with all its partitions. It returns None if the rule already reads the whole
+    # table.
     all_partitions: Callable[[], AllPartitions | None] = lambda: None
     # For each column whose type was guessed, the name of the column that holds its original text.
     as_written: Mapping[str, str] = field(default_factory=dict)
@@ -91,9 +94,10 @@ class Table:
         return name if self.settings.case_sensitive else name.lower()
 
     def has_header(self, expected: Collection[str]) -> bool:
-        """Whether the first line of a CSV file is a header, and not data: it has at least half of the expected names.
+        """Whether a CSV file's first line is a header and not data, judged by the column names that are expected.
 
-        A single match can be chance, as when a cell holds the word "email", so then all cells must look like names.
+        At least half of those names must be in the line. A single match can be chance, as when a cell holds the word
+        "email", so in that case every cell of the line must also look like a column name.
         """
         wanted = set(map(self.folded, expected))
         found = len(wanted.intersection(map(self.folded, self.column_names)))

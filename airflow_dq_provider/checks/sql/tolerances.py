@@ -44,9 +44,9 @@ class Distance:
 
     @property
     def other_values(self) -> tuple[Sql, Sql]:
-        """The two values as text, on rows where they could not be converted to numbers.
+        """The SQL for the two compared values as text, which is NULL wherever a value converts to a number.
 
-        Such values must match exactly.
+        A tolerance cannot apply to values that are not numbers, so they are compared exactly through this text.
         """
         a, b = (only(each.as_text(), is_null(self._number(each))) for each in self._columns)
         return a, b

@@ -32,7 +32,10 @@ def expression(text: str, key: str, table: Table, *where: Sql, values: Sequence[
 
 
 def term(text: str, key: str, table: Table, where: Sql) -> Value | Term:
-    """A kwarg that may be a column's name or an expression of any type, to be evaluated on the rows of `where`."""
+    """The SQL for a kwarg, such as `order_by`, that may hold either a column's name or a SQL expression.
+
+    An expression may give any type, and is evaluated only on the rows where `where` is true.
+    """
     if table.find(text):
         return as_one_value(table.column(text))
     return Term(args=(where,), source=expression(text, key, table).source, key=key)

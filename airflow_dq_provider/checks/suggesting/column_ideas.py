@@ -12,7 +12,8 @@ from airflow_dq_provider.checks.suggesting.ideas import ENOUGH_ROWS, Idea, betwe
 
 _ROWS_FOR_EACH_MEMBER = 5
 _LEAST_MATCHING_SHARE = 0.99
-_FEWEST_FOR_A_MEAN = 10  # The fewest values that every partition must have for a rule on their mean or spread.
+# A rule on a column's mean or spread is suggested only if every partition has this many values.
+_FEWEST_FOR_A_MEAN = 10
 _LOGICAL_TYPES = {
     Kind.INTEGER: "integer",
     Kind.DECIMAL: "number",
@@ -43,7 +44,10 @@ def completeness(profiled: ColumnProfile) -> Iterator[Idea]:
 
 
 def guessed_type(profiled: ColumnProfile) -> Iterator[Idea]:
-    """A rule on how the values of a CSV or JSON file read. A type that is guessed may change with each delivery."""
+    """Suggest a rule that every value of a CSV or JSON column reads as its present type, such as a number.
+
+    Such files declare no types, so a rule on the schema would depend on what is guessed from each delivery.
+    """
     if profiled.values and (name := _LOGICAL_TYPES.get(profiled.column.kind)):
         name = "number" if name == "integer" and profiled.values < ENOUGH_ROWS else name
         evidence = f"All {profiled.values:,} values read as this type."
@@ -74,7 +78,8 @@ def _members(profiled: ColumnProfile) -> list[Any] | None:
     else:
         is_category = not (profiled.holds_moments or names.is_identifier(profiled.name))
     if len(members) > 1 and all(part.distinct <= 1 for part in profiled.parts):
-        return None  # Each partition has a value of its own, such as the label of its load.
+        # The value differs from one partition to the next, like a batch label, so no fixed set of values would hold.
+        return None
     is_private = names.is_about_people(profiled.name) or names.look_personal(members)
     return members if is_category and not is_private and not _is_a_period(profiled) else None
 
@@ -138,7 +143,8 @@ def _scale(profiled: ColumnProfile) -> Iterator[Idea]:
     evidence = f"The mean is {shown(mean)}, and the standard deviation {shown(stdev)}."
     room, sizes = max(abs(mean) / 4, 6 * stdev / math.sqrt(fewest)), sorted(map(abs, means))
     if stdev < 2 * abs(mean) and room < sizes[0] and means[0] * means[-1] > 0:
-        # A new partition may differ from the known ones by as large a factor as they differ from each other.
+        # The suggested range leaves room for a new partition's mean. If the known means differ by a factor of 2, it
+        # reaches at least from half the smallest to twice the largest.
         factor = sizes[-1] / sizes[0]
         ends = min(sizes[0] - room, sizes[0] / factor), max(sizes[-1] + room, sizes[-1] * factor)
         low, high = sorted(math.copysign(end, mean) for end in ends)

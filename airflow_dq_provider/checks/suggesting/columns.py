@@ -41,8 +41,8 @@ class ColumnProfile:
 
     name: str
     column: Value
-    # The column in each partition, oldest first, from the first in which it has a value. A table that has no
-    # partitions counts as one.
+    # The same measurements for each partition, oldest first, starting with the first partition in which the column has
+    # a value. A table with no partitions has one item here.
     parts: list["ColumnProfile"] = field(default_factory=list, repr=False)
     rows: int = 0
     nulls: int = 0
@@ -52,7 +52,8 @@ class ColumnProfile:
     longest: int = 0
     null_words: int = 0
     not_numbers: int = 0  # How many of a text column's values do not parse as numbers.
-    unmatched: dict[str, int] = field(default_factory=dict)  # For each of `PATTERNS`.
+    # For each text format in `PATTERNS`, the number of rows whose value does not match it.
+    unmatched: dict[str, int] = field(default_factory=dict)
     members: list[Any] | None = None
     least: Any = None
     greatest: Any = None
@@ -79,19 +80,23 @@ class ColumnProfile:
         return bool(elements_in(self.column))
 
     def record(self, name: str, value: Any) -> None:
-        """Keep the value of one of the measures that `first_measures` and `second_measures` name."""
+        """Store a measured value in this profile, under the name that `first_measures` or `second_measures` gave it."""
         if value is not None:
             (self.unmatched if name in PATTERNS else vars(self))[name] = value
 
 
 def columns_of(table: Table, top_level: list[str]) -> Asking[list[ColumnProfile]]:
-    """These columns and the values inside them: fields, elements, and the keys of maps that most rows have."""
+    """An empty profile for each of these columns, and for each value that is nested in them.
+
+    Nested values are the fields of structs, the elements of arrays, and the map keys that most rows have.
+    """
     paths = [path for name in top_level for path in _paths(name, table.column(name).type)]
     maps = [path for path in paths if not table.is_in_array(path) and _has_text_keys(table.column(path))]
     keys = [element_of(table.column(path).derived(_TEXTS, "map_keys({})")) for path in maps]
     if maps:
         rows, *commonest = yield ALL_ROWS, *(Frequencies(key, present(key), _MOST_MAP_KEYS) for key in keys)
-        # A rarer key may itself be data, such as a user's name.
+        # Only the map keys that most rows have are profiled. A rarer key may itself be data, such as a user's name,
+        # which must not end up in a suggested rule.
         usual = (
             (path, key) for path, found in zip(maps, commonest, strict=True) for key, n, _ in found if 2 * n > rows
         )
@@ -118,7 +123,10 @@ def _rows_with(column: Value, *tests: Sql) -> Count:
 
 
 def first_measures(profiled: ColumnProfile, table: Table) -> dict[str, Measure]:
-    """The measures that need only the column's type, by the field of the profile that each is for."""
+    """The measures for the first scan of a column, which are chosen by its type alone.
+
+    Each is keyed by the name under which `ColumnProfile.record` stores its value.
+    """
     column, has_value = profiled.column, present(profiled.column)
     wanted: dict[str, Measure] = {
         "rows": ALL_ROWS,
@@ -139,7 +147,10 @@ def first_measures(profiled: ColumnProfile, table: Table) -> dict[str, Measure]:
 
 
 def second_measures(profiled: ColumnProfile) -> dict[str, Measure]:
-    """The measures that depend on what the first ones found."""
+    """The measures for the second scan of a column, which are chosen by what the first scan found.
+
+    For example, a column's values are listed only if the first scan found few distinct ones.
+    """
     wanted: dict[str, Measure] = {}
     if not profiled.values or names.is_personal(profiled.name):
         return wanted

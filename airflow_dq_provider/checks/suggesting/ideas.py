@@ -21,10 +21,11 @@ class Idea(NamedTuple):
 
 
 def mostly(counts: Iterable[tuple[int, int]], room: float = 0.02) -> dict[str, Any]:
-    """The kwarg `mostly` for a rule, from each partition's counts of failing rows and of all rows. Empty if none fail.
+    """The kwarg `mostly` for a suggested rule, or an empty dict if no row fails the rule.
 
-    The worst partition's share of failing rows may triple or rise by `room`, whichever is more, but by at most 15
-    percentage points. Three standard errors are allowed on top, for chance.
+    `counts` has each partition's number of failing rows and of all rows. The worst partition's share of failing rows
+    may triple or rise by `room`, whichever is more, but by at most 15 percentage points. Three standard errors are
+    allowed on top, for chance.
     """
     allowed = [
         share + min(max(2 * share, room), 0.15) + 3 * math.sqrt(share * (1 - share) / rows)

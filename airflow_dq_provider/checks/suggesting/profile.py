@@ -38,11 +38,12 @@ _NOT_NEEDED_BY_PARTITION = ("members", "shortest", "longest", "least")
 
 @dataclass(frozen=True)
 class Partitions:
-    """The partitions that are profiled together."""
+    """The partitions of a table from which `dqctl suggest` learns its rules."""
 
     options: TableOptions
     grouping: Grouping
-    dates: dict[GroupId, datetime]  # The reference date of a run that would check each one, oldest first.
+    # For each partition, oldest first, the reference date of the run that would check it.
+    dates: dict[GroupId, datetime]
     period: timedelta
 
 
@@ -59,15 +60,18 @@ class Reference(NamedTuple):
     column: ColumnProfile
     table_name: str
     target: ColumnProfile
-    orphans: list[int]  # For each of the column's `parts`, the number of rows whose value is not there.
+    # For each partition in `column.parts`, the number of rows whose value is missing from the other table.
+    orphans: list[int]
 
 
 @dataclass
 class Profile:
-    table: Table  # All the rows that are profiled.
-    newest: Table  # The newest partition, whose columns count. The same as `table` if there are no partitions.
+    table: Table  # The table with all the rows that are measured, which may span several partitions.
+    # The table's newest partition, which decides which columns get rules. It is the same as `table` if there are no
+    # partitions.
+    newest: Table
     partitions: Partitions | None
-    sizes: list[int] = field(default_factory=list)  # The rows of each partition.
+    sizes: list[int] = field(default_factory=list)  # The number of rows in each partition, oldest first.
     columns: list[ColumnProfile] = field(default_factory=list)
     keys: list[Key] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
@@ -77,7 +81,10 @@ class Profile:
         return sum(self.sizes)
 
     def in_each_part(self, measures: Sequence[Measure]) -> Asking[list[list[Any]]]:
-        """For each measure, its value in each partition. A table with no partitions counts as one."""
+        """Take each measure separately in each partition, and return a list of values for each measure.
+
+        A table with no partitions is treated as one partition.
+        """
         if not self.partitions:
             return [[value] for value in (yield measures)]
         found = yield [ByGroup(self.partitions.grouping, measure) for measure in measures]
@@ -109,7 +116,8 @@ def profile(table: Table, newest: Table, partitions: Partitions | None) -> Askin
         if found.keys:
             break
     for column in found.columns:
-        # A column is all null in the partitions from before it was added, which say nothing about it.
+        # A column that was added to the table later is all null in the older partitions. Those partitions are dropped
+        # from its profile, so that their nulls do not loosen the suggested rules.
         column.parts = [*dropwhile(lambda part: not part.values, column.parts)]
     return found
 
@@ -117,7 +125,10 @@ def profile(table: Table, newest: Table, partitions: Partitions | None) -> Askin
 def _measure_columns(
     found: Profile, measures_of: Callable[[ColumnProfile], dict[str, Measure]], others: Sequence[Measure]
 ) -> Asking[list[list[Any]]]:
-    """Measure every column in one round, in all rows and in each partition. Return `others` in each partition."""
+    """Measure every column, both over all rows and in each partition, and store the values in its profile.
+
+    The measures in `others` are taken at the same time. Their values in each partition are returned.
+    """
     wanted = [(column, name, measure) for column in found.columns for name, measure in measures_of(column).items()]
     by_part = [each for each in wanted if each[1] not in _NOT_NEEDED_BY_PARTITION]
     in_all, in_parts = yield from together(

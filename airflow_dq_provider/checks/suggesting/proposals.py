@@ -20,8 +20,8 @@ LEVELS = {ARRIVAL: "has the table arrived", COMPLETENESS: "completeness and keys
 
 _OLDEST_LIVE_DATA = timedelta(days=62)
 _DAY, _WEEK = timedelta(days=1), timedelta(weeks=1)
-# The tolerances that a volume trend may get. The least leaves room for a public holiday, and still fails a day that
-# lost half of its rows. A series that needs more than the greatest is too irregular for a trend.
+# The least and greatest tolerance of a suggested trend rule on the row count. 40% leaves room for a public holiday, and
+# still fails a day that lost half of its rows. Row counts that need more than 75% are too irregular for a trend.
 _LEAST_TOLERANCE, _GREATEST_TOLERANCE = 0.4, 0.75
 _FEWEST_COMPARISONS = 7
 _FAIL_ON_NO_ROWS = ("has_rows", "volume", "volume_trend", "fresh", "mean", "spread")
@@ -39,9 +39,10 @@ class Suggestion:
 class SuggestedTable:
     name: str
     suggestions: Sequence[Suggestion] = ()
-    options: TableOptions | None = None  # Set if the rules are meant for one partition at a time.
-    note: str = ""  # What the rules' reader should know about the partitions.
-    error: DQError | None = None  # Why nothing could be suggested.
+    # The table's partitioning, if the rules are meant to check one partition at a time.
+    options: TableOptions | None = None
+    note: str = ""  # A remark about the table's partitions, for the person who reads the suggested rules.
+    error: DQError | None = None  # The error that prevented any suggestion for this table, if there was one.
 
 
 def suggestions(profile: Profile) -> list[Suggestion]:
@@ -58,7 +59,8 @@ def suggestions(profile: Profile) -> list[Suggestion]:
         return Suggestion(Rule.from_row(row), idea.evidence, idea.is_offered)
 
     columns = [each for each in profile.columns if each.values]
-    # A set adds little to a foreign key that already allows few other values, and would fail on each new one.
+    # A column with a foreign key gets no rule that lists its allowed values, if it already uses at least half of the
+    # other table's values. Such a rule would add little, and would fail on each valid new value.
     looked_up = {each.column.name for each in profile.references if 2 * each.column.distinct >= each.target.distinct}
     ideas = [
         *((ARRIVAL, None, idea) for idea in (*_shape(profile), *_volume(profile))),
@@ -88,7 +90,8 @@ def _types(profile: Profile) -> Iterator[tuple[str | None, Idea]]:
     if table.types_are_guessed:
         yield from ((each.name, idea) for each in profile.columns for idea in column_ideas.guessed_type(each))
         return
-    # A struct is described by its fields, so that a new field fails nothing. A map's keys are not in the schema.
+    # The suggested schema lists a struct's fields and not the struct's whole type, so that adding a field fails
+    # nothing. Paths to a map's keys are left out, because keys are data and not schema.
     paths = [each.name for each in profile.columns if "['" not in each.name and table.find(each.name)]
     found = {path: table.steps_to(path)[-1].data_type.simpleString() for path in paths}
     if types := {path: name for path, name in found.items() if "struct<" not in name and "void" not in name}:
@@ -115,7 +118,10 @@ def _volume(profile: Profile) -> Iterator[Idea]:
 
 
 def _changes_from_usual(profile: Profile) -> list[float]:
-    """How far each partition's row count is from what a seasonal trend would have expected, as a share of that."""
+    """For each partition, how far its row count is from the usual count, as a share: 0.2 means 20% off.
+
+    The usual count is the median of up to six earlier partitions of the same weekday and time of day.
+    """
     if not profile.partitions or profile.partitions.period > _WEEK:
         return []
     changes, earlier = [], defaultdict[str, list[int]](list)
@@ -147,7 +153,10 @@ def _freshness(profile: Profile) -> Iterator[tuple[str, Idea]]:
 
 
 def _ages(profile: Profile, column: ColumnProfile) -> list[timedelta]:
-    """How old the newest value of each partition can be when a run checks it. Empty if a partition has no value."""
+    """For each partition, the age of the column's newest value when the partition's period ends.
+
+    Without partitions, it is the age at the reference date. The list is empty if a partition has no value.
+    """
     if not all(part.greatest for part in column.parts):
         return []
     if not (partitions := profile.partitions):

@@ -11,8 +11,9 @@ from airflow_dq_provider.checks.sql.tree import present
 from airflow_dq_provider.checks.suggesting.columns import ColumnProfile
 from airflow_dq_provider.checks.suggesting.profile import NEARLY_ALL, Profile, Reference
 
-_MOST_ORPHANS = 0.05  # The greatest share of rows whose value may be missing from the other table.
-_MOST_TRIED = 20  # Each pair of columns that is tried takes a join.
+# A foreign key is suggested only if at most this share of the column's values is missing from the other table.
+_MOST_ORPHANS = 0.05
+_MOST_TRIED = 20  # At most this many possible foreign keys are tested for each table, because each test costs a join.
 _KINDS_OF_KEYS = {Kind.INTEGER, Kind.TEXT}
 
 
@@ -35,7 +36,10 @@ def references_of(profile: Profile, others: Sequence[Profile]) -> Asking[list[Re
 
 
 def _targets(other: Profile) -> Iterator[ColumnProfile]:
-    """The columns that other tables may refer to: keys, and a first column with few repeats, as in a list of codes."""
+    """The columns of a table that a foreign key could point to.
+
+    These are its single-column keys, and its first column if that has no nulls and few duplicates, as in a code list.
+    """
     for place, column in enumerate(other.columns):
         is_list = place == 0 and not column.nulls and column.distinct >= NEARLY_ALL * other.rows
         if is_list or _is_a_key(other, column):
@@ -50,18 +54,23 @@ def _may_refer(profile: Profile, column: ColumnProfile, other: Profile, target: 
     if not column.values or column.holds_moments or not {column.column.kind, target.column.kind} <= _KINDS_OF_KEYS:
         return False
     if _is_a_key(profile, column):
-        # Two tables with one row for each order have the same values. Only the name tells which refers to which.
+        # Two tables that both have one row for each order hold the same ids, so the values cannot show which table
+        # refers to which. A key is taken to refer to the other table only if it is named after that table.
         return _names_the_table(column, other)
     if _is_named_after(column, other, target):
         return True
-    # Small numbers are in any table's ids by chance, so only text is tried for its values alone.
+    # If the names do not suggest a foreign key, only text that is not all digits is tested. Small numbers, such as
+    # quantities, would be found among any table's ids by chance.
     are_texts = column.column.kind is target.column.kind is Kind.TEXT and column.unmatched["digits"] > 0
     fits = target.shortest <= column.shortest and column.longest <= target.longest
     return are_texts and fits and 1 < column.distinct <= target.distinct / NEARLY_ALL
 
 
 def _is_named_after(column: ColumnProfile, other: Profile, target: ColumnProfile) -> bool:
-    """Whether a name such as `billing_customer_id` ends with that of the target, `customer_id`, or of its table."""
+    """Whether a column's name suggests that it refers to the column `target` of another table.
+
+    For example, `billing_customer_id` ends with the target's name `customer_id`, or names the table `customers`.
+    """
     ours, theirs = names.words(column.name), names.words(target.name)
     is_bare_id = len(theirs) == 1 and names.is_identifier(target.name)
     return (not is_bare_id and ours[-len(theirs) :] == theirs) or _names_the_table(column, other)

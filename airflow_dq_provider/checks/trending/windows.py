@@ -96,7 +96,10 @@ class Window:
         return min((span.start for span in spans if span.start), default=None)
 
     def reach(self, dates: Iterable[datetime]) -> datetime | None:
-        """How far back the window reaches in a series with these reference dates. None if they do not fill it."""
+        """The earliest moment that the window covers, if the trend's history has values at these `dates`.
+
+        None is returned if the window is a number of runs, and there are too few dates to fill it.
+        """
         if start := self.start_at(self.moment):
             return start
         end, needed = self.spans()[0].end, int(self.size) + self._left_out

@@ -195,8 +195,8 @@ def junction(word: str, operands: list[Value]) -> Value:
     deciding = typed(BOOLEAN, str(word == "OR"))
     earlier = [comparison(test, "<=>", deciding) for test in tests[: fallible[-1]]]
     guarded = case(earlier, [*[deciding] * len(earlier), typed(BOOLEAN, "{}", join(*tests))])
-    # The tests before the first one that can raise an error are repeated outside the CASE, because only there can Sail
-    # use them to skip files.
+    # The CASE keeps an AND or OR from evaluating a test that could raise an error once the answer is known. The tests
+    # before the first such test are repeated outside the CASE, because only there can Sail use them to skip files.
     return typed(BOOLEAN, "{}", join(*tests[: fallible[0]], guarded))
 
 
