@@ -39,7 +39,8 @@ from airflow_dq_provider.settings.settings import Settings
 
 T = TypeVar("T")
 
-MOST_PARTITIONS = 366  # A year of days has every season and holiday once.
+# Rules are suggested from at most this many of the latest partitions. A year of days includes every season and holiday.
+MOST_PARTITIONS = 366
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
@@ -48,7 +49,8 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 class _Profiled:
     profile: Profile
     measurer: Measurer
-    partitions: Sequence[DatedPartition] = ()  # Newest first.
+    # The partitions that were measured, newest first. It is empty if the table was measured as a whole.
+    partitions: Sequence[DatedPartition] = ()
 
 
 def suggested(
@@ -61,7 +63,10 @@ def suggested(
     partition_column: str | None = None,
     whole: bool = False,
 ) -> list[SuggestedTable]:
-    """What is suggested for each table, or why nothing is. `stored` has the store's rules and tables' options."""
+    """Suggest rules for each named table. A table that fails gets an error in place of its rules.
+
+    `stored` has the rules and table options that are already in the store.
+    """
     with blaming(), run_settings(spark, settings):
         book = RuleBook() if stored is None else stored
         suggester = _Suggester(spark, run, settings, book, partition_column, whole=whole)
@@ -82,7 +87,7 @@ class _Suggester:
         self.done: dict[str, SuggestedTable] = {}
 
     def attempt(self, step: Callable[[str], None], name: str) -> None:
-        """Take a step for one table. An error is kept as that table's outcome, so that the other tables go on."""
+        """Run `step` on one table, and record any error as that table's result, so that the other tables go on."""
         try:
             with blaming():
                 step(name)
@@ -126,9 +131,11 @@ class _Suggester:
             found = discovery.partitioning_by_column(self._tables, name, self._column)
         elif self._column:
             _log.warning("%s has no column %r, so it is profiled whole.", name, self._column)
-        # Importing a partition column would make the table's stored rules read one partition instead of all of it.
+        # Partitions are detected only for a table with no stored rules. Importing a suggested partition column would
+        # make existing rules check one partition instead of the whole table.
         elif all(table_key(rule.table_name) != table_key(name) for rule in self._stored):
-            with suppress(RuleError):  # Opening the table gives the same error again, with its context.
+            # An error is ignored here, because opening the table next raises it again with a better message.
+            with suppress(RuleError):
                 found = discovery.partitioning_by_folders(self._tables, name)
         if not found:
             return None
@@ -137,14 +144,15 @@ class _Suggester:
         )
 
     def _is_still_filling(self, newest: DatedPartition, options: TableOptions) -> bool:
-        """Whether the partition is that of the clock's own day, hour or month."""
+        """Whether the partition is for the current day, hour or month, and so may still be receiving rows."""
         by_the_clock = options.model_copy(update={"partition_offset": None})
         return newest.partition == Partition.of(by_the_clock, self._run.started_at, self._tables.settings.time_zone)
 
     def _open(self, name: str, partitions: Sequence[Partition], existing: int) -> Dataset:
         if 2 * len(partitions) <= existing:
             return self._tables.open_partitions(name, partitions)
-        # For most of a table, one filtered read is planned several times faster than a read of each folder.
+        # When more than half of the partitions are wanted, Spark plans one filtered read of the table several times
+        # faster than a read that names each folder.
         whole = self._tables.open(name, whole=True)
         return self._tables.register(name, whole.reading.where(PartitionGroups(whole.table, partitions).rows.text))
 
@@ -177,7 +185,10 @@ class _Suggester:
         self.done[name] = SuggestedTable(name, kept, options, self._note(profiled))
 
     def _failing(self, profiled: _Profiled, rules: Sequence[Rule]) -> set[str]:
-        """The ids of the rules that fail on the table, or on its newest partition as a run would read it."""
+        """Try the suggested rules, and return the ids of those that fail or raise an error.
+
+        A partitioned table is tried on its newest partition, read as a real run would read it.
+        """
         run, tables, measurer = self._run, self._tables, profiled.measurer
         if profiled.partitions:
             run = run.model_copy(update={"reference_date": profiled.partitions[0].reference_date})
@@ -186,7 +197,8 @@ class _Suggester:
         if profiled.partitions:
             measurer = Measurer(tables.open(measurer.dataset.table.name))
         tried = judge(measurer, {each.rule: each.evaluate for each in prepared.values() if isinstance(each, Prepared)})
-        # A trend rule has no verdict here. Its tolerance was taken from the partitions that will be its history.
+        # A trend rule is skipped here for lack of history, and is kept. Its tolerance was chosen to fit the partitions
+        # that will become its history.
         return prepared.keys() - {
             rule.rule_id for rule, found in tried.items() if isinstance(found, Outcome) and found.success is not False
         }
@@ -216,7 +228,10 @@ def _profile_of(measurer: Measurer, ask: Callable[[Table], Asking[Profile]]) -> 
 
 
 def _answer(measurer: Measurer, ask: Callable[[Table], Asking[T]], *preconditions: Evaluate) -> T:
-    """What the asker returns. Raises RuleError if the asker fails, or a precondition that shares its scans does."""
+    """Run `ask`, a generator that requests measures of the table, and return its result.
+
+    `preconditions` are checks that share its scans. RuleError is raised if `ask` or any of them fails.
+    """
     name, checks = measurer.dataset.table.name, [*preconditions, as_check(ask)]
     rules = [Rule(rule_id=f"profile {n}", table_name=name, expectation_type="profile") for n in range(len(checks))]
     outcomes = judge(measurer, dict(zip(rules, checks, strict=True)))

@@ -30,10 +30,12 @@ from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
-# A generator function that asks for measures by group, and returns something for each partition.
+# A generator function that yields the measures it needs, grouped by partition, is sent their values, and finally
+# returns a result for each partition.
 AskingByPartition = Callable[[PartitionGroups], Asking[dict[Partition, T]]]
 
-# The most reads that are spent on finding broken partitions. One broken partition among 64 takes 13.
+# If a scan of many partitions fails, they are halved repeatedly to find the broken one, which takes 13 reads for one
+# among 64. This is the most reads that are spent on that.
 _MOST_ATTEMPTS = 30
 
 _log = logging.getLogger("airflow_dq_provider.progress")
@@ -42,8 +44,10 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 def measure_partitions(
     tables: Tables, name: str, partitions: Sequence[Partition], askers: Mapping[K, Callable[[Table], Asking[T]]]
 ) -> dict[K, dict[Partition, T]]:
-    """What each asker returns for each partition. An asker asks for measures as a check does, and knows no partitions.
+    """Run each of `askers` on each partition, and return the results by asker and then by partition.
 
+    An asker is a generator function like a check: it yields the measures that it needs of a table, is sent their
+    values, and returns a result. It sees each partition as a whole table, although the partitions share their scans.
     Partitions with no rows are left out, and so are those on which an asker fails.
     """
     return scan_partitions(tables, name, partitions, {key: in_each_partition(ask) for key, ask in askers.items()})
@@ -63,7 +67,10 @@ def in_each_partition(ask: Callable[[Table], Asking[T]]) -> AskingByPartition[T]
 
 
 def as_check(ask: Callable[[Table], Asking[Any]]) -> Callable[[Table], Evaluation]:
-    """Make a check of an asker. The check's observed value is whatever the asker returns."""
+    """Wrap a generator that requests measures as a check, so that the engine can run it like any rule.
+
+    The check passes, and its observed value is whatever the generator returns.
+    """
 
     def evaluate(table: Table) -> Evaluation:
         return Outcome(True, observed_value=(yield from ask(table)))
@@ -72,17 +79,17 @@ def as_check(ask: Callable[[Table], Asking[Any]]) -> Callable[[Table], Evaluatio
 
 
 def returned_for_groups(verdicts: Sequence[Verdict]) -> dict[GroupId, Any]:
-    """What the asker behind `as_check` returned for each group on which it raised no error."""
+    """For a generator that was wrapped by `as_check`, its return value in each group where it raised no error."""
     return {group: each.outcome.observed_value for each in verdicts if each.outcome.success for group in each.groups}
 
 
 def scan_partitions(
     tables: Tables, name: str, partitions: Sequence[Partition], askers: Mapping[K, AskingByPartition[T]]
 ) -> dict[K, dict[Partition, T]]:
-    """Run the askers on the partitions, in shared scans.
+    """Run `askers`, which are generators that request measures by partition, on these partitions in shared scans.
 
-    The askers that fail are tried on each half of the partitions, and so on, so that a broken partition costs only
-    its own values. Such a failure is logged. Only a failure of Spark itself, or an outage, is raised.
+    Those that fail are tried again on each half of the partitions, and so on, so that a broken partition loses only its
+    own values. Such a failure is logged. Only a failure of Spark itself, or an outage, is raised.
     """
     found: dict[K, dict[Partition, T]] = {key: {} for key in askers}
     waiting: list[tuple[Sequence[Partition], list[K]]] = []
@@ -111,7 +118,10 @@ def scan_partitions(
 
 @contextmanager
 def logging_failure(name: str) -> Iterator[None]:
-    """Log an error that keeps a table's earlier partitions from being read, unless Spark or a service is at fault."""
+    """Log and swallow an error in reading a table's earlier partitions, so that the run goes on without them.
+
+    A failure of Spark itself, or an outage of a service, is still raised.
+    """
     try:
         yield
     except Exception as error:
@@ -121,7 +131,10 @@ def logging_failure(name: str) -> Iterator[None]:
 def _attempt(
     tables: Tables, name: str, partitions: Sequence[Partition], askers: Mapping[K, AskingByPartition[T]]
 ) -> dict[K, dict[Partition, T] | RuleError]:
-    """Each asker's answer, or an error if the asker may succeed on fewer partitions."""
+    """Read these partitions once, and return what each generator in `askers` found in them.
+
+    A generator's result is its error if trying again with fewer partitions might help.
+    """
     try:
         dataset = tables.open_partitions(name, partitions)
     except RuleError as error:
@@ -129,7 +142,8 @@ def _attempt(
     answers = _answers(dataset, partitions, askers)
     failed = {key: askers[key] for key, answer in answers.items() if isinstance(answer, RuleError)}
     if failed and not dataset.table.mixed_columns:
-        # An asker that also fails on no rows, as by naming a column that is not there, cannot be helped by halving.
+        # A generator that also fails on an empty table, as when it names a missing column, would fail on any
+        # partitions. It gets an empty result, so that no reads are wasted on halving them.
         empty = replace(dataset, reading=Reading(dataset.frame.where("false")), facts={})
         hopeless = [key for key, answer in _answers(empty, partitions, failed).items() if isinstance(answer, RuleError)]
         answers |= {key: {} for key in hopeless}
@@ -142,7 +156,7 @@ def _answers(
     def on_table(ask: AskingByPartition[T], table: Table) -> Asking[dict[Partition, T]]:
         return ask(PartitionGroups(table, partitions))
 
-    # `judge` runs the checks of rules, so each asker stands in as a rule. `--explain` shows these rules' ids.
+    # `judge` runs only rules, so each generator is given a made-up rule. `dqctl run --explain` shows these rules' ids.
     rules = {
         key: Rule(rule_id=f"history {place}: {key}"[:MAX_NAME_LENGTH], table_name="history", expectation_type="history")
         for place, key in enumerate(askers, 1)

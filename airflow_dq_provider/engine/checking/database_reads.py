@@ -48,7 +48,8 @@ class DatabaseReads:
         if counts := self._counted(dataset, measures):
             return counts
         nodes = (node for measure in measures for tree in measure.trees() for node in tree.walk())
-        # A table's other partitions are not copied, since a scan of them asks the database for the key alone.
+        # Database tables in which rules look up keys are copied into Spark once. A look-up in a table's other
+        # partitions (`among: table`) gets no copy, because it reads only the key columns from the database.
         lookups = (node for node in nodes if isinstance(node, Lookup) and not isinstance(node, InOtherPartition))
         for each in {dataset, *(self._tables.of(node.other) for node in lookups)}:
             self.copy(each)

@@ -25,24 +25,30 @@ from airflow_dq_provider.results.profiles import HISTORY_LENGTH, Profile, Profil
 from airflow_dq_provider.rules.partitions import Partition, earlier_partitions
 from airflow_dq_provider.rules.rule import TableOptions
 
-# Until a table has this many profiles, each run looks for older partitions again, as they may have been loaded since.
+# Until this many of a table's partitions have a stored profile, each run looks again for partitions older than those,
+# because they may have been backfilled since.
 _SETTLED = 14
 _SCHEMAS_COMPARED = 3
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """When a run's slice of a table begins, and which earlier partitions its monitors compare it with."""
+    """Where the checked data lies in time, and which earlier partitions its monitors compare it with."""
 
     moment: datetime
     step: timedelta | None = (
         None  # The time between those partitions. None if there are none, and runs give the history.
     )
-    earlier: Mapping[datetime, Partition] | None = None  # By the start of their periods, newest first.
+    # The earlier partitions, newest first, each keyed by the moment at which its period begins.
+    earlier: Mapping[datetime, Partition] | None = None
 
     @classmethod
     def of(cls, options: TableOptions, partition: Partition | None, reference_date: datetime, time_zone: str) -> Self:
-        """A partition of a day or less is compared with the same time of earlier days, which has the same rhythm."""
+        """Choose the earlier partitions to compare with.
+
+        A partition of a day or less is compared with the same time on earlier days, such as 09:00 with 09:00, because
+        traffic varies over a day. A longer partition, such as a month, is compared with those just before it.
+        """
         if not partition or set(partition.format).isdisjoint("YyGF"):
             return cls(reference_date)
         local = reference_date.astimezone(ZoneInfo(time_zone))
@@ -61,7 +67,8 @@ def _start_of(options: TableOptions, zone: ZoneInfo, partition: Partition, refer
     """When a partition's period begins. It is the same whatever the time of day of the run that checks it."""
     with suppress(RuleError, ValueError):
         return period_of(partition)[0].replace(tzinfo=zone).astimezone(UTC)
-    # The format names weeks or the like, so the period begins on the first day that has its value.
+    # The partition's value cannot be parsed as a date, as with a week number. So its start is found by going back a day
+    # at a time, for as long as the formatted value stays the same.
     day = shifted(reference_date.astimezone(zone), options.partition_offset)
     while (day - DAY).strftime(partition.format) == partition.value:
         day -= DAY
@@ -91,7 +98,8 @@ def missing_profiles(
         plan = plan.following(filled) if filled else _surveyed(tables, name, plan, wanted, rows, usual_rows)
         asker = partial(profiled, plan=plan, usual_rows=usual_rows)
         found = measure_partitions(tables, name, [*wanted.values()], {"profiles": asker})["profiles"]
-    # These partitions were read with one merged schema, which says nothing of the schema of each.
+    # The earlier partitions were read together under one merged schema, which does not show each one's own columns. So
+    # their profiles record no types.
     measured = {moment: found[each] | {"types": {}} for moment, each in wanted.items() if each in found}
     if measured and not filled:
         measured[max(measured)]["types"] = _usual_schema(tables, name, [wanted[each] for each in measured])
@@ -114,14 +122,20 @@ def _surveyed(
     rows: Mapping[Partition, int],
     usual: int,
 ) -> Plan:
-    """The plan from a recent partition of ordinary size. One that is half empty or doubled would mislead it."""
+    """Choose what monitors measure, such as which columns are keys, from the latest partition of ordinary size.
+
+    A partition that is half empty or was loaded twice would mislead that choice.
+    """
     ordinary = next(each for each in wanted.values() if usual <= rows.get(each, 0) <= 1.5 * usual)
     found = measure_partitions(tables, name, [ordinary], {"survey": partial(surveyed, plan=plan)})
     return found["survey"].get(ordinary, plan)
 
 
 def _usual_schema(tables: Tables, name: str, partitions: Sequence[Partition]) -> dict[str, str]:
-    """The commonest schema of the latest few partitions, so that one bad partition is not taken for the good one."""
+    """The commonest schema among the latest few partitions, with which today's schema is then compared.
+
+    Using just the latest partition would take a broken schema for the right one.
+    """
     schemas: Counter[tuple[tuple[str, str], ...]] = Counter()
     for partition in partitions[:_SCHEMAS_COMPARED]:
         with suppress(RuleError):

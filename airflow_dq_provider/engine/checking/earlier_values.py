@@ -51,21 +51,23 @@ class _Measured(NamedTuple):
 
 
 class _InPartition(NamedTuple):
-    values: Sequence[_Measured]  # The rule's own value, followed by those of its groups.
-    has_column: bool  # False if the rule's column is null in every row.
+    # The trend rule's value for the whole partition, followed by one for each group if the rule has `group_by`.
+    values: Sequence[_Measured]
+    # False if the column that the rule measures is null in every row of the partition, as before it was added.
+    has_column: bool
 
 
 @dataclass(frozen=True)
 class _Need:
-    """What one trend rule lacks of its history."""
+    """A trend rule whose history is too short, with the values that it has so far."""
 
     rule: TrendRule
-    known: Sequence[SeriesPoint]  # The points that the rule's series has already.
+    known: Sequence[SeriesPoint]  # The values that are already in the rule's history.
 
     def choose(self, partitions: Sequence[DatedPartition]) -> list[DatedPartition]:
-        """Those of the partitions that the rule's window reaches, and that have no value yet.
+        """Choose the partitions to measure: those inside the rule's window that have no value in its history yet.
 
-        Only partitions from before the series' first run are chosen, so a pause in the runs is never filled in.
+        Only partitions from before the rule's first run are chosen, so days on which nobody ran it are not filled in.
         """
         window = self.rule.lookback.window
         first_run = min((each.reference_date for each in self.known if each.is_of_a_run), default=window.moment)
@@ -78,7 +80,10 @@ class _Need:
 def with_earlier_values(
     rules: Sequence[Prepared], tables: Tables, options: TableOptions, history: History | None, run_id: str
 ) -> tuple[list[Prepared], list[EarlierValue]]:
-    """The rules of one table with their histories completed from its earlier partitions, and the values measured."""
+    """Give trend rules that have too little history the values of their table's earlier partitions.
+
+    Returns the rules with their histories completed, and the newly measured values, which are to be stored.
+    """
     short, name = [each.short_of_history for each in rules if each.short_of_history], rules[0].rule.table_name
     if not short or not has_other_partitions(tables, name):
         return [*rules], []
@@ -107,10 +112,10 @@ def _needs_of(rules: Sequence[TrendRule], history: History | None, periods: Sequ
 def _measure(
     tables: Tables, name: str, needs: Sequence[_Need], periods: Sequence[DatedPartition]
 ) -> tuple[dict[str, dict[Partition, _InPartition]], list[DatedPartition]]:
-    """What each rule measures in each partition, by rule id, and the periods without those found to be gaps.
+    """Measure the rules in earlier partitions. Return the values by rule id, and `periods` without known gaps.
 
-    A window of seven runs is first taken to reach seven periods back. If some of those have no partition, a second scan
-    reads as many older ones.
+    For a window of seven runs, the seven latest periods are read first. If two of them turn out to have no partition, a
+    second scan reads two older ones.
     """
     askers = {need.rule.rule_id: partial(_by_partition, need.rule) for need in needs}
 
@@ -136,10 +141,11 @@ def _measure(
 def _values_of(
     need: _Need, measured: Mapping[Partition, _InPartition], periods: Sequence[DatedPartition], run_id: str
 ) -> list[EarlierValue]:
-    """The values that one rule's series gains, oldest first."""
+    """The values from earlier partitions that are added to one trend rule's history, oldest first."""
     chosen = [each for each in reversed(need.choose(periods)) if each.partition in measured]
     if need.known or any(measured[each.partition].has_column for each in chosen):
-        # A column is all null in the partitions from before it was added, and a run would have had no value there.
+        # Partitions from before the rule's column was added to the table read as all null. They are skipped, because a
+        # run at that time would have stored no value.
         chosen = [*dropwhile(lambda each: not measured[each.partition].has_column, chosen)]
     rule_id, of_rule, values = need.rule.rule_id, need.rule.lookback.series_key, []
     for date, partition in chosen:
@@ -156,7 +162,8 @@ def _by_partition(rule: TrendRule, groups: PartitionGroups) -> Asking[dict[Parti
         _by_group(rule, groups) if rule.group_by else in_each_partition(partial(_whole, rule))(groups),
     ]
     has_column, values = yield from together(askings)
-    # A partition has no groups if none of its rows meets the rule's condition.
+    # With `group_by`, the rule's own value is its number of groups. That is 0 in a partition where no row meets
+    # `row_condition`.
     otherwise = [_Measured(0)] if rule.group_by else []
     return {each: _InPartition(values.get(each, otherwise), has_column[each]) for each in has_column}
 
@@ -176,16 +183,17 @@ def _whole(rule: TrendRule, table: Table) -> Asking[list[_Measured]]:
 
 
 def _by_group(rule: TrendRule, groups: PartitionGroups) -> Asking[dict[Partition, list[_Measured]]]:
-    """For each partition, the value of each group of `group_by`, and the number of groups as the rule's own value.
+    """Measure a trend rule with `group_by` in each partition: first the number of groups, then each group's value.
 
-    As in a run, a group that an older partition had is measured on no rows where it is absent.
+    A group that an older partition had, and this one lacks, is measured as having no rows, as a real run would do.
     """
     assert rule.group_by
     table, outer, condition = groups.table, groups.grouping, rule.config.row_condition
     inner, evaluate = Grouping.of(table, rule.group_by.group_by), as_check(partial(_value, rule))
     cohorts = Cohorts(table, Grouping((*outer.keys, *inner.keys), (*outer.names, *inner.names)))
     sizes = yield from cohorts.sizes(evaluate, on_any_element(condition.test(table)) if condition else TRUE)
-    # The id of a group within a partition is the partition's id, a comma, and the group's own id.
+    # Rows are grouped by partition and by `group_by` together, so each id is the partition's id, a comma, and the
+    # group's own id. The two are split apart here.
     inner_ids = defaultdict(set)
     for group in sizes:
         *of_partition, of_group = group.split(",", len(outer.keys))

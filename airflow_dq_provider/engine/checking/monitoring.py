@@ -35,14 +35,14 @@ _LONGEST_PERIOD = timedelta(days=370)
 
 
 class Monitoring:
-    """The monitors of one run."""
+    """Sets up the monitors of one run, and collects the profiles (summaries of data) that they measure."""
 
     def __init__(self, run: Run, tables: Tables, history: History | None, mutes: Collection[Mute]) -> None:
         self._run, self._tables, self._history, self._mutes = run, tables, history, mutes
         self._watches: list[_Watch] = []
 
     def watching(self, rules: Sequence[Prepared], options: TableOptions) -> list[Prepared]:
-        """The rules of one table or partition, with each monitor among them given its history."""
+        """Return these rules of one table, with each monitor among them connected to the table's history."""
         sharing: dict[tuple[Narrowing, Stage], dict[Rule, LooksAsUsual]] = defaultdict(dict)
         for each in rules:
             if isinstance(each.config, LooksAsUsual):
@@ -60,11 +60,16 @@ class Monitoring:
 
 
 class _Shared:
-    """Lets several checks follow one generator. The first to reach a round works out what that round asks for."""
+    """Lets a table's monitors share one generator that measures the table, so that its work is done once.
+
+    The first monitor to reach each step advances the generator, and the others replay what it yielded.
+    """
 
     def __init__(self, asking: Asking[Profile]) -> None:
         self._asking = asking
-        self._rounds: list[Sequence[Measure] | Exception] = []  # The last entry is the generator's end or error.
+        # The measures that the generator has yielded at each step. Once it has ended, the last item is its
+        # StopIteration or its error.
+        self._rounds: list[Sequence[Measure] | Exception] = []
 
     def followed(self) -> Asking[Profile]:
         values: Any = None
@@ -83,7 +88,7 @@ class _Shared:
 
 
 class _Watch:
-    """The monitors of one slice that watch the same columns."""
+    """The monitors that watch the same columns of one table or partition, with the history that they share."""
 
     def __init__(
         self,
@@ -98,7 +103,8 @@ class _Watch:
         rule = next(iter(monitors))
         self._run, self._tables, self._options, self._name = run, tables, options, rule.table_name
         self._partition = partition = tables.partition_of(self._name) if rule.scope is Scope.PARTITION else None
-        # Several rules may share a monitor, each for other changes. The monitor then has the worst of their severities.
+        # Two rules may use one monitor, such as `schema` for added columns and for removed ones. The monitor counts as
+        # critical if any of its rules is.
         worst_last = sorted(monitors, key=lambda each: each.severity is Severity.CRITICAL)
         self._severities = {monitors[each].monitor: each.severity for each in worst_last}
         self._muted = {
@@ -112,7 +118,8 @@ class _Watch:
         self._timeline = timeline = Timeline.of(options, partition, run.reference_date, tables.settings.time_zone)
         self._series_key = self._key_of(rule)
         stored = history.profiles(self._series_key, timeline.moment) if history else []
-        # A rerun learns nothing from its own slice, except through `dqctl accept`.
+        # When a date is checked again, its own stored profile is not used to choose what to measure. Nor are the copies
+        # of profiles that `dqctl accept` makes.
         earlier = [each for each in stored if each.moment < timeline.moment and not each.accepted_monitor]
         partition_columns = [part.column.lower() for part in partition.parts] if partition else []
         latest_time = max(run.started_at, run.reference_date) + min(
@@ -129,7 +136,7 @@ class _Watch:
         self._verdicts: Verdicts | None = None
 
     def evaluate(self, config: LooksAsUsual, table: Table) -> Evaluation:
-        """The check of one monitor. Each asks for the same measures, which are worked out and taken only once."""
+        """Judge one monitor. All monitors of the table request the same measures, which are taken only once."""
         self._profiling = self._profiling or _Shared(self._profiled(table))
         profile = yield from self._profiling.followed()
         if not self._verdicts:
@@ -163,7 +170,10 @@ class _Watch:
         )
 
     def _key_of(self, rule: Rule) -> str:
-        """A digest of which data the monitors watch. It leaves out the columns, so narrowing keeps the history."""
+        """The key under which the monitors' history is stored: a digest of the table and how it is partitioned.
+
+        The watched columns are not part of it, so changing `monitor_columns` or `monitor_ignore` keeps the history.
+        """
         settings, partition = self._tables.settings, self._partition
         start = self._timeline.moment.astimezone(ZoneInfo(settings.time_zone))
         part = partition and [partition.column.lower(), partition.format, self._timeline.step and f"{start:%H:%M:%S}"]

@@ -35,8 +35,10 @@ class Prepared:
     warning: "Prepared | None" = None  # The same rule with the limits of its kwarg `warn`.
     group_by: GroupBy | None = None
     earlier_groups: Mapping[str, EarlierGroup] = field(default_factory=dict)  # For a trend rule with `group_by`.
-    short_of_history: TrendRule | None = None  # Set for a trend rule whose earlier partitions should be measured.
-    monitor: Evaluate | None = None  # For a monitor, its check once the run has given it the table's history.
+    # This is set for a trend rule that has too little history, and can get more by measuring earlier partitions.
+    short_of_history: TrendRule | None = None
+    # If the rule is a monitor, this is the function that judges it against the table's history.
+    monitor: Evaluate | None = None
 
     def evaluate(self, table: Table) -> Evaluation:
         if self.rule.scope is Scope.TABLE:

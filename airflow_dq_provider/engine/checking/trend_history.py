@@ -27,7 +27,8 @@ class TrendRule(NamedTuple):
     config: FollowsTrend
     lookback: Lookback
     group_by: GroupBy | None
-    # Whether measuring an earlier partition now gives the value that a run on that partition would have stored.
+    # True if measuring an earlier partition today gives the value that a run on that day would have stored. That is not
+    # so if, for example, the rule uses `current_date()`.
     can_measure_earlier: bool
 
     @property
@@ -36,11 +37,12 @@ class TrendRule(NamedTuple):
 
 
 class TrendHistory(NamedTuple):
-    """What was read of one trend rule's history."""
+    """One trend rule's history, as it was read from the store."""
 
     trend: Trend
     groups: Mapping[str, EarlierGroup]  # For a rule with `group_by`, the groups of its earlier runs.
-    short: TrendRule | None  # The rule, if earlier partitions may add to its history.
+    # The rule, if its history is short and measuring earlier partitions could add to it. Otherwise None.
+    short: TrendRule | None
 
 
 def histories_of(rules: Sequence[TrendRule], history: History | None) -> dict[str, TrendHistory]:
@@ -61,7 +63,7 @@ def histories_of(rules: Sequence[TrendRule], history: History | None) -> dict[st
 
 
 class Trends:
-    """Collects a run's trend rules, and gives each its series."""
+    """Collects a run's trend rules, and works out the key and the window by which each one's history is read."""
 
     def __init__(self, run: Run, settings: Settings, variables: Mapping[str, Any]) -> None:
         self._run = run

@@ -50,12 +50,16 @@ def sides_of(totals: Numbers) -> tuple[Side, Side]:
 
 class Contrast(Protocol):
     def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
-        """A score for how strongly each candidate stands out. It is valid even if the sides were sampled unequally."""
+        """A score for how much the rows of each possible cause, such as `country = DE`, differ from the other rows.
+
+        It can be used on a sample that took failing and good rows at different rates.
+        """
 
     def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
-        """Each candidate's score as a cause, from exact totals. Only a candidate that scores above 0 may be reported.
+        """Score each possible cause, such as `country = DE`, from exact counts. Only a score above 0 is reported.
 
-        `inside` and `outside` leave out the rows of the causes that were already reported, and `whole` includes them.
+        `inside` has the totals of its rows and `outside` those of the others. Both leave out the rows of causes that
+        were already reported, and `whole` includes them.
         """
 
     def is_explained(self, rest: Numbers, whole: Numbers) -> bool:
@@ -110,9 +114,9 @@ class Change:
         return np.fmax(self._of_volume(inside, outside), _shift(inside, outside) ** 2 / noise / 2)
 
     def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
-        # A few huge values can make `strength` large by chance. Here each partition's mean is judged against that
-        # partition's own variance, which those values raise too. The variance is taken to be at least the earlier
-        # partition's, because that of a few rows may be 0 by chance.
+        # `strength` uses one variance for all rows, so a few huge values can make it large by chance. Here each mean is
+        # judged against the variance of its own rows, which huge values raise too. That variance is taken to be at
+        # least the earlier partition's, because that of a few rows may be 0 by chance.
         now, before = sides_of(inside + outside)
         least = np.where(before.variance > 0, before.variance, now.variance)
         noise = sum(np.maximum(side.variance, least) / side.numbers for side in (*sides_of(inside), *sides_of(outside)))
@@ -173,6 +177,9 @@ def _count_evidence(inside: Numbers, outside: Numbers) -> Numbers:
 
 
 def _shift(inside: Numbers, outside: Numbers) -> Numbers:
-    """How much more the mean has changed among the candidate's rows than among the others. NaN without numbers."""
+    """How much more the mean has changed in a possible cause's rows, such as `country = DE`, than in the rest.
+
+    The result is NaN if there are no numbers to average.
+    """
     (now, before), (rest, rest_before) = sides_of(inside), sides_of(outside)
     return now.mean - before.mean - (rest.mean - rest_before.mean)

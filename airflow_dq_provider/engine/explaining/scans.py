@@ -41,7 +41,8 @@ class Examined:
     side: Sql
     texts: Mapping[Attribute, Sql]
     sizes: tuple[int, int]  # How many rows the first and the second side have, which sets how thinly each is sampled.
-    # False if the rows were not counted, so that `sizes` only estimates the proportion of the two sides.
+    # False if the run did not count the rows. `sizes` is then only a guess at the ratio of the two sets of rows that
+    # are compared, such as failing rows to good rows.
     are_sizes_known: bool
     number: Sql = NO_NUMBER  # The double that is summed or averaged.
 

@@ -36,7 +36,8 @@ class Rows:
     """The rows of a sample, or groups of rows. The last axis of both arrays has an entry for each."""
 
     terms: Numbers  # For each attribute, the number of the term that is true of the row, or NO_TERM.
-    # What each row adds to the counts and sums of the two sides, in the layout that `contrasts.sides_of` reads.
+    # What each row adds to the counts and sums of the two sets of rows that are compared, such as failing and good
+    # rows. `contrasts.sides_of` reads this layout.
     totals: Numbers
 
     def having(self, candidate: Candidate) -> Numbers:
@@ -65,8 +66,8 @@ class Search:
     contrast: Contrast
     attribute_count: int
     rivals: Numbers  # For each term, how many different values its attribute has in the sample.
-    # The terms that may be an effect of the fault and not its cause. After one of them is reported, the search goes on
-    # with the other terms only.
+    # The `column = value` terms that may be an effect of the fault and not its cause, such as other columns being null
+    # when a not-null rule fails. Once one is reported, the search goes on without any of them.
     symptoms: Collection[int] = ()
 
     def shortlist(self, sample: Rows) -> list[int]:
@@ -95,7 +96,10 @@ class Search:
             return found if self.contrast.is_explained(rest, whole) else []
 
     def _rounds(self, rows: Rows, score: Score) -> Iterator[list[Candidate]]:
-        """Yield rounds of candidates that score above 0, best first. Each round leaves out the last winner's rows."""
+        """Yield the possible causes that score above 0, best first, once for each round of the search.
+
+        Each round leaves out the rows of the previous round's best cause, so that it finds a different one.
+        """
         while ranking := self._ranking(rows, score):
             yield ranking
             if any(term in self.symptoms for term in ranking[0]):

@@ -12,14 +12,19 @@ from airflow_dq_provider.checks.sql.computed import InOtherPartition
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, is_null, sql, untrue
 from airflow_dq_provider.engine.reading.dataset import Dataset
 
-# The most keys that are sent to every executor, so that the other partitions' keys need no shuffle.
+# If the checked partition has at most this many keys, they are broadcast, so that joining them with the rest of the
+# table needs no shuffle.
 _MOST_TO_BROADCAST = 500_000
 
 RowsOf = Callable[[Dataset, Sql, Sequence[Sql]], DataFrame]
 
 
 def keys_found(dataset: Dataset, node: InOtherPartition, rows_of: RowsOf) -> DataFrame:
-    """The keys for which `node` is true. Only the rows that share a key with the partition are kept of the table."""
+    """A DataFrame of the checked partition's keys that also occur in other partitions of the table.
+
+    With `node.first_by`, it has only the keys whose first row is in another partition. A semi-join first drops the
+    table's rows that share no key with the checked partition.
+    """
     ours, theirs = ([f"{side}_{place}" for place in range(len(node.args))] for side in ("ours", "theirs"))
     own = rows_of(dataset, node.where, node.args).selectExpr(*(key.text for key in node.args)).toDF(*ours)
     whole = dataset.tables.of(node.other)
@@ -38,10 +43,10 @@ def keys_found(dataset: Dataset, node: InOtherPartition, rows_of: RowsOf) -> Dat
 
 
 def _narrowed(dataset: Dataset, node: InOtherPartition, own: DataFrame, whole: Dataset) -> tuple[DataFrame, Dataset]:
-    """The partition's keys, broadcast if they are few, and the table without the rows outside the range of those keys.
+    """Speed up the search for a partition's keys in the whole table, and return the two sides of that join.
 
-    The range is taken only of whole numbers. Where they grow with time, a reader then skips nearly all older files by
-    their statistics.
+    The keys are broadcast if they are few. For an integer key, the table is also filtered to the range between the
+    partition's least and greatest key. If ids grow with time, Spark then skips most older files by their statistics.
     """
     numbers = {
         name: theirs

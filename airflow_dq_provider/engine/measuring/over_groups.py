@@ -18,7 +18,7 @@ from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
 
 
 def summarise(dataset: Dataset, measures: Sequence[OverGroups]) -> list[Any]:
-    """Take measures that have the same groups, and differ only in their `summary`."""
+    """Compute several aggregates over the same groups in one query. The measures differ only in `summary`."""
     here, there = measures[0].here, measures[0].there
     groups = _grouped(dataset, here, "here")
     if there:

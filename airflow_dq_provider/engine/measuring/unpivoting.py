@@ -17,10 +17,11 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.reading.layout import layout_of
 
 _SEED = 1  # A fixed seed gives the same sample in every read of the same files.
-# Above 100 columns, Spark copies each row that it reads before it can discard the row. Columnar files are therefore
-# sampled in several reads of fewer columns, which together are many times faster.
+# With more than 100 columns, Spark copies each row that it reads before sampling can discard the row. Wide columnar
+# files are therefore sampled in several reads of fewer columns, which together are many times faster.
 _MOST_COLUMNS_IN_A_READ = 85
-# NaN is greater than infinity in Spark, so the upper bound leaves out both.
+# The SQL for the logarithm of a finite, non-zero number. Spark sorts NaN above infinity, so the upper bound leaves out
+# both.
 _LOGARITHM = "CASE WHEN abs(cell) > 0 AND abs(cell) < 1e308D THEN log10(abs(cell)) END"
 _SUMS = ("count(1) - count(cell) AS a", "count(log) AS b", "sum(log) AS c", "sum(log * log) AS d")
 
@@ -53,7 +54,11 @@ def sum_cells(dataset: Dataset, measures: Sequence[CellSums]) -> list[Any]:
 
 
 def _cells(dataset: Dataset, columns: Sequence[Sql], segments: Sequence[Sql], share: float) -> DataFrame:
-    """A row for each cell of the sampled rows: its group as `part`, its segments, its column's `place`, and `cell`."""
+    """Sample the rows and unpivot `columns`, giving one row for each cell.
+
+    Each row has `cell` (the value), `place` (the index of its column), the values of `segments` such as the country,
+    and `part` (the id of the row's group if the scan is grouped, or else 0).
+    """
     layout = layout_of(dataset)
     is_split = share < 1 and layout.is_columnar and not on_sail()
     most = _MOST_COLUMNS_IN_A_READ if is_split else len(columns)
@@ -65,7 +70,8 @@ def _cells(dataset: Dataset, columns: Sequence[Sql], segments: Sequence[Sql], sh
         some = columns[start : start + most]
         rows = rows_of(dataset, TRUE, [*some, *segments])
         rows = rows.where(f"rand({_SEED}) < {share!r}D") if share < 1 else rows
-        # The segments are computed before the cells are exploded, or they would be computed again for each cell.
+        # The `segments` expressions are computed before the row is exploded into cells. Otherwise Spark would compute
+        # them again for each cell.
         rows = rows.selectExpr(*named, f"array({listed(some).text}) AS cells")
         cells = rows.selectExpr(*names, "posexplode(cells) AS (place, cell)")
         return cells.selectExpr(*names, f"place + {start} AS place", "cell") if start else cells
@@ -74,7 +80,10 @@ def _cells(dataset: Dataset, columns: Sequence[Sql], segments: Sequence[Sql], sh
 
 
 def _collected(dataset: Dataset, frame: DataFrame, value_of: Callable[[list[tuple[Any, ...]]], Any]) -> Any:
-    """The measure's value from the frame's rows, or its `GroupValues`. The frame's first column is the group's id."""
+    """Collect a query's rows, and turn them into the measure's value with `value_of`.
+
+    The first column is a group's id. If the scan is grouped, as by partition, each group gets its own value.
+    """
     by_part = defaultdict(list)
     for row in frame.collect():
         by_part[row[0]].append(row[1:])

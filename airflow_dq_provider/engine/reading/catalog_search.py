@@ -12,7 +12,10 @@ from airflow_dq_provider.rules.rule import TableOptions
 
 
 def tables_matching(spark: SparkSession, glob: TableOptions) -> list[str]:
-    """The tables and lasting views that the glob matches. Only the databases that it could match are listed."""
+    """The catalog's tables and permanent views whose names match a glob such as `sales.*`.
+
+    Only the databases that the glob could match are listed.
+    """
     start = re.split(r"[*?\[]", glob.table_name, maxsplit=1)[0].lower()
     parent = start.rpartition(".")[0]
     with blaming():
@@ -20,7 +23,8 @@ def tables_matching(spark: SparkSession, glob: TableOptions) -> list[str]:
         current = "" if parent else spark.catalog.currentDatabase()
         for database in _databases_in(spark, parent):
             if f"{database}.".lower().startswith(start) and not database.lower().endswith("information_schema"):
-                # A table of the current database is not added again under its longer name.
+                # If the current database is `sales` and `orders` has already matched, `sales.orders` is not added as a
+                # second table.
                 names = filter(glob.matches, _tables_in(spark, database))
                 found |= {name: None for name in names if name.removeprefix(f"{current}.") not in found}
     return sorted(found)
@@ -42,7 +46,8 @@ def _listed(spark: SparkSession, command: str, parent: str) -> list[Row]:
     try:
         return spark.sql(f"{command} IN {'.'.join(map(quoted, parent.split('.')))}" if parent else command).collect()
     except AnalysisException as error:
-        # Spark has this one class for a missing database, and for a metastore that is down or that denies access.
+        # Spark raises AnalysisException for a missing database, but also for a metastore that is down or denies access.
+        # Only a missing database may give an empty list.
         blamed = blame(error)
         if setup_fault(error) or "HiveException" in str(error):
             raise blamed from None

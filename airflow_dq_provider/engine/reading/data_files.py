@@ -12,34 +12,41 @@ from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.partitions import period_of
 from airflow_dq_provider.rules.partitions import Partition
 
-# The least and the greatest value of a column in a file, as text, with times in ISO form. Both are None if the file has
-# only nulls.
+# A column's minimum and maximum in one file, as text, with times in ISO form. Both are None if the column has only
+# nulls in that file.
 Extent = tuple[str | None, str | None]
 
-_ROUNDING = timedelta(milliseconds=1)  # Delta's statistics cut a time off after its milliseconds.
+# Delta's file statistics truncate times to milliseconds, so a file's real maximum can be this much later than the
+# recorded one.
+_ROUNDING = timedelta(milliseconds=1)
 
 
 class DataFile(NamedTuple):
     name: str
-    extents: Mapping[str, Extent]  # By a column's name in lower case. A column that is missing may have any value.
+    # Each column's minimum and maximum in this file, by lower-case name. A column that is not listed may have any
+    # value.
+    extents: Mapping[str, Extent]
 
     def has_extents_for(self, partition: Partition) -> bool:
         return all(part.column.lower() in self.extents for part in partition.parts)
 
     def may_hold(self, partition: Partition, zone: ZoneInfo) -> bool:
-        """False only if the file cannot have a row of the partition."""
+        """Whether this file may have rows of the partition, judging by its columns' minimum and maximum values."""
         known = [part for part in partition.parts if part.column.lower() in self.extents]
         return all(_reaches(self.extents[part.column.lower()], part, zone) for part in known)
 
 
 def extents_of_values(values: Mapping[str, str | None]) -> dict[str, Extent]:
-    """The extents of columns that have one value in a whole file, as partition columns do."""
+    """The minimum and maximum of columns that have one value in a whole file, as partition columns do."""
     return {name.lower(): (value, value) for name, value in values.items()}
 
 
 @lru_cache(maxsize=2**16)  # A table may have a million files, but those of one partition have the same extent.
 def _reaches(extent: Extent, part: Partition, zone: ZoneInfo) -> bool:
-    """Whether the extent includes the partition's value. The column's type is unknown, so every type is tried."""
+    """Whether a partition's value may lie between a column's minimum and maximum in one file.
+
+    The column's type is not known here, so the values are compared as text, as numbers and as times.
+    """
     least, greatest = extent
     if least is None or greatest is None:
         return False
@@ -56,6 +63,6 @@ def _reaches(extent: Extent, part: Partition, zone: ZoneInfo) -> bool:
 
 
 def _on_the_clock(text: str, zone: ZoneInfo) -> datetime:
-    """An ISO date or time as the clocks of `zone` show it."""
+    """Parse an ISO date or time, and return it as a local time in `zone`, with no time zone attached."""
     moment = datetime.fromisoformat(text)
     return moment.astimezone(zone).replace(tzinfo=None) if moment.tzinfo else moment

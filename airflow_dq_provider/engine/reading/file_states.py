@@ -33,9 +33,12 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 class FileState(NamedTuple):
-    digest: str  # It differs whenever the partition's rows may differ, or the settings by which they are read.
+    # A hash of the partition's files and of the settings by which they are read. If it is unchanged, so are the
+    # partition's rows.
+    digest: str
     has_files: bool
-    # Whether the files were chosen by the partition's value. If not, they also change when other partitions do.
+    # True if the files were picked out by the partition's value. If false, they may hold other partitions' rows, so the
+    # digest also changes when those do.
     is_of_partition: bool
 
 
@@ -54,28 +57,34 @@ def files_in_own_folder(spark: SparkSession, source: Source, partition: Partitio
 
 
 class _Contents(NamedTuple):
-    """A whole table, as one look at its listing or its log found it."""
+    """The data files of a whole table, as found by one listing of its folder or one read of its log."""
 
     files: Sequence[DataFile]
-    columns: str = ""  # For a table that has a schema of its own, which can change while its files do not.
-    are_immutable: bool = False  # Whether a file's name alone stands for its content, as in a Delta or Iceberg log.
+    # The table's schema as JSON, if it is kept in a catalog or a log. Such a schema can change while the files do not.
+    columns: str = ""
+    # True if a file's content never changes, as in Delta and Iceberg. Sizes and modification times are then not needed.
+    are_immutable: bool = False
 
 
 class FileStates:
-    """Gives the state of a partition's files. Each table's whole listing or log is read at most once."""
+    """Works out a digest of each partition's files, by which a later run can tell whether the partition changed.
+
+    Each table's listing or log is read at most once.
+    """
 
     def __init__(self, spark: SparkSession, settings: Settings) -> None:
         self._spark, self._settings = spark, settings
         self._contents: dict[str, _Contents | None] = {}
 
     def of(self, name: str, partition: Partition, reference_date: datetime) -> FileState | None:
-        """The partition's state now, or None if no files can show whether it changes, as for a database's table."""
+        """A digest of the partition's files as they are now. None if there are no files to go by, as with JDBC."""
         tables = Tables(self._spark, self._settings, reference_date, {})
         source = dated_source(tables.source(name) or Source(), tables)
         if not (source.format or source.sql):
             source = source.model_copy(update={"table": for_the_date(source.table or tables.key(name), tables)})
         try:
-            # If the partition has a folder of its own, a run reads no other file.
+            # If the partition has a folder of its own, a run reads no file outside that folder, so only the folder is
+            # listed.
             if names := files_in_own_folder(self._spark, source, partition):
                 contents, is_of_partition = _Contents(()), True
             elif not partition.is_null and (whole := self._whole(tables, name, source, partition)):
@@ -86,7 +95,9 @@ class FileStates:
             else:
                 return None
             files = names if contents.are_immutable else self._with_sizes_and_times(names, source)
-        except Exception as error:  # The partition's rows are then compared, or its check reports the cause in full.
+        except Exception as error:
+            # Without a list of files, the caller compares the partition's rows instead. If those cannot be read either,
+            # the partition's check reports the error in full.
             _log.info("%s: its files cannot be listed (%s)", name, type(error).__name__)
             return None
         digest = exact_json.digest([files, contents.columns, _how_read(tables, source)], 32)
@@ -123,7 +134,11 @@ class FileStates:
         )
 
     def _logged(self, tables: Tables, name: str, source: Source, columns: Sequence[str]) -> _Contents | None:
-        """The files of a Delta or Iceberg table. If its log cannot tell them, its version stands for them all."""
+        """The data files of a Delta or Iceberg table, according to its log.
+
+        If the log cannot be read that way, one made-up file is named after the table's version, so any commit counts as
+        a change to every partition.
+        """
         reading = tables.open(name, whole=True).reading
         if not reading.is_versioned:
             return None
@@ -144,7 +159,7 @@ class FileStates:
         return _Contents(files, reading.frame.schema.json(), are_immutable=True)
 
     def _with_sizes_and_times(self, urls: Sequence[str], source: Source) -> list[object]:
-        """The files' names, sizes and modification times."""
+        """Each file's name, size and modification time, which together show whether the file was rewritten."""
         if (paths := on_this_machine(self._spark, urls)) or not urls:
             statuses = {str(path): path.stat() for path in paths}
             return [(name, statuses[name].st_size, statuses[name].st_mtime_ns) for name in sorted(statuses)]
@@ -156,9 +171,11 @@ class FileStates:
 def _how_read(tables: Tables, source: Source) -> object:
     """The settings that decide which rows the source's files give."""
     settings = tables.settings
-    # An option with a dot configures the file system, and may be a credential that changes every day.
+    # An option with a dot in its name configures the file system. It is left out, because it may be a credential that
+    # changes daily and would make the data look changed.
     options = {key: value for key, value in source.options.items() if "." not in key}
-    # A filter that asks for the current time gets this moment, so that its source never counts as unchanged.
+    # A filter that uses the clock, as with `current_timestamp()`, gets the present time filled in. It then differs in
+    # every run, so its source never counts as unchanged.
     condition = source.filter and stopped_at(tables.opened_at, for_the_date(source.filter, tables), ())
     layout = source.model_dump(include={"format", "header_row", "sheet", "declared_schema"})
     return [layout, options, condition, settings.time_zone, settings.case_sensitive]

@@ -15,21 +15,24 @@ from airflow_dq_provider.engine.reading.listing import exact_path, whole_files_a
 from airflow_dq_provider.engine.reading.table_logs import Log, iceberg_log, log_files
 from airflow_dq_provider.engine.runtime.sail import is_sail
 
-# Matches a Delta checkpoint that is one file. The other kinds are in several files, of which some may be missing.
+# Matches a Delta checkpoint that is a single file. Checkpoints in several parts are not used, because some of their
+# parts may be missing.
 _SINGLE_CHECKPOINT = re.compile(r"/\d{20}\.checkpoint\.parquet$")
 _COMMIT = re.compile(r"/\d{20}\.json$")
-_MOST_COMMITS = 2000  # The most commits since a checkpoint that are fetched.
-_DELETED = 2  # The status of a manifest's entry whose file is no longer in the table.
-_DATA = 0  # The `content` of an Iceberg file that holds rows, and not deletions.
+# If a Delta log has more commits than this since its last checkpoint, it is not replayed to list the table's files.
+_MOST_COMMITS = 2000
+_DELETED = 2  # In an Iceberg manifest, this `status` marks a file that is no longer in the table.
+_DATA = 0  # In an Iceberg manifest, this `content` marks a data file, as opposed to a delete file.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def delta_files(
     spark: SparkSession, path: str, version: int, columns: Collection[str], options: Mapping[str, str]
 ) -> list[DataFile] | None:
-    """The files of a version, with the extents of `columns`, whose names are in lower case.
+    """The data files of one version of a Delta table, each with the minimum and maximum of `columns`.
 
-    They are read from the last checkpoint and the commits since. The result is None if those are not enough to tell.
+    The names in `columns` must be in lower case. The files are worked out from the last checkpoint and the commits
+    since. The result is None if those are incomplete, too many, or in a form that is not supported.
     """
     numbers = {url: number for url, number in log_files(spark, path, "delta", options).items() if number <= version}
     checkpoints = [(number, url) for url, number in numbers.items() if _SINGLE_CHECKPOINT.search(url)]
@@ -41,9 +44,11 @@ def delta_files(
     if checkpoint:
         state = spark.read.load(exact_path(spark, checkpoint), "parquet", **options)
         if "sidecar" in state.columns and state.where("sidecar IS NOT NULL").select("sidecar").take(1):
-            return None  # The checkpoint lists the table's files in further files.
+            # This Delta checkpoint keeps its list of files in separate sidecar files, which are not read here.
+            return None
         added = state.where("add IS NOT NULL").select("add.*")
-        # The statistics are most of a checkpoint, and are not needed for columns that the table is partitioned by.
+        # The files' statistics make up most of a Delta checkpoint. They are not fetched if all wanted columns are
+        # partition columns, whose values are stored separately.
         are_needed = any(set(columns) - set(map(str.lower, row.partitionValues)) for row in added.take(1))
         kept = {"path", "deletionVector", "modificationTime", "partitionValues", *(["stats"] if are_needed else [])}
         rows = added.select(*kept.intersection(added.columns)).collect()
@@ -72,13 +77,14 @@ def _delta_extents(add: Mapping[str, Any]) -> dict[str, Extent]:
         for name in least
         if isinstance(least[name], str | int) and isinstance(greatest.get(name), str | int)
     }
-    # A partition value that is a time with no offset is in its writer's time zone, which is unknown.
+    # Delta writes a timestamp partition value in the writer's time zone, without saying which. Such a value is ignored,
+    # so the file is not ruled out by it.
     values = add["partitionValues"].items()
     return of_data | extents_of_values({k: v for k, v in values if not re.search(r" \d\d:\d\d:[\d.]+$", v or "")})
 
 
 def iceberg_files(spark: SparkSession, log: Log, snapshot_id: int, options: Mapping[str, str]) -> list[DataFile]:
-    """The data files and delete files of a snapshot."""
+    """The data files and delete files in one snapshot of an Iceberg table."""
     with_metadata = log if log.metadata else iceberg_log(spark, log.metadata_file, options)
     metadata = (with_metadata and with_metadata.metadata) or {}
     schemas = [each for each in metadata.get("schemas", ()) if each["schema-id"] == metadata["current-schema-id"]]
@@ -96,11 +102,15 @@ def iceberg_files(spark: SparkSession, log: Log, snapshot_id: int, options: Mapp
 
 
 def _iceberg_extents(file: Any, fields: Mapping[int, Mapping[str, Any]]) -> dict[str, Extent]:
-    """A file's extents by its bounds. Where it has none, a folder such as `day=2024-01-31` gives the value."""
+    """Each column's minimum and maximum in an Iceberg file, from the manifest's lower and upper bounds.
+
+    For a column without bounds, a folder such as `day=2024-01-31` in the file's path gives the value.
+    """
     least, greatest = dict(file.lower_bounds or ()), dict(file.upper_bounds or ())
     folders = partition_values(file.file_path).items()
     found = extents_of_values({name: value for name, value in folders if re.fullmatch(r"[\d-]+", value or "")})
-    if getattr(file, "content", _DATA) != _DATA:  # A delete file may remove rows that lie outside its own bounds.
+    # An Iceberg delete file may remove rows that lie outside its own bounds, so those bounds are not used.
+    if getattr(file, "content", _DATA) != _DATA:
         return found
     for field_id in fields.keys() & least.keys() & greatest.keys():
         low, high = (_iceberg_text(each[field_id], fields[field_id]["type"]) for each in (least, greatest))
@@ -110,7 +120,10 @@ def _iceberg_extents(file: Any, fields: Mapping[int, Mapping[str, Any]]) -> dict
 
 
 def _iceberg_text(bound: bytes, iceberg_type: object) -> str | None:
-    """A bound in Iceberg's binary form as text, or None for a type that partitions are not named by."""
+    """Decode a column's lower or upper bound from Iceberg's binary form into text.
+
+    The result is None for types that partitions are not normally named by, such as doubles.
+    """
     number = int.from_bytes(bound, "little", signed=True)
     try:
         match iceberg_type:

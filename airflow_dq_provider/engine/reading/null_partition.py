@@ -12,10 +12,10 @@ from airflow_dq_provider.rules.partitions import Partition
 
 
 def may_have_null_rows(tables: Tables, name: str, null_partition: Partition) -> bool:
-    """False if the table is known to have no row in its null partition.
+    """Whether the table may have rows whose partition column is null, which no date's run would check.
 
-    A table whose partitions are folders is only listed. Spark skips most of any other table by its partition values or
-    its files' statistics.
+    If the partitions are folders, the answer comes from a listing. Otherwise Spark looks for one such row, and can skip
+    most files by their partition values or statistics.
     """
     try:
         tables.open(name)
@@ -25,8 +25,9 @@ def may_have_null_rows(tables: Tables, name: str, null_partition: Partition) -> 
         if (source := tables.source(name)) and not tables.has_opened_whole(name):
             return bool(files_in_own_folder(tables.spark, dated_source(source, tables), null_partition))
         whole = tables.open(name, whole=True)
-        # A record that does not parse has nulls too, but every run already reports it as malformed.
+        # A record that does not parse also has a null partition column. It is not counted here, because every run
+        # already reports it as malformed.
         is_null = all_of(rows_in(null_partition, whole.table), untrue(whole.reading.malformed))
         return bool(whole.reading.frame.where(F.expr(is_null.text)).selectExpr("1").take(1))
-    except Exception:  # The null partition is then checked, and that check reports the cause.
+    except Exception:  # If the search fails, assume that there are such rows. Checking them will then report the error.
         return True

@@ -30,11 +30,15 @@ _PLAUSIBLE_YEARS = range(1970, 2100)
 _MOST_PERIODS_SEARCHED = 20_000
 _MOST_VALUES_TRIED = 1000
 
-Partitioning = tuple[str, str]  # A `partition_column` and its `partition_format`.
+# How a table is partitioned: its `partition_column` and `partition_format`, such as ("day", "%Y-%m-%d").
+Partitioning = tuple[str, str]
 
 
 def partitioning_by_folders(tables: Tables, name: str) -> Partitioning | None:
-    """The partitioning that folders such as `day=2024-01-31` show. None if no folders are named by dates."""
+    """Work out a table's partition column and format from its folders, such as `day=2024-01-31`.
+
+    The result is None if no folders are named by dates.
+    """
     source, values = tables.source(name), defaultdict[str, set[str | None]](set)
     if source and source.path and source.format in FILE_FORMATS and not versioned_format(tables.spark, source):
         found = folder_columns(source, urls_of(tables.spark, source) or ())
@@ -45,7 +49,8 @@ def partitioning_by_folders(tables: Tables, name: str) -> Partitioning | None:
         files = Source.model_construct(path=literal_path(location), format="parquet", options=options)
         for url in urls_of(tables.spark, files) or ():
             for folder, value in partition_values(url).items():
-                # Iceberg names the folders of the days of a column `at` like `at_day=2024-01-31`.
+                # If an Iceberg table is partitioned by `day(created)`, its folders are named like
+                # `created_day=2024-01-31`. So the column is also looked for without that suffix.
                 columns = filter(dataset.table.find, (folder, re.sub("_(hour|day|month)$", "", folder)))
                 if column_name := next(columns, None):
                     values[column_name].add(value)
@@ -53,7 +58,7 @@ def partitioning_by_folders(tables: Tables, name: str) -> Partitioning | None:
 
 
 def partitioning_by_column(tables: Tables, name: str, column_names: str) -> Partitioning:
-    """The partitioning by the columns that a user named, with the format that their values have."""
+    """Work out the date format of the partition columns that a user named, from their values."""
     dataset, values = tables.open(name, whole=True), {}
     for column_name in map(str.strip, column_names.split(",")):
         column = dataset.table.plain_column(column_name)
@@ -70,7 +75,10 @@ def partitioning_by_column(tables: Tables, name: str, column_names: str) -> Part
 
 
 def _by_one_column(values: Mapping[str, Collection[str | None]]) -> Partitioning | None:
-    """The column that holds dates. Of a month and a day, the day is chosen."""
+    """The first column whose values are all dates in a known format, with that format.
+
+    Daily formats are tried first, so a column of days is preferred to a column of months.
+    """
     found = ((name, each) for each in _FORMATS for name, texts in values.items() if _are_dates(texts, each))
     return next(found, None)
 

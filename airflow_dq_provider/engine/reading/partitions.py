@@ -53,7 +53,10 @@ def rows_in(partition: Partition, table: Table) -> Sql:
 
 
 def folders_of(partition: Partition) -> list[str]:
-    """The partition's folder under a table's path. For a null in one of several columns, a glob for each column."""
+    """The partition's folder under a table's path, such as `year=2024/month=01`, as a list.
+
+    For the rows whose partition is null, the list has one glob for each partition column that could be the null one.
+    """
     parts = partition.parts
     if not partition.is_null:
         return ["/".join(partition_folder(part.column, part.value) for part in parts)]
@@ -61,8 +64,12 @@ def folders_of(partition: Partition) -> list[str]:
 
 
 def rows_before(partition: Partition, table: Table) -> Sql | None:
-    """SQL that is true for the rows of earlier partitions. None if their values do not sort by time, as 31/01/2024."""
-    if partition.is_null:  # The rows that are in no partition count as the latest.
+    """The SQL test for the rows of partitions before this one.
+
+    The result is None if the partition values do not sort by time, as with the text `31/01/2024`.
+    """
+    # Rows whose partition column is null are treated as the latest, so all other rows come before them.
+    if partition.is_null:
         return untrue(rows_in(partition, table))
     parts = sorted(partition.parts, key=lambda part: "YyGmdjHMS".find(directives(part.format)[0]))
     columns = [table.plain_column(part.column) for part in parts]
@@ -73,7 +80,8 @@ def rows_before(partition: Partition, table: Table) -> Sql | None:
     for part, column in zip(reversed(parts), reversed(columns), strict=True):
         if column.kind in MOMENTS:
             is_less = Bounds(None, period_of(part)[0], strict_high=True).test(column, table.zone)
-        elif part.value.isdecimal():  # The month 9 is before 10, whether or not it is written as 09.
+        elif part.value.isdecimal():
+            # Digits are compared as numbers, so that month 9 is before month 10 whether or not it is written as 09.
             is_less = sql("(try_cast({} AS BIGINT) < {})", column, int(part.value))
         else:
             is_less = sql("({} < {})", column.as_text(), part.value)

@@ -28,14 +28,18 @@ _HASHABLE = BinaryType, DateType, NumericType, StringType, TimestampType
 
 
 class RowDigest(NamedTuple):
-    digest: str  # The same for the same columns and rows, in any order.
+    digest: str  # A hash of the partition's schema and rows, which does not depend on the order of the rows.
     has_rows: bool
 
 
 def row_digests(tables: Tables, name: str, partitions: Sequence[Partition]) -> dict[Partition, RowDigest]:
-    """The digest of each partition. A single partition must be the one that `tables` opens for the table."""
+    """Hash the rows of each partition in one scan, so that a later run can tell whether they changed.
+
+    If only one partition is given, it must be the one that `tables.open(name)` reads.
+    """
     dataset = tables.open(name) if len(partitions) == 1 else tables.open_partitions(name, partitions)
-    # Comparing each row with the few partitions is much faster than spelling its date out to group by that.
+    # Each row is assigned to its partition by a CASE of comparisons. That is much faster than formatting its date as
+    # text and grouping by the text.
     cases = (f"WHEN {rows_in(each, dataset.table).text} THEN {place}" for place, each in enumerate(partitions))
     hashed = dataset.frame.select(
         F.expr(f"CASE {' '.join(cases)} END").alias("place"),
@@ -43,7 +47,8 @@ def row_digests(tables: Tables, name: str, partitions: Sequence[Partition]) -> d
     )
     sums = hashed.groupBy("place").agg(F.count("hash"), F.sum("hash")).collect()
     found = {place: f"{count} {total}" for place, count, total in sums}
-    # A record that does not parse may be in no partition, and then it fails the check of every partition.
+    # A record that does not parse may belong to no partition, and then fails the check of every partition. So such
+    # records are part of every partition's digest.
     malformed, columns = found.get(None), dataset.frame.schema.simpleString()
     return {
         each: RowDigest(exact_json.digest([columns, found.get(place), malformed], 32), place in found)

@@ -38,8 +38,8 @@ def _with_urls(frame: DataFrame, reading: Reading) -> DataFrame | None:
     if not 1 < len(files) <= _MOST_FILES_ON_SAIL:
         return None
     marked = Reading(united([load().withColumn(FILE, F.lit(url)) for url, load in files]))
-    # The file column could be added only by loading the files again, and that load lacks changes that the source's
-    # reader made to some columns.
+    # On Sail, the files are loaded again one by one to add their names. If that gives other types than the source's own
+    # reader did, the rows would differ, so no file names are given.
     if marked.frame.drop(FILE).dtypes != frame.dtypes:
         return None
     return reduce(Reading.where, reading.conditions, marked).frame

@@ -36,7 +36,8 @@ from airflow_dq_provider.settings.sources import REFERENCE_DATE, SourceInWindow
 if TYPE_CHECKING:
     from airflow_dq_provider.engine.reading.tables import Tables
 
-# How many characters of a time such as `2024-01-31 09:30:00` name its year, its month, and so on.
+# For each unit of time, how many leading characters of `2024-01-31 09:30:00` identify it: 4 for the year, 7 for the
+# month, and so on.
 _CHARACTERS_TO = {"years": 4, "months": 7, "days": 10, "hours": 13, "minutes": 16, "seconds": 19}
 
 # A partition's value in each partition column, as text that is the same however the value was written. The month
@@ -45,10 +46,10 @@ Label = tuple[str | None, ...]
 
 
 def has_other_partitions(tables: "Tables", name: str, readers: frozenset[str] = frozenset()) -> bool:
-    """Whether the table, as this run reads it, holds the rows that runs of other dates would check.
+    """Whether a run can read this table's other partitions too, such as yesterday's.
 
-    It does not if it is a stream's window, or if its source, or one that its query reads, has `${reference_date}`.
-    `readers` are the keys of the queries through which this table was reached.
+    It cannot if the table is a stream's window. Nor can it if the table's source, or a source that its query reads,
+    uses `${reference_date}`, as that limits it to one date. `readers` has the queries that led here, to stop a cycle.
     """
     if not (source := tables.source(name)) or tables.key(name) in readers:
         return True
@@ -74,7 +75,10 @@ def all_partitions(tables: "Tables", name: str) -> AllPartitions | None:
 
 @dataclass(frozen=True)
 class PartitionGroups:
-    """The grouping of a table's rows by partition, for some partitions that have the same columns and format."""
+    """Groups a table's rows by partition, so that one scan can measure several partitions.
+
+    All the partitions must have the same columns and format.
+    """
 
     table: Table
     partitions: Sequence[Partition]
@@ -85,13 +89,13 @@ class PartitionGroups:
         return Grouping(tuple(map(_label_in_sql, self._columns, parts)), tuple(part.column for part in parts))
 
     def partition_of(self, group: GroupId) -> Partition | None:
-        """The partition that a group of `grouping` is. None for another group, such as that of malformed records."""
+        """The partition that a group's id stands for. None if it is none of them, as for malformed records."""
         values = self.grouping.key_of(group, self.table.zone).values()
         return self._by_label.get(tuple(map(as_text, values)))
 
     @property
     def rows(self) -> Sql:
-        """SQL that is true for the rows of the partitions. Spark and a metastore can skip other partitions by it."""
+        """The SQL test for the rows of these partitions, in a form by which Spark and a metastore can skip the others."""
         return self._rows_in([each.parts for each in self.partitions], self._columns)
 
     @cached_property
@@ -104,7 +108,10 @@ class PartitionGroups:
         return {_label_of(each, kinds): each for each in self.partitions}
 
     def _rows_in(self, partitions: Sequence[Sequence[Partition]], columns: Sequence[Value]) -> Sql:
-        """The test for partitions that are given by their parts. It has one term for each value of the first column."""
+        """The SQL test for the rows of these partitions, each of which is given as one part for each column.
+
+        The test is nested by column, as in `year = 2024 AND month IN (1, 2) OR year = 2023 AND month IN (12)`.
+        """
         if len(columns) == 1:
             return self._is_any_of(columns[0], [part for (part,) in partitions])
         rests = defaultdict(list)
@@ -121,7 +128,7 @@ class PartitionGroups:
             return among(column, [part.value for part in parts], self.table.zone)
         periods = [(start, start + length) for start, length in map(period_of, parts)]
         starts, ends = {start for start, _ in periods}, {end for _, end in periods}
-        # Periods that follow each other are tested as one range.
+        # Consecutive periods, such as the days of one week, are merged and tested as one range.
         ranges = zip(sorted(starts - ends), sorted(ends - starts), strict=True)
         return any_of(*(Bounds(start, end, strict_high=True).test(column, self.table.zone) for start, end in ranges))
 
@@ -134,7 +141,10 @@ def _label_of(partition: Partition, kinds: Sequence[Kind]) -> Label:
 
 
 def _normalised(text: str | None, part: Partition, kind: Kind) -> str | None:
-    """One value of a `Label`. `text` is a value of the partition column of `part`, with any time in ISO form."""
+    """A partition column's value in a standard spelling, so that a folder's name and a row's value compare equal.
+
+    Numbers lose leading zeros, and times, which must be in ISO form, are cut to the partition's unit, such as the day.
+    """
     if text is None or kind not in (*MOMENTS, *NUMBERS):
         return text
     if kind in MOMENTS:
@@ -146,7 +156,7 @@ def _normalised(text: str | None, part: Partition, kind: Kind) -> str | None:
 
 
 def _label_in_sql(column: Value, part: Partition) -> Value:
-    """The value by which rows are grouped into partitions. `as_text` turns it into a value of a `Label`."""
+    """The SQL value by which rows are grouped into partitions: for a timestamp and daily partitions, its date."""
     if column.kind in MOMENTS:
         return column.as_text().derived(STRING, "substring({}, 1, {})", _characters_of_period(part))
     return column.spelled() if column.kind is Kind.TEXT else column
@@ -161,8 +171,10 @@ def _characters_of_period(part: Partition) -> int:
 class PartitionFolders:
     """The folders of a table's partitions, as one listing of its files found them."""
 
-    kinds: Sequence[Kind]  # The kind of each partition column, which is guessed from the folders' names.
-    by_label: Mapping[Label, set[str]]  # The folders' paths, from the source's path.
+    # The kind of each partition column, such as number or time, as guessed from the folders' names.
+    kinds: Sequence[Kind]
+    # For each partition's values, the paths of its folders relative to the source's path.
+    by_label: Mapping[Label, set[str]]
 
     def of(self, partitions: Iterable[Partition]) -> list[str]:
         return sorted(path for each in partitions for path in self.by_label.get(_label_of(each, self.kinds), ()))
@@ -201,7 +213,8 @@ def read_partitions(tables: "Tables", name: str, partitions: Sequence[Partition]
     reading = folders and _read_folders(tables, name, folders.of(partitions))
     table = tables.register(name, reading) if reading else tables.open(name, whole=True)
     reading = table.reading.where(PartitionGroups(table.table, partitions).rows.text)
-    # A `DatabaseReading` would be copied before its first scan, with only the columns that the run's rules name.
+    # The rows of a database table are returned as a plain `Reading`. As a `DatabaseReading` they would first be copied
+    # into Spark with only the columns that the run's rules name, and other columns may be needed here.
     return Reading(reading.frame) if isinstance(reading, DatabaseReading) else reading
 
 
@@ -213,7 +226,9 @@ def _read_folders(tables: "Tables", name: str, folders: Sequence[str]) -> Readin
     place = {"path": path, "options": {"basePath": source.path, **source.options}}
     try:
         return read_source(tables, tables.key(name), source.model_copy(update=place))
-    except InsideASinkError:  # Spark follows a streaming sink's log only from the sink's top folder.
+    except InsideASinkError:
+        # The folders belong to the output of a Spark stream, whose log Spark finds only from the top folder. The caller
+        # then reads the whole table and filters it.
         return None
 
 
@@ -224,7 +239,10 @@ def without_absent_folders(tables: "Tables", name: str, partitions: Sequence[Par
 
 
 def present_among(tables: "Tables", name: str, partitions: Sequence[Partition]) -> list[Partition]:
-    """The partitions that exist. They are found by a listing, or else by reading only the partition columns."""
+    """Keep the partitions that the table really has.
+
+    They are found by listing its folders if possible, and otherwise by reading only its partition columns.
+    """
     if not partitions or tables.partition_folders(name):
         return without_absent_folders(tables, name, partitions)
     dataset = tables.open_partitions(name, partitions)

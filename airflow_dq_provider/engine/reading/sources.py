@@ -153,7 +153,8 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
         raise
     if not partition.is_null:
         return reading
-    # A null gives Spark no type to guess, so the column gets the type that it has in the folder of a date.
+    # Spark guesses a partition column's type from the folder's name, and the folder of nulls gives no hint. So the
+    # column gets the type that it would have in the folder of a date.
     usual = type_of_folders({tables.reference_date.strftime(partition.format)})
     untyped = [name for name in reading.frame.columns if name.lower() == partition.column.lower()]
     return replace(reading, frame=reading.frame.withColumns({name: F.lit(None).cast(usual) for name in untyped}))

@@ -130,7 +130,7 @@ class TableVersions:
         return Reading(frame, is_stored=True, location=path, is_versioned=True)
 
     def log_at(self, location: str) -> Log:
-        """The log of a table that `read` has opened, by the `location` of its reading."""
+        """The Delta or Iceberg log of the table at `location`. The table must have been opened with `read`."""
         return self._logs[location]
 
     def _log(self, table_format: str, path: str, options: Mapping[str, str], table: CatalogTable | None) -> Log:

@@ -93,15 +93,18 @@ class Tables:
         return self._once(name, partition, lambda: self._read(name, partition))
 
     def has_opened_whole(self, name: str) -> bool:
-        """Whether all of the table was opened. That is needed for any partition that is not a folder of its own."""
+        """Whether this run has opened the table with all its partitions.
+
+        A run does that to filter out one partition, unless the partition is a folder that can be read by itself.
+        """
         return (self.key(name), None) in self._opened
 
     def open_partitions(self, name: str, partitions: Sequence[Partition]) -> Dataset:
-        """The table, limited to these partitions."""
+        """Open the table with only the rows of these partitions."""
         return self._once(name, tuple(partitions), lambda: read_partitions(self, name, partitions))
 
     def partition_folders(self, name: str) -> PartitionFolders | None:
-        """The folders of the table's partitions, which are listed once. None if the table is not stored that way."""
+        """The folders of the table's partitions, listed once for each run. None if its partitions are not folders."""
         if (key := self.key(name)) not in self._folders:
             self._folders[key] = None if key in self._frames else list_folders(self, name)
         return self._folders[key]
