@@ -76,7 +76,8 @@ def main() -> None:
         for rows in given.rows_a_day:
             with tempfile.TemporaryDirectory() as folder:
                 write_table(Path(folder), rows)
-                # The workloads take turns, so that the first one does not pay for Java's warming up.
+                # All the workloads run once in each of four rounds, and the first round is discarded. Otherwise the
+                # first workload's time would include the JVM's warm-up.
                 rounds = [[timed(spark, Path(folder), rules) for rules in WORKLOADS.values()] for _ in range(4)]
                 for name, *seconds in zip(WORKLOADS, *rounds[1:], strict=True):
                     print(f"| {name} | {rows:,} | {statistics.median(seconds):.2f} s |", flush=True)

@@ -12,15 +12,17 @@ T = TypeVar("T")
 
 
 class Unsupported(Exception):  # noqa: N818
-    """A rule of another tool cannot keep its meaning here. The message says why, and what to do instead."""
+    """Raised if no rule can mean the same as a check of dbt, Soda or ODCS. The message says why, and what to do."""
 
 
 @dataclass(frozen=True)
 class ImportOptions:
-    table: str | None = None  # The table of rules that name none.
+    table: str | None = None  # The value of `--table`: the table for imported rules that do not name one.
     variables: Mapping[str, str] = field(default_factory=dict)
-    dialect: str | None = None  # sqlglot's name for the dialect of the file's SQL. With None, it is Spark SQL.
-    # The YAML and JSON files that are imported together, by their paths. One file may declare what another uses.
+    # The value of `--dialect`: sqlglot's name for the SQL dialect of the imported file. None means Spark SQL.
+    dialect: str | None = None
+    # All the YAML and JSON files of this import, parsed, by path. An importer needs them because one file may declare
+    # what another uses, such as Soda's variables or dbt's sources.
     documents: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
     _gathered: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -35,16 +37,23 @@ class ImportOptions:
                 raise UsageError(f"There is no SQL dialect {self.dialect!r}{remedy}")
 
     def gathered(self, gather: Callable[["ImportOptions"], T]) -> T:
-        """What `gather` finds in `documents`. It is worked out once, however many of the files ask for it."""
+        """Call `gather` with these options, and cache its result for the rest of the import.
+
+        An importer uses this to look through all the files of the import once, and not once for each file.
+        """
         if gather not in self._gathered:
             self._gathered[gather] = gather(self)
         return self._gathered[gather]  # type: ignore[no-any-return]
 
     def require_one_meaning(self, sql: str, *, double_quotes_are_text: bool = False) -> None:
-        """Refuse SQL whose verdict depends on a dialect that the user has not named."""
+        """Refuse imported SQL that means one thing in Spark and another elsewhere, unless the user gave `--dialect`.
+
+        For example, `"x"` is a string in Spark and a column's name in PostgreSQL.
+        """
         from airflow_dq_provider.importers.dialects import ambiguity_in
 
-        # A quote that is never closed is left for the rule's validation to report.
+        # SQL with an unclosed quote raises ValueError here. That is ignored, because validating the rule reports it
+        # later.
         with suppress(ValueError):
             if not self.dialect and (part := ambiguity_in(sql, double_quotes_are_text=double_quotes_are_text)):
                 raise Unsupported(
@@ -53,7 +62,7 @@ class ImportOptions:
                 )
 
     def spark_sql(self, text: str) -> str:
-        """An expression or query of the file, as Spark SQL. It is translated only if the user has named a dialect."""
+        """Translate an imported expression or query to Spark SQL. Without `--dialect`, it is returned unchanged."""
         if self.dialect is None or self.dialect == "spark":
             return text
         from sqlglot.errors import SqlglotError
@@ -72,7 +81,10 @@ class ImportOptions:
 
 @dataclass
 class Conversion:
-    """The rules of one file. A rule that could not be converted is among them, with the reason as its mistake."""
+    """The result of importing one file of another tool.
+
+    A check that could not be converted is still in `rules`, as an invalid rule whose mistake gives the reason.
+    """
 
     rules: list[Rule] = field(default_factory=list)
     levels: list[Level] = field(default_factory=list)
@@ -85,7 +97,10 @@ class Conversion:
 
     @contextmanager
     def converting(self, origin: str, rule_id: str, table_name: str | None) -> Iterator[None]:
-        """If the enclosed work raises `Unsupported`, add a rule with that reason as its mistake, and go on."""
+        """Wrap the conversion of one check, so that an unsupported check does not stop the conversion of the others.
+
+        If the block raises `Unsupported`, an invalid rule is added whose mistake is the exception's message.
+        """
         try:
             yield
         except Unsupported as reason:

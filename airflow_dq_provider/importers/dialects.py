@@ -11,16 +11,19 @@ from airflow_dq_provider.common.sql_tokens import STRING, tokens_of, words_of
 
 SPARK_DIALECTS = ("spark", "spark2", "databricks", "hive")
 
-# Spark's DECIMAL with no digits has no fraction. In these dialects the same type keeps one, so it needs digits.
+# In Spark, DECIMAL with no precision holds only whole numbers. In these dialects it keeps the fraction, so the
+# translation writes out a precision and a scale.
 _BARE_DECIMALS = {"postgres": "DECIMAL(38, 18)", "oracle": "DECIMAL(38, 18)", "bigquery": "DECIMAL(38, 9)"}
-# In these dialects DATEDIFF counts the boundaries between two times: 23:00 to 01:00 is 1 day, and in Spark 0.
+# In these dialects, DATEDIFF counts the calendar boundaries that lie between two times: from 23:00 to 01:00 is 1 day.
+# Spark's DATEDIFF with a unit counts whole units that have passed, and gives 0.
 _WITH_CALENDAR_DATEDIFF = ("snowflake", "redshift", "tsql", "duckdb", "bigquery")
 _CALENDAR_UNITS = ("YEAR", "QUARTER", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND")
-# The characters that have a meaning after a backslash in Spark's text. Before any other, Spark drops the backslash.
+# The characters that form an escape after a backslash in a Spark SQL string. Before any other character, Spark drops
+# the backslash, so `'\d'` is just `d`.
 _ESCAPES = "0123bnrtZuU\\%_'\""
 
 _WHOLE_NUMBERS = ["tinyint", "smallint", "int", "bigint"]
-# For each name of a type in some database, the types as which Spark may read such a column.
+# For each name that databases have for a type, the Spark types that such a column may have when Spark reads it.
 _TYPES = {
     name: spark_types
     for names, spark_types in {
@@ -35,13 +38,15 @@ _TYPES = {
         "number": ["decimal", *_WHOLE_NUMBERS],
         "bytea, bytes": ["binary"],
         "time": ["time"],
-        "timestamp": ["timestamp", "timestamp_ntz"],  # It has a time zone in Spark, and none in standard SQL.
+        # A TIMESTAMP has a time zone in Spark and none in standard SQL, so either Spark type is accepted.
+        "timestamp": ["timestamp", "timestamp_ntz"],
         "timestamp without time zone, datetime, datetime2": ["timestamp_ntz"],
         "timestamp with time zone, timestamptz, timestamp_tz, timestamp_ltz": ["timestamp_ltz"],
     }.items()
     for name in names.split(", ")
 }
-# These warehouses have one type for all whole numbers, and one for all floats.
+# Snowflake and BigQuery have a single type for all whole numbers, and a single one for all floats. So there a name such
+# as INT says nothing about size, and Spark's types of every size are accepted.
 _ONE_SIZE = {"int": _WHOLE_NUMBERS, "integer": _WHOLE_NUMBERS, "bigint": _WHOLE_NUMBERS, "float": ["float", "double"]}
 _TYPES_OF_DIALECT = {"snowflake": _ONE_SIZE, "bigquery": _ONE_SIZE}
 _SPARKS_OWN = {*_WHOLE_NUMBERS, "float", "double", "decimal", "string", "boolean", "binary", "date", "time"}
@@ -49,7 +54,10 @@ _SPARKS_OWN |= {"timestamp", "timestamp_ntz", "timestamp_ltz", "array", "map", "
 
 
 def ambiguity_in(sql: str, *, double_quotes_are_text: bool = False) -> str | None:
-    """A part of the SQL that Spark would run without an error, but with another meaning than most databases give it."""
+    """Describe a part of the SQL that Spark would accept, but read differently than most databases do.
+
+    Returns None if there is no such part.
+    """
     tokens = tokens_of(sql)
     for text in (sql[token.start : token.end] for token in tokens if token.word == STRING):
         if text.endswith('"') and not double_quotes_are_text:
@@ -64,7 +72,7 @@ def ambiguity_in(sql: str, *, double_quotes_are_text: bool = False) -> str | Non
 
 
 def translated(text: str, dialect: str) -> list[str]:
-    """Each statement of the text, as Spark SQL. Raises sqlglot's errors."""
+    """Translate each SQL statement in the text from `dialect` to Spark SQL. Raises sqlglot's errors."""
     trees = (tree for tree in sqlglot.parse(text, dialect) if tree)
     return [_to_spark(_with_meaning_kept(tree, dialect)) for tree in trees]
 
@@ -74,9 +82,10 @@ def _to_spark(node: exp.Expr) -> str:
 
 
 def _with_meaning_kept(tree: exp.Expr, dialect: str) -> exp.Expr:
-    """The SQL with those parts rewritten that sqlglot would translate into Spark SQL of another meaning."""
+    """Rewrite the parts of a parsed SQL statement whose meaning sqlglot's own translation to Spark would change."""
     root = exp.Paren(this=tree)
-    # The innermost parts come first, since a rewritten part becomes text in which nothing more can be found.
+    # Inner nodes are rewritten before outer ones. Rewriting a node may turn it into plain text, after which the nodes
+    # inside it could no longer be rewritten.
     for node in reversed([*tree.walk()]):
         if (kept := _meaning_of(node, dialect)) is not None:
             node.replace(kept)
@@ -86,10 +95,10 @@ def _with_meaning_kept(tree: exp.Expr, dialect: str) -> exp.Expr:
 def _meaning_of(node: exp.Expr, dialect: str) -> exp.Expr | None:
     percentiles = exp.PercentileCont | exp.PercentileDisc
     if isinstance(node, exp.WithinGroup) and isinstance(node.this, percentiles):
-        # sqlglot would write `percentile_approx`.
+        # sqlglot would translate an exact percentile to Spark's `percentile_approx`, which can give another value.
         return exp.var(f"{_to_spark(node.this)} WITHIN GROUP ({_to_spark(node.expression).strip()})")
     if isinstance(node, percentiles) and node.expression:
-        # DuckDB's `quantile_cont(x, 0.5)`. Spark has no such function of two arguments.
+        # DuckDB writes a percentile as `quantile_cont(x, 0.5)`. Spark needs the form with WITHIN GROUP.
         return exp.var(
             f"{node.sql_name()}({_to_spark(node.expression)}) WITHIN GROUP (ORDER BY {_to_spark(node.this)})"
         )
@@ -97,15 +106,17 @@ def _meaning_of(node: exp.Expr, dialect: str) -> exp.Expr | None:
         return exp.DataType.build(_BARE_DECIMALS[dialect]) if dialect in _BARE_DECIMALS else None
     unit = node.text("unit").upper() if dialect in _WITH_CALENDAR_DATEDIFF else None
     if isinstance(node, exp.DateAdd | exp.TsOrDsAdd) and unit == "DAY":
-        # sqlglot would write Spark's `date_add`, which drops the time of day.
+        # sqlglot would translate adding days to Spark's `date_add`, which drops the time of day.
         return exp.var(f"({_to_spark(node.this)} + ({_to_spark(node.expression)}) * INTERVAL '1' DAY)")
     if isinstance(node, exp.DateDiff | exp.TsOrDsDiff) and unit in _CALENDAR_UNITS:
-        if unit == "DAY":  # Spark's `datediff` of two arguments counts calendar days, and Sail can run it.
+        # Days use `datediff` with two arguments, because it counts calendar days and also runs on Sail.
+        if unit == "DAY":
             return exp.var(f"datediff(date({_to_spark(node.this)}), date({_to_spark(node.expression)}))")
         start, end = (f"date_trunc('{unit}', {_to_spark(each)})" for each in (node.expression, node.this))
         return exp.var(f"timestampdiff({unit}, {start}, {end})")
     if isinstance(node, exp.RegexpLike) and dialect == "snowflake":
-        # Snowflake's pattern must match the whole value, and Spark's may match any part.
+        # Snowflake's REGEXP_LIKE must match the whole value, and Spark's RLIKE may match any part, so anchors are
+        # added.
         if node.args.get("flag"):
             raise sqlglot.errors.UnsupportedError("Spark's RLIKE takes no flags")
         whole = exp.func("concat", exp.Literal.string("^(?:"), node.expression, exp.Literal.string(")\\z"))
@@ -114,7 +125,7 @@ def _meaning_of(node: exp.Expr, dialect: str) -> exp.Expr | None:
 
 
 def spark_types(written: str, dialect: str | None) -> list[str]:
-    """The types that Spark may give a column whose type in a warehouse is `written`. It is empty if Spark has none."""
+    """The Spark types that a column may have if its type in a warehouse is `written`. Empty if Spark has none."""
     text = " ".join(written.lower().split())
     name, _, digits = (part.strip() for part in text.partition("("))
     if types := _TYPES_OF_DIALECT.get(dialect or "", {}).get(name) or _TYPES.get(name):

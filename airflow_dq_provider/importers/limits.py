@@ -1,4 +1,4 @@
-"""Writing another tool's limits for failing and for warning as the plainest kwargs that give the same verdicts."""
+"""Turning another tool's thresholds for failing and for warning into the simplest kwargs with the same verdicts."""
 
 import math
 from decimal import Decimal
@@ -15,7 +15,11 @@ Limits = tuple[Severity, dict[str, Any]]
 
 
 def count_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | None = None) -> Limits:
-    """The severity and kwargs of a check that counts unexpected rows. Each limit holds the counts that pass."""
+    """Turn another tool's thresholds into the severity and kwargs of a rule that counts unexpected rows.
+
+    `fails_unless` holds the counts that do not fail, and `warns_unless` the counts that do not warn. For example,
+    `fails_unless` of `<= 10` gives a critical rule with `max_unexpected: 10`.
+    """
     own, warning = (_for_counts(each or ANY_NUMBER) for each in (fails_unless, warns_unless))
     if own == ANY_NUMBER:
         return Severity.WARNING if warns_unless else Severity.CRITICAL, _allowance(warning)
@@ -23,13 +27,17 @@ def count_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | Non
     if warning == ANY_NUMBER or is_no_stricter or not own.ranges:
         return Severity.CRITICAL, _allowance(own)
     if (kwargs := _allowance(own)) == {}:
-        # The rule already fails on any unexpected row, so the warning matters only if it is given for a count of 0.
+        # The rule already fails if even one row is unexpected. So the warning's threshold can only matter if it warns
+        # when no row is unexpected.
         return Severity.CRITICAL, {} if warning.allows(0) else {"warn": _allowance(warning)}
     return Severity.CRITICAL, kwargs | {"warn": _allowance(warning) or {"max_unexpected": 0}}
 
 
 def value_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | None = None) -> Limits:
-    """The severity and kwargs of a check that measures one number. Each limit holds the numbers that pass."""
+    """Turn another tool's thresholds into the severity and kwargs of a rule that measures a value, such as a mean.
+
+    `fails_unless` holds the values that do not fail, and `warns_unless` the values that do not warn.
+    """
     if not fails_unless:
         return Severity.WARNING if warns_unless else Severity.CRITICAL, _range(warns_unless or ANY_NUMBER)
     kwargs, both = _range(fails_unless), fails_unless & (warns_unless or ANY_NUMBER)
@@ -40,12 +48,15 @@ def value_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | Non
 
 
 def is_upper_limit(kwargs: dict[str, Any]) -> bool:
-    """Whether kwargs from `count_limits` only cap the count, which shows that the counted rows are bad ones."""
+    """Whether kwargs from `count_limits` set only a maximum for the count.
+
+    If so, the counted rows are bad rows, which a rule can show as samples. With a minimum they may be good rows.
+    """
     return "must_be" not in kwargs | kwargs.get("warn", {})
 
 
 def _for_counts(limit: Limit) -> Limit:
-    """A limit on a count of rows, in one standard spelling: `= 0`, `< 1` and `<= 0%` all become `<= 0`."""
+    """Normalise a limit on a count of rows, so that equal limits compare equal: `= 0` and `< 1` become `<= 0`."""
     first, *others = (limit | _NO_COUNT).ranges
     if others or not isinstance(first.high, Decimal):
         return limit if others else ANY_NUMBER
@@ -56,7 +67,9 @@ def _for_counts(limit: Limit) -> Limit:
 
 def _allowance(limit: Limit) -> dict[str, Any]:
     match limit:
-        case Limit(()):  # Validation refuses a limit that no number meets, but accepts one that no count meets.
+        # The imported threshold never passes. A rule's validation refuses a limit that no number meets, so it is
+        # written as `< 0`, which is valid and which no count meets.
+        case Limit(()):
             return {"must_be": str(_NO_COUNT)}
         case Limit((Bounds(None, Decimal() as most, strict_high=False),), is_percent=False) if most >= 0:
             return {"max_unexpected": int(most)} if most else {}

@@ -7,7 +7,8 @@ from airflow_dq_provider.common.errors import UsageError
 
 _REWRITE = "Write its rules in this package's format; `dqctl checks` lists the checks"
 
-# Each tool's file is known by a set of keys at its top level. The last item says what the user can do.
+# Each entry has the top-level keys that identify a tool's file, what to call that file in the error, and the advice to
+# give the user.
 _TOOLS = [
     ({"dataset", "columns"}, "a Soda 4 contract", "Import the SodaCL 3 files, or an ODCS contract, of the same table"),
     ({"dataset", "checks"}, "a Soda 4 contract", "Import the SodaCL 3 files, or an ODCS contract, of the same table"),

@@ -1,4 +1,8 @@
-"""Recognising the queries that ordinary checks can replace, which have samples and need no `allow_sql_queries`."""
+"""Recognising imported SQL queries that are simple enough to be replaced with built-in checks.
+
+A built-in check is better than a query, because it gives sample rows and runs even if the setting `allow_sql_queries`
+is off.
+"""
 
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -10,11 +14,13 @@ from sqlglot import exp
 from airflow_dq_provider.common.sql_tokens import Token, spliced, tokens_of
 from airflow_dq_provider.importers.sql_text import bracketed
 
-_WRITTEN = "written"  # The key in a selected expression's `meta` that holds the expression's text.
+# Each parsed expression of a SELECT list keeps its original SQL text under this key of sqlglot's `meta` dict.
+_WRITTEN = "written"
 _PLAIN_CLAUSES = {"expressions", "from_", "where", "group", "order", "distinct"}
 _WITH_HAVING = {"expressions", "from_", "where", "group", "having", "order"}
 _AFTER_A_CONDITION = (["GROUP", "BY"], ["ORDER", "BY"])
-# Functions that give one value for each row. Any other function might aggregate rows, or make several of one.
+# SQL functions that are known to give one value for each input row. A query that selects any other function might
+# change the number of rows, as `sum` and `explode` do.
 _OF_ONE_ROW = (
     *(exp.Abs, exp.Case, exp.Cast, exp.Coalesce, exp.Concat, exp.Connector, exp.If),
     *(exp.Length, exp.Lower, exp.Round, exp.Trim, exp.Upper),
@@ -23,43 +29,52 @@ _OF_ONE_ROW = (
 
 @dataclass(frozen=True)
 class PlainQuery:
-    """A query that does no more than filter one table, and perhaps aggregate it or group it by columns."""
+    """An imported SQL query that is simple enough for a built-in check to replace it.
+
+    It reads one table, and may filter it, aggregate it and group it by columns. It has no join, subquery or window.
+    """
 
     table: str
     selected: list[exp.Expr]
-    condition: str | None  # The text after WHERE.
-    keys: list[str]  # The columns by which it groups.
+    condition: str | None  # The SQL of the query's WHERE clause, if it has one.
+    keys: list[str]  # The columns of the query's GROUP BY or SELECT DISTINCT.
 
     @property
     def lists_rows(self) -> bool:
-        """Whether the query gives exactly one row for each row of the table that meets the condition."""
+        """Whether the query returns one row for each row of the table that its WHERE clause keeps."""
         functions = (function for each in self.selected for function in each.find_all(exp.Func))
         return not self.keys and all(isinstance(function, _OF_ONE_ROW) for function in functions)
 
     @property
     def counts_rows(self) -> bool:
-        """Whether the query gives just the number of rows that meet the condition."""
+        """Whether the query is just `SELECT count(*)`, with or without a WHERE clause."""
         return not self.keys and "".join((self.aggregate() or "").upper().split()) in ("COUNT(*)", "COUNT(1)")
 
     @property
     def row_test(self) -> dict[str, Any]:
-        """The kwargs of `expect_rows_to_satisfy` for which the rows that meet the condition are unexpected."""
+        """The kwargs with which `expect_rows_to_satisfy` fails exactly the rows that the query's WHERE clause keeps."""
         return {"expression": f"{bracketed(self.condition or 'true')} IS NOT TRUE"}
 
     def aggregate(self, name: str | None = None) -> str | None:
-        """The SQL of the query's column `name`, or of its only column, if that column is an aggregated number."""
+        """The SQL of the aggregate, such as `sum(amount)`, that the query selects as `name` or as its only column.
+
+        Returns None if that column is not an aggregate, or is a true-or-false test such as `count(*) > 0`.
+        """
         found = self._named(name) if name else self.selected[0].unalias() if len(self.selected) == 1 else None
         is_test = found and isinstance(found.unnest(), exp.Predicate | exp.Connector | exp.Not)
         return found.meta[_WRITTEN] if found and found.find(exp.AggFunc) and not is_test else None
 
     def test_as_number(self) -> str | None:
-        """The SQL of 1 for true and 0 for false, if the query's only column is a test such as `count(*) > 0`."""
+        """If the query selects only a test such as `count(*) > 0`, SQL that gives 1 or 0 for it. Otherwise None."""
         test = self.selected[0].unalias()
         is_test = len(self.selected) == 1 and test.find(exp.AggFunc) and not self.aggregate()
         return f"CAST({test.meta[_WRITTEN]} AS INT)" if is_test else None
 
     def key(self, name: str) -> str | None:
-        """The table's column that the query selects under this name, if the query groups by that column."""
+        """The grouping column that the query selects as `name`, or None if `name` is not one.
+
+        For `SELECT country AS c, count(*) FROM t GROUP BY country`, the name `c` gives `country`.
+        """
         found = self._named(name)
         is_key = isinstance(found, exp.Column) and found.name.lower() in map(str.lower, self.keys)
         return found.name if found and is_key else None
@@ -69,7 +84,7 @@ class PlainQuery:
 
 
 class RowCounter(NamedTuple):
-    """An ordinary check that finds how many rows a query gives."""
+    """A built-in check, with its kwargs, that counts the rows that an imported SQL query would return."""
 
     query: PlainQuery
     check: str
@@ -77,12 +92,15 @@ class RowCounter(NamedTuple):
 
     @property
     def finds_rows(self) -> bool:
-        """Whether the number is the check's count of unexpected rows. Otherwise it is the observed value."""
+        """Whether the check reports that count as its unexpected rows. If not, it reports it as its observed value."""
         return self.check == "expect_rows_to_satisfy"
 
 
 def row_counter(query: str) -> RowCounter | None:
-    """The check for a query that selects rows of one table by WHERE, or its groups by HAVING. None for any other."""
+    """Find a built-in check that counts the rows which an SQL query returns, or None if there is none.
+
+    Two shapes of query have one: `SELECT ... FROM t WHERE ...`, and `SELECT ... FROM t GROUP BY ... HAVING ...`.
+    """
     if plain := plain_query(query):
         is_filter = plain.lists_rows and plain.condition
         return RowCounter(plain, "expect_rows_to_satisfy", plain.row_test) if is_filter else None
@@ -96,12 +114,13 @@ def _group_counter(query: str) -> RowCounter | None:
     tokens = tokens_of(query)
     words = _outer_words(tokens)
     if "HAVING" not in words:
-        return None  # The whole query is in brackets.
+        return None  # HAVING was not found outside brackets, because the whole query is in brackets.
     having = words.index("HAVING")
     before, end = query[: tokens[having].start], tokens[_end_of_condition(words, having) - 1].end
     if not (grouping := plain_query(before)):
         return None
-    # Outside an aggregate, HAVING may name a selected column. An ordinary check needs that column's SQL in its place.
+    # HAVING may use an alias from the SELECT list, as in `SELECT count(*) AS n ... HAVING n > 1`. The check has no
+    # SELECT list, so each alias is replaced with the SQL that it stands for.
     aliases = []
     for column in select.args["having"].find_all(exp.Column):
         if not column.find_ancestor(exp.AggFunc):
@@ -110,7 +129,8 @@ def _group_counter(query: str) -> RowCounter | None:
                 return None
             aliases.append((column.this.meta["start"], column.this.meta["end"] + 1, bracketed(meant)))
     test = spliced(query[:end], sorted(aliases))[tokens[having].end :]
-    # As the only column of a plain query, the test loses the table's name in front of its columns.
+    # The HAVING condition is parsed as `SELECT <condition> FROM <table>`, because `plain_query` then strips the table's
+    # name from its columns, turning `orders.id` into `id`.
     if not (testing := plain_query(f"SELECT {test} {select.args['from_'].sql('spark')}")):
         return None
     kwargs = {"summary": "count_if(here)", "keys": grouping.keys, "expression": testing.selected[0].meta[_WRITTEN]}
@@ -119,7 +139,7 @@ def _group_counter(query: str) -> RowCounter | None:
 
 
 def counted_subquery(query: str) -> str | None:
-    """The text in the brackets of `SELECT count(*) FROM (...)`, or None for any other query."""
+    """For a query of the form `SELECT count(*) FROM (subquery)`, the subquery's text. Otherwise None."""
     select = _parsed(query)
     if not isinstance(select, exp.Select) or _clauses(select) != {"expressions", "from_"}:
         return None
@@ -134,7 +154,7 @@ def counted_subquery(query: str) -> str | None:
 
 
 def plain_query(query: str) -> PlainQuery | None:
-    """The parts of a query in Spark SQL, or None if it is not plain."""
+    """Split a Spark SQL query into its parts, or return None if it does more than filter and group one table."""
     select = _parsed(query)
     if not isinstance(select, exp.Select) or not {"expressions", "from_"} <= _clauses(select) <= _PLAIN_CLAUSES:
         return None
@@ -151,7 +171,8 @@ def plain_query(query: str) -> PlainQuery | None:
             for qualifier in ("table", "db", "catalog"):
                 column.set(qualifier, None)
         elif table.alias_or_name.lower() in (part.name.lower() for part in column.parts[:-1]):
-            return None  # A struct's field behind the table's name, as in `orders.address.city`.
+            # The query is not converted if it names a struct's field through the table, as in `orders.address.city`.
+            return None
     keys = _keys(select)
     if not all(isinstance(key, exp.Column) and not key.table and not key.is_star for key in keys):
         return None
@@ -164,10 +185,11 @@ def plain_query(query: str) -> PlainQuery | None:
 
 
 def _as_written(query: str, select: exp.Select, omitted: list[tuple[int, int]]) -> tuple[list[str], str | None]:
-    """The text of each selected expression and of the condition, without aliases and the `omitted` ranges of the query.
+    """The original SQL text of each selected expression, without its alias, and of the WHERE condition.
 
-    The text is cut out of the query, because the SQL that sqlglot writes can mean something else: it replaces an exact
-    `percentile_cont` with `percentile_approx`.
+    The character ranges in `omitted`, which are the table's name in front of columns, are left out. The text is cut
+    from the query because SQL that sqlglot regenerates can mean something else: it replaces an exact `percentile_cont`
+    with `percentile_approx`.
     """
     tokens = tokens_of(query)
     words = _outer_words(tokens)
@@ -194,7 +216,10 @@ def _as_written(query: str, select: exp.Select, omitted: list[tuple[int, int]]) 
 
 
 def _outer_words(tokens: list[Token]) -> list[str]:
-    """Each token's word, or "" for an opening bracket and all that is inside the brackets."""
+    """The word of each SQL token, with "" for those inside brackets, so that a search finds only top-level keywords.
+
+    An opening bracket also gives "", and the outermost closing bracket is kept.
+    """
     depths = accumulate((token.word in ("(", "[")) - (token.word in (")", "]")) for token in tokens)
     return [token.word if not depth else "" for token, depth in zip(tokens, depths, strict=True)]
 
@@ -205,7 +230,7 @@ def _end_of_condition(words: list[str], start: int) -> int:
 
 
 def first_table(query: str) -> str | None:
-    """The first table that a query in Spark SQL reads, if it can be told."""
+    """The name of the first table that a Spark SQL query reads, or None if it reads none or cannot be parsed."""
     if not (tree := _parsed(query)):
         return None
     own_names = {"", *(each.alias.lower() for each in tree.find_all(exp.CTE))}
@@ -230,12 +255,14 @@ def _clauses(node: exp.Expr) -> set[str]:
 
 
 def _keys(select: exp.Select) -> list[exp.Expr]:
-    """What the query groups by, with a position or an alias replaced by what it stands for."""
+    """The expressions that a query groups by. `GROUP BY 1` or an alias gives the selected expression that it means."""
     group, is_distinct = select.args.get("group"), select.args.get("distinct")
     if not group:
         return [each.unalias() for each in select.selects] if is_distinct else []
     if _clauses(group) != {"expressions"}:
-        return [group]  # ROLLUP, CUBE and ALL are not columns, so the query is not plain.
+        # For GROUP BY ROLLUP, CUBE or ALL, the clause itself is returned. It is not a column, so `plain_query` rejects
+        # the query.
+        return [group]
     meant = {str(place): each.unalias() for place, each in enumerate(select.selects, start=1)}
     meant |= {each.alias.lower(): each.unalias() for each in select.selects if each.alias}
     return [

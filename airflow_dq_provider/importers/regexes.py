@@ -9,9 +9,10 @@ _POSIX_CLASSES = {"word": r"\w", "xdigit": r"\p{XDigit}", "ascii": r"\p{ASCII}"}
 
 
 def java_regex(pattern: str) -> str:
-    """A pattern that another tool's regex engine runs, rewritten so that Spark's Java engine matches the same text.
+    """Rewrite a database's regex (RE2 or POSIX) so that Spark, which uses Java's regexes, matches the same text.
 
-    In Java, `$` also matches before a last line break, `.` refuses a carriage return, and classes can nest.
+    Java differs in that `$` also matches before a final line break, `.` does not match a carriage return, and `[`
+    inside a character class starts a nested class.
     """
     flags = "".join(_FLAGS.findall(pattern))
     respelled = {"$": "$" if "m" in flags else r"\z", ".": "." if "s" in flags else r"[^\n]"}

@@ -132,7 +132,8 @@ def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
     names_view = False
     for index, token in enumerate(tokens):
         before, word, after = words[index - 1], token.word, words[index + 1]
-        # In `IS DISTINCT FROM` and `LATERAL VIEW`, the last word introduces no table, so the two words count as one.
+        # The FROM of `IS DISTINCT FROM` and the VIEW of `LATERAL VIEW` are not followed by a table. Each is joined to
+        # the word before it, so that it is not mistaken for the keyword alone.
         if (before, word) in (("DISTINCT", "FROM"), ("LATERAL", "VIEW")):
             word = f"{before} {word}"
         if word == "(":

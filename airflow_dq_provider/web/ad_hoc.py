@@ -1,4 +1,4 @@
-"""Starting the DAG `[dq] ad_hoc_dag_id`, for Run now and Try it."""
+"""Starting the DAG behind "Run now" and "Try it", which the Airflow setting `[dq] ad_hoc_dag_id` names."""
 
 from collections.abc import Mapping
 from typing import Any

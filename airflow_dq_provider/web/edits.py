@@ -1,4 +1,4 @@
-"""Telling whether a rule has been edited since a result, so that the result no longer says how the rule fares."""
+"""Finding out whether a rule was edited after one of its results, which then no longer describes the rule."""
 
 from airflow_dq_provider.checks import parameters
 from airflow_dq_provider.common.exact_json import digest

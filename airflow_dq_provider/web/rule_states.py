@@ -88,7 +88,7 @@ class Catalogue:
         return self.written.get(rule.rule_id) or self.written.get(rule.rule_id.removeprefix(f"{rule.table_name}:"))
 
     def is_turned_off(self, rule: Rule | Result | ResultPoint) -> bool:
-        """Whether the rule is a monitor that was turned off: its table has a row in `dq_tables`, but is not monitored."""
+        """Whether the rule is a monitor that was turned off: its table is in `dq_tables`, but is not monitored."""
         if rule.expectation_type != MONITOR_CHECK or rule.rule_id in self.rules or not table_of_monitor(rule.rule_id):
             return False
         is_listed = any(row.matches(rule.table_name) for row in self.book.tables)

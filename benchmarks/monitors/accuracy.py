@@ -64,7 +64,8 @@ class Tally:
 
 def profiles_of(spark: SparkSession, table: DailyTable, planted_days: Sequence[date], folder: Path) -> Profiles:
     table.write(folder / UNTOUCHED)
-    # The days of one kind of incident and one schema make a table of their own, which is profiled in one go.
+    # Days with the same kind of planted incident and the same column types are written as one table, so that Spark can
+    # profile all of them together.
     versions = defaultdict(list, {(UNTOUCHED, UNTOUCHED): [*table.days]})
     for day in planted_days:
         for kind, rows in incidents(table, day).items():

@@ -284,12 +284,15 @@ def test_sail(blocks):
 
 
 def test_dbt(blocks):
-    """The manifest is stood in for by a properties file. tests/rule_files/test_dbt_parity.py has dbt write one."""
+    """The manual's dbt example works. A properties file stands in for the manifest, so dbt need not run.
+
+    tests/rule_files/test_dbt_parity.py imports a real manifest that dbt writes.
+    """
     steps, column, becomes = blocks
     parse, imports, _ = steps.splitlines()
     foreign(parse)
     save("target/manifest.json", json.dumps({"models": [{"name": "orders", "columns": yaml.safe_load(column)}]}))
-    # As the page says, `--sync` must also be given the project's other rule file.
+    # `--sync` is also given rules.yaml, because the manual says that it needs all the project's rule files.
     assert ": 1 added, 0 changed" in shell(imports.replace("--sync", "rules.yaml --sync"))[0]
     [imported] = load_rules("target/manifest.json")
     assert imported.to_row() == imported.to_row() | yaml.safe_load(becomes)

@@ -5,7 +5,8 @@ import pytest
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.dialects import spark_types
 
-# Each entry is a dialect, SQL in that dialect, and its value there on a column n of 0.25, 0.5 and 2.
+# Each entry has a dialect, an aggregate in that dialect's SQL, and the value that such a database gives for it on a
+# column `n` that holds 0.25, 0.5 and 2.
 VALUES = [
     ("postgres", "min(n::numeric)", 0.25),
     ("bigquery", "min(CAST(n AS NUMERIC))", 0.25),

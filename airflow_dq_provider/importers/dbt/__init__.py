@@ -32,9 +32,11 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
 
 
 def _properties_files(options: ImportOptions) -> tuple[dict[str, Project], TableNames]:
-    """The readable properties files of one import, and the names of all their tables.
+    """Read all the dbt properties files (such as `schema.yml`) of one import, and choose names for their tables.
 
-    The tables are named together, as a source's table `orders` and the model `orders` are mostly in different files.
+    The names are chosen for all files at once, because two tables of the same name, such as the model `orders` and a
+    source's table `orders`, are usually declared in different files. A file that is invalid is skipped here, and is
+    reported when it is converted.
     """
     projects = {}
     for origin, document in options.documents.items():

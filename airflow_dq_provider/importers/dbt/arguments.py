@@ -1,4 +1,4 @@
-"""The types of the arguments of dbt's tests. dbt pastes an argument into SQL, so most of them are SQL in some way."""
+"""Reading the arguments of dbt's tests. dbt pastes each argument into SQL, so most of them may be any SQL."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -24,16 +24,19 @@ _PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.[^\W\d]\w*)*")
 _QUOTED_NAME = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]')
 _NOT_COLUMNS = ("null", "true", "false", "current_date", "current_timestamp")
 _RUN_SPARK = ("spark", "databricks", "glue")
-# In the SQL of these warehouses, as in Spark's, "x" is text. In that of all others it is a column's name.
+# In these warehouses, as in Spark, "x" in double quotes is a string. In most others it is the name of a column.
 _DOUBLE_QUOTES_ARE_TEXT = ("bigquery", "hive", "mysql")
-# In the SQL of these warehouses, a backslash in quotes is an ordinary character.
+# In these warehouses, a backslash inside an SQL string is an ordinary character, and does not start an escape.
 _BACKSLASH_IS_PLAIN = ("duckdb", "postgres", "trino", "presto", "athena", "sqlserver", "tsql", "fabric", "oracle")
 _UNITS = {"second": "s", "minute": "m", "hour": "h", "day": "d", "week": "w", "month": "mo", "year": "y"}
 
 
 @dataclass(frozen=True)
 class Term:
-    """An argument that dbt calls a column. It may be any expression, in which case it has no `name`."""
+    """An argument of a dbt test that stands for a column, such as `column_name`.
+
+    dbt also accepts any SQL expression there, such as `lower(email)`. For an expression, `name` is None.
+    """
 
     sql: str
     name: str | None = None
@@ -44,7 +47,7 @@ class Term:
 
     @property
     def key(self) -> str:
-        """The term for a kwarg that takes a column's name or an expression."""
+        """The column's name, or the expression's SQL, for a check's kwarg that accepts either."""
         return self.name or self.sql
 
     def __str__(self) -> str:
@@ -53,7 +56,10 @@ class Term:
 
 @dataclass(frozen=True)
 class SqlReader:
-    """Reads the SQL of one project, in the dialect that the user named or else as Spark's."""
+    """Turns the SQL in a dbt project's tests into Spark SQL.
+
+    The SQL is translated if the user gave `--dialect`, and is otherwise taken to be Spark SQL already.
+    """
 
     options: ImportOptions
     adapter: str | None
@@ -64,11 +70,14 @@ class SqlReader:
 
     @property
     def is_foreign(self) -> bool:
-        """Whether the project is known to be for another warehouse than Spark, and its SQL is not translated."""
+        """Whether the dbt project targets a warehouse other than Spark, yet the user gave no `--dialect`."""
         return not self.options.dialect and self.adapter not in (None, *_RUN_SPARK)
 
     def spark_types(self, name: str) -> list[str]:
-        """Spark's names for a warehouse's type. A name that Spark has no type for is kept, and matches no column."""
+        """The Spark types that a column of the warehouse's type `name` may have.
+
+        If Spark has no such type, the name is returned as it is, so that a check of that type fails.
+        """
         return spark_types(name, self.warehouse) or [name]
 
     def query(self, text: str) -> str:
@@ -93,14 +102,20 @@ class SqlReader:
         return Term(bracketed(self.expression(text)))
 
     def quoted_text(self, text: str) -> str:
-        """The value of the text that dbt puts between single quotes, without escaping it."""
+        """The string that the warehouse would see once dbt has pasted `text` between single quotes.
+
+        dbt does not escape the text, so users write SQL's escapes themselves: `O''Brien` means `O'Brien`.
+        """
         text = text.replace("''", "'")
         return text if self.warehouse in _BACKSLASH_IS_PLAIN else re.sub(r"\\([\\'])", r"\1", text)
 
 
 @dataclass(frozen=True)
 class Operand:
-    """A bound or another value, which dbt pastes into SQL as it is. It has a `number` if it is nothing else."""
+    """An argument of a dbt test, such as `min_value`, that dbt pastes into SQL as it is.
+
+    It may be any SQL, such as `current_date`. `number` is set only if it is a plain number.
+    """
 
     sql: str
     number: Decimal | None = None
@@ -124,7 +139,10 @@ def operand(given: Any, reader: SqlReader) -> Operand:
 
 @dataclass(frozen=True)
 class ValueSet:
-    """The values of a test on a set. They have no `constants` if one of them is other SQL, such as a column."""
+    """The list of values in a dbt test such as `accepted_values`, both as SQL and as Python values.
+
+    `constants` is None if any item is not a literal, as when it names another column.
+    """
 
     sql: str
     constants: list[Any] | None
@@ -132,7 +150,8 @@ class ValueSet:
     @staticmethod
     def read(values: list[Any], reader: SqlReader, *, are_quoted: bool) -> "ValueSet":
         if are_quoted:
-            # A number stays a number, as a rule's values are read in the column's type anyway.
+            # dbt would put quotes around an integer too. It stays an integer here, because a check converts its listed
+            # values to the column's type anyway.
             texts = [reader.quoted_text("None" if each is None else as_text(each)) for each in values]
             constants = [each if type(each) is int else text for each, text in zip(values, texts, strict=True)]
             return ValueSet(", ".join(map(literal, texts)), constants)
@@ -150,7 +169,7 @@ def _constant(given: Any, number: Decimal | None, reader: SqlReader) -> Any:
 
 
 def duration(interval: int, datepart: str) -> str:
-    """dbt's `interval` and `datepart` as a duration of this package, such as `36h`."""
+    """Turn a dbt test's `interval` and `datepart`, such as 36 and `hour`, into a rule's duration, such as `36h`."""
     unit = datepart.lower().removesuffix("s")
     if unit == "quarter":
         return f"{3 * interval}mo"
@@ -186,7 +205,11 @@ Interval = Annotated[int, Field(ge=0, lt=10**9)]
 
 
 def called(mapping: Callable[..., R], arguments: Mapping[str, Any], reader: SqlReader) -> R:
-    """Call a function whose signature is that of a dbt macro. A parameter named `reader` is given the reader."""
+    """Validate the arguments of a dbt test, and pass them to `mapping`, the function that converts that test.
+
+    The function's parameters are named after the arguments of dbt's macro, and pydantic reads each argument by the
+    parameter's type annotation. If the function has a parameter `reader`, it also gets the SqlReader.
+    """
     parameters = parameters_of(mapping)
     known = [name for name in parameters if name != "reader"]
     if unknown := [name for name in arguments if name not in known]:

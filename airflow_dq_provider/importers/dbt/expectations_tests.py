@@ -1,6 +1,7 @@
-"""The tests of dbt-expectations. Each function has the arguments of the macros that it stands for.
+"""Converting the tests of the dbt package dbt-expectations into checks.
 
-Nearly all of these macros take `row_condition`. Unless a function has that parameter, its caller applies the condition.
+Each function's parameters are the arguments of the dbt macros that it converts. Nearly all those macros also take
+`row_condition`, which `rules.py` applies for every function that does not have that parameter itself.
 """
 
 import re
@@ -49,7 +50,9 @@ from airflow_dq_provider.importers.sql_text import bracketed, literal
 F = TypeVar("F", bound=Callable[..., Failures])
 IgnoreRowIf = Literal["all_values_are_missing", "any_value_is_missing"]
 MatchOn = Literal["any", "all"]
-Transform = Literal["upper", "lower"]  # Either one makes the comparison of names ignore their letter case.
+# dbt-expectations converts column names to upper or to lower case before it compares them. Both choices mean that
+# letter case is ignored, so the argument is accepted and not used.
+Transform = Literal["upper", "lower"]
 
 TESTS: dict[str, Callable[..., Failures]] = {}
 
@@ -62,7 +65,7 @@ def _test(*names: str) -> Callable[[F], F]:
     return register
 
 
-# Single values
+# The tests below judge each value of one column.
 
 
 _test("expect_column_values_to_not_be_null")(generic_tests.not_null)
@@ -83,7 +86,7 @@ def _between(
 
 @_test("expect_column_values_to_be_in_set")
 def _in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
-    # Unlike `accepted_values`, this macro fails a null.
+    # This test of dbt-expectations fails a row whose value is null, unlike dbt's own `accepted_values`.
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
     return Failures(check("rows_to_satisfy", expression=f"{column_name} IN ({values.sql})"))
 
@@ -113,14 +116,19 @@ def _length(column_name: Column, value: Value) -> Failures:
 
 
 def _patterns(column: Term, kind: str, patterns: list[str], match_on: MatchOn, *, is_negated: bool) -> Failures:
-    """Each row fails unless any, or all, of its tests against the patterns hold. `kind` is regex or like_pattern."""
+    """Convert a dbt test that matches a column against patterns. `kind` is "regex" or "like_pattern".
+
+    A value must match any or all of the patterns, as `match_on` says. With `is_negated`, it must instead fail to match
+    any or all of them.
+    """
     operator = f"{'NOT ' * is_negated}{'RLIKE' if kind == 'regex' else 'LIKE'}"
     condition = (" AND " if match_on == "all" else " OR ").join(f"{column} {operator} {literal(p)}" for p in patterns)
     name = f"column_values_to_{'not_' * is_negated}match_{kind}"
     if len(patterns) == 1:
         return rows(column, name, condition, **{kind: patterns[0]})
     if is_negated and match_on == "any":
-        return rows_unless(condition)  # A value fails only if it matches every pattern, which no check of ours asks.
+        # Here a value fails only if it matches every pattern. No built-in check means that, so the rule uses SQL.
+        return rows_unless(condition)
     kwargs: dict[str, Any] = {f"{kind}_list": patterns, "match_on": None if is_negated else match_on}
     return rows(column, f"{name}_list", condition, **kwargs)
 
@@ -177,7 +185,8 @@ def _register_order(direction: str, sign: Literal[">", "<"]) -> None:
     ) -> Failures:
         if not column_name.name:
             raise ValueError("column_name is an expression; name a column")
-        # dbt pastes `sort_column` after ORDER BY. Values that rise in a descending order fall in the ascending one.
+        # dbt pastes `sort_column` after ORDER BY, so it may end in DESC. The rule always sorts in ascending order, so
+        # DESC reverses the test: values that increase by `day DESC` must decrease by `day`.
         key, *order = re.split(r"(?i)\s+(asc|desc)\b", sort_column.strip())
         is_reversed = bool(order) and order[0].lower() == "desc"
         if "".join(order[1:]) or (is_reversed and "," in key):
@@ -198,7 +207,7 @@ _register_order("increasing", ">")
 _register_order("decreasing", "<")
 
 
-# Several columns
+# The tests below judge several columns together.
 
 
 @_test("expect_column_pair_values_A_to_be_greater_than_B")
@@ -234,7 +243,7 @@ def _unique_within_record(
     quote_columns: bool = False,
     ignore_row_if: IgnoreRowIf = "all_values_are_missing",
 ) -> Failures:
-    # The macro compares the values as text, and fails a row that has a null among them.
+    # The macro of dbt-expectations compares a row's values as strings, and fails the row if one of them is null.
     columns = [*map(Term.named if quote_columns else reader.term, column_list)]
     differ = " AND ".join(f"CAST({a} AS STRING) != CAST({b} AS STRING)" for a, b in combinations(columns, 2))
     return Failures(
@@ -242,7 +251,7 @@ def _unique_within_record(
     )
 
 
-# Expressions and aggregates
+# The tests below judge SQL expressions and aggregates.
 
 
 def _is_aggregate(expression: str) -> bool:
@@ -347,12 +356,13 @@ def _row_count(value: Value, group_by: Columns = ()) -> Failures:
 
 @_test("expect_column_values_to_be_within_n_stdevs")
 def _within_stdevs(column_name: Column, group_by: Columns = (), sigma_threshold: Decimal = Decimal(3)) -> Failures:
-    # The macro compares the sums of the groups with each other, not the single values.
+    # Despite its name, this test of dbt-expectations does not judge single values. It sums the column in each group,
+    # and fails if a group's sum is too many standard deviations from the mean of the sums.
     furthest = "coalesce(greatest(max(here) - avg(here), avg(here) - min(here)) / nullif(stddev(here), 0), 0)"
     return Failures(plain=summary(furthest, group_by, f"sum({column_name})", max_value=sigma_threshold))
 
 
-# Distinct values
+# The tests below judge the distinct values of a column.
 
 
 @_test("expect_column_distinct_values_to_be_in_set")
@@ -382,7 +392,10 @@ def _equals_set(reader: Reader, column_name: Column, value_set: Values, quote_va
 
 
 def _any_null(column: Term) -> str:
-    """SQL for 1 if the column has a null, else 0. Unlike `count(DISTINCT ...)`, the macros count null as a value."""
+    """SQL that gives 1 if the column has a null, and otherwise 0.
+
+    It is added to `count(DISTINCT ...)`, which skips nulls, because dbt-expectations counts null as one more value.
+    """
     return f"IF(count(*) > count({column}), 1, 0)"
 
 
@@ -399,7 +412,8 @@ def _most_common(
     if not quote_values:
         value = Term(reader.expression(f"CAST(dq_value AS {data_type})").replace("dq_value", column_name.sql))
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
-    # Counts of unlisted values are made negative. Then max + min is negative only if an unlisted value is commonest.
+    # Each value gets its number of rows, made negative if the value is not in `value_set`. The sum of the largest and
+    # the smallest of those numbers is then negative only if the most common value is not in the set.
     signed_count = f"IF(max({value}) NOT IN ({values.sql}), -count(*), count(*))"
     return Failures(summary("IF(max(here) + min(here) < 0, 1, 0)", [value], signed_count), at_most_one=True)
 
@@ -412,7 +426,7 @@ def _consistent_casing(column_name: Column, display_inconsistent_columns: bool =
     return groups_unless(f"{spellings} + {_any_null(column_name)} = count(DISTINCT {word})", ())
 
 
-# Two tables
+# The tests below compare two tables.
 
 
 @_test("equal_expression", "expect_table_aggregation_to_equal_other_table")
@@ -437,7 +451,8 @@ def _equal_aggregates(
         "other_row_condition": compare_row_condition or row_condition,
     }
     failures = paired_groups(f"count_if({difference} {is_too_far})", group_by, compare_group_by or group_by, **kwargs)
-    # dbt's macro takes a NULL aggregate for 0. The built-in comparison does not, so it is right only for counts.
+    # dbt-expectations treats an aggregate that is NULL as 0, and the built-in check `aggregate_to_match_other_table`
+    # does not. So that check is used only for counts, which are never NULL.
     are_counts = all(each.startswith("count(") for each in (expression, compare_expression or expression))
     if group_by or tolerance or tolerance_percent or not are_counts:
         return failures
@@ -470,7 +485,7 @@ def _equal_distinct_counts(
     return _equal_aggregates(ours, compare_model, theirs, (), (), row_condition, compare_row_condition)
 
 
-# Time
+# The tests below judge dates and times.
 
 
 @_test("expect_row_values_to_have_recent_data")
@@ -482,7 +497,8 @@ def _recent(column_name: Column, datepart: str, interval: Interval) -> Failures:
 def _recent_by_group(timestamp_column: Column, datepart: str, interval: Interval, group_by: Columns = ()) -> Failures:
     age = duration(interval, datepart)
     failures = stale_groups(timestamp_column, age, group_by, ignore_future=True, as_type="TIMESTAMP")
-    # The macro finds its stale groups with a join, in which a null key matches nothing.
+    # dbt-expectations never reports a group whose key is null as stale, because it finds the groups with a join. So the
+    # rule leaves those groups out.
     return failures.where(" AND ".join(f"{each} IS NOT NULL" for each in group_by))
 
 
@@ -494,7 +510,8 @@ def _every_day(
     test_start_date: date | None = None,
     test_end_date: date | None = None,
 ) -> Failures:
-    # The days run from the first date up to the last, which is itself left out.
+    # The rule counts the days that have no row. As in dbt-expectations, the period includes its first date and excludes
+    # its last.
     day = f"CAST({date_col} AS DATE)"
     first, last = (
         literal(given) if given else f"{end}({day})"
@@ -506,7 +523,7 @@ def _every_day(
     return Failures(Check(AGGREGATE, {"expression": f"greatest(datediff({last}, {first}) - ({present}), 0)"}))
 
 
-# The table's columns
+# The tests below judge the names and types of a table's columns.
 
 
 def _schema(name: str, column: str | None = None, **kwargs: Any) -> Failures:
@@ -553,7 +570,7 @@ def _column_count(value: int) -> Failures:
 @_test("expect_column_values_to_be_in_type_list")
 def _of_types(reader: Reader, column_name: Column, column_type_list: Names) -> Failures:
     types = [*dict.fromkeys(each for name in column_type_list for each in reader.spark_types(name))]
-    # The macro passes a table that lacks the column.
+    # dbt-expectations passes this test if the table does not have the column, so the column is marked as optional.
     kwargs: dict[str, Any] = {"columns": {column_name.key: types}, "optional": [column_name.key], "exact_match": False}
     return replace(_schema("table_schema_to_match", **kwargs), at_most_one=True)
 

@@ -1,7 +1,7 @@
-"""How a dbt test's verdict is reached here.
+"""Building checks that count failures in the same way as a dbt test does.
 
-A dbt test counts its failures, and compares that number with `warn_if` and `error_if`. A failure may be a row, a
-distinct value or a group. The functions of this module build the checks that give the same number.
+A dbt test counts its failures, and compares that number with its `warn_if` and `error_if`. Depending on the test, one
+failure is a row, a distinct value or a group. An imported rule gives dbt's verdict only if it counts the same.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ from airflow_dq_provider.importers.sql_text import bracketed
 
 AGGREGATE = "expect_aggregate_to_be_between"
 SUMMARY = "expect_group_summary_to_be_between"
-# Stands for the run's reference date in SQL. A kwarg that holds it becomes a `$PARAMETER`.
+# The SQL for the run's reference date, which imported rules use where dbt uses the current time. A kwarg that contains
+# it is stored as a `$PARAMETER`, so that each run fills in its own date.
 REFERENCE_TIME = "TIMESTAMP '${reference_date}'"
 
 
@@ -27,11 +28,11 @@ class Check:
 
     @property
     def measures_failures(self) -> bool:
-        """Whether the number of failures is this check's observed value, and not its count of unexpected rows."""
+        """Whether this check reports dbt's number of failures as its observed value, and not as unexpected rows."""
         return self.name in (AGGREGATE, SUMMARY)
 
     def where(self, *conditions: str | None) -> "Check":
-        """The check on only the rows that also meet these conditions."""
+        """A copy of this check that looks only at the rows that also meet these SQL conditions."""
         condition = both(*conditions, self.kwargs.get("row_condition"))
         return replace(self, kwargs=self.kwargs | {"row_condition": condition})
 
@@ -49,15 +50,19 @@ def check(name: str, column: str | None = None, **kwargs: Any) -> Check:
 
 @dataclass(frozen=True)
 class Failures:
-    """The ways to judge one test. `plain` is preferred, and serves unless the number of failures matters."""
+    """The checks that can stand in for one dbt test. One of the two becomes the imported rule.
 
-    counted: Check | None = None  # A check that finds the number of failures.
-    plain: Check | None = None  # A check that passes exactly if there is no failure.
-    at_most_one: bool = False  # Whether the test has either one failure or none.
-    per_unexpected: int = 1  # The failures for each unexpected row of `counted`.
+    `plain` is usually an ordinary check that is easy to read, so it is used if any failure gives the same verdict.
+    `counted` is used if there is no `plain`, or if the number of failures matters, as with `error_if: "> 10"`.
+    """
+
+    counted: Check | None = None  # A check that counts the failures exactly as dbt's test does.
+    plain: Check | None = None  # A check that passes if and only if dbt's test finds no failure.
+    at_most_one: bool = False  # Whether dbt's test can only ever report 0 failures or 1.
+    per_unexpected: int = 1  # How many of dbt's failures each unexpected row of `counted` stands for.
 
     def where(self, *conditions: str | None) -> "Failures":
-        """The failures among only the rows that meet these conditions."""
+        """A copy in which both checks look only at the rows that meet these SQL conditions."""
         counted, plain = (each and each.where(*conditions) for each in (self.counted, self.plain))
         return replace(self, counted=counted, plain=plain)
 
@@ -68,17 +73,27 @@ def both(*conditions: str | None) -> str | None:
 
 
 def rows(column: Term, name: str, condition: str, **kwargs: Any) -> Failures:
-    """Each row fails that breaks the check `name`. If `column` is an expression, `condition` says the same in SQL."""
+    """Convert a dbt test that counts failing rows into the built-in check `expect_<name>` on `column`.
+
+    A built-in check needs a column's name. So if `column` is an expression, the rule uses `condition` instead, which is
+    the same test written in SQL.
+    """
     return Failures(check(name, column.name, **kwargs)) if column.name else rows_unless(condition)
 
 
 def rows_unless(condition: str) -> Failures:
-    """Each row fails on which the condition is false. As in dbt's `where not (...)`, NULL passes."""
+    """Convert a dbt test that counts the rows on which an SQL condition is false.
+
+    A row on which the condition is NULL passes, as it does in dbt's `where not (...)`.
+    """
     return Failures(check("rows_to_satisfy", expression=f"{bracketed(condition)} IS NOT FALSE"))
 
 
 def distinct_values(by_rows: Check) -> Failures:
-    """Each distinct value fails that the rows which break `by_rows` have."""
+    """Convert a dbt test that counts failing values, where the check `by_rows` counts failing rows.
+
+    For example, dbt's `unique` reports one failure for a value that is on three rows.
+    """
     return Failures(replace(by_rows, kwargs=by_rows.kwargs | {"count_distinct": True}), by_rows)
 
 
@@ -88,7 +103,10 @@ def summary(text: str, keys: Sequence[Term], expression: str = "count(*)", **kwa
 
 
 def groups_unless(condition: str, keys: Sequence[Term], plain: Check | None = None) -> Failures:
-    """Each group fails on which an aggregate condition is false. `plain` says the same of a table with no groups."""
+    """Convert a dbt test that groups by `keys` and counts the groups in which an aggregate condition is false.
+
+    With no keys, the whole table is one group, and the caller may offer `plain` as a simpler check of the condition.
+    """
     if keys:
         return Failures(summary("count_if(NOT here)", keys, condition))
     counted = Check(AGGREGATE, {"expression": f"IF(NOT {bracketed(condition)}, 1, 0)"})
@@ -97,7 +115,12 @@ def groups_unless(condition: str, keys: Sequence[Term], plain: Check | None = No
 
 
 def paired_groups(text: str, keys: Sequence[Term], other_keys: Sequence[Term], **kwargs: Any) -> Failures:
-    """A summary of the groups of two tables, in which a group with a null key has no partner, as in an SQL join."""
+    """Convert a dbt test that groups two tables and compares each group with its match in the other table.
+
+    `text` is the SQL that counts the failures, in which `here` and `there` are a group's aggregates in the two tables.
+    dbt matches groups with a join, where a null key matches nothing. So each side gets an extra key that differs
+    between the tables whenever a real key is null.
+    """
     if len(keys) != len(other_keys):
         raise ValueError("both tables should be grouped by as many columns")
     here, there = (
@@ -123,7 +146,10 @@ class Range:
 
     @property
     def kwargs(self) -> dict[str, Any] | None:
-        """The range as a check's kwargs, or None if it is empty or if one of its ends is not a plain number."""
+        """The range as the kwargs `min_value`, `max_value`, `strict_min` and `strict_max` of a built-in check.
+
+        Returns None if the range must be written in SQL instead: an end is not a plain number, or no number fits in it.
+        """
         numbers = {side: end.number for side, end in (("min", self.low), ("max", self.high)) if end}
         low, high = numbers.get("min"), numbers.get("max")
         is_empty = low is not None and high is not None and (low >= high if self.is_strict else low > high)
@@ -135,7 +161,8 @@ class Range:
     def of_rows(self, column: Term) -> Failures:
         if not (kwargs := self.kwargs):
             return rows_unless(self.condition(column))
-        # SQL takes NaN to be above every number, so there it meets any minimum.
+        # In dbt's SQL, NaN is greater than every number, so it passes a range that has only a minimum. The built-in
+        # check would fail NaN without `allow_nan`.
         kwargs |= {} if self.high else {"allow_nan": True}
         return rows(column, "column_values_to_be_between", self.condition(column), **kwargs)
 

@@ -1,4 +1,7 @@
-"""Source freshness, and the tests of dbt's packages that ask for recent data. Ages count from the reference date."""
+"""Converting dbt's source freshness, and the tests of dbt packages that ask for recent data.
+
+dbt measures the data's age from the current time. The rules measure it from the run's reference date.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -52,7 +55,10 @@ def source_freshness(
 
 
 def stale_groups(column: Term, max_age: str, keys: Sequence[Term], *, ignore_future: bool, as_type: str) -> Failures:
-    """Each group fails that has no value within `max_age`. `as_type` is DATE to compare days, or else TIMESTAMP."""
+    """Convert a dbt test that counts the groups whose latest time in `column` is older than `max_age`.
+
+    `as_type` is DATE to compare whole days, or TIMESTAMP to compare exact times.
+    """
     age = parse_duration(max_age)
     seconds = 3600 * age.hours + 60 * age.minutes + age.seconds
     amounts = {"MONTH": 12 * age.years + age.months, "DAY": age.days, "SECOND": seconds}
@@ -62,6 +68,7 @@ def stale_groups(column: Term, max_age: str, keys: Sequence[Term], *, ignore_fut
         moment = f"IF({moment} <= {REFERENCE_TIME}, {moment}, NULL)"
     is_recent = f"CAST(max({moment}) AS {as_type}) >= CAST({oldest} AS {as_type})"
     plain = check("column_to_be_fresh", column.name, max_age=max_age, ignore_future=ignore_future)
-    # The tests that ignore future times also ignore a group that has no other time.
+    # The grouped test of dbt-expectations drops rows with future times before it groups, so a group that has only
+    # future times is not reported. In the other tests, having no time at all is a failure.
     condition = is_recent if ignore_future and keys else f"({is_recent}) IS TRUE"
     return groups_unless(condition, keys, plain if column.name and as_type == "TIMESTAMP" else None)

@@ -1,4 +1,4 @@
-"""dbt's own four generic tests. Each function has the name and the arguments of the macro that it stands for."""
+"""Converting dbt's four built-in tests. Each converter has the name and the arguments of dbt's macro."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,7 +26,10 @@ def relationships(column_name: Column, to: Table, field: Column) -> Failures:
 
 
 def values_outside(column: Term, values: ValueSet, *, are_forbidden: bool = False) -> Failures:
-    """Each distinct value fails that is not listed, or with `are_forbidden`, that is. Null passes."""
+    """Convert a dbt test that counts the distinct values of a column that are not in a list.
+
+    With `are_forbidden`, it counts those that are in the list. Null never counts.
+    """
     if column.name and values.constants:
         name = f"column_values_to_{'not_' * are_forbidden}be_in_set"
         return distinct_values(check(name, column.name, value_set=values.constants))
@@ -36,7 +39,10 @@ def values_outside(column: Term, values: ValueSet, *, are_forbidden: bool = Fals
 
 
 def orphans(column: Term, other_table: str, other_column: Term, other_rows: str | None = None) -> Failures:
-    """Each row fails whose value is not null, and is not in the other table."""
+    """Convert a dbt test such as `relationships`, which counts the rows whose value the other table lacks.
+
+    A row whose value is null passes.
+    """
     other: dict[str, Any] = {"other_table": other_table, "other_row_condition": other_rows}
     if column.name and other_column.name:
         return Failures(check("column_values_to_exist_in_table", column.name, other_column=other_column.name, **other))

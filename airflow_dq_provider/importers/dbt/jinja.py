@@ -1,4 +1,4 @@
-"""Working out the Jinja in a test's arguments. It is parsed and never run, so only a few calls are understood."""
+"""Evaluating the Jinja in a dbt test's arguments. It is parsed and never run, so only a few calls are understood."""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -11,15 +11,19 @@ from airflow_dq_provider.importers.conversion import Unsupported
 
 Functions = Mapping[str, Callable[..., Any]]
 
-# dbt takes an argument that is just one of these calls as Jinja, even without braces.
+# dbt evaluates an argument such as `to: ref('orders')` as Jinja even without `{{ }}`, if it calls one of these.
 _BARE_CALLS = ("ref", "source", "var", "env_var")
-# These filters only convert a value's type, which the validation of each argument does anyway.
+# These Jinja filters only convert a value's type. They are skipped, because pydantic later converts each argument of a
+# test to the type that it needs.
 _CONVERSIONS = ("as_number", "as_bool", "as_text", "as_native", "int", "float", "string")
 _PARSER = jinja2.Environment(keep_trailing_newline=True)
 
 
 def rendered(value: Any, functions: Functions) -> Any:
-    """A value of a dbt file, with its Jinja worked out. Text that is one `{{ ... }}` gives a value of any type."""
+    """Evaluate the Jinja in a value from a dbt file, and in any lists and mappings inside that value.
+
+    A string that is a single `{{ ... }}` gives that expression's own value, which may be a number or a list.
+    """
     if isinstance(value, dict):
         return {key: rendered(item, functions) for key, item in value.items()}
     if isinstance(value, list):
@@ -58,7 +62,8 @@ def _value_of(node: nodes.Node, functions: Functions) -> Any:
         case nodes.Filter(name=name, node=nodes.Node() as inner, args=[]) if name in _CONVERSIONS:
             return _value_of(inner, functions)
         case nodes.Call() if (name := _dotted_name(node.node)) == "config":
-            return ""  # A singular test's `config()` is already applied in the manifest.
+            # A dbt test's SQL file may call `config()`. It gives no text, and the manifest already has its settings.
+            return ""
         case nodes.Call(dyn_args=None, dyn_kwargs=None) if function := functions.get(name := _dotted_name(node.node)):
             named = {each.key: _value_of(each.value, functions) for each in node.kwargs}
             try:

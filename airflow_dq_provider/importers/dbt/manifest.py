@@ -39,7 +39,7 @@ class _Dependencies(Section):
 
 
 class _Constrained(Labelled):
-    """A column or a table, either of which may have the constraints of a contract."""
+    """A column or a table in dbt's manifest. Its `constraints` are only counted, to say that they were skipped."""
 
     constraints: list[Any] = []
 
@@ -151,11 +151,15 @@ class _Reader:
         )
 
     def _tested_table(self, node: _Node) -> str:
-        """The id of the table that a test is about. For a singular test, that is the first table that it reads."""
+        """The manifest's id for the table that a dbt test checks, or "" if that cannot be told.
+
+        A singular test, which is a file of SQL, is taken to check the first table that it depends on.
+        """
         if node.attached_node:
             return node.attached_node
         tables = [key for key in node.depends_on.nodes if key in self._tables]
-        # Tests on sources, and all tests before dbt 1.5, name their table only inside the argument `model`.
+        # The manifest has no `attached_node` for a test on a source, nor for any test before dbt 1.5. The table is then
+        # read from the test's argument `model`, which holds a call such as `source('shop', 'orders')`.
         model = str(node.test_metadata.kwargs.get("model")) if node.test_metadata else ""
         named = re.findall(r"""['"]([^'"]+)['"]""", model)
         for key in tables:
@@ -171,7 +175,10 @@ class _Reader:
 
 
 def _override_of(test: _TestMetadata, macro_ids: list[str]) -> str | None:
-    """The reason to refuse a test whose macro the project has replaced, or None if it has not."""
+    """An error message if the dbt project overrides this test's macro with its own, and otherwise None.
+
+    The importer cannot run macros, so it cannot know what the project's version of the test checks.
+    """
     for macro_id in macro_ids:
         if macro_id.endswith(f".test_{test.name}") and macro_id != f"macro.{test.namespace or 'dbt'}.test_{test.name}":
             return f"the project's own {macro_id} defines this test, and macros are not run; write it as a rule"

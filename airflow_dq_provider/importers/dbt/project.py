@@ -32,7 +32,7 @@ class Config(Section, extra="allow"):
 
 
 class Labelled(Section):
-    """A section that may have tags and an owner, which dbt takes both beside its `config` and inside it."""
+    """A part of a dbt file that may have `tags`, `meta` and `group`, either directly or under its `config`."""
 
     tags: Tags = []
     meta: dict[str, Any] = {}
@@ -50,7 +50,10 @@ class Group(Section):
 
 
 def _owner_name(owner: Any) -> str | None:
-    """A rule has one owner. dbt's owner may be a name, a list of names, or a mapping with a name and an email."""
+    """Turn dbt's owner into the single text that a rule's `owner` holds.
+
+    In dbt, an owner may be a name, a list of names, or a mapping with a name and an email address.
+    """
     if isinstance(owner, Mapping):
         return _owner_name(owner.get("name") or owner.get("email"))
     if isinstance(owner, list):
@@ -64,17 +67,20 @@ class Labels:
     owner: str | None = None
 
     def within(self, parent: "Labels") -> "Labels":
-        """These labels with those of the enclosing column, model or source. The innermost owner counts."""
+        """Add the tags and owner that a dbt test or column inherits from the column, model or source around it.
+
+        Tags add up. The parent's owner is used only if these labels have none.
+        """
         return Labels(tuple(sorted({*self.tags, *parent.tags})), self.owner or parent.owner)
 
 
 @dataclass(frozen=True)
 class Resource:
-    """A model, a seed, a snapshot or one table of a source."""
+    """Something in a dbt project that tests can check: a model, a seed, a snapshot or one table of a source."""
 
     name: str
     source: str | None = None
-    package: str | None = None  # None for the project's own resources.
+    package: str | None = None  # The installed dbt package that defines it, or None if the project itself does.
     version: str | None = None
     is_latest: bool = True  # Whether `ref()` with no version means this version of the model.
     alias: str | None = None
@@ -88,9 +94,10 @@ class Resource:
 
 @dataclass(frozen=True)
 class DbtTest:
-    name: str  # As `dbt test` prints it.
+    name: str  # The test's name, as `dbt test` prints it.
     origin: str
-    macro: str  # Such as `unique` or `dbt_utils.recency`, or else FRESHNESS or SINGULAR.
+    # The kind of test: a macro's name such as `unique` or `dbt_utils.recency`, or the constant FRESHNESS or SINGULAR.
+    macro: str
     resource: Resource | None
     arguments: Mapping[str, Any] = field(default_factory=dict)
     config: Mapping[str, Any] = field(default_factory=dict)
@@ -103,15 +110,19 @@ class DbtTest:
 class Project:
     resources: list[Resource] = field(default_factory=list)
     tests: list[DbtTest] = field(default_factory=list)
-    adapter: str | None = None  # dbt's name for the warehouse, which only a manifest gives.
-    # The numbers of things that a user may take for tests, but that `dbt test` does not run on a table.
+    adapter: str | None = None  # The project's dbt adapter, such as `snowflake`. Only a manifest says which it is.
+    # How many of these the project has. They are not imported, because `dbt test` does not run them on a table's data.
+    # They are counted so that a note can tell the user so.
     disabled_tests: int = 0
     unit_tests: int = 0
     constraints: int = 0
 
 
 def freshness_test(resource: Resource, origin: str, settings: Mapping[str, Any], labels: Labels) -> list[DbtTest]:
-    """The test for a source table's freshness, or none if `settings` has no complete `warn_after` or `error_after`."""
+    """A list with the test of a dbt source table's freshness, or an empty list if it has no limit on its age.
+
+    The limits are `warn_after` and `error_after` in `settings`.
+    """
     limits = {key: settings.get(key) for key in ("warn_after", "error_after")}
     unset = [key for key, age in limits.items() if not age or (isinstance(age, dict) and not any(age.values()))]
     if len(unset) == len(limits):

@@ -25,10 +25,10 @@ from airflow_dq_provider.importers.dbt.project import (
 _SECTIONS = {"models", "seeds", "snapshots", "sources", "groups", "unit_tests", "data_tests", "analyses", "macros"}
 _SECTIONS |= {"exposures", "metrics", "semantic_models", "saved_queries", "functions"}
 _CONFIG_KEYS = ("severity", "enabled", "where", "limit", "warn_if", "error_if", "fail_calc")
-# A test may have these keys beside its arguments. They do not bear on its verdict.
+# These keys of a dbt test are settings and not arguments of its macro. They do not change its verdict.
 _OTHER_TEST_KEYS = ("tags", "meta", "store_failures", "store_failures_as", "database", "schema", "alias")
 _FRESHNESS_KEYS = ("loaded_at_field", "loaded_at_query")
-# If one of these keys is misspelled, tests are lost.
+# A misspelling of one of these keys, such as `colums`, would silently drop the tests under it, so it is refused.
 _KEYS_THAT_HOLD_TESTS = (
     *("models", "seeds", "snapshots", "sources", "tables", "columns", "versions"),
     *("tests", "data_tests", "config", "freshness", "loaded_at_field"),
@@ -37,7 +37,10 @@ _KEYS_THAT_HOLD_TESTS = (
 
 @lru_cache(maxsize=1000)
 def _misspelling(key: str, known: tuple[str, ...]) -> str | None:
-    """The mistake in a key that is nearly one of `known`, or None. dbt itself allows keys that it does not know."""
+    """An error message if `key` looks like a misspelling of one of the `known` keys, and otherwise None.
+
+    Other unknown keys are allowed, because dbt's files have many keys that the importer does not read.
+    """
     if key in (*known, "version", "unit_tests", "loaded_at_query"):
         return None
     near = get_close_matches(key.lower().replace("-", "_"), known, 1, cutoff=0.8)
@@ -60,7 +63,10 @@ class _TableConfig(Config, _Spelled):
 
 
 class _Tested(Labelled, _Spelled):
-    """A table, a column or a version of a model. `tests` is the older spelling of `data_tests`."""
+    """Anything in a dbt properties file that can list tests: a table, a column or a version of a model.
+
+    dbt accepts the list under `data_tests`, or under its older name `tests`.
+    """
 
     name: str
     tests: list[Any] = []
@@ -70,11 +76,14 @@ class _Tested(Labelled, _Spelled):
 
 
 class _Column(_Tested):
-    quote: bool = False  # Whether the name goes into SQL in quotes. Without them it may be an expression.
+    quote: bool = False  # Whether dbt quotes the column's name in SQL. An unquoted name may be any SQL expression.
 
 
 class _VersionColumn(_Column):
-    """A column of a model's version, or the entry that says which of the model's columns the version has."""
+    """An item of `columns` in one version of a dbt model.
+
+    It is either a column, or an `include`/`exclude` entry that says which of the model's columns the version inherits.
+    """
 
     name: str = ""
     include: str | list[str] | None = None
@@ -93,7 +102,7 @@ class _Model(_Tested):
     latest_version: str | None = None
 
     def in_version(self, version: _Version) -> Self:
-        """The model with the columns and tests of one of its versions."""
+        """A copy of this dbt model that has the columns, tests and config of one of its versions."""
         choice = next((each for each in version.columns if each.include is not None), _VersionColumn(include="all"))
         own = {each.name: each for each in version.columns if each.name}
         columns = [
@@ -145,7 +154,8 @@ def read_project(document: Mapping[Any, Any], origin: str) -> Project:
     reader = _Reader(origin, {group.name: group.owner for group in file.groups})
     for model in (*file.models, *file.seeds, *file.snapshots):
         reader.add_model(model)
-    # The freshness settings are read from the document itself, as there a null means "none" and not "the default".
+    # Freshness is read from the raw YAML. In dbt, `freshness: null` turns off the freshness that a table would inherit,
+    # and the validated models cannot tell a null from an absent key.
     for source, written in zip(file.sources, document.get("sources") or (), strict=True):
         for table, table_written in zip(source.tables, written.get("tables") or (), strict=True):
             reader.add_source_table(source, table, _freshness(written, table_written))
@@ -176,7 +186,7 @@ class _Reader:
         self.project.tests += [replace(each, config={"enabled": enabled}) for each in tests]
 
     def _add(self, resource: Resource, table: _Model, outer: Labels, enabled: Any) -> Labels:
-        """Add a table with its tests, and return the table's labels."""
+        """Add a table and its tests to the project, and return the table's tags and owner."""
         labels = table.labels(self._group_owners).within(outer)
         self.project.resources.append(resource)
         for holder in (table, *table.columns):
@@ -186,7 +196,8 @@ class _Reader:
                 column["column_name"] = f'"{holder.name}"' if holder.quote else holder.name
             for entry in (*holder.tests, *holder.data_tests):
                 test = self._test(entry, resource, column)
-                # No test runs on a disabled table. If the table's `enabled` is Jinja, it must be worked out too.
+                # dbt runs no test on a disabled table. If the table's `enabled` is Jinja, its value is not known yet,
+                # so it is copied into the test's config, which is evaluated later.
                 config = test.config if enabled is True else {"enabled": enabled, **test.config}
                 config = {"enabled": False} if enabled is False else config
                 inherited = holder.labels({}).within(labels) if column else labels
@@ -201,7 +212,8 @@ class _Reader:
             shape = "a test should be a name, or one name with its arguments indented under it"
             return DbtTest(name, origin, macro, resource, fault=shape)
         written = _TestEntry.model_validate(body)
-        # A null argument is kept, because dbt puts it into the test's name.
+        # Arguments are taken from the raw YAML, which still has those that are null. dbt's generated name for a test
+        # includes them, and the rule's id must equal that name.
         beside = {key: value for key, value in body.items() if key not in _TestEntry.model_fields}
         arguments = {**beside, **column, **written.arguments}
         config = {key: arguments.pop(key) for key in (*_CONFIG_KEYS, *_OTHER_TEST_KEYS) if key in arguments}
@@ -213,7 +225,10 @@ class _Reader:
 
 
 def _macro_and_body(entry: Any) -> tuple[str, Any]:
-    """Split an item of `data_tests` into the test's macro and the rest, which is no mapping in a malformed item."""
+    """Split an item of dbt's `data_tests` into the name of the test's macro and the mapping of its other keys.
+
+    For a malformed item, the second value is not a mapping.
+    """
     if isinstance(entry, str):
         return entry, {}
     if isinstance(entry, dict) and "test_name" in entry:
@@ -225,7 +240,10 @@ def _macro_and_body(entry: Any) -> tuple[str, Any]:
 
 
 def _default_name(macro: str, resource: Resource, arguments: Mapping[str, Any]) -> str:
-    """The name that dbt gives an unnamed test, so that a rule has one id whichever file it is imported from."""
+    """The name that dbt generates for a test that has none, such as `not_null_orders_id`.
+
+    The name becomes the rule's id, so the id is the same whether `schema.yml` or the manifest is imported.
+    """
     package, _, test = macro.rpartition(".")
     version = resource.version and f"v{resource.version}"
     words = [package, resource.source and "source", test, resource.source, resource.name, version]
@@ -238,7 +256,10 @@ def _items(value: Any) -> Iterator[Any]:
 
 
 def _freshness(source: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
-    """A table's freshness settings, laid over those of its source. A `freshness` of null drops what came before."""
+    """The freshness settings of a dbt source's table: those of the source, overridden by the table's own.
+
+    `freshness: null` removes the limits that the table would inherit.
+    """
     limits: dict[str, Any] = {}
     column: dict[str, Any] = {}
     for layer in (source, source.get("config") or {}, table, table.get("config") or {}):

@@ -29,9 +29,11 @@ _BOOLEAN = TypeAdapter(bool)
 _NO_DEFAULT = object()
 # The types for which dbt has a macro, such as `dbt.type_string()`, that gives the warehouse's name of the type.
 _TYPE_MACROS = ("string", "timestamp", "float", "numeric", "bigint", "int", "boolean")
-# The values of `fail_calc` that are understood, without their spaces. These two add up the rows of failed values.
+# A dbt test's `fail_calc` is the SQL that counts its failures. These spellings, with spaces removed, make `unique` and
+# `accepted_values` count failing rows instead of failing values.
 _COUNTS_ROWS = ("sum(n_records)", "casewhencount(*)>0thensum(n_records)else0end", "coalesce(sum(n_records),0)")
-# Three macros of dbt-utils set a `fail_calc` of their own, which is known by the column that it adds up.
+# These three tests of dbt-utils set their own `fail_calc`, the SQL that counts their failures. Each pattern recognises
+# that SQL, with spaces removed, so that it is not refused as a custom one that the user wrote.
 _OWN_FAIL_CALC = {
     "dbt_utils.equal_rowcount": r"(sum\()?coalesce\(diff_count,0\)\)?",
     "dbt_utils.fewer_rows_than": r"(sum\()?coalesce\(row_count_delta,0\)\)?",
@@ -49,7 +51,7 @@ def _singular(reader: Reader, query: str) -> Failures:
 
 
 def _date_add(datepart: str, interval: int, from_date_or_timestamp: str) -> str:
-    """The SQL of dbt's macro `dateadd`, in a spelling that every dialect has."""
+    """The SQL that stands in for dbt's macro `dbt.dateadd()`. It adds an INTERVAL, which sqlglot can translate."""
     return f"({from_date_or_timestamp} + INTERVAL '{interval}' {str(datepart).upper()})"
 
 
@@ -81,7 +83,10 @@ def converted(project: Project, tables: TableNames, origin: str, options: Import
 
 
 def _rule_ids(tests: list[DbtTest]) -> list[str]:
-    """dbt's name for each test. Tests that share a name get a digest of what differs between them."""
+    """The id of each dbt test's rule, which is the test's name in dbt.
+
+    If several tests share a name, each gets a short hash as a suffix: of what it tests, and if need be of its config.
+    """
     limit = MAX_NAME_LENGTH - 30
     ids = [name if len(name := each.name) <= limit else f"{name[:limit]}~{exact_json.digest(name)}" for each in tests]
     for differences in (_what_is_tested, lambda test: test.config):
@@ -130,7 +135,7 @@ class _Converter:
             "expectation_type": check.name,
             "kwargs": check.written_kwargs(),
             "severity": severity,
-            "scope": Scope.TABLE,  # dbt tests the whole table, even where a run here is about one partition.
+            "scope": Scope.TABLE,  # dbt always tests the whole table, so the rule must not be limited to a partition.
             "description": test.description or check.description,
             "owner": test.labels.owner,
             "tags": test.labels.tags,
@@ -159,7 +164,7 @@ class _Converter:
             settings = rendered(settings, self._functions)
         except Unsupported as reason:
             raise Unsupported(f"{reason}, or import target/manifest.json, in which dbt has worked it out") from None
-        # dbt applies `where` to generic tests only.
+        # dbt ignores the config `where` on a singular test (a file of SQL), so the import ignores it too.
         conditions = {"where": None if test.macro == SINGULAR else settings["where"] or None}
         if test.macro.startswith("dbt_expectations.") and "row_condition" not in parameters_of(mapping):
             conditions["row_condition"] = arguments.pop("row_condition", None) or None
@@ -174,7 +179,7 @@ class _Converter:
         return thresholds.judging(failures.where(*called(_conditions, conditions, self._reader)))
 
     def _variable(self, name: str, default: Any = _NO_DEFAULT) -> Any:
-        """The value of `var()` or `env_var()`. It comes from `--var`, and never from the environment."""
+        """Evaluate dbt's `var()` or `env_var()`. Both read the import's `--var` options, never the environment."""
         if name in self._variables:
             with suppress(ValueError, RecursionError):
                 return exact_json.loads(self._variables[name])
@@ -186,7 +191,7 @@ class _Converter:
 
 
 def _as_calculated(failures: Failures, macro: str, settings: Mapping[str, Any]) -> Failures:
-    """The failures as the test's `fail_calc` counts them."""
+    """Apply a dbt test's `fail_calc`, the SQL that counts its failures. Raises Unsupported for an unknown one."""
     written = "".join(str(settings["fail_calc"] or "").lower().split())
     if macro in _OWN_FAIL_CALC and settings["limit"] is not None:
         raise Unsupported("with a limit, this test's verdict depends on which rows come first; remove limit")

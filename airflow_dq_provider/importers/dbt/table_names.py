@@ -16,12 +16,15 @@ _FIELDS = ("name", "alias", "schema", "database")
 
 @dataclass(frozen=True)
 class Relation:
-    """What `ref()` and `source()` give."""
+    """A table that a dbt test refers to with `ref()` or `source()`."""
 
     table_name: str
 
     def __str__(self) -> str:
-        """The table inside SQL. The SQL may still have to be parsed, so this is a plain word and not `{name}`."""
+        """The word that stands for this table inside a test's SQL: `dq_relation_` and the name in hexadecimal.
+
+        The finished rule has `{name}` there, but sqlglot may have to parse the SQL first, and cannot parse braces.
+        """
         return f"dq_relation_{self.table_name.encode().hex()}"
 
 
@@ -29,7 +32,10 @@ RELATION_IN_SQL = re.compile(r"dq_relation_((?:[0-9a-f]{2})+)")
 
 
 class TableNames:
-    """A table goes by its name in dbt, or by a `pattern` such as `{schema}.{alias}`."""
+    """Chooses the `table_name` that rules use for each table of a dbt project.
+
+    By default that is the table's name in dbt. `--table` may give a `pattern` such as `{schema}.{alias}` instead.
+    """
 
     def __init__(self, resources: Iterable[Resource], pattern: str | None) -> None:
         self._pattern = pattern if pattern and _FIELD.search(pattern) else "{name}"
@@ -40,7 +46,8 @@ class TableNames:
         for resource in resources:
             self._by_name[resource.name].append(resource)
             namesakes[table_key(resource.versioned_name)].add(resource)
-        # The project's own model keeps its plain name, and a source's or a package's table of that name gives way.
+        # If several tables share a name, the project's own model keeps it. A table from a source or a package gets that
+        # source's or package's name in front, as in `shop.orders`.
         self.qualified = {
             each: f"{prefix}.{each.versioned_name}"
             for alike in namesakes.values()
@@ -72,6 +79,7 @@ class TableNames:
 
     def source(self, source_name: str, table_name: str) -> Relation:
         tables = (each for each in self._by_name.get(str(table_name), ()) if each.source == source_name)
-        # A source that another file declares keeps its prefix if this file has a different table of that name.
+        # The source's table may not be declared in the imported files. If they declare another table of the same name,
+        # the source's name goes in front, as in `shop.orders`, so that the two are not confused.
         name = f"{source_name}.{table_name}" if str(table_name) in self._by_name else str(table_name)
         return Relation(self.of(next(tables, Resource(name, str(source_name)))))

@@ -1,4 +1,4 @@
-"""A test's `severity`, `warn_if`, `error_if` and `limit`, as the severity and the limits of a rule."""
+"""Converting a dbt test's `severity`, `warn_if`, `error_if` and `limit` into a rule's severity and limits."""
 
 import re
 from dataclasses import replace
@@ -27,7 +27,7 @@ class Thresholds(Section):
     limit: int | None = Field(None, ge=0)
 
     def judging(self, failures: Failures) -> tuple[Severity, Check]:
-        """The severity and the check, with its limits, that give dbt's verdict for every number of failures."""
+        """Choose the severity, check and limits with which a rule passes, warns and fails just as the dbt test does."""
         if failures.plain and (severity := _severity_of_any_failure(self, at_most_one=failures.at_most_one)):
             return severity, failures.plain
         if not (counted := failures.counted):
@@ -38,7 +38,10 @@ class Thresholds(Section):
         return severity, replace(counted, kwargs=counted.kwargs | kwargs)
 
     def passing(self) -> tuple[Limit | None, Limit]:
-        """The numbers of failures that give no error, and those that give no warning."""
+        """The numbers of failures for which the dbt test gives no error, and those for which it gives no warning.
+
+        The first is None for a test with `severity: warn`, which never gives an error.
+        """
         no_error = self._unless("error_if") if self.severity == "error" else None
         return no_error, self._unless("warn_if")
 
@@ -48,17 +51,21 @@ class Thresholds(Section):
         except ValueError:
             raise Unsupported(f"{key} should compare the failures with a number, as in '> 10'") from None
         if self.limit is not None:
-            # dbt stops counting at `limit`, so every larger number has the verdict of `limit` itself.
+            # dbt stops counting failures at the test's `limit`, so any larger number has the same verdict as `limit`.
             beyond = Limit.parse(f">= {self.limit}")
             passing = passing | beyond if passing.allows(self.limit) else passing & ~beyond
-        # A count is never negative, so `= 0` can be written as a maximum alone, and "no number" as `< 0`.
+        # A count is never negative, so allowing negative numbers changes no verdict, and gives simpler limits: `= 0`
+        # becomes `<= 0`, and a limit that nothing meets becomes `< 0`.
         return passing | _NEGATIVE if passing.allows(0) or not passing.ranges else passing
 
 
 # The next two functions are cached, as combining limits is slow and most tests of a project share their thresholds.
 @lru_cache(maxsize=1000)
 def _severity_of_any_failure(thresholds: Thresholds, *, at_most_one: bool) -> Severity | None:
-    """The one severity that every number of failures above 0 gives, or None if they differ or if 0 does not pass."""
+    """The severity of a dbt test that passes with no failures, and has the same verdict for any other number.
+
+    Returns None for any other test, such as one with `error_if: "> 10"`, whose rule must count the failures.
+    """
     possible = Limit.parse("= 1" if at_most_one else ">= 1")
     fails_unless, warns_unless = (each or ANY_NUMBER for each in thresholds.passing())
     if not (fails_unless.allows(0) and warns_unless.allows(0)):
@@ -76,7 +83,7 @@ def _limits(thresholds: Thresholds, per_unexpected: int, *, is_measured: bool) -
 
 
 def _numbers(fragment: str) -> Limit:
-    """The numbers that meet an SQL fragment such as `> 10` or `between 1 and 5`."""
+    """Parse a dbt test's `warn_if` or `error_if`, such as `> 10` or `between 1 and 5`, into the numbers it matches."""
     if found := _BETWEEN.fullmatch(fragment):
         numbers = Limit.parse(f">= {found[2]} and <= {found[3]}")
     elif found := _IN.fullmatch(fragment):

@@ -1,4 +1,4 @@
-"""The generic tests of dbt-utils. Each function has the name and the arguments of the macro that it stands for."""
+"""Converting the tests of the package dbt-utils. Each converter has the name and the arguments of its macro."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -36,7 +36,8 @@ from airflow_dq_provider.importers.dbt.failures import (
 )
 from airflow_dq_provider.importers.dbt.freshness import stale_groups
 
-# `equality` casts numbers to dbt's numeric type, which has this many decimal places, before it rounds them.
+# dbt-utils' test `equality` casts numbers to a type with this many decimal places before it rounds them to its
+# `precision`.
 _NUMERIC_PLACES = 6
 _ALL = Operand("1", Decimal(1))
 
@@ -50,9 +51,13 @@ def accepted_range(
 def expression_is_true(
     reader: Reader, expression: str, column_name: str | None = None, condition: Sql | None = None
 ) -> Failures:
-    """Under a column, `expression` is what follows the column's name. Only versions before 1.0 have `condition`."""
+    """Convert dbt-utils' `expression_is_true`. On a column, `expression` is only the rest of the test, as in `> 0`.
+
+    The argument `condition` exists only in dbt-utils before 1.0.
+    """
     if column_name and (column := reader.term(column_name)).name:
-        # The name joins the expression after the translation, as its quotes are already Spark's.
+        # A placeholder stands for the column while the SQL is translated to Spark's dialect. The column's name may
+        # already be in Spark's backticks, which the warehouse's dialect could not parse.
         whole = reader.expression(f"dq_column {expression}").replace("dq_column", column.sql)
     else:
         whole = reader.expression(f"{column_name or ''} {expression}")
@@ -149,7 +154,8 @@ def fewer_rows_than(compare_model: Table, group_by_columns: Columns = ()) -> Fai
 
 
 def cardinality_equality(column_name: Column, to: Table, field: Column) -> Failures:
-    # A value whose counts differ is a failure in each table that has the value.
+    # dbt-utils compares how often each value occurs in the two tables. If the counts differ, it reports one failure for
+    # each table that has the value, so either one or two.
     differing = "count_if(here != coalesce(there, 0)) + count_if(there != coalesce(here, 0))"
     return Failures(summary(differing, [column_name], other_table=to, other_keys=[field.key]))
 
@@ -170,7 +176,8 @@ def equality(
         exclude_columns=[*exclude_columns],
         round_to=places,
     )
-    # The macro adds the difference of the two tables' unmatched rows to their sum, which gives twice the larger count.
+    # If a and b are the numbers of rows that only one or only the other table has, dbt-utils reports a + b + |a - b|
+    # failures. That is twice the larger of the two, and the larger is what this check counts.
     return Failures(same_rows, per_unexpected=2)
 
 
@@ -180,7 +187,7 @@ def _compared_counts(failures: str, other_table: str, keys: tuple[Term, ...], pl
 
 
 def _listed(text: str) -> list[str]:
-    """The items of an SQL list such as `country, coalesce(city, '')`."""
+    """Split an SQL list such as `country, coalesce(city, '')` at the commas that are outside brackets."""
     tokens = tokens_of(text)
     depths = accumulate((token.word == "(") - (token.word == ")") for token in tokens)
     commas = [token.start for token, depth in zip(tokens, depths, strict=True) if token.word == "," and not depth]

@@ -64,7 +64,7 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
 
 
 def clauses_of(contract: Part, options: ImportOptions) -> dict[str, Clause]:
-    """Every clause of the contract, by the id of its rule."""
+    """Everything that an ODCS contract promises, such as `required: true` on a column, by the id of its rule."""
     clauses = [*_clauses(contract, options)]
     require_few_enough_rules(len(clauses), contract.file)
     return by_rule_id(clauses)
@@ -87,9 +87,13 @@ def _clauses(contract: Part, options: ImportOptions) -> Iterator[Clause]:
 
 
 def rule_row(rule_id: str, clause: Clause, owner: str | None, options: ImportOptions) -> Row:
-    """The fields of the rule that a clause states. Raises Unsupported or NothingToRun."""
+    """Convert one promise of an ODCS contract into the fields of a rule.
+
+    Raises Unsupported if no rule can mean the same, and NothingToRun if the promise is only prose or advice.
+    """
     element = clause.element
-    # A custom rule's implementation is in another language, so `${...}` in it is not a variable of the contract.
+    # The contract's `${variables}` are filled in everywhere except in a custom rule's `implementation`. That is written
+    # for another engine, which has its own meaning for `${...}`.
     words = {key: each if key == "implementation" else _filled(each, options) for key, each in clause.words.items()}
     row = {"rule_id": rule_id, "table_name": element.table, "column_name": element.column, "owner": owner}
     tags = [*dict.fromkeys(clause.remarks.get("tags", element.tags))]
@@ -97,7 +101,11 @@ def rule_row(rule_id: str, clause: Clause, owner: str | None, options: ImportOpt
 
 
 def _unused_entries(clauses: Collection[Clause]) -> Iterator[str]:
-    """A note for each entry of dqRuleFields whose clause has been renamed or removed."""
+    """A note for each entry of `dqRuleFields` that matches nothing in the contract any more.
+
+    `dqRuleFields` is the custom property in which an exported contract keeps rule fields that ODCS lacks, such as
+    levels. An entry is left behind if someone renames or removes what it belongs to.
+    """
     used = {(clause.element.table_part, extensions.entry_name(clause)) for clause in clauses}
     for table in dict.fromkeys(clause.element.table_part for clause in clauses):
         entries = extensions.entries_of(table)
@@ -119,7 +127,10 @@ def _filled(value: Any, options: ImportOptions) -> Any:
 
 
 def owner_of(contract: Part) -> str | None:
-    """The team's name, or else the member who now has the role of owner. In ODCS 3.0 the team is only its members."""
+    """The owner for a contract's rules: the name of its `team`, or else a current member whose role is owner.
+
+    In ODCS 3.0, `team` is just a list of members, and has no name.
+    """
     is_list = isinstance(contract.fields.get("team"), list)
     members = contract.parts("team") if is_list else contract.part("team").parts("members")
     owners = (

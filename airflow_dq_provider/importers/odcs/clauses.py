@@ -1,4 +1,4 @@
-"""A clause is one promise of a contract, such as `required: true` on a property. Each becomes at most one rule."""
+"""A clause is one promise of an ODCS contract, such as `required: true` on a column, that may become a rule."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -11,25 +11,26 @@ from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.odcs.contract import Element, Part
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 
-Row = dict[str, Any]  # Fields of a rule, by their names in `dq_rules`.
-Words = Mapping[str, Any]  # The keys of a contract that say what a clause checks, with their values.
+Row = dict[str, Any]  # The fields of a rule, under their column names in `dq_rules`.
+Words = Mapping[str, Any]  # The keys and values in a contract that state one promise, such as `{"minimum": 0}`.
 
-# Contracts that were converted from ODCS 2 often keep these keys.
+# Advice for two keys that ODCS 3 no longer has, but that contracts converted from ODCS 2 often keep.
 _OF_VERSION_2 = {"isNullable": "; write `required` with the opposite value", "isPrimaryKey": "; write `primaryKey`"}
 
 
 class NothingToRun(Exception):  # noqa: N818
-    """A clause is prose or advice, and so becomes a note and not a rule. The message says why."""
+    """Raised for a part of a contract that is only prose or advice. The import prints a note and makes no rule."""
 
 
 @dataclass(eq=False)
 class Clause:
-    element: Element  # The table or column that the clause is about.
-    part: Part  # The mapping in which the clause is written.
-    key: str  # What the clause is called among those of its element, such as "required".
+    element: Element  # The table or column that this promise of the contract is about.
+    part: Part  # The YAML mapping in the contract where the promise is written.
+    key: str  # A short name for the promise, such as "required". It ends the rule's id if `given_id` is None.
     words: Words
     convert: Callable[[Element, Words], Row]
-    remarks: Row = field(default_factory=dict)  # The rule's fields that do not change what is checked.
+    # The rule's fields that do not change what is checked, such as its description, severity and tags.
+    remarks: Row = field(default_factory=dict)
     given_id: str | None = None
 
 
@@ -40,7 +41,10 @@ def check(name: str, **kwargs: Any) -> Row:
 
 
 def unknown_keys(element: Element, part: Part, known: Collection[str]) -> Iterator[Clause]:
-    """A refused clause for each key that ODCS does not have, since a misspelt `required` must not go unchecked."""
+    """Yield a clause whose conversion fails, for each key in `part` that ODCS does not define.
+
+    Otherwise a misspelling such as `requried: true` would be ignored, and the column would silently go unchecked.
+    """
 
     def refuse(_: Element, words: Words) -> NoReturn:
         refuse_key(next(iter(words)), known)
@@ -56,9 +60,10 @@ def refuse_key(key: str, known: Collection[str]) -> NoReturn:
 
 
 def by_rule_id(clauses: Sequence[Clause]) -> dict[str, Clause]:
-    """Give each clause an id that stays the same when the contract is reordered or a threshold is edited.
+    """Choose the rule id for each promise of a contract, so that it survives reordering and edited thresholds.
 
-    ODCS keeps an `id` unique only within its own list. So an `id` that occurs twice gets its table and column in front.
+    The promise's own `id` is used if it has one. ODCS requires an `id` to be unique only within its own list, so an
+    `id` that occurs twice gets its table and column in front.
     """
     given = Counter(clause.given_id for clause in clauses)
     ids = [

@@ -16,7 +16,10 @@ VARIABLE = re.compile(r"\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A mapping in a contract. Its methods raise UsageError if a value does not have the shape that ODCS gives it."""
+    """One YAML mapping in an ODCS contract, with methods that read its values.
+
+    The methods raise UsageError if a value has the wrong shape, such as a list where ODCS requires text.
+    """
 
     fields: Mapping[str, Any]
     file: str
@@ -26,11 +29,11 @@ class Part:
         return f"{self.file}, line {self.fields.line}" if isinstance(self.fields, YamlMapping) else self.file
 
     def given(self, *keys: str) -> dict[str, Any]:
-        """Those of the keys that have a value, each with its value."""
+        """The entries of this mapping that have one of these keys and are not null."""
         return {key: self.fields[key] for key in keys if self.fields.get(key) is not None}
 
     def text(self, key: str) -> str | None:
-        """The value as it was typed, so that the name 1.10 does not become 1.1."""
+        """The value of `key` as the text that was typed in the YAML, so that a name like 1.10 does not become 1.1."""
         if (value := self._as_typed(key)) is None:
             return None
         return str(self._shaped(key, value, not isinstance(value, Mapping | list), "text")).strip() or None
@@ -74,20 +77,22 @@ class Part:
 
 @dataclass(eq=False)
 class Element:
-    """An object of the schema, which is a table, or a property in it at any depth."""
+    """A table (an "object" in ODCS) in a contract's schema, or a column or nested field (a "property") in it."""
 
     part: Part
     table: str
-    table_part: Part  # The object of the schema that the element is, or is in.
+    table_part: Part  # The contract's mapping for the table that this element is, or belongs to.
     tags: tuple[str, ...]
-    # The names that lead from the table to the value. "[]" stands for an array's items or a map's values.
+    # The path from the table to this element, such as ("items", "[]", "price"). It is empty for a table. "[]" stands
+    # for an array's items or a map's values.
     steps: tuple[str, ...] = ()
     children: list["Element"] = field(default_factory=list)
 
     @property
     def column(self) -> str | None:
         """The path by which a rule names the property, such as `items[].price`, or None for a table."""
-        # A column's whole name is always found as it is written, but a name within a path may need backticks.
+        # In a path to a nested field, a name that contains a dot, a bracket or a backtick needs backticks around it. A
+        # top-level column needs none, because rules find a column by its exact name.
         needs_quotes = [len(self.steps) > 1 and step != "[]" and re.search(r"[.`\[\]]", step) for step in self.steps]
         steps = (quoted(step) if needs else step for step, needs in zip(self.steps, needs_quotes, strict=True))
         return "".join(step if step == "[]" else f".{step}" for step in steps)[1:] or None
@@ -127,7 +132,8 @@ def tables_of(contract: Part, variables: Mapping[str, str]) -> list[Element]:
         part = element.part
         inner = [(each, stored_name(each)) for each in part.parts("properties")]
         inner += [(each, "[]") for each in (part.part("items"), part.part("map").part("value")) if each.fields]
-        # A measure, such as SUM(revenue), is computed on demand and is no column of the table.
+        # A property with `semanticType: measure`, such as SUM(revenue), is computed in queries. The table has no such
+        # column, so it is skipped.
         stored = [(each, step) for each, step in inner if each.text("semanticType") != "measure"]
         element.children = [with_children(element.child(each, step)) for each, step in stored]
         return element

@@ -1,4 +1,4 @@
-"""Custom quality rules whose implementation is SodaCL. One such rule may hold several checks."""
+"""Converting an ODCS contract's custom quality rules that are written in SodaCL. Each may hold several checks."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +13,10 @@ from airflow_dq_provider.rules.rule import Severity
 
 
 def soda_rules(clause: Clause, owner: str | None, options: ImportOptions) -> Conversion | None:
-    """The rules of the clause's SodaCL, or None if the clause has no section `checks for` for the engine Soda."""
+    """Convert a contract's custom quality rule that has `engine: soda`, by importing the SodaCL inside it.
+
+    Returns None if the rule is for another engine, or if its implementation has no section `checks for`.
+    """
     document, origin = clause.words.get("implementation"), clause.part.origin
     if str(clause.words.get("engine")).lower() not in ("soda", "sodacl"):
         return None

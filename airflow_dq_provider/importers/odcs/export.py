@@ -1,7 +1,8 @@
-"""Writing rules as an ODCS contract that imports as the same rules.
+"""Exporting rules as an ODCS contract that gives the same rules when it is imported again.
 
-A rule is written in the standard's own words where they mean the same, and otherwise as a custom rule. The draft is
-then imported, and whatever differs from the original rule, such as its level, is kept in `customProperties`.
+A rule is written with the standard's own keys where those mean the same, and otherwise as a custom rule. That draft is
+then imported, and whatever comes back different from the original rule, such as its level, is recorded in the
+contract's `customProperties`.
 """
 
 import re
@@ -35,9 +36,11 @@ _HEAD = {
     "version": "1.0.0",
     "status": "active",
 }
-# A custom rule's implementation leaves out these fields of the rule, since the contract has keys for them.
+# When a rule is exported as an ODCS custom rule, these fields stay out of its `implementation`. The contract holds them
+# elsewhere, except `origin`, which is not exported.
 _IN_THE_CONTRACT = {"rule_id", "table_name", "severity", "description", "owner", "tags", "runbook_url", "origin"}
-# The type that a column gets if no rule states one, by the types on which all of the column's rules make sense.
+# An exported column needs a `logicalType`. If no rule checks its type, the type is inferred: each key is the set of
+# types on which all the column's rules make sense, and its value is the type to write.
 _IMPLIED_TYPES = {
     frozenset({"number", "integer"}): "number",
     frozenset({"string"}): "string",
@@ -48,7 +51,7 @@ _UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 
 
 def contract_of(rules: Sequence[Rule], levels: list[Row], tables: list[Row]) -> Row:
-    """The contract as plain JSON values. `levels` and `tables` are the rows of the other control tables."""
+    """Build the ODCS contract for these rules. `levels` and `tables` are the rows of `dq_levels` and `dq_tables`."""
     promises = {rule.rule_id: promises_of(rule) for rule in rules if not rule.rule_set}
     contract, unstated = _settled(_Draft(rules, promises))
     if unstated:
@@ -59,7 +62,7 @@ def contract_of(rules: Sequence[Rule], levels: list[Row], tables: list[Row]) -> 
 
 
 def _as_read(contract: Row) -> Row:
-    """A copy of the contract in which each value has the type that it will have when the written file is read."""
+    """Pass the contract through JSON, so that its values have the types they will have when the file is imported."""
     return dict(exact_json.loads(exact_json.dumps(contract)))
 
 
@@ -69,21 +72,26 @@ def _custom_properties(values: Row) -> Row:
 
 
 def _stable_id(name: str) -> str:
-    """The name as an `id`, in which ODCS allows only letters, digits, `_` and `-`."""
+    """Turn a name into an ODCS `id`, which may have only letters, digits, `_` and `-`.
+
+    A name that has to be changed gets a short hash at its end, so that two names do not end up with one id.
+    """
     allowed = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
     return name if allowed == name else f"{allowed[:200]}-{exact_json.digest(name, 6)}"
 
 
 class _Table:
-    """An object of the schema. A column is one of its properties only if the rules tell the column's type.
+    """One table in the schema of the contract that is being exported.
 
-    The schema of ODCS 3.2 refuses a property without a logicalType, and a guessed type would be a false promise.
+    A column is listed among its `properties` only if the rules reveal the column's type. ODCS 3.2 requires a
+    `logicalType` on each property, and a guessed type would promise something that may be false.
     """
 
     def __init__(self, name: str, types: dict[str, str]) -> None:
         self.object: Row = {"name": name, "logicalType": "object"}
         self.properties: dict[str, Row] = {}
-        self.rules: dict[str, Rule] = {}  # By the name that the rule's clause has in dqRuleFields.
+        # The exported rules, by the key of each one's entry in the custom property `dqRuleFields`.
+        self.rules: dict[str, Rule] = {}
         for column in sorted(types):
             self._add_property(column, {"logicalType": types[column]})
 
@@ -99,11 +107,17 @@ class _Table:
             holder.setdefault("properties", []).append(self.properties[column])
 
     def claim(self, entry_name: str, rule: Rule) -> bool:
-        """Reserve a clause for the rule, unless another rule has it. A column has only one `pattern`, for example."""
+        """Reserve a place in the contract for the rule, and return False if another rule already has that place.
+
+        For example, a column has only one `pattern`, so a second regex rule on it must be written in another way.
+        """
         return self.rules.setdefault(entry_name, rule) is rule
 
     def reference(self, column: str) -> str:
-        """The text by which a relationship names one of the table's own columns."""
+        """The text with which an ODCS foreign key refers to a column of this table, such as `orders.id`.
+
+        Names with unusual characters cannot be written like that, so the table and the column get an `id` to refer to.
+        """
         if all(map(PLAIN_NAME.fullmatch, (self.object["name"], column))):
             return f"{self.object['name']}.{column}"
         self.object["id"], self.properties[column]["id"] = _stable_id(self.object["name"]), _stable_id(column)
@@ -111,7 +125,7 @@ class _Table:
 
 
 class _Draft:
-    """A contract in which each rule has a clause, and which has no customProperties yet."""
+    """An exported contract that states every rule, but lacks the `customProperties` for levels and the like."""
 
     def __init__(self, rules: Sequence[Rule], promises: dict[str, list[Promise]]) -> None:
         rules = [rule for rule in rules if not rule.rule_set]
@@ -131,7 +145,7 @@ class _Draft:
         return _as_read(_HEAD | team | {"schema": schema} | levels)
 
     def _states(self, rule: Rule, promise: Promise) -> bool:
-        """Write the promise into the contract, or return False if the contract has no place for it."""
+        """Write one way of stating the rule into the contract. Returns False if that way cannot be used here."""
         table, column = self.tables[rule.table_name], column_of(rule) or ""
         own = table.properties.get(column)
         match promise:
@@ -150,7 +164,9 @@ class _Draft:
                 if not own or (types and own["logicalType"] not in types) or not table.claim(f"{column}.{name}", rule):
                     return False
                 own |= fields | ({"logicalTypeOptions": own.get("logicalTypeOptions", {}) | options} if options else {})
-                own |= {key: own.pop(key) for key in ("quality", "properties", "items") if key in own}  # These go last.
+                # The nested lists and mappings are moved to the end of the property, so that its short keys are read
+                # first.
+                own |= {key: own.pop(key) for key in ("quality", "properties", "items") if key in own}
             case Latency(seconds):
                 if not PLAIN_NAME.fullmatch(column) or not table.claim(f"{column}.latency", rule):
                     return False
@@ -175,7 +191,10 @@ class _Draft:
 
 
 def _repeats_a_metric(holder: Row, words: Row) -> bool:
-    """Whether a property or object has a rule with this metric already. datacontract-cli cannot run a second one."""
+    """Whether a column or table of the contract already has a quality rule with the same `metric`.
+
+    A second one is avoided, because datacontract-cli, a common tool for testing contracts, cannot run it.
+    """
     return "metric" in words and any(each.get("metric") == words["metric"] for each in holder.get("quality", []))
 
 
@@ -184,7 +203,10 @@ def _are_columns(names: Collection[str], table: _Table) -> bool:
 
 
 def _types_by_table(rules: Sequence[Rule], promises: dict[str, list[Promise]]) -> dict[str, dict[str, str]]:
-    """For each table, the logical types that the rules give its columns. A stated type wins over an implied one."""
+    """The ODCS `logicalType` of each column, by table, as far as the rules reveal it.
+
+    A type that a rule checks outright wins over one that is inferred, as `string` is from a regex rule.
+    """
     possible: dict[tuple[str, str], set[str]] = {}
     for rule in rules:
         for column, types in possible_types(rule, promises[rule.rule_id]).items():
@@ -209,7 +231,10 @@ def _remarks(rule: Rule) -> Row:
 
 
 def _settled(draft: _Draft) -> tuple[Row, set[str]]:
-    """The draft's contract with its dqRuleFields, and the ids of the rules whose clauses could not be imported."""
+    """Import the draft contract, and record under `dqRuleFields` how each rule differs from what came back.
+
+    Returns the contract with those records, and the ids of the rules that did not come back at all.
+    """
     contract, options = draft.contract(), ImportOptions()
     whole = Part(contract, "The exported contract")
     owner = owner_of(whole)

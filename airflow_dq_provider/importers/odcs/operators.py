@@ -1,4 +1,4 @@
-"""The operators of a quality rule, such as `mustBeLessThan`, read as one limit."""
+"""Reading the operators of an ODCS quality rule, such as `mustBeLessThan`, as one limit."""
 
 import operator
 from functools import reduce
@@ -9,7 +9,8 @@ from airflow_dq_provider.checks.sql.literals import read_number
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.odcs.clauses import Words
 
-# The standard defines mustBeBetween as mustBeGreaterThan with mustBeLessThan, so both ends are excluded.
+# Each ODCS operator as a limit. ODCS defines `mustBeBetween` as `mustBeGreaterThan` together with `mustBeLessThan`, so
+# it excludes both ends.
 OPERATORS = {
     "mustBe": "= {}",
     "mustNotBe": "!= {}",
@@ -23,7 +24,10 @@ OPERATORS = {
 
 
 def limit_of(words: Words, unit: str = "") -> Limit:
-    """The numbers that meet every operator of a rule. `unit` is "%" or empty."""
+    """Combine all the operators of an ODCS quality rule, such as `mustBeLessThan: 5`, into one limit.
+
+    `unit` is "%" or empty.
+    """
     if not (limits := [_limit(name, words[name], unit) for name in OPERATORS if name in words]):
         raise Unsupported("it has no operator; add one, such as mustBe: 0")
     if not (limit := reduce(operator.and_, limits)).ranges:

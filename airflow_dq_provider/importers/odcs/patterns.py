@@ -1,11 +1,13 @@
-"""Regular expressions between ECMA-262, which ODCS prescribes, and Java, which checks use."""
+"""Translating regexes between ECMA-262 (JavaScript), which ODCS prescribes, and Java, which Spark uses."""
 
 import re
 
 from airflow_dq_provider.importers.conversion import Unsupported
 
-_SPACES = r"\s\p{Z}\uFEFF"  # ECMA's \s takes every Unicode space, and Java's only those of ASCII.
-# Java's `$` also matches before a last line break, and its `\v` is any line break.
+# What `\s` matches in ECMA-262 (JavaScript) regexes: every Unicode space. Java's `\s` matches only ASCII spaces.
+_SPACES = r"\s\p{Z}\uFEFF"
+# The Java spelling of ECMA-262 tokens that Java reads differently. For example, Java's `$` also matches before a final
+# line break, and its `\v` matches any line break and not just a vertical tab.
 _OUTSIDE_A_CLASS = {"$": r"\z", r"\s": f"[{_SPACES}]", r"\S": f"[^{_SPACES}]", r"\v": r"\x0B", "{": r"\{"}
 _OUTSIDE_A_CLASS |= {"[^]": r"[\s\S]", "[]": r"[^\s\S]"}
 _INSIDE_A_CLASS = {r"\s": _SPACES, r"\v": r"\x0B", r"\b": r"\x08", "[": r"\[", "&&": r"\&\&"}
@@ -44,7 +46,7 @@ FORMAT_REGEXES = {name: rf"^{regex}\z" for name, regex in _FORMATS.items()}
 
 
 def java_regex(pattern: object) -> str:
-    """An ECMA-262 pattern as a Java regular expression that finds the same matches."""
+    """Rewrite a contract's ECMA-262 (JavaScript) regex so that Spark, which uses Java's, matches the same text."""
     if not isinstance(pattern, str):
         raise Unsupported("pattern should be text; put it in 'quotes'")
     if re.search(r"\[:[a-z]+:\]", pattern):

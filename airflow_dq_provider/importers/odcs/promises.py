@@ -33,17 +33,20 @@ _ZERO = {"mustBe": 0}
 
 @dataclass(frozen=True)
 class Keywords:
-    """Keys of a property, such as `required: true`. They have no severity, so they can state only a critical rule."""
+    """A way to export a rule as keys on a column of the contract, such as `required: true`.
 
-    name: str  # The `key` of the clause that these keys make.
+    Such keys have no severity in ODCS, so only a critical rule can be exported like this.
+    """
+
+    name: str  # The name that the importer gives this promise (`Clause.key`), such as "required" or "range".
     fields: Row = field(default_factory=dict)
     options: Row = field(default_factory=dict)  # The keys that belong under `logicalTypeOptions`.
-    types: tuple[str, ...] = ()  # The logical types that may have these keys. If it is empty, all may.
+    types: tuple[str, ...] = ()  # The `logicalType`s of the columns that may have these keys. Empty means any type.
 
 
 @dataclass(frozen=True)
 class Quality:
-    """An entry of `quality`, under a property or under the object."""
+    """A way to export a rule as an entry in the `quality` list of a column (`is_of_property`) or of the table."""
 
     words: Row
     is_of_property: bool = False
@@ -70,14 +73,19 @@ def column_of(rule: Rule) -> str | None:
 
 
 def promises_of(rule: Rule) -> list[Promise]:
-    """The statements that mean the same as the rule, the plainest first. Many rules have none."""
+    """The ways in which ODCS can state exactly what the rule checks, simplest first.
+
+    The list is empty for many rules, which are then exported as custom rules.
+    """
     known, state = _CHECKS.get(rule.expectation_type.removeprefix("expect_"), ((), None))
     if not (state and rule.enabled and rule.stage is Stage.SOURCE) or "$PARAMETER" in exact_json.dumps(rule.kwargs):
         return []
-    # An invalid rule has no statement, and nor has one with a value that ODCS cannot write, such as a range of dates.
+    # These errors mean that the rule is invalid, or has a value that ODCS cannot express, such as a date as the limit
+    # of a statistic. The rule is then exported as a custom rule.
     with suppress(RuleError, ValueError, ArithmeticError):
         config = dict(config_of(rule))
-        # Names, flags and SQL are taken as the check reads them, so that the text "false" is false and 7 is a name.
+        # Kwargs that are names, flags or SQL are taken from the check's validated config, where the text "false" has
+        # become False and a column named 7 has become text. Limits and values stay as the user wrote them.
         read = {key: value if key in _VALUES else config.get(key, value) for key, value in rule.kwargs.items()}
         kwargs = {key: value for key, value in read.items() if value is not None and value is not False}
         if kwargs.keys() <= {"column", *known, *IGNORED_KWARGS}:
@@ -86,7 +94,7 @@ def promises_of(rule: Rule) -> list[Promise]:
 
 
 def stated_types(rule: Rule, promises: list[Promise]) -> dict[str, str]:
-    """The logical type of each column whose type the rule checks."""
+    """The ODCS `logicalType` of each column whose type this rule checks, by column name."""
     named = rule.kwargs.get("columns")
     if rule.enabled and rule.expectation_type == "expect_table_schema_to_match" and isinstance(named, dict):
         families = {column: family_of(name) or "" for column, name in named.items() if isinstance(name, str)}
@@ -96,24 +104,28 @@ def stated_types(rule: Rule, promises: list[Promise]) -> dict[str, str]:
 
 
 def possible_types(rule: Rule, promises: list[Promise]) -> dict[str, set[str]]:
-    """By column, the logical types on which the rule makes sense, such as `string` for a pattern."""
+    """The ODCS types that the rule's column must have for the rule to make sense, such as `string` for a regex."""
     column = column_of(rule) or ""
     if "[" in column or rule.kwargs.get("each_element"):
         return {column.partition("[")[0]: {"array", "object"}}
     types = {name for each in promises if isinstance(each, Keywords) for name in each.types}
     for arguments in (each.words.get("arguments", {}) for each in promises if isinstance(each, Quality)):
-        # A listed text that starts with a digit may stand for a date or a number.
+        # Allowed values that are all text imply a string column, unless one starts with a digit: "2024-01-31" or "7"
+        # may be meant for a column of dates or numbers.
         is_text = [isinstance(value, str) and not value[:1].isdigit() for value in arguments.get("validValues", [])]
         types |= {"string"} if "pattern" in arguments or (is_text and all(is_text)) else set()
     return {column: types} if types else {}
 
 
 def _operator(limit: Limit, *, is_count: bool) -> Row | None:
-    """The one operator that allows the same numbers as the limit, or None. ODCS's schema allows a rule only one."""
+    """Write a limit as a single ODCS operator, such as `{"mustBeLessThan": 5}`, or None if no single one fits.
+
+    ODCS's JSON schema allows a quality rule only one operator.
+    """
     ends = sorted(limit.ends)
     if is_count and not limit.is_percent and len(ends) == 2 and len(limit.ranges) == 1:
-        # ODCS excludes the ends of mustBeBetween, and datacontract-cli includes them. With ends such as 4.5, which no
-        # count can equal, both give one verdict.
+        # ODCS says that `mustBeBetween` excludes its ends, but the tool datacontract-cli includes them. So a count from
+        # 5 to 10 is written as between 4.5 and 10.5, which both read alike.
         (only,), half = limit.ranges, Decimal("0.5")
         if all(end == int(end) for end in ends):
             ends = [ends[0] + (half if only.strict_low else -half), ends[1] - (half if only.strict_high else -half)]
@@ -131,14 +143,15 @@ def _number(number: Decimal) -> int | float | Decimal:
 
 
 def _allowance(kwargs: Row, *, judges_nulls: bool = False) -> Row | None:
-    """The operator for the unexpected rows that a rule allows, or None if ODCS has none."""
+    """Write how many unexpected rows a rule allows as an ODCS operator, such as `{"mustBe": 0}`, or else None."""
     if "must_be" in kwargs:
         return _operator(Limit.parse(kwargs["must_be"]), is_count=True)
     if most := int(kwargs.get("max_unexpected", 0)):
         return {"mustBeLessOrEqualTo": most}
     if not (percent := 100 - 100 * Decimal(str(kwargs.get("mostly", 1)))):
         return _ZERO
-    # `mostly` is a share of the rows that a check judges, and a percentage of ODCS is a share of all rows.
+    # A rule's `mostly` is a share of the rows that its check judges, which for most checks leaves out nulls. An ODCS
+    # percentage is a share of all rows, so the two agree only if the check judges nulls too.
     return {"mustBeLessOrEqualTo": _number(percent), "unit": "percent"} if judges_nulls else None
 
 
@@ -157,13 +170,17 @@ def _metric(name: str, operator: Row | None, *, is_of_property: bool = True, **a
 
 
 def _query(query: str, operator: Row | None, *names: str) -> Iterator[Quality]:
-    """An SQL rule, unless one of the `names` in it needs quotes, which differ between databases."""
+    """Yield an ODCS quality rule of the type `sql`, if the query would run on any database.
+
+    Nothing is yielded if one of the column or table `names` needs quotes, because databases quote differently. Nor is
+    it if the operator is missing or is a percentage.
+    """
     if operator and "unit" not in operator and all(map(PLAIN_NAME.fullmatch, names)):
         yield Quality({"type": "sql", "query": query, **operator})
 
 
 def _bad_rows(condition: str, kwargs: Row, *columns: str, judges_nulls: bool = False) -> Iterator[Quality]:
-    """An SQL rule on the count, or the percentage, of the rows that meet the condition."""
+    """Yield an ODCS SQL rule that limits the number, or the percentage, of the rows that meet `condition`."""
     operator = dict(_allowance(kwargs, judges_nulls=True) or {})
     if not operator.pop("unit", None):
         return _query(f"SELECT COUNT(*) FROM {{object}} WHERE {condition}", operator, *columns)
@@ -181,7 +198,8 @@ def _listed(values: list[Any]) -> str:
 
 
 def _not_null(column: str, kwargs: Row) -> Iterator[Promise]:
-    # ODCS requires a nested value only where the struct or array that holds it is not null.
+    # In ODCS, a nested field that is `required` may be absent if the struct or array around it is null. So a rule on a
+    # nested field means the same only if it has `ignore_null_parent`.
     if "ignore_null_parent" in kwargs or not re.search(r"[.\[]", column):
         allowance, missing = _allowance(kwargs, judges_nulls=True), kwargs.get("missing_values")
         if missing:
@@ -196,7 +214,11 @@ def _not_null(column: str, kwargs: Row) -> Iterator[Promise]:
 
 
 def _duplicates_allowed(kwargs: Row) -> Row | None:
-    """ODCS counts the values that are repeated, and a rule counts their rows unless it has `count_distinct`."""
+    """The ODCS operator for how many duplicates a uniqueness rule allows, or None if ODCS cannot say the same.
+
+    ODCS counts each repeated value once. A rule counts all the rows of a repeated value, unless it has
+    `count_distinct`. So the two agree only with that kwarg, or if no duplicate is allowed.
+    """
     allowance = _allowance(kwargs)
     return allowance if allowance == _ZERO or "count_distinct" in kwargs else None
 
@@ -316,7 +338,8 @@ def _statistic(aggregate: str) -> tuple[tuple[str, ...], Callable[[str, Row], It
     return (*_RANGE, "must_be"), state
 
 
-# For each check, without its `expect_`: the kwargs that ODCS can state, and the function that states them.
+# The checks that ODCS can express, by name without `expect_`. Each has the kwargs that can be exported, and the
+# function that yields the ways to write the rule. A rule with any other kwarg is exported as a custom rule.
 _CHECKS: dict[str, tuple[tuple[str, ...], Callable[[str, Row], Iterator[Promise] | list[Promise]]]] = {
     "column_to_exist": ((), lambda *_: [Keywords("exists")]),
     "column_values_to_be_of_logical_type": (("types", "strftime_format"), _logical_type),

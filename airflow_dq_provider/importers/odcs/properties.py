@@ -1,4 +1,4 @@
-"""The clauses that a property states by keywords: its type, `required`, keys, `enum` and `logicalTypeOptions`."""
+"""Converting an ODCS column's own keys into rules: its type, `required`, `unique`, `enum`, its range and others."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -33,7 +33,8 @@ _PROPERTY_KEYS = (
     "partitioned partitionKeyPosition classification encryptedName examples criticalDataElement "
     "transformSourceObjects transformLogic transformDescription"
 ).split()
-# These options describe a value, or say how to read other options, and are no test by themselves.
+# These keys of ODCS's `logicalTypeOptions` become no rule. They only describe a column, or affect how other keys are
+# read.
 _DESCRIPTIVE = ("timezone", "elementType", "distanceMetric", "embeddingModel", "embeddingModelVersion")
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
 _TIME_OF_DAY = r"\d\d:\d\d:\d\d(?:\.\d*[1-9])?"
@@ -64,7 +65,7 @@ def _property_clauses(element: Element, api_version: str) -> Iterator[Clause]:
     if types := part.given("logicalType", "physicalType"):
         if _family(element) in MOMENTS:
             types |= part.part("logicalTypeOptions").given("format")
-        # ODCS 3.0 has no type timestamp, and calls a timestamp a date.
+        # ODCS 3.0 has no type `timestamp`, and uses `date` for timestamps too, so a column of either type must pass.
         if api_version.startswith("3.0") and types.get("logicalType") == "date" and "physicalType" not in types:
             types["dateMayHaveTime"] = True
         yield Clause(element, part, "type", types, type_check)
@@ -73,7 +74,8 @@ def _property_clauses(element: Element, api_version: str) -> Iterator[Clause]:
         yield Clause(element, part, "required", {}, not_null)
     if part.is_true("unique") or (is_key and len(element.steps) > 1):
         yield Clause(element, part, "unique", {}, unique)
-    # `enum` is new in ODCS 3.2. Before that, datacontract-cli wrote it in either of the other two places.
+    # `enum` on a property is new in ODCS 3.2. For older versions, the tool datacontract-cli wrote it under
+    # `logicalTypeOptions` or `customProperties`, so those are read too.
     if listed := part.given("enum") or part.part("logicalTypeOptions").given("enum") or _custom_enum(element):
         yield Clause(element, part, "enum", listed, _enum)
     if key := part.part("map").part("key").given("logicalTypeOptions", "enum", "quality", "relationships"):
@@ -86,7 +88,8 @@ def _option_clauses(element: Element) -> Iterator[Clause]:
     yield from unknown_keys(element, options, known)
     for name, (keys, convert) in _OPTIONS.items():
         words = {key: value for key, value in options.given(*keys).items() if value is not False}
-        is_date_format = name == "format" and _family(element) in MOMENTS  # The type's rule checks such a format.
+        # The `format` of a date or time gets no rule of its own, because the rule for the column's type checks it.
+        is_date_format = name == "format" and _family(element) in MOMENTS
         if words and not is_date_format:
             yield Clause(element, options, name, words, convert)
 
@@ -140,11 +143,13 @@ def _range(element: Element, words: Words) -> Row:
     low, strict_low = _bound(element, words, "minimum", "exclusiveMinimum")
     high, strict_high = _bound(element, words, "maximum", "exclusiveMaximum")
     if _family(element) == "time":
-        # A time of day arrives as text, or as a timestamp on an arbitrary day. Its digits sort as the time does.
+        # Spark reads a time of day as text, or as a timestamp on an arbitrary date. So the `HH:mm:ss` part is cut out
+        # and compared as text, which sorts in the same order as the times.
         value = f"nullif(regexp_extract(CAST({element.column_sql} AS STRING), {literal(_TIME_OF_DAY)}, 0), '')"
         bound = "{}"
     elif pattern := _pattern_of_text(element):
-        # The column may hold text in this pattern, or a real date, whose text is in ISO 8601.
+        # The column may hold text in the contract's date format, or real dates, which Spark casts to ISO 8601 text. So
+        # the SQL tries to parse both.
         text = f"CAST({element.column_sql} AS STRING)"
         value = f"coalesce(try_to_timestamp({text}, {literal(pattern)}), try_cast({text} AS TIMESTAMP))"
         bound = "CAST({} AS TIMESTAMP)"
@@ -157,7 +162,10 @@ def _range(element: Element, words: Words) -> Row:
 
 
 def _pattern_of_text(element: Element) -> str | None:
-    """The JDK pattern of a date or timestamp that may be kept as text, or None if that text is in ISO 8601."""
+    """The Java pattern, such as `dd/MM/yyyy`, for parsing a date column that the contract lets be stored as text.
+
+    Returns None if no pattern is needed: the column is not such a date, or its format is ISO 8601.
+    """
     if _family(element) not in MOMENTS or family_of(element.part.text("physicalType")) in MOMENTS:
         return None
     date_format = strptime_format(element.part.part("logicalTypeOptions").text("format") or "iso")
@@ -170,7 +178,10 @@ def _pattern_of_text(element: Element) -> str | None:
 
 
 def _bound(element: Element, words: Words, inclusive: str, exclusive: str) -> tuple[Any, bool]:
-    """One end of a range, and whether it is excluded. In ODCS 3.0 the key `exclusive` is a flag, and later a bound."""
+    """The minimum or the maximum of a property's range, and whether that value is itself excluded.
+
+    In ODCS 3.0, `exclusiveMinimum` and `exclusiveMaximum` are true or false. In later versions they hold the bound.
+    """
     if words.get(exclusive) is True:
         if inclusive not in words:
             raise Unsupported(f"{exclusive}: true needs a {inclusive}; add it, or give the bound in place of true")
@@ -179,14 +190,18 @@ def _bound(element: Element, words: Words, inclusive: str, exclusive: str) -> tu
     if len(ends) < 2:
         return ends[0] if ends else (None, False)
     try:
-        # Of two equal ends the first is chosen, which is the exclusive one.
+        # The contract gives both an inclusive and an exclusive bound, so the stricter is used. If they are equal, `max`
+        # and `min` return the first in the list, which is the exclusive one.
         return (max if inclusive == "minimum" else min)(ends, key=lambda end: read_bound(end[0]))
     except (TypeError, ValueError):
         raise Unsupported(f"{inclusive} and {exclusive} cannot be compared; keep one") from None
 
 
 def _read_bound(element: Element, given: Any) -> Any:
-    """A bound as checks read it. A date or time may be written in ISO 8601, or in the property's own `format`."""
+    """Convert a minimum or maximum from a contract into the value for a rule's kwarg.
+
+    A date or time may be written in ISO 8601 or in the property's own `format`, and is returned in ISO 8601.
+    """
     options, family = element.part.part("logicalTypeOptions"), _family(element)
     if family not in MOMENTS:
         return given
@@ -237,7 +252,8 @@ def _normalized(_: Element, words: Words) -> Row:
     raise NothingToRun("ODCS gives no tolerance for the length of a normalized vector, so it is not checked")
 
 
-# By the last part of a rule's id: the options that make the rule, and the function that converts them.
+# The rules that come from a property's `logicalTypeOptions`, by the last part of the rule's id. Each entry has the ODCS
+# keys that state the rule, and the function that converts them.
 _OPTIONS: dict[str, tuple[tuple[str, ...], Callable[[Element, Words], Row]]] = {
     "range": (_BOUNDS, _range),
     "length": _size("minLength", "maxLength"),

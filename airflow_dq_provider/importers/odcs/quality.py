@@ -1,4 +1,4 @@
-"""The entries under `quality`: metrics, SQL, prose, and rules for other engines."""
+"""Converting the entries under `quality` in an ODCS contract: metrics, SQL, prose, and rules for other engines."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -23,9 +23,10 @@ from airflow_dq_provider.importers.sql_text import literal
 from airflow_dq_provider.rules.rule import Severity
 
 OUR_ENGINE = "airflow-dq-provider"
-RUNBOOK = "runbook"  # The `type` of the entry in `authoritativeDefinitions` that holds a rule's runbook_url.
+# A rule's `runbook_url` is kept in ODCS as the link of this `type` under `authoritativeDefinitions`.
+RUNBOOK = "runbook"
 
-# These keys describe a rule, and do not change what it checks.
+# These keys of an ODCS quality rule describe it, and do not change what it checks.
 _REMARKS: tuple[str, ...] = ("id", "name", "description", "dimension", "method", "severity", "businessImpact", "tags")
 _REMARKS += ("authoritativeDefinitions", "customProperties", "scheduler", "schedule", "scheduleCronExpression")
 _MILD = {"info": Severity.INFO, **dict.fromkeys(("warning", "warn", "low", "minor", "trivial"), Severity.WARNING)}
@@ -37,7 +38,8 @@ _UNITS = {
     "percentage": "%",
     "%": "%",
 }
-# ODCS 3.0 calls a metric a `rule`, and has other names for these. They need no operator, and then allow no row.
+# The names that ODCS 3.0 has for three metrics, with their later names. Under an old name, a quality rule may have no
+# operator, which means `mustBe: 0`.
 _OLD_NAMES = {"nullCheck": "nullValues", "validValues": "invalidValues", "duplicateCount": "duplicateValues"}
 _GREAT_EXPECTATIONS = ("greatexpectations", "gx")
 
@@ -93,7 +95,8 @@ def _metric_check(element: Element, words: Words) -> Row:
     if not isinstance(arguments := words.get("arguments", {}), Mapping):
         raise Unsupported("arguments should be a mapping")
     _require_known(arguments, *argument_names)
-    # In ODCS 3.0, and in some of the later standard's own examples, an argument stands beside the metric.
+    # A metric's arguments, such as `validValues`, belong under `arguments`. ODCS 3.0 and some examples in the later
+    # standard put them next to `metric`, so both places are accepted.
     _require_known(words, "type", "metric", "rule", "arguments", "unit", *argument_names, *OPERATORS)
     if (unit := _UNITS.get(str(words.get("unit", "rows")).lower())) is None:
         raise Unsupported(f"its unit {words['unit']!r} has no defined meaning; use rows or percent")
@@ -103,7 +106,8 @@ def _metric_check(element: Element, words: Words) -> Row:
     if metric == "rowCount" and unit:
         raise Unsupported("a rowCount cannot be a percentage; remove the unit")
     limits = (value_limits if metric == "rowCount" else count_limits)(fails_unless=limit)[1]
-    # A value that is on three rows is one duplicate value. With no duplicate allowed, rows and values give one verdict.
+    # ODCS counts a value that is on three rows as one duplicate, so the rule must count distinct values. If no
+    # duplicate is allowed at all, counting rows gives the same verdict, and the kwarg is left out.
     if metric == "duplicateValues" and limits and not element.is_in_array:
         limits["count_distinct"] = True
     return row | {"kwargs": row["kwargs"] | limits}
@@ -163,7 +167,8 @@ def _custom_check(element: Element, words: Words) -> Row:
 
 
 def _expectation(element: Element, fields: Words) -> Row:
-    # The standard's example spells kwargs as in minValue. Great Expectations has min_value, but also column_A.
+    # The ODCS standard's example writes Great Expectations' kwargs in camel case, so `minValue` is turned into
+    # `min_value`. A lone capital is kept, so that `columnA` becomes `column_A`.
     kwargs = {
         re.sub(r"(?<=[a-z])[A-Z][a-z]*", lambda word: f"_{word[0].lower() if word[0][1:] else word[0]}", key): value
         for key, value in (fields.get("kwargs") or {}).items()

@@ -1,4 +1,4 @@
-"""Quality rules of the type `sql`. A query of one aggregate over the rule's own table becomes an ordinary check."""
+"""Converting ODCS quality rules of the type `sql`. A simple query on the rule's table becomes a built-in check."""
 
 import re
 
@@ -14,7 +14,8 @@ from airflow_dq_provider.rules.rule import Scope, table_key
 
 _TABLE, _COLUMN, _PLACE = "object|table|model", "property|column|field", "schema|dataset|project|catalog|database"
 PLACEHOLDERS = f"{_TABLE}|{_COLUMN}|{_PLACE}".split("|")
-# Until the query is Spark SQL, these plain names stand for its placeholders, which no SQL parser can read.
+# An ODCS query names its table and column with placeholders such as `{object}` and `{property}`, which sqlglot cannot
+# parse. These words replace them while the query is parsed and translated.
 _TABLE_MARK, _COLUMN_MARK = "dq_this_table", "dq_this_column"
 
 
@@ -30,7 +31,8 @@ def sql_check(element: Element, words: Words, options: ImportOptions) -> Row:
     counter = row_counter(inner) if (inner := counted_subquery(text)) else None
     plain = counter.query if counter else plain_query(text)
     if plain and table_key(plain.table) in (_TABLE_MARK, table_key(element.table)):
-        # A query that gives the table's name, and not a placeholder, reads all of the table's partitions.
+        # A query that spells out the table's name, instead of using `{object}`, reads the whole table. So its rule must
+        # not be limited to the run's partition.
         scope = {} if plain.table == _TABLE_MARK else {"scope": Scope.TABLE}
         if counter and not counter.finds_rows:
             return {"expectation_type": counter.check, "kwargs": counter.kwargs | bounds, **scope}
@@ -40,18 +42,19 @@ def sql_check(element: Element, words: Words, options: ImportOptions) -> Row:
             return (
                 check("aggregate_to_be_between", expression=measured, row_condition=plain.condition, **bounds) | scope
             )
-    # `{batch}` has no name by which a column could be qualified, so a query that does so gets the table's own name.
+    # The query's table normally becomes `{batch}`, the rows that the run checks. But `{batch}.id` is not valid, so a
+    # query that writes `{object}.id` gets the table's real name instead.
     table = ".".join(map(quoted, element.table.split("."))) if f"{_TABLE_MARK}." in text else "{batch}"
     return check("query_result_to_be_between", query=text.replace(_TABLE_MARK, table), **bounds)
 
 
 def _placeholder(names: str) -> str:
-    """The pattern of `{name}` or `${name}`, with any quotes that the author put around it."""
+    """A regex for an ODCS query's placeholder `{name}` or `${name}`, including any quotes around it."""
     return "(?:{})".format("|".join(rf"{quote}\$?\{{(?:{names})\}}{quote}" for quote in ('"', "'", "`", "")))
 
 
 def _spark_query(query: str, element: Element, options: ImportOptions) -> str:
-    # The run's source says where the table is, so a `{schema}.` in front of the table is dropped.
+    # In `{schema}.{object}`, the schema is dropped, because the run's own settings say where the table is.
     marked = re.sub(rf"(?:{_placeholder(_PLACE)}\.)*{_placeholder(_TABLE)}", _TABLE_MARK, query)
     marked = re.sub(_placeholder(_COLUMN), _COLUMN_MARK, marked).strip().rstrip(";").rstrip()
     if server_part := re.search(_placeholder(_PLACE), marked):

@@ -1,4 +1,4 @@
-"""References from one part of a contract to a column, and the foreign keys that `relationships` makes of them."""
+"""Resolving an ODCS contract's references to columns, and converting its `relationships` into foreign-key rules."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,13 +13,18 @@ _KEYS = ("id", "type", "from", "to", "description", "customProperties")
 
 
 def find(among: Sequence[Element], reference: str) -> Element | None:
-    """The element that a reference names, as `orders.address.city` or as `schema/orders_id/properties/city_id`."""
+    """Find the table or column that a reference in a contract points to, or None.
+
+    A reference is a path of names, such as `orders.address.city`, or of ids, such as
+    `schema/orders_id/properties/city_id`.
+    """
     path = reference.removeprefix("#").strip("/")
     return _by_names(among, reference) or _by_ids(among, path.split("/")[1::2] if path.startswith("schema/") else [])
 
 
 def _by_names(among: Sequence[Element], path: str) -> Element | None:
-    # A name may itself hold dots, so the path is not split in advance.
+    # A table's or column's name may itself contain dots, so the path cannot be split at its dots. Each name is tried as
+    # a prefix of the path instead.
     for key in ("name", "physicalName"):
         for element in among:
             if (name := element.part.text(key)) == path:
@@ -35,12 +40,15 @@ def _by_ids(among: Sequence[Element], ids: list[str]) -> Element | None:
 
 
 def _named_in(element: Element) -> list[Element]:
-    """The properties that a reference can step to. It steps over an array's items, which have no name."""
+    """The properties that can follow this element in a reference's path.
+
+    An array's `items` have no name, so their fields count as the array's own: `lines.price` is a field of each line.
+    """
     return [each for child in element.children for each in (_named_in(child) if child.steps[-1] == "[]" else [child])]
 
 
 def column_named(table: Element, name: str) -> str:
-    """The column of the table's property `name`. A name that the contract does not list is taken for a column's."""
+    """The stored column's name for the contract's property `name`. If there is no such property, `name` itself."""
     found = find(table.children, name) or find([table], name)
     return found.column if found and found.column else name
 
@@ -82,7 +90,8 @@ def _foreign_key(tables: Sequence[Element], element: Element, words: Words) -> R
 def _column(tables: Sequence[Element], reference: str) -> Element:
     if (found := find(tables, reference)) and found.steps:
         return found
-    # A key often points to a table that has a contract of its own, and is named as in the database.
+    # A foreign key often points to a table that this contract does not describe. Such a reference is taken as
+    # `table.column`, with the names that the database uses.
     table, _, column = reference.rpartition(".")
     if table and not re.search("[#/]", reference) and not (find(tables, table) or find(tables, table.split(".")[0])):
         return Element(tables[0].part, table, tables[0].part, (), (column,))

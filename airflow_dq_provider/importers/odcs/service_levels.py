@@ -1,4 +1,4 @@
-"""The entries of `slaProperties` that a table's rows can prove or disprove: latency, freshness and retention."""
+"""Converting the service levels of an ODCS contract that rows can show: latency, freshness and retention."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,10 @@ _AMOUNT = r"(\d{1,12}(?:\.\d+)?)\s*([a-z]+)\s*"
 
 
 def service_level_clauses(whole: Element, tables: Sequence[Element]) -> Iterator[Clause]:
-    """A clause for each column that each service level names. `whole` stands for the contract itself."""
+    """Yield a clause for each entry of a contract's `slaProperties`, and for each column that the entry names.
+
+    An entry that names no column is attached to `whole`, the element that stands for the entire contract.
+    """
     for part in whole.part.parts("slaProperties"):
         name = part.text("property") or "?"
         level = _CHECKED.get(name.lower())
@@ -47,7 +50,10 @@ def service_level_clauses(whole: Element, tables: Sequence[Element]) -> Iterator
 
 
 def _element(reference: str, tables: Sequence[Element], whole: Element, part: Part) -> Element | None:
-    """The column that a service level names. The object's name may be left out if the contract has only one."""
+    """Find the column that an entry of `slaProperties` names, such as `orders.created_at`.
+
+    The table's name may be left out if the contract has only one table.
+    """
     only = tables[0] if len(tables) == 1 else None
     if found := find(tables, reference) or (only and find(only.children, reference)):
         return found if found.steps else None
@@ -76,7 +82,10 @@ def _converted(_: Element, words: Words, *, is_found: bool) -> Row:
 
 
 def _seconds(words: Words, m: str) -> int:
-    """The length of a service level, from a number and a unit, or from ISO 8601. `m` is what the unit m stands for."""
+    """The duration in an entry of `slaProperties`, in seconds. It is a number with a unit, or ISO 8601 like `PT6H`.
+
+    The unit `m` is ambiguous, so the argument `m` says whether it means "minutes" or "months".
+    """
     text = str(words.get("value", "")).strip().lower()
     if iso := re.fullmatch(r"p([^t]*)(?:t(.+))?", text):
         text = iso[1].replace("m", "mo") + (iso[2] or "").replace("m", "min")

@@ -10,11 +10,12 @@ from airflow_dq_provider.importers.odcs.contract import Element
 from airflow_dq_provider.settings.date_formats import DateFormat
 
 MOMENTS = ("date", "timestamp", "time")
-# The least and the greatest value of each format of integers. ODCS takes the formats' names from Rust.
+# The minimum and maximum for each of ODCS's integer formats, such as `u8` (0 to 255) and `i32`.
 INTEGER_FORMATS = {f"u{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64, 128)}
 INTEGER_FORMATS |= {f"i{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64, 128)}
 
-# The names that databases and file formats have for the types of each family.
+# Types are checked only by their broad family, such as "integer". These are the names that databases and file formats
+# have for the types in each family.
 _NAMES = {
     "string": "string str text varchar varchar2 nvarchar nvarchar2 char nchar bpchar character clob nclob ntext uuid "
     "uniqueidentifier enum citext xml tinytext mediumtext longtext utf8",
@@ -33,9 +34,11 @@ _NAMES = {
     "json": "json jsonb variant super",
 }
 _FAMILIES = {name: family for family, names in _NAMES.items() for name in names.split()}
-# Spark reads a database's JSON column as text, and a JSON value may be of any of these types.
+# The types that pass for a JSON column. Spark may read such a column as a struct, as an array or as a string.
 _JSON = ["object", "array", "string"]
-# For each JDK field that `DateFormat` lacks, a field that strptime reads in the same way. YYYY and DD are common slips.
+# ODCS date formats are Java patterns. `DateFormat`, which converts them for strptime, knows only some of Java's fields,
+# so the others are first replaced with one that parses the same text, such as `M` with `MM`. `YYYY` and `DD` are common
+# mistakes for `yyyy` and `dd`, and are read as those.
 _SAME_WHEN_READ = {
     **{letter: letter * 2 for letter in "MdHhms"},
     **dict.fromkeys(("X", "XXX", "x", "xxx", "ZZ", "ZZZ", "ZZZZZ"), "Z"),
@@ -62,7 +65,8 @@ def type_check(_: Element, words: Words) -> Row:
     if "physicalType" in words and not physical and logical in (None, "object"):
         raise NothingToRun(f"the physicalType {words['physicalType']!r} is not known, so the type is not checked")
     types = [logical] if logical else []
-    # A value may be stored in a type of another family, such as a date in a VARCHAR. A whole number stays whole.
+    # If the `physicalType` is of another family than the `logicalType`, as for a date in a VARCHAR, both pass. Numbers
+    # are the exception: an `integer` that is stored as a DECIMAL must still be a whole number.
     if physical and not (logical and {logical, physical} <= {"integer", "number"}):
         types.append(physical)
     if words.get("dateMayHaveTime"):
@@ -73,7 +77,10 @@ def type_check(_: Element, words: Words) -> Row:
 
 
 def strptime_format(pattern: object) -> str | None:
-    """A pattern of the JDK's DateTimeFormatter as a format of strptime. A name for ISO 8601 gives None."""
+    """Convert a contract's Java date pattern, such as `yyyy-MM-dd`, to a format for Python's strptime.
+
+    Returns None if the contract gives just a name for ISO 8601, such as `iso` or `date-time`.
+    """
     if _NAME_FOR_ISO.fullmatch(str(pattern)):
         return None
     known = re.sub(r"'[^']*'|([A-Za-z])\1*", lambda field: _SAME_WHEN_READ.get(field[0], field[0]), str(pattern))
@@ -84,7 +91,7 @@ def strptime_format(pattern: object) -> str | None:
 
 
 def jdk_pattern(strptime: str) -> str:
-    """A format of strptime as a pattern of the JDK's DateTimeFormatter. Raises ValueError for an unusual directive."""
+    """Convert a strptime format to a Java date pattern. Raises ValueError for a directive that it cannot convert."""
 
     def respelled(part: re.Match[str]) -> str:
         if part[0].isalpha():

@@ -1,4 +1,4 @@
-"""One check of a SodaCL file with what its section gives it, and the drafts of the rules that it becomes."""
+"""One check of a SodaCL file, with the settings it gets from its section, and the unfinished rules it becomes."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from airflow_dq_provider.importers.soda import templates
 from airflow_dq_provider.importers.sql_text import bracketed
 from airflow_dq_provider.rules.rule import Scope, Severity, table_key
 
-# These keys label a check or choose its samples, and have no part in its verdict.
+# These keys of a Soda check choose its sample rows or describe it. They do not change whether it passes.
 SAMPLE_KEYS = ("samples limit", "samples columns", "collect failed rows")
 LABELS = ("name", "identity", "attributes", *SAMPLE_KEYS)
 ALERTS = {"fail": Severity.CRITICAL, "warn": Severity.WARNING}
@@ -21,35 +21,39 @@ ALERTS = {"fail": Severity.CRITICAL, "warn": Severity.WARNING}
 
 @dataclass(frozen=True)
 class Draft:
-    """A rule without its id, table and labels."""
+    """A rule that a Soda check is being converted to. Its id, table, description and tags are added later."""
 
     check: str
     kwargs: dict[str, Any]
     column: str | None = None
     severity: Severity = Severity.CRITICAL
-    part: str = ""  # The end of the rule's id, for a SodaCL check that becomes several rules.
-    query: PlainQuery | None = None  # The query that the rule replaces.
+    part: str = ""  # A suffix for the rule's id, which tells apart several rules that come from one Soda check.
+    query: PlainQuery | None = None  # The Soda check's own SQL query, if this rule replaces it with a built-in check.
 
     def in_place_of(self, query: PlainQuery) -> "Draft":
-        """The rule on only those rows that the query's WHERE keeps."""
+        """A copy of this rule that stands in for a Soda check's query, with the query's WHERE as `row_condition`."""
         rows = {"row_condition": query.condition} if query.condition else {}
         return replace(self, kwargs=self.kwargs | rows, query=query)
 
     @property
     def scope(self) -> Scope:
-        """A query that names its table reads every partition, and so must the rule that replaces it."""
+        """Whether the rule checks the whole table or only the run's partition.
+
+        A Soda query that names its table reads all of that table, so the rule that replaces the query must too.
+        """
         return Scope.TABLE if self.query and self.query.table != templates.EACH_DATASET else Scope.PARTITION
 
 
 @dataclass(frozen=True)
 class SodaFile:
-    """What all the checks of a file share."""
+    """The settings that all the checks in one SodaCL file share, such as its variables and filters."""
 
     path: Path
     options: ImportOptions
     variables: dict[str, str]
-    filters: dict[tuple[str, str], Any] = field(default_factory=dict)  # Each `where`, by dataset and filter name.
-    # The missing and valid settings of `configurations for`, by dataset and column.
+    # The `where` of each section `filter DATASET [NAME]`, by the dataset and the filter's name.
+    filters: dict[tuple[str, str], Any] = field(default_factory=dict)
+    # The settings from the sections `configurations for DATASET`, such as `valid values`, by dataset and column.
     configurations: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -61,14 +65,16 @@ class SodaFile:
 class Check:
     file: SodaFile
     origin: str
-    line: str  # Such as `missing_count(email) = 0`.
-    config: Mapping[str, Any]  # The keys under the line.
-    table: str | None  # None in the section `checks`, whose queries name their own tables.
-    filter_name: str | None = None  # The `daily` of `checks for orders [daily]`.
-    attributes: Mapping[str, Any] = field(default_factory=dict)  # Those that the section gives all its checks.
-    aliases: Mapping[str, str] = field(default_factory=dict)  # The dataset that `T` is in `for each dataset T`.
-    group: "Check | None" = None  # The `group by` check under which this one stands.
-    mistake: str = ""  # What is wrong with the check's YAML.
+    line: str  # The check's first line in the SodaCL file, such as `missing_count(email) = 0`.
+    config: Mapping[str, Any]  # The keys that are indented under that line, such as `filter` or `warn`.
+    table: str | None  # The dataset to check. It is None under a bare `checks:`, where each query names its own tables.
+    filter_name: str | None = None  # The name of the section's filter, such as `daily` in `checks for orders [daily]`.
+    # Soda's `attributes` (key-value labels) that the check's section sets for all its checks.
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    # Under `for each dataset T`, this maps the variable `T` to the dataset that is being checked.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    group: "Check | None" = None  # The `group by` check that this check is nested in, if there is one.
+    mistake: str = ""  # An error message, if the check's YAML is malformed.
 
     def note(self, text: str) -> None:
         self.file.notes.append(f"{self.origin}: {text}.")
@@ -87,7 +93,7 @@ class Check:
         return templates.require_filled(self.with_values(text))
 
     def sql(self, given: Any, key: str) -> str:
-        """The SQL that the file has under `key`, as Spark SQL."""
+        """Turn SQL from a Soda check into Spark SQL, with its variables filled in. `key` names it in error messages."""
         if not isinstance(given, str | bool) or not str(given).strip():
             raise Unsupported(f"{key} should be SQL; write it as text")
         text = templates.with_stand_ins(self.with_values(str(given).strip().rstrip("; \n")))
@@ -95,14 +101,15 @@ class Check:
         return self.file.options.spark_sql(text)
 
     def query(self, prefix: str) -> str | None:
-        """The query under the key `<prefix> query`, or in the file that `<prefix> sql_file` names."""
+        """The check's SQL query, from its key `<prefix> query` or from the file that `<prefix> sql_file` names."""
         if f"{prefix} query" in self.config:
             return self.sql(self.config[f"{prefix} query"], f"{prefix} query")
         if (key := f"{prefix} sql_file") not in self.config:
             return None
         folder = self.file.path.resolve().parent
         path = (folder / str(self.config[key]).strip().replace("\0", "")).resolve()
-        # The file's text is stored in the rule, so a check must not be able to name just any file of this machine.
+        # The file's text ends up in a stored rule that others can read. So a Soda check may name only a .sql file in or
+        # below its own folder, and not, say, a file of passwords.
         if path.suffix.lower() != ".sql" or not path.is_relative_to(folder):
             raise Unsupported(f"{key} should be a .sql file in or below the folder of the checks; move it there")
         try:
@@ -111,7 +118,7 @@ class Check:
             raise Unsupported(str(error)) from None
 
     def plain(self, query: str) -> PlainQuery | None:
-        """The parts of a query that only filters or aggregates this check's dataset, or None for any other query."""
+        """Parse a query that only filters, groups or aggregates this check's dataset. Any other query gives None."""
         found = plain_query(query)
         return found if found and self.is_on_dataset(found) else None
 
@@ -126,7 +133,10 @@ class Check:
         return self.sql(self.file.filters[str(table), name], f"the `where` of the filter {name}")
 
     def rows(self, *more: str | None) -> dict[str, str]:
-        """The kwarg `row_condition`, from the section's filter, the check's own filter and any `more` conditions."""
+        """The kwargs that limit a rule to the rows which the Soda check looks at, or {} if it looks at all rows.
+
+        Their `row_condition` joins the section's filter, the check's own `filter` and any `more` conditions with AND.
+        """
         own = self.sql(self.config["filter"], "filter") if "filter" in self.config else None
         conditions = [each for each in (self.dataset_filter(self.table, self.filter_name), own, *more) if each]
         if len(conditions) > 1:

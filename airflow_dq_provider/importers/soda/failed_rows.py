@@ -1,4 +1,4 @@
-"""The check `failed rows`, whose condition or query selects the bad rows."""
+"""Converting Soda's check `failed rows`, in which an SQL condition or query selects the bad rows."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,8 @@ def failed_rows_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
             kwargs = {"expression": f"{condition} IS NOT TRUE", **check.rows(), **limits}
             yield Draft("expect_rows_to_satisfy", kwargs, severity=severity)
             return
-        # Only a rule that is a whole query may hold a subquery. The subquery may refer to the dataset by its name.
+        # Soda's `fail condition` has a subquery, which a rule's `expression` may not have, so the rule becomes a whole
+        # query. The checked rows get the dataset's name as an alias, because the subquery may refer to them by it.
         alias = "" if check.table.startswith("@") else f" AS {quoted(check.table.rpartition('.')[2])}"
         query: str | None = f"SELECT * FROM {{batch}}{alias} WHERE {check.rows(condition)['row_condition']}"
     elif not (query := check.query("fail")):

@@ -17,7 +17,7 @@ _OCTET = r"(?:[01]?\d?\d|2[0-4]\d|25[0-5])"
 _DOTTED = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
 _IPV6_FORMS = [
     f"{_GROUP}(?::{_GROUP}){{7}}",
-    # `::` stands for at least one of the eight groups.
+    # In an IPv6 address, `::` replaces one or more of the eight groups, so at most seven are written out.
     f"(?:{_GROUP}(?::{_GROUP}){{0,6}})?::",
     f":(?::{_GROUP}){{1,7}}",
     *(f"(?:{_GROUP}:){{{before}}}(?::{_GROUP}){{1,{7 - before}}}" for before in range(1, 7)),
@@ -28,10 +28,10 @@ _MAILBOX = r"-.%\w\xc0-\u0233"
 
 
 def _numbers() -> dict[str, str]:
-    """The formats such as `integer`, `positive decimal point` and `negative percentage`."""
+    """The regexes for Soda's number formats, such as `integer`, `positive decimal point` and `money`."""
     formats = {}
     for sign_name, sign in _SIGNS.items():
-        # A negative format also takes a zero that has no sign.
+        # Soda's negative formats, such as `negative integer`, also accept a zero with no minus sign.
         zero = sign_name == "negative "
         formats[f"{sign_name}integer"] = rf"{sign} *\d+" + "|0+" * zero
         for mark_name, mark in _DECIMAL_MARKS.items():
@@ -40,7 +40,7 @@ def _numbers() -> dict[str, str]:
             formats[f"{sign_name}percentage{mark_name}"] = f"{number} *%"
     return formats | {
         "money": formats["decimal"] + _CURRENCY,
-        # Soda takes any character for the decimal point of `money point`.
+        # Soda accepts any character as the decimal point in its format `money point`, so this regex does too.
         "money point": r"[-+]? *\d{1,3}(?:,\d{3})*(?:[^\n]\d+)?" + _CURRENCY,
         "money comma": r"[-+]? *\d{1,3}(?:\.\d{3})*(?:,\d+)?" + _CURRENCY,
     }
@@ -73,6 +73,7 @@ NUMERIC_FORMATS = _numbers()
 FORMATS = {
     **{name: rf"^ *(?:{body}) *\z" for name, body in (NUMERIC_FORMATS | _dates_and_times()).items()},
     **{name: rf"^(?:{body})\z" for name, body in _WITHOUT_SPACES.items()},
-    # Soda anchors only the first and the last of its spellings, so the others may have any text around them.
+    # Soda's regex for card numbers puts `^` only on its first alternative and `$` only on its last, so it accepts other
+    # text around a number. This regex does the same, to give Soda's verdicts.
     "credit card number": r"^\d{14}|\d{15}|\d{4}(?:-\d{4}){3}|\d{4}(?: \d{4}){3}\z",
 }

@@ -1,4 +1,4 @@
-"""Checks such as `freshness(loaded_at) < 1d`."""
+"""Converting Soda's freshness checks, such as `freshness(loaded_at) < 1d`."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft
 from airflow_dq_provider.importers.soda.names import NAME, columns_in
 from airflow_dq_provider.importers.soda.thresholds import alert_conditions
 
-# The second form, `freshness using loaded_at with NOW`, is the older one.
+# Matches Soda's `freshness(loaded_at) < 1d`, and also its older form `freshness using loaded_at with NOW < 1d`.
 FRESHNESS_LINE = re.compile(
     rf"freshness(?:\s*\(\s*|\s+using\s+)(?P<column>{NAME})(?:(?:\s*,\s*|\s+with\s+)(?P<now>\w+))?\s*\)?\s*"
     r"(?P<threshold>.+)?"
@@ -26,7 +26,8 @@ def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     conditions = alert_conditions(check, line["threshold"])
     ages = {key: min((_age(text, ">") for text in texts), key=_minutes) for key, texts in conditions.items()}
     ages = ages or {"fail": _age(check.filled(line["threshold"]), "<")}
-    # Soda fails a column that has no value even if the check only warns, so the rule is always critical.
+    # Soda fails a freshness check on a column with no values, even if the check has only a `warn` threshold. So the
+    # rule is always critical, and with no `fail` threshold it allows any age.
     kwargs: dict[str, Any] = {"max_age": ages.get("fail", ANY_AGE), "ignore_future": False}
     kwargs["whole_days"] = not _CAST_TO_A_TIME.search(line["column"])
     if "warn" in ages and ("fail" not in ages or _minutes(ages["warn"]) < _minutes(ages["fail"])):
@@ -36,13 +37,17 @@ def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
         kwargs["as_of"] = check.filled(f"${{{now}}}")
     elif now != "NOW":
         kwargs["as_of"] = {KEY: now}
-    # Soda's docs advise a cast for times that are kept as text. The check here reads such text without one.
+    # Soda's docs advise `freshness(loaded_at::timestamp)` for times that are stored as text. The cast is removed,
+    # because `expect_column_to_be_fresh` parses such text by itself.
     (column,) = columns_in(_CAST_TO_A_TIME.sub("", check.filled(line["column"])))
     yield Draft("expect_column_to_be_fresh", kwargs | check.rows(), column.name)
 
 
 def _age(threshold: str, sign: str) -> str:
-    """The age in a threshold. Soda lets an age that equals it pass, with or without an `=` after the sign."""
+    """Take the age, such as `1d12h`, out of a Soda freshness threshold such as `< 1d12h`.
+
+    `<` and `<=` are read alike, and so are `>` and `>=`, because Soda always passes data of exactly that age.
+    """
     if not (found := re.fullmatch(rf"{sign}=?((?:\d{{1,6}}[dhm])+)", "".join(threshold.split()))):
         raise Unsupported(f"{threshold.strip()!r} is no threshold for freshness; write one such as `{sign} 1d12h`")
     return found[1]

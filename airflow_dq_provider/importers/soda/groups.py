@@ -1,6 +1,7 @@
-"""The checks `group by` and `group evolution`, which judge the rows of a query.
+"""Converting Soda's checks `group by` and `group evolution`, which judge the groups that an SQL query returns.
 
-A query that only filters and groups the dataset becomes rules with `group_by`, which need no `allow_sql_queries`.
+If the query only filters and groups the dataset, it is replaced with built-in checks. Those run even if the setting
+`allow_sql_queries` is off.
 """
 
 import re
@@ -19,7 +20,7 @@ _REQUIRED, _FORBIDDEN, _CHANGES = "when required group missing", "when forbidden
 
 
 def grouped_check(check: Check, group: Check) -> Iterator[Draft]:
-    """The rules for one of the checks under the `group by` check `group`."""
+    """Convert `check`, which is one of the checks that are nested in Soda's `group by` check `group`."""
     line = metrics.METRIC_LINE.fullmatch(check.with_values(check.line))
     if not line or line["arguments"]:
         raise Unsupported("under `group by`, a check compares one of the query's columns, as in `total > 0`")
@@ -53,7 +54,8 @@ def group_evolution_check(check: Check, _: re.Match[str]) -> Iterator[Draft]:
             name, required = "expect_column_distinct_values_to_contain_set", texts(given[_REQUIRED], _REQUIRED)
             yield Draft(name, {"value_set": required}, column, ALERTS[alert], f"{alert}.required").in_place_of(plain)
         if _FORBIDDEN in given:
-            # Soda reads each name as a regex with the wildcards % and *, and looks for it at the start of a value.
+            # Soda treats each forbidden group's name as a regex in which % and * are wildcards, and matches it against
+            # the start of a value.
             patterns = "|".join(re.sub("[%*]", ".*", name) for name in texts(given[_FORBIDDEN], _FORBIDDEN))
             name, kwargs = "expect_column_values_to_not_match_regex", {"regex": java_regex(f"^(?:{patterns})")}
             yield Draft(name, kwargs, column, ALERTS[alert], f"{alert}.forbidden").in_place_of(plain)

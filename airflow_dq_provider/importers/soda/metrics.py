@@ -1,4 +1,4 @@
-"""Checks that compare a metric with thresholds, such as `missing_percent(email) < 5%`."""
+"""Converting the Soda checks that compare a metric with a threshold, such as `missing_percent(email) < 5%`."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ METRIC_LINE = re.compile(
     r"\s*(?P<threshold>(?:[<>=!]|(?:not\s+)?between\b).*)?"
 )
 
-# For each statistic: its SQL, and the built-in check that measures it, if there is one.
+# For each of Soda's statistics: the Spark SQL that computes it, and the built-in check for it, if there is one.
 _STATISTICS = {
     "min": ("min({})", "expect_column_min_to_be_between"),
     "max": ("max({})", "expect_column_max_to_be_between"),
@@ -42,11 +42,14 @@ _METRICS = ["row_count", "valid_count", *_COUNTS, *_STATISTICS, *_PERCENTILES]
 
 
 class Metric(NamedTuple):
-    draft: Draft  # The rule that measures it, without limits.
-    for_trends: dict[str, str] | None = None  # The kwargs with which a trend rule measures it, if one can.
-    counts_rows: bool = False  # Whether the metric is the rule's count of unexpected rows or values.
+    draft: Draft  # The rule that measures the Soda metric, before the check's thresholds are added.
+    # The kwargs with which a trend rule measures the same metric, or None if a trend rule cannot.
+    for_trends: dict[str, str] | None = None
+    counts_rows: bool = False  # Whether the metric is a count of bad rows or values, such as `missing_count`.
     is_percent: bool = False
-    counted_rows: Draft | None = None  # For a query that counts rows, the rule that would have them as its samples.
+    # If the metric is a query `SELECT count(*) ... WHERE ...`, a rule that fails the counted rows. It is preferred if
+    # the threshold is only a maximum, because it can show those rows as samples.
+    counted_rows: Draft | None = None
 
     def in_place_of(self, query: PlainQuery) -> "Metric":
         return self._replace(draft=self.draft.in_place_of(query))
@@ -55,7 +58,7 @@ class Metric(NamedTuple):
 def metric_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     name = line["metric"]
     own_keys = [f"{name} {way}" for way in ("expression", "query", "sql_file")]
-    # A `failed rows query` only chooses the samples that Soda shows.
+    # Soda's `failed rows query` only chooses which rows Soda shows as samples, so it is accepted and ignored.
     for_samples = ["failed rows query", "failed rows sql_file"]
     if name == "distribution_difference":
         raise Unsupported("its reference file is not read; use expect_column_kl_divergence_to_be_less_than")
@@ -66,7 +69,10 @@ def metric_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
 
 
 def judged(check: Check, line: re.Match[str], metric: Metric) -> Draft:
-    """The metric's rule with the check's thresholds, or the trend rule that follows the metric."""
+    """Add a Soda check's thresholds to the rule that measures its metric.
+
+    A `change` or `anomaly` check compares the metric with its history, and so becomes a trend rule instead.
+    """
     if line["change"] or line["anomaly"]:
         return trends.trend_rule(check, line, metric.draft, metric.for_trends)
     thresholds = thresholds_of(check, line["threshold"])
@@ -130,7 +136,7 @@ def _measured(check: Check, argument: str) -> Column:
 
 
 def _repeated_values(check: Check, columns: list[Column]) -> Draft:
-    """Soda counts each repeated value once, and leaves out a row with a null in any of the columns."""
+    """The rule that counts duplicates as Soda does: each repeated value once, and no row that has a null key column."""
     kwargs = {"count_distinct": True, **check.rows()}
     if len(columns) == 1:
         return Draft("expect_column_values_to_be_unique", kwargs, columns[0].name)
@@ -144,7 +150,7 @@ def _valid_rows(check: Check, values: Validity) -> dict[str, str]:
 
 def _statistic(check: Check, name: str, values: Validity) -> Metric:
     template, built_in = _STATISTICS[name]
-    # Lengths are of the text itself, even where its format is a number's.
+    # Soda's length metrics measure the stored text, even if a `valid format` makes other metrics read it as a number.
     value = values.column.sql if name.endswith("_length") else values.value
     aggregate, rows = template.format(value), _valid_rows(check, values)
     if built_in and values.column.name and value == values.column.sql:

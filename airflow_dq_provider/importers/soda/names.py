@@ -12,7 +12,7 @@ NAMES = rf"{NAME}(?:\s*,\s*{NAME})*+"
 
 
 class Column(NamedTuple):
-    name: str  # As a rule's `column_name`. It is empty for an expression.
+    name: str  # The column's name, as a rule's `column_name` holds it. It is empty if `sql` is an expression.
     sql: str
 
 
@@ -25,7 +25,7 @@ def is_column(name: str) -> bool:
 
 
 def columns_in(names: str) -> list[Column]:
-    """The columns of a list such as `id, "Order Date", address.city`."""
+    """Parse the list of columns in a Soda check, such as `id, "Order Date", address.city`."""
     columns = []
     for name in re.findall(NAME, names):
         if not is_column(name):

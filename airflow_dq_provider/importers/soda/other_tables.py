@@ -1,4 +1,4 @@
-"""Checks that look at a second dataset: references, and `row_count same as`."""
+"""Converting the Soda checks that use a second dataset: `values in ... must exist in`, and `row_count same as`."""
 
 import re
 from collections.abc import Iterator
@@ -29,7 +29,8 @@ def reference_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     elif len(here) == 1:
         yield Draft("expect_column_values_to_exist_in_table", kwargs | {"other_column": there[0]}, here[0])
     else:
-        # Soda passes a key only if all its parts are null. With just some nulls, it is found nowhere.
+        # Soda skips a row only if all the columns of its key are null. A key with only some nulls matches no row of the
+        # other table, and so fails.
         nulls = {"ignore_row_if": "all_values_are_missing"}
         yield Draft("expect_compound_columns_to_exist_in_table", kwargs | keys | nulls)
 
@@ -39,7 +40,8 @@ def same_row_count_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     other = unquoted(line["table"])
     other_rows = check.dataset_filter(other, line["filter"])
     if line["source"]:
-        # Tables here have one set of names, in which the dataset's own name would compare it with itself.
+        # Soda can compare a dataset with one of the same name in another data source. Rules have no data sources, so
+        # the source's name is put in front. Otherwise the table would be compared with itself.
         other = f"{unquoted(line['source'])}.{other}" if table_key(other) == table_key(str(check.table)) else other
         check.note(f"the dataset in the data source {line['source']} is read as the table {other}")
     if other_rows:

@@ -13,7 +13,10 @@ _SQL_THAT_SAYS_WHICH_ROWS = ("filter", "fail condition", "fail query")
 
 
 def ids_of(checks: Sequence[Check]) -> list[str]:
-    """An id for each check. Checks that would share one get a digest of what differs between them, or else a number."""
+    """The rule id for each Soda check, made from its dataset and its name or metric unless it has an `identity`.
+
+    Checks that would share an id get a short hash of what differs between them. Exact copies get `#2`, `#3` and so on.
+    """
     plain_ids = ids = [*map(_plain_id, checks)]
     for tie_breaker in _TIE_BREAKERS:
         uses = Counter(ids)
@@ -40,7 +43,7 @@ def _plain_id(check: Check) -> str:
 
 
 def _subject(check: Check) -> str:
-    """The check's line without its threshold."""
+    """A Soda check's line without its threshold, such as `missing_count(email)` for `missing_count(email) = 0`."""
     return re.split(r"[<>=!]|\b(?:not\s+)?between\b", check.line)[0].strip()
 
 
@@ -59,7 +62,8 @@ def _what_is_measured(check: Check) -> object:
 
 _TIE_BREAKERS: tuple[Callable[[Check], object], ...] = (
     _what_is_measured,
-    # Of two checks on one metric, such as `> 0` and `< 100`, each keeps its id when only the numbers are edited.
+    # Two checks of one metric, such as `row_count > 0` and `row_count < 100`, are first told apart by their thresholds
+    # with the numbers removed. That way, editing a number does not change the rule's id.
     lambda check: re.sub(r"[-+\d.]+", "", str(_thresholds(check))),
     lambda check: _thresholds(check),
 )

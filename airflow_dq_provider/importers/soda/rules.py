@@ -10,7 +10,8 @@ from airflow_dq_provider.importers.soda.check import SAMPLE_KEYS, Check, Draft
 
 _Converter = Callable[[Check, re.Match[str]], Iterator[Draft]]
 
-# The kinds of check that may also stand in the section `checks`, which names no dataset.
+# These kinds of Soda check can have their own SQL query, so they may also be listed under a bare `checks:`, which names
+# no dataset.
 _WITH_A_QUERY = (failed_rows.failed_rows_check, metrics.metric_check)
 _KINDS: dict[re.Pattern[str], _Converter] = {
     re.compile("failed rows"): failed_rows.failed_rows_check,
@@ -62,7 +63,10 @@ def _drafts(check: Check) -> Iterator[Draft]:
 
 
 def _attribute_tags(check: Check) -> Iterator[str]:
-    """A tag `key:value` for each attribute. As in Soda, the section's value of an attribute wins over the check's."""
+    """Turn a Soda check's `attributes` into the rule's tags, each written as `key:value`.
+
+    If the check and its section both set an attribute, the section's value is used, as it is in Soda.
+    """
     attributes: dict[str, object] = {}
     for given in (
         check.group and check.group.config.get("attributes"),
@@ -76,7 +80,10 @@ def _attribute_tags(check: Check) -> Iterator[str]:
 
 
 def _table_of_query(check: Check, draft: Draft) -> str:
-    """The section `checks` names no dataset, so each of its rules is kept under the first table that it reads."""
+    """Choose the `table_name` for a Soda check that is under a bare `checks:`, and so has no dataset.
+
+    A query that became a built-in check uses its own table. Any other uses `--table`, or else the first table it reads.
+    """
     query = draft.kwargs.get("query") or draft.kwargs.get("unexpected_rows_query")
     name = draft.query.table if draft.query else check.file.options.table or first_table(str(query))
     if not name:

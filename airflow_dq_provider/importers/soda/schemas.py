@@ -1,4 +1,4 @@
-"""The check `schema`. Each of its validations becomes a rule."""
+"""Converting Soda's check `schema`, whose conditions, such as `when wrong column type`, become separate rules."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -39,7 +39,7 @@ def _changes(given: Any) -> list[str]:
 
 
 def alerts_of(check: Check, known: list[str]) -> dict[str, Mapping[str, Any]]:
-    """The validations under `fail` and under `warn`."""
+    """The conditions of a Soda check, such as `when required column missing`, under `fail` and under `warn`."""
     alerts = {key: mapping(check.config[key], key) for key in ALERTS if key in check.config}
     if not alerts:
         raise Unsupported("it has neither `fail` nor `warn`; add one")
@@ -49,12 +49,13 @@ def alerts_of(check: Check, known: list[str]) -> dict[str, Mapping[str, Any]]:
 
 
 def _rules(check: Check, given: Mapping[str, Any]) -> Iterator[tuple[str, str, str | None, dict[str, Any]]]:
-    """For each validation: the end of its rule's id, and the rule's check, column and kwargs."""
+    """Convert the conditions of a Soda `schema` check. Each rule is (suffix of its id, check, column, kwargs)."""
     required = texts(given[_REQUIRED], _REQUIRED) if _REQUIRED in given else []
     if _OPTIONAL in given and _MISMATCHING not in given:
         raise Unsupported(f"`{_OPTIONAL}` is only for `{_MISMATCHING}`; remove it")
     if _MISMATCHING in given:
-        # Soda does not count a required column as one too many.
+        # Under `when mismatching columns`, Soda does not report a column as extra if the check also lists it as
+        # required.
         columns = dict.fromkeys(required) | _types(check, given, _MISMATCHING)
         optional = {"optional": texts(given[_OPTIONAL], _OPTIONAL)} if given.get(_OPTIONAL) else {}
         yield "columns", "expect_table_schema_to_match", None, {"columns": columns, **optional}
@@ -64,7 +65,7 @@ def _rules(check: Check, given: Mapping[str, Any]) -> Iterator[tuple[str, str, s
         kwargs = {"columns": _types(check, given, _TYPES), "exact_match": False}
         yield "types", "expect_table_schema_to_match", None, kwargs
     if _FORBIDDEN in given:
-        # Soda compares only the start of a column's name, so `ssn` also forbids `ssn_hash`.
+        # Soda matches a forbidden name against the start of a column's name, so `ssn` also forbids `ssn_hash`.
         names = [
             name.replace(".*", "*").replace("%", "*").rstrip("*") + "*" for name in texts(given[_FORBIDDEN], _FORBIDDEN)
         ]

@@ -40,7 +40,8 @@ def recognises(document: Mapping[Any, Any]) -> bool:
         for each in headers
     ):
         return True
-    # SparkDQ also has a section `checks`. Its items have several keys, and a SodaCL check has one, with more under it.
+    # The files of SparkDQ, another tool that can be imported, also have a top-level `checks`. There each item has
+    # several keys. A Soda check is a single key with a mapping under it.
     items = document.get("checks")
     is_list = isinstance(items, list) and document.keys() <= {"checks", "variables"}
     return is_list and any(
@@ -57,7 +58,8 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
         file.note("its variables, filters and configurations apply to the checks that are imported with it")
     else:
         for other in shared:
-            # A mistake in the other file is reported when that file is converted.
+            # The other file is read here only for its settings. Its errors are discarded, because they are reported
+            # when that file itself is converted.
             _read_sections(replace(file, path=Path(other), notes=[]), options.documents[other], Conversion())
     borrowed = {table for table, _ in file.configurations}
     checks = _read_sections(file, document, conversion)
@@ -81,10 +83,11 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
 
 
 def _files_of_settings(options: ImportOptions) -> list[str]:
-    """The files that have only variables, filters and configurations, if they are imported beside a file of checks.
+    """The paths of the imported Soda files that hold only variables, filters and configurations, and no checks.
 
-    As in a scan of Soda, their settings apply to those checks. The settings in a file of checks do not reach other
-    files, because a team that imports a whole folder may have scanned each file by itself.
+    As in a Soda scan, their settings apply to the checks of the other files. The list is empty if no file has checks.
+    Settings in a file that also has checks apply to that file alone, because a team that imports a whole folder may
+    have scanned each file by itself.
     """
     if not any(header.startswith(("checks", "for each ")) for each in options.documents.values() for header in each):
         return []
@@ -96,9 +99,14 @@ def _has_only_settings(document: Mapping[Any, Any]) -> bool:
 
 
 def _read_sections(file: SodaFile, document: Mapping[Any, Any], conversion: Conversion) -> list[Check]:
-    """The document's checks. Its settings are recorded in `file`, and its refused sections in `conversion`."""
+    """Read all the sections of a SodaCL file, and return their checks.
+
+    Variables, filters and configurations are recorded in `file`. An unsupported section is added to `conversion` as an
+    invalid rule.
+    """
     checks: list[Check] = []
-    # Variables are read first, as headers use them. Filters and configurations are looked up only once all are read.
+    # The section `variables` is read first, because the other sections' headers may use variables. The order of the
+    # rest does not matter, as filters and configurations are used only after the whole file is read.
     for header in sorted(document, key=lambda header: header != "variables"):
         with conversion.converting(str(file.path), f"section {header}", None):
             is_yaml_variables = header == "variables" and isinstance(document, YamlMapping)
@@ -110,10 +118,11 @@ def _read_sections(file: SodaFile, document: Mapping[Any, Any], conversion: Conv
 
 
 def _with_overrides(identified: Iterable[tuple[Check, str]], configured: list[str]) -> Iterator[tuple[Check, str]]:
-    """The checks and their ids, with a copy of each check of a rule set for each of its tables that is `configured`.
+    """Yield each Soda check with its id, plus a copy for each table that needs its own version of the check.
 
-    A rule set gives all its tables the same rules. The copy overrides such a rule with what the section
-    `configurations for` says of one table.
+    A `for each dataset` with wildcards becomes a rule set, which gives all its tables the same rules. But a table in
+    `configured` has its own `configurations for` section, such as its own valid values. So it gets a copy of each
+    check, under the id that overrides the rule set's rule for that table.
     """
     for check, rule_id in identified:
         yield check, rule_id
@@ -123,7 +132,7 @@ def _with_overrides(identified: Iterable[tuple[Check, str]], configured: list[st
 
 
 def _read_section(file: SodaFile, header: str, content: Any) -> Iterator[Check]:
-    """Yield the section's checks, or record in `file` what it sets for other sections."""
+    """Yield the checks in one section of a SodaCL file. A section of settings is recorded in `file` instead."""
     section = Check(file, f"{file.path}, {header}", "", {}, None)
     if found := _CHECKS_FOR.fullmatch(header):
         yield from _listed_checks(replace(section, table=unquoted(found[1]), filter_name=found[2]), content)
@@ -162,15 +171,20 @@ def _read_variables(file: SodaFile, given: Mapping[str, Any]) -> None:
 def _read_configurations(file: SodaFile, table: str, given: Mapping[str, Any]) -> None:
     for key, value in given.items():
         setting, _, column = (part.strip() for part in key.partition(" for "))
-        # An unknown setting is refused by the checks of its column, whose meaning it may change.
+        # An unknown setting is stored here without an error. The checks on its column are refused later, because the
+        # setting might change what they mean.
         file.configurations.setdefault((table, unquoted(column)), {})[setting] = value
     if wrong := [key for key in given if " for " not in key]:
         raise Unsupported(f"the key {wrong[0]!r} names no column; write it like `valid min for amount`")
 
 
 def _datasets(section: Check, given: Any) -> list[str]:
-    """The tables of a `for each`. Those with wildcards become one rule set, whose name holds their patterns."""
-    globs: dict[bool, list[str]] = {True: [], False: []}  # By whether the pattern is included.
+    """The table names for the rules of Soda's `for each dataset`, from its list `datasets`.
+
+    The names with wildcards become a single rule set, whose name lists the patterns, such as `@sales*, !sales_old`.
+    """
+    # The included patterns are under True, and the excluded ones under False.
+    globs: dict[bool, list[str]] = {True: [], False: []}
     for text in texts(given, "datasets"):
         word, _, rest = (text := section.filled(text).strip()).partition(" ")
         name = rest.strip() if word in ("include", "exclude") else text
@@ -181,7 +195,7 @@ def _datasets(section: Check, given: Any) -> list[str]:
             raise Unsupported(f"the dataset {name!r} should have no quotes, and only the wildcard %")
         globs[word != "exclude"].append(name.replace("%", "*").replace("_", "?") if "%" in name else name)
     if not globs[True]:
-        globs[True].append("*")  # A list that only excludes stands for all the other datasets.
+        globs[True].append("*")  # A list with only `exclude` entries means every other dataset.
     patterns = sorted({glob for glob in globs[True] if "*" in glob})
     covered = [*patterns, *globs[False]]
     names = [name for name in globs[True] if not any(fnmatchcase(name.lower(), glob.lower()) for glob in covered)]

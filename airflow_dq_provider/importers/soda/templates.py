@@ -7,7 +7,8 @@ from typing import Any
 from airflow_dq_provider.checks.parameters import KEY
 from airflow_dq_provider.importers.conversion import Unsupported
 
-# In `for each dataset T` with wildcards, `${T}` becomes this name. SQL parsers can read it, unlike `{batch}`.
+# If Soda's `for each dataset T` has wildcards, the table is not known until a run, so `${T}` is replaced with this
+# word. The finished rule has `{batch}` in its place, but sqlglot could not parse that.
 EACH_DATASET = "each_matching_dataset"
 
 _VARIABLE = re.compile(r"\$\{\s*([^\W\d]\w*)\s*\}")
@@ -16,7 +17,7 @@ _LONGEST_TEXT = 1_000_000
 
 
 def with_values(text: str, variables: Mapping[str, str]) -> str:
-    """Fill in the variables that have a value, and leave the others as `${name}`."""
+    """Fill in each Soda variable `${name}` in the text. One that has no value in `variables` is left as it is."""
     if re.search(r"\$\{|\{%\s*[a-z-]", _VARIABLE.sub("", text)):
         raise Unsupported("it has Jinja other than ${name}, which is not run; put the result in a variable")
     if sum(len(variables.get(name, "")) for name in _VARIABLE.findall(text)) > _LONGEST_TEXT:
@@ -31,17 +32,24 @@ def require_filled(text: str) -> str:
 
 
 def with_stand_ins(sql: str) -> str:
-    """The SQL with a plain word for each `${name}`, so that it can be parsed."""
+    """Replace each unfilled Soda variable `${name}` in the SQL with an ordinary word, so that sqlglot can parse it."""
     return _VARIABLE.sub(r"dq_variable_\1_dq", sql)
 
 
 def with_variables(text: str) -> str:
-    """Undo `with_stand_ins`. Soda's own variable NOW is the time of the scan, which here is the reference date."""
+    """Turn the words that `with_stand_ins` put into SQL back into variables of the form `${name}`.
+
+    Soda's built-in variable NOW, the time of the scan, becomes the run's `${reference_date}`.
+    """
     return _STAND_IN.sub(lambda found: "${reference_date}" if found[1] == "NOW" else f"${{{found[1]}}}", text)
 
 
 def for_the_run(kwarg: Any) -> Any:
-    """A finished kwarg, as a `$PARAMETER` if it is SQL with variables that each run must give."""
+    """Replace the temporary words in a converted kwarg with the placeholders that a run fills in.
+
+    The word for the dataset of a `for each` becomes `{batch}`. SQL that still has variables is wrapped in a
+    `$PARAMETER`, so that each run fills in its own values.
+    """
     if not isinstance(kwarg, str):
         return kwarg
     text = re.sub(rf"'{EACH_DATASET}'|`?{EACH_DATASET}`?", _as_batch, kwarg)

@@ -1,4 +1,8 @@
-"""SodaCL's thresholds. One on the check's line says what passes, and one under `fail` or `warn` says what does not."""
+"""Parsing the thresholds of Soda's checks.
+
+A threshold on the check's own line, as in `row_count > 0`, says what passes. One under `fail` or `warn`, as in `fail:
+when = 0`, says what does not.
+"""
 
 import operator
 import re
@@ -19,7 +23,7 @@ _HUNDREDTH = Decimal("0.01")
 
 
 class Thresholds(NamedTuple):
-    """The numbers on which a check does not fail, and those on which it does not warn."""
+    """The values of its metric for which a Soda check does not fail, and those for which it does not warn."""
 
     fails_unless: Limit | None
     warns_unless: Limit | None
@@ -29,7 +33,10 @@ class Thresholds(NamedTuple):
 
 
 def alert_conditions(check: Check, inline: str | None) -> dict[str, list[str]]:
-    """For `fail` and `warn`, the text after each `when`. It is empty if the check's line has a threshold."""
+    """A Soda check's `fail` and `warn` conditions, such as `{"warn": ["> 10"]}` for `warn: when > 10`.
+
+    The result is empty if the check's own line has a threshold (`inline`), because Soda then ignores both keys.
+    """
     given = {key: check.config[key] for key in ALERTS if key in check.config}
     if inline and given:
         check.note("as in Soda, the threshold on the check's line takes the place of `warn` and `fail`")
@@ -51,7 +58,10 @@ def thresholds_of(check: Check, inline: str | None) -> Thresholds:
 
 
 def _limit(written: str) -> Limit:
-    """The numbers that meet one threshold. Soda takes no notice of a `%`: the metric decides the unit."""
+    """Parse a Soda threshold, such as `< 5` or `between 1 and 5`, into the numbers that meet it.
+
+    A `%` is ignored, as it is in Soda: the metric alone decides whether the number is a count or a percentage.
+    """
     text = " ".join(written.split())
     if found := _COMPARISON.fullmatch(text):
         return Limit.parse(f"{found[1]} {found[2]}")
@@ -65,9 +75,9 @@ def _limit(written: str) -> Limit:
 
 
 def before_rounding(limit: Limit) -> Limit:
-    """The exact percentages that meet a limit once they are rounded to two decimals, as Soda's percentages are.
+    """Adjust a Soda threshold on a percentage, so that a rule gives Soda's verdict without rounding.
 
-    For example, `< 5` becomes `< 4.995%`.
+    Soda rounds a percentage to two decimals before it compares, and rules do not. So `< 5` becomes `< 4.995%`.
     """
     ranges = []
     for each in limit.ranges:
@@ -83,16 +93,20 @@ def before_rounding(limit: Limit) -> Limit:
 
 
 def _unrounded(end: object, is_strict: bool, side: int) -> tuple[Decimal | None, bool]:
-    """One end of a range before rounding, and whether it is strict. `side` is 1 for the low end and -1 for the high."""
+    """Move one end of a Soda threshold to the exact percentage at which rounding to two decimals crosses it.
+
+    Returns the new end, and whether that end is itself excluded. `side` is 1 for a minimum and -1 for a maximum.
+    """
     if not isinstance(end, Decimal):
         return None, False
     last_inside = (end * 100).to_integral_value(ROUND_CEILING if side > 0 else ROUND_FLOOR) * _HUNDREDTH
     last_inside += side * _HUNDREDTH * (is_strict and last_inside == end)
     halfway = last_inside - side * _HUNDREDTH / 2
-    # Soda rounds a float, whose binary digits decide which way a number goes that lies exactly halfway.
+    # A percentage such as 4.995 lies exactly between two rounded values. Soda rounds it as a float, which may be stored
+    # a little above or below, so the same rounding is tried here to see whether that percentage passes.
     return halfway, round(float(halfway), 2) != float(last_inside)
 
 
 def as_sql(limit: Limit, value: str) -> str:
-    """The SQL test that `value` meets the limit."""
+    """An SQL condition that is true if `value` meets the limit, such as `total > 1 and total < 5`."""
     return re.sub(r"[<>!=]+", lambda sign: f"{value} {sign[0]}", str(limit))

@@ -1,4 +1,4 @@
-"""Change and anomaly checks. Soda takes their history from its cloud, and here they become trend rules."""
+"""Converting Soda's `change` and `anomaly` checks into trend rules, which compare a metric with its stored history."""
 
 import re
 from dataclasses import replace
@@ -29,7 +29,11 @@ def keys_for(line: re.Match[str]) -> list[str]:
 
 
 def trend_rule(check: Check, line: re.Match[str], measuring: Draft, measured: dict[str, str] | None) -> Draft:
-    """`measuring` is the rule that would compare the same metric with fixed thresholds."""
+    """Convert a Soda `change` or `anomaly` check into a trend rule, which compares a metric with its history.
+
+    `measuring` is the rule that would check the same metric against fixed thresholds, and supplies the column, filter
+    and groups. `measured` has the kwargs that tell the trend rule what to measure.
+    """
     if measured is None:
         raise Unsupported(f"a trend rule cannot follow {line['metric']}; write the metric as one aggregate expression")
     rows = {key: measuring.kwargs[key] for key in ("row_condition", "group_by") if key in measuring.kwargs}

@@ -1,4 +1,4 @@
-"""Which values of a column are missing and which are invalid, by keys such as `missing values` and `valid min`."""
+"""Converting Soda's keys that say which values are missing or invalid, such as `missing values` and `valid min`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ KEYS = [*_LISTING_KEYS, *_NUMBER_KEYS, "include null"]
 
 
 class _Test(NamedTuple):
-    """A test of a value as SQL, and as the built-in check that makes the same test, if there is one."""
+    """One Soda condition on a value, such as `valid min`, as SQL and, if there is one, as a built-in check."""
 
     sql: str
     check: str | None = None
@@ -31,11 +31,16 @@ class _Test(NamedTuple):
 @dataclass(frozen=True)
 class Validity:
     column: Column
-    settings: Mapping[str, Any]  # By key, with patterns in Java's spelling and formats still by name.
+    # The column's Soda settings by key, such as `valid min`. A regex is already rewritten for Java, and a format is
+    # still its name, such as `email`.
+    settings: Mapping[str, Any]
 
     @staticmethod
     def of(check: Check, column: Column) -> "Validity":
-        """The check's own keys over those of `configurations for`. Lists that both have are joined."""
+        """Combine a Soda check's own settings for a column with those from the section `configurations for`.
+
+        The check's own setting wins, except that two lists of values are joined.
+        """
         settings: dict[str, Any] = {}
         shared = check.file.configurations.get((str(check.table), column.name), {})
         require_known(shared, KEYS)
@@ -52,15 +57,15 @@ class Validity:
 
     @property
     def is_not_invalid(self) -> str:
-        """The SQL test for the rows that `invalid_count` does not count."""
+        """An SQL condition that is true for the rows that Soda's metric `invalid_count` does not count."""
         passes = f"{self.is_missing} OR {' AND '.join(test.sql for test in self._requirements())}"
         return f"{self.column.sql} IS NOT NULL AND ({passes})" if self.settings.get("include null") else passes
 
     @property
     def is_valid(self) -> str:
-        """The SQL test for the rows that `valid_count` counts, and over which statistics are taken.
+        """An SQL condition that is true for the rows that Soda's `valid_count` counts, and that its statistics use.
 
-        As in Soda, the `invalid` keys count here only if there is no `valid` key.
+        As in Soda, keys such as `invalid values` apply here only if the column has no key such as `valid values`.
         """
         tests = [*self._valid()] or [*self._listed("invalid", negated=True)]
         passes = " AND ".join([f"NOT ({self.is_missing})", *(test.sql for test in tests)])
@@ -68,7 +73,7 @@ class Validity:
 
     @property
     def value(self) -> str:
-        """The column as SQL. Text with a numeric `valid format`, such as `12,5 %`, is read as its number."""
+        """The SQL for the column's value. If its `valid format` is numeric, text such as `12,5 %` becomes a number."""
         if (name := self.settings.get("valid format")) not in NUMERIC_FORMATS:
             return self.column.sql
         digits = f"replace(regexp_replace({self.column.sql}, '[^-0-9.,]', ''), ',', '.')"
@@ -96,7 +101,10 @@ class Validity:
         return tests
 
     def _listed(self, kind: str, *, negated: bool = False) -> Iterator[_Test]:
-        """The tests of the keys `<kind> values`, `<kind> format` and `<kind> regex`."""
+        """The conditions for Soda's keys `<kind> values`, `<kind> format` and `<kind> regex`.
+
+        `kind` is "missing", "valid" or "invalid".
+        """
         in_sql, in_name = ("NOT ", "not_") if negated else ("", "")
         if values := self.settings.get(f"{kind} values"):
             has_text = any(isinstance(each, str) for each in values)
@@ -119,7 +127,8 @@ class Validity:
         if ends := self._ends("valid min length", "valid max length"):
             yield _Test(_between(length, ends), "expect_column_value_lengths_to_be_between", ends)
         if ends := self._ends("valid min", "valid max"):
-            # To a database, NaN is above every number and so meets a minimum. The built-in range check refuses NaN.
+            # In Soda's SQL, NaN is greater than every number, so it passes a `valid min` that has no `valid max`. The
+            # built-in range check fails NaN, so it is used only if there is a maximum.
             check = "expect_column_values_to_be_between" if "max_value" in ends else None
             is_plain = self.value == self.column.sql
             may_be_text = is_plain and ("missing regex" in given or _has_a_word(given.get("missing values", [])))
@@ -132,9 +141,10 @@ class Validity:
 
 
 def _has_a_word(values: list[Any]) -> bool:
-    """Whether a list has a word such as `N/A`, which Spark refuses to compare with a number.
+    """Whether a list of values has text with no digits, such as `N/A`, which Spark cannot compare with a number.
 
-    A file's column is text on a day when it holds such a word, and may be a column of numbers on other days.
+    The generated SQL must then cast the column, because a file's column may be read as text on a day when it holds such
+    a word, and as numbers on other days.
     """
     return any(isinstance(each, str) and not any(map(str.isdigit, each)) for each in values)
 
@@ -154,7 +164,7 @@ def _read(check: Check, key: str, given: Any) -> Any:
             raise Unsupported(f"{key} should be a number; for a date or text, write a `failed rows` check")
         return number
     if key.endswith("values"):
-        # Null is always missing and never invalid, so listing it changes nothing.
+        # Soda already counts null as missing and not as invalid, so a null in a list of values is dropped.
         given = [each for each in given if each is not None] if isinstance(given, list) else given
         texts(given, key)
         return [_as_meant(check, each) if isinstance(each, str) else each for each in given]
@@ -168,12 +178,15 @@ def _read(check: Check, key: str, given: Any) -> Any:
 
 
 def _as_meant(check: Check, text: str) -> str:
-    """Soda puts text between SQL's quotes as it is, so its users write a quote twice."""
+    """The text that a value in a Soda check stands for, with its variables filled in and `''` turned into `'`.
+
+    Soda pastes a value between SQL's quotes without escaping it, so its users write `O''Brien` for `O'Brien`.
+    """
     return check.filled(text).replace("''", "'")
 
 
 def _regex(pattern: str, dialect: str | None) -> str:
     if dialect in SPARK_DIALECTS:
         return pattern
-    # Soda calls REGEXP_LIKE on Snowflake, where it must match the whole value.
+    # On Snowflake, Soda uses REGEXP_LIKE, which must match the whole value, so the regex gets anchors.
     return java_regex(f"^(?:{pattern})$" if dialect == "snowflake" else pattern)
