@@ -59,7 +59,8 @@ def mute(
     # in the catalog table `lake.rules_table`.
     owner, _, fault = (rule_id or "").rpartition(":")
     table = owner if fault in TABLE_FAULTS else table
-    if (rule_id or "").endswith(NULL_PARTITION_SUFFIX):  # No stored rule has such an id, so it cannot be looked up.
+    # An id that ends in `:null_partition` is made up during a run. No stored rule has it, so it is not looked up.
+    if (rule_id or "").endswith(NULL_PARTITION_SUFFIX):
         return
     selection = new_selection(tables=[table]) if table else new_selection(rule_ids=[rule_id])
     try:

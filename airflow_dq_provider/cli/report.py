@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 _HISTORY = 30  # A run's HTML report shows up to this many results of each rule, and this many days of the pass rate.
 _MOST_DAYS = 3700
-_WHOLE_DAYS = re.compile(r"(\d+\s*(d|w|mo|y)[a-z]*\s*)+", re.IGNORECASE)  # Such as 30d or 2 weeks, but not 36h.
+# Matches a length of time in whole days or longer units, such as `30d` or `2 weeks`, but not `36h`.
+_WHOLE_DAYS = re.compile(r"(\d+\s*(d|w|mo|y)[a-z]*\s*)+", re.IGNORECASE)
 
 
 class ReportFormat(StrEnum):
@@ -130,7 +131,8 @@ def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat)
     reports = store.latest_reports() if run_id is None else each_alone(store.named_report(run_id))
     if not reports and kind is not ReportFormat.HTML:  # A CI job would take an empty report for a pass.
         raise UsageError("The store has no runs yet. Start one with `dqctl run`, or check --store and --config.")
-    # A run that the user named is reported by itself, so the levels after it are not missing from its report.
+    # Reports of several runs end with one overall verdict, which also lists the levels that never ran. A single run
+    # that the user named gets none, as its later levels would wrongly be listed as missing.
     overall = Overall.of([each.run for each in reports]) if run_id is None or len(reports) > 1 else None
     if kind is ReportFormat.TABLE:
         width = get_terminal_size((120, 0)).columns

@@ -173,7 +173,7 @@ def validate_rules(
 def _valid_files(
     paths: list[Path], table: str | None, variables: list[str] | None, dialect: str | None, skip_unsupported: bool
 ) -> list["RuleFile"]:
-    """Read the files, and print their notes."""
+    """Read and validate the rule files, and print to stderr any notes on how they were imported."""
     from airflow_dq_provider.importers.conversion import ImportOptions
     from airflow_dq_provider.reports.console import printable
     from airflow_dq_provider.rule_files.review import valid_files

@@ -14,7 +14,7 @@ _PART = r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*"
 _CALENDAR_UNITS = ("months", "years")
 # About 1,000 years, so that today's date minus any interval is still a valid date.
 _LONGEST_INTERVAL = timedelta(days=366_000)
-# The directives of strftime that name each period, the shortest period first.
+# For each length of period, shortest first, the strftime letters that change that often, such as `%H` for hours.
 _PERIODS = {
     "SsTXc": relativedelta(seconds=1),
     "MR": relativedelta(minutes=1),

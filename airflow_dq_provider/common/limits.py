@@ -6,7 +6,9 @@ from typing import Any
 from airflow_dq_provider.common.errors import UsageError
 
 MAX_FILE_BYTES = 32 * 2**20  # A YAML file must also fit this limit with its aliases expanded.
-MAX_MANIFEST_BYTES = 512 * 2**20  # dbt's manifest.json also holds all of a project's SQL and documentation.
+# dbt's manifest.json may be larger than other rule files, because it also holds all of a project's SQL and
+# documentation.
+MAX_MANIFEST_BYTES = 512 * 2**20
 MAX_UNPACKED_BYTES = 2 * MAX_FILE_BYTES  # The most that an xlsx workbook may hold once it is unzipped.
 MAX_FILE_VALUES = 3_000_000  # The most keys and values in a YAML file, or cells in a workbook.
 MAX_FILE_ROWS = 2**20  # The most rows in a CSV rule file, empty rows included. Excel has the same limit.

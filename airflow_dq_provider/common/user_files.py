@@ -12,7 +12,7 @@ from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.common.limits import MAX_FILE_BYTES, MAX_MANIFEST_BYTES
 
 _FORMATS = {"yaml": "yaml", "yml": "yaml", "json": "json", "csv": "csv", "tsv": "csv", "xlsx": "xlsx", "xlsm": "xlsx"}
-# dbt's manifest has a higher limit on its size than other files, and names its format near its start.
+# Recognises dbt's manifest.json by the schema version near its start. Such a file may be larger than other rule files.
 _MANIFEST_START = re.compile(rb'.{0,4000}?"dbt_schema_version"\s*:\s*"[^"]{0,200}/manifest/', re.DOTALL)
 
 

@@ -108,7 +108,8 @@ class DQCheckOperator(DQBaseOperator):
             raise AirflowSkipException("The levels before this one did not run.")
         with task_work(context), alerting(self, context, self.run_name):
             settings = self.settings()
-            # The pages' button "Try it" started this DAG run. Its result is shown in the form, so no listener is told.
+            # If a user started this DAG run with the button "Try it" in the rule form, the result is shown in that
+            # form, so no alerts are sent.
             if is_trial(context):
                 settings = replace(settings, document=settings.document.replacing(listeners=[]))
             report = runner.run(self.request(context, settings), _LazyLauncher(self, context, settings))

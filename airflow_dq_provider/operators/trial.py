@@ -16,7 +16,10 @@ def is_trial(context: Context) -> bool:
 
 
 def trial_rules(context: Context, settings: TaskSettings) -> RuleBook | None:
-    """The stored rules together with the DAG run's unsaved rule, or None if the DAG run is not a trial."""
+    """The stored rules plus the unsaved rule in the DAG run's conf, which the button "Try it" sent.
+
+    The result is None if the conf has no such rule.
+    """
     if not is_trial(context):
         return None
     # A rule can read any table, so running an unsaved rule needs the right to edit rules. That right is granted on the

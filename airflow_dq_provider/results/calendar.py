@@ -18,9 +18,10 @@ WEEKS = 5
 
 @dataclass(frozen=True)
 class CheckedSlice:
-    last: ResultPoint  # A result of the run that checked the slice last.
-    failures: Sequence[ResultPoint]  # The slice's failures that still count, worst first.
-    is_incomplete: bool  # Whether some rule was held back, and has not run on the slice since.
+    last: ResultPoint  # One result from the latest run that checked this slice (one partition or date of the table).
+    # The failures on this partition or date that no later run has replaced, worst first.
+    failures: Sequence[ResultPoint]
+    is_incomplete: bool  # True if some rule has not run on this partition or date, because an earlier level failed.
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,15 @@ class Day:
 
     @property
     def run_id(self) -> str:
-        """The run to open for this day: that of its worst failure, or else the one that ran last."""
+        """The run that this day of the calendar links to: the one with the worst failure, or else the latest."""
         return next(iter(self.failures), max((each.last for each in self.slices), key=running_order)).run_id
 
 
 def newest_dated(results: Iterable[ResultPoint]) -> ResultPoint | None:
-    """The result by which a calendar finds a table's newest day. If the table has partitions, it is of one of them."""
+    """The result with the latest reference date, which decides where a table's calendar ends.
+
+    Results for a partition are preferred to those for the whole table.
+    """
     dated = filter(_has_a_day, results)
     return max(dated, key=lambda each: (each.partition_value is not None, each.reference_date), default=None)
 
@@ -56,12 +60,13 @@ def _has_a_day(result: ResultPoint) -> bool:
 
 @dataclass(frozen=True)
 class Calendar:
-    """Five weeks of one table, from a Monday to a Sunday."""
+    """The calendar on a table's page: five weeks, from a Monday to a Sunday, with each day's results."""
 
     newest: ResultPoint  # The table's result with the latest reference date.
     partition_format: str | None
     zone: ZoneInfo
-    until: date | None = None  # A day of the last week. By default, the day of the newest result.
+    # Any day in the last of the five weeks shown. If None, the day of the table's newest result is used.
+    until: date | None = None
 
     @property
     def days(self) -> list[date]:
@@ -71,32 +76,35 @@ class Calendar:
 
     @property
     def earlier(self) -> date:
-        """The `until` of the five weeks before these."""
+        """The value of `until` for the calendar's previous page, which shows the five weeks before these."""
         return self.days[0] - timedelta(days=1)
 
     @property
     def later(self) -> date | None:
-        """The `until` of the five weeks after these, or None if no partition can be due in them yet."""
+        """The value of `until` for the calendar's next page, or None if that page has no day to check yet."""
         return self.days[-1] + timedelta(weeks=WEEKS) if self.days[-1] < self.last_due else None
 
     @property
     def is_daily(self) -> bool:
-        """Whether every day should have a slice. That is not so if a partition is a month, for example."""
+        """Whether the table should be checked every day. False if its partitions are weeks, months or years."""
         period = period_of_format(self.partition_format or "%d")
         return not (period.years or period.months or period.weeks)
 
     @property
     def last_due(self) -> date:
-        """The last day that should have been checked by now. Today's run may still be to come."""
+        """The latest day whose data should have been checked by now. Today's run is not counted as overdue."""
         return max(self.day_of(self.newest), datetime.now(self.zone).date() - self._lag - timedelta(days=1))
 
     @property
     def _lag(self) -> timedelta:
-        """How far the table's partition lies before its run's reference date, as with a `partition_offset`."""
+        """How many days the checked partition lies before the run's reference date: 1 if runs check yesterday's."""
         return self.newest.reference_date.astimezone(self.zone).date() - self.day_of(self.newest)
 
     def day_of(self, result: ResultPoint) -> date:
-        """The first day of the result's partition. If its value names no date, the day of its reference date."""
+        """The calendar day on which a result is shown: the first day of its partition.
+
+        If it has no partition that can be read as a date, the day of its reference date is used.
+        """
         with suppress(ValueError):
             if self.partition_format and result.partition_value and "%y" in self.partition_format.lower():
                 return datetime.strptime(result.partition_value, self.partition_format).date()  # noqa: DTZ007
@@ -104,9 +112,10 @@ class Calendar:
 
     @property
     def reference_dates(self) -> tuple[datetime, datetime]:
-        """A period that holds the reference date of each run that checked one of the days.
+        """The range of reference dates for which results must be loaded to fill this calendar.
 
-        A table's partition may lie before the reference date, by its offset or because it is a whole month.
+        It is wider than the five weeks, because a partition can lie before its run's reference date, by an offset or
+        because it is a whole month.
         """
         margin = timedelta(days=3 if self.is_daily else 366)
         first, last = self.days[0] + self._lag - margin, self.days[-1] + self._lag + margin
@@ -116,7 +125,8 @@ class Calendar:
         by_slice: dict[Slice, list[ResultPoint]] = defaultdict(list)
         for result in standing(filter(_has_a_day, results)):
             by_slice[Slice.of(result)].append(result)
-        # A rule with `scope: table` has no partition. On a partitioned table, it must not make a day look checked.
+        # A rule with `scope: table` checks no particular partition. On a partitioned table, its results are left out,
+        # or they would make a day look checked.
         has_partitions = any(isinstance(each.part, str) for each in by_slice)
         by_day: dict[date, list[CheckedSlice]] = defaultdict(list)
         for found in by_slice.values():

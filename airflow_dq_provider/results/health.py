@@ -56,7 +56,10 @@ class ResultPoint(NamedTuple):
 
 
 class Definition(NamedTuple):
-    """The columns of a result that tell how its rule was defined. Thousands of these load faster than whole results."""
+    """The columns of a stored result that show how its rule was defined at the time.
+
+    Thousands of these load faster than whole results.
+    """
 
     run_id: str
     rule_id: str
@@ -147,7 +150,7 @@ class Score:
     passed_by_day: list[int]
     judged_by_day: list[int]
     durations: list[timedelta | None] = field(default_factory=list)  # One for each incident; None if still open.
-    still_muted: int = 0  # How many of the open incidents are of rules that are muted now.
+    still_muted: int = 0  # How many of the failures that are still unresolved belong to rules that are muted now.
 
     @property
     def passed(self) -> int:

@@ -10,9 +10,11 @@ from airflow_dq_provider.results.profiles import ProfiledSlice
 from airflow_dq_provider.results.result import EarlierValue, Status
 from airflow_dq_provider.results.slices import part_of, running_order
 
-# The status of a point that no run judged, because it was measured afterwards from an earlier partition.
+# The status of a value in a trend's history that was measured afterwards from an old partition, and so neither passed
+# nor failed.
 MEASURED = "measured"
-# The `execution_date` of such a point. It is older than any run, so that a run's own result for the partition counts.
+# The `execution_date` that is given to a value measured afterwards from an old partition. It is older than any run, so
+# that a real run's result for the same partition takes precedence.
 BEFORE_ANY_RUN = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -39,7 +41,7 @@ class SeriesPoint(NamedTuple):
 
     @property
     def is_of_a_run(self) -> bool:
-        """Whether a run checked the point's slice. If not, the point is an `EarlierValue`."""
+        """Whether this value comes from a real run, and was not measured afterwards from an old partition."""
         return self.status != MEASURED
 
 
@@ -96,11 +98,14 @@ class History(Protocol):
         """The rules among `rule_ids` that have had no verdict for days, because each run started a new series."""
 
     def profiles(self, series_key: str, moment: datetime) -> list[ProfiledSlice]:
-        """The stored profiles by which monitors judge the slice that begins at `moment`, oldest first."""
+        """The stored profiles (summaries of earlier data) that monitors compare with at `moment`, oldest first."""
 
 
 class WithEarlierValues:
-    """A `History` that has the values which this run has just measured, besides the stored ones if there is a store."""
+    """A trend history that adds the values which this run has just measured in old partitions to the stored ones.
+
+    It also works with no store.
+    """
 
     def __init__(self, stored: History | None, values: Iterable[EarlierValue]) -> None:
         self._stored = stored

@@ -25,9 +25,10 @@ def worst_of_each_rule(results: Iterable[Result]) -> list[Result]:
 
 
 def with_earlier_runs(report: Report, time_zone: str) -> Report:
-    """The report of a run that also stands for its earlier runs: it has the worst status, and each rule's worst result.
+    """Merge a run's report with those of the other dates that it checked, as in a range or for late data.
 
-    The message of a failure says which partition or date it is about, and in how many other runs the rule failed.
+    The merged report has the worst status, and each rule's worst result. A failure's message says which partition or
+    date it is about, and in how many other runs the rule failed.
     """
     if not report.earlier:
         return report

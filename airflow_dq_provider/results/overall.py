@@ -15,9 +15,14 @@ def state_of(run: Run) -> str:
 
 @dataclass(frozen=True)
 class Overall:
-    states: Counter[str]  # How many runs have each state that `state_of` gives.
-    missing_levels: list[int]  # The levels that were to follow these runs, and that no run has checked.
-    is_partial: bool  # Whether a task that belongs with these runs has no run among them.
+    # How many of the runs have each status. Runs that an earlier failure kept from checking anything count as
+    # `held_back`.
+    states: Counter[str]
+    # The rule levels that downstream tasks should have checked after these runs, but that no run has checked.
+    missing_levels: list[int]
+    # True if a task of the same DAG run stored no run and left data unchecked, so the verdict covers only part of the
+    # checks.
+    is_partial: bool
 
     @classmethod
     def of(cls, runs: Sequence[Run], *, is_partial: bool = False) -> Self:
@@ -27,7 +32,7 @@ class Overall:
 
     @property
     def is_news(self) -> bool:
-        """Whether this verdict says more than the status of a single run does."""
+        """Whether the overall verdict is worth showing: there are several runs, or a level was never checked."""
         return self.states.total() > 1 or bool(self.missing_levels)
 
     @property

@@ -73,8 +73,10 @@ class EarlierValue(NamedTuple):
     series_key: str
     reference_date: datetime  # The reference date of a run that would have checked the partition.
     partition_value: str
-    metric_value: float | None  # None only for a group that has rows and no value, as when they are all null.
-    group_key: GroupKey | None = None  # Set, like `row_count`, for a group of a rule with `group_by`.
+    # The measured value. It is None only for a group that has rows but no value, as when the column is all null there.
+    metric_value: float | None
+    # If the value is for one group of a rule with `group_by`, this identifies the group, and `row_count` is its size.
+    group_key: GroupKey | None = None
     row_count: int | None = None
 
 

@@ -98,16 +98,19 @@ class Run(BaseModel):
     source_variables: dict[str, str] | None = None
     given_tables: dict[str, str] | None = None  # By table, the path that was given with `--table`.
     table_versions: dict[str, TableVersion] | None = None  # By table, for each Delta or Iceberg table that was read.
-    # For the last run of a range of dates: the first and the last moment of that range.
+    # If the run was asked to check a range of dates, as in a backfill, these are the first and last moments of that
+    # range. Only the run of the range's last date has them.
     range_start: UtcTime | None = None
     range_end: UtcTime | None = None
-    # For a run of an earlier date that another run's driver did first: that other run, the lead, and its attempt.
+    # One Spark job may check other dates before its own, each as a separate run. In such a run, these are the id and
+    # the attempt of the job's own run, which is called the lead run.
     lead_run_id: str | None = None
     lead_attempt: int | None = None
-    # For a run that checks an earlier partition again, or the null partition: the reference date of its lead run.
+    # This is set if the run checks an earlier partition again for late data, or checks the rows whose partition is
+    # null. It is the reference date of the run that started this one.
     rechecked_for: UtcTime | None = None
-    # By rule id, a digest of the rule and of its partition's data as the run found them. Only for tables with
-    # `lookback` and for null partitions, where later runs compare it to see whether anything has changed.
+    # For each rule id, a digest of the rule and of the data that it checked. A later run compares it to see whether the
+    # partition must be checked again. It is kept only for tables with `lookback`, and for rows whose partition is null.
     fingerprints: dict[str, str] | None = Field(default=None, repr=False)
     # The settings that the run used, with their secrets encrypted or redacted.
     settings: dict[str, Any] | None = Field(default=None, repr=False)
@@ -138,9 +141,11 @@ class Report:
     # Whether an output was withheld for a reason that can be mended, such as a failed rule, so that checking the same
     # rows again might publish them. A stream then keeps the window's rows. This field is not stored.
     awaits_repair: bool = field(default=False, compare=False)
-    # The runs of earlier dates that this run's driver did first, oldest first: the rest of its range, or its rechecks.
+    # The reports of the other runs that the same Spark job did for this one: the earlier dates of a range, rechecks of
+    # late data, and the check of rows whose partition is null.
     earlier: Sequence["Report"] = ()
-    # The history that the run measured for its trend rules. A report that was read from the store has none.
+    # The values that this run measured in old partitions, to give new trend rules a history. A report that was read
+    # from the store has none.
     earlier_values: list[EarlierValue] = field(default_factory=list, repr=False, compare=False)
     # What monitors measured, to be stored as their history. A report that was read from the store has none.
     profiles: list[ProfiledSlice] = field(default_factory=list, repr=False, compare=False)
@@ -154,7 +159,8 @@ class Report:
             return cls(run.ended(RunStatus.FAILED, "The run left no results."))
         failed = any(map(run.fail_on.is_broken_by, results))
         levels = tuple(sorted({result.rule_level for result in results}))
-        # A rule that was held back has not checked its partition, so it leaves no fingerprint.
+        # A rule that did not run, because an earlier level failed, must keep no fingerprint. A later run would take a
+        # fingerprint to mean that the rule has already checked this data.
         held_back = {result.rule_id for result in results if result.is_held_back}
         fingerprints = {rule_id: each for rule_id, each in (run.fingerprints or {}).items() if rule_id not in held_back}
         run = run.model_copy(update={"levels": levels, "fingerprints": fingerprints or None})
@@ -174,28 +180,31 @@ class Report:
 
     @property
     def runs(self) -> list["Report"]:
-        """The reports of the earlier runs and of this run, oldest first."""
+        """The reports of the other dates that were checked along with this run, followed by this run's own."""
         return [*self.earlier, self]
 
     @property
     def rechecks(self) -> list["Report"]:
-        """The runs that checked late data or the null partition for this run. One that did not pass fails this run."""
+        """The reports of the extra runs that checked late data, or rows whose partition is null, for this run.
+
+        If any of them did not pass, this run fails too.
+        """
         return [each for each in self.earlier if each.run.rechecked_for]
 
     @property
     def runs_of_range(self) -> list["Report"]:
-        """The report for each date of the run's range, oldest first. The last one holds any rechecks."""
+        """One report for each date in the range that was checked, oldest first. The last is this run's own."""
         return [*(each for each in self.earlier if not each.run.rechecked_for), self]
 
     @property
     def worst_status(self) -> RunStatus:
-        """The worst status among this run and its earlier runs, which decides an exit status and a task's state."""
+        """The worst status of this run and of the other dates checked with it. It decides whether the task fails."""
         statuses = {each.status for each in self.runs}
         return next((status for status in (RunStatus.ERROR, RunStatus.FAILED) if status in statuses), self.status)
 
     @property
     def crashes(self) -> str | None:
-        """A sentence about the earlier runs that crashed, or None if none did."""
+        """A sentence that says how many of the other dates' runs crashed, and why. None if none did."""
         if not (crashed := [each.run for each in self.earlier if each.status is RunStatus.ERROR]):
             return None
         return f"{len(crashed):,} of {len(self.runs):,} runs crashed, the first {crashed[0].run_id}: {crashed[0].error}"
@@ -207,11 +216,15 @@ class Report:
 
     @property
     def partitions(self) -> dict[str, str]:
-        """By table, the partition that the run checked."""
+        """The value of the partition that the run checked in each partitioned table, by table name."""
         return {each.table_name: each.partition_value for each in self.results if each.partition_value}
 
     def to_dict(self) -> dict[str, Any]:
-        """The report for JSON. The results and statistics of rechecks come first, each with its own `run_id`."""
+        """The report as a dict for JSON output.
+
+        It includes the results of the runs that checked late data for this one. Those come first, with their own
+        `run_id`.
+        """
         shown = [*self.rechecks, self]
         rechecks = [
             {"run_id": each.run_id, "status": each.status, "error": each.run.error, "partitions": each.partitions}

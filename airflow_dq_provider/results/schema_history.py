@@ -10,14 +10,17 @@ from airflow_dq_provider.results.slices import in_slice_order
 class SchemaChange(NamedTuple):
     first_seen: Result
     column: str
-    change: str  # added, removed, renamed, retyped or moved.
+    change: str  # The kind of change: "added", "removed", "renamed", "retyped" or "moved".
     old_type: str | None = None
     new_type: str | None = None
     new_name: str | None = None
 
 
 def schema_changes_in(failures: Iterable[Result]) -> list[SchemaChange]:
-    """Each change once, newest first. A monitor reports a change on every run until it takes the change as normal."""
+    """The distinct schema changes in the failures of a table's schema monitors, newest first.
+
+    A monitor repeats a change in every run until it takes the change as normal, so only the first report is kept.
+    """
     changes: list[SchemaChange] = []
     reported: dict[tuple[str, str], list[object]] = {}
     for failure in in_slice_order(failures):

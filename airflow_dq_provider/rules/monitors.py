@@ -7,7 +7,8 @@ from airflow_dq_provider.rules.rule import Rule, TableOptions, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook, id_on_table
 
 MONITOR_CHECK = "expect_table_to_look_as_usual"
-# Only a Spark driver can list the catalog. Until it does, a glob has one rule of this type in place of its tables.
+# To monitor a glob such as `sales.*`, the catalog must be listed, which needs Spark. Until Spark has started, one
+# placeholder rule of this type stands for the monitors of all matching tables.
 CATALOG_SEARCH = "monitor_matching_tables"
 
 _INFIX = ":monitor:"
@@ -39,7 +40,11 @@ _DESCRIPTIONS = {
 
 
 def monitor_rules(book: RuleBook, tables: Sequence[str]) -> list[Rule]:
-    """The monitors of those `tables` that `dq_tables` watches, and a search of the catalog for each watched glob."""
+    """The monitor rules for those of `tables` that have `monitor: true` in `dq_tables`.
+
+    Each monitored glob, such as `sales.*`, also gets a placeholder rule, which is later replaced by the monitors of the
+    catalog's matching tables.
+    """
     globs = [row for row in book.tables if row.monitor and row.is_glob]
     patterns = {table_key(row.table_name) for row in globs}
     watched = [table for table in tables if table_key(table) not in patterns and book.monitoring_of(table)]
@@ -52,9 +57,10 @@ def monitor_rules(book: RuleBook, tables: Sequence[str]) -> list[Rule]:
 
 
 def with_catalog_tables(book: RuleBook, search: Callable[[TableOptions], Iterable[str]]) -> RuleBook:
-    """Replace each search of the catalog with the monitors of the tables that `search` finds for its glob.
+    """Replace the placeholder rule of each monitored glob, such as `sales.*`, with its tables' monitors.
 
-    A glob that matches no table at all keeps its rule, with a mistake, so that the run reports it.
+    `search` lists the tables that match a glob. If a glob matches no table at all, its placeholder is kept and marked
+    as invalid, so that the run reports an error.
     """
     if not needs_the_catalog(book):
         return book
@@ -75,7 +81,7 @@ def with_catalog_tables(book: RuleBook, search: Callable[[TableOptions], Iterabl
 
 
 def with_checked_tables(book: RuleBook, checked: Collection[str]) -> RuleBook:
-    """`with_catalog_tables` for a task that has no Spark. The tables that a run checked stand in for the catalog."""
+    """Expand monitored globs without Spark, by matching them against the tables that a run has checked."""
     return with_catalog_tables(book, lambda glob: sorted(set(filter(glob.matches, checked)) - {glob.table_name}))
 
 
@@ -88,9 +94,10 @@ def is_monitor(rule: Rule) -> bool:
 
 
 def monitors_judge_emptiness(rules: Sequence[Rule]) -> bool:
-    """Whether the monitor `freshness` takes the place of `<table>:empty`, given all of a run's rules for one table.
+    """Whether an empty table is left to the monitor `freshness`, instead of the built-in check `<table>:empty`.
 
-    A table that has other rules keeps `<table>:empty`, which is critical, as those rules would pass on no rows.
+    `rules` are all of a run's rules for one table. If any is not a monitor, the critical built-in check stays, because
+    such rules would pass on no rows.
     """
     return all(map(is_monitor, rules)) and any(rule.kwargs.get("monitor") == Monitor.FRESHNESS for rule in rules)
 

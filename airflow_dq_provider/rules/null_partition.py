@@ -10,11 +10,18 @@ NULL_PARTITION_SUFFIX = ":null_partition"
 
 
 def id_in_null_partition(name: str) -> str:
-    """The id for a rule's id, or for a table's name, as in `orders:null_partition`. A long name is cut short."""
+    """The id under which a rule reports on rows whose partition is null, such as `orders:null_partition`.
+
+    `name` is the rule's usual id, or a table's name. If it is too long, it is shortened and a digest is added.
+    """
     room = MAX_NAME_LENGTH - len(NULL_PARTITION_SUFFIX)
     return (name if len(name) <= room else f"{name[: room - 9]}~{digest(name)}") + NULL_PARTITION_SUFFIX
 
 
 def ids_of(rule_id: str) -> set[str]:
-    """The ids by which a mute or a listener may name a result's rule. In the null partition, its usual id is one."""
+    """The ids by which a mute, a listener or a selection can refer to a rule.
+
+    A rule that checks the rows whose partition is null, such as `r1:null_partition`, also answers to its usual id,
+    `r1`.
+    """
     return {rule_id, rule_id.removesuffix(NULL_PARTITION_SUFFIX)}

@@ -12,7 +12,8 @@ from airflow_dq_provider.rules.rule import TableOptions
 
 MOST_EARLIER_PARTITIONS = 2500
 
-NULL_PARTITION = "null"  # The value of the partition of rows that have no date.
+# The `value` of the special partition that holds the rows whose partition column is null or empty.
+NULL_PARTITION = "null"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,10 @@ class Partition:
     def of(
         cls, options: TableOptions, reference_date: datetime, time_zone: str, *, is_null: bool = False
     ) -> Self | None:
-        """The partition that a run of this date checks, or with `is_null` the one for the rows that are in no other."""
+        """The partition that a run with this reference date checks, or None if the table has no partitions.
+
+        With `is_null`, it is instead the special partition of the rows whose partition column is null.
+        """
         if not options.partition_column:
             return None
         if is_null:
@@ -63,18 +67,21 @@ class DatedPartition(NamedTuple):
 def earlier_partitions(
     options: TableOptions, reference_date: datetime, time_zone: str, most: int = MOST_EARLIER_PARTITIONS
 ) -> list[DatedPartition]:
-    """The `most` partitions before the one that a run checks, newest first, whether or not they exist.
+    """Up to `most` partitions before the one that a run checks, newest first, whether or not they exist.
 
-    There are none if the table has no partitions, or if their format has no year, so that its values come round again.
+    The list is empty if the table has no partitions, or if their format has no year, as values such as `01-31` then
+    repeat.
     """
     if not options.partition_column or not re.search("%[YyGF]", options.partition_format):
         return []
     step = period_of_format(options.partition_format)
     local = reference_date.astimezone(ZoneInfo(time_zone))
-    # The offset is applied before stepping back. The other way round could skip a month, as months differ in length.
+    # The table's `partition_offset` is applied before stepping back by periods. The other order could skip a month,
+    # because months differ in length.
     own = shifted(local, options.partition_offset)
     dates = {own.strftime(options.partition_format): reference_date}
-    with suppress(OverflowError, ValueError):  # Yearly steps reach the start of the calendar.
+    # Stepping back by years can pass the year 1, which Python's dates cannot hold. The list then ends there.
+    with suppress(OverflowError, ValueError):
         for back in range(1, most + 1):
             value = (own - step * back).strftime(options.partition_format)
             dates.setdefault(value, (local - step * back).astimezone(UTC))

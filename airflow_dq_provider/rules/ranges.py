@@ -42,7 +42,10 @@ def dates_in_range(
 def partitions_in_lookback(
     options: TableOptions, reference_date: datetime, time_zone: str
 ) -> dict[Partition, datetime]:
-    """The partitions within a table's `lookback`, except the run's own, each with a reference date that picks it."""
+    """The earlier partitions that lie within a table's `lookback`, such as those of the last three days.
+
+    Each is mapped to a reference date with which a run would check it.
+    """
     earliest = shifted(reference_date.astimezone(ZoneInfo(time_zone)), f"-{options.lookback}").astimezone(UTC)
     backwards = _steps(reference_date, -period_of_format(options.partition_format), time_zone)
     found: dict[Partition, datetime] = {}
@@ -53,7 +56,10 @@ def partitions_in_lookback(
 
 
 def _rhythm_of(options: TableOptions) -> TableOptions:
-    """Options that are equal for all tables which need runs on the same dates. No partition counts as a daily one."""
+    """A table's options, reduced to those that decide on which dates of a range the table needs a run.
+
+    Tables with equal results can share one list of dates. A table with no partitions is treated as daily.
+    """
     names = {"partition_format", "partition_offset"} if options.partition_column else set()
     return TableOptions(table_name="any", partition_column="any", **options.model_dump(include=names))
 

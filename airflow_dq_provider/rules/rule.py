@@ -179,13 +179,18 @@ class TableOptions(ControlRow):
     partition_column: Name | None = None
     partition_format: Name = "%Y-%m-%d"
     partition_offset: Name | None = None
-    lookback: Name | None = None  # How far back a run checks partitions again that have changed, such as `3d`.
+    # How far back a run looks for partitions that have changed since they were checked, such as `3d`. It checks those
+    # again.
+    lookback: Name | None = None
     allow_empty: bool = False
     owner: Name | None = None
     rule_sets: Annotated[tuple[str, ...], Listed] = ()
-    monitor: bool | None = None  # If None, a less specific row that matches the table decides.
+    # Whether monitors watch the table. If None, the next most specific matching row of `dq_tables`, such as `sales.*`,
+    # decides.
+    monitor: bool | None = None
     monitor_severity: Annotated[Severity, AnyCase] = Severity.WARNING
-    monitor_columns: Annotated[tuple[str, ...], Listed] = ()  # Globs of the columns to watch. Empty for all.
+    # Glob patterns for the columns that monitors watch. If there are none, all columns are watched.
+    monitor_columns: Annotated[tuple[str, ...], Listed] = ()
     monitor_ignore: Annotated[tuple[str, ...], Listed] = ()
 
     @property
@@ -230,7 +235,9 @@ class TableOptions(ControlRow):
             return self
         if not self.partition_column:
             raise ValueError("lookback checks partitions again, so it needs a partition_column")
-        now = datetime(9000, 1, 1, tzinfo=UTC)  # The year is late, so that steps back stay within the calendar.
+        # Any date will do for comparing the two lengths of time. A late year keeps a long step back from passing the
+        # year 1.
+        now = datetime(9000, 1, 1, tzinfo=UTC)
         if shifted(now, f"-{self.lookback}") < now - period_of_format(self.partition_format) * MAX_RUNS:
             raise ValueError(f"lookback covers more than {MAX_RUNS:,} partitions, which is the limit; shorten it")
         return self

@@ -60,7 +60,7 @@ def expanded(
 
 
 def idle_globs(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
-    """A message for each glob that should bring rule sets to tables, but matches no known table."""
+    """An error message for each glob, such as `sales.*`, that applies a rule set but matches no known table."""
     tables = _table_names(book, known_tables)
     patterns = dict.fromkeys(rule.rule_set for rule in book if rule.enabled and rule.rule_set and "*" in rule.rule_set)
     return [
@@ -106,7 +106,10 @@ def _rules_by_set(book: RuleBook) -> dict[str, list[Rule]]:
 
 
 def set_covers(set_name: str, table_name: str) -> bool:
-    """Whether a table matches a set's name such as `sales.*, hr.*, !*_tmp`, in which `!` marks the globs left out."""
+    """Whether a rule set that is named by globs, such as `sales.*, !*_tmp`, applies to a table.
+
+    The table must match one of the globs, and none of those that start with `!`.
+    """
     globs = [table_key(glob.strip()) for glob in set_name.split(",")]
     matching = [glob for glob in globs if fnmatchcase(table_key(table_name), glob.removeprefix("!"))]
     return bool(matching) and not any(glob.startswith("!") for glob in matching)

@@ -50,7 +50,10 @@ class RuleBook(list[Rule]):
         return next(self._rows_matching(table_name), None) or TableOptions(table_name=table_name)
 
     def monitoring_of(self, table_name: str) -> TableOptions | None:
-        """The row that turns the table's monitors on, or None. The most specific row that sets `monitor` decides."""
+        """The row of `dq_tables` that turns on this table's monitors, or None if they are off.
+
+        If several matching rows set `monitor`, the most specific one decides.
+        """
         deciding = next((row for row in self._rows_matching(table_name) if row.monitor is not None), None)
         return deciding if deciding and deciding.monitor else None
 
@@ -62,7 +65,11 @@ class RuleBook(list[Rule]):
         yield from (row for row in globs if row.matches(name))
 
     def only(self, is_kept: Callable[[Rule], bool]) -> "RuleBook":
-        """A book with some of the rules. The others are not added to `left_out`, so they withhold no output."""
+        """A copy of the book with only the rules for which `is_kept` is true.
+
+        The removed rules are not recorded in `left_out`, so their absence does not stop a table's outputs being
+        written.
+        """
         return RuleBook((rule for rule in self if is_kept(rule)), self.levels, self.tables, self.left_out)
 
     @cached_property

@@ -53,7 +53,7 @@ class Selection(ControlRow):
         chosen, unknown = enabled, []
         for column, typed, values_of in self._filters():
             known = {value for rule in enabled for value in values_of(rule)}
-            # A value such as "a, b" is a list, unless a rule has exactly that value.
+            # A typed value such as "a, b" is split into a list, unless some rule has exactly that id, tag or owner.
             values = [part for value in typed for part in (value not in known and split_at_commas(value)) or [value]]
             unknown += [
                 f"no enabled rule has {column} {value}{suggest(value, sorted(known))}"
@@ -72,7 +72,9 @@ class Selection(ControlRow):
             rule.with_mistakes({"stage": conflicts[rule.rule_id]}) if rule.rule_id in conflicts else rule
             for rule in chosen
         ]
-        # Turning monitors on must not stop a selection by tag or owner from writing its outputs.
+        # A run that leaves out some of a table's rules may have to withhold the table's outputs. Monitors that are not
+        # critical do not count for that, or turning them on would stop runs that select by tag or owner from writing
+        # outputs.
         deciding = (rule for rule in enabled if not is_monitor(rule) or rule.severity is Severity.CRITICAL)
         return RuleBook(chosen, book.levels, book.tables, left_out(deciding, chosen))
 

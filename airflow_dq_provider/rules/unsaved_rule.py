@@ -7,15 +7,16 @@ from airflow_dq_provider.rules.selection import Selection
 
 # The key of a DAG run's conf under which the pages send the rule, as JSON text.
 CONF_KEY = "trial_rule"
-# The rules to try are selected by a tag, because rule sets and variables change a rule's id on its way to the run.
+# The rule to try is given this tag and selected by it. Its id would not do, because rule sets and variables can change
+# the id before the run.
 _TAG = "tried in the form"
 TRIED_RULES = Selection(tags=(_TAG,))
 
 
 def with_unsaved_rule(stored: RuleBook, unsaved: Rule) -> RuleBook:
-    """The stored rules with `unsaved` added, or in place of the rule with its id. `TRIED_RULES` selects it there.
+    """The stored rules with `unsaved` added, or replacing the rule with its id, and tagged for `TRIED_RULES`.
 
-    A rule of the stage `output` checks the rows that its table's drop rules leave, so those rules are selected too.
+    A rule with `stage: output` checks the rows that are left after the table's drop rules, so those are tagged too.
     """
 
     def is_needed(rule: Rule) -> bool:

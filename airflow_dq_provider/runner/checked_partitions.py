@@ -21,7 +21,10 @@ Place = tuple[str, Partition]  # A table's key and one of its partitions.
 
 
 def checks_of(request: Request, places: Collection[Place]) -> dict[Place, list[Run]]:
-    """The runs that have checked each partition, with the same variables in its source as this run. Newest first."""
+    """For each partition, the stored runs that have checked it, newest first.
+
+    Only runs whose source had the same variables as this run's, such as `region=eu`, are included.
+    """
     wanted = {(table, partition.value) for table, partition in places}
     stored = request.store.read(partial(runs_by_partition, places=wanted)) if request.store and places else {}
     found = {}
@@ -34,28 +37,34 @@ def checks_of(request: Request, places: Collection[Place]) -> dict[Place, list[R
 
 @dataclass(frozen=True)
 class CheckedPartition:
-    """A partition other than the run's own, and the runs that have checked it, of which there may be none."""
+    """An earlier partition, or the rows whose partition is null, that a run may have to check again.
+
+    It holds the runs that have checked the partition so far, if there are any.
+    """
 
     request: Request
     book: RuleBook
-    table: str  # The table's key.
+    table: str  # The table's name in lower case, as `table_key` gives it.
     rules: list[Rule]  # The selected rules that would run on the partition.
     partition: Partition
     reference_date: datetime  # The reference date with which the partition would be checked again.
-    checks: list[Run]  # Newest first.
+    checks: list[Run]  # The stored runs that have checked this partition, newest first.
 
     def is_due(self, fingerprints: Fingerprints) -> bool:
-        """Whether the partition must be checked again."""
+        """Whether the partition must be checked: it has unchecked rows, or its data or rules have changed.
+
+        It is also due if checking it has already failed a run of today's date, so that a retry fails too.
+        """
         if not any(map(_has_verdict, self.checks)):
             return fingerprints.may_have_rows(self.table, self.reference_date)
         outdated = [rule for rule in self.rules if not self._has_checked(rule, fingerprints)]
         return self._has_rule_to_run(outdated) or self._has_failed_this_date
 
     def joins(self, run_id: str) -> bool:
-        """Whether the partition, although it is not due, is included when the run `run_id` checks other tables again.
+        """Whether to check this unchanged partition anyway, when the run `run_id` rechecks other tables for its date.
 
-        The partition is included if that run will replace its results, as in a retry. It is also included if it passed,
-        and its outputs were withheld because another table failed, which may now be repaired.
+        That is needed if the run will replace this partition's stored results, as in a retry. It is also needed if the
+        partition passed, but its outputs were withheld because another table failed, which may now be repaired.
         """
         if any(run.run_id == run_id for run in self.checks):
             return True
@@ -64,7 +73,7 @@ class CheckedPartition:
 
     @cached_property
     def results(self) -> list[Result]:
-        """The result that counts on the partition, for each rule that has run on it."""
+        """For each rule that has run on this partition, its current result, which no later run has replaced."""
         request, value = self.request, self.partition.value
         if not (self.checks and request.store):
             return []
@@ -88,9 +97,9 @@ class CheckedPartition:
 
     @property
     def _has_failed_this_date(self) -> bool:
-        """Whether a run of today's partition has checked this one again, and a selected rule still fails on it.
+        """Whether an earlier try of today's run rechecked this old partition, and a selected rule still fails on it.
 
-        That run failed, and a retry of it must not pass merely because the bad rows have not changed since.
+        That try failed, and a retry must not pass merely because the bad rows have not changed since.
         """
         options, zone = self.book.options_of(self.table), self.request.settings.time_zone
         dates = filter(None, (run.rechecked_for for run in self.checks))
@@ -102,7 +111,7 @@ class CheckedPartition:
 
     @cached_property
     def _failures(self) -> list[Result]:
-        """Those `results` that would fail a run, of the rules that are still enabled and of the built-in checks."""
+        """The partition's current results that would fail a run, except those of disabled or deleted rules."""
         enabled = {rule.rule_id for rule in self.book} | {rule.rule_id for rule in self.book.left_out}
         broken = filter(self.request.run.fail_on.is_broken_by, self.results)
         return [each for each in broken if each.rule_id in enabled or is_table_fault(each)]

@@ -1,8 +1,8 @@
-"""Driving a run with the runs that belong to it: the rest of its range, its rechecks, and that of the null partition.
+"""Running a Spark job's extra runs: a range's earlier dates, rechecks of late data, and null partitions.
 
-Only the lead run, which has the latest date, is opened by the task or command and handed to a launcher. Its driver
-opens the earlier runs, and can do so only while the lead's attempt is open. So a retry stops all of an old driver's
-work, and no launcher needs to know of ranges.
+A task or command opens only one run, called the lead run, which has the latest date. Its Spark driver opens the extra
+runs itself, and can do so only while the lead run's attempt is still current. So a retry stops all of an old driver's
+work, and no launcher needs to know about ranges.
 """
 
 import logging
@@ -31,11 +31,16 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def drive_with_earlier_runs(request: Request, spark: SparkSession) -> Report:
-    """Do the earlier runs, oldest first so that each is in the trends' history of the next, and then the lead run."""
+    """Check any earlier dates that the request needs, and then the request's own date.
+
+    The dates go oldest first, so that each one's values are in the trend history of the next.
+    """
     try:
         rules = request.rules_in_driver(spark)
     except NothingSelectedError:
-        return runner.drive(request, spark)  # This records that no rule was selected.
+        # With no rule selected there are no earlier dates to check. The ordinary runner records that as the run's
+        # outcome.
+        return runner.drive(request, spark)
     driver = _Driver(replace(request, chosen=rules), rules, spark)
     try:
         return driver.drive()
@@ -49,7 +54,8 @@ def drive_with_earlier_runs(request: Request, spark: SparkSession) -> Report:
 class _Driver:
     def __init__(self, lead: Request, rules: RuleBook, spark: SparkSession) -> None:
         self.lead, self._rules, self._spark = lead, rules, spark
-        self.reports: list[Report] = []  # Of the runs that have ended, apart from the lead run.
+        # The reports of the extra runs that have ended so far. The report of the task's own run is not among them.
+        self.reports: list[Report] = []
         self._fingerprints = Fingerprints(lead, rules, spark)
 
     def drive(self) -> Report:
@@ -73,13 +79,19 @@ class _Driver:
         self._run(request, self.lead.id_of_earlier_run(date), date, rechecked_for)
 
     def _after_earlier_run(self, report: Report, tables: Tables) -> Sequence[Report]:
-        """In a range, check the null rows of the sources that have `${reference_date}`, as each date has its own."""
+        """After one date of a range, check the rows whose partition is null in sources that use `${reference_date}`.
+
+        Such a source reads different data for each date, so one check at the end would miss the other dates' null rows.
+        """
         if not report.run.rechecked_for:
             self._check_null_rows({key for key in _read_in(report) if not has_other_partitions(tables, key)}, tables)
         return ()
 
     def _finish(self, report: Report, tables: Tables) -> Sequence[Report]:
-        """Check the rows whose partition is null, in the tables that any of the runs could read."""
+        """After the task's own run, check the rows whose partition is null in every table that was read.
+
+        Returns the reports of all the extra runs.
+        """
         self._check_null_rows({key for each in (*self.reports, report) for key in _read_in(each)}, tables)
         return self.reports
 
@@ -113,7 +125,7 @@ def _of_tables(rules: RuleBook, keys: Collection[str]) -> RuleBook:
 
 @dataclass(frozen=True)
 class _SameSession:
-    """The launcher of an earlier run, which uses the lead run's Spark session."""
+    """A launcher that starts no new Spark job, and runs an earlier date's checks in the current session."""
 
     spark: SparkSession
 
@@ -122,7 +134,11 @@ class _SameSession:
 
 
 def _report_of(request: Request, spark: SparkSession) -> Report:
-    """Do one earlier run. If it crashes, its report says so, and only a failure of the store or of Spark is raised."""
+    """Run the checks of one extra date, and return the report.
+
+    If that run crashes, the report says so and the other dates go on. Only a failure of the store or of Spark is
+    raised.
+    """
     try:
         report = runner.run(request, _SameSession(spark))
     except StoreError:
@@ -131,7 +147,8 @@ def _report_of(request: Request, spark: SparkSession) -> Report:
         _require_working(spark, error)
         report = error.report or Report(request.run.ended(RunStatus.ERROR, str(error)))
     _log.info("%s", summary(report))
-    return replace(report, rows={}, failing_rows=())  # The frames are let go, so that Spark can free their copies.
+    # The report's DataFrames are dropped, so that Spark can free any copies of rows behind them before the next date.
+    return replace(report, rows={}, failing_rows=())
 
 
 def _require_working(spark: SparkSession, crash: DQError) -> None:

@@ -25,18 +25,19 @@ from airflow_dq_provider.runner.request import Request
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-# The fields of a rule that bear on its verdict. A new owner or description is no reason to check a partition again.
+# The fields of a rule that can change its result. Changing another field, such as the owner, is no reason to check a
+# partition again.
 _DECIDING_FIELDS = {"column_name", "expectation_type", "kwargs", "severity", "action", "stage"}
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 class Fingerprints:
-    """A fingerprint is two digests of a rule and of the partitions that it reads, joined by a colon.
+    """Computes fingerprints, which show whether a rule or its partition has changed since the rule last ran.
 
-    The first digest is of the partitions' files. The second is of their rows, and is taken only if the files may also
-    change without the partition. A digest that was not taken is empty. If either digest is the same as at the last
-    check, nothing has changed.
+    A fingerprint is two digests joined by a colon. The first covers the rule and the partition's files. The second
+    covers the rule and the partition's rows, and is taken only if the files cannot tell, as when they also hold other
+    partitions. A digest that was not taken is empty. If either digest is the same as last time, nothing has changed.
 
     A fingerprint must be taken before its rule runs, so that data which arrives during the check counts as a change.
     """
@@ -49,7 +50,10 @@ class Fingerprints:
         self._row_digests: dict[tuple[str, Partition], RowDigest | None] = {}
 
     def of(self, rules: Iterable[Rule], date: datetime) -> dict[str, str] | None:
-        """By rule id, the fingerprints to store with a run of these rules. None if no later run would compare them."""
+        """The fingerprint of each rule and its data, by rule id, to be stored with the run that checks them.
+
+        None is returned if no later run would compare them, as when no table has `lookback`.
+        """
         watched = [rule for rule in rules if self._is_watched(rule)]
         if not (watched and self._request.results_store):
             return None
@@ -78,11 +82,15 @@ class Fingerprints:
             return rows.has_rows
         try:
             return bool(self._tables_at(date).open(key).frame.selectExpr("1").take(1))
-        except Exception:  # The partition is then checked, and that check reports the cause.
+        except Exception:
+            # If the partition cannot be read, assume that it has rows. Checking it will then report the error.
             return True
 
     def for_each(self, look: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
-        """Call `look`, which may use the other methods, for a few items at a time and within the settings' timeout."""
+        """Call `look` on the items in parallel, with the run's Spark settings and within its timeout.
+
+        Callers wrap their use of this class's other methods in it, because those may run Spark queries.
+        """
         spark, settings = self._spark, self._request.settings
         with run_settings(spark, settings):
             watchdog = Watchdog(spark, settings.timeout)
@@ -128,14 +136,16 @@ class Fingerprints:
             return None
         if (key, partition) not in self._row_digests:
             tables, wanted = self._tables_at(date), {partition}
-            # A rule may judge the text of a CSV's cell, in which 1.50 differs from 1.5.
+            # The original text of the CSV columns that rules use is hashed too. A rule may judge that text, so a change
+            # from 1.50 to 1.5 must count as a change.
             of_table = (rule for rule in self._book if table_key(rule.table_name) == key)
             tables.keep_text_of(key, [column for rule in of_table for column in rule.columns])
             try:
                 if with_recent and not partition.is_null and has_other_partitions(tables, key):
                     wanted |= {each for each in self._recent_partitions(key) if (key, each) not in self._row_digests}
                 found = row_digests(tables, key, list(wanted))
-            except Exception as error:  # The partitions are then checked, and those checks report the cause in full.
+            except Exception as error:
+                # With no digest, the partitions count as changed. Checking them again will report the error in full.
                 _log.info(
                     "%s: its rows cannot be compared with those of the last check (%s)", key, type(error).__name__
                 )

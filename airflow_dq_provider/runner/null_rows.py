@@ -21,9 +21,10 @@ from airflow_dq_provider.runner.request import Request
 
 
 def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -> Request | None:
-    """The request with the rules and fingerprints for checking null partitions as the run `run_id`, if any is due.
+    """The request for an extra run, `run_id`, that checks the rows whose partition column is null.
 
-    `tables` are those of a run of `rules`. The tables that it has opened are searched without being opened again.
+    The result is None if no table has such rows to check. `tables` are those of the ordinary run, and are reused so
+    that they need not be opened again.
     """
     book = _rules_for_null_rows(in_sequence(rules) if request.sequential else rules)
     request, date = replace(request, is_of_null_partition=True), tables.reference_date
@@ -43,7 +44,8 @@ def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -
     def is_due(each: CheckedPartition) -> bool:
         if may_have_null_rows(tables, each.table, each.partition):
             return each.is_due(fingerprints)
-        # Once the rows are gone, one more check replaces their failures with passes.
+        # The table has no rows with a null partition now. If an earlier check of such rows failed, it is run once more,
+        # so that passes replace those failures.
         ids = {rule.rule_id for rule in each.rules}
         return any(result.success is False and result.rule_id in ids for result in each.results)
 
@@ -56,7 +58,10 @@ def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -
 
 
 def _rules_for_null_rows(book: RuleBook) -> RuleBook:
-    """The rules of partitioned tables that judge single rows, and for each table a warning that it has such rows."""
+    """The rules to run on rows whose partition is null: those that judge each row by itself.
+
+    Each partitioned table also gets a warning rule, which reports that it has such rows at all.
+    """
     of_partitions = [
         rule for rule in book if rule.scope is Scope.PARTITION and book.options_of(rule.table_name).partition_column
     ]
@@ -72,7 +77,7 @@ def _rules_for_null_rows(book: RuleBook) -> RuleBook:
 
 
 def _judges_single_rows(rule: Rule) -> bool:
-    """False for a rule about a partition as a whole, such as its size, its spread or its match with another table."""
+    """Whether the rule judges each row by itself, and not the partition as a whole, as a row count does."""
     if rule.expectation_type == UNEXPECTED_ROWS:
         return "{batch}" in str(rule.kwargs)
     check = registered_checks().get(rule.expectation_type)
@@ -80,7 +85,7 @@ def _judges_single_rows(rule: Rule) -> bool:
 
 
 def _warning(book: RuleBook, of_lowest_level: Rule) -> Rule:
-    """A rule that every row of the table's null partition fails."""
+    """A warning rule that every row fails. Run on the rows whose partition is null, it reports how many there are."""
     name = of_lowest_level.table_name
     return Rule(
         rule_id=id_in_null_partition(name),

@@ -89,7 +89,8 @@ class Publisher:
         self._rules = rules
         self._tables: dict[str, _Table] = {}  # The tables that have outputs, by `table_key`.
         rules_of: dict[str, list[Rule]] = defaultdict(list)
-        # An output has a folder for each date, so it has no place for the rows whose partition is null.
+        # A run that checks the rows whose partition is null writes no outputs. An output has a folder for each date,
+        # and those rows have no date.
         for rule in () if request.is_of_null_partition else rules:
             rules_of[table_key(rule.table_name)].append(rule)
         for key, table_rules in rules_of.items():
@@ -255,7 +256,7 @@ class Publisher:
 
     @contextmanager
     def _logging_publications(self, run: Run, withheld: Mapping[str, _Withholding]) -> Iterator[None]:
-        """Store what the enclosed work commits, even if it then fails, and which outputs await a repair."""
+        """Record in the store which outputs the enclosed code wrote, even if it then fails, and which were withheld."""
         try:
             yield
         finally:
@@ -275,7 +276,10 @@ class Publisher:
 
 
 def _publication(run: Run, table: _Table, withholding: _Withholding | None) -> Publication | None:
-    """What became of the table's outputs, or None if this run was never meant to write them."""
+    """The record of which outputs the run wrote or withheld for a table, for the table's page.
+
+    It is None if the run was never meant to write them, as in a trial.
+    """
     why = withholding.why if withholding and withholding.reason not in _BEYOND_REPAIR else None
     if not (table.committed or why):
         return None

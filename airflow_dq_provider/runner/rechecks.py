@@ -17,7 +17,7 @@ from airflow_dq_provider.runner.request import Request
 
 
 def due_rechecks(request: Request, rules: RuleBook, fingerprints: Fingerprints) -> Iterator[tuple[datetime, RuleBook]]:
-    """The reference date and the rules of each recheck that the run must do, oldest first."""
+    """Yield the reference date and the rules for each recent partition that must be checked again, oldest first."""
     for date, recent in sorted(
         _recent_partitions(request, in_sequence(rules) if request.sequential else rules).items()
     ):
@@ -29,7 +29,7 @@ def due_rechecks(request: Request, rules: RuleBook, fingerprints: Fingerprints) 
 
 
 def _is_rechecked(request: Request, tables: set[str], rule: Rule) -> bool:
-    """Whether a recheck of these tables has the rule.
+    """Whether the rule is run when earlier partitions of these tables are checked again for late data.
 
     A rule that reads the whole table is about today, not about an earlier partition. It is repeated only if it must
     pass before the table's outputs are written, and never if it is a trend, whose history it would overwrite.
@@ -42,7 +42,7 @@ def _is_rechecked(request: Request, tables: set[str], rule: Rule) -> bool:
 
 
 def _recent_partitions(request: Request, rules: RuleBook) -> dict[datetime, list[CheckedPartition]]:
-    """The partitions within their tables' `lookback`, by the reference date for checking each again."""
+    """The recent partitions of tables with `lookback`, grouped by the reference date for checking them again."""
     zone, rules_of = request.settings.time_zone, defaultdict(list)
     for rule in rules:
         if rule.scope is Scope.PARTITION and table_key(rule.table_name) not in request.held_back:
@@ -55,7 +55,9 @@ def _recent_partitions(request: Request, rules: RuleBook) -> dict[datetime, list
     }
     found = defaultdict(list)
     for (table, partition), checks in checks_of(request, usual_dates).items():
-        # Rules and paths may depend on the date, so the last check's is kept unless it now picks another partition.
+        # A partition is checked again with the reference date of its last check, because rules and paths may depend on
+        # the exact date. That date is not used if it now selects another partition, as after a change of
+        # `partition_offset`.
         dates = (run.reference_date for run in checks)
         picking = (date for date in dates if Partition.of(rules.options_of(table), date, zone) == partition)
         date = next(picking, usual_dates[table, partition])

@@ -92,9 +92,11 @@ class Request:
     mode: Mode = Mode.RECORDED
     # Called before the verdict to add results that no rule gives. A stream uses it for rows that fit in no window.
     amend: Callable[[Report], Report] = lambda report: report
-    # Called after publishing, with the run's report and open tables. Returns the other runs that belong to this one.
+    # A callback for after the outputs are written, which gets the run's report and open tables. It may check the rows
+    # whose partition is null, and returns the reports of all extra runs that belong to this one.
     other_runs: Callable[[Report, "Tables"], Sequence[Report]] = lambda report, tables: ()
-    is_of_null_partition: bool = False  # Whether the run checks the rows whose partition is null, and not a date's.
+    # True if the run checks the rows whose partition column is null, instead of a date's partition.
+    is_of_null_partition: bool = False
 
     @classmethod
     def of_spec(cls, spec: JobSpec, settings: Settings, store: "Store") -> Self:
@@ -141,14 +143,17 @@ class Request:
         return replace(self, run=self.run.model_copy(update=fields))
 
     def dates_in_range(self, rules: RuleBook) -> dict[datetime, set[str]]:
-        """The reference dates of the run's range, each with the keys of its tables. Empty if the run has no range."""
+        """For a run over a range of dates, each reference date with the tables to check on it. Otherwise empty."""
         run = self.run
         if not (run.range_start and run.range_end):
             return {}
         return dates_in_range(rules, run.range_start, run.reference_date, run.range_end, self.settings.time_zone)
 
     def id_of_earlier_run(self, reference_date: datetime, suffix: str = "") -> str:
-        """The id of this run's earlier run for a date. It is the same in every attempt, so a retry replaces it."""
+        """The id of the extra run in which this run checks an earlier date, such as `<run id>/2024-01-31`.
+
+        It is the same in every attempt, so a retry replaces that run's results.
+        """
         local = reference_date.astimezone(ZoneInfo(self.settings.time_zone))
         lead, ending = self.run.run_id, f"/{(local.date() if local.time() == time() else local).isoformat()}{suffix}"
         if len(lead + ending) > MAX_NAME_LENGTH:
@@ -161,7 +166,10 @@ class Request:
         return self.selection.choose(written, [*self.frames, *self.settings.sources], self.variables)
 
     def rules_in_driver(self, spark: "SparkSession") -> RuleBook:
-        """The run's rules, with those that only a driver can find: the lake's, and the monitors of catalog tables."""
+        """The run's rules, including those that take Spark to find.
+
+        Those are the rules in `lake.rules_table`, and the monitors of catalog tables that match a glob.
+        """
         from airflow_dq_provider.engine.reading.catalog_search import tables_matching
 
         rules = self.choose_rules(spark) if self.chosen is None else self.chosen

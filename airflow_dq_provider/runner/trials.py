@@ -52,6 +52,7 @@ def _overrides_rules(request: Request) -> bool:
     except DQError:  # The store's rules need a variable that this run lacks, so they may be for any table.
         return True
     checked = {table_key(rule.table_name) for rule in given}
-    # Only other monitors override stored monitors. Otherwise a glob of monitors would make every rule file a trial.
+    # A run from a rule file is a trial if the store has rules for the same tables. Stored monitors count only if the
+    # file has monitors too, or monitoring `*` would turn every run from a file into a trial.
     monitored = {table_key(rule.table_name) for rule in given if is_monitor(rule)}
     return any(table_key(rule.table_name) in (monitored if is_monitor(rule) else checked) for rule in stored)

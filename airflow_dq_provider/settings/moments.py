@@ -25,7 +25,7 @@ def read_reference_date(given: date | str, settings: Settings) -> datetime:
 
 
 def read_range(first: date | str | None, last: date | str | None, settings: Settings) -> dict[str, datetime]:
-    """The fields of a run that checks a range of dates. Empty if neither end is given.
+    """Parse the first and last date of a range into the fields of a `Run`. Empty if neither is given.
 
     If `last` has no time of day, the range lasts to the end of that day, so that it has all of its hourly partitions.
     """

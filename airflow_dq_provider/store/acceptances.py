@@ -31,7 +31,7 @@ _WITH_A_NORMAL = (TREND_CHECK, MONITOR_CHECK)
 
 
 def can_be_accepted(result: Result | ResultPoint) -> bool:
-    """Whether the result is a failure that could become a new normal."""
+    """Whether `dqctl accept` can declare this result normal: it must be a failed trend rule or monitor."""
     return (
         result.expectation_type in _WITH_A_NORMAL and result.status == Status.FAILED and result.metric_value is not None
     )
@@ -70,9 +70,9 @@ def failure_to_accept(
 
 
 def values_to_accept(connection: Connection, failure: Result, chosen: Mapping[str, str]) -> list[Result]:
-    """The failure itself, or with `group_by` a result for each failed group, with that group alone in `groups`.
+    """The values that `dqctl accept` declares normal: the failed result, or with `group_by` one for each failed group.
 
-    `chosen` has a value for some of the rule's columns, and leaves only the groups that have those values.
+    Each group's result has only that group in `groups`. `chosen`, such as `{"country": "DE"}`, narrows the groups.
     """
     if not (chosen or failure.kwargs.get("group_by")):
         return [failure]
@@ -95,7 +95,10 @@ def values_to_accept(connection: Connection, failure: Result, chosen: Mapping[st
 
 
 def accept(connection: Connection, failure: Result, reason: str, author: Author, time_zone: str) -> Acceptance | None:
-    """Make a failure the new normal, and log that in `dq_changes`. Returns the new level, if it is a trend's."""
+    """Declare a failed value normal from now on, and log that in `dq_changes`.
+
+    For a trend rule, the stored acceptance is returned. For a monitor, None is.
+    """
     if failure.expectation_type == MONITOR_CHECK:
         accept_profile(connection, failure)
         record_acceptance(connection, author, failure, "its history", failure.message, reason)

@@ -57,7 +57,10 @@ def recent_changes(connection: Connection, limit: int, offset: int = 0, rule_id:
 
 
 def acceptances_of(connection: Connection, failure: Result) -> list[Change]:
-    """The acceptances of the failure's rule, table and source that were made since its run began, oldest first."""
+    """The log entries in which a user accepted this rule's value as normal after this failure, oldest first.
+
+    Only entries for the same table and source are returned.
+    """
     changes = dq_changes.c
     query = select(dq_changes).where(changes.rule_id == failure.rule_id, changes.table_name == failure.table_name)
     query = query.where(changes.event == "accepted", changes.changed_at >= failure.execution_date).order_by(changes.id)

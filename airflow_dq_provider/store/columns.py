@@ -13,9 +13,9 @@ _UPDATE = dq_columns.update().where(dq_columns.c.table_name == bindparam("key"))
 
 
 def record_columns(connection: Connection, report: Report) -> None:
-    """Store the columns that a run saw.
+    """Store each table's column names as this run saw them, for the rule form to offer.
 
-    A run of an earlier date does not replace them, and a trial does not replace those that an ordinary run saw.
+    Names from a later reference date are kept, and so are names from an ordinary run if this one is a trial.
     """
     if not report.columns:
         return
@@ -38,13 +38,13 @@ def record_columns(connection: Connection, report: Report) -> None:
 
 
 def seen_columns(connection: Connection, tables: Collection[str]) -> dict[str, list[str]]:
-    """The column names of those of these tables that a run has read, by `table_key`."""
+    """The stored column names of these tables, by `table_key`. Tables that no run has read are left out."""
     query = select(dq_columns).where(dq_columns.c.table_name.in_({*map(table_key, tables)}))
     return {row.table_name: row.column_names for row in connection.execute(query)}
 
 
 def last_checked_date(connection: Connection, table: str) -> datetime | None:
-    """The newest reference date of the ordinary runs that listed the table's columns."""
+    """The latest reference date for which a run, other than a trial, stored this table's column names."""
     query = select(dq_columns.c.reference_date).where(dq_columns.c.table_name == table_key(table))
     date: datetime | None = connection.scalar(query.where(~dq_columns.c.is_trial))
     return date

@@ -177,7 +177,9 @@ def _earlier_values_in(span: Span, keys: list[str]) -> Select[Any]:
         **table.c,
         "value": table.c.metric_value,
         "status": literal(MEASURED),
-        "execution_date": null(),  # With a constant time here, MariaDB would give the union's whole column as text.
+        # These rows have no execution date, so NULL is selected. With a constant time instead, MariaDB would return
+        # that column of the whole UNION as text.
+        "execution_date": null(),
         "expected_min": null(),
         "expected_max": null(),
     }
@@ -185,7 +187,7 @@ def _earlier_values_in(span: Span, keys: list[str]) -> Select[Any]:
 
 
 def _selected(table: Table, columns: Mapping[str, Any], span: Span, keys: list[str]) -> Select[Any]:
-    """The series key and the fields of `SeriesPoint`, taken from `columns`, for the table's values in the span."""
+    """The query for a table's trend values in a span of dates: the series key, then the fields of `SeriesPoint`."""
     query: Select[Any] = select(table.c.series_key, *(columns[name] for name in SeriesPoint._fields))
     query = query.where(
         table.c.series_key.in_(keys), span.end > table.c.reference_date, table.c.metric_value.is_not(None)

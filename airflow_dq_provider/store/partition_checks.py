@@ -12,7 +12,7 @@ from airflow_dq_provider.store.tables import dq_results, dq_runs, dq_stats
 
 
 def runs_by_partition(connection: Connection, places: set[tuple[str, str]]) -> dict[tuple[str, str], list[Run]]:
-    """For each pair of a table's key and a partition's value, the runs that ran a rule on it, newest first.
+    """For each (table, partition value) in `places`, the runs that ran a rule on that partition, newest first.
 
     Trials are left out. A run that could not read a partition is given the status `error` in that partition's list.
     """

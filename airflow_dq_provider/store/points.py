@@ -131,13 +131,13 @@ def in_full(connection: Connection, wanted: Sequence[ResultPoint]) -> list[Resul
 
 
 def definitions(connection: Connection, wanted: Sequence[ResultPoint]) -> list[Definition]:
-    """How the rule of each point was defined when it ran, in no particular order."""
+    """For each of the `wanted` results, how its rule was defined when it ran, in no particular order."""
     queries = _narrowed(connection, select(*(dq_results.c[name] for name in Definition._fields)), wanted)
     return [Definition._make(row) for query in queries for row in connection.execute(query).all()]
 
 
 def _narrowed(connection: Connection, query: Select[Any], wanted: Sequence[ResultPoint]) -> Iterator[Select[Any]]:
-    """Copies of a query of `dq_results` that together give the rows of the `wanted` points."""
+    """Restrict a query of `dq_results` to the `wanted` results, split into several queries if they are many."""
     for at in range(0, len(wanted), _POINTS_IN_A_QUERY):
         keys = [(point.run_id, point.rule_id) for point in wanted[at : at + _POINTS_IN_A_QUERY]]
         asked = table_of(connection, keys, column("run_id", String), column("rule_id", String))
@@ -148,7 +148,7 @@ def _narrowed(connection: Connection, query: Select[Any], wanted: Sequence[Resul
 def recent_trials(
     connection: Connection, rule_id: str, audience: Audience, since: datetime, limit: int
 ) -> list[Result]:
-    """A rule's results in the trials that started last, but not before `since`. Newest first."""
+    """A rule's results in its latest trials, such as runs of "Try it", since `since`. The newest is first."""
     trials = select(dq_runs.c.run_id).where(dq_runs.c.is_trial, dq_runs.c.started_at >= since, seen_by(audience))
     query = select(dq_results).where(dq_results.c.run_id.in_(trials), dq_results.c.rule_id == rule_id)
     query = query.where(dq_results.c.is_trial).order_by(dq_results.c.execution_date.desc()).limit(limit)

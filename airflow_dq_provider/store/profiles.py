@@ -17,7 +17,7 @@ _IS_MEASURED = _COLUMNS.accepted_monitor == ""
 
 
 def read_profiles(connection: Connection, series_key: str, moment: datetime) -> list[ProfiledSlice]:
-    """The profiles by which the slice at `moment` is judged, oldest first."""
+    """The stored profiles (summaries of a table's data) that monitors compare with at `moment`, oldest first."""
     start = _start_of_history(connection, series_key, moment)
     applies = (_COLUMNS.moment <= moment) | (_COLUMNS.accepted_from <= moment)
     query = _ROWS.where(_COLUMNS.series_key == series_key, applies).order_by(_COLUMNS.moment, _COLUMNS.id)
@@ -25,10 +25,10 @@ def read_profiles(connection: Connection, series_key: str, moment: datetime) -> 
 
 
 def _start_of_history(connection: Connection, series_key: str, moment: datetime) -> datetime | None:
-    """The moment of the oldest profile that the slice at `moment` needs, or None if it needs them all.
+    """The time of the oldest profile that monitors need for checking data at `moment`, or None if they need all.
 
-    Slices with findings do not count towards the history's length, so a monitor that has failed for months still has
-    the good slices from before.
+    Profiles in which something was unusual do not count towards the history's length, so a monitor that has failed for
+    months still has the good ones from before.
     """
     is_good = (_COLUMNS.series_key == series_key) & (_COLUMNS.moment < moment) & _COLUMNS.findings.is_(None)
     query = select(_COLUMNS.moment).where(is_good).order_by(_COLUMNS.moment.desc())
@@ -37,7 +37,11 @@ def _start_of_history(connection: Connection, series_key: str, moment: datetime)
 
 
 def write_profiles(connection: Connection, profiles: Iterable[ProfiledSlice]) -> None:
-    """Store a run's profiles. Only a slice that the run judged, and did not just measure, replaces a stored row."""
+    """Store the profiles (summaries of data) that a run's monitors measured.
+
+    A profile of data that the run checked replaces any stored one. A profile that was measured only to serve as history
+    does not.
+    """
     by_series: dict[str, list[ProfiledSlice]] = {}
     for each in profiles:
         by_series.setdefault(each.series_key, []).append(each)
@@ -49,7 +53,7 @@ def write_profiles(connection: Connection, profiles: Iterable[ProfiledSlice]) ->
         rows = {}
         for each in new:
             if each.judged_by or each.moment not in stored:
-                # The findings of the monitors that this run left out stay.
+                # If this run had only some of the table's monitors, the stored findings of the others are kept.
                 findings = stored[each.moment] = (stored.get(each.moment) or {}) | (each.findings or {})
                 failed = {monitor: subjects for monitor, subjects in findings.items() if subjects}
                 rows[each.moment] = each._replace(findings=failed or None)._asdict()
@@ -79,7 +83,7 @@ def accept_profile(connection: Connection, failure: Result) -> None:
 
 
 def unneeded_profiles(connection: Connection, before: datetime) -> list[ColumnElement[bool]]:
-    """For each table, the SQL condition for the profiles that no slice from `before` on is judged by."""
+    """For each table, the SQL condition for old profiles that no run for `before` or later would compare with."""
     keys = connection.scalars(select(_COLUMNS.series_key).where(_COLUMNS.moment < before).distinct()).all()
     starts = {key: _start_of_history(connection, key, before) for key in keys}
     return [(_COLUMNS.series_key == key) & (_COLUMNS.moment < start) for key, start in starts.items() if start]

@@ -18,7 +18,7 @@ def add_publications(connection: Connection, publications: Sequence[Publication]
 def recent_publications(
     connection: Connection, table_name: str, audience: Audience, limit: int, offset: int = 0
 ) -> list[Publication]:
-    """The table's publications by the runs that `audience` may see, newest first."""
+    """The records of what runs wrote to a table's outputs, newest first, from the runs that `audience` may see."""
     rows = dq_publications.c
     query = select(*(rows[name] for name in Publication._fields)).join(dq_runs, dq_runs.c.run_id == rows.run_id)
     query = query.where(rows.table_name == table_key(table_name), seen_by(audience)).order_by(rows.id.desc())

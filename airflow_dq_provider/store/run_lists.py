@@ -13,14 +13,18 @@ from airflow_dq_provider.store.tables import dq_results, dq_stats
 
 class RunOutline(NamedTuple):
     named: list[str]  # A few of the run's tables. Those with the most failures come first.
-    unnamed: int  # How many more tables the run has.
+    unnamed: int  # How many of the run's tables are not listed in `named`.
     failures: int  # How many rules failed or could not be checked.
-    muted: int  # How many of those rules were muted.
+    muted: int  # How many of the failed rules were muted.
 
 
 def outlines(connection: Connection, runs: Sequence[Run], most_tables: int) -> dict[str, RunOutline]:
-    """An outline of each run's current attempt, by run id. The results that passed are not read, as they are many."""
-    # The rows of an earlier attempt stay stored until a later one ends. They have another `execution_date`.
+    """For each run id, the run's tables and its number of failures, for a list of runs.
+
+    Only the current attempt counts. Passed results are not read, because there are many of them.
+    """
+    # A retried run keeps its earlier attempt's rows until the new attempt ends. Rows of the current attempt are
+    # recognised by an `execution_date` equal to the run's start.
     started = {run.run_id: run.started_at for run in runs}
     failures: dict[str, Counter[str]] = defaultdict(Counter)
     muted: Counter[str] = Counter()
@@ -40,7 +44,8 @@ def outlines(connection: Connection, runs: Sequence[Run], most_tables: int) -> d
         read[run_id].append(table)
 
     def outline(run_id: str) -> RunOutline:
-        # A table that could not be read has failures and no row in `dq_stats`.
+        # The tables come from both the failures and `dq_stats`, because a table that could not be read has failures but
+        # no statistics.
         names = list(dict.fromkeys([*(name for name, _ in failures[run_id].most_common()), *read[run_id]]))
         return RunOutline(names[:most_tables], len(names[most_tables:]), failures[run_id].total(), muted[run_id])
 

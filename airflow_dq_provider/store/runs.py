@@ -63,13 +63,16 @@ def begin_run(connection: Connection, run: Run) -> Run:
 
 
 def _lock_open(connection: Connection, run: Run) -> None:
-    """Raise unless this attempt is open, and keep a later attempt from beginning until the transaction ends."""
+    """Raise if this attempt has ended or a retry has replaced it. Otherwise lock the run's row until the commit."""
     if not connection.execute(dq_runs.update().where(_is_open(run)).values(attempt=run.attempt)).rowcount:
         raise _superseded(run)
 
 
 def _end_earlier_runs(connection: Connection, lead: Run) -> None:
-    """End the unfinished runs that the lead run's driver began, so that they can no longer store or publish."""
+    """End any unfinished runs that the Spark job of `lead` opened for other dates.
+
+    They can then no longer store results or write outputs.
+    """
     # The ids are selected first, because MySQL would lock a range of the index even for an update that finds no row.
     unfinished = select(dq_runs.c.run_id).where(dq_runs.c.lead_run_id == lead.run_id, IS_UNFINISHED)
     if run_ids := connection.scalars(unfinished).all():
@@ -118,7 +121,8 @@ def finish_run(connection: Connection, report: Report) -> None:
     replace_groups(connection, report, staying=[each.rule_id for each in results[len(report.results) :]])
     _replace_rows(connection, dq_stats, report.run_id, report.stats)
     _replace_rows(connection, dq_errors, report.run_id, report.samples)
-    # An earlier attempt's values stay, because this attempt used them and did not measure them again.
+    # Profiles and the values measured in old partitions are history, which a trial must not change. An earlier
+    # attempt's values are not deleted, because this attempt used them and did not measure them again.
     if not report.run.is_trial:
         write_profiles(connection, report.profiles)
     if report.earlier_values and not report.run.is_trial:
@@ -168,7 +172,7 @@ def run_ids(connection: Connection) -> Sequence[str]:
 
 
 def read_report(connection: Connection, run_id: str) -> Report | None:
-    """The report of a run's current attempt, with the earlier runs that the attempt's driver did first."""
+    """The report of a run's current attempt, including the other dates that the same attempt checked."""
     if not (report := next(iter(_reports(connection, dq_runs.c.run_id == run_id)), None)):
         return None
     earlier = _reports(connection, dq_runs.c.lead_run_id == run_id, dq_runs.c.lead_attempt == report.run.attempt)

@@ -15,10 +15,10 @@ from airflow_dq_provider.store.tables import dq_results, dq_stats
 def deciding_points(
     connection: Connection, table_name: str, audience: Audience, start: datetime, end: datetime
 ) -> list[ResultPoint]:
-    """The results of a period that decide the state of each of the table's slices.
+    """The results in a period that are needed to show which of a table's partitions passed or failed.
 
-    They are all results of the rules that did not always pass, and one result of each run, which shows that the run
-    read its slice. An hourly table with many rules has too many results to read them all.
+    An hourly table with many rules has too many results to read them all. So these are all results of the rules that
+    did not always pass, plus one passed result of each run, which shows that its partition was checked.
     """
     rows = dq_results.alias().c
     spellings = spellings_of(connection, table_name)

@@ -221,7 +221,8 @@ dq_groups = Table(
     **TABLE_OPTIONS,
 )
 
-# The values of trend rules in the partitions from before their first runs. They are history, and not results.
+# The values that new trend rules measured in old partitions, so as to have a history on their first run. They are kept
+# apart from `dq_results`, because they neither passed nor failed.
 dq_earlier_values = Table(
     "dq_earlier_values",
     metadata,
@@ -302,11 +303,12 @@ dq_publications = Table(
     **TABLE_OPTIONS,
 )
 
-# The names of each table's columns, as a run last saw them. The rule form offers them, and asks about any other name.
+# The names of each table's columns, as a run last saw them. The rule form suggests them, and asks the user to confirm
+# any other name.
 dq_columns = Table(
     "dq_columns",
     metadata,
-    Column("table_name", _NAME, primary_key=True),  # In lower case.
+    Column("table_name", _NAME, primary_key=True),  # The table's name is stored in lower case.
     Column("column_names", JsonText, nullable=False),
     Column("reference_date", UtcTimestamp, nullable=False),
     Column("is_trial", Boolean, nullable=False),
@@ -340,7 +342,8 @@ dq_acceptances = Table(
     **TABLE_OPTIONS,
 )
 
-# The history of monitors. A slice has no unique key here, so that runs which measure it at the same time do not clash.
+# The monitors' history: a summary of each checked partition or run of a table. There is no unique key, so that two runs
+# which measure the same partition at once do not clash.
 dq_profiles = Table(
     "dq_profiles",
     metadata,

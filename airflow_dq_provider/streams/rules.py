@@ -30,7 +30,10 @@ def checkpoint_folder(settings: Settings) -> Path:
 
 
 def without_monitors(rules: RuleBook) -> RuleBook:
-    """The rules that a stream runs. Monitors are left to batch runs, as they know no rhythm of the hours of a day."""
+    """The rules without the monitors, which a stream does not run.
+
+    Monitors would compare a window with the ones just before it, and do not allow for traffic changing over the day.
+    """
     if not len(others := rules.only(lambda rule: not is_monitor(rule))):
         raise UsageError("Only monitors are selected, and a stream runs none. Add rules, or use `dqctl run`.")
     return others

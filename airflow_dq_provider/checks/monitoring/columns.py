@@ -22,7 +22,10 @@ _TIME_WORDS = frozenset(("time", "timestamp", "datetime", "ts", "at", "date"))
 
 @dataclass(frozen=True)
 class Narrowing:
-    """The globs that choose the watched columns. A glob that matches a struct also matches its fields."""
+    """The glob patterns that choose which columns monitors watch and which they ignore.
+
+    A pattern that matches a struct also matches its fields.
+    """
 
     columns: tuple[str, ...] = ()
     ignored_columns: tuple[str, ...] = ()
@@ -84,7 +87,10 @@ def may_have_few_values(column: Value) -> bool:
 
 
 def label_of(value: str, *, is_private: bool) -> str:
-    """The value as a profile keeps it: masked if its column is private, or if the value itself looks personal."""
+    """The text under which a column's value is stored in the monitors' history.
+
+    It is a short digest if the column is private or the value looks like personal data, and otherwise the value.
+    """
     if is_private or names.look_personal([value]):
         return _MASK + sha256(value.encode(errors="replace")).hexdigest()[:4]
     return value

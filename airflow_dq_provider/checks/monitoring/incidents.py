@@ -34,15 +34,21 @@ _DETECTORS: Sequence[Callable[[Case], list[Finding]]] = (
 
 @dataclass(frozen=True)
 class Verdicts:
-    """What the monitors make of one slice."""
+    """The findings of all monitors on one slice, divided into those to report and their side effects."""
 
     case: Case
     reported: Mapping[Monitor, Sequence[Finding]]
-    consequences: Mapping[Monitor, Sequence[Finding]]  # By the monitor that reports their cause.
+    # The findings that are only side effects of another finding, such as a high row count after a double load. Each is
+    # listed under the monitor that reports the underlying problem.
+    consequences: Mapping[Monitor, Sequence[Finding]]
 
     @classmethod
     def of(cls, case: Case, severities: Mapping[Monitor, Severity], muted: Collection[Monitor] = ()) -> "Verdicts":
-        """`severities` has the monitors that the run checks. Only those can report the cause of another's finding."""
+        """Run the monitors on a slice, and work out which findings are side effects of others.
+
+        `severities` has the monitors that this run checks. Findings of other monitors are dropped, so that they cannot
+        hide a finding as their side effect.
+        """
         detectors = _DETECTORS if case.today["rows"] else [arrival.missing_slice]
         found = [each for detect in detectors for each in detect(case) if each.monitor in severities]
         reported, consequences = defaultdict(list), defaultdict(list)
@@ -64,11 +70,14 @@ class Verdicts:
         return cls(case, dict(reported), dict(consequences))
 
     def subjects(self, monitor: Monitor) -> list[str]:
-        """All that is unusual because of the incident that the monitor reports."""
+        """The names of the measurements, such as `nulls:price`, that this monitor reports, with their side effects."""
         return sorted({each.subject for each in (*self.reported.get(monitor, ()), *self.consequences.get(monitor, ()))})
 
     def outcome(self, monitor: Monitor, changes: Collection[SchemaChange] = USUAL_SCHEMA_CHANGES) -> Outcome:
-        """The monitor's outcome. Its observed value is the number of rows for `volume`, and else that of findings."""
+        """The outcome of one monitor's rule.
+
+        The number for charts is the row count for the monitor `volume`, and the number of findings for the others.
+        """
         found = [each for each in self.reported.get(monitor, ()) if each.message and each.is_among(changes)]
         is_volume = monitor is Monitor.VOLUME
         observed = self.case.today["rows"] if is_volume else len(found)
@@ -102,7 +111,8 @@ def _causes_first(found: Collection[Finding]) -> list[Finding]:
     changed_rows = max((each.rows for each in found if each.monitor is Monitor.VOLUME), default=0)
 
     def rank(finding: Finding) -> tuple[int, float]:
-        # Repeated rows, or a value that vanished, are the cause of a change of volume only if they make up most of it.
+        # Duplicate rows or a vanished value are blamed for a change in the row count only if they account for at least
+        # half of that change.
         is_most = finding.rows >= changed_rows / 2
         match finding.monitor:
             case Monitor.SCHEMA | Monitor.FRESHNESS | Monitor.DAY_END:

@@ -23,14 +23,16 @@ from airflow_dq_provider.checks.sql.tree import TRUE, Sql, is_null, listed, lite
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.results.profiles import LOG_UNITS, WHOLE_ROW, Profile, Segment, empty_profile
 
-MOST_VALUES = 64  # A column with more different values than this is not one of few values.
+# Monitors count the rows of each value, as for `status` or `country`, only up to this many distinct values.
+MOST_VALUES = 64
 
-# A sample has about this many cells, but never fewer rows than `_FEWEST_SAMPLED_ROWS`.
+# Monitors sample about this many cells (rows times columns), but at least `_FEWEST_SAMPLED_ROWS` rows. The two
+# `SURVEYED` numbers are the same for the smaller sample from which a first run chooses what to measure.
 _SAMPLED_CELLS = 500_000
 _FEWEST_SAMPLED_ROWS = 2_500
 _SURVEYED_CELLS = 200_000
 _FEWEST_SURVEYED_ROWS = 1_000
-# These limits keep a profile of a very wide table small.
+# These limits keep the stored profile (the summary of one slice) small, even for a table with hundreds of columns.
 _MOST_KEPT_VALUES = 2_000
 _MOST_SEGMENT_CELLS = 1_500
 _MOST_SEGMENT_COLUMNS = 4
@@ -38,30 +40,41 @@ _MOST_TIME_COLUMNS = 3
 _MOST_KEYS = 2
 _MOST_TELLING_COLUMNS = 8
 _FEWEST_ROWS_OF_AN_UNNAMED_KEY = 100
-_ALWAYS_NULL = Sql("CAST(NULL AS DOUBLE)")  # The nulls of this cell count the sampled rows.
+# An extra column that is null in every row. Counting its nulls gives the number of sampled rows, with no separate
+# measure.
+_ALWAYS_NULL = Sql("CAST(NULL AS DOUBLE)")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to measure in a table, as learnt from its earlier slices."""
+    """Which columns of a table the monitors measure, and how, as learnt from earlier slices or a first sample."""
 
     narrowing: Narrowing
-    partition_columns: Collection[str]  # In lower case. They have one value in a slice, so they are not watched.
-    latest_time: datetime  # Later times are taken for placeholders, such as 9999-12-31.
-    many_valued: Collection[str] = ()  # The columns whose values are not counted.
-    private: Collection[str] = ()  # The columns whose values are masked, although their names do not look personal.
+    # The table's partition columns, in lower case. They have one value in each partition, so they are not watched,
+    # unless they hold timestamps.
+    partition_columns: Collection[str]
+    # When a column's newest time is measured, times after this one are ignored as placeholders, such as 9999-12-31.
+    latest_time: datetime
+    # The columns that have too many distinct values for the rows of each value to be counted.
+    many_valued: Collection[str] = ()
+    # The columns whose values looked like personal data, and so are stored only as digests, whatever the column's name.
+    private: Collection[str] = ()
     segment_columns: Sequence[str] = ()
     keys: Sequence[str] = ()
-    has_unique_key: bool = False  # If so, a repeated row shows as a repeated key, and whole rows are not compared.
+    # True if one of `keys` was found to have no duplicates. A duplicate row then shows as a duplicate key, so whole
+    # rows need not be compared.
+    has_unique_key: bool = False
 
     def watched(self, table: Table) -> dict[str, Value]:
         found = {}
         for name in column_types(table):
             if self.narrowing.keeps(name):
-                # A column that cannot be read, as when its type differs between files, has only its type watched.
+                # A column that cannot be read, as when its type differs between files, is left out here. The schema
+                # monitor still watches its type.
                 with suppress(RuleError):
                     found[name] = table.column(name)
-        # A partition column of timestamps has many values in a slice, and shows whether the day ends early.
+        # Partition columns are left out, as they have one value in a partition. A timestamp column is kept: it has many
+        # values in a day, and its newest shows whether the day's last hours are missing.
         return {
             name: column
             for name, column in found.items()
@@ -69,11 +82,15 @@ class Plan:
         }
 
     def following(self, earlier: Sequence[Profile]) -> "Plan":
-        """The plan that measures what these profiles did. They must have rows, and be oldest first."""
+        """A copy of this plan that measures the same columns as the earlier profiles, so that they can be compared.
+
+        The profiles must be of slices that had rows, oldest first.
+        """
         counted = {name: counts for each in earlier for name, counts in each["values"].items() if counts}
         filled = {name for each in earlier for name, nulls in each["nulls"].items() if nulls < each["sampled_rows"]}
         types = next((each["types"] for each in reversed(earlier) if each["types"]), {})
-        # A key stays one through a few slices that lack it or were loaded twice.
+        # A column is still treated as a key if it was nearly unique in at least half of the slices that measured it. So
+        # a few days that lacked the column, or were loaded twice, do not stop it from being watched.
         unique = Counter(
             key for each in earlier for key, count in each["repeats"].items() if count < each["rows"] / 100
         )
@@ -92,7 +109,10 @@ class Plan:
 
 
 def surveyed(table: Table, plan: Plan) -> Asking[Plan]:
-    """The plan for a table that has no profile yet, from a small sample of one slice."""
+    """Choose what to measure in a table that monitors have not seen before, from a small sample of its rows.
+
+    The sample shows which columns have few values, which look personal, and which may be keys.
+    """
     (rows,) = yield (ALL_ROWS,)
     watched = plan.watched(table)
     discrete = {name: column for name, column in watched.items() if kinds.may_have_few_values(column)}
@@ -113,7 +133,10 @@ def surveyed(table: Table, plan: Plan) -> Asking[Plan]:
 
 
 def _few_valued(tallies: Mapping[str, Tally]) -> dict[str, dict[str, int]]:
-    """The value counts of the columns that have few values. If they are too many to keep, those with fewest stay."""
+    """For each column of few distinct values, the number of rows with each value.
+
+    At most `_MOST_KEPT_VALUES` values are kept in all, and columns with fewer values are taken first.
+    """
     counted, room = {}, _MOST_KEPT_VALUES
     for name, tally in sorted(tallies.items(), key=lambda item: item[1].distinct):
         if tally.counts and (tally.distinct <= tally.rows / 2 or tally.distinct <= 3) and tally.distinct <= room:
@@ -122,7 +145,10 @@ def _few_valued(tallies: Mapping[str, Tally]) -> dict[str, dict[str, int]]:
 
 
 def _likely_keys(tallies: Mapping[str, Tally]) -> list[str]:
-    """The columns whose values nearly all differ. The history then shows whether they really never repeat."""
+    """The columns that may be keys: nearly all their sampled values differ, and they are first or named like ids.
+
+    Later, the table's history shows whether they really have no duplicates.
+    """
     likely = [
         name
         for place, (name, tally) in enumerate(tallies.items())
@@ -133,7 +159,10 @@ def _likely_keys(tallies: Mapping[str, Tally]) -> list[str]:
 
 
 def _segment_columns(counted: Mapping[str, Mapping[str, int]], types: Mapping[str, str], width: int) -> list[str]:
-    """The columns by whose values nulls and sizes are also measured: text first, and otherwise in the table's order."""
+    """Choose the columns, such as `country`, for each of whose values nulls and sizes are measured separately.
+
+    Text columns are preferred, and then those that come first in the table.
+    """
     chosen: list[str] = []
     room = _MOST_SEGMENT_CELLS // max(width, 1)
     for name in sorted((name for name in types if name in counted), key=lambda name: types[name] != "string"):
@@ -150,13 +179,17 @@ def _segment_columns(counted: Mapping[str, Mapping[str, int]], types: Mapping[st
 
 
 def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[Profile]:
-    """Measure a slice. Slices that share their scans must sample alike, so they are all given one `usual_rows`."""
+    """Measure one slice of a table, and return its profile: the summary that monitors compare and store.
+
+    `usual_rows` replaces the real row count in choosing what share of rows to sample. Partitions that are measured in
+    one scan must be sampled at one rate, so the caller gives them all the same number.
+    """
     watched = plan.watched(table)
     times = _newest_times(watched, plan.latest_time)
     keys = {name: watched[name] for name in plan.keys if name in watched and watched[name].kind in SINGLE_VALUES}
     repeats = {name: _later_copies(column, present(column)) for name, column in keys.items()}
-    # Rows that differ in a key, or in a few columns of many values, differ as a whole. Only if those repeat are all
-    # columns compared, which takes far longer.
+    # Comparing whole rows is slow, so duplicates are first looked for in a key, or in a few columns of many values.
+    # Rows that differ there cannot be duplicates. All columns are compared only if those few columns repeat.
     cells = _comparable_cells(table, plan)
     if cells and not (keys and plan.has_unique_key):
         repeats[WHOLE_ROW] = _repeated_rows(cells[:_MOST_TELLING_COLUMNS])
@@ -222,7 +255,7 @@ def _measure_sample(
 
 
 def _added(segments: Iterable[Mapping[int, Sums]]) -> Mapping[int, Sums]:
-    """Each column's sums over all of these segments."""
+    """Add up the sums of several segments, such as all countries, to get each column's sums over all their rows."""
     totals: dict[int, Sums] = defaultdict(Sums)
     for segment in segments:
         for place, cells in segment.items():
@@ -247,7 +280,10 @@ def _as_text(column: Value) -> Sql:
 
 
 def _as_number(column: Value, *, is_amount: bool) -> Sql:
-    """The cell as a double, with NaN as null. A cell that is no amount is 0, so that only its nulls are counted."""
+    """The SQL for a column's value as a double, with NaN turned into null.
+
+    For a column that holds no amounts, such as text or ids, every non-null value becomes 0, so only nulls are counted.
+    """
     if not is_amount:
         return sql("IF({}, CAST(NULL AS DOUBLE), 0D)", is_null(column))
     if column.kind is Kind.TEXT:
@@ -257,7 +293,10 @@ def _as_number(column: Value, *, is_amount: bool) -> Sql:
 
 
 def _newest_times(watched: Mapping[str, Value], latest: datetime) -> dict[str, Measure]:
-    """For a few columns of times, the newest. Timestamps come before dates, and times of arrival before others."""
+    """The measures of the newest value in each of a few date or time columns, ignoring values after `latest`.
+
+    Timestamp columns are preferred to dates, and then columns whose names suggest a time of arrival.
+    """
     times = [n for n, column in watched.items() if kinds.holds_times(n, column) and not names.is_personal(n)]
     times.sort(key=lambda name: (watched[name].kind is Kind.DATE, not names.marks_arrival(name)))
     seconds = {name: sql("unix_seconds({})", watched[name].cast(TIMESTAMP)) for name in times[:_MOST_TIME_COLUMNS]}
@@ -268,7 +307,10 @@ def _newest_times(watched: Mapping[str, Value], latest: datetime) -> dict[str, M
 
 
 def _comparable_cells(table: Table, plan: Plan) -> list[Value]:
-    """The columns by which whole rows are compared, watched or not. Those with many values come first."""
+    """The columns to compare in looking for duplicate rows, including those that monitors are told to ignore.
+
+    Columns with many distinct values come first, because they tell rows apart best.
+    """
     columns = replace(plan, narrowing=Narrowing()).watched(table)
     in_order = sorted(
         columns, key=lambda name: name not in plan.many_valued and kinds.may_have_few_values(columns[name])
@@ -277,7 +319,8 @@ def _comparable_cells(table: Table, plan: Plan) -> list[Value]:
 
 
 def _repeated_rows(cells: Sequence[Value]) -> Measure:
-    # Only a hash of each row is shuffled. The hash skips nulls, so each cell is followed by whether it is one.
+    # To count duplicate rows, only a hash of each row is shuffled. Spark's hash skips nulls, so (1, NULL) and (NULL, 1)
+    # would collide. Each value is therefore followed by a flag that says whether it is null.
     marked = (part for cell in cells for part in (cell, is_null(cell)))
     return _later_copies(sql("xxhash64({})", listed(marked)), TRUE)
 

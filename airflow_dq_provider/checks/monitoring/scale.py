@@ -17,14 +17,20 @@ from airflow_dq_provider.results.profiles import LOG_UNITS, Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
 _LEAST_CHANGE = math.log10(1.25)
-_LEAST_CHANGE_OF_A_SEGMENT = math.log10(1.5)  # Still less than that from miles to kilometres.
-# A segment with few rows may have been alike by chance. The spread of the whole column counts as this many rows of it.
+# In one segment, such as one country's rows, numbers must change by a factor of 1.5 to be reported. That is low enough
+# to catch a switch from miles to kilometres, which is a factor of 1.6.
+_LEAST_CHANGE_OF_A_SEGMENT = math.log10(1.5)
+# The few numbers of a small segment may be close together by luck, which would understate their variance. So the whole
+# column's variance is averaged in, with the weight of this many rows.
 _WEIGHT_OF_THE_COLUMN = 2
-_BEYOND_ANY_MIX = 5  # Rows that are missing or doubled are taken not to change a typical size by more than this factor.
+# If a column's typical size changes by this factor or more, missing or duplicated rows are not accepted as the
+# explanation.
+_BEYOND_ANY_MIX = 5
 _FOR_HEAVY_TAILS = 1.4
 _FEWEST_FOR_A_SPREAD = 30
 
-Measured = tuple[float, float]  # A value, and the variance that it has by chance, as it was measured on few rows.
+# A measured value and its sampling variance, which is larger the fewer rows it was measured on.
+Measured = tuple[float, float]
 
 
 def scale(case: Case) -> list[Finding]:
@@ -43,7 +49,8 @@ def scale(case: Case) -> list[Finding]:
     def test(column: str, baseline: Baseline) -> Finding | None:
         whole = _size(today, column, baseline, limit)
         part = _size_in_a_segment(today, column, baseline, in_segments)
-        # A change of all rows also shows in each segment, and that of one segment shows less in the whole slice.
+        # If all rows change unit, each segment (such as each country) shows that change too, and the whole column is
+        # reported. A segment is reported instead if its change is clearly larger than the whole column's.
         if whole and part and abs(math.log(part.details["factor"])) < 1.5 * abs(math.log(whole.details["factor"])):
             return whole
         found = part or whole or _spread(today, column, baseline, limit) or _zeros(today, column, baseline, limit)
@@ -68,7 +75,10 @@ def _unusual(
     limit: float,
     least_change: float = _LEAST_CHANGE,
 ) -> tuple[float, float] | None:
-    """Today's value and the expected one, if they are far apart."""
+    """Today's value of a statistic and its forecast, if the two differ enough to report. Otherwise None.
+
+    `value_of` reads the statistic, such as the mean logarithm of a column, from a slice's profile.
+    """
     if not (measured := value_of(today)):
         return None
     value, noise = measured
@@ -78,11 +88,13 @@ def _unusual(
     points = [Point(each.age, *found) for each in baseline.filled if (found := value_of(each.profile))]
     if not (usual := baseline.forecast(points)) or abs(value - usual.expected) < least_change:
         return None
-    # A series that jumps between a few levels, as with a change of timetable, has a spread that says little.
+    # Some statistics jump between a few levels, as with a summer and a winter timetable. A value that is close to
+    # several earlier ones is therefore normal, however far it is from the forecast.
     if baseline.new_level_age is None and sum(abs(value - each.value) < least_change / 2 for each in points) >= LASTING:
         return None
     by_chance = abs(value - usual.expected) / math.sqrt(noise) if noise else math.inf
-    # Real days, such as those of a storm, move a size a little far more often than the normal law says.
+    # In real data, unusual days such as those of a storm cause modest changes far more often than a normal distribution
+    # predicts. So a modest change must exceed a higher limit than a very large one.
     needed = limit if abs(value - usual.expected) >= math.log10(_BEYOND_ANY_MIX) else _FOR_HEAVY_TAILS * limit
     return (value, usual.expected) if usual.surprise(value, by_chance, limit) > needed else None
 
@@ -133,7 +145,10 @@ def _resized(column: str, observed: float, expected: float, where: str, details:
 
 
 def _spread(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
-    """Find sizes that spread more widely than usual, as when some rows, of no known segment, are in another unit."""
+    """Report a column whose numbers vary in size much more than usual.
+
+    That happens when some rows are in another unit, such as cents, and no column such as `country` sets them apart.
+    """
 
     def spread_of(profile: Profile) -> Measured | None:
         count, _, deviation = profile["sizes"].get(column, (0, 0, 0))
@@ -169,7 +184,10 @@ def _zeros(today: Profile, column: str, baseline: Baseline, limit: float) -> Fin
 
 
 def _zeros_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float) -> Finding | None:
-    """Find a segment whose numbers are all zero, as when whole numbers were divided into a larger unit."""
+    """Report a segment, such as one country's rows, in which a column's numbers have all become zero.
+
+    That happens, for example, when integer division turns small amounts of grams into kilograms.
+    """
     values = today["sampled_rows"] - today["nulls"][column]
     zeros = values - today["sizes"][column][0]
     for by, segments in today["segments"].items() if zeros else ():

@@ -12,7 +12,9 @@ from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
 _NUMBER_TYPES = ("tinyint", "smallint", "int", "bigint", "float", "double", "decimal")
-_ALIKE = 0.6  # How similar two names must be for a rename, if the column has also moved.
+# A removed and an added column of the same type count as one renamed column if their names are at least this similar,
+# on difflib's scale from 0 to 1.
+_ALIKE = 0.6
 
 
 def schema_changes(case: Case) -> list[Finding]:
@@ -25,7 +27,8 @@ def schema_changes(case: Case) -> list[Finding]:
         for each in case.judged(Monitor.SCHEMA, name, partial(_change, case, name))
     ]
     if case.names_may_be_cells and sum(each.details["change"] == "added" for each in found) > len(today) / 2:
-        # The file's first line is probably data, which must not be shown as the names of columns.
+        # If most columns of a CSV file seem new, it has probably lost its header, and the new names are cells of data.
+        # They are not reported, so that no data leaks into a message.
         found = [each for each in found if each.details["change"] != "added"]
     return _with_renames(found, today, next((types for types in reversed(recent) if types != today), {}))
 
@@ -73,7 +76,10 @@ def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline
 
 
 def _with_renames(found: list[Finding], today: Mapping[str, str], before: Mapping[str, str]) -> list[Finding]:
-    """Turn a removed and an added column of one type into a rename, if they share their place or resemble in name."""
+    """Report a removed and an added column of the same type as one renamed column, where that is likely.
+
+    It is likely if they are the only such columns, have the same position, or have similar names.
+    """
     removed, added = ([each for each in found if each.details["change"] == change] for change in ("removed", "added"))
     places = {name: place for types in (before, today) for place, name in enumerate(types)}
     renamed: dict[str, str] = {}
@@ -90,7 +96,9 @@ def _with_renames(found: list[Finding], today: Mapping[str, str], before: Mappin
 
 def _as_renamed(found: Finding, renamed: Mapping[str, str]) -> Finding:
     if found.column in renamed.values():
-        return replace(found, message="")  # The finding of the old name tells of both.
+        # The rename is reported under the column's old name. An empty message keeps the new name from being reported as
+        # well.
+        return replace(found, message="")
     if new := renamed.get(found.column):
         details = {**found.details, "change": "renamed", "new_name": new, "new_type": found.details["old_type"]}
         return replace(found, message=f"column {found.column} was renamed to {new}", details=details)

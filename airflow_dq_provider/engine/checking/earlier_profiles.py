@@ -36,9 +36,9 @@ class Timeline:
     """Where the checked data lies in time, and which earlier partitions its monitors compare it with."""
 
     moment: datetime
-    step: timedelta | None = (
-        None  # The time between those partitions. None if there are none, and runs give the history.
-    )
+    # The time from one earlier partition to the next. It is None if the table has no earlier partitions to read, in
+    # which case its history builds up run by run.
+    step: timedelta | None = None
     # The earlier partitions, newest first, each keyed by the moment at which its period begins.
     earlier: Mapping[datetime, Partition] | None = None
 

@@ -95,7 +95,7 @@ class PartitionGroups:
 
     @property
     def rows(self) -> Sql:
-        """The SQL test for the rows of these partitions, in a form by which Spark and a metastore can skip the others."""
+        """The SQL test for the rows of these partitions, by which Spark and a metastore can skip the others."""
         return self._rows_in([each.parts for each in self.partitions], self._columns)
 
     @cached_property
