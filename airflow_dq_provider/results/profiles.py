@@ -67,7 +67,8 @@ class ProfiledSlice(NamedTuple):
     # The id of the run whose monitors checked this data. It is None if the data was only measured afterwards, to serve
     # as history.
     judged_by: str | None = None
-    # Set with `accepted_monitor`: the moment of the first slice that is judged by the new normal.
+    # In a row that `dqctl accept` has made, this is the start of the earliest partition or run for which the accepted
+    # change counts as normal.
     accepted_from: datetime | None = None
 
 

@@ -63,9 +63,10 @@ def write_profiles(connection: Connection, profiles: Iterable[ProfiledSlice]) ->
 
 
 def accept_profile(connection: Connection, failure: Result) -> None:
-    """Make the slice on which a monitor failed the new normal of all that its incident made unusual.
+    """Declare normal what a failed monitor found, by storing a copy of that run's profile marked as accepted.
 
-    The new normal starts at the first of the consecutive slices with that incident, so that their reruns can pass.
+    If the same thing was reported on several dates in a row, it counts as normal from the first of them, so that reruns
+    of those dates can pass.
     """
     series_key, _, monitor = (failure.series_key or "").partition(":")
     of_series = _COLUMNS.series_key == series_key

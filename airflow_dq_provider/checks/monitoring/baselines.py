@@ -21,7 +21,9 @@ _FEWEST_SLICES = 5
 
 
 class Slice(NamedTuple):
-    age: int  # How many steps the slice lies before the one that is judged. Negative for a later slice.
+    # How many periods, such as days, this slice (a partition or run) lies before the one that is being checked. It is
+    # negative for a later slice.
+    age: int
     moment: datetime
     profile: Profile
 
@@ -86,7 +88,8 @@ class Earlier:
         """
         self._critical = critical
         by_moment = {each.moment: each for each in stored if each.moment < moment and not each.accepted_monitor}
-        # A rerun sees its own slice or a later one only if `dqctl accept` has made that slice the rerun's new normal.
+        # When an old date is checked again, its own stored profile and later ones are not part of the history. The
+        # exception is a profile that a user declared normal with `dqctl accept`, with effect from this date or earlier.
         accepted = [each for each in stored if each.accepted_from and each.accepted_from <= moment]
         by_moment = {each.moment: each for each in accepted} | by_moment
         self._rows = [by_moment[each] for each in sorted(by_moment)]

@@ -67,9 +67,11 @@ def is_named_as_a_time(name: str) -> bool:
 
 
 def holds_amounts(name: str, column: Value, *, is_guessed: bool) -> bool:
-    """Whether the size of the column's numbers means something, unlike that of an id or a month, and may be kept.
+    """Whether the `scale` monitor should watch how large this column's numbers are.
 
-    If the column's type `is_guessed`, text may hold numbers too, as one cell such as `NA` makes a whole column text.
+    That suits amounts such as prices. It does not suit ids or months, or personal data, which must not be stored. If
+    the type was guessed, as for CSV, a text column counts too, because one cell such as `NA` makes a column of numbers
+    text.
     """
     is_a_label = names.is_identifier(name) or names.calendar_range(name) or names.moves_with_time(name)
     has_numbers = column.kind in NUMBERS or (is_guessed and column.kind is Kind.TEXT)

@@ -53,8 +53,9 @@ class Verdicts:
         found = [each for detect in detectors for each in detect(case) if each.monitor in severities]
         reported, consequences = defaultdict(list), defaultdict(list)
         causes: list[Finding] = []
-        # A cause of lower severity must not stand in for a finding, or the run would pass when it should fail. A muted
-        # monitor fails no run, and therefore counts as a warning at most.
+        # A finding is treated as a side effect only of one that is at least as severe. Otherwise a critical finding
+        # could hide behind a warning, and the run would pass when it should fail. A muted monitor fails no run, so it
+        # counts as a warning at most.
         weights = {monitor: _WEIGHT[severity] for monitor, severity in severities.items()}
         weights |= {monitor: min(weights[monitor], _WEIGHT[Severity.WARNING]) for monitor in muted}
         for finding in _causes_first(found):

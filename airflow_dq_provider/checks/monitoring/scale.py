@@ -64,7 +64,10 @@ def _is_text(profile: Profile, column: str) -> bool:
 
 
 def _zero_in(profile: Profile, column: str) -> str:
-    """The words for the column's cells that have no size. In a column of text, all that is no number counts as zero."""
+    """How a message describes the column's values that have no logarithm, and so were counted as zeros.
+
+    In a text column, these include values that do not parse as numbers.
+    """
     return "not a number, or zero," if _is_text(profile, column) else "zero or infinite"
 
 

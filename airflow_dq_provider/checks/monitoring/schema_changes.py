@@ -56,10 +56,10 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
 
 
 def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline) -> bool:
-    """Whether a difference may come only from guessing the schema from each slice's text.
+    """Whether a column's change may be no real change, because the schema of CSV and JSON files is guessed.
 
-    Whole numbers get another type than fractions, a column of nulls has no real type, JSON has a rare key only on
-    some days, and numbers are text only on the days that have a cell such as `NA`.
+    A column may be guessed as integers one day and doubles the next, or as text on a day with a cell such as `NA`. A
+    column of nulls has no real type, and a rare JSON key is present only on some days.
     """
     old, new = last["types"].get(name), today["types"].get(name)
 

@@ -133,7 +133,8 @@ class Tables:
 
     def _why_unopened(self, name: str, error: Exception) -> RuleError | OutageError:
         try:
-            # A partition is often taken from the whole table, whose own error already starts with the table's name.
+            # Opening a partition often opens the whole table first. An error from that already starts with the table's
+            # name, which must not be added twice.
             subject = f"table {name!r}: "
             return RuleError(subject + blame_opening(error, self.source(name)).removeprefix(subject))
         except OutageError as outage:
