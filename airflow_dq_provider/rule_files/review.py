@@ -39,12 +39,13 @@ def valid_files(paths: Sequence[Path], options: ImportOptions, *, skip_unsupport
 def _files_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    # A dbt project's folder also holds its packages and its output. The refusal of its project file says what to do.
+    # A dbt project's folder also holds installed packages and build output, which must not be imported. So only
+    # `dbt_project.yml` is read, which fails with an error that tells the user to import the manifest.
     return [path / "dbt_project.yml"] if (path / "dbt_project.yml").is_file() else rule_files_in(path)
 
 
 def _without_unsupported(file: RuleFile) -> RuleFile:
-    """Another tool's file with only the rules that keep their meaning. Each of the others gets a note."""
+    """Remove the invalid rules from a file of another tool, for `--skip-unsupported`, and add a note for each."""
     judged = [(rule, problems_of(rule)) for rule in file.book]
     book = RuleBook((rule for rule, problems in judged if not problems), file.book.levels, file.book.tables)
     left_out = [f"Left out: {located(rule, ['; '.join(problems)])[0]}" for rule, problems in judged if problems]
@@ -95,7 +96,11 @@ def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = (), *, hold_all_r
 
 
 def _moved(files: Sequence[RuleFile], stored: Mapping[str, dict[str, str]]) -> dict[str, dict[str, str]]:
-    """By id, the new scope of each stored rule that the files have only in another suite, as after renaming a file."""
+    """Find the stored rules that have moved to another suite, as when their SodaCL file was renamed or split.
+
+    Such a rule is in the imported files with the same id and table, but no longer in its old suite. The result maps its
+    id to its new `_id_scope`.
+    """
     scopes = [(rule.rule_id, _id_scope(rule)) for file in files for rule in file.book]
     in_place = {rule_id for rule_id, scope in scopes if stored.get(rule_id) == scope}
     return {
@@ -104,7 +109,7 @@ def _moved(files: Sequence[RuleFile], stored: Mapping[str, dict[str, str]]) -> d
         if rule_id not in in_place
         and (suite := stored.get(rule_id, {}).get("suite"))
         and stored[rule_id] == scope | {"suite": suite}
-        # A rule that is stored with its suite in front of its id is another rule, and keeps that id.
+        # If the store also has the id `<new suite>.<rule id>`, the imported rule is that one, and nothing has moved.
         and f"{scope.get('suite')}.{rule_id}" not in stored
     }
 

@@ -10,8 +10,8 @@ const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
 const stateOf = (field) => (field.type === "checkbox" ? "checked" : "value");
 const fieldsOf = (form) => [...form.querySelectorAll("input, select, textarea")];
 
-// A draft is a copy of a form that has the attribute `data-keep`. It lasts as long as the browser's tab, and is put back
-// when the same address is opened again, as after Back or a login.
+// What a user types into a form with the attribute `data-keep` is saved as a draft in the tab's sessionStorage. The draft
+// is restored when the same address is opened again, as after Back or a login.
 const draftKey = `dq-draft ${location.pathname}${location.search}`;
 let hasDraft = false;
 
@@ -49,7 +49,7 @@ async function send(form, button) {
   const sent = new FormData(form, button);
   let page;
   try {
-    // The address is read as an attribute, because the rule form has a field that is named "action".
+    // `form.action` cannot be used, because in the rule form it gives the field named "action" and not the form's URL.
     const reply = await fetch(form.getAttribute("action"), { method: "POST", body: new URLSearchParams(sent) });
     if (reply.redirected) {
       if ("keep" in form.dataset) dropDraft();
@@ -61,7 +61,7 @@ async function send(form, button) {
   }
   isSending = false;
   form.ariaBusy = null;
-  // An answer with no element "main" is not one of these pages, but an error from Airflow or from a proxy.
+  // Every page of this plugin has an element "main". A response without one is an error page from Airflow or from a proxy.
   const failure = (page.querySelector("main") ? page : parsed(NO_ANSWER)).getElementById("failure");
   if (failure) {
     document.getElementById("failure")?.remove();
@@ -115,12 +115,12 @@ addEventListener("submit", (event) => {
 });
 
 addEventListener("click", (event) => {
-  // The second click of a double click may land on a button that the answer to the first has put there.
+  // The second click of a double click is ignored, because the first may have put a different button under the pointer.
   if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
   if (event.target.closest("[data-discard]")) dropDraft();
 });
 
-// Enter would press Save, which nobody means who has just typed the date of a trial.
+// Enter in the field for the date of a trial starts the trial. By default it would press Save, and store an untried rule.
 addEventListener("keydown", (event) => {
   const tryIt = document.getElementById("try");
   if (!tryIt || event.key !== "Enter" || event.target.id !== "reference_date") return;
