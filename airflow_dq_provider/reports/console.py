@@ -35,7 +35,10 @@ def summary(report: Report) -> str:
 
 
 def overall_summary(reports: Sequence[Report]) -> list[str]:
-    """A line with the one verdict of runs that belong together, unless a single run's own summary says it all."""
+    """A line with the joint verdict of several runs, such as those of one DAG run.
+
+    The list is empty if that line would only repeat the summary of a single run.
+    """
     runs = Overall.of([report.run for report in reports])
     verdict = wording.STATES.get(runs.verdict, runs.verdict)
     return [f"Overall: {verdict}. {wording.overall(runs)}"] if runs.is_news else []
@@ -85,7 +88,7 @@ def _recheck_heading(recheck: Report) -> str:
 
 
 def render_range(report: Report, *, width: int = 120) -> str:
-    """A range of dates as text: the problems and summary of each run, and then how many runs passed."""
+    """The text for a check of a range of dates: each run's problems and summary, and then how many runs passed."""
     texts = [render_report(each, problems_only=True, width=width) for each in report.runs_of_range]
     return "\n".join([*(f"\n{text}\n" if "\n" in text else text for text in texts), range_summary(report)])
 
