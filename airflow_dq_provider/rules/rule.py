@@ -56,7 +56,10 @@ def _split_list(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if value.lstrip().startswith("["):
-        return exact_json.loads(value)
+        try:
+            return exact_json.loads(value)
+        except ValueError as error:
+            raise ValueError(f"starts like a JSON list, but is none ({error}); write plain items with commas") from None
     return split_at_commas(value)
 
 

@@ -84,6 +84,11 @@ def test_narrowing_is_refused_in_a_row_where_it_would_have_no_effect(write):
         load_rules(write("m.yaml", "tables:\n- {table_name: t, monitor_ignore: note}"))
 
 
+def test_a_broken_json_list_of_columns_is_refused_with_the_plain_way_to_write_it():
+    with pytest.raises(ValueError, match="write plain items with commas"):
+        TableOptions(table_name="t", monitor=True, monitor_columns='["a",\xa0"b"]')
+
+
 def test_monitors_of_columns_do_not_pass_when_no_column_is_watched(shop):
     shop.watch(monitor_columns="amuont")
     shop.load(TODAY)
