@@ -12,7 +12,8 @@ from airflow_dq_provider.rules.unsaved_rule import CONF_KEY, with_unsaved_rule
 
 
 def is_trial(context: Context) -> bool:
-    return CONF_KEY in (context["dag_run"].conf or {})
+    # A team's unit test of its DAG may give a task a DAG run that has only dates.
+    return CONF_KEY in (getattr(context["dag_run"], "conf", None) or {})
 
 
 def trial_rules(context: Context, settings: TaskSettings) -> RuleBook | None:

@@ -93,11 +93,12 @@ def test_readme(blocks, spark, monkeypatch):
 
 
 def test_airflow(blocks, spark, monkeypatch):
-    first, install, gate, by_table, connection, xcom, new_level, schedules, factory, asset, sensor = blocks
+    first, install, gate, by_table, connection, xcom, of_range, new_level, schedules, factory, asset, sensor = blocks
     foreign(install)
     assert {"all", "fixed.level_3", "dq.plan"} <= set(python(first)["dag"].task_ids)
     assert dags.built(gate).get_task("gate").downstream_task_ids == {"publish"}
     assert "dq.publish" in dags.built(by_table).task_ids
+    assert {"from_date", "to_date"} <= set(dags.built(of_range).get_task("last_week").template_fields)
     with monkeypatch.context() as environment:
         url = dags.store_url(dags.added_connection(connection, environment))
     assert (url.username, url.password, url.host, url.port, url.database) == ("dq", PASSWORD, "db", 5432, "dq")
@@ -204,7 +205,7 @@ def test_clouds(blocks, monkeypatch, postgres_url):
 
 
 def test_checks(blocks, spark):
-    two_limits, kwargs = blocks
+    two_limits, kwargs, in_text = blocks
     save("people.csv", "id,email\n0,\n" + "1,a@example.com\n" * 19)
     present = rule("people", "expect_column_values_to_not_be_null", "email", **yaml.safe_load(two_limits))
     [result] = validate([present], {"people": "people.csv"}, spark=spark).results
@@ -212,6 +213,10 @@ def test_checks(blocks, spark):
     recent = rule("orders", "expect_column_values_to_be_between", "ordered_on", **yaml.safe_load(kwargs))
     [result] = validate([recent], {"orders": "data/orders.csv"}, spark=spark, reference_date="2024-02-06").results
     assert (result.status, result.unexpected_count) == ("failed", 1)
+    save("shops.csv", "region,email\neu,\nus,\nus,\n")
+    of_region = rule("shops", "expect_column_values_to_not_be_null", "email", **yaml.safe_load(in_text))
+    [result] = validate([of_region], {"shops": "shops.csv"}, spark=spark, variables={"region": "us"}).results
+    assert result.unexpected_count == 2
 
 
 def test_clusters(blocks, spark):
@@ -404,9 +409,10 @@ def test_rules(blocks):
 
 
 def test_running(blocks, spark):
-    runs, in_python = blocks
+    runs, of_range, in_python = blocks
     endings = [printed.splitlines()[-1].partition(": ")[2] for printed in shell(runs)]
     assert endings == ["6 passed", "6 passed", "4 passed"]
+    assert shell(of_range)[0].count("passed: 6 passed") == 3
     append("data/orders.csv", BAD_ORDER)
     assert python(in_python, spark=spark)["failed"] == ["total_positive"]
 
