@@ -11,7 +11,7 @@ from tests.trends.series import trend
 VALUES = {
     "row_count": 5, "null_count": 1, "null_share": 0.2, "null_percent": 20, "non_null_count": 4, "non_null_share": 0.8,
     "distinct_count": 3, "approx_distinct_count": 3, "distinct_share": 0.75, "duplicate_count": 1, "min": -2,
-    "max": 10, "sum": 16, "mean": 4, "median": 4, "stdev": 24**0.5, "mean_length": 1.5,
+    "max": 10, "sum": 16, "mean": 4, "median": 4, "stdev": 24**0.5, "mean_length": 1.5, "repeated_value_count": 1,
 }  # fmt: skip
 
 
