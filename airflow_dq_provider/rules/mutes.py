@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from airflow_dq_provider.rules.null_partition import ids_of
+from airflow_dq_provider.rules.null_partition import id_in_null_partition
 from airflow_dq_provider.rules.rule import ControlRow, Name, table_key
 
 
@@ -34,5 +34,5 @@ class Mute(ControlRow):
 
     def covers(self, rule_id: str, table_name: str) -> bool:
         """Whether the mute applies to this rule. `until` is not checked, as the store returns only mutes in force."""
-        is_of_rule = self.rule_id is None or self.rule_id in ids_of(rule_id)
+        is_of_rule = self.rule_id is None or rule_id in (self.rule_id, id_in_null_partition(self.rule_id))
         return is_of_rule and table_key(self.table_name or table_name) == table_key(table_name)

@@ -16,12 +16,3 @@ def id_in_null_partition(name: str) -> str:
     """
     room = MAX_NAME_LENGTH - len(NULL_PARTITION_SUFFIX)
     return (name if len(name) <= room else f"{name[: room - 9]}~{digest(name)}") + NULL_PARTITION_SUFFIX
-
-
-def ids_of(rule_id: str) -> set[str]:
-    """The ids by which a mute, a listener or a selection can refer to a rule.
-
-    A rule that checks the rows whose partition is null, such as `r1:null_partition`, also answers to its usual id,
-    `r1`.
-    """
-    return {rule_id, rule_id.removesuffix(NULL_PARTITION_SUFFIX)}

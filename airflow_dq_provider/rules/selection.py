@@ -9,7 +9,7 @@ from airflow_dq_provider.common.errors import DQError, UsageError, explain, sugg
 from airflow_dq_provider.rules.drop_rules import left_out, level_conflicts
 from airflow_dq_provider.rules.levels import check_dependencies
 from airflow_dq_provider.rules.monitors import is_monitor, table_of_monitor
-from airflow_dq_provider.rules.null_partition import ids_of
+from airflow_dq_provider.rules.null_partition import id_in_null_partition
 from airflow_dq_provider.rules.rule import ControlRow, LevelNumber, Listed, Rule, Severity, split_at_commas, table_key
 from airflow_dq_provider.rules.rule_sets import expanded
 from airflow_dq_provider.rules.rulebook import RuleBook
@@ -79,10 +79,12 @@ class Selection(ControlRow):
         return RuleBook(chosen, book.levels, book.tables, left_out(deciding, chosen))
 
     def _filters(self) -> list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]]:
+        # On the rows whose partition is null, the rule `r1` runs as `r1:null_partition`. Selecting `r1` selects both.
+        usual_ids = {id_in_null_partition(rule_id): rule_id for rule_id in self.rule_ids}
         filters: list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]] = [
             ("rule_level", [str(level) for level in self.levels], lambda rule: [str(rule.rule_level)]),
             ("table_name", [table_key(name) for name in self.tables], lambda rule: [table_key(rule.table_name)]),
-            ("rule_id", list(self.rule_ids), lambda rule: ids_of(rule.rule_id)),
+            ("rule_id", list(self.rule_ids), lambda rule: {rule.rule_id, usual_ids.get(rule.rule_id, rule.rule_id)}),
             ("tags", [tag.lower() for tag in self.tags], lambda rule: map(str.lower, rule.tags)),
             ("owner", [name.lower() for name in self.owners], lambda rule: [rule.owner.lower()] if rule.owner else []),
         ]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from airflow_dq_provider.checks.base import CheckConfig, RowCheck
-from airflow_dq_provider.checks.catalogue import keys, order, outliers, reconciliation
+from airflow_dq_provider.checks.catalogue import keys, order, outliers, sequences
 from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import all_of, is_null
 from airflow_dq_provider.checks.sql.value_sets import among
@@ -16,8 +16,9 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.results.groups import Group
 from airflow_dq_provider.results.result import Result, Status
 
-# Whether a row passes these checks depends on the other rows of its group.
-_COMPARING_ROWS = (keys.Unique, keys.CompoundUnique, order.OrderCheck, outliers.SpreadCheck, reconciliation.RowsMatch)
+# These checks judge a row against the other rows of its group. So if several groups fail one of them, only the worst
+# group is explained, and not the whole table.
+_COMPARING_ROWS = (keys.Unique, keys.CompoundUnique, order.OrderCheck, outliers.SpreadCheck, sequences.SeriesCheck)
 _FINDINGS = (
     "element_count",
     "unexpected_count",
