@@ -99,6 +99,8 @@ def incidents(table: DailyTable, day: date) -> dict[str, pd.DataFrame]:
     is_small = rows[table.segment] == in_turn(table.small_segments)
     nullable, amount, times = in_turn(table.nullable), in_turn(table.amounts), rows[table.time]
     factor = (100, 60, 0.001, 1000, 0.01)[turn % 5]
+    is_large = rows[table.segment] == in_turn(tuple(rows[table.segment].value_counts().index[:6]))
+    length = table.amounts[0]
     mixed, losing, gaining = table.mix
     moves = (rows[mixed] == losing) & (np.random.default_rng(turn).random(len(rows)) < 0.5)
     return {
@@ -109,6 +111,9 @@ def incidents(table: DailyTable, day: date) -> dict[str, pd.DataFrame]:
         "a column added": rows.assign(batch_note="reloaded"),
         "one segment in another unit": rows.assign(
             **{amount: (rows[amount] * np.where(is_small, factor, 1)).round(6).astype(rows[amount].dtype)}
+        ),
+        "one segment from miles to kilometres": rows.assign(
+            **{length: (rows[length] * np.where(is_large, 1.609, 1)).round(6).astype(rows[length].dtype)}
         ),
         "a day loaded twice": pd.concat([rows, rows]),
         "the last hours missing": rows[times <= times.max() - pd.Timedelta(hours=4)],
