@@ -1,4 +1,4 @@
-"""Reading rules from a table of the Spark catalog, and appending results to one."""
+"""Reading rules from a table in Spark's catalog, and appending a run's results to another such table."""
 
 import operator
 from typing import Any
@@ -33,9 +33,10 @@ _TYPES = {
     "ARRAY<STRING>": ["tags"],
 }
 _TYPE_OF = {column: sql_type for sql_type, columns in _TYPES.items() for column in columns}
-# Spark stages the files of a plain table in the one folder `_temporary`. By default, a write that ends moves in all the
-# files that it finds there and deletes that folder, with the files of other writes. With these settings, a write
-# moves in and deletes only its own.
+# Settings that let several runs append to one plain (not Delta or Iceberg) table at the same time. Spark stages all
+# writes to such a table in its one folder `_temporary`. By default, a write that ends moves in all the files that it
+# finds there and deletes that folder, with the files of other writes. With these settings, a write moves in and deletes
+# only its own files.
 _SHARING_A_FOLDER = {
     "mapreduce.fileoutputcommitter.algorithm.version": "2",
     "mapreduce.fileoutputcommitter.cleanup.skipped": "true",
@@ -46,7 +47,7 @@ _TRIES = 6
 
 
 def read_rules(spark: SparkSession, table: str) -> RuleBook:
-    """Read the rules in a catalog table. Columns that `dq_rules` does not have are ignored."""
+    """Read the rules in a catalog table, one rule from each row. Columns that are not fields of a rule are ignored."""
     try:
         rows = [row.asDict(recursive=True) for row in spark.table(table).collect()]
     except Exception as error:
@@ -104,14 +105,19 @@ def _try_to_append(frame: DataFrame, table: str) -> Exception | None:
 
 
 def _create(spark: SparkSession, table: str, schema: StructType) -> None:
-    """Create the table with no rows. Creating it by a write would empty its folder of another run's first rows."""
-    if is_sail(spark):  # Sail has no `catalog.createTable`, so the table is created by SQL there.
+    """Create the results table, with no rows.
+
+    On Spark this is not done by a write, because that would empty the table's folder, where another run may just have
+    put its first rows.
+    """
+    if is_sail(spark):  # Sail has no `catalog.createTable`, so there the table is created by appending no rows.
         spark.createDataFrame([], schema).write.saveAsTable(table, mode="append")
         return
     try:
         spark.catalog.createTable(table, schema=schema)
     except PySparkException as error:
-        # With no metastore, each Spark has a catalog of its own, which does not know the tables that others made.
+        # With no metastore, each Spark session has its own catalog in memory. If another session made the table, Spark
+        # then complains that its folder already exists. In that case the table is registered on that folder.
         has_no_metastore = setting_of(spark, "spark.sql.catalogImplementation", with_default=True) == "in-memory"
         if not (has_no_metastore and "LOCATION_ALREADY_EXISTS" in str(error)):
             raise
@@ -121,10 +127,11 @@ def _create(spark: SparkSession, table: str, schema: StructType) -> None:
 
 
 def _has_results_of(spark: SparkSession, table: str, run: Run, *, is_likely: bool) -> bool:
-    """Whether the table has this attempt's rows, which are written as one file and so arrive all or not at all.
+    """Whether the results table already has the rows of this attempt of the run.
 
-    The answer is `is_likely` for a user's table that cannot tell one attempt's rows from another's, as it lacks a
-    column or keeps only the day of `execution_date`.
+    One row is proof enough, because the rows are written as one file and so arrive all or not at all. They are
+    recognised by `run_id` and the timestamp `execution_date`. If a user's table lacks either column, or has another
+    type for `execution_date`, the caller's guess `is_likely` is returned.
     """
     if not spark.catalog.tableExists(table):
         return False
@@ -136,7 +143,8 @@ def _has_results_of(spark: SparkSession, table: str, run: Run, *, is_likely: boo
     if "run_id" not in types or types.get("execution_date") != "timestamp":
         return is_likely
     started = microseconds(run.started_at, ZoneInfo("UTC"))
-    # The times may differ by less than a second, because formats such as JSON do not keep microseconds.
+    # Look for rows with this run's id and start time. The times may differ by less than a second, because formats such
+    # as JSON do not keep microseconds.
     of_the_attempt = sql("run_id = {} AND abs(unix_micros(execution_date) - {}) < 1000000", run.run_id, started)
     return not rows.where(of_the_attempt.text).isEmpty()
 

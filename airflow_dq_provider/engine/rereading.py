@@ -30,8 +30,9 @@ class Rereading:
     """Finds the rows that fail one rule of a stored run, by reading the source again."""
 
     def __init__(self, spark: SparkSession, settings: Settings, report: Report, result: Result, book: RuleBook) -> None:
-        # The rule's `unexpected_count` now, and the number of rows to show. They differ for two queries that should
-        # agree, where the rows of both sides are shown. They are set when `rows` is first iterated.
+        # `unexpected_count` is how many rows fail the rule now, and `count` is how many rows there are to show. The two
+        # differ only for a rule that compares two queries, where the differing rows of both queries are shown. Both are
+        # set when `rows` is first iterated.
         self.unexpected_count = self.count = 0
         self._run, self._result = StoredRun(spark, settings, report, book), result
         self._tables = self._run.tables
@@ -61,7 +62,7 @@ class Rereading:
         return frame
 
     def _table_rows(self, table_run: TableRun) -> DataFrame | None:
-        """The rule's failing rows, each as one JSON text, or None if it has none now."""
+        """A DataFrame of the table's rows that fail the rule, each as one JSON text. None if no row fails it now."""
         is_output = self._result.stage is Stage.OUTPUT
         dataset = table_run.output if is_output else table_run.dataset
         everything = table_run.failing_in_output if is_output else table_run.failing

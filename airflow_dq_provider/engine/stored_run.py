@@ -1,4 +1,4 @@
-"""Opening the tables and rules of a finished run again, as that run had them."""
+"""Opening the tables and rules of a finished run again, in order to show its failing rows or explain a failure."""
 
 from collections.abc import Iterable, Mapping
 
@@ -20,8 +20,9 @@ from airflow_dq_provider.settings.settings import Settings
 class StoredRun:
     """Opens the tables of a stored run again, as that run read them.
 
-    A Delta or Iceberg table is read at the version that the run read. A table's partition is taken from the run's
-    statistics. For a table that has none there, such as one that a rule only compared with, it comes from `book`.
+    A Delta or Iceberg table is read at the version that the run read. Which partition to read is taken from the run's
+    statistics of the table. A table may have no statistics, as when a rule only compared with it. Its partition is then
+    worked out from the table options in `book`, which holds the rules and their tables' options.
     """
 
     def __init__(
@@ -40,7 +41,10 @@ class StoredRun:
         return self.tables.open(result.table_name, whole=result.partition_value is None)
 
     def drops_before(self, result: Result) -> list[Result]:
-        """The results of the drop rules whose rows were removed before this result's rule was checked."""
+        """The results of the drop rules whose failing rows were removed before this result's rule was checked.
+
+        The list is empty unless that rule has `stage: output`.
+        """
         return [
             each
             for each in self.report.results
@@ -49,10 +53,11 @@ class StoredRun:
         ]
 
     def prepared(self, results: Iterable[Result], wanted: Result) -> dict[str, Prepared]:
-        """The rules of these results by id, without the built-in checks. Call this before `open`.
+        """Rebuild the rules of these results, ready to run, and return them by rule id.
 
-        The rule of `wanted` gets the limits that its result is about, which may be those of `warn`. The others keep
-        their own limits, by which a drop rule drops.
+        Built-in checks, such as `<table>:empty`, are left out. If `wanted` broke only the stricter limits under its
+        rule's kwarg `warn`, that rule is rebuilt with those limits. The other rules keep their ordinary limits, which
+        decide what a drop rule drops. Call this before `open`, because rules affect how their tables are read.
         """
         rules = [
             self._rule_of(each, by_warning=each is wanted and each.is_warning_only)

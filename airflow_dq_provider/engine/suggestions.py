@@ -1,4 +1,4 @@
-"""Profiling tables, and trying on them the rules that their profiles suggest."""
+"""Suggesting rules for tables: summarising their data, deriving rules from that, and keeping the rules that pass."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -87,7 +87,7 @@ class _Suggester:
         self.done: dict[str, SuggestedTable] = {}
 
     def attempt(self, step: Callable[[str], None], name: str) -> None:
-        """Run `step` on one table, and record any error as that table's result, so that the other tables go on."""
+        """Call `step` with a table's name. A DQError is recorded as that table's result, so that other tables go on."""
         try:
             with blaming():
                 step(name)
@@ -120,7 +120,10 @@ class _Suggester:
                 _log.warning("%s: trying only its newest %d partitions, since %s", name, len(partitions), error)
 
     def _partitioning(self, name: str) -> TableOptions | None:
-        """The table's options if its rules should run on one partition at a time, and otherwise None."""
+        """The table's options, with its partition column, if rules should be suggested for one partition at a time.
+
+        None if the table is to be treated as a whole.
+        """
         options = self._stored.options_of(name)
         if self._whole or not has_other_partitions(self._tables, name):
             return None
@@ -131,8 +134,8 @@ class _Suggester:
             found = discovery.partitioning_by_column(self._tables, name, self._column)
         elif self._column:
             _log.warning("%s has no column %r, so it is profiled whole.", name, self._column)
-        # Partitions are detected only for a table with no stored rules. Importing a suggested partition column would
-        # make existing rules check one partition instead of the whole table.
+        # Detect a partition column from the folder names only if the table has no stored rules. Importing a suggested
+        # partition column would make existing rules check one partition instead of the whole table.
         elif all(table_key(rule.table_name) != table_key(name) for rule in self._stored):
             # An error is ignored here, because opening the table next raises it again with a better message.
             with suppress(RuleError):
@@ -197,8 +200,8 @@ class _Suggester:
         if profiled.partitions:
             measurer = Measurer(tables.open(measurer.dataset.table.name))
         tried = judge(measurer, {each.rule: each.evaluate for each in prepared.values() if isinstance(each, Prepared)})
-        # A trend rule is skipped here for lack of history, and is kept. Its tolerance was chosen to fit the partitions
-        # that will become its history.
+        # Only rules that failed or raised are returned, not those that were skipped. A trend rule is skipped here for
+        # lack of history, and so is kept: its tolerance was chosen to fit the partitions that will become its history.
         return prepared.keys() - {
             rule.rule_id for rule, found in tried.items() if isinstance(found, Outcome) and found.success is not False
         }
@@ -228,9 +231,10 @@ def _profile_of(measurer: Measurer, ask: Callable[[Table], Asking[Profile]]) -> 
 
 
 def _answer(measurer: Measurer, ask: Callable[[Table], Asking[T]], *preconditions: Evaluate) -> T:
-    """Run `ask`, a generator that requests measures of the table, and return its result.
+    """Run the generator `ask` on the measurer's table, and return what it returns.
 
-    `preconditions` are checks that share its scans. RuleError is raised if `ask` or any of them fails.
+    `ask` yields the aggregates that it needs, and is sent their values. `preconditions` are checks that run in the same
+    Spark queries. RuleError is raised if `ask` or any of those checks fails.
     """
     name, checks = measurer.dataset.table.name, [*preconditions, as_check(ask)]
     rules = [Rule(rule_id=f"profile {n}", table_name=name, expectation_type="profile") for n in range(len(checks))]

@@ -1,1 +1,1 @@
-"""Running the checks of a run's tables, round by round, and picking out the rows that failed."""
+"""Running the checks of a run's rules on their tables, and picking out the rows that failed."""

@@ -1,4 +1,7 @@
-"""Measuring each of several partitions of a table, with scans that are grouped by partition."""
+"""Computing the same values for each of several partitions of a table, in queries that group by partition.
+
+This is how trend rules and monitors get a history from a table's earlier partitions.
+"""
 
 import logging
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -30,12 +33,12 @@ from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
-# A generator function that yields the measures it needs, grouped by partition, is sent their values, and finally
-# returns a result for each partition.
+# A generator function that yields the counts and aggregates that it needs, grouped by partition, is sent their values,
+# and finally returns a result for each partition.
 AskingByPartition = Callable[[PartitionGroups], Asking[dict[Partition, T]]]
 
-# If a scan of many partitions fails, they are halved repeatedly to find the broken one, which takes 13 reads for one
-# among 64. This is the most reads that are spent on that.
+# If a query over many partitions fails, they are halved repeatedly to find the broken partition, which takes 13 reads
+# for one among 64. This is the most reads that are made in all.
 _MOST_ATTEMPTS = 30
 
 _log = logging.getLogger("airflow_dq_provider.progress")
@@ -44,11 +47,11 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 def measure_partitions(
     tables: Tables, name: str, partitions: Sequence[Partition], askers: Mapping[K, Callable[[Table], Asking[T]]]
 ) -> dict[K, dict[Partition, T]]:
-    """Run each of `askers` on each partition, and return the results by asker and then by partition.
+    """Run each generator function in `askers` on each partition, and return the results by its key and by partition.
 
-    An asker is a generator function like a check: it yields the measures that it needs of a table, is sent their
-    values, and returns a result. It sees each partition as a whole table, although the partitions share their scans.
-    Partitions with no rows are left out, and so are those on which an asker fails.
+    Like a check, such a generator yields the counts and aggregates that it needs of a table, is sent their values, and
+    returns a result. It sees each partition as a whole table, although the partitions share their Spark queries.
+    Partitions with no rows are left out, and so are those on which the generator fails.
     """
     return scan_partitions(tables, name, partitions, {key: in_each_partition(ask) for key, ask in askers.items()})
 
@@ -67,9 +70,10 @@ def in_each_partition(ask: Callable[[Table], Asking[T]]) -> AskingByPartition[T]
 
 
 def as_check(ask: Callable[[Table], Asking[Any]]) -> Callable[[Table], Evaluation]:
-    """Wrap a generator that requests measures as a check, so that the engine can run it like any rule.
+    """Turn the generator function `ask` into a check, so that the engine can run it like any rule.
 
-    The check passes, and its observed value is whatever the generator returns.
+    `ask` yields the counts and aggregates that it needs, and is sent their values. The check passes, and its observed
+    value is whatever `ask` returns.
     """
 
     def evaluate(table: Table) -> Evaluation:
@@ -79,17 +83,21 @@ def as_check(ask: Callable[[Table], Asking[Any]]) -> Callable[[Table], Evaluatio
 
 
 def returned_for_groups(verdicts: Sequence[Verdict]) -> dict[GroupId, Any]:
-    """For a generator that was wrapped by `as_check`, its return value in each group where it raised no error."""
+    """Map each group's id to what a generator returned for that group, after `as_check` made it run as a check.
+
+    A group for which the generator raised an error is left out.
+    """
     return {group: each.outcome.observed_value for each in verdicts if each.outcome.success for group in each.groups}
 
 
 def scan_partitions(
     tables: Tables, name: str, partitions: Sequence[Partition], askers: Mapping[K, AskingByPartition[T]]
 ) -> dict[K, dict[Partition, T]]:
-    """Run `askers`, which are generators that request measures by partition, on these partitions in shared scans.
+    """Run the generators in `askers` on these partitions, and return the results by each one's key and by partition.
 
-    Those that fail are tried again on each half of the partitions, and so on, so that a broken partition loses only its
-    own values. Such a failure is logged. Only a failure of Spark itself, or an outage, is raised.
+    Each generator yields the aggregates that it needs, grouped by partition, and all share their Spark queries. Those
+    that fail are tried again on each half of the partitions, and so on, so that a broken partition loses only its own
+    values. Such a failure is logged. Only a failure of Spark itself, or an outage, is raised.
     """
     found: dict[K, dict[Partition, T]] = {key: {} for key in askers}
     waiting: list[tuple[Sequence[Partition], list[K]]] = []
@@ -131,9 +139,10 @@ def logging_failure(name: str) -> Iterator[None]:
 def _attempt(
     tables: Tables, name: str, partitions: Sequence[Partition], askers: Mapping[K, AskingByPartition[T]]
 ) -> dict[K, dict[Partition, T] | RuleError]:
-    """Read these partitions once, and return what each generator in `askers` found in them.
+    """Open these partitions together, and return what each generator in `askers` found in them.
 
-    A generator's result is its error if trying again with fewer partitions might help.
+    If a generator fails, its result is its error, so that the caller can try again with fewer partitions. If that could
+    not help, its result is empty instead.
     """
     try:
         dataset = tables.open_partitions(name, partitions)

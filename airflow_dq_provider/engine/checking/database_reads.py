@@ -42,7 +42,11 @@ class DatabaseReads:
         self._partial: list[Dataset] = []
 
     def before_scans(self, dataset: Dataset, measures: Sequence[Measure]) -> dict[Measure, Any]:
-        """Return the values that the database can count, or else copy the database tables that the measures read."""
+        """Prepare to compute these counts and aggregates, in case they read tables of a database.
+
+        If the database can count all of them itself, their values are returned. Otherwise the database tables that they
+        read are copied into Spark, and the result is empty.
+        """
         if not measures or not any(source.format == "jdbc" for source in self._tables.settings.sources.values()):
             return {}
         if counts := self._counted(dataset, measures):
@@ -56,9 +60,9 @@ class DatabaseReads:
         return {}
 
     def copy(self, dataset: Dataset) -> bool:
-        """Copy a table that comes from a database, unless that has been tried.
+        """Copy a database table into Spark, so that later queries need not fetch it again. This is tried only once.
 
-        Return whether the table now has a copy with all of its columns.
+        Return whether the table now has a copy with all of its columns. It is False for a table of any other kind.
         """
         if not _is_from_a_database(dataset):
             return False
@@ -72,14 +76,17 @@ class DatabaseReads:
         return COPY in dataset.facts and dataset not in self._partial
 
     def forget_partial_copies(self) -> None:
-        """Drop the copies that lack some columns, so that `report.rows` reads whole rows from the database."""
+        """Forget the copies of database tables that lack some columns, once the checks are done.
+
+        The DataFrames in `report.rows` then read whole rows from the database.
+        """
         for dataset in self._partial:
             del dataset.facts[COPY]
 
     def _counted(self, dataset: Dataset, measures: Sequence[Measure]) -> dict[Measure, Any]:
-        """The measures' values as the database counts them.
+        """Have the database compute these counts itself, and return their values.
 
-        Empty if the database cannot count all of them, or if the run will need the table's rows anyway.
+        The result is empty if the database cannot compute all of them, or if the run will need the table's rows anyway.
         """
         reading = dataset.reading
         if not isinstance(reading, DatabaseReading) or reading.is_filtered or dataset in self._tried:
@@ -106,7 +113,7 @@ class DatabaseReads:
         return [each for each in self._rules if self._tables.key(each.rule.table_name) == key]
 
     def _needed_columns(self, dataset: Dataset) -> list[str]:
-        """The columns to copy: the key fields, and those whose names occur in a rule that uses the table.
+        """The columns of a database table to copy into Spark: its key fields, and those named in a rule that uses it.
 
         All columns are copied if whole rows may be needed, as for an output or for `hash(*)` in a rule's SQL.
         """
@@ -138,7 +145,10 @@ def _is_from_a_database(dataset: Dataset) -> bool:
 
 
 def _read_once(dataset: Dataset, names: Iterable[str]) -> DataFrame | None:
-    """Read these columns into a copy, in parallel where that is safe. None if they cannot be read."""
+    """Fetch these columns from the database into a copy that Spark holds. None if they cannot be read.
+
+    PostgreSQL is read in parallel where all connections can share one snapshot.
+    """
     reading, columns = dataset.reading, [*map(quoted, names)]
     if isinstance(reading, DatabaseReading) and reading.database.is_postgres and not is_connect(dataset.tables.spark):
         try:
@@ -173,7 +183,8 @@ def _is_about_nulls(where: Sql, database: DatabaseTable) -> bool:
 def _counting(where: Sql, database: DatabaseTable) -> str:
     def in_postgres(node: Sql) -> str:
         if isinstance(node, IsNull) and isinstance(column := node.args[0], Field):
-            # IS NULL would also be true of a composite value whose fields are all null, which Spark reads as text.
+            # PostgreSQL's `num_nulls` is used because IS NULL would also be true of a composite value whose fields are
+            # all null. Spark reads such a value as text that is not null.
             return f"(num_nulls({database.quoted(column.path[0])}) = 1)"
         return node.template.format(*map(in_postgres, node.args))
 

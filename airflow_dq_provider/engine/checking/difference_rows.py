@@ -26,13 +26,18 @@ VALUES = "dq_values"
 @dataclass(frozen=True)
 class DifferingRows(RowsApart):
     differences: Differences
-    is_sample: bool = False  # A sample has only the rule's columns and the source's key fields.
+    # If True, only the rule's columns and the source's key fields are shown, and not the whole row.
+    is_sample: bool = False
 
     def samples(self, run_id: str) -> list[Sample]:
         return RowsApart.samples(replace(self, is_sample=True), run_id)
 
     def json_rows(self) -> DataFrame:
-        """Each pair of differing rows as a JSON list: both tables' rows, and the indexes of the differing columns."""
+        """A DataFrame with one JSON list for each difference between the two tables.
+
+        The list has the row of the rule's table, the row of the other table, and a text with the indexes of the columns
+        that differ. A row that one table lacks is null.
+        """
         rows, columns = self.differences.rows, self.differences.columns
         here, there = both_sides(self.dataset, rows)
         theirs = [(name, as_one_value(rows.other.column(other_name))) for name, other_name in self._other_names.items()]
@@ -80,7 +85,10 @@ class DifferingRows(RowsApart):
 
 
 def _with_key_among(frame: DataFrame, values: Sequence[Sql], keys: DataFrame) -> DataFrame:
-    """The rows whose key, which is the first of `values`, is a row of `keys`."""
+    """The rows of `frame` whose key is one of the rows of `keys`. Nulls match each other.
+
+    `values` starts with the SQL of each of the key's columns, and any further items are ignored.
+    """
     names = [f"{HIDDEN_PREFIX}{name}" for name in keys.columns]
     matching = " AND ".join(f"({value.text}) <=> {name}" for value, name in zip(values, names, strict=False))
     return frame.join(keys.toDF(*names), F.expr(matching), "left_semi")

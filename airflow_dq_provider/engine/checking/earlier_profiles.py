@@ -1,4 +1,7 @@
-"""Giving a table's monitors their history: the stored profiles, and those of earlier partitions that have none yet."""
+"""Giving a table's monitors a history to compare with, by profiling earlier partitions that have no stored profile.
+
+A profile is a summary of a partition's data, such as its numbers of rows and nulls.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -25,15 +28,15 @@ from airflow_dq_provider.results.profiles import HISTORY_LENGTH, Profile, Profil
 from airflow_dq_provider.rules.partitions import Partition, earlier_partitions
 from airflow_dq_provider.rules.rule import TableOptions
 
-# Until this many of a table's partitions have a stored profile, each run looks again for partitions older than those,
-# because they may have been backfilled since.
+# Until this many of a table's partitions have a stored profile (a summary of their data), each run also looks for
+# partitions older than all of those, because they may have been backfilled since.
 _SETTLED = 14
 _SCHEMAS_COMPARED = 3
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Where the checked data lies in time, and which earlier partitions its monitors compare it with."""
+    """The point in time that the checked data belongs to, and the earlier partitions that monitors compare it with."""
 
     moment: datetime
     # The time from one earlier partition to the next. It is None if the table has no earlier partitions to read, in
@@ -64,7 +67,10 @@ class Timeline:
 
 
 def _start_of(options: TableOptions, zone: ZoneInfo, partition: Partition, reference_date: datetime) -> datetime:
-    """When a partition's period begins. It is the same whatever the time of day of the run that checks it."""
+    """The time, in UTC, at which a partition's period begins, such as midnight for a day.
+
+    It does not depend on the time of day of the run that checks the partition.
+    """
     with suppress(RuleError, ValueError):
         return period_of(partition)[0].replace(tzinfo=zone).astimezone(UTC)
     # The partition's value cannot be parsed as a date, as with a week number. So its start is found by going back a day
@@ -78,9 +84,10 @@ def _start_of(options: TableOptions, zone: ZoneInfo, partition: Partition, refer
 def missing_profiles(
     tables: Tables, name: str, timeline: Timeline, stored: Sequence[ProfiledSlice], plan: Plan
 ) -> dict[datetime, Profile]:
-    """Measure the earlier partitions that have no stored profile, in scans that are grouped by partition.
+    """Profile (summarise) the earlier partitions that have no stored profile, and return them by their start time.
 
-    A partition with no rows gets an empty profile, unless it is from before the table's first rows.
+    The partitions share their Spark queries. One with no rows gets an empty profile, unless it is from before the
+    table's first rows.
     """
     known = {each.moment for each in stored}
     wanted = {
@@ -99,7 +106,7 @@ def missing_profiles(
         asker = partial(profiled, plan=plan, usual_rows=usual_rows)
         found = measure_partitions(tables, name, [*wanted.values()], {"profiles": asker})["profiles"]
     # The earlier partitions were read together under one merged schema, which does not show each one's own columns. So
-    # their profiles record no types.
+    # the column types are removed from their profiles.
     measured = {moment: found[each] | {"types": {}} for moment, each in wanted.items() if each in found}
     if measured and not filled:
         measured[max(measured)]["types"] = _usual_schema(tables, name, [wanted[each] for each in measured])
@@ -122,9 +129,10 @@ def _surveyed(
     rows: Mapping[Partition, int],
     usual: int,
 ) -> Plan:
-    """Choose what monitors measure, such as which columns are keys, from the latest partition of ordinary size.
+    """Return `plan` with its choice of what monitors measure, such as which columns are keys, made from the data.
 
-    A partition that is half empty or was loaded twice would mislead that choice.
+    The choice is made on the latest partition that has 1 to 1.5 times the `usual` number of rows. A partition that is
+    half empty or was loaded twice would mislead it.
     """
     ordinary = next(each for each in wanted.values() if usual <= rows.get(each, 0) <= 1.5 * usual)
     found = measure_partitions(tables, name, [ordinary], {"survey": partial(surveyed, plan=plan)})

@@ -1,4 +1,4 @@
-"""Giving trend rules that have no history yet the values of their table's earlier partitions."""
+"""Giving a history to trend rules that have too little, by computing their values on the table's earlier partitions."""
 
 import logging
 from collections import defaultdict
@@ -112,10 +112,11 @@ def _needs_of(rules: Sequence[TrendRule], history: History | None, periods: Sequ
 def _measure(
     tables: Tables, name: str, needs: Sequence[_Need], periods: Sequence[DatedPartition]
 ) -> tuple[dict[str, dict[Partition, _InPartition]], list[DatedPartition]]:
-    """Measure the rules in earlier partitions. Return the values by rule id, and `periods` without known gaps.
+    """Compute the trend rules' values in earlier partitions, to fill their histories.
 
-    For a window of seven runs, the seven latest periods are read first. If two of them turn out to have no partition, a
-    second scan reads two older ones.
+    Returns the values by rule id and partition, and `periods` without those that turned out to have no partition. For a
+    window of seven runs, the seven latest periods are read first. If two of them have no partition, a second query
+    reads two older ones.
     """
     askers = {need.rule.rule_id: partial(_by_partition, need.rule) for need in needs}
 
@@ -156,7 +157,7 @@ def _values_of(
 
 
 def _by_partition(rule: TrendRule, groups: PartitionGroups) -> Asking[dict[Partition, _InPartition]]:
-    """Measure a trend rule in each partition that has rows."""
+    """Compute a trend rule's values in each partition that has rows, and whether its column is all null there."""
     askings: list[Asking[dict[Partition, Any]]] = [
         in_each_partition(partial(_has_column, rule))(groups),
         _by_group(rule, groups) if rule.group_by else in_each_partition(partial(_whole, rule))(groups),

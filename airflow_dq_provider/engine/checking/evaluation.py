@@ -1,4 +1,7 @@
-"""Checking a run's rules. A level runs after the levels that it waits for, and tables are checked in parallel."""
+"""Checking all of a run's rules, with tables checked in parallel.
+
+The rules of one `rule_level` run after those of the levels that it depends on.
+"""
 
 import logging
 import time
@@ -43,19 +46,22 @@ if TYPE_CHECKING:
 
 progress_log = logging.getLogger("airflow_dq_provider.progress")
 
-Place = tuple[str, Partition | None]  # A table's key, and the partition that a rule reads, or None for the whole table.
+# The data that a rule reads: its table's key (the normalised name), and the partition, or None for the whole table.
+Place = tuple[str, Partition | None]
 
 
 @dataclass(frozen=True)
 class Evaluated:
-    """What the checks found, before the run has a verdict."""
+    """What the checks found, before the run as a whole has passed or failed, and before any output is written."""
 
     report: Report
     tables: Tables
-    # The tables whose outputs may be written, if they could be opened. The keys are those under `sources`.
+    # The tables whose clean and quarantined rows may now be written, by their names under `sources` in the settings. A
+    # table that could not be opened is missing.
     to_publish: Mapping[str, PinnedTable]
     watchdog: Watchdog  # Holds what is left of the run's timeout, for writing the outputs.
-    # What cut the checks short, such as an outage. The report then has only the results of the rules that were judged.
+    # The error that stopped the checks early, such as an outage, or None. After such an error the report has only the
+    # results of the rules that were judged.
     failure: SparkError | None = None
 
 
@@ -74,12 +80,12 @@ def evaluate(
     is_of_null_partition: bool = False,
     on_checkpoint: Callable[[Report], None] | None = None,
 ) -> Evaluated:
-    """Give each rule its result. No output or result is written.
+    """Check the rules, and return their results. Nothing is written or stored.
 
-    `frames` are DataFrames that the caller supplies. The rules of the tables in `held_back` are skipped. The tables in
-    `may_publish` are guarded against change (see `Pin`), so that the rows written later are the rows that were judged.
-    Both collections hold table keys. `on_checkpoint` is called, from any thread, with a table's results and statistics
-    once the table's last rule is judged.
+    `frames` are DataFrames that the caller supplies in place of tables. The rules of the tables in `held_back` are
+    skipped. The tables in `may_publish` are guarded against change (see `Pin`), so that the rows written later are the
+    rows that were judged. Both collections hold names as `table_key` normalises them. `on_checkpoint` is called, from
+    any thread, with a table's results and statistics once the table's last rule is judged.
     """
 
     @cache
@@ -133,7 +139,8 @@ class _Evaluation:
         self._table_runs: dict[Place, TableRun] = {}
         self._started: list[Rule] = []
         self._results: dict[str, Result] = {}
-        self._cut_short: dict[str, str] = {}  # By a table's key, the outage that left some of its rules unjudged.
+        # For each table whose rules could not all be judged because a service was down, the message of that outage.
+        self._cut_short: dict[str, str] = {}
         self._lacking_drop_rules = {tables.key(rule.table_name) for rule in book.left_out if rule.may_drop}
         self._prepared = prepare(run, book, tables, variables, history)
         self.databases = DatabaseReads(tables, [each for each in self._prepared.values() if isinstance(each, Prepared)])
@@ -172,14 +179,22 @@ class _Evaluation:
         )
 
     def _has_names(self, table: Table) -> bool:
-        """Whether the table's column names may be stored. A CSV file that lost its header has data as its names."""
+        """Whether the table has real column names, which are safe to store with the results.
+
+        A CSV file that lost its header has cells of data as its names, and those must not be stored. Where that may
+        have happened, the names are compared with those that the table's rules use.
+        """
         if table.is_blank or not table.names_may_be_cells:
             return not table.is_blank
         named = [name for rule in self._rules_of[self._tables.key(table.name)] for name in rule.columns]
         return bool(named) and table.has_header(named)
 
     def report_so_far(self) -> Report:
-        """The results of the rules that were judged. Held-back rules are left out, as an outage may be the cause."""
+        """A report of the rules that were judged before the run was cut short.
+
+        Rules that were skipped because an earlier level did not pass are left out, as the cause may be the outage and
+        not the data.
+        """
         judged = [
             rule for rule in self._book if (result := self._results.get(rule.rule_id)) and not result.is_held_back
         ]
@@ -255,7 +270,10 @@ class _Evaluation:
             return not self._unjudged[key]
 
     def _marked(self, result: Result, partition: Partition | None) -> Result:
-        """Add to a result whether it is muted, its partition, and its table's owner if it has no owner."""
+        """Return the result with three fields filled in: whether it is muted, its partition, and its owner.
+
+        The owner is that of the table, unless the result already has one.
+        """
         is_muted = any(mute.covers(result.rule_id, result.table_name) for mute in self._mutes)
         # A built-in check, such as `<table>:empty`, has no rule to give its result an owner.
         owner = result.owner or self._book.options_of(result.table_name).owner
@@ -326,9 +344,10 @@ class _Evaluation:
         return self._monitoring.watching(completed, options)
 
     def _partition_with_no_rule(self, name: str) -> Place | None:
-        """The table's partition, if it may be published but all of the table's rules read the whole table.
+        """The table's key and partition, if that partition may be written to an output but no rule reads it by itself.
 
-        Such a partition must still be opened and counted before it can be written.
+        That happens when all of the table's rules have `scope: table`. The partition must still be opened and counted
+        before it can be written. In any other case the result is None.
         """
         key, partition = self._tables.key(name), self._tables.partition_of(name)
         if partition and table_key(name) in self._may_publish:

@@ -33,8 +33,8 @@ RUN_ID = "dq_run_id"
 RAW_RECORD_SHOWN = "dq_raw_record"
 DIFFERENCE = "dq_difference"
 
-# These options keep microseconds and nulls. By default Spark writes times to the millisecond, and leaves nulls out of
-# JSON.
+# Options for writing CSV and JSON that keep microseconds and nulls. By default Spark writes times to the millisecond,
+# and leaves nulls out of JSON.
 EXACT_TIMES = {"timestampFormat": f"{CLOCK}XXX", "timestampNTZFormat": CLOCK}
 EXACT_JSON = {"ignoreNullFields": "false", **EXACT_TIMES}
 
@@ -43,13 +43,13 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @dataclass(frozen=True)
 class Failing:
-    """A rule that judges single rows, with the measure that picks out its failing rows, and their count."""
+    """The rows that fail one rule: `rows` holds the SQL condition that picks them out, and `count` is their number."""
 
     rule: Rule
     rows: RowMeasure
     count: int
-    # Set for a rule with `group_by` if groups that passed have unexpected rows too, as `mostly` allows. It picks out
-    # only the rows of the groups that failed.
+    # Only those failing rows that are in groups which failed, from which samples are then taken. It is set for a rule
+    # with `group_by` if groups that passed have some failing rows too, as `mostly` allows.
     in_failed_groups: "Failing | None" = None
 
     def flag(self, dataset: Dataset) -> Sql:
@@ -57,7 +57,7 @@ class Failing:
 
 
 def flags_of(dataset: Dataset, failing: Sequence[Failing]) -> list[Sql]:
-    """For each rule, the SQL condition that is true of its failing rows, in the form that is fastest to evaluate."""
+    """For each rule, the SQL condition that is true of its failing rows, rewritten to run faster where possible."""
     counts = [Count(each.flag(dataset)) for each in failing]
     forms = planned(dataset, [*counts]).forms if counts else {}
     return [cast(Count, forms[count]).where for count in counts]

@@ -27,9 +27,11 @@ class EarlierGroup(NamedTuple):
 
 
 def earlier_groups(history: History, lookback: Lookback, past: Past) -> dict[str, EarlierGroup]:
-    """The groups of the runs in a rule's window and of its latest run, by series key.
+    """Read the history of each group that a trend rule with `group_by` saw in its recent runs.
 
-    `past` is the history of the rule itself, which has a point for each run.
+    Those are the runs in the rule's window, its latest run, and runs that failed on this same partition. `past` is the
+    history of the rule as a whole, which lists the runs. The result's keys are those under which each group's history
+    is stored.
     """
     runs = sorted({*past.recent, *past.measured[-1:], *past.own_failures})
     sightings = defaultdict(list)
@@ -52,7 +54,10 @@ def earlier_groups(history: History, lookback: Lookback, past: Past) -> dict[str
 
 @dataclass(frozen=True)
 class GroupTrends:
-    """The history of each group of one trend rule with `group_by`, in the form that `checks/grouping` asks for."""
+    """Gives each group of a trend rule with `group_by` a check that judges it against that group's own history.
+
+    `members` lists the groups to judge: those that have rows now, and earlier ones that have vanished.
+    """
 
     # The rule's check with an empty history, as a new group would have it. Each known group gets a copy with its own
     # history.

@@ -1,4 +1,4 @@
-"""Taking a round of measures of one table."""
+"""Computing and remembering the measures of one table: the counts and aggregates that its checks ask for."""
 
 import time
 from collections import defaultdict
@@ -27,7 +27,10 @@ _NO_ROWS = Count(FALSE)
 
 @dataclass(frozen=True)
 class Step:
-    """One scan, or one reading of file statistics, with the measures that it gave. `--explain` shows these steps."""
+    """One Spark query, or one read of file statistics, with the counts and aggregates that it gave.
+
+    `dqctl run --explain` shows these steps.
+    """
 
     title: str
     seconds: float
@@ -36,9 +39,9 @@ class Step:
 
 @dataclass
 class Measurer:
-    """Takes the measures of one table, and remembers their values so that nothing is measured twice.
+    """Computes the measures (counts and aggregates) of one table, and remembers them so that none is computed twice.
 
-    A measure that could not be taken has a RuleError as its value.
+    A measure that could not be computed has a RuleError as its value.
     """
 
     dataset: Dataset
@@ -46,9 +49,10 @@ class Measurer:
     unions: dict[Measure, list[Count]] = field(default_factory=dict)
 
     def union_of(self, counts: Iterable[Count]) -> list[Measure]:
-        """A measure of the rows that match any of `counts`, or nothing if there are too few or too many to combine.
+        """A list with one count of the rows that match any of `counts`, such as the rows that fail any rule.
 
-        Taken in the same scan as `counts`, the measure costs little, because it shares their conditions.
+        The list is empty if there are too few or too many counts to combine. Computed in the same query as `counts`,
+        the extra count costs little, because it shares their conditions.
         """
         parts = list(dict.fromkeys(counts))
         if not 1 < len(parts) <= MOST_IN_A_UNION:
@@ -67,7 +71,10 @@ class Measurer:
         return steps + self._scan([measure for measure in new if measure not in self.values])
 
     def _take_by_group(self, measures: list[Measure]) -> list[Step]:
-        """Take the `ByGroup` measures, with the same scans and shortcuts as any others, once for each grouping."""
+        """Compute the measures that are wanted for each group (`ByGroup`), and return the steps that this took.
+
+        Those that group by the same columns are computed together, with the same optimisations as for a whole table.
+        """
         wanted: dict[Grouping, dict[Measure, ByGroup]] = defaultdict(dict)
         for measure in measures:
             if isinstance(measure, ByGroup):
@@ -80,7 +87,8 @@ class Measurer:
                 served = [asked_as.get(each, each) for each in step.measures]
                 steps.append(Step(f"{step.title} by {', '.join(grouping.names)}", step.seconds, served))
             for measure, value in grouped.values.items():
-                # The measure is a count whose condition is never true, so it is 0 for every group without a scan.
+                # The only plain number here is the 0 of `_NO_ROWS`, a count whose condition is never true. It needs no
+                # query, and an empty `GroupValues` stands for a count of 0 in every group.
                 value = GroupValues() if isinstance(value, int) else value
                 if measure in asked_as:
                     self.values[asked_as[measure]] = value
@@ -109,7 +117,7 @@ class Measurer:
         return scan.title, time.perf_counter() - start, dict(zip(scan.measures, values, strict=True))
 
     def _take_elsewhere(self, measures: list[Elsewhere]) -> list[Step]:
-        """Take the measures that this table's checks ask of other tables."""
+        """Compute the counts and aggregates that this table's checks ask of other tables. Returns the queries run."""
         steps = []
         for table in dict.fromkeys(measure.table for measure in measures):
             there, other = [each for each in measures if each.table is table], Measurer(self.dataset.tables.of(table))
@@ -121,9 +129,10 @@ class Measurer:
 
 
 def _riders(measures: Iterable[Measure], by_group: Iterable[Measure]) -> list[Measure]:
-    """The counts over the whole table that are added to a scan by group, so that they need no scan of their own.
+    """The counts over the whole table that can be added to a query by group, and so need no query of their own.
 
-    Only a few are added, such as those of the built-in checks. More would slow the grouped scan by more than they save.
+    Their totals are then summed from the groups. The list is empty unless the table's plain aggregates are just a few
+    counts, such as those of the built-in checks. More would slow the grouped query by more than they save.
     """
     shared = [*filter(planner.is_in_shared_scan, measures)]
     are_few = len(shared) <= _MOST_RIDERS and all(isinstance(each, Count) for each in shared)

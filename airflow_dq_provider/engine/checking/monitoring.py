@@ -1,4 +1,7 @@
-"""Running a table's monitors: they share one profile of the slice, and are judged together."""
+"""Running a table's monitors, which are the rules that test whether its data looks as it usually does.
+
+The monitors share one profile (a summary) of the checked table or partition, and are judged together.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -67,7 +70,7 @@ class _Shared:
 
     def __init__(self, asking: Asking[Profile]) -> None:
         self._asking = asking
-        # The measures that the generator has yielded at each step. Once it has ended, the last item is its
+        # The list of aggregates that the generator has asked for at each step. Once it has ended, the last item is its
         # StopIteration or its error.
         self._rounds: list[Sequence[Measure] | Exception] = []
 
@@ -88,7 +91,10 @@ class _Shared:
 
 
 class _Watch:
-    """The monitors that watch the same columns of one table or partition, with the history that they share."""
+    """Runs the monitors that watch the same columns of one table or partition.
+
+    They share one profile (a summary) of the data, and one history of earlier profiles to compare it with.
+    """
 
     def __init__(
         self,
@@ -118,8 +124,8 @@ class _Watch:
         self._timeline = timeline = Timeline.of(options, partition, run.reference_date, tables.settings.time_zone)
         self._series_key = self._key_of(rule)
         stored = history.profiles(self._series_key, timeline.moment) if history else []
-        # When a date is checked again, its own stored profile is not used to choose what to measure. Nor are the copies
-        # of profiles that `dqctl accept` makes.
+        # The stored profiles (summaries of data) from which to choose what to measure. When a date is checked again,
+        # its own profile is left out. So are the copies of profiles that `dqctl accept` makes.
         earlier = [each for each in stored if each.moment < timeline.moment and not each.accepted_monitor]
         partition_columns = [part.column.lower() for part in partition.parts] if partition else []
         latest_time = max(run.started_at, run.reference_date) + min(
@@ -136,7 +142,10 @@ class _Watch:
         self._verdicts: Verdicts | None = None
 
     def evaluate(self, config: LooksAsUsual, table: Table) -> Evaluation:
-        """Judge one monitor. All monitors of the table request the same measures, which are taken only once."""
+        """Judge the monitor `config`, and return its outcome.
+
+        The table is summarised only once for all the monitors here, and the first call to finish judges all of them.
+        """
         self._profiling = self._profiling or _Shared(self._profiled(table))
         profile = yield from self._profiling.followed()
         if not self._verdicts:
@@ -170,8 +179,9 @@ class _Watch:
         )
 
     def _key_of(self, rule: Rule) -> str:
-        """The key under which the monitors' history is stored: a digest of the table and how it is partitioned.
+        """The key under which the monitors' history is stored.
 
+        It is a digest of the table's name, how it is partitioned, the rule's stage, and the variables of its source.
         The watched columns are not part of it, so changing `monitor_columns` or `monitor_ignore` keeps the history.
         """
         settings, partition = self._tables.settings, self._partition

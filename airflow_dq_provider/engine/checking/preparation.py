@@ -1,4 +1,4 @@
-"""From a rule to a check that is ready to run."""
+"""Turning each rule into a check that is ready to run: kwargs filled in and validated, and any history read."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -32,9 +32,11 @@ class Prepared:
     config: CheckConfig
     started_at: datetime
     trend: Trend | None = None
-    warning: "Prepared | None" = None  # The same rule with the limits of its kwarg `warn`.
+    # The same rule with the stricter limits under its kwarg `warn`, which only give a warning. None without `warn`.
+    warning: "Prepared | None" = None
     group_by: GroupBy | None = None
-    earlier_groups: Mapping[str, EarlierGroup] = field(default_factory=dict)  # For a trend rule with `group_by`.
+    # For a trend rule with `group_by`, the history of each group that its earlier runs saw.
+    earlier_groups: Mapping[str, EarlierGroup] = field(default_factory=dict)
     # This is set for a trend rule that has too little history, and can get more by measuring earlier partitions.
     short_of_history: TrendRule | None = None
     # If the rule is a monitor, this is the function that judges it against the table's history.
@@ -53,7 +55,10 @@ class Prepared:
         return replace(self.following(found.trend), earlier_groups=found.groups, short_of_history=found.short)
 
     def following(self, trend: Trend) -> "Prepared":
-        """This trend rule with its history, by which both of its sets of limits judge."""
+        """A copy of this trend rule that judges against the history in `trend`.
+
+        Its `warn` limits use that history too.
+        """
         assert isinstance(self.config, FollowsTrend)
         warning = self.warning and self.warning.following(trend)
         return replace(self, trend=replace(trend, config=self.config), warning=warning)
@@ -66,7 +71,10 @@ class Prepared:
         return with_warning(own, self.warning._as_one_group(table)) if self.warning else own
 
     def _with_stopped_clock(self, table: Table) -> "Prepared":
-        """A drop rule with the run's start in place of `now()`, so that every read drops the same rows."""
+        """For a drop rule, a copy whose SQL has the run's start time in place of `now()` and similar calls.
+
+        Every read of the table then drops the same rows. Any other rule is returned as it is.
+        """
         if self.rule.action is not Action.DROP:
             return self
         stopped = stopped_at(self.started_at, self.rule.kwargs, table.column_names)
@@ -82,9 +90,10 @@ class Prepared:
 def prepare(
     run: Run, rules: Iterable[Rule], tables: Tables, variables: Mapping[str, Any], history: History | None = None
 ) -> dict[str, Prepared | RuleError]:
-    """Prepare each rule, and return the prepared check or the rule's error by rule id.
+    """Make each rule ready to run, and return, by rule id, the prepared check or the error that makes the rule invalid.
 
-    Call this before any table is opened, because it tells `tables` which columns must also be kept as text.
+    Call this before any table is opened, because it tells `tables` which columns must also be kept as their original
+    text, for rules that test how a value is written.
     """
     parameters = Parameters({"reference_date": run.reference_date, **variables}, run.started_at)
     prepared: dict[str, Prepared | RuleError] = {}

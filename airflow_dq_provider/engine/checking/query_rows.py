@@ -1,4 +1,7 @@
-"""The rows of a failed rule that is a whole query. They are the query's own rows, and need not be rows of the table."""
+"""Fetching the rows to show for a failed rule that is a whole SQL query.
+
+They are the query's own rows, and need not be rows of the rule's table.
+"""
 
 import logging
 from abc import ABC, abstractmethod
@@ -36,7 +39,7 @@ class RowsApart(ABC):
 
     @abstractmethod
     def json_rows(self) -> DataFrame:
-        """The rows, each as one text. The method `row` turns such a text into the row's fields."""
+        """A DataFrame of the rows to show, each as one JSON text. The method `row` turns such a text into a dict."""
 
     def row(self, text: str) -> dict[str, Any]:
         return cast(dict[str, Any], exact_json.loads(text))
@@ -47,8 +50,8 @@ class RowsApart(ABC):
         def first_rows(_: object) -> list[list[Row]]:
             return [with_either_reader(tables.spark, self.json_rows().take, tables.settings.samples.size)]
 
-        # The rule was judged by counting its query's rows, which computes none of their cells. So a cell, such as a
-        # division by zero, can raise an error only now. The run must keep its results in that case.
+        # An error here is logged and not raised, so that the run keeps its results. The rule was judged by counting its
+        # query's rows, which computes none of their cells. So a cell, such as a division by zero, may fail only now.
         (rows,) = isolating(first_rows, [self])
         if isinstance(rows, RuleError):
             _log.warning("The rule %s has no samples: %s.", rule.rule_id, rows)
@@ -61,7 +64,7 @@ class RowsApart(ABC):
 
 @dataclass(frozen=True)
 class FailingQuery(RowsApart):
-    """A rule whose query gave rows, or whose two queries differ."""
+    """The rows to show for a rule that failed because its query gave rows, or because its two queries differ."""
 
     query: Query | CommonRows
 

@@ -1,4 +1,4 @@
-"""Running the checks of one table together, a round of measures at a time."""
+"""Running the checks of one table together, so that the counts and aggregates which they need share Spark queries."""
 
 import logging
 import traceback
@@ -24,10 +24,10 @@ Evaluate = Callable[[Table], Evaluation]
 
 
 def judge(measurer: Measurer, checks: Mapping[Rule, Evaluate]) -> dict[Rule, Outcome | RuleError]:
-    """Run the checks to their outcomes.
+    """Run the checks of one table, and return each rule's outcome or error.
 
-    Each check is a generator that asks for measures. In each round, the measures that all checks ask for are taken
-    together, so that they share scans.
+    Each check is a generator that yields the counts and aggregates (measures) that it needs, and is sent their values.
+    The checks advance in rounds. What they all ask for in a round is computed together, in shared Spark queries.
     """
     table = measurer.dataset.table
     running = {rule: started(evaluate, table) for rule, evaluate in checks.items()}
@@ -64,7 +64,10 @@ def _take(measurer: Measurer, requests: Sequence[tuple[Rule, Sequence[Measure]]]
 
 
 def _for_statistics(measurer: Measurer, asked: Mapping[Rule, Sequence[Measure]]) -> list[Measure]:
-    """Extra measures for the table's statistics: the rows that fail any rule, and those that fail any drop rule."""
+    """Extra counts for the table's statistics: the rows that fail any rule, and the rows that fail any drop rule.
+
+    Rules that need a sort, a join or an exploded array are left out, so that these counts stay cheap.
+    """
     failures = [
         (rule, each)
         for rule in asked
@@ -82,7 +85,10 @@ def started(evaluate: Evaluate, table: Table) -> Evaluation:
 
 
 def advance(evaluation: Evaluation, values: Any) -> Sequence[Measure] | Outcome | RuleError:
-    """Send a check the values that it asked for, and return its next measures, its outcome or its error."""
+    """Resume a check's generator with the values that it asked for, or with None to start it.
+
+    Returns the counts and aggregates that it asks for next, or its outcome if it has finished, or its error.
+    """
     if error := next((value for value in values or () if isinstance(value, RuleError)), None):
         return error
     try:

@@ -43,7 +43,7 @@ class SplitRows:
 
     @cached_property
     def passed(self) -> DataFrame:
-        """The rows that no drop rule failed."""
+        """The rows that failed no drop rule."""
         return self._built(lambda: failing_rows.passed(self._dataset, self._drop_rules))
 
     @cached_property
@@ -53,7 +53,7 @@ class SplitRows:
 
     @cached_property
     def warned(self) -> DataFrame:
-        """The passed rows that failed a rule which only reports, with those rules in `dq_rule_ids`."""
+        """The rows that passed the drop rules but failed another rule, with those rules' ids in `dq_rule_ids`."""
         return self._built(lambda: failing_rows.with_reasons(self._dataset, self._others, unless=self._drop_rules))
 
     def _built(self, build: Callable[[], DataFrame]) -> DataFrame:
@@ -73,7 +73,7 @@ def _has_rare_encoding(dataset: Dataset) -> bool:
 
 @dataclass(frozen=True)
 class RowsForSenders:
-    """A table's failing rows, for listeners that send them.
+    """A table's failing rows, for the listeners that send them on to another system.
 
     The rows are read from the source again, and only when used. `listeners.FailingRows` describes the methods.
     """

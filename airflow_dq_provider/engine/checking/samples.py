@@ -1,4 +1,4 @@
-"""A few of the rows that failed each rule."""
+"""Collecting samples: a few of the rows that failed each rule."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def sampled(run_id: str, dataset: Dataset, failing: Sequence[Failing]) -> list[S
     """Collect a few failing rows of each rule.
 
     One query serves many rules, and stops at a limit of rows. The rules that it leaves short of samples get another
-    query, without the rules that have enough. A rule with groups is sampled in those that failed, if any did.
+    query, without the rules that have enough. A rule with `group_by` is sampled in its failed groups, if it has any.
     """
     failing = [each.in_failed_groups or each for each in failing]
     wanted = {each: min(each.count, dataset.tables.settings.samples.size) for each in failing}

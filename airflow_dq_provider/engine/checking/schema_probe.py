@@ -1,4 +1,4 @@
-"""Trying rules against the real tables' schemas, without measuring anything."""
+"""Finding mistakes in rules, such as a missing column, from the real tables' schemas and without checking any row."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +24,7 @@ from airflow_dq_provider.settings.settings import Settings
 def live_problems(
     spark: SparkSession, book: RuleBook, settings: Settings, variables: Mapping[str, Any]
 ) -> dict[str, str]:
-    """The mistakes that the tables' schemas reveal, by rule id.
+    """Try each enabled rule against its table's schema, and return the error message of each faulty rule by its id.
 
     No check scans a table. Opening a source may still read it, as when the types of a CSV file are guessed.
     """

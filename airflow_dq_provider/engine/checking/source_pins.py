@@ -16,7 +16,8 @@ from airflow_dq_provider.engine.reading.partitions import folders_of
 from airflow_dq_provider.engine.runtime.copies import copy_of
 from airflow_dq_provider.engine.runtime.spark_errors import blame, ignoring_analysis_errors
 
-# For each file: its URL, and numbers such as its size and time that change when the file does.
+# The state of a source's files, by which a change is noticed: a tuple for each file, with its URL and numbers such as
+# its size and modification time.
 Versions = frozenset[tuple[object, ...]]
 
 
@@ -30,12 +31,16 @@ class Pin:
 
     source: Dataset
     dataset: Dataset  # The rows that are judged and written: the source itself, or its copy.
-    # The state of the files when they were pinned. None for a copy or a table's version, which cannot change.
+    # The files' URLs, sizes and times from before the checks. None for a copy, or for one version of a Delta or Iceberg
+    # table, because those cannot change.
     versions: Versions | None = None
 
     @classmethod
     def of(cls, source: Dataset) -> Self:
-        """Pin a source. Call this before any rule reads the table."""
+        """Start guarding a source against change, by noting the state of its files or by copying its rows.
+
+        A Delta or Iceberg table needs neither. Call this before any rule reads the table.
+        """
         try:
             if source.reading.is_versioned:
                 return cls(source, source)

@@ -1,4 +1,4 @@
-"""A table's row of `dq_stats`."""
+"""Computing a table's row of `dq_stats`: how many rows it had, and how many of them failed or were dropped."""
 
 from collections.abc import Sequence
 
@@ -62,7 +62,7 @@ def _any_of(measurer: Measurer, failing: Sequence[Failing]) -> Count:
 
 
 def _rows_failing(measurer: Measurer, failing: Sequence[Failing]) -> int | None:
-    """How many rows failed at least one of these rules, or None if the measures taken so far do not tell."""
+    """How many rows failed at least one of these rules, or None if the counts computed so far do not tell."""
     measures = {each.rows for each in failing}
     if len(measures) < 2:
         return failing[0].count if failing else 0

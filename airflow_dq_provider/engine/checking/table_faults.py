@@ -38,8 +38,8 @@ def records_parse(dataset: Dataset, checked: Table) -> Evaluation:
     count, malformed, *rest = yield measures
     suspects, remedy_counts = rest[: len(searches)], rest[len(searches) :]
     for search, suspected in zip(searches, suspects, strict=True):
-        # A record with an unclosed quote swallows later records. The source's filter may have removed that record, so a
-        # filtered source is searched even if none of its rows looks suspect.
+        # A CSV record with an unclosed quote swallows the records after it. The source's filter may have removed that
+        # record, so the raw text of a filtered source is searched even if none of its rows looks suspect.
         is_hidden = search.hides_records and reading.is_filtered
         if not malformed and (suspected or is_hidden):
             faults = dataset.tables.register(f"the text of {dataset.table.name}", Reading(search.faults()))
@@ -54,7 +54,10 @@ def records_parse(dataset: Dataset, checked: Table) -> Evaluation:
 
 
 def _parse_outcome(malformed: int, count: int, cause: str, rows: Sql) -> Outcome:
-    """The outcome for a count of malformed records, which is a success if `malformed` is 0."""
+    """The outcome of the built-in check that records parse, when `malformed` of `count` records do not.
+
+    It is a success if `malformed` is 0. `cause` ends the message, and `rows` is the SQL that picks out those records.
+    """
     outcome = Allowance().share_outcome(count, 0, malformed, Count(rows))
     return replace(outcome, message=f"{malformed:,} of {count:,} records {cause}")
 

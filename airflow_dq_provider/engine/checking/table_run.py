@@ -1,4 +1,4 @@
-"""All that one run does with one table or its partition: from the rules' checks to their results."""
+"""Checking one table or partition in a run, and giving its results, statistics and samples."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -42,10 +42,11 @@ class TableRun:
         # The built-in checks that did not pass: `<table>:empty` and `<table>:malformed`.
         self.faults: list[Result] = []
         self.failing: list[Failing] = []
-        # Each row rule that was judged on the source, with its failing rows. Rows that break only the stricter limits
-        # of the kwarg `warn` are not among them.
+        # The failing rows of each rule that judges single rows and has `stage: source`, by the rule's ordinary limits.
+        # Rows that break only the stricter limits of the kwarg `warn` are not among them.
         self._by_own_limits: list[Failing] = []
-        # The rows that pass the drop rules. This is the whole dataset until a rule with `stage: output` is checked.
+        # The rows that rules with `stage: output` judge, which are those that pass the drop rules. It is the whole
+        # dataset until the first such rule is checked.
         self.output = dataset
         self.failing_in_output: list[Failing] = []
         self.failing_queries: list[RowsApart] = []
@@ -136,7 +137,10 @@ def _without_warning(outcome: Outcome | RuleError) -> Outcome | RuleError:
 
 
 def _row_rules(outcomes: Mapping[Rule, Outcome | RuleError]) -> list[Failing]:
-    """The rules whose outcomes can pick out the rows that fail them."""
+    """A `Failing` for each rule that judges single rows, with the condition for its failing rows and their count.
+
+    Rules about a whole table, and rules that raised an error, are left out.
+    """
     return [
         Failing(
             rule,
@@ -160,8 +164,8 @@ def as_result(run: Run, rule: Rule, outcome: Outcome | RuleError) -> Result:
     found = _findings(outcome, is_warning_only=outcome.by_own_limits is not None)
     if isinstance(outcome, GroupedOutcome):
         found["groups"] = [*map(_group_of, outcome.groups)] or None
-        # The store finds a trend rule's earlier runs, and their groups, by the metric value of its results. So a trend
-        # rule with `group_by` stores a value for the whole rule too.
+        # The store finds a trend rule's earlier runs, and through them their groups, among the results that have a
+        # metric value. So a trend rule with `group_by` stores its number of groups as that value.
         found["metric_value"] = outcome.observed_value["groups"] if outcome.series_key else None
     if found["is_warning_only"] and rule.severity is Severity.CRITICAL:
         rule = rule.model_copy(update={"severity": Severity.WARNING})
@@ -175,7 +179,7 @@ def _group_of(group: JudgedGroup) -> dict[str, Any]:
 
 
 def _findings(outcome: Outcome, *, is_warning_only: bool) -> dict[str, Any]:
-    """The fields that a rule's result and a group's result both have."""
+    """Turn an outcome into the fields, such as status and counts, that the results of rules and of groups share."""
     unjudged, expected = Status.ERROR if outcome.is_error else Status.SKIPPED, outcome.expected
     return {
         "status": unjudged if outcome.success is None else Status.PASSED if outcome.success else Status.FAILED,
@@ -193,7 +197,10 @@ def _findings(outcome: Outcome, *, is_warning_only: bool) -> dict[str, Any]:
 
 
 def series_key(rule: Rule) -> str:
-    """A key that is equal for rules which measure the same thing, whatever limits they judge it by."""
+    """The key under which a rule's values form a history over runs.
+
+    It is equal for rules that measure the same thing, whatever limits they judge it by.
+    """
     measured = {key: value for key, value in rule.kwargs.items() if key not in _JUDGING_KWARGS}
     columns = [*map(in_lower_case, rule.columns)]
     return exact_json.digest([table_key(rule.table_name), columns, rule.expectation_type, measured, rule.stage], 32)

@@ -1,4 +1,7 @@
-"""Giving a run's trend rules their history, which is read for all of them together."""
+"""Reading the history of a run's trend rules, which compare a value such as the row count with its earlier values.
+
+The store is asked for all the rules' histories together.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -40,7 +43,8 @@ class TrendHistory(NamedTuple):
     """One trend rule's history, as it was read from the store."""
 
     trend: Trend
-    groups: Mapping[str, EarlierGroup]  # For a rule with `group_by`, the groups of its earlier runs.
+    # For a rule with `group_by`, the history of each group that its earlier runs saw.
+    groups: Mapping[str, EarlierGroup]
     # The rule, if its history is short and measuring earlier partitions could add to it. Otherwise None.
     short: TrendRule | None
 
@@ -55,7 +59,8 @@ def histories_of(rules: Sequence[TrendRule], history: History | None) -> dict[st
         lookback, groups = rule.lookback, {}
         is_short = not (past and past.baseline and any(point.is_of_a_run for point in past.measured))
         if history and past and rule.group_by:
-            # The series of a rule with groups counts those groups, so no value is compared with it.
+            # With `group_by`, each group is judged against its own history. The rule's own history only records how
+            # many groups there were, so it is replaced by an empty one.
             groups, past = earlier_groups(history, lookback, past), lookback.past((), ())
         trend = Trend(rule.config, lookback.series_key, past, rule.rule_id in restless)
         found[rule.rule_id] = TrendHistory(trend, groups, rule if is_short and rule.can_measure_earlier else None)
@@ -77,7 +82,8 @@ class Trends:
     def add(self, written: Rule, config: FollowsTrend, by: GroupBy | None, partition: Partition | None) -> None:
         read = partition if written.scope is Scope.PARTITION else None
         window = config.window_at(self._run.reference_date, self._settings.time_zone)
-        window.spans()  # Called so that a window which reaches too far raises here, as an error of this rule alone.
+        # Called only so that a window which reaches too far back raises here, as an error of this rule alone.
+        window.spans()
         key = self._series_key(written, config, by, read)
         lookback = config.lookback(written, key, window, read.value if read else None, self._run.run_id)
         can_measure_earlier = bool(read) and written.stage is Stage.SOURCE and not self._depends_on_the_day(written)
@@ -89,7 +95,10 @@ class Trends:
         return bool(self._timeless.filled(measured) != stopped_at(_ANY_DAY, self._today.filled(measured), ()))
 
     def _series_key(self, rule: Rule, config: FollowsTrend, by: GroupBy | None, partition: Partition | None) -> str:
-        """A digest of what the rule measures. The rule's limits are left out, so changing them keeps the history."""
+        """The key under which a trend rule's history is stored: a digest of what the rule measures.
+
+        The rule's limits are left out, so changing them keeps the history.
+        """
         column = "" if config.measured in (None, ROW_COUNT) else str(config.column)
         column = column if self._settings.case_sensitive else in_lower_case(column)
         texts = [self._timeless.filled(rule.kwargs.get(key) or None) for key in _MEASURING_KWARGS]

@@ -1,1 +1,4 @@
-"""Finding the cause of a failure: a sample suggests values, and a second scan counts them exactly."""
+"""Finding the likely cause of a rule's failure, such as that most failing rows have `country = DE`.
+
+A sample of the rows suggests such column values, and a second scan counts their rows exactly.
+"""

@@ -1,4 +1,4 @@
-"""What may be named as a cause: a value of a column, the date or hour of a time, or a source file."""
+"""The facts about a row that may explain a failure: a column's value, a time's date or hour, or the row's file."""
 
 import re
 from collections import Counter
@@ -41,7 +41,10 @@ class Attribute:
         return sql("substring({}, {}, {})", column, self.part.start + 1, len(self.part))
 
     def value(self, text: str | None) -> Any:
-        """The text as a value of the attribute's own type."""
+        """Convert the attribute's text in a row to the value that is reported, such as the number 7 for "7".
+
+        Numbers and booleans are converted, a file's URL is unquoted, and anything else stays text.
+        """
         if text is None:
             return None
         if self.column == FILE_COLUMN:
@@ -54,9 +57,10 @@ class Attribute:
 
 
 def texts_of(dataset: Dataset, left_out: Collection[str], *, with_folders: bool) -> dict[Attribute, Sql]:
-    """The text of each column and struct field that holds single values, and of the row's file if that is known.
+    """Map each attribute that could explain a failure to the SQL that gives its value as text.
 
-    `left_out` names columns to skip. Without `with_folders`, a file goes by its name alone.
+    The attributes are the columns and struct fields that hold single values, and the row's file if that is known.
+    `left_out` names columns to skip. Without `with_folders`, a file is given by its name alone.
     """
     table, texts = dataset.table, {}
     skipped = [tuple(step.name for step in steps) for name in left_out if (steps := table.find(name))]
@@ -86,14 +90,20 @@ def _paths(
 
 
 def _cut(text: Sql, kind: Kind) -> Sql:
-    """The start of a long text, so that a column of documents cannot make the sample too large for the driver."""
+    """SQL that shortens a long text to its start, so that a column of documents cannot overload the driver.
+
+    Values of other types are left as they are.
+    """
     if kind is not Kind.TEXT:
         return text
     return sql("IF(length({0}) > {1}, concat(left({0}, {1}), {2}), {0})", text, _LONGEST_TEXT, "…")
 
 
 def with_parts_of_times(sampled: Iterable[tuple[Attribute, Cells]]) -> dict[Attribute, Cells]:
-    """Add the date and the hour of each attribute whose sampled cells all look like times, even if they are text."""
+    """Return the sampled cells by attribute, adding `date(x)` and `hour(x)` for each attribute x that holds times.
+
+    An attribute holds times if all its non-empty cells look like timestamps, even if its type is text.
+    """
     found = dict(sampled)
     for attribute, cells in [*found.items()]:
         if any(cells) and all(map(_TIME.match, filter(None, cells))):

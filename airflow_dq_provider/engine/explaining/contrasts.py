@@ -1,8 +1,8 @@
-"""The statistics by which a set of rows is taken for a cause, or for chance.
+"""The statistical tests of whether a set of rows, such as `country = DE`, explains a failure or stands out by chance.
 
-Rows have one of two sides: unexpected and good, or of the failed partition and of an earlier one. A candidate, such as
-`country = DE`, is judged by the totals of the rows inside it and of those outside. The totals are arrays with an entry
-for each candidate.
+Two sets of rows, called sides, are compared: failing rows with good rows, or the failed partition with an earlier one.
+A candidate cause is judged by each side's counts and sums (its totals) over the rows that match the candidate, and over
+all other rows. The totals are arrays with an entry for each candidate.
 
 Evidence is the logarithm of a likelihood ratio. Each candidate has a `cost`, which is the logarithm of the number of
 candidates like it that were tried. Chance alone seldom gives any of them more evidence than its cost.
@@ -14,9 +14,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-Numbers = Any  # An array of numpy, whose own annotations lose their types in arithmetic.
+Numbers = Any  # A numpy array. It is typed as Any because numpy's own annotations lose their types in arithmetic.
 
-# The evidence that a cause needs beyond its cost. As a logarithm, 3 asks for a likelihood ratio 20 times as high.
+# How much more evidence a cause needs than chance alone could give it. Evidence is the logarithm of a likelihood ratio,
+# so 3 asks for a ratio about 20 times as high.
 _MARGIN = 3
 _LEAST_ODDS_RATIO = 2
 _LEAST_SHARE_OF_UNEXPECTED = 0.05
@@ -27,7 +28,10 @@ _SHARE_OF_A_CHANGE_FOR_ALL_CAUSES = 0.5
 
 
 class Side(NamedTuple):
-    """The totals of one side: its rows, and the count, sum and sum of squares of the numbers that they hold."""
+    """The counts and sums of one of the two sets of rows that are compared, such as the failing rows or the good ones.
+
+    The fields are the number of rows, and the count, sum and sum of squares of the measured column's values in them.
+    """
 
     rows: Numbers
     numbers: Numbers
@@ -44,7 +48,10 @@ class Side(NamedTuple):
 
 
 def sides_of(totals: Numbers) -> tuple[Side, Side]:
-    """The two sides in an array whose first axis has the fields of one `Side`, and then those of the other."""
+    """Split an array of counts and sums into those of the two sets of rows that are compared, such as failing and good.
+
+    The array's first axis has the four fields of the first `Side`, and then those of the second.
+    """
     return Side(*totals[: len(Side._fields)]), Side(*totals[len(Side._fields) :])
 
 
@@ -52,26 +59,28 @@ class Contrast(Protocol):
     def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
         """A score for how much the rows of each possible cause, such as `country = DE`, differ from the other rows.
 
-        It can be used on a sample that took failing and good rows at different rates.
+        `inside` has the counts and sums of the cause's rows, and `outside` those of the others. They may come from a
+        sample that took failing and good rows at different rates.
         """
 
     def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
         """Score each possible cause, such as `country = DE`, from exact counts. Only a score above 0 is reported.
 
-        `inside` has the totals of its rows and `outside` those of the others. Both leave out the rows of causes that
-        were already reported, and `whole` includes them.
+        `inside` has the counts and sums of its rows and `outside` those of the others. Both leave out the rows of
+        causes that were already reported, and `whole` includes them. `cost` is the evidence that chance alone could
+        give it.
         """
 
     def is_explained(self, rest: Numbers, whole: Numbers) -> bool:
         """Whether the causes together explain enough of the failure to be shown.
 
-        `rest` has the totals of the rows that belong to none of the causes.
+        `rest` has the counts and sums of the rows that belong to none of the causes, and `whole` those of all rows.
         """
 
 
 @dataclass(frozen=True)
 class Gathering:
-    """Scores a candidate, such as `country = DE`, by how much more often its rows are unexpected than other rows."""
+    """Scores a possible cause, such as `country = DE`, by how much more often its rows fail than other rows."""
 
     # How many rows fail because of one fault: 2 for a uniqueness rule, where both copies of a key fail. Such rows are
     # not independent evidence, so they count as one.
@@ -96,14 +105,17 @@ class Metric(Enum):
     ROWS = auto()
     SUM = auto()
     MEAN = auto()
-    # For a metric that is not a sum over parts of the table, such as a distinct count. Only a drastic change in the
-    # share of some rows is then reported as a cause.
+    # Any other metric, which cannot be added up from subsets of the rows, such as a distinct count. A change in it is
+    # blamed on some rows, such as `country = DE`, only if their share of the table has changed drastically.
     OTHER = auto()
 
 
 @dataclass(frozen=True)
 class Change:
-    """Scores a candidate by whether leaving out its rows would bring the metric back to its earlier value."""
+    """Scores a possible cause, such as `country = DE`, of a change in a metric since an earlier partition.
+
+    The score is high if leaving out the cause's rows would bring the metric back to its earlier value.
+    """
 
     metric: Metric
 
@@ -134,10 +146,11 @@ class Change:
         return np.where((ratio >= least) | (ratio <= 1 / least), _count_evidence(inside, outside), 0)
 
     def _share_gone(self, start: Numbers, rest: Numbers, whole: Numbers) -> Numbers:
-        """The share of the metric's change that disappears when the rows of `start` are narrowed to those of `rest`.
+        """The share of a metric's change since the earlier partition that disappears when a cause's rows are left out.
 
-        The share is measured both in the metric's unit and relative to the size of the values, and the smaller one
-        counts. Otherwise, when all values grow by a tenth, the rows with the largest values would be taken for the
+        `start` has the counts and sums of the rows with that cause, `rest` those without it, and `whole` those of all
+        rows. The share is measured both in the metric's unit and relative to the size of the values, and the smaller
+        one counts. Otherwise, when all values grow by a tenth, the rows with the largest values would be taken for the
         cause.
         """
         if self.metric is Metric.OTHER:
@@ -147,9 +160,11 @@ class Change:
         return np.where(np.isfinite(relative), np.minimum(absolute, relative), absolute)
 
     def _gaps(self, totals: Numbers) -> tuple[Numbers, Numbers]:
-        """The change of the metric, divided by the number of earlier rows.
+        """How far the metric has moved since the earlier partition, for the rows with these counts and sums.
 
-        It is given twice: in the metric's own unit, and relative to the size of the earlier values.
+        The change of a row count or a sum is divided by the earlier number of rows or values, to make it a change per
+        row like that of a mean. It is given twice: in the metric's own unit, and relative to the size of the earlier
+        values.
         """
         now, before = sides_of(totals)
         if self.metric is Metric.ROWS:
@@ -164,9 +179,10 @@ def _odds_ratio(inside: Numbers, outside: Numbers) -> Numbers:
 
 
 def _count_evidence(inside: Numbers, outside: Numbers) -> Numbers:
-    """The evidence that the first side's share of rows differs between the candidate's rows and the others.
+    """The evidence that a possible cause's rows are split differently from the others between the two compared sets.
 
-    It is the log-likelihood ratio of a 2 x 2 table, which is half of the G statistic.
+    For example, 30% of the rows with `country = DE` fail, and only 1% of the rest. The evidence is the log-likelihood
+    ratio of that 2 x 2 table, which is half of the G statistic.
     """
 
     def likelihood(totals: Numbers) -> Numbers:

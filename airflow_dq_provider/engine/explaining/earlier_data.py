@@ -1,4 +1,4 @@
-"""The earlier data with which a failed volume, aggregate or trend rule is compared."""
+"""Choosing the earlier data with which to compare a failed volume, aggregate or trend rule, to see what changed."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,9 +19,10 @@ class Checked(NamedTuple):
 
 
 def previous_period(failed: Checked) -> Checked | None:
-    """The partition before the failed one, or else the day before, as if the failed run had checked it.
+    """Make up a run and a result that point to the data of the period before the failed one.
 
-    This stands in for the last good data of a rule that has never passed. None if the partitions are not periods.
+    That is the previous partition, or the previous day for a table with no partition. It stands in for the last good
+    data of a rule that has never passed. None if the partition's value cannot be read as a period of time.
     """
     run, result = failed
     stats, length = run.stats_of(result.table_name), relativedelta(days=1)
@@ -44,7 +45,10 @@ def previous_period(failed: Checked) -> Checked | None:
 
 
 def is_same_data(first: Checked, second: Checked) -> bool:
-    """Whether both results lead to the same rows now, as they do for a table that is overwritten each day."""
+    """Whether reading the data of the two results again would give the same rows, which leaves nothing to compare.
+
+    That is so, for example, for a table that is overwritten each day.
+    """
 
     def where_it_leads(checked: Checked) -> tuple[object, ...]:
         tables, name = checked.run.tables, checked.result.table_name

@@ -1,4 +1,4 @@
-"""Explaining one result of a run: where its unexpected rows gather, or what has changed since the last good data."""
+"""Explaining a failed result: what its failing rows have in common, or what has changed since the last good data."""
 
 import math
 from dataclasses import replace
@@ -32,12 +32,15 @@ from airflow_dq_provider.rules.rule import Scope
 
 
 class _Opened(NamedTuple):
-    check: Prepared | None  # None for the built-in check of malformed records.
-    dataset: Dataset  # The rows that the rule was given.
+    check: Prepared | None  # The rule, ready to run. None for the built-in check of malformed records.
+    dataset: Dataset  # The rows that the rule judged. For `stage: output`, the dropped rows are left out.
 
 
 def explain(failed: Checked, last_good: Checked | None) -> Explanation:
-    """Explain a result. `last_good` is the rule's latest earlier result that passed, if there is one."""
+    """Find the likely causes of a failed result.
+
+    `last_good` is the rule's latest earlier result that passed, with its run, or None if there is none.
+    """
     tables = failed.run.tables
     with run_settings(tables.spark, tables.settings), blaming():
         check, dataset = _open(failed)
@@ -101,8 +104,8 @@ def _gathering(
 ) -> Explanation:
     side = sql("CASE WHEN {} THEN {} WHEN {} THEN {} ELSE {} END", rows.flag, FIRST, rows.missing, MISSING, SECOND)
     if result.element_count is None or result.unexpected_count is None:
-        # The run did not count these unexpected rows. There are probably few of them, so the sample takes them at a
-        # much higher rate than the good rows.
+        # The run did not count the failing rows, so guess that there is one for every 100 good rows. The sample then
+        # takes failing rows at a much higher rate than good ones.
         sizes = (1, 100)
     else:
         sizes = result.unexpected_count, result.element_count - (result.missing_count or 0) - result.unexpected_count
@@ -157,7 +160,10 @@ def _change(
 
 
 def _has_moved(change: Cause, quantity: Quantity) -> bool:
-    """Whether the rule's metric on these rows differs between the two partitions, or one partition has none of them."""
+    """Whether the rule's metric on these rows differs between the failed partition and the earlier one.
+
+    It also does if just one of the two has such rows.
+    """
     if quantity.metric is Metric.ROWS or not (change.element_count and change.usual_count):
         return change.element_count != change.usual_count
     return not math.isclose(change.observed_value or 0, change.usual_value or 0)
@@ -169,7 +175,8 @@ def _compared(
     covered, stats = questions.covered_by(check.config, dataset.table), checked.run.stats_of(dataset.table.name)
     is_counted = stats and covered is TRUE and not focus and stats.partition_value == checked.result.partition_value
     size = stats.input_count if stats and is_counted else 0
-    # Two partitions are compared by their files' names without the folders, because the folders always differ.
+    # A row's file is given by its name without the folders, because the folders of two partitions always differ, which
+    # explains nothing.
     texts = texts_of(dataset, [quantity.column] if quantity.column else [], with_folders=False)
     return Examined(dataset, covered, literal(side), texts, (size, size), size > 0, quantity.number)
 

@@ -1,4 +1,7 @@
-"""From the examined rows to the causes and their exact totals, in two scans."""
+"""Finding the column values, such as `country = DE`, that explain a failure.
+
+One scan samples the rows to choose candidates, and a second counts the rows of those candidates exactly.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,22 +17,30 @@ from airflow_dq_provider.engine.explaining.scans import FIRST, SECOND, Examined,
 from airflow_dq_provider.engine.explaining.search import NO_TERM, Rows, Search
 
 _FEWEST_ROWS_OF_A_TERM = 3
-# The most `column = value` terms to try. They are shared equally among the attributes, commonest values first.
+# Roughly the most `column = value` terms to try as causes of a failure. They are shared equally among the columns,
+# commonest values first.
 _MOST_TERMS = 50_000
 
 
 @dataclass(frozen=True)
 class Segment:
-    """The rows of which all of `terms` are true."""
+    """The counts and sums of the rows that meet all of `terms`, such as `country = DE` and `app = ios`.
+
+    `first` and `second` are for the two sets of rows that are compared, such as failing and good rows.
+    """
 
     terms: list[Term]
-    rows: int  # The segment's number of rows, including those that the rule does not judge, such as nulls.
+    rows: int  # How many rows meet the terms, including those that the rule does not judge, such as nulls.
     first: Side
     second: Side
 
 
 def find(parts: Sequence[Examined], contrast: Contrast, *, nulls_are_symptoms: bool = False) -> list[Segment]:
-    """The segment of all rows, followed by the causes, best first."""
+    """Find the `column = value` terms that best explain a failure, with the counts and sums of their rows.
+
+    `parts` has one table, whose failing rows are compared with its good rows, or else the failed partition and an
+    earlier one. The first item returned has no terms and covers all rows. The causes follow, best first.
+    """
     attributes = [each for each in parts[0].texts if all(each in part.texts for part in parts)]
     sample = scans.sample(parts, attributes) if attributes else []
     columns = with_parts_of_times(zip(attributes, zip(*(row.cells for row in sample), strict=True), strict=False))
@@ -58,9 +69,10 @@ def find(parts: Sequence[Examined], contrast: Contrast, *, nulls_are_symptoms: b
 
 
 def _lasts(cells: Cells, is_first: Sequence[bool]) -> bool:
-    """Whether most rows of one partition have a value that the other also has.
+    """Whether a column is worth comparing between two partitions, judged by its sampled `cells`.
 
-    That is not so for a column such as the day or the id of a load, whose values are new in every partition.
+    It is if most rows of either partition have a value that the other also has. That is not so for a column such as the
+    day or the id of a load, whose values are new in every partition. `is_first` says which partition each cell is of.
     """
     sides = [*compress(cells, is_first)], [*compress(cells, (not each for each in is_first))]
     shared = set(sides[0]) & set(sides[1])
@@ -72,7 +84,8 @@ def _numbered(
 ) -> tuple[dict[int, Term], Numbers, Numbers]:
     """Number the `column = value` terms that are frequent enough in the sample to be a cause.
 
-    Returns the terms in the order of their numbers, and the arrays for `Search.rivals` and `Rows.terms`.
+    Only the rows for which `is_telling` is true count towards that. Three things are returned: the terms by number; for
+    each term, how many different values its column has; and for each column and row, the number of the row's term.
     """
     terms: dict[int, Term] = {}
     rivals, numbered = [1], []
@@ -88,7 +101,11 @@ def _numbered(
 
 
 def _totals(groups: Sequence[Group]) -> Numbers:
-    """The counts and sums of each group of rows, as the array for the field `totals` of `search.Rows`."""
+    """Arrange the counts and sums of groups of rows as an array with a column for each group.
+
+    Two sets of rows are compared, such as failing and good rows. A group of the first set fills the top four entries of
+    its column, and a group of the second set the bottom four. The other four are 0.
+    """
     sides = np.array([group.side for group in groups])
     fields = [(group.rows, group.numbers, group.total or 0, group.squares or 0) for group in groups]
     added = np.array(fields, float).reshape(len(groups), len(Side._fields)).T

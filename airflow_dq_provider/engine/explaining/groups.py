@@ -1,4 +1,4 @@
-"""Which rows of a rule with `group_by` are explained, and when their group is itself the cause."""
+"""Explaining a failed rule with `group_by`: which group to examine, and whether that group is itself the cause."""
 
 import math
 from dataclasses import replace
@@ -37,7 +37,7 @@ class Counts(NamedTuple):
 
     @property
     def totals(self) -> Numbers:
-        """The counts of unexpected and good rows, as the array that `contrasts.sides_of` expects."""
+        """The numbers of failing and good rows, as the array that the statistical tests in `contrasts` take."""
         good = self.element_count - self.missing_count - self.unexpected_count
         return np.array([*Side(self.unexpected_count, 0, 0, 0), *Side(good, 0, 0, 0)], float)
 
@@ -50,12 +50,15 @@ class Focus(NamedTuple):
 
     @property
     def is_an_exception(self) -> bool:
-        """Whether at least half of the judged groups passed. If not, the fault is not that of one group."""
+        """Whether the failure is confined to some groups: at least half of the judged groups passed.
+
+        If most groups failed or warned, the explained group is not named as the cause.
+        """
         states = self.result.observed_value
         return bool(states.get("passed", 0) >= states.get("failed", 0) + states.get("warned", 0))
 
     def counts_elsewhere(self) -> Counts | None:
-        """The counts of rows and unexpected rows in all the other groups.
+        """The numbers of rows, failing rows and missing values in all groups but the one that is explained.
 
         None if the rule's result does not give them.
         """
@@ -68,16 +71,20 @@ class Focus(NamedTuple):
         return Counts(sum(passed), 0, 0) if len(passed) == whole.observed_value["groups"] - 1 else None
 
     def stands_out(self, inside: Counts, outside: Counts, contrast: Gathering) -> bool:
-        """Whether this group has significantly more unexpected rows than the others, by the test used for any cause."""
+        """Whether this group's rows (`inside`) fail significantly more often than the other groups' rows (`outside`).
+
+        The test is the one used for any other cause, such as `country = DE`.
+        """
         cost = math.log(self.result.observed_value["groups"])
         with np.errstate(all="ignore"):
             return bool(contrast.merit(inside.totals, outside.totals, inside.totals + outside.totals, cost) > 0)
 
 
 def group_to_explain(result: Result, config: CheckConfig) -> Group | None:
-    """The worst group, which is then explained as if it were the table. None if the whole table is to be examined.
+    """Choose the group whose rows are searched for the cause of a failure: the worst one.
 
-    That is so if several groups failed a rule that judges each row by itself, since they may share one cause.
+    None means that the whole table is searched. That is so if the rule has no groups. It is also so for a rule that
+    judges each row by itself, unless exactly one group failed, because several groups may share one cause.
     """
     failed = [group for group in result.groups or () if group["status"] == Status.FAILED]
     if len(failed) != 1 and isinstance(config, RowCheck) and not isinstance(config, _COMPARING_ROWS):

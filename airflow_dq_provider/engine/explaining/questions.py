@@ -25,8 +25,8 @@ from airflow_dq_provider.engine.explaining.scans import NO_NUMBER
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.results.result import Result
 
-# The metric that each check measures, named as in trend rules. A median, a quantile or a spread is not a sum over parts
-# of the table, so a change in one is explained by the column's mean instead.
+# The metric by which a failure of each check is explained, named as in trend rules. A median, a quantile or a standard
+# deviation cannot be added up from subsets of the rows, so a change in one is explained by the column's mean instead.
 _MEASURED: dict[type[CheckConfig], str] = {
     volume.RowCountBetween: "row_count",
     volume.RowCountEqual: "row_count",
@@ -43,7 +43,7 @@ _AGGREGATES = {"SUM": "sum", "AVG": "mean", "MEAN": "mean", "COUNT": "non_null_c
 
 @dataclass(frozen=True)
 class UnexpectedRows:
-    """The rows that fail a rule, among those that it covers."""
+    """The SQL conditions that tell a rule's rows apart: those it applies to, those it skips, and those that fail it."""
 
     covered: Sql
     # The SQL test for the rows that meet the rule's condition but are not judged, such as those with a null.
@@ -62,7 +62,7 @@ class UnexpectedRows:
 
 
 class Quantity(NamedTuple):
-    """The number by which two partitions are compared."""
+    """The metric, such as the sum of `amount`, by which a failed partition is compared with an earlier one."""
 
     metric: Metric
     label: str = ""  # The quantity's name in a message, such as "sum of amount".
@@ -71,9 +71,9 @@ class Quantity(NamedTuple):
 
 
 def rows_judged_by(check: Prepared, dataset: Dataset) -> UnexpectedRows:
-    """The SQL tests of a row check, without counting its rows.
+    """Get the SQL conditions for the rows that a row check applies to, skips and fails, without counting those rows.
 
-    A scan is run only for what the tests themselves need, such as the mean for a z-score.
+    A query is run only for what the conditions themselves need, such as the mean for a z-score.
     """
     measurer, evaluation, values = Measurer(dataset), started(check.evaluate, dataset.table), None
     while not isinstance(step := advance(evaluation, values), Outcome | RuleError):
@@ -109,9 +109,9 @@ def rows_out_of_bounds(config: CheckConfig, result: Result, table: Table) -> Une
 
 
 def _broken_bound(config: CheckConfig, result: Result, measured: str) -> Bounds | None:
-    """The bound that a rule on a column's maximum or minimum may have broken: the upper or the lower one.
+    """The bound that a rule may have broken: the upper one for a column's maximum, or the lower one for its minimum.
 
-    None if the stored result shows that the value was within that bound.
+    None if the rule has no such bound, or if the stored result shows that the value was within it.
     """
     limits = (None if each is None else Decimal(repr(each)) for each in (result.expected_min, result.expected_max))
     given = config.bounds if isinstance(config, statistics.Extreme) else Bounds(next(limits), next(limits))
@@ -156,7 +156,11 @@ def _measured(config: CheckConfig) -> str | None:
 
 
 def _first_aggregate(expression: str, table: Table) -> tuple[str | None, str | None]:
-    """What the first `sum(column)`, `avg(column)` or `count(...)` in an expression measures, and its column."""
+    """The metric and the column of the first `sum(column)`, `avg(column)` or `count(column)` in a SQL expression.
+
+    For example, `sum(paid) > 0` gives ("sum", "paid"). An expression that is just `count(*)` gives ("row_count", None),
+    and one with no such aggregate gives (None, None).
+    """
     tokens = with_whole_names(tokens_of(expression))
     for function, opening, argument, closing in zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False):
         if function.word in _AGGREGATES and (opening.word, closing.word) == ("(", ")"):
@@ -168,7 +172,10 @@ def _first_aggregate(expression: str, table: Table) -> tuple[str | None, str | N
 
 
 def columns_judged(check: Prepared) -> list[str]:
-    """The names of the columns that a rule judges. Any word of an expression may be one."""
+    """The names of the columns that a rule may judge: its own columns, and every name in its `expression`.
+
+    The list may therefore include names that are not columns.
+    """
     expression: Any = check.rule.kwargs.get("expression")
     words = with_whole_names(tokens_of(expression)) if isinstance(expression, str) else []
     return [*check.rule.columns, *(token.text for token in words if token.is_name)]

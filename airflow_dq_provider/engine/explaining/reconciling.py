@@ -1,4 +1,7 @@
-"""Which rows of a failed reconciliation are explained: those of the rule's table, or those that it lacks."""
+"""Explaining a failed comparison of two tables when the main difference is rows that the rule's own table lacks.
+
+Those rows exist only in the other table, so the cause is searched for there.
+"""
 
 from dataclasses import replace
 
@@ -19,14 +22,17 @@ def lacks_most(result: Result) -> bool:
 
 
 def as_result_of_other_table(result: Result) -> Result:
-    """The result with the other table's counts: its rows, and those whose key the rule's table lacks."""
+    """Restate the result of a comparison of two tables as if it were about the other table.
+
+    Its rows are then the other table's rows, and its unexpected rows are those whose key the rule's table lacks.
+    """
     found, rows = result.observed_value, result.element_count or 0
     counts = {"element_count": rows - found["only_here"], "unexpected_count": found["only_in_other"]}
     return result.model_copy(update={**counts, "observed_value": None})
 
 
 def rows_only_there(config: RowsMatch, table: Table, other: Table) -> UnexpectedRows:
-    """The rows of `other` whose key `table` lacks."""
+    """The SQL conditions that pick out, as the failing rows, the rows of `other` whose key `table` lacks."""
     renamed = {table.folded(name): other_name for name, other_name in config.column_map.items()}
     here = [as_one_value(table.column(name)) for name in config.key_columns]
     there = [as_one_value(other.column(renamed.get(table.folded(name), name))) for name in config.key_columns]

@@ -1,4 +1,8 @@
-"""The two scans of an explanation: one takes a sample of both sides, and one counts the chosen terms exactly."""
+"""The two Spark queries that look for the cause of a failure.
+
+The first samples the rows that are compared, such as failing and good rows. The second counts exactly the rows of the
+`column = value` terms that stood out in the sample.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -15,8 +19,9 @@ from airflow_dq_provider.engine.measuring.computed_columns import rows_of
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.runtime.slow_reader import with_either_reader
 
-# The numbers that mark which side of the comparison a row is on: unexpected or good, or else of the failed or the
-# earlier partition. MISSING marks a row that the rule does not judge, as a range does not judge a null.
+# The numbers that say which of two compared sets (sides) a row is in. FIRST is for failing rows and SECOND for good
+# ones, or else FIRST is for the failed partition and SECOND for the earlier one. MISSING is for a row that the rule
+# does not judge, as a range does not judge a null.
 FIRST, SECOND, MISSING = 0, 1, 2
 NO_NUMBER = Sql("CAST(NULL AS DOUBLE)")
 
@@ -34,17 +39,22 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Examined:
-    """The rows of one table or partition that are examined."""
+    """The rows of one table or partition in which the cause of a failure is searched for.
+
+    `where` selects them, and `side` is SQL for which of the two compared sets a row is in, such as failing or good.
+    """
 
     dataset: Dataset
     where: Sql
     side: Sql
     texts: Mapping[Attribute, Sql]
-    sizes: tuple[int, int]  # How many rows the first and the second side have, which sets how thinly each is sampled.
+    # How many rows are in each of the two compared sets, such as failing and good rows. It sets their sampling rates.
+    sizes: tuple[int, int]
     # False if the run did not count the rows. `sizes` is then only a guess at the ratio of the two sets of rows that
     # are compared, such as failing rows to good rows.
     are_sizes_known: bool
-    number: Sql = NO_NUMBER  # The double that is summed or averaged.
+    # SQL for the number whose sum or mean has changed, as a double. It is NULL if only rows are counted.
+    number: Sql = NO_NUMBER
 
     def frame(self) -> DataFrame:
         rows = rows_of(self.dataset, self.where, [self.side])
@@ -62,9 +72,9 @@ class SampledRow(NamedTuple):
 
 
 class Group(NamedTuple):
-    """The totals of the rows that are on one side of the comparison and meet the same `column = value` terms.
+    """The counts and sums of the rows that meet the same `column = value` terms and are in the same compared set.
 
-    Bit n of `terms` is set if the rows meet the nth term.
+    `side` says which set that is, such as failing or good rows. Bit n of `terms` is set if the rows meet the nth term.
     """
 
     side: int
@@ -76,17 +86,21 @@ class Group(NamedTuple):
 
 
 def sample(parts: Sequence[Examined], attributes: Sequence[Attribute]) -> list[SampledRow]:
-    """Rows drawn at random, about as many from each side. A side that is small enough is taken whole."""
+    """Collect random rows, about as many from each of the two compared sets, such as failing and good rows.
+
+    A set that is small enough is taken whole.
+    """
     size = min(max(_SAMPLED_CELLS // len(attributes), _FEWEST_SAMPLED_ROWS), _MOST_SAMPLED_ROWS) // len(parts)
 
     def drawn(part: Examined) -> DataFrame:
         first, second = (max(each, 1) for each in part.sizes)
-        # A row that is on neither side of the comparison gets a null rank, which keeps it out of the sample. Filtering
-        # by the side would be simpler, but Sail fails on a filter of a column that a lambda computed.
+        # A row's rank is a random number times the size of its set (failing or good rows, say), and the lowest ranks
+        # are sampled. A row that is in neither set gets a null rank, which keeps it out of the sample. Filtering by
+        # `__dq_side` would be simpler, but Sail fails on a filter of a column that a lambda computed.
         scale = f"CASE __dq_side WHEN {FIRST} THEN {first} WHEN {SECOND} THEN {second} END"
         rows = part.frame().selectExpr("*", f"{_DRAW} * {scale} AS __dq_rank")
-        # Rows whose rank is too high to reach the sample are filtered out first. Otherwise every Spark task would send
-        # a whole sample's worth of rows to be merged.
+        # The sample is the rows with the lowest random ranks. Those whose rank is too high to be among them are
+        # filtered out first. Otherwise every Spark task would send a whole sample's worth of rows to be merged.
         rows = rows.where(f"__dq_rank < {size}" if part.are_sizes_known else "__dq_rank IS NOT NULL")
         cells = f"to_json(array({listed(part.texts[each] for each in attributes).text}))"
         return (

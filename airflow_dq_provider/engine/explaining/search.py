@@ -1,7 +1,7 @@
-"""Searching rows for the values, and pairs of values, that stand out most.
+"""Searching for the column values, and pairs of values, that best explain a failure.
 
-The same search runs twice: on a sample, to choose a few terms such as `country = DE`, and on the exact totals of those
-terms, to name the causes.
+The same search runs twice: on a sample, to choose a few terms such as `country = DE`, and on the exact counts of those
+terms' rows, to name the causes.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -13,8 +13,9 @@ import numpy as np
 from airflow_dq_provider.engine.explaining.contrasts import Contrast, Numbers, sides_of
 
 NO_TERM = 0
-# The most `column = value` terms that may have been chosen after each round of searching the sample. The exact scan
-# that follows groups the rows by every combination of terms, so 16 terms give it at most 2^16 groups for each side.
+# The sample is searched for causes in four rounds. These are the most `column = value` terms that may have been chosen
+# in all after each round. The exact count that follows groups the rows by every combination of terms, so 16 terms give
+# it at most 2^16 combinations.
 _TERMS_BY_ROUND = (7, 10, 13, 16)
 _MOST_CAUSES = 5
 # A pair of terms, such as `country = DE` and `app = ios`, is tried only if one of the two is among this many of the
@@ -26,16 +27,17 @@ _PAIR_DISCOUNT = 0.9
 
 # A possible cause: the number of one `column = value` term, or the numbers of two that must both be true.
 Candidate = tuple[int, ...]
-# A function that scores candidates from the totals of their own rows, the totals of the other rows, and the evidence
-# that chance alone could give them.
+# A function that scores possible causes, such as `country = DE`. It takes the counts and sums of each cause's rows,
+# those of the other rows, and the evidence that chance alone could give the cause.
 Score = Callable[[Numbers, Numbers, Numbers], Numbers]
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of a sample, or groups of rows. The last axis of both arrays has an entry for each."""
+    """The data in which causes are searched for, as two arrays with a column for each sampled row or group of rows."""
 
-    terms: Numbers  # For each attribute, the number of the term that is true of the row, or NO_TERM.
+    # For each attribute (such as `country`) and row, the number of the `column = value` term that it meets, or NO_TERM.
+    terms: Numbers
     # What each row adds to the counts and sums of the two sets of rows that are compared, such as failing and good
     # rows. `contrasts.sides_of` reads this layout.
     totals: Numbers
@@ -51,7 +53,7 @@ class Rows:
         return self.totals.sum(axis=1, keepdims=True)
 
     def by_term(self, count: int) -> Numbers:
-        """The totals of the rows of each of `count` terms."""
+        """Add up the rows' counts and sums for each `column = value` term. The terms are numbered below `count`."""
         found = np.zeros((len(self.totals), count))
         for field, weights in enumerate(self.totals):
             adds = weights != 0
@@ -65,13 +67,16 @@ class Rows:
 class Search:
     contrast: Contrast
     attribute_count: int
-    rivals: Numbers  # For each term, how many different values its attribute has in the sample.
+    rivals: Numbers  # For each `column = value` term, how many different values its column has in the sample.
     # The `column = value` terms that may be an effect of the fault and not its cause, such as other columns being null
     # when a not-null rule fails. Once one is reported, the search goes on without any of them.
     symptoms: Collection[int] = ()
 
     def shortlist(self, sample: Rows) -> list[int]:
-        """The terms that are worth counting exactly."""
+        """Choose the `column = value` terms that stand out most in the sample, and return their numbers.
+
+        Only those terms are then counted exactly.
+        """
         chosen: dict[int, None] = {}
         rounds = self._rounds(sample, lambda inside, outside, cost: self.contrast.strength(inside, outside) - cost / 2)
         for most, ranking in zip(_TERMS_BY_ROUND, rounds, strict=False):
@@ -81,7 +86,11 @@ class Search:
         return [*chosen]
 
     def causes(self, groups: Rows) -> list[Candidate]:
-        """The causes, best first. Terms that are true of exactly the same rows follow each other."""
+        """The causes to report, best first, each as the numbers of one or two `column = value` terms.
+
+        A cause is followed by any other single terms that select exactly the same rows. The list is empty if the causes
+        together explain too little of the failure.
+        """
         found: list[Candidate] = []
         whole = groups.whole
         rounds = self._rounds(groups, lambda inside, outside, cost: self.contrast.merit(inside, outside, whole, cost))
@@ -96,9 +105,10 @@ class Search:
             return found if self.contrast.is_explained(rest, whole) else []
 
     def _rounds(self, rows: Rows, score: Score) -> Iterator[list[Candidate]]:
-        """Yield the possible causes that score above 0, best first, once for each round of the search.
+        """Yield, for each round of the search, a list of the possible causes that score above 0, best first.
 
-        Each round leaves out the rows of the previous round's best cause, so that it finds a different one.
+        Each round leaves out the rows of the previous round's best cause, so that it finds a different one. If that
+        cause has one of `symptoms`, the rows stay and all those terms are left out instead.
         """
         while ranking := self._ranking(rows, score):
             yield ranking
@@ -107,7 +117,8 @@ class Search:
             else:
                 rows = rows.only(~rows.having(ranking[0]))
 
-    @np.errstate(all="ignore")  # A candidate with no rows on one side gives NaN, which then scores 0.
+    # Silence numpy's warnings of division by zero, as for a cause with no rows. The resulting NaN scores 0.
+    @np.errstate(all="ignore")
     def _ranking(self, rows: Rows, score: Score) -> list[Candidate]:
         whole, count = rows.whole, len(self.rivals)
 
@@ -135,5 +146,5 @@ def _row_count(totals: Numbers) -> Numbers:
 
 
 def _highest(scores: Numbers, most: int) -> list[int]:
-    """The places of the `most` highest scores that are above 0. Of equal scores, the earlier comes first."""
+    """The indexes of the `most` highest scores that are above 0, highest first. Equal scores keep their order."""
     return [int(place) for place in np.argsort(-scores, kind="stable")[:most] if scores[place] > 0]

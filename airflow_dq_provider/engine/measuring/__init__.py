@@ -1,1 +1,4 @@
-"""Computing the measures that checks ask for, such as counts and aggregates, in as few Spark jobs as possible."""
+"""Computing measures in as few Spark jobs as possible.
+
+A measure describes a value that a check needs from a table, such as a count of null rows or a column's mean.
+"""

@@ -1,6 +1,7 @@
-"""Adding hidden columns to a frame for the parts of a SQL tree that need a join, a window or a user's code.
+"""Adding helper columns to a DataFrame for the sub-expressions of a rule's SQL that cannot be written inline.
 
-The tree's text refers to those columns by name, and can then be run as plain SQL.
+Such a sub-expression is a `Computed` node, and needs a join, a window or a user's code. The rest of the SQL refers to
+its hidden column by name, and can then be run as plain SQL.
 """
 
 from collections.abc import Iterable, Sequence
@@ -38,7 +39,10 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 
 @dataclass(frozen=True, kw_only=True)
 class Broadcast(Computed):
-    """A column made by a broadcast join: true where `args` are among the rows of `keys`, and otherwise NULL."""
+    """A hidden column that says whether a row's values are in a small set, found by a broadcast join.
+
+    It is true if the values of the expressions `args` form a row of the DataFrame from `keys`, and otherwise NULL.
+    """
 
     nulls_match: bool = False
 
@@ -52,10 +56,11 @@ _Joined = Lookup | Broadcast | Element | AnyElement | GroupConstants
 def with_computed(
     dataset: Dataset, trees: Iterable[Sql], frame: DataFrame | None = None, done: Sequence[Sql] = ()
 ) -> DataFrame:
-    """The dataset's frame, or `frame` if it is given, with a hidden column for each computed node of `trees`.
+    """Return the rows with the hidden columns that the SQL expressions `trees` refer to.
 
-    If the trees use an array's elements, the result has a row for each element. `done` lists the nodes whose columns
-    `frame` already has.
+    A column is added for each sub-expression that needs a join, a window or a user's code (a `Computed` node). The
+    columns are added to `frame`, or by default to the dataset's rows. `done` lists the nodes whose columns `frame`
+    already has. If the expressions use an array's elements, the result has a row for each element.
     """
     frame = dataset.frame if frame is None else frame
     nodes = {node.text: node for tree in trees for node in tree.walk() if isinstance(node, Computed)}
@@ -100,19 +105,22 @@ def _joined(dataset: Dataset, frame: DataFrame, node: _Joined) -> DataFrame:
 
 def rows_in_json(dataset: Dataset, json_list: str, element_type: str) -> DataFrame:
     """A frame with a row for each element of a JSON list, in the column `col`."""
-    # The condition is always true. It hides the constant from Spark's optimiser, which would otherwise parse the JSON
-    # while planning and put a literal for each element in the plan.
+    # The test `id = 0` is always true. It hides the constant JSON text from Spark's optimiser, which would otherwise
+    # parse it while planning and put a literal for each element in the plan.
     text = F.when(F.col("id") == 0, F.lit(json_list))
     return dataset.tables.spark.range(0, 1, 1, 1).select(F.explode(F.from_json(text, f"array<{element_type}>")))
 
 
 def rows_of(dataset: Dataset, where: Sql, trees: Iterable[Sql] = ()) -> DataFrame:
-    """The rows for which `where` is true, with the hidden columns that `trees` and the grouping need."""
+    """The dataset's rows for which `where` is true, with the hidden columns that the expressions `trees` refer to.
+
+    If the dataset is measured by group, the grouping keys are added as hidden columns too.
+    """
     frame = with_computed(dataset, [where, *trees])
     if dataset.grouping:
         frame = frame.selectExpr("*", *(f"{key.text} AS {name.text}" for key, name in dataset.grouping.columns.items()))
-    # The filter must not be pushed down to the file's reader. That reader skips rows by their least and greatest
-    # values, which leave NaN out, so it could miss rows with NaN.
+    # `above_the_scan` keeps Spark from pushing the filter down to the file reader. That reader skips blocks of rows by
+    # their least and greatest values, which leave NaN out, so it could miss rows with NaN.
     return frame if where is TRUE else frame.where(dialect.above_the_scan(where.text))
 
 
@@ -121,7 +129,10 @@ def without_match(dataset: Dataset, frame: DataFrame, lookup: Lookup) -> DataFra
 
 
 def both_sides(dataset: Dataset, rows: InPair) -> tuple[DataFrame, DataFrame]:
-    """The rows to be paired: those of this table, and those of the other."""
+    """The two DataFrames that a comparison of two tables reads: the rule's own rows, and the other table's.
+
+    Each is filtered by the rule's condition for that table.
+    """
     return rows_of(dataset, rows.where), rows_of(dataset.tables.of(rows.other), rows.other_where)
 
 
@@ -147,7 +158,10 @@ def _matching(node: Lookup | Broadcast) -> Column:
 
 
 def _depth(node: Sql) -> int:
-    """How many computed columns must be added, one after another, to have this node."""
+    """How deeply `Computed` nodes are nested in this expression, counting the expression itself.
+
+    Each such node becomes a hidden column, and the inner ones must be added to the DataFrame first.
+    """
     return max(map(_depth, node.args), default=0) + isinstance(node, Computed)
 
 
@@ -178,8 +192,8 @@ def _column(dataset: Dataset, node: Computed) -> Column:
             on_sail.require_stored_order(dataset)
             return F.monotonically_increasing_id()
         case Position():
-            # Spark reads the largest files first, so its row ids give the stored order only together with the file and
-            # block.
+            # A value that sorts the rows in the order in which they are stored. Spark reads the largest files first, so
+            # its row id alone is not enough: the file's name and the block's offset come before it.
             place = "input_file_name(), input_file_block_start(), " if dataset.reading.file_format else ""
             return F.expr(f"struct({place}monotonically_increasing_id())")
         case Previous(args=(value, series, *order)):

@@ -1,4 +1,4 @@
-"""Giving each element of an array a row of its own, and joining those rows back into the table's rows."""
+"""Exploding arrays so that rules can test their elements, and collapsing the elements back into the table's rows."""
 
 from collections.abc import Callable, Iterable
 
@@ -13,7 +13,10 @@ _IS_FIRST = f"{HIDDEN_PREFIX}is_first"
 
 
 def exploded(frame: DataFrame, trees: Iterable[Sql]) -> DataFrame:
-    """The frame with a row for each element that the trees use. A row with an empty array is kept, with no index."""
+    """Explode each array whose elements the SQL expressions `trees` use, giving a row for each element.
+
+    A row whose array is empty or null is kept, with NULL as its element and index.
+    """
     for element in dict.fromkeys(node for tree in trees for node in tree.walk() if isinstance(node, Element)):
         frame = with_element(frame, element)
     return frame

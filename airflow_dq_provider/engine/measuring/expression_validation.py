@@ -1,4 +1,4 @@
-"""Trying each of a rule's expressions and patterns before a scan, without reading a row.
+"""Having Spark analyse each of a rule's SQL expressions and regexes in advance, without reading a row.
 
 An expression that Spark refuses then fails only its own rule. Spark's analyser is also the guard against unsafe SQL:
 each expression is tried inside a lambda in an aggregate, where Spark accepts no subquery, window, generator or
@@ -26,8 +26,8 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.runtime.spark_errors import blame, first_line, raise_if_outage
 
 _NO_AGGREGATE = "may not hold an aggregate here; see expect_aggregate_to_satisfy"
-# Our wording for an expression that the engine refuses, by a text to look for in the error. The keys in capitals are
-# parts of Spark's error names, and the last two are from Sail's messages.
+# Plainer messages for a user's expression that Spark refuses. Each key is a text to look for in the error. The keys in
+# capitals occur in Spark's error names, and the last two in Sail's messages.
 _REFUSALS = {
     "SUBQUERY": "may not hold a query",
     "NONDETERMINISTIC": "may not be random, or call into the JVM",
@@ -44,7 +44,10 @@ def column_of(node: Expression | Custom) -> Column:
 
 
 def refusals(dataset: Dataset, measures: Sequence[Measure]) -> dict[Measure, RuleError]:
-    """The measures that cannot be taken, each with the reason."""
+    """Find the measures (requested counts and aggregates) that cannot be computed, and return each with its error.
+
+    The reason may be an invalid expression or regex, SQL that is too large, or something that Sail cannot do.
+    """
     suspects = {measure: list(_suspects_in(measure)) for measure in measures}
     _vet(dataset, [suspect for found in suspects.values() for suspect in found])
     errors = {
@@ -56,8 +59,8 @@ def refusals(dataset: Dataset, measures: Sequence[Measure]) -> dict[Measure, Rul
 def _beyond_engine(dataset: Dataset, measure: Measure) -> RuleError | None:
     try:
         require_room(dataset, measure)
-        # Counting the second and later copies of a key works in any order of rows. Picking out those rows needs the
-        # order in which they are stored, so that is tested too.
+        # `LaterCopies` counts the second and later rows with the same key, which works in any order of rows. But
+        # showing or dropping those rows needs the order in which they are stored, which Sail cannot always give.
         if isinstance(measure, LaterCopies):
             require_stored_order(dataset)
     except Exception as error:
@@ -66,14 +69,15 @@ def _beyond_engine(dataset: Dataset, measure: Measure) -> RuleError | None:
 
 
 def require_sound(dataset: Dataset, trees: Iterable[Sql]) -> None:
-    """Raise the RuleError of the first expression or pattern in `trees` that Spark refuses."""
+    """Have Spark analyse the user's SQL and regexes within `trees`. Raise RuleError for the first it refuses."""
     suspects = [suspect for tree in trees for suspect in _suspects_of(tree)]
     _vet(dataset, suspects)
     if error := _first_error(dataset, suspects):
         raise error
 
 
-# A pair: a function that tries SQL on a dataset, and the user's expression or pattern that it is to try.
+# A user's expression or regex that Spark might refuse (the second item), with the function that tries it on a dataset
+# (the first item).
 Suspect = tuple[Callable[[Dataset, Sequence[Any]], list[None]], Sql]
 
 
@@ -99,7 +103,10 @@ def _first_error(dataset: Dataset, suspects: list[Suspect]) -> RuleError | None:
 
 
 def _vet(dataset: Dataset, suspects: list[Suspect]) -> None:
-    """Try the suspects that have not been tried yet, and record each one's error, or None, in `dataset.vetted`."""
+    """Have Spark try these expressions and regexes, and record each one's error, or None, in `dataset.vetted`.
+
+    Those that are already recorded there are not tried again.
+    """
     for trial in (_try_tests, _try_aggregates, _try_patterns):
         new = {_key(each): each[1] for each in suspects if each[0] is trial and _key(each) not in dataset.vetted}
         errors = isolating(lambda nodes, trial=trial: trial(dataset, nodes), list(new.values()))  # type: ignore[misc]

@@ -15,10 +15,10 @@ Answer = TypeVar("Answer")
 
 
 def isolating(attempt: Callable[[Sequence[Item]], Sequence[Answer]], items: Sequence[Item]) -> list[Answer | RuleError]:
-    """An answer or an error for each item.
+    """Call `attempt` on the items, and return an answer or an error for each item.
 
-    All items are tried together. If that fails, each half is tried, and so on down to single items. A table that cannot
-    be read gives all items the same error at once.
+    All items are tried together. If that fails, each half is tried, and so on down to single items. If the failure is
+    that a table cannot be read, all items get that error with no further tries.
     """
     if not items:
         return []

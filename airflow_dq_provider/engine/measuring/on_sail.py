@@ -1,4 +1,7 @@
-"""The hidden columns that Sail cannot compute as Spark does: tests in Python, and the stored order of rows."""
+"""Two helper columns that need special handling on Sail, the Spark-compatible engine that runs without Java.
+
+They are the outcome of a test that is written in Python, and each row's position in the stored order.
+"""
 
 import re
 from itertools import islice
@@ -11,7 +14,8 @@ from airflow_dq_provider.checks.sql.dialect import not_on_sail, on_sail
 from airflow_dq_provider.engine.reading.dataset import Dataset
 
 _MOST_FAILING_VALUES = 1_000_000
-# The steps of Sail's plan that keep rows in order. A scan does so only if it reads one file in one piece.
+# Matches a line of Sail's physical plan if that step keeps rows in order. A scan of files does so only if it reads one
+# file in one piece.
 _KEEPS_ORDER = re.compile(
     r"\s*(?:(?:Projection|Filter|MonotonicId|Range|Cooperative|\w*Limit|Empty|PlaceholderRow)Exec\b"
     r"|DataSourceExec: (?:partitions=|file_groups=\{1 group: \[\[[^,\]]*\]\]\}))"
@@ -41,9 +45,10 @@ def with_python_test(dataset: Dataset, frame: DataFrame, test: PythonTest) -> Da
 
 
 def has_stored_order(dataset: Dataset) -> bool:
-    """Whether the engine can number the rows in their stored order.
+    """Whether the dataset's rows can be numbered in the order in which they are stored.
 
-    Spark always can. Sail reads files and row groups in any order, so it can only if its plan reads a single piece.
+    On Spark they always can. Sail reads files and row groups in any order, so there they can only if they are numbered
+    already, or if Sail's plan reads them in a single piece.
     """
     if not on_sail() or Position().text in dataset.frame.columns:
         return True

@@ -1,4 +1,7 @@
-"""Finding which keys of a partition are also in its table's other partitions, for `among: table`."""
+"""Finding which keys of a partition also occur in its table's other partitions.
+
+A uniqueness rule with `among: table` needs this.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,8 +25,8 @@ RowsOf = Callable[[Dataset, Sql, Sequence[Sql]], DataFrame]
 def keys_found(dataset: Dataset, node: InOtherPartition, rows_of: RowsOf) -> DataFrame:
     """A DataFrame of the checked partition's keys that also occur in other partitions of the table.
 
-    With `node.first_by`, it has only the keys whose first row is in another partition. A semi-join first drops the
-    table's rows that share no key with the checked partition.
+    If `node.first_by` gives a sort order, a key is included only if its first row in that order is in another
+    partition. A semi-join first drops the table's rows that share no key with the checked partition.
     """
     ours, theirs = ([f"{side}_{place}" for place in range(len(node.args))] for side in ("ours", "theirs"))
     own = rows_of(dataset, node.where, node.args).selectExpr(*(key.text for key in node.args)).toDF(*ours)

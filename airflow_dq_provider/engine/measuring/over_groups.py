@@ -1,4 +1,7 @@
-"""The Spark query for `OverGroups` measures, none of whose groups reach the driver."""
+"""The Spark query for an aggregate of aggregates (`OverGroups`), such as the greatest of the customers' totals.
+
+Only the final value reaches the driver, however many groups there are.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,11 +21,15 @@ from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
 
 
 def summarise(dataset: Dataset, measures: Sequence[OverGroups]) -> list[Any]:
-    """Compute several aggregates over the same groups in one query. The measures differ only in `summary`."""
+    """Compute aggregates of per-group aggregates, such as the greatest of the customers' totals, in one query.
+
+    All `measures` must have the same groups and per-group aggregates, and differ only in the outer one, `summary`.
+    """
     here, there = measures[0].here, measures[0].there
     groups = _grouped(dataset, here, "here")
     if there:
-        # The groups of both tables are stacked and grouped again. Unlike a full join, this matches null keys.
+        # To put each group's aggregates from the two tables side by side, the groups of both are stacked and grouped
+        # again. Unlike a full join, this matches null keys.
         theirs = _grouped(dataset.tables.of(there.table), there, "there")
         no_here, no_there = (F.lit(None).cast(each.schema[-1].dataType) for each in (groups, theirs))
         keys = _key_names(here)

@@ -1,6 +1,7 @@
-"""Pairing the rows of two tables, as `checks/measures/pairing.py` describes.
+"""Matching the rows of two tables one to one by key, in order to compare the tables.
 
-The tables are stacked and grouped. A join on the key would give n x m rows for a key on n rows here and m rows there.
+`checks/measures/pairing.py` defines which rows form a pair. The tables are stacked and grouped, and not joined: a join
+would give n x m rows for a key that is on n rows of one table and m rows of the other.
 """
 
 from collections.abc import Sequence
@@ -13,8 +14,8 @@ from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import Sql
 
 COPY = "copy_number"
-# The columns that carry an extra text through the pairing, such as a row's JSON: one for the pair's first or only row,
-# and one for its row from the other table.
+# Names of the columns that keep an extra text for each row, such as its JSON, while the rows of two tables are matched.
+# The first is for a pair's first or only row, and the second for its partner from the other table.
 CARRIED, THEIR_CARRIED = "carried", "their_carried"
 
 # To write out n copies of a row, an array of n items is exploded. For a large n this is done in two steps, the second
@@ -31,7 +32,11 @@ def compared_names(rows: InPair) -> list[str]:
 
 
 def pairs(here: DataFrame, there: DataFrame, rows: InPair, carried: Sequence[Sql] = ()) -> DataFrame:
-    """A row for each pair. `carried` may give a text for the rows of `here`, and one for those of `there`."""
+    """Match the rows of two tables by key, and return a row for each pair, with the compared values of both rows.
+
+    Equal rows cancel out first, and a row with no partner is a pair by itself. `carried` may give two SQL expressions,
+    one for `here` and one for `there`, whose text is kept with each row, such as its JSON.
+    """
     names = compared_names(rows)
 
     def side(frame: DataFrame, values: Sequence[Sql], place: int) -> DataFrame:
@@ -42,7 +47,8 @@ def pairs(here: DataFrame, there: DataFrame, rows: InPair, carried: Sequence[Sql
     stacked = side(here, rows.args, 0).union(side(there, rows.other_keys, 1))
     left_over = _left_over_rows(stacked, names) if carried else _left_over_copies(stacked, names)
     keys, values = ", ".join(key_names(rows)), names[rows.key_count :]
-    # The values pass through the windows as one struct. The time to plan a window grows with the square of its columns.
+    # The compared values are packed into one struct for the window functions below, because the time to plan a window
+    # grows with the square of its number of columns.
     packed = left_over.selectExpr(
         *key_names(rows), "side", "ours", f"struct({', '.join([*values, COPY, *[CARRIED] * bool(carried)])}) AS cells"
     )
@@ -84,9 +90,10 @@ def _left_over_copies(stacked: DataFrame, names: Sequence[str]) -> DataFrame:
 
 
 def _left_over_rows(stacked: DataFrame, names: Sequence[str]) -> DataFrame:
-    """The rows that remain after equal rows of the two tables have cancelled, each with its own carried text.
+    """The rows that remain after equal rows of the two tables have cancelled each other, one against one.
 
-    Keeping each row's text needs a sort, so this is slower than `_left_over_copies`, which only counts equal rows.
+    Each row keeps its own extra text, such as its JSON, in the column `carried`. That needs a sort, so this is slower
+    than `_left_over_copies`, which only counts equal rows.
     """
     equal = f"PARTITION BY {', '.join(names)}"
     numbered = stacked.selectExpr(
@@ -99,6 +106,10 @@ def _left_over_rows(stacked: DataFrame, names: Sequence[str]) -> DataFrame:
 
 
 def keys_in_pairs(paired: DataFrame, rows: InPair) -> DataFrame:
-    """The keys and compared values of those rows of the rule's own table whose pair meets `rows.test`."""
+    """From the matched rows of two tables, select those of the rule's own table whose pair meets `rows.test`.
+
+    The result has the columns that identify those rows in their table: the key and the compared values, and if needed
+    the row's number among equal rows.
+    """
     names = [*compared_names(rows), COPY][: len(rows.args)]
     return paired.where(f"{HAS_HERE.text} AND {rows.test.text}").select(*names)

@@ -1,4 +1,4 @@
-"""Fusing a table's measures into few scans."""
+"""Deciding which of a table's measures, such as counts and aggregates, can be computed by the same Spark query."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -35,19 +35,22 @@ from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
 from airflow_dq_provider.engine.reading.queries import count_query
 
 SHARED_SCAN = "shared scan"
-# A table is joined to the groups of its own key only if the key has at most this many columns. For such a join Spark
-# infers a filter for every mix of the columns' names on the two sides, which makes 2^n filters for n columns.
+# Some optimisations join a table to its own rows grouped by a key. They are used only if the key has at most this many
+# columns. For such a join Spark infers a filter for every mix of the columns' names on the two sides, which makes 2^n
+# filters for n columns.
 MOST_KEYS_TO_REJOIN = 6
 
-# Identifies a scan: its title, the function that runs it, and what measures must have in common to share it.
+# Identifies one Spark query: its title, the function that runs it, and a value, such as a grouping key, that counts or
+# aggregates must have in common to be computed together by it.
 Place = tuple[str, Callable[..., Any], Hashable]
 
 
 def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
-    """Map each measure to the form in which it is taken.
+    """Map each requested count or aggregate to an equal one to compute instead, so that fewer shuffles are needed.
 
     Counts of duplicates become sums over the groups of their key, so that all those of one key share a shuffle. A count
-    of orphans (rows whose key is missing from another table) joins that shuffle if it has the same key.
+    of orphans (rows whose key is missing from another table) joins that shuffle if it has the same key. Any other
+    measure is mapped to itself.
     """
     grouped = {
         frozenset(measure.keys) for measure in measures if isinstance(measure, Grouped | Duplicates | LaterCopies)
@@ -70,7 +73,7 @@ def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
 
 
 def fused(measures: Iterable[Measure]) -> list[Scan]:
-    """Group the measures into scans, with one scan for all those that can share a query."""
+    """Sort the requested counts and aggregates into Spark queries, with one `Scan` for all that can share a query."""
     places: dict[Place, list[Measure]] = defaultdict(list)
     for measure in measures:
         places[_place_of(measure)].append(measure)
@@ -82,13 +85,13 @@ def is_in_shared_scan(measure: Measure) -> bool:
 
 
 def _place_of(measure: Measure) -> Place:
-    """The scan that a measure belongs in. Measures for which this is equal share one scan."""
+    """A key for the Spark query that computes this count or aggregate. Measures with equal keys share one query."""
     match measure:
         case OpaqueAggregate(where=where) if where is not TRUE:
             return "filtered scan", scans.aggregate, where
         case Count() | Aggregate() | OpaqueAggregate():
-            # A measure that needs a sort or join gets a separate scan, or every column of the shared scan would be
-            # shuffled.
+            # An aggregate that needs a sort, a join or an exploded array gets a query of its own. In the query that
+            # plain aggregates share, it would make Spark shuffle or repeat all of their columns too.
             moving = moves_rows(measure)
             return "sorted scan" if moving else SHARED_SCAN, scans.aggregate, moving
         case Grouped(keys=keys):
@@ -123,7 +126,7 @@ def _of_no_rows(dataset: Dataset, measures: Sequence[OfNoRows]) -> list[Any]:
 
 
 def moves_rows(measure: Measure) -> frozenset[Sql]:
-    """The nodes of a measure that need a sort, a join, or a row for each element of an array."""
+    """The sub-expressions in a measure's SQL that need a sort, a join or an exploded array. Empty if there is none."""
     nodes = (node for tree in measure.trees() for node in tree.walk())
     return frozenset(
         node for node in nodes if isinstance(node, Previous | Repeats | CopyNumber | Lookup | Element | AnyElement)

@@ -1,6 +1,7 @@
-"""The Spark queries that compute measures. Each is given measures that can share a query, and returns their values.
+"""The Spark queries that compute measures, which are the counts and aggregates that checks ask for.
 
-If the dataset has a grouping, the same queries group by it at every step, and each value is a `GroupValues`.
+Each query function is given measures that can be computed together, and returns their values in the same order. If the
+dataset is measured by group, as for `group_by`, each value is a `GroupValues`, with an entry for each group.
 """
 
 from collections import defaultdict
@@ -42,7 +43,7 @@ from airflow_dq_provider.engine.reading.queries import query_frame
 
 @dataclass(frozen=True)
 class Scan:
-    """One Spark query: the measures that share it, and the function `take` that runs it and returns their values."""
+    """One Spark query: the counts or aggregates that it computes, and the function `take` that runs it for them."""
 
     title: str  # The scan's name in the output of `--explain`.
     take: Callable[[Dataset, Sequence[Any]], Sequence[Any]]
@@ -50,9 +51,10 @@ class Scan:
 
 
 def aggregate(dataset: Dataset, measures: Sequence[Count | Aggregate | OpaqueAggregate]) -> list[Any]:
-    """Take counts and aggregates in one pass over the rows.
+    """Compute counts and aggregates in one pass over the rows, and return their values.
 
-    All OpaqueAggregates among them must have the same `where`.
+    All the aggregates that users wrote (`OpaqueAggregate`) must have the same `where`, because it is applied as a
+    filter.
     """
     where = next((measure.where for measure in measures if isinstance(measure, OpaqueAggregate)), TRUE)
     trees = [tree for measure in measures if not isinstance(measure, OpaqueAggregate) for tree in measure.trees()]
@@ -79,13 +81,17 @@ def counting(where: Sql) -> Sql:
 
 
 def group(dataset: Dataset, measures: Sequence[Grouped]) -> list[Any]:
-    """Take measures that summarise the groups of one key, with a single shuffle for all of them."""
+    """Compute aggregates over the table's rows grouped by one key, such as how many keys repeat, in one shuffle."""
     groups, summaries = groups_for(dataset, measures)
     return one_row(dataset, with_computed(dataset, summaries, groups), summaries)
 
 
 def groups_for(dataset: Dataset, measures: Sequence[Grouped]) -> tuple[DataFrame, list[Sql]]:
-    """A row for each group of the measures' key, and each measure as an aggregate of those rows."""
+    """Group the rows by the measures' common key, and return those groups with the SQL that aggregates them.
+
+    The DataFrame has a row for each value of the key, with its counts of rows. The list has one aggregate over that
+    DataFrame for each measure.
+    """
     keys = {key: Sql(f"{HIDDEN_PREFIX}key_{place}") for place, key in enumerate(dict.fromkeys(measures[0].keys))}
     nodes = (node for measure in measures for node in measure.summary.walk())
     sizes = {node: Sql(node.text) for node in nodes if isinstance(node, GroupSize)}
@@ -101,14 +107,14 @@ def groups_for(dataset: Dataset, measures: Sequence[Grouped]) -> tuple[DataFrame
 
 
 def anti_join(dataset: Dataset, measures: Sequence[Orphans]) -> list[Any]:
-    """Count the rows whose keys are missing from another table, with one join for all measures."""
+    """For each measure, count the rows whose key is missing from another table. All the counts share one anti-join."""
     lookup, wheres = measures[0].lookup, [measure.where for measure in measures]
     orphans = without_match(dataset, rows_of(dataset, any_of(*wheres), [*wheres, *lookup.args]), lookup)
     return counts_in(dataset, orphans, [counting(where if len(wheres) > 1 else TRUE) for where in wheres])
 
 
 def pair(dataset: Dataset, measures: Sequence[Pairs]) -> list[Any]:
-    """Count kinds of difference between the rows of two tables, with one pairing for all measures."""
+    """Match the rows of two tables once, and for each measure count the pairs of rows with its kind of difference."""
     rows = measures[0].rows
     paired = pairing.pairs(*both_sides(dataset, rows), rows)
     return counts_of(paired, [counting(measure.rows.test) for measure in measures])
@@ -176,7 +182,10 @@ def _in_each_group(dataset: Dataset) -> str:
 
 
 def _after_grouping(dataset: Dataset, tree: Sql) -> Sql:
-    """The tree for a frame that has the grouping's hidden columns, and no longer the table's own."""
+    """Rewrite a SQL expression to read the grouping keys from their hidden columns.
+
+    After a GROUP BY, the table's own columns are gone and only those hidden ones remain.
+    """
     return tree.rewritten(dataset.grouping.columns.get) if dataset.grouping else tree
 
 
@@ -185,12 +194,18 @@ def counts_in(dataset: Dataset, frame: DataFrame, counts: Sequence[Sql]) -> list
 
 
 def counts_of(frame: DataFrame, counts: Sequence[Sql]) -> list[int]:
-    """The values of aggregates that are whole numbers. Unlike `one_row`, this need not ask Spark for their types."""
+    """Compute aggregates whose values are whole numbers, such as counts, over the frame, and return those values.
+
+    Unlike `one_row`, this saves the call that asks Spark for the result's types.
+    """
     return [*frame.selectExpr(*(f"{count.text} AS m{place}" for place, count in enumerate(counts))).collect()[0]]
 
 
 def one_row(dataset: Dataset, frame: DataFrame, aggregates: Sequence[Sql | Column]) -> list[Any]:
-    """The value of each aggregate over the frame, or its `GroupValues` if the dataset has a grouping."""
+    """Compute each aggregate over the frame, and return the values.
+
+    If the dataset is measured by group, each value is a `GroupValues`, with an entry for each group.
+    """
     # Each aggregate gets a short alias, or Spark would use its whole expression as the column's name.
     named = [
         f"{each.text} AS m{place}" if isinstance(each, Sql) else each.alias(f"m{place}")

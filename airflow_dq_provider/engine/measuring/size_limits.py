@@ -1,8 +1,8 @@
-"""Refusing a measure that is so large or deep that it would take Spark down, and the other rules with it.
+"""Refusing a rule's SQL if it is so large or deeply nested that it would crash Spark, and so fail all other rules.
 
-A stack overflow in a task ends the JVM, unless Spark was started with `SURVIVING_OPTIONS`. The SQL and patterns that
-this package generates protect themselves against that. A user's SQL cannot be rewritten, so on a Spark without those
-options its depth is estimated before it runs.
+A stack overflow in a task ends the JVM, unless Spark was started with `spark.executor.killOnFatalError.depth=0`. The
+SQL and regexes that this package generates protect themselves against that. A user's SQL cannot be rewritten, so on a
+Spark without that setting its depth is estimated before it runs.
 """
 
 import re
@@ -23,31 +23,32 @@ from airflow_dq_provider.engine.runtime.forbidden_settings import setting_of
 from airflow_dq_provider.engine.runtime.jvm_options import FATAL_ERROR_DEPTH
 
 MOST_TERMS = 200_000
-# The deepest SQL that is allowed. With Java's default stack, a sum of 300 columns ran and one of 600 overflowed.
+# How many operators deep a user's SQL may be, where a stack overflow would end the JVM. With Java's default stack, a
+# sum of 300 columns ran and one of 600 overflowed.
 MOST_DEPTH = 250
 
-# Matches quoted text and comments. A regex is used and not sqlglot, because the text may be the printed form of a
-# custom check's Column, which is not valid SQL.
+# Matches quoted text and comments in SQL. A regex is used and not sqlglot, because the text may be the printed form of
+# a custom check's Column, which is not valid SQL.
 _QUOTED_OR_COMMENT = re.compile(
     r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--(?:\\\n|[^\r\n])*|/\*.*?\*/"""
     r"""|(?:['"]|/\*).*""",
     re.DOTALL,
 )
 _USES_A_REGEX = re.compile(r"rlike|regexp|split|str_to_map", re.IGNORECASE)
-# Matches brackets, separators and operators. AND and OR count as separators that add no depth, because Spark builds a
-# balanced tree from a chain of them.
+# Matches the brackets, separators and operators from which the depth of SQL is estimated. AND and OR count as
+# separators that add no depth, because Spark builds a balanced tree from a chain of them.
 _STRUCTURE = re.compile(r"[()]|(?P<separator>,|\b(?:and|or|when|then|else)\b)|[-+*/%^&]|\|+|\bdiv\b", re.IGNORECASE)
 _OTHER_REMEDY = f"or start Spark with {FATAL_ERROR_DEPTH}=0"
 
 
 def require_room(dataset: Dataset, measure: Measure) -> None:
-    """Raise RuleError if the measure is too large to plan, or if its SQL could overflow the stack and end the JVM."""
+    """Raise RuleError if the SQL of this count or aggregate is too large to plan, or could overflow the JVM's stack."""
     nodes = list(islice((node for tree in measure.trees() for node in tree.walk()), MOST_TERMS + 1))
     if len(nodes) > MOST_TERMS:
         raise RuleError(f"it comes to more than {MOST_TERMS:,} terms of SQL, too many to plan; split it into several")
     texts = [node.source for node in nodes if isinstance(node, Expression)]
-    # Sail's regular expressions cannot overflow a stack, and a user's SQL had its depth checked when it was rewritten
-    # for Sail.
+    # The tests below for a stack overflow are not needed on Sail. Its regular expressions cannot overflow a stack, and
+    # a user's SQL had its depth checked when it was rewritten for Sail.
     if dialect.on_sail():
         return
     texts += [repr(node.build()).removeprefix("Column<'") for node in nodes if isinstance(node, Custom)]
@@ -70,8 +71,9 @@ def _queries_of(measure: Measure) -> list[Query]:
 
 def _depth(text: str) -> int:
     """Estimate the depth of the tree that Spark parses from the text. Each operator in `a + b + c` adds a level."""
-    # One entry for each open bracket: the depth of its deepest finished chain, the number of operators in the current
-    # chain, and the depth of that chain's deepest operand.
+    # A stack with one entry for the whole text and one for each open bracket. A chain is a run of operators between two
+    # separators, such as `a + b + c`. Each entry has the depth of its deepest finished chain, the number of operators
+    # in its current chain, and the depth of that chain's deepest bracketed operand.
     levels = [[0, 0, 0]]
     for found in _STRUCTURE.finditer(_QUOTED_OR_COMMENT.sub(" ", text)):
         deepest, operators, operand = level = levels[-1]
@@ -88,7 +90,10 @@ def _depth(text: str) -> int:
 
 
 def _safe_lengths(text: str) -> Iterator[float]:
-    """For each literal in the SQL that may be a regex which recurses, the longest value that it can safely run on."""
+    """For each string literal in the SQL that may be a risky regex, yield the longest value that it can safely match.
+
+    Java matches a regex such as `(a|b)*` by recursion, so a long value can overflow the stack.
+    """
     if not _USES_A_REGEX.search(text):
         return
     written = [found[0].lstrip("rR")[1:-1] for found in _QUOTED_OR_COMMENT.finditer(text) if found[0][-1] in "'\""]
@@ -110,7 +115,10 @@ def _read_by(query: Query | None, dataset: Dataset) -> list[Dataset]:
 
 
 def _longest_named(dataset: Dataset, text: str) -> int:
-    """The length of the longest value in the columns that the SQL `text` names. Numbers and dates are left out."""
+    """The length of the longest value in the columns that the SQL `text` names, found by a scan.
+
+    Only text, binary, variant and nested columns are measured. The result is 0 if the SQL names none.
+    """
     table = dataset.table
     text = _QUOTED_OR_COMMENT.sub(lambda found: " " if found[0].endswith("'") else found[0], text)
     named = [name for name in table.column_names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE)]

@@ -1,4 +1,7 @@
-"""The Spark queries for the measures of many columns at once, `ValueCounts` and `CellSums`."""
+"""Spark queries that summarise many columns at once, by unpivoting them into one row for each cell.
+
+They count each column's values (`ValueCounts`), or total its nulls and the logarithms of its numbers (`CellSums`).
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +19,7 @@ from airflow_dq_provider.engine.measuring.computed_columns import rows_of
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.reading.layout import layout_of
 
-_SEED = 1  # A fixed seed gives the same sample in every read of the same files.
+_SEED = 1  # The seed for sampling rows. It is fixed so that every read of the same files gives the same sample.
 # With more than 100 columns, Spark copies each row that it reads before sampling can discard the row. Wide columnar
 # files are therefore sampled in several reads of fewer columns, which together are many times faster.
 _MOST_COLUMNS_IN_A_READ = 85
@@ -80,9 +83,10 @@ def _cells(dataset: Dataset, columns: Sequence[Sql], segments: Sequence[Sql], sh
 
 
 def _collected(dataset: Dataset, frame: DataFrame, value_of: Callable[[list[tuple[Any, ...]]], Any]) -> Any:
-    """Collect a query's rows, and turn them into the measure's value with `value_of`.
+    """Collect a query's rows, and return what `value_of` makes of them without their first column.
 
-    The first column is a group's id. If the scan is grouped, as by partition, each group gets its own value.
+    That column is the id of the row's group. If the dataset is measured by group, as by partition, `value_of` is called
+    for each group, and the results are returned as a `GroupValues`.
     """
     by_part = defaultdict(list)
     for row in frame.collect():

@@ -1,1 +1,1 @@
-"""Optimisations that give the same measured values with less work. Each applies only where it can help."""
+"""Optimisations that compute the same counts and aggregates with less work. Each applies only where it can help."""

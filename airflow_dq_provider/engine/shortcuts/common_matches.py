@@ -1,4 +1,7 @@
-"""Looking for the few texts that a pattern usually finds, such as `https://` for `^https?://`, before running it."""
+"""Speeding up a regex test by first searching for the few plain texts that the regex usually matches.
+
+For example, a value that starts with `https://` is known to match `^https?://`, so the regex need not run on it.
+"""
 
 import re
 from collections import Counter
@@ -14,7 +17,7 @@ from airflow_dq_provider.checks.sql.tree import AllOf, AnyOf, Sql, all_of, any_o
 from airflow_dq_provider.engine.shortcuts.first_rows import NO_VALUE, FirstRows
 from airflow_dq_provider.engine.shortcuts.regexes import is_plain_text, parts_of
 
-# For each SQL function, how many different texts it may search for. With more, the pattern itself is quicker.
+# The most plain texts that each SQL function may search for before a regex is run. With more, the regex is quicker.
 _MOST_TEXTS = {"startswith": 10, "contains": 2}
 _LEAST_SHARE = 0.6
 _LONGEST_TEXT = 200
@@ -22,10 +25,11 @@ _MAY_LOOK_AROUND = re.compile(r"\$|\\(?![dDsSwWtnr])[a-zA-Z0-9]")
 
 
 def probes(measures: Iterable[Measure]) -> dict[Sql, Pattern]:
-    """Map each probe to its pattern. A probe is SQL that shows, on a sample of rows, which text the pattern finds.
+    """Build SQL that shows which text a regex matches in a row, for each regex that a plain search could speed up.
 
-    A probe skips the rows that the rule's earlier conditions exclude, such as its row_condition. The rule never runs
-    the pattern on those rows, and on them the pattern might never finish.
+    Returns the regex tests by that SQL, which is then run on a sample of rows. The SQL skips the rows that the rule's
+    earlier conditions exclude, such as its row_condition. The rule never runs the regex on those rows, and on them it
+    might never finish.
     """
     found: dict[Pattern, Sql] = {}
     for where in (measure.where for measure in measures if isinstance(measure, Count)):
@@ -37,7 +41,10 @@ def probes(measures: Iterable[Measure]) -> dict[Sql, Pattern]:
 
 
 def quicker_tests(probed: Mapping[Sql, Pattern], first_rows: FirstRows) -> dict[Sql, Sql]:
-    """For each pattern whose commonest matches cover enough of the first rows, a test that looks for those first."""
+    """Map regex tests to quicker, equivalent tests that first search for the regex's usual matches as plain text.
+
+    A regex is included only if its commonest matches cover enough of the sampled `first_rows`.
+    """
     quicker: dict[Sql, Sql] = {}
     for probe, test in probed.items():
         seen, search = Counter(first_rows.get(probe, ())), str(_search_for(test.regex))
@@ -56,17 +63,19 @@ def _is_searchable(node: Sql) -> TypeGuard[Pattern]:
 
 
 def _search_for(regex: str) -> str | None:
-    """The SQL function, startswith or contains, that can prove a match by finding a text that is known to match.
+    """Choose the SQL function, startswith or contains, whose search for a known match can stand in for this regex.
 
-    None if the characters around such a text could undo the match.
+    For example, any value that starts with `https://` matches `^https?://`. None if the characters around such a text
+    could undo the match, as with `$`, or if the regex is unsafe to try on a sample.
     """
     parts = parts_of(regex)
     if shape_of(regex).loops:
-        return None  # The pattern repeats a group, so probing a long value with it could overflow Java's stack.
+        return None  # The regex repeats a group, so trying it on a long value could overflow Java's stack.
     if not parts or any(map(_MAY_LOOK_AROUND.fullmatch, parts)):
         return None
     if any(part in "*+?}" and following == "+" for part, following in pairwise(parts)):
-        # A possessive quantifier takes more of a longer text and gives none back, which can undo the match.
+        # A possessive quantifier, as in `a++`, takes more of a longer text and gives none back. So a value can contain
+        # a known match and still not match.
         return None
     return "startswith" if "^" in parts else "contains"
 

@@ -19,10 +19,11 @@ from airflow_dq_provider.engine.measuring.scans import Scan
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.shortcuts.first_rows import FirstRows
 
-# Grouping pays if the sample has at least this many rows for each group.
+# Running a regex once for each distinct value pays only if the sample has at least this many rows for each value.
 LEAST_ROWS_A_GROUP = 6
-# Grouping slows the tests that still run on rows, because they must be counted for each group. Moving one regex from
-# the rows to the groups saves about as much time as this many such tests lose.
+# Decides whether to group rows by value, so that regexes run once for each group. Grouping slows the tests that still
+# run on rows, because they must be counted for each group. Moving one regex from the rows to the groups saves about as
+# much time as this many such tests lose.
 _COUNTS_A_PATTERN = 20
 _MOST_KEYS = 8
 
@@ -42,9 +43,10 @@ def has_many_groups(grouping: Grouping | None, first_rows: FirstRows) -> bool:
 
 
 def keys_for(measures: Collection[Measure], first_rows: FirstRows) -> tuple[Sql, ...]:
-    """The columns to group by: as many as still leave few groups in the sample.
+    """Choose the columns to group the rows by, so that their regexes run once for each group and not for each row.
 
-    Empty if too few regexes would move from the rows to the groups to pay for the grouping.
+    Columns are added for as long as the sample still has few groups. The result is empty if too few regexes would move
+    from the rows to the groups to pay for the grouping.
     """
 
     def has_few_groups(keys: Sequence[Sql]) -> bool:
@@ -80,7 +82,10 @@ def _take(keys: tuple[Sql, ...], dataset: Dataset, counts: Sequence[Count]) -> l
 
 
 def _total(where: Sql, keys: tuple[Sql, ...]) -> Sql:
-    """The aggregate, over the groups, that gives the number of rows for which `where` is true."""
+    """SQL that counts the rows for which `where` is true, after the rows have been grouped by `keys`.
+
+    A test that reads only those columns runs once for each group, and then counts for all of the group's rows.
+    """
     on_groups = any_of(*(test for test in _alternatives(where) if set(_inputs(test)) <= set(keys)))
     on_rows = any_of(*(test for test in _alternatives(where) if not set(_inputs(test)) <= set(keys)))
     otherwise = 0 if on_rows is FALSE else group_size(on_rows)
@@ -89,9 +94,10 @@ def _total(where: Sql, keys: tuple[Sql, ...]) -> Sql:
 
 
 def _candidates(measures: Iterable[Measure]) -> dict[tuple[Sql, ...], bool]:
-    """The sets of columns that tests of text read, each with whether any test of exactly that set has a regex.
+    """The sets of columns that might be grouped by, so that their tests run once for each distinct value.
 
-    Empty if no test has a regex, since other tests cost no more than the grouping does.
+    Each set is what one test reads, and has a text column. It maps to whether any test of exactly that set has a regex.
+    The result is empty if none has, since other tests cost no more than the grouping does.
     """
     found: dict[tuple[Sql, ...], bool] = {}
     for test in (test for each in measures if isinstance(each, Count) for test in _alternatives(each.where)):
@@ -106,7 +112,7 @@ def _alternatives(where: Sql) -> tuple[Sql, ...]:
 
 
 def _inputs(node: Sql) -> Iterator[Sql]:
-    """The table's columns and the hidden columns that a test reads."""
+    """Yield the columns that a SQL test reads: the table's own, and hidden ones that hold the results of other SQL."""
     if isinstance(node, Field | Computed):
         yield node
     else:
@@ -121,7 +127,8 @@ def _can_be_key(value: Sql) -> bool:
     """
     if isinstance(value, Field):
         return value.type == STRING or value.kind in (Kind.BOOLEAN, Kind.INTEGER, Kind.DATE)
-    return isinstance(value, Expression)  # A rule's own SQL, such as its row_condition, is true, false or null.
+    # A rule's own SQL, such as its row_condition, is safe to group by, because it is just true, false or null.
+    return isinstance(value, Expression)
 
 
 def _probe(key: Sql) -> Sql:

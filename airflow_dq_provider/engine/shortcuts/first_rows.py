@@ -1,4 +1,4 @@
-"""Sampling a table's first rows, from which shortcuts guess whether they will pay.
+"""Sampling a table's first rows, to guess whether an optimisation will pay.
 
 The sample affects only speed, never a result.
 """
@@ -10,7 +10,7 @@ from airflow_dq_provider.engine.measuring.computed_columns import with_computed
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.runtime.spark_errors import blame
 
-# For each probe, which is a SQL expression, its text on each sampled row. The text of NULL is NO_VALUE.
+# A sample of a table's first rows: for each SQL expression, its value on each row, as text. NULL is given as NO_VALUE.
 FirstRows = dict[Sql, Sequence[str]]
 
 NO_VALUE = "?"
@@ -19,10 +19,10 @@ _MOST_PROBES = 250
 
 
 def sample(dataset: Dataset, probes: Iterable[Sql]) -> FirstRows:
-    """Evaluate the probes, which are SQL expressions, on the table's first rows.
+    """Evaluate the SQL expressions `probes` on the table's first rows, and return each one's values as text.
 
-    A probe's values must not contain spaces, which separate them here. Values are remembered for later calls. A probe
-    is missing from the answer if the table is empty, if the sample failed, or if there are too many probes.
+    The values must not contain spaces, which separate them here. They are remembered for later calls. An expression is
+    missing from the answer if the table is empty, if the query failed, or if there are too many expressions.
     """
     seen: FirstRows = dataset.facts.setdefault(sample, {})
     new = [probe for probe in dict.fromkeys(probes) if probe not in seen][:_MOST_PROBES]
@@ -34,6 +34,7 @@ def sample(dataset: Dataset, probes: Iterable[Sql]) -> FirstRows:
         rows = with_computed(dataset, new).selectExpr(f"{line.text} AS line").take(_ROWS)
     except Exception as error:
         blame(error)
-        return seen  # The real scan will hit the same error, and will report it for the rule that caused it.
+        # Do without the sample. If the real query fails too, it reports the error for the rule that caused it.
+        return seen
     seen.update(zip(new, zip(*(row[0].split(" ") for row in rows), strict=True), strict=False))
     return seen

@@ -19,16 +19,17 @@ from airflow_dq_provider.engine.reading.parquet_schema import HAS_PYARROW, spark
 from airflow_dq_provider.engine.shortcuts.proofs import Proofs
 
 _MOST_CHUNKS = 50_000
-# Before its version 6, Arrow could write wrong extremes and null counts for dictionary columns, such as categoricals.
+# Matches the Parquet writers whose statistics are ignored. Before its version 6, Arrow could write wrong least and
+# greatest values and null counts for dictionary columns, such as categoricals.
 _UNTRUSTED_WRITER = re.compile(r"parquet-cpp( |-arrow version [0-5]\.)")
-# 1900-01-01 in days since 1970. Spark may shift an earlier value from an old writer's calendar, so the statistics of
-# such values prove nothing.
+# 1900-01-01 in days since 1970. The least and greatest values in a footer are ignored if they reach back to this day,
+# because Spark may shift such old dates from an old writer's calendar when it reads them.
 _FIRST_DAY = -25_567
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
 def read_footers(dataset: Dataset, files: Sequence[Path], measures: Iterable[Measure]) -> Proofs | None:
-    """Read the statistics of the columns that occur in the conditions of the Count measures.
+    """Read from Parquet footers the row count, and the nulls and ranges of the columns that these counts test.
 
     None if there are no files, if pyarrow is missing, if any footer is unreadable, or if there are more than
     `_MOST_CHUNKS` column chunks to look at.
@@ -68,7 +69,10 @@ def read_footers(dataset: Dataset, files: Sequence[Path], measures: Iterable[Mea
 
 
 def _places(schema: Any, columns: set[Field]) -> dict[Field, int]:
-    """The position in the file of each of `columns` that it stores under exactly that name and type."""
+    """Map each of `columns` to its index in a Parquet file's schema.
+
+    A column is left out unless the file stores it under exactly that name and type.
+    """
     leaves = [schema.column(place) for place in range(len(schema))]
     flat = {leaf.path: place for place, leaf in enumerate(leaves) if leaf.path == leaf.name}
     stored = schema.to_arrow_schema()

@@ -1,4 +1,7 @@
-"""Testing a large set of values by a broadcast join. As an IN list, the set would take longer to plan than to scan."""
+"""Testing whether values are in a large set by a broadcast join.
+
+As an IN list, the set would take longer to plan than the table takes to scan.
+"""
 
 import json
 from collections.abc import Iterable
@@ -17,7 +20,10 @@ MIN_MEMBERS = 2000
 
 @dataclass(frozen=True, kw_only=True)
 class _Listed(Broadcast):
-    """The members of a set as the small side of a join. They are passed to Spark as one JSON text."""
+    """A large set of values from a rule, as the small side of a broadcast join that replaces an IN list.
+
+    The values are passed to Spark as one JSON text.
+    """
 
     element: str  # The Spark type of one element of `members_json`.
     spellings: tuple[str, ...]  # For each join key, the SQL that computes it from an element, which is named `col`.

@@ -1,4 +1,7 @@
-"""Testing a text's length by its size in bytes where that decides. Spark knows the size, but must count characters."""
+"""Speeding up tests of a text's length, by looking at its size in bytes first.
+
+Spark knows the size, but must count the characters. A text of 5 bytes, for example, cannot have over 5 characters.
+"""
 
 from airflow_dq_provider.checks.sql.bounds import Range
 from airflow_dq_provider.checks.sql.columns import Characters
@@ -13,7 +16,10 @@ _IS_LONGER = "(octet_length({0}) > {2} OR octet_length(left({0}, {1})) < octet_l
 
 
 def by_bytes_first(node: Sql) -> Sql | None:
-    """A test of length that counts characters only where the size in bytes does not decide. None for any other node."""
+    """Rewrite a test of a text's length so that it counts characters only if the size in bytes does not decide.
+
+    None if `node` is not such a test.
+    """
     if not isinstance(node, Range) or not isinstance(node.args[0], Characters) or node.high < 0:
         return None
     text = node.args[0].args[0]

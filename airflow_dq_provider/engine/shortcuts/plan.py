@@ -1,4 +1,7 @@
-"""Which shortcuts a round of measures takes, and in what order. The setting `shortcuts: false` turns them all off."""
+"""Choosing the optimisations (shortcuts) with which a table's counts and aggregates are computed, and their order.
+
+The setting `shortcuts: false` turns them off.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -29,21 +32,23 @@ from airflow_dq_provider.engine.shortcuts import (
 )
 from airflow_dq_provider.engine.shortcuts.proofs import Proofs
 
-# The most measures in one scan of a large Parquet or ORC table. Spark gives up whole-stage code generation above 100
-# fields, and a further scan of such a table is cheap, because it reads only the columns that it needs.
+# The most aggregates in one query on a large Parquet or ORC table. Spark gives up whole-stage code generation above 100
+# fields, and a further query on such a table is cheap, because it reads only the columns that it needs.
 MOST_IN_A_COLUMNAR_SCAN = 95
 MOST_IN_A_SCAN = 250
 
 
 @dataclass
 class Plan:
-    """How a table's measures are taken: which values are already known, and in what form the rest are scanned."""
+    """How to get a table's counts and aggregates: which are known from file statistics, and which need queries."""
 
     dataset: Dataset
-    # For each measure that was asked for, the rewritten measure that is taken in its place.
+    # For each count or aggregate that was asked for, the equivalent one, often quicker, that is computed in its place.
     forms: dict[Measure, Measure]
     known: dict[Measure, Any] = field(default_factory=dict)
-    keys: tuple[Sql, ...] = ()  # The columns by whose distinct values the shared scan is grouped, if any.
+    # The columns to group the rows by before counting, so that their regexes run once for each distinct value. Empty if
+    # that would not pay.
+    keys: tuple[Sql, ...] = ()
 
     @property
     def unknown(self) -> list[Measure]:
@@ -58,15 +63,15 @@ class Plan:
 
     def settle(self, proofs: Proofs) -> None:
         self.forms = {measure: proofs.simplified(form) for measure, form in self.forms.items()}
-        # A file's statistics count the whole table, not each group. They settle a count by group only when the total is
-        # 0, because every group's count is then 0 too.
+        # Record the counts that the files' statistics give without a query. Those cover the whole table, not each
+        # group. So a count by group is known only when the total is 0, because every group's count is then 0 too.
         self.known |= {count: n for count, n in proofs.counts().items() if not n or not self.dataset.grouping}
 
     def _parts(self, scan: Scan) -> list[Scan]:
-        """The scans that run in place of `scan`.
+        """The Spark queries to run in place of the query `scan`.
 
-        Only the shared scan is replaced: its counts may be grouped by distinct values, and it is split if it has too
-        many measures for one query.
+        Only the query that all plain counts and aggregates share is replaced. Its counts may be computed on rows
+        grouped by distinct values, and it is split if it has too many aggregates.
         """
         if scan.title != planner.SHARED_SCAN:
             return [scan]
@@ -111,7 +116,10 @@ def _cheaper_for_java(node: Sql) -> Sql | None:
 
 
 def _learn_from_first_rows(plan: Plan, *, on_java: bool) -> None:
-    """Apply the shortcuts that depend on the table's usual values. They share one sample."""
+    """Sample the table's first rows, and add to `plan` the optimisations that depend on the usual values.
+
+    They are running regexes once for each distinct value, and searching for a regex's common matches as plain text.
+    """
     measures = plan.unknown
     for_matches = common_matches.probes(measures) if on_java else {}
     grouping, for_keys = plan.dataset.grouping, distinct_values.probes(measures)
@@ -122,7 +130,10 @@ def _learn_from_first_rows(plan: Plan, *, on_java: bool) -> None:
 
 
 def _split(scan: Scan, measures: list[Measure], most: int) -> list[Scan]:
-    """Copies of the scan with at most `most` measures each, sorted by column so that few scans read the same column."""
+    """Split a query into copies that each compute at most `most` of these counts and aggregates.
+
+    They are sorted by column first, so that few of the queries read the same column.
+    """
     ordered = sorted(measures, key=_columns_of)
     return [replace(scan, measures=ordered[start : start + most]) for start in range(0, len(ordered), most)]
 

@@ -18,13 +18,16 @@ class Proofs:
     extremes: dict[Field, tuple[int, int]] = field(default_factory=dict)
 
     def simplified(self, measure: Measure) -> Measure:
-        """The measure, with the tests that are proved replaced by their answers."""
+        """Simplify a count's condition by what the files' statistics prove. Any other aggregate is returned unchanged.
+
+        For example, `x IS NULL` becomes FALSE if the statistics show that x has no nulls.
+        """
         if not isinstance(measure, Count):
             return measure
         return Count(measure.where.rewritten(self._proved).rewritten(_impossible))
 
     def counts(self) -> dict[Measure, int]:
-        """The counts that need no scan."""
+        """The counts that file statistics give without a query: all rows, and each column's nulls and non-nulls."""
         known: dict[Measure, int] = {Count(FALSE): 0}
         if self.rows is not None:
             known[Count(TRUE)] = self.rows

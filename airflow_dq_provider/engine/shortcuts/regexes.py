@@ -18,30 +18,32 @@ _SHORTHANDS = {r"\d": string.digits, r"\w": f"{string.ascii_letters}{string.digi
 def parts_of(regex: str) -> list[str] | None:
     """Split a regex into its character classes, escapes and single characters.
 
-    None if the regex has flags, quoting, look-arounds or nested classes.
+    None if the regex has syntax that is not handled here, such as flags, quoting, look-arounds or nested classes.
     """
     parts = _PART.findall(regex)
     return parts if "".join(parts) == regex else None
 
 
 def is_plain_text(value: Sql) -> bool:
-    """Whether the value is a plain STRING.
+    """Whether the value's type is a plain STRING, the only type on which regex tests may be rewritten for speed.
 
-    The shortcuts for text are wrong for other types, because a collation can make Spark ignore case, and CHAR is
+    A rewrite could change the result for other types, because a collation can make Spark ignore case, and CHAR is
     padded.
     """
     return isinstance(value, Value) and value.type == STRING
 
 
 def spelled_out(node: Sql) -> Sql | None:
-    """The pattern with its classes written out, as `[abc]` for `[a-c]`, which Java matches faster.
+    """Rewrite a regex test with its character classes written out, as `[abc]` for `[a-c]`, which Java matches faster.
 
-    None if the node is not a plain pattern on plain text.
+    None if `node` is not a regex test on a plain STRING, or if its regex has syntax that is not handled here.
     """
     if not isinstance(node, Pattern) or not is_plain_text(node.args[0]) or not (parts := parts_of(node.regex)):
         return None
     if any(first > last for first, _, last in re.findall(RANGE, node.regex)):
-        return None  # Java must still refuse a backward range such as z-a, which would vanish if it were written out.
+        # Leave the regex as it is, so that Java refuses its backward range, such as z-a. Written out, the range would
+        # vanish.
+        return None
     regex = "".join(re.sub(MEMBER, _listed, part) if CLASS.fullmatch(part) else part for part in parts)
     return Pattern(node.template, (node.args[0], literal(regex), *node.args[2:]), regex=regex)
 

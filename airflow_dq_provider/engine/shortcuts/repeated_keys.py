@@ -1,4 +1,4 @@
-"""Picking out a few duplicates by their keys, rather than by sorting every whole row."""
+"""Picking out a table's few duplicate rows by a join with the repeated keys, which avoids sorting every whole row."""
 
 from dataclasses import dataclass
 
@@ -25,10 +25,10 @@ class _Repeated(Broadcast):
 
 
 def flag_of(rows: RowMeasure, count: int) -> Sql:
-    """SQL that is true for the rows that the measure `rows` counted. `count` is how many it found.
+    """The SQL condition that picks out a rule's failing rows. `rows` describes them, and `count` is their number.
 
     Duplicates that are few, and whose key has few columns, are found by a broadcast join with the repeated keys. In any
-    other case the measure's own condition is returned.
+    other case the ordinary condition, `rows.flag`, is returned.
     """
     if not isinstance(rows, Duplicates) or count > MOST_ROWS or len(rows.keys) > MOST_KEYS_TO_REJOIN:
         return rows.flag

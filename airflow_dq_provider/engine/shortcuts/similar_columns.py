@@ -35,7 +35,11 @@ class _Shaped:
 
 
 def unpivoted(measures: Sequence[Measure]) -> tuple[list[Scan], list[Measure]]:
-    """Return scans for the groups of columns with the same type and shapes of test, and the measures left over."""
+    """Plan queries that each count the failures of many similar columns, by unpivoting those columns into one.
+
+    Columns are similar if they have the same type and their tests differ only in their bounds. Returns those queries,
+    and the counts and aggregates that they do not cover.
+    """
     shaped = {measure: found for measure in measures if (found := _shaped(measure))}
     by_column: dict[Field, list[Measure]] = defaultdict(list)
     for measure, found in sorted(shaped.items(), key=lambda item: item[1].shape):
@@ -85,9 +89,10 @@ def _shaped(measure: Measure) -> _Shaped | None:
 
 
 def _take(shaped: dict[Measure, _Shaped], dataset: Dataset, measures: Sequence[Measure]) -> list[int]:
-    """Count the measures in one scan that unpivots their columns.
+    """Compute these counts in one query that unpivots their columns into one, and return the values.
 
-    `measures` may be any subset of a batch, as happens when a failed scan is split to find the broken rule.
+    `measures` may be any subset of the counts that were planned for the query, as happens when a failed query is split
+    to find the broken rule.
     """
     columns = {column: place for place, column in enumerate(dict.fromkeys(shaped[each].column for each in measures))}
     slots: dict[tuple[str, int], dict[Field, Measure]] = defaultdict(dict)

@@ -21,14 +21,15 @@ from airflow_dq_provider.engine.storage.file_systems import FileSystem, HadoopFi
 
 _PROBE = ".dq-probe-"
 
-Probed = dict[str, tuple[FileSystem, str]]  # For each folder that was probed, what `files_at` returned.
+# A cache of what `files_at` returned for each folder, because over Spark Connect finding that out takes a test write.
+Probed = dict[str, tuple[FileSystem, str]]
 
 
 def files_at(spark: SparkSession, folder: str, probed: Probed | None = None) -> tuple[FileSystem, str]:
-    """The file system of a folder, and the folder's URL.
+    """Return an object that lists, moves and deletes the files in a folder, and the folder's URL.
 
-    Over Spark Connect, finding them takes a small test write, the probe, which may create the folder. `probed`
-    remembers the answers, so that one probe also serves the folders inside.
+    Over Spark Connect, finding them takes a small test write, which may create the folder. `probed` remembers the
+    answers, so that one test write also serves the folders inside.
     """
     if is_private_sail(spark) and (url := unquote(sail_url(folder or "/"))).startswith("file:"):
         return LocalFiles(), url
@@ -45,7 +46,7 @@ def files_at(spark: SparkSession, folder: str, probed: Probed | None = None) -> 
 
 def has_entries(spark: SparkSession, folder: str, prefix: str) -> bool:
     """Whether a folder has an entry, hidden or not, whose name starts with `prefix`. Nothing is written."""
-    if is_sail(spark):  # Sail never lists a hidden file.
+    if is_sail(spark):  # Sail never lists a hidden file, so there the folder is listed from Python.
         files = python_files(url := unquote(sail_url(folder or "/")))
         return bool(files.entries(files.locate(url), prefix))
     return urls_at(spark, f"{literal_path(f'{folder}/{prefix}')}*") is not None
@@ -54,8 +55,8 @@ def has_entries(spark: SparkSession, folder: str, prefix: str) -> bool:
 def _over_connect(spark: SparkSession, folder: str) -> tuple[FileSystem, str]:
     """Find a way to list and change a folder's files over Spark Connect, which has no file operations.
 
-    Spark writes a small probe into the folder. If this process can see the probe, it does the file operations itself.
-    Otherwise they run in the server's Python.
+    Spark writes a small test file into the folder. If this process can see it, this process does the file operations
+    itself. Otherwise they run in the server's Python. Returns the object that does them, and the folder's URL.
     """
     probe = f"{_PROBE}{unique_name()}"
     spark.range(0, 1, 1, 1).selectExpr("'probe' AS line").write.text(plain_path(spark, f"{folder}/{probe}"))
@@ -70,7 +71,8 @@ def _over_connect(spark: SparkSession, folder: str) -> tuple[FileSystem, str]:
                 for name in (name for name in probes if name == probe or is_of_ended_process(name)):
                     files.delete(f"{files.locate(url)}/{name}")
                 return files, url
-        except Exception as error:  # Arrow and Spark have many errors for a place that they cannot reach.
+        except Exception as error:
+            # Any error is caught, because Arrow and Spark raise many kinds for a place that they cannot reach.
             failures.append(error)
     try:
         for failure in failures:

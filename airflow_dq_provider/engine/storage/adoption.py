@@ -1,4 +1,7 @@
-"""`dqctl adopt`: listing an output's existing files in manifests, so that runs may replace those files."""
+"""`dqctl adopt`: recording an output's existing files as this package's own, so that runs may replace them.
+
+The record is a manifest, a file in each folder that lists the folder's data files.
+"""
 
 from collections.abc import Iterator
 
@@ -14,9 +17,10 @@ from airflow_dq_provider.settings.sources import Output
 
 
 def adopt(spark: SparkSession, output: Output) -> list[str]:
-    """Write manifests for the files that Spark left in an output and in its partition folders.
+    """Let runs replace the files that Spark left in an output and in its partition folders.
 
-    Returns the folders that got a manifest.
+    Each such folder gets a manifest, the list of files that this package treats as its own. Returns the folders whose
+    manifest was written.
     """
     if urls_at(spark, literal_path(output.path)) is None:
         return []
@@ -32,7 +36,8 @@ def _adopt(files: FileSystem, folder: str, output: Output) -> Iterator[str]:
         raise UsageError(
             f"{folder} holds {other_folders[0]}, so it is not a plain folder of Spark's files. Move that away."
         )
-    # The folders that the output's `partitionBy` option makes are replaced together, so they share one manifest.
+    # The subfolders that the output's `partitionBy` option makes are replaced together. So their files are all listed
+    # in this folder's manifest, and they get none of their own.
     partition_by_prefix = f"{output.options.get('partitionBy')}="
     if any(name.startswith(partition_by_prefix) for name in subfolders):
         found, subfolders = dict(manifests.files_in(files, folder)), []

@@ -11,8 +11,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-_CURRENT_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD and RENAME_EXCHANGE of Linux.
-# These file systems move a folder in one step. The others are object stores, which copy its files one by one.
+# Linux's AT_FDCWD and RENAME_EXCHANGE: the arguments with which `renameat2` swaps two folders in one step.
+_CURRENT_FOLDER, _EXCHANGE = -100, 2
+# The URL schemes of the remote file systems that move a folder in one step. Any other is treated as an object store,
+# which copies a folder's files one by one.
 _SCHEMES_THAT_MOVE_FOLDERS = ("hdfs", "viewfs", "webhdfs", "swebhdfs", "ofs")
 
 
@@ -54,7 +56,10 @@ class FileSystem(Protocol):
 
 class LocalFiles(FileSystem):
     def locate(self, url: str) -> str:
-        """Resolve symbolic links, or a write would replace the link and not the folder that it points to."""
+        """The local path of a URL, with symbolic links resolved.
+
+        Without that, a write would replace the link and not the folder that it points to.
+        """
         return os.path.realpath(url.removeprefix("file://").removeprefix("file:"))
 
     def moves_folders(self) -> bool:
@@ -109,7 +114,8 @@ class HadoopFiles(FileSystem):
 
     def entries(self, folder: str, prefix: str = "") -> dict[str, FileInfo]:
         path = self._path(f"{folder}/")
-        # The JVM does the filtering, as each entry that reaches Python costs several calls.
+        # The names are filtered by a glob in the JVM, because each entry that reaches Python costs several calls into
+        # it.
         pattern = "".join(each if each.isalnum() else f"\\{each}" for each in prefix) + "*"
         with _as_os_error():
             found = (
@@ -149,7 +155,7 @@ def _as_os_error() -> Iterator[None]:
 
 
 class ArrowFiles(FileSystem):
-    """HDFS or an object store from Python, with the credentials that Arrow finds in the environment."""
+    """File operations on HDFS or an object store through pyarrow, which takes credentials from the environment."""
 
     def __init__(self, url: str) -> None:
         from pyarrow import fs

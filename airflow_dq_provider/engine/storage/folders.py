@@ -34,7 +34,7 @@ from airflow_dq_provider.engine.storage.file_systems import FileSystem
 from airflow_dq_provider.engine.storage.locks import FolderLock
 from airflow_dq_provider.reports.wording import first_few
 
-_MOST_TO_LIST = 1000  # The search for files that are in the way stops after this many.
+_MOST_TO_LIST = 1000  # The most files that are listed when looking for someone else's files in an output's folder.
 
 
 @dataclass(frozen=True, order=True)
@@ -48,9 +48,10 @@ class Destination:
         return f"{self.root}/{self.subfolder}" if self.subfolder else self.root
 
     def work_place(self) -> tuple[str, str]:
-        """The folder that holds a writer's hidden entries, and the prefix of their names.
+        """The folder in which a writer keeps its lock files and staged rows, and the prefix of their hidden names.
 
-        All subfolders of one output get the same folder and prefix, and so share a lock.
+        For a whole output, that is the folder above it. For a subfolder, it is the output's own folder. All subfolders
+        of one output get the same folder and prefix, and so share a lock.
         """
         folder, _, name = (self.root, "", "") if self.subfolder else self.root.rpartition("/")
         return folder, f".dq-{digest(name)}-"
@@ -62,9 +63,10 @@ class Destination:
 
 @dataclass(frozen=True)
 class _Journal:
-    """The record of a replacement that has begun, from which the next writer can finish it.
+    """The record that a folder's files are being replaced, from which the next writer can finish if this one is killed.
 
-    `staged` and `target` are relative to the destination's `work_place`, and each file is relative to its folder.
+    `staged` is the folder of the new files and `target` that of the old ones, both relative to the folder that holds
+    this record. Each file's name is relative to its own folder.
     """
 
     staged: str
@@ -74,10 +76,13 @@ class _Journal:
 
 
 class OutputFolder:
-    """A destination whose lock this process holds. Have Spark write to `staging_url`, and then `commit`."""
+    """An output's folder whose files are to be replaced.
+
+    Inside `with folder.locked()`, have Spark write the new files to `staging_url`, and then call `commit`.
+    """
 
     def __init__(self, files: FileSystem, destination: Destination, scheme: str = "") -> None:
-        """`destination.root` must be a result of `files.locate`.
+        """Set up the paths for replacing `destination`, whose `root` must be a result of `files.locate`.
 
         `scheme` is what Spark needs in front of that path: "file:" for a local one, and nothing for a URL.
         """
@@ -107,7 +112,8 @@ class OutputFolder:
             self._tidy()
             yield self
         finally:
-            # A failure to tidy is ignored: the next writer tidies again, and an error from the write matters more.
+            # A failure to remove the temporary files is ignored: the next writer removes them, and an error from the
+            # write itself matters more.
             with suppress(Exception):
                 if self._lock.is_held():
                     self._tidy()
@@ -134,7 +140,7 @@ class OutputFolder:
     def require_own_table(self) -> None:
         """Refuse a folder that holds someone else's table, for a format that keeps its own list of files, such as Hudi.
 
-        A readable manifest shows that this package wrote the table, whichever files it lists.
+        If the folder has a readable `_dq_manifest` file, this package wrote the table, whichever files that lists.
         """
         if manifests.read_manifest(self._files, self._path(self._target)) is None:
             self.require_own_files()
@@ -149,7 +155,8 @@ class OutputFolder:
     def require_room_for_a_table(self) -> None:
         """Refuse to create a Delta or Iceberg table in a folder that already has files.
 
-        The exception is a folder whose manifest marks it as a run's table, as when a first write was killed.
+        The exception is a folder whose `_dq_manifest` file says that it is this package's table, as when a first write
+        was killed.
         """
         found = manifests.files_in(self._files, self._path(self._target))
         names = (name for name, _ in found if not manifests.holds_no_rows(name))
@@ -183,7 +190,7 @@ class OutputFolder:
             folder = f"{folder}/{part}"
 
     def commit(self, run_id: str) -> None:
-        """Put the staged rows in the place of the old ones."""
+        """Replace the folder's files with the new ones that Spark wrote to `staging_url`."""
         files, staged, target = self._files, self._path(self._staged), self._path(self._target)
         sizes = dict(manifests.files_in(files, staged))
         if not sizes:
@@ -211,7 +218,10 @@ class OutputFolder:
             raise SparkError(f"Another run took over {self._destination} while this one was silent. Run it again.")
 
     def _finish(self, journal: _Journal) -> None:
-        """Carry out the replacement in the journal. If this is interrupted at any step, repeating it is safe."""
+        """Replace the old files with the staged new ones that `journal` lists, and then delete the journal's file.
+
+        If this is interrupted at any step, repeating it is safe.
+        """
         files, staged, target = self._files, self._path(journal.staged), self._path(journal.target)
         waiting = self._names_in(staged)
         is_all_waiting = set(waiting) == set(journal.new_files)
@@ -233,15 +243,16 @@ class OutputFolder:
     def _tidy(self) -> None:
         names = self._files.entries(self._folder, self._prefix)
         if self._journal in names:
-            # The journal is written before anything is moved. If it is incomplete, its writer was killed while writing
-            # it, and there is nothing to finish.
+            # Finish the replacement of files that a killed writer recorded in its journal. The journal is written
+            # before anything is moved. So if its JSON is incomplete, nothing was moved and there is nothing to finish.
             with suppress(json.JSONDecodeError):
                 self._finish(_Journal(**json.loads(self._files.read(self._path(self._journal)))))
             # The entries are listed again, because finishing the replacement may have added a folder of old rows.
             names = self._files.entries(self._folder, self._prefix)
         for name in names:
             if not name.startswith(f"{self._prefix}claim-"):
-                with suppress(OSError):  # The Spark job of a killed run may still be writing there.
+                # Deleting may fail, because the Spark job of a killed run may still be writing in that folder.
+                with suppress(OSError):
                     self._files.delete(self._path(name))
 
     def _names_in(self, folder: str) -> list[str]:

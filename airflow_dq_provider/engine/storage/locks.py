@@ -18,20 +18,25 @@ from airflow_dq_provider.common.processes import is_of_ended_process, unique_nam
 from airflow_dq_provider.engine.storage.file_systems import FileSystem
 
 RENEWAL_SECONDS = 10
-SILENCE_SECONDS = 60  # A claim that is not renewed for this long is a dead writer's.
+# A writer that has not rewritten its lock file for this long is taken to be dead, and others may take the lock.
+SILENCE_SECONDS = 60
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 class FolderLock:
-    """A lock whose claims are the files in `folder` with names that start with `prefix`."""
+    """A lock among the writers of a folder, made of files in `folder` whose names start with `prefix`.
+
+    Each writer creates one such file, its claim, and holds the lock if it then sees no other.
+    """
 
     def __init__(self, files: FileSystem, folder: str, prefix: str) -> None:
         self._files = files
         self._folder = folder
         self._prefix = prefix
         self._name = f"{prefix}{unique_name()}"
-        # When this process first saw each claim, by the claim's name and modification time.
+        # When this process first saw each other writer's lock file, by the file's name and modification time. It shows
+        # how long that writer has gone without renewing the file.
         self._first_seen: dict[tuple[str, int], float] = {}
         self._released = threading.Event()
         self._changing = threading.Lock()
@@ -47,7 +52,7 @@ class FolderLock:
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def is_held(self) -> bool:
-        """Whether this writer's claim still exists. Another writer deletes it if it was not renewed in time."""
+        """Whether this writer's lock file still exists. Another writer deletes it if it was not renewed in time."""
         return bool(self._files.entries(self._folder, self._name))
 
     def release(self) -> None:
@@ -68,10 +73,10 @@ class FolderLock:
         self._files.write(f"{self._folder}/{self._name}", b"")
 
     def _has_living_rivals(self) -> bool:
-        """Whether another live writer has a claim.
+        """Whether another live writer has a lock file (a claim) in the folder. The claims of dead writers are removed.
 
-        The claims of dead writers are removed. This process times a claim's silence by its own clock, so the machines'
-        clocks need not agree.
+        A writer is dead if its process has ended, or if its claim has not been rewritten for too long. This process
+        times that by its own clock, so the machines' clocks need not agree.
         """
         claims = self._files.entries(self._folder, self._prefix)
         claims.pop(self._name, None)
@@ -84,7 +89,8 @@ class FolderLock:
 
     def _keep_renewing(self) -> None:
         while not self._released.wait(RENEWAL_SECONDS):
-            # A failed renewal is safe, because the holder calls `is_held` before it changes any output.
+            # A failure to rewrite the lock file is ignored. The lock may then be lost, but the holder calls `is_held`
+            # before it changes any output.
             with self._changing, suppress(Exception):
                 if not self._released.is_set() and self.is_held():
                     self._write_claim()

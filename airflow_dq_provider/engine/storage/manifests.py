@@ -13,8 +13,8 @@ from airflow_dq_provider.engine.storage.file_systems import FileSystem
 
 MANIFEST = "_dq_manifest"
 SUCCESS = "_SUCCESS"
-# The marks of an output table. WHOLE lets a run replace all of the table's rows. BY_PARTS means that each run replaces
-# only its own part, such as a partition.
+# The values that record how runs may write an output table. WHOLE lets a run replace all of the table's rows. BY_PARTS
+# means that each run replaces only its own rows, such as one partition.
 WHOLE, BY_PARTS = "whole", "by_parts"
 
 _FORMAT = 1
@@ -39,7 +39,10 @@ def write_manifest(files: FileSystem, folder: str, run_id: str | None, sizes: Ma
 
 
 def read_manifest(files: FileSystem, folder: str) -> dict[str, int] | None:
-    """The file sizes in a folder's manifest, by name, or None if it has no manifest that this release can read."""
+    """The sizes, by name, of the files that this package recorded writing in a folder's `_dq_manifest` file.
+
+    None if the folder has no such file that this release can read.
+    """
     if MANIFEST not in files.entries(folder, MANIFEST):
         return None
     try:
@@ -50,7 +53,11 @@ def read_manifest(files: FileSystem, folder: str) -> dict[str, int] | None:
 
 
 def read_table_mark(files: FileSystem, folder: str) -> str | None:
-    """How runs replace the rows of the table in a folder: WHOLE or BY_PARTS. None if no run has marked one there."""
+    """Whether runs may replace all rows of the table in a folder (WHOLE), or only a partition at a time (BY_PARTS).
+
+    It is read from the folder's `_dq_manifest` file. None if there is none, or if it lists files, as for a plain
+    output.
+    """
     if read_manifest(files, folder) != {}:
         return None
     return str(json.loads(files.read(f"{folder}/{MANIFEST}")).get("table", WHOLE))
@@ -59,7 +66,8 @@ def read_table_mark(files: FileSystem, folder: str) -> str | None:
 def foreign_files(files: FileSystem, folder: str) -> Iterator[str]:
     """Yield the files of a folder that this package has no record of writing."""
     listed = read_manifest(files, folder)
-    # No other writer names a folder `dq_run_id=...` or `dq_window=...`, so its name can stand in for a manifest.
+    # Only this package names a folder `dq_run_id=...` or `dq_window=...`. So Spark's data files in such a folder count
+    # as this package's own, even with no manifest to list them.
     is_named_by_us = listed is None and re.match(r"dq_(run_id|window)=", folder.rpartition("/")[2])
     for name, size in files_in(files, folder):
         if not (holds_no_rows(name) or (listed or {}).get(name) == size or (is_named_by_us and is_spark_file(name))):

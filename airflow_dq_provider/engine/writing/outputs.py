@@ -1,7 +1,7 @@
 """Writing clean and quarantined rows, and samples.
 
-The rows are first staged and counted: beside their folder, or for a table in a copy that Spark holds. Only then are
-they moved into the folder, or committed to the table.
+The rows are first staged and counted: in a hidden folder beside their output folder, or for a table in a copy that
+Spark holds. Only then are they moved into the output folder, or committed to the table.
 """
 
 import io
@@ -55,25 +55,29 @@ _CSV_DEFAULTS = {
     "ignoreTrailingWhiteSpace": "false",
 }
 _DEFAULTS = {"csv": _CSV_DEFAULTS | EXACT_TIMES, "json": EXACT_JSON}
-# Spark Connect refuses a message of over 128 MiB, and JSON may spell a character in 12 bytes.
+# About how many characters of samples are sent in one write. Spark Connect refuses a message of over 128 MiB, and JSON
+# may spell a character in 12 bytes.
 _SAMPLE_CHARACTERS_A_WRITE = 8 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    """One write to an output: its rows, and the folder or the part of a table that they are to replace."""
+    """One write to an output: the new rows, and the folder, table or partition whose rows they are to replace."""
 
     rows: DataFrame
     output: Output
     destination: Destination
     is_clean: bool = False
-    pin: Pin | None = None  # The pin of the source that the rows come from.
+    pin: Pin | None = None  # Detects whether the rows' source has changed since it was checked.
     judged_count: int | None = None
     in_partition: str | None = None  # SQL that is true for the rows of the run's partition, if it has one.
 
     @property
     def locked_place(self) -> Destination:
-        """What the writer locks. A table is locked whole, because all its partitions share one log."""
+        """The folder or table to lock for this write.
+
+        A table is locked whole, because all its partitions share one log.
+        """
         return Destination(self.destination.root) if self.output.is_one_table else self.destination
 
 
@@ -128,10 +132,11 @@ def _in_files(tables: Tables, rows: DataFrame) -> DataFrame:
 
 @contextmanager
 def staged(run_id: str, writes: Sequence[Write], watchdog: Watchdog) -> Iterator[Callable[[Write], None]]:
-    """Stage every write, and yield a function that commits one. Uncommitted rows are removed at the end.
+    """Write the rows of all `writes` to temporary places, and yield a function that commits one write to its output.
 
-    No output changes until all writes are staged. A failure in staging therefore leaves every output as it was, and one
-    table's output can safely be another table's source.
+    Rows that were not committed are removed at the end. No output changes until all writes are staged in this way. A
+    failure in staging therefore leaves every output as it was, and one table's output can safely be another table's
+    source.
     """
     folders: dict[Write, OutputFolder] = {}
     tables: dict[Write, TableOutput] = {}
@@ -207,7 +212,7 @@ def _require_replaceable(write: Write, folder: OutputFolder) -> None:
 
 
 def _stage_in_folder(write: Write, folder: OutputFolder) -> int:
-    """Write the rows to the folder's staging place, and return how many they were."""
+    """Write the rows to a temporary folder, from which a commit later takes them, and return their number."""
     output = Output(path=write.output.path, format="parquet") if write.output.has_own_commits else write.output
     if is_sail(write.rows.sparkSession):
         return _stage_on_sail(write.rows, output, folder)
@@ -217,7 +222,7 @@ def _stage_in_folder(write: Write, folder: OutputFolder) -> int:
 
 
 def _stage_on_sail(rows: DataFrame, output: Output, folder: OutputFolder) -> int:
-    """Write the rows to the folder's staging place on Sail, and return how many they were.
+    """On Sail, write the rows to a temporary folder, from which a commit later takes them, and return their number.
 
     Sail cannot count rows as it writes them, so they are counted separately. It also writes no `_SUCCESS`, and no file
     if there are no rows, so those are added here.
@@ -243,7 +248,10 @@ def _stage_on_sail(rows: DataFrame, output: Output, folder: OutputFolder) -> int
 
 
 def _stage_for_table(write: Write, table: TableOutput) -> tuple[DataFrame, int]:
-    """A copy of the rows, which the table's commit can read whatever happens to the source, and their number."""
+    """Copy the rows that are to be written to a table, and return the copy and its number of rows.
+
+    The later commit reads the copy, so it is not affected if the source changes in between.
+    """
     rows = write.rows
     # The column with a malformed record's raw text is present only in runs that have such records. Other runs add it as
     # nulls, so that all runs write the same columns to the quarantine table.
@@ -260,12 +268,15 @@ def _stage_for_table(write: Write, table: TableOutput) -> tuple[DataFrame, int]:
 
 
 def finish_interrupted(tables: Tables, source: Source) -> None:
-    """For a clean output that this run does not write: finish a replacement that a killed run had begun."""
+    """Finish replacing the files of a source's clean output, if an earlier run was killed while doing that.
+
+    It is for a run that does not write the output itself, since a write would do this anyway.
+    """
     if not source.clean or source.clean.is_one_table:
         return
     whole = _destination(tables, source.clean)
     for destination in (whole, Destination(whole.root, "any partition")):
-        # This run has nothing to write there, so an output that cannot be reached must not cost it its verdict.
+        # Errors are ignored: this run has nothing to write there, so it must not fail if the output cannot be reached.
         with suppress(Exception):
             if destination.has_leftovers(tables.spark):
                 with OutputFolder.at(tables.spark, destination).locked(_give_up):
@@ -277,10 +288,9 @@ def _give_up() -> None:
 
 
 def quarantine_unjudged(run_id: str, dataset: Dataset, folders: Mapping[str, Path]) -> None:
-    """Quarantine a stream's rows that fit in no window, such as late ones.
+    """Quarantine the rows of a stream that were never checked because they fit in no time window, such as late rows.
 
-    Each value of `folders` is a folder of the stream's checkpoint that holds such rows. Its key is the id that those
-    rows get in `dq_rule_ids`.
+    `folders` maps the id that such rows get in `dq_rule_ids` to the folder of the stream's checkpoint that holds them.
     """
     tables = dataset.tables
     source = tables.source(dataset.table.name)
@@ -302,7 +312,10 @@ def _flat(rows: DataFrame) -> DataFrame:
 
 
 def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence[Sample]) -> None:
-    """Write a run's samples under `path`. The caller encrypts them first, as the key must not enter a Spark plan."""
+    """Write a run's sample rows as JSON files under `path`.
+
+    If they are to be encrypted, the caller does that first, because the key must not enter a Spark plan.
+    """
     rows = [
         (each.rule_id, each.table_name, data if isinstance(data := each.row_data, str) else exact_json.dumps(data))
         for each in samples
@@ -313,8 +326,8 @@ def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence
     if not is_connect(spark) or is_sail(spark):
         _replace(run_id, Write(frame_of_rows(spark, types, rows), output, destination))
         return
-    # Over Spark Connect, moving staged files may need Python on the server. No other run writes this run's folder, so
-    # Spark can replace it directly.
+    # Over Spark Connect the samples are written straight to their folder, because writing them elsewhere and moving
+    # them may need Python on the server. That is safe, as no other run writes this run's folder.
     step = max(1, len(rows) * _SAMPLE_CHARACTERS_A_WRITE // (1 + sum(len(cell) for row in rows for cell in row)))
     for start in range(0, max(1, len(rows)), step):
         write = Write(frame_of_rows(spark, types, rows[start : start + step]), output, destination)

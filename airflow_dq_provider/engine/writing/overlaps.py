@@ -24,7 +24,10 @@ class _Place:
 
     @classmethod
     def of(cls, path: str, *, may_be_glob: bool = True) -> Self:
-        """The place of a path. For a glob, that is the folder in which the glob searches."""
+        """Split a path or URL into its bucket and folder.
+
+        For a glob, the folder is the one in which the glob searches.
+        """
         before_glob = re.split(r"/[^/]*[*?\[{]", path)[0] if may_be_glob else path
         url = urlsplit(before_glob)
         return cls(url.netloc, PurePosixPath(local_path(before_glob) or "/" + unquote(url.path).strip("/")))
@@ -57,7 +60,8 @@ def _overwritten(dataset: Dataset, output: Output) -> Iterator[str]:
             return _Place.of(for_the_date(each.path, tables), may_be_glob=False)
         name = for_the_date(each.table, tables)
         found = CatalogTable.named(tables.spark, name)
-        # A table that has no folder yet overlaps only a table of the same name.
+        # A catalog table that has no folder yet is given its name as a made-up path, so that it clashes only with a
+        # table of the same name.
         if not (found and found.location):
             return _Place("", PurePosixPath(table_key(name)))
         return _Place.of(found.location, may_be_glob=False)
@@ -73,7 +77,10 @@ def _overwritten(dataset: Dataset, output: Output) -> Iterator[str]:
 
 
 def _reads(source: Source, output: Output) -> bool:
-    """Whether the source's path is a partition folder of the output, such as `clean/day=1` in the output `clean`."""
+    """Whether the source's path is in a partition folder of the output, such as `clean/day=1` in the output `clean`.
+
+    Such a source is meant to read the output, so the overlap is allowed.
+    """
     return "=" in (source.path or "").removeprefix(output.path).lstrip("/").partition("/")[0]
 
 

@@ -40,7 +40,10 @@ class TableOutput:
     """
 
     def __init__(self, spark: SparkSession, output: Output, destination: Destination, folder: OutputFolder | None):
-        """`folder` is the locked folder of an output that has a path, and None for a catalog table."""
+        """Look up the output's table, which may not exist yet.
+
+        `folder` is the locked folder of an output that has a path, and None for a catalog table.
+        """
         self._spark, self._output, self._name, self._folder = spark, output, destination.root, folder
         parts = (part.partition("=") for part in destination.subfolder.split("/") if part)
         self._values = {unquote(column): unquote(value) for column, _, value in parts}
@@ -48,7 +51,7 @@ class TableOutput:
         own = lower_keys(output.options).get("partitionby")
         self._partition_columns = [*dict.fromkeys([*self._values, *([own] if own else [])])]
         self._needs_mark = True
-        self.condition = "true"  # SQL for the rows that are replaced. `prepared` sets it.
+        self.condition = "true"  # The SQL condition for the table's rows that this write replaces. `prepared` sets it.
         self._table = None if folder else CatalogTable.named(spark, self._name)
         self._old_rows = self._rows_at_path(folder) if folder else self._rows_in_catalog()
         self._mark = folder.table_mark() if folder else self._table and self._table.property(_MARK)
@@ -85,7 +88,10 @@ class TableOutput:
         self._needs_mark = self._old_rows is None
 
     def adopt(self) -> bool:
-        """Let runs replace any rows of the table. False if there is no table yet."""
+        """Mark the table as this package's output, so that runs may replace any of its rows.
+
+        Returns False, and does nothing, if there is no table yet.
+        """
         if self._old_rows is not None:
             self._set_mark(WHOLE, None)
         return self._old_rows is not None
@@ -170,9 +176,9 @@ class TableOutput:
         return self._table.format if self._table else self._output.format
 
     def _not_null(self, column: str) -> str:
-        """A NOT NULL test of the column, to append to the condition for the rows to replace. Empty for Iceberg.
+        """SQL to append to the condition for the rows to replace, making it false and not NULL if `column` is null.
 
-        In a Delta table, Sail also deletes the rows for which that condition is NULL.
+        In a Delta table, Sail would otherwise delete those rows too. The text is empty for Iceberg.
         """
         return "" if self._format == "iceberg" else f" AND {quoted(column)} IS NOT NULL"
 
@@ -240,9 +246,10 @@ class TableOutput:
         return self._spark.table(table.name) if table else None
 
     def _fitted(self, rows: DataFrame, schema: StructType) -> DataFrame:
-        """The rows, with the table's columns in the table's order and types.
+        """The rows, with the table's columns in the table's order and types, followed by any new columns.
 
-        A column whose values may not fit its type in the table is refused, because the writers would round them.
+        New columns are refused without the option mergeSchema. A column whose values may not fit its type in the table
+        is refused too, because the writers would round them.
         """
         ours = {field.name.lower(): field for field in rows.schema}
         new = [field.name for name, field in ours.items() if name not in map(str.lower, schema.names)]
@@ -311,19 +318,28 @@ class TableOutput:
 
 
 def adopt_table(spark: SparkSession, output: Output) -> bool:
-    """Let runs replace any rows of an output's table. False if there is no table yet."""
+    """Mark an output's table as this package's own, so that runs may replace any of its rows.
+
+    Returns False if there is no table yet.
+    """
     destination = Destination(output.place.rstrip("/"))
     with OutputFolder.at(spark, destination).locked() if output.path else nullcontext() as folder:
         return TableOutput(spark, output, destination, folder).adopt()
 
 
 def _default_format(spark: SparkSession) -> str | None:
-    """The format of new tables. None if the service forbids reading that setting, and must then choose by itself."""
+    """Spark's default format for new tables.
+
+    None if a managed Spark service forbids reading that setting. The table is then created without naming a format.
+    """
     return setting_of(spark, "spark.sql.sources.default", with_default=True)
 
 
 def _as_type(column: StructField, wanted: DataType) -> Column:
-    """A column in the table's type. A struct's fields are taken by name, as a cast would take them by position."""
+    """Cast a column to the type `wanted`.
+
+    A struct's fields are matched by name, where a plain cast would use position.
+    """
     value = Sql(quoted(column.name))
     if column.dataType.simpleString() == wanted.simpleString():
         return F.col(value.text)
