@@ -12,9 +12,11 @@ _SPELLINGS = {"sec": "seconds", "min": "minutes", "hr": "hours", "secs": "second
 _SPELLINGS |= {spelling: unit for unit in _UNITS.values() for spelling in (unit, unit[:-1])}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*"
 _CALENDAR_UNITS = ("months", "years")
-# About 1,000 years, so that today's date minus any interval is still a valid date.
+# The longest duration that a setting may have. It is about 1,000 years, so that today's date minus any duration is
+# still a valid date.
 _LONGEST_INTERVAL = timedelta(days=366_000)
-# For each length of period, shortest first, the strftime letters that change that often, such as `%H` for hours.
+# Maps strftime letters to how often their value changes, such as the H of `%H` to one hour. The shortest period comes
+# first, because `period_of_format` takes the first entry that a format uses.
 _PERIODS = {
     "SsTXc": relativedelta(seconds=1),
     "MR": relativedelta(minutes=1),

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 class DQError(Exception):
     exit_status = 3
-    # The results that the run had when the error came, as in an outage of one table or in writing outputs.
+    # The results that the run already had when this error ended it, if any. For example, they are set if one table's
+    # database was down, or if writing the outputs failed.
     report: "Report | None" = None
 
 
@@ -27,7 +28,7 @@ class StoreError(DQError):
 
 
 class SupersededError(StoreError):
-    """A later attempt has taken over the run, so this attempt must not store or write anything."""
+    """A retry has taken over the run in the results store, so this attempt must not store or write anything."""
 
 
 class SparkError(DQError):

@@ -1,6 +1,7 @@
 """YAML without surprising conversions: `no`, `007`, `12:30` and `2024-01-02` are read as text.
 
-Booleans are only `true` and `false`, and numbers are only plain decimal ones.
+Booleans are only `true` and `false`. Numbers are only those in base ten, such as `7`, `1.5` or `1e3`, and `.inf` and
+`.nan`.
 """
 
 import re
@@ -111,9 +112,9 @@ def read_yaml(path: Path) -> Any:
 
 
 def parse_yaml(text: str, path: Path) -> Any:
-    """Parse one YAML document. `path` is what an error calls the text.
+    """Parse one YAML document. `path` is used only to name the file in errors.
 
-    An error gives the line's number but never its text, which may hold a password.
+    An error gives the line's number but never the whole line, which may hold a password.
     """
     try:
         _require_within_limits(text, path)

@@ -5,7 +5,8 @@ from typing import Any
 
 from airflow_dq_provider.common.errors import UsageError
 
-MAX_FILE_BYTES = 32 * 2**20  # A YAML file must also fit this limit with its aliases expanded.
+# The largest rule file or settings file. A YAML file must also fit this limit with its aliases expanded.
+MAX_FILE_BYTES = 32 * 2**20
 # dbt's manifest.json may be larger than other rule files, because it also holds all of a project's SQL and
 # documentation.
 MAX_MANIFEST_BYTES = 512 * 2**20
@@ -14,7 +15,7 @@ MAX_FILE_VALUES = 3_000_000  # The most keys and values in a YAML file, or cells
 MAX_FILE_ROWS = 2**20  # The most rows in a CSV rule file, empty rows included. Excel has the same limit.
 MAX_NESTING = 64
 MAX_RULES = 100_000
-MAX_RUNS = 1_000  # The most runs in a range of dates, and the most partitions in a table's `lookback`.
+MAX_RUNS = 1_000  # The most runs in a range of dates, and the most partitions that `lookback` may recheck.
 MAX_LIST_LENGTH = 1_000_000
 MAX_TEXT_LENGTH = 100_000  # The most characters in any one text in a rule's kwargs, such as a query or a pattern.
 
@@ -33,7 +34,10 @@ def require_modest_kwargs(kwargs: Mapping[str, Any]) -> None:
 
 
 def _exceeded_limit(value: Any, depth: int) -> str | None:
-    """The end of an error message about the first limit that a kwarg's value exceeds, or None if it exceeds none."""
+    """Describe the first size limit that a kwarg's value exceeds, or return None if it exceeds none.
+
+    The text is made to follow the kwarg's name in an error, as in "is nested more than 64 deep; flatten it".
+    """
     if isinstance(value, str) and len(value) > MAX_TEXT_LENGTH:
         return f"has a text of {len(value):,} characters, and the limit is {MAX_TEXT_LENGTH:,}; split the rule"
     if not isinstance(value, (dict, list, tuple, set, frozenset, range)):
@@ -46,7 +50,8 @@ def _exceeded_limit(value: Any, depth: int) -> str | None:
             "keep them in a table, and use expect_column_values_to_exist_in_table"
         )
     items: Any = value.values() if isinstance(value, dict) else value
-    kinds = set(map(type, items))  # Looking at the types first avoids a call for each item of a large value set.
+    # Collecting the items' types first avoids a recursive call for each item of a long list of numbers or texts.
+    kinds = set(map(type, items))
     if kinds <= {int, float}:
         return None
     suspects = [max(items, key=len)] if kinds == {str} else items

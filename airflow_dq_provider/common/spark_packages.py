@@ -1,4 +1,4 @@
-"""The packages pyspark and pyspark-client, which install into one folder and so must be one version."""
+"""Checking that the packages pyspark and pyspark-client, which install into one folder, have one version."""
 
 from importlib.metadata import distributions
 from importlib.util import find_spec
@@ -8,7 +8,7 @@ from airflow_dq_provider.common.errors import SparkError
 
 
 def spark_versions() -> dict[str, str]:
-    """The version of each of the two packages that is installed where `import pyspark` would look.
+    """The versions of pyspark and pyspark-client, for each that is installed where `import pyspark` would look.
 
     A driver under `spark-submit` finds neither, because it imports the pyspark.zip of its own Spark.
     """

@@ -21,7 +21,7 @@ ROWS_TO_FIND_HEADER = 100
 # Finds the merged and hyperlinked ranges in a workbook's XML, so that their size can be checked before loading.
 # openpyxl creates every cell of such a range, so a huge one would exhaust memory.
 _FILLED_RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref\s*=\s*["']([^"']+)""")
-# Excel saves a control character as an escape, such as _x000D_, and openpyxl does not decode it.
+# Matches the escape, such as _x000D_, as which Excel saves a control character. openpyxl does not decode it.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
 
 
@@ -80,7 +80,7 @@ def read_workbook(path: Path) -> list[Grid]:
             with_values = load_workbook(io.BytesIO(content), data_only=True) if has_formulas else with_formulas
     except UsageError:
         raise
-    except Exception:  # openpyxl lets through whatever its zip and XML readers raise.
+    except Exception:  # openpyxl has no one error for a broken file: its zip and XML readers raise many kinds.
         raise UsageError(f"{path} is not an xlsx workbook. Save it again as .xlsx, without a password.") from None
     grids = []
     for sheet, formulas in zip(with_values.worksheets, with_formulas.worksheets, strict=True):
@@ -109,7 +109,10 @@ def _require_few_enough_cells(count: int, path: Path) -> None:
 
 
 def _cell_text(saved: Any, as_written: Any) -> str:
-    """The text of one cell. `saved` holds the cell's last computed value, and `as_written` its formula, if any."""
+    """The text of one workbook cell, or an `Unreadable` if it shows an error or is an uncomputed formula.
+
+    `saved` is the cell as loaded with its last computed value, and `as_written` the same cell with its formula, if any.
+    """
     if saved.data_type == "e":
         return Unreadable(f"cell {saved.coordinate} shows {saved.value}; mend its formula")
     if lacks_its_result(saved, as_written):
@@ -139,5 +142,5 @@ def defused(text: str) -> str:
 
 
 def restored(text: str) -> str:
-    """Remove the apostrophe with which `defused` made a formula plain text, so that `'=1+2` is `=1+2` again."""
+    """Remove the apostrophe that `defused` put directly before a formula's sign: `'=1+2` becomes `=1+2` again."""
     return text[1:] if re.match(r"'+[=+\-@]", text) else text

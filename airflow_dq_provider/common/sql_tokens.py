@@ -33,7 +33,10 @@ class Token(NamedTuple):
 
 @cache
 def _tokenizer() -> type["Tokenizer"]:
-    """The tokenizer class. sqlglot is imported late, as that takes a tenth of a second and many rules have no SQL."""
+    """The class that splits Spark SQL into tokens.
+
+    sqlglot is imported on first use, because importing it takes a tenth of a second and many rules have no SQL.
+    """
     from sqlglot.dialects.spark import Spark
     from sqlglot.tokenizer_core import TokenType
 
@@ -93,7 +96,7 @@ def possible_tables(query: str) -> set[str]:
 
 
 def words_of(tokens: Iterable[Token]) -> list[str]:
-    """The tokens' words, followed by two empty words so that a caller can look ahead from any token."""
+    """Each token's `word`, followed by two empty strings so that a caller can look ahead from any token."""
     return [*(token.word for token in tokens), "", ""]
 
 

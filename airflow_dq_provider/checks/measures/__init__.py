@@ -1,1 +1,1 @@
-"""The numbers that checks ask the engine for."""
+"""Measures: descriptions of the values, such as counts and aggregates, that checks ask the engine to compute."""

@@ -1,4 +1,4 @@
-"""The measures that are taken for each group of a table's rows."""
+"""Requests for the engine to compute a value, such as a count, for each group of a rule's `group_by`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from airflow_dq_provider.checks.sql.tree import Sql
 
 @dataclass(frozen=True)
 class ByGroup(Measure):
-    """Another measure, taken for each group. Its value is a `GroupValues`."""
+    """A request to compute `measure`, such as a count, separately for each group. The result is a `GroupValues`."""
 
     grouping: Grouping
     measure: Measure
@@ -22,14 +22,20 @@ class ByGroup(Measure):
 
 @dataclass(frozen=True)
 class OfNoRows(Measure):
-    """The value that another measure has on a table with no rows, or None if it fails there, as by dividing by zero."""
+    """A request for what `measure` gives on a table with no rows, such as NULL for a mean.
+
+    It supplies the value of a group that has no rows. The result is None if computing it fails, as by dividing by zero.
+    """
 
     measure: Measure
 
 
 @dataclass(frozen=True)
 class RankedInGroups(Measure):
-    """Like `Ranked`, with ranks that may differ from group to group. They are the `args` of `ranks`."""
+    """A request for each group's values at given positions in sorted order, such as the middle one for a median.
+
+    The positions are the SQL expressions in `ranks.args`, so unlike those of `Ranked` they can differ between groups.
+    """
 
     value: Sql
     where: Sql
@@ -38,9 +44,13 @@ class RankedInGroups(Measure):
 
 @dataclass(frozen=True)
 class GroupValues:
-    """A measure's value for each group that the scan saw. A scan with a filter does not see every group."""
+    """The result of one aggregate, such as a count, for each group that the scan saw.
 
-    # Each group's place in `cells`. All measures of a scan share this mapping, which saves most of the memory.
+    A group is missing if the scan's filter removed all of its rows.
+    """
+
+    # Each group's index in `cells`, the list of values. All aggregates of one scan share this mapping, which saves most
+    # of the memory.
     places: Mapping[GroupId, int] = field(default_factory=dict)
     cells: Sequence[Any] = ()
 

@@ -1,4 +1,7 @@
-"""The measures that checks ask the engine for. Measures are frozen, so equal ones are computed once."""
+"""The kinds of measure. A measure describes a value, such as a count, that a check asks the engine for.
+
+Measures are frozen dataclasses, so the engine can recognise equal ones and compute them once.
+"""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -98,9 +101,10 @@ class OpaqueAggregate(Measure):
 
 @dataclass(frozen=True)
 class Grouped(Measure):
-    """An aggregate, `summary`, over a frame with one row for each distinct value of `keys`.
+    """The result of `summary`, an aggregate over a DataFrame with one row for each distinct value of `keys`.
 
-    `summary` can refer only to the keys and to `group_size(...)`, which counts the table's rows in a group.
+    `summary` can refer only to the keys and to `group_size(...)`, which counts the table's rows in a group. For
+    example, the `max` of `group_size(TRUE)` is the size of the largest group.
     """
 
     keys: tuple[Sql, ...]
@@ -146,7 +150,7 @@ class Query(Measure):
 
 @dataclass(frozen=True)
 class QueryValue(Query):
-    """The measure of a query that gives a single value. The result is that value, or None if there is no row."""
+    """A request for the single value that a query gives. The result is None if the query gives no row."""
 
 
 @dataclass(frozen=True)
@@ -159,18 +163,22 @@ class CommonRows(Measure):
 
 @dataclass(frozen=True)
 class Elsewhere(Measure):
-    """A measure that is taken on another table than the rule's own."""
+    """A request to compute `measure`, such as a row count, on `table` and not on the rule's own table."""
 
     table: Table
     measure: Measure
 
 
-# A generator that yields the measures it needs, is sent their values, and finally returns a T.
+# The type of a generator that asks the engine for values. It yields the counts and aggregates (measures) that it needs,
+# is sent their results, and finally returns a T.
 Asking = Generator[Sequence[Measure], Sequence[Any], T]
 
 
 def together(askings: Iterable[Asking[T]]) -> Asking[list[T]]:
-    """Advance several generators in step, so that their measures share scans, and return the result of each."""
+    """Combine several generators that ask the engine for values into one, which returns a list of their results.
+
+    Each round yields the requests of all of them at once, so that the engine can answer them in shared scans.
+    """
     running = dict(enumerate(askings))
     answers: dict[int, T] = {}
     values: dict[int, Any] = dict.fromkeys(running)

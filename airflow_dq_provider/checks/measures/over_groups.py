@@ -1,4 +1,4 @@
-"""A measure in two steps: an aggregate of each group of rows, and then an aggregate of those aggregates."""
+"""A value computed in two steps: an aggregate of each group of rows, and then an aggregate of those aggregates."""
 
 from dataclasses import dataclass
 

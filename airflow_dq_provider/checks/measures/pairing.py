@@ -12,7 +12,7 @@ from airflow_dq_provider.checks.sql.computed import Lookup
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, present
 
 HAS_HERE, HAS_THERE = Sql("has_here"), Sql("has_there")
-# In a comparison of two tables, this column is true if the rule's own table has further copies of the row.
+# A column of the DataFrame that pairs two tables' rows. It is true if the rule's own table has this row more than once.
 HAS_COPIES = Sql("has_copies")
 
 
@@ -30,10 +30,11 @@ def value_there(place: int) -> Sql:
 
 @dataclass(frozen=True, kw_only=True)
 class InPair(Lookup):
-    """True on each row that is in a pair for which `test` is true, and NULL on other rows.
+    """True on each row that, when paired with its counterpart in the other table, meets `test`. Otherwise NULL.
 
-    `args` and `other_keys` are each table's key, followed by `value_count` compared values. To tell equal rows apart,
-    `args` may end with one more: a row's number among them.
+    A row with no counterpart is a pair on its own. `args` and `other_keys` are each table's key, followed by
+    `value_count` compared values. To tell equal rows apart, `args` may end with one more item: a row's number among
+    them.
     """
 
     where: Sql
@@ -65,7 +66,7 @@ class Differences:
     """The columns and tests with which samples and `dqctl rows` show how the rows of two tables differ."""
 
     rows: InPair
-    keys: tuple[tuple[str, str], ...]  # Each key column's name here, and its name in the other table.
+    keys: tuple[tuple[str, str], ...]  # Each key column's name in the rule's table, and its name in the other table.
     # Each compared column's name in the rule's table, its name in the other table, and the SQL test that a pair of rows
     # differs in it.
     columns: tuple[tuple[str, str, Sql], ...]

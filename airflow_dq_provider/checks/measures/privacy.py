@@ -1,4 +1,7 @@
-"""Which measured values a result may show. Results go to the store, alerts and reports even when samples are off."""
+"""Masking computed values that could reveal a table's cells, before they are put in a result.
+
+This is needed because results go to the store, alerts and reports even when samples of rows are switched off.
+"""
 
 from collections.abc import Mapping
 from datetime import date, time, timedelta
@@ -11,9 +14,9 @@ WITHHELD = "***"
 
 
 def shown(value: Any) -> Any:
-    """The value if it is a single number, time or boolean, and otherwise a mask.
+    """The value if it is None or a single number, time or boolean, and otherwise the mask `***`.
 
-    Text could be a cell of the table, and an array or struct could hold many cells.
+    Text is masked because it could be a cell of the table, and an array or struct because it could hold many cells.
     """
     return value if isinstance(value, int | float | Decimal | date | FarMoment | time | timedelta | None) else WITHHELD
 

@@ -1,4 +1,4 @@
-"""A generator of measures that can be started again without building its SQL again."""
+"""Letting the generator that evaluates a check be started again, without building the check's SQL again."""
 
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 class Restartable(Generator[Sequence[Measure], Sequence[Any], T]):
-    """Acts as the generator that `start` returns. A rule with `group_by` calls `start` again for its other groups."""
+    """Wraps the generator that `start` returns, and keeps `start` so that a fresh generator can be made.
+
+    A rule with `group_by` evaluates its check many times, and calls `start` to avoid building the same SQL each time.
+    """
 
     def __init__(self, start: Callable[[], Asking[T]]) -> None:
         self.start = start

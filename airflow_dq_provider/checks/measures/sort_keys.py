@@ -1,4 +1,4 @@
-"""The expressions by which checks sort a column.
+"""The expressions by which checks sort a column, which for text may mean parsing it first.
 
 A file's column of numbers is read as text if one cell holds a word. Sorted as text, 10 would come before 9.
 """
@@ -13,7 +13,8 @@ from airflow_dq_provider.checks.sql.value_sets import says_something
 from airflow_dq_provider.common.errors import RuleError
 
 _HEX_ID = r"^\p{XDigit}{8}-?(?:\p{XDigit}{4}-?){3}\p{XDigit}{12,}\z"
-# Text with several numbers sorts correctly if the largest unit comes first, as in 2024/01/31 or 08:30:00.
+# Matches text with several numbers that still sorts correctly, because the largest unit comes first, as in 2024/01/31
+# or 08:30:00.
 _LARGEST_FIRST = r"^(?:\D*\d{4}(?:[-/._ :TQW]{1,2}\d+){1,7}|\d\d:\d\d(?::\d\d)?(?:\.\d+)?)\z"
 _NAMES_A_TIME = (
     r"(?i)(?:^|[^a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|[ap]m)"

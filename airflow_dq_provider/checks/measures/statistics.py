@@ -14,15 +14,18 @@ from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, literal, o
 from airflow_dq_provider.common.errors import RuleError
 
 _DOUBLE_DIGITS = 17  # The most significant digits that a double is printed with.
-# Values whose squares overflow are first multiplied by this. Any finite double then has a finite square.
+# Values whose squares overflow a double are multiplied by this before their standard deviation is computed. Any finite
+# double then has a finite square.
 _SHRINKING = 2.0**-600
-_NARROW = 1e-7  # If the standard deviation is below this share of the mean, doubles keep only about half of its digits.
+# If the standard deviation is below this share of the mean, doubles keep only about half of its digits. It is then
+# computed again, from each value minus the least value.
+_NARROW = 1e-7
 
 
 @dataclass(frozen=True)
 class Spread:
-    distance: Sql  # A row's value minus the mean.
-    stdev: float | None  # The sample standard deviation, scaled as `unit` says. None for one value or none.
+    distance: Sql  # The SQL for a row's value minus the mean, multiplied by `unit`.
+    stdev: float | None  # The sample standard deviation, multiplied by `unit`. None for fewer than two values.
     unit: float  # The factor by which `distance` and `stdev` were scaled to avoid overflow. It is usually 1.
 
 
@@ -74,7 +77,8 @@ def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
         # The sum overflowed. Split each value into the top 18 digits of its type and the rest, and sum each part.
         unit = Decimal(10) ** (value.type.precision - value.type.scale - 18)
         divisor = Sql(f"{unit:f}BD")
-        # Sail cannot divide a decimal of 38 digits, but can multiply it by a fraction.
+        # The top digits are the value divided by `unit`. If `unit` is above 1, the SQL multiplies by 1/`unit` instead,
+        # because Sail cannot divide a decimal of 38 digits.
         whole_units = f"({{0}} - {{0}} % {{1}}) * {1 / unit:f}BD" if unit > 1 else "{0} div {1}"
         leading, rest = yield (
             Aggregate(sql(f"sum(CAST({whole_units} AS DECIMAL(20, 0)))", counted, divisor)),
@@ -116,7 +120,7 @@ def count_comparable(value: Value, rows: Sql) -> Asking[tuple[int, Sql]]:
 
 
 def interpolated(value: Value, rows: Sql, shares: Sequence[Fraction]) -> Asking[list[Any]]:
-    """The quantiles at `shares`, each interpolated between the two nearest values.
+    """The quantiles at `shares`, such as 1/2 for the median, each interpolated between the two nearest values.
 
     All are None if there are no values.
     """

@@ -1,7 +1,7 @@
-"""The measures of many columns at once, which monitors take on a sample of the rows.
+"""Statistics of many columns at once, which table monitors compute on a sample of the rows.
 
-Spark compiles code for each aggregate, which for hundreds of columns takes longer than reading them. These measures put
-all columns' cells into one long column, so that they need only a few aggregates.
+Spark compiles code for each aggregate, which for hundreds of columns takes longer than reading them. So all columns'
+cells are unpivoted into one long column, which needs only a few aggregates.
 """
 
 from dataclasses import dataclass
@@ -35,11 +35,11 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class CellSums(Measure):
-    """A measure of the nulls and sizes in many columns, for each value of a few others, on a sample of the rows.
+    """A request for many columns' null counts and typical magnitudes, for each value of a few other columns.
 
-    It works like a separate GROUP BY for each of `segments`, such as `country` and `channel`, that takes `Sums` of each
-    of `numbers`. `segments` needs at least one item, which may be a constant. The result maps (index in `segments`,
-    that column's value, index in `numbers`) to the `Sums`.
+    It works like a separate GROUP BY for each of `segments`, such as `country` and `channel`, on a sample of the rows.
+    Each group gets a `Sums` for each column in `numbers`. `segments` needs at least one item, which may be a constant.
+    The result maps (index in `segments`, that column's value, index in `numbers`) to the `Sums`.
 
     Cells that are 0 add to no sum, and so cost almost nothing. An entry whose cells are all 0 is left out.
     """

@@ -50,7 +50,10 @@ Number = Annotated[Decimal, PlainValidator(_read_number)]
 
 
 class End(Sql):
-    """One end of a range, as an SQL constant of the tested value's type."""
+    """The SQL constant for a range's lower or upper bound, in the type of the tested value.
+
+    It has its own class so that `engine/shortcuts` can find the bounds in a test.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +99,7 @@ class Bounds:
         return " and ".join(f"{words[side, strict]} {bound}" for bound, side, strict in self._ends()) or "any value"
 
     def test(self, value: Value, zone: ZoneInfo) -> Sql:
-        """The SQL test that a value is in the range. NaN, and text that does not parse, are in no range."""
+        """The SQL test that a value lies within these bounds. NaN, and text that does not parse, meet no bound."""
         if value.kind is Kind.TEXT:
             return self.test(value.cast(TIMESTAMP), zone) if self.are_dates else self._test_text(value)
         self.require_fit(value)
@@ -160,7 +163,10 @@ class Bounds:
 
 
 def _tie(text: Value, bound: Decimal, side: int, strict: bool) -> Sql:
-    """The exact comparison of a number in text with a bound, for rows where both round to the same double."""
+    """The SQL test that a number in text meets a bound, for rows where the two round to the same double.
+
+    Doubles cannot decide such a row, so the digits are compared. `side` is 1 for a lower bound and -1 for an upper.
+    """
     if not bound.is_finite():
         return literal((bound > 0) != (side > 0))
     # A double keeps 15 significant digits. Text of at most 15 characters with no exponent that rounds to the same
@@ -191,6 +197,7 @@ def _order(value: Any, bound: Any, precision: ColumnType, zone: ZoneInfo) -> int
     elif isinstance(value, float):
         value, bound = nearest_float(value, precision) or value, _float_bound(bound, precision)
     elif isinstance(value, Fraction) and 10**40 % value.denominator and bound != bound.to_integral_value():
-        # No decimal bound can equal a fraction such as a third, so the two are compared as doubles.
+        # A fraction such as a third has endless digits, so no bound could equal it exactly. The two are compared as
+        # doubles, which lets the bound 0.3333333333333333 match.
         value, bound = float(value), float(bound)
     return int(value > bound) - int(value < bound)

@@ -31,7 +31,8 @@ def stopped_at(moment: datetime, kwargs: Any, column_names: Collection[str]) -> 
     if isinstance(kwargs, list):
         return [stopped_at(moment, item, column_names) for item in kwargs]
     if isinstance(kwargs, str) and any(name in kwargs.lower() for name in _READINGS):
-        with suppress(ValueError):  # A condition in Great Expectations' form need not be valid SQL.
+        # SQL that cannot be split into tokens is left unchanged. It may be a condition in Great Expectations' form.
+        with suppress(ValueError):
             return spliced(kwargs, _fixed_readings(kwargs, moment, {name.lower() for name in column_names}))
     return kwargs
 

@@ -37,7 +37,7 @@ class Kind(Enum):
 NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.LOCAL_TIMESTAMP)
 ORDERED = (*NUMBERS, *MOMENTS, Kind.TIME, Kind.DAY_INTERVAL, Kind.MONTH_INTERVAL)
-# The kinds of column that can be compared with the values listed in a rule's `value_set`.
+# The kinds of column that hold one plain value, which a rule can list in a `value_set` or group by.
 SINGLE_VALUES = (*NUMBERS, *MOMENTS, Kind.TEXT, Kind.BOOLEAN)
 NESTED = (Kind.ARRAY, Kind.MAP, Kind.STRUCT)
 MOST_DIGITS = 38  # The greatest precision of a Spark decimal.
@@ -72,7 +72,7 @@ class ColumnType:
     precision: int = 0
     scale: int = 0
     element: "ColumnType | None" = None  # The type of an array's elements. For a map, it is a struct of key and value.
-    padded_to: int = 0  # The n of a CHAR(n) column, which Spark reads as a string padded with spaces.
+    padded_to: int = 0  # The n of a CHAR(n) column, whose text Spark pads with spaces. It is 0 for other types.
     fields: tuple[tuple[str, "ColumnType"], ...] = field(default=(), compare=False)
 
     @classmethod
@@ -81,7 +81,9 @@ class ColumnType:
         name = data_type.simpleString()
         word = name.split("(")[0].split("<")[0].split(" ")[0]
         kind = _KINDS.get(word) or _INTERVALS.get(type(data_type).__name__, Kind.OTHER)
-        if hasattr(data_type, "sqlType"):  # A user-defined type may print itself as the type that it is stored in.
+        # A user-defined type may print as the type that stores it, such as an array, and must not be taken for that
+        # type.
+        if hasattr(data_type, "sqlType"):
             return cls(name, Kind.OTHER)
         if kind is Kind.DECIMAL:
             return cls.decimal(details.precision, details.scale)
@@ -144,7 +146,7 @@ class Value(Sql):
         return sql("({} RLIKE {})", self.as_text(), dialect.regex(_MOMENT_WITH_NO_ZONE))
 
     def derived(self, column_type: ColumnType, template: str, *operands: Operand) -> "Value":
-        """A new value computed by `template`, whose first operand is this value."""
+        """A new value of `column_type`, computed by the SQL `template` from this value and then `operands`."""
         return Value(template, (self, *map(literal, operands)), type=column_type, label=self.label)
 
     def cast(self, column_type: ColumnType) -> "Value":
@@ -160,8 +162,8 @@ class Value(Sql):
             as_written = sql("try_cast({} AS TIMESTAMP_NTZ)", self.as_text())
             choice = self.is_time_with_no_zone, as_written, in_our_zone
             return Value("IF({}, {}, {})", choice, type=column_type, label=self.label)
-        # The text must have the right shape, because Spark's cast would read "1d" and "NaN" as numbers, and "2024" as a
-        # date.
+        # Text is cast only if a regex shows that it looks like a number or a date. Spark's cast alone would read "1d"
+        # and "NaN" as numbers, and "2024" as a date.
         shape = _NUMBER_TEXT if column_type.kind in NUMBERS else _MOMENT_TEXT if column_type.kind in MOMENTS else ""
         text = self.as_text()
         zoned = sql("regexp_replace({}, {}, {})", text, dialect.regex(_ZONE_AFTER_MINUTES), "$1:00$2")

@@ -59,7 +59,7 @@ def key_of(value: Value, level: int = 0) -> Value:
 
 
 class _OneNan(Value):
-    """A floating-point value that `with_one_nan` has rewritten."""
+    """A floating-point value whose -NaN and -0.0 are already made positive, so `with_one_nan` can skip it."""
 
 
 def with_one_nan(value: Value) -> Value:
@@ -85,7 +85,7 @@ def _is_its_own_key(column_type: ColumnType) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Above(Sql):
-    """The test that `args[0]` is greater than `args[1]`."""
+    """The test that `args[0]` is greater than `args[1]`, or also equal to it if `or_equal` is set."""
 
     or_equal: bool
 
@@ -130,7 +130,10 @@ def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
 
 
 def sort_alphabetically(a: Value, b: Value) -> Sql:
-    """The SQL test that two texts have the same form out of 08:30, 08:30:00 and 2024-01, which all sort as text."""
+    """The SQL test that two texts can be compared alphabetically without getting their order wrong.
+
+    That holds if both are written like 08:30, both like 08:30:00, or both like 2024-01.
+    """
     return any_of(*(all_of(matches(a, shape), matches(b, shape)) for shape in _LARGEST_UNIT_FIRST))
 
 
@@ -145,9 +148,9 @@ def can_compare(a: Value, b: Value) -> bool:
 
 
 def _are_alike(a: ColumnType, b: ColumnType) -> bool:
-    """Whether two types can be compared, down to the parts of arrays, maps and structs.
+    """Whether two types can be compared, including their array elements, map entries and struct fields.
 
-    Spark itself would match struct fields by position, and turn nested numbers into text.
+    This is stricter than Spark, which would match struct fields by position, and turn nested numbers into text.
     """
     if a.kind is not b.kind:
         return {a.kind, b.kind} <= set(NUMBERS) or "void" in (a.name, b.name)
@@ -168,8 +171,8 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
         return key_of(a), key_of(b)
     if Kind.BOOLEAN in kinds:
         common = a.type if a.kind is Kind.BOOLEAN else b.type
-    # Compare as local times. Every instant has a local time, but a local time in the hour that summer time skips has no
-    # instant.
+    # If one value is a timestamp without a zone, both are compared as local times. Every instant has a local time, but
+    # a local time in the hour that summer time skips has no instant.
     elif Kind.LOCAL_TIMESTAMP in kinds:
         common = LOCAL_TIMESTAMP
     elif not kinds.isdisjoint(MOMENTS):

@@ -31,7 +31,7 @@ class Computed(Sql):
 class Expression(Computed):
     """SQL that a user wrote in a rule. `args`, if given, hold the test for the rows that it applies to.
 
-    The SQL is parsed by itself, because text that is pasted into a query could change that query.
+    The user's SQL is parsed on its own and never pasted into a larger query, whose meaning it could change.
     """
 
     source: str
@@ -53,7 +53,7 @@ class Custom(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class PythonTest(Computed):
-    """A test of `args[0]` that runs in Python on the executors."""
+    """A test that calls the Python `function` on each row's value of `args[0]`, on Spark's executors."""
 
     identity: str
     function: Callable[[Any], bool] = field(compare=False, repr=False)
@@ -106,11 +106,17 @@ class Position(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class Previous(Computed):
-    """A value on the previous row. `args` are the value, a key that the rows of a series share, and the sort keys."""
+    """The value of `args[0]` on the previous row, as SQL's `lag` gives it.
+
+    `args[1]` is the window's PARTITION BY, and the remaining `args` are its ORDER BY.
+    """
 
     descending_ties: bool
 
 
 @dataclass(frozen=True)
 class GroupSize(Computed):
-    """The number of a group's rows for which `args[0]` is true. It is used in the summary of a `Grouped` measure."""
+    """The number of rows in one group of a GROUP BY for which `args[0]` is true.
+
+    It is used in `Grouped.summary`, which aggregates over all groups, as in finding the size of the largest.
+    """

@@ -76,15 +76,19 @@ class ColumnComparison(_Term):
 
 
 def _is_spelled_otherwise(value: Value, types: list[ColumnType]) -> Sql:
-    """The test for text that has a digit but parses as none of the types, such as 12/31/2023.
+    """The SQL test for text that has a digit but parses as none of `types`, such as the date 12/31/2023.
 
-    Text without a digit is taken for a stray word, which is simply in no range.
+    Such text probably is a number or date in another format, so a condition cannot safely compare it. Text without a
+    digit is taken for a stray word, which simply does not meet the condition.
     """
     return all_of(is_unparsed(value, types), matches(value, r"\d")) if value.kind is Kind.TEXT else FALSE
 
 
 def _refusing_unreadable(unreadable: Sql, test: Sql) -> Sql:
-    """`test`, made to raise an error on `unreadable` rows. Leaving such rows out would let them pass unchecked."""
+    """A row condition's `test`, made to raise an error on the rows for which `unreadable` is true.
+
+    Treating those rows as not meeting the condition would let them pass unchecked.
+    """
     return test if unreadable is FALSE else sql("IF({}, {}, {})", unreadable, Refusal.DQ_TEXT_WITHOUT_ORDER.test, test)
 
 

@@ -1,7 +1,7 @@
 """The few forms of SQL that must be written differently for Sail to give Spark's answers.
 
-On Spark, each function here gives the ordinary form. The package `checks/sql/sail`, which rewrites users' own SQL,
-calls these functions too.
+A check calls these functions without knowing the engine, and gets the form for the one in use. The package
+`checks/sql/sail`, which rewrites users' own SQL, calls them too.
 """
 
 import re
@@ -41,7 +41,10 @@ _sail_zone: str | None = None
 
 @contextmanager
 def writing_for(sail_zone: str | None) -> Iterator[None]:
-    """Write SQL for a Sail session in this time zone, or for Spark if it is None."""
+    """Within this block, the functions of this module write SQL for Sail in the time zone `sail_zone`.
+
+    If `sail_zone` is None, they write SQL for Spark.
+    """
     global _sail_zone
     before, _sail_zone = _sail_zone, sail_zone
     try:
@@ -105,7 +108,10 @@ def as_string(value: Sql, type_name: str) -> Sql:
 
 
 def converted(value: Sql, source: str, target: str, function: str = "try_cast") -> Sql:
-    """A cast between the types with these names, by `try_cast` or `CAST`."""
+    """The SQL that casts `value` from the type named `source` to `target`, with Spark's result on Sail too.
+
+    `function` is "try_cast" or "CAST".
+    """
     template = f"{function}({{}} AS {target})"
     if not on_sail():
         return sql(template, value)
@@ -117,7 +123,8 @@ def converted(value: Sql, source: str, target: str, function: str = "try_cast") 
         return _within_zone_rules(sql("CAST({} AS TIMESTAMP_NTZ)", value), sql(template, value))
     elif source.startswith("decimal") and target in ("float", "double"):
         is_exact = target == "double" and sum(_digits(source)) <= _DIGITS_OF_A_DOUBLE
-        # Go through text unless the cast is exact: Sail's own cast from decimal to float rounds twice.
+        # Sail's own cast from decimal to floating point rounds twice, and can differ from Spark's. So the value is cast
+        # to text first, unless it has few enough digits for a double to keep them all.
         value = value if is_exact else sql("CAST({} AS STRING)", value)
     elif any(new < old for new, old in zip(_digits(target), _digits(source), strict=False)):
         return kept_cast(sql(template, value), target)
@@ -179,7 +186,10 @@ def _without_exponent(text: Sql) -> Sql:
 
 
 def extreme(function: str, number: Sql, type_name: str, aggregate: Callable[[str, Sql], Sql] | None = None) -> Sql:
-    """`min` or `max`, with NaN above every number. Sail's may pass over a NaN, or take it for the least value."""
+    """The SQL for the `min` or `max` of `number`, with NaN counted as above every number, as in Spark.
+
+    Sail's own `min` and `max` may skip a NaN, or take it for the least value.
+    """
     aggregate = aggregate or (lambda name, value: sql(f"{name}({{}})", value))
     if not on_sail():
         return aggregate(function, number)

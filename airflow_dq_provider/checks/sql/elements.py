@@ -1,7 +1,8 @@
 """The elements of arrays, which a column path such as `items[].price` stands for.
 
-A check builds its SQL on an `Element` as it would on a column. The engine takes a measure that holds an element on a
-frame with one row for each element. `on_any_element` turns a test of elements back into a test of the table's rows.
+A check builds its SQL on an `Element` as it would on a column. To count or aggregate such SQL, the engine explodes the
+array into a DataFrame with one row for each element. `on_any_element` turns a test of elements back into a test of the
+table's rows.
 """
 
 from collections.abc import Iterable, Iterator
@@ -22,7 +23,10 @@ S = TypeVar("S", bound=Sql)
 
 @dataclass(frozen=True)
 class Element(Computed):
-    """Each element of the array `args[0]`. That array may itself be a part of another array's element."""
+    """The SQL node that stands for each element of the array `args[0]`, as `tags[]` does for `tags`.
+
+    The array may itself lie inside an element of another array, as in `orders[].items[]`.
+    """
 
     @cached_property
     def text(self) -> str:
@@ -37,7 +41,10 @@ class Element(Computed):
 
     @property
     def index(self) -> Sql:
-        """The element's index from 0. It is NULL on the one row that the engine keeps for an empty array."""
+        """The element's index in its array, from 0.
+
+        When the engine explodes an empty array, it keeps one placeholder row, on which the index is NULL.
+        """
         return Sql(f"{self.text}_index", (self,))
 
 
@@ -46,20 +53,23 @@ class Member(Value):
 
 
 class IsElement(Sql):
-    """The test that a row of the engine's frame holds an element, and does not stand for an empty array."""
+    """The test that a row of an exploded array holds a real element, and is not an empty array's placeholder."""
 
 
 @dataclass(frozen=True)
 class RowNumber(Computed):
-    """A number that the elements of one row share, and that differs between rows. It may change from scan to scan."""
+    """An id of a table's row, which tells after exploding an array which elements came from the same row.
+
+    A row may get another id in the next scan.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class AnyElement(Computed):
-    """True on a row if `test` is true of any of the row's elements.
+    """True on a row if `test` is true of any element of the row's array.
 
-    This node is for a test that no SQL lambda can hold, because it needs a join, a window or a user's code. `args` are
-    the computed values of the row itself that the test uses.
+    This node is used in place of SQL's `exists` where the test needs a join, a window or a user's code, which a lambda
+    cannot hold. `args` are the row's id, and the computed columns that the test uses and that depend on no element.
     """
 
     test: Sql
@@ -72,9 +82,9 @@ def element_of(array: Value) -> Value:
 
 
 def elements_in(*trees: Sql) -> list[Element]:
-    """The elements that the trees use, from the outermost array to the innermost.
+    """The array elements that these SQL expressions refer to, from the outermost array to the innermost.
 
-    Raises RuleError if two of the arrays lie side by side, because nothing says which of their elements go together.
+    Raises RuleError if two of the arrays are not nested, because nothing says which of their elements go together.
     """
     found = list(dict.fromkeys(node for tree in trees for node in tree.walk() if isinstance(node, Element)))
     for outer, inner in pairwise(found):
@@ -91,7 +101,10 @@ def is_element(elements: Iterable[Element]) -> Sql:
 
 
 def require_within(elements: list[Element], tree: S, key: str) -> S:
-    """Return `tree`, which comes from the kwarg `key`, unless it uses an array that is not among `elements`."""
+    """Return the SQL `tree`, or raise RuleError if it uses the elements of an array other than `elements`.
+
+    `elements` are those that the rule judges. `key` names the kwarg that the SQL came from, for the error's message.
+    """
     if not set(elements).issuperset(node for node in tree.walk() if isinstance(node, Element)):
         raise RuleError(
             f"{key}: it names the elements of an array that the rule does not judge; name a column with one value "
@@ -101,7 +114,10 @@ def require_within(elements: list[Element], tree: S, key: str) -> S:
 
 
 def on_any_element(test: Sql) -> Sql:
-    """The test for the rows in which any element meets `test`. A test that uses no element is returned as it is."""
+    """Turn a test of array elements into a test of rows, which is true if any of a row's elements meets it.
+
+    A test that uses no array element is returned as it is.
+    """
     if not (elements := elements_in(test)):
         return test
     if any(isinstance(node, Computed) and not isinstance(node, Element) and elements_in(node) for node in test.walk()):
@@ -155,7 +171,10 @@ def within_its_array(value: Value) -> Sql:
 
 
 def _in_lambdas(template: str, arrays: list[Sql], elements: list[Element], body: Sql) -> Sql:
-    """Wrap `body` in one lambda for each array. The elements become the lambdas' variables."""
+    """Wrap `body` in nested calls such as `exists(array, element -> body)`, one for each of `arrays`.
+
+    `template` is the SQL of one call. Each of `elements` becomes the variable of its array's lambda.
+    """
     for array, element in zip(reversed(arrays), reversed(elements), strict=True):
         body = sql(template, array, element, body)
     return body.rewritten(lambda node: Sql(node.text) if isinstance(node, Element) else None)

@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime, timedelta
 EPOCH = datetime.fromtimestamp(0, UTC)
 MICROSECOND = timedelta(microseconds=1)
 
-# The calendar repeats every 400 years. So a date is moved by whole cycles into the years that Python can hold, and its
-# year is corrected afterwards.
+# The calendar repeats every 400 years. A date that Python cannot hold is therefore moved by whole cycles into the years
+# that it can hold, and the year is corrected afterwards.
 _CYCLE_YEARS = 400
 _CYCLE_MICROSECONDS = timedelta(days=146_097) // MICROSECOND
 
@@ -20,7 +20,7 @@ class FarMoment:
     # The time since 1970, in UTC or in local time. The difference of a few hours does not matter, because the value
     # lies outside the years 1 to 9999 and is only compared with bounds inside them.
     microseconds: int
-    text: str  # The moment in ISO 8601, which writes such years with a sign.
+    text: str  # The date or time in ISO 8601, such as +10000-01-01.
 
     def __str__(self) -> str:
         return self.text

@@ -24,8 +24,9 @@ from airflow_dq_provider.checks.sql.tree import Sql, listed, sql
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.errors import RuleError
 
-# A group's id is the bytes of each key's text in hexadecimal, joined by commas. Using bytes keeps apart two texts that
-# are not valid UTF-8, which would reach Python as the same string.
+# The id of one group of a `group_by`: its value in each grouping column, as the hexadecimal bytes of the value's text,
+# joined by commas. Using bytes keeps apart two texts that are not valid UTF-8, which would reach Python as the same
+# string.
 GroupId = str
 
 _NULL = "-"
@@ -34,7 +35,7 @@ _NULL = "-"
 @dataclass(frozen=True)
 class Grouping:
     keys: tuple[Value, ...]
-    names: tuple[str, ...] = field(compare=False)  # The name of each key, as the rule wrote it.
+    names: tuple[str, ...] = field(compare=False)  # Each key's column name, as the rule wrote it.
 
     @classmethod
     def of(cls, table: Table, names: Sequence[str]) -> Self:
@@ -43,7 +44,10 @@ class Grouping:
         return cls(tuple(_key(table, name) for name in in_order), in_order)
 
     def on(self, other: Table) -> "Grouping":
-        """The same grouping of another table, in which equal keys have equal ids."""
+        """The grouping of table `other` by the same columns, so that a group has the same id in both tables.
+
+        Raises RuleError if a column's types in the two tables are too different for that.
+        """
         there = Grouping.of(other, self.names)
         for ours, theirs in zip(self.keys, there.keys, strict=True):
             if (ours.kind, ours.type.scale) != (theirs.kind, theirs.type.scale):
@@ -55,19 +59,20 @@ class Grouping:
 
     @cached_property
     def columns(self) -> dict[Sql, Sql]:
-        """For each key, the hidden column that holds it during a scan."""
+        """Maps each grouping column's SQL to the hidden column that holds its value during a scan."""
         return {key: Sql(f"{HIDDEN_PREFIX}group_{place}") for place, key in enumerate(self.keys)}
 
     @cached_property
     def id(self) -> Sql:
-        """The id of a row's group."""
-        # A timestamp's text would be the same for the two instants that share a clock time when summer time ends.
+        """The SQL that computes the `GroupId` of the group that a row belongs to."""
+        # A timestamp is identified by its microseconds. Its text would be the same for the two instants that share a
+        # clock time when summer time ends.
         cells = (sql("unix_micros({})", key) if key.kind is Kind.TIMESTAMP else key for key in self.keys)
         parts = (sql("coalesce(hex(CAST(CAST({} AS STRING) AS BINARY)), {})", cell, _NULL) for cell in cells)
         return sql("concat_ws(',', {})", listed(parts))
 
     def key_of(self, group: GroupId, zone: ZoneInfo) -> dict[str, Any]:
-        """A group's value in each column, in JSON's types."""
+        """Decode a group's id into its value in each grouping column, such as `{"country": "DE"}`, in JSON's types."""
         parts = zip(self.names, self.keys, group.split(","), strict=True)
         return {name: None if part == _NULL else _read(part, key, zone) for name, key, part in parts}
 
@@ -93,9 +98,10 @@ class Grouping:
 
 @dataclass(frozen=True, kw_only=True)
 class GroupConstants(Computed):
-    """The array of texts that `rows_json` has for the group whose id is `args[0]`, or NULL if it has none.
+    """A lookup that gives each row the constants of its group, such as a threshold that differs by group.
 
-    `rows_json` is a JSON list of such arrays. Each starts with its group's id.
+    `rows_json` is a JSON list with one array of texts for each group, and each array starts with the group's id. The
+    value is the array whose id is `args[0]`, or NULL if there is none.
     """
 
     rows_json: str

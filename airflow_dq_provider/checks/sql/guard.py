@@ -11,7 +11,8 @@ from pydantic import AfterValidator, Field
 
 from airflow_dq_provider.common.sql_tokens import STRING, Token, tokens_of, with_lines_joined, words_of
 
-# The functions that can call into the JVM. IDENTIFIER is listed because it can spell the name of any of the others.
+# The SQL functions that a rule may not use, because they can call into the JVM. IDENTIFIER is listed because it can
+# spell the name of any of the others.
 _JVM_CALLS = "REFLECT|TRY_REFLECT|JAVA_METHOD|IDENTIFIER"
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "TABLE", "VALUES")
 _AFTER_A_COLUMN = ("=", "!=", "<", ">", ",", ")")
@@ -41,7 +42,8 @@ def check_query(text: str) -> str:
     words = words_of(tokens)
     if _runs_script(words):
         raise ValueError("may not run a script")
-    # Spark and sqlglot can disagree on where a nested comment ends, so any part of such a query might be code.
+    # Spark and sqlglot can disagree on where a nested comment ends, so any text in such a query might be code. The
+    # whole text is therefore searched for forbidden words, including what looks like a comment or a string.
     if _has_nested_comment(text, tokens) and (doubtful := re.search(f"{_JVM_CALLS}|USING", text.upper())):
         raise ValueError(f"may not hold both {doubtful[0]} and a comment inside a comment; remove the inner comment")
     if next(word for word in words if word != "(") not in _QUERY_STARTS:
@@ -50,10 +52,12 @@ def check_query(text: str) -> str:
 
 
 def _harmless_tokens(text: str) -> list[Token]:
-    if _VARIABLE.search(text):  # Spark fills in variables before it reads the SQL, so quotes do not protect them.
+    # Spark fills in `${...}` before it parses the SQL, so a variable is refused even inside quotes.
+    if _VARIABLE.search(text):
         raise ValueError("may not read variables or the environment with ${...}; use $PARAMETER")
     tokens = tokens_of(text)
-    if "$" in words_of(tokens):  # Spark 4 reads $$...$$ as one quoted text, and sqlglot does not.
+    # Spark 4 reads $$...$$ as one quoted text and sqlglot does not, so `$` could hide code from these checks.
+    if "$" in words_of(tokens):
         raise ValueError("may not hold a $ outside quotes; put text in 'quotes', and a name in `backticks`")
     if any(_CURLY_QUOTE.search(token.word) for token in tokens):
         raise ValueError("has a curly quote, as word processors type it; put text in 'straight quotes'")
@@ -65,7 +69,10 @@ def _harmless_tokens(text: str) -> list[Token]:
 
 
 def _has_subquery(words: list[str]) -> bool:
-    """Whether the words hold a subquery. On Spark 3.5, whose analyser allows subqueries, only this refuses them."""
+    """Whether an expression's tokens hold a subquery, which an expression in a rule may not have.
+
+    Spark 3.5's analyser allows subqueries, so on that version this test is the only one that refuses them.
+    """
     return any(
         (word == "SELECT" and before != ".")
         or (before == "(" and word in _QUERY_STARTS and after not in _AFTER_A_COLUMN)
@@ -74,9 +81,9 @@ def _has_subquery(words: list[str]) -> bool:
 
 
 def _runs_script(words: list[str]) -> bool:
-    """Whether the words hold USING 'command', with which TRANSFORM, MAP and REDUCE run a script.
+    """Whether the SQL's tokens hold USING 'command', with which TRANSFORM, MAP and REDUCE run a script.
 
-    Only the end of a word is compared, because Spark also finds USING in `1e+5USING`.
+    Only the end of a token is compared, because Spark also finds USING in `1e+5USING`.
     """
     return any(word.endswith("USING") and after == STRING for word, after in pairwise(words))
 

@@ -19,7 +19,9 @@ _FIRST_MICROSECOND, _LAST_MICROSECOND = (
     for end in (datetime.min, datetime.max)  # noqa: DTZ901
 )
 _DAY = 86_400_000_000
-_FAR = Decimal("1e400")  # Larger than any Spark number, yet small enough for quick exact arithmetic.
+# Huge numbers in a rule are capped at this. It is larger than any finite Spark number, yet small enough for quick exact
+# arithmetic.
+_FAR = Decimal("1e400")
 
 
 def read_number(given: object) -> Decimal | None:
@@ -61,8 +63,10 @@ def moment_at(count: int, zone: ZoneInfo) -> datetime | FarMoment:
 
 
 def steps(given: Decimal | date, column_type: ColumnType, zone: ZoneInfo) -> Fraction:
-    """A number or date, counted from zero in the type's smallest steps: ones, last decimal places, days or
-    microseconds.
+    """A number or date as a count of the column type's smallest unit: 1.25 is 125 for a decimal(9,2).
+
+    A date is counted in days since 1970, and a timestamp in microseconds. The count has a fractional part if the value
+    lies between two values of the type.
     """
     if isinstance(given, Decimal):
         return Fraction(max(-_FAR, min(given, _FAR))) * Fraction(10) ** column_type.scale
@@ -82,7 +86,10 @@ def step_limits(column_type: ColumnType) -> tuple[int, int]:
 
 
 def spelled(count: int, column_type: ColumnType) -> int | str:
-    """The Python value to put into the template from `spelling`, for the value that is `count` steps from zero."""
+    """Turn `count`, a value in its type's smallest unit, into the Python literal that goes into the SQL.
+
+    For a decimal(9,2), 125 gives "1.25". The template from `spelling` then gives the literal the column's type.
+    """
     if column_type.kind is Kind.DECIMAL:
         return f"{Decimal(f'{count}e{-column_type.scale}'):f}"
     if column_type.kind is Kind.LOCAL_TIMESTAMP:
@@ -91,7 +98,10 @@ def spelled(count: int, column_type: ColumnType) -> int | str:
 
 
 def spelling(column_type: ColumnType) -> str:
-    """The SQL template that turns a literal from `spelled` into a value of the type."""
+    """The SQL template that turns a number or text literal into a value of this type.
+
+    For a date it is `date_from_unix_date({})`. The literal to put into it comes from `spelled`.
+    """
     match column_type.kind:
         case Kind.INTEGER | Kind.TEXT | Kind.BOOLEAN:
             return "{}"

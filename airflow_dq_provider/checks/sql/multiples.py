@@ -17,9 +17,8 @@ def is_multiple(value: Value, step: Decimal) -> Sql:
         number = value.cast(DOUBLE)
         nearest = number.derived(DOUBLE, "(rint({0} * {2} / {1}) * {1} / {2})", above, below).cast(value.type)
         return all_of(sql("abs({}) < {}", number, math.inf), sql("{} = {}", nearest, value))
-    # A column with two decimal places holds only multiples of 0.01. So it is a multiple of the step 0.025 exactly if it
-    # is a multiple of 0.05, the least number that both divide. Using that number keeps the remainder exact, for
-    # integers too.
+    # The step is replaced by its least multiple that the column's decimal places can hold, which keeps the remainder
+    # exact. For example, a value with two decimal places is a multiple of 0.025 exactly if it is a multiple of 0.05.
     scale = value.type.scale
     units = (Fraction(step) * 10**scale).numerator
     if units == 1:

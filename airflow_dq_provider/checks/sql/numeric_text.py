@@ -6,7 +6,7 @@ from airflow_dq_provider.checks.sql.tree import Operand, Sql, only, present, sql
 
 
 def whole_digits(text: Value) -> Sql:
-    """The number of digits before the point, without leading zeros: 2 for 12.5.
+    """The SQL for how many digits a number in text has before the point, without leading zeros: 2 for 12.5.
 
     Below 1, it is minus the number of zeros that follow the point: 0 for 0.5, and -1 for 0.05 or 5e-2.
     """
@@ -35,7 +35,8 @@ def exact_key(number: Value) -> Sql:
         _key(-1, sql("-{}", size), mirrored),
         _key(1, size, digits),
     )
-    # Most values are positive whole numbers, whose key needs only one regular expression.
+    # A shortcut for the commonest values, positive whole numbers: their key is built without the regular expressions
+    # that the general `key` above needs.
     plain = _key(1, sql("CAST(length({}) AS DOUBLE)", text), sql("trim(TRAILING '0' FROM {})", text))
     return sql("IF({} RLIKE {}, {}, {})", text, regex(r"^[1-9]\d*\z"), plain, only(key, present(number.cast(DOUBLE))))
 

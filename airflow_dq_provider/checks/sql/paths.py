@@ -23,8 +23,8 @@ _IN_BACKTICKS = re.compile(r"`((?:[^`]|``)*)`")
 _EVERY = re.compile(r"\[\*?\]")
 _INDEX = re.compile(r"\[(\d{1,9})\]")
 _KEY = re.compile(r"""\['((?:[^']|'')*)'\]|\["((?:[^"]|"")*)"\]|\[(-?\d+)\]|\.`((?:[^`]|``)*)`|\.([^.\[`]+)""")
-# The quote character that each group of the pattern `_KEY` matches around a map's key. Inside the key, that character
-# is escaped by doubling it.
+# For each numbered group of the regex `_KEY`, the quote character that it expects around a map's key. Inside the key,
+# that character is escaped by doubling it.
 _QUOTE_OF_KEY = {1: "'", 2: '"', 4: "`"}
 
 
@@ -44,7 +44,7 @@ class Step:
 
 
 class Names:
-    """The columns of a table or the fields of a struct, to be found by a path."""
+    """An index of a table's columns, or of a struct's fields, in which a path such as `a.b[0]` can be looked up."""
 
     def __init__(self, fields: Iterable["StructField"], folded: Callable[[str], str], table_name: str) -> None:
         self._folded, self._table_name = folded, table_name
@@ -53,7 +53,7 @@ class Names:
             self._fields.setdefault(folded(each.name), []).append(each)
 
     def find(self, path: str) -> list[Step] | None:
-        """The steps of a path, or None if it leads nowhere.
+        """Resolve a path such as `a.b[0]` into one `Step` for each field, index or key. None if there is no such path.
 
         For `a.b`, a column that is named "a.b" is preferred to the field `b` of a struct `a`.
         """
@@ -72,7 +72,10 @@ class Names:
         return None
 
     def _inside(self, data_type: Any, rest: str) -> list[Step] | None:
-        """The steps that `rest`, the remainder of a path, takes from a value of `data_type`."""
+        """Resolve `rest`, the end of a path such as `.b[0]`, inside a value of `data_type`.
+
+        Returns one `Step` for each field, index or key, or None if the type has no such value inside it.
+        """
         if not rest:
             return []
         kind = data_type.typeName()
@@ -100,7 +103,10 @@ class Names:
 
 
 def _names_at_start(path: str) -> Iterator[tuple[str, str]]:
-    """Each way to split a path into a first name and the rest, in the order in which they are tried."""
+    """Each way to split a path into a first name and the rest, in the order in which they are tried.
+
+    For `a.b` they are ("a.b", "") and then ("a", ".b"), because a column's name may itself hold a dot.
+    """
     yield path, ""
     for separator in re.finditer(r"[.\[]", path):
         yield path[: separator.start()], path[separator.start() :]
@@ -123,7 +129,10 @@ def _can_be_key(key: str, key_type: ColumnType) -> bool:
 
 
 def spellings_of(name: str) -> list[str]:
-    """The names that a top-level column may have if a rule calls it `name`, which may be in backticks."""
+    """The names that a top-level column may have if a rule calls it `name`.
+
+    They are `name` itself and, if it is in backticks, the text inside them.
+    """
     return [first for first, rest in _names_at_start(name) if not rest]
 
 

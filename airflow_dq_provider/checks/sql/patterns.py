@@ -15,15 +15,16 @@ from airflow_dq_provider.checks.sql.rust_regex import leading_lookaheads
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, listed, literal, sql
 from airflow_dq_provider.common.errors import RuleError
 
-# Rules' patterns are Java's, but are tried early with Python's parser. These are its error messages for mistakes that
-# Java refuses too. A bad character range counts only between two plain characters, as in `[z-a]`.
+# A rule's regex is in Java's syntax, but is validated with Python's parser before Spark starts. This matches Python's
+# error messages for the mistakes that Java refuses too. A bad character range counts only between two plain characters,
+# as in `[z-a]`.
 _FAULTS_IN_JAVA_TOO = re.compile(
     r"unterminated character set|missing \), unterminated|unbalanced paren|nothing to repeat"
     r"|bad character range .-.$|min repeat greater than max|bad escape \(end of pattern"
 )
 _READ_OTHERWISE_BY_JAVA = re.compile(r"\\[Qc0]|\(\?[a-zA-Z-]*x|\[[^\]]*\[|[\^$bB][*+?{]|^\{")
-# On text of more bytes than this, the simplified patterns of `_matches_long_text` are tried only if they start with an
-# anchor. Without one they are tried from each character, which can take quadratic time.
+# The most bytes of text on which `_matches_long_text` tries its simplified versions of a regex that does not start with
+# an anchor such as `^`. Such a regex is tried from each character, which can take quadratic time.
 _LONGEST_TO_SEARCH = 20_000
 _MOST_MARKERS = 4
 
@@ -47,7 +48,8 @@ def matches(value: Value, regex: str) -> Sql:
         raise RuleError("regex: it is too long or too deeply nested for Java's stack; split it into a regex_list")
     if not shape.loops:
         return Pattern("({} RLIKE {})", (text, literal(regex)), regex=regex)
-    # `octet_length` is cheap because Spark stores it, and no text has more characters than bytes.
+    # Text that is long enough to overflow Java's stack gets a safer test. Its length is taken in bytes, because Spark
+    # stores that number, and no text has more characters than bytes.
     template = f"IF(octet_length({{0}}) > {shape.safe_length}, {{2}}, {{0}} RLIKE {{1}})"
     return Pattern(template, (text, literal(regex), _matches_long_text(text, regex, shape)), regex=regex)
 
@@ -62,12 +64,12 @@ def _matches_on_sail(text: Value, regex: str) -> Sql:
 
 
 def _matches_long_text(text: Value, regex: str, shape: Shape) -> Sql:
-    """The test for text that is long enough for the regular expression to overflow Java's stack.
+    """The SQL test that a regex matches text which is so long that matching could overflow Java's stack.
 
     Two simplified patterns that cannot overflow it are tried first: matching `shape.narrow` proves a match, and not
-    matching `shape.wide` rules one out. They are left out if `shape` does not trust them, and for an unanchored pattern
-    on text of more than `_LONGEST_TO_SEARCH` bytes. If they do not decide, the real pattern runs, provided that its
-    groups cannot repeat too often in this text. If they can, the rule ends with an error.
+    matching `shape.wide` rules one out. They are skipped if this regex has no reliable simplification, and for an
+    unanchored regex on text of more than `_LONGEST_TO_SEARCH` bytes. If they do not decide, the real regex runs,
+    provided that its groups cannot repeat too often in this text. If they can, the rule ends with an error.
     """
     calls = (sql("{} * {}", loop.calls, _most_passes(text, loop)) for loop in shape.loops)
     has_room = sql("aggregate(array({}), 0L, (a, b) -> a + b) <= {}", listed(calls), MOST_CALLS - shape.calls)
@@ -90,7 +92,8 @@ def _most_passes(text: Value, loop: Loop) -> Sql:
 
 def is_like(value: Value, pattern: str, escape: str | None) -> Sql:
     """The SQL test that a value matches a LIKE pattern. If `escape` is None, even a backslash is a plain character."""
-    if 2 * (pattern.count("_") + pattern.count("%")) > MOST_CALLS:  # Spark runs LIKE as a regular expression.
+    # Spark runs LIKE as a Java regular expression, so too many wildcards would overflow Java's stack.
+    if 2 * (pattern.count("_") + pattern.count("%")) > MOST_CALLS:
         raise RuleError(f"like_pattern: it has more than {MOST_CALLS // 2:,} wildcards; shorten it")
     escaped = f"{re.escape(escape)}(.?)" if escape else "(?!)(.)"
 

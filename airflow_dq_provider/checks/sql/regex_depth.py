@@ -29,12 +29,12 @@ _PLAIN_GROUP = re.compile(r"\((?:\?:|\?<\w+>)?")
 
 @dataclass(frozen=True)
 class Loop:
-    """A repetition that takes more of the stack with each pass."""
+    """A repeated part of a regex, such as `(a|b)*`, that takes more of Java's stack each time that it repeats."""
 
-    calls: int  # The nested Java calls that each pass adds.
-    shortest: int  # The fewest characters that a pass takes.
-    # Patterns of one character that each pass must match, such as the comma in `(\w+,)*`. A text cannot have more
-    # passes than it has such characters.
+    calls: int  # The nested Java calls that each repetition adds.
+    shortest: int  # The fewest characters of text that one repetition matches.
+    # Patterns of one character that every repetition must match, such as the comma in `(\w+,)*`. Counting those
+    # characters in a text gives an upper limit on the number of repetitions.
     markers: tuple[str, ...]
 
 
@@ -46,17 +46,18 @@ class Shape:
     # matches `narrow` surely matches the real pattern, and text that does not match `wide` surely does not.
     narrow: str
     wide: str
-    has_stand_ins: bool = True  # False if `narrow` and `wide` cannot be trusted.
-    calls: int = 1  # The nested Java calls of a match that passes once through each loop.
+    has_stand_ins: bool = True  # False if the simplified patterns `narrow` and `wide` may give wrong answers.
+    calls: int = 1  # The depth of Java calls that a match needs if each of `loops` repeats just once.
     shortest: int = 0  # The fewest characters that a match takes.
-    members: tuple[str, ...] = ()  # The members of a character class that covers every character the part can match.
+    # The items of a character class, such as `\d`, that together cover every character that this regex can match.
+    members: tuple[str, ...] = ()
     is_one_character: bool = False
     markers: tuple[str, ...] = ()
     loops: tuple[Loop, ...] = ()
 
     @property
     def safe_length(self) -> float:
-        """Text of up to this many characters cannot overflow the stack."""
+        """The most characters that a text can have without any risk that matching it overflows Java's stack."""
         spare = MOST_CALLS - self.calls
         lengths = (spare * max(loop.shortest, 1) // loop.calls for loop in self.loops)
         return min(lengths, default=math.inf) if spare > 0 else 0
@@ -64,12 +65,17 @@ class Shape:
 
 @lru_cache(maxsize=1024)
 def shape_of(regex: str) -> Shape:
-    """Analyse a regular expression. A malformed one raises nothing here, and is left for Java to refuse."""
+    """Work out how much of Java's stack a regex needs, and build simplified versions of it for long text.
+
+    A malformed regex raises nothing here, and is left for Java to refuse.
+    """
     flags = regex[: _LEADING_FLAGS.match(regex).end()]  # type: ignore[union-attr]
     body = regex.removeprefix(flags)
-    if re.search(r"\(\?[a-zA-Z]*x", body):  # Under the flag x, Java ignores spaces and comments.
+    # Under the flag x, Java ignores spaces and comments in a regex, so they are removed before the analysis.
+    if re.search(r"\(\?[a-zA-Z]*x", body):
         body = re.sub(r"(\\.)|#.*|\s", lambda found: found[1] or "", body)
-    groups: list[tuple[str, list[list[Shape]]]] = [("", [[]])]  # Each open group, with its alternatives so far.
+    # A stack of the groups that are still open: each one's opening token, and its `|` alternatives so far.
+    groups: list[tuple[str, list[list[Shape]]]] = [("", [[]])]
     for token in regex_tokens(body):
         parts = groups[-1][1][-1]
         if token == "|":
@@ -102,7 +108,9 @@ def regex_tokens(regex: str) -> Iterator[str]:
 def _atom(token: str, flags: str) -> Shape:
     if token in ("^", "$") or re.match(r"\\[bBAzZG]", token):
         return Shape(token, token)
-    if re.match(r"\(.|\\[1-9kQ]", token):  # The token sets flags, refers back to a group, or starts quoted text (\Q).
+    # The token sets flags, refers back to a group, or starts quoted text (\Q). A regex with such a token cannot be
+    # simplified reliably.
+    if re.match(r"\(.|\\[1-9kQ]", token):
         return Shape(token, token, has_stand_ins=False, members=(_ANY,))
     if token in (r"\R", r"\X"):
         return Shape(token, token, shortest=1, members=(_ANY,))
@@ -130,13 +138,17 @@ def _group(opening: str, alternatives: list[list[Shape]]) -> Shape:
     )
     if not opening or _PLAIN_GROUP.fullmatch(opening):
         return group
-    # A look-around, atomic group or group with its own flags may match differently once a loop in it is replaced.
+    # The group is a look-around, is atomic or has its own flags. Simplifying a repetition inside it could change what
+    # it matches, so the simplified patterns are not trusted then. With its own flags, they never are.
     has_stand_ins = group.has_stand_ins and not loops and opening[-1] != ":"
     return replace(group, has_stand_ins=has_stand_ins, shortest=0, is_one_character=False, markers=())
 
 
 def _calls_in_turn(parts: list[Shape]) -> int:
-    """The nested calls that Java needs to match the parts in a row. A run of plain characters takes only one call."""
+    """The depth of Java calls needed to match these consecutive pieces of a regex.
+
+    A run of plain characters, such as `abc`, takes only one call.
+    """
     is_letter = [len(part.narrow) == 1 and part.narrow not in ".^$" for part in parts]
     follows_letter = [False, *is_letter]
     return sum(part.calls for place, part in enumerate(parts) if not (is_letter[place] and follows_letter[place]))
@@ -168,6 +180,7 @@ def _repeated(part: Shape, quantifier: re.Match[str]) -> Shape:
     # A class with an upper limit, as in `[ab]{1,5000}`, adds calls only where the text switches between ordinary
     # characters and those above U+FFFF, such as emoji.
     loop = Loop(2, 1, (_BEYOND_16_BITS,)) if is_class else Loop(part.calls, part.shortest, part.markers)
-    # Java may end a loop with one more pass that matches no characters, and that pass uses the stack too.
+    # If the repeated part can match empty text, Java may end with one more repetition that matches nothing. That one
+    # uses the stack too, so the calls are doubled.
     calls = repeated.calls if part.shortest else 2 * repeated.calls
     return replace(repeated, narrow=narrow, wide=wide, calls=calls, loops=(*part.loops, loop))

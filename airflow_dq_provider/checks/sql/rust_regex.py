@@ -10,7 +10,8 @@ from functools import lru_cache
 from airflow_dq_provider.checks.sql.regex_depth import ESCAPE, QUANTIFIER, regex_tokens
 
 _LINE_ENDS = r"\n\r\x85\x{2028}\x{2029}"
-# Java's `$` also matches before a last line break, though not in the middle of \r\n.
+# Java's `$` in Rust's syntax. It matches at the end of the text, and also before a last line break, though not in the
+# middle of \r\n.
 _END = r"(?:(?mR:$)(?:\r\n|[\r\n])?|[\x85\x{2028}\x{2029}])\z"
 _ANCHORS = {"^": r"\A", r"\A": r"\A", r"\z": r"\z", r"\b": r"(?-u:\b)"}
 _CLASSES = {
@@ -133,7 +134,10 @@ def _letter(character: str, flags: set[str]) -> str:
 
 
 def _range(low: str, high: str, flags: set[str]) -> str:
-    """The members of a class from `low` to `high`. Java's flag `i` alone ignores the case of ASCII letters only."""
+    """The characters from `low` to `high`, written for the inside of a character class in Rust's syntax.
+
+    Under the flag `i`, the other case of each letter is added. As in Java, that flag alone affects only ASCII letters.
+    """
     members = _spelled(low) if low == high else f"{_spelled(low)}-{_spelled(high)}"
     if "i" not in flags:
         return members
@@ -151,7 +155,11 @@ def _spelled(character: str) -> str:
 
 
 def leading_lookaheads(java: str) -> list[tuple[str, bool]]:
-    """Split `^(?=a)(?!b)c` into patterns without lookahead, each with whether it must match or must not."""
+    """Split a regex that starts with lookaheads, which Rust lacks, into (pattern, whether it must match) pairs.
+
+    For `^(?=a)(?!b)c`, text must match `^a`, must not match `^b`, and must match `^c`. Any other regex is returned
+    whole, as the only pair.
+    """
     start = re.match(r"(?:\(\?[is]+\))*\^", java)
     found: list[tuple[str, bool]] = []
     rest, depth = "", 0

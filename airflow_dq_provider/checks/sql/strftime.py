@@ -1,4 +1,4 @@
-"""Python's `strptime` as Spark functions, for the directives that nearly every format is made of."""
+"""Testing text against a Python `strptime` format in Spark SQL, for common directives such as %Y and %d."""
 
 import re
 

@@ -23,18 +23,21 @@ _LIKE_A_NAME = re.compile(r"[^\W\d][\w ]*")
 
 @dataclass(frozen=True)
 class FileSchema:
-    """The columns that some of a table's files have."""
+    """A group of a table's files, and the schema that those files share."""
 
     files: tuple[str, ...]  # The files' URLs.
     schema: "StructType"
 
 
 class Detail(Enum):
-    """How much of the files' schemas a check needs. Finding the types of a CSV or JSON file means reading its rows."""
+    """How much a check needs to know of each file's schema: only the column names, or the types too.
+
+    Types cost more, because finding those of a CSV or JSON file means reading its rows.
+    """
 
     NAMES = auto()
-    TYPES = auto()  # Types are widened across files: whole numbers in one text file may count as doubles.
-    TYPES_OF_EACH_ALONE = auto()  # Each text file's types are inferred from that file alone.
+    TYPES = auto()  # Names and types. A CSV or JSON file's integers may count as doubles if another file has doubles.
+    TYPES_OF_EACH_ALONE = auto()  # Names and types, with each CSV or JSON file's types inferred from it alone.
 
 
 FileSchemas = Callable[[Detail], Sequence[FileSchema]]
@@ -56,20 +59,25 @@ class Table:
     schema: "StructType"
     settings: Settings
     reference_date: datetime
-    other: Callable[[str], "Table"]  # Finds another table by name, cut to the run's partition if it has one.
+    # Finds another table by name. If the run checks one partition of that table, only that partition is read.
+    other: Callable[[str], "Table"]
     whole: Callable[[str], "Table"]  # Finds another table by name, with all of its partitions.
     # A function that opens this table with all its partitions. It returns None if the rule already reads the whole
     # table.
     all_partitions: Callable[[], AllPartitions | None] = lambda: None
-    # For each column whose type was guessed, the name of the column that holds its original text.
+    # For each column whose type was guessed from a file's text, the name of the column that keeps the original text.
     as_written: Mapping[str, str] = field(default_factory=dict)
     types_are_guessed: bool = False  # The rows are from CSV or JSON files, which declare no types.
     missing_column_hint: str = ""  # Advice that is added to the error about a missing column.
-    names_may_be_cells: bool = False  # The column names are a CSV's first line, which is data if the header was lost.
-    # Like `schema`, but with a decimal type for each column that is reported as a double and yet read as a decimal, so
-    # that checks see the file's exact digits.
+    # True if the column names come from a CSV file's first line. That line is data if the header was lost, so messages
+    # must take care not to quote the names.
+    names_may_be_cells: bool = False
+    # The schema by which rows are really read. It differs from `schema` where a column is shown to users as a double
+    # but is read as a decimal, so that checks see the file's exact digits.
     exact_schema: "StructType | None" = None
-    file_schemas: FileSchemas | None = None  # Set if the table's files may have other columns than `schema`.
+    # A function that lists the schemas of the table's individual files. It is set only if they may differ from
+    # `schema`.
+    file_schemas: FileSchemas | None = None
     # The error message for each column that no rule can use: its type differs between files, or Spark lacks it.
     mixed_columns: Mapping[str, str] = field(default_factory=dict)
     is_blank: bool = False  # The table has no rows and no known columns, so any column name is accepted.
@@ -104,7 +112,10 @@ class Table:
         return 2 * found >= len(wanted) and (found > 1 or all(map(_LIKE_A_NAME.fullmatch, self.column_names)))
 
     def find(self, name: str) -> list[Step] | None:
-        """The steps that lead to a column or to a value inside it, or None if the table has no such path."""
+        """Resolve a column's name, or a path such as `items[].price`, into a `Step` for each field, index or key.
+
+        Returns None if the table has no such path.
+        """
         return self._names.find(name)
 
     def steps_to(self, name: str) -> list[Step]:
@@ -115,7 +126,8 @@ class Table:
     def _remedy_for(self, name: str) -> str:
         starts = (name[:end] for end in reversed(range(1, len(name))) if name[end] in ".[")
         if inside := next(((start, steps) for start in starts if (steps := self.find(start))), None):
-            # The keys of a JSON object can be data, so a field is named only if the rule nearly spells it.
+            # The start of the path exists, so the mistake is in a nested field. The message does not list the fields,
+            # because a JSON object's keys can be data. It suggests a field only if the rule nearly spells it.
             start, found = inside[0], inside[1][-1].data_type
             while found.typeName() == "array":
                 found = found.elementType  # type: ignore[attr-defined]
@@ -126,7 +138,10 @@ class Table:
         return near or self.missing_column_hint or "; correct the name"
 
     def column(self, name: str) -> Value:
-        """The value that a rule means by `name`. For a path through an array, it is the value in each element."""
+        """The SQL value of the column or path `name`. Raises RuleError if it is missing or cannot be used.
+
+        For a path through an array, such as `items[].price`, it stands for the value in each element.
+        """
         if self.is_blank:
             return Field("CAST(NULL AS STRING)", type=STRING, label=f"column {name!r}", path=(name,))
         steps = self.steps_to(name)
@@ -135,7 +150,7 @@ class Table:
         return value_at(self._exact_names.find(name) or steps, f"column {name!r}")
 
     def plain_column(self, name: str) -> Field:
-        """A column or a struct's field, for a use in which a value inside an array or a map has no meaning."""
+        """Like `column`, but only for a column or a struct's field. A path into an array or a map raises RuleError."""
         if not isinstance(column := self.column(name), Field):
             raise RuleError(f"{column.label} is inside an array or a map; name a column, or a field of a struct")
         return column
@@ -154,7 +169,10 @@ class Table:
         return any(step.move is Move.EVERY for step in self.find(name) or ())
 
     def written(self, name: str) -> Value:
-        """The column as its file spells it, if its type was only guessed, so that `007` stays three characters."""
+        """The column's original text if its type was guessed from a file, so that `007` stays three characters.
+
+        Any other column is returned in the type that `schema` gives it.
+        """
         column = self.column(name)
         if isinstance(column, Field) and (text_column := self.as_written.get(column.path[0])):
             return Field(quoted(text_column), type=STRING, label=column.label, path=(text_column,))

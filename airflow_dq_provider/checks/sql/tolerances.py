@@ -25,7 +25,7 @@ _FOR_TEXT = ColumnType.decimal(MOST_DIGITS, MOST_PLACES)
 
 
 class Distance:
-    """How far apart the values of two columns are. Times are apart by a number of seconds."""
+    """Builds the SQL that tests how far apart the values of two columns are. For times, the unit is seconds."""
 
     def __init__(self, a: Value, b: Value) -> None:
         kinds = {a.kind, b.kind}
@@ -38,7 +38,10 @@ class Distance:
 
     @property
     def numbers(self) -> tuple[Sql, Sql]:
-        """Both values as numbers of one type. A value that does not parse or does not fit becomes NULL."""
+        """The SQL for the two columns as numbers of one type, with times as microseconds.
+
+        A value that does not parse or does not fit becomes NULL.
+        """
         a, b = map(self._number, self._columns)
         return a, b
 
@@ -52,7 +55,10 @@ class Distance:
         return a, b
 
     def is_within(self, tolerance: Decimal, a: Sql, b: Sql) -> Sql:
-        """The SQL test that `a` and `b`, which hold the values of `numbers`, are at most `tolerance` apart."""
+        """The SQL test that `a` and `b` are at most `tolerance` apart.
+
+        They must hold the two columns' values as the property `numbers` converts them.
+        """
         if self._are_floats:
             # 1.01 - 1.00 is a little over 0.01 in floating point, so the rounding of both numbers is allowed for.
             rounding = 2.0**-24 if any(each.type == FLOAT for each in self._columns) else 2.0**-53
@@ -67,7 +73,9 @@ class Distance:
         digits = f"DECIMAL({len(whole + places)}, {len(places)})"
         ends = [Sql(f"CAST('{sign}{whole}.{places}0' AS {digits})") for sign in ("-", "")]
 
-        def is_small(number: Sql) -> Sql:  # Spark's `abs` rounds a decimal to 34 digits.
+        def is_small(number: Sql) -> Sql:
+            # Whether the number is within the tolerance of zero. `abs` is avoided, because Spark's rounds a decimal to
+            # 34 digits.
             return sql("({0} >= {1} AND {0} <= {2})", number, *ends)
 
         # Subtracting numbers of opposite signs could overflow, unless both are small enough to be within the tolerance.

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 _LONGEST_CHAIN = 16
-_PLAIN_TEXT = re.compile(r"[ !#%&(-\[\]-~]*")  # Printable ASCII, except the four characters ' " $ and \.
+# Matches text that is safe to put between quotes as it is: printable ASCII, except ' " $ and \.
+_PLAIN_TEXT = re.compile(r"[ !#%&(-\[\]-~]*")
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class Sql:
         yield self
 
     def rewritten(self, change: Callable[["Sql"], "Sql | None"]) -> "Sql":
-        """The tree with nodes replaced by what `change` returns for them.
+        """A copy of the tree in which each node is replaced by what `change` returns for it, from the root down.
 
-        Where it returns None, the children are tried.
+        If `change` returns None, the node is kept and its children are rewritten in the same way.
         """
         if (changed := change(self)) is not None:
             return changed
@@ -135,7 +136,7 @@ def present(value: Sql) -> Sql:
 
 
 def only(value: Sql, where: Sql) -> Sql:
-    """The value on the rows of `where` and NULL on the others, which aggregates skip."""
+    """The SQL for `value` on rows for which `where` is true, and NULL on the others, so that aggregates skip them."""
     return value if where is TRUE else sql("IF({}, {}, NULL)", where, value)
 
 
@@ -149,7 +150,10 @@ def _joined(node: type[Sql], operator: str, tests: tuple[Sql, ...], neutral: Sql
 
 
 def _chain(operator: str, length: int) -> str:
-    """The template that joins this many tests. A long chain is bracketed in halves, or it overflows Sail's stack."""
+    """The SQL template that joins `length` tests with `operator`, such as `({} AND {} AND {})`.
+
+    A long chain is split into bracketed halves, because it would otherwise overflow Sail's stack.
+    """
     if length <= _LONGEST_CHAIN:
         return f"({operator.join(['{}'] * length)})"
     return f"({_chain(operator, length // 2)}{operator}{_chain(operator, length - length // 2)})"

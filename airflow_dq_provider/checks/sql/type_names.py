@@ -13,13 +13,16 @@ _SPELLINGS = {
     r" ?([<>(),:]) ?": r"\1",
     r"\b(decimal|dec|numeric)\((\d+)\)": r"decimal(\2,0)",
     r"`([^`]*)`[: ]": r"\1:",
-    # In a struct, a space may stand for the colon after a field's name.
+    # In a struct, a space may stand for the colon after a field's name: `struct<a int>` becomes `struct<a:int>`.
     r"(?<=[<,])(\w+) (?!(?:collate|year|month|day|hour|minute|second)\b)": r"\1:",
 }
 
 
 def is_named(name: str, actual: str) -> bool:
-    """Whether a rule's `name` is the type `actual`. A bare `decimal`, `array` or `interval` is any of its kind."""
+    """Whether the type name that a rule gives, `name`, means the column's type `actual`.
+
+    A name without parameters, such as `decimal`, `array` or `interval`, matches every type of that kind.
+    """
     found = _canonical(actual)
     return _canonical(name) in (found, re.split("[(< ]", found)[0])
 

@@ -1,4 +1,4 @@
-"""The SQL and the Spark columns that users write, in the form that the run's engine is given."""
+"""Preparing the SQL and the pyspark Columns that users write for the engine in use, Spark or Sail."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -23,7 +23,10 @@ _INFIX = ("and", "or", "+", "-", "*", "/", "%", "==", "=", "!=", "<", "<=", ">",
 
 
 def expression(text: str, key: str, table: Table, *where: Sql, values: Sequence[Value] = ()) -> Expression:
-    """The SQL in a rule's kwarg `key`, to be evaluated on the rows of `where`."""
+    """The SQL node for an expression that a user wrote in a rule, to be evaluated on the rows of `where`.
+
+    `key` names the kwarg that holds `text`, for error messages.
+    """
     try:
         source = for_engine(text, table.exact_schema or table.schema, table.settings, values)
     except RuleError as error:
@@ -42,7 +45,11 @@ def term(text: str, key: str, table: Table, where: Sql) -> Value | Term:
 
 
 def custom(column: "Column", identity: str, table: Table, values: Sequence[Value], *where: Sql) -> Custom | Expression:
-    """A column that a user's own check built from `values`, to be evaluated on the rows of `where`."""
+    """The SQL node for a pyspark Column that a user's own check built from the columns `values`.
+
+    It is evaluated only on the rows for which `where` is true. On Sail, the Column is turned into SQL text and
+    rewritten like any other SQL of a user's.
+    """
     if not dialect.on_sail():
         return Custom(args=where, identity=identity, build=lambda: column)
     text = _as_sql(column._expr)
@@ -108,7 +115,8 @@ def _as_sql(node: Any) -> str:
 
 def _as_literal(node: Any) -> str:
     value, type_name = node._value, node._dataType.simpleString()
-    if type_name in ("date", "timestamp"):  # The client holds these as days and microseconds since 1970.
+    # Spark Connect's client holds a date as days since 1970, and a timestamp as microseconds since 1970.
+    if type_name in ("date", "timestamp"):
         return f"(DATE '1970-01-01' + {value})" if type_name == "date" else f"timestamp_micros({value})"
     if isinstance(value, str):
         return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"

@@ -1,4 +1,4 @@
-"""A rule's set of values, read in a column's type."""
+"""Testing a column against the values that a rule lists, after converting them to the column's type."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,8 @@ from airflow_dq_provider.checks.sql.comparisons import with_one_nan
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, is_null, literal, present, untrue
 from airflow_dq_provider.common.errors import RuleError
 
-# One value of a rule's set, ready to be put into the SQL template from `literals.spelling`. It may be a bool.
+# One value of a rule's `value_set`, converted to the Python literal that goes into the SQL, such as days since 1970 for
+# a date. It may also be a bool, which Python counts as an int.
 Member = int | str
 
 NULL_WORDS = ["NA", "N/A", "n/a", "NULL", "null", "None", "\\N", ""]
@@ -79,7 +80,10 @@ def is_unparsed(text: Value, types: Iterable[ColumnType] = (DOUBLE, TIMESTAMP)) 
 
 
 def among_pairs(a: Value, b: Value, given: list[list[Any]], zone: ZoneInfo) -> Sql:
-    """The SQL test that (a, b) is a given pair. A pair with a value that its column cannot hold matches no row."""
+    """The SQL test that a row's values of `a` and `b` are one of the pairs in `given`.
+
+    A pair with a value that its column cannot hold, such as 1.5 for an integer column, matches no row.
+    """
     sides = [read_members(value, [pair[place] for pair in given], zone) for place, value in enumerate((a, b))]
     read = zip(zip(*sides, strict=True), given, strict=True)
     pairs = tuple(dict.fromkeys(pair for pair, raw in read if pair.count(None) == raw.count(None)))
@@ -88,7 +92,10 @@ def among_pairs(a: Value, b: Value, given: list[list[Any]], zone: ZoneInfo) -> S
 
 
 def _literal_type(value: Value) -> str:
-    """The type to cast a member to. Text keeps its collation, but Spark cannot cast to CHAR, VARCHAR or VOID."""
+    """The SQL type to which a rule's listed values are cast before they are compared with this column.
+
+    It is the column's own type, with any collation. CHAR, VARCHAR and VOID give STRING, as Spark cannot cast to them.
+    """
     return "string" if value.kind is Kind.TEXT and not value.type.name.startswith("string") else value.type.name
 
 

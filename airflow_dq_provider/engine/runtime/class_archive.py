@@ -21,20 +21,23 @@ def archive_flags(*, may_save: bool) -> list[str]:
     Among the runs that set `may_save`, the first with a given Java and Spark only leaves a marker file, and the second
     saves the archive. A stale archive does no harm, because the JVM ignores an archive that does not match it.
     """
-    # Spark starts without an archive if there is no writable cache folder, or pyspark was not installed by pip.
+    # If anything here fails, as with no writable cache folder or a pyspark that pip did not install, Spark simply
+    # starts without an archive.
     with suppress(OSError, RuntimeError, ImportError):
         spark, jars = distribution("pyspark"), _jars()
         java = Path(which(f"{os.environ['JAVA_HOME']}/bin/java" if os.environ.get("JAVA_HOME") else "java") or "")
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "airflow-dq-provider")
-        # There is one archive for each install and order of the class path. A new Java or Spark overwrites it.
+        # The archive's name depends on the folder of Spark's jars and on SPARK_CONF_DIR being set, which changes the
+        # class path. It does not depend on versions, so a new Java or Spark overwrites the old archive.
         archive = folder / f"{digest([str(jars), 'SPARK_CONF_DIR' in os.environ])}.jsa"
         versions = digest([spark.version, jars.stat().st_mtime, str(java.resolve()), java.stat().st_mtime])
         seen, saved = (archive.with_suffix(f".{versions}.{state}") for state in ("seen", "saved"))
         if saved.exists() and archive.exists():
             return [f'"-XX:SharedArchiveFile={archive}"']
         if may_save and saved.exists():
-            # Another run began to save the archive not long ago. It is either still going, or was killed before its JVM
-            # could write the file.
+            # Another run began to save the archive, but there is no file yet. That run is either still going, or was
+            # killed before its JVM wrote the file. After a long wait, the marker is reset so that a later run tries
+            # again.
             if time.time() - saved.stat().st_mtime > _SAVE_AGAIN_SECONDS:
                 saved.rename(seen)
         elif may_save and not seen.exists():
@@ -68,7 +71,8 @@ def jars_first() -> dict[str, str]:
     By default SPARK_CONF_DIR comes before the jars. Java then cannot archive their classes, because it archives nothing
     that follows a non-empty folder on the class path.
     """
-    if "SPARK_HOME" in os.environ:  # The jars of SPARK_HOME may differ from those of the pyspark package.
+    # The option is not set, because the jars in SPARK_HOME may differ from those of the pyspark package.
+    if "SPARK_HOME" in os.environ:
         return {}
     return {"spark.driver.defaultExtraClassPath": str(_jars() / "*")}
 

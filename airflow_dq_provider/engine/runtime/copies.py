@@ -1,4 +1,4 @@
-"""Reading a frame's rows once, into a copy that later actions use."""
+"""Reading a DataFrame's rows once, into a copy that later Spark actions use."""
 
 from typing import Any
 from uuid import uuid4
@@ -13,7 +13,7 @@ from airflow_dq_provider.engine.runtime.setup_faults import NO_CHECKPOINTS
 # A Sail server may have no folder in which to keep a copy of a table. The rows are then fetched into this process and
 # sent back, and this is the most rows for which that is done.
 MOST_ROWS_BY_CLIENT = 1_000_000
-_MESSAGE_BYTES = 32 * 2**20  # Spark Connect refuses a message of over 128 MiB.
+_MESSAGE_BYTES = 32 * 2**20  # Rows are sent in pieces of this size, as Spark Connect refuses over 128 MiB.
 
 
 def copy_of(frame: DataFrame) -> DataFrame:
@@ -24,7 +24,8 @@ def copy_of(frame: DataFrame) -> DataFrame:
     """
     if not is_connect(frame.sparkSession):
         return frame.localCheckpoint()
-    # The Connect client ties a checkpoint to this thread's active session, which may be another one, or none.
+    # The Connect client ties a checkpoint to this thread's active session, which may be another session, or none. So
+    # the DataFrame's own session is made the active one for this call.
     session: Any = frame.sparkSession
     active = session._active_session
     before, active.session = getattr(active, "session", None), session
@@ -41,7 +42,10 @@ def copy_of(frame: DataFrame) -> DataFrame:
 
 
 def kept_by_sail(spark: SparkSession, table: Any, schema: StructType, piece_bytes: int = _MESSAGE_BYTES) -> DataFrame:
-    """A frame of an Arrow table's rows, which are sent to Sail once, in pieces, and kept there in temporary views."""
+    """Upload an Arrow table to Sail, and return a DataFrame of its rows.
+
+    The rows are sent once, in pieces of about `piece_bytes`, and Sail keeps each piece in a temporary view.
+    """
     name, step = f"dq_{uuid4().hex}", max(1, len(table) * piece_bytes // max(1, table.nbytes))
     starts = range(0, max(1, len(table)), step)
     for start in starts:

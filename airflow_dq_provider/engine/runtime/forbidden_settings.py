@@ -12,7 +12,8 @@ from pyspark.sql import SparkSession
 from airflow_dq_provider.common.errors import UsageError
 
 # A managed Spark service may forbid changing these four settings. Only some tables and rules need them, so the run goes
-# on. The code that needs one asks `lacks`, and then finds another way or refuses.
+# on. Code that needs one of them calls `lacks` to learn whether it was forbidden, and then finds another way or raises
+# an error.
 SUBSTITUTION = "spark.sql.variable.substitute"
 CSV_PRUNING = "spark.sql.csv.parser.columnPruning.enabled"
 DECIMAL_PUSHDOWN = "spark.sql.parquet.filterPushdown.decimal"
@@ -54,9 +55,11 @@ def setting_of(spark: SparkSession, key: str, *, with_default: bool = False) -> 
 
 
 def set_if_allowed(spark: SparkSession, key: str, value: str, *, is_users: bool = False) -> bool:
-    """Set a setting, and return whether the service allowed it. `is_users` marks one of the user's `spark_options`.
+    """Set a Spark setting, and return whether the service allowed it.
 
-    Raises UsageError if it is forbidden, the session has another value, and answers may depend on it.
+    `is_users` is true if the setting comes from the user's `spark_options`. Raises UsageError if the setting is
+    forbidden, the session has another value, and results may depend on it. A setting that this package needs only for
+    some tables or rules raises nothing, and is recorded for `lacks`.
     """
     try:
         spark.conf.set(key, value)
@@ -65,7 +68,8 @@ def set_if_allowed(spark: SparkSession, key: str, value: str, *, is_users: bool 
             raise
         if has_value(spark, key, value):
             return False
-        # Spark's old calendar, LEGACY, gives other dates before 1582 than the default does.
+        # The settings that choose a calendar count as harmless, except with the value LEGACY. That is Spark's old
+        # calendar, which gives other dates before 1582.
         changes_no_answer = _CHANGES_NO_ANSWER.match(key) and _plain(value) != "legacy"
         if is_users and (changes_no_answer or _ONLY_AT_THE_START.search(str(error))):
             _log.warning("spark_options: the running Spark does not let a session set %s. It is skipped.", key)
@@ -91,7 +95,8 @@ def set_users_options(spark: SparkSession, options: Mapping[str, str]) -> None:
 def lacks(spark: SparkSession, key: str) -> bool:
     """Whether the Spark service refused to give this setting the value that a run needs.
 
-    This is asked only about the settings that just some tables and rules depend on.
+    It is only ever true of SUBSTITUTION, CSV_PRUNING, DECIMAL_PUSHDOWN and JAVA_CHARSETS, the settings without which a
+    run can still go on.
     """
     return key in _lacking.get(spark, ())
 

@@ -28,7 +28,7 @@ _SETTINGS = {
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     }
 }
-# The part of each jar's name that all its releases share.
+# The text to look for in a jar's name, in any release, to tell that Spark has the jar for a format or scheme.
 _JAR_NAMES = {"delta": "delta-spark", "iceberg": "iceberg-spark", "s3a": "hadoop-aws", "avro": "spark-avro"}
 _PARTS_OF_SPARK = {"avro": "spark-avro", "kafka": "spark-sql-kafka-0-10"}
 
@@ -54,7 +54,10 @@ def advice_for(name: str, version: str = pyspark.__version__) -> str:
 
 
 def is_missing(name: str, spark_options: Mapping[str, str]) -> bool:
-    """Whether a local Spark with these options would surely lack the jar or a setting for `name`."""
+    """Whether a local Spark with these options would surely lack the jar or a setting for a format or scheme.
+
+    `name` is, for example, delta or s3a. The answer is False for a name that is not in `_JAR_NAMES`.
+    """
     home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
     defaults = Path(os.environ.get("SPARK_CONF_DIR") or home / "conf", "spark-defaults.conf")
     given = " ".join(

@@ -1,4 +1,4 @@
-"""Starting a local JVM quickly. This module imports no pyspark."""
+"""The options with which a local JVM starts and runs quickly. This module imports no pyspark."""
 
 import os
 import re
@@ -30,7 +30,7 @@ _YOUNG_MIB_A_CORE = 128
 def local_options(
     settings: Settings | None = None, tables: Iterable[str] = (), *, may_save_archive: bool = False
 ) -> dict[str, str]:
-    """Spark options for a local run on these tables."""
+    """The Spark options that tune a local Spark, such as its memory and JVM flags, for a run on these tables."""
     cores = os.cpu_count() or 1
     # The stack is enlarged because Spark plans by recursion, and a sum of a few hundred columns overflows the default.
     flags = ["-Xlog:cds*=off", "-Xss16m", *archive_flags(may_save=may_save_archive)]
@@ -51,7 +51,11 @@ def local_options(
 
 
 def _is_small_job(settings: Settings, tables: Iterable[str]) -> bool:
-    """Whether all `tables` are sources, and the files of all sources are local, few and small."""
+    """Whether the run reads so little that the JVM should be tuned for a quick start.
+
+    That is so if each of `tables` is one of the `sources` in the settings, and the files of all those `sources` are
+    local, few and small.
+    """
     paths = [source.path or "" for source in settings.sources.values()]
     names = {table_key(name) for name in tables}
     if not names or not names <= {table_key(name) for name in settings.sources} or not all(map(os.path.exists, paths)):

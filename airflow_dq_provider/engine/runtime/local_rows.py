@@ -1,4 +1,4 @@
-"""A frame of rows that are in this process, for writing them with Spark."""
+"""Turning rows that are in this Python process into a DataFrame, so that Spark can write them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,16 @@ from airflow_dq_provider.engine.runtime.sail import is_sail
 
 
 def frame_of_rows(spark: SparkSession, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> DataFrame:
-    """The rows in one partition. `types` has the name and SQL type of each of their columns.
+    """A DataFrame of `rows`, in one partition. `types` has the name and SQL type of each column.
 
-    Spark is sent one literal of JSON lines. `createDataFrame` would need this process's version of Python on the
-    executors, and over Spark Connect it asks for settings that Spark 4.0 does not have.
+    The rows are sent to Spark as one literal of JSON lines. `createDataFrame` is avoided because it would need this
+    process's version of Python on the executors, and over Spark Connect it asks for settings that Spark 4.0 does not
+    have.
     """
     schema = ", ".join(f"{quoted(name)} {sql_type}" for name, sql_type in types.items())
-    if is_sail(spark):  # Sail needs no Python for this call, and cannot parse ISO times in JSON.
+    # On Sail, `createDataFrame` is used after all. It needs no Python on the server there, and Sail cannot parse ISO
+    # times in JSON.
+    if is_sail(spark):
         return spark.createDataFrame([*map(tuple, rows)], schema).coalesce(1)
     text = "\n".join(json.dumps(dict(zip(types, row, strict=True)), default=datetime.isoformat) for row in rows)
     lines = spark.range(0, 1 if rows else 0, 1, 1).select(F.explode(F.split(F.lit(text), "\n")).alias("line"))

@@ -5,8 +5,8 @@ An answer that refuses, such as a wrong password or a missing table, is no outag
 
 import re
 
-# For each service, the errors of its clients. The first entry that matches names the service, so those of any network
-# connection come last.
+# For each kind of service, a regex for the errors that its clients give when it is down. The first entry that matches
+# is named in the message, so the general network errors come last.
 _SIGNS = {
     "the Hive metastore": (
         r"Could not connect to meta ?store|thrift\.transport\.TTransportException"
@@ -44,7 +44,9 @@ _SIGNS = {
 _QUOTING_A_VALUE = re.compile(
     r"\b(Value|Key|Type|Assertion)Error: |MALFORMED_RECORD|NumberFormatException|ERROR: invalid input "
 )
-_PATH = re.compile(r"(?<!\w)/\S+")  # Matches a file's path, and also a URL from the slashes after its scheme.
+# Matches a file's path, or a URL from the slashes after its scheme. They are removed from an error's text, so that a
+# file's name is never taken for a sign of an outage.
+_PATH = re.compile(r"(?<!\w)/\S+")
 
 
 def service_that_is_down(text: str) -> str | None:

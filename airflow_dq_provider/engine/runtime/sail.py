@@ -28,8 +28,9 @@ _SERVER_ENVIRONMENT = {
     "RUST_LOG": "off",
     "SAIL_MODE": "local",
     "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(_NEVER),
-    # With statistics, Sail would answer min and max from Parquet's footers, which leave NaN out. With the two caches,
-    # it would go on using the footer of a file that has been replaced by one of the same size and time.
+    # Statistics are off, because Sail would answer min and max from Parquet's footers, which leave NaN out. The two
+    # caches are off, because Sail would go on using the footer of a file that has been replaced by another of the same
+    # size and modification time.
     "SAIL_EXECUTION__COLLECT_STATISTICS": "false",
     "SAIL_PARQUET__FILE_STATISTICS_CACHE__TYPE": "none",
     "SAIL_PARQUET__FILE_METADATA_CACHE__TYPE": "none",
@@ -81,7 +82,8 @@ def explaining_sail() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Sail names the cause only in its answer to a session's first request.
+        # Sail reports the unsupported version only to a session's first request. Later requests are told only that the
+        # session is not running, so both messages are recognised.
         if re.search(r"unsupported PySpark version|session \S+ is not running", str(error)):
             raise SparkError(_UNKNOWN_PYSPARK) from None
         raise
@@ -127,7 +129,8 @@ def start_sail(options: Mapping[str, str]) -> "SparkSession":
         stderr=subprocess.DEVNULL,
         text=True,
         env={"SAIL_EXECUTION__CHECKPOINT__PATH": checkpoints.name, **os.environ, **_SERVER_ENVIRONMENT},
-        start_new_session=True,  # Sail would take the terminal's Ctrl-C for itself, and leave the client waiting.
+        # Keep the terminal's Ctrl-C from reaching Sail, which would stop and leave the client waiting.
+        start_new_session=True,
     )
     try:
         spark = _only_client_of(server, checkpoints.cleanup)
@@ -171,7 +174,8 @@ def _only_client_of(server: "subprocess.Popen[str]", after_its_end: Callable[[],
     _next_step(server)
 
     def close_after_server() -> None:
-        # If the server dies, the client must not connect to whichever program takes its port next.
+        # Close the client as soon as the server ends, so that it cannot connect to whichever program takes the port
+        # next.
         server.wait()
         spark.client.close()
         after_its_end()
@@ -181,7 +185,10 @@ def _only_client_of(server: "subprocess.Popen[str]", after_its_end: Callable[[],
 
 
 def _next_step(server: "subprocess.Popen[str]") -> str:
-    """Tell the server to go on, and return its answer: first its port, and then that it has stopped listening."""
+    """Send the Sail server's process a line that lets its start-up go on, and return the line that it answers.
+
+    The first call returns its port. The second returns once it has stopped accepting new connections.
+    """
     assert server.stdin
     assert server.stdout
     with suppress(BrokenPipeError):

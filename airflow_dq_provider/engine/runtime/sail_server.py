@@ -16,7 +16,8 @@ from pathlib import Path
 class _NoSessionYet:
     """An import hook that ends this process if anything imports PySpark.
 
-    Sail attempts that import before it opens a session. While the hook is installed, no request can therefore run.
+    Sail attempts that import before it opens a session. So no request can run while the hook is installed, which is
+    until the parent is known to be the only client.
     """
 
     @staticmethod
@@ -55,7 +56,8 @@ def _serve() -> None:
         os.dup2(unbound.fileno(), listener)
     if len(_sockets_at(address)) != 1:
         return
-    # Sail needs PySpark only for Python UDFs, which no run sends it, and refuses a version that it does not know.
+    # Make importing PySpark fail. Sail needs it only for Python UDFs, which no run sends, and would refuse to work with
+    # a version of PySpark that it does not know.
     sys.modules["pyspark"] = None  # type: ignore[assignment]
     sys.meta_path.remove(_NoSessionYet)
     print("private", flush=True)
@@ -70,4 +72,4 @@ if __name__ == "__main__":
         _serve()
     for checkpoints in sys.argv[1:]:
         shutil.rmtree(checkpoints, ignore_errors=True)
-    os._exit(0)  # An orderly stop would wait for running queries.
+    os._exit(0)  # Exit at once, because an orderly stop would wait for running queries.

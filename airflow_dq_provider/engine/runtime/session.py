@@ -48,9 +48,10 @@ _ERROR_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
 _CALENDAR_SETTINGS = ("parquet.datetimeRebaseMode", "parquet.int96RebaseMode", "avro.datetimeRebaseMode")
 _JAVA_SETTINGS = {
     SUBSTITUTION: "false",
-    # With column pruning, a CSV record with too few cells would go unnoticed.
+    # Column pruning is off, because with it a CSV record with too few cells would go unnoticed.
     CSV_PRUNING: "false",
-    # With pushdown, a filter would skip rows by the statistics of decimals, which some writers got wrong.
+    # Filters on decimals are not pushed down to Parquet, because they would skip rows by the files' statistics, which
+    # some writers got wrong.
     DECIMAL_PUSHDOWN: "false",
 }
 _JAVAS_OWN_ENCODINGS = re.compile("iso-8859-1|us-ascii|utf-8|utf-16(be|le)?|utf-32", re.IGNORECASE)
@@ -85,10 +86,10 @@ def is_submitted() -> bool:
 def spark_session(
     where: str | None, settings: Settings, tables: Iterable[str] = (), *, keep: bool = False
 ) -> Iterator[SparkSession]:
-    """A session at `where`, which is a master, a Spark Connect URL or "sail".
+    """Provide a Spark session at `where`, which is a master, a Spark Connect URL or "sail".
 
-    If `where` is None, the session is the running one, that of `spark-submit`, or a new local one. Afterwards it is
-    stopped, unless `keep` is set or it was taken as the running one.
+    If `where` is None, the session is the one that is already active, or else that of `spark-submit`, or else a new
+    local one. It is stopped when the block ends, unless `keep` is set or it was the already active one.
     """
     if where is None and (running := SparkSession.getActiveSession()):
         yield running
@@ -106,7 +107,8 @@ def spark_session(
     except DQError:
         raise
     except Exception as error:
-        place = (where or "local[*]").partition(";")[0]  # In a Connect URL, a secret token may follow the semicolon.
+        # The message leaves out what follows a semicolon, because in a Connect URL that may be a secret token.
+        place = (where or "local[*]").partition(";")[0]
         cause = first_line(error).replace(where or place, place) or "no answer"
         remedy = "spark_options" if where == "sail" else "the address, and that Java 17 or later is installed"
         raise SparkError(f"Spark did not start at {place}: {cause}. Check {remedy}.") from None
@@ -234,7 +236,10 @@ def _has_hive_metastore(settings: Settings) -> bool:
 
 @contextmanager
 def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
-    """Set the session up for a run, and afterwards leave it as it was."""
+    """Within this block, the session has the settings that a run needs, such as its time zone.
+
+    The earlier settings are restored afterwards. Only one run at a time in a process can be inside the block.
+    """
     options = _for_results(settings)
     if not is_sail(spark):
         options |= _JAVA_SETTINGS | (taking_any_date(spark, "Read") if pyspark.__version__ < "4" else {})
@@ -251,7 +256,7 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
         stack.enter_context(dialect.writing_for(settings.time_zone if is_sail(spark) else None))
         for logger in _error_loggers():
             stack.callback(setattr, logger, "disabled", logger.disabled)
-            logger.disabled = True  # These loggers print Spark's errors in full, including the values of cells.
+            logger.disabled = True  # Silenced, as these loggers print Spark's errors with the values of cells.
         stack.enter_context(own_python(spark))
         try:
             yield

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from airflow_dq_provider.engine.runtime.jars import advice_for
 from airflow_dq_provider.settings.settings import REDACTED
 
-# Matches the errors for a format or file system that Spark lacks. The group that matched holds its name. The one
-# alternative without a group is about Delta.
+# Matches the errors for a format or file system that Spark lacks, and captures its name, such as `avro` or `s3a`.
+# DELTA_CONFIGURE_SPARK_SESSION captures nothing, and always means that Delta is not set up.
 _MISSING = re.compile(
     r"Failed to find (?:the )?data source: ([\w.]*\w)|No FileSystem for scheme:? \"?(\w+)"
     r"|Class org\.apache\.hadoop\.fs\.(s3a)\.\S+ not found|DELTA_CONFIGURE_SPARK_SESSION"
@@ -51,9 +51,10 @@ _PASSWORD_IN_A_URL = re.compile(r"(?<=://)[^/\s:@]+:[^\s@]+(?=@)")
 
 
 def advice_on(text: str) -> str | None:
-    """The cause and the remedy, if an error's text shows a fault of the setup.
+    """The cause and the remedy if an error's text shows a problem such as a missing jar or denied access.
 
-    The answer repeats nothing of that text, which may hold secrets, except the name of a missing format or scheme.
+    Returns None for any other error. The answer repeats nothing of the error's text, which may hold secrets, except the
+    name of a missing format or scheme.
     """
     if missing := _MISSING.search(text):
         return advice_for(next(filter(None, missing.groups()), "delta").lower())

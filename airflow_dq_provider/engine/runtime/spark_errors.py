@@ -21,9 +21,11 @@ _SPARK_ITSELF = re.compile(
     r"|RETRIES_EXCEEDED|on closed channel|NO_ACTIVE_SESSION|StatusCode\.UNAVAILABLE|INVALID_HANDLE"
 )
 _UNREADABLE = re.compile(r"FAILED_READ_FILE[.\w]*|CANNOT_READ_FILE_FOOTER|FileNotFoundException")
-# Matches the name of a Spark error only right after an exception's class. A name elsewhere may be a cell's text.
+# Finds the name of a Spark error, such as [CAST_INVALID_INPUT]. It must come right after an exception's class, because
+# such a name elsewhere in the message may be a cell's text.
 _CONDITION = re.compile(r"(?:Exception|Error)(?::|\)) \[([A-Z][A-Z_\d.]{3,})\]")
-_ERRORS_OF_A_VALUE = ("22", "P0")  # The classes of SQLSTATE for bad data, and for raise_error.
+# The SQLSTATE prefixes of errors that a row's value caused: 22 for bad data, and P0 for `raise_error`.
+_ERRORS_OF_A_VALUE = ("22", "P0")
 # Matches errors that a cell's value caused, by their wording. Sail and Spark 3.5 give many of them no SQLSTATE.
 _WORDS_FOR_A_BAD_VALUE = re.compile(
     r"(Arithmetic|NumberFormat|DateTime\w*|IndexOutOfBounds)Exception|CAST_INVALID|Cast error|(?i:divi\w+.by.zero)"
@@ -90,7 +92,7 @@ def blame(error: Exception) -> RuleError:
 
 
 def setup_fault(error: Exception) -> str | None:
-    """The cause and the remedy of an error that comes from a missing jar, from credentials or from the storage."""
+    """The cause and the remedy of an error from a missing jar, credentials or the storage. None for other errors."""
     return None if _may_mislead(error) else advice_on(_with_causes(error))
 
 
@@ -115,7 +117,7 @@ def ignoring_analysis_errors() -> Iterator[None]:
 
 
 def _may_mislead(error: Exception) -> bool:
-    """Whether the error's text can look like a fault of the setup or an outage, and is neither.
+    """Whether the error is of a kind whose text must not be searched for signs of an outage or a setup problem.
 
     A lost executor may be reported as a refused connection, and an error that quotes a cell or a user's SQL may hold
     any text.
@@ -142,7 +144,9 @@ def _is_from_analysis(error: Exception) -> bool:
         return False
     functions = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
     is_from_a_scan = "_execute_and_fetch_as_iterator" in functions and "sql" not in functions
-    return not is_from_a_scan or bool(error.getSqlState())  # Spark's errors have a SQLSTATE, and Sail's have none.
+    # An error from a scan still counts as one from analysis if it has a SQLSTATE. It then comes from Spark, because
+    # Sail's errors have none.
+    return not is_from_a_scan or bool(error.getSqlState())
 
 
 def _is_about_a_value(error: Exception) -> bool:
@@ -177,7 +181,7 @@ def blame_opening(error: Exception, source: Source | None) -> str:
     """The message for a table that did not open, with secrets removed.
 
     For a database, it is usually the first line of Spark's error. An error with no known cause also gives its first
-    line, unless that could quote a cell, as when a task failed or the source is a CSV file.
+    line, unless that could quote a cell, as when a task failed or the source is CSV, JSON, XML or a workbook.
     """
     blamed = blame(error)
     message = str(blamed)

@@ -53,7 +53,8 @@ def in_callers_job_group(spark: SparkSession, work: Callable[..., Any]) -> Any:
         return inherit(spark)(work)
 
     def in_session(*arguments: Any) -> Any:
-        # In a thread with no active session, parts of Spark's analyser go by the default settings.
+        # Make the session the active one in this thread. With none, parts of Spark's analyser would use the default
+        # settings and not the session's.
         session: Any = spark
         session._jvm.SparkSession.setActiveSession(session._jsparkSession)
         return work(*arguments)

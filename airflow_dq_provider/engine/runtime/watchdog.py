@@ -50,7 +50,7 @@ class Watchdog:
             outcome: Future[Answer] = waited_for(in_callers_job_group(self._spark, tagged), seconds_left)
             if not outcome.done():
                 raise SparkError(f"{self._stopped(doing())} {self._remedy}")
-        except BaseException:  # The jobs are cancelled on Ctrl-C too.
+        except BaseException:  # Cancel the Spark jobs after a timeout, and also on Ctrl-C.
             # A busy Sail may not answer a request to cancel, so a Sail server that this process started is ended
             # instead.
             (self._spark.stop if is_private_sail(self._spark) else tag.cancel_jobs)()
@@ -58,9 +58,9 @@ class Watchdog:
         return outcome.result()
 
     def require_time_left(self, doing: str) -> None:
-        """Raise SparkError if the time has run out.
+        """Raise SparkError if the time has run out. `doing` describes the current work, for the message.
 
-        Work that runs in steps calls this between them, in place of `watch`.
+        Work that runs in short steps calls this between the steps, instead of being run by `watch`.
         """
         if self._seconds is not None and time.monotonic() > self._start + self._seconds:
             raise SparkError(f"{self._stopped(doing)} Run again, or raise `timeout` in the settings.")
@@ -72,8 +72,8 @@ class Watchdog:
 def naming(rules: Sequence[Rule]) -> str:
     """The words "checking <rule ids>" for a timeout's message.
 
-    Rules share their scans, so the slow one is unknown. Those with a regex or custom SQL are listed first, as the
-    likeliest causes.
+    Rules share their scans, so it is not known which rule was slow. Those with a regex or custom SQL are listed first,
+    as the likeliest causes.
     """
     ordered = sorted(rules, key=lambda rule: not any(word in key for key in rule.kwargs for word in _MAY_NEVER_END))
     return f"checking {first_few([rule.rule_id for rule in ordered], _NAMED_AT_MOST)}"

@@ -1,1 +1,1 @@
-"""SQL for Sail: users' own SQL, parsed and written anew so that it gives Spark's answers, and rows as JSON."""
+"""SQL for Sail: rewriting users' own SQL so that it gives Spark's answers, and writing rows as JSON."""

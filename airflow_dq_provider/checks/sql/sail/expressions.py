@@ -78,7 +78,8 @@ class Named(NamedTuple):
     name: str
     value: Value
     table: str = ""
-    # True for a key column of `JOIN ... USING`, which can then be named only with its table, as in `a.id`.
+    # True for each table's own copy of a key column of `JOIN ... USING`. SQL can refer to that copy only with its
+    # table's name, as in `a.id`.
     is_hidden: bool = False
 
 
@@ -90,7 +91,10 @@ def columns_of(schema: "StructType") -> list[Named]:
 
 
 class ExpressionReader:
-    """A parser by recursive descent, with one method for each of Spark's levels of precedence."""
+    """Parses a Spark SQL expression and builds the SQL that gives the same answer on Sail.
+
+    It works by recursive descent, with a method for each of Spark's levels of precedence.
+    """
 
     other_remedy = ""  # Advice that is added to the error about an unknown column.
 
@@ -100,7 +104,8 @@ class ExpressionReader:
         self.tokens: list[str] = [token for token in _TOKEN.findall(text) if token]
         self.place = 0
         self.folded: Callable[[str], str] = str if settings.case_sensitive else str.lower
-        # The columns and variables that a name can refer to. A later scope hides an earlier one.
+        # The columns and variables that a name can refer to, as one list for each nested scope, such as a lambda. A
+        # name in a later scope hides the same name in an earlier one.
         self.scopes = [[*columns]]
         self.numbers = count()
 

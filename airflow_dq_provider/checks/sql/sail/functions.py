@@ -101,9 +101,10 @@ def _int(value: Value) -> Value:
 
 
 def _plain(result: ColumnType, template: str, *readers: Callable[[Value], Value | int]) -> Function:
-    """A translator for a function that Sail has too, and that `template` calls.
+    """Build the translator to Sail for a SQL function that needs only its arguments converted.
 
-    There is one reader for each argument. It casts the argument to the type that is needed, or refuses it.
+    `template` is the SQL of the call, and `result` its type. `readers` holds one function for each argument, which
+    casts the argument to the type that is needed, or refuses it.
     """
 
     def call(*values: Value) -> Value:
@@ -216,7 +217,7 @@ def _first_day(value: Value, unit: Value, units: str) -> Value:
 
 
 def element(container: Value, key: Value, first: int = 0) -> Value:
-    """An array's element, counted from `first`, or a map's value."""
+    """The SQL for `array[key]` or `map[key]`. `first` is the index of an array's first element, 0 or 1."""
     if (part := _of(container, Kind.ARRAY, Kind.MAP).type.element) and container.kind is Kind.ARRAY:
         return typed(part, "{}[{}]", container, _count(key, first) - first, may_fail=True)
     if not part or part.fields[0][1] != key.type or key.kind is Kind.FLOAT:
@@ -360,7 +361,11 @@ FUNCTIONS, AGGREGATES, WINDOW_FUNCTIONS = (
 
 
 def call(name: str, values: list[Value], over: Function | None = None) -> Value:
-    """The SQL for Sail that calls the function `name`. `over` is given for an aggregate or a window function."""
+    """The SQL for Sail that calls the function `name`. Raises RuleError if Sail could give another answer.
+
+    For an aggregate or a window function, `over` is given. It writes the call with the user's DISTINCT and OVER
+    clauses.
+    """
     if not (function := (AGGREGATES | WINDOW_FUNCTIONS if over else FUNCTIONS).get(name)):
         raise not_on_sail(f"the function {name}")
     arguments = [over, *values] if over else values

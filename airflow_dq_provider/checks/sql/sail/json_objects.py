@@ -1,4 +1,7 @@
-"""A value as JSON on Sail, whose own `to_json` leaves nulls out, rounds decimals, and gives times in UTC."""
+"""SQL that writes a value as JSON on Sail.
+
+Sail's own `to_json` will not do, because it leaves nulls out, rounds decimals, and gives times in UTC.
+"""
 
 import json
 
@@ -17,7 +20,8 @@ _TEMPLATES = {
     # `from_utc_timestamp(x, 'UTC')` keeps the instant, but makes Sail print it in the session's time zone.
     Kind.TIMESTAMP: _IN_QUOTES.format(f"""date_format(from_utc_timestamp({{0}}, 'UTC'), "{CLOCK}XXX")"""),
     Kind.LOCAL_TIMESTAMP: _IN_QUOTES.format(f'date_format({{0}}, "{CLOCK}")'),
-    # Sail's `to_json` raises an error on these types. Their text has no character that JSON must escape.
+    # Sail's `to_json` raises an error on these types, so they are cast to text and put in quotes. That is safe, because
+    # their text has no character that JSON must escape.
     **dict.fromkeys(
         (Kind.TIME, Kind.DAY_INTERVAL, Kind.MONTH_INTERVAL, Kind.CALENDAR_INTERVAL),
         _IN_QUOTES.format("CAST({0} AS STRING)"),

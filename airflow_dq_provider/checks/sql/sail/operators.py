@@ -95,7 +95,8 @@ def cast(value: Value, target: ColumnType, function: str = "CAST") -> Value:
         return value
     if source == VOID and target.kind in SINGLE_VALUES:
         return typed(target, f"CAST(NULL AS {target.name})")
-    is_printed_alike = value.kind is not Kind.FLOAT  # Spark prints 1.0E7 where Sail prints 10000000.0.
+    # A float is not cast to text, because Spark prints 1.0E7 where Sail prints 10000000.0.
+    is_printed_alike = value.kind is not Kind.FLOAT
     if target == STRING and value.kind in SINGLE_VALUES and is_printed_alike:
         return typed(STRING, "{}", dialect.as_string(value, source.name))
     families = (NUMBERS, MOMENTS, (Kind.INTEGER, Kind.BOOLEAN))
@@ -155,7 +156,10 @@ def _beside_decimals(*values: Value) -> list[Value]:
 
 
 def settled(value: Value) -> Value:
-    """The value, rewritten so that Sail compares, sorts and groups it as Spark does."""
+    """The value, rewritten so that Sail compares, sorts and groups it as Spark does.
+
+    Only a float changes, losing the sign of -NaN and -0.0. A type such as an array or CHAR(n) raises RuleError.
+    """
     if value.kind not in (*SINGLE_VALUES, Kind.BINARY) or value.type.padded_to:
         raise not_on_sail(f"comparing values of the type {value.type.name}")
     return with_one_nan(value)
@@ -201,7 +205,7 @@ def junction(word: str, operands: list[Value]) -> Value:
 
 
 def case(tests: list[Value], results: list[Value]) -> Value:
-    """CASE. `results` has one value for each test, and then that of ELSE."""
+    """The SQL for `CASE WHEN test THEN result ... END`. `results` has a value for each test, and then one for ELSE."""
     *chosen, otherwise = values = unified(*results)
     # A CASE of booleans is written as a CASE of integers. Sail would turn the former into ANDs and ORs, and could then
     # evaluate a branch, and raise its error, on rows that do not take that branch.
@@ -245,13 +249,18 @@ def _of_decimals(a: Value, b: Value, *, operator: str) -> Value:
 
 
 def quotient(a: Value, b: Value, result: ColumnType) -> Value:
-    """A quotient of decimals, taken one place further than `result` so that the cast to it rounds as Spark does."""
+    """The SQL for `a / b` on decimals, with the type `result`.
+
+    Sail cuts a quotient's digits off where Spark rounds them. So the quotient is computed to at least one more decimal
+    place than `result` has, and the cast to `result` rounds it.
+    """
     places = max(a.type.scale, result.scale + 1 - _PLACES_OF_A_QUOTIENT)
     return _operation(cast(a, ColumnType.decimal(MOST_DIGITS, places)), "/", b, result)
 
 
 def _operation(a: Value, operator: str, b: Value, result: ColumnType) -> Value:
-    # Spark gives NULL for NULL divided by zero, and Sail an error.
+    # Spark gives NULL for NULL divided by zero, but Sail raises an error. So the divisor is made NULL wherever the
+    # dividend is NULL.
     divisor = sql("IF({} IS NOT NULL, {}, NULL)", a, b) if operator not in "+-*" and not isinstance(b, Constant) else b
     value = sql(f"CAST({{}} {operator} {{}} AS {result.name})", a, divisor)
     return typed(

@@ -44,9 +44,10 @@ class Relation(NamedTuple):
 def query_for_sail(
     text: str, settings: Settings, schema_of: Callable[[str], "StructType"], *, needs_names: bool
 ) -> str:
-    """The query in a form for Sail. `schema_of` is given a table's name, with each part in backticks.
+    """Rewrite a user's Spark SQL query so that it gives the same answer on Sail.
 
-    Unless `needs_names` is set, a column that has no name of its own is given one.
+    `schema_of` returns the schema of a table, given its dotted name with each part in backticks. A result column with
+    no name, such as `a + 1`, is refused if `needs_names` is set, and is otherwise given a name.
     """
     reader = _QueryReader(text, settings, schema_of)
 
@@ -63,7 +64,10 @@ def query_for_sail(
 
 
 def comparable_columns(first: "StructType", second: "StructType") -> list[list[str]]:
-    """The columns of two results as SQL, in forms that Sail compares as Spark compares the results' rows."""
+    """For each of two query results, the SQL of its columns in a form that Sail can compare with the other's.
+
+    Columns are paired by position, and each pair is cast to the type in which Spark would compare it.
+    """
     pairs = _in_pairs(columns_of(first), columns_of(second))
     return [[settled(pair[side]).text for pair in pairs] for side in (0, 1)]
 
@@ -186,8 +190,8 @@ class _QueryReader(ExpressionReader):
             self.scopes.insert(-1, items)
             keys = self.several(partial(self._key, items))
             del self.scopes[-2]
-        # `settled` rewrites a floating-point key. SELECT and HAVING must then use the same rewritten expression, or it
-        # would not count as a grouping key.
+        # For Sail, `settled` rewrites a floating-point key so that -0.0 and 0.0 form one group. SELECT and HAVING must
+        # then use the same rewritten expression, or it would not count as a grouping key.
         as_keys: dict[Sql, Sql] = {key: settled(key) for key in keys} | {settled(key): settled(key) for key in keys}
         if keys:
             rest = sql("{} GROUP BY {}", rest, listed(dict.fromkeys(as_keys.values())))
@@ -236,7 +240,10 @@ class _QueryReader(ExpressionReader):
         return found
 
     def _using(self, names: list[str], left: Relation, kind: str, right: Relation) -> tuple[list[Named], Sql]:
-        """The columns and the condition of a join on columns with the same names. Those columns come first, once."""
+        """The result's columns and the join condition for `left JOIN right USING (names)`.
+
+        As in Spark, the columns in `names` come first, and `SELECT *` shows each of them once.
+        """
         shared, tests, columns = [], [], [*left.columns, *right.columns]
         for name in names:
             sides = []
