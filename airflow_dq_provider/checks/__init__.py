@@ -1,4 +1,7 @@
-"""What each check measures and how it judges. The names exported here are for writing checks of your own."""
+"""The data-quality checks: what each one computes from a table, and how it decides whether the table passes.
+
+The names exported here are for writing checks of your own.
+"""
 
 from airflow_dq_provider.checks.base import CheckConfig
 from airflow_dq_provider.checks.custom import (

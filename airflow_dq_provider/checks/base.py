@@ -1,7 +1,8 @@
 """The base classes of checks, and the outcome that a check returns.
 
-A check's `evaluate` is a generator: it yields the measures that it needs, is sent their values, and returns an
-outcome. The engine advances all checks of a table together, so each round of asking shares its scans.
+A check's `evaluate` is a generator. It yields measures, which describe the counts and aggregates that it needs, is sent
+their values, and finally returns an outcome. The engine advances all checks of a table together, so that the measures
+which they yield at the same step can share scans of the table.
 """
 
 from collections.abc import Sequence
@@ -55,18 +56,20 @@ class Outcome:
     missing_count: int | None = None
     expected: Bounds | None = None
     failing_rows: RowMeasure | None = None
-    # For a rule that is a query: the query whose rows are unexpected, or the two queries that should agree.
+    # For a rule that runs queries or compares two tables, this describes how to fetch the unexpected rows: as the rows
+    # of one query, or as the differences between two queries or tables.
     failing_query: Query | CommonRows | Differences | None = None
     unexpected_elsewhere: int = 0  # How many of the unexpected rows are in another table, and so not in `failing_rows`.
-    # The key under which a trend's metric has its history in the store. If None, it is derived from the rule.
+    # For a trend rule, the key under which the store keeps the metric's earlier values. If None, the key is derived
+    # from the rule.
     series_key: str | None = None
     # The number that charts plot for this result. It is needed only if `observed_value` is not that number.
     metric_value: float | None = None
-    # With `success=None`, this gives the status `error` instead of `skipped`. Unlike raising RuleError, it keeps the
-    # observed value, which a trend needs for its history.
+    # If this is true and `success` is None, the result gets the status `error` instead of `skipped`. Unlike raising
+    # RuleError, that keeps the observed value, which a trend rule needs for its history.
     is_error: bool = False
-    # This is set if the data breaks only the stricter limits in the kwarg `warn`. It then holds the outcome under the
-    # rule's ordinary limits, because only those decide which rows are dropped.
+    # A rule's kwarg `warn` gives a second, stricter set of limits. If the data breaks only those, this field holds the
+    # outcome under the rule's ordinary limits, which alone decide which rows are dropped.
     by_own_limits: "Outcome | None" = None
 
 
@@ -84,9 +87,10 @@ class CheckConfig(BaseModel):
 
     # True if the check judges the values of `column` as text, as a regex check does, so that 007 differs from 7.
     reads_text: ClassVar[bool] = False
-    # True if the check only looks at the schema, or counts rows or nulls.
+    # True if the check only looks at the schema, or counts rows or nulls. A database can then do the counting itself,
+    # without sending its rows to Spark.
     is_about_counts: ClassVar[bool] = False
-    # If the check cannot take `group_by`: why not, and a remedy.
+    # For a check that cannot take the kwarg `group_by`, the error message that says why and what to do instead.
     refuses_groups: ClassVar[str] = ""
 
     def to_check(self) -> Check:
@@ -96,7 +100,11 @@ class CheckConfig(BaseModel):
         raise NotImplementedError
 
     def limit(self, kwarg: str) -> Any:
-        """The limit that the check applies for this kwarg, even if the rule states it in another way or not at all."""
+        """The value in effect for a kwarg that is a limit, such as `mostly`, for comparing it with the one in `warn`.
+
+        Subclasses allow for defaults, and for limits that the rule states through another kwarg. None means that there
+        is no value to compare.
+        """
         return getattr(self, kwarg)
 
     @classmethod
@@ -144,8 +152,8 @@ class Conditional(CheckConfig):
     def rows(self, table: Table) -> Sql:
         """The SQL test for the rows that `row_condition` keeps.
 
-        If the check's columns are inside an array, the test is for that array's elements. A measure that uses the test
-        then counts elements instead of rows.
+        If the check's columns are inside an array, as `items[].price` is, the test is for that array's elements. A
+        count that is filtered by the test then counts elements instead of rows.
         """
         in_arrays = [table.column(name) for name in self.judged_columns if table.is_in_array(name)]
         return rows_meeting(self.row_condition, table, in_arrays)
@@ -246,8 +254,8 @@ class Allowance(CheckConfig):
     def limit(self, kwarg: str) -> Any:
         if self.must_be and kwarg in ("mostly", "max_unexpected"):
             return None
-        # One limit may be a share of the rows (`mostly`) and the other a count (`max_unexpected`). Which is stricter
-        # then depends on the table's size, unless one of them allows no unexpected row at all.
+        # A share of the rows (`mostly`) cannot be compared with a count (`max_unexpected`), as the stricter one depends
+        # on the table's size. So a rule that gives one has None for the other, unless it allows no unexpected row.
         if kwarg == "mostly" and self.max_unexpected:
             return None
         if kwarg == "max_unexpected" and self.mostly == 1:
@@ -255,7 +263,10 @@ class Allowance(CheckConfig):
         return super().limit(kwarg)
 
     def share_outcome(self, elements: int, missing: int, unexpected: int, failing: RowMeasure | None = None) -> Outcome:
-        """The outcome of a row check: a success if few enough of the rows that are not missing are unexpected."""
+        """The outcome of a row check: a success if few enough rows are unexpected.
+
+        Of all the rows (`elements`), the `missing` ones were not judged, usually because their value is null.
+        """
         considered = elements - missing
         percent = unexpected / considered * 100 if considered else 0.0
         if self.must_be or self.max_unexpected is not None:
@@ -264,7 +275,8 @@ class Allowance(CheckConfig):
             success = not considered or (considered - unexpected) / considered >= self.mostly
         of = elements if self.must_be and self.must_be.is_percent else considered
         share = unexpected / (of or 1) * 100
-        # A share that is only just too large gets more digits, or it would read as the share that `mostly` allows.
+        # If the share of unexpected rows is only just too large, the message shows more digits. Otherwise it could say
+        # "5%; mostly allows 5%" of a rule that failed.
         digits = 3 if float(f"{share:.3g}") > round(100 - self.mostly * 100, 12) or success else 8
         return Outcome(
             success=success,
@@ -315,9 +327,10 @@ class RowCheck(Allowance, Conditional):
         return self.count_failing(table, considered, failing)
 
     def count_failing(self, table: Table, considered: Sql, failing: RowMeasure) -> Evaluation:
-        """Judge the table by the number of rows that `failing` counts.
+        """Judge the table by its number of unexpected rows, which `failing` counts.
 
-        If `failing` counts array elements, a row fails when any of its elements does.
+        `considered` is the SQL test for the rows that are judged at all, such as those that are not null. If `failing`
+        counts array elements, a row fails when any of its elements does.
         """
         condition = self.row_condition.test(table) if self.row_condition else TRUE
         rows = on_any_element(condition)
@@ -325,7 +338,8 @@ class RowCheck(Allowance, Conditional):
         by_row = failing
         if (flag := on_any_element(failing.flag)) != failing.flag:
             by_row = Count(flag, are_unexpected=True)
-        # Finding the rows that the failing elements belong to can take a shuffle, so it is skipped if no element fails.
+        # For a column inside an array, counting the rows that hold a failing element can take a shuffle. In that case
+        # the failing elements are counted first, and the rows only if there are any.
         first = failing if isinstance(flag, AnyElement) else by_row
         measures = Count(rows), Count(all_of(rows, untrue(considered))), first
 
@@ -348,8 +362,8 @@ class RowCheck(Allowance, Conditional):
             keys = tuple(key_of(table.column(name)) for name in self.judged_columns)
             is_unexpected = sql("{} > 0", group_size(failing.flag))
             if isinstance(failing, Duplicates):
-                # A key repeats if its group has more than one row. Testing that avoids the window function that flags
-                # each duplicate row.
+                # For a uniqueness check, a value is unexpected if more than one row has it. Testing that directly
+                # avoids the window function that `failing.flag` uses to flag each duplicate row.
                 is_unexpected = sql("{} > 1", group_size(failing.where))
             (values,) = yield (Grouped(keys, sql("count_if({})", is_unexpected)),)
         found = f"{values:,} distinct unexpected value{'s' * (values != 1)}"

@@ -33,9 +33,9 @@ class Columns:
         return F.expr(value.text) if value.args else F.col(value.text)
 
     def elements_used_by(self, column: "Column") -> list[Sql]:
-        """The array elements, such as those of `items[]`, that a user's Spark column uses.
+        """The SQL for each array element, such as `items[]`, that a Spark column from a user's check refers to.
 
-        They are searched for in the column's `repr`, because a Spark column does not list its inputs.
+        The elements are searched for in the column's `repr`, because a Spark column does not list its inputs.
         """
         return [element for value in self.given for element in elements_in(value) if element.text in repr(column)]
 
@@ -65,7 +65,7 @@ class BaseAggregateCheck(ABC):
 
     @abstractmethod
     def aggregates(self, columns: Columns) -> Mapping[str, "Column"]:
-        """The aggregate columns to measure, each under the name by which `passes` gets its value."""
+        """The aggregates to compute, as Spark columns by name. `passes` gets their values under the same names."""
 
     @abstractmethod
     def passes(self, observed: Mapping[str, Any]) -> bool:

@@ -18,8 +18,10 @@ _CATEGORIES = "type kind status state class category tier segment group level fl
 _IDENTIFIERS = "id key uuid guid pk sk no nr num number"
 _CALENDAR = {"month": (1, 12), "day": (1, 31), "hour": (0, 24), "minute": (0, 59), "quarter": (1, 4), "week": (0, 53)}
 _LOOKS_PERSONAL = re.compile(
-    r"@|://|(\d\W{0,2}){7}|\d+\.\d+\.\d+\.\d+"  # This matches an email, web or IP address, or a long number.
-    r"|\d+ [^\W\d]{2,} [^\W\d]{2}|(?=\S*\d)\S{20}"  # This matches a street address or an access token.
+    # Matches values that look personal. The first line finds an email, web or IP address, or a long number. The
+    # second finds a street address or an access token.
+    r"@|://|(\d\W{0,2}){7}|\d+\.\d+\.\d+\.\d+"
+    r"|\d+ [^\W\d]{2,} [^\W\d]{2}|(?=\S*\d)\S{20}"
 )
 _LONGEST_MEMBER = 40
 

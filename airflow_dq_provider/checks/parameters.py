@@ -1,6 +1,7 @@
-"""Filling in `{"$PARAMETER": ...}` in kwargs: a variable's name, arithmetic, or text that holds `${name}`.
+"""Replacing each `{"$PARAMETER": ...}` in a rule's kwargs with its value for this run.
 
-The arithmetic is parsed, and never run as Python.
+A parameter is a variable's name, an arithmetic expression, or text that holds `${name}`. The arithmetic is parsed, and
+never run as Python.
 """
 
 import ast

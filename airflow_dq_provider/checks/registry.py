@@ -98,32 +98,36 @@ def config_of(rule: Rule) -> CheckConfig:
 
 
 def grouping_of(rule: Rule) -> GroupBy | None:
-    """How a rule that `config_of` accepts groups its rows, or None if it does not."""
+    """The rule's `group_by` settings, or None if it has none. The rule must already have passed `config_of`."""
     check = registered_checks().get(rule.expectation_type)
     return group_by_of(check, rule.kwargs) if check else None
 
 
 def warning_rule(rule: Rule) -> Rule | None:
-    """The rule with the limits of `warn` in place of its own, or None if it has no `warn`."""
+    """A copy of the rule in which the stricter limits of its kwarg `warn` replace its own. None without `warn`."""
     check = registered_checks().get(rule.expectation_type)
     kwargs = kwargs_for_warning(check, rule.kwargs) if check else None
     return None if kwargs is None else rule.model_copy(update={"kwargs": kwargs})
 
 
 def with_limits_of_result(rule: Rule, *, is_warning_only: bool) -> Rule:
-    """The rule with the limits that decided a result of it, by which that result's rows are found again."""
+    """The rule to run again to find the unexpected rows of a stored result, with the limits that decided it.
+
+    Those are the stricter limits in the kwarg `warn` if `is_warning_only`, and otherwise the rule's ordinary limits.
+    """
     if (stricter := warning_rule(rule)) is None:
         return rule
     if is_warning_only:
-        # With `group_by`, the limits of `warn` decide only for the groups that break them, so both sets are needed.
+        # A rule with `group_by` keeps both sets of limits, because the stricter ones in `warn` decide the result only
+        # for the groups that break them.
         return rule if grouping_of(rule) else stricter
     return rule.model_copy(update={"kwargs": {key: value for key, value in rule.kwargs.items() if key != WARN}})
 
 
 def problems_of(rule: Rule) -> list[str]:
-    """Every mistake in a rule that can be found without its data.
+    """A message for each mistake that is found in a rule without reading its data.
 
-    Kwargs that need a variable are validated at run time.
+    Kwargs that depend on a `$PARAMETER` variable are validated later, at run time.
     """
     own, problems = _validated_as_written(rule)
     if problems or (isinstance(limits := rule.kwargs.get(WARN), dict) and KEY in limits):

@@ -14,10 +14,10 @@ def rounded(number: Any) -> Decimal:
 
 
 def shown_beside(observed: Any, limits: Iterable[object]) -> Any:
-    """A measured value as a message shows it next to the rule's `limits`.
+    """The observed value as a result's message shows it: a float is rounded, unless that would mislead.
 
-    A float is rounded, unless it would then reach or cross a limit. That avoids "observed 5; must be >= 5" for
-    4.9999999.
+    It is left unrounded if rounding would reach or cross one of the rule's `limits`. That avoids "observed 5; must be
+    >= 5" for 4.9999999.
     """
     if not isinstance(observed, float) or not math.isfinite(observed) or float(short := rounded(observed)) == observed:
         return exact_json.plain(observed)

@@ -1,7 +1,7 @@
-"""The kwarg `warn`, which gives a rule a second, stricter set of limits.
+"""The kwarg `warn`, which gives a rule a second, stricter set of limits. Breaking only those is a warning.
 
-The rule's check runs twice, in step: once with each set of limits. Equal measures are taken once, and the others share
-their scans, so the second run reads no more data.
+The rule's check is evaluated twice, side by side: once with each set of limits. The two evaluations share their scans
+of the table, and a count or aggregate that both need is computed once.
 """
 
 from collections.abc import Mapping
@@ -23,7 +23,8 @@ _STRICTER_IF_HIGHER = ("mostly", "min_value", "strict_min", "strict_max", "stric
 _STRICTER_IF_LOWER = ("max_unexpected", "max_value", "max_age", "threshold", "multiplier", "or_equal", *_TOLERANCES)
 _UNORDERED = ("must_be", "change_must_be", "value_set", "value_pairs_set", "quantile_ranges", "ties_okay")
 _LIMITS = {*_STRICTER_IF_HIGHER, *_STRICTER_IF_LOWER, *_UNORDERED}
-# The kwargs that say how many unexpected rows are allowed, and not which values are unexpected.
+# These kwargs say how many unexpected rows are allowed, and not which values are unexpected. They are the only limits
+# that `warn` may loosen, provided that it makes another limit stricter.
 _ALLOWANCES = ("mostly", "max_unexpected")
 # Some limits can be stated in several ways, such as `mostly` and `max_unexpected`. If `warn` gives one of them, the
 # rule's own value for the others is dropped from the warning's kwargs.
@@ -37,7 +38,10 @@ _ANY_DAY = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def limits_of(check: type[CheckConfig]) -> list[str]:
-    """The kwargs that `warn` may give. Any field that a user's own check adds may be a limit, except `column`."""
+    """The names of the check's kwargs that are limits, and so may be given stricter values in the kwarg `warn`.
+
+    In a user's own check, any added field except `column` is taken to be a limit.
+    """
     if WARN in check.model_fields:
         return []
     of_user = set() if check.is_built_in() else check.model_fields.keys() - {"column", *RowCheck.model_fields}
@@ -45,7 +49,7 @@ def limits_of(check: type[CheckConfig]) -> list[str]:
 
 
 def kwargs_for_warning(check: type[CheckConfig], kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
-    """A rule's kwargs with the limits of `warn` in place of its own, or None if the rule has no `warn`."""
+    """A rule's kwargs with the stricter limits from its kwarg `warn` in place of its own. None without `warn`."""
     if WARN in check.model_fields or (given := kwargs.get(WARN)) is None:
         return None
     if not (limits := limits_of(check)):
@@ -66,9 +70,10 @@ def _is_by_column(*values: Any) -> bool:
 
 
 def require_stricter(own: CheckConfig, warning: CheckConfig, written: Mapping[str, Any]) -> None:
-    """Refuse limits that could never give a warning. `written` is the rule's kwargs, with any `$PARAMETER` unfilled.
+    """Raise RuleError if the limits in the kwarg `warn` are not stricter than the rule's own.
 
-    A limit with a parameter is not compared, because it may be the stricter one on some days only.
+    `written` is the rule's kwargs, with any `$PARAMETER` unfilled. A limit with a parameter is not compared, because it
+    may be the stricter one on some days only.
     """
     if parameters.KEY in (given := written[WARN]):
         return
@@ -79,7 +84,8 @@ def require_stricter(own: CheckConfig, warning: CheckConfig, written: Mapping[st
     }
     is_any_stricter = any(change in (1, None) for change in changes.values())
     for key, change in changes.items():
-        # A stricter range may come with a wider allowance: "fail above 100, and warn if a tenth are above 50".
+        # `warn` must make some limit stricter, and may loosen only the number of unexpected rows that are allowed. That
+        # permits "fail if any value is above 100, and warn if a tenth are above 50".
         if not is_any_stricter or (change == -1 and key not in _ALLOWANCES):
             raise RuleError(
                 f"{key} is not stricter than the rule's own limit, so it would never warn; "
@@ -107,16 +113,23 @@ def _change(key: str, own: CheckConfig, warning: CheckConfig) -> int | None:
 
 
 def with_warning(own: Evaluation, warning: Evaluation) -> Evaluation:
-    """The rule's own outcome, or the warning's if only the limits of `warn` are broken."""
+    """Evaluate a rule with its own limits and with the stricter ones of the kwarg `warn`, and return one outcome.
+
+    It is the outcome under the rule's own limits, unless those pass and the stricter ones fail.
+    """
     outcome, stricter = yield from together([own, _left_out_of_statistics(warning)])
     if outcome.success is not True or stricter.success is not False:
         return outcome
-    # The rule's own range is stored, so that a chart's band and a trend's history are as they would be without `warn`.
+    # `expected` is the range under the rule's ordinary limits, so that the range that charts draw and that a trend's
+    # history stores is the same as without `warn`.
     return replace(stricter, message=f"warn: {stricter.message}", expected=outcome.expected, by_own_limits=outcome)
 
 
 def _left_out_of_statistics(evaluation: Evaluation) -> Evaluation:
-    """Keep the rows that break only `warn` out of the table's counts of failed and dropped rows."""
+    """Run the evaluation for the kwarg `warn`, with the rows that it counts no longer flagged as unexpected.
+
+    That keeps rows that break only the stricter limits out of the table's counts of failed and dropped rows.
+    """
     values = None
     while True:
         try:

@@ -22,7 +22,8 @@ IgnoreRowIf = Literal["all_values_are_missing", "any_value_is_missing", "never"]
 
 # Above this many columns, the check for repeats within a row uses arrays instead of comparing each pair of cells.
 _MOST_IN_PAIRS = 12
-# Above this many columns, a row's cells are summed by folding an array instead of by a chain of additions.
+# Above this many columns, a row's cells are summed with SQL's `aggregate` over an array, as a long chain of `+` would
+# overflow Java's stack.
 _MOST_IN_A_CHAIN = 30
 
 
@@ -161,9 +162,9 @@ class SumEqual(MulticolumnCheck):
 
 
 def _added(cells: list[Value], common: ColumnType) -> Value:
-    """The sum of the cells, added from left to right.
+    """The SQL for the sum of a row's cells, added from left to right.
 
-    A long chain of additions would overflow Java's stack, so many cells are folded as an array.
+    A long chain of `+` would overflow Java's stack, so many cells are put in an array and summed with `aggregate`.
     """
     total, addition = cells[0], f"try_cast({{}} + {{}} AS {common.name})"
     if len(cells) > _MOST_IN_A_CHAIN:

@@ -22,9 +22,9 @@ _LEAST_SHARE_SHOWN = Fraction(1, 10)
 
 
 def distinct_count(value: Value, rows: Sql, which: Sql = TRUE) -> Grouped:
-    """The measure that counts the distinct non-null values in `rows`.
+    """The aggregate that counts a column's distinct non-null values, in the rows that pass the SQL test `rows`.
 
-    `which` is a test that limits it to some values.
+    If the SQL test `which` is given, only the values that pass it are counted.
     """
     occurs = sql("{} > 0", group_size(all_of(rows, present(value))))
     return Grouped((key_of(value),), sql("count_if({})", all_of(occurs, which)))

@@ -45,7 +45,10 @@ class ExpectedDistribution(BaseModel):
 
     @property
     def open_ends(self) -> list[bool]:
-        """For the low end of the bins and for the high end, whether it is finite, so that values can lie beyond it."""
+        """Whether the first and the last bin edge are finite, so that values can lie beyond them.
+
+        Empty without bins.
+        """
         return [self.bins[0].is_finite(), self.bins[-1].is_finite()] if self.bins else []
 
 
@@ -103,7 +106,8 @@ class KlDivergence(Conditional):
         weights = [weight / sum(partition.weights) * (1 - holdout) for weight in partition.weights]
         if not others:
             return _divergence(counts, weights, count)
-        # `tail_weight_holdout` is shared equally among the unlisted values, as their expected weight.
+        # The values that the rule does not list share the expected weight `tail_weight_holdout` equally. `beyond` is
+        # what they add to the divergence, which is infinite if they were given no weight.
         beyond = (weighted - elsewhere * math.log(count * holdout / others)) / count if holdout else math.inf
         return float(_divergence(counts, weights, count) + beyond)
 
@@ -124,7 +128,7 @@ class KlDivergence(Conditional):
 
 
 def _histogram(tests: list[Sql], where: Sql) -> Frequencies:
-    """The measure that counts rows by the first of `tests` that each row passes.
+    """The aggregate that counts rows by the first of the SQL `tests` that each row passes, such as "is in bin 2".
 
     The tests are numbered from 1. Rows that pass none are counted under 0.
     """
@@ -132,7 +136,7 @@ def _histogram(tests: list[Sql], where: Sql) -> Frequencies:
 
 
 def _counts(frequencies: list[Any], tests: int) -> list[int]:
-    """The row count of each test in a histogram, followed by the count of rows that passed no test."""
+    """Turn the result of `_histogram` into a list: the row count of each bin or value, then that of all other rows."""
     found = {place: count for place, count, _ in frequencies}
     return [found.get(place, 0) for place in [*range(1, tests + 1), 0]]
 

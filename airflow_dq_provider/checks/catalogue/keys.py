@@ -1,4 +1,4 @@
-"""Unique keys and foreign keys."""
+"""The checks for unique keys and foreign keys."""
 
 import re
 from collections.abc import Sequence
@@ -94,7 +94,9 @@ class CompoundUnique(Uniqueness):
     column_list: list[str] = Field(min_length=1)
     ignore_row_if: IgnoreRowIf = "all_values_are_missing"
     keep_first: bool = False
-    order_by: Annotated[tuple[str, ...], Listed] = ()  # Column names, each of which may end with ` asc` or ` desc`.
+    # The sort order that decides which copy `keep_first` keeps: column names, each of which may end with ` asc` or `
+    # desc`.
+    order_by: Annotated[tuple[str, ...], Listed] = ()
 
     def considered(self, columns: Sequence[Value]) -> Sql:
         return ignoring(self.ignore_row_if, columns)

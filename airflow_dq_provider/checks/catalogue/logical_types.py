@@ -1,4 +1,4 @@
-"""Families of types, which mean the same in every format and database."""
+"""The check that a column has a logical type, such as `number`, which means the same in every format and database."""
 
 from dataclasses import replace
 from decimal import Decimal
@@ -27,15 +27,15 @@ _KINDS: dict[LogicalType, tuple[Kind, ...]] = {
     "boolean": (Kind.BOOLEAN,),
     "date": (Kind.DATE,),
     "timestamp": (Kind.TIMESTAMP, Kind.LOCAL_TIMESTAMP),
-    # Spark's own type for a time of day is switched off by default, so tables keep such times as text.
+    # Text counts as a time of day too. Spark's own type for that is switched off by default, so tables keep it as text.
     "time": (Kind.TIME, Kind.TEXT),
     "array": (Kind.ARRAY,),
     "object": (Kind.STRUCT, Kind.MAP, Kind.VARIANT),
     "map": (Kind.MAP,),
     "binary": (Kind.BINARY,),
 }
-# For each logical type, the pattern that a text value in a CSV or JSON file must match to count as that type. Strings
-# and bytes need no pattern, because any text qualifies.
+# For each logical type, the pattern that a text value in a CSV or JSON file must match to count as that type. Any text
+# counts as a string or as bytes, and numbers and timestamps are tested by casting instead.
 _SPELLINGS: dict[LogicalType, str] = {
     "integer": r"^\s*[+-]?\d+(?:\.0*)?\s*\z",
     "boolean": r"(?i)^\s*(?:t|true|y|yes|1|f|false|n|no|0)\s*\z",
@@ -78,13 +78,14 @@ class OfLogicalType(ValueCheck):
 
     def _is_of(self, name: LogicalType, value: Value, table: Table) -> Sql:
         if value.kind is Kind.TEXT and (table.types_are_guessed or name == "time"):
-            # If the reader has already parsed the column as dates or timestamps, its values pass. An option such as
-            # `dateFormat` lets the reader accept spellings that `_reads_as` would refuse.
+            # If Spark has already parsed the column as dates or timestamps in reading the file, its values pass. An
+            # option such as `dateFormat` lets Spark accept spellings that `_reads_as` would refuse.
             was_parsed = name in ("date", "timestamp") and table.column(self.column).kind in _KINDS[name]
             return TRUE if was_parsed else _reads_as(name, value)
         if name == "integer" and value.kind in (Kind.DECIMAL, Kind.FLOAT):
             return is_multiple(value, Decimal(1))
-        # A JSON file's objects are read as structs, whether they are meant as objects or as maps.
+        # Spark reads a JSON file's objects as structs even if they are meant as maps. So where types are guessed,
+        # whatever counts as an object counts as a map too.
         return TRUE if value.kind in _KINDS["object" if name == "map" and table.types_are_guessed else name] else FALSE
 
 

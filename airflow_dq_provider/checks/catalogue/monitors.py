@@ -1,4 +1,4 @@
-"""The check behind each monitor of `monitor: true`."""
+"""The check used by the rules that a table's option `monitor: true` adds, one rule for each monitor."""
 
 from typing import ClassVar, Self
 

@@ -1,4 +1,4 @@
-"""Values that rise or fall from row to row."""
+"""Checks that a column's values rise or fall from row to row."""
 
 from typing import Annotated, ClassVar
 

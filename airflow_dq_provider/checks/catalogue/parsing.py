@@ -1,4 +1,4 @@
-"""Text that must parse: dates and JSON."""
+"""Checks that a column's text parses as a date or as JSON."""
 
 import json
 from collections.abc import Callable
@@ -79,7 +79,8 @@ class DateutilParseable(ParsedInPython):
     def parser(self) -> Callable[[str], object]:
         from dateutil.parser import parse
 
-        # dateutil fills in missing parts from today by default, so "31" would be a date in some months only.
+        # A fixed date supplies what the text leaves out. By default dateutil takes that from today, so "31" would be a
+        # valid date in some months only.
         return lambda text: parse(text, default=datetime(2000, 1, 1), ignoretz=True)  # noqa: DTZ001
 
 

@@ -1,4 +1,4 @@
-"""Rules written as whole queries. They need `allow_sql_queries`."""
+"""Checks that are written as whole SQL queries. They run only if the setting `allow_sql_queries` is on."""
 
 from dataclasses import replace
 from typing import Any, Self

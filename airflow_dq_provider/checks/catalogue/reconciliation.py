@@ -40,7 +40,7 @@ Tolerance = Annotated[Decimal, Field(ge=0, lt=10**12, decimal_places=MOST_PLACES
 
 @dataclass(frozen=True)
 class _Column:
-    """A column of the rule's table, and the one of the other table that it is compared with."""
+    """A column of the rule's table, together with the column of the other table that it is compared with."""
 
     name: str
     other_name: str
@@ -91,7 +91,8 @@ class RowsMatch(RowCheck):
 
     @property
     def judged_columns(self) -> list[str]:
-        # This check compares whole rows, never array elements: `items[].price` is compared as one list per row.
+        # No column is listed, so that the check judges whole rows and never array elements. A path such as
+        # `items[].price` is compared as one list per row.
         return []
 
     def evaluate(self, table: Table) -> Evaluation:
@@ -127,7 +128,7 @@ class RowsMatch(RowCheck):
         )
 
     def _columns(self, table: Table, other: Table) -> tuple[list[_Column], list[_Column]]:
-        """The columns that match the rows of the two tables, and the columns whose values are then compared."""
+        """Return the key columns, by which the two tables' rows are paired, and the columns that are then compared."""
         keys = {table.folded(name): name for name in self.key_columns}
         listed = table.column_names if self.column_list is None else self.column_list
         values = {table.folded(name): name for name in listed if table.folded(name) not in keys}
@@ -167,13 +168,15 @@ def _column(table: Table, name: str, other: Table, other_name: str, tolerance: D
         return _Column(name, other_name, [distance.numbers, distance.other_values], distance, tolerance)
     forms = [comparable(here, there)]
     if here.kind is not there.kind and Kind.TEXT in (here.kind, there.kind):
-        # Text that does not parse becomes NULL, and must not match a real null.
+        # Text that does not parse as the other column's type becomes NULL. Also comparing whether the original values
+        # are null keeps such text from matching a real null.
         forms.append((is_null(here), is_null(there)))
     return _Column(name, other_name, forms)
 
 
 def _differences(rows: Sql, other: Table, other_rows: Sql, keys: list[_Column], values: list[_Column]) -> Differences:
-    # Rows of one key are paired in the order of their values, so the values that must be exactly equal come first.
+    # If several rows share a key, they are paired with the other table's rows in the order of their values. The columns
+    # without a tolerance are sorted on first, because they must be exactly equal.
     places, value_count = {}, 0
     for column in (in_order := sorted(values, key=lambda column: column.distance is not None)):
         places[column.name] = value_count
@@ -194,9 +197,10 @@ def _differences(rows: Sql, other: Table, other_rows: Sql, keys: list[_Column], 
 
 
 def _with_copy_number(rows: InPair, table: Table) -> InPair:
-    """Make `rows` tell equal rows apart, for a table in which only some copies of a row may have failed.
+    """Add a copy number (1, 2, ...) to the values by which the SQL test `rows` finds the unmatched rows.
 
-    The copies are numbered in the order of all their columns, so that every query picks the same ones.
+    If a row is here three times and twice in the other table, only one copy is then picked out. The copies are numbered
+    in the order of all their columns, so that every query picks the same ones.
     """
     columns = (table.column(name) for name in table.column_names if name not in table.mixed_columns)
     order: list[Sql] = [key_of(column) for column in columns if column.kind is not Kind.OTHER] or [TRUE]

@@ -279,9 +279,10 @@ class ValuesInTypeList(TypeCheck, TakesRowKwargs):
 
 
 def _inner_path(table: Table, name: str) -> list[Step] | None:
-    """The steps through the schema to a name such as `address.city`, `items[0]` or one in backticks.
+    """Look up a nested name such as `address.city` or `items[0]`, and return each field or index on the way to it.
 
-    None if the name has no dot, bracket or backtick, or if the table has no such path.
+    A name in backticks is looked up too. None is returned if the name has no dot, bracket or backtick, or if the table
+    has no such path.
     """
     return table.find(name) if set(name) & set(".[`") else None
 

@@ -98,7 +98,7 @@ class FollowsPrevious(SeriesCheck):
             return previous
         if value.kind is Kind.DATE:
             return sql("date_add({}, {})", previous, int(self.step))
-        # An integer is widened first, as adding to the largest integer would raise an error.
+        # An integer is cast to a decimal before the step is added, as adding to the largest integer would overflow.
         widened = "CAST({} AS DECIMAL(20, 0))" if value.kind is Kind.INTEGER else "{}"
         step_type = (
             "DOUBLE" if value.kind is Kind.FLOAT else f"DECIMAL(20, {max(0, -int(self.step.as_tuple().exponent))})"

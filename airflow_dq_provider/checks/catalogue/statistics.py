@@ -28,7 +28,10 @@ ANY_AGE = "any"
 
 
 class ColumnSummary(Conditional):
-    """A check that judges a column as a whole. A text column is parsed first, and fails if any value does not parse."""
+    """A check that judges a column as a whole, as by its mean.
+
+    A text column is first parsed as numbers or dates, and the check fails if any value does not parse.
+    """
 
     column: str
 

@@ -1,4 +1,4 @@
-"""Checks that group the rows of one or two tables, and judge what the groups add up to."""
+"""Checks that group the rows of one or two tables, and then judge an aggregate over the groups."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -86,7 +86,8 @@ class DistinctRowsMatch(Allowance, Conditional):
 
     @property
     def judged_columns(self) -> list[str]:
-        # This check compares whole rows, never array elements: `items[].price` is compared as one list per row.
+        # No column is listed, so that the check judges whole rows and never array elements. A path such as
+        # `items[].price` is compared as one list per row.
         return []
 
     def evaluate(self, table: Table) -> Evaluation:
@@ -101,8 +102,8 @@ class DistinctRowsMatch(Allowance, Conditional):
         summaries = ("coalesce(sum(here), 0)", "count(here)", "count(there)", "count(here + there)")
         row_count, distinct_here, distinct_there, common = yield [OverGroups(each, here, there) for each in summaries]
         only_here, only_there = distinct_here - common, distinct_there - common
-        # A row that was changed shows up twice: its one version is only in this table, and its other version only in
-        # the other table. Taking the larger count, and not the sum, counts that row as one difference.
+        # A row that was changed shows up twice: one version is only in this table, and the other is only in the other
+        # table. Taking the larger count, and not the sum, counts that row as one difference.
         differences = max(only_here, only_there)
         unmatched = Orphans(rows, Lookup(args=ours, other=other, other_keys=theirs, nulls_match=True))
         (unexpected,) = (yield (unmatched,)) if only_here else (0,)
@@ -153,6 +154,7 @@ def _matching_keys(ours: Sequence[Sql], theirs: Sequence[Sql]) -> tuple[tuple[Sq
             continue
         pairs.append(comparable(a, b))
         if a.kind is not b.kind and Kind.TEXT in (a.kind, b.kind):
-            # Text that does not parse becomes NULL, and must not match a real null.
+            # Text that does not parse as the other column's type becomes NULL. Also comparing whether the original
+            # values are null keeps such text from matching a real null.
             pairs.append((is_null(a), is_null(b)))
     return tuple(a for a, _ in pairs), tuple(b for _, b in pairs)

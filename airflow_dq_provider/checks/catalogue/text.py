@@ -1,4 +1,4 @@
-"""Patterns and lengths."""
+"""Checks that a column's values match a pattern, or have a certain length."""
 
 from typing import Annotated, Literal
 

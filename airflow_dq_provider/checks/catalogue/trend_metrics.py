@@ -1,6 +1,6 @@
-"""The metrics that a trend rule can follow.
+"""The metrics that a trend rule can follow, such as the row count or a column's mean.
 
-Where an ordinary check has the same metric, such as the mean, both ask for the same measures and so share a scan.
+Where an ordinary check computes the same metric, both ask for the same aggregates, which are then computed only once.
 """
 
 import re
@@ -15,8 +15,8 @@ from airflow_dq_provider.checks.sql.comparisons import key_of
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, sql
 
-# A function that measures a metric, given the rule, the column's name and the table. The metric is the observed value
-# of its outcome.
+# A function that computes a metric, given the rule, the column's name and the table. It returns the metric as the
+# `observed_value` of an outcome.
 Take = Callable[[Conditional, str, Table], Evaluation]
 
 
@@ -70,7 +70,8 @@ def _key_to_estimate(table: Table, column: str) -> Sql:
 
 def _length(table: Table, column: str) -> Sql:
     written = table.written(column)
-    return only(text.length_of(written), present(written))  # Without ANSI mode, the size of a null array is -1.
+    # Null values are filtered out first, because without ANSI mode Spark gives a null array the size -1.
+    return only(text.length_of(written), present(written))
 
 
 def _observed_by(check: Callable[..., Conditional]) -> Take:
@@ -132,7 +133,7 @@ def _spellings(name: str) -> list[object]:
     return ["".join(words), meant - {"value", "values"} if len(meant) > 2 else meant]
 
 
-# Each spelling, and the metric that it names. Where two metrics share a spelling, the earlier in METRICS keeps it.
+# Maps each accepted spelling of a metric to its name in METRICS. If two metrics share a spelling, the earlier one wins.
 _NAMES = {
     spelling: name
     for name, metric in reversed(METRICS.items())

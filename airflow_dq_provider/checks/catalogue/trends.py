@@ -35,7 +35,7 @@ RULE_FIELDS = ("rule_id", "table_name", "column_name", "expectation_type", "kwar
 
 _DEFAULT_TOLERANCE = 0.2
 _DEFAULT_SIGMAS = 3
-# A tolerance is a fraction. One above 10 (1000%) is refused, as it was surely meant as a percentage.
+# A tolerance without a `%` sign is a fraction. One above 10 (1000%) is refused, as it was surely meant as a percentage.
 _MOST_TOLERANCE = 10
 # Extra tolerance for a float metric, as a share of the expected value. Spark adds floats in no fixed order, so the same
 # data can give slightly different sums.
@@ -157,8 +157,8 @@ class FollowsTrend(Conditional):
         shares = (self.tolerance, self.tolerance_below, self.tolerance_above)
         has_no_share = all(share is None for share in shares)
         if kwarg == "absolute_tolerance":
-            # A rule that gives only an absolute tolerance has no relative tolerance, not even the default. An amount
-            # and a share cannot be compared, so there is then no relative limit to report.
+            # A rule that gives no tolerance at all has the default of 20%, which an absolute tolerance in `warn` would
+            # replace. An amount and a share cannot be compared, so None is returned for such a rule.
             return self.absolute_tolerance or (None if has_no_share and self.method != "zscore" else 0)
         if (given := super().limit(kwarg)) is not None:
             return given

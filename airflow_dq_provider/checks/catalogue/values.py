@@ -1,4 +1,4 @@
-"""Nulls, ranges and sets."""
+"""Checks on each value of a column: whether it is null, lies in a range or a set, or is a multiple of a number."""
 
 from decimal import Decimal
 

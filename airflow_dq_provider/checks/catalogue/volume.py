@@ -1,4 +1,4 @@
-"""How many rows and values there are."""
+"""Checks on a table's number of rows, and on the share of them in which a column has a value."""
 
 from fractions import Fraction
 

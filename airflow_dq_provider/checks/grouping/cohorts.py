@@ -1,7 +1,8 @@
-"""Running a check for each group, with all groups sharing their scans.
+"""Running a check for each group of `group_by`, with all groups sharing their scans of the table.
 
-The check does not know of the groups. It asks for its usual measures, which are taken by group, and it is sent one
-group's values. Groups that have had equal values so far form a cohort, for which the check runs only once.
+The check does not know of the groups. It asks for its usual counts and aggregates (its measures), which are computed by
+group, and it is sent one group's values. Groups that have had equal values so far form a cohort, for which the check
+runs only once.
 """
 
 from collections import defaultdict
@@ -32,11 +33,11 @@ Evaluate = Callable[[Table], Evaluation]
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """An outcome, and the groups that have it."""
+    """A check's outcome, and the groups of `group_by` that all got this same outcome."""
 
     groups: list[GroupId]
-    # The outcome without its `failing_rows`, whose SQL would take much memory for each group. The field `failing`
-    # describes those rows instead.
+    # The outcome, with its `failing_rows` (the SQL that finds the unexpected rows) removed, as that would take much
+    # memory for each group. The field `failing` holds the same in a compact form.
     outcome: Outcome
     failing: Shaped | None = None
     # If these groups break only the stricter limits in the kwarg `warn`, this is their verdict under the rule's
@@ -48,13 +49,13 @@ class Verdict:
 class _Cohort:
     evaluate: Evaluate
     groups: list[GroupId]
-    # The measured values that the check has been sent so far, with one item for each round of scans.
+    # The counts and aggregates that the check has been sent so far, with one item for each time that it asked for some.
     answers: tuple[Sequence[Any], ...]
     asked: Sequence[Shaped]
 
 
 class Cohorts:
-    """Runs one rule's check on the groups of one table."""
+    """Runs one rule's check on each group of one table. Groups with equal measured values share one evaluation."""
 
     def __init__(self, table: Table, grouping: Grouping) -> None:
         self._table, self._grouping = table, grouping
@@ -63,10 +64,10 @@ class Cohorts:
         self._first_asked: Sequence[Shaped] = ()
 
     def sizes(self, evaluate: Evaluate, rows: Sql) -> Asking[dict[GroupId, int]]:
-        """How many rows for which `rows` is true each group has. A group with none is left out.
+        """Count each group's rows that pass the SQL test `rows`. A group with no such row is left out.
 
-        The check's first measures are taken in the same round. If they are of another table, that table's groups count
-        too, with a size of 0.
+        The first values that the check asks for are computed at the same time, to save a scan. If they come from
+        another table, the groups that only that table has are included too, with a size of 0.
         """
         first = self._step(evaluate, ())
         self._first_asked = () if isinstance(first, Outcome) else self._shaped(first, 0)
@@ -79,9 +80,10 @@ class Cohorts:
         return found
 
     def verdicts(self, checks: Mapping[GroupId, Evaluate]) -> Asking[list[Verdict]]:
-        """Run each group's check until it gives an outcome. Groups share the scans that their checks ask for.
+        """Run each group's check until it gives an outcome, and return the outcomes with their groups.
 
-        Each check must first ask for the same measures as the check that was passed to `sizes`.
+        The groups share their scans of the table. Each check must begin by asking for the same counts and aggregates as
+        the check that was passed to `sizes`, because those have already been computed.
         """
         alike = defaultdict(list)
         for group in sorted(checks):
@@ -96,7 +98,10 @@ class Cohorts:
         return verdicts
 
     def failing_rows(self, verdicts: Sequence[Verdict]) -> RowMeasure | None:
-        """The measure that picks out the unexpected rows of all groups. None unless every group has such a measure."""
+        """Combine the groups' SQL tests for unexpected rows into one count over the whole table.
+
+        None is returned if some group's outcome does not identify its unexpected rows.
+        """
         if not all(each.failing for each in verdicts):
             return None
         by_shape = _by_shape((each.failing, each.groups) for each in verdicts if each.failing)
@@ -113,7 +118,11 @@ class Cohorts:
         return replace(rows, keys=(*self._grouping.keys, *rows.keys)) if is_of_keys else rows  # type: ignore
 
     def _values_for(self, cohorts: Sequence[_Cohort]) -> Asking[dict[Shape, tuple[GroupValues, Any]]]:
-        """For each measure that a cohort asked for: its values, and its value for a group that the scan did not see."""
+        """Compute the counts and aggregates that the groups' checks are waiting for.
+
+        Each is returned as its values by group, with the value to use for a group that has no rows, such as 0 for a
+        count.
+        """
         wanted = _by_shape((shaped, cohort.groups) for cohort in cohorts for shaped in cohort.asked)
         merged = (shape.merged(self._grouping, groups) for shape, groups in wanted.items())
         values = dict(zip(wanted, (yield from self._take(map(self._by_group, merged))), strict=True))
@@ -132,7 +141,7 @@ class Cohorts:
         return ByGroup(self._grouping, measure.rewritten(self._grouping.within_groups))
 
     def _take(self, wanted: Iterable[Measure]) -> Asking[list[Any]]:
-        """The values of the measures. Those that were already taken for this rule are reused, and cost no new scan."""
+        """Ask the engine for the values of these counts and aggregates, reusing any that this rule already has."""
         measures = [*wanted]
         if new := [measure for measure in measures if measure not in self._taken]:
             self._taken |= zip(new, (yield new), strict=True)
@@ -158,9 +167,10 @@ class Cohorts:
         return Verdict(groups, bare, failing, self._verdict(groups, own) if own else None)
 
     def _step(self, evaluate: Evaluate, answers: Sequence[Sequence[Any]]) -> Sequence[Measure] | Outcome:
-        """What the check asks for, or returns, after these answers.
+        """Replay a check with the values sent so far, `answers`. Return what it asks for next, or its final outcome.
 
-        A generator cannot be copied when its cohort splits, so the check is started again and sent all its answers.
+        Groups share one evaluation until their values differ. A generator cannot be copied at that moment, so the check
+        is started again and is sent all its answers.
         """
         evaluation = evaluate(self._table)
         try:
@@ -180,7 +190,7 @@ def _by_shape(asked: Iterable[tuple[Shaped, list[GroupId]]]) -> dict[Shape, dict
 
 
 def _of_no_rows(measure: Measure) -> Measure | None:
-    """The measure that tells what `measure` would be for a group with no rows, such as NULL for a mean.
+    """Build a request for the value of the aggregate `measure` on a group with no rows, such as NULL for a mean.
 
     None is returned for a count of rows, because its value is known to be 0.
     """
@@ -195,7 +205,10 @@ def _of_no_rows(measure: Measure) -> Measure | None:
 def _split(
     cohort: _Cohort, values: Mapping[Shape, tuple[GroupValues, Any]]
 ) -> list[tuple[_Cohort, list[GroupId], Sequence[Any]]]:
-    """The cohort's groups, divided by the values that they have for its measures."""
+    """Divide groups that have shared one evaluation so far into sets whose newly measured values are equal too.
+
+    Each set is returned as (the cohort that it came from, its groups, their values).
+    """
     found = (values[shape] for shape, _ in cohort.asked)
     columns = [by_group.of(cohort.groups, otherwise) for by_group, otherwise in found]
     # Values other than counts are compared by `repr`, since a list has no hash and NaN equals nothing.

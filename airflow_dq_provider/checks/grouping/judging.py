@@ -1,4 +1,4 @@
-"""Judging each group of a table by itself, and making one outcome of the groups' outcomes."""
+"""Running a rule with `group_by`: each group of rows is judged by itself, and the outcomes are combined into one."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -48,8 +48,9 @@ class GroupedOutcome(Outcome):
 
     # The judged groups, worst first. Only the worst are kept, except for a trend rule, whose history needs them all.
     groups: Sequence[JudgedGroup] = ()
-    # The measure that picks out the unexpected rows of only the groups that failed, and the number of those rows. This
-    # is set only if some groups passed with a few unexpected rows, as `mostly` allows.
+    # The count whose SQL test picks out the unexpected rows of only the groups that failed, and the number of those
+    # rows. It lets samples show those rows, and is set only if other groups have unexpected rows too, as `mostly`
+    # allows.
     in_failed_groups: tuple[RowMeasure, int] | None = None
 
 
@@ -90,8 +91,8 @@ def by_group(
     members: Mapping[GroupId, Member] = {}
     if histories:
         members = histories.members({group: key_of(group) for group in sizes}, by.min_group_size)
-        # `min_group_size` exempts small groups. A group that was large in earlier runs is still judged, or its
-        # shrinking or vanishing would go unnoticed.
+        # Groups smaller than `min_group_size` are not judged. But a group that was large in earlier runs still is, or
+        # its shrinking or vanishing would go unnoticed.
         checks = {
             group: _exempt(by, each.evaluate)
             if max(sizes.get(group, 0), each.usual_size) < by.min_group_size
@@ -122,7 +123,8 @@ def by_group(
         counts[_state(each)] += len(each.groups)
     return replace(
         total,
-        # A rule whose groups are all too small passes. A trend rule is skipped until some group has been judged.
+        # If no group was judged, as when all are below `min_group_size`, an ordinary rule passes and a trend rule is
+        # skipped.
         success=True if state == "skipped" and not histories else verdicts[0].outcome.success,
         is_error=state == "error",
         message=_message(state, counts, groups),
@@ -163,7 +165,10 @@ def _worst_first(verdict: Verdict) -> tuple[Any, ...]:
 
 
 def _overshoot(outcome: Outcome) -> float:
-    """How far the observed value lies outside the expected range, as a share of the bound if both are numbers."""
+    """How far a failed outcome's value lies outside the expected range, for listing the worst groups first.
+
+    For numbers it is a share of the bound, and for dates and times a number of microseconds.
+    """
     observed, bounds = outcome.observed_value, outcome.expected
     if outcome.success is not False or bounds is None:
         return 0
@@ -182,7 +187,7 @@ def _overshoot(outcome: Outcome) -> float:
 
 
 def _total(cohorts: Cohorts, grouping: Grouping, verdicts: Sequence[Verdict]) -> GroupedOutcome:
-    """The sum of the groups' counts, with the measure that picks out all their unexpected rows."""
+    """Add up the groups' counts of rows into one outcome, which can also pick out the unexpected rows of all groups."""
     elements, missing, unexpected = (
         _sum(verdicts, name) for name in ("element_count", "missing_count", "unexpected_count")
     )
@@ -209,7 +214,7 @@ def _sum(verdicts: Iterable[Verdict], name: str) -> int | None:
 
 
 def _message(state: str, counts: Mapping[str, int], groups: Sequence[JudgedGroup]) -> str:
-    """Name the groups that are in the worst state, and say what is wrong with the first."""
+    """The rule's message, which names the groups in the worst state, such as "failed", and explains the first."""
     count, total = counts[state], sum(counts.values())
     labels = [label_of(group.key) for group in groups[: min(count, _MOST_NAMED)]]
     names = "; ".join(labels) + (f"; and {count - len(labels):,} more" if count > len(labels) else "")

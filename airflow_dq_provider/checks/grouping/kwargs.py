@@ -1,4 +1,4 @@
-"""The kwargs about groups, such as `group_by`, which any check may have beside its own."""
+"""The kwargs about groups, such as `group_by`, which a rule gives beside its check's own kwargs."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -32,12 +32,15 @@ class GroupBy(BaseModel):
 
 
 def kwargs_for_groups(check: type[CheckConfig]) -> list[str]:
-    """The kwargs that belong to `GroupBy`. If a user's own check has a field with such a name, they stay its own."""
+    """The names of the kwargs about groups, such as `group_by`, which are split off from this check's own kwargs.
+
+    The list is empty if a user's own check has a field with one of these names, so that the check keeps its kwarg.
+    """
     return [*GroupBy.model_fields] if GroupBy.model_fields.keys().isdisjoint(check.model_fields) else []
 
 
 def why_no_groups(check: type[CheckConfig]) -> str:
-    """Why the check cannot judge groups, with a remedy. It is empty if the check can."""
+    """The error message for using `group_by` with this check, or an empty string if the check supports groups."""
     if check.refuses_groups or issubclass(check, Conditional):
         return check.refuses_groups
     return "this check does not judge a table's rows; remove it"

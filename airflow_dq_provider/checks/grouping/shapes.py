@@ -1,7 +1,8 @@
-"""Turning the measures that many groups ask for into one measure, where they differ only in their constants.
+"""Merging the counts or aggregates that many groups ask for into one, where they differ only in their constants.
 
-A z-score check asks for the rows that lie far from a mean, and each group has another mean. One count for each group
-would not fit into a query. So the constants go into a small table, which the scan joins by the group's id.
+A z-score check counts the rows that lie far from a mean, and each group of `group_by` has a different mean. One count
+for each group would not fit into a query. So the constants go into a small table, which the scan joins by the group's
+id.
 """
 
 import json
@@ -16,8 +17,8 @@ from airflow_dq_provider.checks.measures.kinds import Measure, Ranked
 from airflow_dq_provider.checks.sql.groups import GroupConstants, GroupId, Grouping
 from airflow_dq_provider.checks.sql.tree import Sql, listed, present, sql
 
-# Matches the SQL literals that `tree.literal` and `literals.spelling` write. Only these may differ between measures
-# that are merged. Measures that differ in any other literal are not merged.
+# Matches the SQL literals that `tree.literal` and `literals.spelling` write, such as `5L` or `'abc'`. The counts and
+# aggregates of different groups are merged into one only if they differ in nothing but such literals.
 _CONSTANT = re.compile(r"(?P<whole>-?\d+)L?|CAST\('(?P<number>[^']*)' AS (?P<type>[\w(),]+)\)|'(?P<text>[^']*)'")
 
 Constants = tuple[str, ...]
@@ -25,15 +26,15 @@ Constants = tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """What measures have in common if they differ only in their constants. `example` is one of them."""
+    """A count or aggregate with its constants left open, such as `count_if(x > ?)`. `example` is one instance of it."""
 
     example: Measure
 
     def merged(self, grouping: Grouping, groups_with: Mapping[Constants, list[GroupId]]) -> Measure:
-        """One measure that stands for the measures of many groups, which differ only in their constants.
+        """Build one count or aggregate that serves many groups, although each group needs different constants in it.
 
-        It looks up each row's constants by the row's group. Its value means nothing for a group that is not in
-        `groups_with`.
+        `groups_with` maps each set of constants to its groups. The SQL looks up each row's constants by the row's
+        group, so its value means nothing for a group that is not listed.
         """
         places = [place for place, values in enumerate(zip(*groups_with, strict=True)) if len(set(values)) > 1]
         rows = (
@@ -59,16 +60,19 @@ class Shaped(NamedTuple):
 
 
 class Shapes:
-    """Splits measures into shapes and constants, and gives measures of one shape the same `Shape` object."""
+    """Splits counts and aggregates into their constants and the rest of their SQL, which is called their shape.
+
+    Those that differ only in their constants get the same `Shape` object, so that they can be merged.
+    """
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Shape] = {}
         self._last: dict[Hashable, tuple[Measure, Shaped]] = {}
 
     def of(self, measure: Measure, role: Hashable) -> Shaped:
-        """Split a measure into its constants and its shape, which is everything else.
+        """Split a count or aggregate, `measure`, into its constants and its shape, which is everything else.
 
-        `count_if(x > 5)` and `count_if(x > 7)` have one shape, and can be merged into one measure. Measures with
+        `count_if(x > 5)` and `count_if(x > 7)` have one shape, and can be merged into one count. Measures with
         different `role`s never share a shape. That keeps apart two measures that one group needs at the same time.
         """
         if role not in self._last or self._last[role][0] is not measure:
@@ -98,12 +102,15 @@ def _trees_of(measure: Measure) -> dict[str, Sql]:
 
 
 def _is_opaque(node: Sql) -> bool:
-    """Whether the node's SQL depends on more than its template and `args`, as that of a set or a join does."""
+    """Whether a node of a SQL expression builds its text in its own way, as a lookup in a set or another table does.
+
+    The constants in such a node cannot be found or replaced through its `args`, so it is left whole.
+    """
     return type(node).text is not Sql.text
 
 
 def _constant_in(node: Sql) -> tuple[str, str] | None:
-    """The type and the text of a node that is a constant."""
+    """The SQL type and the text of a literal, such as ("BIGINT", "5") for `5L`. None if the node is no literal."""
     if node.args or not (found := _CONSTANT.fullmatch(node.template)):
         return None
     if found["whole"]:
@@ -112,7 +119,10 @@ def _constant_in(node: Sql) -> tuple[str, str] | None:
 
 
 def _outline(node: Sql, constants: list[str]) -> Hashable:
-    """The tree with each constant's type in place of the constant, which is appended to `constants`."""
+    """A hashable form of a SQL expression, equal for expressions that differ only in the values of their constants.
+
+    Each constant is replaced by its type, and its value is appended to `constants`.
+    """
     if _is_opaque(node):
         return node
     if constant := _constant_in(node):
@@ -122,7 +132,10 @@ def _outline(node: Sql, constants: list[str]) -> Hashable:
 
 
 def _filled(node: Sql, fill: Callable[[str, str, Sql], Sql]) -> Sql:
-    """The tree with its constants replaced, in the order in which `_outline` finds them."""
+    """A copy of a SQL expression in which each constant is replaced by what `fill` returns for it.
+
+    The constants are visited in the same order as in `_outline`.
+    """
     if _is_opaque(node):
         return node
     if constant := _constant_in(node):

@@ -1,1 +1,5 @@
-"""Monitors: summarising each slice of a table in a profile, and judging it by the profiles of earlier slices."""
+"""Monitors, which find unusual data without hand-written limits.
+
+Each partition, or each run's data, is called a slice. It is summarised in a profile (its row count, nulls and so on),
+which is compared with the profiles of earlier slices.
+"""

@@ -1,4 +1,7 @@
-"""The monitors of what has arrived: freshness, the end of the day, volume and repeats."""
+"""The monitors that check whether data has arrived on time, in the usual amount, and only once.
+
+They are `freshness`, `day_end` (a day's last hours are missing), `volume` and `repeats` (duplicate rows).
+"""
 
 import math
 from bisect import bisect_left
@@ -21,13 +24,13 @@ FEWEST_FOR_REPEATS = 3
 
 _LEAST_VOLUME_CHANGE = math.log(1.15)
 # Pure chance makes a row count of N vary with a variance of N (Poisson). A table whose counts have been steadier than
-# that is judged more strictly, but never by less than this share of that variance.
+# that is judged more strictly, but its variance is never put below this share of N.
 _STEADIEST = 0.05
-# A column's newest time is reported only if it lags by more than this. It is a share of the time between
-# slices, or of a day if that is shorter: 1.5 hours for a daily table.
+# A time column's newest value is reported as late only if it lags by more than this share of the time between
+# partitions or runs, or of a day if that is shorter. That is 1.5 hours for a daily table.
 _LEAST_DELAY = 1 / 16
-# If a column's newest time lags by at least this share of the time between slices (18 hours for a daily table), the
-# monitor `freshness` reports it. A smaller lag is reported by `day_end`.
+# If a time column's newest value lags by at least this share of the time between partitions or runs (18 hours for a
+# daily table), the monitor `freshness` reports it. A smaller lag is reported by `day_end`.
 _STALE_DELAY = 0.75
 _NEARLY_ALWAYS = 0.9
 
@@ -35,7 +38,7 @@ _NEARLY_ALWAYS = 0.9
 def missing_slice(case: Case) -> list[Finding]:
     """Report that the checked partition or table has no rows.
 
-    Nothing is reported if empty ones are allowed or usual, as on the weekends of a trading table.
+    Nothing is reported if being empty is allowed or usual, as on the weekends of a trading table.
     """
 
     def test(baseline: Baseline) -> Finding | None:
@@ -102,7 +105,7 @@ def _rows(case: Case, baseline: Baseline) -> Finding | None:
 
 
 def _volume_points(baseline: Baseline) -> list[Point]:
-    """The earlier row counts from which today's is predicted.
+    """The earlier row counts from which today's is predicted, as logarithms.
 
     Counts of 0 are left out, unless the table is usually empty on the weekday that is being checked.
     """
@@ -152,7 +155,8 @@ def _range_of(baseline: Baseline, points: Sequence[Point]) -> tuple[float, int, 
         return None
     limit, expected = limit_among([1]), _count_of(usual.expected)
     # Some tables, such as one with a row for each shop, vary far less than random arrivals would. `steadiness` is the
-    # counts' real variance as a share of the random one, and narrows the range that passes.
+    # row counts' real variance as a share of the variance of random arrivals. A low value narrows the range that
+    # passes.
     steadiness = min(1.0, max(_STEADIEST, usual.deviation(limit) ** 2 / usual.noise))
 
     def is_unusual(count: int) -> bool:
@@ -174,7 +178,7 @@ def _count_of(logarithm: float) -> float:
 
 
 def repeats(case: Case) -> list[Finding]:
-    """Report duplicate keys or duplicate whole rows, if earlier slices had none or far fewer.
+    """Report duplicate keys or duplicate whole rows, if earlier partitions or runs had none or far fewer.
 
     Findings about a key come before the finding about whole rows.
     """
@@ -197,9 +201,9 @@ def repeats(case: Case) -> list[Finding]:
 
 
 def _ordinary(slices: Sequence[Slice], key: str) -> Sequence[Slice]:
-    """The earlier slices, without the few that have so many duplicates that they were probably loaded twice.
+    """The earlier partitions or runs, without the few whose many duplicates suggest that they were loaded twice.
 
-    A first run measures old partitions without judging them, so such slices can be in the history. They would make
+    A first run measures old partitions without judging them, so such partitions can be in the history. They would make
     duplicates look normal.
     """
     usual = [each for each in slices if each.profile["repeats"][key] < max(5, 0.05 * each.profile["rows"])]

@@ -1,4 +1,7 @@
-"""Choosing the earlier slices that a monitor compares with: those that were good, accepted, or have become usual."""
+"""Choosing the earlier partitions or runs that a monitor compares with.
+
+Those that were reported as unusual are left out, unless a user accepted the change or it has lasted.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +18,7 @@ from airflow_dq_provider.results.profiles import HISTORY_LENGTH, Profile, Profil
 T = TypeVar("T")
 
 DAY = timedelta(days=1)
-# A monitor that is not critical takes a change as normal once it has reported it this many times, as a trend rule does.
+# A monitor that is not critical takes a change as the new normal once it has reported the change this many times.
 LASTING = 4
 _FEWEST_SLICES = 5
 
@@ -37,8 +40,8 @@ class Baseline:
 
     slices: Sequence[Slice]
     is_daily: bool
-    # If a user has accepted a change of this measurement with `dqctl accept`, this is the age of the latest slice that
-    # was accepted.
+    # If a user has accepted a change of this measurement with `dqctl accept`, this says how many periods, such as days,
+    # ago the latest accepted partition or run was.
     new_level_age: int | None = None
 
     @property
@@ -52,7 +55,7 @@ class Baseline:
 
     @cached_property
     def glance(self) -> list[Slice]:
-        """The latest three slices with rows, of the checked slice's weekday if possible.
+        """The latest three partitions or runs that had rows, on the weekday that is being checked if possible.
 
         They allow a quick test: if today's value is near theirs, the monitor passes without computing a forecast.
         """
@@ -63,9 +66,9 @@ class Baseline:
         return [each for each in self.filled if self.new_level_age is None or each.age <= self.new_level_age]
 
     def same_weekday(self, slices: Sequence[Slice]) -> list[Slice]:
-        """Keep only the slices that fall on the same weekday as the slice that is being checked.
+        """Keep only the earlier partitions or runs that fall on the same weekday as the one that is being checked.
 
-        All slices are returned if fewer than two do, or if the data is not daily.
+        All are returned if fewer than two do, or if the data is not daily.
         """
         alike = [each for each in slices if each.age % WEEK == 0] if self.is_daily else []
         return alike if len(alike) >= 2 else list(slices)
@@ -77,19 +80,21 @@ class Baseline:
 
 
 class Earlier:
-    """The history that monitors compare with: the profiles (summaries) of a table's slices before `moment`."""
+    """The history that monitors compare with: the stored summaries of a table's partitions or runs before `moment`."""
 
     def __init__(
         self, stored: Sequence[ProfiledSlice], moment: datetime, step: timedelta | None, critical: frozenset[str]
     ) -> None:
-        """`step` is the time between partitions. If it is None, the median time between the stored slices is used.
+        """Arrange a table's `stored` summaries as the history for a check of the data of `moment`.
 
+        `step` is the time between partitions. If it is None, the median time between the stored summaries is used.
         `critical` has the names of the monitors whose severity is critical.
         """
         self._critical = critical
         by_moment = {each.moment: each for each in stored if each.moment < moment and not each.accepted_monitor}
-        # When an old date is checked again, its own stored profile and later ones are not part of the history. The
-        # exception is a profile that a user declared normal with `dqctl accept`, with effect from this date or earlier.
+        # When an old date is checked again, the stored summaries of that date and later ones are not part of the
+        # history. The exception is a summary that a user declared normal with `dqctl accept`, with effect from this
+        # date or earlier.
         accepted = [each for each in stored if each.accepted_from and each.accepted_from <= moment]
         by_moment = {each.moment: each for each in accepted} | by_moment
         self._rows = [by_moment[each] for each in sorted(by_moment)]
@@ -107,12 +112,12 @@ class Earlier:
         self.everything = Baseline(self.slices[-HISTORY_LENGTH:], self.is_daily)
 
     def judged(self, subject: str, test: Callable[[Baseline], T | None]) -> T | None:
-        """Run a monitor's `test` against the right earlier slices, and return what it finds.
+        """Run a monitor's `test` against the earlier partitions or runs that count as normal, and return what it finds.
 
-        `subject` names one measurement, such as `nulls:price`. The slices in which that measurement was reported as
+        `subject` names one measurement, such as `nulls:price`. The partitions or runs in which it was reported as
         unusual are left out, so that bad days do not become the norm. But once it has been reported `LASTING` times,
         and never by a critical monitor, the change may be permanent. A finding then counts only if `test` also finds
-        something with those slices included, so both the old and the new level pass.
+        something with those days included, so both the old and the new level pass.
         """
         if not self._times_flagged[subject] and subject not in self._accepted_at:
             return test(self.everything)

@@ -1,4 +1,4 @@
-"""Which columns of a table monitors watch, and how a column's values are kept when they look personal."""
+"""Which columns of a table the monitors watch, and how values that look personal are masked before being stored."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.results.profiles import Profile
 
 LONGEST_VALUE = 60
-# A value that looks personal is kept as this mark and four hexadecimal digits of a digest. That is enough to tell a
+# A value that looks personal is stored as this prefix and four hexadecimal digits of its hash. That is enough to tell a
 # column's few values apart, and too little to identify a person.
 _MASK = "***"
 _PLAIN_NAME = re.compile(r"[^.\[\]`]*")
@@ -79,7 +79,7 @@ def holds_amounts(name: str, column: Value, *, is_guessed: bool) -> bool:
 
 
 def is_mostly_numbers(name: str, profile: Profile) -> bool:
-    """Whether most of the column's values in the slice are numbers other than zero."""
+    """Whether most of the column's non-null values are numbers other than zero, in the data that `profile` sums up."""
     numbers, *_ = profile["sizes"].get(name, [0])
     return numbers > (profile["sampled_rows"] - profile["nulls"].get(name, 0)) / 2
 

@@ -1,4 +1,7 @@
-"""The monitors of columns of few values: a value that vanishes or appears, and a shift of the mix."""
+"""The monitors of columns that have few distinct values, such as `status`.
+
+The monitor `values` reports a value that vanishes or appears, and `mix` reports a change in a value's share of rows.
+"""
 
 import math
 from collections import Counter
@@ -18,8 +21,8 @@ from airflow_dq_provider.rules.monitors import Monitor
 
 _NEARLY_ALWAYS = 0.9
 _LATEST = 3
-# Pure chance makes a count of N rows vary with a variance of N. A value whose count has been steadier than that is
-# expected more firmly, but its variance is never put below this share of N.
+# Pure chance makes a count of N rows vary with a variance of N. If a value's count has been steadier than that, its
+# absence is reported more readily, but its variance is never put below this share of N.
 _STEADIEST = 0.01
 _MOST_NAMED = 5
 # A column that has had more distinct values than this probably has rare ones that were not seen yet. So a new value in
@@ -88,7 +91,8 @@ def _changes(today: Profile, column: str, limit: float, baseline: Baseline) -> F
         had_many = any(each.profile["values"].get(column, {}) is None for each in baseline.filled[-_LATEST:])
         message = f"{column} has more than {MOST_VALUES} different values; it had at most {most}"
         return None if had_many or most > MOST_VALUES / 2 else Finding(Monitor.VALUES, column, message)
-    # The values were counted in a sample. Multiplying a count by `scale` estimates the count in the whole slice.
+    # The values were counted in a sample. Multiplying a count by `scale` estimates the count in all of the checked
+    # rows.
     scale = today["rows"] * (1 - today["nulls"][column] / today["sampled_rows"]) / sum(counts.values())
     gone = _vanished(counts, column, known, baseline, limit)
     new = _appeared(counts, column, known)
@@ -109,7 +113,7 @@ def _changes(today: Profile, column: str, limit: float, baseline: Baseline) -> F
 def _vanished(
     counts: Mapping[str, int], column: str, known: Sequence[Slice], baseline: Baseline, limit: float
 ) -> dict[str, float]:
-    """The values that are missing today although earlier slices had too many of them for that to be chance.
+    """The column's values that are missing today, although they used to be too common for that to be chance.
 
     Each is mapped to the number of sampled rows that it was expected to have, the largest first.
     """
@@ -130,8 +134,8 @@ def _vanished(
         share = min(
             median(n / of for n, of in seen[-5:]), median(_share_in(each, column, value) for each in alike[-4:])
         )
-        # `dispersion` is how much this value's count varies from one slice to the next, as a multiple of the variance
-        # that pure chance would cause. The two largest jumps are left out as outliers.
+        # `dispersion` is how much this value's count varies from one partition or run to the next, as a multiple of the
+        # variance that pure chance would cause. The two largest jumps are left out as outliers.
         steps = [
             (new - old * of_new / of_old) ** 2 / (old + new + 1) for (old, of_old), (new, of_new) in pairwise(seen)
         ]
@@ -139,8 +143,8 @@ def _vanished(
             sum(sorted(steps)[: max(len(steps) - 2, 1)]) / max(len(steps) - 2, 1), _STEADIEST + 1 / len(seen)
         )
         dispersion = max(dispersion, 1) if _is_a_number(value) else dispersion
-        # `rarity` is minus the logarithm of the probability that the value gets no rows by chance. It follows the
-        # binomial distribution if `dispersion` is below 1, and the negative binomial if it is above.
+        # `rarity` is minus the logarithm of the probability that the value gets no rows by chance. Its count is
+        # modelled as binomial if `dispersion` is below 1, and as negative binomial if it is above.
         rarity = share * total * (math.log(dispersion) / (dispersion - 1) if dispersion != 1 else 1)
         if rarity > -math.log(2 * NormalDist().cdf(-limit)):
             found[value] = share * total
@@ -153,7 +157,7 @@ def _share_in(each: Slice, column: str, value: str) -> float:
 
 
 def _appeared(counts: Mapping[str, int], column: str, known: Sequence[Slice]) -> dict[str, int]:
-    """The values that no earlier slice had, each with its number of sampled rows.
+    """The column's values that no earlier partition or run had, each with its number of sampled rows.
 
     If the column may well have unseen values, for example because it often gets new ones, a new value counts only if it
     has at least 5 rows, and three times as many as new values usually have.
@@ -165,7 +169,8 @@ def _appeared(counts: Mapping[str, int], column: str, known: Sequence[Slice]) ->
         debuts += [count for value, count in before.items() if value not in slices_with and place >= len(known) / 2]
         slices_with.update(before.keys())
     has_many = len(slices_with) > (_MOST_CLOSED_NUMBERS if all(map(_is_a_number, slices_with)) else _MOST_CLOSED_VALUES)
-    # Values that were seen in only a few slices suggest that the column has rare values which were not seen at all.
+    # Values that were seen in only one or two partitions or runs, and in few rows, suggest that the column has other
+    # rare values which have not been seen yet.
     rare = [count for each in known for value, count in _counts(each, column).items() if slices_with[value] <= 2]
     is_open = len(debuts) > 1 or has_many or any(count <= 3 for count in rare) or len(known) < 14
     fewest = max(5, 3 * median(debuts or [0])) if is_open else 1

@@ -1,4 +1,4 @@
-"""What a monitor found unusual, and the slice and history that every monitor is given."""
+"""A monitor's input (`Case`: today's data and the table's history) and its output (`Finding`: something unusual)."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,9 +11,9 @@ from airflow_dq_provider.checks.monitoring.forecasts import limit_for
 from airflow_dq_provider.results.profiles import Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
-# The intended rate of false alarms: the share of normal slices on which one monitor fails by chance. It is divided
-# among all that the monitor measures, such as each column's nulls, so that a wide table alarms no more often than a
-# narrow one.
+# The intended rate of false alarms: the share of normal partitions or runs on which one monitor fails by chance. It is
+# divided among all that the monitor measures, such as each column's nulls, so that a wide table alarms no more often
+# than a narrow one.
 _FALSE_ALARMS = 0.002
 
 SchemaChange = Literal["added", "removed", "retyped", "moved"]
@@ -32,7 +32,7 @@ class Finding:
     # How many rows are missing or extra according to this finding. It helps to decide which finding caused the others.
     rows: float = 0.0
     # The name of the unusual measurement, such as `nulls:price`, which `Case.judged` fills in. It is stored, so that
-    # later runs leave this slice out of that measurement's history.
+    # later runs do not take this unusual value as part of that measurement's normal history.
     subject: str = ""
 
     def is_among(self, changes: Collection[SchemaChange]) -> bool:
@@ -52,7 +52,7 @@ def subject_of(monitor: Monitor, column: str = "") -> str:
 
 @dataclass(frozen=True)
 class Case:
-    """All that a monitor needs: the profile (summary) of the slice being checked, and the table's history."""
+    """All that a monitor needs: a summary of the partition or table that is being checked, and the table's history."""
 
     today: Profile
     moment: datetime

@@ -1,6 +1,7 @@
-"""Predicting a series' next value from its level, growth and weekly rhythm, and telling how surprising a value is.
+"""Predicting a monitored value, such as a row count, and telling how surprising the real value is.
 
-Every estimate is a median or a quantile, so that a few bad days in the history do not move it.
+The prediction allows for the level, growth and weekly pattern of the earlier values. Every estimate is a median or a
+quantile, so that a few bad days in the history do not move it.
 """
 
 import math
@@ -13,8 +14,9 @@ from typing import NamedTuple
 
 WEEK = 7
 
-_LEVEL_POINTS = 5  # A series' current level is estimated as the median of this many of its latest values.
-# For normally distributed errors, half are smaller than 0.6745 standard deviations, and 90% smaller than 1.645.
+_LEVEL_POINTS = 5  # A forecast takes the median of this many of the latest values as the current level.
+# For normally distributed errors, half are smaller than 0.6745 standard deviations, and 90% smaller than 1.645. These
+# factors turn the median and the 90th percentile of a forecast's errors into a standard deviation.
 _AT_HALF, _AT_NINE_TENTHS = 0.6745, 1.645
 # A standard deviation that is estimated from quantiles is less precise than the ordinary estimate. From 100 values, it
 # is taken to be as precise as the ordinary one from 60.
@@ -31,7 +33,9 @@ class Point(NamedTuple):
 @dataclass(frozen=True)
 class Forecast:
     expected: float
-    spread: float  # The standard deviation of the errors that this way of predicting makes on the earlier values.
+    # The standard deviation of the forecast's error, as estimated by predicting each earlier value from those before
+    # it.
+    spread: float
     noise: float  # The median sampling variance (`Point.noise`) of the earlier values.
     count: int
 
@@ -58,10 +62,10 @@ class Forecast:
 
 
 def forecast(points: Sequence[Point], *, is_daily: bool, new_level_age: int | None = None) -> Forecast:
-    """Predict today's value from the earlier `points`, of which there must be at least two, oldest first.
+    """Predict today's value from the earlier values, `points`, of which there must be at least two, oldest first.
 
-    `new_level_age` is the age of the point at which a user accepted a lasting change. Older points then still shape the
-    weekly pattern, the growth and the spread, but not the level.
+    If a user accepted a lasting change, `new_level_age` says how many periods, such as days, ago it was. Older values
+    then still inform the weekly pattern, the growth and the spread, but not the level.
     """
     apart = min(WEEK, len(points) // 2)
     has_rhythm = is_daily and sum(point.age % WEEK == 0 for point in points) >= 2
@@ -115,7 +119,8 @@ def _weekday_effects(points: Sequence[Point], values: Sequence[float]) -> dict[i
 def limit_for(series: int, false_alarms: float) -> float:
     """The number of standard deviations at which to alarm, when `series` values are tested at once.
 
-    If all are normal, the chance that any exceeds this limit is at most `false_alarms` (Bonferroni's correction).
+    If nothing is wrong with any of them, the chance that one exceeds this limit is at most `false_alarms` (Bonferroni's
+    correction).
     """
     return -NormalDist().inv_cdf(false_alarms / (2 * max(series, 1)))
 

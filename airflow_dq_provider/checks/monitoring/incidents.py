@@ -1,4 +1,7 @@
-"""Running all monitors on a slice, and reporting each incident under the one monitor that is nearest to its cause."""
+"""Running all monitors on a partition or table, and reporting each problem only once.
+
+One problem, such as a double load, can trip several monitors. It is reported by the one that is nearest to its cause.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,7 +20,8 @@ from airflow_dq_provider.rules.rule import Severity
 _MOST_IN_A_MESSAGE = 5
 _MOST_IN_A_RESULT = 50
 _WEIGHT = {Severity.INFO: 0, Severity.WARNING: 1, Severity.CRITICAL: 2}
-# These monitors find that rows are missing or extra, which changes what all other monitors measure.
+# These monitors find that rows are missing or extra, which changes what all other monitors measure. So their findings
+# can be reported as the cause of other findings.
 _OF_ROWS = (Monitor.FRESHNESS, Monitor.DAY_END, Monitor.REPEATS, Monitor.VOLUME, Monitor.VALUES, Monitor.MIX)
 _OF_COLUMNS = (Monitor.NULLS, Monitor.VALUES, Monitor.MIX, Monitor.SCALE)
 _DETECTORS: Sequence[Callable[[Case], list[Finding]]] = (
@@ -34,7 +38,7 @@ _DETECTORS: Sequence[Callable[[Case], list[Finding]]] = (
 
 @dataclass(frozen=True)
 class Verdicts:
-    """The findings of all monitors on one slice, divided into those to report and their side effects."""
+    """What all monitors found in one partition or table, divided into findings to report and their side effects."""
 
     case: Case
     reported: Mapping[Monitor, Sequence[Finding]]
@@ -44,7 +48,7 @@ class Verdicts:
 
     @classmethod
     def of(cls, case: Case, severities: Mapping[Monitor, Severity], muted: Collection[Monitor] = ()) -> "Verdicts":
-        """Run the monitors on a slice, and work out which findings are side effects of others.
+        """Run the monitors on a partition or table, and work out which findings are side effects of others.
 
         `severities` has the monitors that this run checks. Findings of other monitors are dropped, so that they cannot
         hide a finding as their side effect.
@@ -71,7 +75,7 @@ class Verdicts:
         return cls(case, dict(reported), dict(consequences))
 
     def subjects(self, monitor: Monitor) -> list[str]:
-        """The names of the measurements, such as `nulls:price`, that this monitor reports, with their side effects."""
+        """The unusual measurements, such as `nulls:price`, in a monitor's findings and their side effects."""
         return sorted({each.subject for each in (*self.reported.get(monitor, ()), *self.consequences.get(monitor, ()))})
 
     def outcome(self, monitor: Monitor, changes: Collection[SchemaChange] = USUAL_SCHEMA_CHANGES) -> Outcome:

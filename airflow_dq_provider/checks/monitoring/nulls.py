@@ -1,4 +1,4 @@
-"""The monitor of each column's share of nulls, in the whole slice and in each of its segments."""
+"""The monitor of each column's share of nulls, in all checked rows and in segments such as one country's rows."""
 
 from functools import partial
 
@@ -70,7 +70,7 @@ def _in_a_segment(today: Profile, column: str, baseline: Baseline, limit: float)
 def _was_accepted(baseline: Baseline, by: str, value: str, column: str) -> bool:
     """Whether a user has already accepted that this column is often null in the rows where `by` is `value`.
 
-    That is so if it was also often null there in the latest slice that was accepted with `dqctl accept`.
+    That is so if it was also often null there in the latest partition or run that was accepted with `dqctl accept`.
     """
     accepted = (each.profile["segments"] for each in baseline.filled if each.age == baseline.new_level_age)
     segments = (found for each in accepted if (found := each.get(by, {}).get(value)))

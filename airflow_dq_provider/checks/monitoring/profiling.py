@@ -1,6 +1,7 @@
-"""Measuring one slice of a table for its monitors.
+"""Computing the summary (profile) of one partition or table that monitors compare with earlier summaries.
 
-Rows, newest times and repeats are counted exactly. The rest is measured on a sample if the slice is large.
+The row count, the newest times and the duplicates come from all rows. The rest is measured on a sample if there are
+many rows.
 """
 
 import math
@@ -32,7 +33,7 @@ _SAMPLED_CELLS = 500_000
 _FEWEST_SAMPLED_ROWS = 2_500
 _SURVEYED_CELLS = 200_000
 _FEWEST_SURVEYED_ROWS = 1_000
-# These limits keep the stored profile (the summary of one slice) small, even for a table with hundreds of columns.
+# These limits keep the stored summary of a partition or run small, even for a table with hundreds of columns.
 _MOST_KEPT_VALUES = 2_000
 _MOST_SEGMENT_CELLS = 1_500
 _MOST_SEGMENT_COLUMNS = 4
@@ -40,14 +41,14 @@ _MOST_TIME_COLUMNS = 3
 _MOST_KEYS = 2
 _MOST_TELLING_COLUMNS = 8
 _FEWEST_ROWS_OF_AN_UNNAMED_KEY = 100
-# An extra column that is null in every row. Counting its nulls gives the number of sampled rows, with no separate
-# measure.
+# An extra column that is null in every row. Counting its nulls along with those of the real columns gives the number of
+# sampled rows, with no separate count.
 _ALWAYS_NULL = Sql("CAST(NULL AS DOUBLE)")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Which columns of a table the monitors measure, and how, as learnt from earlier slices or a first sample."""
+    """Which columns of a table the monitors measure, and how, as learnt from earlier runs or from a first sample."""
 
     narrowing: Narrowing
     # The table's partition columns, in lower case. They have one value in each partition, so they are not watched,
@@ -82,15 +83,15 @@ class Plan:
         }
 
     def following(self, earlier: Sequence[Profile]) -> "Plan":
-        """A copy of this plan that measures the same columns as the earlier profiles, so that they can be compared.
+        """A copy of this plan that measures the same columns as earlier runs did, so that the results can be compared.
 
-        The profiles must be of slices that had rows, oldest first.
+        `earlier` has the stored summaries of the partitions or runs that had rows, oldest first.
         """
         counted = {name: counts for each in earlier for name, counts in each["values"].items() if counts}
         filled = {name for each in earlier for name, nulls in each["nulls"].items() if nulls < each["sampled_rows"]}
         types = next((each["types"] for each in reversed(earlier) if each["types"]), {})
-        # A column is still treated as a key if it was nearly unique in at least half of the slices that measured it. So
-        # a few days that lacked the column, or were loaded twice, do not stop it from being watched.
+        # A column is still treated as a key if it was nearly unique in at least half of the partitions or runs that
+        # measured it. So a few days that lacked the column, or were loaded twice, do not stop it from being watched.
         unique = Counter(
             key for each in earlier for key, count in each["repeats"].items() if count < each["rows"] / 100
         )
@@ -159,9 +160,10 @@ def _likely_keys(tallies: Mapping[str, Tally]) -> list[str]:
 
 
 def _segment_columns(counted: Mapping[str, Mapping[str, int]], types: Mapping[str, str], width: int) -> list[str]:
-    """Choose the columns, such as `country`, for each of whose values nulls and sizes are measured separately.
+    """Choose the columns, such as `country`, by whose values the rows are divided into segments.
 
-    Text columns are preferred, and then those that come first in the table.
+    Monitors measure nulls and the size of numbers in each segment separately. Text columns are preferred, and then
+    those that come first in the table.
     """
     chosen: list[str] = []
     room = _MOST_SEGMENT_CELLS // max(width, 1)
@@ -179,7 +181,7 @@ def _segment_columns(counted: Mapping[str, Mapping[str, int]], types: Mapping[st
 
 
 def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[Profile]:
-    """Measure one slice of a table, and return its profile: the summary that monitors compare and store.
+    """Measure one partition or table, and return its profile: the summary that monitors compare and store.
 
     `usual_rows` replaces the real row count in choosing what share of rows to sample. Partitions that are measured in
     one scan must be sampled at one rate, so the caller gives them all the same number.
@@ -280,9 +282,10 @@ def _as_text(column: Value) -> Sql:
 
 
 def _as_number(column: Value, *, is_amount: bool) -> Sql:
-    """The SQL for a column's value as a double, with NaN turned into null.
+    """The SQL for a column's value as a double, from which its nulls and the size of its numbers are measured.
 
-    For a column that holds no amounts, such as text or ids, every non-null value becomes 0, so only nulls are counted.
+    A float's NaN becomes null, and text that does not parse becomes 0. In a column that holds no amounts, such as ids,
+    every non-null value becomes 0, so only nulls are counted.
     """
     if not is_amount:
         return sql("IF({}, CAST(NULL AS DOUBLE), 0D)", is_null(column))
@@ -293,7 +296,7 @@ def _as_number(column: Value, *, is_amount: bool) -> Sql:
 
 
 def _newest_times(watched: Mapping[str, Value], latest: datetime) -> dict[str, Measure]:
-    """The measures of the newest value in each of a few date or time columns, ignoring values after `latest`.
+    """The aggregates that find the newest value in each of a few date or time columns, up to `latest`.
 
     Timestamp columns are preferred to dates, and then columns whose names suggest a time of arrival.
     """

@@ -1,4 +1,4 @@
-"""The monitor of the size of each column's numbers, in the whole slice and in each of its segments.
+"""The monitor of how large each column's numbers are, in all checked rows and in segments such as one country's.
 
 Sizes are compared as logarithms. A change of unit then shifts them by a constant, and a few huge values weigh little.
 """
@@ -20,11 +20,11 @@ _LEAST_CHANGE = math.log10(1.25)
 # In one segment, such as one country's rows, numbers must change by a factor of 1.5 to be reported. That is low enough
 # to catch a switch from miles to kilometres, which is a factor of 1.6.
 _LEAST_CHANGE_OF_A_SEGMENT = math.log10(1.5)
-# The few numbers of a small segment may be close together by luck, which would understate their variance. So the whole
-# column's variance is averaged in, with the weight of this many rows.
+# A small segment, such as one country's rows, may have numbers that are close together by luck, which would understate
+# their variance. So the whole column's variance is averaged in, with the weight of this many rows.
 _WEIGHT_OF_THE_COLUMN = 2
-# If a column's typical size changes by this factor or more, missing or duplicated rows are not accepted as the
-# explanation.
+# If a column's typical size changes by this factor or more, the change is reported by itself, and not as a side effect
+# of missing or duplicated rows.
 _BEYOND_ANY_MIX = 5
 _FOR_HEAVY_TAILS = 1.4
 _FEWEST_FOR_A_SPREAD = 30
@@ -64,9 +64,10 @@ def _is_text(profile: Profile, column: str) -> bool:
 
 
 def _zero_in(profile: Profile, column: str) -> str:
-    """How a message describes the column's values that have no logarithm, and so were counted as zeros.
+    """The words that a message uses for a column's values that the `scale` monitor counts as zeros.
 
-    In a text column, these include values that do not parse as numbers.
+    These are the values that have no finite logarithm. In a text column, they include values that do not parse as
+    numbers.
     """
     return "not a number, or zero," if _is_text(profile, column) else "zero or infinite"
 
@@ -80,7 +81,7 @@ def _unusual(
 ) -> tuple[float, float] | None:
     """Today's value of a statistic and its forecast, if the two differ enough to report. Otherwise None.
 
-    `value_of` reads the statistic, such as the mean logarithm of a column, from a slice's profile.
+    `value_of` reads the statistic, such as the mean logarithm of a column, from the summary of one partition or run.
     """
     if not (measured := value_of(today)):
         return None

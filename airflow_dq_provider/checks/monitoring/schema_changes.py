@@ -1,4 +1,4 @@
-"""The monitor of a table's schema: columns that were added, removed, renamed or retyped since the last good slice."""
+"""The monitor of a table's schema, which reports columns that were added, removed, renamed, retyped or moved."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -28,7 +28,7 @@ def unusual_share(
     count, among = share_of(today) or (0, 0)
     if not among:
         return None
-    # As a shortcut, a share that is close to those of the latest slices passes without a forecast being computed.
+    # As a shortcut, a share that is close to those of the latest partitions or runs passes without a forecast.
     latest = [found[0] / found[1] for each in baseline.glance if (found := share_of(each.profile)) and found[1]]
     if latest and not matters(count / among, median(latest)):
         return None
@@ -37,8 +37,8 @@ def unusual_share(
         return None
     counts, total = sorted(each[1] for each in known), sum(each[2] for each in known)
     if baseline.new_level_age is None and sum(counts[:-1]) <= len(counts) / 4:
-        # The counted rows, such as nulls, are so rare that most earlier slices had none. The expected share then comes
-        # from all those slices added together, leaving out the highest count as an outlier.
+        # The counted rows, such as nulls, are so rare that most earlier partitions or runs had none. The expected share
+        # then comes from all of them added together, leaving out the highest count as an outlier.
         expected = (sum(counts[:-1]) + 0.5) / total
         surprise, expected = share_surprise(count, among, expected), sum(counts[:-1]) / total
     else:
@@ -54,7 +54,7 @@ def _is_a_leap(
     """Whether today's share is at least 25 percentage points above nearly all earlier ones, and not by chance.
 
     This catches what the forecast misses: a share that is often 1% and sometimes 10% varies so much in log odds that
-    even 50% would pass. `known` has each earlier slice's age, count and number of rows.
+    even 50% would pass. `known` has the age, count and number of rows of each earlier partition or run.
     """
     shares = [some / rows for _, some, rows in known]
     high = max(sorted(shares)[int(0.9 * (len(shares) - 1))], median(shares[-5:]), median(latest or [0]))
@@ -62,7 +62,7 @@ def _is_a_leap(
 
 
 def _point(age: int, count: int, among: int) -> Point:
-    """A share as a point to forecast from, in log odds: log(share / (1 - share)).
+    """Convert the share `count / among` to the scale on which it is forecast, log odds: log(share / (1 - share)).
 
     On that scale, a rise from 0.1% to 0.2% is about as large as one from 1% to 2%.
     """

@@ -1,4 +1,4 @@
-"""The rules that the profile of one column supports."""
+"""The rules that `dqctl suggest` proposes for one column, from what it measured of that column."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from airflow_dq_provider.checks.suggesting.ideas import ENOUGH_ROWS, Idea, betwe
 
 _ROWS_FOR_EACH_MEMBER = 5
 _LEAST_MATCHING_SHARE = 0.99
-# A rule on a column's mean or spread is suggested only if every partition has this many values.
+# A rule on a column's mean or spread is suggested only if every partition has at least this many finite values.
 _FEWEST_FOR_A_MEAN = 10
 _LOGICAL_TYPES = {
     Kind.INTEGER: "integer",
@@ -78,7 +78,7 @@ def _members(profiled: ColumnProfile) -> list[Any] | None:
     else:
         is_category = not (profiled.holds_moments or names.is_identifier(profiled.name))
     if len(members) > 1 and all(part.distinct <= 1 for part in profiled.parts):
-        # The value differs from one partition to the next, like a batch label, so no fixed set of values would hold.
+        # Each partition has just one value, which changes like a batch label, so no fixed set of values would hold.
         return None
     is_private = names.is_about_people(profiled.name) or names.look_personal(members)
     return members if is_category and not is_private and not _is_a_period(profiled) else None
@@ -118,7 +118,8 @@ def _numbers(profiled: ColumnProfile) -> Iterator[Idea]:
             "range", check, between(*calendar, digits=3) | allowance, f"{seen} Its name says how far they can go."
         )
     elif names.is_identifier(profiled.name) or _is_a_period(profiled) or least == greatest or count < ENOUGH_ROWS:
-        # Identifiers and periods keep growing, and few or equal values show no range, so suggest no upper bound.
+        # No upper bound is suggested here. Identifiers and periods, such as years, keep growing, and a column with few
+        # or equal values does not show its range.
         if least >= 0:
             yield Idea("range", check, {"min_value": 0, **allowance}, f"None of {count:,} values is negative.{odd}")
     else:
@@ -132,7 +133,7 @@ def _numbers(profiled: ColumnProfile) -> Iterator[Idea]:
 
 
 def _scale(profiled: ColumnProfile) -> Iterator[Idea]:
-    """A rule on the mean, or on the standard deviation if the mean is small compared with it.
+    """Suggest a rule on the column's mean, or on its standard deviation if the mean is small or unsteady.
 
     Such a rule catches a change of unit, which may leave every value inside its range.
     """

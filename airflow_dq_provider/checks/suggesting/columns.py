@@ -1,4 +1,4 @@
-"""What `dqctl suggest` measures of a column, or of a value inside one."""
+"""What `dqctl suggest` measures of a column, or of a nested value such as a struct's field."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS, among
 
 MOST_MEMBERS = 30
 MOMENT = "an ISO date or time"
-# The text formats that can be suggested. Among formats that match equally many values, the first is chosen.
+# The text formats for which a regex rule can be suggested. Of those that match equally many values, the first wins.
 PATTERNS = {
     "a UUID": r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$",
     "an email address": r"^[^@\s]+@[^@\s]+\.[^@\s]+$",
@@ -80,13 +80,13 @@ class ColumnProfile:
         return bool(elements_in(self.column))
 
     def record(self, name: str, value: Any) -> None:
-        """Store a measured value in this profile, under the name that `first_measures` or `second_measures` gave it."""
+        """Store a measured value in the field `name`, such as `nulls`, or in `unmatched` if `name` is a text format."""
         if value is not None:
             (self.unmatched if name in PATTERNS else vars(self))[name] = value
 
 
 def columns_of(table: Table, top_level: list[str]) -> Asking[list[ColumnProfile]]:
-    """An empty profile for each of these columns, and for each value that is nested in them.
+    """An empty `ColumnProfile`, to be filled with statistics, for each of these columns and each value nested in them.
 
     Nested values are the fields of structs, the elements of arrays, and the map keys that most rows have.
     """
@@ -123,7 +123,7 @@ def _rows_with(column: Value, *tests: Sql) -> Count:
 
 
 def first_measures(profiled: ColumnProfile, table: Table) -> dict[str, Measure]:
-    """The measures for the first scan of a column, which are chosen by its type alone.
+    """The counts and aggregates to compute in the first scan of a column, which are chosen by its type alone.
 
     Each is keyed by the name under which `ColumnProfile.record` stores its value.
     """
@@ -147,7 +147,7 @@ def first_measures(profiled: ColumnProfile, table: Table) -> dict[str, Measure]:
 
 
 def second_measures(profiled: ColumnProfile) -> dict[str, Measure]:
-    """The measures for the second scan of a column, which are chosen by what the first scan found.
+    """The counts and aggregates to compute in the second scan of a column, chosen by what the first scan found.
 
     For example, a column's values are listed only if the first scan found few distinct ones.
     """
@@ -166,7 +166,8 @@ def second_measures(profiled: ColumnProfile) -> dict[str, Measure]:
         wanted |= {"mean": Aggregate(sql("avg({})", finite)), "stdev": Aggregate(sql("stddev_samp({})", finite))}
     elif profiled.holds_moments:
         moment = profiled.column.cast(TIMESTAMP)
-        # Python cannot hold all of Spark's dates, and dates in the years 1 and 9999 are usually placeholders.
+        # The earliest and latest values are taken from the years 2 to 9998 only. Python cannot hold all of Spark's
+        # dates, and dates in the years 1 and 9999 are usually placeholders.
         wanted |= _extremes(only(moment, sql("year({}) BETWEEN 2 AND 9998", moment)))
     return wanted
 

@@ -1,4 +1,4 @@
-"""A rule that `dqctl suggest` proposes, and the room that its limits leave for the next delivery of data."""
+"""A rule that `dqctl suggest` proposes, and helpers that loosen its limits so that new data may differ a little."""
 
 import math
 from collections.abc import Iterable
@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from airflow_dq_provider.common import exact_json
 
-ENOUGH_ROWS = 30  # Fewer rows than this say too little about how a column's values are spread.
+# With fewer values than this, a column shows too little of its usual range, format or length. Such rules are then
+# loosened, or not suggested.
+ENOUGH_ROWS = 30
 _MOST_TO_ROUND = 10**15
 
 
@@ -23,9 +25,9 @@ class Idea(NamedTuple):
 def mostly(counts: Iterable[tuple[int, int]], room: float = 0.02) -> dict[str, Any]:
     """The kwarg `mostly` for a suggested rule, or an empty dict if no row fails the rule.
 
-    `counts` has each partition's number of failing rows and of all rows. The worst partition's share of failing rows
-    may triple or rise by `room`, whichever is more, but by at most 15 percentage points. Three standard errors are
-    allowed on top, for chance.
+    `counts` has each partition's number of failing rows and of all rows. The limit lets the worst partition's share of
+    failing rows triple or rise by `room`, whichever is more, but by at most 15 percentage points. Three standard errors
+    are allowed on top, for chance.
     """
     allowed = [
         share + min(max(2 * share, room), 0.15) + 3 * math.sqrt(share * (1 - share) / rows)
@@ -47,6 +49,6 @@ def _rounded(number: float, digits: int, rounding: str) -> int | float | Decimal
 
 
 def shown(number: float) -> str:
-    """A number for the comment above a suggested rule, rounded to three significant digits to hide detail."""
+    """Format a number for the comment above a suggested rule, with three significant digits: "about 1,230"."""
     rounded = _rounded(number, 3, ROUND_HALF_EVEN)
     return f"{'about ' * (rounded != number)}{rounded:,}"

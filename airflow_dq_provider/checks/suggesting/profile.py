@@ -1,4 +1,4 @@
-"""Measuring a table for `dqctl suggest`: two rounds of measures on all columns, then tests of likely keys."""
+"""Measuring a table for `dqctl suggest`: two rounds of statistics on all columns, then tests of likely keys."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -60,7 +60,7 @@ class Reference(NamedTuple):
     column: ColumnProfile
     table_name: str
     target: ColumnProfile
-    # For each partition in `column.parts`, the number of rows whose value is missing from the other table.
+    # For each partition since the column first had a value, the number of rows whose value the other table lacks.
     orphans: list[int]
 
 
@@ -81,7 +81,7 @@ class Profile:
         return sum(self.sizes)
 
     def in_each_part(self, measures: Sequence[Measure]) -> Asking[list[list[Any]]]:
-        """Take each measure separately in each partition, and return a list of values for each measure.
+        """Compute each count or aggregate in `measures` by partition, and return a list of values for each of them.
 
         A table with no partitions is treated as one partition.
         """
@@ -117,7 +117,7 @@ def profile(table: Table, newest: Table, partitions: Partitions | None) -> Askin
             break
     for column in found.columns:
         # A column that was added to the table later is all null in the older partitions. Those partitions are dropped
-        # from its profile, so that their nulls do not loosen the suggested rules.
+        # from the column's statistics, so that their nulls do not loosen the suggested rules.
         column.parts = [*dropwhile(lambda part: not part.values, column.parts)]
     return found
 
@@ -125,9 +125,10 @@ def profile(table: Table, newest: Table, partitions: Partitions | None) -> Askin
 def _measure_columns(
     found: Profile, measures_of: Callable[[ColumnProfile], dict[str, Measure]], others: Sequence[Measure]
 ) -> Asking[list[list[Any]]]:
-    """Measure every column, both over all rows and in each partition, and store the values in its profile.
+    """Compute each column's statistics, over all rows and in each partition, and store them in its `ColumnProfile`.
 
-    The measures in `others` are taken at the same time. Their values in each partition are returned.
+    `measures_of` says which statistics a column needs. The counts and aggregates in `others` are computed at the same
+    time, and their values in each partition are returned.
     """
     wanted = [(column, name, measure) for column in found.columns for name, measure in measures_of(column).items()]
     by_part = [each for each in wanted if each[1] not in _NOT_NEEDED_BY_PARTITION]
@@ -153,7 +154,8 @@ def _may_be_in_a_key(candidate: ColumnProfile) -> bool:
 def _likely_keys(found: Profile) -> list[ColumnProfile]:
     """The columns that could be a key by themselves in each partition, with those named like identifiers first.
 
-    In under 100 rows any column may be unique by chance, so only columns with names such as `order_id` are considered.
+    With under 100 rows in the average partition, any column may be unique by chance, so only columns with names such as
+    `order_id` are considered then.
     """
 
     def is_likely(candidate: ColumnProfile) -> bool:
@@ -178,7 +180,8 @@ def _key_parts(columns: list[ColumnProfile], singles: Collection[tuple[str]]) ->
 
 
 def _tried_as_key(found: Profile, key: tuple[str, ...]) -> Asking[Key]:
-    # The measure is built like that of the uniqueness checks, so that trying the suggested rule can reuse its value.
+    # Duplicates are counted exactly as the uniqueness checks count them, so that the trial run of the suggested rule
+    # can reuse this count.
     columns = tuple(map(found.table.column, key))
     repeats = Duplicates(ignoring("all_values_are_missing", columns), columns)
     (repeated,) = yield from found.in_each_part([repeats])

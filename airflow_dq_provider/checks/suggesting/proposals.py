@@ -1,4 +1,4 @@
-"""The rules that a table's profile supports. Each rule leaves room for the next delivery of data to differ a little."""
+"""Turning what `dqctl suggest` measured of a table into rules, whose limits let new data differ a little."""
 
 import math
 from collections import defaultdict
@@ -102,8 +102,8 @@ def _types(profile: Profile) -> Iterator[tuple[str | None, Idea]]:
 def _volume(profile: Profile) -> Iterator[Idea]:
     least, most, check = min(profile.sizes), max(profile.sizes), "table_row_count_to_be_between"
     seen = f"A partition has {least:,} to {most:,} rows." if profile.partitions else f"It has {most:,} rows."
-    # A rule with a minimum row count replaces the built-in check for an empty table. The range below only warns, so
-    # this critical rule is needed too.
+    # A rule with a minimum row count switches off the built-in check for an empty table. The `volume` rule below has a
+    # minimum but only warns, so this critical rule is needed to keep failing an empty table.
     yield Idea("has_rows", check, {"min_value": 1}, seen, True)
     yield Idea("volume", check, between(least // 2, most * 2), f"{seen} Half to twice is allowed.")
     trend = {"metric": "row_count", "method": "seasonal"}
@@ -118,9 +118,10 @@ def _volume(profile: Profile) -> Iterator[Idea]:
 
 
 def _changes_from_usual(profile: Profile) -> list[float]:
-    """For each partition, how far its row count is from the usual count, as a share: 0.2 means 20% off.
+    """How far each partition's row count is from the usual count, as a share: 0.2 means 20% off.
 
-    The usual count is the median of up to six earlier partitions of the same weekday and time of day.
+    The usual count is the median of up to six earlier partitions of the same weekday and time of day. A partition with
+    fewer than two of those is left out.
     """
     if not profile.partitions or profile.partitions.period > _WEEK:
         return []

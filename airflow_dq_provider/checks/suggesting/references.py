@@ -1,4 +1,4 @@
-"""Finding foreign keys among the tables that `dqctl suggest` has profiled."""
+"""Finding foreign keys among the tables that `dqctl suggest` has measured."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ _KINDS_OF_KEYS = {Kind.INTEGER, Kind.TEXT}
 
 
 def references_of(profile: Profile, others: Sequence[Profile]) -> Asking[list[Reference]]:
-    """The table's foreign keys into the other tables, at most one for each column."""
+    """Find the columns whose values are nearly all in a key of another table, with at most one match for a column."""
     pairs = [
         (column, other, target)
         for other in others
@@ -55,7 +55,8 @@ def _may_refer(profile: Profile, column: ColumnProfile, other: Profile, target: 
         return False
     if _is_a_key(profile, column):
         # Two tables that both have one row for each order hold the same ids, so the values cannot show which table
-        # refers to which. A key is taken to refer to the other table only if it is named after that table.
+        # refers to which. So a column that is its own table's key is taken for a foreign key only if it is named after
+        # the other table.
         return _names_the_table(column, other)
     if _is_named_after(column, other, target):
         return True

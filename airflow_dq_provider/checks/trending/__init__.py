@@ -1,1 +1,1 @@
-"""Which earlier values a trend rule looks at, and what they lead it to expect."""
+"""The history of trend rules: choosing which earlier values to compare with, and predicting the next value."""

@@ -1,4 +1,7 @@
-"""The methods that predict a series' next value. They use fractions, so that a value exactly on a bound passes."""
+"""The methods by which a trend rule predicts a metric's next value, such as the average of its earlier values.
+
+They compute with exact fractions, so that rounding cannot fail a value that lies exactly on a bound.
+"""
 
 import statistics
 from collections.abc import Callable, Iterable, Sequence
@@ -13,10 +16,13 @@ _STRAY_SHARE = 0.2
 
 
 def new_normal(window: Sequence[SeriesPoint], size: int) -> list[SeriesPoint]:
-    """The points that become the baseline when a change has lasted, so that most values in the window failed."""
+    """The earlier values to compare with once a metric has moved to a new level for good.
+
+    `window` has the rule's latest stored values, oldest first. More than half of `size` of them must have failed.
+    """
     failures = [place for place, point in enumerate(window) if point.failed]
-    # The new baseline consists of the values that failed, without their outliers. A value that passed joins it only if
-    # it came after the point at which failures became the majority of the window.
+    # The new level is given by the values that failed, without their outliers. A value that passed is kept only if it
+    # came after the failure that made failures the majority of the window.
     middle = statistics.median(window[place].value for place in failures)
     scatter = statistics.median(abs(window[place].value - middle) for place in failures)
     reach, turn = max(_STRAY_SCATTERS * scatter, _STRAY_SHARE * abs(middle)), failures[size // 2]
@@ -28,7 +34,7 @@ def new_normal(window: Sequence[SeriesPoint], size: int) -> list[SeriesPoint]:
 
 
 def exact(number: float) -> Fraction:
-    """The number as its decimal digits spell it, so that 0.1 is exactly a tenth."""
+    """Convert a float to the fraction that its decimal digits spell, so that 0.1 is exactly a tenth."""
     return Fraction(str(number))
 
 
@@ -53,7 +59,10 @@ def _extreme(choose: Callable[[Iterable[Fraction]], Fraction]) -> Callable[[Sequ
 
 
 def line_through(points: Sequence[SeriesPoint]) -> Callable[[datetime], Fraction]:
-    """The least-squares line through the points. It is fitted over time, so a missed run cannot bend it."""
+    """Fit a least-squares line through stored values, and return a function that gives its value at any time.
+
+    The x axis is the reference date and not the number of the run, so a missed run does not distort the slope.
+    """
 
     def time_of(moment: datetime) -> Fraction:
         return Fraction((moment - points[0].reference_date) // timedelta.resolution)
@@ -75,7 +84,8 @@ class Method:
     expected: Callable[[Sequence[SeriesPoint], datetime], Fraction]
     wording: str
     default_window: int
-    # How many earlier values the method needs before it judges. A window that holds fewer only needs to be full.
+    # How many earlier values the method waits for by default before it judges. If the rule's window is set to fewer
+    # runs than this, a full window is enough.
     warm_up: int = 1
     fewest: int = 1  # The fewest earlier values from which the method can compute anything.
     synonyms: str = ""

@@ -1,6 +1,7 @@
-"""Reading each trend rule's history from the store.
+"""Reading each trend rule's earlier values from the store.
 
-The rule's window is read first. Older values are read too if reruns or failures leave too few usable ones in it.
+The values in the rule's window, such as its last 7 runs, are read first. Older values are read too if reruns or
+failures leave too few usable values in the window.
 """
 
 from collections import defaultdict
@@ -12,14 +13,14 @@ from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.checks.trending.windows import Window
 from airflow_dq_provider.results.history import Acceptance, History, SeriesPoint, Span, one_for_each_slice
 
-# When a rule needs older values, the next query asks for this multiple of the reference dates read so far.
+# If a trend rule needs older values than were read, the next query asks for this many times as many reference dates.
 _WIDENING = 4
 _FEWEST_DATES = 8
 
 
 @dataclass(frozen=True)
 class Lookback:
-    """What one trend rule needs from its series' history to judge one slice (a partition or a reference date)."""
+    """A request for the earlier values that one trend rule needs in order to judge the current run."""
 
     rule_id: str
     series_key: str
@@ -31,7 +32,11 @@ class Lookback:
     run_id: str | None = None
 
     def past(self, points: Collection[SeriesPoint], acceptances: Iterable[Acceptance]) -> Past:
-        """The history as this run sees it: without later points, the run's own slice, or the run's earlier attempts."""
+        """Build the rule's history for this run from the stored values, `points`.
+
+        Later values, values of the partition that is being checked, and this run's earlier attempts are not compared
+        with.
+        """
         own_partition = self.partition_value
         others = (
             p
@@ -47,7 +52,7 @@ class Lookback:
 
 
 def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Past], set[SeriesPoint]]:
-    """The `Past` of each lookback, and all the points that were read from the store to build them."""
+    """Read trend rules' earlier values from the store. Return each rule's history, and all values that were read."""
     acceptances = history.acceptances()
     pasts: dict[int, Past] = {}
     read: dict[str, set[SeriesPoint]] = defaultdict(set)
@@ -68,9 +73,9 @@ def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Pa
             basis = past.at_first_failure or past
             moment = basis.window.moment.astimezone(UTC)
             if basis is not past and first_failures.get(place) != moment:
-                # A critical rule that keeps failing is judged by the baseline that it had at its first failure. So the
-                # window of that failure is read, with all later values. If these show an even earlier failure, the loop
-                # runs again.
+                # A critical rule that keeps failing is compared with the values that preceded its first failure. So the
+                # values in its window at that time are read, with all later ones. If they show an even earlier failure,
+                # the loop runs again.
                 first_failures[place] = moment
                 asking[place] = [wider, Span(wider.end, moment), *basis.window.spans_with_offset()]
             elif dates >= span.latest and (basis.needs_older_points or not basis.window.is_filled_by(basis.points)):

@@ -1,4 +1,8 @@
-"""Choosing a trend rule's baseline: the earlier values that passed, and changes that were accepted or have lasted."""
+"""Choosing a trend rule's baseline: the earlier values from which its expected value is computed.
+
+These are normally the recent values that passed. A change of level enters the baseline if a user accepts it, or, for a
+rule that is not critical, if it lasts.
+"""
 
 import statistics
 from collections.abc import Iterable, Sequence
@@ -14,11 +18,12 @@ from airflow_dq_provider.checks.trending.windows import Window
 from airflow_dq_provider.results.history import Acceptance, SeriesPoint
 from airflow_dq_provider.results.run import WINDOW_RUN_ID
 
-# A rule that is not critical takes a new level as normal once its failures have lasted (see `Past._has_lasted`).
-# Without partitions, reruns on the same data look like new failures, so the failures must also span at least this long:
-# a day, less some drift in the schedule.
+# A trend rule that is not critical takes a new level as normal after enough failures. Without partitions, reruns on the
+# same data look like new failures, so the failures must also span at least this long: a day, less some drift in the
+# schedule.
 _SHORTEST_CHANGE = timedelta(hours=20)
-# Without partitions, two failures count as one if they are closer than this share of the usual time between runs.
+# In deciding whether a change has lasted in a table without partitions, a failure is taken for a rerun, and is not
+# counted, if it follows the last counted failure by less than this share of the usual time between runs.
 _SHORTEST_STEP = 0.75
 
 
@@ -27,8 +32,9 @@ class Past:
     """The history of one trend rule, as one run sees it."""
 
     window: Window
-    measured: Sequence[SeriesPoint]  # One point for each earlier slice that was read, oldest first.
-    acceptances: Sequence[Acceptance]  # The new levels, recorded by `dqctl accept`, that cover the run's slice.
+    measured: Sequence[SeriesPoint]  # The stored value of each earlier partition or reference date, oldest first.
+    # The changes of level that users accepted with `dqctl accept`, and that are in effect for this run.
+    acceptances: Sequence[Acceptance]
     partition_value: str | None
     needed: int  # How many earlier values the rule waits for before it judges.
     fewest: int  # The fewest earlier values from which the rule's method can compute anything.
@@ -37,9 +43,10 @@ class Past:
 
     @cached_property
     def points(self) -> list[SeriesPoint]:
-        """The measured points, with those from before an acceptance moved to the accepted level.
+        """The earlier values, with those from before an accepted change adjusted to the new level.
 
-        Moving the points, instead of dropping them, keeps the shape and spread of the series.
+        If `dqctl accept` recorded that the metric doubled, the values before that are doubled too. Adjusting them,
+        instead of dropping them, keeps the history's pattern and spread.
         """
         points = list(self.measured)
         for acceptance in filter(self._applies, self.acceptances):
@@ -50,19 +57,20 @@ class Past:
 
     @cached_property
     def recent(self) -> list[SeriesPoint]:
-        """The points in the rule's window."""
+        """The earlier values that lie in the rule's window, such as those of its last 7 runs, oldest first."""
         return self.window.select(self.points)
 
     @cached_property
     def comparable(self) -> list[SeriesPoint]:
-        """The points that the rule's window would hold if it had no limit on its length."""
+        """The earlier values that the rule could compare with if its window had unlimited length, oldest first."""
         return self.window.endless().select(self.points)
 
     @cached_property
     def failures(self) -> list[SeriesPoint]:
-        """The consecutive failures that lead up to this run, oldest first. Empty if the latest earlier slice passed.
+        """The consecutive failures just before this run, oldest first. Empty unless the last value failed.
 
-        Failures within the window's offset count too. A seasonal rule looks only at the same point of each season.
+        Recent values that the rule's `offset` skips count too. A seasonal rule looks only at values whole seasons back,
+        such as earlier Mondays.
         """
         if not any(point.failed for point in self.points):
             return []
@@ -71,19 +79,19 @@ class Past:
 
     @cached_property
     def open_failures(self) -> list[SeriesPoint]:
-        """The consecutive failures before this run, and earlier failures on its own partition.
+        """A critical rule's failures that nobody has accepted with `dqctl accept`. Empty for other rules.
 
-        Those that `dqctl accept` has accepted are left out. The list is empty unless the rule is critical.
+        They are the consecutive failures that lead up to this run, and earlier failures on the partition being checked.
         """
         return [p for p in (*self.failures, *self.own_failures) if self.is_critical and not self._was_accepted(p)]
 
     @cached_property
     def at_first_failure(self) -> Self | None:
-        """The history as it was when the current streak of failures began. None if the current window is to be used.
+        """The rule's history as it was when its current streak of failures began, or None to use the present history.
 
-        A failing critical rule keeps the baseline of that time, so that it cannot start to pass just because its window
-        moves on. Any rule also uses that baseline if its last failure was accepted, because `dqctl accept` measured the
-        change against it.
+        A failing critical rule is compared with the values from that time, so that it cannot start to pass just because
+        its window moves on. So is any rule whose last failure was accepted, because `dqctl accept` measured the change
+        against those values.
         """
         row = [*self.failures, *self.own_failures]
         if not row or not (self.is_critical or self._was_accepted(row[-1])):
@@ -94,10 +102,10 @@ class Past:
 
     @cached_property
     def baseline(self) -> list[SeriesPoint]:
-        """The points from which the expected value is computed. The list is empty if there is too little history."""
+        """The earlier values from which the expected value is computed. Empty if there is too little history."""
         if first := self.at_first_failure:
-            # If the rule's window was edited after the first failure, the history before that failure may not fill the
-            # new window. The last values that passed are then used.
+            # If the rule's window was edited after its first failure, the values before that failure may be too few for
+            # the new window. The last values that passed before the failure are then used.
             return first._moving_baseline or first._last_normal(self.fewest)
         return self._moving_baseline
 
@@ -112,12 +120,12 @@ class Past:
 
     @property
     def needs_older_points(self) -> bool:
-        """Whether the verdict may depend on values from before the window."""
+        """Whether values older than the rule's window must be read, because too few of those read so far are usable."""
         return (self.has_mostly_failed or self._is_short) and len(self._normal_values) <= max(self._size, self.needed)
 
     @property
     def can_never_fill(self) -> bool:
-        """Whether the runs are too far apart ever to fill the window.
+        """Whether the runs are too far apart ever to put enough values in the window, as weekly runs are for `3d`.
 
         This is assumed once the rule has kept running, without enough history to judge, for two lengths of its window.
         If the runs had only paused, the window would have filled again within one length.
@@ -139,10 +147,10 @@ class Past:
 
     @property
     def _moving_baseline(self) -> list[SeriesPoint]:
-        """The baseline from the current window: normally its values that passed, or empty if there are too few.
+        """The earlier values to compare with: normally those in the rule's window that did not fail. Empty if too few.
 
-        If most of the window failed, older values that passed are used. But for a rule that is not critical, failures
-        that have lasted become the baseline themselves.
+        If most values in the window failed, older values that passed are used. But for a rule that is not critical,
+        failures that have lasted are used themselves, as the new normal.
         """
         found = [point for point in self.recent if not point.failed]
         if self.has_mostly_failed and not self.is_critical and self._has_lasted:
@@ -150,19 +158,19 @@ class Past:
         elif self.has_mostly_failed or (self._is_short and self.acceptances and self.failures):
             return self._last_normal(self.fewest)
         elif self._is_short and self.is_critical and any(point.was_judged for point in self.points):
-            # A value that is skipped for lack of history joins the baseline without being checked. So once a critical
-            # rule has judged a value, it uses older values instead of skipping.
+            # With too little history a rule is skipped, and today's value enters the history unchecked. A critical rule
+            # that has judged before avoids that, by comparing with values from before its window.
             is_after_failure = any(point.failed for point in (*self.recent, self.points[-1]))
             return self._last_normal(self.fewest if is_after_failure else self.needed)
         return found if len(self.recent) >= self.needed and len(found) >= self.fewest else []
 
     @cached_property
     def _normal_values(self) -> list[SeriesPoint]:
-        """The points that passed, newest first.
+        """The earlier values that count as normal, newest first. These are mainly the values that did not fail.
 
-        The list stops at the latest streak of failures that became the new normal, and includes those of the streak
-        that fit it. Such a streak is recognised by its median lying in the range expected of the next point that
-        passed.
+        If a streak of failures became the new normal level, the list ends with that streak's values that fit the level,
+        and older values are left out. Such a streak is recognised by its median lying in the range that was expected of
+        the next value that passed.
         """
         found: list[SeriesPoint] = []
         for has_failed, group in groupby(reversed(self.comparable), lambda point: point.failed):
@@ -178,7 +186,10 @@ class Past:
         return found
 
     def _last_normal(self, at_least: int) -> list[SeriesPoint]:
-        """The newest normal points, enough to fill a window however old they are, oldest first. Empty if too few."""
+        """The latest normal values, however old, up to as many as the rule's window holds, oldest first.
+
+        The list is empty if there are fewer than `at_least`.
+        """
         found = self._normal_values[: max(self._size, self.needed)][::-1]
         return found if len(found) >= at_least else []
 
@@ -186,9 +197,10 @@ class Past:
     def _has_lasted(self) -> bool:
         """Whether the failures have gone on long enough to be a lasting change, and not just reruns on the same data.
 
-        Failures count if they were not accepted, and are in the window or in a streak that reaches into it. They must
-        number more than half of the window's size. Unless each is of a partition or a stream's window, they must also
-        span `_SHORTEST_CHANGE`, and failures that are close together in time count as one.
+        Failures count if they were not accepted, and are in the rule's window or in a streak that reaches into it. They
+        must number more than half of the window's size. Failures of partitions, or of a stream's time windows, are
+        known to be on different data. Other failures must also span `_SHORTEST_CHANGE`, and count as one if they are
+        close together in time.
         """
         before = [point for point in self.comparable if point.reference_date < self.recent[0].reference_date]
         unbroken = takewhile(lambda point: point.failed, reversed(before)) if self.recent[0].failed else ()
@@ -220,7 +232,7 @@ def _moved(point: SeriesPoint, acceptance: Acceptance) -> SeriesPoint:
 
 
 def _is_in_expected_range(point: SeriesPoint, value: float) -> bool:
-    """Whether `value` lies in the range against which `point` was judged."""
+    """Whether `value` lies in the range that was expected of the stored result `point`. False if it had no range."""
     low, high = point.expected_min, point.expected_max
     return (low, high) != (None, None) and (low is None or low <= value) and (high is None or value <= high)
 

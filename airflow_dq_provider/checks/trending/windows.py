@@ -1,4 +1,4 @@
-"""A trend rule's window, which chooses the earlier values that the rule compares with."""
+"""A trend rule's window: the stretch of history, such as the last 7 runs or 28 days, that it compares with."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -38,7 +38,8 @@ def _read_length(given: Any) -> int | str:
     return int(number)
 
 
-Length = Annotated[int | str, PlainValidator(_read_length)]  # A number of runs, or a duration.
+# The type of a trend rule's `window`, `offset` or `season`: a number of runs, or a duration such as `28d`.
+Length = Annotated[int | str, PlainValidator(_read_length)]
 
 
 def is_nothing(length: int | str) -> bool:
@@ -47,17 +48,22 @@ def is_nothing(length: int | str) -> bool:
 
 @dataclass(frozen=True)
 class Window:
-    """A trend rule's window: the latest values before `moment`. `moment` is in the configured time zone."""
+    """The stretch of history that a trend rule compares with, for a run whose reference date is `moment`.
+
+    It covers `size` runs or that much time, after skipping the latest `offset`. `moment` is in the configured time
+    zone.
+    """
 
     moment: datetime
     size: int | str
     offset: int | str
 
     def spans(self) -> list[Span]:
-        """The spans of history to read from the store, which hold every point that `select` may choose."""
+        """The ranges of reference dates to read from the store, so as to get the values that lie in this window."""
         end = _before(self.moment, self.offset)
         if isinstance(self.size, int):
-            # Read one point more than the window holds, as an earlier attempt of the current run may be among them.
+            # Read one value more than the window holds, as one of them may be from an earlier attempt of the current
+            # run.
             return [Span(end.astimezone(UTC), latest=self.size + self._left_out + 1)]
         return [Span(end.astimezone(UTC), _before(end, self.size).astimezone(UTC))]
 
@@ -68,10 +74,10 @@ class Window:
         return inside[-self.size :] if isinstance(self.size, int) else inside
 
     def is_filled_by(self, points: Sequence[SeriesPoint]) -> bool:
-        """Whether the points fill the window, so that no older ones need be read.
+        """Whether the stored values that were read, `points`, fill the window, so that no older ones need be read.
 
         Reading enough reference dates does not ensure that: reruns of one partition have several dates, but give one
-        point.
+        value.
         """
         return not isinstance(self.size, int) or len(_within(self.spans()[0], points)) > self.size + self._left_out
 
@@ -84,21 +90,27 @@ class Window:
         return replace(self, moment=moment.astimezone(self.moment.tzinfo))
 
     def spans_with_offset(self) -> list[Span]:
-        """The window's spans, plus a span for the recent values that the offset skips, which may include failures."""
+        """The ranges of reference dates to read for the window, plus the more recent range that `offset` skips.
+
+        The skipped values are not compared with, but they show whether the rule has been failing.
+        """
         spans, now = self.spans(), self.moment.astimezone(UTC)
         if is_nothing(self.offset):
             return spans
         return [*spans, *(Span(now, end) for end in sorted({span.end for span in spans} - {now})[-1:])]
 
     def start_at(self, moment: datetime) -> datetime | None:
-        """Where the window would start if it ended at `moment`. None if its size is a number of runs."""
+        """The earliest reference date that the window would cover for a run whose reference date is `moment`.
+
+        None if the window is simply the last so many runs, as its start then depends on when they ran.
+        """
         spans = self.at(moment).spans()
         return min((span.start for span in spans if span.start), default=None)
 
     def reach(self, dates: Iterable[datetime]) -> datetime | None:
         """The earliest moment that the window covers, if the trend's history has values at these `dates`.
 
-        None is returned if the window is a number of runs, and there are too few dates to fill it.
+        None is returned if the window is simply the last so many runs, and there are too few dates to fill it.
         """
         if start := self.start_at(self.moment):
             return start
@@ -107,7 +119,10 @@ class Window:
         return inside[-needed] if len(inside) >= needed else None
 
     def is_like(self, moment: datetime) -> bool:
-        """Whether a value measured at `moment` is comparable with today's. Only a seasonal window rules any out."""
+        """Whether a value from `moment` is comparable with the current run's.
+
+        It always is, except in a seasonal window, which for example compares a Monday only with other Mondays.
+        """
         return True
 
     @property
@@ -117,7 +132,10 @@ class Window:
 
 @dataclass(frozen=True)
 class SeasonalWindow(Window):
-    """A window of one value from each earlier season, taken from the run nearest to the same point in that season."""
+    """A window that takes one value from each earlier season, such as from each earlier Monday for a weekly season.
+
+    Each value comes from the run that is nearest to a whole number of seasons before `moment`.
+    """
 
     season: str
 
@@ -144,7 +162,10 @@ class SeasonalWindow(Window):
 
     @cached_property
     def _targets(self) -> list[datetime]:
-        """The moments that lie whole seasons before `moment` and inside the window, newest first."""
+        """The moments whose values the window wants: one season before `moment`, two seasons before, and so on.
+
+        Only those that the window's size and offset cover are listed, newest first.
+        """
         end = _before(self.moment, self.offset)
         targets: list[datetime] = []
         for seasons in range(1 + self._left_out, MOST_SEASONS + 2):
@@ -159,9 +180,9 @@ class SeasonalWindow(Window):
 
     @cached_property
     def _width(self) -> timedelta:
-        """How long the period is in which a run can stand for a moment of an earlier season.
+        """The length of the period in which to look for a run, around a moment such as "this time last week".
 
-        It is that moment's calendar day, or a seventh of the season if the season is shorter than two days.
+        The period is that moment's calendar day, or a seventh of the season if the season is shorter than two days.
         """
         length = self.moment - _before(self.moment, self.season)
         return _DAY if length >= 2 * _DAY else length / 7
@@ -177,9 +198,10 @@ class SeasonalWindow(Window):
         return Span(now, now - self._width)
 
     def _slack(self, points: Sequence[SeriesPoint]) -> timedelta:
-        """How far from a target moment a run may be and still stand for it, judged by how often the latest runs came.
+        """How far a run may be from a moment such as "this time last week", and still be used as that moment's value.
 
-        A daily run stands for its whole day, but an hourly run does not stand for the next hour.
+        The limit is the longest gap between the latest runs, so an hourly run is not used for the next hour. If runs
+        are rare, such as daily, there is no limit here, and any run of that day will do.
         """
         span = self._just_before()
         moments = [span.end - self._width, *(point.reference_date for point in _within(span, points)), span.end]
@@ -188,14 +210,14 @@ class SeasonalWindow(Window):
 
 
 def _within(span: Span, points: Sequence[SeriesPoint]) -> list[SeriesPoint]:
-    """The points inside the span. `points` must be sorted by reference date."""
+    """The stored values whose reference date is in the range `span`. `points` must be sorted by reference date."""
     date = attrgetter("reference_date")
     first = bisect_left(points, span.start, key=date) if span.start else 0
     return list(points[first : bisect_left(points, span.end, key=date)])
 
 
 def _before(moment: datetime, length: int | str, times: int = 1) -> datetime:
-    """The moment that lies `times` lengths earlier. If `length` is a number of runs, `moment` is returned as it is.
+    """Subtract a duration such as `1w` from `moment`, `times` times. A `length` in runs subtracts nothing.
 
     Whole days are counted in local time, and other durations in elapsed time. The two differ when summer time starts or
     ends.
