@@ -1,4 +1,4 @@
-"""What the importers of dbt, SodaCL and ODCS are given, and what they give back."""
+"""The options that the importers of dbt, SodaCL and ODCS files take, and the result that they return."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class Unsupported(Exception):  # noqa: N818
-    """Raised if no rule can mean the same as a check of dbt, Soda or ODCS. The message says why, and what to do."""
+    """Raised when a check in a dbt, Soda or ODCS file cannot be converted into a rule that means the same.
+
+    The message tells the user why, and usually what to do instead.
+    """
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,8 @@ class ImportOptions:
         """
         from airflow_dq_provider.importers.dialects import ambiguity_in
 
-        # SQL with an unclosed quote raises ValueError here. That is ignored, because validating the rule reports it
-        # later.
+        # `ambiguity_in` raises ValueError for SQL with an unclosed quote. The error is ignored here, because the same
+        # mistake is reported later, when the imported rule is validated.
         with suppress(ValueError):
             if not self.dialect and (part := ambiguity_in(sql, double_quotes_are_text=double_quotes_are_text)):
                 raise Unsupported(
@@ -81,9 +84,9 @@ class ImportOptions:
 
 @dataclass
 class Conversion:
-    """The result of importing one file of another tool.
+    """The result of importing one rule file that was written for another tool, such as dbt or Soda.
 
-    A check that could not be converted is still in `rules`, as an invalid rule whose mistake gives the reason.
+    A check that could not be converted is still in `rules`, as an invalid rule whose error message gives the reason.
     """
 
     rules: list[Rule] = field(default_factory=list)
@@ -99,7 +102,8 @@ class Conversion:
     def converting(self, origin: str, rule_id: str, table_name: str | None) -> Iterator[None]:
         """Wrap the conversion of one check, so that an unsupported check does not stop the conversion of the others.
 
-        If the block raises `Unsupported`, an invalid rule is added whose mistake is the exception's message.
+        If the block raises `Unsupported`, an invalid rule is added to `rules`, with the exception's text as its error
+        message.
         """
         try:
             yield

@@ -1,4 +1,4 @@
-"""What differs between Spark's SQL and a warehouse's: the meaning of the same text, and the names of types."""
+"""Translating a warehouse's SQL and type names to Spark's, and finding SQL that the two would read differently."""
 
 import re
 from itertools import pairwise
@@ -109,7 +109,8 @@ def _meaning_of(node: exp.Expr, dialect: str) -> exp.Expr | None:
         # sqlglot would translate adding days to Spark's `date_add`, which drops the time of day.
         return exp.var(f"({_to_spark(node.this)} + ({_to_spark(node.expression)}) * INTERVAL '1' DAY)")
     if isinstance(node, exp.DateDiff | exp.TsOrDsDiff) and unit in _CALENDAR_UNITS:
-        # Days use `datediff` with two arguments, because it counts calendar days and also runs on Sail.
+        # A difference in days is written as `datediff(end, start)` and not with `timestampdiff`. That form counts
+        # calendar days, and also runs on Sail, a Spark-compatible engine that this package supports.
         if unit == "DAY":
             return exp.var(f"datediff(date({_to_spark(node.this)}), date({_to_spark(node.expression)}))")
         start, end = (f"date_trunc('{unit}', {_to_spark(each)})" for each in (node.expression, node.this))

@@ -11,14 +11,18 @@ from airflow_dq_provider.common.limits import require_few_enough_rules
 from airflow_dq_provider.common.spreadsheets import Grid, Unreadable, column_name
 from airflow_dq_provider.rules.rule import Rule
 
-Check = tuple[str, dict[str, Any]]  # The expectation_type and kwargs that another tool's check is converted to.
+# A check of another tool after conversion: the `expectation_type` and the `kwargs` for a rule.
+Check = tuple[str, dict[str, Any]]
 
 _REMARKS = {"comment", "comments", "note", "notes", "remark", "remarks"}
 
 
 @dataclass(frozen=True)
 class FileEntry:
-    """One row or item of a rule file. `origin` is its place, and `faults` are the mistakes found so far, by field."""
+    """One row or list item of a rule file, before it is validated as a rule.
+
+    `origin` says where it is, such as `rules.csv, row 3`. `faults` has the error messages found so far, by field name.
+    """
 
     origin: str
     fields: Mapping[str, Any]
@@ -61,8 +65,8 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[FileEntry]:
     if repeated := [name for name, uses in Counter(header).items() if name and uses > 1]:
         raise UsageError(f"{grid.origin}, row {header_index + 1}: two columns are named {repeated[0]!r}. Remove one.")
     require_few_enough_rules(sum(map(any, grid.rows[header_index + 1 :])), grid.origin)
-    # Only remarks, and the generated `id` in a dump of `dq_rules`, are ignored. Any other unknown column is a mistake,
-    # since its author may have meant it to change the rule.
+    # Two kinds of column are ignored: those for comments, such as `notes`, and the generated `id` in a dump of the
+    # table `dq_rules`. Any other unknown column is an error, since its author may have meant it to change the rule.
     ignored_names = _REMARKS | ({"id"} if "rule_id" in header else set())
     ignored_indexes = {index for index, name in enumerate(header) if name in ignored_names}
     for number, row in enumerate(grid.rows[header_index + 1 :], start=header_index + 2):
@@ -83,6 +87,9 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[FileEntry]:
 
 
 def with_id_prefix(rule: Rule, parts: list[str]) -> Rule:
-    """The rule with `parts` in front of its id. The rule is validated again, since the new id may be too long."""
+    """A copy of the rule with `parts` in front of its id, joined by dots, as in `shop.orders.id_not_null`.
+
+    The copy is validated again, since the new id may be too long.
+    """
     renamed = {**rule.to_row(), "rule_id": ".".join([*parts, rule.rule_id])}
     return FileEntry(rule.origin, {}, rule.unreadable).rule(renamed)

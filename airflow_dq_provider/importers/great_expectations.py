@@ -9,7 +9,8 @@ from airflow_dq_provider.rules.rule import Rule
 
 _BOOKKEEPING = {"id", "ge_cloud_id", "rendered_content", "expectation_context", "success_on_last_run"}
 _KWARGS_WITHOUT_EFFECT = {"allow_cross_type_comparisons", "include_config", "output_strftime_format", "profiler_config"}
-# These checks parse a text column as dates when their bounds are dates, without `parse_strings_as_datetimes`.
+# Great Expectations' kwarg `parse_strings_as_datetimes` is dropped on import. That is safe only for these checks, which
+# parse a text column as dates by themselves when their bounds are dates.
 _DATE_PARSING_CHECKS = {f"expect_column_{subject}_to_be_between" for subject in ("values", "min", "max")}
 
 
@@ -56,7 +57,11 @@ def _rule(entry: FileEntry, shared: Mapping[str, Any], parameters: Mapping[str, 
 
 
 def _with_parameter_values(value: Any, parameters: Mapping[str, Any]) -> Any:
-    """Fill a `$PARAMETER` with the values that the suite holds. Other parameters are left for `--var` at run time."""
+    """Fill a kwarg of the form `{"$PARAMETER": ...}` with the parameter values saved in a Great Expectations suite.
+
+    A parameter that the suite has no value for stays in place, so that `--var` can give it when the rule runs. Any
+    other kwarg is returned unchanged.
+    """
     if not isinstance(value, Mapping) or not isinstance(text := value.get("$PARAMETER"), str):
         return value
     if text in parameters:

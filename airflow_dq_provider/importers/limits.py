@@ -27,8 +27,8 @@ def count_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | Non
     if warning == ANY_NUMBER or is_no_stricter or not own.ranges:
         return Severity.CRITICAL, _allowance(own)
     if (kwargs := _allowance(own)) == {}:
-        # The rule already fails if even one row is unexpected. So the warning's threshold can only matter if it warns
-        # when no row is unexpected.
+        # Empty kwargs mean that the rule fails as soon as one row is unexpected. A warning threshold then adds nothing,
+        # so it is kept only if it would warn when no row is unexpected.
         return Severity.CRITICAL, {} if warning.allows(0) else {"warn": _allowance(warning)}
     return Severity.CRITICAL, kwargs | {"warn": _allowance(warning) or {"max_unexpected": 0}}
 
@@ -48,9 +48,10 @@ def value_limits(*, fails_unless: Limit | None = None, warns_unless: Limit | Non
 
 
 def is_upper_limit(kwargs: dict[str, Any]) -> bool:
-    """Whether kwargs from `count_limits` set only a maximum for the count.
+    """Whether the kwargs that `count_limits` returned set only a maximum for a count of rows.
 
-    If so, the counted rows are bad rows, which a rule can show as samples. With a minimum they may be good rows.
+    With only a maximum, the counted rows are bad rows, which a rule can show as samples. With a minimum they may be
+    good rows.
     """
     return "must_be" not in kwargs | kwargs.get("warn", {})
 
@@ -67,8 +68,8 @@ def _for_counts(limit: Limit) -> Limit:
 
 def _allowance(limit: Limit) -> dict[str, Any]:
     match limit:
-        # The imported threshold never passes. A rule's validation refuses a limit that no number meets, so it is
-        # written as `< 0`, which is valid and which no count meets.
+        # No count at all meets the imported threshold, so the rule must always fail. An empty range is not a valid
+        # `must_be`, so it is written as `< 0`, which is valid and which no count meets.
         case Limit(()):
             return {"must_be": str(_NO_COUNT)}
         case Limit((Bounds(None, Decimal() as most, strict_high=False),), is_percent=False) if most >= 0:

@@ -1,4 +1,4 @@
-"""Recognising the rule files of tools that have no importer, so that the refusal can name the tool."""
+"""Recognising the rule files of tools that have no importer, so that the error message can name the tool."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,8 +7,8 @@ from airflow_dq_provider.common.errors import UsageError
 
 _REWRITE = "Write its rules in this package's format; `dqctl checks` lists the checks"
 
-# Each entry has the top-level keys that identify a tool's file, what to call that file in the error, and the advice to
-# give the user.
+# The kinds of file that are recognised but cannot be imported. Each entry has the top-level keys that identify such a
+# file, what to call the file in the error, and the advice to give the user.
 _TOOLS = [
     ({"dataset", "columns"}, "a Soda 4 contract", "Import the SodaCL 3 files, or an ODCS contract, of the same table"),
     ({"dataset", "checks"}, "a Soda 4 contract", "Import the SodaCL 3 files, or an ODCS contract, of the same table"),

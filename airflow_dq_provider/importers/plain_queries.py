@@ -1,7 +1,7 @@
 """Recognising imported SQL queries that are simple enough to be replaced with built-in checks.
 
-A built-in check is better than a query, because it gives sample rows and runs even if the setting `allow_sql_queries`
-is off.
+A built-in check is preferred, because it can show failing rows as samples, and because it runs even if the setting
+`allow_sql_queries` forbids rules that are whole SQL queries.
 """
 
 from dataclasses import dataclass
@@ -92,7 +92,10 @@ class RowCounter(NamedTuple):
 
     @property
     def finds_rows(self) -> bool:
-        """Whether the check reports that count as its unexpected rows. If not, it reports it as its observed value."""
+        """Whether the check reports the query's row count as its number of unexpected rows.
+
+        If not, the check reports that count as its observed value.
+        """
         return self.check == "expect_rows_to_satisfy"
 
 
@@ -114,7 +117,9 @@ def _group_counter(query: str) -> RowCounter | None:
     tokens = tokens_of(query)
     words = _outer_words(tokens)
     if "HAVING" not in words:
-        return None  # HAVING was not found outside brackets, because the whole query is in brackets.
+        # sqlglot found a HAVING clause, but the word is not outside brackets. That happens if the whole query is in
+        # brackets, and such a query is not converted.
+        return None
     having = words.index("HAVING")
     before, end = query[: tokens[having].start], tokens[_end_of_condition(words, having) - 1].end
     if not (grouping := plain_query(before)):
@@ -154,7 +159,10 @@ def counted_subquery(query: str) -> str | None:
 
 
 def plain_query(query: str) -> PlainQuery | None:
-    """Split a Spark SQL query into its parts, or return None if it does more than filter and group one table."""
+    """Parse a Spark SQL query into its table, SELECT list, WHERE condition and grouping columns.
+
+    Returns None if the query does more than filter, group and aggregate one table, as with a join or a subquery.
+    """
     select = _parsed(query)
     if not isinstance(select, exp.Select) or not {"expressions", "from_"} <= _clauses(select) <= _PLAIN_CLAUSES:
         return None
@@ -171,7 +179,8 @@ def plain_query(query: str) -> PlainQuery | None:
             for qualifier in ("table", "db", "catalog"):
                 column.set(qualifier, None)
         elif table.alias_or_name.lower() in (part.name.lower() for part in column.parts[:-1]):
-            # The query is not converted if it names a struct's field through the table, as in `orders.address.city`.
+            # The column is a struct's field with the table's name in front, as in `orders.address.city`. The table's
+            # name is not stripped from that form, so the query is not replaced with a built-in check.
             return None
     keys = _keys(select)
     if not all(isinstance(key, exp.Column) and not key.table and not key.is_star for key in keys):
@@ -216,9 +225,9 @@ def _as_written(query: str, select: exp.Select, omitted: list[tuple[int, int]]) 
 
 
 def _outer_words(tokens: list[Token]) -> list[str]:
-    """The word of each SQL token, with "" for those inside brackets, so that a search finds only top-level keywords.
+    """The word of each SQL token, with "" for tokens inside brackets, so that a search finds only top-level keywords.
 
-    An opening bracket also gives "", and the outermost closing bracket is kept.
+    For example, `SELECT f(a) FROM t` gives `["SELECT", "F", "", "", ")", "FROM", "T"]`.
     """
     depths = accumulate((token.word in ("(", "[")) - (token.word in (")", "]")) for token in tokens)
     return [token.word if not depth else "" for token, depth in zip(tokens, depths, strict=True)]

@@ -1,4 +1,4 @@
-"""Respelling a database's regular expression (RE2's or POSIX's), so that Java's engine finds the same matches."""
+"""Rewriting a database's regular expression (RE2 or POSIX) so that Java, which Spark uses, finds the same matches."""
 
 import re
 
@@ -16,7 +16,8 @@ def java_regex(pattern: str) -> str:
     """
     flags = "".join(_FLAGS.findall(pattern))
     respelled = {"$": "$" if "m" in flags else r"\z", ".": "." if "s" in flags else r"[^\n]"}
-    # Java's flag `i` ignores the case of ASCII letters only, unless the flag `u` is set too.
+    # In Java, the regex flag `i` ignores the case of ASCII letters only. So a case-insensitive pattern that has other
+    # characters also gets the flag `u`, which extends that to Unicode.
     parts = ["(?u)"] if "i" in flags and not pattern.isascii() else []
     for token in _TOKEN.findall(pattern):
         if token.startswith("["):

@@ -52,7 +52,11 @@ COLUMNS = frozenset(_Row.model_fields)
 
 
 def document_entries(document: Mapping[str, Any], origin: str, variables: Mapping[str, str]) -> list[FileEntry]:
-    """The rules of a YAML or JSON file, each merged with the file's shared keys, defaults and chosen `dq_env`."""
+    """The rules in a Spark Expectations YAML or JSON file, each filled in with the values that the file shares.
+
+    Those values are the file's top-level keys, its `defaults`, and the environment under `dq_env` that the user chose
+    with `--var env=NAME`.
+    """
     shared = FileEntry(origin, document).as_typed(but=["rules"])
     rules, defaults, environments = shared.pop("rules", None), shared.pop("defaults", None), shared.pop("dq_env", None)
     chosen = None
@@ -70,7 +74,7 @@ def document_entries(document: Mapping[str, Any], origin: str, variables: Mappin
 
 
 def table_rules(entries: list[FileEntry], table: str | None, variables: Mapping[str, str]) -> list[Rule]:
-    """Convert the entries to rules.
+    """Convert the entries of a Spark Expectations rule table or file into this package's rules.
 
     A Spark Expectations rule name is unique only within a product and table. So if several products or tables use one
     name, each rule's id gets its product or table as a prefix.
@@ -90,7 +94,7 @@ def table_rules(entries: list[FileEntry], table: str | None, variables: Mapping[
 
 
 def _rules(entry: FileEntry, table: str | None, variables: Mapping[str, str]) -> list[Rule]:
-    # A table that was exported as text spells an empty cell `null`.
+    # When a rule table is exported as text, its empty cells may be written as `null`. Such cells count as empty.
     cells = {key: cell for key, cell in filled_cells(entry.as_typed()).items() if cell not in ("null", "NULL")}
     cells = {"table_name": table, **cells}
     try:
@@ -126,8 +130,8 @@ def _our_rows(row: _Row, variables: Mapping[str, str]) -> list[dict[str, Any]]:
 
 
 def _check(row: _Row, table: str, stage: Stage, variables: Mapping[str, str]) -> Check:
-    # These names in the SQL mean the rows being checked. Spark Expectations calls the rows that are left after dropping
-    # `<table>_view`.
+    # The table names that, in a Spark Expectations rule's SQL, mean the rows being checked. One is `<table>_view`, its
+    # name for the rows left after bad rows are dropped. The table's own name counts too if the rule checks the source.
     batch_names = {
         table_key(f"{table.rpartition('.')[2]}_view"),
         *([table_key(table)] if stage == Stage.SOURCE else []),

@@ -58,7 +58,11 @@ def aggregate_check(expectation: str, batch_names: set[str]) -> Check:
 
 
 def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], batch_names: set[str]) -> Check:
-    """Convert a `query_dq` expectation: a condition, then `@alias@subquery` for each `{alias}` in the condition."""
+    """Convert the SQL of a Spark Expectations `query_dq` rule into a check that fails unless its condition is true.
+
+    The text is the condition, followed by `@alias@subquery` for each `{alias}` in it, as in `({n}) > 0@n@SELECT
+    count(*) FROM orders`. `delimiter` is the separator, which is `@` by default.
+    """
     code = [token for token in tokens_of(expectation) if token.word not in (STRING, QUOTED_NAME)]
     in_code = {place for token in code for place in range(token.start, token.end)}
     cuts = [found.start() for found in re.finditer(re.escape(delimiter), expectation) if found.start() in in_code]
@@ -108,9 +112,10 @@ def _uniqueness_kwargs(tokens: list[Token]) -> dict[str, Any] | None:
 
 
 def _listed_columns(tokens: list[Token], suffixes: tuple[str, ...]) -> list[str] | None:
-    """The columns of a comma-separated list, or None if an item is an expression.
+    """The column names in a comma-separated SQL list, or None if an item of the list is an expression.
 
-    Constants, such as the 1 of `ORDER BY 1`, are left out. A column may be followed by a word from `suffixes`.
+    Constants, such as the 1 of `ORDER BY 1`, are left out. A column may be followed by a word from `suffixes`, such as
+    DESC, which is kept with its name.
     """
     columns = []
     for item in (list(group) for is_comma, group in groupby(tokens, lambda token: token.word == ",") if not is_comma):
@@ -126,8 +131,8 @@ def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
     """Each table or view that the SQL reads in a FROM clause or a JOIN, with the word that follows its name."""
     words = words_of(tokens)
     defined = {token.text.upper() for index, token in enumerate(tokens) if words[index + 1 : index + 3] == ["AS", "("]}
-    # The current clause at each depth of brackets. FROM counts only after SELECT, as `extract(year FROM day)` reads no
-    # table.
+    # A stack with the keyword of the current SQL clause, such as SELECT or FROM, for each depth of brackets. FROM
+    # starts a clause only after a SELECT at the same depth, because `extract(year FROM day)` reads no table.
     clauses = [""]
     names_view = False
     for index, token in enumerate(tokens):
@@ -154,13 +159,18 @@ def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
 
 
 def _with_sources(sql: str, batch_names: set[str]) -> str:
-    """Replace each table or view in the SQL with a `{source}` placeholder, or `{batch}` for the rows being checked."""
+    """Replace each table or view that the SQL reads with a placeholder that a run fills in.
+
+    A name in `batch_names` becomes `{batch}`, the rows being checked. Any other, such as `customers`, becomes
+    `{customers}`.
+    """
     tokens = tokens_of(sql)
     qualifiers = {token.text.lower() for token, after in pairwise(tokens) if after.word == "."}
 
     def source(name: str, after: str) -> str:
         placeholder, short = "{batch}" if table_key(name) in batch_names else f"{{{name}}}", name.rpartition(".")[2]
-        # The SQL may refer to `view.column`, so the view's name is kept as an alias.
+        # If the SQL names a column through its view, as in `orders.id`, and the view has no alias, the placeholder gets
+        # the view's name as its alias so that the column is still found.
         needs_alias = short.lower() in qualifiers and after in _NOT_AN_ALIAS
         return f"{placeholder} AS {quoted(short)}" if needs_alias else placeholder
 

@@ -78,7 +78,9 @@ def _not_contained(forbidden_values: Members) -> list[Check]:
 
 
 def _range(columns: Columns, low: Any, high: Any, inclusive: tuple[bool, bool], cast: str | None) -> list[Check]:
-    if len(columns) == 1 and cast != "DATE":  # SparkDQ's date checks cut a timestamp to its day, which needs SQL.
+    # One column can use the built-in range check, unless the bounds are dates. SparkDQ's date checks first cut a
+    # timestamp to its day, which takes the SQL below.
+    if len(columns) == 1 and cast != "DATE":
         return _check("column_values_to_be_between", column=columns[0], **_bounds(low, high, inclusive))
     limits = [
         f"{sign}{'=' * included} {literal(bound)}"
@@ -183,12 +185,15 @@ def _foreign_key(column: str, reference_dataset: str, reference_column: str) -> 
     exists = _check(
         "column_values_to_exist_in_table", column=column, other_table=reference_dataset, other_column=reference_column
     )
-    # SparkDQ fails a null key, which expect_column_values_to_exist_in_table skips, so a not-null check is added.
+    # In SparkDQ a null foreign key fails, but `expect_column_values_to_exist_in_table` skips nulls. So a not-null check
+    # is added.
     return exists + _has_values([column])
 
 
 ROW_CHECKS: dict[str, Conversion] = {
-    "null-check": _has_values,  # In SparkDQ, `null-check` rejects nulls, and `not-null-check` rejects values.
+    # The next two entries are not swapped: in SparkDQ, `null-check` fails nulls, and `not-null-check` fails values that
+    # are not null.
+    "null-check": _has_values,
     "not-null-check": _has_no_values,
     "exactly-one-not-null-check": _has_one_value,
     "is-contained-in-check": _contained,
@@ -249,7 +254,8 @@ def _rules(entry: FileEntry, table: str) -> list[Rule]:
         mistakes = explain(error, parameters.model_fields) if isinstance(error, ValidationError) else [str(error)]
         return [entry.rule(row, expectation_type=f"{name}: {'; '.join(mistakes)}")]
     if name in ROW_CHECKS and str(severity or "critical").lower() == "critical":
-        row["action"] = "drop"  # SparkDQ's pass_df() leaves out the rows that fail a critical row check.
+        # SparkDQ's `pass_df()` leaves out the rows that fail a critical row check, so the imported rule drops them too.
+        row["action"] = "drop"
     rules = []
     for suffix, (check, kwargs) in zip(("", ".not_null"), checks, strict=False):
         ours = {"expectation_type": check, "column_name": kwargs.pop("column", None), "kwargs": kwargs}
@@ -258,7 +264,10 @@ def _rules(entry: FileEntry, table: str) -> list[Rule]:
 
 
 def _custom_rule(entry: FileEntry, row: dict[str, Any]) -> Rule:
-    """The rule for a check that is not built into SparkDQ. It is valid only if a check of that name is registered."""
+    """The rule for a check in a SparkDQ config that is not one of SparkDQ's built-in checks.
+
+    The rule is valid only if a check of the same name is registered with this package.
+    """
     name = row["expectation_type"]
     if name in registered_checks():
         return entry.rule(row)
@@ -268,7 +277,10 @@ def _custom_rule(entry: FileEntry, row: dict[str, Any]) -> Rule:
 
 @cache
 def _parameters_of(conversion: Conversion) -> type[BaseModel]:
-    """A Pydantic model of the conversion's signature, which validates the parameters of a SparkDQ check."""
+    """Build a pydantic model that validates a SparkDQ check's parameters.
+
+    The model has one field for each parameter of `conversion`, the function that converts that check.
+    """
     fields: dict[str, Any] = {
         name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
         for name, parameter in signature(conversion).parameters.items()

@@ -24,7 +24,10 @@ def literal(value: Value | None) -> str:
 
 
 def bracketed(sql: str) -> str:
-    """Wrap SQL in brackets as one operand. Unbalanced SQL such as `1) OR (true` is refused."""
+    """Wrap SQL in brackets so that it can be used as one operand of a larger expression.
+
+    Raises ValueError for SQL with unbalanced brackets, such as `1) OR (true`, which would break out of them.
+    """
     depths = [0, *accumulate((token.word == "(") - (token.word == ")") for token in tokens_of(sql))]
     if min(depths) < 0 or depths[-1]:
         raise ValueError("the brackets of its SQL do not match; mend them")

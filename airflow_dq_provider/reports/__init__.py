@@ -1,1 +1,1 @@
-"""Results for people and other programs: text for a terminal, HTML, JUnit and spreadsheets."""
+"""Presenting check results: as text for a terminal, as HTML, as JUnit XML and as CSV."""

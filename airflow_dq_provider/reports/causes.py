@@ -1,4 +1,4 @@
-"""The sentences of `dqctl explain`."""
+"""The sentences with which `dqctl explain` describes the likely causes of a failed rule."""
 
 from airflow_dq_provider.reports.wording import counted, number, share
 from airflow_dq_provider.results.causes import Cause
@@ -23,8 +23,8 @@ def in_other_table(name: str, summary: str) -> str:
 
 
 def gathering_summary(result: Result, rows: int, unexpected: int, good: int, *, has_causes: bool) -> str:
-    # When two tables are compared, the rule's count includes rows that only the other table has. The search for causes
-    # did not look at those rows.
+    # A rule that compares two tables also counts the rows that only the other table has. The search for causes did not
+    # look at those rows, so they are subtracted before its count is compared with the run's.
     elsewhere = result.observed_value.get("only_in_other", 0) if isinstance(result.observed_value, dict) else 0
     in_the_run = (result.unexpected_count or 0) - elsewhere
     has_changed = result.element_count is not None and unexpected != in_the_run
@@ -42,7 +42,7 @@ def gathering_summary(result: Result, rows: int, unexpected: int, good: int, *, 
 
 
 def gathered(cause: Cause, rows: int, unexpected: int, *, are_nulls: bool) -> Cause:
-    """Add a sentence to the cause that says what share of the unexpected rows it accounts for.
+    """A copy of `cause`, a group of rows such as `country = DE`, whose text gives its share of the unexpected rows.
 
     An example is "90% of the nulls have country = DE, which is 5% of the rows". `rows` and `unexpected` are the counts
     for the whole table or partition.
@@ -76,7 +76,7 @@ def change_summary(earlier: str, whole: Cause, quantity: str, *, has_causes: boo
 
 
 def changed(cause: Cause, quantity: str) -> Cause:
-    """Add a sentence to the cause that says how its rows differ from the same rows in earlier data.
+    """A copy of `cause`, a group of rows such as `country = DE`, whose text says how it differs from earlier data.
 
     An example is "country = DE: 10 rows, usually 500". If a number other than the row count is compared, `quantity`
     names it, such as "sum of amount".
@@ -97,6 +97,9 @@ def _condition(cause: Cause) -> str:
 
 
 def _percent(part: int, whole: int) -> str:
-    """A whole percentage, except that a share just over 0% or just under 100% is not rounded to them."""
+    """`part` as a percentage of `whole`, in text such as `42%`.
+
+    Below 1% and above 99% it keeps decimals, so that it does not misleadingly read as 0% or 100%.
+    """
     percent = 100 * part / whole
     return f"{percent:.0f}%" if 1 <= percent <= 99 else share(float(f"{percent:.2g}") if percent < 1 else percent)

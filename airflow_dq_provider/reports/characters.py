@@ -6,7 +6,8 @@ from typing import Any
 
 from airflow_dq_provider.common import exact_json
 
-# Python calls these characters printable, but fonts draw nothing for them: fillers, joiners and variation selectors.
+# Characters that count as invisible although Python's `isprintable` accepts them, because fonts draw nothing for them:
+# fillers, joiners and variation selectors.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 

@@ -1,4 +1,7 @@
-"""The positions of a chart's marks, in per cent of the chart's width and height. The templates draw them as SVG."""
+"""Computing where a chart's dots, lines and bars go. The templates then draw them as SVG.
+
+Positions on a full-size chart are percentages of its width and height.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,9 +15,10 @@ from airflow_dq_provider.reports.time_axis import MOST_LABELS, Span, TimeAxis, m
 from airflow_dq_provider.results.health import Period, ResultPoint, Score
 from airflow_dq_provider.results.result import Result
 
-_LARGEST = 1e300  # Values are clamped to this size, so that the difference of two cannot overflow to infinity.
-# In a rule's row of small bars, one gap between results is drawn as at most this many missed runs. More would make the
-# bars of the real results too thin to see.
+# Charted values are clamped to plus or minus this, so that the difference of two values cannot overflow to infinity.
+_LARGEST = 1e300
+# A rule's history is shown as a row of small bars, with a thin bar for each missed run. One gap between results gets at
+# most this many thin bars, because more would make the bars of the real results too narrow to see.
 _MOST_MISSED_BARS = 30
 
 _VALUE, _SHARE, _COUNT, _GROUPS = "Observed value", "Unexpected rows", "Unexpected count", "Failing groups"
@@ -39,7 +43,7 @@ class Reading(NamedTuple):
     low: float | None = None
     high: float | None = None
     warnings: tuple[float, ...] = ()
-    # The numbers in the kwarg `must_be`, such as 1 and 5 in `< 1 or > 5`. Each is drawn as a line.
+    # The numbers in the rule's kwarg `must_be`, such as 1 and 5 in `< 1 or > 5`. The chart draws a line at each.
     edges: tuple[float, ...] = ()
 
     @property
@@ -73,12 +77,13 @@ class Chart:
     labels: list[tuple[float, str]]  # The x position and text of each label under the chart.
     # The periods in which the rule was not checked. Each has its left edge, its width and its tooltip.
     gaps: Sequence[tuple[float, float, str]] = ()
-    # The fields below are empty in a chart that shows only statuses, because none of its results has a number.
-    # The points of each SVG polyline that joins the values. A gap in time or a missing value starts a new polyline.
+    # The `points` text of each SVG polyline that joins the charted values. A gap in time or a missing value starts a
+    # new polyline. This field and those below are empty if no result has a number, as the chart then shows only
+    # statuses.
     lines: list[str] = field(default_factory=list)
     levels: list[tuple[float, str]] = field(default_factory=list)  # The y position and text of each grid line.
-    band: str = ""  # The expected range, as an SVG path.
-    limits: str = ""  # The edges of the expected range, as an SVG path.
+    band: str = ""  # The shaded area in which the rule passes, as an SVG path.
+    limits: str = ""  # The lines at the limits beyond which the rule fails, as an SVG path.
     warnings: str = ""  # The lines at the rule's warning limits (its kwarg `warn`), as an SVG path.
 
 
@@ -185,9 +190,10 @@ def _title(result: Result, zone: ZoneInfo) -> str:
 
 
 def day_bars(score: Score) -> Bars:
-    """A bar for each day's results: low if all passed, clearly taller with any failure, and full if all failed.
+    """A row of small bars with one for each day, whose height shows the share of that day's results that failed.
 
-    A day with no results gets only a thin mark.
+    A bar is low if all passed, clearly taller with any failure, and full if all failed. A day with no results gets only
+    a thin line.
     """
     days = list(enumerate(zip(score.passed_by_day, score.judged_by_day, strict=True)))
     return Bars(
@@ -201,7 +207,11 @@ def day_bars(score: Score) -> Bars:
 
 
 def run_bars(history: Sequence[ResultPoint]) -> Bars:
-    """A bar for each of a rule's results, and a thin mark wherever its usual rhythm shows that a run is missing."""
+    """A row of small bars with one for each of a rule's results, low for a pass and full for a failure or an error.
+
+    A thin line stands for a skipped result, or for a run that seems to be missing, judging by how often the rule
+    usually runs.
+    """
     tones: list[str] = []
     for point, missed in zip(history, missed_turns([point.reference_date for point in history]), strict=True):
         tones += ["skipped"] * min(missed, _MOST_MISSED_BARS) + [_tone(point)]
@@ -233,7 +243,8 @@ def _chart(
             lines.append([])
         if value is not None:
             lines[-1].append(f"{each.x},{y(value)}")
-        # A result with no value, such as an error, still gets a mark, at the bottom of the chart.
+        # A result with no value, such as an error, still gets a dot, at the bottom of the chart. A day with no results
+        # on the pass-rate chart (status "plain") gets none.
         if value is not None or each.status != "plain":
             marks.append(Mark(each.x, 100 if value is None else y(value), each.status, each.title))
     return Chart(
@@ -269,7 +280,7 @@ def _level_lines(columns: Sequence[_Column], heights_of: Callable[[Reading], lis
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Round numbers for the y axis, from at most `low` to at least `high`."""
+    """The values for a chart's horizontal grid lines: evenly spaced round numbers that cover `low` to `high`."""
     if high - low <= max(abs(high) * 1e-9, 1e-300):
         margin = max(abs(high) / 10, 1)
         low, high = low - margin, high + margin

@@ -20,7 +20,7 @@ from airflow_dq_provider.settings.settings import Settings
 
 _MOST_NEXT_STEPS = 20
 _MOST_ROWS = 1000
-_MOST_GROUPS = 10  # For each rule.
+_MOST_GROUPS = 10  # The most failing groups that the text lists for one rule with `group_by`.
 _SPACES = str.maketrans("\t\n\r", "   ")
 
 
@@ -35,7 +35,7 @@ def summary(report: Report) -> str:
 
 
 def overall_summary(reports: Sequence[Report]) -> list[str]:
-    """A line with the joint verdict of several runs, such as those of one DAG run.
+    """A list with one line of text that gives the joint verdict of several runs, such as those of one DAG run.
 
     The list is empty if that line would only repeat the summary of a single run.
     """
@@ -45,11 +45,11 @@ def overall_summary(reports: Sequence[Report]) -> list[str]:
 
 
 def render_report(report: Report, *, problems_only: bool = False, width: int = 120) -> str:
-    """The report as text: tables of results, failing groups and row counts, why outputs were withheld, and a summary.
+    """A run's report as text: tables of results, failing groups and row counts, unpublished outputs, and a summary.
 
     With `problems_only`, or with more than 1,000 results, the text is shortened: it leaves out the results that passed,
-    and gives row counts only for tables that dropped rows. At most 1,000 results are shown. The problems of the run's
-    rechecks come first.
+    and gives row counts only for tables that dropped rows. At most 1,000 results are shown. If the run also checked
+    other partitions (`report.rechecks`), their problems come first.
     """
     rechecks = [
         f"{_recheck_heading(each)}\n{render_report(each, problems_only=True, width=width)}\n\n"
@@ -108,10 +108,10 @@ def _worst_that_fit(results: list[Result]) -> list[Result]:
 
 
 def dates(run: Run, settings: Settings) -> str:
-    """A line with the run's reference date and start.
+    """A line of text with the run's reference date and the time at which the run started.
 
-    If `reference_date_format` shows no time of day, the time is added, unless the reference date is at midnight or
-    equals the run's start.
+    If the setting `reference_date_format` shows no time of day, the time is added to the reference date, unless that is
+    at midnight or equals the run's start.
     """
     zone, pattern = ZoneInfo(settings.time_zone), settings.reference_date_format
     moment = run.reference_date.astimezone(zone)
@@ -125,9 +125,9 @@ def dates(run: Run, settings: Settings) -> str:
 def next_steps(results: Sequence[Result], *, is_stored: bool = True) -> list[str]:
     """The lines that tell a user what to do next, for at most 20 failures that are not muted.
 
-    A failure with failing rows gets the `dqctl rows` command that lists them, if the run is in the store (`is_stored`).
-    A monitor gets `dqctl accept` if its last result failed, as no other result can be accepted. A failure whose rule
-    has a runbook gets the runbook's URL.
+    If the run is in the store (`is_stored`), a failure with failing rows gets the `dqctl rows` command that lists them,
+    and a failed monitor gets `dqctl accept`. Only a monitor's last result gets that, as an earlier one cannot be
+    accepted. A failure whose rule has a runbook gets the runbook's URL.
     """
     steps, last = [], {result.rule_id: result for result in results}
     for result in (result for result in results if result.success is False and not result.muted):
@@ -167,7 +167,10 @@ def render_table(headings: list[str], rows: list[list[str]], width: int = 120) -
 
 
 def printable(text: str) -> str:
-    """The text on one line, with no control characters, so that it cannot move the cursor or forge a log line."""
+    """Make text safe to print: tabs and line breaks become spaces, and other invisible characters are escaped.
+
+    Text from the checked data then cannot move the terminal's cursor or forge a log line.
+    """
     return visible(text).translate(_SPACES)
 
 

@@ -1,4 +1,4 @@
-"""Wording how a value of a rule changed, so that the change is seen even in a long list or a long text."""
+"""Describing an edit of a rule's field, so that the change is easy to see even in a long list or a long text."""
 
 from collections import Counter
 from os.path import commonprefix
@@ -17,8 +17,8 @@ class Difference(NamedTuple):
     name: str
     old: str
     new: str
-    # Whether the changed value is a list, and `old` has only the removed items and `new` only the added ones. Either
-    # text may then be empty.
+    # Whether the changed value is a list that gained or lost items. If so, `old` has only the removed items and `new`
+    # only the added ones, and either text may be empty.
     is_of_items: bool = False
 
 
@@ -36,7 +36,8 @@ def differences(name: str, old: Any, new: Any) -> list[Difference]:
         if before != after:
             return [Difference(name, _listed(before - after), _listed(after - before), is_of_items=True)]
     texts = [_text(old), _text(new)]
-    # The number 1 and the text "1" would look the same, so both are shown as JSON, where the text has quotes.
+    # Different values can look the same as text, like the number 1 and the string "1". Both are then shown as JSON,
+    # where the string has quotes.
     if texts[0] == texts[1]:
         texts = [exact_json.dumps(old), exact_json.dumps(new)]
     if max(map(len, texts)) > _MOST_CHARACTERS:

@@ -15,7 +15,7 @@ from airflow_dq_provider.results.overall import Overall, state_of
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import Report
 
-# The most results that an HTML report shows. It is then about 5 MB, which mail servers still accept.
+# The most results that an HTML report shows. With this many the file is about 5 MB, which mail servers still accept.
 _MOST_RESULTS = 5000
 
 
@@ -23,12 +23,15 @@ class _Part(NamedTuple):
     report: Report
     shown: list[Result]
     histories: Mapping[str, Sequence[ResultPoint]]
-    # By rule id, the history of each rule that failed. The report charts only those.
+    # The full earlier results of each rule that failed, by rule id. The report draws charts only for those rules.
     charted: Mapping[str, Sequence[Result]]
 
 
 def environment(*packages: str) -> Environment:
-    """A Jinja environment with the templates of `packages` and the shared ones. Rendering needs a `zone` value."""
+    """A Jinja environment that finds templates in the Python `packages`, and then in this package.
+
+    A template that shows times must be rendered with a variable `zone`, the time zone to show them in.
+    """
     jinja = Environment(
         loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __name__.rpartition(".")[0])]),
         autoescape=True,
@@ -43,7 +46,10 @@ def environment(*packages: str) -> Environment:
 
 
 def in_order(results: Sequence[Result]) -> list[Result]:
-    """Sort results for display: failures and errors first, worst on top and muted last, then the others by level."""
+    """Sort results for display: failures and errors first, and then all other results by their rule's level.
+
+    Among the failures and errors, the worst come first and muted ones last.
+    """
     problems = sorted((r for r in results if r.success is False), key=lambda r: (r.muted, worst_first(r)))
     return problems + sorted((r for r in results if r.success is not False), key=lambda r: r.rule_level)
 

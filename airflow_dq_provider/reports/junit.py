@@ -1,4 +1,4 @@
-"""JUnit XML: a suite for each table of a run, and a case for each rule."""
+"""Writing results as JUnit XML for CI servers: a test suite for each table of a run, and a test case for each rule."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,8 @@ def junit_xml(reports: Sequence[Report], missing_levels: Sequence[int] = ()) -> 
         for table, results in by_table.items():
             suite = _suite(root, table, run)
             for result in results:
-                # Some CI servers read only the first of several cases with one name, so the run id tells them apart.
+                # A rule that has several results gets the run id in its test case's name, because some CI servers read
+                # only the first of several cases with one name.
                 name = f"{result.rule_id} in {run.run_id}" if uses[result.rule_id] > 1 else result.rule_id
                 _case(suite, name, result, run)
         if run.error or not report.results:
@@ -51,8 +52,9 @@ def _suite(root: Element, name: str, run: Run) -> Element:
 def _case(suite: Element, name: str, result: Result, run: Run) -> None:
     case = _add(suite, "testcase", classname=result.table_name, name=name)
     text = wording.message(result) or result.status
-    # `for_the_data` treats `fail_on: never` as `critical`. A CI job often sets `never` only so that it goes on to write
-    # this report, in which critical failures must still show as failures.
+    # A result is a JUnit failure if the run's setting `fail_on` would fail on it. `for_the_data` treats `fail_on:
+    # never` as `critical`, because a CI job often sets `never` only so that it goes on to write this report, in which
+    # critical failures must still show.
     if run.fail_on.for_the_data.is_broken_by(result):
         problem = _add(
             case, "error" if result.status is Status.ERROR else "failure", message=text, type=result.severity
@@ -69,5 +71,5 @@ def _case(suite: Element, name: str, result: Result, run: Run) -> None:
 
 
 def _add(parent: Element, tag: str, **attributes: str) -> Element:
-    """Add an element. Control characters in its attributes are replaced, since XML cannot hold most of them."""
+    """Add a child to an XML element. Control characters in its attributes are replaced, as XML forbids most of them."""
     return SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})

@@ -1,7 +1,7 @@
 """Reading a rule's limits, such as `mostly`, from a stored result, so that reports can state and draw them.
 
-A result's kwargs are stored as the user wrote them. So a number may be text, or may be a `$PARAMETER`: a placeholder
-for a run's variable, whose value was not stored.
+A result's kwargs are stored without being converted to their types. So a number may be text, or may still be a
+`$PARAMETER`: a placeholder for a variable, which the run did not fill in.
 """
 
 from collections.abc import Mapping
@@ -71,7 +71,7 @@ def group_counts(result: Result) -> dict[str, int]:
 
 
 def counts_findings(result: Result) -> bool:
-    """Whether the result's `metric_value` counts the unusual things that a monitor found, such as changed columns.
+    """Whether the result is a monitor's, and its `metric_value` counts unusual things found, such as changed columns.
 
     That is so for every monitor except `volume`, whose value is the number of rows.
     """

@@ -1,4 +1,4 @@
-"""A scorecard or a run's results as rows: CSV for a spreadsheet, or a table for a terminal."""
+"""Writing pass rates (a scorecard) or a run's results as rows: CSV for a spreadsheet, or a table for a terminal."""
 
 import csv
 from collections.abc import Iterable, Sequence

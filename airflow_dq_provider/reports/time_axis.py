@@ -13,8 +13,8 @@ from airflow_dq_provider.reports.wording import local_time
 MOST_LABELS = 7
 
 _MINUTE, _DAY = 60, 86_400
-# Two intervals between results count as the same if the longer is at most this many times the shorter. That lets months
-# of 28 and of 31 days count as the same.
+# When guessing how often a rule runs, two intervals between its results count as equal if the longer is at most this
+# many times the shorter. That lets months of 28 and of 31 days count as equal.
 _ALIKE = 1.15
 _LABEL_STEPS = [_MINUTE * minutes for minutes in (1, 5, 15, 60, 240, 720)] + [_DAY * days for days in (1, 2, 7, 14)]
 
@@ -59,14 +59,15 @@ class TimeAxis:
         self._missed = missed_turns(moments)
         self._span = span or Span(moments[0], moments[-1])
         start, end = (moment.timestamp() for moment in self._span)
-        padding = (end - start) / 50 or _DAY / 2  # Padding keeps the outer marks off the chart's edges.
+        # Some time is added at both ends, so that the first and last results are not drawn on the chart's edges.
+        padding = (end - start) / 50 or _DAY / 2
         self._start, self._length = start - padding, end - start + 2 * padding
 
     @property
     def places(self) -> list[tuple[float, float, float, bool]]:
-        """Where each result is drawn, as (x, left, right, whether runs are missing before it).
+        """Where each result is drawn on the chart, as (x, left, right, whether runs are missing before the result).
 
-        The result's allowed range is shaded from `left` to `right`.
+        The range of values that the result's rule allows is shaded from the x position `left` to `right`.
         """
         lefts, rights = [self._seconds[0] - self._margin], []
         for (earlier, later), missed in zip(pairwise(self._seconds), self._missed[1:], strict=True):
@@ -99,7 +100,8 @@ class TimeAxis:
             earlier = (last - timedelta(seconds=step * back) for back in count())
             times = list(takewhile(lambda each: each.timestamp() >= self._start, earlier))
         except OverflowError:
-            # A mistyped reference date can be so near the year 1 or 9999 that Python's date arithmetic overflows.
+            # A mistyped reference date can be so near the year 1 or 9999 that Python's date arithmetic overflows. The
+            # chart then gets no labels.
             return []
         return [(self._x(each.timestamp()), self._label(each)) for each in times]
 

@@ -43,12 +43,15 @@ def counted(count: int, noun: str) -> str:
 
 
 def rate(percent: float | None) -> str:
-    """A pass rate, rounded down, so that 100% is shown only when nothing failed."""
+    """A pass rate as text such as `99.9%`. It is rounded down, so that 100% is shown only when nothing failed."""
     return "" if percent is None else f"{math.floor(round(percent * 10, 9)) / 10:g}%"
 
 
 def share(percent: float | None) -> str:
-    """A percentage to three significant digits. A small share never shows as 0%, nor one just under 100 as 100%."""
+    """A percentage as text with three significant digits, such as `0.00125%`.
+
+    A tiny share never shows as 0%, and a share just under 100 never shows as 100%.
+    """
     return "" if percent is None else rate(percent) if percent > 99.9 else f"{Decimal(f'{percent:.3g}'):f}%"
 
 
@@ -73,7 +76,9 @@ def ago(moment: datetime) -> str:
 
 
 def local_time(moment: datetime, zone: ZoneInfo) -> str:
-    with suppress(OverflowError):  # A mute until 9999-12-31 23:59 overflows in a zone east of UTC.
+    # A time such as a mute's end at 9999-12-31 23:59 overflows when converted to a zone east of UTC. Such a time is
+    # shown unconverted.
+    with suppress(OverflowError):
         moment = moment.astimezone(zone)
     return f"{moment:%Y-%m-%d %H:%M}"
 
@@ -104,9 +109,10 @@ def check_name(expectation_type: str) -> str:
 
 
 def part(result: Result | ResultPoint, usual_table: str | None = None) -> str:
-    """A label for the data that a result is about: its source's variables and its partition.
+    """A label that tells apart one rule's results on different data, such as `region=eu · 2025-03-01`.
 
-    The table's name comes first if `usual_table` is given and the result is of another table.
+    It has the values of the variables in the source's location, and the partition. The table's name comes first if
+    `usual_table` is given and the result is of another table.
     """
     is_unusual = usual_table is not None and table_key(usual_table) != table_key(result.table_name)
     parts = result.table_name * is_unusual, result.source_variables, result.partition_value
@@ -114,7 +120,7 @@ def part(result: Result | ResultPoint, usual_table: str | None = None) -> str:
 
 
 def observed(result: Result) -> str:
-    """What the rule measured, for the "Observed" field of a page or report."""
+    """The text for the "Observed" field of a page or report: the value that a rule measured, or what it counted."""
     value, unexpected = result.observed_value, result.unexpected_count
     if limits.group_counts(result):
         return _groups_by_state(result)
@@ -179,7 +185,7 @@ def bad_group_count(result: Result) -> int:
 
 
 def failing_groups(result: Result, most: int) -> list[tuple[str, str]]:
-    """The label and the message of the worst groups that failed or could not be judged.
+    """The worst groups that failed or had an error, for a rule with `group_by`, as pairs of label and message.
 
     If there are more than `most`, a last pair says how many are left out.
     """
@@ -190,7 +196,7 @@ def failing_groups(result: Result, most: int) -> list[tuple[str, str]]:
 
 
 def expected(result: Result) -> str:
-    """What the rule required, for the "Expected" field of a page or report."""
+    """The text for the "Expected" field of a page or report, such as `at most 1% unexpected` or `1 to 5`."""
     if limits.counts_findings(result):
         return "nothing unusual"
     own = _allowed(result.kwargs) if limits.limits_the_unexpected(result) else _range(result)
@@ -266,7 +272,7 @@ def finding(result: Result) -> str:
 
 
 def muted_among(results: Sequence[Result], status: str) -> str:
-    """A note such as `2 muted`, which says how many of the failures or errors with this status were muted.
+    """A note such as `2 muted`, which says how many of the results with `status` (failed or error) were muted.
 
     Returns "" if none was.
     """
@@ -282,16 +288,19 @@ def overall(runs: Overall) -> str:
 
 
 def console_status(result: Result) -> str:
-    """The console's "Status" column. A failure that is not muted stands out in capitals, with its severity."""
+    """The text for a result in the console's "Status" column, such as `passed` or `FAILED (critical)`.
+
+    A failure or error that is not muted is in capitals and has its severity.
+    """
     if result.muted:
         return f"{result.status} (muted)"
     return result.status if result.success is not False else f"{result.status.upper()} ({result.severity})"
 
 
 def rows_command(result: Result) -> str:
-    """The `dqctl rows` command that fetches a stored failure's rows.
+    """The `dqctl rows` command line with which a user can list the rows that failed in a stored result.
 
-    The answer is "" for a result with no failing rows, and for a table's fault, such as malformed records.
+    Returns "" if the result has no failing rows, or reports a fault of the whole table, such as malformed records.
     """
     has_rows = result.success is False and result.unexpected_count and counts_rows(result)
     if not has_rows or result.expectation_type in TABLE_FAULTS.values():

@@ -96,8 +96,9 @@ def unconfirmed_names(rule: Rule, seen: SeenColumns, stored: RuleBook, sources: 
             f"{key}: {name!r} is not known as a column of {table}, whose columns no run has listed yet"
             + _remedy(key, name, get_close_matches(name, columns, 1))
             for key, its_table, name in _mentions(rule)
-            # A rule set (`@name`) or a name with a variable (`${env}.orders`) stands for several tables. No run ever
-            # records columns under such a name, so its columns get no warning.
+            # A rule set (`@name`) or a name with a variable (`${env}.orders`) can stand for several tables. Runs record
+            # columns only under real table names, so the columns of such a rule cannot be confirmed, and get no
+            # warning.
             if its_table == table and not _is_among(name, columns) and not re.search(r"^@|\$\{", table)
         ]
     return found
@@ -156,7 +157,8 @@ def _sql_nodes(text: Any) -> list[Any] | None:
     """
     if not isinstance(text, str) or not text.strip() or re.match(r"[\s(]*col\(", text, re.IGNORECASE):
         return []
-    if text.rstrip().endswith(";"):  # sqlglot accepts a semicolon after an expression, but Spark does not.
+    # SQL that ends in a semicolon counts as not parsing: sqlglot accepts it after an expression, but Spark does not.
+    if text.rstrip().endswith(";"):
         return None
     from sqlglot import exp, parse_one
     from sqlglot.errors import SqlglotError

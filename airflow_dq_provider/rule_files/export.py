@@ -37,9 +37,9 @@ def exported(book: RuleBook, kind: str) -> bytes:
         "tables": sorted(book.tables, key=lambda table: table.table_name),
     }
     content = _WRITERS[kind]({name: rows for name, rows in sections.items() if rows or name == "rules"})
-    # The export is read back to prove that no rule changed. YAML and JSON never change a value, so they are read back
-    # only if they might exceed the reader's limit of MAX_FILE_VALUES values. Each value takes at least three bytes, so
-    # a smaller file cannot.
+    # The export is read back to prove that no rule changed. That is skipped for a small YAML or JSON file: those
+    # formats never change a value, and fail only if the file has more than MAX_FILE_VALUES values. Each value takes at
+    # least three bytes, so a file of up to three times that many bytes is safe.
     if kind not in ("yaml", "json") or len(content) > 3 * MAX_FILE_VALUES:
         _require_same_rules(book, content, kind)
     return content
@@ -102,7 +102,8 @@ def _csv(sections: Sections) -> bytes:
         [spreadsheets.defused(cell) if isinstance(cell, str) else cell for cell in row]
         for row in _grid(sections["rules"], "rules")
     )
-    # Excel reads a CSV file as UTF-8 only if the file starts with a byte order mark.
+    # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark. `utf-8-sig` adds that mark, which pure
+    # ASCII does not need.
     return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
 

@@ -43,21 +43,22 @@ _HEADER_REMEDY = "Put a row above the rules that names their columns, among them
 @dataclass(frozen=True)
 class RuleFile:
     book: RuleBook
-    # Mistakes in the file's levels and tables. A rule's own mistakes are in `Rule.unreadable`.
+    # Error messages about the file as a whole, or about its sections `levels` and `tables`. Errors in a rule are not
+    # here, but in that rule's `unreadable`.
     mistakes: list[str] = field(default_factory=list)
     foreign: bool = False  # Whether the file is in another tool's format.
     # Remarks for the user that do not stop the import, such as which of another tool's checks were left out.
     notes: list[str] = field(default_factory=list)
-    left_out: int = 0  # How many of the file's rules were left out because of `--skip-unsupported`.
+    left_out: int = 0  # How many rules of the file `--skip-unsupported` left out as invalid.
 
 
 def load_rules(
     path: str | PathLike[str], table: str | None = None, variables: Mapping[str, str] | None = None
 ) -> RuleBook:
-    """Read a rule file. An invalid rule does not raise: it comes back with its mistakes in `unreadable`.
+    """Read the rules in a file. An invalid rule raises no error, but comes back with its errors in `Rule.unreadable`.
 
-    A file that cannot be read, or that has an invalid level or table row, raises UsageError. `table` is for rules that
-    name no table. `variables` fill `${name}` in table names, and Spark Expectations' `{name}`.
+    A file that cannot be read, or that has an invalid entry under `levels` or `tables`, raises UsageError. `table` is
+    the table for rules that name none. `variables` fill `${name}` in table names, and Spark Expectations' `{name}`.
     """
     file = read_rule_file(Path(path), ImportOptions(table, variables or {}))
     if file.mistakes:
@@ -193,19 +194,20 @@ def header_score(row: list[str]) -> int:
 
 
 def _as_header(row: list[str]) -> tuple[int, str]:
-    """Read the row as a header, and return (number of known column names, section).
+    """Judge how well a spreadsheet row would do as a header, and for which section of a rule file.
 
-    The section is "rules", "levels" or "tables": whichever has the most of its columns named in the row.
+    Returns (the number of known column names in the row, the section). The section is "rules", "levels" or "tables":
+    whichever has the most of its columns named in the row.
     """
     names = {column_name(cell) for cell in row if len(cell) < 100}
     return max(((len(names.intersection(columns)), name) for name, columns in _HEADERS), key=lambda pair: pair[0])
 
 
 def grid_sections(grids: list[Grid], origin: str) -> Sections:
-    """Find the header of a CSV file or of each sheet, and sort the rows below it into rules, levels or tables.
+    """Find the header of a CSV file or of each Excel sheet, and return the rows below it by section.
 
-    Rows above a header, and sheets with no header, are skipped as notes. A skipped row that looks like a rule is an
-    error.
+    The header's column names decide the section: "rules", "levels" or "tables". Rows above a header, and sheets with no
+    header, are taken for the author's notes and skipped. A skipped row that looks like a rule is an error.
     """
     sections: Sections = defaultdict(list)
     for grid in grids:

@@ -19,7 +19,10 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 
 
 def valid_files(paths: Sequence[Path], options: ImportOptions, *, skip_unsupported: bool = False) -> list[RuleFile]:
-    """Read rule files, or raise one UsageError with all their mistakes. A folder stands for the rule files in it."""
+    """Read the rule files at `paths`, and return them if all are valid. A folder stands for the rule files in it.
+
+    Otherwise raise one UsageError that lists the mistakes of all the files.
+    """
     found = {given: _files_at(given) for given in paths}
     files, mistakes = [], [f"{given} holds no rule file. Name another folder." for given in found if not found[given]]
     for file in read_rule_files((path for listed in found.values() for path in listed), options):
@@ -59,10 +62,10 @@ def refuse_invalid(rules: Iterable[Rule], other_mistakes: Sequence[str] = ()) ->
 
 
 def refuse_inconsistent(book: RuleBook, sources: Iterable[str]) -> None:
-    """Refuse the mistakes that show only when all rules are seen together.
+    """Raise UsageError for the mistakes that show only when all rules are seen together.
 
-    These are bad dependencies between levels, unknown rule sets, and a table whose drop and output rules are at
-    different levels.
+    These are invalid dependencies between levels, references to unknown rule sets, and a table whose rules that drop
+    rows and rules that check its output are at different levels.
     """
     check_dependencies(book)
     rules = expanded(book, sources, every_table=False)
@@ -75,11 +78,12 @@ def refuse_mistakes(rules: Iterable[Rule], by_rule_id: Mapping[str, str]) -> Non
 
 
 def joined(files: Sequence[RuleFile], stored: Iterable[Rule] = (), *, hold_all_rules: bool = False) -> RuleBook:
-    """Merge the files into one book, keeping apart the ids of rules that come from other tools.
+    """Merge rule files into one `RuleBook`, renaming rules from other tools whose ids would collide.
 
-    Those tools' ids are unique only within a table, suite or product. If an imported rule's id is already used in
-    another table, suite or product, the rule's own is put in front of the id, as in `orders.not_null`.
-    If the files `hold_all_rules`, a rule that has moved to another suite keeps its id, and with that its history.
+    Those tools' ids are unique only within a table, suite or product. If a stored or earlier rule has the same id in
+    another table, suite or product, the imported rule gets the name of its own in front, as in `orders.not_null`. With
+    `hold_all_rules`, the files are taken to be the complete set of rules. A stored rule that is now in another suite
+    has then simply moved, and keeps its id and its history.
     """
     first_scopes = {rule.rule_id: _id_scope(rule) for rule in stored}
     if hold_all_rules:
@@ -99,7 +103,7 @@ def _moved(files: Sequence[RuleFile], stored: Mapping[str, dict[str, str]]) -> d
     """Find the stored rules that have moved to another suite, as when their SodaCL file was renamed or split.
 
     Such a rule is in the imported files with the same id and table, but no longer in its old suite. The result maps its
-    id to its new `_id_scope`.
+    id to its new suite, product and table.
     """
     scopes = [(rule.rule_id, _id_scope(rule)) for file in files for rule in file.book]
     in_place = {rule_id for rule_id, scope in scopes if stored.get(rule_id) == scope}
@@ -109,19 +113,23 @@ def _moved(files: Sequence[RuleFile], stored: Mapping[str, dict[str, str]]) -> d
         if rule_id not in in_place
         and (suite := stored.get(rule_id, {}).get("suite"))
         and stored[rule_id] == scope | {"suite": suite}
-        # If the store also has the id `<new suite>.<rule id>`, the imported rule is that one, and nothing has moved.
+        # If the store also has a rule with the id `<new suite>.<rule id>`, the imported rule is an update of that
+        # stored rule, and nothing has moved.
         and f"{scope.get('suite')}.{rule_id}" not in stored
     }
 
 
 def _id_scope(rule: Rule) -> dict[str, str]:
-    """The suite, product and table within which another tool keeps the rule's id unique."""
+    """The suite, product and table of an imported rule, as in `{"suite": "daily", "table": "orders"}`.
+
+    Other tools keep a rule's id unique only within these. The suite and product come from the rule's tags.
+    """
     labels = (tag.partition(":") for tag in rule.tags)
     return {kind: name for kind, _, name in labels if kind in ("suite", "product")} | {"table": rule.table_name}
 
 
 def located(rule: Rule, problems: Iterable[str]) -> list[str]:
-    """Each problem, prefixed with the rule's place in its file and the rule's id."""
+    """Turn each problem of a rule into an error line that starts with the rule's place in its file and its id."""
     # A rule with an unreadable table name gets an id that starts with "?.". Such an id would not help the reader, so
     # the message leaves it out.
     place = rule.origin if rule.rule_id.startswith("?.") else f"{rule.origin}: rule {rule.rule_id!r}"

@@ -19,8 +19,8 @@ _HEADER = """\
 
 def suggested_file(tables: Sequence[SuggestedTable]) -> str:
     blocks = [_HEADER, *("\n".join(_comment(failure_of(each))) for each in tables if each.error)]
-    # A row of `dq_tables` whose name is a glob, such as `sales.*`, may apply to several of these tables. It is written
-    # only once.
+    # Several of these tables may share one row of `dq_tables`, if its name is a glob such as `sales.*`. `dict.fromkeys`
+    # removes the repeats, so that the row is written only once.
     if partitioned := dict.fromkeys(each.options for each in tables if each.options):
         blocks += ["tables:", *(_table_block(options, tables) for options in partitioned)]
     blocks.append("rules:")

@@ -1,4 +1,7 @@
-"""The page Accept, which makes the failure of a trend or a monitor the new normal, as `dqctl accept` does."""
+"""The page "Accept", on which a user declares that a failed value is the new normal, as with `dqctl accept`.
+
+It is for trend rules and monitors, which compare a value with its history.
+"""
 
 from collections.abc import Mapping
 
@@ -58,9 +61,9 @@ def _failure(connection: Connection, visit: Visit, rule_id: str, run_id: str) ->
 
 
 def _unaccepted(connection: Connection, failure: Result) -> list[Result]:
-    """The parts of a failure that no user has yet accepted as the new normal.
+    """The failed values in a result that no user has yet accepted as the new normal, each as its own `Result`.
 
-    A rule with `group_by` has one part for each failed group. Any other rule has one part, the failure itself.
+    A rule with `group_by` has one such value for each failed group. Any other rule has at most one.
     """
     done = {change.new_values.get("group") for change in acceptances_of(connection, failure)}
     values = values_to_accept(connection, failure, {})

@@ -15,7 +15,7 @@ from sqlalchemy import select
 
 from airflow_dq_provider.results.health import EVERYONE, Audience
 
-# An id that no DAG has. Asking for a right to this DAG tells whether the user has that right to all DAGs.
+# An id that no DAG has. A user whom Airflow allows something on this DAG must have that right for all DAGs.
 _NO_SUCH_DAG = "dq--any--other--dag"
 
 
@@ -33,7 +33,10 @@ class Rights:
 
     @cached_property
     def _has_general_right_to_runs(self) -> bool:
-        """Whether the user may read the runs of any DAG that it may read. FAB can also grant that for single DAGs."""
+        """Whether the user has the general right to read DAG runs, which covers every DAG that the user may read.
+
+        Without it, the user may still read the runs of single DAGs, as Airflow's FAB auth manager can grant that.
+        """
         return self._may("GET", None, DagAccessEntity.RUN)
 
     @cached_property
@@ -67,19 +70,24 @@ class Rights:
 
 
 def refuse_cross_site(request: Request) -> None:
-    """Refuse a write that does not come from one of this Airflow's own pages.
+    """Guard against cross-site request forgery: refuse a POST that may have come from a page of another site.
 
-    A browser also sends Airflow's login cookie with requests from a neighbouring site, so the cookie is no proof.
+    Airflow's login cookie is no proof of origin, because a browser also sends it with requests from a neighbouring
+    site, such as another subdomain.
     """
     if request.method == "GET":
         return
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site is not None:
         is_ours = site == "same-origin"
-    elif origin is not None:  # Over plain HTTP, a browser sends Origin but no Sec-Fetch-Site.
+    elif origin is not None:
+        # Over plain HTTP a browser sends no Sec-Fetch-Site header, so the Origin header is compared with Airflow's own
+        # host instead.
         base = urlsplit(conf.get("api", "base_url", fallback=""))
         is_ours = origin.partition("://")[2] in {request.headers.get("host"), base.netloc} - {""}
-    else:  # A client that sends neither header must send a bearer token, which a browser never adds by itself.
+    else:
+        # A client that sends neither Sec-Fetch-Site nor Origin must send a bearer token, which a browser never adds by
+        # itself.
         is_ours = request.headers.get("authorization", "").lower().startswith("bearer ")
     if not is_ours:
         raise HTTPException(403, "This request did not come from a page of this Airflow. Open the form again.")

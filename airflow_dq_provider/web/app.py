@@ -1,4 +1,7 @@
-"""The FastAPI application of the pages. Airflow does not protect a plugin's routes, so it requires a login itself."""
+"""The FastAPI application that serves the Data Quality pages.
+
+Airflow does not protect a plugin's routes, so the application itself requires a login.
+"""
 
 import gc
 from collections.abc import AsyncIterator
@@ -41,8 +44,8 @@ def create_app() -> FastAPI:
 @asynccontextmanager
 async def _warmed_up(_: FastAPI) -> AsyncIterator[None]:
     compile_templates()
-    # Without `gc.freeze`, about every tenth page waits 400 ms for the garbage collector to walk all that Airflow
-    # imported.
+    # `gc.freeze` makes the garbage collector skip the objects that exist so far. Without it, about every tenth page
+    # waits 400 ms while the collector walks all that Airflow imported.
     gc.freeze()
     Thread(target=overview.count_ahead, daemon=True).start()
     yield

@@ -1,4 +1,4 @@
-"""The checks as the pages offer them: the common ones first, under titles in plain words."""
+"""The menu from which a user picks the check for a rule. Common checks come first, with titles in plain words."""
 
 from dataclasses import dataclass
 
@@ -33,8 +33,8 @@ class OfferedCheck:
 def check_menu(search: str = "") -> dict[str, list[OfferedCheck]]:
     """The checks that a user can choose for a new rule, grouped under the menu's headings.
 
-    The heading "Common" comes first, and every other check is under the name of its family. If `search` is given, only
-    the checks whose name or description has all its words are listed.
+    The heading "Common" comes first, and every other check is under the name of its family. If `search` is given, a
+    check is listed only if each search word occurs in its name, title, family, description or extra search words.
     """
     places = {name: place for place, name in enumerate(_COMMON)}
     menu: dict[str, list[OfferedCheck]] = {}

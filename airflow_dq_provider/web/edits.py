@@ -60,8 +60,8 @@ def _differ(written: object, as_run: object) -> bool:
 
 def _reads_other_rows(rule: Rule, result: Result | Definition, book: RuleBook) -> bool:
     """Whether the rule now checks the whole table although `result` is of one partition, or the reverse."""
-    # The result of a rule that was held back (not run), or of a stream's time window, never names a partition. So it
-    # cannot show which rows the rule was set to check.
+    # Two kinds of result never name a partition: that of a rule that was held back (not run), and that of a stream's
+    # time window. They cannot show whether the rule was set to check a partition, so no edit is reported.
     if result.is_held_back or WINDOW_RUN_ID.fullmatch(result.run_id):
         return False
     reads_a_partition = rule.scope is Scope.PARTITION and bool(book.options_of(rule.table_name).partition_column)

@@ -18,7 +18,7 @@ from airflow_dq_provider.checks.warning_limits import WARN, limits_of
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.rule_files.doubts import COLUMN_KWARGS, IN_QUOTES, PATTERN_KWARGS
 
-# Many checks have these kwargs. The form shows them in this order, after the kwargs that are special to the check.
+# Kwargs that many checks have. The rule form shows them in this order, after the kwargs that are special to the check.
 _SHARED = ("mostly", "max_unexpected", "must_be", "count_distinct", "each_element", "row_condition")
 # The kwargs that get no field of their own: `column` is edited as `column_name`, and `condition_parser` has no effect.
 _NOT_SHOWN = ("column", "condition_parser")
@@ -74,7 +74,11 @@ class KwargField:
         return self.name in COLUMN_KWARGS
 
     def written(self, value: Any) -> str:
-        """The text to show for a value: as a person would type it if that reads back the same, or else JSON."""
+        """The text that this form field shows for a stored kwarg value.
+
+        It is the value as a person would type it, if `read` would turn that text into the same value. Otherwise it is
+        JSON.
+        """
         if value is None:
             return ""
         value = [value] if self.is_list and isinstance(value, str) else value
@@ -89,9 +93,10 @@ class KwargField:
         return exact_json.dumps(value)
 
     def read(self, text: str) -> Any:
-        """Parse the text that was typed into this field.
+        """Parse the text that was typed into this form field into the kwarg's value.
 
-        A list has one item a line, or is written as JSON. Raises ValueError if it is a single line such as `a, b`.
+        A list is typed with one item on each line, or as JSON. A list that is typed as the single line `a, b` raises
+        ValueError, as it could mean one item or two.
         """
         whole = _json_or_text(text)
         if isinstance(whole, dict) and (parameters.KEY in whole or not self.is_text):

@@ -8,7 +8,8 @@ from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.web.rule_form import RuleForm
 
-_Change = tuple[str, Any, Any]  # A field's name, its earlier value and its later value.
+# One change to a field of a rule: the field's name, its earlier value and its later value.
+_Change = tuple[str, Any, Any]
 
 
 @dataclass

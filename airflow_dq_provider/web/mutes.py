@@ -41,7 +41,10 @@ def mute(visit: Visit, table: str, posted: Posted, rule_id: str = "") -> Respons
 
 @router.get("/unmute")
 def unmuting(visit: Visit, table: str, back_to: str = "") -> Response:
-    """Ask the user to confirm the end of a table's mute, and list the failing rules that it keeps from failing runs."""
+    """Show the page that asks a user to confirm ending a table's mute.
+
+    It lists the failing rules that only this mute covers, because they can fail runs again once it ends.
+    """
     states = visit.read(lambda connection: RuleStates(connection, visit.site.sources, visit.rights.audience))
     mutes = [each for each in states.mutes if each.target == (None, table_key(table))]
     if not mutes:
@@ -85,7 +88,7 @@ def _new_mute(visit: Visit, **fields: object) -> Mute:
 
 
 def _add(visit: Visit, new: Mute) -> None:
-    """Store a mute. A mute whose `until` has passed ends the one in force for the same rule or table.
+    """Store a new mute. To end the mute of a rule or table early, the caller passes a mute whose `until` has passed.
 
     Nothing is stored if it would change nothing, as when a form is sent twice.
     """

@@ -26,9 +26,9 @@ _MOST_BROKEN_RUNS = 5
 
 
 def count_ahead() -> None:
-    """Fill the cache of daily pass counts at start-up, so that the first visitor does not wait for it.
+    """Fill the cache of daily pass counts at start-up, so that the first visitor does not have to wait for them.
 
-    An error of the store is ignored here, because the first visitor's page will show it.
+    If the store cannot be read, the error is ignored here, because the first visitor's page will show it.
     """
     with suppress(DQError):
         site = Site()

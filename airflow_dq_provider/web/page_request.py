@@ -36,7 +36,10 @@ _MOST_FORM_BYTES = 20 * 2**20
 
 
 class Site:
-    """The settings and the store of the pages. They are read for each request, so a new connection needs no restart."""
+    """The settings and the results store that the pages use.
+
+    The settings are read again for each request, so a changed Airflow connection needs no restart of the API server.
+    """
 
     def __init__(self) -> None:
         self.settings = TaskSettings.read(_settings_file(), conf.get("dq", "conn_id"), {})
@@ -139,6 +142,9 @@ class Page(Generic[T]):
 
     @classmethod
     def fetched(cls, fetch: Callable[[int, int], Sequence[T]], number: int, size: int) -> "Page[T]":
-        """One page of items, read by calling `fetch(limit, offset)`."""
+        """Read page `number` (counted from 1) of a long list, by calling `fetch(limit, offset)`.
+
+        One item more than `size` is fetched, to learn whether there is a next page.
+        """
         items = fetch(size + 1, (number - 1) * size)
         return cls(items[:size], number, len(items) > size)

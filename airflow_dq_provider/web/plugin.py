@@ -1,4 +1,7 @@
-"""The Airflow plugin. Every Airflow process loads it, so it imports the pages only when the API server asks."""
+"""The Airflow plugin that adds the Data Quality pages.
+
+Every Airflow process loads this module, so the pages' code is imported only when the API server asks for the app.
+"""
 
 import logging
 from typing import Any
@@ -12,7 +15,7 @@ from airflow_dq_provider.provider_info import PAGES_PATH, PAGES_TITLE
 def _icon(colour: str, fill: str) -> str:
     """The icon for Airflow's navigation bar, as a data URL.
 
-    `fill` is its background colour, which keeps it visible when its button is selected and turns dark.
+    `fill` is the icon's background colour, which keeps the icon visible when its button is selected and turns dark.
     """
     return "data:image/svg+xml," + quote(
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" stroke-width="2" '
@@ -26,7 +29,8 @@ class _AppOnDemand:
         try:
             from airflow_dq_provider.web.app import create_app
         except ImportError:
-            # The pages use Airflow's internal modules. An Airflow release that moves one must not stop the API server.
+            # The pages import Airflow's internal modules, which a new Airflow release may move. The API server must
+            # still start then, so the error is only logged and the pages are left out.
             logging.getLogger(__name__).exception("The %s pages cannot be loaded.", PAGES_TITLE)
             return []
         return [{"name": PAGES_TITLE, "app": create_app(), "url_prefix": PAGES_PATH}]

@@ -87,7 +87,10 @@ class _Editor:
         self.stored_texts = RuleForm(old.expectation_type).texts(old) if old else {}
 
     def answer(self, posted: Mapping[str, str]) -> Response:
-        """Handle a posted rule form. The pressed button asks to show another check's fields, to try, or to save."""
+        """Handle a posted rule form, according to which of its buttons the user pressed.
+
+        The form is shown again with another check's fields, or the rule is tried out without saving, or it is saved.
+        """
         form = RuleForm(posted.get("expectation_type", ""))
         if self.old and posted.get("version") != version_of(self.old):
             return self.after_another_edit(posted)

@@ -40,7 +40,10 @@ class RuleForm:
         return {name: text.replace("\r\n", "\n").replace("\r", "\n") for name, text in texts.items()}
 
     def read(self, typed: Mapping[str, str], old: Rule | None) -> tuple[Rule, list[str]]:
-        """The rule that a posted form describes, and every mistake that `dqctl rules import` would find in it."""
+        """Build the rule that a posted form describes. Returns the rule and the error messages from validating it.
+
+        `old` is the stored rule that is being edited, if any. Fields that the user did not change keep its values.
+        """
         before = self.texts(old) if old and old.expectation_type == self.check else {}
         texts = before | dict(typed) | {"expectation_type": self.check}
         kept = {name for name in before if texts[name] == before[name]}

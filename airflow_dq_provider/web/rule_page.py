@@ -1,4 +1,4 @@
-"""The page of one rule: its state, what is wrong now, its history, its trials and its changes."""
+"""The page of one rule: its state, its current failures, its history, its trial runs and its edits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -111,8 +111,8 @@ class _History:
     span: Span
     # Each result in the time range, newest first, with the id of the DAG that ran it.
     rows: list[tuple[Result, str | None]]
-    # The results that the chart draws. They are only those of the same source as the newest result, because a line that
-    # joined the values of different sources would mislead.
+    # The results that the chart draws. If the rule runs on several sources, such as one path for each region, only the
+    # newest result's source is drawn, because a line that joined the values of different sources would mislead.
     charted: list[Result]
     is_cut: bool  # Whether the time range holds so many results that the oldest may not have been read.
 

@@ -23,22 +23,22 @@ from airflow_dq_provider.store.points import definitions
 from airflow_dq_provider.store.rules import control_cells, read_rules
 from airflow_dq_provider.web.edits import edited_fields
 
-# Monitors can be turned on for all the tables in Spark's catalog that match a glob, such as `sales.*`. The web pages
-# have no Spark session, so they cannot see that one of those tables was dropped. They take such a table to exist for
-# this long after its monitors last ran.
+# How long the pages keep listing a table's monitors after they last ran, if the table was found by a glob such as
+# `sales.*`. The pages have no Spark session, so they cannot ask Spark's catalog whether the table still exists.
 _MONITORED_FOR = timedelta(days=31)
 
 
 @dataclass(frozen=True, eq=False)
 class _RuleBooks:
     stored: RuleBook
-    # The rules that runs use: a copy of each rule set's rules for each of its tables, and the monitors.
+    # The rules as runs use them: the stored rules with each rule set copied to its tables, plus the monitors.
     running: RuleBook
-    # Why `running` could not be built, if it could not. `running` is then just the stored rules.
+    # The error message if expanding the stored rules into `running` failed. `running` is then just the stored rules.
     mistake: str | None = None
 
 
-# A cache of the last rules that were read, as validating thousands of them takes longer than the rest of a page.
+# A cache of the rules that were read last, because validating thousands of rules takes longer than the rest of a page.
+# Its key holds the raw values from the store, so any edit misses the cache.
 _last_read: dict[tuple[object, ...], _RuleBooks] = {}
 
 
@@ -49,7 +49,9 @@ def _rule_books(connection: Connection, sources: list[str]) -> _RuleBooks:
     book = read_rules(connection)
     try:
         found = _RuleBooks(book, expanded(book, sources, every_table=False))
-    except UsageError as error:  # The pages must still open, because they are where a user corrects the rules.
+    except UsageError as error:
+        # The stored rules are inconsistent, as with an unknown rule set. The pages must still open, because they are
+        # where a user corrects the rules, so the error is kept to be shown.
         found = _RuleBooks(book, book, str(error))
     _last_read.clear()
     _last_read[cells] = found
@@ -63,8 +65,8 @@ def _rules_by_id(books: _RuleBooks, monitored_tables: frozenset[str]) -> Mapping
     Monitors may be turned on for a glob such as `sales.*`. The pages cannot list Spark's catalog, so they match the
     glob against `monitored_tables`, the tables whose monitors have run lately.
     """
-    # A glob such as `sales.*` that matches none of `monitored_tables` is shown as it was written. It is not marked as a
-    # mistake, because a run may yet find matching tables in Spark's catalog.
+    # If a glob of tables to monitor, such as `sales.*`, matches none of `monitored_tables`, the pages show the glob as
+    # it was written. It is not marked as a mistake, because a run may yet find matching tables in Spark's catalog.
     searches = {rule.rule_id: rule for rule in books.running if rule.expectation_type == CATALOG_SEARCH}
     running = with_checked_tables(books.running, monitored_tables)
     return {rule.rule_id: searches.get(rule.rule_id, rule) for rule in [*books.stored, *running]}
@@ -84,7 +86,10 @@ class Catalogue:
         self.mutes = sorted(open_mutes(connection).values(), key=lambda mute: mute.until)
 
     def source_of(self, rule: Rule) -> Rule | None:
-        """The stored rule behind `rule`: the rule itself, or the rule of a rule set that it was expanded from."""
+        """The stored rule that `rule` comes from, or None if there is none, as for a monitor.
+
+        That is the rule itself, unless it is one table's copy of a rule in a rule set. Then it is the rule set's rule.
+        """
         return self.written.get(rule.rule_id) or self.written.get(rule.rule_id.removeprefix(f"{rule.table_name}:"))
 
     def is_turned_off(self, rule: Rule | Result | ResultPoint) -> bool:
@@ -120,7 +125,7 @@ class Overdue:
 
 
 class RuleStates(Catalogue):
-    """The rules together with their latest results, as far as one user may see those."""
+    """The rules together with their latest results, limited to the results of DAGs that one user may see."""
 
     def __init__(
         self,
@@ -138,7 +143,8 @@ class RuleStates(Catalogue):
         super().__init__(connection, sources, filter(None, tables))
         shown = (point for point in seen if table_name is None or table_key(point.table_name) == table_key(table_name))
         self._points = list(filter(self._still_applies, shown))
-        # A rule that runs on several sources is shown as failing if it fails on any of them.
+        # One latest result for each rule id. A rule that runs on several sources has several, and sorting the failed
+        # ones last lets them win, so the rule shows as failing if it fails on any source.
         self.latest = {point.rule_id: point for point in sorted(self._points, key=lambda point: point.is_bad)}
 
     def _still_applies(self, point: ResultPoint) -> bool:
@@ -209,7 +215,10 @@ class RuleStates(Catalogue):
 
     @cached_property
     def _checks(self) -> dict[str, list[ResultPoint]]:
-        """For each table, the latest results of the rules that really read its data."""
+        """For each table, the latest results that show that a run really read the table's data.
+
+        Errors, and the results of rules that were not run, are left out.
+        """
         checks = defaultdict(list)
         for point in filter(has_read_the_data, self._unfiltered_points):
             checks[table_key(point.table_name)].append(point)

@@ -1,4 +1,4 @@
-"""The page "Run now", which starts the ad hoc DAG with the chosen levels, tables, rules and date."""
+"""The page "Run now", which triggers a DAG run that checks the levels, tables, rules and date that a user chose."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -39,7 +39,8 @@ def choosing(visit: Visit, tables: str = "", rule_ids: str = "") -> Response:
 def run_now(visit: Visit, posted: Posted) -> Response:
     catalogue = _catalogue(visit)
     try:
-        # A misspelt field must be refused: the intended filter would stay empty, and every rule would run.
+        # An unknown form field is refused. If a misspelt filter were ignored, the real filter would stay empty, and
+        # every rule would run.
         if unknown := posted.keys() - {*_FILTERS, ad_hoc.DATE, ad_hoc.TOKEN}:
             raise UsageError(f"The form has no field {min(unknown)!r}.")
         selection = new_selection(**{name: _lines(posted.get(name, "")) for name in _FILTERS})
@@ -55,7 +56,8 @@ def run_now(visit: Visit, posted: Posted) -> Response:
 def _as_typed(moment: datetime) -> str:
     """Write a local time for the form's date field, as briefly as possible: midnight is written as just the date.
 
-    The UTC offset is left out, except in the repeated hour after the clocks go back, which would be ambiguous.
+    The UTC offset is written only for the second pass through the hour that repeats when the clocks go back. Without
+    the offset, that time could not be told from the first pass.
     """
     shown = moment if moment.fold else moment.replace(tzinfo=None)
     return shown.isoformat().removesuffix("T00:00:00")

@@ -20,7 +20,7 @@ from airflow_dq_provider.web.task_tries import latest_tries, runs_of_earlier_tri
 router = APIRouter()
 
 _RUNS_ON_A_PAGE = 50
-_TABLES_NAMED = 3  # The list of runs names this many of each run's tables, and counts the others.
+_TABLES_NAMED = 3  # The page that lists runs shows this many table names for each run, and only a count of the others.
 _RESULTS_ON_A_PAGE = 100
 _SAMPLES_ON_A_PAGE = 100
 

@@ -1,4 +1,7 @@
-"""What Airflow knows of a DAG run's tasks. The store alone cannot tell that a task's latest try stored nothing."""
+"""Reading the latest try of each task in a DAG run from Airflow's own database.
+
+The pages need this because the store of results alone cannot show that a task's latest try stored no results.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,11 +16,11 @@ from sqlalchemy import select
 from airflow_dq_provider.provider_info import ERROR_XCOM
 from airflow_dq_provider.results.run import Ending, Run
 
-TaskKey = tuple[str | None, int | None]  # A task's id and map index.
+TaskKey = tuple[str | None, int | None]  # Identifies a task instance within one DAG run: its task id and its map index.
 
-# The states in which an Airflow task has not run since it was cleared. A cleared task keeps its try number until it is
-# scheduled again, so in these states a stored run with the same try number is from before the clearing. The exception
-# is a task that ran and skipped itself, which it does only if all its rules were held back (not run).
+# The states of an Airflow task that has not run again since it was cleared. A cleared task keeps its try number until
+# it is scheduled again, so in these states a stored run with the same try number is out of date. The exception is a
+# task that ran and skipped itself, which it does only if all its rules were held back (not run).
 _NOT_TRIED_AGAIN = (None, "upstream_failed", "skipped", "restarting")
 _FAILED = ("failed", "up_for_retry")
 
@@ -44,10 +47,10 @@ class TaskTry:
 
     @property
     def leaves_data_unchecked(self) -> bool:
-        """Whether this try, which stored no run, leaves data unchecked that its task should have checked.
+        """For a task's try that stored no results: whether data that the task should have checked is now unchecked.
 
-        That is so if the try failed, or if an earlier try did store a run. Storing no run is not enough to tell,
-        because a task that only judges the results of other tasks never stores one.
+        That is so if the try failed, or if an earlier try did store results. Having no results is not enough to tell,
+        because a task that only judges the results of other tasks never stores any.
         """
         return self.has_earlier_runs or self.has_failed
 

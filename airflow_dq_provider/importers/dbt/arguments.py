@@ -47,7 +47,7 @@ class Term:
 
     @property
     def key(self) -> str:
-        """The column's name, or the expression's SQL, for a check's kwarg that accepts either."""
+        """The column's name, or the SQL if this is an expression. It is used for kwargs that accept either form."""
         return self.name or self.sql
 
     def __str__(self) -> str:
@@ -74,9 +74,9 @@ class SqlReader:
         return not self.options.dialect and self.adapter not in (None, *_RUN_SPARK)
 
     def spark_types(self, name: str) -> list[str]:
-        """The Spark types that a column of the warehouse's type `name` may have.
+        """The Spark types that a column may have if its type in the warehouse is `name`, such as `varchar`.
 
-        If Spark has no such type, the name is returned as it is, so that a check of that type fails.
+        If Spark has no such type, the list holds just `name`, so that a rule that checks for that type fails.
         """
         return spark_types(name, self.warehouse) or [name]
 
@@ -150,8 +150,8 @@ class ValueSet:
     @staticmethod
     def read(values: list[Any], reader: SqlReader, *, are_quoted: bool) -> "ValueSet":
         if are_quoted:
-            # dbt would put quotes around an integer too. It stays an integer here, because a check converts its listed
-            # values to the column's type anyway.
+            # dbt puts quotes around every listed value, even an integer. In `constants` an integer stays an integer,
+            # because a check converts its listed values to the column's type anyway.
             texts = [reader.quoted_text("None" if each is None else as_text(each)) for each in values]
             constants = [each if type(each) is int else text for each, text in zip(values, texts, strict=True)]
             return ValueSet(", ".join(map(literal, texts)), constants)

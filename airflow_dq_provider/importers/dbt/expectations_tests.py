@@ -50,8 +50,8 @@ from airflow_dq_provider.importers.sql_text import bracketed, literal
 F = TypeVar("F", bound=Callable[..., Failures])
 IgnoreRowIf = Literal["all_values_are_missing", "any_value_is_missing"]
 MatchOn = Literal["any", "all"]
-# dbt-expectations converts column names to upper or to lower case before it compares them. Both choices mean that
-# letter case is ignored, so the argument is accepted and not used.
+# The values of dbt-expectations' argument `transform`, which turns column names to upper or lower case before they are
+# compared. Both mean that letter case is ignored, so the argument is accepted and not used.
 Transform = Literal["upper", "lower"]
 
 TESTS: dict[str, Callable[..., Failures]] = {}
@@ -65,7 +65,7 @@ def _test(*names: str) -> Callable[[F], F]:
     return register
 
 
-# The tests below judge each value of one column.
+# The converters below are for the dbt-expectations tests that check each value of one column.
 
 
 _test("expect_column_values_to_not_be_null")(generic_tests.not_null)
@@ -86,7 +86,8 @@ def _between(
 
 @_test("expect_column_values_to_be_in_set")
 def _in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
-    # This test of dbt-expectations fails a row whose value is null, unlike dbt's own `accepted_values`.
+    # dbt-expectations' `expect_column_values_to_be_in_set` fails a row whose value is null. The built-in check of that
+    # name skips nulls, so the rule uses an SQL condition instead.
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
     return Failures(check("rows_to_satisfy", expression=f"{column_name} IN ({values.sql})"))
 
@@ -127,7 +128,8 @@ def _patterns(column: Term, kind: str, patterns: list[str], match_on: MatchOn, *
     if len(patterns) == 1:
         return rows(column, name, condition, **{kind: patterns[0]})
     if is_negated and match_on == "any":
-        # Here a value fails only if it matches every pattern. No built-in check means that, so the rule uses SQL.
+        # With `is_negated` and "any", a value fails only if it matches every pattern. No built-in check means that, so
+        # the rule uses an SQL condition.
         return rows_unless(condition)
     kwargs: dict[str, Any] = {f"{kind}_list": patterns, "match_on": None if is_negated else match_on}
     return rows(column, f"{name}_list", condition, **kwargs)
@@ -207,7 +209,7 @@ _register_order("increasing", ">")
 _register_order("decreasing", "<")
 
 
-# The tests below judge several columns together.
+# The converters below are for the dbt-expectations tests that check several columns together.
 
 
 @_test("expect_column_pair_values_A_to_be_greater_than_B")
@@ -243,7 +245,8 @@ def _unique_within_record(
     quote_columns: bool = False,
     ignore_row_if: IgnoreRowIf = "all_values_are_missing",
 ) -> Failures:
-    # The macro of dbt-expectations compares a row's values as strings, and fails the row if one of them is null.
+    # dbt-expectations compares the row's values as strings, and fails the row if one of them is null. The SQL built
+    # here does the same.
     columns = [*map(Term.named if quote_columns else reader.term, column_list)]
     differ = " AND ".join(f"CAST({a} AS STRING) != CAST({b} AS STRING)" for a, b in combinations(columns, 2))
     return Failures(
@@ -251,7 +254,7 @@ def _unique_within_record(
     )
 
 
-# The tests below judge SQL expressions and aggregates.
+# The converters below are for the dbt-expectations tests that check SQL expressions and aggregates.
 
 
 def _is_aggregate(expression: str) -> bool:
@@ -356,13 +359,14 @@ def _row_count(value: Value, group_by: Columns = ()) -> Failures:
 
 @_test("expect_column_values_to_be_within_n_stdevs")
 def _within_stdevs(column_name: Column, group_by: Columns = (), sigma_threshold: Decimal = Decimal(3)) -> Failures:
-    # Despite its name, this test of dbt-expectations does not judge single values. It sums the column in each group,
-    # and fails if a group's sum is too many standard deviations from the mean of the sums.
+    # Despite its name, this test of dbt-expectations does not check single values. It sums the column in each group,
+    # and fails if a group's sum is too many standard deviations from the mean of the sums. In the SQL below, `here` is
+    # one group's sum.
     furthest = "coalesce(greatest(max(here) - avg(here), avg(here) - min(here)) / nullif(stddev(here), 0), 0)"
     return Failures(plain=summary(furthest, group_by, f"sum({column_name})", max_value=sigma_threshold))
 
 
-# The tests below judge the distinct values of a column.
+# The converters below are for the dbt-expectations tests that check the distinct values of a column.
 
 
 @_test("expect_column_distinct_values_to_be_in_set")
@@ -412,8 +416,9 @@ def _most_common(
     if not quote_values:
         value = Term(reader.expression(f"CAST(dq_value AS {data_type})").replace("dq_value", column_name.sql))
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
-    # Each value gets its number of rows, made negative if the value is not in `value_set`. The sum of the largest and
-    # the smallest of those numbers is then negative only if the most common value is not in the set.
+    # The rule must fail if the column's most common value is not in `value_set`. Each value gets its number of rows
+    # (`here` in the SQL), made negative if the value is not in the set. The largest plus the smallest of those numbers
+    # is then negative only if the most common value is not in the set.
     signed_count = f"IF(max({value}) NOT IN ({values.sql}), -count(*), count(*))"
     return Failures(summary("IF(max(here) + min(here) < 0, 1, 0)", [value], signed_count), at_most_one=True)
 
@@ -426,7 +431,7 @@ def _consistent_casing(column_name: Column, display_inconsistent_columns: bool =
     return groups_unless(f"{spellings} + {_any_null(column_name)} = count(DISTINCT {word})", ())
 
 
-# The tests below compare two tables.
+# The converters below are for the dbt-expectations tests that compare two tables.
 
 
 @_test("equal_expression", "expect_table_aggregation_to_equal_other_table")
@@ -485,7 +490,7 @@ def _equal_distinct_counts(
     return _equal_aggregates(ours, compare_model, theirs, (), (), row_condition, compare_row_condition)
 
 
-# The tests below judge dates and times.
+# The converters below are for the dbt-expectations tests that check dates and times.
 
 
 @_test("expect_row_values_to_have_recent_data")
@@ -523,7 +528,7 @@ def _every_day(
     return Failures(Check(AGGREGATE, {"expression": f"greatest(datediff({last}, {first}) - ({present}), 0)"}))
 
 
-# The tests below judge the names and types of a table's columns.
+# The converters below are for the dbt-expectations tests that check the names and types of a table's columns.
 
 
 def _schema(name: str, column: str | None = None, **kwargs: Any) -> Failures:

@@ -28,7 +28,10 @@ class Check:
 
     @property
     def measures_failures(self) -> bool:
-        """Whether this check reports dbt's number of failures as its observed value, and not as unexpected rows."""
+        """Whether this check's observed value is the number of failures that dbt would report.
+
+        Other checks report that number as their count of unexpected rows.
+        """
         return self.name in (AGGREGATE, SUMMARY)
 
     def where(self, *conditions: str | None) -> "Check":
@@ -50,19 +53,20 @@ def check(name: str, column: str | None = None, **kwargs: Any) -> Check:
 
 @dataclass(frozen=True)
 class Failures:
-    """The checks that can stand in for one dbt test. One of the two becomes the imported rule.
+    """Up to two checks that can replace one dbt test. The test's thresholds decide which becomes the imported rule.
 
-    `plain` is usually an ordinary check that is easy to read, so it is used if any failure gives the same verdict.
-    `counted` is used if there is no `plain`, or if the number of failures matters, as with `error_if: "> 10"`.
+    `plain` only tells whether there is any failure, and is preferred because it is usually easier to read. `counted` is
+    used if there is no `plain`, or if the number of failures matters, as with `error_if: "> 10"`.
     """
 
     counted: Check | None = None  # A check that counts the failures exactly as dbt's test does.
     plain: Check | None = None  # A check that passes if and only if dbt's test finds no failure.
     at_most_one: bool = False  # Whether dbt's test can only ever report 0 failures or 1.
-    per_unexpected: int = 1  # How many of dbt's failures each unexpected row of `counted` stands for.
+    # The number of failures that dbt reports for each unexpected row that the check `counted` finds.
+    per_unexpected: int = 1
 
     def where(self, *conditions: str | None) -> "Failures":
-        """A copy in which both checks look only at the rows that meet these SQL conditions."""
+        """A copy in which the checks `counted` and `plain` look only at the rows that meet these SQL conditions."""
         counted, plain = (each and each.where(*conditions) for each in (self.counted, self.plain))
         return replace(self, counted=counted, plain=plain)
 
@@ -90,9 +94,10 @@ def rows_unless(condition: str) -> Failures:
 
 
 def distinct_values(by_rows: Check) -> Failures:
-    """Convert a dbt test that counts failing values, where the check `by_rows` counts failing rows.
+    """Convert a dbt test that counts distinct failing values, given `by_rows`, the check that counts failing rows.
 
-    For example, dbt's `unique` reports one failure for a value that is on three rows.
+    For example, dbt's `unique` reports one failure for a value that is on three rows. To count like that, a copy of
+    `by_rows` gets the kwarg `count_distinct`.
     """
     return Failures(replace(by_rows, kwargs=by_rows.kwargs | {"count_distinct": True}), by_rows)
 

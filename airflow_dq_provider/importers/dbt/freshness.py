@@ -68,7 +68,8 @@ def stale_groups(column: Term, max_age: str, keys: Sequence[Term], *, ignore_fut
         moment = f"IF({moment} <= {REFERENCE_TIME}, {moment}, NULL)"
     is_recent = f"CAST(max({moment}) AS {as_type}) >= CAST({oldest} AS {as_type})"
     plain = check("column_to_be_fresh", column.name, max_age=max_age, ignore_future=ignore_future)
-    # The grouped test of dbt-expectations drops rows with future times before it groups, so a group that has only
-    # future times is not reported. In the other tests, having no time at all is a failure.
+    # `IS TRUE` makes a group with no time at all count as a failure. It is left out for the grouped test of
+    # dbt-expectations, which drops rows with future times before it groups, and so never reports a group that has only
+    # future times.
     condition = is_recent if ignore_future and keys else f"({is_recent}) IS TRUE"
     return groups_unless(condition, keys, plain if column.name and as_type == "TIMESTAMP" else None)

@@ -62,7 +62,8 @@ def _value_of(node: nodes.Node, functions: Functions) -> Any:
         case nodes.Filter(name=name, node=nodes.Node() as inner, args=[]) if name in _CONVERSIONS:
             return _value_of(inner, functions)
         case nodes.Call() if (name := _dotted_name(node.node)) == "config":
-            # A dbt test's SQL file may call `config()`. It gives no text, and the manifest already has its settings.
+            # A dbt test's SQL file may call `{{ config(...) }}`. The call is replaced with nothing, because it outputs
+            # no text and dbt's manifest already has the settings that it makes.
             return ""
         case nodes.Call(dyn_args=None, dyn_kwargs=None) if function := functions.get(name := _dotted_name(node.node)):
             named = {each.key: _value_of(each.value, functions) for each in node.kwargs}

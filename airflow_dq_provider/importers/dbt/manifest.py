@@ -39,7 +39,10 @@ class _Dependencies(Section):
 
 
 class _Constrained(Labelled):
-    """A column or a table in dbt's manifest. Its `constraints` are only counted, to say that they were skipped."""
+    """A column or a table in dbt's manifest.
+
+    Its `constraints` are not imported. They are read only so that a note can tell the user how many were skipped.
+    """
 
     constraints: list[Any] = []
 
@@ -70,7 +73,7 @@ class _Node(_Constrained):
     column_name: str | None = None
     depends_on: _Dependencies = _Dependencies()
     raw_code: str = ""
-    raw_sql: str = ""  # The name of `raw_code` before dbt 1.3.
+    raw_sql: str = ""  # Manifests from before dbt 1.3 have the SQL under this key, and not under `raw_code`.
 
 
 class _Manifest(Section):

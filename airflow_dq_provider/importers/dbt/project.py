@@ -1,4 +1,4 @@
-"""A dbt project's tables and tests, in one form for the manifest and for properties files."""
+"""The classes that hold a dbt project's tables and tests, whether read from `manifest.json` or `schema.yml`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ Tags = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(
 
 
 class Section(BaseModel):
-    """A mapping in one of dbt's files. A key whose value is null takes its default."""
+    """The base of the pydantic models that read mappings in dbt's files. A key set to null takes its default."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
@@ -32,7 +32,10 @@ class Config(Section, extra="allow"):
 
 
 class Labelled(Section):
-    """A part of a dbt file that may have `tags`, `meta` and `group`, either directly or under its `config`."""
+    """An entry in a dbt file, such as a model, column or test, from which a rule's tags and owner are read.
+
+    It may have `tags`, `meta` and `group` either directly or under its `config`.
+    """
 
     tags: Tags = []
     meta: dict[str, Any] = {}
@@ -80,7 +83,7 @@ class Resource:
 
     name: str
     source: str | None = None
-    package: str | None = None  # The installed dbt package that defines it, or None if the project itself does.
+    package: str | None = None  # The installed dbt package that defines this table, or None if the project itself does.
     version: str | None = None
     is_latest: bool = True  # Whether `ref()` with no version means this version of the model.
     alias: str | None = None
@@ -96,14 +99,15 @@ class Resource:
 class DbtTest:
     name: str  # The test's name, as `dbt test` prints it.
     origin: str
-    # The kind of test: a macro's name such as `unique` or `dbt_utils.recency`, or the constant FRESHNESS or SINGULAR.
+    # The kind of dbt test: a macro's name such as `unique` or `dbt_utils.recency`, FRESHNESS for a source's freshness,
+    # or SINGULAR for a test that is a file of SQL.
     macro: str
     resource: Resource | None
     arguments: Mapping[str, Any] = field(default_factory=dict)
     config: Mapping[str, Any] = field(default_factory=dict)
     labels: Labels = Labels()
     description: str | None = None
-    fault: str | None = None  # Why the test cannot be imported, if that is clear from how it is declared.
+    fault: str | None = None  # An error message, if the test's declaration already shows that it cannot be imported.
 
 
 @dataclass
@@ -111,17 +115,17 @@ class Project:
     resources: list[Resource] = field(default_factory=list)
     tests: list[DbtTest] = field(default_factory=list)
     adapter: str | None = None  # The project's dbt adapter, such as `snowflake`. Only a manifest says which it is.
-    # How many of these the project has. They are not imported, because `dbt test` does not run them on a table's data.
-    # They are counted so that a note can tell the user so.
+    # The numbers of disabled tests, unit tests and constraints in the dbt project. None of these is imported, because
+    # `dbt test` does not run them on a table's data. They are counted so that a note can tell the user so.
     disabled_tests: int = 0
     unit_tests: int = 0
     constraints: int = 0
 
 
 def freshness_test(resource: Resource, origin: str, settings: Mapping[str, Any], labels: Labels) -> list[DbtTest]:
-    """A list with the test of a dbt source table's freshness, or an empty list if it has no limit on its age.
+    """Make the test for a dbt source table's freshness, from `warn_after` and `error_after` in `settings`.
 
-    The limits are `warn_after` and `error_after` in `settings`.
+    Returns a list with that one test, or an empty list if neither limit is set.
     """
     limits = {key: settings.get(key) for key in ("warn_after", "error_after")}
     unset = [key for key, age in limits.items() if not age or (isinstance(age, dict) and not any(age.values()))]

@@ -25,10 +25,12 @@ from airflow_dq_provider.importers.dbt.project import (
 _SECTIONS = {"models", "seeds", "snapshots", "sources", "groups", "unit_tests", "data_tests", "analyses", "macros"}
 _SECTIONS |= {"exposures", "metrics", "semantic_models", "saved_queries", "functions"}
 _CONFIG_KEYS = ("severity", "enabled", "where", "limit", "warn_if", "error_if", "fail_calc")
-# These keys of a dbt test are settings and not arguments of its macro. They do not change its verdict.
+# These keys of a dbt test are settings that do not affect whether it passes. They are listed so that they are not
+# mistaken for arguments of the test's macro.
 _OTHER_TEST_KEYS = ("tags", "meta", "store_failures", "store_failures_as", "database", "schema", "alias")
 _FRESHNESS_KEYS = ("loaded_at_field", "loaded_at_query")
-# A misspelling of one of these keys, such as `colums`, would silently drop the tests under it, so it is refused.
+# The keys of a dbt properties file that lead to tests. A near miss such as `colums` is an error, because ignoring it
+# would silently drop the tests under it.
 _KEYS_THAT_HOLD_TESTS = (
     *("models", "seeds", "snapshots", "sources", "tables", "columns", "versions"),
     *("tests", "data_tests", "config", "freshness", "loaded_at_field"),

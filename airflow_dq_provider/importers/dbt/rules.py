@@ -27,7 +27,8 @@ from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Scope, Severity
 
 _BOOLEAN = TypeAdapter(bool)
 _NO_DEFAULT = object()
-# The types for which dbt has a macro, such as `dbt.type_string()`, that gives the warehouse's name of the type.
+# The types for which dbt has a macro, such as `dbt.type_string()`, that gives the warehouse's name of the type. The
+# importer replaces such a call with the name listed here.
 _TYPE_MACROS = ("string", "timestamp", "float", "numeric", "bigint", "int", "boolean")
 # A dbt test's `fail_calc` is the SQL that counts its failures. These spellings, with spaces removed, make `unique` and
 # `accepted_values` count failing rows instead of failing values.
@@ -83,9 +84,10 @@ def converted(project: Project, tables: TableNames, origin: str, options: Import
 
 
 def _rule_ids(tests: list[DbtTest]) -> list[str]:
-    """The id of each dbt test's rule, which is the test's name in dbt.
+    """The rule id for each dbt test, which is the test's name in dbt, shortened if it is very long.
 
-    If several tests share a name, each gets a short hash as a suffix: of what it tests, and if need be of its config.
+    If several tests share a name, each id gets a short hash of the test's table, macro, arguments and `where`. If the
+    ids are still equal, they also get a hash of the test's config.
     """
     limit = MAX_NAME_LENGTH - 30
     ids = [name if len(name := each.name) <= limit else f"{name[:limit]}~{exact_json.digest(name)}" for each in tests]
@@ -191,7 +193,11 @@ class _Converter:
 
 
 def _as_calculated(failures: Failures, macro: str, settings: Mapping[str, Any]) -> Failures:
-    """Apply a dbt test's `fail_calc`, the SQL that counts its failures. Raises Unsupported for an unknown one."""
+    """Adjust the checks for a dbt test to its `fail_calc`, the SQL with which dbt counts the test's failures.
+
+    For example, `sum(n_records)` on `unique` counts rows instead of values. Raises Unsupported for a `fail_calc` that
+    is not recognised.
+    """
     written = "".join(str(settings["fail_calc"] or "").lower().split())
     if macro in _OWN_FAIL_CALC and settings["limit"] is not None:
         raise Unsupported("with a limit, this test's verdict depends on which rows come first; remove limit")

@@ -21,9 +21,10 @@ class Relation:
     table_name: str
 
     def __str__(self) -> str:
-        """The word that stands for this table inside a test's SQL: `dq_relation_` and the name in hexadecimal.
+        """A temporary word for this table inside a dbt test's SQL: `dq_relation_` and the table's name in hexadecimal.
 
-        The finished rule has `{name}` there, but sqlglot may have to parse the SQL first, and cannot parse braces.
+        The finished rule has a placeholder such as `{orders}` there, but sqlglot may have to parse the SQL first, and
+        cannot parse braces.
         """
         return f"dq_relation_{self.table_name.encode().hex()}"
 

@@ -27,7 +27,11 @@ class Thresholds(Section):
     limit: int | None = Field(None, ge=0)
 
     def judging(self, failures: Failures) -> tuple[Severity, Check]:
-        """Choose the severity, check and limits with which a rule passes, warns and fails just as the dbt test does."""
+        """Choose the severity and check with which a rule passes, warns and fails just as the dbt test does.
+
+        `failures` offers the checks to choose from. If the number of failures matters, dbt's thresholds are added to
+        the chosen check's kwargs.
+        """
         if failures.plain and (severity := _severity_of_any_failure(self, at_most_one=failures.at_most_one)):
             return severity, failures.plain
         if not (counted := failures.counted):
@@ -62,8 +66,9 @@ class Thresholds(Section):
 # The next two functions are cached, as combining limits is slow and most tests of a project share their thresholds.
 @lru_cache(maxsize=1000)
 def _severity_of_any_failure(thresholds: Thresholds, *, at_most_one: bool) -> Severity | None:
-    """The severity of a dbt test that passes with no failures, and has the same verdict for any other number.
+    """The rule's severity, if all that matters to the dbt test is whether it finds any failure.
 
+    That is CRITICAL if one or more failures always give an error, and WARNING if they always give only a warning.
     Returns None for any other test, such as one with `error_if: "> 10"`, whose rule must count the failures.
     """
     possible = Limit.parse("= 1" if at_most_one else ">= 1")

@@ -36,8 +36,8 @@ from airflow_dq_provider.importers.dbt.failures import (
 )
 from airflow_dq_provider.importers.dbt.freshness import stale_groups
 
-# dbt-utils' test `equality` casts numbers to a type with this many decimal places before it rounds them to its
-# `precision`.
+# dbt-utils' test `equality` first casts numbers to a type with this many decimal places, and then rounds them to its
+# `precision`. The imported rule rounds in the same two steps.
 _NUMERIC_PLACES = 6
 _ALL = Operand("1", Decimal(1))
 
@@ -154,8 +154,8 @@ def fewer_rows_than(compare_model: Table, group_by_columns: Columns = ()) -> Fai
 
 
 def cardinality_equality(column_name: Column, to: Table, field: Column) -> Failures:
-    # dbt-utils compares how often each value occurs in the two tables. If the counts differ, it reports one failure for
-    # each table that has the value, so either one or two.
+    # dbt-utils compares how often each value occurs in the two tables (`here` and `there` in the SQL below). If the
+    # counts differ, it reports one failure for each table that has the value, so either one or two.
     differing = "count_if(here != coalesce(there, 0)) + count_if(there != coalesce(here, 0))"
     return Failures(summary(differing, [column_name], other_table=to, other_keys=[field.key]))
 
@@ -176,8 +176,9 @@ def equality(
         exclude_columns=[*exclude_columns],
         round_to=places,
     )
-    # If a and b are the numbers of rows that only one or only the other table has, dbt-utils reports a + b + |a - b|
-    # failures. That is twice the larger of the two, and the larger is what this check counts.
+    # Say that a rows are only in the first table, and b rows only in the second. dbt-utils reports a + b + |a - b|
+    # failures, which is twice the larger of a and b. The check counts that larger number, so each of its unexpected
+    # rows stands for two failures.
     return Failures(same_rows, per_unexpected=2)
 
 

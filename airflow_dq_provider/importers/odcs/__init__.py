@@ -64,7 +64,7 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
 
 
 def clauses_of(contract: Part, options: ImportOptions) -> dict[str, Clause]:
-    """Everything that an ODCS contract promises, such as `required: true` on a column, by the id of its rule."""
+    """Collect each requirement of an ODCS contract, such as `required: true` on a column, by the id of its rule."""
     clauses = [*_clauses(contract, options)]
     require_few_enough_rules(len(clauses), contract.file)
     return by_rule_id(clauses)
@@ -87,9 +87,9 @@ def _clauses(contract: Part, options: ImportOptions) -> Iterator[Clause]:
 
 
 def rule_row(rule_id: str, clause: Clause, owner: str | None, options: ImportOptions) -> Row:
-    """Convert one promise of an ODCS contract into the fields of a rule.
+    """Convert one requirement of an ODCS contract, such as `required: true` on a column, into the fields of a rule.
 
-    Raises Unsupported if no rule can mean the same, and NothingToRun if the promise is only prose or advice.
+    Raises Unsupported if no rule can mean the same, and NothingToRun if the clause is only prose or advice.
     """
     element = clause.element
     # The contract's `${variables}` are filled in everywhere except in a custom rule's `implementation`. That is written
@@ -101,10 +101,10 @@ def rule_row(rule_id: str, clause: Clause, owner: str | None, options: ImportOpt
 
 
 def _unused_entries(clauses: Collection[Clause]) -> Iterator[str]:
-    """A note for each entry of `dqRuleFields` that matches nothing in the contract any more.
+    """Yield a note for the user about each entry of `dqRuleFields` that no longer matches anything in the contract.
 
     `dqRuleFields` is the custom property in which an exported contract keeps rule fields that ODCS lacks, such as
-    levels. An entry is left behind if someone renames or removes what it belongs to.
+    `rule_level`. An entry is left behind if someone renames or removes the column or quality rule that it belongs to.
     """
     used = {(clause.element.table_part, extensions.entry_name(clause)) for clause in clauses}
     for table in dict.fromkeys(clause.element.table_part for clause in clauses):

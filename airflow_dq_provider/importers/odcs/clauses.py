@@ -1,4 +1,4 @@
-"""A clause is one promise of an ODCS contract, such as `required: true` on a column, that may become a rule."""
+"""Clauses: the single requirements of an ODCS contract, such as `required: true`, that each may become a rule."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -12,9 +12,11 @@ from airflow_dq_provider.importers.odcs.contract import Element, Part
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 
 Row = dict[str, Any]  # The fields of a rule, under their column names in `dq_rules`.
-Words = Mapping[str, Any]  # The keys and values in a contract that state one promise, such as `{"minimum": 0}`.
+# The keys and values in an ODCS contract that state one requirement, such as `{"minimum": 0}`.
+Words = Mapping[str, Any]
 
-# Advice for two keys that ODCS 3 no longer has, but that contracts converted from ODCS 2 often keep.
+# Advice to add to the "unknown key" error for two keys that ODCS 3 no longer has, but that contracts converted from
+# ODCS 2 often keep.
 _OF_VERSION_2 = {"isNullable": "; write `required` with the opposite value", "isPrimaryKey": "; write `primaryKey`"}
 
 
@@ -24,9 +26,11 @@ class NothingToRun(Exception):  # noqa: N818
 
 @dataclass(eq=False)
 class Clause:
-    element: Element  # The table or column that this promise of the contract is about.
-    part: Part  # The YAML mapping in the contract where the promise is written.
-    key: str  # A short name for the promise, such as "required". It ends the rule's id if `given_id` is None.
+    element: Element  # The table or column that this requirement of the contract is about.
+    part: Part  # The YAML mapping in the contract where this requirement is written.
+    # A short name for the kind of requirement, such as "required". If the contract gives it no `id`, this name goes
+    # into the rule's id, as in `orders.qty.required`.
+    key: str
     words: Words
     convert: Callable[[Element, Words], Row]
     # The rule's fields that do not change what is checked, such as its description, severity and tags.
@@ -41,9 +45,10 @@ def check(name: str, **kwargs: Any) -> Row:
 
 
 def unknown_keys(element: Element, part: Part, known: Collection[str]) -> Iterator[Clause]:
-    """Yield a clause whose conversion fails, for each key in `part` that ODCS does not define.
+    """For each key in the contract's mapping `part` that ODCS does not define, yield a clause that reports an error.
 
-    Otherwise a misspelling such as `requried: true` would be ignored, and the column would silently go unchecked.
+    Otherwise a misspelling such as `requried: true` would be ignored, and the column would silently go unchecked. Keys
+    that start with `x-` are allowed.
     """
 
     def refuse(_: Element, words: Words) -> NoReturn:
@@ -60,10 +65,11 @@ def refuse_key(key: str, known: Collection[str]) -> NoReturn:
 
 
 def by_rule_id(clauses: Sequence[Clause]) -> dict[str, Clause]:
-    """Choose the rule id for each promise of a contract, so that it survives reordering and edited thresholds.
+    """Give each requirement (clause) of a contract a rule id, and return the clauses by those ids.
 
-    The promise's own `id` is used if it has one. ODCS requires an `id` to be unique only within its own list, so an
-    `id` that occurs twice gets its table and column in front.
+    A clause's own `id` is used if it has one, and otherwise a name such as `orders.qty.required`. ODCS requires an `id`
+    to be unique only within its own list, so an `id` that occurs twice gets its table and column in front. Ids stay the
+    same when the contract is reordered or a threshold is edited, unless two clauses differ in nothing else.
     """
     given = Counter(clause.given_id for clause in clauses)
     ids = [

@@ -1,4 +1,4 @@
-"""The parts of an ODCS contract, and the tree of tables and columns that its schema describes."""
+"""Classes for reading an ODCS contract: its YAML mappings, and the tree of tables and columns in its schema."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -81,7 +81,7 @@ class Element:
 
     part: Part
     table: str
-    table_part: Part  # The contract's mapping for the table that this element is, or belongs to.
+    table_part: Part  # The YAML mapping in the contract that describes this element's table.
     tags: tuple[str, ...]
     # The path from the table to this element, such as ("items", "[]", "price"). It is empty for a table. "[]" stands
     # for an array's items or a map's values.
@@ -90,7 +90,7 @@ class Element:
 
     @property
     def column(self) -> str | None:
-        """The path by which a rule names the property, such as `items[].price`, or None for a table."""
+        """This column or nested field as a rule's `column_name`, such as `items[].price`. None for a table."""
         # In a path to a nested field, a name that contains a dot, a bracket or a backtick needs backticks around it. A
         # top-level column needs none, because rules find a column by its exact name.
         needs_quotes = [len(self.steps) > 1 and step != "[]" and re.search(r"[.`\[\]]", step) for step in self.steps]

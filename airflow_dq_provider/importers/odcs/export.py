@@ -1,8 +1,8 @@
 """Exporting rules as an ODCS contract that gives the same rules when it is imported again.
 
-A rule is written with the standard's own keys where those mean the same, and otherwise as a custom rule. That draft is
-then imported, and whatever comes back different from the original rule, such as its level, is recorded in the
-contract's `customProperties`.
+A rule is written with the standard's own keys where those mean the same, and otherwise as a custom rule. The resulting
+draft contract is then imported, and any field that comes back different from the original rule, such as `rule_level`,
+is recorded in the contract's `customProperties`.
 """
 
 import re
@@ -90,7 +90,8 @@ class _Table:
     def __init__(self, name: str, types: dict[str, str]) -> None:
         self.object: Row = {"name": name, "logicalType": "object"}
         self.properties: dict[str, Row] = {}
-        # The exported rules, by the key of each one's entry in the custom property `dqRuleFields`.
+        # The rules exported for this table. Each key, such as `qty.required` or a quality rule's `id`, names the place
+        # in the contract that states the rule. The custom property `dqRuleFields` uses the same keys.
         self.rules: dict[str, Rule] = {}
         for column in sorted(types):
             self._add_property(column, {"logicalType": types[column]})
@@ -125,7 +126,10 @@ class _Table:
 
 
 class _Draft:
-    """An exported contract that states every rule, but lacks the `customProperties` for levels and the like."""
+    """An exported contract in the making, with each rule written in the first ODCS form that fits it.
+
+    It still lacks the `customProperties` that hold the rule fields which ODCS cannot express, such as `rule_level`.
+    """
 
     def __init__(self, rules: Sequence[Rule], promises: dict[str, list[Promise]]) -> None:
         rules = [rule for rule in rules if not rule.rule_set]
@@ -145,7 +149,10 @@ class _Draft:
         return _as_read(_HEAD | team | {"schema": schema} | levels)
 
     def _states(self, rule: Rule, promise: Promise) -> bool:
-        """Write one way of stating the rule into the contract. Returns False if that way cannot be used here."""
+        """Try to write the rule into the contract in the form `promise`, such as a column's key or a quality rule.
+
+        Returns False if that form cannot be used, for example because the column's `pattern` is already taken.
+        """
         table, column = self.tables[rule.table_name], column_of(rule) or ""
         own = table.properties.get(column)
         match promise:
@@ -164,8 +171,8 @@ class _Draft:
                 if not own or (types and own["logicalType"] not in types) or not table.claim(f"{column}.{name}", rule):
                     return False
                 own |= fields | ({"logicalTypeOptions": own.get("logicalTypeOptions", {}) | options} if options else {})
-                # The nested lists and mappings are moved to the end of the property, so that its short keys are read
-                # first.
+                # The keys `quality`, `properties` and `items` hold long nested content. They are moved to the end of
+                # the column's mapping, so that a person reading the contract sees its short keys first.
                 own |= {key: own.pop(key) for key in ("quality", "properties", "items") if key in own}
             case Latency(seconds):
                 if not PLAIN_NAME.fullmatch(column) or not table.claim(f"{column}.latency", rule):
@@ -191,9 +198,10 @@ class _Draft:
 
 
 def _repeats_a_metric(holder: Row, words: Row) -> bool:
-    """Whether a column or table of the contract already has a quality rule with the same `metric`.
+    """Whether `holder`, a column or table of the contract, already has a quality rule with the `metric` in `words`.
 
-    A second one is avoided, because datacontract-cli, a common tool for testing contracts, cannot run it.
+    The export avoids a second rule with the same metric, because datacontract-cli, a common tool for testing contracts,
+    cannot run it.
     """
     return "metric" in words and any(each.get("metric") == words["metric"] for each in holder.get("quality", []))
 
@@ -231,9 +239,10 @@ def _remarks(rule: Rule) -> Row:
 
 
 def _settled(draft: _Draft) -> tuple[Row, set[str]]:
-    """Import the draft contract, and record under `dqRuleFields` how each rule differs from what came back.
+    """Finish an exported contract, so that importing it gives back the original rules.
 
-    Returns the contract with those records, and the ids of the rules that did not come back at all.
+    The draft is imported here, and each field that differs from the original rule is recorded in the custom property
+    `dqRuleFields`. Returns the finished contract, and the ids of the rules that the import did not give back at all.
     """
     contract, options = draft.contract(), ImportOptions()
     whole = Part(contract, "The exported contract")

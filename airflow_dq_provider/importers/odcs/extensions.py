@@ -1,26 +1,29 @@
-"""The fields of rules that ODCS cannot express, such as levels, which a contract keeps in `customProperties`."""
+"""Keeping the rule fields that ODCS cannot express, such as `rule_level`, in a contract's `customProperties`."""
 
 from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.importers.odcs.clauses import Clause, Row
 from airflow_dq_provider.importers.odcs.contract import Part
 
-# The name of a custom property on each table of a contract. For each promise of the table, it holds the rule's fields
-# that ODCS cannot express, such as `rule_level`.
+# The name of a custom property on each table of an exported contract. For each requirement on the table, such as
+# `qty.required`, it holds the rule's fields that ODCS cannot express, such as `rule_level`.
 RULE_FIELDS = "dqRuleFields"
-# The names of custom properties at the top of a contract. They hold the rules of rule sets, and the rows of `dq_levels`
-# and `dq_tables`.
+# The names of the custom properties at the top of an exported contract. They hold the rules of rule sets (rules shared
+# by many tables), and the rows of the tables `dq_levels` and `dq_tables`.
 RULE_SETS, LEVELS, TABLES = "dqRuleSets", "dqLevels", "dqTables"
 
 _CHECK_FIELDS = ("expectation_type", "column_name", "kwargs")
 _NO_RULE = "no_rule"
-# An entry of `dqRuleFields` may replace or turn off the check that a part of the contract would give. It then holds a
-# hash of that part under this key. If someone later edits the part, the hash no longer matches, and the import follows
-# the edited contract instead of the stale entry.
+# An entry of the custom property `dqRuleFields` may replace or turn off the check that a requirement in the contract
+# would give. It then holds a hash of that requirement under this key. If someone later edits the requirement, the hash
+# no longer matches, and the import follows the edited contract instead of the stale entry.
 _WORDS = "words"
 
 
 def entry_name(clause: Clause) -> str:
-    """The key for a promise in its table's `dqRuleFields`: the promise's `id`, or a name such as `qty.required`."""
+    """The key under which the custom property `dqRuleFields` holds extra rule fields for a contract's requirement.
+
+    It is the requirement's own `id` if it has one, and otherwise a name such as `qty.required`.
+    """
     return clause.given_id or f"{clause.element.column or ''}.{clause.key}"
 
 
@@ -33,9 +36,10 @@ def entry_for_no_rule(clause: Clause) -> Row:
 
 
 def entry_for(wanted: Row, imported: Row, clause: Clause) -> Row:
-    """The entry of `dqRuleFields` that an export needs so that the rule `wanted` comes back from an import.
+    """The fields that an export must record in `dqRuleFields` so that importing the contract gives the rule `wanted`.
 
-    `imported` is the rule that the clause gives without any entry. The entry holds the fields in which the two differ.
+    `imported` is the rule that the contract's clause gives by itself. The result has the fields in which the two
+    differ. If their checks differ, it has the whole check, with a hash of the clause to detect later edits.
     """
     # The kwargs are also compared by a hash of their JSON, because Python takes 1, 1.0 and True for equal.
     fields = {key: value for key, value in wanted.items() if value != imported[key]}
@@ -45,9 +49,9 @@ def entry_for(wanted: Row, imported: Row, clause: Clause) -> Row:
 
 
 def stated_fields(clause: Clause) -> Row | None:
-    """The rule fields that the custom property `dqRuleFields` overrides for this promise of the contract.
+    """The rule fields that the contract's custom property `dqRuleFields` overrides for the rule made from `clause`.
 
-    Returns None if it says to make no rule for the promise.
+    Returns None if `dqRuleFields` says to make no rule from the clause.
     """
     entry = entries_of(clause.element.table_part).part(entry_name(clause))
     is_current = _WORDS not in entry.fields or entry.text(_WORDS) == digest(clause.words)

@@ -9,8 +9,8 @@ from airflow_dq_provider.checks.sql.literals import read_number
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.odcs.clauses import Words
 
-# Each ODCS operator as a limit. ODCS defines `mustBeBetween` as `mustBeGreaterThan` together with `mustBeLessThan`, so
-# it excludes both ends.
+# Each ODCS operator, as a template of the text that `Limit.parse` reads. ODCS defines `mustBeBetween` as
+# `mustBeGreaterThan` together with `mustBeLessThan`, so it excludes both ends.
 OPERATORS = {
     "mustBe": "= {}",
     "mustNotBe": "!= {}",
@@ -24,9 +24,9 @@ OPERATORS = {
 
 
 def limit_of(words: Words, unit: str = "") -> Limit:
-    """Combine all the operators of an ODCS quality rule, such as `mustBeLessThan: 5`, into one limit.
+    """The range of numbers that meet all the operators of an ODCS quality rule, such as `mustBeLessThan: 5`.
 
-    `unit` is "%" or empty.
+    `unit` is "%" if the numbers are percentages, and otherwise empty.
     """
     if not (limits := [_limit(name, words[name], unit) for name in OPERATORS if name in words]):
         raise Unsupported("it has no operator; add one, such as mustBe: 0")

@@ -4,7 +4,8 @@ import re
 
 from airflow_dq_provider.importers.conversion import Unsupported
 
-# What `\s` matches in ECMA-262 (JavaScript) regexes: every Unicode space. Java's `\s` matches only ASCII spaces.
+# The Java spelling of what `\s` matches in ECMA-262 (JavaScript) regexes, which is every Unicode space. Java's own `\s`
+# matches only ASCII spaces.
 _SPACES = r"\s\p{Z}\uFEFF"
 # The Java spelling of ECMA-262 tokens that Java reads differently. For example, Java's `$` also matches before a final
 # line break, and its `\v` matches any line break and not just a vertical tab.
@@ -21,7 +22,7 @@ _LABEL = "[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 
 
 def _groups(most: int) -> str:
-    """The pattern for at most this many groups of an IPv6 address, with colons between them."""
+    """A regex for zero to `most` groups of an IPv6 address, with colons between them, such as `2001:db8`."""
     return f"(?:{_GROUP}(?::{_GROUP}){{0,{most - 1}}})?" if most else ""
 
 

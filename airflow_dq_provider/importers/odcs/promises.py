@@ -1,4 +1,7 @@
-"""The ways in which ODCS can state what one of this package's rules checks, so that other tools can check it too."""
+"""Finding the standard ODCS forms in which a rule can be exported, so that other tools can check it too.
+
+Each such form is called a promise here: keys on a column, a quality rule, a foreign key or a latency.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -38,9 +41,10 @@ class Keywords:
     Such keys have no severity in ODCS, so only a critical rule can be exported like this.
     """
 
-    name: str  # The name that the importer gives this promise (`Clause.key`), such as "required" or "range".
+    # The name that the importer gives these keys when it reads them back (`Clause.key`), such as "required" or "range".
+    name: str
     fields: Row = field(default_factory=dict)
-    options: Row = field(default_factory=dict)  # The keys that belong under `logicalTypeOptions`.
+    options: Row = field(default_factory=dict)  # The keys to write under the column's `logicalTypeOptions`.
     types: tuple[str, ...] = ()  # The `logicalType`s of the columns that may have these keys. Empty means any type.
 
 
@@ -104,7 +108,10 @@ def stated_types(rule: Rule, promises: list[Promise]) -> dict[str, str]:
 
 
 def possible_types(rule: Rule, promises: list[Promise]) -> dict[str, set[str]]:
-    """The ODCS types that the rule's column must have for the rule to make sense, such as `string` for a regex."""
+    """The ODCS types that the rule's column may have for the rule to make sense, such as `string` for a regex.
+
+    The result maps the column's name to those types. It is empty if the rule implies nothing about the type.
+    """
     column = column_of(rule) or ""
     if "[" in column or rule.kwargs.get("each_element"):
         return {column.partition("[")[0]: {"array", "object"}}
@@ -143,15 +150,18 @@ def _number(number: Decimal) -> int | float | Decimal:
 
 
 def _allowance(kwargs: Row, *, judges_nulls: bool = False) -> Row | None:
-    """Write how many unexpected rows a rule allows as an ODCS operator, such as `{"mustBe": 0}`, or else None."""
+    """The ODCS operator, such as `{"mustBe": 0}`, for how many unexpected rows a rule's kwargs allow.
+
+    Returns None if no single operator means the same.
+    """
     if "must_be" in kwargs:
         return _operator(Limit.parse(kwargs["must_be"]), is_count=True)
     if most := int(kwargs.get("max_unexpected", 0)):
         return {"mustBeLessOrEqualTo": most}
     if not (percent := 100 - 100 * Decimal(str(kwargs.get("mostly", 1)))):
         return _ZERO
-    # A rule's `mostly` is a share of the rows that its check judges, which for most checks leaves out nulls. An ODCS
-    # percentage is a share of all rows, so the two agree only if the check judges nulls too.
+    # A rule's `mostly` is a share of the rows that its check looks at, which for most checks leaves out nulls. An ODCS
+    # percentage is a share of all rows, so the two agree only if the check looks at nulls too (`judges_nulls`).
     return {"mustBeLessOrEqualTo": _number(percent), "unit": "percent"} if judges_nulls else None
 
 
@@ -170,10 +180,10 @@ def _metric(name: str, operator: Row | None, *, is_of_property: bool = True, **a
 
 
 def _query(query: str, operator: Row | None, *names: str) -> Iterator[Quality]:
-    """Yield an ODCS quality rule of the type `sql`, if the query would run on any database.
+    """Yield an ODCS quality rule of the type `sql` that compares the query's result with `operator`.
 
-    Nothing is yielded if one of the column or table `names` needs quotes, because databases quote differently. Nor is
-    it if the operator is missing or is a percentage.
+    Nothing is yielded if one of the column or table `names` needs quotes, because databases quote differently. Nothing
+    is yielded either if the operator is missing or is a percentage.
     """
     if operator and "unit" not in operator and all(map(PLAIN_NAME.fullmatch, names)):
         yield Quality({"type": "sql", "query": query, **operator})

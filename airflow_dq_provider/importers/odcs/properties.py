@@ -190,8 +190,8 @@ def _bound(element: Element, words: Words, inclusive: str, exclusive: str) -> tu
     if len(ends) < 2:
         return ends[0] if ends else (None, False)
     try:
-        # The contract gives both an inclusive and an exclusive bound, so the stricter is used. If they are equal, `max`
-        # and `min` return the first in the list, which is the exclusive one.
+        # The contract gives both an inclusive and an exclusive bound, so the stricter is used. If the two are equal,
+        # `max` and `min` return the first in the list, which is the exclusive bound.
         return (max if inclusive == "minimum" else min)(ends, key=lambda end: read_bound(end[0]))
     except (TypeError, ValueError):
         raise Unsupported(f"{inclusive} and {exclusive} cannot be compared; keep one") from None
@@ -252,8 +252,8 @@ def _normalized(_: Element, words: Words) -> Row:
     raise NothingToRun("ODCS gives no tolerance for the length of a normalized vector, so it is not checked")
 
 
-# The rules that come from a property's `logicalTypeOptions`, by the last part of the rule's id. Each entry has the ODCS
-# keys that state the rule, and the function that converts them.
+# The rules that can come from a column's `logicalTypeOptions` in an ODCS contract. Each key ends the rule's id, as in
+# `orders.qty.range`. Each value has the ODCS keys that state the rule, and the function that converts them.
 _OPTIONS: dict[str, tuple[tuple[str, ...], Callable[[Element, Words], Row]]] = {
     "range": (_BOUNDS, _range),
     "length": _size("minLength", "maxLength"),

@@ -23,7 +23,7 @@ from airflow_dq_provider.importers.sql_text import literal
 from airflow_dq_provider.rules.rule import Severity
 
 OUR_ENGINE = "airflow-dq-provider"
-# A rule's `runbook_url` is kept in ODCS as the link of this `type` under `authoritativeDefinitions`.
+# In an ODCS quality rule, the link under `authoritativeDefinitions` that has this `type` is the rule's `runbook_url`.
 RUNBOOK = "runbook"
 
 # These keys of an ODCS quality rule describe it, and do not change what it checks.

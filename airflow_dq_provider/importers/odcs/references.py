@@ -40,7 +40,7 @@ def _by_ids(among: Sequence[Element], ids: list[str]) -> Element | None:
 
 
 def _named_in(element: Element) -> list[Element]:
-    """The properties that can follow this element in a reference's path.
+    """The columns or nested fields whose names can come after this element in a reference such as `orders.address`.
 
     An array's `items` have no name, so their fields count as the array's own: `lines.price` is a field of each line.
     """
@@ -48,7 +48,10 @@ def _named_in(element: Element) -> list[Element]:
 
 
 def column_named(table: Element, name: str) -> str:
-    """The stored column's name for the contract's property `name`. If there is no such property, `name` itself."""
+    """The name in the stored table, such as a `physicalName`, of the column that the contract calls `name`.
+
+    If the contract describes no such column, `name` is returned unchanged.
+    """
     found = find(table.children, name) or find([table], name)
     return found.column if found and found.column else name
 

@@ -1,4 +1,4 @@
-"""Converting the service levels of an ODCS contract that rows can show: latency, freshness and retention."""
+"""Converting the service levels of an ODCS contract that a table's data can show: latency, freshness and retention."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,9 +32,10 @@ _AMOUNT = r"(\d{1,12}(?:\.\d+)?)\s*([a-z]+)\s*"
 
 
 def service_level_clauses(whole: Element, tables: Sequence[Element]) -> Iterator[Clause]:
-    """Yield a clause for each entry of a contract's `slaProperties`, and for each column that the entry names.
+    """Yield a clause, to be converted into a rule, for each column that an entry of `slaProperties` names.
 
-    An entry that names no column is attached to `whole`, the element that stands for the entire contract.
+    An entry that names no known column, or that cannot be checked on a table's data, gets a clause on `whole`, the
+    element that stands for the entire contract.
     """
     for part in whole.part.parts("slaProperties"):
         name = part.text("property") or "?"

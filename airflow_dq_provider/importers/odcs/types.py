@@ -1,4 +1,4 @@
-"""The types of a contract's properties, and the formats of their dates."""
+"""Converting the column types and date formats of an ODCS contract."""
 
 import re
 
@@ -14,8 +14,8 @@ MOMENTS = ("date", "timestamp", "time")
 INTEGER_FORMATS = {f"u{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64, 128)}
 INTEGER_FORMATS |= {f"i{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64, 128)}
 
-# Types are checked only by their broad family, such as "integer". These are the names that databases and file formats
-# have for the types in each family.
+# An ODCS column's type is checked only by its broad family, so INT and BIGINT both count as "integer". For each family,
+# these are the names that databases and file formats have for its types.
 _NAMES = {
     "string": "string str text varchar varchar2 nvarchar nvarchar2 char nchar bpchar character clob nclob ntext uuid "
     "uniqueidentifier enum citext xml tinytext mediumtext longtext utf8",
@@ -36,9 +36,9 @@ _NAMES = {
 _FAMILIES = {name: family for family, names in _NAMES.items() for name in names.split()}
 # The types that pass for a JSON column. Spark may read such a column as a struct, as an array or as a string.
 _JSON = ["object", "array", "string"]
-# ODCS date formats are Java patterns. `DateFormat`, which converts them for strptime, knows only some of Java's fields,
-# so the others are first replaced with one that parses the same text, such as `M` with `MM`. `YYYY` and `DD` are common
-# mistakes for `yyyy` and `dd`, and are read as those.
+# ODCS date formats are Java patterns. `DateFormat`, which converts them for strptime, knows only some of Java's pattern
+# letters. This table replaces the others with letters that parse the same text, such as `M` with `MM`. `YYYY` and `DD`
+# are common mistakes for `yyyy` and `dd`, and are read as those.
 _SAME_WHEN_READ = {
     **{letter: letter * 2 for letter in "MdHhms"},
     **dict.fromkeys(("X", "XXX", "x", "xxx", "ZZ", "ZZZ", "ZZZZZ"), "Z"),
@@ -65,8 +65,8 @@ def type_check(_: Element, words: Words) -> Row:
     if "physicalType" in words and not physical and logical in (None, "object"):
         raise NothingToRun(f"the physicalType {words['physicalType']!r} is not known, so the type is not checked")
     types = [logical] if logical else []
-    # If the `physicalType` is of another family than the `logicalType`, as for a date in a VARCHAR, both pass. Numbers
-    # are the exception: an `integer` that is stored as a DECIMAL must still be a whole number.
+    # If the `physicalType` is of another kind than the `logicalType`, as for a date in a VARCHAR, a column of either
+    # type passes. Numbers are the exception: an `integer` that is stored as a DECIMAL must still be a whole number.
     if physical and not (logical and {logical, physical} <= {"integer", "number"}):
         types.append(physical)
     if words.get("dateMayHaveTime"):

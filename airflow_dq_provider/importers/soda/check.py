@@ -1,4 +1,4 @@
-"""One check of a SodaCL file, with the settings it gets from its section, and the unfinished rules it becomes."""
+"""The classes for importing one SodaCL check: the check as written, its file's settings, and its unfinished rules."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -51,7 +51,7 @@ class SodaFile:
     path: Path
     options: ImportOptions
     variables: dict[str, str]
-    # The `where` of each section `filter DATASET [NAME]`, by the dataset and the filter's name.
+    # The SQL condition (`where`) of each section `filter DATASET [NAME]`, by the dataset and the filter's name.
     filters: dict[tuple[str, str], Any] = field(default_factory=dict)
     # The settings from the sections `configurations for DATASET`, such as `valid values`, by dataset and column.
     configurations: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Check:
     file: SodaFile
     origin: str
     line: str  # The check's first line in the SodaCL file, such as `missing_count(email) = 0`.
-    config: Mapping[str, Any]  # The keys that are indented under that line, such as `filter` or `warn`.
+    config: Mapping[str, Any]  # The keys that are indented under the check's first line, such as `filter` or `warn`.
     table: str | None  # The dataset to check. It is None under a bare `checks:`, where each query names its own tables.
     filter_name: str | None = None  # The name of the section's filter, such as `daily` in `checks for orders [daily]`.
     # Soda's `attributes` (key-value labels) that the check's section sets for all its checks.

@@ -20,7 +20,7 @@ _REQUIRED, _FORBIDDEN, _CHANGES = "when required group missing", "when forbidden
 
 
 def grouped_check(check: Check, group: Check) -> Iterator[Draft]:
-    """Convert `check`, which is one of the checks that are nested in Soda's `group by` check `group`."""
+    """Convert `check`, which is nested in the Soda `group by` check `group`, into rules that test each group."""
     line = metrics.METRIC_LINE.fullmatch(check.with_values(check.line))
     if not line or line["arguments"]:
         raise Unsupported("under `group by`, a check compares one of the query's columns, as in `total > 0`")

@@ -43,12 +43,14 @@ _METRICS = ["row_count", "valid_count", *_COUNTS, *_STATISTICS, *_PERCENTILES]
 
 class Metric(NamedTuple):
     draft: Draft  # The rule that measures the Soda metric, before the check's thresholds are added.
-    # The kwargs with which a trend rule measures the same metric, or None if a trend rule cannot.
+    # The kwargs with which a trend rule, which compares a metric with its history, measures this Soda metric. None if
+    # no trend rule can measure it.
     for_trends: dict[str, str] | None = None
     counts_rows: bool = False  # Whether the metric is a count of bad rows or values, such as `missing_count`.
     is_percent: bool = False
-    # If the metric is a query `SELECT count(*) ... WHERE ...`, a rule that fails the counted rows. It is preferred if
-    # the threshold is only a maximum, because it can show those rows as samples.
+    # Set only if the Soda metric is a query `SELECT count(*) ... WHERE ...`: a rule that reports the counted rows as
+    # unexpected. That rule is used instead of `draft` if the threshold is only a maximum, because it can show the rows
+    # as samples.
     counted_rows: Draft | None = None
 
     def in_place_of(self, query: PlainQuery) -> "Metric":
@@ -69,7 +71,7 @@ def metric_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
 
 
 def judged(check: Check, line: re.Match[str], metric: Metric) -> Draft:
-    """Add a Soda check's thresholds to the rule that measures its metric.
+    """Return the rule that measures a Soda check's metric, with the check's thresholds and severity added.
 
     A `change` or `anomaly` check compares the metric with its history, and so becomes a trend rule instead.
     """
@@ -131,12 +133,18 @@ def _metric(check: Check, name: str, arguments: str) -> Metric:
 
 
 def _measured(check: Check, argument: str) -> Column:
-    """Soda pastes a metric's argument into SQL, so it may be an expression with no spaces, such as `total::float`."""
+    """Parse the argument of a Soda metric, such as `total` in `avg(total)`, into a column or an SQL expression.
+
+    Soda pastes the argument into SQL, so it may be an expression with no spaces, such as `total::float`.
+    """
     return columns_in(argument)[0] if is_column(argument) else Column("", operand(check.sql(argument, "its argument")))
 
 
 def _repeated_values(check: Check, columns: list[Column]) -> Draft:
-    """The rule that counts duplicates as Soda does: each repeated value once, and no row that has a null key column."""
+    """The rule for Soda's `duplicate_count` or `duplicate_percent` on these columns.
+
+    As in Soda, each repeated value counts once, and a row is skipped if any of the columns is null.
+    """
     kwargs = {"count_distinct": True, **check.rows()}
     if len(columns) == 1:
         return Draft("expect_column_values_to_be_unique", kwargs, columns[0].name)

@@ -1,4 +1,4 @@
-"""How SodaCL spells the names of datasets and columns."""
+"""Parsing the names of datasets and columns in SodaCL, which may be in quotes, backticks or square brackets."""
 
 import re
 from typing import NamedTuple

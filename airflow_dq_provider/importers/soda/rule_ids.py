@@ -1,4 +1,8 @@
-"""Ids for SodaCL's checks, which stay the same when checks are reordered or their thresholds are edited."""
+"""Choosing the rule ids for SodaCL checks.
+
+An id stays the same when checks are reordered or a threshold's number is edited, unless two checks differ in nothing
+else.
+"""
 
 import re
 import unicodedata
@@ -13,7 +17,7 @@ _SQL_THAT_SAYS_WHICH_ROWS = ("filter", "fail condition", "fail query")
 
 
 def ids_of(checks: Sequence[Check]) -> list[str]:
-    """The rule id for each Soda check, made from its dataset and its name or metric unless it has an `identity`.
+    """The rule id for each Soda check: its `identity` if it has one, or else its dataset with its name or metric.
 
     Checks that would share an id get a short hash of what differs between them. Exact copies get `#2`, `#3` and so on.
     """

@@ -1,4 +1,7 @@
-"""Turning one SodaCL check into rules: choosing its kind by its line, and giving each rule its table and labels."""
+"""Turning one SodaCL check into rules.
+
+The check's first line decides which converter is used. Each rule then gets its table, description and tags here.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -49,7 +49,10 @@ def alerts_of(check: Check, known: list[str]) -> dict[str, Mapping[str, Any]]:
 
 
 def _rules(check: Check, given: Mapping[str, Any]) -> Iterator[tuple[str, str, str | None, dict[str, Any]]]:
-    """Convert the conditions of a Soda `schema` check. Each rule is (suffix of its id, check, column, kwargs)."""
+    """Convert the conditions of a Soda `schema` check, such as `when wrong column type`, into rules.
+
+    Each rule is yielded as a tuple: the suffix of its id, its check's name, its column and its kwargs.
+    """
     required = texts(given[_REQUIRED], _REQUIRED) if _REQUIRED in given else []
     if _OPTIONAL in given and _MISMATCHING not in given:
         raise Unsupported(f"`{_OPTIONAL}` is only for `{_MISMATCHING}`; remove it")

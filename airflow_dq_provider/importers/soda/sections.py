@@ -58,8 +58,8 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
         file.note("its variables, filters and configurations apply to the checks that are imported with it")
     else:
         for other in shared:
-            # The other file is read here only for its settings. Its errors are discarded, because they are reported
-            # when that file itself is converted.
+            # Another imported file holds shared variables, filters and configurations, and is read here only to record
+            # them in `file`. Its errors are discarded, because they are reported when that file itself is converted.
             _read_sections(replace(file, path=Path(other), notes=[]), options.documents[other], Conversion())
     borrowed = {table for table, _ in file.configurations}
     checks = _read_sections(file, document, conversion)
@@ -179,11 +179,12 @@ def _read_configurations(file: SodaFile, table: str, given: Mapping[str, Any]) -
 
 
 def _datasets(section: Check, given: Any) -> list[str]:
-    """The table names for the rules of Soda's `for each dataset`, from its list `datasets`.
+    """Turn the list `datasets` of Soda's `for each dataset` into the `table_name`s of the imported rules.
 
-    The names with wildcards become a single rule set, whose name lists the patterns, such as `@sales*, !sales_old`.
+    The names with wildcards are combined into one pattern, such as `@sales*, !sales_old`. A rule with such a
+    `table_name` applies to every table that matches.
     """
-    # The included patterns are under True, and the excluded ones under False.
+    # The dataset patterns to include are under the key True, and those to exclude are under False.
     globs: dict[bool, list[str]] = {True: [], False: []}
     for text in texts(given, "datasets"):
         word, _, rest = (text := section.filled(text).strip()).partition(" ")

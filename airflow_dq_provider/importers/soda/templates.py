@@ -1,4 +1,4 @@
-"""SodaCL's `${variables}`. They are replaced as text: no Jinja runs, and the environment is never read."""
+"""Filling in SodaCL's `${variables}` by plain text replacement. No Jinja runs, and the environment is never read."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _LONGEST_TEXT = 1_000_000
 
 
 def with_values(text: str, variables: Mapping[str, str]) -> str:
-    """Fill in each Soda variable `${name}` in the text. One that has no value in `variables` is left as it is."""
+    """Fill in each Soda variable `${name}` in the text. A variable with no value in `variables` is left as it is."""
     if re.search(r"\$\{|\{%\s*[a-z-]", _VARIABLE.sub("", text)):
         raise Unsupported("it has Jinja other than ${name}, which is not run; put the result in a variable")
     if sum(len(variables.get(name, "")) for name in _VARIABLE.findall(text)) > _LONGEST_TEXT:
@@ -37,18 +37,19 @@ def with_stand_ins(sql: str) -> str:
 
 
 def with_variables(text: str) -> str:
-    """Turn the words that `with_stand_ins` put into SQL back into variables of the form `${name}`.
+    """Turn each temporary word `dq_variable_<name>_dq` in the SQL back into the variable `${name}`.
 
-    Soda's built-in variable NOW, the time of the scan, becomes the run's `${reference_date}`.
+    `with_stand_ins` put those words there so that sqlglot could parse the SQL. Soda's built-in variable NOW, the time
+    of the scan, becomes the run's `${reference_date}`.
     """
     return _STAND_IN.sub(lambda found: "${reference_date}" if found[1] == "NOW" else f"${{{found[1]}}}", text)
 
 
 def for_the_run(kwarg: Any) -> Any:
-    """Replace the temporary words in a converted kwarg with the placeholders that a run fills in.
+    """Finish a kwarg of a rule imported from Soda, by turning its temporary words into placeholders for a run.
 
-    The word for the dataset of a `for each` becomes `{batch}`. SQL that still has variables is wrapped in a
-    `$PARAMETER`, so that each run fills in its own values.
+    The words were put in so that sqlglot could parse the SQL. The word for the dataset of a `for each` becomes
+    `{batch}`. SQL that still has variables is wrapped in a `$PARAMETER`, so that each run fills in its own values.
     """
     if not isinstance(kwarg, str):
         return kwarg

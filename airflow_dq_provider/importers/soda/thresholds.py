@@ -23,7 +23,7 @@ _HUNDREDTH = Decimal("0.01")
 
 
 class Thresholds(NamedTuple):
-    """The values of its metric for which a Soda check does not fail, and those for which it does not warn."""
+    """A Soda check's thresholds, as the ranges of its metric in which it does not fail and does not warn."""
 
     fails_unless: Limit | None
     warns_unless: Limit | None
@@ -93,9 +93,10 @@ def before_rounding(limit: Limit) -> Limit:
 
 
 def _unrounded(end: object, is_strict: bool, side: int) -> tuple[Decimal | None, bool]:
-    """Move one end of a Soda threshold to the exact percentage at which rounding to two decimals crosses it.
+    """Move one end of a Soda threshold to allow for Soda's rounding of percentages to two decimals.
 
-    Returns the new end, and whether that end is itself excluded. `side` is 1 for a minimum and -1 for a maximum.
+    For example, the maximum in `<= 5` becomes 5.005, since anything below that rounds to 5.00 or less. Returns the new
+    end, and whether that end is itself excluded. `side` is 1 for a minimum and -1 for a maximum.
     """
     if not isinstance(end, Decimal):
         return None, False

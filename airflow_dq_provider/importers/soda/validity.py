@@ -101,9 +101,10 @@ class Validity:
         return tests
 
     def _listed(self, kind: str, *, negated: bool = False) -> Iterator[_Test]:
-        """The conditions for Soda's keys `<kind> values`, `<kind> format` and `<kind> regex`.
+        """Yield the conditions that Soda's keys `<kind> values`, `<kind> format` and `<kind> regex` put on the column.
 
-        `kind` is "missing", "valid" or "invalid".
+        `kind` is "missing", "valid" or "invalid". Each condition is true for a value that matches the key, or with
+        `negated` for a value that does not.
         """
         in_sql, in_name = ("NOT ", "not_") if negated else ("", "")
         if values := self.settings.get(f"{kind} values"):
