@@ -1,1 +1,1 @@
-"""Runs and their results, and what is derived from many results: gates, history and scorecards."""
+"""Runs and their results, and what is derived from many results, such as pass rates and the history of trends."""

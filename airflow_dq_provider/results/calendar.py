@@ -1,4 +1,4 @@
-"""A table's slices, laid out by day, each with the results that count against it."""
+"""The calendar on a table's web page, which shows for each day the partitions that were checked and their failures."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ WEEKS = 5
 
 @dataclass(frozen=True)
 class CheckedSlice:
-    last: ResultPoint  # One result from the latest run that checked this slice (one partition or date of the table).
+    last: ResultPoint  # One result from the latest run that checked this partition or date of the table.
     # The failures on this partition or date that no later run has replaced, worst first.
     failures: Sequence[ResultPoint]
     is_incomplete: bool  # True if some rule has not run on this partition or date, because an earlier level failed.
@@ -31,7 +31,7 @@ class Day:
 
     @property
     def failures(self) -> list[ResultPoint]:
-        """The failures of all the day's slices. The worst that is not muted comes first."""
+        """The failures on all partitions or dates that are shown on this day, worst first, with muted failures last."""
         found = (failure for each in self.slices for failure in each.failures)
         return sorted(found, key=lambda failure: (failure.muted, worst_first(failure)))
 
@@ -97,13 +97,13 @@ class Calendar:
 
     @property
     def _lag(self) -> timedelta:
-        """How many days the checked partition lies before the run's reference date: 1 if runs check yesterday's."""
+        """How many days the checked partition lies before the run's reference date, such as 1 for yesterday's data."""
         return self.newest.reference_date.astimezone(self.zone).date() - self.day_of(self.newest)
 
     def day_of(self, result: ResultPoint) -> date:
         """The calendar day on which a result is shown: the first day of its partition.
 
-        If it has no partition that can be read as a date, the day of its reference date is used.
+        If the result has no partition that can be read as a date, the day of its reference date is used.
         """
         with suppress(ValueError):
             if self.partition_format and result.partition_value and "%y" in self.partition_format.lower():

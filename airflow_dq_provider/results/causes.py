@@ -5,19 +5,22 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-FILE_COLUMN = "dq_file"  # The `column` of a cause that is a source file.
+FILE_COLUMN = "dq_file"  # If the cause of a failure is one of the table's input files, `Cause.column` has this name.
 
 
 class Cause(BaseModel):
-    """The rows that have one value in a column. For values in several columns, `column` and `value` are lists."""
+    """A set of rows that is likely to have caused a failure, such as the rows with `country = DE`.
+
+    If the rows are picked by values in several columns, `column` and `value` are lists.
+    """
 
     model_config = ConfigDict(frozen=True)
 
     column: str | list[str]
     value: Any
     element_count: int
-    # How many of the cause's rows fail the rule. If the rule is compared with earlier data, this is instead the change
-    # in the number of those rows.
+    # How many of the cause's rows fail the rule. If the data was compared with earlier data, this is instead by how
+    # much the number of the cause's rows has changed.
     unexpected_count: int
     # The next three fields are set only if the failed data was compared with earlier data. The last two of them are set
     # only if the rule measures a sum or a mean.
@@ -28,7 +31,7 @@ class Cause(BaseModel):
 
     @property
     def terms(self) -> dict[str, Any]:
-        """The value of each column."""
+        """The column values that pick out the cause's rows, such as `{"country": "DE"}`."""
         if isinstance(self.column, str):
             return {self.column: self.value}
         return dict(zip(self.column, self.value, strict=True))
@@ -40,5 +43,5 @@ class Cause(BaseModel):
 
 @dataclass(frozen=True)
 class Explanation:
-    summary: str  # What was examined, and why nothing is named if `causes` is empty.
+    summary: str  # A text for the user that says what was examined and, if `causes` is empty, why no cause is named.
     causes: tuple[Cause, ...] = ()  # The causes that were found, the likeliest first.

@@ -13,8 +13,8 @@ from airflow_dq_provider.rules.rule import table_key
 class Gate:
     """Tells which rules have failed or are unchecked, from the reports of stored runs.
 
-    A rule has passed only if its last result passed on every slice (such as a partition) that it was checked on. Trial
-    runs are ignored.
+    A rule has passed only if its last result is a pass on every partition that it was checked on. Trial runs, which use
+    substituted data or rules, are ignored.
 
     The report of a run that is being retried holds the previous attempt's results. A pass among those results is
     ignored, and a failure leaves its rule unchecked until the run has ended.
@@ -24,7 +24,8 @@ class Gate:
         self, reports: Iterable[Report], fail_on: FailOn, is_asked_for: Callable[[Result], bool] = lambda _: True
     ) -> None:
         self._is_broken = fail_on.for_the_data.is_broken_by
-        # By run id and rule id: the name to report as the result's failure, or None if the result passed.
+        # For each result, by (run id, rule id): the name under which it is reported as failed, such as the rule's id or
+        # `orders:empty`. It is None if the result blocks nothing.
         self._fault_by_result: dict[tuple[str, str], str | None] = {}
         self._running_run_ids: set[str] = set()
         results = [each for report in reports for each in self._usable_results(report) if is_asked_for(each)]
@@ -34,7 +35,8 @@ class Gate:
             for result in counting
             if is_table_fault(result) and self._is_broken(result) and result.run_id not in self._running_run_ids
         }
-        # By rule id, for each slice: the name to report as the rule's failure, or None if the rule passed.
+        # By rule id, an entry for each partition or other piece of data that the rule checked: the name under which to
+        # report the failure there, or None if nothing blocks the rule there.
         self._faults: dict[str, list[str | None]] = defaultdict(list)
         self._awaited_rule_ids: set[str] = set()
         for result in counting:
@@ -45,10 +47,10 @@ class Gate:
                 self._faults[result.rule_id].append(fault or table_fault_by_slice.get(_slice_of(result)))
 
     def failed(self, rule_ids: Iterable[str]) -> list[str]:
-        """The names of the failures that block these rules.
+        """The names of the failures that keep these rules from counting as passed.
 
-        Each is a rule's own id, followed by "(held back)" if the rule did not run, or the id of a fault of the rule's
-        table, such as `orders:empty`.
+        A name is the rule's id, with "(held back)" added if an earlier failure kept the rule from running. If a
+        built-in check of the rule's table failed instead, the name is that check's id, such as `orders:empty`.
         """
         return list(dict.fromkeys(fault for rule_id in rule_ids for fault in self._faults.get(rule_id, ()) if fault))
 
@@ -57,7 +59,7 @@ class Gate:
         return [rule_id for rule_id in rule_ids if rule_id not in self._faults or rule_id in self._awaited_rule_ids]
 
     def _usable_results(self, report: Report) -> list[Result]:
-        """The report's results that the gate can use: all of a run that has a verdict, and else only the failures.
+        """The results of the report that can be trusted: all if the run has a verdict, and otherwise only the failures.
 
         This also notes each result's failure in `_fault_by_result`, and the run in `_running_run_ids` if it is running.
         """
@@ -78,15 +80,16 @@ class Gate:
             )
             # A pass in a crashed or unfinished run does not count, as the run's outputs may not be written.
             if fault or report.status not in (RunStatus.ERROR, RunStatus.RUNNING):
-                # A held-back rule counts as an error, so that it replaces an earlier pass on the same slice.
+                # A rule that an earlier failure kept from running is given the status `error`, so that it replaces an
+                # older pass of that rule on the same data.
                 usable.append(result.model_copy(update={"status": Status.ERROR}) if held_back else result)
         return usable
 
 
 def _slice_of(result: Result) -> Slice:
-    """The result's slice, ignoring its reference date unless the result is about a stream's window.
+    """A key for the data that a result is about: its table, source variables and partition.
 
-    A gate is given the runs of a range of reference dates, and treats them as checks of the same data. The windows of a
-    stream hold different data, so they are kept apart.
+    The reference date is normally left out, because a `Gate` treats all runs in its period as checks of the same data.
+    It is kept for the time windows of a stream, as each window holds different data.
     """
     return Slice.of(result) if WINDOW_RUN_ID.fullmatch(result.run_id) else Slice.undated(result)

@@ -4,13 +4,13 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses that of `typing`.
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses `typing.TypedDict`.
 
 from airflow_dq_provider.common import exact_json
 
-MOST_GROUPS = 1000  # The most groups that a result holds.
-# Each group of a trend rule has a history of its own, which is stored in `dq_groups`. The keys of such histories start
-# with this prefix, which tells them from those in `dq_results`.
+MOST_GROUPS = 1000  # The most groups that are reported for one result of a rule with `group_by`.
+# A trend rule with `group_by` has a separate history for each group. The keys of these histories start with this
+# prefix, which tells the store to read them from `dq_groups` and not from `dq_results`.
 GROUP_SERIES = "group:"
 
 _LONGEST_VALUE = 60
@@ -20,14 +20,14 @@ GroupKey = dict[str, Any]  # The group's value in each column of `group_by`.
 
 
 class Group(TypedDict):
-    """One group's result. The fields that `Result` also has mean the same here."""
+    """The result of a `group_by` rule for one group of rows. Fields that `Result` also has mean the same here."""
 
     key: GroupKey
     status: str
     element_count: int | None
     unexpected_count: int | None
     observed_value: Any
-    row_count: int  # The group's rows that meet the rule's `row_condition`.
+    row_count: int  # The number of the group's rows that meet the rule's `row_condition`.
     unexpected_percent: float
     missing_count: int | None
     message: str | None
@@ -54,7 +54,10 @@ def equation(column: str, value: Any, longest: int) -> str:
 
 
 def as_text(value: Any) -> str | None:
-    """A key's value in a form that stays the same if the column's guessed type changes, as from 7 to "7" or 7.0."""
+    """A value of a `group_by` column as text, such that 7, "7" and 7.0 all give "7".
+
+    A group thus keeps its identity if the type that is guessed for the column changes.
+    """
     if isinstance(value, float | Decimal):
         digits = f"{Decimal(str(value)):f}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits

@@ -79,10 +79,10 @@ _SEVERITY_RANKS = {severity.value: rank for rank, severity in enumerate(Severity
 
 
 def worst_first(result: ResultPoint | Result) -> tuple[int, float, int, str]:
-    """A sort key: by severity, then by the share of unexpected rows.
+    """A sort key that puts the worst failures first: by severity, then by the percentage of unexpected rows.
 
-    A failure that has no share ranks as if it affected every row. Examples are a wrong row count, and a query that
-    gives rows.
+    A failure that has no such percentage ranks as if it affected every row. Examples are a wrong row count, and a
+    custom query that returns rows.
     """
     share = result.unexpected_percent or 100
     return _SEVERITY_RANKS.get(result.severity, 0), -share, result.rule_level, result.rule_id
@@ -135,21 +135,22 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Incident:
-    """The time from a rule's first failure until the rule passes again."""
+    """A streak of failures of one rule, which lasts from the first failure until the rule passes again."""
 
     last_failure: ResultPoint
-    duration: timedelta | None  # None while the rule is still failing.
+    duration: timedelta | None  # How long the rule took to recover. None while the rule is still failing.
     is_muted: bool = False  # Whether the rule is still failing, and is muted now.
 
 
 @dataclass
 class Score:
-    """The pass counts and incidents of one owner, table or level over a period."""
+    """The pass counts and streaks of failures (incidents) of one owner, table or level over a period."""
 
     name: str | int | None
     passed_by_day: list[int]
     judged_by_day: list[int]
-    durations: list[timedelta | None] = field(default_factory=list)  # One for each incident; None if still open.
+    # How long each streak of failures lasted, with None for a streak that has not ended.
+    durations: list[timedelta | None] = field(default_factory=list)
     still_muted: int = 0  # How many of the failures that are still unresolved belong to rules that are muted now.
 
     @property

@@ -1,4 +1,4 @@
-"""The values that earlier runs measured for trend rules, and the changes of level that a user accepted."""
+"""The values that earlier runs measured for trend rules, and the new normal values that users have accepted."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -19,7 +19,7 @@ BEFORE_ANY_RUN = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class SeriesPoint(NamedTuple):
-    """One stored result in a series, which is the history of one measured value."""
+    """One entry in a trend rule's history, such as a table's row count on one date, with the rule's verdict on it."""
 
     reference_date: datetime
     execution_date: datetime
@@ -46,7 +46,7 @@ class SeriesPoint(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A range of reference dates to read from a series, ending before `end`.
+    """A range of reference dates to read from a trend rule's history, ending before `end`.
 
     The range begins at `start` if that is given. Otherwise it holds the last `latest` dates, or all dates if `latest`
     is 0.
@@ -58,14 +58,16 @@ class Span(NamedTuple):
 
 
 class Acceptance(NamedTuple):
-    """A row of `dq_acceptances`: a user accepted that a series has a new normal level, from a given slice on."""
+    """A row of `dq_acceptances`: a user declared that a trend's value has a new normal level, from `since` on."""
 
     series_key: str
     since: datetime
     partition_value: str | None
     old_level: float
     new_level: float
-    is_proportional: bool  # True if earlier values are scaled to the new level, and False if they are shifted.
+    # How values from before the change are adjusted to the new level: multiplied by a factor if True, and shifted by a
+    # constant if False.
+    is_proportional: bool
     is_of_one_season: bool  # True if only one point of the seasonal cycle has changed, such as Mondays.
     accepted_at: datetime
 
@@ -74,7 +76,7 @@ class Acceptance(NamedTuple):
 
 
 class GroupSighting(NamedTuple):
-    """A group as one earlier run of a trend rule with `group_by` saw it."""
+    """One group, such as `country = DE`, that a trend rule with `group_by` found in earlier data."""
 
     series_key: str
     key: GroupKey
@@ -83,19 +85,19 @@ class GroupSighting(NamedTuple):
 
 
 class History(Protocol):
-    """The source from which trend rules read their earlier values. The results of trial runs are left out."""
+    """Where trend rules and monitors read what earlier runs measured. The results of trial runs are left out."""
 
     def read(self, wanted: Mapping[str, Collection[Span]]) -> Mapping[str, list[SeriesPoint]]:
-        """For each series key in `wanted`, the stored points whose reference date is in any of the key's spans."""
+        """For each history key in `wanted`, the stored values whose reference date is in any of that key's ranges."""
 
     def groups_of(self, point: SeriesPoint) -> Iterable[GroupSighting]:
-        """The groups of the result that gave this point."""
+        """The groups that a `group_by` rule found in the same run and data in which it measured `point`."""
 
     def acceptances(self) -> Mapping[str, list[Acceptance]]:
-        """For each series key, the changes of level that users accepted with `dqctl accept`, oldest first."""
+        """The new normal levels that users declared with `dqctl accept`, by the key of the history, oldest first."""
 
     def always_starting_anew(self, rule_ids: Collection[str]) -> Collection[str]:
-        """The rules among `rule_ids` that have had no verdict for days, because each run started a new series."""
+        """The trend rules in `rule_ids` that have had no verdict for days, as each run starts a new history."""
 
     def profiles(self, series_key: str, moment: datetime) -> list[ProfiledSlice]:
         """The stored profiles (summaries of earlier data) that monitors compare with at `moment`, oldest first."""
@@ -104,7 +106,7 @@ class History(Protocol):
 class WithEarlierValues:
     """A trend history that adds the values which this run has just measured in old partitions to the stored ones.
 
-    It also works with no store.
+    If the run has no store, `stored` is None and only the newly measured values are returned.
     """
 
     def __init__(self, stored: History | None, values: Iterable[EarlierValue]) -> None:
@@ -139,10 +141,10 @@ class WithEarlierValues:
 
 
 def one_for_each_slice(points: Iterable[SeriesPoint], rule_id: str) -> list[SeriesPoint]:
-    """The last point that was measured for each partition or reference date, oldest first.
+    """Reduce a trend's history to the value that was measured last for each partition or date, oldest first.
 
-    Several rules may share a series. If the rule `rule_id` measured that same last value, its point is chosen, so that
-    the point carries that rule's verdict.
+    Several rules may share one history. If the rule `rule_id` also measured that last value, its entry is chosen, so
+    that the entry carries this rule's verdict.
     """
     slices = defaultdict(list)
     for point in sorted(points, key=running_order):

@@ -1,4 +1,4 @@
-"""The record of what was sent to listeners, which prevents repeated alerts and tracks open incidents."""
+"""The record of sent alerts, which prevents repeated alerts and tracks the failures that await a recovery message."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -10,7 +10,10 @@ from airflow_dq_provider.results.run import Run
 
 
 class Notice(BaseModel):
-    """A row of `dq_notices`: a message that was sent, or an incident, which is open until all its causes are gone."""
+    """A row of `dq_notices`: a message that was sent, or an incident, which is a failure that awaits its recovery.
+
+    An incident has `is_open` set until all its causes are gone.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -18,13 +21,14 @@ class Notice(BaseModel):
     run_id: str
     listener: str
     event: str
-    subject: str  # The recipients as a digest, since their addresses may be secrets.
+    subject: str  # Identifies the recipients. It is a digest, since their addresses may be secrets.
     is_open: bool = False
-    details: list[str] | None = None  # An incident's causes, or the rules that an alert named.
+    # For an incident (an announced failure), what causes it. For a sent alert, the rules that the alert named.
+    details: list[str] | None = None
     reference_date: datetime
     sent_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    # The partitions that runs with the notice's reference date checked, as pairs of `table_key` and partition value.
-    # They are read from `dq_results`, and are not a column of `dq_notices`.
+    # The partitions that runs with the notice's reference date checked, as pairs of lower-case table name and partition
+    # value. They are read from `dq_results`, and are not a column of `dq_notices`.
     partitions: frozenset[tuple[str, str]] = Field(default=frozenset(), exclude=True)
 
 

@@ -37,7 +37,10 @@ class Overall:
 
     @property
     def verdict(self) -> str:
-        """The worst status of the runs. If all passed but a level was not checked, the verdict is `incomplete`."""
+        """One status for all the runs: `failed` if any failed, else `error`, else `running`, else `passed`.
+
+        It is `incomplete` instead of `passed` if some of the planned checks never ran.
+        """
         worst_first = RunStatus.FAILED, RunStatus.ERROR, RunStatus.RUNNING
         is_incomplete = self.missing_levels or self.is_partial or self.states[Ending.HELD_BACK]
         return next(filter(self.states.get, worst_first), "incomplete" if is_incomplete else RunStatus.PASSED)

@@ -51,17 +51,21 @@ class Result(BaseModel):
     expected_min: float | None = None
     expected_max: float | None = None
     series_key: str | None = None
-    source_variables: str = ""  # The variables of the table's source, such as `region=eu`. They are part of the slice.
+    # The variables of the table's source, such as `region=eu`. Results with different variables are about different
+    # data.
+    source_variables: str = ""
     is_trial: bool = False
-    is_warning_only: bool = False  # True if the rule failed only by the limits of its kwarg `warn`.
+    # True if the rule broke only the stricter limits in its kwarg `warn`, and kept within its main limits.
+    is_warning_only: bool = False
     # For a rule with `group_by`: its worst groups, the worst first. A trend rule that has just run has all its groups
     # here, because the store needs them for their histories.
     groups: list[Group] | None = Field(default=None, repr=False)
-    # With the setting `explain_failures`: what `dqctl explain` would name, best first. None if it was not looked for.
+    # The likely causes of the failure, best first, as `dqctl explain` would name them. They are looked for only with
+    # the setting `explain_failures`, and are otherwise None.
     causes: list[dict[str, Any]] | None = None
 
     def to_row(self) -> dict[str, Any]:
-        """The result's fields, for JSON, a spreadsheet or a lake's table."""
+        """The result's fields as a dict, for writing to JSON, a spreadsheet or a table in the data lake."""
         return {**vars(self), "groups": self.groups and self.groups[:MOST_GROUPS]}
 
 
@@ -73,7 +77,8 @@ class EarlierValue(NamedTuple):
     series_key: str
     reference_date: datetime  # The reference date of a run that would have checked the partition.
     partition_value: str
-    # The measured value. It is None only for a group that has rows but no value, as when the column is all null there.
+    # The measured value. It is None only for a `group_by` group that has rows but no value, as when the column is all
+    # null there.
     metric_value: float | None
     # If the value is for one group of a rule with `group_by`, this identifies the group, and `row_count` is its size.
     group_key: GroupKey | None = None
@@ -89,7 +94,8 @@ class TableStats(BaseModel):
     # The number of rows that failed any rule. It can be None for a table with very many rows or failed rules, where
     # counting them would take a costly extra scan.
     error_count: int | None = None
-    # The number of rows that no drop rule failed, or None if the run left out one of the table's drop rules.
+    # The number of rows that are left after the rules with `action: drop` have removed theirs. It is None if that is
+    # unknown, as when the run left out one of those rules.
     output_count: int | None = None
     error_percentage: float | None = None
     success_percentage: float | None = None

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 TABLE_FAULTS = {
     "malformed": "expect_records_to_parse",
     "empty": "expect_table_to_have_rows",
-    "no_event_time": "expect_rows_to_have_an_event_time",  # Checked only in streams.
-    "future": "expect_event_times_not_to_be_in_the_future",  # Checked only in streams.
+    "no_event_time": "expect_rows_to_have_an_event_time",  # Rows that have no event time. Only streams check this.
+    # Rows whose event time is in the future. Only streams check this.
+    "future": "expect_event_times_not_to_be_in_the_future",
 }
 UNEXPECTED_ROWS = "unexpected_rows_expectation"
 _SUCCESS = {Status.PASSED: True, Status.FAILED: False, Status.ERROR: False, Status.SKIPPED: None}

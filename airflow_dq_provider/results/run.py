@@ -10,7 +10,7 @@ from typing import Annotated, Any, NotRequired, Self
 from uuid import uuid4
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
-from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses that of `typing`.
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses `typing.TypedDict`.
 
 from airflow_dq_provider.common.errors import DQError
 from airflow_dq_provider.results.profiles import ProfiledSlice
@@ -29,9 +29,9 @@ class FailOn(StrEnum):
 
     @property
     def for_the_data(self) -> "FailOn":
-        """The policy by which gates and alerts judge the data.
+        """The `fail_on` policy to use when sensors and alerts decide whether the data is bad.
 
-        `fail_on: never` only keeps a task green, so for them it counts as `critical`.
+        `fail_on: never` only keeps the checking task green, so for sensors and alerts it counts as `critical`.
         """
         return FailOn.CRITICAL if self is FailOn.NEVER else self
 
@@ -39,7 +39,9 @@ class FailOn(StrEnum):
         if result.success is not False or self is FailOn.NEVER:
             return False
         if result.action is Action.DROP and result.status is Status.ERROR:
-            return True  # A drop rule that could not run left its bad rows in, which no mute or severity excuses.
+            # A rule with `action: drop` that could not run has left its bad rows in the data. That fails the run even
+            # if the rule is muted or not critical.
+            return True
         return not result.muted and (self is FailOn.ANY or result.severity is Severity.CRITICAL)
 
 
@@ -63,7 +65,8 @@ class TableVersion(TypedDict):
 
     format: str
     version: int | None  # Delta's version, or the id of Iceberg's snapshot. None before Iceberg's first snapshot.
-    metadata_file: NotRequired[str]  # For Iceberg, the name of the file that gave the table's columns.
+    # For an Iceberg table, the name of the metadata file from which the run took the table's columns.
+    metadata_file: NotRequired[str]
 
 
 class Run(BaseModel):
@@ -76,7 +79,7 @@ class Run(BaseModel):
     status: RunStatus = RunStatus.RUNNING
     levels: tuple[int, ...] = ()
     # The levels that tasks downstream of this run's task are to check. A task that never starts stores no run, so only
-    # this field tells a report that its level is missing.
+    # this field lets a report notice that such a level was never checked.
     later_levels: tuple[int, ...] = ()
     fail_on: FailOn = FailOn.CRITICAL
     dag_id: str | None = None
@@ -86,31 +89,36 @@ class Run(BaseModel):
     try_number: int | None = None
     task_url: str | None = None  # The address of the task's page in Airflow.
     is_backfill: bool = False
-    is_trial: bool = False  # A trial overrides the configured data or rules, so it says nothing of the real table.
+    # True if the run used other data or rules than the configured ones, as with `--table`. Its results then say nothing
+    # of the real table.
+    is_trial: bool = False
     started_at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
     reference_date: UtcTime = Field(default_factory=lambda fields: fields["started_at"])
     finished_at: UtcTime | None = None
     error: str | None = None
     ending: Ending | None = None
     listener_errors: tuple[str, ...] | None = None
-    withheld_outputs: dict[str, str] | None = None  # By table, why the run left its clean output as it was.
-    # By `table_key`, the variables that the table's source uses, with their values, such as `region=eu`.
+    # For each table whose cleaned copy (its clean output) the run did not write, the reason why.
+    withheld_outputs: dict[str, str] | None = None
+    # For each table, by lower-case name, the variables that its source uses with their values, such as `region=eu`.
     source_variables: dict[str, str] | None = None
     given_tables: dict[str, str] | None = None  # By table, the path that was given with `--table`.
-    table_versions: dict[str, TableVersion] | None = None  # By table, for each Delta or Iceberg table that was read.
+    # For each Delta or Iceberg table that the run read, the version that it read.
+    table_versions: dict[str, TableVersion] | None = None
     # If the run was asked to check a range of dates, as in a backfill, these are the first and last moments of that
     # range. Only the run of the range's last date has them.
     range_start: UtcTime | None = None
     range_end: UtcTime | None = None
-    # One Spark job may check other dates before its own, each as a separate run. In such a run, these are the id and
-    # the attempt of the job's own run, which is called the lead run.
+    # One Spark job may check other dates besides its own, each as an extra run. In an extra run, these two fields are
+    # the id and the attempt of the job's main run, which is called the lead run.
     lead_run_id: str | None = None
     lead_attempt: int | None = None
-    # This is set if the run checks an earlier partition again for late data, or checks the rows whose partition is
-    # null. It is the reference date of the run that started this one.
+    # Set only in an extra run that checks an earlier partition again for late data, or checks the rows whose partition
+    # is null. It is the reference date of the main run that started the extra run.
     rechecked_for: UtcTime | None = None
-    # For each rule id, a digest of the rule and of the data that it checked. A later run compares it to see whether the
-    # partition must be checked again. It is kept only for tables with `lookback`, and for rows whose partition is null.
+    # For each rule id, a digest of the rule and of the data that it checked. A later run compares digests to see
+    # whether the partition must be checked again. They are kept only for tables with the option `lookback`, and for
+    # rows whose partition is null.
     fingerprints: dict[str, str] | None = Field(default=None, repr=False)
     # The settings that the run used, with their secrets encrypted or redacted.
     settings: dict[str, Any] | None = Field(default=None, repr=False)
@@ -127,7 +135,7 @@ def crash_cause(error: BaseException) -> str:
 
 @dataclass(frozen=True)
 class Report:
-    """A run together with its results, table statistics and samples."""
+    """A run together with its results, its statistics of each table, and its samples of failing rows."""
 
     run: Run
     results: list[Result] = field(default_factory=list)
@@ -138,8 +146,8 @@ class Report:
     rows: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
     # The failing rows, for listeners that send whole rows, such as `kafka_errors`.
     failing_rows: Sequence[Any] = field(default=(), repr=False, compare=False)
-    # Whether an output was withheld for a reason that can be mended, such as a failed rule, so that checking the same
-    # rows again might publish them. A stream then keeps the window's rows. This field is not stored.
+    # Whether an output was not written for a reason that can be fixed, such as a failed rule, so that checking the same
+    # rows again might write them. A stream then keeps the rows of that time window. This field is not stored.
     awaits_repair: bool = field(default=False, compare=False)
     # The reports of the other runs that the same Spark job did for this one: the earlier dates of a range, rechecks of
     # late data, and the check of rows whose partition is null.
@@ -159,8 +167,8 @@ class Report:
             return cls(run.ended(RunStatus.FAILED, "The run left no results."))
         failed = any(map(run.fail_on.is_broken_by, results))
         levels = tuple(sorted({result.rule_level for result in results}))
-        # A rule that did not run, because an earlier level failed, must keep no fingerprint. A later run would take a
-        # fingerprint to mean that the rule has already checked this data.
+        # Drop the fingerprints (digests of rule and data) of rules that did not run because an earlier level failed. A
+        # later run would take a fingerprint to mean that the rule has already checked this data.
         held_back = {result.rule_id for result in results if result.is_held_back}
         fingerprints = {rule_id: each for rule_id, each in (run.fingerprints or {}).items() if rule_id not in held_back}
         run = run.model_copy(update={"levels": levels, "fingerprints": fingerprints or None})

@@ -19,7 +19,8 @@ class SchemaChange(NamedTuple):
 def schema_changes_in(failures: Iterable[Result]) -> list[SchemaChange]:
     """The distinct schema changes in the failures of a table's schema monitors, newest first.
 
-    A monitor repeats a change in every run until it takes the change as normal, so only the first report is kept.
+    A monitor reports the same change in every run until it accepts the change as normal, so only the first report is
+    kept.
     """
     changes: list[SchemaChange] = []
     reported: dict[tuple[str, str], list[object]] = {}

@@ -1,7 +1,7 @@
 """Which results count when the same data was checked more than once.
 
-A slice is the data that a result is about: a table, its source's variables, and its partition or reference date. The
-view `dq_latest_results` has the same logic in SQL, and a test checks that the two agree.
+A slice is the data that a result is about: a table, its source's variables (such as `region=eu`), and its partition or
+reference date. The view `dq_latest_results` has the same logic in SQL, and a test checks that the two agree.
 """
 
 from collections import Counter
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound="Result | ResultPoint")
 
-# The `source_variables` of a result whose source has no variables, or that was stored without them. Such a result
-# matches every source of its table.
+# The `source_variables` of a result that has no variables such as `region=eu`, or was stored without them. Such a
+# result is taken to be about the same data as a result of its table with any variables.
 ANY_SOURCE = ""
 
 _RuleAndSlice = tuple[str, str, str, str | datetime | None]
@@ -39,12 +39,18 @@ class Slice(NamedTuple):
 
     @staticmethod
     def undated(result: "Result | ResultPoint") -> "Slice":
-        """The slice without its reference date, for callers whose reference dates all stand for the same data."""
+        """A key for the data that a result is about: its table, source variables and partition, but not its date.
+
+        It is for callers that treat runs with different reference dates as checks of the same data.
+        """
         return Slice(table_key(result.table_name), result.source_variables, result.partition_value)
 
 
 def part_of(result: "Result | ResultPoint | SeriesPoint") -> str | datetime:
-    """The result's partition, or else its reference date. For a stream, that date is the window's start."""
+    """Which piece of its table a result is about: its partition value, or its reference date if it has no partition.
+
+    For a stream, that date is the start of the time window.
+    """
     return result.partition_value or result.reference_date
 
 
@@ -53,7 +59,11 @@ def running_order(result: "Result | ResultPoint | SeriesPoint") -> tuple[datetim
 
 
 def last_of_each_slice(results: Iterable[R], slice_of: Callable[[R], Slice] = Slice.of) -> list[R]:
-    """For each rule and slice, the result that ran last. A rule that was not run never replaces a real result."""
+    """The last result of each rule on each piece of data, which by default is a partition or date of a table.
+
+    `slice_of` gives the key of a result's data. The result of a rule that was skipped without running never replaces
+    that of a rule that ran.
+    """
     last: dict[_RuleAndSlice, R] = {}
     for result in sorted(results, key=lambda each: (not was_not_run(each), running_order(each))):
         _replace_earlier(last, slice_of(result), result)
@@ -61,9 +71,10 @@ def last_of_each_slice(results: Iterable[R], slice_of: Callable[[R], Slice] = Sl
 
 
 def standing(results: Iterable[R], slice_of: Callable[[R], Slice] = Slice.of) -> list[R]:
-    """The results that still count: the last for each rule and slice, without the table faults that have ended.
+    """The results that are still current: each rule's last on each partition or date, without outdated table faults.
 
-    A table fault, such as an empty table, never gets a passing result. It ends once a later run reads the slice.
+    A table fault is a failure of a built-in check, such as `orders:empty`. Those checks store no result when they pass,
+    so a fault is outdated once a later run has read the same data.
     """
     in_order = sorted(results, key=running_order)
     last_read_at: dict[Slice, datetime] = {}
@@ -79,9 +90,10 @@ def standing(results: Iterable[R], slice_of: Callable[[R], Slice] = Slice.of) ->
 
 
 def in_slice_order(results: Iterable[R]) -> list[R]:
-    """Sort results by slice, oldest first, and within a slice in the order that they ran.
+    """Sort results by the partition or date that they are about, oldest first, and then in the order that they ran.
 
-    A slice is dated by its earliest reference date, so a rerun with another time of day stays with its slice.
+    A partition is dated by the earliest reference date among its results, so a rerun with another time of day stays
+    next to the first run.
     """
     by_date = sorted(results, key=lambda each: each.reference_date)
     dates: dict[tuple[str, str | datetime], datetime] = {}
@@ -92,12 +104,13 @@ def in_slice_order(results: Iterable[R]) -> list[R]:
 
 
 def newest_of_each_source(results: Iterable[R]) -> list[R]:
-    """For each rule, table and source, the result that counts for the newest slice.
+    """Each rule's last result on its newest data, for each table and set of source variables, such as `region=eu`.
 
-    If a rule has several such results, its newest one comes after its others in the list.
+    If that gives a rule several results, the one on the newest data comes after the others in the list.
     """
     results = list(results)
-    # Most rules have one result, so the work of comparing slices is spent only on the others.
+    # Most rules have only one result here, which needs no comparing. Only the results of the other rules are sorted and
+    # compared.
     counts = Counter(result.rule_id for result in results)
     newest: dict[_RuleAndSlice, R] = {}
     for result in in_slice_order(last_of_each_slice(each for each in results if counts[each.rule_id] > 1)):
@@ -106,9 +119,10 @@ def newest_of_each_source(results: Iterable[R]) -> list[R]:
 
 
 def ends(check: "Result | ResultPoint", fault: "Result | ResultPoint") -> bool:
-    """Whether `check` shows that the table fault `fault`, such as an empty table, is over.
+    """Whether the result `check` shows that `fault`, a failed built-in check such as `orders:empty`, is over.
 
-    It does if it read the same slice in a later run, or read a slice of the same source with a later reference date.
+    It does if `check` read the same partition or date in a later run, or read other data of the same table and source
+    variables for a later reference date.
     """
     if not (is_of_source(fault, check) and has_read_the_data(check)):
         return False
@@ -118,7 +132,10 @@ def ends(check: "Result | ResultPoint", fault: "Result | ResultPoint") -> bool:
 
 
 def is_of_source(result: "Result | ResultPoint", other: "Result | ResultPoint") -> bool:
-    """Whether `result` is about the same table and source variables as `other`, in any partition."""
+    """Whether `result` is about the same table and source variables as `other`, in any partition.
+
+    A `result` that has no variables matches whatever variables `other` has.
+    """
     is_of_table = table_key(result.table_name) == table_key(other.table_name)
     return is_of_table and result.source_variables in (other.source_variables, ANY_SOURCE)
 
@@ -132,9 +149,9 @@ def is_table_fault(result: "Result | ResultPoint") -> bool:
 
 
 def _replace_earlier(chosen: dict[_RuleAndSlice, R], new_slice: Slice, result: R) -> None:
-    """Put `result` last in `chosen`.
+    """Add `result` at the end of `chosen`, and remove the result that its rule had there for the same data.
 
-    The result replaces its rule's result for the same slice, and also one that differs only by naming no source.
+    A result that differs only by having no source variables, such as `region=eu`, is removed too.
     """
     table, source, part = new_slice
     chosen.pop((result.rule_id, table, ANY_SOURCE, part), None)

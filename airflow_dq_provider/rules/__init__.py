@@ -1,1 +1,1 @@
-"""The rows of the control tables, and how a run selects and orders rules."""
+"""Rules, levels and table options as Python objects, and how a run selects and orders its rules."""

@@ -1,4 +1,4 @@
-"""A row of `dq_changes`: who edited or muted a rule, or accepted a trend's new level, and what changed."""
+"""A row of `dq_changes`: who edited or muted a rule, or accepted a new normal value for it, and what changed."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -43,7 +43,10 @@ class Change(BaseModel):
 
 
 def _with_flat_kwargs(values: dict[str, Any]) -> dict[str, Any]:
-    """Lift each kwarg up beside the columns. A kwarg that is named like a column gets the prefix `kwargs.`."""
+    """A rule's column values, with the dict `kwargs` replaced by one entry for each kwarg.
+
+    A kwarg that is named like a column gets the prefix `kwargs.`.
+    """
     kwargs = values.get("kwargs")
     if not isinstance(kwargs, dict):
         return values

@@ -1,4 +1,7 @@
-"""Which rules decide what a table's clean and quarantine outputs hold, and so which level may write the outputs."""
+"""Which rules decide what a table's outputs hold, and so which level may write the outputs.
+
+Rules with `action: drop` send their failing rows to the quarantine output. The other rows go to the clean output.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -42,7 +45,7 @@ def level_conflicts(rules: Iterable[Rule]) -> dict[str, str]:
 
 
 def left_out(every_rule: Iterable[Rule], selected: Iterable[Rule]) -> list[OmittedRule]:
-    """The enabled rules that a selection omits, on the tables that the selection checks."""
+    """The enabled rules that were not selected, although other rules of their table were."""
     chosen = {
         table: {rule.rule_id for rule in table_rules} for table, table_rules in _enabled_by_table(selected).items()
     }

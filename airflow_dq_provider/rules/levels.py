@@ -15,7 +15,7 @@ class LaterLevel(NamedTuple):
     """A level whose Airflow task is downstream of this run's task, whether or not `dq_levels` has that dependency."""
 
     level: int
-    table: str = ""  # The `table_key` of a table that the later task checks. Empty if that task checks every table.
+    table: str = ""  # The lower-case name of a table that the later task checks. Empty if that task checks every table.
 
     def __str__(self) -> str:
         return f"{self.level}:{self.table}".removesuffix(":")
@@ -46,7 +46,7 @@ def dependencies(book: RuleBook) -> dict[int, set[int]]:
 
 
 def prerequisites(book: RuleBook, level: int) -> set[int]:
-    """Every level that `level` waits for, directly or through others, whether or not the book has its rules."""
+    """Every level that `level` waits for, directly or through others, including levels with no rule in `book`."""
     declared = {row.rule_level: row.depends_on for row in book.levels}
     found: set[int] = set()
     pending = {*declared.get(level, ())}
@@ -60,7 +60,8 @@ def waves(book: RuleBook) -> list[list[int]]:
     """Groups of levels that can run together, earliest first. Raises UsageError if the levels form a cycle."""
     order, present = TopologicalSorter(dependencies(book)), {rule.rule_level for rule in book}
     try:
-        # The direct dependencies are checked first, so that the error shows a cycle as `dq_levels` has it.
+        # Look for a cycle among the direct dependencies first, so that the error names the steps as they are written in
+        # `dq_levels`.
         TopologicalSorter({row.rule_level: present.intersection(row.depends_on) for row in book.levels}).prepare()
         order.prepare()
     except CycleError as error:
@@ -76,7 +77,7 @@ def waves(book: RuleBook) -> list[list[int]]:
 
 
 def in_sequence(book: RuleBook) -> RuleBook:
-    """A copy of the book in which each level also depends on the next lower level."""
+    """A copy of the rules and levels in `book`, in which each level also depends on the next lower level."""
     numbers = sorted({rule.rule_level for rule in book})
     levels = {number: Level(rule_level=number) for number in numbers} | {row.rule_level: row for row in book.levels}
     for below, number in pairwise(numbers):

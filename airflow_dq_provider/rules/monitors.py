@@ -81,7 +81,10 @@ def with_catalog_tables(book: RuleBook, search: Callable[[TableOptions], Iterabl
 
 
 def with_checked_tables(book: RuleBook, checked: Collection[str]) -> RuleBook:
-    """Expand monitored globs without Spark, by matching them against the tables that a run has checked."""
+    """Replace each monitored glob, such as `sales.*`, with the monitors of the matching tables in `checked`.
+
+    `checked` names tables that runs have already checked, so no Spark is needed to list the catalog.
+    """
     return with_catalog_tables(book, lambda glob: sorted(set(filter(glob.matches, checked)) - {glob.table_name}))
 
 
@@ -103,7 +106,7 @@ def monitors_judge_emptiness(rules: Sequence[Rule]) -> bool:
 
 
 def table_of_monitor(rule_id: str) -> str | None:
-    """The table in an id such as `orders:monitor:volume`, or None if the id is not that of a monitor."""
+    """The table in an id such as `orders:monitor:volume`, or None if the id does not have that form."""
     table, _, what = rule_id.rpartition(_INFIX)
     return table if table and what in list(Monitor) else None
 

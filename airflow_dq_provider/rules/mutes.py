@@ -29,7 +29,7 @@ class Mute(ControlRow):
 
     @property
     def target(self) -> tuple[str | None, str]:
-        """The rule id and the table that are muted. A new mute replaces an open mute with the same target."""
+        """What is muted, as (rule id, lower-case table name). A new mute ends any mute with the same target."""
         return self.rule_id, table_key(self.table_name or "")
 
     def covers(self, rule_id: str, table_name: str) -> bool:

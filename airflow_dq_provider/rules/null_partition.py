@@ -1,6 +1,7 @@
 """The ids that rules have when they check the rows whose partition is null.
 
-With ids of their own, those results have their own history and incidents, and never hide the result of a day.
+With ids of their own, those results have their own history and alerts, and never hide a rule's result on an ordinary
+partition.
 """
 
 from airflow_dq_provider.common.exact_json import digest

@@ -1,4 +1,4 @@
-"""The part of a table that a run reads."""
+"""Which partition of a table a run reads for its reference date, and which partitions come before that one."""
 
 import re
 from contextlib import suppress
@@ -76,8 +76,8 @@ def earlier_partitions(
         return []
     step = period_of_format(options.partition_format)
     local = reference_date.astimezone(ZoneInfo(time_zone))
-    # The table's `partition_offset` is applied before stepping back by periods. The other order could skip a month,
-    # because months differ in length.
+    # The table's `partition_offset` is applied first, and only then are whole days, months and so on subtracted. The
+    # other order could skip a month, because months differ in length.
     own = shifted(local, options.partition_offset)
     dates = {own.strftime(options.partition_format): reference_date}
     # Stepping back by years can pass the year 1, which Python's dates cannot hold. The list then ends there.

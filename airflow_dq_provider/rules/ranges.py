@@ -19,10 +19,11 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 def dates_in_range(
     rules: RuleBook, start: datetime, last: datetime, end: datetime, time_zone: str
 ) -> dict[datetime, set[str]]:
-    """The reference date of each run of a range, oldest first, with the keys of the tables that the run checks.
+    """For a range of dates, each reference date that needs a run, with the lower-case names of the tables to check.
 
-    Each table is checked once for each of its partitions, or once a day if it has none. `last` is the range's last date
-    as the user gave it. `end` is the same moment, or the end of that day if the user gave no time.
+    The oldest date comes first. Each table is checked once for each of its partitions, or once a day if it has none.
+    `last` is the range's last date as the user gave it. `end` is the same moment, or the end of that day if the user
+    gave no time.
     """
     alike: dict[TableOptions, set[str]] = defaultdict(set)
     for key in {table_key(rule.table_name) for rule in rules}:
@@ -42,7 +43,7 @@ def dates_in_range(
 def partitions_in_lookback(
     options: TableOptions, reference_date: datetime, time_zone: str
 ) -> dict[Partition, datetime]:
-    """The earlier partitions that lie within a table's `lookback`, such as those of the last three days.
+    """The earlier partitions that a run may check again for late data, such as three days' with `lookback: 3d`.
 
     Each is mapped to a reference date with which a run would check it.
     """
@@ -58,7 +59,7 @@ def partitions_in_lookback(
 def _rhythm_of(options: TableOptions) -> TableOptions:
     """A table's options, reduced to those that decide on which dates of a range the table needs a run.
 
-    Tables with equal results can share one list of dates. A table with no partitions is treated as daily.
+    Tables whose reduced options are equal can share one list of dates. A table with no partitions is treated as daily.
     """
     names = {"partition_format", "partition_offset"} if options.partition_column else set()
     return TableOptions(table_name="any", partition_column="any", **options.model_dump(include=names))
@@ -79,7 +80,10 @@ def _one_date_for_each_partition(
 
 
 def _steps(start: datetime, step: relativedelta, time_zone: str) -> Iterator[datetime]:
-    """`start` and each step from it, in UTC. Steps of a day or more keep the local time of day when clocks change."""
+    """Yield `start`, `start + step`, `start + 2 * step` and so on, in UTC.
+
+    Steps of a day or more keep the local time of day when clocks change.
+    """
     origin = start.astimezone(ZoneInfo(time_zone) if step.days or step.months or step.years else UTC)
     for number in count():
         try:

@@ -18,7 +18,7 @@ _NOT_COLUMNS = ("origin", "unreadable")
 
 
 def table_key(table_name: str) -> str:
-    """What identifies a table. Names that differ only in letter case are one table, as they are in Spark's catalog."""
+    """The table's name in lower case, for comparing names. Letter case does not matter, as in Spark's catalog."""
     return table_name.lower()
 
 
@@ -148,7 +148,7 @@ class Rule(ControlRow):
         return {column: getattr(self, column) for column in RULE_COLUMNS}
 
     def __eq__(self, other: object) -> bool:
-        """Ignore `origin`, so that the same rule read from two places is equal."""
+        """Compare rules without `origin`, so that the same rule read from two places is equal."""
         return isinstance(other, Rule) and (self.to_row(), self.unreadable) == (other.to_row(), other.unreadable)
 
     def __hash__(self) -> int:
@@ -156,7 +156,10 @@ class Rule(ControlRow):
 
     @property
     def rule_set(self) -> str | None:
-        """The name of the rule's rule set, or None. A rule joins the set `ids` by having the table name `@ids`."""
+        """The name of the rule set (a group of rules to reuse on many tables) that this rule is in, or None.
+
+        A rule joins the set `ids` by having the table name `@ids`.
+        """
         return self.table_name[1:] if self.table_name.startswith("@") else None
 
     @property
@@ -182,8 +185,8 @@ class TableOptions(ControlRow):
     partition_column: Name | None = None
     partition_format: Name = "%Y-%m-%d"
     partition_offset: Name | None = None
-    # How far back a run looks for partitions that have changed since they were checked, such as `3d`. It checks those
-    # again.
+    # How far back a run looks for partitions that have changed since they were checked, such as `3d`. The run checks
+    # the changed partitions again.
     lookback: Name | None = None
     allow_empty: bool = False
     owner: Name | None = None

@@ -26,14 +26,16 @@ def expanded(
     *,
     every_table: bool = True,
 ) -> RuleBook:
-    """Copy each rule set's rules onto its tables, add the monitors, and give ownerless rules their table's owner.
+    """Turn the rules as written in `book` into the rules that run.
 
-    A set's tables are those that list it, and those that its name matches if that is a pattern such as `sales.*`.
+    Each rule set's rules are copied onto the set's tables, monitors are added, and rules with no owner get their
+    table's owner. A set's tables are those that list it, and those that its name matches if that is a pattern such as
+    `sales.*`.
 
     `variables` fill each `${name}` in a table's name. If it is None, the names stay as written.
 
-    Pass `every_table` if the book and `known_tables` together name all tables. A glob in `dq_tables` that lists rule
-    sets but matches no table is then refused.
+    `every_table` means that `book` and `known_tables` together name all tables. A glob that applies a rule set but
+    matches no table is then refused.
     """
     book = book if variables is None else _with_variables(book, variables)
     known_tables = list(known_tables)
@@ -120,7 +122,10 @@ def _set_name(written: str) -> str:
 
 
 def _table_names(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
-    """Every table that the book or `known_tables` names, once each, in the letter case of its first mention."""
+    """Every table that is named in `book`'s rules and table options or in `known_tables`, once each.
+
+    A name keeps the letter case of its first mention.
+    """
     names = [
         *(row.table_name for row in book.tables if not row.is_glob),
         *(rule.table_name for rule in book if not rule.rule_set and "table_name" not in rule.unreadable),
@@ -137,9 +142,10 @@ def _with_table_owner(rule: Rule, options: TableOptions | None) -> Rule:
 
 
 def rule_with(variables: Mapping[str, Any], rule: Rule) -> Rule:
-    """Fill the given variables into the rule's table names, and leave other variables as written.
+    """A copy of the rule with `variables` filled into its table names, such as `${env}.orders`.
 
-    The rule's id is filled in too, because the id of a rule that overrides a set's rule contains the table's name.
+    Variables that are not given stay as written. The rule's id is filled in too, because an id such as
+    `${env}.orders:not_null` contains the table's name.
     """
     if not unset_variable(rule):
         return rule

@@ -13,7 +13,10 @@ _SUFFIX_ROOM = 40  # Characters that a derived rule id leaves free for the diges
 
 
 class OmittedRule(NamedTuple):
-    """What a run needs to know of a rule that its selection leaves out. It is kept small, to be sent to the driver."""
+    """What a run needs to know of a rule that was not selected, to decide whether it may write the table's outputs.
+
+    It has few fields, because it is sent to the Spark driver.
+    """
 
     rule_id: str
     table_name: str
@@ -36,10 +39,11 @@ class RuleBook(list[Rule]):
         super().__init__(_with_ids([rule if isinstance(rule, Rule) else Rule.from_row(rule) for rule in rules]))
         self.levels = list(levels)
         self.tables = list(tables)
-        self.left_out = list(left_out)  # If the book is a selection: the unselected rules of the selected tables.
+        # If these rules were selected from a larger set: the other rules of the same tables, which were not selected.
+        self.left_out = list(left_out)
 
     def __bool__(self) -> bool:
-        """A book with monitors and no rules is not empty, because a run turns its monitors into rules."""
+        """Whether there is anything to check: a rule, or a table with `monitor: true`, which a run turns into rules."""
         return len(self) > 0 or any(row.monitor for row in self.tables)
 
     def options_of(self, table_name: str) -> TableOptions:
@@ -65,7 +69,7 @@ class RuleBook(list[Rule]):
         yield from (row for row in globs if row.matches(name))
 
     def only(self, is_kept: Callable[[Rule], bool]) -> "RuleBook":
-        """A copy of the book with only the rules for which `is_kept` is true.
+        """A copy of this `RuleBook` with only the rules for which `is_kept` is true.
 
         The removed rules are not recorded in `left_out`, so their absence does not stop a table's outputs being
         written.
@@ -85,7 +89,10 @@ def id_on_table(table_name: str, rule_id: str) -> str:
 
 
 def subject_id(rule: Rule) -> str:
-    """The default id of a rule, from its table, columns, check and row condition. Changing a bound keeps the id."""
+    """The default id of a rule, made from its table, columns, check and row condition.
+
+    Other kwargs are left out, so that changing a limit such as `max_value` keeps the id.
+    """
     parts = [rule.table_name, "+".join(rule.columns), rule.expectation_type.removeprefix("expect_")]
     name = ".".join(filter(None, parts))
     if len(name) > MAX_NAME_LENGTH - _SUFFIX_ROOM:
@@ -101,22 +108,24 @@ _TIE_BREAKERS: tuple[Callable[[Rule], object], ...] = (
 
 
 def _with_ids(rules: list[Rule]) -> list[Rule]:
-    """Give every rule a unique id.
+    """The rules, each with a unique id.
 
-    A rule with no id gets its `subject_id`. If such ids clash, each gets a digest of what differs between the rules or,
-    for rules that are alike, a number. A written id that is used twice is noted as a mistake of the later rule.
+    A rule with no id gets one from its table, columns and check (`subject_id`). If such ids clash, each gets a digest
+    of what differs between the rules or, for rules that are alike, a number. A written id that is used twice is noted
+    as a mistake of the later rule.
     """
     ids_in_sets = {rule.rule_id for rule in rules if rule.rule_set and rule.rule_id}
     ids = [
-        # A table's rule that has the id of a rule set's rule replaces that rule on this table, and so gets the id that
-        # the set's rule has there.
+        # A table's own rule can override a rule of a rule set by having the same id. It then gets the id `<table>:<rule
+        # id>`, which the set's rule would have had on this table.
         id_on_table(rule.table_name, rule.rule_id)
         if rule.rule_id in ids_in_sets and not rule.rule_set
         else rule.rule_id or subject_id(rule)
         for rule in rules
     ]
     if len(set(ids)) == len(ids) and ids == [rule.rule_id for rule in rules]:
-        return rules  # Every rule already has a unique id, as is the case in a book that is built from another book.
+        # Nothing needs renaming: every rule already has a unique id, as when the rules come from another `RuleBook`.
+        return rules
     for tie_breaker in _TIE_BREAKERS:
         uses = Counter(ids)
         ids = [

@@ -31,9 +31,10 @@ class Selection(ControlRow):
     owners: Annotated[tuple[str, ...], Listed] = ()
 
     def choose(self, written: RuleBook, sources: Iterable[str], variables: Mapping[str, object]) -> RuleBook:
-        """Expand the rule sets of all written rules, select, and refuse mistakes in the levels' dependencies.
+        """The rules that a run checks: those of `written` that match the filters.
 
-        `sources` are the table names in the settings, onto which a rule set may be copied.
+        Rule sets are first copied onto their tables, which may include `sources`, the table names in the settings.
+        Raises if the levels' dependencies have a mistake, such as a cycle.
         """
         of_monitors = filter(None, map(table_of_monitor, self.rule_ids))
         book = expanded(written, [*sources, *self.tables, *of_monitors], variables, every_table=not self.tables)
@@ -42,9 +43,10 @@ class Selection(ControlRow):
         return chosen
 
     def apply(self, book: RuleBook) -> RuleBook:
-        """Select among the enabled rules of a book whose rule sets are already expanded.
+        """The enabled rules of `book` that match the filters.
 
-        Raises NothingSelectedError if no rule is left, or if any value of a filter matches no enabled rule.
+        Rule sets must already have been copied onto their tables. Raises NothingSelectedError if no rule is left, or if
+        any value of a filter matches no enabled rule.
         """
         enabled = [rule for rule in book if rule.enabled]
         if not enabled:
@@ -60,7 +62,8 @@ class Selection(ControlRow):
                 for value in values
                 if value not in known
             ]
-            # A rule with an unreadable level or table might be meant for this run, so every run reports it.
+            # A rule whose value for this filter, such as its level, could not be parsed might be meant for this run. So
+            # the rule passes the filter, and the run reports its mistake.
             wanted = set(values)
             chosen = [rule for rule in chosen if column in rule.unreadable or not wanted.isdisjoint(values_of(rule))]
         if unknown:
@@ -72,9 +75,9 @@ class Selection(ControlRow):
             rule.with_mistakes({"stage": conflicts[rule.rule_id]}) if rule.rule_id in conflicts else rule
             for rule in chosen
         ]
-        # A run that leaves out some of a table's rules may have to withhold the table's outputs. Monitors that are not
-        # critical do not count for that, or turning them on would stop runs that select by tag or owner from writing
-        # outputs.
+        # The unselected rules of the selected tables are recorded, because leaving them out may stop the run from
+        # writing those tables' outputs. Monitors that are not critical are not recorded, or turning them on would stop
+        # runs that select by tag or owner from writing outputs.
         deciding = (rule for rule in enabled if not is_monitor(rule) or rule.severity is Severity.CRITICAL)
         return RuleBook(chosen, book.levels, book.tables, left_out(deciding, chosen))
 

@@ -1,11 +1,11 @@
-"""Trying a rule that is not saved, as the button "Try it" of the pages does."""
+"""Running a rule that is not saved yet, for the button "Try it" in the web form for rules."""
 
 from airflow_dq_provider.rules.drop_rules import may_drop
 from airflow_dq_provider.rules.rule import Rule, Stage, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.rules.selection import Selection
 
-# The key of a DAG run's conf under which the pages send the rule, as JSON text.
+# The key in a DAG run's conf under which the web form sends the rule to try, as JSON text.
 CONF_KEY = "trial_rule"
 # The rule to try is given this tag and selected by it. Its id would not do, because rule sets and variables can change
 # the id before the run.
@@ -14,9 +14,10 @@ TRIED_RULES = Selection(tags=(_TAG,))
 
 
 def with_unsaved_rule(stored: RuleBook, unsaved: Rule) -> RuleBook:
-    """The stored rules with `unsaved` added, or replacing the rule with its id, and tagged for `TRIED_RULES`.
+    """The stored rules plus `unsaved`, which replaces any rule with its id, and is tagged so `TRIED_RULES` selects it.
 
-    A rule with `stage: output` checks the rows that are left after the table's drop rules, so those are tagged too.
+    If `unsaved` has `stage: output`, it checks the rows that are left after the table's rules with `action: drop`, so
+    those rules are tagged too.
     """
 
     def is_needed(rule: Rule) -> bool:

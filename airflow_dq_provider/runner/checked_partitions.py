@@ -17,7 +17,7 @@ from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.settings.source_labels import source_label
 from airflow_dq_provider.store.partition_checks import runs_by_partition
 
-Place = tuple[str, Partition]  # A table's key and one of its partitions.
+Place = tuple[str, Partition]  # A table's name in lower case, and one of that table's partitions.
 
 
 def checks_of(request: Request, places: Collection[Place]) -> dict[Place, list[Run]]:
@@ -53,7 +53,8 @@ class CheckedPartition:
     def is_due(self, fingerprints: Fingerprints) -> bool:
         """Whether the partition must be checked: it has unchecked rows, or its data or rules have changed.
 
-        It is also due if checking it has already failed a run of today's date, so that a retry fails too.
+        It must also be checked if its failure has already failed an earlier try of the current run, so that a retry
+        fails too.
         """
         if not any(map(_has_verdict, self.checks)):
             return fingerprints.may_have_rows(self.table, self.reference_date)
@@ -64,7 +65,7 @@ class CheckedPartition:
         """Whether to check this unchanged partition anyway, when the run `run_id` rechecks other tables for its date.
 
         That is needed if the run will replace this partition's stored results, as in a retry. It is also needed if the
-        partition passed, but its outputs were withheld because another table failed, which may now be repaired.
+        partition passed, but its outputs were not written because another table failed, which may now be repaired.
         """
         if any(run.run_id == run_id for run in self.checks):
             return True
@@ -82,14 +83,14 @@ class CheckedPartition:
         return [each for each in found if each.partition_value == value]
 
     def _has_checked(self, rule: Rule, fingerprints: Fingerprints) -> bool:
-        """Whether the rule's last run on this partition reached a verdict, and nothing has changed since."""
+        """Whether the rule's last run on this partition has a verdict, and the rule and data are unchanged since."""
         for run in self.checks:
             if stored := (run.fingerprints or {}).get(rule.rule_id):
                 return _has_verdict(run) and fingerprints.is_unchanged(rule, self.reference_date, stored)
         return False
 
     def _has_rule_to_run(self, outdated: list[Rule]) -> bool:
-        """Whether any of these rules would run, and not be held back by a level that still fails on the partition."""
+        """Whether any of these rules would really run, and not be skipped because a level it waits for fails here."""
         ids = {rule.rule_id for rule in outdated}
         failed_levels = {each.rule_level for each in self._failures if each.rule_id not in ids} if ids else set()
         levels = {rule.rule_level for rule in outdated}

@@ -1,4 +1,4 @@
-"""How a Spark driver picks up a run that an Airflow task has opened: from a spec file, or from the store."""
+"""How a Spark driver takes over a run that an Airflow task has started: from a JSON spec file, or from the store."""
 
 import os
 from dataclasses import replace
@@ -28,14 +28,15 @@ def request_in_spec(path: Path) -> Request:
 
 
 def join_attempt(request: Request, attempt: int, launcher: Launcher) -> Report:
-    """Run the checks of an attempt that an Airflow task has opened, reading the run and its rules from the store.
+    """Run the checks of a run that an Airflow task has started, reading the run and its rules from the store.
 
-    This serves launchers, such as CDE, that cannot ship a spec file.
+    This is for ways of launching Spark, such as Cloudera's CDE, that cannot send the driver a file that describes the
+    run.
     """
     run_id, store_settings = request.run.run_id, request.settings.store or StoreSettings()
     store_settings.require_server()
     store = Store.from_settings(store_settings.model_copy(update={"auto_migrate": False}))
-    # Renew the heartbeat first, as the job may have waited long for its cluster.
+    # Renew the run's heartbeat first. The job may have waited long for its cluster, and a silent run is taken for dead.
     store.beat(Run(run_id=run_id, attempt=attempt))
     report = store.read_report(run_id)
     if not report or (report.run.attempt, report.status) != (attempt, RunStatus.RUNNING):

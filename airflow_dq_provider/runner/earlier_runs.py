@@ -1,8 +1,8 @@
 """Running a Spark job's extra runs: a range's earlier dates, rechecks of late data, and null partitions.
 
-A task or command opens only one run, called the lead run, which has the latest date. Its Spark driver opens the extra
-runs itself, and can do so only while the lead run's attempt is still current. So a retry stops all of an old driver's
-work, and no launcher needs to know about ranges.
+A task or command starts only one run, called the lead run, which has the latest date. Its Spark driver starts the extra
+runs itself, and can do so only until the lead run ends or is retried. So a retry stops all of an old driver's work, and
+the code that launches Spark need not know about ranges of dates.
 """
 
 import logging
@@ -82,6 +82,7 @@ class _Driver:
         """After one date of a range, check the rows whose partition is null in sources that use `${reference_date}`.
 
         Such a source reads different data for each date, so one check at the end would miss the other dates' null rows.
+        Returns no reports, because the extra run's report is added to `self.reports`.
         """
         if not report.run.rechecked_for:
             self._check_null_rows({key for key in _read_in(report) if not has_other_partitions(tables, key)}, tables)
@@ -115,7 +116,7 @@ class _Driver:
 
 
 def _read_in(report: Report) -> set[str]:
-    """The keys of the tables of which the run has read a partition."""
+    """The lower-case names of the partitioned tables that the run has read."""
     return {table_key(stats.table_name) for stats in report.stats if stats.partition_value}
 
 
@@ -136,8 +137,8 @@ class _SameSession:
 def _report_of(request: Request, spark: SparkSession) -> Report:
     """Run the checks of one extra date, and return the report.
 
-    If that run crashes, the report says so and the other dates go on. Only a failure of the store or of Spark is
-    raised.
+    If that run crashes with a DQError, the report says so and the other dates go on. The error is raised only if the
+    store has failed or Spark no longer answers.
     """
     try:
         report = runner.run(request, _SameSession(spark))

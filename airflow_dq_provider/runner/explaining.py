@@ -1,4 +1,7 @@
-"""Choosing what to explain, and the earlier result to compare with. The engine then does the explaining."""
+"""Choosing which failures to find causes for, and which earlier good result to compare each failure with.
+
+The search for causes itself is in `engine.explaining`.
+"""
 
 import logging
 from collections.abc import Callable
@@ -31,9 +34,9 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def with_causes(report: Report, request: Request, rules: RuleBook, evaluated: "Evaluated") -> Report:
-    """The report with causes for its worst failures that are not muted.
+    """A copy of the report in which the worst failures that are not muted have their likely `causes` filled in.
 
-    The verdict is already given and the outputs are written, so a search that fails is only logged.
+    The verdict is already given and the outputs are written, so an error in the search for causes is only logged.
     """
     failures = [each for each in report.results if each.status is Status.FAILED and not each.muted]
     wanted = sorted((each for each in failures if not why_not_explained(each)), key=worst_first)
@@ -45,7 +48,8 @@ def with_causes(report: Report, request: Request, rules: RuleBook, evaluated: "E
             work = partial(_with_its_causes, result, report, request, rules, evaluated)
             explained[result.rule_id] = evaluated.watchdog.watch(work, doing)
         except Exception as error:
-            # Only these errors' messages are sure to quote no cell.
+            # Log the message only of a DQError or ImportError. Other errors' messages may quote the table's data, so
+            # only their type is logged.
             reason = error if isinstance(error, DQError | ImportError) else type(error).__name__
             _log.warning("No cause was looked for in the failure of %s: %s", result.rule_id, reason)
     return replace(report, results=[explained.get(each.rule_id, each) for each in report.results])
@@ -67,7 +71,7 @@ def _with_its_causes(
 def explanation_of(
     result: Result, report: Report, store: Store | None, reopened: Callable[[Report], "StoredRun"]
 ) -> Explanation:
-    """Explain a result of `report`, comparing its data with the rule's last good data if the store knows of any.
+    """Find the likely causes of a result of `report`, comparing with the rule's last good data where that helps.
 
     `reopened` opens the tables of a run again, as that run read them.
     """
@@ -82,7 +86,7 @@ def explanation_of(
 
 
 def why_not_explained(result: Result) -> str:
-    """Why no cause can be looked for, or "" if one can."""
+    """A text for the user that says why no cause can be looked for in this result, or "" if a search is possible."""
     if result.status in (Status.ERROR, Status.SKIPPED):
         return f"it was not judged ({result.message})"
     if result.status is Status.PASSED and not result.unexpected_count:
@@ -100,9 +104,10 @@ def why_not_explained(result: Result) -> str:
 
 
 def last_good_result(store: Store, result: Result, time_zone: str) -> Result | None:
-    """The latest result of the same rule that passed on earlier data.
+    """The rule's latest result on earlier data that did not fail, to compare a failure with, or None.
 
-    A seasonal trend prefers one from the same point of its season, so that a Monday is compared with a Monday.
+    A rule that counts failing rows always gets None, as those rows are examined directly. A seasonal trend prefers a
+    result from the same point of its season, so that a Monday is compared with a Monday.
     """
     if counts_rows(result):
         return None

@@ -1,4 +1,4 @@
-"""Fingerprints, by which a run tells whether a rule has already checked a partition as it is now."""
+"""Fingerprints: digests of a rule and a partition's data, which show whether the partition must be checked again."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -50,9 +50,9 @@ class Fingerprints:
         self._row_digests: dict[tuple[str, Partition], RowDigest | None] = {}
 
     def of(self, rules: Iterable[Rule], date: datetime) -> dict[str, str] | None:
-        """The fingerprint of each rule and its data, by rule id, to be stored with the run that checks them.
+        """For each rule id, a digest of the rule and its data, to be stored so that later runs can notice changes.
 
-        None is returned if no later run would compare them, as when no table has `lookback`.
+        Returns None if no later run would compare the digests, as when no table has the option `lookback`.
         """
         watched = [rule for rule in rules if self._is_watched(rule)]
         if not (watched and self._request.results_store):
@@ -68,7 +68,7 @@ class Fingerprints:
         return {rule.rule_id: fingerprint(rule) for rule in watched}
 
     def is_unchanged(self, rule: Rule, date: datetime, stored: str) -> bool:
-        """Whether the rule and its partitions are as they were when the fingerprint `stored` was taken."""
+        """Whether the rule and the partitions it reads are unchanged since `stored`, a digest of both, was computed."""
         by_files, _, by_rows = stored.partition(":")
         if by_files and by_files == self._digest(rule, date, self._files_of):
             return True
@@ -89,7 +89,7 @@ class Fingerprints:
     def for_each(self, look: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
         """Call `look` on the items in parallel, with the run's Spark settings and within its timeout.
 
-        Callers wrap their use of this class's other methods in it, because those may run Spark queries.
+        Callers use this to wrap their calls of this class's other methods, because those may run Spark queries.
         """
         spark, settings = self._spark, self._request.settings
         with run_settings(spark, settings):
@@ -101,7 +101,7 @@ class Fingerprints:
         return self._request.is_of_null_partition or (has_lookback and rule.scope is Scope.PARTITION)
 
     def _tables_read_by(self, rule: Rule) -> list[str]:
-        """The keys of the rule's table, and of a partitioned table that the rule compares it with."""
+        """The lower-case names of the rule's own table and, if it is partitioned, of the rule's `other_table`."""
         other = rule.kwargs.get("other_table") or rule.kwargs.get("other_table_name")
         is_compared = isinstance(other, str) and other and self._book.options_of(other).partition_column
         return [table_key(rule.table_name), *([table_key(str(other))] if is_compared else [])]
@@ -145,7 +145,8 @@ class Fingerprints:
                     wanted |= {each for each in self._recent_partitions(key) if (key, each) not in self._row_digests}
                 found = row_digests(tables, key, list(wanted))
             except Exception as error:
-                # With no digest, the partitions count as changed. Checking them again will report the error in full.
+                # Without a digest of their rows, the partitions count as changed and are checked again. That check will
+                # report the error in full, so it is only noted here.
                 _log.info(
                     "%s: its rows cannot be compared with those of the last check (%s)", key, type(error).__name__
                 )

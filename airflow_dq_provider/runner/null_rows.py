@@ -1,4 +1,7 @@
-"""Deciding whether a run checks the rows whose partition is null, which the run of no date would otherwise read."""
+"""Deciding whether to check the rows whose partition column is null.
+
+Such rows belong to no date's partition, so without an extra run no rule would ever see them.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -23,7 +26,7 @@ from airflow_dq_provider.runner.request import Request
 def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -> Request | None:
     """The request for an extra run, `run_id`, that checks the rows whose partition column is null.
 
-    The result is None if no table has such rows to check. `tables` are those of the ordinary run, and are reused so
+    Returns None if no table has such rows that need checking. `tables` are those of the ordinary run, and are reused so
     that they need not be opened again.
     """
     book = _rules_for_null_rows(in_sequence(rules) if request.sequential else rules)

@@ -1,6 +1,7 @@
-"""Deciding, after the verdict, whether a run writes each table's clean output and quarantine.
+"""Deciding, after the verdict, whether a run writes each table's two outputs, and writing them.
 
-A stream's rows that fit in no window do not come through here. `streams/window_run.py` quarantines those itself.
+The clean output holds the rows that are kept, and the quarantine the rows that rules dropped. A stream's rows that fit
+in no time window do not come through here: `streams/window_run.py` quarantines those itself.
 """
 
 import logging
@@ -34,9 +35,9 @@ from airflow_dq_provider.settings.sources import Source
 
 
 class WithholdReason(StrEnum):
-    """Why a run leaves a table's clean output as it was."""
+    """Why a run does not write a table's clean output, which is the copy of the table without the dropped rows."""
 
-    TRIAL = "trial"  # The run is a trial or a dry run.
+    TRIAL = "trial"  # The run is a dry run, or a trial with substituted data or rules.
     PARTIAL = "partial"  # The selection leaves out rules that must run before the output is written.
     UNCHECKED = "unchecked"  # A rule did not run, or the rows to drop could not be determined.
     NO_DELIVERY = "no_delivery"  # The source's data is missing, or is empty without `allow_empty`.
@@ -45,11 +46,11 @@ class WithholdReason(StrEnum):
     ALL_DROPPED = "all_dropped"  # Every row was dropped, and `allow_empty` is not set.
 
 
-# If the clean output is withheld for one of these reasons, every row was still judged. So the dropped rows are written
-# to the quarantine all the same.
+# If the clean output is not written for one of these reasons, every row was still judged. So the dropped rows are
+# written to the quarantine output all the same.
 _SPARING_THE_QUARANTINE = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
-# If the outputs are withheld for one of these reasons, repairing a rule or the data and checking again cannot publish
-# the same rows. A stream therefore does not keep them.
+# If outputs are not written for one of these reasons, fixing a rule or the data and checking the same rows again would
+# not write them either. A stream therefore does not keep those rows for another try.
 _BEYOND_REPAIR = (WithholdReason.TRIAL, WithholdReason.PARTIAL, WithholdReason.NO_DELIVERY)
 
 _log = logging.getLogger("airflow_dq_provider.progress")
@@ -65,7 +66,7 @@ class _Withholding:
 
 @dataclass
 class _Table:
-    """A table that has outputs, and all that bears on whether they are written."""
+    """A table that has a clean or quarantine output, with everything that decides whether the run writes them."""
 
     name: str  # The table's key under `sources` in the settings.
     source: Source
@@ -82,12 +83,13 @@ class _Table:
 
 
 class Publisher:
-    """Decides which outputs one run may write, and writes them."""
+    """Decides which tables' clean and quarantine outputs one run may write, and writes them."""
 
     def __init__(self, request: Request, rules: RuleBook) -> None:
         self._request = request
         self._rules = rules
-        self._tables: dict[str, _Table] = {}  # The tables that have outputs, by `table_key`.
+        # The run's tables that have a clean or quarantine output, by lower-case name.
+        self._tables: dict[str, _Table] = {}
         rules_of: dict[str, list[Rule]] = defaultdict(list)
         # A run that checks the rows whose partition is null writes no outputs. An output has a folder for each date,
         # and those rows have no date.
@@ -103,7 +105,7 @@ class Publisher:
 
     @property
     def candidates(self) -> set[str]:
-        """The keys of the tables whose outputs will be written if the checks allow it."""
+        """The lower-case names of the tables whose outputs will be written if the checks allow it."""
         return {key for key, table in self._tables.items() if not self._known_before_checking(table)}
 
     @cached_property
@@ -111,9 +113,9 @@ class Publisher:
         return self._request.store.open_mutes() if self._request.store else ()
 
     def publish(self, report: Report, evaluated: Evaluated) -> Report:
-        """Write the outputs that may be written.
+        """Write each table's clean and quarantine outputs, where the results allow it.
 
-        `report` must already have its verdict. The returned report also says which outputs were withheld, and why.
+        `report` must already have its verdict. The returned report also says which outputs were not written, and why.
         """
         if not self._tables:
             return report
@@ -156,7 +158,7 @@ class Publisher:
             table.stats, table.pinned = stats.get(key), pinned.get(key)
 
     def _decide(self, table: _Table, breaking: list[str]) -> _Withholding | None:
-        """The first reason to withhold the table's outputs, or None if the run may write both of them."""
+        """The first reason not to write the table's clean or quarantine output, or None if the run may write both."""
         return (
             self._known_before_checking(table)
             or _unchecked(table)
@@ -167,7 +169,11 @@ class Publisher:
         )
 
     def _known_before_checking(self, table: _Table) -> _Withholding | None:
-        """Withhold the outputs of a dry run, of a trial, and of a run that leaves out rules that they depend on."""
+        """A reason not to write the table's outputs that is known before any rule has run, or None.
+
+        That is a dry run, a trial (a run with substituted data or rules), or a selection that leaves out rules on which
+        the outputs depend.
+        """
         if self._request.mode is Mode.DRY:
             return _Withholding(WithholdReason.TRIAL, "this is a dry run")
         if self._request.run.is_trial:
@@ -191,10 +197,11 @@ class Publisher:
         return None
 
     def _earlier_failure(self, table: _Table) -> _Withholding | None:
-        """Withhold the outputs if a critical rule that this run leaves out has failed on the same data.
+        """A reason not to write the outputs if a critical rule that this run leaves out has failed on the same data.
 
-        Only the rule's latest result counts, and a muted rule does not count. Nor do the rules of levels that wait for
-        `table.level`, the level that writes the outputs, since those can pass again only after it has run.
+        Otherwise None. Only the rule's latest result counts, and a muted rule does not count. Nor do the rules of
+        levels that wait for `table.level`, the level that writes the outputs, since those can pass again only after
+        that level has run.
         """
         request, store, level = self._request, self._request.store, table.level
         waiting = {each for each in {rule.rule_level for rule in table.omitted} if self._waits_for_writing(each, table)}
@@ -235,7 +242,7 @@ class Publisher:
         return _Withholding(WithholdReason.ALL_DROPPED, "every row was dropped, and allow_empty is not set")
 
     def _write(self, report: Report, evaluated: Evaluated, withheld: dict[str, _Withholding]) -> None:
-        """Stage the outputs, and then commit them.
+        """Write the outputs in two steps: stage all of them first, and then commit them one by one.
 
         If another run has meanwhile stored a critical failure on a table's data, that table's outputs are not
         committed, and the table is added to `withheld`.
@@ -265,8 +272,8 @@ class Publisher:
                 try:
                     store.add_publications(publications)
                 except StoreError as error:
-                    # The store could not record what was published. The run still goes on, so that its results are
-                    # stored, or are saved to a file if the store stays down.
+                    # The store could not record which outputs were written. The run still goes on, so that its results
+                    # are stored, or are saved to a file if the store stays down.
                     _log.warning("The table's page will not list this run's outputs. %s", error)
 
     def _require_open(self) -> None:
@@ -276,9 +283,10 @@ class Publisher:
 
 
 def _publication(run: Run, table: _Table, withholding: _Withholding | None) -> Publication | None:
-    """The record of which outputs the run wrote or withheld for a table, for the table's page.
+    """The row of `dq_publications` that says which of a table's outputs the run wrote, or why it did not.
 
-    It is None if the run was never meant to write them, as in a trial.
+    Returns None if there is nothing to list on the table's web page: nothing was written, and the reason is not one
+    that a repair would remove. Examples are a trial, and a source that has no data.
     """
     why = withholding.why if withholding and withholding.reason not in _BEYOND_REPAIR else None
     if not (table.committed or why):
@@ -298,7 +306,10 @@ def _publication(run: Run, table: _Table, withholding: _Withholding | None) -> P
 
 
 def _unchecked(table: _Table) -> _Withholding | None:
-    """Withhold the outputs if the table was not fully checked, so that bad rows may have gone unnoticed."""
+    """A reason not to write the outputs if the table was not fully checked, as bad rows may have gone unnoticed.
+
+    Returns None if the table was fully checked.
+    """
     results, level = {result.rule_id: result for result in table.results}, table.level
     if skipped := [
         rule.rule_id for rule in table.rules if rule.rule_level == level and was_not_run(results[rule.rule_id])
@@ -317,10 +328,11 @@ def _unchecked(table: _Table) -> _Withholding | None:
 
 
 def _failure(table: _Table, breaking: list[str]) -> _Withholding | None:
-    """Withhold the clean output if the run failed, or if one of the table's critical rules failed and is no drop rule.
+    """A reason not to write the clean output because rules failed, or None.
 
-    `breaking` has the ids of the rules, of any table, that failed the run. The second case arises with `fail_on:
-    never`, where the run passes although the bad rows are still in the table.
+    `breaking` has the ids of the rules, of any table, that failed the run. Even if it is empty, as with `fail_on:
+    never`, a failed critical rule of this table is a reason, because its bad rows are still in the data. A rule with
+    `action: drop` is not, as it has removed them.
     """
     failed = breaking or [
         each.rule_id for each in table.results if FailOn.CRITICAL.is_broken_by(each) and each.action is not Action.DROP
@@ -333,7 +345,7 @@ def _spares_quarantine(withholding: _Withholding) -> bool:
 
 
 def _writes(report: Report, table: _Table, withholding: _Withholding | None) -> list[outputs.Write]:
-    """The writes of one table.
+    """The writes to make for one table: its quarantine and its clean output, as far as `withholding` allows.
 
     The quarantine comes first, so that a crash between the two writes cannot leave a dropped row in neither output.
     """

@@ -1,4 +1,4 @@
-"""Deciding which recent partitions a run checks again, for the tables that have `lookback`."""
+"""Deciding which recent partitions a run checks again for late data, in tables that have the option `lookback`."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""The request that operators, `dqctl` and `validate` give the runner, and its form for a remote driver."""
+"""`Request`, which describes a run to perform, and `JobSpec`, its JSON form for a Spark driver in another process.
+
+The Airflow operators, `dqctl` and `validate` all build a `Request`.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,7 +37,7 @@ STORE_URL_SECRET = "DQ_STORE_URL"
 
 
 class JobSpec(BaseModel):
-    """An open run, with its rules and settings.
+    """What a Spark driver in another process is sent: a run that has been started, with its rules and settings.
 
     The spec only names secrets. The driver finds their values in its environment or in a private file.
     """
@@ -42,14 +45,16 @@ class JobSpec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     run: Run
-    # None if the driver must choose the rules, as when they are in a table in the lake.
+    # The rules to check. None if the driver must choose them itself, as when they are in a table that only Spark can
+    # read.
     rules: list[Rule] | None = None
     levels: list[Level] = []
     tables: list[TableOptions] = []
     left_out: list[OmittedRule] = []
     selection: Selection = Selection()
     sequential: bool = False
-    held_back: list[str] = []  # The keys of the tables that failed in an earlier task, whose rules are skipped.
+    # The lower-case names of the tables that failed in an earlier task. Their rules are skipped.
+    held_back: list[str] = []
     later_levels: list[LaterLevel] = []
     settings: SettingsDocument
     variables: dict[str, str] = {}
@@ -63,10 +68,10 @@ class JobSpec(BaseModel):
 
 
 class Mode(Enum):
-    """What a run leaves behind."""
+    """Which side effects a run has: writing outputs, sending alerts, and storing results."""
 
-    RECORDED = auto()  # The run writes its outputs, tells its listeners, and keeps its results and samples.
-    UNRECORDED = auto()  # The run writes its outputs and tells its listeners, but keeps no result, as in `validate`.
+    RECORDED = auto()  # The run writes its outputs, sends its alerts, and stores its results and samples.
+    UNRECORDED = auto()  # The run writes its outputs and sends its alerts, but stores no result, as in `validate`.
     DRY = auto()  # The run writes and sends nothing. It may still read the store.
 
 
@@ -76,7 +81,8 @@ class Request:
     settings: Settings
     store: "Store | None" = None
     selection: Selection = field(default_factory=Selection)
-    # Rules given by the caller, as from a file. With None, the rules come from the store or the lake.
+    # Rules given by the caller, as from a file. With None, the rules come from the store, or from the Spark table in
+    # the setting `lake.rules_table`.
     written: RuleBook | None = None
     chosen: RuleBook | None = None  # The rules to check, once they have been selected.
     variables: Mapping[str, Any] = field(default_factory=dict)
@@ -85,12 +91,13 @@ class Request:
     sequential: bool = False  # Whether each level also depends on the level below it.
     # What went wrong in the tasks that this run waited for, such as "level 1 failed".
     earlier_problems: Sequence[str] = ()
-    # The keys of the tables that `earlier_problems` hold back. If there are problems and no keys, every table is held
-    # back.
+    # The lower-case names of the tables whose rules are skipped because of `earlier_problems`. If there are problems
+    # and this is empty, the rules of every table are skipped.
     held_back: Collection[str] = ()
     later_levels: Collection[LaterLevel] = ()
     mode: Mode = Mode.RECORDED
-    # Called before the verdict to add results that no rule gives. A stream uses it for rows that fit in no window.
+    # A callback that may add results to the report before the verdict is given. A stream uses it to report rows that
+    # fit in no time window.
     amend: Callable[[Report], Report] = lambda report: report
     # A callback for after the outputs are written, which gets the run's report and open tables. It may check the rows
     # whose partition is null, and returns the reports of all extra runs that belong to this one.
@@ -114,7 +121,7 @@ class Request:
         )
 
     def to_spec(self, settings: SettingsDocument) -> JobSpec:
-        """The request as a spec for a driver in another process. `settings` must name its secrets, not hold them."""
+        """The request as a `JobSpec` for a driver in another process. `settings` must name secrets, not hold them."""
         book = self.chosen or RuleBook()
         return JobSpec(
             run=self.run,
@@ -132,7 +139,7 @@ class Request:
 
     @property
     def results_store(self) -> "Store | None":
-        """The store, if this run is recorded in it."""
+        """The store in which this run's results are saved, or None if the run does not save them."""
         return self.store if self.mode is Mode.RECORDED else None
 
     @property
@@ -152,7 +159,7 @@ class Request:
     def id_of_earlier_run(self, reference_date: datetime, suffix: str = "") -> str:
         """The id of the extra run in which this run checks an earlier date, such as `<run id>/2024-01-31`.
 
-        It is the same in every attempt, so a retry replaces that run's results.
+        The id is the same in every attempt, so a retry replaces the extra run's results.
         """
         local = reference_date.astimezone(ZoneInfo(self.settings.time_zone))
         lead, ending = self.run.run_id, f"/{(local.date() if local.time() == time() else local).isoformat()}{suffix}"
@@ -161,7 +168,7 @@ class Request:
         return lead[: MAX_NAME_LENGTH - len(ending)] + ending
 
     def choose_rules(self, spark: "SparkSession | None" = None) -> RuleBook:
-        """Read the rules and apply the selection. `spark` is needed only if the rules are in the lake."""
+        """Read the rules and apply the selection. `spark` is needed only if the rules are in `lake.rules_table`."""
         written = control_rules(self.settings, self.store, spark) if self.written is None else self.written
         return self.selection.choose(written, [*self.frames, *self.settings.sources], self.variables)
 
@@ -177,7 +184,10 @@ class Request:
 
 
 def control_rules(settings: Settings, store: "Store | None", spark: "SparkSession | None") -> RuleBook:
-    """All rules of the store, or of the lake. The levels and the tables' options are the store's in both cases."""
+    """All rules of the store or, if `lake.rules_table` is set, of that Spark table.
+
+    The levels and the tables' options come from the store in both cases.
+    """
     stored = store.read_rules() if store else RuleBook()
     if not (table := settings.lake.rules_table):
         return stored
@@ -188,7 +198,7 @@ def control_rules(settings: Settings, store: "Store | None", spark: "SparkSessio
 
 
 def new_run(settings: Settings, reference_date: date | str | None = None, **fields: Any) -> Run:
-    """Build a run that is not yet opened. Any of `fields` that is None takes its default."""
+    """Build a new `Run`, without recording it in the store. Any of `fields` that is None takes its default."""
     moment = None if reference_date is None else read_reference_date(reference_date, settings)
     given = {key: value for key, value in {"reference_date": moment, **fields}.items() if value is not None}
     try:

@@ -27,11 +27,11 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 class Launcher(Protocol):
     def launch(self, request: Request, /) -> Report:
-        """Have a driver call `drive` for the open run, here or elsewhere, and return the report that it stored."""
+        """Have a Spark driver, in this process or another, call `drive` for the request. Return the run's report."""
 
 
 def run(request: Request, launcher: Launcher) -> Report:
-    """Open the run in the store, if it is to be recorded, and launch it."""
+    """Perform a run and return its report. If the run is to be recorded, it is first stored as running."""
     request, store = request.with_run(levels=request.selection.levels), request.results_store
     _require_short_range(request)
     if store:
@@ -42,13 +42,14 @@ def run(request: Request, launcher: Launcher) -> Report:
 
 
 def launch(request: Request, launcher: Launcher) -> Report:
-    """Choose the rules of an open run, and hand the run to the launcher.
+    """Choose the rules of a run that has been started, and hand the run to the launcher, which provides Spark.
 
-    A run with no rule, or one that an earlier task's failure wholly holds back, is ended here without starting Spark.
+    A run with no rule is ended here without starting Spark. So is a run whose rules are all skipped because an earlier
+    task failed.
     """
     store = request.results_store
     with recording_crash(request), store.beating(request.run) if store else nullcontext():
-        # Rules in the lake are chosen later, because only the driver can read them.
+        # Rules in `lake.rules_table` are chosen later, because only the Spark driver can read that table.
         if request.chosen is None and not request.rules_are_in_lake:
             try:
                 request = replace(request, chosen=request.choose_rules())
@@ -60,7 +61,7 @@ def launch(request: Request, launcher: Launcher) -> Report:
 
 
 def drive(request: Request, spark: "SparkSession") -> Report:
-    """Do the Spark driver's part of an open run: check, give the verdict, publish, store, and announce."""
+    """Do the Spark driver's work for a run: check, give the verdict, write outputs, store results, and send alerts."""
     from airflow_dq_provider.engine.checking.evaluation import evaluate
     from airflow_dq_provider.runner.publishing import Publisher
 
@@ -95,8 +96,8 @@ def drive(request: Request, spark: "SparkSession") -> Report:
             report = publisher.publish(report, evaluated)
         with _keeping_results(report):
             report = replace(report, earlier=request.other_runs(report, evaluated.tables))
-        # Rechecks of earlier partitions (`lookback`) can fail the run, but they are added only after publishing. Bad
-        # late data in another partition is no reason to withhold this run's own.
+        # A recheck of an earlier partition for late data can fail this run, but only now that the outputs are written.
+        # Bad late data in another partition is no reason not to write this run's own partition.
         if not all(each.success for each in report.rechecks):
             report = replace(report, run=report.run.ended(RunStatus.FAILED, report.run.error))
         if request.settings.explain_failures:
@@ -109,7 +110,7 @@ def drive(request: Request, spark: "SparkSession") -> Report:
 
 
 def _store(request: Request, report: Report, spark: "SparkSession") -> None:
-    """Save the samples and results.
+    """Save the run's results and its samples of failing rows.
 
     The store is written last, so that a run which it shows as finished has had everything else written.
     """
@@ -121,7 +122,8 @@ def _store(request: Request, report: Report, spark: "SparkSession") -> None:
     settings, store = request.settings, request.store
     samples = sealed_samples(report.samples, settings.encryption)
     samples_path = settings.samples.enabled and settings.samples.path
-    # A trial's results are kept out of the lake, whose table may have no column in which to mark them.
+    # The results of a trial (a run with substituted data or rules) are not appended to `lake.results_table`, because
+    # that table may have no column in which to mark them as such.
     results_table = not report.run.is_trial and settings.lake.results_table
     stored = replace(report, samples=[] if samples_path else samples)
     if store and (samples_path or results_table):
@@ -146,13 +148,16 @@ def _history_in(store: "Store") -> History:
 
 
 def _require_short_range(request: Request) -> None:
-    """Refuse a range of too many dates before a run is opened for it, unless only the driver can read the rules."""
+    """Raise if the run's range has too many dates, before the run is recorded in the store.
+
+    The dates depend on the rules, so nothing is checked here if only the Spark driver can read the rules.
+    """
     if request.run.range_start and not request.rules_are_in_lake:
         try:
             rules = request.choose_rules()
         except DQError:
-            # The rules have a mistake. It is not raised here, so that the run is opened first and records it as its
-            # error.
+            # The rules have a mistake. It is not raised here, so that the run is first recorded in the store, and then
+            # ends with the mistake as its error.
             return
         request.dates_in_range(rules)
 
@@ -169,9 +174,9 @@ def _is_wholly_held_back(request: Request) -> bool:
 
 
 def _end_held_back(request: Request) -> Report:
-    """End a run that an earlier task's failure holds back.
+    """End a run as failed, with all its rules skipped, because an earlier task did not pass.
 
-    Spark is not started, and the listeners are not told, because they have already heard of that failure.
+    Spark is not started, and no alert is sent, because the earlier task's failure has already been announced.
     """
     reason = f"Held back: {', and '.join(request.earlier_problems)}."
     run = request.run.ended(RunStatus.FAILED, reason, Ending.HELD_BACK)
@@ -191,9 +196,10 @@ def _end_with_no_rules(request: Request, error: NothingSelectedError) -> Report:
 
 @contextmanager
 def _keeping_results(report: Report) -> Iterator[None]:
-    """Keep the results if the checks were cut short, or if writing outputs, samples or the lake's table fails.
+    """Keep the report's results from being lost if the enclosed code raises a DQError, as when a write fails.
 
-    The results are logged, and attached to the error as its `report`, with the run's status set to `error`.
+    The results are logged, and attached to the error as its `report`, with the run's status set to `error`. A
+    StoreError is passed on untouched.
     """
     try:
         yield
@@ -209,7 +215,7 @@ def _keeping_results(report: Report) -> Iterator[None]:
 
 @contextmanager
 def recording_crash(request: Request, announcer: "Announcer | None" = None) -> Iterator[None]:
-    """End the run as an `error` if the enclosed work raises, tell the listeners, and raise again.
+    """If the enclosed code raises, end the run with the status `error`, send the alerts for a crash, and raise again.
 
     Where these contexts are nested, only the innermost one's record and alert take effect.
     """
@@ -233,7 +239,10 @@ def _announcer_of(request: Request) -> "Announcer | None":
 
 
 def announcer_for(run: Run, settings: Settings, store: "Store | None") -> "Announcer | None":
-    """The object that tells the run's listeners, or None if there are none, which saves a slow import."""
+    """The object that sends the run's events to its listeners, such as email or Slack.
+
+    Returns None if no listener is configured, which saves a slow import.
+    """
     if not settings.listeners:
         return None
     from airflow_dq_provider.listeners.announcer import Announcer
@@ -243,7 +252,10 @@ def announcer_for(run: Run, settings: Settings, store: "Store | None") -> "Annou
 
 
 def announce(report: Report, settings: Settings, store: "Store | None") -> Report:
-    """Tell the listeners of a run that has ended. The returned report includes any errors of the listeners."""
+    """Send the outcome of a finished run to its listeners, such as email or Slack.
+
+    The returned report includes any errors of the listeners.
+    """
     announcer = announcer_for(report.run, settings, store)
     return announcer.end(report) if announcer else report
 

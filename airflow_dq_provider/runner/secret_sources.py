@@ -8,10 +8,11 @@ from airflow_dq_provider.common.errors import UsageError
 
 
 def read_secrets(source: str | Path) -> dict[str, str]:
-    """Read secrets by name.
+    """Read all secrets in `source`, and return their values by name.
 
-    `source` is a folder with a file for each name, as Kubernetes mounts a Secret, or it holds a JSON object: a file,
-    `aws:REGION:SECRET_ID`, `google:VERSION_NAME` or `databricks:SCOPE/KEY`. A vault is read as the job's own identity.
+    `source` is either a folder with a file for each name, as Kubernetes mounts a Secret, or the location of one JSON
+    object: a file, `aws:REGION:SECRET_ID`, `google:VERSION_NAME` or `databricks:SCOPE/KEY`. A cloud's vault is read
+    with the job's own identity.
     """
     vault, _, name = str(source).partition(":")
     try:

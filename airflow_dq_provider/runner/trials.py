@@ -12,7 +12,7 @@ from airflow_dq_provider.settings.settings import Settings
 
 
 def is_trial(request: Request, configured: Settings, given_tables: Collection[str]) -> bool:
-    """Whether the request overrides a configured source or the stored rules of a table.
+    """Whether the run is a trial, meaning that it overrides a configured source or the stored rules of a table.
 
     `configured` holds the settings as they were before `--table` was applied.
     """
@@ -20,10 +20,11 @@ def is_trial(request: Request, configured: Settings, given_tables: Collection[st
 
 
 def replaces_published_source(configured: Settings, used: Settings, frames: Collection[str]) -> bool:
-    """Whether a call of `validate` replaces the data of a source that has outputs, which makes the call a trial.
+    """Whether a call of `validate` replaces the data of a source that has a clean or quarantine output.
 
-    `validate` stores nothing, so only outputs need protecting. A source that names nothing but outputs expects its data
-    as a DataFrame or a path, so supplying that data does not count as replacing it.
+    Such a call is a trial, and must not overwrite those outputs. `validate` stores nothing, so only outputs need
+    protecting. A source that names nothing but outputs expects its data as a DataFrame or a path, so supplying that
+    data does not count as replacing it.
     """
     given_as_frames = set(map(configured.source_name, frames))
     return any(
@@ -36,7 +37,7 @@ def replaces_published_source(configured: Settings, used: Settings, frames: Coll
 def _overrides_rules(request: Request) -> bool:
     if request.written is None:
         return False
-    # The lake's rules cannot be read before Spark starts, so assume that they are overridden.
+    # The rules in `lake.rules_table` cannot be read before Spark starts, so assume that the given rules override them.
     if request.settings.lake.rules_table:
         return True
     if not (stored := request.store and request.store.read_rules()):
@@ -49,7 +50,9 @@ def _overrides_rules(request: Request) -> bool:
         return True
     try:
         stored = expanded(stored, {rule.table_name for rule in given}, request.variables, every_table=False)
-    except DQError:  # The store's rules need a variable that this run lacks, so they may be for any table.
+    except DQError:
+        # The stored rules cannot be expanded, as when they need a variable that this run lacks. They may be for any
+        # table, so assume that they are overridden.
         return True
     checked = {table_key(rule.table_name) for rule in given}
     # A run from a rule file is a trial if the store has rules for the same tables. Stored monitors count only if the

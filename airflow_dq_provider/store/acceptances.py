@@ -1,4 +1,7 @@
-"""Making the latest value of a trend rule, or what a monitor found, the new normal."""
+"""The store's side of `dqctl accept`, with which a user declares a failed value to be the new normal.
+
+It applies to trend rules and monitors, which both judge data by comparing it with earlier data.
+"""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -40,9 +43,10 @@ def can_be_accepted(result: Result | ResultPoint) -> bool:
 def failure_to_accept(
     connection: Connection, rule_id: str, table_name: str | None, variables: Mapping[str, str]
 ) -> Result:
-    """The failed result that `dqctl accept` makes the new normal: the latest result of the trend rule.
+    """The failed result that `dqctl accept` makes the new normal: the latest result of the trend rule or monitor.
 
-    Raises UsageError unless the rule is failing on exactly one table and source that match the arguments.
+    A rule may run on several tables, or with several values of a variable such as `region`. Raises UsageError unless
+    exactly one of the rule's latest failures matches `table_name` and `variables`.
     """
     latest = latest_points(connection)
     of_rule = [point for point in latest if point.rule_id == rule_id]
@@ -97,7 +101,7 @@ def values_to_accept(connection: Connection, failure: Result, chosen: Mapping[st
 def accept(connection: Connection, failure: Result, reason: str, author: Author, time_zone: str) -> Acceptance | None:
     """Declare a failed value normal from now on, and log that in `dq_changes`.
 
-    For a trend rule, the stored acceptance is returned. For a monitor, None is.
+    Returns the new row of `dq_acceptances` for a trend rule, and None for a monitor, which gets no such row.
     """
     if failure.expectation_type == MONITOR_CHECK:
         accept_profile(connection, failure)
@@ -109,15 +113,16 @@ def accept(connection: Connection, failure: Result, reason: str, author: Author,
 
 
 def _accept_level(connection: Connection, failure: Result, time_zone: str) -> Acceptance:
-    """Store a trend's failed value as the new normal of its series.
+    """Store a trend rule's failed value as its new normal level, and return the new row of `dq_acceptances`.
 
-    The acceptance starts at the first of the consecutive failures that end in `failure`, so that a rerun of any of them
-    is judged by the new normal.
+    The new level applies from the first of the consecutive failures that end in `failure`, so that a rerun of any of
+    those dates is judged by the new level.
     """
     assert failure.metric_value is not None
     try:
-        # The old normal is the level before the failures. A rule that is not critical can take lasting failures into
-        # its baseline, so the rule is treated as critical here, whatever its real severity.
+        # The old normal level must be computed from the values before the failures. Only a critical rule keeps all
+        # failed values out of what it compares with, so the rule is treated as critical here, whatever its real
+        # severity.
         rule = rule_as_run(dict(failure)).model_copy(update={"severity": Severity.CRITICAL})
         config, key = config_of(rule), failure.series_key or ""
         assert isinstance(config, FollowsTrend)
@@ -147,11 +152,11 @@ def _accept_level(connection: Connection, failure: Result, time_zone: str) -> Ac
 
 
 def _is_proportional(past: Past, old: float, new: float) -> bool:
-    """Whether a series' earlier values should be multiplied by `new / old`, and not shifted by `new - old`.
+    """Whether a trend's history should be moved to a new level by multiplying by `new / old`, not adding `new - old`.
 
     Multiplying needs an old level that is not 0, and a new level that is not of the opposite sign. A factor above 1
-    also needs every baseline value to lie between half and twice the old level. A wider scatter, as around 0, would be
-    enlarged until it hid any change.
+    also needs every value that the rule compares with (`past.baseline`) to lie between half and twice the old level. A
+    wider scatter, as around 0, would be enlarged until it hid any change.
     """
     if not old or new / old < 0:
         return False

@@ -59,7 +59,7 @@ def recent_changes(connection: Connection, limit: int, offset: int = 0, rule_id:
 def acceptances_of(connection: Connection, failure: Result) -> list[Change]:
     """The log entries in which a user accepted this rule's value as normal after this failure, oldest first.
 
-    Only entries for the same table and source are returned.
+    Only entries with the failure's table and source variables, such as `region=eu`, are returned.
     """
     changes = dq_changes.c
     query = select(dq_changes).where(changes.rule_id == failure.rule_id, changes.table_name == failure.table_name)

@@ -1,4 +1,4 @@
-"""Column types that hold the same values on every database."""
+"""SQLAlchemy column types that store and return the same values on SQLite, PostgreSQL, MySQL and MariaDB."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from airflow_dq_provider.rules.rule import Listed
 MYSQL = ("mysql", "mariadb")
 LONG_TEXT = Text().with_variant(mysql.LONGTEXT(), *MYSQL)
 TIMESTAMP = DateTime(timezone=True).with_variant(mysql.DATETIME(fsp=6), *MYSQL)
-# The collation is binary, because MariaDB's default one would treat the ids `a` and `A` as equal.
+# The options of every table on MySQL and MariaDB. The collation is binary, because the default collation would treat
+# the ids `a` and `A` as equal.
 TABLE_OPTIONS: dict[str, Any] = {
     f"{dialect}_{option}": value
     for dialect in MYSQL
@@ -28,7 +29,7 @@ _LIST: TypeAdapter[list[Any]] = TypeAdapter(Annotated[list[Any], Listed])
 def key_prefixes(**lengths: int) -> dict[str, Any]:
     """Index options with which MySQL and MariaDB index only the first characters of these columns.
 
-    There, the columns of one index can hold at most 768 characters together.
+    On those databases, the columns of one index can hold at most 768 characters together.
     """
     return {f"{dialect}_length": lengths for dialect in MYSQL}
 

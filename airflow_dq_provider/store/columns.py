@@ -13,9 +13,10 @@ _UPDATE = dq_columns.update().where(dq_columns.c.table_name == bindparam("key"))
 
 
 def record_columns(connection: Connection, report: Report) -> None:
-    """Store each table's column names as this run saw them, for the rule form to offer.
+    """Store each table's column names as this run saw them, so that the web form for rules can suggest them.
 
-    Names from a later reference date are kept, and so are names from an ordinary run if this one is a trial.
+    Names from an ordinary run always win over names from a trial (a run with substituted data or rules). Between two
+    runs of the same kind, the later reference date wins.
     """
     if not report.columns:
         return
@@ -38,7 +39,7 @@ def record_columns(connection: Connection, report: Report) -> None:
 
 
 def seen_columns(connection: Connection, tables: Collection[str]) -> dict[str, list[str]]:
-    """The stored column names of these tables, by `table_key`. Tables that no run has read are left out."""
+    """The stored column names of these tables, by lower-case table name. Tables that no run has read are left out."""
     query = select(dq_columns).where(dq_columns.c.table_name.in_({*map(table_key, tables)}))
     return {row.table_name: row.column_names for row in connection.execute(query)}
 

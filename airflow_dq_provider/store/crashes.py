@@ -19,18 +19,18 @@ def broken_runs(
 ) -> list[Run]:
     """The latest `limit` runs since `since` that ended with an error message and that no later run has made up for.
 
-    Such a run crashed, selected no rule or was held back. A later run makes up for it if the later run is of the same
-    task and sources, and either has a reference date that is no earlier, or checked the same partitions. Trials are
-    left out.
+    Such a run crashed, selected no rule, or was skipped because an upstream task did not pass. A later run makes up for
+    it if the later run has the same task and source variables (such as `region=eu`), and either has a reference date
+    that is no earlier, or checked the same partitions. Trial runs are left out.
     """
     runs = dq_runs.c
 
     def newest_date_since(*group: ColumnElement[Any]) -> ColumnElement[datetime]:
-        """For each run, the latest reference date among the runs of its group that started after it."""
+        """SQL for the latest reference date among the runs that started after a run and share its `group` columns."""
         return func.max(runs.reference_date).over(partition_by=group, order_by=runs.started_at.desc(), rows=(None, -1))
 
-    # A crash normally counts as repaired by a later run of the same task on the same sources. A run that crashed before
-    # it knew its sources is repaired by any later run of its task.
+    # A crash normally counts as repaired by a later run of the same task with the same source variables, such as
+    # `region=eu`. If the crashed run recorded no variables, a later run of its task with any variables will do.
     newest = case(
         (runs.source_variables.is_(None), newest_date_since(*TASK)),
         else_=newest_date_since(*TASK, runs.source_variables),
@@ -40,8 +40,8 @@ def broken_runs(
         .where(seen_by(audience), runs.started_at >= since, ~runs.is_trial)
         .subquery()
     ).c
-    # A later run repairs a crash if its reference date is no earlier than the crashed run's. If that date is in the
-    # future, as with a mistyped year, the crashed run's start time is used instead, or the crash would never clear.
+    # A later run repairs a crash if its reference date is no earlier than the crashed run's. If the crashed run's date
+    # was in the future, as with a mistyped year, that run's start time is used instead, or the crash would never clear.
     is_older = (recent.newest < recent.reference_date) & (recent.newest < recent.started_at)
     not_made_up_for = select(recent.run_id).where(recent.error.is_not(None), recent.newest.is_(None) | is_older)
     found = recent_runs(connection, None, runs.run_id.in_(not_made_up_for))

@@ -65,7 +65,8 @@ class Database:
         self._url = self._url.difference_update_query(["schema"])
         if self.schema and self._backend == "sqlite":
             raise UsageError("SQLite has no schemas. Remove store.schema, or use PostgreSQL.")
-        if self.schema and self._backend != "postgresql":  # In MariaDB, a schema is a database.
+        # MySQL and MariaDB have no schemas inside a database, so the schema's name is used as the database's name.
+        if self.schema and self._backend != "postgresql":
             self._url, self.schema = self._url.set(database=self.schema), None
         # Turn off psycopg's automatic prepared statements. A prepared statement outlives its transaction, and so would
         # clash with another client's behind a pooler such as PgBouncer.
@@ -83,7 +84,10 @@ class Database:
 
     @property
     def exists(self) -> bool:
-        """False for a SQLite file that is missing, which connecting would create. A server is assumed to exist."""
+        """Whether the database exists: False for a missing SQLite file, which connecting would create.
+
+        A database on a server is assumed to exist.
+        """
         return self._backend != "sqlite" or Path(str(self._url.database)).exists()
 
     def read(self, work: Callable[[Connection], T]) -> T:
@@ -144,7 +148,8 @@ def rows_of(connection: Connection, query: Executable) -> list[dict[str, Any]]:
 def table_of(connection: Connection, rows: Sequence[tuple[Any, ...]], *columns: ColumnClause[Any]) -> CTE:
     """The given rows, as a table that a query can select from."""
     if connection.dialect.name == "postgresql":
-        # One array for each column is sent, because compiling a parameter for each cell takes longer than the query.
+        # On PostgreSQL the rows are sent as one array for each column, because compiling a parameter for each cell
+        # takes longer than running the query.
         arrays = (literal([row[at] for row in rows], ARRAY(each.type)) for at, each in enumerate(columns))
         return select(func.unnest(*arrays).table_valued(*columns).render_derived()).cte("asked")
     return _Rows(*columns).data(rows).cte("asked")

@@ -14,13 +14,14 @@ from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.tables import dq_earlier_values, dq_groups
 
 _ROWS_AN_INSERT = 10_000
-# These fields of the rule's result are repeated in each row, so that a group's history can be read through one index.
+# These fields of a rule's result are copied into each of its rows of `dq_groups`, so that a group's history can be read
+# through one index, without a join.
 _OF_THE_RESULT = ("run_id", "rule_id", "reference_date", "execution_date", "partition_value")
 _FIELDS = [dq_groups.c.group_key.label(name) if name == "key" else dq_groups.c[name] for name in Group.__annotations__]
 
 
 def replace_groups(connection: Connection, report: Report, staying: Collection[str]) -> None:
-    """Replace the run's groups with those of the report, except for the rules whose ids are in `staying`."""
+    """Replace the run's rows of `dq_groups` with the report's. The rows of the rule ids in `staying` are kept."""
     connection.execute(dq_groups.delete().where(_is_of(report.run_id), dq_groups.c.rule_id.not_in(staying)))
     for result in report.results:
         groups = result.groups or []
@@ -32,7 +33,7 @@ def replace_groups(connection: Connection, report: Report, staying: Collection[s
 
 
 def with_groups(connection: Connection, run_id: str, rows: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
-    """A run's rows of `dq_results`, each with its worst groups."""
+    """A run's rows of `dq_results`, with the worst groups of each `group_by` rule added under the key `groups`."""
     if not any("group_by" in row["kwargs"] for row in rows):
         return rows
     query = select(dq_groups.c.rule_id, *_FIELDS).where(_is_of(run_id), dq_groups.c.ordinal < MOST_GROUPS)
@@ -63,7 +64,11 @@ def sightings(connection: Connection, run_id: str, rule_id: str) -> list[GroupSi
 
 
 def earlier_sightings(connection: Connection, point: SeriesPoint) -> list[GroupSighting]:
-    """The groups that were found in a partition which was measured for a rule's history, and not checked by a run."""
+    """The groups that a trend rule with `group_by` found in the old partition that `point` is about.
+
+    No run checked that partition: it was only measured afterwards, to give a new rule some history. Its groups are
+    therefore in `dq_earlier_values`, and none has failed.
+    """
     values = dq_earlier_values.c
     query = select(values.series_key, values.group_key, values.row_count).where(
         values.run_id == point.run_id,

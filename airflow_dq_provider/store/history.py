@@ -1,6 +1,7 @@
 """Reading the values that trend rules measured in earlier runs.
 
-The values are found through the index on series and date, so results outside the wanted dates cost nothing.
+The history of one measured value, such as a table's row count, is called a series. Values are found through the index
+on series key and date, so results outside the wanted dates cost nothing.
 """
 
 from collections import defaultdict
@@ -36,18 +37,18 @@ from airflow_dq_provider.store.profiles import read_profiles
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import dq_acceptances, dq_earlier_values, dq_groups, dq_results
 
-# The most series keys, and the most spans of dates, in one query. Each key is two parameters, of which SQLite allows
-# 32,766, and each span is two parts of a UNION, of which it allows 500.
+# Limits on how many histories (by key) and how many date ranges one query may ask for. Each key takes two parameters,
+# of which SQLite allows 32,766. Each range takes two SELECTs of a UNION, of which SQLite allows 500.
 _MOST_KEYS = 15_000
 _MOST_SPANS = 200
-# A trend rule cannot judge a value until its series has some history. If a rule has begun a new series on at least this
-# many days since it last judged one, `_always_starting_anew` may report that it never builds up a history.
+# A trend rule cannot judge a value until it has some history. If a rule has started a new, empty history on at least
+# this many days since its last verdict, `_always_starting_anew` may report that the rule never builds one up.
 _FRESH_STARTS = 5
 _MOST_STARTS_READ = 10_000
 
 _KEY, _DATE = dq_results.c.series_key, dq_results.c.reference_date
 
-# The series keys to read in one query, grouped by the span of dates that is wanted of them.
+# What one query reads: for each range of dates, the keys of the trend histories that are wanted in that range.
 Batch = dict[Span, list[str]]
 
 
@@ -82,7 +83,11 @@ def read_acceptances(connection: Connection, only: str | None = None) -> dict[st
 
 
 def _always_starting_anew(connection: Connection, rule_ids: Collection[str]) -> list[str]:
-    """The trend rules among `rule_ids` that never build up a history, because most of their runs begin a new series."""
+    """The trend rules among `rule_ids` that never build up a history, because most runs get a new `series_key`.
+
+    That key identifies the history to which a measured value belongs, so a run with a new key has nothing to compare
+    with.
+    """
     results = dq_results.c
     is_measured = _KEY.is_not(None) & ~results.is_trial
     with_many_series = select(results.rule_id).where(results.rule_id.in_(list(rule_ids)[:_MOST_KEYS]), is_measured)
@@ -92,8 +97,9 @@ def _always_starting_anew(connection: Connection, rule_ids: Collection[str]) -> 
     def starts_anew(rule_id: str) -> bool:
         rows = connection.execute(latest.where(results.rule_id == rule_id)).all()
         unjudged = list(takewhile(lambda row: row.status in (Status.SKIPPED, Status.ERROR), rows))
-        # A rule is reported only if it has run on many days and has many series, with fewer than two results each on
-        # average. A new rule that runs on many sources has many series too, but they begin on one day and soon grow.
+        # A rule is reported only if its results since its last verdict cover many days and many histories (series),
+        # with fewer than two results in each on average. A new rule that runs for many regions, say, has many histories
+        # too, but those begin on one day and soon grow.
         days, series = {row.reference_date.date() for row in unjudged}, {row.series_key for row in unjudged}
         return min(len(days), len(series)) >= _FRESH_STARTS and 2 * len(series) > len(unjudged)
 
@@ -125,9 +131,10 @@ def _read_from(
 
 
 def _batches(pairs: Sequence[tuple[Span, str]]) -> Iterator[Batch]:
-    """Split (span, series key) pairs into batches that each fit into one query.
+    """Split the requests for trend history, each a (date range, history key) pair, into batches that fit in a query.
 
-    Series that are checked together have equal spans, so grouping by span leaves a query with few parts.
+    A query needs separate SELECTs for each distinct range. Rules that run together ask for the same ranges, so grouping
+    by range keeps the SELECTs few.
     """
     by_span: Batch = defaultdict(list)
     for span, key in dict.fromkeys(pairs):
@@ -146,9 +153,9 @@ def _batches(pairs: Sequence[tuple[Span, str]]) -> Iterator[Batch]:
 
 
 def _with_starts(connection: Connection, table: Table, batch: Batch) -> list[tuple[Span, str]]:
-    """Turn each span of "the latest N dates" into a span between two dates, for each of its series.
+    """Turn each request for "the latest N dates" of a trend history into a range with a start date.
 
-    The new span has no start if the series has fewer than N dates.
+    Returns (range, history key) pairs. The range has no start if the history has fewer than N dates.
     """
     spans = list(batch)
     rows = [(place, key) for place, keys in enumerate(batch.values()) for key in keys]
@@ -177,8 +184,8 @@ def _earlier_values_in(span: Span, keys: list[str]) -> Select[Any]:
         **table.c,
         "value": table.c.metric_value,
         "status": literal(MEASURED),
-        # These rows have no execution date, so NULL is selected. With a constant time instead, MariaDB would return
-        # that column of the whole UNION as text.
+        # `dq_earlier_values` has no execution date, so NULL is selected. With a constant time instead, MariaDB would
+        # return that column of the whole UNION as text.
         "execution_date": null(),
         "expected_min": null(),
         "expected_max": null(),
@@ -187,7 +194,10 @@ def _earlier_values_in(span: Span, keys: list[str]) -> Select[Any]:
 
 
 def _selected(table: Table, columns: Mapping[str, Any], span: Span, keys: list[str]) -> Select[Any]:
-    """The query for a table's trend values in a span of dates: the series key, then the fields of `SeriesPoint`."""
+    """The query that reads the trend histories `keys` from one table of the store, for the dates in `span`.
+
+    Each row has the history's key, followed by the fields of `SeriesPoint`.
+    """
     query: Select[Any] = select(table.c.series_key, *(columns[name] for name in SeriesPoint._fields))
     query = query.where(
         table.c.series_key.in_(keys), span.end > table.c.reference_date, table.c.metric_value.is_not(None)

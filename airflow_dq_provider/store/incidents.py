@@ -25,7 +25,10 @@ _IS_FAULT = dq_results.c.expectation_type.in_(TABLE_FAULTS.values())
 
 
 def incidents_in(connection: Connection, period: Period) -> list[Incident]:
-    """The incidents that have a failure in the period. An incident that began earlier is timed from its real start."""
+    """The incidents (streaks of failures of one rule) that have a failure in the period.
+
+    An incident that began before the period is timed from its real start.
+    """
     replaced = _replaced_failures(connection, period)
     found = [
         *_of_rules(connection, period, [each for each in replaced if not is_table_fault(each)]),
@@ -69,8 +72,9 @@ def _of_rules(connection: Connection, period: Period, replaced: list[ResultPoint
         .subquery()
     ).c
 
-    # Only three kinds of result can start, continue or end an incident: a rule's first result on a source in the
-    # period, a failure, and the result after a failure. The query returns only those, as most results are none of them.
+    # An incident is a streak of failures. Only three kinds of result can start, continue or end one: a rule's first
+    # result on a table in the period, a failure, and the result after a failure. The query returns only those, which
+    # skips most results.
     before = func.lag(judged.status).over(
         partition_by=(judged.rule_id, judged.table_key, judged.source_variables),
         order_by=(judged.slice_date, judged.execution_date),
@@ -92,15 +96,16 @@ def _of_rules(connection: Connection, period: Period, replaced: list[ResultPoint
 
 
 def _of_table_faults(connection: Connection, period: Period, replaced: list[ResultPoint]) -> Iterator[Incident]:
-    """The incidents of faults of a whole table, such as being empty.
+    """The incidents (streaks of failures) of the built-in checks of a whole table, such as `orders:empty`.
 
-    A fault has a result only while it occurs, so any run that judged the table without the fault counts as a pass.
+    These checks store no result when they pass, so any run that judged the table without such a failure counts as a
+    pass.
     """
     results = dq_results.c
     before_period_end = results.reference_date < period.bounds[-1]
     in_period = select(results.rule_id).where(_IS_FAULT, results.reference_date >= period.start, before_period_end)
     fields = ("run_id", "reference_date", "execution_date", "partition_value", "source_variables")
-    # Repeats are removed in Python, because with DISTINCT MariaDB would read every result.
+    # The rule ids are made distinct in Python, because with DISTINCT MariaDB would read every result.
     rule_ids = set(connection.scalars(in_period))
     for rule_id in sorted(rule_ids.union(each.rule_id for each in replaced)):
         stored = points(connection, POINTS.where(results.rule_id == rule_id, before_period_end))
@@ -120,9 +125,10 @@ def _of_table_faults(connection: Connection, period: Period, replaced: list[Resu
 
 
 def _by_source(found: Iterable[ResultPoint]) -> Iterator[list[ResultPoint]]:
-    """Group results into one history for each rule, table and source, oldest slice first.
+    """Split results into one list for each rule, table and set of source variables, such as `region=eu`.
 
-    Results that name no source become the start of the history of the first source that is named after them.
+    Each list has the oldest data first. Results that have no variables become the start of the list of the next new set
+    of variables that appears.
     """
     of_rules: dict[tuple[str, str], dict[str, list[ResultPoint]]] = defaultdict(dict)
     for point in in_slice_order(found):
@@ -135,7 +141,7 @@ def _by_source(found: Iterable[ResultPoint]) -> Iterator[list[ResultPoint]]:
 
 
 def _incidents(history: list[ResultPoint], first_began: datetime | None = None) -> Iterator[Incident]:
-    """An incident for each streak of failures in the history of one rule and source.
+    """An incident for each streak of failures in `history`, which has one rule's results on one table, oldest first.
 
     If the history opens with a streak, `first_began` is when that streak really began, which may be before the history.
     """
@@ -146,7 +152,8 @@ def _incidents(history: list[ResultPoint], first_began: datetime | None = None) 
         elif failures:
             first = failures[0]
             began = min(first_began or first.reference_date, first.reference_date)
-            # If the same slice failed and then passed, the time to recover is the time between the two runs.
+            # If the same partition or date failed and then passed in a rerun, the time to recover is the time between
+            # the two runs. Otherwise it is the time between the reference dates.
             is_mended_in_place = began == first.reference_date and part_of(point) == part_of(first)
             length = point.execution_date - first.execution_date if is_mended_in_place else point.reference_date - began
             yield Incident(failures[-1], max(length, timedelta()))

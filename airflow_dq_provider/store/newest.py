@@ -1,4 +1,4 @@
-"""The current state of each rule: the result that counts for its newest slice, on each table and source."""
+"""Reading the current state of each rule, which is its latest result on the newest data that it has checked."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
@@ -32,8 +32,9 @@ from airflow_dq_provider.store.tables import dq_results, dq_runs
 # is this close.
 _FUTURE = timedelta(days=1)
 _RUNS_LOOKED_BACK = timedelta(days=31)
-# A rule may run on several sources. A source other than the one with the rule's newest data is reported only if the
-# rule failed on it within this time. Otherwise a source that is no longer checked would show as failing for ever.
+# A rule may run on several sources, such as one table with `region=eu` and with `region=us`. The source with the rule's
+# newest data is always reported, and any other only if the rule failed on it within this time. Otherwise a source that
+# is no longer checked would show as failing for ever.
 _SOURCES_LOOKED_BACK = timedelta(days=40)
 _SOURCES_IN_A_QUERY = 5000
 
@@ -41,10 +42,12 @@ _SOURCE = ("rule_id", "table_name", "source_variables")
 
 
 def latest_points(connection: Connection, rule_id: str | None = None) -> list[ResultPoint]:
-    """Each rule's latest result on the source with its newest data, and on each source where it failed lately.
+    """Each rule's latest result on its newest data, and on each other source where the rule failed lately.
 
-    With `rule_id`, only that rule's results are read. The exception is the id of a fault of a whole table, such as
-    `orders:empty`: any rule's later result can end such a fault, so all rules are read.
+    A source here is a table together with its variables, such as `region=eu`.
+
+    With `rule_id`, only that rule's results are read. The exception is the id of a built-in check of a whole table,
+    such as `orders:empty`: a later result of any rule can show that its failure is over, so all rules are read.
     """
     without_compiling(connection)
     is_asked_for: ColumnElement[bool]
@@ -65,10 +68,9 @@ def latest_points(connection: Connection, rule_id: str | None = None) -> list[Re
 
 
 def as_seen_by(connection: Connection, latest: Sequence[ResultPoint], audience: Audience) -> list[ResultPoint]:
-    """The latest results that a user may see.
+    """The results in `latest` that a user may see, with stand-ins for those from DAGs that the user may not read.
 
-    If a rule's latest result is of a DAG that the user may not read, the result from the last run of a task that the
-    user may read takes its place.
+    A stand-in is the rule's newest result among the last runs of the tasks that the user may read.
     """
     seen = [point for point in latest if audience.sees(point.dag_id)]
     if len(seen) == len(latest):
@@ -112,10 +114,10 @@ def _newest_points(connection: Connection, asked: FromClause) -> list[ResultPoin
 def _sources_that_failed(
     connection: Connection, known: Collection[tuple[str, ...]], is_asked_for: ColumnElement[bool]
 ) -> set[tuple[str, ...]]:
-    """The (rule id, table, source) of each failure or error of the last 40 days.
+    """The (rule id, table, source variables) of each failure or error of the last 40 days.
 
-    Any rule's result can end a fault of a whole table, such as being empty, so the other rules of a source with a fault
-    are included too.
+    If a built-in check such as `orders:empty` failed, the other rules that ran on that table with those variables are
+    included too, because a later result of any of them shows that the failure is over.
     """
     results = dq_results.c
     sources = select(*(results[name] for name in _SOURCE)).distinct()
@@ -135,9 +137,10 @@ def _is_fault(rule_id: str) -> bool:
 
 
 def _last_of_each_task(audience: Audience) -> Select[Any]:
-    """For each task and source that the user may see, the ids of its last run and of its run with the newest data.
+    """A query for the ids of each task's last run and of its run with the latest reference date.
 
-    Only the runs of the last 31 days that have a verdict count.
+    Runs with different source variables, such as `region=eu`, are ranked separately. Only runs of the last 31 days
+    count, and only if they have a verdict and `audience` may see them.
     """
     started, group = dq_runs.c.started_at, (*TASK, dq_runs.c.source_variables)
     age = func.row_number().over(partition_by=group, order_by=started.desc())

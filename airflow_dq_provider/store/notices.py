@@ -1,4 +1,7 @@
-"""Reading and writing `dq_notices`, the record of alerts and open incidents, and storing the errors of listeners."""
+"""Reading and writing `dq_notices`, the record of sent alerts and of failures that await a recovery message.
+
+It also stores the errors of listeners, which are what sends the alerts, such as by email.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -18,14 +21,14 @@ class StoredNotices:
         self._store = store
 
     def sent_in(self, run_id: str) -> dict[str, list[str] | None]:
-        """The details of each notice that was saved for this run, by the notice's key."""
+        """What this run has already sent: the `details` of each of its rows of `dq_notices`, by `notice_key`."""
         query = select(dq_notices.c.notice_key, dq_notices.c.details).where(dq_notices.c.run_id == run_id)
         return self._store.read(lambda connection: {row.notice_key: row.details for row in connection.execute(query)})
 
     def open_incidents(self, listeners: Collection[str]) -> list[Notice]:
-        """The open incidents of these listeners, oldest first.
+        """The failures that these listeners have announced and that have not yet recovered, oldest first.
 
-        Each comes with the (table, partition) pairs that runs have checked for the incident's reference date.
+        Each comes with the (table, partition) pairs that runs have checked for the failure's reference date.
         """
         query = select(dq_notices).where(dq_notices.c.is_open, dq_notices.c.listener.in_(listeners))
         results = dq_results.c
@@ -49,7 +52,7 @@ class StoredNotices:
         self._store.write(replace)
 
     def add_errors(self, run: Run, errors: Sequence[str]) -> None:
-        """Add listeners' errors to this attempt's row of `dq_runs`, even if the attempt has ended."""
+        """Add the errors of sending alerts to this attempt's row of `dq_runs`, even if the attempt has ended."""
         this_attempt = (dq_runs.c.run_id == run.run_id) & (dq_runs.c.attempt == run.attempt)
 
         def add(connection: Connection) -> None:

@@ -27,7 +27,7 @@ def runs_by_partition(connection: Connection, places: set[tuple[str, str]]) -> d
     for run_id, table, value in places_in(dq_results, may_count(dq_results)):
         places_of[run_id].append((table, value))
     found = defaultdict(list)
-    # The ids are written into the query, as there may be more of them than a database takes as parameters.
+    # The run ids are written into the SQL text, as there may be more of them than a database takes as parameters.
     for run in (
         recent_runs(connection, None, dq_runs.c.run_id.in_(bindparam("ids", [*places_of], literal_execute=True)))
         if places_of

@@ -1,4 +1,7 @@
-"""How many results passed on each day. For each rule and slice, only the result that ran last is counted."""
+"""Counting how many results passed on each day, for the pass rates of the web pages and the scorecard.
+
+If a rule checked the same partition or date more than once, only the last result is counted.
+"""
 
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -13,9 +16,9 @@ from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_r
 
 _WORTH_KEEPING = 500  # A day's counts are cached only if it has at least this many results.
 _MOST_DAYS_KEPT = 200
-# The cache is refreshed from the runs that have finished since it was last checked, with this much overlap. A run's
-# `finished_at` may be earlier than the moment its row appeared, because it comes from another machine's clock and is
-# set before the row is written.
+# To find stale cached counts, we look for the runs that finished since the last look, reaching back this much further.
+# A run's `finished_at` may be earlier than the moment its row appeared, because it comes from another machine's clock
+# and is set before the row is written.
 _CLOCK_SLACK = timedelta(hours=1)
 
 
@@ -67,7 +70,10 @@ class Tallies:
 
 
 def _summaries_of_runs(connection: Connection, period: Period) -> dict[int, Any]:
-    """For each day's index in the period, a summary that changes when a run of the day starts, ends or is deleted."""
+    """A summary of each day's runs, by the day's index in the period, for telling whether cached counts are stale.
+
+    A summary changes when a run for that day starts, ends or is deleted.
+    """
     date, (start, *ends) = dq_runs.c.reference_date, period.bounds
     day = case(*((date < end, number) for number, end in enumerate(ends))).label("day")
     runs = select(day, dq_runs.c.attempt, dq_runs.c.finished_at).where(date >= start, date < ends[-1]).subquery()

@@ -30,8 +30,8 @@ from airflow_dq_provider.store.runs import seen_by
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
 _LONG_AGO = datetime(1000, 1, 1, tzinfo=UTC)
-# A history has one result for each slice, but reruns store several. If the rows read hold too few slices, the query is
-# repeated with its row limit multiplied by this.
+# A rule's history shows one result for each partition or date, but reruns store several. If the rows that were read
+# cover too few partitions or dates, the query is repeated with its row limit multiplied by this.
 _WIDENING = 4
 _POINTS_IN_A_QUERY = 5000
 
@@ -48,10 +48,11 @@ def points(connection: Connection, query: Executable) -> list[ResultPoint]:
 
 
 def rule_history(connection: Connection, rule_id: str, audience: Audience, limit: int) -> list[ResultPoint]:
-    """The result that counts for each of a rule's latest `limit` slices, oldest first."""
+    """A rule's history: its last result on each of its latest `limit` partitions or dates, oldest first."""
     query = POINTS.where(dq_results.c.rule_id == rule_id, seen_by(audience))
     query = query.order_by(dq_results.c.reference_date.desc(), dq_results.c.execution_date.desc())
-    # Ask for one slice more than is needed, because the row limit may cut off some results of the oldest slice read.
+    # Ask for one partition or date more than is needed, because the row limit may cut off some reruns of the oldest
+    # one.
     row_limit = limit + 1
     while True:
         found = points(connection, query.limit(row_limit))
@@ -62,9 +63,10 @@ def rule_history(connection: Connection, rule_id: str, audience: Audience, limit
 
 
 def histories_up_to(connection: Connection, results: Sequence[Result], limit: int) -> dict[str, list[ResultPoint]]:
-    """The history that leads up to each result of one run, by rule id.
+    """For each of one run's `results`, the rule's history up to that result, by rule id.
 
-    A history has the latest `limit` slices of the result's table and source, and ends with the result itself.
+    A history has one result for each of the latest `limit` partitions or dates of the same table and source variables.
+    It ends with the given result itself.
     """
     without_compiling(connection)
     histories = {}
@@ -85,16 +87,16 @@ def _history_of(result: Result, earlier: list[ResultPoint]) -> list[ResultPoint]
     own_part = part_of(own_point)
     others = [each for each in earlier if part_of(each) != own_part]
     if len({each.reference_date for each in others}) == len(set(map(part_of, others))) == len(others):
-        # No slice was checked twice, as is usual, so the dates alone give the order.
+        # No partition or date was checked twice, as is usual, so sorting by reference date is enough.
         return [*sorted(others, key=lambda each: each.reference_date), own_point]
     return [*in_slice_order(last_of_each_slice(others)), own_point]
 
 
 def _points_up_to(connection: Connection, results: Sequence[Result], row_limit: int) -> dict[str, list[ResultPoint]]:
-    """For each of `results`, the results of the same rule and source up to its reference date, by rule id.
+    """For each of `results`, the same rule's results on the same table up to that reference date, by rule id.
 
-    Only the latest are read. A rule gets more than `row_limit` of them if so many exist, which tells the caller that
-    there may be older ones.
+    Only the latest are read, and only those with matching source variables. A rule gets more than `row_limit` results
+    if so many exist, which tells the caller that there may be older ones.
     """
     current, earlier = dq_results.alias(), dq_results.alias()
     oldest = (
@@ -112,7 +114,8 @@ def _points_up_to(connection: Connection, results: Sequence[Result], row_limit: 
     spans = (
         select(current.c.rule_id, current.c.table_name, current.c.source_variables, first, current.c.reference_date)
         .where(current.c.run_id == results[0].run_id, current.c.rule_id.in_([result.rule_id for result in results]))
-        .distinct()  # Stops the planner from inlining this subquery, and running it for each result of a rule.
+        # DISTINCT stops the planner from inlining this subquery, and running it once for each result of a rule.
+        .distinct()
         .subquery()
     )
     in_span = dq_results.c.reference_date.between(spans.c.first_date, spans.c.reference_date)
@@ -123,7 +126,7 @@ def _points_up_to(connection: Connection, results: Sequence[Result], row_limit: 
 
 
 def in_full(connection: Connection, wanted: Sequence[ResultPoint]) -> list[Result]:
-    """The complete result for each point, in the same order, without its groups."""
+    """Read the complete `Result` for each of these abridged results, in the same order. `groups` is not filled in."""
     queries = _narrowed(connection, select(dq_results), wanted)
     rows = (row for query in queries for row in rows_of(connection, query))
     found = {(row["run_id"], row["rule_id"]): Result.model_validate(row) for row in rows}
@@ -148,7 +151,10 @@ def _narrowed(connection: Connection, query: Select[Any], wanted: Sequence[Resul
 def recent_trials(
     connection: Connection, rule_id: str, audience: Audience, since: datetime, limit: int
 ) -> list[Result]:
-    """A rule's results in its latest trials, such as runs of "Try it", since `since`. The newest is first."""
+    """A rule's results in trial runs since `since`, newest first.
+
+    A trial is a run with substituted rules or data, such as the web form's button "Try it" starts.
+    """
     trials = select(dq_runs.c.run_id).where(dq_runs.c.is_trial, dq_runs.c.started_at >= since, seen_by(audience))
     query = select(dq_results).where(dq_results.c.run_id.in_(trials), dq_results.c.rule_id == rule_id)
     query = query.where(dq_results.c.is_trial).order_by(dq_results.c.execution_date.desc()).limit(limit)
@@ -160,8 +166,8 @@ def failing_since(
 ) -> dict[tuple[str, str], datetime]:
     """For each failure, the reference date at which its streak of failures began, by (run id, rule id).
 
-    That is the date of the first failure since the rule's last pass, among the failures that `audience` may see. Faults
-    of a whole table, such as being empty, are left out.
+    That is the date of the first failure since the rule's last pass, among the failures that `audience` may see.
+    Built-in checks of a whole table, such as `orders:empty`, are left out.
     """
     without_compiling(connection)
     current, passed, failed = dq_results.alias(), dq_latest_results.alias(), dq_latest_results.alias()
@@ -189,7 +195,7 @@ def failing_since(
 
 
 def without_compiling(connection: Connection) -> None:
-    """Turn off PostgreSQL's JIT for this transaction. It would take longer to compile our queries than to run them."""
+    """Turn off PostgreSQL's JIT for this transaction, as compiling our queries takes longer than running them."""
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.set_config("jit", "off", True)))
 
@@ -203,9 +209,12 @@ def _is_among(results: FromClause, wanted: Collection[ResultPoint]) -> ColumnEle
 
 
 def _is_of_same_source(earlier: FromClause, result: FromClause) -> ColumnElement[bool]:
-    """The SQL condition that two results are of the same rule, table and source, in any partition."""
+    """The SQL condition that two results have the same rule, table and source variables, in any partition.
+
+    An `earlier` result that has no variables matches whatever variables `result` has.
+    """
     is_of_table = func.lower(earlier.c.table_name) == func.lower(result.c.table_name)
     is_of_source = earlier.c.source_variables.in_([result.c.source_variables, ANY_SOURCE])
-    # Nearly all of a rule's results match its table and source. PostgreSQL would expect few to, and avoid the index on
-    # the rule, so a CASE hides these two conditions from its planner.
+    # Nearly all of a rule's results match the table and the source variables. PostgreSQL would expect few to, and so
+    # avoid the index on the rule id. The CASE hides these two conditions from its planner.
     return (earlier.c.rule_id == result.c.rule_id) & case((is_of_table & is_of_source, 1)).is_not(None)

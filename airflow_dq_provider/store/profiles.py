@@ -1,4 +1,8 @@
-"""Reading, writing, accepting and pruning the rows of `dq_profiles`, which are the history of monitors."""
+"""Reading, writing, accepting and pruning the rows of `dq_profiles`.
+
+A profile is a small summary of a table's data, such as its counts of rows and nulls. Monitors find unusual data by
+comparing a new profile with earlier ones.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -25,10 +29,10 @@ def read_profiles(connection: Connection, series_key: str, moment: datetime) -> 
 
 
 def _start_of_history(connection: Connection, series_key: str, moment: datetime) -> datetime | None:
-    """The time of the oldest profile that monitors need for checking data at `moment`, or None if they need all.
+    """The time of the oldest profile (summary of data) that monitors need for checking the data of `moment`.
 
-    Profiles in which something was unusual do not count towards the history's length, so a monitor that has failed for
-    months still has the good ones from before.
+    None means that they need all. Profiles in which something was unusual do not count towards the history's length, so
+    a monitor that has failed for months still has the good profiles from before.
     """
     is_good = (_COLUMNS.series_key == series_key) & (_COLUMNS.moment < moment) & _COLUMNS.findings.is_(None)
     query = select(_COLUMNS.moment).where(is_good).order_by(_COLUMNS.moment.desc())
@@ -53,7 +57,8 @@ def write_profiles(connection: Connection, profiles: Iterable[ProfiledSlice]) ->
         rows = {}
         for each in new:
             if each.judged_by or each.moment not in stored:
-                # If this run had only some of the table's monitors, the stored findings of the others are kept.
+                # `findings` has what each monitor found unusual in this data. If this run had only some of the table's
+                # monitors, the stored findings of the others are kept.
                 findings = stored[each.moment] = (stored.get(each.moment) or {}) | (each.findings or {})
                 failed = {monitor: subjects for monitor, subjects in findings.items() if subjects}
                 rows[each.moment] = each._replace(findings=failed or None)._asdict()
@@ -63,7 +68,7 @@ def write_profiles(connection: Connection, profiles: Iterable[ProfiledSlice]) ->
 
 
 def accept_profile(connection: Connection, failure: Result) -> None:
-    """Declare normal what a failed monitor found, by storing a copy of that run's profile marked as accepted.
+    """Declare normal what a failed monitor found, by storing an accepted copy of that run's row of `dq_profiles`.
 
     If the same thing was reported on several dates in a row, it counts as normal from the first of them, so that reruns
     of those dates can pass.
@@ -84,7 +89,10 @@ def accept_profile(connection: Connection, failure: Result) -> None:
 
 
 def unneeded_profiles(connection: Connection, before: datetime) -> list[ColumnElement[bool]]:
-    """For each table, the SQL condition for old profiles that no run for `before` or later would compare with."""
+    """SQL conditions, one for each monitored history, that match the rows of `dq_profiles` which can be deleted.
+
+    Those are the rows that are too old for any run for `before` or later to compare with.
+    """
     keys = connection.scalars(select(_COLUMNS.series_key).where(_COLUMNS.moment < before).distinct()).all()
     starts = {key: _start_of_history(connection, key, before) for key in keys}
     return [(_COLUMNS.series_key == key) & (_COLUMNS.moment < start) for key, start in starts.items() if start]

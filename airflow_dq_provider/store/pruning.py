@@ -1,4 +1,4 @@
-"""Removing old runs, except those that trend rules still look at, and the profiles that monitors no longer need."""
+"""Deleting old runs and old monitoring data from the store, except what trend rules and monitors still need."""
 
 import re
 from collections import Counter, defaultdict
@@ -71,8 +71,8 @@ def prune(store: Store, before: datetime | None, samples_before: datetime, time_
         tables_with_run_id = [table for table in reversed(metadata.sorted_tables) if "run_id" in table.c]
         pruned.kept_for_trends = [run_id for run_id in old if run_id in for_trends]
         pruned.runs = remove([run_id for run_id in old if run_id not in needed], before, tables_with_run_id)
-        # An open incident's row in `dq_notices` stays when its run is pruned. Remove those rows whose incidents have
-        # ended since.
+        # A row of `dq_notices` for a failure that awaits its recovery message stays when its run is deleted. Delete
+        # such leftover rows once they are no longer open.
         orphans = dq_notices.c.run_id.not_in(select(dq_runs.c.run_id)) & (dq_notices.c.reference_date < before)
         pruned.rows[dq_notices.name] += transact(partial(_delete, table=dq_notices, rows=orphans, dry_run=dry_run))
         for rows in store.read(partial(unneeded_profiles, before=before)):
@@ -103,7 +103,8 @@ def _remove(
 
 def _delete(connection: Connection, table: Table, rows: ColumnElement[bool], *, dry_run: bool) -> int:
     if table is dq_notices:
-        rows &= ~dq_notices.c.is_open  # Open incidents stay, so that a later pass can announce the recovery.
+        # Keep the record of an alert whose failure has not ended, so that a later pass can announce the recovery.
+        rows &= ~dq_notices.c.is_open
     if dry_run:
         return connection.execute(select(func.count()).select_from(table).where(rows)).scalar_one()
     return connection.execute(table.delete().where(rows)).rowcount
@@ -119,8 +120,8 @@ def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str
     lookbacks, wanted = [], defaultdict(list)
     for key, latest, as_run in store.read(_latest_trend_rules):
         written = [stored.get(as_run.rule_id), *(rule for rule in renamed if _runs_as(rule, as_run))]
-        # Keep the history for the rule as it last ran, and also for the rule as it is stored now, which may have been
-        # edited to look further back.
+        # Keep enough history for the rule as it last ran, and also for the rule as it is stored now, which may have
+        # been edited to look further back.
         for rule in filter(None, [as_run, *written]):
             with suppress(RuleError):
                 config = config_of(rule)
@@ -132,18 +133,18 @@ def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str
     lookbacks += _at_seasonal_failures(history, lookbacks)
     pasts, read = read_pasts(history, lookbacks)
     for lookback, past in zip(lookbacks, pasts, strict=True):
-        # Keep every run from the oldest needed point on. That covers the reruns in between and, for a seasonal rule,
-        # the history of the other weekdays or hours.
+        # Keep every run from the oldest value that the rule needs up to `before`. That covers reruns of the dates in
+        # between and, for a seasonal rule, the history of the other weekdays or hours.
         if past.points:
             wanted[lookback.series_key].append(Span(before, past.points[0].reference_date))
     return {point.run_id for point in read.union(*history.read(wanted).values())}
 
 
 def _at_seasonal_failures(history: StoredHistory, lookbacks: Sequence[Lookback]) -> list[Lookback]:
-    """Extra lookbacks for critical seasonal rules: one as of each date in the rule's window on which it failed.
+    """Extra history to keep for critical seasonal trend rules: what each would read on each date that it failed.
 
-    A lookback says what history a rule reads. Failed values are kept out of a baseline, so a rule that has failed for
-    many Mondays needs far older Mondays than the window of its latest run holds.
+    A `Lookback` describes the history that a rule reads. A critical rule does not compare with failed values, so one
+    that has failed for many Mondays needs far older Mondays than its usual window holds.
     """
     found = []
     for each in lookbacks:
@@ -157,9 +158,9 @@ def _at_seasonal_failures(history: StoredHistory, lookbacks: Sequence[Lookback])
 
 
 def _with_replacing_runs(connection: Connection, before: datetime, staying: set[str]) -> set[str]:
-    """`staying`, plus the old runs whose results replaced those of a run that is kept.
+    """The run ids in `staying`, plus those of the old runs whose results replaced the results of a run that is kept.
 
-    If such an old run were pruned, the results that it replaced would count again.
+    If such an old run were deleted, the outdated results that it replaced would become current again.
     """
     last, earlier = dq_latest_results.c, dq_results.c
     is_same_date = last.partition_value.is_(None) & (earlier.reference_date == last.reference_date)
@@ -188,9 +189,9 @@ def _runs_as(written: Rule, as_run: Rule) -> bool:
 
 
 def _latest_trend_rules(connection: Connection) -> list[tuple[str, datetime, Rule]]:
-    """For each series and trend rule: the series key, the latest reference date, and the rule as it ran then.
+    """For each history of each trend rule: the history's key, its latest reference date, and the rule as it ran then.
 
-    A rule with `group_by` also has a series for each group of its latest result.
+    A rule with `group_by` also has a history for each group of its latest result.
     """
     results = dq_results.c
     latest = (

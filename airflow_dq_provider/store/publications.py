@@ -1,4 +1,7 @@
-"""The log of what runs published. A retry adds to it, because an earlier attempt's output may still be in place."""
+"""Writing and reading `dq_publications`, the log of which runs wrote a table's clean and quarantine outputs.
+
+A retry adds rows instead of replacing them, because an earlier attempt's output may still be in place.
+"""
 
 from collections.abc import Sequence
 

@@ -55,7 +55,7 @@ def read_rules(connection: Connection) -> RuleBook:
 
 
 def control_cells(connection: Connection) -> list[tuple[Any, ...]]:
-    """The raw rows of the three tables that `read_rules` reads, for telling cheaply whether any has changed."""
+    """The raw rows of `dq_rules`, `dq_levels` and `dq_tables`, for telling cheaply whether any of them has changed."""
     return [
         tuple(row.values()) for table in (dq_rules, dq_levels, dq_tables) for row in rows_as_typed(connection, table)
     ]
@@ -99,7 +99,8 @@ def pin_ids(connection: Connection, stored: Mapping[int, Rule], changing: Iterab
     """Write derived rule ids into `dq_rules`, so that they stay the same when the rules in `changing` are edited.
 
     A row with an empty `rule_id` gets a derived id each time it is read. That id depends on which other rules have the
-    same `subject_id`, so editing one of them could rename the others. The ids of all of them are therefore written.
+    same table, columns and check (the same `subject_id`), so editing one such rule could rename the others. The ids of
+    all of them are therefore written.
     """
     subjects = set(map(subject_id, changing))
     if named := [{"key": key, "rule_id": rule.rule_id} for key, rule in stored.items() if subject_id(rule) in subjects]:
@@ -153,9 +154,10 @@ def _compare_with_stored(stored: Iterable[Rule], book: RuleBook, versions: Mappi
 def _plan_sync(
     changes: RuleChanges, sync: Sync, stored: RuleBook, book: RuleBook, digests: Mapping[str, str | None]
 ) -> None:
-    """Fill in `changes.retired`: the enabled rules that were once imported, and are now gone from the files.
+    """Fill in `changes.retired` with the rules to disable: those that were once imported, and are gone from the files.
 
-    Unless forced, refuse a sync that would overwrite an edit or another owner's rule, or retire most of the rules.
+    Unless forced, refuse a sync that would overwrite an edit made in the store or another owner's rule, or that would
+    disable most of the imported rules.
     """
     tables = RuleBook(tables=[*stored.tables, *book.tables])
 
@@ -196,9 +198,10 @@ def _write_rules(
     changes: RuleChanges,
     author: Author,
 ) -> None:
-    """Write the added, changed and retired rules, and log them in `dq_changes`.
+    """Write an import's added and changed rules, disable its retired ones, and log all that in `dq_changes`.
 
-    `digests` has each rule's version at its last import, and `versions` its version in `book`, both by rule id.
+    `book` holds the rules being imported. By rule id, `digests` has a digest of each stored rule as it was last
+    imported, and `versions` has a digest of each rule in `book`.
     """
     key_of = {rule.rule_id: key for key, rule in stored.items()}
     pin_ids(connection, stored, (old for old, _ in changes.changed))
@@ -284,7 +287,8 @@ class EditConflictError(UsageError):
 def add_rule(connection: Connection, rule: Rule, author: Author, check: Check) -> Rule:
     """Insert a rule, and return it with its `rule_id`, which is derived if none was given.
 
-    If the same rule is stored already, as after a double click on Save, that one is returned and none is added.
+    If an identical rule is stored already, as after a double click on Save, the stored rule is returned and nothing is
+    added.
     """
     stored = lock_rules(connection)
     for other in stored.values():

@@ -1,6 +1,7 @@
 """Writing and reading runs and their results, and telling a run that is still going from one whose process has died.
 
-Only a run's current attempt may end the run, or begin runs of earlier dates for it.
+A retry starts a new attempt of the same run. Only the current attempt may end the run, or begin extra runs for earlier
+dates.
 """
 
 import os
@@ -40,12 +41,12 @@ HEARTBEAT_SECONDS = 30
 _LOST_MESSAGE = "Its process is gone, or has not been heard from for ten minutes. Run it again."
 _WITHOUT_LEAD_MESSAGE = "The run that this one was a part of has ended or begun again. Run it again."
 _SILENCE = timedelta(minutes=10)
-# A random id for this process. Its process id is not enough to identify it, because those are reused: in a container,
-# the same one may come at every start.
+# A random id for this process, stored with the runs that it works on. The pid alone does not identify a process,
+# because pids are reused: a container may get the same pid at every start.
 _THIS_START = uuid4().hex[:8]
 
-# The runs that may still send heartbeats and store results. A run that was marked as lost is among them, because its
-# death is only a guess, made when its process seemed gone or silent.
+# The SQL condition for runs that may still send heartbeats and store results. It includes runs that were marked as lost
+# because their process seemed gone or silent, as that is only a guess.
 IS_UNFINISHED = (dq_runs.c.status == RunStatus.RUNNING) | (dq_runs.c.ending == Ending.LOST)
 
 
@@ -69,9 +70,9 @@ def _lock_open(connection: Connection, run: Run) -> None:
 
 
 def _end_earlier_runs(connection: Connection, lead: Run) -> None:
-    """End any unfinished runs that the Spark job of `lead` opened for other dates.
+    """End any unfinished extra runs that the Spark job of the run `lead` opened for other dates, as in a backfill.
 
-    They can then no longer store results or write outputs.
+    The extra runs can then no longer store results or write outputs.
     """
     # The ids are selected first, because MySQL would lock a range of the index even for an update that finds no row.
     unfinished = select(dq_runs.c.run_id).where(dq_runs.c.lead_run_id == lead.run_id, IS_UNFINISHED)
@@ -86,7 +87,10 @@ def beat(connection: Connection, run: Run, *, is_handed_over: bool) -> None:
 
 
 def end_run(connection: Connection, run: Run) -> bool:
-    """Store the run's outcome. Returns False, and writes nothing, if this attempt is no longer open."""
+    """Store the run's outcome and return True.
+
+    If this attempt has ended or was retried, do nothing and return False.
+    """
     if was_open := bool(connection.execute(dq_runs.update().where(_is_open(run)).values(dict(run))).rowcount):
         _end_earlier_runs(connection, run)
     return was_open
@@ -121,8 +125,9 @@ def finish_run(connection: Connection, report: Report) -> None:
     replace_groups(connection, report, staying=[each.rule_id for each in results[len(report.results) :]])
     _replace_rows(connection, dq_stats, report.run_id, report.stats)
     _replace_rows(connection, dq_errors, report.run_id, report.samples)
-    # Profiles and the values measured in old partitions are history, which a trial must not change. An earlier
-    # attempt's values are not deleted, because this attempt used them and did not measure them again.
+    # Store the history for monitors (`profiles`) and for new trend rules (`earlier_values`), unless the run is a trial,
+    # with substituted data or rules. An earlier attempt's values are not deleted, because this attempt used them and
+    # did not measure them again.
     if not report.run.is_trial:
         write_profiles(connection, report.profiles)
     if report.earlier_values and not report.run.is_trial:
@@ -133,7 +138,8 @@ def finish_run(connection: Connection, report: Report) -> None:
 def _failures_not_checked_again(connection: Connection, report: Report) -> list[Result]:
     """The failures from a run's earlier attempt whose rules this attempt did not judge, because it crashed.
 
-    They stay stored. Otherwise a retry during an outage would erase them, and gates and outputs would open on bad data.
+    These failures stay stored. Otherwise a retry during an outage would erase them, so that sensors would succeed and
+    outputs be written despite bad data.
     """
     if report.status is not RunStatus.ERROR:
         return []
@@ -160,7 +166,7 @@ def read_samples(connection: Connection, run_id: str) -> list[Sample]:
 
 
 def sampled_rules(connection: Connection, report: Report) -> set[str]:
-    """The ids of the run's rules that have samples in the store, or may have some under the run's `samples.path`."""
+    """The ids of the run's rules that have samples of failing rows in the store, or may have some in `samples.path`."""
     saved = (report.run.settings or {}).get("samples", {})
     if saved.get("enabled") and saved.get("path"):
         return {result.rule_id for result in report.results}
@@ -180,7 +186,7 @@ def read_report(connection: Connection, run_id: str) -> Report | None:
 
 
 def stored_results(connection: Connection, run_id: str) -> list[Result]:
-    """The run's rows of `dq_results`. They are of the last attempt that finished, which may not be the current one."""
+    """The run's rows of `dq_results`. They come from the last attempt that finished, not always the current attempt."""
     return [*map(Result.model_validate, with_groups(connection, run_id, _rows(connection, dq_results, run_id)))]
 
 
@@ -233,14 +239,14 @@ def latest_reports(connection: Connection) -> list[Report]:
 
 
 def each_alone(report: Report) -> list[Report]:
-    """Split a report that covers several dates into one report for each run, the run's own last."""
+    """Split a report that covers several dates into one report for each date's run, with the main run's report last."""
     return [replace(each, earlier=()) for each in report.runs]
 
 
 def _windows_judged_with(connection: Connection, run: Run, stream: str) -> list[Run]:
-    """The runs of the stream windows that were judged by the `dqctl stream` process which judged `run`, oldest first.
+    """The runs of the time windows that were checked by the same `dqctl stream` process as `run`, oldest first.
 
-    If there are too many to list, windows that passed are left out first.
+    A stream stores a run for each window. If there are too many to list, windows that passed are left out first.
     """
     process = select(dq_runs.c.process).where(dq_runs.c.run_id == run.run_id).correlate(None).scalar_subquery()
     query = select(dq_runs).where(dq_runs.c.run_id.startswith(stream), dq_runs.c.process == process)

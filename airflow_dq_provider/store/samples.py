@@ -14,7 +14,7 @@ from airflow_dq_provider.store.store import Store
 
 
 def samples_of(report: Report, store: Store, settings: Settings) -> list[Sample]:
-    """The decrypted samples of the report's results that have unexpected rows.
+    """The report's samples of failing rows, decrypted, for the rules that found unexpected rows.
 
     Samples of any other rule are ignored, because they may be left over from an earlier attempt.
     """

@@ -1,4 +1,4 @@
-"""Creating and migrating the tables."""
+"""Creating the store's tables, and migrating them to the current schema version with Alembic."""
 
 from io import StringIO
 from pathlib import Path
@@ -65,7 +65,7 @@ def _run_alembic(connection: Connection, revisions: str, print_to: StringIO | No
 def _wait_for_other_upgrades(connection: Connection) -> None:
     """Take a lock that lets only one process migrate at a time. The lock ends with the connection at the latest.
 
-    SQLite needs none, because its writing transactions already exclude each other.
+    SQLite needs no lock, because its writing transactions already exclude each other.
     """
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(crc32(VERSION_TABLE.encode()))))

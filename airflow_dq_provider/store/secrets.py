@@ -1,4 +1,4 @@
-"""Hiding a run's samples, and the secrets in its settings, from people who can read the store.
+"""Hiding a run's samples of failing rows, and the secrets in its settings, from people who can read the store.
 
 Values are encrypted one by one with AES-256-GCM. An encrypted value is the text `dqenc:v1:`, followed by the base64 of
 a salt, a nonce and the ciphertext.
@@ -28,7 +28,8 @@ _PREFIX = f"{_MARK}v1:"
 _SALT_BYTES = 16
 _NONCE_BYTES = 12
 
-# Matches user:password@host, Oracle's user/password@host, and password=... in a URL or a connection string.
+# Finds credentials inside a setting's text, so that the setting is not stored in the clear. It matches
+# user:password@host, Oracle's user/password@host, and password=... in a URL or a connection string.
 _HOLDS_CREDENTIALS = re.compile(rf"[:/][^\s/@]*@|://[^\s/:]*:.*@|(?:{SENSITIVE_KEY}|\bsig)\w*\s*=", re.IGNORECASE)
 
 

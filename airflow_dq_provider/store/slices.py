@@ -1,6 +1,6 @@
-"""Reading the stored results that decide whether a run may publish its outputs, and whether a sensor may succeed.
+"""Reading the stored results that decide whether a run may write its outputs, and whether a sensor may succeed.
 
-Where several results are about the same data, the module `results.slices` chooses the one that counts.
+Where reruns have left several results about the same data, the module `results.slices` chooses the current one.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -22,17 +22,20 @@ from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.runs import is_of_attempt, recent_runs, stored_results
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
-_MOST_GOOD_RESULTS = 200  # Enough to reach back a week from an hourly run.
+# How many earlier good results are read when choosing one to compare a failure with. This is enough to reach back a
+# week from an hourly run.
+_MOST_GOOD_RESULTS = 200
 
 
 def standing_results(
     connection: Connection, run: Run, table_name: str, source: str, partition_value: str | None
 ) -> list[Result]:
-    """What other runs found in the data that `run` reads from a table.
+    """What other runs found in the data that `run` reads from a table: the current result of each rule.
 
-    There is one result, the one that counts, for each rule and for each fault of the whole table, such as being empty.
+    Failures of built-in checks, such as `orders:empty`, are included unless a later run has shown that they are over.
 
-    `source` is the label of the source's variables, and `partition_value` is None if the whole table is read.
+    `source` is the text of the source's variables, such as `region=eu`. `partition_value` is None if the whole table is
+    read.
     """
     results = dq_results.c
     of_the_source = (
@@ -62,14 +65,17 @@ def standing_results(
 
 
 def good_results_before(connection: Connection, result: Result) -> list[Result]:
-    """The latest results that count, and did not fail, of the same rule and source on earlier data. Newest first."""
+    """The same rule's latest results that did not fail, for reference dates before that of `result`. Newest first.
+
+    They have the same table and source variables, and no rerun has replaced them.
+    """
     latest = dq_latest_results.c
     query = select(dq_latest_results).where(
         latest.rule_id == result.rule_id,
         latest.table_name.in_(spellings_of(connection, result.table_name)),
         latest.source_variables.in_({result.source_variables, ANY_SOURCE}),
         latest.expectation_type == result.expectation_type,
-        # A skipped result that counts is that of a trend rule which was still gathering its history.
+        # Skipped results are included for trend rules that measured a value, but had too little history to judge it.
         latest.status.in_((Status.PASSED, Status.SKIPPED)),
         latest.reference_date < result.reference_date,
     )
@@ -88,7 +94,7 @@ def spellings_of(connection: Connection, *table_names: str) -> list[str]:
 
 
 def may_count(results: FromClause) -> ColumnElement[bool]:
-    """The SQL condition that a result can count: it is not from a trial, and its rule really ran.
+    """The SQL condition that a result says something of the real data: its rule ran, and not in a trial run.
 
     A skipped result qualifies only if it has a measured value, as that of a trend rule with too little history does.
     """
@@ -127,7 +133,7 @@ def gate_between(
 ) -> Gate:
     """A `Gate`, which tells which rules have failed or are unchecked, for the data of `tables` in a period.
 
-    The data is that which was checked for a reference date from `start` up to, but not including, `end`.
+    The period covers the data that was checked for a reference date from `start` up to, but not including, `end`.
     """
     without_compiling(connection)
     results, latest, table_keys = dq_results.c, dq_latest_results.c, set(map(table_key, tables))

@@ -87,9 +87,10 @@ class Store:
         check: Callable[[RuleBook], None] | None = None,
         by: str | None = None,
     ) -> rules.RuleChanges:
-        """Add or update rules, levels and table options. Nothing is deleted, but `sync` disables rules that are gone.
+        """Add or update the rules, levels and table options in `book`.
 
-        `check` is given all rules as they would be after the import, and may raise to refuse it.
+        Nothing is deleted, but `sync` disables rules that were once imported and are now gone. `check` is given all
+        rules as they would be after the import, and may raise to refuse the import.
         """
         work = partial(rules.import_rules, book=book, dry_run=dry_run, sync=sync, check=check)
         return self._migrated.write(partial(work, author=Author.of_this_process(by)))
@@ -106,13 +107,13 @@ class Store:
         self._migrated.read(partial(runs.require_open, run=run))
 
     def read_samples(self, run_id: str) -> list[Sample]:
-        """A run's samples as they are stored, which may be encrypted."""
+        """A run's samples of failing rows as they are stored, which may be encrypted."""
         return self._migrated.read(partial(runs.read_samples, run_id=run_id))
 
     def rotate_key(self, encryption: EncryptionSettings) -> int:
         """Encrypt every encrypted value again with the current secret, and return the number of values.
 
-        Each run has a transaction of its own.
+        Each run's values are rewritten in a transaction of their own.
         """
         rotate = partial(secrets.rotate_run, cipher=Cipher(encryption))
         return sum(self._migrated.write(partial(rotate, run_id=each)) for each in self._migrated.read(runs.run_ids))
@@ -154,7 +155,10 @@ class Store:
                 database.write(partial(runs.end_as_lost, run=run))
 
     def finish_run(self, report: Report) -> None:
-        """Replace the run's results, or raise SupersededError if its attempt is no longer open."""
+        """Store the run's outcome, and replace any results of its earlier attempts.
+
+        Raises SupersededError if this attempt has already ended, or a later attempt has begun.
+        """
         self._migrated.write(lambda connection: runs.finish_run(connection, report))
 
     def add_publications(self, found: Sequence[Publication]) -> None:
@@ -167,7 +171,7 @@ class Store:
     def read_report(self, run_id: str) -> Report | None:
         """The report of a run's current attempt, or None if the store has no such run.
 
-        The report has no results while the attempt runs, or if it crashed before they were judged.
+        The report has no results while the attempt runs, or if the attempt crashed before any rule was judged.
         """
         return self._migrated.read(lambda connection: runs.read_report(connection, run_id))
 
@@ -184,8 +188,8 @@ class Store:
     def latest_reports(self) -> list[Report]:
         """The reports of the run that started last, and of the runs that belong with it.
 
-        Those are the other runs of its DAG run, sorted by level; the other dates of its range or its rechecks; or the
-        other windows that its `dqctl stream` judged.
+        Those are the other runs of its DAG run, sorted by level; or the other dates that its Spark job checked; or the
+        other time windows that its `dqctl stream` process checked.
         """
         return self._migrated.read(runs.latest_reports)
 
@@ -196,10 +200,10 @@ class Store:
     def standing_results(
         self, run: Run, settings: Settings, table_name: str, partition_value: str | None
     ) -> list[Result]:
-        """What other runs found in the data that `run` reads from a table.
+        """What other runs found in the data that `run` reads from a table: the current result of each rule.
 
-        There is one result, the one that counts, for each rule and for each fault of the whole table, such as being
-        empty.
+        Failures of built-in checks, such as `orders:empty`, are included unless a later run has shown that they are
+        over.
 
         A run that was given no reference date reads an unpartitioned table as it is now, so results of every reference
         date are considered. The rules may since have been disabled or deleted, and `muted` is as it was when they ran.

@@ -1,4 +1,4 @@
-"""Queries of one table's results, for the table's page."""
+"""Queries of one table's results, for the web page about that table."""
 
 from datetime import datetime
 
@@ -35,7 +35,10 @@ def deciding_points(
 
 
 def partition_format_of(connection: Connection, result: ResultPoint) -> str | None:
-    """The format of the result's partition, as its run recorded it. None if the run could not read the table."""
+    """The date format of the result's partition value, such as `%Y-%m-%d`, as the result's run recorded it.
+
+    None if the table has no partitions, or the run could not read it.
+    """
     stats = dq_stats.c
     query = select(stats.partition_format).where(stats.run_id == result.run_id)
     found: str | None = connection.scalar(query.where(func.lower(stats.table_name) == func.lower(result.table_name)))
@@ -43,6 +46,6 @@ def partition_format_of(connection: Connection, result: ResultPoint) -> str | No
 
 
 def recent_failures(connection: Connection, rule_ids: list[str], audience: Audience, limit: int) -> list[ResultPoint]:
-    """The failures of these rules with the latest reference dates."""
+    """Up to `limit` failed results of these rules, the latest reference date first."""
     query = POINTS.where(dq_results.c.rule_id.in_(rule_ids), dq_results.c.status == Status.FAILED, seen_by(audience))
     return points(connection, query.order_by(dq_results.c.reference_date.desc()).limit(limit))

@@ -135,7 +135,8 @@ dq_results = Table(
     "dq_results",
     metadata,
     Column("run_id", _NAME, primary_key=True),
-    # Longer than other names, because a result's id may be a table's name plus a suffix, as in `<table>:empty`.
+    # This column is longer than other names, because a result's id may be a table's name plus a suffix, as in
+    # `<table>:empty`.
     Column("rule_id", ShortText(512), primary_key=True),
     Column("rule_level", Integer, nullable=False),
     Column("table_name", _NAME, nullable=False),
@@ -174,7 +175,8 @@ dq_results = Table(
     Index("dq_results_reference_date", "reference_date"),
     Index("dq_results_series", "series_key", "reference_date"),
     Index("dq_results_rule", "rule_id", "reference_date", "execution_date", "status"),
-    # On PostgreSQL, the pages find the sources that failed lately from this index alone, without reading the table.
+    # The web pages look for recent failures. On PostgreSQL this index holds all the columns that they need for that, so
+    # the table itself is not read.
     Index(
         "dq_results_status",
         "status",
@@ -189,10 +191,12 @@ dq_results = Table(
     **TABLE_OPTIONS,
 )
 
-# The view of the results that count: the last for each rule and slice. A migration defines its SQL.
+# A view of the current results: for each rule and each partition or date of a table, the result that no rerun has
+# replaced. A migration defines its SQL.
 dq_latest_results = table("dq_latest_results", *(column(each.name, each.type) for each in dq_results.columns))
 
-# The groups of the results of rules with `group_by`: the worst 1,000 of a result, or all if its rule is a trend.
+# A row for each group that a rule with `group_by` judged, such as `country = DE`. Only a result's worst 1,000 groups
+# are stored, except that a trend rule stores all, as each group needs a history.
 dq_groups = Table(
     "dq_groups",
     metadata,
@@ -240,8 +244,8 @@ dq_earlier_values = Table(
     **TABLE_OPTIONS,
 )
 
-# The failures of earlier attempts, whose rows of `dq_results` a later attempt has replaced. The scorecard's incidents
-# need them, because clearing a task is the usual way to check repaired data.
+# The failures of a run's earlier attempts, whose rows of `dq_results` a later attempt has replaced. The scorecard needs
+# them to count failures and time their recovery, because clearing a task is the usual way to check repaired data.
 dq_replaced_failures = Table(
     "dq_replaced_failures",
     metadata,
@@ -303,8 +307,8 @@ dq_publications = Table(
     **TABLE_OPTIONS,
 )
 
-# The names of each table's columns, as a run last saw them. The rule form suggests them, and asks the user to confirm
-# any other name.
+# The names of each table's columns, as a run last saw them. The web form for rules suggests them, and asks the user to
+# confirm any other name.
 dq_columns = Table(
     "dq_columns",
     metadata,
@@ -371,7 +375,7 @@ dq_errors = Table(
     **TABLE_OPTIONS,
 )
 
-# The alerts that were sent, so that a retry does not repeat them, and the incidents that await a recovery.
+# The alerts that were sent, so that a retry does not repeat them, and the failures that still await a recovery message.
 dq_notices = Table(
     "dq_notices",
     metadata,

@@ -60,7 +60,8 @@ def store_kept(store: Store, path: Path) -> Report:
         document = exact_json.loads(path.read_text(encoding="utf-8"))
         if document["format"] > _FORMAT:
             raise UsageError(f"{path} was written by a newer airflow-dq-provider. Upgrade the package.")
-        # Format 1 has no `is_held_back`: only a result's message says that its rule was held back.
+        # Files in format 1 lack the field `is_held_back`, which marks a rule that was skipped because an earlier level
+        # failed. It is recovered from the result's message.
         if document["format"] == 1:
             for result in document["report"]["results"]:
                 result["is_held_back"] = (result["message"] or "").startswith("not run, as")

@@ -1,4 +1,7 @@
-"""Schema version 2: trials, slices, groups, accepted levels of trends, and the reasons why runs withheld their outputs.
+"""The migration to schema version 2, which adds columns, indexes and tables, and redefines `dq_latest_results`.
+
+The additions record trial runs, the variables of a table's source (such as `region=eu`), the results of `group_by`
+rules, accepted levels of trends, the history of monitors, and why runs withheld their outputs.
 
 Runs and results also get columns for states that version 1 recorded only in the text of messages. The defaults of the
 new columns mark each existing result as not from a trial, and as from a source with no variables.
@@ -22,7 +25,8 @@ _COLUMNS = """run_id, rule_id, rule_level, table_name, column_name, expectation_
 _FAULTS = """'expect_records_to_parse', 'expect_table_to_have_rows', 'expect_rows_to_have_a_partition',
     'expect_rows_to_have_an_event_time', 'expect_event_times_not_to_be_in_the_future'"""
 
-# In these conditions `r` is a result, and `s` is another one that may take its place.
+# SQL conditions from which the view `dq_latest_results` is built. In them, `r` is a row of `dq_results`, and `s` is
+# another row that may replace `r` as the current result.
 _R_WAS_RUN, _S_WAS_RUN = (f"({each}.status <> 'skipped' OR {each}.metric_value IS NOT NULL)" for each in "rs")
 _SAME_PARTITION = "s.partition_value = r.partition_value"
 _SAME_DATE = "r.partition_value IS NULL AND s.partition_value IS NULL AND s.reference_date = r.reference_date"
@@ -35,10 +39,10 @@ _ENDS_THE_FAULT = f"s.execution_date > r.execution_date AND s.status <> 'error' 
 
 
 def _there_is_none(same_part: str, condition: str) -> str:
-    """SQL that is true if no other result `s` of the same slice as `r` meets `condition`.
+    """SQL that is true if no result `s` about the same data as the result `r` meets `condition`.
 
-    `same_part` is the condition that `s` has the partition of `r`, or that it has its reference date. The two get
-    separate subqueries, so that each can use its own index.
+    `same_part` is the SQL for "`s` has the partition of `r`", or for "`s` has the reference date of `r`". The two cases
+    get separate subqueries, so that each can use its own index.
     """
     return f"""NOT EXISTS (
     SELECT 1 FROM dq_results s
@@ -49,8 +53,8 @@ def _there_is_none(same_part: str, condition: str) -> str:
 )"""
 
 
-# The view of the results that count: for each rule and slice of data, the one that no other result replaces. It follows
-# in SQL the rules that the module `results.slices` follows in Python.
+# The view of the current results: for each rule and each partition or date of a table, the result that no rerun has
+# replaced. The module `results.slices` has the same logic in Python.
 _LATEST_RESULTS = f"""dq_latest_results AS
 SELECT {_COLUMNS}
 FROM dq_results r
@@ -232,7 +236,7 @@ def upgrade() -> None:
     if op.get_bind().dialect.name == "sqlite":
         op.execute("DROP VIEW IF EXISTS dq_latest_results")
         op.execute(f"CREATE VIEW {_LATEST_RESULTS}")
-    else:  # Replacing the view keeps its grants, and the views that are built on it.
+    else:  # Replacing the view, instead of dropping it, keeps its grants and the views that are built on it.
         op.execute(f"CREATE OR REPLACE VIEW {_LATEST_RESULTS}")
 
 
@@ -244,7 +248,7 @@ def _add_column(table_name: str, column: Column[Any]) -> None:
 
 
 def _add_index(table_name: str, name: str, columns: list[str], **options: Any) -> None:
-    """Add an index unless it exists. It is looked up, because MySQL has no CREATE INDEX IF NOT EXISTS."""
+    """Add an index unless it exists. Existence is checked first, because MySQL has no CREATE INDEX IF NOT EXISTS."""
     index_name = f"{table_name}_{name}"
     if context.is_offline_mode() or not inspect(op.get_bind()).has_index(table_name, index_name):
         op.create_index(index_name, table_name, columns, **options)
