@@ -1,4 +1,4 @@
-"""What Spark's catalog says about a table."""
+"""Looking up a table in Spark's catalog, to learn its full name, format, location and properties."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -29,8 +29,8 @@ class CatalogTable:
             # `getTable` looks only in the catalog. `spark.table` would open a name such as parquet.`/secret` as a path.
             found = spark.catalog.getTable(name)
         except AnalysisException as error:
-            # Spark raises the same exception class for a missing table as for a metastore that is down or denies
-            # access. Only the error's condition tells them apart.
+            # A missing table gives None, but a metastore that is down or denies access must raise. Spark uses the same
+            # exception class for all of these, so the error's details are examined to tell them apart.
             blamed = blame(error)
             if setup_fault(error) or "HiveException" in str(error):
                 raise blamed from None
@@ -39,7 +39,8 @@ class CatalogTable:
         if found.tableType not in _STORED:
             return cls(full_name)
         rows = [(row[0], row[1]) for row in spark.sql(f"DESCRIBE TABLE EXTENDED {full_name}").collect()]
-        # The rows above this heading are the table's columns, one of which may be named Location.
+        # DESCRIBE lists the table's columns first and its details after this heading. Only the details are kept, so
+        # that a column named Location is not taken for the table's location.
         start = next((place for place, row in enumerate(rows) if row[0] == "# Detailed Table Information"), len(rows))
         details = dict(rows[start:])
         provider, location, properties = (

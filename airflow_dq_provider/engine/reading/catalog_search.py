@@ -1,4 +1,4 @@
-"""Finding the tables of Spark's catalog that a glob of `dq_tables` matches."""
+"""Finding the tables in Spark's catalog whose names match a glob, such as `sales.*`, from the table `dq_tables`."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def _tables_in(spark: SparkSession, database: str) -> Iterator[str]:
 
 
 def _listed(spark: SparkSession, command: str, parent: str) -> list[Row]:
-    """The rows of a SHOW command, or none if there is no database or catalog named `parent`."""
+    """Run a SHOW command in the database or catalog `parent`. Returns its rows, or [] if `parent` does not exist."""
     try:
         return spark.sql(f"{command} IN {'.'.join(map(quoted, parent.split('.')))}" if parent else command).collect()
     except AnalysisException as error:

@@ -1,4 +1,4 @@
-"""Reading Parquet and ORC, with the columns of all of a source's files."""
+"""Reading a source's Parquet or ORC files as one table, even if the files have different columns or types."""
 
 import re
 from collections import defaultdict
@@ -38,7 +38,8 @@ from airflow_dq_provider.engine.runtime.session import is_connect
 from airflow_dq_provider.settings.sources import Source
 
 _CANNOT_MERGE = re.compile("CANNOT_MERGE|Fail(ed)? (to merge|merging)")
-# The errors with which Spark and Sail refuse the schema of valid files. The last three are Sail's.
+# Matches the errors that Spark and Sail raise for valid Parquet files whose types they cannot handle. After such an
+# error, the types are read from the files' footers with pyarrow instead. The last three patterns are Sail's.
 _NO_SUCH_TYPE = re.compile(
     "PARQUET_TYPE_(ILLEGAL|NOT_)|Illegal Parquet type|Parquet type not|UNSUPPORTED_TIME_TYPE|DECIMAL_PRECISION_EXCEEDS"
     "|to Spark data type|Fail to merge schema|Ambiguous case-insensitive"
@@ -60,7 +61,8 @@ def read_columnar(spark: SparkSession, source: Source, *, case_sensitive: bool) 
 def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
     """Read the files in one load if Spark can merge their schemas, and otherwise in one load for each set of types."""
     frame = load(spark, source, source.declared_schema or known_schema(spark, source))
-    # Sail merges the files' schemas even to list a frame's files, and fails if their types differ.
+    # On Sail the files are listed as if they were text. Asking the Parquet or ORC frame for its files would make Sail
+    # merge their schemas, which fails if their types differ.
     urls = data_files(spark, source, (listing(spark, source) if is_sail(spark) else frame).inputFiles())
     file_groups = None if source.declared_schema else alike_here(spark, source, urls)
     if source.format == "parquet" and _has_other_types(spark, source, frame, file_groups, urls):
@@ -72,7 +74,8 @@ def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
         groups = file_groups or alike_here(spark, source, urls) or alike_by_spark(spark, source, urls)
         return schemas_of(spark, source, groups)
 
-    table_schema: StructType | None  # None if the files must be read in parts, each in its own types.
+    # The schema in which all files can be loaded at once. None if each group of files must be loaded in its own types.
+    table_schema: StructType | None
     if is_uniform or source.declared_schema:
         table_schema = frame.schema
     else:
@@ -83,7 +86,8 @@ def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
             parts = [replace(each, schema=StructType(with_text(each.schema, as_text))) for each in stored_schemas()]
             return _read_in_parts(spark, source, parts, folded)
         schema = StructType(with_text(table_schema, as_text))
-        # Over Spark Connect, a frame that was loaded with no schema infers one again for each query.
+        # Over Spark Connect the files are loaded again with an explicit schema, because a frame that was loaded with no
+        # schema infers it anew for each query.
         is_ready = schema == frame.schema and not is_connect(spark)
         return Reading(
             frame if is_ready else load(spark, source, schema),
@@ -105,16 +109,18 @@ def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
 def _has_other_types(
     spark: SparkSession, source: Source, frame: DataFrame, groups: Sequence[Sequence[str]] | None, urls: Sequence[str]
 ) -> bool:
-    """Whether a Parquet source that opened without an error must still be read by `_read_by_footers`.
+    """Whether Parquet files that opened without an error must still get their types from their footers.
 
-    That is so if Sail could misread its types, or fail on them in a scan. On Spark with Java the answer is never True:
-    if the declared schema hides timestamps in nanoseconds, Spark's error is raised instead, and `read_columnar` catches
-    it.
+    That is so if Sail could misread the types, or fail on them in a scan. The caller then uses `_read_by_footers`.
+
+    On Spark with Java the answer is never True. There, a column that is declared as a timestamp but stored in
+    nanoseconds makes this function raise Spark's error, which `read_columnar` catches.
     """
     declares_times = bool(source.declared_schema) and "timestamp" in frame.schema.simpleString()
     if not is_sail(spark):
         if declares_times:
-            # Merging makes Spark read the files' own types, so it raises an error if they include nanoseconds.
+            # This call is made only for the error that it may raise. Merging makes Spark read the files' own types,
+            # which fails if they include timestamps in nanoseconds.
             _merged_by_spark(spark, source)
         return False
     if source.declared_schema:
@@ -146,7 +152,7 @@ def _read_by_footers(spark: SparkSession, source: Source, urls: Sequence[str], f
     """Read Parquet files in the types that their footers state. Times in nanoseconds become Spark's timestamps.
 
     A column of a type that Spark lacks stays in the frame, and raises an error in any query that uses it. If the source
-    has outputs, such a column raises RuleError at once.
+    has outputs (copies of its rows that a run writes), such a column raises RuleError at once.
     """
     footers = footers_of(spark, source, urls)
     groups = [FileSchema(files, footers[files[0]].schema) for files in grouped(footers)]
@@ -202,7 +208,8 @@ def _read_in_parts(
 ) -> Reading:
     """Read each file in the types that it stores, cast those to the table's types, and unite the results.
 
-    Asked for another type than a file stores, Spark's readers mostly fail or give nulls.
+    The files cannot all be read directly in the table's types. When Spark's readers are asked for another type than a
+    file stores, they mostly fail or give nulls.
     """
     shown = [replace(each, schema=with_nanoseconds_as(each.schema)) for each in stored]
     columns = merged_fields([each.schema for each in shown], folded)
@@ -214,7 +221,9 @@ def _read_in_parts(
     for each in stored:
         footer = footers[each.files[0]] if footers else None
         schema = cast(StructType, as_stored(common, each.schema, folded))
-        if footer and footer.needs_a_cast:  # Only a column that the file has can be cast.
+        # These files are read in their stored types and cast afterwards. A column that they lack cannot be cast, so it
+        # is left out of the schema here, and is filled with nulls later.
+        if footer and footer.needs_a_cast:
             schema = StructType([field for field in schema if folded(field.name) in map(folded, footer.schema.names)])
         files_read_as[schema, bool(footer and footer.needs_a_cast)] += each.files
     every_file, on_sail = [url for each in stored for url in each.files], is_sail(spark)
@@ -222,13 +231,15 @@ def _read_in_parts(
 
     def read_part(kind: DataType, by_cast: bool, urls: list[str]) -> DataFrame:
         typed = StructType([field for field in cast(StructType, kind) if field.dataType != NullType()])
-        # Sail converts nanoseconds to microseconds by itself, and Spark reads them only as numbers.
+        # Choose the type in which to load timestamps that are stored in nanoseconds. Sail can load them as timestamps,
+        # cut to microseconds. Spark can load them only as BIGINT, which is converted below.
         asked = with_nanoseconds_as(typed, lambda nanos: nanos.stored if on_sail else LongType())
         part = load_part(spark, source, asked, urls, every_file, by_cast=by_cast)
         part_types = {field.name: field.dataType for field in part.schema}
         part_types |= {field.name: field.dataType for field in typed if field not in asked.fields}
         stored_columns = [_as_common(field, part_types.pop(field.name, None), convert) for field in common]
-        # The columns left in `part_types` come from the names of partition folders.
+        # The stored columns were popped from `part_types` above. What remains are the partition columns, which come
+        # from folder names and are selected as they are.
         return part.select(*stored_columns, *map(quoted, part_types))
 
     return Reading(
@@ -252,7 +263,7 @@ def _as_common(field: StructField, stored_type: DataType | None, convert: Callab
 
 
 def _disagreement(name: str, stored: Sequence[FileSchema], folded: Folding) -> str:
-    """The error message for a column whose files store types that have nothing in common."""
+    """The error message for a column whose types in different files cannot be merged, such as a date and a number."""
     kinds = {
         field.dataType.simpleString(): unquote(each.files[0])
         for each in reversed(stored)

@@ -1,6 +1,7 @@
 """Finding the schema of each Parquet or ORC file.
 
-Spark needs a job for each file that it is asked about, so files are first grouped by their footers.
+Spark runs a job for each file whose schema it is asked for. To save jobs, files whose footers show the same schema are
+grouped first, and Spark is asked about only one file of each group.
 """
 
 from collections.abc import Hashable, Sequence
@@ -27,15 +28,18 @@ from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.settings.sources import Source
 
-_SMALL_BYTES = 8 * 2**20  # Up to this size, reading a whole file for its footer is quicker than a job of its own.
+# Files up to this size are read whole, all in one job, to compare their footers. For a larger file it is quicker to ask
+# Spark for its schema, in a separate job.
+_SMALL_BYTES = 8 * 2**20
 _FEW_FILES = 4
-# A Parquet file ends with its footer, the footer's length (four bytes, little-endian) and "PAR1".
+# SQL for the length of the footer of the Parquet file in the column `content`. A Parquet file ends with its footer, the
+# footer's length (four bytes, little-endian) and "PAR1".
 _FOOTER_LENGTH = "CAST(conv(hex(concat({})), 16, 10) AS INT)".format(
     ", ".join(f"substring(content, -{place}, 1)" for place in range(5, 9))
 )
 _FOOTER = Sql(f"decode(substring(content, -8 - {_FOOTER_LENGTH}), 'ISO-8859-1')")
-# A Parquet footer is encoded in Thrift, and starts with the schema. The first occurrence of the bytes 00 16 ends the
-# schema and begins the count of rows.
+# SQL for the start of a Parquet footer, which holds the file's schema and serves to compare files. A footer is encoded
+# in Thrift, where the first occurrence of the bytes 00 16 ends the schema and begins the count of rows.
 _SCHEMA_BYTES = sql("substring_index({}, {}, 1)", _FOOTER, "\x00\x16")
 
 
@@ -58,7 +62,8 @@ def alike_by_spark(spark: SparkSession, source: Source, urls: Sequence[str]) -> 
     save time.
     """
     keys = {url: url for url in urls}
-    # Sail cannot take a substring of a binary value.
+    # Sail is excluded because the footer is cut out of a file's bytes with `substring`, which Sail cannot apply to a
+    # binary value.
     if source.format == "parquet" and len(urls) > _FEW_FILES and not is_sail(spark):
         small = whole_files(spark, source).where(f"length <= {_SMALL_BYTES}")
         key = f"IF(substring(content, -4) = CAST('PAR1' AS BINARY), sha2({_SCHEMA_BYTES.text}, 256), url)"
@@ -67,7 +72,10 @@ def alike_by_spark(spark: SparkSession, source: Source, urls: Sequence[str]) -> 
 
 
 def schemas_of(spark: SparkSession, source: Source, groups: Sequence[tuple[str, ...]]) -> list[FileSchema]:
-    """Each distinct schema with its files, without partition columns. Spark is asked about one file of each group."""
+    """Each distinct schema, without partition columns, together with the files that have it.
+
+    `groups` are groups of URLs known to share a schema, so Spark is asked about only one file of each group.
+    """
     found = side_by_side(spark, partial(_schema_of, spark, source), [files[0] for files in groups])
     by_url = {url: schema for files, schema in zip(groups, found, strict=True) if schema for url in files}
     keys = {id(schema): schema.json() for schema in found if schema}
@@ -78,7 +86,11 @@ def schemas_of(spark: SparkSession, source: Source, groups: Sequence[tuple[str, 
 
 
 def _schema_of(spark: SparkSession, source: Source, url: str) -> StructType | None:
-    """The schema of one file. None if it has none, and either is ORC or the source sets ignoreCorruptFiles."""
+    """Ask Spark for the schema of one file.
+
+    If Spark finds no schema, the result is None for an ORC file, or for a source that sets ignoreCorruptFiles. In other
+    cases Spark's error is raised.
+    """
     options = {key: value for key, value in source.options.items() if key.lower() != "basepath"}
     try:
         return spark.read.load(exact_path(spark, url), source.format, **options).schema
@@ -112,7 +124,7 @@ def _with_untyped_nulls(
 
 
 def _schema_key(file: Path, file_format: str) -> Hashable:
-    """A value that two local files share only if they have the same schema."""
+    """A key for grouping local files by schema: two files get equal keys only if they have the same schema."""
     import pyarrow
     from pyarrow import orc, parquet
 

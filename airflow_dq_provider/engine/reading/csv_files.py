@@ -110,15 +110,15 @@ def read_delimited(
 def _read_declared(
     files: CsvFiles, declared: list[StructField], user_options: Mapping[str, str], guess: csv_schemas.Guessing
 ) -> Reading:
-    """Read the files in the types of the source's declared schema."""
+    """Read CSV files in the types of the source's declared schema, and flag the records that do not fit it."""
     by_name = {field.name.lower(): field for field in declared}
     files = replace(files, from_folders=[by_name.get(field.name.lower(), field) for field in files.from_folders])
     stored_fields = fields = [field for field in declared if field not in files.from_folders]
     if files.has_header:
         fields = csv_header.in_order_of(files.names, stored_fields, is_surely_a_header="header" in user_options)
 
-    # Decimals are read as text, because Spark's reader drops their commas, so that 1,5 is 15. The exception is a source
-    # that sets both the options `locale` and `mode`, which is taken as asking for Spark's own handling.
+    # Decimals are read as text and converted here, because Spark's reader drops their commas and so reads 1,5 as 15. A
+    # source that sets both the options `locale` and `mode` is taken as asking for Spark's own handling.
     is_left_to_spark = {"locale", "mode"} <= user_options.keys()
     decimals = [
         field.name for field in stored_fields if isinstance(field.dataType, DecimalType) and not is_left_to_spark
@@ -148,7 +148,8 @@ def _read_declared(
     comma = r'"[^"]*\d,\d[^"]*"' if files.separator == "," else r"\d,\d"
     reading = replace(
         reading,
-        # The test names every declared column of the files, because Spark parses only the cells that a query uses.
+        # Spark parses only the cells that a query uses. So the SQL that finds malformed records refers to every
+        # declared column of the files, or a bad value in an unused column would go unnoticed.
         malformed=is_malformed(field.name for field in stored_fields),
         remedies={**reading.remedies, COMMA_REMEDY: raw_record_has(comma) if decimals else FALSE},
         searches=search_for_skipped(fields, files.options, lambda schema: files.read(schema.fields)),
@@ -192,7 +193,9 @@ def _guesses(files: CsvFiles, *, is_small: bool, shortcuts: bool) -> dict[str, G
     if files.options["inferschema"] != "true":
         return dict.fromkeys(files.names, Guess(_TEXT))
     rows, cells = csv_schemas.text_of(files)
-    # Classify every cell in one scan. A small source is read in one task, which needs no shuffle.
+    # For a small source, or with shortcuts switched off, every cell's type is tested in a single scan. A small source
+    # is also read in one task, which avoids a shuffle. Other sources get a first guess from their first rows, which
+    # saves testing most cells in full.
     if is_small or not shortcuts:
         found = [*map(guess_from, kinds_in(rows.coalesce(1) if is_small else rows, cells, files.zone).values())]
     else:
@@ -213,8 +216,9 @@ def _types_by_formats(
 ) -> list[DataType]:
     """The type of each column, guessed with the source's options for dates and numbers, such as dateFormat.
 
-    Spark makes the guess if it reads the files itself, and they all start with the same header. Otherwise the date and
-    timestamp formats are tried on every cell, and the other options of SPELLED_BY raise RuleError.
+    Spark's own inference is used if Spark reads the files itself, and they all start with the same header. Otherwise
+    dateFormat and timestampFormat are tried on every cell, and any other such option, like locale, raises RuleError.
+    `ours` are the guesses that were made without these options.
     """
     if len(files.parts) == 1 and not files.is_parsed_here and not files.parts[0].titles:
         schema = files.spark.read.load(files.path, "csv", **(files.options | {"enforceschema": "true"})).schema
@@ -224,17 +228,17 @@ def _types_by_formats(
     moments = (DateType(), TimestampType())
     tried = [place for place, guess in enumerate(ours) if guess.type in (_TEXT, *moments, TimestampNTZType())]
     fitting = [(place, kind) for place in tried for kind in moments]
-    # The formats are tried on the first rows before all rows. That rules out most columns cheaply, whereas the parser
-    # throws a slow exception for each cell that does not fit.
+    # The date and timestamp formats are tried on the first rows, and then on all rows. The first pass rules out most
+    # columns cheaply, which matters because the parser throws a slow exception for each cell that does not fit.
     for some_rows in (rows.limit(csv_types.FIRST_ROWS), rows):
         parsed = (parsed_cell(cells[place], kind, files.options).text for place, kind in fitting)
         tests = [
             f"count({value}) = count({cells[place].text})" for value, (place, _) in zip(parsed, fitting, strict=True)
         ]
         fitting = [*compress(fitting, some_rows.selectExpr(*tests).collect()[0])] if tests else []
-    # With no dateFormat, Spark's date parser also accepts a timestamp, and with no format both of its parsers accept a
-    # bare year such as 2024. So if the source sets no format for a type, a column gets that type only if the patterns
-    # in csv_types.py also took it for that type or for a date.
+    # Spark's parsers are too lenient when they have no format: the date parser accepts a timestamp, and both parsers
+    # accept a bare year such as 2024. So if the source sets no format for DATE or TIMESTAMP, a column gets that type
+    # only if our own guess (`ours`) was that type or DATE.
     fitting = [
         (place, kind)
         for place, kind in fitting
@@ -255,16 +259,17 @@ def _marked(
     is_flawed: Sql,
     user_options: Mapping[str, str],
 ) -> Reading:
-    """Select `columns`, and mark as malformed the records that Spark rejects and those that it wrongly accepts.
+    """Read `columns` from the files, plus a hidden column that holds the raw text of each malformed record.
 
-    Spark wrongly accepts a record for which `is_flawed` is true, a repeated header, and a record in which a stray quote
-    has taken in other records. The fields named in `as_text` are read as text.
+    Besides the records that Spark rejects, three kinds that it accepts count as malformed: a record for which
+    `is_flawed` is true, a repeated header, and a record in which a stray quote has swallowed other records. The fields
+    named in `as_text` are read as text.
     """
     texts = {field.name: _cell(field) for field in fields if field.dataType == _TEXT}
     is_multiline = files.options["multiline"] == "true"
-    # Most repeated headers are dropped by `files.read`. In a table of only text, two kinds are marked as malformed
-    # instead: a lone column's own name, which could be a real value, and a header in another order, which changes what
-    # the cells below it mean.
+    # Most repeated headers are silently dropped by `files.read`. If all columns are text, two cases are reported as
+    # malformed instead. One is a table of a single column, where the column's name could be a real value. The other is
+    # a header with its names in another order, which changes what the cells below it mean.
     is_header = _has_the_names(files, texts) if files.has_header and len(texts) == len(fields) else FALSE
     runs_on = (
         csv_quotes.runs_over_records(fields, files.separator, is_padded=files.is_padded)
@@ -279,8 +284,8 @@ def _marked(
         if is_flawed is FALSE
         else sql(f"coalesce({RAW_RECORD}, IF({{}}, {{}}, NULL))", is_flawed, as_csv)
     )
-    # The tests for malformed records are computed into hidden columns at this point. A declared schema may leave out
-    # columns that the tests read, and those columns are dropped next.
+    # The tests for malformed records are evaluated now, and their results are kept in hidden columns. They could not
+    # run later, because they may read columns that a declared schema leaves out, and the `select` below drops those.
     hidden = {RAW_RECORD: mark}
     may_be_unclosed = is_multiline and not files.is_parsed_here
     if may_be_unclosed:
@@ -322,8 +327,8 @@ def _cast(text: Sql, kind: DataType) -> Sql:
 def _typed(field: StructField, guess: Guess, options: Mapping[str, str]) -> Column:
     """Convert a column that was read as text to its guessed type.
 
-    A cast is quicker than the CSV parser, and is how our own guess was made. The parser is used for the types that
-    Spark guessed, and for timestamps, because a cast ignores the option timeZone.
+    A cast is used where possible, because it is quicker than Spark's CSV parser. The parser is needed for a type that
+    was guessed with options such as dateFormat, and for TIMESTAMP, because a cast ignores the option timeZone.
     """
     text, is_cast = sql("trim({})", _cell(field)), not guess.is_sparks and guess.type != TimestampType()
     value = _cast(text, guess.type) if is_cast else parsed_cell(text, guess.type, options)

@@ -35,18 +35,18 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 @dataclass(frozen=True)
 class Start:
-    """Where a file's table starts, below any title."""
+    """Where a CSV file's header is, below any title lines, and what the header holds."""
 
     header: list[str]  # The header's cells as Spark names them. Empty if the file has no record at all.
     options: dict[str, str]  # The reader options, plus any separator and padding found in the header.
-    offset: int  # The count of characters before the header.
+    offset: int  # How many characters of the file come before the header.
     lines_above: int
 
 
 def first_lines(
     spark: SparkSession, source: Source, urls: Sequence[str], comment: str, *, one_is_enough: bool
 ) -> dict[str, str]:
-    """By URL, each file's first line that is neither blank nor a comment, up to its line feed.
+    """Map each file's URL to its first line that is neither blank nor a comment. A line ends at a line feed.
 
     A file with no such line is left out. With `one_is_enough`, only one file's line is returned.
     """
@@ -74,16 +74,19 @@ def _first_line(file: Path, comment: str) -> str:
 
 
 def line_options(first_line: str) -> dict[str, str]:
-    """The option lineSep, set so that a file may mix LF and CRLF endings. No option if its lines end in CR alone.
+    """The reader option lineSep that lets a file mix LF and CRLF endings, or {} if its lines end in CR alone.
 
-    By default Spark expects every line to end as the first one does.
+    Without that option, Spark expects every line to end as the first line does.
     """
     outside_quotes = re.sub(r'"[^"]*"', "", first_line.replace("\0", ""))
     return {} if "\r" in outside_quotes[:-1] else {"linesep": "\n"}
 
 
 def names_its_separator(first_line: str) -> bool:
-    """Whether a file's first line is Excel's `sep=;`. The line may be UTF-16 that was decoded as UTF-8."""
+    """Whether a file's first line is Excel's hint about the separator, such as `sep=;`.
+
+    The hint is also recognised in a UTF-16 file that was decoded as UTF-8.
+    """
     return bool(_SEPARATOR_LINE.match(first_line.replace("\0", "").lstrip(UNDECODED)))
 
 
@@ -116,7 +119,8 @@ def start_of(url: str, text: str, header_row: int | None, options: dict[str, str
         separator, top = separator_of(given), text[line.start() : line.start() + 2 * _LONGEST_LINE - 1]
         is_padded = given.get("ignoreleadingwhitespace") == "true"
         quoting: dict[str, object] = {"quotechar": given["quote"] or "\0"} if "quote" in given else {}
-        # Python's csv module takes only a one-character separator, so the separator is swapped for \x1f.
+        # Python's csv module takes only a one-character separator, and the file's may be longer. So the separator is
+        # swapped for the control character \x1f while the header is parsed.
         records = io.StringIO(top.replace(separator, "\x1f"), newline="")
         found = next(csv.reader(records, delimiter="\x1f", skipinitialspace=is_padded, **quoting))  # type: ignore[arg-type]
         names = [name.replace("\x1f", separator) for name in found]
@@ -149,8 +153,8 @@ def read_header(spark: SparkSession, path: str, options: dict[str, str]) -> tupl
 
     Returns the column names, and `options` plus any separator and padding that were found in that line.
     """
-    # A backslash means that the path has escaped glob characters. With multiLine, Spark would find the file and then
-    # expand its unescaped name as a glob again, so multiLine is switched off for such a path.
+    # Decide the options for reading the header. A backslash in the path escapes a glob character. With multiLine, Spark
+    # would find such a file and then expand its unescaped name as a glob again, so multiLine is switched off.
     first_line = {"inferschema": "false"} | ({"multiline": "false"} if "\\" in path else {})
     return _with_dialect(lambda given: spark.read.load(path, "csv", **(given | first_line)).columns, options)
 
@@ -158,7 +162,11 @@ def read_header(spark: SparkSession, path: str, options: dict[str, str]) -> tupl
 def _with_dialect(
     cells: Callable[[dict[str, str]], list[str]], options: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    """Find a header's separator and padding. `cells` splits the header by the options that it is given."""
+    """Detect a header's separator, and whether spaces pad its cells, as in `a, b, c`.
+
+    Returns the header's names, and `options` plus the reader options for what was detected. `cells` is a function that
+    splits the header by the options that it is given.
+    """
     header = cells(options)
     if options["header"] != "true":
         return header, options
@@ -176,16 +184,16 @@ def _with_dialect(
 
 
 def column_names(header: list[str]) -> list[str]:
-    """The header's names without padding. As in Spark, a name that repeats gets its position as a suffix."""
+    """The header's names without surrounding spaces. As in Spark, a repeated name gets its position as a suffix."""
     names = [name.strip() or f"_c{place}" for place, name in enumerate(header)]
     counts = Counter(names)
     return [f"{name}{place}" if counts[name] > 1 else name for place, name in enumerate(names)]
 
 
 def as_spelled(header: list[str], options: dict[str, str]) -> list[str]:
-    """The header's names as the file spells them, which Spark compares with each file's header.
+    """The header's names as the file spells them, for a schema that Spark will compare with each file's header.
 
-    A name that Spark made up for an empty cell, such as `_c2`, is turned back into an empty one.
+    A name that Spark made up for an empty cell, such as `_c2`, is turned back into an empty name.
     """
     spelled = [options.get("nullvalue", "") if name == f"_c{place}" else name for place, name in enumerate(header)]
     if len(set(spelled)) < len(spelled):

@@ -27,8 +27,9 @@ class Dialect:
 def may_hide_records(cells: Mapping[str, Sql], last_columns: Collection[str], quote: str) -> Sql:
     """SQL that is true for a record that an unclosed quote may have produced.
 
-    Such a quote takes in the rest of the file, or everything up to the next quote. The cell then has a line break, and
-    either still starts with the quote or is in one of `last_columns`.
+    Such a quote swallows the rest of the file, or everything up to the next quote. The cell then has a line break, and
+    either still starts with the quote or is the last cell of its record. `last_columns` names the columns that come
+    last in a line.
     """
     return any_of(
         *(
@@ -39,11 +40,11 @@ def may_hide_records(cells: Mapping[str, Sql], last_columns: Collection[str], qu
 
 
 def unclosed_quotes(lines: DataFrame, dialect: Dialect) -> DataFrame:
-    """A row for each unclosed quote, found by tracking whether each line of a file ends inside a quoted cell.
+    """A frame with a row for each unclosed quote in `lines`, the raw lines of CSV files.
 
-    A line can act on that state in three ways: set it regardless of the state before, keep it, or flip it. The state
-    after a line therefore follows from the last line that set it and the number of flips since, which window functions
-    can compute.
+    The query tracks whether each line ends inside a quoted cell. A line can act on that state in three ways: set it
+    regardless of the state before, keep it, or flip it. The state after a line therefore follows from the last line
+    that set it and the number of flips since, which window functions can compute.
     """
     quote, escape, separator = re.escape(dialect.quote), re.escape(dialect.escape), dialect.separator
     inside = f"(?:[^{quote}]++|{quote}{quote})*+" if quote == escape else f"(?:[^{quote}{escape}]++|{escape}.?)*+"
@@ -56,8 +57,9 @@ def unclosed_quotes(lines: DataFrame, dialect: Dialect) -> DataFrame:
     stays_in = has(rf"{inside}\z")
     closes = has(rf"{inside}{quote}(?=\s*(?:{separator}|\z))")
     reopens = has(f"{inside}{quote}{rest_of_cell}{opens}")
-    # A quote in the middle of a cell's text is taken to open a new cell, not to close the open one. Such a line is read
-    # as if it had started outside quotes.
+    # Whether a line that starts inside a quoted cell also ends inside one. A quote closes the open cell only if a
+    # separator or the line's end follows it. If other text follows, the open cell is taken to be unclosed, and the line
+    # is read as if it had started outside quotes.
     from_inside = sql("IF({}, true, IF({}, {}, {}))", stays_in, closes, reopens, has(opens))
     in_order = "OVER (PARTITION BY file ORDER BY block, line)"
     return (
@@ -103,11 +105,12 @@ def runs_over_records(fields: Sequence[StructField], separator: str, *, is_padde
     if len(fields) < 2:
         return FALSE
     between = re.escape(separator)
-    # Sail's patterns have no lookahead. It is used only for a separator of several characters, which Sail does not
-    # accept anyway.
+    # `text` matches one cell: anything up to the next separator or line break. Lookahead is used only for a separator
+    # of several characters, because Sail's patterns have no lookahead. Sail accepts no such separator anyway.
     text = rf"[^{between}\n]*+" if len(separator) == 1 else rf"(?:(?!{between})[^\n])*+"
     has_text_key = fields[0].dataType == StringType()
-    # If the first column is not text, a record starts with a number or a date.
+    # The pattern for a record's first cell. If the first column is not text, that cell must look like a number or a
+    # date.
     first_cell = text if has_text_key else r" *-?\d[\d.:/TZ+ -]*+"
 
     def more_cells(count: int) -> str:
@@ -123,8 +126,8 @@ def runs_over_records(fields: Sequence[StructField], separator: str, *, is_padde
         reads_as_records = all_of(
             _matches(cell, rf"^{rest}\n{records}{start}\z"), _matches(cell, rf"(?:\d|{between})\z")
         )
-        # Prose has a space after its commas. In a file with no padding, a separator with no space after it therefore
-        # suggests a record.
+        # Tell swallowed records from prose of several lines. Prose has a space after its commas, so a separator with no
+        # space after it suggests a record. The test is skipped if the file itself has a space after each separator.
         line_start = r"\n" if place else r"(?:^|\n)"
         is_no_prose = TRUE if is_padded else _matches(cell, rf"{line_start}{text}{between}(?:[^ ]|\z)")
         own_key = sql("substring_index(CAST({} AS STRING), {}, 1)", Sql(quoted(fields[0].name)), separator)
@@ -135,7 +138,7 @@ def runs_over_records(fields: Sequence[StructField], separator: str, *, is_padde
             # if the record's first cell has a digit, the first value on the quoted cell's last line must have one too.
             has_a_record = all_of(has_a_record, any_of(untrue(_matches(own_key, r"\d")), _matches(last_key, r"\d")))
         is_evident = any_of(has_a_record, _are_neighbours(own_key, last_key, fields[0]))
-        # IF keeps Spark from evaluating the costly tests on cells of one line.
+        # IF keeps Spark from running the costly patterns on a cell with no line break, which cannot hold other records.
         tests.append(
             sql("IF({}, {}, false)", _has_a_line_break(cell), all_of(reads_as_records, is_no_prose, is_evident))
         )
@@ -143,17 +146,24 @@ def runs_over_records(fields: Sequence[StructField], separator: str, *, is_padde
 
 
 def _are_neighbours(key: Sql, other: Sql, column: StructField) -> Sql:
-    """SQL that is true if the text `other` looks like the first cell of the record after the one with `key`."""
+    """SQL that is true if `other` could be the first cell of the next record, given that this record's is `key`.
+
+    For example, 1042 could follow 1041, and B13 could follow B12. In a column of dates, any date will do.
+    """
     if isinstance(column.dataType, DateType | TimestampType | TimestampNTZType):
         return _matches(other, r"^\d+[-/.]\d+[-/.]\d")
 
     def shape(text: Sql) -> Sql:
-        """The text with 9 for each number or hexadecimal id and A for each capital, so that B12 is A9."""
+        """SQL that reduces a value to a pattern, to compare it with others: B12 and C7 both become A9.
+
+        Each number or hexadecimal id becomes 9, and each capital letter becomes A.
+        """
         numbered = sql("regexp_replace({}, {}, '9')", text, r"[0-9a-fA-F]{8}[0-9a-fA-F-]*+|\d++")
         return sql("regexp_replace({}, {}, 'A')", numbered, r"\p{Lu}")
 
-    # Equal shapes prove little for whole numbers, since an id and a house number both become 9. Two whole numbers must
-    # therefore also differ by at most 1, or have the same length of over three digits.
+    # `shape` turns every whole number into 9, so it cannot tell a record's id from a house number in an address. Two
+    # whole numbers count as ids of neighbouring records only if they differ by at most 1, or have the same length of
+    # over three digits.
     are_close = any_of(
         sql("abs(try_cast({} AS DOUBLE) - try_cast({} AS DOUBLE)) <= 1", key, other),
         all_of(sql("length({}) > 3", key), sql("length({}) = length({})", key, other)),

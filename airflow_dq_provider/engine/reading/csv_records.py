@@ -29,7 +29,8 @@ from airflow_dq_provider.engine.reading.text_files import (
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.settings.sources import Source
 
-# With Spark's own defaults, `""` inside quotes and quoted line breaks are silently misread.
+# The reader options for CSV, unless the source sets its own. `escape` and `multiline` matter most: with Spark's
+# defaults, a doubled quote (`""`) and a line break inside a quoted cell are silently misread.
 _DEFAULTS = {"header": "true", "inferschema": "true", "escape": '"', "multiline": "true", "columnpruning": "false"}
 _TEXT = StringType()
 
@@ -42,18 +43,19 @@ class Part:
     header: list[str]  # The header's cells, as Spark names them.
     options: dict[str, str]
     line_options: dict[str, str]
-    # The position of each of this part's columns in `CsvFiles.names`. Empty if columns are taken in file order.
+    # For each column of this header, its position among the columns of the whole table (`CsvFiles.names`). Empty if the
+    # columns keep the order that they have in the files.
     places: Sequence[int] = ()
     # By a file's URL, how many lines are above its header. Empty if every file starts with its header.
     titles: dict[str, int] = dataclasses.field(default_factory=dict, compare=False)
-    # Set only if the files were parsed in Python (workbooks, and CSV on Sail). It has their cells as text, followed by
-    # the partition columns and hidden helper columns.
+    # The rows of these files, set only if they were parsed in Python (workbooks, and CSV on Sail). The frame has the
+    # cells as text, followed by the partition columns and hidden helper columns.
     cells: DataFrame | None = dataclasses.field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class CsvFiles:
-    """The CSV files of a source, grouped into parts. `names` are the columns of all their headers."""
+    """The CSV files of a source. `parts` groups them by header, and `names` are the columns of all the headers."""
 
     spark: SparkSession
     path: str | list[str] | None
@@ -108,9 +110,10 @@ class CsvFiles:
         return {each.name for each in fields} if self.is_parsed_here else self.ending_lines(fields)
 
     def read(self, fields: Sequence[StructField], *, with_repeated_headers: bool = False) -> DataFrame:
-        """The records of all parts, without lines of only white space, and by default without repeated headers.
+        """Read the records of all files into one frame.
 
-        `fields` has one field for each of `names`, or, if the files have no header, for each cell of a record.
+        Lines of only white space are dropped, and by default so are repeated headers. `fields` gives the name and type
+        of each column in `names`, or, if the files have no header, of each cell of a record.
         """
         if self.is_parsed_here:
             fields = [StructField(each.name, _TEXT) for each in fields]
@@ -118,7 +121,10 @@ class CsvFiles:
         return united(frames)
 
     def _load(self, part: Part, fields: Sequence[StructField]) -> DataFrame:
-        """A part's records by Spark's reader, with `fields` for the part's own columns."""
+        """Load the source with Spark's CSV reader, using the options and columns of one group of files (`part`).
+
+        `fields` are the columns of that group's header. The caller must still filter out the other groups' files.
+        """
         is_compared = self.has_header and part.options.get("enforceschema") == "false" and not part.titles
         names = csv_header.as_spelled(part.header, part.options) if is_compared else [each.name for each in fields]
         stored = [
@@ -136,14 +142,16 @@ class CsvFiles:
 
     @cached_property
     def _records_to_skip(self) -> dict[str, int]:
-        """By the URL of a file with lines above its header, how many records Spark reads before the first data row.
+        """For each file with lines above its header, by URL: how many records Spark reads before the first data row.
 
-        The header is searched for among Spark's records, because Spark makes no record of a blank line or a comment.
+        That is not simply the number of lines, because Spark makes no record of a blank line or a comment. So the
+        header is searched for among the records that Spark reads.
         """
 
         def count(file: tuple[Part, DataFrame, str]) -> int:
             part, frame, url = file
-            # In a file with no header, the only line that can stand above the data is Excel's `sep=;`.
+            # In a file with no header, the only line that can stand above the data is Excel's `sep=;`, so one record is
+            # skipped.
             if not self.has_header:
                 return 1
             for place, record in enumerate(rows_from(frame, [url], self._urls).take(part.titles[url] + 1), 1):
@@ -162,7 +170,10 @@ class CsvFiles:
         return dict(zip((url for *_, url in files), side_by_side(self.spark, count, files), strict=True))
 
     def _records(self, part: Part, fields: Sequence[StructField]) -> DataFrame:
-        """A part's records, with `fields` for its own columns, then the partition columns and the hidden ones."""
+        """The records of one group of files that share a header (`part`), without any lines above that header.
+
+        The frame has the columns `fields`, then the partition columns, then hidden helper columns.
+        """
         if part.cells is not None:
             cells = (f"{FILE}_cell_{place} AS {quoted(each.name)}" for place, each in enumerate(fields))
             if len(fields) != len(part.header):
@@ -227,7 +238,10 @@ def opened(
 def of_parts(
     spark: SparkSession, source: Source, parts: list[Part], from_folders: list[StructField]
 ) -> CsvFiles | None:
-    """Match the columns of the parts by name. None if there is no part."""
+    """Combine groups of files that share a header into one `CsvFiles`. None if there is no group.
+
+    The groups' columns are aligned by name, or by position if the option enforceSchema is true.
+    """
     if not parts:
         return None
     options = parts[0].options
@@ -245,9 +259,9 @@ def of_parts(
             f"{repeated[0]!r} is in both its header and its folders' names; "
             "remove it from the files, or set the option recursiveFileLookup to pass over the folders' names"
         )
-    # These files have cells for columns that their `name=value` folders also give. Spark expects no cell for a
-    # partition column, and would shift the later cells. With recursiveFileLookup it ignores the folders' names, and
-    # reads those columns from the files.
+    # `repeated` are partition columns that are both in the files' header and in their `name=value` folders. Spark
+    # expects no cell for a partition column, and would shift the later cells. With recursiveFileLookup it ignores the
+    # folders' names, and reads those columns from the files.
     if repeated:
         parts = [replace(part, options=part.options | {"recursivefilelookup": "true"}) for part in parts]
     return CsvFiles(spark, paths_of(source), parts, names, [] if repeated else from_folders)
@@ -258,7 +272,9 @@ def _parts(
 ) -> list[Part]:
     lines = csv_header.first_lines(spark, source, urls, options.get("comment", ""), one_is_enough=streaming)
     line_options = {url: csv_header.line_options(line) for url, line in lines.items()}
-    if streaming:  # With enforceSchema off, Spark checks the header of each new file against that of the first file.
+    # A stream's later files cannot be examined now. With enforceSchema off, Spark itself checks the header of each new
+    # file against that of the first file.
+    if streaming:
         options = {"enforceschema": "false"} | options
     titled = {
         url for url, line in lines.items() if (source.header_row or 1) > 1 or csv_header.names_its_separator(line)
@@ -269,7 +285,10 @@ def _parts(
         )
     if options["header"] != "true":
         groups = grouped({url: (bool(line_options[url]), url in titled and url) for url in lines})
-    else:  # A header with an odd number of quotes goes on past its first line, so its file gets a group of its own.
+    else:
+        # Files with the same first line are grouped, so that their header is read only once. A file gets a group of its
+        # own if lines stand above its header, or if its first line has an odd number of quotes, which means that the
+        # header goes on in the next line.
         groups = grouped({url: (line, (url in titled or line.count('"') % 2) and url) for url, line in lines.items()})
     base_path = {key: value for key, value in options.items() if key == "basepath"}
     of_one_file = {key: value for key, value in options.items() if key not in base_path}
@@ -294,15 +313,19 @@ def _parts(
 
 
 def _letters_of(name: str) -> str:
-    """A name without the spaces, quotes and escapes that Spark's parser and Python's may treat differently."""
+    """A column name without spaces, quotes and escapes, for comparing a header as Spark and Python parsed it.
+
+    The two parsers may treat those characters differently.
+    """
     return re.sub(r'[\s"\\\ufeff]', "", name)
 
 
 def _require_alike(part: Part, first: Part) -> None:
-    """Refuse a part whose header shares too few names with the first part's: under half of the shorter header.
+    """Raise RuleError if two groups of CSV files have headers too different to belong to one table.
 
-    Files may gain, lose and rename columns, but such a file has probably lost its header or belongs to another table.
-    Nothing is refused if the option enforceSchema is true.
+    They must share at least half of the names of the shorter header. Files may gain, lose and rename columns, but a
+    file with fewer names in common has probably lost its header or belongs to another table. Nothing is refused if the
+    option enforceSchema is true.
     """
     names, known = ({name.lower() for name in csv_header.column_names(each.header)} for each in (part, first))
     if 2 * len(names & known) < min(len(names), len(known)) and part.options.get("enforceschema") != "true":
@@ -313,7 +336,10 @@ def _require_alike(part: Part, first: Part) -> None:
 
 
 def _places(part: Part, names: list[str]) -> list[int]:
-    """The position of each of the part's columns in `names`. Columns that `names` lacks are appended to it."""
+    """For each column in the header of a group of files (`part`), its position in `names`, the table's columns.
+
+    A column that `names` lacks is appended to that list.
+    """
     places: list[int] = []
     for name in csv_header.column_names(part.header):
         free = [place for place, known in enumerate(names) if known.lower() == name.lower() and place not in places]
@@ -340,11 +366,12 @@ def _is_the_header(fields: Sequence[StructField], header: Sequence[str]) -> Sql:
         (sql("coalesce({}, '_c')", Sql(quoted(field.name))), names)
         for field, names in zip(fields, spellings, strict=True)
     ]
-    # Only the first and last three cells are compared, because a filter on every column of a wide table takes Spark
-    # long to plan.
+    # Only the first three and last three cells are compared with the header, because Spark takes long to plan a filter
+    # on every column of a wide table.
     tested = dict(cells[:3] + cells[-3:])
     return all_of(
-        # The first cell is tested first, cheaply. That rules out nearly every row before the slower comparisons.
+        # A cheap test comes first: the first cell must contain the header's first name. That rules out nearly every row
+        # before the slower comparisons.
         sql("contains({}, {})", cells[0][0], spellings[0][1]),
         *(sql("btrim({}, {}) IN ({})", cell, '\ufeff" \r', listed(names)) for cell, names in tested.items()),
     )

@@ -1,4 +1,4 @@
-"""The schema of each CSV file: its own header, and the types that its cells have."""
+"""Finding the schema of each CSV file on its own: the names in its header, and the types of its cells."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -16,18 +16,23 @@ from airflow_dq_provider.engine.reading.file_schemas import grouped, with_folder
 from airflow_dq_provider.engine.reading.text_files import file_of_row, with_text
 
 Guessing = Callable[[], Mapping[str, Guess]]
-# Types that replace the table's type for one column in one file. The key is the file's URL and the column's position.
+# The cases in which a column has another type in one file than in the whole table. Maps the file's URL and the column's
+# position to the type in that file.
 Exceptions = Mapping[tuple[str, int], DataType]
 
 
 def text_of(files: CsvFiles) -> tuple[DataFrame, dict[int, Sql]]:
-    """The records that are not malformed, with every cell as text, and the SQL for each cell by its position."""
+    """Read the well-formed records with every column as text. Also returns each column's SQL name, by position."""
     rows = files.read([StructField(name, StringType()) for name in files.names]).where(f"{RAW_RECORD} IS NULL")
     return rows, {place: Sql(quoted(name)) for place, name in enumerate(files.names)}
 
 
 def guessed(files: CsvFiles, guesses: Mapping[str, Guess], detail: Detail) -> list[FileSchema]:
-    """The schemas of the files of a source that declares no schema."""
+    """The schema of each CSV file, for a source that declares no schema.
+
+    A file's columns get the types that were guessed for the whole table (`guesses`), unless `detail` asks for each
+    file's types to be guessed from that file alone.
+    """
     fields = [StructField(name, guess.known_as) for name, guess in guesses.items()]
     if detail is not Detail.TYPES_OF_EACH_ALONE or files.options["inferschema"] != "true":
         return _schemas(files, fields, {})

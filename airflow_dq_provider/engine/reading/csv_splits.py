@@ -24,14 +24,16 @@ from airflow_dq_provider.settings.sources import COMPRESSED, Source
 LEAST_BYTES = 8 * 2**20
 PIECE_BYTES = 4 * 2**20
 _LEAST_GAIN = 1.5
-_TASKS_OVER_CONNECT = 8  # A guess, because a Connect server does not say how many cores it has.
+# The number of tasks that a Spark Connect server is assumed to run at once. It does not say how many cores it has.
+_TASKS_OVER_CONNECT = 8
 _CHANGING_RECORDS = re.compile("multiline|linesep|comment|encoding|charset|.*quote.*|escape")
 
 
 def may_split(spark: SparkSession, source: Source, urls: Sequence[str], separator: str) -> bool:
-    """Whether the files can safely be read without multiLine, and one is so large that splitting it saves time.
+    """Whether to read these CSV files without multiLine, which lets Spark split a file among tasks.
 
-    Local files are scanned here with pyarrow, which is quicker than a Spark job. Otherwise Spark scans them.
+    True only if a file is large enough for that to save time, and a scan shows that each line is a whole record. Local
+    files are scanned with pyarrow, which is quicker than a Spark job. Otherwise Spark scans them.
     """
     is_plain = len(separator.encode()) == 1 and not any(map(_CHANGING_RECORDS.fullmatch, lower_keys(source.options)))
     if not urls or not is_plain or any(url.lower().endswith(COMPRESSED) for url in urls):
@@ -64,7 +66,10 @@ def _record_pattern(separator: str, possessive: str = "") -> str:
 
 
 def _are_tidy_for_spark(lines: DataFrame, separator: str) -> bool:
-    """Whether each of `lines`, which were split only at line feeds, is a whole record, and all end alike."""
+    """Use a Spark job to test that each line is a whole CSV record, and that the lines do not mix LF and CRLF.
+
+    `lines` must have been split only at line feeds, so that they keep their carriage returns.
+    """
     line = Sql("value")
     has_no_quote = untrue(any_of(*(sql("contains({}, {})", line, each) for each in '"\r')))
     is_plainly_tidy = all_of(has_no_quote, sql("contains({}, {})", line, separator)) if separator > " " else FALSE
@@ -75,7 +80,7 @@ def _are_tidy_for_spark(lines: DataFrame, separator: str) -> bool:
 
 
 def _are_tidy_here(files: Sequence[Path], separator: str, threads: int) -> bool:
-    """Whether each line of the files is a whole record, and the lines of each file end alike."""
+    """Use pyarrow to test that each line of these local files is a whole CSV record, and no file mixes LF and CRLF."""
 
     def pattern_for(file: Path) -> str:
         with file.open("rb") as stream:
@@ -87,7 +92,7 @@ def _are_tidy_here(files: Sequence[Path], separator: str, threads: int) -> bool:
 
 
 def _pieces(file: Path) -> Iterator[range]:
-    """The file as ranges of about PIECE_BYTES bytes, each of which holds whole lines."""
+    """Cut a file into ranges of about PIECE_BYTES bytes that end at line ends, for threads to test in parallel."""
     size, start = file.stat().st_size, 0
     with file.open("rb") as stream:
         while start < size:
@@ -105,5 +110,6 @@ def _is_match(file: Path, pattern: str, piece: range) -> bool:
         stream.seek(piece.start)
         content = stream.read(len(piece))
     content = content if piece.start else content.removeprefix(codecs.BOM_UTF8)
-    # Arrow matches a pattern in linear time, and releases the GIL so that the other threads can run.
+    # Arrow is used in place of `re` because it matches in linear time, and releases the GIL so that other threads can
+    # run.
     return bool(compute.match_substring_regex(pyarrow.scalar(content), pattern).as_py())

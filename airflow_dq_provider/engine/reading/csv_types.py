@@ -32,7 +32,7 @@ FIRST_ROWS = 1000
 
 
 class _Cell(IntEnum):
-    """The kinds of value that a cell's text can spell."""
+    """The kinds into which a CSV cell is classified by its text. A column's type follows from its cells' kinds."""
 
     INT = auto()
     BIGINT = auto()
@@ -41,13 +41,14 @@ class _Cell(IntEnum):
     BOOLEAN = auto()
     DATE = auto()
     TIMESTAMP = auto()  # A date and time with no offset.
-    SKIPPED = auto()  # A date and time with no offset that the zone's clocks skipped, as when summer time starts.
+    # A time with no offset that never occurred in the zone, such as 02:30 on the day that summer time starts.
+    SKIPPED = auto()
     INSTANT = auto()  # A date and time with an offset or a zone.
     UNDECODED = auto()
     TEXT = auto()
 
 
-# The patterns say [0-9], because on Sail \d also matches the digits of other scripts.
+# The patterns below use [0-9] and not \d, because on Sail \d also matches the digits of other scripts.
 _WHOLE, _DAY = r"^-?(0|[1-9][0-9]*)", r"^[0-9]{4}-[0-9][0-9]?-[0-9][0-9]?"
 _PLAIN_NUMBER = r"^-?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)"
 IS_WHOLE = sql("cell RLIKE {}", rf"{_WHOLE}\z")
@@ -62,7 +63,9 @@ def is_skipped_in(zone: str) -> Sql:
     return all_of(is_skipped(Sql("try_cast(cell AS TIMESTAMP_NTZ)"), zone), _HAS_NO_OFFSET)
 
 
-_IS_SKIPPED = Sql("<is skipped>")  # A placeholder in `_KIND`, which `_summaries` replaces once the time zone is known.
+# Stands in `_KIND` for the SQL test of whether a time was skipped by a change to summer time. That test needs the time
+# zone, so `_summaries` puts it in later.
+_IS_SKIPPED = Sql("<is skipped>")
 _KIND = sql(
     f"""CASE
     WHEN {{}} THEN CASE
@@ -88,7 +91,8 @@ _KIND = sql(
     _HAS_NO_OFFSET,
     UNDECODED,
 )
-# Programs print a double with up to 17 digits, most of them after the point, as in 48.053808600000004.
+# True for a cell that looks like a double as a program prints it: up to 17 digits, most of them after the point, as in
+# 48.053808600000004. Such a cell does not need a decimal type, despite its many digits.
 IS_A_PRINTED_DOUBLE = sql(
     "(cell RLIKE {} OR cell RLIKE {} AND octet_length(cell) - IF(startswith(cell, '-'), 1, 0) <= 18)",
     r"^-?0\.0*[0-9]{1,17}\z",
@@ -97,7 +101,8 @@ IS_A_PRINTED_DOUBLE = sql(
 _DIGITS = "btrim(regexp_replace({}, '[eE].*|[-.]', ''), '0')"
 _MEASURES = (
     "max(octet_length(padded) > octet_length(cell)) AS untidy",
-    # A double keeps any number of 15 digits, so only longer cells are tested for a loss of digits.
+    # `is_long` says whether reading some cell as a double would lose digits. A double keeps any number of up to 15
+    # digits, so only longer cells are tested.
     f"""max(kind <= {_Cell.FRACTION} AND octet_length(cell) > 15 AND NOT {IS_A_PRINTED_DOUBLE.text} AND
         (try_cast(cell AS DECIMAL(38, 20)) IS NULL OR
         {_DIGITS.format("cell")} != {_DIGITS.format("CAST(try_cast(cell AS DOUBLE) AS STRING)")})
@@ -110,7 +115,7 @@ _MEASURES = (
 # The type that is guessed from the first rows then fits most later cells too.
 _LEAST_WHOLE_DIGITS = 9
 # The types that a column can get, in order of preference, each with the kinds of cell that it can hold. A column gets
-# the first type that can hold all of its cells.
+# the first type that can hold all of its cells, or else is text. `guess_from` may then turn DOUBLE into a decimal.
 _TYPES: list[tuple[set[_Cell], types.DataType]] = [
     (set(), types.StringType()),
     ({_Cell.INT}, types.IntegerType()),
@@ -121,8 +126,8 @@ _TYPES: list[tuple[set[_Cell], types.DataType]] = [
     ({_Cell.DATE, _Cell.TIMESTAMP, _Cell.INSTANT}, types.TimestampType()),
     ({_Cell.DATE, _Cell.TIMESTAMP, _Cell.SKIPPED}, types.TimestampNTZType()),
 ]
-# For each reader option, the types whose parsing it changes. The patterns in this module ignore these options, so a
-# source that sets one gets a second guess, in csv_files.py.
+# The reader options that change how values are spelled, each with the types that it affects. This module's own type
+# guessing ignores these options, so for a source that sets one, csv_files.py guesses those types again.
 SPELLED_BY = {
     "dateformat": ("date", "timestamp"),
     "timestampformat": ("timestamp",),
@@ -137,11 +142,13 @@ class Guess:
     """The type that was guessed for a column, and what else the guess found out about its cells."""
 
     type: types.DataType
-    is_untidy: bool = False  # Some cell has spaces around it.
+    is_untidy: bool = False  # Whether some cell of the column has spaces around its value.
     may_be_undecoded: bool = True
-    # Set to DOUBLE where `type` is a decimal that schema rules and outputs are to see as a double.
+    # DOUBLE for a column of short fractions, such as prices, and otherwise None. Checks compute on such a column as the
+    # exact decimal in `type`, but schema rules and written outputs see a double.
     public_type: types.DataType | None = None
-    # Whether the type came from parsing with the source's options of SPELLED_BY, and not from this module's patterns.
+    # True if the type was guessed by parsing the cells with reader options such as dateFormat or locale. False if it
+    # was guessed by this module's regular expressions.
     is_sparks: bool = False
     has_long_numbers: bool = False  # Whether some cell has more digits than a double keeps.
     is_empty: bool = False  # Whether every cell is null.
@@ -151,14 +158,15 @@ class Guess:
         return self.public_type or self.type
 
 
-Kinds = dict[int, list[Row]]  # By a column's position, one summary row for each kind of cell found in the column.
+# Maps a column's position to one row of statistics for each kind of cell (whole number, date, ...) in that column.
+Kinds = dict[int, list[Row]]
 
 
 def kinds_in(rows: DataFrame, cells: Mapping[int, Sql], zone: str, passing_over: Sql = FALSE) -> Kinds:
-    """Summarise the kinds of cell in each column, in one scan.
+    """Find in one scan which kinds of cell (whole number, date, text, ...) each column has, with their statistics.
 
-    Cells for which `passing_over` is true are left out. That SQL can name `cell`, the text, and `place`, the position
-    of the cell's column.
+    Cells for which the SQL `passing_over` is true are left out. That SQL can refer to `cell`, the cell's text, and to
+    `place`, the position of its column.
     """
     found: Kinds = {place: [] for place in cells}
     for row in _summaries(_cells(rows, cells, passing_over), zone) if cells else ():
@@ -167,7 +175,10 @@ def kinds_in(rows: DataFrame, cells: Mapping[int, Sql], zone: str, passing_over:
 
 
 def guesses_by_file(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dict[tuple[str, int], Guess]:
-    """A guess for each file alone, by its URL and a column's position. A column of only nulls gets no guess."""
+    """Guess each column's type in each file separately. The keys are a file's URL and a column's position.
+
+    A column that has only nulls in a file gets no guess for that file.
+    """
     found = defaultdict(list)
     for row in _summaries(_cells(rows.withColumn(FILE, file_of_row(rows)), cells, FALSE, FILE), zone):
         found[row[FILE], row.place].append(row)
@@ -175,7 +186,10 @@ def guesses_by_file(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dic
 
 
 def guesses_of_arrays(rows: DataFrame, arrays: Sequence[Sql]) -> list[Guess]:
-    """A guess for the elements of each of `arrays`, which hold numbers as text. One scan makes all the guesses."""
+    """Guess a type for the elements of each SQL expression in `arrays`, all in one scan.
+
+    Each expression gives an array of numbers that were read as text.
+    """
     places = rows.selectExpr(f"posexplode(array({listed(arrays).text})) AS (place, cells)")
     found = _summaries(places.selectExpr("place", "explode(cells) AS cell").where("cell IS NOT NULL"), "UTC")
     return [guess_from([row for row in found if row.place == place]) for place in range(len(arrays))]
@@ -190,7 +204,10 @@ def _cells(rows: DataFrame, cells: Mapping[int, Sql], passing_over: Sql, *keys: 
 
 
 def _summaries(cells: DataFrame, zone: str) -> list[Row]:
-    """Summarise the column `cell`: one row for each kind of cell, within each group of the frame's other columns."""
+    """Classify the texts in the column `cell` as whole numbers, dates and so on, and collect statistics on them.
+
+    The result has a row for each kind of cell and each value of the frame's other columns, such as the file.
+    """
     keys = [name for name in cells.columns if name != "cell"]
     kind = _KIND.rewritten({_IS_SKIPPED: is_skipped_in(zone)}.get)
     return (
@@ -206,7 +223,7 @@ def _summaries(cells: DataFrame, zone: str) -> list[Row]:
 
 
 def is_surely_text(found: list[Row]) -> bool:
-    """Whether these kinds of cell already make their column text, whatever other cells it has."""
+    """Whether the kinds of cell found so far, such as a date and a number, already force their column to be text."""
     kinds = {row.kind for row in found}
     return not any(kinds <= held for held, _ in _TYPES)
 
@@ -242,7 +259,10 @@ _IS_USUAL: dict[DataType, Sql] = {
 
 
 def _is_usual(guess: Guess, zone: str) -> Sql:
-    """SQL that is true for a cell that plainly fits its column's guess, and so need not be classified."""
+    """SQL that is true for a cell that clearly fits the type guessed so far for its column.
+
+    The test is cheap, and lets the full scan skip the slower classification of such cells.
+    """
     if guess.public_type and isinstance(kind := guess.type, DecimalType):
         fits = rf"^-?(0|[1-9][0-9]{{0,{kind.precision - kind.scale - 2}}})(\.[0-9]{{0,{kind.scale}}})?\z"
         return all_of(_has_at_most(15), sql("cell RLIKE {}", fits))
@@ -254,8 +274,9 @@ def _is_usual(guess: Guess, zone: str) -> Sql:
 def guesses(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dict[int, Guess]:
     """Guess each column's type from all of its cells.
 
-    A first guess is made from the first rows. A scan of all rows then classifies only the cells that do not fit that
-    guess. A last scan classifies every cell of the columns whose new type depends on the skipped cells too.
+    A first guess is made from the first rows. A scan of all rows then examines only the cells that do not fit that
+    guess, and corrects it. If the corrected type also depends on the cells that did fit, as a decimal's precision does,
+    a last scan examines every cell of that column.
     """
     first = kinds_in(rows.coalesce(1).limit(FIRST_ROWS), cells, zone)
     guessed = {place: guess_from(found) for place, found in first.items()}
@@ -272,10 +293,10 @@ def guesses(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dict[int, G
 
 
 def _needs_every_cell(first: Guess, later: Guess) -> bool:
-    """Whether a column's guess changed so that the cells that were skipped as usual must be classified too.
+    """Whether a column must be scanned again in full, because its guessed type changed from `first` to `later`.
 
-    They fitted the first guess, but can still affect the new one. They could need a wider decimal, have too many digits
-    for a double, or have offsets, which rule out TIMESTAMP_NTZ.
+    `later` was guessed without the cells that fitted `first`, and those can still affect the new type. They could need
+    a wider decimal, have too many digits for a double, or have offsets, which rule out TIMESTAMP_NTZ.
     """
     if first.known_as == later.known_as or first.known_as == StringType():
         return False

@@ -1,4 +1,7 @@
-"""A table's data files as a listing or a log describes them, and which of them can hold a partition's rows."""
+"""Telling which of a table's files may hold a partition's rows, from each file's minimum and maximum values.
+
+Those values come from the names of partition folders, or from a Delta or Iceberg log.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -37,11 +40,15 @@ class DataFile(NamedTuple):
 
 
 def extents_of_values(values: Mapping[str, str | None]) -> dict[str, Extent]:
-    """The minimum and maximum of columns that have one value in a whole file, as partition columns do."""
+    """Turn a file's partition values into a (minimum, maximum) pair for each column, by lower-case name.
+
+    A partition column has one value in the whole file, so that value is both its minimum and its maximum.
+    """
     return {name.lower(): (value, value) for name, value in values.items()}
 
 
-@lru_cache(maxsize=2**16)  # A table may have a million files, but those of one partition have the same extent.
+# Cached because a table may have a million files, and those of one partition repeat the same minimum and maximum.
+@lru_cache(maxsize=2**16)
 def _reaches(extent: Extent, part: Partition, zone: ZoneInfo) -> bool:
     """Whether a partition's value may lie between a column's minimum and maximum in one file.
 

@@ -1,4 +1,4 @@
-"""An opened table: its frame, and what was learnt about the source while reading it."""
+"""The classes for an opened table: its DataFrame, and what was learnt about the source while reading it."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,22 +24,22 @@ RAW_RECORD = f"{HIDDEN_PREFIX}malformed"
 # that copy under this key.
 COPY = "copy"
 MARKED_AS_MALFORMED = Sql(f"{RAW_RECORD} IS NOT NULL")
-# The key in a column's metadata that holds the type which schema rules and outputs see, if checks measure the column in
-# another type.
+# Checks may compute on a column in another type than users see: a CSV's 0.1 is an exact decimal for checks, but a
+# double in schema rules and outputs. The type that users see is kept under this key in the column's metadata.
 _PUBLIC_TYPE = f"{HIDDEN_PREFIX}public_type"
 
 
 @dataclass(frozen=True)
 class Search:
-    """A search for faults that the parsed rows can hint at but not prove, such as an unclosed quote.
+    """A second look at a source, to confirm a fault that its parsed rows only hint at, such as an unclosed quote.
 
-    A search may read the files again, so it runs only if `suspects` is true for some row, or if a filter may have
-    removed such a row (see `hides_records`).
+    The search may read the files again, which is costly. So it runs only if the SQL `suspects` is true for some row, or
+    if a filter may have removed such a row (see `hides_records`).
     """
 
     suspects: Sql
-    faults: Callable[[], DataFrame]  # Runs the search, and gives a row for each fault.
-    cause: str  # The part of the message that says what is wrong with the records, and how to repair them.
+    faults: Callable[[], DataFrame]  # Runs the search, and returns a frame with a row for each fault found.
+    cause: str  # Text for the failure message: what is wrong with the records, and how to repair them.
     # Whether a faulty record swallows later records. The search then runs for every filtered table, because the filter
     # may have removed the faulty record but should have kept the swallowed ones.
     hides_records: bool = False
@@ -47,21 +47,26 @@ class Search:
 
 @dataclass(frozen=True)
 class Reading:
-    """The result of reading a source. The frame may have hidden helper columns besides the table's own."""
+    """A source's DataFrame, with what was learnt while opening it, such as which records are malformed.
+
+    The frame may have hidden helper columns besides the table's own.
+    """
 
     frame: DataFrame
-    file_format: str | None = None  # Set if the frame holds the rows of files that this package opened itself.
+    # The format, such as "csv", if this package read the rows directly from CSV, JSON, Parquet or ORC files, or from
+    # workbooks. None for other sources, such as a catalog table or a query.
+    file_format: str | None = None
     is_filtered: bool = field(default=False, kw_only=True)
     is_stored: bool = False  # Whether the rows come straight from storage, so that the first ones are cheap to fetch.
-    malformed: Sql = FALSE  # True for a record that did not parse.
-    may_hide_records: Sql = FALSE  # True for a CSV record that an unclosed quote may have produced.
+    malformed: Sql = FALSE  # SQL that is true for a record that did not parse.
+    may_hide_records: Sql = FALSE  # SQL that is true for a CSV record that an unclosed quote may have produced.
     lines: DataFrame | None = None  # A CSV's raw lines, in which to search for unclosed quotes.
     dialect: Dialect = field(default_factory=Dialect)  # How the cells in `lines` are separated and quoted.
-    # Advice for the user, each with the SQL that picks out the malformed records to which it applies.
+    # Maps a piece of advice for the user to the SQL that is true for the malformed records which that advice would fix.
     remedies: Mapping[str, Sql] = field(default_factory=dict)
     is_blank: bool = False  # Whether the file is empty, without even the names of its columns.
-    # The next five fields tell checks what is known of the table's columns. `checks.sql.table.Table` gets them, and
-    # describes each.
+    # The next five fields describe the table's columns to checks. They are copied to the fields of the same names in
+    # `checks.sql.table.Table`, where each is explained.
     as_written: Mapping[str, str] = field(default_factory=dict)
     missing_column_hint: str = ""
     names_may_be_cells: bool = False
@@ -71,11 +76,13 @@ class Reading:
     is_versioned: bool = False  # Whether the frame reads one version of a Delta or Iceberg table, and so cannot change.
     searches: tuple[Search, ...] = ()
     parents: tuple["Dataset", ...] = ()  # For a source that is a query, the sources that the query reads.
-    conditions: tuple[str, ...] = ()  # The conditions that `where` has applied.
-    unfiltered: DataFrame | None = None  # The frame as it was before the first of `conditions`.
-    # The source's files, if they were parsed in Python. Spark then does not know which files the frame came from.
+    conditions: tuple[str, ...] = ()  # The SQL filters that `where` has applied to the frame.
+    unfiltered: DataFrame | None = None  # The frame before `where` filtered it. None if `where` was never called.
+    # The URLs of the source's files, set only if the files were parsed in Python. `frame.inputFiles()` cannot name them
+    # in that case.
     fetched_urls: tuple[str, ...] | None = None
-    # Gives each file's URL, and a function that loads that file alone with the columns and types of the whole table.
+    # Yields each file's URL, with a function that loads only that file in the columns and types of the whole table.
+    # This is how rows get their file's name on Sail, which has no input_file_name().
     each_file: Callable[[], Iterable[tuple[str, Callable[[], DataFrame]]]] | None = None
 
     def input_files(self) -> list[str]:
@@ -96,16 +103,18 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A table that is open for one run: `table` describes it to checks, and `reading` has its rows."""
+    """A table that is open for one run: `table` describes its columns to checks, and `reading` holds its DataFrame."""
 
     table: Table
     reading: Reading
     tables: "Tables"
-    # The user's expressions and patterns that have been tried on these columns, each with its error, or None if valid.
+    # A cache of the SQL expressions and patterns from rules that were already validated against these columns. Each
+    # maps to its error, or to None if it is valid.
     vetted: dict[tuple[str, str], RuleError | None]
     # A cache of what the run has learnt about the table, such as how it is divided into files.
     facts: dict[object, Any] = field(default_factory=dict)
-    grouping: Grouping | None = None  # If set, each scan gives a measure's value for every group, as a `GroupValues`.
+    # If set, scans group the rows by this, and give each metric as a `GroupValues`, which has a value for every group.
+    grouping: Grouping | None = None
 
     @property
     def frame(self) -> DataFrame:
@@ -121,24 +130,27 @@ def united(frames: Sequence[DataFrame]) -> DataFrame:
 
     def tree(some: Sequence[DataFrame]) -> DataFrame:
         middle = len(some) // 2
-        # Sail's optimiser loses the columns of a union that is inside another union, unless they are named anew.
+        # `toDF` gives the columns their names again. Without it, Sail's optimiser loses the columns of a nested union.
         return tree(some[:middle]).union(tree(some[middle:])).toDF(*names) if middle else some[0]
 
     return tree(frames)
 
 
 def known_as(name: str, measured: DataType, public: DataType) -> StructField:
-    """A field that checks measure in the type `measured`, and that schema rules and outputs see as `public`.
+    """Make a field with two types: checks compute in `measured`, and schema rules and outputs see `public`.
 
-    A text file's 0.1 is measured as a decimal, to keep it exact. That decimal's precision depends on the day's data,
-    whereas an output's type must stay the same.
+    For example, checks read a CSV's 0.1 as a decimal, to keep it exact. But that decimal's precision depends on the
+    day's data, and an output's type must stay the same, so outputs get a double.
     """
     metadata = {} if measured == public else {_PUBLIC_TYPE: StructField(name, public).json()}
     return StructField(name, measured, metadata=metadata)
 
 
 def public_field(column: StructField) -> StructField:
-    """The field in the type that schema rules and outputs see. See `known_as`."""
+    """The field with the type that schema rules and outputs see.
+
+    That is the field's own type, unless `known_as` stored another in its metadata, such as DOUBLE for a decimal.
+    """
     if _PUBLIC_TYPE not in column.metadata:
         return column
     return StructField(column.name, StructField.fromJson(json.loads(column.metadata[_PUBLIC_TYPE])).dataType)
@@ -153,7 +165,10 @@ def without_hidden(frame: DataFrame) -> DataFrame:
 
 
 def own_columns(frame: DataFrame) -> DataFrame:
-    """The frame as users and outputs get it: without hidden columns, and in the public types of `known_as`."""
+    """The frame as users and outputs get it: without hidden helper columns, and in the types that users see.
+
+    For example, a CSV's fractions, which checks read as exact decimals, are cast to doubles (see `known_as`).
+    """
     casts = {
         column.name: F.col(quoted(column.name)).cast(public_field(column).dataType)
         for column in own_schema(frame)

@@ -1,4 +1,7 @@
-"""Files that Spark's own readers cannot read: fetching their bytes, and handing their parsed cells back to Spark."""
+"""Helpers for files that are parsed in Python: fetching their bytes, and making a DataFrame of the parsed cells.
+
+This is done for Excel workbooks, and for CSV and JSON on Sail.
+"""
 
 import io
 import re
@@ -17,11 +20,14 @@ from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.session import is_connect
 from airflow_dq_provider.settings.sources import COMPRESSED, Source
 
-# The limit for all files of a source together, after unpacking. There is a limit because they are held in memory.
+# The most bytes that a source's files may have together, after decompression, if they are parsed in Python. There is a
+# limit because they are held in memory.
 MOST_BYTES = 256 * 2**20
 # The largest file that is fetched over Spark Connect, which refuses a message of over 128 MiB.
 _MOST_FROM_A_SERVER = 120 * 2**20
-FILE_NUMBER_SHIFT = 32  # A row's position has the number of its file above this many bits.
+# Each row gets a position number for ordering. Its low 32 bits count the rows of its file, and the higher bits hold the
+# file's number.
+FILE_NUMBER_SHIFT = 32
 _PIECE_BYTES = 32 * 2**20
 _INLINE_BYTES = 2**16
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
@@ -47,7 +53,7 @@ def too_large(remedy: str) -> RuleError:
 
 
 def _stored_bytes(spark: SparkSession, source: Source, url: str, most: int) -> bytes | None:
-    """A file's bytes, or None if it has more than `most`."""
+    """Fetch a file's bytes, without decompressing them. None if the file has more than `most` bytes."""
     if files := on_this_machine(spark, [url]):
         return files[0].read_bytes() if files[0].stat().st_size <= most else None
     file = whole_files_at(spark, [url], source.options)
@@ -76,7 +82,8 @@ def _uncompressed(url: str, content: bytes, most: int, remedy: str) -> bytes:
 def decoded(content: bytes, options: Mapping[str, str]) -> str:
     """Decode a file in the encoding that `options` name, by default UTF-8. As in Spark, invalid bytes become U+FFFD."""
     encoding = options.get("encoding", options.get("charset", "utf-8"))
-    # Java reads UTF-16 and UTF-32 with no byte order mark as big-endian, and Python as little-endian.
+    # UTF-16 and UTF-32 with no byte order mark are decoded as big-endian, as Java and therefore Spark do. Python's
+    # default would be little-endian.
     if re.fullmatch("(?i)utf-?(16|32)", encoding) and not content.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe")):
         encoding += "-be"
     try:
@@ -97,7 +104,8 @@ def frame_of(spark: SparkSession, schema: StructType, files: Sequence[Sequence[A
     """
     if not (on_sail := is_sail(spark)) and not (HAS_PYARROW and spark.version >= "4"):
         rows = [row for columns in files for row in zip(*columns, strict=True)]
-        # The checkpoint spares each scan from passing the rows through Python workers.
+        # `localCheckpoint` stores the rows in Spark. Without it, every scan would pass them through Python workers
+        # again.
         return spark.createDataFrame(rows, schema, verifySchema=False).localCheckpoint()
     import pyarrow
     from pyspark.sql.pandas.types import to_arrow_schema
@@ -105,7 +113,7 @@ def frame_of(spark: SparkSession, schema: StructType, files: Sequence[Sequence[A
     table = pyarrow.concat_tables(pyarrow.table([*columns], schema=to_arrow_schema(schema)) for columns in files)
     if table.nbytes <= _INLINE_BYTES:
         return spark.createDataFrame(table, schema)
-    # A larger table is kept by the server, as otherwise its rows would travel in the plan of every query.
+    # A table too large to inline is stored on the server, or its rows would be sent again in the plan of every query.
     return (
         kept_by_sail(spark, table, schema, _PIECE_BYTES) if on_sail else copy_of(spark.createDataFrame(table, schema))
     )

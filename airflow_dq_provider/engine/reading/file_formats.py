@@ -19,7 +19,7 @@ _FILES_TO_SEE = 100
 
 
 def with_format_of_its_files(spark: SparkSession, source: Source) -> Source:
-    """The source, with `format` set from its files' extensions if Parquet was only assumed for lack of a format."""
+    """The source, with `format` set from its files' extensions if the user gave none and Parquet was only assumed."""
     if not (source.format_is_assumed and source.format == "parquet"):
         return source
     named = {format_named_by(name) for name in islice(_file_names(spark, source), _FILES_TO_SEE)} - {None}
@@ -39,10 +39,12 @@ def with_format_of_its_files(spark: SparkSession, source: Source) -> Source:
 
 
 def _file_names(spark: SparkSession, source: Source) -> Iterator[str]:
-    # `Path.is_dir` would raise for a glob that is too long to be a file's name, such as one of many partitions.
+    # `os.path.isdir` is used because `Path.is_dir` raises for a path too long to be a file's name, such as a glob that
+    # lists many partitions.
     if has_local_paths(spark) and os.path.isdir(folder := Path(str(source.path))):  # noqa: PTH112
         paths = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
         yield from (path.name for path in paths if not any(p[0] in "._" and "=" not in p for p in path.parts))
         return
-    with ignoring_analysis_errors():  # The read that follows reports a path that cannot be listed.
+    # If the path cannot be listed, the error is ignored here. Reading the source fails next, and reports it.
+    with ignoring_analysis_errors():
         yield from map(unquote, listing(spark, source).inputFiles())

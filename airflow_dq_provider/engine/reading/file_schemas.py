@@ -19,7 +19,11 @@ from airflow_dq_provider.engine.runtime.spark_errors import blame
 
 
 def file_schemas_of(reading: Reading) -> FileSchemas | None:
-    """Wrap a reading's look-up of file schemas so that it runs once for each level of detail, even if it fails."""
+    """A cached version of `reading.file_schemas`, the function that finds the schema of each of a table's files.
+
+    The answer, or the error, is remembered for each `Detail` (only names, or types too). Files in partition folders
+    that the source's filters rule out are left out. None if the source has no schemas by file.
+    """
     if not (look_up := reading.file_schemas):
         return None
 
@@ -40,7 +44,7 @@ def file_schemas_of(reading: Reading) -> FileSchemas | None:
 
 
 def grouped(keys: Mapping[str, Hashable]) -> list[tuple[str, ...]]:
-    """Group the URLs that have equal keys. Both the groups and their members are in the order of the URLs."""
+    """Group the URLs to which `keys` gives equal values. Each group is sorted, and groups are sorted by first URL."""
     groups = defaultdict(list)
     for url in sorted(keys):
         groups[keys[url]].append(url)
@@ -58,7 +62,7 @@ def with_folders(in_file: Iterable[StructField], from_folders: Iterable[StructFi
 
 
 def _in_chosen_folders(found: Sequence[FileSchema], reading: Reading) -> Sequence[FileSchema]:
-    """Leave out the files in partition folders that the reading's filters rule out, unless no file would remain.
+    """Drop from `found` the files whose partition folders the table's filters rule out, unless no file would remain.
 
     Only a filter's tests of partition columns are used. A file whose schema has changed may fail a test of another
     column because of that change, and must still be reported.
@@ -66,8 +70,8 @@ def _in_chosen_folders(found: Sequence[FileSchema], reading: Reading) -> Sequenc
     if (rows := reading.unfiltered) is None:
         return found
     in_paths = {name.lower() for each in found for name in partition_values(each.files[0])}
-    # Spark may ignore a `name=value` folder, as with recursiveFileLookup. So a name counts only if every file's schema
-    # has that column.
+    # A `name=value` folder does not always give a column: Spark ignores it with recursiveFileLookup, for example. So a
+    # name counts as a partition column only if every file's schema has it.
     in_every_file = in_paths.intersection(*(map(str.lower, each.schema.names) for each in found))
     if not (names := [name for name in rows.columns if name.lower() in in_every_file]):
         return found
@@ -79,7 +83,8 @@ def _in_chosen_folders(found: Sequence[FileSchema], reading: Reading) -> Sequenc
         except AnalysisException:
             return False
 
-    # The conditions are tried on a small table that has a row for each folder, so no file is read.
+    # To learn which folders the filters keep, the filters are run on a small table with each folder's partition values.
+    # No data file is read.
     by_folder = {url.rpartition("/")[0]: url for each in found for url in each.files}
     values = [{key.lower(): text for key, text in partition_values(url).items()} for url in by_folder.values()]
     listing = ", ".join(

@@ -48,7 +48,8 @@ def files_in_own_folder(spark: SparkSession, source: Source, partition: Partitio
         return []
     options = source.options | {"recursiveFileLookup": "true"}
     paths = [f"{source.path}/{folder}" for folder in folders_of(partition)]
-    # Most tables have no folder for nulls, and Spark takes far longer than Python to find that a folder is missing.
+    # On a local disk, missing folders are dropped here, because Spark takes far longer than Python to find that a
+    # folder is missing. That case is common: most tables have no folder for the null partition.
     if has_local_paths(spark) and Path(source.path).is_absolute() and Path(source.path).is_dir():
         paths = [path for path in paths if "*" in path or Path(path).exists()]
     folders = ({"path": path, "options": options} for path in paths)
@@ -62,7 +63,8 @@ class _Contents(NamedTuple):
     files: Sequence[DataFile]
     # The table's schema as JSON, if it is kept in a catalog or a log. Such a schema can change while the files do not.
     columns: str = ""
-    # True if a file's content never changes, as in Delta and Iceberg. Sizes and modification times are then not needed.
+    # True if a file's content never changes, as in Delta and Iceberg. The files' names alone then show whether data
+    # changed, with no need for sizes and modification times.
     are_immutable: bool = False
 
 
@@ -77,7 +79,7 @@ class FileStates:
         self._contents: dict[str, _Contents | None] = {}
 
     def of(self, name: str, partition: Partition, reference_date: datetime) -> FileState | None:
-        """A digest of the partition's files as they are now. None if there are no files to go by, as with JDBC."""
+        """A hash of the partition's current files. None if it has no files to go by, as with JDBC, or listing fails."""
         tables = Tables(self._spark, self._settings, reference_date, {})
         source = dated_source(tables.source(name) or Source(), tables)
         if not (source.format or source.sql):
@@ -111,14 +113,16 @@ class FileStates:
     def _look_at(self, tables: Tables, name: str, source: Source, partition: Partition) -> _Contents | None:
         spark = self._spark
         table = CatalogTable.named(spark, source.table) if source.table else None
-        if source.table and not table:  # A table whose name has the date may not exist for an earlier day.
+        # A table whose name includes the date may not exist for an earlier day. It then counts as having no files.
+        if source.table and not table:
             return _Contents([])
         if versioned_format(spark, source) or (table and table.format in VERSIONED_FORMATS):
             return self._logged(tables, name, source, [part.column.lower() for part in partition.parts])
         if table and table.format in (*FILE_FORMATS, "hive"):
             frame = spark.table(table.name)
             urls = (urls_at(spark, literal_path(table.location)) or []) if is_sail(spark) else frame.inputFiles()
-            # For a table that only Hive's own code can read, Spark names the table's folder in place of its files.
+            # For a table that only Hive's own code can read, `inputFiles` gives the table's folder in place of its
+            # files. A single URL may be that folder, which says nothing about changes, so the files count as unknown.
             if table.format == "hive" and len(urls) == 1:
                 return None
             return _Contents(
@@ -136,8 +140,8 @@ class FileStates:
     def _logged(self, tables: Tables, name: str, source: Source, columns: Sequence[str]) -> _Contents | None:
         """The data files of a Delta or Iceberg table, according to its log.
 
-        If the log cannot be read that way, one made-up file is named after the table's version, so any commit counts as
-        a change to every partition.
+        If the log does not give the files, the result has one placeholder file that is named after the table's version.
+        Any commit then counts as a change to every partition.
         """
         reading = tables.open(name, whole=True).reading
         if not reading.is_versioned:
@@ -154,7 +158,8 @@ class FileStates:
             _log.info("%s: its log does not tell its files (%s)", name, type(error).__name__)
             files = None
         if files is None:
-            # The time is included, because a Delta table that is dropped and made again repeats its version numbers.
+            # The placeholder's name has the commit's time as well as the version, because a Delta table that is dropped
+            # and created again repeats its version numbers.
             files = [DataFile(str([version, *(time for time, each in log.history() if each == version)]), {})]
         return _Contents(files, reading.frame.schema.json(), are_immutable=True)
 
@@ -169,7 +174,10 @@ class FileStates:
 
 
 def _how_read(tables: Tables, source: Source) -> object:
-    """The settings that decide which rows the source's files give."""
+    """The settings that decide which rows a source's files give, such as its options and filter.
+
+    They are hashed together with the files, so that a change of settings counts as a change of data.
+    """
     settings = tables.settings
     # An option with a dot in its name configures the file system. It is left out, because it may be a credential that
     # changes daily and would make the data look changed.

@@ -16,14 +16,14 @@ from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.settings.sources import Source
 
-NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"  # The value by which a folder's name says that its column is null.
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"  # In a partition folder's name, this value stands for null.
 _DAY = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
 
 
 @dataclass(frozen=True)
 class FolderColumns:
     fields: list[StructField]
-    values: dict[str, list[str | None]]  # By a file's URL, the text of its value for each of `fields`.
+    values: dict[str, list[str | None]]  # For each file's URL, its partition values as text, in the order of `fields`.
 
 
 def folder_columns(source: Source, urls: Sequence[str]) -> FolderColumns:

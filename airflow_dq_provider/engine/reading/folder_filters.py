@@ -28,8 +28,8 @@ def loosened(condition: str, is_decided: Callable[[str], bool]) -> str:
 
     tokens = tokens_of(condition)
     depths = _depths(tokens)
-    # A column that is named `case` or `end` would be taken for the keyword, and the nesting would not add up. Such a
-    # condition cannot be split safely.
+    # If brackets and CASE ... END do not balance, the condition cannot be split safely, so it is kept or dropped as a
+    # whole. That happens when a column is named `case` or `end`, and is taken for the keyword.
     if not depths or depths[-1] or min(depths) < 0:
         return condition if is_decided(condition) else "true"
     return loosen(tokens)
@@ -41,7 +41,10 @@ def _depths(tokens: Sequence[Token]) -> list[int]:
 
 
 def _split(tokens: Sequence[Token], operator: str) -> list[Sequence[Token]]:
-    """The operands of the outermost `operator`. The AND that belongs to a BETWEEN is no operator."""
+    """Split the tokens at each `operator` (AND or OR) that is outside all brackets and CASE expressions.
+
+    The AND in `x BETWEEN 1 AND 2` is not split at.
+    """
     cuts, is_in_between = [-1], False
     for place, (token, depth) in enumerate(zip(tokens, _depths(tokens), strict=True)):
         if depth:

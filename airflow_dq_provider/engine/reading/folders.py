@@ -33,7 +33,7 @@ def as_meant(spark: SparkSession, source: Source) -> Source:
             table_formats.refuse_local(spark, source, local)
             return source
     user_chose_lookup = "recursivefilelookup" in lower_keys(source.options)
-    # If the path cannot be listed, the read that follows reports that with a better message.
+    # If the path cannot be listed, the error is ignored here. Reading the source fails next, with a better message.
     with ignoring_analysis_errors():
         urls = listing(spark, source, **({} if user_chose_lookup else {"recursivefilelookup": "true"})).inputFiles()
         table_formats.refuse(spark, source, urls)
@@ -46,9 +46,9 @@ def as_meant(spark: SparkSession, source: Source) -> Source:
 
 
 def _is_plainly_whole(path: Path) -> bool:
-    """Whether the path is a file, a folder of only files, or a folder of only partition folders.
+    """Whether a local path is a file, a folder of only files, or a folder of only partition folders.
 
-    Such a path is accepted without asking Spark to list it.
+    The caller trusts Spark to read all files of such a path, and skips the slower search for files left out.
     """
     if not path.is_dir():
         return True
@@ -59,16 +59,17 @@ def _is_plainly_whole(path: Path) -> bool:
 
 
 def _left_out(spark: SparkSession, source: Source, everything: set[PurePosixPath]) -> PurePosixPath | None:
-    """The first data file of the recursive listing `everything` that Spark would not read, if there is one.
+    """The first data file under the source's path that Spark would silently skip, or None.
 
-    Only Spark's listings are used, so this works on any file system. Spark is asked for its ordinary listing only if
-    the folder is neither flat nor fully partitioned.
+    `everything` is a recursive listing of the path. It is compared with Spark's ordinary listing, so this works on any
+    file system. That second listing is not needed if the folder is flat or fully partitioned.
     """
     if not everything:
         return None
     top = PurePosixPath(os.path.commonpath(everything))
     named = [folder for folder in (top, *top.parents) if folder.name == PurePosixPath(str(source.path)).name]
-    # For a glob, which names no single folder, the root is the files' common folder.
+    # The root is the folder that the source's path names. A glob names no single folder, so the files' common folder is
+    # used then.
     root = named[0] if len(named) == 1 else top
     in_partitions = {file for file in everything if partition_columns(str(file.parent).removeprefix(str(root)))}
     if named == [root] and (in_partitions == everything or all(root in (file, file.parent) for file in everything)):

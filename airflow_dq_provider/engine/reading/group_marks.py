@@ -13,10 +13,10 @@ from airflow_dq_provider.engine.reading.text_files import parsed_cell
 
 
 def has_a_stray_mark(text: Sql, options: Mapping[str, str], marks: str = ",.") -> Sql:
-    """SQL that is true if `text` has one of `marks` that the locale drops, in a place where it separates no thousands.
+    """SQL that is true if the number in `text` has a thousands separator in the wrong place.
 
     In en-US that is true for 1,5 and false for 1,500. Groups of two digits may come before the last group, as in
-    India's 1,00,000.
+    India's 1,00,000. Each character in `marks` is tested only if the locale in `options` ignores it in numbers.
     """
 
     def is_stray(mark: str) -> Sql:

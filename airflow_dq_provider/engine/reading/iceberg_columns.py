@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from airflow_dq_provider.checks.sql.tree import quoted
 
 Json = Mapping[str, Any]
-# Spark's names for the Iceberg types that it names differently.
+# Maps Iceberg's name for a type to Spark's, for the types whose names differ.
 _SPARK_TYPES = {"timestamp": "timestamp_ntz", "timestamptz": "timestamp", "uuid": "string", "unknown": "void"}
 
 

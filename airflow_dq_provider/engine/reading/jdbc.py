@@ -1,4 +1,4 @@
-"""Reading a database's table or query."""
+"""Reading a database's table or query over JDBC."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -24,13 +24,14 @@ if TYPE_CHECKING:
 # The driver class for each kind of URL. It is named explicitly, because Java finds a driver from the URL alone only if
 # its jar was on the class path when the JVM started.
 _DRIVERS = {"jdbc:postgresql": "org.postgresql.Driver", "jdbc:mariadb": "org.mariadb.jdbc.Driver"}
-_FETCH_SIZE = "10000"  # Without a fetch size, a JDBC driver may hold the whole table in memory.
-# The first Spark version on which a database's times with no zone are read as TIMESTAMP_NTZ. Earlier ones cannot split
-# a read by a column of that type, and 3.5 also gives that type to columns that have a zone.
+# The default number of rows fetched at a time. Without a fetch size, a JDBC driver may hold the whole table in memory.
+_FETCH_SIZE = "10000"
+# From this Spark version on, we read a database's times with no zone as TIMESTAMP_NTZ. Earlier versions cannot split a
+# JDBC read by a column of that type, and 3.5 also gives that type to columns that have a zone.
 _FIRST_VERSION_FOR_NTZ = (4, 3)
 SPLITTING = ("partitioncolumn", "lowerbound", "upperbound", "numpartitions")
-# Parses a time that was fetched as text. PostgreSQL's infinities, a TIME and MariaDB's zero date get the values that
-# Spark's own JDBC reader gives them.
+# A SQL template that parses a time which was fetched as text: {0} is the column, and {1} the type. PostgreSQL's
+# infinities, a TIME and MariaDB's zero date get the values that Spark's own JDBC reader gives them.
 _FROM_TEXT = """CASE
     WHEN {0} IS NULL OR startswith({0}, '0000-00-00') THEN NULL
     WHEN {0} = 'infinity' THEN {1} '9999-12-31 23:59:59.999'
@@ -41,7 +42,7 @@ _FROM_TEXT = """CASE
 
 @dataclass(frozen=True)
 class DatabaseTable:
-    """What it takes to read a table or query of a database again, in other parts or on other connections."""
+    """A database's table or query, with the JDBC options needed to read it again or to run other SQL on it."""
 
     spark: SparkSession
     options: Mapping[str, str] = field(repr=False)  # Spark's JDBC options, with their keys in lower case.
@@ -71,7 +72,10 @@ class DatabaseTable:
         return frame.withColumns(parsed) if parsed else frame
 
     def select(self, expressions: Sequence[str]) -> DataFrame:
-        """A frame of these expressions, which are in the database's SQL and are evaluated by the database."""
+        """Have the database evaluate `expressions`, in its own SQL, on this table.
+
+        The frame's columns are c0, c1, ...
+        """
         rows = self.options.get("dbtable") or f"({self.options['query']}) dq_rows"
         named = ", ".join(f"{expression} AS c{place}" for place, expression in enumerate(expressions))
         options = self.options_without("query", "customschema", *SPLITTING)
@@ -79,7 +83,7 @@ class DatabaseTable:
         return self.spark.read.load(format="jdbc", **options)
 
     def quoted(self, name: str) -> str:
-        """A column's name as the database's SQL spells it."""
+        """A column's name, quoted for this database: in backticks for MySQL and the like, else in double quotes."""
         if re.match("jdbc:(mysql|mariadb|databricks):", self.options.get("url", "")):
             return quoted(name)
         return '"' + name.replace('"', '""') + '"'
@@ -142,7 +146,8 @@ def _with_times_as_text(
     types = {each.name: each.dataType.simpleString() for each in columns} if "customschema" in options else {}
     schema = ", ".join(f"{quoted(name)} {kind}" for name, kind in (types | dict.fromkeys(times, "STRING")).items())
     splitting = options.get("partitioncolumn", "").strip('"`').lower()
-    # Spark refuses to split a read by a column that it fetches as text, so the same ranges are given as conditions.
+    # Spark refuses a `partitionColumn` that is fetched as text. So if that column is one of these times, its ranges are
+    # written out as WHERE conditions, one for each connection.
     parts = next((_time_ranges(database.quoted(name), options) for name in times if name.lower() == splitting), ())
     return replace(database, options={**options, "customschema": schema}, times_as_text=times, parts=parts)
 

@@ -38,8 +38,8 @@ _NO_RECORD = "it has no JSON record; write one object a line in UTF-8, or set mu
 _COMMA_IN_A_NUMBER = r'"(?=[-+.,\deE]*+")[^"]*?(\d,|,\d)'
 _SIGN_REMEDY = "for numbers in quotes with a plus or an exponent, set the option locale to en-US"
 _WIDE_ENCODING = re.compile(r"(x-)?utf-?(16|32)", re.IGNORECASE)
-# A locale that has English names for months and days, and Swiss numbers. Those have a decimal point and no commas, so
-# Spark refuses "1,5" where it would otherwise read 15.
+# A locale that makes Spark reject "1,5" as a decimal, where by default it would read 15. It has English names for
+# months and days, but Swiss numbers, which have a decimal point and no commas.
 _LOCALE_WITHOUT_COMMAS = "en-US-u-rg-chzzzz"
 # A control character that valid JSON cannot contain. Used as the line separator, it makes a whole file one line.
 _IN_NO_JSON = "\x1d"
@@ -47,7 +47,7 @@ _TRIMMED = sql("regexp_replace(value, {}, '')", r"^\uFEFF|,\s*\z")
 
 
 class MisreadFileError(RuleError):
-    """A file that Spark would read without complaint, but not as it was written."""
+    """Raised for a JSON file that Spark would misread with no error, as when it ignores text after a JSON value."""
 
     def __init__(self, url: str, fault: str) -> None:
         super().__init__(f"{url} {fault}")
@@ -60,8 +60,8 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     urls = [] if streaming else data_files(spark, source, lines.inputFiles())
     if ON_SAIL in options:
         return _read_for_sail(spark, source, lines, urls, options)
-    # A stream's files are not searched here for text that Spark would misread, because they keep arriving.
-    # `search_files` does that for the files of each window.
+    # Only a batch source is searched here for text that Spark would misread. A stream's files keep arriving, so
+    # `search_files` searches them later, one time window at a time.
     is_window = isinstance(source, ChosenFiles)
     is_searched = not streaming and not is_window
     options["multiline"] = _choose_layout(spark, source, lines, is_searched=is_searched)
@@ -82,8 +82,8 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
         guessed = spark.read.load(source.path, "json", **options)
         if guessed.columns == folder_names and guessed.isEmpty():
             return blank_file(spark, source)
-        # If the schema asks for a JSON number as a string, Spark 4 gives the number's exact text, provided that it can
-        # seek back in the file.
+        # Work out whether reading a JSON number as a string gives its exact digits. Spark 4 does that only if it can
+        # seek back in the file, which rules out a compressed multiLine file and a file with a named encoding.
         is_compressed_array = options["multiline"] == "true" and any(url.lower().endswith(COMPRESSED) for url in urls)
         is_exact = (
             spark.version >= "4" and not is_compressed_array and options.keys().isdisjoint({"encoding", "charset"})
@@ -99,8 +99,8 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
         lines, urls, dict(options), stored_fields, typed_folders, bool(source.declared_schema), shares_keys=is_window
     )
     remedies = {_ONE_LAYOUT: raw_record_has(r"^\s*[\[\]]\s*$")}
-    # Only a column that the source declares as a decimal can hold a value such as "1,5". When types are guessed, a
-    # number in quotes becomes text.
+    # The guard against reading "1,5" as 15 is needed only with a declared schema. When types are guessed, a number in
+    # quotes becomes text, and never a decimal.
     comma_options = refusing_commas(public, options) if source.declared_schema else {}
     has_a_comma = sql("value RLIKE {}", _COMMA_IN_A_NUMBER).text
     if comma_options and (not is_searched or not _searchable(spark, source, lines).where(has_a_comma).isEmpty()):
@@ -142,7 +142,10 @@ def _read_for_sail(
 
 
 def search_files(spark: SparkSession, source: ChosenFiles) -> None:
-    """Raise MisreadFileError if Spark has misread one of these files of a stream."""
+    """Raise MisreadFileError if Spark silently misreads one of these JSON files of a stream.
+
+    That is the case for more text after a JSON value, and for a decimal such as "1,5" that is read as 15.
+    """
     multiline = _choose_layout(spark, source, _raw_lines(spark, source)[0], is_searched=True)
     _refuse_stray_commas(spark, source, lower_keys(source.options) | {"multiline": multiline})
 
@@ -158,9 +161,9 @@ def _is_wide(source: Source) -> bool:
 
 
 def _searchable(spark: SparkSession, source: Source, raw: DataFrame, ending: str = "") -> DataFrame:
-    """The source's text, in a form in which patterns can find ASCII characters.
+    """A frame of the source's text in which regular expressions can find ASCII characters, such as brackets.
 
-    `raw` is that text read as UTF-8, which serves for most encodings. UTF-16 and UTF-32 store ASCII differently, so
+    `raw` is that text read as UTF-8, and is returned for most encodings. UTF-16 and UTF-32 store ASCII differently, so
     such files are read again in their own encoding, and split at `ending`, or by default into lines.
     """
     ending = ending or lower_keys(source.options).get("linesep", "\n")[-1:]
@@ -174,9 +177,9 @@ def _choose_layout(spark: SparkSession, source: Source, lines: DataFrame, *, is_
     """
     options = lower_keys(source.options)
     multiline = options.get("multiline")
-    # Whether a file is one JSON value or has one on each line is first judged from its raw first line. In UTF-16 and
-    # UTF-32 that may choose multiLine even for an array on one line. This does no harm, because Spark reads those
-    # encodings line by line only if the option lineSep is set.
+    # Choose multiLine from the first line alone, read as UTF-8, if the files are not being searched for faults, or are
+    # in UTF-16 or UTF-32. In those encodings this may choose multiLine even for an array on one line. That does no
+    # harm, because Spark reads them line by line only if the option lineSep is set.
     if multiline is None and (_is_wide(source) or not is_searched):
         multiline = str(_inspect_lines(lines, FALSE)[0]).lower()
     if multiline is None or (is_searched and multiline != "true"):
@@ -194,7 +197,8 @@ def _choose_layout(spark: SparkSession, source: Source, lines: DataFrame, *, is_
 
 def has_more_text(options: Mapping[str, str]) -> Sql:
     """SQL that is true if the column `value` has more text after a JSON value, which Spark would silently ignore."""
-    # A text that is one object with no nested braces cannot hold a second value, so it is not parsed.
+    # A cheap pattern spares most lines from being parsed: one object with no nested braces cannot hold a second JSON
+    # value.
     is_not_flat = sql("value RLIKE {}", r"^\uFEFF?\s*+(?!\{[^{}]*+\}\s*$)[{\[]")
     return all_of(is_not_flat, *_tests_of_text(options))
 
@@ -214,8 +218,9 @@ def _refuse_stray_commas(spark: SparkSession, source: Source, options: Mapping[s
 def _tests_of_text(options: Mapping[str, str]) -> tuple[Sql, Sql]:
     """Two SQL tests of the column `value`: that it is not exactly one JSON value, and that it starts with one."""
     leniencies = {key: value for key, value in options.items() if key.startswith("allow")}
-    # json_array_length and get_json_object are quicker than from_json, but take no options. Unlike the reader they
-    # refuse NaN and Infinity, so those are replaced first.
+    # If the source sets no option such as allowComments, json_array_length and get_json_object are used. They are
+    # quicker than from_json, but take no options. Unlike Spark's reader they refuse NaN and Infinity, so those are
+    # replaced first.
     if not leniencies:
         strict = sql("regexp_replace({}, 'NaN|Infinity', '1')", _TRIMMED)
         count = sql("json_array_length(concat('[', {}, ']'))", strict)
@@ -241,9 +246,10 @@ def refusing_commas(fields: Iterable[StructField], options: Mapping[str, str]) -
 
 
 def _inspect_lines(lines: DataFrame, is_overfull: Sql) -> tuple[bool, str | None]:
-    """Whether the first line opens an array without closing it, and the URL of a file with an overfull line.
+    """Scan JSON lines for two facts, which are returned as a pair.
 
-    `is_overfull` is SQL that is true for a line with more text after its JSON value.
+    The first is whether the first line opens an array without closing it. The second is the URL of a file with a line
+    for which the SQL `is_overfull` is true, or None. That SQL tests for more text after a line's JSON value.
     """
     opens_array = all_of(sql("value RLIKE {}", r"^\uFEFF?\s*\["), untrue(sql("value RLIKE {}", r"\]\s*$")))
     found = (

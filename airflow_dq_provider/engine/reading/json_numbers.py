@@ -17,8 +17,8 @@ def exact_types(
 ) -> StructType:
     """The fields, with each double replaced by the type that the same numbers would get in a CSV.
 
-    `read` loads the source in a given schema. `gives_exact_text` says whether a number that is read as a string keeps
-    all of its digits.
+    That is usually a decimal, which keeps a price such as 0.1 exact. `read` loads the source in a given schema.
+    `gives_exact_text` says whether a number that is read as a string keeps all of its digits.
     """
     doubles = values_of(fields, DoubleType())
     if not doubles:
@@ -47,10 +47,10 @@ def exact_types(
 def _refuse_rounding(
     fields: Sequence[StructField], read: Callable[[StructType], DataFrame], places: Mapping[Path, Sql]
 ) -> None:
-    """Raise RuleError if a double would round a number in any of `places`.
+    """Raise RuleError if a double would round a number in one of the JSON fields `places`.
 
-    This is for the cases, such as Spark 3.5, in which a number is rounded to a double even when it is read as text. The
-    numbers are therefore read as decimals to see their digits.
+    This is needed where Spark rounds a number to a double even when it is read as text, as Spark 3.5 does. The numbers
+    are therefore read as decimals to see their digits.
     """
     digits = "transform({}, each -> trim(TRAILING '0' FROM format_number(each, '0.000000000000000000')))"
     decimals = read(replaced(fields, DoubleType(), DecimalType(38, 18)))

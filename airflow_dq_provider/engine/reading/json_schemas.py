@@ -18,7 +18,8 @@ from airflow_dq_provider.engine.reading.sail_json import ParsedJson
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 
 _IN_QUOTES = r'(?:[^"\\]++|\\.)*+"'
-# A line's shape: its keys are kept, and each value is reduced to the characters that decide its type.
+# SQL that reduces a JSON line to its keys and the characters that decide each value's type, so that `{"a": 12}` and
+# `{"a": 7}` give the same text. Files whose lines reduce to the same texts have the same schema.
 _SHAPE = sql("regexp_replace(value, {}, {})", rf'("{_IN_QUOTES}\s*:)|("){_IN_QUOTES}|-?\d{{1,18}}', "$1$2#")
 _SPELLED_AS_TEXT = (types.DateType, types.TimestampType, types.TimestampNTZType, types.BinaryType, types.DecimalType)
 
@@ -30,13 +31,14 @@ class JsonSchemas:
     lines: DataFrame
     urls: Sequence[str]
     options: Mapping[str, str]
-    table: StructType  # The declared columns, or those guessed from all files.
+    table: StructType  # The whole table's schema: as declared, or as guessed from all files.
     from_folders: Sequence[StructField]
     is_declared: bool
     # If True, a file is not reported as lacking one of the table's keys as long as another file has that key. This is
     # for streams: many writers leave out a key whose value is null, and a file may hold a single record.
     shares_keys: bool = False
-    parsed: ParsedJson | None = None  # Set on Sail, where the files are parsed and typed in Python.
+    # The files' records, set only on Sail, where JSON is parsed and its types are guessed in Python.
+    parsed: ParsedJson | None = None
 
     def __call__(self, detail: Detail) -> list[FileSchema]:
         if len(self.urls) < 2 and not self.is_declared:
@@ -71,9 +73,9 @@ class JsonSchemas:
 
     @cached_property
     def _without_nulls(self) -> list[StructType]:
-        """Each group's schema without the keys whose values are all null.
+        """For each group of similar files, the schema that is guessed without the keys whose values are all null.
 
-        Spark guesses such a key to be text, although its nulls fit any type.
+        Spark would guess such a key to be text, although its nulls fit any type.
         """
         return self._guessed({"dropfieldifallnull": "true"})
 
@@ -90,7 +92,7 @@ class JsonSchemas:
 def _with_keys_of(others: Sequence[DataType], own: DataType, table: DataType) -> DataType:
     """One file's struct type `own`, with the table's keys added that this file lacks and another file has.
 
-    Keys are added at any depth. `others` are the types of the other files.
+    Keys are added at any depth. `others` are the corresponding types in all of the files.
     """
     if isinstance(own, ArrayType) and isinstance(table, ArrayType):
         elements = [each.elementType for each in others if isinstance(each, ArrayType)]
@@ -133,7 +135,7 @@ def _type_in_file(table: DataType | None, keys: DataType, values: DataType | Non
 
 
 def _can_hold(table: DataType, in_file: DataType) -> bool:
-    """Whether a value that Spark guesses as `in_file` is a way to write the table's type in JSON.
+    """Whether JSON values that Spark guesses as `in_file` can be read as the type `table`, as a string can as a date.
 
     Only types are compared. A value that is too large, or is not a valid date, counts as a malformed record instead.
     """

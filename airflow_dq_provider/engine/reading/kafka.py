@@ -15,7 +15,8 @@ from airflow_dq_provider.engine.reading.text_files import MARKING, parsed_schema
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, with_defaults
 from airflow_dq_provider.settings.sources import Source
 
-# By default Spark skips the messages that the topic holds at the first start, and reads aborted transactions.
+# Our defaults for the Kafka connector: start at the oldest message, and read only committed ones. A Spark stream would
+# otherwise skip the messages that the topic already holds, and would read aborted transactions.
 _DEFAULTS = {"startingoffsets": "earliest", "kafka.isolation.level": "read_committed"}
 _PLACE = ("topic", "partition", "offset", "timestamp")
 
@@ -38,7 +39,8 @@ def decoded(messages: DataFrame, source: Source) -> Reading:
     if not source.declared_schema:
         return Reading(messages.select(text.alias("value"), *message_columns))
     schema = parsed_schema(messages.sparkSession, source.declared_schema)
-    # The Kafka client's options are left out, because they can hold a password, which Spark would show in a query plan.
+    # The options for the Kafka client (`kafka.*`) are not passed to from_json. They can hold a password, which Spark
+    # would show in a query plan.
     options = {name: value for name, value in lower_keys(source.options).items() if not name.startswith("kafka.")}
     record = F.from_json(text, with_mark(schema), options | refusing_commas(schema, options) | MARKING)
     cells = [record.getField(name).alias(name) for name in schema.fieldNames()]
@@ -47,7 +49,8 @@ def decoded(messages: DataFrame, source: Source) -> Reading:
         (as_text,), has_a_stray_comma = stray_commas([StructField(f"{HIDDEN_PREFIX}record", schema)], options)
         messages = messages.withColumn(as_text.name, F.from_json(text, cast(StructType, as_text.dataType), options))
         is_misread = any_of(is_misread, has_a_stray_comma)
-    # from_json does not mark a blank value as malformed, nor one that it misreads, so the mark is set here.
+    # `raw` is the message's text if it is malformed, and otherwise null. from_json fills it in for most faults, but not
+    # for a blank message, nor for one that it silently misreads, so those cases are added here.
     raw = (
         F.when(record.isNull() | F.expr(is_misread.text), text).otherwise(record.getField(RAW_RECORD)).alias(RAW_RECORD)
     )

@@ -1,4 +1,7 @@
-"""What is known of how a table is stored, for shortcuts to decide whether they can help."""
+"""Finding out how a table is stored: its size, whether it is columnar, and its local Parquet files.
+
+The engine uses this to decide whether a faster way than a full scan is worth trying.
+"""
 
 import os
 import re
@@ -20,19 +23,21 @@ SMALL_BYTES = 4 * 2**20
 LEAST_BYTES_TO_SAMPLE = 32 * 2**20
 _MOST_FILES = 512
 _UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]
-# Matches the plan of one table's rows, which may be filtered and have columns chosen or computed.
+# Matches the optimised plan of a query that only reads one table, perhaps with filters and computed columns. It
+# captures the table's relation and its estimated size.
 _PLAIN_READ = re.compile(
     r"== Optimized Logical Plan ==\n(?:[ +-]*(?:Project|Filter) .*\n)*"
     r"[ +-]*(?P<relation>(?:HiveTable)?Relation.*), Statistics\(sizeInBytes=(?P<size>[\d.]+) (?P<unit>\w+)"
 )
-# Matches a relation in a query plan that is stored by column. Delta tables appear there as Parquet, and Iceberg tables
-# only as RelationV2, which is Spark's name for any DataSource V2 table.
+# Tells from a relation's line in a query plan whether the table is in a columnar format. Delta tables appear there as
+# Parquet, and Iceberg tables only as RelationV2, which is Spark's name for any DataSource V2 table.
 _COLUMNAR = re.compile(r"\] (parquet|orc)$|^RelationV2|serde\.Parquet|OrcSerde")
 
 
 @dataclass(frozen=True)
 class Layout:
-    # The size of the files that hold the rows. None if it is unknown, or if the rows are computed, as by a join.
+    # The size in bytes of the files that hold the rows. None if it is unknown, or if the rows are computed, as by a
+    # join.
     size: float | None = None
     is_columnar: bool = False  # Whether the rows come straight from files that can be read column by column.
     # The table's Parquet files. Empty unless they are on this machine and the table is exactly their rows.
@@ -44,9 +49,9 @@ class Layout:
 
     @property
     def is_worth_sampling(self) -> bool:
-        """Whether a look at the first rows is worth an extra job.
+        """Whether the table is worth an extra job that looks at its first rows to plan the full scan.
 
-        It is if the table is columnar, and is either large or of unknown size.
+        True if the table is columnar, and is either large or of unknown size.
         """
         return self.is_columnar and (self.size is None or self.size >= LEAST_BYTES_TO_SAMPLE)
 
@@ -61,7 +66,8 @@ def layout_of(dataset: Dataset) -> Layout:
 def _find_layout(dataset: Dataset) -> Layout:
     reading, spark = dataset.reading, dataset.frame.sparkSession
     is_catalog_table = reading.is_stored and not reading.file_format
-    # Asking for the files of a catalog table, or of a caller's frame on a cluster, can take minutes.
+    # The files are listed only where that is quick. Listing those of a catalog table, or of a DataFrame that the caller
+    # passed in on a cluster, can take minutes.
     is_here = is_local(spark) or is_private_sail(spark)
     may_list = not is_catalog_table if is_here else reading.file_format and not is_connect(spark)
     files = local_files(spark, reading.input_files()) if may_list else ()
@@ -73,7 +79,7 @@ def _find_layout(dataset: Dataset) -> Layout:
         # The size in a plan may come from a catalog's outdated statistics. A small size is therefore believed only for
         # files that this package opened itself.
         return replace(planned, size=SMALL_BYTES) if planned.is_small and not reading.file_format else planned
-    # An empty marker file, such as `READY`, has no footer to read.
+    # Empty files, such as a `READY` marker, are left out of `parquet_files`, because they have no footer to read.
     with_bytes = tuple(file for file in files if file.stat().st_size) if is_parquet else ()
     return Layout(
         sum(file.stat().st_size for file in files),
@@ -83,9 +89,9 @@ def _find_layout(dataset: Dataset) -> Layout:
 
 
 def as_planned(frame: Any) -> Layout:
-    """The layout according to Spark's query plan, which works for any file system, catalog or frame.
+    """The table's size and whether it is columnar, from Spark's query plan. Works for any file system or frame.
 
-    The plan's size is an estimate, so it may be used to choose a quicker way, but never to give a result.
+    The plan's size is an estimate, so it may be used to choose a quicker method, but never as a check's result.
     """
     try:
         if is_connect(frame.sparkSession):
@@ -94,7 +100,8 @@ def as_planned(frame: Any) -> Layout:
             explained = frame._sc._jvm.PythonSQLUtils.explainString(frame._jdf.queryExecution(), "cost")
     except Exception as error:
         blame(error)
-        # The layout is only a guide to speed. The scan that follows will hit the same error, and will report it.
+        # If Spark cannot plan the query, the size and format stay unknown, which only affects speed. The scan that
+        # follows will hit the same error, and will report it.
         return Layout()
     if not (plan := _PLAIN_READ.match(explained)):
         return Layout()
@@ -130,8 +137,9 @@ def _is_plain_parquet(dataset: Dataset, files: tuple[Path, ...]) -> bool:
     try:
         if root.is_file() and frame.sameSemantics(reader.parquet(str(root))):
             return True
-        # Reading the folder makes Spark list everything in it, which can be slow. So for a lone file, the folder is
-        # tried only if it looks like a table: it has `_SUCCESS` or partition folders.
+        # Test whether the frame equals a read of the files' whole folder. That makes Spark list everything in the
+        # folder, which can be slow. So for a lone file it is tried only if the folder looks like a table: it has
+        # `_SUCCESS` or partition folders.
         is_the_table = len(files) > 1 or (folder / "_SUCCESS").exists() or folder != root.parent
         return is_the_table and frame.sameSemantics(reader.parquet(str(folder)))
     except PySparkException:

@@ -23,7 +23,7 @@ _NAMED_AS_PARQUET = re.compile(r"^part-|\.(parquet|parq|pq)$", re.IGNORECASE)
 _CHOOSING_FILES = ("basepath", "recursivefilelookup", "pathglobfilter", "modifiedbefore", "modifiedafter")
 _LISTING_OPTIONS = (*_CHOOSING_FILES, "timezone", "ignorecorruptfiles", "ignoremissingfiles")
 _LINES = f"{HIDDEN_PREFIX}line STRING"
-# The URL of a row's file, spelled as in a listing: `_metadata` has file:/x where a listing has file:///x.
+# SQL for the URL of a row's file, spelled as `inputFiles()` spells it: file:///x, where `_metadata` has file:/x.
 _URL = sql("regexp_replace(_metadata.file_path, {}, {})", r"^(\w+):/(?!/)", "$1:///")
 
 
@@ -34,12 +34,12 @@ class ChosenFiles(Source):
 
 
 def paths_of(source: Source) -> str | list[str] | None:
-    """What to give Spark's reader as the source's path."""
+    """The path to give Spark's reader: the source's own, or a list of paths if it is narrowed to some of its files."""
     return [*map(path_of, source.urls)] if isinstance(source, ChosenFiles) else source.path
 
 
 def load(spark: SparkSession, source: Source, schema: StructType | str | None, **options: str) -> DataFrame:
-    """The rows of a source's files, as the reader of their format gives them."""
+    """Load a source's files with the engine's plain reader for their format, in `schema` if one is given."""
     if is_sail(spark):
         return _on_sail(spark, source, str(source.format), schema, source.options | options)
     return spark.read.load(paths_of(source), source.format, schema, **source.options, **options)
@@ -54,7 +54,7 @@ def load_part(
     *,
     by_cast: bool = False,
 ) -> DataFrame:
-    """Like `load`, but only for the files `urls`. `among` are all of the source's files.
+    """Load only the files `urls` of a source, with their partition columns. `among` are all of the source's files.
 
     With `by_cast`, Sail reads each column in its stored type, and then casts it to the type in `schema`.
     """
@@ -71,9 +71,9 @@ def _on_sail(
 
 
 def listing(spark: SparkSession, source: Source, **options: str) -> DataFrame:
-    """The source as a frame of lines of text, which Spark builds without opening a file.
+    """The source as a frame of lines of text, which is a cheap way to learn its files and partition columns.
 
-    Any column after the first is a partition column.
+    Spark builds this frame without opening a file. Any column after the first is a partition column.
     """
     given = {"format": "text"} | _listing_options(source) | options
     if is_sail(spark):
@@ -106,7 +106,10 @@ def urls_of(spark: SparkSession, source: Source) -> list[str] | None:
 
 
 def whole_files_at(spark: SparkSession, urls: Iterable[str], options: Mapping[str, str]) -> DataFrame:
-    """`whole_files` for the files `urls`. Of `options`, only those that configure the file system are used."""
+    """A row for each of the files `urls` that is not empty, with its URL, length, modification time and content.
+
+    Of `options`, only those that configure the file system are used.
+    """
     return whole_files(spark, ChosenFiles.model_construct(urls=tuple(urls), options=_dotted(options)))
 
 
@@ -125,7 +128,7 @@ def whole_files(spark: SparkSession, source: Source) -> DataFrame:
 
 
 def data_files(spark: SparkSession, source: Source, listed_urls: Iterable[str]) -> list[str]:
-    """Those of `listed_urls`, from a frame's `inputFiles()`, that Spark reads rows from, sorted.
+    """The sorted URLs that Spark really reads rows from, out of `listed_urls`, which a frame's `inputFiles()` gave.
 
     Raises RuleError for a data file of no bytes in a format that is never empty, such as Parquet or gzip. An empty
     marker file among Parquet files, such as `READY`, is left out.
@@ -134,7 +137,8 @@ def data_files(spark: SparkSession, source: Source, listed_urls: Iterable[str]) 
     if urls and lower_keys(source.options).get("recursivefilelookup") == "false":
         depth = max(map(_partition_depth, urls))
         urls = [url for url in urls if _partition_depth(url) == depth or "/*" in str(source.path)]
-    # An empty ORC file with no extension is allowed, because Hive writes one for each empty bucket.
+    # Parquet, compressed and `.orc` files always have some bytes, so an empty one was not written whole. An ORC file
+    # with no extension is exempt, because Hive writes an empty one for each empty bucket.
     never_empty = {url for url in urls if source.format == "parquet" or url.lower().endswith((*COMPRESSED, ".orc"))}
     if never_empty and not ignores_corrupt_files(source):
         if files := on_this_machine(spark, suspects := sorted(never_empty)):
@@ -197,8 +201,9 @@ def rows_from(frame: DataFrame, urls: Collection[str], among: Collection[str]) -
     """
     if not (others := set(among).difference(urls)):
         return frame
-    # Callers split the files into groups, and call this for each group. The group with the first file is selected as
-    # "all but the other files", so a file whose URL is spelled differently in `_metadata` is still read once.
+    # Callers split the files into groups, and call this function for each group. The group with the first file is
+    # selected with NOT IN, as "all but the other files". So a file whose URL is spelled differently in `_metadata`, and
+    # matches no list, is still read exactly once.
     test, named = ("NOT IN", others) if min(among) in urls else ("IN", set(urls))
     return frame.where(F.expr(sql(f"{{}} {test} ({{}})", _URL, listed(sorted(named))).text))
 
@@ -217,7 +222,7 @@ def _dotted(options: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_data(url: str) -> bool:
-    """False for Parquet's summary files and for an object store's folder markers, both of which Spark lists."""
+    """Whether a listed file can hold rows. Parquet's summary files and an object store's folder markers cannot."""
     name = unquote(url.rpartition("/")[2])
     return not name.startswith(("_metadata", "_common_metadata")) and not name.endswith("_$folder$")
 
@@ -239,7 +244,10 @@ def _meant_as_data(empty: Collection[str], siblings: Iterable[str]) -> list[str]
 
 
 def _name_pattern(url: str) -> str:
-    """What the names of one writer's files share: the extension, or else the name without its numbers and ids."""
+    """Reduce a file's name to a pattern that similar data files share, to tell them from markers such as `READY`.
+
+    The pattern is the extension. For a name with no extension, it is the name with each number or id replaced by 0.
+    """
     name = re.sub(r"[a-f]*\d[\da-f]*|(?<=-)[a-f]{4}(?=-)", "0", unquote(url.rpartition("/")[2]).lower())
     return name[name.rindex(".") :] if "." in name else name
 

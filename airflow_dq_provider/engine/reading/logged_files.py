@@ -15,8 +15,8 @@ from airflow_dq_provider.engine.reading.listing import exact_path, whole_files_a
 from airflow_dq_provider.engine.reading.table_logs import Log, iceberg_log, log_files
 from airflow_dq_provider.engine.runtime.sail import is_sail
 
-# Matches a Delta checkpoint that is a single file. Checkpoints in several parts are not used, because some of their
-# parts may be missing.
+# Matches a Delta checkpoint that is a single file. A checkpoint that is split over several files is not used, because
+# some of those files may be missing.
 _SINGLE_CHECKPOINT = re.compile(r"/\d{20}\.checkpoint\.parquet$")
 _COMMIT = re.compile(r"/\d{20}\.json$")
 # If a Delta log has more commits than this since its last checkpoint, it is not replayed to list the table's files.
@@ -44,7 +44,8 @@ def delta_files(
     if checkpoint:
         state = spark.read.load(exact_path(spark, checkpoint), "parquet", **options)
         if "sidecar" in state.columns and state.where("sidecar IS NOT NULL").select("sidecar").take(1):
-            # This Delta checkpoint keeps its list of files in separate sidecar files, which are not read here.
+            # This Delta checkpoint keeps its list of files in separate "sidecar" files. Those are not supported here,
+            # so the table's files stay unknown.
             return None
         added = state.where("add IS NOT NULL").select("add.*")
         # The files' statistics make up most of a Delta checkpoint. They are not fetched if all wanted columns are

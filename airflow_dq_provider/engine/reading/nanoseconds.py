@@ -20,11 +20,14 @@ _EPOCH = Sql("TIMESTAMP_NTZ'1970-01-01 00:00:00'")
 
 
 class Nanoseconds(DataType):
-    """A placeholder type for a timestamp that a file stores in nanoseconds. Rules see it in the type `shown`."""
+    """A placeholder Spark type that tags a column as stored in nanoseconds, so that it is converted after loading.
+
+    `shown` is the type that the column has after the conversion: TIMESTAMP or TIMESTAMP_NTZ.
+    """
 
     def __init__(self, shown: DataType, stored: DataType, *, is_int96: bool = False) -> None:
         self.shown = shown
-        self.stored = stored  # TIMESTAMP or TIMESTAMP_NTZ, as Sail finds it in the file.
+        self.stored = stored  # The type in which Sail loads the column: TIMESTAMP or TIMESTAMP_NTZ.
         # Whether the file stores the time as INT96, Parquet's old type for instants, which Sail reads as TIMESTAMP_NTZ.
         self.is_int96 = is_int96
 
@@ -77,10 +80,10 @@ def require_no_finer_digits(spark: SparkSession, source: Source, stored: Sequenc
 
 
 def from_sails_time(value: Sql, kind: DataType) -> Sql:
-    """SQL that converts a time from the type in which Sail read it (`kind.stored`) to the type that rules see.
+    """SQL that converts a time that Sail loaded as `kind.stored` to `kind.shown`, the type that rules see.
 
-    One of the two is TIMESTAMP and the other TIMESTAMP_NTZ. The time with no zone is taken to be in UTC, as Spark's
-    Parquet reader takes it. A cast would use the session's zone instead.
+    If those types differ, one is TIMESTAMP and the other TIMESTAMP_NTZ. The time with no zone is taken to be in UTC, as
+    Spark's Parquet reader takes it. A cast would use the session's zone instead.
     """
     if not isinstance(kind, Nanoseconds) or kind.shown == kind.stored:
         return value

@@ -1,4 +1,4 @@
-"""Reaching the plain values inside structs, arrays and maps. A plain value is one that is none of those three."""
+"""Finding and converting the scalar values, such as numbers and strings, inside structs, arrays and maps."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -15,7 +15,7 @@ Path = tuple[str, ...]
 def retyped(
     fields: Iterable[StructField], change: Callable[[Path, DataType], DataType], above: Path = ()
 ) -> StructType:
-    """The fields, with `change` applied to the type of each plain value at any depth.
+    """The fields, with `change` applied to each scalar type in them, at any depth of structs, arrays and maps.
 
     The keys of maps are left alone.
     """
@@ -37,7 +37,10 @@ def replaced(fields: Iterable[StructField], old: DataType, new: DataType) -> Str
 
 
 def values_of(fields: Iterable[StructField], wanted: DataType) -> dict[Path, Sql]:
-    """For each path at which the type `wanted` occurs, SQL for an array of all of a row's values at that path."""
+    """Find each column or nested field of the type `wanted`, and map its path to SQL for its values.
+
+    The SQL gives an array, because a field inside an array or a map has many values in one row.
+    """
     return {
         path: sql("array({})", Sql(quoted(path[0]))) if values is None else values
         for path, kind, values in plain_values(fields)
@@ -46,9 +49,9 @@ def values_of(fields: Iterable[StructField], wanted: DataType) -> dict[Path, Sql
 
 
 def plain_values(fields: Iterable[StructField]) -> Iterator[tuple[Path, DataType, Sql | None]]:
-    """The path and type of each plain value, with SQL for an array of all of a row's values at that path.
+    """Yield the path and type of each scalar column or nested field, with SQL for an array of its values in a row.
 
-    The SQL is None if the value is itself a top-level column.
+    The SQL is None for a top-level column, which has just one value.
     """
 
     def found(kind: DataType, path: Path, values: Sql) -> Iterator[tuple[Path, DataType, Sql]]:
@@ -71,9 +74,9 @@ def plain_values(fields: Iterable[StructField]) -> Iterator[tuple[Path, DataType
 
 
 def converted(value: Sql, kind: DataType, convert: Callable[[Sql, DataType], Sql], depth: int = 0) -> Sql:
-    """SQL for `value`, which has the structure of `kind`, with `convert` applied to each plain value in it.
+    """SQL that rebuilds `value`, of the type `kind`, with `convert` applied to each scalar in it at any depth.
 
-    `convert` is also given the type that `kind` has at that place.
+    `convert` is given the scalar's SQL and its type. The keys of maps are left alone.
     """
     if isinstance(kind, StructType):
         inner = (converted(sql("{}.{}", value, Sql(quoted(f.name))), f.dataType, convert, depth) for f in kind)

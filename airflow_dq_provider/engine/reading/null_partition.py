@@ -1,4 +1,4 @@
-"""Finding out cheaply whether a table has rows whose partition is null."""
+"""Finding out cheaply whether a table has rows whose partition column is null."""
 
 from pyspark.sql import functions as F
 
@@ -19,7 +19,8 @@ def may_have_null_rows(tables: Tables, name: str, null_partition: Partition) -> 
     """
     try:
         tables.open(name)
-    except RuleError:  # The run's own results report why the table cannot be opened.
+    except RuleError:
+        # A table that cannot be opened counts as having no such rows. The run's own results report that error.
         return False
     try:
         if (source := tables.source(name)) and not tables.has_opened_whole(name):

@@ -12,16 +12,16 @@ from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.settings.sources import Source
 
-# Matches the names of files that Spark wrote. Spark stores an instant as its machine's local time, so its own way of
-# reading is right for those files.
+# Matches the names of files that Spark wrote, such as part-00000-<uuid>.orc. Their times need no correction: Spark
+# writes an instant as its machine's local time, and reads it back the same way.
 _NAMED_BY_SPARK = re.compile(r".*/part-\d+-[\da-f]{8}-[\da-f-]{27}[^/]*")
 
 
 def with_wall_clocks(source: Source, urls: Sequence[str], read: Callable[[Collection[str]], Reading]) -> Reading:
     """Read an ORC source so that each time with no zone keeps the clock time that was written.
 
-    `read` opens the source, with the columns that it is given as text. Read as text, an ORC time is not shifted. If any
-    file is named as Spark names its own, the source is read in Spark's usual way.
+    `read(names)` opens the source with the columns `names` as text, which keeps Spark from shifting their times. If any
+    file's name shows that Spark wrote it, the source is read in Spark's usual way instead.
     """
     reading = read(())
     times = [field.name for field in reading.frame.schema if field.dataType == TimestampType()]
@@ -37,9 +37,10 @@ def with_wall_clocks(source: Source, urls: Sequence[str], read: Callable[[Collec
 
 
 def _has_zones(texts: DataFrame, name: str) -> bool:
-    """Whether a column is ORC's TIMESTAMP WITH LOCAL TIME ZONE, to which Spark gives the same type as to TIMESTAMP.
+    """Whether an ORC column is TIMESTAMP WITH LOCAL TIME ZONE, and not a plain TIMESTAMP.
 
-    Read as text, only the former has a zone after its date and time.
+    Spark gives both the same type. But when they are read as text, as in `texts`, only the former has a zone after its
+    date and time.
     """
     first = texts.select(F.size(F.split(quoted(name), " ")) > 2).where(F.col(quoted(name)).isNotNull()).head()
     return bool(first and first[0])

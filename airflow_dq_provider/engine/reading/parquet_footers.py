@@ -31,12 +31,12 @@ _WIDER = {
 
 @dataclass(frozen=True)
 class Footer:
-    schema: StructType  # The columns that are listed in `lacking` have NullType here.
+    schema: StructType  # The file's columns in Spark's types. A column that Spark has no type for is NullType.
     lacking: tuple[tuple[str, str], ...]  # The name and Arrow type of each column that Spark has no type for.
-    # Whether Sail must read the file in its stored types and cast afterwards. It refuses a given schema for a column
-    # that is a dictionary or a list of fixed size.
+    # Whether Sail must read the file in its stored types and cast afterwards. That is so for a file with an Arrow
+    # dictionary or a list of fixed size, for which Sail refuses an explicit schema.
     needs_a_cast: bool
-    misleads_sail: bool  # Whether Sail would by itself report another schema than Spark.
+    misleads_sail: bool  # Whether Sail, left to infer this file's schema, would report other types than Spark.
 
 
 class _LackingError(Exception):
@@ -44,7 +44,10 @@ class _LackingError(Exception):
 
 
 def footers_of(spark: SparkSession, source: Source, urls: Sequence[str]) -> dict[str, Footer]:
-    """The footer of each file, by its URL. A corrupt file raises RuleError, unless the source ignores such files."""
+    """Read each Parquet file's column types from its footer, and return them by URL.
+
+    A corrupt file raises RuleError, or is left out if the source sets ignoreCorruptFiles.
+    """
     if not HAS_PYARROW:
         raise RuleError(
             "it has timestamps in nanoseconds, or a type that Spark lacks; "
@@ -69,7 +72,10 @@ def footers_of(spark: SparkSession, source: Source, urls: Sequence[str]) -> dict
 
 
 def _ends_of(spark: SparkSession, source: Source, urls: Sequence[str]) -> Iterator[tuple[str, Path | bytes]]:
-    """Each file's URL, with its local path or else its last bytes: the footer, the footer's length and "PAR1"."""
+    """Yield each file's URL with something that pyarrow can read its footer from.
+
+    That is the path of a local file. For a remote file it is the last bytes: the footer, its length and "PAR1".
+    """
     if files := on_this_machine(spark, urls):
         yield from zip(urls, files, strict=True)
     elif is_connect(spark):
@@ -141,7 +147,8 @@ def _as_spark_reads(kind: Any, *, on_sail: bool) -> DataType:
         return inner(kind.storage_type)
     if "binary" in name:
         return types.BinaryType()
-    # Parquet stores a duration as a plain integer. Spark reads that integer, but Sail does not.
+    # Parquet stores a duration as a plain integer, which Spark reads as BIGINT. Sail does not, so on Sail the type is
+    # unsupported.
     if name == "duration" and not on_sail:
         return types.LongType()
     raise _LackingError

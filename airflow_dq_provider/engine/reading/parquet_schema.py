@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession, types
 from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.settings.sources import Source
 
-HAS_PYARROW = find_spec("pyarrow") is not None  # pyarrow is optional where the checks run.
+HAS_PYARROW = find_spec("pyarrow") is not None  # Whether pyarrow is installed. It is an optional dependency.
 WRITTEN_BY_SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 _PLAIN_TYPES = {
     "bool": types.BooleanType(),
@@ -31,7 +31,7 @@ _PLAIN_TYPES = {
 def spark_type(arrow_type: Any) -> types.DataType | None:
     """The Spark type of a Parquet column with this Arrow type.
 
-    Only simple types are covered, which no setting of Spark's affects. For any other, the result is None.
+    Only simple types are covered, which Spark reads the same way under any configuration. Any other gives None.
     """
     name = str(arrow_type)
     if name.startswith("decimal") and arrow_type.precision <= 38:

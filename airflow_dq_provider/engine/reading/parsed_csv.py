@@ -1,4 +1,7 @@
-"""Turning cells that were parsed in Python (a workbook, or a CSV on Sail) into `CsvFiles`, to be typed as a CSV is."""
+"""Wrapping cells that were parsed in Python (from a workbook, or a CSV on Sail) in `CsvFiles`.
+
+Their columns then get types by the same code as those of a CSV that Spark read.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,25 +19,28 @@ from airflow_dq_provider.settings.sources import Source
 
 @dataclass(frozen=True)
 class Sheet:
-    """The records of one file."""
+    """The header and text cells of one file that was parsed in Python: a workbook's sheet, or a CSV file on Sail."""
 
     url: str
     header: list[str]  # The header's cells, as Spark would name them.
     options: dict[str, str]
-    columns: Sequence[Any]  # For each cell of the header, a list or Arrow array of text and nulls.
+    columns: Sequence[Any]  # The data, column by column: each a list or Arrow array of text and nulls.
     is_multiline: bool = False  # Whether a quoted cell has a line break.
 
 
 def as_csv_files(spark: SparkSession, source: Source, sheets: Iterable[Sheet]) -> CsvFiles | None:
-    """Send the sheets' cells to Spark, in one frame for each distinct header. None if there is no sheet."""
+    """Make `CsvFiles` of files that were parsed in Python, with one DataFrame for each distinct header.
+
+    None if `sheets` is empty.
+    """
     by_header: dict[tuple[str, ...], list[Sheet]] = {}
     for sheet in sheets:
         by_header.setdefault(tuple(sheet.header), []).append(sheet)
     every = [sheet for alike in by_header.values() for sheet in alike]
     folders = folder_columns(source, [sheet.url for sheet in every])
     multiline = {"multiline": str(any(sheet.is_multiline for sheet in every)).lower()}
-    # These columns have the same value on every row of a file, as partition columns do. The file's URL is added only if
-    # there are several files, because it makes every row larger.
+    # The columns to add to each file's cells, which have one value for the whole file: its partition columns and its
+    # URL. The URL is added only if there are several files, because it makes every row larger.
     constants = [*(field.name for field in folders.fields), *([FILE] if len(every) > 1 else [])]
     places = {url: place for place, url in enumerate(sorted(sheet.url for sheet in every))}
 

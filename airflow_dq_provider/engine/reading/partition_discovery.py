@@ -49,8 +49,9 @@ def partitioning_by_folders(tables: Tables, name: str) -> Partitioning | None:
         files = Source.model_construct(path=literal_path(location), format="parquet", options=options)
         for url in urls_of(tables.spark, files) or ():
             for folder, value in partition_values(url).items():
-                # If an Iceberg table is partitioned by `day(created)`, its folders are named like
-                # `created_day=2024-01-31`. So the column is also looked for without that suffix.
+                # Find the column that this folder's name refers to. If an Iceberg table is partitioned by
+                # `day(created)`, its folders are named like `created_day=2024-01-31`, so the name is also tried without
+                # `_hour`, `_day` or `_month`.
                 columns = filter(dataset.table.find, (folder, re.sub("_(hour|day|month)$", "", folder)))
                 if column_name := next(columns, None):
                     values[column_name].add(value)
@@ -84,7 +85,10 @@ def _by_one_column(values: Mapping[str, Collection[str | None]]) -> Partitioning
 
 
 def _by_units(values: Mapping[str, Collection[str | None]]) -> Partitioning | None:
-    """The partitioning by columns that are named `year`, `month` and perhaps `day`."""
+    """The partitioning of a table with separate columns for `year`, `month` and perhaps `day`, or else None.
+
+    An example result is ("year,month", "%Y,%m").
+    """
     named = {name.lower(): name for name in values}
     units = [unit for unit in _UNITS if unit in named]
     if units[:2] != ["year", "month"] or not _are_dates(values[named["year"]], "%Y"):
@@ -101,7 +105,7 @@ def _are_dates(texts: Collection[str | None], spelling: str) -> bool:
 
 
 def existing_partitions(tables: Tables, name: str, options: TableOptions) -> list[DatedPartition]:
-    """The table's partitions up to that of the reference date, newest first."""
+    """The partitions that the table really has, from that of the run's reference date backwards, newest first."""
     date, zone = tables.reference_date, tables.settings.time_zone
     own = Partition.of(options, date, zone)
     assert own

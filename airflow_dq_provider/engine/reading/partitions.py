@@ -25,7 +25,8 @@ _SPANS = {
     "mbB": relativedelta(months=1),
     "Yy": relativedelta(years=1),
 }
-# Matches the directives of a strftime format whose values sort by time: numbers, with the largest unit first.
+# Matches the letters of a strftime format whose values sort in time order, such as `Ymd` for %Y-%m-%d. Such a format
+# has only numbers, with the largest unit first.
 _LARGEST_FIRST = re.compile(r"[Yy](m(d(H(MS?)?)?)?|j(H(MS?)?)?|[UW])?|GV?")
 
 
@@ -53,9 +54,10 @@ def rows_in(partition: Partition, table: Table) -> Sql:
 
 
 def folders_of(partition: Partition) -> list[str]:
-    """The partition's folder under a table's path, such as `year=2024/month=01`, as a list.
+    """A list with the partition's folder under a table's path, such as ["year=2024/month=01"].
 
-    For the rows whose partition is null, the list has one glob for each partition column that could be the null one.
+    For the null partition (the rows with a null in a partition column), the list has one glob for each partition
+    column, since any of them could be the null one.
     """
     parts = partition.parts
     if not partition.is_null:
@@ -90,7 +92,10 @@ def rows_before(partition: Partition, table: Table) -> Sql | None:
 
 
 def output_folder(partition: Partition, table: Table) -> tuple[str, list[str]]:
-    """The partition's folder in an output, and the columns whose exact values can be read from the folder's name."""
+    """The folder, such as `day=2024-01-31`, in which to write this partition's rows in an output.
+
+    Also returns the columns whose exact values a reader can get back from that folder's name.
+    """
     names, implied = [], []
     for part in partition.parts:
         column = table.plain_column(part.column)

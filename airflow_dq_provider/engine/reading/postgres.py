@@ -11,13 +11,15 @@ from typing import Any
 
 from airflow_dq_provider.engine.reading.jdbc import DatabaseTable, ranges
 
-# The most connections used if the source does not set the option numPartitions. With fewer cores, fewer are used.
+# The most connections that read one table, unless the source sets the option numPartitions. If Spark has fewer cores,
+# fewer are used.
 MOST_CONNECTIONS = 8
-# When a table is split by pages, each connection reads at least this many: 1 MB, at the usual 8 kB a page.
+# When a table is split among connections by ranges of its disk pages, each connection gets at least this many pages.
+# That is 1 MB, at the usual 8 kB a page.
 LEAST_PAGES_A_CONNECTION = 128
-# Gives a table's name and its number of pages, if it can be split by pages. It must be an ordinary table with no child
-# tables, which the user may read and so lock. The server must be version 14 or later, since earlier ones scan the whole
-# table for each range of pages.
+# A query for a table's name and its number of disk pages. It gives no row unless the table can be read in ranges of
+# pages: it must be an ordinary table with no child tables, which the user may read and so lock. The server must also be
+# version 14 or later, since earlier ones scan the whole table for each range of pages.
 _SPLITTABLE_TABLE = """
     SELECT oid::regclass::text, pg_relation_size(oid) / current_setting('block_size')::int FROM pg_class
     WHERE oid = to_regclass(?) AND relkind = 'r' AND NOT relhassubclass AND has_table_privilege(oid, 'SELECT')
@@ -29,9 +31,9 @@ _SPLITTABLE_TABLE = """
 def in_one_snapshot(database: DatabaseTable) -> Iterator[DatabaseTable]:
     """Yield a `DatabaseTable` that reads on several connections in one snapshot. Use it only inside the `with` block.
 
-    The table is split by the user's `partitionColumn`, or else into ranges of its pages. Splitting by pages needs no
-    key, gives parts of equal size, and keeps the rows in their stored order. A table that cannot be split, or is too
-    small, is yielded unchanged.
+    The table is split by the user's `partitionColumn`, or else into ranges of its disk pages. Splitting by pages needs
+    no key, gives each connection about as much data, and keeps the rows in their stored order. A table that cannot be
+    split, or is too small, is yielded unchanged.
     """
     options, is_cut = database.options, "partitioncolumn" in database.options
     most = int(options.get("numpartitions", min(MOST_CONNECTIONS, database.spark.sparkContext.defaultParallelism)))
@@ -43,7 +45,7 @@ def in_one_snapshot(database: DatabaseTable) -> Iterator[DatabaseTable]:
         if users_statement := options.get("sessioninitstatement"):
             connection.createStatement().execute(users_statement)
         connection.setAutoCommit(False)
-        connection.setTransactionIsolation(4)  # java.sql.Connection.TRANSACTION_REPEATABLE_READ
+        connection.setTransactionIsolation(4)  # 4 is java.sql.Connection.TRANSACTION_REPEATABLE_READ.
         parts, lock = database.parts, None
         if not is_cut:
             name, pages = _first_row(connection, _SPLITTABLE_TABLE, options["dbtable"]) or ("", "0")
@@ -64,7 +66,10 @@ def in_one_snapshot(database: DatabaseTable) -> Iterator[DatabaseTable]:
 
 
 def _connect(database: DatabaseTable) -> Any:
-    """A JDBC connection in the driver's JVM, opened as Spark opens its own, so that it finds the same jar and login."""
+    """Open a JDBC connection in the Spark driver's JVM.
+
+    Spark's own connection code is used, so that the JDBC jar and the login are the same as for Spark's reads.
+    """
     jvm: Any = database.spark._jvm
     sql = jvm.org.apache.spark.sql
     given = database.options_without("partitioncolumn", "lowerbound", "upperbound")

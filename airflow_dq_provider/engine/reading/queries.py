@@ -1,4 +1,4 @@
-"""Running whole queries that users wrote."""
+"""Running the SQL queries that users write in rules and in the definitions of sources."""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +30,10 @@ def count_query(dataset: Dataset, measures: Sequence[Query | CommonRows]) -> lis
 
 
 def query_frame(dataset: Dataset, query: Query) -> DataFrame:
-    """The rows of a query in a rule about `dataset`."""
+    """Run a rule's SQL query, and return its rows.
+
+    `{batch}` in the query stands for the table `query.batch` if that is set, and otherwise for `dataset`.
+    """
     return frame_of(dataset.tables, query.text, dataset.tables.open(query.batch) if query.batch else dataset)[0]
 
 
@@ -42,7 +45,10 @@ def _rows_in_common(first: DataFrame, second: DataFrame) -> int:
 
 
 def unshared_rows(first: DataFrame, second: DataFrame) -> tuple[DataFrame, DataFrame]:
-    """The rows that only `first` has, and those that only `second` has. A surplus copy of a row counts too."""
+    """The rows that only `first` has, and those that only `second` has, as by EXCEPT ALL in both directions.
+
+    Duplicates count: a row that is three times in `first` and once in `second` is returned twice for `first`.
+    """
     if not dialect.on_sail():
         return first.exceptAll(second), second.exceptAll(first)
     ours, theirs = _with_numbered_copies(first, second)
@@ -50,9 +56,10 @@ def unshared_rows(first: DataFrame, second: DataFrame) -> tuple[DataFrame, DataF
 
 
 def _with_numbered_copies(first: DataFrame, second: DataFrame) -> tuple[DataFrame, DataFrame]:
-    """Both frames with a column `copy`, which numbers equal rows.
+    """Both frames with an extra column `copy`, which numbers the duplicates of each row 1, 2, 3 and so on.
 
-    Sail needs it, because its INTERSECT ALL and EXCEPT ALL ignore how often the second query has a row.
+    Plain INTERSECT and EXCEPT on the results then act as INTERSECT ALL and EXCEPT ALL. Sail needs this, because its own
+    ALL variants ignore how often the second query has a row.
     """
     from airflow_dq_provider.checks.sql.sail.queries import comparable_columns
 
@@ -79,13 +86,14 @@ def sources_in(tables: "Tables", text: str) -> list[str]:
 def frame_of(
     tables: "Tables", text: str, batch: Dataset | None = None, as_source: str = ""
 ) -> tuple[DataFrame, tuple[Dataset, ...]]:
-    """The query's rows, and the sources that it reads.
+    """Run a user's SQL query. Returns its rows, and the sources that it reads.
 
-    `{batch}` in the query stands for `batch`, and every other source is read whole, not by partition.
+    `{batch}` in the query stands for `batch`, the rows that a rule checks. Every other source is read whole, not by
+    partition.
 
     If the query defines a source, `as_source` is that source's name. Within the query, that name then means the table
-    in Spark's catalog. Such a query sees a text file's fractions as doubles, not as the decimals that checks measure
-    (see `known_as`), so that its result's types do not change with the day's data.
+    in Spark's catalog. Such a query sees the fractions of a CSV or JSON file as doubles, not as the exact decimals that
+    checks use (see `known_as`), so that its result's types do not change with the day's data.
     """
     require_allowed(tables)
     named = {name: tables.open(name, whole=True) for name in sources_in(tables, text) if name != as_source}
@@ -98,7 +106,8 @@ def frame_of(
         return alias
 
     placeholders = filter(None, (_PLACEHOLDER.match(text, token.start) for token in tokens_of(text)))
-    # The spaces keep an alias from merging with a neighbouring token into SQL that `check_query` never saw.
+    # Replace each placeholder, such as `{batch}`, with its table's alias. The spaces keep the alias from merging with a
+    # neighbouring token, which could form SQL that the safety check (`check_query`) never saw.
     filled = spliced(text, ((*found.span(), f" {as_name(found[1])} ") for found in placeholders))
     columns_of = own_columns if as_source else without_hidden
     if dialect.on_sail():

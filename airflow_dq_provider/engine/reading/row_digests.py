@@ -1,4 +1,4 @@
-"""Summing up the rows of partitions in one scan, to tell whether they change where no file can show that."""
+"""Hashing the rows of partitions, to detect changed data in tables that have no files to compare, as with JDBC."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -47,8 +47,8 @@ def row_digests(tables: Tables, name: str, partitions: Sequence[Partition]) -> d
     )
     sums = hashed.groupBy("place").agg(F.count("hash"), F.sum("hash")).collect()
     found = {place: f"{count} {total}" for place, count, total in sums}
-    # A record that does not parse may belong to no partition, and then fails the check of every partition. So such
-    # records are part of every partition's digest.
+    # The rows that matched no partition are under the key None. They are records that did not parse, and those fail the
+    # check of every partition. So they are included in every partition's hash.
     malformed, columns = found.get(None), dataset.frame.schema.simpleString()
     return {
         each: RowDigest(exact_json.digest([columns, found.get(place), malformed], 32), place in found)

@@ -14,12 +14,13 @@ from airflow_dq_provider.engine.reading.fetched_files import FILE_NUMBER_SHIFT
 from airflow_dq_provider.engine.reading.text_files import FILE, POSITION
 from airflow_dq_provider.engine.reading.window_files import SOURCE_FILE
 
-# Sail has no input_file_name(), so each file gets a scan of its own. Planning grows too slow beyond this many.
+# The most files for which rows get their file's name on Sail. Sail has no input_file_name(), so each file needs a scan
+# of its own, and planning more scans than this is too slow.
 _MOST_FILES_ON_SAIL = 100
 
 
 def with_file_column(dataset: Dataset) -> Dataset:
-    """The dataset with each row's URL in the hidden column FILE, or unchanged if the engine cannot tell the URL."""
+    """The dataset with a hidden column FILE that has the URL of each row's file. Unchanged if that cannot be told."""
     if FILE in dataset.frame.columns or (frame := _with_urls(dataset.frame, dataset.reading)) is None:
         return dataset
     return replace(dataset, reading=replace(dataset.reading, frame=frame), facts={})
@@ -38,8 +39,8 @@ def _with_urls(frame: DataFrame, reading: Reading) -> DataFrame | None:
     if not 1 < len(files) <= _MOST_FILES_ON_SAIL:
         return None
     marked = Reading(united([load().withColumn(FILE, F.lit(url)) for url, load in files]))
-    # On Sail, the files are loaded again one by one to add their names. If that gives other types than the source's own
-    # reader did, the rows would differ, so no file names are given.
+    # The files were just loaded again one by one, to add their URLs on Sail. If that gave other column types than the
+    # original frame has, the rows would differ, so no URLs are added.
     if marked.frame.drop(FILE).dtypes != frame.dtypes:
         return None
     return reduce(Reading.where, reading.conditions, marked).frame

@@ -1,4 +1,7 @@
-"""Converting a cell's text on Sail as Spark's CSV parser would. Sail's own from_csv raises on a cell that is wrong."""
+"""Converting a cell's text to a type on Sail, as Spark's CSV parser would.
+
+Sail's own from_csv cannot be used, because it raises an error for an invalid cell where Spark gives null.
+"""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +13,8 @@ from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import Sql, sql
 from airflow_dq_provider.common.errors import RuleError
 
-ON_SAIL = "dq.on_sail"  # A reader option of our own, which tells `parsed_cell` to use this module.
+# A reader option that this package adds on Sail. It makes `parsed_cell` convert text with `cast_cell`, not from_csv.
+ON_SAIL = "dq.on_sail"
 USE_JAVA = "run it on Spark with Java"
 _NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 _HAS_NO_OFFSET = r"^[^T ]*([T ][0-9:.]*)?\z"
@@ -45,7 +49,8 @@ def cast_cell(text: Sql, kind: DataType, options: Mapping[str, str]) -> Sql:
             if pattern and _names_a_zone(pattern):
                 return sql("try_to_timestamp({}, {})", text, pattern)
             clock = sql("CAST({} AS STRING)", _by_pattern(text, pattern)) if pattern else sql("trim({})", text)
-            # The zone is written into the text, because the rows may be read after the session's zone has changed.
+            # For a time with no offset, the source's time zone is appended to the text before the cast. The session's
+            # zone cannot be relied on, because it may have changed by the time the rows are read.
             local = sql("CAST(try_cast({} AS TIMESTAMP_NTZ) AS STRING) || {}", clock, f" {options['timezone']}")
             return cast(sql("IF({} RLIKE {}, {}, {})", clock, _HAS_NO_OFFSET, local, clock))
     raise RuleError(f"Sail cannot read {kind.simpleString()} from a text file; declare it as STRING, or {USE_JAVA}")

@@ -1,4 +1,7 @@
-"""Parsing CSV files with pyarrow for Sail, whose reader ignores most options and lets an unclosed quote pass."""
+"""Parsing CSV files with pyarrow when the engine is Sail.
+
+Sail's own CSV reader ignores most options, and does not report an unclosed quote.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +25,10 @@ _OPTIONS = (
 
 
 def sheets_of(spark: SparkSession, source: Source, urls: Sequence[str], options: dict[str, str]) -> Iterator[Sheet]:
-    """The cells of each file that has at least a header. Raises RuleError for a file that is not well-formed."""
+    """Parse each CSV file into its header and text cells.
+
+    A file without even a header is skipped. A file that is not well-formed raises RuleError.
+    """
     require_known_to_sail(options, _OPTIONS)
     for url, content in fetched_files.contents(spark, source, urls, f"convert it to Parquet, or {USE_JAVA}"):
         text = fetched_files.decoded(content, options)
@@ -87,7 +93,11 @@ def _sheet(url: str, text: str, start: csv_header.Start) -> Sheet:
 
 
 def _records_pattern(separator: str, quote: str, *, is_by_cr: bool, with_line_breaks: bool) -> str:
-    """A pattern for text in which a cell that opens with a quote also ends with one, and all lines end alike."""
+    """A regular expression that matches a whole CSV text only if its quotes and line endings are well-formed.
+
+    A cell that opens with a quote must end with one, and may hold line breaks only if `with_line_breaks` is set. Lines
+    must end in CR if `is_by_cr` is set, and otherwise in LF or CRLF.
+    """
     between, mark = (rf"\x{ord(each):02x}" for each in (separator, quote or "\0"))
     breaks = "" if with_line_breaks else r"\r\n"
     cell = rf"(?:{mark}(?:[^{mark}{breaks}]|{mark}{mark})*{mark}|[^{mark}{between}\r\n][^{between}\r\n]*)?"
@@ -96,9 +106,10 @@ def _records_pattern(separator: str, quote: str, *, is_by_cr: bool, with_line_br
 
 
 def _in_plain_form(text: str, separator: str, quote: str, options: Mapping[str, str]) -> str:
-    """The text without comment lines or spaces around cells, and with each escaped quote written as two quotes.
+    """Rewrite CSV text so that pyarrow can parse it without the options for comments, white space and escapes.
 
-    The options decide which of these apply. pyarrow's parser is then given none of those options.
+    Where `options` ask for it, comment lines and spaces around cells are removed, and each escaped quote is written as
+    two quotes.
     """
     if "\n" not in text:
         text = text.removesuffix("\r") + "\r"

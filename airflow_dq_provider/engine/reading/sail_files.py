@@ -40,7 +40,8 @@ def urls_under(spark: SparkSession, paths: Sequence[str]) -> list[str]:
     try:
         return sorted(sail_url(unquote(url)) for url in spark.read.load(urls, "text", "line STRING").inputFiles())
     except PySparkException as error:
-        if "Not a directory" in str(error) and len(urls) == 1:  # The path treats a file as a folder.
+        # The path goes through a file, as in `a.csv/b`, so nothing is there.
+        if "Not a directory" in str(error) and len(urls) == 1:
             return []
         if "partition values" not in str(error):
             raise
@@ -66,7 +67,7 @@ def _is_visible(name: str) -> bool:
 
 
 def _pattern(glob: str) -> re.Pattern[str]:
-    """A glob in Hadoop's syntax as a regular expression."""
+    """Translate a glob in Hadoop's syntax into a regular expression."""
     translated, depth = [], 0
     for part in _GLOB_PART.findall(glob):
         depth += (part == "{") - (part == "}")
@@ -92,7 +93,7 @@ class SailFiles:
         top, glob = (re.sub(r"\\(.)", r"\1", fixed[0]).rstrip("/"), path[fixed.end() :]) if fixed else (".", path)
         self._top, everything = sail_url(top), urls_under(spark, [top])
         matches, is_wanted = _pattern(glob).fullmatch, _pattern(options.get("pathglobfilter", "*")).fullmatch
-        # For each file that the path leads to, the folders between the path and that file.
+        # For each file that the source's path or glob matches, the names of the folders between that path and the file.
         between: dict[str, list[str]] = {}
         for url in everything:
             names = unquote(url.removeprefix(self._top)).split("/")[1:]
@@ -116,9 +117,10 @@ class SailFiles:
         *,
         by_cast: bool = False,
     ) -> DataFrame:
-        """The rows of the files, or of `only` some of them, with their partition columns."""
+        """Load the source's files, or just the URLs in `only`, into a frame that includes the partition columns."""
         spark = self._spark
-        # Sail's own listings leave brackets in a URL, which it would then take for a glob.
+        # The URLs in `only` are escaped again. They may come from Sail's own listing, which leaves brackets in a URL
+        # unescaped, and Sail would take those for a glob.
         urls = self.urls if only is None else sorted(sail_url(unquote(url)) for url in only)
         options = {key: value for key, value in self._source.options.items() if key.lower() != "pathglobfilter"}
         columns = spark.createDataFrame([], schema).schema if isinstance(schema, str) else schema
@@ -126,8 +128,8 @@ class SailFiles:
             if columns is None:
                 raise AnalysisException("[UNABLE_TO_INFER_SCHEMA] The folder has no file. Declare its schema.")
             return spark.createDataFrame([], columns)
-        # Asking Sail for the files' schema fails on some types, such as nanoseconds. So it is not asked when the caller
-        # has already read the footers, and passes both the files and their types.
+        # Sail is not asked for the files' schema if the caller passed both the files and their types. Asking fails on
+        # some types, such as timestamps in nanoseconds, and such a caller has already read the footers.
         is_given = only is not None and isinstance(schema, StructType)
         is_asked = file_format == "parquet" and not is_given
         stored = self._stored_schema(urls, isinstance(schema, str)) if is_asked else StructType()
@@ -176,13 +178,14 @@ class SailFiles:
         return united([frame.select(*own, *typed(texts)) for frame, texts in parts])
 
     def _stored_schema(self, urls: Sequence[str], is_declared: bool) -> StructType:
-        """The merged schema of all the Parquet files if the source sets mergeSchema or declares a schema.
+        """Ask Sail for the schema that the Parquet files store.
 
-        Otherwise it is the schema of the first file that has one.
+        All files' schemas are merged if the source sets mergeSchema or declares a schema. Otherwise the result is the
+        schema of the first file that has one.
         """
         if lower_keys(self._source.options).get("mergeschema") == "true" or is_declared:
             return self._spark.read.load([*urls], "parquet").schema
-        # An empty marker file, such as READY, has no schema.
+        # Files with no schema, such as an empty `READY` marker, are skipped.
         return next(filter(None, (self._spark.read.load(url, "parquet").schema for url in urls)), StructType())
 
 
@@ -210,7 +213,10 @@ def _require_no_hidden_nan(load: Callable[[list[str]], DataFrame], url: str) -> 
 
 
 def _require_exact(stored: StructType, declared: StructType) -> None:
-    """Refuse a declared type that cannot hold the stored values. Spark would fail, but Sail would round them."""
+    """Raise RuleError if a declared type cannot hold a column's stored values, as INT cannot hold doubles.
+
+    Spark would fail on such a column, but Sail would silently round its values.
+    """
     kinds = {field.name.lower(): field.dataType for field in stored}
     for field in declared:
         kind = kinds.get(field.name.lower(), field.dataType)

@@ -31,11 +31,11 @@ _QUOTED_FLOATS = ("NaN", "Infinity", "-Infinity", "+Infinity")
 
 
 class _Whole(str):
-    """A whole number, as the file spells it."""
+    """A JSON integer, kept as the text that the file has, so that no digit is lost."""
 
 
 class _Fraction(str):
-    """Any other number, as the file spells it."""
+    """A JSON number with a point or an exponent, or NaN or Infinity, kept as the text that the file has."""
 
 
 _decode = json.JSONDecoder(parse_int=_Whole, parse_float=_Fraction, parse_constant=_Fraction).decode
@@ -43,13 +43,14 @@ _decode = json.JSONDecoder(parse_int=_Whole, parse_float=_Fraction, parse_consta
 
 @dataclass
 class ParsedJson:
-    """The records of a source's files, by each file's URL."""
+    """A source's JSON records as Python parsed them, by file URL, from which DataFrames are made for Sail."""
 
     spark: SparkSession
     records: dict[str, list[dict[str, Any]]]
     folders: FolderColumns
     options: Mapping[str, str]
-    _texts: dict[str, DataFrame] = field(default_factory=dict)  # The frames that were sent to Sail, by their schema.
+    # A cache of the records as frames with every value as text, by schema, so that they are sent to Sail only once.
+    _texts: dict[str, DataFrame] = field(default_factory=dict)
 
     @cached_property
     def _kinds(self) -> dict[str, DataType]:
@@ -138,7 +139,10 @@ def _records(url: str, text: str, options: Mapping[str, str]) -> Iterator[dict[s
 
 
 def _kind_of(values: Sequence[Any]) -> DataType:
-    """The type that Spark guesses for these values. Null and empty text, which fit any type, give NullType."""
+    """The type that Spark would guess for these JSON values.
+
+    Nulls and empty strings do not affect the guess. If there is no other value, the result is NullType.
+    """
     kinds: list[DataType] = []
     classes = set(map(type, values))
     if dict in classes:
@@ -187,9 +191,10 @@ def _finished(kind: DataType, drops_null_keys: bool) -> DataType | None:
 
 
 def _as_text(value: Any, kind: DataType) -> Any:
-    """The value in the structure of `kind`, with each plain value as text. Raises TypeError for another structure.
+    """Prepare a parsed JSON value to be cast to the type `kind`, by turning each scalar in it into text.
 
-    A value that Spark would not take for its type, such as "1" for an INT, gets quotes, so that its cast fails.
+    Raises TypeError if its objects and arrays do not match the structure of `kind`. A value that Spark would reject,
+    such as the string "1" for an INT, keeps its quotes, so that the cast fails too.
     """
     if value is None:
         return None

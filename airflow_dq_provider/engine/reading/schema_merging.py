@@ -1,4 +1,4 @@
-"""One schema for files whose schemas differ."""
+"""Merging the differing schemas of a table's files into one schema that can hold all of their values."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,9 +13,9 @@ _IN_A_DOUBLE = (types.ByteType, types.ShortType, types.IntegerType, types.FloatT
 
 
 def merged(kinds: Sequence[DataType], folded: Folding) -> tuple[DataType, bool]:
-    """A type that can hold the values of all `kinds`, and whether the kinds merged without conflict.
+    """A type that can hold the values of all the types `kinds`, and whether they merged without conflict.
 
-    Where they conflict, as a date and a number do, the returned type has text in that place.
+    Where they conflict, as a date and a number do, the returned type has STRING in that place.
     """
     kinds = [kind for kind in dict.fromkeys(kinds) if kind != NullType()] or [NullType()]
     if len(kinds) == 1:
@@ -47,9 +47,9 @@ def merged_fields(schemas: Sequence[StructType], folded: Folding) -> list[tuple[
 
 
 def as_stored(common: DataType, in_file: DataType, folded: Folding) -> DataType:
-    """The structure of `common`, with each plain value in the type that one file stores.
+    """The table's type `common`, with each scalar type in it replaced by the one that a file stores (`in_file`).
 
-    Spark can read the file in this type, and then cast the result to `common`.
+    Spark can read that file in the returned type, and then cast the result to `common`.
     """
     if isinstance(common, StructType) and isinstance(in_file, StructType):
         stored = {folded(field.name): field.dataType for field in in_file}

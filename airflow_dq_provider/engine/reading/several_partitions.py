@@ -61,7 +61,11 @@ def has_other_partitions(tables: "Tables", name: str, readers: frozenset[str] = 
 
 
 def all_partitions(tables: "Tables", name: str) -> AllPartitions | None:
-    """The whole table, for a rule with `among: table`. None if the table has no partitions."""
+    """The table with all its partitions, and SQL tests for the run's own partition and for the earlier ones.
+
+    This serves a rule with `among: table`, which compares the checked rows with the whole table. None if the table has
+    no partitions.
+    """
     if not has_other_partitions(tables, name):
         raise RuleError(
             f"among: the source of {name!r} depends on the reference date, so a run does not see the whole table; "
@@ -75,7 +79,7 @@ def all_partitions(tables: "Tables", name: str) -> AllPartitions | None:
 
 @dataclass(frozen=True)
 class PartitionGroups:
-    """Groups a table's rows by partition, so that one scan can measure several partitions.
+    """Groups a table's rows by partition, so that one scan can compute metrics for several partitions.
 
     All the partitions must have the same columns and format.
     """
@@ -89,7 +93,10 @@ class PartitionGroups:
         return Grouping(tuple(map(_label_in_sql, self._columns, parts)), tuple(part.column for part in parts))
 
     def partition_of(self, group: GroupId) -> Partition | None:
-        """The partition that a group's id stands for. None if it is none of them, as for malformed records."""
+        """The partition that the key of a group of rows stands for.
+
+        None if the key matches none of `partitions`, as happens for malformed records.
+        """
         values = self.grouping.key_of(group, self.table.zone).values()
         return self._by_label.get(tuple(map(as_text, values)))
 
@@ -108,7 +115,7 @@ class PartitionGroups:
         return {_label_of(each, kinds): each for each in self.partitions}
 
     def _rows_in(self, partitions: Sequence[Sequence[Partition]], columns: Sequence[Value]) -> Sql:
-        """The SQL test for the rows of these partitions, each of which is given as one part for each column.
+        """SQL that is true for the rows of these partitions. Each partition is given as its values in `columns`.
 
         The test is nested by column, as in `year = 2024 AND month IN (1, 2) OR year = 2023 AND month IN (12)`.
         """
@@ -156,7 +163,10 @@ def _normalised(text: str | None, part: Partition, kind: Kind) -> str | None:
 
 
 def _label_in_sql(column: Value, part: Partition) -> Value:
-    """The SQL value by which rows are grouped into partitions: for a timestamp and daily partitions, its date."""
+    """The SQL expression by which to group a column's rows into partitions.
+
+    A date or time is cut to the partition's unit: with daily partitions, a timestamp gives its date.
+    """
     if column.kind in MOMENTS:
         return column.as_text().derived(STRING, "substring({}, 1, {})", _characters_of_period(part))
     return column.spelled() if column.kind is Kind.TEXT else column
@@ -171,7 +181,7 @@ def _characters_of_period(part: Partition) -> int:
 class PartitionFolders:
     """The folders of a table's partitions, as one listing of its files found them."""
 
-    # The kind of each partition column, such as number or time, as guessed from the folders' names.
+    # What each partition column holds (numbers, times or text), as guessed from the folders' names.
     kinds: Sequence[Kind]
     # For each partition's values, the paths of its folders relative to the source's path.
     by_label: Mapping[Label, set[str]]
@@ -208,13 +218,13 @@ def _kind_of(guessed: object) -> Kind:
 
 
 def read_partitions(tables: "Tables", name: str, partitions: Sequence[Partition]) -> Reading:
-    """The rows of these partitions. If they have folders of their own, no file of another partition is opened."""
+    """Read the rows of these partitions. If they have folders of their own, only those folders are read."""
     folders = tables.partition_folders(name)
     reading = folders and _read_folders(tables, name, folders.of(partitions))
     table = tables.register(name, reading) if reading else tables.open(name, whole=True)
     reading = table.reading.where(PartitionGroups(table.table, partitions).rows.text)
-    # The rows of a database table are returned as a plain `Reading`. As a `DatabaseReading` they would first be copied
-    # into Spark with only the columns that the run's rules name, and other columns may be needed here.
+    # A database table's rows are returned as a plain `Reading`. A `DatabaseReading` would be copied into Spark with
+    # only the columns that the run's rules name, and the caller may need other columns.
     return Reading(reading.frame) if isinstance(reading, DatabaseReading) else reading
 
 
@@ -227,8 +237,8 @@ def _read_folders(tables: "Tables", name: str, folders: Sequence[str]) -> Readin
     try:
         return read_source(tables, tables.key(name), source.model_copy(update=place))
     except InsideASinkError:
-        # The folders belong to the output of a Spark stream, whose log Spark finds only from the top folder. The caller
-        # then reads the whole table and filters it.
+        # These folders were written by a Spark stream, whose log says which files count. Spark finds that log only from
+        # the table's top folder, so None is returned, and the caller reads the whole table and filters it.
         return None
 
 

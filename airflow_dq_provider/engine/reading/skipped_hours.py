@@ -1,6 +1,6 @@
-"""Times with no offset that their zone's clocks never showed, such as 02:30 on the day that summer time starts.
+"""Finding local times that never occurred in their zone, such as 02:30 on the day that summer time starts.
 
-Spark silently moves such a time forward, so that 02:30 and 03:30 become one time.
+Spark silently moves such a time forward, so that 02:30 and 03:30 become the same time.
 """
 
 import re
@@ -15,7 +15,8 @@ from airflow_dq_provider.engine.reading.nested_types import replaced, values_of
 from airflow_dq_provider.engine.reading.text_files import parsed_cell
 
 _FIXED_ZONE = re.compile(r"(Etc/)?(UTC|UCT|GMT|UT|Z|Zulu|Universal|Greenwich)?([+-]?[\d:]+)?")
-# A fixed zone, UTC+14, to compare with. Zones that have summer time today never have this offset.
+# A second time zone, UTC+14, in which a text is also parsed: if the instant differs, the text has no offset of its own.
+# No zone that has summer time today ever has this offset.
 _OTHER_ZONE = "Etc/GMT-14"
 _TIME = Sql("time")
 
@@ -34,9 +35,10 @@ def is_skipped(wall_clock: Sql, zone: str) -> Sql:
 def search_for_skipped(
     fields: Sequence[StructField], options: Mapping[str, str], read: Callable[[StructType], DataFrame]
 ) -> tuple[Search, ...]:
-    """The search for skipped times in a text file's TIMESTAMP values, or no search if there can be none.
+    """Build the search for times in a CSV or JSON source that never occurred, as when summer time skips 02:30.
 
-    `read` loads the file in a given schema, and is used to get those values as text.
+    The result is empty if `fields` have no TIMESTAMP, or the time zone has a fixed offset. `read` loads the source in a
+    given schema, and is used to get the times as they were written.
     """
     zone, places = options.get("timezone", "UTC"), values_of(fields, TimestampType()).values()
     if not places or not may_skip_hours(zone):
@@ -45,7 +47,8 @@ def search_for_skipped(
     def anywhere(test: Sql) -> Sql:
         return any_of(*(sql("exists({}, {} -> {})", values, _TIME, test) for values in places))
 
-    # A text has no offset if it parses to different instants in two different zones.
+    # Each time's text is parsed in two zones. If the instants differ, the text has no offset of its own, and only such
+    # a time can have been moved by a change to summer time.
     here, there = (parsed_cell(_TIME, TimestampType(), {**options, "timezone": each}) for each in (zone, _OTHER_ZONE))
     as_written = sql("from_utc_timestamp({}, {})", there, _OTHER_ZONE)
     was_moved = all_of(sql("{} != {}", here, there), sql("from_utc_timestamp({}, {}) != {}", here, zone, as_written))

@@ -1,4 +1,4 @@
-"""Reading a source that the settings name, or a table of the catalog."""
+"""Opening a source from the settings, or a table of Spark's catalog, with the right reader for its format."""
 
 import re
 from dataclasses import replace
@@ -67,7 +67,10 @@ def read_source(tables: "Tables", key: str, source: Source) -> Reading:
 
 
 def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
-    """Read a source with the reader for its format, and apply its filter. A stream's window is ignored."""
+    """Read a source with the reader for its format, and apply its filter.
+
+    For a stream, all rows are read, even if the run checks only one time window.
+    """
     source = dated_source(source, tables)
     if table_format := versioned_format(tables.spark, source):
         reading = tables.versions.read(key, source.model_copy(update={"format": table_format}))
@@ -86,9 +89,10 @@ def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
 
 
 def with_untrusted_decimals(spark: SparkSession, reading: Reading) -> Reading:
-    """Keep Spark from skipping rows by Parquet's statistics of decimals, where the setting for that is forbidden.
+    """Keep Spark from skipping rows by Parquet's statistics of decimal columns, which are not trusted.
 
-    Each column with a decimal is wrapped in an expression through which Spark pushes no filter.
+    Normally a Spark setting switches that off, and `reading` is returned unchanged. If the Spark service forbids the
+    setting, each column with a decimal is wrapped in an expression through which Spark pushes no filter.
     """
     if not lacks(spark, DECIMAL_PUSHDOWN):
         return reading
@@ -106,7 +110,8 @@ def dated_source(source: Source, tables: "Tables") -> Source:
 def _read_by_format(tables: "Tables", key: str, source: Source) -> Reading:
     options = source.options
     source = with_format_of_its_files(tables.spark, as_meant(tables.spark, source))
-    # The time zone is set on the reader, because the rows may be read after the run has restored the session's zone.
+    # The time zone is passed as a reader option, and not left to the session. The frame is lazy, and may be read after
+    # the run has put the session's original zone back.
     if source.format in ("csv", "json", "xlsx"):
         source = source.model_copy(update={"options": {"timezone": tables.settings.time_zone} | lower_keys(options)})
     if source.sql:
@@ -144,7 +149,8 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
     place = {"path": f"{root}/{folder}", "options": {"basePath": root, **source.options}}
     try:
         reading = read_source(tables, key, source.model_copy(update=place))
-    # A streaming sink's log decides which files count, and Spark follows it only from the sink's top folder.
+    # The folder was written by a Spark stream, whose log says which files count. Spark follows that log only from the
+    # table's top folder, so the partition's folder cannot be read alone.
     except InsideASinkError:
         return None
     except AnalysisException as error:
@@ -153,8 +159,8 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
         raise
     if not partition.is_null:
         return reading
-    # Spark guesses a partition column's type from the folder's name, and the folder of nulls gives no hint. So the
-    # column gets the type that it would have in the folder of a date.
+    # Spark guesses a partition column's type from the folder's name, and the null partition's folder gives no hint. So
+    # the column gets the type that Spark would guess from the folder of an ordinary date.
     usual = type_of_folders({tables.reference_date.strftime(partition.format)})
     untyped = [name for name in reading.frame.columns if name.lower() == partition.column.lower()]
     return replace(reading, frame=reading.frame.withColumns({name: F.lit(None).cast(usual) for name in untyped}))

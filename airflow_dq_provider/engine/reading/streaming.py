@@ -1,4 +1,4 @@
-"""Copying a stream's new rows into Parquet folders, one for each window.
+"""Copying a stream's new rows into Parquet folders, one for each time window.
 
 These copies are called the spool. Rows wait there until their window closes and is checked. Spark's checkpoint records
 how far the stream has been read.
@@ -46,20 +46,22 @@ from airflow_dq_provider.settings.streaming import (
 )
 
 _TIME, _SLOT = f"{HIDDEN_PREFIX}time", f"{HIDDEN_PREFIX}slot"
-# By default Spark silently skips a file that is more than a week older than the newest file.
+# maxFileAge is set to 100 years, because by default a Spark stream silently skips a file that is more than a week older
+# than the newest file.
 _FILE_DEFAULTS = {"maxfileage": "36500d"}
 _PARQUET_OPTIONS = {
-    # With the default size, each window's file would fill a large dictionary for every column of many distinct values,
-    # and then discard it.
+    # Parquet's dictionaries are kept small. With the default size, each file would build a large dictionary for every
+    # column of many distinct values, only to discard it.
     "parquet.dictionary.page.size": "16384",
-    "parquet.size.statistics.enabled": "false",  # Nothing reads Parquet's size statistics from the spool.
-    # Hadoop's usual local file system writes a checksum file beside each data file. Only the data files are moved into
-    # the spool, so the raw file system is used, which writes no checksums.
+    "parquet.size.statistics.enabled": "false",  # Nothing reads these statistics, so they are not written.
+    # Hadoop's raw local file system is used because it writes no checksum files. The usual one writes a checksum file
+    # beside each data file, and these would be left behind when the data files are moved to their window's folder.
     "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "fs.file.impl.disable.cache": "true",
 }
 _SPOOLING = {
-    # With several writers open at once, Spark need not sort the rows by window.
+    # Each time window is written to a file of its own. With several files open at once, Spark need not first sort the
+    # rows by window.
     "spark.sql.maxConcurrentOutputFileWriters": "16",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
@@ -70,15 +72,16 @@ _SPOOLING = {
 
 @contextmanager
 def spooling(spark: SparkSession, settings: Settings) -> Iterator[None]:
-    """Set the session up for writing the spool, and turn Spark's errors into SparkError."""
+    """Configure the session for copying a stream's rows to Parquet, and turn Spark's errors into SparkError."""
     with blaming(), run_settings(spark, settings), configured(spark, _SPOOLING):
         yield
 
 
 def require_shared(spark: SparkSession, probe: Path) -> None:
-    """Refuse a checkpoint folder that Spark cannot see, by having Spark read back the file `probe`.
+    """Raise UsageError unless Spark and this process both see the checkpoint folder.
 
-    Both need the folder: Spark writes the spool, and this process moves and deletes it.
+    The test writes the file `probe` in that folder, and has Spark read it back. Both need the folder, because Spark
+    writes the stream's rows there, and this process moves and deletes them.
     """
     if is_local(spark):
         return
@@ -87,7 +90,9 @@ def require_shared(spark: SparkSession, probe: Path) -> None:
         if spark.read.text(literal_path(f"file:{probe}")).collect() == [(token,)]:
             return
     except PySparkException as error:
-        blame(error)  # This raises if Spark itself has failed, which a retry may get past.
+        # `blame` raises if Spark itself has failed, so that an outage is not reported as a folder that Spark cannot
+        # see.
+        blame(error)
     finally:
         probe.unlink()
     raise UsageError(
@@ -98,7 +103,10 @@ def require_shared(spark: SparkSession, probe: Path) -> None:
 
 @dataclass(frozen=True)
 class Stream:
-    """An open stream. Each row has a slot: the start of its window, or a code for why it belongs to no window."""
+    """A streaming DataFrame with hidden columns for each row's event time and time window.
+
+    The window column, called the slot, has the window's start, or a code for why the row belongs to no window.
+    """
 
     name: str
     rows: DataFrame
@@ -171,10 +179,14 @@ def open_stream(
 
 
 def _slot(reading: Reading, window: int, now: float) -> str:
-    """SQL for the start of a row's window in seconds, or for one of SLOT_NUMBERS."""
-    # The latest allowed event time changes each time the stream is opened. Spark writes a bare number into the Java
-    # code that it generates, and would so have to compile that code anew each time. A number inside an array literal
-    # stays out of the code.
+    """SQL for the start of a row's time window, in seconds since 1970.
+
+    A row that belongs to no window gets a code from SLOT_NUMBERS instead, which says whether the row is malformed, has
+    no usable event time, or is too far in the future.
+    """
+    # `latest` is the latest allowed event time, wrapped in an array for speed. It changes each time the stream is
+    # opened. Spark would write a bare number into the Java code that it generates, and so compile that code anew each
+    # time. A number inside an array literal stays out of the code.
     latest = f"get(array({int(now + MOST_SECONDS_AHEAD) * 10**6}L), int({_TIME} IS NULL))"
     return f"""CASE
         WHEN {_TIME} > {latest} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}
@@ -184,14 +196,14 @@ def _slot(reading: Reading, window: int, now: float) -> str:
 
 
 def survey(spark: SparkSession, batch: Path) -> list[Arrival]:
-    """For a batch that `Stream.land` wrote, the number of rows and the newest event time in each slot.
+    """Count the rows and find the newest event time in each time window of a micro-batch that `Stream.land` wrote.
 
-    A slot is a window, or a reason why rows have no window.
+    Rows that belong to no window are counted by their reason, such as being malformed.
     """
     if not any(batch.glob("*=*")):
         return []
     rows = spark.read.schema(f"{_TIME} BIGINT, {_SLOT} BIGINT").parquet(literal_path(f"file:{batch}"))
-    # One shuffle partition is enough, because each task sends only one row for each slot.
+    # One shuffle partition is enough, because each task sends only one row of totals for each window.
     with configured(spark, {"spark.sql.shuffle.partitions": "1"}):
         slots = rows.groupBy(_SLOT).agg(F.count("*"), F.max(_TIME)).collect()
     return [Arrival(slot_named(slot), count, (newest or 0) / 10**6) for slot, count, newest in slots]

@@ -25,7 +25,7 @@ from airflow_dq_provider.settings.sources import Source
 
 
 class InsideASinkError(RuleError):
-    """The path leads into a streaming sink's folder in a way that makes Spark ignore the sink's log."""
+    """Raised for a path in the output of a Spark stream, if the read would ignore that output's `_spark_metadata`."""
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,18 @@ _FORMATS = (
     _SINK,
 )
 
-# Only this many partition folders are examined: if each is a table of its own, the first few show that.
+# The most partition folders of a local path that are checked for being tables themselves, as by having a `_delta_log`.
+# If each partition is a table of its own, the first few show that.
 _MOST_PARTITIONS = 100
 
-Place = tuple[str, _TableFormat]  # A folder's URL, and a format that it may have.
+Place = tuple[str, _TableFormat]  # A candidate to test: a folder's URL, and a table format that the folder may have.
 
 
 def refuse_local(spark: SparkSession, source: Source, path: Path) -> None:
-    """Like `refuse`, but without asking Spark for a listing.
+    """Raise RuleError if a local path lies in a table, such as Delta, whose metadata a plain read would ignore.
 
-    `path` is a local file, a folder of only files, or a folder of only partition folders.
+    Unlike `refuse`, this needs no listing from Spark. `path` must be a file, a folder of only files, or a folder of
+    only partition folders.
     """
     real = path.resolve()
     partitions = [entry.path for entry in os.scandir(real) if entry.is_dir()] if real.is_dir() else []
@@ -62,15 +64,15 @@ def refuse_local(spark: SparkSession, source: Source, path: Path) -> None:
 
 
 def refuse(spark: SparkSession, source: Source, urls: Sequence[str]) -> None:
-    """Raise RuleError if the files `urls` lie in a table whose metadata Spark would ignore.
+    """Raise RuleError if the files `urls` lie in a table, such as Delta, whose metadata a plain read would ignore.
 
     Works on any file system.
     """
     if not urls:
         return
     folders = {folder for parent in {url.rpartition("/")[0] for url in urls} for folder in _down_to(parent)}
-    # Only the first file's partition folders are examined, because there can be thousands, and each costs a request to
-    # an object store.
+    # Choose the folders to check for table metadata, such as `_delta_log`. Of the partition folders, only the first
+    # file's are checked, because there can be thousands, and each costs a request to an object store.
     asked = {folder for folder in folders if "=" not in folder.rpartition("/")[2]}
     asked.update(_down_to(min(urls).rpartition("/")[0]))
     is_marked = (
@@ -108,9 +110,10 @@ def _refuse_marked(
 
 
 def _marked(places: Sequence[Place], is_marked: Callable[[Sequence[Place]], bool | None]) -> list[Place]:
-    """The places whose folder really is a table of their format, as a mark such as `_delta_log` shows.
+    """Keep the (folder, format) pairs whose folder has that format's metadata, such as `_delta_log` for Delta.
 
-    All places are first tested in one request. If that finds a mark, or is not allowed, each half is tested in turn.
+    `is_marked` tests many pairs in one request, and says only whether any of them matches. If one does, or the request
+    fails, the list is halved and each half is tested again.
     """
     answer = is_marked(places) if places else False
     if answer is False or len(places) == 1:
@@ -120,10 +123,10 @@ def _marked(places: Sequence[Place], is_marked: Callable[[Sequence[Place]], bool
 
 
 def _follows_the_log(spark: SparkSession, source: Source, folder: str) -> bool:
-    """Whether Spark will read this streaming sink by its log.
+    """Whether Spark will use the `_spark_metadata` log when it reads `folder`, the output of a Spark stream.
 
-    Spark does that only if the path is the sink's own folder, with no glob. A copied sink does not count, because its
-    log names the original's files.
+    Spark does that only if the source's path is that very folder, with no glob. A copy of such a folder gives False,
+    because its log names the original's files.
     """
     path = str(source.path).rstrip("/")
     if literal_path(path) != path or path.rpartition("/")[2] != unquote(folder.rpartition("/")[2]):
@@ -143,9 +146,10 @@ def _is_marked_here(places: Sequence[Place]) -> bool:
 
 
 def _is_marked_for_spark(spark: SparkSession, options: Mapping[str, str], places: Sequence[Place]) -> bool | None:
-    """Whether any place has its mark, found by having Spark list one glob, which fails if nothing matches.
+    """Whether any of the (folder, format) pairs has that format's metadata, such as `_delta_log`, in its folder.
 
-    None if the listing fails for another reason, as when Spark may not look at a bucket's upper folders.
+    Spark lists one glob that covers all of the pairs. None if that listing fails for another reason than a lack of
+    matches, as when Spark may not look at a bucket's upper folders.
     """
     if is_sail(spark):
         return _is_marked_for_sail(spark, places)
@@ -165,7 +169,11 @@ def _is_marked_for_spark(spark: SparkSession, options: Mapping[str, str], places
 
 
 def _is_marked_for_sail(spark: SparkSession, places: Sequence[Place]) -> bool | None:
-    """Like `_is_marked_for_spark`. Sail lists the folders that could hold a mark, and the names are matched here."""
+    """On Sail, whether any of the (folder, format) pairs has that format's metadata, such as `_delta_log`.
+
+    Sail lists the subfolders that could hold the metadata, and the names are matched in Python. None if the listing
+    fails.
+    """
     marks = [(f"{unquote(folder)}/", mark) for folder, each in places for mark in each.marks]
     try:
         found = urls_under(spark, sorted({folder + mark.partition("/")[0] for folder, mark in marks}))

@@ -1,8 +1,8 @@
 """Finding which versions a Delta or Iceberg table has.
 
 Sail has no command for that, so a table's log is read as files, which the engine lists and fetches with its own
-credentials. The exception is a catalog table on Spark with Java. It is asked by SQL, because only its catalog may have
-the credentials or know the newest commits.
+credentials. The exception is a catalog table on Spark with Java, whose versions are queried with SQL, because only its
+catalog may have the credentials or know the newest commits.
 """
 
 import gzip
@@ -24,12 +24,14 @@ from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.engine.runtime.spark_errors import blame
 
-MAIN = "main"  # Iceberg's name for the branch that readers see.
+# The name of an Iceberg table's default branch. A Delta table's newest version is filed under this name too.
+MAIN = "main"
 METADATA_FILE = re.compile(r"(.*)/metadata/v?(\d+)[^/]*\.metadata\.json(?:\.gz)?")
 
 _LOG_FOLDERS = {"delta": "_delta_log", "iceberg": "metadata"}
 _LOG_FILES = {"delta": re.compile(r"(.*)/_delta_log/(\d{20})\.(?:json|checkpoint[^/]*)"), "iceberg": METADATA_FILE}
-# Delta dates a commit by its file, unless the table records the time in the commit's first line.
+# SQL for the time of a Delta commit, in milliseconds since 1970. That is the commit file's modification time, unless
+# the table records an `inCommitTimestamp` in the file's first line.
 _COMMIT_TIME = """coalesce(
     try_cast(regexp_extract(CAST(content AS STRING), '^[{]"commitInfo":[{].*?"inCommitTimestamp":([0-9]+)') AS BIGINT),
     unix_millis(modificationTime))"""
@@ -39,11 +41,12 @@ _COMMIT_TIME = """coalesce(
 class Log:
     """The versions of a table. A version is Delta's number of a commit, or Iceberg's id of a snapshot."""
 
-    heads: Mapping[str, int]  # The version of each branch and tag. An Iceberg table that was never written has none.
+    # Maps each branch or tag to the version that it points to. Empty for an Iceberg table that was never written.
+    heads: Mapping[str, int]
     # Returns a pair for each version: when it became current, in milliseconds since 1970, and the version.
     history: Callable[[], Sequence[tuple[int, int]]]
     metadata_file: str = ""  # For Iceberg, the path of the metadata file that lists these versions.
-    tags: Collection[str] = ()  # Which of `heads` are tags.
+    tags: Collection[str] = ()  # The names in `heads` that are tags, and not branches.
     metadata: Mapping[str, Any] | None = None  # The content of `metadata_file`, if it was read.
 
 
@@ -64,7 +67,7 @@ def format_at(spark: SparkSession, path: str, options: Mapping[str, str]) -> str
 
 
 def log_files(spark: SparkSession, path: str, table_format: str, options: Mapping[str, str]) -> dict[str, int]:
-    """The URL of each file of a table's log, with the number in its name."""
+    """Map the URL of each file in a Delta or Iceberg table's log to the version number in the file's name."""
     urls = urls_at(spark, literal_path(f"{path.rstrip('/')}/{_LOG_FOLDERS[table_format]}"), options)
     return {url: int(found[2]) for url in urls or () if (found := _LOG_FILES[table_format].fullmatch(url))}
 
@@ -88,9 +91,9 @@ def newest_metadata_file(spark: SparkSession, path: str, options: Mapping[str, s
         )
     highest = max(numbers.values())
     newest, *rivals = (unquote(url) for url, number in numbers.items() if number == highest)
-    # A dropped table may leave its metadata files in the folder, and a new table there numbers its own from the start.
-    # The highest number could then belong to the old table. The signs are two files with the lowest number, or a gap in
-    # the numbers, and then the files' table ids are compared.
+    # Guard against the files of a dropped table in the same folder. A new table numbers its metadata files from the
+    # start again, so the highest number could belong to the old table. If two files have the lowest number, or the
+    # numbers have a gap, the table ids in the oldest and newest files are compared.
     lowest = min(numbers.values())
     oldest = [unquote(url) for url, number in numbers.items() if number == lowest]
     if len(oldest) > 1 or len(set(numbers.values())) <= highest - lowest:
@@ -127,7 +130,7 @@ def iceberg_log(spark: SparkSession, metadata_file: str, options: Mapping[str, s
 
 
 def catalog_log(spark: SparkSession, table: CatalogTable) -> Log:
-    """The log of a catalog table, by the SQL that the format's own jar provides."""
+    """The versions of a Delta or Iceberg table in the catalog, from DESCRIBE HISTORY or Iceberg's metadata tables."""
 
     def pairs(query: str, *columns: str) -> list[tuple[int, int]]:
         return [(first, second) for first, second in spark.sql(query).selectExpr(*columns).collect()]

@@ -28,12 +28,16 @@ from airflow_dq_provider.settings.reader_options import require_known
 from airflow_dq_provider.settings.sources import VERSION_OPTIONS, Source
 
 VERSIONED_FORMATS = ("delta", "iceberg")
-# With these options a reader gives the changes between two versions, and not the rows of one.
+# The options that make a reader give the changes between two versions, and not a table's rows. A source with one of
+# them is therefore not read at a fixed version.
 _READING_CHANGES = ("readchangefeed", "readchangedata", "start-snapshot-id")
 
 
 def versioned_format(spark: SparkSession, source: Source) -> str | None:
-    """The format of the Delta or Iceberg table whose top folder is the source's path, if there is such a table."""
+    """Return "delta" or "iceberg" if the source's path is such a table, and otherwise None.
+
+    A source that reads the table's changes, as with readChangeFeed, also gives None.
+    """
     if not source.path or not lower_keys(source.options).keys().isdisjoint(_READING_CHANGES):
         return None
     if source.format in VERSIONED_FORMATS:
@@ -44,7 +48,10 @@ def versioned_format(spark: SparkSession, source: Source) -> str | None:
 
 @dataclass(frozen=True)
 class _Choice:
-    """The version that a source's options ask for. At most one field is set, and with none it is the newest."""
+    """The table version that a source's options ask for: by number, by time, or by branch or tag.
+
+    At most one field is set. If none is, the newest version is meant.
+    """
 
     number: int | None = None
     milliseconds: int | None = None
@@ -74,7 +81,7 @@ class _Choice:
         return cls(head=value)
 
     def version_in(self, log: Log) -> int | None:
-        """The chosen version. None for an Iceberg table that was never written."""
+        """Look up in `log` the version that the options ask for. None for an Iceberg table that was never written."""
         if self.milliseconds is not None:
             if not (earlier := [each for each in log.history() if each[0] <= self.milliseconds]):
                 raise RuleError("it has no version as old as the time in its options; choose a later time")
@@ -85,18 +92,22 @@ class _Choice:
 
 
 class TableVersions:
-    """The version at which one run reads each of its Delta and Iceberg tables."""
+    """Opens a run's Delta and Iceberg tables, each at one fixed version, and records those versions."""
 
     def __init__(self, spark: SparkSession, time_zone: str, earlier: Mapping[str, TableVersion]) -> None:
         """To read the same rows as a stored run did, pass that run's table versions as `earlier`."""
-        self.pinned: dict[str, TableVersion] = {}  # By the table's key.
+        self.pinned: dict[str, TableVersion] = {}  # The version at which each table was read, by the table's name.
         self._spark, self._time_zone, self._earlier = spark, time_zone, earlier
-        # A log is read once, so that sources which name the same table get the same version.
+        # The log of each table, by its path. A log is read only once, so that sources which name the same table get the
+        # same version.
         self._logs: dict[str, Log] = {}
         self._locks: dict[str, threading.Lock] = {}
 
     def read(self, key: str, source: Source, table: CatalogTable | None = None) -> Reading:
-        """Read `table` if it is given, and otherwise the table at the source's path, in the source's format."""
+        """Read a Delta or Iceberg table at one fixed version, and record that version under the name `key`.
+
+        The table is the catalog's `table` if that is given, and otherwise the one at the source's path.
+        """
         if source.declared_schema:
             raise RuleError("a Delta or Iceberg table has a schema of its own; remove the source's `schema`")
         table_format, path = (table.format, table.location) if table else (str(source.format), str(source.path))
@@ -125,8 +136,8 @@ class TableVersions:
             frame = self._spark.read.load(plain_path(self._spark, path), "delta", versionAsOf=version, **options)
         self.pinned[key] = pinned
         frame = in_session_zone(frame) if is_sail(self._spark) else frame
-        # `file_format` is left unset on purpose. With it, the engine's shortcuts would open the table's data files
-        # directly, and would count rows that the table's log has deleted.
+        # `file_format` is left unset on purpose. If it were set, the engine would save time by opening the table's data
+        # files directly, and would count rows that the table's log has deleted.
         return Reading(frame, is_stored=True, location=path, is_versioned=True)
 
     def log_at(self, location: str) -> Log:
@@ -148,9 +159,10 @@ class TableVersions:
     def _as_it_was(
         self, earlier: TableVersion, log: Log, choice: _Choice, options: Mapping[str, str]
     ) -> tuple[Log, _Choice]:
-        """The log and the choice that give a stored run's version again.
+        """The log and the choice of version with which to read a table exactly as an earlier run did.
 
-        Iceberg renames a column without making a snapshot, so the run's own metadata file is used while it exists.
+        Iceberg renames a column without making a snapshot, so the snapshot's id alone may not give that run's columns.
+        The metadata file that the run used is therefore preferred, while it exists.
         """
         if name := earlier.get("metadata_file"):
             file = f"{log.metadata_file.rpartition('/')[0]}/{name}"
@@ -158,8 +170,8 @@ class TableVersions:
                 old_log = log if file == log.metadata_file else table_logs.iceberg_log(self._spark, file, options)
                 if old_log and choice.version_in(old_log) == earlier["version"]:
                     return old_log, choice
-            # The source's options may have changed since that run, or only the catalog may be allowed to read the file.
-            # The run's snapshot is then read by its id, below.
+            # The earlier run's metadata file may be of no use: the source's options may have changed since, or only the
+            # catalog may be allowed to read the file. The code below then falls back to that run's snapshot id.
             except Exception as error:
                 blame(error)
         if earlier["version"] is None:
@@ -169,7 +181,7 @@ class TableVersions:
     def _iceberg_rows(
         self, log: Log, choice: _Choice, version: int | None, options: dict[str, str], table: CatalogTable | None
     ) -> DataFrame:
-        """The rows of a snapshot.
+        """Read an Iceberg table at the snapshot `version`.
 
         A snapshot that is read by its id has the columns that it was written with. But the newest snapshot of a branch
         must have the table's current columns. Spark gives those when it loads the table's metadata file, which never

@@ -55,33 +55,37 @@ class Tables:
         self.opened_at = datetime.now(UTC)  # The fixed time that current_timestamp() gives in the sources' filters.
         self.source_names = [*frames, *settings.sources]
         self.text_columns: dict[str, set[str]] = defaultdict(set)
-        # A hook that is called with a table's measures before they are scanned for. It returns the values that it can
-        # get with no scan, such as counts from a database.
+        # A hook that is called before a table is scanned, with the metrics that the scan is to compute. It returns the
+        # values that it can get with no scan, such as counts from a database.
         self.before_scans: Callable[[Dataset, list[Any]], dict[Any, Any]] = lambda *_: {}
-        self.outages: dict[str, OutageError] = {}  # By rule id, the outage of another table that the rule reads.
+        # Maps a rule's id to the outage, such as a database being down, that kept it from reading another table.
+        self.outages: dict[str, OutageError] = {}
         self._frames = frames
         self._named_by_first_line: set[str] = set()
-        # The names of the tables that were read from CSV or JSON files. They are kept by name, so that the fact also
-        # holds for a table's copy without its dropped rows.
+        # The names of the tables that were read from CSV or JSON files, whose types count as guessed. This is
+        # remembered by name, so that it also holds for the copy of a table that is made when rules drop bad rows.
         self._from_text_files: set[str] = set()
         self._keys = {table_key(name): name for name in self.source_names} | {name: name for name in self.source_names}
         self._opened: dict[object, Dataset | RuleError | OutageError] = {}
         self._datasets: dict[object, Dataset] = {}
-        # The results of trying the user's expressions (`Dataset.vetted`), shared by tables that have the same schema,
-        # so that each expression is tried only once.
+        # For each schema, the rules' SQL expressions that were already validated against it (see `Dataset.vetted`).
+        # Tables with the same schema share these, so that each expression is validated only once.
         self._vetted: dict[str, dict[tuple[str, str], RuleError | None]] = {}
         self._locks: dict[object, threading.RLock] = {}
         self._folders: dict[str, PartitionFolders | None] = {}
 
     def key(self, name: str) -> str:
-        """The one name for all spellings of a table: a source's name as it was given, or else the `table_key`."""
+        """The canonical name of a table, which is the same for all of its spellings, such as `Orders` and `orders`.
+
+        For a source, that is its name as it was defined. For any other table it is the result of `table_key`.
+        """
         return self._keys.get(name) or self._keys.get(table_key(name), table_key(name))
 
     def source(self, name: str) -> Source | None:
         return self.settings.sources.get(self.key(name))
 
     def keep_text_of(self, name: str, columns: Iterable[str]) -> None:
-        """Ask for the original text of these columns besides their guessed types.
+        """Ask that these columns of a CSV or workbook keep their original text besides the values in a guessed type.
 
         Call this before the table is opened.
         """
@@ -95,7 +99,7 @@ class Tables:
     def has_opened_whole(self, name: str) -> bool:
         """Whether this run has opened the table with all its partitions.
 
-        A run does that to filter out one partition, unless the partition is a folder that can be read by itself.
+        A run does that even to check one partition, unless the partition is a folder that can be read by itself.
         """
         return (self.key(name), None) in self._opened
 
@@ -116,9 +120,10 @@ class Tables:
         return self.open(name, whole=True)
 
     def _once(self, name: str, part: object, read: Callable[[], Reading]) -> Dataset:
-        """Open a table by calling `read`, but only once for each `part`, such as a partition.
+        """Open a table by calling `read`, and cache the result under the table's name and `part`.
 
-        Later calls, from any thread, get the same dataset or the same error.
+        `part` says which rows are read, such as one partition, or None for all. Later calls, from any thread, get the
+        same dataset or the same error.
         """
         place = self.key(name), part
         with self._locks.setdefault(place, threading.RLock()):
@@ -141,12 +146,15 @@ class Tables:
             return outage
 
     def register(self, name: str, reading: Reading) -> Dataset:
-        """Make a dataset of a reading, which `of` can then find by its `Table`."""
+        """Wrap a source's opened frame (`reading`) in a `Dataset`, with the `Table` that describes it to checks.
+
+        The dataset is remembered, so that `of` can later find it by that `Table`.
+        """
         schema = own_schema(reading.frame)
         if reading.names_may_be_cells or any(parent.table.names_may_be_cells for parent in reading.parents):
-            # The column names come from a file's first line, which is data if the header was lost. This is remembered
-            # by the table's name, so that it also holds for the copy that is registered after drop rules have removed
-            # rows.
+            # Note that this table's column names come from a file's first line, which is data if the header was lost.
+            # This is remembered by name, so that it also holds for the copy of the table that is made when rules drop
+            # bad rows.
             self._named_by_first_line.add(self.key(name))
         if reading.file_format in ("csv", "json"):
             self._from_text_files.add(self.key(name))

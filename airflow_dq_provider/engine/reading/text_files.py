@@ -1,4 +1,4 @@
-"""What reading CSV and JSON have in common: above all, a mark on each record that does not parse."""
+"""Helpers that the CSV and JSON readers share, above all for flagging the records that do not parse."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -46,22 +46,22 @@ def reader_options(spark: SparkSession, source: Source) -> dict[str, str]:
 
 
 def require_known_to_sail(options: Mapping[str, str], of_the_format: str) -> None:
-    """Refuse a reader option that is not implemented for Sail.
+    """Raise RuleError for a CSV or JSON reader option that this package does not implement on Sail.
 
-    `of_the_format` is a pattern for the options that are implemented for this format, besides those for both CSV and
-    JSON.
+    `of_the_format` is a regular expression for the options that are implemented for this format, besides those for both
+    CSV and JSON.
     """
     if unknown := [name for name in options if not re.fullmatch(f"{of_the_format}|{_OF_BOTH_ON_SAIL}", name)]:
         raise RuleError(f"Sail cannot follow the option {unknown[0]}; remove it, or {USE_JAVA}")
 
 
 def file_of_row(frame: DataFrame) -> Column:
-    """The URL of the file that each row of a text source is from."""
+    """A column with the URL of the file that each row of a CSV or JSON frame is from."""
     return F.col(FILE) if FILE in frame.columns else F.input_file_name()
 
 
 def lines_of(spark: SparkSession, source: Source, **options: str) -> tuple[DataFrame, list[StructField]]:
-    """The source's lines in the column `value`, and its partition columns. This starts no Spark job."""
+    """A frame of the source's raw lines in the column `value`, and its partition columns. No file is opened yet."""
     frame = listing(spark, source, **options)
     return frame.select(F.col(frame.columns[0]).alias("value")), frame.schema.fields[1:]
 
@@ -80,7 +80,7 @@ def decoded_lines(spark: SparkSession, source: Source, lines: DataFrame, ending:
 
 
 def blank_file(spark: SparkSession, source: Source) -> Reading:
-    """A reading with no rows, for a file without even a header. Its columns are the declared ones, if any."""
+    """An empty table for a file without even a header. Its columns are the declared ones, if any."""
     declared = parsed_schema(spark, source.declared_schema).fields if source.declared_schema else []
     if source.clean and not declared:
         raise RuleError("the file is empty, so its clean output would have no columns; give the source a schema")
@@ -89,10 +89,10 @@ def blank_file(spark: SparkSession, source: Source) -> Reading:
 
 
 def is_malformed(names: Iterable[str]) -> Sql:
-    """SQL that is true for a record that is marked as malformed.
+    """SQL that is true for a CSV or JSON record that did not parse.
 
-    Spark parses only the columns that a query uses, so the SQL uses the columns `names` in a way that cannot be
-    optimised away. That part is evaluated only for marked records.
+    Spark parses only the columns that a query uses, and would miss a bad value in the others. So the SQL refers to the
+    columns `names` in a way that cannot be optimised away. That reference is evaluated only for malformed records.
     """
     cells = listed(Sql(quoted(name)) for name in names)
     return sql(f"IF({RAW_RECORD} IS NULL, false, length(CAST(struct({{}}) AS STRING)) > 0)", cells)

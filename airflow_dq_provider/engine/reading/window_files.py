@@ -1,4 +1,4 @@
-"""Opening again the files that a window's rows came from, to check what the rows alone cannot show.
+"""Opening again the files that a stream's time window got its rows from, to check what the rows cannot show.
 
 A window is read from the spool, a Parquet copy of the stream's rows. That copy has the stream's columns, whichever
 columns each file had, and it lacks any text that Spark's JSON reader ignored.
@@ -26,7 +26,8 @@ from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.settings.sources import Source
 
-# A hidden column of the spool with the URL of a row's file. It is null in rows that an older release copied there.
+# A hidden column in the Parquet copy of a stream's rows, with the URL of the file that each row came from. It is null
+# in rows that an older release of this package copied.
 SOURCE_FILE = f"{HIDDEN_PREFIX}source_file"
 FORMATS = ("csv", "json", "parquet", "orc")
 
@@ -34,7 +35,10 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def with_its_files(window: Reading, source: Source, *, case_sensitive: bool) -> Reading:
-    """The window's reading, plus the schemas of its files, and the search for a JSON file that Spark misread."""
+    """Add to the rows of a stream's time window what only their original files can show.
+
+    That is each file's own schema, for schema rules, and a failure to report if Spark misread a JSON file.
+    """
     if SOURCE_FILE not in window.frame.columns:
         return window
     spark, options = window.frame.sparkSession, _options_of(source)
@@ -61,7 +65,7 @@ def with_its_files(window: Reading, source: Source, *, case_sensitive: bool) -> 
     is_searched = source.format == "json" and files().urls
     if is_searched and (fault := _fault_in(spark, source.declared_schema, options, files().urls)):
         url, message = fault
-        # The rows of the faulty file are found by its URL. If that URL is spelled differently from those in the spool,
+        # Blame the rows that came from the misread file, by matching its URL. If no row has the URL in that spelling,
         # all rows are blamed, so that the fault is still reported.
         rows = sql(f"{SOURCE_FILE} <=> {{}}", url) if url in files().urls else TRUE
         searches = (Search(rows, partial(window.frame.where, rows.text), f"are from a misread file: {message}"),)
@@ -109,7 +113,7 @@ def _still_there(rows: DataFrame, source: ChosenFiles) -> ChosenFiles:
     return source.model_copy(update={"urls": urls})
 
 
-# The answer is remembered, because one large file of a backlog can have rows in hundreds of windows.
+# Cached, because a single large file can have rows in hundreds of time windows, and each would search it again.
 @lru_cache(maxsize=16)
 def _fault_in(
     spark: SparkSession, schema: str | None, options: tuple[tuple[str, str], ...], urls: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Reading one window of a stream as a table."""
+"""Reading the rows of one time window of a stream as a table."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -39,7 +39,8 @@ def read_window(spark: SparkSession, folder: Path, columns: Columns) -> Reading:
     if RAW_RECORD in columns:
         reading = replace(reading, malformed=MARKED_AS_MALFORMED)
     if SUSPECT_FILE in columns and (files := frame.select(SUSPECT_FILE).dropna().distinct().collect()):
-        # The stream's input files may have been deleted since, and then cannot be searched for unclosed quotes.
+        # The suspect files are opened again to search them for unclosed quotes. If they have been deleted since the
+        # stream read them, the search is skipped.
         with suppress(AnalysisException):
             lines = spark.read.text([literal_path(unquote(file)) for (file,) in files])
             reading = replace(reading, may_hide_records=Sql(f"{SUSPECT_FILE} IS NOT NULL"), lines=lines)
@@ -47,9 +48,9 @@ def read_window(spark: SparkSession, folder: Path, columns: Columns) -> Reading:
 
 
 def found_again(whole: Reading, source: SourceInWindow) -> Reading:
-    """Select a window's rows from the whole source by their event time.
+    """Select a time window's rows from the whole source by their event time.
 
-    This is used after the window's own copy of its rows, in the spool, has been deleted.
+    This is the fallback for when the Parquet copy of the window's rows has been deleted.
     """
     if not source.event_time:
         raise RuleError("its windows go by processing time, so their rows cannot be found again; enable samples")

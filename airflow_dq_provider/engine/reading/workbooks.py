@@ -1,4 +1,4 @@
-"""Reading a sheet of each workbook of a source as text cells, which then get their types as those of a CSV do."""
+"""Reading one sheet of each Excel workbook as text cells. Their types are then guessed as for a CSV file."""
 
 import io
 import re
@@ -18,7 +18,7 @@ from airflow_dq_provider.engine.reading import csv_header, fetched_files
 from airflow_dq_provider.engine.reading.parsed_csv import Sheet
 from airflow_dq_provider.settings.sources import Source
 
-MOST_CELLS = 10_000_000  # The limit for one sheet. Empty cells between the used ones count too.
+MOST_CELLS = 10_000_000  # The most cells that a sheet may have. Empty cells between the used ones count too.
 _TOO_LARGE = "save it as CSV"
 _FORMULA_WITHOUT_VALUE = re.compile(rb"(?:f>|f [^<>]*/>)(?:<(?:\w+:)?v ?(?:/>|></(?:\w+:)?v>))?</(?:\w+:)?c>")
 
@@ -26,7 +26,11 @@ Row = list[str | None]
 
 
 def sheets_of(spark: SparkSession, source: Source, urls: Sequence[str], options: dict[str, str]) -> Iterator[Sheet]:
-    """The chosen sheet of each workbook, unless it is empty. Excel's lock files, named `~$...`, are left out."""
+    """Parse one sheet of each workbook into its header and text cells.
+
+    The sheet is the one that the source asks for, or else the first visible one with data. Empty sheets and Excel's
+    lock files, named `~$...`, are skipped.
+    """
     room = fetched_files.MOST_BYTES
     workbooks = [url for url in urls if not unquote(url).rpartition("/")[2].startswith("~$")]
     for url, content in fetched_files.contents(spark, source, workbooks, _TOO_LARGE):
@@ -36,18 +40,21 @@ def sheets_of(spark: SparkSession, source: Source, urls: Sequence[str], options:
                     raise fetched_files.too_large(f"that is its size unzipped, so {_TOO_LARGE}")
                 texts = (archive.read(name) for name in archive.namelist() if "sheet" in name)
                 has_bare_formulas = any(b"f>" in text and _FORMULA_WITHOUT_VALUE.search(text) for text in texts)
-            with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions that it skips.
+            # openpyxl's warnings are silenced: they are about styles and extensions that it skips.
+            with warnings.catch_warnings(action="ignore"):
                 rows = _rows_of(content, source, has_bare_formulas=has_bare_formulas)
             if rows:
                 yield _sheet(url, rows, source, options)
         except RuleError as error:
             raise RuleError(f"{unquote(url)}: {error}") from None
-        except Exception:  # openpyxl lets through whatever its zip and XML readers raise.
+        except Exception:
+            # Any exception is caught, because for a broken file openpyxl passes on whatever its zip and XML readers
+            # raise.
             raise RuleError(f"{unquote(url)} is no xlsx workbook; save it again as .xlsx, with no password") from None
 
 
 def _rows_of(content: bytes, source: Source, *, has_bare_formulas: bool) -> list[Row]:
-    """The rows that are not empty, from the header on."""
+    """The rows of the workbook's chosen sheet as text, from the header on, without the empty rows."""
     from openpyxl import load_workbook
 
     sheet = _chosen(load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets, source)
@@ -67,7 +74,8 @@ def _rows_of(content: bytes, source: Source, *, has_bare_formulas: bool) -> list
 
 
 def _cells(sheet: Any, source: Source) -> Iterator[Sequence[Any]]:
-    sheet.reset_dimensions()  # Some writers state a smaller size than the sheet has, which would lose rows.
+    # Ignore the size that the file states for the sheet. Some programs state too small a size, which would lose rows.
+    sheet.reset_dimensions()
     count = 0
     for cells in sheet.iter_rows(min_row=source.header_row):
         if (count := count + max(len(cells), 1)) > MOST_CELLS:
@@ -109,7 +117,8 @@ def _text(cell: Any) -> str | None:
         return value.date().isoformat()
     if isinstance(value, date | time):
         return str(value)
-    # A format such as 00000 is how a workbook keeps the leading zeros of a postcode.
+    # A whole number with a cell format such as 00000 is padded with zeros, as Excel shows it. That is how a workbook
+    # keeps the leading zeros of a postcode.
     is_padded = isinstance(value, int) and cell.has_style and not cell.number_format.strip("0")
     return str(value).zfill(len(cell.number_format) if is_padded else 0)
 
