@@ -1,6 +1,7 @@
 """Data-quality checks on Spark, from Airflow.
 
-Names are imported on first use: a cluster has no Airflow, and parsing a DAG needs no pyspark.
+Each public name is imported only when it is first used. That lets the package load on a Spark cluster, which has no
+Airflow, and lets Airflow parse a DAG without importing pyspark.
 """
 
 from importlib import import_module

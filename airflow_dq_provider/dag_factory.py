@@ -1,4 +1,4 @@
-"""DAGs from a YAML file of schedules."""
+"""Building Airflow DAGs that check data from a YAML file, which gives each DAG's schedule and selects its rules."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -121,9 +121,10 @@ class Schedule(BaseModel):
 
 
 def dags_from_yaml(path: str | Path, **defaults: Any) -> dict[str, DAG]:
-    """Build the DAGs of a file of schedules, by id, for `globals().update(...)` in a DAG file.
+    """Build the DAGs that a YAML file of schedules describes, and return them by DAG id.
 
-    The file's own `defaults:` win over the `defaults` given here.
+    A DAG file passes the result to `globals().update(...)`, so that Airflow finds the DAGs. The file's own `defaults:`
+    win over the `defaults` given here.
     """
     path = Path(path).absolute()
     document = read_yaml(path)

@@ -1,4 +1,7 @@
-"""`dqctl doctor`: whether this machine and project are ready for a run. It changes neither the store nor any output."""
+"""The examinations of `dqctl doctor`, which tell whether this machine and project are ready for a run.
+
+They change neither the store nor any output.
+"""
 
 import os
 import re
@@ -41,7 +44,7 @@ class Finding:
 def findings(
     read_settings: Callable[[], Settings], variables: Mapping[str, str], where: str | None
 ) -> Iterator[Finding]:
-    """Examine Java, Spark, the settings, the store and the sources.
+    """Examine Java, Spark, the settings, the store and the sources, and yield a `Finding` for each.
 
     A problem skips only the examinations that depend on the broken part.
     """
@@ -147,7 +150,8 @@ def _source(source: Source, settings: Settings, *, spark_is_local: bool) -> str:
     if not spark_is_local or not Path(path).is_absolute():
         return "not a file of this machine; --spark tries the rules on it"
     path = dated(path, datetime.now(ZoneInfo(settings.time_zone)), settings.reference_date_format)
-    # Python's globs lack Hadoop's {a,b}, so each such group is searched for as `*`.
+    # Spark's paths may hold alternatives such as `{a,b}`, which Python's glob does not know. Each such group is
+    # searched for as `*`.
     found = path if Path(path).exists() else next(iglob(re.sub(r"\{[^{}]*\}", "*", path)), None)  # noqa: PTH207
     if found is None:
         raise UsageError(f"nothing is at {path}. Correct its `path`, which starts at the settings file.")
@@ -187,7 +191,10 @@ def _spark(book: RuleBook, settings: Settings, variables: Mapping[str, str], whe
 def try_on_spark(
     book: RuleBook, settings: Settings, variables: Mapping[str, str], where: str | None, *, with_tiny_job: bool = False
 ) -> str:
-    """Try the rules against their tables' schemas, and raise if any has a mistake. Returns Spark's version."""
+    """Start Spark and check that the rules fit their tables' columns and types. Returns Spark's version.
+
+    Raises if any rule has a mistake, such as a column that does not exist.
+    """
     from airflow_dq_provider.engine.checking.schema_probe import live_problems
     from airflow_dq_provider.engine.reading.catalog_search import tables_matching
     from airflow_dq_provider.engine.runtime.sail import sail_version

@@ -1,4 +1,4 @@
-"""What Airflow lists for this provider.
+"""The provider's description for Airflow: its hooks, operators, connection types and configuration options.
 
 Every `airflow` command loads this module, so it must stay free of heavy imports.
 """
@@ -7,7 +7,8 @@ from typing import Any
 
 PAGES_PATH = "/dq"
 PAGES_TITLE = "Data Quality"
-ERROR_XCOM = "dq_error"  # The key of the XCom in which a task tells the pages which error stopped it.
+# The key of the XCom in which a task saves the error that stopped it, for the Data Quality web pages to show.
+ERROR_XCOM = "dq_error"
 
 _PACKAGE = "airflow_dq_provider"
 _INTEGRATION = "Data quality"

@@ -1,4 +1,7 @@
-"""The command `dqctl accept`, which makes what a trend rule or monitor last found its new normal."""
+"""The command `dqctl accept`, for a rule that compares a value with its history and fails after a real change.
+
+The command makes the value that the rule last found the new normal, with which later runs are compared.
+"""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The command `dqctl adopt`, which lets runs replace the files that are already in an output."""
+"""The command `dqctl adopt`, which allows runs to replace the data that an output folder or table already holds."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The commands of `dqctl`."""
+"""The entry point of `dqctl`, which registers all of its commands in one Typer app."""
 
 import typer
 

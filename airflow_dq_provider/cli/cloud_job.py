@@ -1,7 +1,8 @@
-"""The driver of a job on a cloud's service, which the single script of `script_template.py` calls.
+"""The code that runs in the Spark driver of a Databricks, EMR Serverless or Dataproc job.
 
-A failure is raised and a success returns, with no `sys.exit`. The services show an exception's text as the reason for
-a failed job, and Databricks may take any exit for a failure.
+The script that is uploaded for the job, made from `script_template.py`, calls `run_archive`. That function raises on a
+crash and otherwise returns, with no `sys.exit`. The services show an exception's text as the reason for a failed job,
+and Databricks may take any exit for a failure.
 """
 
 import os
@@ -28,7 +29,8 @@ def run_archive(archive: Path, secret_source: str) -> None:
     with ZipFile(archive) as files:
         request = driver.request_in_spec(Path(files.extract(SPEC_FILE, archive.parent)))
     assert request.store
-    # The job may have waited long for its cluster, and another try of the task may have taken over meanwhile.
+    # The job may have waited long for its cluster, and another try of the task may have taken over meanwhile. So record
+    # a heartbeat in the store, and raise if this attempt of the run is no longer the current one.
     request.store.beat(request.run)
     request.store.require_open(request.run)
     with runner.recording_crash(request):
@@ -39,7 +41,10 @@ def run_archive(archive: Path, secret_source: str) -> None:
 
 
 def _session_of_platform() -> SparkSession | None:
-    """The session that the service started before the script, if it did. Such a session must not be stopped."""
+    """The Spark session that the cloud service started before this script, or None if it started none.
+
+    The session belongs to the service, so the job must not stop it.
+    """
     if "DATABRICKS_RUNTIME_VERSION" in os.environ:
         return SparkSession.builder.getOrCreate()
     return SparkSession.getActiveSession()

@@ -53,8 +53,8 @@ def explain(
     with spark_session(where, settings, [result.table_name]) as spark:
 
         def reopened(run: Report) -> StoredRun:
-            # `--table` says where the failed run's data is now. It applies to the earlier, good run only if that run
-            # read the same files.
+            # A failed run may be compared with an earlier run that passed. `--table` says where the failed run's data
+            # is now, so the option applies to the earlier run only if both runs were given the same files.
             moved = tables if run.run.given_tables == report.run.given_tables else None
             return StoredRun(spark, settings_of_run(configured, run, moved), run, book)
 

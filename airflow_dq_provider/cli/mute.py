@@ -55,11 +55,13 @@ def mute(
     else:
         print(f"{end.isoformat()} has passed, so {rule_id or table} is not muted.")
 
-    # If the store has no rule or table of this name, print a note and keep the mute: the rule may be in a rule file, or
-    # in the catalog table `lake.rules_table`.
+    # The rest of this function prints a warning if the store has no rule or table of the muted name. The mute is kept
+    # anyway, as the rule may be in a rule file or in the catalog table `lake.rules_table`. For the id of a built-in
+    # check, such as `orders:empty`, the table's name is looked up.
     owner, _, fault = (rule_id or "").rpartition(":")
     table = owner if fault in TABLE_FAULTS else table
-    # An id that ends in `:null_partition` is made up during a run. No stored rule has it, so it is not looked up.
+    # A run adds `:null_partition` to a rule's id when it checks the rows whose partition is null. No stored rule has
+    # such an id, so looking it up would give a false warning.
     if (rule_id or "").endswith(NULL_PARTITION_SUFFIX):
         return
     selection = new_selection(tables=[table]) if table else new_selection(rule_ids=[rule_id])

@@ -60,7 +60,7 @@ FailOnOption = Annotated[str | None, option("--fail-on", "WHEN", "critical (defa
 
 
 def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
-    """Turn a DQError into a message and the error's exit status, and Ctrl-C into the status 130."""
+    """Decorate a command so that a DQError prints its message and exits with its status, and Ctrl-C exits with 130."""
 
     @wraps(command)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
@@ -116,10 +116,13 @@ def as_script(command: Callable[..., None]) -> None:
 
 
 def finishing(app: typer.Typer) -> None:
-    """Run a Typer app. A crash exits with status 3, because Python's usual 1 would read as a failed verdict."""
+    """Run a Typer app as the whole program.
+
+    A crash exits with status 3, because Python's usual status 1 is how `dqctl` says that the data failed its checks.
+    """
     # Collect garbage less often: loading a large rule file makes millions of objects that stay in use.
     gc.set_threshold(100_000)
-    # Without this, the garbage collector walks every imported object at exit, which takes up to 0.5 s.
+    # Freezing the garbage collector at exit keeps it from walking every imported object, which takes up to 0.5 s.
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # In a locale that is not UTF-8, printing a name such as "größe" must not crash the command.

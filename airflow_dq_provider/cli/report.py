@@ -1,4 +1,4 @@
-"""The command `dqctl report`, which writes a run or a scorecard as a file."""
+"""The command `dqctl report`, which writes a run's results, or a scorecard of pass rates over a period."""
 
 import re
 import sys
@@ -91,7 +91,10 @@ def report(
 
 
 def _start(since: str, zone: ZoneInfo) -> datetime:
-    """The start of a scorecard's period. `30d` means 30 calendar days of which today is the last, as in the pages."""
+    """Turn `--since` into the time at which the scorecard's period starts.
+
+    `30d` means 30 calendar days of which today is the last, as in the Data Quality web pages.
+    """
     from airflow_dq_provider.settings.moments import past_moment
 
     text = since.strip().removeprefix("-")
@@ -129,10 +132,12 @@ def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat)
     from airflow_dq_provider.store.runs import each_alone
 
     reports = store.latest_reports() if run_id is None else each_alone(store.named_report(run_id))
-    if not reports and kind is not ReportFormat.HTML:  # A CI job would take an empty report for a pass.
+    # With no runs, only the HTML report is written. A CI job would take an empty report in another format for a pass.
+    if not reports and kind is not ReportFormat.HTML:
         raise UsageError("The store has no runs yet. Start one with `dqctl run`, or check --store and --config.")
-    # Reports of several runs end with one overall verdict, which also lists the levels that never ran. A single run
-    # that the user named gets none, as its later levels would wrongly be listed as missing.
+    # A report of the latest runs, or of several runs, ends with one overall verdict, which also lists the rule levels
+    # that never ran. A single run that the user named gets no such verdict, as the levels that other runs checked after
+    # it would wrongly be listed as missing.
     overall = Overall.of([each.run for each in reports]) if run_id is None or len(reports) > 1 else None
     if kind is ReportFormat.TABLE:
         width = get_terminal_size((120, 0)).columns

@@ -202,7 +202,10 @@ def _stored_rules(settings: "Settings") -> "RuleBook":
 
 
 def _diff(changes: "RuleChanges", *, in_full: bool) -> Iterator[str]:
-    """The lines that describe an import's changes. Added rules are listed only if `in_full` is set."""
+    """Yield the lines that show which rules an import adds (`+`), changes (`~`) and retires (`-`), and other changes.
+
+    Added rules are listed only if `in_full` is set.
+    """
     from airflow_dq_provider.common.exact_json import dumps
 
     for rule in changes.added if in_full else ():
@@ -220,7 +223,7 @@ def _diff(changes: "RuleChanges", *, in_full: bool) -> Iterator[str]:
 
 
 def _note_idle_globs(book: "RuleBook", settings: "Settings") -> None:
-    """Print a note for each table pattern, such as `sales.*`, that has rule sets but matches no known table.
+    """Print a note for each table pattern, such as `sales.*`, that is given rules but matches no known table.
 
     That is not an error, because a later run may be given more tables.
     """
@@ -235,8 +238,9 @@ def _note_kept(every_rule: "RuleBook", imported: "RuleBook") -> None:
     from airflow_dq_provider.rules.rulebook import id_on_table
 
     tables = {table_key(rule.table_name) for rule in imported}
-    # A rule that overrides a stored rule set's rule for one table is stored under the id `<table>:<rule id>`. So look
-    # for each imported rule under both forms of its id.
+    # Collect the ids of the imported rules, so that the other stored rules on the same tables can be listed. Each id is
+    # taken in two forms, because a rule that overrides a shared rule for one table is stored under the id
+    # `<table>:<rule id>`.
     ids = {each for rule in imported for each in (rule.rule_id, id_on_table(rule.table_name, rule.rule_id))}
     kept = [
         rule.rule_id

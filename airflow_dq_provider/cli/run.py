@@ -1,4 +1,4 @@
-"""`dqctl run`. The Spark job's script, `dq_job.py`, runs this same command."""
+"""The command `dqctl run`, which checks data once. The Spark job's script, `dq_job.py`, runs this same command."""
 
 import logging
 import os
@@ -117,7 +117,8 @@ def run(
     try:
         report = runner.run(request, InProcess(where))
     except DQError as error:
-        if error.report and output_format is OutputFormat.JSON:  # As a table, the results have been logged already.
+        # If the error came with results, print them as JSON. In the table format they have been logged already.
+        if error.report and output_format is OutputFormat.JSON:
             print(exact_json.dumps(_as_json(error.report)))
         raise
     print_report(report, output_format, is_stored=request.results_store is not None)
@@ -134,17 +135,20 @@ def run(
 def show_progress(output_format: OutputFormat = OutputFormat.TABLE, *, explain: bool = False) -> None:
     # Treat SIGTERM as Ctrl-C, so that the run is recorded as stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # py4j logs a traceback for each call into the JVM that is cut short, some of them to the root logger.
+    # py4j logs a traceback for each call into the JVM that Ctrl-C cuts short. Silence those, including the ones that
+    # py4j sends to the root logger.
     logging.getLogger("py4j").setLevel(logging.CRITICAL)
     logging.getLogger().addFilter(_is_not_py4js)
     is_json = output_format is OutputFormat.JSON
     streams = {"progress": sys.stderr, "plan": (sys.stderr if is_json else sys.stdout) if explain else None}
-    # `spark-submit` merges the script's standard error into its standard output, where logs would corrupt the JSON.
+    # Log nothing when printing JSON under `spark-submit`, which sets PYSPARK_GATEWAY_PORT. It merges the script's
+    # standard error into its standard output, where logs would corrupt the JSON.
     is_silent = is_json and "PYSPARK_GATEWAY_PORT" in os.environ
     for name, stream in streams.items():
         logger = logging.getLogger(f"airflow_dq_provider.{name}")
         is_shown = stream and not is_silent
-        # With no handler at all, Python would print warnings to standard error.
+        # A logger that is not shown gets a NullHandler. With no handler at all, Python would print its warnings to
+        # standard error.
         logger.handlers = [logging.StreamHandler(stream) if is_shown else logging.NullHandler()]
         logger.setLevel(logging.DEBUG if is_shown else logging.NOTSET)
 

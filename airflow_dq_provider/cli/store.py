@@ -1,4 +1,4 @@
-"""The `dqctl store` commands: migrate the tables, store results that were saved to a file, and change the key."""
+"""The `dqctl store` commands: migrate the tables, store results saved to a file, and change the encryption key."""
 
 from pathlib import Path
 from typing import Annotated

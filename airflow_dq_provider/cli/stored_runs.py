@@ -28,7 +28,11 @@ def named_result(report: "Report", rule_id: str) -> "Result":
 
 
 def settings_of_run(settings: "Settings", report: "Report", moved_tables: list[str] | None) -> "Settings":
-    """The settings with each source as the run read it, or where `--table` says that it is now."""
+    """The settings with which to read a stored run's data again.
+
+    Each source points at the files or the stream window that the run read, unless `--table` (`moved_tables`) says where
+    the files are now.
+    """
     from airflow_dq_provider.streams.window_ids import as_the_run_read_them
 
     paths = (report.run.given_tables or {}) | pairs("--table", moved_tables)
@@ -44,7 +48,10 @@ def stored_table_options(store: "Store", variables: list[str] | None) -> "RuleBo
 
 
 def note_a_trial(report: "Report") -> dict[str, bool]:
-    """Say on standard error if the run is a trial, and return the field that says so in JSON."""
+    """If the run was a trial, print a note to standard error and return `{"is_trial": True}` for the JSON output.
+
+    A trial is a run with other data or rules than the configured ones. For any other run the result is empty.
+    """
     from airflow_dq_provider.reports import wording
 
     if not report.run.is_trial:

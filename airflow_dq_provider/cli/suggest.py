@@ -49,7 +49,8 @@ def suggest(
 
     if output and output.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError("Suggestions have comments, so they are written as YAML. End --output in .yaml.")
-    if output and output.exists() and not force:  # Refuse now, before the scans, which may take long.
+    # Refuse to overwrite the file now, rather than after profiling the tables, which may take long.
+    if output and output.exists() and not force:
         raise UsageError(f"{output} exists. Name another file, or pass --force to replace it.")
     if whole and partition_column:
         raise UsageError("--whole ignores partitions, and --partition-column names them. Give only one of the two.")

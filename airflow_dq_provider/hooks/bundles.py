@@ -12,18 +12,24 @@ from airflow_dq_provider.common.errors import UsageError
 
 
 def is_in_a_bundle(path: str | Path) -> bool:
-    """Whether an absolute path or a URL leads into a fetched bundle. A plain DAGs folder is not one."""
+    """Whether an absolute path or a `file:` URL leads into a DAG bundle that Airflow fetches, for example from git.
+
+    A plain DAGs folder, which Airflow reads in place, does not count.
+    """
     from airflow.dag_processing.bundles.base import get_bundle_storage_root_path
 
     local = Path(str(path).removeprefix("file://").removeprefix("file:"))
     root = get_bundle_storage_root_path().resolve()
-    # The path is compared with each bundle's own folder, and not with the folder that holds all bundles. That one may
-    # hold other files too, and could even be Airflow's home.
+    # The path is compared with each bundle's own folder, and not with `root`, which holds all bundles. `root` may hold
+    # other files too, and could even be Airflow's home.
     return local.is_absolute() and any(local.resolve().is_relative_to(root / name) for name in fetched_bundles())
 
 
 def require_lasting(key: str, path: str) -> None:
-    """Raise UsageError if the setting `key` has a path in a fetched bundle, where Airflow would delete the files."""
+    """Raise UsageError if `path`, the value of the setting `key`, is in a DAG bundle that Airflow fetches.
+
+    Airflow deletes old copies of such a bundle, and files written there would be lost.
+    """
     if is_in_a_bundle(path):
         raise UsageError(
             f"{key} leads into a DAG bundle, whose files Airflow replaces at each deploy: {path}. "
@@ -32,6 +38,6 @@ def require_lasting(key: str, path: str) -> None:
 
 
 def fetched_bundles() -> list[str]:
-    """The names of the configured bundles, other than folders that Airflow reads in place."""
+    """The names of the DAG bundles that Airflow fetches, as from git. Local folders, read in place, are left out."""
     bundles = conf.getjson("dag_processor", "dag_bundle_config_list", fallback=None) or []
     return [bundle["name"] for bundle in bundles if not bundle["classpath"].endswith(".LocalDagBundle")]

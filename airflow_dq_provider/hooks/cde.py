@@ -1,4 +1,4 @@
-"""The Jobs API of Cloudera Data Engineering."""
+"""An Airflow hook for the Jobs API of Cloudera Data Engineering (CDE), a service that runs Spark jobs."""
 
 import ssl
 import time
@@ -60,7 +60,7 @@ class DQCdeHook(BaseHook):
         return str(_field(self._call("GET", f"/job-runs/{job_run_id}"), "status"))
 
     def kill(self, job_run_id: int) -> None:
-        """Ask CDE to stop a job run. The task is already ending, so the request is tried once."""
+        """Ask CDE to stop a job run. The request is not retried, because the Airflow task is already ending."""
         self._call("POST", f"/job-runs/{job_run_id}/kill", may_retry=False)
 
     def test_connection(self) -> tuple[bool, str]:
@@ -104,7 +104,8 @@ class DQCdeHook(BaseHook):
     def _call(self, method: str, path: str, *, may_retry: bool = True, json: object = None) -> httpx.Response:
         url = f"{self.api_url}{path}"
         reply = self._send(method, url, may_retry, json=json, headers=self._authorization(may_retry))
-        # CDE's access token was revoked, or expired while the request was being retried.
+        # The access token was revoked, or expired while the request was being retried. Get a new token, and send the
+        # request once more.
         if reply.status_code == httpx.codes.UNAUTHORIZED:
             self._token_ends = 0
             reply = self._send(method, url, may_retry, json=json, headers=self._authorization(may_retry))

@@ -37,7 +37,8 @@ def with_smtp_connection(entry: Any) -> Any:
     conn_id = str(entry["conn_id"])
     connection = find_connection(conn_id)
     extra = connection.extra_dejson
-    # Airflow's SMTP hook uses SSL unless that is disabled, but servers on ports 25 and 587 expect STARTTLS.
+    # Choose the encryption. Like Airflow's SMTP hook, use SSL unless the connection disables it. Ports 25 and 587 are
+    # an exception, because servers there expect STARTTLS.
     if not _is_set(extra.get("disable_ssl")) and connection.port not in _STARTTLS_PORTS:
         security = "ssl"
     else:

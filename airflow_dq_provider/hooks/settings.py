@@ -93,7 +93,10 @@ class TaskSettings:
         return list(self.document.content.get("sources") or ())
 
     def for_choosing_rules(self) -> Settings:
-        """Enough settings to select rules: the worker's keys, the sources' names and the lake's rules table."""
+        """Settings that hold just enough to select rules on the worker, and so need none of the cluster's secrets.
+
+        They have the keys in `_FOR_THE_WORKER`, the sources' names, and `lake.rules_table`.
+        """
         lake = (
             LakeSettings(rules_table=str(self.document.content["lake"]["rules_table"]))
             if self.rules_are_in_lake
@@ -103,7 +106,10 @@ class TaskSettings:
         return self.own.model_copy(update={"sources": sources, "lake": lake or LakeSettings()})
 
     def read_rules(self, selection: Selection, written: RuleBook | None = None) -> RuleBook:
-        """The rules that a run with this selection would check, among `written` or else among the stored rules."""
+        """The rules that `selection` picks from the store, or from `written` if the caller supplies its own rules.
+
+        Raises if the rules are kept in the catalog table `lake.rules_table`, which only Spark can read.
+        """
         if self.rules_are_in_lake:
             raise UsageError(
                 "Only a Spark driver can read lake.rules_table, and this task has none. Use DQRuleLevelOperator, or a "
@@ -112,7 +118,7 @@ class TaskSettings:
         return selection.choose(written or self.store.read_rules(), self.source_names, self.variables)
 
     def in_full(self) -> Settings:
-        """Resolve all of the settings, which fails if this worker lacks one of their variables."""
+        """All of the settings, with their `${...}` variables filled in. Raises if this worker lacks a variable."""
         return self.document.resolve(self.variables, self._values)
 
     def only(self, *keys: str) -> Settings:
@@ -121,23 +127,24 @@ class TaskSettings:
     def source_labels(self) -> dict[str, str] | None:
         """For each source that uses variables, a label of their values, such as `region=eu`.
 
-        The answer is None if no source uses any, or if the sources are invalid. The worker works the labels out because
-        a run may end before a Spark driver starts. A variable that the worker lacks, such as a secret of the cluster's,
-        gets a placeholder.
+        The result is None if no source uses any, or if the sources are invalid. The labels are stored with the run, and
+        the worker works them out because a run may end before a Spark driver starts. A variable that the worker lacks,
+        such as a secret of the cluster's, is filled in with a placeholder.
         """
         sources = self.document.model_copy(update={"content": _entries(self.document, "sources", *_FOR_THE_WORKER)})
         stand_ins = dict.fromkeys(sources.variable_names(), "unknown")
         try:
             return source_labels(sources.resolve(self.variables, stand_ins | self._values))
         except UsageError:
-            # The sources' settings are invalid. The Spark driver reads them too, and reports the mistake as the run's
-            # error.
+            # The sources' settings are invalid. Nothing is raised here, because the Spark driver reads them too and
+            # reports the mistake as the run's error.
             return None
 
     def spark_options(self) -> tuple[dict[str, str], dict[str, str]]:
         """Split the `spark.` keys of `spark_options` into two mappings: plain options, and options that may be secret.
 
-        An option is left out of both if it uses a variable that this worker does not know.
+        An option may be secret if it looks like a credential, or takes a value from the environment or from an Airflow
+        connection. An option is left out of both mappings if it uses a variable that this worker does not know.
         """
         plain: dict[str, str] = {}
         secret: dict[str, str] = {}
@@ -159,15 +166,19 @@ class TaskSettings:
             require_lasting(".".join(keys), path)
 
     def output_paths(self) -> dict[str, str]:
-        """The folders to which a run writes rows, by the name of their setting, as far as this worker can tell."""
+        """The folders to which a run writes clean rows, quarantined rows and samples.
+
+        The keys are the settings' names, such as `samples.path`. A path that starts with a variable that this worker
+        lacks is left out.
+        """
         outputs = [("sources", name, output) for name in self.source_names for output in ("clean", "quarantine")]
         return {".".join(keys): path for keys in [*outputs, ("samples", "path")] if (path := self._path_at(*keys))}
 
     def with_spark_options(self, options: Mapping[str, Any]) -> Self:
-        """These settings, with `options` in place of the `spark_options` of the same names."""
+        """A copy of these settings with `options` added to `spark_options`, replacing any of the same name."""
         written = self.document.content.get("spark_options") or {}
-        # `spark_options` is not a mapping. The settings are left as they are, for the Spark driver to report that
-        # mistake.
+        # The user wrote something other than a mapping under `spark_options`. The settings are left as they are, for
+        # the Spark driver to report that mistake.
         if not isinstance(written, Mapping):
             return self
         return replace(self, document=self.document.replacing(spark_options={**written, **options}))
@@ -183,13 +194,16 @@ class TaskSettings:
         return anchored(self._if_known(written) or written, self.document.folder)
 
     def _if_known(self, written: object) -> str | None:
-        """A written value with its variables filled in, or None if this worker lacks one of them."""
+        """A value from the settings file with its `${...}` variables filled in, or None if this worker lacks any."""
         with suppress(UsageError):
             return str(self.document.filled(written, self._values))
         return None
 
     def code_only(self) -> Settings:
-        """Settings with only the keys that name the user's Python modules: `check_modules` and listener types."""
+        """Settings with only the keys that name the user's Python modules, which must be shipped with the Spark job.
+
+        Those keys are `check_modules`, and the `type` of each listener that is the user's own class.
+        """
         types = [{"type": entry.get("type")} for entry in self._listeners if set(str(entry.get("type"))) & {".", ":"}]
         return _resolved(self.document, self._values, {**_entries(self.document, "check_modules"), "listeners": types})
 
@@ -222,9 +236,10 @@ def settings_file(dag_folder: Path, config: str | Path | None) -> Path | None:
 def for_the_triggerer(
     config: Path | None, dq_conn_id: str | None, variables: Mapping[str, str]
 ) -> SettingsDocument | None:
-    """The settings that a trigger needs to find the store and its rules, or None if they hold a literal password.
+    """The part of the settings that a deferred sensor's trigger needs to find the store and its rules.
 
-    Airflow saves a trigger's arguments in its database, so a password must not be among them.
+    The result is None if the store's password is written out in the settings, rather than as `${...}`. Airflow saves a
+    trigger's arguments in its database, so a password must not be among them.
     """
     document = _document(config, variables)
     store = _store_section(document)
@@ -240,7 +255,7 @@ def for_the_triggerer(
 def listener_settings(
     config: Path | None, variables: Mapping[str, str], entries: Sequence[Mapping[str, Any]] | None = None
 ) -> Settings | None:
-    """The settings with which this worker sends messages, or None if it has no usable listener.
+    """The settings with which this Airflow worker sends alerts itself, or None if it has no usable listener.
 
     The listeners are `entries`, or by default those of the settings file. A listener that the worker cannot set up, as
     when only the cluster knows its secret, is logged and left out.
@@ -273,7 +288,11 @@ def _document(config: Path | None, variables: Mapping[str, str]) -> SettingsDocu
 def _with_connections(
     document: SettingsDocument, variables: Mapping[str, str]
 ) -> tuple[SettingsDocument, dict[str, str]]:
-    """Return the document with its SMTP connections filled in, and the values of its `${conn...}` variables."""
+    """Look up the Airflow connections that the settings use.
+
+    Returns the settings with each email listener filled in from its SMTP connection, and the values of the
+    `${conn.ID.FIELD}` variables by name.
+    """
     if listeners := document.content.get("listeners"):
         listed = listeners if isinstance(listeners, list) else [listeners]
         document = document.replacing(listeners=[with_smtp_connection(entry) for entry in listed])
@@ -307,7 +326,7 @@ def _store_section(document: SettingsDocument) -> dict[str, Any]:
 
 
 def _without_login(section: Mapping[str, Any]) -> dict[str, Any]:
-    """The `store` section without the keys that the store's connection replaces."""
+    """The `store` section of the settings without the URL, user and password, which an Airflow connection supplies."""
     return {key: value for key, value in section.items() if key not in ("url", "username", "password")}
 
 

@@ -16,7 +16,8 @@ from airflow_dq_provider.store import Store
 DEFAULT_CONNECTION = "dq_default"
 
 _SERVERS = ("postgres", "mysql", "mariadb")
-# Keys of a connection's extras that are meant for this hook or for Airflow's own. A database driver would refuse them.
+# Keys of a connection's extras that are not passed on to the database driver, which would refuse them. They are meant
+# for this hook or for Airflow's own database hooks.
 _NOT_FOR_THE_DRIVER = {"auto_migrate", "client", "cursor", "dialect", "placeholder", "sqlalchemy_scheme"}
 
 

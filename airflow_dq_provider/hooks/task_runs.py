@@ -29,7 +29,7 @@ def task_run(context: Context, name: str | None = None) -> Run:
 
 
 def reports_of_task(store: Store, run: Run) -> list[Report]:
-    """The reports that the run's task instance has stored in all of its tries, oldest first."""
+    """The stored reports, oldest first, of all tries of the Airflow task instance that `run` belongs to."""
     reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
     return [each for each in reports if (each.run.task_id, each.run.map_index) == (run.task_id, run.map_index)]
 
@@ -39,6 +39,9 @@ def reports_of_try(store: Store, run: Run) -> list[Report]:
 
 
 def _run_id(context: Context, name: str) -> str:
-    """A run id that is the same for every try of the task, so that a retry replaces the earlier results."""
+    """The run id `<dag id>/<DAG run id>/<name>`. An id that is too long to store is cut, and ends in a digest.
+
+    The id is the same for every try of the task, so that a retry replaces the earlier results.
+    """
     run_id = f"{context['ti'].dag_id}/{context['ti'].run_id}/{name}"
     return run_id if len(run_id) <= MAX_NAME_LENGTH else f"{run_id[: MAX_NAME_LENGTH - 17]}~{digest(run_id, 16)}"

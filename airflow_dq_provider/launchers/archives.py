@@ -23,7 +23,8 @@ from airflow_dq_provider.settings.settings import Settings
 PACKAGE_FOLDER = Path(__file__).parents[1]
 SPEC_FILE = "dq_spec.json"
 
-# Packages to leave out: the cluster has its own Spark and needs no Airflow, and this package is added from its folder.
+# Prefixes of the names of packages that `dqctl pack` leaves out. The cluster has its own Spark and needs no Airflow,
+# and this package is copied from its folder instead.
 _NEVER_PACKED = ("apache-airflow", "airflow-dq-provider", "pyspark", "py4j")
 _DATABASE_DRIVERS = ("psycopg", "psycopg-binary", "pymysql")
 
@@ -38,8 +39,8 @@ def write_code_archive(path: Path | BytesIO, settings: Settings, settings_folder
     """Write a zip for --py-files with the user's checks, listeners and templates, and optionally this package."""
     roots = {root for module in settings.check_modules for root in _module_roots(module, settings_folder)}
     for module in settings.listener_modules:
-        # A listener's module may be installed on the cluster only. If it is not there either, the driver reports that
-        # and goes on.
+        # A listener's module that is not found here is skipped, because it may be installed on the cluster only. If it
+        # is missing there too, the Spark driver reports that and goes on.
         with suppress(UsageError):
             roots.update(_module_roots(module, settings_folder))
     roots |= {settings_folder / TEMPLATES_FOLDER, *([PACKAGE_FOLDER] if with_package else [])}
@@ -50,7 +51,10 @@ def write_code_archive(path: Path | BytesIO, settings: Settings, settings_folder
 
 
 def single_script(spec: JobSpec, settings: Settings, secret_source: str) -> bytes:
-    """One Python file that runs the spec, and holds it together with this package and the user's code."""
+    """Build the one Python file that is uploaded for a cloud job, by filling in `cli/script_template.py`.
+
+    The file embeds a zip of this package, the user's code, and `spec`, which holds the run's rules and settings.
+    """
     write_code_archive(content := BytesIO(), settings, spec.settings.folder, with_package=True)
     with ZipFile(content, "a", ZIP_DEFLATED) as archive:
         archive.writestr(SPEC_FILE, spec.to_json())

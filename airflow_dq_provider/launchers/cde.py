@@ -26,7 +26,9 @@ class Cde(JobService):
     job_config: str
     workload_credential: str | None
     spark_overrides: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    overrides_hold_back: bool  # Whether the task has a `hold_back` argument, which wins over that in `job_config`.
+    # Whether the Airflow task was given `hold_back`, which says what a failed rule level makes later levels skip. If
+    # so, the task's value is passed to the job, and wins over that in the job's settings file, `job_config`.
+    overrides_hold_back: bool
 
     @cached_property
     def hook(self) -> DQCdeHook:
@@ -35,8 +37,8 @@ class Cde(JobService):
     def start(self, request: Request, settings: TaskSettings) -> Job:
         run = request.run
         overrides = {**self.spark_overrides, "args": self._arguments(request, settings)}
-        # The id includes the map index. Otherwise CDE would treat mapped tasks that start in the same second as one
-        # request.
+        # CDE starts only one job run for each request id. The id includes the map index, or else mapped tasks that
+        # start in the same second would count as one request.
         request_id = (run.dag_id, run.dag_run_id, f"{run.task_id}.{run.map_index}", run.try_number, int(time.time()))
         return Job(str(self.hook.submit(self.job_name, overrides, "#".join(map(str, request_id)))))
 

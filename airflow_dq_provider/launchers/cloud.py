@@ -1,4 +1,7 @@
-"""What the clouds' job services share: a job is one uploaded script, and each request may have to be repeated."""
+"""The base class of the Databricks, EMR Serverless and Dataproc launchers.
+
+It uploads a job as one Python script, and retries the requests to the service that fail for a temporary reason.
+"""
 
 import logging
 import re
@@ -29,8 +32,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Submission:
-    script: str  # Where the script has been uploaded.
-    name: str  # A name to show for the job.
+    script: str  # The path or URL to which the job's script has been uploaded.
+    name: str  # The job's name, as the service's console shows it.
     # An idempotency token. A request that is repeated carries the same token, so the service starts only one job.
     token: str
     # The Spark options that hold no secret. The job's driver sets the secret ones itself.
@@ -40,19 +43,22 @@ class Submission:
 
 @dataclass(kw_only=True)
 class CloudService(JobService):
-    """A service that runs an uploaded Python script.
+    """A cloud service that runs an uploaded Python script as a Spark job.
 
-    A subclass makes each request once, and lets its library's errors pass. This class repeats and explains them.
+    A subclass makes each request once, and does not catch the errors of the vendor's library. This class retries the
+    temporary failures, and turns the errors into messages for the user.
     """
 
-    staging_form: ClassVar[str]  # A regular expression for `staging`.
+    staging_form: ClassVar[str]  # A regular expression that `staging`, the folder for uploaded scripts, must match.
     staging_example: ClassVar[str]
-    # A regular expression for the start of an output's path. Other paths are on the job's own disk.
+    # A regular expression that the start of every output path must match, such as `s3://`. Any other path is on the
+    # job's own disk, where the rows would be lost when the job ends.
     lasting_path: ClassVar[str] = r"(?!file:)[A-Za-z][\w+.-]*://"
 
     staging: str  # The folder to which scripts are uploaded.
     secret: str  # The name of the secret, in the cloud's own vault, that holds the driver's secrets.
-    conf: dict[str, Any] = field(default_factory=dict, repr=False)  # Spark options that win over the settings'.
+    # The task's own Spark options, which win over the `spark_options` of the settings file.
+    conf: dict[str, Any] = field(default_factory=dict, repr=False)
     # Further fields that the user wants in the request that starts the job.
     options: dict[str, Any] = field(default_factory=dict, repr=False)
 
@@ -77,11 +83,17 @@ class CloudService(JobService):
 
     @abstractmethod
     def secret_source(self) -> str:
-        """Where the driver finds its secrets, in a form that `read_secrets` of `runner/secret_sources.py` takes."""
+        """Text that tells the Spark driver where to fetch its secrets, such as `aws:<region>:<secret name>`.
+
+        `read_secrets` of `runner/secret_sources.py` reads this form.
+        """
 
     @abstractmethod
     def http_status(self, error: BaseException) -> int | None:
-        """The HTTP status that an error of the vendor's library stands for: 503 if there was no answer."""
+        """The HTTP status that an error of the vendor's library stands for, which decides whether to retry.
+
+        It is 503 if the service did not answer, and None if the error has no status.
+        """
 
     @cached_property
     def hook(self) -> Any:
@@ -103,8 +115,8 @@ class CloudService(JobService):
         try:
             return replace(self._patiently("start the job", lambda: self.submit(submission)), script=script)
         except BaseException:
-            # The request may have started a job although its answer was lost. Such a job does no harm: it finds that
-            # its script is deleted, or that its run has ended.
+            # Delete the uploaded script. The request may have started a job although its answer was lost, but such a
+            # job does no harm: it finds that its script is deleted, or that its run has ended.
             try_briefly(lambda: self.clean_up(Job("", script=script)), f"{script} may be left behind. Delete it.")
             raise
 
@@ -118,7 +130,10 @@ class CloudService(JobService):
         self._patiently(f"delete {job.script}", lambda: self.delete(job.script))
 
     def with_options(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        """`request`, with the user's `options` added at every depth."""
+        """Merge the user's `options` into the request that starts the job, and return the result.
+
+        Nested mappings are merged and lists are joined. For any other key that both have, the value in `request` wins.
+        """
         return _merged(self.options, request)
 
     def _require_lasting_outputs(self, settings: TaskSettings) -> None:
@@ -138,7 +153,8 @@ class CloudService(JobService):
             except Exception as error:
                 if self._status_of(error) not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                     raise
-            # A token may have expired. A new hook reads the connection again, and logs in again.
+            # The request was refused with 401 or 403, perhaps because a token has expired. Drop the cached hook and try
+            # once more, as a new hook reads the connection and logs in again.
             with suppress(AttributeError):
                 del self.hook
             return request()
@@ -168,8 +184,8 @@ class CloudService(JobService):
             raise UsageError(f"{failure}\nCheck {remedy}.") from None
 
     def _status_of(self, error: BaseException) -> int | None:
-        # Airflow stops or times out a task by raising something that is not an Exception. That must be passed on, and
-        # never be taken for a failed request.
+        # Airflow stops or times out a task by raising something that is not an Exception. That gets no HTTP status, so
+        # that it is never retried as if it were a failed request.
         if not isinstance(error, Exception):
             return None
         return next(filter(None, map(self.http_status, _with_causes(error))), None)
@@ -180,7 +196,7 @@ def _may_pass(status: int | None) -> bool:
 
 
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error and the chain of its causes. An Airflow hook may wrap the error that has the HTTP status."""
+    """Yield the error and the chain of its causes, as an Airflow hook may wrap the error that has the HTTP status."""
     while error:
         yield error
         error = error.__cause__ or error.__context__

@@ -21,14 +21,18 @@ class Connect:
         return InProcess(self.url).launch(self.for_driver(request))
 
     def stop(self) -> None:
-        """Stop the run by raising.
+        """Stop the run by raising SystemExit.
 
-        Airflow calls this from a signal handler, so the exception unwinds the driver, which closes its session.
+        Airflow calls this from a signal handler, so the exception interrupts the running checks, and the Spark session
+        is closed on the way out.
         """
         raise SystemExit("The task was stopped.")
 
     def for_driver(self, request: Request) -> Request:
-        """The request with all of its settings filled in. This also loads the user's own checks."""
+        """A copy of the request with the full settings, which this process needs because it acts as the Spark driver.
+
+        This also loads the user's own checks.
+        """
         refuse_mixed_spark_packages()
         full = self.settings.in_full()
         load_check_modules(full.check_modules, self.settings.document.folder)

@@ -1,4 +1,4 @@
-"""This process as the driver: with local Spark, under `spark-submit`, or as a client of Spark Connect."""
+"""Running the checks in this Python process: with local Spark, under `spark-submit`, or over Spark Connect."""
 
 import logging
 import sys
@@ -22,10 +22,10 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @dataclass(frozen=True)
 class InProcess:
-    """Runs the driver in this process, on `session` if one is given.
+    """Runs the checks in this process, on the Spark `session` if one is given.
 
-    Otherwise a session is started at `where`, a master, a Connect URL or "sail", and stopped at the end unless
-    `keeps_session` is set.
+    Otherwise a session is opened at `where`, which is a master URL, a Spark Connect URL or "sail". A session that is
+    started here is stopped at the end, unless `keeps_session` is set.
     """
 
     where: str | None = None
@@ -52,7 +52,10 @@ class InProcess:
 
 
 def send_checks_by_value(settings: Settings) -> None:
-    """Have the functions of the user's loaded check modules travel with each query, to executors that lack them."""
+    """Make PySpark pickle the code of the user's check modules, and not just the names of their functions.
+
+    Their UDFs then work on executors where those modules are not installed. The modules must already be imported.
+    """
     from pyspark import cloudpickle
 
     for module in settings.check_modules:

@@ -1,4 +1,4 @@
-"""Running the driver as a job of a service, such as CDE or a cloud's."""
+"""Running the Spark driver as a job of a service, such as Cloudera Data Engineering (CDE) or Databricks."""
 
 import logging
 import time
@@ -37,7 +37,7 @@ class Phase(StrEnum):
 @dataclass(frozen=True)
 class JobState:
     phase: Phase
-    name: str  # The service's own word for the state.
+    name: str  # The service's own word for the state, such as "QUEUED".
     detail: str = ""
 
     @classmethod
@@ -59,11 +59,11 @@ class JobService(ABC):
 
     @abstractmethod
     def start(self, request: Request, settings: TaskSettings) -> Job:
-        """Start a job that runs the driver for the open run."""
+        """Start a job that runs the Spark driver for `request`, whose run is already recorded in the store."""
 
     @abstractmethod
     def poll(self, job: Job) -> JobState:
-        """Ask for the job's state, riding out throttling and short outages."""
+        """Ask the service for the job's state, retrying if the service throttles requests or is briefly down."""
 
     @abstractmethod
     def cancel(self, job: Job) -> None:
@@ -83,7 +83,10 @@ class JobService(ABC):
         try_briefly(lambda: self.clean_up(job), f"{job.script} may be left behind. Delete it.")
 
     def report(self, job: Job, ended: JobState, store: Store, run: Run) -> Report:
-        """The run's report from the store. A job that the service calls a success has not passed without one."""
+        """Read the run's report from the store, once its job has ended.
+
+        Raises if the job failed, or if it stored no results although the service calls it a success.
+        """
         with naming_the_drivers_error(store, run):
             if ended.phase is not Phase.SUCCEEDED:
                 parts = f"{self.title} {job.id} ended as {ended.name!r}.", ended.detail, job.url and f"See {job.url}"
@@ -92,7 +95,11 @@ class JobService(ABC):
 
 
 def try_briefly(request: Callable[[], None], advice: str) -> None:
-    """Make a request of a task that is ending. If it fails or takes too long, log the cause and `advice`."""
+    """Make a clean-up request, such as cancelling a job, without holding up an Airflow task that is ending.
+
+    If the request fails or takes more than `LAST_REQUEST_SECONDS`, the cause and `advice` are logged, and nothing is
+    raised.
+    """
     outcome = waited_for(request, LAST_REQUEST_SECONDS)
     if not outcome.done():
         _log.error("There was no answer in %d seconds. %s", LAST_REQUEST_SECONDS, advice)
@@ -106,7 +113,8 @@ class JobLauncher:
 
     service: JobService
     settings: TaskSettings
-    # Seconds between polls. With None, `launch` returns a `running` report as soon as the job has started.
+    # Seconds between polls of the job's state. None is for a task that defers: `launch` then returns a `running` report
+    # as soon as the job has started.
     poll_interval: float | None
     on_start: Callable[[Job, Run], None]
     _unfinished: Job | None = None

@@ -9,9 +9,9 @@ from airflow_dq_provider.store import Store
 
 
 def stored_report(store: Store, run: Run) -> Report:
-    """The finished report of this attempt of the run.
+    """Read from the store the finished report of this attempt of the run.
 
-    Raises if the driver crashed or left no report. The report of any other attempt is refused, so that an earlier
+    Raises if the Spark driver crashed or left no report. The report of any other attempt is refused, so that an earlier
     success cannot make this task pass.
     """
     report = store.read_report(run.run_id)
@@ -26,7 +26,10 @@ def stored_report(store: Store, run: Run) -> Report:
 
 @contextmanager
 def naming_the_drivers_error(store: Store, run: Run) -> Iterator[None]:
-    """If a driver fails, add the error that it stored, which says more than its exit status."""
+    """If the enclosed work raises because the Spark driver failed, add the driver's own error to the message.
+
+    The driver saves that error in the store, and it says more than an exit status does.
+    """
     try:
         yield
     except (SparkError, UsageError) as error:

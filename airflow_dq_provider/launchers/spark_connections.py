@@ -21,7 +21,8 @@ def spark_connection(conn_id: str | None) -> Connection:
 def connect_url(connection: Connection) -> str | None:
     """The `sc://` URL of the connection's Spark Connect server, or None if the connection is for `spark-submit`.
 
-    The host `sail` gives "sail", which means that the task starts a Sail server of its own.
+    For the host `sail` the result is "sail". The task then starts its own server of Sail, a Spark Connect engine that
+    needs no Java.
     """
     host = connection.host or ""
     if host == "sail" and not connection.port and connection.conn_type == "spark":

@@ -1,4 +1,7 @@
-"""The properties file in which `spark-submit` gets the options that must stay off its command line."""
+"""Writing the properties file that gives `spark-submit` the options which may be secret.
+
+Those options must stay off the command line, which other users of the machine can read.
+"""
 
 import os
 import re
@@ -19,7 +22,7 @@ def defaults_file(spark_submit: Path, environment: Mapping[str, str]) -> Path | 
 
 
 def write_properties(path: Path, defaults: Path | None, options: Mapping[str, str]) -> None:
-    """Write a copy of `defaults` with `options` added, which only this user can read.
+    """Write a Spark properties file, readable only by this user, with the file `defaults` followed by `options`.
 
     The defaults are copied because `spark-submit` does not read spark-defaults.conf when it is given a properties file.
     """

@@ -1,4 +1,4 @@
-"""A driver that `spark-submit` starts, with the Spark provider's hook."""
+"""Starting the Spark driver with `spark-submit`, through the hook of Airflow's Spark provider."""
 
 import os
 import re
@@ -40,7 +40,8 @@ KILL_WAIT_SECONDS = 20
 
 _DEPENDENCIES = "dq_dependencies"
 _MOUNTED_SECRETS = "/etc/dq-secrets"
-# The options that `spark-submit` itself acts on. Any other option that may be secret is left for the driver to set.
+# Matches the Spark options that `spark-submit` itself needs, before the driver starts. Those that may be secret are
+# passed in a private properties file. The driver sets the other secret options itself.
 _READ_AT_LAUNCH = re.compile(r"spark\.(jars|files|archives|submit|driver|pyspark|yarn|kubernetes|kerberos)\b")
 # The Spark options that hold lists, each with the field of SparkSubmitHook for the matching argument, such as `--jars`.
 # `spark-submit` ignores the option if that argument is passed, so `_add_lists` merges the two.
@@ -53,7 +54,8 @@ _LISTS = {
 }
 
 _MARK = "DQ_SUBMISSION"
-# The time that a JVM gets to tell its cluster that it is leaving. Airflow gives a stopped task five seconds in all.
+# The seconds between SIGTERM and SIGKILL, in which a JVM can tell its cluster that it is leaving. The wait is short
+# because Airflow gives a stopped task five seconds in all.
 _GRACE_SECONDS = 2
 _SECONDS_BETWEEN_KILLS = 3
 
@@ -76,7 +78,10 @@ class SparkSubmit:
             self._hook.on_kill()
 
     def submit(self, request: Request, command: Sequence[str] = ()) -> None:
-        """Run the job's script until it ends. `command` holds the script's first argument, such as "stream", if any."""
+        """Run `dq_job.py` with `spark-submit` until it ends.
+
+        `command` is its first argument, such as "stream", if any.
+        """
         settings = self._settings
         name, from_settings = f"dq {request.run.run_id}", settings.spark_options()
         hook = self._hook = DQSparkSubmitHook(self._connection, *from_settings, name=name, **self._options)
@@ -86,7 +91,7 @@ class SparkSubmit:
 
 
 class DQSparkSubmitHook(SparkSubmitHook):
-    """SparkSubmitHook, extended to ship a run's spec, secrets and code.
+    """SparkSubmitHook, extended to send the Spark driver a run's rules, settings, secrets and code.
 
     The settings' `spark_options` come in two parts: `secret` has those that may hold a secret, and `plain` has the
     others. `options` are SparkSubmitHook's arguments. This class uses that hook's private fields, as
@@ -120,8 +125,8 @@ class DQSparkSubmitHook(SparkSubmitHook):
         except ValueError as error:
             raise UsageError(f"Connection {connection.conn_id!r}: {error}") from None
         self._is_local = self._connection["master"].partition("[")[0] == "local"
-        # The deploy mode is always passed, so that spark-defaults.conf cannot move the driver away from the files that
-        # were prepared for it.
+        # The deploy mode is always passed explicitly. Otherwise spark-defaults.conf could switch to cluster mode, where
+        # the driver would not find the files that were written for it on this machine.
         mode = {**self._secret, **self._conf}.get("spark.submit.deployMode")
         self._connection["deploy_mode"] = self._connection["deploy_mode"] or mode or "client"
         self._driver_is_remote = self._connection["deploy_mode"] == "cluster"
@@ -147,7 +152,10 @@ class DQSparkSubmitHook(SparkSubmitHook):
     def run_spec(
         self, spec: JobSpec, secrets: Mapping[str, str], settings: Settings, command: Sequence[str] = ()
     ) -> None:
-        """Submit the spec and wait for the driver to end. No local process or temporary file is left behind."""
+        """Run `spark-submit` for `spec`, which holds the run's rules and settings, and wait for the driver to end.
+
+        No local process or temporary file is left behind.
+        """
         if self._driver_is_remote:
             StoreSettings(url=secrets[STORE_URL_SECRET]).require_server()
         defaults = self._default_conf(spec, settings)
@@ -171,7 +179,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
             self._submit_from(folder)
 
     def _add_lists(self) -> None:
-        """Add the settings' jars, packages and files to those of the task."""
+        """Merge the jars, packages, files and archives from the settings' `spark_options` with the task's own."""
         for key, listed in self._lists.items():
             joined = self._joined(getattr(self, _LISTS[key]), key, listed)
             self._conf.pop(key, None)
@@ -179,7 +187,10 @@ class DQSparkSubmitHook(SparkSubmitHook):
             (self._secret if key in self._secret else self._conf)[key] = ",".join(dict.fromkeys(joined.split(",")))
 
     def _add_secret_options(self, path: Path) -> None:
-        """Pass the options that may be secret in a private properties file, as any user can read a command line."""
+        """Write the secret options that `spark-submit` needs into a properties file that only this user can read.
+
+        They are kept off the command line, which any user of the machine can read.
+        """
         defaults = defaults_file(self._binary, {**os.environ, **(self._env_vars or {})})
         needed = {key: value for key, value in self._secret.items() if _READ_AT_LAUNCH.match(key)}
         if not (defaults or self._properties_file):
@@ -189,8 +200,8 @@ class DQSparkSubmitHook(SparkSubmitHook):
                     f"which was not found for {self._binary}. Set SPARK_CONF_DIR, or pass properties_file."
                 )
             return
-        # `spark-submit` needs Hadoop's credentials to fetch and upload files. They are left out in cluster mode on
-        # Kubernetes, where Spark would copy them into a ConfigMap.
+        # Add the `spark.hadoop.` options, which `spark-submit` needs as credentials to fetch and upload files. They are
+        # left out in cluster mode on Kubernetes, where Spark would copy them into a ConfigMap.
         if self.ships_secrets:
             needed |= {key: value for key, value in self._secret.items() if key.startswith("spark.hadoop.")}
         if needed:
@@ -233,7 +244,10 @@ class DQSparkSubmitHook(SparkSubmitHook):
         super()._process_spark_submit_log(map(self._noting_submission, itr))
 
     def _noting_submission(self, line: str) -> str:
-        """Remember the driver's `namespace:pod`. The Spark provider notices that id only in the namespace `spark`."""
+        """Return a line of `spark-submit`'s log unchanged, saving the driver's `namespace:pod` id if the line has it.
+
+        The id is needed to kill the driver on Kubernetes. The Spark provider notices it only in the namespace `spark`.
+        """
         if not self.ships_secrets and (found := re.search(r"submission ID ([a-z0-9-]+:[a-z0-9.-]*[a-z0-9])", line)):
             self._submission_id = found[1]
         return line
@@ -257,13 +271,15 @@ class DQSparkSubmitHook(SparkSubmitHook):
             self.log.error("If the folder .sparkStaging/%s is left, delete it: it holds secrets.", application)
 
     def _kill_on_yarn(self) -> None:
-        """Ask YARN to kill the application, until `spark-submit` has seen that and ended.
+        """Ask YARN to kill the application, again and again, until `spark-submit` notices and exits.
 
-        For an application that is still queued, only `spark-submit` deletes the staging folder with the secrets file.
-        The request is repeated because YARN does not know an application whose files are still being uploaded.
+        `spark-submit` must exit by itself because, for an application that is still queued, only it deletes the staging
+        folder with the secrets file. The request is repeated because YARN does not know an application whose files are
+        still being uploaded.
         """
         assert self._submit_sp
-        # The Spark provider's `on_kill` would first kill `spark-submit`, so it runs on a copy that has no real process.
+        # The Spark provider's `on_kill` asks YARN to kill the application, but first kills `spark-submit`. To avoid
+        # that, it is called on a copy of this hook that has a dummy in place of the process.
         asking = copy(self)
         asking._submit_sp = SimpleNamespace(poll=lambda: None, kill=lambda: None)
         while self._submit_sp.poll() is None:
@@ -328,7 +344,10 @@ class DQSparkSubmitHook(SparkSubmitHook):
         return conf
 
     def _hand_over(self, path: Path, text: str) -> str:
-        """Write a private file, and return the name by which the driver finds it."""
+        """Write `text` to a file that only this user can read, and return the path by which the Spark driver finds it.
+
+        In cluster mode the file is shipped with `--files`, so that path is just the file's name.
+        """
         path.touch(mode=0o600)
         path.write_text(text, encoding="utf-8")
         if not self._driver_is_remote:
@@ -346,7 +365,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
 
 
 class ProcessTree:
-    """The processes that were started with `environment`, and their descendants.
+    """Finds and ends the processes that were started with the variables in `environment`, and their descendants.
 
     They are recognised by an inherited environment variable, because an orphan cannot be found through its parent.
     """

@@ -1,4 +1,4 @@
-"""Turning one run into events for the listeners that want them."""
+"""Turning a run into events, such as `start`, `failure` and `recovery`, for the listeners that want them."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -21,10 +21,11 @@ from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.settings.listeners import ListenerEntry
 from airflow_dq_provider.settings.settings import Settings
 
-# An attribute set on an exception once it has been announced, because several handlers may each catch it.
+# The name of an attribute that is set on an exception once the listeners have been told of it. Several handlers may
+# catch the same exception, and only the first should send an alert.
 _ANNOUNCED = "_dq_announced"
-# The store records which rule ids each alert named. An alert that names no rule, as for a crash, is recorded with this
-# placeholder in their place.
+# The store records which rule ids each alert named, so that a retry does not repeat the alert. An alert that names no
+# rule, as for a crash, is recorded with this placeholder as its rule id.
 _THE_RUN = ""
 
 _log = logging.getLogger("airflow_dq_provider.progress")
@@ -54,7 +55,10 @@ class Announcer:
 
     @property
     def on_checkpoint(self) -> Callable[[Report], None] | None:
-        """The function to call with a table's results once they are complete, or None if no listener wants them."""
+        """The callback that sends the `checkpoint` event, or None if no listener wants that event.
+
+        The run calls it with each table's results as soon as that table has been checked.
+        """
         return self._checkpoint if any("checkpoint" in each.entry.events for each in self._listeners) else None
 
     def start(self, rules: Sequence[Rule]) -> None:
@@ -64,13 +68,14 @@ class Announcer:
                 self._courier.tell(listener, Event("start", Report(self._run), to, tables=table_names(routed)))
 
     def crash(self, error: BaseException) -> None:
-        """Announce that the run crashed, once for each exception.
+        """Tell the listeners that the run crashed, unless they have already been told of this exception.
 
         A SupersededError is not announced, because it means that a later attempt has taken over the run.
         """
         if not (isinstance(error, SupersededError) or hasattr(error, _ANNOUNCED)):
-            # A run for an earlier date of a range is not announced to most listeners. So its error is not marked as
-            # announced, and the range's last run can still announce it.
+            # `lead_run_id` is set on the extra runs that a job does before its own, as for the earlier dates of a
+            # range. Most listeners are not told of those runs. Their errors are therefore not marked as announced, so
+            # that the job's own run can still announce them.
             if not self._run.lead_run_id:
                 setattr(error, _ANNOUNCED, True)
             if isinstance(error, DQError) and error.report:
@@ -79,13 +84,15 @@ class Announcer:
                 self.end(Report(self._run.ended(RunStatus.ERROR, crash_cause(error))))
 
     def end(self, report: Report) -> Report:
-        """Announce the run's outcome and, unless it is a trial, send its failing rows to the listeners that take rows.
+        """Tell the listeners how the run ended, and send its failing rows to the listeners that take rows.
 
-        Returns the report with the listeners' errors added.
+        No rows are sent for a trial, which is a run with other data or rules than the configured ones. Returns the
+        report with the listeners' errors added.
         """
         encryption = self._settings.encryption
-        # A range of dates has a run for each date. A listener that sets `backfills` has already been told of each of
-        # those runs. Every other listener gets one report that merges them all.
+        # A range of dates has a run for each date. `heard` holds the report to show a listener, keyed by the listener's
+        # `backfills` setting. A listener with that setting has already been told of each earlier run, so it gets only
+        # this run. Every other listener gets one report that merges them all.
         heard = {True: replace(report, earlier=()), False: with_earlier_runs(report, self._settings.time_zone)}
         if encryption.secret and encryption.encrypt_samples:
             heard = {backfills: replace(each, samples=[]) for backfills, each in heard.items()}
@@ -118,7 +125,8 @@ class Announcer:
 
     def _checkpoint(self, of_table: Report) -> None:
         with self._one_at_a_time:
-            # A listener that has failed gets no more checkpoints, as waiting for it at every table would delay the run.
+            # A `checkpoint` event tells of one table's results. A listener that has already failed gets no more of
+            # them, as waiting for it at every table would delay the run.
             for listener in (each for each in self._listeners if not each.errors):
                 for to, share in listener.routes.shares(of_table).items():
                     event = _event("checkpoint", share, to, share.results)
@@ -143,19 +151,21 @@ class Announcer:
         entry = listener.entry
         groups = list(map(entry.addresses, [None, *entry.to_owners]))
         recipients = {key_of(to): to for to in [*groups, *((address,) for group in groups for address in group)]}
-        # An incident whose event is "recovery" is a recovery message that an earlier run could not deliver to one
-        # address. Those are sent last, because the address may be down for good and would delay the others.
+        # Send a recovery message for each incident (an earlier failure or warning) that this run ended. A record whose
+        # event is "recovery" stands for a recovery message that an earlier run could not deliver to one address. Those
+        # are sent last, because the address may be down for good and would delay the others.
         for incident in sorted(listener_incidents.ended(), key=lambda each: each.event == "recovery"):
             if (to := recipients.get(incident.subject)) is None:
-                # The listener no longer has the incident's recipients, or the incident is from another settings file
-                # whose listener has the same name.
+                # Nobody can be told of this recovery. Either the listener no longer has the recipients who got the
+                # alert, or the alert came from another settings file whose listener has the same name.
                 continue
             key, causes = incident.notice_key.partition("/")[0], incident.details or ()
             results, tables = listener_incidents.causes.results_of(causes), listener_incidents.causes.tables_of(causes)
             recovery = Event("recovery", share_of(report, results), to, results, tables, key)
             missed = self._courier.tell(listener, recovery, key)
             if missed == [to]:
-                continue  # No recipient was reached. The incident stays open, so the next run tries again.
+                # No recipient got the recovery message. The incident stays open, so the next run sends it again.
+                continue
             for subject in map(key_of, missed):
                 owed = {"notice_key": f"{key}/{subject}", "event": "recovery", "subject": subject}
                 self._courier.save(incident.model_copy(update=owed))
@@ -183,9 +193,10 @@ class Announcer:
 
 
 def _incident_events(entry: ListenerEntry, share: Report, to: Addresses) -> dict[str, list[Result]]:
-    """The events `failure` and `warning` that are due to these recipients, each with the results that it is about.
+    """Decide whether the recipients `to` get a `failure` event, a `warning` event or both.
 
-    These are the two events that open an incident, which a later `recovery` event ends.
+    Returns the results that each event is about, by event name. `share` is the part of the report that concerns these
+    recipients. Both events open an incident, which stays open until a later run sends `recovery`.
     """
     failures, warnings = incidents.failures(share), incidents.warnings(share)
     if "failure" in entry.events:

@@ -18,7 +18,7 @@ _COLUMNS = (
 
 
 def attachments(event: Event, wanted: Collection[str], *, is_cut: bool) -> dict[str, bytes]:
-    """The contents of the files to attach, by file name.
+    """Build the CSV files of results and of sample rows to attach to an alert. Returns their contents by file name.
 
     `wanted` is the listener's `attach` setting. If the message could not list every rule (`is_cut`), the results are
     attached even if they are not wanted. Samples are attached only if they are wanted and the run kept any.

@@ -13,8 +13,8 @@ from airflow_dq_provider.settings.settings import Settings
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# The event that tells the working listeners that another listener failed. They get it even if it is not in their
-# `events`.
+# The name of the event that tells the working listeners that another listener failed. A listener gets this event even
+# if its `events` setting does not list it.
 LISTENER_ERROR = "listener_error"
 
 
@@ -32,11 +32,13 @@ class ListenerError(DQError):
 @dataclass(frozen=True)
 class Event:
     name: str
-    report: Report  # The run, with only the results, statistics and samples that concern these recipients.
+    # The run's report, with only the results, statistics and sample rows that concern the recipients in `to`.
+    report: Report
     to: tuple[str, ...] = ()
     results: Sequence[Result] = ()  # The results that the event is about, such as the failures.
     tables: Sequence[str] = ()  # The names of the tables that the event is about.
-    incident: str | None = None  # A key that a failure or warning shares with the recovery that ends it.
+    # An id that a `failure` or `warning` event shares with the later `recovery` event that ends it.
+    incident: str | None = None
     is_stored: bool = False
 
     @property
@@ -45,7 +47,7 @@ class Event:
 
 
 class FailingRows(Protocol):
-    """The rows of one table that failed row rules."""
+    """The rows of one table that failed rules which check each row, as they are given to a `RowSender`."""
 
     @property
     def table_name(self) -> str: ...
@@ -55,7 +57,7 @@ class FailingRows(Protocol):
 
     @property
     def frame(self) -> "DataFrame":
-        """The rows in the layout of the quarantine output: the table's columns and `dq_rule_ids`."""
+        """The failing rows, with the table's columns and a column `dq_rule_ids` of the rules that each row failed."""
 
     def on_executors(self, send: Callable[..., str | None], *arguments: Any) -> list[str]:
         """Call `send(batch, *arguments)` on the executors for each batch of rows, and return the texts it returns.
@@ -66,10 +68,10 @@ class FailingRows(Protocol):
     def of_rules(self, rule_ids: Collection[str]) -> Self: ...
 
     def reading(self) -> AbstractContextManager[Callable[[], None]]:
-        """A context for reading the rows from another thread.
+        """A context manager for reading the rows in another thread, such as one that is given a timeout.
 
-        It yields a function that the thread must call first. The thread's Spark jobs are cancelled when the context
-        ends.
+        It yields a function that the thread must call before it uses Spark. The thread's Spark jobs are then cancelled
+        when the context ends.
         """
 
 

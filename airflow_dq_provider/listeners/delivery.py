@@ -1,4 +1,4 @@
-"""Giving each event to a listener once, and keeping the listeners' errors."""
+"""Delivering events to listeners without repeating them when a run is retried, and collecting listeners' errors."""
 
 import logging
 from collections import defaultdict
@@ -23,7 +23,10 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def key_of(value: object) -> str:
-    """A digest to store in place of `value`. The store must not hold addresses, because they may be secrets."""
+    """A digest of `value`, such as an alert's recipients, to save in the store in place of the value itself.
+
+    The store must not hold addresses, because they may be secrets, as a webhook's URL is.
+    """
     return digest(value, _KEY_LENGTH)
 
 
@@ -46,8 +49,9 @@ class Courier:
     ) -> list[Addresses]:
         """Give an event to a listener that wants it, and return the recipients that could not be reached.
 
-        The event is skipped if an earlier try delivered one with the same name, recipients and `identity`, unless
-        `named` holds a rule or table that the earlier event did not name.
+        The event is skipped if an earlier try of the run delivered one with the same name, recipients and `identity`,
+        which is any value that tells such events apart. `named` lists the rules or tables that the event is about. If
+        the earlier event lacked any of them, the event is sent again.
         """
         entry, plugin = listener.entry, listener.plugin
         if event.name not in (*entry.events, LISTENER_ERROR) or (entry.is_notification and not event.to):
@@ -55,7 +59,9 @@ class Courier:
         assert isinstance(plugin, Listener)
         parts: list[Addresses] = [(address,) for address in event.to] if plugin.takes_one_address else [event.to]
         event = replace(event, report=self._with_errors(event.report), is_stored=self._is_stored)
-        identity = [event.to, identity]  # One address may serve several owners, and gets a message for each of them.
+        # The whole group of recipients is part of what identifies the event. An address that is in the groups of
+        # several rule owners thus gets a message for each group.
+        identity = [event.to, identity]
         return [to for to in parts if not self._deliver(listener, plugin, replace(event, to=to), identity, named)]
 
     def note_errors(self, plugin: Guarded) -> None:
@@ -65,7 +71,10 @@ class Courier:
                 self._errors.append(error)
 
     def owes_errors_to(self, listener: Guarded) -> bool:
-        """Whether this listener has had no error itself, and has not yet been shown all errors of the others."""
+        """Whether this listener should get a `listener_error` event, which reports the failures of other listeners.
+
+        It should if it has had no error itself, and its messages have not yet shown all errors of the others.
+        """
         return not listener.errors and not self._errors_shown[listener.entry.name].issuperset(self._errors)
 
     def record_errors(self, report: Report) -> Report:
@@ -89,10 +98,14 @@ class Courier:
     def _deliver(
         self, listener: Guarded, plugin: Listener, event: Event, identity: object, named: Collection[str]
     ) -> bool:
-        """Notify the listener, unless an earlier try did. Returns whether the recipients now have the event."""
+        """Notify the listener, unless an earlier try of the run sent this event.
+
+        Returns whether the recipients now have the event, from this try or an earlier one.
+        """
         entry, run = listener.entry, self._run
         attempt = run.attempt if entry.is_feed else None
-        # If no reference date was given, it is the start time and differs in each try, so only its day is compared.
+        # The reference date is part of the key by which a sent event is recognised. If the user gave no date, it is the
+        # run's start time, which differs in each try, so only its day goes into the key.
         date = run.reference_date.date() if run.reference_date == run.started_at else run.reference_date
         key = key_of([run.run_id, date.isoformat(), attempt, entry.name, event.to, event.name, identity])
         already_named = set(self._sent.get(key) or ())
@@ -128,9 +141,10 @@ class Courier:
         return replace(report, run=report.run.model_copy(update={"listener_errors": tuple(self._errors) or None}))
 
     def _with_store(self, work: Callable[[Notices], T]) -> T | None:
-        """Run `work` on the record of sent alerts, or return None if there is no store.
+        """Call `work` with the store's record of sent alerts, and return its result. None if there is no store.
 
-        If the store fails, the run's alerts go on without it, because a repeated alert is better than a lost one.
+        If the store fails, the result is None too, and the run's alerts go on without the store, because a repeated
+        alert is better than a lost one.
         """
         try:
             return work(self._notices) if self._notices else None

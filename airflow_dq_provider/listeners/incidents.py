@@ -21,8 +21,8 @@ from airflow_dq_provider.rules.rule import Action, Severity, table_key
 from airflow_dq_provider.settings.settings import Settings
 
 _CRASH = "(crash)"
-# In stores of schema version 1, this suffix marks the causes of incidents from runs with `--table`. It is ignored when
-# causes are compared.
+# Stores of schema version 1 added this suffix to an incident's causes (the texts that say what failed) if the run used
+# `--table`. Such texts may still be stored, so the suffix is ignored when causes are compared.
 _IN_GIVEN_FILES = " in given files"
 _WITH_ENDING = re.compile(r"(.*) @([0-9a-f]*)/([0-9a-f]*)", re.DOTALL)
 
@@ -34,11 +34,11 @@ def job_of(run: Run, application_name: str) -> str:
 
 
 class CauseSet:
-    """A set of the causes of incidents, in which a cause with no DAG, or no source, matches any DAG or source.
+    """A set of incident causes, such as `orders: id_not_null @<DAG digest>/<source digest>`, with loose matching.
 
     One table name may stand for different data, so a cause ends in digests of its DAG's id and its source's variables.
-    A run from the command line has no DAG, and an Airflow notifier knows no variables, yet their causes must match
-    those of scheduled runs.
+    Here an empty digest matches any other. That is because a run from the command line has no DAG, and an Airflow
+    notifier knows no variables, yet their causes must match those of scheduled runs.
     """
 
     def __init__(self, causes: Iterable[str]) -> None:
@@ -61,9 +61,10 @@ class CauseSet:
 
 
 class Causes:
-    """Turns one run's results and crash into causes of incidents, and tells which earlier causes the run has ended.
+    """Describes what went wrong in one run as causes, and tells which causes from earlier runs are now gone.
 
-    `started_on` names the tables that the run set out to check.
+    A cause is a text such as `orders: id_not_null`. An incident, which is a failure that awaits its recovery, is stored
+    with a list of them. `started_on` names the tables that the run set out to check.
     """
 
     def __init__(self, report: Report, settings: Settings, started_on: Collection[str]) -> None:
@@ -80,26 +81,26 @@ class Causes:
 
     @property
     def crash(self) -> set[str]:
-        """The causes to record in an incident if this run crashed.
+        """The texts by which an open incident records that this run crashed.
 
-        In Airflow the cause is the task's name. Outside Airflow all jobs may have the same name, so there is a cause
-        for each of the run's tables, if those are known.
+        In Airflow there is one, the task's name. Outside Airflow all jobs may have the same name, so there is a text
+        such as `orders: (crash)` for each of the run's tables, if those are known.
         """
         tables = () if self._report.run.dag_id else self._started_on or self._given
         return {self._cause_on(name, _CRASH) for name in tables} or {self._job}
 
     @cached_property
     def ended_crashes(self) -> CauseSet:
-        """The causes that an earlier crash of this job, or on this run's tables, would have left in an incident.
+        """The texts by which an open incident would record an earlier crash of this job, or on this run's tables.
 
-        If this run ends without an error, it shows that those crashes are over.
+        If this run ends without an error, those crashes are over, and the texts are removed from the incident.
         """
         tables = {*self._started_on, *self._given, *self._tables}
         return CauseSet([self._job, *(self._cause_on(name, _CRASH) for name in tables)])
 
     @cached_property
     def gone(self) -> CauseSet:
-        """The causes of incidents that this run shows to be gone.
+        """The problems that this run shows to be gone, as the texts by which open incidents record them.
 
         Those are the rules that passed, and the table faults, such as being empty, that the run's tables do not have.
         """
@@ -108,9 +109,10 @@ class Causes:
         return CauseSet([*faults.difference(self._result_causes), *passed])
 
     def is_mended_in(self, partitions: Collection[tuple[str, str]], cause: str) -> bool:
-        """Whether this run checked one of `partitions` of the cause's table, and found the cause gone.
+        """Whether this run checked one of `partitions` again, and found that the problem `cause` is gone from it.
 
-        The partitions are pairs of table and value. The run's reference date and DAG do not matter.
+        `cause` is a text such as `orders: id_not_null`. The partitions are pairs of table and partition value, and only
+        those of the cause's table count. The run's reference date and DAG do not matter.
         """
         table = cause.partition(": ")[0]
         is_same_slice = any(each[0] == table and each in partitions for each in self._partitions)
@@ -123,7 +125,7 @@ class Causes:
         ]
 
     def tables_of(self, causes: Iterable[str]) -> list[str]:
-        """The tables that these causes name and that this run checked."""
+        """The tables that this run checked and that are named in `causes`, texts such as `orders: id_not_null`."""
         named = {cause.partition(": ")[0] for cause in causes if ": " in cause}
         return [name for name in self._tables if table_key(name) in named]
 
@@ -146,14 +148,21 @@ class Causes:
         return CauseSet(self._result_causes)
 
     def _cause_on(self, table_name: str, what: str) -> str:
-        """The text by which an incident records that `what` went wrong on a table: a rule id, a fault or a crash."""
+        """The text, such as `orders: id_not_null`, by which an open incident records what went wrong on a table.
+
+        `what` is a rule id, a fault of the whole table such as `(empty)`, or `(crash)`.
+        """
         table = table_key(table_name)
         if table not in self._endings:
             self._endings[table] = self._ending(table)
         return f"{table}: {what}{self._endings[table]}"
 
     def _ending(self, table: str) -> str:
-        """The end of a cause, with the digests of the DAG and the source's variables. Empty if the run has neither."""
+        """The suffix ` @<DAG digest>/<source digest>` for the text that records a problem on this table.
+
+        It keeps apart the incidents of different DAGs, and of different values of the source's variables. It is empty
+        if the run has no DAG and the source has no variables.
+        """
         given = sorted(self._settings.variables_of_source(table).items())
         dag_id = self._report.run.dag_id
         dag, source = digest(dag_id) if dag_id else "", digest(given) if given else ""
@@ -161,7 +170,10 @@ class Causes:
 
 
 def _parts(cause: str) -> tuple[str, ...]:
-    """Split a cause into what went wrong, the digest of the DAG, and the digest of the source."""
+    """Split a text such as `orders: id_not_null @<DAG digest>/<source digest>` into its three parts.
+
+    They are `orders: id_not_null` and the two digests. A digest that is absent is returned as empty text.
+    """
     found = _WITH_ENDING.fullmatch(cause)
     what, dag, source = found.groups() if found else (cause, "", "")
     return what.removesuffix(_IN_GIVEN_FILES), dag, source
@@ -192,9 +204,10 @@ def heavy_drops(report: Report) -> list[Result]:
 
 
 class Incidents:
-    """The open incidents of one listener, as one run changes them.
+    """The open incidents of one listener, and the changes that one run makes to them.
 
-    An incident lists its causes, such as failed rules or a crashed job, and ends when all of them are gone.
+    An incident is a failure or warning that has not recovered yet. It lists its causes, such as failed rules or a
+    crashed job, and ends when all of them are gone.
     """
 
     def __init__(self, listener: str, earlier: Iterable[Notice], run: Run, causes: Causes) -> None:
@@ -205,14 +218,16 @@ class Incidents:
         self._current = {key: self._without_what_is_mended(each) for key, each in self._earlier.items()}
 
     def join(self, event: str, recipients: str, results: Iterable[Result]) -> str:
-        """Add the causes of these results, and of the run's crash if any, to an incident. Returns the incident's key.
+        """Record these failed results, and the run's crash if any, in an incident. Returns the incident's key.
 
-        The incident is an open one with the same event and recipients and a cause in common, or else a new one.
+        They join an open incident that has the same event and recipients, and either shares a failure with them or
+        records an earlier crash of this job. Otherwise a new incident is opened.
         """
         causes = set(map(self.causes.of, results))
         if self._run.error and event == "failure":
             causes |= self.causes.crash
-        # The date is capped at the run's start, because no later run could end an incident dated in a mistyped year.
+        # The incident's date is capped at the run's start. A run with an older date does not normally end an incident,
+        # so one dated in a mistyped future year would stay open.
         date = min(self._run.reference_date, self._run.started_at)
         incident = self._related(event, recipients, causes) or Notice(
             notice_key=uuid4().hex,
@@ -230,17 +245,21 @@ class Incidents:
         return incident.notice_key
 
     def changed(self) -> list[Notice]:
-        """The incidents that this run opened or changed, and that stay open."""
+        """The incidents (failures that await recovery) that this run opened or changed, and that are still open."""
         return [each for key, each in self._current.items() if each.details and each != self._earlier.get(key)]
 
     def ended(self) -> list[Notice]:
-        """The incidents that this run ended, each with the causes that it had before the run."""
+        """The incidents whose failures this run showed to be all gone, so that a recovery message is due.
+
+        Each is returned as it was before the run, still listing what had failed.
+        """
         return [self._earlier[key] for key, each in self._current.items() if not each.details]
 
     def _without_what_is_mended(self, incident: Notice) -> Notice:
         remaining = incident.details or []
-        # A pass with an older reference date than the incident's, as in a backfill, does not end the incident. The
-        # exception, below, is a pass on one of the incident's own partitions.
+        # Remove the failures that this run shows to be gone. A run with an older reference date than the incident's, as
+        # in a backfill, says nothing about newer data. It removes a failure only in the step after this `if`, when it
+        # checked one of the incident's own partitions.
         if incident.reference_date <= self._run.reference_date:
             remaining = [cause for cause in remaining if cause not in self.causes.gone]
             remaining = [cause for cause in remaining if self._run.error or cause not in self.causes.ended_crashes]

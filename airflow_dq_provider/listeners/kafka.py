@@ -39,8 +39,8 @@ class _Cluster:
 
         self._entry = entry
         self._schemas: dict[str, Schemas] = {}
-        # Kafka's client gives up on a message well before the listener's own timeout, so that the error can say how
-        # many messages were lost, and why.
+        # The time limit for delivering one message. It is well below the listener's own timeout, so that Kafka's client
+        # gives up first, and the error can say how many messages were lost, and why.
         self.seconds = min(entry.seconds * 0.4, _MOST_SECONDS_A_MESSAGE)
         self.config = self._config()
         try:
@@ -119,8 +119,8 @@ class KafkaEvents(Listener):
     def notify(self, event: Event) -> None:
         has_completion = "completion" in self.entry.events
         if event.name == "failure" and event.report.results and has_completion:
-            # A run that has failed gets no message here. The completion event that follows reports the failure, and the
-            # topic's consumers should see the status change only once.
+            # Skip the `failure` event, because the `completion` event that follows reports the same failure. The
+            # topic's consumers should see the run's status change only once.
             return
         problems = []
         if topic := self.entry.topic:
@@ -163,7 +163,8 @@ class KafkaEvents(Listener):
             key_of, value_of = self._cluster.encoders(topic, Result)
             return [(key_of(f"{run_id}/{each.rule_id}"), value_of(each)) for each in results]
         key_of, value_of = self._cluster.encoders(topic, list[Result])
-        # Each part has a key of its own, because a compacted topic keeps only the last message of a key.
+        # Results that do not fit into one message are split into several. Each message gets a key of its own, because a
+        # compacted topic keeps only the last message of a key.
         groups = self._split(results, value_of, key_of(run_id))
         return [(key_of(f"{run_id}/{part}"), value_of(group)) for part, group in enumerate(groups, 1)]
 

@@ -72,7 +72,7 @@ class FailingRow(BaseModel):
 
 
 def avro_schema(kind: Any) -> Any:
-    """The Avro schema of a Python type. A type with no fixed shape, such as Any, becomes a string of JSON."""
+    """The Avro schema of a Python type. A type with no Avro equivalent, such as Any, becomes a string of JSON."""
     if isinstance(kind, UnionType):
         return ["null", *(avro_schema(each) for each in get_args(kind) if each is not NoneType)]
     if get_origin(kind) is list:

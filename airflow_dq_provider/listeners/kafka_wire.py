@@ -34,8 +34,8 @@ class Delivery:
 
         troubles = self._troubles = deque[str](maxlen=1)
 
-        # The callback is a plain function, because a reference to `self` would make a cycle that keeps the producer and
-        # its threads alive.
+        # The error callback is a plain function and not a method. A reference to `self` would make a cycle that keeps
+        # the producer and its threads alive.
         def note(error: Any) -> None:
             # Ignore "all brokers are down", which would hide the earlier error that gives the real cause.
             if error.name() != "_ALL_BROKERS_DOWN":
@@ -87,7 +87,9 @@ def send_rows(
     try:
         key_of, value_of = (avro_encoder(*each) for each in schemas) if schemas else (str.encode, _with_raw_row)
         delivery = Delivery(config)
-    except Exception as error:  # Raising would make Spark retry the task, and send its other batches again.
+    except Exception as error:
+        # Report the error as lost messages. Raising would make Spark retry the task, and send the task's other batches
+        # of rows again.
         cause = f"{error}; install the extra `kafka` on the executors" if isinstance(error, ImportError) else str(error)
         return json.dumps([sum(len(rule_ids) for rule_ids, _, _ in rows), cause])
 

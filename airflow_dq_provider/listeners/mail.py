@@ -23,10 +23,12 @@ from airflow_dq_provider.settings.settings import Settings
 
 _PORTS = {"starttls": 587, "ssl": 465, "none": 25}
 _MOST_RULES = 25
-# `kind: custom` sends a mail for each table. With more tables than this, one `kind: report` mail is sent instead.
+# The most mails for one event. An email listener with `kind: custom` sends a mail for each table, so with more tables
+# than this it sends one `kind: report` mail instead.
 _MOST_MAILS = 25
 _LONGEST_SUBJECT = 200
-_GO_ON, _LOGGED_IN = 334, 235  # SMTP's reply codes during a login.
+# SMTP's reply codes during a login: 334 asks for the next credential, and 235 means success.
+_GO_ON, _LOGGED_IN = 334, 235
 
 
 class Email(Messenger):
@@ -67,8 +69,8 @@ class Email(Messenger):
         is_cut = values["more_rules"] > 0 or any(section["more"] for section in extra_values.get("sections", ()))
         files = attachments(event, entry.attach, is_cut=is_cut)
         values["attachments"] = list(files)
-        # The user's templates are written for the kind of mail that the settings name. If another kind has to be sent,
-        # it uses the built-in templates.
+        # The user's templates are written for the `kind` of mail that the settings name. A mail of another kind, such
+        # as `basic` for a crash, or a mail about a failed listener, uses the built-in templates.
         uses_user_templates = kind == entry.kind and event.name != LISTENER_ERROR
         render = self.renderer.render
         sender = _mailbox(str(entry.sender), entry.sender_name)

@@ -1,6 +1,7 @@
 """Opening and resolving PagerDuty incidents with its Events API.
 
-Apprise only parses the URL. Its releases that Airflow's constraints name cannot resolve an incident.
+The library apprise is used only to parse the `pagerduty://` URL. The requests are made here, because the apprise
+versions in Airflow's constraints files cannot resolve an incident.
 """
 
 from typing import Any
@@ -18,9 +19,12 @@ _LONGEST_KEY = 255
 
 
 def page(service: Any, event: Event, summary: str, kind: NotifyType, values: dict[str, Any]) -> str | None:
-    """Send the event to `service`, which is apprise's reading of the URL. Returns what went wrong, or None."""
-    # Page nobody for a routine event. Nor for a trial (a run with other data or rules than the configured ones),
-    # because no later run would resolve its PagerDuty incident.
+    """Open a PagerDuty incident for the event, or resolve one for a recovery. Returns what went wrong, or None.
+
+    `service` is the object that apprise parsed from the listener's URL, and holds the integration key and options.
+    """
+    # Page nobody for a routine event, such as a run's start. Page nobody for a trial either (a run with other data or
+    # rules than the configured ones), because no later run would resolve its PagerDuty incident.
     if event.name in _NO_REASON_TO_PAGE or event.run.is_trial:
         return None
     key = getattr(service, "dedup", None) or event.incident or f"dq {event.name} {values['title']}"[:_LONGEST_KEY]

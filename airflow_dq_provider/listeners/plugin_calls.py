@@ -38,7 +38,7 @@ _BUILT_IN = {
 
 
 class Guarded:
-    """One plugin, whose calls have a timeout, and whose errors are collected and never raised."""
+    """Wraps one listener plugin, so that each call to it has a timeout, and its errors are collected, never raised."""
 
     def __init__(self, entry: ListenerEntry, settings: Settings) -> None:
         self.entry = entry
@@ -52,9 +52,10 @@ class Guarded:
         self.call("loading", lambda: setattr(self, "plugin", load(self.entry, self._settings)))
 
     def call(self, doing: str, work: Callable[[], None]) -> bool:
-        """Run `work` with the listener's timeout, and return whether its message was sent.
+        """Run `work`, a call to the plugin, with the listener's timeout. Returns whether the plugin's message was sent.
 
-        A failure is added to `errors`. After repeated timeouts the plugin is not called any more.
+        A failure is added to `errors`, where `doing` names what failed. After two timeouts the plugin is not called any
+        more.
         """
         if self._timeouts >= _MOST_TIMEOUTS:
             return False
@@ -73,9 +74,12 @@ class Guarded:
 
     def _cause(self, error: BaseException) -> str:
         text = str(error)
-        if isinstance(error, UnicodeEncodeError):  # Python's message quotes a character, which may be from a secret.
+        # Python's own message is replaced, because it quotes a character, which may be from a secret.
+        if isinstance(error, UnicodeEncodeError):
             text = f"some text is not {error.encoding}. Look for accents in its token, login and addresses"
-        elif not isinstance(error, DQError):  # A row sender's exception may quote a row, so only its type is shown.
+        elif not isinstance(error, DQError):
+            # An unexpected exception is shown with its type. For a plugin that sends failing rows, the text is left
+            # out, because it may quote a row.
             text = type(error).__name__ + ("" if isinstance(self.plugin, RowSender) else f": {text}")
         text = re.sub(r"(://)[^\s/@]*@", rf"\1{REDACTED}@", text)
         secrets = {*_secrets(self.entry.model_dump()), *self._settings.secret_values()}
@@ -95,7 +99,8 @@ def _secrets(value: Any, key: str = "") -> Iterator[str]:
         secret = value if isinstance(value, str) else value.get_secret_value()
         if len(secret) >= _SHORTEST_SECRET:
             yield secret
-        # A library's error may quote only a part of a secret URL, so the longer parts are hidden too.
+        # A library's error may quote only a piece of a secret URL, such as the token in its path. So each longer piece
+        # of the URL counts as a secret too.
         parts = re.split(r"[/:@?&=]", secret.partition("://")[2])
         yield from (form for part in parts if len(part) >= _SHORTEST_PART_OF_A_URL for form in (part, unquote(part)))
 

@@ -35,7 +35,8 @@ from airflow_dq_provider.settings.settings import Settings
 Dialect = Literal["html", "text", "chat", "markdown"]
 
 _INVISIBLE = "\u200b"
-# Matches the start of a mention, such as @all, Slack's <!here> or Teams' <at>, but not the @ of a mail address.
+# Matches the start of a chat mention, such as @all, Slack's <!here> or Teams' <at>, but not the @ of a mail address. An
+# invisible character is put after it, so that text from a rule or the data cannot ping anyone.
 _MENTION = re.compile(r"(?<![^\W_])@(?=\w)|<(?=[!@#]|/?at>)", re.IGNORECASE)
 _MARKDOWN = re.compile(r"[\\`*\[\]<>#|~&$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -98,7 +99,10 @@ class Renderer:
         self._mistakes: dict[str, None] = {}
 
     def render(self, dialect: Dialect, user_template: str | None, default: str, values: Mapping[str, Any]) -> str:
-        """Render `user_template`, which is a template's text or its file's name, or else the built-in `default`."""
+        """Render `user_template`, which is a template's text or its file's name.
+
+        If there is none, or it fails, the built-in template named `default` is rendered instead.
+        """
         environment = self._environments[dialect]
         if user_template:
             name = user_template.removeprefix("./") if re.fullmatch(r"[\w./-]+\.\w+", user_template) else None
@@ -127,14 +131,17 @@ def _environment(loader: ChoiceLoader, escape: Callable[[Any], str]) -> Immutabl
     environment.filters |= {
         "code": _code,
         "number": lambda value: "" if value is None else f"{value:,}",
-        # Markdown's backslash escapes would break a bare URL, so it is written as <URL>.
+        # The filter for URLs. In Markdown a URL is written as <URL>, because backslash escapes would break it.
         "address": lambda url: Markup(f"<{link(url)}>") if escape is _markdown and link(url) else url,
     }
     return environment
 
 
 def _shipped_template(name: str) -> str | None:
-    """A user's template from the code archive that an operator ships with the Spark job, or None if it is not there."""
+    """The text of the user's template `name` from the zip of code that an operator ships with the Spark job.
+
+    The result is None if there is no such zip, or the template is not in it.
+    """
     for archive in (each for each in sys.path if each.endswith(CODE_ARCHIVE) and zipfile.is_zipfile(each)):
         with zipfile.ZipFile(archive) as files:
             if (path := f"{TEMPLATES_FOLDER}/{name}") in files.namelist():

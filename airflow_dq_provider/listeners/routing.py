@@ -16,7 +16,8 @@ from airflow_dq_provider.settings.streaming import Unjudged
 Addresses = tuple[str, ...]
 R = TypeVar("R", Rule, Result)
 
-# The kinds of fault of a whole table, such as being empty. A fault has a result only when it occurs.
+# The problems of a whole table that are found without any rule, such as being empty. Each is the suffix of a result's
+# rule id, as in `orders:empty`. Such a result exists only when the problem occurs.
 FAULTS = {*TABLE_FAULTS, *Unjudged}
 
 
@@ -26,7 +27,10 @@ def fault_of(rule: Rule | Result) -> str | None:
 
 
 class _Interest(Selection):
-    """The rules that a listener wants. Unlike in a run's selection, a name that matches no rule is not an error."""
+    """A listener's filters, which select the rules that it is told about.
+
+    Unlike in a run's selection of rules, a name that matches no rule is not an error.
+    """
 
     def matcher(self) -> Callable[[Any], bool]:
         """A function that tells whether a rule, or a rule's result, is selected."""
@@ -69,9 +73,10 @@ class Routes:
         return shares
 
     def shares(self, report: Report) -> dict[Addresses, Report]:
-        """The part of the report for each group of recipients.
+        """Split the report by recipients: for each group of addresses, a report with only the results routed to it.
 
-        If the run crashed or has no results, the listener's default recipients are told, whichever rules it selects.
+        If the run crashed or has no results, the listener's default recipients get a report too, whichever rules the
+        listener selects.
         """
         found = self.by_addresses(report.results)
         if report.run.error or not report.results:

@@ -23,11 +23,11 @@ from airflow_dq_provider.settings.listeners import AppriseEntry
 _LONGEST_MESSAGE = 4000
 _ROOM_FOR_ESCAPES = 0.85
 _TYPES = {"bad": NotifyType.FAILURE, "warn": NotifyType.WARNING, "good": NotifyType.SUCCESS, "plain": NotifyType.INFO}
-# These services render a message as Markdown, but apprise does not escape the plain text that it sends them, so this
-# package does. The names are those of apprise's modules.
+# These services render a message as Markdown, but apprise does not escape the plain text that it sends them. So this
+# package escapes the text itself for them. The names are those of apprise's modules.
 _READING_MARKDOWN = ("discord", "guilded", "fluxer", "mattermost", "zulip", "revolt", "ryver", "nextcloudtalk")
 
-# httpx logs the URL of each request, and a webhook's URL is a secret, so its log is muted in listeners' threads.
+# httpx logs the URL of each request, and a webhook's URL is a secret. So drop what httpx logs from listeners' threads.
 logging.getLogger("httpx").addFilter(lambda record: not str(record.threadName).startswith(THREAD_PREFIX))
 
 
@@ -47,7 +47,7 @@ class Services(Chat):
     def _post(self, url: str, title: str, event: Event) -> str | None:
         """Post to a webhook in apprise's JSON format. Returns what went wrong, or None.
 
-        Apprise itself is not used, because it would rewrite the URL, and so break a signature in it.
+        Apprise itself is not used, because it would rewrite the URL, which breaks a URL that holds a signature.
         """
         text, values = self.fitted(event, "chat", "chat.txt", _LONGEST_MESSAGE - len(title))
         body = {"version": "1.0", "title": title, "message": text, "attachments": [], "type": _TYPES[values["tone"]]}
@@ -76,16 +76,18 @@ class Services(Chat):
             result = Apprise(service).notify(escape(text), title, kind, NotifyFormat.TEXT)
         if result:
             return None
-        # Apprise 2 returns its warnings. Apprise 1 returns only False.
+        # Find out why the message was not sent. Apprise 2 returns its warnings in the result. Apprise 1 returns only
+        # False, so the warnings that it logged are used.
         causes = [each.message for each in result.logs()] if hasattr(result, "logs") else warnings
         return " ".join(causes) or "it was not delivered"
 
 
 def _escaping(service: Any) -> tuple[Dialect, Callable[[str], str]]:
-    """Prepare `service` for plain text. Returns the dialect of the values, and how to escape the whole message.
+    """Decide how to escape a message for an apprise service, so that its text is not taken for markup.
 
-    Apprise 2 escapes plain text for Slack and for services that it knows to read Markdown. Apprise 1, which Airflow's
-    constraints name, does not.
+    Returns the dialect in which to escape the template's values, and a function that escapes the whole message. Apprise
+    2 itself escapes plain text for Slack and for services that it knows to read Markdown. Apprise 1, the version in
+    Airflow's constraints files, does not. With Apprise 1, a Slack `service` is also switched to plain text here.
     """
     name = type(service).__module__.rpartition(".")[2]
     if hasattr(service, "resolve_format"):

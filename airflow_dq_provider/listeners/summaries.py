@@ -17,8 +17,8 @@ from airflow_dq_provider.settings.settings import Settings
 
 _MOST_ROWS = 100  # The most rows in each section of a report mail, because mail programs cut a long message short.
 
-# These names are those of the statistics of the library Spark Expectations, so that mail templates written for that
-# library work here too.
+# The names of the statistics that a `kind: custom` mail can show. They are the names that the library Spark
+# Expectations uses, so that mail templates written for that library work here too.
 _STAGES = ("source_agg_dq", "source_query_dq", "row_dq", "final_agg_dq", "final_query_dq")
 _COUNTS = ("input_count", "error_count", "output_count", "output_percentage", "success_percentage", "error_percentage")
 USUAL_FIELDS = ("product_id", "table_name", *_COUNTS, "dq_status", "meta_dq_run_id", "meta_dq_run_datetime", "dq_env")
@@ -58,7 +58,10 @@ def _row(result: Result) -> list[Any]:
 
 
 def table_statistics(table_name: str, report: Report, settings: Settings) -> dict[str, Any]:
-    """The value of each name in FIELDS for one table. `report` must hold only that table's results and statistics."""
+    """The statistics of one table for a `kind: custom` mail, with a value for each name in FIELDS.
+
+    `report` must hold only that table's results and statistics.
+    """
     run, stats = report.run, exact_json.plain(report.stats[0].model_dump()) if report.stats else {}
     by_stage: dict[str, list[Result]] = {stage: [] for stage in _STAGES}
     for result in report.results:
@@ -104,7 +107,10 @@ def table_statistics(table_name: str, report: Report, settings: Settings) -> dic
 
 
 def shown(value: Any) -> list[str]:
-    """The lines that show one field of the statistics in a mail. A list of rules is cut to ten, with passes last."""
+    """Format one value of a table's statistics as lines of text for a mail.
+
+    A list of rule results is cut to ten, with the rules that passed last.
+    """
     if isinstance(value, list):
         worst = sorted(value, key=lambda each: each["status"] == "pass")[:10]
         lines = [_line(each) for each in worst]

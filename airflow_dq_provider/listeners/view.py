@@ -69,7 +69,7 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
 def with_fewer_rules(values: dict[str, Any], most_rules: int) -> dict[str, Any]:
     """A copy of a template's variables that lists at most `most_rules` rules, for a message that was too long."""
     fewer = max(len(values["rules"]) - most_rules, 0)
-    # The variable `rows` ends with one row for each listed rule, so the rows of the rules left out are cut too.
+    # The template variable `rows` ends with one row for each listed rule, so drop the rows of the rules left out.
     rows = values["rows"][: len(values["rows"]) - fewer]
     return values | {"rules": values["rules"][:most_rules], "more_rules": values["more_rules"] + fewer, "rows": rows}
 

@@ -38,7 +38,8 @@ class DQNotifier(BaseNotifier):
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         """Render nothing, as the notifier has no template fields.
 
-        Airflow's own method would fail under `airflow dags test`, where a DAG's callback gets a DAG that cannot render.
+        Airflow's own method would fail under `airflow dags test`, which gives a DAG's callback a DAG object that cannot
+        render templates.
         """
 
     def notify(self, context: Context) -> None:
@@ -58,7 +59,10 @@ class DQNotifier(BaseNotifier):
 
 
 class _OneListener(DQNotifier):
-    """A notifier with one listener. Extra keyword arguments become the keys of that listener's entry."""
+    """The base of the notifiers that send to one listener, such as an email address.
+
+    Extra keyword arguments are that listener's settings, with the same keys as under `listeners:` in `dq.yaml`.
+    """
 
     listener_type: ClassVar[str]
 
@@ -102,7 +106,7 @@ def report_of(context: Context, store: Store | None) -> Report:
         elif store:
             reports = store.reports_of_dag_run(str(run.dag_id), str(run.dag_run_id))
     run = reports[0].run if run.task_id and len(reports) == 1 else _covering_all(run, reports)
-    # Several windows, dates or tasks may have checked the same rule.
+    # Several stream windows, dates or tasks may have checked the same rule. Keep only each rule's worst result.
     results = worst_of_each_rule(result for each in reports for result in each.results)
     stats = list({each.table_name: each for report in reports for each in report.stats}.values())
     if not has_failed(context):
@@ -121,7 +125,10 @@ def _is_dag_callback(context: Context) -> bool:
 
 
 def _dag_run(context: Context) -> Run:
-    """A run that stands for the whole DAG run. The context of a DAG's callback may hold little more than ids."""
+    """Build a `Run` that stands for the whole DAG run, for an alert from a DAG's callback.
+
+    Such a callback's context may have no task instance, and then only the ids of the DAG and its run are known.
+    """
     dag_id, run_id = context["dag"].dag_id, context["run_id"]
     known: dict[str, Any] = {}
     if "ti" in context:
@@ -130,10 +137,11 @@ def _dag_run(context: Context) -> Run:
 
 
 def _covering_all(run: Run, reports: list[Report]) -> Run:
-    """Make `run` stand for several reports.
+    """A copy of `run` that can head one alert about all of `reports`.
 
-    The run gets the start of the first report, the strictest `fail_on`, and the link and reference date of the first
-    report that failed or, if none did, of the first report.
+    It gets the start time of the first report. Its `fail_on` is `any` if some report has that, and otherwise
+    `critical`. Its link and reference date are those of the first report that failed or, if none did, of the first
+    report.
     """
     if not reports:
         return run

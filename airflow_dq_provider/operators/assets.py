@@ -1,4 +1,4 @@
-"""Asset events for tables that passed."""
+"""Airflow asset events for the tables that passed their checks, on which other DAGs can be scheduled."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,10 @@ CHECKED_TABLES = AssetAlias("dq-checked-tables")
 
 
 def checked_table(table_name: str) -> Asset:
-    """The asset that gets an event when the table passes, for scheduling a DAG. Letter case is ignored."""
+    """The Airflow asset that gets an event when the table passes its checks. Use it in another DAG's `schedule`.
+
+    The letter case of the table's name is ignored.
+    """
     return Asset(f"dq.checked.{table_key(table_name.strip())}")
 
 
@@ -24,15 +27,16 @@ def publish_passed_tables(
 ) -> list[str]:
     """Emit an asset event for each table that passed, and return those tables.
 
-    A table has passed once each of its rules has a result, and no result is a failure under `fail_on`. A trial
-    passes no table.
+    A table has passed once each of its rules has a result, and no result is a failure under `fail_on`. Nothing is
+    emitted for a trial, which is a run with other data or rules than the configured ones.
     """
     if any(report.run.is_trial for report in reports):
         return []
     rule_ids = defaultdict(list)
     for rule in rules:
         rule_ids[table_key(rule.table_name)].append(rule.rule_id)
-    # A table that failed on an earlier date of a range, or in a recheck, has not passed.
+    # A task may also have checked earlier dates, as part of a range or to catch late data. Those results are merged in,
+    # so that a table which failed on any date has not passed.
     gate = Gate((with_earlier_runs(report, "UTC") for report in reports), fail_on)
     passed = [table for table, ids in rule_ids.items() if not gate.failed(ids) and not gate.unchecked(ids)]
     for table in passed:

@@ -107,8 +107,8 @@ class DQBaseOperator(BaseOperator):
         self.fail_on = fail_on
         self.variables = variables
         self.reference_date = reference_date
-        # Note which filters were given, before Airflow renders templates. A template that renders as None would
-        # otherwise look like a filter that was left out, and select every rule.
+        # Note which of the arguments that select rules were given, before Airflow renders templates. A template that
+        # renders as None would otherwise look like an argument that was left out, and select every rule.
         self._filters = [name for name, value in self._selecting_arguments().items() if value is not None]
         if from_form and (fixed := [name for name in self._filters if name in FORM_FIELDS]):
             raise ValueError(f"With from_form, the trigger form picks the {fixed[0]}. Leave that argument out.")
@@ -140,7 +140,11 @@ class DQBaseOperator(BaseOperator):
             raise UsageError(f"fail_on is {self.fail_on!r}; use one of: {', '.join(FailOn)}.") from None
 
     def reference_time(self, context: Context, settings: TaskSettings) -> datetime:
-        """The date of the data to check: by default the DAG run's logical date, or else its `run_after`."""
+        """The date of the data to check.
+
+        It comes from the trigger form, else from the `reference_date` argument, else from the DAG run's logical date,
+        else from the DAG run's `run_after`.
+        """
         if self.from_form and (typed := form_date(context)):
             return read_reference_date(typed, settings.own)
         if self.reference_date is None:
@@ -162,28 +166,30 @@ class DQBaseOperator(BaseOperator):
 
 @contextmanager
 def alerting(task: DQBaseOperator, context: Context, name: str | None = None) -> Iterator[None]:
-    """Tell the listeners if the enclosed work crashes.
+    """Tell the listeners if the enclosed work crashes, and then raise the error again.
 
-    The store remembers which alerts were sent, so a crash that the driver has already announced is not sent twice.
+    The store remembers which alerts were sent, so a crash that the Spark driver has already announced is not sent
+    twice.
     """
     try:
         yield
     except (AirflowFailException, AirflowSkipException, TaskDeferred):
         raise
     except BaseException as error:
-        # While the store is down, sent alerts cannot be remembered, so only the task's last try sends one.
+        # While the store is down, it cannot record which alerts were sent, and every retry would repeat the alert. So
+        # only the task's last try sends one.
         is_left_to_a_retry = isinstance(error, StoreError) and context["ti"].try_number <= context["ti"].max_tries
         if not (is_left_to_a_retry or is_trial(context)) and (settings := task.listener_settings()):
             from airflow_dq_provider.runner.runner import announce_crash
 
-            # The alert needs a run, but the store may have none for this task. This one is used then. Its attempt is 0,
-            # which no stored attempt has.
+            # An alert must be about a run, but the store may have none for this task. Build a stand-in for that case.
+            # Its attempt is 0, so that it cannot be confused with a stored attempt.
             run, store = task_run(context, name).model_copy(update={"attempt": 0}), None
             with suppress(DQError):
                 store = task.settings().store
-                # The alert is about the last run that this try of the task stored, if there is one. A stream's task
-                # stores a run for each window. The runs for the earlier dates of a range do not count, because most
-                # listeners are not told of them.
+                # Make the alert about the last run that this try of the task stored, if there is one. A try can store
+                # several runs, as for each window of a stream. The extra runs for earlier dates, which have a
+                # `lead_run_id`, do not count, because most listeners are not told of them.
                 run = [run, *(each.run for each in reports_of_try(store, run) if not each.run.lead_run_id)][-1]
             announce_crash(run, error, settings, store)
         raise

@@ -16,7 +16,8 @@ class DQCdeOperator(DQJobOperator):
     `job_config`.
     """
 
-    # CDE's API gives no address of a job run's page, so the task has no button for one.
+    # Leave out the "Spark job" button that the other job operators have, because CDE's API gives no URL of a job run's
+    # page.
     operator_extra_links = DQCheckOperator.operator_extra_links
     template_fields: Sequence[str] = (*DQJobOperator.template_fields, "job_name", "cde_conn_id", "spark_overrides")
 

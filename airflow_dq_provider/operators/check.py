@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 class TaskLauncher(Launcher, Protocol):
     def stop(self) -> None:
-        """End the driver, as the task is being killed."""
+        """Stop the Spark driver. This is called when Airflow kills the task."""
 
 
 AnyLauncher = TypeVar("AnyLauncher", bound=TaskLauncher)
@@ -42,9 +42,9 @@ AnyLauncher = TypeVar("AnyLauncher", bound=TaskLauncher)
 
 @dataclass(frozen=True)
 class _LazyLauncher:
-    """A launcher that builds the task's real launcher only once the run is open.
+    """A launcher that builds the task's real launcher only after the run has been recorded in the store.
 
-    A mistake in the Spark connection is then recorded in the store as that run's error.
+    A mistake in the Spark connection is then stored as that run's error.
     """
 
     task: "DQCheckOperator"
@@ -61,9 +61,9 @@ class _LazyLauncher:
 class DQCheckOperator(DQBaseOperator):
     """The base of the operators that check data. A subclass says where the Spark driver runs.
 
-    Only DQTaskGroup passes `planned`, a PlannedLevel as a dict, which gives the task its level and the tasks that it
-    waits for. It is not a template field, because it holds level names from the store, which must never be run as
-    Jinja.
+    Only DQTaskGroup passes `planned`, a PlannedLevel as a dict, which gives the task its rule level and the tasks that
+    it waits for. `planned` is not a template field, because it holds level names from the store, which must never be
+    run as Jinja.
     """
 
     ui_color = "#d7eee5"
@@ -224,7 +224,7 @@ class DQCheckOperator(DQBaseOperator):
         return PlannedLevel.model_validate(self.planned).waits_for if self.planned else []
 
     def _later_levels(self) -> list[LaterLevel]:
-        """The levels that downstream tasks check, and that therefore wait for this task."""
+        """The rule levels that are checked after this task, by downstream tasks or later in its task group."""
         later = set(map(LaterLevel, PlannedLevel.model_validate(self.planned).later_levels if self.planned else ()))
         for task in self.get_flat_relatives(upstream=False) if self.get_dag() else ():
             if isinstance(task, DQCheckOperator):

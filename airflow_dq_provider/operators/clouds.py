@@ -13,13 +13,14 @@ from airflow_dq_provider.operators.job import DQJobOperator
 
 
 class DQCloudOperator(DQJobOperator):
-    """The base of the operators whose service is a `CloudService`."""
+    """The base of the Databricks, EMR Serverless and Dataproc operators, which upload a script and run it as a job."""
 
     template_fields: Sequence[str] = (*DQJobOperator.template_fields, "service_fields")
 
     def __init__(self, *, staging: str, secret: str, conf: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        # The arguments for the dataclass that describes the cloud's service. Each subclass adds those of its own cloud.
+        # The arguments from which `service()` builds the cloud's `CloudService`. Each subclass adds the arguments of
+        # its own cloud.
         self.service_fields: dict[str, Any] = {"staging": staging, "secret": secret, "conf": conf or {}}
 
 

@@ -1,4 +1,4 @@
-"""The base of the operators whose driver is a job of a service, such as CDE or a cloud's."""
+"""The base of the operators that run Spark as a job of a service, such as Cloudera's CDE or Databricks."""
 
 from contextlib import suppress
 from dataclasses import asdict
@@ -44,15 +44,15 @@ class DQJobOperator(DQCheckOperator):
         self.job: Job | None = None
 
     def service(self) -> JobService:
-        """Build the service from the task's rendered arguments."""
+        """Build the `JobService` that starts and watches the job, from the task's rendered arguments."""
         raise NotImplementedError
 
     def launcher(self, context: Context, settings: TaskSettings) -> JobLauncher:
         def note_job(job: Job, run: Run) -> None:
             self.job = job
             context["ti"].xcom_push(key=_STARTED_JOB, value={"job": asdict(job), "run": run.model_dump_json()})
-            # The job's URL is saved at once, so that its button works while the job runs. Airflow itself would save it
-            # only when the task ends.
+            # The job's URL is saved in XCom at once, so that the task's "Spark job" button works while the job runs.
+            # Airflow itself would save the URL only when the task ends.
             if job.url:
                 context["ti"].xcom_push(key=DQJobLink().xcom_key, value=job.url)
 
@@ -64,8 +64,8 @@ class DQJobOperator(DQCheckOperator):
             try:
                 settings.store.beat(report.run, is_handed_over=True)
             except BaseException:
-                # The job has started, but the task has not yet been handed to the triggerer. If the task is stopped at
-                # this moment, nothing else would cancel the job.
+                # Cancel the job, because the task is being stopped after the job started but before the triggerer took
+                # over the wait. Nothing else would cancel the job at this moment.
                 self.service().release(self.job, is_running=True)
                 raise
             trigger = DQJobTrigger.of(self.service(), self.job, self.poll_interval)
@@ -87,9 +87,9 @@ class DQJobOperator(DQCheckOperator):
             return self.conclude(context, settings, report)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
-        """Stop the job if the deferred wait for it timed out or failed.
+        """Resume a deferred task, first stopping its job if the wait timed out or the trigger failed.
 
-        Airflow then resumes with a method other than `execute_complete`, and would leave the job running.
+        In those cases Airflow resumes with a method other than `execute_complete`, and would leave the job running.
         """
         if next_method != "execute_complete":
             job, run = self._deferred_job(context)

@@ -1,4 +1,4 @@
-"""A report as OpenLineage's data-quality facets.
+"""Converting a run's report into OpenLineage's data-quality facets.
 
 This module is imported only when OpenLineage asks for a task's lineage.
 """
@@ -24,7 +24,10 @@ from airflow_dq_provider.rules.rule import Severity, table_key
 
 @attrs.define
 class _Assertion(assertions.Assertion):
-    """An assertion with the fields that OpenLineage's client lacks before 1.47. Airflow 3.2's constraints name 1.46."""
+    """OpenLineage's assertion, with the fields added that its client library lacks before version 1.47.
+
+    Airflow 3.2's constraints files install version 1.46.
+    """
 
     severity: str | None = None
     name: str | None = None
@@ -35,7 +38,9 @@ class _Assertion(assertions.Assertion):
 
 def lineage_of(report: Report, settings: TaskSettings, catalog_namespace: str) -> "OperatorLineage[Any, Any]":
     names = {}
-    with suppress(UsageError):  # The sources may use variables that only the cluster knows.
+    # Name each dataset after its source's path or table. That fails if the settings use variables that only the cluster
+    # knows, and the datasets then keep the names that the rules use.
+    with suppress(UsageError):
         for name, source in settings.in_full().sources.items():
             in_catalog = catalog_namespace, source.table or name
             names[table_key(name)] = _file_name(source.path) if source.path else in_catalog

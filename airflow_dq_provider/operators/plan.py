@@ -1,4 +1,4 @@
-"""A task group's plan: which task instance checks each level, and how that task ended."""
+"""A task group's plan: which task instance checks each rule level, and how that task ended."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,11 +21,11 @@ class LevelTask(BaseModel):
 
 
 class PlannedLevel(LevelTask):
-    """What a level's task is told about its place in the task group."""
+    """What DQTaskGroup tells the task that checks a rule level: which levels come before and after it."""
 
     label: str
-    # The last part of the run's id. It names the level, and not the wave (the mapped task that runs it). So a rerun
-    # replaces the level's results even if a new plan has moved the level to another wave.
+    # The last part of the run's id, such as `dq.level_2`. It names the rule level, and not the mapped task that happens
+    # to check it. So a rerun replaces the level's results even if the level has moved to another task.
     run_name: str
     waits_for: list[LevelTask]  # The levels that must pass first, including indirect dependencies.
     later_levels: list[int] = []  # The levels that wait for this level.
@@ -39,9 +39,10 @@ class LevelOutcome:
 
     @classmethod
     def of(cls, task: LevelTask, context: Context, store: Store) -> Self:
-        """Find out how a level's task ended.
+        """Find out how the task that checked a rule level ended: passed, failed, skipped, or with no results.
 
-        Airflow's state and the stored report must agree, because either alone may still show an earlier try.
+        The level has passed only if Airflow's task state and the stored report both say so, because either alone may
+        still show an earlier try.
         """
         state = task_state(context, task.task_id, task.map_index)
         if state == "skipped":
@@ -57,7 +58,7 @@ class LevelOutcome:
 
 
 def failed_tables(outcomes: Iterable[LevelOutcome]) -> list[str]:
-    """The names, as `table_key` gives them, of the tables that failed in these levels.
+    """The lower-case names of the tables that failed in these rule levels.
 
     With `hold_back: table`, later levels skip only these tables. If a level's problem cannot be traced to tables, as
     after a crash, the list is empty, and later levels then skip every table.

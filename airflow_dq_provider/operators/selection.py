@@ -1,4 +1,4 @@
-"""A selection of rules from a task's arguments or the trigger form.
+"""Reading which rules to check from a task's arguments, or from the form that Airflow shows to trigger a DAG.
 
 An empty argument or an unknown form field is refused, because ignoring it would select more rules than were meant.
 """
@@ -20,7 +20,10 @@ DATE_FIELD = "reference_date"
 
 
 def selection_form() -> dict[str, Param]:
-    """The `params` of a DAG whose tasks have `from_form=True`."""
+    """The fields of a DAG's trigger form, in which a user picks the rules and the date to check.
+
+    Pass the result as the `params` of a DAG whose tasks have `from_form=True`.
+    """
     description = "One a line. Leave it empty for all."
     lists = {
         name: Param([], type=["array", "null"], title=title, description=description)
@@ -34,7 +37,8 @@ def form_answers(context: Context, dag: DAG) -> dict[str, Any]:
     params = context["params"]
     if not FORM_FIELDS.keys() <= set(params):
         raise UsageError("from_form needs the form. Give the DAG params=selection_form().")
-    # Airflow accepts any key in a run's conf. A misspelt key would leave its field empty, which selects every rule.
+    # Refuse unknown keys in the DAG run's conf, where Airflow accepts any key. A misspelt key would leave its field
+    # empty, which selects every rule.
     declared = set(dag.params)
     if unknown := sorted(set(context["dag_run"].conf or {}) - declared - {DATE_FIELD}):
         raise UsageError(f"The trigger form has no field {unknown[0]!r}{suggest(unknown[0], sorted(declared))}")
@@ -42,9 +46,10 @@ def form_answers(context: Context, dag: DAG) -> dict[str, Any]:
 
 
 def _values_of_field(name: str, lines: Any) -> Any:
-    """The values in a field of the trigger form, which Airflow sends as a list of the typed lines, blank ones included.
+    """The values typed into one field of the trigger form, without the blank lines that Airflow passes on.
 
-    A line of rule ids is not split at its commas here, because an id may hold one. `Selection` splits it if need be.
+    Lines of levels or tables are split at commas and semicolons. A line of rule ids is not split here, because an id
+    may hold a comma. `Selection` splits it later if need be.
     """
     if not isinstance(lines, list):
         return lines

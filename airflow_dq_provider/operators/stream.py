@@ -19,10 +19,10 @@ from airflow_dq_provider.runner.request import Request
 
 
 class DQStreamOperator(DQRuleLevelOperator):
-    """Runs `dqctl stream --available-now` as a task.
+    """Runs `dqctl stream --available-now` as a task, which checks newly arrived rows in time windows.
 
-    The task fails if a window fails. By default it also fails if rows are malformed or have no event time, and so
-    belong to no window.
+    The task fails if a window fails its checks. By default it also fails if rows are malformed or have no event time,
+    and so belong to no window.
     """
 
     template_fields: Sequence[str] = (*DQRuleLevelOperator.template_fields, "checkpoint_dir")
@@ -73,7 +73,7 @@ class DQStreamOperator(DQRuleLevelOperator):
                 running.acknowledge()
 
     def _windows(self, settings: TaskSettings, run: Run) -> list[Report]:
-        """The reports of the windows that this task has judged, oldest first.
+        """The stored reports of the stream windows that this task instance has checked, oldest first.
 
         Earlier tries count too, or a retry would pass merely because the stream is already past the bad window.
         """
@@ -83,10 +83,10 @@ class DQStreamOperator(DQRuleLevelOperator):
         return sorted(reports, key=lambda report: report.run.reference_date)
 
     def _waiting(self, settings: TaskSettings, run: Run) -> tuple[dict[str, int], list[str]]:
-        """Count the rows that belong to no window, such as malformed ones, and that no run has recorded yet.
+        """Count the stream's rows that belong to no time window, such as malformed ones, and that no run has reported.
 
         Returns the counts by `<source>:<reason>`, and a message for each count that fails the task. Both come from the
-        checkpoint, because the store does not know of these rows yet.
+        checkpoint folder, because these rows reach the store only with the next window's run.
         """
         from airflow_dq_provider.streams.checkpoint import saved_ledger
         from airflow_dq_provider.streams.findings import fault_id, waiting_failures

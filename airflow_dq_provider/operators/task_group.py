@@ -27,8 +27,8 @@ _FOR_TASKS_THAT_READ_THE_STORE = _FOR_EVERY_TASK | set(signature(DQBaseOperator.
 class DQTaskGroup(TaskGroup):
     """A group with a task for each rule level. It takes TaskGroup's arguments and those of `operator`.
 
-    With `stages`, the levels and their order are fixed in the DAG. Without `stages`, they are read from the store when
-    the DAG runs.
+    With `stages`, such as `[[1, 2], [3]]`, the levels and their order are fixed in the DAG. Without `stages`, they are
+    read from the store when the DAG runs.
     """
 
     def __init__(
@@ -95,7 +95,10 @@ class _Builder:
             previous = tasks
 
     def _planned(self, level: int) -> dict[str, Any]:
-        """The `planned` argument of a stage's task, with which the task looks up how the earlier stages ended."""
+        """Build the `planned` argument for the task of a level in `stages`, which lists the tasks of earlier stages.
+
+        The task uses that list to look up which tables failed before it.
+        """
         task_id = self._group.child_id(f"level_{level}")
         earlier = [LevelTask(level=number, task_id=earlier_id) for number, earlier_id in self._fixed_tasks]
         return PlannedLevel(
@@ -103,9 +106,10 @@ class _Builder:
         ).model_dump()
 
     def add_waves(self, count: int, sequential: bool, trigger_rule: str) -> None:
-        """Add a plan task and `count` waves, each of which runs the levels that can run together.
+        """Add the tasks for rule levels that are known only at run time: a `plan` task, then `count` waves.
 
-        A wave is a task that picks its levels from the plan, and a task that is mapped over those levels.
+        The plan sorts the levels into waves, which are sets of levels that can run at the same time. Each wave gets two
+        tasks: one picks the wave's levels from the plan, and the other is mapped over those levels to check them.
         """
         names = [f"wave_{number}" for number in range(1, count + 1)]
         plan = DQPlanOperator(
@@ -133,10 +137,10 @@ class _Builder:
             self._level_tasks.append(wave)
 
     def add_verdict(self, publish_assets: bool, outlets: Sequence[Any]) -> None:
-        """Add the verdict task, after a task that publishes assets if one is wanted.
+        """Add the group's last task, `verdict`, which fails if any rule level failed.
 
-        The verdict task comes after all the levels and fails if any of them failed. Airflow takes a DAG run's state
-        from its last tasks, so without it a later task's success could hide a failed level.
+        Airflow takes a DAG run's state from its last tasks, so without this task a later level's success could hide a
+        failed level. With `publish_assets`, a task that emits asset events is added just before it.
         """
         arguments: dict[str, Any] = self._for_readers | {
             "plan_task_id": self._plan_task_id,

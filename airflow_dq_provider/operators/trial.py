@@ -1,4 +1,4 @@
-"""The rule that the pages send to the ad hoc DAG when a user presses "Try it"."""
+"""Running an unsaved rule, which the web form's "Try it" button sends to the ad hoc DAG in the DAG run's conf."""
 
 from airflow.providers.common.compat.sdk import conf
 from airflow.sdk import Context
@@ -12,7 +12,7 @@ from airflow_dq_provider.rules.unsaved_rule import CONF_KEY, with_unsaved_rule
 
 
 def is_trial(context: Context) -> bool:
-    # A team's unit test of its DAG may give a task a DAG run that has only dates.
+    # `getattr` is used because users' unit tests of their DAGs may pass a fake DAG run that has no `conf`.
     return CONF_KEY in (getattr(context["dag_run"], "conf", None) or {})
 
 
@@ -23,8 +23,8 @@ def trial_rules(context: Context, settings: TaskSettings) -> RuleBook | None:
     """
     if not is_trial(context):
         return None
-    # A rule can read any table, so running an unsaved rule needs the right to edit rules. That right is granted on the
-    # ad hoc DAG, so no other DAG may accept a rule in its conf.
+    # A rule can read any table, so only someone who may edit rules should run an unsaved one. That permission is
+    # checked on the ad hoc DAG, so every other DAG refuses a rule in its conf.
     if context["ti"].dag_id != (ad_hoc := conf.get("dq", "ad_hoc_dag_id", fallback="dq_ad_hoc")):
         raise UsageError(
             f"Only the DAG {ad_hoc} may try an unsaved rule. If the pages use this DAG instead, set "

@@ -17,7 +17,8 @@ from airflow_dq_provider.operators.trial import trial_rules
 from airflow_dq_provider.rules.levels import dependencies, in_sequence, waves
 from airflow_dq_provider.rules.monitors import with_checked_tables
 
-_LABEL_LENGTH = 250  # The length of the column in which Airflow stores a mapped task's label.
+# A mapped task's label is cut to this length, which is that of the column in which Airflow stores it.
+_LABEL_LENGTH = 250
 
 
 class DQPlanOperator(DQBaseOperator):
@@ -62,7 +63,7 @@ class DQPlanOperator(DQBaseOperator):
 
 
 class DQPickWaveOperator(BaseOperator):
-    """Returns one wave of the plan: a list of levels that can run together.
+    """Returns one item of the plan task's result: the list of rule levels that can run together at this step.
 
     This is a task of its own because Airflow can map only over the whole result of a task, and not over one item of it.
     """
@@ -78,9 +79,10 @@ class DQPickWaveOperator(BaseOperator):
 
 
 class _AfterLevels(DQBaseOperator):
-    """A task that runs after the levels, however they ended.
+    """The base of the tasks that run after all rule levels of a task group, whether those passed or failed.
 
-    The levels come from the plan task if there is one, and otherwise from `fixed_tasks`.
+    The levels' tasks are read from the result of the task `plan_task_id`. A group with `stages` has no such task, and
+    lists them in `fixed_tasks` as pairs of level and task id.
     """
 
     def __init__(self, *, plan_task_id: str | None, fixed_tasks: Sequence[tuple[int, str]], **kwargs: Any) -> None:
@@ -89,9 +91,9 @@ class _AfterLevels(DQBaseOperator):
         self.fixed_tasks = fixed_tasks
 
     def level_tasks(self, context: Context) -> list[LevelTask]:
-        """The tasks that checked the levels, or an empty list if no plan was made.
+        """The task instances that were to check the rule levels, or an empty list if the planning task did not succeed.
 
-        If the group was skipped from upstream, this task is skipped too.
+        Raises AirflowSkipException if the group was skipped from upstream, so that this task is skipped too.
         """
         task_ids = [self.plan_task_id] if self.plan_task_id else [task_id for _, task_id in self.fixed_tasks]
         states = {task_state(context, task_id) for task_id in task_ids}
@@ -104,9 +106,10 @@ class _AfterLevels(DQBaseOperator):
 
 
 class DQPublishOperator(_AfterLevels):
-    """Emits asset events for the tables that passed.
+    """Emits Airflow asset events for the tables that passed.
 
-    This is separate from the verdict task, because Airflow drops the events of a task that fails.
+    This is separate from the group's `verdict` task, which fails if any table failed, because Airflow drops the events
+    of a task that fails.
     """
 
     def execute(self, context: Context) -> list[str]:

@@ -1,5 +1,6 @@
-"""Reading settings in HOCON: Checkita's `appConfig` section, and this project's own keys beside that section.
+"""Reading a settings file in the HOCON format of Checkita, another data-quality tool.
 
+Checkita's `appConfig` section is translated into this project's settings, whose own keys may stand beside that section.
 A setting that the file leaves out takes this project's default, not Checkita's.
 """
 
@@ -21,8 +22,8 @@ from airflow_dq_provider.settings.settings import Settings
 
 _SUBSTITUTION = re.compile(r"\$\{(\??)\s*([\w.-]+)\s*\}")
 
-# Each Checkita key, with the setting that it becomes. A name with a leading underscore is temporary: one of the
-# `_convert_` functions turns it into real settings, or only validates it.
+# Each key of Checkita's `appConfig` section, with the setting that it becomes here. A name with a leading underscore is
+# temporary: one of the `_convert_` functions turns it into real settings, or only validates it.
 _KEYS: dict[str, Any] = {
     "applicationName": "application_name",
     "dateTimeOptions": {
@@ -77,9 +78,9 @@ _FAIL_ON = {"none": "never", "all": "any"}
 
 
 def read_hocon_settings(path: Path, variables: Collection[str]) -> dict[str, Any]:
-    """Read a HOCON file as the content of a `SettingsDocument`.
+    """Read a HOCON settings file, and return its settings with the same keys as `dq.yaml` has.
 
-    A `${NAME}` that the file does not define is left unresolved, so that no secret becomes part of the document.
+    A `${NAME}` that the file does not define is left as it is, so that no secret becomes part of the result.
     """
     text = read_text(path)
     used = _SUBSTITUTION.findall(text)
@@ -90,7 +91,7 @@ def read_hocon_settings(path: Path, variables: Collection[str]) -> dict[str, Any
                 tree.put(name, f"${{{name}}}")
         ConfigParser.resolve_substitutions(tree)
         content: dict[str, Any] = _as_text(tree.as_plain_ordered_dict())
-    # The parser's own messages quote the line, which may hold a password.
+    # Report only the position of the mistake. The parser's own message quotes the line, which may hold a password.
     except ParseBaseException as error:
         raise UsageError(
             f"{path}, line {error.lineno}, column {error.col}: not valid HOCON. "
@@ -117,7 +118,8 @@ def _listeners_with_servers(entries: Any, servers: list[dict[str, Any]], path: P
         raise UsageError(f"{path}: listeners should be a list of entries, such as [{{type: email, to: ...}}].")
     by_type = {server["type"]: server for server in servers}
     types = [str(entry.get("type")).lower() for entry in entries]
-    # A listener that names its own host must not get the password of the `appConfig` server.
+    # A listener that names its own `host` or `conn_id` takes nothing from `appConfig`, so that the password of the
+    # `appConfig` server is not sent to another server.
     filled = [
         {**({} if entry.keys() & {"host", "conn_id"} else by_type.get(kind, {})), **entry}
         for kind, entry in zip(types, entries, strict=True)
@@ -130,7 +132,8 @@ def _as_text(value: Any) -> Any:
         return {key.strip('"'): _as_text(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_as_text(item) for item in value]
-    if isinstance(value, timedelta | relativedelta):  # pyhocon turns an unquoted `10m` into a duration.
+    # pyhocon turns an unquoted `10m` into a duration object. Turn that back into text, in milliseconds.
+    if isinstance(value, timedelta | relativedelta):
         start = datetime(2000, 1, 1, tzinfo=UTC)
         return f"{(start + value - start) // timedelta(milliseconds=1)}ms"
     return value if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator
 
-# The time zone database has fixed zones only for whole hours. These other offsets are therefore mapped to a place that
-# has that offset all year.
+# A time zone for each UTC offset that is not a whole hour, for users who write one such as `+05:30`. The time zone
+# database has fixed zones only for whole hours, so each is a place that has that offset all year.
 _ZONES_OFF_THE_HOUR = {
     "+3:30": "Asia/Tehran",
     "+4:30": "Asia/Kabul",
@@ -53,7 +53,7 @@ def _zone_name(name: str) -> str:
 
 
 def _strftime_format(pattern: str) -> str:
-    """The pattern as a strftime format. A pattern with no % is taken for Java's, and converted."""
+    """Return a date pattern as a strftime format. One with no `%` is taken for Java's, such as `yyyy-MM-dd`."""
     if "%" in pattern:
         return pattern
     converted = re.sub(r"''|'((?:[^']|'')*)'|([A-Za-z])\2*|[\[\]']", _directive, pattern)

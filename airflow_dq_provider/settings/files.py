@@ -12,9 +12,10 @@ DEFAULT_SETTINGS_FILE = Path("dq.yaml")
 
 
 def read_settings_document(path: Path | None, variables: Collection[str] = ()) -> SettingsDocument:
-    """Read the given file, or else ./dq.yaml, or else return the default settings.
+    """Read the settings file at `path`, or else ./dq.yaml. If there is neither, return the default settings.
 
-    `variables` are the names of the variables that are set, which HOCON needs for an optional `${?NAME}`.
+    `variables` are the names of the variables that are set. A file in the HOCON format needs them to resolve an
+    optional `${?NAME}`.
     """
     if path is None and not DEFAULT_SETTINGS_FILE.exists():
         return SettingsDocument()
@@ -32,5 +33,6 @@ def _read_yaml_settings(path: Path) -> dict[str, Any]:
     document = read_yaml(path)
     if not isinstance(document, YamlMapping | None):
         raise UsageError(f"{path} should be a mapping of settings, such as `fail_on: critical`.")
-    # Values stay text until Settings gives them a type, so that `nullValue: -9.90` reaches Spark as typed.
+    # Keep each value as the text that the user typed, until `Settings` gives it a type. YAML would read `nullValue:
+    # -9.90` as a number, and Spark would get `-9.9`.
     return {key: document.as_typed(key) for key in document} if document else {}

@@ -27,7 +27,8 @@ from airflow_dq_provider.rules.rule import AnyCase, LevelNumber, Listed
 from airflow_dq_provider.settings.section import Section, SparkOption, anchored
 
 TEMPLATES_FOLDER = "dq_templates"
-# The archive that `spark-submit --py-files` ships, with this package, the user's modules and the alerts' templates.
+# The name of the zip that is shipped with a Spark job. It holds the user's modules, the alerts' templates and, for a
+# cluster, this package.
 CODE_ARCHIVE = "dq_code.zip"
 
 EventName = Literal["start", "checkpoint", "completion", "failure", "warning", "drop_threshold", "recovery"]
@@ -49,7 +50,8 @@ def _mail_address(text: str) -> str:
 
 MailAddress = Annotated[str, AfterValidator(_mail_address)]
 MailAddresses = Annotated[tuple[MailAddress, ...], Listed]
-# Other lists may be written as one text with commas. A text of URLs is not split, because a URL may contain a comma.
+# A list of URLs, which are treated as secrets. Other lists in the settings may be written as one text with commas, but
+# here one text is one URL, because a URL may contain a comma.
 Urls = Annotated[tuple[SecretStr, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
@@ -58,7 +60,8 @@ class ListenerEntry(Section):
 
     model_config = ConfigDict(defer_build=True)
 
-    is_notification: ClassVar[bool] = False  # If True, `allow_notifications: false` silences the listener.
+    # Whether this type of listener sends messages to people. Only those are silenced by `allow_notifications: false`.
+    is_notification: ClassVar[bool] = False
     # A feed is a listener that programs read, such as Kafka. It gets a run's events again in each attempt of the run,
     # whereas other listeners get an event only once.
     is_feed: ClassVar[bool] = False
@@ -108,7 +111,7 @@ class ListenerEntry(Section):
         return moved
 
     def addresses(self, owner: str | None = None) -> tuple[str, ...]:
-        """The owner's recipients from `to_owners`, or else the default recipients from `to`."""
+        """The recipients of alerts about this owner's rules: those in `to_owners`, or else the default ones in `to`."""
         of_owner = (
             recipients for name, recipients in self.to_owners.items() if owner and name.lower() == owner.lower()
         )
@@ -154,7 +157,10 @@ class EmailEntry(AttachingEntry):
     @field_validator("fields", mode="before")
     @classmethod
     def _from_a_custom_body(cls, fields: Any) -> Any:
-        """Also accept the fields as Spark Expectations writes them: `'product_id': {}, 'table_name': {}`."""
+        """Also accept `fields` as the library Spark Expectations writes a mail's body: `'product_id': {}, ...`.
+
+        The quoted names become the list of fields. Any other value is returned unchanged.
+        """
         return (isinstance(fields, str) and re.findall(r"'(\w+)':\s*\{\}", fields)) or fields
 
     @model_validator(mode="after")
@@ -254,7 +260,7 @@ class PluginEntry(ListenerEntry):
 
     @property
     def module(self) -> str | None:
-        """The module of the listener's class, or None if `type` names an entry point."""
+        """The module of the listener's class, as `my_alerts` for `type: my_alerts:Pager`. None for an entry point."""
         return self.type.rpartition(":" if ":" in self.type else ".")[0] or None
 
 

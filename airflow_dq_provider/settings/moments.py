@@ -1,4 +1,4 @@
-"""Moments as users type them: a reference date, an ISO time, or an age such as `30d`."""
+"""Parsing the dates and times that users type: a reference date, an ISO time, or an age such as `30d`."""
 
 import re
 from contextlib import suppress
@@ -13,7 +13,7 @@ _BARE_M = re.compile(r"([\d.]+)\s*m(?![a-z])", re.IGNORECASE)
 
 
 def read_reference_date(given: date | str, settings: Settings) -> datetime:
-    """Parse a reference date that is written in the setting `reference_date_format`, or else in ISO format."""
+    """Parse a date that is in the format given by the setting `reference_date_format`, or else in ISO format."""
     text, pattern = str(given).strip(), settings.reference_date_format
     with suppress(ValueError):
         moment = datetime.strptime(text, pattern)  # noqa: DTZ007
@@ -25,9 +25,10 @@ def read_reference_date(given: date | str, settings: Settings) -> datetime:
 
 
 def read_range(first: date | str | None, last: date | str | None, settings: Settings) -> dict[str, datetime]:
-    """Parse the first and last date of a range into the fields of a `Run`. Empty if neither is given.
+    """Parse the first and last date of a range into a run's `range_start`, `range_end` and `reference_date`.
 
-    If `last` has no time of day, the range lasts to the end of that day, so that it has all of its hourly partitions.
+    The result is empty if neither date is given. If `last` has no time of day, the range lasts to the end of that day,
+    so that it includes all of that day's hourly partitions.
     """
     if first is None and last is None:
         return {}
@@ -64,7 +65,10 @@ def read_time(given: date | str, time_zone: str) -> datetime:
 
 
 def past_moment(option: str, text: str, time_zone: str, usual_age: str) -> datetime:
-    """Parse a command-line option that is an age or a past date. `usual_age` is the example for an error message."""
+    """Parse the text of a command-line option, an age such as `30d` or a past date, into a time in the past.
+
+    `usual_age` is only the example that an error message shows.
+    """
     if unclear := _BARE_M.search(text):
         raise UsageError(f"{option}: {unclear[0]} could be months or minutes. Say {unclear[1]}mo or {unclear[1]}min.")
     now = datetime.now(ZoneInfo(time_zone))

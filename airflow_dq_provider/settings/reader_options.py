@@ -1,4 +1,7 @@
-"""The options that Spark's readers know. Spark ignores any other, so a misspelt one would do nothing."""
+"""Checking a source's `options` against those that Spark's readers know.
+
+Spark ignores any other option, so a misspelt one would silently do nothing.
+"""
 
 import re
 from collections.abc import Iterable

@@ -31,13 +31,15 @@ from airflow_dq_provider.settings.streaming import StreamingSettings
 
 DEFAULT_STORE_URL = "sqlite:///dq.db"
 MAX_SAMPLE_SIZE = 10_000
-CONNECTION_PREFIX = "conn."  # ${conn.ID.FIELD} is a field of an Airflow connection.
+# The prefix of variables such as `${conn.ID.FIELD}`, which stand for a field of an Airflow connection.
+CONNECTION_PREFIX = "conn."
 REDACTED = "***"
 SENSITIVE_KEY = (
     r"passw|passphrase|pwd|secret|token|credential|authoriz|jaas|oauthbearer|user\.info|[a-z][._-]?key(?![a-z_])"
 )
 _SHORTEST_SECRET = 6
-# The keys of a source that, with its `options`, decide which rows it reads.
+# The keys of a source that, with its `options`, decide which rows it reads. Different values of a variable used in them
+# mean different data, whose results are kept apart.
 _ROW_CHOOSING_KEYS = ("path", "table", "sql", "filter")
 
 # Matches `${NAME}`, except `${reference_date}`, which is filled in later, when a source is opened.
@@ -144,9 +146,9 @@ class Settings(Section):
         return [entry.module for entry in self.listeners if isinstance(entry, PluginEntry) and entry.module]
 
     def secret_values(self) -> list[str]:
-        """The values of the `${NAME}` variables that the settings use, if they are long enough to be secrets.
+        """The values that must be hidden in messages and saved settings, because they may be secrets.
 
-        It does not matter in which setting a variable is used.
+        They are the values of the `${NAME}` variables used anywhere in the settings, except very short ones.
         """
         return [value for value in self._variable_values if len(value) >= _SHORTEST_SECRET]
 
@@ -154,19 +156,19 @@ class Settings(Section):
         return any(value in text for value in self.secret_values())
 
     def variables_of_source(self, table_name: str) -> dict[str, str]:
-        """The `--var` variables that decide which data a table's source reads.
+        """The variables, from `--var` or a task's `variables`, that decide which data a table's source reads.
 
-        If the source is a query, the variables of the sources that it reads count too. Dates are left out, since each
-        day's data belongs to the same table. Environment variables are left out, since they differ from machine to
-        machine.
+        An example is `region` in the path `/data/${region}/orders`. If the source is a query, the variables of the
+        sources that it reads count too. Dates are left out, since each day's data belongs to the same table.
+        Environment variables are left out, since they differ from machine to machine.
         """
         if not self._source_variables:
             return {}
         source_names = [name for name in self.sources if table_key(name) == table_key(table_name)]
         for name in source_names:
-            # A query counts as reading a source if the source's name occurs anywhere in its text, even in a string or a
-            # comment. This must not be made stricter: trend histories are stored under these variables, so finding
-            # fewer of them would cut a trend off from its history.
+            # Add the sources that this source's SQL reads. A source counts as read if its name occurs anywhere in the
+            # SQL, even in a string or a comment. This must not be made stricter: past results are stored under the
+            # variables that are found here, so finding fewer would cut trend rules off from their history.
             sql = self.sources[name].sql or ""
             read = set(map(table_key, [*re.findall(r"[\w.-]+", sql), *possible_tables(sql)]))
             source_names += [other for other in self.sources if table_key(other) in read and other not in source_names]
@@ -186,7 +188,11 @@ class Settings(Section):
         return spelling_among(table_name, self.sources)
 
     def with_tables(self, paths: Mapping[str, str]) -> Self:
-        """A copy of the settings with each table read from the given path. An existing source keeps its other keys."""
+        """A copy of the settings in which each table in `paths` is read from the given path, as `--table` asks.
+
+        A table that is already a source keeps its other settings, such as its outputs. Its reader's options and schema
+        are kept only if the format stays the same.
+        """
         sources = dict(self.sources)
         for written, path in paths.items():
             name = self.source_name(written) or written
@@ -229,7 +235,10 @@ def _is_sensitive(name: object) -> bool:
 
 
 class SettingsDocument(BaseModel):
-    """Settings as written, with `${NAME}` still standing for each secret, so that they can be handed to a driver."""
+    """The settings as the user wrote them, with the `${NAME}` variables not yet filled in.
+
+    Secrets given as variables are therefore absent, so this form can be handed to a Spark driver.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -267,7 +276,10 @@ class SettingsDocument(BaseModel):
         return set(_VARIABLE.findall(repr(self.content)))
 
     def filled(self, value: Any, variables: Mapping[str, str]) -> Any:
-        """A written value with each `${NAME}` replaced. Raises UsageError if a variable is not set."""
+        """A value from the settings file with each `${NAME}` replaced, also inside lists and mappings.
+
+        Raises UsageError if a variable is not set.
+        """
         if isinstance(value, Mapping):
             return {key: self.filled(item, variables) for key, item in value.items()}
         if isinstance(value, list):

@@ -1,6 +1,7 @@
 """A short label for the variables of a source, such as `region=eu`.
 
-One table name can stand for different data, depending on those variables. The label keeps their results apart.
+One table name can stand for different data, as when its path is `/data/${region}/orders`. The label is stored with the
+results, to keep those of each region apart.
 """
 
 from collections.abc import Mapping
@@ -12,15 +13,19 @@ from airflow_dq_provider.settings.settings import Settings, may_be_secret
 
 
 def source_labels(settings: Settings) -> dict[str, str] | None:
-    """The label of each source that has variables, by `table_key`, as `Run.source_variables` stores them."""
+    """A label such as `region=eu` for each source that uses variables, by lower-case table name.
+
+    The result is None if no source uses any. It is stored as `Run.source_variables`.
+    """
     labels = {table_key(name): source_label(settings.variables_of_source(name)) for name in settings.sources}
     return {name: label for name, label in labels.items() if label} or None
 
 
 def source_label(variables: Mapping[str, str]) -> str:
-    """A label such as `env=prod,region=eu`.
+    """Join a source's variables into a label such as `env=prod,region=eu`.
 
-    A value that may be a secret is replaced by its digest, and so is the end of a label that is too long to store.
+    A value that may be a secret is replaced by its digest. A label that is too long to store is cut, and ends in a
+    digest of the whole.
     """
     pairs = [f"{name}={_shown(name, value)}" for name, value in sorted(variables.items())]
     label = ",".join(pairs)
@@ -30,7 +35,10 @@ def source_label(variables: Mapping[str, str]) -> str:
 
 
 def agrees_with(label: str, variables: Mapping[str, str]) -> bool:
-    """Whether a source's label could have come from these variables. A variable that is not given matches any value."""
+    """Whether a stored label, such as `env=prod,region=eu`, has the same values as these variables.
+
+    Only the variables that are in both are compared.
+    """
     pairs = (pair.partition("=") for pair in label.split(","))
     return all(shown == _shown(name, variables[name]) for name, _, shown in pairs if name in variables)
 

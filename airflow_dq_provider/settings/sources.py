@@ -29,14 +29,15 @@ _FORMATS = {
 _UNSAFE_IN_A_FOLDER = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _LAST_HEADER_ROW = 10_000
 COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
-# Table formats that keep a commit log, other than Delta and Iceberg, which are handled separately.
+# The output formats for which each folder that a run writes is a table with its own commit log, so that its files must
+# not be moved. Delta and Iceberg are not listed, because such an output is written as one table.
 TABLE_FORMATS = ("hudi",)
-# The options by which a source chooses a version of a Delta or Iceberg table.
+# The reader options, in lower case, by which a source chooses a version of a Delta or Iceberg table.
 VERSION_OPTIONS = ("versionasof", "timestampasof", "branch", "tag", "snapshot-id", "as-of-timestamp")
 KAFKA_TOPICS = ("subscribe", "subscribepattern", "assign")
 WINDOW_FOLDER = "dq_window"  # A stream's clean output has a `dq_window=...` folder for each window.
 
-Columns = dict[str, Any]  # Each column's name, with its type in Spark's JSON form.
+Columns = dict[str, Any]  # A source's schema: each column's name, with its type in Spark's JSON form.
 
 REFERENCE_DATE = "reference_date"
 
@@ -70,7 +71,8 @@ class Output(_FileSettings):
 
     path: str = ""
     table: str = ""
-    # For a `table`, the format in which it is created if it is missing. Empty leaves that to the engine.
+    # The file format to write. For a `table`, it is the format in which a missing table is created, and empty text
+    # leaves that choice to the engine.
     format: Annotated[str, AnyCase] = Field(default_factory=lambda given: "" if given.get("table") else "parquet")
 
     @model_validator(mode="after")
@@ -85,12 +87,18 @@ class Output(_FileSettings):
 
     @property
     def is_one_table(self) -> bool:
-        """Whether the output is one catalog, Delta or Iceberg table, in which a run replaces rows and not folders."""
+        """Whether the output is a catalog, Delta or Iceberg table.
+
+        In those a run replaces rows, rather than folders.
+        """
         return bool(self.table) or self.format in ("delta", "iceberg")
 
     @property
     def has_own_commits(self) -> bool:
-        """Whether each folder of the output is a table with its own log, which moving its files would break."""
+        """Whether each folder of the output is a table with its own commit log, as in Hudi.
+
+        Moving such a folder's files would break the log.
+        """
         return self.format in TABLE_FORMATS
 
     def starting_at(self, folder: Path) -> Self:
@@ -136,7 +144,8 @@ class Source(_FileSettings):
             raise ValueError("header_row names a header, and the option header denies one; remove one of them")
         if self.sheet and not (self.format == "xlsx" or self.format_is_assumed):
             raise ValueError("sheet is for workbooks; remove it")
-        # A folder with no `format` may turn out to be a Delta or Iceberg table, whose readers have other options.
+        # Check the options' names only if the format is certain. A folder with no `format` may turn out to be a Delta
+        # or Iceberg table, whose readers have other options.
         if self.format in _FORMATS.values() and not self.format_is_assumed:
             require_known(str(self.format), self.options)
         if any(output.format == "xlsx" for output in self.outputs):
@@ -183,9 +192,11 @@ class SourceInWindow(Source):
 
     start: int
     end: int
-    spool: Path | None = None  # The folder that holds the window's rows, or None once the window has been judged.
+    # The folder in the stream's checkpoint that holds the window's rows. It is None when the rows of a past window are
+    # read again, as by `dqctl rows`, and they then come from the source itself.
+    spool: Path | None = None
     columns: Columns = Field(default={})
-    clean_folder: str = ""  # The subfolder of the clean output that this window writes.
+    clean_folder: str = ""  # The subfolder of the clean output to which this window's valid rows are written.
 
 
 def extension_of(path: str) -> str:

@@ -10,12 +10,18 @@ from pydantic import Field, field_validator
 from airflow_dq_provider.common.durations import Interval
 from airflow_dq_provider.settings.section import Section, anchored
 
-MOST_SECONDS_AHEAD = 3600  # A row whose event time is further ahead of the clock than this gets no window.
-EARLIEST_EVENT = -2_208_988_800  # The year 1900. Earlier times are placeholders such as 0001-01-01, not real events.
+# A row whose event time is more than this many seconds in the future is counted as `future`, and goes into no window.
+MOST_SECONDS_AHEAD = 3600
+# 1 January 1900, in seconds since 1970. A row with an earlier time counts as having no event time, because such times
+# are placeholders like 0001-01-01.
+EARLIEST_EVENT = -2_208_988_800
 
 
 class Unjudged(StrEnum):
-    """Why a stream's row is in no window. The values are also the names of folders in a checkpoint."""
+    """The reasons why a stream's row belongs to no time window, and so is not checked by any rule.
+
+    Each value also names the folder of the checkpoint in which such rows wait.
+    """
 
     LATE = "late"
     MALFORMED = "malformed"
@@ -23,9 +29,9 @@ class Unjudged(StrEnum):
     FUTURE = "future"
 
 
-# A stream sorts its rows into slots: one for each window, named by its start, and one for each of the reasons below why
-# a row has no window. Spark partitions faster by number than by text, so each of those reasons has a number that is too
-# low to be a window's start.
+# A stream writes its rows partitioned by a number, which is normally the start of the row's window in seconds. A row
+# with no window gets one of these numbers for its reason. They are too low to be a window's start, and are numbers
+# because Spark partitions faster by number than by text.
 SLOT_NUMBERS = {Unjudged.MALFORMED: -(10**12), Unjudged.NO_EVENT_TIME: -(10**13), Unjudged.FUTURE: -(10**14)}
 
 
@@ -36,7 +42,10 @@ def slot_named(number: int) -> str:
 
 
 class Arrival(NamedTuple):
-    """The rows of one micro-batch that fall in one slot: how many, and their newest event time (seconds since 1970)."""
+    """A summary of the rows of one micro-batch that share a window, or share a reason for having no window.
+
+    It has their count, and their newest event time in seconds since 1970.
+    """
 
     slot: str  # The start of the rows' window, or the `Unjudged` reason why they have no window.
     rows: int
@@ -50,8 +59,8 @@ class StreamingSettings(Section):
     idle_timeout: Interval = Field(default=timedelta(hours=1), gt=timedelta(0))
     allow_empty_windows: bool = False
     checkpoint_dir: str | None = None
-    # A window whose outputs were not published keeps its rows, so that it can be judged again after a repair. This is
-    # the most such windows that are kept. Beyond it, the oldest one's rows are deleted.
+    # The most windows that a stream keeps for another try. If a failure stops a window's outputs from being written,
+    # its rows are kept, to be checked again after a repair. Beyond this number, the oldest window's rows are deleted.
     kept_windows: int = Field(default=500, ge=0)
 
     @field_validator("window")

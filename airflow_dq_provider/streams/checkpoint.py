@@ -1,9 +1,9 @@
 """The checkpoint: the folder in which a stream keeps its state and its waiting rows.
 
-    stream.json                     the ledger
+    stream.json                     the ledger, which is the stream's saved state
     sources/<n>/progress/           Spark's record of what it has read
     sources/<n>/landing/<batch>/    rows that Spark has written, in a folder for each slot
-    sources/<n>/spool/<slot>/       rows that wait to be judged, or to be judged again
+    sources/<n>/spool/<slot>/       rows that wait to be checked, or to be checked again
 
 A slot is the start of a window, or the reason why rows fit in no window.
 Saving the ledger is the one step that commits. `tidy` then makes the folders match the ledger, and is safe to repeat.
@@ -43,11 +43,11 @@ class Checkpoint:
     @classmethod
     @contextmanager
     def opened(cls, folder: Path, wanted: Ledger) -> Iterator[Self]:
-        """Open and lock the checkpoint.
+        """Open and lock the checkpoint folder, and yield it.
 
         A ledger is a stream's saved state, and `wanted` is the ledger that a new stream would have with the current
-        settings. A new checkpoint begins with `wanted`. One that has already read or judged something is refused if it
-        was made with other settings, such as another window length.
+        settings. A new checkpoint begins with `wanted`. A checkpoint that has already read rows or closed a window is
+        refused if it was made with other settings, such as another window length.
         """
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,8 @@ class Checkpoint:
             raise UsageError(f"Cannot use {folder} as checkpoint_dir: {error.strerror}.") from None
         with lock:
             try:
-                # The operating system releases this lock however the process ends.
+                # The lock keeps a second stream out. The operating system releases it however the process ends, so a
+                # crash leaves no stale lock.
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise DQError(
@@ -99,10 +100,10 @@ class Checkpoint:
         (self.folder / _NEXT_LEDGER).replace(self.folder / _LEDGER)
 
     def tidy(self) -> None:
-        """Make the folders match the saved state.
+        """Make the checkpoint's folders match the stream's saved state, the ledger.
 
-        The micro-batches that the ledger has counted are moved from `landing` to `spool`, and folders of rows that no
-        longer wait are deleted.
+        Micro-batches that the ledger has counted are moved from `landing`, where Spark wrote them, to `spool`, where
+        rows wait for their window's run. Folders of rows that are no longer needed are deleted.
         """
         kept = {str(each.window.start) for each in self.ledger.kept}
         for source in self.ledger.sources.values():
@@ -117,7 +118,10 @@ class Checkpoint:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def holds(self, source: SourceState, slot: object, pile: Pile) -> bool:
-        """Whether a folder of waiting rows still has the total size in bytes that was recorded in `pile`."""
+        """Whether the Parquet files in a folder of waiting rows still have the total size that `pile` recorded.
+
+        If not, files were lost or changed. `slot` is the folder's name, such as a window's start.
+        """
         return size_of(self.spool(source, slot).glob("*.parquet")) == pile.size
 
     def require_unchanged(self, changes: Iterable[str]) -> None:
@@ -138,7 +142,7 @@ class Checkpoint:
                     raise _damaged(self.folder, f"the rows in {self.spool(source, slot)} are not those it left there")
 
     def _require_spark_in_step(self) -> None:
-        """Refuse a checkpoint in which Spark and `stream.json` disagree on what has been read.
+        """Refuse a checkpoint in which Spark's own progress log and `stream.json` disagree on what has been read.
 
         Going on would read some rows twice or never.
         """

@@ -30,12 +30,13 @@ class Findings:
     """What a stream adds to a window's report: skipped rules, and results for rows that fit in no window."""
 
     level: int
-    # For each source, the count of rows that fit in no window, by reason.
+    # For each source, the count of rows that fit in no window, by reason, such as `late` or `malformed`.
     unjudged: Mapping[str, Mapping[Unjudged, int]]
-    skipped: Mapping[Rule, str]  # The rules that are not run, and why.
+    skipped: Mapping[Rule, str]  # The rules that are not run on this window, each with the reason.
     emptiness: str  # The message for a source that has no rows in the window.
     mutes: Collection[Mute]
-    owners: Mapping[str, str | None] = field(default_factory=dict)  # The owner of each source.
+    # The owner of each source, who becomes the owner of the results that are added for that source.
+    owners: Mapping[str, str | None] = field(default_factory=dict)
 
     def added_to(self, report: Report) -> Report:
         skipped = (result_of(report.run, rule, Status.SKIPPED, message=why) for rule, why in self.skipped.items())
@@ -60,7 +61,8 @@ class Findings:
     def _merged(self, fault: Result, results: Mapping[str, Result]) -> Result:
         count = fault.unexpected_count or 0
         if existing := next((each for key, each in results.items() if key.lower() == fault.rule_id.lower()), None):
-            # The window already has a result for its own malformed records, so the two counts are added.
+            # The report already has a result with this id, for malformed records inside the window. Add to it the count
+            # of malformed rows that fit in no window.
             total, rows = (existing.unexpected_count or 0) + count, (existing.element_count or 0) + count
             counts = {"unexpected_count": total, "element_count": rows, "unexpected_percent": total / rows * 100}
             return existing.model_copy(update={**counts, "message": f"{existing.message}. Besides, {fault.message}"})
@@ -73,9 +75,10 @@ def _no_rows(run: Run, name: str) -> TableStats:
 
 
 def waiting_failures(ledger: Ledger, run: Run, store: Store | None) -> list[str]:
-    """A message for each kind of row, such as malformed ones, that fits in no window and will fail the next run.
+    """Failure messages about the rows that fit in no window, such as malformed ones, and that no run has reported.
 
-    A stream reports these failures at once, because the next window may not close for a long time.
+    There is one for each source and reason that will fail the next window's run. A stream shows them at once, because
+    the next window may not close for a long time.
     """
     waiting = {name: source.unjudged for name, source in ledger.sources.items() if source.unjudged}
     mutes = store.open_mutes() if store and waiting else ()

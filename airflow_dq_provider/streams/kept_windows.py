@@ -1,4 +1,4 @@
-"""Stream windows whose outputs were withheld. Their rows are kept, to be judged again after a repair."""
+"""Keeping the rows of stream windows whose outputs were not written, to check them again after a repair."""
 
 import logging
 
@@ -12,7 +12,7 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 def obstacles_in(report: Report) -> list[tuple[str, str]]:
-    """What keeps a window from publishing: each rule that fails the run, and each table that loses every row.
+    """List what stops a window's outputs from being written: rules that fail the run, and tables that lose every row.
 
     The pairs are (rule id, status) and (table name, "emptied"). Equal lists mean that two runs failed in the same way.
     """
@@ -24,10 +24,11 @@ def obstacles_in(report: Report) -> list[tuple[str, str]]:
 def keep_if_unpublished(
     ledger: Ledger, window: ClosedWindow, piles: dict[str, Pile], report: Report, most: int
 ) -> None:
-    """Keep a window's rows if its outputs were withheld for a reason that a repair can remove.
+    """Keep a window's rows for another try if its outputs were withheld for a reason that a repair can remove.
 
-    The rows are also kept if a rule that ended in an error fails the run, even where the source has no output. A trial
-    keeps nothing. If more than `most` windows are kept, the oldest are given up.
+    The rows are also kept if a rule that ended in an error fails the run, even where the source has no output. A trial,
+    which runs with other data or rules than the configured ones, keeps nothing. If more than `most` windows are kept,
+    the oldest are given up.
     """
     obstacles = obstacles_in(report)
     has_error = any(status == Status.ERROR for _, status in obstacles)
@@ -43,10 +44,10 @@ def keep_if_unpublished(
 
 
 def forget_deleted(checkpoint: Checkpoint) -> None:
-    """Forget each unpublished window whose rows are partly or wholly gone from the checkpoint.
+    """Stop keeping a window for another try if its rows are partly or wholly gone from the checkpoint.
 
-    Deleting its folder is how a user gives up a window. A window that has lost only some rows is forgotten too, so that
-    the rest is never published as if it were the whole window.
+    Deleting its folder is how a user gives up a window. A window that has lost only some rows is given up too, so that
+    the rest is never written out as if it were the whole window.
     """
     ledger = checkpoint.ledger
     for kept in list(ledger.kept):

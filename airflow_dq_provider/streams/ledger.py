@@ -1,6 +1,7 @@
-"""The ledger: what a stream remembers between passes and restarts, and whether that still fits its settings.
+"""The ledger: the state that a stream saves in its checkpoint, such as how far it has read and which rows wait.
 
-The models are saved as JSON, so a change to any field needs a new FORMAT_VERSION. Times are seconds since 1970.
+This module also tells whether a saved ledger still fits the settings. The models are saved as JSON, so a change to any
+field needs a new FORMAT_VERSION. Times are seconds since 1970.
 """
 
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,8 @@ from airflow_dq_provider.settings.sources import KAFKA_TOPICS, Columns, Source
 from airflow_dq_provider.settings.streaming import EARLIEST_EVENT, StreamingSettings, Unjudged
 
 FORMAT_VERSION = 3
-OLDEST_FORMAT_VERSION = 2  # The oldest format that can be read. The fields that it lacks take their defaults.
+# The oldest version of a saved `stream.json` that can still be read. The fields that it lacks take their defaults.
+OLDEST_FORMAT_VERSION = 2
 
 
 class _Saved(BaseModel):
@@ -33,19 +35,23 @@ class SourceState(_Saved):
     """How far the stream has read one source, and which of the source's rows are waiting."""
 
     folder: str
-    origin: dict[str, str | None]  # The settings that decide which rows the source has, and their times.
+    # The source's format, path, table, topics and event time, saved so that a change to any of them can be refused.
+    origin: dict[str, str | None]
     columns: Columns = {}
     last_batch: int = -1
     newest: float | None = None  # The latest event time seen, ignoring lone rows that are far ahead of the rest.
-    rose_at: float | None = None  # The clock time at which `newest` last increased.
-    late_since: float | None = None  # The clock time of the first late row since `newest` last increased.
+    rose_at: float | None = None  # The clock time at which `newest`, the latest event time, last increased.
+    # The clock time of the first late row since `newest`, the latest event time, last increased.
+    late_since: float | None = None
     is_stuck: bool = False  # Whether rows keep arriving late while the source's event time stands still.
     # The clock time at which the source last counted as active, because its event time advanced or rows came on time.
     # The source becomes idle `idle_timeout` after this time.
     heard_at: float
-    piles: dict[str, Pile] = {}  # The waiting rows by slot: a window's start, or the reason why they fit in no window.
-    # For a source with no event time: the periods, as (start, end), in which rows may have come while the stream was
-    # not reading. An empty window in such a period is not a failure.
+    # The count and size of the waiting rows, by folder. A folder is named after a window's start, or after the reason
+    # why its rows fit in no window.
+    piles: dict[str, Pile] = {}
+    # For a source with no event time, whose rows are dated when they are read: the periods, as (start, end), in which
+    # the stream was not reading. Rows may have come then, so an empty window in such a period is not a failure.
     unwatched: list[tuple[int, int]] = []
 
     @property
@@ -65,18 +71,20 @@ class ClosedWindow(_Saved):
     """What the run of a window needs to know besides its rows. The keys of each mapping are source names."""
 
     start: int
-    count: int = 1  # How many windows the run covers. It exceeds 1 only for a long stretch of empty windows.
+    # How many windows this run covers. It exceeds 1 only when a long stretch of empty windows shares one run.
+    count: int = 1
     skipped: dict[str, str] = {}  # For each source whose rules are not run, the reason.
-    # The counts of rows that fit in no window, which this window's run records.
+    # The counts of rows that fit in no window, by source and reason. This window's run reports them.
     unjudged: dict[str, dict[Unjudged, int]] = {}
 
 
 class KeptWindow(_Saved):
-    """A window whose outputs were withheld, or whose rule had an error. Its rows stay, to be judged again."""
+    """A window whose outputs were withheld, or in which a rule had an error. Its rows stay, to be checked again."""
 
     window: ClosedWindow
-    piles: dict[str, Pile]  # The window's waiting rows, by source name.
-    obstacles: list[tuple[str, str]]  # What kept the window from publishing, as `kept_windows.obstacles_in` lists it.
+    piles: dict[str, Pile]  # The count and size of the window's kept rows, by source name.
+    # The failures that stopped the window's outputs, as `kept_windows.obstacles_in` lists them.
+    obstacles: list[tuple[str, str]]
 
 
 class Ledger(_Saved):
@@ -87,10 +95,13 @@ class Ledger(_Saved):
     selection: dict[str, Any]
     sources: dict[str, SourceState]
     started_at: float
-    read_at: float  # The clock time of the last pass. All rows that had arrived by then have been read.
-    closed_until: int | None = None  # A window that starts before this time takes no more rows.
+    # The clock time at which the stream last read its sources. All rows that had arrived by then have been read.
+    read_at: float
+    # Windows that start before this time are closed, and rows that still arrive for them are late.
+    closed_until: int | None = None
     next_window: int | None = None  # The start of the first window that has no run yet. None until a window has closed.
-    kept: list[KeptWindow] = []  # The unpublished windows, in the order in which to try them again.
+    # The windows whose rows are kept to be checked again after a repair, in the order in which to try them.
+    kept: list[KeptWindow] = []
     # The ids of failed runs that the user has not been shown yet. A restarted stream shows them.
     failed_runs: list[str] = []
 
@@ -100,7 +111,7 @@ class Ledger(_Saved):
 
     @property
     def is_blank(self) -> bool:
-        """Whether the stream has neither read nor judged anything yet."""
+        """Whether the stream has read no rows and closed no window yet, so that its settings may still change."""
         return self.next_window is None and all(source.last_batch < 0 for source in self.sources.values())
 
     @property
@@ -134,7 +145,10 @@ def new_ledger(
 
 
 def differences(saved: Ledger, wanted: Ledger) -> Iterator[str]:
-    """Describe each change of settings that would make the stream judge rows twice, never, or in another window."""
+    """Describe each change of settings since the stream's state was saved that the stream cannot go on with.
+
+    Such a change, as of the window length, would make it check rows twice, never, or in another window.
+    """
     yield from _changed("streaming.window", f"{saved.window}s", f"{wanted.window}s")
     yield from _changed("time_zone", saved.time_zone, wanted.time_zone)
     yield from _changed("the selection of rules", saved.selection or "all", wanted.selection or "all")

@@ -30,9 +30,10 @@ def checkpoint_folder(settings: Settings) -> Path:
 
 
 def without_monitors(rules: RuleBook) -> RuleBook:
-    """The rules without the monitors, which a stream does not run.
+    """The rules without the monitors, which are automatic checks of a table against its history.
 
-    Monitors would compare a window with the ones just before it, and do not allow for traffic changing over the day.
+    A stream does not run monitors. They would compare a window with the ones just before it, and do not allow for
+    traffic changing over the day.
     """
     if not len(others := rules.only(lambda rule: not is_monitor(rule))):
         raise UsageError("Only monitors are selected, and a stream runs none. Add rules, or use `dqctl run`.")
@@ -40,7 +41,10 @@ def without_monitors(rules: RuleBook) -> RuleBook:
 
 
 def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str, str]) -> dict[str, Source]:
-    """The sources that have rules, by name. Raises if any rule is invalid or cannot run on a stream."""
+    """The sources to read as streams, by name: those that have rules.
+
+    Raises if any rule is invalid, or if a rule or a source cannot work on a stream.
+    """
     checked = {spelling_among(rule.table_name, settings.sources) for rule in rules}
     sources = {name: source for name, source in settings.sources.items() if name in checked}
     refused = [
@@ -65,10 +69,10 @@ def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str
 
 
 def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
-    """Adapt the rules for a window's run, in which the window takes the place of the table's partition.
+    """Adapt the rules for the run of one stream window, which checks all of the window's rows.
 
-    Rules may have been added since the stream started. Any of them that cannot run on a stream is marked, so that it
-    gets the result `error`.
+    The sources' `partition_column` is therefore cleared. Rules may have been added since the stream started, and any of
+    them that cannot run on a stream is marked so that it gets the result `error`.
     """
     whole = [
         rules.options_of(name).model_copy(update={"table_name": name, "partition_column": None}) for name in sources
@@ -84,7 +88,7 @@ def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
 
 
 def _mistakes(rule: Rule, variables: Mapping[str, str]) -> str | None:
-    """What is invalid in the rule, if anything.
+    """A message that says why the rule is invalid, or None if it is valid.
 
     An invalid rule would give every window the result `error`, so the stream refuses it at the start.
     """

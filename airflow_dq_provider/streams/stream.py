@@ -47,16 +47,19 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 @dataclass(frozen=True)
 class Pass:
-    """What one pass of a stream did. A pass reads all that has arrived, and judges the windows that are due."""
+    """What one pass of a stream did. A pass reads all rows that have arrived, and checks the windows that closed."""
 
     rows_read: int
     unjudged: dict[Unjudged, int]  # How many of the rows read fit in no window, by reason.
     windows_judged: int
-    failed_runs: list[str]  # The ids of failed runs, including those of an earlier pass that was cut short.
+    # The ids of the windows' runs that failed, including any that the stream had not yet reported when it was last
+    # stopped.
+    failed_runs: list[str]
     open_windows: list[int]
-    kept_windows: list[int]  # The starts of the windows that published nothing and wait for a repair.
+    kept_windows: list[int]  # The starts of the windows whose rows are kept, to be checked again after a repair.
     closed_until: int | None
-    waiting_failures: list[str]  # Messages about rows that fit in no window and that no run has recorded yet.
+    # Failure messages about rows that fit in no window, such as malformed ones, and that no run has recorded yet.
+    waiting_failures: list[str]
 
     @property
     def success(self) -> bool:
@@ -91,8 +94,8 @@ class Pass:
 def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator["RunningStream"]:
     """Open the checkpoint and a Spark session, and yield the running stream.
 
-    Mistakes that can be found without Spark are refused before Spark starts. `is_brief` says that the stream will take
-    only one pass.
+    Mistakes that can be found without Spark are refused before Spark starts. `is_brief` says that the stream will
+    handle only the rows that have already arrived, and then stop.
     """
     from airflow_dq_provider.engine.reading.streaming import require_shared
     from airflow_dq_provider.engine.runtime.sail import is_sail
@@ -132,7 +135,7 @@ class RunningStream:
     is_first_pass: bool = True
 
     def take_pass(self, show: Callable[[Report], None], now: float | None = None) -> Pass:
-        """Read what has arrived, and judge the windows that are due.
+        """Read the rows that have arrived, and check the windows that have closed. Returns a summary of that work.
 
         `show` is called with each window's report as soon as that report is stored.
         """
@@ -160,15 +163,18 @@ class RunningStream:
         return Pass(read.total(), unjudged, judged, failed, ledger.windows, kept, ledger.closed_until, waiting)
 
     def acknowledge(self) -> None:
-        """Forget the failed runs, now that the caller has reported them. Until then a restart reports them again."""
+        """Clear the saved list of failed runs, once the caller has shown them to the user.
+
+        Until this is called, a restarted stream reports those runs again.
+        """
         if self.checkpoint.ledger.failed_runs:
             self.checkpoint.ledger.failed_runs = []
             self.checkpoint.save()
 
     def _read(self, name: str, source: SourceState, now: float) -> Counter[str]:
-        """Move a source's new rows into the checkpoint, where they wait for their window to close.
+        """Copy a source's new rows into the checkpoint, where they wait for their window to close.
 
-        Returns how many came for each slot, which is a window's start or a reason why rows fit in no window.
+        Returns the number of rows read, by the start of their window or by the reason why they fit in no window.
         """
         from airflow_dq_provider.engine.reading.streaming import open_stream, spooling, survey
 
@@ -210,11 +216,11 @@ class RunningStream:
             yield report
 
     def _judge_kept_windows(self, rules: RuleBook) -> Iterator[Report]:
-        """Judge again the windows that published nothing, and yield the report of each run that is stored.
+        """Check again the windows whose rows were kept after a failure, and yield the report of each stored run.
 
-        A window that failed first gets a dry run. If that fails as before, nothing is stored or reported, and the
-        window moves to the end of the queue. The other windows that had failed in the same way are then not tried in
-        this pass.
+        A window that had failed rules of its own gets a dry run first. If that fails as before, nothing is stored or
+        reported, and the window moves to the end of the queue. The other windows that had failed in the same way are
+        then skipped until the next call.
         """
         ledger, request = self.checkpoint.ledger, self.request
         kept_windows.forget_deleted(self.checkpoint)

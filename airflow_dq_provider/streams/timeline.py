@@ -11,25 +11,27 @@ from math import inf
 from airflow_dq_provider.settings.streaming import Arrival, StreamingSettings, Unjudged
 from airflow_dq_provider.streams.ledger import Ledger, Pile, SourceState, is_window
 
-MOST_EMPTY_RUNS = 100  # A stretch of more empty windows than this gets a single run.
-# A lone row does not move the watermark if its window lies further from all other rows than both this many seconds and
-# this many windows. Its time is then probably a mistake.
+# Each empty window gets a run of its own, unless more than this many come in a row. Those then share a single run.
+MOST_EMPTY_RUNS = 100
+# Limits for spotting a mistaken event time. A lone row does not move the watermark if it is ahead of the stream, and
+# away from all other rows, by more than both this many seconds and this many windows.
 _FAR_SECONDS, _FAR_WINDOWS = 7 * 24 * 3600, 100
 
 
 @dataclass(frozen=True)
 class Due:
-    """A closed window that has no run yet."""
+    """A stream window that has closed, and is waiting for the run that checks it."""
 
     start: int
-    count: int = 1  # How many windows the run covers. It exceeds 1 only for a long stretch of empty windows.
+    # How many windows the run covers. It exceeds 1 only when a long stretch of empty windows shares one run.
+    count: int = 1
 
 
 def slot_for(ledger: Ledger, slot: str) -> str:
-    """The name of the folder for rows that arrived for `slot`.
+    """The name of the checkpoint folder in which newly arrived rows wait.
 
-    A slot is a window's start, or a reason why rows fit in no window. The folder is named after the slot, except that
-    rows for a window that has already closed go to the folder `late`.
+    `slot` is the start of the rows' window, or the reason why they fit in no window. That is also the folder's name,
+    except that rows for a window that has already closed go to the folder `late`.
     """
     is_late = is_window(slot) and ledger.closed_until is not None and int(slot) < ledger.closed_until
     return Unjudged.LATE.value if is_late else slot
@@ -43,14 +45,15 @@ def take_in(
     sizes: Mapping[str, int],
     now: float,
 ) -> None:
-    """Add a micro-batch's rows to the ledger, and update the source's event time and activity.
+    """Count a micro-batch's rows in the stream's saved state, and update the source's event time and activity.
 
-    `sizes` gives the bytes that came for each slot, which is a window's start or a reason why rows fit in no window.
+    `arrivals` counts the rows, and `sizes` gives their bytes. Both are grouped by the start of the rows' window, or by
+    the reason why they fit in no window.
     """
     strays = _strays(ledger, source, arrivals)
     if ledger.next_window is None and source.windows and strays.issuperset(source.windows):
-        # The few rows that this source sent before turn out to have had times far ahead of the real data, probably by
-        # mistake. No window has been judged yet, so the watermark that they set is forgotten.
+        # All rows that this source sent before turn out to be lone rows far ahead of the real data, probably dated by
+        # mistake. No window has been checked yet, so the watermark that those rows set is forgotten.
         source.newest = ledger.closed_until = None
     for arrival in arrivals:
         pile = source.piles.setdefault(slot := slot_for(ledger, arrival.slot), Pile())
@@ -59,7 +62,8 @@ def take_in(
         if not is_window(arrival.slot) or int(arrival.slot) in strays:
             continue
         newest = min(arrival.newest, now)
-        # Late rows can advance the event time too, as the source may be catching up.
+        # Advance the source's latest event time if these rows are newer. Late rows count too, as the source may be
+        # catching up.
         if source.newest is None or newest > source.newest:
             source.newest, source.rose_at, source.heard_at = newest, now, now
             source.late_since, source.is_stuck = None, False
@@ -81,7 +85,10 @@ def take_in(
 
 
 def advance(ledger: Ledger, settings: StreamingSettings, now: float) -> None:
-    """Close the windows that the watermark has passed. Call this after `take_in` has seen all rows up to `now`."""
+    """Close the windows that the watermark has passed, so that they can be checked.
+
+    Call this after `take_in` has counted all rows that arrived up to `now`.
+    """
     ledger.read_at = now
     if (mark := watermark(ledger, settings, now)) is None:
         return
@@ -101,14 +108,16 @@ def advance(ledger: Ledger, settings: StreamingSettings, now: float) -> None:
 def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float | None:
     """The event time before which windows may close: that of the slowest active source, less the allowed delay.
 
-    The answer is None while an active source has had no row. If every source is idle, the watermark moves on with the
-    clock.
+    A source is active until it has been quiet for `idle_timeout`. The result is None while an active source has had no
+    row. If no source is active, the watermark moves on with the clock.
     """
     delay, sources = settings.watermark.total_seconds(), list(ledger.sources.values())
     if awake := [source for source in sources if not _is_idle(source, settings, now)]:
         marks = []
         for source in awake:
-            if not source.has_event_time:  # A source that goes by processing time cannot have late rows.
+            # A source with no event time dates its rows when they are read. They cannot be late, so no delay is
+            # subtracted.
+            if not source.has_event_time:
                 marks.append(now)
             elif source.newest is None:
                 return None
@@ -122,7 +131,8 @@ def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float 
 def next_due(ledger: Ledger) -> Due | None:
     """The oldest closed window that needs a run, or None.
 
-    Empty windows during which no source was being read are passed over. A long stretch of empty windows is one `Due`.
+    Empty windows during which no source was being read are passed over. A long stretch of empty windows is returned as
+    one `Due`, with their number in `count`.
     """
     if ledger.next_window is None or ledger.closed_until is None:
         return None
@@ -137,17 +147,17 @@ def next_due(ledger: Ledger) -> Due | None:
 
 
 def unwatched_until(source: SourceState, start: int) -> int:
-    """The end of the period around the window at `start` in which the source was not being read.
+    """If the stream was not reading this source during the window at `start`, return the time when that gap ended.
 
-    If the source was being read then, so that an empty window really means no data, `start` itself is returned.
+    Otherwise return `start` itself. An empty window then really means that there was no data.
     """
     return max((end for begin, end in source.unwatched if begin <= start < end), default=start)
 
 
 def settle(ledger: Ledger, due: Due) -> None:
-    """Move the ledger past a window that now has its run.
+    """Update the stream's saved state once the window `due` has been checked, forgetting the window's rows.
 
-    The rows that fit in no window are forgotten too, because that run has reported them.
+    The rows that fit in no window are forgotten too, because that window's run has reported them.
     """
     ledger.next_window = until = due.start + due.count * ledger.window
     for source in ledger.sources.values():

@@ -1,4 +1,4 @@
-"""The ids of windows' runs. An id holds the window's start and length, so the window can be found from it."""
+"""The run ids of a stream's windows. An id holds the window's start and length, so its rows can be found again."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -18,7 +18,7 @@ def stamp(start: int) -> str:
 
 
 def run_id_of(ledger: Ledger, start: int) -> str:
-    """The id of a window's run. It is the same after a restart, so judging a window again replaces its results."""
+    """The id of a window's run. It is the same after a restart, so checking a window again replaces its results."""
     return f"stream-{ledger.stream_id}-{stamp(start)}-{ledger.window}s"
 
 

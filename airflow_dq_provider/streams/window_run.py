@@ -31,8 +31,8 @@ def closed_window(ledger: Ledger, settings: StreamingSettings, due: Due) -> Clos
             continue
         if unwatched_until(source, due.start) > due.start:
             skipped[name] = "the source goes by processing time, and was not read during this window"
-        # A source is stuck if its rows keep arriving but are all late, so that its windows stay empty. That is a
-        # failure even with the setting `allow_empty_windows`.
+        # With `allow_empty_windows`, the rules of a source with no rows in this window are skipped. A stuck source is
+        # an exception: its rows keep arriving but are all late, so its empty window still fails.
         elif settings.allow_empty_windows and not (source.is_stuck and Unjudged.LATE in source.piles):
             skipped[name] = _emptiness(due.count)
     unjudged = {name: source.unjudged for name, source in ledger.sources.items()}
@@ -47,7 +47,10 @@ def _emptiness(windows: int) -> str:
 
 @dataclass(frozen=True)
 class WindowRun:
-    """The run of one closed window. This class is also the run's launcher, and uses the stream's Spark session."""
+    """Checks the rows of one closed stream window as an ordinary run.
+
+    The runner also calls this object's `launch`, which does the checks on the stream's own Spark session.
+    """
 
     spark: "SparkSession"
     checkpoint: Checkpoint

@@ -1,4 +1,4 @@
-"""Waiting for the job of a service, such as CDE or a cloud's."""
+"""The trigger with which a deferred task waits for a Spark job on a service such as CDE or Databricks."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -14,7 +14,7 @@ from airflow_dq_provider.launchers.jobs import Job, JobService, Phase
 
 
 class DQJobTrigger(BaseTrigger):
-    """Fires with the job's last state.
+    """Polls a service's Spark job until it ends, and then fires with the job's final state.
 
     All of its work is done in threads, because importing a vendor's library or calling its hook would block the
     triggerer's other triggers.

@@ -1,4 +1,4 @@
-"""Waiting for the verdict on a set of rules."""
+"""The query and the trigger with which DQVerdictSensor waits until a set of rules has passed or failed."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -24,13 +24,14 @@ _POLLS_WITH_CACHED_RULES = 9
 
 
 class VerdictQuery(BaseModel):
-    """What DQVerdictSensor waits for.
+    """Describes what DQVerdictSensor waits for: results of the selected rules, dated between `start` and `end`.
 
     Airflow stores the query while the task is deferred, so the query says where to find the store and holds no secret.
     """
 
     config: Path | None
-    document: SettingsDocument | None = None  # Stands in for the file `config`, which a triggerer may not have.
+    # The needed part of the settings, carried in place of the file `config`, which a triggerer may not have.
+    document: SettingsDocument | None = None
     dq_conn_id: str | None
     variables: dict[str, str]
     selection: Selection
@@ -42,8 +43,9 @@ class VerdictQuery(BaseModel):
     def for_the_triggerer(self) -> Self:
         """A copy of the query that carries the settings it needs, because a triggerer may not have the settings file.
 
-        If the store's settings hold a literal password, the query keeps only the file's path. That is refused for a
-        file in a fetched DAG bundle, which a triggerer cannot read.
+        If the store's password is written out in the file, it must not be saved with the query, so the query keeps only
+        the file's path. This raises if that file is in a DAG bundle that Airflow fetches, as from git, which a
+        triggerer cannot read.
         """
         if document := for_the_triggerer(self.config, self.dq_conn_id, self.variables):
             return self.model_copy(update={"config": None, "document": document})
@@ -96,10 +98,10 @@ class DQVerdictTrigger(BaseTrigger):
 
 
 def _polls(query: VerdictQuery) -> Iterator[list[str] | None]:
-    """Yield the answer of `failed_rules` for each poll.
+    """Yield the answer of `failed_rules` for each poll, which is None while the sensor must wait.
 
     Reading the rules is most of a poll's cost, and a triggerer serves many sensors, so the rules are reused for several
-    polls. A verdict is always confirmed with freshly read rules.
+    polls. Any answer that ends the wait is confirmed with freshly read rules.
     """
     while True:
         rules = query.read_rules()
