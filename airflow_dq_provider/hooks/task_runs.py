@@ -39,9 +39,13 @@ def reports_of_try(store: Store, run: Run) -> list[Report]:
 
 
 def _run_id(context: Context, name: str) -> str:
-    """The run id `<dag id>/<DAG run id>/<name>`. An id that is too long to store is cut, and ends in a digest.
+    """The run id `<dag id>/<DAG run id>/<name>`.
 
     The id is the same for every try of the task, so that a retry replaces the earlier results.
     """
-    run_id = f"{context['ti'].dag_id}/{context['ti'].run_id}/{name}"
+    return short_enough(f"{context['ti'].dag_id}/{context['ti'].run_id}/{name}")
+
+
+def short_enough(run_id: str) -> str:
+    """The id itself or, if it is too long to store, its start and a digest that keeps it apart from other ids."""
     return run_id if len(run_id) <= MAX_NAME_LENGTH else f"{run_id[: MAX_NAME_LENGTH - 17]}~{digest(run_id, 16)}"

@@ -10,10 +10,9 @@ from airflow.sdk import BaseNotifier, Context
 from airflow_dq_provider.common.errors import DQError, UsageError
 from airflow_dq_provider.hooks.settings import TaskSettings, listener_settings, settings_file
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
-from airflow_dq_provider.hooks.task_runs import reports_of_try, task_run
+from airflow_dq_provider.hooks.task_runs import reports_of_try, short_enough, task_run
 from airflow_dq_provider.results.merging import worst_of_each_rule
 from airflow_dq_provider.results.run import FailOn, Report, Run, RunStatus
-from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 from airflow_dq_provider.store import Store
 
 
@@ -133,7 +132,7 @@ def _dag_run(context: Context) -> Run:
     known: dict[str, Any] = {}
     if "ti" in context:
         known = task_run(context).model_dump(include={"is_backfill", "reference_date"})
-    return Run(run_id=f"{dag_id}/{run_id}"[:MAX_NAME_LENGTH], dag_id=dag_id, dag_run_id=run_id, **known)
+    return Run(run_id=short_enough(f"{dag_id}/{run_id}"), dag_id=dag_id, dag_run_id=run_id, **known)
 
 
 def _covering_all(run: Run, reports: list[Report]) -> Run:

@@ -19,6 +19,7 @@ from airflow_dq_provider.engine.runtime.watchdog import Watchdog
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.ranges import partitions_in_lookback
 from airflow_dq_provider.rules.rule import Rule, Scope, table_key
+from airflow_dq_provider.rules.rule_sets import other_tables
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner.request import Request
 
@@ -101,10 +102,9 @@ class Fingerprints:
         return self._request.is_of_null_partition or (has_lookback and rule.scope is Scope.PARTITION)
 
     def _tables_read_by(self, rule: Rule) -> list[str]:
-        """The lower-case names of the rule's own table and, if it is partitioned, of the rule's `other_table`."""
-        other = rule.kwargs.get("other_table") or rule.kwargs.get("other_table_name")
-        is_compared = isinstance(other, str) and other and self._book.options_of(other).partition_column
-        return [table_key(rule.table_name), *([table_key(str(other))] if is_compared else [])]
+        """The lower-case names of the rule's own table and of each partitioned table that it is compared with."""
+        others = [name for name in other_tables(rule).values() if name and self._book.options_of(name).partition_column]
+        return [*map(table_key, [rule.table_name, *others])]
 
     def _digest(
         self, rule: Rule, date: datetime, state_of: Callable[[str, datetime], FileState | RowDigest | None]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cache
 
 from sqlalchemy import Connection, case, func, select
 
@@ -11,7 +12,9 @@ from airflow_dq_provider.results.health import EVERYONE, Incident, Period, Resul
 from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS
 from airflow_dq_provider.results.slices import ANY_SOURCE, in_slice_order, is_table_fault, part_of
+from airflow_dq_provider.rules.null_partition import id_in_null_partition
 from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.rules.rulebook import id_on_table
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.mutes import open_mutes
 from airflow_dq_provider.store.points import POINTS, failing_since, points
@@ -35,13 +38,16 @@ def incidents_in(connection: Connection, period: Period) -> list[Incident]:
         *_of_table_faults(connection, period, list(filter(is_table_fault, replaced))),
     ]
     disabled = [rule for rule in read_rules(connection) if not rule.enabled]
-    disabled_ids, disabled_in_sets = (
-        {rule.rule_id for rule in disabled},
-        {rule.rule_id for rule in disabled if rule.rule_set},
-    )
+
+    @cache
+    def disabled_ids(table_name: str) -> set[str]:
+        """The ids that the disabled rules have in this table's results, also on rows whose partition is null."""
+        in_sets = (id_on_table(table_name, rule.rule_id) for rule in disabled if rule.rule_set)
+        ids = {*(rule.rule_id for rule in disabled), *in_sets}
+        return ids | set(map(id_in_null_partition, ids))
 
     def is_disabled(point: ResultPoint) -> bool:
-        return point.rule_id in disabled_ids or point.rule_id.removeprefix(f"{point.table_name}:") in disabled_in_sets
+        return point.rule_id in disabled_ids(point.table_name)
 
     # Leave out an open incident of a rule that is now disabled: the rule has not recovered, but no longer fails either.
     found = [each for each in found if each.duration is not None or not is_disabled(each.last_failure)]

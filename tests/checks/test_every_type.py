@@ -86,6 +86,9 @@ def on_any_type(x, y, _):
     yield rule("select_column_values_to_be_unique_within_record", **both), unexpected(2)
     yield rule("column_values_to_exist_in_table", x, **other), unexpected(0)
     yield rule("compound_columns_to_exist_in_table", column_list=[x], **other), unexpected(0)
+    yield rule("compound_columns_to_not_exist_in_table", column_list=[x], **other), unexpected(3)
+    yield rule("distinct_rows_to_match_other_table", column_list=[x], **other), PASSED
+    yield rule("group_summary_to_be_between", keys=[x], summary="max(here)", min_value=0), observed(2)
     yield rule("metric_to_follow_trend", x, metric="approx_distinct_count"), observed(2)
 
 
@@ -106,8 +109,9 @@ def on_text(x, _, sample):
     yield rule("column_values_to_be_dateutil_parseable", x), where("string" in traits, PASSED)
     yield (
         rule("column_values_to_match_json_schema", x, json_schema={"const": 1}),
-        where("json" in traits, unexpected(2)),
+        unexpected(3) if x in ("x_map", "x_struct") else where("json" in traits, unexpected(2)),
     )
+    yield rule("column_values_to_have_unique_elements", x), where(x in ("x_array", "x_nested"), PASSED)
     is_integer = x.removeprefix("x_") in ("tinyint", "smallint", "int", "bigint")
     yield (
         rule("column_values_to_be_json_parseable", x),
@@ -143,6 +147,8 @@ def on_an_order(x, y, sample):
         ("number moment", rule("column_min_to_be_between", x, min_value=low, max_value=low), PASSED),
         ("number moment", rule("column_max_to_be_between", x, min_value=high, max_value=high), PASSED),
         ("number moment", rule("column_quantile_values_to_be_between", x, quantile_ranges=middle), PASSED),
+        ("number", rule("column_quantile_to_be_between", x, quantile=0.5, min_value=high), PASSED),
+        ("number", rule("column_values_to_be_multiple_of", x, step=3), unexpected(1)),
         ("number", rule("column_sum_to_be_between", x), observed(7)),
         ("number", rule("column_mean_to_be_between", x), observed(7 / 3)),
         ("number", rule("column_median_to_be_between", x), observed(3)),
@@ -152,6 +158,10 @@ def on_an_order(x, y, sample):
         ("number", rule("column_values_to_not_be_outliers", x, multiplier=0), unexpected(1)),
     ]
     yield from ((each, expected if traits & set(needs.split()) else NEEDS) for needs, each, expected in cases)
+    if "ordered" in traits:
+        yield rule("column_values_to_follow_previous", x, comparison=">"), unexpected(1)
+        # The ranges are low to low, low to high and high to high. The row of nulls is no range.
+        yield rule("ranges_to_not_overlap", start=y, end=x, allow_zero_length=True), unexpected(1)
     is_fresh = PASSED if "moment" in traits else unexpected(3) if "string" in traits else NEEDS
     yield rule("column_to_be_fresh", x, max_age="100y"), is_fresh
 

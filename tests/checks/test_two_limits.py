@@ -185,4 +185,4 @@ def test_exports_and_the_form_keep_both_limits(tmp_path, kind):
     form = RuleForm(exported.expectation_type)
     edited, mistakes = form.read(form.texts(exported), None)
     assert (exported.kwargs, edited.kwargs, mistakes) == (kwargs, kwargs, [])
-    assert form.texts(exported)["kwargs.warn"]
+    assert form.texts(exported)["kwargs.warn.mostly"] == "0.99"

@@ -123,9 +123,24 @@ def test_a_later_level_stays_held_back_on_a_partition_until_its_earlier_level_pa
     assert daily.latest("unique") == {day(1): "passed", day(2): "passed"}
 
 
-def test_a_change_in_the_table_that_a_rule_compares_with_checks_the_partition_again(daily):
-    same_count = rule("table_row_count_to_equal_other_table", other_table_name="u")
-    daily.config.write_text("sources: {t: {path: t}, u: {path: u}}")
+COUNT = "SELECT count(*) FROM {batch}"
+
+
+@pytest.mark.parametrize(
+    "same_count",
+    [
+        rule("table_row_count_to_equal_other_table", other_table_name="u"),
+        rule(
+            "query_results_to_match_comparison",
+            base_query=COUNT,
+            comparison_query=COUNT,
+            comparison_data_source_name="u",
+        ),
+    ],
+    ids=["row_counts", "queries"],
+)
+def test_a_change_in_the_table_that_a_rule_compares_with_checks_the_partition_again(daily, same_count):
+    daily.config.write_text("sources: {t: {path: t}, u: {path: u}}\nallow_sql_queries: true")
     daily.set_rules(same_count, table_name="u")
     daily.set_rules(same_count, lookback="1d")
     for table in "tu":

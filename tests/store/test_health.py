@@ -193,6 +193,14 @@ def test_imports_are_recorded_and_dry_runs_are_not(store):
     assert [change.event for change in changes[2:]] == ["added"] * 3
 
 
+def test_disabling_a_rule_ends_its_incident_on_the_rows_whose_partition_is_null(store):
+    on_null_rows = Rule(**shop.rule("amount:null_partition"))
+    stored_run(store, {"amount:null_partition": "failed"}, 1, more_rules=[on_null_rows])
+    assert len(store.read(partial(incidents_in, period=WEEK))) == 1
+    store.import_rules(RuleBook([shop.rule("amount", enabled=False)]))
+    assert store.read(partial(incidents_in, period=WEEK)) == []
+
+
 @pytest.mark.parametrize("failing", ["amount", "orders:empty"])
 def test_a_failure_whose_task_was_cleared_stays_an_incident_until_its_first_pass(store, failing):
     def attempt(hours_ago, outcomes, run_id="cleared"):

@@ -47,7 +47,7 @@ class RowCountEqual(Conditional):
 
 @register_check_config("expect_table_row_count_to_equal_other_table")
 class RowCountEqualOther(Conditional):
-    """There are as many rows as in the whole of another table."""
+    """There are as many rows as in another table, or in that table's partition if it has one."""
 
     other_table_name: str
 
