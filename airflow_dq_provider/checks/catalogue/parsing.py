@@ -106,7 +106,7 @@ class JsonParseable(JsonCheck):
 
 @register_check_config("expect_column_values_to_match_json_schema")
 class MatchJsonSchema(JsonCheck):
-    """Each JSON text, variant, struct or map fits this JSON Schema. A null field is absent. No `$ref` is fetched."""
+    """Each JSON text, variant, map or struct (less its null fields) fits this JSON Schema. No `$ref` is fetched."""
 
     json_schema: dict[str, Any]
 

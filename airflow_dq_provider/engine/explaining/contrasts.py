@@ -66,9 +66,9 @@ class Contrast(Protocol):
     def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
         """Score each possible cause, such as `country = DE`, from exact counts. Only a score above 0 is reported.
 
-        `inside` has the counts and sums of its rows and `outside` those of the others. Both leave out the rows of
-        causes that were already reported, and `whole` includes them. `cost` is the evidence that chance alone could
-        give it.
+        `inside` has the counts and sums of the cause's rows, and `outside` those of the other rows. Both leave out the
+        rows of causes that were already reported. `whole` has the counts and sums of all rows. `cost` is the
+        log-likelihood ratio that a cause could reach by chance, given how many were tried. A real cause must exceed it.
         """
 
     def is_explained(self, rest: Numbers, whole: Numbers) -> bool:
