@@ -44,6 +44,8 @@ def pytest_collection_modifyitems(items):
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
+    from airflow_dq_provider.engine.runtime.jvm_options import PAGE_SIZE
+
     os.environ["TZ"] = MACHINE_ZONE
     time.tzset()
     options = {
@@ -51,6 +53,7 @@ def spark(tmp_path_factory):
         "spark.driver.memory": "3g",
         "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m",
         "spark.driver.extraClassPath": "/usr/share/java/postgresql.jar",
+        "spark.buffer.pageSize": PAGE_SIZE,
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "FATAL",

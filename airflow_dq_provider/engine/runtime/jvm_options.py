@@ -20,6 +20,8 @@ SURVIVING_OPTIONS = {FATAL_ERROR_DEPTH: "0"}
 # them again, because they name the files by their paths on the Airflow worker.
 SENT_OPTIONS = "DQ_SENT_OPTIONS"
 
+PAGE_SIZE = "8m"
+
 _SMALL_JOB_BYTES = 64 * 2**20
 _MOST_FILES = 1000
 _JAVA_OPTION_VARIABLES = ("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
@@ -47,6 +49,9 @@ def local_options(
         "spark.driver.memory": f"{_HEAP_MIB}m",
         "spark.driver.defaultJavaOptions": " ".join(flags),
         "spark.sql.shuffle.partitions": str(2 * cores),
+        # Each broadcast join takes at least one page of memory, however few its rows, and the default page has up to
+        # 64 MB. A few dozen rules on keys or large sets would then fill the heap.
+        "spark.buffer.pageSize": PAGE_SIZE,
     }
 
 
