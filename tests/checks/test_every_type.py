@@ -147,7 +147,7 @@ def on_an_order(x, y, sample):
         ("number moment", rule("column_min_to_be_between", x, min_value=low, max_value=low), PASSED),
         ("number moment", rule("column_max_to_be_between", x, min_value=high, max_value=high), PASSED),
         ("number moment", rule("column_quantile_values_to_be_between", x, quantile_ranges=middle), PASSED),
-        ("number", rule("column_quantile_to_be_between", x, quantile=0.5, min_value=high), PASSED),
+        ("number", rule("column_quantile_to_be_between", x, quantile=0.5, min_value=3), PASSED),
         ("number", rule("column_values_to_be_multiple_of", x, step=3), unexpected(1)),
         ("number", rule("column_sum_to_be_between", x), observed(7)),
         ("number", rule("column_mean_to_be_between", x), observed(7 / 3)),

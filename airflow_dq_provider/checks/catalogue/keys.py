@@ -142,7 +142,8 @@ class UniqueElements(ValueCheck):
     field: str | None = None
 
     def passes(self, value: Value, table: Table) -> Sql:
-        if table.is_blank:
+        # A column of only nulls may have no type, as when pandas wrote it. It has no array to judge.
+        if table.is_blank or value.type.name == "void":
             return TRUE
         value.require(Kind.ARRAY, needs="an array")
         path = self.column + "[]" * (1 + self.each_element) + (f".{self.field}" if self.field else "")
