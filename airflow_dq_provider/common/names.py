@@ -1,7 +1,9 @@
-"""Names for the columns of a query's result."""
+"""Keeping names apart from each other, also when they must be cut to a length."""
 
 from collections.abc import Sequence
 from itertools import count
+
+from airflow_dq_provider.common.exact_json import digest
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -19,3 +21,11 @@ def distinct_names(names: Sequence[str]) -> list[str]:
         else:
             chosen[name.lower()] = name
     return [*chosen.values()]
+
+
+def shortened(name: str, most: int, digest_length: int = 8) -> str:
+    """The name itself or, if it has more than `most` characters, its start followed by `~` and a digest of all of it.
+
+    The digest keeps apart two long names that start alike.
+    """
+    return name if len(name) <= most else f"{name[: most - digest_length - 1]}~{digest(name, digest_length)}"

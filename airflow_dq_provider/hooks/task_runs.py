@@ -2,7 +2,7 @@
 
 from airflow.sdk import Context
 
-from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 from airflow_dq_provider.store import Store
@@ -48,4 +48,4 @@ def _run_id(context: Context, name: str) -> str:
 
 def short_enough(run_id: str) -> str:
     """The id itself or, if it is too long to store, its start and a digest that keeps it apart from other ids."""
-    return run_id if len(run_id) <= MAX_NAME_LENGTH else f"{run_id[: MAX_NAME_LENGTH - 17]}~{digest(run_id, 16)}"
+    return shortened(run_id, MAX_NAME_LENGTH, digest_length=16)

@@ -4,7 +4,7 @@ With ids of their own, those results have their own history and alerts, and neve
 partition.
 """
 
-from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 
 NULL_PARTITION_SUFFIX = ":null_partition"
@@ -15,5 +15,4 @@ def id_in_null_partition(name: str) -> str:
 
     `name` is the rule's usual id, or a table's name. If it is too long, it is shortened and a digest is added.
     """
-    room = MAX_NAME_LENGTH - len(NULL_PARTITION_SUFFIX)
-    return (name if len(name) <= room else f"{name[: room - 9]}~{digest(name)}") + NULL_PARTITION_SUFFIX
+    return shortened(name, MAX_NAME_LENGTH - len(NULL_PARTITION_SUFFIX)) + NULL_PARTITION_SUFFIX

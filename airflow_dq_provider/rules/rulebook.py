@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.common.limits import require_few_enough_rules
+from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, Severity, TableOptions, table_key
 
 _SUFFIX_ROOM = 40  # Characters that a derived rule id leaves free for the digests that may be appended.
@@ -84,8 +85,7 @@ class RuleBook(list[Rule]):
 
 def id_on_table(table_name: str, rule_id: str) -> str:
     """The id that a rule set's rule gets on one table: `table:rule_id`, shortened with a digest if too long."""
-    name = f"{table_name}:{rule_id}"
-    return name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 9]}~{digest(name)}"
+    return shortened(f"{table_name}:{rule_id}", MAX_NAME_LENGTH)
 
 
 def subject_id(rule: Rule) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from airflow_dq_provider.common.errors import suggest_if_alike
 from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.odcs.contract import Element, Part
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
@@ -90,7 +91,7 @@ def by_rule_id(clauses: Sequence[Clause]) -> dict[str, Clause]:
     for rule_id, clause in zip(ids, clauses, strict=True):
         uses[rule_id] += 1
         name = f"{rule_id}#{uses[rule_id]}" if uses[rule_id] > 1 else rule_id
-        named[name if len(name) <= MAX_NAME_LENGTH else f"{name[: MAX_NAME_LENGTH - 9]}~{digest(name)}"] = clause
+        named[shortened(name, MAX_NAME_LENGTH)] = clause
     return named
 
 

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.importers.soda.check import ALERTS, LABELS, Check
 
 _LONGEST_PART = 70
@@ -56,7 +57,7 @@ def _slug(text: str) -> str:
 
 
 def _shortened(part: str) -> str:
-    return part if len(part) <= _LONGEST_PART else f"{part[: _LONGEST_PART - 7]}~{digest(part, 6)}"
+    return shortened(part, _LONGEST_PART, digest_length=6)
 
 
 def _what_is_measured(check: Check) -> object:
