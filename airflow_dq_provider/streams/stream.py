@@ -97,7 +97,7 @@ def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator[
     Mistakes that can be found without Spark are refused before Spark starts. `is_brief` says that the stream will
     handle only the rows that have already arrived, and then stop.
     """
-    from airflow_dq_provider.engine.reading.streaming import require_shared
+    from airflow_dq_provider.engine.reading.streams.streaming import require_shared
     from airflow_dq_provider.engine.runtime.sail import is_sail
     from airflow_dq_provider.engine.runtime.session import spark_session
 
@@ -176,7 +176,7 @@ class RunningStream:
 
         Returns the number of rows read, by the start of their window or by the reason why they fit in no window.
         """
-        from airflow_dq_provider.engine.reading.streaming import open_stream, spooling, survey
+        from airflow_dq_provider.engine.reading.streams.streaming import open_stream, spooling, survey
 
         checkpoint, settings = self.checkpoint, self.request.settings
         ledger = checkpoint.ledger

@@ -103,7 +103,7 @@ class WindowRun:
         return settings.model_copy(update={"sources": sources})
 
     def _quarantine_unjudged(self, request: Request) -> None:
-        from airflow_dq_provider.engine.reading.streaming import spooling
+        from airflow_dq_provider.engine.reading.streams.streaming import spooling
         from airflow_dq_provider.engine.reading.tables import Tables
         from airflow_dq_provider.engine.writing.outputs import quarantine_unjudged
 

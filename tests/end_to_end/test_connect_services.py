@@ -16,7 +16,7 @@ from airflow_dq_provider.cli import cloud_job
 from airflow_dq_provider.common.errors import SparkError, UsageError
 from airflow_dq_provider.engine.checking.table_run import TableRun
 from airflow_dq_provider.engine.lake import append_results
-from airflow_dq_provider.engine.reading.streaming import require_shared
+from airflow_dq_provider.engine.reading.streams.streaming import require_shared
 from airflow_dq_provider.engine.runtime.session import functions_for
 from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.results.rule_results import result_of

@@ -7,7 +7,8 @@ import random
 
 import pytest
 
-from airflow_dq_provider.engine.reading import csv_splits, csv_types, layout
+from airflow_dq_provider.engine.reading.csv import csv_splits, csv_types
+from airflow_dq_provider.engine.reading.files import layout
 from airflow_dq_provider.engine.runtime.session import configured
 from airflow_dq_provider.settings.sources import Source
 from tests.engine.test_shortcuts import spy

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import make_url
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.reading import postgres
+from airflow_dq_provider.engine.reading.databases import postgres
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.support.checking import PASSED, error, mismatches, rule, unexpected

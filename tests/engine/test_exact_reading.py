@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import make_url
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.reading import jdbc
+from airflow_dq_provider.engine.reading.databases import jdbc
 from tests.engine.test_file_schemas import sources_of, types_are
 from tests.engine.test_text_files import faults, rows, run
 from tests.support.checking import PASSED, error, mismatches, rule, unexpected

@@ -7,8 +7,8 @@ import pytest
 from pyarrow import orc, parquet
 
 from airflow_dq_provider.checks.sql.type_names import is_named
-from airflow_dq_provider.engine.reading import listing
-from airflow_dq_provider.engine.reading.folder_filters import loosened
+from airflow_dq_provider.engine.reading.files import listing
+from airflow_dq_provider.engine.reading.files.folder_filters import loosened
 from tests.support.checking import PASSED, check, error, mismatches, rule, unexpected
 
 
@@ -210,7 +210,7 @@ def test_a_similar_type_does_not_match(name, actual):
 @pytest.mark.parametrize("engine", ["spark", "sail"])
 def test_the_statistics_of_decimals_in_bytes_are_not_trusted(engine, request, tmp_path, monkeypatch):
     spark = request.getfixturevalue(engine)
-    monkeypatch.setattr("airflow_dq_provider.engine.reading.layout.SMALL_BYTES", 0)
+    monkeypatch.setattr("airflow_dq_provider.engine.reading.files.layout.SMALL_BYTES", 0)
     amounts = {"v": pa.array([Decimal("-7.77"), Decimal("1.00"), Decimal("9.00")], pa.decimal128(9, 2))}
     settings = sources_of(tmp_path, {name: {"a.parquet": amounts} for name in ("t", "cut")}, cut={"filter": "v < 0"})
     least, wrong = ((cents).to_bytes(4, signed=True) for cents in (-777, 100))

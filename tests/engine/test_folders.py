@@ -6,8 +6,8 @@ The files are found through Spark's listings alone, as they must be on HDFS or a
 import pytest
 
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading import folders
-from airflow_dq_provider.engine.reading.listing import urls_at
+from airflow_dq_provider.engine.reading.files import folders
+from airflow_dq_provider.engine.reading.files.listing import urls_at
 from airflow_dq_provider.settings.sources import Source
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.reading import columnar_files, columnar_schemas, parquet_footers
+from airflow_dq_provider.engine.reading.columnar import columnar_files, columnar_schemas, parquet_footers
 from tests.engine.test_file_schemas import sources_of, types_are
 from tests.support.checking import PASSED, error, mismatches, rule, unexpected
 

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.engine.reading import fetched_files
+from airflow_dq_provider.engine.reading.files import fetched_files
 from airflow_dq_provider.engine.runtime.session import functions_for
 from tests.engine.test_file_schemas import fails_in, sources_of, types_are
 from tests.support.checking import PASSED, error, mismatches, rule, unexpected

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading import sail_files
+from airflow_dq_provider.engine.reading.files import sail_files
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.settings import Settings

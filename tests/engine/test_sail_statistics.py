@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_dq_provider.engine.reading import sail_files
+from airflow_dq_provider.engine.reading.files import sail_files
 from airflow_dq_provider.engine.runtime import sail as private_sail
 from tests.support.checking import check, rule
 

@@ -18,8 +18,8 @@ from airflow_dq_provider import validate
 from airflow_dq_provider.checks.sql.columns import STRING, Value
 from airflow_dq_provider.checks.sql.patterns import Pattern
 from airflow_dq_provider.checks.sql.tree import Sql
-from airflow_dq_provider.engine.reading import layout
-from airflow_dq_provider.engine.reading.parquet_schema import known_schema
+from airflow_dq_provider.engine.reading.files import layout
+from airflow_dq_provider.engine.reading.files.parquet_schema import known_schema
 from airflow_dq_provider.engine.shortcuts import (
     common_matches,
     distinct_values,

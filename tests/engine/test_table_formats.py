@@ -6,7 +6,7 @@ import pytest
 
 from airflow_dq_provider import validate
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading import folders, listing
+from airflow_dq_provider.engine.reading.files import folders, listing
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.settings.sources import Source

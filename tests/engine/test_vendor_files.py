@@ -10,7 +10,8 @@ from openpyxl import Workbook
 
 from airflow_dq_provider import validate
 from airflow_dq_provider.common.errors import UsageError
-from airflow_dq_provider.engine.reading import fetched_files, workbooks
+from airflow_dq_provider.engine.reading.csv import workbooks
+from airflow_dq_provider.engine.reading.files import fetched_files
 from airflow_dq_provider.settings.reader_options import KNOWN
 from airflow_dq_provider.settings.sources import Source
 from tests.engine.test_file_schemas import fails_in, sources_of

@@ -6,7 +6,7 @@ import pytest
 
 from airflow_dq_provider.cli.options import read_settings
 from airflow_dq_provider.doctor import findings
-from airflow_dq_provider.engine.reading import table_logs
+from airflow_dq_provider.engine.reading.lakehouse import table_logs
 from airflow_dq_provider.engine.runtime.jars import advice_for
 from airflow_dq_provider.engine.runtime.setup_faults import advice_on, without_secrets
 from tests.lakehouse.lake import MONDAY, TUESDAY, Delta, Iceberg, rows

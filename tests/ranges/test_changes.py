@@ -9,7 +9,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from airflow_dq_provider.cli.options import read_settings
-from airflow_dq_provider.engine.reading.logged_files import delta_files
+from airflow_dq_provider.engine.reading.lakehouse.logged_files import delta_files
 from airflow_dq_provider.launchers.in_process import InProcess
 from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.rules.partitions import Partition

@@ -5,7 +5,7 @@ They check the options that the connector would get, and the parsing of rows sha
 
 from datetime import UTC, datetime
 
-from airflow_dq_provider.engine.reading import kafka
+from airflow_dq_provider.engine.reading.streams import kafka
 from airflow_dq_provider.settings.sources import Source
 from tests.support.checking import frame
 

@@ -20,9 +20,9 @@ from airflow_dq_provider.checks.sql.columns import Field
 from airflow_dq_provider.checks.sql.computed import InOtherPartition, Lookup
 from airflow_dq_provider.checks.sql.tree import TRUE, AllOf, AnyOf, IsNull, Sql, Untrue, quoted
 from airflow_dq_provider.engine.checking.preparation import Prepared
-from airflow_dq_provider.engine.reading import postgres
+from airflow_dq_provider.engine.reading.databases import postgres
+from airflow_dq_provider.engine.reading.databases.jdbc import DatabaseReading, DatabaseTable
 from airflow_dq_provider.engine.reading.dataset import COPY, Dataset, Reading
-from airflow_dq_provider.engine.reading.jdbc import DatabaseReading, DatabaseTable
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.copies import copy_of
 from airflow_dq_provider.engine.runtime.session import is_connect

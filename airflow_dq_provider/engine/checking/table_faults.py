@@ -10,7 +10,7 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of
 from airflow_dq_provider.engine.reading.csv_quotes import NEVER_CLOSED, unclosed_quotes
 from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, Search
-from airflow_dq_provider.engine.reading.text_files import ENCODING_REMEDY, UNDECODED, raw_record_has
+from airflow_dq_provider.engine.reading.text.text_files import ENCODING_REMEDY, UNDECODED, raw_record_has
 from airflow_dq_provider.rules.partitions import Partition
 
 

@@ -11,8 +11,7 @@ from urllib.parse import unquote
 from airflow_dq_provider.checks.sql.columns import SINGLE_VALUES, ColumnType, Kind
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, quoted, sql
-from airflow_dq_provider.engine.reading.dataset import Dataset
-from airflow_dq_provider.engine.reading.text_files import FILE
+from airflow_dq_provider.engine.reading.dataset import FILE, Dataset
 from airflow_dq_provider.results.causes import FILE_COLUMN
 
 _LONGEST_TEXT = 200

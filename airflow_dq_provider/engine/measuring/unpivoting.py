@@ -17,7 +17,7 @@ from airflow_dq_provider.checks.sql.dialect import on_sail
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, listed
 from airflow_dq_provider.engine.measuring.computed_columns import rows_of
 from airflow_dq_provider.engine.reading.dataset import Dataset
-from airflow_dq_provider.engine.reading.layout import layout_of
+from airflow_dq_provider.engine.reading.files.layout import layout_of
 
 _SEED = 1  # The seed for sampling rows. It is fixed so that every read of the same files gives the same sample.
 # With more than 100 columns, Spark copies each row that it reads before sampling can discard the row. Wide columnar

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from airflow_dq_provider.engine.reading.tables import Tables
 
 RAW_RECORD = f"{HIDDEN_PREFIX}malformed"
+FILE = f"{HIDDEN_PREFIX}file"  # The column that holds the URL of the file that a row is from.
 # A JDBC table may be copied into Spark once, so that later scans do not query the database again. `Dataset.facts` holds
 # that copy under this key.
 COPY = "copy"

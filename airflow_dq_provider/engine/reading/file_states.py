@@ -12,15 +12,15 @@ from pyspark.sql import SparkSession
 
 from airflow_dq_provider.checks.sql.clock import stopped_at
 from airflow_dq_provider.common import exact_json
-from airflow_dq_provider.engine.reading.catalog import CatalogTable
-from airflow_dq_provider.engine.reading.data_files import DataFile, extents_of_values
-from airflow_dq_provider.engine.reading.folder_columns import folder_columns, partition_values
-from airflow_dq_provider.engine.reading.folders import FILE_FORMATS, as_meant
-from airflow_dq_provider.engine.reading.listing import on_this_machine, urls_at, urls_of, whole_files_at
-from airflow_dq_provider.engine.reading.logged_files import delta_files, iceberg_files
+from airflow_dq_provider.engine.reading.files.folder_columns import folder_columns, partition_values
+from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS, as_meant
+from airflow_dq_provider.engine.reading.files.listing import on_this_machine, urls_at, urls_of, whole_files_at
+from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
+from airflow_dq_provider.engine.reading.lakehouse.data_files import DataFile, extents_of_values
+from airflow_dq_provider.engine.reading.lakehouse.logged_files import delta_files, iceberg_files
+from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONED_FORMATS, versioned_format
 from airflow_dq_provider.engine.reading.partitions import folders_of
 from airflow_dq_provider.engine.reading.sources import dated_source, for_the_date
-from airflow_dq_provider.engine.reading.table_versions import VERSIONED_FORMATS, versioned_format
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.runtime.sail import is_sail

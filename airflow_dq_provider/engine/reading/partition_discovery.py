@@ -10,11 +10,11 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.sql.columns import MOMENTS
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading.folder_columns import folder_columns, partition_values
-from airflow_dq_provider.engine.reading.folders import FILE_FORMATS
-from airflow_dq_provider.engine.reading.listing import urls_of
+from airflow_dq_provider.engine.reading.files.folder_columns import folder_columns, partition_values
+from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS
+from airflow_dq_provider.engine.reading.files.listing import urls_of
+from airflow_dq_provider.engine.reading.lakehouse.table_versions import versioned_format
 from airflow_dq_provider.engine.reading.several_partitions import PartitionGroups, without_absent_folders
-from airflow_dq_provider.engine.reading.table_versions import versioned_format
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.rules.partitions import DatedPartition, Partition, earlier_partitions

@@ -12,7 +12,7 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, is_null, sql, untrue
 from airflow_dq_provider.checks.sql.value_sets import among
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading.folder_columns import NULL_FOLDER
+from airflow_dq_provider.engine.reading.files.folder_columns import NULL_FOLDER
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.sources import partition_folder
 

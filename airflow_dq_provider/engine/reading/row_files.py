@@ -9,10 +9,10 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import listed
-from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, united
-from airflow_dq_provider.engine.reading.fetched_files import FILE_NUMBER_SHIFT
-from airflow_dq_provider.engine.reading.text_files import FILE, POSITION
-from airflow_dq_provider.engine.reading.window_files import SOURCE_FILE
+from airflow_dq_provider.engine.reading.dataset import FILE, Dataset, Reading, united
+from airflow_dq_provider.engine.reading.files.fetched_files import FILE_NUMBER_SHIFT
+from airflow_dq_provider.engine.reading.streams.window_files import SOURCE_FILE
+from airflow_dq_provider.engine.reading.text.text_files import POSITION
 
 # The most files for which rows get their file's name on Sail. Sail has no input_file_name(), so each file needs a scan
 # of its own, and planning more scans than this is too slow.

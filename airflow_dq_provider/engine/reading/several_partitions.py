@@ -19,15 +19,15 @@ from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of
 from airflow_dq_provider.checks.sql.value_sets import among
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading import queries
+from airflow_dq_provider.engine.reading.databases.jdbc import DatabaseReading
 from airflow_dq_provider.engine.reading.dataset import Reading
-from airflow_dq_provider.engine.reading.folder_columns import folder_columns
-from airflow_dq_provider.engine.reading.folders import FILE_FORMATS
-from airflow_dq_provider.engine.reading.jdbc import DatabaseReading
-from airflow_dq_provider.engine.reading.listing import urls_of
+from airflow_dq_provider.engine.reading.files.folder_columns import folder_columns
+from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS
+from airflow_dq_provider.engine.reading.files.listing import urls_of
+from airflow_dq_provider.engine.reading.files.table_formats import InsideASinkError
+from airflow_dq_provider.engine.reading.lakehouse.table_versions import versioned_format
 from airflow_dq_provider.engine.reading.partitions import period_of, rows_before, rows_in
 from airflow_dq_provider.engine.reading.sources import read_source
-from airflow_dq_provider.engine.reading.table_formats import InsideASinkError
-from airflow_dq_provider.engine.reading.table_versions import versioned_format
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.results.groups import as_text
 from airflow_dq_provider.rules.partitions import Partition

@@ -15,19 +15,20 @@ from airflow_dq_provider.checks.sql.guard import check_query
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.checks.sql.user_sql import filter_for_engine
 from airflow_dq_provider.common.errors import RuleError, suggest
-from airflow_dq_provider.engine.reading import kafka, partitions, queries, window_files, windows
-from airflow_dq_provider.engine.reading.catalog import CatalogTable
-from airflow_dq_provider.engine.reading.columnar_files import read_columnar
-from airflow_dq_provider.engine.reading.csv_files import read_delimited
+from airflow_dq_provider.engine.reading import partitions, queries
+from airflow_dq_provider.engine.reading.columnar.columnar_files import read_columnar
+from airflow_dq_provider.engine.reading.csv.csv_files import read_delimited
+from airflow_dq_provider.engine.reading.databases.jdbc import read_jdbc
 from airflow_dq_provider.engine.reading.dataset import Reading
-from airflow_dq_provider.engine.reading.file_formats import with_format_of_its_files
-from airflow_dq_provider.engine.reading.folder_columns import type_of_folders
-from airflow_dq_provider.engine.reading.folders import FILE_FORMATS, as_meant
-from airflow_dq_provider.engine.reading.jdbc import read_jdbc
-from airflow_dq_provider.engine.reading.json_files import read_json
-from airflow_dq_provider.engine.reading.listing import load
-from airflow_dq_provider.engine.reading.table_formats import InsideASinkError
-from airflow_dq_provider.engine.reading.table_versions import VERSIONED_FORMATS, versioned_format
+from airflow_dq_provider.engine.reading.files.file_formats import with_format_of_its_files
+from airflow_dq_provider.engine.reading.files.folder_columns import type_of_folders
+from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS, as_meant
+from airflow_dq_provider.engine.reading.files.listing import load
+from airflow_dq_provider.engine.reading.files.table_formats import InsideASinkError
+from airflow_dq_provider.engine.reading.json.json_files import read_json
+from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
+from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONED_FORMATS, versioned_format
+from airflow_dq_provider.engine.reading.streams import kafka, window_files, windows
 from airflow_dq_provider.engine.runtime.forbidden_settings import (
     DECIMAL_PUSHDOWN,
     SUBSTITUTION,

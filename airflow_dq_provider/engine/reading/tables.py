@@ -13,7 +13,8 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.common.errors import OutageError, RuleError
 from airflow_dq_provider.engine.reading import partitions
 from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, own_schema, public_field
-from airflow_dq_provider.engine.reading.file_schemas import file_schemas_of
+from airflow_dq_provider.engine.reading.files.file_schemas import file_schemas_of
+from airflow_dq_provider.engine.reading.lakehouse.table_versions import TableVersions
 from airflow_dq_provider.engine.reading.several_partitions import (
     PartitionFolders,
     all_partitions,
@@ -27,7 +28,6 @@ from airflow_dq_provider.engine.reading.sources import (
     read_source,
     with_untrusted_decimals,
 )
-from airflow_dq_provider.engine.reading.table_versions import TableVersions
 from airflow_dq_provider.engine.runtime.spark_errors import blame_opening
 from airflow_dq_provider.results.run import TableVersion
 from airflow_dq_provider.rules.partitions import Partition

@@ -15,7 +15,7 @@ from typing import Any
 from airflow_dq_provider.checks.measures.kinds import Count, Measure
 from airflow_dq_provider.checks.sql.columns import MOMENTS, Field, Kind
 from airflow_dq_provider.engine.reading.dataset import Dataset
-from airflow_dq_provider.engine.reading.parquet_schema import HAS_PYARROW, spark_type
+from airflow_dq_provider.engine.reading.files.parquet_schema import HAS_PYARROW, spark_type
 from airflow_dq_provider.engine.shortcuts.proofs import Proofs
 
 _MOST_CHUNKS = 50_000

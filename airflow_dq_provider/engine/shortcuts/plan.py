@@ -17,7 +17,7 @@ from airflow_dq_provider.checks.sql.value_sets import InPairs, InSet
 from airflow_dq_provider.engine.measuring import planner
 from airflow_dq_provider.engine.measuring.scans import Scan
 from airflow_dq_provider.engine.reading.dataset import Dataset
-from airflow_dq_provider.engine.reading.layout import layout_of
+from airflow_dq_provider.engine.reading.files.layout import layout_of
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.shortcuts import (
     common_matches,

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from airflow_dq_provider.common.errors import OutageError, UsageError
 from airflow_dq_provider.common.processes import is_of_ended_process, unique_name
-from airflow_dq_provider.engine.reading.listing import plain_path, urls_at
+from airflow_dq_provider.engine.reading.files.listing import plain_path, urls_at
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path, sail_url
 from airflow_dq_provider.engine.runtime.sail import is_private_sail, is_sail
 from airflow_dq_provider.engine.runtime.session import is_connect

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.common.errors import UsageError
-from airflow_dq_provider.engine.reading.listing import urls_at
+from airflow_dq_provider.engine.reading.files.listing import urls_at
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.storage import manifests
 from airflow_dq_provider.engine.storage.access import files_at

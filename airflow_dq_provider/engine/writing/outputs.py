@@ -24,10 +24,10 @@ from airflow_dq_provider.engine.checking.failing_rows import EXACT_JSON, EXACT_T
 from airflow_dq_provider.engine.checking.source_pins import Pin, PinnedTable, source_changed
 from airflow_dq_provider.engine.reading import partitions
 from airflow_dq_provider.engine.reading.dataset import RAW_RECORD, Dataset, own_columns
-from airflow_dq_provider.engine.reading.listing import plain_path
+from airflow_dq_provider.engine.reading.files.listing import plain_path
 from airflow_dq_provider.engine.reading.sources import for_the_date
+from airflow_dq_provider.engine.reading.streams.windows import read_spool
 from airflow_dq_provider.engine.reading.tables import Tables
-from airflow_dq_provider.engine.reading.windows import read_spool
 from airflow_dq_provider.engine.runtime.copies import copy_of
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_keys, with_defaults
 from airflow_dq_provider.engine.runtime.local_rows import frame_of_rows

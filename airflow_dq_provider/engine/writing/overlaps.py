@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.common.sql_tokens import possible_tables
-from airflow_dq_provider.engine.reading.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.sources import for_the_date
 from airflow_dq_provider.engine.runtime.io_arguments import local_path
 from airflow_dq_provider.rules.rule import table_key

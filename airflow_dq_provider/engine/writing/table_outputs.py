@@ -13,13 +13,13 @@ from pyspark.sql.types import DataType, StructField, StructType
 from airflow_dq_provider.checks.sql.tree import Sql, literal, quoted
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.common.exact_json import digest
-from airflow_dq_provider.engine.reading import table_logs
-from airflow_dq_provider.engine.reading.catalog import CatalogTable
-from airflow_dq_provider.engine.reading.listing import plain_path
-from airflow_dq_provider.engine.reading.nested_types import converted
-from airflow_dq_provider.engine.reading.schema_merging import merged
-from airflow_dq_provider.engine.reading.table_formats import table_around
-from airflow_dq_provider.engine.reading.table_versions import VERSIONED_FORMATS, TableVersions
+from airflow_dq_provider.engine.reading.files.listing import plain_path
+from airflow_dq_provider.engine.reading.files.nested_types import converted
+from airflow_dq_provider.engine.reading.files.schema_merging import merged
+from airflow_dq_provider.engine.reading.files.table_formats import table_around
+from airflow_dq_provider.engine.reading.lakehouse import table_logs
+from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
+from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONED_FORMATS, TableVersions
 from airflow_dq_provider.engine.runtime.forbidden_settings import setting_of
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.engine.runtime.sail import is_private_sail, is_sail

@@ -1,0 +1,1 @@
+"""Reading a database over JDBC."""

@@ -1,0 +1,1 @@
+"""Finding and loading a source's files, whatever their format."""

@@ -1,0 +1,1 @@
+"""Reading Delta, Iceberg and catalog tables."""

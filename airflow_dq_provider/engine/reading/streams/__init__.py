@@ -1,0 +1,1 @@
+"""Reading Kafka topics and streams of files, one time window after another."""

@@ -1,0 +1,232 @@
+"""Copying a stream's new rows into Parquet folders, one for each time window.
+
+These copies are called the spool. Rows wait there until their window closes and is checked. Spark's checkpoint records
+how far the stream has been read.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql.tree import FALSE
+from airflow_dq_provider.common.errors import RuleError, SparkError, UsageError
+from airflow_dq_provider.engine.reading.csv.csv_files import read_delimited
+from airflow_dq_provider.engine.reading.dataset import Reading
+from airflow_dq_provider.engine.reading.files.file_formats import with_format_of_its_files
+from airflow_dq_provider.engine.reading.files.folders import as_meant
+from airflow_dq_provider.engine.reading.json.json_files import read_json
+from airflow_dq_provider.engine.reading.streams import kafka, window_files
+from airflow_dq_provider.engine.reading.streams.windows import SUSPECT_FILE, event_microseconds, schema_of
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path, with_defaults
+from airflow_dq_provider.engine.runtime.session import configured, is_local, run_settings
+from airflow_dq_provider.engine.runtime.spark_errors import (
+    UnreadableTableError,
+    blame,
+    blame_opening,
+    blaming,
+    cause_of,
+)
+from airflow_dq_provider.settings.settings import Settings
+from airflow_dq_provider.settings.sources import Columns, Source
+from airflow_dq_provider.settings.streaming import (
+    EARLIEST_EVENT,
+    MOST_SECONDS_AHEAD,
+    SLOT_NUMBERS,
+    Arrival,
+    Unjudged,
+    slot_named,
+)
+
+_TIME, _SLOT = f"{HIDDEN_PREFIX}time", f"{HIDDEN_PREFIX}slot"
+# maxFileAge is set to 100 years, because by default a Spark stream silently skips a file that is more than a week older
+# than the newest file.
+_FILE_DEFAULTS = {"maxfileage": "36500d"}
+_PARQUET_OPTIONS = {
+    # Parquet's dictionaries are kept small. With the default size, each file would build a large dictionary for every
+    # column of many distinct values, only to discard it.
+    "parquet.dictionary.page.size": "16384",
+    "parquet.size.statistics.enabled": "false",  # Nothing reads these statistics, so they are not written.
+    # Hadoop's raw local file system is used because it writes no checksum files. The usual one writes a checksum file
+    # beside each data file, and these would be left behind when the data files are moved to their window's folder.
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+}
+_SPOOLING = {
+    # Each time window is written to a file of its own. With several files open at once, Spark need not first sort the
+    # rows by window.
+    "spark.sql.maxConcurrentOutputFileWriters": "16",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.streaming.minBatchesToRetain": "5",
+    "spark.sql.streaming.fileSource.log.cleanupDelay": "0",
+}
+
+
+@contextmanager
+def spooling(spark: SparkSession, settings: Settings) -> Iterator[None]:
+    """Configure the session for copying a stream's rows to Parquet, and turn Spark's errors into SparkError."""
+    with blaming(), run_settings(spark, settings), configured(spark, _SPOOLING):
+        yield
+
+
+def require_shared(spark: SparkSession, probe: Path) -> None:
+    """Raise UsageError unless Spark and this process both see the checkpoint folder.
+
+    The test writes the file `probe` in that folder, and has Spark read it back. Both need the folder, because Spark
+    writes the stream's rows there, and this process moves and deletes them.
+    """
+    if is_local(spark):
+        return
+    probe.write_text(token := uuid4().hex)
+    try:
+        if spark.read.text(literal_path(f"file:{probe}")).collect() == [(token,)]:
+            return
+    except PySparkException as error:
+        # `blame` raises if Spark itself has failed, so that an outage is not reported as a folder that Spark cannot
+        # see.
+        blame(error)
+    finally:
+        probe.unlink()
+    raise UsageError(
+        f"Spark cannot see the checkpoint {probe.parent}. Mount that folder at the same path here, on Spark's driver "
+        "and on its executors, or run the stream on a local Spark."
+    )
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A streaming DataFrame with hidden columns for each row's event time and time window.
+
+    The window column, called the slot, has the window's start, or a code for why the row belongs to no window.
+    """
+
+    name: str
+    rows: DataFrame
+
+    @property
+    def columns(self) -> Columns:
+        fields = self.rows.schema.jsonValue()["fields"]
+        return {field["name"]: field["type"] for field in fields if field["name"] not in (_TIME, _SLOT)}
+
+    def land(self, progress: Path, landing: Path, last_batch: int) -> None:
+        """Write each new micro-batch to the folder `landing`/<batch number>, skipping batches up to `last_batch`.
+
+        A folder gets that name only when it is complete, and is never written again. `progress` is Spark's checkpoint.
+        """
+
+        # Over Spark Connect, `write` runs on the server, so it must not call any code of this package.
+        def write(rows: DataFrame, batch: int) -> None:
+            if batch > last_batch and not (landing / str(batch)).exists():
+                unfinished = landing / f"unfinished-{uuid4().hex}"
+                rows.write.options(**_PARQUET_OPTIONS).parquet(f"file:{unfinished}", partitionBy=_SLOT)
+                unfinished.rename(landing / str(batch))
+
+        writer = self.rows.writeStream.foreachBatch(write).trigger(availableNow=True)
+        try:
+            query = writer.start(checkpointLocation=f"file:{progress}")
+            try:
+                # The wait lasts one second at a time, because Python handles Ctrl-C only between calls into the JVM.
+                while not query.awaitTermination(1):
+                    pass
+            finally:
+                with suppress(Exception):
+                    query.stop()
+        except PySparkException as error:
+            if isinstance(fault := blame(error), UnreadableTableError):
+                raise SparkError(
+                    f"The stream {self.name!r} has stopped, as {str(fault).partition('; ')[0]}. Repair that file, "
+                    "or remove it and run once with the source's option ignoreMissingFiles."
+                ) from None
+            raise SparkError(
+                f"Cannot read the stream {self.name!r} ({cause_of(error)}). Check its source, and that the checkpoint "
+                f"in {progress} is whole; the next start tries the same rows again."
+            ) from None
+
+
+def open_stream(
+    spark: SparkSession, name: str, source: Source, known: Columns, window: int, now: float
+) -> Stream | None:
+    """Open a source as a stream.
+
+    None while the source has no file to take its columns from. `known` are the columns that the stream had before,
+    `window` is a window's length in seconds, and `now` is the Unix time.
+    """
+    try:
+        reading = _read(spark, name, source, known)
+        if not reading.frame.isStreaming:
+            return None
+        reading = reading.where(source.filter) if source.filter else reading
+        time = event_microseconds(reading.frame, source.event_time) if source.event_time else f"{int(now * 10**6)}L"
+    except Exception as error:
+        if isinstance(error, AnalysisException) and "UNABLE_TO_INFER_SCHEMA" in str(error):
+            return None
+        remedy = "; add Spark's Kafka connector to spark.jars.packages" if "data source: kafka" in str(error) else ""
+        raise UsageError(f"Cannot open the stream {name!r}: {blame_opening(error, source)}{remedy}") from None
+    rows = reading.frame.withColumn(_TIME, F.expr(time))
+    if source.format in window_files.FORMATS:
+        rows = rows.withColumn(window_files.SOURCE_FILE, F.input_file_name())
+    if reading.may_hide_records is not FALSE and reading.lines is not None:
+        rows = rows.withColumn(SUSPECT_FILE, F.when(F.expr(reading.may_hide_records.text), F.input_file_name()))
+    return Stream(name, rows.withColumn(_SLOT, F.expr(_slot(reading, window, now))))
+
+
+def _slot(reading: Reading, window: int, now: float) -> str:
+    """SQL for the start of a row's time window, in seconds since 1970.
+
+    A row that belongs to no window gets a code from SLOT_NUMBERS instead, which says whether the row is malformed, has
+    no usable event time, or is too far in the future.
+    """
+    # `latest` is the latest allowed event time, wrapped in an array for speed. It changes each time the stream is
+    # opened. Spark would write a bare number into the Java code that it generates, and so compile that code anew each
+    # time. A number inside an array literal stays out of the code.
+    latest = f"get(array({int(now + MOST_SECONDS_AHEAD) * 10**6}L), int({_TIME} IS NULL))"
+    return f"""CASE
+        WHEN {_TIME} > {latest} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}
+        WHEN {_TIME} >= {EARLIEST_EVENT * 10**6} THEN ({_TIME} - pmod({_TIME}, {window * 10**6})) DIV 1000000
+        WHEN {reading.malformed.text} THEN {SLOT_NUMBERS[Unjudged.MALFORMED]}
+        ELSE {SLOT_NUMBERS[Unjudged.NO_EVENT_TIME]} END"""
+
+
+def survey(spark: SparkSession, batch: Path) -> list[Arrival]:
+    """Count the rows and find the newest event time in each time window of a micro-batch that `Stream.land` wrote.
+
+    Rows that belong to no window are counted by their reason, such as being malformed.
+    """
+    if not any(batch.glob("*=*")):
+        return []
+    rows = spark.read.schema(f"{_TIME} BIGINT, {_SLOT} BIGINT").parquet(literal_path(f"file:{batch}"))
+    # One shuffle partition is enough, because each task sends only one row of totals for each window.
+    with configured(spark, {"spark.sql.shuffle.partitions": "1"}):
+        slots = rows.groupBy(_SLOT).agg(F.count("*"), F.max(_TIME)).collect()
+    return [Arrival(slot_named(slot), count, (newest or 0) / 10**6) for slot, count, newest in slots]
+
+
+def _read(spark: SparkSession, name: str, source: Source, known: Columns) -> Reading:
+    if source.format == "kafka":
+        return kafka.decoded(spark.readStream.load(format="kafka", **kafka.connector_options(source)), source)
+    meant, defaults = as_meant(spark, source), dict(_FILE_DEFAULTS)
+    if (found := with_format_of_its_files(spark, meant).format) != source.format:
+        raise RuleError(f"its files are {found}; say so with `format`")
+    # The path was escaped, which makes it a glob, and under a glob Spark finds partition columns only with basePath.
+    if source.path and meant.path != source.path:
+        defaults["basepath"] = source.path
+    options = with_defaults(source.options, defaults)
+    source = meant.model_copy(update={"options": options})
+    if source.format == "csv":
+        return read_delimited(spark, source, (), streaming=True)
+    if source.format == "json":
+        return read_json(spark, source, streaming=True)
+    if not source.format:
+        return Reading(spark.readStream.options(**options).table(source.table or name))
+    schema: StructType | str | None = source.declared_schema
+    if not schema and source.format in ("parquet", "orc"):
+        schema = schema_of(known) if known else spark.read.load(source.path, source.format, **options).schema
+    return Reading(spark.readStream.load(source.path, source.format, schema, **options))

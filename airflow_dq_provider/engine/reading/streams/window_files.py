@@ -1,0 +1,140 @@
+"""Opening again the files that a stream's time window got its rows from, to check what the rows cannot show.
+
+A window is read from the spool, a Parquet copy of the stream's rows. That copy has the stream's columns, whichever
+columns each file had, and it lacks any text that Spark's JSON reader ignored.
+"""
+
+import logging
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from itertools import compress
+from pathlib import Path
+from urllib.parse import unquote
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import NullType, StructField, StructType
+
+from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
+from airflow_dq_provider.checks.sql.table import Detail, FileSchema, FileSchemas
+from airflow_dq_provider.checks.sql.tree import TRUE, sql
+from airflow_dq_provider.engine.reading.columnar.columnar_files import read_columnar
+from airflow_dq_provider.engine.reading.csv.csv_files import read_delimited
+from airflow_dq_provider.engine.reading.dataset import Reading, Search
+from airflow_dq_provider.engine.reading.files.listing import ChosenFiles, on_this_machine, partition_columns, urls_of
+from airflow_dq_provider.engine.reading.json.json_files import MisreadFileError, read_json, search_files
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_keys
+from airflow_dq_provider.engine.runtime.threads import side_by_side
+from airflow_dq_provider.settings.sources import Source
+
+# A hidden column in the Parquet copy of a stream's rows, with the URL of the file that each row came from. It is null
+# in rows that an older release of this package copied.
+SOURCE_FILE = f"{HIDDEN_PREFIX}source_file"
+FORMATS = ("csv", "json", "parquet", "orc")
+
+_log = logging.getLogger("airflow_dq_provider.progress")
+
+
+def with_its_files(window: Reading, source: Source, *, case_sensitive: bool) -> Reading:
+    """Add to the rows of a stream's time window what only their original files can show.
+
+    That is each file's own schema, for schema rules, and a failure to report if Spark misread a JSON file.
+    """
+    if SOURCE_FILE not in window.frame.columns:
+        return window
+    spark, options = window.frame.sparkSession, _options_of(source)
+
+    @cache
+    def files() -> ChosenFiles:
+        return _still_there(window.frame, _chosen(source.format, source.declared_schema, options, ()))
+
+    @cache
+    def look_up() -> FileSchemas | None:
+        if not files().urls:
+            return None
+        if source.format == "csv":
+            return read_delimited(spark, files(), ()).file_schemas
+        if source.format == "json":
+            return read_json(spark, files()).file_schemas
+        return read_columnar(spark, files(), case_sensitive=case_sensitive).file_schemas
+
+    def file_schemas(detail: Detail) -> list[FileSchema]:
+        schemas = look_up()
+        return [_in_stream_types(each, window.frame.schema) for each in schemas(detail)] if schemas else []
+
+    searches: tuple[Search, ...] = ()
+    is_searched = source.format == "json" and files().urls
+    if is_searched and (fault := _fault_in(spark, source.declared_schema, options, files().urls)):
+        url, message = fault
+        # Blame the rows that came from the misread file, by matching its URL. If no row has the URL in that spelling,
+        # all rows are blamed, so that the fault is still reported.
+        rows = sql(f"{SOURCE_FILE} <=> {{}}", url) if url in files().urls else TRUE
+        searches = (Search(rows, partial(window.frame.where, rows.text), f"are from a misread file: {message}"),)
+    has_header = source.format == "csv" and dict(options).get("header") != "false"
+    return replace(window, file_schemas=file_schemas, searches=searches, names_may_be_cells=has_header)
+
+
+def _options_of(source: Source) -> tuple[tuple[str, str], ...]:
+    """The options for reading single files of the source.
+
+    They include basePath, so that those files get the same partition columns as they had in the stream.
+    """
+    path = str(source.path)
+    is_a_folder = literal_path(path) == path or Path(path).is_dir()
+    return tuple((({"basepath": path} if is_a_folder else {}) | lower_keys(source.options)).items())
+
+
+def _chosen(
+    file_format: str | None, schema: str | None, options: tuple[tuple[str, str], ...], urls: tuple[str, ...]
+) -> ChosenFiles:
+    return ChosenFiles.model_construct(format=file_format, declared_schema=schema, options=dict(options), urls=urls)
+
+
+def _still_there(rows: DataFrame, source: ChosenFiles) -> ChosenFiles:
+    """The source, narrowed to the files that `rows` came from and that still exist.
+
+    If any file is gone, or some row has no recorded file, one general warning is logged, which names no file.
+    """
+    spark = rows.sparkSession
+    spooled = [url for (url,) in rows.select(SOURCE_FILE).distinct().collect()]
+    urls = tuple(sorted(filter(None, spooled)))
+
+    def exist(some: tuple[str, ...]) -> bool:
+        return (
+            bool(on_this_machine(spark, some)) or urls_of(spark, source.model_copy(update={"urls": some})) is not None
+        )
+
+    if urls and not exist(urls):
+        urls = tuple(compress(urls, side_by_side(spark, exist, [(url,) for url in urls])))
+    if len(urls) < len(spooled):
+        _log.warning(
+            "Some of this window's files are gone or were not recorded, so neither their own columns nor their text "
+            "can be checked. Keep a stream's files until their windows are judged."
+        )
+    return source.model_copy(update={"urls": urls})
+
+
+# Cached, because a single large file can have rows in hundreds of time windows, and each would search it again.
+@lru_cache(maxsize=16)
+def _fault_in(
+    spark: SparkSession, schema: str | None, options: tuple[tuple[str, str], ...], urls: tuple[str, ...]
+) -> tuple[str, str] | None:
+    """The URL of a JSON file that Spark has misread, and a message that says how. None if there is no such file."""
+    try:
+        search_files(spark, _chosen("json", schema, options, urls))
+    except MisreadFileError as error:
+        return error.url, str(error)
+    return None
+
+
+def _in_stream_types(files: FileSchema, stream: StructType) -> FileSchema:
+    """A file schema with the stream's types for its partition columns, and for its columns of only nulls.
+
+    The few files of one window are not enough to infer the types of those columns.
+    """
+    from_folders = partition_columns(unquote(files.files[0]).rpartition("/")[0])
+
+    def typed(field: StructField) -> StructField:
+        is_open = field.name in from_folders or field.dataType == NullType()
+        return stream[field.name] if is_open and field.name in stream.names else field
+
+    return replace(files, schema=StructType([*map(typed, files.schema)]))
