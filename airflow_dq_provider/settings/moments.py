@@ -1,7 +1,6 @@
 """Parsing the dates and times that users type: a reference date, an ISO time, or an age such as `30d`."""
 
 import re
-from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, date, datetime, time
 from zoneinfo import ZoneInfo
 
@@ -14,14 +13,19 @@ _BARE_M = re.compile(r"([\d.]+)\s*m(?![a-z])", re.IGNORECASE)
 
 def read_reference_date(given: date | str, settings: Settings) -> datetime:
     """Parse a date that is in the format given by the setting `reference_date_format`, or else in ISO format."""
-    text, pattern = str(given).strip(), settings.reference_date_format
-    with suppress(ValueError):
+    return read_time(_in_format(given, settings.reference_date_format) or given, settings.time_zone)
+
+
+def _in_format(given: date | str, pattern: str) -> datetime | None:
+    """The date parsed with the strftime format `pattern`, or None if it is not written in that format."""
+    text = str(given).strip()
+    try:
         moment = datetime.strptime(text, pattern)  # noqa: DTZ007
-        # strptime accepts fields that are too short: with %Y%m%d%H it would read 20240131 as 3 January, 01:00. So the
-        # result counts only if formatting it again gives no more characters than were typed.
-        if len(moment.strftime(pattern.replace("%f", ""))) <= len(text):
-            given = moment
-    return read_time(given, settings.time_zone)
+    except ValueError:
+        return None
+    # strptime accepts fields that are too short: with %Y%m%d%H it would read 20240131 as 3 January, 01:00. So the
+    # result counts only if formatting it again gives no more characters than were typed.
+    return moment if len(moment.strftime(pattern.replace("%f", ""))) <= len(text) else None
 
 
 def read_range(first: date | str | None, last: date | str | None, settings: Settings) -> dict[str, datetime]:
@@ -45,14 +49,11 @@ def read_range(first: date | str | None, last: date | str | None, settings: Sett
 
 
 def _names_a_time(given: date | str, settings: Settings) -> bool:
-    with suppress(ValueError):
-        date.fromisoformat(str(given).strip())
-        return False
-    with suppress(ValueError):
-        datetime.fromisoformat(str(given).strip())
-        return True
-    period = period_of_format(settings.reference_date_format)
-    return bool(period.hours or period.minutes or period.seconds)
+    """Whether a valid reference date was typed with a time of day, as `2024-01-31T06:00` is."""
+    if _in_format(given, settings.reference_date_format):
+        period = period_of_format(settings.reference_date_format)
+        return bool(period.hours or period.minutes or period.seconds)
+    return len(str(given).strip()) > len("2024-01-31")
 
 
 def read_time(given: date | str, time_zone: str) -> datetime:
