@@ -31,6 +31,7 @@ def avro_encoder(schema: Any, schema_id: int) -> Callable[[Any], bytes]:
 class Delivery:
     def __init__(self, config: Mapping[str, Any]) -> None:
         from confluent_kafka import Producer
+        from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
         troubles = self._troubles = deque[str](maxlen=1)
 
@@ -41,7 +42,15 @@ class Delivery:
             if error.name() != "_ALL_BROKERS_DOWN":
                 troubles.append(error.str())
 
-        self.producer = Producer({**config, "error_cb": note})
+        producer = self.producer = Producer({**config, "error_cb": note})
+        # Kafka's client raises BufferError when its queue is full. The queue is then emptied, and the message is
+        # offered once more. A second BufferError means that the message is larger than the whole queue.
+        self._retrying = Retrying(
+            retry=retry_if_exception_type(BufferError),
+            sleep=lambda _: _flush(producer),
+            stop=stop_after_attempt(2),
+            reraise=True,
+        )
 
     @property
     def last_trouble(self) -> str:
@@ -51,25 +60,27 @@ class Delivery:
         """Send messages, and wait until each is delivered or has failed. Returns the number that failed, and why."""
         from confluent_kafka import KafkaException
 
-        errors: list[Any] = []
+        errors: list[str] = []
 
         def note(error: Any, _: Any) -> None:
             if error:
-                errors.append(error)
+                errors.append(error.str())
 
         for key, value in messages:
-            while True:
-                try:
-                    self.producer.produce(topic, value, key, on_delivery=note)
-                except BufferError:  # The producer's queue is full, so wait for some of its messages to leave.
-                    self.producer.poll(_FLUSH_SECONDS)
-                    continue
-                except KafkaException as error:
-                    errors.append(error.args[0])
-                break
-        while self.producer.flush(_FLUSH_SECONDS):  # The loop ends, because each message fails after its own timeout.
-            pass
-        return len(errors), "; ".join(filter(None, [errors[0].str(), self.last_trouble])) if errors else ""
+            try:
+                self._retrying(self.producer.produce, topic, value, key, on_delivery=note)
+            except BufferError:
+                errors.append("a message is larger than the option queue.buffering.max.kbytes allows")
+            except KafkaException as error:
+                errors.append(error.args[0].str())
+        _flush(self.producer)
+        return len(errors), "; ".join(filter(None, [errors[0], self.last_trouble])) if errors else ""
+
+
+def _flush(producer: Any) -> None:
+    """Wait until each queued message is delivered or has timed out."""
+    while producer.flush(_FLUSH_SECONDS):
+        pass
 
 
 def send_rows(

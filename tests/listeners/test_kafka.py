@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from airflow_dq_provider import validate
+from airflow_dq_provider.listeners.kafka_wire import Delivery
 from airflow_dq_provider.listeners.plugin_calls import load
 from tests.listeners import servers
 from tests.listeners.runs import finding, many_failures, settings_of, tell
@@ -145,3 +146,16 @@ def test_a_login_is_never_sent_in_the_clear_unless_asked():
         "PLAIN",
         "mine",
     ]
+
+
+def test_messages_wait_for_room_in_a_full_queue(kafka):
+    delivery = Delivery({"bootstrap.servers": kafka.address, "queue.buffering.max.messages": 3})
+    sent = [(b"key", b"%d" % number) for number in range(20)]
+    assert delivery.send(topic := kafka.topic(), sent) == (0, "")
+    assert [(each.key(), each.value()) for each in kafka.messages(topic)] == sent
+
+
+def test_a_message_larger_than_the_whole_queue_is_reported_as_lost(kafka):
+    delivery = Delivery({"bootstrap.servers": kafka.address, "queue.buffering.max.kbytes": 1})
+    lost, cause = delivery.send(kafka.topic(), [(b"large", b"x" * 2000), (b"small", b"x")])
+    assert (lost, "queue.buffering.max.kbytes" in cause) == (1, True)
