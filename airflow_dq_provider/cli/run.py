@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from shutil import get_terminal_size
@@ -29,6 +30,7 @@ from airflow_dq_provider.cli.options import (
     TagsOption,
     VariablesOption,
     option,
+    pairs,
     reporting_errors,
 )
 from airflow_dq_provider.common.errors import DQError
@@ -92,27 +94,31 @@ def run(
     if spec:
         print_report(InProcess(where).launch(driver.request_in_spec(spec)), output_format)
         return
-    request = request_of(
-        config=config,
-        store=store,
-        rules=rules,
-        tables=tables,
-        variables=variables,
-        selection=new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners),
-        sequential=sequential,
-        publish=publish,
-        dry_run=dry_run,
-        fail_on=fail_on,
-        reference_date=reference_date,
-        first_date=first_date,
-        last_date=last_date,
-        run_id=run_id,
-    )
+    # `--attempt` means that an Airflow operator started this process as a CDE job, for a run that is already stored.
+    started = driver.started_attempt(config, pairs("--var", variables), str(run_id), attempt) if attempt else None
+    with runner.recording_crash(started) if started else nullcontext():
+        request = request_of(
+            config=config,
+            store=store,
+            rules=rules,
+            tables=tables,
+            variables=variables,
+            selection=new_selection(levels=levels, tables=only_tables, rule_ids=rule_ids, tags=tags, owners=owners),
+            sequential=sequential,
+            publish=publish,
+            dry_run=dry_run,
+            fail_on=fail_on,
+            reference_date=reference_date,
+            first_date=first_date,
+            last_date=last_date,
+            run_id=run_id,
+        )
     settings = request.settings.model_copy(update={"hold_back": hold_back or request.settings.hold_back})
     later_levels = list(map(LaterLevel.parse, later_level or ()))
     request = replace(request, settings=settings, held_back=held_back or (), later_levels=later_levels)
-    if attempt is not None:
-        print_report(driver.join_attempt(request, attempt, InProcess(where)), output_format)
+    if started:
+        request = replace(request, run=started.run, store=started.store)
+        print_report(runner.launch(request, InProcess(where)), output_format)
         return
     try:
         report = runner.run(request, InProcess(where))

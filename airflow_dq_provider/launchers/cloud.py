@@ -129,12 +129,13 @@ class CloudService(JobService):
     def clean_up(self, job: Job) -> None:
         self._patiently(f"delete {job.script}", lambda: self.delete(job.script))
 
-    def with_options(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        """Merge the user's `options` into the request that starts the job, and return the result.
+    def with_options(self, request: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The request that starts the job, merged with the user's `options` and with `defaults`.
 
-        Nested mappings are merged and lists are joined. For any other key that both have, the value in `request` wins.
+        Nested mappings are merged and lists are joined. For any other key, `request` wins over `options`, and
+        `options` win over `defaults`.
         """
-        return _merged(self.options, request)
+        return _merged(_merged(defaults or {}, self.options), request)
 
     def _require_lasting_outputs(self, settings: TaskSettings) -> None:
         for setting, path in settings.output_paths().items():
@@ -202,11 +203,11 @@ def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _merged(given: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**given, **own}
-    for key in given.keys() & own.keys():
-        if isinstance(given[key], Mapping) and isinstance(own[key], Mapping):
-            merged[key] = _merged(given[key], own[key])
-        elif isinstance(given[key], list) and isinstance(own[key], list):
-            merged[key] = [*given[key], *own[key]]
+def _merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**base, **overrides}
+    for key in base.keys() & overrides.keys():
+        if isinstance(base[key], Mapping) and isinstance(overrides[key], Mapping):
+            merged[key] = _merged(base[key], overrides[key])
+        elif isinstance(base[key], list) and isinstance(overrides[key], list):
+            merged[key] = [*base[key], *overrides[key]]
     return merged

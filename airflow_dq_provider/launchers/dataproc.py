@@ -16,6 +16,7 @@ from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.hooks.connections import find_connection
 from airflow_dq_provider.launchers.cloud import CloudService, Submission
 from airflow_dq_provider.launchers.jobs import Job, JobState
+from airflow_dq_provider.launchers.remote import CLUSTER_DEFAULTS
 
 _REQUEST_SECONDS = 120
 
@@ -42,13 +43,12 @@ class Dataproc(CloudService):
         self._storage().delete(*_object_at(path))
 
     def submit(self, submission: Submission) -> Job:
-        properties = {"spark.sql.catalogImplementation": "hive", **submission.spark_options}
-        own = {
+        request = {
             "pyspark_batch": {"main_python_file_uri": submission.script},
-            "runtime_config": {"properties": properties},
+            "runtime_config": {"properties": submission.spark_options},
         }
         try:
-            batch = Batch(self.with_options(own))
+            batch = Batch(self.with_options(request, defaults={"runtime_config": {"properties": CLUSTER_DEFAULTS}}))
         except (TypeError, ValueError) as error:
             raise UsageError(f"batch does not fit Dataproc's Batch: {error}") from None
         place = self._place(f"dq-{submission.token}")

@@ -12,6 +12,7 @@ from botocore import exceptions
 from airflow_dq_provider.hooks.connections import find_connection
 from airflow_dq_provider.launchers.cloud import CloudService, Submission
 from airflow_dq_provider.launchers.jobs import Job, JobState
+from airflow_dq_provider.launchers.remote import CLUSTER_DEFAULTS
 
 # AWS reports these temporary faults with the HTTP status 400, which would be taken for a mistake in the request. Each
 # gets the status that other services use for it, so that the request is repeated.
@@ -48,18 +49,25 @@ class EmrServerless(CloudService):
         self._s3().delete_object(**_object_at(path))
 
     def submit(self, submission: Submission) -> Job:
-        properties = {"spark.sql.catalogImplementation": "hive", **submission.spark_options}
-        request = {
-            "applicationId": self.application_id,
-            "executionRoleArn": self.execution_role_arn,
-            "name": submission.name,
-            "clientToken": submission.token,
-            "jobDriver": {"sparkSubmit": {"entryPoint": submission.script}},
-            "configurationOverrides": {
-                "applicationConfiguration": [{"classification": "spark-defaults", "properties": properties}]
-            },
-        }
-        job_run_id = self.hook.conn.start_job_run(**self.with_options(request))["jobRunId"]
+        request = self.with_options(
+            {
+                "applicationId": self.application_id,
+                "executionRoleArn": self.execution_role_arn,
+                "name": submission.name,
+                "clientToken": submission.token,
+                "jobDriver": {"sparkSubmit": {"entryPoint": submission.script}},
+                "configurationOverrides": {"applicationConfiguration": []},
+            }
+        )
+        # EMR takes Spark's options in a list entry with the classification `spark-defaults`. If the user's
+        # `run_options` have such an entry, it is extended, so that the request never holds two that disagree.
+        overrides = request["configurationOverrides"]
+        entries = {entry.get("classification"): entry for entry in overrides["applicationConfiguration"]}
+        given = entries.get("spark-defaults", {"classification": "spark-defaults"})
+        properties = CLUSTER_DEFAULTS | given.get("properties", {}) | submission.spark_options
+        entries["spark-defaults"] = {**given, "properties": properties}
+        overrides["applicationConfiguration"] = [*entries.values()]
+        job_run_id = self.hook.conn.start_job_run(**request)["jobRunId"]
         domain, region = BaseAwsLink.get_aws_domain(self.hook.conn_partition), self.hook.conn_region_name
         page = f"#/serverless/applications/{self.application_id}/job-runs/{job_run_id}"
         return Job(job_run_id, f"https://console.{domain}/emr/home?region={region}{page}" if domain else "")

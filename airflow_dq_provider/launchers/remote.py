@@ -1,11 +1,15 @@
-"""Reading a run's outcome from the store, for launchers whose Spark driver is another process."""
+"""What the launchers share whose Spark driver is another process: its default catalog, and reading its outcome."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from airflow_dq_provider.common.errors import SparkError, StoreError, SupersededError, UsageError
-from airflow_dq_provider.results.run import Report, Run, RunStatus
+from airflow_dq_provider.results.run import Ending, Report, Run, RunStatus
 from airflow_dq_provider.store import Store
+
+# The Spark options that a job on a cluster gets unless the user sets them. Without Hive's catalog, Spark would see none
+# of the tables in the cluster's metastore.
+CLUSTER_DEFAULTS = {"spark.sql.catalogImplementation": "hive"}
 
 
 def stored_report(store: Store, run: Run) -> Report:
@@ -20,7 +24,7 @@ def stored_report(store: Store, run: Run) -> Report:
     if report.status is RunStatus.RUNNING:
         raise SparkError("The Spark driver ended without storing results. Check that it uses this task's store.")
     if report.status is RunStatus.ERROR:
-        raise SparkError(report.run.error)
+        raise _error_type(report.run)(report.run.error)
     return report
 
 
@@ -36,5 +40,10 @@ def naming_the_drivers_error(store: Store, run: Run) -> Iterator[None]:
         with suppress(StoreError):
             report = store.read_report(run.run_id)
             if report and report.run.attempt == run.attempt and report.status is RunStatus.ERROR:
-                raise type(error)(f"{report.run.error}\n{error}") from None
+                raise _error_type(report.run)(f"{report.run.error}\n{error}") from None
         raise
+
+
+def _error_type(crashed: Run) -> type[UsageError | SparkError]:
+    """The error to raise for a run whose driver crashed. Airflow retries after a SparkError, but not a UsageError."""
+    return UsageError if crashed.ending is Ending.BAD_USAGE else SparkError

@@ -28,7 +28,7 @@ from airflow_dq_provider.common.errors import SparkError, UsageError
 from airflow_dq_provider.engine.runtime.jvm_options import SENT_OPTIONS, local_options
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers.archives import job_script, write_code_archive
-from airflow_dq_provider.launchers.remote import naming_the_drivers_error, stored_report
+from airflow_dq_provider.launchers.remote import CLUSTER_DEFAULTS, naming_the_drivers_error, stored_report
 from airflow_dq_provider.launchers.spark_connections import bundled_spark_home, cluster_spark_submit
 from airflow_dq_provider.launchers.spark_defaults import defaults_file, write_properties
 from airflow_dq_provider.results.run import Report
@@ -326,7 +326,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
             conf |= local_options(at_launch, (rule.table_name for rule in spec.rules or ()))
             conf["spark.pyspark.python"] = sys.executable
         else:
-            conf["spark.sql.catalogImplementation"] = "hive"
+            conf |= CLUSTER_DEFAULTS
         if self._dependencies:
             conf["spark.executorEnv.PYTHONPATH"] = _DEPENDENCIES
         if self._driver_is_remote and self._is_yarn:

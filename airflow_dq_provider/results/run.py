@@ -58,6 +58,7 @@ class Ending(StrEnum):
     HELD_BACK = "held_back"  # The run checked nothing, because a task that it waited for did not pass.
     # The run's process stopped showing signs of life. If the process is alive after all, it may still store results.
     LOST = "lost"
+    BAD_USAGE = "bad_usage"  # The run crashed on a mistake in its settings or rules, so a retry cannot help.
 
 
 class TableVersion(TypedDict):

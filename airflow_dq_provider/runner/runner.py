@@ -223,12 +223,15 @@ def recording_crash(request: Request, announcer: "Announcer | None" = None) -> I
         yield
     except BaseException as error:
         store = request.results_store
+        is_bad_usage = isinstance(error, DQError) and error.exit_status == UsageError.exit_status
+        ending = Ending.BAD_USAGE if is_bad_usage else None
         with suppress(StoreError):
             if store and isinstance(error, DQError) and error.report:
+                crashed = error.report.run.model_copy(update={"ending": ending})
                 # The report's samples are not stored with the crash, because they have not been encrypted yet.
-                store.finish_run(replace(error.report, samples=[]))
+                store.finish_run(replace(error.report, run=crashed, samples=[]))
             elif store:
-                store.record_crash(request.run, crash_cause(error))
+                store.record_crash(request.run, crash_cause(error), ending)
         if announcer := announcer or _announcer_of(request):
             announcer.crash(error)
         raise

@@ -272,6 +272,10 @@ class SettingsDocument(BaseModel):
     def replacing(self, **keys: Any) -> Self:
         return self.model_copy(update={"content": {**self.content, **keys}})
 
+    def only(self, *keys: str) -> Self:
+        """A copy with only these top-level keys, which can be resolved without the variables of the other keys."""
+        return self.model_copy(update={"content": {key: value for key, value in self.content.items() if key in keys}})
+
     def variable_names(self) -> set[str]:
         return set(_VARIABLE.findall(repr(self.content)))
 

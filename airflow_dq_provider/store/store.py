@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from airflow_dq_provider.common.errors import StoreError, UsageError
 from airflow_dq_provider.results.publications import Publication
 from airflow_dq_provider.results.result import Result, Sample
-from airflow_dq_provider.results.run import Report, Run, RunStatus
+from airflow_dq_provider.results.run import Ending, Report, Run, RunStatus
 from airflow_dq_provider.rules.changes import Author
 from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.rules.rulebook import RuleBook
@@ -164,9 +164,9 @@ class Store:
     def add_publications(self, found: Sequence[Publication]) -> None:
         self._migrated.write(partial(publications.add_publications, publications=found))
 
-    def record_crash(self, run: Run, message: str) -> None:
+    def record_crash(self, run: Run, message: str, ending: Ending | None = None) -> None:
         """Record that the attempt crashed. If it has already ended, nothing changes, so the first cause is kept."""
-        self._migrated.write(lambda connection: runs.end_run(connection, run.ended(RunStatus.ERROR, message)))
+        self._migrated.write(lambda connection: runs.end_run(connection, run.ended(RunStatus.ERROR, message, ending)))
 
     def read_report(self, run_id: str) -> Report | None:
         """The report of a run's current attempt, or None if the store has no such run.

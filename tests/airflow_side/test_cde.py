@@ -5,6 +5,8 @@ The fake server runs no Spark here. In tests/end_to_end, it runs the real Spark 
 
 import asyncio
 import json
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +16,7 @@ from airflow_dq_provider import DQCdeOperator
 from airflow_dq_provider.common.errors import SparkError, StoreError, UsageError
 from airflow_dq_provider.hooks import cde
 from airflow_dq_provider.hooks.cde import DQCdeHook
+from airflow_dq_provider.launchers.archives import job_script
 from airflow_dq_provider.triggers.job import DQJobTrigger
 from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good, fails_to_retry
 from tests.support import shop
@@ -134,6 +137,14 @@ def test_a_job_that_leaves_no_results_is_red(server, server_store, status, messa
         ],
     }
     assert PASSWORD not in json.dumps(server.submitted)
+
+
+@pytest.mark.slow
+def test_a_mistake_that_the_job_finds_in_its_settings_is_not_retried(server, server_store, postgres_url, tmp_path):
+    (job_config := tmp_path / "job.yaml").write_text(f"store: '{postgres_url}'\ncase_sensitve: true")
+    server.job = lambda args: "failed" if subprocess.call([sys.executable, job_script(), *args]) else "succeeded"
+    with fails_for_good("unknown key 'case_sensitve'"):
+        cde_task(job_config=str(job_config)).run()
 
 
 @pytest.mark.slow

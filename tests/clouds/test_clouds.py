@@ -314,3 +314,34 @@ def test_dataproc_takes_further_fields_of_the_batch(cloud):
     sent = cloud.job.request
     assert (sent.runtime_config.version, list(sent.pyspark_batch.jar_file_uris)) == ("2.3", ["gs://lake/a.jar"])
     assert "google:projects/vault/secrets/dq/versions/latest" in shipped(cloud)
+
+
+CATALOG = "spark.sql.catalogImplementation"
+
+
+@only("emr", "dataproc")
+def test_the_job_uses_the_hive_catalog_by_default(cloud):
+    deferred(task_on(cloud, deferrable=True))
+    assert cloud.job.spark_options == {CATALOG: "hive"}
+
+
+@only("dataproc")
+def test_a_catalog_given_in_batch_wins_over_the_default(cloud):
+    deferred(task_on(cloud, deferrable=True, batch={"runtime_config": {"properties": {CATALOG: "in-memory"}}}))
+    assert cloud.job.spark_options == {CATALOG: "in-memory"}
+
+
+@only("emr")
+def test_spark_defaults_given_in_run_options_are_merged_with_conf(cloud):
+    entry = {"classification": "spark-defaults", "properties": {CATALOG: "in-memory"}}
+    options = {"configurationOverrides": {"applicationConfiguration": [entry]}}
+    deferred(task_on(cloud, deferrable=True, run_options=options, conf={"spark.executor.cores": 2}))
+    assert cloud.job.spark_options == {CATALOG: "in-memory", "spark.executor.cores": "2"}
+
+
+@only("emr")
+def test_a_mistake_that_the_job_finds_in_its_settings_is_not_retried(cloud, sail_url, config):
+    config.write_text(shop.SETTINGS + "case_sensitve: true")
+    cloud.spark = sail_url
+    with fails_for_good("unknown key 'case_sensitve'"):
+        task_on(cloud, config=config).run()
