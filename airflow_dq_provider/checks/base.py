@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from airflow_dq_provider.checks.measures.kinds import (
     Asking,
@@ -20,13 +20,13 @@ from airflow_dq_provider.checks.measures.kinds import (
     Duplicates,
     Grouped,
     Query,
+    Restartable,
     RowMeasure,
     group_size,
 )
 from airflow_dq_provider.checks.measures.pairing import Differences
-from airflow_dq_provider.checks.measures.restartable import Restartable
 from airflow_dq_provider.checks.must_be import MustBe
-from airflow_dq_provider.checks.rounding import shown_beside
+from airflow_dq_provider.checks.shown_values import shown, shown_beside
 from airflow_dq_provider.checks.sql.bounds import Bound, Bounds
 from airflow_dq_provider.checks.sql.columns import DOUBLE, ColumnType, Value
 from airflow_dq_provider.checks.sql.comparisons import key_of
@@ -80,6 +80,19 @@ class Check(Protocol):
     def evaluate(self, table: Table) -> Evaluation: ...
 
 
+def _refuse_boolean(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError("should be a number, not true or false")
+    return given
+
+
+# Add this to a numeric kwarg's type. Pydantic would otherwise read `mostly: false` as 0, with which any data passes.
+NoBoolean = BeforeValidator(_refuse_boolean)
+Share = Annotated[float, Field(ge=0, le=1), NoBoolean]
+# Add this to the type of a kwarg that is a list, so that `order_by: day` is accepted as `order_by: [day]`.
+OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given)
+
+
 class CheckConfig(BaseModel):
     """A check's kwargs, validated before Spark starts. A built-in check's config also implements `evaluate`."""
 
@@ -92,6 +105,9 @@ class CheckConfig(BaseModel):
     is_about_counts: ClassVar[bool] = False
     # For a check that cannot take the kwarg `group_by`, the error message that says why and what to do instead.
     refuses_groups: ClassVar[str] = ""
+    # The check's kwargs that may hold SQL, apart from common ones such as `expression` and `row_condition`. In a rule
+    # that drops rows, `now()` in these kwargs is replaced by the run's start time.
+    more_sql_kwargs: ClassVar[tuple[str, ...]] = ()
 
     def to_check(self) -> Check:
         return self
@@ -203,6 +219,7 @@ def judged(observed: Any, bounds: Bounds, table: Table, precision: ColumnType = 
         return Outcome(False, f"there is no value, or it is NaN; expected {bounds}", expected=bounds)
     if isinstance(observed, Fraction):
         observed = float(observed) if abs(observed) < 2**53 else Decimal(observed.numerator) / observed.denominator
+    observed = shown(observed)
     message = f"observed {shown_beside(observed, (bounds.low, bounds.high))}; expected {bounds}"
     return Outcome(success, message, observed, expected=bounds)
 
@@ -232,16 +249,9 @@ class MeasuredValue(Ranged):
 class Allowance(CheckConfig):
     """How many unexpected rows a check allows, as `mostly`, `max_unexpected` or `must_be`. The default is none."""
 
-    mostly: float = Field(default=1.0, ge=0, le=1)
-    max_unexpected: int | None = Field(default=None, ge=0)
+    mostly: Share = 1.0
+    max_unexpected: Annotated[int | None, NoBoolean] = Field(default=None, ge=0)
     must_be: MustBe | None = None
-
-    @field_validator("max_unexpected", mode="before")
-    @classmethod
-    def _is_no_boolean(cls, given: Any) -> Any:
-        if isinstance(given, bool):
-            raise ValueError("should be a number of rows")
-        return given
 
     @model_validator(mode="after")
     def _is_stated_once(self) -> Self:

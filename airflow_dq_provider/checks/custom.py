@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_dq_provider.checks.base import CheckConfig, Conditional, Evaluation, Outcome, RowCheck, rows_meeting
 from airflow_dq_provider.checks.measures.kinds import Count, OpaqueAggregate
-from airflow_dq_provider.checks.measures.privacy import shown, shown_by_name
+from airflow_dq_provider.checks.shown_values import shown, shown_by_name
 from airflow_dq_provider.checks.sql import user_sql
 from airflow_dq_provider.checks.sql.columns import Value
 from airflow_dq_provider.checks.sql.elements import elements_in, is_element

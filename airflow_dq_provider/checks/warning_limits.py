@@ -58,7 +58,8 @@ def kwargs_for_warning(check: type[CheckConfig], kwargs: Mapping[str, Any]) -> d
         raise RuleError(f'should be a mapping of stricter limits, such as {{"{limits[0]}": ...}}')
     if unknown := [key for key in given if key not in limits]:
         raise RuleError(f"{unknown[0]!r} is not a limit of this check{suggest(unknown[0], limits)}")
-    given = {key: value for key, value in given.items() if value is not None}
+    if blank := [key for key, value in given.items() if value is None]:
+        raise RuleError(f"{blank[0]} is null, so it would never warn; give it a value, or remove it")
     replaced = {WARN, *(other for key in given for other in _REPLACES.get(key, ()))}
     own = {key: value for key, value in kwargs.items() if key not in replaced}
     by_column = {key: own[key] | given[key] for key in given if _is_by_column(own.get(key), given[key])}
@@ -80,7 +81,6 @@ def require_stricter(own: CheckConfig, warning: CheckConfig, written: Mapping[st
     changes = {
         key: None if parameters.KEY in exact_json.dumps([value, written.get(key)]) else _change(key, own, warning)
         for key, value in given.items()
-        if value is not None
     }
     is_any_stricter = any(change in (1, None) for change in changes.values())
     for key, change in changes.items():

@@ -268,8 +268,8 @@ def _note_queries(book: "RuleBook", settings: "Settings") -> None:
 
 
 def _note(text: str, rule_ids: list[str]) -> None:
+    from airflow_dq_provider.common.names import first_few
     from airflow_dq_provider.reports.console import printable
-    from airflow_dq_provider.reports.wording import first_few
 
     if rule_ids:
         print(printable(f"{text}: {first_few(rule_ids, 10)}"), file=sys.stderr)

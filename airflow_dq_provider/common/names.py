@@ -1,4 +1,4 @@
-"""Keeping names apart from each other, also when they must be cut to a length."""
+"""Making names unique, cutting a long name to a length, and cutting a long list of names for a message."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -29,3 +29,12 @@ def shortened(name: str, most: int, digest_length: int = 8) -> str:
     The digest keeps apart two long names that start alike.
     """
     return name if len(name) <= most else f"{name[: most - digest_length - 1]}~{digest(name, digest_length)}"
+
+
+def first_few(names: Sequence[str], most: int = 5, *, total: int | None = None, separator: str = ", ") -> str:
+    """The first `most` names, followed by a count of the others, such as "a, b and 3 more".
+
+    Give `total`, the number of all names, if `names` holds only the first of them.
+    """
+    more = (len(names) if total is None else total) - most
+    return separator.join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

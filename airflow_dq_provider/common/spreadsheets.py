@@ -23,6 +23,9 @@ ROWS_TO_FIND_HEADER = 100
 _FILLED_RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref\s*=\s*["']([^"']+)""")
 # Matches the escape, such as _x000D_, as which Excel saves a control character. openpyxl does not decode it.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
+# Matches a cell that a spreadsheet would run as a formula, and also such a cell with apostrophes before it, so that
+# `restored` can tell an apostrophe that `defused` added from one that the text already had.
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
 class Unreadable(str):
@@ -138,9 +141,9 @@ def column_name(heading: str) -> str:
 
 def defused(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula, even after leading whitespace."""
-    return f"'{text}" if re.match(r"(?:'*|\s*)[=+\-@]", text) else text
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def restored(text: str) -> str:
-    """Remove the apostrophe that `defused` put directly before a formula's sign: `'=1+2` becomes `=1+2` again."""
-    return text[1:] if re.match(r"'+[=+\-@]", text) else text
+    """Remove the apostrophe that `defused` put before a formula in a CSV cell: `'=1+2` becomes `=1+2` again."""
+    return text.removeprefix("'") if _FORMULA.match(text) else text

@@ -11,13 +11,13 @@ from airflow.sdk import Context
 from pydantic import ValidationError
 
 from airflow_dq_provider.common.errors import SparkError
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.task_runs import task_run
 from airflow_dq_provider.operators.assets import CHECKED_TABLES, publish_passed_tables
 from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, alert_of_no_results, alerting, task_work
 from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, failed_tables, task_state
 from airflow_dq_provider.operators.trial import is_trial, trial_rules
-from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.results.merging import with_earlier_runs, worst_of_each_rule
 from airflow_dq_provider.results.run import Ending, Report, Run, RunStatus
 from airflow_dq_provider.rules.levels import LaterLevel

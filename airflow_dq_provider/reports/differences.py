@@ -5,8 +5,9 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.reports.characters import visible
-from airflow_dq_provider.reports.wording import brief, first_few
+from airflow_dq_provider.reports.wording import brief
 
 _MOST_ITEMS = 100
 _MOST_CHARACTERS = 300

@@ -12,6 +12,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.common import exact_json
+from airflow_dq_provider.common.names import first_few as first_few  # The pages' templates call it as `say.first_few`.
 from airflow_dq_provider.reports import limits
 from airflow_dq_provider.reports.characters import unmistakable, visible
 from airflow_dq_provider.results.groups import label_of
@@ -96,12 +97,6 @@ def brief(value: Any, most: int = 300) -> str:
 def datum(value: Any, most: int = 300) -> str:
     """Write a value from the data or from a kwarg so that stray spaces and invisible characters can be seen."""
     return brief(unmistakable(value), most)
-
-
-def first_few(names: Sequence[str], most: int = 5) -> str:
-    """The first `most` names, followed by a count of the others, such as "a, b and 3 more"."""
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def check_name(expectation_type: str) -> str:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from airflow_dq_provider.checks.sql.paths import columns_at_start
 from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.common.exact_json import dumps
-from airflow_dq_provider.reports.wording import brief, first_few
+from airflow_dq_provider.common.names import first_few
+from airflow_dq_provider.reports.wording import brief
 from airflow_dq_provider.rules.rule import Rule, table_key
 from airflow_dq_provider.rules.rule_sets import other_tables
 from airflow_dq_provider.rules.rulebook import RuleBook

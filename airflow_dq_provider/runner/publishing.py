@@ -14,13 +14,13 @@ from enum import StrEnum
 from functools import cached_property
 
 from airflow_dq_provider.common.errors import StoreError
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.engine.checking.evaluation import Evaluated
 from airflow_dq_provider.engine.checking.source_pins import PinnedTable
 from airflow_dq_provider.engine.runtime.session import run_settings
 from airflow_dq_provider.engine.runtime.spark_errors import blaming
 from airflow_dq_provider.engine.writing import outputs
 from airflow_dq_provider.engine.writing.overlaps import require_safe
-from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.results.publications import Publication
 from airflow_dq_provider.results.result import Result, Status, TableStats
 from airflow_dq_provider.results.rule_results import was_not_run

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
 from airflow.sdk import BaseSensorOperator, Context
 
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.operators.base import NAMED_AT_MOST, DQBaseOperator, deferrable_by_default, task_work
-from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.triggers.verdict import DQVerdictTrigger, VerdictQuery
 
 

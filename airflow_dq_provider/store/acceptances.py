@@ -13,7 +13,7 @@ from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK, FollowsTren
 from airflow_dq_provider.checks.registry import config_of
 from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.common.errors import RuleError, UsageError, suggest
-from airflow_dq_provider.reports.wording import first_few
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.results.groups import as_text, label_of
 from airflow_dq_provider.results.health import ResultPoint
 from airflow_dq_provider.results.history import Acceptance, Span

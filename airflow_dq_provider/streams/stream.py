@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.common.exact_json import digest
-from airflow_dq_provider.reports.wording import first_few
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.results.run import Report, RunStatus
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner.request import Mode, Request

@@ -226,3 +226,16 @@ def test_rows_and_samples_show_each_key_and_both_values(session, write, tmp_path
     with (tmp_path / "missing.csv").open(encoding="utf-8-sig") as file:
         found = sorted((row["id"], row["dq_difference"]) for row in csv.DictReader(file))
     assert found == [("1", "only_there"), ("2", "only_there"), ("5", "only_there")]
+
+
+def test_a_float_that_differs_from_a_double_is_shown_with_the_digits_that_differ(session):
+    tables = {
+        "t": frame(session, "id INT, x FLOAT, xs ARRAY<DOUBLE>, same FLOAT", [(1, 0.1, [0.1], 0.1)]),
+        "o": frame(session, "id INT, x DOUBLE, xs ARRAY<FLOAT>, same FLOAT", [(1, 0.1, [0.1], 0.1)]),
+    }
+    [sample] = validate([match()], tables, spark=session, settings={"samples": {"enabled": True}}).samples
+    assert sample.row_data["same"] == 0.1
+    assert sample.row_data["dq_values"] == {
+        "x": {"here": 0.10000000149011612, "there": 0.1},
+        "xs": {"here": [0.1], "there": [0.10000000149011612]},
+    }

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from airflow_dq_provider import validate
-from airflow_dq_provider.checks.rounding import shown_beside
+from airflow_dq_provider.checks.shown_values import shown_beside
 from tests.support.checking import frame, rule
 
 

@@ -1,9 +1,11 @@
 """Tests of the checks that compare each row with its neighbour in a given order."""
 
+import time
 from datetime import UTC, date, datetime
 
 import pytest
 
+from airflow_dq_provider import validate
 from tests.support.checking import FAILED, PASSED, error, frame, mismatches, rule
 
 ENGINES = ["sail", pytest.param("spark", marks=pytest.mark.spark)]
@@ -72,3 +74,14 @@ def test_a_range_that_reaches_into_the_next_is_unexpected(request, engine):
         (ranges("absent"), error("end")),
     ]
     assert mismatches(session, cases, {"t": frame(session, "kind STRING, low INT, high INT", rows)}) == []
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_drop_rule_on_ranges_that_end_now_reads_the_clock_once(request, engine):
+    session = request.getfixturevalue(engine)
+    # A range starts in each millisecond of the next half minute, so each later reading of the clock passes more rows.
+    first = int(time.time() * 1000)
+    rows = session.range(first, first + 30_000).selectExpr("id", "timestamp_micros(id * 1000) AS at")
+    kwargs = {"start": "at", "end": "now()", "partition_by": "id", "allow_zero_length": True}
+    report = validate([rule("ranges_to_not_overlap", fields={"action": "drop"}, **kwargs)], {"t": rows}, spark=session)
+    assert report.rows["t"].passed.count() == report.stats[0].output_count

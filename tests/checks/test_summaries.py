@@ -74,3 +74,9 @@ def test_an_aggregate_that_is_null_passes_only_with_allow_null(sail):
         (mean(allow_null=True), FAILED),
     ]
     assert mismatches(sail, cases, tables(sail)) == []
+
+
+def test_text_that_is_no_number_does_not_match_a_null_after_rounding(sail):
+    both = {"t": frame(sail, "x STRING", [("1.001",), ("oops",)]), "u": frame(sail, "x DOUBLE", [(1.0,), (None,)])}
+    made = rule("distinct_rows_to_match_other_table", other_table="u", round_to=2)
+    assert mismatches(sail, [(made, FAILED | {"observed_value": {"only_here": 1, "only_in_other": 1}})], both) == []

@@ -103,7 +103,11 @@ def test_warn_adds_no_scan_and_changes_no_statistics(sail, caplog):
         (rule(NOT_NULL, "x", mostly=0.5, max_unexpected=1), "keep one"),
         (rule(NOT_NULL, "x", max_unexpected=-1), "greater than or equal to 0"),
         (rule(NOT_NULL, "x", max_unexpected=0.5), "integer"),
-        (rule(NOT_NULL, "x", max_unexpected=True), "should be a number of rows"),
+        (rule(NOT_NULL, "x", max_unexpected=True), "max_unexpected: should be a number, not true or false"),
+        (rule(NOT_NULL, "x", mostly=False), "mostly: should be a number, not true or false"),
+        (rule("unexpected_rows_expectation", unexpected_rows_query="SELECT 1", max_unexpected=True), "not true or"),
+        (rule("column_value_z_scores_to_be_less_than", "x", threshold="NaN", double_sided=True), "finite number"),
+        (rule(NOT_NULL, "x", mostly=0.5, warn={"mostly": None}), "warn: mostly is null, so it would never warn"),
     ],
 )
 def test_a_limit_that_makes_no_sense_is_refused(row, problem):
@@ -111,7 +115,7 @@ def test_a_limit_that_makes_no_sense_is_refused(row, problem):
     assert problem in found
 
 
-@pytest.mark.parametrize("warn", [None, {}, {"mostly": None}, {"$PARAMETER": "v"}, {"mostly": {"$PARAMETER": "v"}}])
+@pytest.mark.parametrize("warn", [None, {}, {"$PARAMETER": "v"}, {"mostly": {"$PARAMETER": "v"}}])
 def test_a_warn_that_is_blank_or_not_known_yet_is_valid(warn):
     assert problems_of(Rule.from_row(rule(NOT_NULL, "x", warn=warn))) == []
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import orc, parquet
 
-from airflow_dq_provider.checks.sql.type_names import is_named
+from airflow_dq_provider.checks.catalogue.schema import names_type
 from airflow_dq_provider.engine.reading.files import listing
 from airflow_dq_provider.engine.reading.files.folder_filters import loosened
 from tests.support.checking import PASSED, check, error, mismatches, rule, unexpected
@@ -204,7 +204,7 @@ def test_every_type_matches_its_name_in_sql(spark):
     [("interval day", "interval day to second"), ("decimal(10)", "decimal(10,2)"), ("timestamp", "timestamp_ntz")],
 )
 def test_a_similar_type_does_not_match(name, actual):
-    assert not is_named(name, actual)
+    assert not names_type(name, actual)
 
 
 @pytest.mark.parametrize("engine", ["spark", "sail"])

@@ -166,4 +166,4 @@ def test_the_checks_that_take_no_groups_say_why():
     assert refused.keys() == REFUSING
     assert all(len(problems) == 1 and problems[0].startswith("group_by: ") for problems in refused.values())
     modules = {registered_checks()[name].__module__.rpartition(".")[2] for name in refused}
-    assert modules == {"monitors", "schema", "queries", "reconciliation", "summaries"}
+    assert modules == {"monitors", "schema", "queries", "reconciliation", "expressions"}

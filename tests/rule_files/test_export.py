@@ -11,6 +11,7 @@ from openpyxl import load_workbook
 from airflow_dq_provider import Rule, load_rules
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.common.exact_json import dumps
+from airflow_dq_provider.common.spreadsheets import defused, restored
 from airflow_dq_provider.common.user_files import writing
 from airflow_dq_provider.reports.sheets import csv_line
 from airflow_dq_provider.rule_files.export import exported
@@ -151,3 +152,8 @@ def test_a_failed_write_keeps_the_file_that_it_was_to_replace(tmp_path):
     with pytest.raises(UsageError, match="No space left"):
         write_half()
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"rules.csv": "earlier"}
+
+
+@pytest.mark.parametrize("text", [*FORMULAS, " =1", "\t@a", "' =1", "'' -1", " '=1", "'a", "'"])
+def test_a_csv_cell_that_was_escaped_for_spreadsheets_reads_back_as_it_was(text):
+    assert restored(defused(text)) == text

@@ -16,7 +16,6 @@ from airflow_dq_provider.checks.catalogue import (  # noqa: F401
     schema,
     sequences,
     statistics,
-    summaries,
     text,
     trends,
     values,

@@ -12,7 +12,14 @@ from airflow_dq_provider.checks.measures.kinds import Count, together
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.bounds import Number
 from airflow_dq_provider.checks.sql.columns import BIGINT, DOUBLE, FLOAT, NUMBERS, ColumnType, Kind, Value
-from airflow_dq_provider.checks.sql.comparisons import can_compare, comparable, compared, same, sort_alphabetically
+from airflow_dq_provider.checks.sql.comparisons import (
+    can_compare,
+    comparable,
+    compared,
+    same,
+    sort_alphabetically,
+    without_negative_zero,
+)
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, is_null, listed, sql, untrue
 from airflow_dq_provider.checks.sql.value_sets import ValueSet, among, among_pairs, is_unparsed, says_something
@@ -116,9 +123,7 @@ def _all_differ(values: list[Value]) -> Sql:
         by_type[value.type].append(value)
 
     def cells(columns: list[Value], other: Value) -> Sql:
-        # Adding zero turns -0.0 into 0.0. Array functions would otherwise treat the two as different values.
-        unsigned = (each.derived(each.type, "({} + 0Y)") if each.kind is Kind.FLOAT else each for each in columns)
-        return sql("array({})", listed(comparable(each, other)[0] for each in unsigned))
+        return sql("array({})", listed(comparable(without_negative_zero(each), other)[0] for each in columns))
 
     nulls = sql("size(array_remove(array({}), false))", listed(map(is_null, values)))
     within = (

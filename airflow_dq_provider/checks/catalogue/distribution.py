@@ -7,19 +7,17 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome
+from airflow_dq_provider.checks.base import Conditional, Evaluation, Outcome, Share
 from airflow_dq_provider.checks.catalogue.distinct import distinct_count
 from airflow_dq_provider.checks.measures.kinds import Asking, Count, Frequencies, Grouped, group_size
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.rounding import shown_beside
+from airflow_dq_provider.checks.shown_values import shown_beside
 from airflow_dq_provider.checks.sql.bounds import Bounds, Number
 from airflow_dq_provider.checks.sql.columns import DOUBLE, NUMBERS, Kind, Value
 from airflow_dq_provider.checks.sql.comparisons import with_one_nan
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, listed, only, present, sql, untrue
 from airflow_dq_provider.checks.sql.value_sets import ValueSet, among
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class ExpectedDistribution(BaseModel):

@@ -1,12 +1,11 @@
-"""Rules written as one Spark SQL expression."""
+"""The checks whose logic the rule gives as Spark SQL expressions: of rows, of aggregates, or of groups of rows."""
 
 import operator
-from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from airflow_dq_provider.checks.base import (
     Conditional,
@@ -16,15 +15,17 @@ from airflow_dq_provider.checks.base import (
     RowCheck,
     rows_meeting,
 )
-from airflow_dq_provider.checks.measures.kinds import Elsewhere, OpaqueAggregate
-from airflow_dq_provider.checks.measures.privacy import shown, shown_by_name
+from airflow_dq_provider.checks.measures.kinds import Elsewhere, Groups, OpaqueAggregate, OverGroups
 from airflow_dq_provider.checks.registry import register_check_config
+from airflow_dq_provider.checks.shown_values import shown_by_name
 from airflow_dq_provider.checks.sql import literals, user_sql
+from airflow_dq_provider.checks.sql.columns import Value
+from airflow_dq_provider.checks.sql.comparisons import equality_keys, key_of
 from airflow_dq_provider.checks.sql.conditions import Operator, RowCondition
 from airflow_dq_provider.checks.sql.extreme_dates import FarMoment, Moment
 from airflow_dq_provider.checks.sql.guard import ExpressionText
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.sql.tree import TRUE
+from airflow_dq_provider.checks.sql.tree import TRUE, Sql
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.errors import RuleError
 
@@ -77,8 +78,7 @@ class AggregateBetween(MeasuredValue, AggregateExpression):
 
     def evaluate(self, table: Table) -> Evaluation:
         (observed,) = yield (self.measure(table),)
-        outcome = Outcome(True) if self.allow_null and observed is None else self.within_limits(observed, table)
-        return replace(outcome, observed_value=shown(outcome.observed_value))
+        return Outcome(True) if self.allow_null and observed is None else self.within_limits(observed, table)
 
 
 @register_check_config("expect_aggregate_to_match_other_table")
@@ -136,3 +136,48 @@ def _moment(value: Any) -> Moment | None:
 def _exact(value: Any) -> Fraction | None:
     is_number = type(value) in (int, float, Decimal) and Decimal(value).is_finite()
     return Fraction(str(value)) if is_number else None
+
+
+@register_check_config("expect_group_summary_to_be_between")
+class GroupSummaryBetween(MeasuredValue, Conditional):
+    """`summary`, an aggregate of [each group's `expression`](checks.md#summaries-of-groups), is in a range."""
+
+    summary: ExpressionText
+    keys: tuple[ExpressionText, ...] = ()
+    expression: ExpressionText = "count(*)"
+    other_table: str | None = None
+    other_keys: tuple[ExpressionText, ...] | None = None
+    other_expression: ExpressionText | None = None
+    other_row_condition: RowCondition = None
+
+    takes_dates = True
+    refuses_groups = "this check makes its own groups; add the columns to keys"
+
+    @model_validator(mode="after")
+    def _other_table_fits(self) -> Self:
+        if not self.other_table and (self.other_keys or self.other_expression or self.other_row_condition):
+            raise ValueError("other_keys, other_expression and other_row_condition need other_table; give it")
+        if self.other_keys is not None and len(self.other_keys) != len(self.keys):
+            raise ValueError("keys and other_keys should be of one length")
+        return self
+
+    def evaluate(self, table: Table) -> Evaluation:
+        (observed,) = yield (OverGroups(self.summary, *self._groups(table)),)
+        return self.within_limits(observed, table)
+
+    def _groups(self, table: Table) -> list[Groups]:
+        rows = self.rows(table)
+        keys = [user_sql.term(text, "keys", table, rows) for text in self.keys]
+        aggregate = OpaqueAggregate(user_sql.expression(self.expression, "expression", table), rows)
+        if not self.other_table:
+            return [Groups(table, tuple(key_of(key) if isinstance(key, Value) else key for key in keys), aggregate)]
+        other = table.other(self.other_table)
+        other_rows = rows_meeting(self.other_row_condition, other, key="other_row_condition")
+        other_keys = [user_sql.term(text, "other_keys", other, other_rows) for text in self.other_keys or self.keys]
+        pairs: list[tuple[Sql, Sql]] = []
+        for a, b in zip(keys, other_keys, strict=True):
+            # The type of a key that is a SQL expression is not known yet, so the engine converts such a key later.
+            pairs += equality_keys(a, b) if isinstance(a, Value) and isinstance(b, Value) else [(a, b)]
+        ours, theirs = tuple(a for a, _ in pairs), tuple(b for _, b in pairs)
+        other_value = user_sql.expression(self.other_expression or self.expression, "other_expression", other)
+        return [Groups(table, ours, aggregate), Groups(other, theirs, OpaqueAggregate(other_value, other_rows))]

@@ -20,7 +20,7 @@ from airflow_dq_provider.checks.measures.kinds import (
 from airflow_dq_provider.checks.measures.sort_keys import row_order
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.columns import Kind, Value
-from airflow_dq_provider.checks.sql.comparisons import comparable, key_of
+from airflow_dq_provider.checks.sql.comparisons import comparable, key_of, without_negative_zero
 from airflow_dq_provider.checks.sql.computed import InOtherPartition, Lookup
 from airflow_dq_provider.checks.sql.conditions import RowCondition
 from airflow_dq_provider.checks.sql.elements import elements_in, is_element, require_within, within_its_array
@@ -149,8 +149,7 @@ class UniqueElements(ValueCheck):
         path = self.column + "[]" * (1 + self.each_element) + (f".{self.field}" if self.field else "")
         if len(elements_in(part := table.column(path))) > len(elements_in(value)) + 1:
             raise RuleError("field: it leads into another array; name that array as the column")
-        # Adding zero turns -0.0 into 0.0. Array functions would otherwise treat the two as different values.
-        key = key_of(part.derived(part.type, "({} + 0Y)") if part.kind is Kind.FLOAT else part)
+        key = key_of(without_negative_zero(part))
         return sql("(size(array_distinct({})) = size({}))", within_its_array(key), value)
 
 

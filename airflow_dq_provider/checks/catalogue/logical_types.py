@@ -8,9 +8,9 @@ from pydantic import Field
 
 from airflow_dq_provider.checks.base import Evaluation, ValueCheck
 from airflow_dq_provider.checks.catalogue.parsing import MatchStrftime, StrftimeFormat
+from airflow_dq_provider.checks.catalogue.values import is_multiple
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.columns import DOUBLE, NUMBERS, TIMESTAMP, Kind, Value
-from airflow_dq_provider.checks.sql.multiples import is_multiple
 from airflow_dq_provider.checks.sql.patterns import matches
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, any_of, present

@@ -2,9 +2,7 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import BeforeValidator
-
-from airflow_dq_provider.checks.base import Evaluation, RowCheck
+from airflow_dq_provider.checks.base import Evaluation, OneOrMore, RowCheck
 from airflow_dq_provider.checks.measures.kinds import together
 from airflow_dq_provider.checks.measures.sort_keys import row_order, sort_key
 from airflow_dq_provider.checks.registry import register_check_config
@@ -21,9 +19,7 @@ _ORDERED = "numbers, dates or timestamps"
 class OrderCheck(RowCheck):
     column: str
     strictly: bool = False
-    order_by: Annotated[
-        tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-    ] = ()
+    order_by: Annotated[tuple[str, ...], OneOrMore] = ()
 
     direction: ClassVar[str]
 

@@ -43,7 +43,7 @@ class SpreadCheck(RowCheck):
 class ZScores(SpreadCheck):
     """Each value is less than `threshold` sample standard deviations above the mean, or from it if `double_sided`."""
 
-    threshold: float
+    threshold: float = Field(allow_inf_nan=False)
     double_sided: bool
 
     def passes(self, value: Value, finite: Sql, table: Table) -> Asking[Sql]:

@@ -1,13 +1,12 @@
 """Checks that are written as whole SQL queries. They run only if the setting `allow_sql_queries` is on."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from airflow_dq_provider.checks.base import Allowance, CheckConfig, Evaluation, MeasuredValue, Outcome
+from airflow_dq_provider.checks.base import Allowance, CheckConfig, Evaluation, MeasuredValue, NoBoolean, Outcome
 from airflow_dq_provider.checks.measures.kinds import CommonRows, Query, QueryValue
-from airflow_dq_provider.checks.measures.privacy import shown
 from airflow_dq_provider.checks.must_be import MustBe
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql.guard import QueryText
@@ -28,7 +27,7 @@ class UnexpectedRows(QueryCheck):
     """A query gives no rows. `{batch}` is the rule's table, and other tables go by their names."""
 
     unexpected_rows_query: QueryText
-    max_unexpected: int = Field(0, ge=0)
+    max_unexpected: Annotated[int, NoBoolean] = Field(0, ge=0)
     must_be: MustBe | None = None
 
     @model_validator(mode="after")
@@ -58,8 +57,7 @@ class QueryResultBetween(QueryCheck, MeasuredValue):
 
     def evaluate(self, table: Table) -> Evaluation:
         (observed,) = yield (QueryValue(self.query),)
-        outcome = self.within_limits(int(observed) if isinstance(observed, bool) else observed, table)
-        return replace(outcome, observed_value=shown(outcome.observed_value))
+        return self.within_limits(int(observed) if isinstance(observed, bool) else observed, table)
 
 
 @register_check_config("expect_query_results_to_match_comparison")

@@ -1,4 +1,4 @@
-"""The check that compares a table with another, row by row."""
+"""The checks that compare a table's rows with another table's: by key, or as sets of distinct rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +7,15 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, field_validator
 
-from airflow_dq_provider.checks.base import Evaluation, RowCheck, rows_meeting
-from airflow_dq_provider.checks.measures.kinds import Count, Elsewhere
+from airflow_dq_provider.checks.base import (
+    Allowance,
+    Conditional,
+    Evaluation,
+    OneOrMore,
+    RowCheck,
+    rows_meeting,
+)
+from airflow_dq_provider.checks.measures.kinds import Count, Elsewhere, Groups, OpaqueAggregate, Orphans, OverGroups
 from airflow_dq_provider.checks.measures.pairing import (
     HAS_COPIES,
     HAS_HERE,
@@ -20,19 +27,20 @@ from airflow_dq_provider.checks.measures.pairing import (
     value_there,
 )
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.sql.columns import Kind
-from airflow_dq_provider.checks.sql.comparisons import comparable, key_of
-from airflow_dq_provider.checks.sql.computed import CopyNumber
+from airflow_dq_provider.checks.sql import user_sql
+from airflow_dq_provider.checks.sql.columns import DOUBLE, MOST_DIGITS, ColumnType, Kind, Value
+from airflow_dq_provider.checks.sql.comparisons import equality_keys, key_of, null_guard
+from airflow_dq_provider.checks.sql.computed import CopyNumber, Lookup
 from airflow_dq_provider.checks.sql.conditions import RowCondition
 from airflow_dq_provider.checks.sql.elements import as_one_value
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tolerances import MOST_PLACES, Distance
-from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, any_of, is_null, sql, untrue
+from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, any_of, is_null, only, sql, untrue
 from airflow_dq_provider.common.errors import RuleError, suggest
+from airflow_dq_provider.common.names import first_few
 
 T = TypeVar("T")
 
-_MOST_COLUMNS_NAMED = 5
 _BOTH = all_of(HAS_HERE, HAS_THERE)
 
 Tolerance = Annotated[Decimal, Field(ge=0, lt=10**12, decimal_places=MOST_PLACES)]
@@ -62,28 +70,16 @@ class _Column:
         return all_of(_BOTH, untrue(any_of(is_equal, is_near)))
 
 
-@register_check_config("expect_table_rows_to_match_other_table")
-class RowsMatch(RowCheck):
-    """Another table has [the same rows](reconcile.md), by key and `column_list` (default: all columns)."""
+class RowComparison(Allowance, Conditional):
+    """A check that compares a table's rows with those of `other_table`, in `column_list` or in all columns."""
 
     other_table: str
-    key_columns: list[str] = Field(min_length=1)
     column_list: list[str] | None = None
-    column_map: dict[str, str] = Field({})
-    tolerance: dict[str, Tolerance] = Field({})
-    other_row_condition: RowCondition = None
 
     refuses_groups = (
         "a row may be in one group here and in another there; "
         "remove it, or compare the groups' totals with expect_aggregate_to_match_other_table"
     )
-
-    @field_validator("tolerance", mode="before")
-    @classmethod
-    def _is_by_column(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            raise ValueError('should give a number for each column, such as {"amount": 0.01}; for times, seconds')
-        return given
 
     @property
     def names_its_columns(self) -> bool:
@@ -94,6 +90,23 @@ class RowsMatch(RowCheck):
         # No column is listed, so that the check judges whole rows and never array elements. A path such as
         # `items[].price` is compared as one list per row.
         return []
+
+
+@register_check_config("expect_table_rows_to_match_other_table")
+class RowsMatch(RowComparison, RowCheck):
+    """Another table has [the same rows](reconcile.md), by key and `column_list` (default: all columns)."""
+
+    key_columns: list[str] = Field(min_length=1)
+    column_map: dict[str, str] = Field({})
+    tolerance: dict[str, Tolerance] = Field({})
+    other_row_condition: RowCondition = None
+
+    @field_validator("tolerance", mode="before")
+    @classmethod
+    def _is_by_column(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            raise ValueError('should give a number for each column, such as {"amount": 0.01}; for times, seconds')
+        return given
 
     def evaluate(self, table: Table) -> Evaluation:
         other, rows = table.other(self.other_table), self.rows(table)
@@ -111,7 +124,8 @@ class RowsMatch(RowCheck):
         by_column = dict(sorted(named, key=lambda each: -each[1]))
         unmatched = only_here + differing
         failing = Count(Pairs(rows, _with_copy_number(wrong, table) if copies else wrong).flag)
-        found = {"only here": only_here, "only there": only_there, f"differing in {_worst(by_column)}": differing}
+        worst = first_few([f"{name} ({count:,})" for name, count in by_column.items()])
+        found = {"only here": only_here, "only there": only_there, f"differing in {worst}": differing}
         findings = ", ".join(f"{count:,} {words}" for words, count in found.items() if count)
         return replace(
             self.share_outcome(here + only_there, 0, unmatched + only_there, failing),
@@ -166,12 +180,7 @@ def _column(table: Table, name: str, other: Table, other_name: str, tolerance: D
     if tolerance is not None:
         distance = Distance(here, there)
         return _Column(name, other_name, [distance.numbers, distance.other_values], distance, tolerance)
-    forms = [comparable(here, there)]
-    if here.kind is not there.kind and Kind.TEXT in (here.kind, there.kind):
-        # Text that does not parse as the other column's type becomes NULL. Also comparing whether the original values
-        # are null keeps such text from matching a real null.
-        forms.append((is_null(here), is_null(there)))
-    return _Column(name, other_name, forms)
+    return _Column(name, other_name, equality_keys(here, there))
 
 
 def _differences(rows: Sql, other: Table, other_rows: Sql, keys: list[_Column], values: list[_Column]) -> Differences:
@@ -208,7 +217,60 @@ def _with_copy_number(rows: InPair, table: Table) -> InPair:
     return replace(rows, args=(*rows.args, CopyNumber(args=args, directions=("ASC",) * len(order))))
 
 
-def _worst(by_column: Mapping[str, int]) -> str:
-    named = [f"{name} ({count:,})" for name, count in by_column.items()][:_MOST_COLUMNS_NAMED]
-    more = len(by_column) - len(named)
-    return ", ".join(named) + (f" and {more:,} more columns" if more else "")
+@register_check_config("expect_distinct_rows_to_match_other_table")
+class DistinctRowsMatch(RowComparison):
+    """Another table has [the same distinct rows](checks.md#summaries-of-groups), in `column_list` or in all columns."""
+
+    column_list: Annotated[list[str], Field(min_length=1)] | None = None
+    exclude_columns: tuple[str, ...] = ()
+    round_to: Annotated[tuple[Annotated[int, Field(ge=0, le=MOST_PLACES)], ...], OneOrMore] = ()
+
+    def evaluate(self, table: Table) -> Evaluation:
+        other, rows = table.other(self.other_table), self.rows(table)
+        columns = [[as_one_value(each.column(name)) for each in (table, other)] for name in self._names(table, other)]
+        ours, theirs = zip(*(form for pair in columns for form in self._rounded(*pair)), strict=True)
+        here, there = (
+            Groups(each, keys, OpaqueAggregate(user_sql.expression("count(*)", "expression", each), where))
+            for each, keys, where in ((table, ours, rows), (other, theirs, TRUE))
+        )
+        summaries = ("coalesce(sum(here), 0)", "count(here)", "count(there)", "count(here + there)")
+        row_count, distinct_here, distinct_there, common = yield [OverGroups(each, here, there) for each in summaries]
+        only_here, only_there = distinct_here - common, distinct_there - common
+        # A row that was changed shows up twice: one version is only in this table, and the other is only in the other
+        # table. Taking the larger count, and not the sum, counts that row as one difference.
+        differences = max(only_here, only_there)
+        unmatched = Orphans(rows, Lookup(args=ours, other=other, other_keys=theirs, nulls_match=True))
+        (unexpected,) = (yield (unmatched,)) if only_here else (0,)
+        return replace(
+            self.share_outcome(row_count, 0, unexpected, unmatched),
+            success=self.share_outcome(common + differences, 0, differences).success,
+            message=f"distinct rows: {only_here:,} only here, and {only_there:,} only in {other.name}{self.allowed}",
+            observed_value={"only_here": only_here, "only_in_other": only_there},
+        )
+
+    def _names(self, table: Table, other: Table) -> list[str]:
+        """The names of the columns to compare.
+
+        Without `column_list`, these are all columns of either table, so a column that one table lacks is an error.
+        """
+        listed = self.column_list or [*table.column_names, *other.column_names]
+        excluded = set(map(table.folded, self.exclude_columns))
+        names = {folded: name for name in listed if (folded := table.folded(name)) not in excluded}
+        if not names:
+            raise RuleError("there is no column to compare; give column_list, or shorten exclude_columns")
+        return [*names.values()]
+
+    def _rounded(self, *pair: Value) -> Sequence[tuple[Sql, ...]]:
+        """The pairs of SQL values by which one column is compared between the two tables, after `round_to`.
+
+        Each pair has a value from each table. The column counts as equal only if every pair is equal.
+        """
+        if not self.round_to or {Kind.FLOAT, Kind.DECIMAL}.isdisjoint(each.kind for each in pair):
+            return equality_keys(*pair)
+        rounded = pair
+        for places in self.round_to:
+            rounded = tuple(each.cast(ColumnType.decimal(MOST_DIGITS, places)) for each in rounded)
+        # NaN and numbers that are too large for a decimal become NULL when they are rounded. A second pair of values
+        # compares those numbers unrounded, so that they do not all count as equal.
+        unfit = (only(key_of(old.cast(DOUBLE)), is_null(new)) for old, new in zip(pair, rounded, strict=True))
+        return [rounded, tuple(unfit), *null_guard(*pair)]

@@ -25,10 +25,23 @@ from airflow_dq_provider.checks.sql.elements import on_any_element
 from airflow_dq_provider.checks.sql.paths import Move, Step, declared_type
 from airflow_dq_provider.checks.sql.table import Detail, FileSchema, Table
 from airflow_dq_provider.checks.sql.tree import present
-from airflow_dq_provider.checks.sql.type_names import is_named
 from airflow_dq_provider.common.errors import RuleError
 
 _TYPE_NAME_REMEDY = "name a class of pyspark.sql.types, such as IntegerType or NumericType"
+_TYPE_SYNONYMS = {"integer": "int", "long": "bigint", "short": "smallint", "byte": "tinyint", "real": "float"}
+_TYPE_SYNONYMS |= {"numeric": "decimal", "dec": "decimal", "timestamp_ltz": "timestamp", "character": "char"}
+# Patterns that are replaced in this order, to bring a type's name into the form that Spark prints.
+_TYPE_SPELLINGS = {
+    r" not null\b| comment '[^']*'| collate utf8_binary\b": "",
+    r"\btimestamp without time zone": "timestamp_ntz",
+    r"\btimestamp with local time zone": "timestamp",
+    r" without time zone": "",
+    r" ?([<>(),:]) ?": r"\1",
+    r"\b(decimal|dec|numeric)\((\d+)\)": r"decimal(\2,0)",
+    r"`([^`]*)`[: ]": r"\1:",
+    # In a struct, a space may stand for the colon after a field's name: `struct<a int>` becomes `struct<a:int>`.
+    r"(?<=[<,])(\w+) (?!(?:collate|year|month|day|hour|minute|second)\b)": r"\1:",
+}
 
 
 def _class_name(name: str) -> str:
@@ -223,7 +236,7 @@ class SchemaMatches(NamingCheck):
             steps = by_name.get(table.folded(name)) or table.find(name)
             # Spark reads VARCHAR(30) as a string, so a rule may name either type for such a column.
             actual = (declared_type(steps), steps[-1].data_type.simpleString()) if steps else ()
-            if actual and wanted and not any(is_named(one, each) for one in wanted for each in actual):
+            if actual and wanted and not any(names_type(one, each) for one in wanted for each in actual):
                 faults.append(f"{name} is {actual[0]}, not {' or '.join(wanted)}")
         types = map(declared_type, columns)
         return Outcome(not faults, "; ".join(faults), dict(zip(_shown_names(table, self.columns), types, strict=True)))
@@ -319,3 +332,19 @@ def _shown_names(table: Table, expected: Collection[str]) -> list[str]:
     if not table.names_may_be_cells or table.has_header(expected):
         return names
     return [name if table.folded(name) in wanted else f"(column {place})" for place, name in enumerate(names, 1)]
+
+
+def names_type(name: str, actual: str) -> bool:
+    """Whether the type name that a rule gives, `name`, means the column's type `actual`.
+
+    A name without parameters, such as `decimal`, `array` or `interval`, matches every type of that kind.
+    """
+    found = _canonical_type(actual)
+    return _canonical_type(name) in (found, re.split("[(< ]", found)[0])
+
+
+def _canonical_type(type_name: str) -> str:
+    text = " ".join(type_name.lower().split())
+    for pattern, printed in _TYPE_SPELLINGS.items():
+        text = re.sub(pattern, printed, text)
+    return re.sub(r"\w+\b(?!:)", lambda word: _TYPE_SYNONYMS.get(word[0], word[0]), text)

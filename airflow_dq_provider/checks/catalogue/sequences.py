@@ -5,9 +5,9 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from dateutil.relativedelta import relativedelta
-from pydantic import BeforeValidator, field_validator
+from pydantic import field_validator
 
-from airflow_dq_provider.checks.base import Evaluation, RowCheck
+from airflow_dq_provider.checks.base import Evaluation, OneOrMore, RowCheck
 from airflow_dq_provider.checks.registry import register_check_config
 from airflow_dq_provider.checks.sql import literals, user_sql
 from airflow_dq_provider.checks.sql.columns import LOCAL_TIMESTAMP, MOMENTS, NUMBERS, TIMESTAMP, Kind, Value
@@ -19,9 +19,7 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, any_of, is_null, listed, present, sql
 from airflow_dq_provider.common.durations import parse_duration
 
-_Terms = Annotated[
-    tuple[ExpressionText, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
+_Terms = Annotated[tuple[ExpressionText, ...], OneOrMore]
 _END_AND_NEXT_START = {"allowed": "<=", "not_allowed": "=", "required": "<"}
 
 
@@ -33,6 +31,8 @@ class SeriesCheck(RowCheck):
     """
 
     partition_by: _Terms = ()
+
+    more_sql_kwargs = ("partition_by", "order_by", "start", "end")
 
     def terms(self, texts: Sequence[str], kwarg: str, table: Table) -> list[Sql]:
         found = (user_sql.term(text, kwarg, table, self.rows(table)) for text in texts)

@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from airflow_dq_provider.checks.base import Conditional, Evaluation, MeasuredValue, Outcome, counted_in, judged
+from airflow_dq_provider.checks.base import Conditional, Evaluation, MeasuredValue, Outcome, Share, counted_in, judged
 from airflow_dq_provider.checks.measures import statistics
 from airflow_dq_provider.checks.measures.kinds import Aggregate, Asking, Count, Ranked
 from airflow_dq_provider.checks.registry import register_check_config
@@ -126,9 +126,6 @@ class Median(Statistic):
 
     def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
         return (yield from statistics.interpolated(value, rows, [Fraction(1, 2)]))[0]
-
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _quantiles(value: Value, rows: Sql, shares: list[float]) -> Asking[Any]:

@@ -17,7 +17,7 @@ from airflow_dq_provider.checks.catalogue.expressions import AggregateBetween
 from airflow_dq_provider.checks.catalogue.trend_metrics import METRICS, ROW_COUNT, metric_named
 from airflow_dq_provider.checks.must_be import Limit, MustBe
 from airflow_dq_provider.checks.registry import register_check_config
-from airflow_dq_provider.checks.rounding import rounded
+from airflow_dq_provider.checks.shown_values import rounded
 from airflow_dq_provider.checks.sql import literals
 from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.checks.sql.guard import ExpressionText

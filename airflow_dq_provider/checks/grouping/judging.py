@@ -14,13 +14,13 @@ from airflow_dq_provider.checks.base import CheckConfig, Evaluation, Outcome
 from airflow_dq_provider.checks.grouping.cohorts import Cohorts, Evaluate, Verdict
 from airflow_dq_provider.checks.grouping.kwargs import GroupBy
 from airflow_dq_provider.checks.grouping.shapes import is_among
-from airflow_dq_provider.checks.measures.kinds import RowMeasure
-from airflow_dq_provider.checks.measures.restartable import Restartable
+from airflow_dq_provider.checks.measures.kinds import Restartable, RowMeasure
 from airflow_dq_provider.checks.sql.elements import on_any_element
 from airflow_dq_provider.checks.sql.groups import GroupId, Grouping
 from airflow_dq_provider.checks.sql.literals import microseconds
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import TRUE, all_of
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.results.groups import MOST_GROUPS, GroupKey, label_of
 
 _MOST_NAMED = 5
@@ -217,7 +217,7 @@ def _message(state: str, counts: Mapping[str, int], groups: Sequence[JudgedGroup
     """The rule's message, which names the groups in the worst state, such as "failed", and explains the first."""
     count, total = counts[state], sum(counts.values())
     labels = [label_of(group.key) for group in groups[: min(count, _MOST_NAMED)]]
-    names = "; ".join(labels) + (f"; and {count - len(labels):,} more" if count > len(labels) else "")
+    names = first_few(labels, _MOST_NAMED, total=count, separator="; ")
     worst = groups[0]
     detail = f"{'it has no rows; ' * (not worst.size)}{worst.outcome.message}"
     heading = f"{count:,} of {total:,} group{'s' * (total != 1)} {_STATES[state]}: {names}"

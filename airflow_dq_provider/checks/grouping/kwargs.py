@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from airflow_dq_provider.checks.base import CheckConfig, Conditional
+from airflow_dq_provider.checks.base import CheckConfig, Conditional, OneOrMore
 from airflow_dq_provider.common.errors import RuleError
 
 MOST_COLUMNS = 20
@@ -14,10 +14,7 @@ MOST_COLUMNS = 20
 class GroupBy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
-    group_by: Annotated[
-        list[Annotated[str, Field(min_length=1)]],
-        BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
-    ]
+    group_by: Annotated[list[Annotated[str, Field(min_length=1)]], OneOrMore]
     min_group_size: int = Field(0, ge=0)
     allow_no_groups: bool = False
 

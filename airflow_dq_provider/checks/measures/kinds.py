@@ -116,6 +116,29 @@ def group_size(where: Sql) -> Sql:
 
 
 @dataclass(frozen=True)
+class Groups:
+    """A table's rows, grouped by `keys`, with one aggregate for each group. With no keys there is always one group."""
+
+    table: Table
+    keys: tuple[Sql, ...]
+    aggregate: OpaqueAggregate
+
+
+@dataclass(frozen=True)
+class OverGroups(Measure):
+    """A measure that aggregates the groups' own aggregates, such as the greatest of each customer's total.
+
+    `summary` is a Spark SQL aggregate, such as `max(here)`, over a DataFrame with one row for each group. Its column
+    `here` holds the group's aggregate in the rule's table, and `there` holds that in the other table, if there is one.
+    Groups are matched by their keys, and the column of a table that lacks the group is NULL.
+    """
+
+    summary: str
+    here: Groups
+    there: Groups | None = None
+
+
+@dataclass(frozen=True)
 class Frequencies(Measure):
     """The `limit` commonest values, each as (value, count, whether `preferred` is true of it).
 
@@ -193,3 +216,20 @@ def together(askings: Iterable[Asking[T]]) -> Asking[list[T]]:
             return [answers[place] for place in running]
         found = iter((yield [measure for measures in asked.values() for measure in measures]))
         values = {place: [next(found) for _ in measures] for place, measures in asked.items()}
+
+
+class Restartable(Generator[Sequence[Measure], Sequence[Any], T]):
+    """Wraps the generator that `start` returns, and keeps `start` so that a fresh generator can be made.
+
+    A rule with `group_by` evaluates its check many times, and calls `start` to avoid building the same SQL each time.
+    """
+
+    def __init__(self, start: Callable[[], Asking[T]]) -> None:
+        self.start = start
+        self._running = start()
+
+    def send(self, values: Sequence[Any]) -> Sequence[Measure]:
+        return self._running.send(values)
+
+    def throw(self, *error: Any) -> Sequence[Measure]:
+        return self._running.throw(*error)

@@ -22,12 +22,15 @@ _READINGS = {
 _NEED_NO_BRACKETS = ("current_timestamp", "current_date")
 
 
-def stopped_at(moment: datetime, kwargs: Any, column_names: Collection[str]) -> Any:
-    """A rule's kwargs, with calls such as `now()` replaced by `moment` in the SQL under the keys `_SQL_KEYS`."""
+def stopped_at(moment: datetime, kwargs: Any, column_names: Collection[str], more_keys: Collection[str] = ()) -> Any:
+    """A rule's kwargs, or one SQL text, with calls such as `now()` replaced by the fixed time `moment`.
+
+    Only the kwargs that hold SQL are changed: those in `_SQL_KEYS` and in `more_keys`. A bare word such as
+    `current_date` is left alone if it is one of `column_names`.
+    """
     if isinstance(kwargs, dict):
-        return {
-            key: stopped_at(moment, item, column_names) if key in _SQL_KEYS else item for key, item in kwargs.items()
-        }
+        keys = {*_SQL_KEYS, *more_keys}
+        return {key: stopped_at(moment, item, column_names) if key in keys else item for key, item in kwargs.items()}
     if isinstance(kwargs, list):
         return [stopped_at(moment, item, column_names) for item in kwargs]
     if isinstance(kwargs, str) and any(name in kwargs.lower() for name in _READINGS):

@@ -73,6 +73,14 @@ def with_one_nan(value: Value) -> Value:
     return _OneNan(template, (value,), type=value.type, label=value.label)
 
 
+def without_negative_zero(value: Value) -> Value:
+    """A float with -0.0 turned into 0.0 by adding zero. A value of any other type is returned unchanged.
+
+    Spark's `=` takes the two zeros for equal, but its array functions and its cast to text tell them apart.
+    """
+    return value.derived(value.type, "({} + 0Y)") if value.kind is Kind.FLOAT else value
+
+
 def _is_its_own_key(column_type: ColumnType) -> bool:
     if column_type.kind is Kind.STRUCT:
         names = [name for name, _ in column_type.fields]
@@ -186,6 +194,23 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
     else:
         return _exactly(a, b)
     return key_of(a.cast(common)), key_of(b.cast(common))
+
+
+def equality_keys(a: Value, b: Value) -> list[tuple[Sql, Sql]]:
+    """The pairs of SQL values by which two tables' rows are matched on the columns `a` and `b`, where null equals null.
+
+    `a` equals `b` only if every pair is equal. The first pair holds both values in a common type.
+    """
+    return [comparable(a, b), *null_guard(a, b)]
+
+
+def null_guard(a: Value, b: Value) -> list[tuple[Sql, Sql]]:
+    """If text is compared with a column of another type, the pair (`a` is null, `b` is null). Otherwise no pair.
+
+    Text that does not parse as the other type becomes NULL. Also comparing this pair keeps such text from matching a
+    real null.
+    """
+    return [(is_null(a), is_null(b))] if a.kind is not b.kind and Kind.TEXT in (a.kind, b.kind) else []
 
 
 def _exactly(a: Value, b: Value) -> tuple[Sql, Sql]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.sql.columns import SINGLE_VALUES, Kind, Value
-from airflow_dq_provider.checks.sql.comparisons import comparable, with_one_nan
+from airflow_dq_provider.checks.sql.comparisons import comparable, with_one_nan, without_negative_zero
 from airflow_dq_provider.checks.sql.computed import (
     HIDDEN_PREFIX,
     Computed,
@@ -119,11 +119,9 @@ def _key(table: Table, name: str) -> Value:
             f"group_by: {column.label} is {column.type.name}; name a column or field that holds text, numbers, dates, "
             "timestamps or booleans"
         )
-    if column.kind is Kind.FLOAT:  # Adding zero turns -0.0 into 0.0, so that the two have one id.
-        return with_one_nan(column).derived(column.type, "({} + 0Y)")
     # The text's collation is removed. Under a case-insensitive one, `de` and `DE` would be one group, and Spark would
     # pick either spelling as its key.
-    return column.as_text() if column.kind is Kind.TEXT else column
+    return column.as_text() if column.kind is Kind.TEXT else without_negative_zero(with_one_nan(column))
 
 
 def _read(hexadecimal: str, key: Value, zone: ZoneInfo) -> Any:

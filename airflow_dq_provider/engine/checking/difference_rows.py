@@ -1,5 +1,6 @@
 """Showing the rows in which two tables differ: each key, and both values of each differing column."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.measures.pairing import HAS_HERE, Differences
+from airflow_dq_provider.checks.sql.columns import Value
 from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql.elements import as_one_value
 from airflow_dq_provider.checks.sql.tree import Sql, listed, quoted, sql
@@ -40,7 +42,7 @@ class DifferingRows(RowsApart):
         """
         rows, columns = self.differences.rows, self.differences.columns
         here, there = both_sides(self.dataset, rows)
-        theirs = [(name, as_one_value(rows.other.column(other_name))) for name, other_name in self._other_names.items()]
+        theirs = [(name, _as_compared(their, our)) for name, (our, their) in self._compared.items()]
         # Turning a row into JSON is slow. So the keys of the differing rows are found first, and only those rows are
         # turned into JSON.
         wrong_keys = pairing.pairs(here, there, rows).where(rows.test.text).select(*pairing.key_names(rows))
@@ -66,13 +68,16 @@ class DifferingRows(RowsApart):
         return {DIFFERENCE: difference, **cells, VALUES: values or None}
 
     @cached_property
-    def _other_names(self) -> dict[str, str]:
-        return dict([*self.differences.keys, *((name, other) for name, other, _ in self.differences.columns)])
+    def _compared(self) -> dict[str, tuple[Value, Value]]:
+        """For each key column and compared column, its SQL in the rule's table and its SQL in the other table."""
+        table, other = self.dataset.table, self.differences.rows.other
+        names = [*self.differences.keys, *((ours, theirs) for ours, theirs, _ in self.differences.columns)]
+        return {ours: (as_one_value(table.column(ours)), as_one_value(other.column(theirs))) for ours, theirs in names}
 
     @cached_property
     def _our_cells(self) -> dict[str, Sql]:
         table = self.dataset.table
-        cells: dict[str, Sql] = {name: as_one_value(table.column(name)) for name in self._other_names}
+        cells: dict[str, Sql] = {name: _as_compared(*pair) for name, pair in self._compared.items()}
         known = set(map(table.folded, cells))
         for name in key_fields(self.dataset) if self.is_sample else table.readable_names:
             if table.folded(name) not in known:
@@ -82,6 +87,17 @@ class DifferingRows(RowsApart):
     @cached_property
     def _shown_names(self) -> dict[str, str]:
         return dict(zip(self._our_cells, distinct_names([DIFFERENCE, VALUES, *self._our_cells])[2:], strict=True))
+
+
+def _as_compared(value: Value, other: Value) -> Sql:
+    """The SQL for showing `value` beside `other`, the other table's column that it is compared with.
+
+    A float that is compared with a double or an integer is shown as a double. The float 0.1 differs from the double
+    0.1, and only its digits as a double, 0.10000000149011612, show why.
+    """
+    if re.fullmatch("(array<)*float>*", value.type.name) and re.search("double|int", other.type.name):
+        return sql(f"CAST({{}} AS {value.type.name.replace('float', 'double')})", value)
+    return value
 
 
 def _with_key_among(frame: DataFrame, values: Sequence[Sql], keys: DataFrame) -> DataFrame:

@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.common.errors import OutageError, RuleError, SparkError
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.engine.checking.database_reads import DatabaseReads
 from airflow_dq_provider.engine.checking.earlier_values import with_earlier_values
 from airflow_dq_provider.engine.checking.monitoring import Monitoring
@@ -28,7 +29,6 @@ from airflow_dq_provider.engine.runtime.session import run_settings
 from airflow_dq_provider.engine.runtime.spark_errors import blaming
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.engine.runtime.watchdog import Watchdog, naming
-from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.results.history import History
 from airflow_dq_provider.results.result import EarlierValue, Result, TableStats
 from airflow_dq_provider.results.rule_results import held_back_result, was_not_run

@@ -77,7 +77,7 @@ class Prepared:
         """
         if self.rule.action is not Action.DROP:
             return self
-        stopped = stopped_at(self.started_at, self.rule.kwargs, table.column_names)
+        stopped = stopped_at(self.started_at, self.rule.kwargs, table.column_names, self.config.more_sql_kwargs)
         is_same = stopped == self.rule.kwargs
         config = self.config if is_same else config_of(self.rule.model_copy(update={"kwargs": stopped}))
         return replace(self, config=config, warning=self.warning and self.warning._with_stopped_clock(table))

@@ -10,8 +10,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from airflow_dq_provider.checks.measures.kinds import OpaqueAggregate
-from airflow_dq_provider.checks.measures.over_groups import Groups, OverGroups
+from airflow_dq_provider.checks.measures.kinds import Groups, OpaqueAggregate, OverGroups
 from airflow_dq_provider.checks.sql import user_sql
 from airflow_dq_provider.checks.sql.tree import TRUE
 from airflow_dq_provider.engine.measuring.computed_columns import rows_of

@@ -17,11 +17,11 @@ from airflow_dq_provider.checks.measures.kinds import (
     Measure,
     OpaqueAggregate,
     Orphans,
+    OverGroups,
     QueryValue,
     Ranked,
     group_size,
 )
-from airflow_dq_provider.checks.measures.over_groups import OverGroups
 from airflow_dq_provider.checks.measures.pairing import Pairs
 from airflow_dq_provider.checks.measures.unpivoted import CellSums, ValueCounts
 from airflow_dq_provider.checks.sql.computed import CopyNumber, Lookup, Previous, Repeats

@@ -10,9 +10,9 @@ from pyspark.sql import SparkSession
 
 from airflow_dq_provider.common.background import waited_for
 from airflow_dq_provider.common.errors import SparkError
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.engine.runtime.sail import is_private_sail
 from airflow_dq_provider.engine.runtime.threads import JobTag, in_callers_job_group
-from airflow_dq_provider.reports.wording import first_few
 from airflow_dq_provider.rules.rule import Rule
 
 Answer = TypeVar("Answer")

@@ -28,11 +28,11 @@ from pyspark.sql import SparkSession
 
 from airflow_dq_provider.common.errors import SparkError, UsageError
 from airflow_dq_provider.common.exact_json import digest
+from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.engine.storage import manifests
 from airflow_dq_provider.engine.storage.access import Probed, files_at, has_entries
 from airflow_dq_provider.engine.storage.file_systems import FileSystem
 from airflow_dq_provider.engine.storage.locks import FolderLock
-from airflow_dq_provider.reports.wording import first_few
 
 _MOST_TO_LIST = 1000  # The most files that are listed when looking for someone else's files in an output's folder.
 

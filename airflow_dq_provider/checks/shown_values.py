@@ -1,11 +1,30 @@
-"""Shortening a measured number for a result's message. The result's `observed_value` keeps every digit."""
+"""How a measured value appears in a result: masked if it could reveal a table's cells, and rounded in messages.
+
+Masking is needed because results go to the store, alerts and reports even when samples of rows are switched off.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from airflow_dq_provider.checks.sql.extreme_dates import FarMoment
 from airflow_dq_provider.common import exact_json
+
+WITHHELD = "***"
+
+
+def shown(value: Any) -> Any:
+    """The value if it is None or a single number, time or boolean, and otherwise the mask `***`.
+
+    Text is masked because it could be a cell of the table, and an array or struct because it could hold many cells.
+    """
+    return value if isinstance(value, int | float | Decimal | date | FarMoment | time | timedelta | None) else WITHHELD
+
+
+def shown_by_name(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: shown(value) for name, value in values.items()}
 
 
 def rounded(number: Any) -> Decimal:
