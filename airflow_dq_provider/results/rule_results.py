@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 TABLE_FAULTS = {
     "malformed": "expect_records_to_parse",
     "empty": "expect_table_to_have_rows",
+    "unreadable": "expect_table_to_be_readable",  # Only tables that have monitors get this.
     "no_event_time": "expect_rows_to_have_an_event_time",  # Rows that have no event time. Only streams check this.
     # Rows whose event time is in the future. Only streams check this.
     "future": "expect_event_times_not_to_be_in_the_future",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import StrEnum
 
-from airflow_dq_provider.rules.rule import Rule, TableOptions, table_key
+from airflow_dq_provider.rules.rule import Rule, Severity, TableOptions, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook, id_on_table
 
 MONITOR_CHECK = "expect_table_to_look_as_usual"
@@ -60,7 +60,7 @@ def with_catalog_tables(book: RuleBook, search: Callable[[TableOptions], Iterabl
     """Replace the placeholder rule of each monitored glob, such as `sales.*`, with its tables' monitors.
 
     `search` lists the tables that match a glob. If a glob matches no table at all, its placeholder is kept and marked
-    as invalid, so that the run reports an error.
+    as invalid, so that the run reports an error. If that leaves the run nothing to check, the error is critical.
     """
     if not needs_the_catalog(book):
         return book
@@ -77,6 +77,8 @@ def with_catalog_tables(book: RuleBook, search: Callable[[TableOptions], Iterabl
         if not found and not known:
             mistake = "no source or table of the catalog matches this glob; correct it in dq_tables"
             rules.append(rule.with_mistakes({"expectation_type": mistake}))
+    if all(rule.expectation_type == CATALOG_SEARCH for rule in rules):
+        rules = [rule.model_copy(update={"severity": Severity.CRITICAL}) for rule in rules]
     return RuleBook(rules, book.levels, book.tables, book.left_out)
 
 

@@ -102,10 +102,15 @@ def test_a_table_with_rules_still_fails_when_it_is_empty(shop):
     assert set(shop.check(TODAY, orders(TODAY)[:0], status=1)) == {"freshness", "t:empty"}
 
 
+def test_a_run_fails_if_its_only_glob_matches_nothing(sail):
+    report = validate(watching(("nowhere.*", {"monitor": True})), spark=sail)
+    (nothing,) = report.results
+    assert (report.success, nothing.status) == (False, "error")
+    assert "no source or table of the catalog matches" in nothing.message
+
+
 def test_a_glob_finds_a_new_table_of_the_catalog(spark):
     book = watching(("watched.*", {"monitor": True}), ("watched.skipped", {"monitor": False}))
-    (nothing,) = validate(book, spark=spark).results
-    assert (nothing.status, "no source or table of the catalog matches" in nothing.message) == ("error", True)
     spark.sql("CREATE DATABASE watched")
     try:
         for name in ("new", "skipped"):

@@ -23,6 +23,7 @@ from airflow_dq_provider.engine.checking.monitoring import Monitoring
 from airflow_dq_provider.engine.checking.preparation import Prepared, prepare
 from airflow_dq_provider.engine.checking.row_frames import RowsForSenders, SplitRows
 from airflow_dq_provider.engine.checking.source_pins import Pin, PinnedTable
+from airflow_dq_provider.engine.checking.table_faults import with_unreadable_reported_once
 from airflow_dq_provider.engine.checking.table_run import TableRun, as_result
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.session import run_settings
@@ -137,6 +138,8 @@ class _Evaluation:
         self._unjudged = {key: len(rules) for key, rules in self._rules_of.items()}
         self._counting = Lock()
         self._table_runs: dict[Place, TableRun] = {}
+        # The result `<table>:unreadable` of each table or partition that its monitors could not read.
+        self._unreadable: dict[Place, list[Result]] = defaultdict(list)
         self._started: list[Rule] = []
         self._results: dict[str, Result] = {}
         # For each table whose rules could not all be judged because a service was down, the message of that outage.
@@ -216,14 +219,21 @@ class _Evaluation:
         return naming(rules) if rules else "taking statistics and samples"
 
     def _runs_of(self, rules: list[Rule]) -> list[TableRun]:
+        return [self._table_runs[place] for place in self._places_of(rules) if place in self._table_runs]
+
+    def _places_of(self, rules: list[Rule]) -> list[Place]:
         unruled = map(self._partition_with_no_rule, dict.fromkeys(rule.table_name for rule in rules))
-        places = dict.fromkeys([*map(self._place, rules), *filter(None, unruled)])
-        return [self._table_runs[place] for place in places if place in self._table_runs]
+        return [*dict.fromkeys([*map(self._place, rules), *filter(None, unruled)])]
+
+    def _faults_at(self, place: Place) -> list[Result]:
+        """The built-in checks, such as `<table>:empty`, that this table or partition did not pass."""
+        table_run = self._table_runs.get(place)
+        faults = [*(table_run.faults if table_run else ()), *self._unreadable.get(place, ())]
+        return [self._marked(fault, place[1]) for fault in faults]
 
     def _results_of(self, rules: list[Rule]) -> list[Result]:
         """The results of these rules, followed by their tables' failed built-in checks, such as `<table>:empty`."""
-        runs = self._runs_of(rules)
-        faults = {fault.rule_id: self._marked(fault, each.partition) for each in runs for fault in each.faults}
+        faults = {fault.rule_id: fault for place in self._places_of(rules) for fault in self._faults_at(place)}
         return [*(self._results[rule.rule_id] for rule in rules), *faults.values()]
 
     def _stats(self, table_run: TableRun) -> TableStats | None:
@@ -294,8 +304,7 @@ class _Evaluation:
         """
         if rule.rule_id not in self._results:
             return True
-        table_run = self._table_runs.get(self._place(rule))
-        faults = (self._marked(fault, None) for fault in (table_run.faults if table_run else ()))
+        faults = self._faults_at(self._place(rule))
         return any(map(self._run.fail_on.is_broken_by, [self._results[rule.rule_id], *faults]))
 
     def _check(self, rules: list[Rule]) -> None:
@@ -329,6 +338,8 @@ class _Evaluation:
         except OutageError as outage:
             self._cut_short[place[0]] = str(outage)
             return
+        results, unreadable = with_unreadable_reported_once(self._run, results, self._faults_at(place))
+        self._unreadable[place] += unreadable
         passed = sum(result.success is True for result in results)
         progress_log.info("%s: %d of %d rules passed (%.1f s)", name, passed, len(rules), time.perf_counter() - start)
         for each, result in zip(rules, results, strict=True):

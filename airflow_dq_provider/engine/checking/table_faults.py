@@ -1,5 +1,6 @@
-"""The built-in checks, which need no rule: that a table has rows, and that its records parse."""
+"""The built-in checks, which need no rule: that a table has rows, that its records parse, and that it can be read."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -11,7 +12,39 @@ from airflow_dq_provider.checks.sql.tree import Sql, all_of
 from airflow_dq_provider.engine.reading.csv_quotes import NEVER_CLOSED, unclosed_quotes
 from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, Search
 from airflow_dq_provider.engine.reading.text.text_files import ENCODING_REMEDY, UNDECODED, raw_record_has
+from airflow_dq_provider.results.result import Result, Status
+from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
+from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.rules.monitors import MONITOR_CHECK
 from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Action, Rule
+
+
+def built_in_rule(table_name: str, fault: str, level: int, action: Action = Action.REPORT) -> Rule:
+    """The critical rule under whose id, such as `orders:empty`, a built-in check reports."""
+    rule_id, check = f"{table_name[: MAX_NAME_LENGTH - max(len(fault) + 1, 10)]}:{fault}", TABLE_FAULTS[fault]
+    return Rule(rule_id=rule_id, rule_level=level, table_name=table_name, expectation_type=check, action=action)
+
+
+def with_unreadable_reported_once(
+    run: Run, results: Sequence[Result], faults: Sequence[Result]
+) -> tuple[list[Result], list[Result]]:
+    """Skip the monitors that could not read their table, and report their common error once, as a critical fault.
+
+    Monitors are usually warnings, so their own errors would let a run pass although it saw none of the table. Returns
+    the table's `results`, and a list with the new fault `<table>:unreadable`. That list is empty if no monitor had an
+    error, or if one of `faults`, the table's failed built-in checks, already reports the error.
+    """
+    broken = [each for each in results if each.expectation_type == MONITOR_CHECK and each.status is Status.ERROR]
+    if not broken:
+        return [*results], []
+    first, added = broken[0], []
+    if not (fault := next((each for each in faults if each.status is Status.ERROR), None)):
+        cause = str(first.message).removeprefix(f"rule {first.rule_id!r}: ")
+        rule = built_in_rule(first.table_name, "unreadable", first.rule_level)
+        added = [fault := result_of(run, rule, Status.ERROR, message=cause)]
+    skipped = {"status": Status.SKIPPED, "success": None, "message": f"the table cannot be read; see {fault.rule_id}"}
+    return [each.model_copy(update=skipped) if each in broken else each for each in results], added
 
 
 def has_rows(partition: Partition | None, _: Table) -> Evaluation:

@@ -24,10 +24,10 @@ from airflow_dq_provider.engine.checking.samples import sampled
 from airflow_dq_provider.engine.checking.statistics import table_stats
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.results.result import Result, Sample, Status, TableStats
-from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
+from airflow_dq_provider.results.rule_results import result_of
 from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.rules.partitions import Partition
-from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Action, Rule, Severity, Stage, table_key
+from airflow_dq_provider.rules.rule import Action, Rule, Severity, Stage, table_key
 
 _JUDGING_KWARGS = {
     *("min_value", "max_value", "strict_min", "strict_max", "value", "threshold"),
@@ -112,17 +112,12 @@ class TableRun:
         return outcomes
 
     def _built_in_checks(self, level: int) -> dict[Rule, Evaluate]:
-        name = self.dataset.table.name
-
-        def rule(fault: str, action: Action) -> Rule:
-            rule_id, check = f"{name[: MAX_NAME_LENGTH - 10]}:{fault}", TABLE_FAULTS[fault]
-            return Rule(rule_id=rule_id, rule_level=level, table_name=name, expectation_type=check, action=action)
-
+        rule = partial(table_faults.built_in_rule, self.dataset.table.name, level=level)
         checks: dict[Rule, Evaluate] = {
-            rule("malformed", Action.DROP): partial(table_faults.records_parse, self.dataset)
+            rule("malformed", action=Action.DROP): partial(table_faults.records_parse, self.dataset)
         }
         if not self._may_be_empty:
-            checks[rule("empty", Action.REPORT)] = partial(table_faults.has_rows, self.partition)
+            checks[rule("empty")] = partial(table_faults.has_rows, self.partition)
         return checks
 
 

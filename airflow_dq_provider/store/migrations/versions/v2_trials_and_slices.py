@@ -23,7 +23,7 @@ _COLUMNS = """run_id, rule_id, rule_level, table_name, column_name, expectation_
     series_key, action, stage, runbook_url, ordinal, source_variables, is_trial, is_held_back, is_warning_only,
     causes"""
 _FAULTS = """'expect_records_to_parse', 'expect_table_to_have_rows', 'expect_rows_to_have_a_partition',
-    'expect_rows_to_have_an_event_time', 'expect_event_times_not_to_be_in_the_future'"""
+    'expect_table_to_be_readable', 'expect_rows_to_have_an_event_time', 'expect_event_times_not_to_be_in_the_future'"""
 
 # SQL conditions from which the view `dq_latest_results` is built. In them, `r` is a row of `dq_results`, and `s` is
 # another row that may replace `r` as the current result.
