@@ -182,6 +182,10 @@ class DQCheckOperator(DQBaseOperator):
             if self.publish_assets:
                 publish_passed_tables(context, results, [report], report.run.fail_on)
             return xcom_summary
+        # The task behind the button "Try it" only has to find out whether an unsaved rule passes, so it succeeds either
+        # way. A red DAG run would alarm whoever watches Airflow.
+        if is_trial(context) and not report.run.error:
+            return xcom_summary
         context["ti"].xcom_push(key="return_value", value=xcom_summary)
         if self.planned and is_held_back:
             raise AirflowSkipException(report.run.error)

@@ -13,7 +13,7 @@ from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.operators.assets import publish_passed_tables
 from airflow_dq_provider.operators.base import DQBaseOperator, alerting, task_work
 from airflow_dq_provider.operators.plan import LevelOutcome, LevelTask, PlannedLevel, task_state
-from airflow_dq_provider.operators.trial import trial_rules
+from airflow_dq_provider.operators.trial import is_trial, trial_rules
 from airflow_dq_provider.rules.levels import dependencies, in_sequence, waves
 from airflow_dq_provider.rules.monitors import with_checked_tables
 
@@ -139,7 +139,8 @@ class DQVerdictOperator(_AfterLevels):
         with task_work(context):
             store = self.settings().store
             outcomes = [LevelOutcome.of(task, context, store) for task in tasks]
-        problems = [outcome.problem for outcome in outcomes if outcome.problem]
+        # A rule that was run with the button "Try it" may fail without failing the DAG run, as long as it has a result.
+        problems = [each.problem for each in outcomes if each.problem and not (is_trial(context) and each.report)]
         if self.publish_task_id and task_state(context, self.publish_task_id) != "success":
             problems.append("the assets were not published")
         if problems:

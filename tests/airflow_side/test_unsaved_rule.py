@@ -31,12 +31,12 @@ def chosen(task):
     return [rule.rule_id for rule in task.operator.request(task.context, task.operator.settings()).choose_rules()]
 
 
-def test_a_failing_trial_is_stored_and_saves_no_rule_and_tells_nobody(trial, store, config):
+def test_a_failing_trial_leaves_its_task_green_and_saves_no_rule_and_tells_nobody(trial, store, config):
     before = store.read_rules()
     with servers.smtp_server() as mails:
         config.write_text(f"{shop.SETTINGS}listeners: {json.dumps([mails.entry])}")
-        with fails_for_good("fails on: amount"):
-            trial(shop.rule("amount", column="note", enabled=False), spark_conn_id="spark_default").run()
+        summary = trial(shop.rule("amount", column="note", enabled=False), spark_conn_id="spark_default").run()
+        assert (summary["status"], summary["failed_rules"]) == ("failed", ["amount"])
         with fails_for_good("No rule selected"):
             trial(shop.rule("in_no_table", table="@unused")).run()
     assert (mails.subjects, store.read_rules()) == ([], before)
