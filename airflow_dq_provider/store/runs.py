@@ -258,6 +258,10 @@ def reports_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> 
     return _reports(connection, dq_runs.c.dag_id == dag_id, dq_runs.c.dag_run_id == dag_run_id)
 
 
+def runs_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> list[Run]:
+    return recent_runs(connection, None, dq_runs.c.dag_id == dag_id, dq_runs.c.dag_run_id == dag_run_id)
+
+
 def _reports(connection: Connection, *conditions: ColumnElement[bool]) -> list[Report]:
     return [_report_of(connection, run) for run in reversed(recent_runs(connection, None, *conditions))]
 

@@ -1,9 +1,10 @@
 """The overview page, which shows what is failing now, and the page of pass rates over time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
@@ -14,15 +15,19 @@ from airflow_dq_provider.results.health import EVERYONE, Grouping, Period, Resul
 from airflow_dq_provider.rules.rule import Rule, table_key
 from airflow_dq_provider.store.crashes import broken_runs
 from airflow_dq_provider.store.points import failing_since, in_full
+from airflow_dq_provider.store.runs import runs_of_dag_run
 from airflow_dq_provider.web.page_request import Page, PageNumber, Site, Visit
 from airflow_dq_provider.web.rule_states import RuleStates
+from airflow_dq_provider.web.task_tries import FailedTask, unrepaired_failures
 
 router = APIRouter()
 
 _DAYS, _MOST_DAYS = 14, 90
 Days = Annotated[int, Query(ge=1, le=_MOST_DAYS)]
 _FAILURES_ON_A_PAGE = 15
-_MOST_BROKEN_RUNS = 5
+# The overview shows this many runs that left no verdict, and as many tasks that stored no run. One more of each is
+# read, to learn whether there are others.
+_MOST_ERRORS = 5
 
 
 def count_ahead() -> None:
@@ -64,6 +69,7 @@ Filter = Annotated[_Filter, Depends(_Filter)]
 def overview(visit: Visit, chosen: Filter, days: Days = _DAYS, page: PageNumber = 1) -> Response:
     site, audience, now = visit.site, visit.rights.audience, datetime.now(UTC)
     period = Period.last_days(days, now, site.zone)
+    failed_tasks = unrepaired_failures(audience, period.start)
 
     def gather(connection: Connection) -> dict[str, Any]:
         states = RuleStates(connection, site.sources, audience)
@@ -91,13 +97,22 @@ def overview(visit: Visit, chosen: Filter, days: Days = _DAYS, page: PageNumber 
             "mutes": mutes,
             # Crashed runs are shown whatever table or owner the user filters by, because a run may crash before it has
             # chosen its tables.
-            "broken": broken_runs(connection, audience, period.start, _MOST_BROKEN_RUNS, states.book, site.zone.key),
+            "broken": broken_runs(connection, audience, period.start, _MOST_ERRORS + 1, states.book, site.zone.key),
+            "unstored": list(islice(_without_runs(connection, failed_tasks), _MOST_ERRORS + 1)),
+            "most_errors": _MOST_ERRORS,
             "cards": [Scorecard.of(period, by, tallies) for by in reversed(Grouping)],
             "tables": _menu({each.table_name for each in known}),
             "owners": _menu({each.owner for each in known}),
         }
 
-    return visit.show("overview.html", days=days, chosen=chosen, texts=vars(chosen), **visit.read(gather))
+    return visit.show(
+        "overview.html",
+        most_broken=_MOST_ERRORS,
+        days=days,
+        chosen=chosen,
+        texts=vars(chosen),
+        **visit.read(gather),
+    )
 
 
 @router.get("/rates")
@@ -105,6 +120,13 @@ def rates(visit: Visit, chosen: Filter, by: Grouping = Grouping.TABLE, days: Day
     period = Period.last_days(days, datetime.now(UTC), visit.site.zone)
     tallies = visit.read(lambda connection: visit.site.tallies.by_day(connection, period, visit.rights.audience))
     return visit.show("rates.html", days=days, chosen=chosen, card=Scorecard.of(period, by, chosen.tallies(tallies)))
+
+
+def _without_runs(connection: Connection, failed: Iterable[FailedTask]) -> Iterator[FailedTask]:
+    """Those of the failed tasks that stored no run, as when `dq.yaml` is broken. The store knows nothing of them."""
+    for each in failed:
+        if not any(map(each.latest.has_stored, runs_of_dag_run(connection, each.dag_id, each.dag_run_id))):
+            yield each
 
 
 def _menu(names: Iterable[str | None]) -> dict[str, str]:

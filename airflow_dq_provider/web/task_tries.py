@@ -7,14 +7,18 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 
+from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
-from sqlalchemy import select
+from sqlalchemy import and_, func, select, true
 
 from airflow_dq_provider.provider_info import ERROR_XCOM
+from airflow_dq_provider.results.health import Audience
 from airflow_dq_provider.results.run import Ending, Run
+from airflow_dq_provider.rules.unsaved_rule import CONF_KEY
 
 TaskKey = tuple[str | None, int | None]  # Identifies a task instance within one DAG run: its task id and its map index.
 
@@ -23,6 +27,7 @@ TaskKey = tuple[str | None, int | None]  # Identifies a task instance within one
 # task that ran and skipped itself, which it does only if all its rules were held back (not run).
 _NOT_TRIED_AGAIN = (None, "upstream_failed", "skipped", "restarting")
 _FAILED = ("failed", "up_for_retry")
+_TASK_INSTANCE_KEY = ("dag_id", "run_id", "task_id", "map_index")
 
 
 def task_of(run: Run) -> TaskKey:
@@ -60,6 +65,14 @@ class TaskTry:
         return is_tried and task_of(run) == (self.task_id, self.map_index) and run.try_number in (None, self.number)
 
 
+@dataclass(frozen=True)
+class FailedTask:
+    dag_id: str
+    dag_run_id: str
+    started_at: datetime
+    latest: TaskTry
+
+
 def latest_tries(dag_id: str, dag_run_id: str) -> dict[TaskKey, TaskTry]:
     task, xcom = TaskInstance, XComModel
     tasks = select(task.task_id, task.map_index, task.try_number, task.state)
@@ -76,6 +89,42 @@ def latest_tries(dag_id: str, dag_run_id: str) -> dict[TaskKey, TaskTry]:
         )
         for task_id, index, number, state in rows
     }
+
+
+def unrepaired_failures(audience: Audience, since: datetime) -> list[FailedTask]:
+    """The tasks whose last failure by an error of this package, since `since`, no later DAG run has made up for.
+
+    The newest comes first. A DAG run makes up for a failure if it has a date
+    that is no earlier, and has run the same task to its end since. Runs of the button "Try it" are left out.
+    """
+    task, xcom = TaskInstance, XComModel
+    date = func.coalesce(DagRun.logical_date, DagRun.run_after)
+    age = func.row_number().over(partition_by=(task.dag_id, task.task_id), order_by=task.start_date.desc())
+    of_try = task.task_id, task.map_index, task.try_number, task.state, xcom.value
+    errors = (
+        select(task.dag_id, task.run_id, *of_try, task.start_date, DagRun.conf, date.label("date"), age.label("age"))
+        .join_from(xcom, task, and_(*(getattr(xcom, name) == getattr(task, name) for name in _TASK_INSTANCE_KEY)))
+        .join(DagRun, DagRun.id == xcom.dag_run_id)
+        .where(xcom.key == ERROR_XCOM, xcom.timestamp >= since, task.state.in_(_FAILED))
+        .where(true() if audience.dag_ids is None else task.dag_id.in_(audience.dag_ids))
+        .subquery()
+    ).c
+    later = (
+        select(task.id)
+        .join(DagRun, (DagRun.dag_id == task.dag_id) & (DagRun.run_id == task.run_id))
+        .where(task.dag_id == errors.dag_id, task.task_id == errors.task_id, task.run_id != errors.run_id)
+        .where(task.state.in_(("success", "failed")), task.start_date > errors.start_date)
+        # A failure whose date was in the future, as with a mistyped year, goes by its start time instead.
+        .where((date >= errors.date) | (date >= errors.start_date))
+    )
+    query = select(*errors).where(errors.age == 1, ~later.exists()).order_by(errors.start_date.desc())
+    with create_session() as session:
+        rows = session.execute(query).all()
+    return [
+        FailedTask(dag_id, dag_run_id, started_at, TaskTry(task_id, index, number, state, _text(error)))
+        for dag_id, dag_run_id, task_id, index, number, state, error, started_at, conf, *_ in rows
+        if CONF_KEY not in (conf or {})
+    ]
 
 
 def runs_of_earlier_tries(runs: Sequence[Run]) -> set[str]:

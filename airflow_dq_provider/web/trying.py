@@ -14,6 +14,7 @@ from airflow_dq_provider.store.runs import reports_of_dag_run, sampled_rules
 from airflow_dq_provider.web import ad_hoc
 from airflow_dq_provider.web.access import ad_hoc_dag_id
 from airflow_dq_provider.web.page_request import Visit, require_editor, require_runner
+from airflow_dq_provider.web.task_tries import latest_tries
 
 router = APIRouter(dependencies=[Depends(require_editor)])
 
@@ -56,7 +57,8 @@ def trial_so_far(visit: Visit, dag_run_id: str) -> dict[str, Any]:
         "dag_id": dag_id,
         "dag_run_id": dag_run_id,
         "state": state,
-        "runs": [report.run for report in reports],
+        "errors": [each.run.error for each in reports if each.run.error]
+        or [each.error for each in latest_tries(dag_id, dag_run_id).values() if each.has_failed and each.error],
         "results": results[:_MOST_RESULTS],
         "more_results": len(results[_MOST_RESULTS:]),
         "sampled": visit.read(lambda connection: {id_ for each in reports for id_ in sampled_rules(connection, each)}),

@@ -1,5 +1,6 @@
 """Tests that a task's Data Quality button shows the task's latest try, according to Airflow's own database."""
 
+from datetime import UTC, datetime
 from uuid import uuid4
 
 import pytest
@@ -18,12 +19,12 @@ class DagRun:
     No task really runs: a test sets the states of `dq` and `other`.
     """
 
-    def __init__(self, store):
+    def __init__(self, store, conf=None):
         from airflow.api.common.trigger_dag import trigger_dag
         from airflow.utils.types import DagRunTriggeredByType
 
         self.store, self.id = store, uuid4().hex
-        trigger_dag("sales", run_id=self.id, triggered_by=DagRunTriggeredByType.TEST)
+        trigger_dag("sales", run_id=self.id, conf=conf, triggered_by=DagRunTriggeredByType.TEST)
         self._update("DagRun", state="failed")
 
     def _update(self, model, task_id=None, **values):
@@ -37,7 +38,7 @@ class DagRun:
     def tried(self, task_id, number, state, *, stores=None, error=None, **run_fields):
         from airflow.models.xcom import XComModel
 
-        self._update("TaskInstance", task_id, try_number=number, state=state)
+        self._update("TaskInstance", task_id, try_number=number, state=state, start_date=datetime.now(UTC))
         if error:
             XComModel.set(ERROR_XCOM, error, dag_id="sales", task_id=task_id, run_id=self.id)
         if stores:
@@ -50,7 +51,13 @@ class DagRun:
 
 @pytest.fixture
 def dag_run(api, store):
-    return DagRun(store)
+    from airflow.models import DagRun as Model
+    from airflow.utils.session import create_session
+
+    yield DagRun(store)
+    # Airflow's database lasts for all the page tests, and the overview would show these failed tasks in later ones.
+    with create_session() as session:
+        session.query(Model).filter_by(dag_id="sales").delete()
 
 
 @on_both_databases
@@ -116,3 +123,42 @@ def test_a_dag_run_has_one_verdict_and_names_the_level_that_did_not_run(dag_run,
     dag_run.tried("dq", 1, "success", stores={"order_id": "passed"}, later_levels=[2, 3])
     dag_run.tried("other", 1, "failed", stores={"customer_id": "failed"}, later_levels=[3])
     assert "Overall Failed Runs: 1 passed, 1 failed. Level 3 did not run." in editor.get(dag_run.button()).text
+
+
+UNSTORED = "The task sales \u203a dq failed and stored no run"
+
+
+def test_the_overview_shows_a_task_that_failed_before_it_reached_the_store(dag_run, editor):
+    dag_run.tried("other", 1, "success", stores={"amount": "passed"})
+    dag_run.tried("dq", 1, "failed", error="dq.yaml, line 3: <b> is not a setting")
+    page = editor.get("")
+    assert UNSTORED in page.text
+    assert "dq.yaml, line 3: <b> is not a setting" in page.text
+    assert "No rule is failing" not in page.text
+    assert dag_run.button("dq") in page.links
+
+
+def test_the_overview_shows_a_failed_task_only_to_those_who_may_read_its_dag(dag_run, login):
+    dag_run.tried("dq", 1, "failed", error="No connection")
+    assert UNSTORED in login("only:sales").get("").text
+    assert "No connection" not in login("only:hr").get("").text
+
+
+def test_a_failed_task_leaves_the_overview_once_a_newer_dag_run_has_run_it(dag_run, editor):
+    failed, newer = DagRun(dag_run.store), DagRun(dag_run.store)
+    failed.tried("dq", 1, "failed", error="No connection")
+    dag_run.tried("dq", 1, "success")
+    newer.tried("dq", 1, "running")
+    assert UNSTORED in editor.get("").text
+    newer.tried("dq", 1, "success")
+    assert UNSTORED not in editor.get("").text
+
+
+def test_a_failed_task_that_stored_its_run_is_not_said_to_have_stored_none(dag_run, editor):
+    dag_run.tried("dq", 1, "failed", error="The output could not be written", stores={"amount": "passed"})
+    assert UNSTORED not in editor.get("").text
+
+
+def test_a_failed_trial_is_not_on_the_overview(dag_run, editor):
+    DagRun(dag_run.store, {"trial_rule": "{}"}).tried("dq", 1, "failed", error="No connection")
+    assert UNSTORED not in editor.get("").text
