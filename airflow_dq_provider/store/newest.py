@@ -12,7 +12,6 @@ from sqlalchemy import (
     String,
     column,
     func,
-    literal,
     select,
     true,
     union_all,
@@ -25,7 +24,7 @@ from airflow_dq_provider.results.slices import newest_of_each_source
 from airflow_dq_provider.store.database import table_of
 from airflow_dq_provider.store.points import POINTS, points, without_compiling
 from airflow_dq_provider.store.runs import TASK, seen_by
-from airflow_dq_provider.store.slices import each_value_of, may_count
+from airflow_dq_provider.store.slices import each_value_of, may_count, spellings_of
 from airflow_dq_provider.store.tables import dq_results, dq_runs
 
 # A reference date that is more than this far in the future is probably a typo. Its results are ignored until the date
@@ -37,33 +36,37 @@ _RUNS_LOOKED_BACK = timedelta(days=31)
 # is no longer checked would show as failing for ever.
 _SOURCES_LOOKED_BACK = timedelta(days=40)
 _SOURCES_IN_A_QUERY = 5000
+# Up to this many rules are looked up one by one in a run. For more, reading all of the run's results is faster.
+_MOST_RULES_LOOKED_UP = 200
 
 _SOURCE = ("rule_id", "table_name", "source_variables")
 
 
-def latest_points(connection: Connection, rule_id: str | None = None) -> list[ResultPoint]:
+def latest_points(
+    connection: Connection, rule_id: str | None = None, table_name: str | None = None
+) -> list[ResultPoint]:
     """Each rule's latest result on its newest data, and on each other source where the rule failed lately.
 
     A source here is a table together with its variables, such as `region=eu`.
 
-    With `rule_id`, only that rule's results are read. The exception is the id of a built-in check of a whole table,
-    such as `orders:empty`: a later result of any rule can show that its failure is over, so all rules are read.
+    With `rule_id`, only that rule's results are read. With `table_name`, only those of the rules that have run on that
+    table are read, and each rule's latest result on the table is included even if the rule has a newer one elsewhere.
+    The id of a built-in check such as `orders:empty` stands for its table, because a later result of any of the table's
+    rules can show that its failure is over.
     """
     without_compiling(connection)
+    if rule_id and _is_fault(rule_id):
+        table_name = rule_id.rpartition(":")[0]
     is_asked_for: ColumnElement[bool]
-    if rule_id is None or _is_fault(rule_id):
-        ids, is_asked_for = each_value_of(connection, "rule_id"), true()
+    if table_name is not None:
+        spellings = spellings_of(connection, table_name)
+        found, is_asked_for = _newest_of_table(connection, spellings), dq_results.c.table_name.in_(spellings)
+    elif rule_id is not None:
+        found, is_asked_for = _newest_of(connection, [(rule_id,)]), dq_results.c.rule_id == rule_id
     else:
-        ids, is_asked_for = (
-            select(literal(rule_id, dq_results.c.rule_id.type).label("rule_id")).subquery(),
-            dq_results.c.rule_id == rule_id,
-        )
-    found = _newest_points(connection, ids)
+        found, is_asked_for = _newest_points(connection, each_value_of(connection, "rule_id")), true()
     known = {(point.rule_id, point.table_name, point.source_variables) for point in found}
-    others = list(_sources_that_failed(connection, known, is_asked_for) - known)
-    for at in range(0, len(others), _SOURCES_IN_A_QUERY):
-        asked = table_of(connection, others[at : at + _SOURCES_IN_A_QUERY], *(column(name, String) for name in _SOURCE))
-        found += _newest_points(connection, asked)
+    found += _newest_of(connection, list(_sources_that_failed(connection, known, is_asked_for) - known))
     return newest_of_each_source(found)
 
 
@@ -75,8 +78,35 @@ def as_seen_by(connection: Connection, latest: Sequence[ResultPoint], audience: 
     seen = [point for point in latest if audience.sees(point.dag_id)]
     if len(seen) == len(latest):
         return seen
+    rule_ids = {point.rule_id for point in latest}
     query = POINTS.where(dq_results.c.run_id.in_(_last_of_each_task(audience)), may_count(dq_results))
-    return newest_of_each_source([*points(connection, query), *seen])
+    if len(rule_ids) <= _MOST_RULES_LOOKED_UP:
+        query = query.where(dq_results.c.rule_id.in_(rule_ids))
+    return newest_of_each_source([*(each for each in points(connection, query) if each.rule_id in rule_ids), *seen])
+
+
+def _newest_of_table(connection: Connection, spellings: Sequence[str]) -> list[ResultPoint]:
+    """For each rule that has run on a table: its newest result there, and its newest result on any table.
+
+    The two differ if the rule was moved to another table, or names its table with a variable, as in `${env}.orders`.
+    """
+    if not spellings:
+        return []
+    tables = table_of(connection, [(name,) for name in spellings], column("table_name", String))
+    ran = each_value_of(connection, "rule_id", each_value_of(connection, "source_variables", tables))
+    pairs = connection.execute(select(ran.c.rule_id, ran.c.table_name).where(ran.c.rule_id.is_not(None)).distinct())
+    on_the_table = {tuple(row) for row in pairs}
+    found = _newest_of(connection, list({(rule_id,) for rule_id, _ in on_the_table}))
+    return found + _newest_of(connection, list(on_the_table - {(each.rule_id, each.table_name) for each in found}))
+
+
+def _newest_of(connection: Connection, wanted: Sequence[tuple[str, ...]]) -> list[ResultPoint]:
+    """The newest results for each of `wanted`: a rule id, which a table's name and source variables may follow."""
+    found = []
+    for at in range(0, len(wanted), _SOURCES_IN_A_QUERY):
+        columns = (column(name, String) for name in _SOURCE[: len(wanted[0])])
+        found += _newest_points(connection, table_of(connection, wanted[at : at + _SOURCES_IN_A_QUERY], *columns))
+    return found
 
 
 def _newest_points(connection: Connection, asked: FromClause) -> list[ResultPoint]:

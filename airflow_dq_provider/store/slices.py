@@ -101,19 +101,27 @@ def may_count(results: FromClause) -> ColumnElement[bool]:
     return ~results.c.is_trial & ((results.c.status != Status.SKIPPED) | results.c.metric_value.is_not(None))
 
 
-def each_value_of(connection: Connection, column_name: str) -> FromClause:
-    """A subquery of the distinct values of a column of `dq_results`. It may also hold a NULL.
+def each_value_of(connection: Connection, column_name: str, within: FromClause | None = None) -> FromClause:
+    """A subquery of the distinct values of a column of `dq_results`. It may also hold NULLs.
 
-    The column must be the first of an index. A recursive query then jumps through that index from each value to the
-    next, which is faster than DISTINCT. MySQL and MariaDB get a plain DISTINCT, because they make those jumps
-    themselves, and limit the depth of a recursion.
+    With `within`, a subquery of other columns of `dq_results`, the values are found for each of its rows, and its
+    columns are included. Those columns, followed by the wanted one, must be the first of an index.
+
+    A recursive query then jumps through that index from each value to the next, which is faster than DISTINCT. MySQL
+    and MariaDB get a plain DISTINCT, because they make those jumps themselves, and limit the depth of a recursion.
     """
-    column = dq_results.alias().c[column_name]
+    results = dq_results.alias().c
+    column, prefix = results[column_name], [] if within is None else list(within.c)
     if connection.dialect.name in MYSQL:
-        return select(column).distinct().subquery()
-    found = select(func.min(column).label(column_name)).cte(f"each_{column_name}", recursive=True)
-    following: ColumnElement[Any] = select(func.min(column)).where(column > found.c[column_name]).scalar_subquery()
-    return found.union_all(select(following).where(found.c[column_name].is_not(None)))
+        return select(*prefix, column).where(*(results[each.name] == each for each in prefix)).distinct().subquery()
+
+    def least(equal_to: Sequence[ColumnElement[Any]], *conditions: ColumnElement[bool]) -> ColumnElement[Any]:
+        query = select(column).where(*(results[each.name] == each for each in equal_to), *conditions)
+        return query.order_by(column).limit(1).scalar_subquery().label(column_name)
+
+    found = select(*prefix, least(prefix)).cte(recursive=True)
+    *same, last = found.c
+    return found.union_all(select(*same, least(same, column > last)).where(last.is_not(None)))
 
 
 def monitored_between(connection: Connection, start: datetime, end: datetime) -> Sequence[str]:

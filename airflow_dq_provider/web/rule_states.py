@@ -136,7 +136,10 @@ class RuleStates(Catalogue):
         table_name: str | None = None,
     ) -> None:
         """Load the rules and their latest results. `rule_id` or `table_name` limits the results to a rule or table."""
-        self._unfiltered_points = latest_points(connection, rule_id)
+        self._unfiltered_points = latest_points(connection, rule_id, table_name)
+        # The error that a glob such as `sales.*` matched no table is ended by the results of other tables.
+        if (rule_id or table_name) and any(each.expectation_type == CATALOG_SEARCH for each in self._unfiltered_points):
+            self._unfiltered_points = latest_points(connection)
         seen, since = as_seen_by(connection, self._unfiltered_points, audience), datetime.now(UTC) - _MONITORED_FOR
         monitors = (point for point in seen if point.expectation_type == MONITOR_CHECK and point.execution_date > since)
         tables = {point.table_name for point in monitors} | {table_of_monitor(rule_id or "")}

@@ -223,3 +223,19 @@ def test_a_trial_that_is_run_again_leaves_no_incident(store):
     for days_ago, status in [(2, "failed"), (1, "passed")]:
         stored_run(store, {"amount": status}, days_ago, run_id="tried", is_trial=True)
     assert store.read(partial(incidents_in, period=WEEK)) == []
+
+
+def test_the_latest_results_of_one_table_are_read_without_those_of_other_tables(database_url):
+    store = Store(database_url)
+    store.import_rules(shop.rule_book())
+    for days_ago, source in ((2, "region=eu"), (1, "region=us")):
+        outcomes = {"amount": "failed", "order_id": "passed", "customer_id": "failed"}
+        stored_run(store, outcomes, days_ago, source_variables={"orders": source})
+
+    found = store.read(lambda connection: newest.latest_points(connection, table_name="ORDERS"))
+    assert sorted((each.rule_id, each.source_variables) for each in found) == [
+        ("amount", "region=eu"),
+        ("amount", "region=us"),
+        ("order_id", "region=us"),
+    ]
+    assert store.read(lambda connection: newest.latest_points(connection, table_name="unknown")) == []
