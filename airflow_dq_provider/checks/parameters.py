@@ -33,6 +33,11 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
+def with_parameters(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a rule's kwargs whose value mentions `$PARAMETER`, at any depth."""
+    return {name: value for name, value in kwargs.items() if KEY in repr(value)}
+
+
 class UnsetVariableError(RuleError):
     pass
 

@@ -152,4 +152,5 @@ def _has_results_of(spark: SparkSession, table: str, run: Run, *, is_likely: boo
 def _cell(name: str, value: Any) -> Any:
     if value is None or name in _TYPE_OF:
         return value
-    return exact_json.dumps(value) if name in ("observed_value", "kwargs", "groups", "causes") else str(value)
+    is_json = name in ("observed_value", "kwargs", "groups", "causes", "unfilled_kwargs")
+    return exact_json.dumps(value) if is_json else str(value)

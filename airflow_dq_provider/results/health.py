@@ -67,6 +67,7 @@ class Definition(NamedTuple):
     column_name: str | None
     expectation_type: str
     kwargs: dict[str, Any]
+    unfilled_kwargs: dict[str, Any] | None
     severity: str
     action: str
     stage: str

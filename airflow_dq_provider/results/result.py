@@ -63,6 +63,9 @@ class Result(BaseModel):
     # The likely causes of the failure, best first, as `dqctl explain` would name them. They are looked for only with
     # the setting `explain_failures`, and are otherwise None.
     causes: list[dict[str, Any]] | None = None
+    # Those of the rule's kwargs that hold a `$PARAMETER`, as they were written, whereas `kwargs` has the values that
+    # the run filled in. It is None in results that were stored before this field existed.
+    unfilled_kwargs: dict[str, Any] | None = {}
 
     def to_row(self) -> dict[str, Any]:
         """The result's fields as a dict, for writing to JSON, a spreadsheet or a table in the data lake."""

@@ -158,8 +158,9 @@ class Report:
     earlier_values: list[EarlierValue] = field(default_factory=list, repr=False, compare=False)
     # What monitors measured, to be stored as their history. A report that was read from the store has none.
     profiles: list[ProfiledSlice] = field(default_factory=list, repr=False, compare=False)
-    # For each table, the names of its columns, for `dq_columns`. A report that was read from the store has none.
-    columns: Mapping[str, list[str]] = field(default_factory=dict, repr=False, compare=False)
+    # For each table, its column names with their types, for `dq_columns`. A type is None if it was guessed, as from a
+    # CSV file. A report that was read from the store has no columns.
+    columns: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def judged(cls, run: Run, results: Iterable[Result], stats: Iterable[TableStats] = ()) -> Self:

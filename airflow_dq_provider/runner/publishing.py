@@ -49,9 +49,10 @@ class WithholdReason(StrEnum):
 # If the clean output is not written for one of these reasons, every row was still judged. So the dropped rows are
 # written to the quarantine output all the same.
 _SPARING_THE_QUARANTINE = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
+_NOT_MEANT_TO_WRITE = (WithholdReason.TRIAL, WithholdReason.PARTIAL)
 # If outputs are not written for one of these reasons, fixing a rule or the data and checking the same rows again would
 # not write them either. A stream therefore does not keep those rows for another try.
-_BEYOND_REPAIR = (WithholdReason.TRIAL, WithholdReason.PARTIAL, WithholdReason.NO_DELIVERY)
+_BEYOND_REPAIR = (*_NOT_MEANT_TO_WRITE, WithholdReason.NO_DELIVERY)
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
@@ -285,10 +286,10 @@ class Publisher:
 def _publication(run: Run, table: _Table, withholding: _Withholding | None) -> Publication | None:
     """The row of `dq_publications` that says which of a table's outputs the run wrote, or why it did not.
 
-    Returns None if there is nothing to list on the table's web page: nothing was written, and the reason is not one
-    that a repair would remove. Examples are a trial, and a source that has no data.
+    Returns None if there is nothing to list on the table's web page, because the run was never meant to write the
+    outputs, as with a trial.
     """
-    why = withholding.why if withholding and withholding.reason not in _BEYOND_REPAIR else None
+    why = withholding.why if withholding and withholding.reason not in _NOT_MEANT_TO_WRITE else None
     if not (table.committed or why):
         return None
     counts = {write.is_clean: write.judged_count for write in table.committed}

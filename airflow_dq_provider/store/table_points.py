@@ -6,10 +6,12 @@ from sqlalchemy import Connection, func, select, union_all
 
 from airflow_dq_provider.results.health import Audience, ResultPoint
 from airflow_dq_provider.results.result import Status
+from airflow_dq_provider.results.schema_history import SchemaChange
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store.points import POINTS, points
 from airflow_dq_provider.store.runs import seen_by
 from airflow_dq_provider.store.slices import spellings_of
-from airflow_dq_provider.store.tables import dq_results, dq_stats
+from airflow_dq_provider.store.tables import dq_results, dq_runs, dq_schema_changes, dq_stats
 
 
 def deciding_points(
@@ -49,3 +51,13 @@ def recent_failures(connection: Connection, rule_ids: list[str], audience: Audie
     """Up to `limit` failed results of these rules, the latest reference date first."""
     query = POINTS.where(dq_results.c.rule_id.in_(rule_ids), dq_results.c.status == Status.FAILED, seen_by(audience))
     return points(connection, query.order_by(dq_results.c.reference_date.desc()).limit(limit))
+
+
+def recent_schema_changes(
+    connection: Connection, table_name: str, audience: Audience, limit: int
+) -> list[SchemaChange]:
+    """Up to `limit` changes of a table's columns, newest first, from the runs that `audience` may see."""
+    rows = dq_schema_changes.c
+    query = select(*(each for each in rows if each is not rows.id)).join(dq_runs, dq_runs.c.run_id == rows.run_id)
+    query = query.where(rows.table_name == table_key(table_name), seen_by(audience)).order_by(rows.id.desc())
+    return [SchemaChange(*row) for row in connection.execute(query.limit(limit))]

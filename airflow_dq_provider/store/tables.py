@@ -172,6 +172,7 @@ dq_results = Table(
     Column("is_held_back", Boolean, nullable=False, server_default=false()),
     Column("is_warning_only", Boolean, nullable=False, server_default=false()),
     Column("causes", JsonText),
+    Column("unfilled_kwargs", JsonText),
     Index("dq_results_reference_date", "reference_date"),
     Index("dq_results_series", "series_key", "reference_date"),
     Index("dq_results_rule", "rule_id", "reference_date", "execution_date", "status"),
@@ -307,15 +308,35 @@ dq_publications = Table(
     **TABLE_OPTIONS,
 )
 
-# The names of each table's columns, as a run last saw them. The web form for rules suggests them, and asks the user to
-# confirm any other name.
+# Each table's columns, as a run last saw them. The web form for rules suggests their names, and the next run compares
+# its own columns with them to fill `dq_schema_changes`.
 dq_columns = Table(
     "dq_columns",
     metadata,
     Column("table_name", _NAME, primary_key=True),  # The table's name is stored in lower case.
-    Column("column_names", JsonText, nullable=False),
+    Column("source_variables", _NAME, primary_key=True),
+    Column("is_of_partition", Boolean, primary_key=True),
+    Column("column_types", JsonText, nullable=False),
     Column("reference_date", UtcTimestamp, nullable=False),
     Column("is_trial", Boolean, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+dq_schema_changes = Table(
+    "dq_schema_changes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", _NAME, nullable=False),
+    Column("table_name", _NAME, nullable=False),  # The table's name is stored in lower case.
+    Column("source_variables", _NAME, nullable=False),
+    Column("partition_value", _NAME),
+    Column("reference_date", UtcTimestamp, nullable=False),
+    Column("column_name", LongText, nullable=False),
+    Column("change_kind", _WORD, nullable=False),
+    Column("old_type", LongText),
+    Column("new_type", LongText),
+    Index("dq_schema_changes_run", "run_id"),
+    Index("dq_schema_changes_table", "table_name", "id"),
     **TABLE_OPTIONS,
 )
 

@@ -1,6 +1,6 @@
 """Finding out whether a rule was edited after one of its results, which then no longer describes the rule."""
 
-from airflow_dq_provider.checks import parameters
+from airflow_dq_provider.checks.parameters import with_parameters
 from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.results.health import Definition
 from airflow_dq_provider.results.result import Result
@@ -30,32 +30,24 @@ def edited_fields(rule: Rule, result: Result | Definition, book: RuleBook) -> li
         "stage": rule.stage != result.stage,
         "scope": not has_variable and _reads_other_rows(rule, result, book),
     }
-    kwargs = [
+    return [name for name, is_edited in differs.items() if is_edited] + _edited_kwargs(rule, result)
+
+
+def _edited_kwargs(rule: Rule, result: Result | Definition) -> list[str]:
+    # An old result does not say how its `$PARAMETER`s were written, so they are taken to be unchanged.
+    unfilled = with_parameters(rule.kwargs) if result.unfilled_kwargs is None else result.unfilled_kwargs
+    as_run = result.kwargs | unfilled
+    return [
         name
-        for name in rule.kwargs | result.kwargs
-        if _differ(rule.kwargs.get(name), result.kwargs.get(name)) and "${" not in other_tables(rule).get(name, "")
+        for name in rule.kwargs | as_run
+        if _differ(rule.kwargs.get(name), as_run.get(name)) and "${" not in other_tables(rule).get(name, "")
     ]
-    return [name for name, is_edited in differs.items() if is_edited] + kwargs
 
 
-def _differ(written: object, as_run: object) -> bool:
-    """Whether a kwarg's value in the rule now differs from the value that a run used.
-
-    Values are compared as JSON, because Python takes 1 and True for equal. A `$PARAMETER` is a placeholder that each
-    run fills from a variable, so it matches whatever value the run gave it.
-    """
+def _differ(one: object, other: object) -> bool:
+    """Whether two values of a kwarg differ. They are compared as JSON, because Python takes 1 and True for equal."""
     # Most kwargs are unchanged, and comparing reprs finds that out faster than hashing their JSON.
-    if repr(written) == repr(as_run):
-        return False
-    if isinstance(written, dict) and parameters.KEY in written:
-        # The rule now has a placeholder here. That is an edit only if the run stored no value at all, or stored a
-        # different placeholder, which a run does when it has no variable to fill it with.
-        return as_run is None or (isinstance(as_run, dict) and parameters.KEY in as_run)
-    if isinstance(written, dict) and isinstance(as_run, dict):
-        return written.keys() != as_run.keys() or any(_differ(written[key], as_run[key]) for key in written)
-    if isinstance(written, list) and isinstance(as_run, list):
-        return len(written) != len(as_run) or any(map(_differ, written, as_run))
-    return digest(written, 64) != digest(as_run, 64)
+    return repr(one) != repr(other) and digest(one, 64) != digest(other, 64)
 
 
 def _reads_other_rows(rule: Rule, result: Result | Definition, book: RuleBook) -> bool:

@@ -9,13 +9,18 @@ from sqlalchemy import Connection
 from airflow_dq_provider.checks.catalogue.trends import rule_as_run
 from airflow_dq_provider.results.calendar import Calendar, newest_dated
 from airflow_dq_provider.results.health import ResultPoint
-from airflow_dq_provider.results.schema_history import schema_changes_in
+from airflow_dq_provider.results.schema_history import schema_history
 from airflow_dq_provider.rules.monitors import Monitor, is_monitor
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule, table_key
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.points import in_full
 from airflow_dq_provider.store.publications import recent_publications
-from airflow_dq_provider.store.table_points import deciding_points, partition_format_of, recent_failures
+from airflow_dq_provider.store.table_points import (
+    deciding_points,
+    partition_format_of,
+    recent_failures,
+    recent_schema_changes,
+)
 from airflow_dq_provider.web.page_request import Page, PageNumber, Visit
 from airflow_dq_provider.web.rule_states import RuleStates
 
@@ -66,7 +71,7 @@ def table(
                 _PUBLICATIONS_ON_A_PAGE,
             ),
             **_calendar(connection, visit, newest_dated(rule_states.latest.values()), until),
-            **_schema_history(connection, visit, monitors),
+            **_schema_history(connection, visit, name, monitors),
         }
 
     return visit.show("table.html", name=name, **visit.read(gather))
@@ -95,8 +100,8 @@ def _calendar(connection: Connection, visit: Visit, newest: ResultPoint | None, 
     return {"calendar": calendar, "weeks": calendar.weeks(points)}
 
 
-def _schema_history(connection: Connection, visit: Visit, monitors: list[Rule]) -> dict[str, Any]:
-    """The changes to a table's columns that its schema monitor found, and the records of users accepting them.
+def _schema_history(connection: Connection, visit: Visit, name: str, monitors: list[Rule]) -> dict[str, Any]:
+    """The changes to a table's columns, and the records of users accepting those that its schema monitor reported.
 
     The acceptances are read from the change log `dq_changes`. The failed result that a user accepted may be gone,
     because clearing its task in Airflow replaces it with a new result.
@@ -104,8 +109,8 @@ def _schema_history(connection: Connection, visit: Visit, monitors: list[Rule]) 
     ids = [rule.rule_id for rule in monitors if rule.kwargs.get("monitor") == Monitor.SCHEMA]
     failures = recent_failures(connection, ids, visit.rights.audience, _MOST_SCHEMA_FAILURES)
     changes = [each for rule_id in ids for each in recent_changes(connection, _MOST_SCHEMA_CHANGES, rule_id=rule_id)]
+    recorded = recent_schema_changes(connection, name, visit.rights.audience, _MOST_SCHEMA_CHANGES)
     return {
-        "watches_schema": bool(ids),
-        "schema_changes": schema_changes_in(in_full(connection, failures))[:_MOST_SCHEMA_CHANGES],
+        "schema_changes": schema_history(recorded, in_full(connection, failures))[:_MOST_SCHEMA_CHANGES],
         "acceptances": [change for change in changes if change.event == "accepted"],
     }

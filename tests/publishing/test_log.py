@@ -32,3 +32,12 @@ def test_a_run_that_was_never_meant_to_publish_is_not_recorded(tmp_path):
         warehouse.run(*options, *ON_SAIL)
 
     assert logged(warehouse) == []
+
+
+def test_an_empty_delivery_is_recorded_as_withheld(tmp_path):
+    warehouse = Warehouse(tmp_path)
+    warehouse.set_rules(POSITIVE, UNIQUE)
+    warehouse.deliver()
+    warehouse.run(*ON_SAIL, status=1)
+
+    assert logged(warehouse) == [(None, None, "the source has no rows, and allow_empty is not set")]

@@ -13,6 +13,7 @@ from airflow_dq_provider.results.profiles import ProfiledSlice
 from airflow_dq_provider.results.publications import Publication
 from airflow_dq_provider.results.result import EarlierValue, Result, Sample, TableStats
 from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.results.schema_history import SchemaChange
 from airflow_dq_provider.rules.changes import Change
 from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.rules.rule import RULE_COLUMNS, Level, TableOptions
@@ -68,6 +69,7 @@ def test_tables_have_the_columns_of_the_model():
         "dq_profiles": set(ProfiledSlice._fields),
         "dq_mutes": set(Mute.model_fields),
         "dq_publications": set(Publication._fields),
+        "dq_schema_changes": set(SchemaChange._fields) - {"new_name"},
         "dq_changes": set(Change.model_fields),
     }
     assert set(tables.dq_replaced_failures.c.keys()) - {"id"} <= set(ResultPoint._fields)

@@ -53,4 +53,5 @@ def record(store, statuses, **run_fields):
 
 def record_columns(store, run=None, **columns):
     """Store a finished run that has no results, and records only which columns each named table had."""
-    store.finish_run(replace(Report.judged(store.begin_run(run or Run()), []), columns=columns))
+    untyped = {table: dict.fromkeys(names) for table, names in columns.items()}
+    store.finish_run(replace(Report.judged(store.begin_run(run or Run()), []), columns=untyped))

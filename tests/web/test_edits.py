@@ -16,10 +16,15 @@ def book_of(**kwargs):
 
 
 @pytest.fixture
-def edits(sail):
+def result(sail):
     table = frame(sail, "x double", [(1.0,)])
     (result,) = validate(book_of(**KWARGS), tables={"t": table}, spark=sail, variables={"share": "0.5"}).results
     assert result.status == "passed"
+    return result
+
+
+@pytest.fixture
+def edits(result):
     return lambda **changes: edited_fields((book := book_of(**KWARGS | changes))[0], result, book)
 
 
@@ -30,3 +35,17 @@ def test_a_parameter_that_the_run_filled_in_is_no_edit(edits):
 def test_an_edit_beside_a_parameter_is_found(edits):
     assert edits(value_set=[True, VARIABLE]) == edits(value_set=[1, VARIABLE, 3]) == ["value_set"]
     assert edits(row_condition=VARIABLE) == ["row_condition"]
+
+
+def test_an_edit_inside_a_parameter_is_found(edits):
+    assert edits(mostly={"$PARAMETER": "share / 2"}) == ["mostly"]
+    assert edits(warn={"mostly": {"$PARAMETER": "share + 0.2"}}) == ["warn"]
+
+
+def test_a_parameter_that_is_replaced_by_its_last_value_is_an_edit(edits):
+    assert edits(mostly=0.5) == ["mostly"]
+
+
+def test_a_result_from_before_parameters_were_recorded_shows_no_edit_of_them(result):
+    book = book_of(**KWARGS)
+    assert edited_fields(book[0], result.model_copy(update={"unfilled_kwargs": None}), book) == []

@@ -111,6 +111,14 @@ def test_a_rule_with_a_variable_shows_its_result_on_this_table_alone(empty_store
     assert "Failed ids" in editor.get("table", name="prod.orders").text
 
 
+def test_a_table_shows_a_rules_pass_although_the_rule_has_run_on_another_table_since(empty_store, editor):
+    empty_store.import_rules(RuleBook([shop.rule("ids", table="${env}.orders")]))
+    for env in ("prod", "test"):
+        as_run = Rule(**shop.rule("ids", table=f"{env}.orders"))
+        checked(empty_store, {"ids": "passed"}, datetime.now(UTC), more_rules=[as_run])
+    assert "Passed ids" in editor.get("table", name="prod.orders").text
+
+
 @on_both_databases
 def test_a_user_sees_only_the_days_and_outputs_of_the_dags_that_it_may_read(store, login):
     for day, dag_id in ((4, "sales"), (5, "hr")):
@@ -169,3 +177,17 @@ def test_the_page_shows_what_real_runs_of_a_monitored_table_recorded(sail, tmp_p
     newest = page.get_by_role("table", name="Publications").locator("tbody tr").first
     expect(newest).to_contain_text(f"Published {later(1)}", use_inner_text=True)
     expect(newest).to_contain_text(str(len(orders(later(1)))))
+
+
+def test_a_table_with_no_monitors_shows_its_schema_changes(sail, tmp_path, monkeypatch, editor):
+    project = Shop(tmp_path)
+    monkeypatch.setenv("AIRFLOW_CONN_DQ_DEFAULT", f"sqlite:///{tmp_path}/dq.db")
+    project.configure({"clean": "clean"})
+    project.watch(shop.rule("ids", table="t", column="order_id"), monitor=False)
+    with sharing(sail):
+        project.check(TODAY, orders(TODAY).assign(batch=1))
+        project.check(later(1), orders(later(1)).assign(batch="one").drop(columns="coupon"))
+    text = editor.get("table", name="t").text
+
+    assert f"{later(1)} batch Retyped from bigint to string" in text
+    assert f"{later(1)} coupon Removed string" in text

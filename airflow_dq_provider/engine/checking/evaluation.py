@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from airflow_dq_provider.checks.parameters import with_parameters
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.common.errors import OutageError, RuleError, SparkError
 from airflow_dq_provider.common.names import first_few
@@ -34,6 +35,7 @@ from airflow_dq_provider.results.history import History
 from airflow_dq_provider.results.result import EarlierValue, Result, TableStats
 from airflow_dq_provider.results.rule_results import held_back_result, was_not_run
 from airflow_dq_provider.results.run import Report, Run
+from airflow_dq_provider.results.schema_history import Columns
 from airflow_dq_provider.rules.drop_rules import may_drop, shapes_output
 from airflow_dq_provider.rules.levels import dependencies, waves
 from airflow_dq_provider.rules.monitors import monitors_judge_emptiness
@@ -145,6 +147,7 @@ class _Evaluation:
         # For each table whose rules could not all be judged because a service was down, the message of that outage.
         self._cut_short: dict[str, str] = {}
         self._lacking_drop_rules = {tables.key(rule.table_name) for rule in book.left_out if rule.may_drop}
+        self._unfilled_kwargs = {rule.rule_id: with_parameters(rule.kwargs) for rule in book}
         self._prepared = prepare(run, book, tables, variables, history)
         self.databases = DatabaseReads(tables, [each for each in self._prepared.values() if isinstance(each, Prepared)])
         tables.before_scans = self.databases.before_scans
@@ -170,7 +173,7 @@ class _Evaluation:
                 sample for found in side_by_side(self._tables.spark, TableRun.samples, sampling) for sample in found
             ],
             rows={each.dataset.table.name: SplitRows(each) for each in main},
-            columns={table.name: table.column_names for each in main if self._has_names(table := each.dataset.table)},
+            columns={table.name: _columns(table) for each in main if self._has_names(table := each.dataset.table)},
             failing_rows=[
                 RowsForSenders(dataset, failing)
                 for each in runs
@@ -265,6 +268,8 @@ class _Evaluation:
         self._record(rule, held_back_result(self._run, rule, f"not run, as {cause}"))
 
     def _record(self, rule: Rule, result: Result) -> None:
+        if unfilled := self._unfilled_kwargs[rule.rule_id]:
+            result = result.model_copy(update={"unfilled_kwargs": unfilled})
         self._results[rule.rule_id] = self._marked(result, self._place(rule)[1])
         if may_drop(rule) and (was_not_run(result) or "stage" in rule.unreadable):
             self._lacking_drop_rules.add(self._tables.key(rule.table_name))
@@ -377,6 +382,11 @@ class _Evaluation:
             self._tables.stand_in(partition, pin.dataset)
             self.to_publish[key] = PinnedTable(table_run, pin)
         return table_run
+
+
+def _columns(table: Table) -> Columns:
+    """The table's columns with their types. A type guessed from a file's text is left out, as it varies by chance."""
+    return {each.name: None if table.types_are_guessed else each.dataType.simpleString() for each in table.schema}
 
 
 def _main_runs(runs: list[TableRun]) -> list[TableRun]:

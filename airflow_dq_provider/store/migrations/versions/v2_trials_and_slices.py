@@ -21,7 +21,7 @@ _COLUMNS = """run_id, rule_id, rule_level, table_name, column_name, expectation_
     element_count, unexpected_count, unexpected_percent, missing_count, observed_value, kwargs, message, reference_date,
     execution_date, partition_value, muted, description, owner, tags, metric_value, expected_min, expected_max,
     series_key, action, stage, runbook_url, ordinal, source_variables, is_trial, is_held_back, is_warning_only,
-    causes"""
+    causes, unfilled_kwargs"""
 _FAULTS = """'expect_records_to_parse', 'expect_table_to_have_rows', 'expect_rows_to_have_a_partition',
     'expect_table_to_be_readable', 'expect_rows_to_have_an_event_time', 'expect_event_times_not_to_be_in_the_future'"""
 
@@ -85,6 +85,7 @@ def upgrade() -> None:
     _add_column("dq_results", Column("is_held_back", Boolean, nullable=False, server_default=false()))
     _add_column("dq_results", Column("is_warning_only", Boolean, nullable=False, server_default=false()))
     _add_column("dq_results", Column("causes", LONG_TEXT))
+    _add_column("dq_results", Column("unfilled_kwargs", LONG_TEXT))
     _add_column("dq_tables", Column("lookback", String(255)))
     _add_column("dq_tables", Column("monitor", Boolean))
     _add_column("dq_tables", Column("monitor_severity", String(32)))
@@ -209,12 +210,31 @@ def upgrade() -> None:
     op.create_table(
         "dq_columns",
         Column("table_name", String(255), primary_key=True),
-        Column("column_names", LONG_TEXT, nullable=False),
+        Column("source_variables", String(255), primary_key=True),
+        Column("is_of_partition", Boolean, primary_key=True),
+        Column("column_types", LONG_TEXT, nullable=False),
         Column("reference_date", TIMESTAMP, nullable=False),
         Column("is_trial", Boolean, nullable=False),
         if_not_exists=True,
         **TABLE_OPTIONS,
     )
+    op.create_table(
+        "dq_schema_changes",
+        Column("id", Integer, primary_key=True),
+        Column("run_id", String(255), nullable=False),
+        Column("table_name", String(255), nullable=False),
+        Column("source_variables", String(255), nullable=False),
+        Column("partition_value", String(255)),
+        Column("reference_date", TIMESTAMP, nullable=False),
+        Column("column_name", LONG_TEXT, nullable=False),
+        Column("change_kind", String(32), nullable=False),
+        Column("old_type", LONG_TEXT),
+        Column("new_type", LONG_TEXT),
+        if_not_exists=True,
+        **TABLE_OPTIONS,
+    )
+    _add_index("dq_schema_changes", "run", ["run_id"])
+    _add_index("dq_schema_changes", "table", ["table_name", "id"])
     op.create_table(
         "dq_profiles",
         Column("id", Integer, primary_key=True),
