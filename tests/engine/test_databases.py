@@ -171,3 +171,28 @@ def test_among_table_finds_a_key_of_another_partition(spark, orders):
     settings = {"sources": {"t": source(orders)}}
     (result,) = validate(book, spark=spark, settings=settings, reference_date="2024-01-02").results
     assert (result.element_count, result.unexpected_count) == (10, 1)
+
+
+def test_an_option_of_the_driver_keeps_its_letter_case(spark, postgres_url):
+    tables = ["CREATE TABLE orders AS SELECT 1 AS id", "CREATE TABLE sales.orders AS SELECT NULL::int AS id"]
+    sql(postgres_url, "CREATE SCHEMA sales", *tables)
+    sources = {"t": source(postgres_url, currentSchema="sales")}
+    cases = [(rule("column_values_to_not_be_null", "id"), unexpected(1))]
+    assert mismatches(spark, cases, {}, settings={"sources": sources}) == []
+
+
+def test_an_option_of_the_driver_may_be_named_schema(spark, orders):
+    cases = [(UNIQUE, unexpected(2))]
+    assert mismatches(spark, cases, {}, settings={"sources": {"t": source(orders, schema="public")}}) == []
+
+
+def test_a_summary_of_groups_works_on_the_copy_of_a_table(spark, orders):
+    summary = rule("group_summary_to_be_between", keys=["code"], summary="max(here)", max_value=1)
+    cases = [(summary, {"status": "failed", "observed_value": 2})]
+    assert mismatches(spark, cases, {}, settings={"sources": {"t": source(orders)}}) == []
+
+
+def test_postgres_gets_its_ssl_mode_in_any_letter_case(spark, orders):
+    # The test server has no certificate, so a connection that requires one must fail.
+    sources = {"t": source(orders, sslMode="require")}
+    assert mismatches(spark, [(UNIQUE, error("does not support SSL"))], {}, settings={"sources": sources}) == []

@@ -15,7 +15,6 @@ from airflow_dq_provider.checks.sql.tree import Sql, quoted, sql
 from airflow_dq_provider.engine.reading import queries
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.text.skipped_hours import may_skip_hours
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.settings.sources import Source
 
 if TYPE_CHECKING:
@@ -30,6 +29,14 @@ _FETCH_SIZE = "10000"
 # JDBC read by a column of that type, and 3.5 also gives that type to columns that have a zone.
 _FIRST_VERSION_FOR_NTZ = (4, 3)
 SPLITTING = ("partitioncolumn", "lowerbound", "upperbound", "numpartitions")
+# The JDBC options that are put in lower case: those that this package looks up, and the login. Other names keep their
+# spelling, because a JDBC driver silently ignores a property such as `currentSchema` in any other letter case.
+_IN_LOWER_CASE = (
+    "url|driver|dbtable|query|fetchsize|prefertimestampntz|customschema|sessioninitstatement|user|password|"
+    + "|".join(SPLITTING)
+)
+# PostgreSQL's driver knows these only in lower case. If it ignored `sslMode`, it could connect without encryption.
+_TLS_OF_POSTGRES = "ssl(mode|cert|key|rootcert|password|factory)?"
 # A SQL template that parses a time which was fetched as text: {0} is the column, and {1} the type. PostgreSQL's
 # infinities, a TIME and MariaDB's zero date get the values that Spark's own JDBC reader gives them.
 _FROM_TEXT = """CASE
@@ -45,7 +52,7 @@ class DatabaseTable:
     """A database's table or query, with the JDBC options needed to read it again or to run other SQL on it."""
 
     spark: SparkSession
-    options: Mapping[str, str] = field(repr=False)  # Spark's JDBC options, with their keys in lower case.
+    options: Mapping[str, str] = field(repr=False)  # The JDBC options. Names such as `dbtable` are in lower case.
     # The time columns that are fetched as text and parsed in Spark, each with its type. JDBC converts a time through
     # the JVM's default zone, which can shift it, but leaves text alone. The cost is that Spark cannot push a filter on
     # such a column down to the database.
@@ -64,7 +71,7 @@ class DatabaseTable:
             url, table = self.options["url"], self.options["dbtable"]
             frame = self.spark.read.jdbc(url, table, predicates=[*self.parts], properties=options)
         else:
-            frame = self.spark.read.load(format="jdbc", **self.options)
+            frame = self.spark.read.options(**self.options).load(format="jdbc")
         parsed = {
             name: F.expr(sql(_FROM_TEXT, Sql(quoted(name)), Sql(time_type.simpleString())).text)
             for name, time_type in self.times_as_text.items()
@@ -80,7 +87,7 @@ class DatabaseTable:
         named = ", ".join(f"{expression} AS c{place}" for place, expression in enumerate(expressions))
         options = self.options_without("query", "customschema", *SPLITTING)
         options["dbtable"] = f"(SELECT {named} FROM {rows}) dq_selected"
-        return self.spark.read.load(format="jdbc", **options)
+        return self.spark.read.options(**options).load(format="jdbc")
 
     def quoted(self, name: str) -> str:
         """A column's name, quoted for this database: in backticks for MySQL and the like, else in double quotes."""
@@ -104,12 +111,15 @@ def read_jdbc(tables: "Tables", source: Source) -> Reading:
     """
     spark = tables.spark
     has_ntz = tuple(map(int, spark.version.split(".")[:2])) >= _FIRST_VERSION_FOR_NTZ
-    options = {"fetchsize": _FETCH_SIZE, "prefertimestampntz": str(has_ntz).lower()} | lower_keys(source.options)
+    is_postgres = DatabaseTable(spark, lower_keys(source.options)).is_postgres
+    lowered = re.compile(f"{_IN_LOWER_CASE}|{_TLS_OF_POSTGRES}" if is_postgres else _IN_LOWER_CASE, re.IGNORECASE)
+    given = {key.lower() if lowered.fullmatch(key) else key: value for key, value in source.options.items()}
+    options = {"fetchsize": _FETCH_SIZE, "prefertimestampntz": str(has_ntz).lower()} | given
     if "query" in options or options.get("dbtable", "").lstrip().startswith("("):
         queries.require_allowed(tables)
     if driver := _DRIVERS.get(":".join(options.get("url", "").split(":")[:2])):
         options.setdefault("driver", driver)
-    frame = spark.read.load(source.path, "jdbc", source.declared_schema, **options)
+    frame = spark.read.options(**options).load(source.path, "jdbc", source.declared_schema)
     database = DatabaseTable(spark, options)
     if shifted := _shifted_times(database, frame.schema.fields, tables.settings.time_zone, has_ntz=has_ntz):
         database = _with_times_as_text(database, frame.schema.fields, shifted)
