@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import compress
 
 from airflow_dq_provider.checks.base import Allowance, Evaluation, Outcome
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Count, Elsewhere, Measure
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of
-from airflow_dq_provider.engine.reading.csv_quotes import NEVER_CLOSED, unclosed_quotes
-from airflow_dq_provider.engine.reading.dataset import Dataset, Reading, Search
+from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
 from airflow_dq_provider.engine.reading.text.text_files import ENCODING_REMEDY, UNDECODED, raw_record_has
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
@@ -61,7 +59,7 @@ def records_parse(dataset: Dataset, checked: Table) -> Evaluation:
         if not (outcome := (yield from records_parse(parent, checked))).success:
             return replace(outcome, message=f"in {parent.table.name}, {outcome.message}", failing_rows=None)
     remedies = {ENCODING_REMEDY: raw_record_has(UNDECODED), **reading.remedies}
-    searches = [*_search_for_quotes(reading), *reading.searches]
+    searches = reading.searches
     measures: list[Measure] = [ALL_ROWS, Count(reading.malformed), *(Count(each.suspects) for each in searches)]
     measures += [Count(all_of(reading.malformed, applies)) for applies in remedies.values()]
     if dataset.table is not checked:
@@ -93,10 +91,3 @@ def _parse_outcome(malformed: int, count: int, cause: str, rows: Sql) -> Outcome
     """
     outcome = Allowance().share_outcome(count, 0, malformed, Count(rows))
     return replace(outcome, message=f"{malformed:,} of {count:,} records {cause}")
-
-
-def _search_for_quotes(reading: Reading) -> list[Search]:
-    if reading.lines is None:
-        return []
-    faults = partial(unclosed_quotes, reading.lines, reading.dialect)
-    return [Search(reading.may_hide_records, faults, NEVER_CLOSED, hides_records=True)]

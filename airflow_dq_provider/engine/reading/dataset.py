@@ -14,7 +14,6 @@ from airflow_dq_provider.checks.sql.groups import Grouping
 from airflow_dq_provider.checks.sql.table import FileSchemas, Table
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, quoted
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading.csv_quotes import Dialect
 
 if TYPE_CHECKING:
     from airflow_dq_provider.engine.reading.tables import Tables
@@ -60,9 +59,6 @@ class Reading:
     is_filtered: bool = field(default=False, kw_only=True)
     is_stored: bool = False  # Whether the rows come straight from storage, so that the first ones are cheap to fetch.
     malformed: Sql = FALSE  # SQL that is true for a record that did not parse.
-    may_hide_records: Sql = FALSE  # SQL that is true for a CSV record that an unclosed quote may have produced.
-    lines: DataFrame | None = None  # A CSV's raw lines, in which to search for unclosed quotes.
-    dialect: Dialect = field(default_factory=Dialect)  # How the cells in `lines` are separated and quoted.
     # Maps a piece of advice for the user to the SQL that is true for the malformed records which that advice would fix.
     remedies: Mapping[str, Sql] = field(default_factory=dict)
     is_blank: bool = False  # Whether the file is empty, without even the names of its columns.

@@ -29,12 +29,12 @@ from airflow_dq_provider.engine.reading.json.json_files import read_json
 from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONED_FORMATS, versioned_format
 from airflow_dq_provider.engine.reading.streams import kafka, window_files, windows
+from airflow_dq_provider.engine.reading.text.text_files import in_time_zone
 from airflow_dq_provider.engine.runtime.forbidden_settings import (
     DECIMAL_PUSHDOWN,
     SUBSTITUTION,
     lacks,
 )
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.sources import Source, SourceInWindow, dated
@@ -63,7 +63,7 @@ def read_source(tables: "Tables", key: str, source: Source) -> Reading:
         return read_all_of(tables, key, source)
     if source.spool:
         window = windows.read_window(tables.spark, source.spool, source.columns)
-        return window_files.with_its_files(window, source, case_sensitive=tables.settings.case_sensitive)
+        return window_files.with_its_files(window, source, tables.settings)
     return windows.found_again(read_all_of(tables, key, source), source)
 
 
@@ -109,12 +109,9 @@ def dated_source(source: Source, tables: "Tables") -> Source:
 
 
 def _read_by_format(tables: "Tables", key: str, source: Source) -> Reading:
-    options = source.options
     source = with_format_of_its_files(tables.spark, as_meant(tables.spark, source))
-    # The time zone is passed as a reader option, and not left to the session. The frame is lazy, and may be read after
-    # the run has put the session's original zone back.
     if source.format in ("csv", "json", "xlsx"):
-        source = source.model_copy(update={"options": {"timezone": tables.settings.time_zone} | lower_keys(options)})
+        source = in_time_zone(source, tables.settings.time_zone)
     if source.sql:
         return _read_query(tables, key, source.sql)
     if source.format in ("csv", "xlsx"):
@@ -130,7 +127,9 @@ def _read_by_format(tables: "Tables", key: str, source: Source) -> Reading:
     if source.format in FILE_FORMATS and source.path:
         return Reading(load(tables.spark, source, source.declared_schema))
     if source.format:
-        return Reading(tables.spark.read.load(source.path, source.format, source.declared_schema, **source.options))
+        return Reading(
+            tables.spark.read.options(**source.options).load(source.path, source.format, source.declared_schema)
+        )
     name = for_the_date(source.table or key, tables)
     return read_catalog_table(tables, key, source.model_copy(update={"table": name}))
 

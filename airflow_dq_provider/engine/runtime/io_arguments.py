@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
@@ -37,8 +38,19 @@ def with_defaults(options: dict[str, str], defaults: dict[str, str]) -> dict[str
     return {name: value for name, value in defaults.items() if name.lower() not in given} | options
 
 
-def lower_keys(options: dict[str, str]) -> dict[str, str]:
+def lower_keys(options: Mapping[str, str]) -> dict[str, str]:
     """The options with their names, and the values true and false, in lower case."""
     return {
         key.lower(): value.lower() if value.lower() in ("true", "false") else value for key, value in options.items()
     }
+
+
+def without(options: Mapping[str, str], *names: str) -> dict[str, str]:
+    """The options except those called `names`, in any letter case. Give `names` in lower case."""
+    return {key: value for key, value in options.items() if key.lower() not in names}
+
+
+def encoding_in(options: Mapping[str, str]) -> str | None:
+    """The encoding that a reader's options name, as `encoding` or as `charset`. None if they name none."""
+    given = lower_keys(options)
+    return given.get("encoding", given.get("charset"))

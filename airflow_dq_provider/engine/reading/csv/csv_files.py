@@ -16,12 +16,19 @@ from pyspark.sql.types import DataType, DateType, DecimalType, StringType, Struc
 from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
 from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, Sql, all_of, any_of, is_null, listed, present, quoted, sql
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading import csv_quotes
-from airflow_dq_provider.engine.reading.csv import csv_header, csv_schemas, csv_splits, csv_types, sail_csv, workbooks
+from airflow_dq_provider.engine.reading.csv import (
+    csv_header,
+    csv_quotes,
+    csv_schemas,
+    csv_splits,
+    csv_types,
+    sail_csv,
+    workbooks,
+)
 from airflow_dq_provider.engine.reading.csv.csv_records import CsvFiles, opened, options_of
 from airflow_dq_provider.engine.reading.csv.csv_types import SPELLED_BY, Guess, guess_from, kinds_in
 from airflow_dq_provider.engine.reading.csv.parsed_csv import as_csv_files
-from airflow_dq_provider.engine.reading.dataset import FILE, RAW_RECORD, Reading, known_as
+from airflow_dq_provider.engine.reading.dataset import FILE, RAW_RECORD, Reading, Search, known_as
 from airflow_dq_provider.engine.reading.files import layout
 from airflow_dq_provider.engine.reading.files.listing import data_files
 from airflow_dq_provider.engine.reading.text.group_marks import has_a_stray_mark
@@ -94,9 +101,14 @@ def read_delimited(
         return replace(reading, fetched_urls=tuple(urls))
     if files.options["multiline"] != "true" or not (quote := files.options.get("quote", '"')):
         return reading
-    padding = " *" if files.is_padded else ""
-    dialect = csv_quotes.Dialect(re.escape(files.separator) + padding, quote, files.options["escape"] or quote)
-    return replace(reading, lines=decoded_lines(spark, source, lines), dialect=dialect)
+    separator, escape = re.escape(files.separator) + (" *" if files.is_padded else ""), files.options["escape"] or quote
+    for_unclosed_quotes = Search(
+        Sql(_SUSPECT),
+        lambda: csv_quotes.unclosed_quotes(decoded_lines(spark, source, lines), separator, quote, escape),
+        csv_quotes.NEVER_CLOSED,
+        hides_records=True,
+    )
+    return replace(reading, searches=(for_unclosed_quotes, *reading.searches))
 
 
 def _read_declared(
@@ -279,8 +291,7 @@ def _marked(
     # The tests for malformed records are evaluated now, and their results are kept in hidden columns. They could not
     # run later, because they may read columns that a declared schema leaves out, and the `select` below drops those.
     hidden = {RAW_RECORD: mark}
-    may_be_unclosed = is_multiline and not files.is_parsed_here
-    if may_be_unclosed:
+    if is_multiline and not files.is_parsed_here:
         hidden[_SUSPECT] = csv_quotes.may_hide_records(
             texts, files.ending_lines(fields), files.options.get("quote", '"')
         )
@@ -296,7 +307,6 @@ def _marked(
         frame.select(*columns, *(F.expr(value.text).alias(name) for name, value in hidden.items())),
         "csv",
         True,
-        may_hide_records=Sql(_SUSPECT) if may_be_unclosed else FALSE,
         remedies=remedies,
     )
 

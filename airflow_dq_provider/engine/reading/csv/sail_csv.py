@@ -12,8 +12,8 @@ from pyspark.sql import SparkSession
 
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.csv import csv_header
+from airflow_dq_provider.engine.reading.csv.csv_quotes import NEVER_CLOSED
 from airflow_dq_provider.engine.reading.csv.parsed_csv import Sheet
-from airflow_dq_provider.engine.reading.csv_quotes import NEVER_CLOSED
 from airflow_dq_provider.engine.reading.files import fetched_files
 from airflow_dq_provider.engine.reading.text.sail_cells import USE_JAVA
 from airflow_dq_provider.engine.reading.text.text_files import require_known_to_sail

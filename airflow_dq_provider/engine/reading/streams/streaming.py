@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
-from airflow_dq_provider.checks.sql.tree import FALSE
+from airflow_dq_provider.checks.sql.tree import any_of
 from airflow_dq_provider.common.errors import RuleError, SparkError, UsageError
 from airflow_dq_provider.engine.reading.csv.csv_files import read_delimited
 from airflow_dq_provider.engine.reading.dataset import Reading
@@ -24,7 +24,9 @@ from airflow_dq_provider.engine.reading.files.file_formats import with_format_of
 from airflow_dq_provider.engine.reading.files.folders import as_meant
 from airflow_dq_provider.engine.reading.json.json_files import read_json
 from airflow_dq_provider.engine.reading.streams import kafka, window_files
-from airflow_dq_provider.engine.reading.streams.windows import SUSPECT_FILE, event_microseconds, schema_of
+from airflow_dq_provider.engine.reading.streams.windows import event_microseconds, schema_of
+from airflow_dq_provider.engine.reading.text.text_files import in_time_zone
+from airflow_dq_provider.engine.runtime.forbidden_settings import setting_of
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path, with_defaults
 from airflow_dq_provider.engine.runtime.session import configured, is_local, run_settings
 from airflow_dq_provider.engine.runtime.spark_errors import (
@@ -173,8 +175,9 @@ def open_stream(
     rows = reading.frame.withColumn(_TIME, F.expr(time))
     if source.format in window_files.FORMATS:
         rows = rows.withColumn(window_files.SOURCE_FILE, F.input_file_name())
-    if reading.may_hide_records is not FALSE and reading.lines is not None:
-        rows = rows.withColumn(SUSPECT_FILE, F.when(F.expr(reading.may_hide_records.text), F.input_file_name()))
+    if reading.searches:
+        is_suspect = F.expr(any_of(*(search.suspects for search in reading.searches)).text)
+        rows = rows.withColumn(window_files.SUSPECT_FILE, F.when(is_suspect, F.input_file_name()))
     return Stream(name, rows.withColumn(_SLOT, F.expr(_slot(reading, window, now))))
 
 
@@ -220,6 +223,8 @@ def _read(spark: SparkSession, name: str, source: Source, known: Columns) -> Rea
         defaults["basepath"] = source.path
     options = with_defaults(source.options, defaults)
     source = meant.model_copy(update={"options": options})
+    if source.format in ("csv", "json"):
+        source = in_time_zone(source, setting_of(spark, "spark.sql.session.timeZone") or "UTC")
     if source.format == "csv":
         return read_delimited(spark, source, (), streaming=True)
     if source.format == "json":

@@ -1,9 +1,7 @@
 """Reading the rows of one time window of a stream as a table."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -11,15 +9,12 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DateType, StringType, StructType, TimestampNTZType, TimestampType
 
 from airflow_dq_provider.checks.sql.computed import HIDDEN_PREFIX
-from airflow_dq_provider.checks.sql.tree import Sql, quoted
+from airflow_dq_provider.checks.sql.tree import FALSE, quoted
 from airflow_dq_provider.common.errors import RuleError, suggest
 from airflow_dq_provider.engine.reading.dataset import MARKED_AS_MALFORMED, RAW_RECORD, Reading
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.runtime.spark_errors import first_line
 from airflow_dq_provider.settings.sources import Columns, SourceInWindow
-
-# A hidden column with the URL of a CSV record's file, set only if an unclosed quote may have produced the record.
-SUSPECT_FILE = f"{HIDDEN_PREFIX}suspect_file"
 
 
 def schema_of(columns: Columns) -> StructType:
@@ -34,17 +29,8 @@ def read_spool(spark: SparkSession, folder: Path, columns: Columns) -> DataFrame
 def read_window(spark: SparkSession, folder: Path, columns: Columns) -> Reading:
     if not columns:
         return Reading(spark.range(0).select(), missing_column_hint="; the stream has had no file yet")
-    frame = read_spool(spark, folder, columns)
-    reading = Reading(frame, "parquet", True)
-    if RAW_RECORD in columns:
-        reading = replace(reading, malformed=MARKED_AS_MALFORMED)
-    if SUSPECT_FILE in columns and (files := frame.select(SUSPECT_FILE).dropna().distinct().collect()):
-        # The suspect files are opened again to search them for unclosed quotes. If they have been deleted since the
-        # stream read them, the search is skipped.
-        with suppress(AnalysisException):
-            lines = spark.read.text([literal_path(unquote(file)) for (file,) in files])
-            reading = replace(reading, may_hide_records=Sql(f"{SUSPECT_FILE} IS NOT NULL"), lines=lines)
-    return reading
+    malformed = MARKED_AS_MALFORMED if RAW_RECORD in columns else FALSE
+    return Reading(read_spool(spark, folder, columns), "parquet", is_stored=True, malformed=malformed)
 
 
 def found_again(whole: Reading, source: SourceInWindow) -> Reading:

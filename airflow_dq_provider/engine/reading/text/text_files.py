@@ -34,6 +34,15 @@ _OF_BOTH_ON_SAIL = (
 )
 
 
+def in_time_zone(source: Source, zone: str) -> Source:
+    """The source with `zone` as its reader option timeZone, unless the user set that option.
+
+    Times in text files are not left to the session's zone. A frame is lazy, and may be read after the run has put the
+    session's original zone back.
+    """
+    return source.model_copy(update={"options": {"timezone": zone} | lower_keys(source.options)})
+
+
 def reader_options(spark: SparkSession, source: Source) -> dict[str, str]:
     """The source's options with lower-case names, and those that this package adds to every CSV and JSON source."""
     options = lower_keys(source.options) | MARKING

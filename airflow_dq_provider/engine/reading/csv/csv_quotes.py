@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DateType, StringType, StructField, TimestampNTZType, TimestampType
@@ -13,15 +12,6 @@ NEVER_CLOSED = "open a quote and never close it, which hides the records after t
 RUNS_ON_REMEDY = (
     "close the quote that takes in whole records, or if that cell is meant set the option multiLine to true"
 )
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """The characters with which a CSV file separates, quotes and escapes its cells."""
-
-    separator: str = r"[,;\t|]"  # A regular expression for the separator and any padding after it.
-    quote: str = '"'
-    escape: str = '"'
 
 
 def may_hide_records(cells: Mapping[str, Sql], last_columns: Collection[str], quote: str) -> Sql:
@@ -39,14 +29,17 @@ def may_hide_records(cells: Mapping[str, Sql], last_columns: Collection[str], qu
     )
 
 
-def unclosed_quotes(lines: DataFrame, dialect: Dialect) -> DataFrame:
+def unclosed_quotes(lines: DataFrame, separator: str, quote: str, escape: str) -> DataFrame:
     """A frame with a row for each unclosed quote in `lines`, the raw lines of CSV files.
+
+    `separator` is a regular expression for the separator and any padding after it.
 
     The query tracks whether each line ends inside a quoted cell. A line can act on that state in three ways: set it
     regardless of the state before, keep it, or flip it. The state after a line therefore follows from the last line
     that set it and the number of flips since, which window functions can compute.
     """
-    quote, escape, separator = re.escape(dialect.quote), re.escape(dialect.escape), dialect.separator
+    has_a_quote = sql("contains(value, {})", quote)
+    quote, escape = re.escape(quote), re.escape(escape)
     inside = f"(?:[^{quote}]++|{quote}{quote})*+" if quote == escape else f"(?:[^{quote}{escape}]++|{escape}.?)*+"
     rest_of_cell = f"(?:(?!{separator}).)*+(?>{separator})"
     opens = rf"(?:(?:{quote}{inside}{quote}|(?!{quote})){rest_of_cell})*+{quote}{inside}\z"
@@ -69,7 +62,7 @@ def unclosed_quotes(lines: DataFrame, dialect: Dialect) -> DataFrame:
             "input_file_block_start() AS block",
             "monotonically_increasing_id() AS line",
         )
-        .where(sql("contains(value, {})", dialect.quote).text)
+        .where(has_a_quote.text)
         .selectExpr(
             *("file", "block", "line"),
             f"{has(opens).text} AS from_outside",
