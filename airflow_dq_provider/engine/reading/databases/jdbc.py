@@ -15,6 +15,7 @@ from airflow_dq_provider.checks.sql.tree import Sql, quoted, sql
 from airflow_dq_provider.engine.reading import queries
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.text.skipped_hours import may_skip_hours
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.settings.sources import Source
 
 if TYPE_CHECKING:
