@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import psutil
@@ -109,7 +110,15 @@ def measure(spark: SparkSession, name: str, repeats: int, scratch: Path) -> Iter
         for path in paths.values():
             spark.read.parquet(f"{path}/dt={_TODAY}").write.format("noop").mode("overwrite").save()
 
+    def jobs_so_far() -> int:
+        context: Any = spark.sparkContext
+        return int(context._jsc.sc().dagScheduler().numTotalJobs())
+
+    jobs_at_start = jobs_so_far()
     first_run = _timed(lambda: monitor(_TODAY - timedelta(1)))
+    jobs_after_first_run = jobs_so_far()
+    monitor()
+    daily_jobs = jobs_so_far() - jobs_after_first_run
     # The first pair of timings is discarded, because it only warms up the JVM.
     _, *pairs = ((*_timed(monitor), *_timed(read)) for _ in range(repeats + 1))
     ours, our_cpu, reading, reading_cpu = map(median, zip(*pairs, strict=True))
@@ -117,5 +126,6 @@ def measure(spark: SparkSession, name: str, repeats: int, scratch: Path) -> Iter
     yield (
         f"{shape}: monitors {ours:.2f} s, reading {reading:.2f} s, ratio {ours / reading:.2f}; "
         f"CPU {our_cpu:.1f} s and {reading_cpu:.1f} s, ratio {our_cpu / reading_cpu:.2f}; "
-        f"first run {first_run[0]:.1f} s; a profile has {size:,} characters"
+        f"{daily_jobs} Spark jobs; first run {first_run[0]:.1f} s and {jobs_after_first_run - jobs_at_start} jobs; "
+        f"a profile has {size:,} characters"
     )

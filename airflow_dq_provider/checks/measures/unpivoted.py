@@ -7,8 +7,11 @@ cells are unpivoted into one long column, which needs only a few aggregates.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from airflow_dq_provider.checks.measures.kinds import Measure
+from airflow_dq_provider.checks.measures.kinds import Aggregate, Grouped, Measure
 from airflow_dq_provider.checks.sql.tree import Sql
+
+# Numbers of this size or more, which include infinity, are left out of a column's typical size.
+LARGEST_NUMBER = 1e308
 
 
 @dataclass(frozen=True)
@@ -59,3 +62,25 @@ class Sums(NamedTuple):
     logs: int = 0
     sum_of_logs: float = 0.0
     sum_of_squared_logs: float = 0.0
+
+
+@dataclass(frozen=True)
+class LatestTime(Aggregate):
+    """The aggregate `max(seconds)`, where `seconds` is a time as a whole number of seconds since 1970."""
+
+
+@dataclass(frozen=True)
+class RepeatedKeys(Grouped):
+    """The number of rows that repeat another row's value of a single key. First copies and nulls are not counted."""
+
+
+@dataclass(frozen=True)
+class FromFewRows(Measure):
+    """A hint that the table probably has at most `most_rows` rows, and that `measures` will be asked for next.
+
+    The engine may then fetch the rows once, and compute those measures from them with no further query. They must be of
+    the kinds in this module, with no sampling. The hint's own value is None.
+    """
+
+    measures: tuple[Measure, ...]
+    most_rows: int

@@ -14,8 +14,16 @@ from functools import partial
 from operator import add
 
 from airflow_dq_provider.checks import names
-from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Aggregate, Asking, Grouped, Measure, group_size
-from airflow_dq_provider.checks.measures.unpivoted import CellSums, Sums, Tally, ValueCounts
+from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Asking, Measure, group_size
+from airflow_dq_provider.checks.measures.unpivoted import (
+    CellSums,
+    FromFewRows,
+    LatestTime,
+    RepeatedKeys,
+    Sums,
+    Tally,
+    ValueCounts,
+)
 from airflow_dq_provider.checks.monitoring import columns as kinds
 from airflow_dq_provider.checks.monitoring.columns import Narrowing, column_types, label_of
 from airflow_dq_provider.checks.sql.columns import DOUBLE, SINGLE_VALUES, TIMESTAMP, Kind, Value
@@ -33,6 +41,8 @@ _SAMPLED_CELLS = 500_000
 _FEWEST_SAMPLED_ROWS = 2_500
 _SURVEYED_CELLS = 200_000
 _FEWEST_SURVEYED_ROWS = 1_000
+# A table of at most this many cells is summarised on the driver, which is quicker than running Spark's aggregations.
+_MOST_FETCHED_CELLS = 120_000
 # These limits keep the stored summary of a partition or run small, even for a table with hundreds of columns.
 _MOST_KEPT_VALUES = 2_000
 _MOST_SEGMENT_CELLS = 1_500
@@ -65,6 +75,7 @@ class Plan:
     # True if one of `keys` was found to have no duplicates. A duplicate row then shows as a duplicate key, so whole
     # rows need not be compared.
     has_unique_key: bool = False
+    latest_rows: int = 0  # The number of rows in the latest earlier partition or run that had any, or 0 if unknown.
 
     def watched(self, table: Table) -> dict[str, Value]:
         found = {}
@@ -103,6 +114,7 @@ class Plan:
             private={name for name, counts in counted.items() if all(map(kinds.is_masked, counts))},
             segment_columns=_segment_columns(counted, types, len(earlier[-1]["nulls"])),
             keys=keys,
+            latest_rows=earlier[-1]["rows"],
             has_unique_key=any(
                 earlier[-1]["repeats"].get(key) == 0 and not earlier[-1]["nulls"].get(key) for key in keys
             ),
@@ -187,14 +199,19 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     one scan must be sampled at one rate, so the caller gives them all the same number.
     """
     watched = plan.watched(table)
-    times = _newest_times(watched, plan.latest_time)
+    times, sample = _newest_times(watched, plan.latest_time), _Sample(table, plan, watched)
     keys = {name: watched[name] for name in plan.keys if name in watched and watched[name].kind in SINGLE_VALUES}
     repeats = {name: _later_copies(column, present(column)) for name, column in keys.items()}
     # Comparing whole rows is slow, so duplicates are first looked for in a key, or in a few columns of many values.
     # Rows that differ there cannot be duplicates. All columns are compared only if those few columns repeat.
-    cells = _comparable_cells(table, plan)
-    if cells and not (keys and plan.has_unique_key):
+    cells = [] if keys and plan.has_unique_key else _comparable_cells(table, plan)
+    if cells:
         repeats[WHOLE_ROW] = _repeated_rows(cells[:_MOST_TELLING_COLUMNS])
+    most_fetched = _MOST_FETCHED_CELLS // max(len(watched), 1)
+    if watched and not usual_rows and 0 < plan.latest_rows <= most_fetched / 1.5:
+        whole_rows = [_repeated_rows(cells)] if cells else []
+        wanted = (*times.values(), *repeats.values(), *whole_rows, *sample.measures(most_fetched))
+        yield (FromFewRows(wanted, most_fetched),)
     rows, *values = yield [ALL_ROWS, *times.values(), *repeats.values()]
     profile = empty_profile()
     if not rows:
@@ -207,53 +224,71 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     elif repeats and not any(profile["repeats"].values()):
         profile["repeats"][WHOLE_ROW] = 0
     if watched:
-        yield from _measure_sample(profile, table, watched, plan, usual_rows or rows)
+        sample.add_to(profile, *(yield sample.measures(usual_rows or rows)))
     return profile
 
 
-def _measure_sample(
-    profile: Profile, table: Table, watched: Mapping[str, Value], plan: Plan, rows: int
-) -> Asking[None]:
-    def share_for(columns: Collection[object]) -> float:
-        return _share(rows, max(_FEWEST_SAMPLED_ROWS, _SAMPLED_CELLS // len(columns)))
+class _Sample:
+    """The statistics that are measured on a sample of a table's rows: nulls, sizes of numbers, and counts of values."""
 
-    counted = [n for n, column in watched.items() if kinds.may_have_few_values(column) and n not in plan.many_valued]
-    segments = [name for name in plan.segment_columns if name in counted]
-    is_amount = partial(kinds.holds_amounts, is_guessed=table.types_are_guessed)
-    amounts = {name for name, column in watched.items() if is_amount(name, column) and name not in plan.private}
-    numbers = (_ALWAYS_NULL, *(_as_number(column, is_amount=name in amounts) for name, column in watched.items()))
-    texts = {name: _as_text(watched[name]) for name in counted}
-    wanted: list[Measure] = [
-        CellSums(numbers, tuple(map(texts.__getitem__, segments)) or (literal(""),), share_for(numbers))
-    ]
-    wanted += [ValueCounts(tuple(texts.values()), MOST_VALUES, share_for(texts))] if texts else []
-    sums, *tallies = yield wanted
+    def __init__(self, table: Table, plan: Plan, watched: Mapping[str, Value]) -> None:
+        self._plan, self._names = plan, [*watched]
+        is_amount = partial(kinds.holds_amounts, is_guessed=table.types_are_guessed)
+        self._amounts = {name for name, column in watched.items() if is_amount(name, column)} - {*plan.private}
+        numbers = (_as_number(column, is_amount=name in self._amounts) for name, column in watched.items())
+        self._numbers = (_ALWAYS_NULL, *numbers)
+        self._texts = {
+            name: _as_text(column)
+            for name, column in watched.items()
+            if kinds.may_have_few_values(column) and name not in plan.many_valued
+        }
+        self._segments = [name for name in plan.segment_columns if name in self._texts]
 
-    def label(name: str, value: str) -> str:
-        return label_of(value, is_private=name in plan.private or kinds.is_personal(name))
+    def measures(self, rows: int) -> list[Measure]:
+        """What to ask the engine for, if the table has this many rows. Pass the answers to `add_to`."""
 
-    for name, tally in zip(counted, tallies[0] if tallies else (), strict=True):
-        labelled: Counter[str] = Counter()
-        for value, count in (tally.counts or {}).items():
-            labelled[label(name, value)] += count
-        profile["values"][name] = None if tally.distinct > MOST_VALUES else dict(labelled)
-    by_segment: dict[tuple[int, str | None], dict[int, Sums]] = defaultdict(dict)
-    for (which, value, place), cells in sums.items():
-        by_segment[which, value][place] = cells
-    whole = _added(each for (which, _), each in by_segment.items() if which == 0)
-    profile["sampled_rows"] = whole[0].nulls
-    for place, name in enumerate(watched, 1):
-        profile["nulls"][name] = min(whole[place].nulls, whole[0].nulls)
-        if name in amounts:
-            profile["sizes"][name] = [whole[place].logs, *_mean_and_deviation(whole[place])]
-    for (which, value), found in sorted(item for item in by_segment.items() if item[0][1] is not None and segments):
-        if 0 in found and profile["values"][by := segments[which]]:
-            others = {name: found[place] for place, name in enumerate(watched, 1) if place in found and name != by}
-            profile["segments"].setdefault(by, {})[label(by, str(value))] = Segment(
-                rows=found[0].nulls,
-                nulls={name: min(cells.nulls, found[0].nulls) for name, cells in others.items() if cells.nulls},
-                sizes={name: [*_mean_and_deviation(cells)] for name, cells in others.items() if cells.logs},
-            )
+        def share_for(columns: Collection[object]) -> float:
+            return _share(rows, max(_FEWEST_SAMPLED_ROWS, _SAMPLED_CELLS // len(columns)))
+
+        texts, segments = tuple(self._texts.values()), tuple(self._texts[name] for name in self._segments)
+        sums = CellSums(self._numbers, segments or (literal(""),), share_for(self._numbers))
+        return [sums, ValueCounts(texts, MOST_VALUES, share_for(texts))] if texts else [sums]
+
+    def add_to(
+        self, profile: Profile, sums: Mapping[tuple[int, str | None, int], Sums], tallies: Sequence[Tally] = ()
+    ) -> None:
+        for name, tally in zip(self._texts, tallies, strict=True):
+            labelled: Counter[str] = Counter()
+            for value, count in (tally.counts or {}).items():
+                labelled[self._label(name, value)] += count
+            profile["values"][name] = None if tally.distinct > MOST_VALUES else dict(labelled)
+        by_segment: dict[tuple[int, str | None], dict[int, Sums]] = defaultdict(dict)
+        for (which, segment, place), cells in sums.items():
+            by_segment[which, segment][place] = cells
+        whole = _added(each for (which, _), each in by_segment.items() if which == 0)
+        profile["sampled_rows"] = whole[0].nulls
+        for place, name in enumerate(self._names, 1):
+            profile["nulls"][name] = min(whole[place].nulls, whole[0].nulls)
+            if name in self._amounts:
+                profile["sizes"][name] = [whole[place].logs, *_mean_and_deviation(whole[place])]
+        for which, by in enumerate(self._segments):
+            values = sorted(value for of, value in by_segment if of == which and value is not None)
+            for value in values if profile["values"][by] else ():
+                if 0 in (found := by_segment[which, value]):
+                    profile["segments"].setdefault(by, {})[self._label(by, value)] = self._segment(by, found)
+
+    def _segment(self, by: str, sums: Mapping[int, Sums]) -> Segment:
+        """The summary of the rows that share one value in the column `by`, from their sums by each column's place."""
+        rows = sums[0].nulls
+        others = {name: sums[place] for place, name in enumerate(self._names, 1) if place in sums and name != by}
+        return Segment(
+            rows=rows,
+            nulls={name: min(cells.nulls, rows) for name, cells in others.items() if cells.nulls},
+            sizes={name: [*_mean_and_deviation(cells)] for name, cells in others.items() if cells.logs},
+        )
+
+    def _label(self, name: str, value: str) -> str:
+        return label_of(value, is_private=name in self._plan.private or kinds.is_personal(name))
 
 
 def _added(segments: Iterable[Mapping[int, Sums]]) -> Mapping[int, Sums]:
@@ -304,7 +339,7 @@ def _newest_times(watched: Mapping[str, Value], latest: datetime) -> dict[str, M
     times.sort(key=lambda name: (watched[name].kind is Kind.DATE, not names.marks_arrival(name)))
     seconds = {name: sql("unix_seconds({})", watched[name].cast(TIMESTAMP)) for name in times[:_MOST_TIME_COLUMNS]}
     return {
-        name: Aggregate(sql("max({})", only(time, sql("{} <= {}", time, int(latest.timestamp())))))
+        name: LatestTime(sql("max({})", only(time, sql("{} <= {}", time, int(latest.timestamp())))))
         for name, time in seconds.items()
     }
 
@@ -329,4 +364,4 @@ def _repeated_rows(cells: Sequence[Value]) -> Measure:
 
 
 def _later_copies(key: Sql, where: Sql) -> Measure:
-    return Grouped((key,), sql("coalesce(sum({} - 1), 0)", group_size(where)))
+    return RepeatedKeys((key,), sql("coalesce(sum({} - 1), 0)", group_size(where)))

@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow_dq_provider.checks.measures.by_group import ByGroup, GroupValues, ungrouped
 from airflow_dq_provider.checks.measures.kinds import Count, Elsewhere, Measure
+from airflow_dq_provider.checks.measures.unpivoted import FromFewRows
 from airflow_dq_provider.checks.sql.groups import Grouping
 from airflow_dq_provider.checks.sql.tree import FALSE, any_of
 from airflow_dq_provider.engine.measuring import planner
@@ -18,6 +19,7 @@ from airflow_dq_provider.engine.measuring.scans import Scan
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.runtime.slow_reader import with_either_reader
 from airflow_dq_provider.engine.runtime.threads import side_by_side
+from airflow_dq_provider.engine.shortcuts.few_rows import values_from_rows
 from airflow_dq_provider.engine.shortcuts.plan import planned
 
 MOST_IN_A_UNION = 80
@@ -67,8 +69,18 @@ class Measurer:
         refused = refusals(self.dataset, [ungrouped(measure) for measure in new if measure not in self.values])
         self.values |= {measure: refused[ungrouped(measure)] for measure in new if ungrouped(measure) in refused}
         self.values |= self.dataset.tables.before_scans(self.dataset, [each for each in new if each not in self.values])
+        steps += self._take_from_few_rows([measure for measure in new if isinstance(measure, FromFewRows)])
         steps += self._take_by_group([measure for measure in new if measure not in self.values])
         return steps + self._scan([measure for measure in new if measure not in self.values])
+
+    def _take_from_few_rows(self, hints: list[FromFewRows]) -> list[Step]:
+        steps = []
+        for hint in hints:
+            start = time.perf_counter()
+            found = values_from_rows(self.dataset, hint)
+            self.values |= {hint: None, **found}
+            steps += [Step("fetch of few rows", time.perf_counter() - start, [hint, *found])] if found else []
+        return steps
 
     def _take_by_group(self, measures: list[Measure]) -> list[Step]:
         """Compute the measures that are wanted for each group (`ByGroup`), and return the steps that this took.

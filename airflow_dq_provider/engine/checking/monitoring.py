@@ -6,7 +6,7 @@ The monitors share one profile (a summary) of the checked table or partition, an
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from itertools import count
 from operator import attrgetter
@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo
 from airflow_dq_provider.checks.base import Evaluation
 from airflow_dq_provider.checks.catalogue.monitors import LooksAsUsual
 from airflow_dq_provider.checks.measures.kinds import Asking, Measure
-from airflow_dq_provider.checks.monitoring.baselines import Earlier
+from airflow_dq_provider.checks.monitoring.baselines import DAY, Earlier
 from airflow_dq_provider.checks.monitoring.columns import Narrowing
 from airflow_dq_provider.checks.monitoring.findings import Case
 from airflow_dq_provider.checks.monitoring.incidents import Verdicts
@@ -128,10 +128,9 @@ class _Watch:
         # its own profile is left out. So are the copies of profiles that `dqctl accept` makes.
         earlier = [each for each in stored if each.moment < timeline.moment and not each.accepted_monitor]
         partition_columns = [part.column.lower() for part in partition.parts] if partition else []
-        latest_time = max(run.started_at, run.reference_date) + min(
-            2 * (timeline.step or timedelta(1)), _LONGEST_PERIOD
-        )
-        self._plan = Plan(narrowing, partition_columns, latest_time)
+        # The time is cut to midnight, so that all runs of a day send the same SQL, which Spark compiles only once.
+        today = datetime.combine(max(run.started_at, run.reference_date), time(), UTC)
+        self._plan = Plan(narrowing, partition_columns, today + DAY + min(2 * (timeline.step or DAY), _LONGEST_PERIOD))
         measured = missing_profiles(tables, self._name, timeline, earlier, self._plan)
         self.new_profiles = [ProfiledSlice(self._series_key, self._name, *each) for each in measured.items()]
         self._earlier = [*stored, *self.new_profiles]

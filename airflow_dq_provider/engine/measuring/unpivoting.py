@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from airflow_dq_provider.checks.measures.by_group import GroupValues
-from airflow_dq_provider.checks.measures.unpivoted import CellSums, Sums, Tally, ValueCounts
+from airflow_dq_provider.checks.measures.unpivoted import LARGEST_NUMBER, CellSums, Sums, Tally, ValueCounts
 from airflow_dq_provider.checks.sql.dialect import on_sail
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, listed
 from airflow_dq_provider.engine.measuring.computed_columns import rows_of
@@ -25,7 +25,7 @@ _SEED = 1  # The seed for sampling rows. It is fixed so that every read of the s
 _MOST_COLUMNS_IN_A_READ = 85
 # The SQL for the logarithm of a finite, non-zero number. Spark sorts NaN above infinity, so the upper bound leaves out
 # both.
-_LOGARITHM = "CASE WHEN abs(cell) > 0 AND abs(cell) < 1e308D THEN log10(abs(cell)) END"
+_LOGARITHM = f"CASE WHEN abs(cell) > 0 AND abs(cell) < {LARGEST_NUMBER}D THEN log10(abs(cell)) END"
 _SUMS = ("count(1) - count(cell) AS a", "count(log) AS b", "sum(log) AS c", "sum(log * log) AS d")
 
 
