@@ -79,7 +79,8 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     split = [item.partition("=") for item in given or ()]
     if not all(name and equals for name, equals, _ in split):
-        raise UsageError(f"{option} takes NAME=VALUE.")
+        hint = " To check only one table's rules, use --only-table NAME." if option == "--table" else ""
+        raise UsageError(f"{option} takes NAME=VALUE.{hint}")
     return {name: value for name, _, value in split}
 
 

@@ -85,6 +85,7 @@ def run(
     from airflow_dq_provider.rules.selection import new_selection
     from airflow_dq_provider.runner import driver, runner
     from airflow_dq_provider.runner.secret_sources import read_secrets
+    from airflow_dq_provider.settings.files import DEFAULT_SETTINGS_FILE
 
     show_progress(output_format, explain=explain)
     if secrets:
@@ -94,6 +95,8 @@ def run(
     if spec:
         print_report(InProcess(where).launch(driver.request_in_spec(spec)), output_format)
         return
+    if not (config or store or rules or DEFAULT_SETTINGS_FILE.exists()):
+        progress_log.info("There is no dq.yaml in %s, so this run uses the default settings. See --config.", Path.cwd())
     # `--attempt` means that an Airflow operator started this process as a CDE job, for a run that is already stored.
     started = driver.started_attempt(config, pairs("--var", variables), str(run_id), attempt) if attempt else None
     with runner.recording_crash(started) if started else nullcontext():

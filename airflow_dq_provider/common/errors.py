@@ -1,6 +1,6 @@
 """The errors that users see. Each message names the cause and the remedy, and holds no secret."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -48,14 +48,14 @@ class RuleError(DQError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """The hint that ends a message about an unknown name.
 
-    The hint gives the nearest known name or, if none is near, all known names. It is empty if none is near and there
-    are more than 25 to list.
+    The hint gives the nearest known name, and up to two more that start with `name`. If none is near, it gives all
+    known names, or is empty if there are more than 25.
     """
     by_folded = {option.casefold(): option for option in known}
     folded = name.casefold()
-    near = get_close_matches(folded, by_folded, n=1) or [key for key in by_folded if key.startswith(folded)]
-    if near:
-        return f"; did you mean {by_folded[near[0]]!r}?"
+    longer = [key for key in by_folded if key.startswith(folded) and folded not in by_folded]
+    if near := [*dict.fromkeys([*get_close_matches(folded, by_folded, n=1), *longer])][:3]:
+        return f"; did you mean {' or '.join(repr(by_folded[key]) for key in near)}?"
     return f"; use one of: {', '.join(by_folded.values())}" if 0 < len(by_folded) <= 25 else ""
 
 
@@ -68,13 +68,19 @@ def suggest_if_alike(name: str, known: Iterable[str]) -> str:
     return suggest(name, (by_folded[each] for each in near))
 
 
-def explain(error: "ValidationError", known_keys: Iterable[str] = ()) -> list[str]:
-    """Turn a Pydantic error into one line for each mistake. Input values are left out, as they may be secrets."""
+def explain(error: "ValidationError", known_keys: Collection[str] = (), if_misplaced: str = "") -> list[str]:
+    """Turn a Pydantic error into one line for each mistake. Input values are left out, as they may be secrets.
+
+    `if_misplaced` is advice for an unknown top-level key that is no typo, and so may belong inside another key.
+    """
     lines = []
     for mistake in error.errors():
         where = ".".join(str(part) for part in mistake["loc"])
         if mistake["type"] == "extra_forbidden":
-            lines.append(f"unknown key {where!r}{suggest(str(mistake['loc'][-1]), known_keys) or '; remove it'}")
+            hint = suggest(str(mistake["loc"][-1]), known_keys) or "; remove it"
+            if if_misplaced and len(mistake["loc"]) == 1 and not suggest_if_alike(where, known_keys):
+                hint += f" ({if_misplaced})"
+            lines.append(f"unknown key {where!r}{hint}")
         elif mistake["type"] == "missing":
             lines.append(f"{where!r} is required; add it")
         elif mistake["type"] == "model_type" and where:

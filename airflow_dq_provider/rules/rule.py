@@ -136,7 +136,8 @@ class Rule(ControlRow):
             return cls.model_validate({**row, "origin": origin, "unreadable": unreadable})
         except ValidationError as error:
             fields = (str(mistake["loc"][0]) for mistake in error.errors())
-            unreadable |= dict(zip(fields, explain(error, RULE_COLUMNS), strict=True))
+            lines = explain(error, RULE_COLUMNS, "a parameter of the check goes under kwargs")
+            unreadable |= dict(zip(fields, lines, strict=True))
         readable = {key: value for key, value in filled_cells(row).items() if key not in unreadable}
         placeholders = {"table_name": "?", "expectation_type": "?"}
         return cls.model_validate({**placeholders, **readable, "origin": origin, "unreadable": unreadable})

@@ -253,7 +253,8 @@ class SettingsDocument(BaseModel):
             settings = Settings.model_validate(self.filled(self.content, variables))
         except ValidationError as error:
             keys = [field.alias or name for section in _SECTIONS for name, field in section.model_fields.items()]
-            raise UsageError("\n".join(f"{self.origin}: {line}" for line in explain(error, keys))) from None
+            lines = explain(error, keys, "a table goes under sources, indented")
+            raise UsageError("\n".join(f"{self.origin}: {line}" for line in lines)) from None
         settings._variable_values = frozenset(variables[name] for name in self.variable_names() & variables.keys())
         settings._source_variables = {
             name: {variable: given[variable] for variable in used & given.keys()}

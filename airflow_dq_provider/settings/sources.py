@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from airflow_dq_provider.common.durations import shifted
 from airflow_dq_provider.common.errors import UsageError
-from airflow_dq_provider.rules.rule import AnyCase, Listed
+from airflow_dq_provider.rules.rule import AnyCase, Listed, split_at_commas
 from airflow_dq_provider.settings.reader_options import require_known
 from airflow_dq_provider.settings.section import Section, SparkOption, anchored
 
@@ -80,6 +80,25 @@ class Output(_FileSettings):
         if bool(self.path) == bool(self.table):
             raise ValueError("give either path or table")
         return self
+
+    @model_validator(mode="after")
+    def _has_only_writer_options(self) -> Self:
+        given = {name.lower() for name in self.options}
+        if "mode" in given:
+            raise ValueError("an output has no mode, as a run always replaces the table or its partition; remove it")
+        if self.path and (misplaced := given & {"format", "path"}):
+            raise ValueError(f"{min(misplaced)} is a key of the output, and not one of its options; move it")
+        return self
+
+    @property
+    def partition_by(self) -> list[str]:
+        """The columns that the option `partitionBy` lists, with commas between them."""
+        return split_at_commas(",".join(value for name, value in self.options.items() if name.lower() == "partitionby"))
+
+    @property
+    def writer_options(self) -> dict[str, str]:
+        """The options without `partitionBy`, which Spark's writers take as an argument of its own."""
+        return {name: value for name, value in self.options.items() if name.lower() != "partitionby"}
 
     @property
     def place(self) -> str:

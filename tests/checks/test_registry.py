@@ -18,7 +18,7 @@ BETWEEN = "column_values_to_be_between"
 @pytest.mark.parametrize(
     ("row", "problem"),
     [
-        (rule(BETWEEN, "x", min=1), "unknown key 'min'; did you mean 'min_value'?"),
+        (rule(BETWEEN, "x", min=1), "unknown key 'min'; did you mean 'min_value' or 'min_group_size'?"),
         (rule(BETWEEN, "x"), "give min_value, max_value or both"),
         (rule(BETWEEN, None, min_value=1), "column_name is required"),
         (rule(BETWEEN, "x", min_value="31/01/2024"), "min_value: should be a number, or a date"),

@@ -49,6 +49,15 @@ def test_the_folders_of_a_writers_option_are_adopted_as_one(warehouse, spark):
     assert warehouse.published() == [2, 3]
 
 
+def test_an_output_can_be_partitioned_by_several_columns(warehouse):
+    source = {"schema": None, "clean": {"path": "out/clean", "options": {"partitionby": "a, b"}}}
+    warehouse.configure(source)
+    warehouse.set_rules(POSITIVE)
+    (warehouse.folder / "t.csv").write_text("id,v,a,b\n1,1,x,y\n")
+    warehouse.run()
+    assert warehouse.published(warehouse.clean / "a=x/b=y") == [1]
+
+
 def test_a_finer_partition_is_not_added_inside_a_coarser_one(warehouse):
     warehouse.configure({"path": "days", "format": "csv"})
     warehouse.set_rules(POSITIVE, partition_column="day")

@@ -84,7 +84,7 @@ def test_every_mistake_is_reported_at_once_and_nothing_is_stored(write, tmp_path
     lines = dqctl(f"{command} rules.yaml bad.csv absent.json empty.yaml", status=2).stderr.splitlines()
     for place, remedy in [
         ("bad.csv, row 3: rule 'name'", "did you mean 'expect_column_values_to_be_unique'?"),
-        ("bad.csv, row 4: rule 'key'", "did you mean 'min_value'?"),
+        ("bad.csv, row 4: rule 'key'", "did you mean 'min_value'"),
         ("bad.csv, row 4: rule 'key'", "should be 'critical', 'warning' or 'info'"),
         ("bad.csv, row 5", "also used by bad.csv, row 2"),
         ("absent.json", "Check the path"),

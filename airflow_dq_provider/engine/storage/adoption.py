@@ -38,8 +38,7 @@ def _adopt(files: FileSystem, folder: str, output: Output) -> Iterator[str]:
         )
     # The subfolders that the output's `partitionBy` option makes are replaced together. So their files are all listed
     # in this folder's manifest, and they get none of their own.
-    partition_by_prefix = f"{output.options.get('partitionBy')}="
-    if any(name.startswith(partition_by_prefix) for name in subfolders):
+    if any(name.partition("=")[0] in output.partition_by for name in subfolders):
         found, subfolders = dict(manifests.files_in(files, folder)), []
     else:
         found = {name: entry.size for name, entry in entries.items()}

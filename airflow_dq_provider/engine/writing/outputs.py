@@ -342,9 +342,9 @@ def _replace(run_id: str, write: Write) -> None:
 
 def _save(rows: DataFrame, output: Output, url: str) -> None:
     rows = _flat(rows) if output.format == "csv" else rows
-    spark, options = rows.sparkSession, with_defaults(output.options, _DEFAULTS.get(output.format, {}))
+    spark, options = rows.sparkSession, with_defaults(output.writer_options, _DEFAULTS.get(output.format, {}))
     with configured(spark, taking_any_date(spark, "Write")):
-        rows.write.save(plain_path(spark, url), output.format, "overwrite", **options)
+        rows.write.save(plain_path(spark, url), output.format, "overwrite", output.partition_by or None, **options)
 
 
 @contextmanager

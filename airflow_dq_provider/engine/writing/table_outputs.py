@@ -47,9 +47,8 @@ class TableOutput:
         self._spark, self._output, self._name, self._folder = spark, output, destination.root, folder
         parts = (part.partition("=") for part in destination.subfolder.split("/") if part)
         self._values = {unquote(column): unquote(value) for column, _, value in parts}
-        self._options = {key: value for key, value in output.options.items() if key.lower() != "partitionby"}
-        own = lower_keys(output.options).get("partitionby")
-        self._partition_columns = [*dict.fromkeys([*self._values, *([own] if own else [])])]
+        self._options = output.writer_options
+        self._partition_columns = [*dict.fromkeys([*self._values, *output.partition_by])]
         self._needs_mark = True
         self.condition = "true"  # The SQL condition for the table's rows that this write replaces. `prepared` sets it.
         self._table = None if folder else CatalogTable.named(spark, self._name)
