@@ -1,4 +1,7 @@
-"""Run by hand, or by Run now. The form picks levels, tables or rule ids; left empty, it takes every rule."""
+"""Checks the levels, tables or rules that you choose in the trigger form, or every rule if you leave it empty.
+
+This DAG has no schedule. Trigger it by hand, or with the button "Run now" on the Data Quality page.
+"""
 
 import os
 

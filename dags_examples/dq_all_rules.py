@@ -1,4 +1,4 @@
-"""Every rule at 06:00, in one Spark application."""
+"""Checks every rule at 06:00, in one Spark application."""
 
 import os
 

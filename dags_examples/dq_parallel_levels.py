@@ -1,4 +1,4 @@
-"""Levels 1 and 2 side by side at 08:00."""
+"""Checks the rules of levels 1 and 2 at 08:00, in two parallel tasks."""
 
 import os
 

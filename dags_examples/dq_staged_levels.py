@@ -1,4 +1,4 @@
-"""Levels 1 and 2 side by side at 12:00, then level 3 if both passed."""
+"""Checks the rules of levels 1 and 2 in parallel at 12:00, and then those of level 3 if both passed."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Every ten minutes: read what has arrived in the streams, and judge each window that has closed."""
+"""Every ten minutes, reads the streams' new rows and checks each time window that has closed."""
 
 import os
 

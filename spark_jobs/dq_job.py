@@ -1,6 +1,6 @@
 """The script that `spark-submit` runs. It takes the options of `dqctl run`, or `--spec FILE` from the operator.
 
-With `stream` or `adopt` as its first argument it is that command of `dqctl`.
+If its first argument is `stream` or `adopt`, it runs `dqctl stream` or `dqctl adopt` instead.
 """
 
 import sys

@@ -62,8 +62,8 @@ def read_rules(spark: SparkSession, table: str) -> RuleBook:
 def append_results(spark: SparkSession, table: str, report: Report) -> None:
     """Append a run's results to a catalog table. A retry appends its results again, with a higher `attempt`.
 
-    Other runs may be creating the table or appending to it at the same moment. So the rows are looked for after each
-    try, whether it raised or not, and are written again only if they are missing.
+    Other runs may be creating the table or appending to it at the same moment, which can fail this write or lose its
+    rows. So after each try the table is read back, and the write is repeated only if the rows are missing.
     """
     types = {name: _TYPE_OF.get(name, "STRING") for name in [*Result.model_fields, "attempt"]}
     rows = [
@@ -107,7 +107,7 @@ def _try_to_append(frame: DataFrame, table: str) -> Exception | None:
 def _create(spark: SparkSession, table: str, schema: StructType) -> None:
     """Create the results table, with no rows.
 
-    On Spark this is not done by a write, because that would empty the table's folder, where another run may just have
+    `saveAsTable` is avoided on Spark, because it would empty the new table's folder, where another run may just have
     put its first rows.
     """
     if is_sail(spark):  # Sail has no `catalog.createTable`, so there the table is created by appending no rows.
@@ -129,9 +129,9 @@ def _create(spark: SparkSession, table: str, schema: StructType) -> None:
 def _has_results_of(spark: SparkSession, table: str, run: Run, *, is_likely: bool) -> bool:
     """Whether the results table already has the rows of this attempt of the run.
 
-    One row is proof enough, because the rows are written as one file and so arrive all or not at all. They are
-    recognised by `run_id` and the timestamp `execution_date`. If a user's table lacks either column, or has another
-    type for `execution_date`, the caller's guess `is_likely` is returned.
+    Finding one row is enough, because all are written in one file. The rows are recognised by `run_id` and the
+    timestamp `execution_date`. A table that the user created may lack those columns, so that nothing can be verified.
+    The answer is then `is_likely`, which says whether the write ended without an error.
     """
     if not spark.catalog.tableExists(table):
         return False

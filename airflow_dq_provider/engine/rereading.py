@@ -30,9 +30,9 @@ class Rereading:
     """Finds the rows that fail one rule of a stored run, by reading the source again."""
 
     def __init__(self, spark: SparkSession, settings: Settings, report: Report, result: Result, book: RuleBook) -> None:
-        # `unexpected_count` is how many rows fail the rule now, and `count` is how many rows there are to show. The two
-        # differ only for a rule that compares two queries, where the differing rows of both queries are shown. Both are
-        # set when `rows` is first iterated.
+        # `unexpected_count` is how many rows fail the rule now, and `count` is how many rows there are to show. They
+        # differ only for a rule that compares two queries, which shows a changed row once for each query. Both numbers
+        # stay 0 until the caller starts to iterate over `rows()`.
         self.unexpected_count = self.count = 0
         self._run, self._result = StoredRun(spark, settings, report, book), result
         self._tables = self._run.tables

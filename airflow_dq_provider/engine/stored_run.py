@@ -20,9 +20,9 @@ from airflow_dq_provider.settings.settings import Settings
 class StoredRun:
     """Opens the tables of a stored run again, as that run read them.
 
-    A Delta or Iceberg table is read at the version that the run read. Which partition to read is taken from the run's
-    statistics of the table. A table may have no statistics, as when a rule only compared with it. Its partition is then
-    worked out from the table options in `book`, which holds the rules and their tables' options.
+    A Delta or Iceberg table is read at the version that the run read, and a partitioned table at the partition that the
+    run recorded. No partition is recorded for a table that a rule only looked values up in. That table's partition is
+    worked out from the run's reference date and the current `dq_tables` options, which are in `book`.
     """
 
     def __init__(
@@ -55,9 +55,9 @@ class StoredRun:
     def prepared(self, results: Iterable[Result], wanted: Result) -> dict[str, Prepared]:
         """Rebuild the rules of these results, ready to run, and return them by rule id.
 
-        Built-in checks, such as `<table>:empty`, are left out. If `wanted` broke only the stricter limits under its
-        rule's kwarg `warn`, that rule is rebuilt with those limits. The other rules keep their ordinary limits, which
-        decide what a drop rule drops. Call this before `open`, because rules affect how their tables are read.
+        Results that have no rule, such as `<table>:empty`, are left out. `wanted` is the result that the user asked
+        about. If it broke only its rule's stricter `warn` limits, that rule is rebuilt with those limits, so that the
+        same rows fail again. Call this method before `open`, because rules affect how their tables are read.
         """
         rules = [
             self._rule_of(each, by_warning=each is wanted and each.is_warning_only)

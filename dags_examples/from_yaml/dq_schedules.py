@@ -1,4 +1,7 @@
-"""The four example DAGs again, from schedules.yaml. Deploy these or the others: the DAG ids are the same."""
+"""Builds four example DAGs from schedules.yaml.
+
+The Python files in the folder above define DAGs with the same ids, so deploy either those files or this one.
+"""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Operator tests for skipping only a failed table's later checks, rules kept in Spark tables, and secrets.
+"""Tests of three features of the operator: `hold_back="table"`, rules kept in a catalog table, and secrets.
 
 No spark-submit is started: the Spark driver's code runs inside the pytest process.
 """

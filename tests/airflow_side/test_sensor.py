@@ -36,7 +36,7 @@ def test_an_exact_match_needs_the_same_moment(store):
 
 def test_the_day_is_that_of_the_configured_time_zone(store, config):
     shop.record(store, GREEN, reference_date=MORNING)
-    # The run above is dated 06:00 UTC. In Los Angeles that is the evening before the day that the sensor waits for.
+    # The stored run is dated 06:00 UTC. In Los Angeles that is still the day before the one that the sensor waits for.
     config.write_text("time_zone: America/Los_Angeles")
     assert not is_open(config=config)
 

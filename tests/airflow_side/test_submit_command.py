@@ -353,8 +353,7 @@ def test_a_pod_is_deleted_on_the_connections_master(cluster, server_store, confi
 def test_spark_submit_lives_to_delete_the_staging_folder_of_a_killed_application(
     cluster, server_store, monkeypatch, task_log, tmp_path
 ):
-    # The fake `yarn` command ignores the first kill, as YARN does while an application's files are still being
-    # uploaded.
+    # The fake `yarn` ignores the first kill, as YARN does while an application's files are still being uploaded.
     cluster.add_program(
         "yarn",
         "import pathlib, sys\nasked = pathlib.Path(sys.argv[0]).with_name('asked')\n"

@@ -33,7 +33,7 @@ ODD_TEXT = "é😀 '\"\\\n${env:HOME}"
 
 
 def all_but_the_zone(key):
-    """Say whether the proxy forbids a Spark setting: all but the time zone and those that PySpark's client needs."""
+    """Return True for a Spark setting to forbid: any but the time zone and those that PySpark's client needs."""
     return not re.match(r"spark\.(connect|python|sql\.(session|execution|pyspark|timestampType))", key)
 
 

@@ -197,8 +197,8 @@ def test_a_killed_executor_is_replaced():
     size = Path("t.parquet").stat().st_size
     with started(*run, "--spark", "local-cluster[1,1,512]", "--format", "json") as process:
         executor = busy_jvm(process, "CoarseGrainedExecutorBackend")
-        # The slow cell is replaced by a quick one, so that Spark's retry of the task can finish. The file must keep its
-        # size, which Spark has already noted.
+        # The cell that keeps the regex busy is replaced by a harmless one, so that Spark's retry of the killed task can
+        # finish. The new cell is as long as the old one, because Spark has already noted the file's size.
         lay_out(["b" * 80 + "!"], [BACKTRACKS])
         assert Path("t.parquet").stat().st_size == size
         executor.kill()

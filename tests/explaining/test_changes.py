@@ -49,7 +49,8 @@ def fail_a_trend(project, metric, column=None):
     trend = rule("metric_to_follow_trend", column, metric=metric, window=1, tolerance=0.05)
     project.set_up(SOURCE, {metric: trend}, "day")
     yesterday, today = orders("2024-01-08"), orders()
-    # Shop 0 gets far larger amounts, so it gains most when all amounts double below. It must not be named as the cause.
+    # Shop 0 gets far larger amounts, so its sum grows most when every shop's amounts double. As the change is the same
+    # for all shops, `dqctl explain` must not name shop 0 as the cause.
     for frame in (yesterday, today):
         frame.loc[frame.shop == 0, "amount"] *= 50
     today = pd.concat([today, today[today.app == "5.4.0"]], ignore_index=True)

@@ -12,8 +12,7 @@ def blocks(request, tmp_path, monkeypatch):
     """Give the code blocks of the manual page that the test is named after, and move into a new project."""
     dqctl("init", tmp_path / "project")
     monkeypatch.chdir(tmp_path / "project")
-    # Loading a project's own modules adds its folder to `sys.path`, so the test gets a copy that is discarded
-    # afterwards.
+    # Loading a project's custom checks adds its folder to `sys.path`, so each test gets its own copy of that list.
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setenv("DQ_PASSWORD", PASSWORD)

@@ -241,8 +241,7 @@ def test_custom_checks(blocks, spark):
     balanced = rule("customers", "balanced", None, kwargs={"debit": "id", "credit": "id"})
     save("mine.json", json.dumps([rule("orders", "positive-value", "total"), balanced]))
     others = {name: config for name, config in registered_checks().items() if f'"{name}"' not in module}
-    # The tests in tests/checks register custom checks with the same names as the page's, so those are hidden for this
-    # run.
+    # Other tests may have registered custom checks with the names that the page uses, so those are hidden meanwhile.
     with patch.dict(registered_checks(), others, clear=True):
         found = results("--rules", "mine.json", status=1)
     del sys.modules["my_checks"]

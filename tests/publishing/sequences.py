@@ -53,10 +53,10 @@ def killed_after(changes):
 
 
 def play(folder, seed, steps, *options):
-    """Make `steps` runs of random kinds, and assert after each that only the files it may change have changed.
+    """Do `steps` runs, each of a random kind from `KINDS`, such as a passing run or a killed one.
 
-    The clean output must also hold the expected ids. An odd seed makes the table partitioned. Every ten steps go
-    through all of `KINDS`, in random order.
+    After each run, assert that the clean output holds the expected ids, and that no other partition's files have
+    changed. An odd seed makes the table partitioned. Every ten steps use each kind once.
     """
     chance, warehouse, ids = random.Random(seed), Warehouse(folder), count()
     is_partitioned = seed % 2
@@ -68,8 +68,8 @@ def play(folder, seed, steps, *options):
     (folder / "out/neighbour.parquet").write_text("someone else's")
     expected = {}  # This maps each partition folder to the ids that the clean output should hold in it.
     kinds = [kind for _ in range(steps // len(KINDS)) for kind in chance.sample(KINDS, len(KINDS))]
-    # The kills are only simulated, so the locks that killed runs leave name this living process. The patch makes those
-    # locks count as a dead process's.
+    # A simulated kill leaves a lock file that names this test's process, which is still alive. The patch makes the next
+    # run treat that process as dead, so that it takes the lock without waiting.
     with patch.object(locks, "is_of_ended_process", lambda name: True):
         for step, kind in enumerate(["full", *kinds, "full"]):
             day = chance.choice(DAYS)

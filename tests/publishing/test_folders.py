@@ -126,10 +126,7 @@ def test_a_silent_writer_is_taken_over_and_cannot_commit(tmp_path, monkeypatch):
 
 
 def test_a_manifest_of_format_1_names_our_files(tmp_path):
-    """The manifest below has the stored format 1.
-
-    Never edit it: it proves that later releases still read that format.
-    """
+    """Never edit the `_dq_manifest` text in this test: it proves that later releases still read format 1."""
     files, destination = LocalFiles(), Destination(f"{tmp_path}/out")
     files.write(f"{destination}/_dq_manifest", b'{"format": 1, "run_id": "first", "files": {"part-0-old": 4}}')
     files.write(f"{destination}/part-0-old", b"rows")

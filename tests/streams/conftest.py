@@ -15,7 +15,8 @@ def shop(tmp_path):
 def started_shop(tmp_path):
     """Give a stream project that resumes from the kept checkpoint in the folder `format_2`.
 
-    The checkpoint has judged the window of minute 0, and holds two rows of minute 10, one of minute 20, and a late row.
+    That stream has already checked its 10:00 window. Its checkpoint holds two rows for the 10:10 window, one for the
+    10:20 window, and one late row.
     Never regenerate that folder: it proves that later releases still open checkpoints of format 2.
     """
     shutil.copytree(Path(__file__).with_name("format_2"), tmp_path, dirs_exist_ok=True)

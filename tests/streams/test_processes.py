@@ -47,8 +47,7 @@ def test_the_operator_fails_on_a_window_that_an_earlier_try_closed(shop, monkeyp
     }
     assert (shop.folder / "own/stream.json").exists()
 
-    # The retry below reads nothing, as if no rows had arrived. It must still fail on the window that the first try
-    # closed.
+    # The retry reads nothing, as if no rows had arrived. It must still fail on the first try's bad window.
     monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)
     with fails_for_good("1 of 2 windows failed"):
         task.run()

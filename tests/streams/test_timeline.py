@@ -134,7 +134,7 @@ def test_a_stuck_source_stops_holding_the_others():
 
 @pytest.mark.parametrize(("window", "delay"), [(24 * 60, 5), (10, 24 * 60)])
 def test_times_that_stand_still_for_a_window_or_the_delay_are_not_stuck(window, delay):
-    """A source that dates all of a day's rows at midnight must not count as stuck, if the window or delay is a day."""
+    """A source that dates all rows at midnight is not a broken writer, if the window or the watermark is a day long."""
     stream, day = Stream("a", start=0), 24 * 60
     stream.ledger.window, stream.settings = window * 60, StreamingSettings(watermark=f"{delay}m")
     judged = {}

@@ -22,7 +22,8 @@ class CdeServer(ThreadingHTTPServer):
     def __init__(self, job):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.job = job
-        # The next API calls are carried out, but are answered with these (status, headers) pairs, to simulate faults.
+        # To simulate faults, a test adds (status, headers) pairs here. Each pair replaces the answer to one API call,
+        # although the server still carries that call out.
         self.faults = []
         self.token_seconds = 3600
         self.tokens = []

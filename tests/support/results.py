@@ -35,7 +35,7 @@ def bad_rows(count, of=100, **found):
 def checked(store, outcomes, reference_date, partition=None, *, source="", **run_fields):
     """Store a made-up run that starts now and is about one partition of the table `orders`, and return its report.
 
-    `source` is the label of the source's variables, which tells apart runs that read different data for that table.
+    `source` stands for the run's `--var` values. Runs with different values count as having read different data.
     """
     outcomes = {rule_id: (it, {}) if isinstance(it, str) else it for rule_id, it in outcomes.items()}
     outcomes = {key: (status, {"partition_value": partition, **found}) for key, (status, found) in outcomes.items()}

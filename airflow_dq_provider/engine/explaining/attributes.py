@@ -30,7 +30,7 @@ class Attribute:
 
     name: str
     kind: Kind
-    column: str  # The name of the column, as `texts_of` spells it, from whose text the attribute is taken.
+    column: str  # The column that the attribute comes from, such as `placed` for the attribute `hour(placed)`.
     # The characters of the column's text that make up the attribute, such as a timestamp's hour. None for all of them.
     part: range | None = None
 
@@ -40,7 +40,7 @@ class Attribute:
         return sql("substring({}, {}, {})", column, self.part.start + 1, len(self.part))
 
     def value(self, text: str | None) -> Any:
-        """Convert the attribute's text in a row to the value that is reported, such as the number 7 for "7".
+        """Convert a cell that was read as text back to the value to show in a cause, such as "7" to the number 7.
 
         Numbers and booleans are converted, a file's URL is unquoted, and anything else stays text.
         """
@@ -56,10 +56,10 @@ class Attribute:
 
 
 def texts_of(dataset: Dataset, left_out: Collection[str], *, with_folders: bool) -> dict[Attribute, Sql]:
-    """Map each attribute that could explain a failure to the SQL that gives its value as text.
+    """List what could explain a failure in this table, each with the SQL that reads its value as text.
 
-    The attributes are the columns and struct fields that hold single values, and the row's file if that is known.
-    `left_out` names columns to skip. Without `with_folders`, a file is given by its name alone.
+    That is every column or struct field that is not an array, map or struct, and the row's file if that is known.
+    `left_out` names columns to skip. Without `with_folders`, a file is given by its name and not its full path.
     """
     table, texts = dataset.table, {}
     skipped = [tuple(step.name for step in steps) for name in left_out if (steps := table.find(name))]
@@ -99,9 +99,9 @@ def _cut(text: Sql, kind: Kind) -> Sql:
 
 
 def with_parts_of_times(sampled: Iterable[tuple[Attribute, Cells]]) -> dict[Attribute, Cells]:
-    """Return the sampled cells by attribute, adding `date(x)` and `hour(x)` for each attribute x that holds times.
+    """Return each sampled column's cells, adding the columns `date(x)` and `hour(x)` for each column x of times.
 
-    An attribute holds times if all its non-empty cells look like timestamps, even if its type is text.
+    A column holds times if all its non-empty cells look like timestamps, even if its type is text.
     """
     found = dict(sampled)
     for attribute, cells in [*found.items()]:

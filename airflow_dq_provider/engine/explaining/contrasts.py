@@ -1,11 +1,11 @@
 """The statistical tests of whether a set of rows, such as `country = DE`, explains a failure or stands out by chance.
 
-Two sets of rows, called sides, are compared: failing rows with good rows, or the failed partition with an earlier one.
-A candidate cause is judged by each side's counts and sums (its totals) over the rows that match the candidate, and over
-all other rows. The totals are arrays with an entry for each candidate.
+Two sets of rows are compared: failing rows with good rows, or the failed partition with an earlier one. A possible
+cause is judged from each set's counts and sums, taken once over the rows that match the cause and once over all other
+rows. These totals are numpy arrays with an entry for each possible cause, so that all causes are judged at once.
 
-Evidence is the logarithm of a likelihood ratio. Each candidate has a `cost`, which is the logarithm of the number of
-candidates like it that were tried. Chance alone seldom gives any of them more evidence than its cost.
+The tests measure evidence as a log-likelihood ratio. If n causes are tried, the best of them reaches about log(n) by
+chance alone. The code calls that amount `cost`, and reports a cause only if its evidence is clearly higher.
 """
 
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ import numpy as np
 
 Numbers = Any  # A numpy array. It is typed as Any because numpy's own annotations lose their types in arithmetic.
 
-# How much more evidence a cause needs than chance alone could give it. Evidence is the logarithm of a likelihood ratio,
-# so 3 asks for a ratio about 20 times as high.
+# To be reported as the cause of a failure, a column value needs a log-likelihood ratio this much higher than chance
+# alone would give. As e^3 is about 20, the value must be about 20 times as likely to be a real cause.
 _MARGIN = 3
 _LEAST_ODDS_RATIO = 2
 _LEAST_SHARE_OF_UNEXPECTED = 0.05
@@ -48,27 +48,28 @@ class Side(NamedTuple):
 
 
 def sides_of(totals: Numbers) -> tuple[Side, Side]:
-    """Split an array of counts and sums into those of the two sets of rows that are compared, such as failing and good.
+    """Split an array of counts and sums in half: one half for the failing rows, and one for the good rows.
 
-    The array's first axis has the four fields of the first `Side`, and then those of the second.
+    When partitions are compared, the halves are for the failed and the earlier partition. Each half has four entries,
+    in the order of the fields of `Side`.
     """
     return Side(*totals[: len(Side._fields)]), Side(*totals[len(Side._fields) :])
 
 
 class Contrast(Protocol):
     def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
-        """A score for how much the rows of each possible cause, such as `country = DE`, differ from the other rows.
+        """Score how much the rows of each possible cause, such as `country = DE`, differ from the other rows.
 
-        `inside` has the counts and sums of the cause's rows, and `outside` those of the others. They may come from a
-        sample that took failing and good rows at different rates.
+        `inside` has the counts and sums of the cause's rows, and `outside` those of the others. The counts may come
+        from a sample, so this score is used to choose which causes are worth counting exactly.
         """
 
     def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
-        """Score each possible cause, such as `country = DE`, from exact counts. Only a score above 0 is reported.
+        """Give each possible cause of a failure its final score, from exact counts. Only a score above 0 is reported.
 
-        `inside` has the counts and sums of the cause's rows, and `outside` those of the other rows. Both leave out the
-        rows of causes that were already reported. `whole` has the counts and sums of all rows. `cost` is the
-        log-likelihood ratio that a cause could reach by chance, given how many were tried. A real cause must exceed it.
+        For a cause such as `country = DE`, `inside` has the counts and sums of the German rows, `outside` those of the
+        other rows, and `whole` those of the entire table. Rows that an earlier cause explains count only in `whole`.
+        `cost` is the score that the cause could reach by chance, given how many causes were tried.
         """
 
     def is_explained(self, rest: Numbers, whole: Numbers) -> bool:
@@ -82,8 +83,8 @@ class Contrast(Protocol):
 class Gathering:
     """Scores a possible cause, such as `country = DE`, by how much more often its rows fail than other rows."""
 
-    # How many rows fail because of one fault: 2 for a uniqueness rule, where both copies of a key fail. Such rows are
-    # not independent evidence, so they count as one.
+    # How many rows fail together because of one mistake. It is 2 for a uniqueness rule, where one repeated key fails
+    # both of its rows. The evidence for a cause is divided by this number, so that no mistake is counted twice.
     copies: int = 1
 
     def strength(self, inside: Numbers, outside: Numbers) -> Numbers:
@@ -105,8 +106,8 @@ class Metric(Enum):
     ROWS = auto()
     SUM = auto()
     MEAN = auto()
-    # Any other metric, which cannot be added up from subsets of the rows, such as a distinct count. A change in it is
-    # blamed on some rows, such as `country = DE`, only if their share of the table has changed drastically.
+    # A metric that cannot be added up from parts of the table, such as a distinct count. When it changes, a value such
+    # as `country = DE` is named as the cause only if that value's share of the rows has grown or shrunk about fourfold.
     OTHER = auto()
 
 
@@ -126,7 +127,9 @@ class Change:
         return np.fmax(self._of_volume(inside, outside), _shift(inside, outside) ** 2 / noise / 2)
 
     def merit(self, inside: Numbers, outside: Numbers, whole: Numbers, cost: Numbers) -> Numbers:
-        # `strength` uses one variance for all rows, so a few huge values can make it large by chance. Here each mean is
+        # A few huge values can move the mean of a cause's rows by chance. So each mean is judged against the variance
+        # of its own rows, which such values raise too. A handful of rows may have a variance of 0 by chance, so the
+        # variance of the whole earlier partition is used as a lower limit. Here each mean is
         # judged against the variance of its own rows, which huge values raise too. That variance is taken to be at
         # least the earlier partition's, because that of a few rows may be 0 by chance.
         now, before = sides_of(inside + outside)
@@ -148,10 +151,9 @@ class Change:
     def _share_gone(self, start: Numbers, rest: Numbers, whole: Numbers) -> Numbers:
         """The share of a metric's change since the earlier partition that disappears when a cause's rows are left out.
 
-        `start` has the counts and sums of the rows with that cause, `rest` those without it, and `whole` those of all
-        rows. The share is measured both in the metric's unit and relative to the size of the values, and the smaller
-        one counts. Otherwise, when all values grow by a tenth, the rows with the largest values would be taken for the
-        cause.
+        `start` has the counts and sums before those rows are left out, `rest` those afterwards, and `whole` those of
+        the entire table. The share is worked out for both the absolute and the relative change, and the smaller counts.
+        With the absolute change alone, a 10% rise in all prices would be blamed on the most expensive products.
         """
         if self.metric is Metric.OTHER:
             return np.ones_like(rest[0])
@@ -160,11 +162,10 @@ class Change:
         return np.where(np.isfinite(relative), np.minimum(absolute, relative), absolute)
 
     def _gaps(self, totals: Numbers) -> tuple[Numbers, Numbers]:
-        """How far the metric has moved since the earlier partition, for the rows with these counts and sums.
+        """The absolute and the relative change of a row count, sum or mean since the earlier partition.
 
-        The change of a row count or a sum is divided by the earlier number of rows or values, to make it a change per
-        row like that of a mean. It is given twice: in the metric's own unit, and relative to the size of the earlier
-        values.
+        The change of a row count or a sum is divided by the earlier number of rows, so that the changes of a small and
+        a large part of the table can be compared.
         """
         now, before = sides_of(totals)
         if self.metric is Metric.ROWS:
@@ -179,10 +180,11 @@ def _odds_ratio(inside: Numbers, outside: Numbers) -> Numbers:
 
 
 def _count_evidence(inside: Numbers, outside: Numbers) -> Numbers:
-    """The evidence that a possible cause's rows are split differently from the others between the two compared sets.
+    """Measure how unlikely it is by chance that a possible cause's rows fail at another rate than the other rows.
 
-    For example, 30% of the rows with `country = DE` fail, and only 1% of the rest. The evidence is the log-likelihood
-    ratio of that 2 x 2 table, which is half of the G statistic.
+    For example, 30% of the rows with `country = DE` fail, and only 1% of the rest. The result is the log-likelihood
+    ratio of that 2 x 2 table, which is half of the G statistic. When two partitions are compared, being in the failed
+    partition takes the place of failing.
     """
 
     def likelihood(totals: Numbers) -> Numbers:

@@ -14,15 +14,17 @@ from airflow_dq_provider.results.run import Report
 
 
 class Checked(NamedTuple):
+    """One rule's result, with the stored run through which the data that it judged can be read again."""
+
     run: StoredRun
     result: Result
 
 
 def previous_period(failed: Checked) -> Checked | None:
-    """Make up a run and a result that point to the data of the period before the failed one.
+    """Copy a failed run and its result, with their date and partition moved one period back.
 
-    That is the previous partition, or the previous day for a table with no partition. It stands in for the last good
-    data of a rule that has never passed. None if the partition's value cannot be read as a period of time.
+    A rule that has never passed has no good data to compare a failure with, so the copy is used to read the previous
+    partition instead, or the previous day for a table with no partition. None if the partition is not a period of time.
     """
     run, result = failed
     stats, length = run.stats_of(result.table_name), relativedelta(days=1)
@@ -45,12 +47,12 @@ def previous_period(failed: Checked) -> Checked | None:
 
 
 def is_same_data(first: Checked, second: Checked) -> bool:
-    """Whether reading the data of the two results again would give the same rows, which leaves nothing to compare.
+    """Whether two runs' results point to the same data, so that comparing that data cannot explain a failure.
 
-    That is so, for example, for a table that is overwritten each day.
+    That is so for a table that is overwritten each day: reading it again for either run gives today's rows.
     """
 
-    def where_it_leads(checked: Checked) -> tuple[object, ...]:
+    def data_read_for(checked: Checked) -> tuple[object, ...]:
         tables, name = checked.run.tables, checked.result.table_name
         source = tables.source(name)
         # A source that is a query may read any other source, and any Delta or Iceberg table. So it gives the same rows
@@ -61,4 +63,4 @@ def is_same_data(first: Checked, second: Checked) -> bool:
         described = [for_the_date(repr(dict(each)), tables) for each in sources if each]
         return checked.result.partition_value, version, described
 
-    return where_it_leads(first) == where_it_leads(second)
+    return data_read_for(first) == data_read_for(second)

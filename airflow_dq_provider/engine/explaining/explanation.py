@@ -39,7 +39,7 @@ class _Opened(NamedTuple):
 def explain(failed: Checked, last_good: Checked | None) -> Explanation:
     """Find the likely causes of a failed result.
 
-    `last_good` is the rule's latest earlier result that passed, with its run, or None if there is none.
+    `last_good` is the rule's last result that passed before this failure, or None if the rule has never passed.
     """
     tables = failed.run.tables
     with run_settings(tables.spark, tables.settings), blaming():
@@ -74,8 +74,8 @@ def _explain_rule(
         rows = questions.rows_judged_by(replace(check, group_by=None), dataset)
     elif not (rows := questions.rows_out_of_bounds(check.config, failed.result, dataset.table)):
         return _change(failed, check, dataset, last_good or previous_period(failed), focus)
-    # The columns that the rule judges are not tried as causes: "price is null" would only restate that a not-null rule
-    # on price failed. The columns of a compound key are tried, as one of them may show where the repeats are.
+    # The columns that the rule checks are not tried as causes: "price is null" would only restate that a not-null rule
+    # on price failed. The exception is a key of several columns, such as (shop, id), where `shop = 3` is a useful find.
     judged = [] if rows.is_about_a_compound_key else questions.columns_judged(check)
     return _gathering(failed.result, dataset, rows, judged, focus, are_nulls=isinstance(check.config, NotNull))
 
@@ -102,6 +102,7 @@ def _gathering(
     *,
     are_nulls: bool = False,
 ) -> Explanation:
+    """Explain a failure by the column values that the failing rows have in common, ignoring the columns `left_out`."""
     side = sql("CASE WHEN {} THEN {} WHEN {} THEN {} ELSE {} END", rows.flag, FIRST, rows.missing, MISSING, SECOND)
     if result.element_count is None or result.unexpected_count is None:
         # The run did not count the failing rows, so guess that there is one for every 100 good rows. The sample then
@@ -130,6 +131,7 @@ def _gathering(
 def _change(
     failed: Checked, check: Prepared, dataset: Dataset, earlier: Checked | None, focus: Focus | None
 ) -> Explanation:
+    """Explain a failed count, aggregate or trend by the rows that differ most from those of an earlier partition."""
     if earlier is None or is_same_data(failed, earlier):
         return Explanation(words.NO_EARLIER_DATA)
     label = words.earlier_data(earlier.result, was_checked=earlier.result.run_id != failed.result.run_id)
@@ -160,9 +162,9 @@ def _change(
 
 
 def _has_moved(change: Cause, quantity: Quantity) -> bool:
-    """Whether the rule's metric on these rows differs between the failed partition and the earlier one.
+    """Whether the count, sum or mean of a cause's rows differs between the failed partition and the earlier one.
 
-    It also does if just one of the two has such rows.
+    A cause whose rows are in only one of the two partitions also counts as a difference.
     """
     if quantity.metric is Metric.ROWS or not (change.element_count and change.usual_count):
         return change.element_count != change.usual_count
@@ -175,8 +177,8 @@ def _compared(
     covered, stats = questions.covered_by(check.config, dataset.table), checked.run.stats_of(dataset.table.name)
     is_counted = stats and covered is TRUE and not focus and stats.partition_value == checked.result.partition_value
     size = stats.input_count if stats and is_counted else 0
-    # A row's file is given by its name without the folders, because the folders of two partitions always differ, which
-    # explains nothing.
+    # Files are compared between the two partitions by name alone, as in `vendor_a.csv`. Their full paths include the
+    # partition's folder, so those would always differ.
     texts = texts_of(dataset, [quantity.column] if quantity.column else [], with_folders=False)
     return Examined(dataset, covered, literal(side), texts, (size, size), size > 0, quantity.number)
 

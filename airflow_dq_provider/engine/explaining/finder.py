@@ -17,8 +17,8 @@ from airflow_dq_provider.engine.explaining.scans import FIRST, SECOND, Examined,
 from airflow_dq_provider.engine.explaining.search import NO_TERM, Rows, Search
 
 _FEWEST_ROWS_OF_A_TERM = 3
-# Roughly the most `column = value` terms to try as causes of a failure. They are shared equally among the columns,
-# commonest values first.
+# About how many column values, such as `country = DE`, are tried as causes of a failure. Each column gets an equal
+# share of this number, and spends it on its commonest values.
 _MOST_TERMS = 50_000
 
 
@@ -36,17 +36,17 @@ class Segment:
 
 
 def find(parts: Sequence[Examined], contrast: Contrast, *, nulls_are_symptoms: bool = False) -> list[Segment]:
-    """Find the `column = value` terms that best explain a failure, with the counts and sums of their rows.
+    """Find the column values, such as `country = DE`, that best explain a failure, and count their rows.
 
-    `parts` has one table, whose failing rows are compared with its good rows, or else the failed partition and an
-    earlier one. The first item returned has no terms and covers all rows. The causes follow, best first.
+    `parts` has either one table, whose failing rows are compared with its good rows, or the failed partition and an
+    earlier one. The first item returned has the totals of all rows. The causes follow it, best first.
     """
     attributes = [each for each in parts[0].texts if all(each in part.texts for part in parts)]
     sample = scans.sample(parts, attributes) if attributes else []
     columns = with_parts_of_times(zip(attributes, zip(*(row.cells for row in sample), strict=True), strict=False))
     is_first, is_comparison = [row.side == FIRST for row in sample], len(parts) > 1
     if is_comparison:
-        columns = {attribute: cells for attribute, cells in columns.items() if _lasts(cells, is_first)}
+        columns = {attribute: cells for attribute, cells in columns.items() if _has_recurring_values(cells, is_first)}
     terms, rivals, numbered = _numbered(columns, [is_comparison or each for each in is_first])
     symptoms = {number for number, term in terms.items() if nulls_are_symptoms and term.text is None}
     search = Search(contrast, len(columns), rivals, symptoms)
@@ -68,11 +68,11 @@ def find(parts: Sequence[Examined], contrast: Contrast, *, nulls_are_symptoms: b
     return [segment((), sizes > 0), *(segment(each, exact.having(each)) for each in causes)]
 
 
-def _lasts(cells: Cells, is_first: Sequence[bool]) -> bool:
-    """Whether a column is worth comparing between two partitions, judged by its sampled `cells`.
+def _has_recurring_values(cells: Cells, is_first: Sequence[bool]) -> bool:
+    """Whether most sampled cells of a column, in one of two partitions, have a value that the other partition has too.
 
-    It is if most rows of either partition have a value that the other also has. That is not so for a column such as the
-    day or the id of a load, whose values are new in every partition. `is_first` says which partition each cell is of.
+    A column whose values are new in every partition, such as the day or a batch id, always differs between partitions
+    and so explains no failure. `is_first` is true for the cells of the failed partition.
     """
     sides = [*compress(cells, is_first)], [*compress(cells, (not each for each in is_first))]
     shared = set(sides[0]) & set(sides[1])
@@ -80,18 +80,21 @@ def _lasts(cells: Cells, is_first: Sequence[bool]) -> bool:
 
 
 def _numbered(
-    columns: Mapping[Attribute, Cells], is_telling: Sequence[bool]
+    columns: Mapping[Attribute, Cells], is_counted: Sequence[bool]
 ) -> tuple[dict[int, Term], Numbers, Numbers]:
-    """Number the `column = value` terms that are frequent enough in the sample to be a cause.
+    """Give a number to each column value, such as `country = DE`, that is frequent enough in the sample to be a cause.
 
-    Only the rows for which `is_telling` is true count towards that. Three things are returned: the terms by number; for
-    each term, how many different values its column has; and for each column and row, the number of the row's term.
+    Only the sampled rows for which `is_counted` is true count towards a value's frequency. Three things are returned:
+
+    - the column values, by their number;
+    - for each number, how many different values that column has;
+    - the sample as an array, in which each cell is replaced by the number of its value.
     """
     terms: dict[int, Term] = {}
     rivals, numbered = [1], []
     for attribute, cells in columns.items():
         numbers, different = {}, len(set(cells))
-        for text, count in Counter(compress(cells, is_telling)).most_common(_MOST_TERMS // len(columns) + 1):
+        for text, count in Counter(compress(cells, is_counted)).most_common(_MOST_TERMS // len(columns) + 1):
             if count >= _FEWEST_ROWS_OF_A_TERM and different > 1:
                 numbers[text] = len(rivals)
                 terms[len(rivals)] = Term(attribute, text)
@@ -101,10 +104,10 @@ def _numbered(
 
 
 def _totals(groups: Sequence[Group]) -> Numbers:
-    """Arrange the counts and sums of groups of rows as an array with a column for each group.
+    """Turn Spark's counts and sums for groups of rows into the array that the statistical tests take.
 
-    Two sets of rows are compared, such as failing and good rows. A group of the first set fills the top four entries of
-    its column, and a group of the second set the bottom four. The other four are 0.
+    The array has a column for each group, with eight entries. A group of failing rows (or of the failed partition)
+    fills the top four entries, and a group of good rows (or of the earlier partition) the bottom four. The rest are 0.
     """
     sides = np.array([group.side for group in groups])
     fields = [(group.rows, group.numbers, group.total or 0, group.squares or 0) for group in groups]

@@ -16,8 +16,8 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.results.groups import Group
 from airflow_dq_provider.results.result import Result, Status
 
-# These checks judge a row against the other rows of its group. So if several groups fail one of them, only the worst
-# group is explained, and not the whole table.
+# With `group_by`, these checks compare a row with the other rows of its group, as uniqueness does. Their failing rows
+# can be found only one group at a time, so `dqctl explain` examines just the worst group.
 _COMPARING_ROWS = (keys.Unique, keys.CompoundUnique, order.OrderCheck, outliers.SpreadCheck, sequences.SeriesCheck)
 _FINDINGS = (
     "element_count",
@@ -43,16 +43,16 @@ class Counts(NamedTuple):
 
 
 class Focus(NamedTuple):
-    """The group that is explained, with the result of the whole rule, which says how the other groups fared."""
+    """The one group of a `group_by` rule whose failure is being explained, and the rule's result for all groups."""
 
     group: Group
     result: Result
 
     @property
     def is_an_exception(self) -> bool:
-        """Whether the failure is confined to some groups: at least half of the judged groups passed.
+        """Whether at least half of the rule's groups passed.
 
-        If most groups failed or warned, the explained group is not named as the cause.
+        If most groups failed or warned, the problem is a general one, and no single group is named as its cause.
         """
         states = self.result.observed_value
         return bool(states.get("passed", 0) >= states.get("failed", 0) + states.get("warned", 0))
@@ -81,10 +81,10 @@ class Focus(NamedTuple):
 
 
 def group_to_explain(result: Result, config: CheckConfig) -> Group | None:
-    """Choose the group whose rows are searched for the cause of a failure: the worst one.
+    """For a failed rule with `group_by`, choose the worst group as the place in which to look for the cause.
 
-    None means that the whole table is searched. That is so if the rule has no groups. It is also so for a rule that
-    judges each row by itself, unless exactly one group failed, because several groups may share one cause.
+    None means that the whole table is searched, as for a rule with no groups. None is also returned if several groups
+    failed a rule that judges each row by itself, such as not-null, because those groups may share one cause.
     """
     failed = [group for group in result.groups or () if group["status"] == Status.FAILED]
     if len(failed) != 1 and isinstance(config, RowCheck) and not isinstance(config, _COMPARING_ROWS):

@@ -25,8 +25,8 @@ from airflow_dq_provider.engine.explaining.scans import NO_NUMBER
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.results.result import Result
 
-# The metric by which a failure of each check is explained, named as in trend rules. A median, a quantile or a standard
-# deviation cannot be added up from subsets of the rows, so a change in one is explained by the column's mean instead.
+# For each aggregate check, the metric that `dqctl explain` examines when the check fails. A median, a quantile or a
+# standard deviation cannot be added up from parts of the table, so the column's mean is examined in its place.
 _MEASURED: dict[type[CheckConfig], str] = {
     volume.RowCountBetween: "row_count",
     volume.RowCountEqual: "row_count",
@@ -43,10 +43,10 @@ _AGGREGATES = {"SUM": "sum", "AVG": "mean", "MEAN": "mean", "COUNT": "non_null_c
 
 @dataclass(frozen=True)
 class UnexpectedRows:
-    """The SQL conditions that tell a rule's rows apart: those it applies to, those it skips, and those that fail it."""
+    """SQL conditions that select the rows to which a rule applies, the rows that it skips, and those that fail it."""
 
     covered: Sql
-    # The SQL test for the rows that meet the rule's condition but are not judged, such as those with a null.
+    # True for a row that the rule covers but does not judge, as a range check does not judge a null.
     missing: Sql
     failing: RowMeasure
 
@@ -77,8 +77,8 @@ def rows_judged_by(check: Prepared, dataset: Dataset) -> UnexpectedRows:
     """
     measurer, evaluation, values = Measurer(dataset), started(check.evaluate, dataset.table), None
     while not isinstance(step := advance(evaluation, values), Outcome | RuleError):
-        # A row check ends by asking for its counts of rows, missing rows and failing rows. Their conditions are the
-        # tests that are wanted here, so the counts themselves are never taken.
+        # The last thing that a row check asks Spark for is three counts: of all rows, skipped rows and failing rows.
+        # Only the SQL conditions of those counts are needed here, so the check is stopped before they are computed.
         match step:
             case [Count(rows), Count(missing), Count(are_unexpected=True) | Duplicates() | LaterCopies() | Orphans()]:
                 return UnexpectedRows(rows, missing, cast(RowMeasure, step[2]))
@@ -109,9 +109,9 @@ def rows_out_of_bounds(config: CheckConfig, result: Result, table: Table) -> Une
 
 
 def _broken_bound(config: CheckConfig, result: Result, measured: str) -> Bounds | None:
-    """The bound that a rule may have broken: the upper one for a column's maximum, or the lower one for its minimum.
+    """The limit that single rows can break: the upper limit of a rule on a maximum, or the lower one of a minimum.
 
-    None if the rule has no such bound, or if the stored result shows that the value was within it.
+    None if the rule has no such limit, or if the stored result shows that the rule failed on its other limit.
     """
     limits = (None if each is None else Decimal(repr(each)) for each in (result.expected_min, result.expected_max))
     given = config.bounds if isinstance(config, statistics.Extreme) else Bounds(next(limits), next(limits))

@@ -24,7 +24,8 @@ def lacks_most(result: Result) -> bool:
 def as_result_of_other_table(result: Result) -> Result:
     """Restate the result of a comparison of two tables as if it were about the other table.
 
-    Its rows are then the other table's rows, and its unexpected rows are those whose key the rule's table lacks.
+    In the copy, `element_count` counts the other table's rows, and `unexpected_count` counts those of them whose key is
+    missing from the rule's own table.
     """
     found, rows = result.observed_value, result.element_count or 0
     counts = {"element_count": rows - found["only_here"], "unexpected_count": found["only_in_other"]}

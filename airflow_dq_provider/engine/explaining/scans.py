@@ -19,9 +19,9 @@ from airflow_dq_provider.engine.measuring.computed_columns import rows_of
 from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.runtime.slow_reader import with_either_reader
 
-# The numbers that say which of two compared sets (sides) a row is in. FIRST is for failing rows and SECOND for good
-# ones, or else FIRST is for the failed partition and SECOND for the earlier one. MISSING is for a row that the rule
-# does not judge, as a range does not judge a null.
+# To find the cause of a failure, each row is labelled with one of these numbers. For a row rule, FIRST marks a failing
+# row, SECOND a good row, and MISSING a row that the rule skips, such as a null. When two partitions are compared, FIRST
+# marks the rows of the failed partition and SECOND those of the earlier one.
 FIRST, SECOND, MISSING = 0, 1, 2
 NO_NUMBER = Sql("CAST(NULL AS DOUBLE)")
 
@@ -50,8 +50,7 @@ class Examined:
     texts: Mapping[Attribute, Sql]
     # How many rows are in each of the two compared sets, such as failing and good rows. It sets their sampling rates.
     sizes: tuple[int, int]
-    # False if the run did not count the rows. `sizes` is then only a guess at the ratio of the two sets of rows that
-    # are compared, such as failing rows to good rows.
+    # False if the run did not count its failing and good rows, in which case `sizes` only guesses at their ratio.
     are_sizes_known: bool
     # SQL for the number whose sum or mean has changed, as a double. It is NULL if only rows are counted.
     number: Sql = NO_NUMBER
@@ -72,9 +71,10 @@ class SampledRow(NamedTuple):
 
 
 class Group(NamedTuple):
-    """The counts and sums of the rows that meet the same `column = value` terms and are in the same compared set.
+    """The counts and sums of the rows that are alike in which possible causes, such as `country = DE`, they match.
 
-    `side` says which set that is, such as failing or good rows. Bit n of `terms` is set if the rows meet the nth term.
+    Bit n of `terms` is set if the rows match the nth cause. `side` says whether they are failing or good rows, or else
+    which of two compared partitions they are in.
     """
 
     side: int
@@ -86,21 +86,22 @@ class Group(NamedTuple):
 
 
 def sample(parts: Sequence[Examined], attributes: Sequence[Attribute]) -> list[SampledRow]:
-    """Collect random rows, about as many from each of the two compared sets, such as failing and good rows.
+    """Collect a random sample with about as many failing rows as good rows, or as many from each of two partitions.
 
-    A set that is small enough is taken whole.
+    If there are only a few failing rows, the sample has all of them.
     """
     size = min(max(_SAMPLED_CELLS // len(attributes), _FEWEST_SAMPLED_ROWS), _MOST_SAMPLED_ROWS) // len(parts)
 
     def drawn(part: Examined) -> DataFrame:
         first, second = (max(each, 1) for each in part.sizes)
-        # A row's rank is a random number times the size of its set (failing or good rows, say), and the lowest ranks
-        # are sampled. A row that is in neither set gets a null rank, which keeps it out of the sample. Filtering by
-        # `__dq_side` would be simpler, but Sail fails on a filter of a column that a lambda computed.
+        # The sample is the rows with the lowest `__dq_rank`: a random number, multiplied by the number of failing rows
+        # for a failing row and of good rows for a good one. That makes both kinds equally common in the sample. Rows
+        # that the rule skips get a null rank and are filtered out by that, because Sail can fail to filter on
+        # `__dq_side`.
         scale = f"CASE __dq_side WHEN {FIRST} THEN {first} WHEN {SECOND} THEN {second} END"
         rows = part.frame().selectExpr("*", f"{_DRAW} * {scale} AS __dq_rank")
-        # The sample is the rows with the lowest random ranks. Those whose rank is too high to be among them are
-        # filtered out first. Otherwise every Spark task would send a whole sample's worth of rows to be merged.
+        # Rows whose random rank is too high to get into the sample are filtered out before the sort. Otherwise every
+        # Spark task would send a whole sample's worth of rows to be merged.
         rows = rows.where(f"__dq_rank < {size}" if part.are_sizes_known else "__dq_rank IS NOT NULL")
         cells = f"to_json(array({listed(part.texts[each] for each in attributes).text}))"
         return (

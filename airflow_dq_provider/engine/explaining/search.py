@@ -13,19 +13,19 @@ import numpy as np
 from airflow_dq_provider.engine.explaining.contrasts import Contrast, Numbers, sides_of
 
 NO_TERM = 0
-# The sample is searched for causes in four rounds. These are the most `column = value` terms that may have been chosen
-# in all after each round. The exact count that follows groups the rows by every combination of terms, so 16 terms give
-# it at most 2^16 combinations.
+# The sample is searched four times for column values, such as `country = DE`, that may have caused a failure. The
+# shortlist may hold 7 values after the first search, 10 after the second, and so on. It stops at 16 because Spark then
+# counts the rows of every combination of these values, which makes up to 2^16 groups.
 _TERMS_BY_ROUND = (7, 10, 13, 16)
 _MOST_CAUSES = 5
-# A pair of terms, such as `country = DE` and `app = ios`, is tried only if one of the two is among this many of the
-# strongest single terms.
+# A pair of column values, such as `country = DE` and `app = ios`, is tried as a cause only if one of the two is among
+# this many best-scoring single values.
 _MOST_ANCHORS = 12
-# A pair's score is multiplied by this, so that a pair is named only if it is clearly better than either of its terms
-# alone.
+# The score of a pair of column values, such as `country = DE` and `app = ios`, is multiplied by this. So a pair is
+# named as the cause of a failure only if it explains clearly more than either value alone.
 _PAIR_DISCOUNT = 0.9
 
-# A possible cause: the number of one `column = value` term, or the numbers of two that must both be true.
+# A possible cause of a failure: one column value such as `country = DE`, or a pair of them, each given by its number.
 Candidate = tuple[int, ...]
 # A function that scores possible causes, such as `country = DE`. It takes the counts and sums of each cause's rows,
 # those of the other rows, and the evidence that chance alone could give the cause.
@@ -34,12 +34,12 @@ Score = Callable[[Numbers, Numbers, Numbers], Numbers]
 
 @dataclass(frozen=True)
 class Rows:
-    """The data in which causes are searched for, as two arrays with a column for each sampled row or group of rows."""
+    """The rows in which a failure's cause is looked for. Each array has a column for each row, or group of rows."""
 
-    # For each attribute (such as `country`) and row, the number of the `column = value` term that it meets, or NO_TERM.
+    # The rows' cells, with each value such as `country = DE` replaced by its number. A value that is not being tried as
+    # a cause is NO_TERM.
     terms: Numbers
-    # What each row adds to the counts and sums of the two sets of rows that are compared, such as failing and good
-    # rows. `contrasts.sides_of` reads this layout.
+    # Each row's counts and sums, in the layout that `contrasts.sides_of` splits into those of failing and good rows.
     totals: Numbers
 
     def having(self, candidate: Candidate) -> Numbers:
@@ -53,7 +53,7 @@ class Rows:
         return self.totals.sum(axis=1, keepdims=True)
 
     def by_term(self, count: int) -> Numbers:
-        """Add up the rows' counts and sums for each `column = value` term. The terms are numbered below `count`."""
+        """Add up the rows' counts and sums for each of `count` numbered column values, such as `country = DE`."""
         found = np.zeros((len(self.totals), count))
         for field, weights in enumerate(self.totals):
             adds = weights != 0
@@ -68,8 +68,8 @@ class Search:
     contrast: Contrast
     attribute_count: int
     rivals: Numbers  # For each `column = value` term, how many different values its column has in the sample.
-    # The `column = value` terms that may be an effect of the fault and not its cause, such as other columns being null
-    # when a not-null rule fails. Once one is reported, the search goes on without any of them.
+    # The column values that may be an effect of the fault and not its cause: when a not-null rule fails, the nulls in
+    # other columns. Once one of them is reported, the search ignores the rest, which would crowd out the real cause.
     symptoms: Collection[int] = ()
 
     def shortlist(self, sample: Rows) -> list[int]:
@@ -88,8 +88,8 @@ class Search:
     def causes(self, groups: Rows) -> list[Candidate]:
         """The causes to report, best first, each as the numbers of one or two `column = value` terms.
 
-        A cause is followed by any other single terms that select exactly the same rows. The list is empty if the causes
-        together explain too little of the failure.
+        If two values select exactly the same rows, as `country = DE` and `currency = EUR` may, both are listed. The
+        list is empty if the causes together explain too little of the failure.
         """
         found: list[Candidate] = []
         whole = groups.whole
@@ -107,8 +107,8 @@ class Search:
     def _rounds(self, rows: Rows, score: Score) -> Iterator[list[Candidate]]:
         """Yield, for each round of the search, a list of the possible causes that score above 0, best first.
 
-        Each round leaves out the rows of the previous round's best cause, so that it finds a different one. If that
-        cause has one of `symptoms`, the rows stay and all those terms are left out instead.
+        Each round leaves out the rows of the previous round's best cause, so that it finds a different one. But if that
+        cause may be only an effect of the fault (see `symptoms`), its rows stay, as their real cause is still unknown.
         """
         while ranking := self._ranking(rows, score):
             yield ranking
@@ -117,15 +117,15 @@ class Search:
             else:
                 rows = rows.only(~rows.having(ranking[0]))
 
-    # Silence numpy's warnings of division by zero, as for a cause with no rows. The resulting NaN scores 0.
+    # A possible cause with no rows makes numpy divide by zero. The warning is silenced, and the NaN is scored as 0.
     @np.errstate(all="ignore")
     def _ranking(self, rows: Rows, score: Score) -> list[Candidate]:
         whole, count = rows.whole, len(self.rivals)
 
         def scores(inside: Numbers, rivals: Numbers, length: int) -> Numbers:
-            # The more values a column has, the likelier one of them stands out by chance, so the evidence needed grows
-            # with their number. A sample misses most values of a column such as an id. So a candidate that has a
-            # thousandth of the rows is assumed to be one of at least a thousand.
+            # The more values a column has, the likelier it is that one of them stands out by chance, so the more
+            # evidence a cause needs. The sample may miss most of a column's values, so their number is also estimated
+            # from the cause's size: a value that has 1/1000 of the rows is taken to be one of at least 1,000 values.
             size = _row_count(inside)
             cost = length * np.log(self.attribute_count) + np.log(np.maximum(rivals, _row_count(whole) / size))
             return np.where(size > 0, np.nan_to_num(score(inside, whole - inside, cost)), 0)

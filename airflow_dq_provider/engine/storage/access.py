@@ -28,8 +28,8 @@ Probed = dict[str, tuple[FileSystem, str]]
 def files_at(spark: SparkSession, folder: str, probed: Probed | None = None) -> tuple[FileSystem, str]:
     """Return an object that lists, moves and deletes the files in a folder, and the folder's URL.
 
-    Over Spark Connect, finding them takes a small test write, which may create the folder. `probed` remembers the
-    answers, so that one test write also serves the folders inside.
+    Over Spark Connect, this writes a small test file to learn which process can reach the folder, and so may create the
+    folder. `probed` caches the answer, which also holds for the folder's subfolders.
     """
     if is_private_sail(spark) and (url := unquote(sail_url(folder or "/"))).startswith("file:"):
         return LocalFiles(), url
@@ -92,7 +92,7 @@ def _files_of_server(spark: SparkSession, url: str) -> FileSystem:
 
 
 class _ServerFiles:
-    """Has the methods of FileSystem, and runs each call in the Python of a Connect server, as a job of one task."""
+    """A `FileSystem` for folders that only a Spark Connect server can reach. Each call runs there, in a Python UDF."""
 
     def __init__(self, spark: SparkSession, url: str) -> None:
         self._spark = spark

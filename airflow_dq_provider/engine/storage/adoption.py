@@ -36,8 +36,8 @@ def _adopt(files: FileSystem, folder: str, output: Output) -> Iterator[str]:
         raise UsageError(
             f"{folder} holds {other_folders[0]}, so it is not a plain folder of Spark's files. Move that away."
         )
-    # The subfolders that the output's `partitionBy` option makes are replaced together. So their files are all listed
-    # in this folder's manifest, and they get none of their own.
+    # If the output has the option `partitionBy`, a run replaces this folder with all the subfolders that the option
+    # makes. So the files of those subfolders are listed in this folder's manifest, and not in manifests of their own.
     if any(name.partition("=")[0] in output.partition_by for name in subfolders):
         found, subfolders = dict(manifests.files_in(files, folder)), []
     else:

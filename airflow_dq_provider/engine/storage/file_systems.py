@@ -114,8 +114,7 @@ class HadoopFiles(FileSystem):
 
     def entries(self, folder: str, prefix: str = "") -> dict[str, FileInfo]:
         path = self._path(f"{folder}/")
-        # The names are filtered by a glob in the JVM, because each entry that reaches Python costs several calls into
-        # it.
+        # A glob filters the names inside the JVM, because passing each entry to Python takes several py4j calls.
         pattern = "".join(each if each.isalnum() else f"\\{each}" for each in prefix) + "*"
         with _as_os_error():
             found = (

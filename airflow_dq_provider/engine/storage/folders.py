@@ -34,7 +34,9 @@ from airflow_dq_provider.engine.storage.access import Probed, files_at, has_entr
 from airflow_dq_provider.engine.storage.file_systems import FileSystem
 from airflow_dq_provider.engine.storage.locks import FolderLock
 
-_MOST_TO_LIST = 1000  # The most files that are listed when looking for someone else's files in an output's folder.
+# Before an output's folder is replaced, it is searched for files that this package did not write. The search stops
+# after finding this many.
+_MOST_TO_LIST = 1000
 
 
 @dataclass(frozen=True, order=True)
@@ -50,8 +52,8 @@ class Destination:
     def work_place(self) -> tuple[str, str]:
         """The folder in which a writer keeps its lock files and staged rows, and the prefix of their hidden names.
 
-        For a whole output, that is the folder above it. For a subfolder, it is the output's own folder. All subfolders
-        of one output get the same folder and prefix, and so share a lock.
+        To replace `out/orders`, a writer works in `out`. To replace `out/orders/day=1`, it works in `out/orders`, with
+        the same prefix for every day. So only one partition of an output is written at a time.
         """
         folder, _, name = (self.root, "", "") if self.subfolder else self.root.rpartition("/")
         return folder, f".dq-{digest(name)}-"
@@ -138,9 +140,10 @@ class OutputFolder:
         raise UsageError(f"The output {target} would overwrite {_listed(foreign)}, of which it has no record. {remedy}")
 
     def require_own_table(self) -> None:
-        """Refuse a folder that holds someone else's table, for a format that keeps its own list of files, such as Hudi.
+        """Refuse to overwrite a Hudi table, or the like, that this package did not write.
 
-        If the folder has a readable `_dq_manifest` file, this package wrote the table, whichever files that lists.
+        Hudi adds and removes files by itself, so they cannot be compared with a list. A readable `_dq_manifest` file in
+        the folder is taken as proof that this package wrote the table.
         """
         if manifests.read_manifest(self._files, self._path(self._target)) is None:
             self.require_own_files()
@@ -155,8 +158,8 @@ class OutputFolder:
     def require_room_for_a_table(self) -> None:
         """Refuse to create a Delta or Iceberg table in a folder that already has files.
 
-        The exception is a folder whose `_dq_manifest` file says that it is this package's table, as when a first write
-        was killed.
+        Files are allowed if the folder's `_dq_manifest` says that this package began the table. They are then left over
+        from a first write that was killed.
         """
         found = manifests.files_in(self._files, self._path(self._target))
         names = (name for name, _ in found if not manifests.holds_no_rows(name))
@@ -172,7 +175,7 @@ class OutputFolder:
     def require_only_like_partitions(self) -> None:
         """Refuse to write a partition such as `day=1` beside data files, or beside folders that are not `day=...`.
 
-        Readers could not take such a folder for one partitioned table.
+        Spark could not read such a mixture as one partitioned table.
         """
         folder = self._folder
         for part in self._destination.subfolder.split("/"):
@@ -204,14 +207,14 @@ class OutputFolder:
             self._finish(journal)
 
     def commit_table(self, run_id: str, overwrite: Callable[[str], None]) -> None:
-        """Replace a table's rows through its format's own commit, which `overwrite` makes at the URL it is given."""
+        """Replace the rows of a Hudi table, or the like. `overwrite(url)` must write them in that format."""
         mark_as_ours = partial(manifests.write_manifest, self._files, self._path(self._target), run_id, {})
         self.require_lock()
         # The folder is marked as this package's before the write. Otherwise, if a first write were killed, later runs
         # would take its files for someone else's and refuse to replace them.
         mark_as_ours()
         overwrite(self.url)
-        mark_as_ours()  # The folder is marked again, because Hudi deletes everything in it when it overwrites.
+        mark_as_ours()  # Hudi's overwrite empties the folder, so the `_dq_manifest` file is written again.
 
     def require_lock(self) -> None:
         if not self._lock.is_held():
@@ -243,15 +246,15 @@ class OutputFolder:
     def _tidy(self) -> None:
         names = self._files.entries(self._folder, self._prefix)
         if self._journal in names:
-            # Finish the replacement of files that a killed writer recorded in its journal. The journal is written
-            # before anything is moved. So if its JSON is incomplete, nothing was moved and there is nothing to finish.
+            # A writer was killed while it replaced the output's files, so finish the steps that its journal file lists.
+            # If the journal is incomplete JSON, the writer died before it moved any file, and nothing needs finishing.
             with suppress(json.JSONDecodeError):
                 self._finish(_Journal(**json.loads(self._files.read(self._path(self._journal)))))
             # The entries are listed again, because finishing the replacement may have added a folder of old rows.
             names = self._files.entries(self._folder, self._prefix)
         for name in names:
             if not name.startswith(f"{self._prefix}claim-"):
-                # Deleting may fail, because the Spark job of a killed run may still be writing in that folder.
+                # A leftover temporary folder may resist deletion, if a killed run's Spark job is still writing in it.
                 with suppress(OSError):
                     self._files.delete(self._path(name))
 

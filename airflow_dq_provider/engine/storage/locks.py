@@ -35,8 +35,8 @@ class FolderLock:
         self._folder = folder
         self._prefix = prefix
         self._name = f"{prefix}{unique_name()}"
-        # When this process first saw each other writer's lock file, by the file's name and modification time. It shows
-        # how long that writer has gone without renewing the file.
+        # For each other writer's lock file (by name and modification time), when this process first saw it. A live
+        # writer keeps rewriting its file, so a file that stays unchanged for long belongs to a dead writer.
         self._first_seen: dict[tuple[str, int], float] = {}
         self._released = threading.Event()
         self._changing = threading.Lock()

@@ -1,8 +1,8 @@
 """Manifests, which record the files that this package wrote in a folder, so that it never replaces anyone else's.
 
 A manifest is JSON: {"format": 1, "run_id": ..., "files": {name: size}}. Spark does not read it as data, since its name
-starts with an underscore. A Delta or Iceberg table lists its own files, so its manifest lists none. That manifest has
-the key "table" instead, whose value is WHOLE or BY_PARTS.
+starts with an underscore. A Delta or Iceberg table keeps its own list of files, so its manifest lists none. Instead,
+its key "table" says whether a run may replace all rows ("whole") or only one partition ("by_parts").
 """
 
 import json
@@ -53,10 +53,10 @@ def read_manifest(files: FileSystem, folder: str) -> dict[str, int] | None:
 
 
 def read_table_mark(files: FileSystem, folder: str) -> str | None:
-    """Whether runs may replace all rows of the table in a folder (WHOLE), or only a partition at a time (BY_PARTS).
+    """Read from a Delta or Iceberg output's `_dq_manifest` file what a run may replace.
 
-    It is read from the folder's `_dq_manifest` file. None if there is none, or if it lists files, as for a plain
-    output.
+    The answer is WHOLE for all rows, or BY_PARTS for one partition at a time. It is None if the folder has no manifest,
+    or has that of a plain folder of files.
     """
     if read_manifest(files, folder) != {}:
         return None

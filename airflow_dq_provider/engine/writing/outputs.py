@@ -1,7 +1,7 @@
 """Writing clean and quarantined rows, and samples.
 
-The rows are first staged and counted: in a hidden folder beside their output folder, or for a table in a copy that
-Spark holds. Only then are they moved into the output folder, or committed to the table.
+The rows are first written to a temporary place and counted. For a folder of files, that place is a hidden folder beside
+it; for a table, it is a copy inside Spark. Only then are the rows moved into the folder, or committed to the table.
 """
 
 import io
@@ -55,8 +55,8 @@ _CSV_DEFAULTS = {
     "ignoreTrailingWhiteSpace": "false",
 }
 _DEFAULTS = {"csv": _CSV_DEFAULTS | EXACT_TIMES, "json": EXACT_JSON}
-# About how many characters of samples are sent in one write. Spark Connect refuses a message of over 128 MiB, and JSON
-# may spell a character in 12 bytes.
+# Samples of failing rows are written in batches of about this many characters. Spark Connect refuses a message of over
+# 128 MiB, and one character can take 12 bytes in JSON.
 _SAMPLE_CHARACTERS_A_WRITE = 8 * 2**20
 
 
@@ -69,7 +69,7 @@ class Write:
     destination: Destination
     is_clean: bool = False
     pin: Pin | None = None  # Detects whether the rows' source has changed since it was checked.
-    judged_count: int | None = None
+    judged_count: int | None = None  # How many rows the checks counted for this output. The write must have as many.
     in_partition: str | None = None  # SQL that is true for the rows of the run's partition, if it has one.
 
     @property
@@ -107,7 +107,8 @@ def clean_write(table: PinnedTable, source: Source, stats: TableStats) -> list[W
 def _in_partition(partition: Partition, table: Table) -> Sql:
     """A condition that is true for the partition's rows, and false for all others.
 
-    It must never be NULL, because Sail would also replace the rows for which it is NULL.
+    The condition chooses which rows of an output table to replace. It must never be NULL, because Sail would treat NULL
+    as true and delete those rows.
     """
     has_values = (present(table.column(part.column)) for part in partition.parts)
     return all_of(*has_values, partitions.rows_in(partition, table))
@@ -134,9 +135,8 @@ def _in_files(tables: Tables, rows: DataFrame) -> DataFrame:
 def staged(run_id: str, writes: Sequence[Write], watchdog: Watchdog) -> Iterator[Callable[[Write], None]]:
     """Write the rows of all `writes` to temporary places, and yield a function that commits one write to its output.
 
-    Rows that were not committed are removed at the end. No output changes until all writes are staged in this way. A
-    failure in staging therefore leaves every output as it was, and one table's output can safely be another table's
-    source.
+    No output changes until all rows are in their temporary places. So a failure up to then leaves every output as it
+    was, and one table's output can safely be another table's source. Uncommitted rows are removed at the end.
     """
     folders: dict[Write, OutputFolder] = {}
     tables: dict[Write, TableOutput] = {}
@@ -270,13 +270,13 @@ def _stage_for_table(write: Write, table: TableOutput) -> tuple[DataFrame, int]:
 def finish_interrupted(tables: Tables, source: Source) -> None:
     """Finish replacing the files of a source's clean output, if an earlier run was killed while doing that.
 
-    It is for a run that does not write the output itself, since a write would do this anyway.
+    Only a run that publishes nothing needs to call this, because every write begins with the same repair.
     """
     if not source.clean or source.clean.is_one_table:
         return
     whole = _destination(tables, source.clean)
     for destination in (whole, Destination(whole.root, "any partition")):
-        # Errors are ignored: this run has nothing to write there, so it must not fail if the output cannot be reached.
+        # This repair is optional for a run that publishes nothing, so an unreachable output must not fail the run.
         with suppress(Exception):
             if destination.has_leftovers(tables.spark):
                 with OutputFolder.at(tables.spark, destination).locked(_give_up):
@@ -290,7 +290,8 @@ def _give_up() -> None:
 def quarantine_unjudged(run_id: str, dataset: Dataset, folders: Mapping[str, Path]) -> None:
     """Quarantine the rows of a stream that were never checked because they fit in no time window, such as late rows.
 
-    `folders` maps the id that such rows get in `dq_rule_ids` to the folder of the stream's checkpoint that holds them.
+    `folders` maps each reason, such as `orders:late`, to the folder in the stream's checkpoint that holds its rows. The
+    reason is written to the quarantine's column `dq_rule_ids`.
     """
     tables = dataset.tables
     source = tables.source(dataset.table.name)
@@ -314,7 +315,7 @@ def _flat(rows: DataFrame) -> DataFrame:
 def write_samples(spark: SparkSession, path: str, run_id: str, samples: Sequence[Sample]) -> None:
     """Write a run's sample rows as JSON files under `path`.
 
-    If they are to be encrypted, the caller does that first, because the key must not enter a Spark plan.
+    The caller encrypts the samples beforehand, if that is configured, so that the secret never enters a Spark plan.
     """
     rows = [
         (each.rule_id, each.table_name, data if isinstance(data := each.row_data, str) else exact_json.dumps(data))

@@ -19,14 +19,14 @@ from airflow_dq_provider.settings.sources import Output, Source
 
 @dataclass(frozen=True)
 class _Place:
-    bucket: str  # The bucket or host. A path that names none is taken to match every bucket.
+    bucket: str  # The URL's bucket or host. A path with none may be on any bucket, so it is compared with all.
     folder: PurePosixPath
 
     @classmethod
     def of(cls, path: str, *, may_be_glob: bool = True) -> Self:
         """Split a path or URL into its bucket and folder.
 
-        For a glob, the folder is the one in which the glob searches.
+        A glob is cut before its first wildcard, so `data/*/orders.csv` gives the folder `data`.
         """
         before_glob = re.split(r"/[^/]*[*?\[{]", path)[0] if may_be_glob else path
         url = urlsplit(before_glob)
@@ -60,8 +60,8 @@ def _overwritten(dataset: Dataset, output: Output) -> Iterator[str]:
             return _Place.of(for_the_date(each.path, tables), may_be_glob=False)
         name = for_the_date(each.table, tables)
         found = CatalogTable.named(tables.spark, name)
-        # A catalog table that has no folder yet is given its name as a made-up path, so that it clashes only with a
-        # table of the same name.
+        # An output table that does not exist yet has no folder to compare. Its name is used in place of a folder, so
+        # that two outputs which name the same new table are still found to overlap.
         if not (found and found.location):
             return _Place("", PurePosixPath(table_key(name)))
         return _Place.of(found.location, may_be_glob=False)

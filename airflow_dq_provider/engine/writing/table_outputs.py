@@ -34,9 +34,9 @@ _MARK = "dq.output"
 
 
 class TableOutput:
-    """One write to a table. Call `prepared` with the rows, and then `commit` with what it returned.
+    """One write to a Delta, Iceberg or catalog table. Call `prepared` with the rows, then `commit` with its result.
 
-    Where a plain output would have the folder `day=2024-01-31`, a table has the rows whose column `day` has that value.
+    A destination with the subfolder `day=2024-01-31` means that only the table's rows with that `day` are replaced.
     """
 
     def __init__(self, spark: SparkSession, output: Output, destination: Destination, folder: OutputFolder | None):
@@ -77,7 +77,7 @@ class TableOutput:
     def require_run_ids(self) -> None:
         """Refuse to use an existing table as a quarantine if it has no column `dq_run_id`.
 
-        A run replaces only the rows with its own id, so an existing table need not be marked as an output.
+        Any table with that column is accepted, whoever created it, because a run replaces only the rows of its own id.
         """
         if self._old_rows is not None and not self._values.keys() <= {*self._old_rows.columns}:
             raise UsageError(
@@ -99,11 +99,11 @@ class TableOutput:
         return self._old_rows is None or column in self._old_rows.columns
 
     def prepared(self, rows: DataFrame, in_period: str | None) -> DataFrame:
-        """Return the rows with the table's columns and types, and set `condition`.
+        """Convert the rows to the table's columns and types, and set `condition` to select the old rows to replace.
 
-        A partition may be a period of a timestamp column, such as one day. A new table gets an extra column, `dq_...`,
-        that names the period. If an existing table lacks that column, the rows to replace are chosen by `in_period`,
-        which is SQL that is true for the partition's rows.
+        A partition may be one day, say, of a timestamp column. A new table then gets an extra column `dq_...` that
+        holds the day, and `condition` tests that column. An existing table may lack the column. `condition` is then
+        `in_period`, which is SQL that tests the timestamp itself.
         """
         old = self._old_rows
         added = {name: value for name, value in self._values.items() if name not in rows.columns}
@@ -175,16 +175,17 @@ class TableOutput:
         return self._table.format if self._table else self._output.format
 
     def _not_null(self, column: str) -> str:
-        """SQL to append to the condition for the rows to replace, making it false and not NULL if `column` is null.
+        """The SQL `AND column IS NOT NULL`, for the condition that selects the partition to replace. Empty for Iceberg.
 
-        In a Delta table, Sail would otherwise delete those rows too. The text is empty for Iceberg.
+        Without it, Sail would also delete a Delta table's rows that have a null in the partition's column.
         """
         return "" if self._format == "iceberg" else f" AND {quoted(column)} IS NOT NULL"
 
     def _require_one_name_for_period(self, old: DataFrame, in_period: str) -> None:
-        """Refuse to write a period, such as a day, if the table has rows of it that this write would not replace.
+        """Refuse to write a day (or other period) of a timestamp column if that would duplicate rows in the table.
 
-        Those rows have another value, or none, in the column `dq_...` that names the period. They would be duplicated.
+        A write replaces the rows whose extra column `dq_...` names the day. Older rows of the same day may have a null
+        or another date format in that column, and would then stay beside their new copies.
         """
         if not old.where(f"({in_period}) AND NOT coalesce({self.condition}, false)").isEmpty():
             raise UsageError(
@@ -275,7 +276,10 @@ class TableOutput:
             self._spark.sql(f"ALTER TABLE {self._table.name} SET TBLPROPERTIES ('{_MARK}' = '{mark}')")
 
     def _add_columns_of(self, rows: DataFrame) -> None:
-        """Add new columns by a commit with no rows, as Sail cannot add them while it replaces a Delta partition."""
+        """Add the rows' new columns to a Delta table by appending no rows.
+
+        Sail cannot add columns in the same commit in which it replaces a partition.
+        """
         if self._folder and self._old_rows is not None and len(self._old_rows.columns) < len(rows.columns):
             rows.limit(0).write.save(plain_path(self._spark, self._folder.url), "delta", "append", **self._options)
             self._old_rows = self._rows_at_path(self._folder)
