@@ -1,8 +1,9 @@
 """The base classes of checks, and the outcome that a check returns.
 
-A check's `evaluate` is a generator. It yields measures, which describe the counts and aggregates that it needs, is sent
-their values, and finally returns an outcome. The engine advances all checks of a table together, so that the measures
-which they yield at the same step can share scans of the table.
+A check runs no Spark query itself. Its method `evaluate` is a generator that yields "measures": objects that describe
+the numbers it needs, such as a count of nulls. The engine computes those numbers and sends them back, and the generator
+finally returns an `Outcome`. The engine advances all checks of a table together, so that their measures can share scans
+of the table.
 """
 
 from collections.abc import Sequence
@@ -55,21 +56,24 @@ class Outcome:
     unexpected_percent: float = 0.0
     missing_count: int | None = None
     expected: Bounds | None = None
+    # The count whose SQL test picks out the unexpected rows, for samples and for `action: drop`.
     failing_rows: RowMeasure | None = None
-    # For a rule that runs queries or compares two tables, this describes how to fetch the unexpected rows: as the rows
-    # of one query, or as the differences between two queries or tables.
+    # How to fetch the unexpected rows when they are not simply rows of the rule's table: they may be the rows that a
+    # query gives, or the differences between two queries or two tables.
     failing_query: Query | CommonRows | Differences | None = None
-    unexpected_elsewhere: int = 0  # How many of the unexpected rows are in another table, and so not in `failing_rows`.
-    # For a trend rule, the key under which the store keeps the metric's earlier values. If None, the key is derived
-    # from the rule.
+    # When two tables are compared, the number of unexpected rows that only the other table has. `failing_rows` cannot
+    # pick those out, as it tests the rule's own table.
+    unexpected_elsewhere: int = 0
+    # For a trend rule, which compares a metric with its values in earlier runs, the key under which the results store
+    # keeps those values. If None, the key is derived from the rule.
     series_key: str | None = None
     # The number that charts plot for this result. It is needed only if `observed_value` is not that number.
     metric_value: float | None = None
-    # If this is true and `success` is None, the result gets the status `error` instead of `skipped`. Unlike raising
-    # RuleError, that keeps the observed value, which a trend rule needs for its history.
+    # If this is true and `success` is None, the result gets the status `error` instead of `skipped`. A check sets it in
+    # place of raising RuleError when the observed value must still be stored, for later runs to compare with.
     is_error: bool = False
-    # A rule's kwarg `warn` gives a second, stricter set of limits. If the data breaks only those, this field holds the
-    # outcome under the rule's ordinary limits, which alone decide which rows are dropped.
+    # Set only if the data meets the rule's ordinary limits but breaks the stricter ones in its kwarg `warn`. It then
+    # holds the passing outcome under the ordinary limits, which alone decide which rows `action: drop` removes.
     by_own_limits: "Outcome | None" = None
 
 
@@ -116,10 +120,10 @@ class CheckConfig(BaseModel):
         raise NotImplementedError
 
     def limit(self, kwarg: str) -> Any:
-        """The value in effect for a kwarg that is a limit, such as `mostly`, for comparing it with the one in `warn`.
+        """The value that applies for a limit such as `mostly`, used to verify that the kwarg `warn` is stricter.
 
-        Subclasses allow for defaults, and for limits that the rule states through another kwarg. None means that there
-        is no value to compare.
+        None means that the limit has no value to compare. Subclasses override this where one kwarg implies another:
+        `mostly: 1` implies `max_unexpected: 0`.
         """
         return getattr(self, kwarg)
 
@@ -129,9 +133,9 @@ class CheckConfig(BaseModel):
 
     @property
     def decides_emptiness(self) -> bool:
-        """Whether this rule itself says if the table may be empty.
+        """Whether this rule already says if the table may be empty, as a rule on the number of rows does.
 
-        If so, the built-in rule `<table>:empty`, which fails a table with no rows, is not run.
+        An empty table normally fails an automatic rule, `<table>:empty`. That rule is not run if this is true.
         """
         return False
 
@@ -142,10 +146,10 @@ class CheckConfig(BaseModel):
 
     @property
     def names_its_columns(self) -> bool:
-        """Whether the rule spells out the name of each column that the check reads, apart from a `*` in its SQL.
+        """Whether every column that the check reads is named in the rule's text, or is selected by a `*` in its SQL.
 
-        If so, a run need not fetch a database table's other columns. A user's own check may read any column, so only
-        the built-in checks are taken to do this.
+        If so, the columns that no rule names need not be fetched from a JDBC database. This is false for a user's own
+        check, whose code may read any column.
         """
         return self.is_built_in()
 
@@ -176,7 +180,10 @@ class Conditional(CheckConfig):
 
 
 def rows_meeting(condition: RowCondition, table: Table, values: Sequence[Sql] = (), key: str = "row_condition") -> Sql:
-    """The SQL test for the rows that meet a condition, or for the elements that do if `values` are inside an array."""
+    """The SQL test for the rows that meet `condition`, which came from the kwarg named `key`.
+
+    If the columns `values` are inside an array, as `items[].price` is, the test is for that array's elements.
+    """
     elements = elements_in(*values)
     return all_of(is_element(elements), require_within(elements, condition.test(table), key) if condition else TRUE)
 
@@ -264,8 +271,9 @@ class Allowance(CheckConfig):
     def limit(self, kwarg: str) -> Any:
         if self.must_be and kwarg in ("mostly", "max_unexpected"):
             return None
-        # A share of the rows (`mostly`) cannot be compared with a count (`max_unexpected`), as the stricter one depends
-        # on the table's size. So a rule that gives one has None for the other, unless it allows no unexpected row.
+        # `mostly: 0.99` cannot be compared with `max_unexpected: 10`, because the table's size decides which is
+        # stricter. So None is returned for the kwarg that the rule does not use. The exception is a rule that allows no
+        # unexpected row, which is both `mostly: 1` and `max_unexpected: 0`.
         if kwarg == "mostly" and self.max_unexpected:
             return None
         if kwarg == "max_unexpected" and self.mostly == 1:
@@ -273,9 +281,9 @@ class Allowance(CheckConfig):
         return super().limit(kwarg)
 
     def share_outcome(self, elements: int, missing: int, unexpected: int, failing: RowMeasure | None = None) -> Outcome:
-        """The outcome of a row check: a success if few enough rows are unexpected.
+        """The outcome of a check that judges rows one by one: a success if few enough rows are unexpected.
 
-        Of all the rows (`elements`), the `missing` ones were not judged, usually because their value is null.
+        `elements` is the number of all rows. `missing` of them were not judged, usually because their value is null.
         """
         considered = elements - missing
         percent = unexpected / considered * 100 if considered else 0.0
@@ -318,7 +326,7 @@ class Allowance(CheckConfig):
 
 
 class RowCheck(Allowance, Conditional):
-    """A check that judges rows one by one, and passes if few enough of the considered rows are unexpected."""
+    """A check that judges rows one by one, and passes if few enough of them are unexpected (bad)."""
 
     # If true, `max_unexpected` or `must_be` limits the number of distinct unexpected values, and not the number of rows
     # that hold them.
@@ -348,8 +356,8 @@ class RowCheck(Allowance, Conditional):
         by_row = failing
         if (flag := on_any_element(failing.flag)) != failing.flag:
             by_row = Count(flag, are_unexpected=True)
-        # For a column inside an array, counting the rows that hold a failing element can take a shuffle. In that case
-        # the failing elements are counted first, and the rows only if there are any.
+        # For a column inside an array, such as `items[].sku`, tracing the failing elements back to their rows can take
+        # a shuffle. The elements are then counted first, so that the shuffle is skipped if none of them fails.
         first = failing if isinstance(flag, AnyElement) else by_row
         measures = Count(rows), Count(all_of(rows, untrue(considered))), first
 
@@ -363,17 +371,18 @@ class RowCheck(Allowance, Conditional):
         return Restartable(count)
 
     def _by_distinct_values(self, by_rows: Outcome, table: Table, failing: RowMeasure) -> Evaluation:
-        """The outcome for `count_distinct`, which limits the number of distinct values in the unexpected rows.
+        """The outcome when the kwarg `count_distinct` makes the limit apply to distinct bad values, and not to rows.
 
-        Null counts as a value. The row counts are kept from `by_rows`, the outcome of judging by the number of rows.
+        Null counts as a value. `by_rows` is the outcome of counting rows, whose row counts are kept.
         """
         rows, values = by_rows.element_count or 0, 0
         if by_rows.unexpected_count:
             keys = tuple(key_of(table.column(name)) for name in self.judged_columns)
             is_unexpected = sql("{} > 0", group_size(failing.flag))
             if isinstance(failing, Duplicates):
-                # For a uniqueness check, a value is unexpected if more than one row has it. Testing that directly
-                # avoids the window function that `failing.flag` uses to flag each duplicate row.
+                # For a uniqueness check, a value is unexpected if more than one row has it. Testing the size of the
+                # value's group is cheaper than `failing.flag`, which needs a window function to mark each duplicate
+                # row.
                 is_unexpected = sql("{} > 1", group_size(failing.where))
             (values,) = yield (Grouped(keys, sql("count_if({})", is_unexpected)),)
         found = f"{values:,} distinct unexpected value{'s' * (values != 1)}"
@@ -399,7 +408,10 @@ class ValueCheck(RowCheck):
 
 
 def ignoring(when: str, values: Sequence[Sql]) -> Sql:
-    """The SQL test for the rows to judge. `when` is the kwarg `ignore_row_if`, which can skip rows with nulls."""
+    """The SQL test for the rows that the kwarg `ignore_row_if` does not skip, given the columns `values`.
+
+    `when` is that kwarg's value. For example, `any_value_is_missing` skips a row with a null in any of the columns.
+    """
     if when in ("never", "neither"):
         return TRUE
     return (all_of if when.startswith(("any", "either")) else any_of)(*map(present, values))

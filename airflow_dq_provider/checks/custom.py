@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Columns:
-    """Finds columns for a user's check. `columns["ship.day"]` matches the name as a built-in check would."""
+    """Gives a user's own check the table's columns: `columns["ship.day"]` is the Spark column for that name or path."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
@@ -33,9 +33,9 @@ class Columns:
         return F.expr(value.text) if value.args else F.col(value.text)
 
     def elements_used_by(self, column: "Column") -> list[Sql]:
-        """The SQL for each array element, such as `items[]`, that a Spark column from a user's check refers to.
+        """The arrays that a user's Spark column looks into, each as the SQL for its element, such as `items[]`.
 
-        The elements are searched for in the column's `repr`, because a Spark column does not list its inputs.
+        A Spark column does not list its inputs, so the element's SQL is searched for in the column's `repr`.
         """
         return [element for value in self.given for element in elements_in(value) if element.text in repr(column)]
 

@@ -69,8 +69,8 @@ class Limit:
         if len(units) > 1:
             raise ValueError("mixes a percentage with a count; write one rule for each")
         # To combine two conditions, the number line is cut at every number that either mentions. `> 1` and `< 5` give
-        # five pieces: below 1, 1, between 1 and 5, 5, and above 5. Each condition is true or false for a whole piece,
-        # so the pieces that pass can be picked out and joined.
+        # five pieces: "below 1", "exactly 1", "between 1 and 5", "exactly 5" and "above 5". Each condition is true or
+        # false for a whole piece, so the pieces that pass can be picked out, and neighbouring ones joined.
         pieces = []
         for low, high in pairwise([None, *sorted(self.ends | other.ends), None]):
             pieces += [Bounds(low, high, low is not None, high is not None), *[Bounds(high, high)] * (high is not None)]

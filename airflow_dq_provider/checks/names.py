@@ -18,12 +18,12 @@ _CATEGORIES = "type kind status state class category tier segment group level fl
 _IDENTIFIERS = "id key uuid guid pk sk no nr num number"
 _CALENDAR = {"month": (1, 12), "day": (1, 31), "hour": (0, 24), "minute": (0, 59), "quarter": (1, 4), "week": (0, 53)}
 _LOOKS_PERSONAL = re.compile(
-    # Matches values that look personal. The first line finds an email, web or IP address, or a long number. The
+    # The first line of this regex finds an email, web or IP address, or a long number such as a phone number. The
     # second finds a street address or an access token.
     r"@|://|(\d\W{0,2}){7}|\d+\.\d+\.\d+\.\d+"
     r"|\d+ [^\W\d]{2,} [^\W\d]{2}|(?=\S*\d)\S{20}"
 )
-_LONGEST_MEMBER = 40
+_LONGEST_CATEGORY = 40
 
 
 def words(name: str) -> list[str]:
@@ -52,7 +52,7 @@ def is_about_people(name: str) -> bool:
 
 def look_personal(values: Iterable[object]) -> bool:
     return any(
-        len(text) > _LONGEST_MEMBER or _LOOKS_PERSONAL.search(text) or _is_a_full_name(text)
+        len(text) > _LONGEST_CATEGORY or _LOOKS_PERSONAL.search(text) or _is_a_full_name(text)
         for text in map(str, values)
     )
 
@@ -62,15 +62,18 @@ def _is_a_full_name(text: str) -> bool:
 
 
 def calendar_range(name: str) -> tuple[int, int] | None:
+    """The range that a column's name suggests for its values, such as (1, 12) for `month`, or None."""
     found = words(name)
     return _CALENDAR.get(found[0] if "of" in found else found[-1])
 
 
 def moves_with_time(name: str) -> bool:
+    """Whether a column's name suggests values that advance from run to run, as `created_at` and `year` do."""
     return not {"year", "yr", "date", "dt", "ds", "ts", "timestamp", "epoch", "at", "version"}.isdisjoint(words(name))
 
 
 def marks_arrival(name: str) -> bool:
+    """Whether a column's name suggests the time at which a row arrived, as `loaded_at` does."""
     return any(
         word.startswith(("updat", "modif", "load", "ingest", "creat", "insert", "event")) for word in words(name)
     )

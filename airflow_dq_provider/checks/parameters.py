@@ -77,7 +77,7 @@ class Parameters:
         return self.variables[name]
 
     def _as_text(self, name: str) -> str:
-        """The text that replaces `${name}` in SQL.
+        """The text that replaces `${name}` in a parameter such as `region = '${name}'`.
 
         A value with quotes or backslashes is refused, because it could break out of a SQL string and inject code.
         """

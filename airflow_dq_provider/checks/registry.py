@@ -104,22 +104,26 @@ def grouping_of(rule: Rule) -> GroupBy | None:
 
 
 def warning_rule(rule: Rule) -> Rule | None:
-    """A copy of the rule in which the stricter limits of its kwarg `warn` replace its own. None without `warn`."""
+    """A copy of the rule that has the stricter limits from its kwarg `warn` as its only limits.
+
+    Returns None if the rule has no `warn`.
+    """
     check = registered_checks().get(rule.expectation_type)
     kwargs = kwargs_for_warning(check, rule.kwargs) if check else None
     return None if kwargs is None else rule.model_copy(update={"kwargs": kwargs})
 
 
 def with_limits_of_result(rule: Rule, *, is_warning_only: bool) -> Rule:
-    """The rule to run again to find the unexpected rows of a stored result, with the limits that decided it.
+    """The rule to run when the unexpected rows of a stored result are fetched again, as by `dqctl rows`.
 
-    Those are the stricter limits in the kwarg `warn` if `is_warning_only`, and otherwise the rule's ordinary limits.
+    If the result broke only the stricter limits in the kwarg `warn` (`is_warning_only`), the rule uses those limits.
+    Otherwise it uses its ordinary limits.
     """
     if (stricter := warning_rule(rule)) is None:
         return rule
     if is_warning_only:
-        # A rule with `group_by` keeps both sets of limits, because the stricter ones in `warn` decide the result only
-        # for the groups that break them.
+        # A rule with `group_by` is returned with `warn` still in it, because each group chooses for itself: only the
+        # groups that break the stricter limits have their rows judged by them.
         return rule if grouping_of(rule) else stricter
     return rule.model_copy(update={"kwargs": {key: value for key, value in rule.kwargs.items() if key != WARN}})
 

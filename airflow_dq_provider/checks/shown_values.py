@@ -33,10 +33,10 @@ def rounded(number: Any) -> Decimal:
 
 
 def shown_beside(observed: Any, limits: Iterable[object]) -> Any:
-    """The observed value as a result's message shows it: a float is rounded, unless that would mislead.
+    """The observed value for a result's message, in which a float is rounded unless that would mislead.
 
-    It is left unrounded if rounding would reach or cross one of the rule's `limits`. That avoids "observed 5; must be
-    >= 5" for 4.9999999.
+    A float keeps all its digits if rounding would make it reach or cross one of the rule's `limits`. Otherwise
+    4.9999999 could fail with the message "observed 5; must be >= 5".
     """
     if not isinstance(observed, float) or not math.isfinite(observed) or float(short := rounded(observed)) == observed:
         return exact_json.plain(observed)

@@ -23,11 +23,12 @@ _STRICTER_IF_HIGHER = ("mostly", "min_value", "strict_min", "strict_max", "stric
 _STRICTER_IF_LOWER = ("max_unexpected", "max_value", "max_age", "threshold", "multiplier", "or_equal", *_TOLERANCES)
 _UNORDERED = ("must_be", "change_must_be", "value_set", "value_pairs_set", "quantile_ranges", "ties_okay")
 _LIMITS = {*_STRICTER_IF_HIGHER, *_STRICTER_IF_LOWER, *_UNORDERED}
-# These kwargs say how many unexpected rows are allowed, and not which values are unexpected. They are the only limits
-# that `warn` may loosen, provided that it makes another limit stricter.
+# The kwarg `warn` must normally be stricter than the rule in every limit. These two, which say how many bad rows are
+# allowed, may be looser if another limit is stricter: "fail if any value is above 100, and warn if a tenth are above
+# 50".
 _ALLOWANCES = ("mostly", "max_unexpected")
-# Some limits can be stated in several ways, such as `mostly` and `max_unexpected`. If `warn` gives one of them, the
-# rule's own value for the others is dropped from the warning's kwargs.
+# For each limit in the kwarg `warn`, the rule's kwargs that state the same limit in another way, and that it therefore
+# replaces. With `warn: {mostly: 0.99}`, the rule's `max_unexpected` does not apply to the warning.
 _REPLACES = {
     "mostly": ["max_unexpected", "must_be"],
     "max_unexpected": ["mostly", "must_be"],
@@ -49,7 +50,10 @@ def limits_of(check: type[CheckConfig]) -> list[str]:
 
 
 def kwargs_for_warning(check: type[CheckConfig], kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
-    """A rule's kwargs with the stricter limits from its kwarg `warn` in place of its own. None without `warn`."""
+    """The kwargs with which a check is run for its warning: the rule's kwargs, overridden by those inside `warn`.
+
+    Returns None if the rule has no `warn`. Raises RuleError if `warn` holds anything but limits of the check.
+    """
     if WARN in check.model_fields or (given := kwargs.get(WARN)) is None:
         return None
     if not (limits := limits_of(check)):
@@ -71,21 +75,21 @@ def _is_by_column(*values: Any) -> bool:
 
 
 def require_stricter(own: CheckConfig, warning: CheckConfig, written: Mapping[str, Any]) -> None:
-    """Raise RuleError if the limits in the kwarg `warn` are not stricter than the rule's own.
+    """Raise RuleError if the limits in the kwarg `warn` are not stricter than the rule's ordinary limits.
 
-    `written` is the rule's kwargs, with any `$PARAMETER` unfilled. A limit with a parameter is not compared, because it
-    may be the stricter one on some days only.
+    `own` has the ordinary limits, `warning` has those of `warn`, and `written` is the rule's kwargs as the user wrote
+    them. A limit that comes from a `$PARAMETER` is not compared, as it may be stricter on some days only.
     """
     if parameters.KEY in (given := written[WARN]):
         return
     changes = {
-        key: None if parameters.KEY in exact_json.dumps([value, written.get(key)]) else _change(key, own, warning)
+        key: None if parameters.KEY in exact_json.dumps([value, written.get(key)]) else _strictness(key, own, warning)
         for key, value in given.items()
     }
     is_any_stricter = any(change in (1, None) for change in changes.values())
     for key, change in changes.items():
-        # `warn` must make some limit stricter, and may loosen only the number of unexpected rows that are allowed. That
-        # permits "fail if any value is above 100, and warn if a tenth are above 50".
+        # At least one limit in `warn` must be stricter than the rule's. None may be looser, except those that say how
+        # many bad rows are allowed.
         if not is_any_stricter or (change == -1 and key not in _ALLOWANCES):
             raise RuleError(
                 f"{key} is not stricter than the rule's own limit, so it would never warn; "
@@ -93,8 +97,11 @@ def require_stricter(own: CheckConfig, warning: CheckConfig, written: Mapping[st
             )
 
 
-def _change(key: str, own: CheckConfig, warning: CheckConfig) -> int | None:
-    """1 if the warning's limit is stricter than the rule's own, -1 if looser, 0 if equal, and None if unknown."""
+def _strictness(key: str, own: CheckConfig, warning: CheckConfig) -> int | None:
+    """Compare the limit `key` in the kwarg `warn` with the rule's ordinary one.
+
+    Returns 1 if the one in `warn` is stricter, -1 if it is looser, 0 if they are equal, and None if that is unknown.
+    """
     old, new = own.limit(key), warning.limit(key)
     if old == new:
         return 0
@@ -113,22 +120,23 @@ def _change(key: str, own: CheckConfig, warning: CheckConfig) -> int | None:
 
 
 def with_warning(own: Evaluation, warning: Evaluation) -> Evaluation:
-    """Evaluate a rule with its own limits and with the stricter ones of the kwarg `warn`, and return one outcome.
+    """Run a check with the rule's ordinary limits and with the stricter ones of its kwarg `warn`.
 
-    It is the outcome under the rule's own limits, unless those pass and the stricter ones fail.
+    The ordinary outcome is returned, unless that is a success and the stricter one is a failure.
     """
     outcome, stricter = yield from together([own, _left_out_of_statistics(warning)])
     if outcome.success is not True or stricter.success is not False:
         return outcome
-    # `expected` is the range under the rule's ordinary limits, so that the range that charts draw and that a trend's
-    # history stores is the same as without `warn`.
+    # The warning's result keeps the expected range of the rule's ordinary limits, so that adding `warn` to a rule does
+    # not change the range that is stored and charted.
     return replace(stricter, message=f"warn: {stricter.message}", expected=outcome.expected, by_own_limits=outcome)
 
 
 def _left_out_of_statistics(evaluation: Evaluation) -> Evaluation:
-    """Run the evaluation for the kwarg `warn`, with the rows that it counts no longer flagged as unexpected.
+    """Wrap the check that uses the stricter limits of the kwarg `warn`, so that its bad rows do not count as failed.
 
-    That keeps rows that break only the stricter limits out of the table's counts of failed and dropped rows.
+    The table's totals of failed and dropped rows are built from the counts that are marked `are_unexpected`. This
+    clears that mark on each count that the check asks for.
     """
     values = None
     while True:

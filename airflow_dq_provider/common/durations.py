@@ -15,8 +15,8 @@ _CALENDAR_UNITS = ("months", "years")
 # The longest duration that a setting may have. It is about 1,000 years, so that today's date minus any duration is
 # still a valid date.
 _LONGEST_INTERVAL = timedelta(days=366_000)
-# Maps strftime letters to how often their value changes, such as the H of `%H` to one hour. The shortest period comes
-# first, because `period_of_format` takes the first entry that a format uses.
+# Maps groups of strftime directives to how often their value changes: `%H` changes every hour, and `%d` every day. The
+# shortest period comes first, because `period_of_format` takes the first entry that a format uses.
 _PERIODS = {
     "SsTXc": relativedelta(seconds=1),
     "MR": relativedelta(minutes=1),

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 class DQError(Exception):
     exit_status = 3
-    # The results that the run already had when this error ended it, if any. For example, they are set if one table's
-    # database was down, or if writing the outputs failed.
+    # The report of the rules that had been checked when this error ended the run, or None. For example, it holds the
+    # other tables' results if one table's database was down.
     report: "Report | None" = None
 
 
@@ -46,7 +46,7 @@ class RuleError(DQError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The hint that ends a message about an unknown name.
+    """The end of an error message about the misspelt `name`, such as "; did you mean 'qty'?"
 
     The hint gives the nearest known name, and up to two more that start with `name`. If none is near, it gives all
     known names, or is empty if there are more than 25.
@@ -60,9 +60,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def suggest_if_alike(name: str, known: Iterable[str]) -> str:
-    """Like `suggest`, for known names that may be values from the user's data, which a message must not reveal.
+    """A "did you mean" hint for when the `known` names may be data, such as the first line of a headerless CSV file.
 
-    A known name is quoted only if it is nearly the same as `name`.
+    A message must not reveal data. So unlike `suggest`, this quotes a known name only if `name` nearly spells it.
     """
     near = get_close_matches(name.casefold(), by_folded := {each.casefold(): each for each in known}, 1, cutoff=0.82)
     return suggest(name, (by_folded[each] for each in near))

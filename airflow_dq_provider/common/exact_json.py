@@ -26,7 +26,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-# The decoder is shared, because building a decoder takes longer than decoding a rule's kwargs.
+# One decoder serves all calls of `loads`, because building a decoder takes longer than decoding a short JSON text.
 _DECODER = simplejson.JSONDecoder(parse_float=number, allow_nan=True, object_pairs_hook=_without_repeats)
 
 
@@ -60,7 +60,7 @@ def plain(value: Any) -> Any:
         case bytes() | bytearray():
             return value.hex()
         case list() if set(map(type, value)) <= {int, str}:
-            return list(value)  # Copying is much faster than converting each item of a large value set.
+            return list(value)  # A long list of integers and texts needs no converting, and copying it is faster.
         case list() | tuple() | range():
             return [plain(item) for item in value]
         case set() | frozenset():

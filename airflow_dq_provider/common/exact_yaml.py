@@ -22,8 +22,8 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT = _TAG + "str"
 _WHOLE = r"-?(0|[1-9][0-9]*)"
 _FRACTION = rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
-# For each YAML type: the regex of its spellings, and their possible first characters. PyYAML tries a regex only on text
-# that starts with one of those characters.
+# For each YAML type, the regex that an unquoted value must match to be read as that type, and the characters that such
+# a value can start with. PyYAML needs the latter to choose which regexes to try.
 _SPELLINGS = {
     "null": (r"~|null|Null|NULL|", [*"~nN", ""]),
     "bool": (r"true|True|TRUE|false|False|FALSE", [*"tTfF"]),
@@ -43,7 +43,7 @@ class YamlMapping(dict[str, Any]):
             self[key] = value.value if _is_text(value) else loader.construct_object(value, deep=True)
 
     def as_typed(self, key: str) -> Any:
-        """The key's value, with each number and boolean in it given as the text that the file has.
+        """The value under `key`, with each number and boolean in it given as the text that was typed in the file.
 
         This keeps an id that is written 1.10 from becoming 1.1.
         """

@@ -15,7 +15,9 @@ MAX_FILE_VALUES = 3_000_000  # The most keys and values in a YAML file, or cells
 MAX_FILE_ROWS = 2**20  # The most rows in a CSV rule file, empty rows included. Excel has the same limit.
 MAX_NESTING = 64
 MAX_RULES = 100_000
-MAX_RUNS = 1_000  # The most runs in a range of dates, and the most partitions that `lookback` may recheck.
+# The most runs that one range of dates may start, and the most earlier partitions that the table option `lookback` may
+# check again.
+MAX_RUNS = 1_000
 MAX_LIST_LENGTH = 1_000_000
 MAX_TEXT_LENGTH = 100_000  # The most characters in any one text in a rule's kwargs, such as a query or a pattern.
 

@@ -8,9 +8,9 @@ from airflow_dq_provider.common.errors import SparkError
 
 
 def spark_versions() -> dict[str, str]:
-    """The versions of pyspark and pyspark-client, for each that is installed where `import pyspark` would look.
+    """The version of each of the packages pyspark and pyspark-client that is installed where `import pyspark` looks.
 
-    A driver under `spark-submit` finds neither, because it imports the pyspark.zip of its own Spark.
+    Under `spark-submit` the result is empty, because the driver imports Spark's own pyspark.zip and no package.
     """
     spec = find_spec("pyspark")
     folders = [str(Path(spec.origin).parents[1])] if spec and spec.origin else []
@@ -26,8 +26,8 @@ def refuse_mixed_spark_packages() -> None:
     """
     versions = spark_versions()
     if len(set(versions.values())) > 1:
-        # The message advises changing pyspark's version and not pyspark-client's, because Airflow's constraints file
-        # pins only the latter.
+        # The error tells the user to change pyspark to match pyspark-client, and not the other way round, because
+        # Airflow's constraints file pins the version of pyspark-client.
         pin = f"pyspark=={versions['pyspark-client']}"
         raise SparkError(
             f"pyspark {versions['pyspark']} and pyspark-client {versions['pyspark-client']} share a folder and must be "

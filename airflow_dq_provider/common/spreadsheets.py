@@ -21,10 +21,11 @@ ROWS_TO_FIND_HEADER = 100
 # Finds the merged and hyperlinked ranges in a workbook's XML, so that their size can be checked before loading.
 # openpyxl creates every cell of such a range, so a huge one would exhaust memory.
 _FILLED_RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref\s*=\s*["']([^"']+)""")
-# Matches the escape, such as _x000D_, as which Excel saves a control character. openpyxl does not decode it.
+# Excel saves a control character as an escape, such as _x000D_ for a carriage return, which openpyxl does not decode.
+# This regex finds those escapes.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
-# Matches a cell that a spreadsheet would run as a formula, and also such a cell with apostrophes before it, so that
-# `restored` can tell an apostrophe that `defused` added from one that the text already had.
+# Matches text that a spreadsheet would run as a formula, such as `=1+2`. It also matches `'=1+2`, which therefore gets
+# a second apostrophe when it is written, and still has its own one when it is read back.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
@@ -88,7 +89,9 @@ def read_workbook(path: Path) -> list[Grid]:
     grids = []
     for sheet, formulas in zip(with_values.worksheets, with_formulas.worksheets, strict=True):
         rows = [list(map(_cell_text, *pair)) for pair in zip(sheet.iter_rows(), formulas.iter_rows(), strict=True)]
-        for merged in sheet.merged_cells.ranges:  # The value of a cell merged over several rows goes to each row.
+        # A cell that is merged over several rows has its value in the first row only, so copy the value to the other
+        # rows.
+        for merged in sheet.merged_cells.ranges:
             for row in rows[merged.min_row : merged.max_row]:
                 row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
         grids.append(Grid(f"{path}, sheet {sheet.title!r}", rows))

@@ -17,7 +17,9 @@ _BEFORE_A_TABLE = ("FROM", "JOIN", "TABLE", ",", "{")
 
 
 class Token(NamedTuple):
-    word: str  # A keyword, name, number or symbol in upper case. For anything in quotes it is STRING or QUOTED_NAME.
+    # The token in upper case, such as SELECT or `(`. A string literal has the marker STRING here in place of its text,
+    # and a name in backticks has QUOTED_NAME, so that neither is mistaken for a keyword.
+    word: str
     text: str  # The token as it was typed, without its quotes.
     start: int
     end: int
@@ -96,7 +98,7 @@ def possible_tables(query: str) -> set[str]:
 
 
 def words_of(tokens: Iterable[Token]) -> list[str]:
-    """Each token's `word`, followed by two empty strings so that a caller can look ahead from any token."""
+    """The SQL tokens in upper case, then two empty strings so that `words[i + 2]` is safe for any token `i`."""
     return [*(token.word for token in tokens), "", ""]
 
 

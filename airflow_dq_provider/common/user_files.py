@@ -60,8 +60,8 @@ def write_bytes(path: Path, content: bytes, *, replace: bool) -> None:
 def writing(path: Path, *, replace: bool) -> Iterator[BinaryIO]:
     """Open a file for writing, and delete it if the writing fails, so that a partial file is not taken as complete.
 
-    An existing file is refused, unless `replace` is set. A regular file is then kept until the new one is whole, but a
-    symbolic link or a device is written to directly.
+    An existing file is refused, unless `replace` is set. With `replace`, the content goes to a temporary file that
+    takes the old file's place once it is complete. A symbolic link or a device is written to directly.
     """
     is_kept = replace and path.is_file() and not path.is_symlink()
     target = path.with_name(f".{uuid4().hex}{path.suffix}") if is_kept else path

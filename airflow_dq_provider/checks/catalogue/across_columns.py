@@ -16,13 +16,13 @@ from airflow_dq_provider.checks.sql.comparisons import (
     can_compare,
     comparable,
     compared,
+    have_alphabetical_order,
     same,
-    sort_alphabetically,
     without_negative_zero,
 )
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, any_of, is_null, listed, sql, untrue
-from airflow_dq_provider.checks.sql.value_sets import ValueSet, among, among_pairs, is_unparsed, says_something
+from airflow_dq_provider.checks.sql.value_sets import ValueSet, among, among_pairs, has_real_text, is_unparsed
 from airflow_dq_provider.common.errors import RuleError
 
 IgnoreRowIf = Literal["all_values_are_missing", "any_value_is_missing", "never"]
@@ -69,8 +69,8 @@ class PairGreater(PairCheck):
         a, b = table.column(self.column_A), table.column(self.column_B)
         considered = (outcome.element_count or 0) - (outcome.missing_count or 0)
         if a.kind is b.kind is Kind.TEXT and 2 * (outcome.unexpected_count or 0) > considered:
-            both = all_of(self.rows(table), says_something(a), says_something(b))
-            has_no_order = all_of(both, is_unparsed(a), is_unparsed(b), untrue(sort_alphabetically(a, b)))
+            both = all_of(self.rows(table), has_real_text(a), has_real_text(b))
+            has_no_order = all_of(both, is_unparsed(a), is_unparsed(b), untrue(have_alphabetical_order(a, b)))
             pairs, unordered = yield Count(both), Count(has_no_order)
             if 2 * unordered > pairs:
                 raise RuleError(
@@ -104,7 +104,7 @@ class MulticolumnCheck(RowCheck):
 
 @register_check_config("expect_select_column_values_to_be_unique_within_record")
 class UniqueWithinRecord(MulticolumnCheck):
-    """No two of a row's cells are equal. Two nulls are."""
+    """No two of a row's cells are equal. Two nulls count as equal."""
 
     def passes(self, values: list[Value], table: Table) -> Sql:
         if len(values) > _MOST_IN_PAIRS:
@@ -187,5 +187,6 @@ def _type_of_sum(values: list[Value], whole_digits: int) -> ColumnType:
         return FLOAT if all(value.type == FLOAT for value in values) else DOUBLE
     if all(value.kind is Kind.INTEGER and value.type != BIGINT for value in values):
         return BIGINT
-    # Use 37 digits: adding two decimals needs one digit more, and Spark rounds a result that needs over 38.
+    # The sum's type has 37 digits and not Spark's maximum of 38. Adding two decimals needs one more digit than they
+    # have, and Spark rounds a result that needs more than 38.
     return ColumnType.decimal(37, min(max(value.type.scale for value in values), max(37 - whole_digits, 0)))

@@ -43,7 +43,7 @@ class DistinctCount(MeasuredValue, Conditional):
 
 @register_check_config("expect_column_proportion_of_unique_values_to_be_between")
 class DistinctShare(MeasuredValue, Conditional):
-    """Distinct values divided by values is in a range."""
+    """The number of distinct values, divided by the number of non-null values, is in a range."""
 
     column: str
 
@@ -55,7 +55,7 @@ class DistinctShare(MeasuredValue, Conditional):
 
 @register_check_config("expect_column_most_common_value_to_be_in_set")
 class MostCommon(Conditional):
-    """The commonest value is listed. A tie fails, unless `ties_okay` and one of the tied is listed."""
+    """The commonest value is in `value_set`. A tie fails, unless `ties_okay` is set and a tied value is in the set."""
 
     column: str
     value_set: ValueSet
@@ -70,8 +70,8 @@ class MostCommon(Conditional):
         most = commonest[0][1]
         modes, are_listed = zip(*((mode, listed) for mode, count, listed in commonest if count == most), strict=True)
         success = are_listed[0] and (self.ties_okay or len(modes) == 1)
-        # A result is stored and sent in alerts, so it must not reveal a rare cell. A value that the rule does not list
-        # is shown only if it is common enough to be a category.
+        # A result is stored and sent in alerts, so it must not reveal a rare value, such as one person's name. A value
+        # that is not in the rule's `value_set` is shown only if it is common enough to be a category, such as a status.
         is_category = most > 1 and most >= _LEAST_SHARE_SHOWN * values
         if all(are_listed) or (is_category and (len(modes) == 1 or value.kind is not Kind.TEXT)):
             in_order = sorted(modes, key=lambda mode: _place_of(mode, table))
@@ -110,7 +110,7 @@ class DistinctAgainstSet(Conditional):
 
 @register_check_config("expect_column_distinct_values_to_be_in_set")
 class DistinctInSet(DistinctAgainstSet):
-    """Every value is listed. `unexpected_count` counts the distinct others."""
+    """Every value is in `value_set`. `unexpected_count` is the number of distinct values that are not."""
 
     value_set: ValueSet = Field(min_length=1)
 
@@ -119,13 +119,13 @@ class DistinctInSet(DistinctAgainstSet):
 
 @register_check_config("expect_column_distinct_values_to_contain_set")
 class DistinctContainSet(DistinctAgainstSet):
-    """Every listed value occurs. `missing_count` counts those that do not."""
+    """Every value in `value_set` occurs in the column. `missing_count` is the number of those that do not."""
 
     needs_all = True
 
 
 @register_check_config("expect_column_distinct_values_to_equal_set")
 class DistinctEqualSet(DistinctAgainstSet):
-    """The values are exactly those listed."""
+    """The column's distinct values are exactly those in `value_set`."""
 
     refuses_others = needs_all = True

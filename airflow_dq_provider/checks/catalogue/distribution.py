@@ -35,24 +35,24 @@ class ExpectedDistribution(BaseModel):
             raise ValueError("give values with a weight for each, or bins with one edge more than there are weights")
         if any(low >= high for low, high in pairwise(self.bins or ())):
             raise ValueError("bins should rise")
-        if self.tail_weights and self.open_ends != [True, True]:
+        if self.tail_weights and self.finite_ends != [True, True]:
             raise ValueError("tail_weights need bins with finite ends")
         if not math.isclose(sum(self.weights) + sum(self.tail_weights or ()), 1, abs_tol=1e-4):
             raise ValueError("the weights should add up to 1")
         return self
 
     @property
-    def open_ends(self) -> list[bool]:
-        """Whether the first and the last bin edge are finite, so that values can lie beyond them.
+    def finite_ends(self) -> list[bool]:
+        """For the first and the last bin edge, whether it is finite, so that values can lie beyond it.
 
-        Empty without bins.
+        The list is empty if the distribution is given as values and not as bins.
         """
         return [self.bins[0].is_finite(), self.bins[-1].is_finite()] if self.bins else []
 
 
 @register_check_config("expect_column_kl_divergence_to_be_less_than")
 class KlDivergence(Conditional):
-    """The Kullback-Leibler divergence from the weights of values or bins is at most `threshold`."""
+    """The column's Kullback-Leibler divergence from the distribution in `partition_object` is at most `threshold`."""
 
     column: str
     partition_object: ExpectedDistribution | None = None
@@ -66,7 +66,7 @@ class KlDivergence(Conditional):
     @model_validator(mode="after")
     def _holdouts_have_a_place(self) -> Self:
         partition = self.partition_object
-        has_no_tails = partition and partition.bins and (partition.tail_weights or not any(partition.open_ends))
+        has_no_tails = partition and partition.bins and (partition.tail_weights or not any(partition.finite_ends))
         if self.tail_weight_holdout and has_no_tails:
             raise ValueError("tail_weight_holdout needs a finite end of the bins, and no tail_weights")
         if self.tail_weight_holdout + self.internal_weight_holdout >= 1:
@@ -104,8 +104,9 @@ class KlDivergence(Conditional):
         weights = [weight / sum(partition.weights) * (1 - holdout) for weight in partition.weights]
         if not others:
             return _divergence(counts, weights, count)
-        # The values that the rule does not list share the expected weight `tail_weight_holdout` equally. `beyond` is
-        # what they add to the divergence, which is infinite if they were given no weight.
+        # The column has values that the expected distribution does not list. The kwarg `tail_weight_holdout` is the
+        # share of rows that such values are expected to have, divided equally among them. `beyond` is what they add to
+        # the divergence, which is infinite if that share is 0.
         beyond = (weighted - elsewhere * math.log(count * holdout / others)) / count if holdout else math.inf
         return float(_divergence(counts, weights, count) + beyond)
 
@@ -119,16 +120,16 @@ class KlDivergence(Conditional):
         (frequencies,) = yield (_histogram(tests, where),)
         kept, empty = 1 - self.tail_weight_holdout - self.internal_weight_holdout, partition.weights.count(0)
         inner = [weight * kept if weight else self.internal_weight_holdout / empty for weight in partition.weights]
-        ends = partition.open_ends
+        ends = partition.finite_ends
         low, high = partition.tail_weights or [self.tail_weight_holdout / sum(ends) if end else 0 for end in ends]
         weights = [low, *inner, high]
         return _divergence(_counts(frequencies, len(tests)), [weight / sum(weights) for weight in weights], count)
 
 
 def _histogram(tests: list[Sql], where: Sql) -> Frequencies:
-    """The aggregate that counts rows by the first of the SQL `tests` that each row passes, such as "is in bin 2".
+    """A request to count the rows in each bin of a histogram. `tests` has a SQL test for each bin.
 
-    The tests are numbered from 1. Rows that pass none are counted under 0.
+    A row is counted under the number, from 1, of the first test that it passes, or under 0 if it passes none.
     """
     return Frequencies(sql("array_position(array({}), true)", listed(tests)), where, len(tests) + 1)
 

@@ -83,7 +83,7 @@ class AggregateBetween(MeasuredValue, AggregateExpression):
 
 @register_check_config("expect_aggregate_to_match_other_table")
 class AggregateMatchesOther(AggregateExpression):
-    """An aggregate compares so with one of another table. Within `tolerance` of the other, the two are equal."""
+    """An aggregate equals another table's, within the relative `tolerance`, or relates to it as `comparison` says."""
 
     other_table: str
     other_expression: ExpressionText | None = None
@@ -140,7 +140,7 @@ def _exact(value: Any) -> Fraction | None:
 
 @register_check_config("expect_group_summary_to_be_between")
 class GroupSummaryBetween(MeasuredValue, Conditional):
-    """`summary`, an aggregate of [each group's `expression`](checks.md#summaries-of-groups), is in a range."""
+    """`expression` is computed for [each group](checks.md#summaries-of-groups), and their `summary` is in a range."""
 
     summary: ExpressionText
     keys: tuple[ExpressionText, ...] = ()

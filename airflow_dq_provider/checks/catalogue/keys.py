@@ -89,13 +89,13 @@ class Unique(Uniqueness):
 
 @register_check_config("expect_compound_columns_to_be_unique")
 class CompoundUnique(Uniqueness):
-    """No combination of the columns is repeated. With `keep_first`, the first copy by `order_by` is not unexpected."""
+    """No combination of the columns' values is repeated. With `keep_first`, the first row by `order_by` passes."""
 
     column_list: list[str] = Field(min_length=1)
     ignore_row_if: IgnoreRowIf = "all_values_are_missing"
     keep_first: bool = False
-    # The sort order that decides which copy `keep_first` keeps: column names, each of which may end with ` asc` or `
-    # desc`.
+    # The sort order that decides which row of a repeated key is the first, for `keep_first`. Each item is a column's
+    # name with an optional direction, such as `updated_at desc`.
     order_by: Annotated[tuple[str, ...], Listed] = ()
 
     def considered(self, columns: Sequence[Value]) -> Sql:
@@ -142,7 +142,8 @@ class UniqueElements(ValueCheck):
     field: str | None = None
 
     def passes(self, value: Value, table: Table) -> Sql:
-        # A column of only nulls may have no type, as when pandas wrote it. It has no array to judge.
+        # A column of only nulls may have the type void instead of an array type, as when pandas wrote it. It passes,
+        # because it holds no array.
         if table.is_blank or value.type.name == "void":
             return TRUE
         value.require(Kind.ARRAY, needs="an array")
@@ -174,7 +175,7 @@ class ForeignKey(RowCheck):
 
 @register_check_config("expect_compound_columns_to_exist_in_table")
 class CompoundForeignKey(RowCheck):
-    """Each combination of the columns is in another table. A key with a null in it is found nowhere."""
+    """Each row's values in `column_list` occur together in another table. A key with a null in it is never found."""
 
     column_list: list[str] = Field(min_length=1)
     other_table: str
@@ -199,7 +200,7 @@ class CompoundForeignKey(RowCheck):
 
 @register_check_config("expect_compound_columns_to_not_exist_in_table")
 class NotInOtherTable(CompoundForeignKey):
-    """No combination of the columns, which may be just one, is in another table."""
+    """No row's values in `column_list`, which may be a single column, also occur together in another table."""
 
     def count_keys(self, table: Table, considered: Sql, found: Lookup) -> Evaluation:
         return self.count_rows(table, considered, untrue(found))

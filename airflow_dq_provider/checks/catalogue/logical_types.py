@@ -27,7 +27,8 @@ _KINDS: dict[LogicalType, tuple[Kind, ...]] = {
     "boolean": (Kind.BOOLEAN,),
     "date": (Kind.DATE,),
     "timestamp": (Kind.TIMESTAMP, Kind.LOCAL_TIMESTAMP),
-    # Text counts as a time of day too. Spark's own type for that is switched off by default, so tables keep it as text.
+    # A text column can have the logical type `time`, a time of day. Spark's TIME type is switched off by default, so
+    # tables usually keep such times as text.
     "time": (Kind.TIME, Kind.TEXT),
     "array": (Kind.ARRAY,),
     "object": (Kind.STRUCT, Kind.MAP, Kind.VARIANT),
@@ -50,7 +51,7 @@ _NOT_FINITE = r"(?i)^\s*[+-]?(?:nan|inf|infinity)\s*\z"
 
 @register_check_config("expect_column_values_to_be_of_logical_type")
 class OfLogicalType(ValueCheck):
-    """The column is of one of these [logical types](contracts.md#types). In CSV and JSON, each value reads as one."""
+    """The column has one of the [logical `types`](contracts.md#types). In CSV and JSON, each value parses as one."""
 
     types: Annotated[list[LogicalType], Listed, Field(min_length=1)]
     # The format, such as `%d/%m/%Y`, that a date or time must have if the column holds text.

@@ -30,8 +30,8 @@ class OrderCheck(RowCheck):
         if any(elements_in(each) != elements for each in sorted_by):
             raise RuleError(f"order_by: {column.label} is judged within each array; name fields of the same elements")
         value, *order = yield from together([sort_key(column, rows), *(row_order(each, rows) for each in sorted_by)])
-        # `sort_key` returns a text column unchanged if it holds neither numbers nor dates. Such a column is refused
-        # here.
+        # Text is allowed only if it holds numbers or dates, which `sort_key` then parses. If `sort_key` returned the
+        # column unchanged, the column itself must have a type with an order.
         if value is column:
             column.require(*ORDERED, needs=_ORDERED)
         takes_part = all_of(rows, present(value), untrue(column.is_nan))
@@ -48,13 +48,13 @@ class OrderCheck(RowCheck):
 
 @register_check_config("expect_column_values_to_be_increasing")
 class Increasing(OrderCheck):
-    """No value is below the one before, in stored order or by `order_by`. Nulls and NaN are stepped over."""
+    """No value is below the previous row's, in stored order or by `order_by`. Nulls and NaN are skipped."""
 
     direction = ">"
 
 
 @register_check_config("expect_column_values_to_be_decreasing")
 class Decreasing(OrderCheck):
-    """No value is above the one before."""
+    """No value is above the previous row's, in stored order or by `order_by`. Nulls and NaN are skipped."""
 
     direction = "<"

@@ -41,7 +41,7 @@ class SpreadCheck(RowCheck):
 
 @register_check_config("expect_column_value_z_scores_to_be_less_than")
 class ZScores(SpreadCheck):
-    """Each value is less than `threshold` sample standard deviations above the mean, or from it if `double_sided`."""
+    """Each value's z-score (by the sample standard deviation), or its size if `double_sided`, is below `threshold`."""
 
     threshold: float = Field(allow_inf_nan=False)
     double_sided: bool

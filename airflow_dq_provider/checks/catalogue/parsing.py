@@ -96,7 +96,8 @@ class JsonParseable(JsonCheck):
     """Each value is a variant, or text that holds JSON."""
 
     def passes(self, value: Value, table: Table) -> Sql:
-        # Every value of an integer column fails, as Great Expectations' own tests expect, since it is not text.
+        # In an integer column every value fails, although `5` is valid JSON. That matches Great Expectations, which
+        # accepts only text here.
         return FALSE if value.kind is Kind.INTEGER else super().passes(value, table)
 
     def parser(self) -> Callable[[str], object]:
@@ -106,7 +107,7 @@ class JsonParseable(JsonCheck):
 
 @register_check_config("expect_column_values_to_match_json_schema")
 class MatchJsonSchema(JsonCheck):
-    """Each JSON text, variant, map or struct (less its null fields) fits this JSON Schema. No `$ref` is fetched."""
+    """Each JSON text, variant, map or struct (without its null fields) fits `json_schema`. No `$ref` is fetched."""
 
     json_schema: dict[str, Any]
 

@@ -24,7 +24,7 @@ class QueryCheck(CheckConfig):
 
 @register_check_config(UNEXPECTED_ROWS)
 class UnexpectedRows(QueryCheck):
-    """A query gives no rows. `{batch}` is the rule's table, and other tables go by their names."""
+    """A query gives no rows. In it, `{batch}` stands for the rule's table, and other tables have their own names."""
 
     unexpected_rows_query: QueryText
     max_unexpected: Annotated[int, NoBoolean] = Field(0, ge=0)
@@ -62,7 +62,7 @@ class QueryResultBetween(QueryCheck, MeasuredValue):
 
 @register_check_config("expect_query_results_to_match_comparison")
 class QueriesMatch(QueryCheck, Allowance):
-    """Two queries give the same rows, in any order. In the second, `{batch}` is `comparison_data_source_name`."""
+    """Two queries give the same rows in any order. In the second, `{batch}` is `comparison_data_source_name`."""
 
     base_query: QueryText
     comparison_data_source_name: str

@@ -52,8 +52,9 @@ class _Column:
 
     name: str
     other_name: str
-    # The pairs of values to compare, each with one value from the rule's table and one from the other table. The two
-    # columns count as equal if every pair is equal.
+    # The SQL by which the two columns are compared, as pairs of (SQL on the rule's table, SQL on the other table).
+    # There is usually one pair, and a second if a value may fail to convert. The columns are equal if every pair is
+    # equal.
     forms: Sequence[tuple[Sql, Sql]]
     distance: Distance | None = None
     tolerance: Decimal = Decimal(0)
@@ -87,8 +88,8 @@ class RowComparison(Allowance, Conditional):
 
     @property
     def judged_columns(self) -> list[str]:
-        # No column is listed, so that the check judges whole rows and never array elements. A path such as
-        # `items[].price` is compared as one list per row.
+        # If a path such as `items[].price` were returned here, the check would count array elements. Returning no
+        # column makes it compare whole rows, with such a path as one list of prices for each row.
         return []
 
 
@@ -206,10 +207,10 @@ def _differences(rows: Sql, other: Table, other_rows: Sql, keys: list[_Column], 
 
 
 def _with_copy_number(rows: InPair, table: Table) -> InPair:
-    """Add a copy number (1, 2, ...) to the values by which the SQL test `rows` finds the unmatched rows.
+    """Refine the SQL `rows`, which marks the unmatched rows, so that it can tell identical rows apart.
 
-    If a row is here three times and twice in the other table, only one copy is then picked out. The copies are numbered
-    in the order of all their columns, so that every query picks the same ones.
+    If a row occurs three times in the rule's table and twice in the other, only one copy must be marked. So the copies
+    are numbered 1, 2, 3. They are sorted by all their columns for that, so that every query marks the same copy.
     """
     columns = (table.column(name) for name in table.column_names if name not in table.mixed_columns)
     order: list[Sql] = [key_of(column) for column in columns if column.kind is not Kind.OTHER] or [TRUE]
@@ -236,8 +237,8 @@ class DistinctRowsMatch(RowComparison):
         summaries = ("coalesce(sum(here), 0)", "count(here)", "count(there)", "count(here + there)")
         row_count, distinct_here, distinct_there, common = yield [OverGroups(each, here, there) for each in summaries]
         only_here, only_there = distinct_here - common, distinct_there - common
-        # A row that was changed shows up twice: one version is only in this table, and the other is only in the other
-        # table. Taking the larger count, and not the sum, counts that row as one difference.
+        # A row that was changed shows up twice: its new version is only in one table, and its old version only in the
+        # other. Taking the larger of the two counts, and not their sum, counts that row as one difference.
         differences = max(only_here, only_there)
         unmatched = Orphans(rows, Lookup(args=ours, other=other, other_keys=theirs, nulls_match=True))
         (unexpected,) = (yield (unmatched,)) if only_here else (0,)
@@ -261,9 +262,9 @@ class DistinctRowsMatch(RowComparison):
         return [*names.values()]
 
     def _rounded(self, *pair: Value) -> Sequence[tuple[Sql, ...]]:
-        """The pairs of SQL values by which one column is compared between the two tables, after `round_to`.
+        """The SQL by which a column is matched with the other table's, after the kwarg `round_to` has rounded both.
 
-        Each pair has a value from each table. The column counts as equal only if every pair is equal.
+        It is a list of (SQL on the rule's table, SQL on the other table). The columns are equal only if every pair is.
         """
         if not self.round_to or {Kind.FLOAT, Kind.DECIMAL}.isdisjoint(each.kind for each in pair):
             return equality_keys(*pair)

@@ -129,7 +129,7 @@ class NamingCheck(SchemaCheck):
 
 @register_check_config("expect_column_to_exist")
 class ColumnExists(NamingCheck):
-    """The column is there, at `column_index` (from 0) if that is given."""
+    """The column exists, at the position `column_index` (from 0) if that is given."""
 
     column: str
     column_index: Annotated[int, Field(ge=0)] | None = None
@@ -155,7 +155,7 @@ class ColumnCountBetween(MeasuredValue, SchemaCheck):
 
 @register_check_config("expect_table_column_count_to_equal")
 class ColumnCountEqual(SchemaCheck):
-    """There are exactly this many columns."""
+    """The table has exactly `value` columns."""
 
     value: int = Field(ge=0)
 
@@ -165,7 +165,7 @@ class ColumnCountEqual(SchemaCheck):
 
 @register_check_config("expect_table_columns_to_match_ordered_list")
 class ColumnsInOrder(SchemaCheck):
-    """The columns are exactly these, in this order."""
+    """The table's columns are exactly those in `column_list`, in that order."""
 
     column_list: list[str] = Field(min_length=1)
 
@@ -180,7 +180,7 @@ class ColumnsInOrder(SchemaCheck):
 
 @register_check_config("expect_table_columns_to_match_set")
 class ColumnsInSet(NamingCheck):
-    """These columns are there, and with `exact_match` no others."""
+    """The table has every column in `column_set`, and with `exact_match` no others."""
 
     column_set: list[str] = Field(min_length=1)
     exact_match: bool = True
@@ -264,7 +264,7 @@ class TypeCheck(SchemaCheck):
 
 @register_check_config("expect_column_type_to_be")
 class ColumnTypeIs(TypeCheck):
-    """The column's type is this class of `pyspark.sql.types`, or derives from it."""
+    """The column's type is `type_`, a class of `pyspark.sql.types` such as `IntegerType`, or derives from it."""
 
     type_: Annotated[str, AfterValidator(_class_name)]
 
@@ -273,17 +273,17 @@ class ColumnTypeIs(TypeCheck):
 
 
 class TakesRowKwargs(Allowance, Conditional):
-    """Accepts and ignores the kwargs of a row check, which Great Expectations also allows on its type checks."""
+    """Lets a type check accept and ignore `mostly` and `row_condition`, which Great Expectations allows there."""
 
 
 @register_check_config("expect_column_values_to_be_of_type")
 class ValuesOfType(ColumnTypeIs, TakesRowKwargs):
-    """The same as `expect_column_type_to_be`."""
+    """The column has the type `type_`. This is Great Expectations' name for `expect_column_type_to_be`."""
 
 
 @register_check_config("expect_column_values_to_be_in_type_list")
 class ValuesInTypeList(TypeCheck, TakesRowKwargs):
-    """The column's type is one of these classes. Names of other systems' types are passed over."""
+    """The column's type is a class of `pyspark.sql.types` in `type_list`. Other names in the list are ignored."""
 
     type_list: list[str] | None = None
 
@@ -323,10 +323,10 @@ def _name_faults(table: Table, names: list[str], *, exact: bool, ordered: bool) 
 
 
 def _shown_names(table: Table, expected: Collection[str]) -> list[str]:
-    """The column names that a result may show.
+    """The table's column names as a result may show them, given the names that the rule has `expected`.
 
-    A CSV file that lost its header has cells of data as its names. Unless enough names are among those that the rule
-    expects, the other names are therefore replaced by their positions.
+    If a CSV file has lost its header, its column names are cells of data, which must not be revealed. So if few of the
+    expected names are found, each unexpected name is replaced by its position, such as "(column 3)".
     """
     names, wanted = table.column_names, set(map(table.folded, expected))
     if not table.names_may_be_cells or table.has_header(expected):

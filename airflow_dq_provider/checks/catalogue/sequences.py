@@ -49,7 +49,7 @@ class SeriesCheck(RowCheck):
 
 @register_check_config("expect_column_values_to_follow_previous")
 class FollowsPrevious(SeriesCheck):
-    """Each value [compares so](checks.md#series-of-rows) with the one before plus `step`, a number or a duration."""
+    """Each value equals, or has another [`comparison`](checks.md#series-of-rows) to, the previous one plus `step`."""
 
     column: str
     comparison: Operator = "=="
@@ -71,7 +71,7 @@ class FollowsPrevious(SeriesCheck):
         falls = self.comparison.startswith("<") or str(self.step).startswith("-")
         previous = self.previous(value, order, table, descending_ties=falls)
         follows = sql(f"({{}} {self.comparison} {{}})", value, self._after_step(previous, value))
-        # Text that does not parse as a time is NULL in `value`. Such a row counts as unexpected.
+        # `value` is NULL where the column's text does not parse as a time, and `present(value)` makes such a row fail.
         passes = all_of(present(value), any_of(is_null(previous), follows))
         return self.count_rows(table, present(column), passes)
 
@@ -113,7 +113,7 @@ def _seconds_of(step: relativedelta) -> int:
 
 @register_check_config("expect_ranges_to_not_overlap")
 class RangesDoNotOverlap(SeriesCheck):
-    """Each row's `start` is before its `end`, which is [not after the next start](checks.md#series-of-rows)."""
+    """Each row's `start` is before its `end`, and [no row's range overlaps the next](checks.md#series-of-rows)."""
 
     start: ExpressionText
     end: ExpressionText

@@ -82,14 +82,14 @@ class Extreme(Statistic):
 
 @register_check_config("expect_column_min_to_be_between")
 class Min(Extreme):
-    """The least number, date or time is in a range. NaN is ignored."""
+    """The column's least number, date or time is in a range. NaN is ignored."""
 
     function = "min"
 
 
 @register_check_config("expect_column_max_to_be_between")
 class Max(Extreme):
-    """The greatest number, date or time is in a range. A NaN fails it."""
+    """The column's greatest number, date or time is in a range. A NaN in the column fails the rule."""
 
     function = "max"
 
@@ -113,7 +113,7 @@ class Mean(Statistic):
 
 @register_check_config("expect_column_stdev_to_be_between")
 class Stdev(Statistic):
-    """The sample standard deviation is in a range. It needs two values."""
+    """The sample standard deviation is in a range. With fewer than two values, the rule fails."""
 
     def statistic(self, value: Value, rows: Sql) -> Asking[Any]:
         spread = yield from statistics.spread_of(value, rows)
@@ -135,7 +135,7 @@ def _quantiles(value: Value, rows: Sql, shares: list[float]) -> Asking[Any]:
 
 @register_check_config("expect_column_quantile_to_be_between")
 class Quantile(Statistic):
-    """One `quantile` q, the value at rank ceil(q x n), is in a range. NaN is ignored."""
+    """The `quantile` q is in a range. Of n sorted values, it is the one at rank ceil(q x n). NaN is ignored."""
 
     quantile: Share
 
@@ -164,9 +164,10 @@ class QuantileRanges(BaseModel):
 
 @register_check_config("expect_column_quantile_values_to_be_between")
 class Quantiles(ColumnSummary):
-    """Each quantile q, the value at rank ceil(q x n), is in its range. It is always exact."""
+    """Each quantile q is in its range. Of n sorted values, it is exactly the one at rank ceil(q x n)."""
 
     quantile_ranges: QuantileRanges
+    # Accepted for rules from Great Expectations, and ignored, because the quantiles here are always exact.
     allow_relative_error: bool | float | str = False
 
     @property
@@ -189,10 +190,10 @@ class Quantiles(ColumnSummary):
 
 @register_check_config("expect_column_to_be_fresh")
 class Fresh(ColumnSummary):
-    """The [newest date or time](#freshness) is at most `max_age` (`36h`) before the reference date."""
+    """The [newest date or time](#freshness) is at most `max_age`, such as `36h`, before the run's reference date."""
 
-    # The greatest age that the newest value may have, such as `36h`. The word `any` sets no limit, for a rule that
-    # limits the age only in its kwarg `warn`.
+    # The greatest age that the newest value may have, such as `36h`. The word `any` sets no limit, so that a rule with
+    # `warn: {max_age: 1d}` can warn about old data without ever failing for it.
     max_age: str
     # If set, the newest value's age is counted up to this moment instead of the run's reference date.
     as_of: datetime | None = None

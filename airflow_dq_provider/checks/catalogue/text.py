@@ -117,7 +117,7 @@ class LengthBetween(Ranged, TextCheck):
 
 @register_check_config("expect_column_value_lengths_to_equal")
 class LengthEqual(TextCheck):
-    """Each value has this many characters, or each array this size."""
+    """Each value has exactly `value` characters, or each array exactly `value` elements."""
 
     value: int = Field(ge=0)
 

@@ -90,7 +90,7 @@ class MultipleOf(ValueCheck):
 
 @register_check_config("expect_column_values_to_be_in_set")
 class InValueSet(ValueCheck):
-    """Each value is listed."""
+    """Each value is in `value_set`."""
 
     value_set: ValueSet
 
@@ -100,7 +100,7 @@ class InValueSet(ValueCheck):
 
 @register_check_config("expect_column_values_to_not_be_in_set")
 class NotInValueSet(InValueSet):
-    """No value is listed."""
+    """No value is in `value_set`."""
 
     def passes(self, value: Value, table: Table) -> Sql:
         return untrue(super().passes(value, table))
@@ -115,8 +115,9 @@ def is_multiple(value: Value, step: Decimal) -> Sql:
         number = value.cast(DOUBLE)
         nearest = number.derived(DOUBLE, "(rint({0} * {2} / {1}) * {1} / {2})", above, below).cast(value.type)
         return all_of(sql("abs({}) < {}", number, math.inf), sql("{} = {}", nearest, value))
-    # The step is replaced by its least multiple that the column's decimal places can hold, which keeps the remainder
-    # exact. For example, a value with two decimal places is a multiple of 0.025 exactly if it is a multiple of 0.05.
+    # The step may have more decimal places than the column. It is then replaced by its smallest multiple that the
+    # column can hold, which keeps the remainder exact. For example, a value with two decimal places is a multiple of
+    # 0.025 only if it is a multiple of 0.05.
     scale = value.type.scale
     units = (Fraction(step) * 10**scale).numerator
     if units == 1:

@@ -30,7 +30,7 @@ class RowCountBetween(MeasuredValue, Conditional):
 
 @register_check_config("expect_table_row_count_to_equal")
 class RowCountEqual(Conditional):
-    """There are exactly this many rows."""
+    """The table has exactly `value` rows."""
 
     value: int = Field(ge=0)
 
@@ -47,7 +47,7 @@ class RowCountEqual(Conditional):
 
 @register_check_config("expect_table_row_count_to_equal_other_table")
 class RowCountEqualOther(Conditional):
-    """There are as many rows as in another table, or in that table's partition if it has one."""
+    """The table has as many rows as another table, of which only the checked partition counts if it has one."""
 
     other_table_name: str
 

@@ -1,8 +1,8 @@
 """Running a check for each group of `group_by`, with all groups sharing their scans of the table.
 
-The check does not know of the groups. It asks for its usual counts and aggregates (its measures), which are computed by
-group, and it is sent one group's values. Groups that have had equal values so far form a cohort, for which the check
-runs only once.
+The check does not know of the groups. It asks for its usual counts and aggregates, the engine computes those for every
+group, and the check is sent one group's values. Many groups have the same values, such as 10 rows and no nulls. Such
+groups form a *cohort*, and the check is run only once for all of them.
 """
 
 from collections import defaultdict
@@ -36,8 +36,9 @@ class Verdict:
     """A check's outcome, and the groups of `group_by` that all got this same outcome."""
 
     groups: list[GroupId]
-    # The outcome, with its `failing_rows` (the SQL that finds the unexpected rows) removed, as that would take much
-    # memory for each group. The field `failing` holds the same in a compact form.
+    # The outcome without its `failing_rows`, the SQL that finds the unexpected rows, because a copy of that SQL for
+    # every group would take much memory. `failing` holds it instead, as SQL that the groups share plus these groups'
+    # constants.
     outcome: Outcome
     failing: Shaped | None = None
     # If these groups break only the stricter limits in the kwarg `warn`, this is their verdict under the rule's
@@ -47,10 +48,13 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class _Cohort:
+    """Groups of `group_by` whose measured values have been equal so far, and which so share one run of the check."""
+
     evaluate: Evaluate
     groups: list[GroupId]
-    # The counts and aggregates that the check has been sent so far, with one item for each time that it asked for some.
+    # The values that the check has been sent so far: one list for each time that it asked for counts or aggregates.
     answers: tuple[Sequence[Any], ...]
+    # The counts and aggregates that the check is now waiting for.
     asked: Sequence[Shaped]
 
 
@@ -66,8 +70,8 @@ class Cohorts:
     def sizes(self, evaluate: Evaluate, rows: Sql) -> Asking[dict[GroupId, int]]:
         """Count each group's rows that pass the SQL test `rows`. A group with no such row is left out.
 
-        The first values that the check asks for are computed at the same time, to save a scan. If they come from
-        another table, the groups that only that table has are included too, with a size of 0.
+        To save a scan, the first values that the check `evaluate` asks for are computed now too. If the check compares
+        with another table, the groups that only that table has are included, with a size of 0.
         """
         first = self._step(evaluate, ())
         self._first_asked = () if isinstance(first, Outcome) else self._shaped(first, 0)
@@ -205,13 +209,14 @@ def _of_no_rows(measure: Measure) -> Measure | None:
 def _split(
     cohort: _Cohort, values: Mapping[Shape, tuple[GroupValues, Any]]
 ) -> list[tuple[_Cohort, list[GroupId], Sequence[Any]]]:
-    """Divide groups that have shared one evaluation so far into sets whose newly measured values are equal too.
+    """Divide the groups that share one run of a check, `cohort`, by the values that have just been measured.
 
-    Each set is returned as (the cohort that it came from, its groups, their values).
+    Groups with equal values stay together. Each part is returned as (`cohort`, the part's groups, their values).
     """
     found = (values[shape] for shape, _ in cohort.asked)
     columns = [by_group.of(cohort.groups, otherwise) for by_group, otherwise in found]
-    # Values other than counts are compared by `repr`, since a list has no hash and NaN equals nothing.
+    # The groups' values are used as the key of a dict. Unless they are all counts, their `repr` is used, because a list
+    # cannot be a key and NaN does not equal itself.
     are_counts = all(isinstance(shape.example, RowMeasure) for shape, _ in cohort.asked)
     parts: dict[object, tuple[_Cohort, list[GroupId], Sequence[Any]]] = {}
     for row in zip(cohort.groups, *columns, strict=True):

@@ -25,7 +25,7 @@ from airflow_dq_provider.results.groups import MOST_GROUPS, GroupKey, label_of
 
 _MOST_NAMED = 5
 _UTC = ZoneInfo("UTC")
-# The states of a group, worst first, each with the words that a message has for it.
+# The states that one group of a `group_by` can end in, worst first, each with its words in "2 of 50 groups failed".
 _STATES = {
     "error": "could not be judged",
     "failed": "failed",
@@ -46,16 +46,17 @@ class JudgedGroup(NamedTuple):
 class GroupedOutcome(Outcome):
     """The outcome of a rule with `group_by`. Its observed value holds the number of groups in each state."""
 
-    # The judged groups, worst first. Only the worst are kept, except for a trend rule, whose history needs them all.
+    # The groups with their outcomes, worst first. At most `MOST_GROUPS` are kept, except for a trend rule, which must
+    # store every group's value for later runs to compare with.
     groups: Sequence[JudgedGroup] = ()
-    # The count whose SQL test picks out the unexpected rows of only the groups that failed, and the number of those
-    # rows. It lets samples show those rows, and is set only if other groups have unexpected rows too, as `mostly`
+    # Lets samples come from the groups that failed. It holds a count whose SQL test picks out those groups' unexpected
+    # rows, and the number of such rows. It is set only if groups that passed have unexpected rows too, as `mostly`
     # allows.
     in_failed_groups: tuple[RowMeasure, int] | None = None
 
 
-class Member(NamedTuple):
-    """One group that a trend rule with `group_by` judges against that group's own history."""
+class TrendGroup(NamedTuple):
+    """One group of a trend rule with `group_by`, and the check that compares it with its values in earlier runs."""
 
     key: GroupKey
     usual_size: float
@@ -63,11 +64,13 @@ class Member(NamedTuple):
 
 
 class GroupHistories(Protocol):
+    """What a trend rule with `group_by` knows of its groups from earlier runs."""
+
     @property
     def series_key(self) -> str | None:
-        """The key under which the store keeps the history of the rule as a whole, apart from its groups' histories."""
+        """The results store's key for the rule's own earlier results. Each group's earlier values have another key."""
 
-    def members(self, keys: Mapping[GroupId, GroupKey], min_size: int) -> Mapping[GroupId, Member]:
+    def members(self, keys: Mapping[GroupId, GroupKey], min_size: int) -> Mapping[GroupId, TrendGroup]:
         """The groups to judge: those in `keys`, which have rows now, and the vanished ones.
 
         A vanished group is one that earlier runs had and that has no rows now. It is given a new id.
@@ -88,7 +91,7 @@ def by_group(
         key = members[group].key if group in members else grouping.key_of(group, table.zone)
         return {name: key[name] for name in by.group_by} if key.keys() == {*by.group_by} else key
 
-    members: Mapping[GroupId, Member] = {}
+    members: Mapping[GroupId, TrendGroup] = {}
     if histories:
         members = histories.members({group: key_of(group) for group in sizes}, by.min_group_size)
         # Groups smaller than `min_group_size` are not judged. But a group that was large in earlier runs still is, or
@@ -113,8 +116,9 @@ def by_group(
     groups = [
         JudgedGroup(key_of(group), sizes.get(group, 0), each.outcome, bool(each.by_own_limits)) for group, each in shown
     ]
-    # The result's counts and the dropped rows come from the rule's ordinary limits. Only if no group breaks those, and
-    # some group breaks the stricter limits of `warn`, do the counts come from `warn`.
+    # The groups' row counts are added up under the rule's ordinary limits. If the worst group only broke the stricter
+    # limits of the kwarg `warn`, the result reports the counts under those limits, but rows are still dropped by the
+    # ordinary ones.
     own = _total(cohorts, grouping, [each.by_own_limits or each for each in verdicts])
     state = _state(verdicts[0])
     total = replace(_total(cohorts, grouping, verdicts), by_own_limits=own) if state == "warned" else own
@@ -123,8 +127,8 @@ def by_group(
         counts[_state(each)] += len(each.groups)
     return replace(
         total,
-        # If no group was judged, as when all are below `min_group_size`, an ordinary rule passes and a trend rule is
-        # skipped.
+        # If no group was judged, as when all are smaller than `min_group_size`, the rule passes. Only a trend rule, for
+        # which `histories` is set, is reported as skipped.
         success=True if state == "skipped" and not histories else verdicts[0].outcome.success,
         is_error=state == "error",
         message=_message(state, counts, groups),
@@ -214,7 +218,10 @@ def _sum(verdicts: Iterable[Verdict], name: str) -> int | None:
 
 
 def _message(state: str, counts: Mapping[str, int], groups: Sequence[JudgedGroup]) -> str:
-    """The rule's message, which names the groups in the worst state, such as "failed", and explains the first."""
+    """The message of a rule with `group_by`, which names the groups in the worst state and explains the first.
+
+    For example: "2 of 50 groups failed: country = DE; country = FR. In country = DE: ...".
+    """
     count, total = counts[state], sum(counts.values())
     labels = [label_of(group.key) for group in groups[: min(count, _MOST_NAMED)]]
     names = first_few(labels, _MOST_NAMED, total=count, separator="; ")

@@ -29,9 +29,10 @@ class GroupBy(BaseModel):
 
 
 def kwargs_for_groups(check: type[CheckConfig]) -> list[str]:
-    """The names of the kwargs about groups, such as `group_by`, which are split off from this check's own kwargs.
+    """The names of the kwargs that control grouping, such as `group_by`, and that are not passed to `check`.
 
-    The list is empty if a user's own check has a field with one of these names, so that the check keeps its kwarg.
+    If a user's own check has a field with one of these names, the list is empty. The kwarg then goes to that check, and
+    the check cannot be grouped.
     """
     return [*GroupBy.model_fields] if GroupBy.model_fields.keys().isdisjoint(check.model_fields) else []
 

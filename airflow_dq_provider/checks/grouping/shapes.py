@@ -17,8 +17,8 @@ from airflow_dq_provider.checks.measures.kinds import Measure, Ranked
 from airflow_dq_provider.checks.sql.groups import GroupConstants, GroupId, Grouping
 from airflow_dq_provider.checks.sql.tree import Sql, listed, present, sql
 
-# Matches the SQL literals that `tree.literal` and `literals.spelling` write, such as `5L` or `'abc'`. The counts and
-# aggregates of different groups are merged into one only if they differ in nothing but such literals.
+# Matches one constant as checks write it in SQL, such as `5L`, `'abc'` or `CAST('1.5' AS DOUBLE)`. The aggregates of
+# different groups can be merged into one if they differ in nothing but such constants.
 _CONSTANT = re.compile(r"(?P<whole>-?\d+)L?|CAST\('(?P<number>[^']*)' AS (?P<type>[\w(),]+)\)|'(?P<text>[^']*)'")
 
 Constants = tuple[str, ...]
@@ -72,8 +72,9 @@ class Shapes:
     def of(self, measure: Measure, role: Hashable) -> Shaped:
         """Split a count or aggregate, `measure`, into its constants and its shape, which is everything else.
 
-        `count_if(x > 5)` and `count_if(x > 7)` have one shape, and can be merged into one count. Measures with
-        different `role`s never share a shape. That keeps apart two measures that one group needs at the same time.
+        `count_if(x > 5)` and `count_if(x > 7)` have one shape, and can be merged into one count if different groups
+        need them. If one group needs both, they must stay apart. So the caller passes a `role`, such as the measure's
+        place in the check's request, and measures with different roles never share a shape.
         """
         if role not in self._last or self._last[role][0] is not measure:
             self._last[role] = measure, self._split(measure, role)
@@ -102,9 +103,9 @@ def _trees_of(measure: Measure) -> dict[str, Sql]:
 
 
 def _is_opaque(node: Sql) -> bool:
-    """Whether a node of a SQL expression builds its text in its own way, as a lookup in a set or another table does.
+    """Whether a SQL node overrides how its text is built, as the node for `x IN (1, 2, 3)` does.
 
-    The constants in such a node cannot be found or replaced through its `args`, so it is left whole.
+    Such a node may keep its constants outside its `args`, where they cannot be found or replaced, so it is left whole.
     """
     return type(node).text is not Sql.text
 
@@ -141,6 +142,7 @@ def _filled(node: Sql, fill: Callable[[str, str, Sql], Sql]) -> Sql:
     if constant := _constant_in(node):
         return fill(*constant, node)
     args = tuple(_filled(arg, fill) for arg in node.args)
-    # A node whose constants were replaced becomes a plain `Sql` node. Classes such as `Range` also hold their constants
-    # as fields, and the engine's shortcuts would use those outdated values.
+    # If a constant in the node was replaced, the result is a plain `Sql` and not the node's own class. A subclass such
+    # as `Range` keeps a second copy of its constants in fields, from which the engine's optimisations would read the
+    # old values.
     return node if all(new is old for new, old in zip(args, node.args, strict=True)) else Sql(node.template, args)

@@ -22,9 +22,10 @@ class ByGroup(Measure):
 
 @dataclass(frozen=True)
 class OfNoRows(Measure):
-    """A request for what `measure` gives on a table with no rows, such as NULL for a mean.
+    """A request for what the aggregate `measure` gives on a table with no rows, such as NULL for a mean.
 
-    It supplies the value of a group that has no rows. The result is None if computing it fails, as by dividing by zero.
+    Under `group_by`, that value is used for a group that has no rows. The result is None if computing it fails, as by
+    dividing by zero.
     """
 
     measure: Measure
@@ -34,7 +35,8 @@ class OfNoRows(Measure):
 class RankedInGroups(Measure):
     """A request for each group's values at given positions in sorted order, such as the middle one for a median.
 
-    The positions are the SQL expressions in `ranks.args`, so unlike those of `Ranked` they can differ between groups.
+    Groups differ in size, and so need different positions. The positions are therefore SQL expressions, which are held
+    in `ranks.args`.
     """
 
     value: Sql
@@ -49,8 +51,8 @@ class GroupValues:
     A group is missing if the scan's filter removed all of its rows.
     """
 
-    # Each group's index in `cells`, the list of values. All aggregates of one scan share this mapping, which saves most
-    # of the memory.
+    # Maps a group's id to the index of its value in `cells`. The aggregates of one scan all share one such mapping,
+    # which takes far less memory than a dict of values for each aggregate.
     places: Mapping[GroupId, int] = field(default_factory=dict)
     cells: Sequence[Any] = ()
 

@@ -1,6 +1,7 @@
-"""The kinds of measure. A measure describes a value, such as a count, that a check asks the engine for.
+"""Measures, and the generators through which checks ask the engine for them.
 
-Measures are frozen dataclasses, so the engine can recognise equal ones and compute them once.
+A measure describes a value to compute from a table, such as a count of rows. Measures are frozen dataclasses, so the
+engine can recognise equal ones and compute them once.
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -44,6 +45,7 @@ class RowMeasure(Measure):
 class Count(RowMeasure):
     """The number of rows for which `where` is true."""
 
+    # True if these are the rows that fail a rule. The engine then includes them in the table's total of failed rows.
     are_unexpected: bool = field(default=False, compare=False)
 
 
@@ -93,7 +95,7 @@ class Aggregate(Measure):
 
 @dataclass(frozen=True)
 class OpaqueAggregate(Measure):
-    """An aggregate that a user wrote, over the rows of `where`."""
+    """An aggregate, `value`, that a user wrote in SQL or pyspark, computed over the rows for which `where` is true."""
 
     value: Expression | Custom
     where: Sql
@@ -101,7 +103,7 @@ class OpaqueAggregate(Measure):
 
 @dataclass(frozen=True)
 class Grouped(Measure):
-    """The result of `summary`, an aggregate over a DataFrame with one row for each distinct value of `keys`.
+    """A request to group the table by `keys`, and then to compute one aggregate, `summary`, over all the groups.
 
     `summary` can refer only to the keys and to `group_size(...)`, which counts the table's rows in a group. For
     example, the `max` of `group_size(TRUE)` is the size of the largest group.
@@ -117,7 +119,7 @@ def group_size(where: Sql) -> Sql:
 
 @dataclass(frozen=True)
 class Groups:
-    """A table's rows, grouped by `keys`, with one aggregate for each group. With no keys there is always one group."""
+    """A GROUP BY of `table` by `keys` that computes `aggregate` for each group. With no keys it gives one row."""
 
     table: Table
     keys: tuple[Sql, ...]
@@ -140,9 +142,10 @@ class OverGroups(Measure):
 
 @dataclass(frozen=True)
 class Frequencies(Measure):
-    """The `limit` commonest values, each as (value, count, whether `preferred` is true of it).
+    """A request for a column's commonest values, at most `limit` of them, each as (value, count, is it preferred).
 
-    Among values with equal counts, preferred values come first, and then smaller values.
+    `preferred` is a SQL test of a value. Among values with equal counts, those that pass it come first, and then the
+    smaller ones.
     """
 
     value: Sql
@@ -192,8 +195,8 @@ class Elsewhere(Measure):
     measure: Measure
 
 
-# The type of a generator that asks the engine for values. It yields the counts and aggregates (measures) that it needs,
-# is sent their results, and finally returns a T.
+# The type of a generator through which a check gets numbers from Spark. It yields a list of measures, such as counts of
+# rows, is sent a list of their values, may ask again, and finally returns a T.
 Asking = Generator[Sequence[Measure], Sequence[Any], T]
 
 
@@ -219,9 +222,9 @@ def together(askings: Iterable[Asking[T]]) -> Asking[list[T]]:
 
 
 class Restartable(Generator[Sequence[Measure], Sequence[Any], T]):
-    """Wraps the generator that `start` returns, and keeps `start` so that a fresh generator can be made.
+    """A check's generator that can be started again from the beginning, by calling `start`.
 
-    A rule with `group_by` evaluates its check many times, and calls `start` to avoid building the same SQL each time.
+    A rule with `group_by` runs its check once for each group. Restarting it saves building the same SQL each time.
     """
 
     def __init__(self, start: Callable[[], Asking[T]]) -> None:

@@ -1,8 +1,8 @@
-"""Counting the differences between the rows of two tables.
+"""Counting the differences between the rows of two tables, where "here" is the rule's table and "there" the other.
 
-Rows that are equal in the key and in all compared values cancel out, one against one. The rows that are left of each
-key are then paired in the order of their values. A *pair* is two such rows, or one row for which the other table has
-none left. A test of pairs is written with the columns below, and with `value_here` and `value_there`.
+Rows that are equal in the key and in all compared values cancel out, one against one. The remaining rows of each key
+are sorted by their values, and the n-th row here forms a *pair* with the n-th row there. A row with no partner is a
+pair by itself. The engine builds a DataFrame with one row for each pair, and this module names its columns.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from airflow_dq_provider.checks.measures.kinds import RowMeasure
 from airflow_dq_provider.checks.sql.computed import Lookup
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, present
 
+# Columns of the DataFrame that pairs two tables' rows. They say whether a pair has a row from the rule's own table, and
+# whether it has one from the other table.
 HAS_HERE, HAS_THERE = Sql("has_here"), Sql("has_there")
 # A column of the DataFrame that pairs two tables' rows. It is true if the rule's own table has this row more than once.
 HAS_COPIES = Sql("has_copies")
@@ -30,11 +32,11 @@ def value_there(place: int) -> Sql:
 
 @dataclass(frozen=True, kw_only=True)
 class InPair(Lookup):
-    """True on each row that, when paired with its counterpart in the other table, meets `test`. Otherwise NULL.
+    """SQL that marks the rows of the rule's table which differ in a given way from their partner in another table.
 
-    A row with no counterpart is a pair on its own. `args` and `other_keys` are each table's key, followed by
-    `value_count` compared values. To tell equal rows apart, `args` may end with one more item: a row's number among
-    them.
+    It is true on a row if `test` is true of the row and its partner, or of the row alone if it has none. Otherwise it
+    is NULL. `args` are this table's key columns followed by `value_count` compared values, and `other_keys` are the
+    same for the other table. `args` may end with the row's copy number, which tells equal rows apart.
     """
 
     where: Sql

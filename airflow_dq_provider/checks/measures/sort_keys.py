@@ -9,7 +9,7 @@ from airflow_dq_provider.checks.sql.comparisons import with_one_nan
 from airflow_dq_provider.checks.sql.numeric_text import exact_key
 from airflow_dq_provider.checks.sql.patterns import matches
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, only, present, sql, untrue
-from airflow_dq_provider.checks.sql.value_sets import says_something
+from airflow_dq_provider.checks.sql.value_sets import has_real_text
 from airflow_dq_provider.common.errors import RuleError
 
 _HEX_ID = r"^\p{XDigit}{8}-?(?:\p{XDigit}{4}-?){3}\p{XDigit}{12,}\z"
@@ -32,7 +32,7 @@ def sort_key(column: Value, rows: Sql) -> Asking[Sql]:
         return with_one_nan(column)
     moment = column.cast(TIMESTAMP)
     values, numbers, moments = yield (
-        Count(all_of(rows, says_something(column))),
+        Count(all_of(rows, has_real_text(column))),
         Count(all_of(rows, present(column.cast(DOUBLE)))),
         Count(all_of(rows, present(moment))),
     )
@@ -42,15 +42,16 @@ def sort_key(column: Value, rows: Sql) -> Asking[Sql]:
 
 
 def row_order(column: Value, rows: Sql) -> Asking[Sql]:
-    """The sort key of a column named in `order_by`. Raises RuleError for text that would sort in a wrong order.
+    """The expression to sort by for a column that the kwarg `order_by` names.
 
-    Alphabetical order is accepted for words, and for codes of one width such as ORD-0042.
+    Text that is neither numbers nor ISO dates is sorted alphabetically if that is safe, as for words and for codes of
+    one width such as ORD-0042. For other text, such as 12/31/2023, RuleError is raised.
     """
     column.require(*ORDERED, Kind.TEXT, Kind.BOOLEAN, Kind.BINARY, needs="values that have an order, for order_by")
     key = yield from sort_key(column, rows)
     if key is not column or column.kind is not Kind.TEXT:
         return key
-    texts = all_of(rows, says_something(column), untrue(matches(column, _HEX_ID)))
+    texts = all_of(rows, has_real_text(column), untrue(matches(column, _HEX_ID)))
     numbered = all_of(texts, matches(column, r"\d"))
     length = only(sql("length({})", column.spelled()), numbered)
     values, times, several_numbers, widths_differ = yield (

@@ -14,16 +14,18 @@ from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, literal, o
 from airflow_dq_provider.common.errors import RuleError
 
 _DOUBLE_DIGITS = 17  # The most significant digits that a double is printed with.
-# Values whose squares overflow a double are multiplied by this before their standard deviation is computed. Any finite
-# double then has a finite square.
+# A standard deviation squares the values, which overflows a double above about 1e154. Such values are first multiplied
+# by this factor, which is small enough to give every finite double a finite square.
 _SHRINKING = 2.0**-600
-# If the standard deviation is below this share of the mean, doubles keep only about half of its digits. It is then
-# computed again, from each value minus the least value.
+# If a column's standard deviation is less than its mean times this factor, rounding the values to doubles has spoiled
+# about half of the result's digits. It is then computed again, with the column's minimum subtracted from each value.
 _NARROW = 1e-7
 
 
 @dataclass(frozen=True)
 class Spread:
+    """A column's standard deviation, and the SQL for each value's distance from the mean."""
+
     distance: Sql  # The SQL for a row's value minus the mean, multiplied by `unit`.
     stdev: float | None  # The sample standard deviation, multiplied by `unit`. None for fewer than two values.
     unit: float  # The factor by which `distance` and `stdev` were scaled to avoid overflow. It is usually 1.
@@ -74,11 +76,12 @@ def count_and_sum(value: Value, rows: Sql) -> Asking[tuple[int, Any]]:
     )
     count = elements - missing
     if count and total is None:
-        # The sum overflowed. Split each value into the top 18 digits of its type and the rest, and sum each part.
+        # `try_sum` gave NULL, so the sum overflowed its type. Each value is split into its high digits (the top 18 of
+        # its type) and its low digits. Spark sums the two parts separately, and Python adds the sums exactly.
         unit = Decimal(10) ** (value.type.precision - value.type.scale - 18)
         divisor = Sql(f"{unit:f}BD")
-        # The top digits are the value divided by `unit`. If `unit` is above 1, the SQL multiplies by 1/`unit` instead,
-        # because Sail cannot divide a decimal of 38 digits.
+        # A value's high digits are the value divided by `unit`, without the remainder. If `unit` is above 1, the SQL
+        # multiplies by 1/`unit` instead, because Sail cannot divide a decimal of 38 digits.
         whole_units = f"({{0}} - {{0}} % {{1}}) * {1 / unit:f}BD" if unit > 1 else "{0} div {1}"
         leading, rest = yield (
             Aggregate(sql(f"sum(CAST({whole_units} AS DECIMAL(20, 0)))", counted, divisor)),

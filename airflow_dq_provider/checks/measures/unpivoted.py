@@ -1,4 +1,4 @@
-"""Statistics of many columns at once, which table monitors compute on a sample of the rows.
+"""Statistics of many columns at once, which the automatic monitors of a table compute on a sample of its rows.
 
 Spark compiles code for each aggregate, which for hundreds of columns takes longer than reading them. So all columns'
 cells are unpivoted into one long column, which needs only a few aggregates.
@@ -38,13 +38,14 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class CellSums(Measure):
-    """A request for many columns' null counts and typical magnitudes, for each value of a few other columns.
+    """A request for many columns' null counts and typical magnitudes, broken down by a few other columns.
 
-    It works like a separate GROUP BY for each of `segments`, such as `country` and `channel`, on a sample of the rows.
-    Each group gets a `Sums` for each column in `numbers`. `segments` needs at least one item, which may be a constant.
-    The result maps (index in `segments`, that column's value, index in `numbers`) to the `Sums`.
+    It works like a separate GROUP BY for each column in `segments`, such as `country` and `channel`, on a sample of the
+    rows. To get totals with no breakdown, give a constant as the only segment.
 
-    Cells that are 0 add to no sum, and so cost almost nothing. An entry whose cells are all 0 is left out.
+    The result is a dict with a `Sums` for each group and each column in `numbers`. The key (0, "DE", 2) stands for the
+    rows where `segments[0]` is "DE", and for the column `numbers[2]`. Cells that are 0 add nothing to a `Sums`, and a
+    key whose cells are all 0 is left out.
     """
 
     numbers: tuple[Sql, ...]
@@ -53,9 +54,10 @@ class CellSums(Measure):
 
 
 class Sums(NamedTuple):
-    """One column's count of nulls, and the sums from which the typical size of its numbers is worked out.
+    """One column's count of nulls, and the sums that give the mean and spread of its numbers' order of magnitude.
 
-    `logs` counts the finite, non-zero numbers. The two sums are of the base-10 logarithms of their absolute values.
+    `logs` is how many of the numbers are finite and not zero. `sum_of_logs` adds up log10(abs(x)) for those numbers,
+    and `sum_of_squared_logs` adds up its square.
     """
 
     nulls: int = 0

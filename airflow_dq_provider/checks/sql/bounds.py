@@ -14,12 +14,12 @@ from pydantic import PlainValidator
 from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, NUMBERS, STRING, TIMESTAMP, ColumnType, Kind, Value
 from airflow_dq_provider.checks.sql.extreme_dates import Moment
 from airflow_dq_provider.checks.sql.literals import (
+    literal_of_steps,
+    literal_template,
     microseconds,
     nearest_float,
     read_moment,
     read_number,
-    spelled,
-    spelling,
     step_limits,
     steps,
 )
@@ -52,13 +52,13 @@ Number = Annotated[Decimal, PlainValidator(_read_number)]
 class End(Sql):
     """The SQL constant for a range's lower or upper bound, in the type of the tested value.
 
-    It has its own class so that `engine/shortcuts` can find the bounds in a test.
+    It has its own class so that the optimisations in `engine/shortcuts` can find the bounds inside a SQL test.
     """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Range(Sql):
-    """The test that `args[0]` lies from `low` to `high`, both included.
+    """The SQL test that the value `args[0]` lies between `low` and `high`, both included.
 
     `low` and `high` are in the smallest unit of the value's type, such as cents for decimal(9,2), or days since 1970
     for a date.
@@ -120,10 +120,7 @@ class Bounds:
         return all(_order(observed, bound, precision, zone) * side >= strict for bound, side, strict in self._ends())
 
     def _ends(self) -> list[tuple[Any, int, bool]]:
-        """Each bound that is set, as (bound, side, whether it is strict).
-
-        The side is 1 for the low bound, -1 for the high.
-        """
+        """Each bound that is set, as (bound, side, is it strict). The side is 1 for `low` and -1 for `high`."""
         ends = [(self.low, 1, self.strict_low), (self.high, -1, self.strict_high)]
         return [end for end in ends if end[0] is not None]
 
@@ -141,12 +138,12 @@ class Bounds:
         if not ends:
             return present(value)
         template = " AND ".join(f"{{0}} {operator} {{{place}}}" for place, (operator, _) in enumerate(ends, 1))
-        literals = (End(sql(spelling(value.type), spelled(end, value.type)).text) for _, end in ends)
+        literals = (End(sql(literal_template(value.type), literal_of_steps(end, value.type)).text) for _, end in ends)
         return Range(f"({template})", (value, *literals), low=low, high=high)
 
     def _test_float(self, value: Value) -> Sql:
-        # NaN sorts above every number, or on Sail below every number if it is negative. A range with both bounds thus
-        # excludes NaN already, and any other range needs a test for it.
+        # NaN must be outside every range. In SQL it compares as above every number (on Sail, a negative NaN is below
+        # every number). So a range with two bounds excludes it already, and an open-ended range needs an explicit test.
         tests = [untrue(value.is_nan)] if self.high is None or self.low is None else []
         for bound, side, strict in self._ends():
             nearest = End(literal(_float_bound(bound, value.type)).text)
@@ -158,20 +155,21 @@ class Bounds:
         tests = []
         for bound, side, strict in self._ends():
             beyond = sql(f"{{}} {_operator(side, strict=True)} {{}}", rough, float(bound))
-            tests.append(any_of(beyond, all_of(sql("{} = {}", rough, float(bound)), _tie(value, bound, side, strict))))
+            is_tied = sql("{} = {}", rough, float(bound))
+            tests.append(any_of(beyond, all_of(is_tied, _test_by_digits(value, bound, side, strict))))
         return all_of(*tests)
 
 
-def _tie(text: Value, bound: Decimal, side: int, strict: bool) -> Sql:
+def _test_by_digits(text: Value, bound: Decimal, side: int, strict: bool) -> Sql:
     """The SQL test that a number in text meets a bound, for rows where the two round to the same double.
 
     Doubles cannot decide such a row, so the digits are compared. `side` is 1 for a lower bound and -1 for an upper.
     """
     if not bound.is_finite():
         return literal((bound > 0) != (side > 0))
-    # A double keeps 15 significant digits. Text of at most 15 characters with no exponent that rounds to the same
-    # double as the bound must therefore be the number that `float(bound)` prints as. That number is compared with the
-    # bound here in Python, which saves an exact comparison on each such row.
+    # Comparing digit by digit is slow, and short text does not need it. Two different numbers of at most 15 digits
+    # never round to the same double. So if the text has at most 15 characters and no exponent, it must be the number
+    # that `float(bound)` prints as, and Python can compare that number with the bound once for all rows.
     is_short = sql("(octet_length({0}) <= 15 AND NOT contains(lower({0}), 'e'))", text.as_text())
     if_short = _order(Decimal(repr(float(bound))), bound, DOUBLE, _UTC) * side >= strict
     written = Value(literal(str(bound)).text, type=STRING, label=text.label)
@@ -197,7 +195,7 @@ def _order(value: Any, bound: Any, precision: ColumnType, zone: ZoneInfo) -> int
     elif isinstance(value, float):
         value, bound = nearest_float(value, precision) or value, _float_bound(bound, precision)
     elif isinstance(value, Fraction) and 10**40 % value.denominator and bound != bound.to_integral_value():
-        # A fraction such as a third has endless digits, so no bound could equal it exactly. The two are compared as
-        # doubles, which lets the bound 0.3333333333333333 match.
+        # The measured value is a fraction with endless digits, such as a mean of 1/3, which no bound in a rule can
+        # equal exactly. The two are compared as doubles, so that the bound 0.3333333333333333 counts as equal.
         value, bound = float(value), float(bound)
     return int(value > bound) - int(value < bound)

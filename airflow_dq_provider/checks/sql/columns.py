@@ -125,6 +125,8 @@ _ZONE_AFTER_MINUTES = r"(\d[T ]\d\d?:\d\d)( ?[Z+-])"
 
 @dataclass(frozen=True, kw_only=True)
 class Value(Sql):
+    """A SQL expression whose type is known, such as a column or a cast of one."""
+
     type: ColumnType
     label: str = field(compare=False)  # How messages name the value, such as "column 'qty'".
 
@@ -142,11 +144,14 @@ class Value(Sql):
 
     @property
     def is_time_with_no_zone(self) -> Sql:
-        """Whether this text is an ISO date or time that names no offset or zone."""
+        """The SQL test that this value is text holding an ISO date or time with no offset or zone."""
         return sql("({} RLIKE {})", self.as_text(), dialect.regex(_MOMENT_WITH_NO_ZONE))
 
     def derived(self, column_type: ColumnType, template: str, *operands: Operand) -> "Value":
-        """A new value of `column_type`, computed by the SQL `template` from this value and then `operands`."""
+        """A new value of the type `column_type`, whose SQL is `template` filled with this value and then `operands`.
+
+        For example, `name.derived(INT, "length({})")` is the length of `name`.
+        """
         return Value(template, (self, *map(literal, operands)), type=column_type, label=self.label)
 
     def cast(self, column_type: ColumnType) -> "Value":
@@ -184,8 +189,8 @@ class Value(Sql):
     def spelled(self) -> "Value":
         """The value as text, for checks on patterns and lengths.
 
-        Raises RuleError for a type such as double, timestamp or struct. Whether 0.0001 is printed as 1.0E-4 is Spark's
-        choice and not part of the data, so a rule must not judge it.
+        Raises RuleError for a type that can be printed in several ways, such as double or timestamp. Spark prints
+        0.0001 as 1.0E-4, but that spelling is not part of the data, so a rule must not judge it.
         """
         if self.kind is not Kind.DECIMAL or self.type.scale:
             needs = "text, as it judges how a value is written"
@@ -200,9 +205,9 @@ class Value(Sql):
 
 
 class Characters(Value):
-    """The number of characters in the text `args[0]`.
+    """The SQL for the number of characters in the text `args[0]`.
 
-    It has its own class so that `engine/shortcuts` can recognise a length and compute it faster.
+    It has its own class so that the optimisations in `engine/shortcuts` can recognise a length and compute it faster.
     """
 
 

@@ -59,7 +59,10 @@ def key_of(value: Value, level: int = 0) -> Value:
 
 
 class _OneNan(Value):
-    """A floating-point value whose -NaN and -0.0 are already made positive, so `with_one_nan` can skip it."""
+    """The result of `with_one_nan`: a float whose -NaN and -0.0 are made positive.
+
+    The class prevents doing so twice.
+    """
 
 
 def with_one_nan(value: Value) -> Value:
@@ -93,7 +96,7 @@ def _is_its_own_key(column_type: ColumnType) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Above(Sql):
-    """The test that `args[0]` is greater than `args[1]`, or also equal to it if `or_equal` is set."""
+    """The SQL test `args[0] > args[1]`, or `args[0] >= args[1]` if `or_equal` is set."""
 
     or_equal: bool
 
@@ -114,9 +117,9 @@ def compared(a: Value, operator: str, b: Value) -> Sql:
 
 
 def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
-    """Compare two texts as numbers, as ISO dates, or as clock times or months.
+    """The SQL that compares two text columns by what the text means: as numbers, ISO dates, clock times or months.
 
-    Any other text gives NULL, because alphabetical order would put 12/31/2023 after 01/15/2024.
+    For any other text it gives NULL, because alphabetical order would put 12/31/2023 after 01/15/2024.
     """
     numbers = a.cast(DOUBLE), b.cast(DOUBLE)
     moments = a.cast(TIMESTAMP), b.cast(TIMESTAMP)
@@ -132,12 +135,12 @@ def _by_meaning(a: Value, comparison: str, b: Value) -> Sql:
         sql(comparison, *wall_clocks),
         any_of(*map(present, moments)),
         sql(comparison, *moments),
-        sort_alphabetically(a, b),
+        have_alphabetical_order(a, b),
         sql(comparison, a.as_text(), b.as_text()),
     )
 
 
-def sort_alphabetically(a: Value, b: Value) -> Sql:
+def have_alphabetical_order(a: Value, b: Value) -> Sql:
     """The SQL test that two texts can be compared alphabetically without getting their order wrong.
 
     That holds if both are written like 08:30, both like 08:30:00, or both like 2024-01.
@@ -179,8 +182,8 @@ def comparable(a: Value, b: Value) -> tuple[Sql, Sql]:
         return key_of(a), key_of(b)
     if Kind.BOOLEAN in kinds:
         common = a.type if a.kind is Kind.BOOLEAN else b.type
-    # If one value is a timestamp without a zone, both are compared as local times. Every instant has a local time, but
-    # a local time in the hour that summer time skips has no instant.
+    # If one value is a TIMESTAMP_NTZ, both are compared as local times. Converting the other way could go wrong,
+    # because a local time such as 02:30 does not exist on the day that summer time starts.
     elif Kind.LOCAL_TIMESTAMP in kinds:
         common = LOCAL_TIMESTAMP
     elif not kinds.isdisjoint(MOMENTS):

@@ -1,4 +1,7 @@
-"""SQL nodes that cannot be written as text inside a larger query. The engine adds each one to the table as a column."""
+"""Values that cannot be written as SQL text inside a larger expression, such as a window function or a join.
+
+The engine adds each one to the DataFrame as a hidden column, and the larger expression refers to it by name.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -29,7 +32,7 @@ class Computed(Sql):
 
 @dataclass(frozen=True, kw_only=True)
 class Expression(Computed):
-    """SQL that a user wrote in a rule. `args`, if given, hold the test for the rows that it applies to.
+    """A SQL expression, `source`, that a user wrote in a rule. `args` may hold a test for the rows to evaluate it on.
 
     The user's SQL is parsed on its own and never pasted into a larger query, whose meaning it could change.
     """
@@ -40,12 +43,12 @@ class Expression(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class Term(Expression):
-    """A user's SQL expression that may give any type, such as a sort key. A plain `Expression` must be boolean."""
+    """A user's SQL expression that gives a value of any type, such as a sort key, and not a true-or-false test."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Custom(Computed):
-    """A Spark column built by a user's own check. `args`, if given, hold the test for the rows that it applies to."""
+    """A Spark column built by a user's own check. `args` may hold a SQL test for the rows to evaluate it on."""
 
     identity: str
     build: Callable[[], "Column"] = field(compare=False, repr=False)
@@ -61,7 +64,7 @@ class PythonTest(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class Lookup(Computed):
-    """True on rows whose key, given in `args`, is among another table's keys, and NULL on other rows."""
+    """A join that is true on a row if its key, `args`, is among the `other_keys` of the table `other`, else NULL."""
 
     other: "Table"
     other_keys: tuple[Sql, ...]
@@ -71,10 +74,10 @@ class Lookup(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class InOtherPartition(Lookup):
-    """SQL that is true on rows whose key also occurs in another partition of the table, and NULL on other rows.
+    """SQL that is true on the rows of the checked partition whose key also occurs in another partition, else NULL.
 
-    `other` is the whole table. If `first_by` is set, the rows of each key in the whole table are sorted by it, and the
-    test is true only if the first of them is in another partition.
+    `other` is the whole table. `first_by` is set for a rule that keeps the first copy of each key. The SQL is then true
+    only if that first copy, in the order of `first_by`, is in another partition.
     """
 
     where: Sql  # The SQL test for the rows of the checked partition whose keys are looked up.
@@ -86,14 +89,15 @@ class InOtherPartition(Lookup):
 
 @dataclass(frozen=True)
 class Repeats(Computed):
-    """The number of rows that have the same values of `args` as the current row."""
+    """The window function `count(*) OVER (PARTITION BY args)`: how many rows have the same key as the current row."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CopyNumber(Computed):
-    """A row's number, from 1, among the rows with the same key.
+    """A row's number, from 1, among the rows with the same key, as `row_number()` gives it.
 
-    `args` are the key, followed by one value to sort by for each of `directions`.
+    `args` are the key's columns followed by the columns to sort by. `directions` has ASC or DESC for each of the
+    latter.
     """
 
     directions: tuple[str, ...]
@@ -111,6 +115,7 @@ class Previous(Computed):
     `args[1]` is the window's PARTITION BY, and the remaining `args` are its ORDER BY.
     """
 
+    # Rows that tie in the ORDER BY are sorted by `args[0]`: downwards if this is true, and otherwise upwards.
     descending_ties: bool
 
 

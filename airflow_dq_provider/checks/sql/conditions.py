@@ -1,4 +1,8 @@
-"""`row_condition` in each of its forms: Spark SQL, and Great Expectations' `col("x") > 1` and condition objects."""
+"""The kwarg `row_condition`, which limits a rule to some of the table's rows.
+
+It may be Spark SQL, Great Expectations' text form such as `col("x") > 1`, or one of Great Expectations' condition
+objects.
+"""
 
 import re
 from typing import Annotated, Any, Literal
@@ -47,7 +51,7 @@ class Comparison(_Term):
             except ValueError as error:
                 raise RuleError(f"row_condition: the value for {column.label} {error}; or use Spark SQL") from None
             bounds = Bounds(bound, None, strict) if ">" in self.operator else Bounds(None, bound, strict_high=strict)
-            unreadable = _is_spelled_otherwise(column, [TIMESTAMP if bounds.are_dates else DOUBLE])
+            unreadable = _has_unknown_format(column, [TIMESTAMP if bounds.are_dates else DOUBLE])
             return _refusing_unreadable(unreadable, bounds.test(column, table.zone))
         if column.kind is Kind.TEXT and is_number:
             is_equal = Bounds(read_bound(given), read_bound(given)).test(column, table.zone)
@@ -69,13 +73,13 @@ class ColumnComparison(_Term):
             return test
         kinds = {a.kind, b.kind}
         if kinds == {Kind.TEXT}:
-            unreadable = [_is_spelled_otherwise(each, [DOUBLE, TIMESTAMP]) for each in (a, b)]
+            unreadable = [_has_unknown_format(each, [DOUBLE, TIMESTAMP]) for each in (a, b)]
             return _refusing_unreadable(any_of(*unreadable, all_of(is_unparsed(a), is_unparsed(b))), test)
         wanted = [DOUBLE if kinds.isdisjoint(MOMENTS) else TIMESTAMP]
-        return _refusing_unreadable(any_of(_is_spelled_otherwise(a, wanted), _is_spelled_otherwise(b, wanted)), test)
+        return _refusing_unreadable(any_of(_has_unknown_format(a, wanted), _has_unknown_format(b, wanted)), test)
 
 
-def _is_spelled_otherwise(value: Value, types: list[ColumnType]) -> Sql:
+def _has_unknown_format(value: Value, types: list[ColumnType]) -> Sql:
     """The SQL test for text that has a digit but parses as none of `types`, such as the date 12/31/2023.
 
     Such text probably is a number or date in another format, so a condition cannot safely compare it. Text without a

@@ -1,7 +1,7 @@
-"""The few forms of SQL that must be written differently for Sail to give Spark's answers.
+"""The few forms of SQL that must be written differently for Sail, a Spark-compatible engine that needs no JVM.
 
-A check calls these functions without knowing the engine, and gets the form for the one in use. The package
-`checks/sql/sail`, which rewrites users' own SQL, calls them too.
+A check calls these functions without knowing the engine. It gets SQL that gives Spark's answer on the engine in use.
+The package `checks/sql/sail`, which rewrites users' own SQL, calls them too.
 """
 
 import re
@@ -24,14 +24,9 @@ _WITH_EXPONENT = r"^\s*([+-]?)(\d*)\.?(\d*)[eE]([+-]?\d{1,9})\s*\z"
 _BOOLEAN = r"(?i)^\s*(?:t|true|y|yes|1|f|false|n|no|0)\s*\z"
 _DATE = r"^\s*([+-]?\d{4,}(?:-\d\d?(?:-\d\d?)?)?)\s*\z|^\s*([+-]?\d{4,}-\d\d?-\d\d?)[T ]"
 _DIGITS_OF_A_DOUBLE = 15
-# How many decimal digits each integer type holds. A half stands for a leading digit that cannot take every value: a
-# tinyint has 2.5, as it holds every number of two digits, but those of three only up to 127.
-_WHOLE_DIGITS = {
-    "tinyint": 2.5,
-    "smallint": 4.5,
-    "int": 9.5,
-    "bigint": 18.5,
-}
+# How many decimal digits each integer type holds, for telling whether a cast can overflow. A tinyint counts as 2.5,
+# because it holds every number of two digits, but those of three digits only up to 127.
+_WHOLE_DIGITS = {"tinyint": 2.5, "smallint": 4.5, "int": 9.5, "bigint": 18.5}
 _MORE_THAN_A_DECIMAL_HOLDS = 41
 
 # While a run is on the Sail engine, this is the run's time zone. It is None on Spark. A global is safe, because a
@@ -74,9 +69,10 @@ def regex(java: str) -> Sql:
 
 
 def above_the_scan(test: str) -> str:
-    """`test`, wrapped so that neither Spark nor Sail pushes it down into the file reader as a filter.
+    """The SQL filter `test`, wrapped in a `coalesce` so that the optimiser cannot push it down into the file reader.
 
-    Sail's readers fail on a filter that holds a lambda, for example.
+    The wrapper keeps the same rows. It is needed because Sail's readers fail on some filters, such as one with a
+    lambda.
     """
     return f"coalesce({test}, {'rand() > 2' if on_sail() else 'false'})"
 
@@ -140,10 +136,7 @@ def kept_cast(cast: Sql, type_name: str) -> Sql:
 
 
 def _digits(type_name: str) -> tuple[float, ...]:
-    """How many digits an integer or decimal type has before and after the point. Empty for any other type.
-
-    A tinyint counts as 2.5 digits, since it holds every number of two digits but only some of three.
-    """
+    """How many digits an integer or decimal type has before and after the point. Empty for any other type."""
     if found := re.fullmatch(r"decimal\((\d+),(\d+)\)", type_name):
         return int(found[1]) - int(found[2]), int(found[2])
     return (_WHOLE_DIGITS[type_name], 0) if type_name in _WHOLE_DIGITS else ()
@@ -194,15 +187,16 @@ def extreme(function: str, number: Sql, type_name: str, aggregate: Callable[[str
     if not on_sail():
         return aggregate(function, number)
     if type_name not in ("float", "double"):
-        # `greatest(x, x)` makes Sail read the rows. For a bare column it would take the answer from Parquet's
-        # statistics, even if some row groups have none.
+        # `greatest(x, x)` is just x, but makes Sail read the rows. For the `min` or `max` of a bare column, Sail would
+        # use Parquet's statistics, which give a wrong answer if some row groups have none.
         return aggregate(function, sql("greatest({0}, {0})", number))
     real = sql("IF(NOT isnan({0}), {0}, NULL)", number)
 
     def if_any(test: Sql, result: Sql) -> Sql:
         return sql("IF({} > 0, {}, NULL)", aggregate("count", sql("IF({}, 1, NULL)", test)), result)
 
-    # Sail's `max` of only -inf, or `min` of only inf, is a finite number, so that case is tested separately.
+    # If every value is -inf, Sail's `max` wrongly gives a finite number, and so does its `min` if every value is inf.
+    # The SQL therefore tests for that case itself.
     nan, far = (sql(f"CAST({{}} AS {type_name})", each) for each in ("NaN", "-inf" if function == "max" else "inf"))
     of_reals = if_any(sql("{} != {}", real, far), aggregate(function, real)), if_any(sql("{} = {}", real, far), far)
     of_nans = if_any(sql("isnan({})", number), nan)
@@ -218,7 +212,7 @@ def _wall_clock(instant: Sql) -> Sql:
 
 
 def _within_zone_rules(time: Sql, shifted: Sql) -> Sql:
-    """`shifted`, a conversion of `time` between zones, made to raise an error where Sail could get it wrong.
+    """The SQL `shifted`, which converts `time` to another zone, plus an error for times that Sail would get wrong.
 
     Sail applies no summer time after 2099, so February to November of later years are refused. December and January are
     allowed, which lets the common placeholder 9999-12-31 through.
@@ -229,5 +223,5 @@ def _within_zone_rules(time: Sql, shifted: Sql) -> Sql:
 
 
 def refusing(where: Sql, refusal: Refusal, value: Sql) -> Sql:
-    """`value`, made to end the rule with an error at a row for which `where` is true."""
+    """The SQL for `value`, changed so that it raises the error `refusal` on any row for which `where` is true."""
     return sql("CASE WHEN IF({}, {}, true) THEN {} END", where, refusal.test, value)

@@ -36,7 +36,7 @@ class Element(Computed):
 
     @property
     def array(self) -> Sql:
-        """The array whose elements are judged. A null array counts as an array with one null element."""
+        """The SQL for the array itself, in which a null array is replaced by an array of one null element."""
         return sql("coalesce({}, array(NULL))", self.args[0])
 
     @property
@@ -48,7 +48,7 @@ class Element(Computed):
         return Sql(f"{self.text}_index", (self,))
 
 
-class Member(Value):
+class NestedField(Value):
     """A field of a struct that is inside an array or a map. `args` are the struct and the field's quoted name."""
 
 
@@ -66,10 +66,11 @@ class RowNumber(Computed):
 
 @dataclass(frozen=True, kw_only=True)
 class AnyElement(Computed):
-    """True on a row if `test` is true of any element of the row's array.
+    """SQL that is true on a row if `test` is true of any element of the row's array.
 
-    This node is used in place of SQL's `exists` where the test needs a join, a window or a user's code, which a lambda
-    cannot hold. `args` are the row's id, and the computed columns that the test uses and that depend on no element.
+    SQL's `exists` does the same, but its lambda cannot hold a join, a window function or a user's code. For such tests,
+    the engine explodes the array and gathers the answers by row. `args` are what it must compute before exploding: an
+    id for the row, and any hidden columns of `test` that do not depend on the element.
     """
 
     test: Sql
@@ -101,9 +102,10 @@ def is_element(elements: Iterable[Element]) -> Sql:
 
 
 def require_within(elements: list[Element], tree: S, key: str) -> S:
-    """Return the SQL `tree`, or raise RuleError if it uses the elements of an array other than `elements`.
+    """Return the SQL `tree` unchanged, or raise RuleError if it looks into an array that the rule does not judge.
 
-    `elements` are those that the rule judges. `key` names the kwarg that the SQL came from, for the error's message.
+    For example, a rule on `items[].price` cannot have a condition on `tags[]`. `elements` stands for the arrays that
+    the rule judges, and `key` names the kwarg that `tree` came from, for the error's message.
     """
     if not set(elements).issuperset(node for node in tree.walk() if isinstance(node, Element)):
         raise RuleError(
@@ -122,7 +124,8 @@ def on_any_element(test: Sql) -> Sql:
         return test
     if any(isinstance(node, Computed) and not isinstance(node, Element) and elements_in(node) for node in test.walk()):
         return AnyElement(args=(RowNumber(), *_computed_for_the_row(test)), test=test)
-    # `exists` calls its lambda only on real elements, so `IsElement` is always true inside it.
+    # `IsElement` tests skip the placeholder row that exploding an empty array leaves. `exists` explodes nothing and
+    # calls its lambda only on real elements, so those tests are replaced by true.
     test = test.rewritten(lambda node: TRUE if isinstance(node, IsElement) else None)
     if (narrowed := _narrowed(test, elements[0])) and len(elements_in(narrowed)) == len(elements):
         test, elements = narrowed, elements_in(narrowed)
@@ -130,15 +133,15 @@ def on_any_element(test: Sql) -> Sql:
 
 
 def _narrowed(test: Sql, element: Element) -> Sql | None:
-    """The test, rewritten to go over the array `items.price` if `price` is the only field of `items` that it uses.
+    """Rewrite a test of an array of structs that uses only one field, so that it runs over an array of that field.
 
-    Spark then reads just that field from the file, where a lambda over `items` reads all fields. Returns None if the
-    test uses several fields, or the element as a whole.
+    With `exists(items.price, ...)`, Spark reads only `price` from the file. With `exists(items, ...)` it reads every
+    field. Returns None if the test uses several fields, or the element as a whole.
     """
     array = element.args[0]
     if dialect.on_sail() and not (isinstance(array, Field) and len(array.path) == 1):
         return None  # Sail can take a field of all elements at once only if the array is a column of the table.
-    members = {node for node in test.walk() if isinstance(node, Member) and node.args[0].args == (element,)}
+    members = {node for node in test.walk() if isinstance(node, NestedField) and node.args[0].args == (element,)}
     if len(members) != 1:
         return None
     (member,) = members
@@ -149,7 +152,10 @@ def _narrowed(test: Sql, element: Element) -> Sql | None:
 
 
 def as_one_value(value: Value) -> Value:
-    """The value itself, or for a path through arrays, the array of all of a row's values."""
+    """Turn a path through arrays into one value for each row: `items[].price` becomes the array of the row's prices.
+
+    A value that is not inside an array is returned unchanged.
+    """
     if not (elements := elements_in(value)):
         return value
     array_type = value.type
@@ -160,7 +166,7 @@ def as_one_value(value: Value) -> Value:
 
 
 def within_its_array(value: Value) -> Sql:
-    """The SQL for an array of a path's values within the path's innermost array.
+    """The SQL that collects a path's values into one array for each of the path's innermost arrays.
 
     For `orders[].items[].sku`, it is the array of the `sku`s of one order.
     """

@@ -17,8 +17,8 @@ _CYCLE_MICROSECONDS = timedelta(days=146_097) // MICROSECOND
 class FarMoment:
     """A date or time outside the years that Python's `datetime` can hold."""
 
-    # The time since 1970, in UTC or in local time. The difference of a few hours does not matter, because the value
-    # lies outside the years 1 to 9999 and is only compared with bounds inside them.
+    # Microseconds since 1970. They may be counted in UTC or in local time: the value lies outside the years 1 to 9999
+    # and is only compared with bounds inside them, so a few hours make no difference.
     microseconds: int
     text: str  # The date or time in ISO 8601, such as +10000-01-01.
 

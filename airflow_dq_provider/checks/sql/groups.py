@@ -1,4 +1,4 @@
-"""The columns that divide a table's rows into groups, and the ids by which Python and Spark both know a group."""
+"""The columns of a rule's `group_by`, and the text id that identifies a group both in Spark and in Python."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -39,14 +39,15 @@ class Grouping:
 
     @classmethod
     def of(cls, table: Table, names: Sequence[str]) -> Self:
-        # The names are sorted, so that rules which list the same columns in another order share their scans.
+        # The column names are sorted, so that `group_by: [a, b]` and `group_by: [b, a]` can share a scan.
         in_order = tuple(sorted(names, key=table.folded))
         return cls(tuple(_key(table, name) for name in in_order), in_order)
 
     def on(self, other: Table) -> "Grouping":
-        """The grouping of table `other` by the same columns, so that a group has the same id in both tables.
+        """Group the table `other` by columns of the same names, so that a group has the same id in both tables.
 
-        Raises RuleError if a column's types in the two tables are too different for that.
+        Raises RuleError if a column's types in the two tables would give equal values different ids, as 1 and 1.00
+        have.
         """
         there = Grouping.of(other, self.names)
         for ours, theirs in zip(self.keys, there.keys, strict=True):
@@ -98,10 +99,10 @@ class Grouping:
 
 @dataclass(frozen=True, kw_only=True)
 class GroupConstants(Computed):
-    """A lookup that gives each row the constants of its group, such as a threshold that differs by group.
+    """A join that gives each row the constants of its `group_by` group, such as that group's mean.
 
-    `rows_json` is a JSON list with one array of texts for each group, and each array starts with the group's id. The
-    value is the array whose id is `args[0]`, or NULL if there is none.
+    `rows_json` is the small table to join, as JSON: `[[group id, constant, ...], ...]`, all as text. A row gets the
+    inner list whose group id equals `args[0]`, or NULL if there is none.
     """
 
     rows_json: str

@@ -16,7 +16,8 @@ from airflow_dq_provider.common.sql_tokens import STRING, Token, tokens_of, with
 _JVM_CALLS = "REFLECT|TRY_REFLECT|JAVA_METHOD|IDENTIFIER"
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "TABLE", "VALUES")
 _AFTER_A_COLUMN = ("=", "!=", "<", ">", ",", ")")
-# An expression that ends with one of these tokens is incomplete. ">" is not listed, because `x::array<int>` is valid.
+# An expression that ends with one of these tokens is incomplete. ">" is not listed, because a complete expression can
+# end with it, as the cast `x::array<int>` does.
 _NEEDS_MORE = ("=", "!=", "<", "+", "-", "/", ",", "AND", "OR")
 _CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d]")
 _VARIABLE = re.compile(r"\$\{\s*[a-z]", re.IGNORECASE)
@@ -62,7 +63,8 @@ def _harmless_tokens(text: str) -> list[Token]:
     if any(_CURLY_QUOTE.search(token.word) for token in tokens):
         raise ValueError("has a curly quote, as word processors type it; put text in 'straight quotes'")
     called = (name.text.upper() for name, after in pairwise(tokens) if after.word == "(")
-    # Only the end of the name is compared, because sqlglot reads `1e+5reflect` as one token and Spark as two.
+    # A forbidden function is also looked for at the end of a longer token. sqlglot reads `1e+5reflect` as one token,
+    # but Spark reads it as a number followed by `reflect`.
     if any(re.search(rf"(?<![A-Z_])(?:{_JVM_CALLS})$", name) for name in called):
         raise ValueError("may not call into the JVM")
     return tokens
@@ -83,7 +85,7 @@ def _has_subquery(words: list[str]) -> bool:
 def _runs_script(words: list[str]) -> bool:
     """Whether the SQL's tokens hold USING 'command', with which TRANSFORM, MAP and REDUCE run a script.
 
-    Only the end of a token is compared, because Spark also finds USING in `1e+5USING`.
+    Any token that ends in USING counts, because sqlglot reads `1e+5USING` as one token and Spark as two.
     """
     return any(word.endswith("USING") and after == STRING for word, after in pairwise(words))
 

@@ -58,7 +58,8 @@ def moment_at(count: int, zone: ZoneInfo) -> datetime | FarMoment:
     if not _FIRST_MICROSECOND <= count <= _LAST_MICROSECOND:
         return FarMoment(count, f"{iso_text(count)}+00:00")
     instant = EPOCH + count * MICROSECOND
-    # 0001-01-01 and 9999-12-31 are common placeholders. They stay in UTC, as another zone could overflow the year.
+    # A time on 0001-01-01 or 9999-12-31, which are common placeholders, is left in UTC. Converting it to another zone
+    # could move it outside the years that Python can hold.
     return instant if instant.date() in (date.min, date.max) else instant.astimezone(zone)
 
 
@@ -85,10 +86,10 @@ def step_limits(column_type: ColumnType) -> tuple[int, int]:
     return -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
 
 
-def spelled(count: int, column_type: ColumnType) -> int | str:
-    """Turn `count`, a value in its type's smallest unit, into the Python literal that goes into the SQL.
+def literal_of_steps(count: int, column_type: ColumnType) -> int | str:
+    """Turn `count`, a value in its type's smallest unit, into the number or text that stands for it in SQL.
 
-    For a decimal(9,2), 125 gives "1.25". The template from `spelling` then gives the literal the column's type.
+    For a decimal(9,2), 125 gives "1.25". The SQL from `literal_template` then casts that to the column's type.
     """
     if column_type.kind is Kind.DECIMAL:
         return f"{Decimal(f'{count}e{-column_type.scale}'):f}"
@@ -97,10 +98,10 @@ def spelled(count: int, column_type: ColumnType) -> int | str:
     return count
 
 
-def spelling(column_type: ColumnType) -> str:
-    """The SQL template that turns a number or text literal into a value of this type.
+def literal_template(column_type: ColumnType) -> str:
+    """The SQL template that turns a number or text literal into a value of `column_type`.
 
-    For a date it is `date_from_unix_date({})`. The literal to put into it comes from `spelled`.
+    For a date it is `date_from_unix_date({})`. The literal to put into it comes from `literal_of_steps`.
     """
     match column_type.kind:
         case Kind.INTEGER | Kind.TEXT | Kind.BOOLEAN:

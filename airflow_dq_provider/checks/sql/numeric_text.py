@@ -8,7 +8,7 @@ from airflow_dq_provider.checks.sql.tree import Operand, Sql, only, present, sql
 def whole_digits(text: Value) -> Sql:
     """The SQL for how many digits a number in text has before the point, without leading zeros: 2 for 12.5.
 
-    Below 1, it is minus the number of zeros that follow the point: 0 for 0.5, and -1 for 0.05 or 5e-2.
+    For a number below 1, the result is 0 or negative: 0 for 0.5, -1 for 0.05 or 5e-2, and -2 for 0.005.
     """
     exponent = sql("coalesce(try_cast(regexp_extract({}, {}, 1) AS DOUBLE), 0)", text, regex(r"[eE]([+-]?\d+)"))
     fraction = sql("regexp_extract({}, {}, 1)", text, regex(r"\.(\d*)"))
@@ -20,11 +20,14 @@ def decimal_places(text: Value) -> Sql:
 
 
 def exact_key(number: Value) -> Sql:
-    """A struct that sorts and compares exactly as the number does. It is NULL for text that is not a number."""
+    """The SQL for a struct (sign, size, digits) that sorts and compares exactly as a number of any length does.
+
+    It is NULL for text that is not a number.
+    """
     text = number.as_text()
     size, digits = whole_digits(text), _significant(text)
-    # Among negative numbers, higher digits and longer runs of digits must sort first. Mirroring the digits does the
-    # former, and a final `:`, which sorts after `9`, does the latter.
+    # A negative number's digits must sort in reverse: -0.9 before -0.1, and -0.15 before -0.1. Replacing each digit d
+    # by 9 - d gives the first order. Appending `:`, which sorts after every digit, gives the second.
     mirrored = sql("concat(translate({}, '0123456789', '9876543210'), ':')", digits)
     key = sql(
         "CASE WHEN {} = '' THEN {} WHEN {} RLIKE {} THEN {} ELSE {} END",

@@ -11,20 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.columns import ColumnType, Field, Kind, Value
-from airflow_dq_provider.checks.sql.elements import Member, element_of
+from airflow_dq_provider.checks.sql.elements import NestedField, element_of
 from airflow_dq_provider.checks.sql.tree import Sql, quoted
 from airflow_dq_provider.common.errors import RuleError
 
 if TYPE_CHECKING:
     from pyspark.sql.types import DataType, StructField
 
-_DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"  # The metadata key under which Spark keeps CHAR(n) and VARCHAR(n).
+# Spark reads a CHAR(n) or VARCHAR(n) column as a string, and keeps its declared type under this key of the column's
+# metadata.
+_DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 _IN_BACKTICKS = re.compile(r"`((?:[^`]|``)*)`")
 _EVERY = re.compile(r"\[\*?\]")
 _INDEX = re.compile(r"\[(\d{1,9})\]")
 _KEY = re.compile(r"""\['((?:[^']|'')*)'\]|\["((?:[^"]|"")*)"\]|\[(-?\d+)\]|\.`((?:[^`]|``)*)`|\.([^.\[`]+)""")
-# For each numbered group of the regex `_KEY`, the quote character that it expects around a map's key. Inside the key,
-# that character is escaped by doubling it.
+# A map's key in a path may be quoted, as in `props['a']`. This gives the quote character for each group of the regex
+# `_KEY` that matches a quoted key. Inside the key, that character is escaped by doubling it.
 _QUOTE_OF_KEY = {1: "'", 2: '"', 4: "`"}
 
 
@@ -37,8 +39,10 @@ class Move(Enum):
 
 @dataclass(frozen=True)
 class Step:
+    """One part of a column path. `items[0].price` has three: the column `items`, the index 0 and the field `price`."""
+
     move: Move
-    name: str  # The field's name as the schema spells it, the index or the key.
+    name: str  # The field's name as the schema spells it, or the array index, or the map key.
     data_type: "DataType"  # The type of the value that the step leads to.
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
@@ -142,7 +146,7 @@ def columns_at_start(path: str) -> list[str]:
 
 
 def in_lower_case(path: str) -> str:
-    """The path with its names in lower case. Keys in quotes are left alone, because a map tells their cases apart."""
+    """A column path with its names in lower case. Quoted map keys keep their case, as map keys are case-sensitive."""
     return re.sub(r"""\['.*?'\]|\[".*?"\]|([^\[]+)""", lambda found: found[0].lower() if found[1] else found[0], path)
 
 
@@ -155,7 +159,7 @@ def value_at(steps: Sequence[Step], label: str) -> Value:
         return Field(dialect.struct_field(names), type=value_type, label=label, path=names)
     parent, step = value_at(steps[:-1], label), steps[-1]
     if step.move is Move.FIELD:
-        return Member("{}.{}", (parent, Sql(quoted(step.name))), type=value_type, label=label)
+        return NestedField("{}.{}", (parent, Sql(quoted(step.name))), type=value_type, label=label)
     if step.move is Move.INDEX:
         return parent.derived(value_type, "try_element_at({}, {})", int(step.name) + 1)
     if step.move is Move.KEY:

@@ -9,22 +9,23 @@ from pydantic import AfterValidator
 
 from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.columns import Value
-from airflow_dq_provider.checks.sql.regex_depth import MOST_CALLS, Loop, Shape, shape_of
+from airflow_dq_provider.checks.sql.regex_depth import MOST_CALLS, Loop, RegexShape, shape_of
 from airflow_dq_provider.checks.sql.row_errors import Refusal
 from airflow_dq_provider.checks.sql.rust_regex import leading_lookaheads
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, listed, literal, sql
 from airflow_dq_provider.common.errors import RuleError
 
-# A rule's regex is in Java's syntax, but is validated with Python's parser before Spark starts. This matches Python's
-# error messages for the mistakes that Java refuses too. A bad character range counts only between two plain characters,
-# as in `[z-a]`.
+# A rule's regex is in Java's syntax, but is validated with Python's `re` before Spark starts. The two differ, so a
+# regex is refused only if Python's error message matches this list of mistakes that Java refuses too. For example, the
+# range `[z-a]` is wrong in both, while `[\w-a]` is wrong only in Python.
 _FAULTS_IN_JAVA_TOO = re.compile(
     r"unterminated character set|missing \), unterminated|unbalanced paren|nothing to repeat"
     r"|bad character range .-.$|min repeat greater than max|bad escape \(end of pattern"
 )
 _READ_OTHERWISE_BY_JAVA = re.compile(r"\\[Qc0]|\(\?[a-zA-Z-]*x|\[[^\]]*\[|[\^$bB][*+?{]|^\{")
-# The most bytes of text on which `_matches_long_text` tries its simplified versions of a regex that does not start with
-# an anchor such as `^`. Such a regex is tried from each character, which can take quadratic time.
+# A regex that does not start with an anchor such as `^` is tried from each character of the text, which can take
+# quadratic time. So on text of more than this many bytes, `_matches_long_text` does not try its extra, simplified
+# versions of such a regex.
 _LONGEST_TO_SEARCH = 20_000
 _MOST_MARKERS = 4
 
@@ -63,18 +64,19 @@ def _matches_on_sail(text: Value, regex: str) -> Sql:
     return dialect.refusing(has_other_letters, Refusal.DQ_SAIL_WORD_BOUNDARY, test)
 
 
-def _matches_long_text(text: Value, regex: str, shape: Shape) -> Sql:
+def _matches_long_text(text: Value, regex: str, shape: RegexShape) -> Sql:
     """The SQL test that a regex matches text which is so long that matching could overflow Java's stack.
 
-    Two simplified patterns that cannot overflow it are tried first: matching `shape.narrow` proves a match, and not
-    matching `shape.wide` rules one out. They are skipped if this regex has no reliable simplification, and for an
-    unanchored regex on text of more than `_LONGEST_TO_SEARCH` bytes. If they do not decide, the real regex runs,
-    provided that its groups cannot repeat too often in this text. If they can, the rule ends with an error.
+    The SQL first tries two simplified regexes that cannot overflow it. Text that matches the stricter one,
+    `shape.narrow`, passes. Text that does not match the looser one, `shape.wide`, fails.
+
+    If neither decides, or they cannot be used, the SQL estimates how often the real regex's groups could repeat in the
+    text. It runs the real regex if the stack has room for that, and otherwise ends the rule with an error.
     """
     calls = (sql("{} * {}", loop.calls, _most_passes(text, loop)) for loop in shape.loops)
     has_room = sql("aggregate(array({}), 0L, (a, b) -> a + b) <= {}", listed(calls), MOST_CALLS - shape.calls)
     answer = sql("IF({}, {} RLIKE {}, {})", has_room, text, regex, Refusal.DQ_REGEX_TOO_DEEP.test)
-    if not shape.has_stand_ins:
+    if not shape.can_be_simplified:
         return answer
     is_anchored = re.match(r"(\(\?\w+\))*(\^|\\A)", regex)
     is_quick = TRUE if is_anchored else sql("octet_length({}) <= {}", text, _LONGEST_TO_SEARCH)

@@ -1,7 +1,8 @@
-"""How much of Java's stack a regular expression needs.
+"""Estimating how much of Java's stack a regular expression needs.
 
-Java matches each pass through a repeated group with further calls, so `(a|b)*` overflows the stack on long text, and
-Spark then ends the whole JVM. A repeated class such as `[ab]*`, and a possessive group, are matched in a loop.
+Java's matcher recurses each time that a group repeats, so `(a|b)*` overflows the stack on long text, and Spark then
+ends the whole JVM. A repeated class such as `[ab]*`, and a possessive group such as `(a|b)*+`, are safe, because Java
+matches them in a loop.
 """
 
 import math
@@ -39,17 +40,18 @@ class Loop:
 
 
 @dataclass(frozen=True)
-class Shape:
+class RegexShape:
     """What is known about the stack use of a regular expression, or of a part of one."""
 
-    # Two simplified patterns that stand in for the real one, and whose repetitions do not grow the stack. Text that
-    # matches `narrow` surely matches the real pattern, and text that does not match `wide` surely does not.
+    # Two simplified versions of the regex, which are safe on long text because their repetitions do not grow the stack.
+    # Text that matches `narrow` surely matches the real regex, and text that does not match `wide` surely does not. For
+    # `(ab|c)*`, `narrow` is the possessive `(ab|c)*+`, and `wide` is `[abc]*`.
     narrow: str
     wide: str
-    has_stand_ins: bool = True  # False if the simplified patterns `narrow` and `wide` may give wrong answers.
-    calls: int = 1  # The depth of Java calls that a match needs if each of `loops` repeats just once.
+    can_be_simplified: bool = True  # False if the simplified patterns `narrow` and `wide` may give wrong answers.
+    calls: int = 1  # The nested Java calls that a match needs if each repeated part of the regex matches just once.
     shortest: int = 0  # The fewest characters that a match takes.
-    # The items of a character class, such as `\d`, that together cover every character that this regex can match.
+    # All the characters that this regex can match, as items for a character class. For `a\d+` they are `a` and `\d`.
     members: tuple[str, ...] = ()
     is_one_character: bool = False
     markers: tuple[str, ...] = ()
@@ -64,7 +66,7 @@ class Shape:
 
 
 @lru_cache(maxsize=1024)
-def shape_of(regex: str) -> Shape:
+def shape_of(regex: str) -> RegexShape:
     """Work out how much of Java's stack a regex needs, and build simplified versions of it for long text.
 
     A malformed regex raises nothing here, and is left for Java to refuse.
@@ -75,7 +77,7 @@ def shape_of(regex: str) -> Shape:
     if re.search(r"\(\?[a-zA-Z]*x", body):
         body = re.sub(r"(\\.)|#.*|\s", lambda found: found[1] or "", body)
     # A stack of the groups that are still open: each one's opening token, and its `|` alternatives so far.
-    groups: list[tuple[str, list[list[Shape]]]] = [("", [[]])]
+    groups: list[tuple[str, list[list[RegexShape]]]] = [("", [[]])]
     for token in regex_tokens(body):
         parts = groups[-1][1][-1]
         if token == "|":
@@ -105,30 +107,30 @@ def regex_tokens(regex: str) -> Iterator[str]:
             pending = ""
 
 
-def _atom(token: str, flags: str) -> Shape:
+def _atom(token: str, flags: str) -> RegexShape:
     if token in ("^", "$") or re.match(r"\\[bBAzZG]", token):
-        return Shape(token, token)
+        return RegexShape(token, token)
     # The token sets flags, refers back to a group, or starts quoted text (\Q). A regex with such a token cannot be
     # simplified reliably.
     if re.match(r"\(.|\\[1-9kQ]", token):
-        return Shape(token, token, has_stand_ins=False, members=(_ANY,))
+        return RegexShape(token, token, can_be_simplified=False, members=(_ANY,))
     if token in (r"\R", r"\X"):
-        return Shape(token, token, shortest=1, members=(_ANY,))
+        return RegexShape(token, token, shortest=1, members=(_ANY,))
     if token == ".":
         member = _ANY if "s" in flags else r"[^\n\r\x85\u2028\u2029]"
     else:
         member = token if len(token) > 1 else rf"\x{{{ord(token):x}}}"
-    return Shape(token, token, shortest=1, members=(member,), is_one_character=True, markers=(f"[{member}]",))
+    return RegexShape(token, token, shortest=1, members=(member,), is_one_character=True, markers=(f"[{member}]",))
 
 
-def _group(opening: str, alternatives: list[list[Shape]]) -> Shape:
+def _group(opening: str, alternatives: list[list[RegexShape]]) -> RegexShape:
     parts = [part for alternative in alternatives for part in alternative]
     closing, has_choice = ")" if opening else "", len(alternatives) > 1
     loops = tuple(loop for part in parts for loop in part.loops)
-    group = Shape(
+    group = RegexShape(
         narrow=opening + "|".join("".join(part.narrow for part in branch) for branch in alternatives) + closing,
         wide=opening + "|".join("".join(part.wide for part in branch) for branch in alternatives) + closing,
-        has_stand_ins=all(part.has_stand_ins for part in parts),
+        can_be_simplified=all(part.can_be_simplified for part in parts),
         calls=_CALLS_A_GROUP + 2 * has_choice + max(map(_calls_in_turn, alternatives)),
         shortest=min(sum(part.shortest for part in branch) for branch in alternatives),
         members=tuple(dict.fromkeys(member for part in parts for member in part.members)),
@@ -138,13 +140,13 @@ def _group(opening: str, alternatives: list[list[Shape]]) -> Shape:
     )
     if not opening or _PLAIN_GROUP.fullmatch(opening):
         return group
-    # The group is a look-around, is atomic or has its own flags. Simplifying a repetition inside it could change what
-    # it matches, so the simplified patterns are not trusted then. With its own flags, they never are.
-    has_stand_ins = group.has_stand_ins and not loops and opening[-1] != ":"
-    return replace(group, has_stand_ins=has_stand_ins, shortest=0, is_one_character=False, markers=())
+    # This group is a look-around, an atomic group, or a group with flags such as `(?i:...)`. The simplified versions of
+    # the regex may give wrong answers if the group has flags, or if a repetition inside it was simplified.
+    can_be_simplified = group.can_be_simplified and not loops and opening[-1] != ":"
+    return replace(group, can_be_simplified=can_be_simplified, shortest=0, is_one_character=False, markers=())
 
 
-def _calls_in_turn(parts: list[Shape]) -> int:
+def _calls_in_turn(parts: list[RegexShape]) -> int:
     """The depth of Java calls needed to match these consecutive pieces of a regex.
 
     A run of plain characters, such as `abc`, takes only one call.
@@ -154,7 +156,7 @@ def _calls_in_turn(parts: list[Shape]) -> int:
     return sum(part.calls for place, part in enumerate(parts) if not (is_letter[place] and follows_letter[place]))
 
 
-def _repeated(part: Shape, quantifier: re.Match[str]) -> Shape:
+def _repeated(part: RegexShape, quantifier: re.Match[str]) -> RegexShape:
     sign, low, comma, high, manner = quantifier.groups()
     least = int(sign == "+") if sign else int(low)
     most = 1 if sign == "?" else math.inf if sign or (comma and not high) else int(high or low)
@@ -169,7 +171,7 @@ def _repeated(part: Shape, quantifier: re.Match[str]) -> Shape:
     )
     is_class = part.is_one_character and part.calls == 1
     if manner == "+" or (is_class and (most == math.inf or most <= _FEW_CALLS)):
-        return replace(repeated, has_stand_ins=part.has_stand_ins and not part.loops)
+        return replace(repeated, can_be_simplified=part.can_be_simplified and not part.loops)
     if most * part.calls <= _FEW_CALLS:
         return replace(repeated, calls=int(most) * part.calls + 1)
     any_of_them = f"[{''.join(part.members) or _ANY}]"
@@ -177,10 +179,10 @@ def _repeated(part: Shape, quantifier: re.Match[str]) -> Shape:
         narrow = wide = any_of_them + quantifier[0]
     else:
         narrow, wide = f"{part.narrow}{quantifier[0][: -1 if manner else None]}+", f"{any_of_them}*"
-    # A class with an upper limit, as in `[ab]{1,5000}`, adds calls only where the text switches between ordinary
-    # characters and those above U+FFFF, such as emoji.
+    # A repeated character class with an upper limit, such as `[ab]{1,5000}`, grows Java's stack only where the text
+    # switches between ordinary characters and those above U+FFFF, such as emoji. So it is enough to count the latter.
     loop = Loop(2, 1, (_BEYOND_16_BITS,)) if is_class else Loop(part.calls, part.shortest, part.markers)
-    # If the repeated part can match empty text, Java may end with one more repetition that matches nothing. That one
-    # uses the stack too, so the calls are doubled.
+    # If the repeated part can match empty text, as in `(a?)*`, Java may end with one more repetition that matches
+    # nothing. That repetition uses the stack too, so the estimate of calls is doubled.
     calls = repeated.calls if part.shortest else 2 * repeated.calls
     return replace(repeated, narrow=narrow, wide=wide, calls=calls, loops=(*part.loops, loop))

@@ -8,7 +8,11 @@ USE_JAVA = "run this rule on Spark with Java"
 
 
 class Refusal(Enum):
-    """The reasons to end a scan. A member's name is put in Spark's error, and its value is the message for the user."""
+    """The errors that a check's SQL can raise on a row that it cannot judge correctly.
+
+    The SQL raises the member's name. The engine finds that name in Spark's error, and shows the user the member's
+    value.
+    """
 
     DQ_REGEX_TOO_DEEP = (
         "a regular expression repeats a group more often on some long value than Java's stack allows; "

@@ -66,8 +66,13 @@ def rust_regex(java: str) -> str:
 
 
 def _is_last(rest: list[str]) -> bool:
-    """Whether nothing more has to match after a token, as with the `$` in `a$|b`. `rest` holds the tokens after it."""
-    skipped_groups = 0  # Above 0 while the later alternatives of a group are passed over.
+    """Whether a regex token is the last thing that must match, as the `$` in `a$|b` is.
+
+    `rest` holds the tokens that follow it.
+    """
+    # After a `|`, the rest of the group is an alternative that need not match, and is skipped. This counts the brackets
+    # that must close before the skipping ends.
+    skipped_groups = 0
     for token in rest:
         if skipped_groups:
             skipped_groups += (token[0] == "(" and token[-1] != ")") - (token == ")")

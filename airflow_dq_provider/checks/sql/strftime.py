@@ -46,8 +46,8 @@ def follows_format(value: Value, date_format: str) -> Sql | None:
         groups = [used.index(name) + 1 for name in names if name in used]
         return sql("regexp_extract({}, {}, {})", value, dialect.regex(regex), groups[0]) if groups else None
 
-    # strptime takes the regex's first match and refuses text that is left over, so that match must be the whole text.
-    # Seconds of 60 and 61 match the regex, but are refused afterwards.
+    # Python's `strptime` builds a regex from the format, takes its first match, and refuses the text if any is left
+    # over. The SQL does the same. Python's regex also accepts 60 and 61 seconds, which `datetime` then refuses.
     fits = sql("({0} != '' AND regexp_extract({0}, {1}, 0) = {0})", value, dialect.regex(regex))
     if seconds := part("S"):
         fits = all_of(fits, sql("{} NOT IN ('60', '61')", seconds))

@@ -36,7 +36,9 @@ class Detail(Enum):
     """
 
     NAMES = auto()
-    TYPES = auto()  # Names and types. A CSV or JSON file's integers may count as doubles if another file has doubles.
+    # Names and types. The types of CSV and JSON files are guessed together, so one file's integers may count as doubles
+    # if another file has doubles in that column.
+    TYPES = auto()
     TYPES_OF_EACH_ALONE = auto()  # Names and types, with each CSV or JSON file's types inferred from it alone.
 
 
@@ -65,22 +67,25 @@ class Table:
     # A function that opens this table with all its partitions. It returns None if the rule already reads the whole
     # table.
     all_partitions: Callable[[], AllPartitions | None] = lambda: None
-    # For each column whose type was guessed from a file's text, the name of the column that keeps the original text.
+    # A CSV cell `007` is read as the integer 7, but a regex must see the original text. This maps the name of such a
+    # column to the name of a hidden column that keeps its text.
     as_written: Mapping[str, str] = field(default_factory=dict)
     types_are_guessed: bool = False  # The rows are from CSV or JSON files, which declare no types.
     missing_column_hint: str = ""  # Advice that is added to the error about a missing column.
     # True if the column names come from a CSV file's first line. That line is data if the header was lost, so messages
     # must take care not to quote the names.
     names_may_be_cells: bool = False
-    # The schema by which rows are really read. It differs from `schema` where a column is shown to users as a double
-    # but is read as a decimal, so that checks see the file's exact digits.
+    # The schema with which the rows are really read, if that is not `schema`. A file's column of fractions may be
+    # reported to users as a double but be read as a decimal, so that checks see the file's exact digits.
     exact_schema: "StructType | None" = None
-    # A function that lists the schemas of the table's individual files. It is set only if they may differ from
-    # `schema`.
+    # A function that lists the schemas of the table's individual files, for checks that must hold in every file. It is
+    # None if no file's schema can differ from the table's.
     file_schemas: FileSchemas | None = None
-    # The error message for each column that no rule can use: its type differs between files, or Spark lacks it.
+    # Maps the name of each unusable column to the error that a rule on it gets. A column is unusable if its type
+    # differs between files, or is one that Spark does not support.
     mixed_columns: Mapping[str, str] = field(default_factory=dict)
     is_blank: bool = False  # The table has no rows and no known columns, so any column name is accepted.
+    # The key under which the engine finds this table's DataFrame. A copy made with `replace` keeps the same key.
     identity: object = field(default_factory=object)
 
     @cached_property

@@ -47,9 +47,9 @@ class Distance:
 
     @property
     def other_values(self) -> tuple[Sql, Sql]:
-        """The SQL for the two compared values as text, which is NULL wherever a value converts to a number.
+        """The SQL for the two columns as text on the rows where they do not convert to a number, and NULL elsewhere.
 
-        A tolerance cannot apply to values that are not numbers, so they are compared exactly through this text.
+        A tolerance cannot apply to a value such as "n/a", so such values are compared exactly, as text.
         """
         a, b = (only(each.as_text(), is_null(self._number(each))) for each in self._columns)
         return a, b
@@ -57,17 +57,18 @@ class Distance:
     def is_within(self, tolerance: Decimal, a: Sql, b: Sql) -> Sql:
         """The SQL test that `a` and `b` are at most `tolerance` apart.
 
-        They must hold the two columns' values as the property `numbers` converts them.
+        `a` and `b` must be the two columns' values after the conversion that `self.numbers` makes.
         """
         if self._are_floats:
-            # 1.01 - 1.00 is a little over 0.01 in floating point, so the rounding of both numbers is allowed for.
+            # In floating point, 1.01 - 1.00 is a little over 0.01. So the tolerance is widened by the largest rounding
+            # error that each of the two numbers can have.
             rounding = 2.0**-24 if any(each.type == FLOAT for each in self._columns) else 2.0**-53
             apart, most = sql("abs({} - {})", a, b), math.nextafter(float(tolerance), math.inf)
             allowed = sql("{0} + abs({1}) * {3} + abs({2}) * {3}", most, a, b, rounding)
             return all_of(sql("{} < {}", apart, math.inf), sql("{} <= {}", apart, allowed))
         exact = tolerance * _MICROSECONDS if self._are_times else tolerance
-        # The tolerance is cut to the decimal places that the columns have. Spark might otherwise round it up to those
-        # places, and accept too large a difference.
+        # The tolerance is truncated to as many decimal places as the columns have. Spark might otherwise round it up,
+        # as from 0.5 to 1 for whole numbers, and accept too large a difference.
         whole, _, places = f"{exact:f}".partition(".")
         places = places[: self._exact_type.scale].rstrip("0")
         digits = f"DECIMAL({len(whole + places)}, {len(places)})"
@@ -78,7 +79,8 @@ class Distance:
             # 34 digits.
             return sql("({0} >= {1} AND {0} <= {2})", number, *ends)
 
-        # Subtracting numbers of opposite signs could overflow, unless both are small enough to be within the tolerance.
+        # Subtracting two large numbers of opposite signs could overflow. Numbers of opposite signs can be near each
+        # other only if both are near zero, so any other such pair is not subtracted, and fails.
         may_be_near = any_of(sql("(({} < 0) = ({} < 0))", a, b), all_of(is_small(a), is_small(b)))
         return is_small(sql("({} - {})", only(a, may_be_near), only(b, may_be_near)))
 

@@ -16,6 +16,8 @@ _PLAIN_TEXT = re.compile(r"[ !#%&(-\[\]-~]*")
 
 @dataclass(frozen=True)
 class Sql:
+    """A SQL expression: a `template` such as `{} > {}`, and the expressions, `args`, that fill its braces."""
+
     template: str
     args: tuple["Sql", ...] = ()
 
@@ -25,7 +27,7 @@ class Sql:
 
     @property
     def or_null(self) -> "Sql":
-        """The value, with any other kind of null, such as a variant's JSON null, turned into NULL."""
+        """This value as it should be tested for null. Subclasses turn a variant's JSON `null` into SQL's NULL here."""
         return self
 
     def walk(self) -> Iterator["Sql"]:
@@ -123,7 +125,8 @@ def untrue(test: Sql) -> Sql:
         return literal(test is FALSE)
     if isinstance(test, Untrue) and isinstance(test.args[0], IsNull):
         return test.args[0]
-    # `NOT (x <=> true)` means `x IS NOT TRUE`. Sail fails to plan the latter when two aggregates share it.
+    # `NOT (x <=> true)` is written in place of the equivalent `x IS NOT TRUE`, because Sail fails to plan a query in
+    # which two aggregates share the same `IS NOT TRUE`.
     return Untrue("(NOT {})" if isinstance(test, IsNull) else "(NOT (({}) <=> true))", (test,))
 
 

@@ -23,9 +23,10 @@ _INFIX = ("and", "or", "+", "-", "*", "/", "%", "==", "=", "!=", "<", "<=", ">",
 
 
 def expression(text: str, key: str, table: Table, *where: Sql, values: Sequence[Value] = ()) -> Expression:
-    """The SQL node for an expression that a user wrote in a rule, to be evaluated on the rows of `where`.
+    """Wrap `text`, a SQL expression that a user wrote in a rule, so that a check can use it in its own SQL.
 
-    `key` names the kwarg that holds `text`, for error messages.
+    It is evaluated only on the rows that pass the SQL test `where`, if that is given. `key` names the kwarg that holds
+    `text`, for error messages.
     """
     try:
         source = for_engine(text, table.exact_schema or table.schema, table.settings, values)
@@ -59,9 +60,11 @@ def custom(column: "Column", identity: str, table: Table, values: Sequence[Value
 
 
 def for_engine(text: str, schema: "StructType", settings: Settings, values: Sequence[Value] = ()) -> str:
-    """An expression on the columns of `schema`: unchanged for Spark, and rewritten or refused for Sail.
+    """A user's SQL expression in the form for the run's engine: unchanged for Spark, and rewritten for Sail.
 
-    On Sail, the text may also refer to one of `values` as if it were a column, named by that value's SQL in backticks.
+    RuleError is raised if Sail cannot give Spark's answer. The text may use the columns of `schema`. `values` are
+    further inputs, such as nested fields that a user's own check looked up. The text refers to each of those as if it
+    were a column whose name is that value's SQL.
     """
     if not dialect.on_sail():
         return text

@@ -36,7 +36,7 @@ ValueSet = Annotated[list[Any], AfterValidator(_single_values)]
 
 @dataclass(frozen=True, kw_only=True)
 class InSet(Sql):
-    """The test that `args[0]` is one of `members`. `template` turns each member into a value of the right type."""
+    """The SQL test `args[0] IN (members)`. `template` is the SQL that casts one member to the type of `args[0]`."""
 
     members: tuple[Member, ...]
 
@@ -48,9 +48,9 @@ class InSet(Sql):
 
 @dataclass(frozen=True, kw_only=True)
 class InPairs(Sql):
-    """The test that the two `args` are one of `pairs`, where null equals null.
+    """The SQL test that the two columns in `args` hold one of the listed `pairs` of values, where null equals null.
 
-    `spellings` holds a template for each side, which turns a member into a value of that side's type.
+    `spellings` has a SQL template for each of the two columns, which casts a listed value to that column's type.
     """
 
     template: str = "named_struct('a', {}, 'b', {})"
@@ -66,17 +66,17 @@ class InPairs(Sql):
 
 def among(value: Value, values: Iterable[Any], zone: ZoneInfo) -> Sql:
     members = tuple(dict.fromkeys(member for member in read_members(value, values, zone) if member is not None))
-    return InSet(literals.spelling(value.type), (with_one_nan(value),), members=members) if members else FALSE
+    return InSet(literals.literal_template(value.type), (with_one_nan(value),), members=members) if members else FALSE
 
 
-def says_something(text: Value) -> Sql:
+def has_real_text(text: Value) -> Sql:
     """The SQL test that text is neither null nor a word for null, such as NA."""
     return all_of(present(text), untrue(among(text, NULL_WORDS, ZoneInfo("UTC"))))
 
 
 def is_unparsed(text: Value, types: Iterable[ColumnType] = (DOUBLE, TIMESTAMP)) -> Sql:
     """The SQL test for text that is not null, is not a word for null, and parses as none of the types."""
-    return all_of(*(is_null(text.cast(each)) for each in types), says_something(text))
+    return all_of(*(is_null(text.cast(each)) for each in types), has_real_text(text))
 
 
 def among_pairs(a: Value, b: Value, given: list[list[Any]], zone: ZoneInfo) -> Sql:
@@ -87,7 +87,7 @@ def among_pairs(a: Value, b: Value, given: list[list[Any]], zone: ZoneInfo) -> S
     sides = [read_members(value, [pair[place] for pair in given], zone) for place, value in enumerate((a, b))]
     read = zip(zip(*sides, strict=True), given, strict=True)
     pairs = tuple(dict.fromkeys(pair for pair, raw in read if pair.count(None) == raw.count(None)))
-    spellings = tuple(f"CAST({literals.spelling(value.type)} AS {_literal_type(value)})" for value in (a, b))
+    spellings = tuple(f"CAST({literals.literal_template(value.type)} AS {_literal_type(value)})" for value in (a, b))
     return InPairs(args=(with_one_nan(a), with_one_nan(b)), spellings=spellings, pairs=pairs) if pairs else FALSE
 
 
@@ -117,7 +117,7 @@ def read_members(value: Value, values: Iterable[Any], zone: ZoneInfo) -> list[Me
     least, most = literals.step_limits(value.type)
     is_integer = value.kind is Kind.INTEGER
     counts = (given if is_integer and type(given) is int else _whole_steps(value, given, zone) for given in values)
-    return [None if n is None or not least <= n <= most else literals.spelled(n, value.type) for n in counts]
+    return [None if n is None or not least <= n <= most else literals.literal_of_steps(n, value.type) for n in counts]
 
 
 def _as_text(given: Any) -> str:

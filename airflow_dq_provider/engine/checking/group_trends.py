@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from airflow_dq_provider.checks.catalogue.trends import Trend
 from airflow_dq_provider.checks.grouping.cohorts import Evaluate
-from airflow_dq_provider.checks.grouping.judging import Member
+from airflow_dq_provider.checks.grouping.judging import TrendGroup
 from airflow_dq_provider.checks.sql.groups import GroupId
 from airflow_dq_provider.checks.trending.lookback import Lookback, read_pasts
 from airflow_dq_provider.checks.trending.past import Past
@@ -69,7 +69,7 @@ class GroupTrends:
     def series_key(self) -> str | None:
         return self.trend.series_key
 
-    def members(self, keys: Mapping[GroupId, GroupKey], min_size: int) -> Mapping[GroupId, Member]:
+    def members(self, keys: Mapping[GroupId, GroupKey], min_size: int) -> Mapping[GroupId, TrendGroup]:
         series_keys = {group: series_key_of_group(self.series_key, key) for group, key in keys.items()}
         members = {group: self._member(keys[group], series_key) for group, series_key in series_keys.items()}
         for series_key in self.earlier.keys() - series_keys.values():
@@ -78,11 +78,11 @@ class GroupTrends:
                 members[series_key] = self._member(vanished.key, series_key, has_vanished=is_missed)
         return members
 
-    def _member(self, key: GroupKey, series_key: str, *, has_vanished: bool = False) -> Member:
+    def _member(self, key: GroupKey, series_key: str, *, has_vanished: bool = False) -> TrendGroup:
         earlier = self.earlier.get(series_key)
         past = earlier.past if earlier else self.trend.past
         trend = replace(self.trend, series_key=series_key, past=past, has_vanished=has_vanished)
-        return Member(key, earlier.usual_size if earlier else 0, self.check_of(trend))
+        return TrendGroup(key, earlier.usual_size if earlier else 0, self.check_of(trend))
 
 
 def series_key_of_group(of_rule: str | None, key: GroupKey) -> str:

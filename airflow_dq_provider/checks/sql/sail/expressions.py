@@ -1,8 +1,8 @@
-"""Reading a user's Spark SQL expression, and writing it anew for Sail.
+"""Parsing a user's Spark SQL expression, and translating it into SQL that gives the same answer on Sail.
 
-Only syntax that this parser knows reaches Sail. That also keeps subqueries out of expressions, which Sail's own
-analyser would allow. sqlglot's parser is not used, because it accepts SQL that Spark refuses, and gives some operators
-another precedence.
+Syntax that this parser does not know is refused, and so never reaches Sail. That includes subqueries, which an
+expression in a rule may not have but Sail would run. sqlglot's parser is not used, because it accepts SQL that Spark
+refuses, and gives some operators another precedence.
 """
 
 import re
@@ -25,7 +25,7 @@ from airflow_dq_provider.checks.sql.columns import (
     Value,
 )
 from airflow_dq_provider.checks.sql.dialect import not_on_sail
-from airflow_dq_provider.checks.sql.sail import operators as operators
+from airflow_dq_provider.checks.sql.sail import operators
 from airflow_dq_provider.checks.sql.sail.functions import AGGREGATES, WINDOW_FUNCTIONS, call
 from airflow_dq_provider.checks.sql.sail.operators import (
     BOOLEAN,
@@ -34,7 +34,7 @@ from airflow_dq_provider.checks.sql.sail.operators import (
     cast,
     comparison,
     constant,
-    settled,
+    normalised,
     truth,
     typed,
 )
@@ -78,8 +78,8 @@ class Named(NamedTuple):
     name: str
     value: Value
     table: str = ""
-    # True for each table's own copy of a key column of `JOIN ... USING`. SQL can refer to that copy only with its
-    # table's name, as in `a.id`.
+    # True for `a.id` and `b.id` after `a JOIN b USING (id)`. SQL can then reach those columns only with the table's
+    # name: a bare `id`, and `*`, mean the one merged column.
     is_hidden: bool = False
 
 
@@ -110,7 +110,7 @@ class ExpressionReader:
         self.numbers = count()
 
     def whole(self, read: Callable[[], Sql]) -> str:
-        """Parse the whole text with `read`, and return the SQL for Sail.
+        """Run the parsing method `read`, require that it uses up the user's SQL, and return the SQL for Sail.
 
         Deeply nested SQL is refused, because it would crash Sail's process.
         """
@@ -351,11 +351,11 @@ class ExpressionReader:
             values = [] if self.peek() == ")" else self.several(self.expression)
         self.expect(")")
         if distinct and name == "count" and len(values) > 1:
-            keys = sql("struct({})", listed(map(settled, values)))
+            keys = sql("struct({})", listed(map(normalised, values)))
             all_present = operators.junction("AND", [call("isnotnull", [each]) for each in values])
             values = [typed(ColumnType("struct", Kind.STRUCT), "IF({}, {}, NULL)", all_present, keys)]
         elif distinct:
-            values = [*map(settled, values)]
+            values = [*map(normalised, values)]
         if name in AGGREGATES and self.take("FILTER ( WHERE"):
             test = truth(self.closed(self.expression()))
             values = [typed(each.type, "CASE WHEN {} THEN {} END", test, each) for each in values]

@@ -38,8 +38,8 @@ from airflow_dq_provider.checks.sql.sail.operators import (
     cast,
     comparison,
     constant,
+    normalised,
     quotient,
-    settled,
     truth,
     typed,
     unified,
@@ -53,26 +53,28 @@ _FORMAT_PART = re.compile(rf"{'|'.join(_FIELDS)}|'T'|[-/.: ]")
 
 
 class _UnmatchedError(Exception):
-    """A function has arguments for which Sail's answer is not known to be Spark's."""
+    """Raised while translating a SQL function call, if Sail's answer for its arguments might differ from Spark's."""
 
 
-def _given(value: Value, kind: type) -> str:
+def _fixed(value: Value, kind: type) -> str:
+    """The text of a SQL function's argument that must be a constant of the Python type `kind`, and not a column."""
     if not isinstance(value, Constant) or type(value.given) is not kind:
         raise _UnmatchedError
     return str(value.given)
 
 
 def _count(value: Value, least: int = 0) -> int:
-    """The value of an integer constant that is at least `least`. Any other argument is refused.
+    """The value of a SQL function's argument that must be an integer constant of at least `least`.
 
-    It is used for lengths and positions, where Sail treats negative numbers and NULL differently from Spark.
+    It is used for lengths and positions. Any other argument is refused, because Sail treats negative numbers and NULL
+    differently from Spark there.
     """
-    if (count := int(_given(value, int))) < least:
+    if (count := int(_fixed(value, int))) < least:
         raise _UnmatchedError
     return count
 
 
-def _of(value: Value, *kinds: Kind) -> Value:
+def _require(value: Value, *kinds: Kind) -> Value:
     if value.kind not in kinds:
         raise _UnmatchedError
     return value
@@ -83,21 +85,21 @@ def text(value: Value) -> Value:
 
 
 def _date(value: Value) -> Value:
-    return cast(_of(value, *MOMENTS, Kind.TEXT), DATE)
+    return cast(_require(value, *MOMENTS, Kind.TEXT), DATE)
 
 
 def _clock(value: Value) -> Value:
     """The value as a local time (TIMESTAMP_NTZ) in the run's time zone."""
-    is_local = _of(value, *MOMENTS, Kind.TEXT).kind is Kind.LOCAL_TIMESTAMP
+    is_local = _require(value, *MOMENTS, Kind.TEXT).kind is Kind.LOCAL_TIMESTAMP
     return value if is_local else cast(cast(value, TIMESTAMP), LOCAL_TIMESTAMP)
 
 
 def _double(value: Value) -> Value:
-    return cast(_of(value, *NUMBERS, Kind.TEXT), DOUBLE)
+    return cast(_require(value, *NUMBERS, Kind.TEXT), DOUBLE)
 
 
 def _int(value: Value) -> Value:
-    return cast(_of(value, Kind.INTEGER), INT)
+    return cast(_require(value, Kind.INTEGER), INT)
 
 
 def _plain(result: ColumnType, template: str, *readers: Callable[[Value], Value | int]) -> Function:
@@ -116,26 +118,26 @@ def _plain(result: ColumnType, template: str, *readers: Callable[[Value], Value 
     return call
 
 
-def _among(name: str, first: Value, *others: Value) -> Value:
+def _choice(name: str, first: Value, *others: Value) -> Value:
     values = unified(first, *others)
-    return typed(values[0].type, f"{name}({{}})", listed(values if name == "coalesce" else map(settled, values)))
+    return typed(values[0].type, f"{name}({{}})", listed(values if name == "coalesce" else map(normalised, values)))
 
 
 def _substring(value: Value, start: Value, length: Value | None = None) -> Value:
     if length is None:
-        place = int(_given(start, int))
+        place = int(_fixed(start, int))
         return typed(STRING, "right({}, {})" if place < 0 else "substring({}, {})", text(value), abs(place) or 1)
     return typed(STRING, "substring({}, {}, {})", text(value), _count(start) or 1, _count(length))
 
 
 def _like(value: Value, pattern: Value) -> Value:
-    if re.search(r"\\(?![%_\\])", re.sub(r"\\\\", "", given := _given(pattern, str))):
+    if re.search(r"\\(?![%_\\])", re.sub(r"\\\\", "", given := _fixed(pattern, str))):
         raise _UnmatchedError  # In a LIKE pattern, Spark allows a backslash only before `%`, `_` or another backslash.
     return typed(BOOLEAN, "({} LIKE {})", text(value), given)
 
 
 def _regexp_extract(value: Value, pattern: Value, group: Value | None = None) -> Value:
-    java, number = _given(pattern, str), 1 if group is None else _count(group)
+    java, number = _fixed(pattern, str), 1 if group is None else _count(group)
     # Spark and Sail differ on which text a repeated group captures, and on whether a match that ends in `$` includes a
     # final line break. Patterns for which that matters are refused.
     if re.search(r"\)[*+{]|\\[bZ]", java) or "$" in (java[:-1] if number else java):
@@ -149,7 +151,7 @@ def _by_matches(result: ColumnType, template: str, value: Value, pattern: Value,
     Cases on which Spark and Sail differ are refused, such as a pattern that can match empty text, or `$` in the
     replacement.
     """
-    java, texts = _given(pattern, str), [_given(each, str) for each in more]
+    java, texts = _fixed(pattern, str), [_fixed(each, str) for each in more]
     if not shape_of(java).shortest or re.search(r"\$|\\[bZ]", java) or re.search(r"[$\\]", "".join(texts)):
         raise _UnmatchedError
     return typed(result, template, text(value), dialect.regex(java), *texts)
@@ -157,9 +159,10 @@ def _by_matches(result: ColumnType, template: str, value: Value, pattern: Value,
 
 def _round(value: Value, places: Value | None = None) -> Value:
     count = 0 if places is None else _count(places)
-    if _of(value, *NUMBERS).kind is Kind.INTEGER:
+    if _require(value, *NUMBERS).kind is Kind.INTEGER:
         return value
-    # Spark rounds a float's decimal digits, not its binary value: 38.605 gives 38.61. So round it as a decimal.
+    # Spark rounds the decimal digits that a float prints as: 38.605 gives 38.61, although its binary value is slightly
+    # below 38.605. To get the same on Sail, the float is rounded by casting it to a decimal.
     if value.kind is Kind.FLOAT:
         rounded = cast(cast(value, ColumnType.decimal(MOST_DIGITS, count)), value.type)
         return typed(value.type, "IF(abs({0}) < {1}, {2}, {0})", value, ALWAYS_WHOLE, rounded)
@@ -168,7 +171,7 @@ def _round(value: Value, places: Value | None = None) -> Value:
 
 
 def _to_whole(name: str, value: Value) -> Value:
-    if _of(value, *NUMBERS).kind is Kind.DECIMAL:
+    if _require(value, *NUMBERS).kind is Kind.DECIMAL:
         digits = min(value.type.precision - value.type.scale + bool(value.type.scale), MOST_DIGITS)
         return typed(ColumnType.decimal(digits, 0), f"CAST({name}({{}}) AS DECIMAL({digits}, 0))", value)
     if value.kind is Kind.INTEGER:
@@ -183,12 +186,12 @@ def _parse(target: ColumnType, function: str, value: Value, pattern: Value | Non
     With a format such as dd/MM/yyyy, the text's fields are rearranged into an ISO timestamp, which is then cast.
     """
     if pattern is None:
-        return cast(_of(value, *MOMENTS, Kind.TEXT), target, function)
+        return cast(_require(value, *MOMENTS, Kind.TEXT), target, function)
     parts = _format_parts(pattern)
     if {*_FIELDS[:3]} - {*parts} or any(parts.count(field) > 1 for field in _FIELDS):
         raise _UnmatchedError
     shape = "".join(rf"\d{{{len(part)}}}" if part in _FIELDS else re.escape(part.strip("'")) for part in parts)
-    picture, written = "".join(parts).replace("'", ""), text(_of(value, Kind.TEXT))
+    picture, written = "".join(parts).replace("'", ""), text(_require(value, Kind.TEXT))
     fields = (
         sql("substring({}, {}, {})", written, picture.index(field) + 1, len(field)) if field in parts else "00"
         for field in _FIELDS
@@ -199,7 +202,7 @@ def _parse(target: ColumnType, function: str, value: Value, pattern: Value | Non
 
 
 def _format_parts(pattern: Value) -> list[str]:
-    parts = _FORMAT_PART.findall(given := _given(pattern, str))
+    parts = _FORMAT_PART.findall(given := _fixed(pattern, str))
     if "".join(parts) != given or re.search(r"y{5}|([MdHms])\1\1", given):
         raise _UnmatchedError
     return parts
@@ -210,7 +213,7 @@ def _date_format(value: Value, pattern: Value) -> Value:
 
 
 def _first_day(value: Value, unit: Value, units: str) -> Value:
-    if (name := _given(unit, str).upper()) not in units.split():
+    if (name := _fixed(unit, str).upper()) not in units.split():
         raise _UnmatchedError
     days_since = {"Y": "dayofyear({0}) - 1", "M": "day({0}) - 1", "W": "(dayofweek({0}) + 5) % 7", "D": "0"}[name[0]]
     return typed(DATE, f"date_sub({{0}}, CAST({days_since} AS INT))", _date(value))
@@ -218,7 +221,7 @@ def _first_day(value: Value, unit: Value, units: str) -> Value:
 
 def element(container: Value, key: Value, first: int = 0) -> Value:
     """The SQL for `array[key]` or `map[key]`. `first` is the index of an array's first element, 0 or 1."""
-    if (part := _of(container, Kind.ARRAY, Kind.MAP).type.element) and container.kind is Kind.ARRAY:
+    if (part := _require(container, Kind.ARRAY, Kind.MAP).type.element) and container.kind is Kind.ARRAY:
         return typed(part, "{}[{}]", container, _count(key, first) - first, may_fail=True)
     if not part or part.fields[0][1] != key.type or key.kind is Kind.FLOAT:
         raise _UnmatchedError
@@ -233,7 +236,7 @@ def _array(first: Value, *others: Value) -> Value:
 
 
 def _array_contains(array: Value, wanted: Value) -> Value:
-    each = Value("dq_member", type=_of(array, Kind.ARRAY).type.element or VOID, label="an element")
+    each = Value("dq_member", type=_require(array, Kind.ARRAY).type.element or VOID, label="an element")
     if (each.kind is Kind.TEXT) != (wanted.kind is Kind.TEXT):
         raise _UnmatchedError
     found = "IF({3} IS NOT NULL, exists({0}, {1} -> {2}), NULL)"
@@ -242,16 +245,16 @@ def _array_contains(array: Value, wanted: Value) -> Value:
 
 _POSITION = partial(_count, least=1)
 _FUNCTIONS: dict[str, Function] = {
-    "coalesce nvl ifnull": partial(_among, "coalesce"),
-    "greatest": partial(_among, "greatest"),
-    "least": partial(_among, "least"),
+    "coalesce nvl ifnull": partial(_choice, "coalesce"),
+    "greatest": partial(_choice, "greatest"),
+    "least": partial(_choice, "least"),
     "if": lambda test, a, b: case([test], [a, b]),
     "nullif": lambda a, b: case([comparison(a, "=", b)], [constant(None), a]),
     "isnull": lambda value: typed(BOOLEAN, "({} IS NULL)", value.or_null),
     "isnotnull": lambda value: typed(BOOLEAN, "({} IS NOT NULL)", value.or_null),
     "isnan": _plain(BOOLEAN, "isnan({}) <=> true", _double),
-    "abs": lambda value: typed(value.type, "abs({})", _of(value, *NUMBERS)),
-    "negative": lambda value: typed(value.type, "(-{})", _of(value, *NUMBERS)),
+    "abs": lambda value: typed(value.type, "abs({})", _require(value, *NUMBERS)),
+    "negative": lambda value: typed(value.type, "(-{})", _require(value, *NUMBERS)),
     "mod": lambda a, b: arithmetic(a, "%", b),
     "round": _round,
     "floor": partial(_to_whole, "floor"),
@@ -273,8 +276,8 @@ _FUNCTIONS: dict[str, Function] = {
     "concat": lambda first, *others: typed(STRING, "concat({})", listed(map(text, (first, *others)))),
     "concat_ws": lambda glue, first, *more: typed(STRING, "concat_ws({})", listed(map(text, (glue, first, *more)))),
     "like": _like,
-    "ilike": lambda value, pattern: _like(call("lower", [value]), constant(_given(pattern, str).lower())),
-    "rlike regexp regexp_like": lambda value, pattern: typed(BOOLEAN, "{}", matches(text(value), _given(pattern, str))),
+    "ilike": lambda value, pattern: _like(call("lower", [value]), constant(_fixed(pattern, str).lower())),
+    "rlike regexp regexp_like": lambda value, pattern: typed(BOOLEAN, "{}", matches(text(value), _fixed(pattern, str))),
     "regexp_extract": _regexp_extract,
     "regexp_replace": lambda a, pattern, new: _by_matches(STRING, "regexp_replace({}, {}, {})", a, pattern, new),
     "split": lambda value, pattern: _by_matches(
@@ -289,14 +292,16 @@ _FUNCTIONS: dict[str, Function] = {
     "datediff date_diff": _plain(INT, "datediff({}, {})", _date, _date),
     "trunc": lambda value, unit: _first_day(value, unit, "YEAR YYYY MONTH MM WEEK"),
     "date_trunc": lambda unit, value: cast(_first_day(value, unit, "YEAR MONTH WEEK DAY"), TIMESTAMP),
-    "unix_timestamp": _plain(BIGINT, "unix_timestamp({})", lambda value: cast(_of(value, *MOMENTS), TIMESTAMP)),
-    "timestamp_micros": _plain(TIMESTAMP, "timestamp_micros({})", lambda value: _of(value, Kind.INTEGER)),
-    "unix_seconds": _plain(BIGINT, "unix_seconds({})", lambda value: _of(value, Kind.TIMESTAMP)),
+    "unix_timestamp": _plain(BIGINT, "unix_timestamp({})", lambda value: cast(_require(value, *MOMENTS), TIMESTAMP)),
+    "timestamp_micros": _plain(TIMESTAMP, "timestamp_micros({})", lambda value: _require(value, Kind.INTEGER)),
+    "unix_seconds": _plain(BIGINT, "unix_seconds({})", lambda value: _require(value, Kind.TIMESTAMP)),
     "to_date": partial(_parse, DATE, "CAST"),
-    "to_timestamp": lambda value, *pattern: _parse(TIMESTAMP, "CAST", _of(value, Kind.TEXT), *pattern),
-    "try_to_timestamp": lambda value, *pattern: _parse(TIMESTAMP, "try_cast", _of(value, Kind.TEXT), *pattern),
+    "to_timestamp": lambda value, *pattern: _parse(TIMESTAMP, "CAST", _require(value, Kind.TEXT), *pattern),
+    "try_to_timestamp": lambda value, *pattern: _parse(TIMESTAMP, "try_cast", _require(value, Kind.TEXT), *pattern),
     "date_format": _date_format,
-    "size cardinality": _plain(INT, "IF({0} IS NOT NULL, size({0}), NULL)", lambda a: _of(a, Kind.ARRAY, Kind.MAP)),
+    "size cardinality": _plain(
+        INT, "IF({0} IS NOT NULL, size({0}), NULL)", lambda a: _require(a, Kind.ARRAY, Kind.MAP)
+    ),
     "element_at": lambda container, key: element(container, key, 1),
     "[]": lambda container, key: element(container, key),
     "array": _array,
@@ -305,7 +310,7 @@ _FUNCTIONS: dict[str, Function] = {
 
 
 def _sum(over: Function, value: Value) -> Value:
-    if _of(value, *NUMBERS).kind is Kind.FLOAT:
+    if _require(value, *NUMBERS).kind is Kind.FLOAT:
         return over(DOUBLE, "sum", _double(value))
     # Integers are summed as decimals, because Sail's integer sum wraps around on overflow. The cast back to bigint then
     # fails on overflow, as Spark's sum does.
@@ -325,16 +330,17 @@ def _average(over: Function, value: Value) -> Value:
 
 
 def _extreme(name: str, over: Function, value: Value) -> Value:
-    found = dialect.extreme(name, settled(value), value.type.name, partial(over, value.type))
+    found = dialect.extreme(name, normalised(value), value.type.name, partial(over, value.type))
     return typed(value.type, "{}", found)
 
 
 def _of_doubles(name: str) -> Function:
-    return lambda over, value: over(DOUBLE, name, settled(_double(value)))
+    return lambda over, value: over(DOUBLE, name, normalised(_double(value)))
 
 
-# The first argument of each function here is `over(result_type, name, *operands)`. It writes a call of one of Sail's
-# aggregates, with the DISTINCT and OVER clauses of the user's call.
+# The translators of SQL aggregates. Each is called with `over` and then the user's arguments.
+# `over(result_type, name, *operands)` writes a call of Sail's aggregate `name`, adding any DISTINCT and OVER clause
+# that the user wrote.
 _AGGREGATES: dict[str, Function] = {
     "count": lambda over, value: over(BIGINT, "count", value),
     "count_if": lambda over, test: over(BIGINT, "count", case([test], [constant(1), constant(None)])),
@@ -348,7 +354,7 @@ _AGGREGATES: dict[str, Function] = {
     "stddev_pop": _of_doubles("stddev_pop"),
     "variance var_samp": _of_doubles("var_samp"),
     "var_pop": _of_doubles("var_pop"),
-    "percentile": lambda over, value, share: over(DOUBLE, "percentile", settled(_double(value)), _double(share)),
+    "percentile": lambda over, value, share: over(DOUBLE, "percentile", normalised(_double(value)), _double(share)),
 }
 _WINDOW_FUNCTIONS: dict[str, Function] = {
     **{name: partial(lambda name, over: over(INT, name), name) for name in ("row_number", "rank", "dense_rank")},
@@ -361,10 +367,10 @@ FUNCTIONS, AGGREGATES, WINDOW_FUNCTIONS = (
 
 
 def call(name: str, values: list[Value], over: Function | None = None) -> Value:
-    """The SQL for Sail that calls the function `name`. Raises RuleError if Sail could give another answer.
+    """The SQL for Sail that calls the Spark function `name`. Raises RuleError if Sail could give another answer.
 
-    For an aggregate or a window function, `over` is given. It writes the call with the user's DISTINCT and OVER
-    clauses.
+    For an aggregate or a window function, the caller passes `over`: a function that writes the call together with the
+    DISTINCT and OVER clauses that the user wrote.
     """
     if not (function := (AGGREGATES | WINDOW_FUNCTIONS if over else FUNCTIONS).get(name)):
         raise not_on_sail(f"the function {name}")

@@ -1,7 +1,8 @@
 """Spark SQL's casts and operators, written so that Sail gives what Spark gives in ANSI mode.
 
-Sail chooses other types for mixed operands, lets whole numbers wrap around, and cuts decimal quotients short. So every
-operand is cast to the type that Spark would choose, and a case that cannot be matched is refused.
+Left to itself, Sail chooses other types for mixed operands, lets integers wrap around on overflow, and truncates
+decimal quotients. So every operand is cast to the type that Spark would choose. Where that is not enough to get Spark's
+answer, the SQL is refused.
 """
 
 from dataclasses import dataclass
@@ -37,7 +38,9 @@ ALWAYS_WHOLE = 2.0**53  # Every double of this size or more is a whole number.
 # When a decimal result needs over 38 digits, Spark drops decimal places, but does not go below this many. It also gives
 # a quotient of decimals at least this many places.
 _LEAST_SCALE = 6
-_PLACES_OF_A_QUOTIENT = 4  # Sail gives a quotient this many more decimal places than its dividend, and cuts the rest.
+# When Sail divides decimals, the result has this many more decimal places than the dividend. Further digits are cut
+# off, not rounded.
+_PLACES_OF_A_QUOTIENT = 4
 _LONGEST_SQL = 2_000_000
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86_400, "WEEK": 604_800}
 _MONTHS = {"MONTH": 1, "YEAR": 12}
@@ -49,15 +52,15 @@ class Constant(Value):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Interval(Value):
+class TimeSpan(Value):
     amount: int
     unit: str
 
 
 class MayFail(Value):
-    """A value that can raise an error on some rows, such as `a / b`.
+    """A SQL value that can raise an error on some rows, such as `a / b`.
 
-    `junction` looks for this class, so that `b != 0 AND a / b > 1` does not divide where `b` is 0.
+    The translation of AND and OR looks for this class, so that `b != 0 AND a / b > 1` does not divide where `b` is 0.
     """
 
 
@@ -83,10 +86,10 @@ def constant(given: int | str | Decimal | None, of_type: ColumnType | None = Non
     return Constant(text, type=of_type, label="a value", given=given)
 
 
-def interval(amount: int, unit: str) -> Interval:
+def interval(amount: int, unit: str) -> TimeSpan:
     if (unit := unit.upper().removesuffix("S")) not in _SECONDS | _MONTHS:
         raise not_on_sail("this kind of interval")
-    return Interval("NULL", type=ColumnType("interval", Kind.OTHER), label="an interval", amount=amount, unit=unit)
+    return TimeSpan("NULL", type=ColumnType("interval", Kind.OTHER), label="an interval", amount=amount, unit=unit)
 
 
 def cast(value: Value, target: ColumnType, function: str = "CAST") -> Value:
@@ -155,10 +158,11 @@ def _beside_decimals(*values: Value) -> list[Value]:
     ]
 
 
-def settled(value: Value) -> Value:
+def normalised(value: Value) -> Value:
     """The value, rewritten so that Sail compares, sorts and groups it as Spark does.
 
-    Only a float changes, losing the sign of -NaN and -0.0. A type such as an array or CHAR(n) raises RuleError.
+    Only a float needs a change: its -NaN and -0.0 become NaN and 0.0. RuleError is raised for a type that Sail cannot
+    be made to compare as Spark does, such as an array or CHAR(n).
     """
     if value.kind not in (*SINGLE_VALUES, Kind.BINARY) or value.type.padded_to:
         raise not_on_sail(f"comparing values of the type {value.type.name}")
@@ -166,14 +170,15 @@ def settled(value: Value) -> Value:
 
 
 def comparison(a: Value, operator: str, b: Value) -> Value:
-    return typed(BOOLEAN, f"({{}} {operator} {{}})", *map(settled, unified(*_beside_decimals(a, b))))
+    return typed(BOOLEAN, f"({{}} {operator} {{}})", *map(normalised, unified(*_beside_decimals(a, b))))
 
 
 def is_in(value: Value, members: list[Value]) -> Value:
     if value.type == STRING and any(each.type not in (STRING, VOID) for each in members):
         raise not_on_sail("text in a list of other values", "put the values in quotes")
-    tested, *others = map(settled, unified(value, *members))
-    # Sail's IN can mistake a computed member of the list for a constant, so compare with each member in turn.
+    tested, *others = map(normalised, unified(value, *members))
+    # Sail's IN can give a wrong answer if the list holds an expression and not only constants. So `x IN (a, b)` is then
+    # written as `x = a OR x = b`.
     if not all(isinstance(each, Constant) for each in members):
         return typed(BOOLEAN, "{}", any_of(*(sql("({} = {})", tested, each) for each in others)))
     return typed(BOOLEAN, "({} IN ({}))", tested, listed(others))
@@ -199,16 +204,16 @@ def junction(word: str, operands: list[Value]) -> Value:
     deciding = typed(BOOLEAN, str(word == "OR"))
     earlier = [comparison(test, "<=>", deciding) for test in tests[: fallible[-1]]]
     guarded = case(earlier, [*[deciding] * len(earlier), typed(BOOLEAN, "{}", join(*tests))])
-    # The CASE keeps an AND or OR from evaluating a test that could raise an error once the answer is known. The tests
-    # before the first such test are repeated outside the CASE, because only there can Sail use them to skip files.
+    # `guarded` gives the whole answer, but Sail cannot use a CASE to skip files. So the leading operands that cannot
+    # raise an error are repeated outside it: `a AND b` becomes `a AND CASE ... END`.
     return typed(BOOLEAN, "{}", join(*tests[: fallible[0]], guarded))
 
 
 def case(tests: list[Value], results: list[Value]) -> Value:
     """The SQL for `CASE WHEN test THEN result ... END`. `results` has a value for each test, and then one for ELSE."""
     *chosen, otherwise = values = unified(*results)
-    # A CASE of booleans is written as a CASE of integers. Sail would turn the former into ANDs and ORs, and could then
-    # evaluate a branch, and raise its error, on rows that do not take that branch.
+    # A CASE that gives booleans is written to give integers, and its result is cast back. Sail rewrites a boolean CASE
+    # into ANDs and ORs, and could then evaluate a branch, and raise its error, on rows that do not take that branch.
     if otherwise.type == BOOLEAN:
         numbers = [typed(INT, "CAST({} AS INT)", each) for each in values]
         return typed(BOOLEAN, "CAST({} AS BOOLEAN)", case(tests, numbers))
@@ -217,7 +222,7 @@ def case(tests: list[Value], results: list[Value]) -> Value:
 
 
 def arithmetic(a: Value, operator: str, b: Value) -> Value:
-    if isinstance(b, Interval) and operator in "+-" and a.kind in MOMENTS:
+    if isinstance(b, TimeSpan) and operator in "+-" and a.kind in MOMENTS:
         return _moved(a, b.amount if operator == "+" else -b.amount, b.unit)
     if a.kind is Kind.DATE and b.kind is Kind.INTEGER and b.type != BIGINT and operator in "+-":
         return typed(DATE, f"date_{'add' if operator == '+' else 'sub'}({{}}, {{}})", a, cast(b, INT))

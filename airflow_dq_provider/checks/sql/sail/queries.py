@@ -1,4 +1,4 @@
-"""Reading a user's whole query, and writing it anew for Sail.
+"""Parsing a user's whole Spark SQL query, and translating it into SQL that gives the same answer on Sail.
 
 Column names are resolved here, by Spark's rules. Each column is then given a unique name, such as `dq_7`, so that
 Sail's different rules for resolving names never apply.
@@ -13,7 +13,15 @@ from airflow_dq_provider.checks.sql.dialect import not_on_sail
 from airflow_dq_provider.checks.sql.row_errors import USE_JAVA
 from airflow_dq_provider.checks.sql.sail.expressions import ExpressionReader, Named, columns_of
 from airflow_dq_provider.checks.sql.sail.functions import call
-from airflow_dq_provider.checks.sql.sail.operators import Constant, comparison, junction, settled, truth, typed, unified
+from airflow_dq_provider.checks.sql.sail.operators import (
+    Constant,
+    comparison,
+    junction,
+    normalised,
+    truth,
+    typed,
+    unified,
+)
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, all_of, listed, quoted, sql
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.common.names import distinct_names
@@ -69,7 +77,7 @@ def comparable_columns(first: "StructType", second: "StructType") -> list[list[s
     Columns are paired by position, and each pair is cast to the type in which Spark would compare it.
     """
     pairs = _in_pairs(columns_of(first), columns_of(second))
-    return [[settled(pair[side]).text for pair in pairs] for side in (0, 1)]
+    return [[normalised(pair[side]).text for pair in pairs] for side in (0, 1)]
 
 
 def _in_pairs(first: list[Named], second: list[Named]) -> list[list[Value]]:
@@ -108,7 +116,8 @@ class _QueryReader(ExpressionReader):
         while word := self.take("UNION ALL", "UNION DISTINCT", "UNION", "EXCEPT DISTINCT", "EXCEPT", "MINUS"):
             found = self._combined(found, word.replace("MINUS", "EXCEPT"), self._intersection())
         start = self.place
-        # Without LIMIT, the order of a query's rows changes no check's result, so ORDER BY is left out.
+        # The order of a query's rows matters to a check only if a LIMIT follows. So ORDER BY is skipped here, and the
+        # parser goes back to it only if it finds a LIMIT.
         if self.take("ORDER BY"):
             self._skip_to("", ")", "LIMIT", "OFFSET")
         if self.peek() == "LIMIT":
@@ -136,7 +145,7 @@ class _QueryReader(ExpressionReader):
 
     def _combined(self, first: Relation, word: str, second: Relation) -> Relation:
         pairs = _in_pairs(first.columns, second.columns)
-        pairs = pairs if word == "UNION ALL" else [[*map(settled, pair)] for pair in pairs]
+        pairs = pairs if word == "UNION ALL" else [[*map(normalised, pair)] for pair in pairs]
         columns = [Named(each.name, pair[0]) for each, pair in zip(first.columns, pairs, strict=True)]
         others = listed(sql(f"{{}} AS dq_{next(self.numbers)}", pair[1]) for pair in pairs)
         return self._selected(columns, sql(f"FROM {{}} {word} SELECT {{}} FROM {{}}", first.rows, others, second.rows))
@@ -158,7 +167,7 @@ class _QueryReader(ExpressionReader):
                 raise self.unknown()
             self.place = rest
             found = self._grouped(items, source, sql("FROM {} WHERE {}", source.rows, where))
-        return self._changed(found, settled, "SELECT DISTINCT") if is_distinct else found
+        return self._changed(found, normalised, "SELECT DISTINCT") if is_distinct else found
 
     def _skip_to(self, *words: str) -> None:
         depth = 0
@@ -190,9 +199,10 @@ class _QueryReader(ExpressionReader):
             self.scopes.insert(-1, items)
             keys = self.several(partial(self._key, items))
             del self.scopes[-2]
-        # For Sail, `settled` rewrites a floating-point key so that -0.0 and 0.0 form one group. SELECT and HAVING must
-        # then use the same rewritten expression, or it would not count as a grouping key.
-        as_keys: dict[Sql, Sql] = {key: settled(key) for key in keys} | {settled(key): settled(key) for key in keys}
+        # A floating-point key of GROUP BY is rewritten for Sail, so that -0.0 and 0.0 form one group. SELECT and HAVING
+        # must use the same rewritten expression, or Sail would not recognise it as the key. `as_keys` maps each key to
+        # that expression.
+        as_keys: dict[Sql, Sql] = {form: normalised(key) for key in keys for form in (key, normalised(key))}
         if keys:
             rest = sql("{} GROUP BY {}", rest, listed(dict.fromkeys(as_keys.values())))
         if self.take("HAVING"):
@@ -212,7 +222,7 @@ class _QueryReader(ExpressionReader):
 
     def _order(self, items: list[Named]) -> Sql:
         def sorted_by() -> Sql:
-            key, direction = settled(self._key(items)), self.take("ASC", "DESC") or "ASC"
+            key, direction = normalised(self._key(items)), self.take("ASC", "DESC") or "ASC"
             nulls = self.take("NULLS FIRST", "NULLS LAST") or ("NULLS FIRST" if direction == "ASC" else "NULLS LAST")
             return sql(f"{{}} {direction} {nulls}", key)
 
@@ -221,7 +231,7 @@ class _QueryReader(ExpressionReader):
     def window(self) -> Sql:
         self.expect("OVER (")
         keys = self.several(self.expression) if self.take("PARTITION BY") else []
-        partition = sql("PARTITION BY {}", listed(map(settled, keys))) if keys else Sql("")
+        partition = sql("PARTITION BY {}", listed(map(normalised, keys))) if keys else Sql("")
         return self.closed(sql(" OVER ({}{})", partition, self._order([])))
 
     def _joined_tables(self) -> Relation:
@@ -271,8 +281,8 @@ class _QueryReader(ExpressionReader):
     def _where(self) -> Sql:
         """Parse the condition of WHERE.
 
-        EXISTS and IN with a subquery are accepted only as top-level terms joined by AND. Elsewhere, Sail gets them
-        wrong.
+        `EXISTS (SELECT ...)` and `IN (SELECT ...)` are accepted only as the whole condition or joined to the rest by
+        AND. Sail gives wrong answers for them anywhere else, such as under an OR.
         """
         start, plain, with_queries = self.place, [], []
         while self.place == start or self.take("AND"):
@@ -301,15 +311,16 @@ class _QueryReader(ExpressionReader):
         return None
 
     def _is_in_query(self, value: Value, word: str, query: Relation) -> Sql:
-        tested, member = map(settled, unified(value, _only_column(query)))
+        tested, member = map(normalised, unified(value, _only_column(query)))
         members = self._selected([Named("", member)], sql("FROM {}", query.rows))
         (member,) = (each.value for each in members.columns)
         found = sql("EXISTS (SELECT 1 FROM {} WHERE {} = {})", members.rows, member, tested)
         if word == "IN (":
             return found
-        # NOT IN is true of any value if the query has no rows, and otherwise only if no NULL takes part.
-        rows, nulls = (sql("(SELECT count({}) FROM {})", each, members.rows) for each in (1, member))
-        return sql("NOT {0} AND {1} = {2} AND ({1} = 0 OR {3} IS NOT NULL)", found, rows, nulls, tested)
+        # `x NOT IN (query)` is true if the query has no rows. Otherwise it is true only if x is not found, x is not
+        # NULL, and the query gives no NULL. The SQL below spells that out.
+        rows, non_nulls = (sql("(SELECT count({}) FROM {})", each, members.rows) for each in (1, member))
+        return sql("NOT {0} AND {1} = {2} AND ({1} = 0 OR {3} IS NOT NULL)", found, rows, non_nulls, tested)
 
     def primary(self) -> Value:
         if self.peek(1) not in ("SELECT", "WITH") or not self.take("("):
