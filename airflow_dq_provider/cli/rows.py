@@ -80,19 +80,26 @@ def rows(
             heading = {"run_id": run_id, "rule_id": rule_id, "unexpected_count": reading.unexpected_count}
             heading |= {"groups": failed_groups} if result.groups else {}
             _print(heading | trial, found, output_format)
-    has_changed = reading.unexpected_count != result.unexpected_count
+    has_changed = result.unexpected_count not in (reading.unexpected_count, None)
     changed = f"; the run found {result.unexpected_count:,}" if has_changed else ""
     print(f"{shown:,} of the {reading.count:,} rows that fail now{changed}.", file=sys.stderr)
 
 
 def _row_result(report: "Report", rule_id: str) -> "Result":
+    from airflow_dq_provider.checks.monitoring.equivalent_rules import as_explainable_rule, as_row_rule
     from airflow_dq_provider.results.rule_results import counts_rows
+    from airflow_dq_provider.rules.monitors import MONITOR_CHECK
 
     result = named_result(report, rule_id)
+    if of_a_monitor := as_row_rule(result):
+        return of_a_monitor
     if not counts_rows(result):
         reason = result.message if result.success is None or result.status == "error" else "it judges the table whole"
         if result.groups and result.status == "failed":
             reason = f"it judges each group whole. In the run, {result.message}"
+        elif result.expectation_type == MONITOR_CHECK and result.status == "failed":
+            remedy = ". To see what changed, use `dqctl explain`" if as_explainable_rule(result) else ""
+            reason = f"{result.message}{remedy}"
         raise UsageError(f"The rule {rule_id!r} has no failing rows: {reason}.")
     return result
 

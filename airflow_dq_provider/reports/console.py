@@ -7,6 +7,7 @@ from datetime import datetime, time
 from io import StringIO
 from zoneinfo import ZoneInfo
 
+from airflow_dq_provider.checks.monitoring.equivalent_rules import as_explainable_rule
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.reports import wording
 from airflow_dq_provider.reports.characters import visible
@@ -126,24 +127,26 @@ def next_steps(results: Sequence[Result], *, is_stored: bool = True) -> list[str
     """The lines that tell a user what to do next, for at most 20 failures that are not muted.
 
     If the run is in the store (`is_stored`), a failure with failing rows gets the `dqctl rows` command that lists them,
-    and a failed monitor gets `dqctl accept`. Only a monitor's last result gets that, as an earlier one cannot be
-    accepted. A failure whose rule has a runbook gets the runbook's URL.
+    and a monitor's last failure gets `dqctl explain` and `dqctl accept`. A failure whose rule has a runbook gets the
+    runbook's URL.
     """
     steps, last = [], {result.rule_id: result for result in results}
     for result in (result for result in results if result.success is False and not result.muted):
-        command = is_stored and (
-            wording.rows_command(result) or (result is last[result.rule_id] and _accept_command(result))
-        )
+        of_monitor = _monitor_commands(result) if result is last[result.rule_id] else []
+        commands = [wording.rows_command(result), *of_monitor] if is_stored else []
         runbook = result.runbook_url and f"Runbook of {result.rule_id}: {result.runbook_url}"
-        if lines := [line for line in (command, runbook) if line]:
+        if lines := [line for line in (*commands, runbook) if line]:
             steps.append(lines)
     return [printable(line) for lines in steps[:_MOST_NEXT_STEPS] for line in lines]
 
 
-def _accept_command(result: Result) -> str | None:
-    if result.expectation_type != MONITOR_CHECK or result.status != "failed" or result.is_trial:
-        return None
-    return f"If this change is meant: dqctl accept {shlex.quote(result.rule_id)} --reason TEXT"
+def _monitor_commands(result: Result) -> list[str]:
+    if result.expectation_type != MONITOR_CHECK or result.status != "failed":
+        return []
+    run_id, rule_id = shlex.quote(result.run_id), shlex.quote(result.rule_id)
+    explain = [f"To look for the cause: dqctl explain {run_id} {rule_id}"] if as_explainable_rule(result) else []
+    accept = [f"If this change is meant: dqctl accept {rule_id} --run {run_id} --reason TEXT"]
+    return explain if result.is_trial else explain + accept
 
 
 def render_samples(samples: Iterable[Sample]) -> str:

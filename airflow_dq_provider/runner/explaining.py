@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING
 from airflow_dq_provider.checks.base import Conditional
 from airflow_dq_provider.checks.catalogue.schema import SchemaCheck
 from airflow_dq_provider.checks.catalogue.trends import FollowsTrend, rule_as_run
+from airflow_dq_provider.checks.monitoring.baselines import DAY
+from airflow_dq_provider.checks.monitoring.equivalent_rules import as_explainable_rule
+from airflow_dq_provider.checks.monitoring.forecasts import WEEK
 from airflow_dq_provider.checks.registry import config_of, registered_checks
 from airflow_dq_provider.common.errors import DQError
 from airflow_dq_provider.results.causes import Explanation
@@ -19,6 +22,7 @@ from airflow_dq_provider.results.health import worst_first
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS, counts_rows
 from airflow_dq_provider.results.run import Report
+from airflow_dq_provider.rules.monitors import MONITOR_CHECK
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner.request import Request
 from airflow_dq_provider.store import Store
@@ -39,6 +43,8 @@ def with_causes(report: Report, request: Request, rules: RuleBook, evaluated: "E
     The verdict is already given and the outputs are written, so an error in the search for causes is only logged.
     """
     failures = [each for each in report.results if each.status is Status.FAILED and not each.muted]
+    # Monitors are left out, because causes can be the values of any column, and monitors store no personal value.
+    failures = [each for each in failures if each.expectation_type != MONITOR_CHECK]
     wanted = sorted((each for each in failures if not why_not_explained(each)), key=worst_first)
     explained: dict[str, Result] = {}
     for result in wanted[:_MOST_EXPLAINED]:
@@ -80,9 +86,16 @@ def explanation_of(
 
     failed, earlier = reopened(report), None
     good = store and last_good_result(store, result, failed.tables.settings.time_zone)
+    rule = as_explainable_rule(result) or result
+    if good and rule is not result:
+        good = good.model_copy(update={key: getattr(rule, key) for key in ("expectation_type", "kwargs")})
     if store and good and (good_report := store.read_report(good.run_id)):
         earlier = Checked(reopened(good_report), good)
-    return explain(Checked(failed, result), earlier)
+    found = explain(Checked(failed, rule), earlier)
+    if rule is result:
+        return found
+    scope = " Only the rows with the first value named were examined." if "row_condition" in rule.kwargs else ""
+    return replace(found, summary=f"The monitor found: {result.message}.{scope} {found.summary}")
 
 
 def why_not_explained(result: Result) -> str:
@@ -91,8 +104,10 @@ def why_not_explained(result: Result) -> str:
         return f"it was not judged ({result.message})"
     if result.status is Status.PASSED and not result.unexpected_count:
         return "it passed"
-    if result.expectation_type == TABLE_FAULTS["malformed"]:
+    if result.expectation_type == TABLE_FAULTS["malformed"] or as_explainable_rule(result):
         return ""
+    if result.expectation_type == MONITOR_CHECK:
+        return f"{result.message}. Ask whoever writes the table, and if the change is meant, run `dqctl accept`"
     check = registered_checks().get(result.expectation_type)
     if check is None and result.expectation_type not in TABLE_FAULTS.values():
         return f"its check {result.expectation_type} is not known here; name its module under check_modules"
@@ -107,12 +122,17 @@ def last_good_result(store: Store, result: Result, time_zone: str) -> Result | N
     """The rule's latest result on earlier data that did not fail, to compare a failure with, or None.
 
     A rule that counts failing rows always gets None, as those rows are examined directly. A seasonal trend prefers a
-    result from the same point of its season, so that a Monday is compared with a Monday.
+    result from the same point of its season, and a monitor one from the same weekday, so that a Monday is compared with
+    a Monday.
     """
     if counts_rows(result):
         return None
     good = store.read(partial(good_results_before, result=result))
-    if isinstance(config := config_of(rule_as_run(dict(result))), FollowsTrend):
+    if result.expectation_type == MONITOR_CHECK:
+        # A monitor is also skipped when another one reports the problem, so only a pass shows that the data was good.
+        good = [each for each in good if each.status is Status.PASSED]
+        good.sort(key=lambda each: round((result.reference_date - each.reference_date) / DAY) % WEEK != 0)
+    elif isinstance(config := config_of(rule_as_run(dict(result))), FollowsTrend):
         window = config.window_at(result.reference_date, time_zone)
         good.sort(key=lambda each: not window.is_like(each.reference_date))
     return next(iter(good), None)

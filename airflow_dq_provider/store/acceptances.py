@@ -63,9 +63,11 @@ def failure_to_accept(
         if table_name is None or table_key(point.table_name) == table_key(table_name)
     ]
     if not failures:
+        is_monitor = of_rule[0].expectation_type == MONITOR_CHECK
+        remedy = "name its run with --run" if is_monitor else "mute the rule with `dqctl mute`, and run that date again"
         raise UsageError(
             f"There is nothing to accept: the latest result of {rule_id!r} is not a value that failed. If an earlier "
-            "date failed and its data is right, mute the rule with `dqctl mute`, and run that date again."
+            f"date failed and its data is right, {remedy}."
         )
     if len(failures) > 1:
         sources = "; ".join(sorted(f"{point.table_name} {point.source_variables}".strip() for point in failures))

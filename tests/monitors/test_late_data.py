@@ -49,7 +49,7 @@ def test_an_earlier_day_that_failed_at_another_level_still_fails_after_an_accept
     assert found == [(str(later(-1)), "t:monitor:volume")]
 
 
-def test_accepting_is_not_suggested_for_an_earlier_day_which_cannot_be_accepted(shop):
+def test_accepting_is_not_suggested_for_an_earlier_day_if_the_latest_has_passed(shop):
     shop.watch(lookback="1d")
     shop.load(later(-1), orders(later(-1), 200))
     shop.load(TODAY)

@@ -33,6 +33,7 @@ _LEAST_DELAY = 1 / 16
 # daily table), the monitor `freshness` reports it. A smaller lag is reported by `day_end`.
 _STALE_DELAY = 0.75
 _NEARLY_ALWAYS = 0.9
+_NESTED = ("array", "map", "struct", "variant")  # Columns of these types are not compared in looking for repeated rows.
 
 
 def missing_slice(case: Case) -> list[Finding]:
@@ -194,7 +195,10 @@ def repeats(case: Case) -> list[Finding]:
         what = f"the {key} of another row" if key != WHOLE_ROW else "another row in every column"
         before = f"at most {percent(shares[-1])} did" if shares[-1] else "none did"
         message = f"{count:,} of {rows:,} rows repeat {what}; {before} in {len(shares)} earlier slices"
-        return Finding(Monitor.REPEATS, key, message, {"observed": count, "expected": 0}, rows=count)
+        details: dict[str, object] = {"observed": count, "expected": 0}
+        if key == WHOLE_ROW:
+            details["columns"] = [name for name, kind in case.today["types"].items() if not kind.startswith(_NESTED)]
+        return Finding(Monitor.REPEATS, key, message, details, rows=count)
 
     counts = ((key, count) for key, count in case.today["repeats"].items() if count)
     return [each for key, count in counts for each in case.judged(Monitor.REPEATS, key, partial(test, key, count))]
