@@ -11,12 +11,11 @@ from sqlalchemy import Connection
 
 from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK, FollowsTrend, rule_as_run
 from airflow_dq_provider.checks.registry import config_of
-from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.common.errors import RuleError, UsageError, suggest
 from airflow_dq_provider.common.names import first_few
 from airflow_dq_provider.results.groups import as_text, label_of
 from airflow_dq_provider.results.health import ResultPoint
-from airflow_dq_provider.results.history import Acceptance, Span
+from airflow_dq_provider.results.history import Acceptance, SeriesPoint, Span
 from airflow_dq_provider.results.result import Result, Status
 from airflow_dq_provider.rules.changes import Author
 from airflow_dq_provider.rules.monitors import MONITOR_CHECK
@@ -132,7 +131,8 @@ def _accept_level(connection: Connection, failure: Result, time_zone: str) -> Ac
         points = read_points(connection, {key: [Span(failure.reference_date)]})[key]
         lookback = config.lookback(rule, key, window, failure.partition_value)
         past = lookback.past(points, read_acceptances(connection, key).get(key, ()))
-        old, new = float(config.expected(past)) if past.baseline else failure.metric_value, failure.metric_value
+        baseline = config.baseline(new := failure.metric_value, past)
+        old = float(config.expected(baseline, window.moment)) if baseline else new
     except RuleError as error:
         raise UsageError(f"The stored result of {failure.rule_id!r} cannot be read ({error}). Run it again.") from None
     # If a seasonal rule fails every Monday and passes on the other days, only Mondays get the new normal.
@@ -145,7 +145,7 @@ def _accept_level(connection: Connection, failure: Result, time_zone: str) -> Ac
         first.partition_value,
         old,
         new,
-        _is_proportional(past, old, new),
+        _is_proportional(baseline, old, new),
         is_of_one_season,
         datetime.now(UTC),
     )
@@ -153,13 +153,13 @@ def _accept_level(connection: Connection, failure: Result, time_zone: str) -> Ac
     return acceptance
 
 
-def _is_proportional(past: Past, old: float, new: float) -> bool:
+def _is_proportional(baseline: list[SeriesPoint], old: float, new: float) -> bool:
     """Whether a trend's history should be moved to a new level by multiplying by `new / old`, not adding `new - old`.
 
     Multiplying needs an old level that is not 0, and a new level that is not of the opposite sign. A factor above 1
-    also needs every value that the rule compares with (`past.baseline`) to lie between half and twice the old level. A
+    also needs every value that the rule compares with (`baseline`) to lie between half and twice the old level. A
     wider scatter, as around 0, would be enlarged until it hid any change.
     """
     if not old or new / old < 0:
         return False
-    return new / old <= 1 or all(0.5 <= point.value / old <= 2 for point in past.baseline)
+    return new / old <= 1 or all(0.5 <= point.value / old <= 2 for point in baseline)

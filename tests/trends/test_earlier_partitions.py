@@ -76,7 +76,7 @@ def test_every_method_is_judged_on_the_first_run_after_one_scan_of_the_partition
             named("previous", method="previous", offset=1),
             named("zscore", method="zscore", window=5, sigmas=1),
             named("linear", method="linear", window=5),
-            named("seasonal", method="seasonal", window=2),
+            named("seasonal", method="seasonal", window=2, tolerance=0.4),
             named("condition", "amount", metric="sum", method="previous", row_condition="shop = 'b'"),
         )
     assert [sum(limits(each)) / 2 for each in results] == pytest.approx([21, 21, 23, 22, 25, 14.5, 28])
@@ -87,6 +87,7 @@ def test_every_method_is_judged_on_the_first_run_after_one_scan_of_the_partition
 
 def test_later_runs_and_reruns_read_the_history_from_the_store(sail, tmp_path, database_url):
     table, rule = Days(sail, tmp_path / "t", database_url, range(16)), named("r", method="seasonal", window=2)
+    rule["kwargs"]["tolerance_above"] = 2
     assert table.expected(14, rule, run_id="first") == [13.5]
     for day in range(14):
         shutil.rmtree(table.file(day).parent)
@@ -99,8 +100,15 @@ def test_a_metric_that_takes_several_rounds_is_measured_as_a_run_would(days):
     table = days([2])
     table.write(0, amount=[1, 1, 2, 3, 4, 5, 6, 7, 8, 100])
     table.write(1, amount=[*range(11)])
-    rules = [named(metric, "amount", metric=metric) for metric in ("median", "distinct_count", "max", "mean")]
-    assert table.expected(2, *rules, named("e", metric=None, expression="sum(amount)")) == [4.75, 10, 55, 9.35, 96]
+    rules = [named(name, "amount", metric=name, tolerance=10) for name in ("median", "distinct_count", "max", "mean")]
+    results = table.run(2, *rules, named("e", metric=None, expression="sum(amount)", tolerance=10))
+    assert [sum(limits(each)) / 2 for each in results] == pytest.approx([4.75, 10, 55, 9.35, 96])
+
+
+def test_a_partition_that_was_loaded_ten_times_does_not_fail_the_first_run(days):
+    table = days(range(8))
+    table.write(3, shop=["a"] * 130, amount=[3] * 130)
+    assert limits(table.run(7, named("r", tolerance=0.5))[0]) == (6.5, 19.5)
 
 
 def test_a_window_of_runs_reaches_past_gaps(days):
@@ -132,8 +140,8 @@ def test_each_group_has_its_history_and_one_that_vanished_fails_on_the_first_run
     def groups(day):
         return {each["key"]["shop"]: (each["status"], each["expected_max"]) for each in table.run(day, rule)[0].groups}
 
-    assert groups(3) == {"a": ("passed", 14.5), "b": ("failed", 2), None: ("skipped", None)}
-    assert groups(4) == {"a": ("passed", 16.5), "b": ("failed", 2), None: ("passed", 1.5)}
+    assert groups(3) == {"a": ("passed", 14.5), "b": ("failed", 3), None: ("skipped", None)}
+    assert groups(4) == {"a": ("passed", 16.5), "b": ("failed", 3), None: ("passed", 1.5)}
 
 
 def test_a_runs_own_result_takes_the_place_of_an_earlier_value(days):

@@ -165,9 +165,9 @@ def test_pruning_brings_back_no_result_that_was_replaced(database_url):
 
 def test_a_window_that_can_never_hold_history_is_an_error_and_loses_no_value(sqlite_url):
     series = Series(sqlite_url, window="7d")
-    results = series.runs([100, 100, 130], step=30)
+    results = series.runs([100, 100, 115], step=30)
     assert (initials(results), "too far apart" in results[-1].message) == ("sse", True)
-    assert limits(series.trial(90, window=3)) == (88, 132)
+    assert limits(series.trial(90, window=3)) == (84, 126)
 
 
 def test_a_season_that_the_runs_never_meet_is_an_error(sqlite_url):

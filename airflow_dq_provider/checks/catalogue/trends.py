@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -22,12 +22,13 @@ from airflow_dq_provider.checks.sql import literals
 from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.checks.sql.guard import ExpressionText
 from airflow_dq_provider.checks.sql.table import Table
-from airflow_dq_provider.checks.trending import baselines
+from airflow_dq_provider.checks.trending import baselines, strays
 from airflow_dq_provider.checks.trending.baselines import METHODS, exact
 from airflow_dq_provider.checks.trending.lookback import Lookback
 from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.checks.trending.windows import Length, SeasonalWindow, Window, is_nothing
 from airflow_dq_provider.common.errors import RuleError, suggest
+from airflow_dq_provider.results.history import SeriesPoint
 from airflow_dq_provider.rules.rule import Rule, Severity
 
 TREND_CHECK = "expect_metric_to_follow_trend"
@@ -187,16 +188,38 @@ class FollowsTrend(Conditional):
         fewest, is_critical = METHODS[self.method].fewest, rule.severity is Severity.CRITICAL
         return Lookback(rule.rule_id, series_key, window, self._needed, fewest, is_critical, partition_value, run_id)
 
-    def expected(self, past: Past) -> Fraction:
-        return METHODS[self.method].expected(past.baseline, past.window.moment.astimezone(UTC))
+    def baseline(self, observed: float, past: Past) -> list[SeriesPoint]:
+        """The earlier values that `observed` is compared with: `past.baseline`, less bad values that no run judged."""
+        method, points = METHODS[self.method], past.baseline
+        if len(points) == 2 and method.fewest == 1 and not method.picks_one:
+            return strays.likelier_of_two(points, self._rejects, observed)
+        return points and strays.without_strays(points, self._rejects, may_slope=self.method == "linear")
+
+    def expected(self, baseline: Sequence[SeriesPoint], moment: datetime) -> Fraction:
+        return METHODS[self.method].expected(baseline, moment.astimezone(UTC))
 
     def judge(self, observed: Any, past: Past) -> Outcome:
-        method, baseline = METHODS[self.method], past.baseline
-        if not baseline:
+        if not (baseline := self.baseline(float(observed), past)):
             return self._without_baseline(observed, past)
-        expected = self._expected_of(exact(observed), past)
-        source = f"from {method.wording} {_values(len(baseline))}"
+        source = f"from {METHODS[self.method].wording} {_values(len(baseline))}"
+        if left_out := len(past.baseline) - len(baseline):
+            source += f", leaving out {left_out} that stood apart"
         source += f"; {_ACCEPTING}" if past.is_critical and past.has_mostly_failed else ""
+        return self._compare(observed, self._expected_of(exact(observed), baseline, past), baseline, source)
+
+    def _rejects(self, point: SeriesPoint, others: Sequence[SeriesPoint]) -> bool:
+        """Whether an earlier value is too far from the other earlier values to share a baseline with them."""
+        expected = self.expected(others, point.reference_date)
+        outcome = self._compare(point.value, expected, others)
+        is_one_sided = outcome.expected and None in (outcome.expected.low, outcome.expected.high)
+        if outcome.success and is_one_sided and not (self.change_must_be or METHODS[self.method].picks_one):
+            # A spike passes a rule that only guards against drops, but would lift the average until usual values fail.
+            # So the value is mirrored to the side that has a limit, and compared there.
+            outcome = self._compare(float(2 * expected - exact(point.value)), expected, others)
+        return not outcome.success
+
+    def _compare(self, observed: Any, expected: Fraction, baseline: Sequence[SeriesPoint], source: str = "") -> Outcome:
+        """Apply the rule's limits to a value. `source` says in the message where the expected value comes from."""
         if self.change_must_be:
             return _judged_by_change(self.change_must_be, observed, expected, source)
         below, above = self._margins(expected, baselines.deviation(baseline) if self.method == "zscore" else None)
@@ -220,17 +243,17 @@ class FollowsTrend(Conditional):
         warm_up = min(method.warm_up, self._size) if isinstance(self._size, int) else method.warm_up
         return max(self.min_history or warm_up, method.fewest)
 
-    def _expected_of(self, observed: Fraction, past: Past) -> Fraction:
+    def _expected_of(self, observed: Fraction, baseline: Sequence[SeriesPoint], past: Past) -> Fraction:
         """The value that the rule's method expects now.
 
         With the method `linear`, a series that jumped and then stayed flat would pass once the fitted line caught up
         with it. So for a critical rule whose value is still near such a jump, the line's value at the first failure is
         expected instead.
         """
-        now = self.expected(past)
+        now = self.expected(baseline, past.window.moment)
         if self.method != "linear" or not past.open_failures:
             return now
-        line = baselines.line_through(past.baseline)
+        line = baselines.line_through(baseline)
         held = line(past.open_failures[0].reference_date)
         below, above = self._margins(now, None)
         margin = below if now < held else above

@@ -89,14 +89,16 @@ class Method:
     warm_up: int = 1
     fewest: int = 1  # The fewest earlier values from which the method can compute anything.
     synonyms: str = ""
+    # Whether the expected value is one particular earlier value, such as the last, and not a blend of several.
+    picks_one: bool = False
 
 
 METHODS = {
     "average": Method(_average, "the average of", 7, synonyms="mean avg moving_average"),
     "median": Method(_median, "the median of", 7),
-    "previous": Method(_previous, "the last of", 7, synonyms="last prev"),
-    "min": Method(_extreme(min), "the least of", 7),
-    "max": Method(_extreme(max), "the greatest of", 7),
+    "previous": Method(_previous, "the last of", 7, synonyms="last prev", picks_one=True),
+    "min": Method(_extreme(min), "the least of", 7, picks_one=True),
+    "max": Method(_extreme(max), "the greatest of", 7, picks_one=True),
     "zscore": Method(_average, "the average and spread of", 30, warm_up=5, fewest=2, synonyms="z"),
     "linear": Method(_on_the_line, "the line through", 14, warm_up=3, fewest=2, synonyms="linreg linear_regression"),
     "seasonal": Method(_median, "the seasonal median of", 6, warm_up=2),
