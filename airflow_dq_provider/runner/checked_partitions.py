@@ -82,6 +82,12 @@ class CheckedPartition:
         found = request.store.standing_results(run, request.settings, self.table, value)
         return [each for each in found if each.partition_value == value]
 
+    @property
+    def own_failures(self) -> list[Result]:
+        """The partition's current results that would fail this run, which leaves out rules that it has not selected."""
+        unselected = {rule.rule_id for rule in self.book.left_out}
+        return [each for each in self._failures if each.rule_id not in unselected]
+
     def _has_checked(self, rule: Rule, fingerprints: Fingerprints) -> bool:
         """Whether the rule's last run on this partition has a verdict, and the rule and data are unchanged since."""
         for run in self.checks:
@@ -105,10 +111,7 @@ class CheckedPartition:
         options, zone = self.book.options_of(self.table), self.request.settings.time_zone
         dates = filter(None, (run.rechecked_for for run in self.checks))
         today = Partition.of(options, self.request.run.reference_date, zone)
-        if today not in (Partition.of(options, date, zone) for date in dates):
-            return False
-        of_other_tasks = {rule.rule_id for rule in self.book.left_out}
-        return any(each.rule_id not in of_other_tasks for each in self._failures)
+        return today in (Partition.of(options, date, zone) for date in dates) and bool(self.own_failures)
 
     @cached_property
     def _failures(self) -> list[Result]:

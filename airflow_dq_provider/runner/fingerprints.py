@@ -44,7 +44,7 @@ class Fingerprints:
     """
 
     def __init__(self, request: Request, rules: RuleBook, spark: SparkSession) -> None:
-        self._request, self._book, self._spark = request, rules, spark
+        self._request, self._book, self.spark = request, rules, spark
         self._given_frames = set(map(table_key, request.frames))
         self._file_states = FileStates(spark, request.settings)
         self._files_of = cache(self._read_files)
@@ -92,7 +92,7 @@ class Fingerprints:
 
         Callers use this to wrap their calls of this class's other methods, because those may run Spark queries.
         """
-        spark, settings = self._spark, self._request.settings
+        spark, settings = self.spark, self._request.settings
         with run_settings(spark, settings):
             watchdog = Watchdog(spark, settings.timeout)
             return watchdog.watch(lambda: side_by_side(spark, look, items), lambda: "looking for late data")
@@ -165,4 +165,4 @@ class Fingerprints:
 
     def _tables_at(self, date: datetime) -> Tables:
         request = self._request
-        return Tables(self._spark, request.settings, date, request.frames, lambda name: self._partition_at(name, date))
+        return Tables(self.spark, request.settings, date, request.frames, lambda name: self._partition_at(name, date))

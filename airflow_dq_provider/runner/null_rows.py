@@ -20,6 +20,7 @@ from airflow_dq_provider.rules.rule import Rule, Scope, Severity, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner.checked_partitions import CheckedPartition, checks_of
 from airflow_dq_provider.runner.fingerprints import Fingerprints
+from airflow_dq_provider.runner.rechecks import due_tables
 from airflow_dq_provider.runner.request import Request
 
 
@@ -52,10 +53,8 @@ def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -
         ids = {rule.rule_id for rule in each.rules}
         return any(result.success is False and result.rule_id in ids for result in each.results)
 
-    are_due = fingerprints.for_each(is_due, candidates)
-    if not (due := {each.table for each, is_chosen in zip(candidates, are_due, strict=True) if is_chosen}):
+    if not (due := due_tables(candidates, is_due, fingerprints, run_id)):
         return None
-    due |= {each.table for each in candidates if each.joins(run_id)}
     book = book.only(lambda rule: table_key(rule.table_name) in due)
     return replace(request, chosen=book).with_run(fingerprints=fingerprints.of(book, date))
 

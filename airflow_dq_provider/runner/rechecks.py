@@ -1,7 +1,7 @@
 """Deciding which recent partitions a run checks again for late data, in tables that have the option `lookback`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 
@@ -13,19 +13,29 @@ from airflow_dq_provider.rules.rule import Rule, Scope, Severity, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner.checked_partitions import CheckedPartition, checks_of
 from airflow_dq_provider.runner.fingerprints import Fingerprints
+from airflow_dq_provider.runner.repairs_elsewhere import is_repaired_elsewhere
 from airflow_dq_provider.runner.request import Request
 
 
 def due_rechecks(request: Request, rules: RuleBook, fingerprints: Fingerprints) -> Iterator[tuple[datetime, RuleBook]]:
     """Yield the reference date and the rules for each recent partition that must be checked again, oldest first."""
-    for date, recent in sorted(
-        _recent_partitions(request, in_sequence(rules) if request.sequential else rules).items()
-    ):
-        are_due = fingerprints.for_each(lambda each: each.is_due(fingerprints), recent)
-        if due := {each.table for each, is_due in zip(recent, are_due, strict=True) if is_due}:
-            run_id = request.id_of_earlier_run(date)
-            due |= {each.table for each in recent if each.table not in due and each.joins(run_id)}
+    by_date = _recent_partitions(request, in_sequence(rules) if request.sequential else rules)
+    for date, recent in sorted(by_date.items()):
+        run_id = request.id_of_earlier_run(date)
+        if due := due_tables(recent, lambda each: each.is_due(fingerprints), fingerprints, run_id):
             yield date, rules.only(partial(_is_rechecked, request, due))
+
+
+def due_tables(
+    candidates: list[CheckedPartition],
+    is_due: Callable[[CheckedPartition], bool],
+    fingerprints: Fingerprints,
+    run_id: str,
+) -> set[str]:
+    """The lower-case names of the tables whose partitions among `candidates` the extra run `run_id` must check."""
+    answers = zip(candidates, fingerprints.for_each(is_due, candidates), strict=True)
+    due = {each.table for each, answer in answers if answer or is_repaired_elsewhere(each, fingerprints.spark)}
+    return due and due | {each.table for each in candidates if each.table not in due and each.joins(run_id)}
 
 
 def _is_rechecked(request: Request, tables: set[str], rule: Rule) -> bool:

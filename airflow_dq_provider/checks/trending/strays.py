@@ -55,10 +55,7 @@ def _distances_from_middle(points: Sequence[SeriesPoint], *, may_slope: bool) ->
     values = [point.value for point in points]
     if may_slope:
         # The slope is the median of those between each value and the one that comes half of the baseline later.
-        times, half = (
-            [(each.reference_date - points[0].reference_date).total_seconds() for each in points],
-            len(values) // 2,
-        )
+        times, half = [point.reference_date.timestamp() for point in points], len(values) // 2
         pairs = [(first, first + half) for first in range(len(values) - half) if times[first] < times[first + half]]
         slope = statistics.median([(values[b] - values[a]) / (times[b] - times[a]) for a, b in pairs] or [0])
         values = [value - slope * time for value, time in zip(values, times, strict=True)]
