@@ -35,7 +35,7 @@ def mute(
     from airflow_dq_provider.results.rule_results import TABLE_FAULTS
     from airflow_dq_provider.rules.changes import Author
     from airflow_dq_provider.rules.mutes import Mute
-    from airflow_dq_provider.rules.null_partition import NULL_PARTITION_SUFFIX
+    from airflow_dq_provider.rules.null_partition import is_id_in_null_partition
     from airflow_dq_provider.rules.selection import new_selection
     from airflow_dq_provider.settings.moments import read_time
 
@@ -62,7 +62,7 @@ def mute(
     table = owner if fault in TABLE_FAULTS else table
     # A run adds `:null_partition` to a rule's id when it checks the rows whose partition is null. No stored rule has
     # such an id, so looking it up would give a false warning.
-    if (rule_id or "").endswith(NULL_PARTITION_SUFFIX):
+    if is_id_in_null_partition(rule_id or ""):
         return
     selection = new_selection(tables=[table]) if table else new_selection(rule_ids=[rule_id])
     try:

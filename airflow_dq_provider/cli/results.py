@@ -1,8 +1,6 @@
 """The commands `dqctl results`, which shows stored runs, and `dqctl results prune`, which removes old ones."""
 
-import shutil
 from dataclasses import replace
-from pathlib import Path
 from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,7 +45,6 @@ def prune(
     """Remove old runs and samples. The runs that trend rules still need are kept."""
     from airflow_dq_provider.common import exact_json
     from airflow_dq_provider.settings.moments import past_moment
-    from airflow_dq_provider.settings.sources import partition_folder
     from airflow_dq_provider.store import pruning
 
     if age is None and samples_age is None:
@@ -60,29 +57,22 @@ def prune(
         for option, given in (("--older-than", age), ("--samples-older-than", samples_age))
     )
     samples_before = max(filter(None, [before, of_samples]))
-    pruned = pruning.prune(required_store(settings), before, samples_before, settings.time_zone, dry_run=dry_run)
-
-    root = settings.samples.path and Path(settings.samples.path.removeprefix("file:"))
-    folders = [root / partition_folder("dq_run_id", run_id) for run_id in pruned.without_samples] if root else []
-    local = [folder for folder in folders if folder.is_absolute() and folder.is_dir()]
-    for folder in () if dry_run else local:
-        try:
-            shutil.rmtree(folder)
-        except OSError as error:
-            raise UsageError(f"Cannot remove {folder}: {error.strerror}. Remove old folders there by hand.") from None
+    pruned = pruning.prune(required_store(settings), before, samples_before, settings, dry_run=dry_run)
 
     rows = dict(sorted((+pruned.rows).items()))
     if output_format is OutputFormat.JSON:
-        found = {"runs": pruned.runs, "kept_for_trends": pruned.kept_for_trends, "rows": rows}
-        print(exact_json.dumps({"dry_run": dry_run, "before": before, **found, "sample_folders": len(local)}))
+        found: dict[str, Any] = {"runs": pruned.runs, "kept_for_trends": pruned.kept_for_trends, "rows": rows}
+        found["sample_folders"] = pruned.sample_folders
+        print(exact_json.dumps({"dry_run": dry_run, "before": before, **found}))
         return
-    removed = {f"rows of {table}": count for table, count in rows.items()} | {"folders of samples": len(local)}
+    removed = {f"rows of {table}": count for table, count in rows.items()}
+    removed["folders of samples"] = pruned.sample_folders
     what = f"runs before {before:%Y-%m-%d %H:%M %Z}: {len(pruned.runs):,}" if before else "samples only"
     print(f"{'Would remove' if dry_run else 'Removed'} {what}")
     print("".join(f"  {name}: {count:,}\n" for name, count in removed.items() if count), end="")
     if pruned.kept_for_trends:
         print(f"Old runs kept for trend rules, without their samples: {len(pruned.kept_for_trends):,}")
-    if not all(folder.is_absolute() for folder in folders):
+    if pruned.has_remote_samples:
         print("samples.path is not on this machine, so its files stay. Expire them with that storage's own rules.")
 
 

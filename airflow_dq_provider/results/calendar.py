@@ -11,7 +11,7 @@ from airflow_dq_provider.common.durations import period_of_format
 from airflow_dq_provider.results.health import ResultPoint, worst_first
 from airflow_dq_provider.results.rule_results import was_not_run
 from airflow_dq_provider.results.slices import Slice, running_order, standing
-from airflow_dq_provider.rules.null_partition import NULL_PARTITION_SUFFIX
+from airflow_dq_provider.rules.null_partition import is_id_in_null_partition
 
 WEEKS = 5
 
@@ -55,7 +55,7 @@ def newest_dated(results: Iterable[ResultPoint]) -> ResultPoint | None:
 
 
 def _has_a_day(result: ResultPoint) -> bool:
-    return not result.rule_id.endswith(NULL_PARTITION_SUFFIX)
+    return not is_id_in_null_partition(result.rule_id)
 
 
 @dataclass(frozen=True)

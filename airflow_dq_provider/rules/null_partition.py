@@ -7,7 +7,7 @@ partition.
 from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH
 
-NULL_PARTITION_SUFFIX = ":null_partition"
+_SUFFIX = ":null_partition"
 
 
 def id_in_null_partition(name: str) -> str:
@@ -15,4 +15,8 @@ def id_in_null_partition(name: str) -> str:
 
     `name` is the rule's usual id, or a table's name. If it is too long, it is shortened and a digest is added.
     """
-    return shortened(name, MAX_NAME_LENGTH - len(NULL_PARTITION_SUFFIX)) + NULL_PARTITION_SUFFIX
+    return shortened(name, MAX_NAME_LENGTH - len(_SUFFIX)) + _SUFFIX
+
+
+def is_id_in_null_partition(rule_id: str) -> bool:
+    return rule_id.endswith(_SUFFIX)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -19,10 +19,12 @@ from airflow_dq_provider.results.history import Span
 from airflow_dq_provider.results.run import RunStatus
 from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.rules.rulebook import id_on_table
+from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.store.database import rows_of
 from airflow_dq_provider.store.groups import sightings
 from airflow_dq_provider.store.history import StoredHistory
 from airflow_dq_provider.store.profiles import unneeded_profiles
+from airflow_dq_provider.store.samples import local_sample_folder, remove_sample_folder
 from airflow_dq_provider.store.store import Store
 from airflow_dq_provider.store.tables import (
     dq_errors,
@@ -43,11 +45,14 @@ _VARIABLE = re.compile(r"\$\{\w+\}")
 class Pruned:
     runs: list[str] = field(default_factory=list)
     kept_for_trends: list[str] = field(default_factory=list)
-    without_samples: list[str] = field(default_factory=list)  # The ids of the runs whose samples, if any, are removed.
+    sample_folders: int = 0  # The number of runs' folders removed under `samples.path`.
+    has_remote_samples: bool = False  # Whether some runs' samples stay, because they are not on this machine.
     rows: Counter[str] = field(default_factory=Counter)  # The number of rows removed from each of the store's tables.
 
 
-def prune(store: Store, before: datetime | None, samples_before: datetime, time_zone: str, *, dry_run: bool) -> Pruned:
+def prune(
+    store: Store, before: datetime | None, samples_before: datetime, settings: Settings, *, dry_run: bool
+) -> Pruned:
     """Remove the runs with a reference date before `before`, and the samples of those before `samples_before`.
 
     An old run stays if it is still running, if a trend rule needs its values, or if its results replaced those of a run
@@ -55,10 +60,22 @@ def prune(store: Store, before: datetime | None, samples_before: datetime, time_
     """
     pruned, transact = Pruned(), store.read if dry_run else store.write
 
+    def remove_sample_files(paths: Mapping[str, str | None]) -> None:
+        for run_id, written_to in paths.items():
+            for path in filter(None, {written_to, settings.samples.path}):
+                if not (folder := local_sample_folder(path, run_id)):
+                    pruned.has_remote_samples = True
+                elif folder.is_dir():
+                    pruned.sample_folders += 1
+                    if not dry_run:
+                        remove_sample_folder(folder)
+
     def remove(run_ids: Sequence[str], cutoff: datetime, tables: list[Table]) -> list[str]:
         removed: list[str] = []
         for start in range(0, len(run_ids), _RUNS_IN_A_TRANSACTION):
             batch = run_ids[start : start + _RUNS_IN_A_TRANSACTION]
+            # The files go first. If they cannot be removed, their runs stay, and the next pruning finds them again.
+            remove_sample_files(store.read(partial(_sample_paths, batch=batch, before=cutoff)))
             still_old, rows = transact(partial(_remove, batch=batch, before=cutoff, tables=tables, dry_run=dry_run))
             removed += still_old
             pruned.rows.update(rows)
@@ -66,7 +83,7 @@ def prune(store: Store, before: datetime | None, samples_before: datetime, time_
 
     if before:
         old = store.read(partial(_old_runs, before=before))
-        for_trends = _needed_by_trends(store, before, time_zone)
+        for_trends = _needed_by_trends(store, before, settings.time_zone)
         needed = store.read(partial(_with_replacing_runs, before=before, staying=for_trends))
         tables_with_run_id = [table for table in reversed(metadata.sorted_tables) if "run_id" in table.c]
         pruned.kept_for_trends = [run_id for run_id in old if run_id in for_trends]
@@ -79,7 +96,7 @@ def prune(store: Store, before: datetime | None, samples_before: datetime, time_
             pruned.rows[dq_profiles.name] += transact(partial(_delete, table=dq_profiles, rows=rows, dry_run=dry_run))
     gone = set(pruned.runs)
     staying = [run_id for run_id in store.read(partial(_old_runs, before=samples_before)) if run_id not in gone]
-    pruned.without_samples = [*pruned.runs, *remove(staying, samples_before, [dq_errors])]
+    remove(staying, samples_before, [dq_errors])
     return pruned
 
 
@@ -89,6 +106,12 @@ def _is_old(before: datetime) -> ColumnElement[bool]:
 
 def _old_runs(connection: Connection, before: datetime) -> Sequence[str]:
     return connection.scalars(select(dq_runs.c.run_id).where(_is_old(before)).order_by(dq_runs.c.reference_date)).all()
+
+
+def _sample_paths(connection: Connection, batch: Sequence[str], before: datetime) -> dict[str, str | None]:
+    """For each run in `batch` that is still old, its own `samples.path`, which today's settings may no longer name."""
+    query = select(dq_runs.c.run_id, dq_runs.c.settings).where(dq_runs.c.run_id.in_(batch), _is_old(before))
+    return {run_id: (saved or {}).get("samples", {}).get("path") for run_id, saved in connection.execute(query)}
 
 
 def _remove(

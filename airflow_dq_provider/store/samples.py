@@ -1,5 +1,6 @@
-"""Reading a run's samples of failing rows, from the store or from the files under `samples.path`."""
+"""Reading a run's samples of failing rows from the store, and reading or removing those under `samples.path`."""
 
+import shutil
 from pathlib import Path
 
 from airflow_dq_provider.common import exact_json
@@ -25,13 +26,25 @@ def samples_of(report: Report, store: Store, settings: Settings) -> list[Sample]
     return readable_samples((sample for sample in samples if sample.rule_id in with_bad_rows), settings.encryption)
 
 
-def read_sample_files(path: str, run_id: str) -> list[Sample]:
+def local_sample_folder(path: str, run_id: str) -> Path | None:
+    """The folder of a run's samples under `path`, a value of `samples.path`. None if that is not on this machine."""
     root = Path(path.removeprefix("file:"))
-    folder = partition_folder("dq_run_id", run_id)
-    if not root.is_absolute():
-        raise UsageError(f"samples.path is not on this machine. Read its folder {folder} with Spark, or copy it here.")
+    return root / partition_folder("dq_run_id", run_id) if root.is_absolute() else None
+
+
+def remove_sample_folder(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except OSError as error:
+        raise UsageError(f"Cannot remove {folder}: {error.strerror}. Remove it by hand, and prune again.") from None
+
+
+def read_sample_files(path: str, run_id: str) -> list[Sample]:
+    if not (folder := local_sample_folder(path, run_id)):
+        name = partition_folder("dq_run_id", run_id)
+        raise UsageError(f"samples.path is not on this machine. Read its folder {name} with Spark, or copy it here.")
     samples = []
-    for file in sorted((root / folder).glob("*.json")):
+    for file in sorted(folder.glob("*.json")):
         try:
             for line in filter(None, read_text(file).split("\n")):
                 fields = exact_json.loads(line)

@@ -5,8 +5,10 @@ from datetime import timedelta
 import pytest
 
 from airflow_dq_provider.results.result import Sample
-from airflow_dq_provider.results.run import Run
+from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.settings import Settings
+from airflow_dq_provider.store.secrets import saved_settings
 from airflow_dq_provider.store.tables import dq_notices
 from tests.support.commands import dqctl
 from tests.support.databases import sql
@@ -89,6 +91,25 @@ def test_samples_can_go_before_their_runs(sqlite_url, in_folder):
     assert "folders of samples: 1" in dqctl(*options)
     assert sorted(path.name for path in (in_folder / "samples").iterdir()) == ["dq_run_id=d2", "other"]
     assert (days_in(sqlite_url, "dq_runs"), days_in(sqlite_url, "dq_errors")) == ([0, 1, 2], [2])
+
+
+def test_samples_go_from_the_path_that_their_run_had_although_the_settings_name_none(sqlite_url, in_folder):
+    run = Series(sqlite_url).store.begin_run(Run(run_id="r/1", reference_date=MONDAY))
+    saved = saved_settings(Settings(samples={"enabled": True, "path": str(in_folder / "samples")}))
+    Series(sqlite_url).store.finish_run(Report.judged(run.model_copy(update={"settings": saved}), []))
+    (folder := in_folder / "samples" / "dq_run_id=r%2F1").mkdir(parents=True)
+    assert prune(sqlite_url, "--older-than", "1d")["runs"] == ["r/1"]
+    assert not folder.exists()
+
+
+def test_a_run_stays_until_its_folder_of_samples_can_be_removed(sqlite_url, in_folder):
+    filled(sqlite_url, 4, window=1)
+    (in_folder / "dq.yaml").write_text("samples: {path: samples}")
+    (in_folder / "samples").mkdir()
+    (link := in_folder / "samples" / "dq_run_id=d0").symlink_to(in_folder)
+    assert "Cannot remove" in dqctl("results", "prune", "--older-than", "1d", status=2)
+    link.unlink()
+    assert prune(sqlite_url, "--older-than", "1d")["runs"] == ["d0"]
 
 
 def test_nothing_goes_without_a_clear_age(sqlite_url, in_folder):
