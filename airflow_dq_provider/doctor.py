@@ -72,7 +72,7 @@ def findings(
     if len(set(spark_versions().values())) > 1:
         return
     if _is_local(where) and "pyspark" in spark_versions():
-        yield from _missing_jars(settings, is_for_sure=bool(where))
+        yield from _missing_jars(settings, asked_for_local=bool(where))
     if where:
         yield _finding_from("Spark", partial(_spark, book, settings, variables, where))
 
@@ -130,8 +130,8 @@ def _store(settings: Settings) -> tuple[str, RuleBook]:
     if settings.store is None:
         return "none, so results are not kept", RuleBook()
     store = Store.from_settings(settings.store)
-    file = re.fullmatch(r"sqlite[\w+]*:///([^?]*).*", settings.store.url)
-    is_new_file = file and not Path(file[1]).exists() and os.access(Path(file[1]).parent, os.W_OK)
+    file = settings.store.sqlite_file
+    is_new_file = file and not Path(file).exists() and os.access(Path(file).parent, os.W_OK)
     if settings.store.auto_migrate and (is_new_file or store.upgrade_sql()):
         return "its tables will be created or migrated on first use", RuleBook()
     return "reachable and up to date", store.read_rules()
@@ -160,10 +160,10 @@ def _source(source: Source, settings: Settings, *, spark_is_local: bool) -> str:
     return path
 
 
-def _missing_jars(settings: Settings, *, is_for_sure: bool) -> Iterator[Finding]:
+def _missing_jars(settings: Settings, *, asked_for_local: bool) -> Iterator[Finding]:
     """Yield a finding for each format or file system of a source or output for which a local Spark has no jar.
 
-    `is_for_sure` means that the user asked for a local Spark. Without it, a missing jar is an error only for a local
+    `asked_for_local` means that the user asked for a local Spark. Without it, a missing jar is an error only for a local
     path. For any other path it is just a note, because a cluster may be meant to read that path.
     """
     from airflow_dq_provider.engine.runtime.jars import advice_for, is_missing
@@ -176,7 +176,7 @@ def _missing_jars(settings: Settings, *, is_for_sure: bool) -> Iterator[Finding]
         marks = {"delta": "_delta_log", "iceberg": "metadata/*.metadata.json*"} if place.format == "parquet" else {}
         found = (name for name, mark in marks.items() if path.startswith("/") and any(Path(path).glob(mark)))
         for name in (next(found, place.format or ""), path.partition("://")[0]):
-            is_needed_here[name] = is_needed_here.get(name) or is_for_sure or path.startswith("/")
+            is_needed_here[name] = is_needed_here.get(name) or asked_for_local or path.startswith("/")
     for name, is_needed in is_needed_here.items():
         if is_missing(name, settings.spark_options):
             advice = f"{advice_for(name)}." if is_needed else f"for a run on this machine, {advice_for(name)}"

@@ -9,7 +9,7 @@ from airflow_dq_provider.cli.doctor import doctor
 from airflow_dq_provider.cli.explain import explain
 from airflow_dq_provider.cli.init import init
 from airflow_dq_provider.cli.mute import mute
-from airflow_dq_provider.cli.options import finishing
+from airflow_dq_provider.cli.options import run_as_program
 from airflow_dq_provider.cli.pack import pack
 from airflow_dq_provider.cli.report import report
 from airflow_dq_provider.cli.results import results_app
@@ -29,4 +29,4 @@ app.add_typer(store_app, name="store")
 
 
 def main() -> None:
-    finishing(app)
+    run_as_program(app)

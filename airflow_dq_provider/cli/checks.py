@@ -1,6 +1,5 @@
 """The command `dqctl checks`, which lists the checks that rules can name."""
 
-from shutil import get_terminal_size
 from textwrap import fill
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from airflow_dq_provider.cli.options import (
     VariablesOption,
     read_settings,
     reporting_errors,
+    terminal_width,
 )
 
 
@@ -37,6 +37,6 @@ def checks(
     for each in found:
         print(each.name)
         for text in (each.meaning, f"kwargs: {', '.join(each.kwargs)}"):
-            print(fill(text, get_terminal_size((120, 0)).columns, initial_indent="    ", subsequent_indent="    "))
+            print(fill(text, terminal_width(), initial_indent="    ", subsequent_indent="    "))
     if not found:
         print(f"No check has {word!r} in its name or meaning.")

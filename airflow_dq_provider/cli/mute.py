@@ -58,8 +58,8 @@ def mute(
     # The rest of this function prints a warning if the store has no rule or table of the muted name. The mute is kept
     # anyway, as the rule may be in a rule file or in the catalog table `lake.rules_table`. For the id of a built-in
     # check, such as `orders:empty`, the table's name is looked up.
-    owner, _, fault = (rule_id or "").rpartition(":")
-    table = owner if fault in TABLE_FAULTS else table
+    table_in_id, _, fault = (rule_id or "").rpartition(":")
+    table = table_in_id if fault in TABLE_FAULTS else table
     # A run adds `:null_partition` to a rule's id when it checks the rows whose partition is null. No stored rule has
     # such an id, so looking it up would give a false warning.
     if is_id_in_null_partition(rule_id or ""):

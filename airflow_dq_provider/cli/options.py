@@ -10,6 +10,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
+from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 
 import typer
@@ -76,6 +77,10 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
     return guarded
 
 
+def terminal_width() -> int:
+    return get_terminal_size((120, 0)).columns
+
+
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     split = [item.partition("=") for item in given or ()]
     if not all(name and equals for name, equals, _ in split):
@@ -113,10 +118,10 @@ def as_script(command: Callable[..., None]) -> None:
     """Run one `dqctl` command as a whole program, as the Spark job's script does."""
     script = typer.Typer(add_completion=False)
     script.command()(command)
-    finishing(script)
+    run_as_program(script)
 
 
-def finishing(app: typer.Typer) -> None:
+def run_as_program(app: typer.Typer) -> None:
     """Run a Typer app as the whole program.
 
     A crash exits with status 3, because Python's usual status 1 is how `dqctl` says that the data failed its checks.

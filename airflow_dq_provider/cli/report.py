@@ -5,7 +5,6 @@ import sys
 from datetime import UTC, datetime, time, timedelta
 from enum import StrEnum
 from pathlib import Path
-from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
 
@@ -18,6 +17,7 @@ from airflow_dq_provider.cli.options import (
     read_settings,
     reporting_errors,
     required_store,
+    terminal_width,
 )
 from airflow_dq_provider.common.errors import UsageError
 
@@ -118,7 +118,7 @@ def _scorecard(store: "Store", start: datetime, by: By, zone: ZoneInfo, kind: Re
     if not card.scores:
         print(f"No result has a reference date since {period.days[0]}. Reach further with --since.", file=sys.stderr)
     if kind is ReportFormat.TABLE:
-        return sheets.scorecard_text(card, get_terminal_size((120, 0)).columns).encode()
+        return sheets.scorecard_text(card, terminal_width()).encode()
     return sheets.scorecard_csv(card) if kind is ReportFormat.CSV else html.scorecard_report(card)
 
 
@@ -140,7 +140,7 @@ def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat)
     # it would wrongly be listed as missing.
     overall = Overall.of([each.run for each in reports]) if run_id is None or len(reports) > 1 else None
     if kind is ReportFormat.TABLE:
-        width = get_terminal_size((120, 0)).columns
+        width = terminal_width()
         texts = [render_report(each, width=width) for each in reports] + (overall_summary(reports) if overall else [])
         return "\n".join(f"{text}\n" for text in texts).encode()
     if kind is ReportFormat.CSV:

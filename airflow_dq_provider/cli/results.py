@@ -1,7 +1,6 @@
 """The commands `dqctl results`, which shows stored runs, and `dqctl results prune`, which removes old ones."""
 
 from dataclasses import replace
-from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,6 +15,7 @@ from airflow_dq_provider.cli.options import (
     read_settings,
     reporting_errors,
     required_store,
+    terminal_width,
 )
 from airflow_dq_provider.common.errors import UsageError
 
@@ -117,7 +117,7 @@ def results(
     objects, texts, reports = [], [], _chosen_reports(opened, run_id, last)
     for report in reports:
         found = report.to_dict()
-        lines = [dates(report.run, settings), render_report(report, width=get_terminal_size((120, 0)).columns)]
+        lines = [dates(report.run, settings), render_report(report, width=terminal_width())]
         if errors:
             samples = samples_of(report, opened, settings)
             found["errors"] = [dict(sample) for sample in samples]

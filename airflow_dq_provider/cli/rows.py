@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -18,6 +17,7 @@ from airflow_dq_provider.cli.options import (
     read_settings,
     reporting_errors,
     required_store,
+    terminal_width,
 )
 from airflow_dq_provider.cli.stored_runs import (
     MovedTablesOption,
@@ -114,7 +114,7 @@ def _print(heading: dict[str, Any], found: list[dict[str, Any]], output_format: 
         cells = [
             [value if isinstance(value, str) else exact_json.dumps(value) for value in row.values()] for row in found
         ]
-        width = max(get_terminal_size((120, 0)).columns, 14 * len(found[0]))
+        width = max(terminal_width(), 14 * len(found[0]))
         print(render_table([*map(printable, found[0])], cells, width), end="")
 
 

@@ -7,7 +7,6 @@ import sys
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -32,6 +31,7 @@ from airflow_dq_provider.cli.options import (
     option,
     pairs,
     reporting_errors,
+    terminal_width,
 )
 from airflow_dq_provider.common.errors import DQError
 
@@ -179,7 +179,7 @@ def print_report(report: "Report", output_format: OutputFormat, *, is_stored: bo
     if output_format is OutputFormat.TABLE:
         steps = next_steps([result for each in report.runs for result in each.results], is_stored=is_stored)
         render = render_range if report.run.range_start else render_report
-        print(render(report, width=get_terminal_size((120, 0)).columns), *steps, sep="\n")
+        print(render(report, width=terminal_width()), *steps, sep="\n")
         return
     print(exact_json.dumps(_as_json(report)))
     if report.run.error and "PYSPARK_GATEWAY_PORT" not in os.environ:

@@ -33,10 +33,10 @@ def settings_of_run(settings: "Settings", report: "Report", moved_tables: list[s
     Each source points at the files or the stream window that the run read, unless `--table` (`moved_tables`) says where
     the files are now.
     """
-    from airflow_dq_provider.streams.window_ids import as_the_run_read_them
+    from airflow_dq_provider.streams.window_run import narrowed_to_window
 
     paths = (report.run.given_tables or {}) | pairs("--table", moved_tables)
-    return as_the_run_read_them(settings.with_tables(paths), report)
+    return narrowed_to_window(settings.with_tables(paths), report)
 
 
 def stored_table_options(store: "Store", variables: list[str] | None) -> "RuleBook":

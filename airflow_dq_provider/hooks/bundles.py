@@ -25,7 +25,7 @@ def is_in_a_bundle(path: str | Path) -> bool:
     return local.is_absolute() and any(local.resolve().is_relative_to(root / name) for name in fetched_bundles())
 
 
-def require_lasting(key: str, path: str) -> None:
+def require_outside_bundles(key: str, path: str) -> None:
     """Raise UsageError if `path`, the value of the setting `key`, is in a DAG bundle that Airflow fetches.
 
     Airflow deletes old copies of such a bundle, and files written there would be lost.

@@ -12,14 +12,14 @@ from typing import Any, Self
 from airflow.sdk.log import mask_secret
 
 from airflow_dq_provider.common.errors import UsageError
-from airflow_dq_provider.hooks.bundles import require_lasting
+from airflow_dq_provider.hooks.bundles import require_outside_bundles
 from airflow_dq_provider.hooks.connections import MissingConnectionError, find_connection, with_smtp_connection
 from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION, DQStoreHook
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.rules.selection import Selection
 from airflow_dq_provider.runner.request import STORE_URL_SECRET
 from airflow_dq_provider.settings.files import read_settings_document
-from airflow_dq_provider.settings.listeners import ListenerEntry, named
+from airflow_dq_provider.settings.listeners import ListenerEntry, with_unique_names
 from airflow_dq_provider.settings.section import anchored
 from airflow_dq_provider.settings.settings import (
     CONNECTION_PREFIX,
@@ -73,10 +73,10 @@ class TaskSettings:
     def of(cls, written: SettingsDocument, dq_conn_id: str | None, variables: Mapping[str, str]) -> Self:
         document, connected = _with_connections(written, variables)
         values = {**os.environ, **connected, **variables}
-        worker_settings = _resolved(document, values, _entries(document, *_FOR_THE_WORKER))
+        worker_settings = document.only(*_FOR_THE_WORKER).resolve(values)
         store = _store_settings(document, values, dq_conn_id)
         if store.sqlite_file:
-            require_lasting("The SQLite store", store.sqlite_file)
+            require_outside_bundles("The SQLite store", store.sqlite_file)
         return cls(document.replacing(store=None), dict(variables), store, worker_settings, connected)
 
     @property
@@ -97,13 +97,9 @@ class TaskSettings:
 
         They have the keys in `_FOR_THE_WORKER`, the sources' names, and `lake.rules_table`.
         """
-        lake = (
-            LakeSettings(rules_table=str(self.document.content["lake"]["rules_table"]))
-            if self.rules_are_in_lake
-            else None
-        )
+        table = str(self.document.content["lake"]["rules_table"]) if self.rules_are_in_lake else None
         sources = dict.fromkeys(self.source_names, Source())
-        return self.own.model_copy(update={"sources": sources, "lake": lake or LakeSettings()})
+        return self.own.model_copy(update={"sources": sources, "lake": LakeSettings(rules_table=table)})
 
     def read_rules(self, selection: Selection, written: RuleBook | None = None) -> RuleBook:
         """The rules that `selection` picks from the store, or from `written` if the caller supplies its own rules.
@@ -122,7 +118,7 @@ class TaskSettings:
         return self.document.resolve(self.variables, self._values)
 
     def only(self, *keys: str) -> Settings:
-        return _resolved(self.document, self._values, _entries(self.document, *keys))
+        return self.document.only(*keys).resolve(self._values)
 
     def source_labels(self) -> dict[str, str] | None:
         """For each source that uses variables, a label of their values, such as `region=eu`.
@@ -131,7 +127,7 @@ class TaskSettings:
         the worker works them out because a run may end before a Spark driver starts. A variable that the worker lacks,
         such as a secret of the cluster's, is filled in with a placeholder.
         """
-        sources = self.document.model_copy(update={"content": _entries(self.document, "sources", *_FOR_THE_WORKER)})
+        sources = self.document.only("sources", *_FOR_THE_WORKER)
         stand_ins = dict.fromkeys(sources.variable_names(), "unknown")
         try:
             return source_labels(sources.resolve(self.variables, stand_ins | self._values))
@@ -151,19 +147,11 @@ class TaskSettings:
         written = self.document.content.get("spark_options")
         for key, text in written.items() if isinstance(written, Mapping) else ():
             if key.startswith("spark.") and self._if_known(text) is not None:
-                one = self.document.model_copy(update={"content": {"spark_options": {key: text}}})
+                one = self.document.only().replacing(spark_options={key: text})
                 value = one.resolve(self._values).spark_options[key]
                 looks_secret = _SECRET_OPTION.search(f"{key} {value}")
                 (secret if looks_secret or one.variable_names() - self.variables.keys() else plain)[key] = value
         return plain, secret
-
-    def require_lasting(self, *keys: str) -> None:
-        """Refuse a path in the settings if it leads into a fetched DAG bundle, whose files Airflow later deletes.
-
-        `keys` name the setting: "samples", "path" stands for `samples.path`.
-        """
-        if path := self._path_at(*keys):
-            require_lasting(".".join(keys), path)
 
     def output_paths(self) -> dict[str, str]:
         """The folders to which a run writes clean rows, quarantined rows and samples.
@@ -172,7 +160,7 @@ class TaskSettings:
         lacks is left out.
         """
         outputs = [("sources", name, output) for name in self.source_names for output in ("clean", "quarantine")]
-        return {".".join(keys): path for keys in [*outputs, ("samples", "path")] if (path := self._path_at(*keys))}
+        return {".".join(keys): path for keys in [*outputs, ("samples", "path")] if (path := self.path_at(*keys))}
 
     def with_spark_options(self, options: Mapping[str, Any]) -> Self:
         """A copy of these settings with `options` added to `spark_options`, replacing any of the same name."""
@@ -183,7 +171,7 @@ class TaskSettings:
             return self
         return replace(self, document=self.document.replacing(spark_options={**written, **options}))
 
-    def _path_at(self, *keys: str) -> str | None:
+    def path_at(self, *keys: str) -> str | None:
         """The absolute path of a setting, or None if it is not set or starts with a variable that this worker lacks."""
         written: Any = self.document.content
         for key in keys:
@@ -204,12 +192,9 @@ class TaskSettings:
 
         Those keys are `check_modules`, and the `type` of each listener that is the user's own class.
         """
-        types = [{"type": entry.get("type")} for entry in self._listeners if set(str(entry.get("type"))) & {".", ":"}]
-        return _resolved(self.document, self._values, {**_entries(self.document, "check_modules"), "listeners": types})
-
-    @property
-    def _listeners(self) -> list[Mapping[str, Any]]:
-        return [entry for entry in self.document.content.get("listeners") or () if isinstance(entry, Mapping)]
+        entries = (entry for entry in self.document.content.get("listeners") or () if isinstance(entry, Mapping))
+        types = [{"type": entry.get("type")} for entry in entries if set(str(entry.get("type"))) & {".", ":"}]
+        return self.document.only("check_modules").replacing(listeners=types).resolve(self._values)
 
     def secrets(self) -> dict[str, str]:
         """The secrets to hand to a Spark driver, by name.
@@ -249,7 +234,7 @@ def for_the_triggerer(
     if password or re.search(r"://[^/:]*:[^@]+@|passw\w*=[^&]", url):
         return None
     sources = dict.fromkeys(document.content.get("sources") or (), "")
-    return document.model_copy(update={"content": {"store": store, "sources": sources, **_entries(document, "lake")}})
+    return document.only("lake").replacing(store=store, sources=sources)
 
 
 def listener_settings(
@@ -262,22 +247,22 @@ def listener_settings(
     """
     try:
         document = _document(config, variables)
-        written = named(document.content.get("listeners") if entries is None else entries)
-        settings = _on_this_worker(document, variables, _entries(document, *_FOR_MESSAGES)) if written else None
+        written = with_unique_names(document.content.get("listeners") if entries is None else entries)
+        settings = _on_this_worker(document.only(*_FOR_MESSAGES), variables) if written else None
     except (UsageError, ValueError) as error:
         _log.error("No listener can be told. %s", error)
         return None
     listeners: list[ListenerEntry] = []
     for entry in written:
         try:
-            listeners += _on_this_worker(document, variables, {"listeners": [entry]}).listeners
+            listeners += _on_this_worker(document.only().replacing(listeners=[entry]), variables).listeners
         except UsageError as error:
             _log.error("Listener %r cannot be told from this worker. %s", entry["name"], error)
     return settings.model_copy(update={"listeners": tuple(listeners)}) if settings and listeners else None
 
 
-def _on_this_worker(document: SettingsDocument, variables: Mapping[str, str], content: dict[str, object]) -> Settings:
-    part, connected = _with_connections(document.model_copy(update={"content": content}), variables)
+def _on_this_worker(document: SettingsDocument, variables: Mapping[str, str]) -> Settings:
+    part, connected = _with_connections(document, variables)
     return part.resolve(variables, {**os.environ, **connected})
 
 
@@ -312,14 +297,6 @@ def _connection_field(name: str) -> str:
     return str(value)
 
 
-def _entries(document: SettingsDocument, *keys: str) -> dict[str, object]:
-    return {key: value for key, value in document.content.items() if key in keys}
-
-
-def _resolved(document: SettingsDocument, values: Mapping[str, str], content: Mapping[str, object]) -> Settings:
-    return document.model_copy(update={"content": content}).resolve(values)
-
-
 def _store_section(document: SettingsDocument) -> dict[str, Any]:
     written = document.content.get("store")
     return dict(written) if isinstance(written, Mapping) else {"url": written}
@@ -347,7 +324,7 @@ def _store_settings(document: SettingsDocument, values: Mapping[str, str], dq_co
             f"There is no store. Create the Airflow connection {DEFAULT_CONNECTION!r}, pass dq_conn_id, "
             "or name store.url in the settings."
         )
-    from_file = _resolved(document, values, {"store": _without_login(section) if connected else section}).store
+    from_file = document.only().replacing(store=_without_login(section) if connected else section).resolve(values).store
     assert from_file
     if not connected:
         return from_file

@@ -8,7 +8,6 @@ import re
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from http import HTTPStatus
@@ -24,6 +23,7 @@ from airflow_dq_provider.launchers.jobs import Job, JobService, JobState, try_br
 from airflow_dq_provider.runner.request import Request
 
 ATTEMPTS = 9
+_DENIED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 T = TypeVar("T")
 
@@ -104,16 +104,16 @@ class CloudService(JobService):
             raise UsageError(f"staging is {self.staging!r}. Name a folder such as {self.staging_example}.")
         self._require_lasting_outputs(settings)
         settings = settings.with_spark_options(self.conf)
-        source = self._patiently("connect", self.secret_source)
+        source = self._with_retries("connect", self.secret_source)
         content = single_script(request.to_spec(settings.document), settings.code_only(), source)
         token = uuid4().hex
         script = f"{self.staging.rstrip('/')}/dq_{token}.py"
         name, plain = f"dq {request.run.run_id}"[:256], settings.spark_options()[0]
         store_driver = "psycopg[binary]" if settings.store_settings.url.startswith("postgres") else "pymysql"
         submission = Submission(script, name, token, plain, [*job_requirements(), store_driver])
-        self._patiently(f"upload {script}", lambda: self.upload(script, content))
+        self._with_retries(f"upload {script}", lambda: self.upload(script, content))
         try:
-            return replace(self._patiently("start the job", lambda: self.submit(submission)), script=script)
+            return replace(self._with_retries("start the job", lambda: self.submit(submission)), script=script)
         except BaseException:
             # Delete the uploaded script. The request may have started a job although its answer was lost, but such a
             # job does no harm: it finds that its script is deleted, or that its run has ended.
@@ -121,13 +121,13 @@ class CloudService(JobService):
             raise
 
     def poll(self, job: Job) -> JobState:
-        return self._patiently(f"get the state of {job.id}", lambda: self.state(job))
+        return self._with_retries(f"get the state of {job.id}", lambda: self.state(job))
 
     def cancel(self, job: Job) -> None:
-        self._patiently(f"stop {job.id}", lambda: self.stop(job))
+        self._with_retries(f"stop {job.id}", lambda: self.stop(job))
 
     def clean_up(self, job: Job) -> None:
-        self._patiently(f"delete {job.script}", lambda: self.delete(job.script))
+        self._with_retries(f"delete {job.script}", lambda: self.delete(job.script))
 
     def with_options(self, request: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The request that starts the job, merged with the user's `options` and with `defaults`.
@@ -145,27 +145,23 @@ class CloudService(JobService):
                     "Give the URL of a folder in an object store."
                 )
 
-    def _patiently(self, action: str, request: Callable[[], T]) -> T:
+    def _with_retries(self, action: str, request: Callable[[], T]) -> T:
         """Make a request, and repeat it while the service throttles, fails or does not answer."""
-
-        def logged_in() -> T:
-            try:
-                return request()
-            except Exception as error:
-                if self._status_of(error) not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-                    raise
-            # The request was refused with 401 or 403, perhaps because a token has expired. Drop the cached hook and try
-            # once more, as a new hook reads the connection and logs in again.
-            with suppress(AttributeError):
-                del self.hook
-            return request()
 
         def log(state: RetryCallState) -> None:
             error = state.outcome and state.outcome.exception()
             _log.warning("Could not %s: %s Trying again in %d s.", action, error, state.upcoming_sleep)
 
-        retrying = Retrying(
-            retry=retry_if_exception(lambda error: _may_pass(self._status_of(error))),
+        # After a 401 or 403, a token may have expired. The cached hook is dropped, so that the second try builds a new
+        # hook, which reads the connection and logs in again.
+        with_new_login = Retrying(
+            retry=retry_if_exception(lambda error: self._status_of(error) in _DENIED),
+            stop=stop_after_attempt(2),
+            before_sleep=lambda _: vars(self).pop("hook", None),
+            reraise=True,
+        )
+        while_down = Retrying(
+            retry=retry_if_exception(lambda error: _is_temporary(self._status_of(error))),
             wait=wait_exponential(),
             stop=stop_after_attempt(ATTEMPTS),
             sleep=time.sleep,
@@ -173,15 +169,14 @@ class CloudService(JobService):
             reraise=True,
         )
         try:
-            return retrying(logged_in)
+            return while_down(lambda: with_new_login(request))
         except DQError:
             raise
         except Exception as error:
             status, failure = self._status_of(error), f"{self.title}: could not {action}: {error}"
-            if status is None or _may_pass(status):
+            if status is None or _is_temporary(status):
                 raise SparkError(failure) from None
-            is_denied = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-            remedy = "the connection's credentials and their rights" if is_denied else "the task's arguments"
+            remedy = "the connection's credentials and their rights" if status in _DENIED else "the task's arguments"
             raise UsageError(f"{failure}\nCheck {remedy}.") from None
 
     def _status_of(self, error: BaseException) -> int | None:
@@ -192,7 +187,7 @@ class CloudService(JobService):
         return next(filter(None, map(self.http_status, _with_causes(error))), None)
 
 
-def _may_pass(status: int | None) -> bool:
+def _is_temporary(status: int | None) -> bool:
     return status is not None and (status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in (408, 429))
 
 

@@ -3,12 +3,31 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
+from airflow.sdk import Connection
+
 from airflow_dq_provider.checks.registry import load_check_modules
 from airflow_dq_provider.common.spark_packages import refuse_mixed_spark_packages
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers.in_process import InProcess, send_checks_by_value
 from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.runner.request import Request
+
+
+def connect_url(connection: Connection) -> str | None:
+    """The `sc://` URL of the connection's Spark Connect server, or None if the connection is for `spark-submit`.
+
+    For the host `sail` the result is "sail". The task then starts its own server of Sail, a Spark Connect engine that
+    needs no Java.
+    """
+    host = connection.host or ""
+    if host == "sail" and not connection.port and connection.conn_type == "spark":
+        return host
+    if host.startswith("sc://") and "/;" in host:
+        return host
+    if host.startswith("sc://") or connection.conn_type in ("sc", "spark_connect"):
+        return SparkConnectHook(connection.conn_id).get_connection_url()
+    return None
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,12 @@ from airflow_dq_provider.engine.runtime.jvm_options import SENT_OPTIONS, local_o
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers.archives import job_script, write_code_archive
 from airflow_dq_provider.launchers.remote import CLUSTER_DEFAULTS, naming_the_drivers_error, stored_report
-from airflow_dq_provider.launchers.spark_connections import bundled_spark_home, cluster_spark_submit
-from airflow_dq_provider.launchers.spark_defaults import defaults_file, write_properties
+from airflow_dq_provider.launchers.spark_home import (
+    bundled_spark_home,
+    cluster_spark_submit,
+    defaults_file,
+    write_properties,
+)
 from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.runner.request import STORE_URL_SECRET, JobSpec, Request
 from airflow_dq_provider.settings.listeners import CODE_ARCHIVE
@@ -45,7 +49,7 @@ _MOUNTED_SECRETS = "/etc/dq-secrets"
 _READ_AT_LAUNCH = re.compile(r"spark\.(jars|files|archives|submit|driver|pyspark|yarn|kubernetes|kerberos)\b")
 # The Spark options that hold lists, each with the field of SparkSubmitHook for the matching argument, such as `--jars`.
 # `spark-submit` ignores the option if that argument is passed, so `_add_lists` merges the two.
-_LISTS = {
+_LIST_OPTIONS = {
     "spark.jars": "_jars",
     "spark.jars.packages": "_packages",
     "spark.files": "_files",
@@ -53,7 +57,7 @@ _LISTS = {
     "spark.submit.pyFiles": "_py_files",
 }
 
-_MARK = "DQ_SUBMISSION"
+_MARKER_VARIABLE = "DQ_SUBMISSION"
 # The seconds between SIGTERM and SIGKILL, in which a JVM can tell its cluster that it is leaving. The wait is short
 # because Airflow gives a stopped task five seconds in all.
 _GRACE_SECONDS = 2
@@ -117,9 +121,9 @@ class DQSparkSubmitHook(SparkSubmitHook):
         self._processes = ProcessTree()
         self._stopping = RLock()
         self._submission_id: str | None = None
-        self._lists = {key: value for key, value in {**plain, **secret}.items() if key in _LISTS}
-        self._secret = {key: value for key, value in secret.items() if key in _LISTS or key not in conf}
-        plain = {key: value for key, value in plain.items() if key not in _LISTS}
+        self._lists = {key: value for key, value in {**plain, **secret}.items() if key in _LIST_OPTIONS}
+        self._secret = {key: value for key, value in secret.items() if key in _LIST_OPTIONS or key not in conf}
+        plain = {key: value for key, value in plain.items() if key not in _LIST_OPTIONS}
         try:
             super().__init__(conn_id=connection.conn_id, conf={**plain, **conf}, **options)
         except ValueError as error:
@@ -162,9 +166,13 @@ class DQSparkSubmitHook(SparkSubmitHook):
         self._conf = {key: value for key, value in defaults.items() if key not in self._secret} | self._conf
         with TemporaryDirectory(prefix="dq-") as private:
             folder = Path(private)
-            self._application_args = [*command, "--spec", self._hand_over(folder / "dq_spec.json", spec.to_json())]
+            self._application_args = [
+                *command,
+                "--spec",
+                self._file_for_driver(folder / "dq_spec.json", spec.to_json()),
+            ]
             if self.ships_secrets:
-                secrets_file = self._hand_over(folder / "dq_secrets.json", exact_json.dumps(secrets))
+                secrets_file = self._file_for_driver(folder / "dq_secrets.json", exact_json.dumps(secrets))
                 self._application_args += ["--secrets", secrets_file]
             elif self._kubernetes_secret:
                 self._conf[f"spark.kubernetes.driver.secrets.{self._kubernetes_secret}"] = _MOUNTED_SECRETS
@@ -181,9 +189,9 @@ class DQSparkSubmitHook(SparkSubmitHook):
     def _add_lists(self) -> None:
         """Merge the jars, packages, files and archives from the settings' `spark_options` with the task's own."""
         for key, listed in self._lists.items():
-            joined = self._joined(getattr(self, _LISTS[key]), key, listed)
+            joined = self._joined(getattr(self, _LIST_OPTIONS[key]), key, listed)
             self._conf.pop(key, None)
-            setattr(self, _LISTS[key], None)
+            setattr(self, _LIST_OPTIONS[key], None)
             (self._secret if key in self._secret else self._conf)[key] = ",".join(dict.fromkeys(joined.split(",")))
 
     def _add_secret_options(self, path: Path) -> None:
@@ -343,7 +351,7 @@ class DQSparkSubmitHook(SparkSubmitHook):
             conf[f"{prefix}.{SENT_OPTIONS}"] = ",".join(self._lists)
         return conf
 
-    def _hand_over(self, path: Path, text: str) -> str:
+    def _file_for_driver(self, path: Path, text: str) -> str:
         """Write `text` to a file that only this user can read, and return the path by which the Spark driver finds it.
 
         In cluster mode the file is shipped with `--files`, so that path is just the file's name.
@@ -371,7 +379,7 @@ class ProcessTree:
     """
 
     def __init__(self) -> None:
-        self.environment = {_MARK: uuid4().hex}
+        self.environment = {_MARKER_VARIABLE: uuid4().hex}
 
     def end(self) -> None:
         for process in self._members():
@@ -386,4 +394,8 @@ class ProcessTree:
 
     def _members(self) -> list[psutil.Process]:
         processes = psutil.process_iter(["environ"], ad_value={})
-        return [process for process in processes if process.info["environ"].get(_MARK) == self.environment[_MARK]]
+        return [
+            process
+            for process in processes
+            if process.info["environ"].get(_MARKER_VARIABLE) == self.environment[_MARKER_VARIABLE]
+        ]

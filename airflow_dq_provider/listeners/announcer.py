@@ -11,7 +11,7 @@ from airflow_dq_provider.listeners import incidents
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, FailingRows, Listener, RowSender
 from airflow_dq_provider.listeners.delivery import Courier, key_of
 from airflow_dq_provider.listeners.incidents import Causes, Incidents
-from airflow_dq_provider.listeners.plugin_calls import Guarded
+from airflow_dq_provider.listeners.plugin_calls import GuardedPlugin
 from airflow_dq_provider.listeners.routing import Addresses, share_of, table_names
 from airflow_dq_provider.results.merging import with_earlier_runs
 from airflow_dq_provider.results.notices import Notices
@@ -26,7 +26,7 @@ from airflow_dq_provider.settings.settings import Settings
 _ANNOUNCED = "_dq_announced"
 # The store records which rule ids each alert named, so that a retry does not repeat the alert. An alert that names no
 # rule, as for a crash, is recorded with this placeholder as its rule id.
-_THE_RUN = ""
+_NO_RULE_ID = ""
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 
@@ -42,15 +42,17 @@ class Announcer:
         self._started_on: list[str] = []
 
     @cached_property
-    def _plugins(self) -> list[Guarded]:
-        plugins = [Guarded(entry, self._settings) for entry in self._settings.listeners if self._is_enabled(entry)]
+    def _plugins(self) -> list[GuardedPlugin]:
+        plugins = [
+            GuardedPlugin(entry, self._settings) for entry in self._settings.listeners if self._is_enabled(entry)
+        ]
         for plugin in plugins:
             plugin.load()
             self._courier.note_errors(plugin)
         return plugins
 
     @property
-    def _listeners(self) -> list[Guarded]:
+    def _listeners(self) -> list[GuardedPlugin]:
         return [each for each in self._plugins if isinstance(each.plugin, Listener)]
 
     @property
@@ -90,24 +92,24 @@ class Announcer:
         report with the listeners' errors added.
         """
         encryption = self._settings.encryption
-        # A range of dates has a run for each date. `heard` holds the report to show a listener, keyed by the listener's
+        # A range of dates has a run for each date. `report_for` holds the report to show a listener, keyed by the listener's
         # `backfills` setting. A listener with that setting has already been told of each earlier run, so it gets only
         # this run. Every other listener gets one report that merges them all.
-        heard = {True: replace(report, earlier=()), False: with_earlier_runs(report, self._settings.time_zone)}
+        report_for = {True: replace(report, earlier=()), False: with_earlier_runs(report, self._settings.time_zone)}
         if encryption.secret and encryption.encrypt_samples:
-            heard = {backfills: replace(each, samples=[]) for backfills, each in heard.items()}
+            report_for = {backfills: replace(each, samples=[]) for backfills, each in report_for.items()}
         # A trial is a run with other data or rules than the configured ones. It says nothing about the real table, so
         # it does not open, join or end an incident (a failure that awaits its recovery).
         is_trial = self._run.is_trial
         earlier = [] if is_trial else self._courier.open_incidents(self._listeners)
-        causes = {backfills: Causes(each, self._settings, self._started_on) for backfills, each in heard.items()}
+        causes = {backfills: Causes(each, self._settings, self._started_on) for backfills, each in report_for.items()}
         for listener in self._listeners:
             name, backfills = listener.entry.name, listener.entry.backfills
-            shown = heard[backfills]
+            shown = report_for[backfills]
             self._tell_verdict(listener, shown, Incidents(name, earlier, shown.run, causes[backfills]))
         for sender in self._plugins:  # Failing rows are sent after the alerts, so that no alert waits for them.
             for rows in () if is_trial else report.failing_rows:
-                self._send_rows(sender, rows, heard[True])
+                self._send_rows(sender, rows, report_for[True])
         for listener in self._listeners:
             if self._courier.owes_errors_to(listener):
                 broken = [each.entry.name for each in self._plugins if each.errors]
@@ -132,12 +134,12 @@ class Announcer:
                     event = _event("checkpoint", share, to, share.results)
                     self._courier.tell(listener, event, [event.tables, _failed_rule_ids(share.results)])
 
-    def _tell_verdict(self, listener: Guarded, report: Report, listener_incidents: Incidents) -> None:
+    def _tell_verdict(self, listener: GuardedPlugin, report: Report, listener_incidents: Incidents) -> None:
         for to, share in listener.routes.shares(report).items():
             for name, results in _incident_events(listener.entry, share, to).items():
                 incident = None if self._run.is_trial else listener_incidents.join(name, key_of(to), results)
                 event = replace(_event(name, share, to, results), incident=incident)
-                self._courier.tell(listener, event, incident, _failed_rule_ids(results) or [_THE_RUN])
+                self._courier.tell(listener, event, incident, _failed_rule_ids(results) or [_NO_RULE_ID])
             if drops := incidents.heavy_drops(share):
                 self._courier.tell(listener, _event("drop_threshold", share, to, drops), named=table_names(drops))
             if "completion" in listener.entry.events and (share.results or not report.run.error):
@@ -147,7 +149,7 @@ class Announcer:
             self._courier.save(open_incident)
         self._tell_recoveries(listener, report, listener_incidents)
 
-    def _tell_recoveries(self, listener: Guarded, report: Report, listener_incidents: Incidents) -> None:
+    def _tell_recoveries(self, listener: GuardedPlugin, report: Report, listener_incidents: Incidents) -> None:
         entry = listener.entry
         groups = list(map(entry.addresses, [None, *entry.to_owners]))
         recipients = {key_of(to): to for to in [*groups, *((address,) for group in groups for address in group)]}
@@ -171,7 +173,7 @@ class Announcer:
                 self._courier.save(incident.model_copy(update=owed))
             self._courier.save(incident.model_copy(update={"is_open": False}))
 
-    def _send_rows(self, sender: Guarded, rows: FailingRows, report: Report) -> None:
+    def _send_rows(self, sender: GuardedPlugin, rows: FailingRows, report: Report) -> None:
         if not isinstance(plugin := sender.plugin, RowSender):
             return
         selected = [result for share in sender.routes.by_addresses(report.results).values() for result in share]

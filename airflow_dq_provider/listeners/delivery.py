@@ -10,7 +10,7 @@ from typing import TypeVar
 from airflow_dq_provider.common.errors import DQError
 from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, Listener
-from airflow_dq_provider.listeners.plugin_calls import Guarded
+from airflow_dq_provider.listeners.plugin_calls import GuardedPlugin
 from airflow_dq_provider.listeners.routing import Addresses
 from airflow_dq_provider.results.notices import Notice, Notices
 from airflow_dq_provider.results.run import Report, Run
@@ -45,7 +45,7 @@ class Courier:
         self._errors_shown: dict[str, set[str]] = defaultdict(set)
 
     def tell(
-        self, listener: Guarded, event: Event, identity: object = None, named: Collection[str] = ()
+        self, listener: GuardedPlugin, event: Event, identity: object = None, named: Collection[str] = ()
     ) -> list[Addresses]:
         """Give an event to a listener that wants it, and return the recipients that could not be reached.
 
@@ -64,13 +64,13 @@ class Courier:
         identity = [event.to, identity]
         return [to for to in parts if not self._deliver(listener, plugin, replace(event, to=to), identity, named)]
 
-    def note_errors(self, plugin: Guarded) -> None:
+    def note_errors(self, plugin: GuardedPlugin) -> None:
         for error in plugin.errors:
             if error not in self._errors:
                 _log.error("%s", error)
                 self._errors.append(error)
 
-    def owes_errors_to(self, listener: Guarded) -> bool:
+    def owes_errors_to(self, listener: GuardedPlugin) -> bool:
         """Whether this listener should get a `listener_error` event, which reports the failures of other listeners.
 
         It should if it has had no error itself, and its messages have not yet shown all errors of the others.
@@ -84,7 +84,7 @@ class Courier:
         self._with_store(lambda store: store.add_errors(report.run, self._errors))
         return self._with_errors(report)
 
-    def open_incidents(self, listeners: Iterable[Guarded]) -> list[Notice]:
+    def open_incidents(self, listeners: Iterable[GuardedPlugin]) -> list[Notice]:
         names = [each.entry.name for each in listeners]
         return self._with_store(lambda store: store.open_incidents(names)) or []
 
@@ -96,7 +96,7 @@ class Courier:
         return self._with_store(lambda store: store.sent_in(self._run.run_id)) or {}
 
     def _deliver(
-        self, listener: Guarded, plugin: Listener, event: Event, identity: object, named: Collection[str]
+        self, listener: GuardedPlugin, plugin: Listener, event: Event, identity: object, named: Collection[str]
     ) -> bool:
         """Notify the listener, unless an earlier try of the run sent this event.
 

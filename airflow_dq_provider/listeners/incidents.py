@@ -24,7 +24,7 @@ _CRASH = "(crash)"
 # Stores of schema version 1 added this suffix to an incident's causes (the texts that say what failed) if the run used
 # `--table`. Such texts may still be stored, so the suffix is ignored when causes are compared.
 _IN_GIVEN_FILES = " in given files"
-_WITH_ENDING = re.compile(r"(.*) @([0-9a-f]*)/([0-9a-f]*)", re.DOTALL)
+_WITH_SUFFIX = re.compile(r"(.*) @([0-9a-f]*)/([0-9a-f]*)", re.DOTALL)
 
 
 def job_of(run: Run, application_name: str) -> str:
@@ -73,7 +73,7 @@ class Causes:
         self._started_on = started_on
         self._job = job_of(report.run, settings.application_name)
         self._given = {table_key(name) for name in report.run.given_tables or ()}
-        self._endings: dict[str, str] = {}
+        self._suffixes: dict[str, str] = {}
 
     def of(self, result: Result) -> str:
         fault = fault_of(result)
@@ -153,11 +153,11 @@ class Causes:
         `what` is a rule id, a fault of the whole table such as `(empty)`, or `(crash)`.
         """
         table = table_key(table_name)
-        if table not in self._endings:
-            self._endings[table] = self._ending(table)
-        return f"{table}: {what}{self._endings[table]}"
+        if table not in self._suffixes:
+            self._suffixes[table] = self._suffix(table)
+        return f"{table}: {what}{self._suffixes[table]}"
 
-    def _ending(self, table: str) -> str:
+    def _suffix(self, table: str) -> str:
         """The suffix ` @<DAG digest>/<source digest>` for the text that records a problem on this table.
 
         It keeps apart the incidents of different DAGs, and of different values of the source's variables. It is empty
@@ -174,7 +174,7 @@ def _parts(cause: str) -> tuple[str, ...]:
 
     They are `orders: id_not_null` and the two digests. A digest that is absent is returned as empty text.
     """
-    found = _WITH_ENDING.fullmatch(cause)
+    found = _WITH_SUFFIX.fullmatch(cause)
     what, dag, source = found.groups() if found else (cause, "", "")
     return what.removesuffix(_IN_GIVEN_FILES), dag, source
 

@@ -14,9 +14,9 @@ from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.listeners import summaries
 from airflow_dq_provider.listeners.attachments import attachments
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, ListenerError
-from airflow_dq_provider.listeners.rendering import Messenger
+from airflow_dq_provider.listeners.rendering import TemplatedListener
 from airflow_dq_provider.listeners.routing import share_of
-from airflow_dq_provider.listeners.view import cut, view
+from airflow_dq_provider.listeners.view import cut, template_values
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.listeners import EmailEntry
 from airflow_dq_provider.settings.settings import Settings
@@ -31,7 +31,7 @@ _LONGEST_SUBJECT = 200
 _GO_ON, _LOGGED_IN = 334, 235
 
 
-class Email(Messenger):
+class Email(TemplatedListener):
     entry: EmailEntry
 
     def __init__(self, entry: EmailEntry, settings: Settings) -> None:
@@ -65,7 +65,7 @@ class Email(Messenger):
         return self._message(replace(event, report=share, results=table_results, tables=[name]), "custom", values)
 
     def _message(self, event: Event, kind: str, extra_values: dict[str, Any]) -> EmailMessage:
-        entry, values = self.entry, view(event, self.settings, _MOST_RULES) | extra_values
+        entry, values = self.entry, template_values(event, self.settings, _MOST_RULES) | extra_values
         is_cut = values["more_rules"] > 0 or any(section["more"] for section in extra_values.get("sections", ()))
         files = attachments(event, entry.attach, is_cut=is_cut)
         values["attachments"] = list(files)

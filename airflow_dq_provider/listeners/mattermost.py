@@ -10,14 +10,14 @@ import httpx
 from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.listeners.attachments import attachments
 from airflow_dq_provider.listeners.base import Event, ListenerError
-from airflow_dq_provider.listeners.rendering import Chat
+from airflow_dq_provider.listeners.rendering import ChatListener
 from airflow_dq_provider.settings.listeners import MattermostEntry
 
 _LONGEST_POST = 16_000
 _REMEDIES = {401: "Check the token", 403: "Give the bot the right to post there", 404: "Check host and the recipient"}
 
 
-class Mattermost(Chat):
+class Mattermost(ChatListener):
     entry: MattermostEntry
 
     def notify(self, event: Event) -> None:

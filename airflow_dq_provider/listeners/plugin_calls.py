@@ -31,13 +31,13 @@ _SHORTEST_PART_OF_A_URL = 8
 _BUILT_IN = {
     entries.EmailEntry: "mail:Email",
     entries.MattermostEntry: "mattermost:Mattermost",
-    entries.AppriseEntry: "services:Services",
+    entries.AppriseEntry: "services:AppriseListener",
     entries.KafkaEventsEntry: "kafka:KafkaEvents",
     entries.KafkaErrorsEntry: "kafka:KafkaErrors",
 }
 
 
-class Guarded:
+class GuardedPlugin:
     """Wraps one listener plugin, so that each call to it has a timeout, and its errors are collected, never raised."""
 
     def __init__(self, entry: ListenerEntry, settings: Settings) -> None:

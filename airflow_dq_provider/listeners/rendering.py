@@ -27,7 +27,7 @@ from jinja2.utils import missing
 from markupsafe import Markup
 
 from airflow_dq_provider.listeners.base import LISTENER_ERROR, Event, Listener, ListenerError
-from airflow_dq_provider.listeners.view import cut, link, view, with_fewer_rules
+from airflow_dq_provider.listeners.view import cut, link, template_values, with_fewer_rules
 from airflow_dq_provider.reports.console import printable
 from airflow_dq_provider.settings.listeners import CODE_ARCHIVE, TEMPLATES_FOLDER, MessageEntry
 from airflow_dq_provider.settings.settings import Settings
@@ -157,7 +157,7 @@ def _explained(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-class Messenger(Listener):
+class TemplatedListener(Listener):
     def __init__(self, entry: MessageEntry, settings: Settings) -> None:
         super().__init__(entry, settings)
         self.renderer = Renderer(entry.folder)
@@ -167,7 +167,7 @@ class Messenger(Listener):
         return not self.entry.template
 
 
-class Chat(Messenger):
+class ChatListener(TemplatedListener):
     takes_one_address = True
 
     def fitted(self, event: Event, dialect: Dialect, default: str, length: int) -> tuple[str, dict[str, Any]]:
@@ -177,7 +177,7 @@ class Chat(Messenger):
         cut.
         """
         user_template = None if event.name == LISTENER_ERROR else self.entry.template
-        values = view(event, self.settings, _RULES_SHOWN[0])
+        values = template_values(event, self.settings, _RULES_SHOWN[0])
         for most in _RULES_SHOWN:
             values = with_fewer_rules(values, most)
             if len(text := self.renderer.render(dialect, user_template, default, values)) <= length:

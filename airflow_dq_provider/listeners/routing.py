@@ -26,7 +26,7 @@ def fault_of(rule: Rule | Result) -> str | None:
     return fault if fault in FAULTS and ":" in rule.rule_id and not (rule.column_name or rule.kwargs) else None
 
 
-class _Interest(Selection):
+class _ListenerFilter(Selection):
     """A listener's filters, which select the rules that it is told about.
 
     Unlike in a run's selection of rules, a name that matches no rule is not an error.
@@ -42,7 +42,7 @@ class Routes:
     """Divides rules and results among the recipients of one listener."""
 
     def __init__(self, entry: ListenerEntry) -> None:
-        self._selects = _Interest(
+        self._selects = _ListenerFilter(
             levels=entry.rule_level, tables=entry.tables, rule_ids=entry.rule_ids, tags=entry.tags, owners=entry.owners
         ).matcher()
         self._addresses = cache(entry.addresses)

@@ -17,7 +17,7 @@ from apprise.plugins.pagerduty import NotifyPagerDuty
 from airflow_dq_provider.listeners.base import Event, ListenerError
 from airflow_dq_provider.listeners.pagerduty import LONGEST_SUMMARY, page
 from airflow_dq_provider.listeners.plugin_calls import THREAD_PREFIX
-from airflow_dq_provider.listeners.rendering import Chat, Dialect
+from airflow_dq_provider.listeners.rendering import ChatListener, Dialect
 from airflow_dq_provider.settings.listeners import AppriseEntry
 
 _LONGEST_MESSAGE = 4000
@@ -31,7 +31,7 @@ _READING_MARKDOWN = ("discord", "guilded", "fluxer", "mattermost", "zulip", "rev
 logging.getLogger("httpx").addFilter(lambda record: not str(record.threadName).startswith(THREAD_PREFIX))
 
 
-class Services(Chat):
+class AppriseListener(ChatListener):
     entry: AppriseEntry
 
     def notify(self, event: Event) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.base import RowCheck
+from airflow_dq_provider.checks.catalogue.queries import QueryCheck
 from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.listeners.view import counts_section, cut, section, worst_first
@@ -132,7 +133,7 @@ def _stage(result: Result) -> str:
     config = registered_checks().get(result.expectation_type)
     if result.element_count is not None or (config and issubclass(config, RowCheck)):
         return "row_dq"
-    kind = "query" if config and config.__module__.endswith(".queries") else "agg"
+    kind = "query" if config and issubclass(config, QueryCheck) else "agg"
     return f"{'source' if result.stage is Stage.SOURCE else 'final'}_{kind}_dq"
 
 

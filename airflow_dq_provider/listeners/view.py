@@ -28,13 +28,14 @@ _MOST_LISTENER_ERRORS = 5
 _TONES = {"failure": "bad", "warning": "warn", "drop_threshold": "warn", LISTENER_ERROR: "warn", "recovery": "good"}
 
 
-def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
+def template_values(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
     """The variables for an alert's templates. Long lists and texts are cut to a length that a message can hold."""
     run, zone = event.run, ZoneInfo(settings.time_zone)
     is_summary = event.name in ("checkpoint", "completion")
     rules = worst_first([each for each in event.results if not is_summary or _is_problem(each)])
     tables = {table_key(name) for name in event.tables}
     stats = [each for each in event.report.stats if table_key(each.table_name) in tables]
+    spellings = {table_key(each.table_name): each.table_name for each in rules}
     values: dict[str, Any] = {
         "event": event.name,
         "title": "[Trial] " * run.is_trial + _title(event, settings),
@@ -53,7 +54,7 @@ def view(event: Event, settings: Settings, most_rules: int) -> dict[str, Any]:
         "counts": event.report.counts,
         "rules": [_rule_view(each, is_stored=event.is_stored) for each in rules[:most_rules]],
         "more_rules": max(len(rules) - most_rules, 0),
-        "rules_by_table": Counter(each.table_name for each in rules).most_common(_WORST_TABLES),
+        "rules_by_table": Counter(spellings[table_key(each.table_name)] for each in rules).most_common(_WORST_TABLES),
         "tables": [exact_json.plain(each.model_dump()) for each in stats[:_MOST_TABLES]],
         "table_counts": counts_section(stats, _MOST_TABLES),
         "is_stored": event.is_stored,

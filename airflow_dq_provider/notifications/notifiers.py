@@ -13,6 +13,7 @@ from airflow_dq_provider.hooks.store import DEFAULT_CONNECTION
 from airflow_dq_provider.hooks.task_runs import reports_of_try, short_enough, task_run
 from airflow_dq_provider.results.merging import worst_of_each_rule
 from airflow_dq_provider.results.run import FailOn, Report, Run, RunStatus
+from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.store import Store
 
 
@@ -107,7 +108,7 @@ def report_of(context: Context, store: Store | None) -> Report:
     run = reports[0].run if run.task_id and len(reports) == 1 else _covering_all(run, reports)
     # Several stream windows, dates or tasks may have checked the same rule. Keep only each rule's worst result.
     results = worst_of_each_rule(result for each in reports for result in each.results)
-    stats = list({each.table_name: each for report in reports for each in report.stats}.values())
+    stats = list({table_key(each.table_name): each for report in reports for each in report.stats}.values())
     if not has_failed(context):
         is_bad = any(each.status is RunStatus.FAILED for each in reports)
         return Report(run.ended(RunStatus.FAILED if is_bad else RunStatus.PASSED), results, stats)

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import Context
+from airflow.sdk import Connection, Context
 
 from airflow_dq_provider.common.errors import UsageError
-from airflow_dq_provider.hooks.bundles import require_lasting
+from airflow_dq_provider.hooks.bundles import require_outside_bundles
+from airflow_dq_provider.hooks.connections import find_connection
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.operators.check import DQCheckOperator
 
@@ -86,11 +87,12 @@ class DQRuleLevelOperator(DQCheckOperator):
         self.submit_options: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
 
     def launcher(self, context: Context, settings: TaskSettings) -> "Connect | SparkSubmit":
-        from airflow_dq_provider.launchers.spark_connections import connect_url, spark_connection
+        from airflow_dq_provider.launchers.connect import Connect, connect_url
 
         for setting, path in settings.output_paths().items():
-            require_lasting(setting, path)
-        connection = spark_connection(self.spark_conn_id)
+            require_outside_bundles(setting, path)
+        local = Connection(conn_id="local", conn_type="spark", host="local[*]")
+        connection = local if self.spark_conn_id is None else find_connection(self.spark_conn_id)
         given = (self.conf or {}).items()
         conf = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in given}
         if not (url := connect_url(connection)):
@@ -104,6 +106,4 @@ class DQRuleLevelOperator(DQCheckOperator):
                 else f"A Spark Connect server is already running, so {', '.join(self.submit_options)} cannot apply. "
                 "Set it on the server."
             )
-        from airflow_dq_provider.launchers.connect import Connect
-
         return Connect(url, settings, conf)

@@ -9,6 +9,7 @@ from airflow.providers.common.compat.sdk import AirflowFailException
 from airflow.sdk import Context
 
 from airflow_dq_provider.common.errors import SparkError, UsageError
+from airflow_dq_provider.hooks.bundles import require_outside_bundles
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.hooks.task_runs import reports_of_task
 from airflow_dq_provider.operators.assets import publish_passed_tables
@@ -39,7 +40,7 @@ class DQStreamOperator(DQRuleLevelOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         with task_work(context), alerting(self, context):
             settings = self.settings()
-            settings.require_lasting("streaming", "checkpoint_dir")
+            require_outside_bundles("streaming.checkpoint_dir", settings.path_at("streaming", "checkpoint_dir") or "")
             request = self.request(context, settings)
             # Read the rules once before Spark starts, although the driver will read them too. This migrates the store,
             # and refuses a selection that matches no rule. Rules in `lake.rules_table` need Spark, so for them the

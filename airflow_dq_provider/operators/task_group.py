@@ -44,7 +44,7 @@ class DQTaskGroup(TaskGroup):
         outlets: Sequence[Any] = (),
         **kwargs: Any,
     ) -> None:
-        super().__init__(group_id=group_id, **_among(kwargs, _FOR_THE_GROUP))
+        super().__init__(group_id=group_id, **_only(kwargs, _FOR_THE_GROUP))
         arguments = {name: value for name, value in kwargs.items() if name not in _FOR_THE_GROUP}
         builder = _Builder(self, operator, arguments)
         if stages is None:
@@ -63,8 +63,8 @@ class _Builder:
         self._operator = operator
         place: dict[str, Any] = {"dag": group.dag, "task_group": group, "do_xcom_push": True}
         self._for_levels = arguments | place
-        self._for_readers = _among(arguments, _FOR_TASKS_THAT_READ_THE_STORE) | place
-        self._for_picks = _among(arguments, _FOR_EVERY_TASK) | place
+        self._for_readers = _only(arguments, _FOR_TASKS_THAT_READ_THE_STORE) | place
+        self._for_picks = _only(arguments, _FOR_EVERY_TASK) | place
         self.holds_back_by_table = str(arguments.get("hold_back")).lower() == "table"
         self._level_tasks: list[Any] = []
         self._plan_task_id: str | None = None
@@ -75,7 +75,7 @@ class _Builder:
         levels = list(chain(*listed))
         if not listed or not all(listed) or len(set(levels)) < len(levels) or {*map(type, levels)} != {int}:
             raise ValueError(f"stages is {stages!r}. List each level once, as in [[1, 2], [3]].")
-        arguments = _among(self._for_levels, self._for_levels.keys() - {"rule_level"})
+        arguments = _only(self._for_levels, self._for_levels.keys() - {"rule_level"})
         later_rule = "all_done" if self.holds_back_by_table else "all_success"
         previous: list[DQCheckOperator] = []
         for stage in listed:
@@ -157,5 +157,5 @@ class _Builder:
         verdict.set_upstream(before)
 
 
-def _among(arguments: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+def _only(arguments: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name in names}

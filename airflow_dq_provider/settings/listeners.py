@@ -273,7 +273,7 @@ BUILT_IN: dict[str, type[ListenerEntry]] = {
 }
 
 
-def named(entries: Any) -> Any:
+def with_unique_names(entries: Any) -> Any:
     """Give each listener entry a unique name. The default is the entry's type, as in `email` and `email#2`."""
     entries = [entries] if isinstance(entries, Mapping) else entries or []
     if not isinstance(entries, list | tuple) or not all(isinstance(entry, Mapping) for entry in entries):
@@ -301,5 +301,6 @@ def _validated_by_type(entry: Mapping[str, Any]) -> ListenerEntry:
 
 
 Entries = Annotated[
-    tuple[Annotated[SerializeAsAny[ListenerEntry], BeforeValidator(_validated_by_type)], ...], BeforeValidator(named)
+    tuple[Annotated[SerializeAsAny[ListenerEntry], BeforeValidator(_validated_by_type)], ...],
+    BeforeValidator(with_unique_names),
 ]

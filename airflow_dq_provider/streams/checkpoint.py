@@ -71,7 +71,7 @@ class Checkpoint:
                 ledger = wanted
             checkpoint = cls(folder, ledger)
             checkpoint.require_unchanged(differences(checkpoint.ledger, wanted))
-            checkpoint._require_spark_in_step()
+            checkpoint._require_matching_progress()
             checkpoint.commit()
             checkpoint._require_whole_spool()
             yield checkpoint
@@ -141,7 +141,7 @@ class Checkpoint:
                 if not self.holds(source, slot, pile):
                     raise _damaged(self.folder, f"the rows in {self.spool(source, slot)} are not those it left there")
 
-    def _require_spark_in_step(self) -> None:
+    def _require_matching_progress(self) -> None:
         """Refuse a checkpoint in which Spark's own progress log and `stream.json` disagree on what has been read.
 
         Going on would read some rows twice or never.

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from airflow_dq_provider.reports.wording import counted
 from airflow_dq_provider.results.result import Result, Status, TableStats
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS, result_of
 from airflow_dq_provider.results.run import Report, Run
@@ -26,7 +27,7 @@ _SEVERITIES = {
 
 
 @dataclass(frozen=True)
-class Findings:
+class WindowAdditions:
     """What a stream adds to a window's report: skipped rules, and results for rows that fit in no window."""
 
     level: int
@@ -101,4 +102,4 @@ def fault_id(name: str, reason: Unjudged) -> str:
 
 
 def why_unjudged(reason: Unjudged, count: int) -> str:
-    return f"{count:,} {'row' if count == 1 else 'rows'} not judged: {_CAUSES[reason]}"
+    return f"{counted(count, 'row')} not judged: {_CAUSES[reason]}"

@@ -5,8 +5,7 @@ import logging
 from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.results.run import Report
 from airflow_dq_provider.streams.checkpoint import Checkpoint
-from airflow_dq_provider.streams.ledger import ClosedWindow, KeptWindow, Ledger, Pile
-from airflow_dq_provider.streams.window_ids import moment
+from airflow_dq_provider.streams.ledger import ClosedWindow, KeptWindow, Ledger, Pile, moment
 
 _log = logging.getLogger("airflow_dq_provider.progress")
 

@@ -5,6 +5,7 @@ field needs a new FORMAT_VERSION. Times are seconds since 1970.
 """
 
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import uuid4
 
@@ -118,6 +119,10 @@ class Ledger(_Saved):
     def windows(self) -> list[int]:
         """The starts of the windows that have rows waiting, oldest first."""
         return sorted({start for source in self.sources.values() for start in source.windows})
+
+
+def moment(seconds: float) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
 
 
 def is_window(slot: str) -> bool:

@@ -78,12 +78,7 @@ def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
         rules.options_of(name).model_copy(update={"table_name": name, "partition_column": None}) for name in sources
     ]
     others = [row for row in rules.tables if table_key(row.table_name) not in map(table_key, sources)]
-    marked = [
-        rule.model_copy(update={"unreadable": {**rule.unreadable, "stream": cause}})
-        if (cause := _refusal(rule, sources))
-        else rule
-        for rule in rules
-    ]
+    marked = [rule.with_mistakes({"stream": cause}) if (cause := _refusal(rule, sources)) else rule for rule in rules]
     return RuleBook(marked, rules.levels, [*others, *whole], rules.left_out)
 
 

@@ -24,9 +24,8 @@ from airflow_dq_provider.settings.streaming import Unjudged
 from airflow_dq_provider.streams import kept_windows, timeline
 from airflow_dq_provider.streams.checkpoint import Checkpoint, files_by_slot, size_of
 from airflow_dq_provider.streams.findings import waiting_failures, why_unjudged
-from airflow_dq_provider.streams.ledger import SourceState, is_window, lost_columns, new_ledger
+from airflow_dq_provider.streams.ledger import SourceState, is_window, lost_columns, moment, new_ledger
 from airflow_dq_provider.streams.rules import checkpoint_folder, for_windows, streamed_sources, without_monitors
-from airflow_dq_provider.streams.window_ids import moment
 from airflow_dq_provider.streams.window_run import WindowRun, closed_window
 
 if TYPE_CHECKING:
@@ -46,7 +45,7 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 
 
 @dataclass(frozen=True)
-class Pass:
+class PassSummary:
     """What one pass of a stream did. A pass reads all rows that have arrived, and checks the windows that closed."""
 
     rows_read: int
@@ -134,7 +133,7 @@ class RunningStream:
     checkpoint: Checkpoint
     is_first_pass: bool = True
 
-    def take_pass(self, show: Callable[[Report], None], now: float | None = None) -> Pass:
+    def take_pass(self, show: Callable[[Report], None], now: float | None = None) -> PassSummary:
         """Read the rows that have arrived, and check the windows that have closed. Returns a summary of that work.
 
         `show` is called with each window's report as soon as that report is stored.
@@ -143,7 +142,7 @@ class RunningStream:
         read: Counter[str] = Counter()
         for name, source in ledger.sources.items():
             read += self._read(name, source, now)
-        timeline.advance(ledger, self.request.settings.streaming, now)
+        timeline.close_windows(ledger, self.request.settings.streaming, now)
         self.checkpoint.commit()
         judged = 0
         if timeline.next_due(ledger) or (self.is_first_pass and ledger.kept):
@@ -160,7 +159,7 @@ class RunningStream:
         unjudged = {reason: read[reason] for reason in Unjudged}
         failed, waiting = list(ledger.failed_runs), waiting_failures(ledger, self.request.run, self.request.store)
         kept = sorted(each.window.start for each in ledger.kept)
-        return Pass(read.total(), unjudged, judged, failed, ledger.windows, kept, ledger.closed_until, waiting)
+        return PassSummary(read.total(), unjudged, judged, failed, ledger.windows, kept, ledger.closed_until, waiting)
 
     def acknowledge(self) -> None:
         """Clear the saved list of failed runs, once the caller has shown them to the user.
@@ -191,7 +190,7 @@ class RunningStream:
             for batch in checkpoint.landed(source):
                 arrivals = survey(self.spark, batch)
                 sizes = {slot: size_of(files) for slot, files in files_by_slot(batch).items()}
-                timeline.take_in(ledger, self.request.settings.streaming, source, arrivals, sizes, now)
+                timeline.count_batch(ledger, self.request.settings.streaming, source, arrivals, sizes, now)
                 source.last_batch = int(batch.name)
                 checkpoint.commit()
                 for arrival in arrivals:
@@ -212,7 +211,7 @@ class RunningStream:
                 name: pile for name, source in ledger.sources.items() if (pile := source.piles.get(str(due.start)))
             }
             kept_windows.keep_if_unpublished(ledger, window, piles, report, settings.kept_windows)
-            timeline.settle(ledger, due)
+            timeline.mark_checked(ledger, due)
             yield report
 
     def _judge_kept_windows(self, rules: RuleBook) -> Iterator[Report]:

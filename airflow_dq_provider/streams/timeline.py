@@ -5,26 +5,16 @@ This module reads and changes only the ledger, which is the stream's saved state
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from math import inf
 
 from airflow_dq_provider.settings.streaming import Arrival, StreamingSettings, Unjudged
-from airflow_dq_provider.streams.ledger import Ledger, Pile, SourceState, is_window
+from airflow_dq_provider.streams.ledger import ClosedWindow, Ledger, Pile, SourceState, is_window
 
 # Each empty window gets a run of its own, unless more than this many come in a row. Those then share a single run.
 MOST_EMPTY_RUNS = 100
 # Limits for spotting a mistaken event time. A lone row does not move the watermark if it is ahead of the stream, and
 # away from all other rows, by more than both this many seconds and this many windows.
 _FAR_SECONDS, _FAR_WINDOWS = 7 * 24 * 3600, 100
-
-
-@dataclass(frozen=True)
-class Due:
-    """A stream window that has closed, and is waiting for the run that checks it."""
-
-    start: int
-    # How many windows the run covers. It exceeds 1 only when a long stretch of empty windows shares one run.
-    count: int = 1
 
 
 def slot_for(ledger: Ledger, slot: str) -> str:
@@ -37,7 +27,7 @@ def slot_for(ledger: Ledger, slot: str) -> str:
     return Unjudged.LATE.value if is_late else slot
 
 
-def take_in(
+def count_batch(
     ledger: Ledger,
     settings: StreamingSettings,
     source: SourceState,
@@ -50,8 +40,8 @@ def take_in(
     `arrivals` counts the rows, and `sizes` gives their bytes. Both are grouped by the start of the rows' window, or by
     the reason why they fit in no window.
     """
-    strays = _strays(ledger, source, arrivals)
-    if ledger.next_window is None and source.windows and strays.issuperset(source.windows):
+    far_ahead = _lone_far_windows(ledger, source, arrivals)
+    if ledger.next_window is None and source.windows and far_ahead.issuperset(source.windows):
         # All rows that this source sent before turn out to be lone rows far ahead of the real data, probably dated by
         # mistake. No window has been checked yet, so the watermark that those rows set is forgotten.
         source.newest = ledger.closed_until = None
@@ -59,7 +49,7 @@ def take_in(
         pile = source.piles.setdefault(slot := slot_for(ledger, arrival.slot), Pile())
         pile.rows += arrival.rows
         pile.size += sizes[arrival.slot]
-        if not is_window(arrival.slot) or int(arrival.slot) in strays:
+        if not is_window(arrival.slot) or int(arrival.slot) in far_ahead:
             continue
         newest = min(arrival.newest, now)
         # Advance the source's latest event time if these rows are newer. Late rows count too, as the source may be
@@ -84,10 +74,10 @@ def take_in(
             source.unwatched.append(unwatched)
 
 
-def advance(ledger: Ledger, settings: StreamingSettings, now: float) -> None:
+def close_windows(ledger: Ledger, settings: StreamingSettings, now: float) -> None:
     """Close the windows that the watermark has passed, so that they can be checked.
 
-    Call this after `take_in` has counted all rows that arrived up to `now`.
+    Call this after `count_batch` has counted all rows that arrived up to `now`.
     """
     ledger.read_at = now
     if (mark := watermark(ledger, settings, now)) is None:
@@ -128,11 +118,11 @@ def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float 
     return max(moved_on, default=now) - (delay if any(source.has_event_time for source in sources) else 0)
 
 
-def next_due(ledger: Ledger) -> Due | None:
+def next_due(ledger: Ledger) -> ClosedWindow | None:
     """The oldest closed window that needs a run, or None.
 
     Empty windows during which no source was being read are passed over. A long stretch of empty windows is returned as
-    one `Due`, with their number in `count`.
+    one `ClosedWindow`, with their number in `count`.
     """
     if ledger.next_window is None or ledger.closed_until is None:
         return None
@@ -141,9 +131,9 @@ def next_due(ledger: Ledger) -> Due | None:
         ends = [unwatched_until(source, start) for source in ledger.sources.values()]
         if min(ends) == start:
             count = (filled - start) // ledger.window
-            return Due(start, count if count > MOST_EMPTY_RUNS else 1)
+            return ClosedWindow(start=start, count=count if count > MOST_EMPTY_RUNS else 1)
         start = min(*ends, filled)
-    return Due(start) if start < ledger.closed_until else None
+    return ClosedWindow(start=start) if start < ledger.closed_until else None
 
 
 def unwatched_until(source: SourceState, start: int) -> int:
@@ -154,7 +144,7 @@ def unwatched_until(source: SourceState, start: int) -> int:
     return max((end for begin, end in source.unwatched if begin <= start < end), default=start)
 
 
-def settle(ledger: Ledger, due: Due) -> None:
+def mark_checked(ledger: Ledger, due: ClosedWindow) -> None:
     """Update the stream's saved state once the window `due` has been checked, forgetting the window's rows.
 
     The rows that fit in no window are forgotten too, because that window's run has reported them.
@@ -165,7 +155,7 @@ def settle(ledger: Ledger, due: Due) -> None:
         source.unwatched = [(begin, end) for begin, end in source.unwatched if end > until]
 
 
-def _strays(ledger: Ledger, source: SourceState, arrivals: Collection[Arrival]) -> set[int]:
+def _lone_far_windows(ledger: Ledger, source: SourceState, arrivals: Collection[Arrival]) -> set[int]:
     """The starts of the windows that hold a single row far ahead of the rest of the stream.
 
     Such a row waits in its window, and does not move the watermark.

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow_dq_provider.results.run import Report
-from airflow_dq_provider.rules.rule import spelling_among
+from airflow_dq_provider.results.run import WINDOW_RUN_ID, Report
+from airflow_dq_provider.rules.rule import spelling_among, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.runner import runner
 from airflow_dq_provider.runner.request import Request
@@ -15,16 +15,15 @@ from airflow_dq_provider.settings.sources import WINDOW_FOLDER, SourceInWindow
 from airflow_dq_provider.settings.streaming import StreamingSettings, Unjudged
 from airflow_dq_provider.store.secrets import saved_settings
 from airflow_dq_provider.streams.checkpoint import Checkpoint
-from airflow_dq_provider.streams.findings import Findings, fault_id
-from airflow_dq_provider.streams.ledger import ClosedWindow, Ledger
-from airflow_dq_provider.streams.timeline import Due, unwatched_until
-from airflow_dq_provider.streams.window_ids import moment, run_id_of, stamp
+from airflow_dq_provider.streams.findings import WindowAdditions, fault_id
+from airflow_dq_provider.streams.ledger import ClosedWindow, Ledger, moment
+from airflow_dq_provider.streams.timeline import unwatched_until
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-def closed_window(ledger: Ledger, settings: StreamingSettings, due: Due) -> ClosedWindow:
+def closed_window(ledger: Ledger, settings: StreamingSettings, due: ClosedWindow) -> ClosedWindow:
     skipped = {}
     for name, source in ledger.sources.items():
         if due.start in source.windows:
@@ -60,7 +59,7 @@ class WindowRun:
     def report(self, stream: Request, rules: RuleBook) -> Report:
         window, ledger = self.window, self.checkpoint.ledger
         causes = {rule: window.skipped.get(spelling_among(rule.table_name, ledger.sources) or "") for rule in rules}
-        findings = Findings(
+        findings = WindowAdditions(
             level=min(rule.rule_level for rule in rules),
             unjudged=window.unjudged,
             skipped={rule: cause for rule, cause in causes.items() if cause},
@@ -71,7 +70,8 @@ class WindowRun:
         checked = RuleBook((rule for rule in rules if not causes[rule]), rules.levels, rules.tables, rules.left_out)
         request = replace(stream, settings=self._settings(stream.settings), chosen=checked, amend=findings.added_to)
         request = request.with_run(
-            run_id=run_id_of(ledger, window.start),
+            # A window's run id is the same after a restart, so checking the window again replaces its results.
+            run_id=f"stream-{ledger.stream_id}-{_stamp(window.start)}-{ledger.window}s",
             reference_date=moment(window.start),
             started_at=datetime.now(UTC),
             # A window is never marked as a backfill, however old it is. Listeners may ignore backfills, and no other
@@ -98,7 +98,7 @@ class WindowRun:
         for name, state in ledger.sources.items():
             (spool := self.checkpoint.spool(state, start)).mkdir(parents=True, exist_ok=True)
             fields: dict[str, Any] = dict(sources[name]) | {"spool": spool, "columns": state.columns}
-            fields |= {"start": start, "end": start + ledger.window, "clean_folder": f"{WINDOW_FOLDER}={stamp(start)}"}
+            fields |= {"start": start, "end": start + ledger.window, "clean_folder": f"{WINDOW_FOLDER}={_stamp(start)}"}
             sources[name] = SourceInWindow.model_construct(**fields)
         return settings.model_copy(update={"sources": sources})
 
@@ -114,3 +114,23 @@ class WindowRun:
                 with spooling(self.spark, settings):
                     dataset = Tables(self.spark, settings, run.reference_date, {}).open(name)
                     quarantine_unjudged(run.run_id, dataset, folders)
+
+
+def narrowed_to_window(settings: Settings, report: Report) -> Settings:
+    """The settings with which `dqctl rows` finds a run's rows again.
+
+    If the report is of a stream's window, the sources that it checked are narrowed to that window.
+    """
+    if not (found := WINDOW_RUN_ID.fullmatch(report.run_id)):
+        return settings
+    start, checked = int(report.run.reference_date.timestamp()), {table_key(stats.table_name) for stats in report.stats}
+    narrowed = {
+        name: SourceInWindow.model_construct(**dict(source), start=start, end=start + int(found["seconds"]))
+        for name, source in settings.sources.items()
+        if table_key(name) in checked
+    }
+    return settings.model_copy(update={"sources": settings.sources | narrowed})
+
+
+def _stamp(start: int) -> str:
+    return f"{moment(start):%Y%m%dT%H%M%SZ}"

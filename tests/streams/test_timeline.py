@@ -32,15 +32,15 @@ class Stream:
         ledger = self.ledger = Ledger.model_validate_json(self.ledger.model_dump_json())
         for name, minutes in times.items():
             arrivals = [Arrival(str(ledger.start_of(minute * 60)), 1, minute * 60) for minute in minutes]
-            timeline.take_in(ledger, self.settings, ledger.sources[name], arrivals, Counter(), now * 60)
-        timeline.advance(ledger, self.settings, now * 60)
+            timeline.count_batch(ledger, self.settings, ledger.sources[name], arrivals, Counter(), now * 60)
+        timeline.close_windows(ledger, self.settings, now * 60)
         judged = {}
         while due := timeline.next_due(ledger):
             piles = [source.piles.get(str(due.start)) for source in ledger.sources.values()]
             judged[due.start // 60] = sum(pile.rows for pile in piles if pile)
             self.spans[due.start // 60] = due.count
             self.late += sum(source.unjudged.get("late", 0) for source in ledger.sources.values())
-            timeline.settle(ledger, due)
+            timeline.mark_checked(ledger, due)
         return judged
 
 

@@ -11,7 +11,7 @@ from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.settings.streaming import Unjudged
 from airflow_dq_provider.streams.checkpoint import saved_ledger
-from airflow_dq_provider.streams.findings import Findings, waiting_failures
+from airflow_dq_provider.streams.findings import WindowAdditions, waiting_failures
 from airflow_dq_provider.streams.ledger import Pile
 from tests.airflow_side.tasks import Task, fails_for_good
 from tests.support.commands import dqctl
@@ -67,7 +67,7 @@ def test_the_operator_refuses_a_checkpoint_that_the_worker_cannot_see(started_sh
 def test_a_clean_run_ends_the_fault(shop, reason):
     day = NOW - timedelta(days=2)
     run = shop.store.begin_run(Run(started_at=day))
-    found = Findings(1, {"orders": {reason: 1}}, {}, "", [], {"orders": "sales"}).added_to(Report(run))
+    found = WindowAdditions(1, {"orders": {reason: 1}}, {}, "", [], {"orders": "sales"}).added_to(Report(run))
     assert found.results[0].owner == "sales"
     shop.store.finish_run(Report.judged(run, found.results, found.stats))
     stored_run(shop.store, {"id": "passed"}, 1, reference_date=day)

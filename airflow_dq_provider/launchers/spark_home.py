@@ -1,14 +1,46 @@
-"""Writing the properties file that gives `spark-submit` the options which may be secret.
-
-Those options must stay off the command line, which other users of the machine can read.
-"""
+"""The Spark installation on this machine: finding its `spark-submit`, and extending its spark-defaults.conf."""
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 
 from airflow_dq_provider.common.errors import UsageError
+
+
+def bundled_spark_home() -> Path:
+    """The home folder of the Spark that pip installed, found without importing pyspark."""
+    spec = find_spec("pyspark")
+    assert spec
+    assert spec.origin
+    return Path(spec.origin).parent
+
+
+def cluster_spark_submit(name: str) -> Path:
+    """Find the cluster's `spark-submit` in SPARK_HOME, or else on PATH.
+
+    A copy that pip put on PATH is passed over, because it lacks the cluster's version and settings.
+    """
+    if (home := os.environ.get("SPARK_HOME")) and (found := shutil.which(name, path=Path(home, "bin"))):
+        return Path(found).absolute()
+    for folder in os.get_exec_path():
+        found = shutil.which(name, path=folder)
+        if found and not _is_from_pip(Path(found).resolve()):
+            return Path(found).absolute()
+    raise UsageError(
+        f"Found no {name} of the cluster's own; the one that pip installs is only for local runs. "
+        "Set SPARK_HOME on the worker, put the cluster's on PATH, or pass spark_binary."
+    )
+
+
+def _is_from_pip(program: Path) -> bool:
+    return (
+        program.with_name("find_spark_home.py").exists()
+        or program.parent.with_name("find_spark_home.py").exists()
+        or program.parent.name == "shims"  # pyenv and asdf put wrappers for pip's scripts in a `shims` folder.
+    )
 
 
 def defaults_file(spark_submit: Path, environment: Mapping[str, str]) -> Path | None:
