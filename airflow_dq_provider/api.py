@@ -38,8 +38,8 @@ def validate(
     given DataFrame, else the running one, else a new local one. A session that this call starts stays open for
     `report.rows`.
 
-    Suppose that a source in `settings` has outputs and says where its data is, and `tables` gives other data for it.
-    The run is then a trial, which writes no outputs, unless `publish` is set.
+    If `tables` replaces the data of a source that has its own location and outputs in `settings`, the run is only a
+    trial and writes no outputs, so that test data cannot overwrite real data. `publish` makes it write them.
     """
     paths = {name: fspath(table) for name, table in (tables or {}).items() if isinstance(table, str | PathLike)}
     frames = {name: table for name, table in (tables or {}).items() if not isinstance(table, str | PathLike)}

@@ -163,8 +163,9 @@ def _source(source: Source, settings: Settings, *, spark_is_local: bool) -> str:
 def _missing_jars(settings: Settings, *, asked_for_local: bool) -> Iterator[Finding]:
     """Yield a finding for each format or file system of a source or output for which a local Spark has no jar.
 
-    `asked_for_local` means that the user asked for a local Spark. Without it, a missing jar is an error only for a local
-    path. For any other path it is just a note, because a cluster may be meant to read that path.
+    If the user asked for a local Spark with `--spark`, every missing jar is an error. Otherwise only a jar for a local
+    path is an error. A jar for a path such as `s3a://...` gets just a note, because a cluster may be meant to read that
+    path.
     """
     from airflow_dq_provider.engine.runtime.jars import advice_for, is_missing
 

@@ -1,8 +1,8 @@
 """The code that runs in the Spark driver of a Databricks, EMR Serverless or Dataproc job.
 
-The script that is uploaded for the job, made from `script_template.py`, calls `run_archive`. That function raises on a
-crash and otherwise returns, with no `sys.exit`. The services show an exception's text as the reason for a failed job,
-and Databricks may take any exit for a failure.
+The job's uploaded script, which is made from `script_template.py`, calls `run_archive`. That function never calls
+`sys.exit`, because Databricks may take any exit for a failure. It raises on a crash, and the cloud then shows the
+exception's text as the reason why the job failed.
 """
 
 import os

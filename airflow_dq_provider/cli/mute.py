@@ -55,9 +55,9 @@ def mute(
     else:
         print(f"{end.isoformat()} has passed, so {rule_id or table} is not muted.")
 
-    # The rest of this function prints a warning if the store has no rule or table of the muted name. The mute is kept
-    # anyway, as the rule may be in a rule file or in the catalog table `lake.rules_table`. For the id of a built-in
-    # check, such as `orders:empty`, the table's name is looked up.
+    # Warn if the store has no rule or table of the muted name, which may be misspelt. The mute stays in force, because
+    # the rule may be in a rule file or in the catalog table `lake.rules_table`. An id such as `orders:empty` belongs to
+    # no rule, but to a check that every table gets, so its table's name is looked up instead.
     table_in_id, _, fault = (rule_id or "").rpartition(":")
     table = table_in_id if fault in TABLE_FAULTS else table
     # A run adds `:null_partition` to a rule's id when it checks the rows whose partition is null. No stored rule has

@@ -132,12 +132,12 @@ def _run(store: "Store", run_id: str | None, zone: ZoneInfo, kind: ReportFormat)
     from airflow_dq_provider.store.runs import each_alone
 
     reports = store.latest_reports() if run_id is None else each_alone(store.named_report(run_id))
-    # With no runs, only the HTML report is written. A CI job would take an empty report in another format for a pass.
+    # If the store has no runs, refuse every format but HTML, because a CI job would take an empty report for a pass.
     if not reports and kind is not ReportFormat.HTML:
         raise UsageError("The store has no runs yet. Start one with `dqctl run`, or check --store and --config.")
     # A report of the latest runs, or of several runs, ends with one overall verdict, which also lists the rule levels
-    # that never ran. A single run that the user named gets no such verdict, as the levels that other runs checked after
-    # it would wrongly be listed as missing.
+    # that never ran. If the user named a single run, there is no overall verdict, because levels that later runs
+    # checked would wrongly be listed as never run.
     overall = Overall.of([each.run for each in reports]) if run_id is None or len(reports) > 1 else None
     if kind is ReportFormat.TABLE:
         width = terminal_width()

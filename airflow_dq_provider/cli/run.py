@@ -126,7 +126,8 @@ def run(
     try:
         report = runner.run(request, InProcess(where))
     except DQError as error:
-        # If the error came with results, print them as JSON. In the table format they have been logged already.
+        # A run that crashed may already have had some results. Print them if JSON was asked for. For the table format,
+        # the runner has already logged them.
         if error.report and output_format is OutputFormat.JSON:
             print(exact_json.dumps(_as_json(error.report)))
         raise

@@ -1,9 +1,9 @@
 """A data-quality run of airflow-dq-provider, in one file. `launchers/archives.py` fills in the constants.
 
-Every job service can run one Python file, but each has other ways to send files beside it, and Databricks has none. So
-the package, the user's modules and the run's spec travel inside this file, as a zip.
+Every cloud's job service can run one Python file, but they differ in how other files are sent, and Databricks cannot
+send any. So this package, the user's modules and the run's rules and settings travel inside this file, as a zip.
 
-This file must be valid in old versions of Python too, so that it can tell their users what to do.
+The file uses no new syntax, so that on a Python that is too old it still starts and can say so.
 """
 
 import base64

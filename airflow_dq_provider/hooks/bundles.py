@@ -20,8 +20,8 @@ def is_in_a_bundle(path: str | Path) -> bool:
 
     local = Path(str(path).removeprefix("file://").removeprefix("file:"))
     root = get_bundle_storage_root_path().resolve()
-    # The path is compared with each bundle's own folder, and not with `root`, which holds all bundles. `root` may hold
-    # other files too, and could even be Airflow's home.
+    # Compare the path with each bundle's own folder, rather than with the bundles' common parent `root`. The parent may
+    # hold other files too, and could even be Airflow's home.
     return local.is_absolute() and any(local.resolve().is_relative_to(root / name) for name in fetched_bundles())
 
 

@@ -61,7 +61,8 @@ class TaskSettings:
     document: SettingsDocument  # The settings file with no variables filled in, and without `store`.
     variables: dict[str, str]
     store_settings: StoreSettings = field(repr=False)
-    # The settings that the worker itself acts on (the keys in _FOR_THE_WORKER), with variables filled in.
+    # The few settings that the Airflow task itself acts on, such as `fail_on` and `time_zone`, with their `${...}`
+    # variables filled in.
     own: Settings
     from_connections: dict[str, str] = field(repr=False)
 
@@ -123,9 +124,9 @@ class TaskSettings:
     def source_labels(self) -> dict[str, str] | None:
         """For each source that uses variables, a label of their values, such as `region=eu`.
 
-        The result is None if no source uses any, or if the sources are invalid. The labels are stored with the run, and
-        the worker works them out because a run may end before a Spark driver starts. A variable that the worker lacks,
-        such as a secret of the cluster's, is filled in with a placeholder.
+        The result is None if no source uses a variable, or if the sources are invalid. The labels are stored with the
+        run, to keep each region's results apart. The Airflow worker computes them, because a run may end before Spark
+        starts. A variable that only the cluster knows, such as a secret, gets a placeholder value here.
         """
         sources = self.document.only("sources", *_FOR_THE_WORKER)
         stand_ins = dict.fromkeys(sources.variable_names(), "unknown")
@@ -172,7 +173,10 @@ class TaskSettings:
         return replace(self, document=self.document.replacing(spark_options={**written, **options}))
 
     def path_at(self, *keys: str) -> str | None:
-        """The absolute path of a setting, or None if it is not set or starts with a variable that this worker lacks."""
+        """The absolute path that a setting holds, as `path_at("samples", "path")` gives for `samples.path`.
+
+        The result is None if the setting is absent, or starts with a `${...}` variable that this Airflow worker lacks.
+        """
         written: Any = self.document.content
         for key in keys:
             written = written.get(key) if isinstance(written, Mapping) else None
@@ -190,7 +194,7 @@ class TaskSettings:
     def code_only(self) -> Settings:
         """Settings with only the keys that name the user's Python modules, which must be shipped with the Spark job.
 
-        Those keys are `check_modules`, and the `type` of each listener that is the user's own class.
+        The keys are `check_modules`, and the `type` of each listener that the user wrote, such as `my_alerts:Pager`.
         """
         entries = (entry for entry in self.document.content.get("listeners") or () if isinstance(entry, Mapping))
         types = [{"type": entry.get("type")} for entry in entries if set(str(entry.get("type"))) & {".", ":"}]
@@ -223,8 +227,8 @@ def for_the_triggerer(
 ) -> SettingsDocument | None:
     """The part of the settings that a deferred sensor's trigger needs to find the store and its rules.
 
-    The result is None if the store's password is written out in the settings, rather than as `${...}`. Airflow saves a
-    trigger's arguments in its database, so a password must not be among them.
+    The result is None if the settings file holds the store's password as plain text, rather than as a `${...}`
+    variable. Airflow saves a trigger's arguments in its database, so a password must not be among them.
     """
     document = _document(config, variables)
     store = _store_section(document)

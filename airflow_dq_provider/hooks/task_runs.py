@@ -47,5 +47,5 @@ def _run_id(context: Context, name: str) -> str:
 
 
 def short_enough(run_id: str) -> str:
-    """The id itself or, if it is too long to store, its start and a digest that keeps it apart from other ids."""
+    """The run id, cut to fit the store's column. A cut id ends in a digest, so that it stays unique."""
     return shortened(run_id, MAX_NAME_LENGTH, digest_length=16)

@@ -1,4 +1,5 @@
-"""The ways to start a run's Spark driver. Each launcher is a `runner.Launcher`.
+"""The ways to start a run's Spark driver. Each has the method `launch` of `runner.Launcher`.
 
-`in_process` and `archives` must not import Airflow, because `dqctl` also runs where Airflow is not installed.
+The modules `in_process` and `archives` must not import Airflow, because `dqctl` also runs where Airflow is not
+installed.
 """

@@ -23,8 +23,8 @@ from airflow_dq_provider.settings.settings import Settings
 PACKAGE_FOLDER = Path(__file__).parents[1]
 SPEC_FILE = "dq_spec.json"
 
-# Prefixes of the names of packages that `dqctl pack` leaves out. The cluster has its own Spark and needs no Airflow,
-# and this package is copied from its folder instead.
+# `dqctl pack` leaves out the packages whose names start with these. The cluster has its own Spark and needs no Airflow,
+# and airflow-dq-provider is copied from its folder rather than packed as a dependency.
 _NEVER_PACKED = ("apache-airflow", "airflow-dq-provider", "pyspark", "py4j")
 _DATABASE_DRIVERS = ("psycopg", "psycopg-binary", "pymysql")
 
@@ -39,8 +39,8 @@ def write_code_archive(path: Path | BytesIO, settings: Settings, settings_folder
     """Write a zip for --py-files with the user's checks, listeners and templates, and optionally this package."""
     roots = {root for module in settings.check_modules for root in _module_roots(module, settings_folder)}
     for module in settings.listener_modules:
-        # A listener's module that is not found here is skipped, because it may be installed on the cluster only. If it
-        # is missing there too, the Spark driver reports that and goes on.
+        # A listener's module that this Airflow worker lacks is skipped, because it may be installed only on the
+        # cluster. If the cluster lacks it too, the Spark driver reports the missing module and goes on.
         with suppress(UsageError):
             roots.update(_module_roots(module, settings_folder))
     roots |= {settings_folder / TEMPLATES_FOLDER, *([PACKAGE_FOLDER] if with_package else [])}

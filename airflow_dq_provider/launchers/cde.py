@@ -26,8 +26,8 @@ class Cde(JobService):
     job_config: str
     workload_credential: str | None
     spark_overrides: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    # Whether the Airflow task was given `hold_back`, which says what a failed rule level makes later levels skip. If
-    # so, the task's value is passed to the job, and wins over that in the job's settings file, `job_config`.
+    # Whether the Airflow task was given the argument `hold_back`, which says whether a failed rule level makes later
+    # levels skip all tables or only the failed ones. If so, the argument overrides the CDE job's own settings file.
     overrides_hold_back: bool
 
     @cached_property

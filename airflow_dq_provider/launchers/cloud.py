@@ -36,7 +36,8 @@ class Submission:
     name: str  # The job's name, as the service's console shows it.
     # An idempotency token. A request that is repeated carries the same token, so the service starts only one job.
     token: str
-    # The Spark options that hold no secret. The job's driver sets the secret ones itself.
+    # The Spark options that hold no secret. Secret options stay out of the request to the cloud, and the Spark driver
+    # sets them once it runs.
     spark_options: dict[str, str]
     requirements: list[str]  # The packages that the job needs beside Spark, for a service that installs them.
 
@@ -45,8 +46,8 @@ class Submission:
 class CloudService(JobService):
     """A cloud service that runs an uploaded Python script as a Spark job.
 
-    A subclass makes each request once, and does not catch the errors of the vendor's library. This class retries the
-    temporary failures, and turns the errors into messages for the user.
+    A subclass calls the vendor's library with no retries and no error handling. This base class retries the temporary
+    failures, and turns the library's errors into messages for the user.
     """
 
     staging_form: ClassVar[str]  # A regular expression that `staging`, the folder for uploaded scripts, must match.
@@ -115,8 +116,9 @@ class CloudService(JobService):
         try:
             return replace(self._with_retries("start the job", lambda: self.submit(submission)), script=script)
         except BaseException:
-            # Delete the uploaded script. The request may have started a job although its answer was lost, but such a
-            # job does no harm: it finds that its script is deleted, or that its run has ended.
+            # Starting the job failed, so delete its uploaded script. The cloud may have started the job all the same,
+            # if only its answer was lost. Such a job does no harm: it finds that its script is gone, or that its run
+            # has ended.
             try_briefly(lambda: self.clean_up(Job("", script=script)), f"{script} may be left behind. Delete it.")
             raise
 
@@ -180,8 +182,8 @@ class CloudService(JobService):
             raise UsageError(f"{failure}\nCheck {remedy}.") from None
 
     def _status_of(self, error: BaseException) -> int | None:
-        # Airflow stops or times out a task by raising something that is not an Exception. That gets no HTTP status, so
-        # that it is never retried as if it were a failed request.
+        # Airflow stops or times out a task by raising a BaseException that is not an Exception. Such an error is given
+        # no HTTP status, so that it is never retried like a failed request.
         if not isinstance(error, Exception):
             return None
         return next(filter(None, map(self.http_status, _with_causes(error))), None)

@@ -48,9 +48,9 @@ class Connect:
         raise SystemExit("The task was stopped.")
 
     def for_driver(self, request: Request) -> Request:
-        """A copy of the request with the full settings, which this process needs because it acts as the Spark driver.
+        """Prepare this Airflow task to act as the Spark driver, and return the request with all of its settings.
 
-        This also loads the user's own checks.
+        Until now the request held only the few settings that choose rules. The user's own checks are imported here too.
         """
         refuse_mixed_spark_packages()
         full = self.settings.in_full()

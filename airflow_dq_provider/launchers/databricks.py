@@ -25,8 +25,8 @@ class Databricks(CloudService):
     new_cluster: dict[str, Any] | None = field(default=None, repr=False)
     existing_cluster_id: str | None
     environment_version: str
-    # The user's extra packages to install. `repr=False` keeps them from being saved in Airflow's database when the task
-    # defers, because a package's URL may hold a login.
+    # The user's extra packages to install. A package's URL may hold a password, so the field has `repr=False`, which
+    # keeps `DQJobTrigger` from saving it in Airflow's database when the task defers.
     requirements: list[str] = field(default_factory=list, repr=False)
 
     def connect(self) -> DatabricksHook:

@@ -74,8 +74,8 @@ class EmrServerless(CloudService):
 
     def state(self, job: Job) -> JobState:
         run = self.hook.conn.get_job_run(applicationId=self.application_id, jobRunId=job.id)["jobRun"]
-        # The finished states are listed here rather than taken from the AWS hook, whose list of unfinished states lacks
-        # QUEUED. Any other state means that the job is still under way.
+        # The states of a finished job are listed here. The AWS hook's own list of unfinished states lacks QUEUED, so
+        # relying on it would take a queued job for a finished one.
         name, is_over = run["state"], run["state"] in ("SUCCESS", "FAILED", "CANCELLED")
         return JobState.of(name, run.get("stateDetails", ""), is_over=is_over, is_success=name == "SUCCESS")
 

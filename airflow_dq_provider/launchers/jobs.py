@@ -50,9 +50,9 @@ class JobState:
 class JobService(ABC):
     """A service that runs Spark jobs.
 
-    A subclass is a dataclass whose fields are plain JSON values and hold no secret, because a deferred task saves them
-    in Airflow's database, and the triggerer builds the service again from them. A field that only `start` needs may
-    hold a secret if it has a default and `repr=False`, as such a field is not saved.
+    A subclass must be a dataclass whose fields are plain JSON values, because a deferred task saves the fields in
+    Airflow's database, and the triggerer rebuilds the service from them. Fields with `repr=False` are not saved. So a
+    field that may hold a secret needs `repr=False` and a default, and only `start` may use it.
     """
 
     title: ClassVar[str]  # What the service calls a job, as in "Dataproc batch".

@@ -1,4 +1,4 @@
-"""What the launchers share whose Spark driver is another process: its default catalog, and reading its outcome."""
+"""Code for launchers whose Spark driver is another process: the job's default options, and reading its outcome."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -44,7 +44,7 @@ def _is_from_pip(program: Path) -> bool:
 
 
 def defaults_file(spark_submit: Path, environment: Mapping[str, str]) -> Path | None:
-    """Where this `spark-submit` looks for spark-defaults.conf, or None if it is a vendor's wrapper script."""
+    """The spark-defaults.conf that this `spark-submit` reads. None if unknown, as for a vendor's wrapper script."""
     if folder := environment.get("SPARK_CONF_DIR"):
         return Path(folder, "spark-defaults.conf")
     home = os.environ.get("SPARK_HOME")
@@ -56,7 +56,8 @@ def defaults_file(spark_submit: Path, environment: Mapping[str, str]) -> Path | 
 def write_properties(path: Path, defaults: Path | None, options: Mapping[str, str]) -> None:
     """Write a Spark properties file, readable only by this user, with the file `defaults` followed by `options`.
 
-    The defaults are copied because `spark-submit` does not read spark-defaults.conf when it is given a properties file.
+    Secret options are passed to `spark-submit` in such a file, because other users can read its command line. The
+    defaults are copied because `spark-submit` skips spark-defaults.conf when it is given a properties file.
     """
     try:
         copied = defaults.read_bytes() if defaults else b""
@@ -64,8 +65,8 @@ def write_properties(path: Path, defaults: Path | None, options: Mapping[str, st
         raise UsageError(f"Cannot read Spark's properties file {defaults}: {error.strerror}.") from None
     lines = "".join(f"{_escaped(key)}={_escaped(value)}\n" for key, value in options.items())
     path.touch(mode=0o600)
-    # If the copied text ends with a backslash, Java joins the next line to it. The empty line keeps that from
-    # swallowing the first option.
+    # If the copied defaults end with a backslash, Java joins the next line to their last one. An empty line goes
+    # between, so that the first added option is not swallowed.
     path.write_bytes(copied + b"\n\n" + lines.encode())
 
 

@@ -44,11 +44,11 @@ KILL_WAIT_SECONDS = 20
 
 _DEPENDENCIES = "dq_dependencies"
 _MOUNTED_SECRETS = "/etc/dq-secrets"
-# Matches the Spark options that `spark-submit` itself needs, before the driver starts. Those that may be secret are
-# passed in a private properties file. The driver sets the other secret options itself.
+# Matches the Spark options that `spark-submit` itself needs, before the driver starts. A secret option that matches is
+# passed in a private properties file. Any other secret option is set later, by the driver.
 _READ_AT_LAUNCH = re.compile(r"spark\.(jars|files|archives|submit|driver|pyspark|yarn|kubernetes|kerberos)\b")
-# The Spark options that hold lists, each with the field of SparkSubmitHook for the matching argument, such as `--jars`.
-# `spark-submit` ignores the option if that argument is passed, so `_add_lists` merges the two.
+# Each Spark option that holds a list, with the field of SparkSubmitHook that holds the same list: `spark.jars` and
+# `--jars`, for example. `spark-submit` ignores the option if it also gets the argument, so `_add_lists` merges the two.
 _LIST_OPTIONS = {
     "spark.jars": "_jars",
     "spark.jars.packages": "_packages",
@@ -82,9 +82,9 @@ class SparkSubmit:
             self._hook.on_kill()
 
     def submit(self, request: Request, command: Sequence[str] = ()) -> None:
-        """Run `dq_job.py` with `spark-submit` until it ends.
+        """Run the script `dq_job.py` with `spark-submit`, and wait until it ends.
 
-        `command` is its first argument, such as "stream", if any.
+        `command` holds the script's first arguments: `["stream"]` to check streams, and none for an ordinary run.
         """
         settings = self._settings
         name, from_settings = f"dq {request.run.run_id}", settings.spark_options()
@@ -147,9 +147,10 @@ class DQSparkSubmitHook(SparkSubmitHook):
 
     @property
     def ships_secrets(self) -> bool:
-        """Whether secrets go to the driver in a file.
+        """Whether the Airflow task sends the Spark driver a file of secrets.
 
-        In cluster mode on Kubernetes they do not, because the file would stay behind in the upload bucket.
+        In cluster mode on Kubernetes it does not, because the file would stay behind in the bucket to which Spark
+        uploads.
         """
         return not (self._is_kubernetes and self._driver_is_remote)
 
@@ -218,8 +219,8 @@ class DQSparkSubmitHook(SparkSubmitHook):
             self._properties_file = str(path)
 
     def on_kill(self) -> None:
-        # This method runs both when Airflow kills the task and when `spark-submit` ends. The lock makes the second call
-        # wait, so that it cannot cut short the first call's request to stop the remote driver.
+        # `on_kill` can run twice at once: when Airflow kills the task, and when `spark-submit` ends. The lock makes the
+        # second call wait, so that it cannot cut short the first call's request to stop the remote driver.
         with self._stopping:
             if self._submit_sp and self._submit_sp.poll() is None:
                 self._kill_remote_driver()
@@ -254,7 +255,8 @@ class DQSparkSubmitHook(SparkSubmitHook):
     def _noting_submission(self, line: str) -> str:
         """Return a line of `spark-submit`'s log unchanged, saving the driver's `namespace:pod` id if the line has it.
 
-        The id is needed to kill the driver on Kubernetes. The Spark provider notices it only in the namespace `spark`.
+        The id is needed to kill the driver on Kubernetes. Airflow's SparkSubmitHook looks for the id too, but finds it
+        only if the namespace is called `spark`.
         """
         if not self.ships_secrets and (found := re.search(r"submission ID ([a-z0-9-]+:[a-z0-9.-]*[a-z0-9])", line)):
             self._submission_id = found[1]
@@ -281,13 +283,13 @@ class DQSparkSubmitHook(SparkSubmitHook):
     def _kill_on_yarn(self) -> None:
         """Ask YARN to kill the application, again and again, until `spark-submit` notices and exits.
 
-        `spark-submit` must exit by itself because, for an application that is still queued, only it deletes the staging
-        folder with the secrets file. The request is repeated because YARN does not know an application whose files are
-        still being uploaded.
+        `spark-submit` is not killed, because while the application is still queued, nothing else would delete the
+        staging folder, which holds the file of secrets. The request is repeated because YARN does not yet know an
+        application whose files are still being uploaded.
         """
         assert self._submit_sp
-        # The Spark provider's `on_kill` asks YARN to kill the application, but first kills `spark-submit`. To avoid
-        # that, it is called on a copy of this hook that has a dummy in place of the process.
+        # `SparkSubmitHook.on_kill` asks YARN to kill the application, but first kills the `spark-submit` process, which
+        # must stay alive here. So it is called on a copy of this hook that has a dummy in place of the process.
         asking = copy(self)
         asking._submit_sp = SimpleNamespace(poll=lambda: None, kill=lambda: None)
         while self._submit_sp.poll() is None:
@@ -318,8 +320,9 @@ class DQSparkSubmitHook(SparkSubmitHook):
     def _build_spark_submit_command(self, application: str) -> list[str]:
         command = super()._build_spark_submit_command(application)
         self._env = {**self._processes.environment, SENT_OPTIONS: ",".join(self._lists), **(self._env or {})}
-        # `spark-submit` must use the Spark that it belongs to. So a SPARK_HOME that points elsewhere is cleared, and
-        # its own folder goes first on PATH, so that it does not find the pyspark of another Python.
+        # `spark-submit` must run the Spark installation that it is part of. So SPARK_HOME is cleared if it points
+        # elsewhere, and the program's folder goes first on PATH, where it would otherwise find another Python's
+        # pyspark.
         if not self._binary.is_relative_to(os.environ.get("SPARK_HOME", "")):
             self._env.setdefault("SPARK_HOME", "")
         self._env.setdefault("PATH", os.pathsep.join([str(self._binary.parent), *os.get_exec_path()]))
@@ -364,18 +367,19 @@ class DQSparkSubmitHook(SparkSubmitHook):
         return path.name
 
     def _joined(self, option: str | None, conf_key: str, addition: object) -> str:
-        """Append `addition` to a comma-separated option of `spark-submit`.
+        """Append `addition` to the comma-separated value `option` of a `spark-submit` argument, such as `--files`.
 
-        An option that is not set starts from the value of `conf_key`, because `spark-submit` ignores that setting once
-        the option is passed.
+        If the argument has no value yet, the list starts with the Spark option `conf_key`, such as `spark.files`,
+        because `spark-submit` ignores that option once it gets the argument.
         """
         return ",".join(filter(None, (option or self._conf.get(conf_key), str(addition))))
 
 
 class ProcessTree:
-    """Finds and ends the processes that were started with the variables in `environment`, and their descendants.
+    """Ends a `spark-submit` process and all of its descendants.
 
-    They are recognised by an inherited environment variable, because an orphan cannot be found through its parent.
+    The process must be started with `environment`, which holds a unique variable that its descendants inherit. They are
+    found by that variable, because an orphan can no longer be found through its parent.
     """
 
     def __init__(self) -> None:

@@ -21,8 +21,8 @@ from airflow_dq_provider.rules.rule import Rule
 from airflow_dq_provider.settings.listeners import ListenerEntry
 from airflow_dq_provider.settings.settings import Settings
 
-# The name of an attribute that is set on an exception once the listeners have been told of it. Several handlers may
-# catch the same exception, and only the first should send an alert.
+# Once the listeners have been told of an exception, an attribute of this name is set on the exception. Several handlers
+# may catch the same exception, and only the first should send an alert.
 _ANNOUNCED = "_dq_announced"
 # The store records which rule ids each alert named, so that a retry does not repeat the alert. An alert that names no
 # rule, as for a crash, is recorded with this placeholder as its rule id.
@@ -75,9 +75,9 @@ class Announcer:
         A SupersededError is not announced, because it means that a later attempt has taken over the run.
         """
         if not (isinstance(error, SupersededError) or hasattr(error, _ANNOUNCED)):
-            # `lead_run_id` is set on the extra runs that a job does before its own, as for the earlier dates of a
-            # range. Most listeners are not told of those runs. Their errors are therefore not marked as announced, so
-            # that the job's own run can still announce them.
+            # A run with a `lead_run_id` checks an earlier date on behalf of the job's main run, and most listeners get
+            # no alerts about it. So its error is not marked as announced, and the main run can still announce that
+            # error.
             if not self._run.lead_run_id:
                 setattr(error, _ANNOUNCED, True)
             if isinstance(error, DQError) and error.report:
@@ -92,9 +92,9 @@ class Announcer:
         report with the listeners' errors added.
         """
         encryption = self._settings.encryption
-        # A range of dates has a run for each date. `report_for` holds the report to show a listener, keyed by the listener's
-        # `backfills` setting. A listener with that setting has already been told of each earlier run, so it gets only
-        # this run. Every other listener gets one report that merges them all.
+        # Choose the report that a listener is shown, by the listener's setting `backfills`. When a job checks a range
+        # of dates, a listener with `backfills: true` has already been told of each earlier date, so it is shown only
+        # the last one. Any other listener is shown all dates merged into one report.
         report_for = {True: replace(report, earlier=()), False: with_earlier_runs(report, self._settings.time_zone)}
         if encryption.secret and encryption.encrypt_samples:
             report_for = {backfills: replace(each, samples=[]) for backfills, each in report_for.items()}
@@ -153,13 +153,14 @@ class Announcer:
         entry = listener.entry
         groups = list(map(entry.addresses, [None, *entry.to_owners]))
         recipients = {key_of(to): to for to in [*groups, *((address,) for group in groups for address in group)]}
-        # Send a recovery message for each incident (an earlier failure or warning) that this run ended. A record whose
-        # event is "recovery" stands for a recovery message that an earlier run could not deliver to one address. Those
-        # are sent last, because the address may be down for good and would delay the others.
+        # Send a recovery message for each incident (an earlier failure or warning) that this run ended. The list also
+        # holds recovery messages that an earlier run could not deliver, which have the event "recovery". Those are
+        # sorted last, because their address may be down for good and would delay the other messages.
         for incident in sorted(listener_incidents.ended(), key=lambda each: each.event == "recovery"):
             if (to := recipients.get(incident.subject)) is None:
-                # Nobody can be told of this recovery. Either the listener no longer has the recipients who got the
-                # alert, or the alert came from another settings file whose listener has the same name.
+                # Skip the recovery message, as its recipients are unknown. Either they were removed from the listener
+                # after the failure's alert, or that alert came from a listener of the same name in another settings
+                # file.
                 continue
             key, causes = incident.notice_key.partition("/")[0], incident.details or ()
             results, tables = listener_incidents.causes.results_of(causes), listener_incidents.causes.tables_of(causes)
@@ -197,8 +198,8 @@ class Announcer:
 def _incident_events(entry: ListenerEntry, share: Report, to: Addresses) -> dict[str, list[Result]]:
     """Decide whether the recipients `to` get a `failure` event, a `warning` event or both.
 
-    Returns the results that each event is about, by event name. `share` is the part of the report that concerns these
-    recipients. Both events open an incident, which stays open until a later run sends `recovery`.
+    Returns the results that each event is about, by event name. `share` is the part of the run's report that concerns
+    these recipients.
     """
     failures, warnings = incidents.failures(share), incidents.warnings(share)
     if "failure" in entry.events:

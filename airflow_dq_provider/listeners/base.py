@@ -19,7 +19,7 @@ LISTENER_ERROR = "listener_error"
 
 
 class ListenerError(DQError):
-    """A plugin's failure, whose message is shown to the user without the exception's type.
+    """A listener's expected failure, such as a refused login. The user sees just its message.
 
     `was_sent` means that at least some recipients got the alert, so a retry must not send it again.
     """
@@ -47,7 +47,7 @@ class Event:
 
 
 class FailingRows(Protocol):
-    """The rows of one table that failed rules which check each row, as they are given to a `RowSender`."""
+    """The rows of one table that failed a row-by-row rule, such as "not null". A `RowSender` is given these."""
 
     @property
     def table_name(self) -> str: ...
@@ -68,10 +68,9 @@ class FailingRows(Protocol):
     def of_rules(self, rule_ids: Collection[str]) -> Self: ...
 
     def reading(self) -> AbstractContextManager[Callable[[], None]]:
-        """A context manager for reading the rows in another thread, such as one that is given a timeout.
+        """A context manager that lets another thread read the rows, and cancels that thread's Spark jobs at its end.
 
-        It yields a function that the thread must call before it uses Spark. The thread's Spark jobs are then cancelled
-        when the context ends.
+        It yields a function that the other thread must call before it uses Spark, to tag its jobs.
         """
 
 
@@ -89,9 +88,9 @@ class Listener(Plugin):
 
     @property
     def shows_listener_errors(self) -> bool:
-        """Whether this listener's messages list the errors that other listeners have had.
+        """Whether this listener's usual messages already list the errors that other listeners have had.
 
-        If they do not, the listener gets a separate `listener_error` event.
+        If they do not, this listener is told of those errors in a separate `listener_error` event.
         """
         return False
 

@@ -49,9 +49,9 @@ class Courier:
     ) -> list[Addresses]:
         """Give an event to a listener that wants it, and return the recipients that could not be reached.
 
-        The event is skipped if an earlier try of the run delivered one with the same name, recipients and `identity`,
-        which is any value that tells such events apart. `named` lists the rules or tables that the event is about. If
-        the earlier event lacked any of them, the event is sent again.
+        A retry of the run does not repeat an event that an earlier try delivered. Two events count as the same if they
+        have the same name, recipients and `identity`, a value of the caller's choice. `named` lists the rules or tables
+        that the event is about, and the event is sent again if it names any that the earlier one did not.
         """
         entry, plugin = listener.entry, listener.plugin
         if event.name not in (*entry.events, LISTENER_ERROR) or (entry.is_notification and not event.to):
@@ -59,8 +59,8 @@ class Courier:
         assert isinstance(plugin, Listener)
         parts: list[Addresses] = [(address,) for address in event.to] if plugin.takes_one_address else [event.to]
         event = replace(event, report=self._with_errors(event.report), is_stored=self._is_stored)
-        # The whole group of recipients is part of what identifies the event. An address that is in the groups of
-        # several rule owners thus gets a message for each group.
+        # Make the full list of recipients part of the event's identity. An address that is listed for two rule owners
+        # then gets a message about each owner's rules, rather than having the second skipped as a repeat.
         identity = [event.to, identity]
         return [to for to in parts if not self._deliver(listener, plugin, replace(event, to=to), identity, named)]
 
@@ -73,7 +73,7 @@ class Courier:
     def owes_errors_to(self, listener: GuardedPlugin) -> bool:
         """Whether this listener should get a `listener_error` event, which reports the failures of other listeners.
 
-        It should if it has had no error itself, and its messages have not yet shown all errors of the others.
+        It gets one if it has not failed itself, and some other listener's error has not yet appeared in its messages.
         """
         return not listener.errors and not self._errors_shown[listener.entry.name].issuperset(self._errors)
 
@@ -119,9 +119,9 @@ class Courier:
         if plugin.shows_listener_errors:
             self._errors_shown[entry.name].update(self._errors)
         if entry.is_feed and event.name == "checkpoint":
-            # This event is not recorded as sent, because nothing would look it up. A listener that feeds a program,
-            # such as Kafka, gets its events again in every attempt, and no `checkpoint` event comes twice within one
-            # attempt.
+            # Save a write to the store for each table, by not recording that this `checkpoint` event was sent. The
+            # record would never be used: a listener such as Kafka gets all events again in each attempt of the run, and
+            # within one attempt each table's `checkpoint` event comes only once.
             return True
         self._sent[key] = sorted(already_named.union(named)) or None
         self.save(
@@ -141,10 +141,10 @@ class Courier:
         return replace(report, run=report.run.model_copy(update={"listener_errors": tuple(self._errors) or None}))
 
     def _with_store(self, work: Callable[[Notices], T]) -> T | None:
-        """Call `work` with the store's record of sent alerts, and return its result. None if there is no store.
+        """Call `work` with the store's record of sent alerts, and return its result, or None if there is no store.
 
-        If the store fails, the result is None too, and the run's alerts go on without the store, because a repeated
-        alert is better than a lost one.
+        If the store fails, the result is None too, and the store is not used again for this run's alerts. They may then
+        be repeated, which is better than losing one.
         """
         try:
             return work(self._notices) if self._notices else None

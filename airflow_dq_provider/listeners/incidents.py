@@ -1,9 +1,9 @@
-"""Which results of a run are failures or warnings, and which incidents the run opens, joins or ends.
+"""Tracking incidents, so that a listener can say when a failure has recovered.
 
-An incident is a failure or warning that has not recovered yet. It lists its causes, which are texts stored in
-`dq_notices`. A cause is `<table>: <what>`, where `<what>` is a rule id, a fault of the whole table such as `(empty)`,
-or `(crash)`. It may end in a space and `@<DAG digest>/<source digest>`. The cause of a crash may also be just the name
-of the job.
+An incident is a failure or warning that was announced and has not recovered yet. It is stored in `dq_notices` with its
+causes, and ends when all of them are gone. A cause is a text: `orders: id_not_null` for a failed rule, `orders:
+(empty)` for a problem of the whole table, and `orders: (crash)` or a job's name for a crash. A cause on a table may end
+in ` @<DAG digest>/<source digest>`, which tells apart tables of the same name.
 """
 
 import re
@@ -21,8 +21,8 @@ from airflow_dq_provider.rules.rule import Action, Severity, table_key
 from airflow_dq_provider.settings.settings import Settings
 
 _CRASH = "(crash)"
-# Stores of schema version 1 added this suffix to an incident's causes (the texts that say what failed) if the run used
-# `--table`. Such texts may still be stored, so the suffix is ignored when causes are compared.
+# Incidents that were stored with schema version 1 may describe a failure as `orders: id_not_null in given files`, if
+# the run used `--table`. The suffix is ignored in comparisons, so that such incidents can still recover.
 _IN_GIVEN_FILES = " in given files"
 _WITH_SUFFIX = re.compile(r"(.*) @([0-9a-f]*)/([0-9a-f]*)", re.DOTALL)
 
@@ -34,11 +34,11 @@ def job_of(run: Run, application_name: str) -> str:
 
 
 class CauseSet:
-    """A set of incident causes, such as `orders: id_not_null @<DAG digest>/<source digest>`, with loose matching.
+    """A set of texts that say what failed, such as `orders: id_not_null @<DAG digest>/<source digest>`.
 
-    One table name may stand for different data, so a cause ends in digests of its DAG's id and its source's variables.
-    Here an empty digest matches any other. That is because a run from the command line has no DAG, and an Airflow
-    notifier knows no variables, yet their causes must match those of scheduled runs.
+    The two digests stand for the DAG's id and the source's variables, because one table name can mean different data.
+    In this set an empty digest matches any digest. A run from the command line has no DAG, and an Airflow notifier
+    knows no variables, yet each must recognise the failures of scheduled runs.
     """
 
     def __init__(self, causes: Iterable[str]) -> None:
@@ -61,10 +61,10 @@ class CauseSet:
 
 
 class Causes:
-    """Describes what went wrong in one run as causes, and tells which causes from earlier runs are now gone.
+    """Lists what went wrong in one run, and which earlier problems the run shows to be gone.
 
-    A cause is a text such as `orders: id_not_null`. An incident, which is a failure that awaits its recovery, is stored
-    with a list of them. `started_on` names the tables that the run set out to check.
+    Each problem is a text called a cause, such as `orders: id_not_null`. Causes are stored when an alert is sent, so
+    that a later run can announce the recovery. `started_on` names the tables that the run set out to check.
     """
 
     def __init__(self, report: Report, settings: Settings, started_on: Collection[str]) -> None:
@@ -81,9 +81,9 @@ class Causes:
 
     @property
     def crash(self) -> set[str]:
-        """The texts by which an open incident records that this run crashed.
+        """The texts to store for a crash of this run, so that a later run can announce the recovery.
 
-        In Airflow there is one, the task's name. Outside Airflow all jobs may have the same name, so there is a text
+        In Airflow the one text is the task's name. Outside Airflow all jobs may have the same name, so there is a text
         such as `orders: (crash)` for each of the run's tables, if those are known.
         """
         tables = () if self._report.run.dag_id else self._started_on or self._given
@@ -91,18 +91,20 @@ class Causes:
 
     @cached_property
     def ended_crashes(self) -> CauseSet:
-        """The texts by which an open incident would record an earlier crash of this job, or on this run's tables.
+        """The earlier crashes that are over if this run ends without an error, as the texts that were stored for them.
 
-        If this run ends without an error, those crashes are over, and the texts are removed from the incident.
+        Those are crashes of the same job, stored as its name, and crashes on this run's tables, such as `orders:
+        (crash)`.
         """
         tables = {*self._started_on, *self._given, *self._tables}
         return CauseSet([self._job, *(self._cause_on(name, _CRASH) for name in tables)])
 
     @cached_property
     def gone(self) -> CauseSet:
-        """The problems that this run shows to be gone, as the texts by which open incidents record them.
+        """The problems that this run shows to be gone, as texts such as `orders: id_not_null` or `orders: (empty)`.
 
-        Those are the rules that passed, and the table faults, such as being empty, that the run's tables do not have.
+        There is a text for each rule that passed, and for each problem of a whole table that a checked table does not
+        have.
         """
         faults = {self._cause_on(each.table_name, f"({fault})") for each in self._report.stats for fault in FAULTS}
         passed = (cause for each, cause in zip(self._report.results, self._result_causes, strict=True) if each.success)
@@ -111,8 +113,8 @@ class Causes:
     def is_mended_in(self, partitions: Collection[tuple[str, str]], cause: str) -> bool:
         """Whether this run checked one of `partitions` again, and found that the problem `cause` is gone from it.
 
-        `cause` is a text such as `orders: id_not_null`. The partitions are pairs of table and partition value, and only
-        those of the cause's table count. The run's reference date and DAG do not matter.
+        `cause` is a text such as `orders: id_not_null`. `partitions` are those in which the problem was found, as pairs
+        such as `("orders", "2024-01-31")`. A repair counts whatever the run's reference date and DAG are.
         """
         table = cause.partition(": ")[0]
         is_same_slice = any(each[0] == table and each in partitions for each in self._partitions)
@@ -148,9 +150,9 @@ class Causes:
         return CauseSet(self._result_causes)
 
     def _cause_on(self, table_name: str, what: str) -> str:
-        """The text, such as `orders: id_not_null`, by which an open incident records what went wrong on a table.
+        """The text, such as `orders: id_not_null`, that is stored to say what went wrong on a table.
 
-        `what` is a rule id, a fault of the whole table such as `(empty)`, or `(crash)`.
+        `what` is a rule id, a problem of the whole table such as `(empty)`, or `(crash)`.
         """
         table = table_key(table_name)
         if table not in self._suffixes:
@@ -158,10 +160,10 @@ class Causes:
         return f"{table}: {what}{self._suffixes[table]}"
 
     def _suffix(self, table: str) -> str:
-        """The suffix ` @<DAG digest>/<source digest>` for the text that records a problem on this table.
+        """The suffix ` @<DAG digest>/<source digest>` for a stored text such as `orders: id_not_null`.
 
-        It keeps apart the incidents of different DAGs, and of different values of the source's variables. It is empty
-        if the run has no DAG and the source has no variables.
+        The suffix keeps a pass in one DAG from counting as the recovery of a failure in another, and does the same for
+        different values of the source's variables. It is empty if the run has no DAG and the source has no variables.
         """
         given = sorted(self._settings.variables_of_source(table).items())
         dag_id = self._report.run.dag_id
@@ -218,16 +220,16 @@ class Incidents:
         self._current = {key: self._without_what_is_mended(each) for key, each in self._earlier.items()}
 
     def join(self, event: str, recipients: str, results: Iterable[Result]) -> str:
-        """Record these failed results, and the run's crash if any, in an incident. Returns the incident's key.
+        """Add the failed results, and the run's crash if any, to an incident: an alert that awaits its recovery.
 
-        They join an open incident that has the same event and recipients, and either shares a failure with them or
-        records an earlier crash of this job. Otherwise a new incident is opened.
+        An open incident is reused if it has the same event and recipients, and lists one of these failures or an
+        earlier crash of this job. Otherwise a new incident is opened. Returns the incident's key.
         """
         causes = set(map(self.causes.of, results))
         if self._run.error and event == "failure":
             causes |= self.causes.crash
-        # The incident's date is capped at the run's start. A run with an older date does not normally end an incident,
-        # so one dated in a mistyped future year would stay open.
+        # Never date an incident later than the run's start. A failure recovers only through a run of the same or a
+        # later reference date, so a failure with a mistyped year, such as 2204, would otherwise never recover.
         date = min(self._run.reference_date, self._run.started_at)
         incident = self._related(event, recipients, causes) or Notice(
             notice_key=uuid4().hex,
@@ -249,7 +251,7 @@ class Incidents:
         return [each for key, each in self._current.items() if each.details and each != self._earlier.get(key)]
 
     def ended(self) -> list[Notice]:
-        """The incidents whose failures this run showed to be all gone, so that a recovery message is due.
+        """The earlier alerts whose failures are all gone in this run, so that a recovery message is due.
 
         Each is returned as it was before the run, still listing what had failed.
         """
@@ -257,9 +259,9 @@ class Incidents:
 
     def _without_what_is_mended(self, incident: Notice) -> Notice:
         remaining = incident.details or []
-        # Remove the failures that this run shows to be gone. A run with an older reference date than the incident's, as
-        # in a backfill, says nothing about newer data. It removes a failure only in the step after this `if`, when it
-        # checked one of the incident's own partitions.
+        # Remove from the incident the failures that this run shows to be gone. A run of an older reference date, as in
+        # a backfill, says nothing about newer data. Such a run removes a failure only if it checked the very partition
+        # that had failed, which `is_mended_in` tests.
         if incident.reference_date <= self._run.reference_date:
             remaining = [cause for cause in remaining if cause not in self.causes.gone]
             remaining = [cause for cause in remaining if self._run.error or cause not in self.causes.ended_crashes]

@@ -20,7 +20,7 @@ from airflow_dq_provider.settings.listeners import KafkaEntry, KafkaErrorsEntry,
 from airflow_dq_provider.settings.settings import Settings
 
 T = TypeVar("T")
-# The Avro schemas of a message's key and value, each with its id in the schema registry.
+# The Avro schemas of a Kafka message, as ((key's schema, its id in the registry), (value's schema, its id)).
 Schemas = tuple[tuple[Any, int], tuple[Any, int]]
 
 _OVERHEAD_BYTES = 400  # The room to leave for the headers of a Kafka record and its batch.

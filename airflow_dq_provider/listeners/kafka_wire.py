@@ -35,8 +35,8 @@ class Delivery:
 
         troubles = self._troubles = deque[str](maxlen=1)
 
-        # The error callback is a plain function and not a method. A reference to `self` would make a cycle that keeps
-        # the producer and its threads alive.
+        # Kafka's error callback is a plain function rather than a method. A reference to `self` would make a reference
+        # cycle that keeps the producer and its threads alive.
         def note(error: Any) -> None:
             # Ignore "all brokers are down", which would hide the earlier error that gives the real cause.
             if error.name() != "_ALL_BROKERS_DOWN":

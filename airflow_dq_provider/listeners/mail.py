@@ -69,8 +69,9 @@ class Email(TemplatedListener):
         is_cut = values["more_rules"] > 0 or any(section["more"] for section in extra_values.get("sections", ()))
         files = attachments(event, entry.attach, is_cut=is_cut)
         values["attachments"] = list(files)
-        # The user's templates are written for the `kind` of mail that the settings name. A mail of another kind, such
-        # as `basic` for a crash, or a mail about a failed listener, uses the built-in templates.
+        # The user's templates expect the variables of the listener's configured `kind`: basic, report or custom. A mail
+        # of another kind, such as the basic mail for a crash, and a mail about a failed listener use the built-in
+        # templates.
         uses_user_templates = kind == entry.kind and event.name != LISTENER_ERROR
         render = self.renderer.render
         sender = _mailbox(str(entry.sender), entry.sender_name)

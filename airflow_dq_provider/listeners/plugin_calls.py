@@ -54,8 +54,8 @@ class GuardedPlugin:
     def call(self, doing: str, work: Callable[[], None]) -> bool:
         """Run `work`, a call to the plugin, with the listener's timeout. Returns whether the plugin's message was sent.
 
-        A failure is added to `errors`, where `doing` names what failed. After two timeouts the plugin is not called any
-        more.
+        A failure is added to `errors`, with `doing` as the name of the step, such as "loading". A plugin that has timed
+        out twice is not called again.
         """
         if self._timeouts >= _MOST_TIMEOUTS:
             return False
@@ -74,7 +74,7 @@ class GuardedPlugin:
 
     def _cause(self, error: BaseException) -> str:
         text = str(error)
-        # Python's own message is replaced, because it quotes a character, which may be from a secret.
+        # The message of a UnicodeEncodeError is replaced, because it quotes a character, which may be from a password.
         if isinstance(error, UnicodeEncodeError):
             text = f"some text is not {error.encoding}. Look for accents in its token, login and addresses"
         elif not isinstance(error, DQError):

@@ -121,7 +121,8 @@ class Renderer:
 
 
 def _environment(loader: ChoiceLoader, escape: Callable[[Any], str]) -> ImmutableSandboxedEnvironment:
-    @pass_context  # Without this decorator, Jinja would escape constants as HTML before `finalize` sees them.
+    # Without `pass_context`, Jinja would escape a template's constants as HTML before `finalize` sees them.
+    @pass_context
     def finalize(_: Any, value: Any) -> Markup:
         return value if isinstance(value, Markup) else Markup(escape("" if value is None else value))
 
@@ -131,7 +132,8 @@ def _environment(loader: ChoiceLoader, escape: Callable[[Any], str]) -> Immutabl
     environment.filters |= {
         "code": _code,
         "number": lambda value: "" if value is None else f"{value:,}",
-        # The filter for URLs. In Markdown a URL is written as <URL>, because backslash escapes would break it.
+        # The template filter `address` is for URLs. In Markdown it writes `<URL>`, because escaping a URL with
+        # backslashes would break the link.
         "address": lambda url: Markup(f"<{link(url)}>") if escape is _markdown and link(url) else url,
     }
     return environment

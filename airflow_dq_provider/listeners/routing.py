@@ -16,8 +16,8 @@ from airflow_dq_provider.settings.streaming import Unjudged
 Addresses = tuple[str, ...]
 R = TypeVar("R", Rule, Result)
 
-# The problems of a whole table that are found without any rule, such as being empty. Each is the suffix of a result's
-# rule id, as in `orders:empty`. Such a result exists only when the problem occurs.
+# The problems of a whole table that a run finds without any rule, such as `empty` and `malformed`. When one occurs, the
+# run adds a result with an id such as `orders:empty`.
 FAULTS = {*TABLE_FAULTS, *Unjudged}
 
 
@@ -50,9 +50,9 @@ class Routes:
     def by_addresses(self, rules: Iterable[R]) -> dict[Addresses, list[R]]:
         """The rules or results that the listener selects, grouped by their recipients.
 
-        A fault of a whole table, such as being empty, goes to everyone who has a selected rule on the table. If the
-        listener's filters also match the fault itself, the fault goes to the table's owner too. If the table has no
-        owner and nobody else would get the fault, it then goes to the default recipients.
+        A problem of a whole table, such as `orders:empty`, goes to everyone who has a selected rule on that table. If
+        the listener's filters select the problem itself, it also goes to the table's owner or, when there is no owner
+        and nobody else gets it, to the default recipients.
         """
         shares: dict[Addresses, list[R]] = defaultdict(list)
         on_table: dict[str, set[Addresses]] = defaultdict(set)

@@ -23,8 +23,8 @@ from airflow_dq_provider.settings.listeners import AppriseEntry
 _LONGEST_MESSAGE = 4000
 _ROOM_FOR_ESCAPES = 0.85
 _TYPES = {"bad": NotifyType.FAILURE, "warn": NotifyType.WARNING, "good": NotifyType.SUCCESS, "plain": NotifyType.INFO}
-# These services render a message as Markdown, but apprise does not escape the plain text that it sends them. So this
-# package escapes the text itself for them. The names are those of apprise's modules.
+# The names of apprise's modules for services that render every message as Markdown. Apprise does not escape the plain
+# text that it sends them, so the text is escaped here.
 _READING_MARKDOWN = ("discord", "guilded", "fluxer", "mattermost", "zulip", "revolt", "ryver", "nextcloudtalk")
 
 # httpx logs the URL of each request, and a webhook's URL is a secret. So drop what httpx logs from listeners' threads.
@@ -36,7 +36,7 @@ class AppriseListener(ChatListener):
 
     def notify(self, event: Event) -> None:
         (url,), entry = event.to, self.entry
-        # Apprise does not escape a title, so the title must hold no text from a rule.
+        # The title holds no text from a rule or the data, because apprise does not escape titles.
         title = f"Data quality: {event.name.replace('_', ' ')}"
         is_plain_webhook = entry.type == "webhook" and url.strip().lower().startswith(("http://", "https://"))
         if problem := (self._post if is_plain_webhook else self._send)(url.strip(), title, event):

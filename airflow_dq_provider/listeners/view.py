@@ -70,7 +70,8 @@ def template_values(event: Event, settings: Settings, most_rules: int) -> dict[s
 def with_fewer_rules(values: dict[str, Any], most_rules: int) -> dict[str, Any]:
     """A copy of a template's variables that lists at most `most_rules` rules, for a message that was too long."""
     fewer = max(len(values["rules"]) - most_rules, 0)
-    # The template variable `rows` ends with one row for each listed rule, so drop the rows of the rules left out.
+    # The template variable `rows` is a table that ends with a row for each listed rule. Remove the rows of the rules
+    # that are no longer listed.
     rows = values["rows"][: len(values["rows"]) - fewer]
     return values | {"rules": values["rules"][:most_rules], "more_rules": values["more_rules"] + fewer, "rows": rows}
 

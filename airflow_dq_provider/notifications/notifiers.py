@@ -47,8 +47,9 @@ class DQNotifier(BaseNotifier):
 
         config, store = settings_file(Path(context["dag"].fileloc).parent, self.config), None
         events = ["failure"] if has_failed(context) else ["completion", "recovery"]
-        # Name the notifier's own listeners differently from those of the settings file. The store remembers sent
-        # messages by listener name, so with equal names the notifier's message would be skipped as already sent.
+        # Give the notifier's listeners names such as `email notifier`, which differ from those of the settings file's
+        # listeners. The store remembers sent messages by listener name, so with equal names the notifier's message
+        # would be skipped as already sent.
         entries = self.listeners and [{"name": _name(each), "events": events, **each} for each in self.listeners]
         if not (settings := listener_settings(config, {}, entries)):
             raise UsageError("The notifier has no listener that it can use. Pass listeners, or see the errors above.")
@@ -137,10 +138,10 @@ def _dag_run(context: Context) -> Run:
 
 
 def _covering_all(run: Run, reports: list[Report]) -> Run:
-    """A copy of `run` that can head one alert about all of `reports`.
+    """A copy of `run` with the details for a single alert about all of `reports`.
 
-    It gets the start time of the first report. Its `fail_on` is `any` if some report has that, and otherwise
-    `critical`. Its link and reference date are those of the first report that failed or, if none did, of the first
+    The copy starts when the first report did. It has `fail_on: any` if some report has that, and otherwise `fail_on:
+    critical`. Its link and reference date come from the first report that failed or, if none failed, from the first
     report.
     """
     if not reports:

@@ -43,8 +43,8 @@ def task_work(context: Context) -> Iterator[None]:
     """Wrap a task's work, turning this package's errors into Airflow's.
 
     A mistake in the settings or the rules fails the task with no retry. Any other DQError, such as a failure of Spark
-    or of the store, is left to Airflow's retries. The error's message also goes to XCom for the task's Data Quality
-    page, because a task that cannot read its settings or reach the store cannot record it there.
+    or of the store, is left to Airflow's retries. The error's message is also pushed to XCom, where the Data Quality
+    web pages find it even if the task could not reach the store.
     """
     # Collect garbage less often. Importing pyspark or reading many rules would otherwise make the collector walk every
     # object that Airflow has imported, again and again.
@@ -182,21 +182,21 @@ def alerting(task: DQBaseOperator, context: Context, name: str | None = None) ->
         if not (is_left_to_a_retry or is_trial(context)) and (settings := task.listener_settings()):
             from airflow_dq_provider.runner.runner import announce_crash
 
-            # An alert must be about a run, but the store may have none for this task. Build a stand-in for that case.
-            # Its attempt is 0, so that it cannot be confused with a stored attempt.
+            # An alert needs a `Run` to describe, but the task may have crashed before it stored one. This unstored
+            # `Run` is used in that case. Its attempt is 0, which no stored run has.
             run, store = task_run(context, name).model_copy(update={"attempt": 0}), None
             with suppress(DQError):
                 store = task.settings().store
                 # Make the alert about the last run that this try of the task stored, if there is one. A try can store
-                # several runs, as for each window of a stream. The extra runs for earlier dates, which have a
-                # `lead_run_id`, do not count, because most listeners are not told of them.
+                # several, such as one for each window of a stream. Runs with a `lead_run_id` are passed over: they
+                # check earlier dates for another run, and most listeners get no alerts about them.
                 run = [run, *(each.run for each in reports_of_try(store, run) if not each.run.lead_run_id)][-1]
             announce_crash(run, error, settings, store)
         raise
 
 
 def alert_of_no_results(task: DQBaseOperator, report: Report) -> Report:
-    """Announce a run that ended with an error message in place of results, as when no rule was selected."""
+    """Send the alerts for a run that ended with an error message and no results, as when no rule was selected."""
     if report.run.is_trial or not (settings := task.listener_settings()):
         return report
     from airflow_dq_provider.runner.runner import announce

@@ -61,9 +61,9 @@ class _LazyLauncher:
 class DQCheckOperator(DQBaseOperator):
     """The base of the operators that check data. A subclass says where the Spark driver runs.
 
-    Only DQTaskGroup passes `planned`, a PlannedLevel as a dict, which gives the task its rule level and the tasks that
-    it waits for. `planned` is not a template field, because it holds level names from the store, which must never be
-    run as Jinja.
+    The argument `planned` is only for DQTaskGroup. It is a `PlannedLevel` as a dict, and tells the task which rule
+    level to check and which tasks to wait for. It is not a template field, because it holds level names from the store,
+    which must never be run as Jinja.
     """
 
     ui_color = "#d7eee5"

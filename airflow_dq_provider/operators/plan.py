@@ -24,8 +24,8 @@ class PlannedLevel(LevelTask):
     """What DQTaskGroup tells the task that checks a rule level: which levels come before and after it."""
 
     label: str
-    # The last part of the run's id, such as `dq.level_2`. It names the rule level, and not the mapped task that happens
-    # to check it. So a rerun replaces the level's results even if the level has moved to another task.
+    # The last part of the run's id, such as `dq.level_2`. It names the rule level rather than the mapped task, because
+    # a change of the rules can move the level to another task, and a rerun must still replace the level's results.
     run_name: str
     waits_for: list[LevelTask]  # The levels that must pass first, including indirect dependencies.
     later_levels: list[int] = []  # The levels that wait for this level.
@@ -41,8 +41,8 @@ class LevelOutcome:
     def of(cls, task: LevelTask, context: Context, store: Store) -> Self:
         """Find out how the task that checked a rule level ended: passed, failed, skipped, or with no results.
 
-        The level has passed only if Airflow's task state and the stored report both say so, because either alone may
-        still show an earlier try.
+        The level has passed only if Airflow's task state and the stored report both say so, because after a retry one
+        of the two may still describe an earlier try.
         """
         state = task_state(context, task.task_id, task.map_index)
         if state == "skipped":

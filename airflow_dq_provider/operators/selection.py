@@ -48,8 +48,8 @@ def form_answers(context: Context, dag: DAG) -> dict[str, Any]:
 def _values_of_field(name: str, lines: Any) -> Any:
     """The values typed into one field of the trigger form, without the blank lines that Airflow passes on.
 
-    Lines of levels or tables are split at commas and semicolons. A line of rule ids is not split here, because an id
-    may hold a comma. `Selection` splits it later if need be.
+    Lines of levels or tables are split at commas and semicolons. A line of rule ids stays whole, because an id may hold
+    a comma. `Selection.apply` splits such a line later, if no rule has the whole line as its id.
     """
     if not isinstance(lines, list):
         return lines

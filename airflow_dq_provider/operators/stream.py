@@ -42,9 +42,9 @@ class DQStreamOperator(DQRuleLevelOperator):
             settings = self.settings()
             require_outside_bundles("streaming.checkpoint_dir", settings.path_at("streaming", "checkpoint_dir") or "")
             request = self.request(context, settings)
-            # Read the rules once before Spark starts, although the driver will read them too. This migrates the store,
-            # and refuses a selection that matches no rule. Rules in `lake.rules_table` need Spark, so for them the
-            # selection is not checked here.
+            # Read the rules before Spark starts, although the Spark driver will read them again. Reading migrates the
+            # store's tables, and refuses early a selection that matches no rule. If the rules are in the catalog table
+            # `lake.rules_table`, which only Spark can read, the store is only migrated.
             if request.rules_are_in_lake:
                 settings.store.read_rules()
             else:
@@ -86,8 +86,9 @@ class DQStreamOperator(DQRuleLevelOperator):
     def _waiting(self, settings: TaskSettings, run: Run) -> tuple[dict[str, int], list[str]]:
         """Count the stream's rows that belong to no time window, such as malformed ones, and that no run has reported.
 
-        Returns the counts by `<source>:<reason>`, and a message for each count that fails the task. Both come from the
-        checkpoint folder, because these rows reach the store only with the next window's run.
+        Returns the counts, with keys such as `orders:malformed`, and a message for each count that fails the task. Both
+        are read from the stream's checkpoint, because the store learns of such rows only when the next window is
+        checked.
         """
         from airflow_dq_provider.streams.checkpoint import saved_ledger
         from airflow_dq_provider.streams.findings import fault_id, waiting_failures

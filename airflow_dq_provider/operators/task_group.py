@@ -139,8 +139,8 @@ class _Builder:
     def add_verdict(self, publish_assets: bool, outlets: Sequence[Any]) -> None:
         """Add the group's last task, `verdict`, which fails if any rule level failed.
 
-        Airflow takes a DAG run's state from its last tasks, so without this task a later level's success could hide a
-        failed level. With `publish_assets`, a task that emits asset events is added just before it.
+        Airflow takes a DAG run's state from its last tasks, so without `verdict` a later level's success could hide a
+        failed level. With `publish_assets`, a task that emits asset events is added just before `verdict`.
         """
         arguments: dict[str, Any] = self._for_readers | {
             "plan_task_id": self._plan_task_id,

@@ -1,4 +1,4 @@
-"""The tasks of a DQTaskGroup that check no data: they plan, pick a wave, publish assets and give the verdict.
+"""The tasks of a DQTaskGroup that run no checks: they order the rule levels, emit asset events and give the verdict.
 
 A wave is a set of rule levels that can run at the same time, because none of them depends on another.
 """
@@ -63,9 +63,10 @@ class DQPlanOperator(DQBaseOperator):
 
 
 class DQPickWaveOperator(BaseOperator):
-    """Returns one item of the plan task's result: the list of rule levels that can run together at this step.
+    """Returns the rule levels of one wave, a set of levels that can run together, from the planning task's result.
 
-    This is a task of its own because Airflow can map only over the whole result of a task, and not over one item of it.
+    Picking needs a task of its own because Airflow can map only over the whole result of a task, and not over one item
+    of the result.
     """
 
     def __init__(self, *, plan_task_id: str, wave: int, **kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""A row of `dq_changes`: who edited or muted a rule, or accepted a new normal value for it, and what changed."""
+"""The history of changes to rules, kept in `dq_changes`: who edited or muted a rule, or ran `dqctl accept` on it."""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -12,7 +12,10 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 
 
 class LaterLevel(NamedTuple):
-    """A level whose Airflow task is downstream of this run's task, whether or not `dq_levels` has that dependency."""
+    """A rule level that an Airflow task checks downstream of the current task.
+
+    The order comes from the DAG, so `dq_levels` need not list a dependency between the two levels.
+    """
 
     level: int
     table: str = ""  # The lower-case name of a table that the later task checks. Empty if that task checks every table.
@@ -60,8 +63,8 @@ def waves(book: RuleBook) -> list[list[int]]:
     """Groups of levels that can run together, earliest first. Raises UsageError if the levels form a cycle."""
     order, present = TopologicalSorter(dependencies(book)), {rule.rule_level for rule in book}
     try:
-        # Look for a cycle among the direct dependencies first, so that the error names the steps as they are written in
-        # `dq_levels`.
+        # Look for a cycle in the `depends_on` lists as they are written in `dq_levels`, before indirect dependencies
+        # are added. The error then names only steps that the user can find and remove.
         TopologicalSorter({row.rule_level: present.intersection(row.depends_on) for row in book.levels}).prepare()
         order.prepare()
     except CycleError as error:

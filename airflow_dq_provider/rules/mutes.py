@@ -33,6 +33,6 @@ class Mute(ControlRow):
         return self.rule_id, table_key(self.table_name or "")
 
     def covers(self, rule_id: str, table_name: str) -> bool:
-        """Whether the mute applies to this rule. `until` is not checked, as the store returns only mutes in force."""
+        """Whether the mute names this rule or its table. The caller must make sure that the mute has not expired."""
         is_of_rule = self.rule_id is None or rule_id in (self.rule_id, id_in_null_partition(self.rule_id))
         return is_of_rule and table_key(self.table_name or table_name) == table_key(table_name)

@@ -192,8 +192,8 @@ class TableOptions(ControlRow):
     allow_empty: bool = False
     owner: Name | None = None
     rule_sets: Annotated[tuple[str, ...], Listed] = ()
-    # Whether monitors watch the table. If None, the next most specific matching row of `dq_tables`, such as `sales.*`,
-    # decides.
+    # Whether the table gets monitors: automatic checks that compare it with its own history. If None, the next most
+    # specific row of `dq_tables` that matches the table, such as `sales.*`, decides.
     monitor: bool | None = None
     monitor_severity: Annotated[Severity, AnyCase] = Severity.WARNING
     # Glob patterns for the columns that monitors watch. If there are none, all columns are watched.
@@ -242,8 +242,8 @@ class TableOptions(ControlRow):
             return self
         if not self.partition_column:
             raise ValueError("lookback checks partitions again, so it needs a partition_column")
-        # Any date will do for comparing the two lengths of time. A late year keeps a long step back from passing the
-        # year 1.
+        # Compare the lookback with the longest allowed one by subtracting both from the same date. The year 9000 is
+        # used so that a very long period does not go back past the year 1, which Python cannot represent.
         now = datetime(9000, 1, 1, tzinfo=UTC)
         if shifted(now, f"-{self.lookback}") < now - period_of_format(self.partition_format) * MAX_RUNS:
             raise ValueError(f"lookback covers more than {MAX_RUNS:,} partitions, which is the limit; shorten it")

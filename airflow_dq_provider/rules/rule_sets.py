@@ -1,7 +1,8 @@
 """Turning the rules as written into the rules that run.
 
-Rule sets are copied onto tables, monitors are added, and owners and variables such as `${env}.orders` are filled in.
-The variables never come from environment variables, which may hold secrets that a rule's author must not read.
+A rule set, which is a group of rules for many tables, is copied onto each of its tables. Monitors are added, owners are
+filled in, and so are the variables in names such as `${env}.orders`. The variables never come from the environment,
+which may hold secrets that a rule's author must not read.
 """
 
 import re
@@ -62,7 +63,7 @@ def expanded(
 
 
 def idle_globs(book: RuleBook, known_tables: Iterable[str]) -> list[str]:
-    """An error message for each glob, such as `sales.*`, that applies a rule set but matches no known table."""
+    """An error message for each pattern, such as `sales.*`, that applies a rule set but matches no known table."""
     tables = _table_names(book, known_tables)
     patterns = dict.fromkeys(rule.rule_set for rule in book if rule.enabled and rule.rule_set and "*" in rule.rule_set)
     return [

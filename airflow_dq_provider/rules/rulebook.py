@@ -14,9 +14,9 @@ _SUFFIX_ROOM = 40  # Characters that a derived rule id leaves free for the diges
 
 
 class OmittedRule(NamedTuple):
-    """What a run needs to know of a rule that was not selected, to decide whether it may write the table's outputs.
+    """A rule that a run did not select, although the run checks the rule's table.
 
-    It has few fields, because it is sent to the Spark driver.
+    The run uses these few fields to decide whether it may write the table's clean output without having run the rule.
     """
 
     rule_id: str
@@ -40,7 +40,8 @@ class RuleBook(list[Rule]):
         super().__init__(_with_ids([rule if isinstance(rule, Rule) else Rule.from_row(rule) for rule in rules]))
         self.levels = list(levels)
         self.tables = list(tables)
-        # If these rules were selected from a larger set: the other rules of the same tables, which were not selected.
+        # The rules of the same tables that a selection, such as `--tag`, left out of this book. A run needs them to
+        # decide whether it has checked enough to write a table's clean output.
         self.left_out = list(left_out)
 
     def __bool__(self) -> bool:
@@ -110,14 +111,14 @@ _TIE_BREAKERS: tuple[Callable[[Rule], object], ...] = (
 def _with_ids(rules: list[Rule]) -> list[Rule]:
     """The rules, each with a unique id.
 
-    A rule with no id gets one from its table, columns and check (`subject_id`). If such ids clash, each gets a digest
-    of what differs between the rules or, for rules that are alike, a number. A written id that is used twice is noted
-    as a mistake of the later rule.
+    A rule with no id gets one from its table, columns and check, such as `orders.id.column_values_to_be_unique`. If two
+    such ids clash, each gets a digest of its kwargs or other fields, and rules that are wholly alike are numbered. If
+    the user gave two rules the same id, the later rule is marked as invalid.
     """
     ids_in_sets = {rule.rule_id for rule in rules if rule.rule_set and rule.rule_id}
     ids = [
-        # A table's own rule can override a rule of a rule set by having the same id. It then gets the id `<table>:<rule
-        # id>`, which the set's rule would have had on this table.
+        # A rule of one table overrides the rule with the same id in a rule set (a group of rules for many tables). The
+        # overriding rule gets the id that the set's rule would have had on this table, such as `orders:has_id`.
         id_on_table(rule.table_name, rule.rule_id)
         if rule.rule_id in ids_in_sets and not rule.rule_set
         else rule.rule_id or subject_id(rule)

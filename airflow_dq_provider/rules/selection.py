@@ -62,8 +62,8 @@ class Selection(ControlRow):
                 for value in values
                 if value not in known
             ]
-            # A rule whose value for this filter, such as its level, could not be parsed might be meant for this run. So
-            # the rule passes the filter, and the run reports its mistake.
+            # A rule passes a filter if the filtered field, such as the rule's level, could not be parsed. The rule
+            # might be meant for this run, so the run must report the rule's mistake rather than skip the rule.
             wanted = set(values)
             chosen = [rule for rule in chosen if column in rule.unreadable or not wanted.isdisjoint(values_of(rule))]
         if unknown:
@@ -75,14 +75,16 @@ class Selection(ControlRow):
             rule.with_mistakes({"stage": conflicts[rule.rule_id]}) if rule.rule_id in conflicts else rule
             for rule in chosen
         ]
-        # The unselected rules of the selected tables are recorded, because leaving them out may stop the run from
-        # writing those tables' outputs. Monitors that are not critical are not recorded, or turning them on would stop
-        # runs that select by tag or owner from writing outputs.
+        # Record the rules that the selection left out, because a run may have to withhold a table's clean output if it
+        # skipped some of the table's rules. Monitors (automatic checks against a table's history) count only if they
+        # are critical. Otherwise turning them on would stop every run that selects by tag or owner from writing
+        # outputs.
         deciding = (rule for rule in enabled if not is_monitor(rule) or rule.severity is Severity.CRITICAL)
         return RuleBook(chosen, book.levels, book.tables, left_out(deciding, chosen))
 
     def _filters(self) -> list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]]:
-        # On the rows whose partition is null, the rule `r1` runs as `r1:null_partition`. Selecting `r1` selects both.
+        # A rule `r1` that checks the rows whose partition column is null has the id `r1:null_partition`. Selecting the
+        # id `r1` must select that rule too.
         usual_ids = {id_in_null_partition(rule_id): rule_id for rule_id in self.rule_ids}
         filters: list[tuple[str, list[str], Callable[[Rule], Iterable[str]]]] = [
             ("rule_level", [str(level) for level in self.levels], lambda rule: [str(rule.rule_level)]),

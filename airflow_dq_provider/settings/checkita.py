@@ -22,8 +22,9 @@ from airflow_dq_provider.settings.settings import Settings
 
 _SUBSTITUTION = re.compile(r"\$\{(\??)\s*([\w.-]+)\s*\}")
 
-# Each key of Checkita's `appConfig` section, with the setting that it becomes here. A name with a leading underscore is
-# temporary: one of the `_convert_` functions turns it into real settings, or only validates it.
+# Each key of Checkita's `appConfig` section, with the key of `dq.yaml` that it becomes. A name with a leading
+# underscore, such as `_tolerance`, has no direct equal in `dq.yaml`. A `_convert_...` function later translates its
+# value, or only validates it.
 _KEYS: dict[str, Any] = {
     "applicationName": "application_name",
     "dateTimeOptions": {

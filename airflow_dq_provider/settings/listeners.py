@@ -62,8 +62,8 @@ class ListenerEntry(Section):
 
     # Whether this type of listener sends messages to people. Only those are silenced by `allow_notifications: false`.
     is_notification: ClassVar[bool] = False
-    # A feed is a listener that programs read, such as Kafka. It gets a run's events again in each attempt of the run,
-    # whereas other listeners get an event only once.
+    # Whether this type of listener feeds programs, as Kafka does. Such a listener gets a run's events again when the
+    # run is retried, whereas other listeners get each event only once.
     is_feed: ClassVar[bool] = False
 
     type: str

@@ -38,8 +38,8 @@ SENSITIVE_KEY = (
     r"passw|passphrase|pwd|secret|token|credential|authoriz|jaas|oauthbearer|user\.info|[a-z][._-]?key(?![a-z_])"
 )
 _SHORTEST_SECRET = 6
-# The keys of a source that, with its `options`, decide which rows it reads. Different values of a variable used in them
-# mean different data, whose results are kept apart.
+# The keys of a source that decide which rows it reads, as its `options` also do. If such a key uses a variable, as
+# `path: /data/${region}` does, the results for each value of the variable are kept apart.
 _ROW_CHOOSING_KEYS = ("path", "table", "sql", "filter")
 
 # Matches `${NAME}`, except `${reference_date}`, which is filled in later, when a source is opened.
@@ -166,9 +166,9 @@ class Settings(Section):
             return {}
         source_names = [name for name in self.sources if table_key(name) == table_key(table_name)]
         for name in source_names:
-            # Add the sources that this source's SQL reads. A source counts as read if its name occurs anywhere in the
-            # SQL, even in a string or a comment. This must not be made stricter: past results are stored under the
-            # variables that are found here, so finding fewer would cut trend rules off from their history.
+            # Add the other sources that this source's SQL reads. A source counts as read if its name occurs anywhere in
+            # the SQL, even in a string or a comment. Do not make this search stricter: past results are filed under the
+            # variables of the sources found here, so finding fewer would cut trend rules off from their history.
             sql = self.sources[name].sql or ""
             read = set(map(table_key, [*re.findall(r"[\w.-]+", sql), *possible_tables(sql)]))
             source_names += [other for other in self.sources if table_key(other) in read and other not in source_names]
@@ -215,8 +215,8 @@ _SECTIONS: tuple[type[Section], ...] = (
 def _row_choosing_variables(source: Any) -> set[str]:
     """The names of the variables that decide which rows a source reads. `source` is as written in the settings file.
 
-    Connection fields, and options that look like credentials, are left out, since a new password still reads the same
-    data.
+    Variables such as `${conn.ID.password}`, and those in options that look like credentials, are left out, because a
+    source reads the same rows after its password has changed.
     """
     written = source if isinstance(source, Mapping) else {"path": source}
     options = [text for key, text in written.get("options", {}).items() if not _is_sensitive(key)]

@@ -35,9 +35,9 @@ def source_label(variables: Mapping[str, str]) -> str:
 
 
 def agrees_with(label: str, variables: Mapping[str, str]) -> bool:
-    """Whether a stored label, such as `env=prod,region=eu`, has the same values as these variables.
+    """Whether a stored label, such as `env=prod,region=eu`, has the same values as `variables`.
 
-    Only the variables that are in both are compared.
+    A variable that is in only one of the two is ignored.
     """
     pairs = (pair.partition("=") for pair in label.split(","))
     return all(shown == _shown(name, variables[name]) for name, _, shown in pairs if name in variables)

@@ -29,8 +29,8 @@ _FORMATS = {
 _UNSAFE_IN_A_FOLDER = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _LAST_HEADER_ROW = 10_000
 COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
-# The output formats for which each folder that a run writes is a table with its own commit log, so that its files must
-# not be moved. Delta and Iceberg are not listed, because such an output is written as one table.
+# The output formats in which each folder that a run writes is a table with its own commit log, so that the folder's
+# files must not be moved. Delta and Iceberg are not listed, because there the whole output is a single table.
 TABLE_FORMATS = ("hudi",)
 # The reader options, in lower case, by which a source chooses a version of a Delta or Iceberg table.
 VERSION_OPTIONS = ("versionasof", "timestampasof", "branch", "tag", "snapshot-id", "as-of-timestamp")
@@ -71,8 +71,8 @@ class Output(_FileSettings):
 
     path: str = ""
     table: str = ""
-    # The file format to write. For a `table`, it is the format in which a missing table is created, and empty text
-    # leaves that choice to the engine.
+    # The format to write, such as `parquet`. For an output that is a catalog `table`, the format is used only to create
+    # a missing table. It is empty if the user named none, and is then chosen when the table is created.
     format: Annotated[str, AnyCase] = Field(default_factory=lambda given: "" if given.get("table") else "parquet")
 
     @model_validator(mode="after")
@@ -106,10 +106,7 @@ class Output(_FileSettings):
 
     @property
     def is_one_table(self) -> bool:
-        """Whether the output is a catalog, Delta or Iceberg table.
-
-        In those a run replaces rows, rather than folders.
-        """
+        """Whether the output is a catalog, Delta or Iceberg table, in which a run replaces rows rather than folders."""
         return bool(self.table) or self.format in ("delta", "iceberg")
 
     @property
@@ -129,8 +126,8 @@ class Source(_FileSettings):
 
     path: str | None = Field(default=None, min_length=1)
     format: Annotated[str, AnyCase] | None = None
-    # True if `format` is Parquet only by default, because the settings and the path name no format. The extensions of
-    # the files then decide the format when the source is opened.
+    # True if neither the settings nor the path name a format, so that `format` is Parquet only as a guess. The real
+    # format is then taken from the files' extensions when the source is opened.
     format_is_assumed: bool = Field(default=False, repr=False)
     header_row: int | None = Field(default=None, ge=1, le=_LAST_HEADER_ROW)
     sheet: str | None = Field(default=None, min_length=1)

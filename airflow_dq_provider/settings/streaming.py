@@ -29,9 +29,9 @@ class Unjudged(StrEnum):
     FUTURE = "future"
 
 
-# A stream writes its rows partitioned by a number, which is normally the start of the row's window in seconds. A row
-# with no window gets one of these numbers for its reason. They are too low to be a window's start, and are numbers
-# because Spark partitions faster by number than by text.
+# A stream saves the rows that it reads in Parquet folders that are partitioned by a number: the start of the row's
+# window, in seconds since 1970. A row with no window gets one of these numbers instead, which are too low to be a
+# window's start. Numbers are used because Spark partitions faster by number than by text.
 SLOT_NUMBERS = {Unjudged.MALFORMED: -(10**12), Unjudged.NO_EVENT_TIME: -(10**13), Unjudged.FUTURE: -(10**14)}
 
 
@@ -42,9 +42,9 @@ def slot_named(number: int) -> str:
 
 
 class Arrival(NamedTuple):
-    """A summary of the rows of one micro-batch that share a window, or share a reason for having no window.
+    """The count and the newest event time of those rows of a micro-batch that belong to one time window.
 
-    It has their count, and their newest event time in seconds since 1970.
+    Rows that fit in no window are grouped by the reason, such as `malformed`. The time is in seconds since 1970.
     """
 
     slot: str  # The start of the rows' window, or the `Unjudged` reason why they have no window.

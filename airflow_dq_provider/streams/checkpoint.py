@@ -45,9 +45,9 @@ class Checkpoint:
     def opened(cls, folder: Path, wanted: Ledger) -> Iterator[Self]:
         """Open and lock the checkpoint folder, and yield it.
 
-        A ledger is a stream's saved state, and `wanted` is the ledger that a new stream would have with the current
-        settings. A new checkpoint begins with `wanted`. A checkpoint that has already read rows or closed a window is
-        refused if it was made with other settings, such as another window length.
+        `wanted` is the state with which a new stream would start under the current settings, and an empty folder gets
+        that state. A checkpoint that has already read rows or closed a window is refused if it was made with other
+        settings, such as another window length.
         """
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -64,8 +64,8 @@ class Checkpoint:
                     f"Another stream is running on the checkpoint {folder}. Wait for it, or give each its own."
                 ) from None
             ledger = saved_ledger(folder) or wanted
-            # If the stream has read nothing yet, start over with the new settings. That lets a user correct a mistake
-            # in the first settings without a new checkpoint.
+            # If the settings have changed but the stream has read nothing yet, reset the checkpoint. A user can then
+            # correct a mistake in the first settings without naming a new folder.
             if ledger.is_blank and any(differences(ledger, wanted)):
                 shutil.rmtree(folder / "sources", ignore_errors=True)
                 ledger = wanted
@@ -118,9 +118,9 @@ class Checkpoint:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def holds(self, source: SourceState, slot: object, pile: Pile) -> bool:
-        """Whether the Parquet files in a folder of waiting rows still have the total size that `pile` recorded.
+        """Whether a folder of waiting rows is intact: its Parquet files have the total size that was saved in `pile`.
 
-        If not, files were lost or changed. `slot` is the folder's name, such as a window's start.
+        `slot` is the folder's name, such as a window's start.
         """
         return size_of(self.spool(source, slot).glob("*.parquet")) == pile.size
 

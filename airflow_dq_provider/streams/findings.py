@@ -31,12 +31,13 @@ class WindowAdditions:
     """What a stream adds to a window's report: skipped rules, and results for rows that fit in no window."""
 
     level: int
-    # For each source, the count of rows that fit in no window, by reason, such as `late` or `malformed`.
+    # For each source, how many rows fit in no time window, by reason. For example: `{"orders": {"late": 3}}`.
     unjudged: Mapping[str, Mapping[Unjudged, int]]
     skipped: Mapping[Rule, str]  # The rules that are not run on this window, each with the reason.
     emptiness: str  # The message for a source that has no rows in the window.
     mutes: Collection[Mute]
-    # The owner of each source, who becomes the owner of the results that are added for that source.
+    # The owner of each source, from `dq_tables`. Results such as `orders:malformed` get that owner, so that alerts
+    # about them reach the right team.
     owners: Mapping[str, str | None] = field(default_factory=dict)
 
     def added_to(self, report: Report) -> Report:
@@ -78,8 +79,8 @@ def _no_rows(run: Run, name: str) -> TableStats:
 def waiting_failures(ledger: Ledger, run: Run, store: Store | None) -> list[str]:
     """Failure messages about the rows that fit in no window, such as malformed ones, and that no run has reported.
 
-    There is one for each source and reason that will fail the next window's run. A stream shows them at once, because
-    the next window may not close for a long time.
+    There is a message for each source and reason, such as `orders:malformed`, that will fail the next window's run. The
+    stream prints the messages at once, because the next window may not close for a long time.
     """
     waiting = {name: source.unjudged for name, source in ledger.sources.items() if source.unjudged}
     mutes = store.open_mutes() if store and waiting else ()

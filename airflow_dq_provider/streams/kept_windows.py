@@ -13,7 +13,8 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 def obstacles_in(report: Report) -> list[tuple[str, str]]:
     """List what stops a window's outputs from being written: rules that fail the run, and tables that lose every row.
 
-    The pairs are (rule id, status) and (table name, "emptied"). Equal lists mean that two runs failed in the same way.
+    Examples are `("id_not_null", "failed")` and `("orders", "emptied")`. Two runs with equal lists failed in the same
+    way.
     """
     emptied = [(each.table_name, "emptied") for each in report.stats if each.input_count and each.output_count == 0]
     broken = filter(report.run.fail_on.for_the_data.is_broken_by, report.results)
@@ -23,11 +24,11 @@ def obstacles_in(report: Report) -> list[tuple[str, str]]:
 def keep_if_unpublished(
     ledger: Ledger, window: ClosedWindow, piles: dict[str, Pile], report: Report, most: int
 ) -> None:
-    """Keep a window's rows for another try if its outputs were withheld for a reason that a repair can remove.
+    """Keep a window's rows in the checkpoint, to check them again, if a repair could change the run's outcome.
 
-    The rows are also kept if a rule that ended in an error fails the run, even where the source has no output. A trial,
-    which runs with other data or rules than the configured ones, keeps nothing. If more than `most` windows are kept,
-    the oldest are given up.
+    That is so if the window's clean output was not written for a fixable reason, such as a failed rule, or if a rule
+    that could not be evaluated failed the run. A trial run, with other data or rules than the configured ones, keeps
+    nothing. If more than `most` windows are kept, the rows of the oldest are deleted.
     """
     obstacles = obstacles_in(report)
     has_error = any(status == Status.ERROR for _, status in obstacles)

@@ -40,19 +40,24 @@ class SourceState(_Saved):
     origin: dict[str, str | None]
     columns: Columns = {}
     last_batch: int = -1
-    newest: float | None = None  # The latest event time seen, ignoring lone rows that are far ahead of the rest.
-    rose_at: float | None = None  # The clock time at which `newest`, the latest event time, last increased.
-    # The clock time of the first late row since `newest`, the latest event time, last increased.
+    # The latest event time among the source's rows. A single row that is far ahead of all others does not count, as its
+    # time is probably a mistake.
+    newest: float | None = None
+    # The wall-clock time at which the source's latest event time, `newest`, last increased.
+    rose_at: float | None = None
+    # The wall-clock time at which late rows began to arrive. It is reset to None whenever a row arrives with a newer
+    # event time than any before.
     late_since: float | None = None
     is_stuck: bool = False  # Whether rows keep arriving late while the source's event time stands still.
-    # The clock time at which the source last counted as active, because its event time advanced or rows came on time.
-    # The source becomes idle `idle_timeout` after this time.
+    # The wall-clock time at which the source last sent rows that were on time or had a newer event time. Once
+    # `streaming.idle_timeout` has passed since then, the source is idle, and windows close without waiting for it.
     heard_at: float
     # The count and size of the waiting rows, by folder. A folder is named after a window's start, or after the reason
     # why its rows fit in no window.
     piles: dict[str, Pile] = {}
-    # For a source with no event time, whose rows are dated when they are read: the periods, as (start, end), in which
-    # the stream was not reading. Rows may have come then, so an empty window in such a period is not a failure.
+    # The periods, as (start, end), during which the stream was not running to read this source. They are kept only for
+    # a source with no event time, whose rows are dated when they are read. Windows in such a period are bound to be
+    # empty, so their emptiness is not a failure.
     unwatched: list[tuple[int, int]] = []
 
     @property
@@ -69,22 +74,28 @@ class SourceState(_Saved):
 
 
 class ClosedWindow(_Saved):
-    """What the run of a window needs to know besides its rows. The keys of each mapping are source names."""
+    """A stream's time window that takes no more rows, and is ready to be checked."""
 
     start: int
-    # How many windows this run covers. It exceeds 1 only when a long stretch of empty windows shares one run.
+    # The number of consecutive windows that are checked as one run. It is 1, except for a long stretch of empty
+    # windows.
     count: int = 1
-    skipped: dict[str, str] = {}  # For each source whose rules are not run, the reason.
-    # The counts of rows that fit in no window, by source and reason. This window's run reports them.
+    # The sources whose rules are not run on this window, each with the reason, such as "the window has no rows".
+    skipped: dict[str, str] = {}
+    # How many rows fit in no window at all, such as `{"orders": {"late": 3}}`. Such rows have no run of their own, so
+    # the run of this window reports them.
     unjudged: dict[str, dict[Unjudged, int]] = {}
 
 
 class KeptWindow(_Saved):
-    """A window whose outputs were withheld, or in which a rule had an error. Its rows stay, to be checked again."""
+    """A checked window whose rows stay in the checkpoint, to be checked again after a repair.
+
+    Its run wrote no outputs, or had a rule that could not be evaluated.
+    """
 
     window: ClosedWindow
     piles: dict[str, Pile]  # The count and size of the window's kept rows, by source name.
-    # The failures that stopped the window's outputs, as `kept_windows.obstacles_in` lists them.
+    # Why the window's outputs were not written, as pairs such as `("id_not_null", "failed")`.
     obstacles: list[tuple[str, str]]
 
 
@@ -96,7 +107,7 @@ class Ledger(_Saved):
     selection: dict[str, Any]
     sources: dict[str, SourceState]
     started_at: float
-    # The clock time at which the stream last read its sources. All rows that had arrived by then have been read.
+    # The wall-clock time at which the stream last read its sources. All rows that had arrived by then have been read.
     read_at: float
     # Windows that start before this time are closed, and rows that still arrive for them are late.
     closed_until: int | None = None
@@ -150,9 +161,9 @@ def new_ledger(
 
 
 def differences(saved: Ledger, wanted: Ledger) -> Iterator[str]:
-    """Describe each change of settings since the stream's state was saved that the stream cannot go on with.
+    """Describe each setting that has changed since the checkpoint was saved, and that a stream must not change.
 
-    Such a change, as of the window length, would make it check rows twice, never, or in another window.
+    A new window length, for example, would make the stream check some rows twice, never, or in another window.
     """
     yield from _changed("streaming.window", f"{saved.window}s", f"{wanted.window}s")
     yield from _changed("time_zone", saved.time_zone, wanted.time_zone)

@@ -69,10 +69,10 @@ def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str
 
 
 def for_windows(rules: RuleBook, sources: Mapping[str, Source]) -> RuleBook:
-    """Adapt the rules for the run of one stream window, which checks all of the window's rows.
+    """Adapt the rules for the run that checks one window of a stream.
 
-    The sources' `partition_column` is therefore cleared. Rules may have been added since the stream started, and any of
-    them that cannot run on a stream is marked so that it gets the result `error`.
+    Each source's `partition_column` is cleared, because the run must check all of the window's rows. A rule that cannot
+    run on a stream, and was added after the stream started, is marked as invalid and gets the result `error`.
     """
     whole = [
         rules.options_of(name).model_copy(update={"table_name": name, "partition_column": None}) for name in sources

@@ -1,7 +1,6 @@
-"""Running a stream in passes.
+"""Running a stream as a series of passes.
 
-Each pass reads all rows that have arrived, advances the watermark, and checks the windows that the watermark has
-passed.
+Each pass reads all rows that have arrived, closes the time windows that need wait for no more rows, and checks them.
 """
 
 import logging
@@ -109,9 +108,9 @@ def started(request: Request, where: str | None, *, is_brief: bool) -> Iterator[
         sources = streamed_sources(without_monitors(request.choose_rules(spark)), settings, request.variables)
         wanted = new_ledger(request.settings.streaming, settings.time_zone, request.selection, sources, time.time())
         if request.run.is_trial:
-            # A trial, which runs with other data or rules than the configured ones, gets its own checkpoint, so that it
-            # takes no rows from the real stream. It goes inside the real checkpoint's folder, because the cluster can
-            # reach that folder.
+            # A trial run, with other data or rules than the configured ones, gets a checkpoint of its own, so that it
+            # takes no rows from the real stream. The trial's checkpoint is a subfolder of the real one, because the
+            # cluster is known to reach that place.
             tried = [rule.to_row() for rule in request.written or ()], request.run.given_tables, dict(request.selection)
             folder /= f".trial-{digest(tried)}"
         checkpoint = stack.enter_context(Checkpoint.opened(folder, wanted))
@@ -217,9 +216,9 @@ class RunningStream:
     def _judge_kept_windows(self, rules: RuleBook) -> Iterator[Report]:
         """Check again the windows whose rows were kept after a failure, and yield the report of each stored run.
 
-        A window that had failed rules of its own gets a dry run first. If that fails as before, nothing is stored or
-        reported, and the window moves to the end of the queue. The other windows that had failed in the same way are
-        then skipped until the next call.
+        A window whose own rules had failed gets a dry run first. If the dry run fails in the same way, nothing has been
+        repaired: no run is stored, and the window moves to the end of the queue. To save time, other windows with the
+        same failures are then skipped until the next call.
         """
         ledger, request = self.checkpoint.ledger, self.request
         kept_windows.forget_deleted(self.checkpoint)
@@ -230,8 +229,9 @@ class RunningStream:
             _log.info("Trying again the window of %s", moment(kept.window.start).isoformat())
             again = WindowRun(self.spark, self.checkpoint, kept.window, is_first_run=False)
             dry_run = replace(request, mode=Mode.DRY)
-            # `obstacles` lists the window's own failures. If it is empty, the outputs were withheld for a failure in
-            # another run. A dry run would not see that failure, so such a window goes straight to a real run.
+            # `kept.obstacles` lists the failures of the window's own run. If the list is empty, a failure in another
+            # run kept the outputs from being written. A dry run would not see that failure, so the window gets a real
+            # run at once.
             if kept.obstacles and kept_windows.obstacles_in(again.report(dry_run, rules)) == kept.obstacles:
                 ledger.kept.remove(kept)
                 ledger.kept.append(kept)

@@ -12,8 +12,8 @@ from airflow_dq_provider.streams.ledger import ClosedWindow, Ledger, Pile, Sourc
 
 # Each empty window gets a run of its own, unless more than this many come in a row. Those then share a single run.
 MOST_EMPTY_RUNS = 100
-# Limits for spotting a mistaken event time. A lone row does not move the watermark if it is ahead of the stream, and
-# away from all other rows, by more than both this many seconds and this many windows.
+# A single row whose event time is far ahead of all others is probably dated by mistake, and must not close the windows
+# before it. "Far" means by more than a week, and also by more than 100 windows.
 _FAR_SECONDS, _FAR_WINDOWS = 7 * 24 * 3600, 100
 
 
@@ -35,10 +35,10 @@ def count_batch(
     sizes: Mapping[str, int],
     now: float,
 ) -> None:
-    """Count a micro-batch's rows in the stream's saved state, and update the source's event time and activity.
+    """Add a micro-batch's rows to the stream's saved counts, and update the source's latest event time and activity.
 
-    `arrivals` counts the rows, and `sizes` gives their bytes. Both are grouped by the start of the rows' window, or by
-    the reason why they fit in no window.
+    `arrivals` has the numbers of rows, and `sizes` their bytes. Both have an entry for each time window, and for each
+    reason, such as `malformed`, why rows fit in no window.
     """
     far_ahead = _lone_far_windows(ledger, source, arrivals)
     if ledger.next_window is None and source.windows and far_ahead.issuperset(source.windows):
@@ -58,14 +58,14 @@ def count_batch(
             source.newest, source.rose_at, source.heard_at = newest, now, now
             source.late_since, source.is_stuck = None, False
         elif is_window(slot):
-            # These rows are on time, but do not advance the source's event time. They keep the source active for at
-            # most one window plus the watermark's delay after that time last advanced. Otherwise a source whose time
-            # stands still would never become idle, and no window would close.
+            # These rows are on time, but are no newer than the source's latest event time. Such rows keep the source
+            # from becoming idle only for a limited time: one window plus the watermark's delay, counted from when the
+            # event time last advanced. Otherwise a source whose clock is stuck would keep every window open for ever.
             source.rose_at = source.rose_at or now
             source.heard_at = min(now, source.rose_at + ledger.window + settings.watermark.total_seconds())
         else:
-            # These rows are late, and do not advance the event time. The source counts as stuck if they repeat its
-            # newest time exactly, or if late rows have been coming for the whole idle timeout.
+            # These rows are late, and no newer than the source's latest event time. The source's clock is taken to be
+            # stuck if the rows repeat that time exactly, or if late rows have been coming for a whole `idle_timeout`.
             source.late_since = source.late_since or now
             keeps_coming = now - source.late_since >= settings.idle_timeout.total_seconds()
             source.is_stuck |= newest == source.newest or keeps_coming
@@ -85,8 +85,8 @@ def close_windows(ledger: Ledger, settings: StreamingSettings, now: float) -> No
     until = ledger.start_of(mark)
     first = min(ledger.windows, default=None)
     if first is None and ledger.next_window is None:
-        # No window has had a row yet. Empty windows are counted from the stream's start, but none closes until every
-        # source is idle. Closing one sooner could make the first rows late.
+        # The stream has had no row yet. Its first window is then the one in which it started, and that window closes
+        # only once every source is idle. Closing it sooner could make the first rows late.
         first = ledger.start_of(ledger.started_at)
         if first >= until or not all(_is_idle(source, settings, now) for source in ledger.sources.values()):
             return
@@ -105,8 +105,8 @@ def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float 
     if awake := [source for source in sources if not _is_idle(source, settings, now)]:
         marks = []
         for source in awake:
-            # A source with no event time dates its rows when they are read. They cannot be late, so no delay is
-            # subtracted.
+            # The rows of a source with no event time are dated when they are read. They cannot be late, so the source's
+            # watermark is the present.
             if not source.has_event_time:
                 marks.append(now)
             elif source.newest is None:
@@ -119,10 +119,10 @@ def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float 
 
 
 def next_due(ledger: Ledger) -> ClosedWindow | None:
-    """The oldest closed window that needs a run, or None.
+    """The oldest closed window that has not been checked yet, or None.
 
-    Empty windows during which no source was being read are passed over. A long stretch of empty windows is returned as
-    one `ClosedWindow`, with their number in `count`.
+    An empty window is passed over if the stream was reading none of its sources at that time. A long stretch of empty
+    windows is returned as one `ClosedWindow`, with their number in `count`.
     """
     if ledger.next_window is None or ledger.closed_until is None:
         return None
@@ -137,9 +137,9 @@ def next_due(ledger: Ledger) -> ClosedWindow | None:
 
 
 def unwatched_until(source: SourceState, start: int) -> int:
-    """If the stream was not reading this source during the window at `start`, return the time when that gap ended.
+    """The end of the period in which the stream was not reading `source`, if the window at `start` lies in one.
 
-    Otherwise return `start` itself. An empty window then really means that there was no data.
+    If the source was being read during that window, the result is `start`.
     """
     return max((end for begin, end in source.unwatched if begin <= start < end), default=start)
 
@@ -156,9 +156,9 @@ def mark_checked(ledger: Ledger, due: ClosedWindow) -> None:
 
 
 def _lone_far_windows(ledger: Ledger, source: SourceState, arrivals: Collection[Arrival]) -> set[int]:
-    """The starts of the windows that hold a single row far ahead of the rest of the stream.
+    """The starts of the windows that hold only one row, and are far ahead of the stream's other rows.
 
-    Such a row waits in its window, and does not move the watermark.
+    Such a row is probably dated by mistake. It waits in its window, but must not make earlier windows close.
     """
     rows = Counter({start: source.piles[str(start)].rows for start in source.windows})
     for arrival in arrivals:

@@ -48,7 +48,8 @@ def _emptiness(windows: int) -> str:
 class WindowRun:
     """Checks the rows of one closed stream window as an ordinary run.
 
-    The runner also calls this object's `launch`, which does the checks on the stream's own Spark session.
+    The object is also that run's launcher: `runner.run` calls `launch`, which does the checks on the stream's Spark
+    session.
     """
 
     spark: "SparkSession"

@@ -30,7 +30,8 @@ class VerdictQuery(BaseModel):
     """
 
     config: Path | None
-    # The needed part of the settings, carried in place of the file `config`, which a triggerer may not have.
+    # The settings that say where the store and the rules are. A deferred sensor passes them to its trigger in place of
+    # the path `config`, because the triggerer's machine may not have that file.
     document: SettingsDocument | None = None
     dq_conn_id: str | None
     variables: dict[str, str]
@@ -43,9 +44,9 @@ class VerdictQuery(BaseModel):
     def for_the_triggerer(self) -> Self:
         """A copy of the query that carries the settings it needs, because a triggerer may not have the settings file.
 
-        If the store's password is written out in the file, it must not be saved with the query, so the query keeps only
-        the file's path. This raises if that file is in a DAG bundle that Airflow fetches, as from git, which a
-        triggerer cannot read.
+        If the file holds the store's password as plain text, the settings must not be saved in Airflow's database, so
+        the query keeps only the file's path. In that case a file in a DAG bundle from git or the like is refused,
+        because a triggerer cannot read such bundles.
         """
         if document := for_the_triggerer(self.config, self.dq_conn_id, self.variables):
             return self.model_copy(update={"config": None, "document": document})
@@ -98,7 +99,7 @@ class DQVerdictTrigger(BaseTrigger):
 
 
 def _polls(query: VerdictQuery) -> Iterator[list[str] | None]:
-    """Yield the answer of `failed_rules` for each poll, which is None while the sensor must wait.
+    """Yield one answer for each poll of the sensor: the ids of the failed rules, or None while it must wait.
 
     Reading the rules is most of a poll's cost, and a triggerer serves many sensors, so the rules are reused for several
     polls. Any answer that ends the wait is confirmed with freshly read rules.
