@@ -28,6 +28,12 @@ if TYPE_CHECKING:
     from airflow_dq_provider.store import RuleChanges, Store
 
 _QUERY_KWARGS = {"unexpected_rows_query", "base_query", "query"}
+# dbt, Soda and the other tools pass an empty table unless a check counts its rows. A run here does not, because an
+# empty table is usually a failed load. The user is told so when their rules first bring in a table.
+_EMPTY_TABLES_FAIL = (
+    "A run also fails a table that has no rows, unless one of its rules sets the least number of rows. "
+    "To allow that, import a file with: tables: [{table_name: NAME, allow_empty: true}]"
+)
 
 rules_app = typer.Typer(help="Import, export and validate rules.", no_args_is_help=True)
 
@@ -98,6 +104,9 @@ def import_rules(
     print(f"Dry run, nothing stored: {counts}" if dry_run else f"Imported {counted(len(book), 'rule')}: {counts}")
     _note_likely_mistakes([*changes.added, *(new for _, new in changes.changed)], store)
     _note_queries(book, settings)
+    known_tables = {rule.table_name for rule in stored}
+    if any(rule.table_name not in known_tables for file in files if file.foreign for rule in file.book):
+        print(_EMPTY_TABLES_FAIL, file=sys.stderr)
     if settings.lake.rules_table:
         print(f"Runs read their rules from {settings.lake.rules_table}, not from the store.", file=sys.stderr)
 

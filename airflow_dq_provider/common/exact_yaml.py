@@ -5,7 +5,8 @@ Booleans are only `true` and `false`. Numbers are only those in base ten, such a
 """
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from airflow_dq_provider.common.user_files import read_text, too_large
 
 _TAG = "tag:yaml.org,2002:"
 _TEXT = _TAG + "str"
+_NOT_TEXT = (_TAG + "bool", _TAG + "int", _TAG + "float")
 _WHOLE = r"-?(0|[1-9][0-9]*)"
 _FRACTION = rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 # For each YAML type, the regex that an unquoted value must match to be read as that type, and the characters that such
@@ -47,19 +49,32 @@ class YamlMapping(dict[str, Any]):
 
         This keeps an id that is written 1.10 from becoming 1.1.
         """
-        return _as_typed(self._nodes[key], self[key])
+        return _reread(self._nodes[key], self[key], lambda node: node.value)
+
+    def as_yaml_1_1(self) -> dict[str, Any]:
+        """The mapping with the numbers and booleans of YAML 1.1, as dbt reads it: `yes` is true, and `010` is 8."""
+        return {key: _reread(self._nodes[key], self[key], _in_yaml_1_1) for key in self}
 
 
 def _is_text(node: yaml.Node) -> bool:
     return node.tag == _TEXT and isinstance(node, yaml.ScalarNode)
 
 
-def _as_typed(node: yaml.Node, value: Any) -> Any:
+def _reread(node: yaml.Node, value: Any, read: Callable[[yaml.ScalarNode], Any]) -> Any:
+    """A copy of `value` in which `read` has replaced each scalar other than null."""
     if isinstance(value, YamlMapping):
-        return {key: value.as_typed(key) for key in value}
+        return {key: _reread(value._nodes[key], item, read) for key, item in value.items()}
     if isinstance(value, list):
-        return [_as_typed(*pair) for pair in zip(node.value, value, strict=True)]
-    return node.value if isinstance(node, yaml.ScalarNode) and value is not None else value
+        return [_reread(*pair, read) for pair in zip(node.value, value, strict=True)]
+    return read(node) if isinstance(node, yaml.ScalarNode) and value is not None else value
+
+
+def _in_yaml_1_1(node: yaml.ScalarNode) -> Any:
+    is_unquoted = not node.style
+    if is_unquoted and yaml.resolver.Resolver().resolve(yaml.ScalarNode, node.value, (True, False)) in _NOT_TEXT:
+        with suppress(ValueError):  # YAML 1.1's spelling of numbers also covers some text with no digit, such as 0x_.
+            return yaml.safe_load(node.value)
+    return node.value
 
 
 class _Loader(yaml.CSafeLoader):

@@ -1,14 +1,19 @@
 """The options that the importers of dbt, SodaCL and ODCS files take, and the result that they return."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from airflow_dq_provider.common.errors import UsageError, suggest
+from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
 
 T = TypeVar("T")
+
+# The `expectation_type` of the invalid rule that stands for a check which could not be converted.
+UNCONVERTED = "?"
 
 
 class Unsupported(Exception):  # noqa: N818
@@ -60,8 +65,7 @@ class ImportOptions:
         with suppress(ValueError):
             if not self.dialect and (part := ambiguity_in(sql, double_quotes_are_text=double_quotes_are_text)):
                 raise Unsupported(
-                    f"its SQL has {part}; say which you mean with `dqctl rules import --dialect`, "
-                    "as in --dialect postgres or --dialect spark"
+                    f"its SQL has {part}; say which you mean, as with --dialect postgres or --dialect spark"
                 )
 
     def spark_sql(self, text: str) -> str:
@@ -94,9 +98,22 @@ class Conversion:
     tables: list[TableOptions] = field(default_factory=list)
     # Remarks to print for the user that do not stop the import, such as that a rule is only prose and checks nothing.
     notes: list[str] = field(default_factory=list)
+    _uses_of_id: Counter[str] = field(default_factory=Counter, init=False, repr=False)
 
     def add(self, origin: str, **row: Any) -> None:
-        self.rules.append(Rule.from_row(row, origin))
+        """Add a rule with these fields. `origin` says where in the file its check is."""
+        rule_id = shortened(str(row["rule_id"]), MAX_NAME_LENGTH)
+        self.add_rule(Rule.from_row(row | {"rule_id": rule_id}, origin))
+
+    def add_rule(self, rule: Rule) -> None:
+        """Add a rule. If an earlier rule of the file has its id, it gets `#2` after the id, the next `#3`, and so on.
+
+        An importer builds each id from its own check alone, so that adding a check to a file renames no other rule.
+        """
+        self._uses_of_id[rule.rule_id] += 1
+        if (uses := self._uses_of_id[rule.rule_id]) > 1:
+            rule = rule.model_copy(update={"rule_id": shortened(f"{rule.rule_id}#{uses}", MAX_NAME_LENGTH)})
+        self.rules.append(rule)
 
     @contextmanager
     def converting(self, origin: str, rule_id: str, table_name: str | None) -> Iterator[None]:
@@ -108,5 +125,6 @@ class Conversion:
         try:
             yield
         except Unsupported as reason:
-            row = {"rule_id": rule_id[:MAX_NAME_LENGTH], "table_name": table_name or "?", "expectation_type": "?"}
-            self.rules.append(Rule.from_row(row, origin).with_mistakes({"expectation_type": str(reason)}))
+            rule_id = shortened(rule_id, MAX_NAME_LENGTH)
+            row = {"rule_id": rule_id, "table_name": table_name or "?", "expectation_type": UNCONVERTED}
+            self.add_rule(Rule.from_row(row, origin).with_mistakes({"expectation_type": str(reason)}))

@@ -1,7 +1,6 @@
 """Translating a warehouse's SQL and type names to Spark's, and finding SQL that the two would read differently."""
 
 import re
-from itertools import pairwise
 
 import sqlglot
 from sqlglot import exp
@@ -65,9 +64,12 @@ def ambiguity_in(sql: str, *, double_quotes_are_text: bool = False) -> str | Non
         dropped = [each for each in re.findall(r"\\(.)", text) if each not in _ESCAPES]
         if dropped and text[0] not in "rR":
             return f"\\{dropped[0]} in quotes, whose backslash Spark drops and many databases keep"
-    for (before, word), (_, after) in pairwise(pairwise(words_of(tokens))):
+    words = words_of(tokens)
+    for before, word, after, next_after in zip(words, words[1:], [*words[2:], ""], [*words[3:], "", ""], strict=False):
         if before in (":", "::", "AS") and word == "NUMERIC" and after != "(":
             return "a cast to NUMERIC, which rounds to a whole number in Spark and not in many databases"
+        if (before, word, next_after) == ("DATEDIFF", "(", ",") and after in _CALENDAR_UNITS:
+            return "DATEDIFF with a unit, which counts whole units in Spark and calendar boundaries in many databases"
     return None
 
 
@@ -107,7 +109,10 @@ def _meaning_of(node: exp.Expr, dialect: str) -> exp.Expr | None:
     unit = node.text("unit").upper() if dialect in _WITH_CALENDAR_DATEDIFF else None
     if isinstance(node, exp.DateAdd | exp.TsOrDsAdd) and unit == "DAY":
         # sqlglot would translate adding days to Spark's `date_add`, which drops the time of day.
-        return exp.var(f"({_to_spark(node.this)} + ({_to_spark(node.expression)}) * INTERVAL '1' DAY)")
+        # A fixed number of days is written as one INTERVAL, because Sail cannot multiply an interval.
+        days = _to_spark(node.expression)
+        interval = f"INTERVAL '{days}' DAY" if re.fullmatch(r"-?\d+", days) else f"({days}) * INTERVAL '1' DAY"
+        return exp.var(f"({_to_spark(node.this)} + {interval})")
     if isinstance(node, exp.DateDiff | exp.TsOrDsDiff) and unit in _CALENDAR_UNITS:
         # A difference in days is written as `datediff(end, start)` and not with `timestampdiff`. That form counts
         # calendar days, and also runs on Sail, a Spark-compatible engine that this package supports.

@@ -56,6 +56,22 @@ def is_upper_limit(kwargs: dict[str, Any]) -> bool:
     return "must_be" not in kwargs | kwargs.get("warn", {})
 
 
+def kind_of_limit(limit: Limit) -> str:
+    """A word for a rule's id that tells apart two checks of one metric, such as `row_count > 0` and `row_count < 99`.
+
+    The word stays the same when the limit's numbers are edited. It is empty for a maximum, the most common kind, and
+    for `= 0`, which is a count's lowest maximum.
+    """
+    match limit.ranges:
+        case [Bounds(low=None)] | [Bounds(low=0, high=0)]:
+            return ""
+        case [Bounds(high=None)]:
+            return "at_least"
+        case [only]:
+            return "exactly" if only.low == only.high else "between"
+    return "outside"
+
+
 def _for_counts(limit: Limit) -> Limit:
     """Normalise a limit on a count of rows, so that equal limits compare equal: `= 0` and `< 1` become `<= 0`."""
     first, *others = (limit | _NO_COUNT).ranges

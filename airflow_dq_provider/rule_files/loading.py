@@ -17,7 +17,7 @@ from airflow_dq_provider.common.limits import MAX_NESTING
 from airflow_dq_provider.common.spreadsheets import ROWS_TO_FIND_HEADER, Grid, column_name, read_csv, read_workbook
 from airflow_dq_provider.common.user_files import format_of, read_text, too_large
 from airflow_dq_provider.importers import great_expectations, spark_expectations, sparkdq
-from airflow_dq_provider.importers.conversion import Conversion, ImportOptions
+from airflow_dq_provider.importers.conversion import UNCONVERTED, Conversion, ImportOptions
 from airflow_dq_provider.importers.entries import FileEntry, entries_under, listed_entries
 from airflow_dq_provider.importers.other_tools import refuse_other_tools
 from airflow_dq_provider.rules.rule import RULE_COLUMNS, Level, Rule, TableOptions, filled_cells, table_key
@@ -37,6 +37,10 @@ SECTION_COLUMNS = {
 # has the functions `recognises` and `convert`.
 _IMPORTERS = ("odcs", "soda", "dbt")
 _HEADERS = [*SECTION_COLUMNS.items(), ("rules", tuple(spark_expectations.COLUMNS))]
+_IMPORT_REMEDY = (
+    "only `dqctl rules import` takes --skip-unsupported and --dialect, so to use those, import the file and run the "
+    "stored rules"
+)
 _HEADER_REMEDY = "Put a row above the rules that names their columns, among them table_name and expectation_type."
 
 
@@ -63,7 +67,11 @@ def load_rules(
     file = read_rule_file(Path(path), ImportOptions(table, variables or {}))
     if file.mistakes:
         raise UsageError("\n".join(file.mistakes))
-    return file.book
+    if not file.foreign:
+        return file.book
+    refused = {"origin": _IMPORT_REMEDY}
+    rules = (rule.with_mistakes(refused) if rule.expectation_type == UNCONVERTED else rule for rule in file.book)
+    return RuleBook(rules, file.book.levels, file.book.tables)
 
 
 def read_rule_file(path: Path, options: ImportOptions) -> RuleFile:

@@ -35,6 +35,7 @@ OTHER = "SELECT * FROM VALUES (1, 'a'), (2, 'b'), (3, 'b'), (NULL, NULL), (NULL,
 FAILURES = [
     ("not_null", "column_name: id + qty", 1),
     ("unique", "column_name: qty", 2),
+    ("dbt.unique", "column_name: qty", 2),
     ("unique", "column_name: lower(code)", 2),
     ("unique", "column_name: qty, fail_calc: sum(n_records)", 5),
     ("unique", "column_name: qty, limit: 1", 1),
@@ -61,8 +62,9 @@ FAILURES = [
     ("E.column_values_to_match_regex", r"column_name: code, regex: '^\\w$', row_condition: id > 1", 0),
     ("E.column_values_to_not_match_regex_list", "column_name: code, regex_list: [A, '[a-z]'], flags: i", 3),
     ("E.column_values_to_be_increasing", "column_name: qty, sort_column: id", 3),
-    ("E.column_values_to_be_decreasing", "column_name: id, sort_column: id desc", 0),
-    ("E.column_values_to_be_increasing", "column_name: id, sort_column: id DESC", 4),
+    ("E.column_values_to_be_decreasing", "column_name: id, sort_column: -id", 0),
+    ("dbt_expectations.equal_expression", "expression: count(id), compare_expression: count(*)", 1),
+    ("E.column_distinct_count_to_equal_other_table", "column_name: code, compare_column_name: qty", 1),
     ("U.expression_is_true", """expression: "seen < {{ dbt.dateadd('day', 6, 'day') }}" """, 1),
     ("E.column_distinct_values_to_equal_set", "column_name: code, value_set: [a, b, c]", 3),
     ("E.column_median_to_be_between", "column_name: id, max_value: 1.5, group_by: [qty]", 1),
@@ -95,7 +97,7 @@ def schema(write):
 def verdicts(rules, session, tables=None):
     tables = tables or {"orders": session.sql(ORDERS), "other": session.sql(OTHER)}
     report = validate(rules, tables, spark=session, reference_date=NOW)
-    return {each.rule_id: (str(verdict_of(each)), each.message) for each in report.results}
+    return {each.rule_id.rpartition(".")[2]: (str(verdict_of(each)), each.message) for each in report.results}
 
 
 @pytest.mark.parametrize("engine", ["sail", pytest.param("spark", marks=pytest.mark.spark)])
@@ -167,13 +169,40 @@ def test_the_old_and_the_new_spellings_give_one_rule_under_dbts_name(write):
     assert rule.kwargs == {"value_set": ["a", 1], "row_condition": "id > 1"}
 
 
-def test_tests_with_one_name_keep_their_ids_when_reordered(schema):
-    tests = [entry("U.expression_is_true", f"expression: id {sign} 0") for sign in "<>"]
-    ids = [
-        {rule.kwargs["expression"]: rule.rule_id for rule in load_rules(schema(*each))} for each in (tests, tests[::-1])
-    ]
-    assert ids[0] == ids[1]
-    assert len({*ids[0].values()}) == 2
+@pytest.mark.parametrize(
+    "tests",
+    [
+        [entry("U.expression_is_true", f"expression: id {sign} 0") for sign in "<>"],
+        [entry("U.accepted_range", f"column_name: id, {end}_value: 0") for end in ("min", "max")],
+        [entry("not_null", f"column_name: {column}, name: is_filled") for column in ("id", "qty")],
+    ],
+)
+def test_a_test_keeps_its_id_when_another_of_its_name_is_added(schema, tests):
+    alone = [load_rules(schema(test))[0].rule_id for test in tests]
+    assert [rule.rule_id for rule in load_rules(schema(*tests))] == alone
+
+
+def test_unquoted_values_are_read_as_dbt_reads_them(schema):
+    [rule] = load_rules(
+        schema(entry("accepted_values", "column_name: c, values: [yes, Off, 'no', 010, 08, 1.50, 1e3]"))
+    )
+    assert rule.kwargs["value_set"] == ["True", "False", "no", 8, "08", "1.5", "1e3"]
+
+
+@pytest.mark.parametrize(
+    ("warehouse", "arguments", "failures"),
+    [
+        ("duckdb", "regex: '^a$', flags: i", 2),
+        ("postgres", "regex: '^a$', flags: i", 3),
+        ("databricks", "regex: '^a$', flags: i", 3),
+        ("duckdb", "regex: 'a*'", 0),
+        ("databricks", "regex: 'a*'", 3),
+    ],
+)
+def test_a_regex_test_counts_as_the_macro_for_its_warehouse_does(schema, sail, warehouse, arguments, failures):
+    path = schema(entry("E.column_values_to_match_regex", f"column_name: code, {arguments}"))
+    rules = read_rule_file(path, ImportOptions(dialect=warehouse)).book
+    assert validate(rules, {"orders": sail.sql(ORDERS)}, spark=sail).results[0].unexpected_count == failures
 
 
 def test_tags_add_up_and_the_innermost_owner_counts(write):
@@ -230,6 +259,7 @@ def test_a_table_inherits_and_overrides_its_sources_freshness(write, sail):
     ("test", "reason"),
     [
         (entry("is_even", "column_name: id"), "the test is_even has no counterpart"),
+        (entry("E.column_values_to_be_within_n_moving_stdevs"), "write it as a rule"),
         (entry("not_nul", "column_name: id"), "did you mean 'not_null'"),
         (entry("accepted_values", "column_name: id, value: [1]"), "unknown argument 'value'; did you mean 'values'"),
         (entry("accepted_values", "column_name: id"), "values: is required"),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from airflow_dq_provider import Rule, validate
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.dialects import spark_types
 
@@ -33,11 +34,20 @@ def test_translated_sql_has_the_value_that_its_warehouse_gives(spark):
     assert [*map(float, found)] == [value for *_, value in VALUES]
 
 
-@pytest.mark.parametrize("sql", ['"a" = 1', r"a RLIKE '^\d+$'", "a::NUMERIC > 0", "cast(a as numeric) > 0"])
+@pytest.mark.parametrize(
+    "sql", ['"a" = 1', r"a RLIKE '^\d+$'", "a::NUMERIC > 0", "cast(a as numeric) > 0", "datediff(day, a, b)"]
+)
 def test_sql_whose_meaning_depends_on_the_dialect_needs_one(sql):
     with pytest.raises(Unsupported, match="--dialect"):
         ImportOptions().require_one_meaning(sql)
     assert ImportOptions(dialect="spark").spark_sql(sql) == sql
+
+
+def test_adding_a_fixed_number_of_days_runs_on_sail(sail):
+    expression = ImportOptions(dialect="snowflake").spark_sql("dateadd(day, -7, d) = '2024-01-01'::date")
+    rule = Rule(table_name="t", expectation_type="expect_rows_to_satisfy", kwargs={"expression": expression})
+    [result] = validate([rule], {"t": sail.sql("SELECT DATE '2024-01-08' AS d")}, spark=sail).results
+    assert result.status == "passed"
 
 
 def test_sql_that_is_plainly_sparks_needs_no_dialect():

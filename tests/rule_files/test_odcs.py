@@ -68,6 +68,7 @@ PROPERTIES = [
         "failed",
         1,
     ),
+    ("id", "quality: [{type: custom, engine: soda, implementation: '- missing_count(id) = 1'}]", "passed", 1),
     ("paid", SQL % ("SELECT bool_and({property}) FROM {object}", "false"), "passed", None),
     (
         "id",
@@ -106,8 +107,8 @@ slaProperties:
 - {id: too_old, property: retention, value: 8, unit: days, element: orders.day}
 """
     rules += load_rules(contract("schema: [{name: orders}]" + ages))
-    expected |= dict.fromkeys(("just_fresh", "kept"), ("passed", None))
-    expected |= dict.fromkeys(("stale", "too_old"), ("failed", None))
+    expected |= dict.fromkeys(("orders.seen.just_fresh", "orders.day.kept"), ("passed", None))
+    expected |= dict.fromkeys(("orders.seen.stale", "orders.day.too_old"), ("failed", None))
     results = validate(rules, {"orders": session.sql(ORDERS)}, spark=session, reference_date=NOW).results
     assert {result.rule_id: (result.status, result.unexpected_count) for result in results} == expected
 
@@ -147,7 +148,7 @@ def test_prose_is_a_note_and_stops_no_import(contract):
     prose = contract(orders_with("name: id, quality: [{id: checked, type: text, description: Someone looked.}]"))
     [file] = valid_files([prose], ImportOptions())
     assert [rule.rule_id for rule in file.book] == ["orders.id.exists"]
-    assert file.notes == [f"{prose}, line 7: 'checked': it is text for people, and has nothing to run."]
+    assert file.notes == [f"{prose}, line 7: 'orders.id.checked': it is text for people, and has nothing to run."]
 
 
 def test_physical_names_tags_severity_and_the_team_carry_over(contract):
@@ -163,7 +164,11 @@ schema:
     quality: [{id: has_id, metric: nullValues, mustBe: 0, severity: Low, dimension: cp}]
 """
     rule = load_rules(contract(body), variables={"env": "prod"})[-1]
-    assert (rule.rule_id, rule.table_name, rule.column_name) == ("has_id", "prod.orders", "order_id")
+    assert (rule.rule_id, rule.table_name, rule.column_name) == (
+        "prod.orders.order_id.has_id",
+        "prod.orders",
+        "order_id",
+    )
     assert (rule.severity, rule.owner, rule.tags) == ("warning", "billing", ("sales", "completeness"))
 
 
@@ -177,7 +182,7 @@ def test_each_check_in_a_custom_rule_for_soda_gets_that_rules_id_and_severity(co
     quality = f"quality: [{{id: old, type: custom, engine: soda, severity: low, implementation: '{sodacl}'}}]"
     rules = load_rules(contract(f"schema: [{{name: orders, {quality}}}]"))
     assert {rule.rule_id: rule.severity for rule in rules} == {
-        "old.orders.row_count": "warning",
+        "old.orders.row_count.at_least": "warning",
         "old.orders.max_id": "warning",
     }
 
@@ -194,6 +199,23 @@ def test_an_aggregate_is_kept_as_it_is_written(contract):
     query = f"SELECT {median % 'o.'} AS middle FROM orders o WHERE o.id in (1, 2);"
     rule = load_rules(contract(orders_with(f"name: id, {SQL % (query, 2)}")))[-1]
     assert (rule.kwargs["expression"], rule.kwargs["row_condition"]) == (median % "", "id in (1, 2)")
+
+
+def test_a_rules_id_does_not_depend_on_the_other_rules(contract):
+    def ids(*rules):
+        properties = (f"name: {column}, quality: [{{{rule}}}]" for column, rule in rules)
+        return [each.rule_id for each in load_rules(contract(orders_with(*properties))) if "exists" not in each.rule_id]
+
+    alike = [
+        ("a", "id: filled, metric: nullValues, mustBe: 0"),
+        ("b", "id: filled, metric: nullValues, mustBe: 0"),
+        ("a", "metric: nullValues, mustBe: 0"),
+        ("a", "metric: nullValues, mustBe: 0, severity: warning"),
+        ("a", "metric: nullValues, mustBeGreaterThan: 0"),
+        ("a", "metric: invalidValues, mustBe: 0, arguments: {validValues: [x]}"),
+        ("a", "metric: invalidValues, mustBe: 0, arguments: {pattern: x}"),
+    ]
+    assert ids(*alike) == [ids(rule)[0] for rule in alike]
 
 
 def test_a_sync_after_reordering_and_editing_changes_only_the_edited_rule(contract, tmp_path):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from airflow_dq_provider import load_rules
+from airflow_dq_provider.checks.registry import problems_of
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.store import Store
@@ -38,6 +39,17 @@ def test_skipping_imports_the_rest_and_lists_what_it_left_out(tmp_path):
     assert stored == ["expect_column_values_to_not_be_null"]
     assert "unknown expectation_type 'expect_column_values_to_be_lucky'" in printed
     assert "1 left out" in printed
+
+
+def test_a_run_of_a_file_names_the_import_that_can_skip_a_rule(write):
+    path = write("checks.yml", "checks for orders: [distribution_difference(id) < 1]")
+    [rule] = load_rules(path)
+    assert "only `dqctl rules import` takes --skip-unsupported and --dialect" in problems_of(rule)[-1]
+
+
+def test_only_the_first_import_of_a_table_says_that_an_empty_table_fails(tmp_path):
+    first, second = (imported(tmp_path, SUITE, "--skip-unsupported")[0] for _ in range(2))
+    assert ("allow_empty: true" in first, "allow_empty" in second) == (True, False)
 
 
 def test_a_mistake_in_a_file_of_our_own_format_is_never_skipped(tmp_path):

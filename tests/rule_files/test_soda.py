@@ -207,17 +207,40 @@ def test_a_check_with_no_dataset_is_kept_under_the_table_that_it_reads(read):
 
 def test_names_and_attributes_become_the_description_and_tags(one_rule):
     rule = one_rule("row_count > 0: {name: Has rows, attributes: {team: sales, labels: [a, b]}}")
-    assert (rule.rule_id, rule.description) == ("orders.has_rows", "Has rows")
+    assert (rule.rule_id, rule.description) == ("orders.row_count.has_rows", "Has rows")
     assert set(rule.tags) == {"suite:checks", "team:sales", "labels:a", "labels:b"}
 
 
-def test_ids_are_unique_and_outlast_reordering_and_new_thresholds(read):
-    def ids(checks):
-        return [rule.rule_id for rule in read(f"checks for orders: [{', '.join(checks)}]").book]
+ALIKE = [
+    "row_count > 1",
+    "row_count < 91",
+    "row_count between 1 and 91",
+    "{row_count: {warn: when < 1}}",
+    "{row_count > 1: {filter: paid}}",
+    "{max(a) < 1: {name: Small}}",
+    "{max(b) < 1: {name: Small}}",
+    "{invalid_count(a) < 1: {valid values: [1]}}",
+    "{invalid_count(a) < 1: {valid max: 1}}",
+    "{schema: {fail: {when required column missing: [a]}}}",
+    "{schema: {warn: {when required column missing: [b]}}}",
+]
 
-    checks = ["row_count > 1", "row_count < 91", "{row_count > 1: {filter: paid}}", "max(a) < 1", "max(b) < 1"]
-    assert len(set(ids(checks))) == len(checks)
-    assert ids([check.replace("1", "7") for check in reversed(checks)]) == ids(checks)[::-1]
+
+@pytest.fixture
+def ids(read):
+    return lambda *checks: [rule.rule_id for rule in read(f"checks for orders: [{', '.join(checks)}]").book]
+
+
+def test_a_checks_id_does_not_depend_on_the_other_checks(ids):
+    assert ids(*ALIKE) == [ids(check)[0] for check in ALIKE]
+
+
+def test_a_check_keeps_its_id_when_its_numbers_are_edited(ids):
+    assert ids(*(check.replace("1", "7") for check in ALIKE)) == ids(*ALIKE)
+
+
+def test_the_later_of_two_checks_that_differ_only_in_a_number_is_numbered(ids):
+    assert ids("max(a) < 5", "max(a) < 9") == ["orders.max_a", "orders.max_a#2"]
 
 
 def test_a_file_with_only_settings_serves_the_checks_that_are_imported_with_it(write):
@@ -248,7 +271,10 @@ def test_a_folder_of_soda_files_imports_and_stays_in_step(tmp_path, write):
     assert "connections are not read" in first
     assert "hunter2" not in first
     assert "0 added, 1 changed, 1 unchanged, 1 retired" in imported("max(a) < 6", "row_count > 0")
-    assert {rule.rule_id for rule in Store(url).read_rules() if rule.enabled} == {"orders.max_a", "orders.row_count"}
+    assert {rule.rule_id for rule in Store(url).read_rules() if rule.enabled} == {
+        "orders.max_a",
+        "orders.row_count.at_least",
+    }
 
 
 def test_a_sync_keeps_the_ids_of_checks_whose_file_is_renamed(tmp_path, write):

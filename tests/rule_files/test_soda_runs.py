@@ -65,7 +65,7 @@ def test_the_sql_that_sail_cannot_run_has_sodas_meaning_on_spark(write, shop, sp
 def test_a_missing_word_and_a_range_work_whichever_type_a_file_gives_the_column(verdicts, write, sail, cells):
     text = "checks for orders: [{invalid_count(amount) = 1: {missing values: [N/A], valid min: 0}}]"
     found = verdicts(text, {"orders": write("orders.csv", f"amount\n{cells}")}, sail)
-    assert found == {"orders.invalid_count_amount": "pass"}
+    assert found == {"orders.invalid_count_amount.missing_values.valid_min.exactly": "pass"}
 
 
 def test_freshness_that_only_warns_fails_when_there_is_no_value(verdicts, write, sail):
@@ -75,13 +75,15 @@ def test_freshness_that_only_warns_fails_when_there_is_no_value(verdicts, write,
       - freshness(day): {name: none, warn: when > 1d, filter: id = 2}
     """
     found = verdicts(text, {"orders": write("orders.csv", "id,day\n1,2001-01-01\n2,\n")}, sail)
-    assert found == {"orders.old": "warn", "orders.none": "fail"}
+    assert found == {"orders.freshness_day.old": "warn", "orders.freshness_day.none": "fail"}
 
 
 def test_repeated_keys_are_counted_when_the_filter_is_a_part_of_the_key(verdicts, write, sail):
     text = "checks for orders: [{'duplicate_count(id, paid) = 1': {name: repeated, filter: paid}}]"
     cells = "id,paid\n1,true\n1,true\n1,true\n2,true\n2,false\n2,false\n"
-    assert verdicts(text, {"orders": write("orders.csv", cells)}, sail) == {"orders.repeated": "pass"}
+    assert verdicts(text, {"orders": write("orders.csv", cells)}, sail) == {
+        "orders.duplicate_count_id_paid.repeated": "pass"
+    }
 
 
 def test_for_each_with_wildcards_uses_each_datasets_own_configurations(verdicts, write, sail):
@@ -93,18 +95,18 @@ def test_for_each_with_wildcards_uses_each_datasets_own_configurations(verdicts,
     """
     tables = dict.fromkeys(["dim_a", "dim_b", "dim_old", "facts"], write("dim.csv", "code\nx\nNA\n"))
     found = verdicts(text, tables, sail)
-    assert found == {"dim_a:each.missing_count_code": "pass", "dim_b:each.missing_count_code": "fail"}
+    assert found == {"dim_a:each_dim.missing_count_code": "pass", "dim_b:each_dim.missing_count_code": "fail"}
 
 
 def test_change_checks_judge_the_difference_from_earlier_runs(daily):
     text = """
     checks for orders:
-      - change for row_count: {name: rows, warn: when > 1, fail: when < 0}
-      - change percent for sum(id) between -10% and +100%: {name: total}
-      - change for duplicate_count(id) <= 0: {name: repeated}
+      - change for row_count: {identity: rows, warn: when > 1, fail: when < 0}
+      - change percent for sum(id) between -10% and +100%: {identity: total}
+      - change for duplicate_count(id) <= 0: {identity: repeated}
     """
     days = [("id\n1\n1\n", 0), ("id\n1\n1\n1\n1\n", 0), ("id\n1\n1\n4\n4\n", 1)]
-    assert daily(text, days) == {"orders.rows": "swp", "orders.total": "spf", "orders.repeated": "spf"}
+    assert daily(text, days) == {"rows": "swp", "total": "spf", "repeated": "spf"}
 
 
 def test_each_kind_of_schema_change_warns_or_fails_as_the_check_says(daily):

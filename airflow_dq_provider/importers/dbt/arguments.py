@@ -23,7 +23,7 @@ R = TypeVar("R")
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.[^\W\d]\w*)*")
 _QUOTED_NAME = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]')
 _NOT_COLUMNS = ("null", "true", "false", "current_date", "current_timestamp")
-_RUN_SPARK = ("spark", "databricks", "glue")
+SPARK_ADAPTERS = ("spark", "databricks", "glue")
 # In these warehouses, as in Spark, "x" in double quotes is a string. In most others it is the name of a column.
 _DOUBLE_QUOTES_ARE_TEXT = ("bigquery", "hive", "mysql")
 # In these warehouses, a backslash inside an SQL string is an ordinary character, and does not start an escape.
@@ -71,7 +71,7 @@ class SqlReader:
     @property
     def is_foreign(self) -> bool:
         """Whether the dbt project targets a warehouse other than Spark, yet the user gave no `--dialect`."""
-        return not self.options.dialect and self.adapter not in (None, *_RUN_SPARK)
+        return not self.options.dialect and self.adapter not in (None, *SPARK_ADAPTERS)
 
     def spark_types(self, name: str) -> list[str]:
         """The Spark types that a column may have if its type in the warehouse is `name`, such as `varchar`.
@@ -81,7 +81,7 @@ class SqlReader:
         return spark_types(name, self.warehouse) or [name]
 
     def query(self, text: str) -> str:
-        if self.adapter not in _RUN_SPARK:
+        if self.adapter not in SPARK_ADAPTERS:
             self.options.require_one_meaning(text, double_quotes_are_text=self.adapter in _DOUBLE_QUOTES_ARE_TEXT)
         return self.options.spark_sql(text.strip())
 
@@ -204,20 +204,20 @@ Names = Annotated[list[str], Field(min_length=1)]
 Interval = Annotated[int, Field(ge=0, lt=10**9)]
 
 
-def called(mapping: Callable[..., R], arguments: Mapping[str, Any], reader: SqlReader) -> R:
-    """Validate the arguments of a dbt test, and pass them to `mapping`, the function that converts that test.
+def call_converter(converter: Callable[..., R], arguments: Mapping[str, Any], reader: SqlReader) -> R:
+    """Validate the arguments of a dbt test, and pass them to `converter`, the function that converts that test.
 
     The function's parameters are named after the arguments of dbt's macro, and pydantic reads each argument by the
     parameter's type annotation. If the function has a parameter `reader`, it also gets the SqlReader.
     """
-    parameters = parameters_of(mapping)
+    parameters = parameters_of(converter)
     known = [name for name in parameters if name != "reader"]
     if unknown := [name for name in arguments if name not in known]:
         raise Unsupported(f"unknown argument {unknown[0]!r}{suggest(unknown[0], known) or '; remove it'}")
     given = {name: value for name, value in arguments.items() if value is not None}
     given |= {"reader": reader} if "reader" in parameters else {}
     try:
-        return _validator_of(mapping).validate_python(given, context={"reader": reader})  # type: ignore[no-any-return]
+        return _validator_of(converter).validate_python(given, context={"reader": reader})  # type: ignore[no-any-return]
     except ValidationError as error:
         raise Unsupported("; ".join(explain(error)).replace("Missing required argument", "is required")) from None
     except ValueError as error:
@@ -225,11 +225,12 @@ def called(mapping: Callable[..., R], arguments: Mapping[str, Any], reader: SqlR
 
 
 @cache
-def parameters_of(mapping: Callable[..., Any]) -> tuple[str, ...]:
-    return tuple(signature(mapping).parameters)
+def parameters_of(converter: Callable[..., Any]) -> tuple[str, ...]:
+    """The converter's parameters that a dbt test may set, which are all but the keyword-only ones."""
+    return tuple(name for name, each in signature(converter).parameters.items() if each.kind is not each.KEYWORD_ONLY)
 
 
 @cache
-def _validator_of(mapping: Callable[..., Any]) -> TypeAdapter[Any]:
-    function: Any = mapping
+def _validator_of(converter: Callable[..., Any]) -> TypeAdapter[Any]:
+    function: Any = converter
     return TypeAdapter(function, config=ConfigDict(coerce_numbers_to_str=True))

@@ -1,7 +1,8 @@
 """Converting the tests of the dbt package dbt-expectations into checks.
 
-Each function's parameters are the arguments of the dbt macros that it converts. Nearly all those macros also take
-`row_condition`, which `rules.py` applies for every function that does not have that parameter itself.
+The table at the end gives the function for each test. A function's parameters are the arguments of the test's macro,
+apart from the keyword-only ones, which that table sets. Nearly all the macros also take `row_condition`, which
+`rules.py` applies for every function that does not have that parameter itself.
 """
 
 import re
@@ -9,14 +10,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from itertools import combinations
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.dbt import generic_tests
 from airflow_dq_provider.importers.dbt.arguments import (
+    SPARK_ADAPTERS,
     Column,
     Columns,
     Interval,
@@ -47,44 +50,27 @@ from airflow_dq_provider.importers.dbt.freshness import stale_groups
 from airflow_dq_provider.importers.regexes import java_regex
 from airflow_dq_provider.importers.sql_text import bracketed, literal
 
-F = TypeVar("F", bound=Callable[..., Failures])
 IgnoreRowIf = Literal["all_values_are_missing", "any_value_is_missing"]
 MatchOn = Literal["any", "all"]
 # The values of dbt-expectations' argument `transform`, which turns column names to upper or lower case before they are
 # compared. Both mean that letter case is ignored, so the argument is accepted and not used.
 Transform = Literal["upper", "lower"]
-
-TESTS: dict[str, Callable[..., Failures]] = {}
-
-
-def _test(*names: str) -> Callable[[F], F]:
-    def register(mapping: F) -> F:
-        TESTS.update({f"dbt_expectations.{name}": mapping for name in names})
-        return mapping
-
-    return register
+RegexFlags = Annotated[str, Field(pattern="^[ci]*$")]
 
 
 # The converters below are for the dbt-expectations tests that check each value of one column.
 
 
-_test("expect_column_values_to_not_be_null")(generic_tests.not_null)
-_test("expect_column_values_to_be_unique")(generic_tests.unique)
-
-
-@_test("expect_column_values_to_be_null")
 def _null(column_name: Column) -> Failures:
     return rows(column_name, "column_values_to_be_null", f"{column_name} IS NULL")
 
 
-@_test("expect_column_values_to_be_between")
 def _between(
     column_name: Column, min_value: Value | None = None, max_value: Value | None = None, strictly: bool = False
 ) -> Failures:
     return Range(min_value, max_value, strictly).of_rows(column_name)
 
 
-@_test("expect_column_values_to_be_in_set")
 def _in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
     # dbt-expectations' `expect_column_values_to_be_in_set` fails a row whose value is null. The built-in check of that
     # name skips nulls, so the rule uses an SQL condition instead.
@@ -92,7 +78,6 @@ def _in_set(reader: Reader, column_name: Column, value_set: Values, quote_values
     return Failures(check("rows_to_satisfy", expression=f"{column_name} IN ({values.sql})"))
 
 
-@_test("expect_column_values_to_not_be_in_set")
 def _not_in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
     condition = f"({column_name} IN ({values.sql})) IS NOT TRUE"
@@ -100,7 +85,6 @@ def _not_in_set(reader: Reader, column_name: Column, value_set: Values, quote_va
     return rows(column, "column_values_to_not_be_in_set", condition, value_set=values.constants)
 
 
-@_test("expect_column_value_lengths_to_be_between")
 def _lengths(
     column_name: Column, min_value: Value | None = None, max_value: Value | None = None, strictly: bool = False
 ) -> Failures:
@@ -111,9 +95,12 @@ def _lengths(
     return rows(column_name, "column_value_lengths_to_be_between", condition, **limits.kwargs)
 
 
-@_test("expect_column_value_lengths_to_equal")
 def _length(column_name: Column, value: Value) -> Failures:
     return _lengths(column_name, value, value)
+
+
+def _patterns_condition(column: Term, operator: str, patterns: list[str], match_on: MatchOn) -> str:
+    return (" AND " if match_on == "all" else " OR ").join(f"{column} {operator} {literal(each)}" for each in patterns)
 
 
 def _patterns(column: Term, kind: str, patterns: list[str], match_on: MatchOn, *, is_negated: bool) -> Failures:
@@ -123,7 +110,7 @@ def _patterns(column: Term, kind: str, patterns: list[str], match_on: MatchOn, *
     any or all of them.
     """
     operator = f"{'NOT ' * is_negated}{'RLIKE' if kind == 'regex' else 'LIKE'}"
-    condition = (" AND " if match_on == "all" else " OR ").join(f"{column} {operator} {literal(p)}" for p in patterns)
+    condition = _patterns_condition(column, operator, patterns, match_on)
     name = f"column_values_to_{'not_' * is_negated}match_{kind}"
     if len(patterns) == 1:
         return rows(column, name, condition, **{kind: patterns[0]})
@@ -135,99 +122,98 @@ def _patterns(column: Term, kind: str, patterns: list[str], match_on: MatchOn, *
     return rows(column, f"{name}_list", condition, **kwargs)
 
 
-def _register_patterns(verb: str, *, is_negated: bool) -> None:
-    @_test(f"expect_column_values_to_{verb}_regex_list")
-    def regexes(
-        reader: Reader,
-        column_name: Column,
-        regex_list: Names,
-        match_on: MatchOn = "any",
-        is_raw: bool = False,
-        flags: Annotated[str, Field(pattern="^[ci]*$")] = "",
-    ) -> Failures:
+def _regexes(
+    reader: Reader,
+    column_name: Column,
+    regex_list: Names,
+    match_on: MatchOn = "any",
+    is_raw: bool = False,
+    flags: RegexFlags = "",
+    *,
+    is_negated: bool,
+) -> Failures:
+    """Convert a regex test. dbt-expectations has its own SQL for each warehouse, and two of them differ in meaning."""
+    if reader.warehouse in SPARK_ADAPTERS:
+        # On Spark, dbt-expectations ignores `is_raw` and `flags`, and does not count a match of no characters.
+        patterns = [*map(reader.quoted_text, regex_list)]
+        if any(map(_may_match_no_character, patterns)):
+            sign, joint = "=" if is_negated else ">", " AND " if match_on == "all" else " OR "
+            found = (f"length(regexp_extract({column_name}, {literal(each)}, 0)) {sign} 0" for each in patterns)
+            return rows_unless(joint.join(found))
+    else:
         prefix = "(?i)" if flags.endswith("i") else ""
         patterns = [java_regex(prefix + (each if is_raw else reader.quoted_text(each))) for each in regex_list]
-        return _patterns(column_name, "regex", patterns, match_on, is_negated=is_negated)
-
-    @_test(f"expect_column_values_to_{verb}_regex")
-    def regex(
-        reader: Reader,
-        column_name: Column,
-        regex: str,
-        is_raw: bool = False,
-        flags: Annotated[str, Field(pattern="^[ci]*$")] = "",
-    ) -> Failures:
-        return regexes(reader, column_name, [regex], "any", is_raw, flags)
-
-    @_test(f"expect_column_values_to_{verb}_like_pattern_list")
-    def likes(reader: Reader, column_name: Column, like_pattern_list: Names, match_on: MatchOn = "any") -> Failures:
-        patterns = [*map(reader.quoted_text, like_pattern_list)]
-        if any("\\" in each for each in patterns):
-            raise Unsupported("a backslash in a LIKE pattern means different things in warehouses; use a regex")
-        return _patterns(column_name, "like_pattern", patterns, match_on, is_negated=is_negated)
-
-    @_test(f"expect_column_values_to_{verb}_like_pattern")
-    def like(reader: Reader, column_name: Column, like_pattern: str) -> Failures:
-        return likes(reader, column_name, [like_pattern])
+    if reader.warehouse == "postgres" and not is_negated:
+        # On PostgreSQL, dbt-expectations takes a null for a value that does not match, and so fails it.
+        condition = _patterns_condition(column_name, "RLIKE", patterns, match_on)
+        return Failures(check("rows_to_satisfy", expression=condition))
+    return _patterns(column_name, "regex", patterns, match_on, is_negated=is_negated)
 
 
-_register_patterns("match", is_negated=False)
-_register_patterns("not_match", is_negated=True)
+def _may_match_no_character(regex: str) -> bool:
+    try:
+        return bool(re.search(regex, ""))
+    except (re.error, OverflowError, RecursionError):
+        return True  # The regex has syntax that Java knows and Python does not, so there is no telling.
 
 
-def _register_order(direction: str, sign: Literal[">", "<"]) -> None:
-    @_test(f"expect_column_values_to_be_{direction}")
-    def in_order(
-        reader: Reader,
-        column_name: Column,
-        sort_column: str = "",
-        strictly: bool = True,
-        group_by: Columns = (),
-        step: Annotated[Decimal, Field(ge=0)] = Decimal(0),
-    ) -> Failures:
-        if not column_name.name:
-            raise ValueError("column_name is an expression; name a column")
-        # dbt pastes `sort_column` after ORDER BY, so it may end in DESC. The rule always sorts in ascending order, so
-        # DESC reverses the test: values that increase by `day DESC` must decrease by `day`.
-        key, *order = re.split(r"(?i)\s+(asc|desc)\b", sort_column.strip())
-        is_reversed = bool(order) and order[0].lower() == "desc"
-        if "".join(order[1:]) or (is_reversed and "," in key):
-            raise ValueError("sort_column may have only one ASC or DESC, after its only column; write it as a rule")
-        rises = (sign == ">") != is_reversed
-        follows = check(
-            "column_values_to_follow_previous",
-            column_name.name,
-            comparison="==" if step else (">" if rises else "<") + "=" * (not strictly),
-            step=(step if rises else -step) or None,
-            order_by=[reader.term(key).key] if key else [],
-            partition_by=[each.key for each in group_by],
-        )
-        return Failures(follows)
+def _regex(
+    reader: Reader, column_name: Column, regex: str, is_raw: bool = False, flags: RegexFlags = "", *, is_negated: bool
+) -> Failures:
+    return _regexes(reader, column_name, [regex], "any", is_raw, flags, is_negated=is_negated)
 
 
-_register_order("increasing", ">")
-_register_order("decreasing", "<")
+def _likes(
+    reader: Reader, column_name: Column, like_pattern_list: Names, match_on: MatchOn = "any", *, is_negated: bool
+) -> Failures:
+    patterns = [*map(reader.quoted_text, like_pattern_list)]
+    if any("\\" in each for each in patterns):
+        raise Unsupported("a backslash in a LIKE pattern means different things in warehouses; use a regex")
+    return _patterns(column_name, "like_pattern", patterns, match_on, is_negated=is_negated)
+
+
+def _like(reader: Reader, column_name: Column, like_pattern: str, *, is_negated: bool) -> Failures:
+    return _likes(reader, column_name, [like_pattern], is_negated=is_negated)
+
+
+def _in_order(
+    reader: Reader,
+    column_name: Column,
+    sort_column: str = "",
+    strictly: bool = True,
+    group_by: Columns = (),
+    step: Annotated[Decimal, Field(ge=0)] = Decimal(0),
+    *,
+    rises: bool,
+) -> Failures:
+    if not column_name.name:
+        raise ValueError("column_name is an expression; name a column")
+    follows = check(
+        "column_values_to_follow_previous",
+        column_name.name,
+        comparison="==" if step else (">" if rises else "<") + "=" * (not strictly),
+        step=(step if rises else -step) or None,
+        order_by=[reader.term(sort_column).key] if sort_column else [],
+        partition_by=[each.key for each in group_by],
+    )
+    return Failures(follows)
 
 
 # The converters below are for the dbt-expectations tests that check several columns together.
 
 
-@_test("expect_column_pair_values_A_to_be_greater_than_B")
 def _greater(column_A: Column, column_B: Column, or_equal: bool = False) -> Failures:  # noqa: N803
     return rows_unless(f"{column_A} >{'=' * or_equal} {column_B}")
 
 
-@_test("expect_column_pair_values_to_be_equal")
 def _equal(column_A: Column, column_B: Column) -> Failures:  # noqa: N803
     return rows_unless(f"{column_A} = {column_B}")
 
 
-@_test("expect_column_pair_values_to_be_in_set")
 def _pairs(column_A: Column, column_B: Column, value_pairs_set: list[tuple[Value, Value]]) -> Failures:  # noqa: N803
     return rows_unless(" OR ".join(f"({column_A} = {a} AND {column_B} = {b})" for a, b in value_pairs_set))
 
 
-@_test("expect_compound_columns_to_be_unique")
 def _compound_unique(
     reader: Reader,
     column_list: Names,
@@ -238,7 +224,6 @@ def _compound_unique(
     return generic_tests.repeated_combinations(columns, ignore_row_if)
 
 
-@_test("expect_select_column_values_to_be_unique_within_record")
 def _unique_within_record(
     reader: Reader,
     column_list: Annotated[Names, Field(min_length=2, max_length=50)],
@@ -266,9 +251,8 @@ def _is_aggregate(expression: str) -> bool:
         raise Unsupported("its expression cannot be read as Spark SQL; mend it, or name its --dialect") from None
 
 
-@_test("expression_is_true")
 def _expression(
-    expression: Sql, test_condition: str = "= true", group_by_columns: Columns = (), *, reader: Reader
+    reader: Reader, expression: Sql, test_condition: str = "= true", group_by_columns: Columns = ()
 ) -> Failures:
     condition = expression
     if test_condition != "= true":
@@ -278,7 +262,6 @@ def _expression(
     return rows_unless(condition)
 
 
-@_test("expression_between")
 def _expression_between(
     expression: Sql,
     min_value: Value | None = None,
@@ -292,38 +275,23 @@ def _expression_between(
     return limits.of_rows(Term(bracketed(expression)))
 
 
-def _register_statistic(name: str, template: str) -> None:
-    @_test(f"expect_column_{name}_to_be_between")
-    def between(
-        column_name: Column,
-        min_value: Value | None = None,
-        max_value: Value | None = None,
-        group_by: Columns = (),
-        strictly: bool = False,
-    ) -> Failures:
-        return Range(min_value, max_value, strictly).of_groups(template.format(column_name), group_by)
+def _statistic(
+    column_name: Column,
+    min_value: Value | None = None,
+    max_value: Value | None = None,
+    group_by: Columns = (),
+    strictly: bool = False,
+    *,
+    sql: str,
+) -> Failures:
+    return Range(min_value, max_value, strictly).of_groups(sql.format(column_name), group_by)
 
 
-def _register_distinct_count(name: str, limits: Callable[[Operand], Range]) -> None:
-    @_test(f"expect_column_distinct_count_to_{name}")
-    def compared(column_name: Column, value: Value, group_by: Columns = ()) -> Failures:
-        return limits(value).of_groups(f"count(DISTINCT {column_name})", group_by)
+def _distinct_count(column_name: Column, value: Value, group_by: Columns = (), *, sign: str) -> Failures:
+    limits = Range(None if sign == "<" else value, None if sign == ">" else value, is_strict=sign != "=")
+    return limits.of_groups(f"count(DISTINCT {column_name})", group_by)
 
 
-_register_statistic("min", "min({})")
-_register_statistic("max", "max({})")
-_register_statistic("sum", "sum({})")
-_register_statistic("mean", "avg({})")
-_register_statistic("median", "percentile({}, 0.5)")
-_register_statistic("stdev", "stddev({})")
-_register_statistic("unique_value_count", "count(DISTINCT {})")
-_register_statistic("proportion_of_unique_values", "coalesce(count(DISTINCT {0}) / nullif(count({0}), 0), 1)")
-_register_distinct_count("equal", lambda value: Range(value, value))
-_register_distinct_count("be_greater_than", lambda value: Range(value, None, is_strict=True))
-_register_distinct_count("be_less_than", lambda value: Range(None, value, is_strict=True))
-
-
-@_test("expect_column_quantile_values_to_be_between")
 def _quantile(
     column_name: Column,
     quantile: Annotated[Decimal, Field(ge=0, le=1)],
@@ -335,7 +303,6 @@ def _quantile(
     return Range(min_value, max_value, strictly).of_groups(f"percentile({column_name}, {quantile})", group_by)
 
 
-@_test("expect_multicolumn_sum_to_equal")
 def _sum_of_columns(
     column_list: Annotated[Columns, Field(min_length=1)], sum_total: Value, group_by: Columns = ()
 ) -> Failures:
@@ -343,7 +310,6 @@ def _sum_of_columns(
     return Range(total, total).of_groups(" + ".join(f"sum({each})" for each in column_list), group_by)
 
 
-@_test("expect_table_row_count_to_be_between")
 def _row_count_between(
     min_value: Value | None = None, max_value: Value | None = None, group_by: Columns = (), strictly: bool = False
 ) -> Failures:
@@ -352,12 +318,10 @@ def _row_count_between(
     return groups_unless(limits.condition("count(*)"), group_by, plain)
 
 
-@_test("expect_table_row_count_to_equal")
 def _row_count(value: Value, group_by: Columns = ()) -> Failures:
     return _row_count_between(value, value, group_by)
 
 
-@_test("expect_column_values_to_be_within_n_stdevs")
 def _within_stdevs(column_name: Column, group_by: Columns = (), sigma_threshold: Decimal = Decimal(3)) -> Failures:
     # Despite its name, this test of dbt-expectations does not check single values. It sums the column in each group,
     # and fails if a group's sum is too many standard deviations from the mean of the sums. In the SQL below, `here` is
@@ -369,7 +333,6 @@ def _within_stdevs(column_name: Column, group_by: Columns = (), sigma_threshold:
 # The converters below are for the dbt-expectations tests that check the distinct values of a column.
 
 
-@_test("expect_column_distinct_values_to_be_in_set")
 def _distinct_in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
     is_listed = f"{column_name} IN ({ValueSet.read(value_set, reader, are_quoted=quote_values).sql})"
     counted = summary("count(*)", [column_name]).where(f"({is_listed}) IS NOT TRUE")
@@ -380,7 +343,6 @@ def _absent_members(column: Term, values: ValueSet, given: list[Any]) -> str:
     return f"{len(set(map(str, given)))} - count(DISTINCT IF({column} IN ({values.sql}), {column}, NULL))"
 
 
-@_test("expect_column_distinct_values_to_contain_set")
 def _contains_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
     plain = check("column_distinct_values_to_contain_set", column_name.name, value_set=values.constants)
@@ -388,7 +350,6 @@ def _contains_set(reader: Reader, column_name: Column, value_set: Values, quote_
     return Failures(counted, plain if column_name.name and values.constants else None)
 
 
-@_test("expect_column_distinct_values_to_equal_set")
 def _equals_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
     others = f"count(DISTINCT IF({column_name} IN ({values.sql}), NULL, {column_name})) + {_any_null(column_name)}"
@@ -403,15 +364,16 @@ def _any_null(column: Term) -> str:
     return f"IF(count(*) > count({column}), 1, 0)"
 
 
-@_test("expect_column_most_common_value_to_be_in_set")
 def _most_common(
     reader: Reader,
     column_name: Column,
     value_set: Values,
-    top_n: Literal[1],
+    top_n: int,
     quote_values: bool = True,
     data_type: str = "decimal",
 ) -> Failures:
+    if top_n != 1:
+        raise Unsupported("only a top_n of 1 is imported; write it as a rule")
     value = column_name
     if not quote_values:
         value = Term(reader.expression(f"CAST(dq_value AS {data_type})").replace("dq_value", column_name.sql))
@@ -423,7 +385,6 @@ def _most_common(
     return Failures(summary("IF(max(here) + min(here) < 0, 1, 0)", [value], signed_count), at_most_one=True)
 
 
-@_test("expect_column_values_to_have_consistent_casing")
 def _consistent_casing(column_name: Column, display_inconsistent_columns: bool = False) -> Failures:
     spellings, word = f"count(DISTINCT {column_name})", Term(f"lower({column_name})")
     if display_inconsistent_columns:
@@ -434,10 +395,10 @@ def _consistent_casing(column_name: Column, display_inconsistent_columns: bool =
 # The converters below are for the dbt-expectations tests that compare two tables.
 
 
-@_test("equal_expression", "expect_table_aggregation_to_equal_other_table")
 def _equal_aggregates(
+    model: Table,
     expression: Sql,
-    compare_model: Table,
+    compare_model: Table | None = None,
     compare_expression: Sql | None = None,
     group_by: Columns = (),
     compare_group_by: Columns = (),
@@ -451,7 +412,7 @@ def _equal_aggregates(
     kwargs: dict[str, Any] = {
         "expression": expression,
         "row_condition": row_condition,
-        "other_table": compare_model,
+        "other_table": compare_model or model,
         "other_expression": compare_expression,
         "other_row_condition": compare_row_condition or row_condition,
     }
@@ -464,8 +425,8 @@ def _equal_aggregates(
     return replace(failures, plain=check("aggregate_to_match_other_table", **kwargs), at_most_one=True)
 
 
-@_test("expect_table_row_count_to_equal_other_table", "expect_table_row_count_to_equal_other_table_times_factor")
 def _equal_row_counts(
+    model: Table,
     compare_model: Table,
     factor: Decimal = Decimal(1),
     group_by: Columns = (),
@@ -475,30 +436,28 @@ def _equal_row_counts(
 ) -> Failures:
     theirs = None if factor == 1 else f"count(*) * {factor}"
     groups, conditions = (group_by, compare_group_by), (row_condition, compare_row_condition)
-    return _equal_aggregates("count(*)", compare_model, theirs, *groups, *conditions)
+    return _equal_aggregates(model, "count(*)", compare_model, theirs, *groups, *conditions)
 
 
-@_test("expect_column_distinct_count_to_equal_other_table")
 def _equal_distinct_counts(
+    model: Table,
     column_name: Column,
-    compare_model: Table,
+    compare_model: Table | None = None,
     compare_column_name: Column | None = None,
     row_condition: Sql | None = None,
     compare_row_condition: Sql | None = None,
 ) -> Failures:
     ours, theirs = (f"count(DISTINCT {each})" for each in (column_name, compare_column_name or column_name))
-    return _equal_aggregates(ours, compare_model, theirs, (), (), row_condition, compare_row_condition)
+    return _equal_aggregates(model, ours, compare_model, theirs, (), (), row_condition, compare_row_condition)
 
 
 # The converters below are for the dbt-expectations tests that check dates and times.
 
 
-@_test("expect_row_values_to_have_recent_data")
 def _recent(column_name: Column, datepart: str, interval: Interval) -> Failures:
     return _recent_by_group(column_name, datepart, interval)
 
 
-@_test("expect_grouped_row_values_to_have_recent_data")
 def _recent_by_group(timestamp_column: Column, datepart: str, interval: Interval, group_by: Columns = ()) -> Failures:
     age = duration(interval, datepart)
     failures = stale_groups(timestamp_column, age, group_by, ignore_future=True, as_type="TIMESTAMP")
@@ -507,14 +466,16 @@ def _recent_by_group(timestamp_column: Column, datepart: str, interval: Interval
     return failures.where(" AND ".join(f"{each} IS NOT NULL" for each in group_by))
 
 
-@_test("expect_row_values_to_have_data_for_every_n_datepart")
 def _every_day(
     date_col: Column,
-    date_part: Literal["day"] = "day",
-    interval: Literal[1] = 1,
+    date_part: str = "day",
+    interval: int = 1,
     test_start_date: date | None = None,
     test_end_date: date | None = None,
+    exclusion_condition: str | None = None,
 ) -> Failures:
+    if exclusion_condition or (date_part, interval) != ("day", 1):
+        raise Unsupported("only a test of each day, with no exclusion_condition, is imported; write it as a rule")
     # The rule counts the days that have no row. As in dbt-expectations, the period includes its first date and excludes
     # its last.
     day = f"CAST({date_col} AS DATE)"
@@ -535,44 +496,36 @@ def _schema(name: str, column: str | None = None, **kwargs: Any) -> Failures:
     return Failures(plain=check(name, column, **kwargs))
 
 
-@_test("expect_column_to_exist")
 def _exists(column_name: Column, column_index: int = 0, transform: Transform = "upper") -> Failures:
     index = max(column_index - 1, 0) if column_index else None
     return replace(_schema("column_to_exist", column_name.key, column_index=index), at_most_one=True)
 
 
-@_test("expect_table_columns_to_match_set")
 def _columns_are(column_list: Names, transform: Transform = "upper") -> Failures:
     return _schema("table_columns_to_match_set", column_set=column_list)
 
 
-@_test("expect_table_columns_to_contain_set")
 def _columns_include(column_list: Names, transform: Transform = "upper") -> Failures:
     return _schema("table_columns_to_match_set", column_set=column_list, exact_match=False)
 
 
-@_test("expect_table_columns_to_not_contain_set")
 def _columns_exclude(column_list: Names, transform: Transform = "upper") -> Failures:
     return _schema("table_columns_to_not_be_named", names=column_list)
 
 
-@_test("expect_table_columns_to_match_ordered_list")
 def _columns_in_order(column_list: Names, transform: Transform = "upper") -> Failures:
     return _schema("table_columns_to_match_ordered_list", column_list=column_list)
 
 
-@_test("expect_table_column_count_to_be_between")
 def _column_count_between(min_value: int | None = None, max_value: int | None = None) -> Failures:
-    counted = _schema("table_column_count_to_be_between", min_value=min_value, max_value=max_value)
+    counted = _schema("table_column_count_to_be_between", min_value=min_value, max_value=max_value or None)
     return replace(counted, at_most_one=True)
 
 
-@_test("expect_table_column_count_to_equal")
 def _column_count(value: int) -> Failures:
     return _column_count_between(value, value)
 
 
-@_test("expect_column_values_to_be_in_type_list")
 def _of_types(reader: Reader, column_name: Column, column_type_list: Names) -> Failures:
     types = [*dict.fromkeys(each for name in column_type_list for each in reader.spark_types(name))]
     # dbt-expectations passes this test if the table does not have the column, so the column is marked as optional.
@@ -580,6 +533,79 @@ def _of_types(reader: Reader, column_name: Column, column_type_list: Names) -> F
     return replace(_schema("table_schema_to_match", **kwargs), at_most_one=True)
 
 
-@_test("expect_column_values_to_be_of_type")
 def _of_type(reader: Reader, column_name: Column, column_type: str) -> Failures:
     return _of_types(reader, column_name, [column_type])
+
+
+_UNIQUE_SHARE = "coalesce(count(DISTINCT {0}) / nullif(count({0}), 0), 1)"
+_CONVERTERS: dict[str, Callable[..., Failures]] = {
+    "equal_expression": _equal_aggregates,
+    "expect_column_distinct_count_to_be_greater_than": partial(_distinct_count, sign=">"),
+    "expect_column_distinct_count_to_be_less_than": partial(_distinct_count, sign="<"),
+    "expect_column_distinct_count_to_equal": partial(_distinct_count, sign="="),
+    "expect_column_distinct_count_to_equal_other_table": _equal_distinct_counts,
+    "expect_column_distinct_values_to_be_in_set": _distinct_in_set,
+    "expect_column_distinct_values_to_contain_set": _contains_set,
+    "expect_column_distinct_values_to_equal_set": _equals_set,
+    "expect_column_max_to_be_between": partial(_statistic, sql="max({})"),
+    "expect_column_mean_to_be_between": partial(_statistic, sql="avg({})"),
+    "expect_column_median_to_be_between": partial(_statistic, sql="percentile({}, 0.5)"),
+    "expect_column_min_to_be_between": partial(_statistic, sql="min({})"),
+    "expect_column_most_common_value_to_be_in_set": _most_common,
+    "expect_column_pair_values_A_to_be_greater_than_B": _greater,
+    "expect_column_pair_values_to_be_equal": _equal,
+    "expect_column_pair_values_to_be_in_set": _pairs,
+    "expect_column_proportion_of_unique_values_to_be_between": partial(_statistic, sql=_UNIQUE_SHARE),
+    "expect_column_quantile_values_to_be_between": _quantile,
+    "expect_column_stdev_to_be_between": partial(_statistic, sql="stddev({})"),
+    "expect_column_sum_to_be_between": partial(_statistic, sql="sum({})"),
+    "expect_column_to_exist": _exists,
+    "expect_column_unique_value_count_to_be_between": partial(_statistic, sql="count(DISTINCT {})"),
+    "expect_column_value_lengths_to_be_between": _lengths,
+    "expect_column_value_lengths_to_equal": _length,
+    "expect_column_values_to_be_between": _between,
+    "expect_column_values_to_be_decreasing": partial(_in_order, rises=False),
+    "expect_column_values_to_be_in_set": _in_set,
+    "expect_column_values_to_be_in_type_list": _of_types,
+    "expect_column_values_to_be_increasing": partial(_in_order, rises=True),
+    "expect_column_values_to_be_null": _null,
+    "expect_column_values_to_be_of_type": _of_type,
+    "expect_column_values_to_be_unique": generic_tests.unique,
+    "expect_column_values_to_be_within_n_stdevs": _within_stdevs,
+    "expect_column_values_to_have_consistent_casing": _consistent_casing,
+    "expect_column_values_to_match_like_pattern": partial(_like, is_negated=False),
+    "expect_column_values_to_match_like_pattern_list": partial(_likes, is_negated=False),
+    "expect_column_values_to_match_regex": partial(_regex, is_negated=False),
+    "expect_column_values_to_match_regex_list": partial(_regexes, is_negated=False),
+    "expect_column_values_to_not_be_in_set": _not_in_set,
+    "expect_column_values_to_not_be_null": generic_tests.not_null,
+    "expect_column_values_to_not_match_like_pattern": partial(_like, is_negated=True),
+    "expect_column_values_to_not_match_like_pattern_list": partial(_likes, is_negated=True),
+    "expect_column_values_to_not_match_regex": partial(_regex, is_negated=True),
+    "expect_column_values_to_not_match_regex_list": partial(_regexes, is_negated=True),
+    "expect_compound_columns_to_be_unique": _compound_unique,
+    "expect_grouped_row_values_to_have_recent_data": _recent_by_group,
+    "expect_multicolumn_sum_to_equal": _sum_of_columns,
+    "expect_row_values_to_have_data_for_every_n_datepart": _every_day,
+    "expect_row_values_to_have_recent_data": _recent,
+    "expect_select_column_values_to_be_unique_within_record": _unique_within_record,
+    "expect_table_aggregation_to_equal_other_table": _equal_aggregates,
+    "expect_table_column_count_to_be_between": _column_count_between,
+    "expect_table_column_count_to_equal": _column_count,
+    "expect_table_columns_to_contain_set": _columns_include,
+    "expect_table_columns_to_match_ordered_list": _columns_in_order,
+    "expect_table_columns_to_match_set": _columns_are,
+    "expect_table_columns_to_not_contain_set": _columns_exclude,
+    "expect_table_row_count_to_be_between": _row_count_between,
+    "expect_table_row_count_to_equal": _row_count,
+    "expect_table_row_count_to_equal_other_table": _equal_row_counts,
+    "expect_table_row_count_to_equal_other_table_times_factor": _equal_row_counts,
+    "expression_between": _expression_between,
+    "expression_is_true": _expression,
+}
+TESTS = {f"dbt_expectations.{name}": converter for name, converter in _CONVERTERS.items()}
+# The package's other tests. They are listed so that their names are not taken for misspellings of the names above.
+NOT_IMPORTED = (
+    "dbt_expectations.expect_column_values_to_be_within_n_moving_stdevs",
+    "dbt_expectations.expect_table_column_count_to_equal_other_table",
+)

@@ -63,6 +63,9 @@ def rows_to_judge(columns: Sequence[Term], ignore_row_if: str) -> str | None:
     return joint and joint.join(f"{each} IS NOT NULL" for each in columns)
 
 
+# A project may also write these tests with dbt's own package name in front, as in `dbt.unique`.
 TESTS: dict[str, Callable[..., Failures]] = {
-    each.__name__: each for each in (not_null, unique, accepted_values, relationships)
+    package + each.__name__: each
+    for each in (not_null, unique, accepted_values, relationships)
+    for package in ("", "dbt.")
 }

@@ -122,6 +122,14 @@ class Project:
     constraints: int = 0
 
 
+def start_of_generated_name(macro: str, resource: Resource) -> str:
+    """How dbt starts the name of a test that the user has not named, such as `not_null_orders_`."""
+    package, _, test = macro.rpartition(".")
+    version = resource.version and f"v{resource.version}"
+    words = [package, resource.source and "source", test, resource.source, resource.name, version]
+    return "_".join(filter(None, words)) + "_"
+
+
 def freshness_test(resource: Resource, origin: str, settings: Mapping[str, Any], labels: Labels) -> list[DbtTest]:
     """Make the test for a dbt source table's freshness, from `warn_after` and `error_after` in `settings`.
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from airflow_dq_provider.common.exact_yaml import YamlMapping
 from airflow_dq_provider.importers.dbt.project import (
     Config,
     DbtTest,
@@ -20,6 +21,7 @@ from airflow_dq_provider.importers.dbt.project import (
     Resource,
     Section,
     freshness_test,
+    start_of_generated_name,
 )
 
 _SECTIONS = {"models", "seeds", "snapshots", "sources", "groups", "unit_tests", "data_tests", "analyses", "macros"}
@@ -207,7 +209,9 @@ class _Reader:
         return labels
 
     def _test(self, entry: Any, resource: Resource, column: Mapping[str, str]) -> DbtTest:
-        origin = f"{self._origin}, line {entry.line}" if hasattr(entry, "line") else self._origin
+        origin = self._origin
+        if isinstance(entry, YamlMapping):
+            origin, entry = f"{origin}, line {entry.line}", entry.as_yaml_1_1()
         macro, body = _macro_and_body(entry)
         if not isinstance(body, dict):
             name = "_".join([resource.versioned_name, *column.values()])
@@ -246,11 +250,8 @@ def _default_name(macro: str, resource: Resource, arguments: Mapping[str, Any]) 
 
     The name becomes the rule's id, so the id is the same whether `schema.yml` or the manifest is imported.
     """
-    package, _, test = macro.rpartition(".")
-    version = resource.version and f"v{resource.version}"
-    words = [package, resource.source and "source", test, resource.source, resource.name, version]
     values = (re.sub(r"[^0-9a-zA-Z_]+", "_", str(each)) for key in sorted(arguments) for each in _items(arguments[key]))
-    return f"{'_'.join(filter(None, words))}_{'__'.join(values)}"
+    return start_of_generated_name(macro, resource) + "__".join(values)
 
 
 def _items(value: Any) -> Iterator[Any]:

@@ -1,7 +1,6 @@
 """Turning each test of a dbt project into one rule."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -15,15 +14,15 @@ from airflow_dq_provider.common.errors import explain, suggest_if_alike
 from airflow_dq_provider.common.limits import require_few_enough_rules
 from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, Unsupported
 from airflow_dq_provider.importers.dbt import expectations_tests, generic_tests, utils_tests
-from airflow_dq_provider.importers.dbt.arguments import Reader, Sql, SqlReader, called, parameters_of
+from airflow_dq_provider.importers.dbt.arguments import Reader, Sql, SqlReader, call_converter, parameters_of
 from airflow_dq_provider.importers.dbt.failures import Check, Failures
 from airflow_dq_provider.importers.dbt.freshness import source_freshness
 from airflow_dq_provider.importers.dbt.jinja import Functions, rendered
-from airflow_dq_provider.importers.dbt.project import FRESHNESS, SINGULAR, DbtTest, Project
-from airflow_dq_provider.importers.dbt.table_names import RELATION_IN_SQL, TableNames
+from airflow_dq_provider.importers.dbt.project import FRESHNESS, SINGULAR, DbtTest, Project, start_of_generated_name
+from airflow_dq_provider.importers.dbt.table_names import RELATION_IN_SQL, Relation, TableNames
 from airflow_dq_provider.importers.dbt.thresholds import Thresholds
 from airflow_dq_provider.importers.plain_queries import row_counter
-from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Scope, Severity
+from airflow_dq_provider.rules.rule import Scope, Severity
 
 _BOOLEAN = TypeAdapter(bool)
 _NO_DEFAULT = object()
@@ -68,7 +67,8 @@ def converted(project: Project, tables: TableNames, origin: str, options: Import
     converter = _Converter(project, tables, options)
     conversion = Conversion()
     disabled = project.disabled_tests
-    for test, rule_id in zip(project.tests, _rule_ids(project.tests), strict=True):
+    for test in project.tests:
+        rule_id = _rule_id(test)
         with conversion.converting(test.origin, rule_id, test.resource.versioned_name if test.resource else None):
             if converter.is_enabled(test):
                 conversion.add(test.origin, rule_id=rule_id, **converter.row(test))
@@ -83,26 +83,17 @@ def converted(project: Project, tables: TableNames, origin: str, options: Import
     return conversion
 
 
-def _rule_ids(tests: list[DbtTest]) -> list[str]:
-    """The rule id for each dbt test, which is the test's name in dbt, shortened if it is very long.
-
-    If several tests share a name, each id gets a short hash of the test's table, macro, arguments and `where`. If the
-    ids are still equal, they also get a hash of the test's config.
-    """
-    limit = MAX_NAME_LENGTH - 30
-    ids = [name if len(name := each.name) <= limit else f"{name[:limit]}~{exact_json.digest(name)}" for each in tests]
-    for differences in (_what_is_tested, lambda test: test.config):
-        uses = Counter(ids)
-        ids = [
-            rule_id if uses[rule_id] == 1 else f"{rule_id}.{exact_json.digest(differences(test), 6)}"
-            for test, rule_id in zip(tests, ids, strict=True)
-        ]
-    return ids
-
-
-def _what_is_tested(test: DbtTest) -> Any:
-    table = test.resource and (test.resource.source, test.resource.versioned_name)
-    return [table, test.macro, test.arguments, test.config.get("where")]
+def _rule_id(test: DbtTest) -> str:
+    """The rule id for a dbt test: its name in dbt, with whatever else is needed to tell it from any other test."""
+    if test.macro in (SINGULAR, FRESHNESS) or not test.resource:
+        return test.name
+    if not test.name.startswith(start_of_generated_name(test.macro, test.resource)):
+        # dbt lets the user give one name to tests of different tables and columns.
+        column = str(test.arguments.get("column_name") or "").strip('"`')
+        return ".".join(filter(None, [test.resource.source, test.resource.versioned_name, column, test.name]))
+    # A generated name has no signs and no names of arguments, so `min_value: 0` and `max_value: 0` give the same one.
+    # That cannot happen with dbt's four built-in tests, which take only columns, tables and lists of values.
+    return test.name if test.macro in generic_tests.TESTS else f"{test.name}.{exact_json.digest(test.arguments, 6)}"
 
 
 class _Converter:
@@ -118,6 +109,8 @@ class _Converter:
             "env_var": self._variable,
             "dbt.current_timestamp": lambda: "current_timestamp",
             "dbt.dateadd": _date_add,
+            "dbt_expectations.type_timestamp": partial(str, "timestamp"),
+            "dbt_expectations.type_datetime": partial(str, "timestamp"),
             **{f"dbt.type_{name}": partial(str, name) for name in _TYPE_MACROS},
         }
 
@@ -130,9 +123,10 @@ class _Converter:
     def row(self, test: DbtTest) -> dict[str, Any]:
         if test.fault or not test.resource:
             raise Unsupported(test.fault or "it reads no model or source that the manifest has; write it as a rule")
-        severity, check = self._judged(test)
+        table_name = self._tables.of(test.resource)
+        severity, check = self._judged(test, table_name)
         return {
-            "table_name": self._tables.of(test.resource),
+            "table_name": table_name,
             "column_name": check.column,
             "expectation_type": check.name,
             "kwargs": check.written_kwargs(),
@@ -154,11 +148,12 @@ class _Converter:
             notes.append(f"it is for {self._reader.adapter}, and its SQL is read as Spark's; --dialect translates it.")
         return notes
 
-    def _judged(self, test: DbtTest) -> tuple[Severity, Check]:
+    def _judged(self, test: DbtTest, table_name: str) -> tuple[Severity, Check]:
         if test.macro == FRESHNESS:
-            return called(source_freshness, rendered(test.arguments, self._functions), self._reader)
-        if not (mapping := TESTS.get(test.macro)):
-            remedy = suggest_if_alike(test.macro, TESTS) or "; write it as a rule"
+            return call_converter(source_freshness, rendered(test.arguments, self._functions), self._reader)
+        if not (converter := TESTS.get(test.macro)):
+            guess = "" if test.macro in expectations_tests.NOT_IMPORTED else suggest_if_alike(test.macro, TESTS)
+            remedy = guess or "; write it as a rule"
             raise Unsupported(f"the test {test.macro} has no counterpart here, and its macro is not run{remedy}")
         arguments = rendered(dict(test.arguments), self._functions)
         settings = {key: test.config.get(key) for key in ("where", "fail_calc", *Thresholds.model_fields)}
@@ -168,9 +163,11 @@ class _Converter:
             raise Unsupported(f"{reason}, or import target/manifest.json, in which dbt has worked it out") from None
         # dbt ignores the config `where` on a singular test (a file of SQL), so the import ignores it too.
         conditions = {"where": None if test.macro == SINGULAR else settings["where"] or None}
-        if test.macro.startswith("dbt_expectations.") and "row_condition" not in parameters_of(mapping):
+        if test.macro.startswith("dbt_expectations.") and "row_condition" not in parameters_of(converter):
             conditions["row_condition"] = arguments.pop("row_condition", None) or None
-        failures = _as_calculated(called(mapping, arguments, self._reader), test.macro, settings)
+        if "model" in parameters_of(converter):
+            arguments["model"] = Relation(table_name)
+        failures = _as_calculated(call_converter(converter, arguments, self._reader), test.macro, settings)
         try:
             thresholds = Thresholds.model_validate(settings)
         except ValidationError as error:
@@ -178,7 +175,7 @@ class _Converter:
         if failures.counted and failures.counted.measures_failures:
             meaning = f"The observed value is the number of failures of dbt's test {test.macro}."
             failures = replace(failures, counted=replace(failures.counted, description=meaning))
-        return thresholds.judging(failures.where(*called(_conditions, conditions, self._reader)))
+        return thresholds.judging(failures.where(*call_converter(_conditions, conditions, self._reader)))
 
     def _variable(self, name: str, default: Any = _NO_DEFAULT) -> Any:
         """Evaluate dbt's `var()` or `env_var()`. Both read the import's `--var` options, never the environment."""

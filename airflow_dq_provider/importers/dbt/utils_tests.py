@@ -39,7 +39,7 @@ from airflow_dq_provider.importers.dbt.freshness import stale_groups
 # dbt-utils' test `equality` first casts numbers to a type with this many decimal places, and then rounds them to its
 # `precision`. The imported rule rounds in the same two steps.
 _NUMERIC_PLACES = 6
-_ALL = Operand("1", Decimal(1))
+_ONE = Operand("1", Decimal(1))
 
 
 def accepted_range(
@@ -89,7 +89,7 @@ def relationships_where(
 
 
 def at_least_one(column_name: Column, group_by_columns: Columns = ()) -> Failures:
-    return Range(_ALL, None).of_groups(f"count({column_name})", group_by_columns)
+    return Range(_ONE, None).of_groups(f"count({column_name})", group_by_columns)
 
 
 def not_constant(column_name: Column, group_by_columns: Columns = ()) -> Failures:
@@ -98,7 +98,7 @@ def not_constant(column_name: Column, group_by_columns: Columns = ()) -> Failure
 
 
 def not_null_proportion(
-    column_name: Column, at_least: Value, at_most: Value = _ALL, group_by_columns: Columns = ()
+    column_name: Column, at_least: Value, at_most: Value = _ONE, group_by_columns: Columns = ()
 ) -> Failures:
     return Range(at_least, at_most).of_groups(f"count({column_name}) / nullif(count(*), 0)", group_by_columns)
 
@@ -196,9 +196,9 @@ def _listed(text: str) -> list[str]:
     return [text[comma + 1 : end] for comma, end in ends] if tokens else []
 
 
-_MAPPINGS: list[Callable[..., Failures]] = [
+_CONVERTERS: list[Callable[..., Failures]] = [
     *(accepted_range, expression_is_true, not_empty_string, not_accepted_values, unique_combination_of_columns),
     *(relationships_where, at_least_one, not_constant, not_null_proportion, recency, sequential_values),
     *(mutually_exclusive_ranges, equal_rowcount, fewer_rows_than, cardinality_equality, equality),
 ]
-TESTS = {f"dbt_utils.{each.__name__}": each for each in _MAPPINGS}
+TESTS = {f"dbt_utils.{each.__name__}": each for each in _CONVERTERS}

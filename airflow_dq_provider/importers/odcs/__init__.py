@@ -7,9 +7,10 @@ from pydantic import ValidationError
 
 from airflow_dq_provider.common.errors import UsageError, explain
 from airflow_dq_provider.common.limits import require_few_enough_rules
+from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, Unsupported
 from airflow_dq_provider.importers.odcs import extensions
-from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, by_rule_id, unknown_keys
+from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, unknown_keys
 from airflow_dq_provider.importers.odcs.contract import VARIABLE, Element, Part, tables_of, with_variables
 from airflow_dq_provider.importers.odcs.embedded_soda import soda_rules
 from airflow_dq_provider.importers.odcs.properties import keyword_clauses
@@ -17,7 +18,7 @@ from airflow_dq_provider.importers.odcs.quality import quality_clauses
 from airflow_dq_provider.importers.odcs.queries import PLACEHOLDERS
 from airflow_dq_provider.importers.odcs.references import relationship_clauses
 from airflow_dq_provider.importers.odcs.service_levels import service_level_clauses
-from airflow_dq_provider.rules.rule import Level, Rule, TableOptions
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
 
 Control = TypeVar("Control", Level, TableOptions)
 
@@ -39,35 +40,36 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
     conversion = Conversion(
         levels=_control_rows(Level, ours.parts(extensions.LEVELS)),
         tables=_control_rows(TableOptions, ours.parts(extensions.TABLES)),
-        notes=[*_unused_entries(clauses.values())],
+        notes=[*_unused_entries(clauses)],
     )
-    for rule_id, clause in clauses.items():
+    for clause in clauses:
         if (stated := extensions.stated_fields(clause)) is None:
             continue
         if embedded := soda_rules(clause, owner, options):
-            conversion.rules += embedded.rules
+            for rule in embedded.rules:
+                conversion.add_rule(rule)
             conversion.notes += embedded.notes
             continue
-        with conversion.converting(clause.part.origin, rule_id, clause.element.table):
+        with conversion.converting(clause.part.origin, clause.rule_id, clause.element.table):
             try:
-                row = rule_row(rule_id, clause, owner, options) | stated
+                row = rule_row(clause, owner, options) | stated
             except NothingToRun as reason:
-                conversion.notes.append(f"{clause.part.origin}: {rule_id!r}: {reason}.")
+                conversion.notes.append(f"{clause.part.origin}: {clause.rule_id!r}: {reason}.")
             else:
-                conversion.rules.append(Rule.from_row(row, clause.part.origin))
+                conversion.add_rule(Rule.from_row(row, clause.part.origin))
     conversion.rules += [Rule.from_row(rule.fields, rule.origin) for rule in ours.parts(extensions.RULE_SETS)]
-    if any("physicalType" in clause.words for clause in clauses.values()):
+    if any("physicalType" in clause.words for clause in clauses):
         conversion.notes.append(f"{origin}: a physicalType is checked by its family, so INT also passes for BIGINT.")
     if not conversion.rules:
         conversion.notes.append(f"{origin}: the contract promises nothing that a rule could check.")
     return conversion
 
 
-def clauses_of(contract: Part, options: ImportOptions) -> dict[str, Clause]:
-    """Collect each requirement of an ODCS contract, such as `required: true` on a column, by the id of its rule."""
+def clauses_of(contract: Part, options: ImportOptions) -> list[Clause]:
+    """Collect each requirement of an ODCS contract, such as `required: true` on a column."""
     clauses = [*_clauses(contract, options)]
     require_few_enough_rules(len(clauses), contract.file)
-    return by_rule_id(clauses)
+    return clauses
 
 
 def _clauses(contract: Part, options: ImportOptions) -> Iterator[Clause]:
@@ -86,7 +88,7 @@ def _clauses(contract: Part, options: ImportOptions) -> Iterator[Clause]:
     yield from service_level_clauses(whole, tables)
 
 
-def rule_row(rule_id: str, clause: Clause, owner: str | None, options: ImportOptions) -> Row:
+def rule_row(clause: Clause, owner: str | None, options: ImportOptions) -> Row:
     """Convert one requirement of an ODCS contract, such as `required: true` on a column, into the fields of a rule.
 
     Raises Unsupported if no rule can mean the same, and NothingToRun if the clause is only prose or advice.
@@ -95,6 +97,7 @@ def rule_row(rule_id: str, clause: Clause, owner: str | None, options: ImportOpt
     # The contract's `${variables}` are filled in everywhere except in a custom rule's `implementation`. That is written
     # for another engine, which has its own meaning for `${...}`.
     words = {key: each if key == "implementation" else _filled(each, options) for key, each in clause.words.items()}
+    rule_id = shortened(clause.rule_id, MAX_NAME_LENGTH)
     row = {"rule_id": rule_id, "table_name": element.table, "column_name": element.column, "owner": owner}
     tags = [*dict.fromkeys(clause.remarks.get("tags", element.tags))]
     return row | clause.remarks | {"tags": tags} | clause.convert(element, words)

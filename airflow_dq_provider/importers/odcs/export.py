@@ -250,7 +250,7 @@ def _settled(draft: _Draft) -> tuple[Row, set[str]]:
     rules_of = {id(each): table.rules for each, table in zip(contract["schema"], draft.tables.values(), strict=True)}
     entries: dict[int, dict[str, Any]] = {key: {} for key in rules_of}
     unstated = {rule.rule_id for rules in rules_of.values() for rule in rules.values()}
-    for rule_id, clause in clauses_of(whole, options).items():
+    for clause in clauses_of(whole, options):
         table, name = id(clause.element.table_part.fields), extensions.entry_name(clause)
         if table not in rules_of:
             continue
@@ -258,7 +258,7 @@ def _settled(draft: _Draft) -> tuple[Row, set[str]]:
             entries[table][name] = extensions.entry_for_no_rule(clause)
             continue
         try:
-            imported = Rule.from_row(rule_row(rule_id, clause, owner, options))
+            imported = Rule.from_row(rule_row(clause, owner, options))
         except (Unsupported, NothingToRun):
             continue
         unstated.discard(rule.rule_id)

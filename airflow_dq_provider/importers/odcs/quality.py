@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.common.exact_yaml import parse_yaml
 from airflow_dq_provider.importers import great_expectations
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
-from airflow_dq_provider.importers.limits import count_limits, value_limits
+from airflow_dq_provider.importers.limits import count_limits, kind_of_limit, value_limits
 from airflow_dq_provider.importers.odcs import properties
 from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, Words, check, refuse_key
 from airflow_dq_provider.importers.odcs.contract import Element, Part
@@ -47,11 +48,28 @@ _GREAT_EXPECTATIONS = ("greatexpectations", "gx")
 def quality_clauses(element: Element, options: ImportOptions) -> Iterator[Clause]:
     for part in element.part.parts("quality"):
         words = part.given(*(key for key in part.fields if key not in _REMARKS and not key.startswith("x-")))
-        metric, body = part.text("metric") or part.text("rule"), words.get("query") or words.get("implementation")
         kind = part.text("type") or ("sql" if "query" in words else "library" if words else "text")
-        key = part.text("name") or metric or f"{kind}.{digest(body or part.text('description'), 6)}"
-        convert = partial(_converted, kind.lower(), options)
-        yield Clause(element, part, key, words, convert, _remarks(element, part), part.text("id"))
+        remarks, convert = _remarks(element, part), partial(_converted, kind.lower(), options)
+        key = part.text("name") or _default_name(part, kind, remarks["severity"])
+        yield Clause(element, part, key, words, convert, remarks, part.text("id"))
+
+
+def _default_name(part: Part, kind: str, severity: Severity) -> str:
+    """Name a quality rule that has no `id` or `name` by what it checks, as in `rowCount.at_least.warning`.
+
+    The name leaves out thresholds' numbers and lists of values, so that adjusting those keeps the rule's history.
+    """
+    body = part.fields.get("query") or part.fields.get("implementation") or part.text("description")
+    arguments = part.fields.get("arguments")
+    given = {**part.fields, **(arguments if isinstance(arguments, Mapping) else {})}
+    words = [part.text("metric") or part.text("rule") or f"{kind}.{digest(body, 6)}"]
+    words += [key for key in ("validValues", "pattern") if given.get(key) and key not in words]
+    if isinstance(given.get("properties"), list):
+        words.append("+".join(map(str, given["properties"])))
+    # A rule whose operator is missing or invalid is refused later, with the reason.
+    with suppress(Unsupported):
+        words.append(kind_of_limit(limit_of(part.fields)))
+    return ".".join(filter(None, [*words, "" if severity is Severity.CRITICAL else severity]))
 
 
 def _remarks(element: Element, part: Part) -> Row:
@@ -153,6 +171,8 @@ _METRICS: dict[str, tuple[Callable[[Element, Words], Row], tuple[str, ...]]] = {
 
 def _custom_check(element: Element, words: Words) -> Row:
     engine, implementation = str(words.get("engine", "")), words.get("implementation")
+    if engine.lower() == "soda":
+        raise Unsupported("for the engine 'soda', only SodaCL 3 is read; list checks such as `- row_count > 0`")
     if engine != OUR_ENGINE and re.sub(r"[^a-z]", "", engine.lower()) not in _GREAT_EXPECTATIONS:
         raise Unsupported(f"it is a custom rule for the engine {engine!r}; write it as a metric or an SQL rule")
     try:

@@ -1,78 +1,51 @@
-"""Choosing the rule ids for SodaCL checks.
+"""Choosing the rule id for a SodaCL check.
 
-An id stays the same when checks are reordered or a threshold's number is edited, unless two checks differ in nothing
-else.
+An id comes from its own check alone, and leaves out the numbers of thresholds and the lists of values. So a rule keeps
+its id, and with it its history, when other checks are added or reordered, or when a threshold is adjusted.
 """
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from airflow_dq_provider.common.exact_json import digest
-from airflow_dq_provider.common.names import shortened
-from airflow_dq_provider.importers.soda.check import ALERTS, LABELS, Check
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.limits import ANY_NUMBER, kind_of_limit
+from airflow_dq_provider.importers.soda import validity
+from airflow_dq_provider.importers.soda.check import Check
+from airflow_dq_provider.importers.soda.thresholds import thresholds_of
 
-_LONGEST_PART = 70
-_SQL_THAT_SAYS_WHICH_ROWS = ("filter", "fail condition", "fail query")
-
-
-def ids_of(checks: Sequence[Check]) -> list[str]:
-    """The rule id for each Soda check: its `identity` if it has one, or else its dataset with its name or metric.
-
-    Checks that would share an id get a short hash of what differs between them. Exact copies get `#2`, `#3` and so on.
-    """
-    plain_ids = ids = [*map(_plain_id, checks)]
-    for tie_breaker in _TIE_BREAKERS:
-        uses = Counter(ids)
-        ids = [
-            f"{plain_id}.{digest([rule_id, tie_breaker(check)], 6)}" if uses[rule_id] > 1 else rule_id
-            for check, plain_id, rule_id in zip(checks, plain_ids, ids, strict=True)
-        ]
-    copies: Counter[str] = Counter()
-    numbered = []
-    for rule_id in ids:
-        copies[rule_id] += 1
-        numbered.append(rule_id if copies[rule_id] == 1 else f"{rule_id}#{copies[rule_id]}")
-    return numbered
+_THRESHOLD_START = re.compile(r"(?=[<>=!]|\b(?:not\s+)?between\b)")
+_KEYS_THAT_CHOOSE_ROWS = ("filter", "fail condition", "fail query", "fail sql_file", "query")
 
 
-def _plain_id(check: Check) -> str:
+def id_of(check: Check) -> str:
+    """The check's `identity`, or else its dataset, its metric and its `name`, as in `orders.row_count.has_rows`."""
     if identity := check.config.get("identity"):
         return str(identity)
-    table = "each" if (check.table or "").startswith("@") else check.table
+    metric, *threshold = _THRESHOLD_START.split(check.line, maxsplit=1)
+    table = check.table or ""
+    if table.startswith("@"):
+        # The check is under `for each dataset` with wildcards. Excluding one more dataset should not change its id.
+        table = _slug(f"each {table.partition('!')[0]}")
     name = _slug(str(check.config.get("name") or ""))
-    rows = [check.config[key] for key in _SQL_THAT_SAYS_WHICH_ROWS if key in check.config and not name]
-    parts = [table, check.filter_name, name or _slug(_subject(check)), f"if_{digest(rows, 6)}" if rows else None]
-    return ".".join(_shortened(part) for part in parts if part)
+    details = [name] if name else _details(check, "".join(threshold))
+    return ".".join(filter(None, [table, check.filter_name, _slug(metric), *details]))
 
 
-def _subject(check: Check) -> str:
-    """A Soda check's line without its threshold, such as `missing_count(email)` for `missing_count(email) = 0`."""
-    return re.split(r"[<>=!]|\b(?:not\s+)?between\b", check.line)[0].strip()
+def _details(check: Check, threshold: str) -> list[str]:
+    """The words that tell a check with no `name` from other checks of the same metric."""
+    words = [_slug(key) for key in validity.KEYS if key in check.config]
+    configs = [check.config, *([check.group.config] if check.group else [])]
+    if sql := [config[key] for config in configs for key in _KEYS_THAT_CHOOSE_ROWS if key in config]:
+        words.append(f"if_{digest(sql, 6)}")
+    # A check of freshness or of the schema has no threshold that is a number, and needs no word for its kind.
+    with suppress(Unsupported):
+        fails_unless, warns_unless = thresholds_of(check, threshold)
+        words.append(kind_of_limit(fails_unless or warns_unless or ANY_NUMBER))
+    only_warns = isinstance(check.config.get("warn"), str) and not threshold and "fail" not in check.config
+    return [*words, "warn"] if only_warns else words
 
 
 def _slug(text: str) -> str:
     return re.sub(r"\W+", "_", unicodedata.normalize("NFC", text)).strip("_").lower()
-
-
-def _shortened(part: str) -> str:
-    return shortened(part, _LONGEST_PART, digest_length=6)
-
-
-def _what_is_measured(check: Check) -> object:
-    config = {key: value for key, value in sorted(check.config.items()) if key not in (*ALERTS, *LABELS)}
-    return [check.table, _subject(check), config, check.group and _what_is_measured(check.group)]
-
-
-_TIE_BREAKERS: tuple[Callable[[Check], object], ...] = (
-    _what_is_measured,
-    # Two checks of one metric, such as `row_count > 0` and `row_count < 100`, are first told apart by their thresholds
-    # with the numbers removed. That way, editing a number does not change the rule's id.
-    lambda check: re.sub(r"[-+\d.]+", "", str(_thresholds(check))),
-    lambda check: _thresholds(check),
-)
-
-
-def _thresholds(check: Check) -> list[object]:
-    return [check.line, *map(check.config.get, ALERTS)]

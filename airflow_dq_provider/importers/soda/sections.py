@@ -13,7 +13,7 @@ from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, 
 from airflow_dq_provider.importers.soda import templates
 from airflow_dq_provider.importers.soda.check import Check, SodaFile, mapping, require_known, texts
 from airflow_dq_provider.importers.soda.names import NAME, unquoted
-from airflow_dq_provider.importers.soda.rule_ids import ids_of
+from airflow_dq_provider.importers.soda.rule_ids import id_of
 from airflow_dq_provider.importers.soda.rules import add_rules
 from airflow_dq_provider.rules.rule_sets import set_covers
 from airflow_dq_provider.rules.rulebook import id_on_table
@@ -64,7 +64,7 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
     borrowed = {table for table, _ in file.configurations}
     checks = _read_sections(file, document, conversion)
     configured = sorted({table for table, _ in file.configurations})
-    identified = [*_with_overrides(zip(checks, ids_of(checks), strict=True), configured)]
+    identified = [*_with_overrides(checks, configured)]
     for check, rule_id in identified:
         add_rules(conversion, check, rule_id)
     for table in sorted({*configured} - borrowed - {check.table for check, _ in identified}):
@@ -117,14 +117,15 @@ def _read_sections(file: SodaFile, document: Mapping[Any, Any], conversion: Conv
     return checks
 
 
-def _with_overrides(identified: Iterable[tuple[Check, str]], configured: list[str]) -> Iterator[tuple[Check, str]]:
+def _with_overrides(checks: Iterable[Check], configured: list[str]) -> Iterator[tuple[Check, str]]:
     """Yield each Soda check with its id, plus a copy for each table that needs its own version of the check.
 
     A `for each dataset` with wildcards becomes a rule set, which gives all its tables the same rules. But a table in
     `configured` has its own `configurations for` section, such as its own valid values. So it gets a copy of each
     check, under the id that overrides the rule set's rule for that table.
     """
-    for check, rule_id in identified:
+    for check in checks:
+        rule_id = id_of(check)
         yield check, rule_id
         for table in configured:
             if (check.table or "").startswith("@") and set_covers(str(check.table)[1:], table):

@@ -58,4 +58,5 @@ def their_verdicts(python: Path, cases: Sequence[Case]) -> list[Verdicts]:
 
 
 def check_name(rule: Rule) -> str:
-    return rule.rule_id
+    """The test's name in dbt. The id of a test that the user has named starts with its table and column."""
+    return rule.rule_id.rpartition(".")[2]

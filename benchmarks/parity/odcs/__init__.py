@@ -1,6 +1,7 @@
 """Compare imported data contracts (ODCS) with the tool datacontract-cli, which checks the same tables in DuckDB."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,6 +35,8 @@ _KEYS = {check_type: key for key, check_types in _CHECK_TYPES.items() for check_
 
 
 def check_name(rule: Rule) -> str:
+    if given_id := re.search(r"(rule_\d+|freshness|retention)$", rule.rule_id):
+        return given_id[0]
     before, references, _ = rule.rule_id.partition(".references")
     return before + references
 
