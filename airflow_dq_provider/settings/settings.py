@@ -176,12 +176,14 @@ class Settings(Section):
         return {name: value for name, value in used if not self._is_date(value)}
 
     def _is_date(self, text: str) -> bool:
+        """Whether a variable's value is a date. An id such as `10000101` is none, though it parses as the year 1000."""
+        years = set()
         with suppress(ValueError):
-            return bool(datetime.fromisoformat(text))
+            years.add(datetime.fromisoformat(text).year)
         for pattern in (self.reference_date_format, "%Y/%m/%d", "%Y-%m"):
             with suppress(ValueError):
-                return bool(datetime.strptime(text, pattern))  # noqa: DTZ007
-        return False
+                years.add(datetime.strptime(text, pattern).year)  # noqa: DTZ007
+        return not years.isdisjoint(range(1900, 2100))
 
     def source_name(self, table_name: str) -> str | None:
         """The table's key under `sources`, which may be in another letter case, or None if it is not a source."""

@@ -88,3 +88,13 @@ def test_a_query_has_the_variables_of_the_sources_that_it_names(query, variables
     sources = {"raw": "${REGION}.csv", "other": "other.csv", "t": {"sql": query}}
     settings = SettingsDocument(content={"sources": sources}).resolve({"REGION": "eu"})
     assert settings.variables_of_source("t") == variables
+
+
+@pytest.mark.parametrize(
+    ("value", "is_kept"),
+    [("10000101", True), ("90210314", True), ("100112", True), ("20240131", False), ("2024/01/31", False)],
+)
+def test_an_id_that_parses_as_an_unlikely_date_still_keeps_sources_apart(value, is_kept):
+    content = {"sources": {"orders": "${shop}.csv"}, "reference_date_format": "%Y%m%d"}
+    settings = SettingsDocument(content=content).resolve({"shop": value})
+    assert settings.variables_of_source("orders") == ({"shop": value} if is_kept else {})
