@@ -141,12 +141,12 @@ def _covering_all(run: Run, reports: list[Report]) -> Run:
     """A copy of `run` with the details for a single alert about all of `reports`.
 
     The copy starts when the first report did. It has `fail_on: any` if some report has that, and otherwise `fail_on:
-    critical`. Its link and reference date come from the first report that failed or, if none failed, from the first
-    report.
+    critical`. Its other details, such as the link and the reference date, come from the first report that failed or, if
+    none failed, from the first report.
     """
     if not reports:
         return run
     worst = next((each.run for each in reports if not each.success), reports[0].run)
     fail_on = FailOn.ANY if any(each.run.fail_on is FailOn.ANY for each in reports) else FailOn.CRITICAL
-    shared = worst.model_dump(include={"task_url", "is_backfill", "reference_date"})
+    shared = worst.model_dump(include={"task_url", "is_backfill", "is_trial", "reference_date"})
     return run.model_copy(update={**shared, "fail_on": fail_on, "started_at": reports[0].run.started_at})

@@ -108,6 +108,16 @@ def test_notifiers_tell_of_a_task_or_of_a_dag_run(store, inbox):
     ]
 
 
+def test_a_dag_run_that_only_tried_a_rule_ends_no_incident(store, inbox):
+    notifier = DQEmailNotifier(**{key: value for key, value in inbox.entry.items() if key != "type"})
+    dag_run = {"dag": DAG("shop"), "run_id": "noon"}
+    shop.record(store, {"order_id": "failed"}, **THIS_TRY)
+    notifier({**dag_run, "reason": "task_failure"})
+    shop.record(store, {"order_id": "passed"}, **THIS_TRY, is_trial=True)
+    notifier({**dag_run, "reason": "success"})
+    assert inbox.subjects == ["Failed: order_id on orders", "[Trial] Run passed: 1 of 1 rule passed on orders"]
+
+
 def test_the_files_listeners_hear_once_of_a_worker_that_died(config, store, inbox):
     context = callback_context(None) | {"dag": SimpleNamespace(fileloc=config.with_name("dag.py"))}
     for _ in range(2):
