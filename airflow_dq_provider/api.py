@@ -41,8 +41,13 @@ def validate(
     If `tables` replaces the data of a source that has its own location and outputs in `settings`, the run is only a
     trial and writes no outputs, so that test data cannot overwrite real data. `publish` makes it write them.
     """
-    paths = {name: fspath(table) for name, table in (tables or {}).items() if isinstance(table, str | PathLike)}
-    frames = {name: table for name, table in (tables or {}).items() if not isinstance(table, str | PathLike)}
+    if isinstance(rules, str | Mapping | Rule) or not isinstance(rules, Iterable):
+        raise UsageError("`rules` should be a list of rules. For a rule file, pass load_rules(path).")
+    tables = {} if tables is None else tables
+    if not isinstance(tables, Mapping) or not all(map(_is_path_or_frame, tables.values())):
+        raise UsageError('`tables` should give a Spark DataFrame or a path for each name, as {"orders": frame} does.')
+    paths = {name: fspath(table) for name, table in tables.items() if isinstance(table, str | PathLike)}
+    frames = {name: table for name, table in tables.items() if not isinstance(table, str | PathLike)}
     values = {name: str(value) for name, value in (variables or {}).items()}
     configured = SettingsDocument(content=dict(settings or {})).resolve(values, environ)
     resolved = configured.with_tables(paths)
@@ -61,3 +66,7 @@ def validate(
         return runner.run(request, InProcess(spark, keeps_session=True))
     session = spark or next((frame.sparkSession for frame in frames.values()), None)
     return runner.run(request, InProcess(session=session, keeps_session=True))
+
+
+def _is_path_or_frame(table: object) -> bool:
+    return isinstance(table, str | PathLike) or hasattr(table, "sparkSession")

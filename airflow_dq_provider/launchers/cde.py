@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.hooks.cde import DQCdeHook
 from airflow_dq_provider.hooks.settings import TaskSettings
 from airflow_dq_provider.launchers.jobs import Job, JobService, JobState
@@ -35,6 +36,8 @@ class Cde(JobService):
         return DQCdeHook(self.conn_id)
 
     def start(self, request: Request, settings: TaskSettings) -> Job:
+        if request.written is not None:
+            raise UsageError("A CDE job cannot be sent an unsaved rule. Use another operator in the ad hoc DAG.")
         run = request.run
         overrides = {**self.spark_overrides, "args": self._arguments(request, settings)}
         # CDE starts only one job run for each request id. The id includes the map index, or else mapped tasks that

@@ -148,6 +148,15 @@ def test_a_mistake_that_the_job_finds_in_its_settings_is_not_retried(server, ser
 
 
 @pytest.mark.slow
+def test_an_unsaved_rule_is_refused_before_a_job_starts(server, server_store, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__DQ__AD_HOC_DAG_ID", "shop")
+    server.job = lambda args: "failed"
+    with fails_for_good("cannot be sent an unsaved rule"):
+        cde_task(dag_run={"conf": {"trial_rule": json.dumps(shop.rule("new"))}}).run()
+    assert server.submitted == []
+
+
+@pytest.mark.slow
 def test_the_job_is_told_what_to_hold_back_and_which_levels_wait_for_it(server, server_store):
     server.job = lambda args: "failed"
     task = cde_task(rule_level=1, hold_back="table")
