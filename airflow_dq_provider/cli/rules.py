@@ -79,6 +79,7 @@ def import_rules(
     from airflow_dq_provider.reports.console import printable
     from airflow_dq_provider.reports.wording import counted
     from airflow_dq_provider.rule_files.review import joined, refuse_inconsistent
+    from airflow_dq_provider.rules.rule import table_key
     from airflow_dq_provider.store import Sync
 
     if not sync and (owner is not None or force):
@@ -104,8 +105,8 @@ def import_rules(
     print(f"Dry run, nothing stored: {counts}" if dry_run else f"Imported {counted(len(book), 'rule')}: {counts}")
     _note_likely_mistakes([*changes.added, *(new for _, new in changes.changed)], store)
     _note_queries(book, settings)
-    known_tables = {rule.table_name for rule in stored}
-    if any(rule.table_name not in known_tables for file in files if file.foreign for rule in file.book):
+    known_tables = {table_key(rule.table_name) for rule in stored}
+    if any(table_key(rule.table_name) not in known_tables for file in files if file.foreign for rule in file.book):
         print(_EMPTY_TABLES_FAIL, file=sys.stderr)
     if settings.lake.rules_table:
         print(f"Runs read their rules from {settings.lake.rules_table}, not from the store.", file=sys.stderr)

@@ -77,6 +77,10 @@ def _in_yaml_1_1(node: yaml.ScalarNode) -> Any:
     return node.value
 
 
+class _RepeatedKeyError(ConstructorError):
+    pass
+
+
 class _Loader(yaml.CSafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
@@ -86,7 +90,7 @@ class _Loader(yaml.CSafeLoader):
             if not isinstance(key, yaml.ScalarNode):
                 raise ConstructorError(None, None, "a value that starts with { must be in quotes", key.start_mark)
             if key.value in seen:
-                raise ConstructorError(None, None, f"the key {key.value!r} is given twice", key.start_mark)
+                raise _RepeatedKeyError(None, None, f"the key {key.value!r} is given twice", key.start_mark)
             seen.add(key.value)
         if "<<" in seen:
             super().flatten_mapping(node)
@@ -139,7 +143,7 @@ def parse_yaml(text: str, path: Path) -> Any:
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = " ".join(filter(None, (error.problem, error.context)))
         remedy = "Indent with spaces, and put text with symbols in 'quotes'"
-        if "is given twice" in problem:
+        if isinstance(error, _RepeatedKeyError):
             remedy = "Put what is under both into one"
         if no_break_lines := [number for number, line in enumerate(text.splitlines(), 1) if "\xa0" in line]:
             remedy += f". Line {no_break_lines[0]} has a no-break space, which is not a space to YAML"

@@ -39,7 +39,9 @@ class Submission:
     # The Spark options that hold no secret. Secret options stay out of the request to the cloud, and the Spark driver
     # sets them once it runs.
     spark_options: dict[str, str]
-    requirements: list[str]  # The packages that the job needs beside Spark, for a service that installs them.
+    # The Python packages that the job needs. Databricks installs them; on the other clouds the job's image must have
+    # them.
+    requirements: list[str]
 
 
 @dataclass(kw_only=True)

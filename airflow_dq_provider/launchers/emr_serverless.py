@@ -14,8 +14,8 @@ from airflow_dq_provider.launchers.cloud import CloudService, Submission
 from airflow_dq_provider.launchers.jobs import Job, JobState
 from airflow_dq_provider.launchers.remote import CLUSTER_DEFAULTS
 
-# AWS reports these temporary faults with the HTTP status 400, which would be taken for a mistake in the request. Each
-# gets the status that other services use for it, so that the request is repeated.
+# AWS reports these temporary errors with the HTTP status 400, which normally means a mistake in the request and is not
+# retried. Each error code is mapped to the status that other services use for it, so that the request is retried.
 _STATUS_BY_CODE = {
     "ExpiredToken": HTTPStatus.UNAUTHORIZED,
     "RequestTimeout": HTTPStatus.REQUEST_TIMEOUT,

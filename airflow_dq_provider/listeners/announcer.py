@@ -98,8 +98,8 @@ class Announcer:
         report_for = {True: replace(report, earlier=()), False: with_earlier_runs(report, self._settings.time_zone)}
         if encryption.secret and encryption.encrypt_samples:
             report_for = {backfills: replace(each, samples=[]) for backfills, each in report_for.items()}
-        # A trial is a run with other data or rules than the configured ones. It says nothing about the real table, so
-        # it does not open, join or end an incident (a failure that awaits its recovery).
+        # A trial run, with other data or rules than the configured ones, says nothing about the real table. So its
+        # failures are not remembered for a later recovery message, and its passes do not count as a recovery.
         is_trial = self._run.is_trial
         earlier = [] if is_trial else self._courier.open_incidents(self._listeners)
         causes = {backfills: Causes(each, self._settings, self._started_on) for backfills, each in report_for.items()}
@@ -167,7 +167,7 @@ class Announcer:
             recovery = Event("recovery", share_of(report, results), to, results, tables, key)
             missed = self._courier.tell(listener, recovery, key)
             if missed == [to]:
-                # No recipient got the recovery message. The incident stays open, so the next run sends it again.
+                # No recipient got the recovery message. Leave the failure on record, so that the next run tries again.
                 continue
             for subject in map(key_of, missed):
                 owed = {"notice_key": f"{key}/{subject}", "event": "recovery", "subject": subject}

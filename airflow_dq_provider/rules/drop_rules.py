@@ -59,9 +59,10 @@ def left_out(every_rule: Iterable[Rule], selected: Iterable[Rule]) -> list[Omitt
 
 
 def writing_level(selected: Collection[Rule], omitted: Collection[OmittedRule]) -> int:
-    """The level whose run writes a table's outputs, given the table's selected and omitted rules.
+    """The rule level whose run writes a table's clean and quarantine outputs.
 
-    That is the level of the table's drop rules and `stage: output` rules or, if it has none, the table's highest level.
+    It is the level of the table's rules with `action: drop` or `stage: output` or, if there are none, the table's
+    highest level. Both the rules that this run selected and those that it omitted count.
     """
     shaping = [rule.rule_level for rule in selected if shapes_output(rule)]
     shaping += [rule.rule_level for rule in omitted if rule.shapes_output]

@@ -29,14 +29,12 @@ def expanded(
 ) -> RuleBook:
     """Turn the rules as written in `book` into the rules that run.
 
-    Each rule set's rules are copied onto the set's tables, monitors are added, and rules with no owner get their
-    table's owner. A set's tables are those that list it, and those that its name matches if that is a pattern such as
-    `sales.*`.
+    The rules of a rule set, such as `@ids`, are copied onto each table that lists the set in `dq_tables`. A set that is
+    named by a pattern, such as `@sales.*`, is copied onto each matching table. Monitors are added, and a rule with no
+    owner gets its table's owner.
 
-    `variables` fill each `${name}` in a table's name. If it is None, the names stay as written.
-
-    `every_table` means that `book` and `known_tables` together name all tables. A glob that applies a rule set but
-    matches no table is then refused.
+    `variables` fill each `${name}` in a table's name, unless the argument is None. Pass `every_table=False` if `book`
+    and `known_tables` may not name all tables, or else a pattern that matches no table is refused.
     """
     book = book if variables is None else _with_variables(book, variables)
     known_tables = list(known_tables)

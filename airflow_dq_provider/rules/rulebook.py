@@ -85,7 +85,7 @@ class RuleBook(list[Rule]):
 
 
 def id_on_table(table_name: str, rule_id: str) -> str:
-    """The id that a rule set's rule gets on one table: `table:rule_id`, shortened with a digest if too long."""
+    """The id, such as `orders:has_id`, that a rule shared by many tables gets on one. A long id is cut to fit."""
     return shortened(f"{table_name}:{rule_id}", MAX_NAME_LENGTH)
 
 

@@ -36,7 +36,8 @@ class SourceState(_Saved):
     """How far the stream has read one source, and which of the source's rows are waiting."""
 
     folder: str
-    # The source's format, path, table, topics and event time, saved so that a change to any of them can be refused.
+    # The source's format, path, table, topics and event time. They are saved so that a restarted stream can refuse to
+    # go on if the settings now point at other data.
     origin: dict[str, str | None]
     columns: Columns = {}
     last_batch: int = -1

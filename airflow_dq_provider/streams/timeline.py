@@ -20,8 +20,8 @@ _FAR_SECONDS, _FAR_WINDOWS = 7 * 24 * 3600, 100
 def slot_for(ledger: Ledger, slot: str) -> str:
     """The name of the checkpoint folder in which newly arrived rows wait.
 
-    `slot` is the start of the rows' window, or the reason why they fit in no window. That is also the folder's name,
-    except that rows for a window that has already closed go to the folder `late`.
+    `slot` is the start of the rows' window, or a reason such as `malformed` if they fit in no window. The folder is
+    named after `slot`, except that rows for a window that has already closed go to the folder `late`.
     """
     is_late = is_window(slot) and ledger.closed_until is not None and int(slot) < ledger.closed_until
     return Unjudged.LATE.value if is_late else slot
@@ -42,8 +42,9 @@ def count_batch(
     """
     far_ahead = _lone_far_windows(ledger, source, arrivals)
     if ledger.next_window is None and source.windows and far_ahead.issuperset(source.windows):
-        # All rows that this source sent before turn out to be lone rows far ahead of the real data, probably dated by
-        # mistake. No window has been checked yet, so the watermark that those rows set is forgotten.
+        # The new rows show that this source's earlier rows were single rows far ahead of the real data, probably dated
+        # by mistake. No window has been checked yet, so forget their event times, and reopen the windows that they
+        # closed.
         source.newest = ledger.closed_until = None
     for arrival in arrivals:
         pile = source.piles.setdefault(slot := slot_for(ledger, arrival.slot), Pile())
@@ -96,10 +97,11 @@ def close_windows(ledger: Ledger, settings: StreamingSettings, now: float) -> No
 
 
 def watermark(ledger: Ledger, settings: StreamingSettings, now: float) -> float | None:
-    """The event time before which windows may close: that of the slowest active source, less the allowed delay.
+    """The stream's watermark: the event time up to which rows are assumed to have arrived, so that windows may close.
 
-    A source is active until it has been quiet for `idle_timeout`. The result is None while an active source has had no
-    row. If no source is active, the watermark moves on with the clock.
+    It is the latest event time of the slowest active source, less the delay in `streaming.watermark`. A source is
+    active until it has been quiet for `idle_timeout`. The result is None while an active source has had no row. If no
+    source is active, the watermark moves on with the clock.
     """
     delay, sources = settings.watermark.total_seconds(), list(ledger.sources.values())
     if awake := [source for source in sources if not _is_idle(source, settings, now)]:
