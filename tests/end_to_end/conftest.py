@@ -2,14 +2,12 @@
 
 import json
 import shutil
-from uuid import uuid4
+from functools import partial
 
 import pytest
-from sqlalchemy import make_url
 
-from airflow_dq_provider.store import Store
 from tests.support import shop
-from tests.support.databases import PASSWORD, new_database
+from tests.support.databases import new_database
 from tests.support.deployment import deployment
 from tests.support.installs import CONSTRAINTS, empty_environment, python_312, spark_home_of, uv_install
 from tests.support.processes import ROOT
@@ -67,10 +65,4 @@ def airflow(airflows_environment, home, postgres_server, airflows_connect_url):
 @pytest.fixture
 def connected(airflow, postgres_url):
     """Give a function that imports rules into this test's store, and returns an Airflow connection id for it."""
-
-    def connect(book, conn_id=None):
-        Store(postgres_url).import_rules(book)
-        host = make_url(postgres_url)._replace(username=None, password=None).render_as_string()
-        return airflow.add_connection(conn_id or uuid4().hex, conn_type="dq", host=host, login="dq", password=PASSWORD)
-
-    return connect
+    return partial(airflow.add_store, postgres_url)

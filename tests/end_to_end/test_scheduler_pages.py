@@ -99,46 +99,50 @@ def test_the_button_of_a_cleared_task_says_why_its_next_try_stored_nothing(airfl
     assert "Earlier try" in text
 
 
-def test_each_user_sees_and_does_what_its_rights_by_dag_allow(airflow, connected, postgres_url):
+DAG_IDS = ["levels", "stages", None]  # None stands for a run that was started outside Airflow.
+EDITOR = {"DAG:stages": READ, "DAG:dq_ad_hoc": EDIT, "DAG Runs": READ}
+# For each user: its rights in Airflow; then the DAGs whose runs it sees, the DAGs whose samples it sees, whether it may
+# change rules, and whether it may start a run.
+USERS = {
+    "outsider": ({"Website": READ}, [], [], False, False),
+    "reads_no_runs": ({"DAG:levels": EDIT}, [], [], False, False),
+    "viewer": ({"DAGs": READ, "DAG Runs": READ}, DAG_IDS, [], False, False),
+    "team": ({"DAG:levels": EDIT, "DAG Runs": READ}, ["levels"], ["levels"], False, False),
+    "runs_of_one_dag": ({"DAG:levels": READ, "DAG:stages": EDIT, "DAG Run:levels": READ}, ["levels"], [], False, False),
+    "all_dags_but_runs_of_one": ({"DAGs": READ, "DAG Run:levels": READ}, ["levels"], [], False, False),
+    "editor": (EDITOR, ["stages"], [], True, False),
+    "runner": (EDITOR | {"DAG Run:dq_ad_hoc": ["can_create"]}, ["stages"], [], True, True),
+}
+
+
+@pytest.fixture
+def store_with_runs(airflow, connected, postgres_url):
+    """Give the pages' store, with one failed run and one sample row for each of `DAG_IDS`."""
     connected(shop.rule_book(), "dq_default")
-    store, dag_ids = Store(postgres_url), ("levels", "stages", None)
+    store = Store(postgres_url)
     for dag_id in ("levels", "stages", "dq_ad_hoc"):
         airflow.unpause(dag_id)
-    for dag_id in dag_ids:
+    for dag_id in DAG_IDS:
         run_id = f"run-of-{dag_id}"
         sample = Sample(run_id=run_id, rule_id="amount", table_name="orders", row_data={"card": "4111"})
         stored_run(store, {"amount": bad_rows(1)}, run_id=run_id, dag_id=dag_id, samples=[sample])
+    return store
 
-    def allowed(name, rights):
-        """Create a user with `rights`, and return what it may do on the pages.
 
-        That is: the DAGs whose runs it sees, those whose samples it sees, whether it may change rules, and whether it
-        may start a run.
-        """
-        login = airflow.add_user(name, rights)
+@pytest.mark.parametrize("name", USERS)
+def test_a_user_sees_and_does_only_what_its_rights_by_dag_allow(airflow, store_with_runs, name):
+    rights, runs, samples, may_edit, may_run = USERS[name]
+    login = airflow.add_user(name, rights)
 
-        def may(method, page, **query):
-            reply = airflow.client.request(method, f"/dq/{page}", params=query, headers=login)
-            assert reply.status_code in (200, 303, 403, 404), reply.text
-            return not reply.is_error
+    def may(method, page, **query):
+        reply = airflow.client.request(method, f"/dq/{page}", params=query, headers=login)
+        assert reply.status_code in (200, 303, 403, 404), reply.text
+        return not reply.is_error
 
-        runs = [dag_id for dag_id in dag_ids if may("GET", "run", id=f"run-of-{dag_id}")]
-        listed = airflow.client.get("/dq/runs", headers=login).text
-        assert [dag_id for dag_id in dag_ids if f"run-of-{dag_id}" in listed] == runs
-        assert may("GET", "") == may("GET", "rules") == bool(runs)
-        samples = [dag_id for dag_id in dag_ids if may("GET", "samples", run_id=f"run-of-{dag_id}", rule_id="amount")]
-        return runs, samples, may("POST", "switch", id="amount", enabled="false"), may("GET", "run-now")
-
-    assert allowed("outsider", {"Website": READ}) == ([], [], False, False)
-    assert allowed("reads_no_runs", {"DAG:levels": EDIT}) == ([], [], False, False)
-    assert allowed("viewer", {"DAGs": READ, "DAG Runs": READ}) == ([*dag_ids], [], False, False)
-    assert allowed("team", {"DAG:levels": EDIT, "DAG Runs": READ}) == (["levels"], ["levels"], False, False)
-    runs_of_one_dag = {"DAG:levels": READ, "DAG:stages": EDIT, "DAG Run:levels": READ}
-    assert allowed("runs_of_one_dag", runs_of_one_dag) == (["levels"], [], False, False)
-    assert allowed("all_dags_but_runs_of_one", {"DAGs": READ, "DAG Run:levels": READ}) == (["levels"], [], False, False)
-    assert all(rule.enabled for rule in store.read_rules())
-
-    editor = {"DAG:stages": READ, "DAG:dq_ad_hoc": EDIT, "DAG Runs": READ}
-    assert allowed("editor", editor) == (["stages"], [], True, False)
-    assert [rule.rule_id for rule in store.read_rules() if not rule.enabled] == ["amount"]
-    assert allowed("runner", editor | {"DAG Run:dq_ad_hoc": ["can_create"]}) == (["stages"], [], True, True)
+    listed = airflow.client.get("/dq/runs", headers=login).text
+    assert [each for each in DAG_IDS if f"run-of-{each}" in listed] == runs
+    assert [each for each in DAG_IDS if may("GET", "run", id=f"run-of-{each}")] == runs
+    assert may("GET", "") == may("GET", "rules") == bool(runs)
+    assert [each for each in DAG_IDS if may("GET", "samples", run_id=f"run-of-{each}", rule_id="amount")] == samples
+    assert (may("POST", "switch", id="amount", enabled="false"), may("GET", "run-now")) == (may_edit, may_run)
+    assert [rule.rule_id for rule in store_with_runs.read_rules() if not rule.enabled] == ["amount"] * may_edit

@@ -38,6 +38,10 @@ def test_values_are_json_and_those_that_do_not_parse_are_marked(spark):
         *((offset, None, None, True) for offset in (1, 2, 3, 4)),
         (5, None, None, False),
     ]
+
+
+def test_the_brokers_login_is_not_in_the_plan_that_parses_the_messages(spark):
+    reading = kafka.decoded(messages(spark, b"{}"), source("id BIGINT"))
     assert "hunter2" not in reading.frame._jdf.queryExecution().toString()
 
 
@@ -47,11 +51,18 @@ def test_a_number_with_a_comma_is_marked_and_not_misread(spark):
     assert sorted(map(tuple, rows)) == [(0, None, True), (1, "1.5", False)]
 
 
-def test_a_glued_record_and_a_comma_that_the_locale_drops_are_marked(spark):
-    values = [b'{"due": "1,500"}', b'{"due": "1,5"}', b'{"due": 1}{"due": -1}']
-    reading = kafka.decoded(messages(spark, *values), source("due DECIMAL(9,1)", locale="en-US"))
-    rows = reading.frame.selectExpr("kafka_offset", reading.malformed.text).collect()
-    assert sorted(map(tuple, rows)) == [(0, False), (1, True), (2, True)]
+def marks(spark, *values, **options):
+    """Parse messages that have one decimal, `due`, and return whether each was marked as malformed."""
+    reading = kafka.decoded(messages(spark, *values), source("due DECIMAL(9,1)", **options))
+    return [row[1] for row in sorted(reading.frame.selectExpr("kafka_offset", reading.malformed.text).collect())]
+
+
+def test_a_comma_that_the_locale_would_drop_is_marked_unless_it_separates_thousands(spark):
+    assert marks(spark, b'{"due": "1,500"}', b'{"due": "1,5"}', locale="en-US") == [False, True]
+
+
+def test_a_message_with_two_json_records_is_marked(spark):
+    assert marks(spark, b'{"due": 1}', b'{"due": 1}{"due": -1}', locale="en-US") == [False, True]
 
 
 def test_without_a_schema_the_value_is_text(spark):

@@ -34,8 +34,11 @@ def broken(shop):
     return shop
 
 
-def test_they_wait_in_silence_and_are_published_after_the_repair(broken):
+def test_a_kept_window_that_fails_as_before_is_not_reported_again(broken):
     assert (broken.stream()["runs"], published(broken)) == ([], None)
+
+
+def test_kept_windows_are_published_once_their_rule_is_repaired(broken):
     set_column(broken, "id")
 
     assert broken.stream()["kept_windows"] == []
@@ -45,13 +48,13 @@ def test_they_wait_in_silence_and_are_published_after_the_repair(broken):
     assert len([*broken.folder.glob("state/sources/0/spool/*")]) == 1
 
 
-def test_one_whose_rows_were_deleted_is_given_up(broken):
+def test_a_kept_window_whose_rows_were_deleted_is_given_up(broken):
     shutil.rmtree(broken.folder / f"state/sources/0/spool/{at(0).timestamp():.0f}")
     set_column(broken, "id")
     assert (broken.stream()["kept_windows"], published(broken)) == ([], [2])
 
 
-def test_past_the_limit_the_oldest_goes(broken):
+def test_the_oldest_kept_window_is_given_up_when_there_are_too_many(broken):
     broken.configure({"clean": "clean"}, {"kept_windows": 2})
     broken.arrive(order(36, 4))
     assert broken.stream(status=1)["kept_windows"] == [at(10).isoformat(), at(20).isoformat()]
@@ -72,7 +75,7 @@ def test_a_row_with_no_time_withholds_the_window_that_records_it_until_that_is_m
     assert shop.results(0)["orders:no_event_time"].muted
 
 
-def test_one_that_lost_every_row_to_a_wrong_rule_is_kept(shop):
+def test_a_window_that_lost_every_row_to_a_wrong_rule_is_kept(shop):
     shop.configure({"clean": "clean"})
     wrong = {"expectation_type": "expect_column_values_to_be_null", "severity": "warning"}
     shop.store.import_rules(RuleBook([rule("id", action="drop", **wrong)]))

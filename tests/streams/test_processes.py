@@ -1,12 +1,13 @@
 """Tests of a stream that runs as a separate process, or as an Airflow task."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from airflow_dq_provider import DQStreamOperator
 from tests.airflow_side.tasks import Task, fails_for_good
-from tests.streams.shop import at, order
+from tests.streams.shop import Shop, at, order
 from tests.support.installs import spark_home_of
 from tests.support.processes import PROGRAMS, run, running, wait_until
 from tests.support.spark_servers import QUICK_START
@@ -14,19 +15,30 @@ from tests.support.spark_servers import QUICK_START
 pytestmark = pytest.mark.slow
 
 
-def test_a_running_stream_holds_its_checkpoint_and_survives_kill_9(shop, spark):
+@pytest.fixture(scope="module")
+def killed(spark, tmp_path_factory):
+    """Run a stream as a process, try to start a second copy of it, and kill it while it is judging windows."""
+    shop = Shop(tmp_path_factory.mktemp("killed"))
     shop.configure(streaming={"trigger": "100ms"})
     log = shop.folder / "log"
     shop.arrive(order(1), order(16))
     # Leaving this block kills the stream with SIGKILL.
     with running([PROGRAMS / "dqctl", "stream"], log, cwd=shop.folder):
         wait_until(shop.counts, explain=log.read_text)
-        assert "Another stream is running" in shop.stream(status=3)
+        second_copy = shop.stream(status=3)
         shop.arrive(*(order(10 * window + 6) for window in range(2, 13) for _ in range(window)))
         wait_until(lambda: len(shop.counts()) > 2, explain=log.read_text)
-    shop.stream()
-    assert shop.counts() == {0: 1, 10: 1} | {10 * window: window for window in range(2, 12)}
-    assert [len(report.results) for report in shop.reports().values()] == [1] * 12
+    return SimpleNamespace(shop=shop, second_copy=second_copy)
+
+
+def test_a_second_stream_on_the_same_checkpoint_is_refused(killed):
+    assert "Another stream is running" in killed.second_copy
+
+
+def test_a_restart_after_kill_9_judges_each_window_once(killed):
+    killed.shop.stream()
+    assert killed.shop.counts() == {0: 1, 10: 1} | {10 * window: window for window in range(2, 12)}
+    assert [len(report.results) for report in killed.shop.reports().values()] == [1] * 12
 
 
 def test_the_operator_fails_on_a_window_that_an_earlier_try_closed(shop, monkeypatch):

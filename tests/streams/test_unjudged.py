@@ -1,6 +1,7 @@
 """Tests, without Spark, of how a stream reports rows that fall into no window, such as late rows."""
 
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from typer.testing import CliRunner
@@ -45,26 +46,33 @@ def test_waiting_rows_fail_as_their_result_will(started_shop, reason, fail_on, m
     assert len(waiting_failures(ledger, Run(fail_on=fail_on), started_shop.store)) == fails
 
 
-def test_the_operator_tells_of_waiting_rows_though_no_window_closed(started_shop, monkeypatch):
+@pytest.fixture
+def idle_task(started_shop, monkeypatch):
+    """Give a stream's task that reads nothing and closes no window, so that it reports only what its checkpoint has."""
     monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)
     started_shop.configure(store="sqlite:///dq.db")
-    task = Task(DQStreamOperator, config=started_shop.config)
-    assert task.run()["waiting_rows"] == {"orders:late": 1}
+    return partial(Task, DQStreamOperator, config=started_shop.config)
+
+
+def test_the_operator_reports_a_late_row_though_no_window_closed(idle_task):
+    assert idle_task().run()["waiting_rows"] == {"orders:late": 1}
+
+
+def test_the_operator_fails_on_rows_with_no_time_though_no_window_closed(idle_task, started_shop):
+    task = idle_task()
     leave_waiting(started_shop, "no_event_time")
     with fails_for_good("orders:no_event_time: 2 rows not judged"):
         task.run()
     assert task.xcom["return_value"]["status"] == "failed"
 
 
-def test_the_operator_refuses_a_checkpoint_that_the_worker_cannot_see(started_shop, monkeypatch):
-    monkeypatch.setattr(DQStreamOperator, "_take_pass", lambda *_: None)
-    started_shop.configure(store="sqlite:///dq.db")
+def test_the_operator_refuses_a_checkpoint_that_the_worker_cannot_see(idle_task):
     with fails_for_good("cannot see the checkpoint"):
-        Task(DQStreamOperator, config=started_shop.config, checkpoint_dir="elsewhere").run()
+        idle_task(checkpoint_dir="elsewhere").run()
 
 
 @pytest.mark.parametrize("reason", [Unjudged.MALFORMED, Unjudged.NO_EVENT_TIME, Unjudged.FUTURE])
-def test_a_clean_run_ends_the_fault(shop, reason):
+def test_a_later_passing_run_counts_as_a_recovery_from_rows_in_no_window(shop, reason):
     day = NOW - timedelta(days=2)
     run = shop.store.begin_run(Run(started_at=day))
     found = WindowAdditions(1, {"orders": {reason: 1}}, {}, "", [], {"orders": "sales"}).added_to(Report(run))
@@ -78,7 +86,7 @@ def test_a_clean_run_ends_the_fault(shop, reason):
 
 
 @pytest.mark.parametrize("reason", [Unjudged.MALFORMED, Unjudged.NO_EVENT_TIME, Unjudged.FUTURE])
-def test_a_fault_can_be_muted_by_its_id(shop, reason):
+def test_rows_in_no_window_can_be_muted_by_the_id_of_their_result(shop, reason):
     mute = ["--rule-id", f"orders:{reason}", "--until", "2999-01-01", "--reason", "Known"]
     done = CliRunner().invoke(app, ["mute", "--config", str(shop.config), *mute])
     assert (done.exit_code, done.stderr) == (0, "")

@@ -1,12 +1,15 @@
 """Tests that a fault in a file, such as a renamed column, fails the stream's windows that got rows from that file."""
 
+from types import SimpleNamespace
+
 import pyarrow as pa
 import pytest
 from pyarrow import orc, parquet
 
 from airflow_dq_provider.rules.rulebook import RuleBook
-from tests.streams.shop import at, order
+from tests.streams.shop import Shop, at, order
 from tests.support.checking import rule
+from tests.support.commands import dqctl
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -46,17 +49,26 @@ def test_a_column_that_later_files_rename_fails_their_window(shop):
     assert all(message.endswith("missing: amt; extra: amount") for message in found.values()), found
 
 
-def test_glued_json_fails_its_window_and_a_file_that_is_gone_does_not(shop, caplog):
+@pytest.fixture(scope="module")
+def lost_and_glued(spark, tmp_path_factory):
+    """Stream two windows. The first one's file is deleted early, and the second has two JSON records on one line."""
+    shop = Shop(tmp_path_factory.mktemp("lost_and_glued"))
     shop.store.import_rules(RuleBook([has_columns("orders")]))
     gone = shop.arrive(order(1))
     shop.stream()
     gone.unlink()
     glued = shop.arrive(f'{{"id": 1, "at": "{at(11).isoformat()}"}}{{"id": -1}}')
     shop.arrive(order(12), order(26))
-    shop.stream(status=1)
+    printed = dqctl("stream", "--available-now", "--config", shop.config, status=1, both=True)
+    return SimpleNamespace(shop=shop, glued=glued, printed=printed)
 
-    assert shop.reports()[0].success
-    assert "files are gone" in caplog.text
-    malformed = shop.results(10)["orders:malformed"]
+
+def test_a_file_that_is_gone_when_its_window_closes_is_only_a_warning(lost_and_glued):
+    assert lost_and_glued.shop.reports()[0].success
+    assert "files are gone" in lost_and_glued.printed
+
+
+def test_two_json_records_on_one_line_fail_their_window(lost_and_glued):
+    malformed = lost_and_glued.shop.results(10)["orders:malformed"]
     assert (malformed.unexpected_count, malformed.element_count) == (1, 2)
-    assert f"{glued.name} has a line with more text" in malformed.message
+    assert f"{lost_and_glued.glued.name} has a line with more text" in malformed.message

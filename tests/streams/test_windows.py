@@ -17,7 +17,7 @@ from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store import Store
 from airflow_dq_provider.streams.checkpoint import Checkpoint
 from airflow_dq_provider.streams.stream import RunningStream
-from tests.streams.shop import ORDERS, at, order
+from tests.streams.shop import ORDERS, Shop, at, order
 from tests.support.checking import rule as check
 from tests.support.commands import dqctl
 from tests.support.shop import rule
@@ -29,31 +29,70 @@ def set_clock(monkeypatch, seconds):
     monkeypatch.setattr("airflow_dq_provider.streams.stream.time", SimpleNamespace(time=lambda: seconds))
 
 
-def test_windows_close_over_several_starts_and_no_row_is_lost(shop, spark):
+@pytest.fixture(scope="module")
+def three_starts(spark, tmp_path_factory):
+    """Start a stream with outputs three times, and give its project and what each start printed.
+
+    The table's `partition_column` names no real column, because a stream must ignore it.
+    """
+    shop = Shop(tmp_path_factory.mktemp("three_starts"))
     shop.store.import_rules(
         RuleBook([rule("id", action="drop")], tables=[TableOptions(table_name="*", partition_column="day")])
     )
     shop.configure({"clean": "clean", "quarantine": "bad"})
     shop.arrive(order(1, 1), order(9.99, 2), order(10, 3), order(16, 4), order(100 * 365 * 24 * 60, 5))
     first = shop.stream()
-    assert (first["future_count"], first["open_windows"]) == (1, [at(10).isoformat()])
-    assert [(run["reference_date"], run["status"]) for run in first["runs"]] == [(at(0).isoformat(), "passed")]
-    assert shop.results(0)["orders:future"].severity == "warning"
-
-    old = shop.arrive(order(2, 6), order(11, 7), order(21, None), order(26, 8))
-    os.utime(old, (0, 0))
-    assert shop.stream()["late_count"] == 1
+    # This file is dated 1970, which must not keep the stream from reading it. Its first order is late.
+    os.utime(shop.arrive(order(2, 6), order(11, 7), order(21, None), order(26, 8)), (0, 0))
+    second = shop.stream()
     shop.arrive({"id": 9}, "not JSON", order(22, "nine"), order(45, 10))
-    assert shop.stream(status=1)["failed_runs"] == [shop.reports()[minute].run_id for minute in (20, 30)]
+    return SimpleNamespace(shop=shop, first=first, second=second, third=shop.stream(status=1))
 
-    assert shop.counts() == {0: 2, 10: 3, 20: 3, 30: 0}
-    assert [report.stats[0].late_count for report in shop.reports().values()] == [0, 1, 0, 0]
-    failed = {name: result.unexpected_count for name, result in shop.results(20).items() if not result.success}
+
+@pytest.fixture
+def streamed(three_starts):
+    return three_starts.shop
+
+
+def test_a_start_judges_the_closed_windows_and_leaves_the_others_open(three_starts):
+    first = three_starts.first
+    assert [(run["reference_date"], run["status"]) for run in first["runs"]] == [(at(0).isoformat(), "passed")]
+    assert first["open_windows"] == [at(10).isoformat()]
+
+
+def test_a_window_gathers_its_rows_over_several_starts(streamed):
+    assert streamed.counts() == {0: 2, 10: 3, 20: 3, 30: 0}
+
+
+def test_a_row_from_the_future_is_only_a_warning(three_starts, streamed):
+    assert (three_starts.first["future_count"], streamed.results(0)["orders:future"].severity) == (1, "warning")
+
+
+def test_a_late_row_is_counted_in_the_next_window_that_closes(three_starts, streamed):
+    assert three_starts.second["late_count"] == 1
+    assert [report.stats[0].late_count for report in streamed.reports().values()] == [0, 1, 0, 0]
+
+
+def test_a_start_names_the_runs_of_its_failed_windows(three_starts, streamed):
+    assert three_starts.third["failed_runs"] == [streamed.reports()[minute].run_id for minute in (20, 30)]
+
+
+def test_malformed_rows_and_rows_with_no_time_fail_a_window(streamed):
+    failed = {name: result.unexpected_count for name, result in streamed.results(20).items() if not result.success}
     assert failed == {"id": 2, "orders:malformed": 2, "orders:no_event_time": 1}
-    assert "the window has no rows" in shop.results(30)["orders:empty"].message
-    clean = spark.read.parquet(str(shop.folder / "clean")).collect()
+
+
+def test_an_empty_window_fails(streamed):
+    assert "the window has no rows" in streamed.results(30)["orders:empty"].message
+
+
+def test_the_clean_output_has_a_folder_for_each_window_that_passed(streamed, spark):
+    clean = spark.read.parquet(str(streamed.folder / "clean")).collect()
     assert {row.id: row.dq_window[9:13] for row in clean} == {1: "1000", 2: "1000", 3: "1010", 4: "1010", 7: "1010"}
-    bad = spark.read.option("mergeSchema", True).parquet(str(shop.folder / "bad")).collect()
+
+
+def test_the_quarantine_has_each_dropped_or_unchecked_row_with_its_reason(streamed, spark):
+    bad = spark.read.option("mergeSchema", True).parquet(str(streamed.folder / "bad")).collect()
     assert sorted((row.dq_rule_ids, row.id or 0) for row in bad) == [
         (["id"], 0),
         (["id", "orders:malformed"], 0),
@@ -62,13 +101,29 @@ def test_windows_close_over_several_starts_and_no_row_is_lost(shop, spark):
         (["orders:malformed"], 0),
         (["orders:no_event_time"], 9),
     ]
-    kept_and_open = {f"{at(minute).timestamp():.0f}" for minute in (20, 40)}
-    assert {folder.name for folder in shop.folder.glob("state/sources/0/*/[0-9]*")} == kept_and_open
 
-    shop.store.import_rules(RuleBook(tables=[TableOptions(table_name="*")]))
-    assert "would overwrite dq_window=" in dqctl("run", "--config", shop.config, "--fail-on", "never", status=2)
-    shop.arrive(order(31, None))
-    again = dqctl("rows", shop.reports()[20].run_id, "id", "--config", shop.config, "--format", "json")
+
+def test_the_checkpoint_keeps_only_the_rows_of_open_and_unpublished_windows(streamed):
+    kept_and_open = {f"{at(minute).timestamp():.0f}" for minute in (20, 40)}
+    assert {folder.name for folder in streamed.folder.glob("state/sources/0/*/[0-9]*")} == kept_and_open
+
+
+@pytest.fixture
+def copied(streamed, tmp_path):
+    """Give a copy of the project whose stream has run three times, for a test that changes it."""
+    shutil.copytree(streamed.folder, tmp_path, dirs_exist_ok=True)
+    return Shop(tmp_path)
+
+
+def test_a_batch_run_does_not_overwrite_a_streams_clean_output(copied):
+    copied.configure({"clean": "clean"})
+    copied.store.import_rules(RuleBook(tables=[TableOptions(table_name="*")]))
+    assert "would overwrite dq_window=" in dqctl("run", "--config", copied.config, "--fail-on", "never", status=2)
+
+
+def test_dqctl_rows_finds_only_the_failing_rows_of_one_window(copied):
+    copied.arrive(order(31, None))
+    again = dqctl("rows", copied.reports()[20].run_id, "id", "--config", copied.config, "--format", "json")
     assert sorted(row["at"][11:16] for row in json.loads(again)["rows"]) == ["10:21", "10:22"]
 
 
@@ -140,19 +195,22 @@ def test_rows_in_no_window_fail_a_pass_that_closes_none(shop):
     assert [line.split()[0] for line in done["waiting_failures"]] == ["orders:malformed:", "orders:no_event_time:"]
 
 
-def test_a_running_stream_ends_without_a_crash_on_ctrl_c_and_when_no_rule_is_left(shop, monkeypatch):
-    def between_passes(action):
-        monkeypatch.setattr(
-            "airflow_dq_provider.cli.stream.time", SimpleNamespace(monotonic=time.monotonic, sleep=action)
-        )
+def between_reads(monkeypatch, action):
+    """Make a running stream call `action` where it would sleep between two reads of its sources."""
+    monkeypatch.setattr("airflow_dq_provider.cli.stream.time", SimpleNamespace(monotonic=time.monotonic, sleep=action))
 
+
+def test_ctrl_c_ends_a_running_stream_without_a_crash(shop, monkeypatch):
+    between_reads(monkeypatch, Mock(side_effect=KeyboardInterrupt))
+    assert dqctl("stream", "--config", shop.config) == ""
+
+
+def test_a_stream_with_no_rule_left_stops_and_keeps_the_closed_window(shop, monkeypatch):
     def disable(_):
         shop.store.import_rules(RuleBook([rule("id", enabled=False)]))
         shop.arrive(order(1), order(16))
 
-    between_passes(Mock(side_effect=KeyboardInterrupt))
-    assert dqctl("stream", "--config", shop.config) == ""
-    between_passes(disable)
+    between_reads(monkeypatch, disable)
     dqctl("stream", "--config", shop.config, status=1)
     shop.store.import_rules(RuleBook([rule("id", enabled=True)]))
     shop.stream()
@@ -163,8 +221,8 @@ class Killed(BaseException):
     pass
 
 
-# These are the points at which a test kills a stream's pass. Each gives a function's owner and name, which call of it
-# is fatal, and whether that call still takes effect.
+# The points at which a test kills a stream. Each row has the class or module and the name of a function, the number of
+# the call that is fatal, and whether that call does its work before the kill.
 KILLS = [
     (Checkpoint, "landed", 2, False),  # Killed after Spark has written the micro-batch.
     (Checkpoint, "save", 2, False),
@@ -212,9 +270,12 @@ def test_a_kill_at_each_step_neither_loses_nor_doubles_anything(shop):
     assert shop.stream()["failed_runs"] == []
 
 
-def test_a_checkpoint_of_format_2_goes_on_under_changes_that_it_can_follow(started_shop):
+def test_a_checkpoint_of_format_2_refuses_a_column_with_a_new_type(started_shop):
     started_shop.configure({"schema": "id STRING, at TIMESTAMP"})
     assert "the column 'id' of orders has another type" in started_shop.stream(status=2)
+
+
+def test_a_checkpoint_of_format_2_goes_on_with_a_new_column_rule_and_watermark(started_shop):
     started_shop.configure({"schema": "id BIGINT, at TIMESTAMP, note STRING"}, {"watermark": "1m"})
     started_shop.store.import_rules(RuleBook([rule("note", column="note", severity="info")]))
     started_shop.arrive(order(22, note="new"), order(31))
@@ -224,7 +285,13 @@ def test_a_checkpoint_of_format_2_goes_on_under_changes_that_it_can_follow(start
     assert started_shop.results(20)["note"].unexpected_count == 1
 
 
-def test_an_idle_source_is_skipped_where_allowed_and_keys_are_found_in_any_window(shop, spark):
+@pytest.fixture(scope="module")
+def two_sources(spark, tmp_path_factory):
+    """Give a project that has streamed orders and returns, with empty windows allowed.
+
+    Order 7 is in the 10:00 window, and its return is in the 10:10 window. Nothing then arrives for a year.
+    """
+    shop = Shop(tmp_path_factory.mktemp("two_sources"))
     returns = {"path": "returns", "event_time": "timestamp_seconds(second)"}
     known = {"expectation_type": "expect_column_values_to_exist_in_table", "kwargs": {"other_table": "orders"}}
     shop.store.import_rules(RuleBook([rule("returned", table="returns", **known)]))
@@ -237,15 +304,29 @@ def test_an_idle_source_is_skipped_where_allowed_and_keys_are_found_in_any_windo
     shop.stream()
     shop.arrive(order(365 * 24 * 60 + 6), order(365 * 24 * 60 + 7))
     shop.stream()
-    assert {minute: [each.status for each in report.results] for minute, report in shop.reports().items()} == {
-        0: ["passed", "skipped"],
-        10: ["passed", "passed"],
-        20: ["skipped", "skipped"],
-    }
-    assert "nor have the 52,557 after it" in shop.results(20)["id"].message
+    return shop
 
 
-def test_csv_by_processing_time_in_an_awkward_folder(shop, monkeypatch):
+def statuses(shop, minute):
+    return {rule_id: result.status for rule_id, result in shop.results(minute).items()}
+
+
+def test_the_rules_of_a_source_with_no_rows_are_skipped_if_empty_windows_are_allowed(two_sources):
+    assert statuses(two_sources, 0) == {"id": "passed", "returned": "skipped"}
+
+
+def test_a_foreign_key_is_found_in_an_earlier_window_of_the_other_source(two_sources):
+    assert statuses(two_sources, 10) == {"id": "passed", "returned": "passed"}
+
+
+def test_a_year_of_empty_windows_shares_one_run(two_sources):
+    assert list(two_sources.reports()) == [0, 10, 20]
+    assert statuses(two_sources, 20) == {"id": "skipped", "returned": "skipped"}
+    assert "nor have the 52,557 after it" in two_sources.results(20)["id"].message
+
+
+def test_csv_files_with_no_event_time_are_judged_when_the_clock_closes_their_window(shop, monkeypatch):
+    """The checkpoint's folder has characters that Spark could take for a glob, an escape or a partition."""
     orders = {"format": "csv", "schema": "id BIGINT, note STRING", "event_time": None}
     shop.configure(orders, {"checkpoint_dir": "a [b] 50%/x=1"})
     assert shop.stream()["read_count"] == 0

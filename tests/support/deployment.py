@@ -7,8 +7,10 @@ from uuid import uuid4
 
 import httpx
 import pytest
+from sqlalchemy import make_url
 
-from tests.support.databases import free_port
+from airflow_dq_provider.store import Store
+from tests.support.databases import PASSWORD, free_port
 from tests.support.installs import activated
 from tests.support.processes import run, running, wait_until
 
@@ -31,6 +33,12 @@ class Deployment:
         fields["extra"] = json.dumps(fields.get("extra", {}))
         self.call("POST", "connections", json={"connection_id": conn_id, **fields})
         return conn_id
+
+    def add_store(self, url, book, conn_id=None):
+        """Import rules into the PostgreSQL store at `url`, and return the id of a new Airflow connection to it."""
+        Store(url).import_rules(book)
+        host = make_url(url)._replace(username=None, password=None).render_as_string()
+        return self.add_connection(conn_id or uuid4().hex, conn_type="dq", host=host, login="dq", password=PASSWORD)
 
     def add_user(self, name, rights):
         """Create an Airflow user, and return the HTTP header that logs it in.
