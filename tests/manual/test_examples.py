@@ -253,6 +253,14 @@ def test_docker(blocks):
     foreign(start)
 
 
+def test_explain(blocks, spark):
+    [explaining] = blocks
+    rows = (f"{n},1,{'new' if n % 10 == 0 else 'paid'},{0 if n % 20 == 0 else 9.5},2024-01-31\n" for n in range(1000))
+    save("data/orders.csv", "id,customer_id,status,total,ordered_on\n" + "".join(rows))
+    results("--run-id", "nightly", status=1)
+    console(explaining)
+
+
 def test_faults(blocks, spark, monkeypatch):
     outage, recover = blocks
     stopped = {"format": "jdbc", "options": {"url": f"jdbc:postgresql://127.0.0.1:{free_port()}/x", "dbtable": "t"}}
@@ -373,7 +381,8 @@ def test_partitions(blocks, spark):
 
 
 def test_platform(blocks, spark):
-    rule_sets, mute, mute_by_sql, through_git, dashboard = blocks
+    selecting, rule_sets, mute, mute_by_sql, through_git, dashboard = blocks
+    assert "passed: 4 passed" in shell(selecting)[0]
     save("rules/sales/audit.yaml", rule_sets)
     save("data/returns.csv", "return_id,note\n,lost\n")
     append("dq.yaml", "  sales.orders: data/orders.csv\n  sales.returns: data/returns.csv\n")

@@ -11,7 +11,7 @@ from airflow_dq_provider.common import exact_json
 from tests.airflow_side.tasks import fails_for_good
 from tests.lakehouse.lake import read_back, sharing
 from tests.manual import dags
-from tests.manual.pages import PAGES, append, console, python, save, settings, shell
+from tests.manual.pages import PAGES, append, commands, console, python, save, settings, shell
 from tests.support.commands import dqctl
 from tests.support.databases import PASSWORD, sql
 
@@ -24,7 +24,7 @@ def replace(name, old, new):
 
 
 def test_tutorial(blocks, spark, monkeypatch):
-    first_steps, refunds, source, rules, importing, failing_run, passing_run, dag_file = blocks
+    first_steps, refunds, source, rules, importing, failing_run, passing_run, dag_file, dag_test = blocks
     init, cd, first_run = first_steps.splitlines()
     shell(init)
     monkeypatch.chdir(cd.removeprefix("cd "))
@@ -42,7 +42,11 @@ def test_tutorial(blocks, spark, monkeypatch):
     assert "passed: 2 passed" in both_runs
 
     assert Path("dags/dq_checks.py").read_text().endswith(dag_file)
-    assert "dq.plan" in python(dag_file)["dag"].task_ids
+    dag = python(dag_file)["dag"]
+    assert "dq.plan" in dag.task_ids
+    # tests/end_to_end/test_installs.py runs these Airflow commands for real, as `dqctl init` prints them too.
+    migrate, test = (dags.get_parser().parse_args(arguments) for _, *arguments in commands(dag_test)[1:])
+    assert (migrate.subcommand, test.dag_id) == ("migrate", dag.dag_id)
 
 
 def test_gate_a_pipeline(blocks, spark):
