@@ -117,7 +117,7 @@ def copied(streamed, tmp_path):
 
 def test_a_batch_run_does_not_overwrite_a_streams_clean_output(copied):
     copied.configure({"clean": "clean"})
-    copied.store.import_rules(RuleBook(tables=[TableOptions(table_name="*")]))
+    copied.store.import_rules(RuleBook([rule("id", action="drop")], tables=[TableOptions(table_name="*")]))
     assert "would overwrite dq_window=" in dqctl("run", "--config", copied.config, "--fail-on", "never", status=2)
 
 
