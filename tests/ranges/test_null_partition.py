@@ -36,6 +36,18 @@ def test_a_bad_row_fails_the_run_and_its_retry_and_can_be_listed(daily):
     assert (daily.latest(), daily.published()) == ({day(1): "passed"}, [1])
 
 
+@pytest.mark.parametrize("spelling", ["NULL", "NaT", "%5CN", ""])
+def test_a_folder_with_another_tools_word_for_null_is_checked(daily, spelling):
+    daily.load(spelling, 8, -9)
+    assert problems(daily.run_day(1, status=1)) == {"positive:null_partition": 1, "t:null_partition": 2}
+
+
+def test_a_word_for_null_in_a_text_column_is_checked(daily):
+    daily.configure({"path": "flat.parquet"})
+    pq.write_table(pa.table({"v": [1, -9], "day": [day(1), "None"]}), daily.folder / "flat.parquet")
+    assert problems(daily.run_day(1, status=1))["positive:null_partition"] == 1
+
+
 def test_good_rows_give_one_warning_and_are_checked_again_only_when_they_change(daily):
     daily.load(NULL, 8)
     assert problems(daily.run_day(1)) == {"t:null_partition": 1}

@@ -122,3 +122,11 @@ def test_a_new_attempt_of_the_lead_stops_the_old_drivers_earlier_runs(url, reque
     with pytest.raises(SupersededError):
         store.begin_run(Run(run_id="lead/2", lead_run_id="lead", lead_attempt=1))
     assert store.read_report("lead").earlier == ()
+
+
+def test_times_that_are_read_as_text_fail_with_a_remedy_that_works(daily):
+    (daily.folder / "t.json").write_text(f'{{"v": 1, "day": "{day(1)}T10:00:00Z"}}')
+    daily.configure({"path": "t.json"})
+    assert "a schema in which it is a timestamp" in daily.run_day(1, status=1)["results"][-1]["message"]
+    daily.configure({"path": "t.json", "schema": "v INT, day TIMESTAMP"})
+    assert daily.run_day(1)["stats"][0]["input_count"] == 1

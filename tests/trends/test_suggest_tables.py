@@ -98,6 +98,14 @@ def volume(rules):
     return [*by_id(rules)["volume"].kwargs.values()]
 
 
+def test_folders_that_pandas_names_by_midnight_are_daily_partitions(sail):
+    for folder in ("2024-01-01 00%3A00%3A00.000000000", "2024-01-02 00%3A00%3A00.000000000", "NULL"):
+        write(f"t/day={folder}/0.parquet", sales(0))
+    rules = suggest("t")
+    assert rules.tables[0].partition_format == "%Y-%m-%d 00:00:00.000000000"
+    assert alarms(sail, rules, "t", on="2024-01-02") == set()
+
+
 def test_a_delta_tables_partitions_are_found(in_folder):
     Delta(in_folder, rows(1, 2, day="2024-01-01")).append(rows(3, 4, 5, 6, day="2024-01-02"))
     assert volume(suggest("t")) == [1, 8]

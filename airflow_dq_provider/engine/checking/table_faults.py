@@ -6,6 +6,7 @@ from itertools import compress
 
 from airflow_dq_provider.checks.base import Allowance, Evaluation, Outcome
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Count, Elsewhere, Measure
+from airflow_dq_provider.checks.sql.columns import Kind
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of
 from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
@@ -45,10 +46,16 @@ def with_unreadable_reported_once(
     return [each.model_copy(update=skipped) if each in broken else each for each in results], added
 
 
-def has_rows(partition: Partition | None, _: Table) -> Evaluation:
+def has_rows(partition: Partition | None, table: Table) -> Evaluation:
     (count,) = yield (ALL_ROWS,)
     subject = f"the partition {partition.column}={partition.value}" if partition else "the table"
     remedy = f"{subject} has no rows; load it, or allow that with allow_empty in dq_tables"
+    parts = partition.parts if partition and not table.is_blank else ()
+    if not count and any(table.plain_column(part.column).kind is Kind.TEXT for part in parts):
+        remedy += (
+            ". The column is text: if its values look different, correct partition_format, or give the source a schema "
+            "in which it is a timestamp"
+        )
     return Outcome(count > 0, remedy, count, element_count=count)
 
 

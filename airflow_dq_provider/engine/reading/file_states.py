@@ -19,7 +19,7 @@ from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.lakehouse.data_files import DataFile, extents_of_values
 from airflow_dq_provider.engine.reading.lakehouse.logged_files import delta_files, iceberg_files
 from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONED_FORMATS, versioned_format
-from airflow_dq_provider.engine.reading.partitions import folders_of
+from airflow_dq_provider.engine.reading.partitions import folders_of, has_local_folder
 from airflow_dq_provider.engine.reading.sources import dated_source, for_the_date
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
@@ -47,13 +47,13 @@ def files_in_own_folder(spark: SparkSession, source: Source, partition: Partitio
     if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
         return []
     options = source.options | {"recursiveFileLookup": "true"}
-    paths = [f"{source.path}/{folder}" for folder in folders_of(partition)]
+    folders, root = folders_of(partition), Path(source.path)
     # On a local disk, missing folders are dropped here, because Spark takes far longer than Python to find that a
     # folder is missing. That case is common: most tables have no folder for the null partition.
-    if has_local_paths(spark) and Path(source.path).is_absolute() and Path(source.path).is_dir():
-        paths = [path for path in paths if "*" in path or Path(path).exists()]
-    folders = ({"path": path, "options": options} for path in paths)
-    urls = [url for folder in folders for url in urls_of(spark, source.model_copy(update=folder)) or ()]
+    if has_local_paths(spark) and root.is_absolute() and root.is_dir():
+        folders = [folder for folder in folders if has_local_folder(root, folder)]
+    narrowed = (source.model_copy(update={"path": f"{source.path}/{each}", "options": options}) for each in folders)
+    urls = [url for each in narrowed for url in urls_of(spark, each) or ()]
     return [] if urls and versioned_format(spark, source) else sorted(set(urls))
 
 

@@ -14,6 +14,7 @@ from airflow_dq_provider.engine.reading.files.folder_columns import folder_colum
 from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS
 from airflow_dq_provider.engine.reading.files.listing import urls_of
 from airflow_dq_provider.engine.reading.lakehouse.table_versions import versioned_format
+from airflow_dq_provider.engine.reading.partitions import NULL_TEXTS
 from airflow_dq_provider.engine.reading.several_partitions import PartitionGroups, without_absent_folders
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
@@ -24,6 +25,8 @@ from airflow_dq_provider.settings.sources import Source
 _FORMATS = (
     *("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%Y-%m", "%Y%m"),
     *("%Y-%m-%d-%H", "%Y-%m-%d %H", "%Y-%m-%dT%H", "%Y%m%d%H"),
+    # pandas has no type for a day, so it writes days as timestamps at midnight.
+    *("%Y-%m-%d 00:00:00", "%Y-%m-%d 00:00:00.000000", "%Y-%m-%d 00:00:00.000000000"),
 )
 _UNITS = {"year": "%Y", "month": "%m", "day": "%d"}
 _PLAUSIBLE_YEARS = range(1970, 2100)
@@ -71,7 +74,8 @@ def partitioning_by_column(tables: Tables, name: str, column_names: str) -> Part
         return found
     raise RuleError(
         f"the values of {column_names!r} are not dates in a usual format; import the table's partition_column and "
-        "partition_format into the store, and leave out --partition-column"
+        "partition_format into the store, and leave out --partition-column. If they are times that were read as text, "
+        "give the source a schema in which the column is a timestamp"
     )
 
 
@@ -98,7 +102,7 @@ def _by_units(values: Mapping[str, Collection[str | None]]) -> Partitioning | No
 
 def _are_dates(texts: Collection[str | None], spelling: str) -> bool:
     with suppress(ValueError):
-        dates = {text: datetime.strptime(text, spelling) for text in texts if text}  # noqa: DTZ007
+        dates = {text: datetime.strptime(text, spelling) for text in texts if text and text not in NULL_TEXTS}  # noqa: DTZ007
         is_exact = all(date.strftime(spelling) == text for text, date in dates.items())
         return is_exact and any(date.year in _PLAUSIBLE_YEARS for date in dates.values())
     return False

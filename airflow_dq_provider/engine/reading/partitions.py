@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from pathlib import Path
 
 from dateutil.relativedelta import relativedelta
 
@@ -10,11 +11,15 @@ from airflow_dq_provider.checks.sql.columns import MOMENTS, Kind
 from airflow_dq_provider.checks.sql.strftime import directives
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, is_null, sql, untrue
-from airflow_dq_provider.checks.sql.value_sets import among
+from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS, among
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.files.folder_columns import NULL_FOLDER
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.sources import partition_folder
+
+# The texts that count as null in a partition column. Tools write them in place of a missing date: DuckDB has named such
+# a folder `day=NULL`, and Python code that formats a missing value gives `None`, `NaT` or `nan`.
+NULL_TEXTS = (*NULL_WORDS, "NaT", "nan")
 
 _DAY = relativedelta(days=1)
 _SPANS = {
@@ -38,7 +43,10 @@ def rows_in(partition: Partition, table: Table) -> Sql:
     if partition.is_null:
         columns = [table.plain_column(part.column) for part in partition.parts]
         texts = [column for column in columns if column.kind is Kind.TEXT]
-        return any_of(*map(is_null, columns), *(among(column, [""], table.zone) for column in texts))
+        # Each word gets a comparison of its own. A format may skip files for an IN by the range from its least to its
+        # greatest value, and this range would include every date.
+        words = (among(column, [word], table.zone) for column in texts for word in NULL_TEXTS)
+        return any_of(*map(is_null, columns), *words)
     tests = []
     for part in partition.parts:
         column = table.plain_column(part.column)
@@ -62,7 +70,15 @@ def folders_of(partition: Partition) -> list[str]:
     parts = partition.parts
     if not partition.is_null:
         return ["/".join(partition_folder(part.column, part.value) for part in parts)]
-    return ["*/" * depth + partition_folder(part.column, NULL_FOLDER) for depth, part in enumerate(parts)]
+    names = ([partition_folder(part.column, text) for text in (NULL_FOLDER, *NULL_TEXTS)] for part in parts)
+    return ["*/" * depth + f"{{{','.join(choices)}}}" for depth, choices in enumerate(names)]
+
+
+def has_local_folder(table_path: Path, folder: str) -> bool:
+    """Whether a table on this machine has `folder`, which is one of the names or globs that `folders_of` gives."""
+    # Python's globs have no `{a,b}`, so each choice is tried by itself.
+    start, _, choices = folder.removesuffix("}").partition("{")
+    return any(any(table_path.glob(start + choice)) for choice in choices.split(","))
 
 
 def rows_before(partition: Partition, table: Table) -> Sql | None:
