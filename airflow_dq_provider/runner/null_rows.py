@@ -10,7 +10,7 @@ from airflow_dq_provider.checks.base import RowCheck
 from airflow_dq_provider.checks.catalogue.outliers import SpreadCheck
 from airflow_dq_provider.checks.catalogue.reconciliation import RowsMatch
 from airflow_dq_provider.checks.registry import registered_checks
-from airflow_dq_provider.engine.reading.null_partition import may_have_null_rows
+from airflow_dq_provider.engine.checking.null_partition import may_have_null_rows
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.results.rule_results import UNEXPECTED_ROWS
 from airflow_dq_provider.rules.levels import in_sequence

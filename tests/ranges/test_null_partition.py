@@ -1,10 +1,13 @@
 """Tests that rows with a null in the partition column get checked, although they belong to no date's partition."""
 
+from datetime import date
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq_provider import validate
+from airflow_dq_provider.engine.checking import null_partition
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.lakehouse.lake import Delta, Iceberg, rows
@@ -40,6 +43,15 @@ def test_a_bad_row_fails_the_run_and_its_retry_and_can_be_listed(daily):
 def test_a_folder_with_another_tools_word_for_null_is_checked(daily, spelling):
     daily.load(spelling, 8, -9)
     assert problems(daily.run_day(1, status=1)) == {"positive:null_partition": 1, "t:null_partition": 2}
+
+
+@pytest.mark.parametrize("days", [[date(2024, 1, 1)] * 2, [date(2024, 1, 1), None]], ids=["no_null", "a_null"])
+def test_parquet_files_are_searched_only_if_their_footers_count_a_null(daily, monkeypatch, days):
+    searches, search = [], null_partition.untrue
+    monkeypatch.setattr(null_partition, "untrue", lambda test: searches.append(test) or search(test))
+    daily.configure({"path": "flat.parquet"})
+    pq.write_table(pa.table({"v": [1, 2], "day": days}), daily.folder / "flat.parquet")
+    assert len(rechecked(daily.run_day(1))) == len(searches) == days.count(None)
 
 
 def test_a_word_for_null_in_a_text_column_is_checked(daily):

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
@@ -19,12 +18,11 @@ from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.lakehouse.data_files import DataFile, extents_of_values
 from airflow_dq_provider.engine.reading.lakehouse.logged_files import delta_files, iceberg_files
 from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONED_FORMATS, versioned_format
-from airflow_dq_provider.engine.reading.partitions import folders_of, has_local_folder
+from airflow_dq_provider.engine.reading.partitions import folders_of, is_missing_here
 from airflow_dq_provider.engine.reading.sources import dated_source, for_the_date
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.runtime.sail import is_sail
-from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.sources import Source
@@ -47,11 +45,7 @@ def files_in_own_folder(spark: SparkSession, source: Source, partition: Partitio
     if source.format not in FILE_FORMATS or not source.path or set(source.path) & set("*?["):
         return []
     options = source.options | {"recursiveFileLookup": "true"}
-    folders, root = folders_of(partition), Path(source.path)
-    # On a local disk, missing folders are dropped here, because Spark takes far longer than Python to find that a
-    # folder is missing. That case is common: most tables have no folder for the null partition.
-    if has_local_paths(spark) and root.is_absolute() and root.is_dir():
-        folders = [folder for folder in folders if has_local_folder(root, folder)]
+    folders = [each for each in folders_of(partition) if not is_missing_here(spark, source.path, each)]
     narrowed = (source.model_copy(update={"path": f"{source.path}/{each}", "options": options}) for each in folders)
     urls = [url for each in narrowed for url in urls_of(spark, each) or ()]
     return [] if urls and versioned_format(spark, source) else sorted(set(urls))

@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from dateutil.relativedelta import relativedelta
+from pyspark.sql import SparkSession
 
 from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.checks.sql.columns import MOMENTS, Kind
@@ -14,6 +15,7 @@ from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, is_n
 from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS, among
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.files.folder_columns import NULL_FOLDER
+from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.settings.sources import partition_folder
 
@@ -74,11 +76,18 @@ def folders_of(partition: Partition) -> list[str]:
     return ["*/" * depth + f"{{{','.join(choices)}}}" for depth, choices in enumerate(names)]
 
 
-def has_local_folder(table_path: Path, folder: str) -> bool:
-    """Whether a table on this machine has `folder`, which is one of the names or globs that `folders_of` gives."""
+def is_missing_here(spark: SparkSession, table_path: str, folder: str) -> bool:
+    """Whether a table is on this machine and lacks `folder`, one of the names or globs that `folders_of` gives.
+
+    Spark takes far longer than Python to find that a folder is missing, and logs a stack trace. That case is common:
+    many tables have no partition folders, and most have none for the null partition.
+    """
+    root = Path(table_path)
+    if not (has_local_paths(spark) and root.is_absolute() and root.is_dir()):
+        return False
     # Python's globs have no `{a,b}`, so each choice is tried by itself.
     start, _, choices = folder.removesuffix("}").partition("{")
-    return any(any(table_path.glob(start + choice)) for choice in choices.split(","))
+    return not any(any(root.glob(start + choice)) for choice in choices.split(","))
 
 
 def rows_before(partition: Partition, table: Table) -> Sql | None:
