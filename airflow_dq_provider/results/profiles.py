@@ -12,6 +12,8 @@ WHOLE_ROW = ""
 # Monitors track the typical size of a column's numbers through their logarithms. A logarithm is multiplied by this and
 # rounded before it is stored, so 2.3456 becomes 2346. Integers keep the stored JSON short.
 LOG_UNITS = 1_000
+# `Profile.types` has this for a column whose files disagree on its type, so that it cannot be read.
+SEVERAL_TYPES = "several types"
 
 
 class Segment(TypedDict):

@@ -63,7 +63,7 @@ def _first_reports(failures: Iterable[Result]) -> list[SchemaChange]:
         changes += [
             SchemaChange._make([*seen_in, *map(finding.get, ("column", "change", "old_type", "new_type", "new_name"))])
             for finding in findings
-            if finding not in reported.get(monitor, [])
+            if finding["column"] and finding not in reported.get(monitor, [])
         ]
         reported[monitor] = findings
     return changes

@@ -49,3 +49,27 @@ def test_a_range_passes_quiet_weekends_and_the_days_after_an_incident(shop):
 
 def test_a_missing_partition_is_a_warning_of_freshness(shop):
     assert list(failures(shop.run("--reference-date", TODAY))) == ["freshness"]
+
+
+def test_ten_days_of_history_with_quiet_weekends_show_a_half_empty_weekday(new_shop):
+    new_shop.watch()
+    new_shop.load_history(10)
+    assert list(new_shop.check(TODAY, ROWS[::2])) == ["volume"]
+
+
+def test_a_saturday_may_be_empty_if_the_only_earlier_one_was(new_shop):
+    new_shop.watch()
+    for day in map(later, range(-7, 3)):
+        new_shop.load(day, orders(day)[: None if day.weekday() < 5 else 0])
+    assert failures(new_shop.run("--reference-date", later(3))) == {}
+
+
+def test_another_unit_is_blamed_on_a_segment_that_can_be_named_even_after_many_personal_columns(new_shop):
+    def with_people(rows):
+        return pd.concat([pd.DataFrame({f"owner_{n}": rows.agent for n in range(6)}), rows], axis=1)
+
+    new_shop.watch()
+    for day in map(later, range(-14, 0)):
+        new_shop.load(day, with_people(orders(day)))
+    found = new_shop.check(TODAY, with_people(INCIDENTS["another unit"][0]))
+    assert found["scale"].startswith("amount where country is 'NL' is ")

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pyarrow as pa
+import pytest
 from deltalake import write_deltalake
 
 from airflow_dq_provider import validate
@@ -82,3 +83,58 @@ def test_another_unit_is_found_in_a_csv_column_that_one_missing_value_makes_text
     rows.loc[0, "amount"] = None
     write_one_csv(new_shop, rows)
     assert failures(new_shop.run("--reference-date", TODAY))["scale"].startswith("amount where country is 'GB' is ")
+
+
+def test_a_timestamp_in_text_shows_a_day_that_ends_early_whatever_its_name(new_shop):
+    new_shop.watch()
+    for day in DAYS:
+        rows = orders(day)
+        rows = rows[rows.created_at.dt.hour < 20] if day == TODAY else rows
+        new_shop.load(day, rows.astype({"created_at": str}).rename(columns={"created_at": "opened"}))
+    assert "the newest opened is 2024-03-06 19:5" in failures(new_shop.run("--reference-date", TODAY))["day_end"]
+
+
+def test_the_row_labels_that_pandas_writes_after_a_filter_are_no_new_column(shop):
+    assert shop.check(TODAY, orders(TODAY).assign(__index_level_0__=lambda rows: rows.index)) == {}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows.rename(columns={"amount": "total"}), "column amount was renamed to total"),
+        (lambda rows: rows.assign(batch="b"), "column batch (string) was added, or has values for the first time"),
+        (lambda rows: rows.astype({"amount": str}), "column amount has different types in different files, so it "),
+    ],
+    ids=["renamed", "added", "retyped"],
+)
+def test_a_first_run_finds_a_changed_column_where_all_days_share_one_schema(new_shop, change, message):
+    new_shop.watch(partition_column="created_at")
+    (new_shop.folder / "t").mkdir()
+    for day in DAYS:
+        rows = change(orders(day)) if day == TODAY else orders(day)
+        rows.to_parquet(new_shop.folder / f"t/{day}.parquet", coerce_timestamps="us")
+    found = failures(new_shop.run("--reference-date", TODAY))
+    assert (list(found), found["schema"][: len(message)]) == (["schema"], message)
+
+
+def run_with_no_header_on(shop, headless_day, todays_rows):
+    """Check today's CSV file for the first time. Return the failures, and whether a person's name was stored."""
+    shop.configure({"format": "csv"})
+    shop.watch()
+    for day in DAYS:
+        (folder := shop.folder / f"t/day={day}").mkdir(parents=True)
+        (todays_rows if day == TODAY else orders(day)).to_csv(folder / "0.csv", index=False, header=day != headless_day)
+    found = failures(shop.run("--reference-date", TODAY))
+    stored = b"".join(file.read_bytes() for file in shop.folder.glob("dq.db*"))
+    return found, b"Turing" in stored or b"Lovelace" in stored
+
+
+def test_a_csv_that_has_lost_its_header_is_reported_and_its_first_row_is_not_stored(new_shop):
+    found, has_leaked = run_with_no_header_on(new_shop, TODAY, orders(TODAY))
+    assert (list(found), has_leaked) == (["schema"], False)
+    assert "restore its header" in found["schema"]
+
+
+def test_an_earlier_csv_with_no_header_is_left_out_of_the_history(new_shop):
+    found, has_leaked = run_with_no_header_on(new_shop, later(-1), orders(TODAY).query("country != 'NL'"))
+    assert (list(found), has_leaked) == (["values"], False)

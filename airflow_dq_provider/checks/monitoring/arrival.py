@@ -11,10 +11,11 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise
+from statistics import median
 
 from airflow_dq_provider.checks.monitoring.baselines import DAY, LASTING, Baseline, Slice
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding, limit_among, percent, subject_of
-from airflow_dq_provider.checks.monitoring.forecasts import Point, count_surprise
+from airflow_dq_provider.checks.monitoring.forecasts import WEEK, Point, count_surprise
 from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.results.profiles import WHOLE_ROW
 from airflow_dq_provider.rules.monitors import Monitor
@@ -33,6 +34,7 @@ _LEAST_DELAY = 1 / 16
 # daily table), the monitor `freshness` reports it. A smaller lag is reported by `day_end`.
 _STALE_DELAY = 0.75
 _NEARLY_ALWAYS = 0.9
+_FEWEST_DAYS_ALIKE = 5
 _NESTED = ("array", "map", "struct", "variant")  # Columns of these types are not compared in looking for repeated rows.
 
 
@@ -43,7 +45,7 @@ def missing_slice(case: Case) -> list[Finding]:
     """
 
     def test(baseline: Baseline) -> Finding | None:
-        alike = baseline.same_weekday(baseline.slices)
+        alike = baseline.same_weekday(baseline.slices, fewest=1)
         empty = [each for each in alike if not each.profile["rows"]]
         if len(empty) > len(alike) / 4 or (empty and empty[-1].age == baseline.new_level_age):
             return None
@@ -110,7 +112,7 @@ def _volume_points(baseline: Baseline) -> list[Point]:
 
     Counts of 0 are left out, unless the table is usually empty on the weekday that is being checked.
     """
-    alike = baseline.same_weekday(baseline.slices)
+    alike = baseline.same_weekday(baseline.slices, fewest=1)
     is_day_off = sum(not each.profile["rows"] for each in alike) > len(alike) / 2
     return [
         _count_point(each.age, each.profile["rows"]) for each in (baseline.slices if is_day_off else baseline.filled)
@@ -154,6 +156,9 @@ def _range_of(baseline: Baseline, points: Sequence[Point]) -> tuple[float, int, 
     """The expected row count, and the lowest and highest counts that pass. None if the history is too short."""
     if not (usual := baseline.forecast(points)):
         return None
+    like_today = _days_like_last_weeks(points) if baseline.is_daily and baseline.new_level_age is None else []
+    if like_today:
+        usual = replace(usual, expected=median(like_today))
     limit, expected = limit_among([1]), _count_of(usual.expected)
     # Some tables, such as one with a row for each shop, vary far less than random arrivals would. `steadiness` is the
     # row counts' real variance as a share of the variance of random arrivals. A low value narrows the range that
@@ -163,11 +168,39 @@ def _range_of(baseline: Baseline, points: Sequence[Point]) -> tuple[float, int, 
     def is_unusual(count: int) -> bool:
         value = _count_point(0, count).value
         by_chance = count_surprise(count, max(expected, 0.5)) / math.sqrt(steadiness)
-        return abs(value - usual.expected) > _LEAST_VOLUME_CHANGE and usual.surprise(value, by_chance, limit) > limit
+        if abs(value - usual.expected) <= _LEAST_VOLUME_CHANGE:
+            return False
+        is_far = usual.surprise(value, by_chance, limit) > limit
+        return is_far or (bool(like_today) and _is_beyond(like_today, count, limit))
 
     middle = round(expected)
     low = middle - bisect_left(range(middle, -1, -1), True, key=is_unusual) + 1
     return expected, min(low, middle), middle + max(bisect_left(range(middle, 2**62), True, key=is_unusual) - 1, 0)
+
+
+def _days_like_last_weeks(points: Sequence[Point]) -> list[float]:
+    """In a history too short to show a weekly pattern, the sorted values of the days that resemble this weekday's last.
+
+    A forecast from such a history takes the weekend's dip for noise, and so would pass even a half-empty weekday. If
+    one gap divides the days into quiet and busy ones, only those on the side of last week's value are returned. The
+    list is empty if the history is longer, or if too few days are alike.
+    """
+    same_weekday = [point.value for point in points if point.age % WEEK == 0]
+    if len(same_weekday) != 1:
+        return []
+    values = sorted(point.value for point in points)
+    cut = max(range(1, len(values)), key=lambda place: values[place] - values[place - 1])
+    side = values[cut:] if same_weekday[0] >= values[cut] else values[:cut]
+    alike = side if values[cut] - values[cut - 1] > max(side[-1] - side[0], _LEAST_VOLUME_CHANGE) else values
+    return alike if len(alike) >= _FEWEST_DAYS_ALIKE else []
+
+
+def _is_beyond(values: Sequence[float], count: int, limit: float) -> bool:
+    """Whether a row count lies outside the range of these sorted logarithms, by more than that range is wide."""
+    value = _count_point(0, count).value
+    nearest = min(max(value, values[0]), values[-1])
+    is_outside = abs(value - nearest) > max(values[-1] - values[0], 2 * _LEAST_VOLUME_CHANGE)
+    return is_outside and count_surprise(count, max(_count_of(nearest), 0.5)) > limit
 
 
 def _count_point(age: int, count: int) -> Point:

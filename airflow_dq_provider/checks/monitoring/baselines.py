@@ -65,13 +65,13 @@ class Baseline:
     def since_accepted(self) -> list[Slice]:
         return [each for each in self.filled if self.new_level_age is None or each.age <= self.new_level_age]
 
-    def same_weekday(self, slices: Sequence[Slice]) -> list[Slice]:
+    def same_weekday(self, slices: Sequence[Slice], fewest: int = 2) -> list[Slice]:
         """Keep only the earlier partitions or runs that fall on the same weekday as the one that is being checked.
 
-        All are returned if fewer than two do, or if the data is not daily.
+        All are returned if fewer than `fewest` do, or if the data is not daily.
         """
         alike = [each for each in slices if each.age % WEEK == 0] if self.is_daily else []
-        return alike if len(alike) >= 2 else list(slices)
+        return alike if len(alike) >= fewest else list(slices)
 
     def forecast(self, points: Sequence[Point]) -> Forecast | None:
         if len(points) < self.needed:

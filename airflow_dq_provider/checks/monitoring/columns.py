@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 
 from airflow_dq_provider.checks import names
-from airflow_dq_provider.checks.sql.columns import MOMENTS, NUMBERS, Kind, Value
+from airflow_dq_provider.checks.sql.columns import NUMBERS, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.results.profiles import Profile
 
@@ -17,6 +17,12 @@ LONGEST_VALUE = 60
 # column's few values apart, and too little to identify a person.
 _MASK = "***"
 _PLAIN_NAME = re.compile(r"[^.\[\]`]*")
+# Matches text that is far likelier to be a cell than a column's name: an email or web address, a fraction, a time of
+# day, or seven digits as in a date or a phone number.
+_LIKE_A_CELL = re.compile(r"\w@[\w-]+\.\w|://|^-?\d+\.\d+$|\d:\d\d:\d\d|^\W*(\d\W{0,2}){7}")
+# pandas writes its row labels as such a column whenever they are not 0, 1, 2 and so on, as after a filter. So the
+# column comes and goes from day to day, and says nothing about the data.
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _TIME_WORDS = frozenset(("time", "timestamp", "datetime", "ts", "at", "date"))
 
 
@@ -41,8 +47,17 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
 
 
 def column_types(table: Table) -> dict[str, str]:
-    """The type of each column, by its path. A struct is replaced by its fields."""
-    return dict(_leaves(table.schema, ""))
+    """The type of each column, by its path. A struct is replaced by its fields.
+
+    The result is empty for a CSV file that lacks its header, whose names are cells of data and must not be stored.
+    """
+    if lacks_header(table):
+        return {}
+    return {name: kind for name, kind in _leaves(table.schema, "") if not _PANDAS_INDEX.fullmatch(name)}
+
+
+def lacks_header(table: Table) -> bool:
+    return table.names_may_be_cells and any(map(_LIKE_A_CELL.search, table.column_names))
 
 
 def _leaves(struct: Any, prefix: str) -> Iterator[tuple[str, str]]:
@@ -56,10 +71,6 @@ def _leaves(struct: Any, prefix: str) -> Iterator[tuple[str, str]]:
 
 def is_personal(name: str) -> bool:
     return names.is_personal(name) or names.is_about_people(name)
-
-
-def holds_times(name: str, column: Value) -> bool:
-    return column.kind in MOMENTS or (column.kind is Kind.TEXT and is_named_as_a_time(name))
 
 
 def is_named_as_a_time(name: str) -> bool:

@@ -149,7 +149,8 @@ def _message(found: Sequence[Finding], consequences: Sequence[Finding]) -> str:
     parts = [each.message for each in found[:_MOST_IN_A_MESSAGE]]
     parts += [f"And {len(found) - len(parts)} more columns"] if len(found) > len(parts) else []
     parts += [f"The slice has {each.message}" for each in consequences if each.monitor is Monitor.VOLUME]
-    others = dict.fromkeys(f"{each.monitor} of {each.column}" for each in consequences if each.column)
+    named = {"", *(each.column for each in found), *(each.details.get("new_name") for each in found)}
+    others = dict.fromkeys(f"{each.monitor} of {each.column}" for each in consequences if each.column not in named)
     if others:
         more = f" and {len(others) - _MOST_IN_A_MESSAGE} more" if len(others) > _MOST_IN_A_MESSAGE else ""
         parts.append(f"Also unusual: {', '.join(list(others)[:_MOST_IN_A_MESSAGE])}{more}")

@@ -26,11 +26,11 @@ from airflow_dq_provider.checks.measures.unpivoted import (
 )
 from airflow_dq_provider.checks.monitoring import columns as kinds
 from airflow_dq_provider.checks.monitoring.columns import Narrowing, column_types, label_of
-from airflow_dq_provider.checks.sql.columns import DOUBLE, SINGLE_VALUES, TIMESTAMP, Kind, Value
+from airflow_dq_provider.checks.sql.columns import DOUBLE, MOMENTS, SINGLE_VALUES, TIMESTAMP, Kind, Value
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import TRUE, Sql, is_null, listed, literal, only, present, sql
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.results.profiles import LOG_UNITS, WHOLE_ROW, Profile, Segment, empty_profile
+from airflow_dq_provider.results.profiles import LOG_UNITS, SEVERAL_TYPES, WHOLE_ROW, Profile, Segment, empty_profile
 
 # Monitors count the rows of each value, as for `status` or `country`, only up to this many distinct values.
 MOST_VALUES = 64
@@ -46,11 +46,12 @@ _MOST_FETCHED_CELLS = 120_000
 # These limits keep the stored summary of a partition or run small, even for a table with hundreds of columns.
 _MOST_KEPT_VALUES = 2_000
 _MOST_SEGMENT_CELLS = 1_500
-_MOST_SEGMENT_COLUMNS = 4
+_MOST_SEGMENT_COLUMNS = 6
 _MOST_TIME_COLUMNS = 3
 _MOST_KEYS = 2
 _MOST_TELLING_COLUMNS = 8
 _FEWEST_ROWS_OF_AN_UNNAMED_KEY = 100
+_LIKE_A_TIME = "____-__-_____:__%"  # A pattern of SQL's LIKE that matches a timestamp in ISO form.
 # An extra column that is null in every row. Counting its nulls along with those of the real columns gives the number of
 # sampled rows, with no separate count.
 _ALWAYS_NULL = Sql("CAST(NULL AS DOUBLE)")
@@ -70,6 +71,8 @@ class Plan:
     many_valued: Collection[str] = ()
     # The columns whose values looked like personal data, and so are stored only as digests, whatever the column's name.
     private: Collection[str] = ()
+    # The text columns whose values are timestamps in ISO form, such as `2024-03-01T09:30:00`, whatever their names.
+    times_as_text: Collection[str] = ()
     segment_columns: Sequence[str] = ()
     keys: Sequence[str] = ()
     # True if one of `keys` was found to have no duplicates. A duplicate row then shows as a duplicate key, so whole
@@ -108,11 +111,13 @@ class Plan:
         )
         counted_in = Counter(key for each in earlier for key in each["repeats"])
         keys = [key for key in counted_in if key != WHOLE_ROW and unique[key] >= counted_in[key] / 2]
+        private = {name for name, counts in counted.items() if all(map(kinds.is_masked, counts))}
         return replace(
             self,
             many_valued=filled - counted.keys(),
-            private={name for name, counts in counted.items() if all(map(kinds.is_masked, counts))},
-            segment_columns=_segment_columns(counted, types, len(earlier[-1]["nulls"])),
+            private=private,
+            times_as_text={name for each in earlier for name in each["newest"]},
+            segment_columns=_segment_columns(counted, types, private, len(earlier[-1]["nulls"])),
             keys=keys,
             latest_rows=earlier[-1]["rows"],
             has_unique_key=any(
@@ -124,7 +129,7 @@ class Plan:
 def surveyed(table: Table, plan: Plan) -> Asking[Plan]:
     """Choose what to measure in a table that monitors have not seen before, from a small sample of its rows.
 
-    The sample shows which columns have few values, which look personal, and which may be keys.
+    The sample shows which columns have few values, which look personal, which hold times, and which may be keys.
     """
     (rows,) = yield (ALL_ROWS,)
     watched = plan.watched(table)
@@ -132,14 +137,18 @@ def surveyed(table: Table, plan: Plan) -> Asking[Plan]:
     if not rows or not discrete:
         return plan
     share = _share(rows, max(_FEWEST_SURVEYED_ROWS, _SURVEYED_CELLS // len(discrete)))
-    (found,) = yield (ValueCounts(tuple(map(_as_text, discrete.values())), MOST_VALUES, share),)
-    tallies: dict[str, Tally] = dict(zip(discrete, found, strict=True))
-    counted = _few_valued(tallies)
+    texts = {name: column for name, column in discrete.items() if column.kind is Kind.TEXT}
+    time_marks = (only(literal(""), sql("{} LIKE {}", _as_text(each), _LIKE_A_TIME)) for each in texts.values())
+    (found,) = yield (ValueCounts((*map(_as_text, discrete.values()), *time_marks), MOST_VALUES, share),)
+    tallies: dict[str, Tally] = dict(zip(discrete, found, strict=False))
+    counted, marked = _few_valued(tallies), zip(texts, found[len(discrete) :], strict=True)
+    private = {name for name, counts in counted.items() if kinds.is_personal(name) or names.look_personal(counts)}
     return replace(
         plan,
         many_valued={name for name, tally in tallies.items() if tally.rows and name not in counted},
-        private={name for name, counts in counted.items() if names.look_personal(counts)},
-        segment_columns=_segment_columns(counted, column_types(table), len(watched)),
+        private=private,
+        times_as_text={name for name, times in marked if times.rows > tallies[name].rows / 2},
+        segment_columns=_segment_columns(counted, column_types(table), private, len(watched)),
         keys=(keys := _likely_keys(tallies)),
         has_unique_key=any(tallies[key].distinct == tallies[key].rows >= _FEWEST_SURVEYED_ROWS for key in keys),
     )
@@ -171,15 +180,17 @@ def _likely_keys(tallies: Mapping[str, Tally]) -> list[str]:
     return likely[:_MOST_KEYS]
 
 
-def _segment_columns(counted: Mapping[str, Mapping[str, int]], types: Mapping[str, str], width: int) -> list[str]:
+def _segment_columns(
+    counted: Mapping[str, Mapping[str, int]], types: Mapping[str, str], private: Collection[str], width: int
+) -> list[str]:
     """Choose the columns, such as `country`, by whose values the rows are divided into segments.
 
-    Monitors measure nulls and the size of numbers in each segment separately. Text columns are preferred, and then
-    those that come first in the table.
+    Monitors measure nulls and the size of numbers in each segment separately. Columns whose values a message may show
+    are preferred to `private` ones, then text columns, and then those that come first in the table.
     """
     chosen: list[str] = []
     room = _MOST_SEGMENT_CELLS // max(width, 1)
-    for name in sorted((name for name in types if name in counted), key=lambda name: types[name] != "string"):
+    for name in sorted(filter(counted.__contains__, types), key=lambda n: (n in private, types[n] != "string")):
         is_a_label = types[name] == "string" or names.is_identifier(name) or names.is_category(name)
         if (
             is_a_label
@@ -199,7 +210,7 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     one scan must be sampled at one rate, so the caller gives them all the same number.
     """
     watched = plan.watched(table)
-    times, sample = _newest_times(watched, plan.latest_time), _Sample(table, plan, watched)
+    times, sample = _newest_times(watched, plan), _Sample(table, plan, watched)
     keys = {name: watched[name] for name in plan.keys if name in watched and watched[name].kind in SINGLE_VALUES}
     repeats = {name: _later_copies(column, present(column)) for name, column in keys.items()}
     # Comparing whole rows is slow, so duplicates are first looked for in a key, or in a few columns of many values.
@@ -217,6 +228,9 @@ def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[
     if not rows:
         return profile
     profile["rows"], profile["types"] = rows, column_types(table)
+    profile["types"] |= dict.fromkeys(
+        {*table.mixed_columns} & {*table.readable_names} & {*profile["types"]}, SEVERAL_TYPES
+    )
     profile["newest"] = {name: int(time) for name, time in zip(times, values, strict=False) if time is not None}
     profile["repeats"] = dict(zip(repeats, map(int, values[len(times) :]), strict=True))
     if profile["repeats"].get(WHOLE_ROW):
@@ -330,16 +344,22 @@ def _as_number(column: Value, *, is_amount: bool) -> Sql:
     return sql("nanvl({}, CAST(NULL AS DOUBLE))", number) if column.kind is Kind.FLOAT else number
 
 
-def _newest_times(watched: Mapping[str, Value], latest: datetime) -> dict[str, Measure]:
-    """The aggregates that find the newest value in each of a few date or time columns, up to `latest`.
+def _newest_times(watched: Mapping[str, Value], plan: Plan) -> dict[str, Measure]:
+    """The aggregates that find the newest value in each of a few date or time columns, up to `plan.latest_time`.
 
     Timestamp columns are preferred to dates, and then columns whose names suggest a time of arrival.
     """
-    times = [n for n, column in watched.items() if kinds.holds_times(n, column) and not names.is_personal(n)]
+    times = [
+        name
+        for name, column in watched.items()
+        if column.kind in MOMENTS
+        or (column.kind is Kind.TEXT and (name in plan.times_as_text or kinds.is_named_as_a_time(name)))
+        if not names.is_personal(name)
+    ]
     times.sort(key=lambda name: (watched[name].kind is Kind.DATE, not names.marks_arrival(name)))
     seconds = {name: sql("unix_seconds({})", watched[name].cast(TIMESTAMP)) for name in times[:_MOST_TIME_COLUMNS]}
     return {
-        name: LatestTime(sql("max({})", only(time, sql("{} <= {}", time, int(latest.timestamp())))))
+        name: LatestTime(sql("max({})", only(time, sql("{} <= {}", time, int(plan.latest_time.timestamp())))))
         for name, time in seconds.items()
     }
 

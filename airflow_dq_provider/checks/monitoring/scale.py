@@ -6,6 +6,7 @@ Sizes are compared as logarithms. A change of unit then shifts them by a constan
 import math
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from statistics import median
 
 from airflow_dq_provider.checks.monitoring.baselines import LASTING, Baseline
@@ -132,8 +133,13 @@ def _size_in_a_segment(today: Profile, column: str, baseline: Baseline, limit: f
                 return mean, (rows * deviation**2 + weight * variance) / (rows - 1 + weight) / rows
 
             if found := _unusual(mean_of, today, baseline, limit, _LEAST_CHANGE_OF_A_SEGMENT):
-                changes.append(_resized(column, *found, f" where {by} is {shown(value)}", {"segment": by}))
-    return max(changes, key=lambda each: abs(math.log(each.details["factor"])), default=None)
+                # Rows that changed also move the other segments that they belong to, but by less. The segment that
+                # accounts for most of the squared change is the one that fits them best.
+                accounted_for = segments[value]["rows"] * (found[0] - found[1]) ** 2
+                changes.append(
+                    (accounted_for, _resized(column, *found, f" where {by} is {shown(value)}", {"segment": by}))
+                )
+    return max(changes, key=itemgetter(0))[1] if changes else None
 
 
 def _resized(column: str, observed: float, expected: float, where: str, details: dict[str, str]) -> Finding:

@@ -8,16 +8,19 @@ from functools import partial
 from airflow_dq_provider.checks.monitoring.baselines import Baseline
 from airflow_dq_provider.checks.monitoring.columns import is_mostly_numbers
 from airflow_dq_provider.checks.monitoring.findings import Case, Finding
-from airflow_dq_provider.results.profiles import Profile
+from airflow_dq_provider.results.profiles import SEVERAL_TYPES, Profile
 from airflow_dq_provider.rules.monitors import Monitor
 
 _NUMBER_TYPES = ("tinyint", "smallint", "int", "bigint", "float", "double", "decimal")
 # A removed and an added column of the same type count as one renamed column if their names are at least this similar,
 # on difflib's scale from 0 to 1.
 _ALIKE = 0.6
+_LATEST = 3
 
 
 def schema_changes(case: Case) -> list[Finding]:
+    if case.names_may_be_cells and not case.today["types"]:
+        return case.judged(Monitor.SCHEMA, "", _lost_header)
     recent = [each.profile["types"] for each in case.earlier.slices if each.profile["types"]]
     today = case.today["types"]
     names = dict.fromkeys([*today, *(name for types in recent for name in types)])
@@ -30,7 +33,42 @@ def schema_changes(case: Case) -> list[Finding]:
         # If most columns of a CSV file seem new, it has probably lost its header, and the new names are cells of data.
         # They are not reported, so that no data leaks into a message.
         found = [each for each in found if each.details["change"] != "added"]
-    return _with_renames(found, today, next((types for types in reversed(recent) if types != today), {}))
+    # Where all partitions share one schema, as in Delta, a renamed column stays in the table and merely turns null.
+    # Such a column is reported here only as one half of a rename, and is otherwise left to the monitor `nulls`.
+    empty = [name for name in case.today["nulls"] if not _has_values(name, case.today)] if found else []
+    emptied = [each for name in empty for each in case.judged(Monitor.SCHEMA, name, partial(_emptied, case, name))]
+    before = next((types for types in reversed(recent) if types != today), today)
+    return [each for each in _with_renames([*found, *emptied], today, before) if each not in emptied]
+
+
+def _lost_header(baseline: Baseline) -> Finding | None:
+    if baseline.filled and not baseline.filled[-1].profile["types"] and baseline.new_level_age is not None:
+        return None
+    message = "the first line of a CSV file looks like data; restore its header, or set the option header: false"
+    return Finding(Monitor.SCHEMA, "", message, {"change": "removed"}, stands_alone=True)
+
+
+def _has_values(name: str, profile: Profile) -> bool:
+    return profile["nulls"].get(name, profile["sampled_rows"]) < profile["sampled_rows"]
+
+
+def _emptied(case: Case, name: str, baseline: Baseline) -> Finding | None:
+    """Describe a column that is wholly null today as removed, if it had values in each of the latest slices."""
+    latest = baseline.since_accepted[-_LATEST:]
+    if not latest or not all(_has_values(name, each.profile) for each in latest):
+        return None
+    details = {"change": "removed", "old_type": case.today["types"][name], "new_type": None}
+    return Finding(Monitor.SCHEMA, name, "", details, stands_alone=True)
+
+
+def _is_newly_filled(name: str, today: Profile, baseline: Baseline) -> bool:
+    """Whether a column has a value in most rows today, and had none in any earlier partition or run.
+
+    That is how a new column looks where all partitions share one schema, as in Delta.
+    """
+    earlier = [each.profile for each in baseline.filled if name in each.profile["nulls"]]
+    is_filled = today["nulls"].get(name, today["sampled_rows"]) < today["sampled_rows"] / 2
+    return is_filled and len(earlier) >= _LATEST and not any(_has_values(name, each) for each in earlier)
 
 
 def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
@@ -39,7 +77,11 @@ def _change(case: Case, name: str, baseline: Baseline) -> Finding | None:
     today = case.today
     old, new = last["types"].get(name), today["types"].get(name)
     found = []
-    if old != new and not (case.types_are_guessed and _may_be_a_guess(name, today, last, baseline)):
+    if old != new == SEVERAL_TYPES:
+        found.append(("retyped", f"column {name} has different types in different files, so it cannot be read"))
+    elif old and _is_newly_filled(name, today, baseline):
+        found.append(("added", f"column {name} ({new}) was added, or has values for the first time"))
+    elif old != new and not (case.types_are_guessed and _may_be_a_guess(name, today, last, baseline)):
         if old and new:
             found.append(("retyped", f"column {name} was retyped from {old} to {new}"))
         else:
@@ -62,10 +104,7 @@ def _may_be_a_guess(name: str, today: Profile, last: Profile, baseline: Baseline
     column of nulls has no real type, and a rare JSON key is present only on some days.
     """
     old, new = last["types"].get(name), today["types"].get(name)
-
-    def has_values(profile: Profile) -> bool:
-        return profile["nulls"].get(name, profile["sampled_rows"]) < profile["sampled_rows"]
-
+    has_values = partial(_has_values, name)
     if old and new:
         are_numbers = old.startswith(_NUMBER_TYPES) and new.startswith(_NUMBER_TYPES)
         was_text = any(each.profile["types"].get(name) == "string" for each in baseline.filled)

@@ -15,14 +15,14 @@ from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Asking
 from airflow_dq_provider.checks.monitoring.baselines import DAY
-from airflow_dq_provider.checks.monitoring.columns import column_types
+from airflow_dq_provider.checks.monitoring.columns import column_types, lacks_header
 from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, surveyed
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.common.durations import shifted
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.checking.by_partition import measure_partitions
 from airflow_dq_provider.engine.reading.partitions import period_of
-from airflow_dq_provider.engine.reading.several_partitions import has_other_partitions
+from airflow_dq_provider.engine.reading.several_partitions import has_other_partitions, without_absent_folders
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.results.profiles import HISTORY_LENGTH, Profile, ProfiledSlice, empty_profile
 from airflow_dq_provider.rules.partitions import Partition, earlier_partitions
@@ -97,14 +97,15 @@ def missing_profiles(
     }
     if not wanted or not has_other_partitions(tables, name):
         return {}
-    rows = measure_partitions(tables, name, [*wanted.values()], {"rows": _rows})["rows"]
+    readable = _with_headers(tables, name, [*wanted.values()])
+    rows = measure_partitions(tables, name, readable, {"rows": _rows})["rows"]
     filled = [each.profile for each in stored if each.profile["rows"]]
     found: dict[Partition, Profile] = {}
     if rows:
         usual_rows = median_low(rows.values())
         plan = plan.following(filled) if filled else _surveyed(tables, name, plan, wanted, rows, usual_rows)
         asker = partial(profiled, plan=plan, usual_rows=usual_rows)
-        found = measure_partitions(tables, name, [*wanted.values()], {"profiles": asker})["profiles"]
+        found = measure_partitions(tables, name, readable, {"profiles": asker})["profiles"]
     # The earlier partitions were read together under one merged schema, which does not show each one's own columns. So
     # the column types are removed from their profiles.
     measured = {moment: found[each] | {"types": {}} for moment, each in wanted.items() if each in found}
@@ -114,6 +115,20 @@ def missing_profiles(
     return {
         moment: empty_profile() for moment, each in wanted.items() if moment > first and each not in rows
     } | measured
+
+
+def _with_headers(tables: Tables, name: str, partitions: list[Partition]) -> list[Partition]:
+    """Leave out the partitions whose CSV files lack their header, as the others are read together with them."""
+
+    def have_headers(some: list[Partition]) -> bool:
+        with suppress(RuleError):
+            return not some or not lacks_header(tables.open_partitions(name, some).table)
+        return True
+
+    if not tables.open(name).table.names_may_be_cells:
+        return partitions
+    present = without_absent_folders(tables, name, partitions)
+    return present if have_headers(present) else [each for each in present if have_headers([each])]
 
 
 def _rows(_: Table) -> Asking[int]:
