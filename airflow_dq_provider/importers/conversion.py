@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from airflow_dq_provider.common.errors import UsageError, suggest
 from airflow_dq_provider.common.names import shortened
-from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
+from airflow_dq_provider.importers.entries import FileEntry
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule
 
 T = TypeVar("T")
 
@@ -94,8 +95,9 @@ class Conversion:
     """
 
     rules: list[Rule] = field(default_factory=list)
-    levels: list[Level] = field(default_factory=list)
-    tables: list[TableOptions] = field(default_factory=list)
+    # Rows for `dq_levels` and `dq_tables`, which only a contract that this package exported has.
+    levels: list[FileEntry] = field(default_factory=list)
+    tables: list[FileEntry] = field(default_factory=list)
     # Remarks to print for the user that do not stop the import, such as that a rule is only prose and checks nothing.
     notes: list[str] = field(default_factory=list)
     _uses_of_id: Counter[str] = field(default_factory=Counter, init=False, repr=False)

@@ -6,6 +6,7 @@ from typing import Any
 
 from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.checks.sql.bounds import Bounds
+from airflow_dq_provider.importers.ranges import Range
 from airflow_dq_provider.rules.rule import Severity
 
 ANY_NUMBER = Limit((Bounds(),))
@@ -97,10 +98,4 @@ def _range(limit: Limit) -> dict[str, Any]:
     if len(limit.ranges) != 1 or limit.is_percent:
         return {"must_be": str(limit)}
     (only,) = limit.ranges
-    ends = {
-        "min_value": only.low,
-        "max_value": only.high,
-        "strict_min": only.strict_low,
-        "strict_max": only.strict_high,
-    }
-    return {key: value for key, value in ends.items() if value is not None and value is not False}
+    return Range(only.low, only.high, only.strict_low, only.strict_high).kwargs

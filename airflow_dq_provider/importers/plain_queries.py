@@ -5,14 +5,14 @@ A built-in check is preferred, because it can show failing rows as samples, and 
 """
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import sqlglot
 from sqlglot import exp
 
-from airflow_dq_provider.common.sql_tokens import Token, spliced, tokens_of
-from airflow_dq_provider.importers.sql_text import bracketed
+from airflow_dq_provider.common.sql_tokens import spliced, tokens_of
+from airflow_dq_provider.importers.sql_text import bracketed, outer_words
 
 # Each parsed expression of a SELECT list keeps its original SQL text under this key of sqlglot's `meta` dict.
 _WRITTEN = "written"
@@ -115,7 +115,7 @@ def _group_counter(query: str) -> RowCounter | None:
     if not isinstance(select, exp.Select) or not {"from_", "group", "having"} <= _clauses(select) <= _WITH_HAVING:
         return None
     tokens = tokens_of(query)
-    words = _outer_words(tokens)
+    words = outer_words(tokens)
     if "HAVING" not in words:
         # sqlglot found a HAVING clause, but the word is not outside brackets. That happens if the whole query is in
         # brackets, and such a query is not converted.
@@ -153,7 +153,7 @@ def counted_subquery(query: str) -> str | None:
     if not (is_count and isinstance(source, exp.Subquery) and _clauses(source) <= {"this", "alias"}):
         return None
     tokens = tokens_of(query)
-    words = _outer_words(tokens)
+    words = outer_words(tokens)
     opening = words.index("FROM") + 1
     return query[tokens[opening].end : tokens[words.index(")", opening)].start]
 
@@ -201,7 +201,7 @@ def _as_written(query: str, select: exp.Select, omitted: list[tuple[int, int]]) 
     with `percentile_approx`.
     """
     tokens = tokens_of(query)
-    words = _outer_words(tokens)
+    words = outer_words(tokens)
 
     def text(first: int, after_last: int) -> str:
         start, end = tokens[first].start, tokens[after_last - 1].end
@@ -222,15 +222,6 @@ def _as_written(query: str, select: exp.Select, omitted: list[tuple[int, int]]) 
         return written, None
     start = words.index("WHERE", table) + 1
     return written, text(start, _end_of_condition(words, start))
-
-
-def _outer_words(tokens: list[Token]) -> list[str]:
-    """The word of each SQL token, with "" for tokens inside brackets, so that a search finds only top-level keywords.
-
-    For example, `SELECT f(a) FROM t` gives `["SELECT", "F", "", "", ")", "FROM", "T"]`.
-    """
-    depths = accumulate((token.word in ("(", "[")) - (token.word in (")", "]")) for token in tokens)
-    return [token.word if not depth else "" for token, depth in zip(tokens, depths, strict=True)]
 
 
 def _end_of_condition(words: list[str], start: int) -> int:

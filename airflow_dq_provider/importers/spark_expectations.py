@@ -98,19 +98,19 @@ def _rules(entry: FileEntry, table: str | None, variables: Mapping[str, str]) ->
     cells = {key: cell for key, cell in filled_cells(entry.as_typed()).items() if cell not in ("null", "NULL")}
     cells = {"table_name": table, **cells}
     try:
-        return [entry.rule(row) for row in _our_rows(_Row.model_validate(cells), variables)]
+        return [entry.rule(row) for row in _rule_rows(_Row.model_validate(cells), variables)]
     except ValueError as error:
         mistakes = explain(error, COLUMNS) if isinstance(error, ValidationError) else [str(error)]
         known = {"rule_id": cells.get("rule"), "table_name": cells["table_name"] or "?"}
         return [entry.rule(known, expectation_type="; ".join(mistakes))]
 
 
-def _our_rows(row: _Row, variables: Mapping[str, str]) -> list[dict[str, Any]]:
+def _rule_rows(row: _Row, variables: Mapping[str, str]) -> list[dict[str, Any]]:
     drops = row.action_if_failed == "drop"
     if drops and row.rule_type != "row_dq":
         raise ValueError("only a row_dq rule can drop rows; set action_if_failed to fail or ignore")
-    name, table = sql.filled(row.rule, variables), sql.filled(row.table_name, variables)
-    labels = {"product": row.product_id and sql.filled(row.product_id, variables), "priority": row.priority}
+    name, table = sql.with_variables(row.rule, variables), sql.with_variables(row.table_name, variables)
+    labels = {"product": row.product_id and sql.with_variables(row.product_id, variables), "priority": row.priority}
     shared = {
         "table_name": table,
         "severity": row.severity,
@@ -138,7 +138,7 @@ def _check(row: _Row, table: str, stage: Stage, variables: Mapping[str, str]) ->
     }
     if row.rule_type == "query_dq":
         return sql.query_check(row.expectation, row.query_dq_delimiter, variables, batch_names)
-    expectation = sql.filled(row.expectation, variables)
+    expectation = sql.with_variables(row.expectation, variables)
     if row.rule_type == "agg_dq":
         return sql.aggregate_check(expectation, batch_names)
     return sql.row_check(expectation, batch_names, drops=row.action_if_failed == "drop")

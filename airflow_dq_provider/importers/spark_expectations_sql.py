@@ -26,7 +26,7 @@ _JOINS = {"JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "SEMI", 
 _NOT_AN_ALIAS = {"", ")", ",", "UNION", "EXCEPT", "MINUS", "INTERSECT", *_AFTER_FROM, *_JOINS}
 
 
-def filled(text: str, variables: Mapping[str, str]) -> str:
+def with_variables(text: str, variables: Mapping[str, str]) -> str:
     def value(found: re.Match[str]) -> str:
         if found["escaped"]:
             return found["escaped"]
@@ -47,14 +47,14 @@ def row_check(expectation: str, batch_names: set[str], *, drops: bool) -> Check:
             "a rule with a window or a subquery cannot drop rows, except count(*) or row_number() "
             "OVER (PARTITION BY columns ORDER BY columns) = 1; write that, or set action_if_failed to fail or ignore"
         )
-    judged = f"SELECT *, {bracketed(_with_sources(expectation, batch_names))} AS dq_met FROM {{batch}}"
+    judged = f"SELECT *, {bracketed(_with_table_placeholders(expectation, batch_names))} AS dq_met FROM {{batch}}"
     return _query(f"SELECT * FROM ({judged}) WHERE dq_met IS NOT TRUE")
 
 
 def aggregate_check(expectation: str, batch_names: set[str]) -> Check:
     if not _has_window_or_subquery(expectation):
         return "expect_aggregate_to_satisfy", {"expression": expectation}
-    return _condition_check(f"SELECT {bracketed(_with_sources(expectation, batch_names))} FROM {{batch}}")
+    return _condition_check(f"SELECT {bracketed(_with_table_placeholders(expectation, batch_names))} FROM {{batch}}")
 
 
 def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], batch_names: set[str]) -> Check:
@@ -70,8 +70,12 @@ def query_check(expectation: str, delimiter: str, variables: Mapping[str, str], 
     condition, *rest = (expectation[start:end] for start, end in zip(starts, [*cuts, None], strict=True))
     if len(rest) % 2:
         raise ValueError(f"write its subqueries as {delimiter}alias{delimiter}query, or set query_dq_delimiter")
-    aliases = {alias.strip(): filled(query, variables) for alias, query in zip(rest[::2], rest[1::2], strict=True)}
-    return _condition_check(_with_sources(filled(condition, {**aliases, **variables}).strip(), batch_names))
+    aliases = {
+        alias.strip(): with_variables(query, variables) for alias, query in zip(rest[::2], rest[1::2], strict=True)
+    }
+    return _condition_check(
+        _with_table_placeholders(with_variables(condition, {**aliases, **variables}).strip(), batch_names)
+    )
 
 
 def _condition_check(condition: str) -> Check:
@@ -127,7 +131,7 @@ def _listed_columns(tokens: list[Token], suffixes: tuple[str, ...]) -> list[str]
     return columns
 
 
-def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
+def _tables_read(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
     """Each table or view that the SQL reads in a FROM clause or a JOIN, with the word that follows its name."""
     words = words_of(tokens)
     defined = {token.text.upper() for index, token in enumerate(tokens) if words[index + 1 : index + 3] == ["AS", "("]}
@@ -158,7 +162,7 @@ def _views(tokens: list[Token]) -> Iterator[tuple[Token, str]]:
         names_view = clauses[-1] == "FROM" and word in ("FROM", "JOIN", ",")
 
 
-def _with_sources(sql: str, batch_names: set[str]) -> str:
+def _with_table_placeholders(sql: str, batch_names: set[str]) -> str:
     """Replace each table or view that the SQL reads with a placeholder that a run fills in.
 
     A name in `batch_names` becomes `{batch}`, the rows being checked. Any other, such as `customers`, becomes
@@ -174,5 +178,5 @@ def _with_sources(sql: str, batch_names: set[str]) -> str:
         needs_alias = short.lower() in qualifiers and after in _NOT_AN_ALIAS
         return f"{placeholder} AS {quoted(short)}" if needs_alias else placeholder
 
-    views = _views(with_whole_names(tokens))
+    views = _tables_read(with_whole_names(tokens))
     return spliced(sql, ((view.start, view.end, source(view.text, after)) for view, after in views))

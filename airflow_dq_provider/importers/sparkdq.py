@@ -1,25 +1,27 @@
 """Importing SparkDQ configs, which are lists of mappings that each have a `check` key.
 
-Each SparkDQ check has a conversion: a function that takes the check's parameters and returns equivalent checks.
+Each SparkDQ check has a converter: a function that takes the check's parameters and returns equivalent checks.
 """
 
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
-from functools import cache, partial
-from inspect import signature
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError, create_model
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from airflow_dq_provider.checks.registry import registered_checks
 from airflow_dq_provider.checks.sql.tree import quoted
-from airflow_dq_provider.common.errors import UsageError, explain, suggest
+from airflow_dq_provider.common.errors import UsageError, suggest
+from airflow_dq_provider.importers.conversion import Unsupported
+from airflow_dq_provider.importers.converter_calls import call_converter
 from airflow_dq_provider.importers.entries import Check, FileEntry
-from airflow_dq_provider.importers.sql_text import Value, bracketed, literal
+from airflow_dq_provider.importers.ranges import Range
+from airflow_dq_provider.importers.sql_text import Value, all_of, bracketed, literal
 from airflow_dq_provider.rules.rule import Rule
 
-Conversion = Callable[..., list[Check]]
+Converter = Callable[..., list[Check]]
 Columns = Annotated[list[str], Field(min_length=1)]
 Number = int | FiniteFloat | Decimal
 Moment = Annotated[datetime, BeforeValidator(lambda text: datetime.fromisoformat(str(text)))]
@@ -32,30 +34,28 @@ def _check(name: str, **kwargs: Any) -> list[Check]:
     return [(f"expect_{name}", {key: value for key, value in kwargs.items() if value is not None})]
 
 
-def _rows(*tests: str) -> list[Check]:
-    terms = tests if len(tests) == 1 else [f"({test})" for test in tests]
-    return _check("rows_to_satisfy", expression=" AND ".join(terms))
+def _all_true(*tests: str) -> list[Check]:
+    return _check("rows_to_satisfy", expression=all_of(*tests))
 
 
-def _bounds(low: Value | None, high: Value | None, inclusive: tuple[bool, bool]) -> dict[str, Any]:
-    strict_min, strict_max = low is not None and not inclusive[0], high is not None and not inclusive[1]
-    return {"min_value": low, "max_value": high, "strict_min": strict_min or None, "strict_max": strict_max or None}
+def _between(low: Value | None, high: Value | None, inclusive: tuple[bool, bool]) -> Range:
+    return Range(low, high, not inclusive[0], not inclusive[1])
 
 
 def _has_values(columns: Columns) -> list[Check]:
     if len(columns) == 1:
         return _check("column_values_to_not_be_null", column=columns[0])
-    return _rows(*(f"{quoted(column)} IS NOT NULL" for column in columns))
+    return _all_true(*(f"{quoted(column)} IS NOT NULL" for column in columns))
 
 
 def _has_no_values(columns: Columns) -> list[Check]:
     if len(columns) == 1:
         return _check("column_values_to_be_null", column=columns[0])
-    return _rows(*(f"{quoted(column)} IS NULL" for column in columns))
+    return _all_true(*(f"{quoted(column)} IS NULL" for column in columns))
 
 
 def _has_one_value(columns: Columns) -> list[Check]:
-    return _rows(" + ".join(f"int({quoted(column)} IS NOT NULL)" for column in columns) + " = 1")
+    return _all_true(" + ".join(f"int({quoted(column)} IS NOT NULL)" for column in columns) + " = 1")
 
 
 def _membership(members: Members, check: str, is_member: str) -> list[Check]:
@@ -66,7 +66,7 @@ def _membership(members: Members, check: str, is_member: str) -> list[Check]:
     for column, values in members.items():
         name = ".".join(map(quoted, column.split(".")))
         tests.append(f"{name} IS NULL OR ({name} IN ({', '.join(map(literal, values))})) IS {is_member}")
-    return _rows(*tests)
+    return _all_true(*tests)
 
 
 def _contained(allowed_values: Members) -> list[Check]:
@@ -80,21 +80,14 @@ def _not_contained(forbidden_values: Members) -> list[Check]:
 def _range(columns: Columns, low: Any, high: Any, inclusive: tuple[bool, bool], cast: str | None) -> list[Check]:
     # One column can use the built-in range check, unless the bounds are dates. SparkDQ's date checks first cut a
     # timestamp to its day, which takes the SQL below.
+    allowed = _between(low, high, inclusive)
     if len(columns) == 1 and cast != "DATE":
-        return _check("column_values_to_be_between", column=columns[0], **_bounds(low, high, inclusive))
-    limits = [
-        f"{sign}{'=' * included} {literal(bound)}"
-        for sign, bound, included in zip("><", (low, high), inclusive, strict=True)
-        if bound is not None
-    ]
-    tests = []
-    for name in map(quoted, columns):
-        value = f"try_cast({name} AS {cast})" if cast else name
-        tests.append(f"{name} IS NULL OR " + " AND ".join(f"{value} {limit}" for limit in limits))
-    return _rows(*tests)
+        return _check("column_values_to_be_between", column=columns[0], **allowed.kwargs)
+    values = {name: f"try_cast({name} AS {cast})" if cast else name for name in map(quoted, columns)}
+    return _all_true(*(f"{name} IS NULL OR {allowed.condition(value, literal)}" for name, value in values.items()))
 
 
-def _ranges(kind: str, bound: Any, cast: str | None) -> dict[str, Conversion]:
+def _ranges(kind: str, bound: Any, cast: str | None) -> dict[str, Converter]:
     def minimum(columns: Columns, min_value: bound, inclusive: bool = False) -> list[Check]:
         return _range(columns, min_value, None, (inclusive, inclusive), cast)
 
@@ -110,26 +103,30 @@ def _ranges(kind: str, bound: Any, cast: str | None) -> dict[str, Conversion]:
 
 
 def _length(column: str, min_length: int, max_length: int, inclusive: tuple[bool, bool] = (True, True)) -> list[Check]:
-    return _check("column_value_lengths_to_be_between", column=column, **_bounds(min_length, max_length, inclusive))
+    return _lengths(column, _between(min_length, max_length, inclusive))
 
 
 def _min_length(column: str, min_length: int, inclusive: bool = True) -> list[Check]:
-    return _check("column_value_lengths_to_be_between", column=column, **_bounds(min_length, None, (inclusive, True)))
+    return _lengths(column, Range(min_length, None, strict_low=not inclusive))
 
 
 def _max_length(column: str, max_length: int, inclusive: bool = True) -> list[Check]:
-    return _check("column_value_lengths_to_be_between", column=column, **_bounds(None, max_length, (True, inclusive)))
+    return _lengths(column, Range(None, max_length, strict_high=not inclusive))
+
+
+def _lengths(column: str, allowed: Range) -> list[Check]:
+    return _check("column_value_lengths_to_be_between", column=column, **allowed.kwargs)
 
 
 def _regex(column: str, pattern: str, ignore_case: bool = False, treat_null_as_failure: bool = False) -> list[Check]:
     regex = f"(?i){pattern}" if ignore_case else pattern
     if treat_null_as_failure:
-        return _rows(f"{quoted(column)} RLIKE {literal(regex)}")
+        return _all_true(f"{quoted(column)} RLIKE {literal(regex)}")
     return _check("column_values_to_match_regex", column=column, regex=regex)
 
 
-def _comparison(sign: str, /, column: str, limit: str, inclusive: bool = False) -> list[Check]:
-    return _rows(f"{quoted(column)} {sign}{'=' * inclusive} {bracketed(limit)}")
+def _comparison(column: str, limit: str, inclusive: bool = False, *, sign: str) -> list[Check]:
+    return _all_true(f"{quoted(column)} {sign}{'=' * inclusive} {bracketed(limit)}")
 
 
 def _count_between(min_count: int, max_count: int) -> list[Check]:
@@ -190,7 +187,7 @@ def _foreign_key(column: str, reference_dataset: str, reference_column: str) -> 
     return exists + _has_values([column])
 
 
-ROW_CHECKS: dict[str, Conversion] = {
+ROW_CHECKS: dict[str, Converter] = {
     # The next two entries are not swapped: in SparkDQ, `null-check` fails nulls, and `not-null-check` fails values that
     # are not null.
     "null-check": _has_values,
@@ -205,10 +202,10 @@ ROW_CHECKS: dict[str, Conversion] = {
     "string-max-length-check": _max_length,
     "string-length-between-check": _length,
     "regex-match-check": _regex,
-    "column-less-than-check": partial(_comparison, "<"),
-    "column-greater-than-check": partial(_comparison, ">"),
+    "column-less-than-check": partial(_comparison, sign="<"),
+    "column-greater-than-check": partial(_comparison, sign=">"),
 }
-AGGREGATE_CHECKS: dict[str, Conversion] = {
+AGGREGATE_CHECKS: dict[str, Converter] = {
     "row-count-min-check": _min_count,
     "row-count-max-check": _max_count,
     "row-count-exact-check": _exact_count,
@@ -224,7 +221,7 @@ AGGREGATE_CHECKS: dict[str, Conversion] = {
     "foreign-key-check": _foreign_key,
 }
 
-_CONVERSIONS = ROW_CHECKS | AGGREGATE_CHECKS
+_CONVERTERS = ROW_CHECKS | AGGREGATE_CHECKS
 _TEXT_KEYS = {"check_id", "column", "columns", "pattern", "limit", "required_columns", "subset_columns"}
 
 
@@ -245,14 +242,12 @@ def _rules(entry: FileEntry, table: str) -> list[Rule]:
         given[parameter] = typed[key] if parameter in _TEXT_KEYS else value
     name, rule_id, severity = str(given.pop("check", "")), given.pop("check_id", None), given.pop("severity", None)
     row = {"rule_id": rule_id, "table_name": table, "expectation_type": name, "severity": severity}
-    if name not in _CONVERSIONS:
+    if name not in _CONVERTERS:
         return [_custom_rule(entry, {**row, "kwargs": given})]
-    parameters = _parameters_of(_CONVERSIONS[name])
     try:
-        checks = _CONVERSIONS[name](**dict(parameters.model_validate(given)))
-    except ValueError as error:
-        mistakes = explain(error, parameters.model_fields) if isinstance(error, ValidationError) else [str(error)]
-        return [entry.rule(row, expectation_type=f"{name}: {'; '.join(mistakes)}")]
+        checks = call_converter(_CONVERTERS[name], given)
+    except Unsupported as reason:
+        return [entry.rule(row, expectation_type=f"{name}: {reason}")]
     if name in ROW_CHECKS and str(severity or "critical").lower() == "critical":
         # SparkDQ's `pass_df()` leaves out the rows that fail a critical row check, so the imported rule drops them too.
         row["action"] = "drop"
@@ -271,18 +266,5 @@ def _custom_rule(entry: FileEntry, row: dict[str, Any]) -> Rule:
     name = row["expectation_type"]
     if name in registered_checks():
         return entry.rule(row)
-    remedy = suggest(name, _CONVERSIONS) or "; register it here as a check of your own"
+    remedy = suggest(name, _CONVERTERS) or "; register it here as a check of your own"
     return entry.rule(row, expectation_type=f"SparkDQ has no check {name!r}{remedy}")
-
-
-@cache
-def _parameters_of(conversion: Conversion) -> type[BaseModel]:
-    """Build a pydantic model that validates a SparkDQ check's parameters.
-
-    The model has one field for each parameter of `conversion`, the function that converts that check.
-    """
-    fields: dict[str, Any] = {
-        name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
-        for name, parameter in signature(conversion).parameters.items()
-    }
-    return create_model("Parameters", __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)

@@ -126,13 +126,16 @@ def _rule_file(path: Path, document: Any, options: ImportOptions) -> RuleFile:
         rules = spark_expectations.table_rules(entries, table, variables)
     else:
         is_ours, rules = True, [_our_rule(entry, table, kind) for entry in entries]
+    return _assembled(Conversion(rules, sections["levels"], sections["tables"]), variables, foreign=not is_ours)
+
+
+def _assembled(found: Conversion, variables: Mapping[str, str], *, foreign: bool) -> RuleFile:
+    """Validate a file's levels and tables, and fill in the `${variables}` of its table names."""
     mistakes: list[str] = []
-    levels = _control_rows(Level, "rule_level", sections["levels"], mistakes)
-    tables = _control_rows(TableOptions, "table_name", sections["tables"], mistakes)
-    book = RuleBook(
-        (rule_with(variables, rule) for rule in rules), levels, (table_with(variables, row) for row in tables)
-    )
-    return RuleFile(book, mistakes, foreign=not is_ours)
+    levels = _control_rows(Level, "rule_level", found.levels, mistakes)
+    tables = [table_with(variables, row) for row in _control_rows(TableOptions, "table_name", found.tables, mistakes)]
+    rules = [rule_with(variables, rule) for rule in found.rules]
+    return RuleFile(RuleBook(rules, levels, tables), mistakes, foreign, found.notes)
 
 
 def _converted(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> RuleFile | None:
@@ -144,10 +147,7 @@ def _converted(document: Mapping[Any, Any], origin: str, options: ImportOptions)
     for name in _IMPORTERS:
         importer = import_module(f"airflow_dq_provider.importers.{name}")
         if importer.recognises(document):
-            found: Conversion = importer.convert(document, origin, options)
-            rules = (rule_with(options.variables, rule) for rule in found.rules)
-            tables = (table_with(options.variables, row) for row in found.tables)
-            return RuleFile(RuleBook(rules, found.levels, tables), foreign=True, notes=found.notes)
+            return _assembled(importer.convert(document, origin, options), options.variables, foreign=True)
     return None
 
 

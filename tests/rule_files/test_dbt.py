@@ -174,6 +174,7 @@ def test_the_old_and_the_new_spellings_give_one_rule_under_dbts_name(write):
     [
         [entry("U.expression_is_true", f"expression: id {sign} 0") for sign in "<>"],
         [entry("U.accepted_range", f"column_name: id, {end}_value: 0") for end in ("min", "max")],
+        [entry("not_null", f"column_name: {column}") for column in ("имя", "код")],
         [entry("not_null", f"column_name: {column}, name: is_filled") for column in ("id", "qty")],
     ],
 )

@@ -10,7 +10,7 @@ from airflow_dq_provider.common.errors import UsageError, explain
 from airflow_dq_provider.importers.conversion import Conversion, ImportOptions
 from airflow_dq_provider.importers.dbt import manifest, properties
 from airflow_dq_provider.importers.dbt.project import Project
-from airflow_dq_provider.importers.dbt.rules import converted
+from airflow_dq_provider.importers.dbt.rules import convert_project
 from airflow_dq_provider.importers.dbt.table_names import TableNames
 
 
@@ -21,14 +21,14 @@ def recognises(document: Mapping[Any, Any]) -> bool:
 def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> Conversion:
     projects, tables = options.gathered(_properties_files)
     if origin in projects:
-        return converted(projects[origin], tables, origin, options)
+        return convert_project(projects[origin], tables, origin, options)
     reader = manifest if manifest.recognises(document) else properties
     try:
         project = reader.read_project(document, origin)
     except ValidationError as error:
         mistakes = explain(error)[:20]
         raise UsageError("\n  ".join([f"{origin} is not as dbt expects it. Mend these:", *mistakes])) from None
-    return converted(project, TableNames(project.resources, options.table), origin, options)
+    return convert_project(project, TableNames(project.resources, options.table), origin, options)
 
 
 def _properties_files(options: ImportOptions) -> tuple[dict[str, Project], TableNames]:

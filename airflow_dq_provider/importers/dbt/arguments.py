@@ -1,24 +1,20 @@
 """Reading the arguments of dbt's tests. dbt pastes each argument into SQL, so most of them may be any SQL."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
-from inspect import signature
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError, ValidationInfo
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from airflow_dq_provider.checks.sql.literals import read_number
-from airflow_dq_provider.common.errors import explain, suggest
+from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.common.sql_tokens import tokens_of
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.dbt.table_names import RELATION_IN_SQL, Relation
 from airflow_dq_provider.importers.dialects import spark_types
 from airflow_dq_provider.importers.sql_text import bracketed, literal
-
-R = TypeVar("R")
 
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*(?:\.[^\W\d]\w*)*")
 _QUOTED_NAME = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]')
@@ -32,7 +28,7 @@ _UNITS = {"second": "s", "minute": "m", "hour": "h", "day": "d", "week": "w", "m
 
 
 @dataclass(frozen=True)
-class Term:
+class ColumnOrExpression:
     """An argument of a dbt test that stands for a column, such as `column_name`.
 
     dbt also accepts any SQL expression there, such as `lower(email)`. For an expression, `name` is None.
@@ -42,8 +38,8 @@ class Term:
     name: str | None = None
 
     @staticmethod
-    def named(name: str) -> "Term":
-        return Term(f"`{name.replace('`', '``')}`", name)
+    def named(name: str) -> "ColumnOrExpression":
+        return ColumnOrExpression(f"`{name.replace('`', '``')}`", name)
 
     @property
     def key(self) -> str:
@@ -93,13 +89,13 @@ class SqlReader:
             raise Unsupported("its SQL has a window; write it as an unexpected_rows_expectation")
         return translated
 
-    def term(self, text: str) -> Term:
+    def term(self, text: str) -> ColumnOrExpression:
         text = text.strip()
         if quoted := _QUOTED_NAME.fullmatch(text):
-            return Term.named(quoted[quoted.lastindex or 0])
+            return ColumnOrExpression.named(quoted[quoted.lastindex or 0])
         if _PLAIN_NAME.fullmatch(text) and text.lower() not in _NOT_COLUMNS:
-            return Term(text, text) if text.isascii() else Term.named(text)
-        return Term(bracketed(self.expression(text)))
+            return ColumnOrExpression(text, text) if text.isascii() else ColumnOrExpression.named(text)
+        return ColumnOrExpression(bracketed(self.expression(text)))
 
     def quoted_text(self, text: str) -> str:
         """The string that the warehouse would see once dbt has pasted `text` between single quotes.
@@ -186,51 +182,21 @@ def _table_name(given: Any) -> str:
     raise ValueError("should be ref(...), source(...) or a table's name")
 
 
-def _by_reader(read: Callable[[Any, SqlReader], Any]) -> PlainValidator:
+def _read_with(read: Callable[[Any, SqlReader], Any]) -> PlainValidator:
     def validate(given: Any, info: ValidationInfo) -> Any:
-        return read(given, info.context["reader"])  # type: ignore[index]
+        return read(given, info.context)  # type: ignore[arg-type]
 
     return PlainValidator(validate)
 
 
-Reader = Annotated[SqlReader, _by_reader(lambda _, reader: reader)]
-Sql = Annotated[str, _by_reader(lambda given, reader: reader.expression(as_text(given)))]
-Column = Annotated[Term, _by_reader(lambda given, reader: reader.term(as_text(given)))]
-Value = Annotated[Operand, _by_reader(operand)]
+# The types for the parameters of the functions that convert dbt's tests. `call_converter` reads each argument of a test
+# by its type, with the project's SqlReader as pydantic's context.
+Reader = Annotated[SqlReader, _read_with(lambda _, reader: reader)]
+Sql = Annotated[str, _read_with(lambda given, reader: reader.expression(as_text(given)))]
+Column = Annotated[ColumnOrExpression, _read_with(lambda given, reader: reader.term(as_text(given)))]
+Value = Annotated[Operand, _read_with(operand)]
 Table = Annotated[str, PlainValidator(_table_name)]
 Columns = Annotated[tuple[Column, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 Values = Annotated[list[Any], Field(min_length=1)]
 Names = Annotated[list[str], Field(min_length=1)]
 Interval = Annotated[int, Field(ge=0, lt=10**9)]
-
-
-def call_converter(converter: Callable[..., R], arguments: Mapping[str, Any], reader: SqlReader) -> R:
-    """Validate the arguments of a dbt test, and pass them to `converter`, the function that converts that test.
-
-    The function's parameters are named after the arguments of dbt's macro, and pydantic reads each argument by the
-    parameter's type annotation. If the function has a parameter `reader`, it also gets the SqlReader.
-    """
-    parameters = parameters_of(converter)
-    known = [name for name in parameters if name != "reader"]
-    if unknown := [name for name in arguments if name not in known]:
-        raise Unsupported(f"unknown argument {unknown[0]!r}{suggest(unknown[0], known) or '; remove it'}")
-    given = {name: value for name, value in arguments.items() if value is not None}
-    given |= {"reader": reader} if "reader" in parameters else {}
-    try:
-        return _validator_of(converter).validate_python(given, context={"reader": reader})  # type: ignore[no-any-return]
-    except ValidationError as error:
-        raise Unsupported("; ".join(explain(error)).replace("Missing required argument", "is required")) from None
-    except ValueError as error:
-        raise Unsupported(str(error)) from None
-
-
-@cache
-def parameters_of(converter: Callable[..., Any]) -> tuple[str, ...]:
-    """The converter's parameters that a dbt test may set, which are all but the keyword-only ones."""
-    return tuple(name for name, each in signature(converter).parameters.items() if each.kind is not each.KEYWORD_ONLY)
-
-
-@cache
-def _validator_of(converter: Callable[..., Any]) -> TypeAdapter[Any]:
-    function: Any = converter
-    return TypeAdapter(function, config=ConfigDict(coerce_numbers_to_str=True))

@@ -21,6 +21,7 @@ from airflow_dq_provider.importers.dbt import generic_tests
 from airflow_dq_provider.importers.dbt.arguments import (
     SPARK_ADAPTERS,
     Column,
+    ColumnOrExpression,
     Columns,
     Interval,
     Names,
@@ -28,7 +29,6 @@ from airflow_dq_provider.importers.dbt.arguments import (
     Reader,
     Sql,
     Table,
-    Term,
     Value,
     Values,
     ValueSet,
@@ -36,15 +36,15 @@ from airflow_dq_provider.importers.dbt.arguments import (
 )
 from airflow_dq_provider.importers.dbt.failures import (
     AGGREGATE,
+    Candidates,
     Check,
-    Failures,
-    Range,
+    DbtRange,
     check,
+    failing_rows,
+    group_summary,
     groups_unless,
     paired_groups,
-    rows,
     rows_unless,
-    summary,
 )
 from airflow_dq_provider.importers.dbt.freshness import stale_groups
 from airflow_dq_provider.importers.regexes import java_regex
@@ -61,49 +61,51 @@ RegexFlags = Annotated[str, Field(pattern="^[ci]*$")]
 # The converters below are for the dbt-expectations tests that check each value of one column.
 
 
-def _null(column_name: Column) -> Failures:
-    return rows(column_name, "column_values_to_be_null", f"{column_name} IS NULL")
+def _null(column_name: Column) -> Candidates:
+    return failing_rows(column_name, "column_values_to_be_null", f"{column_name} IS NULL")
 
 
 def _between(
     column_name: Column, min_value: Value | None = None, max_value: Value | None = None, strictly: bool = False
-) -> Failures:
-    return Range(min_value, max_value, strictly).of_rows(column_name)
+) -> Candidates:
+    return DbtRange(min_value, max_value, strictly).of_rows(column_name)
 
 
-def _in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
+def _in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Candidates:
     # dbt-expectations' `expect_column_values_to_be_in_set` fails a row whose value is null. The built-in check of that
     # name skips nulls, so the rule uses an SQL condition instead.
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
-    return Failures(check("rows_to_satisfy", expression=f"{column_name} IN ({values.sql})"))
+    return Candidates(check("rows_to_satisfy", expression=f"{column_name} IN ({values.sql})"))
 
 
-def _not_in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
+def _not_in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Candidates:
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
     condition = f"({column_name} IN ({values.sql})) IS NOT TRUE"
-    column = column_name if values.constants else Term(column_name.sql)
-    return rows(column, "column_values_to_not_be_in_set", condition, value_set=values.constants)
+    column = column_name if values.constants else ColumnOrExpression(column_name.sql)
+    return failing_rows(column, "column_values_to_not_be_in_set", condition, value_set=values.constants)
 
 
 def _lengths(
     column_name: Column, min_value: Value | None = None, max_value: Value | None = None, strictly: bool = False
-) -> Failures:
-    limits = Range(min_value, max_value, strictly)
+) -> Candidates:
+    limits = DbtRange(min_value, max_value, strictly)
     condition = limits.condition(f"length({column_name})")
     if not limits.kwargs:
         return rows_unless(condition)
-    return rows(column_name, "column_value_lengths_to_be_between", condition, **limits.kwargs)
+    return failing_rows(column_name, "column_value_lengths_to_be_between", condition, **limits.kwargs)
 
 
-def _length(column_name: Column, value: Value) -> Failures:
+def _length(column_name: Column, value: Value) -> Candidates:
     return _lengths(column_name, value, value)
 
 
-def _patterns_condition(column: Term, operator: str, patterns: list[str], match_on: MatchOn) -> str:
+def _patterns_condition(column: ColumnOrExpression, operator: str, patterns: list[str], match_on: MatchOn) -> str:
     return (" AND " if match_on == "all" else " OR ").join(f"{column} {operator} {literal(each)}" for each in patterns)
 
 
-def _patterns(column: Term, kind: str, patterns: list[str], match_on: MatchOn, *, is_negated: bool) -> Failures:
+def _patterns(
+    column: ColumnOrExpression, kind: str, patterns: list[str], match_on: MatchOn, *, is_negated: bool
+) -> Candidates:
     """Convert a dbt test that matches a column against patterns. `kind` is "regex" or "like_pattern".
 
     A value must match any or all of the patterns, as `match_on` says. With `is_negated`, it must instead fail to match
@@ -113,13 +115,13 @@ def _patterns(column: Term, kind: str, patterns: list[str], match_on: MatchOn, *
     condition = _patterns_condition(column, operator, patterns, match_on)
     name = f"column_values_to_{'not_' * is_negated}match_{kind}"
     if len(patterns) == 1:
-        return rows(column, name, condition, **{kind: patterns[0]})
+        return failing_rows(column, name, condition, **{kind: patterns[0]})
     if is_negated and match_on == "any":
         # With `is_negated` and "any", a value fails only if it matches every pattern. No built-in check means that, so
         # the rule uses an SQL condition.
         return rows_unless(condition)
     kwargs: dict[str, Any] = {f"{kind}_list": patterns, "match_on": None if is_negated else match_on}
-    return rows(column, f"{name}_list", condition, **kwargs)
+    return failing_rows(column, f"{name}_list", condition, **kwargs)
 
 
 def _regexes(
@@ -131,7 +133,7 @@ def _regexes(
     flags: RegexFlags = "",
     *,
     is_negated: bool,
-) -> Failures:
+) -> Candidates:
     """Convert a regex test. dbt-expectations has its own SQL for each warehouse, and two of them differ in meaning."""
     if reader.warehouse in SPARK_ADAPTERS:
         # On Spark, dbt-expectations ignores `is_raw` and `flags`, and does not count a match of no characters.
@@ -146,7 +148,7 @@ def _regexes(
     if reader.warehouse == "postgres" and not is_negated:
         # On PostgreSQL, dbt-expectations takes a null for a value that does not match, and so fails it.
         condition = _patterns_condition(column_name, "RLIKE", patterns, match_on)
-        return Failures(check("rows_to_satisfy", expression=condition))
+        return Candidates(check("rows_to_satisfy", expression=condition))
     return _patterns(column_name, "regex", patterns, match_on, is_negated=is_negated)
 
 
@@ -159,20 +161,20 @@ def _may_match_no_character(regex: str) -> bool:
 
 def _regex(
     reader: Reader, column_name: Column, regex: str, is_raw: bool = False, flags: RegexFlags = "", *, is_negated: bool
-) -> Failures:
+) -> Candidates:
     return _regexes(reader, column_name, [regex], "any", is_raw, flags, is_negated=is_negated)
 
 
 def _likes(
     reader: Reader, column_name: Column, like_pattern_list: Names, match_on: MatchOn = "any", *, is_negated: bool
-) -> Failures:
+) -> Candidates:
     patterns = [*map(reader.quoted_text, like_pattern_list)]
     if any("\\" in each for each in patterns):
         raise Unsupported("a backslash in a LIKE pattern means different things in warehouses; use a regex")
     return _patterns(column_name, "like_pattern", patterns, match_on, is_negated=is_negated)
 
 
-def _like(reader: Reader, column_name: Column, like_pattern: str, *, is_negated: bool) -> Failures:
+def _like(reader: Reader, column_name: Column, like_pattern: str, *, is_negated: bool) -> Candidates:
     return _likes(reader, column_name, [like_pattern], is_negated=is_negated)
 
 
@@ -185,7 +187,7 @@ def _in_order(
     step: Annotated[Decimal, Field(ge=0)] = Decimal(0),
     *,
     rises: bool,
-) -> Failures:
+) -> Candidates:
     if not column_name.name:
         raise ValueError("column_name is an expression; name a column")
     follows = check(
@@ -196,21 +198,21 @@ def _in_order(
         order_by=[reader.term(sort_column).key] if sort_column else [],
         partition_by=[each.key for each in group_by],
     )
-    return Failures(follows)
+    return Candidates(follows)
 
 
 # The converters below are for the dbt-expectations tests that check several columns together.
 
 
-def _greater(column_A: Column, column_B: Column, or_equal: bool = False) -> Failures:  # noqa: N803
+def _greater(column_A: Column, column_B: Column, or_equal: bool = False) -> Candidates:  # noqa: N803
     return rows_unless(f"{column_A} >{'=' * or_equal} {column_B}")
 
 
-def _equal(column_A: Column, column_B: Column) -> Failures:  # noqa: N803
+def _equal(column_A: Column, column_B: Column) -> Candidates:  # noqa: N803
     return rows_unless(f"{column_A} = {column_B}")
 
 
-def _pairs(column_A: Column, column_B: Column, value_pairs_set: list[tuple[Value, Value]]) -> Failures:  # noqa: N803
+def _pairs(column_A: Column, column_B: Column, value_pairs_set: list[tuple[Value, Value]]) -> Candidates:  # noqa: N803
     return rows_unless(" OR ".join(f"({column_A} = {a} AND {column_B} = {b})" for a, b in value_pairs_set))
 
 
@@ -219,8 +221,8 @@ def _compound_unique(
     column_list: Names,
     quote_columns: bool = False,
     ignore_row_if: IgnoreRowIf = "all_values_are_missing",
-) -> Failures:
-    columns = [*map(Term.named if quote_columns else reader.term, column_list)]
+) -> Candidates:
+    columns = [*map(ColumnOrExpression.named if quote_columns else reader.term, column_list)]
     return generic_tests.repeated_combinations(columns, ignore_row_if)
 
 
@@ -229,12 +231,12 @@ def _unique_within_record(
     column_list: Annotated[Names, Field(min_length=2, max_length=50)],
     quote_columns: bool = False,
     ignore_row_if: IgnoreRowIf = "all_values_are_missing",
-) -> Failures:
+) -> Candidates:
     # dbt-expectations compares the row's values as strings, and fails the row if one of them is null. The SQL built
     # here does the same.
-    columns = [*map(Term.named if quote_columns else reader.term, column_list)]
+    columns = [*map(ColumnOrExpression.named if quote_columns else reader.term, column_list)]
     differ = " AND ".join(f"CAST({a} AS STRING) != CAST({b} AS STRING)" for a, b in combinations(columns, 2))
-    return Failures(
+    return Candidates(
         check("rows_to_satisfy", expression=differ).where(generic_tests.rows_to_judge(columns, ignore_row_if))
     )
 
@@ -253,7 +255,7 @@ def _is_aggregate(expression: str) -> bool:
 
 def _expression(
     reader: Reader, expression: Sql, test_condition: str = "= true", group_by_columns: Columns = ()
-) -> Failures:
+) -> Candidates:
     condition = expression
     if test_condition != "= true":
         condition = reader.expression(f"dq_value {test_condition}").replace("dq_value", bracketed(expression))
@@ -268,11 +270,11 @@ def _expression_between(
     max_value: Value | None = None,
     group_by_columns: Columns = (),
     strictly: bool = False,
-) -> Failures:
-    limits = Range(min_value, max_value, strictly)
+) -> Candidates:
+    limits = DbtRange(min_value, max_value, strictly)
     if group_by_columns or _is_aggregate(expression):
         return limits.of_groups(expression, group_by_columns)
-    return limits.of_rows(Term(bracketed(expression)))
+    return limits.of_rows(ColumnOrExpression(bracketed(expression)))
 
 
 def _statistic(
@@ -283,12 +285,12 @@ def _statistic(
     strictly: bool = False,
     *,
     sql: str,
-) -> Failures:
-    return Range(min_value, max_value, strictly).of_groups(sql.format(column_name), group_by)
+) -> Candidates:
+    return DbtRange(min_value, max_value, strictly).of_groups(sql.format(column_name), group_by)
 
 
-def _distinct_count(column_name: Column, value: Value, group_by: Columns = (), *, sign: str) -> Failures:
-    limits = Range(None if sign == "<" else value, None if sign == ">" else value, is_strict=sign != "=")
+def _distinct_count(column_name: Column, value: Value, group_by: Columns = (), *, sign: str) -> Candidates:
+    limits = DbtRange(None if sign == "<" else value, None if sign == ">" else value, is_strict=sign != "=")
     return limits.of_groups(f"count(DISTINCT {column_name})", group_by)
 
 
@@ -299,64 +301,65 @@ def _quantile(
     max_value: Value | None = None,
     group_by: Columns = (),
     strictly: bool = False,
-) -> Failures:
-    return Range(min_value, max_value, strictly).of_groups(f"percentile({column_name}, {quantile})", group_by)
+) -> Candidates:
+    return DbtRange(min_value, max_value, strictly).of_groups(f"percentile({column_name}, {quantile})", group_by)
 
 
 def _sum_of_columns(
     column_list: Annotated[Columns, Field(min_length=1)], sum_total: Value, group_by: Columns = ()
-) -> Failures:
+) -> Candidates:
     total = sum_total if sum_total.number is not None else Operand(f"sum({sum_total})")
-    return Range(total, total).of_groups(" + ".join(f"sum({each})" for each in column_list), group_by)
+    return DbtRange(total, total).of_groups(" + ".join(f"sum({each})" for each in column_list), group_by)
 
 
 def _row_count_between(
     min_value: Value | None = None, max_value: Value | None = None, group_by: Columns = (), strictly: bool = False
-) -> Failures:
-    limits = Range(min_value, max_value, strictly)
-    plain = check("table_row_count_to_be_between", **limits.kwargs) if limits.kwargs else None
-    return groups_unless(limits.condition("count(*)"), group_by, plain)
+) -> Candidates:
+    limits = DbtRange(min_value, max_value, strictly)
+    pass_or_fail = check("table_row_count_to_be_between", **limits.kwargs) if limits.kwargs else None
+    return groups_unless(limits.condition("count(*)"), group_by, pass_or_fail)
 
 
-def _row_count(value: Value, group_by: Columns = ()) -> Failures:
+def _row_count(value: Value, group_by: Columns = ()) -> Candidates:
     return _row_count_between(value, value, group_by)
 
 
-def _within_stdevs(column_name: Column, group_by: Columns = (), sigma_threshold: Decimal = Decimal(3)) -> Failures:
+def _within_stdevs(column_name: Column, group_by: Columns = (), sigma_threshold: Decimal = Decimal(3)) -> Candidates:
     # Despite its name, this test of dbt-expectations does not check single values. It sums the column in each group,
     # and fails if a group's sum is too many standard deviations from the mean of the sums. In the SQL below, `here` is
     # one group's sum.
     furthest = "coalesce(greatest(max(here) - avg(here), avg(here) - min(here)) / nullif(stddev(here), 0), 0)"
-    return Failures(plain=summary(furthest, group_by, f"sum({column_name})", max_value=sigma_threshold))
+    return Candidates(pass_or_fail=group_summary(furthest, group_by, f"sum({column_name})", max_value=sigma_threshold))
 
 
 # The converters below are for the dbt-expectations tests that check the distinct values of a column.
 
 
-def _distinct_in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
+def _distinct_in_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Candidates:
     is_listed = f"{column_name} IN ({ValueSet.read(value_set, reader, are_quoted=quote_values).sql})"
-    counted = summary("count(*)", [column_name]).where(f"({is_listed}) IS NOT TRUE")
-    return Failures(counted, check("rows_to_satisfy", expression=is_listed))
+    counting = group_summary("count(*)", [column_name]).where(f"({is_listed}) IS NOT TRUE")
+    return Candidates(counting, check("rows_to_satisfy", expression=is_listed))
 
 
-def _absent_members(column: Term, values: ValueSet, given: list[Any]) -> str:
+def _absent_members(column: ColumnOrExpression, values: ValueSet, given: list[Any]) -> str:
+    """SQL that counts the listed values which the column does not have."""
     return f"{len(set(map(str, given)))} - count(DISTINCT IF({column} IN ({values.sql}), {column}, NULL))"
 
 
-def _contains_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
+def _contains_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Candidates:
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
-    plain = check("column_distinct_values_to_contain_set", column_name.name, value_set=values.constants)
-    counted = Check(AGGREGATE, {"expression": _absent_members(column_name, values, value_set)})
-    return Failures(counted, plain if column_name.name and values.constants else None)
+    pass_or_fail = check("column_distinct_values_to_contain_set", column_name.name, value_set=values.constants)
+    counting = Check(AGGREGATE, {"expression": _absent_members(column_name, values, value_set)})
+    return Candidates(counting, pass_or_fail if column_name.name and values.constants else None)
 
 
-def _equals_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Failures:
+def _equals_set(reader: Reader, column_name: Column, value_set: Values, quote_values: bool = True) -> Candidates:
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
     others = f"count(DISTINCT IF({column_name} IN ({values.sql}), NULL, {column_name})) + {_any_null(column_name)}"
-    return Failures(Check(AGGREGATE, {"expression": f"{_absent_members(column_name, values, value_set)} + {others}"}))
+    return Candidates(Check(AGGREGATE, {"expression": f"{_absent_members(column_name, values, value_set)} + {others}"}))
 
 
-def _any_null(column: Term) -> str:
+def _any_null(column: ColumnOrExpression) -> str:
     """SQL that gives 1 if the column has a null, and otherwise 0.
 
     It is added to `count(DISTINCT ...)`, which skips nulls, because dbt-expectations counts null as one more value.
@@ -371,22 +374,24 @@ def _most_common(
     top_n: int,
     quote_values: bool = True,
     data_type: str = "decimal",
-) -> Failures:
+) -> Candidates:
     if top_n != 1:
         raise Unsupported("only a top_n of 1 is imported; write it as a rule")
     value = column_name
     if not quote_values:
-        value = Term(reader.expression(f"CAST(dq_value AS {data_type})").replace("dq_value", column_name.sql))
+        value = ColumnOrExpression(
+            reader.expression(f"CAST(dq_value AS {data_type})").replace("dq_value", column_name.sql)
+        )
     values = ValueSet.read(value_set, reader, are_quoted=quote_values)
     # The rule must fail if the column's most common value is not in `value_set`. Each value gets its number of rows
     # (`here` in the SQL), made negative if the value is not in the set. The largest plus the smallest of those numbers
     # is then negative only if the most common value is not in the set.
     signed_count = f"IF(max({value}) NOT IN ({values.sql}), -count(*), count(*))"
-    return Failures(summary("IF(max(here) + min(here) < 0, 1, 0)", [value], signed_count), at_most_one=True)
+    return Candidates(group_summary("IF(max(here) + min(here) < 0, 1, 0)", [value], signed_count), at_most_one=True)
 
 
-def _consistent_casing(column_name: Column, display_inconsistent_columns: bool = False) -> Failures:
-    spellings, word = f"count(DISTINCT {column_name})", Term(f"lower({column_name})")
+def _consistent_casing(column_name: Column, display_inconsistent_columns: bool = False) -> Candidates:
+    spellings, word = f"count(DISTINCT {column_name})", ColumnOrExpression(f"lower({column_name})")
     if display_inconsistent_columns:
         return groups_unless(f"{spellings} <= 1", [word])
     return groups_unless(f"{spellings} + {_any_null(column_name)} = count(DISTINCT {word})", ())
@@ -406,7 +411,7 @@ def _equal_aggregates(
     compare_row_condition: Sql | None = None,
     tolerance: Decimal = Decimal(0),
     tolerance_percent: Decimal = Decimal(0),
-) -> Failures:
+) -> Candidates:
     difference = "abs(coalesce(here, 0) - coalesce(there, 0))"
     is_too_far = f"/ nullif(here, 0) > {tolerance_percent}" if tolerance_percent else f"> {tolerance}"
     kwargs: dict[str, Any] = {
@@ -416,13 +421,13 @@ def _equal_aggregates(
         "other_expression": compare_expression,
         "other_row_condition": compare_row_condition or row_condition,
     }
-    failures = paired_groups(f"count_if({difference} {is_too_far})", group_by, compare_group_by or group_by, **kwargs)
+    candidates = paired_groups(f"count_if({difference} {is_too_far})", group_by, compare_group_by or group_by, **kwargs)
     # dbt-expectations treats an aggregate that is NULL as 0, and the built-in check `aggregate_to_match_other_table`
     # does not. So that check is used only for counts, which are never NULL.
     are_counts = all(each.startswith("count(") for each in (expression, compare_expression or expression))
     if group_by or tolerance or tolerance_percent or not are_counts:
-        return failures
-    return replace(failures, plain=check("aggregate_to_match_other_table", **kwargs), at_most_one=True)
+        return candidates
+    return replace(candidates, pass_or_fail=check("aggregate_to_match_other_table", **kwargs), at_most_one=True)
 
 
 def _equal_row_counts(
@@ -433,7 +438,7 @@ def _equal_row_counts(
     compare_group_by: Columns = (),
     row_condition: Sql | None = None,
     compare_row_condition: Sql | None = None,
-) -> Failures:
+) -> Candidates:
     theirs = None if factor == 1 else f"count(*) * {factor}"
     groups, conditions = (group_by, compare_group_by), (row_condition, compare_row_condition)
     return _equal_aggregates(model, "count(*)", compare_model, theirs, *groups, *conditions)
@@ -446,7 +451,7 @@ def _equal_distinct_counts(
     compare_column_name: Column | None = None,
     row_condition: Sql | None = None,
     compare_row_condition: Sql | None = None,
-) -> Failures:
+) -> Candidates:
     ours, theirs = (f"count(DISTINCT {each})" for each in (column_name, compare_column_name or column_name))
     return _equal_aggregates(model, ours, compare_model, theirs, (), (), row_condition, compare_row_condition)
 
@@ -454,16 +459,16 @@ def _equal_distinct_counts(
 # The converters below are for the dbt-expectations tests that check dates and times.
 
 
-def _recent(column_name: Column, datepart: str, interval: Interval) -> Failures:
+def _recent(column_name: Column, datepart: str, interval: Interval) -> Candidates:
     return _recent_by_group(column_name, datepart, interval)
 
 
-def _recent_by_group(timestamp_column: Column, datepart: str, interval: Interval, group_by: Columns = ()) -> Failures:
+def _recent_by_group(timestamp_column: Column, datepart: str, interval: Interval, group_by: Columns = ()) -> Candidates:
     age = duration(interval, datepart)
-    failures = stale_groups(timestamp_column, age, group_by, ignore_future=True, as_type="TIMESTAMP")
+    candidates = stale_groups(timestamp_column, age, group_by, ignore_future=True, as_type="TIMESTAMP")
     # dbt-expectations never reports a group whose key is null as stale, because it finds the groups with a join. So the
     # rule leaves those groups out.
-    return failures.where(" AND ".join(f"{each} IS NOT NULL" for each in group_by))
+    return candidates.where(" AND ".join(f"{each} IS NOT NULL" for each in group_by))
 
 
 def _every_day(
@@ -473,7 +478,7 @@ def _every_day(
     test_start_date: date | None = None,
     test_end_date: date | None = None,
     exclusion_condition: str | None = None,
-) -> Failures:
+) -> Candidates:
     if exclusion_condition or (date_part, interval) != ("day", 1):
         raise Unsupported("only a test of each day, with no exclusion_condition, is imported; write it as a rule")
     # The rule counts the days that have no row. As in dbt-expectations, the period includes its first date and excludes
@@ -486,59 +491,59 @@ def _every_day(
     ends = ((">=", test_start_date), ("<", test_end_date))
     is_inside = " AND ".join(f"{day} {sign} {literal(end)}" for sign, end in ends if end) or "true"
     present = f"count(DISTINCT IF({is_inside}, {day}, NULL)){'' if test_end_date else ' - 1'}"
-    return Failures(Check(AGGREGATE, {"expression": f"greatest(datediff({last}, {first}) - ({present}), 0)"}))
+    return Candidates(Check(AGGREGATE, {"expression": f"greatest(datediff({last}, {first}) - ({present}), 0)"}))
 
 
 # The converters below are for the dbt-expectations tests that check the names and types of a table's columns.
 
 
-def _schema(name: str, column: str | None = None, **kwargs: Any) -> Failures:
-    return Failures(plain=check(name, column, **kwargs))
+def _schema(name: str, column: str | None = None, **kwargs: Any) -> Candidates:
+    return Candidates(pass_or_fail=check(name, column, **kwargs))
 
 
-def _exists(column_name: Column, column_index: int = 0, transform: Transform = "upper") -> Failures:
+def _exists(column_name: Column, column_index: int = 0, transform: Transform = "upper") -> Candidates:
     index = max(column_index - 1, 0) if column_index else None
     return replace(_schema("column_to_exist", column_name.key, column_index=index), at_most_one=True)
 
 
-def _columns_are(column_list: Names, transform: Transform = "upper") -> Failures:
+def _columns_are(column_list: Names, transform: Transform = "upper") -> Candidates:
     return _schema("table_columns_to_match_set", column_set=column_list)
 
 
-def _columns_include(column_list: Names, transform: Transform = "upper") -> Failures:
+def _columns_include(column_list: Names, transform: Transform = "upper") -> Candidates:
     return _schema("table_columns_to_match_set", column_set=column_list, exact_match=False)
 
 
-def _columns_exclude(column_list: Names, transform: Transform = "upper") -> Failures:
+def _columns_exclude(column_list: Names, transform: Transform = "upper") -> Candidates:
     return _schema("table_columns_to_not_be_named", names=column_list)
 
 
-def _columns_in_order(column_list: Names, transform: Transform = "upper") -> Failures:
+def _columns_in_order(column_list: Names, transform: Transform = "upper") -> Candidates:
     return _schema("table_columns_to_match_ordered_list", column_list=column_list)
 
 
-def _column_count_between(min_value: int | None = None, max_value: int | None = None) -> Failures:
-    counted = _schema("table_column_count_to_be_between", min_value=min_value, max_value=max_value or None)
-    return replace(counted, at_most_one=True)
+def _column_count_between(min_value: int | None = None, max_value: int | None = None) -> Candidates:
+    counting = _schema("table_column_count_to_be_between", min_value=min_value, max_value=max_value or None)
+    return replace(counting, at_most_one=True)
 
 
-def _column_count(value: int) -> Failures:
+def _column_count(value: int) -> Candidates:
     return _column_count_between(value, value)
 
 
-def _of_types(reader: Reader, column_name: Column, column_type_list: Names) -> Failures:
+def _of_types(reader: Reader, column_name: Column, column_type_list: Names) -> Candidates:
     types = [*dict.fromkeys(each for name in column_type_list for each in reader.spark_types(name))]
     # dbt-expectations passes this test if the table does not have the column, so the column is marked as optional.
     kwargs: dict[str, Any] = {"columns": {column_name.key: types}, "optional": [column_name.key], "exact_match": False}
     return replace(_schema("table_schema_to_match", **kwargs), at_most_one=True)
 
 
-def _of_type(reader: Reader, column_name: Column, column_type: str) -> Failures:
+def _of_type(reader: Reader, column_name: Column, column_type: str) -> Candidates:
     return _of_types(reader, column_name, [column_type])
 
 
 _UNIQUE_SHARE = "coalesce(count(DISTINCT {0}) / nullif(count({0}), 0), 1)"
-_CONVERTERS: dict[str, Callable[..., Failures]] = {
+_CONVERTERS: dict[str, Callable[..., Candidates]] = {
     "equal_expression": _equal_aggregates,
     "expect_column_distinct_count_to_be_greater_than": partial(_distinct_count, sign=">"),
     "expect_column_distinct_count_to_be_less_than": partial(_distinct_count, sign="<"),

@@ -11,8 +11,15 @@ from pydantic import BaseModel, Field
 from airflow_dq_provider.checks.parameters import KEY
 from airflow_dq_provider.common.durations import parse_duration
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.dbt.arguments import Column, Sql, Term
-from airflow_dq_provider.importers.dbt.failures import AGGREGATE, REFERENCE_TIME, Check, Failures, check, groups_unless
+from airflow_dq_provider.importers.dbt.arguments import Column, ColumnOrExpression, Sql
+from airflow_dq_provider.importers.dbt.failures import (
+    AGGREGATE,
+    REFERENCE_TIME,
+    Candidates,
+    Check,
+    check,
+    groups_unless,
+)
 from airflow_dq_provider.rules.rule import Severity
 
 _MINUTES = {"minute": 1, "hour": 60, "day": 24 * 60}
@@ -54,7 +61,9 @@ def source_freshness(
     return severity, Check(AGGREGATE, {"expression": f"max(CAST({loaded_at_field} AS TIMESTAMP))", **limits})
 
 
-def stale_groups(column: Term, max_age: str, keys: Sequence[Term], *, ignore_future: bool, as_type: str) -> Failures:
+def stale_groups(
+    column: ColumnOrExpression, max_age: str, keys: Sequence[ColumnOrExpression], *, ignore_future: bool, as_type: str
+) -> Candidates:
     """Convert a dbt test that counts the groups whose latest time in `column` is older than `max_age`.
 
     `as_type` is DATE to compare whole days, or TIMESTAMP to compare exact times.
@@ -67,9 +76,9 @@ def stale_groups(column: Term, max_age: str, keys: Sequence[Term], *, ignore_fut
     if ignore_future:
         moment = f"IF({moment} <= {REFERENCE_TIME}, {moment}, NULL)"
     is_recent = f"CAST(max({moment}) AS {as_type}) >= CAST({oldest} AS {as_type})"
-    plain = check("column_to_be_fresh", column.name, max_age=max_age, ignore_future=ignore_future)
+    pass_or_fail = check("column_to_be_fresh", column.name, max_age=max_age, ignore_future=ignore_future)
     # `IS TRUE` makes a group with no time at all count as a failure. It is left out for the grouped test of
     # dbt-expectations, which drops rows with future times before it groups, and so never reports a group that has only
     # future times.
     condition = is_recent if ignore_future and keys else f"({is_recent}) IS TRUE"
-    return groups_unless(condition, keys, plain if column.name and as_type == "TIMESTAMP" else None)
+    return groups_unless(condition, keys, pass_or_fail if column.name and as_type == "TIMESTAMP" else None)

@@ -19,15 +19,15 @@ _CONVERSIONS = ("as_number", "as_bool", "as_text", "as_native", "int", "float", 
 _PARSER = jinja2.Environment(keep_trailing_newline=True)
 
 
-def rendered(value: Any, functions: Functions) -> Any:
+def with_jinja_evaluated(value: Any, functions: Functions) -> Any:
     """Evaluate the Jinja in a value from a dbt file, and in any lists and mappings inside that value.
 
     A string that is a single `{{ ... }}` gives that expression's own value, which may be a number or a list.
     """
     if isinstance(value, dict):
-        return {key: rendered(item, functions) for key, item in value.items()}
+        return {key: with_jinja_evaluated(item, functions) for key, item in value.items()}
     if isinstance(value, list):
-        return [rendered(item, functions) for item in value]
+        return [with_jinja_evaluated(item, functions) for item in value]
     if not isinstance(value, str):
         return value
     call, bracket, rest = value.partition("(")

@@ -109,7 +109,7 @@ class _Reader:
         for key, node in manifest.sources.items():
             settings = node.freshness | node.model_dump(include={"loaded_at_field", "loaded_at_query"})
             if key in self._resources:
-                tests += freshness_test(self._resources[key], self._place(node), settings, self._table_labels(node))
+                tests += freshness_test(self._resources[key], self._origin_of(node), settings, self._table_labels(node))
         return Project(
             [*self._resources.values()],
             tests,
@@ -142,15 +142,15 @@ class _Reader:
                 labels = labels.within(column.labels({}))
             labels = labels.within(self._table_labels(table))
         labels = labels.within(node.labels(self._group_owners))
-        macro, arguments, fault = SINGULAR, {"query": node.raw_code or node.raw_sql}, None
+        macro, arguments, mistake = SINGULAR, {"query": node.raw_code or node.raw_sql}, None
         if generic := node.test_metadata:
             macro = ".".join(filter(None, (generic.namespace, generic.name)))
             arguments = {name: value for name, value in generic.kwargs.items() if name != "model"}
-            fault = _override_of(generic, node.depends_on.macros)
+            mistake = _mistake_if_overridden(generic, node.depends_on.macros)
         config = node.config.model_extra or {}
         resource = self._resources.get(key)
         return DbtTest(
-            node.name, self._place(node), macro, resource, arguments, config, labels, node.description, fault
+            node.name, self._origin_of(node), macro, resource, arguments, config, labels, node.description, mistake
         )
 
     def _tested_table(self, node: _Node) -> str:
@@ -173,11 +173,11 @@ class _Reader:
     def _table_labels(self, node: _Node) -> Labels:
         return node.labels(self._group_owners).within(Labelled(meta=node.source_meta).labels({}))
 
-    def _place(self, node: _Node) -> str:
+    def _origin_of(self, node: _Node) -> str:
         return f"{self._origin} ({node.original_file_path})" if node.original_file_path else self._origin
 
 
-def _override_of(test: _TestMetadata, macro_ids: list[str]) -> str | None:
+def _mistake_if_overridden(test: _TestMetadata, macro_ids: list[str]) -> str | None:
     """An error message if the dbt project overrides this test's macro with its own, and otherwise None.
 
     The importer cannot run macros, so it cannot know what the project's version of the test checks.

@@ -107,7 +107,7 @@ class DbtTest:
     config: Mapping[str, Any] = field(default_factory=dict)
     labels: Labels = Labels()
     description: str | None = None
-    fault: str | None = None  # An error message, if the test's declaration already shows that it cannot be imported.
+    mistake: str | None = None  # An error message, if the test's declaration already shows that it cannot be imported.
 
 
 @dataclass

@@ -51,7 +51,9 @@ def _misspelling(key: str, known: tuple[str, ...]) -> str | None:
     return f"unknown key {key!r}; did you mean {near[0]!r}?" if near else None
 
 
-class _Spelled(Section):
+class _SpellChecked(Section):
+    """A mapping in which a misspelling of a key that leads to tests, such as `colums`, is an error."""
+
     @model_validator(mode="before")
     @classmethod
     def _has_no_misspelled_key(cls, given: Any) -> Any:
@@ -61,12 +63,12 @@ class _Spelled(Section):
         return given
 
 
-class _TableConfig(Config, _Spelled):
+class _TableConfig(Config, _SpellChecked):
     enabled: Any = True
     alias: str | None = None
 
 
-class _Tested(Labelled, _Spelled):
+class _Tested(Labelled, _SpellChecked):
     """Anything in a dbt properties file that can list tests: a table, a column or a version of a model.
 
     dbt accepts the list under `data_tests`, or under its older name `tests`.
@@ -131,7 +133,7 @@ class _Source(_Tested):
     tables: list[_SourceTable] = []
 
 
-class _File(_Spelled):
+class _File(_SpellChecked):
     models: list[_Model] = []
     seeds: list[_Model] = []
     snapshots: list[_Model] = []
@@ -216,7 +218,7 @@ class _Reader:
         if not isinstance(body, dict):
             name = "_".join([resource.versioned_name, *column.values()])
             shape = "a test should be a name, or one name with its arguments indented under it"
-            return DbtTest(name, origin, macro, resource, fault=shape)
+            return DbtTest(name, origin, macro, resource, mistake=shape)
         written = _TestEntry.model_validate(body)
         # Arguments are taken from the raw YAML, which still has those that are null. dbt's generated name for a test
         # includes them, and the rule's id must equal that name.
@@ -224,10 +226,10 @@ class _Reader:
         arguments = {**beside, **column, **written.arguments}
         config = {key: arguments.pop(key) for key in (*_CONFIG_KEYS, *_OTHER_TEST_KEYS) if key in arguments}
         config |= written.config.model_extra or {}
-        fault = next(filter(None, (_misspelling(key, _CONFIG_KEYS) for key in config)), None)
+        mistake = next(filter(None, (_misspelling(key, _CONFIG_KEYS) for key in config)), None)
         name = written.name or _default_name(macro, resource, arguments)
         labels = written.labels(self._group_owners)
-        return DbtTest(name, origin, macro, resource, arguments, config, labels, written.description, fault)
+        return DbtTest(name, origin, macro, resource, arguments, config, labels, written.description, mistake)
 
 
 def _macro_and_body(entry: Any) -> tuple[str, Any]:

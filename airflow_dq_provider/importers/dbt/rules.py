@@ -13,11 +13,12 @@ from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.common.errors import explain, suggest_if_alike
 from airflow_dq_provider.common.limits import require_few_enough_rules
 from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, Unsupported
+from airflow_dq_provider.importers.converter_calls import call_converter, parameters_of
 from airflow_dq_provider.importers.dbt import expectations_tests, generic_tests, utils_tests
-from airflow_dq_provider.importers.dbt.arguments import Reader, Sql, SqlReader, call_converter, parameters_of
-from airflow_dq_provider.importers.dbt.failures import Check, Failures
+from airflow_dq_provider.importers.dbt.arguments import Reader, Sql, SqlReader
+from airflow_dq_provider.importers.dbt.failures import Candidates, Check
 from airflow_dq_provider.importers.dbt.freshness import source_freshness
-from airflow_dq_provider.importers.dbt.jinja import Functions, rendered
+from airflow_dq_provider.importers.dbt.jinja import Functions, with_jinja_evaluated
 from airflow_dq_provider.importers.dbt.project import FRESHNESS, SINGULAR, DbtTest, Project, start_of_generated_name
 from airflow_dq_provider.importers.dbt.table_names import RELATION_IN_SQL, Relation, TableNames
 from airflow_dq_provider.importers.dbt.thresholds import Thresholds
@@ -41,13 +42,13 @@ _OWN_FAIL_CALC = {
 }
 
 
-def _singular(reader: Reader, query: str) -> Failures:
+def _singular(reader: Reader, query: str) -> Candidates:
     query = reader.query(query)
     counter = row_counter(query)
     if counter and RELATION_IN_SQL.findall(counter.query.table) == RELATION_IN_SQL.findall(query) != []:
-        return Failures(Check(counter.check, counter.kwargs))
+        return Candidates(Check(counter.check, counter.kwargs))
     query = RELATION_IN_SQL.sub(lambda found: f"{{{bytes.fromhex(found[1]).decode()}}}", query)
-    return Failures(Check("unexpected_rows_expectation", {"unexpected_rows_query": query}))
+    return Candidates(Check("unexpected_rows_expectation", {"unexpected_rows_query": query}))
 
 
 def _date_add(datepart: str, interval: int, from_date_or_timestamp: str) -> str:
@@ -56,13 +57,14 @@ def _date_add(datepart: str, interval: int, from_date_or_timestamp: str) -> str:
 
 
 def _conditions(where: Sql | None = None, row_condition: Sql | None = None) -> list[str | None]:
+    """A converter that only returns its arguments, so that `call_converter` translates their SQL."""
     return [where, row_condition]
 
 
 TESTS = generic_tests.TESTS | utils_tests.TESTS | expectations_tests.TESTS | {SINGULAR: _singular}
 
 
-def converted(project: Project, tables: TableNames, origin: str, options: ImportOptions) -> Conversion:
+def convert_project(project: Project, tables: TableNames, origin: str, options: ImportOptions) -> Conversion:
     require_few_enough_rules(len(project.tests), origin)
     converter = _Converter(project, tables, options)
     conversion = Conversion()
@@ -87,16 +89,19 @@ def _rule_id(test: DbtTest) -> str:
     """The rule id for a dbt test: its name in dbt, with whatever else is needed to tell it from any other test."""
     if test.macro in (SINGULAR, FRESHNESS) or not test.resource:
         return test.name
+    column = str(test.arguments.get("column_name") or "").strip('"`')
     if not test.name.startswith(start_of_generated_name(test.macro, test.resource)):
         # dbt lets the user give one name to tests of different tables and columns.
-        column = str(test.arguments.get("column_name") or "").strip('"`')
         return ".".join(filter(None, [test.resource.source, test.resource.versioned_name, column, test.name]))
-    # A generated name has no signs and no names of arguments, so `min_value: 0` and `max_value: 0` give the same one.
-    # That cannot happen with dbt's four built-in tests, which take only columns, tables and lists of values.
-    return test.name if test.macro in generic_tests.TESTS else f"{test.name}.{exact_json.digest(test.arguments, 6)}"
+    # A generated name keeps only the ASCII letters and digits of the arguments' values, so `min_value: 0` and
+    # `max_value: 0` give the same one. That loses nothing of a built-in test on a column with a plain name.
+    is_distinct = test.macro in generic_tests.TESTS and re.fullmatch(r"[\w. ]+", column, re.ASCII)
+    return test.name if is_distinct else f"{test.name}.{exact_json.digest(test.arguments, 6)}"
 
 
 class _Converter:
+    """Converts the tests of one dbt file, and gathers the notes that the import prints about them."""
+
     def __init__(self, project: Project, tables: TableNames, options: ImportOptions) -> None:
         self._variables = options.variables
         self._reader = SqlReader(options, project.adapter)
@@ -116,15 +121,15 @@ class _Converter:
 
     def is_enabled(self, test: DbtTest) -> bool:
         try:
-            return _BOOLEAN.validate_python(rendered(test.config.get("enabled", True), self._functions))
+            return _BOOLEAN.validate_python(with_jinja_evaluated(test.config.get("enabled", True), self._functions))
         except ValidationError:
             raise Unsupported("enabled should be true or false") from None
 
     def row(self, test: DbtTest) -> dict[str, Any]:
-        if test.fault or not test.resource:
-            raise Unsupported(test.fault or "it reads no model or source that the manifest has; write it as a rule")
+        if test.mistake or not test.resource:
+            raise Unsupported(test.mistake or "it reads no model or source that the manifest has; write it as a rule")
         table_name = self._tables.of(test.resource)
-        severity, check = self._judged(test, table_name)
+        severity, check = self._severity_and_check(test, table_name)
         return {
             "table_name": table_name,
             "column_name": check.column,
@@ -148,17 +153,17 @@ class _Converter:
             notes.append(f"it is for {self._reader.adapter}, and its SQL is read as Spark's; --dialect translates it.")
         return notes
 
-    def _judged(self, test: DbtTest, table_name: str) -> tuple[Severity, Check]:
+    def _severity_and_check(self, test: DbtTest, table_name: str) -> tuple[Severity, Check]:
         if test.macro == FRESHNESS:
-            return call_converter(source_freshness, rendered(test.arguments, self._functions), self._reader)
+            return call_converter(source_freshness, with_jinja_evaluated(test.arguments, self._functions), self._reader)
         if not (converter := TESTS.get(test.macro)):
             guess = "" if test.macro in expectations_tests.NOT_IMPORTED else suggest_if_alike(test.macro, TESTS)
             remedy = guess or "; write it as a rule"
             raise Unsupported(f"the test {test.macro} has no counterpart here, and its macro is not run{remedy}")
-        arguments = rendered(dict(test.arguments), self._functions)
+        arguments = with_jinja_evaluated(dict(test.arguments), self._functions)
         settings = {key: test.config.get(key) for key in ("where", "fail_calc", *Thresholds.model_fields)}
         try:
-            settings = rendered(settings, self._functions)
+            settings = with_jinja_evaluated(settings, self._functions)
         except Unsupported as reason:
             raise Unsupported(f"{reason}, or import target/manifest.json, in which dbt has worked it out") from None
         # dbt ignores the config `where` on a singular test (a file of SQL), so the import ignores it too.
@@ -167,15 +172,15 @@ class _Converter:
             conditions["row_condition"] = arguments.pop("row_condition", None) or None
         if "model" in parameters_of(converter):
             arguments["model"] = Relation(table_name)
-        failures = _as_calculated(call_converter(converter, arguments, self._reader), test.macro, settings)
+        candidates = _with_fail_calc(call_converter(converter, arguments, self._reader), test.macro, settings)
         try:
             thresholds = Thresholds.model_validate(settings)
         except ValidationError as error:
             raise Unsupported("; ".join(explain(error))) from None
-        if failures.counted and failures.counted.measures_failures:
+        if candidates.counting and candidates.counting.observes_failure_count:
             meaning = f"The observed value is the number of failures of dbt's test {test.macro}."
-            failures = replace(failures, counted=replace(failures.counted, description=meaning))
-        return thresholds.judging(failures.where(*call_converter(_conditions, conditions, self._reader)))
+            candidates = replace(candidates, counting=replace(candidates.counting, description=meaning))
+        return thresholds.severity_and_check(candidates.where(*call_converter(_conditions, conditions, self._reader)))
 
     def _variable(self, name: str, default: Any = _NO_DEFAULT) -> Any:
         """Evaluate dbt's `var()` or `env_var()`. Both read the import's `--var` options, never the environment."""
@@ -189,7 +194,7 @@ class _Converter:
         return default
 
 
-def _as_calculated(failures: Failures, macro: str, settings: Mapping[str, Any]) -> Failures:
+def _with_fail_calc(candidates: Candidates, macro: str, settings: Mapping[str, Any]) -> Candidates:
     """Adjust the checks for a dbt test to its `fail_calc`, the SQL with which dbt counts the test's failures.
 
     For example, `sum(n_records)` on `unique` counts rows instead of values. Raises Unsupported for a `fail_calc` that
@@ -199,8 +204,8 @@ def _as_calculated(failures: Failures, macro: str, settings: Mapping[str, Any]) 
     if macro in _OWN_FAIL_CALC and settings["limit"] is not None:
         raise Unsupported("with a limit, this test's verdict depends on which rows come first; remove limit")
     if not written or re.fullmatch(_OWN_FAIL_CALC.get(macro, r"count\((\*|1)\)"), written):
-        return failures
-    counts_values = macro in ("unique", "accepted_values") and failures.plain and settings["limit"] is None
+        return candidates
+    counts_values = macro in ("unique", "accepted_values") and candidates.pass_or_fail and settings["limit"] is None
     if written in _COUNTS_ROWS and counts_values:
-        return replace(failures, counted=failures.plain)
+        return replace(candidates, counting=candidates.pass_or_fail)
     raise Unsupported("its fail_calc is not a count of failures; remove it, or write the test as a rule")

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.dbt.failures import Check, Failures
+from airflow_dq_provider.importers.dbt.failures import Candidates, Check
 from airflow_dq_provider.importers.dbt.project import Section
 from airflow_dq_provider.importers.limits import ANY_NUMBER, Limits, count_limits, value_limits
 from airflow_dq_provider.rules.rule import AnyCase, Severity
@@ -26,32 +26,32 @@ class Thresholds(Section):
     error_if: str = "!= 0"
     limit: int | None = Field(None, ge=0)
 
-    def judging(self, failures: Failures) -> tuple[Severity, Check]:
+    def severity_and_check(self, candidates: Candidates) -> tuple[Severity, Check]:
         """Choose the severity and check with which a rule passes, warns and fails just as the dbt test does.
 
-        `failures` offers the checks to choose from. If the number of failures matters, dbt's thresholds are added to
+        `candidates` offers the checks to choose from. If the number of failures matters, dbt's thresholds are added to
         the chosen check's kwargs.
         """
-        if failures.plain and (severity := _severity_of_any_failure(self, at_most_one=failures.at_most_one)):
-            return severity, failures.plain
-        if not (counted := failures.counted):
+        if candidates.pass_or_fail and (severity := _severity_of_any_failure(self, at_most_one=candidates.at_most_one)):
+            return severity, candidates.pass_or_fail
+        if not (counting := candidates.counting):
             raise Unsupported(
                 "here this test can only pass or fail, and cannot count its failures; remove warn_if and error_if"
             )
-        severity, kwargs = _limits(self, failures.per_unexpected, is_measured=counted.measures_failures)
-        return severity, replace(counted, kwargs=counted.kwargs | kwargs)
+        severity, kwargs = _limits(self, candidates.failures_per_row, is_measured=counting.observes_failure_count)
+        return severity, replace(counting, kwargs=counting.kwargs | kwargs)
 
-    def passing(self) -> tuple[Limit | None, Limit]:
+    def passing_counts(self) -> tuple[Limit | None, Limit]:
         """The numbers of failures for which the dbt test gives no error, and those for which it gives no warning.
 
         The first is None for a test with `severity: warn`, which never gives an error.
         """
-        no_error = self._unless("error_if") if self.severity == "error" else None
-        return no_error, self._unless("warn_if")
+        no_error = self._counts_that_do_not_meet("error_if") if self.severity == "error" else None
+        return no_error, self._counts_that_do_not_meet("warn_if")
 
-    def _unless(self, key: str) -> Limit:
+    def _counts_that_do_not_meet(self, key: str) -> Limit:
         try:
-            passing = ~_numbers(getattr(self, key).strip().lower())
+            passing = ~_counts_that_meet(getattr(self, key).strip().lower())
         except ValueError:
             raise Unsupported(f"{key} should compare the failures with a number, as in '> 10'") from None
         if self.limit is not None:
@@ -72,7 +72,7 @@ def _severity_of_any_failure(thresholds: Thresholds, *, at_most_one: bool) -> Se
     Returns None for any other test, such as one with `error_if: "> 10"`, whose rule must count the failures.
     """
     possible = Limit.parse("= 1" if at_most_one else ">= 1")
-    fails_unless, warns_unless = (each or ANY_NUMBER for each in thresholds.passing())
+    fails_unless, warns_unless = (each or ANY_NUMBER for each in thresholds.passing_counts())
     if not (fails_unless.allows(0) and warns_unless.allows(0)):
         return None
     if not (fails_unless & possible).ranges:
@@ -82,12 +82,14 @@ def _severity_of_any_failure(thresholds: Thresholds, *, at_most_one: bool) -> Se
 
 
 @lru_cache(maxsize=1000)
-def _limits(thresholds: Thresholds, per_unexpected: int, *, is_measured: bool) -> Limits:
-    fails_unless, warns_unless = (each and _divided(each, per_unexpected) for each in thresholds.passing())
+def _limits(thresholds: Thresholds, failures_per_row: int, *, is_measured: bool) -> Limits:
+    fails_unless, warns_unless = (
+        each and _with_ends_divided(each, failures_per_row) for each in thresholds.passing_counts()
+    )
     return (value_limits if is_measured else count_limits)(fails_unless=fails_unless, warns_unless=warns_unless)
 
 
-def _numbers(fragment: str) -> Limit:
+def _counts_that_meet(fragment: str) -> Limit:
     """Parse a dbt test's `warn_if` or `error_if`, such as `> 10` or `between 1 and 5`, into the numbers it matches."""
     if found := _BETWEEN.fullmatch(fragment):
         numbers = Limit.parse(f">= {found[2]} and <= {found[3]}")
@@ -100,7 +102,7 @@ def _numbers(fragment: str) -> Limit:
     return ~numbers if found and found[1] else numbers
 
 
-def _divided(limit: Limit, divisor: int) -> Limit:
+def _with_ends_divided(limit: Limit, divisor: int) -> Limit:
     def part(end: object) -> Decimal | None:
         return end / divisor if isinstance(end, Decimal) else None
 

@@ -1,14 +1,13 @@
 """Importing contracts of the Open Data Contract Standard (ODCS), versions 3.0 to 3.2."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
-from airflow_dq_provider.common.errors import UsageError, explain
+from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.common.limits import require_few_enough_rules
 from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, Unsupported
+from airflow_dq_provider.importers.entries import FileEntry
 from airflow_dq_provider.importers.odcs import extensions
 from airflow_dq_provider.importers.odcs.clauses import Clause, NothingToRun, Row, unknown_keys
 from airflow_dq_provider.importers.odcs.contract import VARIABLE, Element, Part, tables_of, with_variables
@@ -18,9 +17,7 @@ from airflow_dq_provider.importers.odcs.quality import quality_clauses
 from airflow_dq_provider.importers.odcs.queries import PLACEHOLDERS
 from airflow_dq_provider.importers.odcs.references import relationship_clauses
 from airflow_dq_provider.importers.odcs.service_levels import service_level_clauses
-from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Level, Rule, TableOptions
-
-Control = TypeVar("Control", Level, TableOptions)
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule
 
 _VERSIONS = ("3.0", "3.1", "3.2")
 _KEYS = (
@@ -36,14 +33,14 @@ def recognises(document: Mapping[Any, Any]) -> bool:
 
 def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) -> Conversion:
     contract = Part(document, origin)
-    ours, clauses, owner = contract.custom_properties, clauses_of(contract, options), owner_of(contract)
+    custom, clauses, owner = contract.custom_properties, clauses_of(contract, options), owner_of(contract)
     conversion = Conversion(
-        levels=_control_rows(Level, ours.parts(extensions.LEVELS)),
-        tables=_control_rows(TableOptions, ours.parts(extensions.TABLES)),
+        levels=[FileEntry(each.origin, each.fields) for each in custom.parts(extensions.LEVELS)],
+        tables=[FileEntry(each.origin, each.fields) for each in custom.parts(extensions.TABLES)],
         notes=[*_unused_entries(clauses)],
     )
     for clause in clauses:
-        if (stated := extensions.stated_fields(clause)) is None:
+        if (overridden := extensions.overridden_fields(clause)) is None:
             continue
         if embedded := soda_rules(clause, owner, options):
             for rule in embedded.rules:
@@ -52,13 +49,13 @@ def convert(document: Mapping[Any, Any], origin: str, options: ImportOptions) ->
             continue
         with conversion.converting(clause.part.origin, clause.rule_id, clause.element.table):
             try:
-                row = rule_row(clause, owner, options) | stated
+                row = rule_row(clause, owner, options) | overridden
             except NothingToRun as reason:
                 conversion.notes.append(f"{clause.part.origin}: {clause.rule_id!r}: {reason}.")
             else:
                 conversion.add_rule(Rule.from_row(row, clause.part.origin))
-    conversion.rules += [Rule.from_row(rule.fields, rule.origin) for rule in ours.parts(extensions.RULE_SETS)]
-    if any("physicalType" in clause.words for clause in clauses):
+    conversion.rules += [Rule.from_row(rule.fields, rule.origin) for rule in custom.parts(extensions.RULE_SETS)]
+    if any("physicalType" in clause.spec for clause in clauses):
         conversion.notes.append(f"{origin}: a physicalType is checked by its family, so INT also passes for BIGINT.")
     if not conversion.rules:
         conversion.notes.append(f"{origin}: the contract promises nothing that a rule could check.")
@@ -79,13 +76,13 @@ def _clauses(contract: Part, options: ImportOptions) -> Iterator[Clause]:
             f"{contract.file} is a contract of ODCS {version}, and only 3.0 to 3.2 can be imported. Convert it first."
         )
     tables = tables_of(contract, options.variables)
-    whole = Element(contract, "contract", contract, tuple(contract.texts("tags")))
-    yield from unknown_keys(whole, contract, _KEYS.split())
+    whole_contract = Element(contract, "contract", contract, tuple(contract.texts("tags")))
+    yield from unknown_keys(whole_contract, contract, _KEYS.split())
     for element in (each for table in tables for each in table.walk()):
         yield from keyword_clauses(element, version)
         yield from relationship_clauses(element, tables)
         yield from quality_clauses(element, options)
-    yield from service_level_clauses(whole, tables)
+    yield from service_level_clauses(whole_contract, tables)
 
 
 def rule_row(clause: Clause, owner: str | None, options: ImportOptions) -> Row:
@@ -96,11 +93,11 @@ def rule_row(clause: Clause, owner: str | None, options: ImportOptions) -> Row:
     element = clause.element
     # The contract's `${variables}` are filled in everywhere except in a custom rule's `implementation`. That is written
     # for another engine, which has its own meaning for `${...}`.
-    words = {key: each if key == "implementation" else _filled(each, options) for key, each in clause.words.items()}
+    spec = {key: each if key == "implementation" else _filled(each, options) for key, each in clause.spec.items()}
     rule_id = shortened(clause.rule_id, MAX_NAME_LENGTH)
     row = {"rule_id": rule_id, "table_name": element.table, "column_name": element.column, "owner": owner}
-    tags = [*dict.fromkeys(clause.remarks.get("tags", element.tags))]
-    return row | clause.remarks | {"tags": tags} | clause.convert(element, words)
+    tags = [*dict.fromkeys(clause.descriptive_fields.get("tags", element.tags))]
+    return row | clause.descriptive_fields | {"tags": tags} | clause.convert(element, spec)
 
 
 def _unused_entries(clauses: Collection[Clause]) -> Iterator[str]:
@@ -142,13 +139,3 @@ def owner_of(contract: Part) -> str | None:
         if "owner" in (member.text("role") or "").lower() and not member.text("dateOut")
     )
     return (None if is_list else contract.part("team").text("name")) or next(owners, None)
-
-
-def _control_rows(model: type[Control], parts: list[Part]) -> list[Control]:
-    rows = []
-    for part in parts:
-        try:
-            rows.append(model.model_validate(part.fields))
-        except ValidationError as error:
-            raise UsageError(f"{part.origin}: {'; '.join(explain(error, model.model_fields))}") from None
-    return rows

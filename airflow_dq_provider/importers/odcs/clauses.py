@@ -10,11 +10,14 @@ from airflow_dq_provider.importers.odcs.contract import Element, Part
 
 Row = dict[str, Any]  # The fields of a rule, under their column names in `dq_rules`.
 # The keys and values in an ODCS contract that state one requirement, such as `{"minimum": 0}`.
-Words = Mapping[str, Any]
+Spec = Mapping[str, Any]
 
 # Advice to add to the "unknown key" error for two keys that ODCS 3 no longer has, but that contracts converted from
 # ODCS 2 often keep.
-_OF_VERSION_2 = {"isNullable": "; write `required` with the opposite value", "isPrimaryKey": "; write `primaryKey`"}
+_REMEDIES_FOR_VERSION_2 = {
+    "isNullable": "; write `required` with the opposite value",
+    "isPrimaryKey": "; write `primaryKey`",
+}
 
 
 class NothingToRun(Exception):  # noqa: N818
@@ -23,15 +26,17 @@ class NothingToRun(Exception):  # noqa: N818
 
 @dataclass(eq=False)
 class Clause:
+    """One requirement of a contract, with the function that converts it into the check of a rule."""
+
     element: Element  # The table or column that this requirement of the contract is about.
     part: Part  # The YAML mapping in the contract where this requirement is written.
     # A short name for the kind of requirement, such as "required". If the contract gives it no `id`, this name goes
     # into the rule's id, as in `orders.qty.required`.
     key: str
-    words: Words
-    convert: Callable[[Element, Words], Row]
+    spec: Spec
+    convert: Callable[[Element, Spec], Row]
     # The rule's fields that do not change what is checked, such as its description, severity and tags.
-    remarks: Row = field(default_factory=dict)
+    descriptive_fields: Row = field(default_factory=dict)
     given_id: str | None = None
 
     @property
@@ -53,8 +58,8 @@ def unknown_keys(element: Element, part: Part, known: Collection[str]) -> Iterat
     that start with `x-` are allowed.
     """
 
-    def refuse(_: Element, words: Words) -> NoReturn:
-        refuse_key(next(iter(words)), known)
+    def refuse(_: Element, spec: Spec) -> NoReturn:
+        refuse_key(next(iter(spec)), known)
 
     for key, value in part.fields.items():
         if key not in known and not key.startswith("x-"):
@@ -62,5 +67,9 @@ def unknown_keys(element: Element, part: Part, known: Collection[str]) -> Iterat
 
 
 def refuse_key(key: str, known: Collection[str]) -> NoReturn:
-    remedy = _OF_VERSION_2.get(key) or suggest_if_alike(key, known) or "; remove it, or move it to customProperties"
+    remedy = (
+        _REMEDIES_FOR_VERSION_2.get(key)
+        or suggest_if_alike(key, known)
+        or "; remove it, or move it to customProperties"
+    )
     raise Unsupported(f"ODCS has no key {key!r} in this place{remedy}")

@@ -36,26 +36,26 @@ class Part:
         """The value of `key` as the text that was typed in the YAML, so that a name like 1.10 does not become 1.1."""
         if (value := self._as_typed(key)) is None:
             return None
-        return str(self._shaped(key, value, not isinstance(value, Mapping | list), "text")).strip() or None
+        return str(self._require_shape(key, value, not isinstance(value, Mapping | list), "text")).strip() or None
 
     def texts(self, key: str) -> list[str]:
         values = self._as_typed(key) or []
         is_flat = isinstance(values, list) and not any(isinstance(each, Mapping | list) for each in values)
-        return [str(each) for each in self._shaped(key, values, is_flat, "a list of words") if each is not None]
+        return [str(each) for each in self._require_shape(key, values, is_flat, "a list of words") if each is not None]
 
     def is_true(self, key: str) -> bool:
         word = (self.text(key) or "false").lower()
-        self._shaped(key, word, word in ("true", "yes", "on", "false", "no", "off"), "true or false")
+        self._require_shape(key, word, word in ("true", "yes", "on", "false", "no", "off"), "true or false")
         return word in ("true", "yes", "on")
 
     def part(self, key: str) -> "Part":
         value = self.fields.get(key) or {}
-        return Part(self._shaped(key, value, isinstance(value, Mapping), "a mapping"), self.file)
+        return Part(self._require_shape(key, value, isinstance(value, Mapping), "a mapping"), self.file)
 
     def parts(self, key: str) -> list["Part"]:
         values = self.fields.get(key) or []
         is_list = isinstance(values, list) and all(isinstance(each, Mapping | None) for each in values)
-        self._shaped(key, values, is_list, "a list of mappings, each of which starts with `- `")
+        self._require_shape(key, values, is_list, "a list of mappings, each of which starts with `- `")
         return [Part(each, self.file) for each in values if each]
 
     @cached_property
@@ -69,7 +69,7 @@ class Part:
             return self.fields.as_typed(key)
         return self.fields.get(key)
 
-    def _shaped(self, key: str, value: Any, is_right: bool, shape: str) -> Any:
+    def _require_shape(self, key: str, value: Any, is_right: bool, shape: str) -> Any:
         if not is_right:
             raise UsageError(f"{self.origin}: {key} should be {shape}. Correct it.")
         return value

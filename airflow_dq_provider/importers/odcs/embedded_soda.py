@@ -19,8 +19,8 @@ def soda_rules(clause: Clause, owner: str | None, options: ImportOptions) -> Con
     Returns None if the rule is for another engine, or if its implementation is neither a list of checks nor a file
     with a section `checks for`.
     """
-    document, origin = clause.words.get("implementation"), clause.part.origin
-    if str(clause.words.get("engine")).lower() not in ("soda", "sodacl"):
+    document, origin = clause.spec.get("implementation"), clause.part.origin
+    if str(clause.spec.get("engine")).lower() not in ("soda", "sodacl"):
         return None
     with suppress(UsageError):
         document = parse_yaml(document, Path(origin)) if isinstance(document, str) else document
@@ -30,12 +30,12 @@ def soda_rules(clause: Clause, owner: str | None, options: ImportOptions) -> Con
         return None
     found = soda.convert(document, clause.part.file, replace(options, documents={}))
     stated = {"origin": origin, "owner": owner}
-    if clause.remarks["severity"] is not Severity.CRITICAL:
-        stated["severity"] = clause.remarks["severity"]
+    if clause.descriptive_fields["severity"] is not Severity.CRITICAL:
+        stated["severity"] = clause.descriptive_fields["severity"]
     prefix = f"{clause.given_id}." if clause.given_id else ""
     found.rules = [
         rule.model_copy(
-            update=stated | {"rule_id": prefix + rule.rule_id, "tags": (*rule.tags, *clause.remarks["tags"])}
+            update=stated | {"rule_id": prefix + rule.rule_id, "tags": (*rule.tags, *clause.descriptive_fields["tags"])}
         )
         for rule in found.rules
     ]

@@ -14,19 +14,20 @@ from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.odcs import clauses_of, extensions, owner_of, rule_row
 from airflow_dq_provider.importers.odcs.clauses import NothingToRun, Row
 from airflow_dq_provider.importers.odcs.contract import Part
-from airflow_dq_provider.importers.odcs.promises import (
+from airflow_dq_provider.importers.odcs.export_forms import (
     PLAIN_NAME,
+    ExportForm,
     ForeignKey,
     Keywords,
     Latency,
-    Promise,
     Quality,
     column_of,
+    export_forms_of,
     possible_types,
-    promises_of,
     stated_types,
 )
 from airflow_dq_provider.importers.odcs.quality import OUR_ENGINE, RUNBOOK
+from airflow_dq_provider.importers.odcs.service_levels import in_largest_unit
 from airflow_dq_provider.rules.rule import Rule, Severity
 
 _HEAD = {
@@ -47,21 +48,20 @@ _IMPLIED_TYPES = {
     frozenset({"string", "array"}): "string",
     frozenset({"array"}): "array",
 }
-_UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 
 
 def contract_of(rules: Sequence[Rule], levels: list[Row], tables: list[Row]) -> Row:
     """Build the ODCS contract for these rules. `levels` and `tables` are the rows of `dq_levels` and `dq_tables`."""
-    promises = {rule.rule_id: promises_of(rule) for rule in rules if not rule.rule_set}
-    contract, unstated = _settled(_Draft(rules, promises))
-    if unstated:
-        contract, _ = _settled(_Draft(rules, promises | {rule_id: [] for rule_id in unstated}))
+    forms = {rule.rule_id: export_forms_of(rule) for rule in rules if not rule.rule_set}
+    contract, lost = _with_rule_fields(_Draft(rules, forms))
+    if lost:
+        contract, _ = _with_rule_fields(_Draft(rules, forms | {rule_id: [] for rule_id in lost}))
     rule_sets = [rule.model_dump(exclude_defaults=True, exclude={"origin"}) for rule in rules if rule.rule_set]
     ours = {extensions.RULE_SETS: rule_sets, extensions.LEVELS: levels, extensions.TABLES: tables}
-    return _as_read(contract | _custom_properties(ours))
+    return _through_json(contract | _custom_properties(ours))
 
 
-def _as_read(contract: Row) -> Row:
+def _through_json(contract: Row) -> Row:
     """Pass the contract through JSON, so that its values have the types they will have when the file is imported."""
     return dict(exact_json.loads(exact_json.dumps(contract)))
 
@@ -131,40 +131,38 @@ class _Draft:
     It still lacks the `customProperties` that hold the rule fields which ODCS cannot express, such as `rule_level`.
     """
 
-    def __init__(self, rules: Sequence[Rule], promises: dict[str, list[Promise]]) -> None:
+    def __init__(self, rules: Sequence[Rule], forms: dict[str, list[ExportForm]]) -> None:
         rules = [rule for rule in rules if not rule.rule_set]
-        self.tables = {name: _Table(name, types) for name, types in _types_by_table(rules, promises).items()}
+        self.tables = {name: _Table(name, types) for name, types in _types_by_table(rules, forms).items()}
         self.service_levels: list[Row] = []
         for rule in rules:
-            if not any(self._states(rule, promise) for promise in promises[rule.rule_id]):
+            if not any(self._try_to_write(rule, form) for form in forms[rule.rule_id]):
                 fields = rule.model_dump(exclude_defaults=True, exclude=_IN_THE_CONTRACT)
-                words = {"type": "custom", "engine": OUR_ENGINE, "implementation": fields}
-                self._states(rule, Quality(words, rule.column_name in self.tables[rule.table_name].properties))
+                spec = {"type": "custom", "engine": OUR_ENGINE, "implementation": fields}
+                self._try_to_write(rule, Quality(spec, rule.column_name in self.tables[rule.table_name].properties))
         self.owners = {rule.owner for rule in rules}
 
     def contract(self) -> Row:
         team = {"team": {"name": owner}} if len(self.owners) == 1 and (owner := next(iter(self.owners))) else {}
         levels = {"slaProperties": self.service_levels} if self.service_levels else {}
         schema = [table.object for table in self.tables.values()]
-        return _as_read(_HEAD | team | {"schema": schema} | levels)
+        return _through_json(_HEAD | team | {"schema": schema} | levels)
 
-    def _states(self, rule: Rule, promise: Promise) -> bool:
-        """Try to write the rule into the contract in the form `promise`, such as a column's key or a quality rule.
+    def _try_to_write(self, rule: Rule, form: ExportForm) -> bool:
+        """Try to write the rule into the contract in the form `form`, such as a column's key or a quality rule.
 
         Returns False if that form cannot be used, for example because the column's `pattern` is already taken.
         """
         table, column = self.tables[rule.table_name], column_of(rule) or ""
         own = table.properties.get(column)
-        match promise:
-            case Quality(words, is_of_property):
+        match form:
+            case Quality(spec, is_of_property):
                 holder = own if is_of_property else table.object
-                if (
-                    holder is None
-                    or _repeats_a_metric(holder, words)
-                    or not table.claim(_stable_id(rule.rule_id), rule)
-                ):
+                if holder is None or _repeats_a_metric(holder, spec) or not table.claim(_stable_id(rule.rule_id), rule):
                     return False
-                holder.setdefault("quality", []).append({"id": _stable_id(rule.rule_id), **words, **_remarks(rule)})
+                holder.setdefault("quality", []).append(
+                    {"id": _stable_id(rule.rule_id), **spec, **_descriptive_fields(rule)}
+                )
             case _ if rule.severity is not Severity.CRITICAL:
                 return False
             case Keywords(name, fields, options, types):
@@ -177,14 +175,14 @@ class _Draft:
             case Latency(seconds):
                 if not PLAIN_NAME.fullmatch(column) or not table.claim(f"{column}.latency", rule):
                     return False
-                unit = next(unit for unit, length in _UNITS.items() if not seconds % length)
-                level = {"property": "latency", "value": seconds // _UNITS[unit], "unit": unit}
+                amount, unit = in_largest_unit(seconds)
+                level = {"property": "latency", "value": amount, "unit": unit}
                 self.service_levels.append(level | {"element": f"{rule.table_name}.{column}"})
             case ForeignKey():
-                return self._relates(table, rule, promise)
+                return self._try_to_write_foreign_key(table, rule, form)
         return True
 
-    def _relates(self, table: _Table, rule: Rule, key: ForeignKey) -> bool:
+    def _try_to_write_foreign_key(self, table: _Table, rule: Rule, key: ForeignKey) -> bool:
         other = self.tables.get(key.other_table)
         if not (other and _are_columns(key.columns, table) and _are_columns(key.other_columns, other)):
             return False
@@ -197,48 +195,48 @@ class _Draft:
         return True
 
 
-def _repeats_a_metric(holder: Row, words: Row) -> bool:
-    """Whether `holder`, a column or table of the contract, already has a quality rule with the `metric` in `words`.
+def _repeats_a_metric(holder: Row, spec: Row) -> bool:
+    """Whether `holder`, a column or table of the contract, already has a quality rule with the `metric` in `spec`.
 
     The export avoids a second rule with the same metric, because datacontract-cli, a common tool for testing contracts,
     cannot run it.
     """
-    return "metric" in words and any(each.get("metric") == words["metric"] for each in holder.get("quality", []))
+    return "metric" in spec and any(each.get("metric") == spec["metric"] for each in holder.get("quality", []))
 
 
 def _are_columns(names: Collection[str], table: _Table) -> bool:
     return all(name in table.properties and not re.search(r"[.\[]", name) for name in names)
 
 
-def _types_by_table(rules: Sequence[Rule], promises: dict[str, list[Promise]]) -> dict[str, dict[str, str]]:
+def _types_by_table(rules: Sequence[Rule], forms: dict[str, list[ExportForm]]) -> dict[str, dict[str, str]]:
     """The ODCS `logicalType` of each column, by table, as far as the rules reveal it.
 
     A type that a rule checks outright wins over one that is inferred, as `string` is from a regex rule.
     """
     possible: dict[tuple[str, str], set[str]] = {}
     for rule in rules:
-        for column, types in possible_types(rule, promises[rule.rule_id]).items():
+        for column, types in possible_types(rule, forms[rule.rule_id]).items():
             possible[rule.table_name, column] = possible.get((rule.table_name, column), types) & types
     by_table: dict[str, dict[str, str]] = {rule.table_name: {} for rule in rules}
     for (table, column), types in possible.items():
         if implied := _IMPLIED_TYPES.get(frozenset(types)):
             by_table[table][column] = implied
     for rule in reversed(rules):
-        by_table[rule.table_name] |= stated_types(rule, promises[rule.rule_id])
+        by_table[rule.table_name] |= stated_types(rule, forms[rule.rule_id])
     return by_table
 
 
-def _remarks(rule: Rule) -> Row:
-    remarks = {
+def _descriptive_fields(rule: Rule) -> Row:
+    descriptive_fields = {
         "severity": "error" if rule.severity is Severity.CRITICAL else rule.severity,
         "description": rule.description,
         "tags": rule.tags,
         "authoritativeDefinitions": rule.runbook_url and [{"type": RUNBOOK, "url": rule.runbook_url}],
     }
-    return {key: value for key, value in remarks.items() if value}
+    return {key: value for key, value in descriptive_fields.items() if value}
 
 
-def _settled(draft: _Draft) -> tuple[Row, set[str]]:
+def _with_rule_fields(draft: _Draft) -> tuple[Row, set[str]]:
     """Finish an exported contract, so that importing it gives back the original rules.
 
     The draft is imported here, and each field that differs from the original rule is recorded in the custom property
@@ -249,7 +247,7 @@ def _settled(draft: _Draft) -> tuple[Row, set[str]]:
     owner = owner_of(whole)
     rules_of = {id(each): table.rules for each, table in zip(contract["schema"], draft.tables.values(), strict=True)}
     entries: dict[int, dict[str, Any]] = {key: {} for key in rules_of}
-    unstated = {rule.rule_id for rules in rules_of.values() for rule in rules.values()}
+    lost = {rule.rule_id for rules in rules_of.values() for rule in rules.values()}
     for clause in clauses_of(whole, options):
         table, name = id(clause.element.table_part.fields), extensions.entry_name(clause)
         if table not in rules_of:
@@ -261,9 +259,9 @@ def _settled(draft: _Draft) -> tuple[Row, set[str]]:
             imported = Rule.from_row(rule_row(clause, owner, options))
         except (Unsupported, NothingToRun):
             continue
-        unstated.discard(rule.rule_id)
+        lost.discard(rule.rule_id)
         if entry := extensions.entry_for(rule.to_row(), imported.to_row(), clause):
             entries[table][name] = entry
     for each in contract["schema"]:
         each |= _custom_properties({extensions.RULE_FIELDS: entries[id(each)]})
-    return contract, unstated
+    return contract, lost

@@ -16,7 +16,7 @@ _NO_RULE = "no_rule"
 # An entry of the custom property `dqRuleFields` may replace or turn off the check that a requirement in the contract
 # would give. It then holds a hash of that requirement under this key. If someone later edits the requirement, the hash
 # no longer matches, and the import follows the edited contract instead of the stale entry.
-_WORDS = "words"
+_DIGEST = "digest"
 
 
 def entry_name(clause: Clause) -> str:
@@ -32,7 +32,7 @@ def entries_of(table: Part) -> Part:
 
 
 def entry_for_no_rule(clause: Clause) -> Row:
-    return {_NO_RULE: True, **({_WORDS: digest(clause.words)} if clause.words else {})}
+    return {_NO_RULE: True, **({_DIGEST: digest(clause.spec)} if clause.spec else {})}
 
 
 def entry_for(wanted: Row, imported: Row, clause: Clause) -> Row:
@@ -45,17 +45,17 @@ def entry_for(wanted: Row, imported: Row, clause: Clause) -> Row:
     fields = {key: value for key, value in wanted.items() if value != imported[key]}
     if fields.keys().isdisjoint(_CHECK_FIELDS) and digest(wanted["kwargs"]) == digest(imported["kwargs"]):
         return fields
-    return fields | {key: wanted[key] for key in _CHECK_FIELDS} | {_WORDS: digest(clause.words)}
+    return fields | {key: wanted[key] for key in _CHECK_FIELDS} | {_DIGEST: digest(clause.spec)}
 
 
-def stated_fields(clause: Clause) -> Row | None:
+def overridden_fields(clause: Clause) -> Row | None:
     """The rule fields that the contract's custom property `dqRuleFields` overrides for the rule made from `clause`.
 
     Returns None if `dqRuleFields` says to make no rule from the clause.
     """
     entry = entries_of(clause.element.table_part).part(entry_name(clause))
-    is_current = _WORDS not in entry.fields or entry.text(_WORDS) == digest(clause.words)
+    is_current = _DIGEST not in entry.fields or entry.text(_DIGEST) == digest(clause.spec)
     if is_current and entry.is_true(_NO_RULE):
         return None
-    left_out = (_WORDS, _NO_RULE, *(() if is_current else _CHECK_FIELDS))
+    left_out = (_DIGEST, _NO_RULE, *(() if is_current else _CHECK_FIELDS))
     return {key: value for key, value in entry.fields.items() if key not in left_out}

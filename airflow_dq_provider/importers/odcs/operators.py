@@ -7,7 +7,7 @@ from typing import Any
 from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.checks.sql.literals import read_number
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.odcs.clauses import Words
+from airflow_dq_provider.importers.odcs.clauses import Spec
 
 # Each ODCS operator, as a template of the text that `Limit.parse` reads. ODCS defines `mustBeBetween` as
 # `mustBeGreaterThan` together with `mustBeLessThan`, so it excludes both ends.
@@ -23,12 +23,12 @@ OPERATORS = {
 }
 
 
-def limit_of(words: Words, unit: str = "") -> Limit:
+def limit_of(spec: Spec, unit: str = "") -> Limit:
     """The range of numbers that meet all the operators of an ODCS quality rule, such as `mustBeLessThan: 5`.
 
     `unit` is "%" if the numbers are percentages, and otherwise empty.
     """
-    if not (limits := [_limit(name, words[name], unit) for name in OPERATORS if name in words]):
+    if not (limits := [_limit(name, spec[name], unit) for name in OPERATORS if name in spec]):
         raise Unsupported("it has no operator; add one, such as mustBe: 0")
     if not (limit := reduce(operator.and_, limits)).ranges:
         raise Unsupported("no number meets its operators; note that mustBeBetween excludes both ends")

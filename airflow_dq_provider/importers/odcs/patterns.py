@@ -46,7 +46,7 @@ _FORMATS = {
 FORMAT_REGEXES = {name: rf"^{regex}\z" for name, regex in _FORMATS.items()}
 
 
-def java_regex(pattern: object) -> str:
+def java_regex_of_ecma(pattern: object) -> str:
     """Rewrite a contract's ECMA-262 (JavaScript) regex so that Spark, which uses Java's, matches the same text."""
     if not isinstance(pattern, str):
         raise Unsupported("pattern should be text; put it in 'quotes'")

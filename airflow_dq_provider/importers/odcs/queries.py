@@ -6,7 +6,7 @@ from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.limits import count_limits, is_upper_limit, value_limits
-from airflow_dq_provider.importers.odcs.clauses import Row, Words, check
+from airflow_dq_provider.importers.odcs.clauses import Row, Spec, check
 from airflow_dq_provider.importers.odcs.contract import Element
 from airflow_dq_provider.importers.odcs.operators import limit_of
 from airflow_dq_provider.importers.plain_queries import PlainQuery, counted_subquery, plain_query, row_counter
@@ -19,10 +19,10 @@ PLACEHOLDERS = f"{_TABLE}|{_COLUMN}|{_PLACE}".split("|")
 _TABLE_MARK, _COLUMN_MARK = "dq_this_table", "dq_this_column"
 
 
-def sql_check(element: Element, words: Words, options: ImportOptions) -> Row:
-    if not isinstance(query := words.get("query"), str) or not query.strip():
+def sql_check(element: Element, spec: Spec, options: ImportOptions) -> Row:
+    if not isinstance(query := spec.get("query"), str) or not query.strip():
         raise Unsupported("it has no query; add one")
-    limit = limit_of(words)
+    limit = limit_of(spec)
     try:
         text = _spark_query(query, element, options)
     except ValueError as error:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.odcs.clauses import Clause, Row, Words, check, unknown_keys
+from airflow_dq_provider.importers.odcs.clauses import Clause, Row, Spec, check, unknown_keys
 from airflow_dq_provider.importers.odcs.contract import Element
 
 _KEYS = ("id", "type", "from", "to", "description", "customProperties")
@@ -59,23 +59,23 @@ def column_named(table: Element, name: str) -> str:
 def relationship_clauses(element: Element, tables: Sequence[Element]) -> Iterator[Clause]:
     for part in element.part.parts("relationships"):
         yield from unknown_keys(element, part, _KEYS)
-        words = part.given("type", "from", "to")
-        key = f"references.{'+'.join(_references(words.get('to')))}"
-        remarks = {"description": part.text("description")}
-        yield Clause(element, part, key, words, partial(_foreign_key, tables), remarks, part.text("id"))
+        spec = part.given("type", "from", "to")
+        key = f"references.{'+'.join(_references(spec.get('to')))}"
+        descriptive_fields = {"description": part.text("description")}
+        yield Clause(element, part, key, spec, partial(_foreign_key, tables), descriptive_fields, part.text("id"))
 
 
 def _references(given: Any) -> list[str]:
     return [str(each) for each in (given if isinstance(given, list) else [given]) if each]
 
 
-def _foreign_key(tables: Sequence[Element], element: Element, words: Words) -> Row:
-    if words.get("type", "foreignKey") != "foreignKey":
-        raise Unsupported(f"ODCS has no relationship of the type {words['type']!r}; use foreignKey")
-    if element.steps and "from" in words:
+def _foreign_key(tables: Sequence[Element], element: Element, spec: Spec) -> Row:
+    if spec.get("type", "foreignKey") != "foreignKey":
+        raise Unsupported(f"ODCS has no relationship of the type {spec['type']!r}; use foreignKey")
+    if element.steps and "from" in spec:
         raise Unsupported("a relationship under a property starts from that property; remove `from`")
-    here = [find(element.children, each) or _column(tables, each) for each in _references(words.get("from"))]
-    here, there = [element] if element.steps else here, [_column(tables, each) for each in _references(words.get("to"))]
+    here = [find(element.children, each) or _column(tables, each) for each in _references(spec.get("from"))]
+    here, there = [element] if element.steps else here, [_column(tables, each) for each in _references(spec.get("to"))]
     if not here or len(here) != len(there):
         raise Unsupported("`from` and `to` should name the same number of properties")
     if any(each.table not in {table.table for table in tables} for each in here):

@@ -5,11 +5,11 @@ import re
 from pydantic import TypeAdapter, ValidationError
 
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.odcs.clauses import NothingToRun, Row, Words, check
+from airflow_dq_provider.importers.odcs.clauses import NothingToRun, Row, Spec, check
 from airflow_dq_provider.importers.odcs.contract import Element
 from airflow_dq_provider.settings.date_formats import DateFormat
 
-MOMENTS = ("date", "timestamp", "time")
+DATE_AND_TIME_TYPES = ("date", "timestamp", "time")
 # The minimum and maximum for each of ODCS's integer formats, such as `u8` (0 to 255) and `i32`.
 INTEGER_FORMATS = {f"u{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64, 128)}
 INTEGER_FORMATS |= {f"i{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64, 128)}
@@ -58,21 +58,21 @@ def family_of(type_name: object) -> str | None:
     return "array" if name.endswith("[]") else _FAMILIES.get(re.split(r"\W", name)[0])
 
 
-def type_check(_: Element, words: Words) -> Row:
-    logical, physical = family_of(words.get("logicalType")), family_of(words.get("physicalType"))
-    if "logicalType" in words and not logical:
-        raise Unsupported(f"ODCS has no logicalType {words['logicalType']!r}; use one such as string, integer or date")
-    if "physicalType" in words and not physical and logical in (None, "object"):
-        raise NothingToRun(f"the physicalType {words['physicalType']!r} is not known, so the type is not checked")
+def type_check(_: Element, spec: Spec) -> Row:
+    logical, physical = family_of(spec.get("logicalType")), family_of(spec.get("physicalType"))
+    if "logicalType" in spec and not logical:
+        raise Unsupported(f"ODCS has no logicalType {spec['logicalType']!r}; use one such as string, integer or date")
+    if "physicalType" in spec and not physical and logical in (None, "object"):
+        raise NothingToRun(f"the physicalType {spec['physicalType']!r} is not known, so the type is not checked")
     types = [logical] if logical else []
     # If the `physicalType` is of another kind than the `logicalType`, as for a date in a VARCHAR, a column of either
     # type passes. Numbers are the exception: an `integer` that is stored as a DECIMAL must still be a whole number.
     if physical and not (logical and {logical, physical} <= {"integer", "number"}):
         types.append(physical)
-    if words.get("dateMayHaveTime"):
+    if spec.get("dateMayHaveTime"):
         types.append("timestamp")
     names = [name for family in types for name in (_JSON if family == "json" else [family])]
-    date_format = strptime_format(words["format"]) if "format" in words else None
+    date_format = strptime_format(spec["format"]) if "format" in spec else None
     return check("column_values_to_be_of_logical_type", types=[*dict.fromkeys(names)], strftime_format=date_format)
 
 

@@ -10,12 +10,13 @@ from airflow_dq_provider.common.user_files import read_text
 from airflow_dq_provider.importers.conversion import ImportOptions, Unsupported
 from airflow_dq_provider.importers.plain_queries import PlainQuery, plain_query
 from airflow_dq_provider.importers.soda import templates
-from airflow_dq_provider.importers.sql_text import bracketed
+from airflow_dq_provider.importers.sql_text import all_of, bracketed
 from airflow_dq_provider.rules.rule import Scope, Severity, table_key
 
 # These keys of a Soda check choose its sample rows or describe it. They do not change whether it passes.
 SAMPLE_KEYS = ("samples limit", "samples columns", "collect failed rows")
-LABELS = ("name", "identity", "attributes", *SAMPLE_KEYS)
+DESCRIPTIVE_KEYS = ("name", "identity", "attributes", *SAMPLE_KEYS)
+# The keys under which a Soda check lists when it fails or warns, each with the severity of a rule made from it.
 ALERTS = {"fail": Severity.CRITICAL, "warn": Severity.WARNING}
 
 
@@ -62,7 +63,9 @@ class SodaFile:
 
 
 @dataclass(frozen=True)
-class Check:
+class SodaCheck:
+    """One check as it is written in a SodaCL file, with the section that it is in."""
+
     file: SodaFile
     origin: str
     line: str  # The check's first line in the SodaCL file, such as `missing_count(email) = 0`.
@@ -73,23 +76,26 @@ class Check:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     # Under `for each dataset T`, this maps the variable `T` to the dataset that is being checked.
     aliases: Mapping[str, str] = field(default_factory=dict)
-    group: "Check | None" = None  # The `group by` check that this check is nested in, if there is one.
+    group: "SodaCheck | None" = None  # The `group by` check that this check is nested in, if there is one.
     mistake: str = ""  # An error message, if the check's YAML is malformed.
 
     def note(self, text: str) -> None:
         self.file.notes.append(f"{self.origin}: {text}.")
 
     def allow_keys(self, *keys: str) -> None:
+        """Refuse the check if it has a key other than these and those that only describe it."""
         if "filter" in self.config and "filter" not in keys:
             raise Unsupported(
                 "Soda Core takes no `filter` in this kind of check; use a section `filter DATASET [NAME]`"
             )
-        require_known(self.config, [*keys, *LABELS])
+        require_known(self.config, [*keys, *DESCRIPTIVE_KEYS])
 
     def with_values(self, text: str) -> str:
+        """The text with the `${variables}` that are known at the import filled in. Others are left for the run."""
         return templates.with_values(text, {**self.file.variables, **self.aliases})
 
     def filled(self, text: str) -> str:
+        """The text with all its `${variables}` filled in. Raises Unsupported if one is not known at the import."""
         return templates.require_filled(self.with_values(text))
 
     def sql(self, given: Any, key: str) -> str:
@@ -98,7 +104,12 @@ class Check:
             raise Unsupported(f"{key} should be SQL; write it as text")
         text = templates.with_stand_ins(self.with_values(str(given).strip().rstrip("; \n")))
         self.file.options.require_one_meaning(text)
-        return self.file.options.spark_sql(text)
+        text = self.file.options.spark_sql(text)
+        try:
+            bracketed(text)  # This raises if a bracket or a quote is not closed.
+        except ValueError as error:
+            raise Unsupported(f"{key}: {error}") from None
+        return text
 
     def query(self, prefix: str) -> str | None:
         """The check's SQL query, from its key `<prefix> query` or from the file that `<prefix> sql_file` names."""
@@ -117,7 +128,7 @@ class Check:
         except UsageError as error:
             raise Unsupported(str(error)) from None
 
-    def plain(self, query: str) -> PlainQuery | None:
+    def as_plain_query(self, query: str) -> PlainQuery | None:
         """Parse a query that only filters, groups or aggregates this check's dataset. Any other query gives None."""
         found = plain_query(query)
         return found if found and self.is_on_dataset(found) else None
@@ -126,29 +137,21 @@ class Check:
         return table_key(query.table) in (table_key(self.table or query.table), templates.EACH_DATASET)
 
     def dataset_filter(self, table: str | None, name: str | None) -> str | None:
+        """The SQL condition of the section `filter <table> [<name>]`, or None if `name` is None."""
         if name is None:
             return None
         if (str(table), name) not in self.file.filters:
             raise Unsupported(f"this file has no section `filter {table} [{name}]`; add it")
         return self.sql(self.file.filters[str(table), name], f"the `where` of the filter {name}")
 
-    def rows(self, *more: str | None) -> dict[str, str]:
+    def row_filter(self, *more: str | None) -> dict[str, str]:
         """The kwargs that limit a rule to the rows which the Soda check looks at, or {} if it looks at all rows.
 
         Their `row_condition` joins the section's filter, the check's own `filter` and any `more` conditions with AND.
         """
         own = self.sql(self.config["filter"], "filter") if "filter" in self.config else None
-        conditions = [each for each in (self.dataset_filter(self.table, self.filter_name), own, *more) if each]
-        if len(conditions) > 1:
-            return {"row_condition": " AND ".join(map(operand, conditions))}
-        return {"row_condition": conditions[0]} if conditions else {}
-
-
-def operand(sql: str) -> str:
-    try:
-        return bracketed(sql)
-    except ValueError as error:
-        raise Unsupported(str(error)) from None
+        condition = all_of(self.dataset_filter(self.table, self.filter_name), own, *more)
+        return {"row_condition": condition} if condition else {}
 
 
 def require_known(given: Collection[str], known: Collection[str]) -> None:
@@ -156,14 +159,14 @@ def require_known(given: Collection[str], known: Collection[str]) -> None:
         raise Unsupported(f"the key {unknown[0]!r} is not known here{suggest(unknown[0], known) or '; remove it'}")
 
 
-def mapping(given: Any, key: str) -> Mapping[str, Any]:
+def require_mapping(given: Any, key: str) -> Mapping[str, Any]:
     if not isinstance(given, Mapping) or not given:
         remedy = "replace its no-break space with a space" if "\xa0" in f"{given}" else "indent them"
         raise Unsupported(f"{key} should have keys under it; {remedy}")
     return given
 
 
-def texts(given: Any, key: str) -> list[str]:
+def require_texts(given: Any, key: str) -> list[str]:
     if not isinstance(given, list) or not given or any(isinstance(each, list | dict | None) for each in given):
         raise Unsupported(f"{key} should be a list, such as [a, b], with no null in it")
     return [*map(str, given)]

@@ -7,7 +7,7 @@ from typing import Any
 from airflow_dq_provider.checks.catalogue.statistics import ANY_AGE
 from airflow_dq_provider.checks.parameters import KEY
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft
+from airflow_dq_provider.importers.soda.check import ALERTS, Draft, SodaCheck
 from airflow_dq_provider.importers.soda.names import NAME, columns_in
 from airflow_dq_provider.importers.soda.thresholds import alert_conditions
 
@@ -21,7 +21,7 @@ _CAST_TO_A_TIME = re.compile(r"(?i)::(?:timestamp\w*|datetime)$")
 _MINUTES = {"d": 24 * 60, "h": 60, "m": 1}
 
 
-def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
+def freshness_check(check: SodaCheck, line: re.Match[str]) -> Iterator[Draft]:
     check.allow_keys(*ALERTS, "filter")
     conditions = alert_conditions(check, line["threshold"])
     ages = {key: min((_age(text, ">") for text in texts), key=_minutes) for key, texts in conditions.items()}
@@ -40,7 +40,7 @@ def freshness_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     # Soda's docs advise `freshness(loaded_at::timestamp)` for times that are stored as text. The cast is removed,
     # because `expect_column_to_be_fresh` parses such text by itself.
     (column,) = columns_in(_CAST_TO_A_TIME.sub("", check.filled(line["column"])))
-    yield Draft("expect_column_to_be_fresh", kwargs | check.rows(), column.name)
+    yield Draft("expect_column_to_be_fresh", kwargs | check.row_filter(), column.name)
 
 
 def _age(threshold: str, sign: str) -> str:

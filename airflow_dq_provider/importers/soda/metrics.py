@@ -10,10 +10,11 @@ from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.limits import count_limits, is_upper_limit, value_limits
 from airflow_dq_provider.importers.plain_queries import PlainQuery
 from airflow_dq_provider.importers.soda import trends, validity
-from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft, operand
+from airflow_dq_provider.importers.soda.check import ALERTS, Draft, SodaCheck
 from airflow_dq_provider.importers.soda.names import NAME, NAMES, Column, columns_in, is_column
 from airflow_dq_provider.importers.soda.thresholds import before_rounding, thresholds_of
 from airflow_dq_provider.importers.soda.validity import Validity
+from airflow_dq_provider.importers.sql_text import bracketed
 
 METRIC_LINE = re.compile(
     rf"(?:{trends.PREFIX})?(?P<metric>{NAME})(?:\s*\(\s*(?P<arguments>{NAMES})\s*\))?"
@@ -42,6 +43,8 @@ _METRICS = ["row_count", "valid_count", *_COUNTS, *_STATISTICS, *_PERCENTILES]
 
 
 class Metric(NamedTuple):
+    """The ways in which a rule can measure one Soda metric. The check's thresholds decide which is used."""
+
     draft: Draft  # The rule that measures the Soda metric, before the check's thresholds are added.
     # The kwargs with which a trend rule, which compares a metric with its history, measures this Soda metric. None if
     # no trend rule can measure it.
@@ -57,7 +60,7 @@ class Metric(NamedTuple):
         return self._replace(draft=self.draft.in_place_of(query))
 
 
-def metric_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
+def metric_check(check: SodaCheck, line: re.Match[str]) -> Iterator[Draft]:
     name = line["metric"]
     own_keys = [f"{name} {way}" for way in ("expression", "query", "sql_file")]
     # Soda's `failed rows query` only chooses which rows Soda shows as samples, so it is accepted and ignored.
@@ -67,10 +70,10 @@ def metric_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
     if name.startswith("$"):
         raise Unsupported("check templates are not part of Soda Core; write out the template's query")
     check.allow_keys(*ALERTS, "filter", *validity.KEYS, *own_keys, *for_samples, *trends.keys_for(line))
-    yield judged(check, line, _metric(check, name, check.filled(line["arguments"] or "")))
+    yield with_thresholds(check, line, _metric(check, name, check.filled(line["arguments"] or "")))
 
 
-def judged(check: Check, line: re.Match[str], metric: Metric) -> Draft:
+def with_thresholds(check: SodaCheck, line: re.Match[str], metric: Metric) -> Draft:
     """Return the rule that measures a Soda check's metric, with the check's thresholds and severity added.
 
     A `change` or `anomaly` check compares the metric with its history, and so becomes a trend rule instead.
@@ -80,7 +83,7 @@ def judged(check: Check, line: re.Match[str], metric: Metric) -> Draft:
     thresholds = thresholds_of(check, line["threshold"])
     if metric.counts_rows and not metric.is_percent and "%" in f"{line['threshold']}{[*map(check.config.get, ALERTS)]}":
         check.note(f"as in Soda, the % is ignored, since {line['metric']} is a count")
-    thresholds = thresholds.each(before_rounding) if metric.is_percent else thresholds
+    thresholds = thresholds.changed_by(before_rounding) if metric.is_percent else thresholds
     severity, allowance = count_limits(**thresholds._asdict())
     if metric.counted_rows and is_upper_limit(allowance):
         return replace(metric.counted_rows, kwargs=metric.counted_rows.kwargs | allowance, severity=severity)
@@ -93,11 +96,11 @@ def aggregate_metric(expression: str, kwargs: dict[str, Any], column: str | None
     return Metric(Draft("expect_aggregate_to_be_between", measured | kwargs, column), measured)
 
 
-def _metric(check: Check, name: str, arguments: str) -> Metric:
+def _metric(check: SodaCheck, name: str, arguments: str) -> Metric:
     query = check.query(name)
     if (query or f"{name} expression" in check.config) and "filter" in check.config:
         raise Unsupported("Soda applies no `filter` to a metric's own SQL; move the condition into that SQL")
-    if query and (plain := check.plain(query)) and not plain.keys and (measured := plain.aggregate()):
+    if query and (plain := check.as_plain_query(query)) and not plain.keys and (measured := plain.aggregate()):
         rows = Draft("expect_rows_to_satisfy", plain.row_test, query=plain)
         metric = aggregate_metric(measured, {}).in_place_of(plain)
         return metric._replace(counted_rows=rows) if plain.counts_rows and plain.condition else metric
@@ -106,11 +109,11 @@ def _metric(check: Check, name: str, arguments: str) -> Metric:
     if check.table is None:
         raise Unsupported(f"outside `checks for DATASET`, a metric needs a query; add `{name} query`")
     if f"{name} expression" in check.config:
-        return aggregate_metric(check.sql(check.config[f"{name} expression"], f"{name} expression"), check.rows())
+        return aggregate_metric(check.sql(check.config[f"{name} expression"], f"{name} expression"), check.row_filter())
     if name not in _METRICS:
         raise Unsupported(f"there is no metric {name!r}{suggest(name, _METRICS) or f'; add `{name} expression`'}")
     if name == "row_count":
-        return Metric(Draft("expect_table_row_count_to_be_between", check.rows()), {"metric": "row_count"})
+        return Metric(Draft("expect_table_row_count_to_be_between", check.row_filter()), {"metric": "row_count"})
     if name in _PERCENTILES:
         return _percentile(check, arguments)
     is_percent = name.endswith("_percent")
@@ -119,44 +122,46 @@ def _metric(check: Check, name: str, arguments: str) -> Metric:
         return Metric(_repeated_values(check, columns), for_trends, True, is_percent)
     if not re.fullmatch(NAME, arguments):
         raise Unsupported(f"{name} takes one column, as in {name}(amount); write one check for each column")
-    values = Validity.of(check, _measured(check, arguments))
+    values = Validity.of(check, _column_or_expression(check, arguments))
     if name in _STATISTICS:
         return _statistic(check, name, values)
     if name == "valid_count":
-        return aggregate_metric(f"count_if({values.is_valid})", check.rows(), values.column.name)
+        return aggregate_metric(f"count_if({values.is_valid})", check.row_filter(), values.column.name)
     if name.startswith("missing"):
         draft, count = values.missing_rows(), f"count_if({values.is_missing})"
     else:
         draft, count = values.invalid_rows(), f"count_if(({values.is_not_invalid}) IS NOT TRUE)"
     aggregate = f"round(100 * {count} / greatest(count(*), 1), 2)" if is_percent else count
-    return Metric(replace(draft, kwargs=draft.kwargs | check.rows()), {"expression": aggregate}, True, is_percent)
+    return Metric(replace(draft, kwargs=draft.kwargs | check.row_filter()), {"expression": aggregate}, True, is_percent)
 
 
-def _measured(check: Check, argument: str) -> Column:
+def _column_or_expression(check: SodaCheck, argument: str) -> Column:
     """Parse the argument of a Soda metric, such as `total` in `avg(total)`, into a column or an SQL expression.
 
     Soda pastes the argument into SQL, so it may be an expression with no spaces, such as `total::float`.
     """
-    return columns_in(argument)[0] if is_column(argument) else Column("", operand(check.sql(argument, "its argument")))
+    return (
+        columns_in(argument)[0] if is_column(argument) else Column("", bracketed(check.sql(argument, "its argument")))
+    )
 
 
-def _repeated_values(check: Check, columns: list[Column]) -> Draft:
+def _repeated_values(check: SodaCheck, columns: list[Column]) -> Draft:
     """The rule for Soda's `duplicate_count` or `duplicate_percent` on these columns.
 
     As in Soda, each repeated value counts once, and a row is skipped if any of the columns is null.
     """
-    kwargs = {"count_distinct": True, **check.rows()}
+    kwargs = {"count_distinct": True, **check.row_filter()}
     if len(columns) == 1:
         return Draft("expect_column_values_to_be_unique", kwargs, columns[0].name)
     key = {"column_list": [column.name for column in columns], "ignore_row_if": "any_value_is_missing"}
     return Draft("expect_compound_columns_to_be_unique", key | kwargs)
 
 
-def _valid_rows(check: Check, values: Validity) -> dict[str, str]:
-    return check.rows(values.is_valid if values.settings else None)
+def _valid_rows(check: SodaCheck, values: Validity) -> dict[str, str]:
+    return check.row_filter(values.is_valid if values.settings else None)
 
 
-def _statistic(check: Check, name: str, values: Validity) -> Metric:
+def _statistic(check: SodaCheck, name: str, values: Validity) -> Metric:
     template, built_in = _STATISTICS[name]
     # Soda's length metrics measure the stored text, even if a `valid format` makes other metrics read it as a number.
     value = values.column.sql if name.endswith("_length") else values.value
@@ -166,7 +171,7 @@ def _statistic(check: Check, name: str, values: Validity) -> Metric:
     return aggregate_metric(aggregate, rows, values.column.name)
 
 
-def _percentile(check: Check, arguments: str) -> Metric:
+def _percentile(check: SodaCheck, arguments: str) -> Metric:
     if not (found := re.fullmatch(rf"({NAME})\s*,\s*(\d?\.?\d+)", arguments)):
         raise Unsupported("percentile takes a column and a share, as in percentile(amount, 0.95)")
     values = Validity.of(check, *columns_in(found[1]))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.soda.check import Check, Draft
+from airflow_dq_provider.importers.soda.check import Draft, SodaCheck
 from airflow_dq_provider.importers.soda.names import NAME, NAMES, columns_in, unquoted
 from airflow_dq_provider.rules.rule import table_key
 
@@ -17,12 +17,12 @@ SAME_ROW_COUNT_LINE = re.compile(
 )
 
 
-def reference_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
+def reference_check(check: SodaCheck, line: re.Match[str]) -> Iterator[Draft]:
     check.allow_keys()
     here, there = ([each.name for each in columns_in(check.filled(line[key]))] for key in ("columns", "other_columns"))
     if len(here) != len(there):
         raise Unsupported("the two lists of columns should be of one length")
-    kwargs = {"other_table": unquoted(line["table"]), **check.rows()}
+    kwargs = {"other_table": unquoted(line["table"]), **check.row_filter()}
     keys = {"column_list": here, "other_column_list": there}
     if line["forbidden"]:
         yield Draft("expect_compound_columns_to_not_exist_in_table", kwargs | keys)
@@ -35,7 +35,7 @@ def reference_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
         yield Draft("expect_compound_columns_to_exist_in_table", kwargs | keys | nulls)
 
 
-def same_row_count_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
+def same_row_count_check(check: SodaCheck, line: re.Match[str]) -> Iterator[Draft]:
     check.allow_keys()
     other = unquoted(line["table"])
     other_rows = check.dataset_filter(other, line["filter"])
@@ -46,6 +46,6 @@ def same_row_count_check(check: Check, line: re.Match[str]) -> Iterator[Draft]:
         check.note(f"the dataset in the data source {line['source']} is read as the table {other}")
     if other_rows:
         kwargs = {"expression": "count(*)", "other_table": other, "other_row_condition": other_rows}
-        yield Draft("expect_aggregate_to_match_other_table", kwargs | check.rows())
+        yield Draft("expect_aggregate_to_match_other_table", kwargs | check.row_filter())
     else:
-        yield Draft("expect_table_row_count_to_equal_other_table", {"other_table_name": other, **check.rows()})
+        yield Draft("expect_table_row_count_to_equal_other_table", {"other_table_name": other, **check.row_filter()})

@@ -12,14 +12,14 @@ from airflow_dq_provider.common.exact_json import digest
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.limits import ANY_NUMBER, kind_of_limit
 from airflow_dq_provider.importers.soda import validity
-from airflow_dq_provider.importers.soda.check import Check
+from airflow_dq_provider.importers.soda.check import SodaCheck
 from airflow_dq_provider.importers.soda.thresholds import thresholds_of
 
 _THRESHOLD_START = re.compile(r"(?=[<>=!]|\b(?:not\s+)?between\b)")
 _KEYS_THAT_CHOOSE_ROWS = ("filter", "fail condition", "fail query", "fail sql_file", "query")
 
 
-def id_of(check: Check) -> str:
+def id_of(check: SodaCheck) -> str:
     """The check's `identity`, or else its dataset, its metric and its `name`, as in `orders.row_count.has_rows`."""
     if identity := check.config.get("identity"):
         return str(identity)
@@ -33,7 +33,7 @@ def id_of(check: Check) -> str:
     return ".".join(filter(None, [table, check.filter_name, _slug(metric), *details]))
 
 
-def _details(check: Check, threshold: str) -> list[str]:
+def _details(check: SodaCheck, threshold: str) -> list[str]:
     """The words that tell a check with no `name` from other checks of the same metric."""
     words = [_slug(key) for key in validity.KEYS if key in check.config]
     configs = [check.config, *([check.group.config] if check.group else [])]

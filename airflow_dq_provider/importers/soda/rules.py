@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from airflow_dq_provider.importers.conversion import Conversion, Unsupported
 from airflow_dq_provider.importers.plain_queries import first_table
 from airflow_dq_provider.importers.soda import failed_rows, freshness, groups, metrics, other_tables, schemas, templates
-from airflow_dq_provider.importers.soda.check import SAMPLE_KEYS, Check, Draft
+from airflow_dq_provider.importers.soda.check import SAMPLE_KEYS, Draft, SodaCheck
 
-_Converter = Callable[[Check, re.Match[str]], Iterator[Draft]]
+_Converter = Callable[[SodaCheck, re.Match[str]], Iterator[Draft]]
 
 # These kinds of Soda check can have their own SQL query, so they may also be listed under a bare `checks:`, which names
 # no dataset.
@@ -28,7 +28,7 @@ _KINDS: dict[re.Pattern[str], _Converter] = {
 _LONGEST_LINE = 5000
 
 
-def add_rules(conversion: Conversion, check: Check, rule_id: str) -> None:
+def add_rules(conversion: Conversion, check: SodaCheck, rule_id: str) -> None:
     with conversion.converting(check.origin, rule_id, check.table):
         description = check.with_values(str(check.config.get("name") or check.line))
         if keys := [key for key in SAMPLE_KEYS if key in check.config]:
@@ -40,7 +40,7 @@ def add_rules(conversion: Conversion, check: Check, rule_id: str) -> None:
                 table_name=check.table or _table_of_query(check, draft),
                 column_name=draft.column,
                 expectation_type=draft.check,
-                kwargs={key: templates.for_the_run(value) for key, value in draft.kwargs.items()},
+                kwargs={key: templates.with_run_placeholders(value) for key, value in draft.kwargs.items()},
                 severity=draft.severity,
                 scope=draft.scope,
                 description=description.replace(templates.EACH_DATASET, "the dataset"),
@@ -48,7 +48,7 @@ def add_rules(conversion: Conversion, check: Check, rule_id: str) -> None:
             )
 
 
-def _drafts(check: Check) -> Iterator[Draft]:
+def _drafts(check: SodaCheck) -> Iterator[Draft]:
     if check.mistake:
         raise Unsupported(check.mistake)
     if len(line := check.with_values(check.line)) > _LONGEST_LINE:
@@ -65,7 +65,7 @@ def _drafts(check: Check) -> Iterator[Draft]:
     raise Unsupported(f"{line!r} is not a SodaCL check; write one such as `missing_count(email) = 0`")
 
 
-def _attribute_tags(check: Check) -> Iterator[str]:
+def _attribute_tags(check: SodaCheck) -> Iterator[str]:
     """Turn a Soda check's `attributes` into the rule's tags, each written as `key:value`.
 
     If the check and its section both set an attribute, the section's value is used, as it is in Soda.
@@ -82,7 +82,7 @@ def _attribute_tags(check: Check) -> Iterator[str]:
             yield check.with_values(f"{key}:{each}")
 
 
-def _table_of_query(check: Check, draft: Draft) -> str:
+def _table_of_query(check: SodaCheck, draft: Draft) -> str:
     """Choose the `table_name` for a Soda check that is under a bare `checks:`, and so has no dataset.
 
     A query that became a built-in check uses its own table. Any other uses `--table`, or else the first table it reads.
@@ -91,4 +91,4 @@ def _table_of_query(check: Check, draft: Draft) -> str:
     name = draft.query.table if draft.query else check.file.options.table or first_table(str(query))
     if not name:
         raise Unsupported("its query names no table under which to keep the rule; pass --table NAME")
-    return templates.with_variables(name)
+    return templates.without_stand_ins(name)

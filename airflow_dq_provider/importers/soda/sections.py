@@ -11,7 +11,7 @@ from airflow_dq_provider.common.exact_yaml import YamlMapping
 from airflow_dq_provider.common.limits import require_few_enough_rules
 from airflow_dq_provider.importers.conversion import Conversion, ImportOptions, Unsupported
 from airflow_dq_provider.importers.soda import templates
-from airflow_dq_provider.importers.soda.check import Check, SodaFile, mapping, require_known, texts
+from airflow_dq_provider.importers.soda.check import SodaCheck, SodaFile, require_known, require_mapping, require_texts
 from airflow_dq_provider.importers.soda.names import NAME, unquoted
 from airflow_dq_provider.importers.soda.rule_ids import id_of
 from airflow_dq_provider.importers.soda.rules import add_rules
@@ -98,13 +98,13 @@ def _has_only_settings(document: Mapping[Any, Any]) -> bool:
     return bool(document) and all(map(_SETTINGS.match, document))
 
 
-def _read_sections(file: SodaFile, document: Mapping[Any, Any], conversion: Conversion) -> list[Check]:
+def _read_sections(file: SodaFile, document: Mapping[Any, Any], conversion: Conversion) -> list[SodaCheck]:
     """Read all the sections of a SodaCL file, and return their checks.
 
     Variables, filters and configurations are recorded in `file`. An unsupported section is added to `conversion` as an
     invalid rule.
     """
-    checks: list[Check] = []
+    checks: list[SodaCheck] = []
     # The section `variables` is read first, because the other sections' headers may use variables. The order of the
     # rest does not matter, as filters and configurations are used only after the whole file is read.
     for header in sorted(document, key=lambda header: header != "variables"):
@@ -117,7 +117,7 @@ def _read_sections(file: SodaFile, document: Mapping[Any, Any], conversion: Conv
     return checks
 
 
-def _with_overrides(checks: Iterable[Check], configured: list[str]) -> Iterator[tuple[Check, str]]:
+def _with_overrides(checks: Iterable[SodaCheck], configured: list[str]) -> Iterator[tuple[SodaCheck, str]]:
     """Yield each Soda check with its id, plus a copy for each table that needs its own version of the check.
 
     A `for each dataset` with wildcards becomes a rule set, which gives all its tables the same rules. But a table in
@@ -132,25 +132,25 @@ def _with_overrides(checks: Iterable[Check], configured: list[str]) -> Iterator[
                 yield replace(check, table=table), id_on_table(table, rule_id)
 
 
-def _read_section(file: SodaFile, header: str, content: Any) -> Iterator[Check]:
+def _read_section(file: SodaFile, header: str, content: Any) -> Iterator[SodaCheck]:
     """Yield the checks in one section of a SodaCL file. A section of settings is recorded in `file` instead."""
-    section = Check(file, f"{file.path}, {header}", "", {}, None)
+    section = SodaCheck(file, f"{file.path}, {header}", "", {}, None)
     if found := _CHECKS_FOR.fullmatch(header):
         yield from _listed_checks(replace(section, table=unquoted(found[1]), filter_name=found[2]), content)
     elif header == "checks":
         yield from _listed_checks(section, content)
     elif found := _FOR_EACH.fullmatch(header):
-        require_known(mapping(content, header), ["datasets", "tables", "checks"])
+        require_known(require_mapping(content, header), ["datasets", "tables", "checks"])
         for table in _datasets(section, content.get("datasets", content.get("tables"))):
             alias = {found[1]: templates.EACH_DATASET if table.startswith("@") else table}
             yield from _listed_checks(replace(section, table=table, aliases=alias), content.get("checks"))
     elif found := _FILTER.fullmatch(header):
-        require_known(mapping(content, header), ["where"])
+        require_known(require_mapping(content, header), ["where"])
         file.filters[unquoted(found[1]), found[2]] = content["where"]
     elif found := _CONFIGURATIONS.fullmatch(header):
-        _read_configurations(file, unquoted(found[1]), mapping(content, header))
+        _read_configurations(file, unquoted(found[1]), require_mapping(content, header))
     elif header == "variables":
-        _read_variables(file, mapping(content, header))
+        _read_variables(file, require_mapping(content, header))
     elif _ONLY_FOR_SODA_CLOUD.match(header):
         section.note("this section only sends data to Soda Cloud, and holds no check")
     elif _CONNECTION.match(header):
@@ -179,7 +179,7 @@ def _read_configurations(file: SodaFile, table: str, given: Mapping[str, Any]) -
         raise Unsupported(f"the key {wrong[0]!r} names no column; write it like `valid min for amount`")
 
 
-def _datasets(section: Check, given: Any) -> list[str]:
+def _datasets(section: SodaCheck, given: Any) -> list[str]:
     """Turn the list `datasets` of Soda's `for each dataset` into the `table_name`s of the imported rules.
 
     The names with wildcards are combined into one pattern, such as `@sales*, !sales_old`. A rule with such a
@@ -187,7 +187,7 @@ def _datasets(section: Check, given: Any) -> list[str]:
     """
     # The dataset patterns to include are under the key True, and those to exclude are under False.
     globs: dict[bool, list[str]] = {True: [], False: []}
-    for text in texts(given, "datasets"):
+    for text in require_texts(given, "datasets"):
         word, _, rest = (text := section.filled(text).strip()).partition(" ")
         name = rest.strip() if word in ("include", "exclude") else text
         if "." in name:
@@ -205,7 +205,7 @@ def _datasets(section: Check, given: Any) -> list[str]:
     return [*dict.fromkeys(names), *[rule_set] * bool(patterns)]
 
 
-def _listed_checks(section: Check, items: Any) -> Iterator[Check]:
+def _listed_checks(section: SodaCheck, items: Any) -> Iterator[SodaCheck]:
     if not isinstance(items, list):
         raise Unsupported("its checks should be a list; start each with `- `")
     for number, item in enumerate(items, start=1):

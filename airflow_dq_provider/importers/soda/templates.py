@@ -36,7 +36,7 @@ def with_stand_ins(sql: str) -> str:
     return _VARIABLE.sub(r"dq_variable_\1_dq", sql)
 
 
-def with_variables(text: str) -> str:
+def without_stand_ins(text: str) -> str:
     """Turn each temporary word `dq_variable_<name>_dq` in the SQL back into the variable `${name}`.
 
     `with_stand_ins` put those words there so that sqlglot could parse the SQL. Soda's built-in variable NOW, the time
@@ -45,7 +45,7 @@ def with_variables(text: str) -> str:
     return _STAND_IN.sub(lambda found: "${reference_date}" if found[1] == "NOW" else f"${{{found[1]}}}", text)
 
 
-def for_the_run(kwarg: Any) -> Any:
+def with_run_placeholders(kwarg: Any) -> Any:
     """Finish a kwarg of a rule imported from Soda, by turning its temporary words into placeholders for a run.
 
     The words were put in so that sqlglot could parse the SQL. The word for the dataset of a `for each` becomes
@@ -54,7 +54,7 @@ def for_the_run(kwarg: Any) -> Any:
     if not isinstance(kwarg, str):
         return kwarg
     text = re.sub(rf"'{EACH_DATASET}'|`?{EACH_DATASET}`?", _as_batch, kwarg)
-    return {KEY: with_variables(text)} if _STAND_IN.search(text) else text
+    return {KEY: without_stand_ins(text)} if _STAND_IN.search(text) else text
 
 
 def _as_batch(found: re.Match[str]) -> str:

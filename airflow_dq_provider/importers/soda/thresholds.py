@@ -14,7 +14,7 @@ from typing import NamedTuple
 from airflow_dq_provider.checks.must_be import Limit
 from airflow_dq_provider.checks.sql.bounds import Bounds
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.soda.check import ALERTS, Check
+from airflow_dq_provider.importers.soda.check import ALERTS, SodaCheck
 
 _NUMBER = r"([-+]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})) ?%?"
 _COMPARISON = re.compile(rf"(<=|>=|!=|<>|=|<|>) ?{_NUMBER}")
@@ -28,11 +28,11 @@ class Thresholds(NamedTuple):
     fails_unless: Limit | None
     warns_unless: Limit | None
 
-    def each(self, change: Callable[[Limit], Limit]) -> "Thresholds":
+    def changed_by(self, change: Callable[[Limit], Limit]) -> "Thresholds":
         return Thresholds(*(limit and change(limit) for limit in self))
 
 
-def alert_conditions(check: Check, inline: str | None) -> dict[str, list[str]]:
+def alert_conditions(check: SodaCheck, inline: str | None) -> dict[str, list[str]]:
     """A Soda check's `fail` and `warn` conditions, such as `{"warn": ["> 10"]}` for `warn: when > 10`.
 
     The result is empty if the check's own line has a threshold (`inline`), because Soda then ignores both keys.
@@ -52,7 +52,7 @@ def alert_conditions(check: Check, inline: str | None) -> dict[str, list[str]]:
     return conditions
 
 
-def thresholds_of(check: Check, inline: str | None) -> Thresholds:
+def thresholds_of(check: SodaCheck, inline: str | None) -> Thresholds:
     alerts = {key: ~reduce(operator.or_, map(_limit, each)) for key, each in alert_conditions(check, inline).items()}
     return Thresholds(_limit(check.filled(inline)) if inline else alerts.get("fail"), alerts.get("warn"))
 
@@ -108,6 +108,6 @@ def _unrounded(end: object, is_strict: bool, side: int) -> tuple[Decimal | None,
     return halfway, round(float(halfway), 2) != float(last_inside)
 
 
-def as_sql(limit: Limit, value: str) -> str:
+def limit_as_sql(limit: Limit, value: str) -> str:
     """An SQL condition that is true if `value` meets the limit, such as `total > 1 and total < 5`."""
     return re.sub(r"[<>!=]+", lambda sign: f"{value} {sign[0]}", str(limit))

@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_dq_provider.checks.catalogue.trends import TREND_CHECK
 from airflow_dq_provider.importers.conversion import Unsupported
-from airflow_dq_provider.importers.soda.check import ALERTS, Check, Draft
+from airflow_dq_provider.importers.soda.check import ALERTS, Draft, SodaCheck
 from airflow_dq_provider.importers.soda.thresholds import thresholds_of
 from airflow_dq_provider.rules.rule import Severity
 
@@ -28,7 +28,7 @@ def keys_for(line: re.Match[str]) -> list[str]:
     return [*_MODEL_KEYS, "warn_only"] if line["anomaly"] else []
 
 
-def trend_rule(check: Check, line: re.Match[str], measuring: Draft, measured: dict[str, str] | None) -> Draft:
+def trend_rule(check: SodaCheck, line: re.Match[str], measuring: Draft, measured: dict[str, str] | None) -> Draft:
     """Convert a Soda `change` or `anomaly` check into a trend rule, which compares a metric with its history.
 
     `measuring` is the rule that would check the same metric against fixed thresholds, and supplies the column, filter
@@ -41,21 +41,21 @@ def trend_rule(check: Check, line: re.Match[str], measuring: Draft, measured: di
     return replace(measuring, check=TREND_CHECK, kwargs=measured | rows | limits, severity=severity)
 
 
-def _change(check: Check, line: re.Match[str]) -> tuple[Severity, dict[str, Any]]:
+def _change(check: SodaCheck, line: re.Match[str]) -> tuple[Severity, dict[str, Any]]:
     kwargs: dict[str, Any] = {"method": "previous"}
     if line["summary"]:
         kwargs = {"method": _METHODS[line["summary"]], "window": int(line["runs"])}
     elif line["season"]:
         kwargs = {"method": "seasonal", "season": _SEASONS[line["season"]], "window": 1}
     thresholds = thresholds_of(check, line["threshold"])
-    fails_unless, warns_unless = thresholds.each(lambda limit: replace(limit, is_percent=bool(line["percent"])))
+    fails_unless, warns_unless = thresholds.changed_by(lambda limit: replace(limit, is_percent=bool(line["percent"])))
     kwargs["change_must_be"] = str(fails_unless or warns_unless)
     if fails_unless and warns_unless and fails_unless != warns_unless:
         kwargs["warn"] = {"change_must_be": str(warns_unless)}
     return Severity.CRITICAL if fails_unless else Severity.WARNING, kwargs
 
 
-def _anomaly(check: Check, line: re.Match[str]) -> tuple[Severity, dict[str, Any]]:
+def _anomaly(check: SodaCheck, line: re.Match[str]) -> tuple[Severity, dict[str, Any]]:
     if (line["threshold"] or "< default").split() != ["<", "default"] or check.config.keys() & ALERTS:
         raise Unsupported("a score of Soda's model has no equal here; write `< default`, or no threshold")
     check.file.note("anomaly checks use the mean and standard deviation of the last 30 values, and not Soda's model")

@@ -9,8 +9,9 @@ from airflow_dq_provider.checks.sql.literals import read_number
 from airflow_dq_provider.common.errors import suggest
 from airflow_dq_provider.importers.conversion import Unsupported
 from airflow_dq_provider.importers.dialects import SPARK_DIALECTS
+from airflow_dq_provider.importers.ranges import Range
 from airflow_dq_provider.importers.regexes import java_regex
-from airflow_dq_provider.importers.soda.check import Check, Draft, require_known, texts
+from airflow_dq_provider.importers.soda.check import Draft, SodaCheck, require_known, require_texts
 from airflow_dq_provider.importers.soda.formats import FORMATS, NUMERIC_FORMATS
 from airflow_dq_provider.importers.soda.names import Column
 from airflow_dq_provider.importers.sql_text import literal
@@ -20,7 +21,7 @@ _NUMBER_KEYS = ["valid min", "valid max", "valid length", "valid min length", "v
 KEYS = [*_LISTING_KEYS, *_NUMBER_KEYS, "include null"]
 
 
-class _Test(NamedTuple):
+class _Condition(NamedTuple):
     """One Soda condition on a value, such as `valid min`, as SQL and, if there is one, as a built-in check."""
 
     sql: str
@@ -30,13 +31,15 @@ class _Test(NamedTuple):
 
 @dataclass(frozen=True)
 class Validity:
+    """Which values of a column Soda takes for missing, and which for valid."""
+
     column: Column
     # The column's Soda settings by key, such as `valid min`. A regex is already rewritten for Java, and a format is
     # still its name, such as `email`.
     settings: Mapping[str, Any]
 
     @staticmethod
-    def of(check: Check, column: Column) -> "Validity":
+    def of(check: SodaCheck, column: Column) -> "Validity":
         """Combine a Soda check's own settings for a column with those from the section `configurations for`.
 
         The check's own setting wins, except that two lists of values are joined.
@@ -47,18 +50,18 @@ class Validity:
         for given in (shared, check.config):
             for key in KEYS:
                 if key in given and given[key] not in ([], [None], ""):
-                    value = _read(check, key, given[key])
+                    value = _setting_value(check, key, given[key])
                     settings[key] = [*settings.get(key, ()), *value] if isinstance(value, list) else value
         return Validity(column, settings)
 
     @property
     def is_missing(self) -> str:
-        return " OR ".join([f"{self.column.sql} IS NULL", *(test.sql for test in self._listed("missing"))])
+        return " OR ".join([f"{self.column.sql} IS NULL", *(test.sql for test in self._conditions_of_keys("missing"))])
 
     @property
     def is_not_invalid(self) -> str:
         """An SQL condition that is true for the rows that Soda's metric `invalid_count` does not count."""
-        passes = f"{self.is_missing} OR {' AND '.join(test.sql for test in self._requirements())}"
+        passes = f"{self.is_missing} OR {' AND '.join(test.sql for test in self._conditions_for_invalid_count())}"
         return f"{self.column.sql} IS NOT NULL AND ({passes})" if self.settings.get("include null") else passes
 
     @property
@@ -67,7 +70,7 @@ class Validity:
 
         As in Soda, keys such as `invalid values` apply here only if the column has no key such as `valid values`.
         """
-        tests = [*self._valid()] or [*self._listed("invalid", negated=True)]
+        tests = [*self._conditions_for_validity()] or [*self._conditions_of_keys("invalid", negated=True)]
         passes = " AND ".join([f"NOT ({self.is_missing})", *(test.sql for test in tests)])
         return f"{passes} OR {self.column.sql} IS NULL" if tests and self.settings.get("include null") else passes
 
@@ -86,21 +89,21 @@ class Validity:
         return Draft("expect_rows_to_satisfy", {"expression": f"NOT ({self.is_missing})"}, self.column.name)
 
     def invalid_rows(self) -> Draft:
-        first, *others = self._requirements()
-        has_more = others or any(self._listed("missing")) or self.settings.get("include null")
+        first, *others = self._conditions_for_invalid_count()
+        has_more = others or any(self._conditions_of_keys("missing")) or self.settings.get("include null")
         if first.check and self.column.name and not has_more:
             return Draft(first.check, dict(first.kwargs), self.column.name)
         return Draft("expect_rows_to_satisfy", {"expression": self.is_not_invalid}, self.column.name)
 
-    def _requirements(self) -> list[_Test]:
-        if not (tests := [*self._valid(), *self._listed("invalid", negated=True)]):
+    def _conditions_for_invalid_count(self) -> list[_Condition]:
+        if not (tests := [*self._conditions_for_validity(), *self._conditions_of_keys("invalid", negated=True)]):
             raise Unsupported(
                 f"nothing says which values of {self.column.name or self.column.sql} are valid, so it could never "
                 "fail; add a key such as `valid values`, or move `configurations for` into this file"
             )
         return tests
 
-    def _listed(self, kind: str, *, negated: bool = False) -> Iterator[_Test]:
+    def _conditions_of_keys(self, kind: str, *, negated: bool = False) -> Iterator[_Condition]:
         """Yield the conditions that Soda's keys `<kind> values`, `<kind> format` and `<kind> regex` put on the column.
 
         `kind` is "missing", "valid" or "invalid". Each condition is true for a value that matches the key, or with
@@ -112,33 +115,29 @@ class Validity:
             listed = ", ".join(literal(str(each) if has_text else each) for each in values)
             check = f"expect_column_values_to_{in_name}be_in_set"
             value = f"string({self.column.sql})" if _has_a_word(values) else self.column.sql
-            yield _Test(f"{value} {in_sql}IN ({listed})", check, {"value_set": values})
+            yield _Condition(f"{value} {in_sql}IN ({listed})", check, {"value_set": values})
         for regex in filter(
             None, [FORMATS.get(self.settings.get(f"{kind} format", "")), self.settings.get(f"{kind} regex")]
         ):
             check = f"expect_column_values_to_{in_name}match_regex"
-            yield _Test(f"{self.column.sql} {in_sql}RLIKE {literal(regex)}", check, {"regex": regex})
+            yield _Condition(f"{self.column.sql} {in_sql}RLIKE {literal(regex)}", check, {"regex": regex})
 
-    def _valid(self) -> Iterator[_Test]:
-        yield from self._listed("valid")
+    def _conditions_for_validity(self) -> Iterator[_Condition]:
+        yield from self._conditions_of_keys("valid")
         given, length = self.settings, f"length({self.column.sql})"
         if "valid length" in given:
             exactly = given["valid length"]
-            yield _Test(f"{length} = {exactly}", "expect_column_value_lengths_to_equal", {"value": exactly})
-        if ends := self._ends("valid min length", "valid max length"):
-            yield _Test(_between(length, ends), "expect_column_value_lengths_to_be_between", ends)
-        if ends := self._ends("valid min", "valid max"):
+            yield _Condition(f"{length} = {exactly}", "expect_column_value_lengths_to_equal", {"value": exactly})
+        if (lengths := Range(given.get("valid min length"), given.get("valid max length"))).kwargs:
+            yield _Condition(lengths.condition(length), "expect_column_value_lengths_to_be_between", lengths.kwargs)
+        if (numbers := Range(given.get("valid min"), given.get("valid max"))).kwargs:
             # In Soda's SQL, NaN is greater than every number, so it passes a `valid min` that has no `valid max`. The
             # built-in range check fails NaN, so it is used only if there is a maximum.
-            check = "expect_column_values_to_be_between" if "max_value" in ends else None
+            check = "expect_column_values_to_be_between" if "valid max" in given else None
             is_plain = self.value == self.column.sql
             may_be_text = is_plain and ("missing regex" in given or _has_a_word(given.get("missing values", [])))
             number = f"try_cast({self.value} AS DOUBLE)" if may_be_text else self.value
-            yield _Test(_between(number, ends), check, ends)
-
-    def _ends(self, low: str, high: str) -> dict[str, Any]:
-        keys = {"min_value": low, "max_value": high}
-        return {kwarg: self.settings[key] for kwarg, key in keys.items() if key in self.settings}
+            yield _Condition(numbers.condition(number), check, numbers.kwargs)
 
 
 def _has_a_word(values: list[Any]) -> bool:
@@ -150,11 +149,7 @@ def _has_a_word(values: list[Any]) -> bool:
     return any(isinstance(each, str) and not any(map(str.isdigit, each)) for each in values)
 
 
-def _between(value: str, ends: Mapping[str, Any]) -> str:
-    return " AND ".join(f"{value} {'>=' if kwarg == 'min_value' else '<='} {end}" for kwarg, end in ends.items())
-
-
-def _read(check: Check, key: str, given: Any) -> Any:
+def _setting_value(check: SodaCheck, key: str, given: Any) -> Any:
     if key == "include null":
         if not isinstance(given, bool):
             raise Unsupported("include null should be true or false")
@@ -167,18 +162,18 @@ def _read(check: Check, key: str, given: Any) -> Any:
     if key.endswith("values"):
         # Soda already counts null as missing and not as invalid, so a null in a list of values is dropped.
         given = [each for each in given if each is not None] if isinstance(given, list) else given
-        texts(given, key)
-        return [_as_meant(check, each) if isinstance(each, str) else each for each in given]
+        require_texts(given, key)
+        return [_unescaped(check, each) if isinstance(each, str) else each for each in given]
     if not isinstance(given, str):
         raise Unsupported(f"{key} should be text; put it in quotes")
     if key.endswith("regex"):
-        return _regex(_as_meant(check, given), check.file.options.dialect)
+        return _regex(_unescaped(check, given), check.file.options.dialect)
     if given not in FORMATS:
         raise Unsupported(f"there is no format {given!r}{suggest(given, FORMATS) or '; write a regex'}")
     return given
 
 
-def _as_meant(check: Check, text: str) -> str:
+def _unescaped(check: SodaCheck, text: str) -> str:
     """The text that a value in a Soda check stands for, with its variables filled in and `''` turned into `'`.
 
     Soda pastes a value between SQL's quotes without escaping it, so its users write `O''Brien` for `O'Brien`.

@@ -1,6 +1,6 @@
 """Finding the standard ODCS forms in which a rule can be exported, so that other tools can check it too.
 
-Each such form is called a promise here: keys on a column, a quality rule, a foreign key or a latency.
+The forms are keys on a column, a quality rule, a foreign key or a latency.
 """
 
 import re
@@ -27,7 +27,7 @@ from airflow_dq_provider.rules.rule import Rule, Stage
 
 PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LOGICAL_TYPES = ("string", "integer", "number", "boolean", "date", "timestamp", "time", "array", "object")
-_NUMBERS, _MOMENTS = ("number", "integer"), ("date", "timestamp")
+_NUMBERS, _DATE_TYPES = ("number", "integer"), ("date", "timestamp")
 _ALLOWANCE = ("mostly", "max_unexpected", "must_be")
 _RANGE = ("min_value", "max_value", "strict_min", "strict_max")
 _VALUES = (*_ALLOWANCE, "min_value", "max_value", "value", "value_set", "missing_values", "step")
@@ -52,7 +52,7 @@ class Keywords:
 class Quality:
     """A way to export a rule as an entry in the `quality` list of a column (`is_of_property`) or of the table."""
 
-    words: Row
+    spec: Row
     is_of_property: bool = False
 
 
@@ -68,7 +68,7 @@ class Latency:
     seconds: int
 
 
-Promise = Keywords | Quality | ForeignKey | Latency
+ExportForm = Keywords | Quality | ForeignKey | Latency
 
 
 def column_of(rule: Rule) -> str | None:
@@ -76,13 +76,13 @@ def column_of(rule: Rule) -> str | None:
     return column if isinstance(column, str) else None
 
 
-def promises_of(rule: Rule) -> list[Promise]:
+def export_forms_of(rule: Rule) -> list[ExportForm]:
     """The ways in which ODCS can state exactly what the rule checks, simplest first.
 
     The list is empty for many rules, which are then exported as custom rules.
     """
-    known, state = _CHECKS.get(rule.expectation_type.removeprefix("expect_"), ((), None))
-    if not (state and rule.enabled and rule.stage is Stage.SOURCE) or "$PARAMETER" in exact_json.dumps(rule.kwargs):
+    known, forms_for = _CHECKS.get(rule.expectation_type.removeprefix("expect_"), ((), None))
+    if not (forms_for and rule.enabled and rule.stage is Stage.SOURCE) or "$PARAMETER" in exact_json.dumps(rule.kwargs):
         return []
     # These errors mean that the rule is invalid, or has a value that ODCS cannot express, such as a date as the limit
     # of a statistic. The rule is then exported as a custom rule.
@@ -93,21 +93,21 @@ def promises_of(rule: Rule) -> list[Promise]:
         read = {key: value if key in _VALUES else config.get(key, value) for key, value in rule.kwargs.items()}
         kwargs = {key: value for key, value in read.items() if value is not None and value is not False}
         if kwargs.keys() <= {"column", *known, *IGNORED_KWARGS}:
-            return [*state(column_of(rule) or "", kwargs)]
+            return [*forms_for(column_of(rule) or "", kwargs)]
     return []
 
 
-def stated_types(rule: Rule, promises: list[Promise]) -> dict[str, str]:
+def stated_types(rule: Rule, forms: list[ExportForm]) -> dict[str, str]:
     """The ODCS `logicalType` of each column whose type this rule checks, by column name."""
     named = rule.kwargs.get("columns")
     if rule.enabled and rule.expectation_type == "expect_table_schema_to_match" and isinstance(named, dict):
         families = {column: family_of(name) or "" for column, name in named.items() if isinstance(name, str)}
         return {column: family for column, family in families.items() if family in _LOGICAL_TYPES}
-    typed = (each for each in promises if isinstance(each, Keywords) and each.name == "type")
+    typed = (each for each in forms if isinstance(each, Keywords) and each.name == "type")
     return {column_of(rule) or "": each.fields["logicalType"] for each in typed}
 
 
-def possible_types(rule: Rule, promises: list[Promise]) -> dict[str, set[str]]:
+def possible_types(rule: Rule, forms: list[ExportForm]) -> dict[str, set[str]]:
     """The ODCS types that the rule's column may have for the rule to make sense, such as `string` for a regex.
 
     The result maps the column's name to those types. It is empty if the rule implies nothing about the type.
@@ -115,8 +115,8 @@ def possible_types(rule: Rule, promises: list[Promise]) -> dict[str, set[str]]:
     column = column_of(rule) or ""
     if "[" in column or rule.kwargs.get("each_element"):
         return {column.partition("[")[0]: {"array", "object"}}
-    types = {name for each in promises if isinstance(each, Keywords) for name in each.types}
-    for arguments in (each.words.get("arguments", {}) for each in promises if isinstance(each, Quality)):
+    types = {name for each in forms if isinstance(each, Keywords) for name in each.types}
+    for arguments in (each.spec.get("arguments", {}) for each in forms if isinstance(each, Quality)):
         # Allowed values that are all text imply a string column, unless one starts with a digit: "2024-01-31" or "7"
         # may be meant for a column of dates or numbers.
         is_text = [isinstance(value, str) and not value[:1].isdigit() for value in arguments.get("validValues", [])]
@@ -175,8 +175,8 @@ def _value_operator(kwargs: Row, *, is_count: bool = False) -> Row | None:
 
 def _metric(name: str, operator: Row | None, *, is_of_property: bool = True, **arguments: Any) -> Iterator[Quality]:
     if operator:
-        words = {"type": "library", "metric": name, **({"arguments": arguments} if arguments else {}), **operator}
-        yield Quality(words, is_of_property)
+        spec = {"type": "library", "metric": name, **({"arguments": arguments} if arguments else {}), **operator}
+        yield Quality(spec, is_of_property)
 
 
 def _query(query: str, operator: Row | None, *names: str) -> Iterator[Quality]:
@@ -199,15 +199,15 @@ def _bad_rows(condition: str, kwargs: Row, *columns: str, judges_nulls: bool = F
     return _query(f"SELECT {percent} FROM {{object}}", operator, *columns)
 
 
-def _if_strict(kwargs: Row, promise: Promise) -> list[Promise]:
-    return [promise] if _allowance(kwargs) == _ZERO else []
+def _if_no_row_may_fail(kwargs: Row, form: ExportForm) -> list[ExportForm]:
+    return [form] if _allowance(kwargs) == _ZERO else []
 
 
 def _listed(values: list[Any]) -> str:
     return ", ".join(literal(value) for value in values if value is not None)
 
 
-def _not_null(column: str, kwargs: Row) -> Iterator[Promise]:
+def _not_null(column: str, kwargs: Row) -> Iterator[ExportForm]:
     # In ODCS, a nested field that is `required` may be absent if the struct or array around it is null. So a rule on a
     # nested field means the same only if it has `ignore_null_parent`.
     if "ignore_null_parent" in kwargs or not re.search(r"[.\[]", column):
@@ -218,7 +218,7 @@ def _not_null(column: str, kwargs: Row) -> Iterator[Promise]:
                 f"{column} IS NULL OR {column} IN ({_listed(missing)})", kwargs, column, judges_nulls=True
             )
         else:
-            yield from _if_strict(kwargs, Keywords("required", {"required": True}))
+            yield from _if_no_row_may_fail(kwargs, Keywords("required", {"required": True}))
             yield from _metric("nullValues", allowance)
             yield from _bad_rows(f"{column} IS NULL", kwargs, column, judges_nulls=True)
 
@@ -233,14 +233,14 @@ def _duplicates_allowed(kwargs: Row) -> Row | None:
     return allowance if allowance == _ZERO or "count_distinct" in kwargs else None
 
 
-def _unique(column: str, kwargs: Row) -> Iterator[Promise]:
+def _unique(column: str, kwargs: Row) -> Iterator[ExportForm]:
     if "[" not in column:
-        yield from _if_strict(kwargs, Keywords("unique", {"unique": True}))
+        yield from _if_no_row_may_fail(kwargs, Keywords("unique", {"unique": True}))
         yield from _metric("duplicateValues", _duplicates_allowed(kwargs))
         yield from _unique_together("", kwargs | {"column_list": [column], "ignore_row_if": "any_value_is_missing"})
 
 
-def _unique_together(_: str, kwargs: Row) -> Iterator[Promise]:
+def _unique_together(_: str, kwargs: Row) -> Iterator[ExportForm]:
     columns, ignored = kwargs["column_list"], kwargs.get("ignore_row_if", "all_values_are_missing")
     if ignored == "any_value_is_missing":
         yield from _metric("duplicateValues", _duplicates_allowed(kwargs), is_of_property=False, properties=columns)
@@ -251,26 +251,26 @@ def _unique_together(_: str, kwargs: Row) -> Iterator[Promise]:
     yield from _query(f"SELECT COUNT(*) FROM ({repeated}) repeated", _duplicates_allowed(kwargs), *columns)
 
 
-def _in_set(column: str, kwargs: Row) -> Iterator[Promise]:
+def _in_set(column: str, kwargs: Row) -> Iterator[ExportForm]:
     if values := [value for value in kwargs["value_set"] if value is not None]:
         yield from _metric("invalidValues", _allowance(kwargs), validValues=values)
         yield from _bad_rows(f"{column} NOT IN ({_listed(values)})", kwargs, column)
 
 
-def _not_in_set(column: str, kwargs: Row) -> Iterator[Promise]:
+def _not_in_set(column: str, kwargs: Row) -> Iterator[ExportForm]:
     if listed := _listed(kwargs["value_set"]):
         yield from _bad_rows(f"{column} IN ({listed})", kwargs, column)
 
 
-def _regex(_: str, kwargs: Row) -> Iterator[Promise]:
+def _regex(_: str, kwargs: Row) -> Iterator[ExportForm]:
     if name := next((name for name, regex in FORMAT_REGEXES.items() if regex == kwargs.get("regex")), None):
-        yield from _if_strict(kwargs, Keywords("format", options={"format": name}, types=("string",)))
+        yield from _if_no_row_may_fail(kwargs, Keywords("format", options={"format": name}, types=("string",)))
     if pattern := ecma_pattern(kwargs.get("regex", "")):
-        yield from _if_strict(kwargs, Keywords("pattern", options={"pattern": pattern}, types=("string",)))
+        yield from _if_no_row_may_fail(kwargs, Keywords("pattern", options={"pattern": pattern}, types=("string",)))
         yield from _metric("invalidValues", _allowance(kwargs), pattern=pattern)
 
 
-def _range(column: str, kwargs: Row) -> Iterator[Promise]:
+def _range(column: str, kwargs: Row) -> Iterator[ExportForm]:
     low, high = (
         ("exclusiveMinimum", "<=") if "strict_min" in kwargs else ("minimum", "<"),
         ("exclusiveMaximum", ">=") if "strict_max" in kwargs else ("maximum", ">"),
@@ -279,49 +279,49 @@ def _range(column: str, kwargs: Row) -> Iterator[Promise]:
     options = {option: bound for (option, _), bound in ends.items()}
     for name, (least, greatest) in INTEGER_FORMATS.items():
         if options == {"minimum": least, "maximum": greatest}:
-            yield from _if_strict(kwargs, Keywords("format", options={"format": name}, types=("integer",)))
+            yield from _if_no_row_may_fail(kwargs, Keywords("format", options={"format": name}, types=("integer",)))
     if ends and all(type(bound) in (int, float, Decimal) for bound in ends.values()):
-        yield from _if_strict(kwargs, Keywords("range", options=options, types=_NUMBERS))
+        yield from _if_no_row_may_fail(kwargs, Keywords("range", options=options, types=_NUMBERS))
         yield from _bad_rows(
             " OR ".join(f"{column} {sign} {bound}" for (_, sign), bound in ends.items()), kwargs, column
         )
     elif ends and all(isinstance(bound, str) for bound in ends.values()):
-        yield from _if_strict(kwargs, Keywords("range", options=options, types=_MOMENTS))
+        yield from _if_no_row_may_fail(kwargs, Keywords("range", options=options, types=_DATE_TYPES))
 
 
-def _lengths(_: str, kwargs: Row) -> Iterator[Promise]:
+def _lengths(_: str, kwargs: Row) -> Iterator[ExportForm]:
     ends = {"min": kwargs.get("min_value", kwargs.get("value")), "max": kwargs.get("max_value", kwargs.get("value"))}
     sizes = {end: size for end, size in ends.items() if size is not None}
     if sizes and all(type(size) is int and size >= 0 for size in sizes.values()):
         for name, logical_type in (("Length", "string"), ("Items", "array")):
             options = {f"{end}{name}": size for end, size in sizes.items()}
-            yield from _if_strict(kwargs, Keywords(name.lower(), options=options, types=(logical_type,)))
+            yield from _if_no_row_may_fail(kwargs, Keywords(name.lower(), options=options, types=(logical_type,)))
 
 
-def _multiple(_: str, kwargs: Row) -> Iterator[Promise]:
+def _multiple(_: str, kwargs: Row) -> Iterator[ExportForm]:
     if (step := read_number(kwargs["step"])) and step > 0:
         yield Keywords("multipleOf", options={"multipleOf": _number(step)}, types=_NUMBERS)
 
 
-def _logical_type(_: str, kwargs: Row) -> Iterator[Promise]:
+def _logical_type(_: str, kwargs: Row) -> Iterator[ExportForm]:
     logical, *others = kwargs["types"]
     physical = ["json"] if kwargs["types"] == ["object", "array", "string"] else others
     options = {"format": jdk_pattern(kwargs["strftime_format"])} if "strftime_format" in kwargs else {}
-    if logical in _LOGICAL_TYPES and len(physical) < 2 and (not options or logical in (*_MOMENTS, "time")):
+    if logical in _LOGICAL_TYPES and len(physical) < 2 and (not options or logical in (*_DATE_TYPES, "time")):
         names = dict(zip(("logicalType", "physicalType"), (logical, *physical), strict=False))
         yield Keywords("type", names, options, (logical,))
 
 
-def _spark_type(_: str, kwargs: Row) -> Iterator[Promise]:
+def _spark_type(_: str, kwargs: Row) -> Iterator[ExportForm]:
     name = kwargs["type_"].removesuffix("Type").lower()
     if (family := family_of(name)) and family in _LOGICAL_TYPES:
         yield Keywords("type", {"logicalType": family, "physicalType": name}, types=(family,))
 
 
-def _foreign_key(column: str, kwargs: Row) -> Iterator[Promise]:
+def _foreign_key(column: str, kwargs: Row) -> Iterator[ExportForm]:
     ours, table = kwargs.get("column_list", [column]), kwargs["other_table"]
     theirs = kwargs.get("other_column_list") or ([kwargs["other_column"]] if "other_column" in kwargs else ours)
-    yield from _if_strict(kwargs, ForeignKey(ours, table, theirs))
+    yield from _if_no_row_may_fail(kwargs, ForeignKey(ours, table, theirs))
     if len(ours) == 1:
         known = f"SELECT {theirs[0]} FROM {table} WHERE {theirs[0]} IS NOT NULL"
         is_unknown = f"{ours[0]} IS NOT NULL AND {ours[0]} NOT IN ({known})"
@@ -329,28 +329,28 @@ def _foreign_key(column: str, kwargs: Row) -> Iterator[Promise]:
         yield from _query(query, _allowance(kwargs), *ours, *theirs, *table.split("."))
 
 
-def _fresh(_: str, kwargs: Row) -> Iterator[Promise]:
+def _fresh(_: str, kwargs: Row) -> Iterator[ExportForm]:
     age = parse_duration(kwargs["max_age"])
     if not (age.years or age.months):
         yield Latency(((age.days * 24 + age.hours) * 60 + age.minutes) * 60 + age.seconds)
 
 
-def _row_count(_: str, kwargs: Row) -> Iterator[Promise]:
+def _row_count(_: str, kwargs: Row) -> Iterator[ExportForm]:
     operator = _value_operator(kwargs, is_count=True)
     yield from _metric("rowCount", operator, is_of_property=False)
     yield from _query("SELECT COUNT(*) FROM {object}", operator)
 
 
-def _statistic(aggregate: str) -> tuple[tuple[str, ...], Callable[[str, Row], Iterator[Promise]]]:
-    def state(column: str, kwargs: Row) -> Iterator[Promise]:
+def _statistic(aggregate: str) -> tuple[tuple[str, ...], Callable[[str, Row], Iterator[ExportForm]]]:
+    def forms_for(column: str, kwargs: Row) -> Iterator[ExportForm]:
         return _query(f"SELECT {aggregate.format(column)} FROM {{object}}", _value_operator(kwargs), column)
 
-    return (*_RANGE, "must_be"), state
+    return (*_RANGE, "must_be"), forms_for
 
 
 # The checks that ODCS can express, by name without `expect_`. Each has the kwargs that can be exported, and the
 # function that yields the ways to write the rule. A rule with any other kwarg is exported as a custom rule.
-_CHECKS: dict[str, tuple[tuple[str, ...], Callable[[str, Row], Iterator[Promise] | list[Promise]]]] = {
+_CHECKS: dict[str, tuple[tuple[str, ...], Callable[[str, Row], Iterator[ExportForm] | list[ExportForm]]]] = {
     "column_to_exist": ((), lambda *_: [Keywords("exists")]),
     "column_values_to_be_of_logical_type": (("types", "strftime_format"), _logical_type),
     "column_values_to_be_of_type": (("type_",), _spark_type),
