@@ -27,7 +27,7 @@ def dates_in_range(
     """
     alike: dict[TableOptions, set[str]] = defaultdict(set)
     for key in {table_key(rule.table_name) for rule in rules}:
-        alike[_rhythm_of(rules.options_of(key))].add(key)
+        alike[_scheduling_options(rules.options_of(key))].add(key)
     found: dict[datetime, set[str]] = defaultdict(set)
     for options, keys in alike.items():
         for date in _one_date_for_each_partition(options, start, last, end, time_zone):
@@ -56,7 +56,7 @@ def partitions_in_lookback(
     return found
 
 
-def _rhythm_of(options: TableOptions) -> TableOptions:
+def _scheduling_options(options: TableOptions) -> TableOptions:
     """A table's options, reduced to those that decide on which dates of a range the table needs a run.
 
     Tables whose reduced options are equal can share one list of dates. A table with no partitions is treated as daily.

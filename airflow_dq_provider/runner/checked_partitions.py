@@ -20,7 +20,7 @@ from airflow_dq_provider.store.partition_checks import runs_by_partition
 Place = tuple[str, Partition]  # A table's name in lower case, and one of that table's partitions.
 
 
-def checks_of(request: Request, places: Collection[Place]) -> dict[Place, list[Run]]:
+def runs_that_checked(request: Request, places: Collection[Place]) -> dict[Place, list[Run]]:
     """For each partition, the stored runs that have checked it, newest first.
 
     Only runs whose source had the same variables as this run's, such as `region=eu`, are included.
@@ -61,7 +61,7 @@ class CheckedPartition:
         outdated = [rule for rule in self.rules if not self._has_checked(rule, fingerprints)]
         return self._has_rule_to_run(outdated) or self._has_failed_this_date
 
-    def joins(self, run_id: str) -> bool:
+    def is_checked_along_with(self, run_id: str) -> bool:
         """Whether to check this unchanged partition anyway, when the run `run_id` rechecks other tables for its date.
 
         That is needed if the run will replace this partition's stored results, as in a retry. It is also needed if the
@@ -122,4 +122,5 @@ class CheckedPartition:
 
 
 def _has_verdict(run: Run) -> bool:
+    """Whether the run passed or failed, as opposed to having crashed or still running."""
     return run.status in (RunStatus.PASSED, RunStatus.FAILED)

@@ -52,6 +52,8 @@ def drive_with_earlier_runs(request: Request, spark: SparkSession) -> Report:
 
 
 class _Driver:
+    """Runs the lead run, which is the one that the task or command started, and the extra runs around it."""
+
     def __init__(self, lead: Request, rules: RuleBook, spark: SparkSession) -> None:
         self.lead, self._rules, self._spark = lead, rules, spark
         # The reports of the extra runs that have ended so far. The report of the task's own run is not among them.

@@ -18,7 +18,7 @@ from airflow_dq_provider.rules.null_partition import id_in_null_partition
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.rule import Rule, Scope, Severity, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
-from airflow_dq_provider.runner.checked_partitions import CheckedPartition, checks_of
+from airflow_dq_provider.runner.checked_partitions import CheckedPartition, runs_that_checked
 from airflow_dq_provider.runner.fingerprints import Fingerprints
 from airflow_dq_provider.runner.rechecks import due_tables
 from airflow_dq_provider.runner.request import Request
@@ -41,7 +41,7 @@ def null_check(request: Request, rules: RuleBook, tables: Tables, run_id: str) -
         return None
     candidates = [
         CheckedPartition(request, book, key, rules_of[key], partition, date, checks)
-        for (key, partition), checks in checks_of(request, places).items()
+        for (key, partition), checks in runs_that_checked(request, places).items()
     ]
     fingerprints = Fingerprints(request, book, tables.spark)
 

@@ -48,7 +48,8 @@ class WithholdReason(StrEnum):
 
 # If the clean output is not written for one of these reasons, every row was still judged. So the dropped rows are
 # written to the quarantine output all the same.
-_SPARING_THE_QUARANTINE = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
+_QUARANTINE_STILL_WRITTEN = (WithholdReason.FAILURE, WithholdReason.ALL_DROPPED)
+# A run that writes nothing for one of these reasons was never meant to, so the table's page does not list it.
 _NOT_MEANT_TO_WRITE = (WithholdReason.TRIAL, WithholdReason.PARTIAL)
 # If outputs are not written for one of these reasons, fixing a rule or the data and checking the same rows again would
 # not write them either. A stream therefore does not keep those rows for another try.
@@ -137,9 +138,9 @@ class Publisher:
         reported = {}
         for table in self._tables.values():
             withholding = withheld.get(table.name)
-            if withholding and (table.source.clean or not _spares_quarantine(withholding)):
+            if withholding and (table.source.clean or not _still_writes_quarantine(withholding)):
                 reported[table.name] = withholding
-            what = "clean output" if withholding and _spares_quarantine(withholding) else "outputs"
+            what = "clean output" if withholding and _still_writes_quarantine(withholding) else "outputs"
             outcome = f"{what} not written: {reported[table.name].why}" if table.name in reported else "outputs written"
             _log.info("%s: %s", table.name, outcome)
         # End the run again, so that its end time includes the writing.
@@ -341,8 +342,8 @@ def _failure(table: _Table, breaking: list[str]) -> _Withholding | None:
     return _Withholding(WithholdReason.FAILURE, f"{first_few(failed)} did not pass") if failed else None
 
 
-def _spares_quarantine(withholding: _Withholding) -> bool:
-    return withholding.reason in _SPARING_THE_QUARANTINE
+def _still_writes_quarantine(withholding: _Withholding) -> bool:
+    return withholding.reason in _QUARANTINE_STILL_WRITTEN
 
 
 def _writes(report: Report, table: _Table, withholding: _Withholding | None) -> list[outputs.Write]:
@@ -350,7 +351,7 @@ def _writes(report: Report, table: _Table, withholding: _Withholding | None) -> 
 
     The quarantine comes first, so that a crash between the two writes cannot leave a dropped row in neither output.
     """
-    if withholding and not _spares_quarantine(withholding):
+    if withholding and not _still_writes_quarantine(withholding):
         return []
     assert table.pinned
     assert table.stats

@@ -11,7 +11,7 @@ from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.ranges import partitions_in_lookback
 from airflow_dq_provider.rules.rule import Rule, Scope, Severity, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
-from airflow_dq_provider.runner.checked_partitions import CheckedPartition, checks_of
+from airflow_dq_provider.runner.checked_partitions import CheckedPartition, runs_that_checked
 from airflow_dq_provider.runner.fingerprints import Fingerprints
 from airflow_dq_provider.runner.repairs_elsewhere import is_repaired_elsewhere
 from airflow_dq_provider.runner.request import Request
@@ -35,7 +35,9 @@ def due_tables(
     """The lower-case names of the tables whose partitions among `candidates` the extra run `run_id` must check."""
     answers = zip(candidates, fingerprints.for_each(is_due, candidates), strict=True)
     due = {each.table for each, answer in answers if answer or is_repaired_elsewhere(each, fingerprints.spark)}
-    return due and due | {each.table for each in candidates if each.table not in due and each.joins(run_id)}
+    return due and due | {
+        each.table for each in candidates if each.table not in due and each.is_checked_along_with(run_id)
+    }
 
 
 def _is_rechecked(request: Request, tables: set[str], rule: Rule) -> bool:
@@ -64,7 +66,7 @@ def _recent_partitions(request: Request, rules: RuleBook) -> dict[datetime, list
         for partition, date in partitions_in_lookback(options, request.run.reference_date, zone).items()
     }
     found = defaultdict(list)
-    for (table, partition), checks in checks_of(request, usual_dates).items():
+    for (table, partition), checks in runs_that_checked(request, usual_dates).items():
         # A partition is checked again with the reference date of its last check, because rules and paths may depend on
         # the exact date. That date is not used if it now selects another partition, as after a change of
         # `partition_offset`.

@@ -129,8 +129,8 @@ def _accept_level(connection: Connection, failure: Result, time_zone: str) -> Ac
         assert isinstance(config, FollowsTrend)
         window = config.window_at(failure.reference_date, time_zone)
         points = read_points(connection, {key: [Span(failure.reference_date)]})[key]
-        lookback = config.lookback(rule, key, window, failure.partition_value)
-        past = lookback.past(points, read_acceptances(connection, key).get(key, ()))
+        request = config.history_request(rule, key, window, failure.partition_value)
+        past = request.past(points, read_acceptances(connection, key).get(key, ()))
         baseline = config.baseline(new := failure.metric_value, past)
         old = float(config.expected(baseline, window.moment)) if baseline else new
     except RuleError as error:

@@ -1,4 +1,4 @@
-"""Queries of results across runs. A point is a result with only the columns that lists and charts need.
+"""Queries of results across runs, most of which give a `ResultPoint`: the columns that lists and charts need.
 
 The queries are written to find their rows through indexes, because a store may hold millions of results.
 """
@@ -36,6 +36,7 @@ _WIDENING = 4
 _POINTS_IN_A_QUERY = 5000
 
 WITH_RUNS = dq_results.outerjoin(dq_runs, dq_runs.c.run_id == dq_results.c.run_id)
+# The query for a `ResultPoint` of every result that is not from a trial. Callers narrow it.
 POINTS = (
     select(*(dq_results.c[name] for name in ResultPoint._fields[:-1]), dq_runs.c.dag_id)
     .select_from(WITH_RUNS)

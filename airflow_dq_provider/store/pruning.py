@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Table, func, select
 
 from airflow_dq_provider.checks.catalogue.trends import RULE_FIELDS, TREND_CHECK, FollowsTrend, rule_as_run
 from airflow_dq_provider.checks.registry import config_of
-from airflow_dq_provider.checks.trending.lookback import Lookback, read_pasts
+from airflow_dq_provider.checks.trending.history_requests import HistoryRequest, read_pasts
 from airflow_dq_provider.checks.trending.windows import SeasonalWindow
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.results.history import Span
@@ -140,7 +140,7 @@ def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str
     """
     stored = {rule.rule_id: rule for rule in store.read_rules() if rule.expectation_type == TREND_CHECK}
     renamed = [rule for rule in stored.values() if rule.rule_set or _VARIABLE.search(rule.rule_id)]
-    lookbacks, wanted = [], defaultdict(list)
+    requests, wanted = [], defaultdict(list)
     for key, latest, as_run in store.read(_latest_trend_rules):
         written = [stored.get(as_run.rule_id), *(rule for rule in renamed if _runs_as(rule, as_run))]
         # Keep enough history for the rule as it last ran, and also for the rule as it is stored now, which may have
@@ -151,26 +151,26 @@ def _needed_by_trends(store: Store, before: datetime, time_zone: str) -> set[str
                 assert isinstance(config, FollowsTrend)
                 window = config.window_at(min(before, latest), time_zone)
                 wanted[key].append(Span(before, min(span.start or span.end for span in window.spans())))
-                lookbacks.append(config.lookback(as_run, key, window))
+                requests.append(config.history_request(as_run, key, window))
     history = StoredHistory(store)
-    lookbacks += _at_seasonal_failures(history, lookbacks)
-    pasts, read = read_pasts(history, lookbacks)
-    for lookback, past in zip(lookbacks, pasts, strict=True):
+    requests += _at_seasonal_failures(history, requests)
+    pasts, read = read_pasts(history, requests)
+    for request, past in zip(requests, pasts, strict=True):
         # Keep every run from the oldest value that the rule needs up to `before`. That covers reruns of the dates in
         # between and, for a seasonal rule, the history of the other weekdays or hours.
         if past.points:
-            wanted[lookback.series_key].append(Span(before, past.points[0].reference_date))
+            wanted[request.series_key].append(Span(before, past.points[0].reference_date))
     return {point.run_id for point in read.union(*history.read(wanted).values())}
 
 
-def _at_seasonal_failures(history: StoredHistory, lookbacks: Sequence[Lookback]) -> list[Lookback]:
+def _at_seasonal_failures(history: StoredHistory, requests: Sequence[HistoryRequest]) -> list[HistoryRequest]:
     """Extra history to keep for critical seasonal trend rules: what each would read on each date that it failed.
 
-    A `Lookback` describes the history that a rule reads. A critical rule does not compare with failed values, so one
-    that has failed for many Mondays needs far older Mondays than its usual window holds.
+    A critical rule does not compare with failed values, so one that has failed for many Mondays needs far older Mondays
+    than its usual window holds.
     """
     found = []
-    for each in lookbacks:
+    for each in requests:
         if each.is_critical and isinstance(each.window, SeasonalWindow):
             spans = each.window.spans()
             reach = Span(spans[0].end, min(span.start or span.end for span in spans))

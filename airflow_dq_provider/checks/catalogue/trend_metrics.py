@@ -104,6 +104,7 @@ METRICS = {
     "mean_length": Metric(_aggregate("avg({})", _length), "avg_string", reads_text=True),
 }
 
+# Synonyms that users write in the names of metrics.
 _SAME_WORDS = {
     word: meaning
     for meaning, words in {

@@ -24,7 +24,7 @@ from airflow_dq_provider.checks.sql.guard import ExpressionText
 from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.trending import baselines, strays
 from airflow_dq_provider.checks.trending.baselines import METHODS, exact
-from airflow_dq_provider.checks.trending.lookback import Lookback
+from airflow_dq_provider.checks.trending.history_requests import HistoryRequest
 from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.checks.trending.windows import Length, SeasonalWindow, Window, is_nothing
 from airflow_dq_provider.common.errors import RuleError, suggest
@@ -182,11 +182,13 @@ class FollowsTrend(Conditional):
             return METRICS[self.measured].take(self, self.column or "", table)
         return AggregateBetween(expression=str(self.expression), row_condition=self.row_condition).evaluate(table)
 
-    def lookback(
+    def history_request(
         self, rule: Rule, series_key: str, window: Window, partition_value: str | None = None, run_id: str | None = None
-    ) -> Lookback:
+    ) -> HistoryRequest:
         fewest, is_critical = METHODS[self.method].fewest, rule.severity is Severity.CRITICAL
-        return Lookback(rule.rule_id, series_key, window, self._needed, fewest, is_critical, partition_value, run_id)
+        return HistoryRequest(
+            rule.rule_id, series_key, window, self._needed, fewest, is_critical, partition_value, run_id
+        )
 
     def baseline(self, observed: float, past: Past) -> list[SeriesPoint]:
         """The earlier values that `observed` is compared with: `past.baseline`, less bad values that no run judged."""

@@ -14,8 +14,8 @@ from airflow_dq_provider.checks.sql.table import Table
 from airflow_dq_provider.checks.sql.tree import Sql, all_of, is_null, only, present, quoted, sql, untrue
 from airflow_dq_provider.checks.sql.value_sets import NULL_WORDS, among
 
-MOST_MEMBERS = 30
-MOMENT = "an ISO date or time"
+MOST_MEMBERS = 30  # The most values that a suggested set of allowed values may have.
+MOMENT = "an ISO date or time"  # The name in `PATTERNS` of the format by which a text column counts as holding times.
 # The text formats for which a regex rule can be suggested. Of those that match equally many values, the first wins.
 PATTERNS = {
     "a UUID": r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$",

@@ -10,16 +10,18 @@ from airflow_dq_provider.common import exact_json
 # With fewer values than this, a column shows too little of its usual range, format or length. Such rules are then
 # loosened, or not suggested.
 ENOUGH_ROWS = 30
-_MOST_TO_ROUND = 10**15
+_MOST_TO_ROUND = 10**15  # A whole number from this size on is not written out as an integer.
 
 
 class Idea(NamedTuple):
-    name: str
-    check: str
+    """A rule to suggest, before it is given its table, column and level."""
+
+    name: str  # The end of the rule's id, such as `not_null`.
+    check: str  # The rule's `expectation_type`, without `expect_`.
     kwargs: dict[str, Any]
-    evidence: str
+    evidence: str  # What the data showed. It becomes the comment above the rule.
     is_critical: bool = False
-    is_offered: bool = False
+    is_offered: bool = False  # True for a rule that cannot pass yet, and so is written out as a comment.
 
 
 def mostly(counts: Iterable[tuple[int, int]], room: float = 0.02) -> dict[str, Any]:
@@ -38,6 +40,7 @@ def mostly(counts: Iterable[tuple[int, int]], room: float = 0.02) -> dict[str, A
 
 
 def between(low: float, high: float, digits: int = 2) -> dict[str, Any]:
+    """The kwargs `min_value` and `max_value`, each rounded outwards to this many significant digits."""
     return {"min_value": _rounded(low, digits, ROUND_FLOOR), "max_value": _rounded(high, digits, ROUND_CEILING)}
 
 

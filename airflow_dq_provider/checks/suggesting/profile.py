@@ -32,7 +32,8 @@ MOST_REPEATED_SHARE = 0.01  # Columns count as a key if at most this share of ro
 # well below 1 because Spark's estimate is typically off by 5%.
 NEARLY_ALL = 0.8
 _MOST_KEYS_TRIED = 3
-_MOST_KEY_PARTS = 5
+_MOST_KEY_PARTS = 5  # Keys of two columns are sought among at most this many columns.
+# The fields of `ColumnProfile` that are measured only over all rows, and not for each partition too.
 _NOT_NEEDED_BY_PARTITION = ("members", "shortest", "longest", "least")
 
 
@@ -49,6 +50,8 @@ class Partitions:
 
 @dataclass
 class Key:
+    """Columns whose values are unique, or nearly so, within each partition."""
+
     columns: tuple[str, ...]
     repeated: list[int]  # For each partition, the number of rows whose key is repeated within it.
     holds_across_partitions: bool
@@ -66,6 +69,8 @@ class Reference(NamedTuple):
 
 @dataclass
 class Profile:
+    """Everything that `dqctl suggest` has measured of one table."""
+
     table: Table  # The table with all the rows that are measured, which may span several partitions.
     # The table's newest partition, which decides which columns get rules. It is the same as `table` if there are no
     # partitions.

@@ -15,15 +15,19 @@ from airflow_dq_provider.checks.suggesting.profile import Profile, Reference
 from airflow_dq_provider.common.errors import DQError
 from airflow_dq_provider.rules.rule import Rule, Severity, TableOptions
 
+# The values of `rule_level` that suggested rules get.
 ARRIVAL, COMPLETENESS, VALUES = 1, 2, 3
 LEVELS = {ARRIVAL: "has the table arrived", COMPLETENESS: "completeness and keys", VALUES: "values"}
 
+# A table whose newest date is older than this may no longer be loaded, so it gets no active rule on freshness.
 _OLDEST_LIVE_DATA = timedelta(days=62)
 _DAY, _WEEK = timedelta(days=1), timedelta(weeks=1)
 # The least and greatest tolerance of a suggested trend rule on the row count. 40% leaves room for a public holiday, and
 # still fails a day that lost half of its rows. Row counts that need more than 75% are too irregular for a trend.
 _LEAST_TOLERANCE, _GREATEST_TOLERANCE = 0.4, 0.75
+# A trend rule is suggested only if this many partitions could be compared with the same weekday of earlier weeks.
 _FEWEST_COMPARISONS = 7
+# The names of the suggested rules that an empty partition would fail. A table with `allow_empty` gets none of them.
 _FAIL_ON_NO_ROWS = ("has_rows", "volume", "volume_trend", "fresh", "mean", "spread")
 
 

@@ -11,6 +11,8 @@ from fractions import Fraction
 
 from airflow_dq_provider.results.history import SeriesPoint
 
+# When failures become the new normal, one is left out as an outlier if its distance from their median is more than both
+# this many times their median distance from it, and this share of the median itself.
 _STRAY_SCATTERS = 10
 _STRAY_SHARE = 0.2
 
@@ -25,11 +27,12 @@ def new_normal(window: Sequence[SeriesPoint], size: int) -> list[SeriesPoint]:
     # came after the failure that made failures the majority of the window.
     middle = statistics.median(window[place].value for place in failures)
     scatter = statistics.median(abs(window[place].value - middle) for place in failures)
-    reach, turn = max(_STRAY_SCATTERS * scatter, _STRAY_SHARE * abs(middle)), failures[size // 2]
+    reach = max(_STRAY_SCATTERS * scatter, _STRAY_SHARE * abs(middle))
+    deciding_failure = failures[size // 2]
     return [
         point
         for place, point in enumerate(window)
-        if (abs(point.value - middle) <= reach if point.failed else place > turn)
+        if (abs(point.value - middle) <= reach if point.failed else place > deciding_failure)
     ]
 
 
@@ -82,7 +85,7 @@ def _on_the_line(points: Sequence[SeriesPoint], moment: datetime) -> Fraction:
 @dataclass(frozen=True)
 class Method:
     expected: Callable[[Sequence[SeriesPoint], datetime], Fraction]
-    wording: str
+    wording: str  # How a message names the method, as in "the average of" 7 earlier values.
     default_window: int
     # How many earlier values the method waits for by default before it judges. If the rule's window is set to fewer
     # runs than this, a full window is enough.

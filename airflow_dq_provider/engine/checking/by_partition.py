@@ -57,6 +57,7 @@ def measure_partitions(
 
 
 def in_each_partition(ask: Callable[[Table], Asking[T]]) -> AskingByPartition[T]:
+    """Turn a generator that measures one table into one that measures each partition that has rows."""
     evaluate = as_check(ask)
 
     def by_partition(groups: PartitionGroups) -> Asking[dict[Partition, T]]:
@@ -162,6 +163,8 @@ def _attempt(
 def _answers(
     dataset: Dataset, partitions: Sequence[Partition], askers: Mapping[K, AskingByPartition[T]]
 ) -> dict[K, dict[Partition, T] | RuleError]:
+    """Run the generators in `askers` on these open partitions, and return each one's results or its error."""
+
     def on_table(ask: AskingByPartition[T], table: Table) -> Asking[dict[Partition, T]]:
         return ask(PartitionGroups(table, partitions))
 

@@ -69,7 +69,7 @@ class _Need:
 
         Only partitions from before the rule's first run are chosen, so days on which nobody ran it are not filled in.
         """
-        window = self.rule.lookback.window
+        window = self.rule.request.window
         first_run = min((each.reference_date for each in self.known if each.is_of_a_run), default=window.moment)
         dates = {each.partition_value: each.reference_date for each in self.known}
         new = [each for each in partitions if each.reference_date < first_run and each.partition.value not in dates]
@@ -103,9 +103,10 @@ def with_earlier_values(
 
 
 def _needs_of(rules: Sequence[TrendRule], history: History | None, periods: Sequence[DatedPartition]) -> list[_Need]:
-    span = Span(rules[0].lookback.window.moment.astimezone(UTC))
-    stored = history.read({each.lookback.series_key: [span] for each in rules}) if history else {}
-    needs = (_Need(each, each.lookback.past(stored.get(each.lookback.series_key, ()), ()).measured) for each in rules)
+    """Of these trend rules, those that have an earlier partition to measure, each with its stored values."""
+    span = Span(rules[0].request.window.moment.astimezone(UTC))
+    stored = history.read({each.request.series_key: [span] for each in rules}) if history else {}
+    needs = (_Need(each, each.request.past(stored.get(each.request.series_key, ()), ()).measured) for each in rules)
     return [need for need in needs if need.choose(periods)]
 
 
@@ -148,7 +149,7 @@ def _values_of(
         # Partitions from before the rule's column was added to the table read as all null. They are skipped, because a
         # run at that time would have stored no value.
         chosen = [*dropwhile(lambda each: not measured[each.partition].has_column, chosen)]
-    rule_id, of_rule, values = need.rule.rule_id, need.rule.lookback.series_key, []
+    rule_id, of_rule, values = need.rule.rule_id, need.rule.request.series_key, []
     for date, partition in chosen:
         for found in measured[partition].values:
             series_key = of_rule if found.group_key is None else series_key_of_group(of_rule, found.group_key)

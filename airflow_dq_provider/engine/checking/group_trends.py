@@ -11,7 +11,7 @@ from airflow_dq_provider.checks.catalogue.trends import Trend
 from airflow_dq_provider.checks.grouping.cohorts import Evaluate
 from airflow_dq_provider.checks.grouping.judging import TrendGroup
 from airflow_dq_provider.checks.sql.groups import GroupId
-from airflow_dq_provider.checks.trending.lookback import Lookback, read_pasts
+from airflow_dq_provider.checks.trending.history_requests import HistoryRequest, read_pasts
 from airflow_dq_provider.checks.trending.past import Past
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.results.groups import GROUP_SERIES, GroupKey, as_text
@@ -19,6 +19,8 @@ from airflow_dq_provider.results.history import History
 
 
 class EarlierGroup(NamedTuple):
+    """A group, such as `country = DE`, that earlier runs of a trend rule saw, with that group's history."""
+
     key: GroupKey
     past: Past
     # The group's median number of rows over the recent runs in which it did not fail. Infinite if there is no such run.
@@ -26,7 +28,7 @@ class EarlierGroup(NamedTuple):
     is_awaited: bool  # Whether the group is judged even if it has no rows now.
 
 
-def earlier_groups(history: History, lookback: Lookback, past: Past) -> dict[str, EarlierGroup]:
+def earlier_groups(history: History, request: HistoryRequest, past: Past) -> dict[str, EarlierGroup]:
     """Read the history of each group that a trend rule with `group_by` saw in its recent runs.
 
     Those are the runs in the rule's window, its latest run, and runs that failed on this same partition. `past` is the
@@ -38,7 +40,7 @@ def earlier_groups(history: History, lookback: Lookback, past: Past) -> dict[str
     for run in runs:
         for each in history.groups_of(run):
             sightings[each.series_key].append(each)
-    pasts, _ = read_pasts(history, [replace(lookback, series_key=series_key) for series_key in sightings])
+    pasts, _ = read_pasts(history, [replace(request, series_key=series_key) for series_key in sightings])
     return {
         series_key: EarlierGroup(
             seen[-1].key,

@@ -22,8 +22,9 @@ from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.engine.shortcuts.few_rows import values_from_rows
 from airflow_dq_provider.engine.shortcuts.plan import planned
 
+# The most rules whose conditions are joined by OR, to count the rows that fail any of them.
 MOST_IN_A_UNION = 80
-_MOST_RIDERS = 10
+_MOST_COUNTS_ADDED = 10
 _NO_ROWS = Count(FALSE)
 
 
@@ -48,6 +49,7 @@ class Measurer:
 
     dataset: Dataset
     values: dict[Measure, Any] = field(default_factory=lambda: {_NO_ROWS: 0})
+    # For each count that `union_of` has made, the counts whose conditions it joins.
     unions: dict[Measure, list[Count]] = field(default_factory=dict)
 
     def union_of(self, counts: Iterable[Count]) -> list[Measure]:
@@ -74,6 +76,7 @@ class Measurer:
         return steps + self._scan([measure for measure in new if measure not in self.values])
 
     def _take_from_few_rows(self, hints: list[FromFewRows]) -> list[Step]:
+        """Where a check expects a table to be tiny, fetch its rows once and compute that check's measures from them."""
         steps = []
         for hint in hints:
             start = time.perf_counter()
@@ -94,8 +97,8 @@ class Measurer:
         steps = []
         for grouping, asked_as in wanted.items():
             grouped = Measurer(replace(self.dataset, grouping=grouping))
-            riders = _riders([each for each in measures if each not in self.values], asked_as)
-            for step in grouped._scan([each for each in {**asked_as, **dict.fromkeys(riders)} if each != _NO_ROWS]):
+            added = _counts_to_add([each for each in measures if each not in self.values], asked_as)
+            for step in grouped._scan([each for each in {**asked_as, **dict.fromkeys(added)} if each != _NO_ROWS]):
                 served = [asked_as.get(each, each) for each in step.measures]
                 steps.append(Step(f"{step.title} by {', '.join(grouping.names)}", step.seconds, served))
             for measure, value in grouped.values.items():
@@ -140,12 +143,12 @@ class Measurer:
         return steps
 
 
-def _riders(measures: Iterable[Measure], by_group: Iterable[Measure]) -> list[Measure]:
+def _counts_to_add(measures: Iterable[Measure], by_group: Iterable[Measure]) -> list[Measure]:
     """The counts over the whole table that can be added to a query by group, and so need no query of their own.
 
     Their totals are then summed from the groups. The list is empty unless the table's plain aggregates are just a few
     counts, such as those of the built-in checks. More would slow the grouped query by more than they save.
     """
     shared = [*filter(planner.is_in_shared_scan, measures)]
-    are_few = len(shared) <= _MOST_RIDERS and all(isinstance(each, Count) for each in shared)
+    are_few = len(shared) <= _MOST_COUNTS_ADDED and all(isinstance(each, Count) for each in shared)
     return shared if are_few and any(map(planner.is_in_shared_scan, by_group)) else []

@@ -11,6 +11,8 @@ from airflow_dq_provider.results.result import TableStats
 from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.rules.partitions import Partition
 
+# Counting the rows that failed any rule may take a scan of its own. A larger table gets that scan only if it has rows
+# to drop, and otherwise has no `error_count`.
 _MOST_ROWS_FOR_AN_EXTRA_PASS = 1_000_000
 
 

@@ -29,6 +29,7 @@ from airflow_dq_provider.results.run import Run
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.rule import Action, Rule, Severity, Stage, table_key
 
+# The kwargs that do not change what a rule measures, so that editing them keeps the rule's history.
 _JUDGING_KWARGS = {
     *("min_value", "max_value", "strict_min", "strict_max", "value", "threshold"),
     *("mostly", "max_unexpected", "must_be", "warn", "min_group_size", "column"),
@@ -36,6 +37,8 @@ _JUDGING_KWARGS = {
 
 
 class TableRun:
+    """The checks of one table or partition in one run. It remembers failing rows for samples and outputs."""
+
     def __init__(self, run: Run, dataset: Dataset, partition: Partition | None, *, may_be_empty: bool) -> None:
         self.dataset = dataset
         self.partition = partition

@@ -13,7 +13,7 @@ from airflow_dq_provider.checks.grouping.kwargs import GroupBy
 from airflow_dq_provider.checks.parameters import Parameters
 from airflow_dq_provider.checks.sql.clock import stopped_at
 from airflow_dq_provider.checks.sql.paths import in_lower_case
-from airflow_dq_provider.checks.trending.lookback import Lookback, read_pasts
+from airflow_dq_provider.checks.trending.history_requests import HistoryRequest, read_pasts
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.engine.checking.group_trends import EarlierGroup, earlier_groups
 from airflow_dq_provider.results.history import History
@@ -23,12 +23,15 @@ from airflow_dq_provider.rules.rule import Rule, Scope, Stage, table_key
 from airflow_dq_provider.settings.settings import Settings
 
 _ANY_DAY = datetime(2000, 1, 1, tzinfo=UTC)
+# The kwargs of a trend rule that hold SQL which decides what is measured.
 _MEASURING_KWARGS = ("expression", "row_condition")
 
 
 class TrendRule(NamedTuple):
+    """A trend rule of this run, with the request by which its history is read."""
+
     config: FollowsTrend
-    lookback: Lookback
+    request: HistoryRequest
     group_by: GroupBy | None
     # True if measuring an earlier partition today gives the value that a run on that day would have stored. That is not
     # so if, for example, the rule uses `current_date()`.
@@ -36,7 +39,7 @@ class TrendRule(NamedTuple):
 
     @property
     def rule_id(self) -> str:
-        return self.lookback.rule_id
+        return self.request.rule_id
 
 
 class TrendHistory(NamedTuple):
@@ -51,18 +54,18 @@ class TrendHistory(NamedTuple):
 
 def histories_of(rules: Sequence[TrendRule], history: History | None) -> dict[str, TrendHistory]:
     """Read the history of these rules, and return it by rule id."""
-    pasts = read_pasts(history, [each.lookback for each in rules])[0] if history and rules else [None] * len(rules)
+    pasts = read_pasts(history, [each.request for each in rules])[0] if history and rules else [None] * len(rules)
     new = [each.rule_id for each, past in zip(rules, pasts, strict=True) if past and not past.points]
-    restless = history.always_starting_anew(new) if history and new else ()
+    starting_anew = history.always_starting_anew(new) if history and new else ()
     found = {}
     for rule, past in zip(rules, pasts, strict=True):
-        lookback, groups = rule.lookback, {}
+        request, groups = rule.request, {}
         is_short = not (past and past.baseline and any(point.is_of_a_run for point in past.measured))
         if history and past and rule.group_by:
             # With `group_by`, each group is judged against its own history. The rule's own history only records how
             # many groups there were, so it is replaced by an empty one.
-            groups, past = earlier_groups(history, lookback, past), lookback.past((), ())
-        trend = Trend(rule.config, lookback.series_key, past, rule.rule_id in restless)
+            groups, past = earlier_groups(history, request, past), request.past((), ())
+        trend = Trend(rule.config, request.series_key, past, rule.rule_id in starting_anew)
         found[rule.rule_id] = TrendHistory(trend, groups, rule if is_short and rule.can_measure_earlier else None)
     return found
 
@@ -85,9 +88,9 @@ class Trends:
         # Called only so that a window which reaches too far back raises here, as an error of this rule alone.
         window.spans()
         key = self._series_key(written, config, by, read)
-        lookback = config.lookback(written, key, window, read.value if read else None, self._run.run_id)
+        request = config.history_request(written, key, window, read.value if read else None, self._run.run_id)
         can_measure_earlier = bool(read) and written.stage is Stage.SOURCE and not self._depends_on_the_day(written)
-        self.rules.append(TrendRule(config, lookback, by, can_measure_earlier))
+        self.rules.append(TrendRule(config, request, by, can_measure_earlier))
 
     def _depends_on_the_day(self, rule: Rule) -> bool:
         """Whether what the rule measures depends on the reference date or the clock, as `current_date()` does."""

@@ -19,6 +19,7 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 # table needs no shuffle.
 _MOST_TO_BROADCAST = 500_000
 
+# A function that gives a table's rows which meet a condition, in a frame on which the listed SQL can be selected.
 RowsOf = Callable[[Dataset, Sql, Sequence[Sql]], DataFrame]
 
 

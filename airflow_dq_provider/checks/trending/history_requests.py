@@ -15,18 +15,18 @@ from airflow_dq_provider.results.history import Acceptance, History, SeriesPoint
 
 # If a trend rule needs older values than were read, the next query asks for this many times as many reference dates.
 _WIDENING = 4
-_FEWEST_DATES = 8
+_FEWEST_DATES = 8  # The number of reference dates that is multiplied if fewer than this were found.
 
 
 @dataclass(frozen=True)
-class Lookback:
+class HistoryRequest:
     """A request for the earlier values that one trend rule needs in order to judge the current run."""
 
     rule_id: str
     series_key: str
     window: Window
-    needed: int
-    fewest: int
+    needed: int  # How many earlier values the rule waits for before it judges.
+    fewest: int  # The fewest earlier values from which the rule's method can compute anything.
     is_critical: bool
     partition_value: str | None = None
     run_id: str | None = None
@@ -51,23 +51,23 @@ class Lookback:
         return Past(self.window, earlier, covering, own_partition, self.needed, self.fewest, self.is_critical, failed)
 
 
-def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Past], set[SeriesPoint]]:
+def read_pasts(history: History, requests: Sequence[HistoryRequest]) -> tuple[list[Past], set[SeriesPoint]]:
     """Read trend rules' earlier values from the store. Return each rule's history, and all values that were read."""
     acceptances = history.acceptances()
     pasts: dict[int, Past] = {}
     read: dict[str, set[SeriesPoint]] = defaultdict(set)
     first_failures: dict[int, datetime] = {}
-    asking = {place: each.window.spans_with_offset() for place, each in enumerate(lookbacks)}
+    asking = {place: each.window.spans_with_offset() for place, each in enumerate(requests)}
     while asking:
         wanted: dict[str, list[Span]] = defaultdict(list)
         for place, spans in asking.items():
-            wanted[lookbacks[place].series_key] += spans
+            wanted[requests[place].series_key] += spans
         for key, points in history.read(wanted).items():
             read[key].update(points)
         asked, asking = asking, {}
         for place, (span, *_) in asked.items():
-            key = lookbacks[place].series_key
-            past = pasts[place] = lookbacks[place].past(read[key], acceptances.get(key, ()))
+            key = requests[place].series_key
+            past = pasts[place] = requests[place].past(read[key], acceptances.get(key, ()))
             dates = len({point.reference_date for point in read[key] if point.reference_date < span.end})
             wider = Span(past.window.moment.astimezone(UTC), latest=_WIDENING * max(dates, _FEWEST_DATES))
             basis = past.at_first_failure or past
@@ -80,4 +80,4 @@ def read_pasts(history: History, lookbacks: Sequence[Lookback]) -> tuple[list[Pa
                 asking[place] = [wider, Span(wider.end, moment), *basis.window.spans_with_offset()]
             elif dates >= span.latest and (basis.needs_older_points or not basis.window.is_filled_by(basis.points)):
                 asking[place] = [wider]
-    return [pasts[place] for place in range(len(lookbacks))], set().union(*read.values())
+    return [pasts[place] for place in range(len(requests))], set().union(*read.values())
