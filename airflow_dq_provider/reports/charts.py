@@ -108,7 +108,8 @@ def history_chart(history: Sequence[Result], zone: ZoneInfo, span: Span | None =
     shows only each result's status.
     """
     history = sorted(history, key=lambda result: result.reference_date)
-    axis, caption = TimeAxis([result.reference_date for result in history], zone, span), _quantity(history)
+    last_ran_at, caption = max(result.execution_date for result in history), _quantity(history)
+    axis = TimeAxis([result.reference_date for result in history], zone, span, last_ran_at)
     columns = [
         _Column(_reading(result, caption), _mark(result), _title(result, zone), *place)
         for result, place in zip(history, axis.places, strict=True)

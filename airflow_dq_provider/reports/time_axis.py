@@ -49,13 +49,15 @@ def missed_turns(moments: Sequence[datetime]) -> list[int]:
 class TimeAxis:
     """The x axis of a chart, which turns the times of results into percentages of the chart's width.
 
-    `moments` are those times, oldest first.
+    `moments` are those times, oldest first. `last_ran_at` is when the rule last ran, which may be long after the time
+    of the data that it checked.
     """
 
-    def __init__(self, moments: Sequence[datetime], zone: ZoneInfo, span: Span | None) -> None:
-        self._moments, self._zone = moments, zone
+    def __init__(self, moments: Sequence[datetime], zone: ZoneInfo, span: Span | None, last_ran_at: datetime) -> None:
+        self._moments, self._zone, self._last_ran_at = moments, zone, last_ran_at
         self._seconds = [moment.timestamp() for moment in moments]
-        self._margin = _usual_seconds(moments) / 2
+        self._usual = _usual_seconds(moments)
+        self._margin = self._usual / 2
         self._missed = missed_turns(moments)
         self._span = span or Span(moments[0], moments[-1])
         start, end = (moment.timestamp() for moment in self._span)
@@ -86,6 +88,12 @@ class TimeAxis:
                 left, right = self._x(earlier.timestamp() + self._margin), self._x(later.timestamp() - self._margin)
                 title = f"Not checked between {local_time(earlier, self._zone)} and {local_time(later, self._zone)}"
                 found.append((left, round(right - left, 2), title))
+        # The rule has stopped running if it has missed a whole turn since it last ran.
+        idle, last = (self._span.end - self._last_ran_at).total_seconds(), self._seconds[-1]
+        if len(self._moments) > 1 and idle > 2 * self._usual:
+            left, right = self._x(last + self._margin), self._x(last + idle)
+            title = f"Not checked since {local_time(self._moments[-1], self._zone)}"
+            found.append((left, round(right - left, 2), title))
         return found
 
     @property

@@ -52,14 +52,16 @@ def tables_of(rule: Rule) -> list[str]:
 def likely_mistakes(rule: Rule, seen: SeenColumns) -> list[str]:
     """Warnings about parts of a rule that are probably wrong.
 
-    They cover a column that the table did not have in its last run, SQL such as `x = NULL`, which is never true, and
-    values or patterns that seem to have been pasted with their quotes or commas.
+    They cover a column that the table did not have in its last run, SQL such as `x = NULL`, which is never true, a
+    missing pattern, and values or patterns that seem to have been pasted with their quotes or commas.
     """
     found = [
         f"{key}: a comparison with NULL is true for no row; write IS NULL or IS NOT NULL"
         for key in (*_SQL_KWARGS, *_OTHER_SQL_KWARGS)
         if _compares_with_null(rule.kwargs.get(key))
     ]
+    if rule.expectation_type == "expect_column_values_to_match_regex" and "regex" not in rule.kwargs:
+        found.append("regex: with no pattern, every value passes; give one")
     for key, table, name in _mentions(rule):
         if (columns := seen.get(table_key(table))) and not _is_among(name, columns):
             found.append(f"{key}: the last run of {table} found no column {name!r}{_remedy(key, name, columns)}")

@@ -27,15 +27,15 @@ class Monitor(StrEnum):
 
 
 _DESCRIPTIONS = {
-    Monitor.FRESHNESS: "New data has arrived",
-    Monitor.SCHEMA: "No column was added, removed, renamed or retyped",
-    Monitor.REPEATS: "Keys and whole rows repeat no more than usual",
-    Monitor.DAY_END: "The data reaches as late into the day as usual",
-    Monitor.VOLUME: "The number of rows is as usual",
-    Monitor.NULLS: "Each column has its usual share of nulls",
-    Monitor.VALUES: "No value has vanished from or appeared in a column of few values",
-    Monitor.MIX: "Each column of few values has its usual mix",
-    Monitor.SCALE: "Each column's numbers are of their usual size",
+    Monitor.FRESHNESS: "Checks that new data has arrived",
+    Monitor.SCHEMA: "Checks that no column was added, removed, renamed or retyped",
+    Monitor.REPEATS: "Checks that keys and whole rows repeat no more than usual",
+    Monitor.DAY_END: "Checks that the data reaches as late into the day as usual",
+    Monitor.VOLUME: "Checks that the number of rows is as usual",
+    Monitor.NULLS: "Checks that each column has its usual share of nulls",
+    Monitor.VALUES: "Checks that no value has vanished from or appeared in a column of few values",
+    Monitor.MIX: "Checks that each column of few values has its usual mix",
+    Monitor.SCALE: "Checks that each column's numbers are of their usual size",
 }
 
 

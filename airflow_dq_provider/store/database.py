@@ -132,6 +132,8 @@ class Database:
                 cause = cause.replace(self._url.password, "***")
             if self._backend == "sqlite":
                 where, remedy = self._url.database, "its folder exists, and that it is a SQLite file you may write"
+                if cause == "database is locked":
+                    remedy = "no other program keeps a transaction open in it, and try again"
             else:
                 where = self._url.set(query={}).render_as_string(hide_password=True)
                 remedy = "the server is up, the database exists, and the account may log in and write to it"

@@ -20,7 +20,7 @@ from sqlalchemy import (
 from airflow_dq_provider.results.health import Audience, ResultPoint
 from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.results.rule_results import TABLE_FAULTS
-from airflow_dq_provider.results.slices import newest_of_each_source
+from airflow_dq_provider.results.slices import is_table_fault, newest_of_each_source
 from airflow_dq_provider.store.database import table_of
 from airflow_dq_provider.store.points import POINTS, points, without_compiling
 from airflow_dq_provider.store.runs import TASK, seen_by
@@ -55,14 +55,14 @@ def latest_points(
     rules can show that its failure is over.
     """
     without_compiling(connection)
-    if rule_id and _is_fault(rule_id):
-        table_name = rule_id.rpartition(":")[0]
+    found = [] if rule_id is None else _newest_of(connection, [(rule_id,)])
+    table_name = next((each.table_name for each in found if is_table_fault(each)), table_name)
     is_asked_for: ColumnElement[bool]
     if table_name is not None:
         spellings = spellings_of(connection, table_name)
         found, is_asked_for = _newest_of_table(connection, spellings), dq_results.c.table_name.in_(spellings)
     elif rule_id is not None:
-        found, is_asked_for = _newest_of(connection, [(rule_id,)]), dq_results.c.rule_id == rule_id
+        is_asked_for = dq_results.c.rule_id == rule_id
     else:
         found, is_asked_for = _newest_points(connection, each_value_of(connection, "rule_id")), true()
     known = {(point.rule_id, point.table_name, point.source_variables) for point in found}

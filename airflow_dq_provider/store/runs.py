@@ -255,7 +255,7 @@ def _windows_judged_with(connection: Connection, run: Run, stream: str) -> list[
 
 
 def reports_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> list[Report]:
-    return _reports(connection, dq_runs.c.dag_id == dag_id, dq_runs.c.dag_run_id == dag_run_id)
+    return [_report_of(connection, run) for run in reversed(runs_of_dag_run(connection, dag_id, dag_run_id))]
 
 
 def runs_of_dag_run(connection: Connection, dag_id: str, dag_run_id: str) -> list[Run]:

@@ -58,4 +58,5 @@ def _explain(request: Request, error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):
         status, text = 400, "\n".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
     shown = {"code": status, "title": HTTPStatus(status).phrase, "text": text, "is_of_a_form": request.method == "POST"}
-    return rendered(request, "error.html", status, rights=None, zone=ZoneInfo("UTC"), **shown)
+    rights = getattr(request.state, "dq_rights", None)
+    return rendered(request, "error.html", status, rights=rights, zone=ZoneInfo("UTC"), **shown)

@@ -32,6 +32,18 @@ _HINTS = {
     "metric": "Such as row_count, null_share or mean.",
     "window": "A number of runs, or a time such as 28d.",
     "max_age": "Such as 36h, before the reference date.",
+    "missing_values": "Values that count as missing besides null, such as N/A. One a line.",
+    "ignore_null_parent": "For a nested field: pass where the struct, array or map around it is null.",
+    "allow_nan": "Whether NaN counts as in range.",
+    "keep_first": "Let the first row of each set of duplicates pass.",
+    "ignore_row_if": "Which rows with nulls are not judged.",
+    "other_row_condition": "Use only these rows of the other table: a Spark SQL condition.",
+    "as_of": "The time from which the age is counted, in place of the reference date.",
+    "whole_days": "Whether a date is as new as the end of its day.",
+    "min_history": "How many earlier values the rule needs before it judges.",
+    "tolerance_below": "The tolerance for values that are too low.",
+    "tolerance_above": "The tolerance for values that are too high.",
+    "absolute_tolerance": "A distance that is always allowed.",
     "each_element": "Test each element of an array.",
     "strict_min": "Whether min_value itself is out of range.",
     "strict_max": "Whether max_value itself is out of range.",
@@ -110,7 +122,7 @@ class KwargField:
         # Quotes and trailing commas are stripped from the items of most lists. A list of regex or LIKE patterns keeps
         # them, because they may be part of what a pattern looks for.
         is_pattern = self.name in PATTERN_KWARGS
-        lines = _lines(text) if is_pattern else _without_separators(text)
+        lines = filled_lines(text) if is_pattern else _without_separators(text)
         items = list(map(_json_or_text if is_pattern else _item, lines))
         if items == lines and len(lines) == 1 and "," in lines[0]:
             raise ValueError("put each value on a line of its own, and one that holds a comma in double quotes")
@@ -120,7 +132,7 @@ class KwargField:
         ]
 
 
-def _lines(text: str) -> list[str]:
+def filled_lines(text: str) -> list[str]:
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
@@ -132,7 +144,7 @@ def _without_separators(text: str) -> list[str]:
     listed = _QUOTED_IN_BRACKETS.fullmatch(text.strip())
     # Brackets around the whole text are removed, unless each line is a list of its own. With the lines `["a", 1]` and
     # `["b", 2]`, the first and the last bracket belong to different items.
-    lines = _lines(listed[1] if listed and not re.search(r"[\])][\s,]*\n\s*[\[(]", text) else text)
+    lines = filled_lines(listed[1] if listed and not re.search(r"[\])][\s,]*\n\s*[\[(]", text) else text)
     items = []
     for line in (re.sub(r"(?<=[^,;\s])\s*[,;]$", "", line) for line in lines):
         items += [found[0] for found in re.finditer(_QUOTED, line)] if _QUOTED_ITEMS.fullmatch(line) else [line]
@@ -184,7 +196,7 @@ def _field(name: str, info: FieldInfo, section: Section, *, is_share: bool) -> K
         name,
         section,
         is_required=info.is_required(),
-        default="" if default in (None, ()) else default if isinstance(default, str) else exact_json.dumps(default),
+        default="" if default in (None, (), []) else default if isinstance(default, str) else exact_json.dumps(default),
         hint=info.description or _HINTS.get(name, "One value a line." if is_list else ""),
         choices=choices,
         is_list=is_list,

@@ -80,7 +80,8 @@ class _Visit:
 
     def __init__(self, request: Request, user: GetUserDep) -> None:
         self._request = request
-        self.rights = Rights(user)
+        # The rights are also kept on the request, for the page that explains an error.
+        self.rights = request.state.dq_rights = Rights(user)
         self.author = Author(user.get_name(), "Airflow")
         if not self.rights.may_enter:
             raise HTTPException(403, "These pages need the right to read DAG runs. Ask an administrator of Airflow.")

@@ -31,6 +31,7 @@ router = APIRouter()
 _RANGES = {1: "1 d", 7: "7 d", 30: "30 d", 90: "90 d", 365: "1 y", 3650: "10 y"}
 # If the user chooses no time range, the page shows the shortest one that holds the rule's last 20 results.
 _USUAL_RESULTS = 20
+_LONGEST_UNTIL_NOW = timedelta(days=365)
 _MOST_RESULTS = 400
 _MOST_FAILING_SOURCES = 10
 _MOST_GROUPS = 20
@@ -132,7 +133,10 @@ class _History:
         last = newest.reference_date
         if days is None:
             first = history[-_USUAL_RESULTS:][0].reference_date
-            days = next((each for each in _RANGES if _span(each, last, now).start <= first), max(_RANGES))
+            # A range that ends now is preferred, up to a year, because it shows whether the rule has stopped running.
+            until_now = [each for each in _RANGES if now - first <= timedelta(days=each) <= _LONGEST_UNTIL_NOW]
+            holding_all = [each for each in _RANGES if _span(each, last, now).start <= first]
+            days = min(until_now or holding_all or [max(_RANGES)])
         span = _span(days, last, now)
         points = [point for point in history if point.reference_date >= span.start]
         if is_cut := len(points) == _MOST_RESULTS:

@@ -11,6 +11,7 @@ from airflow_dq_provider.rules.rule_sets import unset_variable
 from airflow_dq_provider.rules.selection import NothingSelectedError, new_selection
 from airflow_dq_provider.web import ad_hoc
 from airflow_dq_provider.web.access import ad_hoc_dag_id
+from airflow_dq_provider.web.kwarg_fields import filled_lines
 from airflow_dq_provider.web.page_request import Posted, Visit, require_runner
 from airflow_dq_provider.web.rule_states import Catalogue, RuleStates
 
@@ -43,7 +44,7 @@ def run_now(visit: Visit, posted: Posted) -> Response:
         # every rule would run.
         if unknown := posted.keys() - {*_FILTERS, ad_hoc.DATE, ad_hoc.TOKEN}:
             raise UsageError(f"The form has no field {min(unknown)!r}.")
-        selection = new_selection(**{name: _lines(posted.get(name, "")) for name in _FILTERS})
+        selection = new_selection(**{name: filled_lines(posted.get(name, "")) for name in _FILTERS})
         if not (visit.site.settings.rules_are_in_lake or any(map(unset_variable, catalogue.rules.values()))):
             selection.choose(catalogue.book, visit.site.sources, {})
         answers = selection.model_dump(mode="json", include=set(_FILTERS), exclude_defaults=True)
@@ -60,11 +61,7 @@ def _as_typed(moment: datetime) -> str:
     the offset, that time could not be told from the first pass.
     """
     shown = moment if moment.fold else moment.replace(tzinfo=None)
-    return shown.isoformat().removesuffix("T00:00:00")
-
-
-def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.split("\n") if line.strip()]
+    return shown.isoformat(timespec="seconds").removesuffix("T00:00:00")
 
 
 def _catalogue(visit: Visit) -> Catalogue:

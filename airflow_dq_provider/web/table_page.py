@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from airflow_dq_provider.checks.catalogue.trends import rule_as_run
 from airflow_dq_provider.results.calendar import Calendar, newest_dated
 from airflow_dq_provider.results.health import ResultPoint
+from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.results.schema_history import schema_history
 from airflow_dq_provider.rules.monitors import Monitor, is_monitor
 from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule, table_key
@@ -54,6 +55,8 @@ def table(
         rules = _rules_of(connection, name, rule_states)
         written, monitors = ([rule for rule in rules if is_monitor(rule) == wanted] for wanted in (False, True))
         failing = rule_states.failing(datetime.now(UTC) - _LISTED_FOR)
+        skipped = [point for point in rule_states.latest.values() if point.status == Status.SKIPPED]
+        not_passed = [*failing[:_MOST_RULES], *skipped[:_MOST_RULES]]
         return {
             "rule_states": rule_states,
             "options": rule_states.book.options_of(name),
@@ -62,7 +65,7 @@ def table(
             "monitors": monitors,
             "changed": rule_states.changed(connection, [*written[:_MOST_RULES], *monitors]),
             "failing": failing,
-            "failures": {result.rule_id: result for result in in_full(connection, failing[:_MOST_RULES][::-1])},
+            "not_passed": {result.rule_id: result for result in in_full(connection, not_passed[::-1])},
             "mutes": [mute for mute in rule_states.mutes if mute.covers("", name)],
             "muted_ids": [rule.rule_id for rule in rules if rule_states.mutes_of(rule)],
             "publications": Page.fetched(

@@ -1,6 +1,8 @@
 import socket
+import sqlite3
 import sys
 import traceback
+from contextlib import closing
 
 import pytest
 
@@ -63,3 +65,9 @@ def test_a_file_that_is_no_store_is_left_alone(tmp_path):
 
 def test_a_sqlite_file_in_a_missing_folder_is_explained(tmp_path):
     assert "folder exists" in failure(StoreError, f"sqlite:///{tmp_path}/absent/dq.db")
+
+
+def test_a_locked_sqlite_file_is_not_blamed_on_its_folder(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "dq.db")) as other_program:
+        other_program.execute("BEGIN EXCLUSIVE")
+        assert "no other program keeps a transaction" in failure(StoreError, f"sqlite:///{tmp_path}/dq.db?timeout=0.1")

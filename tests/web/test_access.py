@@ -138,3 +138,8 @@ def test_loading_the_plugin_imports_no_page(api):
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name.removeprefix("airflow_dq_provider") for name in modules if name.startswith("airflow_dq_provider")}
     assert ours == {"", ".provider_info", ".web", ".web.plugin"}
+
+
+def test_only_a_user_whose_login_is_invalid_is_told_to_log_in(api, store, login):
+    assert "Log in to Airflow" in Browser(api, "wrong").get("edit", 403, id="amount").text
+    assert "Log in" not in login("viewer", "viewer").get("edit", 403, id="amount").text

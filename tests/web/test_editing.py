@@ -273,3 +273,8 @@ class TestPages:
         editor.get(next(link for link in page.links if "unmute" in link)).send()
         assert store.open_mutes() == []
         assert [change[:2] for change in changes(store)[:2]] == [("editor", "unmuted"), ("editor", "muted")]
+
+
+def test_a_check_for_a_pattern_is_not_saved_unasked_without_one(store, editor):
+    form = editor.get("add", check="expect_column_values_to_match_regex", table="orders")
+    assert "regex: with no pattern, every value passes" in form.send({"column_name": "amount"}, status=422).text

@@ -106,7 +106,8 @@ def test_the_history_shows_unchecked_days_the_limit_and_muted_failures(store, ta
     xs, ys = ([mark[at] + mark[size] / 2 for mark in marks] for at, size in (("x", "width"), ("y", "height")))
     assert (xs[3] - xs[2]) / (xs[1] - xs[0]) == pytest.approx(13, rel=0.05)
     expect(chart.locator("polyline")).to_have_count(2)
-    expect(chart.locator(".gap")).to_contain_text(f"Not checked between {NOW - timedelta(days=18):%Y-%m-%d}")
+    gaps = [f"Not checked between {NOW - timedelta(days=18):%Y-%m-%d}", "Not checked since"]
+    expect(chart.locator(".gap")).to_contain_text(gaps)
     limit = chart.locator(".limit").first.evaluate("line => line.getBoundingClientRect().y")
     # The rule allows 10% of bad rows, so its line must lie halfway between the marks for 0% and 20%.
     assert limit == pytest.approx((ys[0] + ys[3]) / 2, abs=2)
@@ -188,3 +189,21 @@ def test_runs_are_listed_with_their_tables_and_failures(store, editor):
     assert "first Outside Airflow customers , orders , a and 2 more 2 1 muted" in editor.get("runs").text
     store.begin_run(report.run.model_copy(update={"started_at": TOMORROW}))
     assert "customers" not in editor.get("runs").text
+
+
+def test_a_rule_whose_id_ends_like_that_of_a_built_in_check_has_its_state(store, editor):
+    store.import_rules(RuleBook([shop.rule("notes:empty")]))
+    stored_run(store, {"notes:empty": "failed"})
+    assert "notes:empty Failed, critical" in editor.get("rule", id="notes:empty").text
+
+
+def test_the_history_shades_the_days_since_a_rule_stopped_running(store, editor):
+    for days_ago in (9, 8, 7):
+        stored_run(store, {"amount": bad_rows(1)}, days_ago)
+    assert f"Not checked since {NOW - timedelta(days=7):%Y-%m-%d}" in editor.get("rule", id="amount").text
+
+
+def test_the_history_of_a_rule_that_checks_older_data_every_day_has_no_gap(store, editor):
+    for days_ago in (2, 1, 0):
+        stored_run(store, {"amount": bad_rows(1)}, days_ago, reference_date=NOW - timedelta(days=days_ago + 7))
+    assert "Not checked" not in editor.get("rule", id="amount").text

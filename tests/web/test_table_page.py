@@ -191,3 +191,8 @@ def test_a_table_with_no_monitors_shows_its_schema_changes(sail, tmp_path, monke
 
     assert f"{later(1)} batch Retyped from bigint to string" in text
     assert f"{later(1)} coupon Removed string" in text
+
+
+def test_a_skipped_rule_says_why_it_was_skipped(store, editor):
+    checked(store, {"amount": ("skipped", {"message": "needs 5 earlier values", "metric_value": 1})}, datetime.now(UTC))
+    assert "Skipped amount needs 5 earlier values" in editor.get("table", name="orders").text
