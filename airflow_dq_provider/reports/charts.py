@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from airflow_dq_provider.reports import limits, wording
-from airflow_dq_provider.reports.time_axis import MOST_LABELS, Span, TimeAxis, missed_turns
+from airflow_dq_provider.reports.time_axis import MOST_LABELS, TimeAxis, TimeRange, missed_turns
 from airflow_dq_provider.results.health import Period, ResultPoint, Score
 from airflow_dq_provider.results.result import Result
 
@@ -36,7 +36,7 @@ class Bars(NamedTuple):
     by_status: list[tuple[str, list[tuple[int, float]]]]
 
 
-class Reading(NamedTuple):
+class ChartValue(NamedTuple):
     """One value on a chart, with the range in which its rule passes and the limits at which its rule warns."""
 
     value: float | None = None
@@ -54,7 +54,7 @@ class Reading(NamedTuple):
 class _Column(NamedTuple):
     """One value on a chart, with its horizontal position `x`. Its allowed range is shaded from `left` to `right`."""
 
-    reading: Reading
+    reading: ChartValue
     status: str
     title: str
     x: float
@@ -92,7 +92,7 @@ def rate_chart(score: Score, period: Period) -> Chart:
     for at, (day, passed, judged) in enumerate(zip(period.days, score.passed_by_day, score.judged_by_day, strict=True)):
         rate, x = 100 * passed / judged if judged else None, round((at + 0.5) * width, 2)
         columns.append(
-            _Column(Reading(rate), "plain", f"{day}: {passed:,} of {judged:,} ({wording.rate(rate)})", x, x, x)
+            _Column(ChartValue(rate), "plain", f"{day}: {passed:,} of {judged:,} ({wording.rate(rate)})", x, x, x)
         )
         labels.append((x, f"{day:%b} {day.day}"))
     lowest = min((each.reading.value for each in columns if each.reading.value is not None), default=0)
@@ -101,7 +101,7 @@ def rate_chart(score: Score, period: Period) -> Chart:
     )
 
 
-def history_chart(history: Sequence[Result], zone: ZoneInfo, span: Span | None = None) -> Chart:
+def history_chart(history: Sequence[Result], zone: ZoneInfo, span: TimeRange | None = None) -> Chart:
     """Lay out the chart of a rule's results over the time range `span`, by default from the first to the last.
 
     The chart shows the value that the rule measured, or how many rows or groups failed. If no result has a number, it
@@ -140,25 +140,25 @@ def _quantity(history: Sequence[Result]) -> str:
     return _VALUE
 
 
-def _reading(result: Result, quantity: str) -> Reading:
+def _reading(result: Result, quantity: str) -> ChartValue:
     groups, warn = limits.group_counts(result), limits.warning_limits(result)
     if groups or quantity == _GROUPS:
-        return Reading(wording.bad_group_count(result) if groups and quantity == _GROUPS else None)
+        return ChartValue(wording.bad_group_count(result) if groups and quantity == _GROUPS else None)
     if quantity == _FINDINGS:
-        return Reading(result.metric_value)
+        return ChartValue(result.metric_value)
     edges, warnings = _ends_of_must_be(result.kwargs, quantity), _ends_of_must_be(warn, quantity)
     if quantity == _VALUE and not limits.limits_the_unexpected(result):
         stricter = (warn.get(name) for name in ("min_value", "max_value"))
         warnings += tuple(float(limit) for limit in stricter if isinstance(limit, int | float | Decimal))
-        return Reading(result.metric_value, result.expected_min, result.expected_max, warnings, edges)
+        return ChartValue(result.metric_value, result.expected_min, result.expected_max, warnings, edges)
     if result.unexpected_count is None:
-        return Reading()
+        return ChartValue()
     values = {_VALUE: result.metric_value, _SHARE: limits.unexpected_share(result), _COUNT: result.unexpected_count}
     own, warning = (
         allowance.most if allowance and allowance.is_percent == (quantity == _SHARE) else None
         for allowance in map(limits.allowance, (result.kwargs, warn))
     )
-    return Reading(values[quantity], None, own, warnings if warning is None else (warning,), edges)
+    return ChartValue(values[quantity], None, own, warnings if warning is None else (warning,), edges)
 
 
 def _ends_of_must_be(kwargs: Mapping[str, Any], quantity: str) -> tuple[float, ...]:
@@ -267,7 +267,7 @@ def _band(column: _Column, y: Callable[[float], float]) -> str:
     return f"M{column.left} {top}H{column.right}V{max(bottom, top + 0.5)}H{column.left}Z"
 
 
-def _level_lines(columns: Sequence[_Column], heights_of: Callable[[Reading], list[float]]) -> str:
+def _level_lines(columns: Sequence[_Column], heights_of: Callable[[ChartValue], list[float]]) -> str:
     """An SVG path that draws the rule's limits as horizontal lines across the chart.
 
     Each result has its own limits. Where neighbouring results have the same ones, a single line spans them.

@@ -15,11 +15,11 @@ MOST_LABELS = 7
 _MINUTE, _DAY = 60, 86_400
 # When guessing how often a rule runs, two intervals between its results count as equal if the longer is at most this
 # many times the shorter. That lets months of 28 and of 31 days count as equal.
-_ALIKE = 1.15
+_SAME_INTERVAL_RATIO = 1.15
 _LABEL_STEPS = [_MINUTE * minutes for minutes in (1, 5, 15, 60, 240, 720)] + [_DAY * days for days in (1, 2, 7, 14)]
 
 
-class Span(NamedTuple):
+class TimeRange(NamedTuple):
     start: datetime
     end: datetime
 
@@ -32,7 +32,7 @@ def _usual_seconds(moments: Sequence[datetime]) -> float:
     is chosen.
     """
     intervals = sorted((later - earlier).total_seconds() for earlier, later in pairwise(moments) if later > earlier)
-    alike = (intervals[at : bisect_right(intervals, each * _ALIKE)] for at, each in enumerate(intervals))
+    alike = (intervals[at : bisect_right(intervals, each * _SAME_INTERVAL_RATIO)] for at, each in enumerate(intervals))
     return median_low(max((each for each in alike if len(each) > 1), key=sum, default=intervals or [_DAY]))
 
 
@@ -53,13 +53,15 @@ class TimeAxis:
     of the data that it checked.
     """
 
-    def __init__(self, moments: Sequence[datetime], zone: ZoneInfo, span: Span | None, last_ran_at: datetime) -> None:
+    def __init__(
+        self, moments: Sequence[datetime], zone: ZoneInfo, span: TimeRange | None, last_ran_at: datetime
+    ) -> None:
         self._moments, self._zone, self._last_ran_at = moments, zone, last_ran_at
         self._seconds = [moment.timestamp() for moment in moments]
         self._usual = _usual_seconds(moments)
         self._margin = self._usual / 2
         self._missed = missed_turns(moments)
-        self._span = span or Span(moments[0], moments[-1])
+        self._span = span or TimeRange(moments[0], moments[-1])
         start, end = (moment.timestamp() for moment in self._span)
         # Some time is added at both ends, so that the first and last results are not drawn on the chart's edges.
         padding = (end - start) / 50 or _DAY / 2

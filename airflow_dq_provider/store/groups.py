@@ -16,7 +16,7 @@ from airflow_dq_provider.store.tables import dq_earlier_values, dq_groups
 _ROWS_AN_INSERT = 10_000
 # These fields of a rule's result are copied into each of its rows of `dq_groups`, so that a group's history can be read
 # through one index, without a join.
-_OF_THE_RESULT = ("run_id", "rule_id", "reference_date", "execution_date", "partition_value")
+_COPIED_FROM_RESULT = ("run_id", "rule_id", "reference_date", "execution_date", "partition_value")
 _FIELDS = [dq_groups.c.group_key.label(name) if name == "key" else dq_groups.c[name] for name in Group.__annotations__]
 
 
@@ -26,7 +26,7 @@ def replace_groups(connection: Connection, report: Report, staying: Collection[s
     for result in report.results:
         groups = result.groups or []
         for start in range(0, len(groups), _ROWS_AN_INSERT):
-            shared = {name: getattr(result, name) for name in _OF_THE_RESULT} | {"is_trial": report.run.is_trial}
+            shared = {name: getattr(result, name) for name in _COPIED_FROM_RESULT} | {"is_trial": report.run.is_trial}
             batch = enumerate(groups[start : start + _ROWS_AN_INSERT], start)
             rows = [{**group, **shared, "group_key": group["key"], "ordinal": place} for place, group in batch]
             connection.execute(dq_groups.insert(), rows)

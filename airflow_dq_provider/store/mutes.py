@@ -10,7 +10,7 @@ from airflow_dq_provider.common.errors import explain
 from airflow_dq_provider.rules.changes import Author
 from airflow_dq_provider.rules.mutes import Mute
 from airflow_dq_provider.store.changes import record_mute
-from airflow_dq_provider.store.rules import rows_as_typed
+from airflow_dq_provider.store.rules import raw_rows
 from airflow_dq_provider.store.tables import dq_mutes
 
 _log = logging.getLogger("airflow_dq_provider.progress")
@@ -19,7 +19,7 @@ _log = logging.getLogger("airflow_dq_provider.progress")
 def open_mutes(connection: Connection) -> dict[int, Mute]:
     """The mutes that have not ended, by row id. An invalid row is logged and ignored, so that it stops no run."""
     mutes = {}
-    for row in rows_as_typed(connection, dq_mutes):
+    for row in raw_rows(connection, dq_mutes):
         try:
             mutes[row["id"]] = Mute.model_validate({name: row[name] for name in Mute.model_fields})
         except ValidationError as error:

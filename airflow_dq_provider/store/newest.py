@@ -29,7 +29,7 @@ from airflow_dq_provider.store.tables import dq_results, dq_runs
 
 # A reference date that is more than this far in the future is probably a typo. Its results are ignored until the date
 # is this close.
-_FUTURE = timedelta(days=1)
+_FURTHEST_FUTURE = timedelta(days=1)
 _RUNS_LOOKED_BACK = timedelta(days=31)
 # A rule may run on several sources, such as one table with `region=eu` and with `region=us`. The source with the rule's
 # newest data is always reported, and any other only if the rule failed on it within this time. Otherwise a source that
@@ -154,15 +154,16 @@ def _sources_that_failed(
     is_recent = results.execution_date >= datetime.now(UTC) - _SOURCES_LOOKED_BACK
     failures = sources.where(results.status.in_([Status.FAILED, Status.ERROR]), is_recent, ~results.is_trial)
     failed = {tuple(row) for row in connection.execute(failures.where(is_asked_for))}
-    checked = {table for rule_id, table, _ in known if not _is_fault(rule_id)}
-    for table, source in {(table, source) for rule_id, table, source in failed.union(known) if _is_fault(rule_id)}:
+    checked = {table for rule_id, table, _ in known if not _is_id_of_table_fault(rule_id)}
+    faulty = {(table, source) for rule_id, table, source in failed.union(known) if _is_id_of_table_fault(rule_id)}
+    for table, source in faulty:
         if source or table not in checked:
             of_source = sources.where(results.table_name == table, results.source_variables == source)
             failed |= {tuple(row) for row in connection.execute(of_source)}
     return failed
 
 
-def _is_fault(rule_id: str) -> bool:
+def _is_id_of_table_fault(rule_id: str) -> bool:
     return rule_id.rpartition(":")[2] in TABLE_FAULTS
 
 
@@ -187,4 +188,4 @@ def _last_of_each_task(audience: Audience) -> Select[Any]:
 
 
 def _is_not_in_future(rows: FromClause) -> ColumnElement[bool]:
-    return rows.c.reference_date < datetime.now(UTC) + _FUTURE
+    return rows.c.reference_date < datetime.now(UTC) + _FURTHEST_FUTURE

@@ -14,7 +14,7 @@ from airflow_dq_provider.results.result import Status
 from airflow_dq_provider.store.points import without_compiling
 from airflow_dq_provider.store.tables import dq_latest_results, dq_results, dq_runs
 
-_WORTH_KEEPING = 500  # A day's counts are cached only if it has at least this many results.
+_FEWEST_RESULTS_CACHED = 500  # A day's counts are cached only if it has at least this many results.
 _MOST_DAYS_KEPT = 200
 # To find stale cached counts, we look for the runs that finished since the last look, reaching back this much further.
 # A run's `finished_at` may be earlier than the moment its row appeared, because it comes from another machine's clock
@@ -53,7 +53,7 @@ class Tallies:
             day = cached.get(bounds)
             if day is None or day.runs_summary is None or day.runs_summary != summaries.get(number):
                 day = _count_day(connection, *bounds, summaries.get(number))
-                if sum(tally.judged for tally in day.tallies) >= _WORTH_KEEPING:
+                if sum(tally.judged for tally in day.tallies) >= _FEWEST_RESULTS_CACHED:
                     cached[bounds] = day
             days.append([tally for tally in day.tallies if audience.sees(tally.dag_id)])
         return days

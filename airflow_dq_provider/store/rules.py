@@ -23,7 +23,7 @@ _DIGESTS = select(dq_rules.c.id, dq_rules.c.imported_digest)
 _UPDATE = dq_rules.update().where(dq_rules.c.id == bindparam("key"))
 
 # A function that is given all rules as they would be after an edit, and raises to refuse the edit.
-Check = Callable[[RuleBook], None]
+RulesValidator = Callable[[RuleBook], None]
 
 
 @dataclass
@@ -49,16 +49,14 @@ class Sync:
 def read_rules(connection: Connection) -> RuleBook:
     return RuleBook(
         _rules_by_key(connection).values(),
-        _validated(Level, dq_levels, rows_as_typed(connection, dq_levels)),
+        _validated(Level, dq_levels, raw_rows(connection, dq_levels)),
         _tables(connection),
     )
 
 
 def control_cells(connection: Connection) -> list[tuple[Any, ...]]:
     """The raw rows of `dq_rules`, `dq_levels` and `dq_tables`, for telling cheaply whether any of them has changed."""
-    return [
-        tuple(row.values()) for table in (dq_rules, dq_levels, dq_tables) for row in rows_as_typed(connection, table)
-    ]
+    return [tuple(row.values()) for table in (dq_rules, dq_levels, dq_tables) for row in raw_rows(connection, table)]
 
 
 def import_rules(
@@ -67,7 +65,7 @@ def import_rules(
     *,
     dry_run: bool,
     sync: Sync | None,
-    check: Callable[[RuleBook], None] | None,
+    check: RulesValidator | None,
     author: Author,
 ) -> RuleChanges:
     stored = lock_rules(connection)
@@ -111,7 +109,7 @@ def former_row(connection: Connection, key: int, rule: Rule) -> dict[str, Any]:
     """A rule's row before an edit, for `dq_changes`. A cell that cannot be parsed is given as it is stored."""
     if not rule.unreadable:
         return rule.to_row()
-    [typed] = rows_as_typed(connection, dq_rules, dq_rules.c.id == key)
+    [typed] = raw_rows(connection, dq_rules, dq_rules.c.id == key)
     return rule.to_row() | {name: typed[name] for name in rule.unreadable}
 
 
@@ -224,13 +222,13 @@ def _write_rules(
 
 
 def _tables(connection: Connection) -> list[TableOptions]:
-    return _validated(TableOptions, dq_tables, rows_as_typed(connection, dq_tables))
+    return _validated(TableOptions, dq_tables, raw_rows(connection, dq_tables))
 
 
 def _upsert_rows(connection: Connection, table: Table, noun: str, rows: Iterable[ControlRow]) -> list[str]:
     """Insert or update rows of `dq_levels` or `dq_tables`, and return a line for the user about each change."""
     (key,) = table.primary_key
-    stored = {row[key.name]: row for row in rows_as_typed(connection, table)}
+    stored = {row[key.name]: row for row in raw_rows(connection, table)}
     added, lines = [], []
     for name, row in {getattr(row, key.name): row for row in rows}.items():
         if name not in stored:
@@ -252,12 +250,12 @@ def _is_unchanged(stored: Mapping[str, Any], row: ControlRow) -> bool:
 
 
 def _rules_by_key(connection: Connection) -> dict[int, Rule]:
-    rows = rows_as_typed(connection, dq_rules)
+    rows = raw_rows(connection, dq_rules)
     rules = (Rule.from_row({name: row[name] for name in RULE_COLUMNS}, f"dq_rules id {row['id']}") for row in rows)
     return dict(zip((row["id"] for row in rows), RuleBook(rules), strict=True))
 
 
-def rows_as_typed(connection: Connection, table: Table, *conditions: ColumnElement[bool]) -> list[dict[str, Any]]:
+def raw_rows(connection: Connection, table: Table, *conditions: ColumnElement[bool]) -> list[dict[str, Any]]:
     """A table's rows as the driver returns them, without the conversions of the column types.
 
     People edit these tables by hand. The conversions would fail the whole query on one bad cell, and would read the
@@ -284,7 +282,7 @@ class EditConflictError(UsageError):
     pass
 
 
-def add_rule(connection: Connection, rule: Rule, author: Author, check: Check) -> Rule:
+def add_rule(connection: Connection, rule: Rule, author: Author, check: RulesValidator) -> Rule:
     """Insert a rule, and return it with its `rule_id`, which is derived if none was given.
 
     If an identical rule is stored already, as after a double click on Save, the stored rule is returned and nothing is
@@ -305,7 +303,7 @@ def add_rule(connection: Connection, rule: Rule, author: Author, check: Check) -
     return named
 
 
-def replace_rule(connection: Connection, rule: Rule, version: str, author: Author, check: Check) -> None:
+def replace_rule(connection: Connection, rule: Rule, version: str, author: Author, check: RulesValidator) -> None:
     """Overwrite a stored rule. Raises EditConflictError if it has changed since its author read it as `version`."""
     key, old = _locked_rule(connection, rule.rule_id)
     if version_of(old) != version:
@@ -315,7 +313,7 @@ def replace_rule(connection: Connection, rule: Rule, version: str, author: Autho
     check(read_rules(connection))
 
 
-def switch_rule(connection: Connection, rule_id: str, enabled: bool, author: Author, check: Check) -> None:
+def switch_rule(connection: Connection, rule_id: str, enabled: bool, author: Author, check: RulesValidator) -> None:
     """Enable or disable a rule. Its other settings stay as they are, and even an invalid rule can be disabled."""
     key, old = _locked_rule(connection, rule_id)
     record_rules(connection, author, [(old.to_row(), old.model_copy(update={"enabled": enabled}))])

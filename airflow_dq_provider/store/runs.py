@@ -40,10 +40,10 @@ TASK = dq_runs.c.dag_id, dq_runs.c.task_id, dq_runs.c.map_index
 HEARTBEAT_SECONDS = 30
 _LOST_MESSAGE = "Its process is gone, or has not been heard from for ten minutes. Run it again."
 _WITHOUT_LEAD_MESSAGE = "The run that this one was a part of has ended or begun again. Run it again."
-_SILENCE = timedelta(minutes=10)
+_LONGEST_SILENCE = timedelta(minutes=10)
 # A random id for this process, stored with the runs that it works on. The pid alone does not identify a process,
 # because pids are reused: a container may get the same pid at every start.
-_THIS_START = uuid4().hex[:8]
+_PROCESS_TOKEN = uuid4().hex[:8]
 
 # The SQL condition for runs that may still send heartbeats and store results. It includes runs that were marked as lost
 # because their process seemed gone or silent, as that is only a guess.
@@ -282,7 +282,7 @@ def sign_of_life(*, is_handed_over: bool = False) -> dict[str, Any]:
     `is_handed_over` means that another process will carry on with the run, as when a task defers. This process is then
     not recorded, or its end would be taken for the run's death.
     """
-    process = None if is_handed_over else f"{_THIS_START} {this_machine()} {os.getpid()}"
+    process = None if is_handed_over else f"{_PROCESS_TOKEN} {this_machine()} {os.getpid()}"
     alive = {"status": RunStatus.RUNNING, "finished_at": None, "error": None, "ending": None}
     return {**alive, "process": process, "heartbeat_at": datetime.now(UTC)}
 
@@ -293,7 +293,7 @@ def lost_runs(connection: Connection) -> list[ColumnElement[bool]]:
     A condition stops matching if its run sends a heartbeat before the condition is used.
     """
     last_heard = func.coalesce(dq_runs.c.heartbeat_at, dq_runs.c.started_at)
-    is_running, silent_since = dq_runs.c.status == RunStatus.RUNNING, datetime.now(UTC) - _SILENCE
+    is_running, silent_since = dq_runs.c.status == RunStatus.RUNNING, datetime.now(UTC) - _LONGEST_SILENCE
     query = select(dq_runs.c.run_id, dq_runs.c.attempt, dq_runs.c.process, last_heard.label("heard")).where(is_running)
     return [
         is_running & (dq_runs.c.run_id == run.run_id) & (dq_runs.c.attempt == run.attempt) & (last_heard <= run.heard)

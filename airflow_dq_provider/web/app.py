@@ -47,7 +47,7 @@ async def _warmed_up(_: FastAPI) -> AsyncIterator[None]:
     # `gc.freeze` makes the garbage collector skip the objects that exist so far. Without it, about every tenth page
     # waits 400 ms while the collector walks all that Airflow imported.
     gc.freeze()
-    Thread(target=overview.count_ahead, daemon=True).start()
+    Thread(target=overview.fill_pass_count_cache, daemon=True).start()
     yield
 
 

@@ -14,7 +14,7 @@ from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.moments import read_time
 from airflow_dq_provider.store.mutes import add_mute, open_mutes
 from airflow_dq_provider.web.page_request import Posted, Visit, require_editor
-from airflow_dq_provider.web.rule_states import Catalogue, RuleStates
+from airflow_dq_provider.web.rule_states import KnownRules, RuleStates
 
 router = APIRouter(dependencies=[Depends(require_editor)])
 
@@ -72,8 +72,8 @@ def _has_page(visit: Visit, rule_id: str) -> bool:
 
 
 def _form_page(visit: Visit, rule_id: str, table: str, texts: Mapping[str, str], *mistakes: str) -> Response:
-    catalogue = visit.read(partial(Catalogue, sources=visit.site.sources))
-    mutes = [each for each in catalogue.mutes if each.covers(rule_id, table)]
+    known = visit.read(partial(KnownRules, sources=visit.site.sources))
+    mutes = [each for each in known.mutes if each.covers(rule_id, table)]
     status = 422 if mistakes else 200
     return visit.show("mute.html", status, rule_id=rule_id, table=table, texts=texts, mistakes=mistakes, mutes=mutes)
 

@@ -30,7 +30,7 @@ _FAILURES_ON_A_PAGE = 15
 _MOST_ERRORS = 5
 
 
-def count_ahead() -> None:
+def fill_pass_count_cache() -> None:
     """Fill the cache of daily pass counts at start-up, so that the first visitor does not have to wait for them.
 
     If the store cannot be read, the error is ignored here, because the first visitor's page will show it.

@@ -16,12 +16,19 @@ from airflow_dq_provider.rules.rule import Rule, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
 from airflow_dq_provider.store.changes import recent_changes
 from airflow_dq_provider.store.columns import seen_columns
-from airflow_dq_provider.store.rules import Check, EditConflictError, add_rule, replace_rule, switch_rule, version_of
+from airflow_dq_provider.store.rules import (
+    EditConflictError,
+    RulesValidator,
+    add_rule,
+    replace_rule,
+    switch_rule,
+    version_of,
+)
 from airflow_dq_provider.web.check_menu import check_menu
 from airflow_dq_provider.web.merging import merged
 from airflow_dq_provider.web.page_request import Posted, Visit, require_editor
 from airflow_dq_provider.web.rule_form import RuleForm
-from airflow_dq_provider.web.rule_states import Catalogue
+from airflow_dq_provider.web.rule_states import KnownRules
 from airflow_dq_provider.web.trying import start_trial, trial_so_far
 
 router = APIRouter(dependencies=[Depends(require_editor)])
@@ -181,7 +188,7 @@ class _Editor:
 
 
 def _stored_rules(visit: Visit) -> RuleBook:
-    return visit.read(partial(Catalogue, sources=visit.site.sources)).book
+    return visit.read(partial(KnownRules, sources=visit.site.sources)).book
 
 
 def _known_columns(visit: Visit, stored: RuleBook, table: str) -> list[str]:
@@ -195,5 +202,5 @@ def _known_columns(visit: Visit, stored: RuleBook, table: str) -> list[str]:
     return seen.get(table_key(table)) or doubts.columns_in_rules(stored, table)
 
 
-def _consistency_check(visit: Visit) -> Check:
+def _consistency_check(visit: Visit) -> RulesValidator:
     return partial(refuse_inconsistent, sources=visit.site.sources)

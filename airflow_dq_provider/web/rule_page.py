@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy import Connection
 
 from airflow_dq_provider.reports.limits import group_counts
-from airflow_dq_provider.reports.time_axis import Span
+from airflow_dq_provider.reports.time_axis import TimeRange
 from airflow_dq_provider.results.health import ResultPoint
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import Report
@@ -109,7 +109,7 @@ def _failure(connection: Connection, visit: Visit, point: ResultPoint) -> Failur
 @dataclass(frozen=True)
 class _History:
     days: int
-    span: Span
+    span: TimeRange
     # Each result in the time range, newest first, with the id of the DAG that ran it.
     rows: list[tuple[Result, str | None]]
     # The results that the chart draws. If the rule runs on several sources, such as one path for each region, only the
@@ -147,7 +147,7 @@ class _History:
         return cls(days, span, rows[::-1], charted, is_cut)
 
 
-def _span(days: int, last_result: datetime, now: datetime) -> Span:
+def _span(days: int, last_result: datetime, now: datetime) -> TimeRange:
     """The time range of `days` days that the chart of a rule's history covers.
 
     The range ends now, so that a rule that has stopped running shows a gap. If the rule's last result is older than the
@@ -155,4 +155,4 @@ def _span(days: int, last_result: datetime, now: datetime) -> Span:
     """
     length = timedelta(days=days)
     end = max(now, last_result) if now - last_result <= length else last_result
-    return Span(end - min(length, end - datetime.min.replace(tzinfo=UTC)), end)
+    return TimeRange(end - min(length, end - datetime.min.replace(tzinfo=UTC)), end)

@@ -72,7 +72,7 @@ def _rules_by_id(books: _RuleBooks, monitored_tables: frozenset[str]) -> Mapping
     return {rule.rule_id: searches.get(rule.rule_id, rule) for rule in [*books.stored, *running]}
 
 
-class Catalogue:
+class KnownRules:
     """All the rules that the pages know of, and the mutes that are in force.
 
     Besides the stored rules, there are the monitors, and a copy of each rule set's rules for each table that uses it.
@@ -124,7 +124,7 @@ class Overdue:
     owner: str | None
 
 
-class RuleStates(Catalogue):
+class RuleStates(KnownRules):
     """The rules together with their latest results, limited to the results of DAGs that one user may see."""
 
     def __init__(

@@ -13,7 +13,7 @@ from airflow_dq_provider.web import ad_hoc
 from airflow_dq_provider.web.access import ad_hoc_dag_id
 from airflow_dq_provider.web.kwarg_fields import filled_lines
 from airflow_dq_provider.web.page_request import Posted, Visit, require_runner
-from airflow_dq_provider.web.rule_states import Catalogue, RuleStates
+from airflow_dq_provider.web.rule_states import KnownRules, RuleStates
 
 router = APIRouter(dependencies=[Depends(require_runner)])
 
@@ -29,7 +29,7 @@ def choosing(visit: Visit, tables: str = "", rule_ids: str = "") -> Response:
     """
     texts = {"tables": tables, "rule_ids": rule_ids}
     if not rule_ids:
-        return _form_page(visit, _catalogue(visit), texts, ad_hoc.obstacle())
+        return _form_page(visit, _known_rules(visit), texts, ad_hoc.obstacle())
     states = visit.read(lambda connection: RuleStates(connection, visit.site.sources, visit.rights.audience, rule_ids))
     if (latest := states.latest.get(rule_ids)) and latest.partition_value:
         texts[ad_hoc.DATE] = _as_typed(latest.reference_date.astimezone(visit.site.zone))
@@ -38,19 +38,19 @@ def choosing(visit: Visit, tables: str = "", rule_ids: str = "") -> Response:
 
 @router.post("/run-now")
 def run_now(visit: Visit, posted: Posted) -> Response:
-    catalogue = _catalogue(visit)
+    known = _known_rules(visit)
     try:
         # An unknown form field is refused. If a misspelt filter were ignored, the real filter would stay empty, and
         # every rule would run.
         if unknown := posted.keys() - {*_FILTERS, ad_hoc.DATE, ad_hoc.TOKEN}:
             raise UsageError(f"The form has no field {min(unknown)!r}.")
         selection = new_selection(**{name: filled_lines(posted.get(name, "")) for name in _FILTERS})
-        if not (visit.site.settings.rules_are_in_lake or any(map(unset_variable, catalogue.rules.values()))):
-            selection.choose(catalogue.book, visit.site.sources, {})
+        if not (visit.site.settings.rules_are_in_lake or any(map(unset_variable, known.rules.values()))):
+            selection.choose(known.book, visit.site.sources, {})
         answers = selection.model_dump(mode="json", include=set(_FILTERS), exclude_defaults=True)
         dag_run_id = ad_hoc.start(visit, answers, posted)
     except (UsageError, NothingSelectedError) as error:
-        return _form_page(visit, catalogue, posted, str(error), 422)
+        return _form_page(visit, known, posted, str(error), 422)
     return visit.go_to("dag-run", dag_id=ad_hoc_dag_id(), dag_run_id=dag_run_id)
 
 
@@ -64,20 +64,20 @@ def _as_typed(moment: datetime) -> str:
     return shown.isoformat(timespec="seconds").removesuffix("T00:00:00")
 
 
-def _catalogue(visit: Visit) -> Catalogue:
-    return visit.read(partial(Catalogue, sources=visit.site.sources))
+def _known_rules(visit: Visit) -> KnownRules:
+    return visit.read(partial(KnownRules, sources=visit.site.sources))
 
 
 def _form_page(
     visit: Visit,
-    catalogue: Catalogue,
+    known: KnownRules,
     texts: Mapping[str, str],
     mistake: str | None,
     status: int = 200,
     partition: str | None = None,
 ) -> Response:
-    rules = [rule for rule in catalogue.rules.values() if rule.enabled and not rule.rule_set]
-    names = {level.rule_level: level.name for level in catalogue.book.levels}
+    rules = [rule for rule in known.rules.values() if rule.enabled and not rule.rule_set]
+    names = {level.rule_level: level.name for level in known.book.levels}
     return visit.show(
         "run_now.html",
         status,
