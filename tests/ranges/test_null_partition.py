@@ -97,6 +97,20 @@ def test_among_table_finds_a_key_that_is_also_in_a_day(daily):
     assert problems(daily.run_day(1, status=1)) == {"unique:null_partition": 1, "t:null_partition": 2}
 
 
+def test_a_broken_old_partition_is_not_taken_for_rows_with_no_partition(daily):
+    whole = rule("column_values_to_be_unique", "id", among="table", fields={"rule_id": "unique", "severity": "warning"})
+    daily.set_rules(POSITIVE, whole)
+    daily.load(1, 1).write_text("not Parquet")
+    assert problems(daily.run_day(2)).keys() == {"unique"}
+
+
+@pytest.mark.parametrize("spelling", [NULL, "NULL"])
+def test_a_filter_leaves_the_rows_out(daily, spelling):
+    daily.configure({"filter": "try_cast(day AS DATE) IS NOT NULL"})
+    daily.load(spelling, -9)
+    assert problems(daily.run_day(1)) == {}
+
+
 def test_a_mute_of_the_rule_covers_the_null_partition(daily):
     daily.load(NULL, -9)
     daily.mute("--rule-id", "positive")

@@ -96,7 +96,8 @@ def with_earlier_values(
                 values += _values_of(need, measured[need.rule.rule_id], periods, run_id)
     if not values:
         return [*rules], []
-    _log.info("%s: history was measured on %d earlier partitions", name, len({each.partition_value for each in values}))
+    count = len({each.partition_value for each in values})
+    _log.info("%s: history was measured on %d earlier partition%s", name, count, "s" * (count != 1))
     helped = {each.rule_id for each in values}
     completed = histories_of([each for each in short if each.rule_id in helped], WithEarlierValues(history, values))
     return [each.with_history(found) if (found := completed.get(each.rule.rule_id)) else each for each in rules], values

@@ -23,13 +23,14 @@ def may_have_null_rows(tables: Tables, name: str, null_partition: Partition) -> 
     their footers. Otherwise Spark looks for one such row, and can skip most files by their partition values or
     statistics.
     """
-    try:
-        tables.open(name)
-    except RuleError:
-        # A table that cannot be opened counts as having no such rows. The run's own results report that error.
+    # A table that cannot be opened counts as having no such rows. The run's own results report that error.
+    if not _can_open(tables, name, whole=False):
         return False
     try:
-        if (source := tables.source(name)) and not tables.has_opened_whole(name):
+        # A run that opened its partition without the whole table has read it from a folder of its own. The folder for
+        # null can then be read by itself too, even if some old partition is broken.
+        is_in_folders = not (tables.has_opened_whole(name) and _can_open(tables, name, whole=True))
+        if (source := tables.source(name)) and is_in_folders:
             return bool(files_in_own_folder(tables.spark, dated_source(source, tables), null_partition))
         whole = tables.open(name, whole=True)
         if _footers_show_no_null(whole, null_partition):
@@ -40,6 +41,14 @@ def may_have_null_rows(tables: Tables, name: str, null_partition: Partition) -> 
         return bool(whole.reading.frame.where(F.expr(is_null.text)).selectExpr("1").take(1))
     except Exception:  # If the search fails, assume that there are such rows. Checking them will then report the error.
         return True
+
+
+def _can_open(tables: Tables, name: str, *, whole: bool) -> bool:
+    try:
+        tables.open(name, whole=whole)
+    except RuleError:
+        return False
+    return True
 
 
 def _footers_show_no_null(whole: Dataset, null_partition: Partition) -> bool:
