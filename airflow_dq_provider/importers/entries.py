@@ -8,8 +8,9 @@ from typing import Any
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.common.exact_yaml import YamlMapping
 from airflow_dq_provider.common.limits import require_few_enough_rules
+from airflow_dq_provider.common.names import shortened
 from airflow_dq_provider.common.spreadsheets import Grid, Unreadable, column_name
-from airflow_dq_provider.rules.rule import Rule
+from airflow_dq_provider.rules.rule import MAX_NAME_LENGTH, Rule
 
 # A check of another tool after conversion: the `expectation_type` and the `kwargs` for a rule.
 Check = tuple[str, dict[str, Any]]
@@ -87,9 +88,5 @@ def entries_under(grid: Grid, header_index: int) -> Iterator[FileEntry]:
 
 
 def with_id_prefix(rule: Rule, parts: list[str]) -> Rule:
-    """A copy of the rule with `parts` in front of its id, joined by dots, as in `shop.orders.id_not_null`.
-
-    The copy is validated again, since the new id may be too long.
-    """
-    renamed = {**rule.to_row(), "rule_id": ".".join([*parts, rule.rule_id])}
-    return FileEntry(rule.origin, {}, rule.unreadable).rule(renamed)
+    """A copy of the rule with `parts` in front of its id, joined by dots, as in `shop.orders.id_not_null`."""
+    return rule.model_copy(update={"rule_id": shortened(".".join([*parts, rule.rule_id]), MAX_NAME_LENGTH)})
