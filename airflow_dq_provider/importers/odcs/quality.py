@@ -80,7 +80,7 @@ def _default_name(part: Part, kind: str, severity: Severity) -> str:
         words.append("+".join(map(str, given["properties"])))
     # A rule whose operator is missing or invalid is refused later, with the reason.
     with suppress(Unsupported):
-        words.append(kind_of_limit(limit_of(part.fields)))
+        words.append(kind_of_limit(limit_of(part.given(*OPERATORS))))
     return ".".join(filter(None, [*words, "" if severity is Severity.CRITICAL else severity]))
 
 
