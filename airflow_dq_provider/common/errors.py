@@ -1,6 +1,6 @@
 """The errors that users see. Each message names the cause and the remedy, and holds no secret."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -68,12 +68,12 @@ def suggest_if_alike(name: str, known: Iterable[str]) -> str:
     return suggest(name, (by_folded[each] for each in near))
 
 
-def explain(error: "ValidationError", known_keys: Collection[str] = (), if_misplaced: str = "") -> list[str]:
+def explain(error: "ValidationError", known_keys: Iterable[str] = (), if_misplaced: str = "") -> list[str]:
     """Turn a Pydantic error into one line for each mistake. Input values are left out, as they may be secrets.
 
     `if_misplaced` is advice for an unknown top-level key that is no typo, and so may belong inside another key.
     """
-    lines = []
+    lines, known_keys = [], list(known_keys)
     for mistake in error.errors():
         where = ".".join(str(part) for part in mistake["loc"])
         if mistake["type"] == "extra_forbidden":

@@ -58,6 +58,27 @@ def test_an_output_can_be_partitioned_by_several_columns(warehouse):
     assert warehouse.published(warehouse.clean / "a=x/b=y") == [1]
 
 
+def test_samples_may_not_share_the_folder_of_a_quarantine(warehouse):
+    warehouse.configure(samples={"enabled": True, "path": "out/bad/"})
+    warehouse.set_rules(POSITIVE)
+    warehouse.deliver(1, (2, -1))
+    assert "would overwrite the samples in samples.path" in warehouse.run(status=2)
+
+
+def test_the_tables_partition_column_is_refused_in_partition_by(warehouse):
+    warehouse.configure(
+        {
+            "path": "days",
+            "format": "csv",
+            "clean": {"path": "out", "options": {"partitionBy": "day"}},
+            "quarantine": None,
+        }
+    )
+    warehouse.set_rules(POSITIVE, partition_column="day")
+    warehouse.deliver(1, name="days/day=2024-01-31/rows.csv")
+    assert "partition_column gets its folders anyway" in warehouse.run(*DAY, status=2)
+
+
 def test_a_finer_partition_is_not_added_inside_a_coarser_one(warehouse):
     warehouse.configure({"path": "days", "format": "csv"})
     warehouse.set_rules(POSITIVE, partition_column="day")

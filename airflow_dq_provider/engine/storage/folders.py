@@ -172,6 +172,14 @@ class OutputFolder:
     def add_staged(self, name: str, content: bytes) -> None:
         self._files.write(f"{self._path(self._staged)}/{name}", content)
 
+    def rename_staged(self, extension: str, new_extension: str) -> None:
+        """Change the extension of the files at `staging_url`, as from `a.txt.gz` to `a.json.gz`."""
+        staged = self._path(self._staged)
+        for name in self._names_in(staged):
+            start, found, end = name.rpartition(extension)
+            if found and "/" not in end:
+                self._files.move(f"{staged}/{name}", f"{staged}/{start}{new_extension}{end}")
+
     def require_only_like_partitions(self) -> None:
         """Refuse to write a partition such as `day=1` beside data files, or beside folders that are not `day=...`.
 

@@ -4,13 +4,11 @@ The rows are first written to a temporary place and counted. For a folder of fil
 it; for a table, it is a copy inside Spark. Only then are the rows moved into the folder, or committed to the table.
 """
 
-import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
-from uuid import uuid4
 
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
@@ -29,7 +27,7 @@ from airflow_dq_provider.engine.reading.sources import for_the_date
 from airflow_dq_provider.engine.reading.streams.windows import read_spool
 from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.copies import copy_of
-from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_keys, with_defaults
+from airflow_dq_provider.engine.runtime.io_arguments import literal_path, with_defaults
 from airflow_dq_provider.engine.runtime.local_rows import frame_of_rows
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.session import configured, is_connect, taking_any_date
@@ -39,8 +37,8 @@ from airflow_dq_provider.engine.runtime.spark_errors import cause_of, raise_if_o
 from airflow_dq_provider.engine.runtime.watchdog import Watchdog
 from airflow_dq_provider.engine.storage.access import Probed
 from airflow_dq_provider.engine.storage.folders import Destination, OutputFolder
-from airflow_dq_provider.engine.storage.manifests import SUCCESS
 from airflow_dq_provider.engine.writing.overlaps import require_safe
+from airflow_dq_provider.engine.writing.sail_files import stage_on_sail
 from airflow_dq_provider.engine.writing.table_outputs import TableOutput
 from airflow_dq_provider.results.result import Sample, TableStats
 from airflow_dq_provider.rules.partitions import Partition
@@ -203,6 +201,12 @@ def staged(run_id: str, writes: Sequence[Write], watchdog: Watchdog) -> Iterator
 
 
 def _require_replaceable(write: Write, folder: OutputFolder) -> None:
+    columns = [name.lower() for name in write.rows.columns]
+    if missing := [name for name in write.output.partition_by if name.lower() not in columns]:
+        raise UsageError(
+            f"The option partitionBy of {write.destination} names {missing[0]!r}, which is not a column of its rows. "
+            "Correct the name. A table's partition_column gets its folders anyway, so leave that one out."
+        )
     if write.is_clean and write.destination.subfolder:
         folder.require_only_like_partitions()
     if write.output.has_own_commits:
@@ -215,36 +219,10 @@ def _stage_in_folder(write: Write, folder: OutputFolder) -> int:
     """Write the rows to a temporary folder, from which a commit later takes them, and return their number."""
     output = Output(path=write.output.path, format="parquet") if write.output.has_own_commits else write.output
     if is_sail(write.rows.sparkSession):
-        return _stage_on_sail(write.rows, output, folder)
+        return stage_on_sail(write.rows, output, folder)
     written = Observation()
     _save(write.rows.observe(written, F.count(F.lit(1)).alias("rows")), output, folder.staging_url)
     return int(written.get["rows"])
-
-
-def _stage_on_sail(rows: DataFrame, output: Output, folder: OutputFolder) -> int:
-    """On Sail, write the rows to a temporary folder, from which a commit later takes them, and return their number.
-
-    Sail cannot count rows as it writes them, so they are counted separately. It also writes no `_SUCCESS`, and no file
-    if there are no rows, so those are added here.
-    """
-    spark, is_parquet = rows.sparkSession, output.format == "parquet"
-    # The rows of a Parquet output are counted after writing, from the files' footers. For any other format they are
-    # first copied, so that the rows counted are the rows written.
-    rows = rows if is_parquet else copy_of(rows)
-    _save(rows, output, folder.staging_url)
-    count = (spark.read.parquet(plain_path(spark, folder.staging_url)) if is_parquet else rows).count()
-    if not count:
-        content = io.BytesIO()
-        if is_parquet:
-            from pyarrow import parquet
-
-            parquet.write_table(rows.limit(0).toArrow(), content)
-        elif output.format == "csv" and (options := lower_keys(output.options)).get("header") != "false":
-            names = ('"' + name.replace('"', '""') + '"' for name in rows.columns)
-            content.write(f"{options.get('sep', options.get('delimiter', ',')).join(names)}\n".encode())
-        folder.add_staged(f"part-00000-{uuid4()}-c000.{output.format}", content.getvalue())
-    folder.add_staged(SUCCESS, b"")
-    return count
 
 
 def _stage_for_table(write: Write, table: TableOutput) -> tuple[DataFrame, int]:

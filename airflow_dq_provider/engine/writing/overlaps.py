@@ -35,6 +35,9 @@ class _Place:
     def holds(self, other: "_Place") -> bool:
         return self._may_share_bucket(other) and self.folder in other.folder.parents
 
+    def is_same_as(self, other: "_Place") -> bool:
+        return self._may_share_bucket(other) and self.folder == other.folder
+
     def overlaps(self, other: "_Place") -> bool:
         return self.holds(other) or (self._may_share_bucket(other) and self.folder.is_relative_to(other.folder))
 
@@ -69,6 +72,10 @@ def _overwritten(dataset: Dataset, output: Output) -> Iterator[str]:
     here = place_of(output)
     if any(here.overlaps(place(each)) for each in _inputs(dataset)):
         yield f"the files of {dataset.table.name}"
+    # Samples and a quarantine both go to a subfolder `dq_run_id=...`, so the samples would replace the dropped rows.
+    samples = tables.settings.samples
+    if samples.enabled and samples.path and here.is_same_as(_Place.of(samples.path, may_be_glob=False)):
+        yield "the samples in samples.path"
     for name, other in tables.settings.sources.items():
         if other.path and here.holds(place(other.path)) and not _reads(other, output):
             yield f"the source {name}"

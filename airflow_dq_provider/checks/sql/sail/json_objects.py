@@ -31,22 +31,24 @@ _BY_SAIL = "substring(to_json(array({0})), 2, length(to_json(array({0}))) - 2)"
 
 
 def json_object(cells: list[tuple[str, Sql, ColumnType]], level: int = 0) -> Sql:
-    members = (sql("concat({}, {})", f"{json.dumps(name)}:", _json(value, kind, level)) for name, value, kind in cells)
+    members = (
+        sql("concat({}, {})", f"{json.dumps(name)}:", json_value(value, kind, level)) for name, value, kind in cells
+    )
     return sql("concat('{{', concat_ws(',', {}), '}}')", listed(members))
 
 
-def _json(value: Sql, of_type: ColumnType, level: int) -> Sql:
+def json_value(value: Sql, of_type: ColumnType, level: int = 0) -> Sql:
     each, part = Sql(f"dq_json_{level}"), of_type.element
     if of_type.kind is Kind.STRUCT:
         fields = [(name, sql("{}.{}", value, Sql(quoted(name))), field_type) for name, field_type in of_type.fields]
         text = only(json_object(fields, level), present(value))
     elif part and of_type.kind is Kind.ARRAY:
         text = sql(
-            "concat('[', array_join(transform({}, {} -> {}), ','), ']')", value, each, _json(each, part, level + 1)
+            "concat('[', array_join(transform({}, {} -> {}), ','), ']')", value, each, json_value(each, part, level + 1)
         )
     elif part:
         key = sql(_BY_SAIL, sql("CAST({}.key AS STRING)", each))
-        entry = sql("concat({}, ':', {})", key, _json(sql("{}.value", each), part.fields[1][1], level + 1))
+        entry = sql("concat({}, ':', {})", key, json_value(sql("{}.value", each), part.fields[1][1], level + 1))
         text = sql("concat('{{', array_join(transform(map_entries({}), {} -> {}), ','), '}}')", value, each, entry)
     else:
         text = sql("to_json({0})" if of_type.kind is Kind.VARIANT else _TEMPLATES.get(of_type.kind, _BY_SAIL), value)
