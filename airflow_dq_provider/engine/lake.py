@@ -19,6 +19,7 @@ from airflow_dq_provider.engine.runtime.local_rows import frame_of_rows
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.session import configured, functions_for
 from airflow_dq_provider.engine.runtime.spark_errors import blame, blaming, cause_of, first_line, setup_fault
+from airflow_dq_provider.engine.writing.table_outputs import require_lasting_catalog
 from airflow_dq_provider.results.result import Result
 from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.rules.rule import RULE_COLUMNS, Rule
@@ -96,8 +97,11 @@ def _try_to_append(frame: DataFrame, table: str) -> Exception | None:
     spark = frame.sparkSession
     try:
         if not spark.catalog.tableExists(table):
+            require_lasting_catalog(spark, table, "Remove lake.results_table")
             _create(spark, table, frame.schema)
         frame.select(*map(quoted, spark.table(table).columns)).write.insertInto(table)
+    except UsageError:
+        raise
     except Exception as error:
         blame(error)
         return error

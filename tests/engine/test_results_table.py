@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 
-from airflow_dq_provider.common.errors import SparkError
+from airflow_dq_provider.common.errors import SparkError, UsageError
 from airflow_dq_provider.engine import lake
 from airflow_dq_provider.engine.writing.outputs import write_samples
 from airflow_dq_provider.results.result import Sample, Status
@@ -59,6 +59,11 @@ def test_the_rows_arrive_once_whatever_a_try_reports(sail, table, monkeypatch, t
     monkeypatch.setattr(lake, "_try_to_append", faulty)
     append(sail, table, "r")
     assert run_ids(sail, table) == ["r"]
+
+
+def test_a_table_that_would_end_with_the_runs_own_sail_server_is_refused(sail, table):
+    with pytest.raises(UsageError, match="would be lost with the Sail server"):
+        append(sail, table, "r")
 
 
 @pytest.mark.parametrize("kind", ["DATE) USING parquet", "TIMESTAMP) USING json"])

@@ -237,12 +237,8 @@ class TableOutput:
             raise UsageError(f"The output {self._name} is not a table of the format {given}. Remove its `format`.")
         if is_sail(self._spark) and (table.format if table else given or "delta") not in VERSIONED_FORMATS:
             raise UsageError(f"Sail replaces rows only in Delta and Iceberg tables. Make {self._name} one of those.")
-        is_in_memory = is_private_sail(self._spark) and "SAIL_CATALOG__LIST" not in os.environ
-        if not table and is_in_memory and self._name.lower().split(".")[-2:-1] in ([], ["default"]):
-            raise UsageError(
-                f"The table {self._name} would be lost with the Sail server that this run started. "
-                "Give the output a path, or give Sail a catalog in SAIL_CATALOG__LIST."
-            )
+        if not table:
+            require_lasting_catalog(self._spark, self._name, "Give the output a path")
         return self._spark.table(table.name) if table else None
 
     def _fitted(self, rows: DataFrame, schema: StructType) -> DataFrame:
@@ -318,6 +314,16 @@ class TableOutput:
             values = ", ".join(f"{quoted(column)} = {_text(value)}" for column, value in self._values.items())
             statement = f"INSERT OVERWRITE TABLE {name} PARTITION ({values})".replace("{", "{{").replace("}", "}}")
             self._spark.sql(f"{statement} SELECT * FROM {{rows}}", rows=rows.drop(*self._values))
+
+
+def require_lasting_catalog(spark: SparkSession, table: str, remedy: str) -> None:
+    """Refuse to create a table in the in-memory catalog of a Sail server that ends with this run."""
+    is_in_memory = is_private_sail(spark) and "SAIL_CATALOG__LIST" not in os.environ
+    if is_in_memory and table.lower().split(".")[-2:-1] in ([], ["default"]):
+        raise UsageError(
+            f"The table {table} would be lost with the Sail server that this run started. "
+            f"{remedy}, or give Sail a catalog in SAIL_CATALOG__LIST."
+        )
 
 
 def adopt_table(spark: SparkSession, output: Output) -> bool:
