@@ -135,7 +135,7 @@ def test_the_latest_runs_are_the_windows_of_one_stream_command(store, monkeypatc
 
     with monkeypatch.context() as earlier:
         # The first window is stored as if by an earlier process that happened to have the same process id as this one.
-        earlier.setattr(runs, "_THIS_START", "earlier")
+        earlier.setattr(runs, "_PROCESS_TOKEN", "earlier")
         window(0, "failed")
     window(1, "failed", stream="ffffffff")
     judged = [window(2, "failed"), window(3, "passed"), window(4, "passed")]

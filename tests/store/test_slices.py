@@ -273,7 +273,7 @@ def test_a_rule_fails_since_the_last_pass_that_counts_on_its_source(store):
 
 
 def test_a_kept_day_follows_a_later_days_check_of_its_partition(store, monkeypatch):
-    monkeypatch.setattr("airflow_dq_provider.store.pass_counts._WORTH_KEEPING", 1)
+    monkeypatch.setattr("airflow_dq_provider.store.pass_counts._FEWEST_RESULTS_CACHED", 1)
     tallies = Tallies()
     checked(store, {"amount": "failed"}, DAY, "Q1")
     assert scorecard(store, tallies).judged_by_day == [1, 0, 0, 0]
