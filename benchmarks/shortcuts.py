@@ -92,13 +92,13 @@ SHORTCUTS = [
     Shortcut(
         "lengths",
         _some_rules(_events, "user_agent", "url", checks="*lengths*"),
-        _replaced("shortcuts.lengths.by_bytes_first", lambda _: None),
+        _replaced("shortcuts.ranges.by_bytes_first", lambda _: None),
     ),
     Shortcut("regexes", _some_rules(_events, "event_id"), _replaced("shortcuts.regexes.spelled_out", lambda _: None)),
     Shortcut(
         "decimals",
         _some_rules(_lineitem, "l_quantity", "l_discount"),
-        _replaced("shortcuts.decimals.with_compact_ends", lambda _: None),
+        _replaced("shortcuts.ranges.with_compact_ends", lambda _: None),
     ),
     Shortcut("large_sets", lambda: workloads.large_set(1), _replaced("shortcuts.large_sets.MIN_MEMBERS", 10**9)),
     Shortcut(

@@ -7,12 +7,13 @@ import random
 
 import pytest
 
-from airflow_dq_provider.engine.reading.csv import csv_splits, csv_types
+from airflow_dq_provider.engine.reading.csv import csv_header, csv_splits, csv_types
 from airflow_dq_provider.engine.reading.files import layout
 from airflow_dq_provider.engine.runtime.session import configured
 from airflow_dq_provider.settings.sources import Source
 from tests.engine.test_shortcuts import spy
 from tests.engine.test_text_files import run
+from tests.support.checking import counting_jobs
 
 TIDY = {
     "quoted": 'id,v\n1,"a, ""b"""\n,""\n\n3,é\n',
@@ -90,3 +91,12 @@ def test_types_guessed_from_the_first_rows_on_are_those_of_every_cell(spark, tmp
     assert read(spark, tmp_path / "quick", files) == plain
     assert len(guessed) == len(files)
     assert [kind for _, kind in plain[0]["t"][0][-2:]] == ["decimal(17,1)", "decimal(29,12)"]
+
+
+@pytest.mark.parametrize("line", ["id,Größe", '"id";"note"\r', "id\tnote", "id", "a|b,c", "NA,b", "1,2"])
+@pytest.mark.parametrize("more", [{}, {"header": "false"}, {"nullvalue": "NA"}], ids=["default", "no_header", "null"])
+def test_a_plain_header_is_parsed_without_a_job_as_spark_parses_it(spark, write, line, more):
+    url, options = write("a.csv", f"{line}\n").as_uri(), {"header": "true", "multiline": "true", **more}
+    with counting_jobs(spark) as jobs:
+        in_python = csv_header.read_header(spark, url, line, options)
+    assert (in_python, jobs) == (csv_header.read_header(spark, url, "", options), [])

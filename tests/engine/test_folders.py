@@ -38,9 +38,9 @@ def test_what_is_left_out_is_named(spark, tmp_path, monkeypatch, files, path, op
 
     if left_out:
         with pytest.raises(RuleError, match=f"leave out {tmp_path}/t/{left_out};"):
-            folders.as_meant(spark, source)
+            folders.with_checked_path(spark, source)
     else:
-        assert folders.as_meant(spark, source) == source
+        assert folders.with_checked_path(spark, source) == source
 
 
 def test_looking_for_a_folder_that_is_not_there_puts_no_stack_trace_in_sparks_log(spark, tmp_path):

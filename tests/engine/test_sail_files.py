@@ -6,6 +6,7 @@ import pytest
 
 from airflow_dq_provider import validate
 from airflow_dq_provider.engine.reading.files import fetched_files
+from airflow_dq_provider.engine.runtime import copies
 from airflow_dq_provider.engine.runtime.session import functions_for
 from tests.engine.test_file_schemas import fails_in, sources_of, types_are
 from tests.support.checking import PASSED, error, mismatches, rule, unexpected
@@ -160,7 +161,7 @@ def test_schema_rules_judge_each_file_on_sail(sail, tmp_path):
 @pytest.mark.parametrize(("limit", "wanted"), [(2**20, PASSED), (2**10, error("convert it to Parquet"))])
 def test_a_file_is_sent_in_pieces_up_to_a_limit(sail, tmp_path, monkeypatch, limit, wanted):
     monkeypatch.setattr(fetched_files, "MOST_BYTES", limit)
-    monkeypatch.setattr(fetched_files, "_PIECE_BYTES", 2**15)
+    monkeypatch.setattr(copies, "_MESSAGE_BYTES", 2**15)
     monkeypatch.setattr(fetched_files, "on_this_machine", lambda *_: ())
     settings = sources_of(tmp_path, {"t": {"a.csv": "\n".join(["id", *map(str, range(20_000))])}})
     total = sum(range(20_000))

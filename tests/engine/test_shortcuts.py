@@ -18,6 +18,7 @@ from airflow_dq_provider import validate
 from airflow_dq_provider.checks.sql.columns import STRING, Value
 from airflow_dq_provider.checks.sql.patterns import Pattern
 from airflow_dq_provider.checks.sql.tree import Sql
+from airflow_dq_provider.engine.reading.columnar.columnar_files import read_columnar
 from airflow_dq_provider.engine.reading.files import layout
 from airflow_dq_provider.engine.reading.files.parquet_schema import known_schema
 from airflow_dq_provider.engine.shortcuts import (
@@ -293,8 +294,8 @@ def test_a_schema_read_here_is_the_one_that_spark_would_infer(spark, tmp_path):
 
     found = {path.name: known_schema(spark, Source(path=str(path))) for path in tmp_path.iterdir()}
 
-    assert (found["unsigned"], found["two"]) == (None, None)
-    for name in ("plain", "sparks"):
+    assert found["unsigned"] is None
+    for name in ("plain", "two", "sparks"):
         assert found[name].simpleString() == spark.read.parquet(str(tmp_path / name)).schema.simpleString()
 
 
@@ -305,3 +306,10 @@ def test_a_large_set_is_padded_for_a_char_column_as_a_small_one_is(spark):
     rules = [rule("column_values_to_be_in_set", "code", "codes", value_set=values) for values in sets]
     assert [result.unexpected_count for result in validate(rules, spark=spark).results] == [0, 0]
     spark.sql("DROP TABLE codes")
+
+
+def test_the_schema_of_a_local_partitioned_folder_takes_no_job(spark, tmp_path):
+    spark.range(4).selectExpr("id", "id % 2 AS day").write.parquet(str(tmp_path / "t"), partitionBy="day")
+    with counting_jobs(spark) as jobs:
+        reading = read_columnar(spark, Source(path=str(tmp_path / "t")), case_sensitive=False)
+    assert (reading.frame.dtypes, jobs) == ([("id", "bigint"), ("day", "int")], [])

@@ -32,7 +32,7 @@ def test_a_table_and_any_part_of_it_is_refused(spark, tmp_path, monkeypatch, tab
 
     def refusal(path):
         try:
-            folders.as_meant(spark, Source(path=f"{tmp_path}/a, b/{path}"))
+            folders.with_checked_path(spark, Source(path=f"{tmp_path}/a, b/{path}"))
         except RuleError as refused:
             return str(refused).partition("`")[2].partition("`")[0]
         return None

@@ -1,7 +1,7 @@
-"""Adding helper columns to a DataFrame for the sub-expressions of a rule's SQL that cannot be written inline.
+"""Adding hidden columns to a DataFrame for the parts of a rule's SQL that need a join, a window or a user's code.
 
-Such a sub-expression is a `Computed` node, and needs a join, a window or a user's code. The rest of the SQL refers to
-its hidden column by name, and can then be run as plain SQL.
+In the SQL tree such a part is a `Computed` node, such as "the previous row's value". Once its column has been added,
+the rest of the SQL refers to the column by name, and runs as a plain expression.
 """
 
 from collections.abc import Iterable, Sequence
@@ -35,6 +35,7 @@ from airflow_dq_provider.engine.measuring import on_sail, other_partitions, pair
 from airflow_dq_provider.engine.measuring.exploding import with_any_element, with_element
 from airflow_dq_provider.engine.measuring.expression_validation import column_of, require_sound
 from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.runtime.local_rows import rows_in_json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,18 +57,17 @@ _Joined = Lookup | Broadcast | Element | AnyElement | GroupConstants
 def with_computed(
     dataset: Dataset, trees: Iterable[Sql], frame: DataFrame | None = None, done: Sequence[Sql] = ()
 ) -> DataFrame:
-    """Return the rows with the hidden columns that the SQL expressions `trees` refer to.
+    """Add the hidden columns that the SQL expressions `trees` refer to, such as the result of a join or a window.
 
-    A column is added for each sub-expression that needs a join, a window or a user's code (a `Computed` node). The
-    columns are added to `frame`, or by default to the dataset's rows. `done` lists the nodes whose columns `frame`
-    already has. If the expressions use an array's elements, the result has a row for each element.
+    The columns are added to `frame`, or by default to the dataset's rows. `done` lists the `Computed` nodes whose
+    columns `frame` already has. If the expressions use an array's elements, the result has a row for each element.
     """
     frame = dataset.frame if frame is None else frame
     nodes = {node.text: node for tree in trees for node in tree.walk() if isinstance(node, Computed)}
     for node in done:
         nodes.pop(node.text, None)
-    # The frame may already have the column that numbers its rows in their stored order, added before drop rules removed
-    # some rows. That column is kept, so that a row's number does not change.
+    # If the rows were already numbered in their stored order, as happens before rules drop bad rows, those numbers are
+    # kept. Numbering the remaining rows again would give a row another number.
     if Position().text in nodes and Position().text in frame.columns:
         del nodes[Position().text]
     require_sound(dataset, nodes.values())
@@ -96,19 +96,11 @@ def _joined(dataset: Dataset, frame: DataFrame, node: _Joined) -> DataFrame:
         done = [*node.args, *elements_in(node.test)]
         return with_any_element(frame, node, partial(with_computed, dataset, [node.test], done=done))
     if isinstance(node, GroupConstants):
-        constants = rows_in_json(dataset, node.rows_json, "array<string>").toDF(node.text)
+        constants = rows_in_json(frame.sparkSession, node.rows_json, "array<string>").toDF(node.text)
         return frame.join(F.broadcast(constants), F.expr(f"{node.args[0].text} = {node.text}[0]"), "left")
     keys = _keys_of(dataset, node)
     found = keys.distinct() if isinstance(node, Lookup) else F.broadcast(keys)
     return frame.join(found.withColumn(node.text, F.lit(True)), _matching(node), "left")
-
-
-def rows_in_json(dataset: Dataset, json_list: str, element_type: str) -> DataFrame:
-    """A frame with a row for each element of a JSON list, in the column `col`."""
-    # The test `id = 0` is always true. It hides the constant JSON text from Spark's optimiser, which would otherwise
-    # parse it while planning and put a literal for each element in the plan.
-    text = F.when(F.col("id") == 0, F.lit(json_list))
-    return dataset.tables.spark.range(0, 1, 1, 1).select(F.explode(F.from_json(text, f"array<{element_type}>")))
 
 
 def rows_of(dataset: Dataset, where: Sql, trees: Iterable[Sql] = ()) -> DataFrame:
@@ -119,8 +111,8 @@ def rows_of(dataset: Dataset, where: Sql, trees: Iterable[Sql] = ()) -> DataFram
     frame = with_computed(dataset, [where, *trees])
     if dataset.grouping:
         frame = frame.selectExpr("*", *(f"{key.text} AS {name.text}" for key, name in dataset.grouping.columns.items()))
-    # `above_the_scan` keeps Spark from pushing the filter down to the file reader. That reader skips blocks of rows by
-    # their least and greatest values, which leave NaN out, so it could miss rows with NaN.
+    # `above_the_scan` keeps the filter from being pushed down to the Parquet reader. The reader would skip blocks of
+    # rows by their minimum and maximum, which ignore NaN, and so could lose rows with NaN.
     return frame if where is TRUE else frame.where(dialect.above_the_scan(where.text))
 
 
@@ -169,9 +161,9 @@ def _column(dataset: Dataset, node: Computed) -> Column:
     match node:
         case Expression() | Custom():
             where = all_of(*node.args)
-            # The user's code is evaluated only on the rows that the rule covers, so that other rows cannot make it
-            # fail.
-            # Sail evaluates a boolean branch of a CASE on every row, so the branch is cast to an integer and back.
+            # The user's SQL or code runs only on the rows that the rule covers, so that other rows cannot make it fail.
+            # `when` normally ensures that. But Sail evaluates a boolean branch of `when` on every row, so there the
+            # branch is cast to an integer and back.
             if where is not TRUE and dialect.on_sail() and not isinstance(node, Term):
                 return F.when(F.expr(where.text), column_of(node).cast("int")).cast("boolean")
             return column_of(node) if where is TRUE else F.when(F.expr(where.text), column_of(node))

@@ -27,11 +27,12 @@ def with_element(frame: DataFrame, element: Element) -> DataFrame:
 
 
 def with_any_element(frame: DataFrame, node: AnyElement, prepare: Callable[[DataFrame], DataFrame]) -> DataFrame:
-    """The frame's rows, with a column for `node` that says whether its test is true of any element of the row's array.
+    """Add a column that says for each row whether any element of its array meets the test in `node`.
 
-    The array is exploded, and `prepare` adds the columns that the test needs. The rows are then put together again
-    without a join, because a second read of the frame could number its rows differently. Only the first element keeps
-    the row's cells, or a row with n elements would be shuffled n times.
+    The array is exploded into a row for each element, `prepare` adds the hidden columns that the test needs, and a
+    window collapses the elements into one row again. A join back to `frame` would read it twice, and the two reads
+    could number the rows differently. To keep the shuffle small, only the first element of a row carries the row's
+    other columns.
     """
     fields, elements = frame.schema.fields, elements_in(node.test)
     is_first = " AND ".join(f"coalesce({element.index.text}, 0) = 0" for element in elements)

@@ -49,18 +49,19 @@ def refusals(dataset: Dataset, measures: Sequence[Measure]) -> dict[Measure, Rul
     The reason may be an invalid expression or regex, SQL that is too large, or something that Sail cannot do.
     """
     suspects = {measure: list(_suspects_in(measure)) for measure in measures}
-    _vet(dataset, [suspect for found in suspects.values() for suspect in found])
+    _validate(dataset, [suspect for found in suspects.values() for suspect in found])
     errors = {
-        measure: _first_error(dataset, found) or _beyond_engine(dataset, measure) for measure, found in suspects.items()
+        measure: _first_error(dataset, found) or _engine_limit_error(dataset, measure)
+        for measure, found in suspects.items()
     }
     return {measure: error for measure, error in errors.items() if error}
 
 
-def _beyond_engine(dataset: Dataset, measure: Measure) -> RuleError | None:
+def _engine_limit_error(dataset: Dataset, measure: Measure) -> RuleError | None:
     try:
         require_room(dataset, measure)
-        # `LaterCopies` counts the second and later rows with the same key, which works in any order of rows. But
-        # showing or dropping those rows needs the order in which they are stored, which Sail cannot always give.
+        # Counting the second and later rows with the same key (`LaterCopies`) works in any order. But to show or drop
+        # those rows, the stored order must say which row is the first, and Sail cannot always give that order.
         if isinstance(measure, LaterCopies):
             require_stored_order(dataset)
     except Exception as error:
@@ -71,13 +72,13 @@ def _beyond_engine(dataset: Dataset, measure: Measure) -> RuleError | None:
 def require_sound(dataset: Dataset, trees: Iterable[Sql]) -> None:
     """Have Spark analyse the user's SQL and regexes within `trees`. Raise RuleError for the first it refuses."""
     suspects = [suspect for tree in trees for suspect in _suspects_of(tree)]
-    _vet(dataset, suspects)
+    _validate(dataset, suspects)
     if error := _first_error(dataset, suspects):
         raise error
 
 
-# A user's expression or regex that Spark might refuse (the second item), with the function that tries it on a dataset
-# (the first item).
+# Something from a rule that Spark might refuse, as a pair: the function that has Spark analyse it, and the SQL
+# expression or regex itself.
 Suspect = tuple[Callable[[Dataset, Sequence[Any]], list[None]], Sql]
 
 
@@ -99,18 +100,18 @@ def _key(suspect: Suspect) -> tuple[str, str]:
 
 
 def _first_error(dataset: Dataset, suspects: list[Suspect]) -> RuleError | None:
-    return next((error for suspect in suspects if (error := dataset.vetted[_key(suspect)])), None)
+    return next((error for suspect in suspects if (error := dataset.validated[_key(suspect)])), None)
 
 
-def _vet(dataset: Dataset, suspects: list[Suspect]) -> None:
-    """Have Spark try these expressions and regexes, and record each one's error, or None, in `dataset.vetted`.
+def _validate(dataset: Dataset, suspects: list[Suspect]) -> None:
+    """Have Spark try these expressions and regexes, and record each one's error, or None, in `dataset.validated`.
 
     Those that are already recorded there are not tried again.
     """
     for trial in (_try_tests, _try_aggregates, _try_patterns):
-        new = {_key(each): each[1] for each in suspects if each[0] is trial and _key(each) not in dataset.vetted}
+        new = {_key(each): each[1] for each in suspects if each[0] is trial and _key(each) not in dataset.validated}
         errors = isolating(lambda nodes, trial=trial: trial(dataset, nodes), list(new.values()))  # type: ignore[misc]
-        dataset.vetted.update(zip(new, errors, strict=True))
+        dataset.validated.update(zip(new, errors, strict=True))
 
 
 def _try_tests(dataset: Dataset, nodes: Sequence[Expression | Custom]) -> list[None]:
@@ -151,7 +152,7 @@ def _try_patterns(dataset: Dataset, nodes: Sequence[Pattern]) -> list[None]:
 
 
 def _in_lambda(column: Column) -> Column:
-    """Wrap an expression in a lambda, where Spark's analyser refuses the kinds of SQL that rules may not use."""
+    """Wrap a user's expression in a lambda, inside which Spark refuses unsafe SQL such as a subquery."""
     return F.exists(F.array(F.lit(1)), lambda _: column.isNull())
 
 

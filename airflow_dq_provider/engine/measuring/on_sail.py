@@ -14,8 +14,8 @@ from airflow_dq_provider.checks.sql.dialect import not_on_sail, on_sail
 from airflow_dq_provider.engine.reading.dataset import Dataset
 
 _MOST_FAILING_VALUES = 1_000_000
-# Matches a line of Sail's physical plan if that step keeps rows in order. A scan of files does so only if it reads one
-# file in one piece.
+# Matches the steps in Sail's physical plan that keep rows in order, such as a filter. A scan counts only if it reads a
+# single file in one piece.
 _KEEPS_ORDER = re.compile(
     r"\s*(?:(?:Projection|Filter|MonotonicId|Range|Cooperative|\w*Limit|Empty|PlaceholderRow)Exec\b"
     r"|DataSourceExec: (?:partitions=|file_groups=\{1 group: \[\[[^,\]]*\]\]\}))"
@@ -47,8 +47,8 @@ def with_python_test(dataset: Dataset, frame: DataFrame, test: PythonTest) -> Da
 def has_stored_order(dataset: Dataset) -> bool:
     """Whether the dataset's rows can be numbered in the order in which they are stored.
 
-    On Spark they always can. Sail reads files and row groups in any order, so there they can only if they are numbered
-    already, or if Sail's plan reads them in a single piece.
+    On Spark that is always possible. Sail reads files and row groups in any order. So on Sail it is possible only if
+    the rows already have numbers, or if they are read in a single piece.
     """
     if not on_sail() or Position().text in dataset.frame.columns:
         return True

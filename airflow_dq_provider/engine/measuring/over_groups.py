@@ -37,7 +37,7 @@ def summarise(dataset: Dataset, measures: Sequence[OverGroups]) -> list[Any]:
     groups = groups.drop(*_key_names(here))
     table = replace(dataset.table, schema=groups.schema, exact_schema=None)
     summaries = [user_sql.expression(each.summary, "summary", table) for each in measures]
-    of_groups = replace(dataset, reading=Reading(groups), table=table, vetted={}, facts={})
+    of_groups = replace(dataset, reading=Reading(groups), table=table, validated={}, facts={})
     _require_sound(of_groups, [OpaqueAggregate(each, TRUE) for each in summaries])
     return one_row(of_groups, groups, [*map(column_of, summaries)])
 

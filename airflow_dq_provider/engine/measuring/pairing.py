@@ -14,12 +14,12 @@ from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import Sql
 
 COPY = "copy_number"
-# Names of the columns that keep an extra text for each row, such as its JSON, while the rows of two tables are matched.
-# The first is for a pair's first or only row, and the second for its partner from the other table.
+# While the rows of two tables are matched, each row can carry a text along, such as its JSON for a sample. In a matched
+# pair, the column CARRIED has the text of the first row, and THEIR_CARRIED that of its partner from the other table.
 CARRIED, THEIR_CARRIED = "carried", "their_carried"
 
-# To write out n copies of a row, an array of n items is exploded. For a large n this is done in two steps, the second
-# with arrays of this size, so that no single array has to hold all the copies.
+# A row that one table has n times more often than the other is turned into n rows by exploding an array. The array is
+# built in pieces of this size, so that a huge n does not exhaust memory.
 _COPIES_A_STEP = 10_000
 
 
@@ -34,8 +34,9 @@ def compared_names(rows: InPair) -> list[str]:
 def pairs(here: DataFrame, there: DataFrame, rows: InPair, carried: Sequence[Sql] = ()) -> DataFrame:
     """Match the rows of two tables by key, and return a row for each pair, with the compared values of both rows.
 
-    Equal rows cancel out first, and a row with no partner is a pair by itself. `carried` may give two SQL expressions,
-    one for `here` and one for `there`, whose text is kept with each row, such as its JSON.
+    Rows that are equal in both tables are removed first, so the result has only differences. A row with no partner
+    forms a pair by itself. `carried` may give two SQL expressions, one for each table, for a text to keep with each
+    row, such as its JSON.
     """
     names = compared_names(rows)
 
@@ -106,10 +107,10 @@ def _left_over_rows(stacked: DataFrame, names: Sequence[str]) -> DataFrame:
 
 
 def keys_in_pairs(paired: DataFrame, rows: InPair) -> DataFrame:
-    """From the matched rows of two tables, select those of the rule's own table whose pair meets `rows.test`.
+    """The rows of the rule's own table that differ from the other table in the way that `rows.test` asks for.
 
-    The result has the columns that identify those rows in their table: the key and the compared values, and if needed
-    the row's number among equal rows.
+    `paired` is the result of `pairs`. Only the columns that identify a row are returned: the key, the compared values
+    and, if needed, the row's number among equal rows.
     """
     names = [*compared_names(rows), COPY][: len(rows.args)]
     return paired.where(f"{HAS_HERE.text} AND {rows.test.text}").select(*names)

@@ -35,22 +35,21 @@ from airflow_dq_provider.engine.reading.dataset import Dataset, Reading
 from airflow_dq_provider.engine.reading.queries import count_query
 
 SHARED_SCAN = "shared scan"
-# Some optimisations join a table to its own rows grouped by a key. They are used only if the key has at most this many
-# columns. For such a join Spark infers a filter for every mix of the columns' names on the two sides, which makes 2^n
-# filters for n columns.
+# The most columns that a key may have for the optimisations that join a table with its own rows grouped by that key.
+# For such a join on n columns, Spark's optimiser infers 2^n filters, and so takes too long to plan a wide key.
 MOST_KEYS_TO_REJOIN = 6
 
-# Identifies one Spark query: its title, the function that runs it, and a value, such as a grouping key, that counts or
-# aggregates must have in common to be computed together by it.
-Place = tuple[str, Callable[..., Any], Hashable]
+# Counts and aggregates with equal keys of this type are computed by the same Spark query. The key has the query's
+# title, the function that runs it, and whatever else they must share, such as the columns to group by.
+QueryKey = tuple[str, Callable[..., Any], Hashable]
 
 
 def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
-    """Map each requested count or aggregate to an equal one to compute instead, so that fewer shuffles are needed.
+    """For each count or aggregate, choose an equivalent one to compute in its place, so that fewer shuffles are needed.
 
-    Counts of duplicates become sums over the groups of their key, so that all those of one key share a shuffle. A count
-    of orphans (rows whose key is missing from another table) joins that shuffle if it has the same key. Any other
-    measure is mapped to itself.
+    A count of duplicates is rewritten as a sum over the rows grouped by its key, so that all rules on that key share
+    one GROUP BY. A count of rows whose key is missing from another table shares it too, if the key is the same.
+    Anything else is left as it is.
     """
     grouped = {
         frozenset(measure.keys) for measure in measures if isinstance(measure, Grouped | Duplicates | LaterCopies)
@@ -74,24 +73,24 @@ def sharing_shuffles(measures: list[Measure]) -> dict[Measure, Measure]:
 
 def fused(measures: Iterable[Measure]) -> list[Scan]:
     """Sort the requested counts and aggregates into Spark queries, with one `Scan` for all that can share a query."""
-    places: dict[Place, list[Measure]] = defaultdict(list)
+    by_query: dict[QueryKey, list[Measure]] = defaultdict(list)
     for measure in measures:
-        places[_place_of(measure)].append(measure)
-    return [Scan(title, take, sharing) for (title, take, _), sharing in places.items()]
+        by_query[_query_key(measure)].append(measure)
+    return [Scan(title, take, sharing) for (title, take, _), sharing in by_query.items()]
 
 
 def is_in_shared_scan(measure: Measure) -> bool:
-    return _place_of(measure)[0] == SHARED_SCAN
+    return _query_key(measure)[0] == SHARED_SCAN
 
 
-def _place_of(measure: Measure) -> Place:
+def _query_key(measure: Measure) -> QueryKey:
     """A key for the Spark query that computes this count or aggregate. Measures with equal keys share one query."""
     match measure:
         case OpaqueAggregate(where=where) if where is not TRUE:
             return "filtered scan", scans.aggregate, where
         case Count() | Aggregate() | OpaqueAggregate():
-            # An aggregate that needs a sort, a join or an exploded array gets a query of its own. In the query that
-            # plain aggregates share, it would make Spark shuffle or repeat all of their columns too.
+            # An aggregate that needs a sort, a join or an exploded array is kept out of the query that the plain
+            # aggregates share. There it would make Spark shuffle or repeat the columns of all the other aggregates too.
             moving = moves_rows(measure)
             return "sorted scan" if moving else SHARED_SCAN, scans.aggregate, moving
         case Grouped(keys=keys):
@@ -118,6 +117,7 @@ def _place_of(measure: Measure) -> Place:
 
 
 def _of_no_rows(dataset: Dataset, measures: Sequence[OfNoRows]) -> list[Any]:
+    """Compute what each aggregate gives for a table with no rows, such as 0 for a count and None for a mean."""
     empty = replace(dataset, reading=Reading(dataset.frame.where("false")), facts={})
     values: dict[Measure, Any] = {}
     for scan in fused(each.measure for each in measures):

@@ -74,8 +74,8 @@ def _aggregate_column(measure: Count | Aggregate | OpaqueAggregate) -> Sql | Col
 def counting(where: Sql) -> Sql:
     """The aggregate that counts the rows for which `where` is true.
 
-    It is not `count_if`, because without GROUP BY that makes Sail copy every column of the matching rows. Spark runs
-    both forms alike.
+    `count_if` would be equally fast on Spark. But in a query with no GROUP BY, it makes Sail copy every column of the
+    matching rows.
     """
     return Sql("count(1)") if where is TRUE else sql("count(nullif({}, false))", where)
 
@@ -87,10 +87,10 @@ def group(dataset: Dataset, measures: Sequence[Grouped]) -> list[Any]:
 
 
 def groups_for(dataset: Dataset, measures: Sequence[Grouped]) -> tuple[DataFrame, list[Sql]]:
-    """Group the rows by the measures' common key, and return those groups with the SQL that aggregates them.
+    """Group the rows by the key that these aggregates share, as the first step of computing them.
 
-    The DataFrame has a row for each value of the key, with its counts of rows. The list has one aggregate over that
-    DataFrame for each measure.
+    Returns a DataFrame with a row for each value of the key and its counts of rows. Also returns, for each of
+    `measures`, the SQL that computes it from that DataFrame.
     """
     keys = {key: Sql(f"{HIDDEN_PREFIX}key_{place}") for place, key in enumerate(dict.fromkeys(measures[0].keys))}
     nodes = (node for measure in measures for node in measure.summary.walk())
@@ -121,7 +121,10 @@ def pair(dataset: Dataset, measures: Sequence[Pairs]) -> list[Any]:
 
 
 def rank(dataset: Dataset, measures: Sequence[Ranked | RankedInGroups]) -> list[Any]:
-    """Find the values at given ranks in a column's sorted order, from a running total of each value's count."""
+    """Find the values at given positions in a column's sorted order, as for a median or a quantile.
+
+    Each distinct value is counted, and a running total of the counts shows which value is at each position.
+    """
     asked = [each.ranks.args if isinstance(each.ranks, Sql) else [*map(literal, each.ranks)] for each in measures]
     ranks = [*dict.fromkeys(rank for each in asked for rank in each)]
     running = f"sum(count) OVER ({_in_each_group(dataset)}ORDER BY value ROWS UNBOUNDED PRECEDING) AS last_rank"
@@ -182,9 +185,9 @@ def _in_each_group(dataset: Dataset) -> str:
 
 
 def _after_grouping(dataset: Dataset, tree: Sql) -> Sql:
-    """Rewrite a SQL expression to read the grouping keys from their hidden columns.
+    """Rewrite a SQL expression so that it works after a GROUP BY of a rule's `group_by` columns.
 
-    After a GROUP BY, the table's own columns are gone and only those hidden ones remain.
+    The table's own columns are gone by then, so each key is replaced by the hidden column that holds its value.
     """
     return tree.rewritten(dataset.grouping.columns.get) if dataset.grouping else tree
 

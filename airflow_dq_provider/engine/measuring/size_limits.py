@@ -1,8 +1,8 @@
 """Refusing a rule's SQL if it is so large or deeply nested that it would crash Spark, and so fail all other rules.
 
 A stack overflow in a task ends the JVM, unless Spark was started with `spark.executor.killOnFatalError.depth=0`. The
-SQL and regexes that this package generates protect themselves against that. A user's SQL cannot be rewritten, so on a
-Spark without that setting its depth is estimated before it runs.
+SQL that this package generates is built to stay shallow. For a user's own SQL, on a Spark without that setting, the
+depth is estimated before it runs.
 """
 
 import re
@@ -59,7 +59,7 @@ def require_room(dataset: Dataset, measure: Measure) -> None:
             continue
         if safe_length is None or is_deep:
             raise RuleError(f"its SQL is more than {MOST_DEPTH} operators deep; bracket it in parts, {_OTHER_REMEDY}")
-        if any(_longest_named(each, text) > safe_length for each in _read_by(query, dataset)):
+        if any(_longest_value(each, text) > safe_length for each in _datasets_read_by(query, dataset)):
             raise RuleError(f"{Refusal.DQ_REGEX_TOO_DEEP.value}, {_OTHER_REMEDY}")
 
 
@@ -71,9 +71,9 @@ def _queries_of(measure: Measure) -> list[Query]:
 
 def _depth(text: str) -> int:
     """Estimate the depth of the tree that Spark parses from the text. Each operator in `a + b + c` adds a level."""
-    # A stack with one entry for the whole text and one for each open bracket. A chain is a run of operators between two
-    # separators, such as `a + b + c`. Each entry has the depth of its deepest finished chain, the number of operators
-    # in its current chain, and the depth of that chain's deepest bracketed operand.
+    # `levels` is a stack, with one entry for the whole text and one for each open bracket. An entry has three numbers:
+    # the greatest depth of its finished expressions, the operators in its current expression (2 for `a + b + c`), and
+    # the depth of the deepest bracket in that expression. A comma or a keyword such as AND finishes an expression.
     levels = [[0, 0, 0]]
     for found in _STRUCTURE.finditer(_QUOTED_OR_COMMENT.sub(" ", text)):
         deepest, operators, operand = level = levels[-1]
@@ -97,15 +97,16 @@ def _safe_lengths(text: str) -> Iterator[float]:
     if not _USES_A_REGEX.search(text):
         return
     written = [found[0].lstrip("rR")[1:-1] for found in _QUOTED_OR_COMMENT.finditer(text) if found[0][-1] in "'\""]
-    # Each literal is tried both as written and unescaped: SQL doubles a literal's backslashes, whereas a printed Column
-    # does not, and may leave out the quotes.
+    # The text is either SQL or the printed form of a custom check's Column. SQL doubles the backslashes in a regex, so
+    # each literal is tried both as written and unescaped. A printed Column may leave out the quotes, so `unquoted`
+    # finds its regexes too.
     unquoted = re.findall(r"(?i)(?:rlike|regexp\w*|split)\(\w+, ([^'\"].*)", text)
     for literal in (*written, *(re.sub(r"\\(.)", r"\1", each) for each in written), *unquoted):
         if (shape := shape_of(literal)).loops or not shape.safe_length:
             yield shape.safe_length
 
 
-def _read_by(query: Query | None, dataset: Dataset) -> list[Dataset]:
+def _datasets_read_by(query: Query | None, dataset: Dataset) -> list[Dataset]:
     """The datasets that a query reads, or just `dataset` if the SQL is an expression and not a query."""
     if query is None:
         return [dataset]
@@ -114,7 +115,7 @@ def _read_by(query: Query | None, dataset: Dataset) -> list[Dataset]:
     return [tables.open(query.batch) if query.batch else dataset, *others]
 
 
-def _longest_named(dataset: Dataset, text: str) -> int:
+def _longest_value(dataset: Dataset, text: str) -> int:
     """The length of the longest value in the columns that the SQL `text` names, found by a scan.
 
     Only text, binary, variant and nested columns are measured. The result is 0 if the SQL names none.

@@ -1,6 +1,7 @@
-"""Spark queries that summarise many columns at once, by unpivoting them into one row for each cell.
+"""Spark queries that profile many columns at once for the monitors, by unpivoting them into one row for each cell.
 
-They count each column's values (`ValueCounts`), or total its nulls and the logarithms of its numbers (`CellSums`).
+One query counts how often each value occurs in each column (`ValueCounts`). The other counts each column's nulls, and
+sums the logarithms of its numbers, which show their order of magnitude (`CellSums`).
 """
 
 from collections import defaultdict
@@ -20,8 +21,8 @@ from airflow_dq_provider.engine.reading.dataset import Dataset
 from airflow_dq_provider.engine.reading.files.layout import layout_of
 
 _SEED = 1  # The seed for sampling rows. It is fixed so that every read of the same files gives the same sample.
-# With more than 100 columns, Spark copies each row that it reads before sampling can discard the row. Wide columnar
-# files are therefore sampled in several reads of fewer columns, which together are many times faster.
+# When a wide Parquet or ORC table is sampled, it is read in several queries of at most this many columns. Above 100
+# columns, Spark copies every row before the sampling can discard it, which is many times slower.
 _MOST_COLUMNS_IN_A_READ = 85
 # The SQL for the logarithm of a finite, non-zero number. Spark sorts NaN above infinity, so the upper bound leaves out
 # both.
@@ -57,10 +58,11 @@ def sum_cells(dataset: Dataset, measures: Sequence[CellSums]) -> list[Any]:
 
 
 def _cells(dataset: Dataset, columns: Sequence[Sql], segments: Sequence[Sql], share: float) -> DataFrame:
-    """Sample the rows and unpivot `columns`, giving one row for each cell.
+    """Sample the table's rows, and unpivot `columns` into one row for each cell.
 
-    Each row has `cell` (the value), `place` (the index of its column), the values of `segments` such as the country,
-    and `part` (the id of the row's group if the scan is grouped, or else 0).
+    Each row has the value (`cell`), the index of its column (`place`), and the values of `segments`, which are columns
+    to break the totals down by, such as the country. If the dataset is measured by group, `part` is the id of the row's
+    group, and otherwise it is 0.
     """
     layout = layout_of(dataset)
     is_split = share < 1 and layout.is_columnar and not on_sail()
@@ -83,10 +85,10 @@ def _cells(dataset: Dataset, columns: Sequence[Sql], segments: Sequence[Sql], sh
 
 
 def _collected(dataset: Dataset, frame: DataFrame, value_of: Callable[[list[tuple[Any, ...]]], Any]) -> Any:
-    """Collect a query's rows, and return what `value_of` makes of them without their first column.
+    """Run the query `frame`, and turn its rows into a result by calling `value_of`.
 
-    That column is the id of the row's group. If the dataset is measured by group, as by partition, `value_of` is called
-    for each group, and the results are returned as a `GroupValues`.
+    The frame's first column is the id of a group, such as a partition, and is not passed to `value_of`. If the dataset
+    is measured by group, `value_of` is called for each group, and the results are returned as a `GroupValues`.
     """
     by_part = defaultdict(list)
     for row in frame.collect():

@@ -1,4 +1,4 @@
-"""The classes for an opened table: its DataFrame, and what was learnt about the source while reading it."""
+"""The classes for an opened table: its DataFrame, and what was learnt about its source while opening it."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,10 +18,11 @@ from airflow_dq_provider.common.errors import RuleError
 if TYPE_CHECKING:
     from airflow_dq_provider.engine.reading.tables import Tables
 
+# The hidden column with the original text of a record that did not parse. It is null for every other record.
 RAW_RECORD = f"{HIDDEN_PREFIX}malformed"
 FILE = f"{HIDDEN_PREFIX}file"  # The column that holds the URL of the file that a row is from.
-# A JDBC table may be copied into Spark once, so that later scans do not query the database again. `Dataset.facts` holds
-# that copy under this key.
+# The key in `Dataset.facts` of a JDBC table's copy in Spark. The copy keeps later scans from querying the database
+# again.
 COPY = "copy"
 MARKED_AS_MALFORMED = Sql(f"{RAW_RECORD} IS NOT NULL")
 # Checks may compute on a column in another type than users see: a CSV's 0.1 is an exact decimal for checks, but a
@@ -31,17 +32,19 @@ _PUBLIC_TYPE = f"{HIDDEN_PREFIX}public_type"
 
 @dataclass(frozen=True)
 class Search:
-    """A second look at a source, to confirm a fault that its parsed rows only hint at, such as an unclosed quote.
+    """A second read of a source's files, to confirm a fault that the parsed rows only hint at.
 
-    The search may read the files again, which is costly. So it runs only if the SQL `suspects` is true for some row, or
-    if a filter may have removed such a row (see `hides_records`).
+    For example, a cell with a line break may come from a quote that is never closed, but only the raw lines can tell.
+    Reading the files again is costly. So the search runs only if the SQL `suspects` is true for some row, or if a
+    filter may have removed such a row (see `hides_records`).
     """
 
     suspects: Sql
     faults: Callable[[], DataFrame]  # Runs the search, and returns a frame with a row for each fault found.
     cause: str  # Text for the failure message: what is wrong with the records, and how to repair them.
-    # Whether a faulty record swallows later records. The search then runs for every filtered table, because the filter
-    # may have removed the faulty record but should have kept the swallowed ones.
+    # Whether the fault can swallow the records after it, as an unclosed quote does. If so, a table with a filter is
+    # always searched: the filter may have removed the faulty row, and with it the only hint that other rows are
+    # missing.
     hides_records: bool = False
 
 
@@ -59,11 +62,12 @@ class Reading:
     is_filtered: bool = field(default=False, kw_only=True)
     is_stored: bool = False  # Whether the rows come straight from storage, so that the first ones are cheap to fetch.
     malformed: Sql = FALSE  # SQL that is true for a record that did not parse.
-    # Maps a piece of advice for the user to the SQL that is true for the malformed records which that advice would fix.
+    # Advice for the failure message about malformed records, such as "set the option locale". Each piece of advice maps
+    # to SQL that is true for the records that it would fix, so that only useful advice is shown.
     remedies: Mapping[str, Sql] = field(default_factory=dict)
     is_blank: bool = False  # Whether the file is empty, without even the names of its columns.
-    # The next five fields describe the table's columns to checks. They are copied to the fields of the same names in
-    # `checks.sql.table.Table`, where each is explained.
+    # `as_written` and the next four fields are copied to the fields of the same names in `checks.sql.table.Table`,
+    # which describes a table's columns to checks. Each is explained there.
     as_written: Mapping[str, str] = field(default_factory=dict)
     missing_column_hint: str = ""
     names_may_be_cells: bool = False
@@ -75,11 +79,12 @@ class Reading:
     parents: tuple["Dataset", ...] = ()  # For a source that is a query, the sources that the query reads.
     conditions: tuple[str, ...] = ()  # The SQL filters that `where` has applied to the frame.
     unfiltered: DataFrame | None = None  # The frame before `where` filtered it. None if `where` was never called.
-    # The URLs of the source's files, set only if the files were parsed in Python. `frame.inputFiles()` cannot name them
-    # in that case.
+    # The URLs of the source's files, if this package parsed them in Python, as it does workbooks. Otherwise None, and
+    # `frame.inputFiles()` names the files.
     fetched_urls: tuple[str, ...] | None = None
-    # Yields each file's URL, with a function that loads only that file in the columns and types of the whole table.
-    # This is how rows get their file's name on Sail, which has no input_file_name().
+    # Lets the table be read one file at a time. It yields each file's URL, with a function that loads just that file in
+    # the whole table's columns and types. Sail has no input_file_name(), so this is how a row is traced to its file
+    # there.
     each_file: Callable[[], Iterable[tuple[str, Callable[[], DataFrame]]]] | None = None
 
     def input_files(self) -> list[str]:
@@ -105,12 +110,14 @@ class Dataset:
     table: Table
     reading: Reading
     tables: "Tables"
-    # A cache of the SQL expressions and patterns from rules that were already validated against these columns. Each
-    # maps to its error, or to None if it is valid.
-    vetted: dict[tuple[str, str], RuleError | None]
-    # A cache of what the run has learnt about the table, such as how it is divided into files.
+    # The SQL expressions and regexes from rules that Spark has already analysed against this table's columns. Each maps
+    # to the error that Spark gave, or to None if it is valid.
+    validated: dict[tuple[str, str], RuleError | None]
+    # A cache for whatever a run works out about these rows, such as the size of their files. A dataset that is derived
+    # from this one with other rows needs an empty cache of its own.
     facts: dict[object, Any] = field(default_factory=dict)
-    # If set, scans group the rows by this, and give each metric as a `GroupValues`, which has a value for every group.
+    # The columns by which a rule such as one with `group_by` groups the rows, or None. If set, each count or aggregate
+    # is computed for every group, and is returned as a `GroupValues`.
     grouping: Grouping | None = None
 
     @property
@@ -133,7 +140,7 @@ def united(frames: Sequence[DataFrame]) -> DataFrame:
     return tree(frames)
 
 
-def known_as(name: str, measured: DataType, public: DataType) -> StructField:
+def with_public_type(name: str, measured: DataType, public: DataType) -> StructField:
     """Make a field with two types: checks compute in `measured`, and schema rules and outputs see `public`.
 
     For example, checks read a CSV's 0.1 as a decimal, to keep it exact. But that decimal's precision depends on the
@@ -144,9 +151,9 @@ def known_as(name: str, measured: DataType, public: DataType) -> StructField:
 
 
 def public_field(column: StructField) -> StructField:
-    """The field with the type that schema rules and outputs see.
+    """The field with the type that schema rules and written outputs see.
 
-    That is the field's own type, unless `known_as` stored another in its metadata, such as DOUBLE for a decimal.
+    That is the field's own type, unless `with_public_type` recorded another, such as DOUBLE for a decimal.
     """
     if _PUBLIC_TYPE not in column.metadata:
         return column
@@ -164,7 +171,7 @@ def without_hidden(frame: DataFrame) -> DataFrame:
 def own_columns(frame: DataFrame) -> DataFrame:
     """The frame as users and outputs get it: without hidden helper columns, and in the types that users see.
 
-    For example, a CSV's fractions, which checks read as exact decimals, are cast to doubles (see `known_as`).
+    For example, a CSV's fractions, which checks read as exact decimals, are cast to doubles (see `with_public_type`).
     """
     casts = {
         column.name: F.col(quoted(column.name)).cast(public_field(column).dataType)

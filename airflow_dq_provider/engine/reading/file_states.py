@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 from airflow_dq_provider.checks.sql.clock import stopped_at
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.engine.reading.files.folder_columns import folder_columns, partition_values
-from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS, as_meant
+from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS, with_checked_path
 from airflow_dq_provider.engine.reading.files.listing import on_this_machine, urls_at, urls_of, whole_files_at
 from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.lakehouse.data_files import DataFile, extents_of_values
@@ -124,7 +124,7 @@ class FileStates:
             )
         if source.format not in FILE_FORMATS or not source.path:
             return None
-        urls = urls_of(spark, as_meant(spark, source)) or []
+        urls = urls_of(spark, with_checked_path(spark, source)) or []
         folders = folder_columns(source, urls)
         columns = [field.name for field in folders.fields]
         return _Contents(

@@ -91,9 +91,9 @@ def frame_of(
     `{batch}` in the query stands for `batch`, the rows that a rule checks. Every other source is read whole, not by
     partition.
 
-    If the query defines a source, `as_source` is that source's name. Within the query, that name then means the table
-    in Spark's catalog. Such a query sees the fractions of a CSV or JSON file as doubles, not as the exact decimals that
-    checks use (see `known_as`), so that its result's types do not change with the day's data.
+    `as_source` is set if the query defines a source, and is that source's name. Inside the query, the name then means
+    the table in Spark's catalog. Such a query also sees a CSV's or JSON's fractions as doubles. Checks see them as
+    decimals whose precision depends on the day's data, which would make the query's result types vary.
     """
     require_allowed(tables)
     named = {name: tables.open(name, whole=True) for name in sources_in(tables, text) if name != as_source}
@@ -124,8 +124,9 @@ def frame_of(
     if not named:
         return tables.spark.sql(wrapped), ()
     definitions = ", ".join(f"{quoted(name)} AS (SELECT * FROM {{t{place}}})" for place, name in enumerate(named))
-    # `spark.sql` makes a temporary view of each frame and drops it afterwards, which would also drop the frame's cache,
-    # if the caller had cached it. `where("true")` gives Spark a different frame, so the cache survives.
+    # `spark.sql` makes a temporary view of each frame, and drops the view afterwards. That would also uncache a
+    # DataFrame that the user had cached. Adding `where("true")` makes it a different frame, so the user's cache
+    # survives.
     frames: Any = {f"t{place}": columns_of(each.frame).where("true") for place, each in enumerate(named.values())}
     escaped = wrapped.replace("{", "{{").replace("}", "}}")
     return tables.spark.sql(f"WITH {definitions} {escaped}", **frames), tuple(dict.fromkeys(named.values()))

@@ -20,7 +20,7 @@ _MOST_FILES_ON_SAIL = 100
 
 
 def with_file_column(dataset: Dataset) -> Dataset:
-    """The dataset with a hidden column FILE that has the URL of each row's file. Unchanged if that cannot be told."""
+    """The dataset plus a hidden column with the URL of each row's file. Unchanged if the files are not known."""
     if FILE in dataset.frame.columns or (frame := _with_urls(dataset.frame, dataset.reading)) is None:
         return dataset
     return replace(dataset, reading=replace(dataset.reading, frame=frame), facts={})
@@ -39,8 +39,8 @@ def _with_urls(frame: DataFrame, reading: Reading) -> DataFrame | None:
     if not 1 < len(files) <= _MOST_FILES_ON_SAIL:
         return None
     marked = Reading(united([load().withColumn(FILE, F.lit(url)) for url, load in files]))
-    # The files were just loaded again one by one, to add their URLs on Sail. If that gave other column types than the
-    # original frame has, the rows would differ, so no URLs are added.
+    # On Sail the files are loaded again one by one, to give each row its file's URL. If that changes a column's type,
+    # the rows would no longer be those that were checked, so they get no URLs.
     if marked.frame.drop(FILE).dtypes != frame.dtypes:
         return None
     return reduce(Reading.where, reading.conditions, marked).frame

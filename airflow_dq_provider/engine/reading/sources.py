@@ -20,9 +20,9 @@ from airflow_dq_provider.engine.reading.columnar.columnar_files import read_colu
 from airflow_dq_provider.engine.reading.csv.csv_files import read_delimited
 from airflow_dq_provider.engine.reading.databases.jdbc import read_jdbc
 from airflow_dq_provider.engine.reading.dataset import Reading
-from airflow_dq_provider.engine.reading.files.file_formats import with_format_of_its_files
 from airflow_dq_provider.engine.reading.files.folder_columns import type_of_folders
-from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS, as_meant
+from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS, with_checked_path
+from airflow_dq_provider.engine.reading.files.format_detection import with_format_of_its_files
 from airflow_dq_provider.engine.reading.files.listing import load
 from airflow_dq_provider.engine.reading.files.table_formats import InsideASinkError
 from airflow_dq_provider.engine.reading.json.json_files import read_json
@@ -30,11 +30,7 @@ from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.lakehouse.table_versions import VERSIONED_FORMATS, versioned_format
 from airflow_dq_provider.engine.reading.streams import kafka, window_files, windows
 from airflow_dq_provider.engine.reading.text.text_files import in_time_zone
-from airflow_dq_provider.engine.runtime.forbidden_settings import (
-    DECIMAL_PUSHDOWN,
-    SUBSTITUTION,
-    lacks,
-)
+from airflow_dq_provider.engine.runtime.forbidden_settings import DECIMAL_PUSHDOWN, SUBSTITUTION, lacks
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.sources import Source, SourceInWindow, dated
@@ -43,8 +39,8 @@ if TYPE_CHECKING:
     from airflow_dq_provider.engine.reading.tables import Tables
 
 
-# Matches Iceberg's names for a branch, snapshot or metadata table of a table, such as db.orders.branch_audit or
-# db.orders.snapshots. They have no version history of their own, so they are read as ordinary catalog tables.
+# Matches the names by which Iceberg addresses a branch, a snapshot or a metadata table, such as db.orders.branch_audit
+# or db.orders.snapshots. Such a name has no versions to choose from, so it is read like a plain catalog table.
 _PART_OF_A_TABLE = re.compile(
     r"\..+\.((branch|tag|snapshot_id|at_timestamp)_.+|history|snapshots|refs|changes|entries|manifests|partitions"
     r"|(all_)?(data_|delete_)?files)$"
@@ -64,7 +60,7 @@ def read_source(tables: "Tables", key: str, source: Source) -> Reading:
     if source.spool:
         window = windows.read_window(tables.spark, source.spool, source.columns)
         return window_files.with_its_files(window, source, tables.settings)
-    return windows.found_again(read_all_of(tables, key, source), source)
+    return windows.selected_by_event_time(read_all_of(tables, key, source), source)
 
 
 def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
@@ -81,8 +77,8 @@ def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
         reading = with_untrusted_decimals(tables.spark, reading)
     if not source.filter:
         return reading
-    # current_timestamp() and the like are replaced by one fixed time. Otherwise each scan and each output would
-    # evaluate the filter at another time, and could get different rows.
+    # In the source's filter, current_timestamp() and similar functions are replaced by one fixed time. Otherwise each
+    # scan and each output would evaluate the filter at another time, and could get different rows.
     condition = stopped_at(tables.opened_at, for_the_date(source.filter, tables), reading.frame.columns)
     if "${" in condition and lacks(tables.spark, SUBSTITUTION):
         raise RuleError(f"filter: it has `${{`, and the Spark service forbids switching off {SUBSTITUTION}; remove it")
@@ -90,10 +86,11 @@ def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
 
 
 def with_untrusted_decimals(spark: SparkSession, reading: Reading) -> Reading:
-    """Keep Spark from skipping rows by Parquet's statistics of decimal columns, which are not trusted.
+    """Keep Spark from skipping rows by Parquet's statistics of decimal columns, which some writers get wrong.
 
-    Normally a Spark setting switches that off, and `reading` is returned unchanged. If the Spark service forbids the
-    setting, each column with a decimal is wrapped in an expression through which Spark pushes no filter.
+    A run normally does that with a Spark setting, and `reading` is returned unchanged. If a managed Spark service
+    forbids the setting, each decimal column is wrapped in an expression that keeps filters from reaching the Parquet
+    reader.
     """
     if not lacks(spark, DECIMAL_PUSHDOWN):
         return reading
@@ -109,7 +106,7 @@ def dated_source(source: Source, tables: "Tables") -> Source:
 
 
 def _read_by_format(tables: "Tables", key: str, source: Source) -> Reading:
-    source = with_format_of_its_files(tables.spark, as_meant(tables.spark, source))
+    source = with_format_of_its_files(tables.spark, with_checked_path(tables.spark, source))
     if source.format in ("csv", "json", "xlsx"):
         source = in_time_zone(source, tables.settings.time_zone)
     if source.sql:
@@ -149,8 +146,9 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
     place = {"path": f"{root}/{folder}", "options": {"basePath": root, **source.options}}
     try:
         reading = read_source(tables, key, source.model_copy(update=place))
-    # The folder was written by a Spark stream, whose log says which files count. Spark follows that log only from the
-    # table's top folder, so the partition's folder cannot be read alone.
+    # InsideASinkError means that a streaming query wrote this table, and that its `_spark_metadata` log says which
+    # files count. Spark follows that log only when it reads the table's top folder, so one partition's folder cannot be
+    # read alone.
     except InsideASinkError:
         return None
     except AnalysisException as error:
@@ -159,8 +157,9 @@ def read_partition_folder(tables: "Tables", key: str, source: Source, partition:
         raise
     if not partition.is_null:
         return reading
-    # Spark guesses a partition column's type from the folder's name, and the null partition's folder gives no hint. So
-    # the column gets the type that Spark would guess from the folder of an ordinary date.
+    # Spark guesses a partition column's type from its folders' names. The folder for null, such as
+    # `day=__HIVE_DEFAULT_PARTITION__`, gives no hint, so the column gets the type that a folder such as
+    # `day=2024-01-31` would give it.
     usual = type_of_folders({tables.reference_date.strftime(partition.format)})
     untyped = [name for name in reading.frame.columns if name.lower() == partition.column.lower()]
     return replace(reading, frame=reading.frame.withColumns({name: F.lit(None).cast(usual) for name in untyped}))

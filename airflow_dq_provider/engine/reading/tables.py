@@ -37,6 +37,8 @@ from airflow_dq_provider.settings.sources import Source, SourceInWindow
 
 
 class Tables:
+    """Opens the tables of one run, each at most once, and finds them by the names that rules use."""
+
     def __init__(
         self,
         spark: SparkSession,
@@ -46,7 +48,7 @@ class Tables:
         partition_of: Callable[[str], Partition | None] = lambda _: None,
         versions: Mapping[str, TableVersion] | None = None,
     ) -> None:
-        """To read Delta and Iceberg tables as a stored run did, pass that run's table versions as `versions`."""
+        """To read Delta and Iceberg tables as an earlier run saw them, pass the `versions` that it recorded."""
         self.spark = spark
         self.settings = settings
         self.reference_date = reference_date
@@ -55,22 +57,23 @@ class Tables:
         self.opened_at = datetime.now(UTC)  # The fixed time that current_timestamp() gives in the sources' filters.
         self.source_names = [*frames, *settings.sources]
         self.text_columns: dict[str, set[str]] = defaultdict(set)
-        # A hook that is called before a table is scanned, with the metrics that the scan is to compute. It returns the
-        # values that it can get with no scan, such as counts from a database.
+        # Called before a table is scanned, with the counts and aggregates that are wanted. It returns those that need
+        # no scan, such as the counts that a JDBC database can give by itself.
         self.before_scans: Callable[[Dataset, list[Any]], dict[Any, Any]] = lambda *_: {}
-        # Maps a rule's id to the outage, such as a database being down, that kept it from reading another table.
+        # For each rule that could not read a second table because its database or storage was down: the error, by the
+        # rule's id.
         self.outages: dict[str, OutageError] = {}
         self._frames = frames
         self._named_by_first_line: set[str] = set()
-        # The names of the tables that were read from CSV or JSON files, whose types count as guessed. This is
-        # remembered by name, so that it also holds for the copy of a table that is made when rules drop bad rows.
+        # The names of the tables that come from CSV or JSON files, and so have guessed types. When rules drop bad rows,
+        # the remaining rows are registered under the same name, and this set keeps the fact from being lost.
         self._from_text_files: set[str] = set()
         self._keys = {table_key(name): name for name in self.source_names} | {name: name for name in self.source_names}
         self._opened: dict[object, Dataset | RuleError | OutageError] = {}
         self._datasets: dict[object, Dataset] = {}
-        # For each schema, the rules' SQL expressions that were already validated against it (see `Dataset.vetted`).
-        # Tables with the same schema share these, so that each expression is validated only once.
-        self._vetted: dict[str, dict[tuple[str, str], RuleError | None]] = {}
+        # The cache `Dataset.validated` for each distinct schema. Tables with the same columns share one, so that Spark
+        # analyses a rule's SQL expression only once.
+        self._validated: dict[str, dict[tuple[str, str], RuleError | None]] = {}
         self._locks: dict[object, threading.RLock] = {}
         self._folders: dict[str, PartitionFolders | None] = {}
 
@@ -97,9 +100,10 @@ class Tables:
         return self._once(name, partition, lambda: self._read(name, partition))
 
     def has_opened_whole(self, name: str) -> bool:
-        """Whether this run has opened the table with all its partitions.
+        """Whether this run has opened the whole table, and not just one of its partitions.
 
-        A run does that even to check one partition, unless the partition is a folder that can be read by itself.
+        Checking one partition usually opens the whole table and filters it. The exception is a partition that is a
+        folder of its own.
         """
         return (self.key(name), None) in self._opened
 
@@ -138,23 +142,23 @@ class Tables:
 
     def _why_unopened(self, name: str, error: Exception) -> RuleError | OutageError:
         try:
-            # Opening a partition often opens the whole table first. An error from that already starts with the table's
-            # name, which must not be added twice.
+            # An error in opening a partition may come from opening the whole table, and then already starts with the
+            # table's name. `removeprefix` keeps the name from appearing twice.
             subject = f"table {name!r}: "
             return RuleError(subject + blame_opening(error, self.source(name)).removeprefix(subject))
         except OutageError as outage:
             return outage
 
     def register(self, name: str, reading: Reading) -> Dataset:
-        """Wrap a source's opened frame (`reading`) in a `Dataset`, with the `Table` that describes it to checks.
+        """Wrap an opened source in a `Dataset`, together with the `Table` that describes its columns to checks.
 
-        The dataset is remembered, so that `of` can later find it by that `Table`.
+        The method `of` later finds the dataset by that `Table`.
         """
         schema = own_schema(reading.frame)
         if reading.names_may_be_cells or any(parent.table.names_may_be_cells for parent in reading.parents):
-            # Note that this table's column names come from a file's first line, which is data if the header was lost.
-            # This is remembered by name, so that it also holds for the copy of the table that is made when rules drop
-            # bad rows.
+            # Remember that this table's column names come from a file's first line. If the file has lost its header,
+            # those names are really data, and messages must not quote them. The fact is kept by the table's name, so
+            # that it still holds after rules have dropped bad rows.
             self._named_by_first_line.add(self.key(name))
         if reading.file_format in ("csv", "json"):
             self._from_text_files.add(self.key(name))
@@ -176,12 +180,12 @@ class Tables:
             is_blank=reading.is_blank,
         )
         self._datasets[table.identity] = Dataset(
-            table, reading, self, self._vetted.setdefault(reading.frame.schema.json(), {})
+            table, reading, self, self._validated.setdefault(reading.frame.schema.json(), {})
         )
         return self.of(table)
 
     def stand_in(self, partition: Partition | None, copy: Dataset) -> None:
-        """Make every later `open` of this partition of the table give `copy`, also for queries that name the table."""
+        """Make later calls of `open` return `copy` for this partition of its table. SQL queries then read it too."""
         self._opened[self.key(copy.table.name), partition] = copy
 
     def of(self, table: Table) -> Dataset:

@@ -10,16 +10,16 @@ from shutil import which
 
 from airflow_dq_provider.common.exact_json import digest
 
-# If a run began to save the archive and there is none after this long, a later run tries again. The wait keeps a Java
-# that cannot write archives from trying in every run.
+# How long to wait for a class archive that some run has begun to save, before another run tries again. Without the
+# wait, a Java that cannot write archives would try in every run.
 _SAVE_AGAIN_SECONDS = 3600
 
 
 def archive_flags(*, may_save: bool) -> list[str]:
-    """The JVM flags that use the class archive, or that save one when the JVM exits.
+    """The JVM flags that load Spark's classes from an archive, or that save such an archive when the JVM exits.
 
-    Among the runs that set `may_save`, the first with a given Java and Spark only leaves a marker file, and the second
-    saves the archive. A stale archive does no harm, because the JVM ignores an archive that does not match it.
+    Only runs with `may_save` create the archive. The first of them just leaves a marker file, and the second saves it.
+    An outdated archive does no harm, because the JVM ignores one that does not match its Java and jars.
     """
     # If anything here fails, as with no writable cache folder or a pyspark that pip did not install, Spark simply
     # starts without an archive.
@@ -27,30 +27,31 @@ def archive_flags(*, may_save: bool) -> list[str]:
         spark, jars = distribution("pyspark"), _jars()
         java = Path(which(f"{os.environ['JAVA_HOME']}/bin/java" if os.environ.get("JAVA_HOME") else "java") or "")
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "airflow-dq-provider")
-        # The archive's name depends on the folder of Spark's jars and on SPARK_CONF_DIR being set, which changes the
-        # class path. It does not depend on versions, so a new Java or Spark overwrites the old archive.
+        # There is one archive for each class path, which depends on the folder of Spark's jars and on whether
+        # SPARK_CONF_DIR is set. The name leaves out the versions of Java and Spark, so that after an upgrade the new
+        # archive replaces the old.
         archive = folder / f"{digest([str(jars), 'SPARK_CONF_DIR' in os.environ])}.jsa"
         versions = digest([spark.version, jars.stat().st_mtime, str(java.resolve()), java.stat().st_mtime])
         seen, saved = (archive.with_suffix(f".{versions}.{state}") for state in ("seen", "saved"))
         if saved.exists() and archive.exists():
             return [f'"-XX:SharedArchiveFile={archive}"']
         if may_save and saved.exists():
-            # Another run began to save the archive, but there is no file yet. That run is either still going, or was
-            # killed before its JVM wrote the file. After a long wait, the marker is reset so that a later run tries
-            # again.
+            # Another run has begun to save the class archive, but the file is not there. That run is either still
+            # going, or was killed. After an hour its claim is withdrawn, so that a later run tries again.
             if time.time() - saved.stat().st_mtime > _SAVE_AGAIN_SECONDS:
                 saved.rename(seen)
         elif may_save and not seen.exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Saving the archive costs more time than it gains a single run. So the first run only leaves this marker,
-            # and a second run saves the archive.
+            # Saving the class archive costs more time than one run gains from it, and a container may never see a
+            # second run. So the first run only leaves this marker file, and the second saves the archive.
             seen.touch()
         elif may_save:
-            # If several processes get here at once, only one can rename the file, and only that one saves.
+            # Renaming the marker file claims the job of saving the class archive. If several processes try at once,
+            # only one succeeds.
             seen.rename(saved)
             saved.write_text(str(jars))
-            # An archive left by an older Java or Spark is deleted, or the next run would take it for the one being
-            # saved.
+            # Delete any class archive from an older Java or Spark. Otherwise the next run would mistake it for the new
+            # one.
             archive.unlink(missing_ok=True)
             _remove_archives_of_lost_installs(folder)
             logging.getLogger("airflow_dq_provider.progress").info("Saving %s, once, for quicker starts", archive)
@@ -71,7 +72,8 @@ def jars_first() -> dict[str, str]:
     By default SPARK_CONF_DIR comes before the jars. Java then cannot archive their classes, because it archives nothing
     that follows a non-empty folder on the class path.
     """
-    # The option is not set, because the jars in SPARK_HOME may differ from those of the pyspark package.
+    # With SPARK_HOME set, Spark uses the jars there. Those of the pyspark package may be of another version, and must
+    # not come first.
     if "SPARK_HOME" in os.environ:
         return {}
     return {"spark.driver.defaultExtraClassPath": str(_jars() / "*")}

@@ -10,8 +10,8 @@ from pyspark.sql.types import StructType
 from airflow_dq_provider.engine.runtime.session import is_connect
 from airflow_dq_provider.engine.runtime.setup_faults import NO_CHECKPOINTS
 
-# A Sail server may have no folder in which to keep a copy of a table. The rows are then fetched into this process and
-# sent back, and this is the most rows for which that is done.
+# The most rows that are copied by fetching them into this process and uploading them again. That is the fallback for a
+# Sail server that has no folder for checkpoints.
 MOST_ROWS_BY_CLIENT = 1_000_000
 _MESSAGE_BYTES = 32 * 2**20  # Rows are sent in pieces of this size, as Spark Connect refuses over 128 MiB.
 
@@ -19,8 +19,8 @@ _MESSAGE_BYTES = 32 * 2**20  # Rows are sent in pieces of this size, as Spark Co
 def copy_of(frame: DataFrame) -> DataFrame:
     """A copy of the frame's rows, as a local checkpoint.
 
-    A cache would not do, because it silently reads the source again if an executor is lost. If a Sail server has no
-    place for checkpoints, the rows are fetched and sent back to it.
+    `cache()` would not do: if an executor is lost, it silently reads the source again, which may have changed. If a
+    Sail server has no folder for checkpoints, the rows are fetched and sent back to it.
     """
     if not is_connect(frame.sparkSession):
         return frame.localCheckpoint()
@@ -41,12 +41,12 @@ def copy_of(frame: DataFrame) -> DataFrame:
         active.session = before
 
 
-def kept_by_sail(spark: SparkSession, table: Any, schema: StructType, piece_bytes: int = _MESSAGE_BYTES) -> DataFrame:
+def kept_by_sail(spark: SparkSession, table: Any, schema: StructType) -> DataFrame:
     """Upload an Arrow table to Sail, and return a DataFrame of its rows.
 
-    The rows are sent once, in pieces of about `piece_bytes`, and Sail keeps each piece in a temporary view.
+    The rows are sent once, in several pieces if they are many, and Sail keeps each piece in a temporary view.
     """
-    name, step = f"dq_{uuid4().hex}", max(1, len(table) * piece_bytes // max(1, table.nbytes))
+    name, step = f"dq_{uuid4().hex}", max(1, len(table) * _MESSAGE_BYTES // max(1, table.nbytes))
     starts = range(0, max(1, len(table)), step)
     for start in starts:
         spark.createDataFrame(table.slice(start, step), schema).createTempView(f"{name}_{start}")

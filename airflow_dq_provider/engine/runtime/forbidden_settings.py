@@ -19,8 +19,8 @@ CSV_PRUNING = "spark.sql.csv.parser.columnPruning.enabled"
 DECIMAL_PUSHDOWN = "spark.sql.parquet.filterPushdown.decimal"
 JAVA_CHARSETS = "spark.sql.legacy.javaCharsets"
 
-# Matches the Spark settings that cannot change a result. If a service forbids one of them, the run is only slower, or
-# Spark stops it with an error of its own.
+# Matches the Spark settings that cannot change a check's result. If a managed service forbids one of them, the run goes
+# on without it. At worst the run is slower, or Spark raises an error of its own.
 _CHANGES_NO_ANSWER = re.compile(
     r"spark\.sql\.(shuffle\.|adaptive\.|files\.(max|min|open)|streaming\.(minBatches|fileSource\.log)|\w*[bB]roadcast"
     r"|maxConcurrentOutputFileWriters|\w+\.\w+RebaseModeIn|parquet\.(enableVectorizedReader|outputTimestampType)"
@@ -68,8 +68,8 @@ def set_if_allowed(spark: SparkSession, key: str, value: str, *, is_users: bool 
             raise
         if has_value(spark, key, value):
             return False
-        # The settings that choose a calendar count as harmless, except with the value LEGACY. That is Spark's old
-        # calendar, which gives other dates before 1582.
+        # Settings such as datetimeRebaseModeInRead choose the calendar for very old dates. Only their value LEGACY
+        # changes results, because it gives other dates before 1582.
         changes_no_answer = _CHANGES_NO_ANSWER.match(key) and _plain(value) != "legacy"
         if is_users and (changes_no_answer or _ONLY_AT_THE_START.search(str(error))):
             _log.warning("spark_options: the running Spark does not let a session set %s. It is skipped.", key)
@@ -93,10 +93,10 @@ def set_users_options(spark: SparkSession, options: Mapping[str, str]) -> None:
 
 
 def lacks(spark: SparkSession, key: str) -> bool:
-    """Whether the Spark service refused to give this setting the value that a run needs.
+    """Whether a managed Spark service forbade this setting when the run tried to set it.
 
-    It is only ever true of SUBSTITUTION, CSV_PRUNING, DECIMAL_PUSHDOWN and JAVA_CHARSETS, the settings without which a
-    run can still go on.
+    Only SUBSTITUTION, CSV_PRUNING, DECIMAL_PUSHDOWN and JAVA_CHARSETS are recorded. The caller must then do without the
+    setting, or raise an error.
     """
     return key in _lacking.get(spark, ())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyspark
 
-# For each version of Spark, a release of Delta that is built for it. `_ICEBERG` is the same for Iceberg.
+# The Delta and Iceberg packages that error messages recommend, for each version of Spark.
 _DELTA = {
     "3.5": "delta-spark_2.12:3.3.2",
     "4.0": "delta-spark_2.13:4.0.1",
@@ -28,7 +28,8 @@ _SETTINGS = {
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     }
 }
-# The text to look for in a jar's name, in any release, to tell that Spark has the jar for a format or scheme.
+# For each format or URL scheme, a part of the name of the jar that provides it. The part has no version, so it matches
+# any release.
 _JAR_NAMES = {"delta": "delta-spark", "iceberg": "iceberg-spark", "s3a": "hadoop-aws", "avro": "spark-avro"}
 _PARTS_OF_SPARK = {"avro": "spark-avro", "kafka": "spark-sql-kafka-0-10"}
 

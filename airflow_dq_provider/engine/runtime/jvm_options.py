@@ -12,12 +12,13 @@ from airflow_dq_provider.rules.rule import table_key
 from airflow_dq_provider.settings.settings import Settings
 
 FATAL_ERROR_DEPTH = "spark.executor.killOnFatalError.depth"
-# Options for a Spark that this process starts. Without them, a task that overflows its stack ends the executor, and on
-# a local Spark the driver too.
+# The option that lets an executor survive a stack overflow in a task, as from a user's regex. By default that ends the
+# JVM, which on a local Spark is also the driver's.
 SURVIVING_OPTIONS = {FATAL_ERROR_DEPTH: "0"}
 
-# This environment variable lists the `spark_options` whose files `spark-submit` has already sent. A driver must not set
-# them again, because they name the files by their paths on the Airflow worker.
+# The name of an environment variable for the driver. It lists the `spark_options`, such as spark.jars, whose files
+# `spark-submit` has already sent. The driver must not set those options again, because their paths exist only on the
+# Airflow worker.
 SENT_OPTIONS = "DQ_SENT_OPTIONS"
 
 PAGE_SIZE = "8m"
@@ -37,11 +38,12 @@ def local_options(
     # The stack is enlarged because Spark plans by recursion, and a sum of a few hundred columns overflows the default.
     flags = ["-Xlog:cds*=off", "-Xss16m", *archive_flags(may_save=may_save_archive)]
     if not _names_a_collector(settings):
-        # A scan makes short-lived objects, which are cheapest to collect in a small young generation that is soon
-        # reused.
+        # A scan makes many short-lived objects. The parallel garbage collector frees them most cheaply if its young
+        # generation is small, so NewRatio sizes that by the number of cores.
         flags += ["-XX:+UseParallelGC", f"-XX:NewRatio={max(2, _HEAP_MIB // (_YOUNG_MIB_A_CORE * cores) - 1)}"]
     if settings and _is_small_job(settings, tables):
-        # The optimising compiler is switched off, because a small job ends before that compiler has paid for itself.
+        # Java's optimising JIT compiler is switched off, because a small job ends before the time spent on compiling is
+        # won back.
         flags += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
     return {
         "spark.ui.enabled": "false",
@@ -58,8 +60,7 @@ def local_options(
 def _is_small_job(settings: Settings, tables: Iterable[str]) -> bool:
     """Whether the run reads so little that the JVM should be tuned for a quick start.
 
-    That is so if each of `tables` is one of the `sources` in the settings, and the files of all those `sources` are
-    local, few and small.
+    That is so if the run reads no catalog table, and all sources in the settings are a few small local files.
     """
     paths = [source.path or "" for source in settings.sources.values()]
     names = {table_key(name) for name in tables}

@@ -1,6 +1,6 @@
-"""Recognising that a database, metastore or object store does not answer, which a later try of the run may get past.
+"""Recognising from an error that a database, metastore or object store is down, so that a retry may help.
 
-An answer that refuses, such as a wrong password or a missing table, is no outage.
+A service that answers with a refusal, as for a wrong password or a missing table, is not down.
 """
 
 import re

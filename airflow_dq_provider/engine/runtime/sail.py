@@ -21,16 +21,16 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _NEVER = 2**31 - 1
-_CONNECT_TIMEOUT_SECONDS = 15
+CONNECT_TIMEOUT_SECONDS = 15
 # The environment of a Sail server that this package starts. Its log is off, because the log can quote cells. Its
 # sessions never time out, because a caller may use `report.rows` long after the run.
 _SERVER_ENVIRONMENT = {
     "RUST_LOG": "off",
     "SAIL_MODE": "local",
     "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(_NEVER),
-    # Statistics are off, because Sail would answer min and max from Parquet's footers, which leave NaN out. The two
-    # caches are off, because Sail would go on using the footer of a file that has been replaced by another of the same
-    # size and modification time.
+    # Statistics are off, because Sail would answer min and max from Parquet's footers, which leave NaN out. The caches
+    # of footers are off too, because Sail would not notice that a file was replaced by another of the same size and
+    # modification time.
     "SAIL_EXECUTION__COLLECT_STATISTICS": "false",
     "SAIL_PARQUET__FILE_STATISTICS_CACHE__TYPE": "none",
     "SAIL_PARQUET__FILE_METADATA_CACHE__TYPE": "none",
@@ -119,8 +119,8 @@ def start_sail(options: Mapping[str, str]) -> "SparkSession":
     The session does not become PySpark's active one, so no later run takes it without asking for Sail.
     """
     installed = installed_sail()
-    # Sail keeps checkpoints in files. This process removes their folder when the server ends, and the server removes it
-    # if this process ends first.
+    # Sail writes `localCheckpoint` copies into this folder. Whichever of the two processes, this one or the server,
+    # outlives the other removes the folder.
     checkpoints = tempfile.TemporaryDirectory(prefix="dq-sail-", ignore_cleanup_errors=True)
     server = subprocess.Popen(
         [sys.executable, "-P", sail_server.__file__, checkpoints.name],
@@ -159,8 +159,8 @@ def _only_client_of(server: "subprocess.Popen[str]", after_its_end: Callable[[],
             _end(server)
             super().stop()
 
-    # The server stops listening once the client has connected, so the client could not reconnect. It must therefore
-    # never drop a connection that is idle or slow.
+    # For safety, the Sail server stops listening once this client has connected, so the client could never reconnect.
+    # These options keep gRPC from dropping a connection that is idle or slow.
     channel_options = [
         ("grpc.client_idle_timeout_ms", _NEVER),
         ("grpc.keepalive_time_ms", _NEVER),
@@ -170,7 +170,7 @@ def _only_client_of(server: "subprocess.Popen[str]", after_its_end: Callable[[],
     spark.release_session_on_close = False
     spark.client.set_retry_policies([])
     spark.client.disable_reattachable_execute()
-    grpc.channel_ready_future(spark.client._channel).result(timeout=_CONNECT_TIMEOUT_SECONDS)
+    grpc.channel_ready_future(spark.client._channel).result(timeout=CONNECT_TIMEOUT_SECONDS)
     _next_step(server)
 
     def close_after_server() -> None:
@@ -185,9 +185,10 @@ def _only_client_of(server: "subprocess.Popen[str]", after_its_end: Callable[[],
 
 
 def _next_step(server: "subprocess.Popen[str]") -> str:
-    """Send the Sail server's process a line that lets its start-up go on, and return the line that it answers.
+    """Let the Sail server's process take the next step of its start-up, and return the line that it prints then.
 
-    The first call returns its port. The second returns once it has stopped accepting new connections.
+    After the first call the server is listening, and the line is its port. After the second it has stopped accepting
+    new connections.
     """
     assert server.stdin
     assert server.stdout

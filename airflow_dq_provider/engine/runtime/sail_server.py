@@ -16,8 +16,8 @@ from pathlib import Path
 class _NoSessionYet:
     """An import hook that ends this process if anything imports PySpark.
 
-    Sail attempts that import before it opens a session. So no request can run while the hook is installed, which is
-    until the parent is known to be the only client.
+    Sail tries to import PySpark before it opens a session. So while the hook is installed, no client can run a query.
+    It is removed once the parent process is known to be the only client.
     """
 
     @staticmethod

@@ -29,9 +29,10 @@ from airflow_dq_provider.engine.runtime.forbidden_settings import (
     set_users_options,
     setting_of,
 )
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.engine.runtime.io_arguments import encoding_in
 from airflow_dq_provider.engine.runtime.jvm_options import SENT_OPTIONS, SURVIVING_OPTIONS, local_options
 from airflow_dq_provider.engine.runtime.sail import (
+    CONNECT_TIMEOUT_SECONDS,
     SAIL_SETTINGS,
     explaining_sail,
     is_private_sail,
@@ -43,12 +44,11 @@ from airflow_dq_provider.engine.runtime.spark_errors import first_line
 from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.sources import Source
 
-_CONNECT_TIMEOUT_SECONDS = 15
 _ERROR_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
 _CALENDAR_SETTINGS = ("parquet.datetimeRebaseMode", "parquet.int96RebaseMode", "avro.datetimeRebaseMode")
 _JAVA_SETTINGS = {
     SUBSTITUTION: "false",
-    # Column pruning is off, because with it a CSV record with too few cells would go unnoticed.
+    # With column pruning, Spark's CSV parser would not notice a record that has too few cells.
     CSV_PRUNING: "false",
     # Filters on decimals are not pushed down to Parquet, because they would skip rows by the files' statistics, which
     # some writers got wrong.
@@ -97,9 +97,9 @@ def spark_session(
     logging.getLogger("airflow_dq_provider.progress").info("Starting Spark")
     try:
         if where == "sail":
-            # The time zone and case sensitivity are set for the session's whole life, because the DataFrames of
-            # `report.rows` are planned only when they are used, after the run.
-            spark = (kept_sail if keep else start_sail)({**settings.spark_options, **_for_results(settings)})
+            # On Sail, the time zone and case sensitivity are set for the whole session, and not just during the run.
+            # The DataFrames in `report.rows` are planned when the user reads them, which is after the run.
+            spark = (kept_sail if keep else start_sail)({**settings.spark_options, **_time_zone_and_case(settings)})
         elif where and where.startswith("sc://"):
             spark = _connect(where, settings, keep=keep)
         else:
@@ -107,7 +107,8 @@ def spark_session(
     except DQError:
         raise
     except Exception as error:
-        # The message leaves out what follows a semicolon, because in a Connect URL that may be a secret token.
+        # Anything after a semicolon in the address is kept out of the error message, because a Spark Connect URL can
+        # have a secret token there.
         place = (where or "local[*]").partition(";")[0]
         cause = first_line(error).replace(where or place, place) or "no answer"
         remedy = "spark_options" if where == "sail" else "the address, and that Java 17 or later is installed"
@@ -144,7 +145,7 @@ def _connect(url: str, settings: Settings, *, keep: bool) -> SparkSession:
     # The server is probed first, because the Connect client would retry an unreachable one for ten minutes.
     channel = DefaultChannelBuilder(url).toChannel()
     try:
-        grpc.channel_ready_future(channel).result(timeout=_CONNECT_TIMEOUT_SECONDS)
+        grpc.channel_ready_future(channel).result(timeout=CONNECT_TIMEOUT_SECONDS)
     finally:
         # The channel is closed in the background, because closing waits 0.2 s for grpc's next poll.
         threading.Thread(target=channel.close, daemon=True).start()
@@ -154,15 +155,15 @@ def _connect(url: str, settings: Settings, *, keep: bool) -> SparkSession:
             spark = SparkSession.builder.remote(url).create()
     finally:
         if not keep and not was_in_connect_mode:
-            # Opening a Connect session makes PySpark set an environment variable, after which this process could start
-            # no classic session. The variable is therefore restored, unless the session is kept for the caller, whose
-            # own calls to `pyspark.sql.functions` need it.
+            # Opening a Connect session makes PySpark set SPARK_CONNECT_MODE_ENABLED, after which this process could
+            # start no classic session. So the variable is removed again. It stays if the caller keeps the session,
+            # because `pyspark.sql.functions` needs it to work with that session.
             os.environ.pop(_CONNECT_MODE, None)
     with ExitStack() as on_failure:
         on_failure.callback(spark.stop)
         try:
-            # This sends a first request now, so that a Sail server that cannot open a session fails before the run
-            # starts.
+            # The answer of `is_sail` is not needed. Its request makes a server that cannot open a session fail now,
+            # before the run starts.
             is_sail(spark)
         finally:
             # The Connect client repeats a failed request for ten minutes by default. The first request may need that
@@ -240,14 +241,14 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
 
     The earlier settings are restored afterwards. Only one run at a time in a process can be inside the block.
     """
-    options = _for_results(settings)
+    options = _time_zone_and_case(settings)
     if not is_sail(spark):
         options |= _JAVA_SETTINGS | (taking_any_date(spark, "Read") if pyspark.__version__ < "4" else {})
         if any(map(needs_java_charsets, settings.sources.values())):
             options[JAVA_CHARSETS] = "true"
         if is_connect(spark) and spark.version.startswith(("3.", "4.0.")):
-            # To send local rows, such as a workbook's, a newer Connect client first reads these settings from the
-            # server. An older server does not have them, so they are set here.
+            # Before a recent Connect client uploads rows, such as a workbook's, it reads the `localRelation` settings
+            # from the server. A server older than 4.1 does not have them, so they are set here.
             options |= {key: value for key, value in SAIL_SETTINGS.items() if ".localRelation" in key}
     elif not is_private_sail(spark):
         options |= SAIL_SETTINGS
@@ -269,9 +270,8 @@ def run_settings(spark: SparkSession, settings: Settings) -> Iterator[None]:
 
 
 def needs_java_charsets(source: Source) -> bool:
-    """Whether the source has an encoding that Spark 4 takes only while JAVA_CHARSETS is set."""
-    options = lower_keys(source.options)
-    return not _JAVAS_OWN_ENCODINGS.fullmatch(options.get("encoding", options.get("charset", "utf-8")))
+    """Whether the source has an encoding, such as windows-1252, that Spark 4 accepts only with a legacy setting."""
+    return not _JAVAS_OWN_ENCODINGS.fullmatch(encoding_in(source.options) or "utf-8")
 
 
 def plans_under_other_settings(spark: SparkSession, settings: Settings) -> bool:
@@ -279,19 +279,21 @@ def plans_under_other_settings(spark: SparkSession, settings: Settings) -> bool:
 
     That can happen over Spark Connect, where the server plans a DataFrame anew each time that it is used.
     """
-    return is_connect(spark) and not all(has_value(spark, key, value) for key, value in _for_results(settings).items())
+    return is_connect(spark) and not all(
+        has_value(spark, key, value) for key, value in _time_zone_and_case(settings).items()
+    )
 
 
-def _for_results(settings: Settings) -> dict[str, str]:
+def _time_zone_and_case(settings: Settings) -> dict[str, str]:
     is_case_sensitive = str(settings.case_sensitive).lower()
     return {"spark.sql.session.timeZone": settings.time_zone, "spark.sql.caseSensitive": is_case_sensitive}
 
 
 def taking_any_date(spark: SparkSession, direction: Literal["Read", "Write"]) -> dict[str, str]:
-    """The settings under which Spark reads or writes very old dates, in today's calendar.
+    """The settings that let Spark read or write very old dates, such as 0001-01-01.
 
-    Spark 3.5 refuses a date such as 0001-01-01 until it is told which calendar to use. A user's choice of the old
-    calendar, LEGACY, is kept.
+    Spark 3.5 refuses such a date until it is told which calendar to use, so today's calendar is chosen. If the user has
+    chosen the old one, LEGACY, that setting is left alone.
     """
     keys = (f"spark.sql.{setting}In{direction}" for setting in _CALENDAR_SETTINGS)
     return {key: "CORRECTED" for key in keys if str(setting_of(spark, key)).upper() != "LEGACY"}

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.engine.runtime.session import configured
+from airflow_dq_provider.engine.runtime.spark_errors import is_from_spark
 
 Answer = TypeVar("Answer")
 
@@ -30,7 +31,7 @@ def with_either_reader(spark: SparkSession, action: Callable[..., Answer], *argu
     try:
         return action(*arguments)
     except Exception as error:
-        if not type(error).__module__.startswith(("pyspark", "py4j")) or not _FROM_THE_FAST_READER.search(str(error)):
+        if not is_from_spark(error) or not _FROM_THE_FAST_READER.search(str(error)):
             raise
     with _one_at_a_time, configured(spark, SLOW_READER):
         return action(*arguments)

@@ -67,8 +67,8 @@ def blame(error: Exception) -> RuleError:
         return RuleError(first_line(error))
     if refusal := next((each for each in Refusal if each.name in text), None):
         return RuleError(refusal.value)
-    # An error that a cell's value caused is recognised first, because it quotes the cell, whose text could match one of
-    # the patterns below.
+    # Errors that a bad value caused are handled before the searches below. Such an error quotes the value, and a cell
+    # that reads "OutOfMemoryError" must not be taken for a failure of Spark.
     if _is_about_a_value(error):
         return _failed_on_a_row(error)
     if isinstance(error, RecursionError) or "StackOverflowError" in text:
@@ -81,7 +81,7 @@ def blame(error: Exception) -> RuleError:
         return UnreadableTableError(f"{file[1] if file else 'a file'} cannot be read ({cause}); repair or remove it")
     if re.search("CONFLICTING_PARTITION_COLUMN_NAMES|Conflicting partition column names", text):
         return UnreadableTableError("its partition folders name different columns; move those of another table away")
-    if not type(error).__module__.startswith(("pyspark", "py4j")):
+    if not is_from_spark(error):
         return RuleError(f"measuring it raised {type(error).__name__} in Python; if the rule is sound, report this")
     if _WORDS_FOR_A_BAD_VALUE.search(text):
         return _failed_on_a_row(error)
@@ -89,6 +89,10 @@ def blame(error: Exception) -> RuleError:
     return UnexplainedError(
         f"it could not be evaluated ({cause_of(error)}), and the rest of that error may quote a cell; {remedy}"
     )
+
+
+def is_from_spark(error: Exception) -> bool:
+    return type(error).__module__.startswith(("pyspark", "py4j"))
 
 
 def setup_fault(error: Exception) -> str | None:
@@ -101,8 +105,8 @@ def raise_if_outage(error: Exception) -> None:
     if isinstance(error, DQError) or _may_mislead(error):
         return
     text = _with_causes(error)
-    # A fault of the setup, such as missing credentials, is not an outage, even if the error looks like one. A client
-    # with no credentials tries to fetch some over the network, and reports those failed connections too.
+    # An error with a known remedy, such as missing credentials, is not treated as an outage. An S3 client with no
+    # credentials, for example, also reports the failed connections by which it tried to fetch some.
     if (service := service_that_is_down(text)) and not advice_on(text):
         raise OutageError(f"{service} does not answer; run again once it does, or correct its address") from None
 
@@ -117,10 +121,10 @@ def ignoring_analysis_errors() -> Iterator[None]:
 
 
 def _may_mislead(error: Exception) -> bool:
-    """Whether the error is of a kind whose text must not be searched for signs of an outage or a setup problem.
+    """Whether words in this error's text could falsely suggest an outage or a problem of the setup.
 
-    A lost executor may be reported as a refused connection, and an error that quotes a cell or a user's SQL may hold
-    any text.
+    For example, a lost executor may be reported as a refused connection. And an error that quotes a cell or a user's
+    SQL can contain any words at all.
     """
     text = _text_of(error)
     return bool(_SPARK_ITSELF.search(text) or _is_about_a_value(error) or _QUOTING_THE_USER.search(text[:200]))
@@ -144,8 +148,8 @@ def _is_from_analysis(error: Exception) -> bool:
         return False
     functions = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
     is_from_a_scan = "_execute_and_fetch_as_iterator" in functions and "sql" not in functions
-    # An error from a scan still counts as one from analysis if it has a SQLSTATE. It then comes from Spark, because
-    # Sail's errors have none.
+    # An AnalysisException from a scan may quote a cell only on Sail, whose errors have no SQLSTATE. One that has a
+    # SQLSTATE comes from Spark, and is safe to show.
     return not is_from_a_scan or bool(error.getSqlState())
 
 
@@ -178,10 +182,10 @@ def _pass_on_an_interrupt(error: BaseException | None) -> None:
 
 
 def blame_opening(error: Exception, source: Source | None) -> str:
-    """The message for a table that did not open, with secrets removed.
+    """The message for a table that did not open, with secrets such as passwords removed.
 
-    For a database, it is usually the first line of Spark's error. An error with no known cause also gives its first
-    line, unless that could quote a cell, as when a task failed or the source is CSV, JSON, XML or a workbook.
+    For a database, and for an error with no known cause, the message has the first line of Spark's error. If that line
+    could quote a cell, as when a task failed or the source is a text file, only the error's name is given.
     """
     blamed = blame(error)
     message = str(blamed)
@@ -203,7 +207,7 @@ def blaming() -> Iterator[None]:
     except DQError:
         raise
     except Exception as error:
-        if not type(error).__module__.startswith(("pyspark", "py4j")):
+        if not is_from_spark(error):
             raise
         raise SparkError(f"Spark failed: {blame(error)}.") from None
 

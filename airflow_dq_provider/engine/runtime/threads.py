@@ -53,8 +53,8 @@ def in_callers_job_group(spark: SparkSession, work: Callable[..., Any]) -> Any:
         return inherit(spark)(work)
 
     def in_session(*arguments: Any) -> Any:
-        # Make the session the active one in this thread. With none, parts of Spark's analyser would use the default
-        # settings and not the session's.
+        # Make the Spark session the active one in this new thread. Otherwise parts of Spark's analyser would use
+        # default settings, such as for the time zone, in place of the session's.
         session: Any = spark
         session._jvm.SparkSession.setActiveSession(session._jsparkSession)
         return work(*arguments)

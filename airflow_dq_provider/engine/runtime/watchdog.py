@@ -23,7 +23,7 @@ _REMEDY = "Look for a regex that backtracks or a costly expression, or raise `ti
 
 
 class Watchdog:
-    """One time limit, counted from the watchdog's creation, for all of the work that is passed to it."""
+    """Enforces a run's `timeout`. The time counts from the watchdog's creation, across all calls of `watch`."""
 
     def __init__(self, spark: SparkSession, limit: timedelta | None, remedy: str = _REMEDY) -> None:
         self._spark = spark
@@ -34,8 +34,9 @@ class Watchdog:
     def watch(self, work: Callable[[], Answer], doing: Callable[[], str]) -> Answer:
         """Run `work`, and return its answer.
 
-        If the time runs out, cancel its Spark jobs and raise SparkError with the text of `doing`. With a limit, the
-        work runs in a thread that can be abandoned, because nothing can interrupt a regex in the JVM.
+        If the time runs out, cancel the work's Spark jobs and raise SparkError. `doing` returns a phrase for that
+        message, such as "checking orders". The work runs in a thread that can be abandoned, because nothing can
+        interrupt a regex in the JVM.
         """
         if self._seconds is None:
             return work()

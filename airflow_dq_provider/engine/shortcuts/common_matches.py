@@ -17,19 +17,20 @@ from airflow_dq_provider.checks.sql.tree import AllOf, AnyOf, Sql, all_of, any_o
 from airflow_dq_provider.engine.shortcuts.first_rows import NO_VALUE, FirstRows
 from airflow_dq_provider.engine.shortcuts.regexes import is_plain_text, parts_of
 
-# The most plain texts that each SQL function may search for before a regex is run. With more, the regex is quicker.
+# How many plain texts may be searched for with `startswith`, or with `contains`, before a regex is run. With more
+# searches, the regex alone is quicker.
 _MOST_TEXTS = {"startswith": 10, "contains": 2}
+# The plain searches pay only if they settle at least this share of the sampled rows.
 _LEAST_SHARE = 0.6
 _LONGEST_TEXT = 200
 _MAY_LOOK_AROUND = re.compile(r"\$|\\(?![dDsSwWtnr])[a-zA-Z0-9]")
 
 
 def probes(measures: Iterable[Measure]) -> dict[Sql, Pattern]:
-    """Build SQL that shows which text a regex matches in a row, for each regex that a plain search could speed up.
+    """For each regex test that a plain search could speed up, build SQL that gives the text that the regex matches.
 
-    Returns the regex tests by that SQL, which is then run on a sample of rows. The SQL skips the rows that the rule's
-    earlier conditions exclude, such as its row_condition. The rule never runs the regex on those rows, and on them it
-    might never finish.
+    That SQL is run on a sample of rows to learn the common matches. Returns a dict from the SQL to its regex test. The
+    SQL skips rows that the rule excludes, as by its row_condition, because on those rows the regex might never finish.
     """
     found: dict[Pattern, Sql] = {}
     for where in (measure.where for measure in measures if isinstance(measure, Count)):
@@ -63,10 +64,10 @@ def _is_searchable(node: Sql) -> TypeGuard[Pattern]:
 
 
 def _search_for(regex: str) -> str | None:
-    """Choose the SQL function, startswith or contains, whose search for a known match can stand in for this regex.
+    """Choose the SQL function, startswith or contains, with which finding a known match proves that the regex matches.
 
-    For example, any value that starts with `https://` matches `^https?://`. None if the characters around such a text
-    could undo the match, as with `$`, or if the regex is unsafe to try on a sample.
+    For example, `https://` matches `^https?://`, and so does any value that starts with it. None if the text around a
+    match could undo the match, as with `$`, or if the regex is unsafe to try on a sample.
     """
     parts = parts_of(regex)
     if shape_of(regex).loops:
@@ -74,17 +75,17 @@ def _search_for(regex: str) -> str | None:
     if not parts or any(map(_MAY_LOOK_AROUND.fullmatch, parts)):
         return None
     if any(part in "*+?}" and following == "+" for part, following in pairwise(parts)):
-        # A possessive quantifier, as in `a++`, takes more of a longer text and gives none back. So a value can contain
-        # a known match and still not match.
+        # With a possessive quantifier, a value can contain a known match and still not match. For example,
+        # `^a(?:bc)?+b` matches "ab" but not "abc".
         return None
     return "startswith" if "^" in parts else "contains"
 
 
 def _found_by(test: Pattern) -> Sql:
-    """SQL for the text that the pattern finds in a cell.
+    """SQL for the text that a regex matches in a cell.
 
-    The result is empty if that text is long, or if the pattern does not match it once it is cut out of the cell. The
-    text is given in hex, so that invalid UTF-8 cannot be mistaken for other text.
+    The result is empty if that text is long, or if the regex does not also match that text on its own. The text is
+    given in hex, so that invalid UTF-8 cannot be mistaken for other text.
     """
     column, regex = test.args
     found = sql("regexp_extract({}, {}, 0)", column, regex)

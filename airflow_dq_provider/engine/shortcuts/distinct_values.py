@@ -1,7 +1,8 @@
-"""Testing text once for each distinct value, and not once for each row.
+"""Running a rule's regex once for each distinct value of a column, and not once for each row.
 
-The rows are grouped by the text columns that have few values. The tests of those columns then run on the groups, each
-of which counts for its number of rows. All other tests run on the rows, in the same scan.
+The rows are grouped by the text columns that have few values, such as a country code. The tests of those columns then
+run once for each group, and a failing group counts as all of its rows. All other tests run on the rows, in the same
+scan.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -21,9 +22,8 @@ from airflow_dq_provider.engine.shortcuts.first_rows import FirstRows
 
 # Running a regex once for each distinct value pays only if the sample has at least this many rows for each value.
 LEAST_ROWS_A_GROUP = 6
-# Decides whether to group rows by value, so that regexes run once for each group. Grouping slows the tests that still
-# run on rows, because they must be counted for each group. Moving one regex from the rows to the groups saves about as
-# much time as this many such tests lose.
+# Grouping rows by value saves time on each regex that then runs once for a group, but costs a little time on each test
+# that still runs on every row. One regex saves about as much as this many other tests lose.
 _COUNTS_A_PATTERN = 20
 _MOST_KEYS = 8
 
@@ -37,7 +37,7 @@ def probes_of(grouping: Grouping | None) -> list[Sql]:
 
 
 def has_many_groups(grouping: Grouping | None, first_rows: FirstRows) -> bool:
-    """Whether the columns of `group_by` have so many values that grouping by further columns would merge few rows."""
+    """Whether a rule's `group_by` makes so many groups that also grouping by a tested column would merge few rows."""
     samples = (first_rows.get(probe, ()) for probe in probes_of(grouping))
     return any(len(set(sample)) * LEAST_ROWS_A_GROUP > len(sample) for sample in samples)
 
@@ -94,10 +94,10 @@ def _total(where: Sql, keys: tuple[Sql, ...]) -> Sql:
 
 
 def _candidates(measures: Iterable[Measure]) -> dict[tuple[Sql, ...], bool]:
-    """The sets of columns that might be grouped by, so that their tests run once for each distinct value.
+    """The sets of columns that the rows could be grouped by, so that tests run once for each distinct value.
 
-    Each set is what one test reads, and has a text column. It maps to whether any test of exactly that set has a regex.
-    The result is empty if none has, since other tests cost no more than the grouping does.
+    A set is the columns that one test reads, if they include a text column. It maps to True if a test of those columns
+    has a regex. The result is empty if no set does, because only a regex is slow enough to pay for the grouping.
     """
     found: dict[tuple[Sql, ...], bool] = {}
     for test in (test for each in measures if isinstance(each, Count) for test in _alternatives(each.where)):
@@ -121,9 +121,9 @@ def _inputs(node: Sql) -> Iterator[Sql]:
 
 
 def _can_be_key(value: Sql) -> bool:
-    """Whether grouping by this value only puts identical values together.
+    """Whether GROUP BY on this column puts only identical values together, so that one can be tested for all.
 
-    That is not so for floats (0.0 and -0.0), or for text whose collation ignores case.
+    That is not so for floats, where 0.0 and -0.0 form one group, or for text whose collation ignores case.
     """
     if isinstance(value, Field):
         return value.type == STRING or value.kind in (Kind.BOOLEAN, Kind.INTEGER, Kind.DATE)

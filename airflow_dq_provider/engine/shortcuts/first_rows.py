@@ -21,20 +21,22 @@ _MOST_PROBES = 250
 def sample(dataset: Dataset, probes: Iterable[Sql]) -> FirstRows:
     """Evaluate the SQL expressions `probes` on the table's first rows, and return each one's values as text.
 
-    The values must not contain spaces, which separate them here. They are remembered for later calls. An expression is
-    missing from the answer if the table is empty, if the query failed, or if there are too many expressions.
+    A row's values are fetched as one line with spaces between them, so no value may contain a space. The answers are
+    cached for the dataset. An expression gets no answer if the table is empty, if the query fails, or if there are too
+    many expressions.
     """
     seen: FirstRows = dataset.facts.setdefault(sample, {})
     new = [probe for probe in dict.fromkeys(probes) if probe not in seen][:_MOST_PROBES]
     if not new:
         return seen
-    # Each row comes as one text, because PySpark is slow to convert many cells.
+    # A row's values are joined into one string, because PySpark is slow to convert many separate cells.
     line = sql("concat_ws(' ', {})", listed(sql("coalesce(CAST({} AS STRING), {})", probe, NO_VALUE) for probe in new))
     try:
         rows = with_computed(dataset, new).selectExpr(f"{line.text} AS line").take(_ROWS)
     except Exception as error:
         blame(error)
-        # Do without the sample. If the real query fails too, it reports the error for the rule that caused it.
+        # The sample only guides optimisations, so the run goes on without it. If the real query fails too, its error is
+        # reported for the rule that caused it.
         return seen
     seen.update(zip(new, zip(*(row[0].split(" ") for row in rows), strict=True), strict=False))
     return seen

@@ -29,10 +29,10 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 
 
 def read_footers(dataset: Dataset, files: Sequence[Path], measures: Iterable[Measure]) -> Proofs | None:
-    """Read from Parquet footers the row count, and the nulls and ranges of the columns that these counts test.
+    """Read from Parquet footers the number of rows, and the nulls and ranges of the columns that `measures` test.
 
-    None if there are no files, if pyarrow is missing, if any footer is unreadable, or if there are more than
-    `_MOST_CHUNKS` column chunks to look at.
+    None if there are no files, if pyarrow is missing, if a footer is unreadable, or if the files have so many row
+    groups that reading their statistics would be slow.
     """
     if not files or not HAS_PYARROW:
         return None
@@ -41,8 +41,9 @@ def read_footers(dataset: Dataset, files: Sequence[Path], measures: Iterable[Mea
 
     nodes = (node for each in measures if isinstance(each, Count) for node in each.where.walk())
     columns = {node for node in nodes if isinstance(node, Field) and len(node.path) == 1}
-    # Statistics are not trusted for a column with metadata, which can give it a default or a field id, nor for a
-    # partition column, whose folder overrides the file's values.
+    # The footers' statistics are not used for columns whose values may not be those in the file. A column's Spark
+    # metadata can give it a default value or map it to another stored column, and a partition column takes its value
+    # from the folder's name.
     folders = {part.partition("=")[0].lower() for file in files for part in file.parts if "=" in part}
     doubtful = folders | {each.name.lower() for each in dataset.table.schema if each.metadata}
     columns = {column for column in columns if column.path[0].lower() not in doubtful}

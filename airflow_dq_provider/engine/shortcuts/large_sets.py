@@ -12,8 +12,9 @@ from pyspark.sql import DataFrame
 from airflow_dq_provider.checks.sql.columns import Field
 from airflow_dq_provider.checks.sql.tree import Sql, sql
 from airflow_dq_provider.checks.sql.value_sets import InPairs, InSet, Member
-from airflow_dq_provider.engine.measuring.computed_columns import Broadcast, rows_in_json
+from airflow_dq_provider.engine.measuring.computed_columns import Broadcast
 from airflow_dq_provider.engine.reading.dataset import Dataset
+from airflow_dq_provider.engine.runtime.local_rows import rows_in_json
 
 MIN_MEMBERS = 2000
 
@@ -25,12 +26,14 @@ class _Listed(Broadcast):
     The values are passed to Spark as one JSON text.
     """
 
-    element: str  # The Spark type of one element of `members_json`.
-    spellings: tuple[str, ...]  # For each join key, the SQL that computes it from an element, which is named `col`.
+    element: str  # The Spark type of one element of the JSON list `members_json`.
+    # For each column to join on, the SQL that gets its value from one element of the list. The SQL calls the element
+    # `col`.
+    spellings: tuple[str, ...]
     members_json: str
 
     def keys(self, dataset: Dataset) -> DataFrame:
-        return rows_in_json(dataset, self.members_json, self.element).selectExpr(*self.spellings)
+        return rows_in_json(dataset.tables.spark, self.members_json, self.element).selectExpr(*self.spellings)
 
 
 def as_join(dataset: Dataset, node: Sql) -> Sql | None:

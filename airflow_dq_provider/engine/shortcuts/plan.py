@@ -21,12 +21,11 @@ from airflow_dq_provider.engine.reading.files.layout import layout_of
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.shortcuts import (
     common_matches,
-    decimals,
     distinct_values,
     first_rows,
     footers,
     large_sets,
-    lengths,
+    ranges,
     regexes,
     similar_columns,
 )
@@ -43,7 +42,8 @@ class Plan:
     """How to get a table's counts and aggregates: which are known from file statistics, and which need queries."""
 
     dataset: Dataset
-    # For each count or aggregate that was asked for, the equivalent one, often quicker, that is computed in its place.
+    # Maps each count or aggregate that checks asked for to the one that is really computed. That has the same value,
+    # but its SQL may have been rewritten to run faster.
     forms: dict[Measure, Measure]
     known: dict[Measure, Any] = field(default_factory=dict)
     # The columns to group the rows by before counting, so that their regexes run once for each distinct value. Empty if
@@ -63,15 +63,15 @@ class Plan:
 
     def settle(self, proofs: Proofs) -> None:
         self.forms = {measure: proofs.simplified(form) for measure, form in self.forms.items()}
-        # Record the counts that the files' statistics give without a query. Those cover the whole table, not each
-        # group. So a count by group is known only when the total is 0, because every group's count is then 0 too.
+        # Parquet's statistics give some counts with no query, but only for the whole table. If the counts are wanted
+        # for each group, only a total of 0 helps, because every group's count is then 0 too.
         self.known |= {count: n for count, n in proofs.counts().items() if not n or not self.dataset.grouping}
 
     def _parts(self, scan: Scan) -> list[Scan]:
-        """The Spark queries to run in place of the query `scan`.
+        """The Spark queries that together do the work of `scan`, which is usually just `scan` itself.
 
-        Only the query that all plain counts and aggregates share is replaced. Its counts may be computed on rows
-        grouped by distinct values, and it is split if it has too many aggregates.
+        Only the main scan, which has all of a table's plain counts and aggregates, is ever changed. It is split if it
+        has too many aggregates, and its counts may move to a query on rows grouped by distinct values.
         """
         if scan.title != planner.SHARED_SCAN:
             return [scan]
@@ -99,7 +99,8 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
         plan.rewrite(partial(large_sets.as_join, dataset))
     if layout.is_small:
         if on_java:
-            # A small table is read in one task with no shuffle, because scheduling is nearly all that it costs.
+            # A small table is read in one task, with no shuffle. Scheduling more tasks would take longer than reading
+            # the rows.
             plan.dataset = replace(dataset, reading=replace(dataset.reading, frame=dataset.frame.coalesce(1)))
         return plan
     if proofs := footers.read_footers(dataset, layout.parquet_files, plan.unknown):
@@ -112,13 +113,14 @@ def planned(dataset: Dataset, measures: list[Measure]) -> Plan:
 
 
 def _cheaper_for_java(node: Sql) -> Sql | None:
-    return lengths.by_bytes_first(node) or regexes.spelled_out(node) or decimals.with_compact_ends(node)
+    return ranges.by_bytes_first(node) or regexes.spelled_out(node) or ranges.with_compact_ends(node)
 
 
 def _learn_from_first_rows(plan: Plan, *, on_java: bool) -> None:
-    """Sample the table's first rows, and add to `plan` the optimisations that depend on the usual values.
+    """Sample the table's first rows, and add to `plan` the optimisations that those rows show to be worthwhile.
 
-    They are running regexes once for each distinct value, and searching for a regex's common matches as plain text.
+    There are two: running a regex once for each distinct value, and searching for a regex's common matches as plain
+    text.
     """
     measures = plan.unknown
     for_matches = common_matches.probes(measures) if on_java else {}

@@ -11,6 +11,8 @@ from airflow_dq_provider.checks.sql.tree import FALSE, TRUE, AllOf, IsNull, Sql,
 
 @dataclass
 class Proofs:
+    """What Parquet's footers say about a table: its number of rows, and each column's nulls and range of values."""
+
     rows: int | None = None
     nulls: dict[Sql, int] = field(default_factory=dict)
     # For each column, two numbers between which all of its values lie. They are whole numbers in the type's smallest
@@ -53,10 +55,11 @@ class Proofs:
 
 
 def _impossible(node: Sql) -> Sql | None:
-    """FALSE if `node` requires a value to be both null and not null. Otherwise None, which leaves the node as it is.
+    """FALSE if the condition requires a value to be both null and not null. Otherwise None, for no change.
 
-    Such conditions come from `_proved`. If all values of x are in range, it replaces "x is in range" with "x is not
-    null". The failing rows, "x is not null and x is not in range", then become "x is not null and x is null".
+    Simplifying can produce such a condition. A range rule counts the rows where "x is not null and x is not in range".
+    If the statistics show that all values are in range, "x is not in range" is replaced by "x is null", so no row can
+    match.
     """
     nulls = [test for test in node.args if isinstance(test, IsNull)] if isinstance(node, AllOf) else []
     return FALSE if any(untrue(test) in node.args for test in nulls) else None

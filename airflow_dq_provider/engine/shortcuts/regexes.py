@@ -41,8 +41,8 @@ def spelled_out(node: Sql) -> Sql | None:
     if not isinstance(node, Pattern) or not is_plain_text(node.args[0]) or not (parts := parts_of(node.regex)):
         return None
     if any(first > last for first, _, last in re.findall(RANGE, node.regex)):
-        # Leave the regex as it is, so that Java refuses its backward range, such as z-a. Written out, the range would
-        # vanish.
+        # A backward range such as [z-a] is an error that Java must report. Written out, it would be an empty list of
+        # characters, so the regex is left as it is.
         return None
     regex = "".join(re.sub(MEMBER, _listed, part) if CLASS.fullmatch(part) else part for part in parts)
     return Pattern(node.template, (node.args[0], literal(regex), *node.args[2:]), regex=regex)

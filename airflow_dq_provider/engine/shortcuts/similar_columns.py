@@ -1,7 +1,7 @@
 """Checking many columns whose rules differ only in their bounds, by unpivoting them into one long column.
 
-Spark compiles code for each aggregate, and with thousands that takes far longer than the scan. Fifty unpivoted columns
-need only the aggregates of one, which look up each column's bounds in an array.
+Spark compiles code for each aggregate, and with thousands that takes far longer than the scan. Unpivoted, fifty columns
+with a range rule each need only one aggregate, which looks up each column's bounds in an array.
 """
 
 from collections import defaultdict
@@ -27,7 +27,10 @@ _VALUE, _END = Sql("dq_value"), Sql("\0")
 
 @dataclass(frozen=True)
 class _Shaped:
-    """A test of one column, taken apart so that tests that differ only in column and bounds have the same `shape`."""
+    """A test of one column, split into its column, its bounds (`ends`) and the rest of its SQL (`shape`).
+
+    `a BETWEEN 1 AND 5` and `b BETWEEN 0 AND 9` have the same shape, so one aggregate can count both.
+    """
 
     column: Field
     shape: str  # The test's SQL, with placeholders for its column and bounds.

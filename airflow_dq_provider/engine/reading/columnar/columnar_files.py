@@ -16,7 +16,11 @@ from airflow_dq_provider.checks.sql.row_errors import Refusal
 from airflow_dq_provider.checks.sql.table import Detail, FileSchema
 from airflow_dq_provider.checks.sql.tree import Sql, quoted
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading.columnar.columnar_schemas import alike_by_spark, alike_here, schemas_of
+from airflow_dq_provider.engine.reading.columnar.columnar_schemas import (
+    grouped_by_local_footers,
+    grouped_by_spark,
+    schemas_of,
+)
 from airflow_dq_provider.engine.reading.columnar.nanoseconds import (
     as_declared,
     from_nanoseconds,
@@ -33,6 +37,7 @@ from airflow_dq_provider.engine.reading.files.nested_types import converted
 from airflow_dq_provider.engine.reading.files.parquet_schema import known_schema
 from airflow_dq_provider.engine.reading.files.schema_merging import Folding, as_stored, merged_fields
 from airflow_dq_provider.engine.reading.text.text_files import parsed_schema, with_text
+from airflow_dq_provider.engine.runtime.io_arguments import without
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.session import is_connect
 from airflow_dq_provider.settings.sources import Source
@@ -48,8 +53,7 @@ _NO_SUCH_TYPE = re.compile(
 
 def read_columnar(spark: SparkSession, source: Source, *, case_sensitive: bool) -> Reading:
     folded: Folding = str if case_sensitive else str.lower
-    options = {key: value for key, value in source.options.items() if key.lower() != "mergeschema"}
-    source = source.model_copy(update={"options": options})
+    source = source.model_copy(update={"options": without(source.options, "mergeschema")})
     try:
         return _read(spark, source, folded)
     except Exception as error:
@@ -61,17 +65,17 @@ def read_columnar(spark: SparkSession, source: Source, *, case_sensitive: bool) 
 def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
     """Read the files in one load if Spark can merge their schemas, and otherwise in one load for each set of types."""
     frame = load(spark, source, source.declared_schema or known_schema(spark, source))
-    # On Sail the files are listed as if they were text. Asking the Parquet or ORC frame for its files would make Sail
-    # merge their schemas, which fails if their types differ.
+    # On Sail the files are listed through a text reader. Calling `inputFiles()` on the Parquet or ORC frame would make
+    # Sail merge the files' schemas, which fails if their types differ.
     urls = data_files(spark, source, (listing(spark, source) if is_sail(spark) else frame).inputFiles())
-    file_groups = None if source.declared_schema else alike_here(spark, source, urls)
+    file_groups = None if source.declared_schema else grouped_by_local_footers(spark, source, urls)
     if source.format == "parquet" and _has_other_types(spark, source, frame, file_groups, urls):
         return _read_by_footers(spark, source, urls, folded)
     is_uniform = file_groups is not None and len(file_groups) < 2
 
     @cache
     def stored_schemas() -> list[FileSchema]:
-        groups = file_groups or alike_here(spark, source, urls) or alike_by_spark(spark, source, urls)
+        groups = file_groups or grouped_by_local_footers(spark, source, urls) or grouped_by_spark(spark, source, urls)
         return schemas_of(spark, source, groups)
 
     # The schema in which all files can be loaded at once. None if each group of files must be loaded in its own types.
@@ -92,7 +96,7 @@ def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
         return Reading(
             frame if is_ready else load(spark, source, schema),
             source.format,
-            True,
+            is_stored=True,
             each_file=lambda: ((url, partial(load_part, spark, source, schema, [url], urls)) for url in urls),
         )
 
@@ -109,26 +113,26 @@ def _read(spark: SparkSession, source: Source, folded: Folding) -> Reading:
 def _has_other_types(
     spark: SparkSession, source: Source, frame: DataFrame, groups: Sequence[Sequence[str]] | None, urls: Sequence[str]
 ) -> bool:
-    """Whether Parquet files that opened without an error must still get their types from their footers.
+    """Whether Parquet files that opened without an error must still have their types read from their footers.
 
-    That is so if Sail could misread the types, or fail on them in a scan. The caller then uses `_read_by_footers`.
+    The answer is True only on Sail, for types that it would misread or fail on during a scan.
 
-    On Spark with Java the answer is never True. There, a column that is declared as a timestamp but stored in
-    nanoseconds makes this function raise Spark's error, which `read_columnar` catches.
+    On Spark with Java, this function instead raises Spark's own error if a declared timestamp is stored in nanoseconds.
+    `read_columnar` catches that error, and then reads the footers too.
     """
     declares_times = bool(source.declared_schema) and "timestamp" in frame.schema.simpleString()
     if not is_sail(spark):
         if declares_times:
-            # This call is made only for the error that it may raise. Merging makes Spark read the files' own types,
-            # which fails if they include timestamps in nanoseconds.
+            # The merged schema is not used. Merging just makes Spark look at the files' own types, so that it raises an
+            # error now if a file has timestamps in nanoseconds.
             _merged_by_spark(spark, source)
         return False
     if source.declared_schema:
         return declares_times and bool(urls)
     if groups and on_this_machine(spark, firsts := [files[0] for files in groups]):
         return any(footer.misleads_sail for footer in footers_of(spark, source, firsts).values())
-    # To get a footer, a remote server must read the whole file. Footers are therefore fetched only if the schema has a
-    # type that Sail may have misread.
+    # A remote Sail server has to read a whole file to get its footer. So footers are fetched only if the schema has a
+    # type that Sail may have got wrong.
     return bool(urls and re.search(r"timestamp_ntz|void|time\(|decimal\((39|[4-7]\d)", frame.schema.simpleString()))
 
 
@@ -221,8 +225,8 @@ def _read_in_parts(
     for each in stored:
         footer = footers[each.files[0]] if footers else None
         schema = cast(StructType, as_stored(common, each.schema, folded))
-        # These files are read in their stored types and cast afterwards. A column that they lack cannot be cast, so it
-        # is left out of the schema here, and is filled with nulls later.
+        # Sail can read some files only in their stored types (`needs_a_cast`), and fails if asked for a column that
+        # they lack. Such columns are left out here, and are filled with nulls later.
         if footer and footer.needs_a_cast:
             schema = StructType([field for field in schema if folded(field.name) in map(folded, footer.schema.names)])
         files_read_as[schema, bool(footer and footer.needs_a_cast)] += each.files
@@ -231,21 +235,21 @@ def _read_in_parts(
 
     def read_part(kind: DataType, by_cast: bool, urls: list[str]) -> DataFrame:
         typed = StructType([field for field in cast(StructType, kind) if field.dataType != NullType()])
-        # Choose the type in which to load timestamps that are stored in nanoseconds. Sail can load them as timestamps,
-        # cut to microseconds. Spark can load them only as BIGINT, which is converted below.
+        # Timestamps in nanoseconds are loaded as timestamps on Sail, which cuts them to microseconds. Spark can load
+        # them only as BIGINT, and `_as_common` converts that afterwards.
         asked = with_nanoseconds_as(typed, lambda nanos: nanos.stored if on_sail else LongType())
         part = load_part(spark, source, asked, urls, every_file, by_cast=by_cast)
         part_types = {field.name: field.dataType for field in part.schema}
         part_types |= {field.name: field.dataType for field in typed if field not in asked.fields}
         stored_columns = [_as_common(field, part_types.pop(field.name, None), convert) for field in common]
-        # The stored columns were popped from `part_types` above. What remains are the partition columns, which come
-        # from folder names and are selected as they are.
+        # The line above removed the files' own columns from `part_types`. Only the partition columns remain in it, and
+        # they need no conversion.
         return part.select(*stored_columns, *map(quoted, part_types))
 
     return Reading(
         united([read_part(*way, urls) for way, urls in files_read_as.items()]),
         source.format,
-        True,
+        is_stored=True,
         mixed_columns=mixed,
         each_file=lambda: (
             (url, partial(read_part, *way, [url])) for way, urls in files_read_as.items() for url in urls

@@ -24,12 +24,13 @@ from airflow_dq_provider.engine.reading.files.listing import (
     whole_files,
 )
 from airflow_dq_provider.engine.reading.files.parquet_schema import HAS_PYARROW, WRITTEN_BY_SPARK
+from airflow_dq_provider.engine.runtime.io_arguments import without
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.settings.sources import Source
 
-# Files up to this size are read whole, all in one job, to compare their footers. For a larger file it is quicker to ask
-# Spark for its schema, in a separate job.
+# To compare the schemas of remote Parquet files, one Spark job reads all files of up to this size in full. For a larger
+# file it is quicker to run a job that asks for just that file's schema.
 _SMALL_BYTES = 8 * 2**20
 _FEW_FILES = 4
 # SQL for the length of the footer of the Parquet file in the column `content`. A Parquet file ends with its footer, the
@@ -38,12 +39,12 @@ _FOOTER_LENGTH = "CAST(conv(hex(concat({})), 16, 10) AS INT)".format(
     ", ".join(f"substring(content, -{place}, 1)" for place in range(5, 9))
 )
 _FOOTER = Sql(f"decode(substring(content, -8 - {_FOOTER_LENGTH}), 'ISO-8859-1')")
-# SQL for the start of a Parquet footer, which holds the file's schema and serves to compare files. A footer is encoded
-# in Thrift, where the first occurrence of the bytes 00 16 ends the schema and begins the count of rows.
+# SQL for the bytes of a Parquet footer that encode the file's schema, so that equal bytes mean equal schemas. In the
+# footer's Thrift encoding, the schema ends at the first occurrence of the bytes 00 16.
 _SCHEMA_BYTES = sql("substring_index({}, {}, 1)", _FOOTER, "\x00\x16")
 
 
-def alike_here(spark: SparkSession, source: Source, urls: Sequence[str]) -> list[tuple[str, ...]] | None:
+def grouped_by_local_footers(spark: SparkSession, source: Source, urls: Sequence[str]) -> list[tuple[str, ...]] | None:
     """Group the files that surely have the same schema, by reading their footers with pyarrow.
 
     None if there are several files, and either they are not on this machine or pyarrow is not installed.
@@ -55,15 +56,15 @@ def alike_here(spark: SparkSession, source: Source, urls: Sequence[str]) -> list
     return grouped({url: _schema_key(file, str(source.format)) for url, file in zip(urls, files, strict=True)})
 
 
-def alike_by_spark(spark: SparkSession, source: Source, urls: Sequence[str]) -> list[tuple[str, ...]]:
-    """Group small Parquet files by a hash of the schema in their footers, in one job.
+def grouped_by_spark(spark: SparkSession, source: Source, urls: Sequence[str]) -> list[tuple[str, ...]]:
+    """Group the small Parquet files that have the same schema, by comparing their footers in one Spark job.
 
-    Every other file gets a group of its own. So does each file on Sail, or when there are too few files for the job to
-    save time.
+    Each large file and each ORC file gets a group of its own. The job is skipped, and every file gets its own group, on
+    Sail or if there are only a few files.
     """
     keys = {url: url for url in urls}
-    # Sail is excluded because the footer is cut out of a file's bytes with `substring`, which Sail cannot apply to a
-    # binary value.
+    # The job cuts the footer out of each file's bytes with `substring`. Sail cannot do that to a binary value, so it
+    # never runs the job.
     if source.format == "parquet" and len(urls) > _FEW_FILES and not is_sail(spark):
         small = whole_files(spark, source).where(f"length <= {_SMALL_BYTES}")
         key = f"IF(substring(content, -4) = CAST('PAR1' AS BINARY), sha2({_SCHEMA_BYTES.text}, 256), url)"
@@ -91,7 +92,7 @@ def _schema_of(spark: SparkSession, source: Source, url: str) -> StructType | No
     If Spark finds no schema, the result is None for an ORC file, or for a source that sets ignoreCorruptFiles. In other
     cases Spark's error is raised.
     """
-    options = {key: value for key, value in source.options.items() if key.lower() != "basepath"}
+    options = without(source.options, "basepath")
     try:
         return spark.read.load(exact_path(spark, url), source.format, **options).schema
     except AnalysisException as error:

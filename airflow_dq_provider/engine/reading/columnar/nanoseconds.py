@@ -42,7 +42,7 @@ def with_nanoseconds_as(
 
 
 def as_declared(declared: StructType, stored: StructType, folded: Folding) -> StructType:
-    """The declared schema, with the type `Nanoseconds` for each timestamp that `stored` has in nanoseconds."""
+    """The user's declared schema, with each timestamp tagged as `Nanoseconds` if the file's schema `stored` tags it."""
     in_file = {tuple(map(folded, path)): kind for path, kind, _ in plain_values(stored)}
 
     def marked(path: Path, kind: DataType) -> DataType:
@@ -80,10 +80,10 @@ def require_no_finer_digits(spark: SparkSession, source: Source, stored: Sequenc
 
 
 def from_sails_time(value: Sql, kind: DataType) -> Sql:
-    """SQL that converts a time that Sail loaded as `kind.stored` to `kind.shown`, the type that rules see.
+    """SQL that converts a Parquet time from the type in which Sail loaded it to the type that rules see.
 
-    If those types differ, one is TIMESTAMP and the other TIMESTAMP_NTZ. The time with no zone is taken to be in UTC, as
-    Spark's Parquet reader takes it. A cast would use the session's zone instead.
+    The conversion is between TIMESTAMP and TIMESTAMP_NTZ, in either direction. It goes through UTC, as Spark's Parquet
+    reader does. A cast would use the session's zone instead.
     """
     if not isinstance(kind, Nanoseconds) or kind.shown == kind.stored:
         return value

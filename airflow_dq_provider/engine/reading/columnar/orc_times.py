@@ -12,8 +12,8 @@ from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.settings.sources import Source
 
-# Matches the names of files that Spark wrote, such as part-00000-<uuid>.orc. Their times need no correction: Spark
-# writes an instant as its machine's local time, and reads it back the same way.
+# Matches the names of ORC files that Spark wrote, such as part-00000-<uuid>.orc. The timestamps in such a file are
+# instants, which Spark reads back correctly, so they are not turned into times with no zone.
 _NAMED_BY_SPARK = re.compile(r".*/part-\d+-[\da-f]{8}-[\da-f-]{27}[^/]*")
 
 

@@ -19,6 +19,7 @@ from airflow_dq_provider.engine.runtime.session import is_connect
 from airflow_dq_provider.settings.sources import Source
 
 _LONGEST_FOOTER = 64 * 2**20
+# The Spark types for some Arrow types that have no exact match. An unsigned integer gets the next wider type.
 _WIDER = {
     "uint8": types.ShortType(),
     "uint16": types.IntegerType(),
@@ -33,8 +34,8 @@ _WIDER = {
 class Footer:
     schema: StructType  # The file's columns in Spark's types. A column that Spark has no type for is NullType.
     lacking: tuple[tuple[str, str], ...]  # The name and Arrow type of each column that Spark has no type for.
-    # Whether Sail must read the file in its stored types and cast afterwards. That is so for a file with an Arrow
-    # dictionary or a list of fixed size, for which Sail refuses an explicit schema.
+    # Whether Sail refuses to read this file in a given schema, so that it must be read as it is and cast afterwards.
+    # That is so if the file has an Arrow dictionary, such as a pandas categorical, or a list of fixed size.
     needs_a_cast: bool
     misleads_sail: bool  # Whether Sail, left to infer this file's schema, would report other types than Spark.
 
@@ -147,8 +148,8 @@ def _as_spark_reads(kind: Any, *, on_sail: bool) -> DataType:
         return inner(kind.storage_type)
     if "binary" in name:
         return types.BinaryType()
-    # Parquet stores a duration as a plain integer, which Spark reads as BIGINT. Sail does not, so on Sail the type is
-    # unsupported.
+    # Parquet stores a duration as a plain integer, which Spark reads as BIGINT. Sail cannot read it that way, so on
+    # Sail it counts as a type that Spark lacks.
     if name == "duration" and not on_sail:
         return types.LongType()
     raise _LackingError

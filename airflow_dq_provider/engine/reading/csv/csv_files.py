@@ -1,6 +1,6 @@
 """Reading CSV files and workbooks: giving their columns types, and marking their malformed records.
 
-That includes some malformed records that Spark's own reader accepts.
+Some records that Spark's own reader accepts are marked too, such as one with bytes that are not UTF-8.
 """
 
 import re
@@ -25,13 +25,12 @@ from airflow_dq_provider.engine.reading.csv import (
     sail_csv,
     workbooks,
 )
-from airflow_dq_provider.engine.reading.csv.csv_records import CsvFiles, opened, options_of
+from airflow_dq_provider.engine.reading.csv.csv_records import CsvFiles, open_files, options_of
 from airflow_dq_provider.engine.reading.csv.csv_types import SPELLED_BY, Guess, guess_from, kinds_in
 from airflow_dq_provider.engine.reading.csv.parsed_csv import as_csv_files
-from airflow_dq_provider.engine.reading.dataset import FILE, RAW_RECORD, Reading, Search, known_as
+from airflow_dq_provider.engine.reading.dataset import FILE, RAW_RECORD, Reading, Search, with_public_type
 from airflow_dq_provider.engine.reading.files import layout
 from airflow_dq_provider.engine.reading.files.listing import data_files
-from airflow_dq_provider.engine.reading.text.group_marks import has_a_stray_mark
 from airflow_dq_provider.engine.reading.text.sail_cells import ON_SAIL
 from airflow_dq_provider.engine.reading.text.skipped_hours import search_for_skipped
 from airflow_dq_provider.engine.reading.text.text_files import (
@@ -47,7 +46,8 @@ from airflow_dq_provider.engine.reading.text.text_files import (
     raw_record_has,
     with_text,
 )
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.engine.reading.text.thousands_separators import has_a_stray_separator
+from airflow_dq_provider.engine.runtime.io_arguments import encoding_in, lower_keys
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.settings.sources import Source
 
@@ -67,8 +67,8 @@ def read_delimited(
 ) -> Reading:
     """Open a source of CSV files or workbooks.
 
-    If a type is guessed for one of `text_columns` (given in lower case), the frame also has that column's original
-    text, in a hidden column.
+    `text_columns` names, in lower case, the columns whose original text rules need. If such a column is guessed to be a
+    number, for example, a hidden column keeps `1.50` as it was written.
     """
     lines, from_folders = lines_of(spark, source)
     listed_urls = lines.inputFiles()
@@ -77,11 +77,11 @@ def read_delimited(
         sheets_of = workbooks.sheets_of if source.format == "xlsx" else sail_csv.sheets_of
         files = as_csv_files(spark, source, sheets_of(spark, source, urls, options_of(spark, source)))
     else:
-        files = opened(spark, source, urls, from_folders, streaming=streaming)
+        files = open_files(spark, source, urls, from_folders, streaming=streaming)
     if not files:
         return blank_file(spark, source)
     user_options, local = lower_keys(source.options), () if streaming else layout.local_files(spark, listed_urls)
-    is_one_scan = len(files.parts) == 1 and not files.is_parsed_here
+    is_one_scan = len(files.parts) == 1 and not files.is_parsed_in_python
     if is_one_scan and shortcuts and not streaming and csv_splits.may_split(spark, source, urls, files.separator):
         files = files.line_by_line()
     guess = cache(partial(_guesses, files, is_small=layout.are_small(local), shortcuts=shortcuts))
@@ -97,7 +97,7 @@ def read_delimited(
     reading = replace(reading, remedies=remedies, names_may_be_cells=files.has_header)
     if source.format == "xlsx" and reading.missing_column_hint:
         reading = replace(reading, missing_column_hint="; correct the name, or the source's sheet or header_row")
-    if files.is_parsed_here:
+    if files.is_parsed_in_python:
         return replace(reading, fetched_urls=tuple(urls))
     if files.options["multiline"] != "true" or not (quote := files.options.get("quote", '"')):
         return reading
@@ -121,8 +121,9 @@ def _read_declared(
     if files.has_header:
         fields = csv_header.in_order_of(files.names, stored_fields, is_surely_a_header="header" in user_options)
 
-    # Decimals are read as text and converted here, because Spark's reader drops their commas and so reads 1,5 as 15. A
-    # source that sets both the options `locale` and `mode` is taken as asking for Spark's own handling.
+    # Declared decimals are read as text and converted here, because Spark's reader drops their commas and so reads 1,5
+    # as 15. They are left to Spark only if the user sets both `locale` and `mode`, which say how to read numbers and
+    # what to do with bad ones.
     is_left_to_spark = {"locale", "mode"} <= user_options.keys()
     decimals = [
         field.name for field in stored_fields if isinstance(field.dataType, DecimalType) and not is_left_to_spark
@@ -133,11 +134,12 @@ def _read_declared(
         if field.name not in decimals or ON_SAIL in files.options:
             return parsed
         if "locale" in files.options:
-            return sql("IF({}, NULL, {})", has_a_stray_mark(_cell(field), files.options), parsed)
+            return sql("IF({}, NULL, {})", has_a_stray_separator(_cell(field), files.options), parsed)
         return _cast(_cell(field), field.dataType)
 
-    # Some columns, such as the last of each line, are usually read as text and converted here. If the source sets the
-    # option `mode`, they are left to Spark, so that the mode applies to their malformed cells too.
+    # A line's last column is normally read as text and converted here, so that a carriage return can be removed first.
+    # If the user sets the option `mode`, Spark converts it instead, so that the mode also applies to bad cells in that
+    # column.
     not_by_spark = () if "mode" in user_options else files.only_as_text(fields)
     typed = {field.name: converted(field) for field in stored_fields if field.dataType != _TEXT}
     read_as_text = {name: value for name, value in typed.items() if name in decimals or name in not_by_spark}
@@ -167,10 +169,10 @@ def _read_guessed(
     files: CsvFiles, guessed: Mapping[str, Guess], text_columns: Collection[str], user_options: Mapping[str, str]
 ) -> Reading:
     """Read the files in the types that were guessed from their cells."""
-    fields = [known_as(name, guess.type, guess.known_as) for name, guess in guessed.items()]
+    fields = [with_public_type(name, guess.type, guess.shown_type) for name, guess in guessed.items()]
     typed = [field for field in fields if field.dataType != _TEXT]
     with_original_text = [
-        field.name for field in typed if field.name.lower() in text_columns or guessed[field.name].is_untidy
+        field.name for field in typed if field.name.lower() in text_columns or guessed[field.name].has_padding
     ]
     read_as_text = {
         field.name: field for field in typed if field.name in {*with_original_text, *files.only_as_text(fields)}
@@ -180,7 +182,7 @@ def _read_guessed(
     columns |= {name: _typed(field, guessed[name], files.options) for name, field in read_as_text.items()}
     columns |= {twin: F.col(quoted(name)).alias(twin) for name, twin in as_written.items()}
     doubtful = [name for name, guess in guessed.items() if guess.type == _TEXT and guess.may_be_undecoded]
-    by_spark = [field for field in fields if guessed[field.name].is_sparks]
+    by_spark = [field for field in fields if guessed[field.name].needs_reader_options]
     return replace(
         _marked(files, fields, read_as_text, list(columns.values()), _is_undecoded(files, doubtful), user_options),
         # The types were guessed from every cell, so no cell can fail to parse. A record is then malformed only by its
@@ -197,9 +199,9 @@ def _guesses(files: CsvFiles, *, is_small: bool, shortcuts: bool) -> dict[str, G
     if files.options["inferschema"] != "true":
         return dict.fromkeys(files.names, Guess(_TEXT))
     rows, cells = csv_schemas.text_of(files)
-    # For a small source, or with shortcuts switched off, every cell's type is tested in a single scan. A small source
-    # is also read in one task, which avoids a shuffle. Other sources get a first guess from their first rows, which
-    # saves testing most cells in full.
+    # A large source gets a first guess from its first rows, so that the full scan can skip the cells that fit the
+    # guess. For a small source, or with `shortcuts: false`, one scan classifies every cell. A small source is also read
+    # in one task, which avoids a shuffle.
     if is_small or not shortcuts:
         found = [*map(guess_from, kinds_in(rows.coalesce(1) if is_small else rows, cells, files.zone).values())]
     else:
@@ -207,8 +209,8 @@ def _guesses(files: CsvFiles, *, is_small: bool, shortcuts: bool) -> dict[str, G
     if formatted_types := {name for option in files.options for name in SPELLED_BY.get(option, ())}:
         by_formats = _types_by_formats(files, rows, cells, found)
         found = [
-            replace(our_guess, type=kind, public_type=None, is_sparks=True)
-            if formatted_types & {our_guess.known_as.typeName(), kind.typeName()} and kind != our_guess.public_type
+            replace(our_guess, type=kind, public_type=None, needs_reader_options=True)
+            if formatted_types & {our_guess.shown_type.typeName(), kind.typeName()} and kind != our_guess.public_type
             else our_guess
             for our_guess, kind in zip(found, by_formats, strict=False)
         ]
@@ -218,13 +220,13 @@ def _guesses(files: CsvFiles, *, is_small: bool, shortcuts: bool) -> dict[str, G
 def _types_by_formats(
     files: CsvFiles, rows: DataFrame, cells: Mapping[int, Sql], ours: Sequence[Guess]
 ) -> list[DataType]:
-    """The type of each column, guessed with the source's options for dates and numbers, such as dateFormat.
+    """The type of each column, for a source with reader options that change how values are spelled, such as dateFormat.
 
     Spark's own inference is used if Spark reads the files itself, and they all start with the same header. Otherwise
     dateFormat and timestampFormat are tried on every cell, and any other such option, like locale, raises RuleError.
-    `ours` are the guesses that were made without these options.
+    `ours` are the types that this package guessed while ignoring those options.
     """
-    if len(files.parts) == 1 and not files.is_parsed_here and not files.parts[0].titles:
+    if len(files.parts) == 1 and not files.is_parsed_in_python and not files.parts[0].titles:
         schema = files.spark.read.load(files.path, "csv", **(files.options | {"enforceschema": "true"})).schema
         return [field.dataType for field in schema]
     if others := files.options.keys() & SPELLED_BY.keys() - {"dateformat", "timestampformat"}:
@@ -240,9 +242,8 @@ def _types_by_formats(
             f"count({value}) = count({cells[place].text})" for value, (place, _) in zip(parsed, fitting, strict=True)
         ]
         fitting = [*compress(fitting, some_rows.selectExpr(*tests).collect()[0])] if tests else []
-    # Spark's parsers are too lenient when they have no format: the date parser accepts a timestamp, and both parsers
-    # accept a bare year such as 2024. So if the source sets no format for DATE or TIMESTAMP, a column gets that type
-    # only if our own guess (`ours`) was that type or DATE.
+    # Without a format, Spark's parsers accept too much: even `2024` passes as a date. So if the source sets a format
+    # for only one of DATE and TIMESTAMP, a column gets the other type only if this package's own guess (`ours`) agrees.
     fitting = [
         (place, kind)
         for place, kind in fitting
@@ -250,7 +251,7 @@ def _types_by_formats(
         and (f"{kind.typeName()}format" in files.options or ours[place].type in (kind, DateType()))
     ]
     return [
-        next((kind for each, kind in fitting if each == place), _TEXT if place in tried else guess.known_as)
+        next((kind for each, kind in fitting if each == place), _TEXT if place in tried else guess.shown_type)
         for place, guess in enumerate(ours)
     ]
 
@@ -265,15 +266,14 @@ def _marked(
 ) -> Reading:
     """Read `columns` from the files, plus a hidden column that holds the raw text of each malformed record.
 
-    Besides the records that Spark rejects, three kinds that it accepts count as malformed: a record for which
-    `is_flawed` is true, a repeated header, and a record in which a stray quote has swallowed other records. The fields
-    named in `as_text` are read as text.
+    A record is malformed if Spark rejects it, if the SQL `is_flawed` is true for it, if it repeats the header, or if a
+    stray quote in it has swallowed other records. The fields named in `as_text` are read as text.
     """
     texts = {field.name: _cell(field) for field in fields if field.dataType == _TEXT}
     is_multiline = files.options["multiline"] == "true"
-    # Most repeated headers are silently dropped by `files.read`. If all columns are text, two cases are reported as
-    # malformed instead. One is a table of a single column, where the column's name could be a real value. The other is
-    # a header with its names in another order, which changes what the cells below it mean.
+    # A header that is repeated among the records is normally just dropped. In a table of only text columns, it is
+    # reported as malformed in two cases. If there is a single column, the line could be a real value. If the names are
+    # in another order, the cells below them mean something else.
     is_header = _has_the_names(files, texts) if files.has_header and len(texts) == len(fields) else FALSE
     runs_on = (
         csv_quotes.runs_over_records(fields, files.separator, is_padded=files.is_padded)
@@ -288,14 +288,14 @@ def _marked(
         if is_flawed is FALSE
         else sql(f"coalesce({RAW_RECORD}, IF({{}}, {{}}, NULL))", is_flawed, as_csv)
     )
-    # The tests for malformed records are evaluated now, and their results are kept in hidden columns. They could not
-    # run later, because they may read columns that a declared schema leaves out, and the `select` below drops those.
+    # Whether a record is malformed is stored in hidden columns now. It could not be worked out later, because the tests
+    # read all of a file's columns, and the `select` below keeps only those in a declared schema.
     hidden = {RAW_RECORD: mark}
-    if is_multiline and not files.is_parsed_here:
+    if is_multiline and not files.is_parsed_in_python:
         hidden[_SUSPECT] = csv_quotes.may_hide_records(
             texts, files.ending_lines(fields), files.options.get("quote", '"')
         )
-    if files.is_parsed_here:
+    if files.is_parsed_in_python:
         hidden |= {POSITION.name: Sql(POSITION.name), FILE: Sql(FILE)}
     remedies = {}
     for place, (remedy, test) in enumerate(
@@ -306,7 +306,7 @@ def _marked(
     return Reading(
         frame.select(*columns, *(F.expr(value.text).alias(name) for name, value in hidden.items())),
         "csv",
-        True,
+        is_stored=True,
         remedies=remedies,
     )
 
@@ -332,7 +332,7 @@ def _typed(field: StructField, guess: Guess, options: Mapping[str, str]) -> Colu
     A cast is used where possible, because it is quicker than Spark's CSV parser. The parser is needed for a type that
     was guessed with options such as dateFormat, and for TIMESTAMP, because a cast ignores the option timeZone.
     """
-    text, is_cast = sql("trim({})", _cell(field)), not guess.is_sparks and guess.type != TimestampType()
+    text, is_cast = sql("trim({})", _cell(field)), not guess.needs_reader_options and guess.type != TimestampType()
     value = _cast(text, guess.type) if is_cast else parsed_cell(text, guess.type, options)
     return F.expr(value.text).alias(field.name, metadata=field.metadata)
 
@@ -340,8 +340,8 @@ def _typed(field: StructField, guess: Guess, options: Mapping[str, str]) -> Colu
 def _is_undecoded(files: CsvFiles, texts: Collection[str]) -> Sql:
     """SQL that is true if one of the columns `texts` has U+FFFD, which Spark puts in place of bytes that are not UTF-8.
 
-    It is never true if the source names its encoding.
+    If the user has named an encoding, U+FFFD counts as ordinary text, and the SQL is FALSE.
     """
-    if "encoding" in files.options or "charset" in files.options:
+    if encoding_in(files.options):
         return FALSE
     return any_of(*(sql("contains({}, {})", Sql(quoted(name)), UNDECODED) for name in texts))

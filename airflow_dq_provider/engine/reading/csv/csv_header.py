@@ -19,6 +19,7 @@ from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.files.fetched_files import decoded
 from airflow_dq_provider.engine.reading.files.listing import on_this_machine, path_of
 from airflow_dq_provider.engine.reading.text.text_files import ENCODING_REMEDY, UNDECODED, lines_of
+from airflow_dq_provider.engine.runtime.io_arguments import encoding_in
 from airflow_dq_provider.settings.sources import COMPRESSED, Source
 
 REMEDY = (
@@ -30,6 +31,8 @@ _UNNAMED = re.compile(r"_c\d+")
 _LIKE_A_VALUE = re.compile(r"[-+.]?\d|(?i:true|false)$")
 _LONGEST_LINE = 2**16
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
+_PLAIN_HEADER = re.compile(r'(?:\w+|"\w+")(?:[,;\t|](?:\w+|"\w+"))*\r?')
+_CHANGING_THE_HEADER = ("encoding", "charset", "linesep", "quote")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
@@ -37,7 +40,8 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 class Start:
     """Where a CSV file's header is, below any title lines, and what the header holds."""
 
-    header: list[str]  # The header's cells as Spark names them. Empty if the file has no record at all.
+    # The header's names, with `_c0` and so on for empty cells, as in Spark. Empty if the file has no record.
+    header: list[str]
     options: dict[str, str]  # The reader options, plus any separator and padding found in the header.
     offset: int  # How many characters of the file come before the header.
     lines_above: int
@@ -46,7 +50,7 @@ class Start:
 def first_lines(
     spark: SparkSession, source: Source, urls: Sequence[str], comment: str, *, one_is_enough: bool
 ) -> dict[str, str]:
-    """Map each file's URL to its first line that is neither blank nor a comment. A line ends at a line feed.
+    """Map each file's URL to its first line that is neither blank nor a comment. Only a line feed ends a line.
 
     A file with no such line is left out. With `one_is_enough`, only one file's line is returned.
     """
@@ -74,9 +78,10 @@ def _first_line(file: Path, comment: str) -> str:
 
 
 def line_options(first_line: str) -> dict[str, str]:
-    """The reader option lineSep that lets a file mix LF and CRLF endings, or {} if its lines end in CR alone.
+    """Choose the reader option lineSep from a file's first line: a line feed, or nothing if lines end in CR alone.
 
-    Without that option, Spark expects every line to end as the first line does.
+    With lineSep set to a line feed, a file may mix LF and CRLF endings. By default Spark expects every line to end as
+    the first does.
     """
     outside_quotes = re.sub(r'"[^"]*"', "", first_line.replace("\0", ""))
     return {} if "\r" in outside_quotes[:-1] else {"linesep": "\n"}
@@ -85,7 +90,7 @@ def line_options(first_line: str) -> dict[str, str]:
 def names_its_separator(first_line: str) -> bool:
     """Whether a file's first line is Excel's hint about the separator, such as `sep=;`.
 
-    The hint is also recognised in a UTF-16 file that was decoded as UTF-8.
+    The line may come from a UTF-16 file that was decoded as UTF-8, so zero bytes and undecoded bytes are ignored.
     """
     return bool(_SEPARATOR_LINE.match(first_line.replace("\0", "").lstrip(UNDECODED)))
 
@@ -148,15 +153,24 @@ def separator_of(options: Mapping[str, str]) -> str:
     return options.get("sep", options.get("delimiter", ",")).replace("\\t", "\t")
 
 
-def read_header(spark: SparkSession, path: str, options: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-    """Have Spark read a file's first line.
+def read_header(
+    spark: SparkSession, url: str, first_line: str, options: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """Parse the header of a file that starts with it. `first_line` is that line, as `first_lines` has fetched it.
 
-    Returns the column names, and `options` plus any separator and padding that were found in that line.
+    Returns the column names, and `options` plus any separator and padding that were found in the header. A header of
+    distinct plain words is parsed here, which saves a Spark job. For any other, Spark reads the file.
     """
-    # Decide the options for reading the header. A backslash in the path escapes a glob character. With multiLine, Spark
-    # would find such a file and then expand its unescaped name as a glob again, so multiLine is switched off.
-    first_line = {"inferschema": "false"} | ({"multiline": "false"} if "\\" in path else {})
-    return _with_dialect(lambda given: spark.read.load(path, "csv", **(given | first_line)).columns, options)
+    words = re.findall(r"\w+", first_line.lower())
+    is_plain = _PLAIN_HEADER.fullmatch(first_line) and len(set(words)) == len(words)
+    if is_plain and len(first_line.encode()) < _LONGEST_LINE and options.keys().isdisjoint(_CHANGING_THE_HEADER):
+        start = start_of(url, first_line, None, options)
+        return start.header, start.options
+    # A backslash in the path escapes a glob character in the file's name. With multiLine, Spark would find that file
+    # and then wrongly treat its name as a glob again, so multiLine is switched off for such a path.
+    path = path_of(url)
+    for_header = {"inferschema": "false"} | ({"multiline": "false"} if "\\" in path else {})
+    return _with_dialect(lambda given: spark.read.load(path, "csv", **(given | for_header)).columns, options)
 
 
 def _with_dialect(
@@ -171,7 +185,7 @@ def _with_dialect(
     if options["header"] != "true":
         return header, options
     line = ",".join(header)
-    if "\0" in line or (UNDECODED in line and options.keys().isdisjoint({"encoding", "charset"})):
+    if "\0" in line or (UNDECODED in line and not encoding_in(options)):
         raise RuleError(f"its header is not UTF-8; {ENCODING_REMEDY}")
     if options.keys().isdisjoint({"sep", "delimiter"}) and (separator := max(_SEPARATORS, key=line.count)) != ",":
         options = options | {"sep": separator}
@@ -191,9 +205,9 @@ def column_names(header: list[str]) -> list[str]:
 
 
 def as_spelled(header: list[str], options: dict[str, str]) -> list[str]:
-    """The header's names as the file spells them, for a schema that Spark will compare with each file's header.
+    """The header's names as the file spells them, with an empty name where Spark made one up, such as `_c2`.
 
-    A name that Spark made up for an empty cell, such as `_c2`, is turned back into an empty name.
+    With enforceSchema off, Spark compares each file's header with the schema's names, so they must match exactly.
     """
     spelled = [options.get("nullvalue", "") if name == f"_c{place}" else name for place, name in enumerate(header)]
     if len(set(spelled)) < len(spelled):
@@ -213,11 +227,12 @@ def may_be_a_title(header: list[str]) -> bool:
 
 
 def in_order_of(header: list[str], declared: list[StructField], *, is_surely_a_header: bool) -> list[StructField]:
-    """The declared fields in the order of the header, because Spark applies a schema to a file by position.
+    """Put the fields of a declared schema in the order of a file's header, because Spark applies them by position.
 
-    If the header has all declared names, fields are matched by name, and its other columns become text. Otherwise the
-    declared order is kept. RuleError is then raised if the header has another length, or has a declared name in another
-    position. Unless `is_surely_a_header`, it is also raised if the line looks like a title or like data.
+    If the header has all the declared names, fields are matched by name, and the header's other columns become text.
+    Otherwise the fields keep their declared order, and RuleError is raised if that looks wrong: if the header has
+    another number of columns, or has a declared name in another position. It is also raised if the line looks like a
+    title or like data, unless the user has set the option header (`is_surely_a_header`).
     """
     by_name = {field.name.lower(): field for field in declared}
     names = [name.lower() for name in header]

@@ -15,11 +15,11 @@ RUNS_ON_REMEDY = (
 
 
 def may_hide_records(cells: Mapping[str, Sql], last_columns: Collection[str], quote: str) -> Sql:
-    """SQL that is true for a record that an unclosed quote may have produced.
+    """SQL that is true for a record that may have an unclosed quote.
 
-    Such a quote swallows the rest of the file, or everything up to the next quote. The cell then has a line break, and
-    either still starts with the quote or is the last cell of its record. `last_columns` names the columns that come
-    last in a line.
+    An unclosed quote makes one cell of the rest of the file, or of everything up to the next quote. So the SQL looks
+    for a cell with a line break that either starts with the quote or is last in its record. `last_columns` names the
+    columns that come last.
     """
     return any_of(
         *(
@@ -34,9 +34,10 @@ def unclosed_quotes(lines: DataFrame, separator: str, quote: str, escape: str) -
 
     `separator` is a regular expression for the separator and any padding after it.
 
-    The query tracks whether each line ends inside a quoted cell. A line can act on that state in three ways: set it
-    regardless of the state before, keep it, or flip it. The state after a line therefore follows from the last line
-    that set it and the number of flips since, which window functions can compute.
+    The query works out whether each line ends inside a quoted cell, which depends on whether the line started inside
+    one. Each line is therefore tested under both assumptions. If the two answers agree, the line decides the state by
+    itself. If not, it either keeps the previous state or flips it. Window functions then find the last deciding line,
+    and count the flips since.
     """
     has_a_quote = sql("contains(value, {})", quote)
     quote, escape = re.escape(quote), re.escape(escape)
@@ -50,9 +51,9 @@ def unclosed_quotes(lines: DataFrame, separator: str, quote: str, escape: str) -
     stays_in = has(rf"{inside}\z")
     closes = has(rf"{inside}{quote}(?=\s*(?:{separator}|\z))")
     reopens = has(f"{inside}{quote}{rest_of_cell}{opens}")
-    # Whether a line that starts inside a quoted cell also ends inside one. A quote closes the open cell only if a
-    # separator or the line's end follows it. If other text follows, the open cell is taken to be unclosed, and the line
-    # is read as if it had started outside quotes.
+    # `from_inside` says whether a line that starts inside a quoted cell also ends inside one. A quote closes that cell
+    # only if a separator or the end of the line follows. A quote before other text probably opens a new cell, so such a
+    # line is judged as if it had started outside quotes.
     from_inside = sql("IF({}, true, IF({}, {}, {}))", stays_in, closes, reopens, has(opens))
     in_order = "OVER (PARTITION BY file ORDER BY block, line)"
     return (
@@ -87,11 +88,10 @@ def unclosed_quotes(lines: DataFrame, separator: str, quote: str, escape: str) -
 def runs_over_records(fields: Sequence[StructField], separator: str, *, is_padded: bool) -> Sql:
     """SQL that is true for a record in which a stray quote has swallowed other records.
 
-    This happens when a cell starts with a quote, and a later cell of that column ends with one, such as the inch mark
-    of `5"`. That is valid CSV, so only the cell's content shows the fault. The content reads as the rest of one record,
-    any number of whole records and the start of another, and it ends in a digit or a separator. An address of several
-    lines can read like that too. So the cell must also hold a whole record, or its last line must start with a value
-    that resembles the first cell of the record itself.
+    For example, the two lines `1,"pipe` and `2,bolt 5"` are valid CSV for one record, whose second cell has two lines.
+    Only that cell's text shows the fault: it looks like the end of one record and the start of another, perhaps with
+    whole records between, and it ends in a digit or a separator. An address of several lines can look the same. So the
+    cell must also hold a whole record, or its last line must start like the record itself, as `2` follows `1` here.
 
     `is_padded` says that the file has a space after each separator.
     """
@@ -127,8 +127,9 @@ def runs_over_records(fields: Sequence[StructField], separator: str, *, is_padde
         last_key = sql("trim(substring_index(substring_index({}, {}, -1), {}, 1))", cell, "\n", separator)
         has_a_record = _matches(cell, r"\n(?:[^\r\n]|\r[^\n])[^\n]*+\n")
         if has_text_key and len(fields) == 2:
-            # In a table of two text columns, any line with one separator reads as a record. So more evidence is needed:
-            # if the record's first cell has a digit, the first value on the quoted cell's last line must have one too.
+            # In a table of two text columns, any line of prose with one separator looks like a record, so more evidence
+            # is needed. If the record's first cell has a digit, as in `A1`, the last line of the quoted cell must start
+            # with a value that has one too.
             has_a_record = all_of(has_a_record, any_of(untrue(_matches(own_key, r"\d")), _matches(last_key, r"\d")))
         is_evident = any_of(has_a_record, _are_neighbours(own_key, last_key, fields[0]))
         # IF keeps Spark from running the costly patterns on a cell with no line break, which cannot hold other records.
@@ -139,9 +140,9 @@ def runs_over_records(fields: Sequence[StructField], separator: str, *, is_padde
 
 
 def _are_neighbours(key: Sql, other: Sql, column: StructField) -> Sql:
-    """SQL that is true if `other` could be the first cell of the next record, given that this record's is `key`.
+    """SQL that is true if `key` and `other` look like the first cells of two neighbouring records.
 
-    For example, 1042 could follow 1041, and B13 could follow B12. In a column of dates, any date will do.
+    Examples are 1041 and 1042, or B12 and B13. In a column of dates, any two dates qualify.
     """
     if isinstance(column.dataType, DateType | TimestampType | TimestampNTZType):
         return _matches(other, r"^\d+[-/.]\d+[-/.]\d")
@@ -154,9 +155,9 @@ def _are_neighbours(key: Sql, other: Sql, column: StructField) -> Sql:
         numbered = sql("regexp_replace({}, {}, '9')", text, r"[0-9a-fA-F]{8}[0-9a-fA-F-]*+|\d++")
         return sql("regexp_replace({}, {}, 'A')", numbered, r"\p{Lu}")
 
-    # `shape` turns every whole number into 9, so it cannot tell a record's id from a house number in an address. Two
-    # whole numbers count as ids of neighbouring records only if they differ by at most 1, or have the same length of
-    # over three digits.
+    # All whole numbers have the same pattern, so a house number in an address would pass for a record's id. Two whole
+    # numbers therefore count as neighbouring ids only if they differ by at most 1, or if both have the same number of
+    # digits, four or more.
     are_close = any_of(
         sql("abs(try_cast({} AS DOUBLE) - try_cast({} AS DOUBLE)) <= 1", key, other),
         all_of(sql("length({}) > 3", key), sql("length({}) = length({})", key, other)),

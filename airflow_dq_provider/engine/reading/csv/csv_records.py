@@ -17,14 +17,15 @@ from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.csv import csv_header
 from airflow_dq_provider.engine.reading.dataset import FILE, RAW_RECORD, united
 from airflow_dq_provider.engine.reading.files.file_schemas import grouped
-from airflow_dq_provider.engine.reading.files.listing import path_of, paths_of, rows_from
+from airflow_dq_provider.engine.reading.files.listing import paths_of, rows_from
 from airflow_dq_provider.engine.reading.text.text_files import (
     POSITION,
     is_malformed,
     raw_record_has,
     reader_options,
-    with_mark,
+    with_raw_record,
 )
+from airflow_dq_provider.engine.runtime.io_arguments import without
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 from airflow_dq_provider.settings.sources import Source
 
@@ -39,13 +40,13 @@ class Part:
     """A group of files that have the same header and are read with the same options."""
 
     urls: tuple[str, ...]
-    header: list[str]  # The header's cells, as Spark names them.
+    header: list[str]  # The header's names, with `_c0` and so on for empty cells, as in Spark.
     options: dict[str, str]
     line_options: dict[str, str]
-    # For each column of this header, its position among the columns of the whole table (`CsvFiles.names`). Empty if the
-    # columns keep the order that they have in the files.
+    # For each column in these files, its position among the columns of the whole table. Empty if the two orders are the
+    # same.
     places: Sequence[int] = ()
-    # By a file's URL, how many lines are above its header. Empty if every file starts with its header.
+    # For each file that has a title or other lines above its header: the number of those lines, by the file's URL.
     titles: dict[str, int] = dataclasses.field(default_factory=dict, compare=False)
     # The rows of these files, set only if they were parsed in Python (workbooks, and CSV on Sail). The frame has the
     # cells as text, followed by the partition columns and hidden helper columns.
@@ -76,7 +77,7 @@ class CsvFiles:
         return csv_header.separator_of(self.options)
 
     @property
-    def is_parsed_here(self) -> bool:
+    def is_parsed_in_python(self) -> bool:
         return self.parts[0].cells is not None
 
     @property
@@ -101,12 +102,12 @@ class CsvFiles:
         return {_fields_in_part(fields, part)[-1].name for part in self.parts if part.options["multiline"] == "true"}
 
     def only_as_text(self, fields: Sequence[StructField]) -> set[str]:
-        """The names of the columns that must be read as text, and converted afterwards.
+        """The names of the columns that must be read as text, and converted to their types afterwards.
 
-        If the files were parsed in Python, that is every column. Otherwise it is the last column of each line, whose
-        stray carriage return `read` can remove only from text.
+        If the files were parsed in Python, that is every column. Otherwise it is the last column of each line. In a
+        file with CRLF endings that cell ends in a carriage return, which can be removed only from text.
         """
-        return {each.name for each in fields} if self.is_parsed_here else self.ending_lines(fields)
+        return {each.name for each in fields} if self.is_parsed_in_python else self.ending_lines(fields)
 
     def read(self, fields: Sequence[StructField], *, with_repeated_headers: bool = False) -> DataFrame:
         """Read the records of all files into one frame.
@@ -114,7 +115,7 @@ class CsvFiles:
         Lines of only white space are dropped, and by default so are repeated headers. `fields` gives the name and type
         of each column in `names`, or, if the files have no header, of each cell of a record.
         """
-        if self.is_parsed_here:
+        if self.is_parsed_in_python:
             fields = [StructField(each.name, _TEXT) for each in fields]
         frames = [self._read_part(part, fields, with_repeated_headers=with_repeated_headers) for part in self.parts]
         return united(frames)
@@ -132,7 +133,7 @@ class CsvFiles:
         options = (part.line_options if part.options["multiline"] == "true" and not is_compared else {}) | part.options
         options |= {"header": "false"} if part.titles else {}
         reader: Any = self.spark.readStream if self.is_streaming else self.spark.read
-        frame: DataFrame = reader.load(self.path, "csv", with_mark([*stored, *self.from_folders]), **options)
+        frame: DataFrame = reader.load(self.path, "csv", with_raw_record([*stored, *self.from_folders]), **options)
         return frame.toDF(*(each.name for each in fields), *frame.columns[len(fields) :]) if is_compared else frame
 
     @cached_property
@@ -187,9 +188,9 @@ class CsvFiles:
         frame = self._load(part, fields)
         if not part.titles:
             return rows_from(frame, part.urls, self._urls)
-        # Spark's reader has no option to skip lines, so the first records of each file are filtered out by number. The
-        # low 33 bits of monotonically_increasing_id() number the rows of a task. Each file gets a scan of its own, so
-        # that this number starts at 0 at the top of the file.
+        # Spark's reader cannot skip a title, so the first records of each file are filtered out by their numbers. Those
+        # come from the low 33 bits of monotonically_increasing_id(), which count the rows of a task. Each file gets a
+        # scan of its own, so that the count starts at 0 at the top of the file.
         is_a_row = "input_file_block_start() > 0 OR monotonically_increasing_id() % 8589934592 >= {}"
         files = [
             rows_from(frame, [url], self._urls).where(is_a_row.format(self._records_to_skip[url])) for url in part.urls
@@ -201,8 +202,8 @@ class CsvFiles:
         is_multiline = part.options["multiline"] == "true" and part.cells is None
         frame = self._records(part, part_fields)
         others = frame.columns[len(part_fields) :]
-        # Only the columns that change get an alias, because each alias above a filter on many columns can double the
-        # time that Spark takes to plan.
+        # Only the columns whose values change get an alias. On a wide table, each alias after the filter below can
+        # double the time that Spark takes to plan the query.
         changed = {each.name: F.lit(None).cast(each.dataType) for each in fields if each not in part_fields}
         last = Sql(quoted(part_fields[-1].name))
         is_no_record = [all_of(is_malformed([part_fields[0].name]), raw_record_has(r"^\s*\z"))] * (part.cells is None)
@@ -225,7 +226,7 @@ def options_of(spark: SparkSession, source: Source) -> dict[str, str]:
     return _DEFAULTS | reader_options(spark, source)
 
 
-def opened(
+def open_files(
     spark: SparkSession, source: Source, urls: Sequence[str], from_folders: list[StructField], *, streaming: bool
 ) -> CsvFiles | None:
     """Read the headers of a source's files, and group the files by them. None if no file has even a header."""
@@ -258,9 +259,9 @@ def of_parts(
             f"{repeated[0]!r} is in both its header and its folders' names; "
             "remove it from the files, or set the option recursiveFileLookup to pass over the folders' names"
         )
-    # `repeated` are partition columns that are both in the files' header and in their `name=value` folders. Spark
-    # expects no cell for a partition column, and would shift the later cells. With recursiveFileLookup it ignores the
-    # folders' names, and reads those columns from the files.
+    # `repeated` are the columns that are both in the files' header and in `name=value` folders. Spark expects a file to
+    # have no cell for a partition column, so it would put later cells into the wrong columns. With recursiveFileLookup,
+    # Spark ignores the folders' names, and reads those columns from the files.
     if repeated:
         parts = [replace(part, options=part.options | {"recursivefilelookup": "true"}) for part in parts]
     return CsvFiles(spark, paths_of(source), parts, names, [] if repeated else from_folders)
@@ -271,8 +272,8 @@ def _parts(
 ) -> list[Part]:
     lines = csv_header.first_lines(spark, source, urls, options.get("comment", ""), one_is_enough=streaming)
     line_options = {url: csv_header.line_options(line) for url, line in lines.items()}
-    # A stream's later files cannot be examined now. With enforceSchema off, Spark itself checks the header of each new
-    # file against that of the first file.
+    # The files that a stream will get later cannot be examined now. So enforceSchema is switched off, which makes Spark
+    # itself compare each new file's header with the expected one.
     if streaming:
         options = {"enforceschema": "false"} | options
     titled = {
@@ -285,12 +286,12 @@ def _parts(
     if options["header"] != "true":
         groups = grouped({url: (bool(line_options[url]), url in titled and url) for url in lines})
     else:
-        # Files with the same first line are grouped, so that their header is read only once. A file gets a group of its
-        # own if lines stand above its header, or if its first line has an odd number of quotes, which means that the
-        # header goes on in the next line.
+        # Files with the same first line are grouped, so that their header is parsed only once. A file whose first line
+        # is not its whole header gets a group of its own. That is so if it has a title, or if the line has an odd
+        # number of quotes and so goes on in the next line.
         groups = grouped({url: (line, (url in titled or line.count('"') % 2) and url) for url, line in lines.items()})
     base_path = {key: value for key, value in options.items() if key == "basepath"}
-    of_one_file = {key: value for key, value in options.items() if key not in base_path}
+    of_one_file = without(options, "basepath")
     parts: list[Part] = []
     for files in groups:
         first, titles = files[0], {}
@@ -299,7 +300,7 @@ def _parts(
             start = csv_header.start_of(first, top, source.header_row, of_one_file)
             header, header_options, titles = start.header, start.options, {first: start.lines_above}
         else:
-            header, header_options = csv_header.read_header(spark, path_of(first), of_one_file)
+            header, header_options = csv_header.read_header(spark, first, lines[first], of_one_file)
         part = Part(files, header, header_options | base_path, line_options[first], titles=titles)
         alike = next(
             (each for each in parts if replace(each, urls=files) == part and bool(each.titles) == bool(titles)), None

@@ -16,13 +16,13 @@ from airflow_dq_provider.engine.reading.files.file_schemas import grouped, with_
 from airflow_dq_provider.engine.reading.text.text_files import file_of_row, with_text
 
 Guessing = Callable[[], Mapping[str, Guess]]
-# The cases in which a column has another type in one file than in the whole table. Maps the file's URL and the column's
-# position to the type in that file.
+# The columns whose type in one file differs from their type in the whole table. The key is the file's URL and the
+# column's position, and the value is the type in that file.
 Exceptions = Mapping[tuple[str, int], DataType]
 
 
 def text_of(files: CsvFiles) -> tuple[DataFrame, dict[int, Sql]]:
-    """Read the well-formed records with every column as text. Also returns each column's SQL name, by position."""
+    """Read the well-formed records as text. Returns them, and the SQL for each column by its position."""
     rows = files.read([StructField(name, StringType()) for name in files.names]).where(f"{RAW_RECORD} IS NULL")
     return rows, {place: Sql(quoted(name)) for place, name in enumerate(files.names)}
 
@@ -33,12 +33,12 @@ def guessed(files: CsvFiles, guesses: Mapping[str, Guess], detail: Detail) -> li
     A file's columns get the types that were guessed for the whole table (`guesses`), unless `detail` asks for each
     file's types to be guessed from that file alone.
     """
-    fields = [StructField(name, guess.known_as) for name, guess in guesses.items()]
+    fields = [StructField(name, guess.shown_type) for name, guess in guesses.items()]
     if detail is not Detail.TYPES_OF_EACH_ALONE or files.options["inferschema"] != "true":
         return _schemas(files, fields, {})
-    is_ours = [not guess.is_sparks for guess in guesses.values()]
+    is_ours = [not guess.needs_reader_options for guess in guesses.values()]
     by_file = guesses_by_file(*text_of(files), files.zone)
-    return _schemas(files, fields, {key: guess.known_as for key, guess in by_file.items() if is_ours[key[1]]})
+    return _schemas(files, fields, {key: guess.shown_type for key, guess in by_file.items() if is_ours[key[1]]})
 
 
 def declared(
@@ -50,11 +50,11 @@ def declared(
     guess: Guessing,
     detail: Detail,
 ) -> list[FileSchema]:
-    """The schemas of the files of a source that declares a schema.
+    """The schema of each CSV file, for a source that declares a schema.
 
-    A declared column has its declared type in the files where every cell parses as that type, and is text in the
-    others. `declared_fields` are those of `fields` that the schema names; the rest get their guessed types. `unparsed`
-    has, by column, SQL that is true for a cell that does not parse.
+    A declared column has its declared type in a file where all its cells parse as that type, and is text in any other
+    file. `fields` are all the columns in the headers, and `declared_fields` those that the schema names; the rest get
+    guessed types. `unparsed` maps a column's name to SQL that is true for a cell that does not parse.
     """
     if detail is Detail.NAMES:
         return _schemas(files, fields, {})
@@ -70,7 +70,8 @@ def declared(
                 (url, places[name]): StringType() for name, fault in zip(unparsed, faults, strict=True) if fault
             }
     typed = [
-        field if field in declared_fields else StructField(field.name, guess()[field.name].known_as) for field in fields
+        field if field in declared_fields else StructField(field.name, guess()[field.name].shown_type)
+        for field in fields
     ]
     return _schemas(files, typed, exceptions)
 

@@ -1,6 +1,7 @@
 """Letting several tasks read a large CSV file, once a quick pass over it has shown that each line is a record.
 
-Where a quoted cell may hold a line break, Spark has to read a whole file in one task.
+CSV files are normally read with multiLine, in case a quoted cell has a line break. That makes Spark read each file in a
+single task.
 """
 
 import codecs
@@ -44,20 +45,19 @@ def may_split(spark: SparkSession, source: Source, urls: Sequence[str], separato
         return max(sizes) >= max(LEAST_BYTES, _LEAST_GAIN * sum(sizes) / tasks)
 
     if HAS_PYARROW and (files := layout.local_files(spark, urls)):
-        return pays([file.stat().st_size for file in files]) and _are_tidy_here(files, separator, tasks)
+        return pays([file.stat().st_size for file in files]) and _are_whole_records_locally(files, separator, tasks)
     if len(urls) * _LEAST_GAIN > tasks:
         return False
     lines = lines_of(spark, source, linesep="\n")[0]
     size = layout.as_planned(lines).size or 0
-    return pays([size / len(urls)] * len(urls)) and _are_tidy_for_spark(lines, separator)
+    return pays([size / len(urls)] * len(urls)) and _are_whole_records_by_spark(lines, separator)
 
 
 def _record_pattern(separator: str, possessive: str = "") -> str:
-    """A pattern for a line, without its ending, that Spark reads the same with and without multiLine.
+    """A regex for a line, without its ending, that Spark reads the same with and without multiLine.
 
-    The line is empty, or has at least two cells and more than white space. Its quotes enclose whole cells, and no line
-    break. For Java, pass "+" as `possessive`: possessive quantifiers keep a long line from overflowing the stack.
-    Arrow's patterns neither need nor support them.
+    The line must be empty, or have at least two cells and not be blank. Any quotes must enclose whole cells. For Java's
+    regexes, pass "+" as `possessive`, which keeps a long line from overflowing the stack. For Arrow's, leave it empty.
     """
     between = rf"\x{ord(separator):02x}"
     in_quotes, bare = rf'"(?:[^"\r\n]+{possessive}|"")*{possessive}"', rf'[^"\r\n{between}]*{possessive}'
@@ -65,21 +65,21 @@ def _record_pattern(separator: str, possessive: str = "") -> str:
     return f"(?:(?:{in_quotes}|{first})(?:{between}(?:{in_quotes}|{bare}))+{possessive})?"
 
 
-def _are_tidy_for_spark(lines: DataFrame, separator: str) -> bool:
+def _are_whole_records_by_spark(lines: DataFrame, separator: str) -> bool:
     """Use a Spark job to test that each line is a whole CSV record, and that the lines do not mix LF and CRLF.
 
     `lines` must have been split only at line feeds, so that they keep their carriage returns.
     """
     line = Sql("value")
     has_no_quote = untrue(any_of(*(sql("contains({}, {})", line, each) for each in '"\r')))
-    is_plainly_tidy = all_of(has_no_quote, sql("contains({}, {})", line, separator)) if separator > " " else FALSE
-    is_tidy = any_of(is_plainly_tidy, sql("{} RLIKE {}", line, rf"\A{_record_pattern(separator, '+')}\r?\z"))
-    counts = (sql("count_if({})", each).text for each in (TRUE, is_tidy, sql("endswith({}, {})", line, "\r")))
-    total, tidy, with_return = lines.selectExpr(*counts).collect()[0]
-    return bool(tidy == total and with_return in (0, total))
+    is_unquoted_record = all_of(has_no_quote, sql("contains({}, {})", line, separator)) if separator > " " else FALSE
+    is_record = any_of(is_unquoted_record, sql("{} RLIKE {}", line, rf"\A{_record_pattern(separator, '+')}\r?\z"))
+    counts = (sql("count_if({})", each).text for each in (TRUE, is_record, sql("endswith({}, {})", line, "\r")))
+    total, records, with_return = lines.selectExpr(*counts).collect()[0]
+    return bool(records == total and with_return in (0, total))
 
 
-def _are_tidy_here(files: Sequence[Path], separator: str, threads: int) -> bool:
+def _are_whole_records_locally(files: Sequence[Path], separator: str, threads: int) -> bool:
     """Use pyarrow to test that each line of these local files is a whole CSV record, and no file mixes LF and CRLF."""
 
     def pattern_for(file: Path) -> str:
@@ -110,6 +110,6 @@ def _is_match(file: Path, pattern: str, piece: range) -> bool:
         stream.seek(piece.start)
         content = stream.read(len(piece))
     content = content if piece.start else content.removeprefix(codecs.BOM_UTF8)
-    # Arrow is used in place of `re` because it matches in linear time, and releases the GIL so that other threads can
-    # run.
+    # Arrow's regex engine is used in place of Python's `re`, because it takes linear time and lets other threads run
+    # meanwhile.
     return bool(compute.match_substring_regex(pyarrow.scalar(content), pattern).as_py())

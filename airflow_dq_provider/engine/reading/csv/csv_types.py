@@ -10,18 +10,6 @@ from enum import IntEnum, auto
 
 from pyspark.sql import DataFrame, Row, types
 from pyspark.sql import functions as F
-from pyspark.sql.types import (
-    BooleanType,
-    DataType,
-    DateType,
-    DecimalType,
-    DoubleType,
-    IntegerType,
-    LongType,
-    StringType,
-    TimestampNTZType,
-    TimestampType,
-)
 
 from airflow_dq_provider.checks.sql.columns import MOST_DIGITS
 from airflow_dq_provider.checks.sql.tree import FALSE, Sql, all_of, any_of, listed, present, sql, untrue
@@ -64,8 +52,8 @@ def is_skipped_in(zone: str) -> Sql:
     return all_of(is_skipped(Sql("try_cast(cell AS TIMESTAMP_NTZ)"), zone), _HAS_NO_OFFSET)
 
 
-# Stands in `_KIND` for the SQL test of whether a time was skipped by a change to summer time. That test needs the time
-# zone, so `_summaries` puts it in later.
+# A placeholder in the SQL `_KIND` below, for the test of whether a time falls in the hour that summer time skips. That
+# test depends on the source's time zone, so `_summaries` fills it in.
 _IS_SKIPPED = Sql("<is skipped>")
 _KIND = sql(
     f"""CASE
@@ -81,7 +69,8 @@ _KIND = sql(
         WHEN contains(cell, {{}}) THEN {_Cell.UNDECODED} ELSE {_Cell.TEXT} END
     ELSE {_Cell.TEXT} END""",
     IS_WHOLE,
-    # This cheap pattern rules out most plain text, which then need not be tried against the other patterns.
+    # This cheap regex passes only cells that start like a number, a date or a boolean, or that have an undecoded byte.
+    # Any other cell is text, with no further tests.
     rf"^([-.0-9]|NaN|Inf|(?i:true|false)\z|[^{UNDECODED}]*+{UNDECODED})",
     IS_PLAIN_NUMBER,
     rf"{_PLAIN_NUMBER}[eE][+-]?0*[12]?[0-9]?[0-9]\z|^(NaN|-?Inf(inity)?)\z|^-?[0-9]\.[0-9]+[eE][+-]?3[0-2][0-9]\z",
@@ -101,7 +90,7 @@ IS_A_PRINTED_DOUBLE = sql(
 )
 _DIGITS = "btrim(regexp_replace({}, '[eE].*|[-.]', ''), '0')"
 _MEASURES = (
-    "max(octet_length(padded) > octet_length(cell)) AS untidy",
+    "max(octet_length(padded) > octet_length(cell)) AS has_padding",
     # `is_long` says whether reading some cell as a double would lose digits. A double keeps any number of up to 15
     # digits, so only longer cells are tested.
     f"""max(kind <= {_Cell.FRACTION} AND octet_length(cell) > 15 AND NOT {IS_A_PRINTED_DOUBLE.text} AND
@@ -112,8 +101,8 @@ _MEASURES = (
     f"max(octet_length(IF(kind = {_Cell.FRACTION}, substring_index(cell, '.', 1), cell))) AS digits",
     f"max(IF(kind = {_Cell.FRACTION} AND contains(cell, '.'), length(substring_index(cell, '.', -1)), 0)) AS scale",
 )
-# A column of short fractions, such as prices, gets a decimal with room for at least this many digits before the point.
-# The type that is guessed from the first rows then fits most later cells too.
+# A decimal that is guessed for a column such as prices has room for at least this many digits before the point. A guess
+# from the first rows then usually fits the larger values in later rows too.
 _LEAST_WHOLE_DIGITS = 9
 # The types that a column can get, in order of preference, each with the kinds of cell that it can hold. A column gets
 # the first type that can hold all of its cells, or else is text. `guess_from` may then turn DOUBLE into a decimal.
@@ -127,8 +116,8 @@ _TYPES: list[tuple[set[_Cell], types.DataType]] = [
     ({_Cell.DATE, _Cell.TIMESTAMP, _Cell.INSTANT}, types.TimestampType()),
     ({_Cell.DATE, _Cell.TIMESTAMP, _Cell.SKIPPED}, types.TimestampNTZType()),
 ]
-# The reader options that change how values are spelled, each with the types that it affects. This module's own type
-# guessing ignores these options, so for a source that sets one, csv_files.py guesses those types again.
+# The reader options that change how values are spelled, such as dateFormat, each with the types that it affects. The
+# guessing in this module ignores these options, so csv_files.py corrects the guess if a source sets one.
 SPELLED_BY = {
     "dateformat": ("date", "timestamp"),
     "timestampformat": ("timestamp",),
@@ -143,23 +132,24 @@ class Guess:
     """The type that was guessed for a column, and what else the guess found out about its cells."""
 
     type: types.DataType
-    is_untidy: bool = False  # Whether some cell of the column has spaces around its value.
+    has_padding: bool = False  # Whether some cell of the column has spaces around its value.
     may_be_undecoded: bool = True
-    # DOUBLE for a column of short fractions, such as prices, and otherwise None. Checks compute on such a column as the
-    # exact decimal in `type`, but schema rules and written outputs see a double.
+    # The type that schema rules and written outputs see, if it differs from `type`. A column of prices such as 0.10 has
+    # an exact decimal as its `type`, for checks to compute with, and DOUBLE here.
     public_type: types.DataType | None = None
-    # True if the type was guessed by parsing the cells with reader options such as dateFormat or locale. False if it
-    # was guessed by this module's regular expressions.
-    is_sparks: bool = False
+    # Whether the column has this type only because of a reader option such as dateFormat or locale. Its cells must then
+    # be converted by a parser that is given the option, and not by a cast.
+    needs_reader_options: bool = False
     has_long_numbers: bool = False  # Whether some cell has more digits than a double keeps.
     is_empty: bool = False  # Whether every cell is null.
 
     @property
-    def known_as(self) -> types.DataType:
+    def shown_type(self) -> types.DataType:
         return self.public_type or self.type
 
 
-# Maps a column's position to one row of statistics for each kind of cell (whole number, date, ...) in that column.
+# For each column's position, the kinds of cell that were found in it, such as whole numbers and dates. Each kind is a
+# row of statistics, such as the most digits in a cell.
 Kinds = dict[int, list[Row]]
 
 
@@ -187,9 +177,9 @@ def guesses_by_file(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dic
 
 
 def guesses_of_arrays(rows: DataFrame, arrays: Sequence[Sql]) -> list[Guess]:
-    """Guess a type for the elements of each SQL expression in `arrays`, all in one scan.
+    """Guess the types of several JSON fields of numbers, all in one scan.
 
-    Each expression gives an array of numbers that were read as text.
+    `arrays` has a SQL expression for each field, which gives that field's values in one row as an array of texts.
     """
     places = rows.selectExpr(f"posexplode(array({listed(arrays).text})) AS (place, cells)")
     found = _summaries(places.selectExpr("place", "explode(cells) AS cell").where("cell IS NOT NULL"), "UTC")
@@ -232,7 +222,7 @@ def is_surely_text(found: list[Row]) -> bool:
 def guess_from(found: list[Row]) -> Guess:
     kinds = {row.kind for row in found}
     data_type = next((data_type for held, data_type in _TYPES if kinds <= held), types.StringType())
-    guess = Guess(data_type, any(row.untidy for row in found), _Cell.UNDECODED in kinds, is_empty=not kinds)
+    guess = Guess(data_type, any(row.has_padding for row in found), _Cell.UNDECODED in kinds, is_empty=not kinds)
     if data_type != types.DoubleType():
         return guess
     digits, scale = max(row.digits for row in found), max(row.scale for row in found)
@@ -250,12 +240,12 @@ def _has_at_most(size: int) -> Sql:
     return sql("octet_length(cell) <= {}", size)
 
 
-_IS_USUAL: dict[DataType, Sql] = {
-    IntegerType(): all_of(_has_at_most(9), IS_WHOLE),
-    LongType(): all_of(_has_at_most(18), IS_WHOLE),
-    DoubleType(): all_of(IS_PLAIN_NUMBER, any_of(_has_at_most(15), IS_A_PRINTED_DOUBLE)),
-    BooleanType(): IS_BOOLEAN,
-    DateType(): IS_DATE,
+_IS_USUAL: dict[types.DataType, Sql] = {
+    types.IntegerType(): all_of(_has_at_most(9), IS_WHOLE),
+    types.LongType(): all_of(_has_at_most(18), IS_WHOLE),
+    types.DoubleType(): all_of(IS_PLAIN_NUMBER, any_of(_has_at_most(15), IS_A_PRINTED_DOUBLE)),
+    types.BooleanType(): IS_BOOLEAN,
+    types.DateType(): IS_DATE,
 }
 
 
@@ -264,10 +254,10 @@ def _is_usual(guess: Guess, zone: str) -> Sql:
 
     The test is cheap, and lets the full scan skip the slower classification of such cells.
     """
-    if guess.public_type and isinstance(kind := guess.type, DecimalType):
+    if guess.public_type and isinstance(kind := guess.type, types.DecimalType):
         fits = rf"^-?(0|[1-9][0-9]{{0,{kind.precision - kind.scale - 2}}})(\.[0-9]{{0,{kind.scale}}})?\z"
         return all_of(_has_at_most(15), sql("cell RLIKE {}", fits))
-    if guess.type == TimestampType():
+    if guess.type == types.TimestampType():
         return all_of(IS_TIMESTAMP, Sql("NOT endswith(cell, ' ')"), untrue(is_skipped_in(zone)))
     return _IS_USUAL.get(guess.type, FALSE)
 
@@ -294,12 +284,13 @@ def guesses(rows: DataFrame, cells: Mapping[int, Sql], zone: str) -> dict[int, G
 
 
 def _needs_every_cell(first: Guess, later: Guess) -> bool:
-    """Whether a column must be scanned again in full, because its guessed type changed from `first` to `later`.
+    """Whether all of a column's cells must be examined again, because the full scan changed the guess of its type.
 
-    `later` was guessed without the cells that fitted `first`, and those can still affect the new type. They could need
-    a wider decimal, have too many digits for a double, or have offsets, which rule out TIMESTAMP_NTZ.
+    The full scan guessed `later`, but skipped the cells that fitted `first`, the guess from the first rows. Those cells
+    may not fit the new type. For example, if BIGINT became DOUBLE, some whole numbers may have more digits than a
+    double keeps.
     """
-    if first.known_as == later.known_as or first.known_as == StringType():
+    if first.shown_type == later.shown_type or first.shown_type == types.StringType():
         return False
-    is_wider = first.type == LongType() and later.known_as == DoubleType()
-    return is_wider or isinstance(later.known_as, DecimalType | TimestampNTZType)
+    is_wider = first.type == types.LongType() and later.shown_type == types.DoubleType()
+    return is_wider or isinstance(later.shown_type, types.DecimalType | types.TimestampNTZType)

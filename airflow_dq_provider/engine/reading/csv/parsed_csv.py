@@ -1,6 +1,6 @@
-"""Wrapping cells that were parsed in Python (from a workbook, or a CSV on Sail) in `CsvFiles`.
+"""Presenting cells that were parsed in Python, from a workbook or from a CSV on Sail, as `CsvFiles`.
 
-Their columns then get types by the same code as those of a CSV that Spark read.
+The code that guesses the types of a CSV that Spark has read then works on these cells too.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ class Sheet:
     """The header and text cells of one file that was parsed in Python: a workbook's sheet, or a CSV file on Sail."""
 
     url: str
-    header: list[str]  # The header's cells, as Spark would name them.
+    header: list[str]  # The header's names, with `_c0` and so on for empty cells, as in Spark.
     options: dict[str, str]
     columns: Sequence[Any]  # The data, column by column: each a list or Arrow array of text and nulls.
     is_multiline: bool = False  # Whether a quoted cell has a line break.
@@ -40,8 +40,8 @@ def as_csv_files(spark: SparkSession, source: Source, sheets: Iterable[Sheet]) -
     every = [sheet for alike in by_header.values() for sheet in alike]
     folders = folder_columns(source, [sheet.url for sheet in every])
     multiline = {"multiline": str(any(sheet.is_multiline for sheet in every)).lower()}
-    # The columns to add to each file's cells, which have one value for the whole file: its partition columns and its
-    # URL. The URL is added only if there are several files, because it makes every row larger.
+    # `constants` are the extra columns that have one value for a whole file: the partition columns, and the file's URL.
+    # The URL makes every row larger, so it is left out if there is only one file.
     constants = [*(field.name for field in folders.fields), *([FILE] if len(every) > 1 else [])]
     places = {url: place for place, url in enumerate(sorted(sheet.url for sheet in every))}
 

@@ -15,19 +15,19 @@ from airflow_dq_provider.checks.sql.tree import Sql, quoted, sql
 from airflow_dq_provider.engine.reading import queries
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.text.skipped_hours import may_skip_hours
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, without
 from airflow_dq_provider.settings.sources import Source
 
 if TYPE_CHECKING:
     from airflow_dq_provider.engine.reading.tables import Tables
 
-# The driver class for each kind of URL. It is named explicitly, because Java finds a driver from the URL alone only if
-# its jar was on the class path when the JVM started.
+# The JDBC driver class for each kind of URL. Java finds a driver from the URL alone only if its jar was on the class
+# path when the JVM started, which is not so for a jar in `spark.jars`.
 _DRIVERS = {"jdbc:postgresql": "org.postgresql.Driver", "jdbc:mariadb": "org.mariadb.jdbc.Driver"}
 # The default number of rows fetched at a time. Without a fetch size, a JDBC driver may hold the whole table in memory.
 _FETCH_SIZE = "10000"
-# From this Spark version on, we read a database's times with no zone as TIMESTAMP_NTZ. Earlier versions cannot split a
-# JDBC read by a column of that type, and 3.5 also gives that type to columns that have a zone.
+# From this Spark version on, a database's time with no zone is read as TIMESTAMP_NTZ. Earlier versions cannot use a
+# column of that type as `partitionColumn`, and Spark 3.5 wrongly gives the type to times with a zone too.
 _FIRST_VERSION_FOR_NTZ = (4, 3)
 SPLITTING = ("partitioncolumn", "lowerbound", "upperbound", "numpartitions")
 # The JDBC options that are put in lower case: those that this package looks up, and the login. Other names keep their
@@ -58,8 +58,8 @@ class DatabaseTable:
     # the JVM's default zone, which can shift it, but leaves text alone. The cost is that Spark cannot push a filter on
     # such a column down to the database.
     times_as_text: Mapping[str, DataType] = field(default_factory=dict)
-    # If set, the table is read on one connection for each of these conditions, which are in the database's SQL.
-    # Together they cover every row.
+    # WHERE conditions, in the database's own SQL, that divide the table's rows for a parallel read. Each condition gets
+    # one connection. If there are none, the options decide how the table is read.
     parts: Sequence[str] = ()
 
     @property
@@ -68,7 +68,7 @@ class DatabaseTable:
 
     def frame(self) -> DataFrame:
         if self.parts:
-            options = self.options_without("url", "dbtable", *SPLITTING)
+            options = without(self.options, "url", "dbtable", *SPLITTING)
             url, table = self.options["url"], self.options["dbtable"]
             frame = self.spark.read.jdbc(url, table, predicates=[*self.parts], properties=options)
         else:
@@ -86,7 +86,7 @@ class DatabaseTable:
         """
         rows = self.options.get("dbtable") or f"({self.options['query']}) dq_rows"
         named = ", ".join(f"{expression} AS c{place}" for place, expression in enumerate(expressions))
-        options = self.options_without("query", "customschema", *SPLITTING)
+        options = without(self.options, "query", "customschema", *SPLITTING)
         options["dbtable"] = f"(SELECT {named} FROM {rows}) dq_selected"
         return self.spark.read.options(**options).load(format="jdbc")
 
@@ -95,9 +95,6 @@ class DatabaseTable:
         if re.match("jdbc:(mysql|mariadb|databricks):", self.options.get("url", "")):
             return quoted(name)
         return '"' + name.replace('"', '""') + '"'
-
-    def options_without(self, *keys: str) -> dict[str, str]:
-        return {key: value for key, value in self.options.items() if key not in keys}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,8 +154,8 @@ def _with_times_as_text(
     types = {each.name: each.dataType.simpleString() for each in columns} if "customschema" in options else {}
     schema = ", ".join(f"{quoted(name)} {kind}" for name, kind in (types | dict.fromkeys(times, "STRING")).items())
     splitting = options.get("partitioncolumn", "").strip('"`').lower()
-    # Spark refuses a `partitionColumn` that is fetched as text. So if that column is one of these times, its ranges are
-    # written out as WHERE conditions, one for each connection.
+    # Spark cannot split a read by a `partitionColumn` that is fetched as text. If the user named one of the columns in
+    # `times`, the WHERE condition for each connection is therefore built here.
     parts = next((_time_ranges(database.quoted(name), options) for name in times if name.lower() == splitting), ())
     return replace(database, options={**options, "customschema": schema}, times_as_text=times, parts=parts)
 

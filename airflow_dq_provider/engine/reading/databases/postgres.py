@@ -1,7 +1,7 @@
 """Reading a PostgreSQL table through several connections, all of which see the table as it was at one moment.
 
-Connections that each saw the table at a moment of their own could miss a row that is updated meanwhile, or read it
-twice. So all of them adopt the snapshot of one transaction, as the workers of `pg_dump --jobs` do.
+If each connection had its own snapshot, a row that is updated during the read could be missed or read twice. So all of
+them share the snapshot of one transaction, as the workers of `pg_dump --jobs` do.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_dq_provider.engine.reading.databases.jdbc import DatabaseTable, ranges
+from airflow_dq_provider.engine.runtime.io_arguments import without
 
 # The most connections that read one table, unless the source sets the option numPartitions. If Spark has fewer cores,
 # fewer are used.
@@ -53,8 +54,9 @@ def in_one_snapshot(database: DatabaseTable) -> Iterator[DatabaseTable]:
                 yield database
                 return
             parts = ranges("ctid", [f"'({int(pages) * place // count},0)'" for place in range(1, count)])
-            # The lock keeps VACUUM FULL from moving rows to other pages. Without NOWAIT, a reader could wait forever
-            # behind a statement that itself waits for this transaction.
+            # The lock keeps VACUUM FULL from moving rows to other pages during the read. Every reading connection takes
+            # it too. NOWAIT avoids a deadlock: a reader would queue behind a VACUUM FULL that is itself waiting for
+            # this first connection.
             lock = f"LOCK TABLE {name} IN ACCESS SHARE MODE NOWAIT"
             connection.createStatement().execute(lock)
         (snapshot,) = _first_row(connection, "SELECT pg_export_snapshot()")
@@ -72,7 +74,7 @@ def _connect(database: DatabaseTable) -> Any:
     """
     jvm: Any = database.spark._jvm
     sql = jvm.org.apache.spark.sql
-    given = database.options_without("partitioncolumn", "lowerbound", "upperbound")
+    given = without(database.options, "partitioncolumn", "lowerbound", "upperbound")
     options = sql.execution.datasources.jdbc.JDBCOptions(jvm.PythonUtils.toScalaMap(given))
     return sql.jdbc.JdbcDialects.get(options.url()).createConnectionFactory(options).apply(-1)
 

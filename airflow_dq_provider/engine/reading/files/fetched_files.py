@@ -16,6 +16,7 @@ from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.files.listing import on_this_machine, whole_files_at
 from airflow_dq_provider.engine.reading.files.parquet_schema import HAS_PYARROW
 from airflow_dq_provider.engine.runtime.copies import copy_of, kept_by_sail
+from airflow_dq_provider.engine.runtime.io_arguments import encoding_in
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.session import is_connect
 from airflow_dq_provider.settings.sources import COMPRESSED, Source
@@ -25,10 +26,10 @@ from airflow_dq_provider.settings.sources import COMPRESSED, Source
 MOST_BYTES = 256 * 2**20
 # The largest file that is fetched over Spark Connect, which refuses a message of over 128 MiB.
 _MOST_FROM_A_SERVER = 120 * 2**20
-# Each row gets a position number for ordering. Its low 32 bits count the rows of its file, and the higher bits hold the
-# file's number.
+# Rows that are parsed in Python get a number that records their order. The file's number is shifted left by this many
+# bits, and the row's number within the file is added.
 FILE_NUMBER_SHIFT = 32
-_PIECE_BYTES = 32 * 2**20
+# Parsed rows of up to this size are sent to Spark as part of each query, and are not stored there first.
 _INLINE_BYTES = 2**16
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 
@@ -81,7 +82,7 @@ def _uncompressed(url: str, content: bytes, most: int, remedy: str) -> bytes:
 
 def decoded(content: bytes, options: Mapping[str, str]) -> str:
     """Decode a file in the encoding that `options` name, by default UTF-8. As in Spark, invalid bytes become U+FFFD."""
-    encoding = options.get("encoding", options.get("charset", "utf-8"))
+    encoding = encoding_in(options) or "utf-8"
     # UTF-16 and UTF-32 with no byte order mark are decoded as big-endian, as Java and therefore Spark do. Python's
     # default would be little-endian.
     if re.fullmatch("(?i)utf-?(16|32)", encoding) and not content.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe")):
@@ -93,7 +94,7 @@ def decoded(content: bytes, options: Mapping[str, str]) -> str:
 
 
 def positions(file_number: int, count: int) -> range:
-    """A number for each of a file's `count` rows, in order. All are higher than the numbers of any earlier file."""
+    """The numbers that record the order of a file's `count` rows. They sort after those of every earlier file."""
     return range(file_number << FILE_NUMBER_SHIFT, (file_number << FILE_NUMBER_SHIFT) + count)
 
 
@@ -113,7 +114,5 @@ def frame_of(spark: SparkSession, schema: StructType, files: Sequence[Sequence[A
     table = pyarrow.concat_tables(pyarrow.table([*columns], schema=to_arrow_schema(schema)) for columns in files)
     if table.nbytes <= _INLINE_BYTES:
         return spark.createDataFrame(table, schema)
-    # A table too large to inline is stored on the server, or its rows would be sent again in the plan of every query.
-    return (
-        kept_by_sail(spark, table, schema, _PIECE_BYTES) if on_sail else copy_of(spark.createDataFrame(table, schema))
-    )
+    # A large Arrow table is stored on the server. Left in the DataFrame, its rows would be sent again with every query.
+    return kept_by_sail(spark, table, schema) if on_sail else copy_of(spark.createDataFrame(table, schema))

@@ -18,10 +18,10 @@ from airflow_dq_provider.engine.runtime.spark_errors import blame
 
 
 def file_schemas_of(reading: Reading) -> FileSchemas | None:
-    """A cached version of `reading.file_schemas`, the function that finds the schema of each of a table's files.
+    """The function that gives the schema of each of a table's files, with a cache. None if the source has none.
 
-    The answer, or the error, is remembered for each `Detail` (only names, or types too). Files in partition folders
-    that the source's filters rule out are left out. None if the source has no schemas by file.
+    The function remembers its answer or its error, separately for names only and for names with types. It leaves out
+    the files in partition folders that the source's filters rule out.
     """
     if not (look_up := reading.file_schemas):
         return None
@@ -61,10 +61,10 @@ def with_folders(in_file: Iterable[StructField], from_folders: Iterable[StructFi
 
 
 def _in_chosen_folders(found: Sequence[FileSchema], reading: Reading) -> Sequence[FileSchema]:
-    """Drop from `found` the files whose partition folders the table's filters rule out, unless no file would remain.
+    """Leave out the files in partition folders that the table's filters rule out, unless no file would remain.
 
-    Only a filter's tests of partition columns are used. A file whose schema has changed may fail a test of another
-    column because of that change, and must still be reported.
+    In `day = 1 AND country = 'DE'`, with folders by day, only `day = 1` is used. A file that has lost its column
+    `country` has no row that passes the whole filter, and a schema rule must still report that file.
     """
     if (rows := reading.unfiltered) is None:
         return found

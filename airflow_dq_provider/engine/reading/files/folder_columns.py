@@ -30,8 +30,8 @@ def folder_columns(source: Source, urls: Sequence[str]) -> FolderColumns:
     """The partition columns, from the `name=value` folders between the source's path (or basePath) and each file."""
     options = lower_keys(source.options)
     root = re.sub(r"\\(.)", r"\1", options.get("basepath", source.path or "")).rstrip("/")
-    # A `name=value` folder that is part of the source's path, or that a `*` in the path matches, gives no column.
-    # `in_root` counts those folders, so that they can be skipped.
+    # Only the `name=value` folders below the source's path give columns: with the path `orders/year=2024`, `year` is
+    # not one. `in_root` counts such folders at the end of the path, including those that a `*` stands for.
     in_root = sum("=" in name or (name == "*" and "basepath" not in options) for name in _last_folders(root))
     is_of_files = any(unquote(url).rpartition("/")[2] == root.rpartition("/")[2] for url in urls[:1]) or (
         "." in root.rpartition("/")[2] and "*" in root.rpartition("/")[2]
@@ -64,6 +64,7 @@ def _last_folders(path: str) -> list[str]:
 
 
 def type_of_folders(values: set[str | None]) -> DataType:
+    """The type that Spark would infer for a partition column from these values in its folders' names."""
     texts = [value for value in values if value is not None]
 
     def all_match(pattern: str) -> bool:

@@ -9,10 +9,10 @@ _DEPTH_CHANGES = {"(": 1, "[": 1, "CASE": 1, ")": -1, "]": -1, "END": -1}
 
 
 def loosened(condition: str, is_decided: Callable[[str], bool]) -> str:
-    """The condition, with `true` in place of each operand of AND or OR for which `is_decided` returns False.
+    """Keep a condition's tests of partition columns, and put `true` in place of its other tests.
 
-    `is_decided` says whether a piece of SQL can be evaluated from the partition columns alone. The result is true
-    wherever the condition is: `day = 1 AND country = 'DE'` may become `(day = 1) AND (true)`.
+    With folders by day, `day = 1 AND country = 'DE'` becomes `(day = 1) AND (true)`. The result is true wherever the
+    condition is. `is_decided` says whether a piece of SQL uses only partition columns.
     """
 
     def loosen(tokens: Sequence[Token]) -> str:
@@ -43,7 +43,7 @@ def _depths(tokens: Sequence[Token]) -> list[int]:
 def _split(tokens: Sequence[Token], operator: str) -> list[Sequence[Token]]:
     """Split the tokens at each `operator` (AND or OR) that is outside all brackets and CASE expressions.
 
-    The AND in `x BETWEEN 1 AND 2` is not split at.
+    The AND of `x BETWEEN 1 AND 2` does not count as an operator.
     """
     cuts, is_in_between = [-1], False
     for place, (token, depth) in enumerate(zip(tokens, _depths(tokens), strict=True)):

@@ -18,18 +18,19 @@ from airflow_dq_provider.settings.sources import Source
 FILE_FORMATS = ("csv", "json", "parquet", "orc", "text", "avro", "xml", "xlsx")
 
 
-def as_meant(spark: SparkSession, source: Source) -> Source:
-    """The source, with its path escaped if that very path exists locally, so that Spark does not take it for a glob.
+def with_checked_path(spark: SparkSession, source: Source) -> Source:
+    """Check that Spark will read all the files at a source's path, and return the source to read.
 
-    Raises RuleError if Spark would leave out some of the path's files, or if the path belongs to a table format such as
-    Delta.
+    If the path exists locally, it is escaped, so that a name such as `data [1].csv` is not taken for a glob. Raises
+    RuleError if Spark would leave out some files, or if the path lies in a table such as Delta's, whose log decides
+    which files count.
     """
     if source.format not in FILE_FORMATS or not source.path:
         return source
     local = Path(os.path.normpath(Path.cwd() / source.path.removeprefix("file://").removeprefix("file:")))
     if has_local_paths(spark) and os.access(local, os.R_OK):
         source = source.model_copy(update={"path": literal_path(source.path)})
-        if _is_plainly_whole(local):
+        if _is_flat_or_partitioned(local):
             table_formats.refuse_local(spark, source, local)
             return source
     user_chose_lookup = "recursivefilelookup" in lower_keys(source.options)
@@ -45,10 +46,10 @@ def as_meant(spark: SparkSession, source: Source) -> Source:
     return source
 
 
-def _is_plainly_whole(path: Path) -> bool:
+def _is_flat_or_partitioned(path: Path) -> bool:
     """Whether a local path is a file, a folder of only files, or a folder of only partition folders.
 
-    The caller trusts Spark to read all files of such a path, and skips the slower search for files left out.
+    Spark reads every file of such a path, so there is no need to search for files that it leaves out.
     """
     if not path.is_dir():
         return True
@@ -68,8 +69,8 @@ def _left_out(spark: SparkSession, source: Source, everything: set[PurePosixPath
         return None
     top = PurePosixPath(os.path.commonpath(everything))
     named = [folder for folder in (top, *top.parents) if folder.name == PurePosixPath(str(source.path)).name]
-    # The root is the folder that the source's path names. A glob names no single folder, so the files' common folder is
-    # used then.
+    # `root` is the folder that the source's path names. If the path is a glob, it is the deepest folder that contains
+    # all of the files.
     root = named[0] if len(named) == 1 else top
     in_partitions = {file for file in everything if partition_columns(str(file.parent).removeprefix(str(root)))}
     if named == [root] and (in_partitions == everything or all(root in (file, file.parent) for file in everything)):

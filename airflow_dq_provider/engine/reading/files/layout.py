@@ -1,6 +1,6 @@
 """Finding out how a table is stored: its size, whether it is columnar, and its local Parquet files.
 
-The engine uses this to decide whether a faster way than a full scan is worth trying.
+The package `shortcuts` uses this to decide which of its optimisations are worth trying.
 """
 
 import os
@@ -36,11 +36,11 @@ _COLUMNAR = re.compile(r"\] (parquet|orc)$|^RelationV2|serde\.Parquet|OrcSerde")
 
 @dataclass(frozen=True)
 class Layout:
-    # The size in bytes of the files that hold the rows. None if it is unknown, or if the rows are computed, as by a
-    # join.
+    # The total bytes of the table's files. None if unknown, or if the table is the result of a query such as a join.
     size: float | None = None
     is_columnar: bool = False  # Whether the rows come straight from files that can be read column by column.
-    # The table's Parquet files. Empty unless they are on this machine and the table is exactly their rows.
+    # The table's Parquet files, whose footers can answer some counts. Empty unless the files are on this machine, and
+    # the table is all of their rows with no filter.
     parquet_files: tuple[Path, ...] = ()
 
     @property
@@ -66,8 +66,8 @@ def layout_of(dataset: Dataset) -> Layout:
 def _find_layout(dataset: Dataset) -> Layout:
     reading, spark = dataset.reading, dataset.frame.sparkSession
     is_catalog_table = reading.is_stored and not reading.file_format
-    # The files are listed only where that is quick. Listing those of a catalog table, or of a DataFrame that the caller
-    # passed in on a cluster, can take minutes.
+    # The table's files are listed only if that is sure to be quick. It can take minutes for a catalog table, or for a
+    # user's own DataFrame on a cluster.
     is_here = is_local(spark) or is_private_sail(spark)
     may_list = not is_catalog_table if is_here else reading.file_format and not is_connect(spark)
     files = local_files(spark, reading.input_files()) if may_list else ()
@@ -76,8 +76,8 @@ def _find_layout(dataset: Dataset) -> Layout:
         if is_sail(spark):
             return Layout(is_columnar=is_parquet)
         planned = as_planned(dataset.frame)
-        # The size in a plan may come from a catalog's outdated statistics. A small size is therefore believed only for
-        # files that this package opened itself.
+        # The size in Spark's plan may come from a catalog's outdated statistics. So a table is treated as small only if
+        # this package listed its files itself.
         return replace(planned, size=SMALL_BYTES) if planned.is_small and not reading.file_format else planned
     # Empty files, such as a `READY` marker, are left out of `parquet_files`, because they have no footer to read.
     with_bytes = tuple(file for file in files if file.stat().st_size) if is_parquet else ()
@@ -100,8 +100,8 @@ def as_planned(frame: Any) -> Layout:
             explained = frame._sc._jvm.PythonSQLUtils.explainString(frame._jdf.queryExecution(), "cost")
     except Exception as error:
         blame(error)
-        # If Spark cannot plan the query, the size and format stay unknown, which only affects speed. The scan that
-        # follows will hit the same error, and will report it.
+        # The size and format stay unknown if Spark cannot plan the query. That costs only speed, and the scan that
+        # follows will report Spark's error.
         return Layout()
     if not (plan := _PLAIN_READ.match(explained)):
         return Layout()
@@ -119,9 +119,10 @@ def local_files(spark: SparkSession, urls: Sequence[str]) -> tuple[Path, ...]:
 
 
 def _are_all_read(files: tuple[Path, ...]) -> bool:
-    """Whether Spark reads rows from every listed file.
+    """Whether Spark reads rows from every one of these files.
 
-    That needs all files to have the same partition columns, and none to be a summary such as `_metadata`.
+    Spark lists, but does not read, a summary such as `_metadata` and a file that lies beside partition folders. The
+    latter has fewer `name=value` folders in its path than the other files.
     """
     partitions = {partition_columns(file.parent.as_posix()) for file in files}
     return len(partitions) == 1 and not any(file.name.startswith("_") for file in files)
@@ -137,9 +138,9 @@ def _is_plain_parquet(dataset: Dataset, files: tuple[Path, ...]) -> bool:
     try:
         if root.is_file() and frame.sameSemantics(reader.parquet(str(root))):
             return True
-        # Test whether the frame equals a read of the files' whole folder. That makes Spark list everything in the
-        # folder, which can be slow. So for a lone file it is tried only if the folder looks like a table: it has
-        # `_SUCCESS` or partition folders.
+        # To compare the frame with a read of the files' whole folder, Spark must list that folder, which can be slow.
+        # If the frame has just one file, the comparison is therefore made only in a folder that looks like a table,
+        # because it has `_SUCCESS` or partition folders.
         is_the_table = len(files) > 1 or (folder / "_SUCCESS").exists() or folder != root.parent
         return is_the_table and frame.sameSemantics(reader.parquet(str(folder)))
     except PySparkException:

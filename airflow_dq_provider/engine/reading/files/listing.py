@@ -23,7 +23,8 @@ _NAMED_AS_PARQUET = re.compile(r"^part-|\.(parquet|parq|pq)$", re.IGNORECASE)
 _CHOOSING_FILES = ("basepath", "recursivefilelookup", "pathglobfilter", "modifiedbefore", "modifiedafter")
 _LISTING_OPTIONS = (*_CHOOSING_FILES, "timezone", "ignorecorruptfiles", "ignoremissingfiles")
 _LINES = f"{HIDDEN_PREFIX}line STRING"
-# SQL for the URL of a row's file, spelled as `inputFiles()` spells it: file:///x, where `_metadata` has file:/x.
+# SQL for the URL of the file that a row is from. Spark's column `_metadata` spells it file:/x, and this changes it to
+# file:///x, as `inputFiles()` spells it.
 _URL = sql("regexp_replace(_metadata.file_path, {}, {})", r"^(\w+):/(?!/)", "$1:///")
 
 
@@ -54,9 +55,10 @@ def load_part(
     *,
     by_cast: bool = False,
 ) -> DataFrame:
-    """Load only the files `urls` of a source, with their partition columns. `among` are all of the source's files.
+    """Load only the files `urls` of a source, with their partition columns. `among` lists all of the source's files.
 
-    With `by_cast`, Sail reads each column in its stored type, and then casts it to the type in `schema`.
+    `by_cast` matters only on Sail. It reads each column in the type that the file stores, and then casts it to the type
+    in `schema`.
     """
     if is_sail(spark):
         return SailFiles(spark, source).load(str(source.format), schema, urls, by_cast=by_cast)
@@ -82,23 +84,31 @@ def listing(spark: SparkSession, source: Source, **options: str) -> DataFrame:
 
 
 def urls_at(spark: SparkSession, path: str, options: Mapping[str, str] | None = None) -> list[str] | None:
-    """The files that Spark would read at a path or glob. None if nothing is there, not even a hidden file.
+    """Look for files at a path or glob that may well not exist. None if nothing is there, not even a hidden file.
 
-    Of `options`, only those that configure the file system are used.
+    Of `options`, only those that configure the file system are used. For a large folder that is known to exist, use
+    `urls_of`, which lists it only once.
     """
-    return urls_of(spark, Source(path=path, format="text").model_copy(update={"options": _dotted(options or {})}))
+    # When Spark 4 is given one path, it looks there for the log of a streaming query, and prints a long stack trace if
+    # the path is missing or a glob. It does not look when given two paths, so the path is passed twice.
+    return _urls(spark, folder_source(path, options or {}), [path, path])
 
 
 def urls_of(spark: SparkSession, source: Source) -> list[str] | None:
     """The files of a source. None if its path, or one of its chosen files, does not exist."""
-    paths = paths_of(source)
+    return _urls(spark, source, paths_of(source))
+
+
+def folder_source(path: str, options: Mapping[str, str]) -> Source:
+    """A source by which to list `path`. Of `options`, it keeps only those that configure the file system."""
+    return Source(path=path, format="text").model_copy(update={"options": _dotted(options)})
+
+
+def _urls(spark: SparkSession, source: Source, paths: str | list[str] | None) -> list[str] | None:
     try:
         if is_sail(spark):
             return SailFiles(spark, source).urls
-        # When Spark 4 is given one path, it looks there for a streaming sink's log, and prints a long stack trace if
-        # the path is missing or a glob. It does not look when given two paths, so a single path is passed twice.
-        several = [paths, paths] if isinstance(paths, str) else paths
-        return spark.read.load(several, "text", _LINES, **_listing_options(source)).inputFiles()
+        return spark.read.load(paths, "text", _LINES, **_listing_options(source)).inputFiles()
     except AnalysisException as error:
         if "PATH_NOT_FOUND" in str(error):
             return None
@@ -117,7 +127,7 @@ def whole_files(spark: SparkSession, source: Source) -> DataFrame:
     """A row for each file that is not empty, with its `url`, `length`, `modificationTime` and `content`."""
     if is_sail(spark):
         urls = [*source.urls] if isinstance(source, ChosenFiles) else listing(spark, source).inputFiles()
-        # Sail's column `path` is decoded and has no scheme or bucket, so each file's URL is added by a join.
+        # Sail gives each file's `path` without its scheme and bucket, so the full URL is added by a join.
         paths = [(unquote(url.split("/", 3)[3]), url) for url in urls]
         named = spark.createDataFrame(paths, "path STRING, url STRING")
         files = spark.read.load([exact_path(spark, url) for url in urls], "binaryFile").join(named, "path")
@@ -128,10 +138,10 @@ def whole_files(spark: SparkSession, source: Source) -> DataFrame:
 
 
 def data_files(spark: SparkSession, source: Source, listed_urls: Iterable[str]) -> list[str]:
-    """The sorted URLs that Spark really reads rows from, out of `listed_urls`, which a frame's `inputFiles()` gave.
+    """Reduce a listing of a source's files, as from `inputFiles()`, to the sorted URLs of those that hold rows.
 
-    Raises RuleError for a data file of no bytes in a format that is never empty, such as Parquet or gzip. An empty
-    marker file among Parquet files, such as `READY`, is left out.
+    An empty marker file among Parquet files, such as `READY`, is left out. An empty data file raises RuleError if its
+    format always has some bytes, as Parquet and gzip do.
     """
     urls = sorted(url for url in listed_urls if _is_data(url))
     if urls and lower_keys(source.options).get("recursivefilelookup") == "false":
@@ -146,17 +156,13 @@ def data_files(spark: SparkSession, source: Source, listed_urls: Iterable[str]) 
         else:
             empty = never_empty - {url for (url,) in whole_files(spark, source).select("url").collect()}
         urls = [url for url in urls if url not in empty]
-        if cut_short := _meant_as_data(empty, urls):
+        if cut_short := _named_like_data(empty, urls):
             raise RuleError(f"{unquote(min(cut_short))} has no bytes, so it was not written whole; repair or remove it")
     return urls
 
 
 def partition_columns(folder: str) -> tuple[str, ...]:
-    """The partition columns that a folder's path names, such as `day` for `orders/day=2024-01-31`.
-
-    Spark lists a file that lies beside partition folders, but does not read it. Such a file can be told by having fewer
-    partition columns than the others.
-    """
+    """The partition columns that a folder's path names, such as `day` for `orders/day=2024-01-31`."""
     return tuple(name.partition("=")[0] for name in folder.split("/") if "=" in name)
 
 
@@ -165,10 +171,10 @@ def ignores_corrupt_files(source: Source) -> bool:
 
 
 def on_this_machine(spark: SparkSession, urls: Sequence[str]) -> tuple[Path, ...]:
-    """The URLs as local paths. Empty unless all of them are files on this machine.
+    """The URLs as local paths. Empty unless all of them are files that this process can open.
 
-    Spark's driver lists file: URLs on its own machine, even with a cluster, so this process sees the same files. A
-    Connect server may be on another machine, so its files count only if it is the Sail server that we started.
+    On a cluster, Spark's driver runs on this machine, so a file: URL means the same file to both. A Spark Connect
+    server may run elsewhere, so its URLs count as local only if it is a Sail server that this process started.
     """
     if (is_connect(spark) and not is_private_sail(spark)) or not all(url.startswith("file:") for url in urls):
         return ()
@@ -182,9 +188,10 @@ def path_of(url: str) -> str:
 
 
 def plain_path(spark: SparkSession, path: str) -> str:
-    """A path to give to a writer, or to the reader of a table format such as Delta.
+    """The path as a writer, or the reader of a table format such as Delta, needs it to mean just that folder.
 
-    Spark takes such a path literally. Sail would expand it as a glob, so it gets an escaped URL.
+    In those places Spark never treats a path as a glob, so it is returned unchanged. Sail does, so it gets an escaped
+    URL.
     """
     return sail_url(path) if is_sail(spark) else path
 
@@ -201,9 +208,9 @@ def rows_from(frame: DataFrame, urls: Collection[str], among: Collection[str]) -
     """
     if not (others := set(among).difference(urls)):
         return frame
-    # Callers split the files into groups, and call this function for each group. The group with the first file is
-    # selected with NOT IN, as "all but the other files". So a file whose URL is spelled differently in `_metadata`, and
-    # matches no list, is still read exactly once.
+    # This function is called once for each group of a source's files. The group that has the first file is selected
+    # with NOT IN, as everything but the other groups' files. If Spark spells some file's URL differently from our
+    # lists, that group then picks up its rows, and none is lost.
     test, named = ("NOT IN", others) if min(among) in urls else ("IN", set(urls))
     return frame.where(F.expr(sql(f"{{}} {test} ({{}})", _URL, listed(sorted(named))).text))
 
@@ -227,8 +234,8 @@ def _is_data(url: str) -> bool:
     return not name.startswith(("_metadata", "_common_metadata")) and not name.endswith("_$folder$")
 
 
-def _meant_as_data(empty: Collection[str], siblings: Iterable[str]) -> list[str]:
-    """The empty files whose names suggest data, and not a marker such as `READY`.
+def _named_like_data(empty: Collection[str], siblings: Iterable[str]) -> list[str]:
+    """Of the files in `empty`, those whose names suggest data, and not a marker such as `READY`.
 
     Such a name has a data file's extension, starts with `part-`, or resembles the name of one of `siblings`, which are
     the files that are not empty.
@@ -244,9 +251,10 @@ def _meant_as_data(empty: Collection[str], siblings: Iterable[str]) -> list[str]
 
 
 def _name_pattern(url: str) -> str:
-    """Reduce a file's name to a pattern that similar data files share, to tell them from markers such as `READY`.
+    """Reduce a file's name to a pattern that the data files of one table share, and that a marker file lacks.
 
-    The pattern is the extension. For a name with no extension, it is the name with each number or id replaced by 0.
+    The pattern is the extension, such as `.parquet`. A name with no extension has each number or id replaced by 0, so
+    `000001_0` and `000002_0` both give `0_0`.
     """
     name = re.sub(r"[a-f]*\d[\da-f]*|(?<=-)[a-f]{4}(?=-)", "0", unquote(url.rpartition("/")[2]).lower())
     return name[name.rindex(".") :] if "." in name else name

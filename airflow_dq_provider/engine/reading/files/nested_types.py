@@ -49,16 +49,16 @@ def values_of(fields: Iterable[StructField], wanted: DataType) -> dict[Path, Sql
 
 
 def plain_values(fields: Iterable[StructField]) -> Iterator[tuple[Path, DataType, Sql | None]]:
-    """Yield the path and type of each scalar column or nested field, with SQL for an array of its values in a row.
+    """Yield each scalar column or nested field as its path, its type, and SQL for an array of its values in one row.
 
-    The SQL is None for a top-level column, which has just one value.
+    For `items ARRAY<STRUCT<price: INT>>`, the path is ("items", "price"), and the SQL gives all the prices of a row.
+    For a scalar top-level column, the SQL is None.
     """
 
     def found(kind: DataType, path: Path, values: Sql) -> Iterator[tuple[Path, DataType, Sql]]:
         if isinstance(kind, StructType):
             for field in kind:
-                # A field of a null struct must be null. Sail may return some value for it instead, so the struct is
-                # tested first.
+                # The struct is tested for null first, because Sail can return a value for a field of a null struct.
                 inner = sql("transform({}, each -> IF(each IS NULL, NULL, each.{}))", values, Sql(quoted(field.name)))
                 yield from found(field.dataType, (*path, field.name), inner)
         elif isinstance(kind, ArrayType):

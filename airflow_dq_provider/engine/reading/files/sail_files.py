@@ -21,9 +21,9 @@ from pyspark.sql.types import DoubleType, FloatType, NumericType, StringType, St
 from airflow_dq_provider.checks.sql.tree import quoted
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.dataset import united
-from airflow_dq_provider.engine.reading.files.folder_columns import folder_columns
+from airflow_dq_provider.engine.reading.files.folder_columns import NULL_FOLDER, folder_columns
 from airflow_dq_provider.engine.reading.files.schema_merging import merged
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, sail_url
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, sail_url, without
 from airflow_dq_provider.engine.runtime.sail import is_private_sail
 from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.settings.sources import Source
@@ -93,7 +93,8 @@ class SailFiles:
         top, glob = (re.sub(r"\\(.)", r"\1", fixed[0]).rstrip("/"), path[fixed.end() :]) if fixed else (".", path)
         self._top, everything = sail_url(top), urls_under(spark, [top])
         matches, is_wanted = _pattern(glob).fullmatch, _pattern(options.get("pathglobfilter", "*")).fullmatch
-        # For each file that the source's path or glob matches, the names of the folders between that path and the file.
+        # Maps each matching file to the folders that lie between the source's path and the file. With the path
+        # `orders`, the file `orders/day=1/a.csv` has ["day=1"].
         between: dict[str, list[str]] = {}
         for url in everything:
             names = unquote(url.removeprefix(self._top)).split("/")[1:]
@@ -119,17 +120,17 @@ class SailFiles:
     ) -> DataFrame:
         """Load the source's files, or just the URLs in `only`, into a frame that includes the partition columns."""
         spark = self._spark
-        # The URLs in `only` are escaped again. They may come from Sail's own listing, which leaves brackets in a URL
-        # unescaped, and Sail would take those for a glob.
+        # The URLs in `only` may come from Sail's own listing, which does not escape brackets. Sail would read those as
+        # a glob, so the URLs are escaped here.
         urls = self.urls if only is None else sorted(sail_url(unquote(url)) for url in only)
-        options = {key: value for key, value in self._source.options.items() if key.lower() != "pathglobfilter"}
+        options = without(self._source.options, "pathglobfilter")
         columns = spark.createDataFrame([], schema).schema if isinstance(schema, str) else schema
         if not urls:
             if columns is None:
                 raise AnalysisException("[UNABLE_TO_INFER_SCHEMA] The folder has no file. Declare its schema.")
             return spark.createDataFrame([], columns)
-        # Sail is not asked for the files' schema if the caller passed both the files and their types. Asking fails on
-        # some types, such as timestamps in nanoseconds, and such a caller has already read the footers.
+        # A caller that passes both the files and a schema has already read the Parquet footers. Sail is then not asked
+        # for the files' schema, because it fails on some types, such as timestamps in nanoseconds.
         is_given = only is not None and isinstance(schema, StructType)
         is_asked = file_format == "parquet" and not is_given
         stored = self._stored_schema(urls, isinstance(schema, str)) if is_asked else StructType()
@@ -141,9 +142,10 @@ class SailFiles:
         from_folders = [declared.get(field.name.lower(), field) for field in found.fields]
         names = {field.name.lower() for field in from_folders}
         in_files = columns and StructType([field for field in columns if field.name.lower() not in names])
-        # Loading the whole folder at once lets Sail skip partitions quickly, but fails if the files also store a
-        # partition column. It is also avoided for floats on a server that the user started: skipping could leave one
-        # file to scan, and that server may then misread NaN (see `_require_no_hidden_nan`).
+        # If possible the folder is loaded as a whole, which lets Sail skip partitions quickly. Otherwise each
+        # partition's files are loaded separately. That is needed if the files also store a partition column. It is also
+        # needed for float columns on a Sail server that the user started, which may misread NaN in a partition of one
+        # file (see `_require_no_hidden_nan`).
         floats = [] if is_private_sail(spark) or file_format != "parquet" else _floats_in(in_files)
         is_one_load = self._is_whole_folder and urls == self.urls and not by_cast and not floats
         if (
@@ -153,7 +155,7 @@ class SailFiles:
         ):
             as_text = [StructField(field.name, StringType()) for field in found.fields]
             frame = spark.read.load(f"{self._top}/", file_format, StructType([*in_files, *as_text]), **options)
-            texts = [F.expr(f"nullif({quoted(field.name)}, '__HIVE_DEFAULT_PARTITION__')") for field in as_text]
+            texts = [F.expr(f"nullif({quoted(field.name)}, '{NULL_FOLDER}')") for field in as_text]
             parts = [(frame, texts)]
         else:
             groups = defaultdict(list)
@@ -194,11 +196,12 @@ def _floats_in(schema: StructType | None) -> list[str]:
 
 
 def _require_no_hidden_nan(load: Callable[[list[str]], DataFrame], url: str) -> None:
-    """Refuse a file in which Sail would read NaN as a number.
+    """Raise RuleError if Sail would read a NaN in this Parquet file as a number.
 
-    Parquet's statistics leave out NaN. When Sail scans a single file, and a column's minimum equals its maximum, it by
-    default gives that value for every row, even those with NaN. Given the same file twice, it reads the true values, so
-    the two counts of NaN are compared. The server that `--spark sail` starts does not use the statistics.
+    Parquet's statistics ignore NaN, so a column of 1.0 and NaN has 1.0 as both its minimum and its maximum. When Sail
+    scans a single file, it then gives 1.0 for every row. It reads the true values when given the file twice, so the NaN
+    are counted both ways and compared. The server that `--spark sail` starts has statistics switched off, and needs no
+    such test.
     """
     frame = load([url])
     floats = _floats_in(frame.schema)

@@ -35,9 +35,9 @@ def merged(kinds: Sequence[DataType], folded: Folding) -> tuple[DataType, bool]:
 
 
 def merged_fields(schemas: Sequence[StructType], folded: Folding) -> list[tuple[StructField, bool]]:
-    """The columns of all schemas, in the order of first appearance.
+    """The columns of all the schemas, in the order of first appearance, each in a type that fits every schema.
 
-    Each comes with whether its types merged without conflict.
+    Each column comes with a flag, which is False if its types conflict, as a date and a number do.
     """
     by_name: dict[str, list[StructField]] = {}
     for field in (field for schema in schemas for field in schema):
@@ -47,9 +47,10 @@ def merged_fields(schemas: Sequence[StructType], folded: Folding) -> list[tuple[
 
 
 def as_stored(common: DataType, in_file: DataType, folded: Folding) -> DataType:
-    """The table's type `common`, with each scalar type in it replaced by the one that a file stores (`in_file`).
+    """The type in which to read one file: the table's structure (`common`), with the file's scalar types (`in_file`).
 
-    Spark can read that file in the returned type, and then cast the result to `common`.
+    If the table has STRUCT<a: BIGINT, b: STRING> and the file has STRUCT<a: INT>, the result is STRUCT<a: INT, b:
+    STRING>. Spark can read the file in that type, and then cast it to the table's.
     """
     if isinstance(common, StructType) and isinstance(in_file, StructType):
         stored = {folded(field.name): field.dataType for field in in_file}

@@ -16,7 +16,6 @@ from airflow_dq_provider.engine.reading.files.listing import ChosenFiles, data_f
 from airflow_dq_provider.engine.reading.json.json_numbers import exact_types
 from airflow_dq_provider.engine.reading.json.json_schemas import JsonSchemas
 from airflow_dq_provider.engine.reading.json.sail_json import parsed_json
-from airflow_dq_provider.engine.reading.text.group_marks import stray_commas
 from airflow_dq_provider.engine.reading.text.sail_cells import ON_SAIL
 from airflow_dq_provider.engine.reading.text.skipped_hours import search_for_skipped
 from airflow_dq_provider.engine.reading.text.text_files import (
@@ -28,9 +27,10 @@ from airflow_dq_provider.engine.reading.text.text_files import (
     parsed_schema,
     raw_record_has,
     reader_options,
-    with_mark,
+    with_raw_record,
 )
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.engine.reading.text.thousands_separators import stray_commas
+from airflow_dq_provider.engine.runtime.io_arguments import encoding_in, lower_keys
 from airflow_dq_provider.settings.sources import COMPRESSED, Source
 
 _ONE_LAYOUT = "write one object a line in every file, or one array in each"
@@ -38,8 +38,8 @@ _NO_RECORD = "it has no JSON record; write one object a line in UTF-8, or set mu
 _COMMA_IN_A_NUMBER = r'"(?=[-+.,\deE]*+")[^"]*?(\d,|,\d)'
 _SIGN_REMEDY = "for numbers in quotes with a plus or an exponent, set the option locale to en-US"
 _WIDE_ENCODING = re.compile(r"(x-)?utf-?(16|32)", re.IGNORECASE)
-# A locale that makes Spark reject "1,5" as a decimal, where by default it would read 15. It has English names for
-# months and days, but Swiss numbers, which have a decimal point and no commas.
+# A locale that makes Spark reject "1,5" as a decimal, which it would otherwise read as 15. The locale is English with
+# Swiss numbers, which have a decimal point and never a comma.
 _LOCALE_WITHOUT_COMMAS = "en-US-u-rg-chzzzz"
 # A control character that valid JSON cannot contain. Used as the line separator, it makes a whole file one line.
 _IN_NO_JSON = "\x1d"
@@ -60,16 +60,16 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
     urls = [] if streaming else data_files(spark, source, lines.inputFiles())
     if ON_SAIL in options:
         return _read_for_sail(spark, source, lines, urls, options)
-    # Only a batch source is searched here for text that Spark would misread. A stream's files keep arriving, so
-    # `search_files` searches them later, one time window at a time.
+    # The files are searched for text that Spark would silently misread, such as two JSON values on one line. A stream's
+    # files are not searched here, because they keep arriving: `search_files` does that for each time window.
     is_window = isinstance(source, ChosenFiles)
     is_searched = not streaming and not is_window
     options["multiline"] = _choose_layout(spark, source, lines, is_searched=is_searched)
 
     def read(fields: Iterable[StructField]) -> DataFrame:
         if streaming and source.declared_schema:
-            return spark.readStream.load(source.path, "json", with_mark(fields), **options)
-        return spark.read.load(paths_of(source), "json", with_mark(fields), **options)
+            return spark.readStream.load(source.path, "json", with_raw_record(fields), **options)
+        return spark.read.load(paths_of(source), "json", with_raw_record(fields), **options)
 
     folder_names = [field.name for field in from_folders]
     if source.declared_schema:
@@ -82,12 +82,11 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
         guessed = spark.read.load(source.path, "json", **options)
         if guessed.columns == folder_names and guessed.isEmpty():
             return blank_file(spark, source)
-        # Work out whether reading a JSON number as a string gives its exact digits. Spark 4 does that only if it can
-        # seek back in the file, which rules out a compressed multiLine file and a file with a named encoding.
+        # `is_exact` says whether Spark gives a JSON number's original digits when asked to read it as a string. Spark
+        # 3.5 rounds it to a double first. So does Spark 4 for a compressed multiLine file, or a file with a named
+        # encoding.
         is_compressed_array = options["multiline"] == "true" and any(url.lower().endswith(COMPRESSED) for url in urls)
-        is_exact = (
-            spark.version >= "4" and not is_compressed_array and options.keys().isdisjoint({"encoding", "charset"})
-        )
+        is_exact = spark.version >= "4" and not is_compressed_array and not encoding_in(options)
         fields = [field for field in guessed.schema if field.name != RAW_RECORD]
         measured = exact_types(fields, read, gives_exact_text=is_exact)
     public = StructType([*map(public_field, measured)])
@@ -109,10 +108,15 @@ def read_json(spark: SparkSession, source: Source, *, streaming: bool = False) -
         remedies[_SIGN_REMEDY] = raw_record_has(r'"(\+[\d.]+|-?[\d.]+[eE][+-]?\d+)"')
     if is_searched:
         _refuse_stray_commas(spark, source, options)
-    frame = read(measured)
-    searches = search_for_skipped(stored_fields.fields, options, read)
-    malformed = is_malformed(stored_fields.names)
-    return Reading(frame, "json", True, malformed, remedies=remedies, searches=searches, file_schemas=file_schemas)
+    return Reading(
+        read(measured),
+        "json",
+        is_stored=True,
+        malformed=is_malformed(stored_fields.names),
+        remedies=remedies,
+        searches=search_for_skipped(stored_fields.fields, options, read),
+        file_schemas=file_schemas,
+    )
 
 
 def _read_for_sail(
@@ -133,8 +137,8 @@ def _read_for_sail(
     return Reading(
         files.read(measured),
         "json",
-        True,
-        MARKED_AS_MALFORMED,
+        is_stored=True,
+        malformed=MARKED_AS_MALFORMED,
         searches=search_for_skipped(stored.fields, options, files.read),
         file_schemas=JsonSchemas(lines, urls, options, stored, in_folders, bool(source.declared_schema), parsed=files),
         fetched_urls=tuple(urls),
@@ -156,15 +160,14 @@ def _raw_lines(spark: SparkSession, source: Source) -> tuple[DataFrame, list[Str
 
 
 def _is_wide(source: Source) -> bool:
-    options = lower_keys(source.options)
-    return bool(_WIDE_ENCODING.match(options.get("encoding", options.get("charset", ""))))
+    return bool(_WIDE_ENCODING.match(encoding_in(source.options) or ""))
 
 
 def _searchable(spark: SparkSession, source: Source, raw: DataFrame, ending: str = "") -> DataFrame:
-    """A frame of the source's text in which regular expressions can find ASCII characters, such as brackets.
+    """The source's text, decoded well enough for a regex to find ASCII characters such as brackets.
 
-    `raw` is that text read as UTF-8, and is returned for most encodings. UTF-16 and UTF-32 store ASCII differently, so
-    such files are read again in their own encoding, and split at `ending`, or by default into lines.
+    `raw` is the text decoded as UTF-8, which is good enough for most encodings. Files in UTF-16 or UTF-32 are read
+    again in their own encoding, with a row for each line, or for each stretch up to the character `ending`.
     """
     ending = ending or lower_keys(source.options).get("linesep", "\n")[-1:]
     return decoded_lines(spark, source, raw, ending) if _is_wide(source) else raw
@@ -177,9 +180,9 @@ def _choose_layout(spark: SparkSession, source: Source, lines: DataFrame, *, is_
     """
     options = lower_keys(source.options)
     multiline = options.get("multiline")
-    # Choose multiLine from the first line alone, read as UTF-8, if the files are not being searched for faults, or are
-    # in UTF-16 or UTF-32. In those encodings this may choose multiLine even for an array on one line. That does no
-    # harm, because Spark reads them line by line only if the option lineSep is set.
+    # Here the first line alone decides on multiLine, because no search of all lines is wanted, or because the file is
+    # in UTF-16 or UTF-32. Such a file is read as UTF-8 here, so an array that closes on its first line may be taken for
+    # one of several lines. That is harmless, as multiLine reads both.
     if multiline is None and (_is_wide(source) or not is_searched):
         multiline = str(_inspect_lines(lines, FALSE)[0]).lower()
     if multiline is None or (is_searched and multiline != "true"):
@@ -216,11 +219,15 @@ def _refuse_stray_commas(spark: SparkSession, source: Source, options: Mapping[s
 
 
 def _tests_of_text(options: Mapping[str, str]) -> tuple[Sql, Sql]:
-    """Two SQL tests of the column `value`: that it is not exactly one JSON value, and that it starts with one."""
+    """Two SQL tests of the text in the column `value`.
+
+    The first is true unless the text is exactly one JSON value. The second is true if the text starts with a JSON
+    value.
+    """
     leniencies = {key: value for key, value in options.items() if key.startswith("allow")}
-    # If the source sets no option such as allowComments, json_array_length and get_json_object are used. They are
-    # quicker than from_json, but take no options. Unlike Spark's reader they refuse NaN and Infinity, so those are
-    # replaced first.
+    # The quick functions json_array_length and get_json_object take no options, so they are used only if the source
+    # sets none such as allowComments. They refuse NaN and Infinity, which Spark's JSON reader accepts, so those words
+    # are replaced first.
     if not leniencies:
         strict = sql("regexp_replace({}, 'NaN|Infinity', '1')", _TRIMMED)
         count = sql("json_array_length(concat('[', {}, ']'))", strict)
@@ -238,18 +245,18 @@ def refusing_commas(fields: Iterable[StructField], options: Mapping[str, str]) -
     """Reader options that make Spark reject "1,5" as a decimal. By default it drops the comma, and reads 15.
 
     The options choose a locale that has no commas in numbers. That locale also rejects "+1" and "1e3" in quotes, so
-    pass them only where needed. Reading decimals as text and casting them, as for a CSV, is no alternative: Spark 3.5
-    would round unquoted numbers to doubles first.
+    pass them only where needed. The decimals cannot be read as text and tested instead, because Spark 3.5 would round
+    unquoted numbers to doubles first.
     """
     has_decimals = any("decimal(" in field.dataType.simpleString() for field in fields)
     return {"locale": _LOCALE_WITHOUT_COMMAS} if has_decimals and "locale" not in options else {}
 
 
 def _inspect_lines(lines: DataFrame, is_overfull: Sql) -> tuple[bool, str | None]:
-    """Scan JSON lines for two facts, which are returned as a pair.
+    """Find out whether the JSON is one array over several lines, and whether any line has text after its JSON value.
 
-    The first is whether the first line opens an array without closing it. The second is the URL of a file with a line
-    for which the SQL `is_overfull` is true, or None. That SQL tests for more text after a line's JSON value.
+    Returns whether the first line opens an array without closing it, and the URL of a file with such extra text, or
+    None. `is_overfull` is the SQL that is true for a line with extra text.
     """
     opens_array = all_of(sql("value RLIKE {}", r"^\uFEFF?\s*\["), untrue(sql("value RLIKE {}", r"\]\s*$")))
     found = (

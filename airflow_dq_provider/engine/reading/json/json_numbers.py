@@ -8,7 +8,7 @@ from pyspark.sql.types import DataType, DecimalType, DoubleType, StringType, Str
 from airflow_dq_provider.checks.sql.tree import Sql, sql
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.csv.csv_types import guesses_of_arrays
-from airflow_dq_provider.engine.reading.dataset import known_as
+from airflow_dq_provider.engine.reading.dataset import with_public_type
 from airflow_dq_provider.engine.reading.files.nested_types import Path, replaced, retyped, values_of
 
 
@@ -33,24 +33,19 @@ def exact_types(
         return guesses[path].type if path in guesses else kind
 
     def public(path: Path, kind: DataType) -> DataType:
-        return guesses[path].known_as if path in guesses else kind
+        return guesses[path].shown_type if path in guesses else kind
 
     pairs = zip(retyped(fields, measured), retyped(fields, public), strict=True)
-    return StructType(
-        [
-            known_as(measured_field.name, measured_field.dataType, shown_field.dataType)
-            for measured_field, shown_field in pairs
-        ]
-    )
+    return StructType([with_public_type(exact.name, exact.dataType, shown.dataType) for exact, shown in pairs])
 
 
 def _refuse_rounding(
     fields: Sequence[StructField], read: Callable[[StructType], DataFrame], places: Mapping[Path, Sql]
 ) -> None:
-    """Raise RuleError if a double would round a number in one of the JSON fields `places`.
+    """Raise RuleError if one of the JSON fields `places` has a number with more digits than a double keeps.
 
-    This is needed where Spark rounds a number to a double even when it is read as text, as Spark 3.5 does. The numbers
-    are therefore read as decimals to see their digits.
+    The digits are normally seen by reading the numbers as text. This function is for the cases in which Spark rounds a
+    number to a double even then, as Spark 3.5 does. It reads the numbers as wide decimals instead.
     """
     digits = "transform({}, each -> trim(TRAILING '0' FROM format_number(each, '0.000000000000000000')))"
     decimals = read(replaced(fields, DoubleType(), DecimalType(38, 18)))

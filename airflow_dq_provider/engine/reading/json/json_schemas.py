@@ -15,6 +15,7 @@ from airflow_dq_provider.engine.reading.dataset import RAW_RECORD
 from airflow_dq_provider.engine.reading.files.file_schemas import grouped, with_folders
 from airflow_dq_provider.engine.reading.files.listing import path_of
 from airflow_dq_provider.engine.reading.json.sail_json import ParsedJson
+from airflow_dq_provider.engine.runtime.io_arguments import without
 from airflow_dq_provider.engine.runtime.threads import side_by_side
 
 _IN_QUOTES = r'(?:[^"\\]++|\\.)*+"'
@@ -26,7 +27,7 @@ _SPELLED_AS_TEXT = (types.DateType, types.TimestampType, types.TimestampNTZType,
 
 @dataclass
 class JsonSchemas:
-    """Looks up the schema of each file of a JSON source, when called by a schema rule."""
+    """A callable that finds the schema of each file of a JSON source. Nothing is read until a schema rule calls it."""
 
     lines: DataFrame
     urls: Sequence[str]
@@ -34,8 +35,8 @@ class JsonSchemas:
     table: StructType  # The whole table's schema: as declared, or as guessed from all files.
     from_folders: Sequence[StructField]
     is_declared: bool
-    # If True, a file is not reported as lacking one of the table's keys as long as another file has that key. This is
-    # for streams: many writers leave out a key whose value is null, and a file may hold a single record.
+    # Whether a file may lack a key that another of the files has, without failing a schema rule. This is set for
+    # streams, where a file may hold a single record, and many writers leave out a key whose value is null.
     shares_keys: bool = False
     # The files' records, set only on Sail, where JSON is parsed and its types are guessed in Python.
     parsed: ParsedJson | None = None
@@ -83,16 +84,16 @@ class JsonSchemas:
         if self.parsed:
             return [self.parsed.guessed(urls, drops_null_keys=bool(more_options)) for urls in self._groups]
         spark = self.lines.sparkSession
-        options = {key: value for key, value in self.options.items() if key != "basepath"} | dict(more_options)
+        options = without(self.options, "basepath") | dict(more_options)
         return side_by_side(
             spark, lambda urls: spark.read.load(path_of(urls[0]), "json", **options).schema, self._groups
         )
 
 
 def _with_keys_of(others: Sequence[DataType], own: DataType, table: DataType) -> DataType:
-    """One file's struct type `own`, with the table's keys added that this file lacks and another file has.
+    """Add to one file's type (`own`) the keys that it lacks, if both the table's type and another file have them.
 
-    Keys are added at any depth. `others` are the corresponding types in all of the files.
+    Keys are added at any depth. `others` are the types of the same field in all of the files.
     """
     if isinstance(own, ArrayType) and isinstance(table, ArrayType):
         elements = [each.elementType for each in others if isinstance(each, ArrayType)]
@@ -108,10 +109,11 @@ def _with_keys_of(others: Sequence[DataType], own: DataType, table: DataType) ->
 
 
 def _type_in_file(table: DataType | None, keys: DataType, values: DataType | None, *, is_widened: bool) -> DataType:
-    """The type to report for one file: the table's type where the file's values fit it, and otherwise the file's own.
+    """The type that schema rules see for a field in one file: the table's if the file's values fit it, else the file's.
 
-    `keys` is the type guessed from all of the file's values, and `values` the type guessed from those that are not
-    null. With `is_widened`, a value fits any type that can hold it, as a whole number fits a double.
+    `table` is the field's type in the whole table. `keys` is the type guessed from this file, and `values` is the same
+    guess without the keys that are always null. With `is_widened`, values fit any type that can hold them, as whole
+    numbers fit DOUBLE.
     """
     inner = partial(_type_in_file, is_widened=is_widened)
     if isinstance(table, StructType) and isinstance(keys, StructType):

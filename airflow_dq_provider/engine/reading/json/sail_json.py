@@ -29,6 +29,7 @@ from airflow_dq_provider.engine.reading.text.text_files import (
     UNDECODED,
     require_known_to_sail,
 )
+from airflow_dq_provider.engine.runtime.io_arguments import encoding_in
 from airflow_dq_provider.settings.sources import Source
 
 _OPENS_AN_ARRAY = re.compile(r"\s*\[[^\r\n]*(?<!\])(?<!\s)[ \t]*[\r\n]|\s*\[\s*[\r\n]")
@@ -54,7 +55,8 @@ class ParsedJson:
     records: dict[str, list[dict[str, Any]]]
     folders: FolderColumns
     options: Mapping[str, str]
-    # A cache of the records as frames with every value as text, by schema, so that they are sent to Sail only once.
+    # The frames that have been sent to Sail, in which every value is still text. They are kept by schema, so that the
+    # records are not sent twice.
     _texts: dict[str, DataFrame] = field(default_factory=dict)
 
     @cached_property
@@ -126,7 +128,7 @@ def parsed_json(spark: SparkSession, source: Source, urls: Sequence[str], option
 
 
 def _records(url: str, text: str, options: Mapping[str, str]) -> Iterator[dict[str, Any]]:
-    if UNDECODED in text and options.keys().isdisjoint({"encoding", "charset"}):
+    if UNDECODED in text and not encoding_in(options):
         raise RuleError(f"{unquote(url)} is not UTF-8; {ENCODING_REMEDY}")
     is_one_value = options["multiline"] == "true" if "multiline" in options else _OPENS_AN_ARRAY.match(text)
     for number, line in enumerate([text] if is_one_value else re.split(r"\r\n?|\n", text), 1):
@@ -162,8 +164,12 @@ def _kind_of(values: Sequence[Any]) -> DataType:
         digits = max((len(value.lstrip("-")) for value in long if not -(2**63) <= int(value) < 2**63), default=0)
         wide = types.DecimalType(max(digits, 20)) if digits <= MOST_DIGITS else types.DoubleType()
         kinds.append(wide if digits else types.LongType())
-    kinds += [types.DoubleType()] * (_Fraction in classes) + [types.BooleanType()] * (bool in classes)
-    kinds += [StringType()] * (str in classes and any(type(value) is str and value for value in values))
+    if _Fraction in classes:
+        kinds.append(types.DoubleType())
+    if bool in classes:
+        kinds.append(types.BooleanType())
+    if str in classes and any(type(value) is str and value for value in values):
+        kinds.append(StringType())
     return reduce(_merged, kinds or [NullType()])
 
 

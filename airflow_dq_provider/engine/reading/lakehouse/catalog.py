@@ -15,8 +15,7 @@ _STORED = ("MANAGED", "EXTERNAL")
 @dataclass(frozen=True)
 class CatalogTable:
     name: str  # The full name, quoted for use in SQL.
-    # Whether the catalog's entry is a table with data of its own. For a view it is False, and the fields below are
-    # empty.
+    # True for a table, and False for a view. A view has no format, location or properties.
     is_stored: bool = False
     format: str = ""
     location: str = ""
@@ -26,7 +25,8 @@ class CatalogTable:
     def named(cls, spark: SparkSession, name: str) -> Self | None:
         """The table or view of this name, or None if the catalog has none."""
         try:
-            # `getTable` looks only in the catalog. `spark.table` would open a name such as parquet.`/secret` as a path.
+            # `getTable` is used because it looks only in the catalog. With `spark.table`, a rule could read any file by
+            # giving a table name such as parquet.`/secret`.
             found = spark.catalog.getTable(name)
         except AnalysisException as error:
             # A missing table gives None, but a metastore that is down or denies access must raise. Spark uses the same

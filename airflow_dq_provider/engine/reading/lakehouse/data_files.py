@@ -36,7 +36,7 @@ class DataFile(NamedTuple):
     def may_hold(self, partition: Partition, zone: ZoneInfo) -> bool:
         """Whether this file may have rows of the partition, judging by its columns' minimum and maximum values."""
         known = [part for part in partition.parts if part.column.lower() in self.extents]
-        return all(_reaches(self.extents[part.column.lower()], part, zone) for part in known)
+        return all(_may_include(self.extents[part.column.lower()], part, zone) for part in known)
 
 
 def extents_of_values(values: Mapping[str, str | None]) -> dict[str, Extent]:
@@ -47,9 +47,10 @@ def extents_of_values(values: Mapping[str, str | None]) -> dict[str, Extent]:
     return {name.lower(): (value, value) for name, value in values.items()}
 
 
-# Cached because a table may have a million files, and those of one partition repeat the same minimum and maximum.
+# This function is cached because a table may have a million files, and the files of one partition have the same minimum
+# and maximum.
 @lru_cache(maxsize=2**16)
-def _reaches(extent: Extent, part: Partition, zone: ZoneInfo) -> bool:
+def _may_include(extent: Extent, part: Partition, zone: ZoneInfo) -> bool:
     """Whether a partition's value may lie between a column's minimum and maximum in one file.
 
     The column's type is not known here, so the values are compared as text, as numbers and as times.
@@ -64,12 +65,12 @@ def _reaches(extent: Extent, part: Partition, zone: ZoneInfo) -> bool:
             return True
     with suppress(ValueError, RuleError):
         start, length = period_of(part)
-        first, last = (_on_the_clock(text, zone) for text in (least, greatest))
+        first, last = (_as_local_time(text, zone) for text in (least, greatest))
         return first < start + length and start - _ROUNDING < last
     return False
 
 
-def _on_the_clock(text: str, zone: ZoneInfo) -> datetime:
+def _as_local_time(text: str, zone: ZoneInfo) -> datetime:
     """Parse an ISO date or time, and return it as a local time in `zone`, with no time zone attached."""
     moment = datetime.fromisoformat(text)
     return moment.astimezone(zone).replace(tzinfo=None) if moment.tzinfo else moment

@@ -44,12 +44,12 @@ def delta_files(
     if checkpoint:
         state = spark.read.load(exact_path(spark, checkpoint), "parquet", **options)
         if "sidecar" in state.columns and state.where("sidecar IS NOT NULL").select("sidecar").take(1):
-            # This Delta checkpoint keeps its list of files in separate "sidecar" files. Those are not supported here,
-            # so the table's files stay unknown.
+            # This Delta checkpoint lists the table's files in separate "sidecar" files, which this function does not
+            # read.
             return None
         added = state.where("add IS NOT NULL").select("add.*")
-        # The files' statistics make up most of a Delta checkpoint. They are not fetched if all wanted columns are
-        # partition columns, whose values are stored separately.
+        # Statistics on each data file make up most of a Delta checkpoint. They are not fetched if `columns` are all
+        # partition columns, because the checkpoint has those values in another field.
         are_needed = any(set(columns) - set(map(str.lower, row.partitionValues)) for row in added.take(1))
         kept = {"path", "deletionVector", "modificationTime", "partitionValues", *(["stats"] if are_needed else [])}
         rows = added.select(*kept.intersection(added.columns)).collect()
@@ -78,8 +78,8 @@ def _delta_extents(add: Mapping[str, Any]) -> dict[str, Extent]:
         for name in least
         if isinstance(least[name], str | int) and isinstance(greatest.get(name), str | int)
     }
-    # Delta writes a timestamp partition value in the writer's time zone, without saying which. Such a value is ignored,
-    # so the file is not ruled out by it.
+    # For a table that is partitioned by a timestamp, Delta writes the value in the writer's time zone, without naming
+    # the zone. Such a value is left out, because it could wrongly rule the file out of a partition.
     values = add["partitionValues"].items()
     return of_data | extents_of_values({k: v for k, v in values if not re.search(r" \d\d:\d\d:[\d.]+$", v or "")})
 
@@ -110,7 +110,8 @@ def _iceberg_extents(file: Any, fields: Mapping[int, Mapping[str, Any]]) -> dict
     least, greatest = dict(file.lower_bounds or ()), dict(file.upper_bounds or ())
     folders = partition_values(file.file_path).items()
     found = extents_of_values({name: value for name, value in folders if re.fullmatch(r"[\d-]+", value or "")})
-    # An Iceberg delete file may remove rows that lie outside its own bounds, so those bounds are not used.
+    # An Iceberg delete file lists rows to remove from other files. Its own minimum and maximum values do not say which
+    # rows those are, so they are not used.
     if getattr(file, "content", _DATA) != _DATA:
         return found
     for field_id in fields.keys() & least.keys() & greatest.keys():
@@ -121,9 +122,9 @@ def _iceberg_extents(file: Any, fields: Mapping[int, Mapping[str, Any]]) -> dict
 
 
 def _iceberg_text(bound: bytes, iceberg_type: object) -> str | None:
-    """Decode a column's lower or upper bound from Iceberg's binary form into text.
+    """Decode a column's minimum or maximum in one file from Iceberg's binary form into text.
 
-    The result is None for types that partitions are not normally named by, such as doubles.
+    The result is None for types by which tables are not normally partitioned, such as doubles.
     """
     number = int.from_bytes(bound, "little", signed=True)
     try:

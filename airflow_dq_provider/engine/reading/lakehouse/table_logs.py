@@ -1,26 +1,28 @@
 """Finding which versions a Delta or Iceberg table has.
 
-Sail has no command for that, so a table's log is read as files, which the engine lists and fetches with its own
-credentials. The exception is a catalog table on Spark with Java, whose versions are queried with SQL, because only its
-catalog may have the credentials or know the newest commits.
+Usually the table's log files are fetched through Spark or Sail and parsed here, because Sail has no command that lists
+versions. For a catalog table on Spark with Java, SQL is used instead, because only the catalog may have the credentials
+or know the newest commits.
 """
 
 import gzip
 import json
+import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
 from airflow_dq_provider.common.errors import RuleError
-from airflow_dq_provider.engine.reading.files.listing import urls_at, whole_files_at
+from airflow_dq_provider.engine.reading.files.listing import folder_source, urls_at, urls_of, whole_files_at
+from airflow_dq_provider.engine.reading.files.sail_files import urls_under
 from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
+from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.engine.runtime.spark_errors import blame
 
@@ -43,7 +45,8 @@ class Log:
 
     # Maps each branch or tag to the version that it points to. Empty for an Iceberg table that was never written.
     heads: Mapping[str, int]
-    # Returns a pair for each version: when it became current, in milliseconds since 1970, and the version.
+    # A function that lists the table's history, as pairs of a time (in milliseconds since 1970) and the version that
+    # became current then.
     history: Callable[[], Sequence[tuple[int, int]]]
     metadata_file: str = ""  # For Iceberg, the path of the metadata file that lists these versions.
     tags: Collection[str] = ()  # The names in `heads` that are tags, and not branches.
@@ -55,20 +58,23 @@ def format_at(spark: SparkSession, path: str, options: Mapping[str, str]) -> str
 
     None if the path is no such folder, or cannot be read.
     """
-    local = Path(path) if has_local_paths(spark) and path.startswith("/") else None
-    for table_format, folder in _LOG_FOLDERS.items():
-        try:
-            if (not local or (local / folder).is_dir()) and log_files(spark, path, table_format, options):
-                return table_format
-        except Exception as error:
-            # `blame` raises if Spark itself has failed. Any other error is left for the read that follows to report.
-            blame(error)
-    return None
+    folders = [f"{path.rstrip('/')}/{name}" for name in _LOG_FOLDERS.values()]
+    if has_local_paths(spark) and path.startswith("/") and not any(map(os.path.isdir, folders)):
+        return None
+    # One listing looks for the logs of both formats. Each name in the glob starts with "./", because Hadoop looks a
+    # name up directly only if it has a slash, and otherwise lists the whole folder.
+    either = f"{literal_path(path.rstrip('/'))}/{{./_delta_log,./metadata}}"
+    try:
+        urls = urls_under(spark, folders) if is_sail(spark) else urls_at(spark, either, options) or []
+    except Exception as error:
+        blame(error)  # This raises only if Spark has failed. Other errors recur when the source is read.
+        return None
+    return next((name for name, log_file in _LOG_FILES.items() if any(map(log_file.fullmatch, urls))), None)
 
 
 def log_files(spark: SparkSession, path: str, table_format: str, options: Mapping[str, str]) -> dict[str, int]:
     """Map the URL of each file in a Delta or Iceberg table's log to the version number in the file's name."""
-    urls = urls_at(spark, literal_path(f"{path.rstrip('/')}/{_LOG_FOLDERS[table_format]}"), options)
+    urls = urls_of(spark, folder_source(literal_path(f"{path.rstrip('/')}/{_LOG_FOLDERS[table_format]}"), options))
     return {url: int(found[2]) for url in urls or () if (found := _LOG_FILES[table_format].fullmatch(url))}
 
 
@@ -91,9 +97,9 @@ def newest_metadata_file(spark: SparkSession, path: str, options: Mapping[str, s
         )
     highest = max(numbers.values())
     newest, *rivals = (unquote(url) for url, number in numbers.items() if number == highest)
-    # Guard against the files of a dropped table in the same folder. A new table numbers its metadata files from the
-    # start again, so the highest number could belong to the old table. If two files have the lowest number, or the
-    # numbers have a gap, the table ids in the oldest and newest files are compared.
+    # The folder may still hold the metadata files of a dropped table. A new table numbers its files from the start
+    # again, so the highest number could be the dropped table's. Two files with the lowest number, or a gap in the
+    # numbers, hint at that. The table ids in the oldest and newest files are then compared.
     lowest = min(numbers.values())
     oldest = [unquote(url) for url, number in numbers.items() if number == lowest]
     if len(oldest) > 1 or len(set(numbers.values())) <= highest - lowest:

@@ -20,7 +20,7 @@ from airflow_dq_provider.engine.reading.lakehouse import table_logs
 from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.lakehouse.iceberg_columns import with_current_columns
 from airflow_dq_provider.engine.reading.lakehouse.table_logs import MAIN, METADATA_FILE, Log
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.engine.runtime.io_arguments import lower_keys, without
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.spark_errors import blame
 from airflow_dq_provider.results.run import TableVersion
@@ -28,8 +28,8 @@ from airflow_dq_provider.settings.reader_options import require_known
 from airflow_dq_provider.settings.sources import VERSION_OPTIONS, Source
 
 VERSIONED_FORMATS = ("delta", "iceberg")
-# The options that make a reader give the changes between two versions, and not a table's rows. A source with one of
-# them is therefore not read at a fixed version.
+# The reader options that ask for the changes between two versions of a table, and not for its rows. A source with such
+# an option is passed to Spark as it is, without choosing a version.
 _READING_CHANGES = ("readchangefeed", "readchangedata", "start-snapshot-id")
 
 
@@ -95,7 +95,7 @@ class TableVersions:
     """Opens a run's Delta and Iceberg tables, each at one fixed version, and records those versions."""
 
     def __init__(self, spark: SparkSession, time_zone: str, earlier: Mapping[str, TableVersion]) -> None:
-        """To read the same rows as a stored run did, pass that run's table versions as `earlier`."""
+        """To read the same rows as an earlier run did, pass the table versions that it recorded as `earlier`."""
         self.pinned: dict[str, TableVersion] = {}  # The version at which each table was read, by the table's name.
         self._spark, self._time_zone, self._earlier = spark, time_zone, earlier
         # The log of each table, by its path. A log is read only once, so that sources which name the same table get the
@@ -116,13 +116,13 @@ class TableVersions:
         except ValueError as error:
             raise RuleError(str(error)) from None
         choice = _Choice.of(source.options, self._time_zone)
-        options = {name: value for name, value in source.options.items() if name.lower() not in VERSION_OPTIONS}
+        options = without(source.options, *VERSION_OPTIONS)
         with self._locks.setdefault(path, threading.Lock()):
             if path not in self._logs:
                 self._logs[path] = self._log(table_format, path, options, table)
         log = self._logs[path]
         if (earlier := self._earlier.get(key)) and earlier["format"] == table_format:
-            log, choice = self._as_it_was(earlier, log, choice, options)
+            log, choice = self._as_read_earlier(earlier, log, choice, options)
         version = choice.version_in(log)
         pinned = TableVersion(format=table_format, version=version)
         if table_format == "iceberg":
@@ -136,8 +136,8 @@ class TableVersions:
             frame = self._spark.read.load(plain_path(self._spark, path), "delta", versionAsOf=version, **options)
         self.pinned[key] = pinned
         frame = in_session_zone(frame) if is_sail(self._spark) else frame
-        # `file_format` is left unset on purpose. If it were set, the engine would save time by opening the table's data
-        # files directly, and would count rows that the table's log has deleted.
+        # The Reading gets no `file_format`, although the data files are Parquet. With one, some counts would be taken
+        # straight from the files' footers, and would include rows that the table's log has deleted.
         return Reading(frame, is_stored=True, location=path, is_versioned=True)
 
     def log_at(self, location: str) -> Log:
@@ -156,13 +156,13 @@ class TableVersions:
             raise RuleError(f"its metadata file {file} does not exist; correct its path")
         return log
 
-    def _as_it_was(
+    def _as_read_earlier(
         self, earlier: TableVersion, log: Log, choice: _Choice, options: Mapping[str, str]
     ) -> tuple[Log, _Choice]:
-        """The log and the choice of version with which to read a table exactly as an earlier run did.
+        """The log, and the version to choose from it, that read a table exactly as an earlier run did.
 
-        Iceberg renames a column without making a snapshot, so the snapshot's id alone may not give that run's columns.
-        The metadata file that the run used is therefore preferred, while it exists.
+        For Iceberg, the metadata file that the earlier run used is preferred, if it still exists. The snapshot's id
+        alone may give other columns, because Iceberg renames a column without making a snapshot.
         """
         if name := earlier.get("metadata_file"):
             file = f"{log.metadata_file.rpartition('/')[0]}/{name}"
@@ -170,8 +170,8 @@ class TableVersions:
                 old_log = log if file == log.metadata_file else table_logs.iceberg_log(self._spark, file, options)
                 if old_log and choice.version_in(old_log) == earlier["version"]:
                     return old_log, choice
-            # The earlier run's metadata file may be of no use: the source's options may have changed since, or only the
-            # catalog may be allowed to read the file. The code below then falls back to that run's snapshot id.
+            # This can fail if the source's options have changed since the earlier run, or if only the catalog may read
+            # the old metadata file. The table is then read by the earlier run's snapshot id.
             except Exception as error:
                 blame(error)
         if earlier["version"] is None:
@@ -183,9 +183,10 @@ class TableVersions:
     ) -> DataFrame:
         """Read an Iceberg table at the snapshot `version`.
 
-        A snapshot that is read by its id has the columns that it was written with. But the newest snapshot of a branch
-        must have the table's current columns. Spark gives those when it loads the table's metadata file, which never
-        changes, so the version stays fixed. On Sail, the columns are converted by `with_current_columns`.
+        Reading a snapshot by its id gives the columns that it was written with. That is right for an old snapshot, but
+        the newest one of a branch must have the table's current columns, which may have been renamed since. Spark gets
+        those by loading the metadata file, which never changes and so also fixes the version. On Sail,
+        `with_current_columns` converts the rows.
         """
         spark = self._spark
         is_head = choice.milliseconds is None and choice.number is None and choice.head not in log.tags

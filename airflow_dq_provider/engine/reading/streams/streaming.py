@@ -1,7 +1,7 @@
 """Copying a stream's new rows into Parquet folders, one for each time window.
 
-These copies are called the spool. Rows wait there until their window closes and is checked. Spark's checkpoint records
-how far the stream has been read.
+The code calls these folders the spool. Rows wait there until their window closes and is checked. Spark's checkpoint
+records how far the stream has been read.
 """
 
 from collections.abc import Iterator
@@ -20,8 +20,8 @@ from airflow_dq_provider.checks.sql.tree import any_of
 from airflow_dq_provider.common.errors import RuleError, SparkError, UsageError
 from airflow_dq_provider.engine.reading.csv.csv_files import read_delimited
 from airflow_dq_provider.engine.reading.dataset import Reading
-from airflow_dq_provider.engine.reading.files.file_formats import with_format_of_its_files
-from airflow_dq_provider.engine.reading.files.folders import as_meant
+from airflow_dq_provider.engine.reading.files.folders import with_checked_path
+from airflow_dq_provider.engine.reading.files.format_detection import with_format_of_its_files
 from airflow_dq_provider.engine.reading.json.json_files import read_json
 from airflow_dq_provider.engine.reading.streams import kafka, window_files
 from airflow_dq_provider.engine.reading.streams.windows import event_microseconds, schema_of
@@ -55,15 +55,15 @@ _PARQUET_OPTIONS = {
     # Parquet's dictionaries are kept small. With the default size, each file would build a large dictionary for every
     # column of many distinct values, only to discard it.
     "parquet.dictionary.page.size": "16384",
-    "parquet.size.statistics.enabled": "false",  # Nothing reads these statistics, so they are not written.
+    "parquet.size.statistics.enabled": "false",  # Parquet's size statistics are never read.
     # Hadoop's raw local file system is used because it writes no checksum files. The usual one writes a checksum file
     # beside each data file, and these would be left behind when the data files are moved to their window's folder.
     "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "fs.file.impl.disable.cache": "true",
 }
 _SPOOLING = {
-    # Each time window is written to a file of its own. With several files open at once, Spark need not first sort the
-    # rows by window.
+    # A micro-batch is written with one file for each time window. If Spark may keep several files open at once, it need
+    # not sort the rows by window first.
     "spark.sql.maxConcurrentOutputFileWriters": "16",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
@@ -92,8 +92,8 @@ def require_shared(spark: SparkSession, probe: Path) -> None:
         if spark.read.text(literal_path(f"file:{probe}")).collect() == [(token,)]:
             return
     except PySparkException as error:
-        # `blame` raises if Spark itself has failed, so that an outage is not reported as a folder that Spark cannot
-        # see.
+        # If Spark itself has failed, `blame` raises that failure, which must not be reported as a problem with the
+        # folder.
         blame(error)
     finally:
         probe.unlink()
@@ -105,9 +105,10 @@ def require_shared(spark: SparkSession, probe: Path) -> None:
 
 @dataclass(frozen=True)
 class Stream:
-    """A streaming DataFrame with hidden columns for each row's event time and time window.
+    """A streaming DataFrame with two hidden columns: each row's event time, and its slot.
 
-    The window column, called the slot, has the window's start, or a code for why the row belongs to no window.
+    The slot is the start of the row's time window. For a row that is in no window, such as one with no event time, the
+    slot is a code for the reason.
     """
 
     name: str
@@ -187,9 +188,9 @@ def _slot(reading: Reading, window: int, now: float) -> str:
     A row that belongs to no window gets a code from SLOT_NUMBERS instead, which says whether the row is malformed, has
     no usable event time, or is too far in the future.
     """
-    # `latest` is the latest allowed event time, wrapped in an array for speed. It changes each time the stream is
-    # opened. Spark would write a bare number into the Java code that it generates, and so compile that code anew each
-    # time. A number inside an array literal stays out of the code.
+    # `latest` is the latest event time that is not too far in the future. It is wrapped in an array only for speed.
+    # Spark would put a bare number into the Java code that it generates, and compile that code again whenever the
+    # number changed, which is on every pass over the stream.
     latest = f"get(array({int(now + MOST_SECONDS_AHEAD) * 10**6}L), int({_TIME} IS NULL))"
     return f"""CASE
         WHEN {_TIME} > {latest} THEN {SLOT_NUMBERS[Unjudged.FUTURE]}
@@ -215,10 +216,11 @@ def survey(spark: SparkSession, batch: Path) -> list[Arrival]:
 def _read(spark: SparkSession, name: str, source: Source, known: Columns) -> Reading:
     if source.format == "kafka":
         return kafka.decoded(spark.readStream.load(format="kafka", **kafka.connector_options(source)), source)
-    meant, defaults = as_meant(spark, source), dict(_FILE_DEFAULTS)
+    meant, defaults = with_checked_path(spark, source), dict(_FILE_DEFAULTS)
     if (found := with_format_of_its_files(spark, meant).format) != source.format:
         raise RuleError(f"its files are {found}; say so with `format`")
-    # The path was escaped, which makes it a glob, and under a glob Spark finds partition columns only with basePath.
+    # If the path had characters such as `[`, it has been escaped. Spark treats an escaped path as a glob, and under a
+    # glob it finds partition columns only if basePath is set.
     if source.path and meant.path != source.path:
         defaults["basepath"] = source.path
     options = with_defaults(source.options, defaults)

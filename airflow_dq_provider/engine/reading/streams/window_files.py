@@ -1,7 +1,7 @@
-"""Opening again the files that a stream's time window got its rows from, to check what the rows cannot show.
+"""Opening the original files of a stream's time window again, to check what the window's rows cannot show.
 
-A window is read from the spool, a Parquet copy of the stream's rows. That copy has the stream's columns, whichever
-columns each file had, and it lacks any text that Spark's JSON reader ignored.
+A window is read from a Parquet copy of the stream's rows. That copy does not tell which columns each file had, and it
+lacks any text that Spark's readers ignored.
 """
 
 import logging
@@ -133,7 +133,7 @@ def _fault_in(
 
 
 def _in_stream_types(files: FileSchema, stream: StructType) -> FileSchema:
-    """A file schema with the stream's types for its partition columns, and for its columns of only nulls.
+    """One file's schema, in which partition columns and columns of only nulls have the types of the whole stream.
 
     The few files of one window are not enough to infer the types of those columns.
     """

@@ -33,10 +33,11 @@ def read_window(spark: SparkSession, folder: Path, columns: Columns) -> Reading:
     return Reading(read_spool(spark, folder, columns), "parquet", is_stored=True, malformed=malformed)
 
 
-def found_again(whole: Reading, source: SourceInWindow) -> Reading:
+def selected_by_event_time(whole: Reading, source: SourceInWindow) -> Reading:
     """Select a time window's rows from the whole source by their event time.
 
-    This is the fallback for when the Parquet copy of the window's rows has been deleted.
+    A window is normally read from a Parquet copy of its rows. This is for later commands such as `dqctl rows`, when
+    that copy has been deleted.
     """
     if not source.event_time:
         raise RuleError("its windows go by processing time, so their rows cannot be found again; enable samples")

@@ -13,7 +13,8 @@ from airflow_dq_provider.checks.sql import dialect
 from airflow_dq_provider.checks.sql.tree import Sql, sql
 from airflow_dq_provider.common.errors import RuleError
 
-# A reader option that this package adds on Sail. It makes `parsed_cell` convert text with `cast_cell`, not from_csv.
+# A made-up reader option, which this package adds to a source's options to record that the run is on Sail. Code that
+# has only the options can then tell that it must convert cells with `cast_cell`.
 ON_SAIL = "dq.on_sail"
 USE_JAVA = "run it on Spark with Java"
 _NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
@@ -49,8 +50,8 @@ def cast_cell(text: Sql, kind: DataType, options: Mapping[str, str]) -> Sql:
             if pattern and _names_a_zone(pattern):
                 return sql("try_to_timestamp({}, {})", text, pattern)
             clock = sql("CAST({} AS STRING)", _by_pattern(text, pattern)) if pattern else sql("trim({})", text)
-            # For a time with no offset, the source's time zone is appended to the text before the cast. The session's
-            # zone cannot be relied on, because it may have changed by the time the rows are read.
+            # A time with no offset is in the source's time zone, so the zone's name is appended to the text before the
+            # cast. A plain cast would use the session's zone, which may have changed by the time the rows are read.
             local = sql("CAST(try_cast({} AS TIMESTAMP_NTZ) AS STRING) || {}", clock, f" {options['timezone']}")
             return cast(sql("IF({} RLIKE {}, {}, {})", clock, _HAS_NO_OFFSET, local, clock))
     raise RuleError(f"Sail cannot read {kind.simpleString()} from a text file; declare it as STRING, or {USE_JAVA}")

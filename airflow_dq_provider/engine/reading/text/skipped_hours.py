@@ -15,8 +15,8 @@ from airflow_dq_provider.engine.reading.files.nested_types import replaced, valu
 from airflow_dq_provider.engine.reading.text.text_files import parsed_cell
 
 _FIXED_ZONE = re.compile(r"(Etc/)?(UTC|UCT|GMT|UT|Z|Zulu|Universal|Greenwich)?([+-]?[\d:]+)?")
-# A second time zone, UTC+14, in which a text is also parsed: if the instant differs, the text has no offset of its own.
-# No zone that has summer time today ever has this offset.
+# The zone UTC+14. To tell whether a time's text has an offset of its own, it is parsed in both the source's zone and
+# this one: only a text with an offset gives the same instant twice. No zone with summer time is ever at UTC+14.
 _OTHER_ZONE = "Etc/GMT-14"
 _TIME = Sql("time")
 
@@ -47,8 +47,8 @@ def search_for_skipped(
     def anywhere(test: Sql) -> Sql:
         return any_of(*(sql("exists({}, {} -> {})", values, _TIME, test) for values in places))
 
-    # Each time's text is parsed in two zones. If the instants differ, the text has no offset of its own, and only such
-    # a time can have been moved by a change to summer time.
+    # Only a time with no offset can fall in a skipped hour. To recognise one, its text is parsed in two zones, which
+    # then gives two different instants.
     here, there = (parsed_cell(_TIME, TimestampType(), {**options, "timezone": each}) for each in (zone, _OTHER_ZONE))
     as_written = sql("from_utc_timestamp({}, {})", there, _OTHER_ZONE)
     was_moved = all_of(sql("{} != {}", here, there), sql("from_utc_timestamp({}, {}) != {}", here, zone, as_written))

@@ -15,14 +15,15 @@ from airflow_dq_provider.engine.reading.dataset import FILE, RAW_RECORD, Reading
 from airflow_dq_provider.engine.reading.files.listing import listing
 from airflow_dq_provider.engine.reading.text.sail_cells import ON_SAIL, USE_JAVA, cast_cell
 from airflow_dq_provider.engine.runtime.forbidden_settings import CSV_PRUNING, JAVA_CHARSETS, lacks
-from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
+from airflow_dq_provider.engine.runtime.io_arguments import encoding_in, lower_keys
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.session import needs_java_charsets
 from airflow_dq_provider.settings.sources import Source
 
-MARKING = {"columnnameofcorruptrecord": RAW_RECORD}
-# The column that numbers the rows of files that were parsed in Python. Checks of row order need it, because Sail does
-# not keep rows in order.
+# The reader option that makes Spark keep the text of each record that does not parse, in the column RAW_RECORD.
+KEEPING_RAW_RECORDS = {"columnnameofcorruptrecord": RAW_RECORD}
+# The hidden column that records the order of rows that were parsed in Python. Checks such as "values increase" need it,
+# because Sail does not keep rows in order.
 POSITION = StructField(Position().text, LongType())
 UNDECODED = "\ufffd"  # The character that replaces a byte that is not valid in the file's encoding.
 ENCODING_REMEDY = "save the file as UTF-8, or set the option encoding, as to windows-1252 or UTF-16"
@@ -45,7 +46,7 @@ def in_time_zone(source: Source, zone: str) -> Source:
 
 def reader_options(spark: SparkSession, source: Source) -> dict[str, str]:
     """The source's options with lower-case names, and those that this package adds to every CSV and JSON source."""
-    options = lower_keys(source.options) | MARKING
+    options = lower_keys(source.options) | KEEPING_RAW_RECORDS
     if is_sail(spark):
         return options | {ON_SAIL: "true"}
     if needs_java_charsets(source) and lacks(spark, JAVA_CHARSETS) and spark.version >= "4":
@@ -80,8 +81,7 @@ def decoded_lines(spark: SparkSession, source: Source, lines: DataFrame, ending:
     Spark's text reader knows only UTF-8, so other encodings go through the CSV reader, with options that make each line
     one cell. `ending` is the character that ends those lines.
     """
-    options = lower_keys(source.options)
-    if not (encoding := options.get("encoding", options.get("charset"))) or encoding.upper() in ("UTF-8", "UTF8"):
+    if not (encoding := encoding_in(source.options)) or encoding.upper() in ("UTF-8", "UTF8"):
         return lines
     one_cell = {"encoding": encoding, "multiline": "true", "quote": "", "sep": "\x1f\x1e", "linesep": ending}
     return lines_of(spark, source, format="csv", **one_cell)[0]
@@ -93,14 +93,16 @@ def blank_file(spark: SparkSession, source: Source) -> Reading:
     if source.clean and not declared:
         raise RuleError("the file is empty, so its clean output would have no columns; give the source a schema")
     frame = spark.range(0).select(*(F.lit(None).cast(field.dataType).alias(field.name) for field in declared))
-    return Reading(frame, source.format, True, is_blank=not declared, missing_column_hint="; the file is empty")
+    return Reading(
+        frame, source.format, is_stored=True, is_blank=not declared, missing_column_hint="; the file is empty"
+    )
 
 
 def is_malformed(names: Iterable[str]) -> Sql:
     """SQL that is true for a CSV or JSON record that did not parse.
 
-    Spark parses only the columns that a query uses, and would miss a bad value in the others. So the SQL refers to the
-    columns `names` in a way that cannot be optimised away. That reference is evaluated only for malformed records.
+    Spark parses only the columns that a query uses, so it would miss a bad value in any other. To make Spark parse the
+    columns `names`, the SQL mentions them in a branch that runs only for malformed records, and is always true there.
     """
     cells = listed(Sql(quoted(name)) for name in names)
     return sql(f"IF({RAW_RECORD} IS NULL, false, length(CAST(struct({{}}) AS STRING)) > 0)", cells)
@@ -126,7 +128,7 @@ def with_text(fields: Iterable[StructField], names: Collection[str]) -> list[Str
     return [StructField(field.name, StringType()) if field.name in names else field for field in fields]
 
 
-def with_mark(schema: Iterable[StructField]) -> StructType:
+def with_raw_record(schema: Iterable[StructField]) -> StructType:
     """The schema plus the column in which Spark puts the raw text of a malformed record."""
     return StructType([*schema, StructField(RAW_RECORD, StringType())])
 

@@ -19,7 +19,7 @@ _FILES_TO_SEE = 100
 
 
 def with_format_of_its_files(spark: SparkSession, source: Source) -> Source:
-    """The source, with `format` set from its files' extensions if the user gave none and Parquet was only assumed."""
+    """The source with the `format` that its files' extensions name, if the user named no format."""
     if not (source.format_is_assumed and source.format == "parquet"):
         return source
     named = {format_named_by(name) for name in islice(_file_names(spark, source), _FILES_TO_SEE)} - {None}
@@ -45,6 +45,6 @@ def _file_names(spark: SparkSession, source: Source) -> Iterator[str]:
         paths = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
         yield from (path.name for path in paths if not any(p[0] in "._" and "=" not in p for p in path.parts))
         return
-    # If the path cannot be listed, the error is ignored here. Reading the source fails next, and reports it.
+    # An error in listing the path is ignored here, because reading the source will fail next and report it.
     with ignoring_analysis_errors():
         yield from map(unquote, listing(spark, source).inputFiles())
