@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 
 from airflow_dq_provider.common.errors import suggest
+from airflow_dq_provider.settings.file_formats import WORKBOOKS
 
 _OF_FILES = """
     basePath recursiveFileLookup pathGlobFilter modifiedBefore modifiedAfter timeZone ignoreCorruptFiles
@@ -36,7 +37,7 @@ _OF_TABLES = """
     versionAsOf timestampAsOf branch tag snapshot-id as-of-timestamp mergeSchema ignoreCorruptFiles ignoreMissingFiles
     split-size lookback file-open-cost vectorization-enabled batch-size locality
 """
-_BY_FORMAT = {"xlsx": _OF_WORKBOOKS, "delta": _OF_TABLES.split(), "iceberg": _OF_TABLES.split()}
+_BY_FORMAT = dict.fromkeys(WORKBOOKS, _OF_WORKBOOKS) | dict.fromkeys(("delta", "iceberg"), _OF_TABLES.split())
 # Patterns for option names from pandas, DuckDB or Databricks, each with the advice that the error message gives.
 _OF_OTHER_TOOLS = {
     "skip|skip_?(rows|lines)|header_?rows?": "; give the header's line as header_row, beside `path`",

@@ -11,24 +11,19 @@ from pydantic import Field, model_validator
 from airflow_dq_provider.common.durations import shifted
 from airflow_dq_provider.common.errors import UsageError
 from airflow_dq_provider.rules.rule import AnyCase, Listed, split_at_commas
+from airflow_dq_provider.settings.file_formats import (
+    FORMAT_OF_EXTENSION,
+    GRIDS,
+    TEXT_FORMATS,
+    WORKBOOKS,
+    extension_of,
+    format_named_by,
+)
 from airflow_dq_provider.settings.reader_options import require_known
 from airflow_dq_provider.settings.section import Section, SparkOption, anchored
 
-_FORMATS = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".json": "json",
-    ".jsonl": "json",
-    ".ndjson": "json",
-    ".parquet": "parquet",
-    ".orc": "orc",
-    ".xlsx": "xlsx",
-    ".xlsm": "xlsx",
-    "": "parquet",
-}
 _UNSAFE_IN_A_FOLDER = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _LAST_HEADER_ROW = 10_000
-COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
 # The output formats in which each folder that a run writes is a table with its own commit log, so that the folder's
 # files must not be moved. Delta and Iceberg are not listed, because there the whole output is a single table.
 TABLE_FORMATS = ("hudi",)
@@ -55,7 +50,7 @@ class _FileSettings(Section):
         if not isinstance(given, Mapping) or "format" in given or not given.get("path"):
             return given
         path = str(given["path"])
-        if extension_of(path) not in _FORMATS and "=" not in PurePosixPath(path).name:
+        if extension_of(path) and not format_named_by(path) and "=" not in PurePosixPath(path).name:
             if extension_of(path) in (".xls", ".xlsb", ".ods"):
                 raise ValueError(f"a {extension_of(path)} workbook cannot be read; save it as .xlsx")
             raise ValueError(
@@ -148,23 +143,23 @@ class Source(_FileSettings):
         allowed = () if self.sql else VERSION_OPTIONS
         if not self.format and (self.declared_schema or any(name.lower() not in allowed for name in self.options)):
             raise ValueError("options and schema need a path or a format")
-        if self.format in _FORMATS.values() and not self.path:
+        if self.format in FORMAT_OF_EXTENSION.values() and not self.path:
             raise ValueError("'path' is required; add it")
         return self
 
     @model_validator(mode="after")
     def _fits_its_format(self) -> Self:
-        if self.header_row and not (self.format in ("csv", "xlsx") or self.format_is_assumed):
+        if self.header_row and not (self.format in GRIDS or self.format_is_assumed):
             raise ValueError("header_row is for CSV files and workbooks; remove it")
         if self.header_row and ("header", "false") in ((k.lower(), v.lower()) for k, v in self.options.items()):
             raise ValueError("header_row names a header, and the option header denies one; remove one of them")
-        if self.sheet and not (self.format == "xlsx" or self.format_is_assumed):
+        if self.sheet and not (self.format in WORKBOOKS or self.format_is_assumed):
             raise ValueError("sheet is for workbooks; remove it")
         # Check the options' names only if the format is certain. A folder with no `format` may turn out to be a Delta
         # or Iceberg table, whose readers have other options.
-        if self.format in _FORMATS.values() and not self.format_is_assumed:
+        if self.format in FORMAT_OF_EXTENSION.values() and not self.format_is_assumed:
             require_known(str(self.format), self.options)
-        if any(output.format == "xlsx" for output in self.outputs):
+        if any(output.format in WORKBOOKS for output in self.outputs):
             raise ValueError("an output cannot be a workbook; write it as csv or parquet")
         return self
 
@@ -194,7 +189,7 @@ class Source(_FileSettings):
         If the format stays the same, so do the options, schema, header row and sheet. Otherwise they are reset.
         """
         place = {"path": given.path, "table": None, "sql": None}
-        if given.format_is_assumed and self.format in ("csv", "json", "xlsx"):
+        if given.format_is_assumed and self.format in TEXT_FORMATS:
             files = (file for file in Path(str(given.path)).rglob("[!._]*") if file.is_file())
             if format_named_by(str(next(files, ""))) == self.format:
                 return self.model_copy(update=place)
@@ -213,16 +208,6 @@ class SourceInWindow(Source):
     spool: Path | None = None
     columns: Columns = Field(default={})
     clean_folder: str = ""  # The subfolder of the clean output to which this window's valid rows are written.
-
-
-def extension_of(path: str) -> str:
-    """A path's extension in lower case, ignoring that of a compression: `.csv` for `orders.CSV.gz`."""
-    name = PurePosixPath(path.lower())
-    return (name.with_suffix("") if name.suffix in COMPRESSED else name).suffix
-
-
-def format_named_by(path: str) -> str | None:
-    return _FORMATS.get(extension_of(path)) if extension_of(path) else None
 
 
 def partition_folder(column: str, value: str) -> str:

@@ -11,6 +11,7 @@ from airflow_dq_provider.common.errors import RuleError, UsageError
 from airflow_dq_provider.rules.monitors import is_monitor
 from airflow_dq_provider.rules.rule import Rule, Scope, spelling_among, table_key
 from airflow_dq_provider.rules.rulebook import RuleBook
+from airflow_dq_provider.settings.file_formats import WORKBOOKS
 from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.sources import REFERENCE_DATE, Source
 
@@ -59,7 +60,7 @@ def streamed_sources(rules: RuleBook, settings: Settings, variables: Mapping[str
         raise UsageError("\n".join(["These rules cannot run on a stream:", *causes, *more, remedy]))
     checkpoint = checkpoint_folder(settings)
     for name, source in sources.items():
-        if source.format == "xlsx" or (source.header_row or 1) > 1:
+        if source.format in WORKBOOKS or (source.header_row or 1) > 1:
             raise UsageError(f"The stream {name!r} cannot read workbooks or skip a title. Check such files in a run.")
         if source.format in ("csv", "json") and not source.declared_schema:
             raise UsageError(f"The stream {name!r} needs a `schema`: types cannot be guessed from files yet to come.")

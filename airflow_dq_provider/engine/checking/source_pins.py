@@ -9,12 +9,12 @@ from urllib.parse import unquote
 from airflow_dq_provider.common.errors import SparkError
 from airflow_dq_provider.engine.checking.table_run import TableRun
 from airflow_dq_provider.engine.reading.dataset import Dataset
-from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS
 from airflow_dq_provider.engine.reading.files.layout import layout_of
 from airflow_dq_provider.engine.reading.files.listing import on_this_machine, whole_files_at
 from airflow_dq_provider.engine.reading.partitions import folders_of
 from airflow_dq_provider.engine.runtime.copies import copy_of
 from airflow_dq_provider.engine.runtime.spark_errors import blame, ignoring_analysis_errors
+from airflow_dq_provider.settings.file_formats import FILE_FORMATS
 
 # The state of a source's files, by which a change is noticed: a tuple for each file, with its URL and numbers such as
 # its size and modification time.

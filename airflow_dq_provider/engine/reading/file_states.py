@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 from airflow_dq_provider.checks.sql.clock import stopped_at
 from airflow_dq_provider.common import exact_json
 from airflow_dq_provider.engine.reading.files.folder_columns import folder_columns, partition_values
-from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS, with_checked_path
+from airflow_dq_provider.engine.reading.files.folders import with_checked_path
 from airflow_dq_provider.engine.reading.files.listing import on_this_machine, urls_at, urls_of, whole_files_at
 from airflow_dq_provider.engine.reading.lakehouse.catalog import CatalogTable
 from airflow_dq_provider.engine.reading.lakehouse.data_files import DataFile, extents_of_values
@@ -24,6 +24,7 @@ from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.settings.file_formats import FILE_FORMATS
 from airflow_dq_provider.settings.settings import Settings
 from airflow_dq_provider.settings.sources import Source
 

@@ -11,7 +11,6 @@ from pyspark.sql import functions as F
 from airflow_dq_provider.checks.sql.columns import MOMENTS
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.files.folder_columns import folder_columns, partition_values
-from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS
 from airflow_dq_provider.engine.reading.files.listing import urls_of
 from airflow_dq_provider.engine.reading.lakehouse.table_versions import versioned_format
 from airflow_dq_provider.engine.reading.partitions import NULL_TEXTS
@@ -20,6 +19,7 @@ from airflow_dq_provider.engine.reading.tables import Tables
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.rules.partitions import DatedPartition, Partition, earlier_partitions
 from airflow_dq_provider.rules.rule import TableOptions
+from airflow_dq_provider.settings.file_formats import FILE_FORMATS
 from airflow_dq_provider.settings.sources import Source
 
 _FORMATS = (

@@ -22,7 +22,6 @@ from airflow_dq_provider.engine.reading import queries
 from airflow_dq_provider.engine.reading.databases.jdbc import DatabaseReading
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.files.folder_columns import folder_columns
-from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS
 from airflow_dq_provider.engine.reading.files.listing import urls_of
 from airflow_dq_provider.engine.reading.files.table_formats import InsideASinkError
 from airflow_dq_provider.engine.reading.lakehouse.table_versions import versioned_format
@@ -31,6 +30,7 @@ from airflow_dq_provider.engine.reading.sources import read_source
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path
 from airflow_dq_provider.results.groups import as_text
 from airflow_dq_provider.rules.partitions import Partition
+from airflow_dq_provider.settings.file_formats import FILE_FORMATS
 from airflow_dq_provider.settings.sources import REFERENCE_DATE, SourceInWindow
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from airflow_dq_provider.engine.reading.csv.csv_files import read_delimited
 from airflow_dq_provider.engine.reading.databases.jdbc import read_jdbc
 from airflow_dq_provider.engine.reading.dataset import Reading
 from airflow_dq_provider.engine.reading.files.folder_columns import type_of_folders
-from airflow_dq_provider.engine.reading.files.folders import FILE_FORMATS, with_checked_path
+from airflow_dq_provider.engine.reading.files.folders import with_checked_path
 from airflow_dq_provider.engine.reading.files.format_detection import with_format_of_its_files
 from airflow_dq_provider.engine.reading.files.listing import load
 from airflow_dq_provider.engine.reading.files.table_formats import InsideASinkError
@@ -33,6 +33,7 @@ from airflow_dq_provider.engine.reading.text.text_files import in_time_zone
 from airflow_dq_provider.engine.runtime.forbidden_settings import DECIMAL_PUSHDOWN, SUBSTITUTION, lacks
 from airflow_dq_provider.rules.partitions import Partition
 from airflow_dq_provider.rules.rule import table_key
+from airflow_dq_provider.settings.file_formats import FILE_FORMATS, GRIDS, TEXT_FORMATS
 from airflow_dq_provider.settings.sources import Source, SourceInWindow, dated
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def read_all_of(tables: "Tables", key: str, source: Source) -> Reading:
         reading = tables.versions.read(key, source.model_copy(update={"format": table_format}))
     else:
         reading = _read_by_format(tables, key, source)
-    if source.format not in ("csv", "json", "xlsx", "jdbc"):
+    if source.format != "jdbc" and reading.file_format not in TEXT_FORMATS:
         reading = with_untrusted_decimals(tables.spark, reading)
     if not source.filter:
         return reading
@@ -107,11 +108,11 @@ def dated_source(source: Source, tables: "Tables") -> Source:
 
 def _read_by_format(tables: "Tables", key: str, source: Source) -> Reading:
     source = with_format_of_its_files(tables.spark, with_checked_path(tables.spark, source))
-    if source.format in ("csv", "json", "xlsx"):
+    if source.format in TEXT_FORMATS:
         source = in_time_zone(source, tables.settings.time_zone)
     if source.sql:
         return _read_query(tables, key, source.sql)
-    if source.format in ("csv", "xlsx"):
+    if source.format in GRIDS:
         return read_delimited(tables.spark, source, tables.text_columns[key], shortcuts=tables.settings.shortcuts)
     if source.format == "json":
         return read_json(tables.spark, source)

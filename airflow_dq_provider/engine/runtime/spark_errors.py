@@ -12,6 +12,7 @@ from airflow_dq_provider.checks.sql.row_errors import USE_JAVA, Refusal
 from airflow_dq_provider.common.errors import DQError, OutageError, RuleError, SparkError, suggest_if_alike
 from airflow_dq_provider.engine.runtime.outages import service_that_is_down
 from airflow_dq_provider.engine.runtime.setup_faults import advice_on, without_secrets
+from airflow_dq_provider.settings.file_formats import TEXT_FORMATS
 from airflow_dq_provider.settings.sources import Source
 
 _SPARK_ITSELF = re.compile(
@@ -193,7 +194,7 @@ def blame_opening(error: Exception, source: Source | None) -> str:
     if is_database and not isinstance(error, RuleError):
         message = first_line(error)
     elif isinstance(blamed, UnexplainedError):
-        may_quote = "Job aborted" in _text_of(error) or (source and source.format in ("csv", "json", "xlsx", "xml"))
+        may_quote = "Job aborted" in _text_of(error) or (source and source.format in (*TEXT_FORMATS, "xml"))
         cause = cause_of(error) if may_quote else first_line(error)
         message = f"it could not be opened ({cause}); check its path, format and options"
     return without_secrets(message, source.options if source else {})

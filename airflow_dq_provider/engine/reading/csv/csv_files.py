@@ -49,8 +49,11 @@ from airflow_dq_provider.engine.reading.text.text_files import (
 from airflow_dq_provider.engine.reading.text.thousands_separators import has_a_stray_separator
 from airflow_dq_provider.engine.runtime.io_arguments import encoding_in, lower_keys
 from airflow_dq_provider.engine.runtime.sail import is_sail
+from airflow_dq_provider.settings.file_formats import WORKBOOKS
 from airflow_dq_provider.settings.sources import Source
 
+# For each format, the function that parses its files in Python. A CSV file is parsed that way only on Sail.
+_PYTHON_PARSERS = {"xlsx": workbooks.sheets_of, "csv": sail_csv.sheets_of}
 _TEXT = StringType()
 _SUSPECT = f"{HIDDEN_PREFIX}may_hide_records"
 _ENDINGS_REMEDY = "end all lines alike, or set the option multiLine to false"
@@ -73,8 +76,8 @@ def read_delimited(
     lines, from_folders = lines_of(spark, source)
     listed_urls = lines.inputFiles()
     urls = sorted(listed_urls) if streaming else data_files(spark, source, listed_urls)
-    if source.format == "xlsx" or is_sail(spark):
-        sheets_of = workbooks.sheets_of if source.format == "xlsx" else sail_csv.sheets_of
+    if source.format in WORKBOOKS or is_sail(spark):
+        sheets_of = _PYTHON_PARSERS[str(source.format)]
         files = as_csv_files(spark, source, sheets_of(spark, source, urls, options_of(spark, source)))
     else:
         files = open_files(spark, source, urls, from_folders, streaming=streaming)
@@ -95,7 +98,7 @@ def read_delimited(
         csv_header.REMEDY: TRUE if files.has_header and csv_header.may_be_a_title(files.parts[0].header) else FALSE,
     }
     reading = replace(reading, remedies=remedies, names_may_be_cells=files.has_header)
-    if source.format == "xlsx" and reading.missing_column_hint:
+    if source.format in WORKBOOKS and reading.missing_column_hint:
         reading = replace(reading, missing_column_hint="; correct the name, or the source's sheet or header_row")
     if files.is_parsed_in_python:
         return replace(reading, fetched_urls=tuple(urls))

@@ -20,7 +20,8 @@ from airflow_dq_provider.engine.reading.files.fetched_files import decoded
 from airflow_dq_provider.engine.reading.files.listing import on_this_machine, path_of
 from airflow_dq_provider.engine.reading.text.text_files import ENCODING_REMEDY, UNDECODED, lines_of
 from airflow_dq_provider.engine.runtime.io_arguments import encoding_in
-from airflow_dq_provider.settings.sources import COMPRESSED, Source
+from airflow_dq_provider.settings.file_formats import COMPRESSED
+from airflow_dq_provider.settings.sources import Source
 
 REMEDY = (
     "remove any title above the header or give the header's line as header_row, "

@@ -20,7 +20,8 @@ from airflow_dq_provider.engine.reading.files.parquet_schema import HAS_PYARROW
 from airflow_dq_provider.engine.reading.text.text_files import lines_of
 from airflow_dq_provider.engine.runtime.io_arguments import lower_keys
 from airflow_dq_provider.engine.runtime.session import is_connect
-from airflow_dq_provider.settings.sources import COMPRESSED, Source
+from airflow_dq_provider.settings.file_formats import COMPRESSED
+from airflow_dq_provider.settings.sources import Source
 
 LEAST_BYTES = 8 * 2**20
 PIECE_BYTES = 4 * 2**20

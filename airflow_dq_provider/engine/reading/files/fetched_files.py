@@ -19,7 +19,8 @@ from airflow_dq_provider.engine.runtime.copies import copy_of, kept_by_sail
 from airflow_dq_provider.engine.runtime.io_arguments import encoding_in
 from airflow_dq_provider.engine.runtime.sail import is_sail
 from airflow_dq_provider.engine.runtime.session import is_connect
-from airflow_dq_provider.settings.sources import COMPRESSED, Source
+from airflow_dq_provider.settings.file_formats import COMPRESSED
+from airflow_dq_provider.settings.sources import Source
 
 # The most bytes that a source's files may have together, after decompression, if they are parsed in Python. There is a
 # limit because they are held in memory.

@@ -13,9 +13,8 @@ from airflow_dq_provider.engine.reading.files.listing import listing, partition_
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_keys
 from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.engine.runtime.spark_errors import ignoring_analysis_errors
+from airflow_dq_provider.settings.file_formats import FILE_FORMATS
 from airflow_dq_provider.settings.sources import Source
-
-FILE_FORMATS = ("csv", "json", "parquet", "orc", "text", "avro", "xml", "xlsx")
 
 
 def with_checked_path(spark: SparkSession, source: Source) -> Source:

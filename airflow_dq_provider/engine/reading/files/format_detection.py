@@ -12,8 +12,9 @@ from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.reading.files.listing import listing
 from airflow_dq_provider.engine.runtime.session import has_local_paths
 from airflow_dq_provider.engine.runtime.spark_errors import ignoring_analysis_errors
+from airflow_dq_provider.settings.file_formats import GRIDS, WORKBOOKS, format_named_by
 from airflow_dq_provider.settings.reader_options import require_known
-from airflow_dq_provider.settings.sources import Source, format_named_by
+from airflow_dq_provider.settings.sources import Source
 
 _FILES_TO_SEE = 100
 
@@ -27,10 +28,9 @@ def with_format_of_its_files(spark: SparkSession, source: Source) -> Source:
         kinds = sorted(map(str, named))
         raise RuleError(f"it has {' and '.join(kinds)} files; choose one kind with a glob, such as *.{kinds[0]}")
     found = str(named.pop()) if len(named) == 1 else "parquet"
-    if key := (source.sheet and found != "xlsx" and "sheet") or (
-        source.header_row and found not in ("csv", "xlsx") and "header_row"
-    ):
-        raise RuleError(f"its files are taken for {found}, which has no {key}; set `format`")
+    for key, formats in (("sheet", WORKBOOKS), ("header_row", GRIDS)):
+        if getattr(source, key) and found not in formats:
+            raise RuleError(f"its files are taken for {found}, which has no {key}; set `format`")
     try:
         require_known(found, source.options)
     except ValueError as error:

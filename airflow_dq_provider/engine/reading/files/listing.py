@@ -17,7 +17,8 @@ from airflow_dq_provider.engine.reading.files.sail_files import SailFiles
 from airflow_dq_provider.engine.runtime.io_arguments import literal_path, lower_keys, sail_url
 from airflow_dq_provider.engine.runtime.sail import is_private_sail, is_sail
 from airflow_dq_provider.engine.runtime.session import is_connect
-from airflow_dq_provider.settings.sources import COMPRESSED, Source
+from airflow_dq_provider.settings.file_formats import COMPRESSED
+from airflow_dq_provider.settings.sources import Source
 
 _NAMED_AS_PARQUET = re.compile(r"^part-|\.(parquet|parq|pq)$", re.IGNORECASE)
 _CHOOSING_FILES = ("basepath", "recursivefilelookup", "pathglobfilter", "modifiedbefore", "modifiedafter")

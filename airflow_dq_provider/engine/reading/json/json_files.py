@@ -31,7 +31,8 @@ from airflow_dq_provider.engine.reading.text.text_files import (
 )
 from airflow_dq_provider.engine.reading.text.thousands_separators import stray_commas
 from airflow_dq_provider.engine.runtime.io_arguments import encoding_in, lower_keys
-from airflow_dq_provider.settings.sources import COMPRESSED, Source
+from airflow_dq_provider.settings.file_formats import COMPRESSED
+from airflow_dq_provider.settings.sources import Source
 
 _ONE_LAYOUT = "write one object a line in every file, or one array in each"
 _NO_RECORD = "it has no JSON record; write one object a line in UTF-8, or set multiLine or encoding"
