@@ -29,11 +29,13 @@ def _usual_seconds(moments: Sequence[datetime]) -> float:
 
     Among the intervals that occur more than once, the one that adds up to the most time is chosen. Choosing the most
     frequent one would let an hour of manual runs outweigh weeks of daily runs. If no interval occurs twice, the median
-    is chosen.
+    is chosen, but at least a day, as a shorter interval that occurs only once is likely to be a manual run.
     """
     intervals = sorted((later - earlier).total_seconds() for earlier, later in pairwise(moments) if later > earlier)
     alike = (intervals[at : bisect_right(intervals, each * _SAME_INTERVAL_RATIO)] for at, each in enumerate(intervals))
-    return median_low(max((each for each in alike if len(each) > 1), key=sum, default=intervals or [_DAY]))
+    if recurring := [each for each in alike if len(each) > 1]:
+        return median_low(max(recurring, key=sum))
+    return max(median_low(intervals or [0]), _DAY)
 
 
 def missed_turns(moments: Sequence[datetime]) -> list[int]:

@@ -7,7 +7,7 @@ from airflow.sdk import DAG
 
 from airflow_dq_provider import selection_form
 from airflow_dq_provider.operators.assets import CHECKED_TABLES
-from airflow_dq_provider.operators.waves import DQPlanOperator
+from airflow_dq_provider.operators.waves import DQPlanOperator, DQVerdictOperator
 from airflow_dq_provider.rules.rule import TableOptions
 from airflow_dq_provider.rules.rulebook import RuleBook
 from tests.airflow_side.tasks import RUN_ID, Task, fails_for_good
@@ -72,3 +72,12 @@ def test_no_other_dag_than_the_ad_hoc_one_takes_an_unsaved_rule(trial, monkeypat
     monkeypatch.delenv("AIRFLOW__DQ__AD_HOC_DAG_ID")
     with fails_for_good("Only the DAG dq_ad_hoc"):
         trial(shop.rule("new")).run()
+
+
+def test_a_task_groups_verdict_stays_green_when_the_unsaved_rule_fails(trial):
+    rule = shop.rule("amount", column="note")
+    summary = trial(rule, spark_conn_id="spark_default").run()
+    verdict = trial(rule, operator=DQVerdictOperator, plan_task_id=None, publish_task_id=None, fixed_tasks=[(1, "dq")])
+    verdict.context["ti"].get_task_states = lambda **_: {"noon": {"dq": "success"}}
+    verdict.context["ti"].xcom_pull = lambda **_: summary
+    assert (summary["status"], verdict.run()) == ("failed", [RUN_ID])

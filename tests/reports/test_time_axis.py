@@ -21,6 +21,7 @@ def days(*numbers):
         pytest.param(days(0, 1, 2, 3, 4, 7, 8, 9, 10, 11, 14), [2, 2], id="weekdays only"),
         pytest.param(days(0, 31, 59, 90, 151), [1], id="monthly"),
         pytest.param(days(0, 1, 14), [12], id="no interval recurs"),
+        pytest.param([0, 24, 24.05], [], id="two daily runs and a manual one"),
         pytest.param([0], [], id="one result"),
     ],
 )

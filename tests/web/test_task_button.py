@@ -162,3 +162,9 @@ def test_a_failed_task_that_stored_its_run_is_not_said_to_have_stored_none(dag_r
 def test_a_failed_trial_is_not_on_the_overview(dag_run, editor):
     DagRun(dag_run.store, {"trial_rule": "{}"}).tried("dq", 1, "failed", error="No connection")
     assert UNSTORED not in editor.get("").text
+
+
+def test_try_it_gives_the_error_of_a_task_that_stored_no_run(dag_run, editor, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__DQ__AD_HOC_DAG_ID", "sales")
+    dag_run.tried("dq", 1, "failed", error="No connection")
+    assert "The trial has no verdict on the data. No connection" in editor.get("trial", dag_run_id=dag_run.id).text
