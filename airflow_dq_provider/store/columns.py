@@ -30,10 +30,11 @@ def record_columns(connection: Connection, report: Report) -> None:
     date = min(run.reference_date, datetime.now(UTC))
     seen = {table_key(name): columns for name, columns in report.columns.items()}
     stats = {table_key(each.table_name): each for each in report.stats}
-    query = select(dq_columns).where(dq_columns.c.table_name.in_(seen))
+    # The rows are locked, in a fixed order, so that two runs which end together do not both record the same change.
+    query = select(dq_columns).where(dq_columns.c.table_name.in_(seen)).order_by(*_KEY).with_for_update()
     stored = {tuple(getattr(row, name) for name in _KEY): row for row in connection.execute(query)}
     inserts, updates, changes = [], [], []
-    # The tables are sorted, so that two runs lock their rows in the same order.
+    # The tables are sorted, so that two runs which insert the same rows cannot deadlock.
     for table, columns in sorted(seen.items()):
         source = (run.source_variables or {}).get(table, "")
         partition = stats[table].partition_value if table in stats else None

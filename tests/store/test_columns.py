@@ -1,5 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -8,7 +10,7 @@ from airflow_dq_provider.results.health import EVERYONE, Audience
 from airflow_dq_provider.results.result import TableStats
 from airflow_dq_provider.results.run import Report, Run
 from airflow_dq_provider.store import Store
-from airflow_dq_provider.store.columns import last_checked_date, seen_columns
+from airflow_dq_provider.store.columns import last_checked_date, record_columns, seen_columns
 from airflow_dq_provider.store.table_points import recent_schema_changes
 from tests.support import shop
 
@@ -83,3 +85,22 @@ def test_other_columns_in_other_data_are_no_change(sqlite_url, other_read):
     read_on(store, columns={"old": "int"}, **other_read)
     read_on(store, 4, {"id": "int"})
     assert changes_in(store) == []
+
+
+@pytest.mark.slow
+def test_two_runs_that_end_together_record_a_change_once(postgres_url):
+    store = Store(postgres_url)
+    shop.record_columns(store, orders=["id"])
+    first, second = (Report(store.begin_run(Run()), columns={"orders": {"id": None, "new": None}}) for _ in range(2))
+    second = replace(second, run=second.run.model_copy(update={"reference_date": first.run.reference_date}))
+
+    with ThreadPoolExecutor() as pool:
+
+        def record_while_the_other_starts(connection):
+            record_columns(connection, first)
+            other = pool.submit(store.write, partial(record_columns, report=second))
+            assert not wait([other], timeout=1).done
+            return other
+
+        store.write(record_while_the_other_starts).result()
+    assert changes_in(store) == [(None, "new", "added", None, None)]
