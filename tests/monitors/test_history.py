@@ -88,3 +88,9 @@ def test_a_muted_cause_does_not_hide_the_finding_of_a_critical_monitor(shop):
     shop.mute("--rule-id", "t:monitor:day_end")
     rows = orders(TODAY)
     assert {*shop.check(TODAY, rows[rows.created_at.dt.hour < 12], status=1)} == {"day_end", "volume"}
+
+
+def test_a_new_column_keeps_none_of_its_values_if_some_look_personal(shop):
+    rows = orders(TODAY)
+    shop.check(TODAY, rows.assign(signed=rows.agent.replace({"Alan Turing": "Hypatia"})))
+    assert all(label.startswith("***") for label in stored(shop)[-1].profile["values"]["signed"])

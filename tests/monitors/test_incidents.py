@@ -73,3 +73,10 @@ def test_another_unit_is_blamed_on_a_segment_that_can_be_named_even_after_many_p
         new_shop.load(day, with_people(orders(day)))
     found = new_shop.check(TODAY, with_people(INCIDENTS["another unit"][0]))
     assert found["scale"].startswith("amount where country is 'NL' is ")
+
+
+def test_one_week_of_history_shows_a_segment_in_another_unit_although_weekends_differ(new_shop):
+    new_shop.watch()
+    for day in map(later, range(-7, 0)):
+        new_shop.load(day, orders(day).assign(amount=orders(day).amount * (2 if day.weekday() > 4 else 1)))
+    assert new_shop.check(TODAY, INCIDENTS["another unit"][0])["scale"].startswith("amount where country is 'NL' is ")

@@ -71,6 +71,9 @@ class Plan:
     many_valued: Collection[str] = ()
     # The columns whose values looked like personal data, and so are stored only as digests, whatever the column's name.
     private: Collection[str] = ()
+    # The columns whose values did not look like personal data. A column that is in neither list, such as a new one, is
+    # judged by today's values.
+    public: Collection[str] = ()
     # The text columns whose values are timestamps in ISO form, such as `2024-03-01T09:30:00`, whatever their names.
     times_as_text: Collection[str] = ()
     segment_columns: Sequence[str] = ()
@@ -116,6 +119,7 @@ class Plan:
             self,
             many_valued=filled - counted.keys(),
             private=private,
+            public=counted.keys() - private,
             times_as_text={name for each in earlier for name in each["newest"]},
             segment_columns=_segment_columns(counted, types, private, len(earlier[-1]["nulls"])),
             keys=keys,
@@ -147,6 +151,7 @@ def surveyed(table: Table, plan: Plan) -> Asking[Plan]:
         plan,
         many_valued={name for name, tally in tallies.items() if tally.rows and name not in counted},
         private=private,
+        public=counted.keys() - private,
         times_as_text={name for name, times in marked if times.rows > tallies[name].rows / 2},
         segment_columns=_segment_columns(counted, column_types(table), private, len(watched)),
         keys=(keys := _likely_keys(tallies)),
@@ -201,6 +206,12 @@ def _segment_columns(
             chosen.append(name)
             room -= len(counted[name])
     return chosen
+
+
+def row_count(table: Table, plan: Plan) -> Asking[int]:
+    """Count the table's rows. The same query finds the newest times, so that `profiled` need not read them again."""
+    rows, *_ = yield (ALL_ROWS, *_newest_times(plan.watched(table), plan).values())
+    return int(rows)
 
 
 def profiled(table: Table, plan: Plan, usual_rows: int | None = None) -> Asking[Profile]:
@@ -271,10 +282,12 @@ class _Sample:
     def add_to(
         self, profile: Profile, sums: Mapping[tuple[int, str | None, int], Sums], tallies: Sequence[Tally] = ()
     ) -> None:
+        labels = {}
         for name, tally in zip(self._texts, tallies, strict=True):
+            labels[name] = partial(label_of, is_private=self._is_private(name, tally))
             labelled: Counter[str] = Counter()
             for value, count in (tally.counts or {}).items():
-                labelled[self._label(name, value)] += count
+                labelled[labels[name](value)] += count
             profile["values"][name] = None if tally.distinct > MOST_VALUES else dict(labelled)
         by_segment: dict[tuple[int, str | None], dict[int, Sums]] = defaultdict(dict)
         for (which, segment, place), cells in sums.items():
@@ -289,7 +302,7 @@ class _Sample:
             values = sorted(value for of, value in by_segment if of == which and value is not None)
             for value in values if profile["values"][by] else ():
                 if 0 in (found := by_segment[which, value]):
-                    profile["segments"].setdefault(by, {})[self._label(by, value)] = self._segment(by, found)
+                    profile["segments"].setdefault(by, {})[labels[by](value)] = self._segment(by, found)
 
     def _segment(self, by: str, sums: Mapping[int, Sums]) -> Segment:
         """The summary of the rows that share one value in the column `by`, from their sums by each column's place."""
@@ -301,8 +314,10 @@ class _Sample:
             sizes={name: [*_mean_and_deviation(cells)] for name, cells in others.items() if cells.logs},
         )
 
-    def _label(self, name: str, value: str) -> str:
-        return label_of(value, is_private=name in self._plan.private or kinds.is_personal(name))
+    def _is_private(self, name: str, tally: Tally) -> bool:
+        if name in self._plan.private or kinds.is_personal(name):
+            return True
+        return name not in self._plan.public and names.look_personal(tally.counts or ())
 
 
 def _added(segments: Iterable[Mapping[int, Sums]]) -> Mapping[int, Sums]:

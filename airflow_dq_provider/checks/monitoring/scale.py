@@ -98,6 +98,11 @@ def _unusual(
     if baseline.new_level_age is None and sum(abs(value - each.value) < least_change / 2 for each in points) >= LASTING:
         return None
     by_chance = abs(value - usual.expected) / math.sqrt(noise) if noise else math.inf
+    # A forecast from a week or two is too vague to rule out much. But a value that is many times beyond all earlier
+    # ones, and further from them than they are from each other, is unusual however few they are.
+    low, high = min(each.value for each in points), max(each.value for each in points)
+    if max(low - value, value - high) > max(high - low, math.log10(_BEYOND_ANY_MIX)) and by_chance > limit:
+        return value, usual.expected
     # In real data, unusual days such as those of a storm cause modest changes far more often than a normal distribution
     # predicts. So a modest change must exceed a higher limit than a very large one.
     needed = limit if abs(value - usual.expected) >= math.log10(_BEYOND_ANY_MIX) else _FOR_HEAVY_TAILS * limit

@@ -173,6 +173,8 @@ def _answers(
         key: Rule(rule_id=f"history {place}: {key}"[:MAX_NAME_LENGTH], table_name="history", expectation_type="history")
         for place, key in enumerate(askers, 1)
     }
-    outcomes = judge(Measurer(dataset), {rules[key]: as_check(partial(on_table, ask)) for key, ask in askers.items()})
+    # The dataset keeps its measurer, so that a later call for the same partitions reuses what was already computed.
+    measurer = dataset.facts.setdefault(Measurer, Measurer(dataset))
+    outcomes = judge(measurer, {rules[key]: as_check(partial(on_table, ask)) for key, ask in askers.items()})
     answers = {key: outcomes[rule] for key, rule in rules.items()}
     return {key: each if isinstance(each, RuleError) else each.observed_value for key, each in answers.items()}

@@ -13,11 +13,9 @@ from statistics import median_low
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from airflow_dq_provider.checks.measures.kinds import ALL_ROWS, Asking
 from airflow_dq_provider.checks.monitoring.baselines import DAY
 from airflow_dq_provider.checks.monitoring.columns import column_types, lacks_header
-from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, surveyed
-from airflow_dq_provider.checks.sql.table import Table
+from airflow_dq_provider.checks.monitoring.profiling import Plan, profiled, row_count, surveyed
 from airflow_dq_provider.common.durations import shifted
 from airflow_dq_provider.common.errors import RuleError
 from airflow_dq_provider.engine.checking.by_partition import measure_partitions
@@ -97,13 +95,14 @@ def missing_profiles(
     }
     if not wanted or not has_other_partitions(tables, name):
         return {}
-    readable = _with_headers(tables, name, [*wanted.values()])
-    rows = measure_partitions(tables, name, readable, {"rows": _rows})["rows"]
     filled = [each.profile for each in stored if each.profile["rows"]]
+    plan = plan.following(filled) if filled else plan
+    readable = _with_headers(tables, name, [*wanted.values()])
+    rows = measure_partitions(tables, name, readable, {"rows": partial(row_count, plan=plan)})["rows"]
     found: dict[Partition, Profile] = {}
     if rows:
         usual_rows = median_low(rows.values())
-        plan = plan.following(filled) if filled else _surveyed(tables, name, plan, wanted, rows, usual_rows)
+        plan = plan if filled else _surveyed(tables, name, plan, wanted, rows, usual_rows)
         asker = partial(profiled, plan=plan, usual_rows=usual_rows)
         found = measure_partitions(tables, name, readable, {"profiles": asker})["profiles"]
     # The earlier partitions were read together under one merged schema, which does not show each one's own columns. So
@@ -129,11 +128,6 @@ def _with_headers(tables: Tables, name: str, partitions: list[Partition]) -> lis
         return partitions
     present = without_absent_folders(tables, name, partitions)
     return present if have_headers(present) else [each for each in present if have_headers([each])]
-
-
-def _rows(_: Table) -> Asking[int]:
-    (rows,) = yield (ALL_ROWS,)
-    return int(rows)
 
 
 def _surveyed(

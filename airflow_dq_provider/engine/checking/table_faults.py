@@ -40,6 +40,7 @@ def with_unreadable_reported_once(
     first, added = broken[0], []
     if not (fault := next((each for each in faults if each.status is Status.ERROR), None)):
         cause = str(first.message).removeprefix(f"rule {first.rule_id!r}: ")
+        cause += ". Or give the table its own row in dq_tables, with another partition_column or monitor: false"
         rule = built_in_rule(first.table_name, "unreadable", first.rule_level)
         added = [fault := result_of(run, rule, Status.ERROR, message=cause)]
     skipped = {"status": Status.SKIPPED, "success": None, "message": f"the table cannot be read; see {fault.rule_id}"}

@@ -1,4 +1,4 @@
-"""Tests of the shortcut by which monitors summarise a tiny table on the driver, in place of four Spark queries."""
+"""Tests of how many queries monitors take, and of the shortcut that summarises a tiny table on the driver."""
 
 import logging
 from datetime import UTC, datetime
@@ -63,3 +63,14 @@ def test_a_daily_run_on_a_tiny_partition_takes_one_query(shop, queries):
 def test_a_partition_that_is_too_large_to_fetch_is_counted_in_full(shop):
     rows = orders(TODAY, 20_000)
     assert shop.check(TODAY, rows)["volume"].startswith(f"{len(rows):,} rows; expected about")
+
+
+@pytest.mark.parametrize("days", [10, 40])
+def test_a_first_run_takes_the_same_queries_however_many_earlier_partitions_there_are(new_shop, queries, days):
+    new_shop.watch()
+    new_shop.load_history(days)
+    assert new_shop.check(TODAY, None, "--explain") == {}
+    survey_of_one_day = ["shared scan", "counts of values"]
+    of_all_days = ["shared scan", "grouping", "grouping", "sums of cells", "counts of values"]
+    expected = [f"{title} by day" for title in (*survey_of_one_day, *of_all_days)]
+    assert sorted(queries()) == sorted([*expected, "fetch of few rows"])
